@@ -1,0 +1,90 @@
+package commitlog
+
+import (
+	"encoding/binary"
+	"math/bits"
+)
+
+const timeBytes = 12
+
+func uvarintBytes(n uint64) int { return (bits.Len64(n|1) + 6) / 7 }
+func prefixedBytes(n int) int   { return uvarintBytes(uint64(n)) + n }
+
+// valueCode is how a header value's length is stored: 0 for null, else one more than the length.
+func valueCode(value []byte) uint64 {
+	if value == nil {
+		return 0
+	}
+	return uint64(len(value)) + 1
+}
+
+// encodedBytes returns the size that r takes in the log.
+func (r *Record) encodedBytes() int {
+	if r.Kind.bare() {
+		return frameBytes
+	}
+	n := frameBytes + prefixedBytes(len(r.Queue)) + uvarintBytes(uint64(r.Offset)) + len(r.Body)
+	if r.OwnTime {
+		n += timeBytes
+	}
+	if r.Key != nil {
+		n += prefixedBytes(len(r.Key))
+	}
+	if len(r.LookupKeys) > 0 {
+		n += uvarintBytes(uint64(len(r.LookupKeys)))
+		for _, key := range r.LookupKeys {
+			n += prefixedBytes(len(key))
+		}
+	}
+	if r.Tag != "" {
+		n += prefixedBytes(len(r.Tag))
+	}
+	if len(r.Headers) > 0 {
+		n += uvarintBytes(uint64(len(r.Headers)))
+		for _, h := range r.Headers {
+			n += prefixedBytes(len(h.Key)) + uvarintBytes(valueCode(h.Value)) + len(h.Value)
+		}
+	}
+	return n
+}
+
+// encode writes r, whose Location is set, over the start of dst.
+func (r *Record) encode(dst []byte, s salt, durable Position, last bool) {
+	dst = dst[:r.Size:r.Size]
+	if !r.Kind.bare() {
+		r.appendFields(dst[:frameBytes])
+	}
+	frame(dst).finish(s, r, durable, last)
+}
+
+func (r *Record) appendFields(b []byte) []byte {
+	b = appendPrefixed(b, r.Queue)
+	b = binary.AppendUvarint(b, uint64(r.Offset))
+	if r.OwnTime {
+		b = le.AppendUint32(le.AppendUint64(b, uint64(r.Time.Sec)), uint32(r.Time.Nsec))
+	}
+	if r.Key != nil {
+		b = appendPrefixed(b, r.Key)
+	}
+	if len(r.LookupKeys) > 0 {
+		b = binary.AppendUvarint(b, uint64(len(r.LookupKeys)))
+		for _, key := range r.LookupKeys {
+			b = appendPrefixed(b, key)
+		}
+	}
+	if r.Tag != "" {
+		b = appendPrefixed(b, r.Tag)
+	}
+	if len(r.Headers) > 0 {
+		b = binary.AppendUvarint(b, uint64(len(r.Headers)))
+		for _, h := range r.Headers {
+			b = binary.AppendUvarint(appendPrefixed(b, h.Key), valueCode(h.Value))
+			b = append(b, h.Value...)
+		}
+	}
+	return append(b, r.Body...)
+}
+
+func appendPrefixed[S ~string | ~[]byte](b []byte, s S) []byte {
+	return append(binary.AppendUvarint(b, uint64(len(s))), s...)
+}

@@ -1,0 +1,217 @@
+package commitlog
+
+import (
+	"errors"
+	"math"
+	"slices"
+
+	"github.com/braidlog/braid/internal/vfs"
+)
+
+const (
+	// coldGuessBytes is how much is read for a record whose size is not known.
+	coldGuessBytes = 1024
+	// prefetchGapBytes is the widest gap that is cheaper to read through than to ask twice.
+	prefetchGapBytes = 16 << 10
+
+	badRecord  = "the record fails its checksum"
+	pastTheEnd = "the file ends too early, or the next segment is missing"
+)
+
+// A Reader reads records by position, on one goroutine. It pins the segment that it last read.
+type Reader struct {
+	log    *Log
+	pinned *handle
+	end    Position // of the pinned segment, as far as the list tells
+	sink   byte     // keeps the compiler from dropping Prefetch's loads
+}
+
+// Use runs fn, inside which r may read from l. A fault on mapped bytes, whether in r's methods or
+// in fn's use of a record, comes back as damage.
+func (r *Reader) Use(l *Log, fn func() error) error {
+	r.log = l
+	defer r.unpin()
+	err := vfs.Guard(fn)
+	if err == nil || r.pinned == nil {
+		return err
+	}
+	if fault, ok := errors.AsType[*vfs.Fault](err); ok {
+		if offset, ok := fault.Within(r.pinned.data); ok {
+			return l.damage(r.pinned.base, r.pinned.base+Position(offset), vfs.FaultReason)
+		}
+	}
+	return err
+}
+
+func (r *Reader) unpin() {
+	if r.pinned != nil {
+		r.log.segments.unpin(r.pinned)
+		r.pinned = nil
+	}
+}
+
+// holds reports whether p is in the pinned segment. The last segment has no known end, so there
+// it has to check that the segment is still the last.
+func (r *Reader) holds(p Position) bool {
+	if r.pinned == nil || p < r.pinned.base || p >= r.end {
+		return false
+	}
+	if r.end != math.MaxInt64 {
+		return true
+	}
+	list := r.log.segments.all()
+	return list[len(list)-1].base == r.pinned.base
+}
+
+func (r *Reader) seek(p Position) error {
+	if r.holds(p) {
+		return nil
+	}
+	r.unpin()
+	list, err := r.log.segments.from(p)
+	if err != nil {
+		return err
+	}
+	if r.pinned, err = r.log.segments.pin(list[0]); err != nil {
+		return err
+	}
+	if r.end = math.MaxInt64; len(list) > 1 {
+		r.end = list[1].base
+	}
+	r.pinned.warm.expire()
+	return nil
+}
+
+// Read checks and decodes the record at a location, whose Size may be zero if it is not known.
+// The record's bytes are lent until the next call on r.
+func (r *Reader) Read(at Location, into *Record) error {
+	if err := r.seek(at.Position); err != nil {
+		return err
+	}
+	f, err := r.fetch(at)
+	if err != nil {
+		return err
+	}
+	if err := into.decode(f, at.Position); err != nil {
+		return r.log.damage(r.pinned.base, at.Position, err.Error())
+	}
+	return nil
+}
+
+// fetch returns an intact record from the cheapest place that has it.
+func (r *Reader) fetch(at Location) (frame, error) {
+	p, s := at.Position, r.log.salt
+	if f := r.mapped(p, false); f.intact(s, p) {
+		return f, nil
+	}
+	if f := r.cached(p); f.intact(s, p) {
+		return f, nil
+	}
+	if f := r.mapped(p, true); f.intact(s, p) {
+		return f, nil
+	}
+	f, err := r.readCold(at)
+	if err == nil && r.log.cache != nil {
+		r.log.cache.Put(p, f)
+	}
+	return f, err
+}
+
+// mapped returns the unchecked record at p if its pages are in memory, and else nil.
+func (r *Reader) mapped(p Position, probe bool) frame {
+	h := r.pinned
+	offset := int64(p - h.base)
+	warm := func(length int64) bool {
+		return h.warm.known(offset, length) || probe && h.warm.probe(offset, length)
+	}
+	if !warm(frameBytes) {
+		return nil
+	}
+	size, ok := frame(h.data[offset:]).size(r.log.salt, p)
+	if !ok || !warm(int64(size)) {
+		return nil
+	}
+	return h.data[offset : offset+int64(size)]
+}
+
+func (r *Reader) cached(p Position) frame {
+	if r.log.cache == nil {
+		return nil
+	}
+	b, _ := r.log.cache.Get(p)
+	return b
+}
+
+// readCold reads a record into new memory. Every failure of a read ends up here, so a record has
+// been read twice before it is called damaged.
+func (r *Reader) readCold(at Location) (frame, error) {
+	h, p := r.pinned, at.Position
+	guess := min(int(at.Size), MaxRecordBytes)
+	if guess < frameBytes {
+		guess = coldGuessBytes
+	}
+	b, err := vfs.ReadUpTo(h.file, make([]byte, guess), int64(p-h.base))
+	size, ok := frame(b).size(r.log.salt, p)
+	if ok && size > guess && err == nil {
+		b, err = vfs.ReadUpTo(h.file, make([]byte, size), int64(p-h.base))
+	}
+	switch {
+	case err != nil:
+		return nil, r.log.damage(h.base, p, err.Error())
+	case len(b) < max(size, frameBytes):
+		return nil, r.log.damage(h.base, p, pastTheEnd)
+	case !ok || !frame(b[:size]).intact(r.log.salt, p):
+		return nil, r.log.damage(h.base, p, badRecord)
+	case size < cap(b):
+		return slices.Clone(b[:size]), nil
+	}
+	return b, nil
+}
+
+// Prefetch starts to bring in n records that are about to be read, so that their waits overlap:
+// from memory to the processor if they are warm, and from the disk if they are cold. It leaves
+// errors for Read to report.
+func (r *Reader) Prefetch(n int, location func(i int) Location) {
+	var cold coldRange
+	for i := range n {
+		at := location(i)
+		if !r.holds(at.Position) {
+			cold.request()
+			if r.seek(at.Position) != nil {
+				return
+			}
+		}
+		h := r.pinned
+		offset, size := int64(at.Position-h.base), int64(max(at.Size, frameBytes))
+		switch {
+		case h.warm.known(offset, size):
+			r.sink += h.data[offset] + h.data[offset+size/2] + h.data[offset+size-1]
+		case r.log.cache != nil && r.log.cache.Has(at.Position):
+		case !h.warm.probe(offset, size):
+			cold.add(h.file, offset, offset+size)
+		}
+	}
+	cold.request()
+}
+
+// A coldRange gathers neighbouring records into one request to the disk.
+type coldRange struct {
+	file       vfs.File // nil while the range is empty
+	start, end int64
+}
+
+func (c *coldRange) add(file vfs.File, start, end int64) {
+	if c.file != nil && start <= c.end+prefetchGapBytes && end >= c.start-prefetchGapBytes {
+		c.start, c.end = min(c.start, start), max(c.end, end)
+		return
+	}
+	c.request()
+	*c = coldRange{file, start, end}
+}
+
+func (c *coldRange) request() {
+	if c.file != nil {
+		c.file.WillNeed(c.start, c.end-c.start)
+		c.file = nil
+	}
+}

@@ -1,0 +1,103 @@
+package commitlog
+
+import "strconv"
+
+// A Kind says what a record means. The numbers are part of the format.
+type Kind uint8
+
+// The log writes witnesses and seals itself, and they are bare frames. All other kinds share one
+// layout, the fields of Record, so a new kind needs no new codec.
+const (
+	// KindWitness only says how far the log was durable, when no later batch is there to say it.
+	KindWitness Kind = 1
+	// KindSeal ends a segment.
+	KindSeal Kind = 2
+	// KindMessage is a message in a queue.
+	KindMessage Kind = 3
+	// KindSettings changes settings: Queue names the topic, and Headers hold the values.
+	KindSettings Kind = 4
+)
+
+var kindNames = [...]string{
+	KindWitness:  "witness",
+	KindSeal:     "seal",
+	KindMessage:  "message",
+	KindSettings: "settings",
+}
+
+func (k Kind) known() bool { return k > 0 && int(k) < len(kindNames) }
+func (k Kind) bare() bool  { return k == KindWitness || k == KindSeal }
+
+func (k Kind) String() string {
+	if !k.known() {
+		return "kind " + strconv.Itoa(int(k))
+	}
+	return kindNames[k]
+}
+
+// A Header is a name and a value that travel with a message.
+type Header struct {
+	Key   string // UTF-8; may repeat within a message
+	Value []byte // nil is a null value, which is not an empty one
+}
+
+// A Location is where a record lies in the log.
+type Location struct {
+	Position Position
+	Size     uint32 // in bytes, the frame included
+}
+
+// End returns the position just past the record.
+func (l Location) End() Position { return l.Position + Position(l.Size) }
+
+// A Record is one entry of the log. The byte slices of a decoded Record point into the bytes that
+// it was decoded from; its strings do not.
+type Record struct {
+	Location // set by Append
+	Kind     Kind
+	StoredAt Stamp
+
+	Queue      QueueName
+	Offset     Offset
+	Time       Time // equals StoredAt unless OwnTime is set
+	OwnTime    bool
+	Key        []byte // nil if absent
+	LookupKeys [][]byte
+	Tag        string
+	Headers    []Header
+	Body       []byte // nil for a tombstone
+}
+
+// Bits of a frame's fields byte: the optional parts that follow the offset, in this order. The two
+// bits that are left are kept for a dedupe key and a compressed body.
+const (
+	hasTime = 1 << iota
+	hasKey
+	hasLookupKeys
+	hasTag
+	hasHeaders
+	hasBody
+	knownFields = 1<<iota - 1
+)
+
+func (r *Record) fields() (bits byte) {
+	if r.OwnTime {
+		bits |= hasTime
+	}
+	if r.Key != nil {
+		bits |= hasKey
+	}
+	if len(r.LookupKeys) > 0 {
+		bits |= hasLookupKeys
+	}
+	if r.Tag != "" {
+		bits |= hasTag
+	}
+	if len(r.Headers) > 0 {
+		bits |= hasHeaders
+	}
+	if r.Body != nil {
+		bits |= hasBody
+	}
+	return bits
+}

@@ -1,0 +1,143 @@
+package commitlog
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/braidlog/braid/internal/errs"
+	"github.com/braidlog/braid/internal/vfs"
+)
+
+// StartWriting makes the log on disk exactly what a replay found, and returns its one Writer. The
+// caller holds the store's lock. A crash at any step leaves a log that replays to the same end or
+// to an earlier one that is no less durable.
+func (l *Log) StartWriting(t Tail, c WriterConfig) (*Writer, error) {
+	if err := l.removeAfter(t.base); err != nil {
+		return nil, err
+	}
+	w := &Writer{log: l, mapped: c.Mapped, roomLow: c.RoomLow, limits: c.Limits}
+	w.written.Store(int64(t.End))
+	if err := w.recover(t); err != nil {
+		for _, s := range w.unsynced {
+			err = errors.Join(err, s.close())
+		}
+		return nil, err
+	}
+	return w, nil
+}
+
+func (w *Writer) recover(t Tail) error {
+	if err := w.reopenUnsynced(t); err != nil {
+		return err
+	}
+	s := w.active
+	if s.allocated = w.used(); t.sealed {
+		s.next = t.End + sealBytes
+		s.allocated += sealBytes
+	}
+	// The torn tail goes for good before anything is written in its place. An intact record in it
+	// would otherwise come back as soon as a new one happened to end where it starts.
+	if err := s.file.Truncate(s.allocated); err != nil {
+		return err
+	}
+	for _, s := range w.unsynced {
+		if err := w.rewrite(s, t.durable); err != nil {
+			return err
+		}
+	}
+	if err := w.inspectActive(); err != nil {
+		return err
+	}
+	if err := w.activate(s, max(w.limits.SegmentBytes, s.allocated+reserveBytes)); err != nil {
+		return err
+	}
+	if err := w.syncOnce(); err != nil {
+		return err
+	}
+	if err := w.allocate(0, false); !errors.Is(err, errs.NoSpace) {
+		return err
+	}
+	return nil // reads work on a full disk, and the first append will try again
+}
+
+// removeAfter removes the segments that lie past the end of the log.
+func (l *Log) removeAfter(base Position) error {
+	list, err := l.segments.from(base)
+	if err != nil || len(list) == 1 {
+		return err
+	}
+	for _, seg := range slices.Backward(list[1:]) {
+		if err := l.fs.Remove(l.path(seg.base)); err != nil {
+			return err
+		}
+	}
+	l.segments.forgetAfter(base)
+	return l.fs.SyncDir(l.dir)
+}
+
+// reopenUnsynced opens every segment that may hold bytes which have not reached the disk.
+func (w *Writer) reopenUnsynced(t Tail) error {
+	list, err := w.log.segments.from(t.durable)
+	if err != nil {
+		return err
+	}
+	for _, seg := range list {
+		file, err := w.log.open(seg.base, vfs.ReadWrite)
+		if err != nil {
+			return err
+		}
+		if w.active != nil {
+			w.active.next = seg.base
+		}
+		w.active = &openSegment{base: seg.base, file: file}
+		w.unsynced = append(w.unsynced, w.active)
+	}
+	return nil
+}
+
+// rewrite writes a segment's bytes from a position on over themselves. After a failed sync the
+// kernel keeps pages that it never wrote and calls them clean, so a sync alone would skip them.
+func (w *Writer) rewrite(s *openSegment, from Position) error {
+	end := w.Written()
+	if s.next != 0 {
+		end = s.next
+	}
+	scan := scanner{file: s.file, base: s.base, step: maxScanBytes}
+	for p := max(from, s.base); p < end; {
+		b, err := scan.bytes(p, 1)
+		if err != nil || len(b) == 0 { // only the place of a mark can lie past the file's end
+			return err
+		}
+		b = b[:min(Position(len(b)), end-p)]
+		if _, err := s.file.WriteAt(b, int64(p-s.base)); err != nil {
+			return err
+		}
+		p += Position(len(b))
+	}
+	return nil
+}
+
+// inspectActive learns the active segment's age, and whether the log ends in a witness.
+func (w *Writer) inspectActive() error {
+	s, end := w.active, w.Written()
+	scan := scanner{file: s.file, base: s.base, salt: w.log.salt}
+	for p := s.base + segmentHeaderBytes; p < end && !s.hasFirst; p += frameBytes {
+		f, err := scan.record(p)
+		if err != nil {
+			return err
+		}
+		// A damaged first record leaves the age at its greatest, and the segment rolls.
+		if s.hasFirst = f == nil || f.kind() != KindWitness; f != nil {
+			s.first = f.storedAt()
+		}
+	}
+	if !s.hasFirst {
+		return nil
+	}
+	last := end - frameBytes
+	f, err := scan.record(last)
+	if f == nil || f.kind() != KindWitness || f.durable(last) != last {
+		w.dataEnd = end
+	}
+	return err
+}

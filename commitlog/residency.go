@@ -1,0 +1,71 @@
+package commitlog
+
+import (
+	"sync/atomic"
+	"time"
+
+	"github.com/braidlog/braid/internal/vfs"
+)
+
+// residencyLife is how long a page is trusted to stay in memory once it has been seen there.
+const residencyLife = 5 * time.Second
+
+// A residency remembers which pages of a mapping were in memory. Touching any other page would
+// read far ahead and hold a scheduler slot until the disk answers, so those are read with ReadAt.
+// Being wrong either way costs time only.
+type residency struct {
+	mapping vfs.Mapping
+	length  int64
+	windows []atomic.Uint64 // a bit for each page
+	born    time.Time
+	cleared atomic.Int64 // when, as a time.Duration since born
+}
+
+func (r *residency) init(m vfs.Mapping) {
+	r.mapping, r.length, r.born = m, int64(len(m.Bytes())), time.Now()
+	r.windows = make([]atomic.Uint64, (r.length+vfs.WindowBytes-1)/vfs.WindowBytes)
+}
+
+// expire forgets what was learned too long ago.
+func (r *residency) expire() {
+	age := time.Since(r.born)
+	if age-time.Duration(r.cleared.Load()) < residencyLife {
+		return
+	}
+	r.cleared.Store(int64(age))
+	for i := range r.windows {
+		r.windows[i].Store(0)
+	}
+}
+
+func (r *residency) has(page uint64) bool { return r.windows[page/64].Load()>>(page%64)&1 != 0 }
+
+// known reports whether a range is mapped and was in memory.
+func (r *residency) known(offset, length int64) bool {
+	if offset+length > r.length {
+		return false
+	}
+	for page := uint64(offset) / vfs.PageBytes; page <= uint64(offset+length-1)/vfs.PageBytes; page++ {
+		if !r.has(page) {
+			return false
+		}
+	}
+	return true
+}
+
+// probe is like known, but asks the system about the pages that it has not seen.
+func (r *residency) probe(offset, length int64) bool {
+	if offset+length > r.length {
+		return false
+	}
+	for page := uint64(offset) / vfs.PageBytes; page <= uint64(offset+length-1)/vfs.PageBytes; page++ {
+		if r.has(page) {
+			continue
+		}
+		r.windows[page/64].Store(r.mapping.Resident(int64(page/64) * vfs.WindowBytes))
+		if !r.has(page) {
+			return false
+		}
+	}
+	return true
+}

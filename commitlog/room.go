@@ -1,0 +1,207 @@
+package commitlog
+
+import (
+	"context"
+	"errors"
+	"math"
+	"time"
+
+	"github.com/braidlog/braid/internal/errs"
+	"github.com/braidlog/braid/internal/vfs"
+)
+
+const (
+	// Space is allocated in steps as large as the segment's contents so far, within these bounds.
+	// Unmapped steps are smaller, because the next sync has to write their zeros.
+	minStepBytes         = 64 << 10
+	maxMappedStepBytes   = 4 << 20
+	maxUnmappedStepBytes = 1 << 20
+
+	// reserveBytes stays allocated behind every batch, so that a full disk still has room for the
+	// witness and the seal.
+	reserveBytes = frameBytes + sealBytes
+
+	// maxUnsyncedSegments bounds the descriptors held when segments fill faster than they sync.
+	maxUnsyncedSegments = 16
+)
+
+func (w *Writer) hasRoom(bytes int64) bool { return w.used()+bytes+reserveBytes <= w.active.allocated }
+
+// mustRoll reports whether a batch belongs in a new segment.
+func (w *Writer) mustRoll(n Need) bool {
+	s := w.active
+	end := w.used() + n.bytes + reserveBytes
+	if s.next != 0 || end > s.capacity {
+		return true
+	}
+	return s.hasFirst && (end > w.limits.SegmentBytes || time.Duration(n.at-s.first) >= w.limits.SegmentAge)
+}
+
+// MakeRoom rolls the segment or allocates space, as the batch needs. Another batch may use the
+// room first. A failure to allocate is not final: a later call may succeed.
+func (w *Writer) MakeRoom(ctx context.Context, n Need) error {
+	return w.growing.Do(ctx, func() error {
+		if err := w.rollFor(n); err != nil {
+			return err
+		}
+		return w.allocate(n.bytes, false)
+	})
+}
+
+// AllocateAhead allocates the next step before appends have to wait for it.
+func (w *Writer) AllocateAhead() error {
+	return w.growing.Do(context.Background(), func() error { return w.allocate(0, true) })
+}
+
+// UntilAged returns how long the active segment has left before it rolls by age, if it has begun.
+func (w *Writer) UntilAged(now Stamp) (left time.Duration, begun bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	age := time.Duration(now - w.active.first)
+	if age < 0 && w.limits.SegmentAge-age < 0 { // the clock stepped back, and the sum overflows
+		return math.MaxInt64, w.active.hasFirst
+	}
+	return w.limits.SegmentAge - age, w.active.hasFirst
+}
+
+// RollIfAged rolls a segment that has reached its age although no batch has come.
+func (w *Writer) RollIfAged(now Stamp) error {
+	if left, begun := w.UntilAged(now); !begun || left > 0 {
+		return nil
+	}
+	return w.MakeRoom(context.Background(), Need{at: now})
+}
+
+// rollFor seals the active segment and starts the next, if the batch calls for that. It syncs
+// nothing, so appends wait only while a file is created. If that fails, the log stays sealed, and
+// the next call goes on from there.
+func (w *Writer) rollFor(n Need) error {
+	w.mu.Lock()
+	due, backlog, err := w.mustRoll(n), len(w.unsynced), w.err
+	w.mu.Unlock()
+	if !due || err != nil {
+		return err
+	}
+	if backlog >= maxUnsyncedSegments {
+		if err := w.Sync(context.Background(), w.Written()); err != nil {
+			return err
+		}
+	}
+	base, segmentBytes, err := w.seal(n.at)
+	if err != nil {
+		return err
+	}
+	s, err := w.createSegment(base, max(segmentBytes, segmentHeaderBytes+n.bytes+reserveBytes))
+	if err != nil {
+		return err
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.active, w.unsynced = s, append(w.unsynced, s)
+	w.written.Store(int64(base + segmentHeaderBytes))
+	return nil
+}
+
+// seal ends the active segment, and returns the base and the size limit of the next.
+func (w *Writer) seal(now Stamp) (next Position, segmentBytes int64, err error) {
+	w.mu.Lock()
+	short := w.active.next == 0 && w.used()+sealBytes > w.active.allocated
+	w.mu.Unlock()
+	if short { // only just after recovery, which gives up the reserve
+		if err := w.allocate(0, false); err != nil {
+			return 0, 0, err
+		}
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.err != nil {
+		return 0, 0, w.err
+	}
+	if w.active.next == 0 {
+		if err := w.writeBare(KindSeal, now); err != nil {
+			return 0, 0, w.err // the caller's batch is certainly not stored
+		}
+		w.active.next = w.Written() + sealBytes
+	}
+	return w.active.next, w.limits.SegmentBytes, nil
+}
+
+func (w *Writer) createSegment(base Position, capacity int64) (*openSegment, error) {
+	file, err := w.log.fs.Create(w.log.path(base))
+	if err != nil {
+		return nil, err
+	}
+	s := &openSegment{base: base, file: file, allocated: segmentHeaderBytes}
+	if _, err = file.WriteAt(segmentHeader{w.log.id, base}.encode(), 0); err == nil {
+		err = w.activate(s, capacity)
+	}
+	if err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	return s, nil
+}
+
+// activate readies a segment to grow to capacity.
+func (w *Writer) activate(s *openSegment, capacity int64) (err error) {
+	s.capacity = capacity
+	if w.mapped {
+		if s.mapping, err = s.file.Map(capacity, vfs.ReadWrite); err != nil {
+			return err
+		}
+	}
+	w.log.segments.expectGrowth(s.base, capacity)
+	return nil
+}
+
+// allocate makes room for a batch of so many bytes, and a step beyond. Unless ahead is set, it
+// does nothing if the batch fits already. It runs inside the growing flight.
+func (w *Writer) allocate(bytes int64, ahead bool) error {
+	w.mu.Lock()
+	s, used, err := w.active, w.used(), w.err
+	step := min(max(used, minStepBytes), w.maxStep())
+	enough := s.next != 0 || w.hasRoom(bytes) && (!ahead || w.hasRoom(step))
+	from := s.allocated
+	least := min(used+bytes+reserveBytes, s.capacity)
+	to := max(least, min(roundUp(max(least, from)+step, minStepBytes), s.capacity, w.limits.SegmentBytes))
+	w.mu.Unlock()
+	if err != nil || enough || to <= from {
+		return err
+	}
+	err = w.extend(s, from, to)
+	if errors.Is(err, errs.NoSpace) && from < least && least < to {
+		to = least // the last of the disk is still worth having
+		err = w.extend(s, from, to)
+	}
+	if err != nil {
+		return err
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	s.allocated, s.lowWater = to, to-step
+	return nil
+}
+
+func (w *Writer) maxStep() int64 {
+	if w.mapped {
+		return maxMappedStepBytes
+	}
+	return maxUnmappedStepBytes
+}
+
+func (w *Writer) extend(s *openSegment, from, to int64) error {
+	if s.mapping == nil {
+		// A sync into blocks that are allocated but unwritten has to commit the journal as well.
+		return vfs.WriteZeros(s.file, from, to-from)
+	}
+	if err := s.file.Allocate(from, to-from); err != nil {
+		return err
+	}
+	s.mapping.Populate(from, to-from)
+	// The writer has left these pages behind, so the disk can take them while it fills the next.
+	if behind := from - 2*maxMappedStepBytes; behind > 0 {
+		s.file.StartSync(0, behind)
+	}
+	return nil
+}
+
+func roundUp(n, unit int64) int64 { return (n + unit - 1) / unit * unit }

@@ -1,0 +1,156 @@
+package commitlog
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io/fs"
+	"path/filepath"
+	"strconv"
+
+	"github.com/braidlog/braid/internal/errs"
+	"github.com/braidlog/braid/internal/vfs"
+)
+
+// A segment file is a header, whole batches and, once the log has moved on, a seal and a mark:
+//
+//	| header | batch | batch | ... | seal | mark |
+//
+//	0       8         12         28     36        40
+//	| magic | version | store id | base | CRC-32C |
+//
+// The next segment's base is the position just past the mark. The mark is zeros until that segment
+// is durable, so that a lost last segment can be told from one that a power cut kept from the disk.
+// Every format version keeps this header, so that an older release can name the newer version.
+const (
+	segmentMagic       = "BRAIDLOG"
+	segmentHeaderBytes = 40
+	markBytes          = 8
+	sealBytes          = frameBytes + markBytes
+
+	nameDigits = 20
+)
+
+// Dir is the name of the log's folder in a store.
+const Dir = "commitlog"
+
+type segmentHeader struct {
+	id   StoreID
+	base Position
+}
+
+func (h segmentHeader) encode() []byte {
+	b := le.AppendUint32([]byte(segmentMagic), FormatVersion)
+	b = le.AppendUint64(append(b, h.id[:]...), uint64(h.base))
+	return le.AppendUint32(b, crc32.Checksum(b, castagnoli))
+}
+
+// decodeSegmentHeader fails with errs.NewerFormat or with an *errs.Damage.
+func decodeSegmentHeader(path string, b []byte) (segmentHeader, error) {
+	if len(b) < segmentHeaderBytes {
+		return segmentHeader{}, &errs.Damage{File: path, Byte: int64(len(b)), Reason: "the file ends inside its header"}
+	}
+	h := segmentHeader{id: StoreID(b[12:28]), base: Position(le.Uint64(b[28:]))}
+	if string(b[:8]) != segmentMagic || le.Uint32(b[36:]) != crc32.Checksum(b[:36], castagnoli) || h.base < 0 {
+		return segmentHeader{}, &errs.Damage{File: path, Reason: "the segment's header fails its checksum"}
+	}
+	return h, CheckVersion(path, le.Uint32(b[8:]))
+}
+
+// CheckVersion refuses a file of a format that this release does not read.
+func CheckVersion(path string, version uint32) error {
+	if version > FormatVersion {
+		return fmt.Errorf("%w: %s is in format version %d, and this release of Braid reads up to version %d",
+			errs.NewerFormat, path, version, FormatVersion)
+	}
+	return nil
+}
+
+// resemblesHeader tells a damaged segment from another program's file: half of the magic is there,
+// or nothing but zeros.
+func resemblesHeader(b []byte) bool {
+	matches := 0
+	for i := range min(len(b), len(segmentMagic)) {
+		if b[i] == segmentMagic[i] {
+			matches++
+		}
+	}
+	return matches >= len(segmentMagic)/2 || allZero(b)
+}
+
+func allZero(b []byte) bool { return bytes.Count(b, []byte{0}) == len(b) }
+
+// mark returns the bytes that say that the segment at next is durable.
+func (s salt) mark(next Position) []byte { return le.AppendUint64(nil, s.at(next, markBytes)|1) }
+
+func segmentPath(dir string, base Position) string {
+	return filepath.Join(dir, fmt.Sprintf("%0*d", nameDigits, base))
+}
+
+func parseSegmentName(name string) (base Position, ok bool) {
+	n, err := strconv.ParseUint(name, 10, 63)
+	return Position(n), err == nil && len(name) == nameDigits
+}
+
+// listSegments returns the bases of the segments in dir, in order. A missing folder has none.
+func listSegments(fsys vfs.FS, dir string) ([]Position, error) {
+	names, err := fsys.List(dir)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	var bases []Position
+	for _, name := range names {
+		if base, ok := parseSegmentName(name); ok {
+			bases = append(bases, base)
+		}
+	}
+	return bases, nil
+}
+
+// A folder is the log's files, and what it takes to check their bytes.
+type folder struct {
+	fs   vfs.FS
+	dir  string
+	id   StoreID
+	salt salt
+}
+
+func (d *folder) path(base Position) string { return segmentPath(d.dir, base) }
+
+// damage describes bad bytes at p in the segment at base.
+func (d *folder) damage(base, p Position, reason string) error {
+	return &errs.Damage{File: d.path(base), Byte: int64(p - base), Reason: fmt.Sprintf("%s (log position %d)", reason, p)}
+}
+
+// open opens the segment at base and checks its header. A missing file is damage.
+func (d *folder) open(base Position, access vfs.Access) (vfs.File, error) {
+	f, err := d.fs.Open(d.path(base), access)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, d.damage(base, base, "the segment is missing")
+	}
+	if err != nil {
+		return nil, err
+	}
+	if err := d.checkHeader(f, base); err != nil {
+		return nil, errors.Join(err, f.Close())
+	}
+	return f, nil
+}
+
+func (d *folder) checkHeader(f vfs.File, base Position) error {
+	b, err := vfs.ReadUpTo(f, make([]byte, segmentHeaderBytes), 0)
+	if err != nil {
+		return err
+	}
+	h, err := decodeSegmentHeader(d.path(base), b)
+	switch {
+	case err != nil:
+		return err
+	case h.id != d.id:
+		return d.damage(base, base, "the segment belongs to another store")
+	case h.base != base:
+		return d.damage(base, base, fmt.Sprintf("the segment's header says that it starts at %d", h.base))
+	}
+	return nil
+}

@@ -1,0 +1,127 @@
+package commitlog
+
+import (
+	"context"
+	"runtime"
+	"slices"
+)
+
+// Sync returns once the log is durable up to a position. Callers share syncs: that is group commit.
+// A failed sync fails everyone who waits on it, and every later write.
+func (w *Writer) Sync(ctx context.Context, upTo Position) error {
+	for w.Durable() < upTo {
+		if err := w.syncing.Do(ctx, w.syncOnce); err != nil && w.Durable() < upTo {
+			return err
+		}
+	}
+	return nil
+}
+
+func (w *Writer) syncOnce() error {
+	w.gather()
+	w.mu.Lock()
+	target, segments, err := w.Written(), w.unsynced, w.err
+	w.mu.Unlock()
+	if err != nil {
+		return err
+	}
+	if err := w.syncSegments(segments); err != nil {
+		return w.Fail(err)
+	}
+	w.lastGroup = w.syncing.Callers()
+	w.durable.Store(int64(target))
+
+	finished := segments[:len(segments)-1]
+	if len(finished) == 0 {
+		return nil
+	}
+	w.mu.Lock()
+	w.unsynced = slices.Clone(w.unsynced[len(finished):])
+	w.mu.Unlock()
+	for _, s := range finished {
+		if err := s.close(); err != nil {
+			return w.Fail(err)
+		}
+	}
+	return nil
+}
+
+// gather lets the writers that the last sync released append again before the next one starts.
+// Otherwise the first of them would sync alone, and groups would take turns at one and all the rest.
+func (w *Writer) gather() {
+	const patience = 3 // yields without a newcomer
+	for idle, joined := 0, 1; joined < w.lastGroup && idle < patience; idle++ {
+		runtime.Gosched()
+		if n := w.syncing.Callers(); n > joined {
+			idle, joined = -1, n
+		}
+	}
+}
+
+// syncSegments makes segments durable with their names, and then marks all but the last.
+func (w *Writer) syncSegments(segments []*openSegment) error {
+	for _, s := range segments {
+		if s.mapping != nil {
+			if err := s.mapping.Flush(); err != nil {
+				return err
+			}
+		}
+		if err := s.file.Sync(); err != nil {
+			return err
+		}
+	}
+	if last := segments[len(segments)-1]; !last.named {
+		if err := w.log.fs.SyncDir(w.log.dir); err != nil {
+			return err
+		}
+		last.named = true
+	}
+	for _, s := range segments[:len(segments)-1] {
+		if err := w.mark(s); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// mark records in a sealed segment that its successor is durable, and cuts the file to its length.
+func (w *Writer) mark(s *openSegment) error {
+	length := int64(s.next - s.base)
+	if _, err := s.file.WriteAt(w.log.salt.mark(s.next), length-markBytes); err != nil {
+		return err
+	}
+	if err := s.file.Trim(length); err != nil {
+		return err
+	}
+	return s.file.Sync()
+}
+
+// Witness makes the log durable and appends a record that says so, unless one does already.
+// Without it, damage to the last batches could pass for a torn tail.
+func (w *Writer) Witness(now Stamp) error {
+	ctx := context.Background()
+	if err := w.Sync(ctx, w.Written()); err != nil {
+		return err
+	}
+	if err := w.appendWitness(now); err != nil {
+		return err
+	}
+	return w.Sync(ctx, w.Written())
+}
+
+func (w *Writer) appendWitness(now Stamp) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	// A witness lives in the reserve. There is none left only after recovery on a full disk, or in
+	// a segment that has just been begun or sealed, where the mark vouches for what came before.
+	fits := w.active.next == 0 && w.used()+reserveBytes <= w.active.allocated
+	wanted := w.vouchedTo < w.dataEnd && w.dataEnd <= w.Durable()
+	if w.err != nil || !wanted || !fits {
+		return w.err
+	}
+	if err := w.writeBare(KindWitness, now); err != nil {
+		return w.err
+	}
+	w.written.Add(frameBytes)
+	return nil
+}

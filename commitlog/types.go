@@ -1,0 +1,74 @@
+package commitlog
+
+import (
+	"encoding/binary"
+	"strings"
+	"time"
+)
+
+// FormatVersion is the version of every file that this release writes, and the newest it reads.
+const FormatVersion = 1
+
+// A Position is the address of a byte in the log: its segment's base plus its place in the file.
+type Position int64
+
+// Origin is the position of a log's first record.
+const Origin Position = segmentHeaderBytes
+
+// An Offset is a message's number in its queue.
+type Offset int64
+
+// A StoreID is a store's random identity. It salts every checksum and keys every hash.
+type StoreID [16]byte
+
+// Halves returns the identity as two integers.
+func (id StoreID) Halves() (uint64, uint64) {
+	return binary.LittleEndian.Uint64(id[:8]), binary.LittleEndian.Uint64(id[8:])
+}
+
+// A QueueName is a topic and a queue, joined by a zero byte. Names hold no control characters, so
+// QueueNames sort by topic and then by queue.
+type QueueName string
+
+// JoinName returns the name of a queue in a topic. With an empty queue, it is the prefix that all
+// the topic's queues share.
+func JoinName(topic, queue string) QueueName { return QueueName(topic + "\x00" + queue) }
+
+// Split returns the topic and the queue.
+func (n QueueName) Split() (topic, queue string) {
+	i := strings.IndexByte(string(n), 0)
+	if i < 0 {
+		return string(n), ""
+	}
+	return string(n[:i]), string(n[i+1:])
+}
+
+// Topic returns the topic.
+func (n QueueName) Topic() string {
+	topic, _ := n.Split()
+	return topic
+}
+
+// A Time is an instant since the Unix epoch. Nanoseconds in an int64 would end in the year 2262.
+type Time struct {
+	Sec  int64
+	Nsec int32
+}
+
+// TimeOf converts from the standard library's form.
+func TimeOf(t time.Time) Time { return Time{t.Unix(), int32(t.Nanosecond())} }
+
+// Std converts to the standard library's form, in UTC.
+func (t Time) Std() time.Time { return time.Unix(t.Sec, int64(t.Nsec)).UTC() }
+
+// Before reports whether t is earlier than u.
+func (t Time) Before(u Time) bool { return t.Sec < u.Sec || t.Sec == u.Sec && t.Nsec < u.Nsec }
+
+// A Stamp is a reading of the store's own clock, in nanoseconds since the Unix epoch.
+type Stamp int64
+
+// StampOf converts from the standard library's form.
+func StampOf(t time.Time) Stamp { return Stamp(t.UnixNano()) }
+
+// Time returns the same instant as a Time.
+func (s Stamp) Time() Time { return TimeOf(time.Unix(0, int64(s))) }

@@ -1,0 +1,225 @@
+package commitlog
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/braidlog/braid/internal/errs"
+	"github.com/braidlog/braid/internal/flight"
+	"github.com/braidlog/braid/internal/vfs"
+)
+
+// ErrNoRoom is Append's answer when MakeRoom has to run first. Nothing was written.
+var ErrNoRoom = errors.New("the log has no room ready for the batch")
+
+// keptBufferBytes is the largest encoding buffer that is kept between appends.
+const keptBufferBytes = 1 << 20
+
+// Limits say when the log moves on to a new segment.
+type Limits struct {
+	SegmentBytes int64
+	SegmentAge   time.Duration
+}
+
+// WriterConfig is what a Writer needs from its owner.
+type WriterConfig struct {
+	Limits Limits
+	// Mapped makes appends copy into a mapping, which is fastest when syncs are rare. Otherwise
+	// they use WriteAt, after which a sync writes back single blocks and not whole folios.
+	Mapped bool
+	// RoomLow is called, with the append lock held, when it is time to call AllocateAhead.
+	RoomLow func()
+}
+
+// A Writer is the writing side of the log. It is safe for concurrent use.
+//
+// Its lock covers the copying of a batch and nothing slower: syncs, allocation and new files are
+// the work of two flights, which hold the lock only to look and to publish.
+type Writer struct {
+	log     *Log
+	mapped  bool
+	roomLow func()
+
+	// durable <= written. Both stand between batches, and never between a seal and its successor.
+	written atomic.Int64 // survives the death of the process
+	durable atomic.Int64 // survives a power cut
+
+	syncing   flight.Flight
+	lastGroup int // how many callers the last sync served; owned by that flight
+	growing   flight.Flight
+
+	mu        sync.Mutex
+	limits    Limits
+	active    *openSegment
+	unsynced  []*openSegment // oldest first, ending in active
+	vouchedTo Position       // some record says that the log is durable up to here
+	dataEnd   Position       // just past the last record that needs vouching for
+	buf       []byte
+	err       error // why the log takes no more writes
+}
+
+// An openSegment is a segment that is being written, or has bytes that are not yet durable.
+type openSegment struct {
+	base    Position
+	file    vfs.File
+	mapping vfs.Mapping // nil unless appends are mapped
+	named   bool        // its name in the folder is durable; owned by the sync flight
+
+	// Lengths from the start of the file, under the Writer's lock: allocated <= capacity.
+	capacity  int64
+	allocated int64
+	lowWater  int64 // RoomLow is due when the writer passes this
+
+	first    Stamp // of the first batch, if hasFirst
+	hasFirst bool
+	next     Position // the successor's base once the segment is sealed, and zero before
+}
+
+func (s *openSegment) close() error {
+	if s.mapping == nil {
+		return s.file.Close()
+	}
+	return errors.Join(s.mapping.Unmap(), s.file.Close())
+}
+
+// Written returns the end of the log.
+func (w *Writer) Written() Position { return Position(w.written.Load()) }
+
+// Durable returns the position up to which the log survives a power cut.
+func (w *Writer) Durable() Position { return Position(w.durable.Load()) }
+
+// SetLimits applies to the next append, except that the current segment cannot outgrow the size
+// that it was begun with.
+func (w *Writer) SetLimits(l Limits) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.limits = l
+}
+
+// Err returns why the log takes no more writes, or nil.
+func (w *Writer) Err() error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.err
+}
+
+// Fail stops all further writes and syncs, and returns the error that they will get.
+func (w *Writer) Fail(cause error) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.fail(cause)
+}
+
+func (w *Writer) fail(cause error) error {
+	if w.err == nil {
+		w.err = fmt.Errorf("%w: %w", errs.WriteFailed, cause)
+	}
+	return w.err
+}
+
+// A Need is what a batch asks of the log.
+type Need struct {
+	bytes int64
+	at    Stamp
+}
+
+// Append writes records, which share one StoredAt, as an atomic batch, and sets their locations.
+// If it fails with ErrNoRoom, the caller passes the Need to MakeRoom and tries again.
+func (w *Writer) Append(records []Record) (Need, error) {
+	need := Need{at: records[0].StoredAt}
+	for i := range records {
+		size := records[i].encodedBytes()
+		if size > MaxRecordBytes {
+			return need, fmt.Errorf("%w: a record of %d bytes", errs.TooLarge, size)
+		}
+		records[i].Size = uint32(size)
+		need.bytes += int64(size)
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.err != nil {
+		return need, w.err
+	}
+	if w.mustRoll(need) || !w.hasRoom(need.bytes) {
+		return need, ErrNoRoom
+	}
+	if err := w.write(records, need.bytes); err != nil {
+		return need, err
+	}
+	w.dataEnd = Position(w.written.Add(need.bytes))
+	s := w.active
+	if !s.hasFirst {
+		s.first, s.hasFirst = need.at, true
+	}
+	if w.used() > s.lowWater {
+		s.lowWater = s.capacity
+		w.roomLow()
+	}
+	return need, nil
+}
+
+// used returns the length of the active segment's contents.
+func (w *Writer) used() int64 { return int64(w.Written() - w.active.base) }
+
+// write puts sized records at the end of the log, and leaves it to the caller to move the end.
+//
+// A failure is final. The bytes may have landed in part or in whole, and a later batch written
+// over them could be completed, after a crash, by what was left of this one.
+func (w *Writer) write(records []Record, bytes int64) error {
+	s, start, durable := w.active, w.Written(), w.Durable()
+	encode := func(dst []byte) {
+		p := start
+		for i := range records {
+			r := &records[i]
+			r.Position = p
+			r.encode(dst[p-start:], w.log.salt, durable, i == len(records)-1)
+			p = r.End()
+		}
+	}
+	var err error
+	if s.mapping != nil {
+		err = vfs.Guard(func() error {
+			encode(s.mapping.Bytes()[start-s.base:])
+			return nil
+		})
+	} else {
+		buf := slices.Grow(w.buf[:0], int(bytes))[:bytes]
+		if bytes <= keptBufferBytes {
+			w.buf = buf
+		}
+		encode(buf)
+		_, err = s.file.WriteAt(buf, int64(start-s.base))
+	}
+	if err != nil {
+		return fmt.Errorf("%w: %w", errs.OutcomeUnknown, w.fail(fmt.Errorf("append to %s: %w", w.log.path(s.base), err)))
+	}
+	w.vouchedTo = durable
+	return nil
+}
+
+func (w *Writer) writeBare(kind Kind, now Stamp) error {
+	return w.write([]Record{{Kind: kind, StoredAt: now, Location: Location{Size: frameBytes}}}, frameBytes)
+}
+
+// Close releases the files, and gives back the space allocated ahead. It does not sync.
+func (w *Writer) Close() error {
+	w.mu.Lock()
+	healthy := w.err == nil
+	w.err = errs.Closed
+	w.mu.Unlock()
+	w.growing.Wait()
+	w.syncing.Wait()
+
+	var err error
+	if healthy && w.active.next == 0 {
+		err = w.active.file.Trim(w.used())
+	}
+	for _, s := range w.unsynced {
+		err = errors.Join(err, s.close())
+	}
+	return err
+}

@@ -1,0 +1,85 @@
+// Package flight lets many goroutines share one run of a slow step, such as a sync.
+//
+// Whoever needs the step runs it, so the store makes progress with no background goroutine at
+// all. That is what lets a simulator drive the real engine from one goroutine, deterministically.
+package flight
+
+import (
+	"context"
+	"sync"
+)
+
+// A Flight admits one run at a time. The zero value is ready for use.
+type Flight struct {
+	mu      sync.Mutex
+	current *run
+}
+
+type run struct {
+	done    chan struct{}
+	err     error
+	callers int
+}
+
+// Do joins the run in progress, or else starts step, and returns that run's result. A run that was
+// joined may have begun too early to serve the caller, so callers loop on their own condition.
+//
+// If ctx ends first, Do returns its error and the run goes on. A caller that cannot be cancelled
+// runs the step on its own goroutine, which saves two context switches.
+func (f *Flight) Do(ctx context.Context, step func() error) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	r, first := f.join()
+	switch {
+	case first && ctx.Done() == nil:
+		f.run(r, step)
+		return r.err
+	case first:
+		go f.run(r, step)
+	}
+	select {
+	case <-r.done:
+		return r.err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// Callers returns how many calls have joined the run in progress, the first included.
+func (f *Flight) Callers() int {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.current == nil {
+		return 0
+	}
+	return f.current.callers
+}
+
+// Wait returns once the run in progress, if any, has ended.
+func (f *Flight) Wait() {
+	f.mu.Lock()
+	r := f.current
+	f.mu.Unlock()
+	if r != nil {
+		<-r.done
+	}
+}
+
+func (f *Flight) join() (r *run, first bool) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if first = f.current == nil; first {
+		f.current = &run{done: make(chan struct{})}
+	}
+	f.current.callers++
+	return f.current, first
+}
+
+func (f *Flight) run(r *run, step func() error) {
+	r.err = step()
+	f.mu.Lock()
+	f.current = nil
+	f.mu.Unlock()
+	close(r.done)
+}

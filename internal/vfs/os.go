@@ -1,0 +1,156 @@
+package vfs
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strconv"
+	"strings"
+
+	"github.com/edsrzf/mmap-go"
+	"github.com/gofrs/flock"
+
+	"github.com/braidlog/braid/internal/errs"
+)
+
+const (
+	fileMode = 0o644
+	dirMode  = 0o755
+)
+
+// OS is the real file system.
+type OS struct{}
+
+// typed marks a full disk, which each system reports in its own way.
+func typed(err error) error {
+	if err != nil && isNoSpace(err) {
+		return fmt.Errorf("%w: %w", errs.NoSpace, err)
+	}
+	return err
+}
+
+func syncError(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%w: %w", ErrSync, typed(err))
+}
+
+func openFile(path string, flags int) (File, error) {
+	f, err := os.OpenFile(path, flags, fileMode)
+	if err != nil {
+		return nil, typed(err)
+	}
+	return osFile{f}, nil
+}
+
+// Create implements FS.
+func (OS) Create(path string) (File, error) {
+	return openFile(path, os.O_RDWR|os.O_CREATE|os.O_TRUNC)
+}
+
+// Open implements FS.
+func (OS) Open(path string, access Access) (File, error) {
+	if access == ReadWrite {
+		return openFile(path, os.O_RDWR)
+	}
+	return openFile(path, os.O_RDONLY)
+}
+
+// Remove implements FS.
+func (OS) Remove(path string) error { return os.Remove(path) }
+
+// Rename implements FS.
+func (OS) Rename(from, to string) error { return typed(os.Rename(from, to)) }
+
+// Mkdir implements FS.
+func (OS) Mkdir(path string) error { return typed(os.Mkdir(path, dirMode)) }
+
+// List implements FS.
+func (OS) List(dir string) ([]string, error) {
+	entries, err := os.ReadDir(dir)
+	names := make([]string, len(entries))
+	for i, entry := range entries {
+		names[i] = entry.Name()
+	}
+	return names, err
+}
+
+// SyncDir implements FS.
+func (OS) SyncDir(dir string) error { return syncDir(dir) }
+
+// Lock implements FS. The file holds the owner's process id, for the error that others get.
+func (OS) Lock(path string) (io.Closer, error) {
+	lock := flock.New(path, flock.SetPermissions(fileMode))
+	locked, err := lock.TryLock()
+	if err != nil {
+		return nil, fmt.Errorf("lock %s: %w", path, typed(err))
+	}
+	if !locked {
+		return nil, fmt.Errorf("%w: %s holds %s", errs.Locked, lockHolder(path), path)
+	}
+	// The id is a courtesy. A full disk must not keep the store from opening.
+	_ = os.WriteFile(path, []byte(strconv.Itoa(os.Getpid())+"\n"), fileMode)
+	return lock, nil
+}
+
+func lockHolder(path string) string {
+	text, err := ReadPrefix(OS{}, path, 32)
+	if err != nil {
+		return "another process"
+	}
+	pid, err := strconv.Atoi(strings.TrimSpace(string(text)))
+	if err != nil {
+		return "another process"
+	}
+	return "process " + strconv.Itoa(pid)
+}
+
+type osFile struct{ *os.File }
+
+func (f osFile) WriteAt(p []byte, offset int64) (int, error) {
+	n, err := f.File.WriteAt(p, offset)
+	return n, typed(err)
+}
+
+func (f osFile) Truncate(size int64) error { return typed(f.File.Truncate(size)) }
+
+func (f osFile) Size() (int64, error) {
+	info, err := f.Stat()
+	if err != nil {
+		return 0, err
+	}
+	return info.Size(), nil
+}
+
+func (f osFile) Map(length int64, access Access) (Mapping, error) {
+	length, err := f.mappable(length, access)
+	if err != nil {
+		return nil, err
+	}
+	if length <= 0 || int64(int(length)) != length {
+		return nil, f.pathError("mmap", errors.New("length out of range"))
+	}
+	protection := mmap.RDONLY
+	if access == ReadWrite {
+		protection = mmap.RDWR
+	}
+	data, err := mmap.MapRegion(f.File, int(length), protection, 0, 0)
+	if err != nil {
+		return nil, f.pathError("mmap", err)
+	}
+	return &osMapping{data}, nil
+}
+
+func (f osFile) pathError(op string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return &os.PathError{Op: op, Path: f.Name(), Err: err}
+}
+
+type osMapping struct{ data mmap.MMap }
+
+func (m *osMapping) Bytes() []byte { return m.data }
+func (m *osMapping) Unmap() error  { return m.data.Unmap() }

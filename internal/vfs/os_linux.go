@@ -1,0 +1,72 @@
+package vfs
+
+import (
+	"errors"
+	"os"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// control makes a system call on the descriptor, which cannot be closed meanwhile.
+func (f osFile) control(op string, call func(fd int) error) error {
+	conn, err := f.SyscallConn()
+	if err != nil {
+		return err
+	}
+	var result error
+	err = conn.Control(func(fd uintptr) {
+		for result = call(int(fd)); errors.Is(result, unix.EINTR); {
+			result = call(int(fd))
+		}
+	})
+	return errors.Join(err, f.pathError(op, result))
+}
+
+func (f osFile) Sync() error { return syncError(f.control("fdatasync", unix.Fdatasync)) }
+
+// StartSync does not wait, so it cannot use up a write-back error that Sync has to report.
+func (f osFile) StartSync(offset, length int64) {
+	_ = f.control("sync_file_range", func(fd int) error {
+		return unix.SyncFileRange(fd, offset, length, unix.SYNC_FILE_RANGE_WRITE)
+	})
+}
+
+func (f osFile) WillNeed(offset, length int64) {
+	_ = f.control("fadvise", func(fd int) error {
+		return unix.Fadvise(fd, offset, length, unix.FADV_WILLNEED)
+	})
+}
+
+func (f osFile) Allocate(offset, length int64) error {
+	err := f.control("fallocate", func(fd int) error { return unix.Fallocate(fd, 0, offset, length) })
+	if errors.Is(err, errors.ErrUnsupported) {
+		return WriteZeros(f, offset, length)
+	}
+	return typed(err)
+}
+
+// Flush has nothing to do: on Linux, fdatasync covers pages dirtied through a mapping.
+func (*osMapping) Flush() error { return nil }
+
+// Populate takes in one call the faults that the writer would take page by page. Kernels before
+// 5.14 refuse it, and are only slower.
+func (m *osMapping) Populate(offset, length int64) {
+	start := offset - offset%int64(os.Getpagesize())
+	_ = unix.Madvise(m.data[start:offset+length], unix.MADV_POPULATE_WRITE)
+}
+
+func (m *osMapping) Resident(offset int64) (pages uint64) {
+	window := m.data[offset:min(offset+WindowBytes, int64(len(m.data)))]
+	var status [WindowBytes / PageBytes]byte
+	_, _, errno := unix.Syscall(unix.SYS_MINCORE,
+		uintptr(unsafe.Pointer(&window[0])), uintptr(len(window)), uintptr(unsafe.Pointer(&status)))
+	if errno != 0 {
+		return 0
+	}
+	perSystemPage := os.Getpagesize() / PageBytes
+	for i := range status {
+		pages |= uint64(status[i/perSystemPage]&1) << i
+	}
+	return pages
+}

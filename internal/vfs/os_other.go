@@ -1,0 +1,17 @@
+//go:build !linux
+
+package vfs
+
+// Sync is F_FULLFSYNC on macOS and FlushFileBuffers on Windows.
+func (f osFile) Sync() error { return syncError(f.File.Sync()) }
+
+func (osFile) StartSync(_, _ int64) {}
+func (osFile) WillNeed(_, _ int64)  {}
+
+func (f osFile) Allocate(offset, length int64) error { return WriteZeros(f, offset, length) }
+
+func (m *osMapping) Flush() error      { return syncError(m.data.Flush()) }
+func (*osMapping) Populate(_, _ int64) {}
+
+// Resident knows of no page, so records are read with ReadAt, through the store's cache.
+func (*osMapping) Resident(int64) uint64 { return 0 }

@@ -1,0 +1,25 @@
+//go:build unix
+
+package vfs
+
+import (
+	"errors"
+	"os"
+	"syscall"
+)
+
+func isNoSpace(err error) bool {
+	return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)
+}
+
+func syncDir(dir string) error {
+	f, err := os.Open(dir)
+	if err != nil {
+		return err
+	}
+	return errors.Join(syncError(f.Sync()), f.Close())
+}
+
+func (f osFile) Trim(size int64) error { return f.Truncate(size) }
+
+func (osFile) mappable(length int64, _ Access) (int64, error) { return length, nil }
