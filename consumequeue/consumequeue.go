@@ -1,0 +1,105 @@
+// Package consumequeue is the view that finds a queue's messages in the log.
+//
+// Each message has a fixed-size entry. A queue's entries lie side by side in extents, one for each
+// layer of the view that the queue was written in, so all queues share the same few files and a
+// queue costs no descriptor or mapping. As files merge, a queue's extents join and so grow
+// geometrically. Each file is also a directory of its queues that is searched in place: opening a
+// store loads none of it. docs/formats/consumequeue.md draws the bytes.
+//
+// The package serves Braid's engine. Programs use package braid.
+package consumequeue
+
+import (
+	"encoding/binary"
+
+	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/view"
+)
+
+// Name is the view's name, and its folder's.
+const Name = "consumequeue"
+
+var le = binary.LittleEndian
+
+type (
+	memory = view.Keyed[tail]
+	layers = view.Layers[*memory, *view.Table]
+)
+
+// A View maps each queue's offsets to locations in the log.
+type View struct {
+	*view.Stack[*memory, *view.Table]
+	hash view.Hash
+}
+
+// New returns an empty view in a folder.
+func New(folder *view.Folder) *View {
+	hash := folder.Hash()
+	return &View{hash: hash, Stack: view.NewStack(folder, view.Format[*memory, *view.Table]{
+		New:  func() *memory { return view.NewKeyed(hash, encodeTail) },
+		Open: view.OpenTable,
+		Merge: func(w *view.Writer, tables []*view.Table) error {
+			m := merger{w: w}
+			return view.MergeTables(w, hash, tables, m.join)
+		},
+	})}
+}
+
+// A TagHash stands for a tag in an entry. Different tags may share one.
+type TagHash uint32
+
+// HashTag returns what entries hold for a tag.
+func (v *View) HashTag(tag string) TagHash {
+	if tag == "" {
+		return 0
+	}
+	return TagHash(v.hash.OfString(tag))
+}
+
+// Apply implements view.View.
+func (v *View) Apply(r *commitlog.Record) {
+	if r.Kind != commitlog.KindMessage {
+		return
+	}
+	tag := v.HashTag(r.Tag)
+	m := v.Active()
+	m.Edit(string(r.Queue)).add(r.Offset, r.Location, tag)
+	m.Done()
+}
+
+// Assign returns the offset that a queue's next message gets. It must not run beside Apply.
+func (v *View) Assign(queue commitlog.QueueName) (commitlog.Offset, error) {
+	if t := v.Active().Peek(string(queue)); t != nil {
+		return t.next, nil
+	}
+	return v.Next(queue, Unbounded)
+}
+
+// eachExtent visits a queue's extents, newest first, until visit returns false.
+func (v *View) eachExtent(l *layers, queue commitlog.QueueName, visit func(extent) (more bool, err error)) error {
+	for _, m := range l.Memory {
+		if t, found := m.Get(string(queue)); found {
+			if more, err := visit(t.extent()); !more || err != nil {
+				return err
+			}
+		}
+	}
+	hash := v.hash.OfString(string(queue))
+	for _, table := range l.Files {
+		value, found, err := table.Get(string(queue), hash)
+		if err != nil {
+			return err
+		}
+		if !found {
+			continue
+		}
+		e, err := openExtent(value)
+		if err != nil {
+			return err
+		}
+		if more, err := visit(e); !more || err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,202 @@
+package consumequeue
+
+import (
+	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/view"
+)
+
+// An extent is a queue's entries in one layer, by ascending offset and position:
+//
+//	| entry ... | jump ... | first offset u64 | next offset u64 | jumps u32 |
+//
+//	entry: | position u64 | size u32 | tag hash u32 |
+//	jump:  | offset u64 | index of its entry u32 |
+//
+// Offsets count up from the first, so finding an entry is arithmetic. Where they skip, a jump says
+// where the count resumes; the jumps are sorted, and searched by bisection.
+const (
+	entryBytes   = 16
+	jumpBytes    = 12
+	trailerBytes = 20
+)
+
+type extent struct {
+	entries, jumps view.Section
+	first          commitlog.Offset // of the first entry
+	next           commitlog.Offset // the queue's next offset as of this layer
+}
+
+// A tail is an extent that is still growing in memory.
+type tail struct {
+	entries, jumps []byte
+	first, next    commitlog.Offset
+}
+
+func appendJump(jumps []byte, offset commitlog.Offset, index int64) []byte {
+	return le.AppendUint32(le.AppendUint64(jumps, uint64(offset)), uint32(index))
+}
+
+func (t *tail) add(offset commitlog.Offset, at commitlog.Location, tag TagHash) {
+	switch {
+	case len(t.entries) == 0:
+		t.first, t.entries = offset, make([]byte, 0, entryBytes)
+	case offset != t.next:
+		t.jumps = appendJump(t.jumps, offset, int64(len(t.entries)/entryBytes))
+	}
+	t.entries = le.AppendUint64(le.AppendUint64(t.entries, uint64(at.Position)), uint64(tag)<<32|uint64(at.Size))
+	t.next = offset + 1
+}
+
+func (t *tail) extent() extent {
+	return extent{view.InMemory(t.entries), view.InMemory(t.jumps), t.first, t.next}
+}
+
+func encodeTail(w *view.Writer, t *tail) {
+	w.Put(t.entries)
+	t.putTrailer(w)
+}
+
+// putTrailer writes all that follows the entries.
+func (t *tail) putTrailer(w *view.Writer) {
+	w.Put(t.jumps)
+	w.PutUint64(uint64(t.first))
+	w.PutUint64(uint64(t.next))
+	w.PutUint32(uint32(len(t.jumps) / jumpBytes))
+}
+
+func openExtent(value view.Section) (e extent, err error) {
+	rest, trailer, err := value.CutTail(trailerBytes)
+	if err != nil {
+		return extent{}, err
+	}
+	e.first, e.next = commitlog.Offset(le.Uint64(trailer)), commitlog.Offset(le.Uint64(trailer[8:]))
+	jumpsLen := int64(le.Uint32(trailer[16:])) * jumpBytes
+	if e.entries, err = rest.Slice(0, rest.Len()-jumpsLen); err != nil {
+		return extent{}, err
+	}
+	if e.entries.Len()%entryBytes != 0 || e.first < 0 || e.next < e.first {
+		return extent{}, value.Malformed()
+	}
+	e.jumps, err = rest.Slice(e.entries.Len(), jumpsLen)
+	return e, err
+}
+
+func (e *extent) count() int64 { return e.entries.Len() / entryBytes }
+func (e *extent) runs() int64  { return e.jumps.Len()/jumpBytes + 1 }
+
+// A run is entries start..end-1 of an extent, whose offsets count up from first.
+type run struct {
+	first      commitlog.Offset
+	start, end int64
+}
+
+func (r run) offsetAt(index int64) commitlog.Offset { return r.first + commitlog.Offset(index-r.start) }
+
+// run returns the extent's nth run: the one after n jumps.
+func (e *extent) run(n int64) (run, error) {
+	r := run{first: e.first, end: e.count()}
+	if n > 0 {
+		jump, err := e.jumps.Read((n-1)*jumpBytes, jumpBytes)
+		if err != nil {
+			return run{}, err
+		}
+		r.first, r.start = commitlog.Offset(le.Uint64(jump)), int64(le.Uint32(jump[8:]))
+	}
+	if n+1 < e.runs() {
+		jump, err := e.jumps.Read(n*jumpBytes, jumpBytes)
+		if err != nil {
+			return run{}, err
+		}
+		r.end = int64(le.Uint32(jump[8:]))
+	}
+	if r.first < 0 || r.start > r.end || r.end > e.count() {
+		return run{}, e.jumps.Malformed()
+	}
+	return r, nil
+}
+
+// indexFrom returns the index of the first entry whose offset is at least the given one.
+func (e *extent) indexFrom(offset commitlog.Offset) (int64, error) {
+	if offset <= e.first {
+		return 0, nil
+	}
+	n, err := e.jumps.Search(jumpBytes, 0, e.runs()-1, func(jump []byte) bool {
+		return commitlog.Offset(le.Uint64(jump)) > offset
+	})
+	if err != nil {
+		return 0, err
+	}
+	r, err := e.run(n)
+	return r.start + min(int64(offset-r.first), r.end-r.start), err
+}
+
+// runAt returns the run that holds the entry at an index.
+func (e *extent) runAt(index int64) (run, error) {
+	n, err := e.jumps.Search(jumpBytes, 0, e.runs()-1, func(jump []byte) bool {
+		return int64(le.Uint32(jump[8:])) > index
+	})
+	if err != nil {
+		return run{}, err
+	}
+	r, err := e.run(n)
+	if err == nil && (index < r.start || index >= r.end) {
+		err = e.jumps.Malformed()
+	}
+	return r, err
+}
+
+func (e *extent) offsetAt(index int64) (commitlog.Offset, error) {
+	r, err := e.runAt(index)
+	return r.offsetAt(index), err
+}
+
+// countBelow returns how many entries point below a position. Nearly always that is all of them.
+func (e *extent) countBelow(p commitlog.Position) (int64, error) {
+	reached := func(entry []byte) bool { return commitlog.Position(le.Uint64(entry)) >= p }
+	n := e.count()
+	if n == 0 || p == Unbounded {
+		return n, nil
+	}
+	if last, err := e.entries.Read((n-1)*entryBytes, entryBytes); err != nil || !reached(last) {
+		return n, err
+	}
+	return e.entries.Search(entryBytes, 0, n-1, reached)
+}
+
+// A merger joins the extents that a queue has in neighbouring files.
+type merger struct {
+	w     *view.Writer
+	jumps []byte // reused from queue to queue
+}
+
+func (m *merger) join(_ []byte, values []view.Section) error {
+	joined := tail{jumps: m.jumps[:0]}
+	var count int64
+	var expected commitlog.Offset
+	for _, value := range values {
+		e, err := openExtent(value)
+		if err != nil {
+			return err
+		}
+		for n := range e.runs() {
+			r, err := e.run(n)
+			if err != nil {
+				return err
+			}
+			switch {
+			case r.start == r.end:
+				continue
+			case count+r.start == 0:
+				joined.first = r.first
+			case r.first != expected:
+				joined.jumps = appendJump(joined.jumps, r.first, count+r.start)
+			}
+			expected = r.offsetAt(r.end)
+		}
+		m.w.PutSection(e.entries)
+		count, joined.next = count+e.count(), e.next
+	}
+	joined.putTrailer(m.w)
+	m.jumps = joined.jumps
+	return nil
+}

@@ -1,0 +1,109 @@
+package consumequeue
+
+import (
+	"math"
+	"slices"
+
+	"github.com/braidlog/braid/commitlog"
+)
+
+// Unbounded is a position that every record lies below.
+const Unbounded commitlog.Position = math.MaxInt64
+
+// checkedEntries is the most entries that are checked in one step of a search.
+const checkedEntries = 256
+
+// An Entry locates one message.
+type Entry struct {
+	commitlog.Location
+	Offset commitlog.Offset
+}
+
+// A Query selects entries of one queue.
+type Query struct {
+	Queue    commitlog.QueueName
+	From, To commitlog.Offset   // From <= offset < To
+	Below    commitlog.Position // records from here on are not yet visible
+	Backward bool               // start at To and descend
+	ByTag    bool
+	Tag      TagHash
+}
+
+// Find appends the first matching entries to dst, in the query's order, until dst is full.
+func (v *View) Find(q *Query, dst []Entry) ([]Entry, error) {
+	err := v.Read(func(l *layers) error {
+		older := make([]extent, 0, 8)
+		err := v.eachExtent(l, q.Queue, func(e extent) (more bool, err error) {
+			if q.Backward {
+				dst, err = e.find(q, dst)
+			} else if e.first < q.To {
+				older = append(older, e)
+			}
+			return (e.first > q.From || e.count() == 0) && len(dst) < cap(dst), err
+		})
+		for _, e := range slices.Backward(older) {
+			if err == nil && len(dst) < cap(dst) {
+				dst, err = e.find(q, dst)
+			}
+		}
+		return err
+	})
+	return dst, err
+}
+
+func (e *extent) find(q *Query, dst []Entry) ([]Entry, error) {
+	low, high, err := e.indexRange(q)
+	for err == nil && low < high && len(dst) < cap(dst) {
+		step := int64(checkedEntries)
+		if !q.ByTag {
+			step = min(step, int64(cap(dst)-len(dst)))
+		}
+		var r run
+		var start, end int64
+		if q.Backward {
+			r, err = e.runAt(high - 1)
+			start, end = max(low, r.start, high-step), high
+			high = start
+		} else {
+			r, err = e.runAt(low)
+			start, end = low, min(high, r.end, low+step)
+			low = end
+		}
+		if err == nil {
+			dst, err = e.collect(q, r, start, end, dst)
+		}
+	}
+	return dst, err
+}
+
+// indexRange returns the entries low..high-1 that are visible and within the query's offsets.
+func (e *extent) indexRange(q *Query) (low, high int64, err error) {
+	if low, err = e.indexFrom(q.From); err != nil {
+		return 0, 0, err
+	}
+	if high, err = e.indexFrom(q.To); err != nil || low >= high {
+		return 0, 0, err
+	}
+	visible, err := e.countBelow(q.Below)
+	return low, min(high, visible), err
+}
+
+// collect appends the matching entries among start..end-1, which all lie in one run.
+func (e *extent) collect(q *Query, r run, start, end int64, dst []Entry) ([]Entry, error) {
+	b, err := e.entries.Read(start*entryBytes, (end-start)*entryBytes)
+	if err != nil {
+		return dst, err
+	}
+	i, stride := start, int64(1)
+	if q.Backward {
+		i, stride = end-1, -1
+	}
+	for ; i >= start && i < end && len(dst) < cap(dst); i += stride {
+		entry := b[(i-start)*entryBytes:][:entryBytes]
+		if !q.ByTag || TagHash(le.Uint32(entry[12:])) == q.Tag {
+			at := commitlog.Location{Position: commitlog.Position(le.Uint64(entry)), Size: le.Uint32(entry[8:])}
+			dst = append(dst, Entry{at, r.offsetAt(i)})
+		}
+	}
+	return dst, nil
+}

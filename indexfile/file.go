@@ -1,0 +1,116 @@
+package indexfile
+
+import (
+	"math"
+	"math/bits"
+
+	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/view"
+)
+
+// A sealed file's contents are its entries, by group and then newest first, and the slots:
+//
+//	| entry ... | index of each slot's first entry, u32 ... | count of entries u32 | trailer |
+//
+//	trailer: | slots u32 | has lookup keys u32 | lowest position u64 |
+//
+// A group of more than scanEntries, in more than one queue, is followed by a copy of itself that
+// has copyBit set and is sorted by queue first. A lookup in one queue bisects the copy.
+const (
+	trailerBytes   = 16
+	slotBytes      = 4
+	entriesPerSlot = 4
+	scanEntries    = 32
+)
+
+type file struct {
+	entries, slots view.Section
+	hasLookupKeys  bool
+	lowest         commitlog.Position
+}
+
+func openFile(contents view.Section) (*file, error) {
+	rest, trailer, err := contents.CutTail(trailerBytes)
+	if err != nil {
+		return nil, err
+	}
+	f := &file{hasLookupKeys: le.Uint32(trailer[4:]) != 0, lowest: commitlog.Position(le.Uint64(trailer[8:]))}
+	slotsLen := (int64(le.Uint32(trailer)) + 1) * slotBytes
+	if f.entries, err = rest.Slice(0, rest.Len()-slotsLen); err != nil {
+		return nil, err
+	}
+	if f.entries.Len()%entryBytes != 0 {
+		return nil, contents.Malformed()
+	}
+	f.slots, err = rest.Slice(f.entries.Len(), slotsLen)
+	return f, err
+}
+
+func (f *file) count() int64 { return f.entries.Len() / entryBytes }
+
+// slotOf keeps the order of hashes, so slots are ranges of the sorted entries.
+func slotOf(w word, slots int64) int64 {
+	slot, _ := bits.Mul64(uint64(keyBits(uint64(w))), uint64(slots))
+	return int64(slot)
+}
+
+func (f *file) find(p *probe, dst []commitlog.Position) ([]commitlog.Position, error) {
+	if p.word&lookupBit != 0 && !f.hasLookupKeys || f.lowest >= p.below {
+		return dst, nil
+	}
+	slot, err := f.slots.Read(slotOf(p.word, f.slots.Len()/slotBytes-1)*slotBytes, 2*slotBytes)
+	if err != nil {
+		return dst, err
+	}
+	start, end := int64(le.Uint32(slot)), int64(le.Uint32(slot[slotBytes:]))
+	group := p.word.group()
+	if end-start > scanEntries {
+		if group, start, end, err = f.narrow(p, start, end); err != nil {
+			return dst, err
+		}
+	}
+	for ; start < end && len(dst) < p.limit; start += scanEntries {
+		b, err := f.entries.Read(start*entryBytes, min(end-start, scanEntries)*entryBytes)
+		if err != nil {
+			return dst, err
+		}
+		for ; len(b) > 0 && len(dst) < p.limit; b = b[entryBytes:] {
+			if word(le.Uint64(b)).group() == group {
+				dst = p.take(entryOf(b), dst)
+			}
+		}
+	}
+	return dst, nil
+}
+
+// narrow bisects a crowded slot down to the entries that the probe has to look at, and returns the
+// group that they are in: the probe's own, or its copy.
+func (f *file) narrow(p *probe, start, end int64) (group word, _, _ int64, err error) {
+	// from returns the first entry of the slot that is not before (w, position) under a mask.
+	from := func(w, mask word, below commitlog.Position) int64 {
+		i, failure := f.entries.Search(entryBytes, start, end, func(b []byte) bool {
+			e := entryOf(b)
+			return e.word&mask > w || e.word&mask == w && e.position < below
+		})
+		if failure != nil {
+			err = failure
+		}
+		return i
+	}
+	group = p.word.group()
+	copyStart := from(group|copyBit, ^queueMask, math.MaxInt64)
+	if p.oneQueue && copyStart < from(group|copyBit, ^queueMask, 0) {
+		w := p.word | copyBit
+		low, high := from(w, ^word(0), p.below), from(w, ^word(0), 0)
+		return w.group(), low, high, err
+	}
+	low := from(group, ^queueMask, p.below)
+	if p.oneQueue && copyStart-low > scanEntries && err == nil {
+		// So many entries without a copy are all in one queue, and the first tells which.
+		b, err := f.entries.Read(low*entryBytes, entryBytes)
+		if err != nil || entryOf(b).word != p.word {
+			return group, 0, 0, err
+		}
+	}
+	return group, low, copyStart, err
+}

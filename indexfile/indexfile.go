@@ -1,0 +1,126 @@
+// Package indexfile is the view that finds messages by key.
+//
+// It maps a hash of topic and key to positions in the log, newest first. A hash only nominates: the
+// caller compares each record's real key. The active file is hash slots with chained entries, in
+// memory. It rolls at every checkpoint into a sealed file that is sorted by hash, so that files can
+// merge and one key's million versions are a single run that other lookups step over.
+// docs/formats/indexfile.md draws the bytes.
+//
+// The package serves Braid's engine. Programs use package braid.
+package indexfile
+
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/view"
+)
+
+// Name is the view's name, and its folder's.
+const Name = "indexfile"
+
+type layers = view.Layers[*memory, *file]
+
+// A View maps keys to positions in the log.
+type View struct {
+	*view.Stack[*memory, *file]
+	hash view.Hash
+
+	// Appends tend to stay in one topic, so Apply keeps its hash.
+	topic     string
+	topicSeed uint64
+}
+
+// New returns an empty view in a folder.
+func New(folder *view.Folder) *View {
+	v := &View{hash: folder.Hash(), topicSeed: folder.Hash().OfString("")}
+	v.Stack = view.NewStack(folder, view.Format[*memory, *file]{
+		New: func() *memory { return new(memory) }, Open: openFile, Merge: merge,
+	})
+	return v
+}
+
+// Apply implements view.View.
+func (v *View) Apply(r *commitlog.Record) {
+	if r.Kind != commitlog.KindMessage || r.Key == nil && len(r.LookupKeys) == 0 {
+		return
+	}
+	if topic := r.Queue.Topic(); topic != v.topic {
+		v.topic, v.topicSeed = topic, v.hash.OfString(topic)
+	}
+	queue := queueBits(v.hash.OfString(string(r.Queue)))
+	e := entry{position: r.Position, second: secondOf(r.Time)}
+	m := v.Active()
+	m.mu.Lock()
+	if r.Key != nil {
+		e.word = keyBits(v.hash(v.topicSeed, r.Key)) | queue
+		m.add(e)
+	}
+	for _, key := range r.LookupKeys {
+		e.word = keyBits(v.hash(v.topicSeed, key)) | lookupBit | queue
+		m.add(e)
+	}
+	m.mu.Unlock()
+}
+
+// A Query selects the messages that may carry a key.
+type Query struct {
+	Queue      commitlog.QueueName // with an empty queue, all of the topic's
+	Key        []byte
+	LookupKeys bool               // match lookup keys as well as the key
+	Below      commitlog.Position // only records before this
+	// Since <= time <= Until, which the index checks to the second. Nil is no bound.
+	Since, Until *commitlog.Time
+}
+
+// Find appends candidates to dst, newest first and each once, until dst is full. It stops after the
+// first layer that has any, so only an empty result means that there are no more; to go on, ask for
+// those below the last.
+func (v *View) Find(q *Query, dst []commitlog.Position) ([]commitlog.Position, error) {
+	topic, queue := q.Queue.Split()
+	p := probe{word: keyBits(v.hash(v.hash.OfString(topic), q.Key)), below: q.Below, last: math.MaxUint32, limit: cap(dst)}
+	if p.oneQueue = queue != ""; p.oneQueue {
+		p.word |= queueBits(v.hash.OfString(string(q.Queue)))
+	}
+	if q.Since != nil {
+		p.first = secondOf(*q.Since)
+	}
+	if q.Until != nil {
+		p.last = secondOf(*q.Until)
+	}
+	err := v.Read(func(l *layers) (err error) {
+		for i := 0; i < len(l.Memory)+len(l.Files) && len(dst) == 0 && err == nil; i++ {
+			if dst, err = findIn(l, i, p, dst); q.LookupKeys && err == nil {
+				dst, err = addLookupKeys(l, i, p, dst)
+			}
+		}
+		return err
+	})
+	return dst, err
+}
+
+// findIn searches the ith newest layer.
+func findIn(l *layers, i int, p probe, dst []commitlog.Position) ([]commitlog.Position, error) {
+	if i < len(l.Memory) {
+		return l.Memory[i].find(&p, dst), nil
+	}
+	return l.Files[i-len(l.Memory)].find(&p, dst)
+}
+
+// addLookupKeys merges the layer's matches by lookup key into its matches by key.
+func addLookupKeys(l *layers, i int, p probe, dst []commitlog.Position) ([]commitlog.Position, error) {
+	p.word |= lookupBit
+	if len(dst) == 0 {
+		return findIn(l, i, p, dst)
+	}
+	more, err := findIn(l, i, p, nil)
+	if len(more) == 0 || err != nil {
+		return dst, err
+	}
+	more = append(more, dst...)
+	slices.SortFunc(more, func(a, b commitlog.Position) int { return cmp.Compare(b, a) })
+	more = slices.Compact(more)
+	return append(dst[:0], more[:min(len(more), p.limit)]...), nil
+}

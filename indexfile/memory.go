@@ -1,0 +1,170 @@
+package indexfile
+
+import (
+	"cmp"
+	"math/bits"
+	"slices"
+	"sync"
+
+	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/view"
+)
+
+// blockEntries is the size of the blocks that entries are kept in, so that growing copies none.
+const blockEntries = 1 << 10
+
+// An entryList is entries in order of arrival. A copy of one stays valid as the original grows.
+type entryList struct {
+	blocks []*[blockEntries]entry
+	count  uint32
+}
+
+func (l *entryList) at(i uint32) *entry { return &l.blocks[i/blockEntries][i%blockEntries] }
+
+func (l *entryList) add(e entry) {
+	if l.count%blockEntries == 0 {
+		l.blocks = append(l.blocks, new([blockEntries]entry))
+	}
+	*l.at(l.count) = e
+	l.count++
+}
+
+// A memory is the active index file. An append only adds to its list. The first lookup after that
+// chains the new entries into the slots, so a writer that nobody queries takes no cache miss.
+type memory struct {
+	mu sync.Mutex
+	entryList
+	hasLookupKeys bool
+
+	chainMu sync.RWMutex
+	byKey   chains
+	byQueue chains // by key and queue, so that a key in a million queues is no slower in each
+}
+
+func (m *memory) add(e entry) {
+	m.entryList.add(e)
+	m.hasLookupKeys = m.hasLookupKeys || e.word&lookupBit != 0
+}
+
+// Empty implements view.Memory.
+func (m *memory) Empty() bool { return m.count == 0 }
+
+func (m *memory) find(p *probe, dst []commitlog.Position) []commitlog.Position {
+	m.mu.Lock()
+	list, hasLookupKeys := m.entryList, m.hasLookupKeys
+	m.mu.Unlock()
+	if list.count == 0 || p.word&lookupBit != 0 && !hasLookupKeys || list.at(0).position >= p.below {
+		return dst
+	}
+	c, mask := &m.byKey, ^queueMask
+	if p.oneQueue {
+		c, mask = &m.byQueue, ^word(0)
+	}
+	m.chainMu.RLock()
+	if c.list.count < list.count {
+		m.chainMu.RUnlock()
+		m.chainMu.Lock()
+		c.catchUp(list, mask)
+		m.chainMu.Unlock()
+		m.chainMu.RLock()
+	}
+	defer m.chainMu.RUnlock()
+	for link := c.slot(p.word & mask).newest; link != 0 && len(dst) < p.limit; link = c.older[link-1] {
+		dst = p.take(*c.list.at(link - 1), dst)
+	}
+	return dst
+}
+
+// chains links the entries that agree in part of their word, newest first. Each word has a slot
+// of its own, found by linear probing, so a long chain lies in no other word's way. A link is an
+// entry's index plus one.
+type chains struct {
+	list  entryList // the entries that have been chained
+	slots []slot
+	used  int
+	older []uint32 // for each entry, the link to the next in its chain
+}
+
+type slot struct {
+	word   word
+	newest uint32 // zero in a free slot
+}
+
+// slot returns the word's slot, or the free one that it would take.
+func (c *chains) slot(w word) *slot {
+	const odd = 0x9e3779b97f4a7c15
+	i, _ := bits.Mul64(uint64(w^w>>32)*odd, uint64(len(c.slots)))
+	for c.slots[i].newest != 0 && c.slots[i].word != w {
+		if i++; i == uint64(len(c.slots)) {
+			i = 0
+		}
+	}
+	return &c.slots[i]
+}
+
+func (c *chains) catchUp(list entryList, mask word) {
+	if list.count <= c.list.count {
+		return
+	}
+	for i := c.list.count; i < list.count; i++ {
+		if c.used >= len(c.slots)*2/3 {
+			c.grow()
+		}
+		w := list.at(i).word & mask
+		s := c.slot(w)
+		if s.newest == 0 {
+			c.used++
+		}
+		c.older = append(c.older, s.newest)
+		*s = slot{w, i + 1}
+	}
+	c.list = list
+}
+
+func (c *chains) grow() {
+	old := c.slots
+	c.slots = make([]slot, max(2*len(old), 16))
+	for _, s := range old {
+		if s.newest != 0 {
+			*c.slot(s.word) = s
+		}
+	}
+}
+
+// Encode implements view.Memory.
+func (m *memory) Encode(w *view.Writer) error {
+	out := newFileWriter(w, int64(m.count))
+	for _, e := range m.sorted() {
+		out.add(e)
+	}
+	return out.finish()
+}
+
+// sorted returns the entries in a file's order. Hashes are uniform, so dealing the entries out by
+// their top bits leaves only a few in each bucket to compare.
+func (m *memory) sorted() []entry {
+	shift := 64 - bits.Len32(m.count/2)
+	ends := make([]uint32, 1<<(64-shift))
+	for i := range m.count {
+		ends[m.at(i).word>>shift]++
+	}
+	var total uint32
+	for bucket, n := range ends {
+		ends[bucket], total = total, total+n
+	}
+	sorted := make([]entry, m.count)
+	for i := m.count; i > 0; i-- {
+		e := m.at(i - 1)
+		end := &ends[e.word>>shift]
+		sorted[*end] = *e
+		*end++
+	}
+	var start uint32
+	for _, end := range ends {
+		if end-start > 1 {
+			slices.SortStableFunc(sorted[start:end], func(a, b entry) int { return cmp.Compare(a.word.group(), b.word.group()) })
+		}
+		start = end
+	}
+	return sorted
+}

@@ -1,0 +1,141 @@
+package indexfile
+
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/view"
+)
+
+// A fileWriter takes entries by group and then newest first, and adds the copies and the slots.
+type fileWriter struct {
+	w             *view.Writer
+	slots         int64
+	starts        []byte // of the slots so far
+	count         uint32
+	group         []entry // not yet written
+	buf           []byte
+	hasLookupKeys bool
+	lowest        commitlog.Position
+}
+
+// newFileWriter sizes the slots for about so many entries.
+func newFileWriter(w *view.Writer, entries int64) *fileWriter {
+	slots := entries/entriesPerSlot + 1
+	return &fileWriter{w: w, slots: slots, starts: make([]byte, 0, (slots+1)*slotBytes), lowest: math.MaxInt64}
+}
+
+func (f *fileWriter) add(e entry) {
+	if len(f.group) > 0 && f.group[0].word.group() != e.word.group() {
+		f.endGroup()
+	}
+	f.group = append(f.group, e)
+}
+
+func (f *fileWriter) endGroup() {
+	first := f.group[0]
+	f.startSlotsThrough(slotOf(first.word, f.slots))
+	f.hasLookupKeys = f.hasLookupKeys || first.word&lookupBit != 0
+	f.lowest = min(f.lowest, f.group[len(f.group)-1].position)
+	f.putGroup(0)
+	if len(f.group) > scanEntries && slices.ContainsFunc(f.group, func(e entry) bool { return e.word != first.word }) {
+		slices.SortFunc(f.group, func(a, b entry) int {
+			return cmp.Or(cmp.Compare(a.word, b.word), cmp.Compare(b.position, a.position))
+		})
+		f.putGroup(copyBit)
+	}
+	f.group = f.group[:0]
+}
+
+func (f *fileWriter) putGroup(flag word) {
+	const bufferBytes = 4096
+	for _, e := range f.group {
+		e.word |= flag
+		if f.buf = e.appendTo(f.buf); len(f.buf) >= bufferBytes {
+			f.w.Put(f.buf)
+			f.buf = f.buf[:0]
+		}
+	}
+	f.count += uint32(len(f.group))
+}
+
+func (f *fileWriter) startSlotsThrough(slot int64) {
+	for int64(len(f.starts)) <= slot*slotBytes {
+		f.starts = le.AppendUint32(f.starts, f.count)
+	}
+}
+
+func (f *fileWriter) finish() error {
+	if len(f.group) > 0 {
+		f.endGroup()
+	}
+	f.startSlotsThrough(f.slots)
+	f.w.Put(f.buf)
+	f.w.Put(f.starts)
+	f.w.PutUint32(uint32(f.slots))
+	if f.hasLookupKeys {
+		f.w.PutUint32(1)
+	} else {
+		f.w.PutUint32(0)
+	}
+	f.w.PutUint64(uint64(f.lowest))
+	return f.w.Err()
+}
+
+// A source reads a file's entries in order, without the copies.
+type source struct {
+	entries view.Section
+	read    int64  // bytes taken from entries
+	rest    []byte // taken and not yet used
+	head    entry
+}
+
+// advance moves head to the next entry, and reports whether there was one.
+func (s *source) advance() (bool, error) {
+	const stepBytes = 1024 * entryBytes
+	for {
+		if len(s.rest) == 0 {
+			var err error
+			if s.rest, err = s.entries.Read(s.read, min(stepBytes, s.entries.Len()-s.read)); len(s.rest) == 0 {
+				return false, err
+			}
+			s.read += int64(len(s.rest))
+		}
+		if s.head, s.rest = entryOf(s.rest), s.rest[entryBytes:]; s.head.word&copyBit == 0 {
+			return true, nil
+		}
+	}
+}
+
+// merge writes files, given oldest first, as one.
+func merge(w *view.Writer, files []*file) error {
+	var total int64
+	sources := make([]source, 0, len(files)) // newest first, so that the newest wins a tie
+	for _, f := range slices.Backward(files) {
+		total += f.count()
+		s := source{entries: f.entries}
+		if ok, err := s.advance(); err != nil {
+			return err
+		} else if ok {
+			sources = append(sources, s)
+		}
+	}
+	out := newFileWriter(w, total)
+	for len(sources) > 0 && w.Err() == nil {
+		least := 0
+		for i := range sources {
+			if sources[i].head.word.group() < sources[least].head.word.group() {
+				least = i
+			}
+		}
+		out.add(sources[least].head)
+		if ok, err := sources[least].advance(); err != nil {
+			return err
+		} else if !ok {
+			sources = slices.Delete(sources, least, least+1)
+		}
+	}
+	return out.finish()
+}

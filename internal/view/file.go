@@ -1,0 +1,152 @@
+package view
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io/fs"
+
+	"github.com/braidlog/braid/checkpoint"
+	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/errs"
+	"github.com/braidlog/braid/internal/refs"
+	"github.com/braidlog/braid/internal/vfs"
+)
+
+// A view file is its contents, a CRC-32C for each chunk of them, and a footer:
+//
+//	0        8      12        16     24      32        36
+//	| length | salt | version | kind | magic | CRC-32C |
+//
+// Every read checks the chunks that it touches, every time. They are small to make that cheap.
+const (
+	chunkBytes  = 128
+	sumBytes    = 4
+	footerBytes = 36
+	kindBytes   = 8
+	fileMagic   = "BRAIDVEW"
+)
+
+var (
+	le         = binary.LittleEndian
+	castagnoli = crc32.MakeTable(crc32.Castagnoli)
+)
+
+// chunkSum is salted with the chunk's number, so that a chunk is valid only in its own place.
+func chunkSum(salt uint32, number int64, chunk []byte) uint32 {
+	return crc32.Update(salt+uint32(number), castagnoli, chunk)
+}
+
+// kindOf returns how a footer says which view a file belongs to: the start of the view's name.
+func kindOf(view string) (kind [kindBytes]byte) {
+	copy(kind[:], view)
+	return kind
+}
+
+// A File is a mapped view file. It holds no descriptor. Its bytes are read inside vfs.Guard.
+type File struct {
+	info    checkpoint.File
+	path    string
+	kind    [kindBytes]byte
+	mapping vfs.Mapping
+	data    []byte // the contents
+	sums    []byte
+
+	folder *Folder
+	refs   refs.Count
+}
+
+// open maps the file that a checkpoint describes, and gives the caller its one reference.
+func (d *Folder) open(info checkpoint.File) (*File, error) {
+	f, err := mapFile(d.env.FS, d.Path(info.Number))
+	if err != nil {
+		return nil, err
+	}
+	f.info.Number = info.Number
+	if f.info != info || f.kind != kindOf(d.name) {
+		return nil, errors.Join(f.damage(0, "the file is not the one that the checkpoint names"), f.mapping.Unmap())
+	}
+	f.folder = d
+	f.refs.Start()
+	d.hold(info.Number)
+	return f, nil
+}
+
+func mapFile(fsys vfs.FS, path string) (_ *File, err error) {
+	f := &File{path: path}
+	file, err := fsys.Open(path, vfs.ReadOnly)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, f.damage(0, "the file is missing")
+	}
+	if err != nil {
+		return nil, err
+	}
+	defer func() { err = errors.Join(err, file.Close()) }()
+	length, err := f.readFooter(file)
+	if err != nil {
+		return nil, err
+	}
+	if f.mapping, err = file.Map(f.info.Bytes, vfs.ReadOnly); err != nil {
+		return nil, err
+	}
+	mapped := f.mapping.Bytes()
+	f.data, f.sums = mapped[:length], mapped[length:len(mapped)-footerBytes]
+	return f, nil
+}
+
+// readFooter fills in what the footer says, and returns the length of the contents.
+func (f *File) readFooter(file vfs.File) (length int64, err error) {
+	if f.info.Bytes, err = file.Size(); err != nil {
+		return 0, err
+	}
+	at := max(f.info.Bytes-footerBytes, 0)
+	b, err := vfs.ReadUpTo(file, make([]byte, footerBytes), at)
+	if err != nil {
+		return 0, f.damage(at, err.Error())
+	}
+	if len(b) < footerBytes || string(b[24:32]) != fileMagic || le.Uint32(b[32:]) != crc32.Checksum(b[:32], castagnoli) {
+		return 0, f.damage(at, "the footer fails its checksum")
+	}
+	length, f.info.Salt, f.kind = int64(le.Uint64(b)), le.Uint32(b[8:]), [kindBytes]byte(b[16:24])
+	if length < 0 || length > at || length+(length+chunkBytes-1)/chunkBytes*sumBytes != at {
+		return 0, f.damage(at, "the file's length is not what its footer says")
+	}
+	return length, commitlog.CheckVersion(f.path, le.Uint32(b[12:]))
+}
+
+func (f *File) release() {
+	if !f.refs.Release() {
+		return
+	}
+	if err := f.mapping.Unmap(); err != nil { // the query that happens to be last has its answer
+		f.folder.env.Logger.Warn("cannot unmap a view file", "file", f.path, "error", err)
+	}
+	f.folder.release(f.info.Number)
+}
+
+func (f *File) damage(at int64, reason string) error {
+	return fmt.Errorf("%w: %w", ErrDamaged, &errs.Damage{File: f.path, Byte: at, Reason: reason})
+}
+
+// explain turns a fault inside the file's mapping into damage, and returns nil for any other.
+func (f *File) explain(fault *vfs.Fault) error {
+	if at, ok := fault.Within(f.mapping.Bytes()); ok {
+		return f.damage(at, vfs.FaultReason)
+	}
+	return nil
+}
+
+// Contents returns all that the view wrote into the file.
+func (f *File) Contents() Section { return Section{file: f, bytes: f.data} }
+
+// check verifies the chunks that a range of the contents touches.
+func (f *File) check(start, length int64) error {
+	for n := start / chunkBytes; n*chunkBytes < start+length; n++ {
+		chunk := f.data[n*chunkBytes : min((n+1)*chunkBytes, int64(len(f.data)))]
+		if le.Uint32(f.sums[n*sumBytes:]) != chunkSum(f.info.Salt, n, chunk) {
+			return f.damage(n*chunkBytes, "a chunk fails its checksum")
+		}
+	}
+	return nil
+}

@@ -1,0 +1,120 @@
+package view
+
+import (
+	"slices"
+	"strings"
+	"sync"
+)
+
+// Keyed is a layer in memory that holds a T for each key, and is written out as a table.
+//
+// One goroutine at a time may Edit it, beside any number of readers. A reader gets a copy of the T,
+// so a slice in a T may grow but must not change what it already holds.
+type Keyed[T any] struct {
+	hash   Hash
+	encode func(*Writer, *T)
+
+	mu    sync.Mutex
+	byKey map[string]*keyedRow[T]
+	rows  []*keyedRow[T] // in order of arrival
+	slab  []keyedRow[T]  // rows are allocated many at a time, to spare the collector
+
+	// Sorting is left to those who need it, and each row is sorted in once.
+	sortMu sync.Mutex
+	sorted []*keyedRow[T] // replaced, never changed
+}
+
+type keyedRow[T any] struct {
+	key   string
+	value T
+}
+
+// NewKeyed returns an empty layer. encode puts the value of a row.
+func NewKeyed[T any](hash Hash, encode func(*Writer, *T)) *Keyed[T] {
+	return &Keyed[T]{hash: hash, encode: encode, byKey: map[string]*keyedRow[T]{}}
+}
+
+// Edit returns a key's value, zero if the key is new, and locks the layer until Done.
+func (k *Keyed[T]) Edit(key string) *T {
+	row := k.byKey[key]
+	k.mu.Lock()
+	if row == nil {
+		if len(k.slab) == 0 {
+			k.slab = make([]keyedRow[T], min(len(k.rows)+1, 256))
+		}
+		row, k.slab = &k.slab[0], k.slab[1:]
+		row.key = key
+		k.byKey[key], k.rows = row, append(k.rows, row)
+	}
+	return &row.value
+}
+
+// Done ends an Edit.
+func (k *Keyed[T]) Done() { k.mu.Unlock() }
+
+// Peek returns a key's value, or nil, without locking. It must not run beside Edit.
+func (k *Keyed[T]) Peek(key string) *T {
+	if row := k.byKey[key]; row != nil {
+		return &row.value
+	}
+	return nil
+}
+
+// Get returns a copy of a key's value.
+func (k *Keyed[T]) Get(key string) (value T, found bool) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if p := k.Peek(key); p != nil {
+		return *p, true
+	}
+	return value, false
+}
+
+// Keys returns the first keys that are at least from, in order.
+func (k *Keyed[T]) Keys(from string, limit int) []string {
+	rows := k.inOrder()
+	i, _ := slices.BinarySearchFunc(rows, from, func(r *keyedRow[T], key string) int { return strings.Compare(r.key, key) })
+	keys := make([]string, min(limit, len(rows)-i))
+	for n := range keys {
+		keys[n] = rows[i+n].key
+	}
+	return keys
+}
+
+func (k *Keyed[T]) inOrder() []*keyedRow[T] {
+	k.sortMu.Lock()
+	defer k.sortMu.Unlock()
+	k.mu.Lock()
+	fresh := k.rows[len(k.sorted):]
+	k.mu.Unlock()
+	if len(fresh) == 0 {
+		return k.sorted
+	}
+	fresh = slices.Clone(fresh)
+	slices.SortFunc(fresh, func(a, b *keyedRow[T]) int { return strings.Compare(a.key, b.key) })
+	old, merged := k.sorted, make([]*keyedRow[T], 0, len(k.sorted)+len(fresh))
+	for len(old) > 0 && len(fresh) > 0 {
+		if old[0].key < fresh[0].key {
+			merged, old = append(merged, old[0]), old[1:]
+		} else {
+			merged, fresh = append(merged, fresh[0]), fresh[1:]
+		}
+	}
+	k.sorted = append(append(merged, old...), fresh...)
+	return k.sorted
+}
+
+// Empty implements Memory.
+func (k *Keyed[T]) Empty() bool { return len(k.rows) == 0 }
+
+// Encode implements Memory.
+func (k *Keyed[T]) Encode(w *Writer) error {
+	table := newTableWriter(w, k.hash)
+	var key []byte
+	for _, row := range k.inOrder() {
+		k.encode(w, &row.value)
+		key = append(key[:0], row.key...)
+		table.endRow(key)
+	}
+	return table.finish()
+}

@@ -1,0 +1,78 @@
+package view
+
+import "errors"
+
+// A Section is a run of bytes in memory or in a view file, so that one piece of code can search
+// either. Bytes in a file are checked as they are read.
+type Section struct {
+	file  *File // nil in memory
+	start int64 // in the file
+	bytes []byte
+}
+
+// InMemory returns a Section of bytes that will not change.
+func InMemory(b []byte) Section { return Section{bytes: b} }
+
+// Len returns the section's length in bytes.
+func (s Section) Len() int64 { return int64(len(s.bytes)) }
+
+// Malformed returns the error for a section that passes its checksums and still makes no sense.
+func (s Section) Malformed() error {
+	const reason = "the contents do not fit their own description"
+	if s.file == nil {
+		return errors.Join(ErrDamaged, errors.New(reason))
+	}
+	return s.file.damage(s.start, reason)
+}
+
+func (s Section) holds(offset, length int64) bool {
+	return offset >= 0 && length >= 0 && length <= s.Len()-offset
+}
+
+// Slice returns a part of the section without reading it.
+func (s Section) Slice(offset, length int64) (Section, error) {
+	if !s.holds(offset, length) {
+		return Section{}, s.Malformed()
+	}
+	return Section{s.file, s.start + offset, s.bytes[offset : offset+length]}, nil
+}
+
+// Read returns checked bytes, which are valid while the file is pinned.
+func (s Section) Read(offset, length int64) ([]byte, error) {
+	if !s.holds(offset, length) {
+		return nil, s.Malformed()
+	}
+	if s.file != nil {
+		if err := s.file.check(s.start+offset, length); err != nil {
+			return nil, err
+		}
+	}
+	return s.bytes[offset : offset+length], nil
+}
+
+// CutTail reads the last bytes of the section, and returns them with what comes before.
+func (s Section) CutTail(length int64) (rest Section, tail []byte, err error) {
+	if tail, err = s.Read(s.Len()-length, length); err != nil {
+		return Section{}, nil, err
+	}
+	s.bytes = s.bytes[:s.Len()-length]
+	return s, tail, nil
+}
+
+// Search returns the first of the items from..to-1, each width bytes long, for which reached is
+// true, or to. Once true, reached must stay true for later items.
+func (s Section) Search(width, from, to int64, reached func(item []byte) bool) (int64, error) {
+	for from < to {
+		middle := from + (to-from)/2
+		item, err := s.Read(middle*width, width)
+		if err != nil {
+			return 0, err
+		}
+		if reached(item) {
+			to = middle
+		} else {
+			from = middle + 1
+		}
+	}
+	return from, nil
+}

@@ -1,0 +1,250 @@
+package view
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/braidlog/braid/checkpoint"
+	"github.com/braidlog/braid/internal/errs"
+	"github.com/braidlog/braid/internal/refs"
+	"github.com/braidlog/braid/internal/vfs"
+)
+
+// A Memory is a view's layer in memory. Queries read it while records are applied, so it has its
+// own lock.
+type Memory interface {
+	// Empty reports whether there is nothing to write.
+	Empty() bool
+	// Encode writes the layer, which is frozen, as a file's contents.
+	Encode(w *Writer) error
+}
+
+// A Format tells a Stack about one view's layers: M in memory, F in a file.
+type Format[M Memory, F any] struct {
+	// New returns an empty layer.
+	New func() M
+	// Open reads what it takes to search a file's contents.
+	Open func(contents Section) (F, error)
+	// Merge writes neighbouring files, given oldest first, as the contents of one.
+	Merge func(w *Writer, files []F) error
+}
+
+// Layers is a view at one moment. Both lists are newest first, and memory is newer than any file.
+type Layers[M Memory, F any] struct {
+	Memory []M // the active layer, and perhaps a frozen one
+	Files  []F
+
+	raw  []*File // parallel to Files
+	refs refs.Count
+}
+
+func (l *Layers[M, F]) release() {
+	if l.refs.Release() {
+		for _, f := range l.raw {
+			f.release()
+		}
+	}
+}
+
+// A Stack is the whole life cycle of a view but Apply. Each view embeds one.
+type Stack[M Memory, F any] struct {
+	folder *Folder
+	format Format[M, F]
+	active M // Memory[0], for those who hold off Freeze
+
+	mu     sync.Mutex                   // serializes changes of layers
+	layers atomic.Pointer[Layers[M, F]] // nil once closed
+}
+
+// NewStack returns an empty view in a folder.
+func NewStack[M Memory, F any](folder *Folder, format Format[M, F]) *Stack[M, F] {
+	s := &Stack[M, F]{folder: folder, format: format, active: format.New()}
+	l := &Layers[M, F]{Memory: []M{s.active}}
+	l.refs.Start()
+	s.layers.Store(l)
+	return s
+}
+
+// Folder implements View.
+func (s *Stack[M, F]) Folder() *Folder { return s.folder }
+
+// Active returns the layer that takes records. It must not run beside Freeze.
+func (s *Stack[M, F]) Active() M { return s.active }
+
+// Read runs fn on the current layers, which stay mapped until it returns. A fault on one of their
+// files comes back as damage.
+func (s *Stack[M, F]) Read(fn func(*Layers[M, F]) error) error {
+	l := s.layers.Load()
+	for ; l != nil && !l.refs.Acquire(); l = s.layers.Load() {
+	}
+	if l == nil {
+		return errs.Closed
+	}
+	defer l.release()
+	return guard(l.raw, func() error { return fn(l) })
+}
+
+func guard(files []*File, fn func() error) error {
+	err := vfs.Guard(fn)
+	if err == nil {
+		return nil
+	}
+	if fault, ok := errors.AsType[*vfs.Fault](err); ok {
+		for _, f := range files {
+			if damage := f.explain(fault); damage != nil {
+				return damage
+			}
+		}
+	}
+	return err
+}
+
+// change replaces the layers with an edited copy. It does nothing to a closed stack.
+func (s *Stack[M, F]) change(edit func(*Layers[M, F])) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	old := s.layers.Load()
+	if old == nil {
+		return
+	}
+	l := &Layers[M, F]{Memory: slices.Clone(old.Memory), Files: slices.Clone(old.Files), raw: slices.Clone(old.raw)}
+	edit(l)
+	for _, f := range l.raw {
+		f.refs.Acquire()
+	}
+	l.refs.Start()
+	s.layers.Store(l)
+	old.release()
+}
+
+// adopt takes the caller's reference to a file, and lets place put the file among the layers.
+func (s *Stack[M, F]) adopt(f *File, place func(l *Layers[M, F], opened F)) error {
+	defer f.release()
+	var opened F
+	err := guard([]*File{f}, func() (err error) {
+		opened, err = s.format.Open(f.Contents())
+		return err
+	})
+	if err == nil {
+		s.change(func(l *Layers[M, F]) { place(l, opened) })
+	}
+	return err
+}
+
+// Recover implements View.
+func (s *Stack[M, F]) Recover(files []checkpoint.File) error {
+	for _, info := range files {
+		f, err := s.folder.open(info)
+		if err != nil {
+			return err
+		}
+		err = s.adopt(f, func(l *Layers[M, F], opened F) {
+			l.Files, l.raw = append(l.Files, opened), append(l.raw, f)
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Freeze implements View.
+func (s *Stack[M, F]) Freeze() {
+	if s.active.Empty() {
+		return
+	}
+	s.active = s.format.New()
+	s.change(func(l *Layers[M, F]) { l.Memory = slices.Insert(l.Memory, 0, s.active) })
+}
+
+// Flush implements View.
+func (s *Stack[M, F]) Flush() error {
+	l := s.layers.Load()
+	if l == nil {
+		return errs.Closed
+	}
+	if len(l.Memory) == 1 {
+		return nil
+	}
+	f, err := s.folder.write(context.Background(), l.Memory[1].Encode)
+	if err != nil {
+		return err
+	}
+	return s.adopt(f, func(l *Layers[M, F], opened F) {
+		l.Memory = slices.Delete(l.Memory, 1, 2)
+		l.Files, l.raw = slices.Insert(l.Files, 0, opened), slices.Insert(l.raw, 0, f)
+	})
+}
+
+// Merge implements View. One runs at a time, beside any number of flushes.
+func (s *Stack[M, F]) Merge(ctx context.Context, maxBytes int64) (merged bool, err error) {
+	err = s.Read(func(from *Layers[M, F]) error {
+		n := planMerge(describe(from.raw), maxBytes)
+		if n == 0 {
+			return nil
+		}
+		inputs := slices.Clone(from.Files[:n])
+		slices.Reverse(inputs)
+		f, err := s.folder.write(ctx, func(w *Writer) error {
+			return guard(from.raw, func() error { return s.format.Merge(w, inputs) })
+		})
+		if err != nil {
+			return err
+		}
+		merged = true
+		return s.adopt(f, func(l *Layers[M, F], opened F) {
+			i := slices.Index(l.raw, from.raw[0])
+			l.Files, l.raw = slices.Replace(l.Files, i, i+n, opened), slices.Replace(l.raw, i, i+n, f)
+		})
+	})
+	return merged && err == nil, err
+}
+
+// fanIn is how many files of one size it takes to merge. An entry is rewritten once each time its
+// view grows by this factor, and a query visits about half as many files for each such step.
+const fanIn = 4
+
+// planMerge returns how many of the newest files to merge: back to the oldest one that is small
+// beside all that is newer. It returns zero if there is none.
+func planMerge(files []checkpoint.File, maxBytes int64) (n int) {
+	var newer int64
+	for i, f := range files {
+		if newer+f.Bytes > maxBytes {
+			break
+		}
+		// An eighth of slack, since merged files are smaller than the sum of their inputs.
+		if i > 0 && f.Bytes*(fanIn-1) <= newer+newer/8 {
+			n = i + 1
+		}
+		newer += f.Bytes
+	}
+	return n
+}
+
+// Files implements View.
+func (s *Stack[M, F]) Files() []checkpoint.File {
+	if l := s.layers.Load(); l != nil {
+		return describe(l.raw)
+	}
+	return nil
+}
+
+func describe(files []*File) []checkpoint.File {
+	infos := make([]checkpoint.File, len(files))
+	for i, f := range files {
+		infos[i] = f.info
+	}
+	return infos
+}
+
+// Close implements View.
+func (s *Stack[M, F]) Close() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if l := s.layers.Swap(nil); l != nil {
+		l.release()
+	}
+}

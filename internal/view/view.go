@@ -1,0 +1,43 @@
+// Package view is what all views of the log share: their life cycle and their files.
+//
+// A view is a stack of layers. The newest is in memory and takes the records that the log has
+// gained since the last checkpoint. A checkpoint freezes that layer and writes it out as a file,
+// which never changes again; files of like size merge, so there are logarithmically many. Three
+// things follow. An append touches no view file. A crash cannot harm a view, since the checkpoint
+// names only whole, synced files. And a read-only store is a writer that never takes a checkpoint.
+//
+// docs/formats/views.md draws the bytes.
+package view
+
+import (
+	"context"
+	"errors"
+
+	"github.com/braidlog/braid/checkpoint"
+	"github.com/braidlog/braid/commitlog"
+)
+
+// ErrDamaged marks damage to a view, as opposed to the log. A rebuild mends it.
+var ErrDamaged = errors.New("a view must be rebuilt")
+
+// A View is the life cycle of something derived from the log. Queries are on each view's own type,
+// and may run beside all of these.
+type View interface {
+	// Recover opens the files that a checkpoint lists. It comes first, if at all.
+	Recover(files []checkpoint.File) error
+	// Apply takes the log's next record, whose bytes are only lent. It does no I/O.
+	Apply(r *commitlog.Record)
+	// Freeze sets aside all that has been applied, for Flush. It does not run beside Apply, nor
+	// again before Flush has succeeded.
+	Freeze()
+	// Flush writes what is frozen to a durable file. After a failure it may be called again.
+	Flush() error
+	// Merge merges files once, if that is due and they hold at most maxBytes together.
+	Merge(ctx context.Context, maxBytes int64) (merged bool, err error)
+	// Files returns the current files, newest first, for a checkpoint.
+	Files() []checkpoint.File
+	// Folder returns where the files are.
+	Folder() *Folder
+	// Close makes new queries fail with errs.Closed, and lets running ones finish.
+	Close()
+}

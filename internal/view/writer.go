@@ -1,0 +1,107 @@
+package view
+
+import (
+	"context"
+	"errors"
+	"hash/crc32"
+
+	"github.com/braidlog/braid/checkpoint"
+	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/vfs"
+)
+
+const writeBufferBytes = 2048 * chunkBytes
+
+// A Writer streams the contents of a new view file. After an error it ignores what it is given, so
+// a caller need only look at Err now and then, to stop early.
+type Writer struct {
+	ctx     context.Context
+	file    vfs.File
+	salt    uint32
+	buf     []byte
+	sums    []byte
+	written int64
+	err     error
+}
+
+// write makes a durable file of what fill writes, and opens it.
+func (d *Folder) write(ctx context.Context, fill func(*Writer) error) (*File, error) {
+	number, file, err := d.create()
+	if err != nil {
+		return nil, err
+	}
+	defer d.release(number)
+	w := &Writer{ctx: ctx, file: file, salt: uint32(d.env.Random())}
+	if err = fill(w); err == nil {
+		err = w.finish(kindOf(d.name))
+	}
+	if err = errors.Join(err, file.Close()); err == nil {
+		err = d.env.FS.SyncDir(d.Dir())
+	}
+	if err != nil {
+		return nil, errors.Join(err, d.env.FS.Remove(d.Path(number)))
+	}
+	return d.open(checkpoint.File{Number: number, Bytes: w.written, Salt: w.salt})
+}
+
+// Len returns how many bytes have been put.
+func (w *Writer) Len() int64 { return w.written + int64(len(w.buf)) }
+
+// Err returns the first error.
+func (w *Writer) Err() error { return w.err }
+
+// Put adds bytes to the contents.
+func (w *Writer) Put(b []byte) {
+	for len(b) > 0 {
+		n := min(len(b), writeBufferBytes-len(w.buf))
+		w.buf, b = append(w.buf, b[:n]...), b[n:]
+		if len(w.buf) == writeBufferBytes {
+			w.flush()
+		}
+	}
+}
+
+// PutUint32 adds a little-endian number.
+func (w *Writer) PutUint32(n uint32) { w.Put(le.AppendUint32(make([]byte, 0, 4), n)) }
+
+// PutUint64 adds a little-endian number.
+func (w *Writer) PutUint64(n uint64) { w.Put(le.AppendUint64(make([]byte, 0, 8), n)) }
+
+// PutSection adds all of a section, which it checks on the way.
+func (w *Writer) PutSection(s Section) {
+	for at := int64(0); at < s.Len() && w.err == nil; at += writeBufferBytes {
+		b, err := s.Read(at, min(writeBufferBytes, s.Len()-at))
+		w.err = err
+		w.Put(b)
+	}
+}
+
+func (w *Writer) flush() {
+	for at := 0; at < len(w.buf); at += chunkBytes {
+		chunk := w.buf[at:min(at+chunkBytes, len(w.buf))]
+		w.sums = le.AppendUint32(w.sums, chunkSum(w.salt, (w.written+int64(at))/chunkBytes, chunk))
+	}
+	w.emit(w.buf)
+	w.buf = w.buf[:0]
+}
+
+func (w *Writer) emit(b []byte) {
+	if w.err == nil {
+		w.err = w.ctx.Err()
+	}
+	if w.err == nil {
+		_, w.err = w.file.WriteAt(b, w.written)
+	}
+	w.written += int64(len(b))
+}
+
+func (w *Writer) finish(kind [kindBytes]byte) error {
+	w.flush()
+	footer := le.AppendUint32(le.AppendUint64(nil, uint64(w.written)), w.salt)
+	footer = append(append(le.AppendUint32(footer, commitlog.FormatVersion), kind[:]...), fileMagic...)
+	footer = le.AppendUint32(footer, crc32.Checksum(footer, castagnoli))
+	if w.emit(append(w.sums, footer...)); w.err != nil {
+		return w.err
+	}
+	return w.file.Sync()
+}

@@ -1,0 +1,150 @@
+package timeindex
+
+import (
+	"encoding/binary"
+	"math"
+	"math/bits"
+	"slices"
+
+	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/view"
+)
+
+// A queue's spans in one layer are an array, by ascending offset:
+//
+//	| first offset u64 | last - first u32 | sorted bit, bytes u31 | latest time | cover time |
+//
+//	time: | seconds i64 | nanoseconds u32 |
+//
+// The covers make the array a Fenwick tree: counting from 1, the cover of span n is the latest time
+// in the last lowbit(n) spans up to it. A running maximum, as Kafka keeps, would do for bisection,
+// but one far-future message would raise it for all later spans, even after being deleted.
+const (
+	spanBytes = 40
+	latestAt  = 16
+	coverAt   = 28
+	timeBytes = 12
+
+	sortedBit = 1 << 31
+	minSec    = math.MinInt64
+)
+
+var le = binary.LittleEndian
+
+// A Span is a stretch of one queue.
+type Span struct {
+	First, Last commitlog.Offset // both included
+	Sorted      bool             // its times are known never to fall
+
+	latest commitlog.Time
+	bytes  int64 // of its records
+}
+
+// canTake reports whether the span is still short of an interval, and can reach to the end of next.
+func (s *Span) canTake(next Span, interval int64) bool {
+	return s.bytes < interval && next.Last-s.First <= math.MaxUint32
+}
+
+// take extends the span over next, none of whose times is before earliest.
+func (s *Span) take(next Span, earliest commitlog.Time) {
+	s.Sorted = s.Sorted && next.Sorted && !earliest.Before(s.latest)
+	s.Last, s.bytes, s.latest = next.Last, s.bytes+next.bytes, later(s.latest, next.latest)
+}
+
+func later(a, b commitlog.Time) commitlog.Time {
+	if a.Before(b) {
+		return b
+	}
+	return a
+}
+
+func appendTime(b []byte, t commitlog.Time) []byte {
+	return le.AppendUint32(le.AppendUint64(b, uint64(t.Sec)), uint32(t.Nsec))
+}
+
+func timeOf(b []byte) commitlog.Time {
+	return commitlog.Time{Sec: int64(le.Uint64(b)), Nsec: int32(le.Uint32(b[8:]))}
+}
+
+// covers is what it takes to extend an array of spans: the covers that no later one includes yet.
+type covers struct {
+	count uint64
+	stack []commitlog.Time
+}
+
+func (c *covers) reset()        { c.count, c.stack = 0, c.stack[:0] }
+func (c *covers) clone() covers { return covers{c.count, slices.Clone(c.stack)} }
+
+// appendSpan encodes the array's next span.
+func (c *covers) appendSpan(b []byte, s Span) []byte {
+	c.count++
+	cover, keep := s.latest, len(c.stack)-bits.TrailingZeros64(c.count)
+	for _, t := range c.stack[keep:] {
+		cover = later(cover, t)
+	}
+	c.stack = append(c.stack[:keep], cover)
+
+	size := uint32(min(s.bytes, sortedBit-1))
+	if s.Sorted {
+		size |= sortedBit
+	}
+	b = le.AppendUint32(le.AppendUint32(le.AppendUint64(b, uint64(s.First)), uint32(s.Last-s.First)), size)
+	return appendTime(appendTime(b, s.latest), cover)
+}
+
+func spanOf(b []byte) Span {
+	first, size := commitlog.Offset(le.Uint64(b)), le.Uint32(b[12:])
+	return Span{
+		First: first, Last: first + commitlog.Offset(le.Uint32(b[8:])), Sorted: size&sortedBit != 0,
+		latest: timeOf(b[latestAt:]), bytes: int64(size &^ sortedBit),
+	}
+}
+
+func readSpan(spans view.Section, index int64) (Span, error) {
+	b, err := spans.Read(index*spanBytes, spanBytes)
+	if err != nil {
+		return Span{}, err
+	}
+	return spanOf(b), nil
+}
+
+// search returns the first span that ends at or after from and has a time at or after t.
+func search(spans view.Section, t commitlog.Time, from commitlog.Offset) (s Span, found bool, err error) {
+	count := spans.Len() / spanBytes
+	var passed int64
+	if from > 0 {
+		passed, err = spans.Search(spanBytes, 0, count, func(b []byte) bool { return spanOf(b).Last >= from })
+	}
+	for err == nil {
+		if passed, err = skipEarlier(spans, passed, t); err != nil || passed == count {
+			break
+		}
+		if s, err = readSpan(spans, passed); err == nil && !s.latest.Before(t) {
+			return s, true, nil
+		}
+		passed++
+	}
+	return Span{}, false, err
+}
+
+// skipEarlier passes more spans, all earlier than t, by the covers that start where it stands.
+func skipEarlier(spans view.Section, passed int64, t commitlog.Time) (int64, error) {
+	count := spans.Len() / spanBytes
+	step := (passed & -passed) / 2
+	if passed == 0 {
+		step = 1 << bits.Len64(uint64(count)) / 2
+	}
+	for ; step > 0; step /= 2 {
+		if passed+step > count {
+			continue
+		}
+		cover, err := spans.Read((passed+step-1)*spanBytes+coverAt, timeBytes)
+		if err != nil {
+			return 0, err
+		}
+		if timeOf(cover).Before(t) {
+			passed += step
+		}
+	}
+	return passed, nil
+}

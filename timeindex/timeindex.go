@@ -1,0 +1,134 @@
+// Package timeindex is the view that finds where a queue reaches a time.
+//
+// It is sparse: a queue's messages are cut into spans of about index.interval.bytes, and the index
+// keeps the latest time in each. Times come in any order, so the lowest offset at or after T is in
+// the first span whose latest time is at least T. If the messages that gave a span that time have
+// been deleted, the search resumes at the next such span, in logarithmic time again.
+// docs/formats/timeindex.md draws the bytes.
+//
+// The package serves Braid's engine. Programs use package braid.
+package timeindex
+
+import (
+	"slices"
+
+	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/view"
+)
+
+// Name is the view's name, and its folder's.
+const Name = "timeindex"
+
+type (
+	memory = view.Keyed[tail]
+	layers = view.Layers[*memory, *view.Table]
+)
+
+// A View maps times to spans of each queue.
+type View struct {
+	*view.Stack[*memory, *view.Table]
+	hash     view.Hash
+	interval func(topic string) int64
+}
+
+// New returns an empty view in a folder. interval gives a topic's index.interval.bytes.
+func New(folder *view.Folder, interval func(topic string) int64) *View {
+	v := &View{hash: folder.Hash(), interval: interval}
+	v.Stack = view.NewStack(folder, view.Format[*memory, *view.Table]{
+		New:   func() *memory { return view.NewKeyed(v.hash, encodeTail) },
+		Open:  view.OpenTable,
+		Merge: v.merge,
+	})
+	return v
+}
+
+// A tail is a queue's spans in memory.
+type tail struct {
+	closed   []byte // encoded
+	covers   covers
+	open     Span
+	interval int64 // at which the open span closes; zero while none is open
+}
+
+// Apply implements view.View.
+func (v *View) Apply(r *commitlog.Record) {
+	if r.Kind != commitlog.KindMessage {
+		return
+	}
+	one := Span{First: r.Offset, Last: r.Offset, Sorted: true, latest: r.Time, bytes: int64(r.Size)}
+	m := v.Active()
+	t := m.Edit(string(r.Queue))
+	if t.interval != 0 && t.open.canTake(one, t.interval) {
+		t.open.take(one, r.Time)
+	} else {
+		if t.interval != 0 {
+			t.closed = t.covers.appendSpan(t.closed, t.open)
+		}
+		t.open, t.interval = one, max(v.interval(r.Queue.Topic()), 1)
+	}
+	m.Done()
+}
+
+func encodeTail(w *view.Writer, t *tail) {
+	w.Put(t.closed)
+	covers := t.covers.clone() // readers still have the tail
+	w.Put(covers.appendSpan(make([]byte, 0, spanBytes), t.open))
+}
+
+// merge joins each queue's spans, and fuses the short ones that checkpoints have cut.
+func (v *View) merge(w *view.Writer, tables []*view.Table) error {
+	var c covers
+	buf := make([]byte, 0, spanBytes)
+	return view.MergeTables(w, v.hash, tables, func(queue []byte, values []view.Section) error {
+		c.reset()
+		interval := v.interval(commitlog.QueueName(queue).Topic())
+		var open Span
+		for n, spans := range values {
+			for i := range spans.Len() / spanBytes {
+				s, err := readSpan(spans, i)
+				switch {
+				case err != nil:
+					return err
+				case n == 0 && i == 0:
+					open = s
+				case open.canTake(s, interval-s.bytes):
+					open.take(s, commitlog.Time{Sec: minSec}) // its earliest time is not kept
+				default:
+					w.Put(c.appendSpan(buf, open))
+					open = s
+				}
+			}
+		}
+		w.Put(c.appendSpan(buf, open))
+		return nil
+	})
+}
+
+// Find returns a queue's first span that ends at or after an offset and has held a time at or
+// after t. The caller reads the span's messages, and asks again if none is that late.
+func (v *View) Find(queue commitlog.QueueName, t commitlog.Time, from commitlog.Offset) (s Span, found bool, err error) {
+	err = v.Read(func(l *layers) error {
+		hash := v.hash.OfString(string(queue))
+		for _, table := range slices.Backward(l.Files) {
+			spans, _, err := table.Get(string(queue), hash)
+			if err == nil {
+				s, found, err = search(spans, t, from)
+			}
+			if found || err != nil {
+				return err
+			}
+		}
+		for _, m := range slices.Backward(l.Memory) {
+			tail, exists := m.Get(string(queue))
+			if s, found, err = search(view.InMemory(tail.closed), t, from); found || err != nil {
+				return err
+			}
+			if exists && tail.open.Last >= from && !tail.open.latest.Before(t) {
+				s, found = tail.open, true
+				break
+			}
+		}
+		return nil
+	})
+	return s, found, err
+}
