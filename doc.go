@@ -1,0 +1,36 @@
+// Package braid is a message store that a Go program embeds.
+//
+// A [Store] is a folder. It holds topics, a topic holds queues, and a [Queue] is an ordered sequence
+// of messages, numbered by [Offset] from 0. Topics and queues are made on first use and cost no
+// file, so a queue for each conversation or each user is normal. A [Message] goes in; a [Record],
+// which is the message and its place, comes out, by offset, time, key or [ID].
+//
+//	s, err := braid.Open(dir, braid.Options{})
+//	q := s.Queue("chat", "alice:bob")
+//	receipt, err := q.Append(ctx, braid.Message{Key: []byte("m-17"), Body: body})
+//	page, err := q.Before(ctx, braid.End, 50)
+//
+// # Acknowledgements
+//
+// By default a write returns once it survives a power cut, and no reader in the process sees it
+// sooner. Concurrent writers share syncs. With [Options.Async], a write returns once it survives the
+// death of the process, and becomes durable with the next background sync or [Store.Sync]. In both
+// modes every query sees a message as soon as its write has returned. A write that fails stored
+// nothing, unless its error matches [ErrOutcomeUnknown].
+//
+// # Ownership
+//
+// The store keeps none of the bytes that it is given, and the bytes that it returns are the
+// caller's. The one exception is [Queue.Scan], which lends them.
+//
+// # Concurrency
+//
+// A Store and a Queue are safe for use by many goroutines. One process at a time may write to a
+// store, and any number may read it with [Options.ReadOnly]. An iterator that fails yields the
+// error once, with a zero value, and ends. Its loop may call the store.
+//
+// # Time
+//
+// The store reads the time and waits through package time alone, so a test that opens and closes it
+// inside a [testing/synctest] bubble drives its clock.
+package braid

@@ -1,0 +1,40 @@
+package braid
+
+import "github.com/braidlog/braid/internal/errs"
+
+// Test for these with [errors.Is]. The errors that match them name the cause.
+var (
+	// ErrInvalid is a name, message, setting or ID that the store does not accept. Nothing was
+	// written, and the store stays usable.
+	ErrInvalid = errs.Invalid
+	// ErrTooLarge is input past a limit. It matches ErrInvalid as well.
+	ErrTooLarge = errs.TooLarge
+	// ErrNotFound is an ID that names no message in this store.
+	ErrNotFound = errs.NotFound
+	// ErrNotStore is a path that holds something other than a store. A read-only Open where there
+	// is nothing at all matches [io/fs.ErrNotExist] as well.
+	ErrNotStore = errs.NotStore
+	// ErrNewerFormat is a store that a later release has written.
+	ErrNewerFormat = errs.NewerFormat
+	// ErrLocked is a store that is already open for writing, in this process or another.
+	ErrLocked = errs.Locked
+	// ErrReadOnly is a write to a store that was opened with Options.ReadOnly.
+	ErrReadOnly = errs.ReadOnly
+	// ErrClosed is a call that came, or was still waiting, after Close.
+	ErrClosed = errs.Closed
+	// ErrDamaged is bytes that were once durable and are now wrong or missing. The error holds a
+	// [DamageError].
+	ErrDamaged = errs.Damaged
+	// ErrNoSpace is a full disk. Reads go on, and writes work again once there is room.
+	ErrNoSpace = errs.NoSpace
+	// ErrWriteFailed is a write or a sync that the disk failed. Reads go on, but the store refuses
+	// writes until it has been closed and opened again.
+	ErrWriteFailed = errs.WriteFailed
+	// ErrOutcomeUnknown is a write that reached the log, but whose context ended or whose disk
+	// failed before it could be acknowledged. It is stored whole or not at all.
+	ErrOutcomeUnknown = errs.OutcomeUnknown
+)
+
+// A DamageError says where a store is damaged: File is a path, Byte a place in that file, and
+// Reason what is wrong there. Find it with [errors.As], as a pointer.
+type DamageError = errs.Damage

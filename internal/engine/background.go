@@ -1,0 +1,116 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"sync"
+
+	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/errs"
+	"github.com/braidlog/braid/internal/worker"
+)
+
+// background is a writer's upkeep. Each worker calls a step that anyone may call, and that an append
+// calls itself when it cannot go on without, so the workers only get ahead of need.
+type background struct {
+	allocator, syncer, ager, checkpointer, merger *worker.Worker
+	running                                       sync.WaitGroup
+
+	// Under mu, these spare each append the workers' own locks.
+	syncDue       bool
+	checkpointDue urgency
+	frozenTo      commitlog.Position // what the last checkpoint to start will cover
+
+	syncedTo commitlog.Position // what had been applied at the syncer's last run; owned by it
+}
+
+type urgency int
+
+const (
+	notDue urgency = iota
+	dueByTime
+	dueNow
+)
+
+func (e *Engine) newWorkers() {
+	e.allocator = worker.New("allocate log space", func() error { return e.writer.AllocateAhead() })
+	e.syncer = worker.New("sync the log", e.SyncOrWitness)
+	e.ager = worker.New("roll an aged segment", e.RollIfAged)
+	e.checkpointer = worker.New("take a checkpoint", func() error { return e.Checkpoint(context.Background()) })
+	e.merger = worker.New("merge view files", func() error { return e.Merge(e.closing) })
+}
+
+func (b *background) workers() []*worker.Worker {
+	return []*worker.Worker{b.allocator, b.syncer, b.ager, b.checkpointer, b.merger}
+}
+
+// Start runs the background steps until Close. A simulator calls the steps itself instead.
+func (e *Engine) Start() {
+	if e.config.ReadOnly {
+		return
+	}
+	e.mu.Lock()
+	e.scheduleUpkeep() // for what recovery replayed
+	e.mu.Unlock()
+	e.ager.Within(0)
+	e.merger.Within(0)
+	for _, w := range e.workers() {
+		e.running.Go(func() {
+			w.Run(e.closing, func(err error, repeated bool) bool {
+				if !repeated {
+					e.config.Logger.Error("a background step failed", "step", w.Name(), "error", err)
+				}
+				return !errors.Is(err, errs.WriteFailed) && !errors.Is(err, errs.Damaged)
+			})
+		})
+	}
+}
+
+// scheduleUpkeep makes sure that a sync and a checkpoint will follow. The caller holds mu.
+func (e *Engine) scheduleUpkeep() {
+	if !e.syncDue {
+		e.syncDue = true
+		e.syncer.Within(syncInterval)
+	}
+	switch grown := int64(e.appliedTo() - e.frozenTo); {
+	case e.checkpointDue < dueNow && grown >= e.config.CheckpointBytes:
+		e.checkpointDue = dueNow
+		e.checkpointer.Within(0)
+	case e.checkpointDue == notDue && grown > 0:
+		e.checkpointDue = dueByTime
+		e.checkpointer.Within(checkpointInterval)
+	}
+}
+
+// SyncOrWitness syncs what has been appended since its last call. If that is nothing, the store
+// has fallen idle, and it appends the witness that no further batch will be.
+func (e *Engine) SyncOrWitness() error {
+	e.mu.Lock()
+	idle := e.appliedTo() == e.syncedTo
+	e.syncedTo, e.syncDue = e.appliedTo(), !idle
+	e.mu.Unlock()
+	e.scheduleRoll()
+	if idle {
+		return e.writer.Witness(e.now())
+	}
+	e.syncer.Within(syncInterval)
+	return e.writer.Sync(context.Background(), e.writer.Written())
+}
+
+// RollIfAged rolls a segment that has reached segment.ms although no append has come to do it.
+func (e *Engine) RollIfAged() error {
+	if err := e.writer.RollIfAged(e.now()); err != nil {
+		return err
+	}
+	e.scheduleRoll()
+	if e.writer.Durable() < e.writer.Written() {
+		e.syncer.Within(syncInterval)
+	}
+	return nil
+}
+
+func (e *Engine) scheduleRoll() {
+	if left, begun := e.writer.UntilAged(e.now()); begun {
+		e.ager.Within(min(left, clockCheckInterval))
+	}
+}

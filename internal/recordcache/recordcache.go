@@ -1,0 +1,110 @@
+// Package recordcache keeps records that had to be read from the disk, under a budget of bytes.
+//
+// The page cache spends 4 KiB to keep a record of 200 bytes, and loses it to any large scan. This
+// cache keeps the record alone, and admits by frequency. It holds immutable copies by position, so
+// it can only ever be right or empty.
+package recordcache
+
+import (
+	"sync"
+	"sync/atomic"
+
+	"github.com/dgraph-io/ristretto/v2"
+
+	"github.com/braidlog/braid/commitlog"
+)
+
+const (
+	typicalRecordBytes = 256
+	countersPerRecord  = 10 // as ristretto advises
+	maxCounters        = 1 << 26
+	// largestShare keeps one record from evicting more than this fraction of the others.
+	largestShare = 16
+	// ttlSweepSeconds all but stops a ticker that has nothing to do, since no item has a TTL.
+	ttlSweepSeconds = 365 * 24 * 60 * 60
+)
+
+type records = ristretto.Cache[uint64, []byte]
+
+// A Cache implements commitlog.Cache. It costs nothing until the first cold read.
+type Cache struct {
+	budget       int64
+	hits, misses atomic.Int64
+
+	mu      sync.RWMutex // ristretto panics if Set races Close
+	records *records
+	closed  bool
+}
+
+// New returns a cache of at most budget bytes. With a budget of zero it keeps nothing.
+func New(budget int64) *Cache { return &Cache{budget: budget} }
+
+// scatter is a bijection. Ristretto uses integer keys as their own hashes, and positions are far
+// from uniform.
+func scatter(key uint64) (hash, conflict uint64) {
+	key *= 0x9e3779b97f4a7c15
+	return key ^ key>>32, 0
+}
+
+// Get implements commitlog.Cache.
+func (c *Cache) Get(p commitlog.Position) ([]byte, bool) {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	record, found := c.records.Get(uint64(p)) // a nil cache is an empty one
+	if found {
+		c.hits.Add(1)
+	}
+	return record, found
+}
+
+// Has implements commitlog.Cache.
+func (c *Cache) Has(p commitlog.Position) bool {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	_, found := c.records.GetTTL(uint64(p))
+	return found
+}
+
+// Put implements commitlog.Cache.
+func (c *Cache) Put(p commitlog.Position, record []byte) {
+	if c.misses.Add(1) == 1 {
+		c.start()
+	}
+	if cost := int64(cap(record)); cost <= c.budget/largestShare {
+		c.mu.RLock()
+		defer c.mu.RUnlock()
+		c.records.Set(uint64(p), record, cost)
+	}
+}
+
+func (c *Cache) start() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.closed || c.budget <= 0 {
+		return
+	}
+	// NewCache fails only for sizes that are not positive.
+	c.records, _ = ristretto.NewCache(&ristretto.Config[uint64, []byte]{
+		MaxCost:                c.budget,
+		NumCounters:            min(c.budget/typicalRecordBytes+1, maxCounters/countersPerRecord) * countersPerRecord,
+		BufferItems:            64,
+		KeyToHash:              scatter,
+		TtlTickerDurationInSec: ttlSweepSeconds,
+	})
+}
+
+// Stats returns how many reads the cache has served, how many went to the disk, and the bytes that
+// it holds.
+func (c *Cache) Stats() (hits, misses, bytes int64) {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return c.hits.Load(), c.misses.Load(), c.records.MaxCost() - c.records.RemainingCost()
+}
+
+// Close empties the cache for good, and stops its goroutines.
+func (c *Cache) Close() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.records.Close()
+	c.records, c.closed = nil, true
+}

@@ -1,0 +1,106 @@
+package braid
+
+import (
+	"math"
+	"time"
+
+	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/engine"
+)
+
+// An Offset is a message's number in its queue. Offsets count up from 0, and one that has become
+// durable is never changed or used again.
+type Offset int64
+
+const (
+	// Start lies before every message of a queue.
+	Start Offset = -1
+	// End lies after every message of a queue.
+	End Offset = math.MaxInt64
+)
+
+// An ID finds one message: see [Store.Get]. It is opaque text, safe in a URL, and stays the same
+// for as long as the message exists. It is no secret: it can be decoded to the queue's name.
+type ID string
+
+// A Header is a name, Key, and a Value that travel with a message. A nil Value is a null, which is
+// not the same as an empty one.
+type Header = commitlog.Header
+
+// A Message is what a program appends. Its key, lookup keys, tag, headers and body may come to
+// 16 MiB together.
+type Message struct {
+	// Key is indexed, and is the message's identity for [Queue.Latest]. It is at most 32 KiB. Nil
+	// is no key; an empty key is a key.
+	Key []byte
+	// Body is the content. Nil makes the message a tombstone, which says that its key has no value
+	// any more; an empty body is data.
+	Body []byte
+	// LookupKeys are indexed too, for [Store.Lookup]: an order number, a sender. Each is at most
+	// 32 KiB, and there are at most 65,535.
+	LookupKeys [][]byte
+	// Tag is at most 255 bytes of UTF-8, for [WithTag].
+	Tag string
+	// Headers keep their order, and names may repeat. There are at most 65,535.
+	Headers []Header
+	// Time is the producer's time, to the nanosecond, in the years 1 to 9999 and in any order. The
+	// zero value stands for the stored time; for that very instant, give it in a zone other than
+	// UTC. A topic whose message.timestamp.type is LogAppendTime always takes the stored time.
+	Time time.Time
+}
+
+// record returns the message as a command for the engine. It shares the message's bytes.
+func (m *Message) record(queue commitlog.QueueName) commitlog.Record {
+	return commitlog.Record{
+		Kind: commitlog.KindMessage, Queue: queue,
+		Key: m.Key, Body: m.Body, LookupKeys: m.LookupKeys, Tag: m.Tag, Headers: m.Headers,
+		Time: commitlog.TimeOf(m.Time), OwnTime: !m.Time.IsZero() || m.Time.Location() != time.UTC,
+	}
+}
+
+// A Receipt says where and when a message was stored.
+type Receipt struct {
+	Topic, Queue string
+	Offset       Offset
+	StoredAt     time.Time // by the store's clock, in UTC
+}
+
+// ID returns the message's ID.
+func (r Receipt) ID() ID { return idOf(r.Topic, r.Queue, r.Offset, r.StoredAt) }
+
+func receiptOf(name commitlog.QueueName, r engine.Receipt) Receipt {
+	topic, queue := name.Split()
+	return Receipt{Topic: topic, Queue: queue, Offset: Offset(r.Offset), StoredAt: r.StoredAt.Time().Std()}
+}
+
+// A Record is a stored message. Its Time is always set, and in UTC.
+type Record struct {
+	Message
+	Topic, Queue string
+	Offset       Offset
+	StoredAt     time.Time // by the store's clock, in UTC
+}
+
+// ID returns the message's ID.
+func (r Record) ID() ID { return idOf(r.Topic, r.Queue, r.Offset, r.StoredAt) }
+
+func idOf(topic, queue string, offset Offset, storedAt time.Time) ID {
+	id := engine.ID{Queue: commitlog.JoinName(topic, queue), Offset: commitlog.Offset(offset), StoredAt: commitlog.StampOf(storedAt)}
+	return ID(id.String())
+}
+
+// borrow fills r with a record from the log, and shares its bytes.
+func (r *Record) borrow(from *commitlog.Record) {
+	r.Topic, r.Queue = from.Queue.Split()
+	r.Offset, r.Time = Offset(from.Offset), from.Time.Std()
+	if r.StoredAt = r.Time; from.OwnTime {
+		r.StoredAt = from.StoredAt.Time().Std()
+	}
+	r.Key, r.Body, r.Tag, r.LookupKeys, r.Headers = from.Key, from.Body, from.Tag, nil, nil
+	if len(from.LookupKeys) > 0 {
+		r.LookupKeys = from.LookupKeys
+	}
+	if len(from.Headers) > 0 {
+		r.Headers = from.Headers
+	}
+}

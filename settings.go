@@ -1,0 +1,55 @@
+package braid
+
+import (
+	"context"
+
+	"github.com/braidlog/braid/internal/limits"
+	"github.com/braidlog/braid/internal/settings"
+)
+
+// A Source says where a setting's value comes from.
+type Source string
+
+// The sources, each overriding those before it.
+const (
+	SourceDefault Source = "default" // built in
+	SourceStore   Source = "store"   // set for the whole store
+	SourceTopic   Source = "topic"   // set for this topic
+)
+
+var sources = [...]Source{settings.BuiltIn: SourceDefault, settings.Store: SourceStore, settings.Topic: SourceTopic}
+
+// A Setting is a value in force.
+type Setting struct {
+	Name, Value string
+	Source      Source
+}
+
+// Configure changes settings, all together or not at all, for a topic or, if that is empty, for the
+// store and as defaults for every topic. Names and values are Kafka's, and docs/settings.md lists
+// them. An empty value resets its setting. Settings are records in the log, so they last.
+func (s *Store) Configure(ctx context.Context, topic string, values map[string]string) error {
+	change, err := settings.Parse(topic, values)
+	if err != nil {
+		return err
+	}
+	return s.engine.Configure(ctx, change)
+}
+
+// Settings returns every setting in force for a topic or, if that is empty, for the store.
+func (s *Store) Settings(ctx context.Context, topic string) ([]Setting, error) {
+	if topic != "" {
+		if err := limits.Name("topic", topic); err != nil {
+			return nil, err
+		}
+	}
+	all, err := s.engine.Settings(ctx, topic)
+	if err != nil {
+		return nil, err
+	}
+	list := make([]Setting, len(all))
+	for i, setting := range all {
+		list[i] = Setting{Name: setting.ID.String(), Value: setting.ID.Format(setting.Value), Source: sources[setting.Source]}
+	}
+	return list, nil
+}

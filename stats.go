@@ -1,0 +1,58 @@
+package braid
+
+import (
+	"context"
+
+	"github.com/braidlog/braid/commitlog"
+)
+
+// A Position is a place in the commit log that all topics share, in bytes from its start.
+type Position int64
+
+// Stats describes a store at one moment.
+type Stats struct {
+	FormatVersion int
+	Segments      int   // files of the commit log
+	LogBytes      int64 // in them, not counting space allocated ahead
+
+	// Checkpointed <= Durable <= Written. A read-only store knows the first two only as far as the
+	// writer has recorded them.
+	Written      Position // the log's end, which survives the death of the process
+	Durable      Position // survives a power cut
+	Checkpointed Position // where replay would start after a crash
+
+	Views []ViewStats
+
+	CacheHits   int64 // reads that the record cache served since Open
+	CacheMisses int64 // reads that went to the disk since Open
+	CacheBytes  int64 // what the cache holds
+
+	// Health is nil, or else what is wrong: a failed disk, a background step that is being
+	// retried, or a segment that is missing or too short.
+	Health error
+}
+
+// ViewStats is the size on disk of one of the indexes that are derived from the log.
+type ViewStats struct {
+	Name  string // also its folder's
+	Files int
+	Bytes int64
+}
+
+// Stats describes the store.
+func (s *Store) Stats(ctx context.Context) (Stats, error) {
+	from, err := s.engine.Stats(ctx)
+	if err != nil {
+		return Stats{}, err
+	}
+	stats := Stats{
+		FormatVersion: commitlog.FormatVersion, Segments: from.Segments, LogBytes: from.LogBytes,
+		Written: Position(from.Written), Durable: Position(from.Durable), Checkpointed: Position(from.Checkpointed),
+		CacheHits: from.CacheHits, CacheMisses: from.CacheMisses, CacheBytes: from.CacheBytes,
+		Health: from.Health,
+	}
+	for _, v := range from.Views {
+		stats.Views = append(stats.Views, ViewStats(v))
+	}
+	return stats, nil
+}

@@ -1,0 +1,88 @@
+package braid
+
+import (
+	"context"
+	"fmt"
+	"iter"
+	"log/slog"
+
+	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/consumequeue"
+	"github.com/braidlog/braid/internal/engine"
+	"github.com/braidlog/braid/internal/limits"
+)
+
+// Options say how to open a store. They last until Close; what should last longer is a setting.
+// The zero value opens it for durable writes.
+type Options struct {
+	// Async acknowledges a write once it survives the death of the process. A power cut may lose
+	// what was written since the last sync, which starts every 200 ms.
+	Async bool
+	// ReadOnly opens an existing store without locking it or writing anything. Each query first
+	// catches up with the process that is writing, if there is one.
+	ReadOnly bool
+	// CacheBytes bounds the cache of records that had to be read from the disk. Zero means 32 MiB,
+	// and a negative number means no cache.
+	CacheBytes int64
+	// Logger is told of rebuilds and of failures in the background. Nil discards them.
+	Logger *slog.Logger
+}
+
+// A Store is an open message store.
+type Store struct {
+	engine *engine.Engine
+}
+
+// Open opens the store in a folder, and recovers it if its last writer crashed. Unless it is opened
+// read-only, a folder that is missing or empty becomes a new store.
+func Open(dir string, opts Options) (*Store, error) {
+	c := engine.Defaults(dir)
+	c.Async, c.ReadOnly = opts.Async, opts.ReadOnly
+	if opts.CacheBytes != 0 {
+		c.CacheBytes = max(opts.CacheBytes, 0)
+	}
+	if opts.Logger != nil {
+		c.Logger = opts.Logger
+	}
+	e, err := engine.Open(c)
+	if err != nil {
+		return nil, fmt.Errorf("open %s: %w", dir, err)
+	}
+	e.Start()
+	return &Store{e}, nil
+}
+
+// Close makes every write durable and releases the store. Followers end with [ErrClosed], as do
+// later calls. Closing again does nothing.
+func (s *Store) Close() error { return s.engine.Close() }
+
+// Sync returns once every write that has been acknowledged survives a power cut. Only a store
+// opened with [Options.Async] needs it.
+func (s *Store) Sync(ctx context.Context) error { return s.engine.Sync(ctx) }
+
+// Rebuild makes every index again from the commit log, while the store stays in use. The store
+// does this by itself for an index that it finds damaged or missing.
+func (s *Store) Rebuild(ctx context.Context) error { return s.engine.Rebuild(ctx) }
+
+// Queues describes a topic's queues in the order of their names or, if the topic is empty, those of
+// all topics.
+func (s *Store) Queues(ctx context.Context, topic string) iter.Seq2[QueueInfo, error] {
+	return func(yield func(QueueInfo, error) bool) {
+		var prefix commitlog.QueueName
+		var err error
+		if topic != "" {
+			prefix, err = topicName(topic)
+		}
+		if err == nil {
+			err = s.engine.Queues(ctx, prefix, func(info consumequeue.Info) bool { return yield(queueInfoOf(info), nil) })
+		}
+		if err != nil {
+			yield(QueueInfo{}, err)
+		}
+	}
+}
+
+// topicName checks a topic's name, and returns the name that stands for all of its queues.
+func topicName(topic string) (commitlog.QueueName, error) {
+	return commitlog.JoinName(topic, ""), limits.Name("topic", topic)
+}
