@@ -78,7 +78,8 @@ func (s *Stack[M, F]) Active() M { return s.active }
 // files comes back as damage.
 func (s *Stack[M, F]) Read(fn func(*Layers[M, F]) error) error {
 	l := s.layers.Load()
-	for ; l != nil && !l.refs.Acquire(); l = s.layers.Load() {
+	for l != nil && !l.refs.Acquire() {
+		l = s.layers.Load()
 	}
 	if l == nil {
 		return errs.Closed
