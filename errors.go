@@ -27,6 +27,12 @@ var (
 	ErrDamaged = errs.Damaged
 	// ErrNoSpace is a full disk. Reads go on, and writes work again once there is room.
 	ErrNoSpace = errs.NoSpace
+	// ErrStoreFull is a write that would take the store past its store.max.bytes. It matches
+	// ErrNoSpace as well.
+	ErrStoreFull = errs.StoreFull
+	// ErrTrimmed is a read from an offset that retention or a deletion has trimmed off its queue's
+	// start. The error says which offsets are gone; read from Start to go on after them.
+	ErrTrimmed = errs.Trimmed
 	// ErrWriteFailed is a write or a sync that the disk failed. Reads go on, but the store refuses
 	// writes until it has been closed and opened again.
 	ErrWriteFailed = errs.WriteFailed

@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"github.com/braidlog/braid/commitlog"
-	"github.com/braidlog/braid/internal/engine"
 	"github.com/braidlog/braid/internal/errs"
+	"github.com/braidlog/braid/internal/query"
 )
 
 // A Filter narrows what a read or a lookup returns. A message must pass all that are given; of two
@@ -17,7 +17,7 @@ type Filter struct {
 
 // selection is a query's filters, together.
 type selection struct {
-	engine.Filter
+	query.Filter
 	limit     int
 	olderThan ID
 }

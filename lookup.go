@@ -1,19 +1,20 @@
 package braid
 
 import (
+	"bytes"
 	"context"
 	"iter"
 
 	"github.com/braidlog/braid/commitlog"
-	"github.com/braidlog/braid/internal/engine"
 	"github.com/braidlog/braid/internal/limits"
+	"github.com/braidlog/braid/internal/query"
 )
 
 // Get returns the message with an ID. It fails with [ErrNotFound] if the store has none, and with
 // [ErrInvalid] if the text is not an ID at all.
 func (s *Store) Get(ctx context.Context, id ID) (Record, error) {
 	var r Record
-	parsed, err := engine.ParseID(string(id))
+	parsed, err := query.ParseID(string(id))
 	if err == nil {
 		err = s.engine.Get(ctx, parsed, func(found *commitlog.Record) { new(arena).own(&r, found) })
 	}
@@ -40,11 +41,12 @@ func (s *Store) wholeTopic(topic string) *Queue {
 
 // Lookup is [Store.Lookup] in this queue alone.
 func (q *Queue) Lookup(ctx context.Context, key []byte, filters ...Filter) iter.Seq2[Record, error] {
+	key = bytes.Clone(key) // the loop runs later, and may reuse the caller's
 	return func(yield func(Record, error) bool) {
 		l, limit, err := q.planLookup(ctx, key, filters)
 		s := stream{ctx: ctx, yield: yield, left: limit}
 		if s.check(err) {
-			s.drain(func(visit engine.Visit) (bool, error) {
+			s.drain(func(visit query.Visit) (bool, error) {
 				err := q.engine.Lookup(ctx, &l, visit)
 				return l.Done(), err
 			})
@@ -52,18 +54,18 @@ func (q *Queue) Lookup(ctx context.Context, key []byte, filters ...Filter) iter.
 	}
 }
 
-func (q *Queue) planLookup(ctx context.Context, key []byte, filters []Filter) (l engine.Lookup, limit int, err error) {
+func (q *Queue) planLookup(ctx context.Context, key []byte, filters []Filter) (l query.Lookup, limit int, err error) {
 	if err := q.checkKeys(key); err != nil {
 		return l, 0, err
 	}
 	s, err := selectionOf(filters)
-	l = engine.Lookup{Queue: q.name, Key: key, LookupKeys: true, Filter: s.Filter}
+	l = query.Lookup{Queue: q.name, Key: key, LookupKeys: true, Filter: s.Filter}
 	if err != nil || s.olderThan == "" {
 		return l, s.limit, err
 	}
-	id, err := engine.ParseID(string(s.olderThan))
+	id, err := query.ParseID(string(s.olderThan))
 	if err == nil {
-		err = q.engine.Get(ctx, id, func(r *commitlog.Record) { l.Below = r.Position })
+		err = q.engine.ResumeAfter(ctx, &l, id)
 	}
 	return l, s.limit, err
 }
@@ -86,8 +88,10 @@ func (q *Queue) Latest(ctx context.Context, keys ...[]byte) ([]*Record, error) {
 	latest := make([]*Record, len(keys))
 	var a arena
 	err := q.engine.Latest(ctx, q.name, keys, func(i int, found *commitlog.Record) {
-		latest[i] = new(Record)
-		a.own(latest[i], found)
+		if latest[i] = nil; found != nil {
+			latest[i] = new(Record)
+			a.own(latest[i], found)
+		}
 	})
 	if err != nil {
 		return nil, err

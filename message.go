@@ -6,6 +6,7 @@ import (
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/engine"
+	"github.com/braidlog/braid/internal/query"
 )
 
 // An Offset is a message's number in its queue. Offsets count up from 0, and one that has become
@@ -85,7 +86,7 @@ type Record struct {
 func (r Record) ID() ID { return idOf(r.Topic, r.Queue, r.Offset, r.StoredAt) }
 
 func idOf(topic, queue string, offset Offset, storedAt time.Time) ID {
-	id := engine.ID{Queue: commitlog.JoinName(topic, queue), Offset: commitlog.Offset(offset), StoredAt: commitlog.StampOf(storedAt)}
+	id := query.ID{Queue: commitlog.JoinName(topic, queue), Offset: commitlog.Offset(offset), StoredAt: commitlog.StampOf(storedAt)}
 	return ID(id.String())
 }
 

@@ -5,9 +5,9 @@ import (
 	"time"
 
 	"github.com/braidlog/braid/commitlog"
-	"github.com/braidlog/braid/consumequeue"
 	"github.com/braidlog/braid/internal/engine"
 	"github.com/braidlog/braid/internal/limits"
+	"github.com/braidlog/braid/internal/viewset"
 )
 
 // A Queue is a handle on one ordered sequence of messages. There is nothing to create or close: a
@@ -60,7 +60,7 @@ type QueueInfo struct {
 	Messages     int64
 }
 
-func queueInfoOf(info consumequeue.Info) QueueInfo {
+func queueInfoOf(info viewset.Info) QueueInfo {
 	topic, queue := info.Queue.Split()
 	return QueueInfo{Topic: topic, Queue: queue, First: Offset(info.First), Next: Offset(info.Next), Messages: info.Messages}
 }

@@ -6,12 +6,12 @@ import (
 	"slices"
 
 	"github.com/braidlog/braid/commitlog"
-	"github.com/braidlog/braid/internal/engine"
 	"github.com/braidlog/braid/internal/errs"
+	"github.com/braidlog/braid/internal/query"
 )
 
 // plan returns a reading of the offsets from..to-1, and the most messages that it may return.
-func (q *Queue) plan(from, to Offset, filters []Filter) (r engine.Range, limit int, err error) {
+func (q *Queue) plan(from, to Offset, filters []Filter) (r query.Range, limit int, err error) {
 	s, err := selectionOf(filters)
 	switch {
 	case q.err != nil:
@@ -19,7 +19,7 @@ func (q *Queue) plan(from, to Offset, filters []Filter) (r engine.Range, limit i
 	case s.olderThan != "":
 		err = errs.Invalidf("OlderThan pages a lookup; page a queue with Before or After")
 	}
-	r = engine.Range{Queue: q.name, From: commitlog.Offset(max(from, 0)), To: commitlog.Offset(to), Filter: s.Filter, Expect: s.limit}
+	r = query.Range{Queue: q.name, From: commitlog.Offset(max(from, 0)), To: commitlog.Offset(to), Filter: s.Filter, Expect: s.limit, Exact: from >= 0}
 	return r, s.limit, err
 }
 
@@ -33,8 +33,12 @@ func (q *Queue) Before(ctx context.Context, offset Offset, limit int, filters ..
 
 // After returns the first messages whose offsets are above the given one, at most limit of them,
 // oldest first. Pass [Start] for the oldest page, and a page's last offset for the page after it.
+// It fails as [Queue.Read] does if what follows the offset has been trimmed.
 func (q *Queue) After(ctx context.Context, offset Offset, limit int, filters ...Filter) ([]Record, error) {
-	return q.page(ctx, min(offset, End-1)+1, End, false, limit, filters)
+	if offset >= 0 {
+		offset = min(offset, End-1) + 1
+	}
+	return q.page(ctx, offset, End, false, limit, filters)
 }
 
 func (q *Queue) page(ctx context.Context, from, to Offset, backward bool, limit int, filters []Filter) ([]Record, error) {
@@ -58,13 +62,15 @@ func (q *Queue) page(ctx context.Context, from, to Offset, backward bool, limit 
 }
 
 // Read yields the messages from an offset on, that one included, up to the end that the queue has
-// when the loop starts.
+// when the loop starts. It steps over offsets that have been compacted or deleted one by one. If
+// the queue's start has been trimmed past the reader, it fails with [ErrTrimmed]; from [Start], it
+// begins with whatever message is first.
 func (q *Queue) Read(ctx context.Context, from Offset, filters ...Filter) iter.Seq2[Record, error] {
 	return func(yield func(Record, error) bool) {
 		r, limit, err := q.plan(from, End, filters)
 		s := stream{ctx: ctx, yield: yield, left: limit}
 		if s.check(err) {
-			s.drain(func(visit engine.Visit) (bool, error) {
+			s.drain(func(visit query.Visit) (bool, error) {
 				err := q.engine.Read(ctx, &r, visit)
 				return r.Done(), err
 			})
@@ -84,14 +90,14 @@ func (q *Queue) Follow(ctx context.Context, from Offset, filters ...Filter) iter
 		start.From, planErr = q.engine.Next(ctx, q.name)
 	}
 	return func(yield func(Record, error) bool) {
-		s := stream{ctx: ctx, yield: yield, left: limit}
+		s, start := stream{ctx: ctx, yield: yield, left: limit}, start
 		for next, err := start.From, planErr; s.check(err); err = q.engine.Await(ctx, q.name, next) {
 			r := start
 			if r.To, err = q.engine.Next(ctx, q.name); !s.check(err) {
 				return
 			}
-			r.From, next = next, max(next, r.To)
-			s.drain(func(visit engine.Visit) (bool, error) {
+			r.From, next, start.Exact = next, max(next, r.To), true
+			s.drain(func(visit query.Visit) (bool, error) {
 				err := q.engine.Read(ctx, &r, visit)
 				return r.Done(), err
 			})

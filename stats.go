@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/cleaner"
 )
 
 // A Position is a place in the commit log that all topics share, in bytes from its start.
@@ -27,8 +28,10 @@ type Stats struct {
 	CacheMisses int64 // reads that went to the disk since Open
 	CacheBytes  int64 // what the cache holds
 
-	// Health is nil, or else what is wrong: a failed disk, a background step that is being
-	// retried, or a segment that is missing or too short.
+	ReclaimedBytes int64 // of log that cleaning has freed since Open
+
+	// Health is nil, or else what is wrong: a failed disk, a background step, such as cleaning,
+	// that is being retried, or a segment that is missing or too short.
 	Health error
 }
 
@@ -49,10 +52,36 @@ func (s *Store) Stats(ctx context.Context) (Stats, error) {
 		FormatVersion: commitlog.FormatVersion, Segments: from.Segments, LogBytes: from.LogBytes,
 		Written: Position(from.Written), Durable: Position(from.Durable), Checkpointed: Position(from.Checkpointed),
 		CacheHits: from.CacheHits, CacheMisses: from.CacheMisses, CacheBytes: from.CacheBytes,
-		Health: from.Health,
+		ReclaimedBytes: from.ReclaimedBytes, Health: from.Health,
 	}
 	for _, v := range from.Views {
 		stats.Views = append(stats.Views, ViewStats(v))
 	}
 	return stats, nil
+}
+
+// Usage is one topic's share of the commit log.
+type Usage struct {
+	Topic            string
+	Queues, Messages int64
+	Bytes            int64 // of the records of its messages
+	ReclaimableBytes int64 // of its dead records that are still on the disk
+	Compacted        bool  // by its cleanup.policy
+	// DirtyRatio is, in a compacted topic, the share of Bytes that a later message with the same
+	// key has superseded.
+	DirtyRatio float64
+}
+
+// Usage measures each topic, in the order of their names. Unlike Stats, it takes time in proportion
+// to the store: it goes through every queue's index, and reads what compaction has not yet seen.
+func (s *Store) Usage(ctx context.Context) ([]Usage, error) {
+	measured, err := cleaner.Measure(ctx, &s.engine.Runner)
+	if err != nil {
+		return nil, err
+	}
+	usages := make([]Usage, len(measured))
+	for i, u := range measured {
+		usages[i] = Usage(u)
+	}
+	return usages, nil
 }

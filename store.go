@@ -7,9 +7,9 @@ import (
 	"log/slog"
 
 	"github.com/braidlog/braid/commitlog"
-	"github.com/braidlog/braid/consumequeue"
 	"github.com/braidlog/braid/internal/engine"
 	"github.com/braidlog/braid/internal/limits"
+	"github.com/braidlog/braid/internal/viewset"
 )
 
 // Options say how to open a store. They last until Close; what should last longer is a setting.
@@ -53,7 +53,8 @@ func Open(dir string, opts Options) (*Store, error) {
 }
 
 // Close makes every write durable and releases the store. Followers end with [ErrClosed], as do
-// later calls. Closing again does nothing.
+// later calls. On a full disk it fails with [ErrNoSpace]; nothing is lost, and the next Open replays
+// more of the log. Another Close waits for the first, and returns nil.
 func (s *Store) Close() error { return s.engine.Close() }
 
 // Sync returns once every write that has been acknowledged survives a power cut. Only a store
@@ -74,7 +75,7 @@ func (s *Store) Queues(ctx context.Context, topic string) iter.Seq2[QueueInfo, e
 			prefix, err = topicName(topic)
 		}
 		if err == nil {
-			err = s.engine.Queues(ctx, prefix, func(info consumequeue.Info) bool { return yield(queueInfoOf(info), nil) })
+			err = s.engine.Queues(ctx, prefix, func(info viewset.Info) bool { return yield(queueInfoOf(info), nil) })
 		}
 		if err != nil {
 			yield(QueueInfo{}, err)

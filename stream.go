@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"github.com/braidlog/braid/commitlog"
-	"github.com/braidlog/braid/internal/engine"
+	"github.com/braidlog/braid/internal/query"
 )
 
 // An iterator copies a page of records out of the log, and yields them with nothing pinned, so its
@@ -50,7 +50,7 @@ func (s *stream) check(err error) bool {
 }
 
 // drain yields all that a query finds. Each call of fetch goes on where the last one stopped.
-func (s *stream) drain(fetch func(engine.Visit) (done bool, err error)) {
+func (s *stream) drain(fetch func(query.Visit) (done bool, err error)) {
 	p := &s.page
 	for size, done := 1, false; !done && s.left > 0; size = min(pageGrowth*size, maxPageRecords) {
 		var err error

@@ -15,8 +15,7 @@ import (
 	"github.com/braidlog/braid/internal/vfs"
 )
 
-// FileName is the checkpoint's name in a store's folder.
-const FileName = "checkpoint"
+const fileName = "checkpoint"
 
 // Every format version starts with the magic and the version, and ends with a CRC-32C of all that
 // comes before, so that an older release can tell a newer version from damage.
@@ -67,16 +66,19 @@ func (c *Checkpoint) Files(view string) ([]File, bool) {
 	return nil, false
 }
 
+// Path returns the path of the checkpoint of the store in dir.
+func Path(dir string) string { return filepath.Join(dir, fileName) }
+
 // Write replaces the checkpoint of the store in dir, atomically and durably. The caller has synced
 // the log and then the views.
 func Write(fsys vfs.FS, dir string, c *Checkpoint) error {
-	return vfs.WriteFile(fsys, filepath.Join(dir, FileName), c.encode())
+	return vfs.WriteFile(fsys, Path(dir), c.encode())
 }
 
 // Read returns the checkpoint of the store in dir. It fails with fs.ErrNotExist, errs.NewerFormat
 // or an *errs.Damage where those apply.
 func Read(fsys vfs.FS, dir string) (*Checkpoint, error) {
-	return ReadFile(fsys, filepath.Join(dir, FileName))
+	return ReadFile(fsys, Path(dir))
 }
 
 // ReadFile is Read for a checkpoint under any name.

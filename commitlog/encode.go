@@ -18,8 +18,8 @@ func valueCode(value []byte) uint64 {
 	return uint64(len(value)) + 1
 }
 
-// encodedBytes returns the size that r takes in the log.
-func (r *Record) encodedBytes() int {
+// EncodedBytes returns the size that r takes in the log.
+func (r *Record) EncodedBytes() int {
 	if r.Kind.bare() {
 		return frameBytes
 	}

@@ -26,6 +26,7 @@ type Config struct {
 	Dir             string
 	ID              StoreID
 	MaxOpenSegments int   // how many segments stay open and mapped between reads
+	MapAheadBytes   int64 // how far past its end to map a segment that another process is writing
 	Cache           Cache // may be nil
 	Logger          *slog.Logger
 }
@@ -35,31 +36,35 @@ type Log struct {
 	folder
 	segments segmentSet
 	cache    Cache
+	mapAhead int64
 }
 
 // Identify returns the identity of the log in dir, and writes nothing. It fails with fs.ErrNotExist
 // if there is no segment, and with errs.NotStore if the files are another program's.
 func Identify(fsys vfs.FS, dir string) (StoreID, error) {
-	bases, err := listSegments(fsys, dir)
+	found, err := list(fsys, dir)
 	if err != nil {
 		return StoreID{}, err
 	}
+	d := folder{fs: fsys, dir: dir}
 	failure := fmt.Errorf("no segment in %s: %w", dir, fs.ErrNotExist)
-	for _, base := range bases {
-		path := segmentPath(dir, base)
-		b, err := vfs.ReadPrefix(fsys, path, segmentHeaderBytes)
+	for _, s := range found.current {
+		b, err := vfs.ReadPrefix(fsys, d.path(s), segmentHeaderBytes)
+		if errors.Is(err, fs.ErrNotExist) {
+			continue // cleaned just now, by another process
+		}
 		if err != nil {
 			return StoreID{}, err
 		}
-		h, err := decodeSegmentHeader(path, b)
+		h, err := decodeSegmentHeader(d.path(s), b)
 		switch {
 		case !errors.Is(err, errs.Damaged):
 			return h.id, err
-		case base != bases[0]: // the first segment's failure is the one to report
+		case !errors.Is(failure, fs.ErrNotExist): // the first failure is the one to report
 		case resemblesHeader(b):
 			failure = err
 		default:
-			failure = fmt.Errorf("%w: %s is not a Braid segment", errs.NotStore, path)
+			failure = fmt.Errorf("%w: %s is not a Braid segment", errs.NotStore, d.path(s))
 		}
 	}
 	return StoreID{}, failure
@@ -70,12 +75,13 @@ func Create(fsys vfs.FS, dir string, id StoreID) error {
 	if err := vfs.MakeDir(fsys, dir); err != nil {
 		return err
 	}
-	return vfs.WriteFile(fsys, segmentPath(dir, 0), segmentHeader{id: id}.encode())
+	d := folder{fs: fsys, dir: dir}
+	return vfs.WriteFile(fsys, d.path(Segment{}), segmentHeader{id: id}.encode())
 }
 
 // Open lists the segments of a log. It opens none of them.
 func Open(c Config) (*Log, error) {
-	l := &Log{folder: folder{c.FS, c.Dir, c.ID, saltOf(c.ID)}, cache: c.Cache}
+	l := &Log{folder: folder{fs: c.FS, dir: c.Dir, id: c.ID, salt: saltOf(c.ID)}, cache: c.Cache, mapAhead: c.MapAheadBytes}
 	l.segments.init(&l.folder, c.MaxOpenSegments, c.Logger)
 	if err := l.Relist(); err != nil {
 		return nil, err
@@ -83,36 +89,80 @@ func Open(c Config) (*Log, error) {
 	return l, nil
 }
 
-// Relist learns of the segments that another process has added.
-func (l *Log) Relist() error {
-	bases, err := listSegments(l.fs, l.dir)
-	l.segments.add(bases...)
-	return err
+// Relist learns what another process has added and cleaned.
+func (l *Log) Relist() error { return l.segments.relist() }
+
+// names returns the current segments, in order.
+func (l *Log) names() []Segment { return l.segments.list.Load().names }
+
+// cleanedSince reports whether any of some segments has been replaced on disk.
+func (l *Log) cleanedSince(segments []Segment) bool {
+	found, err := list(l.fs, l.dir)
+	if err != nil {
+		return false
+	}
+	for _, s := range found.current {
+		if i := indexOf(segments, s.Base); s.Packed() && (i < 0 || segments[i] != s) {
+			return true
+		}
+	}
+	return false
 }
 
-// Usage returns how many segments hold the log up to its end, and their bytes. If a file stops
-// short of the next, the counts come with an *errs.Damage.
-func (l *Log) Usage(end Position) (segments int, bytes int64, damage error) {
-	list := l.segments.all()
-	n, _ := searchSegments(list, end)
-	if n == 0 || list[0].base != 0 {
-		damage = l.damage(0, 0, "the segment is missing")
+// A Sized is a segment with its extent.
+type Sized struct {
+	Segment
+	Next  Position // where the next segment starts, or the log ends
+	Bytes int64    // in the file, not counting space allocated ahead
+}
+
+// Segments describes the segments that hold the log up to its end. It opens only packed ones, once.
+func (l *Log) Segments(end Position) ([]Sized, error) {
+	var sized []Sized
+	all := l.segments.list.Load().segments
+	for i, s := range all {
+		next := end
+		if i+1 < len(all) {
+			next = min(all[i+1].Base, end)
+		}
+		if s.Base >= end {
+			break
+		}
+		bytes := int64(next - s.Base)
+		if s.Packed() && s.bytes.Load() == 0 {
+			size, err := vfs.FileSize(l.fs, l.path(s.Segment))
+			if err != nil && !errors.Is(err, fs.ErrNotExist) {
+				return nil, err
+			}
+			s.bytes.Store(size)
+		}
+		if s.Packed() {
+			bytes = s.bytes.Load()
+		}
+		sized = append(sized, Sized{s.Segment, next, bytes})
 	}
-	for i, seg := range list[:n] {
-		want := int64(end - seg.base)
-		if i+1 < n {
-			want = int64(list[i+1].base - seg.base)
-		}
-		size, err := vfs.FileSize(l.fs, l.path(seg.base))
-		if err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return 0, 0, err
-		}
-		if size < want && damage == nil {
-			damage = l.damage(seg.base, seg.base+Position(size), pastTheEnd)
-		}
-		bytes += min(size, want)
+	return sized, nil
+}
+
+// CheckLengths looks at every file's length, and fails with an *errs.Damage for the first segment
+// that is missing or stops short of the next.
+func (l *Log) CheckLengths(segments []Sized) error {
+	if len(segments) == 0 || segments[0].Base != 0 {
+		return l.damageAt(Segment{}, 0, missingSegment)
 	}
-	return n, bytes, damage
+	for _, s := range segments {
+		size, err := vfs.FileSize(l.fs, l.path(s.Segment))
+		switch {
+		case errors.Is(err, fs.ErrNotExist) && l.cleanedSince([]Segment{s.Segment}):
+		case errors.Is(err, fs.ErrNotExist):
+			return l.damageAt(s.Segment, 0, missingSegment)
+		case err != nil:
+			return err
+		case size < s.Bytes-markBytes || s.Packed() && s.End < s.Next:
+			return l.damageAt(s.Segment, size, pastTheEnd)
+		}
+	}
+	return nil
 }
 
 // Close turns new reads away. A segment that a Reader is using stays mapped until it moves on.

@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/braidlog/braid/internal/errs"
 	"github.com/braidlog/braid/internal/vfs"
 )
 
@@ -13,10 +14,10 @@ const (
 	coldGuessBytes = 1024
 	// prefetchGapBytes is the widest gap that is cheaper to read through than to ask twice.
 	prefetchGapBytes = 16 << 10
-
-	badRecord  = "the record fails its checksum"
-	pastTheEnd = "the file ends too early, or the next segment is missing"
 )
+
+// ErrGone is Read's answer for a record that cleaning has removed.
+var ErrGone = errors.New("the record has been cleaned away")
 
 // A Reader reads records by position, on one goroutine. It pins the segment that it last read.
 type Reader struct {
@@ -37,7 +38,7 @@ func (r *Reader) Use(l *Log, fn func() error) error {
 	}
 	if fault, ok := errors.AsType[*vfs.Fault](err); ok {
 		if offset, ok := fault.Within(r.pinned.data); ok {
-			return l.damage(r.pinned.base, r.pinned.base+Position(offset), vfs.FaultReason)
+			return l.damageAt(r.pinned.Segment, offset, vfs.FaultReason)
 		}
 	}
 	return err
@@ -53,64 +54,96 @@ func (r *Reader) unpin() {
 // holds reports whether p is in the pinned segment. The last segment has no known end, so there
 // it has to check that the segment is still the last.
 func (r *Reader) holds(p Position) bool {
-	if r.pinned == nil || p < r.pinned.base || p >= r.end {
+	if r.pinned == nil || p < r.pinned.Base || p >= r.end {
 		return false
 	}
 	if r.end != math.MaxInt64 {
 		return true
 	}
-	list := r.log.segments.all()
-	return list[len(list)-1].base == r.pinned.base
+	names := r.log.names()
+	return names[len(names)-1].Base == r.pinned.Base
 }
 
+// seek pins the segment of p. If the file has gone, cleaning may have put another in its place.
 func (r *Reader) seek(p Position) error {
-	if r.holds(p) {
-		return nil
+	for !r.holds(p) {
+		list := r.log.segments.list.Load()
+		err := r.pin(list, p)
+		if err == nil || !errors.Is(err, errs.Damaged) || !r.log.cleanedSince(list.names) {
+			return err
+		}
+		if err := r.log.Relist(); err != nil {
+			return err
+		}
 	}
-	r.unpin()
-	list, err := r.log.segments.from(p)
-	if err != nil {
-		return err
-	}
-	if r.pinned, err = r.log.segments.pin(list[0]); err != nil {
-		return err
-	}
-	if r.end = math.MaxInt64; len(list) > 1 {
-		r.end = list[1].base
-	}
-	r.pinned.warm.expire()
 	return nil
+}
+
+func (r *Reader) pin(list *segmentList, p Position) (err error) {
+	r.unpin()
+	i := indexOf(list.names, p)
+	if i < 0 {
+		return r.log.damageAt(Segment{}, 0, missingSegment)
+	}
+	s := list.names[i]
+	switch {
+	case s.Packed() && p >= s.End:
+		return r.log.damageAt(Segment{Base: s.End}, 0, atPosition(missingSegment, p))
+	case s.Packed():
+		r.end = s.End
+	case i+1 < len(list.names):
+		r.end = list.names[i+1].Base
+	default:
+		r.end = math.MaxInt64
+	}
+	if r.pinned, err = r.log.segments.pin(list.segments[i]); err == nil {
+		r.pinned.warm.expire()
+	}
+	return err
 }
 
 // Read checks and decodes the record at a location, whose Size may be zero if it is not known.
 // The record's bytes are lent until the next call on r.
 func (r *Reader) Read(at Location, into *Record) error {
-	if err := r.seek(at.Position); err != nil {
-		return err
+	if !r.holds(at.Position) {
+		if err := r.seek(at.Position); err != nil {
+			return err
+		}
 	}
-	f, err := r.fetch(at)
+	place, placing := r.pinned.place(at.Position)
+	switch placing {
+	case gone:
+		return ErrGone
+	case unclear:
+		return r.damage(place, at.Position, badTable)
+	}
+	f, err := r.fetch(at, place)
 	if err != nil {
 		return err
 	}
 	if err := into.decode(f, at.Position); err != nil {
-		return r.log.damage(r.pinned.base, at.Position, err.Error())
+		return r.damage(place, at.Position, err.Error())
 	}
 	return nil
 }
 
+func (r *Reader) damage(place int64, p Position, reason string) error {
+	return r.log.damageAt(r.pinned.Segment, place, atPosition(reason, p))
+}
+
 // fetch returns an intact record from the cheapest place that has it.
-func (r *Reader) fetch(at Location) (frame, error) {
+func (r *Reader) fetch(at Location, place int64) (frame, error) {
 	p, s := at.Position, r.log.salt
-	if f := r.mapped(p, false); f.intact(s, p) {
+	if f := r.mapped(p, place, false); f.intact(s, p) {
 		return f, nil
 	}
 	if f := r.cached(p); f.intact(s, p) {
 		return f, nil
 	}
-	if f := r.mapped(p, true); f.intact(s, p) {
+	if f := r.mapped(p, place, true); f.intact(s, p) {
 		return f, nil
 	}
-	f, err := r.readCold(at)
+	f, err := r.readCold(at, place)
 	if err == nil && r.log.cache != nil {
 		r.log.cache.Put(p, f)
 	}
@@ -118,9 +151,8 @@ func (r *Reader) fetch(at Location) (frame, error) {
 }
 
 // mapped returns the unchecked record at p if its pages are in memory, and else nil.
-func (r *Reader) mapped(p Position, probe bool) frame {
+func (r *Reader) mapped(p Position, offset int64, probe bool) frame {
 	h := r.pinned
-	offset := int64(p - h.base)
 	warm := func(length int64) bool {
 		return h.warm.known(offset, length) || probe && h.warm.probe(offset, length)
 	}
@@ -144,24 +176,24 @@ func (r *Reader) cached(p Position) frame {
 
 // readCold reads a record into new memory. Every failure of a read ends up here, so a record has
 // been read twice before it is called damaged.
-func (r *Reader) readCold(at Location) (frame, error) {
+func (r *Reader) readCold(at Location, place int64) (frame, error) {
 	h, p := r.pinned, at.Position
 	guess := min(int(at.Size), MaxRecordBytes)
 	if guess < frameBytes {
 		guess = coldGuessBytes
 	}
-	b, err := vfs.ReadUpTo(h.file, make([]byte, guess), int64(p-h.base))
+	b, err := vfs.ReadUpTo(h.file, make([]byte, guess), place)
 	size, ok := frame(b).size(r.log.salt, p)
 	if ok && size > guess && err == nil {
-		b, err = vfs.ReadUpTo(h.file, make([]byte, size), int64(p-h.base))
+		b, err = vfs.ReadUpTo(h.file, make([]byte, size), place)
 	}
 	switch {
 	case err != nil:
-		return nil, r.log.damage(h.base, p, err.Error())
+		return nil, r.damage(place, p, err.Error())
 	case len(b) < max(size, frameBytes):
-		return nil, r.log.damage(h.base, p, pastTheEnd)
+		return nil, r.damage(place, p, pastTheEnd)
 	case !ok || !frame(b[:size]).intact(r.log.salt, p):
-		return nil, r.log.damage(h.base, p, badRecord)
+		return nil, r.damage(place, p, badRecord)
 	case size < cap(b):
 		return slices.Clone(b[:size]), nil
 	}
@@ -182,8 +214,9 @@ func (r *Reader) Prefetch(n int, location func(i int) Location) {
 			}
 		}
 		h := r.pinned
-		offset, size := int64(at.Position-h.base), int64(max(at.Size, frameBytes))
-		switch {
+		offset, placing := h.place(at.Position)
+		switch size := int64(max(at.Size, frameBytes)); {
+		case placing != kept:
 		case h.warm.known(offset, size):
 			r.sink += h.data[offset] + h.data[offset+size/2] + h.data[offset+size-1]
 		case r.log.cache != nil && r.log.cache.Has(at.Position):

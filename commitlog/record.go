@@ -16,13 +16,39 @@ const (
 	KindMessage Kind = 3
 	// KindSettings changes settings: Queue names the topic, and Headers hold the values.
 	KindSettings Kind = 4
+	// KindStub says that Offset is the queue's next, when the message that would show it is dead.
+	KindStub Kind = 5
+	// KindDead marks as dead the queue's offsets that Body lists.
+	KindDead Kind = 6
+	// KindTrim marks as dead the queue's offsets below Offset, and makes that its start.
+	KindTrim Kind = 7
+	// KindDrop is a KindTrim to the queue's end that also takes the queue off the list.
+	KindDrop Kind = 8
+	// KindCompacted says that the queue is compacted up to Offset. Body lists the tombstones that
+	// were kept, whose time to stay starts now.
+	KindCompacted Kind = 9
+	// KindRestamp says that the queue's messages below Offset were stored no later than now, for
+	// those whose own stored time lies in the future.
+	KindRestamp Kind = 10
+	// KindErase says that an erasure has begun.
+	KindErase Kind = 11
+	// KindErased says that it has finished.
+	KindErased Kind = 12
 )
 
 var kindNames = [...]string{
-	KindWitness:  "witness",
-	KindSeal:     "seal",
-	KindMessage:  "message",
-	KindSettings: "settings",
+	KindWitness:   "witness",
+	KindSeal:      "seal",
+	KindMessage:   "message",
+	KindSettings:  "settings",
+	KindStub:      "stub",
+	KindDead:      "dead",
+	KindTrim:      "trim",
+	KindDrop:      "drop",
+	KindCompacted: "compacted",
+	KindRestamp:   "restamp",
+	KindErase:     "erase",
+	KindErased:    "erased",
 }
 
 func (k Kind) known() bool { return k > 0 && int(k) < len(kindNames) }

@@ -12,7 +12,8 @@ import (
 // caller holds the store's lock. A crash at any step leaves a log that replays to the same end or
 // to an earlier one that is no less durable.
 func (l *Log) StartWriting(t Tail, c WriterConfig) (*Writer, error) {
-	if err := l.removeAfter(t.base); err != nil {
+	segments := l.names()
+	if err := l.removeAll(segments[indexOf(segments, t.base)+1:]); err != nil {
 		return nil, err
 	}
 	w := &Writer{log: l, mapped: c.Mapped, roomLow: c.RoomLow, limits: c.Limits}
@@ -60,36 +61,31 @@ func (w *Writer) recover(t Tail) error {
 	return nil // reads work on a full disk, and the first append will try again
 }
 
-// removeAfter removes the segments that lie past the end of the log.
-func (l *Log) removeAfter(base Position) error {
-	list, err := l.segments.from(base)
-	if err != nil || len(list) == 1 {
-		return err
+// removeAll removes segments that lie past the end of the log.
+func (l *Log) removeAll(segments []Segment) error {
+	if len(segments) == 0 {
+		return nil
 	}
-	for _, seg := range slices.Backward(list[1:]) {
-		if err := l.fs.Remove(l.path(seg.base)); err != nil {
+	for _, s := range slices.Backward(segments) {
+		if err := l.fs.Remove(l.path(s)); err != nil {
 			return err
 		}
 	}
-	l.segments.forgetAfter(base)
-	return l.fs.SyncDir(l.dir)
+	return errors.Join(l.fs.SyncDir(l.dir), l.Relist())
 }
 
 // reopenUnsynced opens every segment that may hold bytes which have not reached the disk.
 func (w *Writer) reopenUnsynced(t Tail) error {
-	list, err := w.log.segments.from(t.durable)
-	if err != nil {
-		return err
-	}
-	for _, seg := range list {
-		file, err := w.log.open(seg.base, vfs.ReadWrite)
+	segments := w.log.names()
+	for _, seg := range segments[indexOf(segments, t.durable):] {
+		file, err := w.log.open(seg, vfs.ReadWrite)
 		if err != nil {
 			return err
 		}
 		if w.active != nil {
-			w.active.next = seg.base
+			w.active.next = seg.Base
 		}
-		w.active = &openSegment{base: seg.base, file: file}
+		w.active = &openSegment{base: seg.Base, file: file}
 		w.unsynced = append(w.unsynced, w.active)
 	}
 	return nil

@@ -4,33 +4,51 @@ import (
 	"errors"
 	"io/fs"
 	"math"
+	"time"
 
 	"github.com/braidlog/braid/internal/errs"
 	"github.com/braidlog/braid/internal/vfs"
 )
 
-// A Tail is where a replay stopped: durable <= End.
+// ErrCleaned says that cleaning has overtaken a reading of the log. Marks that the reader has not
+// seen may be gone, so it has to start again: from a later checkpoint, or from the Origin.
+var ErrCleaned = errors.New("the log has been cleaned past the reader's position")
+
+// A Tail is where a replay stopped.
 type Tail struct {
 	// End is just past the last whole batch.
 	End Position
 
-	durable Position // the furthest that a record or the checkpoint says was synced
-	base    Position // of the segment that holds End
-	sealed  bool     // a seal stands at End, and its segment has no usable successor
+	durable Position  // the furthest that a record or the checkpoint says was synced
+	base    Position  // of the segment that holds End
+	sealed  bool      // a seal stands at End, and its segment has no usable successor
+	judged  time.Time // when the bytes at End were last found to be a torn tail
 }
+
+// researchInterval is how long CatchUp trusts that a torn tail is not damage. Telling them apart
+// takes a search of the rest of the log.
+const researchInterval = time.Second
 
 // Durable returns the furthest position that is known to have been synced.
 func (t Tail) Durable() Position { return t.durable }
 
 // A replay hands the log's whole batches to apply, record by record.
 type replay struct {
-	log   *Log
-	apply func(*Record) error
-	limit Position
+	log         *Log
+	segments    []Segment // as of its start: a mix of older and newer files might lack a mark
+	fromOrigin  bool
+	trustHeader bool // of the segment that it starts in
+	apply       func(*Record) error
+	limit       Position
+
 	tail  Tail
 	rec   Record
 	stop  error // an *errs.Damage that says why the last pass went no further than it did
 	blank bool  // the last pass stopped at bytes that were never written
+}
+
+func (l *Log) newReplay(t Tail, apply func(*Record) error) *replay {
+	return &replay{log: l, segments: l.names(), fromOrigin: t.End == Origin, apply: apply, limit: math.MaxInt64, tail: t}
 }
 
 // Replay calls apply for each record of each whole batch from a position on. The record's bytes
@@ -39,7 +57,7 @@ type replay struct {
 // The log ends at the first bytes that are not a whole batch. If they were never durable, they are
 // a torn tail, and no error. If they were, the error is an *errs.Damage.
 func (l *Log) Replay(from, durable Position, apply func(*Record) error) (Tail, error) {
-	r := replay{log: l, apply: apply, limit: math.MaxInt64, tail: Tail{End: from, durable: durable}}
+	r := l.newReplay(Tail{End: from, durable: durable}, apply)
 	if err := r.pass(); err != nil {
 		return r.tail, err
 	}
@@ -49,16 +67,41 @@ func (l *Log) Replay(from, durable Position, apply func(*Record) error) (Tail, e
 // CatchUp is Replay from where an earlier one stopped, for a log that another process is writing.
 // It does not search past blank bytes, so it is cheap when there is nothing new.
 func (l *Log) CatchUp(t Tail, apply func(*Record) error) (Tail, error) {
-	r := replay{log: l, apply: apply, limit: math.MaxInt64, tail: t}
-	if err := r.pass(); err != nil || r.blank {
+	if !t.sealed && l.blankAt(t.End) {
+		return t, nil
+	}
+	r := l.newReplay(t, apply)
+	err := r.pass()
+	if err == nil && r.tail.base != t.base {
+		err = l.Relist() // which lets go of the segments that have been cleaned meanwhile
+	}
+	if err != nil || r.blank || r.tail.End == t.End && time.Since(t.judged) < researchInterval {
 		return r.tail, err
 	}
 	return r.finish()
 }
 
+// blankAt reports whether nothing has been written at p, without opening a file if it can.
+func (l *Log) blankAt(p Position) bool {
+	list := l.segments.list.Load()
+	i := indexOf(list.names, p)
+	if i < 0 || list.names[i].Packed() {
+		return false
+	}
+	list.segments[i].capacity.CompareAndSwap(0, int64(p-list.names[i].Base)+l.mapAhead)
+	h, err := l.segments.pin(list.segments[i])
+	if err != nil {
+		return false
+	}
+	defer l.segments.unpin(h)
+	b, err := vfs.ReadUpTo(h.file, make([]byte, frameBytes), int64(p-h.Base))
+	return err == nil && allZero(b)
+}
+
 // Scan is Replay over a range that is known to hold whole batches, so any gap in it is damage.
 func (l *Log) Scan(from, to Position, apply func(*Record) error) error {
-	r := replay{log: l, apply: apply, limit: to, tail: Tail{End: from}}
+	r := l.newReplay(Tail{End: from}, apply)
+	r.limit = to
 	if err := r.pass(); err != nil || r.tail.End >= to {
 		return err
 	}
@@ -73,6 +116,7 @@ func (r *replay) finish() (Tail, error) {
 		end := r.tail.End
 		wasDurable, err := r.vouched()
 		if err != nil || !wasDurable {
+			r.tail.judged = time.Now()
 			return r.tail, err
 		}
 		// A live writer may have finished these bytes since they were read.
@@ -87,83 +131,114 @@ func (r *replay) finish() (Tail, error) {
 
 // vouched reports whether the log is known to have been durable past the tail's end.
 func (r *replay) vouched() (bool, error) {
-	if r.tail.durable > r.tail.End {
+	end := r.tail.End
+	if r.tail.durable > end {
 		return true, nil
 	}
-	list, err := r.log.segments.from(r.tail.base)
-	if err != nil {
-		return false, err
-	}
-	for _, seg := range list {
-		file, err := r.log.fs.Open(r.log.path(seg.base), vfs.ReadOnly)
-		if errors.Is(err, fs.ErrNotExist) {
-			continue // a recovering writer has cut it off
+	later := []Segment{{Base: r.tail.base}}
+	for _, s := range r.segments {
+		if s.Base > r.tail.base {
+			later = append(later, s)
 		}
-		if err != nil {
+	}
+	for _, s := range later {
+		if s.Packed() {
+			return true, nil
+		}
+		if err := r.log.checkOwned(s); err != nil {
 			return false, err
 		}
-		vouches, err := r.vouchedIn(&scanner{file: file, base: seg.base, salt: r.log.salt})
-		if err = errors.Join(err, file.Close()); vouches || err != nil {
-			return vouches, err
+		if proven, err := r.log.proofIn(s, max(s.Base, end), end); proven > end || err != nil {
+			return true, err
 		}
 	}
 	return false, nil
 }
 
-func (r *replay) vouchedIn(s *scanner) (bool, error) {
-	b, err := s.bytes(s.base, segmentHeaderBytes)
-	if err != nil {
-		return false, err
+// checkOwned refuses a segment whose header is whole and wrong. A crash can tear a header but not
+// write such a one, so the file is not ours to cut off.
+func (l *Log) checkOwned(s Segment) error {
+	b, err := vfs.ReadPrefix(l.fs, l.path(s), segmentHeaderBytes)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
 	}
-	// A crash can tear a header, but cannot write a wrong one. Such a file is not ours to cut off.
-	if _, torn := decodeSegmentHeader("", b); !errors.Is(torn, errs.Damaged) {
-		if err := r.log.checkHeader(s.file, s.base); err != nil {
-			return false, err
-		}
+	if _, torn := decodeSegmentHeader("", b); err != nil || errors.Is(torn, errs.Damaged) {
+		return err
 	}
-	return s.vouches(max(s.base, r.tail.End), r.tail.End)
+	return l.checkHeaderBytes(b, s)
 }
 
 // pass applies batches, across segments, for as long as they are whole.
 func (r *replay) pass() error {
-	list, err := r.log.segments.from(r.tail.End)
-	if err != nil {
-		return err
+	current := Segment{Base: r.tail.base}
+	if i := indexOf(r.segments, r.tail.End); i >= 0 && (r.segments[i].Base >= current.Base || r.segments[i].End > current.Base) {
+		current = r.segments[i]
 	}
-	r.tail.base = list[0].base
-	file, err := r.log.open(r.tail.base, vfs.ReadOnly)
+	file, err := r.open(current, !r.trustHeader)
 	for err == nil {
-		err = r.segment(&scanner{file: file, base: r.tail.base, salt: r.log.salt})
-		if err = errors.Join(err, file.Close()); err != nil || !r.tail.sealed {
+		r.tail.base = current.Base
+		var next Position
+		next, err = r.segment(current, file)
+		if err = errors.Join(err, file.Close()); err != nil || next == 0 {
 			break
 		}
-		next := r.tail.End + sealBytes
-		if file, err = r.log.open(next, vfs.ReadOnly); errors.Is(err, errs.Damaged) {
-			r.stop, r.blank = err, false
+		previous := current
+		current = Segment{Base: next}
+		if i := indexOf(r.segments, next); i >= 0 && r.segments[i].Base == next {
+			current = r.segments[i]
+		}
+		if file, err = r.open(current, true); errors.Is(err, errs.Damaged) && !previous.Packed() && !current.Packed() {
+			r.stop, r.blank = err, false // the roll may have been under way
 			return nil
 		}
 		if err == nil {
 			r.log.segments.add(next)
-			r.tail.base, r.tail.End = next, next+segmentHeaderBytes
+			r.tail.End = next + segmentHeaderBytes
 		}
 	}
 	return err
 }
 
-// segment applies the whole batches of one segment, up to its seal.
-func (r *replay) segment(s *scanner) error {
-	r.tail.sealed = false
-	if b, err := s.bytes(r.tail.End-1, 1); err != nil {
-		return err
-	} else if len(b) == 0 {
-		return r.log.damage(s.base, r.tail.End, pastTheEnd)
+func (r *replay) open(s Segment, checkHeader bool) (file vfs.File, err error) {
+	if s.Packed() && !r.fromOrigin {
+		return nil, ErrCleaned
 	}
-	for r.tail.End < r.limit {
-		if whole, err := r.batch(s); !whole || err != nil {
-			return err
+	if !checkHeader {
+		if file, err = r.log.fs.Open(r.log.path(s), vfs.ReadOnly); err == nil {
+			return file, nil
 		}
 	}
-	return nil
+	file, err = r.log.open(s, vfs.ReadOnly)
+	if errors.Is(err, errs.Damaged) && r.log.cleanedSince(r.segments) {
+		return nil, ErrCleaned
+	}
+	return file, err
+}
+
+// segment applies the whole batches of one segment, and returns the base of the next if it ends.
+func (r *replay) segment(current Segment, file vfs.File) (next Position, err error) {
+	r.tail.sealed = false
+	if current.Packed() {
+		r.tail.durable = max(r.tail.durable, current.AsOf, current.End+segmentHeaderBytes)
+		w := walk{folder: &r.log.folder, segment: current, Visitor: Visitor{Record: r.apply}}
+		if err := w.begin(file); err != nil {
+			return 0, err
+		}
+		return current.End, w.packed()
+	}
+	s := &scanner{file: file, base: current.Base, salt: r.log.salt}
+	if b, err := s.bytes(r.tail.End-1, 1); err != nil {
+		return 0, err
+	} else if len(b) == 0 {
+		return 0, r.log.damage(current, r.tail.End, pastTheEnd)
+	}
+	for whole := true; whole && err == nil && r.tail.End < r.limit; {
+		whole, err = r.batch(s)
+	}
+	if r.tail.sealed {
+		next = r.tail.End + sealBytes
+	}
+	return next, err
 }
 
 // batch applies the batch at the tail's end, if it is whole. It reads a batch of several records
@@ -185,11 +260,11 @@ func (r *replay) batch(s *scanner) (whole bool, err error) {
 	for p := start; p < end; p += Position(len(f)) {
 		if !single {
 			if f, err = s.record(p); f == nil {
-				return false, errors.Join(err, r.log.damage(s.base, p, badRecord))
+				return false, errors.Join(err, r.log.damage(Segment{Base: s.base}, p, badRecord))
 			}
 		}
 		if err := r.rec.decode(f, p); err != nil {
-			return false, r.log.damage(s.base, p, err.Error())
+			return false, r.log.damage(Segment{Base: s.base}, p, err.Error())
 		}
 		if err := r.apply(&r.rec); err != nil {
 			return false, err
@@ -207,6 +282,6 @@ func (r *replay) stopAt(s *scanner, p Position) error {
 	if len(b) < frameBytes {
 		reason = pastTheEnd
 	}
-	r.stop = r.log.damage(s.base, p, reason)
+	r.stop = r.log.damage(Segment{Base: s.base}, p, reason)
 	return err
 }

@@ -31,7 +31,7 @@ func (w *Writer) hasRoom(bytes int64) bool { return w.used()+bytes+reserveBytes 
 func (w *Writer) mustRoll(n Need) bool {
 	s := w.active
 	end := w.used() + n.bytes + reserveBytes
-	if s.next != 0 || end > s.capacity {
+	if s.next != 0 || end > s.capacity || s.hasFirst && s.base < n.past {
 		return true
 	}
 	return s.hasFirst && (end > w.limits.SegmentBytes || time.Duration(n.at-s.first) >= w.limits.SegmentAge)
@@ -70,6 +70,36 @@ func (w *Writer) RollIfAged(now Stamp) error {
 		return nil
 	}
 	return w.MakeRoom(context.Background(), Need{at: now})
+}
+
+// Roll makes sure that all records so far are in sealed segments, and that the seals are durable.
+func (w *Writer) Roll(ctx context.Context, now Stamp) error {
+	n := Need{at: now, past: w.Written()}
+	for {
+		w.mu.Lock()
+		due := w.mustRoll(n)
+		w.mu.Unlock()
+		if !due {
+			return w.Sync(ctx, w.Written())
+		}
+		if err := w.MakeRoom(ctx, n); err != nil {
+			return err
+		}
+	}
+}
+
+// ActiveBase returns the position below which all segments are sealed.
+func (w *Writer) ActiveBase() Position {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.active.base
+}
+
+// SetFrugal stops or resumes allocating more than each batch needs.
+func (w *Writer) SetFrugal(frugal bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.frugal = frugal
 }
 
 // rollFor seals the active segment and starts the next, if the batch calls for that. It syncs
@@ -127,7 +157,7 @@ func (w *Writer) seal(now Stamp) (next Position, segmentBytes int64, err error) 
 }
 
 func (w *Writer) createSegment(base Position, capacity int64) (*openSegment, error) {
-	file, err := w.log.fs.Create(w.log.path(base))
+	file, err := w.log.fs.Create(w.log.path(Segment{Base: base}))
 	if err != nil {
 		return nil, err
 	}
@@ -149,7 +179,7 @@ func (w *Writer) activate(s *openSegment, capacity int64) (err error) {
 			return err
 		}
 	}
-	w.log.segments.expectGrowth(s.base, capacity)
+	w.log.segments.add(s.base).capacity.Store(capacity)
 	return nil
 }
 
@@ -163,6 +193,9 @@ func (w *Writer) allocate(bytes int64, ahead bool) error {
 	from := s.allocated
 	least := min(used+bytes+reserveBytes, s.capacity)
 	to := max(least, min(roundUp(max(least, from)+step, minStepBytes), s.capacity, w.limits.SegmentBytes))
+	if w.frugal {
+		to = least
+	}
 	w.mu.Unlock()
 	if err != nil || enough || to <= from {
 		return err
@@ -188,7 +221,16 @@ func (w *Writer) maxStep() int64 {
 	return maxUnmappedStepBytes
 }
 
+// extend allocates a range, or none of it: what is left of a full disk may be needed for cleaning.
 func (w *Writer) extend(s *openSegment, from, to int64) error {
+	err := w.prepare(s, from, to)
+	if errors.Is(err, errs.NoSpace) {
+		return errors.Join(err, s.file.Trim(from))
+	}
+	return err
+}
+
+func (w *Writer) prepare(s *openSegment, from, to int64) error {
 	if s.mapping == nil {
 		// A sync into blocks that are allocated but unwritten has to commit the journal as well.
 		return vfs.WriteZeros(s.file, from, to-from)

@@ -2,6 +2,7 @@ package commitlog
 
 import (
 	"bytes"
+	"math"
 
 	"github.com/braidlog/braid/internal/vfs"
 )
@@ -16,10 +17,10 @@ const (
 // mapping, because a writer in another process may be growing or cutting the file.
 type scanner struct {
 	file vfs.File
-	base Position
+	base Position // what the file's first byte would have as its position
 	salt salt
 
-	start Position // of buf
+	start int64 // of buf, in the file
 	buf   []byte
 	step  int
 }
@@ -27,16 +28,17 @@ type scanner struct {
 // bytes returns the file from p on: at least n bytes, unless it ends sooner. They are valid until
 // the next call.
 func (s *scanner) bytes(p Position, n int) ([]byte, error) {
-	if p >= s.start && p+Position(n) <= s.start+Position(len(s.buf)) {
-		return s.buf[p-s.start:], nil
+	place := int64(p - s.base)
+	if place >= s.start && place+int64(n) <= s.start+int64(len(s.buf)) {
+		return s.buf[place-s.start:], nil
 	}
 	s.step = min(max(2*s.step, minScanBytes), maxScanBytes)
 	if n = max(n, s.step); n > cap(s.buf) {
 		s.buf = make([]byte, n)
 	}
 	var err error
-	s.start = p
-	s.buf, err = vfs.ReadUpTo(s.file, s.buf[:n], int64(p-s.base))
+	s.start = place
+	s.buf, err = vfs.ReadUpTo(s.file, s.buf[:n], place)
 	return s.buf, err
 }
 
@@ -53,14 +55,14 @@ func (s *scanner) record(p Position) (frame, error) {
 	return b[:size], nil
 }
 
-// search returns the first intact record at or after p, or nil if the file has no more.
-func (s *scanner) search(p Position) (Position, frame, error) {
-	for {
+// search returns the first intact record that starts in p..end-1, or else end and nil.
+func (s *scanner) search(p, end Position) (Position, frame, error) {
+	for p < end {
 		b, err := s.bytes(p, frameBytes)
 		if err != nil || len(b) < frameBytes {
-			return p, nil, err
+			return end, nil, err
 		}
-		skip, found := s.firstFrame(b, p)
+		skip, found := s.firstFrame(b[:min(Position(len(b)-frameBytes), end-p-1)+frameBytes], p)
 		if p += Position(skip); !found {
 			continue
 		}
@@ -68,6 +70,38 @@ func (s *scanner) search(p Position) (Position, frame, error) {
 			return p, f, err
 		}
 		p++
+	}
+	return end, nil, nil
+}
+
+// identify returns the record at a place in the file and its position, which is in from..to-1, or
+// nil if the bytes are not an intact record at any of those. It leaves base to match.
+func (s *scanner) identify(place int64, from, to Position) (frame, Position, error) {
+	s.base = from - Position(place)
+	b, err := s.bytes(from, frameBytes)
+	if err != nil || len(b) < frameBytes || le.Uint32(b[4:]) > MaxRecordBytes || !frame(b).kind().known() {
+		return nil, 0, err
+	}
+	head := frame(bytes.Clone(b[:frameBytes]))
+	for p := from; p < to; p++ {
+		if _, ok := head.size(s.salt, p); ok {
+			s.base = p - Position(place)
+			if f, err := s.record(p); f != nil || err != nil {
+				return f, p, err
+			}
+		}
+	}
+	return nil, 0, nil
+}
+
+// blankFrom reports whether the file holds only zeros from p on.
+func (s *scanner) blankFrom(p Position) (bool, error) {
+	for {
+		b, err := s.bytes(p, 1)
+		if err != nil || len(b) == 0 || !allZero(b) {
+			return len(b) == 0, err
+		}
+		p += Position(len(b))
 	}
 }
 
@@ -94,18 +128,21 @@ func (s *scanner) marked(seal Position) (bool, error) {
 	return bytes.HasPrefix(b, s.salt.mark(seal+sealBytes)), err
 }
 
-// vouches reports whether anything in the file from p on says that the log was durable past end.
-func (s *scanner) vouches(p, end Position) (bool, error) {
-	for {
-		at, f, err := s.search(p)
-		switch {
-		case f == nil:
-			return false, err
-		case f.durable(at) > end:
-			return true, nil
-		case f.kind() == KindSeal:
-			return s.marked(at)
+// proof returns how far the file's records from p on say that the log was durable. It stops
+// looking once that is past enough.
+func (s *scanner) proof(p, enough Position) (durable Position, err error) {
+	for durable <= enough {
+		at, f, err := s.search(p, math.MaxInt64)
+		if f == nil {
+			return durable, err
 		}
-		p = at + Position(len(f))
+		if p, durable = at+Position(len(f)), max(durable, f.durable(at)); f.kind() == KindSeal {
+			marked, err := s.marked(at)
+			if marked {
+				durable = at + sealBytes + segmentHeaderBytes
+			}
+			return durable, err
+		}
 	}
+	return durable, nil
 }

@@ -7,13 +7,12 @@ import (
 	"hash/crc32"
 	"io/fs"
 	"path/filepath"
-	"strconv"
 
 	"github.com/braidlog/braid/internal/errs"
 	"github.com/braidlog/braid/internal/vfs"
 )
 
-// A segment file is a header, whole batches and, once the log has moved on, a seal and a mark:
+// A plain segment file is a header, whole batches and, once the log has moved on, a seal and a mark:
 //
 //	| header | batch | batch | ... | seal | mark |
 //
@@ -28,12 +27,14 @@ const (
 	segmentHeaderBytes = 40
 	markBytes          = 8
 	sealBytes          = frameBytes + markBytes
-
-	nameDigits = 20
 )
 
-// Dir is the name of the log's folder in a store.
-const Dir = "commitlog"
+// Reasons for damage that more than one reader gives.
+const (
+	missingSegment = "the segment is missing"
+	badRecord      = "the record fails its checksum"
+	pastTheEnd     = "the file ends too early, or the next segment is missing"
+)
 
 type segmentHeader struct {
 	id   StoreID
@@ -84,73 +85,67 @@ func allZero(b []byte) bool { return bytes.Count(b, []byte{0}) == len(b) }
 // mark returns the bytes that say that the segment at next is durable.
 func (s salt) mark(next Position) []byte { return le.AppendUint64(nil, s.at(next, markBytes)|1) }
 
-func segmentPath(dir string, base Position) string {
-	return filepath.Join(dir, fmt.Sprintf("%0*d", nameDigits, base))
-}
-
-func parseSegmentName(name string) (base Position, ok bool) {
-	n, err := strconv.ParseUint(name, 10, 63)
-	return Position(n), err == nil && len(name) == nameDigits
-}
-
-// listSegments returns the bases of the segments in dir, in order. A missing folder has none.
-func listSegments(fsys vfs.FS, dir string) ([]Position, error) {
-	names, err := fsys.List(dir)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, err
-	}
-	var bases []Position
-	for _, name := range names {
-		if base, ok := parseSegmentName(name); ok {
-			bases = append(bases, base)
-		}
-	}
-	return bases, nil
-}
-
 // A folder is the log's files, and what it takes to check their bytes.
 type folder struct {
 	fs   vfs.FS
 	dir  string
+	lone string // the path of the one file, in place of dir, when a segment is read by itself
 	id   StoreID
 	salt salt
 }
 
-func (d *folder) path(base Position) string { return segmentPath(d.dir, base) }
-
-// damage describes bad bytes at p in the segment at base.
-func (d *folder) damage(base, p Position, reason string) error {
-	return &errs.Damage{File: d.path(base), Byte: int64(p - base), Reason: fmt.Sprintf("%s (log position %d)", reason, p)}
+func (d *folder) path(s Segment) string {
+	if d.lone != "" {
+		return d.lone
+	}
+	return filepath.Join(d.dir, s.String())
 }
 
-// open opens the segment at base and checks its header. A missing file is damage.
-func (d *folder) open(base Position, access vfs.Access) (vfs.File, error) {
-	f, err := d.fs.Open(d.path(base), access)
+func (d *folder) damageAt(s Segment, place int64, reason string) *errs.Damage {
+	return &errs.Damage{File: d.path(s), Byte: place, Reason: reason}
+}
+
+func atPosition(reason string, p Position) string {
+	return fmt.Sprintf("%s (log position %d)", reason, p)
+}
+
+// damage describes bad bytes at p in a plain segment.
+func (d *folder) damage(s Segment, p Position, reason string) error {
+	return d.damageAt(s, int64(p-s.Base), atPosition(reason, p))
+}
+
+// open opens a segment and checks its header. A missing file is damage.
+func (d *folder) open(s Segment, access vfs.Access) (vfs.File, error) {
+	f, err := d.fs.Open(d.path(s), access)
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, d.damage(base, base, "the segment is missing")
+		return nil, d.damageAt(s, 0, missingSegment)
 	}
 	if err != nil {
 		return nil, err
 	}
-	if err := d.checkHeader(f, base); err != nil {
+	if err := d.checkHeader(f, s); err != nil {
 		return nil, errors.Join(err, f.Close())
 	}
 	return f, nil
 }
 
-func (d *folder) checkHeader(f vfs.File, base Position) error {
+func (d *folder) checkHeader(f vfs.File, s Segment) error {
 	b, err := vfs.ReadUpTo(f, make([]byte, segmentHeaderBytes), 0)
 	if err != nil {
 		return err
 	}
-	h, err := decodeSegmentHeader(d.path(base), b)
+	return d.checkHeaderBytes(b, s)
+}
+
+func (d *folder) checkHeaderBytes(b []byte, s Segment) error {
+	h, err := decodeSegmentHeader(d.path(s), b)
 	switch {
 	case err != nil:
 		return err
 	case h.id != d.id:
-		return d.damage(base, base, "the segment belongs to another store")
-	case h.base != base:
-		return d.damage(base, base, fmt.Sprintf("the segment's header says that it starts at %d", h.base))
+		return d.damageAt(s, 0, "the segment belongs to another store")
+	case h.base != s.Base:
+		return d.damageAt(s, 0, fmt.Sprintf("the segment's header says that it starts at %d", h.base))
 	}
 	return nil
 }

@@ -9,27 +9,33 @@ import (
 	"sync/atomic"
 
 	"github.com/braidlog/braid/internal/errs"
-	"github.com/braidlog/braid/internal/refs"
-	"github.com/braidlog/braid/internal/vfs"
 )
 
 // A segment is one file of the log, as readers see it. It costs no descriptor until it is read.
 type segment struct {
-	base     Position
+	Segment
 	capacity atomic.Int64           // the length that this process may grow it to, if any
+	bytes    atomic.Int64           // the length of a packed one, once known
 	handle   atomic.Pointer[handle] // nil while closed
 	used     atomic.Bool            // read since the eviction clock last passed
+	dropped  bool                   // no longer listed; under the set's lock
 }
 
-// A handle is an open segment. Its mapping is read-only, even in the writer's process, so a stray
-// write to lent bytes cannot reach the log.
-type handle struct {
-	refs    refs.Count
-	base    Position
-	file    vfs.File
-	mapping vfs.Mapping
-	data    []byte
-	warm    residency
+// A segmentList is the current segments in order, in two forms. It is replaced, never changed.
+type segmentList struct {
+	names    []Segment
+	segments []*segment
+}
+
+func compareBase(s Segment, p Position) int { return cmp.Compare(s.Base, p) }
+
+// indexOf returns the index of the segment that p falls in, or -1.
+func indexOf(segments []Segment, p Position) int {
+	i, exact := slices.BinarySearchFunc(segments, p, compareBase)
+	if exact {
+		return i
+	}
+	return i - 1
 }
 
 // A segmentSet lists the segments, and keeps at most limit of them open. Finding and pinning an
@@ -38,7 +44,9 @@ type segmentSet struct {
 	folder *folder
 	limit  int
 	logger *slog.Logger
-	list   atomic.Pointer[[]*segment] // by base; replaced, never changed
+	list   atomic.Pointer[segmentList]
+
+	listMu sync.Mutex // serializes changes of the list, and comes before mu
 
 	mu     sync.Mutex
 	open   []*segment // in the order that the eviction clock visits them
@@ -47,60 +55,81 @@ type segmentSet struct {
 
 func (s *segmentSet) init(d *folder, limit int, logger *slog.Logger) {
 	s.folder, s.limit, s.logger = d, max(limit, 1), logger
-	s.list.Store(new([]*segment))
+	s.list.Store(new(segmentList))
 }
 
-func (s *segmentSet) all() []*segment { return *s.list.Load() }
-
-func searchSegments(list []*segment, p Position) (int, bool) {
-	return slices.BinarySearchFunc(list, p, func(s *segment, p Position) int { return cmp.Compare(s.base, p) })
-}
-
-// from returns the segment that p falls in and all later ones.
-func (s *segmentSet) from(p Position) ([]*segment, error) {
-	list := s.all()
-	i, exact := searchSegments(list, p)
-	if !exact {
-		i--
-	}
-	if i < 0 {
-		return nil, s.folder.damage(0, 0, "the segment is missing")
-	}
-	return list[i:], nil
-}
-
-// add lists those of the segments at bases that are new.
-func (s *segmentSet) add(bases ...Position) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	list := s.all()
-	for _, base := range bases {
-		switch i, known := searchSegments(list, base); {
-		case known:
-		case i == len(list): // readers of the old list do not look past its end
-			list = append(list, &segment{base: base})
-		default:
-			list = slices.Insert(slices.Clone(list), i, &segment{base: base})
+// publish makes names the list, and closes the segments that it drops. The caller holds listMu.
+func (s *segmentSet) publish(names []Segment) {
+	old := s.list.Load()
+	next := &segmentList{names, make([]*segment, len(names))}
+	for i, name := range names {
+		if j := indexOf(old.names, name.Base); j >= 0 && old.names[j] == name {
+			next.segments[i] = old.segments[j]
+		} else {
+			next.segments[i] = &segment{Segment: name}
 		}
 	}
-	s.list.Store(&list)
+	s.list.Store(next)
+	for _, seg := range old.segments {
+		if j := indexOf(names, seg.Base); j < 0 || next.segments[j] != seg {
+			s.drop(seg)
+		}
+	}
 }
 
-// expectGrowth makes later mappings of the segment at base long enough for all that it may hold.
-func (s *segmentSet) expectGrowth(base Position, capacity int64) {
-	s.add(base)
-	list := s.all()
-	i, _ := searchSegments(list, base)
-	list[i].capacity.Store(capacity)
-}
-
-// forgetAfter drops the segments past base from the list. None of them has been read.
-func (s *segmentSet) forgetAfter(base Position) {
+func (s *segmentSet) drop(seg *segment) {
 	s.mu.Lock()
-	defer s.mu.Unlock()
-	i, _ := searchSegments(s.all(), base+1)
-	list := slices.Clone(s.all()[:i])
-	s.list.Store(&list)
+	seg.dropped = true
+	h := seg.handle.Swap(nil)
+	s.open = slices.DeleteFunc(s.open, func(other *segment) bool { return other == seg })
+	s.mu.Unlock()
+	if h != nil {
+		s.unpin(h)
+	}
+}
+
+func (s *segmentSet) relist() error {
+	s.listMu.Lock()
+	defer s.listMu.Unlock()
+	found, err := list(s.folder.fs, s.folder.dir)
+	if err == nil {
+		s.publish(found.current)
+	}
+	return err
+}
+
+// add lists a plain segment, unless it is known or has been cleaned, and returns its entry.
+func (s *segmentSet) add(base Position) *segment {
+	s.listMu.Lock()
+	defer s.listMu.Unlock()
+	l, name := s.list.Load(), Segment{Base: base}
+	i := indexOf(l.names, base)
+	switch {
+	case i >= 0 && (l.names[i] == name || l.names[i].End > base):
+		return l.segments[i]
+	case i == len(l.names)-1: // readers of the old list do not look past its end
+		s.list.Store(&segmentList{append(l.names, name), append(l.segments, &segment{Segment: name})})
+	default:
+		s.publish(slices.Insert(slices.Clone(l.names), i+1, name))
+	}
+	return s.list.Load().segments[i+1]
+}
+
+// replace lists a packed segment in place of those in its range.
+func (s *segmentSet) replace(packed Segment) {
+	s.listMu.Lock()
+	defer s.listMu.Unlock()
+	l := s.list.Load()
+	first, _ := slices.BinarySearchFunc(l.names, packed.Base, compareBase)
+	past, _ := slices.BinarySearchFunc(l.names, packed.End, compareBase)
+	// The new file may bear the name of the old, so the old entry has to go in any case.
+	s.list.Store(&segmentList{
+		slices.Concat(l.names[:first], []Segment{packed}, l.names[past:]),
+		slices.Concat(l.segments[:first], []*segment{{Segment: packed}}, l.segments[past:]),
+	})
+	for _, seg := range l.segments[first:past] {
+		s.drop(seg)
+	}
 }
 
 // pin returns the segment's handle, which stays valid until unpin.
@@ -112,7 +141,7 @@ func (s *segmentSet) pin(seg *segment) (*handle, error) {
 		return h, nil
 	}
 	// Opening waits for the disk, so it happens outside the lock, and two readers may race to it.
-	fresh, err := s.openHandle(seg)
+	fresh, err := s.folder.openHandle(seg.Segment, seg.capacity.Load())
 	if err != nil {
 		return nil, err
 	}
@@ -127,14 +156,15 @@ func (s *segmentSet) pin(seg *segment) (*handle, error) {
 func (s *segmentSet) install(seg *segment, fresh *handle) (h, spare *handle, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.closed {
+	switch h = seg.handle.Load(); {
+	case s.closed:
 		return nil, fresh, errs.Closed
-	}
-	if h = seg.handle.Load(); h != nil {
+	case seg.dropped:
+		return fresh, nil, nil
+	case h != nil:
 		h.refs.Acquire()
 		return h, fresh, nil
-	}
-	if len(s.open) >= s.limit {
+	case len(s.open) >= s.limit:
 		spare = s.evict()
 	}
 	fresh.refs.Acquire()
@@ -143,7 +173,7 @@ func (s *segmentSet) install(seg *segment, fresh *handle) (h, spare *handle, err
 	return fresh, spare, nil
 }
 
-// evict closes the place of the first segment that has not been read since its last turn.
+// evict takes the handle of the first segment that has not been read since its last turn.
 func (s *segmentSet) evict() *handle {
 	for turns := len(s.open); turns > 0 && s.open[0].used.Swap(false); turns-- {
 		s.open = append(s.open[1:], s.open[0])
@@ -153,32 +183,13 @@ func (s *segmentSet) evict() *handle {
 	return victim.handle.Swap(nil)
 }
 
-func (s *segmentSet) openHandle(seg *segment) (*handle, error) {
-	file, err := s.folder.open(seg.base, vfs.ReadOnly)
-	if err != nil {
-		return nil, err
-	}
-	h := &handle{base: seg.base, file: file}
-	size, err := file.Size()
-	if err == nil {
-		h.mapping, err = file.Map(max(size, seg.capacity.Load()), vfs.ReadOnly)
-	}
-	if err != nil {
-		return nil, errors.Join(err, file.Close())
-	}
-	h.data = h.mapping.Bytes()
-	h.warm.init(h.mapping)
-	h.refs.Start()
-	return h, nil
-}
-
 func (s *segmentSet) unpin(h *handle) {
 	if !h.refs.Release() {
 		return
 	}
 	// Nothing was written through the handle, and the reader that happens to be last has its answer.
 	if err := errors.Join(h.mapping.Unmap(), h.file.Close()); err != nil {
-		s.logger.Warn("cannot close a segment", "file", s.folder.path(h.base), "error", err)
+		s.logger.Warn("cannot close a segment", "file", s.folder.path(h.Segment), "error", err)
 	}
 }
 

@@ -2,6 +2,7 @@ package commitlog
 
 import (
 	"encoding/binary"
+	"math"
 	"strings"
 	"time"
 )
@@ -72,3 +73,17 @@ func StampOf(t time.Time) Stamp { return Stamp(t.UnixNano()) }
 
 // Time returns the same instant as a Time.
 func (s Stamp) Time() Time { return TimeOf(time.Unix(0, int64(s))) }
+
+// Add returns the reading a duration later, or the last one that a Stamp can hold.
+func (s Stamp) Add(d time.Duration) Stamp {
+	if sum := s + Stamp(d); sum >= s || d < 0 {
+		return sum
+	}
+	return Never
+}
+
+// Never is later than any reading of the clock.
+const Never Stamp = math.MaxInt64
+
+// EndOffset is an offset that every message lies before.
+const EndOffset Offset = math.MaxInt64

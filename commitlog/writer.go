@@ -54,6 +54,7 @@ type Writer struct {
 
 	mu        sync.Mutex
 	limits    Limits
+	frugal    bool
 	active    *openSegment
 	unsynced  []*openSegment // oldest first, ending in active
 	vouchedTo Position       // some record says that the log is durable up to here
@@ -125,6 +126,7 @@ func (w *Writer) fail(cause error) error {
 type Need struct {
 	bytes int64
 	at    Stamp
+	past  Position // it must not share a segment with a record before this
 }
 
 // Append writes records, which share one StoredAt, as an atomic batch, and sets their locations.
@@ -132,7 +134,7 @@ type Need struct {
 func (w *Writer) Append(records []Record) (Need, error) {
 	need := Need{at: records[0].StoredAt}
 	for i := range records {
-		size := records[i].encodedBytes()
+		size := records[i].EncodedBytes()
 		if size > MaxRecordBytes {
 			return need, fmt.Errorf("%w: a record of %d bytes", errs.TooLarge, size)
 		}
@@ -195,7 +197,7 @@ func (w *Writer) write(records []Record, bytes int64) error {
 		_, err = s.file.WriteAt(buf, int64(start-s.base))
 	}
 	if err != nil {
-		return fmt.Errorf("%w: %w", errs.OutcomeUnknown, w.fail(fmt.Errorf("append to %s: %w", w.log.path(s.base), err)))
+		return fmt.Errorf("%w: %w", errs.OutcomeUnknown, w.fail(fmt.Errorf("append to %s: %w", w.log.path(Segment{Base: s.base}), err)))
 	}
 	w.vouchedTo = durable
 	return nil

@@ -38,10 +38,11 @@ func New(folder *view.Folder) *View {
 	return &View{hash: hash, Stack: view.NewStack(folder, view.Format[*memory, *view.Table]{
 		New:  func() *memory { return view.NewKeyed(hash, encodeTail) },
 		Open: view.OpenTable,
-		Merge: func(w *view.Writer, tables []*view.Table) error {
-			m := merger{w: w}
+		Merge: func(w *view.Writer, tables []*view.Table, census *commitlog.Census) error {
+			m := merger{w: w, census: census}
 			return view.MergeTables(w, hash, tables, m.join)
 		},
+		Dump: view.DumpByQueue(dumpExtent),
 	})}
 }
 
@@ -58,13 +59,15 @@ func (v *View) HashTag(tag string) TagHash {
 
 // Apply implements view.View.
 func (v *View) Apply(r *commitlog.Record) {
-	if r.Kind != commitlog.KindMessage {
-		return
+	switch m := v.Active(); r.Kind {
+	case commitlog.KindMessage:
+		tag := v.HashTag(r.Tag)
+		m.Edit(string(r.Queue)).add(r.Offset, r.Location, tag)
+		m.Done()
+	case commitlog.KindStub:
+		m.Edit(string(r.Queue)).next = r.Offset
+		m.Done()
 	}
-	tag := v.HashTag(r.Tag)
-	m := v.Active()
-	m.Edit(string(r.Queue)).add(r.Offset, r.Location, tag)
-	m.Done()
 }
 
 // Assign returns the offset that a queue's next message gets. It must not run beside Apply.

@@ -1,6 +1,8 @@
 package consumequeue
 
 import (
+	"log/slog"
+
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/view"
 )
@@ -30,6 +32,7 @@ type extent struct {
 type tail struct {
 	entries, jumps []byte
 	first, next    commitlog.Offset
+	expected       commitlog.Offset // of an entry that would need no jump
 }
 
 func appendJump(jumps []byte, offset commitlog.Offset, index int64) []byte {
@@ -40,11 +43,11 @@ func (t *tail) add(offset commitlog.Offset, at commitlog.Location, tag TagHash) 
 	switch {
 	case len(t.entries) == 0:
 		t.first, t.entries = offset, make([]byte, 0, entryBytes)
-	case offset != t.next:
+	case offset != t.expected:
 		t.jumps = appendJump(t.jumps, offset, int64(len(t.entries)/entryBytes))
 	}
 	t.entries = le.AppendUint64(le.AppendUint64(t.entries, uint64(at.Position)), uint64(tag)<<32|uint64(at.Size))
-	t.next = offset + 1
+	t.next, t.expected = offset+1, offset+1
 }
 
 func (t *tail) extent() extent {
@@ -163,40 +166,54 @@ func (e *extent) countBelow(p commitlog.Position) (int64, error) {
 	return e.entries.Search(entryBytes, 0, n-1, reached)
 }
 
-// A merger joins the extents that a queue has in neighbouring files.
-type merger struct {
-	w     *view.Writer
-	jumps []byte // reused from queue to queue
-}
-
-func (m *merger) join(_ []byte, values []view.Section) error {
-	joined := tail{jumps: m.jumps[:0]}
-	var count int64
-	var expected commitlog.Offset
-	for _, value := range values {
-		e, err := openExtent(value)
+// eachRun visits the extent's runs that are not empty.
+func (e *extent) eachRun(visit func(r run, entries view.Section) error) error {
+	for n := range e.runs() {
+		r, err := e.run(n)
 		if err != nil {
 			return err
 		}
-		for n := range e.runs() {
-			r, err := e.run(n)
-			if err != nil {
-				return err
-			}
-			switch {
-			case r.start == r.end:
-				continue
-			case count+r.start == 0:
-				joined.first = r.first
-			case r.first != expected:
-				joined.jumps = appendJump(joined.jumps, r.first, count+r.start)
-			}
-			expected = r.offsetAt(r.end)
+		entries, err := e.entries.Slice(r.start*entryBytes, (r.end-r.start)*entryBytes)
+		if err == nil && r.start < r.end {
+			err = visit(r, entries)
 		}
-		m.w.PutSection(e.entries)
-		count, joined.next = count+e.count(), e.next
+		if err != nil {
+			return err
+		}
 	}
-	joined.putTrailer(m.w)
-	m.jumps = joined.jumps
 	return nil
+}
+
+// eachEntry visits the entries of a run, encoded.
+func eachEntry(r run, entries view.Section, visit func(offset commitlog.Offset, entry []byte) (more bool)) error {
+	for offset, at := r.first, int64(0); at < entries.Len(); at += checkedEntries * entryBytes {
+		b, err := entries.Read(at, min(entries.Len()-at, checkedEntries*entryBytes))
+		if err != nil {
+			return err
+		}
+		for ; len(b) > 0; offset, b = offset+1, b[entryBytes:] {
+			if !visit(offset, b[:entryBytes]) {
+				return nil
+			}
+		}
+	}
+	return nil
+}
+
+func locationOf(entry []byte) commitlog.Location {
+	return commitlog.Location{Position: commitlog.Position(le.Uint64(entry)), Size: le.Uint32(entry[8:])}
+}
+
+func dumpExtent(value view.Section, emit view.Emit) error {
+	e, err := openExtent(value)
+	if err != nil || !emit(slog.Int64("next_offset", int64(e.next)), slog.Int64("entries", e.count())) {
+		return err
+	}
+	return e.eachRun(func(r run, entries view.Section) error {
+		return eachEntry(r, entries, func(offset commitlog.Offset, entry []byte) bool {
+			at := locationOf(entry)
+			return emit(slog.Int64("offset", int64(offset)), slog.Int64("position", int64(at.Position)),
+				slog.Int64("size", int64(at.Size)), slog.Int64("tag_hash", int64(le.Uint32(entry[12:]))))
+		})
+	})
 }

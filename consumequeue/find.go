@@ -36,7 +36,7 @@ func (v *View) Find(q *Query, dst []Entry) ([]Entry, error) {
 		err := v.eachExtent(l, q.Queue, func(e extent) (more bool, err error) {
 			if q.Backward {
 				dst, err = e.find(q, dst)
-			} else if e.first < q.To {
+			} else if e.first < q.To && e.count() > 0 {
 				older = append(older, e)
 			}
 			return (e.first > q.From || e.count() == 0) && len(dst) < cap(dst), err
@@ -101,9 +101,24 @@ func (e *extent) collect(q *Query, r run, start, end int64, dst []Entry) ([]Entr
 	for ; i >= start && i < end && len(dst) < cap(dst); i += stride {
 		entry := b[(i-start)*entryBytes:][:entryBytes]
 		if !q.ByTag || TagHash(le.Uint32(entry[12:])) == q.Tag {
-			at := commitlog.Location{Position: commitlog.Position(le.Uint64(entry)), Size: le.Uint32(entry[8:])}
-			dst = append(dst, Entry{at, r.offsetAt(i)})
+			dst = append(dst, Entry{locationOf(entry), r.offsetAt(i)})
 		}
 	}
 	return dst, nil
+}
+
+// Each visits the entries that match a forward query until visit returns false. It works in buf.
+func (v *View) Each(q Query, buf []Entry, visit func(Entry) (more bool)) error {
+	for {
+		page, err := v.Find(&q, buf[:0])
+		for _, e := range page {
+			if err != nil || !visit(e) {
+				return err
+			}
+		}
+		if len(page) < cap(buf) || err != nil {
+			return err
+		}
+		q.From = page[len(page)-1].Offset + 1
+	}
 }

@@ -1,6 +1,8 @@
 package indexfile
 
 import (
+	"fmt"
+	"log/slog"
 	"math"
 	"math/bits"
 
@@ -19,7 +21,7 @@ import (
 const (
 	trailerBytes   = 16
 	slotBytes      = 4
-	entriesPerSlot = 4
+	entriesPerSlot = 2 // at least, and fewer than twice as many
 	scanEntries    = 32
 )
 
@@ -113,4 +115,16 @@ func (f *file) narrow(p *probe, start, end int64) (group word, _, _ int64, err e
 		}
 	}
 	return group, low, copyStart, err
+}
+
+func dump(f *file, emit view.Emit) error {
+	for s := (source{entries: f.entries}); ; {
+		ok, err := s.advance()
+		e := s.head
+		if !ok || !emit(slog.String("key_hash", fmt.Sprintf("%010x", uint64(keyBits(uint64(e.word))>>26))),
+			slog.Bool("lookup_key", e.word&lookupBit != 0), slog.String("queue_hash", fmt.Sprintf("%06x", uint64(e.word&queueMask))),
+			slog.Int64("position", int64(e.position)), slog.Int64("second", int64(e.second))) {
+			return err
+		}
+	}
 }

@@ -37,7 +37,7 @@ type View struct {
 func New(folder *view.Folder) *View {
 	v := &View{hash: folder.Hash(), topicSeed: folder.Hash().OfString("")}
 	v.Stack = view.NewStack(folder, view.Format[*memory, *file]{
-		New: func() *memory { return new(memory) }, Open: openFile, Merge: merge,
+		New: func() *memory { return new(memory) }, Open: openFile, Merge: merge, Dump: dump,
 	})
 	return v
 }

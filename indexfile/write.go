@@ -3,6 +3,7 @@ package indexfile
 import (
 	"cmp"
 	"math"
+	"math/bits"
 	"slices"
 
 	"github.com/braidlog/braid/commitlog"
@@ -12,7 +13,7 @@ import (
 // A fileWriter takes entries by group and then newest first, and adds the copies and the slots.
 type fileWriter struct {
 	w             *view.Writer
-	slots         int64
+	slots         int64  // a power of two, so that the slots can be thinned out
 	starts        []byte // of the slots so far
 	count         uint32
 	group         []entry // not yet written
@@ -21,9 +22,9 @@ type fileWriter struct {
 	lowest        commitlog.Position
 }
 
-// newFileWriter sizes the slots for about so many entries.
+// newFileWriter sizes the slots for at most so many entries.
 func newFileWriter(w *view.Writer, entries int64) *fileWriter {
-	slots := entries/entriesPerSlot + 1
+	slots := int64(1) << bits.Len64(uint64(entries/(2*entriesPerSlot)))
 	return &fileWriter{w: w, slots: slots, starts: make([]byte, 0, (slots+1)*slotBytes), lowest: math.MaxInt64}
 }
 
@@ -72,8 +73,14 @@ func (f *fileWriter) finish() error {
 		f.endGroup()
 	}
 	f.startSlotsThrough(f.slots)
+	for f.slots > 1 && f.slots*entriesPerSlot > int64(f.count) { // a merge has dropped entries
+		f.slots /= 2
+		for i := range f.slots + 1 {
+			copy(f.starts[i*slotBytes:][:slotBytes], f.starts[2*i*slotBytes:])
+		}
+	}
 	f.w.Put(f.buf)
-	f.w.Put(f.starts)
+	f.w.Put(f.starts[:(f.slots+1)*slotBytes])
 	f.w.PutUint32(uint32(f.slots))
 	if f.hasLookupKeys {
 		f.w.PutUint32(1)
@@ -92,7 +99,8 @@ type source struct {
 	head    entry
 }
 
-// advance moves head to the next entry, and reports whether there was one.
+// advance moves head to the next entry, and reports whether there was one, without the entries of records that have been
+// cleaned away.
 func (s *source) advance() (bool, error) {
 	const stepBytes = 1024 * entryBytes
 	for {
@@ -109,8 +117,9 @@ func (s *source) advance() (bool, error) {
 	}
 }
 
-// merge writes files, given oldest first, as one.
-func merge(w *view.Writer, files []*file) error {
+// merge writes files, given oldest first, as one, without the entries of records that have been
+// cleaned away.
+func merge(w *view.Writer, files []*file, census *commitlog.Census) error {
 	var total int64
 	sources := make([]source, 0, len(files)) // newest first, so that the newest wins a tie
 	for _, f := range slices.Backward(files) {
@@ -130,7 +139,9 @@ func merge(w *view.Writer, files []*file) error {
 				least = i
 			}
 		}
-		out.add(sources[least].head)
+		if e := sources[least].head; census.Has(e.position) {
+			out.add(e)
+		}
 		if ok, err := sources[least].advance(); err != nil {
 			return err
 		} else if !ok {

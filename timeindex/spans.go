@@ -2,6 +2,7 @@ package timeindex
 
 import (
 	"encoding/binary"
+	"log/slog"
 	"math"
 	"math/bits"
 	"slices"
@@ -147,4 +148,15 @@ func skipEarlier(spans view.Section, passed int64, t commitlog.Time) (int64, err
 		}
 	}
 	return passed, nil
+}
+
+func dumpSpans(spans view.Section, emit view.Emit) error {
+	for i := range spans.Len() / spanBytes {
+		s, err := readSpan(spans, i)
+		if err != nil || !emit(slog.Int64("first_offset", int64(s.First)), slog.Int64("last_offset", int64(s.Last)),
+			slog.Time("latest_time", s.latest.Std()), slog.Bool("sorted", s.Sorted), slog.Int64("bytes", s.bytes)) {
+			return err
+		}
+	}
+	return nil
 }

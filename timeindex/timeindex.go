@@ -24,20 +24,32 @@ type (
 	layers = view.Layers[*memory, *view.Table]
 )
 
+// Config is what the view has to know from others.
+type Config struct {
+	// Interval returns a topic's index.interval.bytes.
+	Interval func(topic string) int64
+	// Dead reports whether a queue's offsets first..last are all dead for good.
+	Dead func(queue commitlog.QueueName, first, last commitlog.Offset) (bool, error)
+}
+
 // A View maps times to spans of each queue.
 type View struct {
 	*view.Stack[*memory, *view.Table]
-	hash     view.Hash
-	interval func(topic string) int64
+	hash   view.Hash
+	config Config
 }
 
-// New returns an empty view in a folder. interval gives a topic's index.interval.bytes.
-func New(folder *view.Folder, interval func(topic string) int64) *View {
-	v := &View{hash: folder.Hash(), interval: interval}
+// New returns an empty view in a folder.
+func New(folder *view.Folder, c Config) *View {
+	v := &View{hash: folder.Hash(), config: c}
 	v.Stack = view.NewStack(folder, view.Format[*memory, *view.Table]{
-		New:   func() *memory { return view.NewKeyed(v.hash, encodeTail) },
-		Open:  view.OpenTable,
-		Merge: v.merge,
+		New:  func() *memory { return view.NewKeyed(v.hash, encodeTail) },
+		Open: view.OpenTable,
+		Merge: func(w *view.Writer, tables []*view.Table, census *commitlog.Census) error {
+			m := merger{w: w, config: c, cleaned: census != nil}
+			return view.MergeTables(w, v.hash, tables, m.join)
+		},
+		Dump: view.DumpByQueue(dumpSpans),
 	})
 	return v
 }
@@ -64,7 +76,7 @@ func (v *View) Apply(r *commitlog.Record) {
 		if t.interval != 0 {
 			t.closed = t.covers.appendSpan(t.closed, t.open)
 		}
-		t.open, t.interval = one, max(v.interval(r.Queue.Topic()), 1)
+		t.open, t.interval = one, max(v.config.Interval(r.Queue.Topic()), 1)
 	}
 	m.Done()
 }
@@ -73,35 +85,6 @@ func encodeTail(w *view.Writer, t *tail) {
 	w.Put(t.closed)
 	covers := t.covers.clone() // readers still have the tail
 	w.Put(covers.appendSpan(make([]byte, 0, spanBytes), t.open))
-}
-
-// merge joins each queue's spans, and fuses the short ones that checkpoints have cut.
-func (v *View) merge(w *view.Writer, tables []*view.Table) error {
-	var c covers
-	buf := make([]byte, 0, spanBytes)
-	return view.MergeTables(w, v.hash, tables, func(queue []byte, values []view.Section) error {
-		c.reset()
-		interval := v.interval(commitlog.QueueName(queue).Topic())
-		var open Span
-		for n, spans := range values {
-			for i := range spans.Len() / spanBytes {
-				s, err := readSpan(spans, i)
-				switch {
-				case err != nil:
-					return err
-				case n == 0 && i == 0:
-					open = s
-				case open.canTake(s, interval-s.bytes):
-					open.take(s, commitlog.Time{Sec: minSec}) // its earliest time is not kept
-				default:
-					w.Put(c.appendSpan(buf, open))
-					open = s
-				}
-			}
-		}
-		w.Put(c.appendSpan(buf, open))
-		return nil
-	})
 }
 
 // Find returns a queue's first span that ends at or after an offset and has held a time at or

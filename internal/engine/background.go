@@ -13,11 +13,14 @@ import (
 // background is a writer's upkeep. Each worker calls a step that anyone may call, and that an append
 // calls itself when it cannot go on without, so the workers only get ahead of need.
 type background struct {
-	allocator, syncer, ager, checkpointer, merger *worker.Worker
-	running                                       sync.WaitGroup
+	allocator, syncer, ager, checkpointer, merger, sweeper *worker.Worker
+	running                                                sync.WaitGroup
 
 	// Under mu, these spare each append the workers' own locks.
 	syncDue       bool
+	cleans        bool // the store has a policy or a mark, so the cleaner has something to look at
+	cleanDue      bool
+	pressed       bool // a write has been refused for lack of space since the cleaner's last round
 	checkpointDue urgency
 	frozenTo      commitlog.Position // what the last checkpoint to start will cover
 
@@ -37,11 +40,12 @@ func (e *Engine) newWorkers() {
 	e.syncer = worker.New("sync the log", e.SyncOrWitness)
 	e.ager = worker.New("roll an aged segment", e.RollIfAged)
 	e.checkpointer = worker.New("take a checkpoint", func() error { return e.Checkpoint(context.Background()) })
-	e.merger = worker.New("merge view files", func() error { return e.Merge(e.closing) })
+	e.merger = worker.New("merge view files", func() error { return e.Merge(e.Closing) })
+	e.sweeper = worker.New("compact and reclaim", e.CleanRound)
 }
 
 func (b *background) workers() []*worker.Worker {
-	return []*worker.Worker{b.allocator, b.syncer, b.ager, b.checkpointer, b.merger}
+	return []*worker.Worker{b.allocator, b.syncer, b.ager, b.checkpointer, b.merger, b.sweeper}
 }
 
 // Start runs the background steps until Close. A simulator calls the steps itself instead.
@@ -54,23 +58,31 @@ func (e *Engine) Start() {
 	e.mu.Unlock()
 	e.ager.Within(0)
 	e.merger.Within(0)
+	if unfinished, err := e.cleaner.Erasing(e.Closing); unfinished || err != nil {
+		e.sweeper.Within(0)
+	}
 	for _, w := range e.workers() {
 		e.running.Go(func() {
-			w.Run(e.closing, func(err error, repeated bool) bool {
+			w.Run(e.Closing, func(err error, repeated bool) bool {
 				if !repeated {
 					e.config.Logger.Error("a background step failed", "step", w.Name(), "error", err)
 				}
-				return !errors.Is(err, errs.WriteFailed) && !errors.Is(err, errs.Damaged)
+				return w != e.sweeper && !errors.Is(err, errs.WriteFailed) && !errors.Is(err, errs.Damaged)
 			})
 		})
 	}
 }
 
-// scheduleUpkeep makes sure that a sync and a checkpoint will follow. The caller holds mu.
+// scheduleUpkeep makes sure that a sync, a checkpoint and a round of cleaning will follow.
+// The caller holds mu.
 func (e *Engine) scheduleUpkeep() {
 	if !e.syncDue {
 		e.syncDue = true
 		e.syncer.Within(syncInterval)
+	}
+	if e.cleans && !e.cleanDue {
+		e.cleanDue = true
+		e.sweeper.Within(e.backoff())
 	}
 	switch grown := int64(e.appliedTo() - e.frozenTo); {
 	case e.checkpointDue < dueNow && grown >= e.config.CheckpointBytes:
@@ -99,12 +111,15 @@ func (e *Engine) SyncOrWitness() error {
 
 // RollIfAged rolls a segment that has reached segment.ms although no append has come to do it.
 func (e *Engine) RollIfAged() error {
+	before := e.writer.ActiveBase()
 	if err := e.writer.RollIfAged(e.now()); err != nil {
 		return err
 	}
 	e.scheduleRoll()
-	if e.writer.Durable() < e.writer.Written() {
-		e.syncer.Within(syncInterval)
+	if e.writer.ActiveBase() != before {
+		e.mu.Lock()
+		e.scheduleUpkeep() // which a sealed segment calls for as a new record does
+		e.mu.Unlock()
 	}
 	return nil
 }

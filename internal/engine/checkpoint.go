@@ -3,10 +3,13 @@ package engine
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/braidlog/braid/checkpoint"
 	"github.com/braidlog/braid/internal/errs"
 	"github.com/braidlog/braid/internal/vfs"
+	"github.com/braidlog/braid/internal/view"
+	"github.com/braidlog/braid/internal/viewset"
 )
 
 // Checkpoint returns once a checkpoint covers all that has been written.
@@ -19,7 +22,7 @@ func (e *Engine) Checkpoint(ctx context.Context) error {
 	return nil
 }
 
-// maintain runs a step that writes view files or the checkpoint.
+// maintain runs a step that writes files other than the log's active segment.
 func (e *Engine) maintain(step func() error) error {
 	e.maintenance.RLock()
 	defer e.maintenance.RUnlock()
@@ -44,51 +47,63 @@ func (e *Engine) failOnSync(err error) error {
 // could leave a checkpoint that names what is not there. Appends go on meanwhile.
 func (e *Engine) checkpointOnce() error {
 	return e.maintain(func() error {
-		vs := e.views.Load()
-		if vs.frozen == 0 { // or else an attempt failed, and this one finishes it
-			if err := vs.flush(); err != nil { // what a rebuild had no room for
+		e.mu.Lock()
+		tight := e.spenders > 0
+		e.mu.Unlock()
+		if tight {
+			return fmt.Errorf("%w: the last of it is in use for cleaning", errs.NoSpace)
+		}
+		views := e.views.Load()
+		if views.Frozen == 0 { // or else an attempt failed, and this one finishes it
+			if err := views.Flush(); err != nil { // what a rebuild had no room for
 				return err
 			}
 			e.mu.Lock()
-			vs.freeze()
-			vs.frozen = e.writer.Written()
-			e.frozenTo, e.checkpointDue = vs.frozen, notDue
+			views.Freeze()
+			views.Frozen = e.writer.Written()
+			e.frozenTo, e.checkpointDue, e.unflushed = views.Frozen, notDue, 0
 			e.mu.Unlock()
 		}
-		if err := e.writer.Sync(context.Background(), vs.frozen); err != nil {
+		if err := e.writer.Sync(context.Background(), views.Frozen); err != nil {
 			return err
 		}
-		if err := vs.flush(); err != nil {
+		if err := views.Flush(); err != nil {
 			return err
 		}
-		vs.inFiles, vs.frozen = vs.frozen, 0
+		views.InFiles, views.Frozen = views.Frozen, 0
 		e.merger.Within(0)
-		return e.save(vs)
+		if err := e.save(views); err != nil || !e.reserveLow.Swap(false) {
+			return err
+		}
+		return e.fillReserve()
 	})
 }
 
 // save writes a checkpoint of the views' files as they are, and removes those that it drops. It
 // runs inside the checkpointing flight.
-func (e *Engine) save(vs *viewSet) error {
-	c := vs.describe(e.id)
-	if err := checkpoint.Write(e.config.FS, e.config.Dir, c); err != nil {
+func (e *Engine) save(views *viewset.Set) error {
+	c := views.Describe(e.parts.ID)
+	if err := checkpoint.Write(e.parts.Dir.FS, e.parts.Dir.Path, c); err != nil {
 		return err
 	}
 	e.checkpointed.Store(int64(c.Position))
 	e.unsaved.Store(false)
-	return vs.sweep(c)
+	return errors.Join(views.Sweep(c), e.measure())
 }
 
 // Merge does the merges of view files that are due.
 func (e *Engine) Merge(ctx context.Context) error {
-	return e.withViews(ctx, func(vs *viewSet) error { return e.mergeViews(ctx, vs, maxMergeBytes) })
+	return e.WithViews(ctx, func(*viewset.Set) error { return e.merge(ctx, view.Merging{MaxBytes: maxMergeBytes}) })
 }
 
-func (e *Engine) mergeViews(ctx context.Context, vs *viewSet, maxBytes int64) error {
+func (e *Engine) merge(ctx context.Context, m view.Merging) error {
+	e.merging.Lock()
+	defer e.merging.Unlock()
 	var merged bool
 	err := e.maintain(func() (err error) {
-		merged, err = vs.merge(ctx, maxBytes)
-		return err
+		m.Census = e.Log.Census()
+		merged, err = e.views.Load().Merge(ctx, m)
+		return errors.Join(err, m.Census.Close())
 	})
 	if !merged || err != nil {
 		return err
@@ -102,8 +117,8 @@ func (e *Engine) saveMerged() (err error) {
 		err = e.checkpointing.Do(context.Background(), func() error {
 			ran = true
 			return e.maintain(func() error {
-				if vs := e.views.Load(); vs.inFiles != 0 {
-					return e.save(vs)
+				if views := e.views.Load(); views.InFiles != 0 {
+					return e.save(views)
 				}
 				return nil // left to the checkpoint that is due
 			})

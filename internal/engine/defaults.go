@@ -41,6 +41,7 @@ func Defaults(dir string) Config {
 		Hash:            view.KeyedHash,
 		CheckpointBytes: 32 << 20,
 		MaxOpenSegments: 64,
+		ReserveBytes:    1 << 20,
 	}
 }
 

@@ -1,5 +1,5 @@
-// Package engine joins the log and its views into a store: one write path, the queries, recovery
-// and the background steps.
+// Package engine joins the log and its views into a store: one write path, recovery and the
+// background steps.
 //
 // A message goes one way. Write decides its offset, appends it to the log and applies it to the
 // views' memory, all under one lock, and then waits for the sync if the mode asks for that. A
@@ -15,12 +15,15 @@ import (
 	"time"
 
 	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/cleaner"
 	"github.com/braidlog/braid/internal/errs"
 	"github.com/braidlog/braid/internal/flight"
+	"github.com/braidlog/braid/internal/query"
 	"github.com/braidlog/braid/internal/recordcache"
 	"github.com/braidlog/braid/internal/settings"
 	"github.com/braidlog/braid/internal/vfs"
 	"github.com/braidlog/braid/internal/view"
+	"github.com/braidlog/braid/internal/viewset"
 )
 
 // Config is all that an Engine takes from outside. Start from Defaults.
@@ -42,25 +45,27 @@ type Config struct {
 	// has grown by backlogCheckpoints times as much, which bounds replay and the views' memory.
 	CheckpointBytes int64
 	MaxOpenSegments int
+	// ReserveBytes is held back from appends, so that cleaning can work on a full disk.
+	ReserveBytes int64
 }
 
 // An Engine is an open store. It is safe for concurrent use.
 type Engine struct {
-	config  Config
-	id      commitlog.StoreID
-	log     *commitlog.Log
-	cache   *recordcache.Cache
-	folders folders
-	views   atomic.Pointer[viewSet] // replaced under mu
+	query.Runner
+
+	config Config
+	parts  *Parts
+	cache  *recordcache.Cache
+	views  atomic.Pointer[viewset.Set] // replaced under mu
 
 	// applied is how far the views cover the log. checkpointed <= durable <= written, and applied
 	// trails written only by witnesses and segment headers, or while mu is held.
 	applied      atomic.Int64
 	checkpointed atomic.Int64
-	unsaved      atomic.Bool // the checkpoint on disk names views that a rebuild has replaced
+	unsaved      atomic.Bool // the checkpoint on disk does not name the views that are in use
 
-	closing context.Context // ends when Close begins
-	close   context.CancelFunc
+	beginClosing context.CancelFunc
+	closeOnce    sync.Once
 
 	// mu is the append lock: whoever holds it may apply records to the views.
 	mu      sync.Mutex
@@ -69,15 +74,20 @@ type Engine struct {
 	reading // a read-only store's alone
 
 	// The rest is a writer's alone.
-	writer *commitlog.Writer
-	unlock func() error
+	writer  *commitlog.Writer
+	cleaner *cleaner.Cleaner
+	unlock  func() error
 	background
+	capacity
 
-	// maintenance is shared by checkpoints and merges. A rebuild and the end of Close hold it alone.
+	// maintenance is shared by all who write files but the log's. A rebuild and the end of Close
+	// hold it alone.
 	maintenance   sync.RWMutex
-	released      bool // Close has let go of the folder; under maintenance
+	released      bool       // Close has let go of the folder; under maintenance
+	merging       sync.Mutex // comes before maintenance
 	checkpointing flight.Flight
 	rebuilding    flight.Flight
+	hopeless      hopeless // owned by that flight
 }
 
 func (e *Engine) now() commitlog.Stamp { return commitlog.StampOf(e.config.Now()) }
@@ -88,37 +98,42 @@ func (e *Engine) checkpointedTo() commitlog.Position {
 	return commitlog.Position(e.checkpointed.Load())
 }
 
-// admitCall says why a call cannot start, if it cannot.
-func (e *Engine) admitCall(ctx context.Context) error {
-	if e.closing.Err() != nil {
-		return errs.Closed
-	}
-	return ctx.Err()
-}
-
-// admitWrite is admitCall for calls that change the store.
+// admitWrite says why a call that changes the store cannot start, if it cannot.
 func (e *Engine) admitWrite(ctx context.Context) error {
-	if err := e.admitCall(ctx); err != nil || !e.config.ReadOnly {
+	if err := e.Admit(ctx); err != nil || !e.config.ReadOnly {
 		return err
 	}
 	return errs.ReadOnly
 }
 
-// snapshot returns the position below which a query that starts now sees records. The views run
-// ahead of it by whatever has not been acknowledged yet, and it always lies between batches.
+// visible returns the position below which messages have been acknowledged, or are about to be. The
+// views run ahead of it, and it always lies between batches.
+func (e *Engine) visible() commitlog.Position {
+	if e.config.Async || e.config.ReadOnly {
+		return e.appliedTo()
+	}
+	return min(e.appliedTo(), e.writer.Durable())
+}
+
+// snapshot is the Runner's Snapshot.
 func (e *Engine) snapshot(ctx context.Context) (commitlog.Position, error) {
-	if err := e.admitCall(ctx); err != nil {
+	if err := e.Admit(ctx); err != nil {
 		return 0, err
 	}
-	switch {
-	case e.config.ReadOnly:
+	if e.config.ReadOnly {
 		err := e.catchUp()
-		return e.appliedTo(), err
-	case e.config.Async:
-		return e.appliedTo(), nil
-	default:
-		return min(e.appliedTo(), e.writer.Durable()), nil
+		return e.visible(), err
 	}
+	if below := e.visible(); e.views.Load().Marks.LastMark() < below {
+		return below, nil
+	}
+	// A mark hides messages from the moment it is applied, so wait until it has been acknowledged.
+	e.mu.Lock()
+	e.mu.Unlock() //nolint:staticcheck,gocritic // it waits for the rest of the mark's batch
+	if err := e.settle(ctx); err != nil && ctx.Err() != nil {
+		return 0, err
+	}
+	return e.visible(), nil // reads go on after a failed sync
 }
 
 // settle waits until queries see all that has been applied so far.

@@ -6,6 +6,7 @@ import (
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/errs"
+	"github.com/braidlog/braid/internal/viewset"
 )
 
 // A waiter is shared by all who wait for one queue's next message.
@@ -32,7 +33,7 @@ func (e *Engine) Await(ctx context.Context, queue commitlog.QueueName, offset co
 		return waitFor(ctx, e, timer.C)
 	}
 	var w *waiter
-	err := e.withViews(ctx, func(*viewSet) (err error) {
+	err := e.WithViews(ctx, func(*viewset.Set) (err error) {
 		w, err = e.enlist(queue, offset)
 		return err
 	})
@@ -50,7 +51,7 @@ func (e *Engine) Await(ctx context.Context, queue commitlog.QueueName, offset co
 func (e *Engine) enlist(queue commitlog.QueueName, offset commitlog.Offset) (*waiter, error) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if next, err := e.views.Load().queues.Assign(queue); err != nil || next > offset {
+	if next, err := e.views.Load().Queues.Assign(queue); err != nil || next > offset {
 		return nil, err
 	}
 	w := e.waiters[queue]
@@ -76,7 +77,7 @@ func waitFor[T struct{} | time.Time](ctx context.Context, e *Engine, event <-cha
 		return nil
 	case <-ctx.Done():
 		return ctx.Err()
-	case <-e.closing.Done():
+	case <-e.Closing.Done():
 		return errs.Closed
 	}
 }

@@ -3,35 +3,23 @@ package engine
 import (
 	"context"
 	"errors"
-	"io/fs"
-	"path/filepath"
 
-	"github.com/braidlog/braid/checkpoint"
 	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/cleaner"
 	"github.com/braidlog/braid/internal/errs"
+	"github.com/braidlog/braid/internal/query"
 	"github.com/braidlog/braid/internal/recordcache"
+	"github.com/braidlog/braid/internal/storedir"
+	"github.com/braidlog/braid/internal/vfs"
 	"github.com/braidlog/braid/internal/view"
 )
 
 // Open opens or creates a store and recovers it. It starts no goroutine: see Start.
-func Open(c Config) (_ *Engine, err error) {
-	if c.Dir == "" {
-		return nil, errs.Invalidf("the folder's path is empty")
-	}
-	// Files are opened long after this, when the working directory may be another.
-	if c.Dir, err = filepath.Abs(c.Dir); err != nil {
-		return nil, err
-	}
+func Open(c Config) (*Engine, error) {
 	e := &Engine{config: c, waiters: map[commitlog.QueueName]*waiter{}, cache: recordcache.New(c.CacheBytes)}
-	e.closing, e.close = context.WithCancel(context.Background())
-	if c.ReadOnly {
-		e.id, err = c.identify()
-	} else {
-		e.id, e.unlock, err = c.claim()
-	}
-	if err == nil {
-		err = e.openLog()
-	}
+	e.Runner = query.Runner{Views: &e.views, Snapshot: e.snapshot, Heal: e.heal}
+	e.Closing, e.beginClosing = context.WithCancel(context.Background())
+	err := e.openParts()
 	if err == nil && c.ReadOnly {
 		err = e.load()
 	} else if err == nil {
@@ -43,90 +31,97 @@ func Open(c Config) (_ *Engine, err error) {
 	return e, nil
 }
 
-func (e *Engine) openLog() (err error) {
-	c := &e.config
-	e.folders = newFolders(view.Env{FS: c.FS, Dir: c.Dir, Hash: c.Hash(e.id), Random: c.Random, Logger: c.Logger})
-	e.log, err = commitlog.Open(commitlog.Config{
-		FS: c.FS, Dir: c.logDir(), ID: e.id, MaxOpenSegments: c.MaxOpenSegments, Cache: e.cache, Logger: c.Logger,
-	})
-	return err
-}
-
-// readCheckpoint returns the checkpoint on disk or, if there is no usable one, that of an empty log.
-func (e *Engine) readCheckpoint() (*checkpoint.Checkpoint, error) {
-	c, err := checkpoint.Read(e.config.FS, e.config.Dir)
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
-	case errors.Is(err, errs.Damaged):
-		e.config.Logger.Warn("ignoring the checkpoint and replaying the whole log", "cause", err)
-	case err != nil:
-		return nil, err
-	case c.ID != e.id:
-		e.config.Logger.Warn("ignoring another store's checkpoint and replaying the whole log")
-	default:
-		return c, nil
+func (e *Engine) openParts() error {
+	dir, err := storedir.At(e.config.FS, e.config.Dir)
+	var id commitlog.StoreID
+	if err == nil && e.config.ReadOnly {
+		id, err = dir.Identify()
+	} else if err == nil {
+		id, e.unlock, err = dir.Claim(e.config.Random)
 	}
-	vs := e.emptyViews()
-	defer vs.close()
-	return vs.describe(e.id), nil
+	if err == nil {
+		e.parts, err = OpenParts(e.config, dir, id, e.cache)
+	}
+	if err != nil {
+		return err
+	}
+	e.Log = e.parts.Log
+	return e.Log.CheckMended()
 }
 
 // recover brings a writer's views to the end of the log, and readies the log for appends.
 func (e *Engine) recover() error {
-	saved, err := e.readCheckpoint()
+	saved, tail, err := e.replay()
 	if err != nil {
 		return err
 	}
-	vs, err := e.viewsAt(saved)
-	if errors.Is(err, view.ErrDamaged) {
-		e.config.Logger.Warn("rebuilding the views from the log", "cause", err)
-		vs, err = e.emptyViews(), nil
-		e.unsaved.Store(true)
-	}
-	if err != nil {
-		return err
-	}
-	e.views.Store(vs)
-	e.checkpointed.Store(int64(vs.start))
-	e.frozenTo = vs.start
-	tail, err := e.log.Replay(vs.start, saved.Position, e.builder(e.closing, vs, saved))
-	if err != nil {
-		return err
-	}
+	views := saved.Views
 	e.newWorkers()
-	e.writer, err = e.log.StartWriting(tail, commitlog.WriterConfig{
-		Limits: vs.limits(), Mapped: e.config.Async, RoomLow: func() { e.allocator.Within(0) },
+	e.cleaner = cleaner.New(&e.Runner, cleaning{e})
+	e.writer, err = e.Log.StartWriting(tail, commitlog.WriterConfig{
+		Limits: limitsOf(views.Settings), Mapped: e.config.Async, RoomLow: func() { e.allocator.Within(0) },
 	})
 	if err != nil {
 		return err
 	}
 	e.applied.Store(int64(tail.End))
-	if vs.inFiles == saved.Position {
-		return vs.sweep(saved)
+	e.checkpointed.Store(int64(views.Start))
+	e.frozenTo = views.Start
+	e.unsaved.Store(saved.Unusable != nil || views.InFiles == 0)
+	e.adoptSettings(views.Settings)
+	return e.tidy(saved)
+}
+
+// replay applies to the saved views what the log has gained since.
+func (e *Engine) replay() (saved Saved, tail commitlog.Tail, err error) {
+	if saved, err = e.parts.Saved(); err != nil {
+		return saved, tail, err
 	}
-	// The views were built anew, and nothing on disk names their files yet.
+	for {
+		saved.warn(e.config.Logger)
+		e.views.Store(saved.Views)
+		tail, err = e.Log.Replay(saved.Views.Start, saved.Checkpoint.Position, e.builder(e.Closing, saved.Views, saved.Checkpoint))
+		if !errors.Is(err, commitlog.ErrCleaned) || saved.Views.Start == commitlog.Origin {
+			return saved, tail, err
+		}
+		e.parts.StartOver(&saved, err)
+	}
+}
+
+// tidy clears away what a crash left behind. None of it may keep a store on a full disk from opening.
+func (e *Engine) tidy(saved Saved) error {
+	// A file that cannot be removed yet is the cleaner's to retry and report.
+	if err := e.Log.RemoveSpent(); errors.Is(err, vfs.ErrSync) {
+		return err
+	}
+	if err := e.fillReserve(); err != nil {
+		return err
+	}
+	e.reserveLow.Store(true) // as it is if the disk is full now
+	if !e.unsaved.Load() {
+		return errors.Join(saved.Views.Sweep(saved.Checkpoint), e.measure())
+	}
 	if err := e.Checkpoint(context.Background()); !errors.Is(err, errs.NoSpace) {
 		return err
 	}
-	return nil // reads work on a full disk, and the checkpointer will try again
+	return e.measure()
 }
 
 // Close makes all that was appended durable, takes a checkpoint and releases the store. Calls that
-// are under way finish or fail with errs.Closed. Closing again does nothing.
-func (e *Engine) Close() error {
-	e.mu.Lock()
-	closed := e.closing.Err() != nil
-	e.close()
-	e.mu.Unlock()
-	if closed {
-		return nil
-	}
-	var err error
-	if e.writer != nil {
-		e.running.Wait()
-		err = e.finishWriting()
-	}
-	return errors.Join(err, e.release())
+// are under way finish or fail with errs.Closed. Another Close waits for the first, and returns nil.
+func (e *Engine) Close() (err error) {
+	e.closeOnce.Do(func() {
+		e.mu.Lock()
+		e.beginClosing()
+		e.mu.Unlock()
+		if e.writer != nil {
+			e.running.Wait()
+			e.cleaner.Stop()
+			err = e.finishWriting()
+		}
+		err = errors.Join(err, e.release())
+	})
+	return err
 }
 
 func (e *Engine) finishWriting() error {
@@ -137,27 +132,28 @@ func (e *Engine) finishWriting() error {
 	if err := e.Checkpoint(ctx); err != nil {
 		return err
 	}
-	// A damaged view is the next writer's to rebuild, and no reason to doubt what was written.
-	if err := e.mergeViews(ctx, e.views.Load(), closingMergeBytes); !errors.Is(err, view.ErrDamaged) {
-		return err
+	// The merges can wait for the next writer, and are no reason to doubt what was written.
+	err := e.merge(ctx, view.Merging{MaxBytes: closingMergeBytes})
+	if errors.Is(err, view.ErrDamaged) || errors.Is(err, errs.NoSpace) && !errors.Is(err, errs.WriteFailed) {
+		return nil
 	}
-	return nil
+	return err
 }
 
 // release lets go of whatever has been opened, and writes no record.
 func (e *Engine) release() (err error) {
-	e.close()
+	e.beginClosing()
 	e.maintenance.Lock()
 	defer e.maintenance.Unlock()
 	e.released = true
 	if e.writer != nil {
 		err = e.writer.Close()
 	}
-	if vs := e.views.Load(); vs != nil {
-		vs.close()
+	if views := e.views.Load(); views != nil {
+		views.Close()
 	}
-	if e.log != nil {
-		e.log.Close()
+	if e.Log != nil {
+		e.Log.Close()
 	}
 	e.cache.Close()
 	if e.unlock != nil {

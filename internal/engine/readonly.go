@@ -2,12 +2,9 @@ package engine
 
 import (
 	"errors"
-	"reflect"
 
-	"github.com/braidlog/braid/checkpoint"
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/errs"
-	"github.com/braidlog/braid/internal/view"
 )
 
 var errFarBehind = errors.New("far behind the writer")
@@ -20,52 +17,46 @@ type reading struct {
 }
 
 // load gives a read-only store the views of the checkpoint on disk, and replays the rest of the log
-// into their memory.
-func (e *Engine) load() error {
-	saved, vs, err := e.latestViews()
-	if errors.Is(err, view.ErrDamaged) {
-		e.config.Logger.Warn("replaying the whole log in place of the views", "cause", err)
-		vs, err = e.emptyViews(), nil
-	}
-	if err != nil {
-		return err
-	}
-	return e.replayInto(vs, saved.Position)
-}
+// into their memory. The caller holds mu, or is Open.
+func (e *Engine) load() error { return e.loadUnless(nil) }
 
-// latestViews opens the views of the checkpoint on disk. A live writer removes files once a newer
-// checkpoint has dropped them, so a missing file is damage only if the checkpoint stays the same.
-func (e *Engine) latestViews() (saved *checkpoint.Checkpoint, vs *viewSet, err error) {
-	for {
-		latest, failure := e.readCheckpoint()
-		if failure != nil {
-			return nil, nil, failure
+// loadUnless is load, but given a cause to distrust the saved views, it replays the whole log.
+func (e *Engine) loadUnless(distrust error) error {
+	for overtaken := commitlog.Position(0); ; {
+		saved, err := e.parts.Saved()
+		if err != nil {
+			return err
 		}
-		if reflect.DeepEqual(latest, saved) {
-			return saved, nil, err
+		if distrust != nil {
+			e.parts.StartOver(&saved, distrust)
+		} else if saved.Checkpoint.Position == overtaken { // and no newer checkpoint has come
+			e.parts.StartOver(&saved, commitlog.ErrCleaned)
 		}
-		saved = latest
-		if vs, err = e.viewsAt(saved); !errors.Is(err, view.ErrDamaged) {
-			return saved, vs, err
+		saved.warn(e.config.Logger)
+		if err := e.replayInto(saved); !errors.Is(err, commitlog.ErrCleaned) {
+			return err
 		}
+		overtaken = saved.Checkpoint.Position
 	}
 }
 
-// replayInto brings a new set of views to the end of the log, and puts it in use. The caller holds
-// mu, or is Open.
-func (e *Engine) replayInto(vs *viewSet, durable commitlog.Position) error {
-	err := e.log.Relist()
+// replayInto brings saved views to the end of the log, and puts them in use.
+func (e *Engine) replayInto(saved Saved) error {
+	views, durable := saved.Views, saved.Checkpoint.Position
+	err := e.Log.Relist()
 	var tail commitlog.Tail
 	if err == nil {
-		tail, err = e.log.Replay(vs.start, durable, vs.replay)
+		tail, err = e.Log.Replay(views.Start, durable, views.Replay)
 	}
 	if err != nil {
-		vs.close()
+		views.Close()
 		return err
 	}
-	if old := e.views.Swap(vs); old != nil {
-		old.close()
+	if old := e.views.Load(); old != nil {
+		views.Start = tail.End // queries under way cannot tell which marks they have missed
+		defer old.Close()
 	}
+	e.views.Store(views)
 	e.reading = reading{tail: tail, reloadAt: tail.End + backlogCheckpoints*commitlog.Position(e.config.CheckpointBytes)}
 	e.checkpointed.Store(int64(durable))
 	e.applied.Store(int64(tail.End))
@@ -73,22 +64,23 @@ func (e *Engine) replayInto(vs *viewSet, durable commitlog.Position) error {
 }
 
 // catchUp applies what another process has appended since the last query. Once that has come to
-// more than the writer itself keeps in memory, it moves on to the writer's newer files instead.
+// more than the writer itself keeps in memory, or has been cleaned, it moves on to the writer's
+// newer files instead.
 func (e *Engine) catchUp() error {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if e.closing.Err() != nil {
+	if e.Closing.Err() != nil {
 		return errs.Closed
 	}
 	if e.stale {
 		return e.load()
 	}
-	vs := e.views.Load()
-	tail, err := e.log.CatchUp(e.tail, func(r *commitlog.Record) error {
+	views := e.views.Load()
+	tail, err := e.Log.CatchUp(e.tail, func(r *commitlog.Record) error {
 		if r.Position > e.reloadAt {
 			return errFarBehind
 		}
-		return vs.replay(r)
+		return views.Replay(r)
 	})
 	if e.stale = err != nil; e.stale {
 		return e.load()

@@ -7,6 +7,8 @@ import (
 	"github.com/braidlog/braid/checkpoint"
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/errs"
+	"github.com/braidlog/braid/internal/view"
+	"github.com/braidlog/braid/internal/viewset"
 )
 
 // Rebuild makes all views again from the log. Queries and appends go on with the old ones, which
@@ -21,34 +23,42 @@ func (e *Engine) Rebuild(ctx context.Context) error {
 	return e.Checkpoint(ctx)
 }
 
-// heal replaces a set of views that has turned out damaged, unless someone else has.
-func (e *Engine) heal(ctx context.Context, damaged *viewSet, cause error) error {
+// hopeless is a set of views that could not be rebuilt because the log is damaged too, and why.
+// Reading the log again for each query would not help.
+type hopeless struct {
+	views *viewset.Set
+	err   error
+}
+
+// heal is the Runner's Heal.
+func (e *Engine) heal(ctx context.Context, damaged *viewset.Set, cause error) error {
 	return e.rebuilding.Do(ctx, func() error {
-		if e.views.Load() != damaged {
-			return nil
+		switch damaged {
+		case e.hopeless.views:
+			return e.hopeless.err
+		case e.views.Load():
+		default:
+			return nil // someone else has
 		}
-		if damaged.hopeless != nil {
-			return damaged.hopeless
-		}
-		e.config.Logger.Warn("rebuilding the views from the log", "cause", cause)
-		err := e.replaceViews()
-		if errors.Is(err, errs.Damaged) { // the log is too, and reading it again would not help
-			damaged.hopeless = err
+		err := e.replaceViews(cause)
+		if errors.Is(err, errs.Damaged) {
+			e.hopeless = hopeless{damaged, err}
 		}
 		return err
 	})
 }
 
-func (e *Engine) replaceViews() error {
+func (e *Engine) replaceViews(cause error) error {
 	if !e.config.ReadOnly {
-		return e.rebuild(e.closing)
+		(&Saved{Unusable: cause}).warn(e.config.Logger)
+		return e.rebuild(e.Closing)
 	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if e.closing.Err() != nil {
+	if e.Closing.Err() != nil {
 		return errs.Closed
 	}
-	return e.replayInto(e.emptyViews(), e.checkpointedTo())
+	return e.loadUnless(cause)
 }
 
 // rebuild puts new views in use, and leaves it to the next checkpoint to name their files.
@@ -58,69 +68,69 @@ func (e *Engine) rebuild(ctx context.Context) error {
 	if e.released {
 		return errs.Closed
 	}
-	saved, err := e.readCheckpoint()
+	saved, _, err := e.parts.Checkpoint()
 	if err != nil {
 		return err
 	}
-	vs := e.emptyViews()
-	if err := e.fill(ctx, vs, saved); err != nil {
-		vs.close()
-		return errors.Join(e.failOnSync(err), vs.sweep(saved))
+	views := e.parts.Views.Empty()
+	if err := e.fill(ctx, views, saved); err != nil {
+		views.Close()
+		return errors.Join(e.failOnSync(err), views.Sweep(saved))
 	}
 	e.checkpointer.Within(0)
 	return nil
 }
 
 // fill replays the log into new views, and holds up appends only for the last of it.
-func (e *Engine) fill(ctx context.Context, vs *viewSet, saved *checkpoint.Checkpoint) error {
+func (e *Engine) fill(ctx context.Context, views *viewset.Set, saved *checkpoint.Checkpoint) error {
 	bulk := e.writer.Written()
-	if err := e.log.Scan(commitlog.Origin, bulk, e.builder(ctx, vs, saved)); err != nil {
+	if err := e.Log.Scan(commitlog.Origin, bulk, e.builder(ctx, views, saved)); err != nil {
 		return err
 	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if err := e.log.Scan(bulk, e.appliedTo(), vs.replay); err != nil {
+	if err := e.Log.Scan(bulk, e.appliedTo(), views.Replay); err != nil {
 		return err
 	}
-	vs.inFiles = 0 // its files must not be saved in place of those that cover more
+	views.InFiles = 0 // its files must not be saved in place of those that cover more
 	e.unsaved.Store(true)
-	e.views.Swap(vs).close()
+	e.views.Swap(views).Close()
 	return nil
 }
 
 // builder returns how a writer applies replayed records. A replay from a checkpoint fits in memory.
 // A longer one is written out and merged as it goes, into files that no checkpoint names until the
 // end, so that the files of the saved one stay usable if it fails.
-func (e *Engine) builder(ctx context.Context, vs *viewSet, saved *checkpoint.Checkpoint) func(*commitlog.Record) error {
+func (e *Engine) builder(ctx context.Context, views *viewset.Set, saved *checkpoint.Checkpoint) func(*commitlog.Record) error {
 	step := commitlog.Position(e.config.CheckpointBytes)
-	spillAt := vs.start + (backlogCheckpoints+1)*step
+	spillAt := views.Start + (backlogCheckpoints+1)*step
 	return func(r *commitlog.Record) error {
 		if r.Position >= spillAt {
 			spillAt = r.Position + step
-			if err := e.spill(ctx, vs, saved); err != nil {
+			if err := e.spill(ctx, views, saved); err != nil {
 				return err
 			}
 		}
-		return vs.replay(r)
+		return views.Replay(r)
 	}
 }
 
 // spill moves the views' memory to files. It may do so in the middle of a batch, where no replay
 // could resume, so these files cannot be saved until a checkpoint has added the rest.
-func (e *Engine) spill(ctx context.Context, vs *viewSet, saved *checkpoint.Checkpoint) error {
-	if err := e.admitCall(ctx); err != nil {
+func (e *Engine) spill(ctx context.Context, views *viewset.Set, saved *checkpoint.Checkpoint) error {
+	if err := e.Admit(ctx); err != nil {
 		return err
 	}
-	err := vs.flush()
+	err := views.Flush()
 	if err == nil {
-		vs.freeze()
-		err = vs.flush()
+		views.Freeze()
+		err = views.Flush()
 	}
 	if err == nil {
-		_, err = vs.merge(ctx, maxMergeBytes)
+		_, err = views.Merge(ctx, view.Merging{MaxBytes: maxMergeBytes})
 	}
 	if err != nil && !errors.Is(err, errs.NoSpace) { // on a full disk, memory has to do
 		return err
 	}
-	return vs.sweep(saved)
+	return views.Sweep(saved)
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/errs"
+	"github.com/braidlog/braid/internal/viewset"
 )
 
 // ViewStats is the size of one view's files.
@@ -24,6 +25,7 @@ type Stats struct {
 	Views                          []ViewStats
 	CacheHits, CacheMisses         int64
 	CacheBytes                     int64
+	ReclaimedBytes                 int64
 	Health                         error
 }
 
@@ -38,20 +40,19 @@ func (e *Engine) Stats(ctx context.Context) (s Stats, err error) {
 		s.Durable, s.Written = e.tail.Durable(), e.tail.End
 		e.mu.Unlock()
 	} else {
-		s.Durable = e.writer.Durable()
+		s.Durable, s.ReclaimedBytes = e.writer.Durable(), e.cleaner.Reclaimed()
 		s.Written, s.Health = e.writer.Written(), e.health()
 	}
-	s.Segments, s.LogBytes, err = e.log.Usage(s.Written)
+	segments, err := e.Log.Segments(s.Written)
+	if err == nil {
+		err = e.Log.CheckLengths(segments)
+	}
 	if errors.Is(err, errs.Damaged) {
 		s.Health, err = errors.Join(s.Health, err), nil
 	}
-	for _, v := range e.views.Load().all {
-		stats := ViewStats{Name: v.Folder().Name()}
-		for _, f := range v.Files() {
-			stats.Files++
-			stats.Bytes += f.Bytes
-		}
-		s.Views = append(s.Views, stats)
+	s.Segments, s.LogBytes = len(segments), logBytes(segments)
+	for _, v := range e.views.Load().All {
+		s.Views = append(s.Views, ViewStats{v.Folder().Name(), len(v.Files()), viewset.FileBytes(v)})
 	}
 	s.CacheHits, s.CacheMisses, s.CacheBytes = e.cache.Stats()
 	return s, err

@@ -6,88 +6,133 @@ import (
 	"fmt"
 
 	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/cleaner"
 	"github.com/braidlog/braid/internal/errs"
-	"github.com/braidlog/braid/internal/settings"
+	"github.com/braidlog/braid/internal/viewset"
 )
 
 // errBacklog is admit's answer when a checkpoint has to come first.
 var errBacklog = errors.New("too much of the log lies past the checkpoint")
 
-// A Receipt says where a record of a command went.
+// A Receipt says where a message went.
 type Receipt struct {
 	Offset   commitlog.Offset
 	StoredAt commitlog.Stamp
 }
 
-// Write stores a command, which has passed package limits, as one atomic batch, and fills in a
-// receipt for each of its records. It leaves the command as it is.
+// A command is a request for one atomic batch.
+type command struct {
+	records  []commitlog.Record // which the write path leaves as they are
+	receipts []Receipt          // one for each record if they are messages, and else nil
+	settings commitlog.Position // at which they must last have changed, or cleaner.AnySettings
+}
+
+// An admission is what admit did, or what has to happen before it can.
+type admission struct {
+	end   commitlog.Position
+	need  commitlog.Need
+	bytes int64 // that did not fit under the store's cap
+}
+
+// Write stores messages, which have passed package limits, as one atomic batch, and fills in a
+// receipt for each.
 //
 // An error that matches errs.OutcomeUnknown came after the batch reached the log. After any other,
 // nothing was written.
-func (e *Engine) Write(ctx context.Context, command []commitlog.Record, receipts []Receipt) error {
-	if err := e.admitWrite(ctx); err != nil || len(command) == 0 {
+func (e *Engine) Write(ctx context.Context, messages []commitlog.Record, receipts []Receipt) error {
+	err := e.submit(ctx, &command{messages, receipts, cleaner.AnySettings})
+	if err != nil && errors.Is(err, errs.NoSpace) {
+		e.press()
+	}
+	return err
+}
+
+func (e *Engine) submit(ctx context.Context, c *command) error {
+	if err := e.admitWrite(ctx); err != nil || len(c.records) == 0 {
 		return err
 	}
 	for {
-		var end commitlog.Position
-		var need commitlog.Need
-		err := e.withViews(ctx, func(*viewSet) (err error) {
-			end, need, err = e.admit(command, receipts)
-			return err
-		})
-		switch {
-		case err == nil:
-			return e.acknowledge(ctx, end)
-		case errors.Is(err, commitlog.ErrNoRoom):
-			err = e.writer.MakeRoom(ctx, need)
-		case errors.Is(err, errBacklog):
-			err = e.checkpointing.Do(ctx, e.checkpointOnce)
+		var a admission
+		err := e.WithViews(ctx, func(*viewset.Set) error { return e.admit(c, &a) })
+		if err == nil {
+			return e.acknowledge(ctx, a.end)
 		}
-		if err != nil {
+		if err := e.clearWay(ctx, c, &a, err); err != nil {
 			return err
 		}
 	}
+}
+
+// clearWay does the slow work that admit has asked for, or else returns its refusal.
+func (e *Engine) clearWay(ctx context.Context, c *command, a *admission, refusal error) error {
+	noRoom, backlog := errors.Is(refusal, commitlog.ErrNoRoom), errors.Is(refusal, errBacklog)
+	if (noRoom || backlog) && c.receipts != nil {
+		if err := e.awaitReserve(ctx); err != nil {
+			return err
+		}
+	}
+	switch {
+	case noRoom:
+		return e.writer.MakeRoom(ctx, a.need)
+	case backlog:
+		return e.checkpointing.Do(ctx, e.checkpointOnce)
+	case errors.Is(refusal, errs.StoreFull):
+		return e.shed(ctx, a.bytes)
+	}
+	return refusal
 }
 
 // admit is the write path: decide, append, apply. It waits for nothing but the append lock; where
 // it would have to, it says so and changes nothing.
-func (e *Engine) admit(command []commitlog.Record, receipts []Receipt) (end commitlog.Position, need commitlog.Need, err error) {
+func (e *Engine) admit(c *command, a *admission) (err error) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if e.closing.Err() != nil {
-		return 0, need, errs.Closed
+	if e.Closing.Err() != nil {
+		return errs.Closed
 	}
 	backlog := int64(e.appliedTo() - e.checkpointedTo())
-	if backlog >= backlogCheckpoints*e.config.CheckpointBytes {
-		return 0, need, errBacklog
+	if backlog >= backlogCheckpoints*e.config.CheckpointBytes && (c.receipts != nil || e.spenders == 0) {
+		return errBacklog // but marks that free a full disk cannot wait for a checkpoint
 	}
-	vs := e.views.Load()
+	views := e.views.Load()
 	defer e.batch.reset()
-	if err := e.batch.decide(vs, command, e.now(), receipts); err != nil {
-		return 0, need, err
+	if err := e.batch.decide(views, c, e.now()); err != nil {
+		return err
 	}
 	records := e.batch.records
-	if need, err = e.writer.Append(records); err != nil {
-		return 0, need, err
+	if a.end = e.appliedTo(); len(records) == 0 {
+		return e.writer.Err() // it is so already, though perhaps not yet durably
+	}
+	if e.maxBytes > 0 && c.receipts != nil {
+		if a.bytes, err = e.checkCap(records); err != nil {
+			return err
+		}
+	}
+	if a.need, err = e.writer.Append(records); err != nil {
+		return err
 	}
 	for i := range records {
-		vs.apply(&records[i])
+		views.Apply(&records[i])
 	}
-	end = records[len(records)-1].End()
-	e.applied.Store(int64(end))
-	e.announce(vs, records)
-	return end, need, nil
+	a.end = records[len(records)-1].End()
+	e.applied.Store(int64(a.end))
+	e.announce(views, records)
+	return nil
 }
 
 // announce tells those who wait for what has just been applied. The caller holds mu.
-func (e *Engine) announce(vs *viewSet, records []commitlog.Record) {
+func (e *Engine) announce(views *viewset.Set, records []commitlog.Record) {
 	for i := range records {
-		switch r := &records[i]; {
-		case r.Kind == commitlog.KindSettings:
-			e.writer.SetLimits(vs.limits())
-			e.ager.Within(0)
-		case len(e.waiters) > 0:
-			e.wake(r.Queue)
+		switch r := &records[i]; r.Kind {
+		case commitlog.KindMessage:
+			e.unflushed += viewBytes(r)
+			if len(e.waiters) > 0 {
+				e.wake(r.Queue)
+			}
+		case commitlog.KindSettings:
+			e.adoptSettings(views.Settings)
+		default:
+			e.cleans = true
 		}
 	}
 	e.scheduleUpkeep()
@@ -109,32 +154,4 @@ func (e *Engine) Sync(ctx context.Context) error {
 		return err
 	}
 	return e.writer.Sync(ctx, e.writer.Written())
-}
-
-// Configure stores a change of settings.
-func (e *Engine) Configure(ctx context.Context, change *settings.Change) error {
-	records := change.Records()
-	if err := e.Write(ctx, records, make([]Receipt, len(records))); err != nil {
-		return err
-	}
-	for _, name := range change.Widened() {
-		e.config.Logger.Warn("all topics share one log, so this setting applies to the whole store", "setting", name)
-	}
-	return nil
-}
-
-// Settings returns every setting in force for a topic or, if that is empty, for the store.
-func (e *Engine) Settings(ctx context.Context, topic string) ([]settings.Setting, error) {
-	if _, err := e.snapshot(ctx); err != nil {
-		return nil, err
-	}
-	e.mu.Lock()
-	all := e.views.Load().settings.All(topic)
-	e.mu.Unlock()
-	// The view keeps no history, so wait until what it showed has been acknowledged. If it never
-	// will be, these are still the settings that the store is running with.
-	if err := e.settle(ctx); err != nil && !errors.Is(err, errs.WriteFailed) {
-		return nil, err
-	}
-	return all, nil
 }

@@ -30,6 +30,7 @@ type records = ristretto.Cache[uint64, []byte]
 type Cache struct {
 	budget       int64
 	hits, misses atomic.Int64
+	started      atomic.Bool
 
 	mu      sync.RWMutex // ristretto panics if Set races Close
 	records *records
@@ -67,7 +68,7 @@ func (c *Cache) Has(p commitlog.Position) bool {
 
 // Put implements commitlog.Cache.
 func (c *Cache) Put(p commitlog.Position, record []byte) {
-	if c.misses.Add(1) == 1 {
+	if c.misses.Add(1); !c.started.Swap(true) {
 		c.start()
 	}
 	if cost := int64(cap(record)); cost <= c.budget/largestShare {
@@ -80,7 +81,7 @@ func (c *Cache) Put(p commitlog.Position, record []byte) {
 func (c *Cache) start() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.closed || c.budget <= 0 {
+	if c.closed || c.budget <= 0 || c.records != nil {
 		return
 	}
 	// NewCache fails only for sizes that are not positive.
@@ -99,6 +100,15 @@ func (c *Cache) Stats() (hits, misses, bytes int64) {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
 	return c.hits.Load(), c.misses.Load(), c.records.MaxCost() - c.records.RemainingCost()
+}
+
+// Clear empties the cache.
+func (c *Cache) Clear() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.records.Close()
+	c.records = nil
+	c.started.Store(false)
 }
 
 // Close empties the cache for good, and stops its goroutines.

@@ -77,7 +77,8 @@ func resolve(name string) (alias, bool) {
 
 func allNames() (names []string) {
 	for _, d := range definitions {
-		names = append(names, d.name, brokerPrefix+d.name)
+		bare := strings.TrimPrefix(d.name, brokerPrefix)
+		names = append(names, d.name, bare, brokerPrefix+bare)
 	}
 	for _, name := range slices.Sorted(maps.Keys(aliases)) {
 		names = append(names, brokerPrefix+name)
@@ -95,6 +96,15 @@ func suggest(text string, choices []string) string {
 		return ""
 	}
 	return "; did you mean " + nearest + "?"
+}
+
+// ResetAll returns the change that takes away all of a topic's own settings.
+func ResetAll(topic string) *Change {
+	c := &Change{topic: topic}
+	for id := range count {
+		c.assignments[id] = assignment{given: !id.StoreWide(), reset: true}
+	}
+	return c
 }
 
 // Widened returns the names that were given for a topic but apply to the whole store.

@@ -3,6 +3,7 @@
 package settings
 
 import (
+	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -18,12 +19,24 @@ type ID int
 const (
 	SegmentBytes ID = iota
 	SegmentMs
+	StoreMaxBytes
+	StoreFullPolicy
+	CleanerBackoffMs
+	CleanerBufferBytes
+	CleanerBytesPerSecond
 	IndexIntervalBytes
 	MessageTimestampType
+	CleanupPolicy
+	RetentionMs
+	RetentionBytes
+	MinCleanableDirtyRatio
+	MinCompactionLagMs
+	MaxCompactionLagMs
+	DeleteRetentionMs
 	count
 )
 
-// A Value is a setting's number, or the index of its word.
+// A Value is a setting's number, the index of its word, or its fraction in billionths.
 type Value int64
 
 // The values of MessageTimestampType.
@@ -31,6 +44,27 @@ const (
 	CreateTime Value = iota
 	LogAppendTime
 )
+
+// The values of CleanupPolicy.
+const (
+	Delete Value = iota
+	Compact
+	CompactDelete
+)
+
+// The values of StoreFullPolicy.
+const (
+	Refuse Value = iota
+	DropOldest
+)
+
+// Unlimited is the value of a bound that is not set.
+const Unlimited Value = -1
+
+const billion = 1e9
+
+// Fraction reads the value as a number from 0 to 1.
+func (v Value) Fraction() float64 { return float64(v) / billion }
 
 // Duration reads the value as milliseconds. Any beyond 292 years are that long.
 func (v Value) Duration() time.Duration {
@@ -43,18 +77,34 @@ type definition struct {
 	builtIn   Value
 	low, high Value    // of a number
 	words     []string // of a choice
+	unlimited bool     // the number may be Unlimited as well
+	fraction  bool
 }
 
 const (
-	hourMs = Value(time.Hour / time.Millisecond)
-	dayMs  = 24 * hourMs
+	minuteMs = Value(time.Minute / time.Millisecond)
+	hourMs   = 60 * minuteMs
+	dayMs    = 24 * hourMs
 )
 
 var definitions = [count]definition{
-	SegmentBytes:         {name: "segment.bytes", storeWide: true, builtIn: 128 << 20, low: 1 << 20, high: 4 << 30},
-	SegmentMs:            {name: "segment.ms", storeWide: true, builtIn: 7 * dayMs, low: 1, high: math.MaxInt64},
-	IndexIntervalBytes:   {name: "index.interval.bytes", builtIn: 4096, high: math.MaxInt32},
-	MessageTimestampType: {name: "message.timestamp.type", words: []string{"CreateTime", "LogAppendTime"}},
+	SegmentBytes:          {name: "segment.bytes", storeWide: true, builtIn: 128 << 20, low: 1 << 20, high: 4 << 30},
+	SegmentMs:             {name: "segment.ms", storeWide: true, builtIn: 7 * dayMs, low: 1, high: math.MaxInt64},
+	StoreMaxBytes:         {name: "store.max.bytes", storeWide: true, builtIn: Unlimited, low: 1 << 20, high: math.MaxInt64, unlimited: true},
+	StoreFullPolicy:       {name: "store.full.policy", storeWide: true, words: []string{"refuse", "drop.oldest"}},
+	CleanerBackoffMs:      {name: "log.cleaner.backoff.ms", storeWide: true, builtIn: 15_000, high: math.MaxInt64},
+	CleanerBufferBytes:    {name: "log.cleaner.dedupe.buffer.size", storeWide: true, builtIn: 128 << 20, low: 1024, high: math.MaxInt64},
+	CleanerBytesPerSecond: {name: "log.cleaner.io.max.bytes.per.second", storeWide: true, builtIn: 128 << 20, low: 1024, high: math.MaxInt64, unlimited: true},
+
+	IndexIntervalBytes:     {name: "index.interval.bytes", builtIn: 4096, high: math.MaxInt32},
+	MessageTimestampType:   {name: "message.timestamp.type", words: []string{"CreateTime", "LogAppendTime"}},
+	CleanupPolicy:          {name: "cleanup.policy", words: []string{"delete", "compact", "compact,delete"}},
+	RetentionMs:            {name: "retention.ms", builtIn: Unlimited, high: math.MaxInt64, unlimited: true},
+	RetentionBytes:         {name: "retention.bytes", builtIn: Unlimited, high: math.MaxInt64, unlimited: true},
+	MinCleanableDirtyRatio: {name: "min.cleanable.dirty.ratio", builtIn: billion / 2, fraction: true},
+	MinCompactionLagMs:     {name: "min.compaction.lag.ms", high: math.MaxInt64},
+	MaxCompactionLagMs:     {name: "max.compaction.lag.ms", builtIn: math.MaxInt64, low: 1, high: math.MaxInt64},
+	DeleteRetentionMs:      {name: "delete.retention.ms", builtIn: dayMs, high: math.MaxInt64},
 }
 
 // An alias is a name that Kafka's broker has for a setting, less its "log." prefix.
@@ -64,8 +114,14 @@ type alias struct {
 }
 
 var aliases = map[string]alias{
-	"roll.ms":    {SegmentMs, 1},
-	"roll.hours": {SegmentMs, hourMs},
+	"roll.ms":                       {SegmentMs, 1},
+	"roll.hours":                    {SegmentMs, hourMs},
+	"retention.minutes":             {RetentionMs, minuteMs},
+	"retention.hours":               {RetentionMs, hourMs},
+	"cleaner.min.cleanable.ratio":   {MinCleanableDirtyRatio, 1},
+	"cleaner.min.compaction.lag.ms": {MinCompactionLagMs, 1},
+	"cleaner.max.compaction.lag.ms": {MaxCompactionLagMs, 1},
+	"cleaner.delete.retention.ms":   {DeleteRetentionMs, 1},
 }
 
 func (id ID) String() string { return definitions[id].name }
@@ -78,27 +134,50 @@ func (id ID) Format(v Value) string {
 	if words := definitions[id].words; words != nil {
 		return words[v]
 	}
+	if definitions[id].fraction {
+		return strconv.FormatFloat(v.Fraction(), 'f', -1, 64)
+	}
 	return strconv.FormatInt(int64(v), 10)
 }
 
 func byName(name string) (ID, bool) {
-	i := slices.IndexFunc(definitions[:], func(d definition) bool { return d.name == name })
+	i := slices.IndexFunc(definitions[:], func(d definition) bool { return d.name == name || d.name == brokerPrefix+name })
 	return ID(i), i >= 0
 }
 
 // parse reads a value that is given in some multiple of the setting's own unit.
 func (id ID) parse(text string, unit Value) (Value, error) {
 	d := &definitions[id]
-	if d.words != nil {
-		if i := slices.IndexFunc(d.words, func(word string) bool { return strings.EqualFold(word, text) }); i >= 0 {
-			return Value(i), nil
+	switch {
+	case d.words != nil:
+		return d.parseWord(text)
+	case d.fraction:
+		f, err := strconv.ParseFloat(text, 64)
+		if err != nil || !(f >= 0 && f <= 1) {
+			return 0, errors.New("it must be a number from 0 to 1, such as 0.5")
 		}
-		return 0, fmt.Errorf("it must be %s%s", strings.Join(d.words, " or "), suggest(text, d.words))
+		return Value(math.Round(f * billion)), nil
 	}
 	low, high := (d.low+unit-1)/unit, d.high/unit
 	n, err := strconv.ParseInt(text, 10, 64)
-	if err != nil || Value(n) < low || Value(n) > high {
-		return 0, fmt.Errorf("it must be a whole number from %d to %d", low, high)
+	switch {
+	case err == nil && d.unlimited && Value(n) == Unlimited:
+		return Unlimited, nil
+	case err == nil && Value(n) >= low && Value(n) <= high:
+		return Value(n) * unit, nil
+	case d.unlimited:
+		return 0, fmt.Errorf("it must be a whole number from %d to %d, or -1 for no limit", low, high)
 	}
-	return Value(n) * unit, nil
+	return 0, fmt.Errorf("it must be a whole number from %d to %d", low, high)
+}
+
+// parseWord takes a word in any case, and a list of them in any order.
+func (d *definition) parseWord(text string) (Value, error) {
+	items := strings.FieldsFunc(strings.ToLower(text), func(r rune) bool { return strings.ContainsRune(", []", r) })
+	slices.Sort(items)
+	list := strings.Join(slices.Compact(items), ",")
+	if i := slices.IndexFunc(d.words, func(word string) bool { return strings.EqualFold(word, list) }); i >= 0 {
+		return Value(i), nil
+	}
+	return 0, fmt.Errorf("it must be %s%s", strings.Join(d.words, " or "), suggest(text, d.words))
 }

@@ -1,6 +1,9 @@
 package settings
 
 import (
+	"fmt"
+	"log/slog"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -27,28 +30,69 @@ const (
 type scope [count]struct {
 	set   bool
 	value Value
+	at    commitlog.Position // of the record that set or reset it, if there has been one
 }
 
-// The view's files are tables from a scope's name to all of its values, as "name=value\n" lines and
-// then an empty line. A newer row replaces an older one whole.
+// The view's files are tables from a scope's name to all of its values, as lines of a name, the
+// position of its record and its value, which is "-" after a reset. A newer row replaces an older.
+const resetText = "-"
+
 func encodeScope(w *view.Writer, s *scope) {
 	for id, v := range s {
+		text := resetText
 		if v.set {
-			w.Put([]byte(ID(id).String() + "=" + ID(id).Format(v.value) + "\n"))
+			text = ID(id).Format(v.value)
+		}
+		if v.at != 0 {
+			w.Put(fmt.Appendf(nil, "%s %d %s\n", ID(id), v.at, text))
 		}
 	}
-	w.Put([]byte("\n"))
 }
 
 // set takes a value in its stored form, which is nil for a reset, and reports whether it is valid.
-func (s *scope) set(name string, text []byte) bool {
+func (s *scope) set(name string, text []byte, at commitlog.Position) bool {
 	id, known := byName(name)
 	if !known {
 		return false
 	}
 	value, err := id.parse(string(text), 1)
-	s[id].set, s[id].value = err == nil, value
+	s[id].set, s[id].value, s[id].at = err == nil, value, at
 	return text == nil || err == nil
+}
+
+func (s *scope) decode(row view.Section) error {
+	text, err := row.Read(0, row.Len())
+	if err != nil {
+		return err
+	}
+	for line := range strings.Lines(string(text)) {
+		var name string
+		var at commitlog.Position
+		var value []byte
+		_, err := fmt.Sscan(line, &name, &at, &value)
+		if string(value) == resetText {
+			value = nil
+		}
+		if err != nil || !s.set(name, value, at) {
+			return row.Malformed()
+		}
+	}
+	return nil
+}
+
+func dumpScope(row view.Section, emit view.Emit) error {
+	var s scope
+	err := s.decode(row)
+	for id, v := range s {
+		text := ""
+		if v.set {
+			text = ID(id).Format(v.value)
+		}
+		if v.at != 0 && !emit(slog.String("name", ID(id).String()), slog.String("value", text), slog.Int64("position", int64(v.at))) {
+			break
+		}
+	}
+	return err
 }
 
 type memory = view.Keyed[scope]
@@ -58,9 +102,10 @@ type View struct {
 	*view.Stack[*memory, *view.Table]
 	builtIn [count]Value
 
-	mu     sync.RWMutex
-	store  scope
-	topics map[string]*scope
+	mu      sync.RWMutex
+	store   scope
+	topics  map[string]*scope
+	changed commitlog.Position // of the last record applied
 }
 
 // New returns an empty view in a folder. builtIn replaces the defaults of the settings in it.
@@ -76,6 +121,7 @@ func New(folder *view.Folder, builtIn map[ID]Value) *View {
 		New:   func() *memory { return view.NewKeyed(folder.Hash(), encodeScope) },
 		Open:  view.OpenTable,
 		Merge: view.KeepNewest(folder.Hash()),
+		Dump:  view.DumpByQueue(dumpScope),
 	})
 	return v
 }
@@ -103,19 +149,6 @@ func (v *View) Recover(files []checkpoint.File) error {
 	})
 }
 
-func (s *scope) decode(row view.Section) error {
-	text, err := row.Read(0, row.Len())
-	if err != nil {
-		return err
-	}
-	for _, line := range strings.Fields(string(text)) {
-		if name, value, _ := strings.Cut(line, "="); !s.set(name, []byte(value)) {
-			return row.Malformed()
-		}
-	}
-	return nil
-}
-
 // Apply implements view.View.
 func (v *View) Apply(r *commitlog.Record) {
 	if r.Kind != commitlog.KindSettings {
@@ -125,8 +158,9 @@ func (v *View) Apply(r *commitlog.Record) {
 	defer v.mu.Unlock()
 	s := v.scope(r.Queue.Topic())
 	for _, h := range r.Headers {
-		s.set(h.Key, h.Value) // Parse has checked it, and a new setting needs a new format version
+		s.set(h.Key, h.Value, r.Position) // Parse has checked it, and a new setting needs a new format version
 	}
+	v.changed = r.Position
 	m := v.Active()
 	*m.Edit(string(r.Queue)) = *s
 	m.Done()
@@ -167,4 +201,67 @@ func (v *View) All(topic string) []Setting {
 		all = append(all, Setting{id, value, source})
 	}
 	return all
+}
+
+// Topics returns, in order, the topics that have had a setting of their own.
+func (v *View) Topics() []string {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	return slices.Sorted(maps.Keys(v.topics))
+}
+
+// Changed returns a position that differs after any change of settings.
+func (v *View) Changed() commitlog.Position {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	return v.changed
+}
+
+// own returns a copy of what is set for the scope of a settings record.
+func (v *View) own(r *commitlog.Record) scope {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	if topic := r.Queue.Topic(); topic == "" {
+		return v.store
+	} else if s := v.topics[topic]; s != nil {
+		return *s
+	}
+	return scope{}
+}
+
+// Changes reports whether a settings record would change anything.
+func (v *View) Changes(r *commitlog.Record) bool {
+	before := v.own(r)
+	after := before
+	for _, h := range r.Headers {
+		after.set(h.Key, h.Value, 0)
+	}
+	for id := range count {
+		if before[id].set != after[id].set || before[id].value != after[id].value {
+			return true
+		}
+	}
+	return false
+}
+
+// InForce reports whether a settings record is the last word on any setting.
+func (v *View) InForce(r *commitlog.Record) bool {
+	for _, setting := range v.own(r) {
+		if setting.at == r.Position {
+			return true
+		}
+	}
+	return false
+}
+
+// Restate returns records that say again what is in force, where its own record passes a test.
+func (v *View) Restate(test func(commitlog.Position) bool) (records []commitlog.Record) {
+	for _, topic := range append([]string{""}, v.Topics()...) {
+		c := Change{topic: topic}
+		for id, s := range v.own(&commitlog.Record{Queue: commitlog.JoinName(topic, "")}) {
+			c.assignments[id] = assignment{given: s.at != 0 && test(s.at), reset: !s.set, value: s.value}
+		}
+		records = append(records, c.Records()...)
+	}
+	return records
 }

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"hash/crc32"
 	"io/fs"
+	"path/filepath"
+	"strconv"
 
 	"github.com/braidlog/braid/checkpoint"
 	"github.com/braidlog/braid/commitlog"
@@ -149,4 +151,23 @@ func (f *File) check(start, length int64) error {
 		}
 	}
 	return nil
+}
+
+// ErrNotViewFile is ReadLone's answer for a file that does not end like a view file.
+var ErrNotViewFile = errors.New("not a file of a view")
+
+// ReadLone maps a view file wherever it lies, and passes its contents to fn, with a test of which
+// view it belongs to.
+func ReadLone(fsys vfs.FS, path string, fn func(contents Section, isOf func(view string) bool) error) error {
+	f, err := mapFile(fsys, path)
+	if _, nameErr := strconv.ParseUint(filepath.Base(path), 10, 64); errors.Is(err, ErrDamaged) && nameErr != nil {
+		return ErrNotViewFile
+	}
+	if err != nil {
+		return err
+	}
+	err = guard([]*File{f}, func() error {
+		return fn(f.Contents(), func(view string) bool { return f.kind == kindOf(view) })
+	})
+	return errors.Join(err, f.mapping.Unmap())
 }

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/braidlog/braid/checkpoint"
+	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/errs"
 	"github.com/braidlog/braid/internal/refs"
 	"github.com/braidlog/braid/internal/vfs"
@@ -29,7 +30,9 @@ type Format[M Memory, F any] struct {
 	// Open reads what it takes to search a file's contents.
 	Open func(contents Section) (F, error)
 	// Merge writes neighbouring files, given oldest first, as the contents of one.
-	Merge func(w *Writer, files []F) error
+	Merge func(w *Writer, files []F, census *commitlog.Census) error
+	// Dump describes each entry of a file.
+	Dump func(file F, emit Emit) error
 }
 
 // Layers is a view at one moment. Both lists are newest first, and memory is newer than any file.
@@ -55,8 +58,9 @@ type Stack[M Memory, F any] struct {
 	format Format[M, F]
 	active M // Memory[0], for those who hold off Freeze
 
-	mu     sync.Mutex                   // serializes changes of layers
-	layers atomic.Pointer[Layers[M, F]] // nil once closed
+	mu         sync.Mutex                   // serializes changes of layers
+	layers     atomic.Pointer[Layers[M, F]] // nil once closed
+	generation atomic.Uint64
 }
 
 // NewStack returns an empty view in a folder.
@@ -70,6 +74,9 @@ func NewStack[M Memory, F any](folder *Folder, format Format[M, F]) *Stack[M, F]
 
 // Folder implements View.
 func (s *Stack[M, F]) Folder() *Folder { return s.folder }
+
+// Generation returns a number that differs after any merge.
+func (s *Stack[M, F]) Generation() uint64 { return s.generation.Load() }
 
 // Active returns the layer that takes records. It must not run beside Freeze.
 func (s *Stack[M, F]) Active() M { return s.active }
@@ -180,49 +187,23 @@ func (s *Stack[M, F]) Flush() error {
 	})
 }
 
-// Merge implements View. One runs at a time, beside any number of flushes.
-func (s *Stack[M, F]) Merge(ctx context.Context, maxBytes int64) (merged bool, err error) {
-	err = s.Read(func(from *Layers[M, F]) error {
-		n := planMerge(describe(from.raw), maxBytes)
-		if n == 0 {
-			return nil
+// Check implements View.
+func (s *Stack[M, F]) Check() error {
+	return s.Read(func(l *Layers[M, F]) (err error) {
+		for _, f := range l.raw {
+			err = errors.Join(err, f.check(0, int64(len(f.data))))
 		}
-		inputs := slices.Clone(from.Files[:n])
-		slices.Reverse(inputs)
-		f, err := s.folder.write(ctx, func(w *Writer) error {
-			return guard(from.raw, func() error { return s.format.Merge(w, inputs) })
-		})
-		if err != nil {
-			return err
-		}
-		merged = true
-		return s.adopt(f, func(l *Layers[M, F], opened F) {
-			i := slices.Index(l.raw, from.raw[0])
-			l.Files, l.raw = slices.Replace(l.Files, i, i+n, opened), slices.Replace(l.raw, i, i+n, f)
-		})
+		return err
 	})
-	return merged && err == nil, err
 }
 
-// fanIn is how many files of one size it takes to merge. An entry is rewritten once each time its
-// view grows by this factor, and a query visits about half as many files for each such step.
-const fanIn = 4
-
-// planMerge returns how many of the newest files to merge: back to the oldest one that is small
-// beside all that is newer. It returns zero if there is none.
-func planMerge(files []checkpoint.File, maxBytes int64) (n int) {
-	var newer int64
-	for i, f := range files {
-		if newer+f.Bytes > maxBytes {
-			break
-		}
-		// An eighth of slack, since merged files are smaller than the sum of their inputs.
-		if i > 0 && f.Bytes*(fanIn-1) <= newer+newer/8 {
-			n = i + 1
-		}
-		newer += f.Bytes
+// Dump implements View.
+func (s *Stack[M, F]) Dump(contents Section, emit Emit) error {
+	file, err := s.format.Open(contents)
+	if err != nil {
+		return err
 	}
-	return n
+	return s.format.Dump(file, emit)
 }
 
 // Files implements View.

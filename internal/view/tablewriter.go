@@ -3,6 +3,8 @@ package view
 import (
 	"errors"
 	"math"
+
+	"github.com/braidlog/braid/commitlog"
 )
 
 // MergeTables writes one table from several. For each key, put writes the value that stands for
@@ -23,8 +25,8 @@ func MergeTables(w *Writer, hash Hash, tables []*Table, put func(key []byte, val
 }
 
 // KeepNewest returns the Merge of a view in which a newer row replaces an older one.
-func KeepNewest(hash Hash) func(*Writer, []*Table) error {
-	return func(w *Writer, tables []*Table) error {
+func KeepNewest(hash Hash) func(*Writer, []*Table, *commitlog.Census) error {
+	return func(w *Writer, tables []*Table, _ *commitlog.Census) error {
 		return MergeTables(w, hash, tables, func(_ []byte, values []Section) error {
 			w.PutSection(values[len(values)-1])
 			return nil

@@ -12,6 +12,7 @@ package view
 import (
 	"context"
 	"errors"
+	"log/slog"
 
 	"github.com/braidlog/braid/checkpoint"
 	"github.com/braidlog/braid/commitlog"
@@ -32,8 +33,12 @@ type View interface {
 	Freeze()
 	// Flush writes what is frozen to a durable file. After a failure it may be called again.
 	Flush() error
-	// Merge merges files once, if that is due and they hold at most maxBytes together.
-	Merge(ctx context.Context, maxBytes int64) (merged bool, err error)
+	// Merge does the merges that are due, and reports whether there were any. One runs at a time.
+	Merge(ctx context.Context, m Merging) (merged bool, err error)
+	// Check verifies every checksum of the files.
+	Check() error
+	// Dump describes each entry of a file's contents, until emit returns false.
+	Dump(contents Section, emit Emit) error
 	// Files returns the current files, newest first, for a checkpoint.
 	Files() []checkpoint.File
 	// Folder returns where the files are.
@@ -41,3 +46,13 @@ type View interface {
 	// Close makes new queries fail with errs.Closed, and lets running ones finish.
 	Close()
 }
+
+// Merging says how far Merge goes.
+type Merging struct {
+	MaxBytes int64             // that the inputs of one merge may hold
+	All      bool              // rewrite every file, due or not
+	Census   *commitlog.Census // entries of records that the log no longer has are dropped
+}
+
+// An Emit takes the fields of one entry, and says whether to go on.
+type Emit func(fields ...slog.Attr) (more bool)

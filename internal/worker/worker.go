@@ -18,13 +18,14 @@ type Worker struct {
 
 	mu    sync.Mutex
 	timer *time.Timer
-	due   time.Time // zero while nothing is scheduled
+	now   chan struct{} // for a step that is due at once, which needs no timer
+	due   time.Time     // zero while nothing is scheduled
 	err   error
 }
 
 // New returns a worker with nothing scheduled.
 func New(name string, step func() error) *Worker {
-	w := &Worker{name: name, step: step, timer: time.NewTimer(time.Hour)}
+	w := &Worker{name: name, step: step, timer: time.NewTimer(time.Hour), now: make(chan struct{}, 1)}
 	w.timer.Stop()
 	return w
 }
@@ -34,6 +35,13 @@ func (w *Worker) Name() string { return w.name }
 
 // Within makes the step start no later than a delay from now, or once its current run has ended.
 func (w *Worker) Within(delay time.Duration) {
+	if delay <= 0 {
+		select {
+		case w.now <- struct{}{}:
+		default:
+		}
+		return
+	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if due := time.Now().Add(delay); w.due.IsZero() || due.Before(w.due) {
@@ -58,8 +66,10 @@ func (w *Worker) Run(ctx context.Context, failed func(err error, repeated bool) 
 		case <-ctx.Done():
 			return
 		case <-w.timer.C:
+		case <-w.now:
 		}
 		w.mu.Lock()
+		w.timer.Stop()
 		w.due = time.Time{}
 		repeated := w.err != nil
 		w.mu.Unlock()

@@ -1,0 +1,104 @@
+package commitlog
+
+import (
+	"errors"
+	"io/fs"
+	"path/filepath"
+	"slices"
+
+	"github.com/braidlog/braid/internal/errs"
+	"github.com/braidlog/braid/internal/vfs"
+)
+
+// A repair gives the log a new last segment, and packs each flawed one without its bad bytes. The
+// new segment is written first, under pendingName, and renamed last. While it waits there the log
+// does not open, and a repair that starts again knows from it where the old log ends.
+const pendingName = "repair-in-progress"
+
+func (d *folder) pendingPath() string { return filepath.Join(d.dir, pendingName) }
+
+// Mending returns the end of the log that an unfinished repair is mending, or zero if there is none.
+func (l *Log) Mending() (end Position, err error) {
+	b, err := vfs.ReadPrefix(l.fs, l.pendingPath(), segmentHeaderBytes)
+	if errors.Is(err, fs.ErrNotExist) {
+		return 0, nil
+	}
+	if err != nil {
+		return 0, err
+	}
+	h, err := decodeSegmentHeader(l.pendingPath(), b)
+	return h.base, err
+}
+
+// CheckMended fails with an *errs.Damage while a repair is unfinished.
+func (l *Log) CheckMended() error {
+	end, err := l.Mending()
+	if err == nil && end != 0 {
+		return &errs.Damage{File: l.pendingPath(), Reason: "a repair was begun and not finished; run it again"}
+	}
+	return err
+}
+
+// BeginMending commits the log to a repair. end is what Survey returned, and records are to follow
+// the mended log.
+func (l *Log) BeginMending(end Position, records []Record) error {
+	b := segmentHeader{l.id, end}.encode()
+	for i := range records {
+		r := &records[i]
+		r.Location = Location{end + Position(len(b)), uint32(r.EncodedBytes())}
+		b = append(b, make([]byte, r.Size)...)
+		r.encode(b[r.Position-end:], l.salt, r.Position, true)
+	}
+	return vfs.WriteFile(l.fs, l.pendingPath(), b)
+}
+
+// FinishMending carries out the repair that has been begun. It may be interrupted and called again.
+// The caller has put aside the bad bytes, and has removed the checkpoint.
+func (l *Log) FinishMending(end Position, progress func(*Record) error) error {
+	segments := l.names()
+	past, _ := slices.BinarySearchFunc(segments, end, compareBase)
+	if err := l.removeAll(segments[past:]); err != nil {
+		return err
+	}
+	if segments = segments[:past]; len(segments) == 0 || segments[0].Base != 0 {
+		segments = slices.Insert(segments, 0, Segment{})
+	}
+	for i, s := range segments {
+		next := end
+		if i+1 < len(segments) {
+			next = segments[i+1].Base
+		}
+		if err := l.mend(s, next, end, progress); err != nil {
+			return err
+		}
+	}
+	if err := l.RemoveSpent(); err != nil {
+		return err
+	}
+	if err := l.fs.Rename(l.pendingPath(), l.path(Segment{Base: end})); err != nil {
+		return err
+	}
+	return l.fs.SyncDir(l.dir)
+}
+
+// mend packs the intact records of a segment, unless it is whole and sealed as it is.
+func (l *Log) mend(s Segment, next, end Position, progress func(*Record) error) error {
+	w := walk{folder: &l.folder, Visitor: Visitor{Record: progress}}
+	if s.Packed() || next < end {
+		if err := w.walkSegment(s, next, true, true); !errors.Is(err, errs.Damaged) {
+			return err
+		}
+	}
+	settle := func() (Position, error) { return end, nil }
+	_, err := l.pack(s.Base, next, settle, func(p *packer) error {
+		w.Flaw = func(Flaw) error { return nil }
+		w.Record = func(r *Record) error {
+			if r.Kind.bare() {
+				return nil
+			}
+			return errors.Join(progress(r), p.add(r.Position, w.frame))
+		}
+		return w.walkSegment(s, next, false, false)
+	})
+	return err
+}

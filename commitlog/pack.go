@@ -1,0 +1,163 @@
+package commitlog
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"math"
+	"path/filepath"
+
+	"github.com/braidlog/braid/internal/errs"
+	"github.com/braidlog/braid/internal/vfs"
+)
+
+const packBufferBytes = 256 << 10
+
+// A Rewrite replaces neighbouring sealed segments by one packed segment.
+type Rewrite struct {
+	Segments []Sized
+	// Keep decides on each record. Witnesses and seals go without asking.
+	Keep func(*Record) (bool, error)
+	// Settle is called after the last decision. It makes durable all that they rested on, and
+	// returns how far that is.
+	Settle func() (asOf Position, err error)
+}
+
+// Rewrite builds the packed segment under a temporary name, syncs it, reads it back, and only then
+// gives it the name that puts it in force. The files that it replaces stay until RemoveSpent. One
+// runs at a time. It returns the new file's size.
+func (l *Log) Rewrite(r Rewrite) (int64, error) {
+	base, end := r.Segments[0].Base, r.Segments[len(r.Segments)-1].Next
+	return l.pack(base, end, r.Settle, func(p *packer) error {
+		w := walk{folder: &l.folder}
+		w.Record = func(record *Record) error {
+			if record.Kind.bare() {
+				return nil
+			}
+			if keep, err := r.Keep(record); !keep || err != nil {
+				return err
+			}
+			return p.add(record.Position, w.frame)
+		}
+		for _, s := range r.Segments {
+			if err := w.walkSegment(s.Segment, s.Next, true, false); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// A packer writes a packed segment.
+type packer struct {
+	file    vfs.File
+	buf     []byte
+	flushed int64
+	table   table
+	next    Position // at which a record would continue the last run
+	records int64
+}
+
+func (p *packer) size() int64 { return p.flushed + int64(len(p.buf)) }
+
+func (p *packer) add(at Position, f frame) error {
+	if p.size()+int64(len(f)) > math.MaxUint32 {
+		return errors.New("a packed segment has outgrown 4 GiB")
+	}
+	if at != p.next {
+		p.table.add(run{at, p.size()})
+	}
+	p.buf, p.next = append(p.buf, f...), at+Position(len(f))
+	if p.records++; len(p.buf) < packBufferBytes {
+		return nil
+	}
+	return p.flush()
+}
+
+func (p *packer) flush() error {
+	_, err := p.file.WriteAt(p.buf, p.flushed)
+	p.flushed, p.buf = p.size(), p.buf[:0]
+	return err
+}
+
+func (p *packer) finish(s Segment) error {
+	p.table.add(run{s.End, p.size()})
+	p.buf = append(append(p.buf, p.table.bytes...), encodeFooter(s, p.table.len())...)
+	if err := p.flush(); err != nil {
+		return err
+	}
+	return p.file.Sync()
+}
+
+// pack puts in force a packed segment of what fill adds, and returns its size.
+func (l *Log) pack(base, end Position, settle func() (Position, error), fill func(*packer) error) (int64, error) {
+	s := Segment{Base: base}
+	temp := l.path(s) + vfs.TempSuffix
+	file, err := l.fs.Create(temp)
+	if err != nil {
+		return 0, err
+	}
+	p := packer{file: file, buf: segmentHeader{l.id, base}.encode(), table: table{seed: tableSeed(l.salt, base)}}
+	if s.End, err = end, fill(&p); err == nil {
+		s.AsOf, err = settle()
+	}
+	if err == nil {
+		err = p.finish(s)
+	}
+	if err == nil {
+		err = l.readBack(temp, s, &p)
+	}
+	if err = errors.Join(err, file.Close()); err == nil {
+		err = l.fs.Rename(temp, l.path(s))
+	}
+	if err != nil {
+		return 0, errors.Join(err, l.fs.Remove(temp))
+	}
+	if err := l.fs.SyncDir(l.dir); err != nil {
+		return 0, err
+	}
+	l.segments.replace(s)
+	return p.size(), nil
+}
+
+// readBack checks a packed segment before it becomes the only copy of its records.
+func (l *Log) readBack(path string, s Segment, p *packer) error {
+	var records int64
+	w := walk{folder: &folder{fs: l.fs, lone: path, id: l.id, salt: l.salt}, segment: s}
+	w.Record = func(*Record) error {
+		records++
+		return nil
+	}
+	err := w.begin(p.file)
+	if err == nil {
+		err = w.packed()
+	}
+	if err == nil && records != p.records {
+		err = fmt.Errorf("it has %d records of %d", records, p.records)
+	}
+	if errors.Is(err, errs.Damaged) || err != nil && records != p.records {
+		// The store itself is not damaged, so the error must not say that it is.
+		return fmt.Errorf("%s does not read back as it was written: %s", path, err.Error())
+	}
+	return err
+}
+
+// RemoveSpent removes, durably, the segments that have been replaced and those that a crash left
+// unfinished. Readers that have one mapped are not disturbed; on systems that refuse to remove such
+// a file, it fails until they let go. It must not run beside Rewrite.
+func (l *Log) RemoveSpent() error {
+	found, err := list(l.fs, l.dir)
+	if err != nil || len(found.spent) == 0 {
+		return err
+	}
+	// The writer before this one may have died before the replacement's name was durable.
+	if err := l.fs.SyncDir(l.dir); err != nil {
+		return err
+	}
+	for _, name := range found.spent {
+		if failure := l.fs.Remove(filepath.Join(l.dir, name)); !errors.Is(failure, fs.ErrNotExist) {
+			err = errors.Join(err, failure)
+		}
+	}
+	return errors.Join(err, l.fs.SyncDir(l.dir))
+}

@@ -1,0 +1,124 @@
+package commitlog
+
+import (
+	"hash/crc32"
+	"sort"
+
+	"github.com/braidlog/braid/internal/vfs"
+)
+
+// A packed segment holds records byte for byte as they were written, without the gaps between them:
+//
+//	| header | record ... | run ... | footer |
+//
+//	run:    | position u64 | place in the file u32 | CRC-32C |
+//	footer: | end u64 | as of u64 | runs u32 | magic | CRC-32C |
+//
+// A run is records that were neighbours in the log, and lasts until the place of the next. The last
+// one is empty, and stands at the segment's end and the table's place. Two neighbouring runs prove
+// that a position between them is gone, so each has its own checksum.
+const (
+	runBytes    = 16
+	footerBytes = 32
+	packedMagic = "BRAIDPAK"
+)
+
+// A run says that the record at a position lies at a place in the file.
+type run struct {
+	position Position
+	place    int64
+}
+
+// A table is a packed segment's runs, encoded.
+type table struct {
+	bytes []byte
+	seed  uint32
+}
+
+func tableSeed(s salt, base Position) uint32 { return uint32(s.at(base, runBytes)) }
+
+func (t *table) len() int { return len(t.bytes) / runBytes }
+
+func (t *table) sum(i int, b []byte) uint32 { return crc32.Update(t.seed+uint32(i), castagnoli, b) }
+
+func (t *table) add(r run) {
+	i := t.len()
+	t.bytes = le.AppendUint32(le.AppendUint64(t.bytes, uint64(r.position)), uint32(r.place))
+	t.bytes = le.AppendUint32(t.bytes, t.sum(i, t.bytes[i*runBytes:]))
+}
+
+// peek returns a run unchecked.
+func (t *table) peek(i int) run {
+	b := t.bytes[i*runBytes:]
+	return run{Position(le.Uint64(b)), int64(le.Uint32(b[8:]))}
+}
+
+func (t *table) valid(i int) bool {
+	b := t.bytes[i*runBytes:]
+	return le.Uint32(b[12:]) == t.sum(i, b[:12])
+}
+
+// A placing is what a table says of a position.
+type placing int
+
+const (
+	kept    placing = iota // the record's own checksum will tell if that is so
+	gone                   // proven
+	unclear                // the table is damaged there
+)
+
+// find returns the place of the record at p, or else that of the runs that were consulted.
+func (t *table) find(p Position) (place int64, _ placing) {
+	next := sort.Search(t.len(), func(i int) bool { return t.peek(i).position > p })
+	if next == t.len() {
+		return int64(next-1) * runBytes, unclear
+	}
+	if next > 0 {
+		r := t.peek(next - 1)
+		if place = r.place + int64(p-r.position); place >= r.place && place < t.peek(next).place {
+			return place, kept
+		}
+	}
+	if t.valid(next) && (next == 0 || t.valid(next-1)) {
+		return 0, gone
+	}
+	return int64(max(next-1, 0)) * runBytes, unclear
+}
+
+func encodeFooter(s Segment, runs int) []byte {
+	b := le.AppendUint32(le.AppendUint64(le.AppendUint64(nil, uint64(s.End)), uint64(s.AsOf)), uint32(runs))
+	b = append(b, packedMagic...)
+	return le.AppendUint32(b, crc32.Checksum(b, castagnoli))
+}
+
+// A footer says what a packed segment is, and where its table lies.
+type footer struct {
+	end, asOf            Position
+	tableStart, tableEnd int64
+}
+
+// readFooter returns the footer of a file of some size, and whether there is an intact one.
+func readFooter(file vfs.File, size int64) (footer, bool, error) {
+	f := footer{tableEnd: size - footerBytes}
+	b, err := vfs.ReadUpTo(file, make([]byte, footerBytes), max(f.tableEnd, 0))
+	if len(b) < footerBytes || string(b[20:28]) != packedMagic || le.Uint32(b[28:]) != crc32.Checksum(b[:28], castagnoli) {
+		return f, false, err
+	}
+	f.end, f.asOf = Position(le.Uint64(b)), Position(le.Uint64(b[8:]))
+	f.tableStart = f.tableEnd - int64(le.Uint32(b[16:]))*runBytes
+	return f, f.tableStart >= segmentHeaderBytes && f.tableStart < f.tableEnd, err
+}
+
+const (
+	badFooter = "the packed segment's footer is missing or fails its checksum"
+	badTable  = "the packed segment's table of positions fails its checksum"
+)
+
+// footer returns the footer of a packed segment, which has to agree with its name.
+func (d *folder) footer(s Segment, file vfs.File, size int64) (footer, error) {
+	f, ok, err := readFooter(file, size)
+	if err == nil && (!ok || f.end != s.End || f.asOf != s.AsOf) {
+		return f, d.damageAt(s, max(f.tableEnd, 0), badFooter)
+	}
+	return f, err
+}

@@ -1,0 +1,158 @@
+// Package compaction is the view that knows which offsets of a queue are dead, and the pass that
+// works out which a compaction should kill.
+//
+// A message dies when a mark in the log says so, whether for compaction, retention or a deletion.
+// Marks list offsets and applying one compares no keys, so a rebuild cannot bring an old value
+// back. The view also keeps a ledger of the marks themselves, so that the cleaner can drop each once
+// it is spent. docs/formats/compaction.md draws the bytes.
+//
+// The package serves Braid's engine. Programs use package braid.
+package compaction
+
+import (
+	"slices"
+	"sync/atomic"
+
+	"github.com/braidlog/braid/checkpoint"
+	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/view"
+)
+
+// Name is the view's name, and its folder's.
+const Name = "compaction"
+
+// StoreQueue is the name under which marks about the whole store are kept.
+const StoreQueue commitlog.QueueName = "\x00"
+
+type (
+	memory = view.Keyed[tail]
+	layers = view.Layers[*memory, *view.Table]
+)
+
+// A View holds what marks have said of each queue.
+type View struct {
+	*view.Stack[*memory, *view.Table]
+	hash     view.Hash
+	lastMark atomic.Int64
+}
+
+// New returns an empty view in a folder.
+func New(folder *view.Folder) *View {
+	hash := folder.Hash()
+	return &View{hash: hash, Stack: view.NewStack(folder, view.Format[*memory, *view.Table]{
+		New:  func() *memory { return view.NewKeyed(hash, encodeTail) },
+		Open: view.OpenTable,
+		Merge: func(w *view.Writer, tables []*view.Table, census *commitlog.Census) error {
+			return view.MergeTables(w, hash, tables, func(_ []byte, values []view.Section) error {
+				return mergeRows(w, values, census)
+			})
+		},
+		Dump: view.DumpByQueue(dumpRow),
+	})}
+}
+
+// Recover implements view.View.
+func (v *View) Recover(files []checkpoint.File) error {
+	if len(files) > 0 {
+		v.lastMark.Store(int64(commitlog.Origin))
+	}
+	return v.Stack.Recover(files)
+}
+
+// IsMark reports whether the view takes records of a kind.
+func IsMark(k commitlog.Kind) bool { return k >= commitlog.KindStub && k <= commitlog.KindErased }
+
+// Apply implements view.View.
+func (v *View) Apply(r *commitlog.Record) {
+	if !IsMark(r.Kind) {
+		return
+	}
+	v.lastMark.Store(int64(r.Position)) // first, so that a query that sees the effect sees this
+	m := v.Active()
+	m.Edit(string(r.Queue)).add(r)
+	m.Done()
+}
+
+// LastMark returns the position of the last mark that has been applied, or a lower one if that was
+// before the last checkpoint. It is zero if there has been no mark, and so nothing is dead.
+func (v *View) LastMark() commitlog.Position { return commitlog.Position(v.lastMark.Load()) }
+
+// With calls fn with a cursor on a queue, which is valid for the call.
+func (v *View) With(queue commitlog.QueueName, fn func(*Cursor) error) error {
+	return v.Read(func(l *layers) error {
+		var c Cursor
+		for _, m := range l.Memory {
+			if t, found := m.Get(string(queue)); found {
+				c.include(t.state, view.InMemory(t.notes))
+				for _, ranges := range t.lists {
+					c.lists = append(c.lists, list{ranges: view.InMemory(ranges)})
+				}
+			}
+		}
+		if err := v.includeFiles(&c, l, queue); err != nil {
+			return err
+		}
+		return fn(&c)
+	})
+}
+
+func (v *View) includeFiles(c *Cursor, l *layers, queue commitlog.QueueName) error {
+	hash := v.hash.OfString(string(queue))
+	for _, table := range l.Files {
+		value, found, err := table.Get(string(queue), hash)
+		if found {
+			err = c.includeRow(value)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// State returns what marks have said of a queue as a whole.
+func (v *View) State(queue commitlog.QueueName) (s State, err error) {
+	if v.LastMark() == 0 {
+		return s, nil
+	}
+	err = v.With(queue, func(c *Cursor) error {
+		s = c.State
+		return nil
+	})
+	return s, err
+}
+
+// Notes returns a queue's marks that the log still has, oldest first.
+func (v *View) Notes(queue commitlog.QueueName, census *commitlog.Census) (notes []Note, err error) {
+	err = v.With(queue, func(c *Cursor) (err error) {
+		notes, err = c.ledger()
+		notes = slices.DeleteFunc(notes, func(n Note) bool { return !census.Has(n.Position) })
+		return err
+	})
+	return notes, err
+}
+
+// DeadForGood reports whether the offsets first..last are all dead by marks that no power cut can
+// take back. Only those have reached the view's files.
+func (v *View) DeadForGood(queue commitlog.QueueName, first, last commitlog.Offset) (dead bool, err error) {
+	err = v.Read(func(l *layers) error {
+		var c Cursor
+		if err := v.includeFiles(&c, l, queue); err != nil {
+			return err
+		}
+		live, err := c.NextLive(first)
+		dead = live > last
+		return err
+	})
+	return dead, err
+}
+
+// Queues returns in order up to limit names of queues with marks that are at least from, and where
+// to go on, or "" at the end.
+func (v *View) Queues(from commitlog.QueueName, limit int) (names []commitlog.QueueName, next commitlog.QueueName, err error) {
+	err = v.Read(func(l *layers) (err error) {
+		names, next, err = view.FirstQueues(l, "", from, limit)
+		return err
+	})
+	return names, next, err
+}

@@ -1,0 +1,108 @@
+package compaction
+
+import (
+	"cmp"
+	"iter"
+	"slices"
+
+	"github.com/braidlog/braid/commitlog"
+)
+
+// keyOverheadBytes is what a Pass spends on a key besides its bytes: a slot of the map, which is
+// half empty just after it has grown, and a survivor.
+const keyOverheadBytes = 96
+
+// A Pass compacts as long a stretch of one queue as has keys that fit its budget. It holds the real
+// keys, so two that share a hash can never be taken for one.
+type Pass struct {
+	// Span is the offsets that the pass has been given, and First the position of the first.
+	Span  Range
+	First commitlog.Position
+	// Superseded is the bytes of the messages that the pass has found to be dead.
+	Superseded int64
+
+	room      int64
+	byKey     map[string]int
+	survivors []survivor
+	earlier   []commitlog.Offset
+}
+
+type survivor struct {
+	offset    commitlog.Offset
+	size      uint32
+	tombstone bool
+}
+
+// NewPass starts a pass at an offset.
+func NewPass(from commitlog.Offset, budgetBytes int64) *Pass {
+	return &Pass{Span: Range{from, from}, room: budgetBytes, byKey: map[string]int{}}
+}
+
+// Add takes the queue's next live message, unless its key is new and there is no room for it. There
+// is always room for one key.
+func (p *Pass) Add(r *commitlog.Record) (taken bool) {
+	s := survivor{r.Offset, r.Size, r.Body == nil}
+	cost := int64(len(r.Key)) + keyOverheadBytes
+	switch i, known := p.byKey[string(r.Key)]; {
+	case r.Key == nil: // from before the topic was compacted; Kafka drops these too
+		p.Superseded += int64(r.Size)
+	case known:
+		p.Superseded += int64(p.survivors[i].size)
+		p.survivors[i] = s
+	case cost > p.room && len(p.survivors) > 0:
+		return false
+	default:
+		p.room -= cost
+		p.byKey[string(r.Key)] = len(p.survivors)
+		p.survivors = append(p.survivors, s)
+	}
+	if p.Span.To = r.Offset + 1; p.First == 0 {
+		p.First = r.Position
+	}
+	return true
+}
+
+// Keys yields each key once, so that the caller can look for its last version before the pass.
+func (p *Pass) Keys() iter.Seq[string] {
+	return func(yield func(string) bool) {
+		keys := make([]string, len(p.survivors))
+		for key, i := range p.byKey {
+			keys[i] = key
+		}
+		slices.Values(keys)(yield)
+	}
+}
+
+// Supersede takes a message from before the pass that has one of its keys.
+func (p *Pass) Supersede(r *commitlog.Record) {
+	p.earlier, p.Superseded = append(p.earlier, r.Offset), p.Superseded+int64(r.Size)
+}
+
+// Marks ends the pass, and returns the batch that carries it out.
+func (p *Pass) Marks(queue commitlog.QueueName) []commitlog.Record {
+	p.byKey = nil
+	slices.SortFunc(p.survivors, func(a, b survivor) int { return cmp.Compare(a.offset, b.offset) })
+	dead, from := RangesOf(p.earlier), p.Span.From
+	var tombstones Ranges
+	for _, s := range p.survivors {
+		if dead, from = dead.Add(Range{from, s.offset}), s.offset+1; s.tombstone {
+			tombstones = tombstones.Add(Range{s.offset, from})
+		}
+	}
+	done := tombstones.Marks(commitlog.KindCompacted, queue)
+	if done == nil {
+		done = []commitlog.Record{{Kind: commitlog.KindCompacted, Queue: queue}}
+	}
+	for i := range done {
+		done[i].Offset = p.Span.To
+	}
+	return append(dead.Add(Range{from, p.Span.To}).Marks(commitlog.KindDead, queue), done...)
+}
+
+// DirtyRatio returns the share of a queue's bytes that compaction would free.
+func DirtyRatio(superseded, all int64) float64 {
+	if all == 0 {
+		return 0
+	}
+	return min(float64(superseded)/float64(all), 1)
+}

@@ -1,0 +1,76 @@
+package compaction
+
+import (
+	"encoding/binary"
+	"iter"
+	"slices"
+
+	"github.com/braidlog/braid/commitlog"
+)
+
+// rangesPerMark keeps a mark far below the largest record, and small enough to be spent soon.
+const rangesPerMark = 1 << 14
+
+// A Range is the offsets From..To-1.
+type Range struct{ From, To commitlog.Offset }
+
+// Ranges are ascending, and neither overlap nor touch.
+type Ranges []Range
+
+// Add appends a range that starts no earlier than the last one does.
+func (rs Ranges) Add(r Range) Ranges {
+	switch n := len(rs); {
+	case r.From >= r.To:
+	case n > 0 && r.From <= rs[n-1].To:
+		rs[n-1].To = max(rs[n-1].To, r.To)
+	default:
+		rs = append(rs, r)
+	}
+	return rs
+}
+
+// RangesOf returns the ranges that hold just the given offsets, which it sorts.
+func RangesOf(offsets []commitlog.Offset) (rs Ranges) {
+	slices.Sort(offsets)
+	for _, offset := range offsets {
+		rs = rs.Add(Range{offset, offset + 1})
+	}
+	return rs
+}
+
+// Marks returns records of a kind whose bodies list the ranges: for each, the distance from the end
+// of the one before and the length, as varints. It returns none for no ranges.
+func (rs Ranges) Marks(kind commitlog.Kind, queue commitlog.QueueName) (records []commitlog.Record) {
+	for part := range slices.Chunk(rs, rangesPerMark) {
+		var body []byte
+		var end commitlog.Offset
+		for _, r := range part {
+			body = binary.AppendUvarint(binary.AppendUvarint(body, uint64(r.From-end)), uint64(r.To-r.From))
+			end = r.To
+		}
+		records = append(records, commitlog.Record{Kind: kind, Queue: queue, Body: body})
+	}
+	return records
+}
+
+// Listed yields the ranges in a mark's body. The body has passed its checksum, so only a forged one
+// is malformed, and that is read as far as it makes sense.
+func Listed(body []byte) iter.Seq[Range] {
+	return func(yield func(Range) bool) {
+		var end commitlog.Offset
+		next := func() bool {
+			n, width := binary.Uvarint(body)
+			if width <= 0 || n > uint64(commitlog.EndOffset-end) {
+				return false
+			}
+			end, body = end+commitlog.Offset(n), body[width:]
+			return true
+		}
+		for next() {
+			from := end
+			if !next() || from == end || !yield(Range{from, end}) {
+				return
+			}
+		}
+	}
+}

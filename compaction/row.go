@@ -1,0 +1,186 @@
+package compaction
+
+import (
+	"encoding/binary"
+	"log/slog"
+	"slices"
+
+	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/view"
+)
+
+// A queue's row in one layer is its dead ranges, ascending, its ledger, and its State:
+//
+//	| range ... | note ... | start u64 | dropped u64 | compacted u64 | notes u32 |
+//
+//	range: | from u64 | to u64 |
+//	note:  | position u64 | size u32 | kind u32 | stored at i64 | offset u64 |
+//
+// Merging takes the union of the ranges, so a queue has at most one more than it has survivors.
+const (
+	rangeBytes   = 16
+	noteBytes    = 32
+	trailerBytes = 28
+)
+
+var le = binary.LittleEndian
+
+// State is what marks have said of a queue as a whole. Each field only ever rises.
+type State struct {
+	Start     commitlog.Offset // all below this has been trimmed
+	Dropped   commitlog.Offset // the queue was deleted when this was its next offset
+	Compacted commitlog.Offset // below this, each key has one live message at most
+}
+
+func (s *State) raise(to State) {
+	*s = State{max(s.Start, to.Start), max(s.Dropped, to.Dropped), max(s.Compacted, to.Compacted)}
+}
+
+// A Note is the ledger's entry for one mark.
+type Note struct {
+	commitlog.Location
+	Kind     commitlog.Kind
+	StoredAt commitlog.Stamp
+	Offset   commitlog.Offset
+}
+
+func (n Note) appendTo(b []byte) []byte {
+	b = le.AppendUint32(le.AppendUint32(le.AppendUint64(b, uint64(n.Position)), n.Size), uint32(n.Kind))
+	return le.AppendUint64(le.AppendUint64(b, uint64(n.StoredAt)), uint64(n.Offset))
+}
+
+func noteOf(b []byte) Note {
+	return Note{
+		commitlog.Location{Position: commitlog.Position(le.Uint64(b)), Size: le.Uint32(b[8:])},
+		commitlog.Kind(le.Uint32(b[12:])), commitlog.Stamp(le.Uint64(b[16:])), commitlog.Offset(le.Uint64(b[24:])),
+	}
+}
+
+func (r Range) appendTo(b []byte) []byte {
+	return le.AppendUint64(le.AppendUint64(b, uint64(r.From)), uint64(r.To))
+}
+
+func rangeOf(b []byte) Range {
+	return Range{commitlog.Offset(le.Uint64(b)), commitlog.Offset(le.Uint64(b[8:]))}
+}
+
+// A tail is a row that is still growing in memory.
+type tail struct {
+	state State
+	notes []byte
+	// lists are sorted lists of ranges, each less than half as long as the one before, so that a mark
+	// costs about its own length however many came before. They are replaced, never changed.
+	lists [][]byte
+}
+
+func (t *tail) add(r *commitlog.Record) {
+	t.notes = Note{r.Location, r.Kind, r.StoredAt, r.Offset}.appendTo(t.notes)
+	switch r.Kind {
+	case commitlog.KindTrim:
+		t.state.raise(State{Start: r.Offset})
+	case commitlog.KindDrop:
+		t.state.raise(State{Start: r.Offset, Dropped: r.Offset})
+	case commitlog.KindCompacted:
+		t.state.raise(State{Compacted: r.Offset})
+	case commitlog.KindDead:
+		var added []byte
+		for dead := range Listed(r.Body) {
+			added = dead.appendTo(added)
+		}
+		n := len(t.lists)
+		for ; n > 0 && len(t.lists[n-1]) <= 2*len(added); n-- {
+			added = unite(t.lists[n-1], added)
+		}
+		t.lists = append(slices.Clone(t.lists[:n]), added)
+	}
+}
+
+// unite returns the union of sorted lists of ranges in memory.
+func unite(lists ...[]byte) (united []byte) {
+	var c Cursor
+	for _, ranges := range lists {
+		c.lists = append(c.lists, list{ranges: view.InMemory(ranges)})
+	}
+	// Nothing in memory is checked, so nothing can fail.
+	_ = c.EachDead(func(r Range) bool {
+		united = r.appendTo(united)
+		return true
+	})
+	return united
+}
+
+func encodeTail(w *view.Writer, t *tail) {
+	w.Put(unite(t.lists...))
+	w.Put(t.notes)
+	putTrailer(w, t.state, len(t.notes)/noteBytes)
+}
+
+func putTrailer(w *view.Writer, s State, notes int) {
+	w.PutUint64(uint64(s.Start))
+	w.PutUint64(uint64(s.Dropped))
+	w.PutUint64(uint64(s.Compacted))
+	w.PutUint32(uint32(notes))
+}
+
+// includeRow adds a file's row, which is older than all that the cursor has.
+func (c *Cursor) includeRow(value view.Section) error {
+	rest, b, err := value.CutTail(trailerBytes)
+	if err != nil {
+		return err
+	}
+	notesLen := int64(le.Uint32(b[24:])) * noteBytes
+	ranges, err := rest.Slice(0, rest.Len()-notesLen)
+	if err != nil {
+		return err
+	}
+	notes, err := rest.Slice(ranges.Len(), notesLen)
+	c.include(State{commitlog.Offset(le.Uint64(b)), commitlog.Offset(le.Uint64(b[8:])), commitlog.Offset(le.Uint64(b[16:]))}, notes)
+	if ranges.Len() > 0 {
+		c.lists = append(c.lists, list{ranges: ranges})
+	}
+	return err
+}
+
+// mergeRows writes one row for a queue's rows, given oldest first.
+func mergeRows(w *view.Writer, values []view.Section, census *commitlog.Census) error {
+	var c Cursor
+	for _, value := range slices.Backward(values) {
+		if err := c.includeRow(value); err != nil {
+			return err
+		}
+	}
+	buf := make([]byte, 0, noteBytes)
+	err := c.EachDead(func(r Range) bool {
+		w.Put(r.appendTo(buf))
+		return true
+	})
+	if err != nil {
+		return err
+	}
+	notes, err := c.ledger()
+	notes = slices.DeleteFunc(notes, func(n Note) bool { return !census.Has(n.Position) })
+	for _, n := range notes {
+		w.Put(n.appendTo(buf))
+	}
+	putTrailer(w, c.State, len(notes))
+	return err
+}
+
+func dumpRow(value view.Section, emit view.Emit) error {
+	var c Cursor
+	if err := c.includeRow(value); err != nil {
+		return err
+	}
+	emit(slog.Int64("start_offset", int64(c.Start)), slog.Int64("dropped_at", int64(c.Dropped)), slog.Int64("compacted_to", int64(c.Compacted)))
+	err := c.EachDead(func(r Range) bool {
+		return emit(slog.Int64("dead_from", int64(r.From)), slog.Int64("dead_through", int64(r.To-1)))
+	})
+	if err != nil {
+		return err
+	}
+	notes, err := c.ledger()
+	for _, n := range notes {
+		emit(slog.String("mark", n.Kind.String()), slog.Int64("position", int64(n.Position)), slog.Time("stored_at", n.StoredAt.Time().Std()))
+	}
+	return err
+}

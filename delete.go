@@ -1,0 +1,123 @@
+package braid
+
+import (
+	"context"
+
+	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/cleaner"
+	"github.com/braidlog/braid/internal/errs"
+)
+
+// cleaner returns what carries out a deletion, once its arguments have passed.
+func (q *Queue) cleaner(ctx context.Context, keys ...[]byte) (*cleaner.Cleaner, error) {
+	if err := q.checkKeys(keys...); err != nil {
+		return nil, err
+	}
+	return q.engine.Cleaner(ctx)
+}
+
+// DeleteTopic deletes each of a topic's queues as [Queue.Delete] does, and resets its settings. It
+// takes 65,536 queues at a time, so after a failure, call it again.
+func (s *Store) DeleteTopic(ctx context.Context, topic string) error {
+	c, err := s.wholeTopic(topic).cleaner(ctx)
+	if err != nil {
+		return err
+	}
+	return c.DropTopic(ctx, topic)
+}
+
+// Delete deletes all of the queue's messages, and takes it off the list of queues. If it is appended
+// to again, its offsets go on from where they were.
+//
+// Like every deletion, it is acknowledged as an append is, and from then on no query finds the
+// messages. Their bytes stay in the store's files until the cleaner reclaims them, or [Store.Erase].
+func (q *Queue) Delete(ctx context.Context) error {
+	c, err := q.cleaner(ctx)
+	if err != nil {
+		return err
+	}
+	return c.DropQueue(ctx, q.name)
+}
+
+// DeleteBefore trims the queue's start: it deletes the messages whose offsets are below the given
+// one. [End] empties the queue. A reader that has not come that far gets [ErrTrimmed].
+func (q *Queue) DeleteBefore(ctx context.Context, offset Offset) error {
+	c, err := q.cleaner(ctx)
+	if err != nil {
+		return err
+	}
+	return c.Trim(ctx, q.name, commitlog.Offset(offset))
+}
+
+// DeleteAt deletes the message at an offset, if there is one, and returns how many it deleted. In a
+// compacted topic, the versions that the message has superseded go with it.
+func (q *Queue) DeleteAt(ctx context.Context, offset Offset) (deleted int64, err error) {
+	c, err := q.cleaner(ctx)
+	if err == nil && (offset < 0 || offset == End) {
+		err = errs.Invalidf("no message can have the offset %d", offset)
+	}
+	if err != nil {
+		return 0, err
+	}
+	return c.DeleteAt(ctx, q.name, commitlog.Offset(offset))
+}
+
+// DeleteKey deletes, atomically, every message in the queue that has this key, tombstones included,
+// and returns how many. It leaves no tombstone: to tell the queue's readers, append one instead.
+func (q *Queue) DeleteKey(ctx context.Context, key []byte) (deleted int64, err error) {
+	c, err := q.cleaner(ctx, key)
+	if err != nil {
+		return 0, err
+	}
+	return c.DeleteKey(ctx, q.name, key)
+}
+
+// DeleteLookupKey deletes, atomically, every message in the queue that carries this lookup key, and
+// returns how many. In a compacted topic, the versions that they have superseded go with them.
+func (q *Queue) DeleteLookupKey(ctx context.Context, key []byte) (deleted int64, err error) {
+	c, err := q.cleaner(ctx, key)
+	if err != nil {
+		return 0, err
+	}
+	return c.DeleteLookupKey(ctx, q.name, key)
+}
+
+// DeleteKey is [Queue.DeleteKey] in all of a topic's queues.
+func (s *Store) DeleteKey(ctx context.Context, topic string, key []byte) (deleted int64, err error) {
+	return s.wholeTopic(topic).DeleteKey(ctx, key)
+}
+
+// DeleteLookupKey is [Queue.DeleteLookupKey] in all of a topic's queues.
+func (s *Store) DeleteLookupKey(ctx context.Context, topic string, key []byte) (deleted int64, err error) {
+	return s.wholeTopic(topic).DeleteLookupKey(ctx, key)
+}
+
+// Compact does now what the background cleaner does in time, whatever the dirty ratio and without
+// its throttle. It applies compaction and retention to a topic or, if that is empty, to all, and
+// then reclaims the space of every dead message in the store. It keeps the promises that are about
+// time: min.compaction.lag.ms and delete.retention.ms.
+func (s *Store) Compact(ctx context.Context, topic string) error {
+	var prefix commitlog.QueueName
+	c, err := s.engine.Cleaner(ctx)
+	if topic != "" && err == nil {
+		prefix, err = topicName(topic)
+	}
+	if err != nil {
+		return err
+	}
+	return c.Compact(ctx, prefix)
+}
+
+// Erase returns once no body, key, header or lookup key of a message that has been deleted, has
+// expired or has been superseded in a compacted topic is in the store's files or cache, unless a live
+// message holds it too. It also removes what [Repair] has set aside. It rewrites every segment that
+// holds a dead message, so call it once after many deletions. If it is interrupted, the store goes
+// on with it in the background, after the next Open if need be. docs/cleaning.md says what it cannot
+// reach.
+func (s *Store) Erase(ctx context.Context) error {
+	c, err := s.engine.Cleaner(ctx)
+	if err != nil {
+		return err
+	}
+	return c.Erase(ctx)
+}

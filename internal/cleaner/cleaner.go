@@ -1,0 +1,213 @@
+// Package cleaner makes messages die when their topic's policy says so, and gives their space back.
+//
+// That takes two steps. Planning works out which offsets are dead and appends marks that say so,
+// after which no reader sees them. Reclaiming rewrites the sealed segments that are mostly dead,
+// whatever killed their records. Nothing here is remembered across a crash: the marks are in the
+// log, and the next round finds the same work.
+package cleaner
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+
+	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/compaction"
+	"github.com/braidlog/braid/internal/errs"
+	"github.com/braidlog/braid/internal/query"
+	"github.com/braidlog/braid/internal/viewset"
+)
+
+// ErrOutdated is Store.Mark's answer for marks that were planned under settings that have changed.
+var ErrOutdated = errors.New("the settings have changed")
+
+// AnySettings is the settings' position for marks that depend on none.
+const AnySettings commitlog.Position = -1
+
+// A Store is what cleaning needs from a writer, besides queries.
+type Store interface {
+	// Now reads the store's clock.
+	Now() commitlog.Stamp
+	// Mark writes marks as one batch, if the settings last changed at the given position.
+	Mark(ctx context.Context, marks []commitlog.Record, settings commitlog.Position) error
+	// Segments describes the log. All but the last are sealed.
+	Segments() ([]commitlog.Sized, error)
+	// Roll seals the active segment.
+	Roll(ctx context.Context) error
+	// Release lets segments below a position be rewritten, by taking a checkpoint past it.
+	Release(ctx context.Context, below commitlog.Position) error
+	// Rewrite replaces sealed segments by what keep passes, and returns the new size.
+	Rewrite(ctx context.Context, segments []commitlog.Sized, keep func(*commitlog.Record) (bool, error)) (int64, error)
+	// RemoveSpent removes the files that have been replaced, by now or before a crash.
+	RemoveSpent() error
+	// Purge rewrites the views without the entries of records that are gone.
+	Purge(ctx context.Context) error
+	// Scrub discards the copies of records that lie outside the log.
+	Scrub() error
+	// WithReserve runs a step and, if the disk is too full for it, again with the reserve spent.
+	WithReserve(step func(tight bool) error) error
+}
+
+// A Cleaner cleans one store. It is safe for concurrent use, and does one job at a time.
+type Cleaner struct {
+	queries *query.Runner
+	store   Store
+
+	turn      chan struct{} // holds a token while a job runs
+	waiting   atomic.Int32  // jobs that wait for their turn
+	reclaimed atomic.Int64
+	memos     map[commitlog.QueueName]memo // owned by the job that runs
+}
+
+// New returns the cleaner of a store.
+func New(queries *query.Runner, store Store) *Cleaner {
+	return &Cleaner{queries: queries, store: store, turn: make(chan struct{}, 1), memos: map[commitlog.QueueName]memo{}}
+}
+
+// Reclaimed returns the bytes of log that the cleaner has freed.
+func (c *Cleaner) Reclaimed() int64 { return c.reclaimed.Load() }
+
+// Stop waits for the job that runs, which the store's closing ends, and lets no other start.
+func (c *Cleaner) Stop() { c.turn <- struct{}{} }
+
+// A job is one turn of the cleaner.
+type job struct {
+	*Cleaner
+	ctx      context.Context
+	forced   bool            // whatever the thresholds, and unthrottled
+	next     commitlog.Stamp // the earliest time that something comes due
+	failures []error         // that stopped the work on one queue or segment only
+}
+
+// do runs a job when its turn comes.
+func (c *Cleaner) do(ctx context.Context, forced bool, work func(*job) error) (next commitlog.Stamp, err error) {
+	if err := c.queries.Admit(ctx); err != nil {
+		return commitlog.Never, err
+	}
+	c.waiting.Add(1)
+	select {
+	case c.turn <- struct{}{}:
+		defer func() { <-c.turn }()
+	case <-ctx.Done():
+		err = ctx.Err()
+	case <-c.queries.Closing.Done():
+		err = errs.Closed
+	}
+	c.waiting.Add(-1)
+	j := job{Cleaner: c, ctx: ctx, forced: forced, next: commitlog.Never}
+	if err == nil {
+		err = work(&j)
+	}
+	return j.next, errors.Join(append(j.failures, err)...)
+}
+
+// maxFailures is how many of a job's lesser failures are reported.
+const maxFailures = 3
+
+// tolerate notes damage to the log and lets the job go on with the rest. It returns other errors.
+func (j *job) tolerate(err error) error {
+	if !errors.Is(err, errs.Damaged) {
+		return err
+	}
+	if len(j.failures) < maxFailures {
+		j.failures = append(j.failures, err)
+	}
+	return nil
+}
+
+func (j *job) dueAt(t commitlog.Stamp) { j.next = min(j.next, t) }
+
+// withViews runs a step that can be repeated.
+func (j *job) withViews(step func(*viewset.Set) error) error {
+	if err := j.queries.Admit(j.ctx); err != nil {
+		return err
+	}
+	return j.queries.WithViews(j.ctx, step)
+}
+
+// Round does what is due, and returns when more will be even if nothing is appended. With pressed
+// set, space is short, and it reclaims segments that it would otherwise leave for later.
+func (c *Cleaner) Round(ctx context.Context, pressed bool) (next commitlog.Stamp, err error) {
+	return c.do(ctx, false, func(j *job) error {
+		if unfinished, err := j.erasing(); unfinished || err != nil {
+			j.forced = true
+			return errors.Join(err, j.erase())
+		}
+		share := mostlyDead
+		if pressed {
+			share = partlyDead
+		}
+		return j.clean("", share)
+	})
+}
+
+// Compact applies now the policies of the topics whose queues have a prefix, and reclaims all that
+// is dead in any topic.
+func (c *Cleaner) Compact(ctx context.Context, prefix commitlog.QueueName) error {
+	_, err := c.do(ctx, true, func(j *job) error { return j.clean(prefix, anyDead) })
+	return err
+}
+
+func (j *job) clean(prefix commitlog.QueueName, share deadShare) error {
+	return j.store.WithReserve(func(tight bool) error {
+		j.failures = nil
+		if tight {
+			share = min(share, partlyDead)
+		}
+		err := j.plan(prefix)
+		if err != nil && !errors.Is(err, errs.NoSpace) {
+			return err
+		}
+		// With no room for more marks, those so far may free some.
+		return errors.Join(err, j.reclaim(share, tight))
+	})
+}
+
+// Erase returns once no record that is dead by now, or due to be, is in the store's files.
+func (c *Cleaner) Erase(ctx context.Context) error {
+	_, err := c.do(ctx, true, func(j *job) error {
+		if err := j.markStore(commitlog.KindErase); err != nil {
+			return err
+		}
+		return j.erase()
+	})
+	return err
+}
+
+func (j *job) erase() error {
+	if err := j.clean("", anyDead); err != nil || len(j.failures) > 0 {
+		return err
+	}
+	if err := j.store.Scrub(); err != nil {
+		return err
+	}
+	return j.markStore(commitlog.KindErased)
+}
+
+// markStore writes a mark about the whole store.
+func (j *job) markStore(kind commitlog.Kind) error {
+	return j.store.WithReserve(func(bool) error {
+		return j.store.Mark(j.ctx, []commitlog.Record{{Kind: kind, Queue: compaction.StoreQueue}}, AnySettings)
+	})
+}
+
+// Erasing reports whether an erasure has begun and not finished.
+func (c *Cleaner) Erasing(ctx context.Context) (bool, error) {
+	return (&job{Cleaner: c, ctx: ctx}).erasing()
+}
+
+func (j *job) erasing() (unfinished bool, err error) {
+	err = j.withCensus(func(views *viewset.Set, census *commitlog.Census) error {
+		notes, err := views.Marks.Notes(compaction.StoreQueue, census)
+		unfinished = len(notes) > 0 && notes[len(notes)-1].Kind == commitlog.KindErase
+		return err
+	})
+	return unfinished, err
+}
+
+// withCensus runs a step that can be repeated, with a census of the log as it is now.
+func (j *job) withCensus(step func(*viewset.Set, *commitlog.Census) error) error {
+	census := j.queries.Log.Census()
+	err := j.withViews(func(views *viewset.Set) error { return step(views, census) })
+	return errors.Join(err, census.Close())
+}

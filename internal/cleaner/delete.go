@@ -1,0 +1,148 @@
+package cleaner
+
+import (
+	"bytes"
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/compaction"
+	"github.com/braidlog/braid/internal/query"
+	"github.com/braidlog/braid/internal/settings"
+	"github.com/braidlog/braid/internal/viewset"
+)
+
+// queuesPerDrop is how many queues of a topic one batch deletes.
+const queuesPerDrop = 1 << 16
+
+// Deletions only append marks, so they do not wait for the cleaner's turn. A mark lists offsets and
+// never a key, which is among what an erasure has to remove.
+
+func (c *Cleaner) delete(ctx context.Context, marks []commitlog.Record) error {
+	return c.store.WithReserve(func(bool) error { return c.store.Mark(ctx, marks, AnySettings) })
+}
+
+// Trim deletes a queue's messages below an offset.
+func (c *Cleaner) Trim(ctx context.Context, queue commitlog.QueueName, before commitlog.Offset) error {
+	return c.delete(ctx, []commitlog.Record{{Kind: commitlog.KindTrim, Queue: queue, Offset: before}})
+}
+
+// DropQueue deletes a queue.
+func (c *Cleaner) DropQueue(ctx context.Context, queue commitlog.QueueName) error {
+	return c.delete(ctx, []commitlog.Record{{Kind: commitlog.KindDrop, Queue: queue}})
+}
+
+// DropTopic deletes a topic's queues, and then its settings.
+func (c *Cleaner) DropTopic(ctx context.Context, topic string) error {
+	return c.queries.WithViews(ctx, func(views *viewset.Set) error {
+		var marks []commitlog.Record
+		err := views.EachQueue(commitlog.JoinName(topic, ""), func(queue commitlog.QueueName) (err error) {
+			if len(marks) == queuesPerDrop {
+				marks, err = nil, c.delete(ctx, marks)
+			}
+			marks = append(marks, commitlog.Record{Kind: commitlog.KindDrop, Queue: queue})
+			return err
+		})
+		if err != nil {
+			return err
+		}
+		return c.delete(ctx, append(marks, settings.ResetAll(topic).Records()...))
+	})
+}
+
+func (c *Cleaner) compacts(topic string) bool {
+	return policyOf(c.queries.Views.Load().Settings, topic).compacts
+}
+
+// DeleteAt deletes the message at an offset, and returns how many that came to. On a compacted
+// topic, the versions that a message has superseded go with it, or its key would fall back to one
+// of them or not depending on when compaction last ran.
+func (c *Cleaner) DeleteAt(ctx context.Context, queue commitlog.QueueName, offset commitlog.Offset) (int64, error) {
+	dead, err := withOlderVersions(ctx, c.queries, queue, offset)
+	if err != nil {
+		return 0, err
+	}
+	if !c.compacts(queue.Topic()) {
+		dead = dead[:min(len(dead), 1)]
+	}
+	return c.deleteAll(ctx, map[commitlog.QueueName][]commitlog.Offset{queue: dead})
+}
+
+// withOlderVersions returns an offset, if its message is alive, and then the live ones before it
+// that have the same key.
+func withOlderVersions(ctx context.Context, queries *query.Runner, queue commitlog.QueueName, offset commitlog.Offset) (offsets []commitlog.Offset, err error) {
+	older := query.Lookup{Queue: queue}
+	err = queries.Read(ctx, &query.Range{Queue: queue, From: offset, To: offset + 1, Expect: 1}, func(m *commitlog.Record) bool {
+		offsets, older.Key, older.Below = append(offsets, m.Offset), bytes.Clone(m.Key), m.Position
+		return false
+	})
+	if err != nil || older.Key == nil {
+		return offsets, err
+	}
+	err = queries.Lookup(ctx, &older, func(m *commitlog.Record) bool {
+		offsets = append(offsets, m.Offset)
+		return true
+	})
+	return offsets, err
+}
+
+// DeleteKey deletes every message with a key, in a queue or, if that is empty, in its topic.
+func (c *Cleaner) DeleteKey(ctx context.Context, queue commitlog.QueueName, key []byte) (int64, error) {
+	dead := map[commitlog.QueueName][]commitlog.Offset{}
+	err := c.queries.Lookup(ctx, &query.Lookup{Queue: queue, Key: key}, func(m *commitlog.Record) bool {
+		dead[m.Queue] = append(dead[m.Queue], m.Offset)
+		return true
+	})
+	if err != nil {
+		return 0, err
+	}
+	return c.deleteAll(ctx, dead)
+}
+
+// DeleteLookupKey is DeleteKey for a lookup key. See DeleteAt on compacted topics.
+func (c *Cleaner) DeleteLookupKey(ctx context.Context, queue commitlog.QueueName, key []byte) (int64, error) {
+	type identity struct {
+		queue commitlog.QueueName
+		key   string
+	}
+	dead, newest := map[commitlog.QueueName][]commitlog.Offset{}, map[identity]commitlog.Offset{}
+	compacts := c.compacts(queue.Topic())
+	err := c.queries.Lookup(ctx, &query.Lookup{Queue: queue, Key: key, LookupKeys: true}, func(m *commitlog.Record) bool {
+		if slices.ContainsFunc(m.LookupKeys, func(k []byte) bool { return bytes.Equal(k, key) }) {
+			dead[m.Queue] = append(dead[m.Queue], m.Offset)
+			if compacts && m.Key != nil {
+				id := identity{m.Queue, string(m.Key)}
+				newest[id] = max(newest[id], m.Offset)
+			}
+		}
+		return true
+	})
+	for id, offset := range newest {
+		if err == nil {
+			var versions []commitlog.Offset
+			versions, err = withOlderVersions(ctx, c.queries, id.queue, offset)
+			dead[id.queue] = append(dead[id.queue], versions...)
+		}
+	}
+	if err != nil {
+		return 0, err
+	}
+	return c.deleteAll(ctx, dead)
+}
+
+// deleteAll kills offsets in one batch, and returns how many.
+func (c *Cleaner) deleteAll(ctx context.Context, dead map[commitlog.QueueName][]commitlog.Offset) (n int64, err error) {
+	var marks []commitlog.Record
+	for _, queue := range slices.Sorted(maps.Keys(dead)) {
+		ranges := compaction.RangesOf(dead[queue])
+		for _, r := range ranges {
+			n += int64(r.To - r.From)
+		}
+		marks = append(marks, ranges.Marks(commitlog.KindDead, queue)...)
+	}
+	if err := c.delete(ctx, marks); err != nil {
+		return 0, err
+	}
+	return n, nil
+}

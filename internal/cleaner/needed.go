@@ -1,0 +1,108 @@
+package cleaner
+
+import (
+	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/compaction"
+	"github.com/braidlog/braid/consumequeue"
+	"github.com/braidlog/braid/internal/viewset"
+)
+
+// rememberedStretches bounds a judge's memory where a segment holds very many queues.
+const rememberedStretches = 1 << 16
+
+// A judge says which records a rebuild could not do without. A record that is not needed never
+// becomes so again, so its verdicts may be old, but what they rest on must be durable before one is
+// acted on.
+type judge struct {
+	views  *viewset.Set
+	census *commitlog.Census
+	// Dead records from..to-1 are going in the same swap, so no mark has to stay for their sake.
+	from, to commitlog.Position
+
+	stretches map[commitlog.QueueName]compaction.Stretch // the last that was looked up in each
+}
+
+func (j *judge) needed(r *commitlog.Record) (bool, error) {
+	switch r.Kind {
+	case commitlog.KindMessage:
+		dead, err := j.dead(r)
+		return !dead, err
+	case commitlog.KindSettings:
+		return j.views.Settings.InForce(r), nil
+	case commitlog.KindDead:
+		return j.hidesAny(r)
+	case commitlog.KindStub:
+		next, err := j.views.Queues.Next(r.Queue, consumequeue.Unbounded)
+		return next == r.Offset, err
+	case commitlog.KindErase, commitlog.KindErased:
+		return j.erasureNeeds(r)
+	}
+	state, err := j.views.Marks.State(r.Queue)
+	switch {
+	case err != nil:
+		return true, err
+	case r.Kind == commitlog.KindTrim || r.Kind == commitlog.KindDrop:
+		return r.Offset == state.Start, nil // or else a later one says as much, and more
+	case r.Offset <= state.Start:
+		return false, nil
+	case r.Kind == commitlog.KindCompacted && r.Offset < state.Compacted:
+		waiting := false // a tombstone whose time to stay it has started
+		err = eachListedLive(j.views, r, func(consumequeue.Entry) bool {
+			waiting = true
+			return false
+		})
+		return waiting, err
+	}
+	return true, nil
+}
+
+func (j *judge) dead(m *commitlog.Record) (bool, error) {
+	at := j.stretches[m.Queue]
+	if m.Offset >= at.From && m.Offset < at.To {
+		return at.Dead, nil
+	}
+	err := j.views.Marks.With(m.Queue, func(c *compaction.Cursor) (err error) {
+		at, err = c.At(m.Offset)
+		return err
+	})
+	if j.stretches == nil || len(j.stretches) == rememberedStretches {
+		j.stretches = map[commitlog.QueueName]compaction.Stretch{}
+	}
+	j.stretches[m.Queue] = at
+	return at.Dead, err
+}
+
+// stays reports whether a dead record will still be in the log after the swap.
+func (j *judge) stays(p commitlog.Position) bool { return (p < j.from || p >= j.to) && j.census.Has(p) }
+
+// hidesAny reports whether any message that a mark lists would come back without it.
+func (j *judge) hidesAny(mark *commitlog.Record) (hides bool, err error) {
+	for r := range compaction.Listed(mark.Body) {
+		q := consumequeue.Query{Queue: mark.Queue, From: r.From, To: r.To, Below: consumequeue.Unbounded}
+		var buf [64]consumequeue.Entry
+		err = j.views.Queues.Each(q, buf[:], func(e consumequeue.Entry) bool {
+			hides = j.stays(e.Position)
+			return !hides
+		})
+		if hides || err != nil {
+			break
+		}
+	}
+	return hides, err
+}
+
+// erasureNeeds keeps the start of an unfinished erasure, and the end of one whose start is kept.
+func (j *judge) erasureNeeds(r *commitlog.Record) (needed bool, err error) {
+	notes, err := j.views.Marks.Notes(compaction.StoreQueue, j.census)
+	for i, n := range notes {
+		if n.Kind != commitlog.KindErase {
+			continue
+		}
+		if r.Kind == commitlog.KindErase {
+			needed = n.Position == r.Position && i == len(notes)-1
+		} else if n.Position < r.Position && j.stays(n.Position) {
+			return true, err
+		}
+	}
+	return needed, err
+}

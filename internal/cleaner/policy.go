@@ -1,0 +1,58 @@
+package cleaner
+
+import (
+	"time"
+
+	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/settings"
+)
+
+// A policy is one topic's settings for cleaning.
+type policy struct {
+	expires   bool
+	retention time.Duration
+	maxBytes  settings.Value // for each queue, or settings.Unlimited
+
+	compacts        bool
+	dirtyRatio      float64
+	minLag, maxLag  time.Duration
+	deleteRetention time.Duration
+	bufferBytes     int64
+}
+
+func policyOf(s *settings.View, topic string) policy {
+	get := func(id settings.ID) settings.Value { return s.Get(topic, id) }
+	p := policy{
+		maxBytes:        settings.Unlimited,
+		compacts:        get(settings.CleanupPolicy) != settings.Delete,
+		dirtyRatio:      get(settings.MinCleanableDirtyRatio).Fraction(),
+		minLag:          get(settings.MinCompactionLagMs).Duration(),
+		maxLag:          get(settings.MaxCompactionLagMs).Duration(),
+		deleteRetention: get(settings.DeleteRetentionMs).Duration(),
+		bufferBytes:     int64(get(settings.CleanerBufferBytes)),
+	}
+	if get(settings.CleanupPolicy) != settings.Compact {
+		p.expires, p.retention = get(settings.RetentionMs) != settings.Unlimited, get(settings.RetentionMs).Duration()
+		p.maxBytes = get(settings.RetentionBytes)
+	}
+	return p
+}
+
+func (p *policy) idle() bool { return !p.compacts && !p.expires && p.maxBytes == settings.Unlimited }
+
+// governed returns prefixes that cover the queues with a policy, among those with a given prefix.
+func governed(s *settings.View, prefix commitlog.QueueName) (prefixes []commitlog.QueueName) {
+	if p := policyOf(s, prefix.Topic()); !p.idle() {
+		return []commitlog.QueueName{prefix}
+	}
+	if prefix != "" {
+		return nil
+	}
+	for _, topic := range s.Topics() {
+		prefixes = append(prefixes, governed(s, commitlog.JoinName(topic, ""))...)
+	}
+	return prefixes
+}
+
+// HasPolicy reports whether any topic's messages die by themselves.
+func HasPolicy(s *settings.View) bool { return len(governed(s, "")) > 0 }

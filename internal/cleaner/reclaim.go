@@ -1,0 +1,147 @@
+package cleaner
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/errs"
+	"github.com/braidlog/braid/internal/settings"
+	"github.com/braidlog/braid/internal/viewset"
+)
+
+const (
+	// maxPackedBytes bounds a merged segment, however large segment.bytes is.
+	maxPackedBytes = 1 << 30
+	// Views are rewritten once entries of records that are gone make up this fraction of them.
+	staleFraction = 3
+	entryBytes    = 16
+	// paceBytes is how much is looked at between checks of the throttle and of the context.
+	paceBytes = 256 << 10
+)
+
+// reclaim rewrites the segments that have a share of dead bytes. On a tight disk it takes them one
+// at a time, the cheapest first, so that each makes room for the next.
+func (j *job) reclaim(share deadShare, tight bool) error {
+	if err := j.store.RemoveSpent(); err != nil {
+		return err
+	}
+	s, err := j.survey()
+	// Rewriting the dead messages spends their marks, so a forced job goes round once more.
+	for rounds := 1; err == nil; rounds++ {
+		var rewrote bool
+		if rewrote, err = j.rewriteAll(s, share, tight); !rewrote || err != nil {
+			break
+		}
+		if s, err = j.survey(); !j.forced || rounds == 2 {
+			break
+		}
+	}
+	if err != nil || s.stale == 0 || tight {
+		return err
+	}
+	if j.forced || s.stale*entryBytes*staleFraction >= viewset.FileBytes(j.queries.Views.Load().Queues) {
+		return j.store.Purge(j.ctx)
+	}
+	return nil
+}
+
+func (j *job) rewriteAll(s survey, share deadShare, tight bool) (rewrote bool, err error) {
+	groups, err := j.groups(s, share, tight)
+	if len(groups) == 0 || err != nil {
+		return false, err
+	}
+	last := groups[len(groups)-1]
+	if err := j.store.Release(j.ctx, last[len(last)-1].Next); err != nil {
+		return false, err
+	}
+	if tight {
+		slices.SortStableFunc(groups, func(a, b []tally) int { return cmp.Compare(a[0].kept(), b[0].kept()) })
+	}
+	for _, group := range groups {
+		failure := j.rewrite(group)
+		rewrote = rewrote || failure == nil
+		if err := j.tolerate(failure); err != nil {
+			return rewrote, err
+		}
+	}
+	return rewrote, nil
+}
+
+// groups chooses what to rewrite. It seals the active segment if that has to be among it.
+func (j *job) groups(s survey, share deadShare, tight bool) ([][]tally, error) {
+	sealed, active := s.segments[:len(s.segments)-1], s.segments[len(s.segments)-1]
+	if share < mostlyDead && share.reached(active) {
+		if err := j.store.Roll(j.ctx); err != nil {
+			return nil, err
+		}
+		now, err := j.store.Segments()
+		if err != nil {
+			return nil, err
+		}
+		active.Sized = now[len(sealed)]
+		sealed = append(sealed, active)
+	}
+	limit := min(int64(j.queries.Views.Load().Settings.Get("", settings.SegmentBytes)), maxPackedBytes)
+	if tight {
+		limit = 0
+	}
+	return choose(sealed, share, limit), nil
+}
+
+func (j *job) rewrite(group []tally) error {
+	segments := make([]commitlog.Sized, len(group))
+	var before int64
+	for i, t := range group {
+		segments[i], before = t.Sized, before+t.Bytes
+	}
+	err := j.withCensus(func(views *viewset.Set, census *commitlog.Census) error {
+		judge := judge{views: views, census: census, from: group[0].Base, to: group[len(group)-1].Next}
+		t := throttle{job: j, perSecond: views.Settings.Get("", settings.CleanerBytesPerSecond), since: time.Now()}
+		after, err := j.store.Rewrite(j.ctx, segments, func(r *commitlog.Record) (bool, error) {
+			needed, err := judge.needed(r)
+			if err != nil {
+				return false, err
+			}
+			return needed, t.pace(int64(r.Size), needed)
+		})
+		if err == nil {
+			j.reclaimed.Add(max(before-after, 0))
+		}
+		return err
+	})
+	return errors.Join(err, j.store.RemoveSpent())
+}
+
+// A throttle holds a background rewrite's copying to log.cleaner.io.max.bytes.per.second.
+type throttle struct {
+	*job
+	perSecond    settings.Value
+	since        time.Time
+	seen, copied int64
+}
+
+func (t *throttle) pace(bytes int64, copied bool) error {
+	if copied {
+		t.copied += bytes
+	}
+	if t.seen += bytes; t.seen < paceBytes {
+		return nil
+	}
+	t.seen = 0
+	const longestNap = 100 * time.Millisecond // then it looks whether someone is waiting
+	for !t.forced && t.perSecond != settings.Unlimited && t.waiting.Load() == 0 {
+		ahead := time.Duration(float64(t.copied)/float64(t.perSecond)*float64(time.Second)) - time.Since(t.since)
+		if ahead <= 0 {
+			break
+		}
+		select {
+		case <-time.After(min(ahead, longestNap)):
+		case <-t.queries.Closing.Done():
+			return errs.Closed
+		}
+	}
+	return t.queries.Admit(t.ctx)
+}

@@ -1,0 +1,163 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/errs"
+	"github.com/braidlog/braid/internal/settings"
+	"github.com/braidlog/braid/internal/viewset"
+)
+
+// headroomFraction of the cap is freed beyond the need, so that shedding is rare.
+const headroomFraction = 8
+
+// capacity is what a writer knows of its two limits: the store's cap, and the disk.
+type capacity struct {
+	// The store's size is the log's end, plus these two.
+	extra     atomic.Int64 // the views' files, less what cleaning has freed
+	unflushed int64        // about what the views' memory will add; under mu
+	maxBytes  int64        // not positive if there is no cap; under mu
+	measuring sync.Mutex
+
+	// While the reserve is spent, appends that need more space wait, or they would take it.
+	spenders   int           // under mu
+	restored   chan struct{} // closed when the last spender is done; under mu
+	reserveLow atomic.Bool
+}
+
+func logBytes(segments []commitlog.Sized) (bytes int64) {
+	for _, s := range segments {
+		bytes += s.Bytes
+	}
+	return bytes
+}
+
+// viewBytes returns about what a message adds to the views.
+func viewBytes(r *commitlog.Record) int64 {
+	const queueEntry, keyEntry = 18, 22
+	return queueEntry + keyEntry*int64(1+len(r.LookupKeys)) + int64(r.Size)/100
+}
+
+// measure brings the store's size up to date after its files have changed, if it has a cap.
+func (e *Engine) measure() error {
+	views := e.views.Load()
+	if views.Settings.Get("", settings.StoreMaxBytes) == settings.Unlimited {
+		return nil
+	}
+	e.measuring.Lock()
+	defer e.measuring.Unlock()
+	end := e.writer.Written()
+	segments, err := e.Log.Segments(end)
+	extra := logBytes(segments) - int64(end)
+	for _, v := range views.All {
+		extra += viewset.FileBytes(v)
+	}
+	if err == nil {
+		e.extra.Store(extra)
+	}
+	return err
+}
+
+// excess returns by how much the store would pass its cap with more bytes. The caller holds mu.
+func (e *Engine) excess(more int64) int64 {
+	return int64(e.writer.Written()) + e.extra.Load() + e.unflushed + more - e.maxBytes
+}
+
+// checkCap refuses messages that would take the store past its cap, and returns their size.
+func (e *Engine) checkCap(records []commitlog.Record) (bytes int64, err error) {
+	for i := range records {
+		bytes += int64(records[i].EncodedBytes()) + viewBytes(&records[i])
+	}
+	if e.excess(bytes) > 0 {
+		return bytes, errs.StoreFull
+	}
+	return bytes, nil
+}
+
+// shed makes room under the cap for so many bytes, if the settings ask for that.
+func (e *Engine) shed(ctx context.Context, bytes int64) error {
+	current := e.views.Load().Settings
+	limit := int64(current.Get("", settings.StoreMaxBytes))
+	full := fmt.Errorf("%w (%d); delete messages, or raise it", errs.StoreFull, limit)
+	headroom := limit / headroomFraction
+	switch {
+	case limit <= 0:
+		return nil
+	case current.Get("", settings.StoreFullPolicy) != settings.DropOldest || bytes > limit-headroom:
+		return full
+	}
+	needed, before := false, e.cleaner.Reclaimed()
+	err := e.cleaner.Shed(ctx, func() int64 {
+		e.mu.Lock()
+		defer e.mu.Unlock()
+		if needed = e.maxBytes > 0 && e.excess(bytes) > 0; !needed {
+			return 0 // another writer has
+		}
+		return e.excess(bytes) + headroom
+	})
+	if err == nil && needed && e.cleaner.Reclaimed() == before {
+		return full
+	}
+	if errors.Is(err, errs.OutcomeUnknown) { // of the marks, and not of the caller's messages
+		return errors.Join(ctx.Err(), e.writer.Err())
+	}
+	return err
+}
+
+// press hurries the cleaner, since a write has been refused for lack of space.
+func (e *Engine) press() {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.pressed = true; e.cleans {
+		e.sweeper.Within(min(e.backoff(), time.Second))
+	}
+}
+
+// awaitReserve waits while the reserve is spent.
+func (e *Engine) awaitReserve(ctx context.Context) error {
+	e.mu.Lock()
+	restored := e.restored
+	e.mu.Unlock()
+	if restored == nil {
+		return nil
+	}
+	return waitFor(ctx, e, restored)
+}
+
+func (c cleaning) WithReserve(step func(tight bool) error) error {
+	err := step(false)
+	if !errors.Is(err, errs.NoSpace) || errors.Is(err, errs.WriteFailed) {
+		return err
+	}
+	c.spend(+1)
+	defer c.spend(-1)
+	if err := c.maintain(c.parts.Dir.SpendReserve); err != nil {
+		return err
+	}
+	err = step(true)
+	// What does not fit now is made up after a later checkpoint, which shows that there is room.
+	c.reserveLow.Store(true)
+	return errors.Join(err, c.maintain(c.fillReserve))
+}
+
+func (e *Engine) fillReserve() error { return e.parts.Dir.FillReserve(e.config.ReserveBytes) }
+
+func (e *Engine) spend(change int) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.spenders += change
+	e.writer.SetFrugal(e.spenders > 0)
+	switch {
+	case e.spenders == 0:
+		close(e.restored)
+		e.restored = nil
+	case e.restored == nil:
+		e.restored = make(chan struct{})
+	}
+}

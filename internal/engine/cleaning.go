@@ -1,0 +1,103 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/cleaner"
+	"github.com/braidlog/braid/internal/errs"
+	"github.com/braidlog/braid/internal/settings"
+	"github.com/braidlog/braid/internal/view"
+	"github.com/braidlog/braid/internal/viewset"
+)
+
+// Cleaner returns what deletes, compacts and erases, unless the store takes no writes.
+func (e *Engine) Cleaner(ctx context.Context) (*cleaner.Cleaner, error) {
+	return e.cleaner, e.admitWrite(ctx)
+}
+
+func (e *Engine) backoff() time.Duration {
+	return max(e.views.Load().Settings.Get("", settings.CleanerBackoffMs).Duration(), time.Millisecond)
+}
+
+// CleanRound runs the cleaner once, and schedules the next round if anything will come due by time
+// alone or has failed. An append schedules one too.
+func (e *Engine) CleanRound() error {
+	e.mu.Lock()
+	pressed := e.pressed
+	e.cleanDue, e.pressed = false, false
+	e.mu.Unlock()
+	next, err := e.cleaner.Round(context.Background(), pressed)
+	switch {
+	case errors.Is(err, errs.WriteFailed):
+	case err != nil:
+		e.sweeper.Within(max(e.backoff(), time.Second))
+	case next != commitlog.Never:
+		e.sweeper.Within(max(e.backoff(), min(time.Duration(next-e.now()), clockCheckInterval)))
+	}
+	return err
+}
+
+// cleaning is the engine as a cleaner.Store.
+type cleaning struct{ *Engine }
+
+func (c cleaning) Now() commitlog.Stamp { return c.now() }
+
+func (c cleaning) Mark(ctx context.Context, marks []commitlog.Record, settings commitlog.Position) error {
+	return c.submit(ctx, &command{records: marks, settings: settings})
+}
+
+func (c cleaning) Segments() ([]commitlog.Sized, error) { return c.Log.Segments(c.writer.Written()) }
+
+func (c cleaning) Roll(ctx context.Context) error { return c.writer.Roll(ctx, c.now()) }
+
+// Release takes a checkpoint past the segments, so that no replay has to start in them. With the
+// reserve spent there may be no room for one, and it goes without: that is as safe, but a crash
+// before the next checkpoint then costs a replay of the whole log.
+func (c cleaning) Release(ctx context.Context, below commitlog.Position) error {
+	c.mu.Lock() // which also waits until all that the segments hold has been applied
+	tight := c.spenders > 0
+	c.mu.Unlock()
+	switch {
+	case c.checkpointedTo() > below:
+		return nil
+	case tight:
+		return c.writer.Sync(ctx, c.writer.Written())
+	}
+	return c.Checkpoint(ctx)
+}
+
+func (c cleaning) Rewrite(ctx context.Context, segments []commitlog.Sized, keep func(*commitlog.Record) (bool, error)) (size int64, err error) {
+	err = c.maintain(func() (err error) {
+		size, err = c.Log.Rewrite(commitlog.Rewrite{Segments: segments, Keep: keep, Settle: func() (commitlog.Position, error) {
+			// In async mode a power cut could otherwise take both an old value and the new.
+			asOf := c.writer.Written()
+			return asOf, c.writer.Sync(ctx, asOf)
+		}})
+		return err
+	})
+	return size, errors.Join(err, c.measure())
+}
+
+func (c cleaning) RemoveSpent() error { return c.maintain(c.Log.RemoveSpent) }
+
+func (c cleaning) Purge(ctx context.Context) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(c.Closing, cancel)()
+	err := c.Checkpoint(ctx) // only files are purged
+	if err == nil {
+		err = c.WithViews(ctx, func(*viewset.Set) error { return c.merge(ctx, view.Merging{MaxBytes: maxMergeBytes, All: true}) })
+	}
+	if err != nil && c.Closing.Err() != nil {
+		return errs.Closed
+	}
+	return err
+}
+
+func (c cleaning) Scrub() error {
+	c.cache.Clear()
+	return c.maintain(c.parts.Dir.RemoveAside)
+}

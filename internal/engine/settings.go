@@ -1,0 +1,60 @@
+package engine
+
+import (
+	"context"
+	"errors"
+
+	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/cleaner"
+	"github.com/braidlog/braid/internal/errs"
+	"github.com/braidlog/braid/internal/settings"
+)
+
+// Configure stores a change of settings. On a full disk it may draw on the reserve, since a shorter
+// retention is one way out.
+func (e *Engine) Configure(ctx context.Context, change *settings.Change) error {
+	if err := e.admitWrite(ctx); err != nil {
+		return err
+	}
+	c := cleaning{e}
+	if err := c.WithReserve(func(bool) error { return c.Mark(ctx, change.Records(), cleaner.AnySettings) }); err != nil {
+		return err
+	}
+	for _, name := range change.Widened() {
+		e.config.Logger.Warn("this setting has one value for all topics, so it applies to the whole store", "setting", name)
+	}
+	return e.measure()
+}
+
+// Settings returns every setting in force for a topic or, if that is empty, for the store.
+func (e *Engine) Settings(ctx context.Context, topic string) ([]settings.Setting, error) {
+	if _, err := e.snapshot(ctx); err != nil {
+		return nil, err
+	}
+	e.mu.Lock()
+	all := e.views.Load().Settings.All(topic)
+	e.mu.Unlock()
+	// The view keeps no history, so wait until what it showed has been acknowledged. If it never
+	// will be, these are still the settings that the store is running with.
+	if err := e.settle(ctx); err != nil && !errors.Is(err, errs.WriteFailed) {
+		return nil, err
+	}
+	return all, nil
+}
+
+func limitsOf(s *settings.View) commitlog.Limits {
+	return commitlog.Limits{
+		SegmentBytes: int64(s.Get("", settings.SegmentBytes)),
+		SegmentAge:   s.Get("", settings.SegmentMs).Duration(),
+	}
+}
+
+// adoptSettings passes the settings on to the parts that keep their own copy. The caller holds mu,
+// or is Open.
+func (e *Engine) adoptSettings(s *settings.View) {
+	e.writer.SetLimits(limitsOf(s))
+	e.maxBytes = int64(s.Get("", settings.StoreMaxBytes))
+	e.cleans = e.cleans || e.views.Load().Marks.LastMark() != 0 || cleaner.HasPolicy(s)
+	e.cleanDue = false // the backoff may have become shorter
+	e.ager.Within(0)
+}

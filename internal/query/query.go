@@ -1,0 +1,186 @@
+// Package query answers questions about messages. The views nominate, and the log confirms: every
+// record is checked and compared with what was asked before it counts.
+package query
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+
+	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/consumequeue"
+	"github.com/braidlog/braid/internal/errs"
+	"github.com/braidlog/braid/internal/view"
+	"github.com/braidlog/braid/internal/viewset"
+)
+
+// pageEntries is how many candidates a query takes from a view at a time. It holds no view between
+// pages, so a slow reader keeps no file from being merged away.
+const pageEntries = 256
+
+// A Visit is given each message that a query finds, and says whether to go on. The record and its
+// bytes are lent for the call.
+type Visit func(r *commitlog.Record) (more bool)
+
+// A Filter narrows a query. The zero value passes every message.
+type Filter struct {
+	ByTag        bool
+	Tag          string
+	Since, Until *commitlog.Time // Since <= time < Until; nil is no bound
+}
+
+func (f *Filter) passes(r *commitlog.Record) bool {
+	return (!f.ByTag || r.Tag == f.Tag) &&
+		(f.Since == nil || !r.Time.Before(*f.Since)) &&
+		(f.Until == nil || r.Time.Before(*f.Until))
+}
+
+// A Runner runs queries on a store. Its fields are set once, by the store.
+type Runner struct {
+	Log     *commitlog.Log
+	Views   *atomic.Pointer[viewset.Set]
+	Closing context.Context // ends when the store begins to close
+	// Snapshot returns the position below which a query that starts now sees messages. Marks take
+	// effect as they are applied, so every mark so far lies below it.
+	Snapshot func(context.Context) (commitlog.Position, error)
+	// Heal replaces a set of views that has turned out damaged.
+	Heal func(ctx context.Context, damaged *viewset.Set, cause error) error
+}
+
+// Admit says why a call cannot start or go on, if it cannot.
+func (r *Runner) Admit(ctx context.Context) error {
+	if r.Closing.Err() != nil {
+		return errs.Closed
+	}
+	return ctx.Err()
+}
+
+// WithViews runs a step that can be repeated, and runs it again if the views were replaced under
+// it. If it finds one damaged, it has them rebuilt first.
+func (r *Runner) WithViews(ctx context.Context, step func(*viewset.Set) error) error {
+	for healed := false; ; {
+		views := r.Views.Load()
+		err := step(views)
+		switch {
+		case err == nil:
+			return nil
+		case errors.Is(err, errs.Closed) && r.Views.Load() != views:
+		case errors.Is(err, view.ErrDamaged) && !healed:
+			if failure := r.Heal(ctx, views, err); failure != nil {
+				return fmt.Errorf("%w; and rebuilding it failed: %w", err, failure)
+			}
+			healed = true
+		default:
+			return err
+		}
+	}
+}
+
+// markedSince reports whether a mark has been applied that a snapshot does not include. A read-only
+// store that has moved on to other views cannot tell, and says yes.
+func (r *Runner) markedSince(snapshot commitlog.Position) bool {
+	views := r.Views.Load()
+	return views.Marks.LastMark() >= snapshot || views.Start > snapshot
+}
+
+// A session is the state of one query.
+type session struct {
+	*Runner
+	ctx     context.Context
+	below   commitlog.Position
+	skipped bool // it has passed over a candidate for being dead
+	metGone bool // or for having been cleaned away
+	reader  commitlog.Reader
+	record  commitlog.Record
+	entries [pageEntries]consumequeue.Entry
+	hits    [pageEntries]commitlog.Position
+}
+
+var sessions = sync.Pool{New: func() any { return new(session) }}
+
+// run runs fn in a session that sees the log below a position. If that is zero, it takes a snapshot
+// and stores it there.
+func (r *Runner) run(ctx context.Context, below *commitlog.Position, fn func(*session) error) (err error) {
+	if *below == 0 {
+		*below, err = r.Snapshot(ctx)
+	} else {
+		err = r.Admit(ctx)
+	}
+	if err != nil {
+		return err
+	}
+	s := sessions.Get().(*session)
+	s.Runner, s.ctx, s.below, s.skipped, s.metGone = r, ctx, *below, false, false
+	err = s.reader.Use(r.Log, func() error { return fn(s) })
+	// The record points into a mapping that may now go, and the pool must not keep the store alive.
+	s.Runner, s.ctx, s.reader = nil, nil, commitlog.Reader{}
+	s.record = commitlog.Record{Queue: s.record.Queue, Tag: s.record.Tag}
+	sessions.Put(s)
+	return err
+}
+
+// find appends live entries of a queue to dst until it is full, and returns the queue's start too.
+func (s *session) find(q consumequeue.Query, filter *Filter, dst []consumequeue.Entry) (entries []consumequeue.Entry, start commitlog.Offset, err error) {
+	if err := s.Admit(s.ctx); err != nil {
+		return nil, 0, err
+	}
+	q.Below = s.below
+	err = s.WithViews(s.ctx, func(views *viewset.Set) (err error) {
+		if filter != nil && filter.ByTag {
+			q.ByTag, q.Tag = true, views.Queues.HashTag(filter.Tag)
+		}
+		entries, start, err = views.FindLive(q, dst)
+		return err
+	})
+	return entries, start, err
+}
+
+// load reads the message of an entry into s.record, and checks the entry against it. It returns
+// false if the message has died, and been cleaned away, since the entry was found.
+func (s *session) load(queue commitlog.QueueName, entry consumequeue.Entry) (loaded bool, err error) {
+	s.record.Queue = queue // so that decoding need not make the string again
+	if err = s.reader.Read(entry.Location, &s.record); err != nil {
+		if errors.Is(err, commitlog.ErrGone) {
+			err = s.confirmDead(queue, entry)
+		}
+		return false, err
+	}
+	if r := &s.record; r.Kind != commitlog.KindMessage || r.Offset != entry.Offset || r.Queue != queue {
+		return false, s.misled(entry, "another record")
+	}
+	return true, nil
+}
+
+// confirmDead makes sure that a message whose record is gone was meant to go.
+func (s *session) confirmDead(queue commitlog.QueueName, entry consumequeue.Entry) error {
+	if _, err := s.Snapshot(s.ctx); err != nil { // a read-only store has yet to see the mark
+		return err
+	}
+	var buf [1]consumequeue.Entry
+	live, _, err := s.find(consumequeue.Query{Queue: queue, From: entry.Offset, To: entry.Offset + 1}, nil, buf[:0])
+	if len(live) > 0 {
+		return s.misled(entry, "a record that is not in the log")
+	}
+	return err
+}
+
+func (s *session) misled(entry consumequeue.Entry, where string) error {
+	return &errs.Damage{
+		File:   s.Views.Load().Queues.Folder().Dir(),
+		Reason: fmt.Sprintf("offset %d leads to %s (log position %d)", entry.Offset, where, entry.Position),
+	}
+}
+
+// Record visits the record of any kind at a location. It fails with commitlog.ErrGone if cleaning
+// has removed it.
+func (r *Runner) Record(ctx context.Context, at commitlog.Location, visit func(*commitlog.Record) error) error {
+	below := at.End()
+	return r.run(ctx, &below, func(s *session) error {
+		if err := s.reader.Read(at, &s.record); err != nil {
+			return err
+		}
+		return visit(&s.record)
+	})
+}

@@ -1,0 +1,127 @@
+package query
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/consumequeue"
+	"github.com/braidlog/braid/internal/errs"
+)
+
+// prefetchBytes bounds how much is asked for ahead of the record that is being read.
+const prefetchBytes = 256 << 10
+
+// A Range is a reading of one queue. Read moves it past each message that it visits, so a second
+// call goes on where the first stopped, and sees the log as the first did.
+type Range struct {
+	Queue    commitlog.QueueName
+	From, To commitlog.Offset // From <= offset < To
+	Backward bool
+	Filter
+	Expect int // how many messages the caller is likely to take, or zero for all
+	// Exact makes a forward reading fail with errs.Trimmed, and not skip ahead, if the queue now
+	// starts past From. Once it has begun, it is always exact.
+	Exact bool
+	Below commitlog.Position // only records before this, which is visible; zero for all
+}
+
+// Done reports whether nothing is left to read.
+func (r *Range) Done() bool { return r.From >= r.To }
+
+func (r *Range) pass(offset commitlog.Offset) {
+	if r.Backward {
+		r.To = offset
+	} else {
+		r.From, r.Exact = offset+1, true
+	}
+}
+
+// Read visits the messages of a range in order.
+func (r *Runner) Read(ctx context.Context, rng *Range, visit Visit) error {
+	return r.run(ctx, &rng.Below, func(s *session) error {
+		if rng.Since != nil && !rng.Done() {
+			if err := s.skipEarlier(rng); err != nil {
+				return err
+			}
+		}
+		return s.read(rng, visit)
+	})
+}
+
+// skipEarlier moves a range's start to its first message that is late enough.
+func (s *session) skipEarlier(r *Range) error {
+	first, found, err := s.seek(r.Queue, *r.Since, r.From)
+	if err == nil {
+		_, err = s.page(r, 0) // the seek will have passed over a trimmed start in silence
+	}
+	if r.From = max(r.From, first); !found && err == nil {
+		r.From = r.To
+	}
+	return err
+}
+
+// page returns up to limit of a range's next entries, which are valid until the next search.
+func (s *session) page(r *Range, limit int) ([]consumequeue.Entry, error) {
+	q := consumequeue.Query{Queue: r.Queue, From: r.From, To: r.To, Backward: r.Backward}
+	entries, start, err := s.find(q, &r.Filter, s.entries[:0:limit])
+	if err != nil || r.Backward {
+		return entries, err
+	}
+	if r.Exact && r.From < start {
+		topic, queue := r.Queue.Split()
+		return nil, fmt.Errorf("%w: offsets %d to %d of queue %q in topic %q are gone", errs.Trimmed, r.From, start-1, queue, topic)
+	}
+	r.From = max(r.From, start)
+	return entries, nil
+}
+
+func (s *session) read(r *Range, visit Visit) error {
+	limit := pageEntries
+	if r.Expect > 0 {
+		limit = min(r.Expect, limit)
+	}
+	for ; !r.Done(); limit = min(2*limit, pageEntries) {
+		entries, err := s.page(r, limit)
+		if err != nil {
+			return err
+		}
+		if len(entries) == 0 {
+			r.From = r.To
+		}
+		if more, err := s.visitPage(r, entries, len(entries) < limit, visit); !more || err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// visitPage visits the messages of some entries, which are the range's last if so told.
+func (s *session) visitPage(r *Range, entries []consumequeue.Entry, last bool, visit Visit) (more bool, err error) {
+	for i, fetched := 0, 0; i < len(entries); i++ {
+		if i == fetched {
+			fetched += s.prefetch(entries[i:])
+		}
+		if loaded, err := s.load(r.Queue, entries[i]); !loaded {
+			return true, err // the rest of the page is as stale
+		}
+		if r.pass(entries[i].Offset); last && i == len(entries)-1 {
+			r.From = r.To
+		}
+		if r.passes(&s.record) && !visit(&s.record) {
+			return false, nil
+		}
+	}
+	return true, nil
+}
+
+// prefetch starts to bring in the records of the first entries, and returns how many.
+func (s *session) prefetch(entries []consumequeue.Entry) (n int) {
+	for bytes := 0; n < len(entries) && bytes < prefetchBytes; n++ {
+		bytes += int(entries[n].Size)
+	}
+	if n > 1 {
+		s.reader.Prefetch(n, func(i int) commitlog.Location { return entries[i].Location })
+	}
+	return n
+}

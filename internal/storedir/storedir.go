@@ -1,0 +1,138 @@
+// Package storedir knows a store's folder: what belongs in it, whether it is a store at all, and
+// who may write to it.
+package storedir
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/braidlog/braid/checkpoint"
+	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/errs"
+	"github.com/braidlog/braid/internal/vfs"
+)
+
+// The names in a store's folder, besides those of the log, the checkpoint and the views.
+const (
+	lockName    = "LOCK"
+	reserveName = "RESERVE"
+	asideName   = "damaged"
+)
+
+// A Dir is a store's folder.
+type Dir struct {
+	FS   vfs.FS
+	Path string // absolute, since files are opened long after the working directory has changed
+}
+
+// At returns the folder at a path.
+func At(fsys vfs.FS, path string) (Dir, error) {
+	if path == "" {
+		return Dir{}, errs.Invalidf("the folder's path is empty")
+	}
+	path, err := filepath.Abs(path)
+	return Dir{fsys, path}, err
+}
+
+// errVacant is Identify's answer for a folder that is missing or holds nothing.
+var errVacant = fmt.Errorf("%w: there is no store there (%w)", errs.NotStore, fs.ErrNotExist)
+
+// bystanders are what systems leave in a folder that its owner thinks of as empty.
+var bystanders = []string{"lost+found", ".DS_Store", "Thumbs.db", "desktop.ini", ".gitkeep", ".keep"}
+
+// Log returns the log's folder.
+func (d Dir) Log() string { return filepath.Join(d.Path, commitlog.Dir) }
+
+// Aside returns the folder where a repair puts bad bytes.
+func (d Dir) Aside() string { return filepath.Join(d.Path, asideName) }
+
+// Identify returns the identity of the store in the folder, and writes nothing.
+func (d Dir) Identify() (commitlog.StoreID, error) {
+	if _, err := d.FS.List(d.Path); errors.Is(err, syscall.ENOTDIR) {
+		return commitlog.StoreID{}, fmt.Errorf("%w: it is not a folder", errs.NotStore)
+	}
+	saved, savedErr := checkpoint.Read(d.FS, d.Path)
+	if errors.Is(savedErr, errs.NewerFormat) {
+		return commitlog.StoreID{}, savedErr
+	}
+	id, err := commitlog.Identify(d.FS, d.Log())
+	noLog := errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
+	switch {
+	case savedErr == nil && (noLog || errors.Is(err, errs.Damaged) || errors.Is(err, errs.NotStore)):
+		return saved.ID, nil // ours, so replay will say what is wrong with the log
+	case noLog:
+		vacancy := d.checkVacant()
+		if id, err := commitlog.Identify(d.FS, d.Log()); err == nil {
+			return id, nil // another process has just created it
+		}
+		return id, vacancy
+	}
+	return id, err
+}
+
+// checkVacant returns errVacant if the folder holds at most what an interrupted creation leaves.
+func (d Dir) checkVacant() error {
+	names, err := d.FS.List(d.Path)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	for _, name := range names {
+		if name == lockName || slices.Contains(bystanders, name) {
+			continue
+		}
+		if name == commitlog.Dir {
+			inside, err := d.FS.List(d.Log())
+			if err == nil && !slices.ContainsFunc(inside, func(n string) bool { return !strings.HasSuffix(n, vfs.TempSuffix) }) {
+				continue
+			}
+		}
+		return fmt.Errorf("%w: the folder holds other files, such as %q; use an empty or a new one", errs.NotStore, name)
+	}
+	return errVacant
+}
+
+// Claim takes the writer's lock. If there is no store, it creates one with an identity from random,
+// unless that is nil. It writes nothing into a folder that holds something else.
+func (d Dir) Claim(random func() uint64) (id commitlog.StoreID, unlock func() error, err error) {
+	if _, err := d.Identify(); err != nil && (random == nil || !errors.Is(err, errVacant)) {
+		return id, nil, err
+	}
+	if err := vfs.MakeDir(d.FS, d.Path); err != nil {
+		return id, nil, err
+	}
+	lock, err := d.FS.Lock(filepath.Join(d.Path, lockName))
+	if err != nil {
+		return id, nil, err
+	}
+	if id, err = d.Identify(); random != nil && errors.Is(err, errVacant) { // again, now that nobody else can create it
+		binary.LittleEndian.PutUint64(id[:8], random())
+		binary.LittleEndian.PutUint64(id[8:], random())
+		err = commitlog.Create(d.FS, d.Log(), id)
+	}
+	if err == nil {
+		// The last writer may have died between replacing the checkpoint and syncing its name.
+		err = d.FS.SyncDir(d.Path)
+	}
+	if err != nil {
+		return id, nil, errors.Join(err, lock.Close())
+	}
+	return id, lock.Close, nil
+}
+
+// RemoveAside removes, durably, all that repairs have set aside.
+func (d Dir) RemoveAside() error {
+	names, err := d.FS.List(d.Aside())
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	for _, name := range names {
+		err = errors.Join(err, d.FS.Remove(filepath.Join(d.Aside(), name)))
+	}
+	return errors.Join(err, d.FS.SyncDir(d.Aside()))
+}

@@ -1,0 +1,77 @@
+package view
+
+import (
+	"context"
+	"slices"
+
+	"github.com/braidlog/braid/checkpoint"
+)
+
+// fanIn is how many files of one size it takes to merge. An entry is rewritten once each time its
+// view grows by this factor, and a query visits about half as many files for each such step.
+const fanIn = 4
+
+// due returns how many of the newest files to merge: back to the oldest one that is small beside
+// all that is newer. It returns zero if there is none.
+func due(files []checkpoint.File, maxBytes int64) (n int) {
+	var newer int64
+	for i, f := range files[:fitting(files, maxBytes)] {
+		// An eighth of slack, since merged files are smaller than the sum of their inputs.
+		if i > 0 && f.Bytes*(fanIn-1) <= newer+newer/8 {
+			n = i + 1
+		}
+		newer += f.Bytes
+	}
+	return n
+}
+
+// fitting returns how many of the first files hold at most maxBytes together, and at least one.
+func fitting(files []checkpoint.File, maxBytes int64) (n int) {
+	for n < len(files) && (n == 0 || files[n].Bytes <= maxBytes) {
+		maxBytes -= files[n].Bytes
+		n++
+	}
+	return n
+}
+
+// Merge implements View. Flushes may add newer files meanwhile.
+func (s *Stack[M, F]) Merge(ctx context.Context, m Merging) (merged bool, err error) {
+	if m.All {
+		return true, s.Read(func(l *Layers[M, F]) (err error) {
+			for files, raw := l.Files, l.raw; len(raw) > 0 && err == nil; {
+				n := fitting(describe(raw), m.MaxBytes)
+				err = s.merge(ctx, files[:n], raw[:n], m)
+				files, raw = files[n:], raw[n:]
+			}
+			return err
+		})
+	}
+	for n := 1; n > 0 && err == nil; merged = merged || n > 0 {
+		err = s.Read(func(l *Layers[M, F]) error {
+			if n = due(describe(l.raw), m.MaxBytes); n == 0 {
+				return nil
+			}
+			return s.merge(ctx, l.Files[:n], l.raw[:n], m)
+		})
+	}
+	return merged, err
+}
+
+// merge replaces neighbouring files, given newest first, by one.
+func (s *Stack[M, F]) merge(ctx context.Context, files []F, raw []*File, m Merging) error {
+	files = slices.Clone(files)
+	slices.Reverse(files)
+	f, err := s.folder.write(ctx, func(w *Writer) error {
+		return guard(raw, func() error { return s.format.Merge(w, files, m.Census) })
+	})
+	if err != nil {
+		return err
+	}
+	// Before and after, so that a reader that saw any of the change sees a different number.
+	s.generation.Add(1)
+	defer s.generation.Add(1)
+	return s.adopt(f, func(l *Layers[M, F], opened F) {
+		i := slices.Index(l.raw, raw[0])
+		l.Files, l.raw = slices.Replace(l.Files, i, i+len(raw), opened), slices.Replace(l.raw, i, i+len(raw), f)
+	})
+}

@@ -1,0 +1,166 @@
+// Package viewset holds all of a store's views together, and answers what takes more than one of
+// them: which of a queue's entries are alive.
+package viewset
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/braidlog/braid/checkpoint"
+	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/compaction"
+	"github.com/braidlog/braid/consumequeue"
+	"github.com/braidlog/braid/indexfile"
+	"github.com/braidlog/braid/internal/settings"
+	"github.com/braidlog/braid/internal/view"
+	"github.com/braidlog/braid/timeindex"
+)
+
+// A Maker makes sets of views in a store's folders. Several may exist at once.
+type Maker struct {
+	folders map[string]*view.Folder
+	builtIn map[settings.ID]settings.Value
+}
+
+// NewMaker describes a store's views. builtIn replaces the defaults of the settings in it.
+func NewMaker(env view.Env, builtIn map[settings.ID]settings.Value) *Maker {
+	m := &Maker{map[string]*view.Folder{}, builtIn}
+	for _, name := range []string{settings.Name, compaction.Name, consumequeue.Name, timeindex.Name, indexfile.Name} {
+		m.folders[name] = view.NewFolder(env, name)
+	}
+	return m
+}
+
+// A Set is every view, all covering the log to the same position. A rebuild replaces it whole.
+type Set struct {
+	Settings *settings.View
+	Marks    *compaction.View
+	Queues   *consumequeue.View
+	Times    *timeindex.View
+	Keys     *indexfile.View
+	All      []view.View
+
+	// Start is where the replay into this set began.
+	Start commitlog.Position
+
+	// These are owned by whoever takes checkpoints, and are zero while there is no such position.
+	InFiles commitlog.Position // the files cover the log up to here, and no further
+	Frozen  commitlog.Position // the frozen layers, which a checkpoint has yet to flush, end here
+}
+
+// Empty returns the views of an empty log.
+func (m *Maker) Empty() *Set {
+	s := &Set{Start: commitlog.Origin, InFiles: commitlog.Origin}
+	s.Settings = settings.New(m.folders[settings.Name], m.builtIn)
+	s.Marks = compaction.New(m.folders[compaction.Name])
+	s.Queues = consumequeue.New(m.folders[consumequeue.Name])
+	s.Times = timeindex.New(m.folders[timeindex.Name], timeindex.Config{
+		Interval: func(topic string) int64 { return int64(s.Settings.Get(topic, settings.IndexIntervalBytes)) },
+		Dead:     s.Marks.DeadForGood,
+	})
+	s.Keys = indexfile.New(m.folders[indexfile.Name])
+	s.All = []view.View{s.Settings, s.Marks, s.Queues, s.Times, s.Keys}
+	return s
+}
+
+// At opens the files that a checkpoint names.
+func (m *Maker) At(c *checkpoint.Checkpoint) (*Set, error) {
+	s := m.Empty()
+	s.Start, s.InFiles = c.Position, c.Position
+	for _, v := range s.All {
+		files, listed := c.Files(v.Folder().Name())
+		err := v.Recover(files)
+		if !listed {
+			err = fmt.Errorf("%w: the checkpoint does not cover %s", view.ErrDamaged, v.Folder().Name())
+		}
+		if err != nil {
+			s.Close()
+			return nil, err
+		}
+	}
+	return s, nil
+}
+
+// Apply is the only way that a view changes, whether the record is new or replayed.
+func (s *Set) Apply(r *commitlog.Record) {
+	for _, v := range s.All {
+		v.Apply(r)
+	}
+}
+
+// Replay is Apply in the form that the log calls.
+func (s *Set) Replay(r *commitlog.Record) error {
+	s.Apply(r)
+	return nil
+}
+
+// Freeze sets aside what has been applied. Whatever was frozen before has been flushed.
+func (s *Set) Freeze() {
+	for _, v := range s.All {
+		v.Freeze()
+	}
+	s.InFiles = 0
+}
+
+// Flush writes what is frozen to durable files.
+func (s *Set) Flush() error {
+	for _, v := range s.All {
+		if err := v.Flush(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Merge merges each view's files, and reports whether any changed.
+func (s *Set) Merge(ctx context.Context, m view.Merging) (merged bool, err error) {
+	for _, v := range s.All {
+		did, err := v.Merge(ctx, m)
+		if merged = merged || did; err != nil {
+			return merged, err
+		}
+	}
+	return merged, nil
+}
+
+// Check verifies every checksum of every view's files.
+func (s *Set) Check() (err error) {
+	for _, v := range s.All {
+		err = errors.Join(err, v.Check())
+	}
+	return err
+}
+
+// Describe returns a checkpoint of the files as they are.
+func (s *Set) Describe(id commitlog.StoreID) *checkpoint.Checkpoint {
+	c := &checkpoint.Checkpoint{ID: id, Position: s.InFiles}
+	for _, v := range s.All {
+		c.Views = append(c.Views, checkpoint.View{Name: v.Folder().Name(), Files: v.Files()})
+	}
+	return c
+}
+
+// Sweep removes the view files that are neither in use nor named by the checkpoint on disk.
+func (s *Set) Sweep(onDisk *checkpoint.Checkpoint) (err error) {
+	for _, v := range s.All {
+		named, _ := onDisk.Files(v.Folder().Name())
+		err = errors.Join(err, v.Folder().Sweep(named))
+	}
+	return err
+}
+
+// FileBytes returns the size of a view's files.
+func FileBytes(v view.View) (bytes int64) {
+	for _, f := range v.Files() {
+		bytes += f.Bytes
+	}
+	return bytes
+}
+
+// Close turns new queries away.
+func (s *Set) Close() {
+	for _, v := range s.All {
+		v.Close()
+	}
+}
