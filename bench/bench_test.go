@@ -1,0 +1,156 @@
+package main
+
+import (
+	"bytes"
+	"compress/flate"
+	"io"
+	"log"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/google/pprof/profile"
+)
+
+var silent = log.New(io.Discard, "", 0)
+
+// tinyConfig is the smallest run, in a folder of its own.
+func tinyConfig(t *testing.T, args ...string) config {
+	t.Helper()
+	args = append([]string{"-messages", strconv.Itoa(minMessages), "-runs", "1", "-dir", t.TempDir()}, args...)
+	c, err := parseFlags(args, io.Discard)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return c
+}
+
+func tinyRunner(t *testing.T, contenders ...contender) *runner {
+	t.Helper()
+	c := tinyConfig(t)
+	return &runner{config: c, contenders: contenders, scratch: c.dir, progress: silent}
+}
+
+func workloadNamed(t *testing.T, name string) workload {
+	t.Helper()
+	i := slices.IndexFunc(workloads, func(w workload) bool { return w.name == name })
+	if i < 0 {
+		t.Fatalf("no row is named %s", name)
+	}
+	return workloads[i]
+}
+
+func TestEveryRowPassesItsChecks(t *testing.T) {
+	c := tinyConfig(t)
+	var out strings.Builder
+	if err := run(c, &out, silent); err != nil {
+		t.Fatal(err)
+	}
+	want := []string{"Braid/Pebble"}
+	for _, w := range workloads {
+		want = append(want, "\n"+w.name+" ")
+	}
+	for _, s := range studies {
+		want = append(want, "\n"+s.name+" ")
+	}
+	for _, text := range want {
+		if !strings.Contains(out.String(), text) {
+			t.Errorf("the report lacks %q:\n%s", text, &out)
+		}
+	}
+	if left, err := os.ReadDir(c.dir); err != nil || len(left) > 0 {
+		t.Errorf("the run left %v behind (error: %v)", left, err)
+	}
+}
+
+func TestContendersTakeTurns(t *testing.T) {
+	var order string
+	w := workload{shape: oneIn(1), measure: func(t *trial) (float64, error) {
+		order += t.contender.name
+		return float64(len(order)), nil
+	}}
+	r := tinyRunner(t, contender{name: "a"}, contender{name: "b"})
+	r.runs = 3
+	row, err := r.compare(w)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if order != "abbaab" || !slices.Equal(row.samples[0], samples{1, 4, 5}) {
+		t.Errorf("the order was %s, and the first contender has %v", order, row.samples[0])
+	}
+}
+
+func TestProfileIsWritten(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "cpu.prof")
+	if err := run(tinyConfig(t, "-only", "^append/async$", "-runs", "2", "-cpuprofile", path), io.Discard, silent); err != nil {
+		t.Fatal(err)
+	}
+	encoded, err := os.ReadFile(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if _, err := profile.ParseData(encoded); err != nil {
+		t.Errorf("the profile does not parse: %v", err)
+	}
+}
+
+func TestBadFlagsAreRefused(t *testing.T) {
+	for _, args := range [][]string{{"-messages", "10"}, {"-runs", "0"}, {"-only", "("}, {"append/async"}} {
+		if _, err := parseFlags(args, io.Discard); err == nil {
+			t.Errorf("%q was accepted", args)
+		}
+	}
+	err := run(tinyConfig(t, "-only", "no-such-row"), io.Discard, silent)
+	if err == nil || !strings.Contains(err.Error(), workloads[0].name) {
+		t.Errorf("a pattern that matches nothing gave %v, want an error that lists the rows", err)
+	}
+}
+
+func TestReport(t *testing.T) {
+	size := shape{queues: 8, depth: 1000}
+	r := report{
+		contenders:  contenders[:2],
+		comparisons: []comparison{{"a", "x/s", size, []samples{{9e6, 1e6, 3e6}, {2e6, 1e6}}}},
+		findings:    []finding{{"b", "MiB", size, samples{0.5}}, {"b", "files", size, nil}},
+	}
+	var out strings.Builder
+	if err := r.write(&out); err != nil {
+		t.Fatal(err)
+	}
+	got := strings.Join(strings.Fields(out.String()), " ")
+	for _, want := range []string{
+		"a 8,000 8 x/s 3,000,000 1,000,000–9,000,000 1,500,000 1,000,000–2,000,000 2.00",
+		"b 8,000 8 MiB 0.50 0.50–0.50",
+		"b 8,000 8 files not available",
+	} {
+		if !strings.Contains(got, want) {
+			t.Errorf("the report lacks %q:\n%s", want, &out)
+		}
+	}
+}
+
+func TestKeysAreUniqueAndBodiesIncompressible(t *testing.T) {
+	d := newDataset(shape{queues: 8, depth: 500}, 1)
+	var packed bytes.Buffer
+	packer, err := flate.NewWriter(&packed, flate.BestCompression)
+	if err != nil {
+		t.Fatal(err)
+	}
+	keys := map[[keyBytes]byte]bool{}
+	for i := range d.messages() {
+		m := d.message(i)
+		keys[[keyBytes]byte(m.key)] = true
+		if _, err := packer.Write(m.body); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if err := packer.Close(); err != nil {
+		t.Fatal(err)
+	}
+	if len(keys) != d.messages() || packed.Len() < d.messages()*bodyBytes {
+		t.Errorf("%d messages have %d keys, and their bodies pack into %d bytes", d.messages(), len(keys), packed.Len())
+	}
+}

@@ -1,0 +1,33 @@
+package main
+
+import (
+	"fmt"
+	"io/fs"
+	"path/filepath"
+)
+
+type folderUsage struct {
+	files int
+	bytes int64
+}
+
+// measureFolder adds up the files in a folder and below it.
+func measureFolder(dir string) (folderUsage, error) {
+	var usage folderUsage
+	err := filepath.WalkDir(dir, func(_ string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() {
+			return err
+		}
+		info, err := entry.Info()
+		if err != nil {
+			return err
+		}
+		usage.files++
+		usage.bytes += allocatedBytes(info)
+		return nil
+	})
+	if err != nil {
+		return usage, fmt.Errorf("measure the store's files: %w", err)
+	}
+	return usage, nil
+}

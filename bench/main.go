@@ -1,0 +1,85 @@
+// Bench runs Braid beside other embedded stores on the same work, and checks every store's answers.
+//
+//	cd bench && go run .
+//	go run . -only '^append/async$' -cpuprofile cpu.prof
+//
+// The first table compares the stores, which take turns within each row: see workloads. The second
+// holds what is measured of Braid alone: see studies. To add a peer, implement store in a file of
+// its own and list it in contenders.
+package main
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"log"
+	"math"
+	"os"
+	"regexp"
+)
+
+// minMessages leaves the smallest row a message for each of its queues.
+const minMessages = 2000
+
+type config struct {
+	messages   int
+	runs       int
+	seed       uint64
+	only       *regexp.Regexp
+	dir        string
+	cpuProfile string
+}
+
+func main() {
+	log.SetFlags(0)
+	c, err := parseFlags(os.Args[1:], os.Stderr)
+	if err == nil {
+		err = run(c, os.Stdout, log.Default())
+	}
+	if err != nil && !errors.Is(err, flag.ErrHelp) {
+		log.Fatalf("bench: %v", err)
+	}
+}
+
+func parseFlags(args []string, usage io.Writer) (config, error) {
+	var c config
+	flags := flag.NewFlagSet("bench", flag.ContinueOnError)
+	flags.SetOutput(usage)
+	flags.IntVar(&c.messages, "messages", 2_000_000, "messages in a full-sized row; the other rows scale with it")
+	flags.IntVar(&c.runs, "runs", 5, "runs of each row for each store")
+	flags.Uint64Var(&c.seed, "seed", 1, "seed of the keys, the bodies and the order of the work")
+	flags.StringVar(&c.dir, "dir", os.TempDir(), "existing `folder` on the disk to measure; a sync on tmpfs costs nothing")
+	flags.StringVar(&c.cpuProfile, "cpuprofile", "", "write a CPU profile of Braid's timed parts in the first table to this `file`")
+	only := flags.String("only", "", "run only the rows whose names match this `regexp`")
+
+	err := flags.Parse(args)
+	switch {
+	case err != nil:
+		return c, err
+	case flags.NArg() > 0:
+		return c, fmt.Errorf("unexpected argument %q; choose rows with -only", flags.Arg(0))
+	case c.messages < minMessages || c.messages > math.MaxInt32:
+		return c, fmt.Errorf("-messages must be from %d to %d", minMessages, math.MaxInt32)
+	case c.runs < 1:
+		return c, errors.New("-runs must be at least 1")
+	}
+	if c.only, err = regexp.Compile(*only); err != nil {
+		return c, fmt.Errorf("-only: %w", err)
+	}
+	return c, nil
+}
+
+// run measures the chosen rows. If one fails, it still reports those before it.
+func run(c config, out io.Writer, progress *log.Logger) error {
+	scratch, err := os.MkdirTemp(c.dir, "braid-bench-")
+	if err != nil {
+		return fmt.Errorf("-dir: %w", err)
+	}
+	r := &runner{config: c, contenders: contenders, scratch: scratch, progress: progress}
+	if c.cpuProfile != "" {
+		r.profiler = new(profiler)
+	}
+	results, err := r.runAll()
+	return errors.Join(err, results.write(out), r.profiler.save(c.cpuProfile), os.RemoveAll(scratch))
+}

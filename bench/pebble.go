@@ -1,0 +1,143 @@
+package main
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"math"
+	"runtime"
+	"sync"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/bloom"
+)
+
+// pebbleStore is a message store on Pebble. Each append is one batch that writes all three indexes.
+//
+// A durable append commits with pebble.Sync, which promises what Braid's default mode does. An async
+// one commits with pebble.NoSync, the nearest that Pebble has, which promises less than Braid's
+// async mode: the write may still be in a buffer of the process, so kill -9 can lose it, and no
+// timer bounds what a power cut loses.
+//
+// Pebble is spared more that Braid pays for. The flushes and compactions still owed after the final
+// sync are not timed. Queues' next offsets are in a slice, not found by name nor recovered at open.
+// Concurrent appends to a queue may commit out of order, so a crash could leave a gap.
+type pebbleStore struct {
+	db     *pebble.DB
+	commit *pebble.WriteOptions
+	names  []string
+
+	mu       sync.Mutex // guards tails and sequence, and is not held during a commit
+	tails    []pebbleTail
+	sequence uint64 // of the last message
+
+	pebbleReader
+}
+
+// A pebbleTail is the end of a queue.
+type pebbleTail struct {
+	nextOffset      int64
+	latestUnixNanos int64
+}
+
+func pebbleOptions() *pebble.Options {
+	o := &pebble.Options{
+		Comparer:           pebbleComparer(),
+		FormatMajorVersion: pebble.FormatNewest,
+		Logger:             quietLogger{pebble.DefaultLogger},
+		// Room for the memtables and every block of a full-sized row, as Braid has in the page cache.
+		CacheSize: 1 << 30,
+		// Large memtables and a deep L0, so that a burst of writes is not stalled.
+		MemTableSize:                64 << 20,
+		MemTableStopWritesThreshold: 4,
+		L0StopWritesThreshold:       1000,
+		MaxOpenFiles:                16384,
+		// Compactions leave a processor to the writer.
+		CompactionConcurrencyRange: func() (int, int) { return 1, max(1, runtime.GOMAXPROCS(0)-1) },
+	}
+	for i := range o.Levels {
+		o.Levels[i].BlockSize = 32 << 10
+		o.Levels[i].IndexBlockSize = 256 << 10
+		o.Levels[i].FilterPolicy = bloom.FilterPolicy(10)
+	}
+	o.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionNone })
+	return o
+}
+
+// quietLogger passes on errors only.
+type quietLogger struct{ pebble.Logger }
+
+func (quietLogger) Infof(string, ...any) {}
+
+func openPebble(c storeConfig) (store, error) {
+	db, err := pebble.Open(c.dir, pebbleOptions())
+	if err != nil {
+		return nil, fmt.Errorf("open: %w", err)
+	}
+	s := &pebbleStore{db: db, commit: pebble.NoSync, names: c.queues, tails: make([]pebbleTail, len(c.queues))}
+	if c.durability == durable {
+		s.commit = pebble.Sync
+	}
+	return s, nil
+}
+
+func (s *pebbleStore) append(m message) (int64, error) {
+	var offset [1]int64
+	err := s.appendBatch([]message{m}, offset[:])
+	return offset[0], err
+}
+
+func (s *pebbleStore) appendBatch(batch []message, offsets []int64) (err error) {
+	b := s.db.NewBatch() // from Pebble's pool
+	for i := 0; i < len(batch) && err == nil; i++ {
+		offsets[i], err = s.add(b, batch[i])
+	}
+	if err == nil {
+		err = b.Commit(s.commit)
+	}
+	return errors.Join(err, b.Close())
+}
+
+// add gives a message its offset and puts its entries into a batch.
+func (s *pebbleStore) add(b *pebble.Batch, m message) (offset int64, err error) {
+	s.mu.Lock()
+	tail := &s.tails[m.queue]
+	offset, latest := tail.nextOffset, m.unixNanos > tail.latestUnixNanos
+	*tail = pebbleTail{offset + 1, max(m.unixNanos, tail.latestUnixNanos)}
+	s.sequence++
+	sequence := s.sequence
+	s.mu.Unlock()
+
+	var key [64]byte
+	var value [256]byte
+	queue := s.names[m.queue]
+	err = b.Set(appendPebbleKey(key[:0], byOffset, queue, uint64(offset)), appendPebbleMessage(value[:0], m), nil)
+	if err != nil {
+		return 0, err
+	}
+	place := append(binary.BigEndian.AppendUint64(value[:0], uint64(offset)), queue...)
+	err = b.Set(appendPebbleKey(key[:0], byKey, m.key, ^sequence), place, nil)
+	// Only a message later than all before it in its queue can be the answer to a seek. With one
+	// writer, every message is.
+	if err == nil && latest {
+		err = b.Set(appendPebbleKey(key[:0], byTime, queue, uint64(m.unixNanos)), place[:pebbleNumberBytes], nil)
+	}
+	return offset, err
+}
+
+// sync syncs the write-ahead log, which is all that durability needs.
+func (s *pebbleStore) sync() error { return s.db.LogData(nil, pebble.Sync) }
+
+// settle compacts everything into one level, so that a read has no levels to merge.
+func (s *pebbleStore) settle() error {
+	if err := s.db.Flush(); err != nil {
+		return fmt.Errorf("flush: %w", err)
+	}
+	if err := s.db.Compact(context.Background(), []byte{0}, []byte{math.MaxUint8}, true); err != nil {
+		return fmt.Errorf("compact: %w", err)
+	}
+	return nil
+}
+
+func (s *pebbleStore) close() error { return errors.Join(s.closeIterators(), s.db.Close()) }

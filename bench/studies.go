@@ -1,0 +1,32 @@
+package main
+
+// A study measures Braid alone, and starts each run with an empty folder.
+type study struct {
+	name  string
+	shape shaper
+	// measure returns the same labels in the same order each time.
+	measure func(*trial) ([]figure, error)
+}
+
+// A figure is one thing that a study measures.
+type figure struct {
+	label string
+	value float64
+	known bool // false if this system cannot tell
+}
+
+func measured(label string, value float64) figure { return figure{label, value, true} }
+
+var studies = []study{
+	{"device/durable-append", oneIn(200), deviceWrites},
+	{"queues/200k", pairs(200_000), manyQueues},
+	{"queues/1m", pairs(1_000_000), manyQueues},
+	cacheStudy("cache/drop-every-1", 1),
+	cacheStudy("cache/drop-every-10", 10),
+	cacheStudy("cache/drop-every-100", 100),
+}
+
+// pairs is queues of two messages each.
+func pairs(queues int) shaper {
+	return func(messages int) shape { return shape{queues: min(queues, messages/2), depth: 2} }
+}
