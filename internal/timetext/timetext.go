@@ -1,0 +1,59 @@
+// Package timetext reads times as people and programs write them, and refuses those that could
+// mean two things. An error gives the reason without the text, which the caller has.
+package timetext
+
+import (
+	"errors"
+	"regexp"
+	"strings"
+	"time"
+)
+
+// longest is more than any spelling needs.
+const longest = 64
+
+var (
+	errUnknown = errors.New("it is not a time; write 2026-08-01T12:00:00Z, 2026-08-01 12:00, " +
+		"2026-08-01, or Unix seconds or milliseconds")
+	errYearLast = errors.New("a date that does not start with its year is ambiguous, since day and month " +
+		"could be either way round; write year-month-day, as in 2026-08-01")
+	errYears = errors.New("it is outside the years 1 to 9999")
+
+	yearLast = regexp.MustCompile(`^\d{1,2}[-/.]\d{1,2}[-/.]\d{2,4}\b`)
+)
+
+// Format spells a time as RFC 3339 in UTC, with as many decimals as it needs.
+func Format(t time.Time) string { return t.UTC().Format(time.RFC3339Nano) }
+
+// Parse reads a date, with its year first or its month by name, and perhaps a time of day and a
+// zone; or else Unix seconds or milliseconds. A text that names no zone is taken in local. The
+// result is in UTC.
+func Parse(text string, local *time.Location) (time.Time, error) {
+	t, err := parse(strings.TrimSpace(text), local)
+	if err != nil {
+		return time.Time{}, err
+	}
+	if t = t.UTC(); t.Year() < 1 || t.Year() > 9999 {
+		return time.Time{}, errYears
+	}
+	return t, nil
+}
+
+func parse(text string, local *time.Location) (time.Time, error) {
+	if len(text) > longest {
+		return time.Time{}, errUnknown
+	}
+	if t, err := time.Parse(time.RFC3339Nano, text); err == nil {
+		return t, nil
+	}
+	if number.MatchString(text) {
+		return parseUnix(text)
+	}
+	if parts := calendar.FindStringSubmatch(numberMonth(text)); parts != nil {
+		return parseCalendar(parts, local)
+	}
+	if yearLast.MatchString(text) {
+		return time.Time{}, errYearLast
+	}
+	return time.Time{}, errUnknown
+}
