@@ -1,0 +1,173 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"time"
+
+	"golang.org/x/term"
+
+	"github.com/braidlog/braid"
+	"github.com/braidlog/braid/internal/limits"
+	"github.com/braidlog/braid/internal/msgjson"
+	"github.com/braidlog/braid/internal/textinput"
+)
+
+var (
+	asyncFlag = switchFlag{"async", "acknowledge a message once it survives the death of the process, not a power cut"}
+	ackFlag   = switchFlag{"ack", "print a line of JSON for each message as soon as it is acknowledged"}
+	rawFlag   = switchFlag{"raw", "take each line as a body, not as JSON"}
+)
+
+var appendCommand = &command{
+	name:     "append",
+	summary:  "Append messages from a file or standard input",
+	synopsis: "[FILE]",
+	details: `Each message is a JSON object with a body, and perhaps a topic, queue, key, lookup_keys, tag,
+headers and time. The store is made if there is none.
+
+A FILE is checked first, and with a bad line nothing of it is stored. From standard input or a
+pipe, the messages before a bad line are stored, and the error says how many.`,
+	examples: []string{
+		`echo '{"key":"m-17","body":"hello"}' | store append --dir data --topic chat --queue alice:bob`,
+		`store append --dir data events.jsonl.gz`,
+		`tail -f app.log | store append --dir data --topic logs --raw`,
+	},
+	flags: []flag{
+		topicFlag.described("the topic `T` of messages that name none"),
+		queueFlag.described("the queue `Q` of messages that name none; without it, 0"),
+		asyncFlag, ackFlag, rawFlag,
+	},
+	maxArgs: 1,
+	run:     runAppend,
+}
+
+func runAppend(c *call) error {
+	if _, err := c.dir(); err != nil {
+		return err
+	}
+	if rawFlag.on(c) && !c.has(topicFlag) {
+		return c.usagef("--raw needs --topic, since a raw line cannot name one")
+	}
+	if len(c.args) == 0 || c.args[0] == "-" {
+		if f, ok := c.in.(*os.File); ok && term.IsTerminal(int(f.Fd())) {
+			c.notef("Reading messages from the terminal, one to a line, until the end of input.")
+		}
+		return appendStream(c, "standard input", c.in)
+	}
+	f, err := openInput(c.ctx, c.args[0])
+	if err != nil {
+		return err
+	}
+	defer f.Close() //nolint:errcheck // it was only read
+	info, err := f.Stat()
+	if err != nil {
+		return err
+	}
+	if !info.Mode().IsRegular() {
+		return appendStream(c, f.Name(), f) // it cannot be read twice
+	}
+	return appendFile(c, f)
+}
+
+// appendFile checks all of a file before it stores any of it.
+func appendFile(c *call, f *os.File) error {
+	start, err := f.Seek(0, io.SeekCurrent) // not 0 for /dev/stdin on some systems
+	if err != nil {
+		return err
+	}
+	if err := eachMessage(c, f.Name(), f, nil, func(*msgjson.Entry) error { return nil }); err != nil {
+		return stoppedAfter(0, err)
+	}
+	end, err := f.Seek(0, io.SeekCurrent)
+	if err != nil {
+		return err
+	}
+	// What the file has gained since is unchecked, and stays out.
+	return appendStream(c, f.Name(), io.NewSectionReader(f, start, end-start))
+}
+
+// appendStream stores messages as they come, up to the first that is bad.
+func appendStream(c *call, name string, src io.Reader) error {
+	b := &batcher{call: c}
+	if dir, _ := c.dir(); holdsLog(dir) {
+		// Opening makes nothing here, so a locked store need not wait for a first line to be told.
+		if err := b.open(); err != nil {
+			return err
+		}
+	}
+	err := b.finish(eachMessage(c, name, src, b.flush, b.add))
+	if err != nil {
+		return stoppedAfter(b.stored, err)
+	}
+	if !ackFlag.on(c) {
+		c.notef("Stored %s.", counted(b.stored, "message"))
+	}
+	return nil
+}
+
+// stoppedAfter adds to an error how much of the input is in the store.
+func stoppedAfter(stored int64, err error) error {
+	status, hint := judge(err)
+	outcome := "Nothing was stored."
+	switch {
+	case errors.Is(err, braid.ErrOutcomeUnknown):
+		outcome = fmt.Sprintf("Stored %s before that, and perhaps one more batch; read the store before sending more.", counted(stored, "message"))
+	case stored > 0:
+		outcome = fmt.Sprintf("Stored %s before that; send only the rest again.", counted(stored, "message"))
+	case errors.Is(err, braid.ErrInvalid):
+		outcome = "Nothing was stored; correct the input and send it again."
+	}
+	if hint != "" {
+		outcome += " " + hint
+	}
+	return &failure{status, err, outcome}
+}
+
+// eachMessage calls visit with every message of the input, once it is known that a store would
+// accept it. It calls beforeWait, unless that is nil, whenever it has to wait for input.
+func eachMessage(c *call, name string, src io.Reader, beforeWait func() error, visit func(*msgjson.Entry) error) error {
+	ctx, stopReading := context.WithCancel(c.ctx)
+	defer stopReading()
+	input := newFeed(ctx, src)
+	input.beforeWait = beforeWait
+	next, err := messagesIn(c, input)
+	if err != nil {
+		return fmt.Errorf("%s: %w", name, err)
+	}
+	var trial braid.Batch // a refusal would spoil the real one
+	for {
+		entry, err := next()
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+		if err != nil {
+			return fmt.Errorf("%s: %w", name, err)
+		}
+		trial.Reset()
+		if err := trial.Append(entry.Topic, entry.Queue, entry.Message); err != nil {
+			return fmt.Errorf("%s: line %d: %w", name, entry.Line, err)
+		}
+		if err := visit(&entry); err != nil {
+			return err
+		}
+	}
+}
+
+// messagesIn returns the function that reads the input's next message, or returns io.EOF.
+func messagesIn(c *call, input io.Reader) (next func() (msgjson.Entry, error), err error) {
+	defaults := msgjson.Defaults{Topic: topicFlag.of(c), Queue: queueFlag.or(c, "0"), Zone: time.Local}
+	if !rawFlag.on(c) {
+		text, err := textinput.Decode(input, textinput.Syntax)
+		return msgjson.NewReader(text, defaults).Next, err
+	}
+	text, err := textinput.Decode(input, textinput.Any)
+	lines := textinput.NewLines(text, limits.MessageBytes)
+	return func() (msgjson.Entry, error) {
+		body, err := lines.Next()
+		return msgjson.Entry{Message: braid.Message{Body: body}, Topic: defaults.Topic, Queue: defaults.Queue, Line: lines.Number()}, err
+	}, err
+}

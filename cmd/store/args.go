@@ -1,0 +1,148 @@
+package main
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/braidlog/braid/internal/suggest"
+)
+
+// arrange checks the shape of a command line, and returns it with the flags before the arguments.
+// Package cli stops looking for flags at the first argument, and would take the rest for more.
+func arrange(commands []*command, args []string) ([]string, error) {
+	if len(args) == 0 {
+		return nil, usageIn("store", "no command is given; the commands are %s", strings.Join(namesOf(commands), ", "))
+	}
+	switch first, rest := args[0], args[1:]; {
+	case (first == "help" || isHelp(first)) && len(rest) > 0:
+		return arrange(commands, append(slices.Clone(rest), "--help"))
+	case first == "help" || isHelp(first):
+		return []string{"--help"}, nil
+	case slices.Contains([]string{"--version", "-version", "-v", "version"}, first):
+		if len(rest) > 0 {
+			return nil, usageIn("store", "%s takes nothing after it", first)
+		}
+		return []string{"--version"}, nil
+	case isFlag(first):
+		return nil, usageIn("store", "%.80q comes before the command; put the command first, as in: store read --dir DIR", first)
+	}
+	cmd := find(commands, args[0])
+	if cmd == nil {
+		return nil, usageIn("store", "there is no command %.80q%s", args[0], didYouMean(args[0], "", namesOf(commands)))
+	}
+	depth := 1
+	for ; depth < len(args) && find(cmd.subcommands, args[depth]) != nil; depth++ {
+		cmd = find(cmd.subcommands, args[depth])
+	}
+	rest, err := cmd.flagsFirst(args[depth:])
+	if err != nil {
+		return nil, usageIn("store "+strings.Join(args[:depth], " "), "%v", err)
+	}
+	return slices.Concat(args[:depth], rest), nil
+}
+
+// flagsFirst arranges what follows a command's name.
+func (cmd *command) flagsFirst(args []string) ([]string, error) {
+	var flags, plain, seen []string
+	for i := 0; i < len(args); i++ {
+		arg := args[i]
+		if arg == "--" {
+			plain = append(plain, args[i+1:]...)
+			break
+		}
+		if isHelp(arg) {
+			return []string{"--help"}, nil
+		}
+		if !isFlag(arg) {
+			plain = append(plain, arg)
+			continue
+		}
+		f, hasValue := cmd.flagFor(arg)
+		switch {
+		case f == nil:
+			return nil, cmd.unknownFlag(arg)
+		case slices.Contains(seen, f.name()):
+			return nil, fmt.Errorf("--%s is given twice; keep one", f.name())
+		case hasValue || !f.takesValue():
+		case i+1 == len(args):
+			return nil, fmt.Errorf("--%s needs a value", f.name())
+		default:
+			i++
+			if other, _ := cmd.flagFor(args[i]); other != nil || isHelp(args[i]) {
+				return nil, fmt.Errorf("--%s needs a value; if %s is meant to be it, write --%[1]s=%[2]s", f.name(), args[i])
+			}
+			arg += "=" + args[i]
+		}
+		flags, seen = append(flags, arg), append(seen, f.name())
+	}
+	if len(plain) > cmd.maxArgs {
+		return nil, cmd.strayArgument(plain[cmd.maxArgs])
+	}
+	return slices.Concat(flags, []string{"--"}, plain), nil
+}
+
+func isFlag(arg string) bool { return len(arg) > 1 && arg[0] == '-' }
+func isHelp(arg string) bool { return arg == "--help" || arg == "-help" || arg == "-h" }
+
+// splitFlag returns the name in --name, -name or --name=value.
+func splitFlag(arg string) (name string, hasValue bool) {
+	name, _, hasValue = strings.Cut(strings.TrimPrefix(arg[1:], "-"), "=")
+	return name, hasValue
+}
+
+// flagFor returns the command's flag that an argument spells, or nil.
+func (cmd *command) flagFor(arg string) (_ flag, hasValue bool) {
+	if !isFlag(arg) {
+		return nil, false
+	}
+	name, hasValue := splitFlag(arg)
+	for _, f := range cmd.allFlags() {
+		if f.name() == name {
+			return f, hasValue
+		}
+	}
+	return nil, false
+}
+
+func (cmd *command) unknownFlag(arg string) error {
+	var names []string
+	for _, f := range cmd.allFlags() {
+		names = append(names, f.name())
+	}
+	name, _ := splitFlag(arg)
+	spelt, _, _ := strings.Cut(arg, "=")
+	return fmt.Errorf("%s has no flag %.80s%s", cmd.name, spelt, didYouMean(name, "--", names))
+}
+
+func (cmd *command) strayArgument(arg string) error {
+	if hint := didYouMean(arg, "", namesOf(cmd.subcommands)); hint != "" {
+		return fmt.Errorf("%s has no command %.80q%s", cmd.name, arg, hint)
+	}
+	if cmd.maxArgs == 0 {
+		return fmt.Errorf("%s takes only flags, and %.80q belongs to none; put its flag before it, or quote a value that has spaces", cmd.name, arg)
+	}
+	return fmt.Errorf("%.80q is one argument too many: %s takes %s", arg, cmd.name, cmd.synopsis)
+}
+
+func find(commands []*command, name string) *command {
+	if i := slices.Index(namesOf(commands), name); i >= 0 {
+		return commands[i]
+	}
+	return nil
+}
+
+func namesOf(commands []*command) (names []string) {
+	for _, cmd := range commands {
+		names = append(names, cmd.name)
+	}
+	return names
+}
+
+// didYouMean returns the end of a message that offers the nearest choice, or nothing.
+func didYouMean(word, prefix string, choices []string) string {
+	if nearest, ok := suggest.Nearest(word, slices.Values(choices)); ok {
+		return "; did you mean " + prefix + nearest + "?"
+	}
+	return ""
+}

@@ -1,0 +1,145 @@
+package main
+
+import (
+	"fmt"
+	"maps"
+	"math"
+	"strings"
+
+	"github.com/braidlog/braid"
+	"github.com/braidlog/braid/internal/errs"
+	"github.com/braidlog/braid/internal/properties"
+	"github.com/braidlog/braid/internal/settings"
+)
+
+var fileFlag = valueFlag[string]{"file", "take settings from the properties file `F`; - is standard input", parsePath}
+
+var configCommand = &command{
+	name:     "config",
+	summary:  "Show or change settings",
+	synopsis: "[NAME=VALUE ...]",
+	details: `With nothing to set, shows the settings in force and opens the store read-only. Otherwise sets
+all that is given or none of it, makes the store if there is none, and shows the result.
+
+Names and values are Kafka's. NAME= resets a setting. An argument overrides the same name in the
+file. Without --topic, the settings are the store's, and the defaults of every topic.`,
+	examples: []string{
+		`store config --dir data`,
+		`store config --dir data segment.bytes=1048576`,
+		`store config --dir data --topic audit --file audit.properties`,
+	},
+	flags:   []flag{topicFlag.described("the settings of the topic `T`"), fileFlag},
+	maxArgs: math.MaxInt,
+	run:     runConfig,
+}
+
+type settingRow struct {
+	Topic  string       `json:"topic,omitempty"`
+	Name   string       `json:"name"`
+	Value  string       `json:"value"`
+	Source braid.Source `json:"source"`
+}
+
+var settingLayout = layout[settingRow]{
+	header: []string{"NAME", "VALUE", "SOURCE"},
+	cells:  func(r settingRow) []string { return []string{r.Name, r.Value, string(r.Source)} },
+}
+
+func runConfig(c *call) error {
+	if len(c.args) == 0 && !c.has(fileFlag) {
+		return c.reading(func(s *braid.Store) error { return showSettings(c, s) })
+	}
+	topic := topicFlag.of(c)
+	values, err := givenSettings(c)
+	if err != nil {
+		return err
+	}
+	change, err := settings.Parse(topic, values) // before the store is opened, or made
+	if err != nil {
+		return err
+	}
+	return c.creating(func(s *braid.Store) error {
+		if err := s.Configure(c.ctx, topic, values); err != nil {
+			return err
+		}
+		for _, name := range change.Widened() {
+			c.warnf("%s is set for the whole store, since all topics share one log", name)
+		}
+		return showSettings(c, s)
+	})
+}
+
+func showSettings(c *call, s *braid.Store) error {
+	topic := topicFlag.of(c)
+	all, err := s.Settings(c.ctx, topic)
+	if err != nil {
+		return err
+	}
+	var rows []settingRow
+	for _, setting := range all {
+		rows = append(rows, settingRow{topic, setting.Name, setting.Value, setting.Source})
+	}
+	return printAll(c, settingLayout, rows...)
+}
+
+// givenSettings returns the file's settings, with those of the arguments over them.
+func givenSettings(c *call) (assignments, error) {
+	values, overrides := assignments{}, assignments{}
+	for _, arg := range c.args {
+		name, value, ok := strings.Cut(arg, "=")
+		if !ok {
+			return nil, c.usagef("%.80q is not NAME=VALUE; put no spaces around the =, and a file after --file", arg)
+		}
+		if err := overrides.add(name, value); err != nil {
+			return nil, c.usagef("%v", err)
+		}
+	}
+	if c.has(fileFlag) {
+		if err := values.addFile(c, fileFlag.of(c)); err != nil {
+			return nil, err
+		}
+	}
+	maps.Copy(values, overrides)
+	return values, nil
+}
+
+// assignments are the values of settings by name.
+type assignments map[string]string
+
+// add checks one assignment, so that an error can say where it was made.
+func (a assignments) add(name, value string) error {
+	name, value = strings.ToLower(strings.TrimSpace(name)), strings.TrimSpace(value)
+	if _, err := settings.Parse("", assignments{name: value}); err != nil {
+		return err
+	}
+	if earlier, ok := a[name]; ok && !strings.EqualFold(earlier, value) {
+		return errs.Invalidf("%s is given twice, as %q and as %q; keep one", name, earlier, value)
+	}
+	a[name] = value
+	return nil
+}
+
+func (a assignments) addFile(c *call, path string) error {
+	name, src := "standard input", c.in
+	if path != "-" {
+		f, err := openInput(c.ctx, path)
+		if err != nil {
+			return err
+		}
+		defer f.Close() //nolint:errcheck // it was only read
+		name, src = path, f
+	}
+	all, err := properties.Read(newFeed(c.ctx, src))
+	if err != nil {
+		return fmt.Errorf("%s: %w", name, err)
+	}
+	if len(all) == 0 {
+		c.warnf("%s holds no settings", name)
+	}
+	for _, p := range all {
+		if err := a.add(p.Name, p.Value); err != nil {
+			return fmt.Errorf("%s: line %d: %w", name, p.Line, err)
+		}
+	}
+	return nil
+}

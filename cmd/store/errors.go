@@ -1,0 +1,98 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"strings"
+
+	"github.com/braidlog/braid"
+)
+
+// An exitStatus tells a script how a command ended.
+type exitStatus int
+
+const (
+	exitDone     exitStatus = 0
+	exitNotFound exitStatus = 1
+	exitUsage    exitStatus = 2 // bad usage or input
+	exitDamaged  exitStatus = 3
+	exitFailed   exitStatus = 4
+)
+
+// errOutputClosed says that the reader of standard output has had enough, as head does. That is no
+// failure, unless the command had other work left.
+var errOutputClosed = errors.New("standard output was closed")
+
+// A failure is an error that knows its exit status, and what to do next.
+type failure struct {
+	status exitStatus
+	cause  error
+	hint   string
+}
+
+func (f *failure) Error() string { return f.cause.Error() }
+func (f *failure) Unwrap() error { return f.cause }
+
+// usageIn returns the error for a command line that makes no sense. path is "store read" or the like.
+func usageIn(path, format string, args ...any) error {
+	return &failure{exitUsage, fmt.Errorf(format, args...), fmt.Sprintf("See %q.", path+" --help")}
+}
+
+// verdicts say what the library's errors mean for the command. The first that matches counts, so
+// the gravest come first.
+var verdicts = []failure{
+	{exitDamaged, braid.ErrDamaged, "Copy the folder before anything else writes to it, then put the named file back from a backup."},
+	{exitFailed, braid.ErrNoSpace, "Make room on the disk, then try again."},
+	{exitFailed, braid.ErrWriteFailed, "Check the disk, then try again."},
+	{exitFailed, braid.ErrLocked, "Stop the process that is writing, then try again. Commands that only read work meanwhile."},
+	{exitFailed, braid.ErrNewerFormat, "Use a newer release of this program."},
+	{exitUsage, braid.ErrNotStore, `Check --dir or BRAID_DIR. To make a store, run "store append" on a new or empty folder.`},
+	{exitUsage, braid.ErrInvalid, ""},
+	{exitNotFound, braid.ErrNotFound, ""},
+	{exitFailed, fs.ErrPermission, "Check the permissions, or run as the user who owns the files."},
+}
+
+// judge returns the exit status for an error, and what to do next if the error does not say.
+func judge(err error) (status exitStatus, hint string) {
+	var f *failure
+	if errors.As(err, &f) {
+		return f.status, f.hint
+	}
+	for _, v := range verdicts {
+		if errors.Is(err, v.cause) {
+			return v.status, v.hint
+		}
+	}
+	return exitFailed, ""
+}
+
+// noise is what the library's errors say for a program's sake, and the words to put in its place.
+var noise = strings.NewReplacer(
+	braid.ErrInvalid.Error()+": ", "",
+	context.Canceled.Error(), "interrupted",
+	" ("+fs.ErrNotExist.Error()+")", "",
+)
+
+// describe words an error on one line, unless the user's own text breaks it.
+func describe(err error) string { return noise.Replace(flatten(err)) }
+
+// flatten returns an error's text, with semicolons where errors.Join put line breaks.
+func flatten(err error) string {
+	text := err.Error()
+	var causes []error
+	switch wrapper := err.(type) { //nolint:errorlint // this walks the tree, one level at a time
+	case interface{ Unwrap() error }:
+		causes = []error{wrapper.Unwrap()}
+	case interface{ Unwrap() []error }:
+		causes = wrapper.Unwrap()
+	}
+	for _, cause := range causes {
+		if cause != nil && strings.Contains(text, "\n") {
+			text = strings.Replace(text, cause.Error()+"\n", cause.Error()+"; ", 1)
+			text = strings.Replace(text, cause.Error(), flatten(cause), 1)
+		}
+	}
+	return text
+}

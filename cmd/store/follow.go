@@ -1,0 +1,60 @@
+package main
+
+import (
+	"time"
+
+	"github.com/braidlog/braid"
+)
+
+// pollInterval is how often a follower of several queues looks at the end of the log.
+const pollInterval = 50 * time.Millisecond
+
+// resume returns where a followed queue goes on. One that is new starts at --from.
+func (r *reader) resume(name queueName) braid.Offset {
+	return max(r.next[name], fromFlag.of(r.call))
+}
+
+func (r *reader) followOne(name queueName) error {
+	if err := r.printer.flush(); err != nil {
+		return err
+	}
+	for record, err := range r.store.Queue(name.topic, name.queue).Follow(r.ctx, r.resume(name), r.filters...) {
+		if err == nil {
+			err = r.emit(&record)
+		}
+		if err == nil {
+			err = r.printer.flush()
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// followAll goes over the queues again whenever the log has grown. It notes the log's end before
+// each round, so what is appended during one causes another.
+func (r *reader) followAll() error {
+	resume := func(info braid.QueueInfo) (braid.Offset, error) {
+		return r.resume(queueName{info.Topic, info.Queue}), nil
+	}
+	ticker := time.NewTicker(pollInterval)
+	defer ticker.Stop()
+	for seen := braid.Position(-1); ; {
+		if err := r.printer.flush(); err != nil {
+			return err
+		}
+		select {
+		case <-ticker.C:
+		case <-r.ctx.Done():
+			return r.ctx.Err()
+		}
+		stats, err := r.store.Stats(r.ctx)
+		if err == nil && stats.Written != seen {
+			seen, err = stats.Written, r.printQueues(resume)
+		}
+		if err != nil {
+			return err
+		}
+	}
+}

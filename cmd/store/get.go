@@ -1,0 +1,152 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+
+	"github.com/braidlog/braid"
+	"github.com/braidlog/braid/internal/msgjson"
+)
+
+var (
+	keyFlag       = valueFlag[[]byte]{"key", "the key or lookup key `K`", parseKey}
+	keyBase64Flag = valueFlag[[]byte]{"key-base64", "the key `K` in base64, in place of --key", parseBase64Key}
+	idFlag        = valueFlag[string]{"id", "the message's `ID`, in place of a topic and a key", parseText}
+	latestFlag    = switchFlag{"latest", "only the key's current value, which a tombstone ends"}
+)
+
+var getCommand = &command{
+	name:     "get",
+	summary:  "Find messages by key, lookup key or ID",
+	synopsis: "(--topic T --key K | --id ID)",
+	details: `Prints the messages that have the key as their key or as a lookup key, last appended first.
+With --latest, lookup keys play no part. The exit status is 1 if nothing is found. The store is
+opened read-only.
+
+` + timeHelp,
+	examples: []string{
+		`store get --dir data --topic orders --key order-1042`,
+		`store get --dir data --topic profiles --key alice --latest --json`,
+	},
+	flags: []flag{
+		topicFlag.described("the topic `T` to look in"), keyFlag, keyBase64Flag, queueFlag, latestFlag,
+		sinceFlag, untilFlag, tagFlag, limitFlag, idFlag, wideFlag,
+	},
+	run: runGet,
+}
+
+func parseBase64Key(text string) ([]byte, error) {
+	key, err := msgjson.DecodeBase64([]byte(text))
+	if err != nil {
+		return nil, err
+	}
+	return parseKey(string(key))
+}
+
+func runGet(c *call) error {
+	filters, filtersErr := c.filters()
+	if err := cmp.Or(
+		c.exclude(idFlag, "names one message", topicFlag, queueFlag, keyFlag, keyBase64Flag, latestFlag, sinceFlag, untilFlag, tagFlag, limitFlag),
+		c.exclude(latestFlag, "is the one current value", sinceFlag, untilFlag, tagFlag, limitFlag),
+		c.exclude(keyBase64Flag, "gives the key", keyFlag),
+		filtersErr,
+	); err != nil {
+		return err
+	}
+	if c.has(idFlag) {
+		return c.reading(func(s *braid.Store) error { return getByID(c, s) })
+	}
+	if !c.has(topicFlag) || !c.has(keyFlag) && !c.has(keyBase64Flag) {
+		return c.usagef("get needs --topic and --key, or else --id")
+	}
+	key := keyBase64Flag.or(c, keyFlag.of(c))
+	if c.has(limitFlag) {
+		filters = append(filters, braid.Limit(limitFlag.of(c)))
+	}
+	return c.reading(func(s *braid.Store) error {
+		if latestFlag.on(c) {
+			return getLatest(c, s, key)
+		}
+		return getAll(c, s, key, filters)
+	})
+}
+
+func getByID(c *call, s *braid.Store) error {
+	record, err := s.Get(c.ctx, braid.ID(idFlag.of(c)))
+	if errors.Is(err, braid.ErrInvalid) {
+		return &failure{exitUsage, err, `"store read --json" and "store append --ack" print IDs.`}
+	}
+	if err != nil {
+		return err
+	}
+	return printAll(c, c.messageLayout(), &record)
+}
+
+// A keyScope is where keys are looked for: a queue, or a whole topic.
+type keyScope interface {
+	Lookup(ctx context.Context, key []byte, filters ...braid.Filter) iter.Seq2[braid.Record, error]
+	Latest(ctx context.Context, keys ...[]byte) ([]*braid.Record, error)
+}
+
+type wholeTopic struct {
+	store *braid.Store
+	topic string
+}
+
+func (t wholeTopic) Lookup(ctx context.Context, key []byte, filters ...braid.Filter) iter.Seq2[braid.Record, error] {
+	return t.store.Lookup(ctx, t.topic, key, filters...)
+}
+
+func (t wholeTopic) Latest(ctx context.Context, keys ...[]byte) ([]*braid.Record, error) {
+	return t.store.Latest(ctx, t.topic, keys...)
+}
+
+func scopeOf(s *braid.Store, topic, queue string) keyScope {
+	if queue == "" {
+		return wholeTopic{s, topic}
+	}
+	return s.Queue(topic, queue)
+}
+
+func getLatest(c *call, s *braid.Store, key []byte) error {
+	latest, err := scopeOf(s, topicFlag.of(c), queueFlag.of(c)).Latest(c.ctx, key)
+	switch {
+	case err != nil:
+		return err
+	case latest[0] == nil:
+		return nothingFound(c, s, "the key %.80q has no current value", key)
+	}
+	return printAll(c, c.messageLayout(), latest[0])
+}
+
+func getAll(c *call, s *braid.Store, key []byte, filters []braid.Filter) error {
+	found := false
+	err := printing(c, c.messageLayout(), func(p *printer[*braid.Record]) error {
+		for record, err := range scopeOf(s, topicFlag.of(c), queueFlag.of(c)).Lookup(c.ctx, key, filters...) {
+			if err == nil {
+				found, err = true, p.emit(&record)
+			}
+			if err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	switch {
+	case err != nil || found:
+		return err
+	case len(filters) > 0:
+		return nothingFound(c, s, "no message with the key %.80q passes the filters", key)
+	}
+	return nothingFound(c, s, "no message has the key %.80q", key)
+}
+
+func nothingFound(c *call, s *braid.Store, format string, args ...any) error {
+	if err := c.warnIfUnknown(s); err != nil {
+		return err
+	}
+	return fmt.Errorf("%w: %s", braid.ErrNotFound, fmt.Sprintf(format, args...))
+}

@@ -1,0 +1,88 @@
+// Command store appends to, queries and looks after a Braid store. docs/cli.md is its manual.
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"syscall"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/braidlog/braid/commitlog"
+)
+
+// commands are listed in the help in this order.
+var commands = []*command{
+	appendCommand,
+	readCommand,
+	getCommand,
+	seekCommand,
+	queuesCommand,
+	statsCommand,
+	configCommand,
+	rebuildCommand,
+}
+
+const programDescription = `Every command takes --dir DIR, or else the folder in BRAID_DIR, and --json for JSON Lines in
+place of a table. "store COMMAND --help" gives its flags and examples.
+
+Exit status: 0 done, 1 nothing found, 2 bad usage or input, 3 damaged store, 4 any other failure.`
+
+func main() {
+	// A closed pipe must fail the write and not kill the process, or the store would not be closed.
+	signal.Ignore(syscall.SIGPIPE)
+	ctx, restoreSignals := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, restoreSignals) // so that a second signal ends the process at once
+	os.Exit(int(run(ctx, os.Args[1:], streams{os.Stdin, os.Stdout, os.Stderr})))
+}
+
+// streams are a process's standard input, output and error.
+type streams struct {
+	in       io.Reader
+	out, err io.Writer
+}
+
+// run carries out a command line. It winds up early if ctx ends.
+func run(ctx context.Context, args []string, std streams) exitStatus {
+	con := newConsole(ctx, std)
+	args, err := arrange(commands, args)
+	if err == nil {
+		err = newApp(con).RunContext(ctx, append([]string{"store"}, args...))
+	}
+	// What was printed before a failure is still good.
+	if flushErr := con.out.Flush(); err == nil {
+		err = flushErr
+	}
+	return con.report(err)
+}
+
+func newApp(con *console) *cli.App {
+	app := &cli.App{
+		Name:            "store",
+		HelpName:        "store",
+		Usage:           "append to, query and look after a Braid message store",
+		UsageText:       "store COMMAND [FLAGS] [ARGUMENTS]",
+		Description:     programDescription,
+		Version:         version(),
+		HideHelpCommand: true, // arrange turns "help" into --help
+		Writer:          con.out,
+		ErrWriter:       io.Discard,
+		ExitErrHandler:  func(*cli.Context, error) {}, // run reports errors, and main exits
+	}
+	for _, c := range commands {
+		app.Commands = append(app.Commands, c.build(con, "store"))
+	}
+	return app
+}
+
+func version() string {
+	release := "(devel)"
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+		release = info.Main.Version
+	}
+	return fmt.Sprintf("%s, format %d", release, commitlog.FormatVersion)
+}

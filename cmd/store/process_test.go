@@ -1,0 +1,156 @@
+//go:build unix
+
+package main
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	"golang.org/x/sys/unix"
+)
+
+// A process is a running "store" that a test talks to. The tests wait by reading its output, so a
+// line that is held back shows as a test that never ends.
+type process struct {
+	t      *testing.T
+	cmd    *exec.Cmd
+	stdin  io.WriteCloser
+	stdout io.ReadCloser
+	lines  *bufio.Reader
+	stderr strings.Builder
+}
+
+func start(t *testing.T, dir string, args ...string) *process {
+	t.Helper()
+	p := &process{t: t, cmd: exec.CommandContext(t.Context(), "store", append(args, "--dir", dir)...)}
+	p.cmd.Env, p.cmd.Stderr = append(os.Environ(), childEnv...), &p.stderr
+	var inErr, outErr error
+	p.stdin, inErr = p.cmd.StdinPipe()
+	p.stdout, outErr = p.cmd.StdoutPipe()
+	check(t, errors.Join(inErr, outErr, p.cmd.Start()))
+	p.lines = bufio.NewReader(p.stdout)
+	return p
+}
+
+func (p *process) send(text string) {
+	p.t.Helper()
+	_, err := io.WriteString(p.stdin, text)
+	check(p.t, err)
+}
+
+// expect reads one line for each text, which the line must hold.
+func (p *process) expect(texts ...string) {
+	p.t.Helper()
+	for _, want := range texts {
+		if line, err := p.lines.ReadString('\n'); err != nil || !strings.Contains(line, want) {
+			p.t.Fatalf("got %q, %v; want a line with %q", line, err, want)
+		}
+	}
+}
+
+// ends waits for the process, whose standard error must hold the text, or be empty if that is.
+func (p *process) ends(want exitStatus, text string) {
+	p.t.Helper()
+	err := p.cmd.Wait()
+	stderr := p.stderr.String()
+	if p.cmd.ProcessState.ExitCode() != int(want) || !strings.Contains(stderr, text) || text == "" && stderr != "" {
+		p.t.Fatalf("ended with %v and %q; want status %d and %q", err, stderr, want, text)
+	}
+}
+
+func TestSlowPipeIsAcknowledgedLineByLine(t *testing.T) {
+	for name, flags := range map[string][]string{"durable": nil, "async": {"--async"}, "raw": {"--raw"}} {
+		t.Run(name, func(t *testing.T) {
+			dir := t.TempDir()
+			p := start(t, dir, append([]string{"append", "--topic", "t", "--ack"}, flags...)...)
+			p.send(`{"body"`)
+			for i := range 3 {
+				p.send(":1}\n" + `{"body"`) // the start of the next line must not hold this one back
+				p.expect(fmt.Sprintf(`"offset":%d,`, i))
+				if got := strings.Count(storeOutput(t, nil, "read", "--dir", dir, "--json"), "\n"); got != i+1 {
+					t.Fatalf("another process sees %d messages after %d acknowledgements", got, i+1)
+				}
+			}
+			p.send(":1}\n")
+			check(t, p.stdin.Close())
+			p.expect(`"offset":3,`)
+			p.ends(exitDone, "")
+		})
+	}
+}
+
+func TestSignalClosesTheStoreAndDropsAHalfLine(t *testing.T) {
+	for _, signal := range []os.Signal{os.Interrupt, syscall.SIGTERM} {
+		dir := t.TempDir()
+		p := start(t, dir, "append", "--topic", "t", "--raw", "--ack")
+		p.send("whole\nhal")
+		p.expect(`"offset":0,`)
+		check(t, p.cmd.Process.Signal(signal))
+		p.ends(exitFailed, "interrupted\nStored 1 message before that")
+		stats := decodeLines[statsReport](t, storeOutput(t, nil, "stats", "--dir", dir, "--json"))[0]
+		if stats.Messages != 1 || stats.Checkpointed != stats.Written {
+			t.Errorf("after %v: %+v; want one message, and a checkpoint at the end", signal, stats)
+		}
+	}
+}
+
+func TestFIFOIsReadAsAPipe(t *testing.T) {
+	fifo := filepath.Join(t.TempDir(), "fifo")
+	check(t, unix.Mkfifo(fifo, 0o600))
+	p := start(t, t.TempDir(), "append", fifo, "--topic", "t")
+	check(t, os.WriteFile(fifo, []byte("{\"body\":1}\nbad\n"), 0))
+	p.ends(exitUsage, "Stored 1 message before that")
+}
+
+func TestClosedOutput(t *testing.T) {
+	dir := t.TempDir()
+	storeOutput(t, strings.NewReader(strings.Repeat("line\n", 20_000)), "append", "--dir", dir, "--topic", "t", "--raw")
+
+	reader := start(t, dir, "read", "--json")
+	reader.expect(`"offset":0,`)
+	check(t, reader.stdout.Close())
+	reader.ends(exitDone, "")
+
+	writer := start(t, dir, "append", "--topic", "t", "--raw", "--ack")
+	check(t, writer.stdout.Close())
+	writer.send("line\n")
+	writer.ends(exitFailed, "standard output was closed\nStored 1 message")
+}
+
+func TestFollow(t *testing.T) {
+	dir := t.TempDir()
+	add := func(topic, queue, body string) {
+		storeOutput(t, strings.NewReader(body), "append", "--dir", dir, "--topic", topic, "--queue", queue, "--raw")
+	}
+	add("t", "a", "older\nold")
+	one := start(t, dir, "read", "--follow", "--topic", "t", "--queue", "a", "--last", "1")
+	topic := start(t, dir, "read", "--follow", "--topic", "t", "--last", "1", "--json")
+	all := start(t, dir, "read", "--follow", "--limit", "6", "--json")
+	one.expect("TOPIC", "  old\n")
+	topic.expect(`"old"`)
+	all.expect(`"older"`, `"old"`)
+
+	add("u", "a", "new topic")
+	all.expect("new topic")
+	add("t", "b", "new queue\nand more")
+	topic.expect("new queue", "and more")
+	all.expect("new queue", "and more")
+	add("t", "a", "live")
+	for _, p := range []*process{one, topic, all} {
+		p.expect("live")
+	}
+
+	all.ends(exitDone, "")
+	for _, p := range []*process{one, topic} {
+		check(t, p.cmd.Process.Signal(os.Interrupt))
+		p.ends(exitDone, "")
+	}
+}

@@ -1,0 +1,47 @@
+package main
+
+import "github.com/braidlog/braid"
+
+var queuesCommand = &command{
+	name:    "queues",
+	summary: "List queues with their offsets",
+	details: `Prints each queue's first offset, the offset that its next message will get, and how many
+messages it has, in the order of the names. The store is opened read-only.`,
+	examples: []string{`store queues --dir data --topic chat`},
+	flags:    []flag{topicFlag},
+	run:      runQueues,
+}
+
+type queueRow struct {
+	Topic    string       `json:"topic"`
+	Queue    string       `json:"queue"`
+	First    braid.Offset `json:"first_offset"`
+	Next     braid.Offset `json:"next_offset"`
+	Messages int64        `json:"messages"`
+}
+
+var queueLayout = layout[queueRow]{
+	header: []string{"TOPIC", "QUEUE", "FIRST", "NEXT", "MESSAGES"},
+	cells: func(r queueRow) []string {
+		return []string{r.Topic, r.Queue, numberCell(r.First), numberCell(r.Next), numberCell(r.Messages)}
+	},
+}
+
+func runQueues(c *call) error {
+	return c.reading(func(s *braid.Store) error {
+		if err := c.warnIfUnknown(s); err != nil {
+			return err
+		}
+		return printing(c, queueLayout, func(p *printer[queueRow]) error {
+			for q, err := range s.Queues(c.ctx, topicFlag.of(c)) {
+				if err == nil {
+					err = p.emit(queueRow{q.Topic, q.Queue, q.First, q.Next, q.Messages})
+				}
+				if err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+	})
+}
