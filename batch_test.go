@@ -1,0 +1,122 @@
+package braid_test
+
+import (
+	"strconv"
+	"sync"
+	"testing"
+
+	"github.com/braidlog/braid"
+)
+
+func TestBatchSpansQueues(t *testing.T) {
+	s := newStore(t, durable)
+	s.put("t", "a", text("earlier"))
+	var b braid.Batch
+	for i, name := range [][2]string{{"t", "a"}, {"t", "b"}, {"t", "a"}, {"u", "a"}, {"t", "a"}} {
+		check(t, b.Append(name[0], name[1], text(strconv.Itoa(i))))
+	}
+
+	// Write leaves the batch as it is, so a second one stores the same messages again.
+	for _, offsets := range [][]braid.Offset{{1, 0, 2, 0, 3}, {4, 1, 5, 1, 6}} {
+		receipts := must(s.Write(t.Context(), &b))(t)
+		wantEqual(t, "Len", b.Len(), len(offsets))
+		wantEqual(t, "receipts", len(receipts), len(offsets))
+		for i, r := range receipts {
+			wantEqual(t, "offset", r.Offset, offsets[i])
+			wantEqual(t, "Get", must(s.Get(t.Context(), r.ID()))(t), recordOf(text(strconv.Itoa(i)), r))
+		}
+	}
+
+	b.Reset()
+	check(t, b.Append("t", "b", text("after Reset")))
+	receipts := must(s.Write(t.Context(), &b))(t)
+	wantRecords(t, "the reused batch", readAll(t, s.Queue("t", "b"))[2:], []braid.Record{recordOf(text("after Reset"), receipts[0])})
+}
+
+func TestEmptyAndNilBatches(t *testing.T) {
+	s := newStore(t, durable)
+	s.wantNoWrite(func() {
+		wantEqual(t, "receipts", len(must(s.Write(t.Context(), new(braid.Batch)))(t)), 0)
+		_, err := s.Write(t.Context(), nil)
+		wantError(t, "a nil batch", err, braid.ErrInvalid)
+	})
+}
+
+func TestBatchIsRefusedWhole(t *testing.T) {
+	s := newStore(t, durable)
+	var b braid.Batch
+	check(t, b.Append("t", "q", text("before")))
+	wantError(t, "the bad message", b.Append("t", "", text("bad")), braid.ErrInvalid)
+	check(t, b.Append("t", "q", text("after")))
+
+	s.wantNoWrite(func() {
+		for range 2 {
+			receipts, err := s.Write(t.Context(), &b)
+			wantError(t, "Write", err, braid.ErrInvalid, "queue name")
+			wantEqual(t, "receipts", receipts, nil)
+		}
+	})
+
+	b.Reset()
+	wantEqual(t, "Len after Reset", b.Len(), 0)
+	check(t, b.Append("t", "q", text("good")))
+	wantEqual(t, "the first offset", must(s.Write(t.Context(), &b))(t)[0].Offset, 0)
+}
+
+// Each batch gives every queue two messages, so any part of one shows as a count that is odd or
+// unequal, or as keys whose values differ.
+func TestBatchIsAtomicForReaders(t *testing.T) {
+	const queues, batches = 5, 300
+	inBothModes(t, func(t *testing.T, opts braid.Options) {
+		s, ctx := newStore(t, opts), t.Context()
+		s.useSmallSegments()
+		var keys [][]byte
+		for i := range queues {
+			keys = append(keys, []byte(strconv.Itoa(i)))
+		}
+		write := func(round int) {
+			var b braid.Batch
+			for i := range 2 * queues {
+				key := keys[i%queues]
+				check(t, b.Append("t", string(key), braid.Message{Key: key, Tag: strconv.Itoa(round), Body: make([]byte, kib)}))
+			}
+			must(s.Write(ctx, &b))(t)
+		}
+		write(0)
+
+		var readers sync.WaitGroup
+		defer readers.Wait()
+		done := make(chan struct{})
+		defer close(done)
+		for _, reader := range []*testStore{s, openStore(t, s.dir, readOnly)} {
+			readers.Go(func() {
+				repeatUntil(t, done, func() error {
+					infos, err := collect(reader.Queues(ctx, "t"))
+					for _, info := range infos {
+						if len(infos) != queues || info.Next%2 != 0 || info.Next != infos[0].Next {
+							t.Errorf("Queues saw part of a batch: %v", infos)
+						}
+					}
+					return err
+				}, func() error {
+					latest, err := reader.Latest(ctx, "t", keys...)
+					for _, r := range latest {
+						if r.Tag != latest[0].Tag || r.Offset%2 != 1 {
+							t.Errorf("Latest saw part of a batch: %s beside %s", describe(*r), describe(*latest[0]))
+						}
+					}
+					return err
+				}, func() error {
+					page, err := reader.Queue("t", "0").Before(ctx, braid.End, 2)
+					if err == nil && page[0].Tag != page[1].Tag {
+						t.Errorf("Before saw part of a batch: %s is last", describe(page[1]))
+					}
+					return err
+				})
+			})
+		}
+		for round := 1; round < batches; round++ {
+			write(round)
+		}
+	})
+}
