@@ -26,6 +26,21 @@ type Options struct {
 	CacheBytes int64
 	// Logger is told of rebuilds and of failures in the background. Nil discards them.
 	Logger *slog.Logger
+	// Progress, if set, is told now and then how far a pass over the whole log has come, in bytes:
+	// in [Verify], [Repair] and a rebuild, of which a call may make several. It must not call the store.
+	Progress func(done, total int64)
+}
+
+func (o *Options) config(dir string) engine.Config {
+	c := engine.Defaults(dir)
+	c.Async, c.ReadOnly, c.Progress = o.Async, o.ReadOnly, o.Progress
+	if o.CacheBytes != 0 {
+		c.CacheBytes = max(o.CacheBytes, 0)
+	}
+	if o.Logger != nil {
+		c.Logger = o.Logger
+	}
+	return c
 }
 
 // A Store is an open message store.
@@ -36,15 +51,7 @@ type Store struct {
 // Open opens the store in a folder, and recovers it if its last writer crashed. Unless it is opened
 // read-only, a folder that is missing or empty becomes a new store.
 func Open(dir string, opts Options) (*Store, error) {
-	c := engine.Defaults(dir)
-	c.Async, c.ReadOnly = opts.Async, opts.ReadOnly
-	if opts.CacheBytes != 0 {
-		c.CacheBytes = max(opts.CacheBytes, 0)
-	}
-	if opts.Logger != nil {
-		c.Logger = opts.Logger
-	}
-	e, err := engine.Open(c)
+	e, err := engine.Open(opts.config(dir))
 	if err != nil {
 		return nil, fmt.Errorf("open %s: %w", dir, err)
 	}

@@ -60,6 +60,8 @@ func Identify(fsys vfs.FS, dir string) (StoreID, error) {
 		switch {
 		case !errors.Is(err, errs.Damaged):
 			return h.id, err
+		case correctable(b, &h): // whoever reads the segment will report it
+			return h.id, nil
 		case !errors.Is(failure, fs.ErrNotExist): // the first failure is the one to report
 		case resemblesHeader(b):
 			failure = err
@@ -142,6 +144,15 @@ func (l *Log) Segments(end Position) ([]Sized, error) {
 		sized = append(sized, Sized{s.Segment, next, bytes})
 	}
 	return sized, nil
+}
+
+// FileBytes returns about how much there is to read in all segments.
+func (l *Log) FileBytes() (bytes int64) {
+	for _, s := range l.names() {
+		size, _ := vfs.FileSize(l.fs, l.path(s)) // a file that cannot be opened has nothing to read
+		bytes += size
+	}
+	return bytes
 }
 
 // CheckLengths looks at every file's length, and fails with an *errs.Damage for the first segment

@@ -80,6 +80,25 @@ func resemblesHeader(b []byte) bool {
 	return matches >= len(segmentMagic)/2 || allZero(b)
 }
 
+// correctable reports whether a header is one byte away from an intact one, and sets h to that. It
+// may be the only copy of the identity, without which no record can be checked.
+func correctable(b []byte, h *segmentHeader) bool {
+	if len(b) < segmentHeaderBytes || !resemblesHeader(b) || allZero(b) {
+		return false
+	}
+	b = bytes.Clone(b)
+	for i := range b {
+		for range 256 { // the last turn puts the byte back
+			if b[i]++; le.Uint32(b[36:]) == crc32.Checksum(b[:36], castagnoli) {
+				corrected, err := decodeSegmentHeader("", b)
+				*h = corrected
+				return err == nil
+			}
+		}
+	}
+	return false
+}
+
 func allZero(b []byte) bool { return bytes.Count(b, []byte{0}) == len(b) }
 
 // mark returns the bytes that say that the segment at next is durable.

@@ -33,6 +33,7 @@ type Config struct {
 	ReadOnly   bool
 	CacheBytes int64
 	Logger     *slog.Logger
+	Progress   Progress
 
 	FS     vfs.FS
 	Now    func() time.Time

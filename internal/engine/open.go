@@ -80,7 +80,13 @@ func (e *Engine) replay() (saved Saved, tail commitlog.Tail, err error) {
 	for {
 		saved.warn(e.config.Logger)
 		e.views.Store(saved.Views)
-		tail, err = e.Log.Replay(saved.Views.Start, saved.Checkpoint.Position, e.builder(e.Closing, saved.Views, saved.Checkpoint))
+		var progress Progress
+		if saved.Views.Start == commitlog.Origin {
+			progress = e.config.Progress
+		}
+		meter := e.parts.Meter(e.Closing, progress)
+		tail, err = e.Log.Replay(saved.Views.Start, saved.Checkpoint.Position, e.builder(e.Closing, saved.Views, saved.Checkpoint, meter))
+		meter.Done()
 		if !errors.Is(err, commitlog.ErrCleaned) || saved.Views.Start == commitlog.Origin {
 			return saved, tail, err
 		}

@@ -83,10 +83,11 @@ func (e *Engine) rebuild(ctx context.Context) error {
 
 // fill replays the log into new views, and holds up appends only for the last of it.
 func (e *Engine) fill(ctx context.Context, views *viewset.Set, saved *checkpoint.Checkpoint) error {
-	bulk := e.writer.Written()
-	if err := e.Log.Scan(commitlog.Origin, bulk, e.builder(ctx, views, saved)); err != nil {
+	bulk, meter := e.writer.Written(), e.parts.Meter(ctx, e.config.Progress)
+	if err := e.Log.Scan(commitlog.Origin, bulk, e.builder(ctx, views, saved, meter)); err != nil {
 		return err
 	}
+	meter.Done()
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if err := e.Log.Scan(bulk, e.appliedTo(), views.Replay); err != nil {
@@ -101,17 +102,18 @@ func (e *Engine) fill(ctx context.Context, views *viewset.Set, saved *checkpoint
 // builder returns how a writer applies replayed records. A replay from a checkpoint fits in memory.
 // A longer one is written out and merged as it goes, into files that no checkpoint names until the
 // end, so that the files of the saved one stay usable if it fails.
-func (e *Engine) builder(ctx context.Context, views *viewset.Set, saved *checkpoint.Checkpoint) func(*commitlog.Record) error {
-	step := commitlog.Position(e.config.CheckpointBytes)
-	spillAt := views.Start + (backlogCheckpoints+1)*step
+func (e *Engine) builder(ctx context.Context, views *viewset.Set, saved *checkpoint.Checkpoint, meter *Meter) func(*commitlog.Record) error {
+	step := e.config.CheckpointBytes
+	room := (backlogCheckpoints + 1) * step
 	return func(r *commitlog.Record) error {
-		if r.Position >= spillAt {
-			spillAt = r.Position + step
+		if room -= int64(r.Size); room < 0 {
+			room = step
 			if err := e.spill(ctx, views, saved); err != nil {
 				return err
 			}
 		}
-		return views.Replay(r)
+		views.Apply(r)
+		return meter.Add(r)
 	}
 }
 

@@ -7,7 +7,6 @@ import (
 	"hash/crc32"
 	"io/fs"
 	"path/filepath"
-	"strconv"
 
 	"github.com/braidlog/braid/checkpoint"
 	"github.com/braidlog/braid/commitlog"
@@ -160,7 +159,7 @@ var ErrNotViewFile = errors.New("not a file of a view")
 // view it belongs to.
 func ReadLone(fsys vfs.FS, path string, fn func(contents Section, isOf func(view string) bool) error) error {
 	f, err := mapFile(fsys, path)
-	if _, nameErr := strconv.ParseUint(filepath.Base(path), 10, 64); errors.Is(err, ErrDamaged) && nameErr != nil {
+	if _, named := parseFileName(filepath.Base(path)); errors.Is(err, ErrDamaged) && !named {
 		return ErrNotViewFile
 	}
 	if err != nil {

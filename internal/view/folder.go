@@ -56,6 +56,11 @@ func (d *Folder) Path(n checkpoint.FileNumber) string {
 	return filepath.Join(d.Dir(), fmt.Sprintf("%0*d", fileNameDigits, n))
 }
 
+func parseFileName(name string) (checkpoint.FileNumber, bool) {
+	n, err := strconv.ParseUint(name, 10, 64)
+	return checkpoint.FileNumber(n), err == nil && len(name) == fileNameDigits
+}
+
 func (d *Folder) list() ([]checkpoint.FileNumber, error) {
 	names, err := d.env.FS.List(d.Dir())
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -63,8 +68,8 @@ func (d *Folder) list() ([]checkpoint.FileNumber, error) {
 	}
 	var numbers []checkpoint.FileNumber
 	for _, name := range names {
-		if n, err := strconv.ParseUint(name, 10, 64); err == nil && len(name) == fileNameDigits {
-			numbers = append(numbers, checkpoint.FileNumber(n))
+		if n, ok := parseFileName(name); ok {
+			numbers = append(numbers, n)
 		}
 	}
 	return numbers, nil

@@ -1,0 +1,71 @@
+package dump
+
+import (
+	"context"
+	"errors"
+
+	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/engine"
+	"github.com/braidlog/braid/internal/errs"
+	"github.com/braidlog/braid/internal/query"
+	"github.com/braidlog/braid/internal/settings"
+	"github.com/braidlog/braid/internal/viewset"
+)
+
+// A State is what has become of a message.
+type State string
+
+// The states.
+const (
+	// Unknown is the state of other records, and of a message whose store is not there to ask.
+	Unknown State = ""
+	// Live messages are what queries find.
+	Live State = "live"
+	// Superseded messages are still found, but their topic is compacted and their key has a later one.
+	Superseded State = "superseded"
+	// Dead messages have been compacted, trimmed or deleted, and wait for the cleaner.
+	Dead State = "dead"
+)
+
+// visitRecords runs a walk, and asks the store that c names, if it opens, about each message.
+func visitRecords(ctx context.Context, c engine.Config, sink Sink, walk func(commitlog.Visitor) error) error {
+	c.ReadOnly = true
+	store, err := engine.Open(c)
+	if err == nil { // or else the records still speak for themselves
+		defer func() { _ = store.Close() }() // only read
+	}
+	return walk(commitlog.Visitor{Flaw: sink.Flaw, Record: func(r *commitlog.Record) (err error) {
+		state := Unknown
+		if store != nil && r.Kind == commitlog.KindMessage {
+			if state, err = stateOf(ctx, store, r); errors.Is(err, errs.Damaged) {
+				state, err = Unknown, nil
+			}
+		}
+		if err = errors.Join(err, ctx.Err()); err != nil {
+			return err
+		}
+		return sink.Record(r, state)
+	}})
+}
+
+func stateOf(ctx context.Context, store *engine.Engine, r *commitlog.Record) (state State, err error) {
+	var dead, compacted bool
+	err = store.WithViews(ctx, func(views *viewset.Set) (err error) {
+		compacted = views.Settings.Get(r.Queue.Topic(), settings.CleanupPolicy) != settings.Delete
+		dead, err = views.IsDead(r.Queue, r.Offset)
+		return err
+	})
+	if dead {
+		return Dead, err
+	}
+	if state = Live; err != nil || !compacted {
+		return state, err
+	}
+	err = store.Lookup(ctx, &query.Lookup{Queue: r.Queue, Key: r.Key}, func(newest *commitlog.Record) bool {
+		if newest.Offset > r.Offset {
+			state = Superseded
+		}
+		return false
+	})
+	return state, err
+}

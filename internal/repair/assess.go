@@ -1,0 +1,181 @@
+package repair
+
+import (
+	"errors"
+	"math"
+	"slices"
+	"sort"
+
+	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/compaction"
+	"github.com/braidlog/braid/consumequeue"
+	"github.com/braidlog/braid/internal/engine"
+	"github.com/braidlog/braid/internal/view"
+	"github.com/braidlog/braid/internal/viewset"
+)
+
+// knowledge is the most that can be known of a damaged store: what the views last said, which
+// includes the records that have been lost since, and the intact records after that.
+type knowledge struct {
+	views *viewset.Set
+	saved commitlog.Position // the views know all below this, and only intact records from it on
+	flaws []commitlog.Flaw
+	holes []commitlog.Flaw // those that may have held records, in order
+	end   commitlog.Position
+}
+
+func survey(parts *engine.Parts, meter *engine.Meter) (*knowledge, error) {
+	saved, err := parts.Saved()
+	if err != nil {
+		return nil, err
+	}
+	if err := saved.Views.Check(); errors.Is(err, view.ErrDamaged) {
+		parts.StartOver(&saved, err)
+	} else if cleanedPast(parts.Log, saved.Views.Start) {
+		parts.StartOver(&saved, commitlog.ErrCleaned)
+	}
+	k := &knowledge{views: saved.Views, saved: saved.Views.Start}
+	k.end, err = parts.Log.Survey(saved.Checkpoint.Position, commitlog.Visitor{
+		Record: func(r *commitlog.Record) error {
+			if r.Position >= k.saved {
+				k.views.Settings.Apply(r)
+				k.views.Marks.Apply(r)
+				k.views.Queues.Apply(r)
+			}
+			return meter.Add(r)
+		},
+		Flaw: func(f commitlog.Flaw) error {
+			if k.flaws = append(k.flaws, f); f.From < f.To {
+				k.holes = append(k.holes, f)
+			}
+			return nil
+		},
+	})
+	if err != nil {
+		k.views.Close()
+		return nil, err
+	}
+	meter.Done()
+	return k, nil
+}
+
+// cleanedPast reports whether marks after a position may be gone, so that views of it are no use.
+func cleanedPast(log *commitlog.Log, p commitlog.Position) bool {
+	segments, err := log.Segments(math.MaxInt64)
+	return err != nil || slices.ContainsFunc(segments, func(s commitlog.Sized) bool { return s.End > p })
+}
+
+// holeIn reports whether records may have been lost in from..to-1.
+func (k *knowledge) holeIn(from, to commitlog.Position) bool {
+	i := sort.Search(len(k.holes), func(i int) bool { return k.holes[i].To > from })
+	return from < to && i < len(k.holes) && k.holes[i].From < to
+}
+
+func (k *knowledge) lost(p commitlog.Position) bool { return k.holeIn(p, p+1) }
+
+// assess returns what was lost, and records that say again what the lost ones said, as far as the
+// views remember: settings, marks, and the next offsets of queues that have lost their end.
+func (k *knowledge) assess() (report Report, records []commitlog.Record, err error) {
+	for _, f := range k.flaws {
+		report.Damage = append(report.Damage, f.Damage)
+	}
+	report.Unknown = k.holeIn(k.saved, k.end)
+	records = k.views.Settings.Restate(k.lost)
+	err = k.views.EachQueue("", func(name commitlog.QueueName) error {
+		return k.views.Marks.With(name, func(dead *compaction.Cursor) error {
+			q := queue{knowledge: k, name: name, dead: dead}
+			if err := q.findLosses(); err != nil {
+				return err
+			}
+			topic, queue := name.Split()
+			for _, r := range q.losses {
+				report.Lost = append(report.Lost, Loss{topic, queue, r.From, r.To - 1})
+			}
+			restated, err := q.restate()
+			records = append(records, restated...)
+			return err
+		})
+	})
+	return report, records, err
+}
+
+// A queue is one queue under assessment.
+type queue struct {
+	*knowledge
+	name   commitlog.QueueName
+	dead   *compaction.Cursor
+	losses compaction.Ranges
+	next   commitlog.Offset
+	shown  bool // an intact message shows what the next offset is
+}
+
+// findLosses takes as lost the entries that point into a hole and, where the views know only the
+// intact records, the gaps between offsets that have a hole between them.
+func (q *queue) findLosses() (err error) {
+	if q.next, err = q.views.Queues.Next(q.name, consumequeue.Unbounded); err != nil {
+		return err
+	}
+	var failure error
+	var expected commitlog.Offset
+	after := q.saved
+	var buf [256]consumequeue.Entry
+	err = q.views.Queues.Each(viewset.Everything(q.name, consumequeue.Unbounded), buf[:], func(e consumequeue.Entry) bool {
+		gone := compaction.Range{From: e.Offset, To: e.Offset}
+		if q.holeIn(after, e.Position) {
+			gone.From = expected
+		}
+		if q.lost(e.Position) {
+			gone.To++
+		}
+		expected, after, q.shown = e.Offset+1, max(e.End(), q.saved), e.Offset+1 == q.next && !q.lost(e.Position)
+		failure = q.lose(gone)
+		return failure == nil
+	})
+	return errors.Join(err, failure)
+}
+
+// lose notes the offsets in a range that were not dead anyway.
+func (q *queue) lose(r compaction.Range) error {
+	for r.From < r.To {
+		at, err := q.dead.At(r.From)
+		if err != nil {
+			return err
+		}
+		if !at.Dead {
+			q.losses = q.losses.Add(compaction.Range{From: r.From, To: min(at.To, r.To)})
+		}
+		r.From = at.To
+	}
+	return nil
+}
+
+// restate returns the marks that keep the queue's dead messages dead and its numbering as it was.
+func (q *queue) restate() (records []commitlog.Record, err error) {
+	notes, err := q.views.Marks.Notes(q.name, nil)
+	if err != nil {
+		return nil, err
+	}
+	mark := func(kind commitlog.Kind, offset commitlog.Offset) {
+		records = append(records, commitlog.Record{Kind: kind, Queue: q.name, Offset: offset})
+	}
+	lostMark := slices.ContainsFunc(notes, func(n compaction.Note) bool { return q.lost(n.Position) })
+	if lostMark {
+		var dead compaction.Ranges
+		err = q.dead.EachDead(func(r compaction.Range) bool {
+			dead = dead.Add(r)
+			return true
+		})
+		records = dead.Marks(commitlog.KindDead, q.name)
+		if start := q.dead.Start; start > 0 && start == q.dead.Dropped {
+			mark(commitlog.KindDrop, start)
+		} else if start > 0 {
+			mark(commitlog.KindTrim, start)
+		}
+	}
+	// A mark may be all that is left to show offsets that were given out.
+	next := max(q.next, q.dead.Start, q.dead.Compacted)
+	if next > q.next || !q.shown && (lostMark || len(q.losses) > 0) {
+		mark(commitlog.KindStub, next)
+	}
+	return records, err
+}
