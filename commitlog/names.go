@@ -3,7 +3,6 @@ package commitlog
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"io/fs"
 	"slices"
 	"strconv"
@@ -33,9 +32,14 @@ func (s Segment) Packed() bool { return s.End != 0 }
 // String returns the file's name.
 func (s Segment) String() string {
 	if s.Packed() {
-		return fmt.Sprintf("%0*d-%0*d-%0*d", nameDigits, s.Base, nameDigits, s.End, nameDigits, s.AsOf)
+		return padded(s.Base) + "-" + padded(s.End) + "-" + padded(s.AsOf)
 	}
-	return fmt.Sprintf("%0*d", nameDigits, s.Base)
+	return padded(s.Base)
+}
+
+func padded(p Position) string {
+	digits := strconv.FormatInt(int64(p), 10)
+	return strings.Repeat("0", nameDigits-len(digits)) + digits
 }
 
 func parseSegmentName(name string) (s Segment, ok bool) {

@@ -98,7 +98,7 @@ func (w *Writer) rewrite(s *openSegment, from Position) error {
 	if s.next != 0 {
 		end = s.next
 	}
-	scan := scanner{file: s.file, base: s.base, step: maxScanBytes}
+	scan := scanner{file: s.file, base: s.base}
 	for p := max(from, s.base); p < end; {
 		b, err := scan.bytes(p, 1)
 		if err != nil || len(b) == 0 { // only the place of a mark can lie past the file's end

@@ -117,7 +117,7 @@ func (d *folder) path(s Segment) string {
 	if d.lone != "" {
 		return d.lone
 	}
-	return filepath.Join(d.dir, s.String())
+	return d.dir + string(filepath.Separator) + s.String()
 }
 
 func (d *folder) damageAt(s Segment, place int64, reason string) *errs.Damage {

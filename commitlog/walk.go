@@ -189,7 +189,8 @@ func (w *walk) runs() (runs []run, whole bool, err error) {
 // feelThrough visits the records between two runs where the table may have lost others. A record's
 // checksum holds at one position only, so trying each in turn finds it.
 func (w *walk) feelThrough(from, to run) error {
-	for r := from; r.place < to.place; {
+	r := from
+	for r.place < to.place {
 		f, p, err := w.scan.identify(r.place, r.position, to.position)
 		if err != nil {
 			return err
@@ -201,6 +202,9 @@ func (w *walk) feelThrough(from, to run) error {
 			return err
 		}
 		r = run{p + Position(len(f)), r.place + int64(len(f))}
+	}
+	if to.place == w.size { // the records ran into the file's end, so more may have followed
+		return w.flaw(w.size, 0, r.position, to.position, pastTheEnd)
 	}
 	return nil
 }

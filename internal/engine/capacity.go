@@ -141,9 +141,10 @@ func (c cleaning) WithReserve(step func(tight bool) error) error {
 		return err
 	}
 	err = step(true)
-	// What does not fit now is made up after a later checkpoint, which shows that there is room.
+	// The next checkpoint makes up what does not fit now, and reports a failure, which is not the step's.
 	c.reserveLow.Store(true)
-	return errors.Join(err, c.maintain(c.fillReserve))
+	_ = c.maintain(c.fillReserve)
+	return err
 }
 
 func (e *Engine) fillReserve() error { return e.parts.Dir.FillReserve(e.config.ReserveBytes) }

@@ -65,6 +65,9 @@ func (e *Engine) submit(ctx context.Context, c *command) error {
 
 // clearWay does the slow work that admit has asked for, or else returns its refusal.
 func (e *Engine) clearWay(ctx context.Context, c *command, a *admission, refusal error) error {
+	if err := e.writer.Err(); err != nil && !errors.Is(refusal, errs.OutcomeUnknown) {
+		return err
+	}
 	noRoom, backlog := errors.Is(refusal, commitlog.ErrNoRoom), errors.Is(refusal, errBacklog)
 	if (noRoom || backlog) && c.receipts != nil {
 		if err := e.awaitReserve(ctx); err != nil {

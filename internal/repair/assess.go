@@ -79,7 +79,9 @@ func (k *knowledge) assess() (report Report, records []commitlog.Record, err err
 	for _, f := range k.flaws {
 		report.Damage = append(report.Damage, f.Damage)
 	}
-	report.Unknown = k.holeIn(k.saved, k.end)
+	// Where damage runs to the log's end, nothing says that the log did not go on.
+	last := k.flaws[len(k.flaws)-1]
+	report.Unknown = k.holeIn(k.saved, k.end) || max(last.To, last.Segment.Base+commitlog.Origin) >= k.end
 	records = k.views.Settings.Restate(k.lost)
 	err = k.views.EachQueue("", func(name commitlog.QueueName) error {
 		return k.views.Marks.With(name, func(dead *compaction.Cursor) error {

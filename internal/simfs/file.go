@@ -140,6 +140,9 @@ func (f *file) Map(length int64, access vfs.Access) (m vfs.Mapping, err error) {
 		if access == vfs.ReadWrite && f.access != vfs.ReadWrite {
 			return fs.ErrPermission
 		}
+		if access == vfs.ReadOnly { // it must not move the bytes from under a writer's mapping
+			length = min(length, int64(cap(f.node.live)))
+		}
 		f.node.reserve(int(length))
 		f.node.users++
 		m = &mapping{f.disk, f.node, f.node.live[:length:length], f.node.moves}

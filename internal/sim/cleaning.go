@@ -1,0 +1,110 @@
+package sim
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/cleaner"
+	"github.com/braidlog/braid/internal/errs"
+	"github.com/braidlog/braid/internal/model"
+)
+
+func (s *Sim) deleteSomething() error {
+	c, err := s.store.Cleaner(s.ctx)
+	if err != nil {
+		return err
+	}
+	before, queue, key := s.history.current(), pick(s.random, s.words.Queues...), pick(s.random, s.words.Keys...)
+	offset := commitlog.Offset(s.random.Int64N(int64(before.Queues[queue].Next) + 2))
+	scope, kind := pick(s.random, queue, commitlog.JoinName(queue.Topic(), "")), s.random.IntN(16)
+	s.note("  kind %d in %q or %q, offset %d, key %q", kind, queue, scope, offset, key)
+	counted := func(next *model.State, call func() (int64, error)) error {
+		var n int64
+		err := s.atomic(next, func() (err error) {
+			n, err = call()
+			return err
+		})
+		if want := len(before.Messages) - len(next.Messages); err == nil && n != int64(want) {
+			return broken{fmt.Errorf("the deletion counts %d messages, want %d", n, want)}
+		}
+		return err
+	}
+	switch {
+	case kind == 0:
+		return s.atomic(before.DropTopic(queue.Topic()), func() error { return c.DropTopic(s.ctx, queue.Topic()) })
+	case kind < 3:
+		return s.atomic(before.Drop(queue), func() error { return c.DropQueue(s.ctx, queue) })
+	case kind < 6:
+		return s.atomic(before.Trim(queue, offset), func() error { return c.Trim(s.ctx, queue, offset) })
+	case kind < 11:
+		return counted(before.Delete(func(m *model.Message) bool { return m.Queue == queue && m.Offset == offset }),
+			func() (int64, error) { return c.DeleteAt(s.ctx, queue, offset) })
+	case kind < 14:
+		return counted(before.Delete(func(m *model.Message) bool { return model.Within(m, scope) && model.HasKey(m, key) }),
+			func() (int64, error) { return c.DeleteKey(s.ctx, scope, key) })
+	}
+	return counted(before.Delete(func(m *model.Message) bool { return model.Within(m, scope) && model.HasLookupKey(m, key) }),
+		func() (int64, error) { return c.DeleteLookupKey(s.ctx, scope, key) })
+}
+
+func (s *Sim) seenAt(m *model.Message) commitlog.Stamp {
+	if at, seen := s.firstSeen[messageID{m.Queue, m.Offset, m.StoredAt}]; seen {
+		return at
+	}
+	return commitlog.Never
+}
+
+// clean runs the cleaner, and checks what it has done. If it is thorough, what it has left too.
+func (s *Sim) clean(thorough bool, call func(*cleaner.Cleaner) error) error {
+	c, err := s.store.Cleaner(s.ctx)
+	if err != nil {
+		return err
+	}
+	cleaning := &model.Cleaning{Before: s.history.current(), Now: s.now(), FirstSeen: s.seenAt}
+	for _, m := range cleaning.Before.Messages {
+		s.firstSeen[messageID{m.Queue, m.Offset, m.StoredAt}] = min(s.seenAt(m), s.now())
+	}
+	failure := call(c)
+	if s.faults.crash != nil {
+		s.CleaningCrashes++
+	}
+	after, err := model.Observe(s.ctx, s.store, &s.words)
+	if err == nil {
+		err = cleaning.Permits(after)
+	}
+	if err == nil && failure == nil && thorough {
+		err = cleaning.Finished(after)
+	}
+	if err != nil {
+		return brokenIf(err, "after cleaning")
+	}
+	s.history.attempt(step{state: after, cleaning: cleaning})
+	if !errors.Is(failure, errs.WriteFailed) {
+		_ = s.acknowledges(nil) // whatever stopped it, the marks that it wrote were acknowledged
+	}
+	return failure
+}
+
+func (s *Sim) round() error {
+	return s.clean(false, func(c *cleaner.Cleaner) error {
+		_, err := c.Round(s.ctx, s.oneIn(5))
+		return err
+	})
+}
+
+func (s *Sim) compact() error {
+	return s.clean(true, func(c *cleaner.Cleaner) error { return c.Compact(s.ctx, "") })
+}
+
+func (s *Sim) erase() error {
+	err := s.clean(true, func(c *cleaner.Cleaner) error { return c.Erase(s.ctx) })
+	if err != nil || s.disk == nil {
+		return err
+	}
+	s.Erasures++
+	if found := s.survivors(s.history.current()); len(found) > 0 {
+		return broken{fmt.Errorf("after an erasure, %s", found)}
+	}
+	return nil
+}

@@ -1,0 +1,202 @@
+package sim
+
+import (
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+
+	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/engine"
+	"github.com/braidlog/braid/internal/errs"
+	"github.com/braidlog/braid/internal/model"
+	"github.com/braidlog/braid/internal/settings"
+)
+
+// An operation is one call on the store, or a few. It returns the store's error, or a broken.
+type operation struct {
+	name   string
+	run    func(*Sim) error
+	weight int
+}
+
+var operations = []operation{
+	{"append", func(s *Sim) error { return s.write(1) }, 90},
+	{"batch", func(s *Sim) error { return s.write(2 + s.random.IntN(pick(s.random, 3, 12))) }, 30},
+	{"configure", (*Sim).setSomething, 12},
+	{"tick", (*Sim).tick, 25},
+	{"query", (*Sim).query, 5},
+	{"query from another process", (*Sim).queryBeside, 6},
+	{"reopen", (*Sim).reopen, 3},
+	{"reopen from the log alone", (*Sim).reopenFromLog, 2},
+
+	{"sync", func(s *Sim) error { return s.makesDurable(s.store.Sync(s.ctx)) }, 6},
+	{"checkpoint", func(s *Sim) error { return s.makesDurable(s.store.Checkpoint(s.ctx)) }, 14},
+	{"merge", func(s *Sim) error { return s.store.Merge(s.ctx) }, 10},
+	{"rebuild", func(s *Sim) error { return s.store.Rebuild(s.ctx) }, 2},
+	{"sync or witness", simulatedOnly(func(s *Sim) error { return s.store.SyncOrWitness() }), 10},
+	{"roll if aged", simulatedOnly(func(s *Sim) error { return s.store.RollIfAged() }), 4},
+
+	{"delete", (*Sim).deleteSomething, 8},
+	{"cleaner's round", (*Sim).round, 12},
+	{"compact", (*Sim).compact, 4},
+	{"erase", (*Sim).erase, 2},
+}
+
+// simulatedOnly leaves a step to the engine's own goroutine where there is one.
+func simulatedOnly(step func(*Sim) error) func(*Sim) error {
+	return func(s *Sim) error {
+		if s.disk == nil {
+			return nil
+		}
+		return step(s)
+	}
+}
+
+func (s *Sim) chooseOperation() operation {
+	total := 0
+	for _, op := range operations {
+		total += op.weight
+	}
+	n := s.random.IntN(total)
+	return operations[slices.IndexFunc(operations, func(op operation) bool {
+		n -= op.weight
+		return n < 0
+	})]
+}
+
+// atomic makes a call that brings about a state or, if it fails, changes nothing.
+func (s *Sim) atomic(next *model.State, call func() error) error {
+	s.history.attempt(step{state: next})
+	err := call()
+	if err != nil && !errors.Is(err, errs.OutcomeUnknown) {
+		s.history.withdraw()
+	}
+	return s.acknowledges(err)
+}
+
+func (s *Sim) acknowledges(err error) error {
+	if err != nil {
+		return err
+	}
+	if s.history.acknowledged = s.history.last(); !s.config.Async {
+		s.history.durable = s.history.last()
+	}
+	return nil
+}
+
+func (s *Sim) makesDurable(err error) error {
+	if err == nil {
+		s.history.durable = s.history.acknowledged
+	}
+	return err
+}
+
+func (s *Sim) write(n int) error {
+	before := s.history.current()
+	batch, receipts := make([]commitlog.Record, n), make([]engine.Receipt, n)
+	for i := range batch {
+		if batch[i] = s.message(); batch[i].Key == nil && before.Compacts(batch[i].Queue.Topic()) && !s.oneIn(4) {
+			batch[i].Key = s.words.Keys[0]
+		}
+	}
+	call := func() error { return s.store.Write(s.ctx, batch, receipts) }
+	if slices.ContainsFunc(batch, func(m commitlog.Record) bool { return m.Key == nil && before.Compacts(m.Queue.Topic()) }) {
+		err := call()
+		if err == nil {
+			return broken{errors.New("a compacted topic has taken a message without a key")}
+		}
+		if errors.Is(err, errs.Invalid) {
+			return nil
+		}
+		return err
+	}
+	if s.sheds {
+		return s.writeShedding(batch, call)
+	}
+	next := before.Append(batch, s.now())
+	if err := s.atomic(next, call); err != nil {
+		return err
+	}
+	for i, m := range next.Messages[len(before.Messages):] {
+		if want := (engine.Receipt{Offset: m.Offset, StoredAt: m.StoredAt}); receipts[i] != want {
+			return broken{fmt.Errorf("receipt %d is %v, want %v", i, receipts[i], want)}
+		}
+	}
+	return nil
+}
+
+// writeShedding is a write that may first have to drop the store's oldest messages.
+func (s *Sim) writeShedding(batch []commitlog.Record, call func() error) error {
+	before := s.history.current()
+	failure := call()
+	got, err := model.Observe(s.ctx, s.store, &s.words)
+	if err != nil {
+		return brokenIf(err, "read after a write")
+	}
+	shed := before
+	for name, q := range got.Queues {
+		shed = shed.Trim(name, q.Start)
+	}
+	s.history.attempt(step{state: shed, cleaning: &model.Cleaning{Before: before, Now: s.now(), FirstSeen: s.seenAt, Sheds: true}})
+	err = s.atomic(shed.Append(batch, s.now()), func() error { return failure })
+	if _, lost := s.history.find(got, s.history.acknowledged); lost != nil {
+		return brokenIf(lost, "after a write under the cap")
+	}
+	return err
+}
+
+func (s *Sim) setSomething() error {
+	topic, id := pick(s.random, "", "t", "t", "t2"), pick(s.random, chosen...)
+	if s.oneIn(5) {
+		return s.set(topic, id, nil)
+	}
+	return s.set(topic, id, new(pick(s.random, choices[id]...)))
+}
+
+// set sets a setting or, given nil, resets it.
+func (s *Sim) set(topic string, id settings.ID, value *settings.Value) error {
+	var text string
+	if value != nil {
+		text = id.Format(*value)
+	}
+	s.note("  %q %s=%s", topic, id, text)
+	change, err := settings.Parse(topic, map[string]string{id.String(): text})
+	if err != nil {
+		return err
+	}
+	return s.atomic(s.history.current().Configure(topic, id, value), func() error { return s.store.Configure(s.ctx, change) })
+}
+
+func (s *Sim) query() error { return brokenIf(s.check(s.store, s.history.current()), "query") }
+
+// queryBeside asks a read-only store that has stayed open, while the writer has done what it likes.
+func (s *Sim) queryBeside() (err error) {
+	if s.reader == nil {
+		c := s.config
+		c.ReadOnly = true
+		if s.reader, err = engine.Open(c); err != nil {
+			return brokenIf(err, "open beside the writer")
+		}
+	}
+	return brokenIf(s.check(s.reader, s.history.current()), "query beside the writer")
+}
+
+func (s *Sim) reopen() error { return s.makesDurable(s.closeStore()) }
+
+func (s *Sim) reopenFromLog() error {
+	if err := s.reopen(); err != nil || s.faults.crash != nil {
+		return err
+	}
+	s.disarm()
+	fsys, dir := s.config.FS, s.config.Dir
+	names, err := fsys.List(dir)
+	for _, name := range slices.DeleteFunc(names, func(name string) bool { return name == commitlog.Dir }) {
+		inside, _ := fsys.List(filepath.Join(dir, name)) // nothing, if it is a file
+		for _, file := range inside {
+			err = errors.Join(err, fsys.Remove(filepath.Join(dir, name, file)))
+		}
+		err = errors.Join(err, fsys.Remove(filepath.Join(dir, name)))
+	}
+	return errors.Join(err, fsys.SyncDir(dir))
+}
