@@ -73,7 +73,7 @@ func (s *braidStore) appendBatch(batch []message, offsets []int64) error {
 
 func (s *braidStore) sync() error { return s.db.Sync(context.Background()) }
 
-// settle only syncs: Braid has no call that reorganises a store.
+// settle only syncs: Compact would find nothing dead to reclaim.
 func (s *braidStore) settle() error { return s.sync() }
 
 func (s *braidStore) read(queue int, visit func(record)) error {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"io/fs"
 	"path/filepath"
@@ -19,6 +20,9 @@ func measureFolder(dir string) (folderUsage, error) {
 			return err
 		}
 		info, err := entry.Info()
+		if errors.Is(err, fs.ErrNotExist) { // an open store has removed it since the listing
+			return nil
+		}
 		if err != nil {
 			return err
 		}

@@ -17,6 +17,7 @@ import (
 	"math"
 	"os"
 	"regexp"
+	"time"
 )
 
 // minMessages leaves the smallest row a message for each of its queues.
@@ -29,10 +30,12 @@ type config struct {
 	only       *regexp.Regexp
 	dir        string
 	cpuProfile string
+	steady     time.Duration
 }
 
 func main() {
 	log.SetFlags(0)
+	runWriterIfAsked()
 	c, err := parseFlags(os.Args[1:], os.Stderr)
 	if err == nil {
 		err = run(c, os.Stdout, log.Default())
@@ -51,6 +54,7 @@ func parseFlags(args []string, usage io.Writer) (config, error) {
 	flags.Uint64Var(&c.seed, "seed", 1, "seed of the keys, the bodies and the order of the work")
 	flags.StringVar(&c.dir, "dir", os.TempDir(), "existing `folder` on the disk to measure; a sync on tmpfs costs nothing")
 	flags.StringVar(&c.cpuProfile, "cpuprofile", "", "write a CPU profile of Braid's timed parts in the first table to this `file`")
+	flags.DurationVar(&c.steady, "steady", time.Minute, "how long clean/steady appends; the background cleaner starts every 15 s")
 	only := flags.String("only", "", "run only the rows whose names match this `regexp`")
 
 	err := flags.Parse(args)
@@ -63,6 +67,8 @@ func parseFlags(args []string, usage io.Writer) (config, error) {
 		return c, fmt.Errorf("-messages must be from %d to %d", minMessages, math.MaxInt32)
 	case c.runs < 1:
 		return c, errors.New("-runs must be at least 1")
+	case c.steady <= 0:
+		return c, errors.New("-steady must be positive")
 	}
 	if c.only, err = regexp.Compile(*only); err != nil {
 		return c, fmt.Errorf("-only: %w", err)

@@ -24,6 +24,11 @@ var studies = []study{
 	cacheStudy("cache/drop-every-1", 1),
 	cacheStudy("cache/drop-every-10", 10),
 	cacheStudy("cache/drop-every-100", 100),
+	versionsStudy("clean/ten-versions", 10),
+	versionsStudy("clean/two-versions", 2),
+	{"clean/expired-topic", oneIn(1), expiredTopic},
+	{"clean/steady", oneIn(messagesPerSteadyKey), steadyUpdates},
+	{"recover/replay", oneIn(1), replayAfterKill},
 }
 
 // pairs is queues of two messages each.

@@ -1,12 +1,21 @@
 package main
 
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/braidlog/braid"
+)
+
 // A trial is one contender's part in a row.
 type trial struct {
 	contender contender
 	dir       string
 	data      *dataset
-	ledger    *ledger   // set by load
-	profiler  *profiler // nil unless the timed parts are profiled
+	steady    time.Duration // of a row that runs for a fixed time
+	ledger    *ledger       // set by load
+	profiler  *profiler     // nil unless the timed parts are profiled
 }
 
 // withStore has the store open for as long as fn runs. Only one store is ever open, so none does
@@ -17,6 +26,16 @@ func (t *trial) withStore(d durability, fn func(store) error) error {
 		return err
 	}
 	return using(s, fn)
+}
+
+// withBraid is withStore for a study that needs Braid's own API.
+func (t *trial) withBraid(opts braid.Options, fn func(*braid.Store) error) error {
+	db, err := braid.Open(t.dir, opts)
+	if err != nil {
+		return fmt.Errorf("open: %w", err)
+	}
+	err = fn(db)
+	return errors.Join(err, db.Close())
 }
 
 // load leaves the dataset in a settled, closed store.
