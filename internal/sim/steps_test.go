@@ -1,11 +1,16 @@
 package sim
 
 import (
+	"bytes"
 	"fmt"
 	"testing"
 
+	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/engine"
 	"github.com/braidlog/braid/internal/model"
 	"github.com/braidlog/braid/internal/settings"
+	"github.com/braidlog/braid/internal/simfs"
+	"github.com/braidlog/braid/internal/vfs"
 )
 
 // TestCrashAtEveryStep crashes each slow operation before its first call to the disk, then before
@@ -67,4 +72,38 @@ func TestCrashInCreation(t *testing.T) {
 			check(t, s.closeStore())
 		}
 	}
+}
+
+// TestCutTailStaysCut leaves A, a torn B and a whole C. If C were only forgotten and not removed, it
+// would come back as soon as a record of B's size had been written in B's place. Async mode is the
+// one to try, since allocating its space writes nothing over what is there.
+func TestCutTailStaysCut(t *testing.T) {
+	s := scripted(t, 1, true)
+	write := func(body string) {
+		batch := []commitlog.Record{{Kind: commitlog.KindMessage, Queue: s.words.Queues[0], Body: []byte(body)}}
+		check(t, s.atomic(s.history.current().Append(batch, s.now()), func() error {
+			return s.store.Write(s.ctx, batch, make([]engine.Receipt, 1))
+		}))
+	}
+	restart := func(disk *simfs.Disk) {
+		check(t, s.closeStore())
+		s.use(disk)
+		var err error
+		s.store, err = engine.Open(s.config)
+		check(t, err)
+		check(t, s.check(s.store, s.history.current()))
+	}
+	write("body A")
+	s.must(t, 1, "sync")
+	onlyA := s.history.current()
+	write("body B")
+	write("body C")
+
+	const segment = "/data/store/commitlog/00000000000000000000"
+	disk := s.disk.Kill()
+	check(t, vfs.WriteFile(disk, segment, bytes.Replace(disk.Files()[segment], []byte("body B"), make([]byte, 6), 1)))
+	s.history.settle(onlyA)
+	restart(disk)
+	write("body D")
+	restart(s.disk.Kill())
 }
