@@ -61,21 +61,24 @@ func File(ctx context.Context, c engine.Config, path string, sink Sink) error {
 	if c.Dir = ""; filepath.Base(filepath.Dir(path)) == commitlog.Dir {
 		c.Dir = filepath.Dir(filepath.Dir(path))
 	}
-	err = visitRecords(ctx, c, sink, func(v commitlog.Visitor) error { return commitlog.WalkFile(c.FS, path, v) })
-	if !errors.Is(err, commitlog.ErrNotSegment) {
-		return err
+	// A walk passes flaws to the sink, so it fails with damage only for a header that it cannot use.
+	// A checkpoint starts enough like a segment to be taken for such a one.
+	asSegment := visitRecords(ctx, c, sink, func(v commitlog.Visitor) error { return commitlog.WalkFile(c.FS, path, v) })
+	if !errors.Is(asSegment, commitlog.ErrNotSegment) && !errors.Is(asSegment, errs.Damaged) {
+		return asSegment
 	}
 	if err = viewFile(ctx, c, path, sink); !errors.Is(err, view.ErrNotViewFile) {
 		return err
 	}
-	saved, err := checkpoint.ReadFile(c.FS, path)
-	if errors.Is(err, errs.Damaged) && path != checkpoint.Path(filepath.Dir(path)) {
-		return errs.Invalidf("%s is not a segment, a view's file or a checkpoint", path)
-	}
-	if err != nil {
+	switch saved, err := checkpoint.ReadFile(c.FS, path); {
+	case err == nil:
+		return checkpointFile(saved, sink)
+	case !errors.Is(err, errs.Damaged) || path == checkpoint.Path(filepath.Dir(path)):
 		return err
+	case errors.Is(asSegment, errs.Damaged):
+		return asSegment
 	}
-	return checkpointFile(saved, sink)
+	return errs.Invalidf("%s is not a segment, a view's file or a checkpoint", path)
 }
 
 func viewFile(ctx context.Context, c engine.Config, path string, sink Sink) error {
