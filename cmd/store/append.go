@@ -1,14 +1,13 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"time"
-
-	"golang.org/x/term"
 
 	"github.com/braidlog/braid"
 	"github.com/braidlog/braid/internal/limits"
@@ -27,7 +26,7 @@ var appendCommand = &command{
 	summary:  "Append messages from a file or standard input",
 	synopsis: "[FILE]",
 	details: `Each message is a JSON object with a body, and perhaps a topic, queue, key, lookup_keys, tag,
-headers and time. The store is made if there is none.
+headers and time. In a compacted topic it needs a key. The store is made if there is none.
 
 A FILE is checked first, and with a bad line nothing of it is stored. From standard input or a
 pipe, the messages before a bad line are stored, and the error says how many.`,
@@ -53,10 +52,10 @@ func runAppend(c *call) error {
 		return c.usagef("--raw needs --topic, since a raw line cannot name one")
 	}
 	if len(c.args) == 0 || c.args[0] == "-" {
-		if f, ok := c.in.(*os.File); ok && term.IsTerminal(int(f.Fd())) {
+		if isTerminal(c.in) {
 			c.notef("Reading messages from the terminal, one to a line, until the end of input.")
 		}
-		return appendStream(c, "standard input", c.in)
+		return appendWith(c, func(b *batcher) error { return b.addStream("standard input", c.in) })
 	}
 	f, err := openInput(c.ctx, c.args[0])
 	if err != nil {
@@ -68,38 +67,44 @@ func runAppend(c *call) error {
 		return err
 	}
 	if !info.Mode().IsRegular() {
-		return appendStream(c, f.Name(), f) // it cannot be read twice
+		return appendWith(c, func(b *batcher) error { return b.addStream(f.Name(), f) }) // it cannot be read twice
 	}
-	return appendFile(c, f)
+	return appendWith(c, func(b *batcher) error { return b.addFile(f) })
 }
 
-// appendFile checks all of a file before it stores any of it.
-func appendFile(c *call, f *os.File) error {
+// addFile checks all of a file before it stores any of it.
+func (b *batcher) addFile(f *os.File) error {
 	start, err := f.Seek(0, io.SeekCurrent) // not 0 for /dev/stdin on some systems
 	if err != nil {
 		return err
 	}
-	if err := eachMessage(c, f.Name(), f, nil, func(*msgjson.Entry) error { return nil }); err != nil {
-		return stoppedAfter(0, err)
+	if err := b.eachMessage(f.Name(), f, nil, func(*msgjson.Entry) error { return nil }); err != nil {
+		return err
 	}
 	end, err := f.Seek(0, io.SeekCurrent)
 	if err != nil {
 		return err
 	}
 	// What the file has gained since is unchecked, and stays out.
-	return appendStream(c, f.Name(), io.NewSectionReader(f, start, end-start))
+	return b.addStream(f.Name(), io.NewSectionReader(f, start, end-start))
 }
 
-// appendStream stores messages as they come, up to the first that is bad.
-func appendStream(c *call, name string, src io.Reader) error {
-	b := &batcher{call: c}
+// addStream stores messages as they come, up to the first that is bad.
+func (b *batcher) addStream(name string, src io.Reader) error {
+	return b.eachMessage(name, src, b.flush, b.add)
+}
+
+// appendWith stores the messages that fill adds, and says how many.
+func appendWith(c *call, fill func(*batcher) error) error {
+	b := &batcher{call: c, keyless: map[string]bool{}}
 	if dir, _ := c.dir(); holdsLog(dir) {
-		// Opening makes nothing here, so a locked store need not wait for a first line to be told.
+		// Opening makes nothing here. A locked store is told of without waiting for a first line,
+		// and the settings that the input is checked against cannot change.
 		if err := b.open(); err != nil {
 			return err
 		}
 	}
-	err := b.finish(eachMessage(c, name, src, b.flush, b.add))
+	err := b.finish(fill(b))
 	if err != nil {
 		return stoppedAfter(b.stored, err)
 	}
@@ -127,14 +132,14 @@ func stoppedAfter(stored int64, err error) error {
 	return &failure{status, err, outcome}
 }
 
-// eachMessage calls visit with every message of the input, once it is known that a store would
+// eachMessage calls visit with every message of the input, once it is known that the store would
 // accept it. It calls beforeWait, unless that is nil, whenever it has to wait for input.
-func eachMessage(c *call, name string, src io.Reader, beforeWait func() error, visit func(*msgjson.Entry) error) error {
-	ctx, stopReading := context.WithCancel(c.ctx)
+func (b *batcher) eachMessage(name string, src io.Reader, beforeWait func() error, visit func(*msgjson.Entry) error) error {
+	ctx, stopReading := context.WithCancel(b.ctx)
 	defer stopReading()
 	input := newFeed(ctx, src)
 	input.beforeWait = beforeWait
-	next, err := messagesIn(c, input)
+	next, err := messagesIn(b.call, input)
 	if err != nil {
 		return fmt.Errorf("%s: %w", name, err)
 	}
@@ -148,7 +153,7 @@ func eachMessage(c *call, name string, src io.Reader, beforeWait func() error, v
 			return fmt.Errorf("%s: %w", name, err)
 		}
 		trial.Reset()
-		if err := trial.Append(entry.Topic, entry.Queue, entry.Message); err != nil {
+		if err := cmp.Or(trial.Append(entry.Topic, entry.Queue, entry.Message), b.checkKey(&entry)); err != nil {
 			return fmt.Errorf("%s: line %d: %w", name, entry.Line, err)
 		}
 		if err := visit(&entry); err != nil {

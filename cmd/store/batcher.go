@@ -5,7 +5,9 @@ import (
 	"fmt"
 
 	"github.com/braidlog/braid"
+	"github.com/braidlog/braid/internal/errs"
 	"github.com/braidlog/braid/internal/msgjson"
+	"github.com/braidlog/braid/internal/settings"
 )
 
 // A batch never spans segments, so it stays well below the smallest segment's 1 MiB. A message that
@@ -24,6 +26,8 @@ type batcher struct {
 	bytes  int   // in batch, roughly
 	stored int64 // messages that were acknowledged
 	err    error // the first failure to store or to acknowledge
+
+	keyless map[string]bool // topics that are known to take a message with no key
 }
 
 // An ack is what --ack prints.
@@ -41,7 +45,26 @@ func (b *batcher) open() (err error) {
 	return err
 }
 
-// add takes a message that a store would accept.
+// checkKey refuses a message with no key for a compacted topic. The store would too, but only with
+// its whole batch, and could not name the line.
+func (b *batcher) checkKey(e *msgjson.Entry) error {
+	if e.Key != nil || b.store == nil || b.keyless[e.Topic] { // a store yet to be made compacts nothing
+		return nil
+	}
+	all, err := b.store.Settings(b.ctx, e.Topic)
+	if err != nil {
+		return err
+	}
+	for _, s := range all {
+		if s.Name == settings.CleanupPolicy.String() && s.Value != settings.CleanupPolicy.Format(settings.Delete) {
+			return errs.Invalidf("the message has no key, and needs one since topic %q is compacted", e.Topic)
+		}
+	}
+	b.keyless[e.Topic] = true
+	return nil
+}
+
+// add takes a message that the store would accept.
 func (b *batcher) add(e *msgjson.Entry) error {
 	size := sizeOf(e)
 	if b.batch.Len() == batchMessages || b.bytes+size > batchBytes {

@@ -21,8 +21,8 @@ var configCommand = &command{
 	details: `With nothing to set, shows the settings in force and opens the store read-only. Otherwise sets
 all that is given or none of it, makes the store if there is none, and shows the result.
 
-Names and values are Kafka's. NAME= resets a setting. An argument overrides the same name in the
-file. Without --topic, the settings are the store's, and the defaults of every topic.`,
+Names and values are Kafka's, a topic's or a broker's. NAME= resets a setting. An argument overrides
+the file. Without --topic, the settings are the store's, and the defaults of every topic.`,
 	examples: []string{
 		`store config --dir data`,
 		`store config --dir data segment.bytes=1048576`,
@@ -99,8 +99,20 @@ func givenSettings(c *call) (assignments, error) {
 			return nil, err
 		}
 	}
+	for override := range overrides {
+		maps.DeleteFunc(values, func(name, _ string) bool { return settingNamed(name) == settingNamed(override) })
+	}
 	maps.Copy(values, overrides)
 	return values, nil
+}
+
+// settingNamed returns the setting that a name stands for: retention.ms for log.retention.hours.
+func settingNamed(name string) string {
+	reset, err := settings.Parse("", assignments{name: ""})
+	if err != nil {
+		return name
+	}
+	return reset.Records()[0].Headers[0].Key
 }
 
 // assignments are the values of settings by name.

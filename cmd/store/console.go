@@ -25,18 +25,29 @@ type console struct {
 	in  io.Reader
 	out *bufio.Writer
 
+	columns int // of standard error, or zero if that is no terminal
+
 	mu     sync.Mutex // the store warns from goroutines of its own
 	stderr io.Writer
+	status string // on the terminal's last line
 }
 
 func newConsole(ctx context.Context, std streams) *console {
-	return &console{in: std.in, out: bufio.NewWriterSize(output{ctx, std.out}, outputBufferBytes), stderr: std.err}
+	out := bufio.NewWriterSize(output{ctx, std.out}, outputBufferBytes)
+	return &console{in: std.in, out: out, columns: columnsOf(std.err), stderr: std.err}
+}
+
+// sayf prints one line of a report on standard output, with control characters escaped.
+func (con *console) sayf(format string, args ...any) error {
+	_, err := fmt.Fprintln(con.out, table.Escape(fmt.Sprintf(format, args...)))
+	return err
 }
 
 // notef prints one line on standard error, with control characters escaped.
 func (con *console) notef(format string, args ...any) {
 	con.mu.Lock()
 	defer con.mu.Unlock()
+	con.drawStatus("")
 	_, _ = fmt.Fprintln(con.stderr, table.Escape(fmt.Sprintf(format, args...))) // there is nowhere else to tell
 }
 
@@ -88,6 +99,9 @@ func (o output) Write(p []byte) (int, error) {
 	}
 	return 0, err
 }
+
+// logger returns where a store sends its warnings.
+func (con *console) logger() *slog.Logger { return slog.New(warnings{con: con}) }
 
 // warnings is a slog.Handler that prints the store's warnings and errors as plain lines.
 type warnings struct {

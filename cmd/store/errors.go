@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"github.com/braidlog/braid"
+	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/crashtest"
 )
 
 // An exitStatus tells a script how a command ended.
@@ -43,11 +45,14 @@ func usageIn(path, format string, args ...any) error {
 // verdicts say what the library's errors mean for the command. The first that matches counts, so
 // the gravest come first.
 var verdicts = []failure{
-	{exitDamaged, braid.ErrDamaged, "Copy the folder before anything else writes to it, then put the named file back from a backup."},
+	{exitDamaged, crashtest.ErrViolation, "Keep the folder that is named, since the failure may not recur, and report it with the seed."},
+	{exitDamaged, braid.ErrDamaged, `Run "store verify" to see how far the damage goes. Copy the folder, then run "store repair" to keep all that is intact.`},
+	{exitFailed, braid.ErrStoreFull, `Make room with "store delete" and "store compact", or raise store.max.bytes with "store config".`},
 	{exitFailed, braid.ErrNoSpace, "Make room on the disk, then try again."},
 	{exitFailed, braid.ErrWriteFailed, "Check the disk, then try again."},
 	{exitFailed, braid.ErrLocked, "Stop the process that is writing, then try again. Commands that only read work meanwhile."},
 	{exitFailed, braid.ErrNewerFormat, "Use a newer release of this program."},
+	{exitFailed, commitlog.ErrCleaned, "The writer's cleaner replaced a segment meanwhile. Try again."},
 	{exitUsage, braid.ErrNotStore, `Check --dir or BRAID_DIR. To make a store, run "store append" on a new or empty folder.`},
 	{exitUsage, braid.ErrInvalid, ""},
 	{exitNotFound, braid.ErrNotFound, ""},

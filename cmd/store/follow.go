@@ -11,14 +11,22 @@ const pollInterval = 50 * time.Millisecond
 
 // resume returns where a followed queue goes on. One that is new starts at --from.
 func (r *reader) resume(name queueName) braid.Offset {
-	return max(r.next[name], fromFlag.of(r.call))
+	if next, ok := r.next[name]; ok {
+		return next
+	}
+	return fromFlag.or(r.call, braid.Start)
 }
 
 func (r *reader) followOne(name queueName) error {
 	if err := r.printer.flush(); err != nil {
 		return err
 	}
-	for record, err := range r.store.Queue(name.topic, name.queue).Follow(r.ctx, r.resume(name), r.filters...) {
+	q := r.store.Queue(name.topic, name.queue)
+	return r.pastTrims(q, r.resume(name), func(from braid.Offset) error { return r.printFollowing(q, from) })
+}
+
+func (r *reader) printFollowing(q *braid.Queue, from braid.Offset) error {
+	for record, err := range q.Follow(r.ctx, from, r.filters...) {
 		if err == nil {
 			err = r.emit(&record)
 		}

@@ -2,10 +2,8 @@ package main
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
-	"iter"
 
 	"github.com/braidlog/braid"
 	"github.com/braidlog/braid/internal/msgjson"
@@ -83,32 +81,6 @@ func getByID(c *call, s *braid.Store) error {
 		return err
 	}
 	return printAll(c, c.messageLayout(), &record)
-}
-
-// A keyScope is where keys are looked for: a queue, or a whole topic.
-type keyScope interface {
-	Lookup(ctx context.Context, key []byte, filters ...braid.Filter) iter.Seq2[braid.Record, error]
-	Latest(ctx context.Context, keys ...[]byte) ([]*braid.Record, error)
-}
-
-type wholeTopic struct {
-	store *braid.Store
-	topic string
-}
-
-func (t wholeTopic) Lookup(ctx context.Context, key []byte, filters ...braid.Filter) iter.Seq2[braid.Record, error] {
-	return t.store.Lookup(ctx, t.topic, key, filters...)
-}
-
-func (t wholeTopic) Latest(ctx context.Context, keys ...[]byte) ([]*braid.Record, error) {
-	return t.store.Latest(ctx, t.topic, keys...)
-}
-
-func scopeOf(s *braid.Store, topic, queue string) keyScope {
-	if queue == "" {
-		return wholeTopic{s, topic}
-	}
-	return s.Queue(topic, queue)
 }
 
 func getLatest(c *call, s *braid.Store, key []byte) error {

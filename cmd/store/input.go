@@ -30,6 +30,18 @@ func openInput(ctx context.Context, path string) (*os.File, error) {
 	}
 }
 
+// checkRegular refuses a path that the user has named, unless it is a plain file that can be read.
+func checkRegular(ctx context.Context, path string) error {
+	if info, err := os.Stat(path); err == nil && !info.IsDir() && !info.Mode().IsRegular() {
+		return &failure{exitUsage, fmt.Errorf("%s is not a regular file", path), "Save its bytes in a file, and name that."}
+	}
+	f, err := openInput(ctx, path)
+	if err != nil {
+		return err
+	}
+	return f.Close()
+}
+
 const (
 	chunkBytes  = 64 << 10
 	chunksAhead = 16

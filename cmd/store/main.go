@@ -13,6 +13,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/crashtest"
 )
 
 // commands are listed in the help in this order.
@@ -24,7 +25,13 @@ var commands = []*command{
 	queuesCommand,
 	statsCommand,
 	configCommand,
+	compactCommand,
+	deleteCommand,
+	verifyCommand,
 	rebuildCommand,
+	repairCommand,
+	dumpCommand,
+	crashtestCommand,
 }
 
 const programDescription = `Every command takes --dir DIR, or else the folder in BRAID_DIR, and --json for JSON Lines in
@@ -33,6 +40,7 @@ place of a table. "store COMMAND --help" gives its flags and examples.
 Exit status: 0 done, 1 nothing found, 2 bad usage or input, 3 damaged store, 4 any other failure.`
 
 func main() {
+	crashtest.RunChildIfAsked()
 	// A closed pipe must fail the write and not kill the process, or the store would not be closed.
 	signal.Ignore(syscall.SIGPIPE)
 	ctx, restoreSignals := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)

@@ -6,13 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"log/slog"
 	"os"
 	"strings"
 	"testing"
 	"testing/synctest"
 
 	"github.com/braidlog/braid"
+	"github.com/braidlog/braid/internal/crashtest"
 )
 
 func check(t *testing.T, err error) {
@@ -87,7 +87,8 @@ func TestReport(t *testing.T) {
 	}{
 		{braid.ErrTooLarge, exitUsage, "store: too large"},
 		{braid.ErrNewerFormat, exitFailed, "store: store has a newer format"},
-		{fmt.Errorf("write: %w", braid.ErrNoSpace), exitFailed, "store: write: disk is full"},
+		{fmt.Errorf("write: %w", braid.ErrNoSpace), exitFailed, "store: write: " + braid.ErrNoSpace.Error()},
+		{fmt.Errorf("%w: %w", crashtest.ErrViolation, braid.ErrNotFound), exitDamaged, "store: the store broke a promise: not found"},
 		{fmt.Errorf("a: %w", errors.Join(braid.ErrNotFound, braid.ErrDamaged)), exitDamaged, "store: a: not found; store is damaged"},
 		{errors.New("a\nb\x1b"), exitFailed, `store: a\nb\x1b`},
 		{errOutputClosed, exitDone, ""},
@@ -102,7 +103,7 @@ func TestReport(t *testing.T) {
 
 func TestWarningsArePlainLines(t *testing.T) {
 	var stderr strings.Builder
-	logger := slog.New(warnings{con: newConsole(t.Context(), streams{err: &stderr})})
+	logger := newConsole(t.Context(), streams{err: &stderr}).logger()
 	logger.Info("routine")
 	logger.With("step", "sync").Warn("retrying", "cause", errors.New("a\x1b"))
 	if want := "store: warning: retrying; step: sync; cause: a\\x1b\n"; stderr.String() != want {

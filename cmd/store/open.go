@@ -3,13 +3,11 @@ package main
 import (
 	"errors"
 	"fmt"
-	"log/slog"
 	"os"
 	"path/filepath"
 
 	"github.com/braidlog/braid"
 	"github.com/braidlog/braid/commitlog"
-	"github.com/braidlog/braid/internal/suggest"
 )
 
 // dir returns the store's folder.
@@ -34,7 +32,7 @@ func (c *call) open(opts braid.Options) (*braid.Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	opts.Logger = slog.New(warnings{con: c.console})
+	opts.Logger = c.logger()
 	return braid.Open(dir, opts)
 }
 
@@ -66,7 +64,7 @@ func (c *call) reading(work func(*braid.Store) error) error {
 func (c *call) creating(work func(*braid.Store) error) error { return c.with(braid.Options{}, work) }
 
 // writing runs work on a store that exists already, opened for writing.
-func (c *call) writing(work func(*braid.Store) error) error {
+func (c *call) writing(opts braid.Options, work func(*braid.Store) error) error {
 	dir, err := c.dir()
 	if err == nil && !holdsLog(dir) {
 		err = c.reading(func(*braid.Store) error { return nil }) // it says what is there instead
@@ -74,49 +72,5 @@ func (c *call) writing(work func(*braid.Store) error) error {
 	if err != nil {
 		return err
 	}
-	return c.creating(work)
-}
-
-// warnIfUnknown tells of a --topic or a --queue that the store does not have. That is no error,
-// since a queue exists from its first message on, but it is often a slip.
-func (c *call) warnIfUnknown(s *braid.Store) error {
-	topic, queue := topicFlag.of(c), queueFlag.of(c)
-	if topic == "" {
-		return nil
-	}
-	if queue != "" {
-		if info, err := s.Queue(topic, queue).Info(c.ctx); err != nil || info.Next > 0 {
-			return err
-		}
-	}
-	for _, err := range s.Queues(c.ctx, topic) {
-		if err == nil && queue != "" {
-			c.warnf("topic %q has no queue %q%s", topic, queue, c.nearest(s, topic, queue))
-		}
-		return err
-	}
-	c.warnf("there is no topic %q%s", topic, c.nearest(s, "", topic))
-	return nil
-}
-
-// nearest returns the end of a message that offers the queue of a topic that is most like a name
-// or, if the topic is empty, the topic that is. It gives up quietly.
-func (c *call) nearest(s *braid.Store, topic, name string) string {
-	names := func(yield func(string) bool) {
-		left, last := 20_000, ""
-		for info, err := range s.Queues(c.ctx, topic) {
-			next := info.Queue
-			if topic == "" {
-				next = info.Topic
-			}
-			if left--; err != nil || left < 0 || next != last && !yield(next) {
-				return
-			}
-			last = next
-		}
-	}
-	if nearest, ok := suggest.Nearest(name, names); ok {
-		return fmt.Sprintf("; did you mean %q?", nearest)
-	}
-	return ""
+	return c.with(opts, work)
 }

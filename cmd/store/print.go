@@ -21,6 +21,11 @@ type layout[T any] struct {
 	object func(T) any // for encoding/json; nil prints the T itself
 }
 
+// plainLayout is for a table whose rows are cells already.
+func plainLayout(header ...string) layout[[]string] {
+	return layout[[]string]{header: header, cells: func(row []string) []string { return row }}
+}
+
 // A printer prints a table or, with --json, JSON Lines.
 type printer[T any] struct {
 	layout[T]
@@ -143,6 +148,16 @@ func listCell(items []string) string {
 }
 
 func numberCell[N ~int | ~int64](n N) string { return strconv.FormatInt(int64(n), 10) }
+
+// rangeCell returns "3" or "3-7". Both ends are included.
+func rangeCell[N ~int64](first, last N) string {
+	if first == last {
+		return numberCell(first)
+	}
+	return numberCell(first) + "-" + numberCell(last)
+}
+
+func sizeCell(bytes int64) string { return humanize.IBytes(uint64(bytes)) }
 
 // counted returns "1 message" or "1,024 messages".
 func counted[N int | int64](n N, noun string) string {

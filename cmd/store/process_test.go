@@ -154,3 +154,32 @@ func TestFollow(t *testing.T) {
 		p.ends(exitDone, "")
 	}
 }
+
+func TestFollowAcrossDeletions(t *testing.T) {
+	dir := t.TempDir()
+	add := func(queue, lines string) {
+		storeOutput(t, strings.NewReader(lines), "append", "--dir", dir, "--topic", "t", "--queue", queue, "--raw")
+	}
+	remove := func(queue string, flags ...string) {
+		storeOutput(t, nil, append([]string{"delete", "--dir", dir, "--topic", "t", "--queue", queue, "--yes"}, flags...)...)
+	}
+	add("dropped", "d0\nd1")
+	add("trimmed", "t0\nt1\nt2")
+	remove("dropped")
+	remove("trimmed", "--before", "1")
+	remove("trimmed", "--offset", "2")
+	one := start(t, dir, "read", "--follow", "--topic", "t", "--queue", "trimmed", "--json")
+	all := start(t, dir, "read", "--follow", "--last", "1", "--json")
+	one.expect(`"t1"`)
+	all.expect(`"t1"`)
+
+	add("dropped", "d2")
+	all.expect(`"d2"`)
+	remove("trimmed")
+	add("trimmed", "t3")
+	for _, p := range []*process{one, all} {
+		p.expect(`"t3"`)
+		check(t, p.cmd.Process.Signal(os.Interrupt))
+		p.ends(exitDone, "")
+	}
+}

@@ -6,7 +6,8 @@ var queuesCommand = &command{
 	name:    "queues",
 	summary: "List queues with their offsets",
 	details: `Prints each queue's first offset, the offset that its next message will get, and how many
-messages it has, in the order of the names. The store is opened read-only.`,
+messages it has, in the order of the names. An emptied queue is listed, with its first offset
+equal to its next; a deleted one is not. The store is opened read-only.`,
 	examples: []string{`store queues --dir data --topic chat`},
 	flags:    []flag{topicFlag},
 	run:      runQueues,

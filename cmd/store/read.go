@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"iter"
 	"math"
 
@@ -19,7 +20,8 @@ var readCommand = &command{
 	name:    "read",
 	summary: "Print messages, each queue's in offset order",
 	details: `Prints one queue after another, in the order of their names. --from and --last apply to each
-queue, and --limit to the whole output. The store is opened read-only.
+queue, and --limit to the whole output. A --from that has been trimmed off a queue is an error.
+The store is opened read-only.
 
 ` + timeHelp,
 	examples: []string{
@@ -45,6 +47,8 @@ type reader struct {
 	filters []braid.Filter
 	left    int                        // of --limit
 	next    map[queueName]braid.Offset // where each queue goes on; kept only with --follow
+
+	following bool // what was there at first has been printed
 }
 
 type queueName struct{ topic, queue string }
@@ -83,7 +87,7 @@ func (r *reader) run() error {
 	if err := r.printQueues(r.start); err != nil {
 		return err
 	}
-	if r.has(topicFlag) && r.has(queueFlag) {
+	if r.following = true; r.has(topicFlag) && r.has(queueFlag) {
 		return r.followOne(queueName{topicFlag.of(r.call), queueFlag.of(r.call)})
 	}
 	return r.followAll()
@@ -116,7 +120,9 @@ func (r *reader) printQueues(start func(braid.QueueInfo) (braid.Offset, error)) 
 			return err
 		}
 		if from < info.Next {
-			if err := r.printRange(r.store.Queue(info.Topic, info.Queue), from, info.Next); err != nil {
+			q := r.store.Queue(info.Topic, info.Queue)
+			err := r.pastTrims(q, from, func(from braid.Offset) error { return r.printRange(q, from, info.Next) })
+			if err != nil {
 				return err
 			}
 		}
@@ -125,6 +131,27 @@ func (r *reader) printQueues(start func(braid.QueueInfo) (braid.Offset, error)) 
 		}
 	}
 	return nil
+}
+
+// pastTrims runs a reading of a queue, and deals with its finding that the offset it has come to is
+// trimmed. That is an error, except for a follower: it warns, and goes on with what is left.
+func (r *reader) pastTrims(q *braid.Queue, from braid.Offset, read func(from braid.Offset) error) error {
+	err := read(from)
+	for r.following && errors.Is(err, braid.ErrTrimmed) {
+		r.warnf("%s; going on with what is left", describe(err))
+		err = read(braid.Start) // which now lies past all that was printed
+	}
+	if !errors.Is(err, braid.ErrTrimmed) {
+		return err
+	}
+	switch info, infoErr := q.Info(r.ctx); {
+	case infoErr != nil:
+		return errors.Join(err, infoErr)
+	case info.Messages == 0:
+		return &failure{exitFailed, err, fmt.Sprintf("No message is left, and the next will have the offset %d.", info.Next)}
+	default:
+		return &failure{exitFailed, err, fmt.Sprintf("The first offset left is %d. Give --from %[1]d, or leave --from out.", info.First)}
+	}
 }
 
 func (r *reader) printRange(q *braid.Queue, from, end braid.Offset) error {
@@ -150,7 +177,7 @@ func (r *reader) emit(record *braid.Record) error {
 // start returns where --from and --last have a queue begin. It finds that by walking back and lets
 // the messages be read again, so that memory does not grow with --last.
 func (r *reader) start(info braid.QueueInfo) (braid.Offset, error) {
-	from, want := fromFlag.of(r.call), lastFlag.of(r.call)
+	from, want := fromFlag.or(r.call, braid.Start), lastFlag.of(r.call)
 	if !r.has(lastFlag) || int64(want) >= info.Messages {
 		return from, nil
 	}
@@ -161,12 +188,10 @@ func (r *reader) start(info braid.QueueInfo) (braid.Offset, error) {
 	for want > 0 && first > from {
 		size := min(want, backwardPage)
 		page, err := q.Before(r.ctx, first, size, r.filters...)
-		if err != nil || len(page) == 0 {
-			return max(from, first), err
+		if err != nil || len(page) < size {
+			return from, err // there are fewer than --last asks for
 		}
-		if first, want = page[0].Offset, want-size; len(page) < size {
-			break
-		}
+		first, want = page[0].Offset, want-size
 	}
 	return max(from, first), nil
 }

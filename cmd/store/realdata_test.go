@@ -67,15 +67,19 @@ func TestFileHistory(t *testing.T) {
 	h.load(packed)
 	h.checkAll()
 
+	h.rebuildFromLogAlone()
+	h.checkAll()
+}
+
+func (h *history) rebuildFromLogAlone() {
 	entries, err := os.ReadDir(h.dir)
-	check(t, err)
+	check(h.T, err)
 	for _, entry := range entries {
 		if entry.Name() != commitlog.Dir {
-			check(t, os.RemoveAll(filepath.Join(h.dir, entry.Name())))
+			check(h.T, os.RemoveAll(filepath.Join(h.dir, entry.Name())))
 		}
 	}
-	storeOutput(t, nil, "rebuild", "--dir", h.dir)
-	h.checkAll()
+	storeOutput(h.T, nil, "rebuild", "--dir", h.dir)
 }
 
 func (h *history) load(packed []byte) {

@@ -14,13 +14,15 @@ writer's lock, and never makes a store.`,
 
 func runRebuild(c *call) error {
 	var counts census
-	err := c.writing(func(s *braid.Store) (err error) {
+	bar := c.startProgress("Rebuilding", bytesOfTotal)
+	err := c.writing(braid.Options{Progress: bar.update}, func(s *braid.Store) (err error) {
 		if err := s.Rebuild(c.ctx); err != nil {
 			return err
 		}
-		counts, err = takeCensus(c.ctx, s)
+		counts, err = takeCensus(c.ctx, s, "")
 		return err
 	})
+	bar.finish()
 	switch {
 	case err != nil:
 		return err

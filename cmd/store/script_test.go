@@ -4,8 +4,10 @@ import (
 	"bytes"
 	"compress/gzip"
 	"errors"
+	"io/fs"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"regexp"
 	"strconv"
 	"strings"
@@ -16,10 +18,14 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/braidlog/braid"
+	"github.com/braidlog/braid/internal/crashtest"
 )
 
 // TestMain puts the test binary on the PATH as "store".
-func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"store": main}) }
+func TestMain(m *testing.M) {
+	crashtest.RunChildIfAsked()
+	testscript.Main(m, map[string]func(){"store": main})
+}
 
 // childEnv is the environment of a "store" process. Without GORACE, one that was built for the race
 // detector idles for a second before it exits.
@@ -42,6 +48,9 @@ func TestScripts(t *testing.T) {
 			"repeat":   scriptCommand(3, cmdRepeat),
 			"truncate": scriptCommand(2, cmdTruncate),
 			"flip":     scriptCommand(2, cmdFlip),
+			"join":     scriptCommand(3, cmdJoin),
+			"locate":   scriptCommand(2, cmdLocate),
+			"holders":  scriptCommand(3, cmdHolders),
 			"hold":     scriptCommand(1, cmdHold),
 		},
 	})
@@ -140,6 +149,15 @@ func cmdRepeat(ts *testscript.TestScript, args []string) {
 	scriptWrite(ts, args[0], content+strings.Repeat(last, scriptInt(ts, args[1])))
 }
 
+// join TO FROM... writes files one after another.
+func cmdJoin(ts *testscript.TestScript, args []string) {
+	var content strings.Builder
+	for _, name := range args[1:] {
+		content.WriteString(ts.ReadFile(name))
+	}
+	scriptWrite(ts, args[0], content.String())
+}
+
 // truncate FILE SIZE cuts a file short.
 func cmdTruncate(ts *testscript.TestScript, args []string) {
 	ts.Check(os.Truncate(ts.MkAbs(args[0]), int64(scriptInt(ts, args[1]))))
@@ -154,6 +172,29 @@ func cmdFlip(ts *testscript.TestScript, args []string) {
 	}
 	content[at] ^= 1
 	scriptWrite(ts, args[0], string(content))
+}
+
+// locate VARIABLE GLOB keeps the path of the first file that matches.
+func cmdLocate(ts *testscript.TestScript, args []string) {
+	paths, err := filepath.Glob(ts.MkAbs(args[1]))
+	if ts.Check(err); len(paths) == 0 {
+		ts.Fatalf("no file matches")
+	}
+	ts.Setenv(args[0], paths[0])
+}
+
+// holders COUNT DIR TEXT checks how many files under a folder hold a text.
+func cmdHolders(ts *testscript.TestScript, args []string) {
+	var holders []string
+	ts.Check(filepath.WalkDir(ts.MkAbs(args[1]), func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && !entry.IsDir() && strings.Contains(ts.ReadFile(path), args[2]) {
+			holders = append(holders, path)
+		}
+		return err
+	}))
+	if len(holders) != scriptInt(ts, args[0]) {
+		ts.Fatalf("the text is in %q", holders)
+	}
 }
 
 // hold DIR keeps a store open for writing until the script ends, as an application would.

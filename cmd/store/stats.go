@@ -3,6 +3,8 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
+	"fmt"
 
 	"github.com/dustin/go-humanize"
 
@@ -13,8 +15,9 @@ var statsCommand = &command{
 	name:    "stats",
 	summary: "Show counts, sizes, positions and health",
 	details: `Counts topics, queues and messages, and shows the size of the commit log and of each view that
-is derived from it. The exit status is 3 if a segment is missing or too short; checksums are not
-read. The store is opened read-only.`,
+is derived from it. For each topic it shows its bytes, those that "store compact" would reclaim of
+messages that are dead already, and its dirty ratio. The exit status is 3 if it meets damage, but
+only "store verify" reads every checksum. The store is opened read-only.`,
 	examples: []string{`store stats --dir data`},
 	run:      runStats,
 }
@@ -37,6 +40,30 @@ type statsReport struct {
 	Durable      braid.Position `json:"durable"`
 	Checkpointed braid.Position `json:"checkpointed"`
 	Views        []viewReport   `json:"views"`
+	// Both are null where damage keeps them from being measured.
+	ReclaimableBytes *int64     `json:"reclaimable_bytes"`
+	Usage            []usageRow `json:"usage"`
+}
+
+type usageRow struct {
+	Topic            string  `json:"topic"`
+	Queues           int64   `json:"queues"`
+	Messages         int64   `json:"messages"`
+	Bytes            int64   `json:"bytes"`
+	ReclaimableBytes int64   `json:"reclaimable_bytes"`
+	Compacted        bool    `json:"compacted"`
+	DirtyRatio       float64 `json:"dirty_ratio"`
+}
+
+var usageLayout = layout[usageRow]{
+	header: []string{"TOPIC", "QUEUES", "MESSAGES", "BYTES", "RECLAIMABLE", "DIRTY RATIO"},
+	cells: func(r usageRow) []string {
+		ratio := absentCell
+		if r.Compacted {
+			ratio = fmt.Sprintf("%.2f", r.DirtyRatio)
+		}
+		return []string{r.Topic, numberCell(r.Queues), numberCell(r.Messages), sizeCell(r.Bytes), sizeCell(r.ReclaimableBytes), ratio}
+	},
 }
 
 type viewReport struct {
@@ -51,28 +78,32 @@ func runStats(c *call) error {
 		if err != nil {
 			return err
 		}
-		counts, err := takeCensus(c.ctx, s)
+		counts, err := takeCensus(c.ctx, s, "")
 		if err != nil {
 			return err
 		}
-		report := reportOf(stats, counts)
-		if jsonFlag.on(c) {
-			err = c.jsonLines().Encode(report)
-		} else {
-			err = printAll(c, layout[[]string]{cells: func(row []string) []string { return row }}, report.rows()...)
+		usage, err := s.Usage(c.ctx)
+		if err != nil && !errors.Is(err, braid.ErrDamaged) {
+			return err
 		}
-		return cmp.Or(stats.Health, err)
+		stats.Health = cmp.Or(stats.Health, err)
+		report := reportOf(stats, counts)
+		if err == nil {
+			report.addUsage(usage)
+		}
+		return cmp.Or(stats.Health, report.print(c))
 	})
 }
 
-func takeCensus(ctx context.Context, s *braid.Store) (counts census, _ error) {
-	topic := ""
-	for q, err := range s.Queues(ctx, "") {
+// takeCensus counts what a topic holds or, if that is empty, the store.
+func takeCensus(ctx context.Context, s *braid.Store, topic string) (counts census, _ error) {
+	last := ""
+	for q, err := range s.Queues(ctx, topic) {
 		if err != nil {
 			return census{}, err
 		}
-		if q.Topic != topic {
-			topic = q.Topic
+		if q.Topic != last {
+			last = q.Topic
 			counts.Topics++
 		}
 		counts.Queues++
@@ -96,9 +127,31 @@ func reportOf(stats braid.Stats, counts census) *statsReport {
 	return r
 }
 
+func (r *statsReport) addUsage(usage []braid.Usage) {
+	r.ReclaimableBytes, r.Usage = new(int64), []usageRow{}
+	for _, u := range usage {
+		*r.ReclaimableBytes += u.ReclaimableBytes
+		r.Usage = append(r.Usage, usageRow(u))
+	}
+}
+
+func (r *statsReport) print(c *call) error {
+	if jsonFlag.on(c) {
+		return c.jsonLines().Encode(r)
+	}
+	if err := printAll(c, plainLayout(), r.rows()...); err != nil || len(r.Usage) == 0 {
+		return err
+	}
+	return cmp.Or(c.sayf(""), printAll(c, usageLayout, r.Usage...))
+}
+
 func (r *statsReport) rows() [][]string {
 	size := func(bytes int64, files int, noun string) string {
-		return humanize.IBytes(uint64(bytes)) + " in " + counted(files, noun)
+		return sizeCell(bytes) + " in " + counted(files, noun)
+	}
+	reclaimable := "unknown"
+	if r.ReclaimableBytes != nil {
+		reclaimable = sizeCell(*r.ReclaimableBytes)
 	}
 	rows := [][]string{
 		{"Health", r.Health},
@@ -110,6 +163,7 @@ func (r *statsReport) rows() [][]string {
 		{"  written to", numberCell(r.Written)},
 		{"  durable to", numberCell(r.Durable)},
 		{"  checkpointed to", numberCell(r.Checkpointed)},
+		{"  reclaimable", reclaimable},
 		{"Views", ""},
 	}
 	for _, v := range r.Views {

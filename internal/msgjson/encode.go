@@ -45,7 +45,7 @@ func ObjectOf(r *braid.Record) *Object {
 		Topic: r.Topic, Queue: r.Queue, Offset: r.Offset, ID: r.ID(), Tag: r.Tag,
 		Time: timetext.Format(r.Time), StoredAt: timetext.Format(r.StoredAt),
 	}
-	o.Key, o.KeyBase64 = textOrBinary(r.Key)
+	o.Key, o.KeyBase64 = TextOrBinary(r.Key)
 	o.Body, o.BodyBase64 = nullableOrBinary(r.Body)
 	if slices.ContainsFunc(r.LookupKeys, func(key []byte) bool { return !utf8.Valid(key) }) {
 		for _, key := range r.LookupKeys {
@@ -63,8 +63,8 @@ func ObjectOf(r *braid.Record) *Object {
 	return o
 }
 
-// textOrBinary returns bytes as text if they are UTF-8, or else as they are. Nil is neither.
-func textOrBinary(b []byte) (*string, []byte) {
+// TextOrBinary returns bytes as text if they are UTF-8, or else as they are. Nil is neither.
+func TextOrBinary(b []byte) (*string, []byte) {
 	if b == nil || !utf8.Valid(b) {
 		return nil, b
 	}
@@ -72,7 +72,7 @@ func textOrBinary(b []byte) (*string, []byte) {
 }
 
 func nullableOrBinary(b []byte) (nullable, []byte) {
-	text, binary := textOrBinary(b)
+	text, binary := TextOrBinary(b)
 	if binary != nil {
 		return nil, binary
 	}

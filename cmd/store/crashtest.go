@@ -1,0 +1,129 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"strconv"
+
+	"github.com/braidlog/braid/internal/crashtest"
+)
+
+const (
+	defaultRounds = 50
+
+	durableMode = "durable"
+	asyncMode   = "async"
+)
+
+var (
+	roundsFlag = valueFlag[int]{"rounds", fmt.Sprintf("kill the writer `N` times in each mode; without it, %d", defaultRounds), parseRounds}
+	seedFlag   = valueFlag[uint64]{"seed", "the number `N` that chooses the messages and the kills; without it, a random one", parseSeed}
+	modeFlag   = valueFlag[string]{"mode", "only the mode `M`, durable or async; without it, both", parseMode}
+)
+
+const powerLossCaveat = "A kill leaves the system's cache intact, so this does not test power loss, or whether the disk honours a sync."
+
+var crashtestCommand = &command{
+	name:    "crashtest",
+	summary: "Kill a writer over and over, and check every acknowledgement",
+	details: `Works in a new folder under DIR, which may grow to a few hundred MiB, and touches nothing else
+there. It removes the folder unless the test fails. If the store broke a promise, the exit status
+is 3.
+
+` + powerLossCaveat,
+	examples: []string{
+		`store crashtest --dir /mnt/disk`,
+		`store crashtest --dir /mnt/disk --rounds 1000 --mode async --seed 7`,
+	},
+	flags: []flag{roundsFlag, seedFlag, modeFlag},
+	run:   runCrashtest,
+}
+
+func parseRounds(text string) (int, error) {
+	n, err := parseCount(text)
+	if err != nil || n == 0 {
+		return 0, errors.New("it must be a whole number, 1 or more")
+	}
+	return n, nil
+}
+
+func parseSeed(text string) (uint64, error) {
+	seed, err := strconv.ParseUint(text, 10, 64)
+	if err != nil {
+		return 0, errNotCount
+	}
+	return seed, nil
+}
+
+func parseMode(text string) (string, error) {
+	if text != durableMode && text != asyncMode {
+		return "", errors.New("it must be durable or async")
+	}
+	return text, nil
+}
+
+type crashRow struct {
+	Mode         string `json:"mode"`
+	OK           bool   `json:"ok"`
+	Seed         uint64 `json:"seed"`
+	Rounds       int    `json:"rounds"`
+	DuringOpen   int    `json:"during_open"`
+	DuringClose  int    `json:"during_close"`
+	Acknowledged int64  `json:"acknowledged"`
+	InFlight     int64  `json:"in_flight"`
+	Bytes        int64  `json:"bytes"`
+}
+
+var crashLayout = layout[crashRow]{
+	header: []string{"MODE", "RESULT", "SEED", "ROUNDS", "DURING OPEN", "DURING CLOSE", "ACKNOWLEDGED", "IN FLIGHT", "CHECKED"},
+	cells: func(r crashRow) []string {
+		result := "ok"
+		if !r.OK {
+			result = "FAILED"
+		}
+		return []string{
+			r.Mode, result, strconv.FormatUint(r.Seed, 10), numberCell(r.Rounds), numberCell(r.DuringOpen),
+			numberCell(r.DuringClose), numberCell(r.Acknowledged), numberCell(r.InFlight), sizeCell(r.Bytes),
+		}
+	},
+}
+
+func runCrashtest(c *call) error {
+	dir, err := c.dir()
+	if err != nil {
+		return c.usagef("no folder is named; give --dir DIR, on the disk to test")
+	}
+	// A seed of 32 bits is easy to type again, and exact in every reader of JSON.
+	config := crashtest.Config{Dir: dir, Rounds: roundsFlag.or(c, defaultRounds), Seed: seedFlag.or(c, uint64(rand.Uint32()))}
+	modes := []string{durableMode, asyncMode}
+	if c.has(modeFlag) {
+		modes = []string{modeFlag.of(c)}
+	}
+	var rows []crashRow
+	for i := 0; i < len(modes) && err == nil; i++ {
+		var row crashRow
+		if row, err = crashInMode(c, config, modes[i]); err == nil || errors.Is(err, crashtest.ErrViolation) {
+			rows = append(rows, row)
+		}
+	}
+	if err := cmp.Or(err, printAll(c, crashLayout, rows...)); err != nil {
+		return err
+	}
+	c.notef("Every acknowledged message survived %s.", counted(len(modes)*config.Rounds, "round"))
+	c.notef(powerLossCaveat)
+	return nil
+}
+
+func crashInMode(c *call, config crashtest.Config, mode string) (crashRow, error) {
+	bar := c.startProgress("Killing the "+mode+" writer", countOfTotal)
+	defer bar.finish()
+	config.Async = mode == asyncMode
+	config.Progress = func(r crashtest.Result) { bar.update(int64(r.Rounds), int64(config.Rounds)) }
+	r, err := crashtest.Run(c.ctx, config)
+	if err != nil {
+		err = fmt.Errorf("%s mode: %w", mode, err)
+	}
+	return crashRow{mode, err == nil, config.Seed, r.Rounds, r.DuringOpen, r.DuringClose, r.Acknowledged, r.InFlight, r.Bytes}, err
+}

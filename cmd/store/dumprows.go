@@ -1,0 +1,158 @@
+package main
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"log/slog"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/compaction"
+	"github.com/braidlog/braid/internal/dump"
+	"github.com/braidlog/braid/internal/msgjson"
+	"github.com/braidlog/braid/internal/timetext"
+)
+
+// A recordRow is a record of the log, or a flaw in it. It leaves out what its kind does not have.
+type recordRow struct {
+	Position  commitlog.Position `json:"position"`
+	Kind      string             `json:"kind"`
+	Topic     string             `json:"topic,omitempty"`
+	Queue     string             `json:"queue,omitempty"`
+	Offset    *commitlog.Offset  `json:"offset,omitempty"`
+	Key       *string            `json:"key,omitempty"`
+	KeyBase64 []byte             `json:"key_base64,omitempty"`
+	Time      string             `json:"time,omitempty"`
+	StoredAt  string             `json:"stored_at,omitempty"`
+	Size      int64              `json:"size"`
+	Checksum  string             `json:"checksum"`
+	State     dump.State         `json:"state,omitempty"`
+
+	Tombstone bool               `json:"tombstone,omitempty"`
+	Offsets   []offsetRange      `json:"offsets,omitempty"`  // that a mark lists
+	Settings  map[string]*string `json:"settings,omitempty"` // nil resets one
+	Damage    *damageRow         `json:"damage,omitempty"`
+
+	key []byte
+}
+
+type offsetRange struct {
+	First commitlog.Offset `json:"first"`
+	Last  commitlog.Offset `json:"last"`
+}
+
+var recordLayout = layout[*recordRow]{
+	header: []string{"POSITION", "KIND", "TOPIC", "QUEUE", "OFFSET", "KEY", "TIME", "STORED AT", "SIZE", "CHECKSUM", "STATE", "DETAIL"},
+	cells: func(r *recordRow) []string {
+		offset := absentCell
+		if r.Offset != nil {
+			offset = numberCell(*r.Offset)
+		}
+		return []string{
+			numberCell(r.Position), r.Kind, cmp.Or(r.Topic, absentCell), cmp.Or(r.Queue, absentCell), offset,
+			bytesCell(r.key, absentCell), cmp.Or(r.Time, absentCell), cmp.Or(r.StoredAt, absentCell),
+			numberCell(r.Size), r.Checksum, cmp.Or(string(r.State), absentCell), r.detail(),
+		}
+	},
+}
+
+// rowOfRecord returns a row that shares the record's bytes.
+func rowOfRecord(r *commitlog.Record, state dump.State) *recordRow {
+	row := &recordRow{
+		Position: r.Position, Kind: r.Kind.String(), StoredAt: timetext.Format(r.StoredAt.Time().Std()),
+		Size: int64(r.Size), Checksum: "ok", State: state,
+	}
+	row.Topic, row.Queue = r.Queue.Split()
+	switch r.Kind {
+	case commitlog.KindMessage:
+		row.Offset, row.Time, row.Tombstone, row.key = &r.Offset, timetext.Format(r.Time.Std()), r.Body == nil, r.Key
+		row.Key, row.KeyBase64 = msgjson.TextOrBinary(r.Key)
+	case commitlog.KindSettings:
+		row.Settings = settingsIn(r)
+	case commitlog.KindDead:
+		row.Offsets = listedIn(r)
+	case commitlog.KindCompacted:
+		row.Offset, row.Offsets = &r.Offset, listedIn(r)
+	case commitlog.KindStub, commitlog.KindTrim, commitlog.KindDrop, commitlog.KindRestamp:
+		row.Offset = &r.Offset
+	}
+	return row
+}
+
+func rowOfFlaw(f commitlog.Flaw) *recordRow {
+	return &recordRow{Position: f.From, Kind: "flaw", Size: f.Bytes, Checksum: "bad", Damage: (*damageRow)(f.Damage)}
+}
+
+func settingsIn(r *commitlog.Record) map[string]*string {
+	values := map[string]*string{}
+	for _, h := range r.Headers {
+		values[h.Key], _ = msgjson.TextOrBinary(h.Value)
+	}
+	return values
+}
+
+func listedIn(mark *commitlog.Record) (ranges []offsetRange) {
+	for r := range compaction.Listed(mark.Body) {
+		ranges = append(ranges, offsetRange{r.From, r.To - 1})
+	}
+	return ranges
+}
+
+// detail words what a table has no column for.
+func (r *recordRow) detail() string {
+	var items []string
+	switch {
+	case r.Tombstone:
+		return tombstoneCell
+	case r.Damage != nil:
+		return fmt.Sprintf("%s at byte %d: %s", r.Damage.File, r.Damage.Byte, r.Damage.Reason)
+	case r.Offsets != nil:
+		for _, o := range r.Offsets {
+			items = append(items, rangeCell(o.First, o.Last))
+		}
+		if r.Kind == commitlog.KindCompacted.String() {
+			return "tombstones " + listCell(items)
+		}
+		return "offsets " + listCell(items)
+	}
+	for _, name := range slices.Sorted(maps.Keys(r.Settings)) {
+		items = append(items, name+"="+*cmp.Or(r.Settings[name], new("")))
+	}
+	return cmp.Or(strings.Join(items, " "), absentCell)
+}
+
+// An entryRow is an entry of a view's file or a checkpoint. Entries of one file differ in their
+// fields, so a table names each where it stands.
+type entryRow []slog.Attr
+
+var entryLayout = layout[entryRow]{
+	cells: func(row entryRow) (cells []string) {
+		for _, field := range row {
+			cells = append(cells, fmt.Sprintf("%s=%v", field.Key, plainValue(field.Value)))
+		}
+		return cells
+	},
+}
+
+// MarshalJSON keeps the fields in their order.
+func (row entryRow) MarshalJSON() ([]byte, error) {
+	members := make([]string, len(row))
+	for i, field := range row {
+		value, err := json.Marshal(plainValue(field.Value))
+		if err != nil {
+			return nil, err
+		}
+		members[i] = fmt.Sprintf("%q:%s", field.Key, value)
+	}
+	return []byte("{" + strings.Join(members, ",") + "}"), nil
+}
+
+func plainValue(v slog.Value) any {
+	if v.Kind() == slog.KindTime {
+		return timetext.Format(v.Time())
+	}
+	return v.Any()
+}

@@ -1,0 +1,79 @@
+package main
+
+import (
+	"fmt"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/dustin/go-humanize"
+)
+
+// A pace says when progress is first shown, and how often after that.
+type pace struct{ after, every time.Duration }
+
+var (
+	barPace  = pace{time.Second, 100 * time.Millisecond}
+	linePace = pace{2 * time.Second, 10 * time.Second} // slow enough for a log file
+)
+
+const barColumns = 20
+
+// A progress shows on standard error how far a long run has come: as a bar on a terminal, and else
+// as a line now and then. A short run shows nothing.
+type progress struct {
+	con    *console
+	label  string                         // "Verifying"
+	amount func(done, total int64) string // "1 MiB of 2 MiB"
+	pace   pace
+
+	mu   sync.Mutex // the store may report from a goroutine of its own
+	due  time.Time
+	pass int
+	done int64
+}
+
+// startProgress starts the clock of a run. Call finish before printing its result.
+func (con *console) startProgress(label string, amount func(done, total int64) string) *progress {
+	p := &progress{con: con, label: label, amount: amount, pace: linePace, pass: 1}
+	if con.columns > 0 {
+		p.pace = barPace
+	}
+	p.due = time.Now().Add(p.pace.after)
+	return p
+}
+
+func bytesOfTotal(done, total int64) string { return sizeCell(done) + " of " + sizeCell(total) }
+
+func countOfTotal(done, total int64) string {
+	return humanize.Comma(done) + " of " + humanize.Comma(total)
+}
+
+// update notes how far the run has come. Less than before means that another pass has begun.
+func (p *progress) update(done, total int64) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if done < p.done {
+		p.pass++
+	}
+	p.done = done
+	now := time.Now()
+	if now.Before(p.due) || total <= 0 {
+		return
+	}
+	p.due = now.Add(p.pace.every)
+
+	label, percent := p.label, int(100*min(done, total)/total)
+	if p.pass > 1 {
+		label += fmt.Sprintf(", pass %d", p.pass)
+	}
+	if p.con.columns == 0 {
+		p.con.notef("%s: %d%%, %s", label, percent, p.amount(done, total))
+		return
+	}
+	bar := strings.Repeat("=", percent*barColumns/100)
+	p.con.setStatus(fmt.Sprintf("%s [%-*s] %3d%%  %s", label, barColumns, bar, percent, p.amount(done, total)))
+}
+
+// finish takes the bar off the screen.
+func (p *progress) finish() { p.con.setStatus("") }

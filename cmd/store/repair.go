@@ -1,0 +1,95 @@
+package main
+
+import (
+	"cmp"
+
+	"github.com/braidlog/braid"
+)
+
+var repairCommand = &command{
+	name:    "repair",
+	summary: "Keep every intact record, set damaged bytes aside, and list what was lost",
+	details: `Makes a damaged store whole again, and all its views anew. The damaged bytes and a copy of the
+report go to damaged/ in the store's folder. If it is interrupted, run it again. It needs the
+writer's lock, and never makes a store.`,
+	examples: []string{`store repair --dir data`},
+	run:      runRepair,
+}
+
+const unknownLossWarning = "no index could tell what some of the damaged bytes held, so more may be lost than is listed: " +
+	"a queue's last messages, whose offsets will be used again, a change of settings, or a deletion; " +
+	"and the list may include offsets that had been cleaned away"
+
+type repairReport struct {
+	Damage   []damageRow `json:"damage"`
+	Lost     []lossRow   `json:"lost"`
+	Messages int64       `json:"lost_messages"`
+	Unknown  bool        `json:"unknown"`
+	SetAside string      `json:"set_aside,omitempty"`
+}
+
+type lossRow struct {
+	Topic string       `json:"topic"`
+	Queue string       `json:"queue"`
+	First braid.Offset `json:"first_offset"`
+	Last  braid.Offset `json:"last_offset"`
+}
+
+var lossLayout = layout[lossRow]{
+	header: []string{"TOPIC", "QUEUE", "LOST OFFSETS"},
+	cells:  func(r lossRow) []string { return []string{r.Topic, r.Queue, rangeCell(r.First, r.Last)} },
+}
+
+func runRepair(c *call) error {
+	dir, err := c.dir()
+	if err != nil {
+		return err
+	}
+	bar := c.startProgress("Repairing", bytesOfTotal)
+	done, err := braid.Repair(c.ctx, dir, braid.Options{Logger: c.logger(), Progress: bar.update})
+	bar.finish()
+	if err != nil {
+		return repairFailure(c, err)
+	}
+	report := repairReport{Damage: damageRows(done.Damage), Lost: []lossRow{}, Unknown: done.Unknown, SetAside: done.SetAside}
+	for _, l := range done.Lost {
+		report.Lost = append(report.Lost, lossRow(l))
+		report.Messages += int64(l.Last-l.First) + 1
+	}
+	err = cmp.Or(report.print(c), c.out.Flush())
+	if report.Unknown {
+		c.warnf(unknownLossWarning)
+	}
+	return err
+}
+
+// repairFailure gives the hints that differ from other commands', which would send the user here.
+func repairFailure(c *call, err error) error {
+	switch status, _ := judge(err); {
+	case status == exitDamaged:
+		return &failure{status, err, "Repair cannot mend this. Put the named file back from a backup."}
+	case c.ctx.Err() != nil:
+		return &failure{status, err, `Run "store repair" again. The store may not open until that has finished.`}
+	}
+	return err
+}
+
+func (r *repairReport) print(c *call) error {
+	switch {
+	case jsonFlag.on(c):
+		return c.jsonLines().Encode(r)
+	case len(r.Damage) == 0:
+		return c.sayf("The commit log is whole, and nothing was lost. The views have been made again.")
+	}
+	err := cmp.Or(printAll(c, damageLayout, r.Damage...), c.sayf(""))
+	if len(r.Lost) > 0 {
+		err = cmp.Or(err, printAll(c, lossLayout, r.Lost...), c.sayf(""))
+	}
+	lost := counted(r.Messages, "message") + " lost"
+	if r.Unknown {
+		lost += " as far as can be known"
+	}
+	return cmp.Or(err,
+		c.sayf("Repaired %s, with %s.", counted(len(r.Damage), "damaged place"), lost),
+		c.sayf("The damaged bytes and a copy of this report are set aside in %s.", r.SetAside))
+}
