@@ -37,8 +37,9 @@ func audit(ctx context.Context, s *braid.Store, m *model, w workload, journals [
 		a.unexplained[id] = r
 	}
 	for i, j := range journals {
-		for writer, owed := range j.owed(journals[i+1:]) {
-			if err := a.explainWriter(j, writer, owed); err != nil {
+		owed := j.owed(journals[i+1:])
+		for writer := range writers {
+			if err := a.explainWriter(j, writer, owed[writer]); err != nil {
 				return err
 			}
 		}
@@ -57,6 +58,9 @@ func readNew(ctx context.Context, s *braid.Store, m *model) (records []*braid.Re
 	for info, err := range s.Queues(ctx, "") {
 		if err != nil {
 			return nil, violationf("list the queues: %w", err)
+		}
+		if isChurned(info.Topic) {
+			continue
 		}
 		name := queueName{info.Topic, info.Queue}
 		next := m.next(name)

@@ -18,10 +18,12 @@ const (
 	// roundsPerStore is enough for many checkpoints and merges.
 	roundsPerStore = 100
 
-	// Close takes a checkpoint, so it is allowed only in the first rounds of each cycle. The others
-	// write enough for the store to start one by itself, and to be killed in the middle of it.
-	cycleRounds   = 50
-	closingRounds = 15
+	// Tidy rounds clean the store and may close it, and both take a checkpoint. So each store has a
+	// spell of other rounds, which write enough for it to start one by itself and be killed in it.
+	untidyFrom, untidyTo = 20, 55
+
+	// roundsPerVerify spaces out the calls of braid.Verify, which read the whole store.
+	roundsPerVerify = 20
 )
 
 // A powerSupply is that of the disk under the stores.
@@ -39,12 +41,14 @@ type campaign struct {
 	rng      *rand.Rand
 	sessions int
 	result   Result
+	coverage coverage
 
 	// Of the store in use.
 	storeDir     string
 	created      bool // an Open has returned, so the store has to be there
 	checkpointed braid.Position
 	model        *model
+	churn        churnModel
 }
 
 func newCampaign(config Config, power powerSupply) *campaign {
@@ -71,13 +75,15 @@ func (c *campaign) round(ctx context.Context, round int) error {
 	if c.model == nil {
 		c.result.Stores++
 		c.storeDir = filepath.Join(c.Dir, fmt.Sprint("store-", c.result.Stores))
-		c.created, c.checkpointed, c.model = false, 0, newModel()
+		c.created, c.checkpointed, c.model, c.churn = false, 0, newModel(), newChurnModel()
 	}
-	mayClose := (round-1)%cycleRounds < closingRounds
-	journals, err := c.crash(ctx, mayClose)
+	age := (round - 1) % roundsPerStore
+	tidy := age < untidyFrom || age >= untidyTo
+	journals, err := c.crash(ctx, tidy)
 	if err != nil {
 		return err
 	}
+	c.coverage.add(surveyLog(c.storeDir))
 	news := scope{from: len(c.model.entries), sample: c.drawSample()}
 
 	// Read-only comes first, since it leaves the store as the crash did.
@@ -85,16 +91,24 @@ func (c *campaign) round(ctx context.Context, round int) error {
 		if err := audit(ctx, s, c.model, workload(c.Seed), journals, &c.result); err != nil {
 			return err
 		}
+		if err := c.auditCleaning(ctx, s, journals); err != nil {
+			return err
+		}
 		return verify(ctx, s, c.model, news)
 	})
 	if err != nil && (c.created || !errors.Is(err, fs.ErrNotExist)) {
 		return err
 	}
+	if c.created && round%roundsPerVerify == 0 {
+		if err := c.verifyFiles(ctx); err != nil {
+			return err
+		}
+	}
 	if round%roundsPerStore == 0 || round == c.Rounds {
 		return c.retire(ctx)
 	}
 	// Recovery is mostly left to the next child, because Close would tidy up after the crash.
-	if !mayClose || c.rng.IntN(5) != 0 {
+	if !tidy || c.rng.IntN(10) != 0 {
 		return nil
 	}
 	return c.inspect(ctx, braid.Options{Async: c.Async}, func(s *braid.Store) error { return verify(ctx, s, c.model, news) })
@@ -102,17 +116,18 @@ func (c *campaign) round(ctx context.Context, round int) error {
 
 // crash returns the journals of the sessions that it ran. A power cut sometimes follows a plain
 // kill, so that it strikes a writer that has recovered bytes which were never synced.
-func (c *campaign) crash(ctx context.Context, mayClose bool) ([]*journal, error) {
+func (c *campaign) crash(ctx context.Context, tidy bool) ([]*journal, error) {
 	supplies := []powerSupply{c.power}
 	if c.power != nil && c.rng.IntN(3) == 0 {
 		supplies = []powerSupply{nil, c.power}
 	}
 	var journals []*journal
 	for _, power := range supplies {
-		at := drawCrashPoint(c.rng, mayClose)
+		at := drawCrashPoint(c.rng, tidy)
 		c.sessions++
-		o := orders{Dir: c.storeDir, Async: c.Async, Workload: workload(c.Seed), Session: c.sessions, Operations: at.quota()}
-		j, err := crashSession(ctx, o, at, power)
+		o := orders{Dir: c.storeDir, Async: c.Async, Workload: workload(c.Seed), Session: c.sessions}
+		o.Operations, o.Chores = at.quotas(tidy)
+		j, err := c.runSession(ctx, o, at, power)
 		if err != nil {
 			return nil, err
 		}
@@ -131,6 +146,41 @@ func (c *campaign) crash(ctx context.Context, mayClose bool) ([]*journal, error)
 	return journals, nil
 }
 
+// runSession is crashSession, at times with a watcher if the session cleans.
+func (c *campaign) runSession(ctx context.Context, o orders, at crashPoint, power powerSupply) (*journal, error) {
+	if c.rng.IntN(3) != 0 || o.Chores == 0 || !c.created {
+		return crashSession(ctx, o, at, power)
+	}
+	const newest = 20 // whose segments are the likeliest to be rewritten
+	targets := append(c.drawSample(), c.model.entries[max(len(c.model.entries)-newest, 0):]...)
+	w := &watcher{dir: c.storeDir, workload: o.Workload, model: c.model, targets: targets, churn: c.churn}
+	if power != nil {
+		power = watchedSupply{power, w}
+	}
+	c.coverage.Watched++
+	stop := w.start(ctx)
+	j, err := crashSession(ctx, o, at, power)
+	return j, errors.Join(err, stop())
+}
+
+// auditCleaning settles what the sessions did to the churner's topics, and searches the store's
+// files if they erased something.
+func (c *campaign) auditCleaning(ctx context.Context, s *braid.Store, journals []*journal) (err error) {
+	erased := c.churn.erased
+	if c.churn, err = auditChurn(ctx, s, c.churn, workload(c.Seed), journals); err != nil || c.churn.erased == erased {
+		return err
+	}
+	c.coverage.Erasures++
+	return checkErased(c.storeDir, c.churn.dead[:c.churn.erased])
+}
+
+func (c *campaign) verifyFiles(ctx context.Context) error {
+	if _, err := braid.Verify(ctx, c.storeDir, braid.Options{}); err != nil {
+		return violationf("it does not verify: %w", err)
+	}
+	return nil
+}
+
 // drawSample picks messages of earlier rounds to look at again.
 func (c *campaign) drawSample() []*entry {
 	const size = 20
@@ -144,6 +194,12 @@ func (c *campaign) drawSample() []*entry {
 // retire checks all of the store once a writer has recovered it, and removes it.
 func (c *campaign) retire(ctx context.Context) error {
 	err := c.inspect(ctx, braid.Options{Async: c.Async}, func(s *braid.Store) error { return verify(ctx, s, c.model, everything) })
+	if err == nil {
+		err = c.inspect(ctx, braid.Options{ReadOnly: true}, func(s *braid.Store) error { return c.auditCleaning(ctx, s, nil) })
+	}
+	if err == nil {
+		err = c.verifyFiles(ctx)
+	}
 	if err != nil {
 		return err
 	}

@@ -26,6 +26,7 @@ type orders struct {
 	Workload   workload
 	Session    int
 	Operations int // for each writer, before the store is closed
+	Chores     int // for the churner; with none, the cleaner rests too
 }
 
 // RunChildIfAsked returns at once, unless this process was started by [Run] to be the writer. Then
@@ -68,11 +69,15 @@ func obey(text string, report func(event)) error {
 	}
 
 	report(event{Kind: entered, Phase: writing})
-	if err := store.Configure(ctx, "", map[string]string{"segment.bytes": strconv.Itoa(segmentBytes)}); err != nil {
+	settings := map[string]string{"segment.bytes": strconv.Itoa(segmentBytes), "log.cleaner.backoff.ms": ""}
+	if o.Chores > 0 {
+		settings["log.cleaner.backoff.ms"] = "2"
+	}
+	if err := store.Configure(ctx, "", settings); err != nil {
 		return fmt.Errorf("configure: %w", err)
 	}
 	s := session{store: store, workload: o.Workload, number: o.Session, async: o.Async, report: report}
-	if err := s.write(ctx, o.Operations); err != nil {
+	if err := s.write(ctx, o.Operations, o.Chores); err != nil {
 		return err
 	}
 

@@ -11,21 +11,32 @@ import (
 const maxOperations = 400
 
 // A crashPoint is when to end a session: a delay after it has reached a phase, with so many
-// operations acknowledged.
+// operations and chores acknowledged.
 type crashPoint struct {
 	phase      phase
 	operations int
+	chores     int
 	delay      time.Duration
+	sign       func(leftovers) bool // unless nil, cuts the delay short once the commit log shows it
 }
 
-func drawCrashPoint(rng *rand.Rand, mayClose bool) crashPoint {
+func drawCrashPoint(rng *rand.Rand, tidy bool) crashPoint {
+	const swapPatience = 100 * time.Millisecond
+	cleaning := (1+rng.IntN(2))*lapChores - 1 // chores before a Compact or an Erase
 	switch n := rng.IntN(8); {
 	case n == 0:
 		return crashPoint{phase: opening, delay: drawDelay(rng, 30*time.Millisecond)}
-	case n <= 3 && mayClose:
-		return crashPoint{closing, rng.IntN(maxOperations/writers) * writers, drawDelay(rng, 30*time.Millisecond)}
+	case n > 5 || !tidy:
+		return crashPoint{phase: writing, operations: rng.IntN(maxOperations), delay: drawDelay(rng, 2*time.Millisecond)}
+	case n == 1:
+		operations := rng.IntN(maxOperations/writers) * writers
+		return crashPoint{phase: closing, operations: operations, chores: cleaning + 1, delay: drawDelay(rng, 30*time.Millisecond)}
+	case n == 2:
+		return crashPoint{phase: writing, chores: cleaning, delay: swapPatience, sign: func(l leftovers) bool { return l.unfinished }}
+	case n == 3:
+		return crashPoint{phase: writing, chores: cleaning, delay: swapPatience, sign: func(l leftovers) bool { return l.replaced }}
 	}
-	return crashPoint{writing, rng.IntN(maxOperations), drawDelay(rng, 2*time.Millisecond)}
+	return crashPoint{phase: writing, chores: cleaning, delay: drawDelay(rng, 100*time.Millisecond)}
 }
 
 // drawDelay spreads delays evenly over the two orders of magnitude below a limit, since the step
@@ -34,25 +45,33 @@ func drawDelay(rng *rand.Rand, limit time.Duration) time.Duration {
 	return time.Duration(float64(limit) / math.Pow(100, rng.Float64()))
 }
 
-// quota returns how many operations each writer is to do before the session closes the store.
-func (p crashPoint) quota() int {
-	if p.phase == closing {
-		return p.operations / writers
+// quotas returns how many operations each writer is to do, and how many chores the churner, before
+// the session closes the store.
+func (p crashPoint) quotas(tidy bool) (operations, chores int) {
+	switch {
+	case !tidy:
+		return math.MaxInt, 0
+	case p.phase == closing:
+		return p.operations / writers, p.chores
+	case p.chores > 0: // which is slow to reach, and all that is written meanwhile has to be audited
+		return p.chores, math.MaxInt
 	}
-	return math.MaxInt
+	return math.MaxInt, math.MaxInt
 }
 
 func (p crashPoint) reached(j *journal) bool {
-	return j.phase >= p.phase && j.operations() >= p.operations
+	return j.phase >= p.phase && j.operations() >= p.operations && j.acked[churner] >= p.chores
 }
 
-// wait spins out a delay that is too short for a timer.
-func (p crashPoint) wait() {
-	if p.delay >= time.Millisecond {
+// wait spins if it has to look for a sign, or if the delay is too short for a timer.
+func (p crashPoint) wait(storeDir string) {
+	if p.delay >= time.Millisecond && p.sign == nil {
 		time.Sleep(p.delay)
 		return
 	}
-	for start := time.Now(); time.Since(start) < p.delay; {
-		runtime.Gosched()
+	for start := time.Now(); time.Since(start) < p.delay; runtime.Gosched() {
+		if p.sign != nil && p.sign(surveyLog(storeDir)) {
+			return
+		}
 	}
 }

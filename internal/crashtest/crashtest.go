@@ -10,6 +10,10 @@
 //     and add it to a model.
 //  3. Verify: hold every kind of query against the model.
 //
+// In most rounds one more writer, the churner, updates, deletes, compacts and erases in topics of its
+// own, while the background cleaner runs without rest, so that crashes land inside rewrites. Those
+// topics have their own model and audit, and at times a watcher reads them from the parent process.
+//
 // A seed fixes the messages and where each kill is aimed, but not the schedule of the processes,
 // so a failure may not recur. That is why it leaves the store behind.
 //
@@ -72,15 +76,19 @@ func Run(ctx context.Context, config Config) (Result, error) {
 	if config.Dir == "" || config.Rounds < 1 {
 		return Result{}, fmt.Errorf("%w: a crash test needs a folder and at least one round", braid.ErrInvalid)
 	}
-	if err := os.MkdirAll(config.Dir, 0o777); err != nil {
+	return newCampaign(config, nil).runInScratch(ctx)
+}
+
+func (c *campaign) runInScratch(ctx context.Context) (Result, error) {
+	if err := os.MkdirAll(c.Dir, 0o777); err != nil {
 		return Result{}, fmt.Errorf("make a scratch folder: %w", err)
 	}
-	scratch, err := os.MkdirTemp(config.Dir, "braid-crashtest-")
+	scratch, err := os.MkdirTemp(c.Dir, "braid-crashtest-")
 	if err != nil {
 		return Result{}, fmt.Errorf("make a scratch folder: %w", err)
 	}
-	config.Dir = scratch
-	result, err := newCampaign(config, nil).run(ctx)
+	c.Dir = scratch
+	result, err := c.run(ctx)
 	if err != nil && !errors.Is(err, ctx.Err()) {
 		return result, err
 	}

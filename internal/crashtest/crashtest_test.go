@@ -17,7 +17,7 @@ import (
 )
 
 var (
-	killsFlag = flag.Int("kills", 0, "kills in each mode (default 50, or 10 with -short)")
+	killsFlag = flag.Int("kills", 0, "kills in each mode (default 60, or 10 with -short)")
 	cutsFlag  = flag.Int("cuts", 0, "power cuts in each mode (default 6, or 2 with -short)")
 	seedFlag  = flag.Uint64("seed", 0, "seed of the kills and the power cuts (default random)")
 )
@@ -82,7 +82,9 @@ func TestKills(t *testing.T) {
 	ctx := interruptible(t)
 	inBothModes(t, func(t *testing.T, async bool) {
 		// Not t.TempDir, which would take a failed store with it.
-		result, err := Run(ctx, campaignConfig(t, os.TempDir(), rounds(*killsFlag, 50, 10), async))
+		c := newCampaign(campaignConfig(t, os.TempDir(), rounds(*killsFlag, 60, 10), async), nil)
+		result, err := c.runInScratch(ctx)
+		t.Logf("rounds that tested cleaning: %+v", c.coverage)
 		must(t, err)
 		if result.Rounds >= 10 && result.Acknowledged == 0 {
 			t.Errorf("no acknowledgement was checked: %+v", result)

@@ -66,7 +66,7 @@ func (f *fullDiskTest) write(operations int) error {
 		defer mu.Unlock()
 		j.record(e)
 	}}
-	err := s.write(f.t.Context(), operations)
+	err := s.write(f.t.Context(), operations, 0)
 	must(f.t, audit(f.t.Context(), f.store, f.model, s.workload, []*journal{j}, &Result{}))
 	f.verify(f.store)
 	return err

@@ -45,25 +45,25 @@ type ack struct {
 	storedAt time.Time
 }
 
-// A tally is a number of operations for each writer, counted from its first.
-type tally [writers]int
+// A tally is a number of operations for each writer and the churner, counted from its first.
+type tally [writers + 1]int
 
 // A journal is what a session reported, and so what the store owes.
 type journal struct {
 	session int
 	async   bool
 
-	acks    [writers][]ack
-	stopped [writers]bool // by a refusal, so it left no operation in flight
-	cut     bool          // the power failed under the session
+	acks    [writers + 1][]ack
+	stopped [writers + 1]bool // by a refusal, so it left no operation in flight
+	cut     bool              // the power failed under the session
 
 	// These stand still once the power is failing, since a dead disk can promise nothing.
 	phase   phase
-	failure string         // the first error
-	acked   tally          // survives the death of the process
-	durable tally          // survives a power cut; durable <= acked
-	syncing [writers]tally // acked, when each writer last called Sync
-	synced  bool           // a sync has ended, which covers earlier sessions too
+	failure string             // the first error
+	acked   tally              // survives the death of the process
+	durable tally              // survives a power cut; durable <= acked
+	syncing [writers + 1]tally // acked, when each writer last called Sync
+	synced  bool               // a sync has ended, which covers earlier sessions too
 }
 
 // record takes the session's events, in the order that they were reported.
@@ -106,9 +106,9 @@ func (j *journal) markDurable(t tally) {
 	}
 }
 
-// operations returns how many have been acknowledged.
+// operations returns how many have been acknowledged, besides the churner's.
 func (j *journal) operations() (n int) {
-	for _, acked := range j.acked {
+	for _, acked := range j.acked[:writers] {
 		n += acked
 	}
 	return n

@@ -15,7 +15,9 @@ func TestPowerCuts(t *testing.T) {
 	ctx := interruptible(t)
 	inBothModes(t, func(t *testing.T, async bool) {
 		disk := newExt4Disk(t)
-		_, err := newCampaign(campaignConfig(t, disk.dir, rounds(*cutsFlag, 6, 2), async), disk).run(ctx)
+		c := newCampaign(campaignConfig(t, disk.dir, rounds(*cutsFlag, 6, 2), async), disk)
+		_, err := c.run(ctx)
+		t.Logf("rounds that tested cleaning: %+v", c.coverage)
 		must(t, err)
 	})
 }

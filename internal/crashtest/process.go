@@ -46,7 +46,7 @@ func crashSession(ctx context.Context, o orders, at crashPoint, power powerSuppl
 
 	select {
 	case <-due:
-		if at.wait(); power != nil {
+		if at.wait(o.Dir); power != nil {
 			err = p.cutPower(power)
 		}
 	case <-p.exited:

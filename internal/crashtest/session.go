@@ -21,10 +21,14 @@ type session struct {
 	report   func(event) // safe for concurrent use
 }
 
-// write runs the writers until each has done so many operations or has met an error.
-func (s *session) write(ctx context.Context, operations int) error {
+// write runs the writers until each has done so many operations, and the churner so many chores, or
+// has met an error.
+func (s *session) write(ctx context.Context, operations, chores int) error {
 	var running sync.WaitGroup
-	var errs [writers]error
+	var errs [writers + 1]error
+	if chores > 0 {
+		running.Go(func() { errs[churner] = s.churn(ctx, chores) })
+	}
 	for w := range writers {
 		running.Go(func() {
 			for seq := 0; seq < operations && errs[w] == nil; seq++ {
@@ -55,11 +59,36 @@ func (s *session) step(ctx context.Context, id opID) error {
 	if !s.async || (id.seq+1)%syncEvery != id.writer*syncEvery/writers {
 		return nil
 	}
-	s.report(event{Kind: syncBegan, Writer: id.writer})
-	if err := s.store.Sync(ctx); err != nil {
-		return s.fail(failed, id.writer, fmt.Errorf("sync: %w", err))
+	return s.sync(ctx, id.writer)
+}
+
+func (s *session) churn(ctx context.Context, chores int) error {
+	for topic, values := range churnSettings {
+		if err := s.store.Configure(ctx, topic, values); err != nil {
+			return s.fail(failed, churner, fmt.Errorf("configure %s: %w", topic, err))
+		}
 	}
-	s.report(event{Kind: syncEnded, Writer: id.writer})
+	for seq := range chores {
+		c := s.workload.chore(s.number, seq)
+		if err := c.do(ctx, s.store); err != nil {
+			return s.fail(failed, churner, fmt.Errorf("%v: %w", c.id, err))
+		}
+		s.report(event{Kind: acknowledged, Writer: churner})
+		if s.async && seq%lapChores == lapChores/2 {
+			if err := s.sync(ctx, churner); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (s *session) sync(ctx context.Context, writer int) error {
+	s.report(event{Kind: syncBegan, Writer: writer})
+	if err := s.store.Sync(ctx); err != nil {
+		return s.fail(failed, writer, fmt.Errorf("sync: %w", err))
+	}
+	s.report(event{Kind: syncEnded, Writer: writer})
 	return nil
 }
 

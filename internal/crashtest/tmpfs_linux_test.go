@@ -41,4 +41,10 @@ func (d *smallDisk) fill(sparePages int) {
 	must(d.t, f.Close())
 }
 
+func (d *smallDisk) freeBytes() int64 {
+	var stat unix.Statfs_t
+	must(d.t, unix.Statfs(d.dir, &stat))
+	return int64(stat.Bavail) * int64(os.Getpagesize())
+}
+
 func (d *smallDisk) free() { must(d.t, os.Remove(d.ballast())) }

@@ -51,7 +51,7 @@ func (v *verifier) listing(ctx context.Context) error {
 			return fmt.Errorf("list the queues: %w", err)
 		}
 		name := queueName{info.Topic, info.Queue}
-		if v.model.queues[name] == nil {
+		if v.model.queues[name] == nil && !isChurned(name.topic) {
 			return fmt.Errorf("%v is listed, but has had no message", name)
 		}
 		listed[name] = info

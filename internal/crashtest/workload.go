@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	writers      = 4 // goroutines in a session
+	writers      = 4 // goroutines in a session that only append
 	segmentBytes = 1 << 20
 	maxBatch     = 8
 	busyQueues   = 4  // in each topic
@@ -71,9 +71,13 @@ type envelope struct {
 // A workload is a seed, from which the writer and the checker both derive every operation.
 type workload uint64
 
+func (w workload) random(id opID) *rand.Rand {
+	return rand.New(rand.NewPCG(uint64(w), uint64(id.session)<<40|uint64(id.writer)<<32|uint64(id.seq)))
+}
+
 // op returns the messages of an operation.
 func (w workload) op(id opID) []envelope {
-	rng := rand.New(rand.NewPCG(uint64(w), uint64(id.session)<<40|uint64(id.writer)<<32|uint64(id.seq)))
+	rng := w.random(id)
 	parts := 1
 	if rng.IntN(4) == 0 {
 		parts = 2 + rng.IntN(maxBatch-1)

@@ -1,0 +1,174 @@
+package crashtest
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"strconv"
+
+	"github.com/braidlog/braid"
+)
+
+// The churner is a writer that makes work for the cleaner. Its topics are its own, but its messages
+// share their segments with those of the other writers, which have to survive every rewrite.
+const (
+	churner = writers // its number among them
+
+	compactedTopic = "state"
+	deletedTopic   = "private"
+	boundedTopic   = "recent"
+	expiringTopic  = "brief"
+
+	churnKeys     = 12
+	lastingKeys   = 4 // the first so many, which the compacted topic updates and never deletes
+	churnUsers    = 4
+	retainedBytes = 64 << 10
+
+	// A lap is so many chores, of which the last is Compact or Erase.
+	lapChores = 16
+
+	// A message carries its secret, which no other has, in a header, a lookup key and its body.
+	secretPrefix = "secret:"
+	secretLayout = secretPrefix + "%d.%d;"
+)
+
+var (
+	compactedQueue = queueName{compactedTopic, "0"}
+	deletedQueue   = queueName{deletedTopic, "0"}
+	boundedQueue   = queueName{boundedTopic, "0"}
+	expiringQueue  = queueName{expiringTopic, "0"}
+	churnQueues    = []queueName{compactedQueue, deletedQueue, boundedQueue, expiringQueue}
+
+	churnSettings = map[string]map[string]string{
+		compactedTopic: {"cleanup.policy": "compact", "delete.retention.ms": "10", "min.cleanable.dirty.ratio": "0.1"},
+		deletedTopic:   {"cleanup.policy": "delete"},
+		boundedTopic:   {"retention.bytes": strconv.Itoa(retainedBytes)},
+		expiringTopic:  {"retention.ms": "10"},
+	}
+)
+
+func isChurned(topic string) bool { return churnSettings[topic] != nil }
+
+type verb int
+
+const (
+	appendMessage verb = iota
+	deleteKey
+	deleteLookupKey
+	deleteAt
+	deleteBefore
+	deleteQueue
+	compact
+	erase
+)
+
+// A chore is one of the churner's operations.
+type chore struct {
+	id        opID
+	verb      verb
+	queue     queueName
+	key, user string
+	back      braid.Offset // from the queue's end to the offset that a deletion names
+	tombstone bool
+	padding   int // of the body
+}
+
+func churnKey(n int) string { return fmt.Sprint("key-", n) }
+
+func (w workload) chore(session, seq int) chore {
+	id := opID{session, churner, seq}
+	rng := w.random(id)
+	key := rng.IntN(churnKeys)
+	c := chore{
+		id: id, queue: deletedQueue, key: churnKey(key), user: fmt.Sprint("user-", rng.IntN(churnUsers)),
+		back: braid.Offset(1 + rng.IntN(8)), padding: drawPadding(rng),
+	}
+	// A lap ends with a new message, its deletion, and cleaning. So there is always something to
+	// erase, and an Erase that returns must have made that deletion, and all before it, durable.
+	switch n, left := rng.IntN(20), lapChores-1-seq%lapChores; {
+	case left == 0:
+		c.verb = []verb{compact, erase}[n%2]
+	case left == 1:
+		c.verb, c.back = deleteAt, 1
+	case left == 2, n < 4:
+	case n < 6:
+		c.verb = deleteKey + verb(rng.IntN(int(deleteQueue-deleteKey)+1))
+	case n < 9:
+		c.queue = boundedQueue
+	case n < 11:
+		c.queue = expiringQueue
+	case n < 16 || key < lastingKeys:
+		c.queue = compactedQueue
+	case n < 19:
+		c.queue, c.tombstone = compactedQueue, true
+	default:
+		c.queue, c.verb = compactedQueue, deleteKey
+	}
+	return c
+}
+
+// drawPadding makes some segments mostly dead, which the background cleaner waits for.
+func drawPadding(rng *rand.Rand) int {
+	if rng.IntN(3) == 0 {
+		return rng.IntN(128 << 10)
+	}
+	return rng.IntN(200)
+}
+
+func (c *chore) secret() string { return fmt.Sprintf(secretLayout, c.id.session, c.id.seq) }
+
+// offset returns the one that a deletion names, given the queue's next.
+func (c *chore) offset(next braid.Offset) braid.Offset { return max(next-c.back, 0) }
+
+func (c *chore) message() braid.Message {
+	secret := []byte(c.secret())
+	m := braid.Message{
+		Key:        []byte(c.key),
+		LookupKeys: [][]byte{[]byte(c.user), secret},
+		Headers:    []braid.Header{{Key: idHeader, Value: secret}},
+	}
+	if !c.tombstone {
+		m.Body = append(make([]byte, c.padding), secret...)
+	}
+	return m
+}
+
+func (c *chore) do(ctx context.Context, s *braid.Store) error {
+	q := s.Queue(c.queue.topic, c.queue.queue)
+	info, err := q.Info(ctx)
+	if err != nil {
+		return err
+	}
+	switch c.verb {
+	case appendMessage:
+		_, err = q.Append(ctx, c.message())
+	case deleteKey:
+		_, err = q.DeleteKey(ctx, []byte(c.key))
+	case deleteLookupKey:
+		_, err = q.DeleteLookupKey(ctx, []byte(c.user))
+	case deleteAt:
+		_, err = q.DeleteAt(ctx, c.offset(info.Next))
+	case deleteBefore:
+		err = q.DeleteBefore(ctx, c.offset(info.Next))
+	case deleteQueue:
+		err = q.Delete(ctx)
+	case compact:
+		err = s.Compact(ctx, "")
+	case erase:
+		err = s.Erase(ctx)
+	}
+	return err
+}
+
+// choreOf returns the chore that appended a record, and fails unless the record is whole.
+func (w workload) choreOf(r *braid.Record) (chore, error) {
+	var session, seq int
+	if len(r.Headers) > 0 {
+		_, _ = fmt.Sscanf(string(r.Headers[0].Value), secretLayout, &session, &seq) // or else it differs below
+	}
+	c := w.chore(session, seq)
+	if field := difference(&envelope{c.queue, c.message()}, r); field != "" {
+		return c, fmt.Errorf("%v, from %v, has the wrong %s", sight(r), c.id, field)
+	}
+	return c, nil
+}
