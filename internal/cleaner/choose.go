@@ -44,14 +44,11 @@ func choose(sealed []tally, share deadShare, limit int64) (groups [][]tally) {
 // the copying. Otherwise one file would be copied again for every little that it gains.
 func worthwhile(group []tally, share deadShare, kept, tiny int64) []tally {
 	heavy := func(t tally) bool { return !share.reached(t) && t.kept() > kept-t.kept()+tiny }
-	for len(group) > 0 {
-		first, last := group[0], group[len(group)-1]
-		if heavy(first) {
+	for len(group) > 0 && (heavy(group[0]) || heavy(group[len(group)-1])) {
+		if first := group[0]; heavy(first) {
 			group, kept = group[1:], kept-first.kept()
-		} else if heavy(last) {
-			group, kept = group[:len(group)-1], kept-last.kept()
 		} else {
-			break
+			group, kept = group[:len(group)-1], kept-group[len(group)-1].kept()
 		}
 	}
 	for _, t := range group {

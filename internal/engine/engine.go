@@ -130,7 +130,7 @@ func (e *Engine) snapshot(ctx context.Context) (commitlog.Position, error) {
 	}
 	// A mark hides messages from the moment it is applied, so wait until it has been acknowledged.
 	e.mu.Lock()
-	e.mu.Unlock() //nolint:staticcheck,gocritic // it waits for the rest of the mark's batch
+	e.mu.Unlock() //nolint:staticcheck // it waits for the rest of the mark's batch
 	if err := e.settle(ctx); err != nil && ctx.Err() != nil {
 		return 0, err
 	}

@@ -9,7 +9,7 @@ import (
 
 // Package braid documents what each of these means to a caller.
 //
-//nolint:revive // the package's name is their prefix
+//nolint:revive,staticcheck // the package's name is their prefix
 var (
 	Invalid        = errors.New("invalid input")
 	TooLarge       = fmt.Errorf("%w: too large", Invalid)

@@ -112,7 +112,7 @@ func TestEveryFileHarmed(t *testing.T) {
 				}
 				c := f.with(t, path, data)
 				noticed, err := f.judge(c, path)
-				if err == nil && !noticed && !killed && !(harm == "missing" && strings.HasSuffix(path, "checkpoint")) {
+				if err == nil && !noticed && !killed && (harm != "missing" || !strings.HasSuffix(path, "checkpoint")) {
 					err = errors.New("Verify finds nothing")
 				}
 				if err == nil {

@@ -52,18 +52,18 @@ func TestCrashAtEveryStep(t *testing.T) {
 	}
 }
 
-// TestCrashInCreation cuts the power at each step of making a store in a new folder, and just after
+// TestCrashInCreation crashes at each step of making a store in a new folder, and cuts the power after
 // the first acknowledgement.
 func TestCrashInCreation(t *testing.T) {
 	for step, struck := 1, true; struck; step++ {
 		for seed := range uint64(6) {
 			s := New(seed, "", new(Counts))
-			s.faults.crashIn, s.faults.powerCut = step, true
+			s.faults.crashIn, s.faults.powerCut = step, seed%2 == 0
 			check(t, s.explain(s.recover()))
 			struck = s.faults.crashIn == 0 && step < 40
 			s.disarm()
 			s.must(t, 1, "append", "sync")
-			s.crashNow()
+			s.faults.crash = &crash{s.disk.PowerCutKeeping(0), true}
 			check(t, s.explain(s.recover()))
 			if s.history.current().Diff(model.Empty()) == nil {
 				t.Fatalf("seed %d, step %d: the store is empty", seed, step)

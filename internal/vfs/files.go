@@ -5,6 +5,7 @@ import (
 	"io"
 	"io/fs"
 	"path/filepath"
+	"syscall"
 )
 
 // TempSuffix ends the name of a file that Replace has not yet put in place.
@@ -70,25 +71,27 @@ func FileSize(fsys FS, path string) (int64, error) {
 	return size, errors.Join(err, f.Close())
 }
 
-// MakeDir makes a folder and any missing parents, durably. It syncs the parent of a folder that
-// exists too, since the process that made the folder may have died before it could.
+// MakeDir makes a folder and any missing parents, durably. It syncs the name of the deepest one that
+// exists too, since the process that made it may have died before it could.
 func MakeDir(fsys FS, dir string) error {
 	parent := filepath.Dir(dir)
-	err := fsys.Mkdir(dir)
-	if errors.Is(err, fs.ErrNotExist) && parent != dir {
-		if err = MakeDir(fsys, parent); err == nil {
-			err = fsys.Mkdir(dir)
-		}
+	if parent == dir {
+		return nil
 	}
-	existed := errors.Is(err, fs.ErrExist)
-	if err != nil && !existed {
+	if _, err := fsys.List(dir); !errors.Is(err, fs.ErrNotExist) {
+		err := fsys.SyncDir(parent)
+		if errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EINVAL) || errors.Is(err, syscall.EROFS) {
+			return nil // we cannot have made it, in a folder that we may not open or that takes no writes
+		}
 		return err
 	}
-	err = fsys.SyncDir(parent)
-	if existed && errors.Is(err, fs.ErrPermission) {
-		return nil // someone else made it, in a folder that we may pass through but not open
+	if err := MakeDir(fsys, parent); err != nil {
+		return err
 	}
-	return err
+	if err := fsys.Mkdir(dir); err != nil && !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	return fsys.SyncDir(parent)
 }
 
 // WriteZeros writes zeros over a range, a page at a time. One large write would make the kernel
