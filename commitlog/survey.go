@@ -157,7 +157,7 @@ func recognize(fsys vfs.FS, path string, file vfs.File) (*folder, Segment, error
 	if err == nil && !s.Packed() {
 		var f footer
 		var packed bool
-		if f, packed, err = readFooter(file, size); packed && f.end > s.Base && !named {
+		if f, packed, err = readFooter(file, size); packed && f.end > s.Base {
 			s.End, s.AsOf = f.end, f.asOf
 		}
 	}

@@ -92,17 +92,18 @@ func (e *Engine) shed(ctx context.Context, bytes int64) error {
 	case current.Get("", settings.StoreFullPolicy) != settings.DropOldest || bytes > limit-headroom:
 		return full
 	}
-	needed, before := false, e.cleaner.Reclaimed()
-	err := e.cleaner.Shed(ctx, func() int64 {
+	excess := func() int64 {
 		e.mu.Lock()
 		defer e.mu.Unlock()
-		if needed = e.maxBytes > 0 && e.excess(bytes) > 0; !needed {
-			return 0 // another writer has
+		if over := e.excess(bytes); e.maxBytes > 0 && over > 0 {
+			return over + headroom
 		}
-		return e.excess(bytes) + headroom
-	})
-	if err == nil && needed && e.cleaner.Reclaimed() == before {
-		return full
+		return 0 // another writer has seen to it
+	}
+	wasOver, reclaimed := excess(), e.cleaner.Reclaimed()
+	err := e.cleaner.Shed(ctx, excess)
+	if err == nil && wasOver > 0 && excess() >= wasOver && e.cleaner.Reclaimed() == reclaimed {
+		return full // nothing is left that can go
 	}
 	if errors.Is(err, errs.OutcomeUnknown) { // of the marks, and not of the caller's messages
 		return errors.Join(ctx.Err(), e.writer.Err())

@@ -110,8 +110,8 @@ func (s *Sim) excused(err error) bool {
 	switch {
 	case errors.Is(err, errs.Damaged):
 		return false
-	case errors.Is(err, errs.StoreFull):
-		return !s.sheds
+	case errors.Is(err, errs.StoreFull) && !s.sheds:
+		return true
 	case errors.Is(err, errs.NoSpace) && s.disk != nil && s.disk.Capacity != 0:
 		s.NoSpace++
 		return true
