@@ -1,0 +1,156 @@
+package commitlog
+
+import (
+	"encoding/hex"
+	"errors"
+	"hash/crc32"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/braidlog/braid/internal/errs"
+)
+
+// The golden bytes are what stores on disk hold. A change to them needs a new FormatVersion.
+const (
+	goldenHeader = `
+		42524149444c4f47 01000000          # magic, version
+		30313233343536373839616263646566   # store id
+		0000000000000000 ba187199          # base, CRC`
+	goldenLaden = `
+		5b2551e0 43000000 26c1 03 3f       # at 40: CRC, size, check, message, all fields
+		00000000 00002a36fe9c9717          # lag, stored at
+		03 740071 ac02                     # queue, offset
+		feffffffffffffff 05000000          # time
+		01 6b  02 0161 00  03 746167       # key, lookup keys, tag
+		03 0168 0276 0168 00 0165 01       # headers: a value, a null and an empty one
+		626f6479                           # body`
+	goldenTombstone = `
+		d7c8fa98 1d000000 fa27 83 00       # at 107: a message with no field, which ends the batch
+		43000000 00002a36fe9c9717
+		03 740071 00`
+	goldenEnd = `
+		cd8fbf01 18000000 3e5a 81 00       # at 136: a witness
+		00000000 00002a36fe9c9717
+		333c20c0 18000000 5c37 82 00       # at 160: the seal
+		00000000 00002a36fe9c9717
+		65a4e6fb080cf3a7                   # the mark`
+	goldenTable = `
+		6b00000000000000 28000000 6dc21c44 # position 107 is at byte 40
+		c000000000000000 45000000 037e207f # the end, and the table's place
+		c000000000000000 e800000000000000  # end, as of
+		02000000 425241494450414b 7a307313 # runs, magic, CRC`
+)
+
+func mustMatchGolden(t *testing.T, got []byte, golden ...string) {
+	t.Helper()
+	want := regexp.MustCompile(`#.*|\s`).ReplaceAllString(strings.Join(golden, "\n"), "")
+	if hex.EncodeToString(got) != want {
+		t.Errorf("the format has changed:\n got %x\nwant %s", got, want)
+	}
+}
+
+func TestGoldenSegments(t *testing.T) {
+	bothModes(t, 1024, func(t *testing.T, c WriterConfig) {
+		r := newRig(t, c)
+		tombstone := message("")
+		tombstone.Body = nil
+		records := r.batch(laden(), tombstone)
+		must(t, r.Witness(testStamp))
+		r.roll()
+		mustMatchGolden(t, r.image()[testDir+"/00000000000000000000"], goldenHeader, goldenLaden, goldenTombstone, goldenEnd)
+		got, _, err := replayAll(r.image().open(t))
+		must(t, err)
+		got.mustBe(t, "replay", records...)
+
+		must(t, r.rewrite(records[1:]))
+		const packedName = "/00000000000000000000-00000000000000000192-00000000000000000232"
+		mustMatchGolden(t, r.image()[testDir+packedName], goldenHeader, goldenTombstone, goldenTable)
+	})
+}
+
+func TestKindNumbersAreFrozen(t *testing.T) {
+	want := []string{
+		"kind 0", "witness", "seal", "message", "settings", "stub", "dead", "trim", "drop", "compacted",
+		"restamp", "erase", "erased", "kind 13",
+	}
+	for number, name := range want {
+		if got := Kind(number).String(); got != name {
+			t.Errorf("kind %d is %q, want %q", number, got, name)
+		}
+	}
+}
+
+func TestNewerSegmentIsRefusedByName(t *testing.T) {
+	r := newRig(t, writerConfig(1024, false))
+	first := r.put("old")
+	r.roll()
+	second := r.put("new")
+	for i, s := range r.log.names() {
+		im := r.image()
+		header := im[pathOf(s)]
+		le.PutUint32(header[8:], FormatVersion+1)
+		le.PutUint32(header[36:], crc32.Checksum(header[:36], castagnoli))
+
+		l, ignore := im.open(t), Visitor{new(history).add, func(Flaw) error { return nil }}
+		refusals := map[string]error{"WalkFile": WalkFile(l.fs, pathOf(s), ignore)}
+		_, _, refusals["Replay"] = replayAll(l)
+		_, refusals["Survey"] = l.Survey(Origin, ignore)
+		_, refusals["Read"] = read(l, []Record{first, second}[i].Location)
+		if i == 0 {
+			_, refusals["Identify"] = Identify(l.fs, testDir)
+		}
+		for call, err := range refusals {
+			if !errors.Is(err, errs.NewerFormat) || !strings.Contains(err.Error(), s.String()+" is in format version 2") {
+				t.Errorf("%s of %v: got %v, want a refusal that names the file and the version", call, s, err)
+			}
+		}
+	}
+}
+
+func TestResolve(t *testing.T) {
+	plain := func(base Position) string { return Segment{Base: base}.String() }
+	packed := func(base, end, asOf Position) string { return Segment{base, end, asOf}.String() }
+	for name, c := range map[string]struct{ current, spent, ignored []string }{
+		"plain segments are all current": {current: []string{plain(0), plain(100), plain(200)}},
+		"a packed segment replaces its range": {
+			current: []string{plain(0), packed(100, 300, 350), plain(300)},
+			spent:   []string{plain(100), plain(200)},
+		},
+		"the later cleaning wins": {current: []string{packed(0, 100, 900)}, spent: []string{packed(0, 100, 500)}},
+		"the wider cleaning wins": {
+			current: []string{packed(0, 300, 400), packed(300, 400, 400)},
+			spent:   []string{packed(0, 100, 400), packed(100, 200, 300), plain(200)},
+		},
+		"an unfinished file replaces nothing": {current: []string{plain(0)}, spent: []string{plain(0) + ".tmp"}},
+		"other files are left alone": {ignored: []string{
+			pendingName, "notes.tmp", "100", plain(0) + ".log", "99999999999999999999", plain(0) + "-" + plain(100),
+			packed(100, 100, 200), packed(0, 200, 100),
+		}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			found := resolve(slices.Concat(c.spent, c.ignored, c.current))
+			var current []string
+			for _, s := range found.current {
+				current = append(current, s.String())
+			}
+			if !slices.Equal(current, c.current) || !slices.Equal(found.spent, c.spent) {
+				t.Errorf("got current %v and spent %v, want %v and %v", current, found.spent, c.current, c.spent)
+			}
+		})
+	}
+}
+
+func TestIdentifySurvivesAnyOneBadByteOfTheOnlyHeader(t *testing.T) {
+	im := newRig(t, writerConfig(1024, false)).image()
+	for place := range segmentHeaderBytes {
+		if id, err := Identify(im.flipped(Segment{}, place).disk(t), testDir); id != testID || err != nil {
+			t.Errorf("byte %d: got %q, %v", place, id, err)
+		}
+	}
+	foreign := image{pathOf(Segment{}): []byte(strings.Repeat("another program's log ", 4))}
+	if _, err := Identify(foreign.disk(t), testDir); !errors.Is(err, errs.NotStore) {
+		t.Errorf("a foreign file: got %v, want %v", err, errs.NotStore)
+	}
+}

@@ -1,0 +1,112 @@
+// Package viewtest holds what the tests of the views share.
+package viewtest
+
+import (
+	"encoding/binary"
+	"hash/crc32"
+	"log/slog"
+	"math"
+	"sync/atomic"
+	"testing"
+
+	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/simfs"
+	"github.com/braidlog/braid/internal/view"
+)
+
+var (
+	le         = binary.LittleEndian
+	castagnoli = crc32.MakeTable(crc32.Castagnoli)
+)
+
+// ID is the identity of the store under test.
+var ID = commitlog.StoreID([]byte("0123456789abcdef"))
+
+// Constant is the worst hash there is. No answer may depend on that.
+func Constant(uint64, []byte) uint64 { return 0xfedcba9876543210 }
+
+// EachHash runs a test under the store's own hash, and under Constant.
+func EachHash(t *testing.T, test func(*testing.T, view.Hash)) {
+	t.Run("keyed", func(t *testing.T) { test(t, view.KeyedHash(ID)) })
+	t.Run("constant", func(t *testing.T) { test(t, Constant) })
+}
+
+// Must ends the test on an error.
+func Must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// NewDisk returns an empty disk.
+func NewDisk() *simfs.Disk { return simfs.New(1, 512) }
+
+// Env describes a store at the root of a disk, whose files are salted 1, 2, 3 and so on.
+func Env(disk *simfs.Disk, hash view.Hash) view.Env {
+	var salt atomic.Uint64
+	return view.Env{FS: disk, Dir: "/", Hash: hash, Random: func() uint64 { return salt.Add(1) }, Logger: slog.New(slog.DiscardHandler)}
+}
+
+// Folder returns a view's folder on a disk of its own.
+func Folder(name string, hash view.Hash) *view.Folder {
+	return view.NewFolder(Env(NewDisk(), hash), name)
+}
+
+// Flush moves all that a view has in memory into a file.
+func Flush(t testing.TB, v view.View) {
+	t.Helper()
+	v.Freeze()
+	Must(t, v.Flush())
+}
+
+// EachShape applies records to a view, and runs check on every shape that they can take there: all
+// in memory; spread over files, a frozen layer and the active one; and merged into one file.
+func EachShape[V view.View](t *testing.T, newView func() V, records []commitlog.Record, check func(*testing.T, V)) {
+	const layers = 5
+	whole, cut := newView(), newView()
+	defer whole.Close()
+	defer cut.Close()
+	for i := range records {
+		if i > 0 && i%(len(records)/layers+1) == 0 {
+			Must(t, cut.Flush())
+			cut.Freeze()
+		}
+		whole.Apply(&records[i])
+		cut.Apply(&records[i])
+	}
+	t.Run("memory", func(t *testing.T) { check(t, whole) })
+	t.Run("layers", func(t *testing.T) { check(t, cut) })
+	Must(t, cut.Flush())
+	Flush(t, cut)
+	_, err := cut.Merge(t.Context(), view.Merging{All: true, MaxBytes: math.MaxInt64})
+	Must(t, err)
+	t.Run("merged", func(t *testing.T) { check(t, cut) })
+}
+
+// Seal returns the view file that holds some contents. It follows docs/formats/views.md and shares
+// no code with package view, so each checks the other.
+func Seal(name string, version, salt uint32, contents []byte) []byte {
+	file := append([]byte{}, contents...)
+	for at := 0; at < len(contents); at += 128 {
+		file = le.AppendUint32(file, crc32.Update(salt+uint32(at/128), castagnoli, contents[at:min(at+128, len(contents))]))
+	}
+	var kind [8]byte
+	copy(kind[:], name)
+	footer := le.AppendUint32(le.AppendUint32(le.AppendUint64(nil, uint64(len(contents))), salt), version)
+	footer = append(append(footer, kind[:]...), "BRAIDVEW"...)
+	return append(file, le.AppendUint32(footer, crc32.Checksum(footer, castagnoli))...)
+}
+
+// Contents returns the contents of an intact view file.
+func Contents(file []byte) []byte { return file[:le.Uint64(file[len(file)-36:])] }
+
+// OneRow returns the table that holds one key and its value under the Constant hash.
+func OneRow(key commitlog.QueueName, value []byte) []byte {
+	b := append(append([]byte{}, value...), key...)
+	b = le.AppendUint32(le.AppendUint16(b, uint16(len(key))), uint32(len(value)))
+	end := uint32(len(b))
+	b = le.AppendUint64(le.AppendUint32(b, end), 0) // the hash is high, so the first slot is free
+	b = le.AppendUint32(le.AppendUint32(b, uint32(Constant(0, nil))), end)
+	return le.AppendUint32(le.AppendUint32(b, 1), 2)
+}
