@@ -2,7 +2,6 @@ package commitlog
 
 import (
 	"errors"
-	"math"
 	"slices"
 
 	"github.com/braidlog/braid/internal/errs"
@@ -57,7 +56,7 @@ func (r *Reader) holds(p Position) bool {
 	if r.pinned == nil || p < r.pinned.Base || p >= r.end {
 		return false
 	}
-	if r.end != math.MaxInt64 {
+	if r.end != positionLimit {
 		return true
 	}
 	names := r.log.names()
@@ -87,6 +86,8 @@ func (r *Reader) pin(list *segmentList, p Position) (err error) {
 	}
 	s := list.names[i]
 	switch {
+	case p >= positionLimit:
+		return r.log.damageAt(s, 0, atPosition(pastTheEnd, p))
 	case s.Packed() && p >= s.End:
 		return r.log.damageAt(Segment{Base: s.End}, 0, atPosition(missingSegment, p))
 	case s.Packed():
@@ -94,7 +95,7 @@ func (r *Reader) pin(list *segmentList, p Position) (err error) {
 	case i+1 < len(list.names):
 		r.end = list.names[i+1].Base
 	default:
-		r.end = math.MaxInt64
+		r.end = positionLimit
 	}
 	if r.pinned, err = r.log.segments.pin(list.segments[i]); err == nil {
 		r.pinned.warm.expire()

@@ -32,7 +32,7 @@ func (l *Log) walkAll(segments []Segment, end, durable Position, v Visitor) erro
 		if f.Bytes == 0 && l.cleanedSince(segments) {
 			return ErrCleaned
 		}
-		return v.Flaw(f)
+		return v.report(f)
 	}
 	list := slices.DeleteFunc(slices.Clone(segments), func(s Segment) bool { return s.Base >= end })
 	if len(list) == 0 || list[0].Base != 0 {
@@ -124,7 +124,7 @@ func WalkFile(fsys vfs.FS, path string, v Visitor) (err error) {
 				return err
 			}
 		}
-		return v.Flaw(f)
+		return v.report(f)
 	}
 	_, _, err = w.stretch(w.segment.Base+segmentHeaderBytes, w.segment.Base+Position(w.size))
 	return err

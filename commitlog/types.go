@@ -16,6 +16,9 @@ type Position int64
 // Origin is the position of a log's first record.
 const Origin Position = segmentHeaderBytes
 
+// positionLimit lies past any log, and leaves room to add a size without overflow.
+const positionLimit Position = 1 << 62
+
 // An Offset is a message's number in its queue.
 type Offset int64
 

@@ -74,11 +74,11 @@ func (w *walk) begin(file vfs.File) (err error) {
 	return err
 }
 
-func (w *walk) report(f Flaw) error {
-	if w.Flaw == nil {
+func (v *Visitor) report(f Flaw) error {
+	if v.Flaw == nil {
 		return f.Damage
 	}
-	return w.Flaw(f)
+	return v.Flaw(f)
 }
 
 func (w *walk) flaw(place, bytes int64, from, to Position, reason string) error {
@@ -140,68 +140,100 @@ func (w *walk) plain(end Position, sealed, marked bool) error {
 	return w.flaw(int64(p-base), markBytes, p, p, "the mark after the segment's seal fails its check")
 }
 
+// A leg is the records between two runs of a packed segment.
+type leg struct {
+	from, to run
+	exact    bool // they are neighbours in the table; or else their positions are only bounds
+}
+
 // packed visits each run that the table vouches for, and works out the rest from the records.
 func (w *walk) packed() error {
-	runs, whole, err := w.runs()
-	for i := 0; i+1 < len(runs) && err == nil; i++ {
-		r, next := runs[i], runs[i+1]
-		if !whole {
-			err = w.feelThrough(r, next)
-			continue
+	t, start, err := w.table()
+	if err != nil {
+		return err
+	}
+	legs, err := w.legs(t, start)
+	for i := 0; i < len(legs) && err == nil; i++ {
+		if l := legs[i]; l.exact {
+			w.scan.base = l.from.position - Position(l.from.place)
+			_, _, err = w.stretch(l.from.position, l.from.position+Position(l.to.place-l.from.place))
+		} else {
+			err = w.feelThrough(l.from, l.to)
 		}
-		w.scan.base = r.position - Position(r.place)
-		_, _, err = w.stretch(r.position, r.position+Position(next.place-r.place))
 	}
 	return err
 }
 
-// runs returns the table's intact runs, and whether that is all. If not, it adds runs at both ends
-// of the records whose positions are only bounds.
-func (w *walk) runs() (runs []run, whole bool, err error) {
+// table returns a packed segment's table and its place. Without a footer, the table's last run says
+// where it starts. Without that either, the table is empty, and at the file's end.
+func (w *walk) table() (t table, start int64, err error) {
 	s := w.segment
-	first, last := run{s.Base, segmentHeaderBytes}, run{s.End, w.size}
+	t.seed = tableSeed(w.salt, s.Base)
 	f, err := w.footer(s, w.scan.file, w.size)
 	if errors.Is(err, errs.Damaged) {
-		return []run{first, last}, false, w.flaw(max(f.tableEnd, 0), footerBytes, s.End, s.End, badFooter)
+		if err := w.flaw(max(f.tableEnd, 0), footerBytes, s.End, s.End, badFooter); err != nil {
+			return t, 0, err
+		}
+		t.bytes, err = vfs.ReadUpTo(w.scan.file, make([]byte, runBytes), max(f.tableEnd-runBytes, 0))
+		if err != nil || t.len() == 0 || t.peek(0).position != s.End {
+			return table{}, w.size, err
+		}
+		f.tableStart = t.peek(0).place
+		if f.tableStart < segmentHeaderBytes || f.tableStart >= f.tableEnd || (f.tableEnd-f.tableStart)%runBytes != 0 {
+			return table{}, w.size, nil
+		}
 	}
-	t := table{seed: tableSeed(w.salt, s.Base)}
 	if err == nil {
 		t.bytes, err = vfs.ReadUpTo(w.scan.file, make([]byte, f.tableEnd-f.tableStart), f.tableStart)
 	}
-	last.place = f.tableStart
-	before := first
-	for i := 0; i < t.len() && err == nil; i++ {
-		r := t.peek(i)
-		inOrder := r.place >= before.place && r.place <= last.place && r.position <= s.End &&
-			r.position >= before.position+Position(r.place-before.place)
-		if t.valid(i) && inOrder {
-			runs, before = append(runs, r), r
-		} else {
-			err = w.flaw(f.tableStart+int64(i)*runBytes, runBytes, s.End, s.End, badTable)
-		}
-	}
-	if len(runs) == t.len() {
-		return runs, true, err
-	}
-	return append(append([]run{first}, runs...), last), false, err
+	return t, f.tableStart, err
 }
 
-// feelThrough visits the records between two runs where the table may have lost others. A record's
+// legs cuts the records, which end where the table starts, at the table's intact runs.
+func (w *walk) legs(t table, start int64) (legs []leg, err error) {
+	s := w.segment
+	before, exact := run{s.Base, segmentHeaderBytes}, t.len() > 0
+	for i := 0; i < t.len() && err == nil; i++ {
+		r := t.peek(i)
+		inOrder := r.place >= before.place && r.place <= start && r.position <= s.End &&
+			r.position >= before.position+Position(r.place-before.place)
+		if t.valid(i) && inOrder {
+			legs, before, exact = append(legs, leg{before, r, exact}), r, true
+		} else {
+			err, exact = w.flaw(start+int64(i)*runBytes, runBytes, s.End, s.End, badTable), false
+		}
+	}
+	if !exact {
+		legs = append(legs, leg{before, run{s.End, start}, false})
+	}
+	return legs, err
+}
+
+// longestGuess bounds the positions that are tried for one record, to some seconds' work.
+const longestGuess = 1 << 32
+
+// feelThrough visits the records between two runs where the table has lost others. A record's
 // checksum holds at one position only, so trying each in turn finds it.
-func (w *walk) feelThrough(from, to run) error {
-	r := from
+func (w *walk) feelThrough(r, to run) error {
 	for r.place < to.place {
-		f, p, err := w.scan.identify(r.place, r.position, to.position)
+		f, p, err := w.scan.identify(r.place, r.position, min(to.position, r.position+longestGuess))
+		if f == nil && err == nil { // then look on within the same run
+			w.scan.base = r.position - Position(r.place)
+			if p, f, err = w.scan.search(r.position, r.position+Position(to.place-r.place)); f == nil && err == nil {
+				return w.flaw(r.place, to.place-r.place, r.position, to.position, badRecord)
+			}
+			if err == nil {
+				err = w.flaw(r.place, int64(p-r.position), r.position, p, badRecord)
+			}
+		}
+		if err == nil {
+			err = w.visit(f, p)
+		}
 		if err != nil {
 			return err
 		}
-		if f == nil {
-			return w.flaw(r.place, to.place-r.place, r.position, to.position, badRecord)
-		}
-		if err := w.visit(f, p); err != nil {
-			return err
-		}
-		r = run{p + Position(len(f)), r.place + int64(len(f))}
+		end := p + Position(len(f))
+		r = run{end, int64(end - w.scan.base)}
 	}
 	if to.place == w.size { // the records ran into the file's end, so more may have followed
 		return w.flaw(w.size, 0, r.position, to.position, pastTheEnd)

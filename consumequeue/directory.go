@@ -14,11 +14,11 @@ func (v *View) Next(queue commitlog.QueueName, below commitlog.Position) (next c
 			switch {
 			case err != nil:
 			case visible == e.count():
-				next = e.next
+				next = max(next, e.next)
 			default: // the first hidden message took what was then the next offset
 				next, err = e.offsetAt(visible)
 			}
-			return visible == 0 && e.count() > 0, err
+			return visible == 0, err
 		})
 	})
 	return next, err

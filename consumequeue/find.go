@@ -99,6 +99,9 @@ func (e *extent) collect(q *Query, r run, start, end int64, dst []Entry) ([]Entr
 		i, stride = end-1, -1
 	}
 	for ; i >= start && i < end && len(dst) < cap(dst); i += stride {
+		if offset := r.offsetAt(i); offset < q.From || offset >= q.To {
+			return dst, e.jumps.Malformed()
+		}
 		entry := b[(i-start)*entryBytes:][:entryBytes]
 		if !q.ByTag || TagHash(le.Uint32(entry[12:])) == q.Tag {
 			dst = append(dst, Entry{locationOf(entry), r.offsetAt(i)})

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"math/bits"
 	"slices"
+	"sort"
 	"sync"
 
 	"github.com/braidlog/braid/commitlog"
@@ -69,7 +70,7 @@ func (m *memory) find(p *probe, dst []commitlog.Position) []commitlog.Position {
 		m.chainMu.RLock()
 	}
 	defer m.chainMu.RUnlock()
-	for link := c.slot(p.word & mask).newest; link != 0 && len(dst) < p.limit; link = c.older[link-1] {
+	for link := c.firstBelow(p.word&mask, mask, p.below); link != 0 && len(dst) < p.limit; link = c.older[link-1] {
 		dst = p.take(*c.list.at(link - 1), dst)
 	}
 	return dst
@@ -100,6 +101,23 @@ func (c *chains) slot(w word) *slot {
 		}
 	}
 	return &c.slots[i]
+}
+
+// firstBelow returns a link in a word's chain with no entry below a position before it. A lookup
+// that pages asks for what is below its last hit, so the chain can be taken up at that hit.
+func (c *chains) firstBelow(w, mask word, below commitlog.Position) uint32 {
+	head := c.slot(w).newest
+	if head == 0 || c.list.at(head-1).position < below {
+		return head
+	}
+	const mostSteps = 64 // past that, the chain is likely to be the shorter way
+	first := uint32(sort.Search(int(head), func(i int) bool { return c.list.at(uint32(i)).position >= below }))
+	for i := first; i < min(head, first+mostSteps); i++ {
+		if c.list.at(i).word&mask == w {
+			return c.older[i]
+		}
+	}
+	return head
 }
 
 func (c *chains) catchUp(list entryList, mask word) {

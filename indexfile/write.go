@@ -99,8 +99,7 @@ type source struct {
 	head    entry
 }
 
-// advance moves head to the next entry, and reports whether there was one, without the entries of records that have been
-// cleaned away.
+// advance moves head to the next entry, and reports whether there was one.
 func (s *source) advance() (bool, error) {
 	const stepBytes = 1024 * entryBytes
 	for {

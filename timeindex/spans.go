@@ -121,6 +121,9 @@ func search(spans view.Section, t commitlog.Time, from commitlog.Offset) (s Span
 			break
 		}
 		if s, err = readSpan(spans, passed); err == nil && !s.latest.Before(t) {
+			if s.Last < max(from, s.First) {
+				return Span{}, false, spans.Malformed()
+			}
 			return s, true, nil
 		}
 		passed++

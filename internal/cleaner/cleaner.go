@@ -54,14 +54,18 @@ type Cleaner struct {
 	store   Store
 
 	turn      chan struct{} // holds a token while a job runs
-	waiting   atomic.Int32  // jobs that wait for their turn
+	waiting   atomic.Int32  // callers that wait for the job to get on
+	hurry     chan struct{} // ends the throttle's nap
 	reclaimed atomic.Int64
 	memos     map[commitlog.QueueName]memo // owned by the job that runs
 }
 
 // New returns the cleaner of a store.
 func New(queries *query.Runner, store Store) *Cleaner {
-	return &Cleaner{queries: queries, store: store, turn: make(chan struct{}, 1), memos: map[commitlog.QueueName]memo{}}
+	return &Cleaner{
+		queries: queries, store: store, memos: map[commitlog.QueueName]memo{},
+		turn: make(chan struct{}, 1), hurry: make(chan struct{}, 1),
+	}
 }
 
 // Reclaimed returns the bytes of log that the cleaner has freed.
@@ -69,6 +73,16 @@ func (c *Cleaner) Reclaimed() int64 { return c.reclaimed.Load() }
 
 // Stop waits for the job that runs, which the store's closing ends, and lets no other start.
 func (c *Cleaner) Stop() { c.turn <- struct{}{} }
+
+// Hurry lifts the throttle until done is called, for a caller that has to wait for the cleaner.
+func (c *Cleaner) Hurry() (done func()) {
+	c.waiting.Add(1)
+	select {
+	case c.hurry <- struct{}{}:
+	default:
+	}
+	return func() { c.waiting.Add(-1) }
+}
 
 // A job is one turn of the cleaner.
 type job struct {
@@ -84,7 +98,7 @@ func (c *Cleaner) do(ctx context.Context, forced bool, work func(*job) error) (n
 	if err := c.queries.Admit(ctx); err != nil {
 		return commitlog.Never, err
 	}
-	c.waiting.Add(1)
+	done := c.Hurry()
 	select {
 	case c.turn <- struct{}{}:
 		defer func() { <-c.turn }()
@@ -93,7 +107,7 @@ func (c *Cleaner) do(ctx context.Context, forced bool, work func(*job) error) (n
 	case <-c.queries.Closing.Done():
 		err = errs.Closed
 	}
-	c.waiting.Add(-1)
+	done()
 	j := job{Cleaner: c, ctx: ctx, forced: forced, next: commitlog.Never}
 	if err == nil {
 		err = work(&j)

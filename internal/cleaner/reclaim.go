@@ -131,14 +131,14 @@ func (t *throttle) pace(bytes int64, copied bool) error {
 		return nil
 	}
 	t.seen = 0
-	const longestNap = 100 * time.Millisecond // then it looks whether someone is waiting
 	for !t.forced && t.perSecond != settings.Unlimited && t.waiting.Load() == 0 {
 		ahead := time.Duration(float64(t.copied)/float64(t.perSecond)*float64(time.Second)) - time.Since(t.since)
 		if ahead <= 0 {
 			break
 		}
 		select {
-		case <-time.After(min(ahead, longestNap)):
+		case <-time.After(ahead):
+		case <-t.hurry:
 		case <-t.queries.Closing.Done():
 			return errs.Closed
 		}

@@ -63,9 +63,10 @@ func (e *Engine) replaceViews(cause error) error {
 
 // rebuild puts new views in use, and leaves it to the next checkpoint to name their files.
 func (e *Engine) rebuild(ctx context.Context) error {
+	done := e.cleaner.Hurry()
 	e.maintenance.Lock()
 	defer e.maintenance.Unlock()
-	if e.released {
+	if done(); e.released {
 		return errs.Closed
 	}
 	saved, _, err := e.parts.Checkpoint()

@@ -119,9 +119,12 @@ func (c *contents) survivors(pageBytes int, luck luck) []byte {
 	if n > 0 && !luck.keeps() {
 		n = luck.IntN(n)
 	}
+	if luck.share == 0 {
+		n = 0
+	}
 	b := c.durableAfter(n)
 	c.eachDirtyPage(pageBytes, func(start, end int) {
-		torn, kept := luck.IntN(8) == 0, luck.keeps()
+		torn, kept := luck.share > 0 && luck.IntN(8) == 0, luck.keeps()
 		for sector := pageBytes / sectorsPerPage; start < min(end, len(b)); start += sector {
 			if torn {
 				kept = luck.IntN(2) == 0

@@ -153,6 +153,9 @@ func Join(tables []*Table, from string, visit func(key []byte, values []Section)
 				if err := c.moveTo(c.index + 1); err != nil {
 					return err
 				}
+				if c.valid() && bytes.Compare(c.row.Key, key) <= 0 {
+					return c.table.rows.Malformed()
+				}
 			}
 		}
 		if more, err := visit(key, values); !more || err != nil {
