@@ -41,6 +41,7 @@ func topicCalls(s *braid.Store, topic string) []call {
 	key, setting := []byte("k"), map[string]string{"index.interval.bytes": "100"}
 	return []call{
 		{"Configure", true, func(ctx context.Context) error { return s.Configure(ctx, topic, setting) }},
+		{"Compact", true, func(ctx context.Context) error { return s.Compact(ctx, topic) }},
 		{"Settings", false, func(ctx context.Context) error { return errorOf(s.Settings(ctx, topic)) }},
 		{"Queues", false, func(ctx context.Context) error { return errorOf(collect(s.Queues(ctx, topic))) }},
 		{"Store.Latest", false, func(ctx context.Context) error { return errorOf(s.Latest(ctx, topic, key)) }},
@@ -50,9 +51,36 @@ func topicCalls(s *braid.Store, topic string) []call {
 	}
 }
 
-// allCalls returns every method but Close, aimed at the queue of a record.
+// queueDeletions each delete a first message that has "k" for its key and lookup key.
+func queueDeletions(q *braid.Queue) []call {
+	key := []byte("k")
+	return []call{
+		{"DeleteAt", true, func(ctx context.Context) error { return errorOf(q.DeleteAt(ctx, 0)) }},
+		{"DeleteBefore", true, func(ctx context.Context) error { return q.DeleteBefore(ctx, braid.End) }},
+		{"Queue.DeleteKey", true, func(ctx context.Context) error { return errorOf(q.DeleteKey(ctx, key)) }},
+		{"Queue.DeleteLookupKey", true, func(ctx context.Context) error { return errorOf(q.DeleteLookupKey(ctx, key)) }},
+		{"Delete", true, q.Delete},
+	}
+}
+
+func topicDeletions(s *braid.Store, topic string) []call {
+	key := []byte("k")
+	return []call{
+		{"Store.DeleteKey", true, func(ctx context.Context) error { return errorOf(s.DeleteKey(ctx, topic, key)) }},
+		{"Store.DeleteLookupKey", true, func(ctx context.Context) error { return errorOf(s.DeleteLookupKey(ctx, topic, key)) }},
+		{"DeleteTopic", true, func(ctx context.Context) error { return s.DeleteTopic(ctx, topic) }},
+	}
+}
+
+// allCalls returns every method but Close, aimed at the queue of a record. Those that delete are
+// aimed at the topic "doomed" instead, which one more call appends to.
 func allCalls(s *braid.Store, r braid.Record) []call {
+	doomed := s.Queue("doomed", "q")
 	return slices.Concat(queueCalls(s.Queue(r.Topic, r.Queue)), topicCalls(s, r.Topic), []call{
+		{"Append to delete", true, func(ctx context.Context) error { return errorOf(doomed.Append(ctx, sentBy("k", "k"))) }},
+	}, queueDeletions(doomed), topicDeletions(s, "doomed"), []call{
+		{"Erase", true, s.Erase},
+		{"Usage", false, func(ctx context.Context) error { return errorOf(s.Usage(ctx)) }},
 		{"Get", false, func(ctx context.Context) error { return errorOf(s.Get(ctx, r.ID())) }},
 		{"Stats", false, func(ctx context.Context) error { return errorOf(s.Stats(ctx)) }},
 		{"Sync", true, s.Sync},
@@ -99,6 +127,7 @@ func TestCallsWithACancelledContext(t *testing.T) {
 	inBothModes(t, func(t *testing.T, opts braid.Options) {
 		s := newStore(t, opts)
 		r := s.put("t", "q", keyed("k", "v"))
+		s.put("doomed", "q", sentBy("k", "k"))
 		ctx, cancel := context.WithCancel(t.Context())
 		cancel()
 		s.wantNoWrite(func() {

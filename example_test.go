@@ -173,3 +173,55 @@ func ExampleQueue_Latest() {
 	fmt.Println(string(latest[0].Body), latest[1] == nil)
 	// Output: dark true
 }
+
+// The last message of each key survives, at the offset that it has always had.
+func ExampleStore_Compact() {
+	s, remove := exampleStore()
+	defer remove()
+	ctx := context.Background()
+	if err := s.Configure(ctx, "preferences", map[string]string{"cleanup.policy": "compact"}); err != nil {
+		panic(err)
+	}
+	q := s.Queue("preferences", "alice")
+	mustAppend(q,
+		braid.Message{Key: []byte("theme"), Body: []byte("light")},
+		braid.Message{Key: []byte("font"), Body: []byte("serif")},
+		braid.Message{Key: []byte("theme"), Body: []byte("dark")},
+	)
+
+	if err := s.Compact(ctx, "preferences"); err != nil {
+		panic(err)
+	}
+	for r, err := range q.Read(ctx, braid.Start) {
+		if err != nil {
+			panic(err)
+		}
+		fmt.Printf("#%d %s=%s\n", r.Offset, r.Key, r.Body)
+	}
+	// Output:
+	// #1 font=serif
+	// #2 theme=dark
+}
+
+// A deletion hides one user's messages at once, and Erase then removes them from the files.
+func ExampleStore_Erase() {
+	s, remove := exampleStore()
+	defer remove()
+	ctx := context.Background()
+	alice, bob := []byte("alice"), []byte("bob")
+	mustAppend(s.Queue("chat", "alice:bob"),
+		braid.Message{LookupKeys: [][]byte{alice}, Body: []byte("Lunch?")},
+		braid.Message{LookupKeys: [][]byte{bob}, Body: []byte("At noon.")},
+	)
+	mustAppend(s.Queue("chat", "alice:carol"), braid.Message{LookupKeys: [][]byte{alice}, Body: []byte("Join us?")})
+
+	deleted, err := s.DeleteLookupKey(ctx, "chat", alice)
+	if err != nil {
+		panic(err)
+	}
+	if err := s.Erase(ctx); err != nil {
+		panic(err)
+	}
+	fmt.Println(deleted, "messages erased")
+	// Output: 2 messages erased
+}

@@ -45,7 +45,8 @@ func TestBadNames(t *testing.T) {
 			strings.Repeat("x", maxNameBytes+1): braid.ErrTooLarge,
 			strings.Repeat("é", 128):            braid.ErrTooLarge,
 		} {
-			calls := slices.Concat(queueCalls(s.Queue(name, "q")), queueCalls(s.Queue("t", name)))
+			calls := slices.Concat(queueCalls(s.Queue(name, "q")), queueCalls(s.Queue("t", name)),
+				queueDeletions(s.Queue(name, "q")), queueDeletions(s.Queue("t", name)), topicDeletions(s.Store, name))
 			if name != "" { // which stands for the whole store in some of these
 				calls = append(calls, topicCalls(s.Store, name)...)
 			}
