@@ -48,8 +48,10 @@ func (a *arena) copy(b []byte) []byte {
 	return b
 }
 
-// own fills r with a record from the log, in bytes of its own.
-func (a *arena) own(r *Record, from *commitlog.Record) {
+// own returns a record from the log in bytes of its own. Copying can fault, so the record reaches
+// nobody until it is whole.
+func (a *arena) own(from *commitlog.Record) (r Record) {
 	r.borrow(from)
 	a.keep(&r.Message)
+	return r
 }

@@ -210,3 +210,18 @@ func TestDropOldestRefusesNoneOfManyWriters(t *testing.T) {
 		s.wantSound()
 	})
 }
+
+func TestDropOldestTakesWhatIsSupersededFirst(t *testing.T) {
+	s := newStore(t, async)
+	s.configure("t", "cleanup.policy", "compact")
+	s.configure("", "store.max.bytes", "2000000")
+	s.configure("", "store.full.policy", "drop.oldest")
+	q := s.Queue("t", "q")
+	must(q.Append(t.Context(), keyed("cold", "kept")))(t)
+	for range 5000 {
+		must(q.Append(t.Context(), braid.Message{Key: []byte("hot"), Body: make([]byte, 1000)}))(t)
+	}
+	if latest := must(q.Latest(t.Context(), []byte("cold")))(t); latest[0] == nil {
+		t.Error("the oldest key was dropped while nearly all else was superseded")
+	}
+}

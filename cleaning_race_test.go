@@ -258,3 +258,23 @@ func TestReadersRaceRetentionDeletionAndClose(t *testing.T) {
 		}
 	})
 }
+
+func TestReadGoesOnPastACompactionThatOvertakesIt(t *testing.T) {
+	s := newStore(t, async)
+	s.configure("t", "cleanup.policy", "compact")
+	q := s.Queue("t", "q")
+	for i := range 1000 {
+		must(q.Append(t.Context(), keyed(strconv.Itoa(i), "old")))(t)
+	}
+	seen := map[string]string{}
+	for r, err := range q.Read(t.Context(), braid.Start) {
+		if check(t, err); len(seen) == 0 {
+			must(q.Append(t.Context(), keyed("900", "new")))(t)
+			s.compact()
+		}
+		seen[string(r.Key)] = string(r.Body)
+	}
+	if len(seen) != 1000 || seen["900"] != "new" {
+		t.Errorf("the read finds %d keys, and %q for the one that changed", len(seen), seen["900"])
+	}
+}

@@ -43,6 +43,9 @@ func (q *Queue) Delete(ctx context.Context) error {
 // one. [End] empties the queue. A reader that has not come that far gets [ErrTrimmed].
 func (q *Queue) DeleteBefore(ctx context.Context, offset Offset) error {
 	c, err := q.cleaner(ctx)
+	if err == nil && offset < Start {
+		err = errs.Invalidf("the offset %d is negative", offset)
+	}
 	if err != nil {
 		return err
 	}
@@ -110,7 +113,8 @@ func (s *Store) Compact(ctx context.Context, topic string) error {
 
 // Erase returns once no body, key, header or lookup key of a message that has been deleted, has
 // expired or has been superseded in a compacted topic is in the store's files or cache, unless a live
-// message holds it too. It also removes what [Repair] has set aside. It rewrites every segment that
+// message holds it too. Not even min.compaction.lag.ms holds it back. It also removes what [Repair]
+// has set aside. It rewrites every segment that
 // holds a dead message, so call it once after many deletions. If it is interrupted, the store goes
 // on with it in the background, after the next Open if need be. docs/cleaning.md says what it cannot
 // reach.

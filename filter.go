@@ -45,7 +45,8 @@ func Limit(n int) Filter { return Filter{func(s *selection) { s.limit = n }} }
 
 // OlderThan pages a lookup: it passes the messages that were appended before the one with this ID,
 // which is the last of the page before. An empty ID passes all. Reads of a queue page by offset
-// instead, and refuse it.
+// instead, and refuse it. If that message has been deleted, the next page may repeat messages of
+// other queues that were stored at the same instant.
 func OlderThan(id ID) Filter { return Filter{func(s *selection) { s.olderThan = id }} }
 
 func selectionOf(filters []Filter) (selection, error) {

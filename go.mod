@@ -22,5 +22,3 @@ require (
 	github.com/russross/blackfriday/v2 v2.1.0 // indirect
 	golang.org/x/tools v0.52.0 // indirect
 )
-
-replace github.com/braidlog/braid => /tmp/rev4/b

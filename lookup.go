@@ -16,7 +16,7 @@ func (s *Store) Get(ctx context.Context, id ID) (Record, error) {
 	var r Record
 	parsed, err := query.ParseID(string(id))
 	if err == nil {
-		err = s.engine.Get(ctx, parsed, func(found *commitlog.Record) { new(arena).own(&r, found) })
+		err = s.engine.Get(ctx, parsed, func(found *commitlog.Record) { r = new(arena).own(found) })
 	}
 	return r, err
 }
@@ -28,7 +28,8 @@ func (s *Store) Lookup(ctx context.Context, topic string, key []byte, filters ..
 }
 
 // Latest returns the current value of each key in a topic: the message appended last with that
-// key, in whichever queue. See [Queue.Latest].
+// key, in whichever queue. See [Queue.Latest]. Compaction works within each queue, so keep a key to
+// one: a tombstone hides a value in another queue only until the tombstone itself is removed.
 func (s *Store) Latest(ctx context.Context, topic string, keys ...[]byte) ([]*Record, error) {
 	return s.wholeTopic(topic).Latest(ctx, keys...)
 }
@@ -89,8 +90,7 @@ func (q *Queue) Latest(ctx context.Context, keys ...[]byte) ([]*Record, error) {
 	var a arena
 	err := q.engine.Latest(ctx, q.name, keys, func(i int, found *commitlog.Record) {
 		if latest[i] = nil; found != nil {
-			latest[i] = new(Record)
-			a.own(latest[i], found)
+			latest[i] = new(a.own(found))
 		}
 	})
 	if err != nil {

@@ -62,7 +62,8 @@ func (q *Queue) page(ctx context.Context, from, to Offset, backward bool, limit 
 }
 
 // Read yields the messages from an offset on, that one included, up to the end that the queue has
-// when the loop starts. It steps over offsets that have been compacted or deleted one by one. If
+// when the loop starts, or further if the queue is compacted meanwhile, so that no key is missed.
+// It steps over offsets that have been compacted or deleted one by one. If
 // the queue's start has been trimmed past the reader, it fails with [ErrTrimmed]; from [Start], it
 // begins with whatever message is first.
 func (q *Queue) Read(ctx context.Context, from Offset, filters ...Filter) iter.Seq2[Record, error] {

@@ -112,12 +112,13 @@ func TestRepeatedCleaningStaysLevel(t *testing.T) {
 	s.wantSound()
 }
 
-func TestOldSettingsRecordsAreReclaimed(t *testing.T) {
+func TestOldSettingsRecordsGoWithARewrite(t *testing.T) {
 	s := newStore(t, async)
 	s.configure("t", "cleanup.policy", "compact")
 	for i := range 2000 {
 		s.configure("t", "retention.ms", strconv.Itoa(i))
 	}
+	s.compacted("t", "q").put(keyed("k", "old"), keyed("k", "new"))
 	before := s.stats().LogBytes
 	s.compact()
 	wantAtMost(t, "bytes of log", s.stats().LogBytes, before/10)
@@ -180,6 +181,7 @@ func TestNothingWaitsForTheThrottle(t *testing.T) {
 		"Close":   (*testStore).reopen,
 		"Compact": (*testStore).compact,
 		"Erase":   func(s *testStore) { check(s.t, s.Erase(s.t.Context())) },
+		"Rebuild": func(s *testStore) { check(s.t, s.Rebuild(s.t.Context())) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {

@@ -29,6 +29,7 @@ type Stats struct {
 	CacheBytes  int64 // what the cache holds
 
 	ReclaimedBytes int64 // of log that cleaning has freed since Open
+	Erasing        bool  // an erasure has begun and not finished
 
 	// Health is nil, or else what is wrong: a failed disk, a background step, such as cleaning,
 	// that is being retried, or a segment that is missing or too short.
@@ -52,7 +53,7 @@ func (s *Store) Stats(ctx context.Context) (Stats, error) {
 		FormatVersion: commitlog.FormatVersion, Segments: from.Segments, LogBytes: from.LogBytes,
 		Written: Position(from.Written), Durable: Position(from.Durable), Checkpointed: Position(from.Checkpointed),
 		CacheHits: from.CacheHits, CacheMisses: from.CacheMisses, CacheBytes: from.CacheBytes,
-		ReclaimedBytes: from.ReclaimedBytes, Health: from.Health,
+		ReclaimedBytes: from.ReclaimedBytes, Erasing: from.Erasing, Health: from.Health,
 	}
 	for _, v := range from.Views {
 		stats.Views = append(stats.Views, ViewStats(v))

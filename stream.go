@@ -27,8 +27,7 @@ func (p *page) add(r *commitlog.Record, expected int) {
 	if p.records == nil {
 		p.records = make([]Record, 0, min(expected, maxPageRecords))
 	}
-	p.records = append(p.records, Record{})
-	p.arena.own(&p.records[len(p.records)-1], r)
+	p.records = append(p.records, p.arena.own(r))
 	p.bytes += int(r.Size)
 }
 

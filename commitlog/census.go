@@ -3,6 +3,7 @@ package commitlog
 import (
 	"errors"
 	"slices"
+	"sort"
 
 	"github.com/braidlog/braid/internal/vfs"
 )
@@ -38,18 +39,35 @@ func (c *Census) Has(p Position) bool {
 		if i < 0 || p >= c.segments[i].End {
 			return true
 		}
-		t, tried := c.tables[i]
-		if !tried {
-			t = c.load(c.segments[i])
-			c.tables[i] = t
-		}
-		c.last, c.table = i, t
+		c.last, c.table = i, c.tableOf(i)
 	}
 	if c.table == nil {
 		return true
 	}
 	_, placing := c.table.find(p)
 	return placing != gone
+}
+
+// PositionAt returns about the position of the byte at a place in a segment's file.
+func (c *Census) PositionAt(s Segment, place int64) Position {
+	if !s.Packed() {
+		return s.Base + Position(place)
+	}
+	t := c.tableOf(indexOf(c.segments, s.Base))
+	if t == nil {
+		return s.End
+	}
+	r := t.peek(max(sort.Search(t.len(), func(i int) bool { return t.peek(i).place > place })-1, 0))
+	return min(max(r.position+Position(place-r.place), s.Base), s.End)
+}
+
+func (c *Census) tableOf(i int) *table {
+	t, tried := c.tables[i]
+	if !tried {
+		t = c.load(c.segments[i])
+		c.tables[i] = t
+	}
+	return t
 }
 
 // load maps a segment's table. Whoever reads the segment's records reports what is wrong with it.

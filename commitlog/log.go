@@ -4,7 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"iter"
 	"log/slog"
+	"slices"
 
 	"github.com/braidlog/braid/internal/errs"
 	"github.com/braidlog/braid/internal/vfs"
@@ -41,15 +43,41 @@ type Log struct {
 
 // Identify returns the identity of the log in dir, and writes nothing. It fails with fs.ErrNotExist
 // if there is no segment, and with errs.NotStore if the files are another program's.
-func Identify(fsys vfs.FS, dir string) (StoreID, error) {
+//
+// Every store has a first segment of the same name, so one is easily copied into the wrong store.
+// If the first and the last disagree, all segments vote, with any other witnesses.
+func Identify(fsys vfs.FS, dir string, witnesses ...StoreID) (StoreID, error) {
 	found, err := list(fsys, dir)
 	if err != nil {
 		return StoreID{}, err
 	}
 	d := folder{fs: fsys, dir: dir}
-	failure := fmt.Errorf("no segment in %s: %w", dir, fs.ErrNotExist)
+	first, err := d.firstIdentity(slices.All(found.current))
+	if err != nil {
+		return first, err
+	}
+	if last, err := d.firstIdentity(slices.Backward(found.current)); err != nil || last == first {
+		return first, err
+	}
 	for _, s := range found.current {
-		b, err := vfs.ReadPrefix(fsys, d.path(s), segmentHeaderBytes)
+		if id, err := d.firstIdentity(slices.All([]Segment{s})); err == nil {
+			witnesses = append(witnesses, id)
+		}
+	}
+	votes := map[StoreID]int{}
+	for _, id := range witnesses {
+		if votes[id]++; votes[id] >= votes[first] {
+			first = id
+		}
+	}
+	return first, nil
+}
+
+// firstIdentity returns the identity in the first of some segments whose header can be read.
+func (d *folder) firstIdentity(segments iter.Seq2[int, Segment]) (StoreID, error) {
+	failure := fmt.Errorf("no segment in %s: %w", d.dir, fs.ErrNotExist)
+	for _, s := range segments {
+		b, err := vfs.ReadPrefix(d.fs, d.path(s), segmentHeaderBytes)
 		if errors.Is(err, fs.ErrNotExist) {
 			continue // cleaned just now, by another process
 		}
@@ -60,7 +88,7 @@ func Identify(fsys vfs.FS, dir string) (StoreID, error) {
 		switch {
 		case !errors.Is(err, errs.Damaged):
 			return h.id, err
-		case correctable(b, &h): // whoever reads the segment will report it
+		case correctable(b, &h):
 			return h.id, nil
 		case !errors.Is(failure, fs.ErrNotExist): // the first failure is the one to report
 		case resemblesHeader(b):

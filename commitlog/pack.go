@@ -29,7 +29,7 @@ type Rewrite struct {
 func (l *Log) Rewrite(r Rewrite) (int64, error) {
 	base, end := r.Segments[0].Base, r.Segments[len(r.Segments)-1].Next
 	return l.pack(base, end, r.Settle, func(p *packer) error {
-		w := walk{folder: &l.folder}
+		w := walk{folder: &l.folder, forgiving: true}
 		w.Record = func(record *Record) error {
 			if record.Kind.bare() {
 				return nil

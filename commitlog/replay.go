@@ -220,17 +220,17 @@ func (r *replay) segment(current Segment, file vfs.File) (next Position, err err
 	r.tail.sealed = false
 	if current.Packed() {
 		r.tail.durable = max(r.tail.durable, current.AsOf, current.End+segmentHeaderBytes)
-		w := walk{folder: &r.log.folder, segment: current, Visitor: Visitor{Record: r.apply}}
+		w := walk{folder: &r.log.folder, forgiving: true, segment: current, Visitor: Visitor{Record: r.apply}}
 		if err := w.begin(file); err != nil {
 			return 0, err
 		}
 		return current.End, w.packed()
 	}
 	s := &scanner{file: file, base: current.Base, salt: r.log.salt}
-	if b, err := s.bytes(r.tail.End-1, 1); err != nil {
+	if size, err := file.Size(); err != nil {
 		return 0, err
-	} else if len(b) == 0 {
-		return 0, r.log.damage(current, r.tail.End, pastTheEnd)
+	} else if size < int64(r.tail.End-current.Base) {
+		return 0, r.log.damageAt(current, size, atPosition(pastTheEnd, r.tail.End))
 	}
 	for whole := true; whole && err == nil && r.tail.End < r.limit; {
 		whole, err = r.batch(s)
@@ -253,6 +253,9 @@ func (r *replay) batch(s *scanner) (whole bool, err error) {
 	}
 	r.tail.durable = max(r.tail.durable, f.durable(end-Position(len(f))))
 	if f.kind() == KindSeal {
+		if end-start != frameBytes { // it is not alone in its batch, or not bare
+			return false, r.log.damage(Segment{Base: s.base}, start, errMalformed.Error())
+		}
 		r.tail.sealed = true
 		return false, nil
 	}

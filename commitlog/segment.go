@@ -142,18 +142,24 @@ func (d *folder) open(s Segment, access vfs.Access) (vfs.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := d.checkHeader(f, s); err != nil {
+	if err := d.checkHeader(f, s, true); err != nil {
 		return nil, errors.Join(err, f.Close())
 	}
 	return f, nil
 }
 
-func (d *folder) checkHeader(f vfs.File, s Segment) error {
+// checkHeader checks that a file is the given segment. Records prove themselves, so those who only
+// want to read them forgive a header that has one bad byte.
+func (d *folder) checkHeader(f vfs.File, s Segment, forgiving bool) error {
 	b, err := vfs.ReadUpTo(f, make([]byte, segmentHeaderBytes), 0)
 	if err != nil {
 		return err
 	}
-	return d.checkHeaderBytes(b, s)
+	err = d.checkHeaderBytes(b, s)
+	if h := new(segmentHeader); forgiving && errors.Is(err, errs.Damaged) && correctable(b, h) && *h == (segmentHeader{d.id, s.Base}) {
+		return nil
+	}
+	return err
 }
 
 func (d *folder) checkHeaderBytes(b []byte, s Segment) error {

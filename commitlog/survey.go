@@ -19,6 +19,14 @@ func (l *Log) Survey(durable Position, v Visitor) (end Position, err error) {
 	if durable, err = l.provenDurable(durable); err != nil {
 		return 0, err
 	}
+	// A live writer may have rolled since the listing, and proven durable a segment that it lacks.
+	listed := l.names()
+	if err := l.Relist(); err != nil {
+		return 0, err
+	}
+	if !onlyGrew(listed, l.names()) {
+		return 0, ErrCleaned
+	}
 	if end, err = l.endFrom(durable); err != nil {
 		return 0, err
 	}

@@ -2,8 +2,12 @@ package commitlog
 
 import (
 	"context"
+	"errors"
+	"io/fs"
 	"runtime"
 	"slices"
+
+	"github.com/braidlog/braid/internal/vfs"
 )
 
 // Sync returns once the log is durable up to a position. Callers share syncs: that is group commit.
@@ -123,5 +127,16 @@ func (w *Writer) appendWitness(now Stamp) error {
 		return w.err
 	}
 	w.written.Add(frameBytes)
+	return nil
+}
+
+// CheckLinked stops the writer if someone has removed the segment that it is writing, since all
+// that it acknowledged from then on would vanish with the descriptor.
+func (w *Writer) CheckLinked() error {
+	active := Segment{Base: w.ActiveBase()}
+	_, err := vfs.FileSize(w.log.fs, w.log.path(active))
+	if errors.Is(err, fs.ErrNotExist) && w.ActiveBase() == active.Base {
+		return w.Fail(w.log.damageAt(active, 0, missingSegment))
+	}
 	return nil
 }

@@ -29,11 +29,12 @@ type Visitor struct {
 type walk struct {
 	*folder
 	Visitor
-	segment Segment
-	size    int64
-	scan    scanner
-	record  Record
-	frame   frame // of record
+	forgiving bool // of one bad byte in a header
+	segment   Segment
+	size      int64
+	scan      scanner
+	record    Record
+	frame     frame // of record
 }
 
 // walkSegment visits what a segment holds below a position, up to which the log was written whole.
@@ -67,7 +68,7 @@ func (w *walk) begin(file vfs.File) (err error) {
 		return err
 	}
 	w.scan = scanner{file: file, base: w.segment.Base, salt: w.salt, buf: w.scan.buf[:0]}
-	err = w.checkHeader(file, w.segment)
+	err = w.checkHeader(file, w.segment, w.forgiving)
 	if damage, ok := errors.AsType[*errs.Damage](err); ok {
 		return w.report(Flaw{w.segment, damage, min(w.size, segmentHeaderBytes) - damage.Byte, w.segment.Base, w.segment.Base})
 	}

@@ -15,7 +15,7 @@ segment, applies each topic's cleanup.policy, and reclaims the space of every de
 store. min.compaction.lag.ms and delete.retention.ms still hold, so a tombstone outlives the first
 run that meets it. It needs the writer's lock, and never makes a store.`,
 	examples: []string{`store compact --dir data`, `store compact --dir data --topic profiles --json`},
-	flags:    []flag{topicFlag.described("apply only the policy of the topic `T`")},
+	flags:    []flag{topicFlag.described("apply only the policy of the topic `T`"), eraseFlag},
 	run:      runCompact,
 }
 
@@ -38,6 +38,11 @@ func runCompact(c *call) error {
 		}
 		if err := s.Compact(c.ctx, topicFlag.of(c)); err != nil {
 			return err
+		}
+		if eraseFlag.on(c) {
+			if err := s.Erase(c.ctx); err != nil {
+				return err
+			}
 		}
 		r.BytesAfter, r.MessagesAfter, err = measure(c.ctx, s)
 		return err

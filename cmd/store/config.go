@@ -54,16 +54,12 @@ func runConfig(c *call) error {
 	if err != nil {
 		return err
 	}
-	change, err := settings.Parse(topic, values) // before the store is opened, or made
-	if err != nil {
+	if _, err := settings.Parse(topic, values); err != nil { // before the store is opened, or made
 		return err
 	}
 	return c.creating(func(s *braid.Store) error {
 		if err := s.Configure(c.ctx, topic, values); err != nil {
 			return err
-		}
-		for _, name := range change.Widened() {
-			c.warnf("%s is set for the whole store, since all topics share one log", name)
 		}
 		return showSettings(c, s)
 	})

@@ -118,6 +118,9 @@ func reportOf(stats braid.Stats, counts census) *statsReport {
 		Segments: stats.Segments, LogBytes: stats.LogBytes,
 		Written: stats.Written, Durable: stats.Durable, Checkpointed: stats.Checkpointed,
 	}
+	if stats.Erasing {
+		r.Health = "ok, but an erasure has begun and not finished"
+	}
 	if stats.Health != nil {
 		r.Healthy, r.Health = false, describe(stats.Health)
 	}

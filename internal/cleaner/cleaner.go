@@ -13,6 +13,7 @@ import (
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/compaction"
+	"github.com/braidlog/braid/consumequeue"
 	"github.com/braidlog/braid/internal/errs"
 	"github.com/braidlog/braid/internal/query"
 	"github.com/braidlog/braid/internal/viewset"
@@ -55,6 +56,7 @@ type Cleaner struct {
 
 	turn      chan struct{} // holds a token while a job runs
 	waiting   atomic.Int32  // callers that wait for the job to get on
+	deleting  chan struct{} // holds a token while a deletion counts its messages
 	hurry     chan struct{} // ends the throttle's nap
 	reclaimed atomic.Int64
 	memos     map[commitlog.QueueName]memo // owned by the job that runs
@@ -64,7 +66,7 @@ type Cleaner struct {
 func New(queries *query.Runner, store Store) *Cleaner {
 	return &Cleaner{
 		queries: queries, store: store, memos: map[commitlog.QueueName]memo{},
-		turn: make(chan struct{}, 1), hurry: make(chan struct{}, 1),
+		turn: make(chan struct{}, 1), hurry: make(chan struct{}, 1), deleting: make(chan struct{}, 1),
 	}
 }
 
@@ -89,6 +91,8 @@ type job struct {
 	*Cleaner
 	ctx      context.Context
 	forced   bool            // whatever the thresholds, and unthrottled
+	urgent   bool            // space is short, so any dirty ratio will do
+	erases   bool            // so not even min.compaction.lag.ms protects a superseded message
 	next     commitlog.Stamp // the earliest time that something comes due
 	failures []error         // that stopped the work on one queue or segment only
 }
@@ -129,6 +133,16 @@ func (j *job) tolerate(err error) error {
 	return nil
 }
 
+// eachLive is Set.EachLive that stops when the job has to.
+func (j *job) eachLive(views *viewset.Set, q consumequeue.Query, visit func(consumequeue.Entry) (more bool)) error {
+	var seen uint16
+	err := views.EachLive(q, func(e consumequeue.Entry) bool {
+		seen++
+		return (seen != 0 || j.queries.Admit(j.ctx) == nil) && visit(e)
+	})
+	return errors.Join(err, j.queries.Admit(j.ctx))
+}
+
 func (j *job) dueAt(t commitlog.Stamp) { j.next = min(j.next, t) }
 
 // withViews runs a step that can be repeated.
@@ -140,15 +154,16 @@ func (j *job) withViews(step func(*viewset.Set) error) error {
 }
 
 // Round does what is due, and returns when more will be even if nothing is appended. With pressed
-// set, space is short, and it reclaims segments that it would otherwise leave for later.
+// set, space is short, and it compacts and reclaims what it would otherwise leave for later.
 func (c *Cleaner) Round(ctx context.Context, pressed bool) (next commitlog.Stamp, err error) {
 	return c.do(ctx, false, func(j *job) error {
-		if unfinished, err := j.erasing(); unfinished || err != nil {
-			j.forced = true
-			return errors.Join(err, j.erase())
+		if unfinished, err := j.erasing(); err != nil {
+			return err
+		} else if unfinished {
+			return j.erase()
 		}
 		share := mostlyDead
-		if pressed {
+		if j.urgent = pressed; pressed {
 			share = partlyDead
 		}
 		return j.clean("", share)
@@ -166,7 +181,7 @@ func (j *job) clean(prefix commitlog.QueueName, share deadShare) error {
 	return j.store.WithReserve(func(tight bool) error {
 		j.failures = nil
 		if tight {
-			share = min(share, partlyDead)
+			share, j.urgent = min(share, partlyDead), true
 		}
 		err := j.plan(prefix)
 		if err != nil && !errors.Is(err, errs.NoSpace) {
@@ -189,6 +204,7 @@ func (c *Cleaner) Erase(ctx context.Context) error {
 }
 
 func (j *job) erase() error {
+	j.forced, j.erases = true, true
 	if err := j.clean("", anyDead); err != nil || len(j.failures) > 0 {
 		return err
 	}
@@ -206,8 +222,8 @@ func (j *job) markStore(kind commitlog.Kind) error {
 }
 
 // Erasing reports whether an erasure has begun and not finished.
-func (c *Cleaner) Erasing(ctx context.Context) (bool, error) {
-	return (&job{Cleaner: c, ctx: ctx}).erasing()
+func Erasing(ctx context.Context, queries *query.Runner) (bool, error) {
+	return (&job{Cleaner: &Cleaner{queries: queries}, ctx: ctx}).erasing()
 }
 
 func (j *job) erasing() (unfinished bool, err error) {

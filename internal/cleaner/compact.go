@@ -8,7 +8,6 @@ import (
 	"github.com/braidlog/braid/consumequeue"
 	"github.com/braidlog/braid/internal/errs"
 	"github.com/braidlog/braid/internal/query"
-	"github.com/braidlog/braid/internal/viewset"
 )
 
 // A dirtyQueue is due for compaction of its records below a position.
@@ -38,37 +37,48 @@ func (p *planner) assess(s *subject) (*dirtyQueue, error) {
 	switch {
 	case oldest == nil || err != nil:
 		return nil, err
-	case p.forced || oldest.Add(s.maxLag) <= p.now:
+	case p.forced || p.urgent || oldest.Add(s.maxLag) <= p.now:
 		return &dirtyQueue{s.name, p.visible, 1}, nil
 	}
 	p.dueAt(oldest.Add(s.maxLag))
-
-	m := p.memos[s.name]
-	if m.from != from || m.to < from {
-		m.from, m.to, m.superseded = from, from, 0
-	}
-	before := m.to
-	err = p.passes(s, m.to, p.sealed, func(pass *compaction.Pass) error {
-		m.to, m.superseded = pass.Span.To, m.superseded+pass.Superseded
-		return nil
-	})
-	p.remember(s.name, func(kept *memo) { kept.from, kept.to, kept.superseded = m.from, m.to, m.superseded })
-	if err != nil || m.to == from || m.to == before && m.superseded == 0 && s.dirtyRatio > 0 {
+	ratio, reached, err := p.dirtyRatio(s)
+	if !reached || err != nil {
 		return nil, err
 	}
-	all, err := liveBytes(p.views, consumequeue.Query{Queue: s.name, From: s.Start, To: m.to, Below: p.visible})
-	if ratio := compaction.DirtyRatio(m.superseded, all); err == nil && ratio >= s.dirtyRatio {
-		return &dirtyQueue{s.name, p.sealed, ratio}, nil
-	}
-	return nil, err
+	return &dirtyQueue{s.name, p.sealed, ratio}, nil
 }
 
-func liveBytes(views *viewset.Set, q consumequeue.Query) (bytes int64, err error) {
-	err = views.EachLive(q, func(e consumequeue.Entry) bool {
-		bytes += int64(e.Size)
-		return true
-	})
-	return bytes, err
+// dirtyRatio measures a queue's sealed part, and reads only what earlier rounds have not. Their count
+// is too high if superseded messages have been trimmed or deleted since, so then it counts again
+// before it says that the threshold is reached.
+func (p *planner) dirtyRatio(s *subject) (ratio float64, reached bool, err error) {
+	fresh := dirt{compacted: s.Compacted, to: s.Compacted}
+	if len(s.notes) > 0 {
+		fresh.lastMark = s.notes[len(s.notes)-1].Position
+	}
+	d := p.memos[s.name].dirt
+	if d.compacted != s.Compacted || d.to <= s.Start {
+		d = fresh
+	}
+	for {
+		err = p.passes(s, max(d.to, s.Start), p.sealed, func(pass *compaction.Pass) error {
+			d.to, d.superseded = pass.Span.To, d.superseded+pass.Superseded
+			return nil
+		})
+		p.remember(s.name, func(m *memo) { m.dirt = d })
+		if err != nil || d.to == s.Compacted || d.superseded == 0 && s.dirtyRatio > 0 {
+			return 0, false, err
+		}
+		var all int64
+		err = p.eachLive(p.views, consumequeue.Query{Queue: s.name, From: s.Start, To: d.to, Below: p.visible}, func(e consumequeue.Entry) bool {
+			all += int64(e.Size)
+			return true
+		})
+		if ratio = compaction.DirtyRatio(d.superseded, all); ratio < s.dirtyRatio || d.lastMark == fresh.lastMark || err != nil {
+			return ratio, ratio >= s.dirtyRatio, err
+		}
+		d = fresh
+	}
 }
 
 // compact kills what is superseded in a queue, a pass at a time.
@@ -77,7 +87,7 @@ func (p *planner) compact(d dirtyQueue) (err error) {
 	if s.State, err = p.views.Marks.State(d.name); err != nil {
 		return err
 	}
-	p.remember(d.name, func(m *memo) { m.from, m.to, m.superseded = 0, 0, 0 })
+	p.remember(d.name, func(m *memo) { m.dirt = dirt{} })
 	return p.passes(&s, s.Compacted, d.below, func(pass *compaction.Pass) error {
 		marks := pass.Marks(d.name)
 		if marks[len(marks)-1].Body != nil {
@@ -97,7 +107,7 @@ func (p *planner) passes(s *subject, from commitlog.Offset, below commitlog.Posi
 		r := query.Range{Queue: s.name, From: from, To: commitlog.EndOffset, Below: below}
 		err := p.queries.Read(p.ctx, &r, func(m *commitlog.Record) bool {
 			// A time far in the future is the clock's error, and not youth.
-			if s.minLag > 0 && p.now < m.StoredAt.Add(s.minLag) && m.StoredAt < p.now.Add(s.minLag) {
+			if s.minLag > 0 && !p.erases && p.now < m.StoredAt.Add(s.minLag) && m.StoredAt < p.now.Add(s.minLag) {
 				p.dueAt(m.StoredAt.Add(s.minLag))
 				return false
 			}

@@ -51,6 +51,18 @@ func (c *Cleaner) DropTopic(ctx context.Context, topic string) error {
 	})
 }
 
+// beginCounting keeps deletions that count their messages apart, so that none is counted twice.
+func (c *Cleaner) beginCounting(ctx context.Context) error {
+	select {
+	case c.deleting <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (c *Cleaner) endCounting() { <-c.deleting }
+
 func (c *Cleaner) compacts(topic string) bool {
 	return policyOf(c.queries.Views.Load().Settings, topic).compacts
 }
@@ -59,6 +71,10 @@ func (c *Cleaner) compacts(topic string) bool {
 // topic, the versions that a message has superseded go with it, or its key would fall back to one
 // of them or not depending on when compaction last ran.
 func (c *Cleaner) DeleteAt(ctx context.Context, queue commitlog.QueueName, offset commitlog.Offset) (int64, error) {
+	if err := c.beginCounting(ctx); err != nil {
+		return 0, err
+	}
+	defer c.endCounting()
 	dead, err := withOlderVersions(ctx, c.queries, queue, offset)
 	if err != nil {
 		return 0, err
@@ -89,6 +105,10 @@ func withOlderVersions(ctx context.Context, queries *query.Runner, queue commitl
 
 // DeleteKey deletes every message with a key, in a queue or, if that is empty, in its topic.
 func (c *Cleaner) DeleteKey(ctx context.Context, queue commitlog.QueueName, key []byte) (int64, error) {
+	if err := c.beginCounting(ctx); err != nil {
+		return 0, err
+	}
+	defer c.endCounting()
 	dead := map[commitlog.QueueName][]commitlog.Offset{}
 	err := c.queries.Lookup(ctx, &query.Lookup{Queue: queue, Key: key}, func(m *commitlog.Record) bool {
 		dead[m.Queue] = append(dead[m.Queue], m.Offset)
@@ -102,6 +122,10 @@ func (c *Cleaner) DeleteKey(ctx context.Context, queue commitlog.QueueName, key 
 
 // DeleteLookupKey is DeleteKey for a lookup key. See DeleteAt on compacted topics.
 func (c *Cleaner) DeleteLookupKey(ctx context.Context, queue commitlog.QueueName, key []byte) (int64, error) {
+	if err := c.beginCounting(ctx); err != nil {
+		return 0, err
+	}
+	defer c.endCounting()
 	type identity struct {
 		queue commitlog.QueueName
 		key   string

@@ -22,9 +22,14 @@ type memo struct {
 	head       commitlog.Offset
 	headStored commitlog.Stamp // zero if not known
 
-	// The offsets from..to-1 supersede so many bytes.
-	from, to   commitlog.Offset
-	superseded int64
+	dirt dirt
+}
+
+// dirt is how much of a queue is superseded, as far as it has been read.
+type dirt struct {
+	compacted, to commitlog.Offset // the offsets compacted..to-1 supersede so many bytes
+	superseded    int64
+	lastMark      commitlog.Position // of the queue when counting began; later ones may have killed some
 }
 
 // A planner decides what dies, under one state of the settings and one reading of the clock.

@@ -60,8 +60,11 @@ func (j *job) rewriteAll(s survey, share deadShare, tight bool) (rewrote bool, e
 	if tight {
 		slices.SortStableFunc(groups, func(a, b []tally) int { return cmp.Compare(a[0].kept(), b[0].kept()) })
 	}
-	for _, group := range groups {
-		failure := j.rewrite(group)
+	for i := 0; i < len(groups); i++ {
+		failure := j.rewrite(groups[i])
+		if errors.Is(failure, errs.Damaged) && len(groups[i]) > 1 { // then each has to do without the others
+			groups = slices.Insert(groups, i+1, choose(groups[i], share, 0)...)
+		}
 		rewrote = rewrote || failure == nil
 		if err := j.tolerate(failure); err != nil {
 			return rewrote, err

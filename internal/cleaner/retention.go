@@ -36,7 +36,7 @@ func (p *planner) startBySize(s *subject) (start commitlog.Offset, err error) {
 	q := viewset.Everything(s.name, p.visible)
 	q.Backward = true
 	var kept int64
-	err = p.views.EachLive(q, func(e consumequeue.Entry) bool {
+	err = p.eachLive(p.views, q, func(e consumequeue.Entry) bool {
 		if kept >= int64(s.maxBytes) {
 			start = e.Offset + 1
 		}

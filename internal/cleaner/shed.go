@@ -2,37 +2,53 @@ package cleaner
 
 import (
 	"context"
+	"errors"
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/consumequeue"
+	"github.com/braidlog/braid/internal/vfs"
 	"github.com/braidlog/braid/internal/viewset"
 )
 
-// Shed frees as many bytes as excess asks for when its turn comes: first those that are dead, and
-// then those of the store's oldest messages, in whatever topic.
+// Shed frees as many bytes as excess asks for when its turn comes: first those that are dead or that
+// a policy lets go, and then those of the store's oldest messages, in whatever topic.
 func (c *Cleaner) Shed(ctx context.Context, excess func() int64) error {
 	_, err := c.do(ctx, true, func(j *job) error {
 		bytes := excess()
 		if bytes <= 0 {
 			return nil
 		}
-		s, err := j.survey()
-		if err != nil {
-			return err
-		}
-		if below := s.cut(bytes); below > 0 {
-			if err := j.trimBelow(below); err != nil {
-				return err
-			}
-		}
-		return j.store.WithReserve(func(tight bool) error { return j.reclaim(anyDead, tight) })
+		return j.store.WithReserve(func(tight bool) error { return j.shed(bytes, tight) })
 	})
 	return err
 }
 
+func (j *job) shed(bytes int64, tight bool) error {
+	if err := j.plan(""); err != nil {
+		return err
+	}
+	s, err := j.survey()
+	if err != nil {
+		return err
+	}
+	census := j.queries.Log.Census()
+	var below commitlog.Position
+	err = vfs.Guard(func() error {
+		below = s.cut(bytes, census)
+		return nil
+	})
+	if err = errors.Join(err, census.Close()); err == nil && below > 0 {
+		err = j.trimBelow(below)
+	}
+	if err != nil {
+		return err
+	}
+	return j.reclaim(anyDead, tight)
+}
+
 // cut returns about the position below which all has to go to free so many bytes, or zero if those
 // that are dead will do.
-func (s *survey) cut(bytes int64) commitlog.Position {
+func (s *survey) cut(bytes int64, census *commitlog.Census) commitlog.Position {
 	for _, t := range s.segments {
 		bytes -= t.dead
 	}
@@ -40,8 +56,8 @@ func (s *survey) cut(bytes int64) commitlog.Position {
 		return 0
 	}
 	for _, t := range s.segments {
-		if bytes < t.kept() {
-			return t.Base + 1 + commitlog.Position(float64(t.Next-t.Base)*float64(bytes)/float64(t.kept()))
+		if bytes < t.kept() { // its dead bytes are most likely its oldest
+			return census.PositionAt(t.Segment, t.dead+bytes)
 		}
 		bytes -= t.kept()
 	}

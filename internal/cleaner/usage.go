@@ -60,7 +60,7 @@ func (p *planner) measure(queue commitlog.QueueName, u *Usage) (superseded int64
 	if next > s.Dropped {
 		u.Queues++
 	}
-	err = p.views.EachLive(viewset.Everything(queue, p.visible), func(e consumequeue.Entry) bool {
+	err = p.eachLive(p.views, viewset.Everything(queue, p.visible), func(e consumequeue.Entry) bool {
 		u.Messages, u.Bytes = u.Messages+1, u.Bytes+int64(e.Size)
 		return true
 	})

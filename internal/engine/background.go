@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/cleaner"
 	"github.com/braidlog/braid/internal/errs"
 	"github.com/braidlog/braid/internal/worker"
 )
@@ -58,7 +59,7 @@ func (e *Engine) Start() {
 	e.mu.Unlock()
 	e.ager.Within(0)
 	e.merger.Within(0)
-	if unfinished, err := e.cleaner.Erasing(e.Closing); unfinished || err != nil {
+	if unfinished, err := cleaner.Erasing(e.Closing, &e.Runner); unfinished || err != nil {
 		e.sweeper.Within(0)
 	}
 	for _, w := range e.workers() {

@@ -64,7 +64,7 @@ func (e *Engine) checkpointOnce() error {
 			e.frozenTo, e.checkpointDue, e.unflushed = views.Frozen, notDue, 0
 			e.mu.Unlock()
 		}
-		if err := e.writer.Sync(context.Background(), views.Frozen); err != nil {
+		if err := errors.Join(e.writer.Sync(context.Background(), views.Frozen), e.writer.CheckLinked()); err != nil {
 			return err
 		}
 		if err := views.Flush(); err != nil {

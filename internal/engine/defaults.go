@@ -19,6 +19,8 @@ const (
 	checkpointInterval = 30 * time.Second
 	// pollInterval is how often a follower in a read-only store looks for another process's appends.
 	pollInterval = 50 * time.Millisecond
+	// recheckInterval is how long a read-only store may miss a repair.
+	recheckInterval = time.Second
 	// clockCheckInterval bounds a wait for a time of day, since timers ignore steps of the clock.
 	clockCheckInterval = time.Hour
 

@@ -46,7 +46,7 @@ func (e *Engine) openParts() error {
 		return err
 	}
 	e.Log = e.parts.Log
-	return e.Log.CheckMended()
+	return nil
 }
 
 // recover brings a writer's views to the end of the log, and readies the log for appends.
@@ -74,7 +74,10 @@ func (e *Engine) recover() error {
 
 // replay applies to the saved views what the log has gained since.
 func (e *Engine) replay() (saved Saved, tail commitlog.Tail, err error) {
-	if saved, err = e.parts.Saved(); err != nil {
+	if err = e.Log.CheckMended(); err == nil {
+		saved, err = e.parts.Saved()
+	}
+	if err != nil {
 		return saved, tail, err
 	}
 	for {

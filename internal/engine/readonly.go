@@ -2,6 +2,7 @@ package engine
 
 import (
 	"errors"
+	"time"
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/errs"
@@ -13,7 +14,8 @@ var errFarBehind = errors.New("far behind the writer")
 type reading struct {
 	tail     commitlog.Tail
 	reloadAt commitlog.Position
-	stale    bool // a catch-up stopped, perhaps inside a batch, so the views cannot take another
+	checked  time.Time // when the tail was last held against the rest of the folder
+	stale    bool      // a catch-up stopped, perhaps inside a batch, so the views cannot take another
 }
 
 // load gives a read-only store the views of the checkpoint on disk, and replays the rest of the log
@@ -22,6 +24,9 @@ func (e *Engine) load() error { return e.loadUnless(nil) }
 
 // loadUnless is load, but given a cause to distrust the saved views, it replays the whole log.
 func (e *Engine) loadUnless(distrust error) error {
+	if err := e.Log.CheckMended(); err != nil {
+		return err
+	}
 	for overtaken := commitlog.Position(0); ; {
 		saved, err := e.parts.Saved()
 		if err != nil {
@@ -57,7 +62,7 @@ func (e *Engine) replayInto(saved Saved) error {
 		defer old.Close()
 	}
 	e.views.Store(views)
-	e.reading = reading{tail: tail, reloadAt: tail.End + backlogCheckpoints*commitlog.Position(e.config.CheckpointBytes)}
+	e.reading = reading{tail: tail, checked: time.Now(), reloadAt: tail.End + backlogCheckpoints*commitlog.Position(e.config.CheckpointBytes)}
 	e.checkpointed.Store(int64(durable))
 	e.applied.Store(int64(tail.End))
 	return nil
@@ -72,7 +77,8 @@ func (e *Engine) catchUp() error {
 	if e.Closing.Err() != nil {
 		return errs.Closed
 	}
-	if e.stale {
+	floor, err := e.recheck()
+	if e.stale || err != nil {
 		return e.load()
 	}
 	views := e.views.Load()
@@ -82,10 +88,24 @@ func (e *Engine) catchUp() error {
 		}
 		return views.Replay(r)
 	})
-	if e.stale = err != nil; e.stale {
+	if e.stale = err != nil || tail.End < floor; e.stale {
 		return e.load()
 	}
 	e.tail = tail
 	e.applied.Store(int64(tail.End))
 	return nil
+}
+
+// recheck now and then learns of new files, and returns how far the checkpoint says that the log
+// goes. A tail that stays blank may also be one that a repair has replaced, or damage has zeroed.
+func (e *Engine) recheck() (floor commitlog.Position, err error) {
+	if time.Since(e.checked) < recheckInterval {
+		return 0, nil
+	}
+	e.checked = time.Now()
+	saved, _, err := e.parts.Checkpoint()
+	if err != nil {
+		return 0, err
+	}
+	return saved.Position, e.Log.Relist()
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/cleaner"
 	"github.com/braidlog/braid/internal/errs"
 	"github.com/braidlog/braid/internal/viewset"
 )
@@ -25,6 +26,7 @@ type Stats struct {
 	Views                          []ViewStats
 	CacheHits, CacheMisses         int64
 	CacheBytes                     int64
+	Erasing                        bool
 	ReclaimedBytes                 int64
 	Health                         error
 }
@@ -43,6 +45,7 @@ func (e *Engine) Stats(ctx context.Context) (s Stats, err error) {
 		s.Durable, s.ReclaimedBytes = e.writer.Durable(), e.cleaner.Reclaimed()
 		s.Written, s.Health = e.writer.Written(), e.health()
 	}
+	s.Erasing, _ = cleaner.Erasing(ctx, &e.Runner) // damage is reported by the queries that meet it
 	segments, err := e.Log.Segments(s.Written)
 	if err == nil {
 		err = e.Log.CheckLengths(segments)

@@ -18,6 +18,8 @@ type Cleaning struct {
 	FirstSeen func(*Message) commitlog.Stamp
 	// Sheds says that the store may drop its oldest messages to stay under its cap.
 	Sheds bool
+	// Erases says that min.compaction.lag.ms does not hold.
+	Erases bool
 }
 
 const defaultDeleteRetention settings.Value = 24 * 60 * 60 * 1000
@@ -51,7 +53,7 @@ func (c *Cleaning) surplus(s *State, m *Message) bool {
 
 func (c *Cleaning) young(m *Message) bool {
 	lag := c.setting(m, settings.MinCompactionLagMs, 0).Duration()
-	return m.StoredAt <= c.Now && c.Now < m.StoredAt.Add(lag)
+	return !c.Erases && m.StoredAt <= c.Now && c.Now < m.StoredAt.Add(lag)
 }
 
 func (c *Cleaning) mayTrim(m *Message) bool {
@@ -105,7 +107,7 @@ func (c *Cleaning) Finished(after *State) error {
 		if wasFirst && c.expired(m, m.StoredAt) || c.surplus(after, m) {
 			return fmt.Errorf("retention has left %s", name(m))
 		}
-		compacts := after.Compacts(m.Queue.Topic()) && c.setting(m, settings.MinCompactionLagMs, 0) == 0
+		compacts := after.Compacts(m.Queue.Topic()) && (c.Erases || c.setting(m, settings.MinCompactionLagMs, 0) == 0)
 		if compacts && (m.Key == nil || slices.ContainsFunc(after.Messages, func(o *Message) bool { return supersedes(o, m) })) {
 			return fmt.Errorf("compaction has left %s", name(m))
 		}

@@ -5,8 +5,10 @@ import (
 	"fmt"
 
 	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/compaction"
 	"github.com/braidlog/braid/consumequeue"
 	"github.com/braidlog/braid/internal/errs"
+	"github.com/braidlog/braid/internal/viewset"
 )
 
 // prefetchBytes bounds how much is asked for ahead of the record that is being read.
@@ -24,6 +26,8 @@ type Range struct {
 	// starts past From. Once it has begun, it is always exact.
 	Exact bool
 	Below commitlog.Position // only records before this, which is visible; zero for all
+
+	ownSnapshot bool // Below is not the caller's
 }
 
 // Done reports whether nothing is left to read.
@@ -39,6 +43,7 @@ func (r *Range) pass(offset commitlog.Offset) {
 
 // Read visits the messages of a range in order.
 func (r *Runner) Read(ctx context.Context, rng *Range, visit Visit) error {
+	rng.ownSnapshot = rng.ownSnapshot || rng.Below == 0
 	return r.run(ctx, &rng.Below, func(s *session) error {
 		if rng.Since != nil && !rng.Done() {
 			if err := s.skipEarlier(rng); err != nil {
@@ -86,33 +91,54 @@ func (s *session) read(r *Range, visit Visit) error {
 		if err != nil {
 			return err
 		}
-		if len(entries) == 0 {
-			r.From = r.To
-		}
-		if more, err := s.visitPage(r, entries, len(entries) < limit, visit); !more || err != nil {
+		stopped, stale, err := s.visitPage(r, entries, visit)
+		if stopped || err != nil {
 			return err
+		}
+		if len(entries) < limit && !stale {
+			if err := s.finish(r); err != nil {
+				return err
+			}
 		}
 	}
 	return nil
 }
 
-// visitPage visits the messages of some entries, which are the range's last if so told.
-func (s *session) visitPage(r *Range, entries []consumequeue.Entry, last bool, visit Visit) (more bool, err error) {
+// visitPage visits the messages of some entries. They are stale if one has been cleaned away.
+func (s *session) visitPage(r *Range, entries []consumequeue.Entry, visit Visit) (stopped, stale bool, err error) {
 	for i, fetched := 0, 0; i < len(entries); i++ {
 		if i == fetched {
 			fetched += s.prefetch(entries[i:])
 		}
 		if loaded, err := s.load(r.Queue, entries[i]); !loaded {
-			return true, err // the rest of the page is as stale
+			return false, true, err
 		}
-		if r.pass(entries[i].Offset); last && i == len(entries)-1 {
-			r.From = r.To
-		}
-		if r.passes(&s.record) && !visit(&s.record) {
-			return false, nil
+		if r.pass(entries[i].Offset); r.passes(&s.record) && !visit(&s.record) {
+			return true, false, nil
 		}
 	}
-	return true, nil
+	return false, false, nil
+}
+
+// finish ends a range that has no more below its snapshot. But if a compaction has run meanwhile, it
+// may have killed a key's only version in the range for one beyond, so then the range moves on to a
+// new snapshot.
+func (s *session) finish(r *Range) (err error) {
+	var state compaction.State
+	if r.ownSnapshot && !r.Backward && s.markedSince(s.below) {
+		err = s.WithViews(s.ctx, func(views *viewset.Set) (err error) {
+			state, err = views.Marks.State(r.Queue)
+			return err
+		})
+	}
+	if err == nil && state.Compacted > r.From {
+		s.below, err = s.Snapshot(s.ctx)
+	}
+	if err == nil && s.below == r.Below {
+		r.From = r.To
+	}
+	r.Below = max(r.Below, s.below)
+	return err
 }
 
 // prefetch starts to bring in the records of the first entries, and returns how many.

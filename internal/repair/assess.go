@@ -6,12 +6,15 @@ import (
 	"slices"
 	"sort"
 
+	"github.com/braidlog/braid/checkpoint"
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/compaction"
 	"github.com/braidlog/braid/consumequeue"
+	"github.com/braidlog/braid/indexfile"
 	"github.com/braidlog/braid/internal/engine"
 	"github.com/braidlog/braid/internal/view"
 	"github.com/braidlog/braid/internal/viewset"
+	"github.com/braidlog/braid/timeindex"
 )
 
 // knowledge is the most that can be known of a damaged store: what the views last said, which
@@ -25,17 +28,16 @@ type knowledge struct {
 }
 
 func survey(parts *engine.Parts, meter *engine.Meter) (*knowledge, error) {
-	saved, err := parts.Saved()
+	saved, _, err := parts.Checkpoint()
 	if err != nil {
 		return nil, err
 	}
-	if err := saved.Views.Check(); errors.Is(err, view.ErrDamaged) {
-		parts.StartOver(&saved, err)
-	} else if cleanedPast(parts.Log, saved.Views.Start) {
-		parts.StartOver(&saved, commitlog.ErrCleaned)
+	k := new(knowledge)
+	if k.views, err = usableViews(parts, *saved); err != nil {
+		return nil, err
 	}
-	k := &knowledge{views: saved.Views, saved: saved.Views.Start}
-	k.end, err = parts.Log.Survey(saved.Checkpoint.Position, commitlog.Visitor{
+	k.saved = k.views.Start
+	k.end, err = parts.Log.Survey(saved.Position, commitlog.Visitor{
 		Record: func(r *commitlog.Record) error {
 			if r.Position >= k.saved {
 				k.views.Settings.Apply(r)
@@ -57,6 +59,26 @@ func survey(parts *engine.Parts, meter *engine.Meter) (*knowledge, error) {
 	}
 	meter.Done()
 	return k, nil
+}
+
+// usableViews opens the saved views that a repair consults, or empty ones if any of those is damaged.
+func usableViews(parts *engine.Parts, saved checkpoint.Checkpoint) (*viewset.Set, error) {
+	for i, v := range saved.Views {
+		if v.Name == timeindex.Name || v.Name == indexfile.Name {
+			saved.Views[i].Files = nil
+		}
+	}
+	views, err := parts.Views.At(&saved)
+	if err == nil {
+		if err = views.Check(); err == nil && !cleanedPast(parts.Log, views.Start) {
+			return views, nil
+		}
+		views.Close()
+	}
+	if err != nil && !errors.Is(err, view.ErrDamaged) {
+		return nil, err
+	}
+	return parts.Views.Empty(), nil
 }
 
 // cleanedPast reports whether marks after a position may be gone, so that views of it are no use.
@@ -83,7 +105,7 @@ func (k *knowledge) assess() (report Report, records []commitlog.Record, err err
 	last := k.flaws[len(k.flaws)-1]
 	report.Unknown = k.holeIn(k.saved, k.end) || max(last.To, last.Segment.Base+commitlog.Origin) >= k.end
 	records = k.views.Settings.Restate(k.lost)
-	err = k.views.EachQueue("", func(name commitlog.QueueName) error {
+	err = k.views.EachKnown(func(name commitlog.QueueName) error {
 		return k.views.Marks.With(name, func(dead *compaction.Cursor) error {
 			q := queue{knowledge: k, name: name, dead: dead}
 			if err := q.findLosses(); err != nil {
@@ -161,12 +183,12 @@ func (q *queue) restate() (records []commitlog.Record, err error) {
 		records = append(records, commitlog.Record{Kind: kind, Queue: q.name, Offset: offset})
 	}
 	lostMark := slices.ContainsFunc(notes, func(n compaction.Note) bool { return q.lost(n.Position) })
+	var dead compaction.Ranges
+	err = q.dead.EachDead(func(r compaction.Range) bool {
+		dead = dead.Add(r)
+		return true
+	})
 	if lostMark {
-		var dead compaction.Ranges
-		err = q.dead.EachDead(func(r compaction.Range) bool {
-			dead = dead.Add(r)
-			return true
-		})
 		records = dead.Marks(commitlog.KindDead, q.name)
 		if start := q.dead.Start; start > 0 && start == q.dead.Dropped {
 			mark(commitlog.KindDrop, start)
@@ -176,6 +198,9 @@ func (q *queue) restate() (records []commitlog.Record, err error) {
 	}
 	// A mark may be all that is left to show offsets that were given out.
 	next := max(q.next, q.dead.Start, q.dead.Compacted)
+	if len(dead) > 0 {
+		next = max(next, dead[len(dead)-1].To)
+	}
 	if next > q.next || !q.shown && (lostMark || len(q.losses) > 0) {
 		mark(commitlog.KindStub, next)
 	}

@@ -42,13 +42,32 @@ func Parse(topic string, values map[string]string) (*Change, error) {
 			return nil, err
 		}
 	}
+	if least, most := c.assignments[MinCompactionLagMs], c.assignments[MaxCompactionLagMs]; most.given && !most.reset && least.value > most.value {
+		return nil, errs.Invalidf("%s is greater than %s", least.name, most.name)
+	}
 	return c, nil
+}
+
+// kafkaOnly holds the starts of Kafka's storage settings that mean nothing here. The nearest name to
+// one of those would be a wrong hint.
+var kafkaOnly = []string{
+	"cleaner.enable", "cleaner.threads", "cleaner.io.buffer.", "compression.", "dir", "file.delete.", "flush.",
+	"index.size.", "local.retention.", "max.message.", "message.timestamp.after.", "message.timestamp.before.",
+	"min.insync.", "preallocate", "retention.check.", "roll.jitter.", "segment.delete.", "segment.index.", "segment.jitter.",
+}
+
+func unknown(name string) error {
+	bare := strings.TrimPrefix(strings.ToLower(name), brokerPrefix)
+	if slices.ContainsFunc(kafkaOnly, func(start string) bool { return strings.HasPrefix(bare, start) }) {
+		return errs.Invalidf("there is no setting %.80q: Kafka has it, and Braid does not", name)
+	}
+	return errs.Invalidf("there is no setting %.80q%s", name, suggest(name, allNames()))
 }
 
 func (c *Change) assign(name, text string) error {
 	target, known := resolve(name)
 	if !known {
-		return errs.Invalidf("there is no setting %.80q%s", name, suggest(name, allNames()))
+		return unknown(name)
 	}
 	a := assignment{given: true, reset: text == "", name: name, unit: target.unit}
 	if !a.reset {

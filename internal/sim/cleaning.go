@@ -55,16 +55,23 @@ func (s *Sim) seenAt(m *model.Message) commitlog.Stamp {
 	return commitlog.Never
 }
 
+// beginCleaning describes a cleaning that is about to run.
+func (s *Sim) beginCleaning() *model.Cleaning {
+	before := s.history.current()
+	for _, m := range before.Messages {
+		s.firstSeen[messageID{m.Queue, m.Offset, m.StoredAt}] = min(s.seenAt(m), s.now())
+	}
+	return &model.Cleaning{Before: before, Now: s.now(), FirstSeen: s.seenAt}
+}
+
 // clean runs the cleaner, and checks what it has done. If it is thorough, what it has left too.
-func (s *Sim) clean(thorough bool, call func(*cleaner.Cleaner) error) error {
+func (s *Sim) clean(thorough, erases bool, call func(*cleaner.Cleaner) error) error {
 	c, err := s.store.Cleaner(s.ctx)
 	if err != nil {
 		return err
 	}
-	cleaning := &model.Cleaning{Before: s.history.current(), Now: s.now(), FirstSeen: s.seenAt}
-	for _, m := range cleaning.Before.Messages {
-		s.firstSeen[messageID{m.Queue, m.Offset, m.StoredAt}] = min(s.seenAt(m), s.now())
-	}
+	cleaning := s.beginCleaning()
+	cleaning.Erases = erases
 	failure := call(c)
 	if s.faults.crash != nil {
 		s.CleaningCrashes++
@@ -87,18 +94,22 @@ func (s *Sim) clean(thorough bool, call func(*cleaner.Cleaner) error) error {
 }
 
 func (s *Sim) round() error {
-	return s.clean(false, func(c *cleaner.Cleaner) error {
+	resumes, err := cleaner.Erasing(s.ctx, &s.store.Runner)
+	if err != nil {
+		return err
+	}
+	return s.clean(false, resumes, func(c *cleaner.Cleaner) error {
 		_, err := c.Round(s.ctx, s.oneIn(5))
 		return err
 	})
 }
 
 func (s *Sim) compact() error {
-	return s.clean(true, func(c *cleaner.Cleaner) error { return c.Compact(s.ctx, "") })
+	return s.clean(true, false, func(c *cleaner.Cleaner) error { return c.Compact(s.ctx, "") })
 }
 
 func (s *Sim) erase() error {
-	err := s.clean(true, func(c *cleaner.Cleaner) error { return c.Erase(s.ctx) })
+	err := s.clean(true, true, func(c *cleaner.Cleaner) error { return c.Erase(s.ctx) })
 	if err != nil || s.disk == nil {
 		return err
 	}

@@ -128,17 +128,23 @@ func (s *Sim) write(n int) error {
 
 // writeShedding is a write that may first have to drop the store's oldest messages.
 func (s *Sim) writeShedding(batch []commitlog.Record, call func() error) error {
-	before := s.history.current()
+	cleaning := s.beginCleaning()
+	cleaning.Sheds = true
 	failure := call()
 	got, err := model.Observe(s.ctx, s.store, &s.words)
 	if err != nil {
 		return brokenIf(err, "read after a write")
 	}
-	shed := before
+	shed := cleaning.Before.Without(func(m *model.Message) bool {
+		return !slices.ContainsFunc(got.Messages, func(kept *model.Message) bool { return model.Same(kept, m) })
+	})
 	for name, q := range got.Queues {
 		shed = shed.Trim(name, q.Start)
 	}
-	s.history.attempt(step{state: shed, cleaning: &model.Cleaning{Before: before, Now: s.now(), FirstSeen: s.seenAt, Sheds: true}})
+	if err := cleaning.Permits(shed); err != nil {
+		return brokenIf(err, "after a write under the cap")
+	}
+	s.history.attempt(step{state: shed, cleaning: cleaning})
 	err = s.atomic(shed.Append(batch, s.now()), func() error { return failure })
 	if _, lost := s.history.find(got, s.history.acknowledged); lost != nil {
 		return brokenIf(lost, "after a write under the cap")

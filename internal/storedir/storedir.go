@@ -61,7 +61,11 @@ func (d Dir) Identify() (commitlog.StoreID, error) {
 	if errors.Is(savedErr, errs.NewerFormat) {
 		return commitlog.StoreID{}, savedErr
 	}
-	id, err := commitlog.Identify(d.FS, d.Log())
+	var witnesses []commitlog.StoreID
+	if savedErr == nil {
+		witnesses = append(witnesses, saved.ID)
+	}
+	id, err := commitlog.Identify(d.FS, d.Log(), witnesses...)
 	noLog := errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
 	switch {
 	case savedErr == nil && (noLog || errors.Is(err, errs.Damaged) || errors.Is(err, errs.NotStore)):

@@ -125,7 +125,7 @@ func (a *audit) finish() error {
 		}
 	}
 	var listed int64
-	err := views.EachQueue("", func(queue commitlog.QueueName) error {
+	err := views.EachKnown(func(queue commitlog.QueueName) error {
 		info, err := views.Info(queue, a.saved)
 		listed += info.Messages
 		if err != nil || a.views == nil || views.Marks.LastMark() == 0 && a.fresh.Marks.LastMark() == 0 {
@@ -141,14 +141,20 @@ func (a *audit) finish() error {
 
 // compareMarks checks that the log's own marks kill just those of a queue's records that the view does.
 func (a *audit) compareMarks(queue commitlog.QueueName) error {
+	next, err := a.views.Queues.Next(queue, consumequeue.Unbounded)
+	if err != nil {
+		return err
+	}
 	same := true
-	err := a.views.Marks.With(queue, func(saved *compaction.Cursor) error {
+	err = a.views.Marks.With(queue, func(saved *compaction.Cursor) error {
 		return a.fresh.Marks.With(queue, func(fresh *compaction.Cursor) (failure error) {
-			if same = saved.Start == fresh.Start; !same {
-				return nil
+			// A mark past the queue's end would hide its next messages.
+			at, err := fresh.At(next)
+			if same = saved.Start == fresh.Start && !at.Dead && at.To == commitlog.EndOffset; !same {
+				return err
 			}
 			var buf [256]consumequeue.Entry
-			err := a.views.Queues.Each(viewset.Everything(queue, a.end), buf[:], func(e consumequeue.Entry) bool {
+			err = a.views.Queues.Each(viewset.Everything(queue, a.end), buf[:], func(e consumequeue.Entry) bool {
 				is, err := saved.At(e.Offset)
 				want, wantErr := fresh.At(e.Offset)
 				failure, same = errors.Join(err, wantErr), is.Dead == want.Dead || !a.census.Has(e.Position)

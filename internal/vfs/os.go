@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"github.com/edsrzf/mmap-go"
-	"github.com/gofrs/flock"
 
 	"github.com/braidlog/braid/internal/errs"
 )
@@ -82,13 +81,13 @@ func (OS) SyncDir(dir string) error { return syncDir(dir) }
 
 // Lock implements FS. The file holds the owner's process id, for the error that others get.
 func (OS) Lock(path string) (io.Closer, error) {
-	lock := flock.New(path, flock.SetPermissions(fileMode))
+	lock := newLock(path)
 	locked, err := lock.TryLock()
 	if err != nil {
 		return nil, fmt.Errorf("lock %s: %w", path, typed(err))
 	}
 	if !locked {
-		return nil, fmt.Errorf("%w: %s holds %s", errs.Locked, lockHolder(path), path)
+		return nil, fmt.Errorf("%w: %s has it open", errs.Locked, lockHolder(path))
 	}
 	// The id is a courtesy. A full disk must not keep the store from opening.
 	_ = os.WriteFile(path, []byte(strconv.Itoa(os.Getpid())+"\n"), fileMode)

@@ -5,7 +5,10 @@ package vfs
 import (
 	"errors"
 	"os"
+	"path/filepath"
 	"syscall"
+
+	"github.com/gofrs/flock"
 )
 
 func isNoSpace(err error) bool {
@@ -23,3 +26,8 @@ func syncDir(dir string) error {
 func (f osFile) Trim(size int64) error { return f.Truncate(size) }
 
 func (osFile) mappable(length int64, _ Access) (int64, error) { return length, nil }
+
+// newLock locks the file's folder. If it locked the file, deleting that would let a second writer in.
+func newLock(path string) *flock.Flock {
+	return flock.New(filepath.Dir(path), flock.SetFlag(os.O_RDONLY))
+}

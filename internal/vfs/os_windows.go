@@ -3,6 +3,7 @@ package vfs
 import (
 	"errors"
 
+	"github.com/gofrs/flock"
 	"golang.org/x/sys/windows"
 )
 
@@ -28,3 +29,6 @@ func (f osFile) mappable(length int64, access Access) (int64, error) {
 	size, err := f.Size()
 	return min(length, size), err
 }
+
+// newLock locks the file itself, which Windows lets nobody delete meanwhile.
+func newLock(path string) *flock.Flock { return flock.New(path, flock.SetPermissions(fileMode)) }

@@ -214,6 +214,19 @@ func (s *Set) EachMarked(visit func(commitlog.QueueName) error) error {
 	})
 }
 
+// EachKnown visits each queue that has had a message or a mark. Only damage leaves one with a mark alone.
+func (s *Set) EachKnown(visit func(commitlog.QueueName) error) error {
+	if err := s.EachQueue("", visit); err != nil {
+		return err
+	}
+	return s.EachMarked(func(queue commitlog.QueueName) error {
+		if next, err := s.Queues.Next(queue, consumequeue.Unbounded); err != nil || next > 0 || queue == compaction.StoreQueue {
+			return err
+		}
+		return visit(queue)
+	})
+}
+
 func eachName(visit func(commitlog.QueueName) error, page func(from commitlog.QueueName) ([]commitlog.QueueName, commitlog.QueueName, error)) error {
 	for from := commitlog.QueueName(""); ; {
 		names, next, err := page(from)
