@@ -15,7 +15,9 @@ const packBufferBytes = 256 << 10
 
 // A Rewrite replaces neighbouring sealed segments by one packed segment.
 type Rewrite struct {
-	Segments []Sized
+	Base, End Position
+	// Sources are those of the segments that may hold something to keep. The rest are not read.
+	Sources []Sized
 	// Keep decides on each record. Witnesses and seals go without asking.
 	Keep func(*Record) (bool, error)
 	// Settle is called after the last decision. It makes durable all that they rested on, and
@@ -27,8 +29,7 @@ type Rewrite struct {
 // gives it the name that puts it in force. The files that it replaces stay until RemoveSpent. One
 // runs at a time. It returns the new file's size.
 func (l *Log) Rewrite(r Rewrite) (int64, error) {
-	base, end := r.Segments[0].Base, r.Segments[len(r.Segments)-1].Next
-	return l.pack(base, end, r.Settle, func(p *packer) error {
+	return l.pack(r.Base, r.End, r.Settle, func(p *packer) error {
 		w := walk{folder: &l.folder, forgiving: true}
 		w.Record = func(record *Record) error {
 			if record.Kind.bare() {
@@ -39,7 +40,7 @@ func (l *Log) Rewrite(r Rewrite) (int64, error) {
 			}
 			return p.add(record.Position, w.frame)
 		}
-		for _, s := range r.Segments {
+		for _, s := range r.Sources {
 			if err := w.walkSegment(s.Segment, s.Next, true, false); err != nil {
 				return err
 			}

@@ -231,7 +231,7 @@ func (r *rig) rewrite(kept []Record) error {
 	sealed, err := r.log.Segments(r.ActiveBase())
 	must(r.t, err)
 	_, err = r.log.Rewrite(Rewrite{
-		Segments: sealed,
+		Base: sealed[0].Base, End: sealed[len(sealed)-1].Next, Sources: sealed,
 		Keep: func(record *Record) (bool, error) {
 			return slices.ContainsFunc(kept, func(k Record) bool { return k.Position == record.Position }), nil
 		},

@@ -29,6 +29,9 @@ const (
 	sealBytes          = frameBytes + markBytes
 )
 
+// SealedBytes is what a sealed plain segment holds besides its batches and witnesses.
+const SealedBytes = segmentHeaderBytes + sealBytes
+
 // Reasons for damage that more than one reader gives.
 const (
 	missingSegment = "the segment is missing"

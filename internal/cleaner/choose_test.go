@@ -28,7 +28,7 @@ func TestChoose(t *testing.T) {
 	} {
 		var sealed []tally
 		for i, s := range c.segments {
-			sealed = append(sealed, tally{commitlog.Sized{Segment: commitlog.Segment{Base: commitlog.Position(i)}, Bytes: s.bytes}, s.dead})
+			sealed = append(sealed, tally{Sized: commitlog.Sized{Segment: commitlog.Segment{Base: commitlog.Position(i)}, Bytes: s.bytes}, dead: s.dead})
 		}
 		var got [][]commitlog.Position
 		for _, group := range choose(sealed, c.share, limit) {

@@ -37,12 +37,14 @@ type Store interface {
 	Roll(ctx context.Context) error
 	// Release lets segments below a position be rewritten, by taking a checkpoint past it.
 	Release(ctx context.Context, below commitlog.Position) error
-	// Rewrite replaces sealed segments by what keep passes, and returns the new size.
-	Rewrite(ctx context.Context, segments []commitlog.Sized, keep func(*commitlog.Record) (bool, error)) (int64, error)
+	// Rewrite carries out a rewrite, with a Settle of its own, and returns the new size.
+	Rewrite(ctx context.Context, r commitlog.Rewrite) (int64, error)
 	// RemoveSpent removes the files that have been replaced, by now or before a crash.
 	RemoveSpent() error
 	// Purge rewrites the views without the entries of records that are gone.
 	Purge(ctx context.Context) error
+	// PurgeSoon leaves that to the background, so that the next round need not wait for it.
+	PurgeSoon()
 	// Scrub discards the copies of records that lie outside the log.
 	Scrub() error
 	// WithReserve runs a step and, if the disk is too full for it, again with the reserve spent.

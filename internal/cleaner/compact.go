@@ -15,6 +15,8 @@ type dirtyQueue struct {
 	name  commitlog.QueueName
 	below commitlog.Position
 	ratio float64
+	// plan is the batches that compact it, if measuring it has worked them all out.
+	plan [][]commitlog.Record
 }
 
 // ignoreTrimmed ends a reading early, and without error, when a deletion has overtaken it.
@@ -38,47 +40,65 @@ func (p *planner) assess(s *subject) (*dirtyQueue, error) {
 	case oldest == nil || err != nil:
 		return nil, err
 	case p.forced || p.urgent || oldest.Add(s.maxLag) <= p.now:
-		return &dirtyQueue{s.name, p.visible, 1}, nil
+		return &dirtyQueue{name: s.name, below: p.visible, ratio: 1}, nil
 	}
 	p.dueAt(oldest.Add(s.maxLag))
-	ratio, reached, err := p.dirtyRatio(s)
-	if !reached || err != nil {
-		return nil, err
-	}
-	return &dirtyQueue{s.name, p.sealed, ratio}, nil
+	return p.measureDirt(s)
 }
 
-// dirtyRatio measures a queue's sealed part, and reads only what earlier rounds have not. Their count
-// is too high if superseded messages have been trimmed or deleted since, so then it counts again
-// before it says that the threshold is reached.
-func (p *planner) dirtyRatio(s *subject) (ratio float64, reached bool, err error) {
+// measureDirt returns a queue if its sealed part has reached the dirty ratio. It reads only what
+// earlier rounds have not. Their count is too high if superseded messages have been trimmed or deleted
+// since, so then it counts again before it says yes.
+func (p *planner) measureDirt(s *subject) (*dirtyQueue, error) {
 	fresh := dirt{compacted: s.Compacted, to: s.Compacted}
 	if len(s.notes) > 0 {
 		fresh.lastMark = s.notes[len(s.notes)-1].Position
 	}
 	d := p.memos[s.name].dirt
-	if d.compacted != s.Compacted || d.to <= s.Start {
+	if d.compacted != s.Compacted || d.to <= max(s.Start, s.Compacted) {
 		d = fresh
 	}
-	for {
-		err = p.passes(s, max(d.to, s.Start), p.sealed, func(pass *compaction.Pass) error {
-			d.to, d.superseded = pass.Span.To, d.superseded+pass.Superseded
+	for ; ; d = fresh {
+		q := &dirtyQueue{name: s.name, below: p.sealed}
+		planned := p.planned
+		err := p.count(s, &d, q)
+		if err == nil && d.to > s.Compacted && (d.superseded > 0 || s.dirtyRatio == 0) {
+			var all int64
+			err = p.eachLive(p.views, consumequeue.Query{Queue: s.name, From: s.Start, To: d.to, Below: p.visible}, func(e consumequeue.Entry) bool {
+				all += int64(e.Size)
+				return true
+			})
+			q.ratio = compaction.DirtyRatio(d.superseded, all)
+		}
+		reached := err == nil && d.to > s.Compacted && q.ratio >= s.dirtyRatio
+		if reached && d.lastMark == fresh.lastMark {
+			return q, nil
+		}
+		if p.planned = planned; !reached {
+			return nil, err
+		}
+	}
+}
+
+// count reads on in a queue's sealed part. If it starts at the start, it keeps the marks that it has
+// worked out on the way, while there is room, so that compacting need not read it all again.
+func (p *planner) count(s *subject, d *dirt, q *dirtyQueue) error {
+	const recordBytes = 256 // about what a mark takes in memory, besides its body
+	whole := d.to == s.Compacted
+	defer p.remember(s.name, func(m *memo) { m.dirt = *d })
+	return p.passes(s, max(d.to, s.Start), p.sealed, func(pass *compaction.Pass) error {
+		d.to, d.superseded = pass.Span.To, d.superseded+pass.Superseded
+		if whole = whole && p.planned < s.bufferBytes/4; !whole {
+			q.plan = nil
 			return nil
-		})
-		p.remember(s.name, func(m *memo) { m.dirt = d })
-		if err != nil || d.to == s.Compacted || d.superseded == 0 && s.dirtyRatio > 0 {
-			return 0, false, err
 		}
-		var all int64
-		err = p.eachLive(p.views, consumequeue.Query{Queue: s.name, From: s.Start, To: d.to, Below: p.visible}, func(e consumequeue.Entry) bool {
-			all += int64(e.Size)
-			return true
-		})
-		if ratio = compaction.DirtyRatio(d.superseded, all); ratio < s.dirtyRatio || d.lastMark == fresh.lastMark || err != nil {
-			return ratio, ratio >= s.dirtyRatio, err
+		marks := pass.Marks(s.name)
+		for i := range marks {
+			p.planned += recordBytes + int64(len(marks[i].Body))
 		}
-		d = fresh
-	}
+		q.plan = append(q.plan, marks)
+		return nil
+	})
 }
 
 // compact kills what is superseded in a queue, a pass at a time.
@@ -88,13 +108,19 @@ func (p *planner) compact(d dirtyQueue) (err error) {
 		return err
 	}
 	p.remember(d.name, func(m *memo) { m.dirt = dirt{} })
-	return p.passes(&s, s.Compacted, d.below, func(pass *compaction.Pass) error {
-		marks := pass.Marks(d.name)
+	carryOut := func(marks []commitlog.Record) error {
 		if marks[len(marks)-1].Body != nil {
 			p.dueAt(p.now.Add(s.deleteRetention))
 		}
 		return p.mark(marks...)
-	})
+	}
+	if d.plan == nil {
+		return p.passes(&s, s.Compacted, d.below, func(pass *compaction.Pass) error { return carryOut(pass.Marks(d.name)) })
+	}
+	for i := 0; i < len(d.plan) && err == nil; i++ {
+		err = carryOut(d.plan[i])
+	}
+	return err
 }
 
 // passes runs passes over a queue from an offset on, up to a position or the first message that is

@@ -44,6 +44,7 @@ type planner struct {
 
 	marks     []commitlog.Record
 	markBytes int
+	planned   int64 // the bytes of the plans that dirty queues hold
 }
 
 // A subject is a queue as the planner finds it.

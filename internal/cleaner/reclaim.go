@@ -28,28 +28,29 @@ func (j *job) reclaim(share deadShare, tight bool) error {
 	if err := j.store.RemoveSpent(); err != nil {
 		return err
 	}
-	s, err := j.survey()
+	var s survey
+	var err error
 	// Rewriting the dead messages spends their marks, so a forced job goes round once more.
-	for rounds := 1; err == nil; rounds++ {
-		var rewrote bool
-		if rewrote, err = j.rewriteAll(s, share, tight); !rewrote || err != nil {
-			break
-		}
-		if s, err = j.survey(); !j.forced || rounds == 2 {
-			break
+	for round, rewrote := 0, true; rewrote && err == nil && (round == 0 || round == 1 && j.forced); round++ {
+		if s, err = j.survey(); err == nil {
+			rewrote, err = j.rewriteAll(&s, share, tight)
 		}
 	}
 	if err != nil || s.stale == 0 || tight {
 		return err
 	}
-	if j.forced || s.stale*entryBytes*staleFraction >= viewset.FileBytes(j.queries.Views.Load().Queues) {
+	if j.forced {
 		return j.store.Purge(j.ctx)
+	}
+	if s.stale*entryBytes*staleFraction >= viewset.FileBytes(j.queries.Views.Load().Queues) {
+		j.store.PurgeSoon()
 	}
 	return nil
 }
 
-func (j *job) rewriteAll(s survey, share deadShare, tight bool) (rewrote bool, err error) {
-	groups, err := j.groups(s, share, tight)
+// rewriteAll adds the records that it removes to the survey's stale entries.
+func (j *job) rewriteAll(s *survey, share deadShare, tight bool) (rewrote bool, err error) {
+	groups, err := j.groups(*s, share, tight)
 	if len(groups) == 0 || err != nil {
 		return false, err
 	}
@@ -65,7 +66,12 @@ func (j *job) rewriteAll(s survey, share deadShare, tight bool) (rewrote bool, e
 		if errors.Is(failure, errs.Damaged) && len(groups[i]) > 1 { // then each has to do without the others
 			groups = slices.Insert(groups, i+1, choose(groups[i], share, 0)...)
 		}
-		rewrote = rewrote || failure == nil
+		if failure == nil {
+			rewrote = true
+			for _, t := range groups[i] {
+				s.stale += t.deadRecords
+			}
+		}
 		if err := j.tolerate(failure); err != nil {
 			return rewrote, err
 		}
@@ -95,21 +101,24 @@ func (j *job) groups(s survey, share deadShare, tight bool) ([][]tally, error) {
 }
 
 func (j *job) rewrite(group []tally) error {
-	segments := make([]commitlog.Sized, len(group))
+	r := commitlog.Rewrite{Base: group[0].Base, End: group[len(group)-1].Next}
 	var before int64
-	for i, t := range group {
-		segments[i], before = t.Sized, before+t.Bytes
+	for _, t := range group {
+		if before += t.Bytes; !t.hollow() {
+			r.Sources = append(r.Sources, t.Sized)
+		}
 	}
 	err := j.withCensus(func(views *viewset.Set, census *commitlog.Census) error {
-		judge := judge{views: views, census: census, from: group[0].Base, to: group[len(group)-1].Next}
+		judge := judge{views: views, census: census, from: r.Base, to: r.End}
 		t := throttle{job: j, perSecond: views.Settings.Get("", settings.CleanerBytesPerSecond), since: time.Now()}
-		after, err := j.store.Rewrite(j.ctx, segments, func(r *commitlog.Record) (bool, error) {
-			needed, err := judge.needed(r)
+		r.Keep = func(record *commitlog.Record) (bool, error) {
+			needed, err := judge.needed(record)
 			if err != nil {
 				return false, err
 			}
-			return needed, t.pace(int64(r.Size), needed)
-		})
+			return needed, t.pace(int64(record.Size), needed)
+		}
+		after, err := j.store.Rewrite(j.ctx, r)
 		if err == nil {
 			j.reclaimed.Add(max(before-after, 0))
 		}

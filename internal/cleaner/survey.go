@@ -12,10 +12,14 @@ import (
 // A tally is a segment, and how much of it is no longer needed.
 type tally struct {
 	commitlog.Sized
-	dead int64
+	dead        int64
+	deadRecords int64
 }
 
 func (t tally) kept() int64 { return max(t.Bytes-t.dead, 0) }
+
+// hollow reports whether the segment is a plain one in which each record is known to be unneeded.
+func (t tally) hollow() bool { return !t.Packed() && t.Bytes-t.dead == commitlog.SealedBytes }
 
 // A survey is how much of the log is dead.
 type survey struct {
@@ -41,7 +45,9 @@ func (j *job) survey() (s survey, err error) {
 					after := sort.Search(len(segments), func(i int) bool { return segments[i].Base > at.Position })
 					in = &s.segments[max(after-1, 0)]
 				}
-				in.dead += int64(at.Size)
+				if at.Position < in.Next { // or else it has been appended since
+					in.dead, in.deadRecords = in.dead+int64(at.Size), in.deadRecords+1
+				}
 			})
 			s.stale += stale
 			return j.tolerate(err)

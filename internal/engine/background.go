@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/cleaner"
@@ -24,6 +25,8 @@ type background struct {
 	pressed       bool // a write has been refused for lack of space since the cleaner's last round
 	checkpointDue urgency
 	frozenTo      commitlog.Position // what the last checkpoint to start will cover
+
+	purgeDue atomic.Bool // the next merge is to rewrite every file
 
 	syncedTo commitlog.Position // what had been applied at the syncer's last run; owned by it
 }

@@ -93,7 +93,18 @@ func (e *Engine) save(views *viewset.Set) error {
 
 // Merge does the merges of view files that are due.
 func (e *Engine) Merge(ctx context.Context) error {
-	return e.WithViews(ctx, func(*viewset.Set) error { return e.merge(ctx, view.Merging{MaxBytes: maxMergeBytes}) })
+	return e.mergeOrPurge(ctx, e.purgeDue.Swap(false))
+}
+
+// mergeOrPurge is Merge, or else rewrites all views without the entries of records that are gone. If
+// that fails, the cleaner's next round asks again.
+func (e *Engine) mergeOrPurge(ctx context.Context, purge bool) error {
+	if purge { // only files are rewritten
+		if err := e.Checkpoint(ctx); err != nil {
+			return err
+		}
+	}
+	return e.WithViews(ctx, func(*viewset.Set) error { return e.merge(ctx, view.Merging{MaxBytes: maxMergeBytes, All: purge}) })
 }
 
 func (e *Engine) merge(ctx context.Context, m view.Merging) error {

@@ -9,8 +9,6 @@ import (
 	"github.com/braidlog/braid/internal/cleaner"
 	"github.com/braidlog/braid/internal/errs"
 	"github.com/braidlog/braid/internal/settings"
-	"github.com/braidlog/braid/internal/view"
-	"github.com/braidlog/braid/internal/viewset"
 )
 
 // Cleaner returns what deletes, compacts and erases, unless the store takes no writes.
@@ -69,13 +67,14 @@ func (c cleaning) Release(ctx context.Context, below commitlog.Position) error {
 	return c.Checkpoint(ctx)
 }
 
-func (c cleaning) Rewrite(ctx context.Context, segments []commitlog.Sized, keep func(*commitlog.Record) (bool, error)) (size int64, err error) {
+func (c cleaning) Rewrite(ctx context.Context, r commitlog.Rewrite) (size int64, err error) {
+	r.Settle = func() (commitlog.Position, error) {
+		// In async mode a power cut could otherwise take both an old value and the new.
+		asOf := c.writer.Written()
+		return asOf, c.writer.Sync(ctx, asOf)
+	}
 	err = c.maintain(func() (err error) {
-		size, err = c.Log.Rewrite(commitlog.Rewrite{Segments: segments, Keep: keep, Settle: func() (commitlog.Position, error) {
-			// In async mode a power cut could otherwise take both an old value and the new.
-			asOf := c.writer.Written()
-			return asOf, c.writer.Sync(ctx, asOf)
-		}})
+		size, err = c.Log.Rewrite(r)
 		return err
 	})
 	return size, errors.Join(err, c.measure())
@@ -87,14 +86,16 @@ func (c cleaning) Purge(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(c.Closing, cancel)()
-	err := c.Checkpoint(ctx) // only files are purged
-	if err == nil {
-		err = c.WithViews(ctx, func(*viewset.Set) error { return c.merge(ctx, view.Merging{MaxBytes: maxMergeBytes, All: true}) })
-	}
+	err := c.mergeOrPurge(ctx, true)
 	if err != nil && c.Closing.Err() != nil {
 		return errs.Closed
 	}
 	return err
+}
+
+func (c cleaning) PurgeSoon() {
+	c.purgeDue.Store(true)
+	c.merger.Within(0)
 }
 
 func (c cleaning) Scrub() error {

@@ -217,9 +217,9 @@ func (w *world) purge() {
 	sealed, err := w.log.Segments(w.writer.ActiveBase())
 	must(w.t, err)
 	_, err = w.log.Rewrite(commitlog.Rewrite{
-		Segments: sealed,
-		Keep:     func(r *commitlog.Record) (bool, error) { return !spent(*r), nil },
-		Settle:   func() (commitlog.Position, error) { return w.writer.Durable(), nil },
+		Base: sealed[0].Base, End: sealed[len(sealed)-1].Next, Sources: sealed,
+		Keep:   func(r *commitlog.Record) (bool, error) { return !spent(*r), nil },
+		Settle: func() (commitlog.Position, error) { return w.writer.Durable(), nil },
 	})
 	must(w.t, err)
 	w.records = slices.DeleteFunc(w.records, spent)
