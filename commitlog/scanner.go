@@ -55,7 +55,7 @@ func (s *scanner) record(p Position) (frame, error) {
 	return b[:size], nil
 }
 
-// search returns the first intact record that starts in p..end-1, or else end and nil.
+// search returns the first intact record that lies within p..end-1, or else end and nil.
 func (s *scanner) search(p, end Position) (Position, frame, error) {
 	for p < end {
 		b, err := s.bytes(p, frameBytes)
@@ -66,7 +66,7 @@ func (s *scanner) search(p, end Position) (Position, frame, error) {
 		if p += Position(skip); !found {
 			continue
 		}
-		if f, err := s.record(p); f != nil || err != nil {
+		if f, err := s.record(p); f != nil && Position(len(f)) <= end-p || err != nil {
 			return p, f, err
 		}
 		p++
@@ -74,8 +74,8 @@ func (s *scanner) search(p, end Position) (Position, frame, error) {
 	return end, nil, nil
 }
 
-// identify returns the record at a place in the file and its position, which is in from..to-1, or
-// nil if the bytes are not an intact record at any of those. It leaves base to match.
+// identify returns the record at a place in the file and its position, or nil if the bytes are not an
+// intact record anywhere within from..to-1. It leaves base to match.
 func (s *scanner) identify(place int64, from, to Position) (frame, Position, error) {
 	s.base = from - Position(place)
 	b, err := s.bytes(from, frameBytes)
@@ -84,7 +84,7 @@ func (s *scanner) identify(place int64, from, to Position) (frame, Position, err
 	}
 	head := frame(bytes.Clone(b[:frameBytes]))
 	for p := from; p < to; p++ {
-		if _, ok := head.size(s.salt, p); ok {
+		if size, ok := head.size(s.salt, p); ok && Position(size) <= to-p {
 			s.base = p - Position(place)
 			if f, err := s.record(p); f != nil || err != nil {
 				return f, p, err

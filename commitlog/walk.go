@@ -87,7 +87,7 @@ func (w *walk) flaw(place, bytes int64, from, to Position, reason string) error 
 		reason = fmt.Sprintf("%s (log positions %d to %d)", reason, from, to)
 	}
 	place = min(place, w.size)
-	return w.report(Flaw{w.segment, w.damageAt(w.segment, place, reason), min(bytes, w.size-place), from, to})
+	return w.report(Flaw{w.segment, w.damageAt(w.segment, place, reason), min(bytes, w.size-place), min(from, to), to})
 }
 
 // visit decodes and passes on an intact record.
@@ -220,7 +220,7 @@ func (w *walk) feelThrough(r, to run) error {
 		f, p, err := w.scan.identify(r.place, r.position, min(to.position, r.position+longestGuess))
 		if f == nil && err == nil { // then look on within the same run
 			w.scan.base = r.position - Position(r.place)
-			if p, f, err = w.scan.search(r.position, r.position+Position(to.place-r.place)); f == nil && err == nil {
+			if p, f, err = w.scan.search(r.position, min(to.position, r.position+Position(to.place-r.place))); f == nil && err == nil {
 				return w.flaw(r.place, to.place-r.place, r.position, to.position, badRecord)
 			}
 			if err == nil {
