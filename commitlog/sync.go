@@ -26,7 +26,7 @@ func (w *Writer) syncOnce() error {
 	w.mu.Lock()
 	target, segments, err := w.Written(), w.unsynced, w.err
 	w.mu.Unlock()
-	if err != nil {
+	if err != nil || target == w.Durable() { // as it is for a caller who just missed the last run
 		return err
 	}
 	if err := w.syncSegments(segments); err != nil {
