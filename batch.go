@@ -3,33 +3,40 @@ package braid
 import (
 	"context"
 
-	"github.com/braidlog/braid/commitlog"
-	"github.com/braidlog/braid/internal/engine"
+	"github.com/braidlog/braid/internal/command"
+	"github.com/braidlog/braid/internal/dedupe"
 	"github.com/braidlog/braid/internal/errs"
 	"github.com/braidlog/braid/internal/limits"
 )
 
-// A Batch is messages for any number of queues that [Store.Write] stores all together or not at
-// all. It holds up to 64 MiB in up to 1,048,576 messages. The zero value is an empty batch. A Batch
-// is for one goroutine at a time.
+// A Batch is messages for any number of queues, and moves of cursors, that [Store.Write] stores all
+// together or not at all. It holds up to 64 MiB in up to 1,048,576 of these. The zero value is an
+// empty batch. A Batch is for one goroutine at a time.
+//
+// If a method refuses its input, it returns why, and so does Write until Reset: a batch is never
+// stored with a part missing.
 type Batch struct {
-	records []commitlog.Record
-	size    int
-	arena   arena
-	err     error
+	command  command.Command
+	messages int
+	size     int
+	arena    arena
+	err      error
 }
 
-// Append adds a copy of a message. If it refuses the message, it returns why, and so does Write
-// until Reset: a batch is never stored with a part missing.
-func (b *Batch) Append(topic, queue string, m Message) error {
-	err := b.add(topic, queue, &m)
+func (b *Batch) note(err error) error {
 	if b.err == nil {
 		b.err = err
 	}
 	return err
 }
 
-func (b *Batch) add(topic, queue string, m *Message) error {
+// Append adds a copy of a message. If it is a duplicate by its [DedupeKey], the rest of the batch is
+// stored without it. If its [ExpectNext] fails, nothing is.
+func (b *Batch) Append(topic, queue string, m Message, options ...AppendOption) error {
+	return b.note(b.add(topic, queue, &m, options))
+}
+
+func (b *Batch) add(topic, queue string, m *Message, options []AppendOption) error {
 	name, err := limits.Queue(topic, queue)
 	if err != nil {
 		return err
@@ -39,39 +46,89 @@ func (b *Batch) add(topic, queue string, m *Message) error {
 	if err != nil {
 		return err
 	}
-	if err := limits.Batch(b.size+size, len(b.records)+1); err != nil {
+	terms, err := termsOf(name, options)
+	if err == nil {
+		err = b.grow(size)
+	}
+	if err != nil {
 		return err
 	}
 	b.arena.keep(m)
-	b.records, b.size = append(b.records, m.record(name)), b.size+size
+	b.command.Add(m.record(name), terms)
+	b.messages++
 	return nil
 }
 
+func (b *Batch) grow(size int) error {
+	err := limits.Batch(b.size+size, len(b.command.Records)+1)
+	if err == nil {
+		b.size += size
+	}
+	return err
+}
+
+// Commit adds a [Cursor.Commit]. Storing a cursor with the messages that were made from what it has
+// passed makes a pipeline exactly once. [End] takes in what the batch has appended before it.
+func (b *Batch) Commit(c *Cursor, next Offset) error { return b.note(b.move(c, next, false)) }
+
+// Advance adds a [Cursor.Advance].
+func (b *Batch) Advance(c *Cursor, next Offset) error { return b.note(b.move(c, next, true)) }
+
+func (b *Batch) move(c *Cursor, next Offset, forward bool) error {
+	if c == nil {
+		return errs.Invalidf("the cursor is nil")
+	}
+	r, err := c.move(next)
+	if err == nil {
+		err = b.grow(0)
+	}
+	if err == nil {
+		b.command.Add(r, command.Terms{Forward: forward})
+	}
+	return err
+}
+
+// SetDedupeKey makes the whole batch idempotent, as [DedupeKey] does one message: within the store's
+// own dedupe.window.ms, another batch with this key writes nothing, and gets the receipts of the first.
+func (b *Batch) SetDedupeKey(key string) error {
+	if b.command.Key = (dedupe.Key{}); key != "" {
+		b.command.Key = dedupe.OfBatch(key)
+	}
+	return b.note(limits.DedupeKey(key))
+}
+
 // Len returns the number of messages.
-func (b *Batch) Len() int { return len(b.records) }
+func (b *Batch) Len() int { return b.messages }
 
 // Reset empties the batch for reuse.
 func (b *Batch) Reset() {
-	clear(b.records)
-	b.records, b.size, b.err = b.records[:0], 0, nil
+	b.command.Reset()
+	b.messages, b.size, b.err = 0, 0, nil
+}
+
+func (b *Batch) check() error {
+	if b == nil {
+		return errs.Invalidf("the batch is nil")
+	}
+	return b.err
 }
 
 // Write stores a batch atomically: readers, and the store after any crash, have all of it or none.
 // It returns a receipt for each message, in order, and leaves the batch as it is.
 func (s *Store) Write(ctx context.Context, b *Batch) ([]Receipt, error) {
-	if b == nil {
-		return nil, errs.Invalidf("the batch is nil")
+	if err := b.check(); err != nil {
+		return nil, err
 	}
-	if b.err != nil {
-		return nil, b.err
-	}
-	placed := make([]engine.Receipt, len(b.records))
-	if err := s.engine.Write(ctx, b.records, placed); err != nil {
+	return receiptsOf(s.engine.Submit(ctx, &b.command, make([]command.Receipt, 0, b.messages)))
+}
+
+func receiptsOf(placed []command.Receipt, err error) ([]Receipt, error) {
+	if err != nil {
 		return nil, err
 	}
 	receipts := make([]Receipt, len(placed))
-	for i, r := range placed {
-		receipts[i] = receiptOf(b.records[i].Queue, r)
+	for i := range placed {
+		receipts[i] = receiptOf(&placed[i])
 	}
 	return receipts, nil
 }

@@ -17,7 +17,7 @@ func (q *Queue) cleaner(ctx context.Context, keys ...[]byte) (*cleaner.Cleaner, 
 }
 
 // DeleteTopic deletes each of a topic's queues as [Queue.Delete] does, and resets its settings. It
-// takes 65,536 queues at a time, so after a failure, call it again.
+// takes 65,536 queues and cursors at a time, so after a failure, call it again.
 func (s *Store) DeleteTopic(ctx context.Context, topic string) error {
 	c, err := s.wholeTopic(topic).cleaner(ctx)
 	if err != nil {
@@ -26,8 +26,9 @@ func (s *Store) DeleteTopic(ctx context.Context, topic string) error {
 	return c.DropTopic(ctx, topic)
 }
 
-// Delete deletes all of the queue's messages, and takes it off the list of queues. If it is appended
-// to again, its offsets go on from where they were.
+// Delete deletes the queue's messages, its cursors and what is scheduled for it, and takes it off the
+// list of queues. If it is appended to again, its offsets go on from where they were. No deletion
+// reaches into an open transaction.
 //
 // Like every deletion, it is acknowledged as an append is, and from then on no query finds the
 // messages. Their bytes stay in the store's files until the cleaner reclaims them, or [Store.Erase].
@@ -65,8 +66,9 @@ func (q *Queue) DeleteAt(ctx context.Context, offset Offset) (deleted int64, err
 	return c.DeleteAt(ctx, q.name, commitlog.Offset(offset))
 }
 
-// DeleteKey deletes, atomically, every message in the queue that has this key, tombstones included,
-// and returns how many. It leaves no tombstone: to tell the queue's readers, append one instead.
+// DeleteKey deletes, atomically, every message in the queue that has this key, tombstones and
+// scheduled ones included, and returns how many. It leaves no tombstone: to tell the queue's readers,
+// append one instead.
 func (q *Queue) DeleteKey(ctx context.Context, key []byte) (deleted int64, err error) {
 	c, err := q.cleaner(ctx, key)
 	if err != nil {
@@ -75,8 +77,9 @@ func (q *Queue) DeleteKey(ctx context.Context, key []byte) (deleted int64, err e
 	return c.DeleteKey(ctx, q.name, key)
 }
 
-// DeleteLookupKey deletes, atomically, every message in the queue that carries this lookup key, and
-// returns how many. In a compacted topic, the versions that they have superseded go with them.
+// DeleteLookupKey deletes, atomically, every message in the queue that carries this lookup key,
+// scheduled ones included, and returns how many. In a compacted topic, the versions that they have
+// superseded go with them.
 func (q *Queue) DeleteLookupKey(ctx context.Context, key []byte) (deleted int64, err error) {
 	c, err := q.cleaner(ctx, key)
 	if err != nil {

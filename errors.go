@@ -1,6 +1,9 @@
 package braid
 
-import "github.com/braidlog/braid/internal/errs"
+import (
+	"github.com/braidlog/braid/internal/consumer"
+	"github.com/braidlog/braid/internal/errs"
+)
 
 // Test for these with [errors.Is]. The errors that match them name the cause.
 var (
@@ -9,8 +12,11 @@ var (
 	ErrInvalid = errs.Invalid
 	// ErrTooLarge is input past a limit. It matches ErrInvalid as well.
 	ErrTooLarge = errs.TooLarge
-	// ErrNotFound is an ID that names no message in this store.
+	// ErrNotFound is an ID that names no message in this store, or a transaction that it does not know.
 	ErrNotFound = errs.NotFound
+	// ErrConflict is a write that another has got ahead of: a failed [ExpectNext], or a step that does
+	// not fit its transaction. It is also a group that runs already. Nothing was written.
+	ErrConflict = errs.Conflict
 	// ErrNotStore is a path that holds something other than a store. A read-only Open where there
 	// is nothing at all matches [io/fs.ErrNotExist] as well.
 	ErrNotStore = errs.NotStore
@@ -40,6 +46,9 @@ var (
 	// failed before it could be acknowledged. It is stored whole or not at all.
 	ErrOutcomeUnknown = errs.OutcomeUnknown
 )
+
+// ErrPermanent is for the handler of a consumer group to wrap where no further attempt would help.
+var ErrPermanent = consumer.ErrPermanent
 
 // A DamageError says where a store is damaged: File is a path, Byte a place in that file, and
 // Reason what is wrong there. Find it with [errors.As], as a pointer.

@@ -59,7 +59,7 @@ func (q *Queue) planLookup(ctx context.Context, key []byte, filters []Filter) (l
 	if err := q.checkKeys(key); err != nil {
 		return l, 0, err
 	}
-	s, err := selectionOf(filters)
+	s, err := selectionOf(filters, messageFilters|olderThanFilter)
 	l = query.Lookup{Queue: q.name, Key: key, LookupKeys: true, Filter: s.Filter}
 	if err != nil || s.olderThan == "" {
 		return l, s.limit, err

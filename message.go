@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/braidlog/braid/commitlog"
-	"github.com/braidlog/braid/internal/engine"
+	"github.com/braidlog/braid/internal/command"
 	"github.com/braidlog/braid/internal/query"
 )
 
@@ -18,6 +18,8 @@ const (
 	Start Offset = -1
 	// End lies after every message of a queue.
 	End Offset = math.MaxInt64
+	// NoOffset is in the receipt of a scheduled message, which gets its offset when it is released.
+	NoOffset Offset = math.MinInt64
 )
 
 // An ID finds one message: see [Store.Get]. It is opaque text, safe in a URL, and stays the same
@@ -64,14 +66,28 @@ type Receipt struct {
 	Topic, Queue string
 	Offset       Offset
 	StoredAt     time.Time // by the store's clock, in UTC
+	// Duplicate says that nothing was written, and that this is the receipt of an earlier write with the
+	// same dedupe key.
+	Duplicate bool
+
+	serial Offset // of a scheduled message, among those
 }
 
-// ID returns the message's ID.
-func (r Receipt) ID() ID { return idOf(r.Topic, r.Queue, r.Offset, r.StoredAt) }
+// ID returns the message's ID. That of a scheduled message is for [Store.Cancel]; the message gets
+// another when it is released.
+func (r Receipt) ID() ID {
+	if r.Offset == NoOffset {
+		return idOf(r.Topic, r.Queue, r.serial, r.StoredAt, true)
+	}
+	return idOf(r.Topic, r.Queue, r.Offset, r.StoredAt, false)
+}
 
-func receiptOf(name commitlog.QueueName, r engine.Receipt) Receipt {
-	topic, queue := name.Split()
-	return Receipt{Topic: topic, Queue: queue, Offset: Offset(r.Offset), StoredAt: r.StoredAt.Time().Std()}
+func receiptOf(from *command.Receipt) Receipt {
+	r := Receipt{Offset: Offset(from.Offset), StoredAt: from.StoredAt.Time().Std(), Duplicate: from.Duplicate}
+	if r.Topic, r.Queue = from.Queue.Split(); from.Scheduled {
+		r.Offset, r.serial = NoOffset, r.Offset
+	}
+	return r
 }
 
 // A Record is a stored message. Its Time is always set, and in UTC.
@@ -83,10 +99,10 @@ type Record struct {
 }
 
 // ID returns the message's ID.
-func (r Record) ID() ID { return idOf(r.Topic, r.Queue, r.Offset, r.StoredAt) }
+func (r Record) ID() ID { return idOf(r.Topic, r.Queue, r.Offset, r.StoredAt, false) }
 
-func idOf(topic, queue string, offset Offset, storedAt time.Time) ID {
-	id := query.ID{Queue: commitlog.JoinName(topic, queue), Offset: commitlog.Offset(offset), StoredAt: commitlog.StampOf(storedAt)}
+func idOf(topic, queue string, offset Offset, storedAt time.Time, scheduled bool) ID {
+	id := query.ID{Queue: commitlog.JoinName(topic, queue), Offset: commitlog.Offset(offset), StoredAt: commitlog.StampOf(storedAt), Scheduled: scheduled}
 	return ID(id.String())
 }
 

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/command"
 	"github.com/braidlog/braid/internal/engine"
 	"github.com/braidlog/braid/internal/limits"
 	"github.com/braidlog/braid/internal/viewset"
@@ -26,19 +27,37 @@ func (s *Store) Queue(topic, queue string) *Queue {
 }
 
 // Append stores a message at the end of the queue.
-func (q *Queue) Append(ctx context.Context, m Message) (Receipt, error) {
+func (q *Queue) Append(ctx context.Context, m Message, options ...AppendOption) (Receipt, error) {
 	if q.err != nil {
 		return Receipt{}, q.err
 	}
-	command := [1]commitlog.Record{m.record(q.name)}
-	if _, err := limits.Message(&command[0]); err != nil {
+	c := command.Command{Records: []commitlog.Record{m.record(q.name)}}
+	_, err := limits.Message(&c.Records[0])
+	var terms [1]command.Terms
+	if len(options) > 0 && err == nil {
+		terms[0], err = termsOf(q.name, options)
+		c.Terms = terms[:]
+	}
+	if err != nil {
 		return Receipt{}, err
 	}
-	var placed [1]engine.Receipt
-	if err := q.engine.Write(ctx, command[:], placed[:]); err != nil {
+	var buf [1]command.Receipt
+	placed, err := q.engine.Submit(ctx, &c, buf[:0])
+	if err != nil {
 		return Receipt{}, err
 	}
-	return receiptOf(q.name, placed[0]), nil
+	return receiptOf(&placed[0]), nil
+}
+
+// Count returns how many messages the queue holds from an offset on, that one included. From a
+// cursor's offset, that is what its group has not read. With a filter it reads the messages that it
+// counts, so give [Limit] where "99+" will do.
+func (q *Queue) Count(ctx context.Context, from Offset, filters ...Filter) (int64, error) {
+	r, limit, err := q.plan(from, End, filters)
+	if r.Exact = false; err != nil {
+		return 0, err
+	}
+	return q.engine.Count(ctx, &r, int64(limit))
 }
 
 // OffsetAt returns the lowest offset whose message's Time is t or later, as Kafka does, or false if
@@ -58,11 +77,27 @@ type QueueInfo struct {
 	First        Offset // of the first message, or equal to Next if there is none
 	Next         Offset // what the next message will get
 	Messages     int64
+	// LastTime is the Time of the last message. It is zero if there is none, or if that one is damaged,
+	// which reading it reports.
+	LastTime time.Time
 }
 
-func queueInfoOf(info viewset.Info) QueueInfo {
-	topic, queue := info.Queue.Split()
-	return QueueInfo{Topic: topic, Queue: queue, First: Offset(info.First), Next: Offset(info.Next), Messages: info.Messages}
+func queueInfoOf(ctx context.Context, e *engine.Engine, from viewset.Info) (info QueueInfo, err error) {
+	info = QueueInfo{First: Offset(from.First), Next: Offset(from.Next), Messages: from.Messages}
+	if info.Topic, info.Queue = from.Queue.Split(); info.Messages > 0 {
+		if info.LastTime, err = lastTimeOf(ctx, e, from.Queue, from.Next); err != nil {
+			return QueueInfo{}, err
+		}
+	}
+	return info, nil
+}
+
+func lastTimeOf(ctx context.Context, e *engine.Engine, queue commitlog.QueueName, before commitlog.Offset) (time.Time, error) {
+	t, err := e.LastTime(ctx, queue, before)
+	if t == nil || err != nil {
+		return time.Time{}, err
+	}
+	return t.Std(), nil
 }
 
 // Info describes the queue.
@@ -71,5 +106,8 @@ func (q *Queue) Info(ctx context.Context) (QueueInfo, error) {
 		return QueueInfo{}, q.err
 	}
 	info, err := q.engine.Info(ctx, q.name)
-	return queueInfoOf(info), err
+	if err != nil {
+		return QueueInfo{}, err
+	}
+	return queueInfoOf(ctx, q.engine, info)
 }

@@ -1,6 +1,7 @@
 package braid
 
 import (
+	"cmp"
 	"context"
 	"iter"
 	"slices"
@@ -12,15 +13,9 @@ import (
 
 // plan returns a reading of the offsets from..to-1, and the most messages that it may return.
 func (q *Queue) plan(from, to Offset, filters []Filter) (r query.Range, limit int, err error) {
-	s, err := selectionOf(filters)
-	switch {
-	case q.err != nil:
-		err = q.err
-	case s.olderThan != "":
-		err = errs.Invalidf("OlderThan pages a lookup; page a queue with Before or After")
-	}
+	s, err := selectionOf(filters, messageFilters)
 	r = query.Range{Queue: q.name, From: commitlog.Offset(max(from, 0)), To: commitlog.Offset(to), Filter: s.Filter, Expect: s.limit, Exact: from >= 0}
-	return r, s.limit, err
+	return r, s.limit, cmp.Or(q.err, err)
 }
 
 // Before returns the last messages whose offsets are below the given one, at most limit of them,
@@ -86,25 +81,42 @@ func (q *Queue) Read(ctx context.Context, from Offset, filters ...Filter) iter.S
 // A follower reads from the log at its own pace, so a slow one holds up nobody and buffers nothing.
 // It sleeps until an append wakes it, except in a read-only store, where it looks every 50 ms.
 func (q *Queue) Follow(ctx context.Context, from Offset, filters ...Filter) iter.Seq2[Record, error] {
-	start, limit, planErr := q.plan(from, End, filters)
-	if from == End && planErr == nil {
-		start.From, planErr = q.engine.Next(ctx, q.name)
+	f := q.follower(ctx, from, filters)
+	return func(yield func(Record, error) bool) { f.run(yield, func() error { return nil }) }
+}
+
+// A follower is a call of Follow, whose loop may be run several times.
+type follower struct {
+	*Queue
+	ctx     context.Context
+	start   query.Range
+	limit   int
+	refusal error
+}
+
+func (q *Queue) follower(ctx context.Context, from Offset, filters []Filter) follower {
+	f := follower{Queue: q, ctx: ctx}
+	if f.start, f.limit, f.refusal = q.plan(from, End, filters); from == End && f.refusal == nil {
+		f.start.From, f.refusal = q.engine.Next(ctx, q.name)
 	}
-	return func(yield func(Record, error) bool) {
-		s, start := stream{ctx: ctx, yield: yield, left: limit}, start
-		for next, err := start.From, planErr; s.check(err); err = q.engine.Await(ctx, q.name, next) {
-			r := start
-			if r.To, err = q.engine.Next(ctx, q.name); !s.check(err) {
-				return
-			}
-			r.From, next, start.Exact = next, max(next, r.To), true
-			s.drain(func(visit query.Visit) (bool, error) {
-				err := q.engine.Read(ctx, &r, visit)
-				return r.Done(), err
-			})
-			if s.left == 0 {
-				return
-			}
+	return f
+}
+
+// run feeds a loop, and calls level whenever it has yielded all there is.
+func (f follower) run(yield func(Record, error) bool, level func() error) {
+	s := stream{ctx: f.ctx, yield: yield, left: f.limit}
+	for next, err := f.start.From, f.refusal; s.check(err); err = f.engine.Await(f.ctx, f.name, next) {
+		r := f.start
+		if r.To, err = f.engine.Next(f.ctx, f.name); !s.check(err) {
+			return
+		}
+		r.From, next, f.start.Exact = next, max(next, r.To), true
+		s.drain(func(visit query.Visit) (bool, error) {
+			err := f.engine.Read(f.ctx, &r, visit)
+			return r.Done(), err
+		})
+		if s.left == 0 || !s.check(level()) {
+			return
 		}
 	}
 }

@@ -61,7 +61,8 @@ func (s *Store) Stats(ctx context.Context) (Stats, error) {
 	return stats, nil
 }
 
-// Usage is one topic's share of the commit log.
+// Usage is one topic's share of the commit log. That of the empty topic is the store's own records:
+// cursors, dedupe receipts, scheduled messages and open transactions.
 type Usage struct {
 	Topic            string
 	Queues, Messages int64

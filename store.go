@@ -3,13 +3,12 @@ package braid
 import (
 	"context"
 	"fmt"
-	"iter"
 	"log/slog"
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/engine"
 	"github.com/braidlog/braid/internal/limits"
-	"github.com/braidlog/braid/internal/viewset"
+	"github.com/braidlog/braid/internal/pending"
 )
 
 // Options say how to open a store. They last until Close; what should last longer is a setting.
@@ -29,6 +28,13 @@ type Options struct {
 	// Progress, if set, is told now and then how far a pass over the whole log has come, in bytes:
 	// in [Verify], [Repair] and a rebuild, of which a call may make several. It must not call the store.
 	Progress func(done, total int64)
+	// ResolveTransaction is asked whether a transaction that has passed its deadline commits, one at a
+	// time on a goroutine of the store's, perhaps before Open has returned. After an error, it is asked
+	// again in ten seconds. Close ends its context and waits for it.
+	//
+	// A transaction that was prepared without this function is aborted at its deadline. One that was
+	// prepared with it stays open while the store is opened without, as the store command does.
+	ResolveTransaction func(context.Context, Transaction) (commit bool, err error)
 }
 
 func (o *Options) config(dir string) engine.Config {
@@ -40,6 +46,9 @@ func (o *Options) config(dir string) engine.Config {
 	if o.Logger != nil {
 		c.Logger = o.Logger
 	}
+	if resolve := o.ResolveTransaction; resolve != nil {
+		c.Ask = func(ctx context.Context, t *pending.Transaction) (bool, error) { return resolve(ctx, transactionOf(t)) }
+	}
 	return c
 }
 
@@ -49,7 +58,8 @@ type Store struct {
 }
 
 // Open opens the store in a folder, and recovers it if its last writer crashed. Unless it is opened
-// read-only, a folder that is missing or empty becomes a new store.
+// read-only, a folder that is missing or empty becomes a new store, and the scheduled messages that
+// have fallen due are released.
 func Open(dir string, opts Options) (*Store, error) {
 	e, err := engine.Open(opts.config(dir))
 	if err != nil {
@@ -59,9 +69,10 @@ func Open(dir string, opts Options) (*Store, error) {
 	return &Store{e}, nil
 }
 
-// Close makes every write durable and releases the store. Followers end with [ErrClosed], as do
-// later calls. On a full disk it fails with [ErrNoSpace]; nothing is lost, and the next Open replays
-// more of the log. Another Close waits for the first, and returns nil.
+// Close stops consumer groups and waits for their handlers, makes every write durable and releases
+// the store. Followers end with [ErrClosed], as do later calls. On a full disk it fails with
+// [ErrNoSpace]; nothing is lost, and the next Open replays more of the log. Another Close waits for the
+// first, and returns nil.
 func (s *Store) Close() error { return s.engine.Close() }
 
 // Sync returns once every write that has been acknowledged survives a power cut. Only a store
@@ -71,24 +82,6 @@ func (s *Store) Sync(ctx context.Context) error { return s.engine.Sync(ctx) }
 // Rebuild makes every index again from the commit log, while the store stays in use. The store
 // does this by itself for an index that it finds damaged or missing.
 func (s *Store) Rebuild(ctx context.Context) error { return s.engine.Rebuild(ctx) }
-
-// Queues describes a topic's queues in the order of their names or, if the topic is empty, those of
-// all topics.
-func (s *Store) Queues(ctx context.Context, topic string) iter.Seq2[QueueInfo, error] {
-	return func(yield func(QueueInfo, error) bool) {
-		var prefix commitlog.QueueName
-		var err error
-		if topic != "" {
-			prefix, err = topicName(topic)
-		}
-		if err == nil {
-			err = s.engine.Queues(ctx, prefix, func(info viewset.Info) bool { return yield(queueInfoOf(info), nil) })
-		}
-		if err != nil {
-			yield(QueueInfo{}, err)
-		}
-	}
-}
 
 // topicName checks a topic's name, and returns the name that stands for all of its queues.
 func topicName(topic string) (commitlog.QueueName, error) {

@@ -46,7 +46,9 @@ type RepairReport struct {
 	SetAside string
 }
 
-// A Loss is a run of offsets in one queue, both ends included.
+// A Loss is a run of offsets in one queue, both ends included. If the Topic is empty, they are the
+// store's own records, and Queue says which: "cursors", "receipts", "scheduled", "prepared" or
+// "transactions".
 type Loss struct {
 	Topic, Queue string
 	First, Last  Offset

@@ -37,6 +37,9 @@ func (r *Record) decode(f frame, p Position) error {
 		r.Time = r.StoredAt.Time()
 	}
 	r.decodeLabels(&c, fields)
+	if r.Envelope = nil; fields&hasEnvelope != 0 {
+		r.Envelope = c.prefixed()
+	}
 	if r.Body = nil; fields&hasBody != 0 {
 		r.Body = c.take(uint64(len(c.rest)))
 	}

@@ -45,6 +45,9 @@ func (r *Record) EncodedBytes() int {
 			n += prefixedBytes(len(h.Key)) + uvarintBytes(valueCode(h.Value)) + len(h.Value)
 		}
 	}
+	if r.Envelope != nil {
+		n += prefixedBytes(len(r.Envelope))
+	}
 	return n
 }
 
@@ -81,6 +84,9 @@ func (r *Record) appendFields(b []byte) []byte {
 			b = binary.AppendUvarint(appendPrefixed(b, h.Key), valueCode(h.Value))
 			b = append(b, h.Value...)
 		}
+	}
+	if r.Envelope != nil {
+		b = appendPrefixed(b, r.Envelope)
 	}
 	return append(b, r.Body...)
 }

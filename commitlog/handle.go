@@ -57,3 +57,11 @@ func (h *handle) place(p Position) (int64, placing) {
 	}
 	return place, placing
 }
+
+// next returns the first position from p on at which a record can lie.
+func (h *handle) next(p Position) Position {
+	if h.Packed() {
+		return h.table.next(p)
+	}
+	return max(p, h.Base+segmentHeaderBytes)
+}

@@ -139,6 +139,17 @@ func (l *Log) cleanedSince(segments []Segment) bool {
 	return false
 }
 
+// CleanedWithin reports whether cleaning may have removed a record from from..to-1.
+func (l *Log) CleanedWithin(from, to Position) bool {
+	segments := l.names()
+	for i := max(indexOf(segments, from), 0); from < to && i < len(segments) && segments[i].Base < to; i++ {
+		if segments[i].End > from {
+			return true
+		}
+	}
+	return false
+}
+
 // A Sized is a segment with its extent.
 type Sized struct {
 	Segment

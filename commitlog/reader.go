@@ -13,6 +13,8 @@ const (
 	coldGuessBytes = 1024
 	// prefetchGapBytes is the widest gap that is cheaper to read through than to ask twice.
 	prefetchGapBytes = 16 << 10
+	// walkAheadBytes is how much Walk asks the disk for at a time.
+	walkAheadBytes = 256 << 10
 )
 
 // ErrGone is Read's answer for a record that cleaning has removed.
@@ -126,6 +128,40 @@ func (r *Reader) Read(at Location, into *Record) error {
 		return r.damage(place, at.Position, err.Error())
 	}
 	return nil
+}
+
+// Walk visits in order the records that lie in from..to-1, where from is a record's position or the
+// end of one, until visit returns false. It returns where to go on.
+func (r *Reader) Walk(from, to Position, into *Record, visit func() (more bool, err error)) (Position, error) {
+	for asked := from; from < to; {
+		if err := r.seek(from); err != nil {
+			return from, err
+		}
+		h := r.pinned
+		if next := h.next(from); next != from {
+			from = next
+			continue
+		}
+		if place, _ := h.place(from); from >= asked {
+			if asked = min(from+walkAheadBytes, to, r.end); !h.warm.probe(place, int64(asked-from)) {
+				h.file.WillNeed(place, int64(asked-from))
+			}
+		}
+		if err := r.Read(Location{Position: from}, into); err != nil {
+			return from, err
+		}
+		more, err := visit()
+		if err != nil {
+			return from, err
+		}
+		if from = into.End(); into.Kind == KindSeal {
+			from += markBytes + segmentHeaderBytes
+		}
+		if !more {
+			return from, nil
+		}
+	}
+	return to, nil
 }
 
 func (r *Reader) damage(place int64, p Position, reason string) error {

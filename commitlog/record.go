@@ -1,6 +1,10 @@
 package commitlog
 
-import "strconv"
+import (
+	"bytes"
+	"slices"
+	"strconv"
+)
 
 // A Kind says what a record means. The numbers are part of the format.
 type Kind uint8
@@ -34,6 +38,23 @@ const (
 	KindErase Kind = 11
 	// KindErased says that it has finished.
 	KindErased Kind = 12
+
+	// The rest are numbered in the store's internal queues, and die by marks as messages do.
+
+	// KindCursor moves or deletes a group's cursor.
+	KindCursor Kind = 13
+	// KindReceipt remembers what an append with a dedupe key returned.
+	KindReceipt Kind = 14
+	// KindScheduled is a message that waits for its time.
+	KindScheduled Kind = 15
+	// KindBegin opens a transaction.
+	KindBegin Kind = 16
+	// KindPrepared is a message, or a move of a cursor, that waits for its transaction to commit.
+	KindPrepared Kind = 17
+	// KindCommit is the receipt of a transaction that has committed.
+	KindCommit Kind = 18
+	// KindAbort is the receipt of one that has not.
+	KindAbort Kind = 19
 )
 
 var kindNames = [...]string{
@@ -49,7 +70,17 @@ var kindNames = [...]string{
 	KindRestamp:   "restamp",
 	KindErase:     "erase",
 	KindErased:    "erased",
+	KindCursor:    "cursor",
+	KindReceipt:   "receipt",
+	KindScheduled: "scheduled",
+	KindBegin:     "begin",
+	KindPrepared:  "prepared",
+	KindCommit:    "commit",
+	KindAbort:     "abort",
 }
+
+// Queued reports whether a record of the kind takes an offset in a queue.
+func (k Kind) Queued() bool { return k == KindMessage || k >= KindCursor && k <= KindAbort }
 
 func (k Kind) known() bool { return k > 0 && int(k) < len(kindNames) }
 func (k Kind) bare() bool  { return k == KindWitness || k == KindSeal }
@@ -91,11 +122,26 @@ type Record struct {
 	LookupKeys [][]byte
 	Tag        string
 	Headers    []Header
+	Envelope   []byte // of a pending record: where and when it is to go
 	Body       []byte // nil for a tombstone
 }
 
-// Bits of a frame's fields byte: the optional parts that follow the offset, in this order. The two
-// bits that are left are kept for a dedupe key and a compressed body.
+// Clone returns a copy that shares no bytes with r.
+func (r *Record) Clone() Record {
+	c := *r
+	c.Key, c.Envelope, c.Body = bytes.Clone(r.Key), bytes.Clone(r.Envelope), bytes.Clone(r.Body)
+	c.LookupKeys, c.Headers = slices.Clone(r.LookupKeys), slices.Clone(r.Headers)
+	for i, key := range c.LookupKeys {
+		c.LookupKeys[i] = bytes.Clone(key)
+	}
+	for i, h := range c.Headers {
+		c.Headers[i].Value = bytes.Clone(h.Value)
+	}
+	return c
+}
+
+// Bits of a frame's fields byte: the optional parts that follow the offset, in this order, but
+// with the body last. The bit that is left is kept for a compressed body.
 const (
 	hasTime = 1 << iota
 	hasKey
@@ -103,6 +149,7 @@ const (
 	hasTag
 	hasHeaders
 	hasBody
+	hasEnvelope
 	knownFields = 1<<iota - 1
 )
 
@@ -124,6 +171,9 @@ func (r *Record) fields() (bits byte) {
 	}
 	if r.Body != nil {
 		bits |= hasBody
+	}
+	if r.Envelope != nil {
+		bits |= hasEnvelope
 	}
 	return bits
 }

@@ -85,6 +85,15 @@ func (t *table) find(p Position) (place int64, _ placing) {
 	return int64(max(next-1, 0)) * runBytes, unclear
 }
 
+// next returns the first position from p on at which a record lies, or else the segment's end.
+// A p inside a run is taken to be a record's.
+func (t *table) next(p Position) Position {
+	if _, placing := t.find(p); placing != gone {
+		return p
+	}
+	return t.peek(sort.Search(t.len(), func(i int) bool { return t.peek(i).position > p })).position
+}
+
 func encodeFooter(s Segment, runs int) []byte {
 	b := le.AppendUint32(le.AppendUint64(le.AppendUint64(nil, uint64(s.End)), uint64(s.AsOf)), uint32(runs))
 	b = append(b, packedMagic...)

@@ -1,6 +1,7 @@
 package commitlog
 
 import (
+	"cmp"
 	"encoding/binary"
 	"math"
 	"strings"
@@ -38,6 +39,9 @@ type QueueName string
 // the topic's queues share.
 func JoinName(topic, queue string) QueueName { return QueueName(topic + "\x00" + queue) }
 
+// PastTopic returns a name that sorts after all of a topic's queues, and before any later topic's.
+func PastTopic(topic string) QueueName { return QueueName(topic + "\x01") }
+
 // Split returns the topic and the queue.
 func (n QueueName) Split() (topic, queue string) {
 	i := strings.IndexByte(string(n), 0)
@@ -51,6 +55,22 @@ func (n QueueName) Split() (topic, queue string) {
 func (n QueueName) Topic() string {
 	topic, _ := n.Split()
 	return topic
+}
+
+// InternalPrefix starts the names of the queues that the store keeps for itself: cursors, receipts
+// and pending records. No user's name can, and all of theirs sort after these.
+const InternalPrefix QueueName = "\x01"
+
+// FirstUserName is no greater than any name of a user's queue, and greater than all others.
+const FirstUserName QueueName = " "
+
+// Internal reports whether the queue is one that the store keeps for itself.
+func (n QueueName) Internal() bool { return n != "" && n[0] == InternalPrefix[0] }
+
+// Covers takes n as a scope, which is the start of a topic's name or a whole one with its zero byte,
+// and reports whether a user's queue lies in it.
+func (n QueueName) Covers(queue QueueName) bool {
+	return queue >= FirstUserName && strings.HasPrefix(string(queue), string(n))
 }
 
 // A Time is an instant since the Unix epoch. Nanoseconds in an int64 would end in the year 2262.
@@ -67,6 +87,11 @@ func (t Time) Std() time.Time { return time.Unix(t.Sec, int64(t.Nsec)).UTC() }
 
 // Before reports whether t is earlier than u.
 func (t Time) Before(u Time) bool { return t.Sec < u.Sec || t.Sec == u.Sec && t.Nsec < u.Nsec }
+
+// Compare orders times as cmp.Compare does numbers.
+func (t Time) Compare(u Time) int {
+	return cmp.Or(cmp.Compare(t.Sec, u.Sec), cmp.Compare(t.Nsec, u.Nsec))
+}
 
 // A Stamp is a reading of the store's own clock, in nanoseconds since the Unix epoch.
 type Stamp int64

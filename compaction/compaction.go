@@ -151,7 +151,7 @@ func (v *View) DeadForGood(queue commitlog.QueueName, first, last commitlog.Offs
 // to go on, or "" at the end.
 func (v *View) Queues(from commitlog.QueueName, limit int) (names []commitlog.QueueName, next commitlog.QueueName, err error) {
 	err = v.Read(func(l *layers) (err error) {
-		names, next, err = view.FirstQueues(l, "", from, limit)
+		names, next, err = view.FirstKeys(l, "", from, limit)
 		return err
 	})
 	return names, next, err

@@ -59,12 +59,12 @@ func (v *View) HashTag(tag string) TagHash {
 
 // Apply implements view.View.
 func (v *View) Apply(r *commitlog.Record) {
-	switch m := v.Active(); r.Kind {
-	case commitlog.KindMessage:
+	switch m := v.Active(); {
+	case r.Kind.Queued():
 		tag := v.HashTag(r.Tag)
 		m.Edit(string(r.Queue)).add(r.Offset, r.Location, tag)
 		m.Done()
-	case commitlog.KindStub:
+	case r.Kind == commitlog.KindStub:
 		m.Edit(string(r.Queue)).next = r.Offset
 		m.Done()
 	}

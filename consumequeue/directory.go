@@ -41,7 +41,7 @@ func (v *View) Count(queue commitlog.QueueName, from commitlog.Offset, below com
 // go on, or "" at the end.
 func (v *View) Queues(prefix, from commitlog.QueueName, limit int) (names []commitlog.QueueName, next commitlog.QueueName, err error) {
 	err = v.Read(func(l *layers) (err error) {
-		names, next, err = view.FirstQueues(l, prefix, from, limit)
+		names, next, err = view.FirstKeys(l, prefix, from, limit)
 		return err
 	})
 	return names, next, err

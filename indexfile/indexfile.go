@@ -44,7 +44,7 @@ func New(folder *view.Folder) *View {
 
 // Apply implements view.View.
 func (v *View) Apply(r *commitlog.Record) {
-	if r.Kind != commitlog.KindMessage || r.Key == nil && len(r.LookupKeys) == 0 {
+	if !r.Kind.Queued() || r.Key == nil && len(r.LookupKeys) == 0 {
 		return
 	}
 	if topic := r.Queue.Topic(); topic != v.topic {

@@ -19,18 +19,13 @@ import (
 	"github.com/braidlog/braid/internal/viewset"
 )
 
-// ErrOutdated is Store.Mark's answer for marks that were planned under settings that have changed.
-var ErrOutdated = errors.New("the settings have changed")
-
-// AnySettings is the settings' position for marks that depend on none.
-const AnySettings commitlog.Position = -1
-
 // A Store is what cleaning needs from a writer, besides queries.
 type Store interface {
 	// Now reads the store's clock.
 	Now() commitlog.Stamp
-	// Mark writes marks as one batch, if the settings last changed at the given position.
-	Mark(ctx context.Context, marks []commitlog.Record, settings commitlog.Position) error
+	// Mark writes marks as one batch. Given the position at which the settings last changed, it fails
+	// with command.ErrOutdated if they have changed again.
+	Mark(ctx context.Context, marks []commitlog.Record, settings *commitlog.Position) error
 	// Segments describes the log. All but the last are sealed.
 	Segments() ([]commitlog.Sized, error)
 	// Roll seals the active segment.
@@ -219,7 +214,7 @@ func (j *job) erase() error {
 // markStore writes a mark about the whole store.
 func (j *job) markStore(kind commitlog.Kind) error {
 	return j.store.WithReserve(func(bool) error {
-		return j.store.Mark(j.ctx, []commitlog.Record{{Kind: kind, Queue: compaction.StoreQueue}}, AnySettings)
+		return j.store.Mark(j.ctx, []commitlog.Record{{Kind: kind, Queue: compaction.StoreQueue}}, nil)
 	})
 }
 

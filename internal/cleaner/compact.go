@@ -103,7 +103,7 @@ func (p *planner) count(s *subject, d *dirt, q *dirtyQueue) error {
 
 // compact kills what is superseded in a queue, a pass at a time.
 func (p *planner) compact(d dirtyQueue) (err error) {
-	s := subject{name: d.name, policy: policyOf(p.views.Settings, d.name.Topic())}
+	s := subject{name: d.name, policy: policyOf(p.views.Settings, d.name)}
 	if s.State, err = p.views.Marks.State(d.name); err != nil {
 		return err
 	}

@@ -3,24 +3,28 @@ package cleaner
 import (
 	"bytes"
 	"context"
+	"errors"
 	"maps"
 	"slices"
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/compaction"
+	"github.com/braidlog/braid/internal/command"
+	"github.com/braidlog/braid/internal/cursors"
+	"github.com/braidlog/braid/internal/pending"
 	"github.com/braidlog/braid/internal/query"
 	"github.com/braidlog/braid/internal/settings"
 	"github.com/braidlog/braid/internal/viewset"
 )
 
-// queuesPerDrop is how many queues of a topic one batch deletes.
-const queuesPerDrop = 1 << 16
+// recordsPerDrop is how many queues and cursors one batch deletes.
+const recordsPerDrop = 1 << 16
 
 // Deletions only append marks, so they do not wait for the cleaner's turn. A mark lists offsets and
 // never a key, which is among what an erasure has to remove.
 
 func (c *Cleaner) delete(ctx context.Context, marks []commitlog.Record) error {
-	return c.store.WithReserve(func(bool) error { return c.store.Mark(ctx, marks, AnySettings) })
+	return c.store.WithReserve(func(bool) error { return c.store.Mark(ctx, marks, nil) })
 }
 
 // Trim deletes a queue's messages below an offset.
@@ -28,27 +32,63 @@ func (c *Cleaner) Trim(ctx context.Context, queue commitlog.QueueName, before co
 	return c.delete(ctx, []commitlog.Record{{Kind: commitlog.KindTrim, Queue: queue, Offset: before}})
 }
 
-// DropQueue deletes a queue.
+// DropQueue deletes a queue, with its cursors and the messages that are scheduled for it.
 func (c *Cleaner) DropQueue(ctx context.Context, queue commitlog.QueueName) error {
-	return c.delete(ctx, []commitlog.Record{{Kind: commitlog.KindDrop, Queue: queue}})
+	d := drop{Cleaner: c, ctx: ctx}
+	if err := d.addState(queue, cursors.OnQueue(queue, "", "")); err != nil {
+		return err
+	}
+	return c.delete(ctx, append(d.records, commitlog.Record{Kind: commitlog.KindDrop, Queue: queue}))
 }
 
-// DropTopic deletes a topic's queues, and then its settings.
+// DropTopic deletes a topic's queues as DropQueue does, and then its settings.
 func (c *Cleaner) DropTopic(ctx context.Context, topic string) error {
-	return c.queries.WithViews(ctx, func(views *viewset.Set) error {
-		var marks []commitlog.Record
-		err := views.EachQueue(commitlog.JoinName(topic, ""), func(queue commitlog.QueueName) (err error) {
-			if len(marks) == queuesPerDrop {
-				marks, err = nil, c.delete(ctx, marks)
-			}
-			marks = append(marks, commitlog.Record{Kind: commitlog.KindDrop, Queue: queue})
-			return err
+	d, prefix := drop{Cleaner: c, ctx: ctx}, commitlog.JoinName(topic, "")
+	if err := d.addState(prefix, cursors.OnQueues(prefix, "")); err != nil {
+		return err
+	}
+	err := c.queries.WithViews(ctx, func(views *viewset.Set) error {
+		return views.EachQueue(prefix, func(queue commitlog.QueueName) error {
+			return d.add(commitlog.Record{Kind: commitlog.KindDrop, Queue: queue})
 		})
-		if err != nil {
-			return err
-		}
-		return c.delete(ctx, append(marks, settings.ResetAll(topic).Records()...))
 	})
+	if err != nil {
+		return err
+	}
+	return c.delete(ctx, append(d.records, settings.ResetAll(topic).Records()...))
+}
+
+// A drop gathers the records that delete queues, and writes them when they fill a batch.
+type drop struct {
+	*Cleaner
+	ctx     context.Context
+	records []commitlog.Record
+}
+
+func (d *drop) add(records ...commitlog.Record) (err error) {
+	if len(d.records) >= recordsPerDrop {
+		d.records, err = nil, d.delete(d.ctx, d.records)
+	}
+	d.records = append(d.records, records...)
+	return err
+}
+
+// addState adds the ends of some cursors, and of the messages that are scheduled for a queue or a topic.
+func (d *drop) addState(queue commitlog.QueueName, listing cursors.Listing) (failure error) {
+	var scheduled []commitlog.Offset
+	err := d.queries.Due(d.ctx, &query.Due{For: queue}, func(held *commitlog.Record) bool {
+		scheduled = append(scheduled, held.Offset)
+		return true
+	})
+	if err != nil {
+		return err
+	}
+	d.records = compaction.RangesOf(scheduled).Marks(commitlog.KindDead, pending.Scheduled)
+	err = d.queries.Cursors(d.ctx, listing, func(c query.Cursor) bool {
+		failure = d.add(command.Move(c.ID, cursors.Value{Offset: cursors.None}))
+		return failure == nil
+	})
+	return errors.Join(err, failure)
 }
 
 // beginCounting keeps deletions that count their messages apart, so that none is counted twice.
@@ -63,8 +103,8 @@ func (c *Cleaner) beginCounting(ctx context.Context) error {
 
 func (c *Cleaner) endCounting() { <-c.deleting }
 
-func (c *Cleaner) compacts(topic string) bool {
-	return policyOf(c.queries.Views.Load().Settings, topic).compacts
+func (c *Cleaner) compacts(queue commitlog.QueueName) bool {
+	return policyOf(c.queries.Views.Load().Settings, queue).compacts
 }
 
 // DeleteAt deletes the message at an offset, and returns how many that came to. On a compacted
@@ -79,7 +119,7 @@ func (c *Cleaner) DeleteAt(ctx context.Context, queue commitlog.QueueName, offse
 	if err != nil {
 		return 0, err
 	}
-	if !c.compacts(queue.Topic()) {
+	if !c.compacts(queue) {
 		dead = dead[:min(len(dead), 1)]
 	}
 	return c.deleteAll(ctx, map[commitlog.QueueName][]commitlog.Offset{queue: dead})
@@ -110,9 +150,8 @@ func (c *Cleaner) DeleteKey(ctx context.Context, queue commitlog.QueueName, key 
 	}
 	defer c.endCounting()
 	dead := map[commitlog.QueueName][]commitlog.Offset{}
-	err := c.queries.Lookup(ctx, &query.Lookup{Queue: queue, Key: key}, func(m *commitlog.Record) bool {
+	err := c.eachCarrier(ctx, query.Lookup{Queue: queue, Key: key}, func(m *commitlog.Record) {
 		dead[m.Queue] = append(dead[m.Queue], m.Offset)
-		return true
 	})
 	if err != nil {
 		return 0, err
@@ -131,16 +170,15 @@ func (c *Cleaner) DeleteLookupKey(ctx context.Context, queue commitlog.QueueName
 		key   string
 	}
 	dead, newest := map[commitlog.QueueName][]commitlog.Offset{}, map[identity]commitlog.Offset{}
-	compacts := c.compacts(queue.Topic())
-	err := c.queries.Lookup(ctx, &query.Lookup{Queue: queue, Key: key, LookupKeys: true}, func(m *commitlog.Record) bool {
+	compacts := c.compacts(queue)
+	err := c.eachCarrier(ctx, query.Lookup{Queue: queue, Key: key, LookupKeys: true}, func(m *commitlog.Record) {
 		if slices.ContainsFunc(m.LookupKeys, func(k []byte) bool { return bytes.Equal(k, key) }) {
 			dead[m.Queue] = append(dead[m.Queue], m.Offset)
-			if compacts && m.Key != nil {
+			if compacts && m.Key != nil && m.Kind == commitlog.KindMessage {
 				id := identity{m.Queue, string(m.Key)}
 				newest[id] = max(newest[id], m.Offset)
 			}
 		}
-		return true
 	})
 	for id, offset := range newest {
 		if err == nil {
@@ -153,6 +191,26 @@ func (c *Cleaner) DeleteLookupKey(ctx context.Context, queue commitlog.QueueName
 		return 0, err
 	}
 	return c.deleteAll(ctx, dead)
+}
+
+// eachCarrier visits what a lookup finds, and the scheduled messages that it would find once released.
+// Those come first, so that one that is released meanwhile is found in its queue.
+func (c *Cleaner) eachCarrier(ctx context.Context, l query.Lookup, visit func(*commitlog.Record)) error {
+	scheduled := l
+	scheduled.Queue = pending.Scheduled
+	err := c.queries.Lookup(ctx, &scheduled, func(held *commitlog.Record) bool {
+		if query.Within(pending.EnvelopeOf(held).Queue, l.Queue) {
+			visit(held)
+		}
+		return true
+	})
+	if err != nil {
+		return err
+	}
+	return c.queries.Lookup(ctx, &l, func(m *commitlog.Record) bool {
+		visit(m)
+		return true
+	})
 }
 
 // deleteAll kills offsets in one batch, and returns how many.

@@ -23,10 +23,11 @@ type judge struct {
 }
 
 func (j *judge) needed(r *commitlog.Record) (bool, error) {
-	switch r.Kind {
-	case commitlog.KindMessage:
+	if r.Kind.Queued() {
 		dead, err := j.dead(r)
 		return !dead, err
+	}
+	switch r.Kind {
 	case commitlog.KindSettings:
 		return j.views.Settings.InForce(r), nil
 	case commitlog.KindDead:

@@ -7,6 +7,7 @@ import (
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/compaction"
+	"github.com/braidlog/braid/internal/command"
 	"github.com/braidlog/braid/internal/viewset"
 )
 
@@ -37,7 +38,7 @@ type planner struct {
 	*job
 	views    *viewset.Set
 	census   *commitlog.Census
-	settings commitlog.Position
+	settings *commitlog.Position // nil if the marks depend on none
 	now      commitlog.Stamp
 	visible  commitlog.Position
 	sealed   commitlog.Position
@@ -59,10 +60,10 @@ type subject struct {
 func (j *job) plan(prefix commitlog.QueueName) error {
 	for {
 		err := j.withCensus(func(views *viewset.Set, census *commitlog.Census) error {
-			p := planner{job: j, views: views, census: census, settings: views.Settings.Changed(), now: j.store.Now()}
+			p := planner{job: j, views: views, census: census, settings: new(views.Settings.Changed()), now: j.store.Now()}
 			return p.run(prefix)
 		})
-		if !errors.Is(err, ErrOutdated) {
+		if !errors.Is(err, command.ErrOutdated) {
 			return err
 		}
 	}
@@ -106,7 +107,7 @@ func (p *planner) run(prefix commitlog.QueueName) (err error) {
 // examine applies retention to a queue and removes its expired tombstones, and returns it if it is
 // due for compaction.
 func (p *planner) examine(name commitlog.QueueName) (_ *dirtyQueue, err error) {
-	s := subject{name: name, policy: policyOf(p.views.Settings, name.Topic())}
+	s := subject{name: name, policy: policyOf(p.views.Settings, name)}
 	if err := p.queries.Admit(p.ctx); err != nil || s.idle() {
 		return nil, err
 	}

@@ -1,9 +1,14 @@
 package cleaner
 
 import (
+	"math"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/cursors"
+	"github.com/braidlog/braid/internal/dedupe"
 	"github.com/braidlog/braid/internal/settings"
 )
 
@@ -20,7 +25,27 @@ type policy struct {
 	bufferBytes     int64
 }
 
-func policyOf(s *settings.View, topic string) policy {
+// cursorDirtyRatio is when the cursors are compacted: once each has moved about twice.
+const cursorDirtyRatio = 0.5
+
+// internalPolicy is that of the store's own queues, whatever the topics' defaults. Cursors are
+// compacted, receipts expire, and pending records stay until they are resolved.
+func internalPolicy(s *settings.View, queue commitlog.QueueName) policy {
+	p := policy{maxBytes: settings.Unlimited, bufferBytes: int64(s.Get("", settings.CleanerBufferBytes))}
+	switch {
+	case queue == cursors.Queue:
+		p.compacts, p.dirtyRatio, p.maxLag = true, cursorDirtyRatio, math.MaxInt64
+	case strings.HasPrefix(string(queue), string(dedupe.Queues)):
+		p.expires, p.retention = true, s.Get(dedupe.TopicOf(queue), settings.DedupeWindowMs).Duration()
+	}
+	return p
+}
+
+func policyOf(s *settings.View, queue commitlog.QueueName) policy {
+	if queue.Internal() {
+		return internalPolicy(s, queue)
+	}
+	topic := queue.Topic()
 	get := func(id settings.ID) settings.Value { return s.Get(topic, id) }
 	p := policy{
 		maxBytes:        settings.Unlimited,
@@ -42,12 +67,13 @@ func (p *policy) idle() bool { return !p.compacts && !p.expires && p.maxBytes ==
 
 // governed returns prefixes that cover the queues with a policy, among those with a given prefix.
 func governed(s *settings.View, prefix commitlog.QueueName) (prefixes []commitlog.QueueName) {
-	if p := policyOf(s, prefix.Topic()); !p.idle() {
+	if p := policyOf(s, prefix); !p.idle() {
 		return []commitlog.QueueName{prefix}
 	}
 	if prefix != "" {
 		return nil
 	}
+	prefixes = append(prefixes, commitlog.InternalPrefix)
 	for _, topic := range s.Topics() {
 		prefixes = append(prefixes, governed(s, commitlog.JoinName(topic, ""))...)
 	}
@@ -55,4 +81,6 @@ func governed(s *settings.View, prefix commitlog.QueueName) (prefixes []commitlo
 }
 
 // HasPolicy reports whether any topic's messages die by themselves.
-func HasPolicy(s *settings.View) bool { return len(governed(s, "")) > 0 }
+func HasPolicy(s *settings.View) bool {
+	return !slices.Equal(governed(s, ""), []commitlog.QueueName{commitlog.InternalPrefix})
+}

@@ -68,9 +68,12 @@ func (s *survey) cut(bytes int64, census *commitlog.Census) commitlog.Position {
 // since what lies there may be settings and marks that have to stay.
 func (j *job) trimBelow(below commitlog.Position) error {
 	return j.withViews(func(views *viewset.Set) error {
-		p := planner{job: j, views: views, settings: AnySettings}
+		p := planner{job: j, views: views}
 		oldest, trimmed := consumequeue.Unbounded, false
 		trimQueue := func(queue commitlog.QueueName) error {
+			if queue.Internal() {
+				return nil
+			}
 			var buf [1]consumequeue.Entry
 			q := viewset.Everything(queue, consumequeue.Unbounded)
 			first, _, err := views.FindLive(q, buf[:0])

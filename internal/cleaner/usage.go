@@ -34,22 +34,30 @@ func Measure(ctx context.Context, queries *query.Runner) (usages []Usage, err er
 		var superseded int64
 		usages = nil
 		return views.EachQueue("", func(queue commitlog.QueueName) error {
-			if n := len(usages); n == 0 || usages[n-1].Topic != queue.Topic() {
-				usages, superseded = append(usages, Usage{Topic: queue.Topic()}), 0
+			topic := queue.Topic()
+			if queue.Internal() {
+				topic = ""
+			}
+			if n := len(usages); n == 0 || usages[n-1].Topic != topic {
+				usages, superseded = append(usages, Usage{Topic: topic}), 0
 			}
 			u := &usages[len(usages)-1]
 			more, err := p.measure(queue, u)
 			superseded += more
+			if queue.Internal() {
+				u.Queues, u.Compacted = 0, false
+				return err
+			}
 			u.DirtyRatio = compaction.DirtyRatio(superseded, u.Bytes)
 			return err
 		})
 	})
-	return slices.DeleteFunc(usages, func(u Usage) bool { return u.Queues == 0 && u.ReclaimableBytes == 0 }), err
+	return slices.DeleteFunc(usages, func(u Usage) bool { return u.Queues == 0 && u.Bytes == 0 && u.ReclaimableBytes == 0 }), err
 }
 
 // measure adds a queue to its topic's usage, and returns the bytes that are superseded in it.
 func (p *planner) measure(queue commitlog.QueueName, u *Usage) (superseded int64, err error) {
-	s := subject{name: queue, policy: policyOf(p.views.Settings, u.Topic)}
+	s := subject{name: queue, policy: policyOf(p.views.Settings, queue)}
 	if s.State, err = p.views.Marks.State(queue); err != nil {
 		return 0, err
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/cleaner"
@@ -16,7 +17,9 @@ import (
 // calls itself when it cannot go on without, so the workers only get ahead of need.
 type background struct {
 	allocator, syncer, ager, checkpointer, merger, sweeper *worker.Worker
+	deliverer, timekeeper                                  *worker.Worker
 	running                                                sync.WaitGroup
+	started                                                bool
 
 	// Under mu, these spare each append the workers' own locks.
 	syncDue       bool
@@ -28,7 +31,8 @@ type background struct {
 
 	purgeDue atomic.Bool // the next merge is to rewrite every file
 
-	syncedTo commitlog.Position // what had been applied at the syncer's last run; owned by it
+	syncedTo commitlog.Position             // what had been applied at the syncer's last run; owned by it
+	askAgain map[commitlog.Offset]time.Time // about each overdue transaction; owned by the timekeeper
 }
 
 type urgency int
@@ -46,17 +50,22 @@ func (e *Engine) newWorkers() {
 	e.checkpointer = worker.New("take a checkpoint", func() error { return e.Checkpoint(context.Background()) })
 	e.merger = worker.New("merge view files", func() error { return e.Merge(e.Closing) })
 	e.sweeper = worker.New("compact and reclaim", e.CleanRound)
+	e.deliverer = worker.New("release scheduled messages", e.Deliver)
+	e.timekeeper = worker.New("time out transactions", func() error { return e.TimeOut(e.config.Ask) })
 }
 
 func (b *background) workers() []*worker.Worker {
-	return []*worker.Worker{b.allocator, b.syncer, b.ager, b.checkpointer, b.merger, b.sweeper}
+	return []*worker.Worker{b.allocator, b.syncer, b.ager, b.checkpointer, b.merger, b.sweeper, b.deliverer, b.timekeeper}
 }
 
-// Start runs the background steps until Close. A simulator calls the steps itself instead.
+// Start releases what is overdue, and runs the background steps until Close. A simulator calls the
+// steps itself instead.
 func (e *Engine) Start() {
 	if e.config.ReadOnly {
 		return
 	}
+	e.started = true
+	e.endOverdue()
 	e.mu.Lock()
 	e.scheduleUpkeep() // for what recovery replayed
 	e.mu.Unlock()
@@ -107,7 +116,7 @@ func (e *Engine) SyncOrWitness() error {
 	e.mu.Unlock()
 	e.scheduleRoll()
 	if idle {
-		return e.writer.Witness(e.now())
+		return e.writer.Witness(e.Now())
 	}
 	e.syncer.Within(syncInterval)
 	return e.writer.Sync(context.Background(), e.writer.Written())
@@ -116,7 +125,7 @@ func (e *Engine) SyncOrWitness() error {
 // RollIfAged rolls a segment that has reached segment.ms although no append has come to do it.
 func (e *Engine) RollIfAged() error {
 	before := e.writer.ActiveBase()
-	if err := e.writer.RollIfAged(e.now()); err != nil {
+	if err := e.writer.RollIfAged(e.Now()); err != nil {
 		return err
 	}
 	e.scheduleRoll()
@@ -129,7 +138,7 @@ func (e *Engine) RollIfAged() error {
 }
 
 func (e *Engine) scheduleRoll() {
-	if left, begun := e.writer.UntilAged(e.now()); begun {
+	if left, begun := e.writer.UntilAged(e.Now()); begun {
 		e.ager.Within(min(left, clockCheckInterval))
 	}
 }

@@ -7,13 +7,14 @@ import (
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/cleaner"
+	"github.com/braidlog/braid/internal/command"
 	"github.com/braidlog/braid/internal/errs"
 	"github.com/braidlog/braid/internal/settings"
 )
 
 // Cleaner returns what deletes, compacts and erases, unless the store takes no writes.
 func (e *Engine) Cleaner(ctx context.Context) (*cleaner.Cleaner, error) {
-	return e.cleaner, e.admitWrite(ctx)
+	return e.cleaner, e.Writable(ctx)
 }
 
 func (e *Engine) backoff() time.Duration {
@@ -33,7 +34,7 @@ func (e *Engine) CleanRound() error {
 	case err != nil:
 		e.sweeper.Within(max(e.backoff(), time.Second))
 	case next != commitlog.Never:
-		e.sweeper.Within(max(e.backoff(), min(time.Duration(next-e.now()), clockCheckInterval)))
+		e.sweeper.Within(max(e.backoff(), min(time.Duration(next-e.Now()), clockCheckInterval)))
 	}
 	return err
 }
@@ -41,15 +42,14 @@ func (e *Engine) CleanRound() error {
 // cleaning is the engine as a cleaner.Store.
 type cleaning struct{ *Engine }
 
-func (c cleaning) Now() commitlog.Stamp { return c.now() }
-
-func (c cleaning) Mark(ctx context.Context, marks []commitlog.Record, settings commitlog.Position) error {
-	return c.submit(ctx, &command{records: marks, settings: settings})
+func (c cleaning) Mark(ctx context.Context, marks []commitlog.Record, settings *commitlog.Position) error {
+	_, err := c.submit(ctx, &command.Command{Records: marks, Settings: settings}, nil)
+	return err
 }
 
 func (c cleaning) Segments() ([]commitlog.Sized, error) { return c.Log.Segments(c.writer.Written()) }
 
-func (c cleaning) Roll(ctx context.Context) error { return c.writer.Roll(ctx, c.now()) }
+func (c cleaning) Roll(ctx context.Context) error { return c.writer.Roll(ctx, c.Now()) }
 
 // Release takes a checkpoint past the segments, so that no replay has to start in them. With the
 // reserve spent there may be no room for one, and it goes without: that is as safe, but a crash

@@ -21,6 +21,8 @@ const (
 	pollInterval = 50 * time.Millisecond
 	// recheckInterval is how long a read-only store may miss a repair.
 	recheckInterval = time.Second
+	// askInterval is how long an overdue transaction rests when the application cannot decide it.
+	askInterval = 10 * time.Second
 	// clockCheckInterval bounds a wait for a time of day, since timers ignore steps of the clock.
 	clockCheckInterval = time.Hour
 

@@ -16,6 +16,7 @@ import (
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/cleaner"
+	"github.com/braidlog/braid/internal/command"
 	"github.com/braidlog/braid/internal/errs"
 	"github.com/braidlog/braid/internal/flight"
 	"github.com/braidlog/braid/internal/query"
@@ -24,6 +25,7 @@ import (
 	"github.com/braidlog/braid/internal/vfs"
 	"github.com/braidlog/braid/internal/view"
 	"github.com/braidlog/braid/internal/viewset"
+	"github.com/braidlog/braid/internal/watch"
 )
 
 // Config is all that an Engine takes from outside. Start from Defaults.
@@ -34,6 +36,7 @@ type Config struct {
 	CacheBytes int64
 	Logger     *slog.Logger
 	Progress   Progress
+	Ask        Ask
 
 	FS     vfs.FS
 	Now    func() time.Time
@@ -69,9 +72,10 @@ type Engine struct {
 	closeOnce    sync.Once
 
 	// mu is the append lock: whoever holds it may apply records to the views.
-	mu      sync.Mutex
-	batch   batch
-	waiters map[commitlog.QueueName]*waiter
+	mu    sync.Mutex
+	batch command.Batch
+	hub   watch.Hub
+	groups
 	reading // a read-only store's alone
 
 	// The rest is a writer's alone.
@@ -91,7 +95,8 @@ type Engine struct {
 	hopeless      hopeless // owned by that flight
 }
 
-func (e *Engine) now() commitlog.Stamp { return commitlog.StampOf(e.config.Now()) }
+// Now reads the store's clock.
+func (e *Engine) Now() commitlog.Stamp { return commitlog.StampOf(e.config.Now()) }
 
 func (e *Engine) appliedTo() commitlog.Position { return commitlog.Position(e.applied.Load()) }
 
@@ -99,8 +104,8 @@ func (e *Engine) checkpointedTo() commitlog.Position {
 	return commitlog.Position(e.checkpointed.Load())
 }
 
-// admitWrite says why a call that changes the store cannot start, if it cannot.
-func (e *Engine) admitWrite(ctx context.Context) error {
+// Writable says why a call that changes the store cannot start, if it cannot.
+func (e *Engine) Writable(ctx context.Context) error {
 	if err := e.Admit(ctx); err != nil || !e.config.ReadOnly {
 		return err
 	}
@@ -129,13 +134,34 @@ func (e *Engine) snapshot(ctx context.Context) (commitlog.Position, error) {
 		return below, nil
 	}
 	// A mark hides messages from the moment it is applied, so wait until it has been acknowledged.
-	e.mu.Lock()
-	e.mu.Unlock() //nolint:staticcheck // it waits for the rest of the mark's batch
-	if err := e.settle(ctx); err != nil && ctx.Err() != nil {
+	if err := e.settleBatch(ctx); err != nil {
 		return 0, err
 	}
-	return e.visible(), nil // reads go on after a failed sync
+	return e.visible(), nil
 }
+
+// settleBatch is the Runner's Settle. Reads go on after a failed sync, so that is no error here.
+func (e *Engine) settleBatch(ctx context.Context) error {
+	e.mu.Lock()
+	e.mu.Unlock() //nolint:staticcheck // it waits for the rest of a batch that is being applied
+	if err := e.settle(ctx); err != nil && ctx.Err() != nil {
+		return err
+	}
+	return nil
+}
+
+// extent is the Runner's Extent.
+func (e *Engine) extent() (durable, written commitlog.Position) {
+	if !e.config.ReadOnly {
+		return e.writer.Durable(), e.writer.Written()
+	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.tail.Durable(), e.tail.End
+}
+
+// ID returns the store's identity.
+func (e *Engine) ID() commitlog.StoreID { return e.parts.ID }
 
 // settle waits until queries see all that has been applied so far.
 func (e *Engine) settle(ctx context.Context) error {

@@ -6,40 +6,30 @@ import (
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/errs"
+	"github.com/braidlog/braid/internal/query"
 	"github.com/braidlog/braid/internal/viewset"
+	"github.com/braidlog/braid/internal/watch"
 )
-
-// A waiter is shared by all who wait for one queue's next message.
-type waiter struct {
-	appended chan struct{}
-	count    int
-}
-
-// wake releases those who wait on a queue. The caller holds mu.
-func (e *Engine) wake(queue commitlog.QueueName) {
-	if w := e.waiters[queue]; w != nil {
-		close(w.appended)
-		delete(e.waiters, queue)
-	}
-}
 
 // Await returns when a queue may have a visible message at or after an offset. The check and the
 // start of the wait share the append lock, so no append can fall between them.
 func (e *Engine) Await(ctx context.Context, queue commitlog.QueueName, offset commitlog.Offset) error {
 	if e.config.ReadOnly {
-		// Writes through another process's mapping raise no event, so there is only looking again.
-		timer := time.NewTimer(pollInterval)
-		defer timer.Stop()
-		return waitFor(ctx, e, timer.C)
+		return e.pause(ctx)
 	}
-	var w *waiter
-	err := e.WithViews(ctx, func(*viewset.Set) (err error) {
-		w, err = e.enlist(queue, offset)
+	var signal *watch.Signal
+	err := e.WithViews(ctx, func(*viewset.Set) error {
+		e.mu.Lock()
+		defer e.mu.Unlock()
+		next, err := e.views.Load().Queues.Assign(queue)
+		if err == nil && next <= offset {
+			signal = e.hub.Wait(queue)
+		}
 		return err
 	})
-	if w != nil {
-		err = waitFor(ctx, e, w.appended)
-		e.delist(queue, w)
+	if signal != nil {
+		err = waitFor(ctx, e, signal.Changed)
+		e.leave(signal)
 	}
 	if err != nil {
 		return err
@@ -47,28 +37,52 @@ func (e *Engine) Await(ctx context.Context, queue commitlog.QueueName, offset co
 	return e.settle(ctx)
 }
 
-// enlist returns the queue's waiter, or nil if the queue has reached the offset already.
-func (e *Engine) enlist(queue commitlog.QueueName, offset commitlog.Offset) (*waiter, error) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if next, err := e.views.Load().Queues.Assign(queue); err != nil || next > offset {
-		return nil, err
-	}
-	w := e.waiters[queue]
-	if w == nil {
-		w = &waiter{appended: make(chan struct{})}
-		e.waiters[queue] = w
-	}
-	w.count++
-	return w, nil
+// pause is how a read-only store waits. Writes through another process's mapping raise no event, so
+// there is only looking again.
+func (e *Engine) pause(ctx context.Context) error {
+	timer := time.NewTimer(pollInterval)
+	defer timer.Stop()
+	return waitFor(ctx, e, timer.C)
 }
 
-func (e *Engine) delist(queue commitlog.QueueName, w *waiter) {
+// CatchUp has tell move a feed on until that is level with the log, and then waits for more. It
+// returns at once if tell returns false.
+func (e *Engine) CatchUp(ctx context.Context, f *query.Feed, tell func() (more bool)) error {
+	level := func(end commitlog.Position, err error) bool {
+		for err == nil && !f.Reached(end) {
+			if !tell() {
+				return false
+			}
+		}
+		return err == nil
+	}
+	if e.config.ReadOnly {
+		end, err := e.snapshot(ctx)
+		if !level(end, err) {
+			return err
+		}
+		return e.pause(ctx)
+	}
+	// The wait starts first, so that the signal can say where the scope's next record is, and the
+	// feed need not read what other topics append meanwhile.
+	e.mu.Lock()
+	signal, end := e.hub.Wait(f.Scope), e.appliedTo()
+	e.mu.Unlock()
+	defer e.leave(signal)
+	if err := e.settle(ctx); !level(end, err) {
+		return err
+	}
+	err := waitFor(ctx, e, signal.Changed)
+	if err == nil {
+		f.SkipTo(signal.At)
+	}
+	return err
+}
+
+func (e *Engine) leave(s *watch.Signal) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if w.count--; w.count == 0 && e.waiters[queue] == w {
-		delete(e.waiters, queue)
-	}
+	e.hub.Leave(s)
 }
 
 func waitFor[T struct{} | time.Time](ctx context.Context, e *Engine, event <-chan T) error {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/command"
 	"github.com/braidlog/braid/internal/query"
 	"github.com/braidlog/braid/internal/settings"
 	"github.com/braidlog/braid/internal/simfs"
@@ -60,7 +61,8 @@ func message(n int) commitlog.Record {
 }
 
 func (r *rig) write(ctx context.Context, m commitlog.Record) error {
-	return r.Write(ctx, []commitlog.Record{m}, make([]Receipt, 1))
+	_, err := r.Submit(ctx, &command.Command{Records: []commitlog.Record{m}}, nil)
+	return err
 }
 
 // fill appends the messages from..to-1.

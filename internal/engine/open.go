@@ -12,12 +12,15 @@ import (
 	"github.com/braidlog/braid/internal/storedir"
 	"github.com/braidlog/braid/internal/vfs"
 	"github.com/braidlog/braid/internal/view"
+	"github.com/braidlog/braid/internal/watch"
 )
 
 // Open opens or creates a store and recovers it. It starts no goroutine: see Start.
 func Open(c Config) (*Engine, error) {
-	e := &Engine{config: c, waiters: map[commitlog.QueueName]*waiter{}, cache: recordcache.New(c.CacheBytes)}
-	e.Runner = query.Runner{Views: &e.views, Snapshot: e.snapshot, Heal: e.heal}
+	e := &Engine{config: c, cache: recordcache.New(c.CacheBytes)}
+	e.Runner = query.Runner{Views: &e.views, Snapshot: e.snapshot, Settle: e.settleBatch, Extent: e.extent, Heal: e.heal}
+	e.draining, e.beginDraining = context.WithCancel(context.Background())
+	e.listeners = map[string][]*watch.Listener{}
 	e.Closing, e.beginClosing = context.WithCancel(context.Background())
 	err := e.openParts()
 	if err == nil && c.ReadOnly {
@@ -69,6 +72,9 @@ func (e *Engine) recover() error {
 	e.frozenTo = views.Start
 	e.unsaved.Store(saved.Unusable != nil || views.InFiles == 0)
 	e.adoptSettings(views.Settings)
+	if internal, _, err := views.Queues.Queues(commitlog.InternalPrefix, "", 1); len(internal) > 0 || err != nil {
+		e.cleans = true
+	}
 	return e.tidy(saved)
 }
 
@@ -120,6 +126,9 @@ func (e *Engine) tidy(saved Saved) error {
 // are under way finish or fail with errs.Closed. Another Close waits for the first, and returns nil.
 func (e *Engine) Close() (err error) {
 	e.closeOnce.Do(func() {
+		if e.drainGroups(); e.started {
+			e.deliverLast()
+		}
 		e.mu.Lock()
 		e.beginClosing()
 		e.mu.Unlock()
@@ -135,7 +144,7 @@ func (e *Engine) Close() (err error) {
 
 func (e *Engine) finishWriting() error {
 	ctx := context.Background()
-	if err := e.writer.Witness(e.now()); err != nil {
+	if err := e.writer.Witness(e.Now()); err != nil {
 		return err
 	}
 	if err := e.Checkpoint(ctx); err != nil {

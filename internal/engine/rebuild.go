@@ -14,7 +14,7 @@ import (
 // Rebuild makes all views again from the log. Queries and appends go on with the old ones, which
 // stay in force, on disk too, unless it succeeds.
 func (e *Engine) Rebuild(ctx context.Context) error {
-	if err := e.admitWrite(ctx); err != nil {
+	if err := e.Writable(ctx); err != nil {
 		return err
 	}
 	if err := e.rebuild(ctx); err != nil {

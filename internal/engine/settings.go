@@ -13,11 +13,11 @@ import (
 // Configure stores a change of settings. On a full disk it may draw on the reserve, since a shorter
 // retention is one way out.
 func (e *Engine) Configure(ctx context.Context, change *settings.Change) error {
-	if err := e.admitWrite(ctx); err != nil {
+	if err := e.Writable(ctx); err != nil {
 		return err
 	}
 	c := cleaning{e}
-	if err := c.WithReserve(func(bool) error { return c.Mark(ctx, change.Records(), cleaner.AnySettings) }); err != nil {
+	if err := c.WithReserve(func(bool) error { return c.Mark(ctx, change.Records(), nil) }); err != nil {
 		return err
 	}
 	for _, name := range change.Widened() {

@@ -37,13 +37,8 @@ func (e *Engine) Stats(ctx context.Context) (s Stats, err error) {
 		return s, err
 	}
 	s.Checkpointed = e.checkpointedTo()
-	if e.config.ReadOnly {
-		e.mu.Lock()
-		s.Durable, s.Written = e.tail.Durable(), e.tail.End
-		e.mu.Unlock()
-	} else {
-		s.Durable, s.ReclaimedBytes = e.writer.Durable(), e.cleaner.Reclaimed()
-		s.Written, s.Health = e.writer.Written(), e.health()
+	if s.Durable, s.Written = e.extent(); !e.config.ReadOnly {
+		s.ReclaimedBytes, s.Health = e.cleaner.Reclaimed(), e.health()
 	}
 	s.Erasing, _ = cleaner.Erasing(ctx, &e.Runner) // damage is reported by the queries that meet it
 	segments, err := e.Log.Segments(s.Written)

@@ -1,31 +1,21 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 
 	"github.com/braidlog/braid/commitlog"
-	"github.com/braidlog/braid/internal/cleaner"
+	"github.com/braidlog/braid/internal/command"
+	"github.com/braidlog/braid/internal/cursors"
 	"github.com/braidlog/braid/internal/errs"
+	"github.com/braidlog/braid/internal/pending"
 	"github.com/braidlog/braid/internal/viewset"
 )
 
 // errBacklog is admit's answer when a checkpoint has to come first.
 var errBacklog = errors.New("too much of the log lies past the checkpoint")
-
-// A Receipt says where a message went.
-type Receipt struct {
-	Offset   commitlog.Offset
-	StoredAt commitlog.Stamp
-}
-
-// A command is a request for one atomic batch.
-type command struct {
-	records  []commitlog.Record // which the write path leaves as they are
-	receipts []Receipt          // one for each record if they are messages, and else nil
-	settings commitlog.Position // at which they must last have changed, or cleaner.AnySettings
-}
 
 // An admission is what admit did, or what has to happen before it can.
 type admission struct {
@@ -34,42 +24,44 @@ type admission struct {
 	bytes int64 // that did not fit under the store's cap
 }
 
-// Write stores messages, which have passed package limits, as one atomic batch, and fills in a
-// receipt for each.
+// Submit carries out a command, and appends the receipts of its messages to dst.
 //
 // An error that matches errs.OutcomeUnknown came after the batch reached the log. After any other,
 // nothing was written.
-func (e *Engine) Write(ctx context.Context, messages []commitlog.Record, receipts []Receipt) error {
-	err := e.submit(ctx, &command{messages, receipts, cleaner.AnySettings})
+func (e *Engine) Submit(ctx context.Context, c *command.Command, dst []command.Receipt) ([]command.Receipt, error) {
+	receipts, err := e.submit(ctx, c, dst)
 	if err != nil && errors.Is(err, errs.NoSpace) {
 		e.press()
 	}
-	return err
+	return receipts, err
 }
 
-func (e *Engine) submit(ctx context.Context, c *command) error {
-	if err := e.admitWrite(ctx); err != nil || len(c.records) == 0 {
-		return err
+func (e *Engine) submit(ctx context.Context, c *command.Command, dst []command.Receipt) (receipts []command.Receipt, _ error) {
+	if err := e.Writable(ctx); err != nil || c.Empty() {
+		return dst, err
 	}
 	for {
 		var a admission
-		err := e.WithViews(ctx, func(*viewset.Set) error { return e.admit(c, &a) })
+		err := e.WithViews(ctx, func(*viewset.Set) (err error) {
+			receipts, err = e.admit(c, &a, dst)
+			return err
+		})
 		if err == nil {
-			return e.acknowledge(ctx, a.end)
+			return receipts, e.acknowledge(ctx, a.end)
 		}
 		if err := e.clearWay(ctx, c, &a, err); err != nil {
-			return err
+			return nil, err
 		}
 	}
 }
 
 // clearWay does the slow work that admit has asked for, or else returns its refusal.
-func (e *Engine) clearWay(ctx context.Context, c *command, a *admission, refusal error) error {
+func (e *Engine) clearWay(ctx context.Context, c *command.Command, a *admission, refusal error) error {
 	if err := e.writer.Err(); err != nil && !errors.Is(refusal, errs.OutcomeUnknown) {
 		return err
 	}
 	noRoom, backlog := errors.Is(refusal, commitlog.ErrNoRoom), errors.Is(refusal, errBacklog)
-	if (noRoom || backlog) && c.receipts != nil {
+	if (noRoom || backlog) && !c.Frees() {
 		if err := e.awaitReserve(ctx); err != nil {
 			return err
 		}
@@ -81,38 +73,40 @@ func (e *Engine) clearWay(ctx context.Context, c *command, a *admission, refusal
 		return e.checkpointing.Do(ctx, e.checkpointOnce)
 	case errors.Is(refusal, errs.StoreFull):
 		return e.shed(ctx, a.bytes)
+	case errors.Is(refusal, errs.Conflict): // with a write that the caller is about to look for
+		return cmp.Or(e.settleBatch(ctx), refusal)
 	}
 	return refusal
 }
 
 // admit is the write path: decide, append, apply. It waits for nothing but the append lock; where
 // it would have to, it says so and changes nothing.
-func (e *Engine) admit(c *command, a *admission) (err error) {
+func (e *Engine) admit(c *command.Command, a *admission, dst []command.Receipt) (_ []command.Receipt, err error) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if e.Closing.Err() != nil {
-		return errs.Closed
+		return nil, errs.Closed
 	}
 	backlog := int64(e.appliedTo() - e.checkpointedTo())
-	if backlog >= backlogCheckpoints*e.config.CheckpointBytes && (c.receipts != nil || e.spenders == 0) {
-		return errBacklog // but marks that free a full disk cannot wait for a checkpoint
+	if backlog >= backlogCheckpoints*e.config.CheckpointBytes && (e.spenders == 0 || !c.Frees()) {
+		return nil, errBacklog // but marks that free a full disk cannot wait for a checkpoint
 	}
 	views := e.views.Load()
-	defer e.batch.reset()
-	if err := e.batch.decide(views, c, e.now()); err != nil {
-		return err
+	defer e.batch.Reset()
+	if err := e.batch.Decide(views, e.Log, c, e.Now()); err != nil {
+		return nil, err
 	}
-	records := e.batch.records
+	records := e.batch.Records
 	if a.end = e.appliedTo(); len(records) == 0 {
-		return e.writer.Err() // it is so already, though perhaps not yet durably
+		return append(dst, e.batch.Receipts...), e.writer.Err() // it is so already, though perhaps not yet durably
 	}
-	if e.maxBytes > 0 && c.receipts != nil {
+	if e.maxBytes > 0 && c.Adds() {
 		if a.bytes, err = e.checkCap(records); err != nil {
-			return err
+			return nil, err
 		}
 	}
 	if a.need, err = e.writer.Append(records); err != nil {
-		return err
+		return nil, err
 	}
 	for i := range records {
 		views.Apply(&records[i])
@@ -120,22 +114,32 @@ func (e *Engine) admit(c *command, a *admission) (err error) {
 	a.end = records[len(records)-1].End()
 	e.applied.Store(int64(a.end))
 	e.announce(views, records)
-	return nil
+	return append(dst, e.batch.Receipts...), nil
 }
 
 // announce tells those who wait for what has just been applied. The caller holds mu.
 func (e *Engine) announce(views *viewset.Set, records []commitlog.Record) {
 	for i := range records {
-		switch r := &records[i]; r.Kind {
-		case commitlog.KindMessage:
-			e.unflushed += viewBytes(r)
-			if len(e.waiters) > 0 {
-				e.wake(r.Queue)
-			}
+		r := &records[i]
+		switch r.Kind {
 		case commitlog.KindSettings:
 			e.adoptSettings(views.Settings)
-		default:
-			e.cleans = true
+			continue
+		case commitlog.KindCursor:
+			if !e.hub.Idle() {
+				id := cursors.IDOf(string(r.Key))
+				e.hub.Moved(id.Group, id.Queue)
+			}
+		case commitlog.KindScheduled:
+			e.wakeAt(e.deliverer, new(pending.EnvelopeOf(r).Due))
+		case commitlog.KindBegin:
+			e.wakeAt(e.timekeeper, new(pending.EnvelopeOf(r).Due))
+		}
+		if e.cleans = e.cleans || r.Kind != commitlog.KindMessage; r.Kind.Queued() {
+			e.unflushed += viewBytes(r)
+		}
+		if !e.hub.Idle() {
+			e.hub.Changed(r)
 		}
 	}
 	e.scheduleUpkeep()
@@ -153,7 +157,7 @@ func (e *Engine) acknowledge(ctx context.Context, end commitlog.Position) error 
 
 // Sync makes all that has been appended durable.
 func (e *Engine) Sync(ctx context.Context) error {
-	if err := e.admitWrite(ctx); err != nil {
+	if err := e.Writable(ctx); err != nil {
 		return err
 	}
 	return e.writer.Sync(ctx, e.writer.Written())

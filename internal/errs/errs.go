@@ -14,6 +14,7 @@ var (
 	Invalid        = errors.New("invalid input")
 	TooLarge       = fmt.Errorf("%w: too large", Invalid)
 	NotFound       = errors.New("not found")
+	Conflict       = errors.New("conflict")
 	NotStore       = errors.New("not a Braid store")
 	NewerFormat    = errors.New("store has a newer format")
 	Locked         = errors.New("store is locked by another writer")

@@ -4,6 +4,7 @@ package limits
 
 import (
 	"fmt"
+	"strings"
 	"time"
 	"unicode"
 	"unicode/utf8"
@@ -68,10 +69,34 @@ func Key(key []byte) error {
 	return nil
 }
 
+// DedupeKey checks a dedupe key.
+func DedupeKey(key string) error {
+	if len(key) > KeyBytes {
+		return tooLarge("the dedupe key", len(key), KeyBytes, "bytes")
+	}
+	return nil
+}
+
+// Prefix checks the start of a name, which may be empty or end inside a character.
+func Prefix(text string) error {
+	if strings.ContainsFunc(text, unicode.IsControl) {
+		return errs.Invalidf("no name starts with %.80q, which holds a control character", text)
+	}
+	return nil
+}
+
+// Time checks a message's time, or when it is to be delivered.
+func Time(t commitlog.Time) error {
+	if t.Sec < firstSecond || t.Sec > lastSecond {
+		return errs.Invalidf("the time %s is outside the years 1 to 9999", t.Std().Format(time.RFC3339))
+	}
+	return nil
+}
+
 // Message checks all of a message but its queue's name, and returns its size.
 func Message(r *commitlog.Record) (size int, err error) {
-	if r.OwnTime && (r.Time.Sec < firstSecond || r.Time.Sec > lastSecond) {
-		return 0, errs.Invalidf("the time %s is outside the years 1 to 9999", r.Time.Std().Format(time.RFC3339))
+	if err := Time(r.Time); r.OwnTime && err != nil {
+		return 0, err
 	}
 	if err := Key(r.Key); err != nil {
 		return 0, err

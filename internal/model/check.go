@@ -91,7 +91,7 @@ func (c *Checker) listing() {
 			want = append(want, info)
 		}
 	}
-	err := c.Store.Queues(c.ctx, "", func(info viewset.Info) bool {
+	err := c.Store.Queues(c.ctx, "", "", func(info viewset.Info) bool {
 		got = append(got, info)
 		return true
 	})

@@ -1,7 +1,6 @@
 package model
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"slices"
@@ -22,17 +21,7 @@ type Vocabulary struct {
 }
 
 // keep returns a copy of a record that is only lent.
-func keep(r *commitlog.Record) *Message {
-	m := *r
-	m.Key, m.Body, m.LookupKeys, m.Headers = bytes.Clone(r.Key), bytes.Clone(r.Body), nil, nil
-	for _, key := range r.LookupKeys {
-		m.LookupKeys = append(m.LookupKeys, bytes.Clone(key))
-	}
-	for _, h := range r.Headers {
-		m.Headers = append(m.Headers, commitlog.Header{Key: h.Key, Value: bytes.Clone(h.Value)})
-	}
-	return &m
-}
+func keep(r *commitlog.Record) *Message { return new(r.Clone()) }
 
 // Observe reads the state out of a store, by reading each queue. Check tries all the other ways.
 func Observe(ctx context.Context, e *engine.Engine, v *Vocabulary) (*State, error) {

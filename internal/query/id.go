@@ -11,8 +11,11 @@ import (
 	"github.com/braidlog/braid/internal/limits"
 )
 
-// idVersion starts every ID, and makes its text start with a letter.
-const idVersion = 1
+// One of these starts every ID, and makes its text start with a letter.
+const (
+	messageID   = 1
+	scheduledID = 2
+)
 
 var idEncoding = base64.RawURLEncoding.Strict()
 
@@ -23,10 +26,16 @@ type ID struct {
 	Queue    commitlog.QueueName
 	Offset   commitlog.Offset
 	StoredAt commitlog.Stamp
+	// Scheduled makes it the ID of a message that is yet to join the queue. The Offset is then among
+	// the scheduled messages.
+	Scheduled bool
 }
 
 func (id ID) String() string {
-	b := binary.LittleEndian.AppendUint64([]byte{idVersion}, uint64(id.StoredAt))
+	b := binary.LittleEndian.AppendUint64([]byte{messageID}, uint64(id.StoredAt))
+	if id.Scheduled {
+		b[0] = scheduledID
+	}
 	return idEncoding.EncodeToString(append(binary.AppendUvarint(b, uint64(id.Offset)), id.Queue...))
 }
 
@@ -35,7 +44,7 @@ func ParseID(text string) (ID, error) {
 	const offsetAt = 1 + 8
 	invalid := func() (ID, error) { return ID{}, errs.Invalidf("%.80q is not a message ID", text) }
 	b, err := idEncoding.DecodeString(text)
-	if err != nil || len(b) < offsetAt || b[0] != idVersion {
+	if err != nil || len(b) < offsetAt {
 		return invalid()
 	}
 	offset, width := binary.Uvarint(b[offsetAt:])
@@ -46,7 +55,7 @@ func ParseID(text string) (ID, error) {
 	if err != nil {
 		return invalid()
 	}
-	id := ID{queue, commitlog.Offset(offset), commitlog.Stamp(binary.LittleEndian.Uint64(b[1:]))}
+	id := ID{queue, commitlog.Offset(offset), commitlog.Stamp(binary.LittleEndian.Uint64(b[1:])), b[0] == scheduledID}
 	if id.String() != text { // an ID has one spelling
 		return invalid()
 	}
@@ -65,6 +74,9 @@ func (id ID) notFound() error { return fmt.Errorf("message %s: %w", id, errs.Not
 
 // Get visits the message with an ID, or fails with errs.NotFound.
 func (r *Runner) Get(ctx context.Context, id ID, visit func(*commitlog.Record)) error {
+	if id.Scheduled {
+		return fmt.Errorf("%w: the ID is that of a scheduled message, which gets another when it is released", id.notFound())
+	}
 	matched := false
 	err := r.at(ctx, id, func(found *commitlog.Record) {
 		if matched = found.StoredAt == id.StoredAt; matched {
@@ -82,6 +94,9 @@ func (r *Runner) ResumeAfter(ctx context.Context, l *Lookup, id ID) error {
 	next, err := r.Next(ctx, id.Queue)
 	if err != nil {
 		return err
+	}
+	if id.Scheduled {
+		return id.notFound()
 	}
 	stranger := id.Offset >= next
 	l.olderThan = &id

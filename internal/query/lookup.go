@@ -30,10 +30,15 @@ type Lookup struct {
 // Done reports whether nothing is left to find.
 func (l *Lookup) Done() bool { return l.done }
 
+// Within reports whether a queue is the given one or, if that names none, lies in its topic.
+func Within(queue, given commitlog.QueueName) bool {
+	topic, name := given.Split()
+	return queue == given || name == "" && queue.Topic() == topic
+}
+
 // matches compares the real names and keys, which the index knows only by their hashes.
 func (l *Lookup) matches(r *commitlog.Record) bool {
-	topic, queue := l.Queue.Split()
-	if r.Kind != commitlog.KindMessage || r.Queue != l.Queue && (queue != "" || r.Queue.Topic() != topic) {
+	if !r.Kind.Queued() || !Within(r.Queue, l.Queue) {
 		return false
 	}
 	if l.olderThan != nil && !l.olderThan.follows(r) {

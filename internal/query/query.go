@@ -45,6 +45,10 @@ type Runner struct {
 	// Snapshot returns the position below which a query that starts now sees messages. Marks take
 	// effect as they are applied, so every mark so far lies below it.
 	Snapshot func(context.Context) (commitlog.Position, error)
+	// Settle waits until queries see all that has been applied.
+	Settle func(context.Context) error
+	// Extent returns how far the log is durable, and its end.
+	Extent func() (durable, written commitlog.Position)
 	// Heal replaces a set of views that has turned out damaged.
 	Heal func(ctx context.Context, damaged *viewset.Set, cause error) error
 }
@@ -147,7 +151,7 @@ func (s *session) load(queue commitlog.QueueName, entry consumequeue.Entry) (loa
 		}
 		return false, err
 	}
-	if r := &s.record; r.Kind != commitlog.KindMessage || r.Offset != entry.Offset || r.Queue != queue {
+	if r := &s.record; !r.Kind.Queued() || r.Offset != entry.Offset || r.Queue != queue {
 		return false, s.misled(entry, "another record")
 	}
 	return true, nil

@@ -12,6 +12,7 @@ import (
 	"github.com/braidlog/braid/consumequeue"
 	"github.com/braidlog/braid/indexfile"
 	"github.com/braidlog/braid/internal/engine"
+	"github.com/braidlog/braid/internal/pending"
 	"github.com/braidlog/braid/internal/view"
 	"github.com/braidlog/braid/internal/viewset"
 	"github.com/braidlog/braid/timeindex"
@@ -25,6 +26,9 @@ type knowledge struct {
 	flaws []commitlog.Flaw
 	holes []commitlog.Flaw // those that may have held records, in order
 	end   commitlog.Position
+
+	passed   map[commitlog.QueueName]commitlog.Offset // by some cursor, where that is past the queue's known end
+	prepared compaction.Ranges                        // that an intact begin record accounts for
 }
 
 func survey(parts *engine.Parts, meter *engine.Meter) (*knowledge, error) {
@@ -43,7 +47,9 @@ func survey(parts *engine.Parts, meter *engine.Meter) (*knowledge, error) {
 				k.views.Settings.Apply(r)
 				k.views.Marks.Apply(r)
 				k.views.Queues.Apply(r)
+				k.views.Cursors.Apply(r)
 			}
+			k.noteTransactions(r)
 			return meter.Add(r)
 		},
 		Flaw: func(f commitlog.Flaw) error {
@@ -64,7 +70,7 @@ func survey(parts *engine.Parts, meter *engine.Meter) (*knowledge, error) {
 // usableViews opens the saved views that a repair consults, or empty ones if any of those is damaged.
 func usableViews(parts *engine.Parts, saved checkpoint.Checkpoint) (*viewset.Set, error) {
 	for i, v := range saved.Views {
-		if v.Name == timeindex.Name || v.Name == indexfile.Name {
+		if v.Name == timeindex.Name || v.Name == indexfile.Name || v.Name == pending.ScheduleName || v.Name == pending.DeadlinesName {
 			saved.Views[i].Files = nil
 		}
 	}
@@ -105,6 +111,10 @@ func (k *knowledge) assess() (report Report, records []commitlog.Record, err err
 	last := k.flaws[len(k.flaws)-1]
 	report.Unknown = k.holeIn(k.saved, k.end) || max(last.To, last.Segment.Base+commitlog.Origin) >= k.end
 	records = k.views.Settings.Restate(k.lost)
+	moves, err := k.assessCursors()
+	if err != nil {
+		return report, nil, err
+	}
 	err = k.views.EachKnown(func(name commitlog.QueueName) error {
 		return k.views.Marks.With(name, func(dead *compaction.Cursor) error {
 			q := queue{knowledge: k, name: name, dead: dead}
@@ -112,6 +122,9 @@ func (k *knowledge) assess() (report Report, records []commitlog.Record, err err
 				return err
 			}
 			topic, queue := name.Split()
+			if name.Internal() {
+				topic, queue = "", topic[len(commitlog.InternalPrefix):]
+			}
 			for _, r := range q.losses {
 				report.Lost = append(report.Lost, Loss{topic, queue, r.From, r.To - 1})
 			}
@@ -120,6 +133,10 @@ func (k *knowledge) assess() (report Report, records []commitlog.Record, err err
 			return err
 		})
 	})
+	if err != nil {
+		return report, nil, err
+	}
+	records, err = k.completeMessaging(records, moves)
 	return report, records, err
 }
 
@@ -197,7 +214,8 @@ func (q *queue) restate() (records []commitlog.Record, err error) {
 		}
 	}
 	// A mark may be all that is left to show offsets that were given out.
-	next := max(q.next, q.dead.Start, q.dead.Compacted)
+	next := max(q.next, q.dead.Start, q.dead.Compacted, q.passed[q.name])
+	delete(q.passed, q.name)
 	if len(dead) > 0 {
 		next = max(next, dead[len(dead)-1].To)
 	}

@@ -33,6 +33,7 @@ const (
 	MinCompactionLagMs
 	MaxCompactionLagMs
 	DeleteRetentionMs
+	DedupeWindowMs
 	count
 )
 
@@ -105,6 +106,7 @@ var definitions = [count]definition{
 	MinCompactionLagMs:     {name: "min.compaction.lag.ms", high: math.MaxInt64},
 	MaxCompactionLagMs:     {name: "max.compaction.lag.ms", builtIn: math.MaxInt64, low: 1, high: math.MaxInt64},
 	DeleteRetentionMs:      {name: "delete.retention.ms", builtIn: dayMs, high: math.MaxInt64},
+	DedupeWindowMs:         {name: "dedupe.window.ms", builtIn: dayMs, high: math.MaxInt64},
 }
 
 // An alias is a name that Kafka's broker has for a setting, less its "log." prefix.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/command"
 	"github.com/braidlog/braid/internal/engine"
 	"github.com/braidlog/braid/internal/errs"
 	"github.com/braidlog/braid/internal/model"
@@ -73,7 +74,7 @@ func (s *Sim) afterFailure() error {
 		return fmt.Errorf("after a failure: %w", err)
 	}
 	message := commitlog.Record{Kind: commitlog.KindMessage, Queue: s.words.Queues[0], Key: s.words.Keys[0]}
-	if err := s.store.Write(s.ctx, []commitlog.Record{message}, make([]engine.Receipt, 1)); !errors.Is(err, errs.WriteFailed) {
+	if _, err := s.store.Submit(s.ctx, &command.Command{Records: []commitlog.Record{message}}, nil); !errors.Is(err, errs.WriteFailed) {
 		return fmt.Errorf("a write after a failure returns %v", err) //nolint:errorlint // it may be nil
 	}
 	if s.oneIn(3) {

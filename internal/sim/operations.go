@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/command"
 	"github.com/braidlog/braid/internal/engine"
 	"github.com/braidlog/braid/internal/errs"
 	"github.com/braidlog/braid/internal/model"
@@ -94,13 +95,17 @@ func (s *Sim) makesDurable(err error) error {
 
 func (s *Sim) write(n int) error {
 	before := s.history.current()
-	batch, receipts := make([]commitlog.Record, n), make([]engine.Receipt, n)
+	batch := make([]commitlog.Record, n)
 	for i := range batch {
 		if batch[i] = s.message(); batch[i].Key == nil && before.Compacts(batch[i].Queue.Topic()) && !s.oneIn(4) {
 			batch[i].Key = s.words.Keys[0]
 		}
 	}
-	call := func() error { return s.store.Write(s.ctx, batch, receipts) }
+	var receipts []command.Receipt
+	call := func() (err error) {
+		receipts, err = s.store.Submit(s.ctx, &command.Command{Records: batch}, nil)
+		return err
+	}
 	if slices.ContainsFunc(batch, func(m commitlog.Record) bool { return m.Key == nil && before.Compacts(m.Queue.Topic()) }) {
 		err := call()
 		if err == nil {
@@ -119,7 +124,7 @@ func (s *Sim) write(n int) error {
 		return err
 	}
 	for i, m := range next.Messages[len(before.Messages):] {
-		if want := (engine.Receipt{Offset: m.Offset, StoredAt: m.StoredAt}); receipts[i] != want {
+		if want := (command.Receipt{Queue: m.Queue, Offset: m.Offset, StoredAt: m.StoredAt}); receipts[i] != want {
 			return broken{fmt.Errorf("receipt %d is %v, want %v", i, receipts[i], want)}
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/command"
 	"github.com/braidlog/braid/internal/engine"
 	"github.com/braidlog/braid/internal/model"
 	"github.com/braidlog/braid/internal/settings"
@@ -82,7 +83,8 @@ func TestCutTailStaysCut(t *testing.T) {
 	write := func(body string) {
 		batch := []commitlog.Record{{Kind: commitlog.KindMessage, Queue: s.words.Queues[0], Body: []byte(body)}}
 		check(t, s.atomic(s.history.current().Append(batch, s.now()), func() error {
-			return s.store.Write(s.ctx, batch, make([]engine.Receipt, 1))
+			_, err := s.store.Submit(s.ctx, &command.Command{Records: batch}, nil)
+			return err
 		}))
 	}
 	restart := func(disk *simfs.Disk) {

@@ -9,8 +9,10 @@ import (
 	"github.com/braidlog/braid/compaction"
 	"github.com/braidlog/braid/consumequeue"
 	"github.com/braidlog/braid/indexfile"
+	"github.com/braidlog/braid/internal/cursors"
 	"github.com/braidlog/braid/internal/engine"
 	"github.com/braidlog/braid/internal/errs"
+	"github.com/braidlog/braid/internal/pending"
 	"github.com/braidlog/braid/internal/view"
 	"github.com/braidlog/braid/internal/viewset"
 )
@@ -62,7 +64,7 @@ func (a *audit) record(r *commitlog.Record) error {
 	switch {
 	case a.views == nil || r.Position >= a.end:
 		return nil
-	case r.Kind != commitlog.KindMessage:
+	case !r.Kind.Queued():
 		a.fresh.Apply(r)
 		return nil
 	case r.Position >= a.saved:
@@ -73,7 +75,7 @@ func (a *audit) record(r *commitlog.Record) error {
 		return err
 	}
 	a.live++
-	for _, check := range []func(*commitlog.Record) (view.View, bool, error){a.inQueue, a.inTimes, a.inKeys} {
+	for _, check := range []func(*commitlog.Record) (view.View, bool, error){a.inQueue, a.inTimes, a.inKeys, a.inCursors, a.inPending} {
 		if v, found, err := check(r); err != nil {
 			return err
 		} else if !found {
@@ -93,6 +95,9 @@ func (a *audit) inQueue(r *commitlog.Record) (view.View, bool, error) {
 }
 
 func (a *audit) inTimes(r *commitlog.Record) (view.View, bool, error) {
+	if r.Kind != commitlog.KindMessage {
+		return nil, true, nil
+	}
 	span, found, err := a.views.Times.Find(r.Queue, r.Time, r.Offset)
 	return a.views.Times, found && span.First <= r.Offset, err
 }
@@ -111,6 +116,31 @@ func (a *audit) inKeys(r *commitlog.Record) (_ view.View, found bool, err error)
 		found = has()
 	}
 	return a.views.Keys, found, err
+}
+
+// inCursors checks that a cursor stands on this record or a later one, in both of its listings.
+func (a *audit) inCursors(r *commitlog.Record) (view.View, bool, error) {
+	if r.Kind != commitlog.KindCursor {
+		return nil, true, nil
+	}
+	v, id := a.views.Cursors, cursors.IDOf(string(r.Key))
+	row, found, err := v.Get(id)
+	if !found || err != nil || row.Serial != r.Offset {
+		return v, found && row.Serial > r.Offset, err
+	}
+	listed, _, err := v.List(cursors.OnQueue(id.Queue, id.Group, ""), 1)
+	return v, row == cursors.RowOf(r) && slices.Contains(listed, id), err
+}
+
+func (a *audit) inPending(r *commitlog.Record) (view.View, bool, error) {
+	for _, v := range []*pending.View{a.views.Schedule, a.views.Deadlines} {
+		if r.Queue == v.Queue {
+			want := v.EntryOf(r)
+			found, err := a.views.FindPending(v, pending.Query{After: &pending.Entry{Due: want.Due, Offset: want.Offset - 1}}, make([]pending.Entry, 0, 1))
+			return v, slices.Contains(found, want), err
+		}
+	}
+	return nil, true, nil
 }
 
 // finish checks that the views hold nothing extra. With records lost, they are bound to.

@@ -8,25 +8,28 @@ import (
 	"github.com/braidlog/braid/commitlog"
 )
 
-// FirstQueues returns in order the first names, across all layers of a view that is keyed by queue,
-// that have a prefix and are at least from. It returns where to go on too, or "" at the end.
-func FirstQueues[T any](l *Layers[*Keyed[T], *Table], prefix, from commitlog.QueueName, limit int) (names []commitlog.QueueName, next commitlog.QueueName, err error) {
+// FirstKeys returns in order the first keys, across all layers of a view, that have a prefix and are
+// at least from. It returns where to go on too, or "" at the end.
+func FirstKeys[T any, K ~string](l *Layers[*Keyed[T], *Table], prefix, from K, limit int) (keys []K, next K, err error) {
 	from = max(from, prefix)
-	foreign := func(name commitlog.QueueName) bool { return !strings.HasPrefix(string(name), string(prefix)) }
+	foreign := func(key K) bool { return !strings.HasPrefix(string(key), string(prefix)) }
 	err = Join(l.Files, string(from), func(key []byte, _ []Section) (bool, error) {
-		names = append(names, commitlog.QueueName(key))
-		return len(names) <= limit && !foreign(names[len(names)-1]), nil
+		keys = append(keys, K(key))
+		return len(keys) <= limit && !foreign(keys[len(keys)-1]), nil
 	})
 	for _, m := range l.Memory {
-		for _, key := range m.Keys(string(from), limit+1) {
-			names = append(names, commitlog.QueueName(key))
+		for _, run := range m.runs() {
+			i, _ := slices.BinarySearchFunc(run, string(from), func(r *keyedRow[T], key string) int { return strings.Compare(r.key, key) })
+			for end := min(i+limit+1, len(run)); i < end && !foreign(K(run[i].key)); i++ {
+				keys = append(keys, K(run[i].key))
+			}
 		}
 	}
-	slices.Sort(names)
-	if names = slices.Compact(slices.DeleteFunc(names, foreign)); len(names) > limit {
-		return names[:limit], names[limit], err
+	slices.Sort(keys)
+	if keys = slices.Compact(slices.DeleteFunc(keys, foreign)); len(keys) > limit {
+		return keys[:limit], keys[limit], err
 	}
-	return names, "", err
+	return keys, "", err
 }
 
 // DumpByQueue returns the Dump of a view that is keyed by queue. dump describes one row's value,

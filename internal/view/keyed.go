@@ -19,9 +19,10 @@ type Keyed[T any] struct {
 	rows  []*keyedRow[T] // in order of arrival
 	slab  []keyedRow[T]  // rows are allocated many at a time, to spare the collector
 
-	// Sorting is left to those who need it, and each row is sorted in once.
+	// Sorting is left to those who need it.
 	sortMu sync.Mutex
-	sorted []*keyedRow[T] // replaced, never changed
+	sorted Runs[*keyedRow[T]]
+	count  int // of the rows in those
 }
 
 type keyedRow[T any] struct {
@@ -70,37 +71,15 @@ func (k *Keyed[T]) Get(key string) (value T, found bool) {
 	return value, false
 }
 
-// Keys returns the first keys that are at least from, in order.
-func (k *Keyed[T]) Keys(from string, limit int) []string {
-	rows := k.inOrder()
-	i, _ := slices.BinarySearchFunc(rows, from, func(r *keyedRow[T], key string) int { return strings.Compare(r.key, key) })
-	keys := make([]string, min(limit, len(rows)-i))
-	for n := range keys {
-		keys[n] = rows[i+n].key
-	}
-	return keys
-}
+func (r *keyedRow[T]) compare(other *keyedRow[T]) int { return strings.Compare(r.key, other.key) }
 
-func (k *Keyed[T]) inOrder() []*keyedRow[T] {
+func (k *Keyed[T]) runs() Runs[*keyedRow[T]] {
 	k.sortMu.Lock()
 	defer k.sortMu.Unlock()
 	k.mu.Lock()
-	fresh := k.rows[len(k.sorted):]
+	fresh := k.rows[k.count:]
 	k.mu.Unlock()
-	if len(fresh) == 0 {
-		return k.sorted
-	}
-	fresh = slices.Clone(fresh)
-	slices.SortFunc(fresh, func(a, b *keyedRow[T]) int { return strings.Compare(a.key, b.key) })
-	old, merged := k.sorted, make([]*keyedRow[T], 0, len(k.sorted)+len(fresh))
-	for len(old) > 0 && len(fresh) > 0 {
-		if old[0].key < fresh[0].key {
-			merged, old = append(merged, old[0]), old[1:]
-		} else {
-			merged, fresh = append(merged, fresh[0]), fresh[1:]
-		}
-	}
-	k.sorted = append(append(merged, old...), fresh...)
+	k.sorted, k.count = k.sorted.Add(slices.Clone(fresh), (*keyedRow[T]).compare), k.count+len(fresh)
 	return k.sorted
 }
 
@@ -111,7 +90,7 @@ func (k *Keyed[T]) Empty() bool { return len(k.rows) == 0 }
 func (k *Keyed[T]) Encode(w *Writer) error {
 	table := newTableWriter(w, k.hash)
 	var key []byte
-	for _, row := range k.inOrder() {
+	for _, row := range k.runs().Merged((*keyedRow[T]).compare) {
 		k.encode(w, &row.value)
 		key = append(key[:0], row.key...)
 		table.endRow(key)

@@ -162,45 +162,58 @@ type Info struct {
 }
 
 // Info describes a queue, counting the messages below a position.
-func (s *Set) Info(queue commitlog.QueueName, below commitlog.Position) (info Info, err error) {
+func (s *Set) Info(queue commitlog.QueueName, below commitlog.Position) (Info, error) {
+	next, exists, err := s.ends(queue, below)
+	if err != nil {
+		return Info{}, err
+	}
+	info := Info{Queue: queue, First: next, Next: next, Exists: exists}
+	var buf [1]consumequeue.Entry
+	first, _, err := s.FindLive(Everything(queue, below), buf[:0])
+	if len(first) > 0 && err == nil {
+		info.First = first[0].Offset
+		info.Messages, err = s.CountLive(queue, info.First, below)
+	}
+	return info, err
+}
+
+func (s *Set) ends(queue commitlog.QueueName, below commitlog.Position) (next commitlog.Offset, exists bool, err error) {
+	state, err := s.Marks.State(queue)
+	if err == nil {
+		next, err = s.Queues.Next(queue, below)
+	}
+	return next, next > state.Dropped, err
+}
+
+// CountLive returns how many live entries a queue has from an offset on and below a position.
+func (s *Set) CountLive(queue commitlog.QueueName, from commitlog.Offset, below commitlog.Position) (n int64, err error) {
 	// The count is a difference, which is wrong if a merge drops dead entries between its terms.
 	for settled := false; !settled && err == nil; {
 		before := s.Queues.Generation()
-		info, err = s.info(queue, below)
+		n, err = s.countLive(queue, from, below)
 		settled = s.Marks.LastMark() == 0 || s.Queues.Generation() == before
 	}
-	return info, err
+	return n, err
 }
 
-func (s *Set) info(queue commitlog.QueueName, below commitlog.Position) (Info, error) {
+func (s *Set) countLive(queue commitlog.QueueName, from commitlog.Offset, below commitlog.Position) (int64, error) {
 	state, err := s.Marks.State(queue)
 	if err != nil {
-		return Info{}, err
-	}
-	next, err := s.Queues.Next(queue, below)
-	if err != nil {
-		return Info{}, err
-	}
-	info := Info{Queue: queue, First: next, Next: next, Exists: next > state.Dropped}
-	if info.Messages, err = s.Queues.Count(queue, state.Start, below); err != nil {
-		return Info{}, err
+		return 0, err
 	}
 	q := Everything(queue, below)
-	var buf [1]consumequeue.Entry
-	first, _, err := s.FindLive(q, buf[:0])
-	if len(first) > 0 {
-		info.First = first[0].Offset
-	}
-	if q.From = state.Start; err == nil && s.Marks.LastMark() != 0 {
+	q.From = max(from, state.Start)
+	n, err := s.Queues.Count(queue, q.From, below)
+	if err == nil && n > 0 && s.Marks.LastMark() != 0 {
 		err = s.EachDead(q, func(consumequeue.Entry) bool {
-			info.Messages--
+			n--
 			return true
 		})
 	}
-	return info, err
+	return n, err
 }
 
-// EachQueue visits in order the names of the queues that have a prefix, deleted ones included.
+// EachQueue visits in order the names of the queues that have a prefix, deleted and internal ones included.
 func (s *Set) EachQueue(prefix commitlog.QueueName, visit func(commitlog.QueueName) error) error {
 	return eachName(visit, func(from commitlog.QueueName) ([]commitlog.QueueName, commitlog.QueueName, error) {
 		return s.Queues.Queues(prefix, from, pageEntries)

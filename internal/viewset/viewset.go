@@ -12,6 +12,8 @@ import (
 	"github.com/braidlog/braid/compaction"
 	"github.com/braidlog/braid/consumequeue"
 	"github.com/braidlog/braid/indexfile"
+	"github.com/braidlog/braid/internal/cursors"
+	"github.com/braidlog/braid/internal/pending"
 	"github.com/braidlog/braid/internal/settings"
 	"github.com/braidlog/braid/internal/view"
 	"github.com/braidlog/braid/timeindex"
@@ -26,7 +28,8 @@ type Maker struct {
 // NewMaker describes a store's views. builtIn replaces the defaults of the settings in it.
 func NewMaker(env view.Env, builtIn map[settings.ID]settings.Value) *Maker {
 	m := &Maker{map[string]*view.Folder{}, builtIn}
-	for _, name := range []string{settings.Name, compaction.Name, consumequeue.Name, timeindex.Name, indexfile.Name} {
+	for _, name := range []string{settings.Name, compaction.Name, consumequeue.Name, timeindex.Name, indexfile.Name,
+		cursors.Name, pending.ScheduleName, pending.DeadlinesName} {
 		m.folders[name] = view.NewFolder(env, name)
 	}
 	return m
@@ -39,7 +42,11 @@ type Set struct {
 	Queues   *consumequeue.View
 	Times    *timeindex.View
 	Keys     *indexfile.View
-	All      []view.View
+	Cursors  *cursors.View
+	// Schedule has the scheduled messages by their times, and Deadlines the open transactions.
+	Schedule, Deadlines *pending.View
+
+	All []view.View
 
 	// Start is where the replay into this set began.
 	Start commitlog.Position
@@ -60,7 +67,10 @@ func (m *Maker) Empty() *Set {
 		Dead:     s.Marks.DeadForGood,
 	})
 	s.Keys = indexfile.New(m.folders[indexfile.Name])
-	s.All = []view.View{s.Settings, s.Marks, s.Queues, s.Times, s.Keys}
+	s.Cursors = cursors.New(m.folders[cursors.Name])
+	s.Schedule = pending.New(m.folders[pending.ScheduleName], commitlog.KindScheduled, s.Marks.DeadForGood)
+	s.Deadlines = pending.New(m.folders[pending.DeadlinesName], commitlog.KindBegin, s.Marks.DeadForGood)
+	s.All = []view.View{s.Settings, s.Marks, s.Queues, s.Times, s.Keys, s.Cursors, s.Schedule, s.Deadlines}
 	return s
 }
 
@@ -84,6 +94,12 @@ func (m *Maker) At(c *checkpoint.Checkpoint) (*Set, error) {
 
 // Apply is the only way that a view changes, whether the record is new or replayed.
 func (s *Set) Apply(r *commitlog.Record) {
+	if r.Kind == commitlog.KindMessage { // which no other view takes
+		s.Queues.Apply(r)
+		s.Times.Apply(r)
+		s.Keys.Apply(r)
+		return
+	}
 	for _, v := range s.All {
 		v.Apply(r)
 	}

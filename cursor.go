@@ -1,0 +1,195 @@
+package braid
+
+import (
+	"cmp"
+	"context"
+	"iter"
+	"math"
+	"time"
+
+	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/command"
+	"github.com/braidlog/braid/internal/cursors"
+	"github.com/braidlog/braid/internal/engine"
+	"github.com/braidlog/braid/internal/errs"
+	"github.com/braidlog/braid/internal/limits"
+	"github.com/braidlog/braid/internal/query"
+)
+
+// A Cursor is a handle on one group's place in a queue: the offset that the group reads next. A group
+// is any reader with a name, such as a user or a service. Moving a cursor is a write, and is
+// acknowledged as an append is.
+type Cursor struct {
+	engine *engine.Engine
+	id     cursors.ID
+	err    error // why a name is refused
+}
+
+// Cursor returns the handle of a group's cursor. The name follows the rules of a queue's.
+func (q *Queue) Cursor(group string) *Cursor {
+	return &Cursor{q.engine, cursors.ID{Group: group, Queue: q.name}, cmp.Or(q.err, limits.Name("group", group))}
+}
+
+func (c *Cursor) move(next Offset) (commitlog.Record, error) {
+	to := cursors.Value{Offset: commitlog.Offset(next)}
+	switch {
+	case next == Start:
+		to.Offset = command.QueueStart
+	case next < 0:
+		return commitlog.Record{}, cmp.Or(c.err, errs.Invalidf("the offset %d is negative", next))
+	}
+	return command.Move(c.id, to), c.err
+}
+
+func (c *Cursor) submit(ctx context.Context, move commitlog.Record, terms command.Terms) error {
+	_, err := c.engine.Submit(ctx, &command.Command{Records: []commitlog.Record{move}, Terms: []command.Terms{terms}}, nil)
+	return err
+}
+
+// Commit moves the cursor, forward or back, to the offset that the group reads next: one past the last
+// message that it has handled, or [Start] or [End] as the queue is now. An offset past the queue's
+// next fails with [ErrInvalid]. A group that is being consumed goes on from the new place.
+func (c *Cursor) Commit(ctx context.Context, next Offset) error {
+	move, err := c.move(next)
+	if err != nil {
+		return err
+	}
+	return c.submit(ctx, move, command.Terms{})
+}
+
+// Advance is Commit that does nothing if the cursor is that far already, so that two devices can
+// report what they have read in any order. It makes a cursor that does not exist yet.
+func (c *Cursor) Advance(ctx context.Context, next Offset) error {
+	move, err := c.move(next)
+	if err != nil {
+		return err
+	}
+	return c.submit(ctx, move, command.Terms{Forward: true})
+}
+
+// CommitTime commits the offset that [Queue.OffsetAt] finds, or the queue's end if it finds none.
+func (c *Cursor) CommitTime(ctx context.Context, t time.Time) error {
+	if c.err != nil {
+		return c.err
+	}
+	end, err := c.engine.Next(ctx, c.id.Queue) // first, so that what is appended meanwhile is not skipped
+	if err != nil {
+		return err
+	}
+	offset, found, err := c.engine.OffsetAt(ctx, c.id.Queue, commitlog.TimeOf(t))
+	if err != nil {
+		return err
+	}
+	if !found {
+		offset = end
+	}
+	return c.Commit(ctx, Offset(offset))
+}
+
+// Delete removes the cursor, if it exists.
+func (c *Cursor) Delete(ctx context.Context) error {
+	if c.err != nil {
+		return c.err
+	}
+	return c.submit(ctx, command.Move(c.id, cursors.Value{Offset: cursors.None}), command.Terms{})
+}
+
+// CursorInfo describes a cursor.
+type CursorInfo struct {
+	Group, Topic, Queue string
+	Offset              Offset    // that the group reads next, or [Start] if the cursor does not exist
+	CommittedAt         time.Time // zero if it does not exist
+	Lag                 int64     // the messages that the queue holds from Offset on
+	LastTime            time.Time // as in [QueueInfo]
+
+	// Attempts is how often a handler has failed on the message at Offset. If that is not zero,
+	// LastError is the text of the last failure, and RetryAt when the next attempt is due.
+	Attempts  int
+	LastError string
+	RetryAt   time.Time
+}
+
+// Info describes the cursor.
+func (c *Cursor) Info(ctx context.Context) (CursorInfo, error) {
+	if c.err != nil {
+		return CursorInfo{}, c.err
+	}
+	found, err := c.engine.Cursor(ctx, c.id)
+	if err != nil {
+		return CursorInfo{}, err
+	}
+	return cursorInfoOf(ctx, c.engine, found)
+}
+
+func cursorInfoOf(ctx context.Context, e *engine.Engine, c query.Cursor) (info CursorInfo, err error) {
+	info = CursorInfo{Group: c.Group, Offset: Start, Attempts: c.Attempts, LastError: c.Cause}
+	if info.Topic, info.Queue = c.Queue.Split(); c.Offset != cursors.None {
+		info.Offset, info.CommittedAt = Offset(c.Offset), c.MovedAt.Time().Std()
+	}
+	if c.Attempts > 0 {
+		info.RetryAt = c.At.Time().Std()
+	}
+	if info.Lag, err = e.Count(ctx, &query.Range{Queue: c.Queue, From: max(c.Offset, 0)}, math.MaxInt64); err == nil {
+		info.LastTime, err = lastTimeOf(ctx, e, c.Queue, commitlog.EndOffset)
+	}
+	if err != nil {
+		return CursorInfo{}, err
+	}
+	return info, nil
+}
+
+// Follow is [Queue.Follow] from the cursor, which it advances by itself. A message counts as handled
+// when the loop goes on to the next, so the one on which a loop breaks or returns comes again. It
+// commits before it waits, every 256 messages and when it ends; a crash repeats what came since.
+func (c *Cursor) Follow(ctx context.Context, filters ...Filter) iter.Seq2[Record, error] {
+	return func(yield func(Record, error) bool) {
+		info, err := c.Info(ctx)
+		if err == nil {
+			err = c.engine.Writable(ctx)
+		}
+		if err != nil {
+			yield(Record{}, err)
+			return
+		}
+		a := autoCommit{cursor: c, ctx: ctx}
+		f := (&Queue{c.engine, c.id.Queue, nil}).follower(ctx, info.Offset, filters)
+		open := true
+		f.run(func(r Record, failure error) bool {
+			if err = failure; err == nil {
+				if open = yield(r, nil); open {
+					err = a.handled(r.Offset + 1)
+				}
+			}
+			return open && err == nil
+		}, a.flush)
+		if err = cmp.Or(err, a.flush()); err != nil && open {
+			yield(Record{}, err)
+		}
+	}
+}
+
+// commitEvery is how many messages [Cursor.Follow] lets pass between commits.
+const commitEvery = 256
+
+// autoCommit gathers the commits of a loop.
+type autoCommit struct {
+	cursor *Cursor
+	ctx    context.Context
+	next   Offset
+	count  int // of the messages since the last commit
+}
+
+func (a *autoCommit) handled(next Offset) error {
+	if a.next, a.count = next, a.count+1; a.count < commitEvery {
+		return nil
+	}
+	return a.flush()
+}
+
+func (a *autoCommit) flush() error {
+	if a.count == 0 {
+		return nil
+	}
+	a.count = 0
+	return a.cursor.Advance(context.WithoutCancel(a.ctx), a.next)
+}

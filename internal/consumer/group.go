@@ -1,0 +1,188 @@
+// Package consumer runs a consumer group inside the process.
+//
+// All that lasts is in the group's cursors: where each queue stands, and how often its next message
+// has failed. Memory holds only the queues that have work. A worker takes one of those for a turn,
+// and there are workers only while there is work, so an idle queue costs nothing at all.
+package consumer
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/command"
+	"github.com/braidlog/braid/internal/cursors"
+	"github.com/braidlog/braid/internal/engine"
+	"github.com/braidlog/braid/internal/errs"
+	"github.com/braidlog/braid/internal/viewset"
+	"github.com/braidlog/braid/internal/watch"
+)
+
+// A Delivery is one attempt at a message.
+type Delivery struct {
+	Message *commitlog.Record // the handler's own
+	Attempt int               // from 1
+	Missed  int64             // offsets that were trimmed before the group came to them
+}
+
+// A Handler makes an attempt. What it returns is stored in one batch with the cursor.
+type Handler func(context.Context, Delivery) (*command.Command, error)
+
+// Config describes a group. Package braid documents the fields.
+type Config struct {
+	Group   string
+	Scope   commitlog.QueueName
+	Handler Handler
+
+	Workers             int
+	MaxAttempts         int
+	Backoff, MaxBackoff time.Duration
+	DeadLetterTopic     string
+}
+
+// A slot is a queue that has work: it is waiting for a worker, has one, or is resting.
+type slot struct {
+	ready, busy bool
+	rest        *time.Timer
+}
+
+type group struct {
+	Config
+	store *engine.Engine
+
+	mu      sync.Mutex
+	ctx     context.Context // nil until the group runs
+	fail    context.CancelCauseFunc
+	slots   map[commitlog.QueueName]*slot
+	line    []commitlog.QueueName // ready and not busy, in order of arrival
+	workers int
+	working sync.WaitGroup
+}
+
+// Run consumes until ctx ends, the store closes or it can no longer be written to. It returns the
+// cause once every handler has returned, and what they finished has been committed.
+func Run(ctx context.Context, store *engine.Engine, c Config) error {
+	g := &group{Config: c, store: store, slots: map[commitlog.QueueName]*slot{}}
+	return store.RunGroup(ctx, &watch.Listener{Group: c.Group, Scope: c.Scope, Tell: g.wake}, func(running context.Context) error {
+		g.mu.Lock()
+		g.ctx, g.fail = context.WithCancelCause(running)
+		g.mu.Unlock()
+		if err := g.findBacklog(); err != nil {
+			g.fail(err)
+		}
+		<-g.ctx.Done()
+		g.stop()
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		return context.Cause(g.ctx)
+	})
+}
+
+// findBacklog wakes the queues that had work before the group began to listen.
+func (g *group) findBacklog() error {
+	if err := g.store.Settle(g.ctx); err != nil {
+		return err
+	}
+	return g.store.Queues(g.ctx, g.Scope, "", func(info viewset.Info) bool {
+		c, err := g.store.Cursor(g.ctx, cursors.ID{Group: g.Group, Queue: info.Queue})
+		if info.Messages > 0 && (c.Offset < info.Next || err != nil) {
+			g.wake(info.Queue)
+		}
+		return g.ctx.Err() == nil
+	})
+}
+
+// wake notes that a queue may have work. The store calls it under its append lock.
+func (g *group) wake(queue commitlog.QueueName) {
+	if queue.Topic() == g.DeadLetterTopic {
+		return
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.ctx == nil || g.ctx.Err() != nil { // findBacklog comes later, or nothing does
+		return
+	}
+	s := g.slots[queue]
+	if s == nil {
+		s = new(slot)
+		g.slots[queue] = s
+	}
+	if !s.ready && !s.busy {
+		g.line = append(g.line, queue)
+		if g.workers < g.Workers {
+			g.workers++
+			g.working.Go(g.work)
+		}
+	}
+	s.ready = true
+}
+
+func (g *group) work() {
+	for {
+		queue, found := g.take()
+		if !found {
+			return
+		}
+		t := turn{group: g, id: cursors.ID{Group: g.Group, Queue: queue}}
+		err := t.run()
+		switch {
+		case err == nil || g.ctx.Err() != nil && errors.Is(err, g.ctx.Err()):
+		case errors.Is(err, errs.WriteFailed), errors.Is(err, errs.Closed):
+			g.fail(err)
+		default: // a full disk or damage, which is no fault of the message's, nor of other queues
+			topic, name := queue.Split()
+			g.store.Logger().Error("a consumer group cannot get on in a queue", "group", g.Group, "topic", topic, "queue", name, "error", err)
+			t.again, t.rest = false, troubleRest
+		}
+		g.giveBack(queue, t.again, t.rest)
+	}
+}
+
+// take returns the queue that has waited longest, or else ends the worker.
+func (g *group) take() (queue commitlog.QueueName, found bool) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if len(g.line) == 0 || g.ctx.Err() != nil {
+		g.workers, g.line = g.workers-1, nil
+		return "", false
+	}
+	queue, g.line = g.line[0], g.line[1:]
+	s := g.slots[queue]
+	if s.rest != nil {
+		s.rest.Stop()
+	}
+	*s = slot{busy: true}
+	return queue, true
+}
+
+// giveBack ends a turn. A queue with more to do goes to the end of the line.
+func (g *group) giveBack(queue commitlog.QueueName, again bool, rest time.Duration) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	s := g.slots[queue]
+	switch s.busy = false; {
+	case s.ready || again:
+		s.ready, g.line = true, append(g.line, queue)
+	case rest > 0:
+		s.rest = time.AfterFunc(rest, func() { g.wake(queue) })
+	default:
+		delete(g.slots, queue)
+	}
+}
+
+// stop waits for the workers of a group whose context has ended.
+func (g *group) stop() {
+	g.mu.Lock()
+	g.mu.Unlock() //nolint:staticcheck // it waits for a wake that may still start a worker
+	g.working.Wait()
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for _, s := range g.slots {
+		if s.rest != nil {
+			s.rest.Stop()
+		}
+	}
+}

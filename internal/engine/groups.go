@@ -1,0 +1,75 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/braidlog/braid/internal/errs"
+	"github.com/braidlog/braid/internal/watch"
+)
+
+// groups are the consumer groups that run. Close stops them first, so that they can still commit.
+type groups struct {
+	draining      context.Context
+	beginDraining context.CancelFunc // called under mu
+	listeners     map[string][]*watch.Listener
+	consuming     sync.WaitGroup
+}
+
+// Logger returns where the store logs.
+func (e *Engine) Logger() *slog.Logger { return e.config.Logger }
+
+// RunGroup runs a consumer group while its listener is told of changes. The context that run gets
+// also ends, with the cause errs.Closed, when the store is about to close.
+func (e *Engine) RunGroup(ctx context.Context, l *watch.Listener, run func(context.Context) error) error {
+	if err := e.Writable(ctx); err != nil {
+		return err
+	}
+	if err := e.joinGroup(l); err != nil {
+		return err
+	}
+	defer e.leaveGroup(l)
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	defer context.AfterFunc(e.draining, func() { cancel(errs.Closed) })()
+	return run(ctx)
+}
+
+func (e *Engine) joinGroup(l *watch.Listener) error {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.draining.Err() != nil {
+		return errs.Closed
+	}
+	for _, other := range e.listeners[l.Group] {
+		if a, b := string(l.Scope), string(other.Scope); strings.HasPrefix(a, b) || strings.HasPrefix(b, a) {
+			return fmt.Errorf("%w: group %q is being consumed already; give that one more workers instead", errs.Conflict, l.Group)
+		}
+	}
+	e.listeners[l.Group] = append(e.listeners[l.Group], l)
+	e.hub.Listen(l)
+	e.consuming.Add(1)
+	return nil
+}
+
+func (e *Engine) leaveGroup(l *watch.Listener) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.hub.Remove(l)
+	e.listeners[l.Group] = slices.DeleteFunc(e.listeners[l.Group], func(other *watch.Listener) bool { return other == l })
+	if len(e.listeners[l.Group]) == 0 {
+		delete(e.listeners, l.Group)
+	}
+	e.consuming.Done()
+}
+
+func (e *Engine) drainGroups() {
+	e.mu.Lock()
+	e.beginDraining()
+	e.mu.Unlock()
+	e.consuming.Wait()
+}

@@ -1,0 +1,43 @@
+package view
+
+import "slices"
+
+// Runs hold items in memory as sorted lists, each less than half as long as the one before. So an
+// item is merged logarithmically often, however adding and reading alternate. They never change.
+type Runs[T any] [][]T
+
+// Add returns the runs with more items, which it sorts and keeps.
+func (rs Runs[T]) Add(items []T, compare func(a, b T) int) Runs[T] {
+	if len(items) == 0 {
+		return rs
+	}
+	slices.SortFunc(items, compare)
+	n := len(rs)
+	for ; n > 0 && len(rs[n-1]) <= 2*len(items); n-- {
+		items = interleave(rs[n-1], items, compare)
+	}
+	return append(rs[:n:n], items)
+}
+
+// Merged returns all items in order.
+func (rs Runs[T]) Merged(compare func(a, b T) int) (all []T) {
+	for _, run := range slices.Backward(rs) {
+		all = interleave(run, all, compare)
+	}
+	return all
+}
+
+func interleave[T any](a, b []T, compare func(a, b T) int) []T {
+	if len(b) == 0 {
+		return a
+	}
+	merged := make([]T, 0, len(a)+len(b))
+	for len(a) > 0 && len(b) > 0 {
+		if compare(a[0], b[0]) <= 0 {
+			merged, a = append(merged, a[0]), a[1:]
+		} else {
+			merged, b = append(merged, b[0]), b[1:]
+		}
+	}
+	return append(append(merged, a...), b...)
+}

@@ -1,0 +1,110 @@
+package viewset
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/compaction"
+	"github.com/braidlog/braid/consumequeue"
+)
+
+// upcomingRecords is how many records Upcoming returns at most.
+const upcomingRecords = 1024
+
+// FirstTopic returns the first of the users' topics that has a queue, below a position, whose name
+// has a prefix and is at least from. It returns "" if there is none.
+func (s *Set) FirstTopic(prefix, from commitlog.QueueName, below commitlog.Position) (string, error) {
+	from = max(from, commitlog.FirstUserName)
+	for limit := 1; from != ""; limit = min(4*limit, pageEntries) {
+		names, next, err := s.Queues.Queues(prefix, from, limit)
+		if err != nil {
+			return "", err
+		}
+		for _, name := range names {
+			if _, exists, err := s.ends(name, below); exists || err != nil {
+				return name.Topic(), err
+			}
+		}
+		from = next
+	}
+	return "", nil
+}
+
+// Upcoming returns in order where the first live messages of a scope lie in from..below-1, and its
+// marks too if asked, and the position up to which that is all of them. The position is zero if the
+// scope has more than so many queues.
+func (s *Set) Upcoming(scope commitlog.QueueName, from, below commitlog.Position, queues int, marks bool) ([]commitlog.Location, commitlog.Position, error) {
+	if queues == 0 {
+		return nil, 0, nil
+	}
+	names, more, err := s.Queues.Queues(scope, commitlog.FirstUserName, queues)
+	if more != "" || err != nil {
+		return nil, 0, err
+	}
+	u := upcoming{from: from, below: below}
+	for _, name := range names {
+		if err := u.addQueue(s, name, marks && s.Marks.LastMark() != 0); err != nil {
+			return nil, 0, err
+		}
+	}
+	u.keepFirst()
+	return u.found, u.below, nil
+}
+
+// upcoming gathers the first records in from..below-1, and lowers below as it finds enough.
+type upcoming struct {
+	from, below commitlog.Position
+	found       []commitlog.Location
+}
+
+func (u *upcoming) addQueue(s *Set, queue commitlog.QueueName, marks bool) (err error) {
+	q := Everything(queue, u.below)
+	if q.From, err = s.Queues.Next(queue, u.from); err == nil {
+		err = s.EachLive(q, func(e consumequeue.Entry) bool { return u.add(e.Location) })
+	}
+	if err != nil || !marks {
+		return err
+	}
+	notes, err := s.Marks.Notes(queue, nil)
+	for _, n := range notes {
+		u.add(n.Location)
+	}
+	return err
+}
+
+// add takes a record, and reports whether later ones may still be among the first.
+func (u *upcoming) add(at commitlog.Location) bool {
+	if at.Position >= u.from && at.Position < u.below {
+		if u.found = append(u.found, at); len(u.found) == 2*upcomingRecords {
+			u.keepFirst()
+		}
+	}
+	return at.Position < u.below
+}
+
+func (u *upcoming) keepFirst() {
+	slices.SortFunc(u.found, func(a, b commitlog.Location) int { return cmp.Compare(a.Position, b.Position) })
+	if len(u.found) > upcomingRecords {
+		u.found, u.below = u.found[:upcomingRecords], u.found[upcomingRecords].Position
+	}
+}
+
+// Gaps returns about limit of the ranges, from an offset on, in which a queue has no live message
+// although it had passed them by a position. It returns where to go on too, or commitlog.EndOffset.
+// It goes by the survivors, since a rebuild forgets what the marks that are gone had said.
+func (s *Set) Gaps(queue commitlog.QueueName, from commitlog.Offset, below commitlog.Position, limit int) (gaps compaction.Ranges, _ commitlog.Offset, err error) {
+	q := Everything(queue, consumequeue.Unbounded)
+	if q.To, err = s.Queues.Next(queue, below); err != nil {
+		return nil, 0, err
+	}
+	q.From = from
+	err = s.EachLive(q, func(e consumequeue.Entry) bool {
+		gaps, from = gaps.Add(compaction.Range{From: from, To: e.Offset}), e.Offset+1
+		return len(gaps) < limit
+	})
+	if len(gaps) >= limit {
+		return gaps, from, err
+	}
+	return gaps.Add(compaction.Range{From: from, To: q.To}), commitlog.EndOffset, err
+}

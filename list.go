@@ -1,0 +1,106 @@
+package braid
+
+import (
+	"cmp"
+	"context"
+	"iter"
+
+	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/cursors"
+	"github.com/braidlog/braid/internal/engine"
+	"github.com/braidlog/braid/internal/errs"
+	"github.com/braidlog/braid/internal/limits"
+	"github.com/braidlog/braid/internal/query"
+	"github.com/braidlog/braid/internal/viewset"
+)
+
+// listing turns a search into an iterator. The search passes each item, or the failure to describe
+// it, to visit.
+func listing[T any](filters []Filter, takes filterKind, search func(s *selection, visit func(T, error) bool) error) iter.Seq2[T, error] {
+	return func(yield func(T, error) bool) {
+		s, err := selectionOf(filters, takes|limitFilter)
+		var failure error
+		if left := s.limit; err == nil && left > 0 {
+			err = search(&s, func(item T, err error) bool {
+				failure, left = err, left-1
+				return err == nil && yield(item, nil) && left > 0
+			})
+		}
+		if err = cmp.Or(failure, err); err != nil {
+			var zero T
+			yield(zero, err)
+		}
+	}
+}
+
+// from returns the least name that a listing may start with.
+func (s *selection) from() string {
+	if s.after == "" {
+		return ""
+	}
+	return s.after + "\x01"
+}
+
+// queueRange returns the prefix of the queues that a listing covers, and the least of them.
+func (s *selection) queueRange(topic string) (prefix, from commitlog.QueueName, err error) {
+	switch {
+	case topic != "":
+		return commitlog.JoinName(topic, s.prefix), commitlog.JoinName(topic, s.from()), limits.Name("topic", topic)
+	case s.after != "":
+		return "", "", errs.Invalidf("AfterName pages the queues of one topic, so the listing has to name one")
+	}
+	return commitlog.QueueName(s.prefix), "", nil
+}
+
+// Topics yields in order the names of the topics that have a queue. It takes [Prefix], [AfterName]
+// and [Limit].
+func (s *Store) Topics(ctx context.Context, filters ...Filter) iter.Seq2[string, error] {
+	return listing(filters, nameFilters, func(sel *selection, visit func(string, error) bool) error {
+		return s.engine.Topics(ctx, sel.prefix, sel.from(), func(topic string) bool { return visit(topic, nil) })
+	})
+}
+
+// Queues describes a topic's queues in the order of their names. It takes [Prefix], [AfterName] and
+// [Limit], and a page costs the same however many queues there are. With an empty topic it describes
+// the queues of all topics, and Prefix narrows the topics.
+func (s *Store) Queues(ctx context.Context, topic string, filters ...Filter) iter.Seq2[QueueInfo, error] {
+	return listing(filters, nameFilters, func(sel *selection, visit func(QueueInfo, error) bool) error {
+		prefix, from, err := sel.queueRange(topic)
+		if err != nil {
+			return err
+		}
+		return s.engine.Queues(ctx, prefix, from, func(info viewset.Info) bool { return visit(queueInfoOf(ctx, s.engine, info)) })
+	})
+}
+
+// Cursors describes a group's cursors, or with an empty group all groups', in the order of their
+// queues. The topic and the filters choose the queues as they do for [Store.Queues]. With a user for
+// the group, this is an inbox.
+func (s *Store) Cursors(ctx context.Context, group, topic string, filters ...Filter) iter.Seq2[CursorInfo, error] {
+	return listing(filters, nameFilters, func(sel *selection, visit func(CursorInfo, error) bool) error {
+		prefix, from, err := sel.queueRange(topic)
+		l := cursors.OnQueues(prefix, from)
+		if group != "" {
+			l, err = cursors.OfGroup(group, prefix, from), cmp.Or(err, limits.Name("group", group))
+		}
+		if err != nil {
+			return err
+		}
+		return listCursors(ctx, s.engine, l, visit)
+	})
+}
+
+// Cursors describes the cursors on the queue, in the order of their groups: who has seen what. It
+// takes [Prefix] and [AfterName], which apply to the groups, and [Limit].
+func (q *Queue) Cursors(ctx context.Context, filters ...Filter) iter.Seq2[CursorInfo, error] {
+	return listing(filters, nameFilters, func(sel *selection, visit func(CursorInfo, error) bool) error {
+		if q.err != nil {
+			return q.err
+		}
+		return listCursors(ctx, q.engine, cursors.OnQueue(q.name, sel.prefix, sel.from()), visit)
+	})
+}
+
+func listCursors(ctx context.Context, e *engine.Engine, l cursors.Listing, visit func(CursorInfo, error) bool) error {
+	return e.Cursors(ctx, l, func(c query.Cursor) bool { return visit(cursorInfoOf(ctx, e, c)) })
+}

@@ -1,0 +1,159 @@
+package braid
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"iter"
+
+	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/engine"
+	"github.com/braidlog/braid/internal/limits"
+	"github.com/braidlog/braid/internal/query"
+)
+
+// A Scope is a handle on all queues of one topic, or of all topics with a prefix, those that are yet
+// to come included.
+type Scope struct {
+	engine *engine.Engine
+	prefix commitlog.QueueName
+	err    error // why the name is refused
+}
+
+// Topic returns the scope of one topic.
+func (s *Store) Topic(topic string) *Scope {
+	prefix, err := topicName(topic)
+	return &Scope{s.engine, prefix, err}
+}
+
+// TopicPrefix returns the scope of the topics whose names start with some text, such as one for each
+// tenant. An empty prefix covers all topics.
+func (s *Store) TopicPrefix(prefix string) *Scope {
+	return &Scope{s.engine, commitlog.QueueName(prefix), limits.Prefix(prefix)}
+}
+
+// Lookup is [Store.Lookup] in all of the scope's topics, and starts with a probe of each.
+func (sc *Scope) Lookup(ctx context.Context, key []byte, filters ...Filter) iter.Seq2[Record, error] {
+	q := &Queue{sc.engine, sc.prefix, sc.err}
+	if sc.prefix.Topic() != string(sc.prefix) {
+		return q.Lookup(ctx, key, filters...)
+	}
+	key = bytes.Clone(key)
+	return func(yield func(Record, error) bool) {
+		l, limit, err := q.planLookup(ctx, key, filters)
+		a, s := query.Across{Prefix: string(sc.prefix), Lookup: l}, stream{ctx: ctx, yield: yield, left: limit}
+		if s.check(err) {
+			s.drain(func(visit query.Visit) (bool, error) {
+				err := sc.engine.Across(ctx, &a, visit)
+				return a.Done(), err
+			})
+		}
+	}
+}
+
+// A Token is a place in the order in which a store took its writes. It is opaque text, safe in a URL,
+// holds for any scope, and outlives restarts and cleaning. The empty Token is the start.
+type Token string
+
+// Token returns the place that follows every write acknowledged so far. To show a snapshot and then
+// follow it without a gap, take the token first.
+func (s *Store) Token(ctx context.Context) (Token, error) {
+	t, err := s.engine.TokenNow(ctx, s.engine.Now())
+	if err != nil {
+		return "", err
+	}
+	return Token(t.Text(s.engine.ID())), nil
+}
+
+// A Change is what [Scope.Follow] yields: a message or, if Deleted is not nil, the news that a queue
+// no longer has some offsets. Of the Record, only Topic and Queue are set then.
+type Change struct {
+	Record
+	Deleted []OffsetRange // ascending
+
+	token query.Token
+	store commitlog.StoreID
+}
+
+// An OffsetRange is a run of offsets, both ends included.
+type OffsetRange struct{ First, Last Offset }
+
+// Token returns the place from which a follower goes on after this change.
+func (c Change) Token() Token { return Token(c.token.Text(c.store)) }
+
+// Follow yields the scope's messages that come after a token, in the order in which the store took
+// them: history, and then each as it is acknowledged, until ctx ends or the store closes. It steps over
+// those that are dead when it comes to them. A token of another store fails with [ErrInvalid].
+//
+// [WithDeletions] adds every death of a message that the follower may have seen, whether by deletion,
+// retention or compaction. Other filters do not narrow these, and one may name offsets that were never
+// yielded or were named before. A follower that was away while the log was cleaned gets all gaps of
+// all queues instead of the deletions that it has missed.
+//
+// A follower reads from the log at its own pace, and waits, as [Queue.Follow] does.
+func (sc *Scope) Follow(ctx context.Context, after Token, filters ...Filter) iter.Seq2[Change, error] {
+	return func(yield func(Change, error) bool) {
+		sel, err := selectionOf(filters, messageFilters|deletionsFilter)
+		token, tokenErr := query.ParseToken(string(after), sc.engine.ID())
+		f := feed{Scope: sc, ctx: ctx, yield: yield, left: sel.limit, size: 1}
+		f.Feed = query.Feed{Scope: sc.prefix, Filter: sel.Filter, Deletions: sel.deletions}
+		if err = cmp.Or(sc.err, err, tokenErr); err == nil {
+			err = sc.engine.Resume(ctx, &f.Feed, token)
+		}
+		for err == nil && f.left > 0 {
+			err = sc.engine.CatchUp(ctx, &f.Feed, f.tell)
+		}
+		if err != nil {
+			yield(Change{}, err)
+		}
+	}
+}
+
+// A feed is to a scope's changes what a stream is to records.
+type feed struct {
+	*Scope
+	Feed  query.Feed
+	ctx   context.Context
+	yield func(Change, error) bool
+	left  int // how many more changes the loop takes; zero once it has ended
+	size  int // of the next page
+}
+
+// tell yields one page, and reports whether the loop goes on. It keeps nothing, since most followers
+// spend most of their time waiting.
+func (f *feed) tell() bool {
+	var page []Change
+	var a arena
+	err := f.engine.Changes(f.ctx, &f.Feed, func(c *query.Change) bool {
+		page = append(page, f.changeOf(c, &a))
+		return len(page) < min(f.size, f.left) && a.used < maxPageBytes
+	})
+	f.size = min(pageGrowth*max(len(page), 1), maxPageRecords)
+	for i := 0; i < len(page) && f.left > 0; i++ {
+		if ended := f.ctx.Err(); ended != nil {
+			err = ended
+			break
+		}
+		if f.left--; !f.yield(page[i], nil) {
+			f.left = 0
+		}
+	}
+	if err != nil && f.left > 0 {
+		f.yield(Change{}, err)
+		f.left = 0
+	}
+	return f.left > 0
+}
+
+func (f *feed) changeOf(from *query.Change, a *arena) Change {
+	c := Change{token: from.Token, store: f.engine.ID()}
+	if from.Message != nil {
+		c.Record = a.own(from.Message)
+		return c
+	}
+	c.Topic, c.Queue = from.Queue.Split()
+	for _, r := range from.Dead {
+		c.Deleted = append(c.Deleted, OffsetRange{Offset(r.From), Offset(r.To - 1)})
+	}
+	return c
+}
