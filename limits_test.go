@@ -84,7 +84,7 @@ func TestNamesAreData(t *testing.T) {
 			wantRecords(t, "Lookup", must(collect(s.Lookup(t.Context(), name, r.Key)))(t), []braid.Record{r})
 			wantEqual(t, "Get", must(s.Get(t.Context(), r.ID()))(t), r)
 			wantSetting(t, s, name, "index.interval.bytes", "7", braid.SourceTopic)
-			infos = append(infos, braid.QueueInfo{Topic: name, Queue: name, Next: 1, Messages: 1})
+			infos = append(infos, braid.QueueInfo{Topic: name, Queue: name, Next: 1, Messages: 1, LastTime: r.Time})
 		}
 		wantEqual(t, "Queues", must(collect(s.Queues(t.Context(), "")))(t), infos)
 	})

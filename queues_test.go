@@ -19,11 +19,11 @@ func TestQueuesAreListedInOrder(t *testing.T) {
 	for range 3 { // a queue may be in either file, in memory, or in several of them
 		s.reopen()
 		var b braid.Batch
-		for range 1200 {
+		for i := range 1200 {
 			topic, queue := topics[random.IntN(len(topics))], strconv.Itoa(random.IntN(600))
-			check(t, b.Append(topic, queue, text("x")))
+			check(t, b.Append(topic, queue, braid.Message{Time: minute(i)}))
 			n := infos[[2]string{topic, queue}].Messages + 1
-			infos[[2]string{topic, queue}] = braid.QueueInfo{Topic: topic, Queue: queue, Next: braid.Offset(n), Messages: n}
+			infos[[2]string{topic, queue}] = braid.QueueInfo{Topic: topic, Queue: queue, Next: braid.Offset(n), Messages: n, LastTime: minute(i)}
 		}
 		must(s.Write(t.Context(), &b))(t)
 	}

@@ -93,12 +93,13 @@ func TestManyQueuesCostFewFiles(t *testing.T) {
 		s.reopen()
 		i := 0
 		for info, err := range s.Queues(ctx, "inbox") {
-			if want := (braid.QueueInfo{Topic: "inbox", Queue: name(i), Next: 2, Messages: 2}); err != nil || info != want {
-				t.Fatalf("Queues gave %v, %v; want %v", info, err, want)
-			}
-			page, err := s.Queue("inbox", info.Queue).After(ctx, braid.Start, 3)
+			check(t, err)
+			page, err := s.Queue("inbox", name(i)).After(ctx, braid.Start, 3)
 			if err != nil || len(page) != 2 || string(page[0].Body) != string(message(i, 0).Body) || string(page[1].Body) != string(message(i, 1).Body) {
 				t.Fatalf("%s holds %v, %v", info.Queue, page, err)
+			}
+			if want := (braid.QueueInfo{Topic: "inbox", Queue: name(i), Next: 2, Messages: 2, LastTime: page[1].Time}); info != want {
+				t.Fatalf("Queues gave %v, want %v", info, want)
 			}
 			if i%100 == 0 {
 				wantRecords(t, "Lookup", must(collect(s.Lookup(ctx, "inbox", message(i, 0).Key)))(t), page[:1])

@@ -24,6 +24,7 @@ func TestDefaultSettings(t *testing.T) {
 		"segment.ms":             "604800000",
 		"index.interval.bytes":   "4096",
 		"message.timestamp.type": "CreateTime",
+		"dedupe.window.ms":       "86400000",
 	} {
 		wantSetting(t, s.Store, "", name, value, braid.SourceDefault)
 		wantSetting(t, s.Store, "unused", name, value, braid.SourceDefault)

@@ -146,7 +146,7 @@ func (m *model) compact() {
 func (m *model) info() braid.QueueInfo {
 	info := braid.QueueInfo{Topic: m.topic, Queue: m.queue, First: m.next(), Next: m.next(), Messages: int64(len(m.live))}
 	if len(m.live) > 0 {
-		info.First = m.live[0].Offset
+		info.First, info.LastTime = m.live[0].Offset, m.live[len(m.live)-1].Time
 	}
 	return info
 }
