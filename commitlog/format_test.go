@@ -70,10 +70,20 @@ func TestGoldenSegments(t *testing.T) {
 	})
 }
 
+func TestGoldenEnvelope(t *testing.T) {
+	held := Record{Kind: KindScheduled, Queue: "\x01s\x00", Offset: 1, Tag: "t", Envelope: []byte("to"), Body: []byte("b")}
+	mustMatchGolden(t, append([]byte{held.fields()}, held.appendFields(nil)...), "68  03 017300 01  01 74  02 746f  62")
+	r := newRig(t, writerConfig(1024, false))
+	records := r.batch(held)
+	got, _, err := replayAll(r.image().open(t))
+	must(t, err)
+	got.mustBe(t, "replay", records...)
+}
+
 func TestKindNumbersAreFrozen(t *testing.T) {
 	want := []string{
 		"kind 0", "witness", "seal", "message", "settings", "stub", "dead", "trim", "drop", "compacted",
-		"restamp", "erase", "erased", "kind 13",
+		"restamp", "erase", "erased", "cursor", "receipt", "scheduled", "begin", "prepared", "commit", "abort", "kind 20",
 	}
 	for number, name := range want {
 		if got := Kind(number).String(); got != name {

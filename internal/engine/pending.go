@@ -83,8 +83,8 @@ func (e *Engine) consult(ask Ask, t *pending.Transaction, undecided map[commitlo
 	commit, err := ask(e.Closing, t)
 	if err != nil && e.Closing.Err() == nil {
 		e.config.Logger.Warn("a transaction stays open past its deadline", "transaction", t.Name, "error", err)
+		undecided[t.Serial] = time.Now().Add(askInterval)
 	}
-	undecided[t.Serial] = time.Now().Add(askInterval)
 	return commit, err == nil
 }
 

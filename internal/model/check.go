@@ -36,11 +36,17 @@ func (c *Checker) Check(ctx context.Context) error {
 		c.reads(queue)
 		c.seeks(queue)
 		c.keys(queue)
+		c.count(queue)
 	}
 	for _, topic := range c.Vocabulary.Topics {
 		c.keys(commitlog.JoinName(topic, ""))
 	}
 	c.ids()
+	c.topics()
+	c.groups()
+	c.due()
+	c.across()
+	c.feed()
 	return c.failure
 }
 

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/dedupe"
 	"github.com/braidlog/braid/internal/settings"
 )
 
@@ -78,6 +79,9 @@ func (c *Cleaning) Permits(after *State) error {
 	if !maps.EqualFunc(c.Before.Queues, after.Queues, sameButStart) || !maps.Equal(c.Before.Settings, after.Settings) {
 		return after.Diff(c.Before)
 	}
+	if err := c.permitsMessaging(after); err != nil {
+		return err
+	}
 	kept := after.Messages
 	for _, m := range c.Before.Messages {
 		trimmed := m.Offset < after.Queues[m.Queue].Start
@@ -93,6 +97,21 @@ func (c *Cleaning) Permits(after *State) error {
 		return fmt.Errorf("cleaning has brought in %s", names(kept))
 	}
 	return nil
+}
+
+// permitsMessaging lets receipts go that have left their window, and nothing else change. One that
+// was stored in the future counts from when a cleaning first saw it.
+func (c *Cleaning) permitsMessaging(after *State) error {
+	want := c.Before.Messaging.clone()
+	maps.DeleteFunc(want.Receipts, func(key dedupe.Key, r *Remembered) bool {
+		return after.Receipts[key] == nil && c.Before.expiry(r.Topic, min(r.StoredAt, c.FirstSeen(r.Identity()))) <= c.Now
+	})
+	return after.diff(&want)
+}
+
+// Identity stands for the receipt where a message is asked for.
+func (r *Remembered) Identity() *Message {
+	return &Message{Queue: dedupe.QueueFor(r.Topic), StoredAt: r.StoredAt}
 }
 
 // Finished returns what a cleaning that ignores thresholds should have removed and has not, or nil.

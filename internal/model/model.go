@@ -3,11 +3,14 @@ package model
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
 
 	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/cursors"
+	"github.com/braidlog/braid/internal/dedupe"
 	"github.com/braidlog/braid/internal/settings"
 )
 
@@ -31,15 +34,18 @@ type State struct {
 	Messages []*Message // the live ones, in order of appending
 	Queues   map[commitlog.QueueName]Queue
 	Settings map[Scoped]settings.Value // those that have been set
+	Messaging
 }
 
 // Empty returns the state of a new store.
 func Empty() *State {
-	return &State{Queues: map[commitlog.QueueName]Queue{}, Settings: map[Scoped]settings.Value{}}
+	return &State{Queues: map[commitlog.QueueName]Queue{}, Settings: map[Scoped]settings.Value{}, Messaging: Messaging{
+		Cursors: map[cursors.ID]cursors.Value{}, Receipts: map[dedupe.Key]*Remembered{}, Transactions: map[string]*Transaction{},
+	}}
 }
 
 func (s *State) clone() *State {
-	return &State{slices.Clone(s.Messages), maps.Clone(s.Queues), maps.Clone(s.Settings)}
+	return &State{slices.Clone(s.Messages), maps.Clone(s.Queues), maps.Clone(s.Settings), s.Messaging.clone()}
 }
 
 // Setting returns a topic's value of a setting, and whether it has been set at all.
@@ -67,14 +73,24 @@ func (s *State) Compacts(topic string) bool {
 func (s *State) Append(batch []commitlog.Record, now commitlog.Stamp) *State {
 	s = s.clone()
 	for _, m := range batch {
-		q := s.Queues[m.Queue]
-		m.Offset, m.StoredAt = q.Next, now
-		if !m.OwnTime || s.settingOr(m.Queue.Topic(), settings.MessageTimestampType, settings.CreateTime) == settings.LogAppendTime {
-			m.Time, m.OwnTime = now.Time(), false
-		}
-		s.Messages, s.Queues[m.Queue] = append(s.Messages, &m), Queue{q.Start, q.Next + 1, true}
+		s.add(s.stamped(m, now))
 	}
 	return s
+}
+
+func (s *State) stamped(m Message, now commitlog.Stamp) Message {
+	if m.StoredAt = now; !m.OwnTime || s.settingOr(m.Queue.Topic(), settings.MessageTimestampType, settings.CreateTime) == settings.LogAppendTime {
+		m.Time, m.OwnTime = now.Time(), false
+	}
+	return m
+}
+
+// add changes the state itself, and returns the message's offset.
+func (s *State) add(m Message) commitlog.Offset {
+	q := s.Queues[m.Queue]
+	m.Offset = q.Next
+	s.Messages, s.Queues[m.Queue] = append(s.Messages, &m), Queue{q.Start, q.Next + 1, true}
+	return m.Offset
 }
 
 // Configure sets a setting or, given nil, resets it.
@@ -117,16 +133,23 @@ func (s *State) Trim(name commitlog.QueueName, before commitlog.Offset) *State {
 
 // Drop deletes a queue.
 func (s *State) Drop(name commitlog.QueueName) *State {
-	s = s.Trim(name, commitlog.EndOffset)
+	s = s.Trim(name, commitlog.EndOffset).forget(name)
 	if q, known := s.Queues[name]; known {
 		s.Queues[name] = Queue{q.Next, q.Next, false}
 	}
 	return s
 }
 
+// forget removes the cursors on a queue or a topic, and what is scheduled for it.
+func (s *State) forget(scope commitlog.QueueName) *State {
+	s = s.Cancel(func(m *Message) bool { return Within(m, scope) })
+	maps.DeleteFunc(s.Cursors, func(id cursors.ID, _ cursors.Value) bool { return Within(&Message{Queue: id.Queue}, scope) })
+	return s
+}
+
 // DropTopic deletes a topic.
 func (s *State) DropTopic(topic string) *State {
-	s = s.clone()
+	s = s.forget(commitlog.JoinName(topic, ""))
 	for name := range s.Queues {
 		if name.Topic() == topic {
 			s = s.Drop(name)
@@ -183,7 +206,7 @@ func (s *State) Diff(want *State) error {
 	case !maps.Equal(s.Settings, want.Settings):
 		return fmt.Errorf("the settings are %v, want %v", s.Settings, want.Settings)
 	}
-	return diffMessages(s.Messages, want.Messages)
+	return cmp.Or(diffMessages(s.Messages, want.Messages), s.diff(&want.Messaging))
 }
 
 func diffMessages(got, want []*Message) error {

@@ -6,7 +6,11 @@ import (
 	"slices"
 
 	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/command"
+	"github.com/braidlog/braid/internal/cursors"
+	"github.com/braidlog/braid/internal/dedupe"
 	"github.com/braidlog/braid/internal/engine"
+	"github.com/braidlog/braid/internal/pending"
 	"github.com/braidlog/braid/internal/query"
 	"github.com/braidlog/braid/internal/settings"
 	"github.com/braidlog/braid/internal/viewset"
@@ -18,6 +22,7 @@ type Vocabulary struct {
 	Queues []commitlog.QueueName // sorted
 	Keys   [][]byte
 	Tags   []string
+	Groups []string
 }
 
 // keep returns a copy of a record that is only lent.
@@ -43,7 +48,58 @@ func Observe(ctx context.Context, e *engine.Engine, v *Vocabulary) (*State, erro
 			}
 		}
 	}
+	if err := s.observeMessaging(ctx, e, v); err != nil {
+		return nil, err
+	}
 	return s, nil
+}
+
+func readAll(ctx context.Context, e *engine.Engine, queue commitlog.QueueName, visit func(*commitlog.Record)) error {
+	return e.Read(ctx, &query.Range{Queue: queue, To: commitlog.EndOffset}, func(r *commitlog.Record) bool {
+		visit(keep(r))
+		return true
+	})
+}
+
+func (s *State) observeMessaging(ctx context.Context, e *engine.Engine, v *Vocabulary) error {
+	err := e.Cursors(ctx, cursors.OnQueues("", ""), func(c query.Cursor) bool {
+		s.Cursors[c.ID] = c.Value
+		return true
+	})
+	read := func(queue commitlog.QueueName, visit func(*commitlog.Record)) {
+		if err == nil {
+			err = readAll(ctx, e, queue, visit)
+		}
+	}
+	for _, topic := range append([]string{""}, v.Topics...) {
+		read(dedupe.QueueFor(topic), func(r *commitlog.Record) {
+			s.Receipts[dedupe.Key(r.Key)] = &Remembered{r.Kind, topic, r.StoredAt, dedupe.AppendReceipts(nil, r)}
+		})
+	}
+	read(pending.Scheduled, func(held *commitlog.Record) {
+		m, _ := command.Released(held)
+		m.Offset = held.Offset
+		s.Scheduled = append(s.Scheduled, &Scheduled{m, pending.EnvelopeOf(held).Due})
+	})
+	slices.SortStableFunc(s.Scheduled, func(a, b *Scheduled) int { return a.Due.Compare(b.Due) })
+	var open []pending.Transaction
+	read(pending.Transactions, func(begin *commitlog.Record) {
+		t := pending.TransactionOf(begin)
+		open, s.Transactions[t.Name] = append(open, t), &Transaction{Deadline: t.Deadline, Asks: t.Asks, Order: t.Serial}
+	})
+	read(pending.Prepared, func(held *commitlog.Record) {
+		const orphans = "(no transaction)"
+		name := orphans
+		if i := slices.IndexFunc(open, func(t pending.Transaction) bool { return t.From <= held.Offset && held.Offset < t.To }); i >= 0 {
+			name = open[i].Name
+		}
+		s.Transactions[name] = cmp.Or(s.Transactions[name], new(Transaction))
+		s.Transactions[name].Add(command.Released(held))
+	})
+	if err == nil {
+		s.NextScheduled, err = e.Next(ctx, pending.Scheduled)
+	}
+	return err
 }
 
 func (s *State) observeQueue(ctx context.Context, e *engine.Engine, name commitlog.QueueName) error {
@@ -59,8 +115,5 @@ func (s *State) observeQueue(ctx context.Context, e *engine.Engine, name commitl
 	if err != nil {
 		return err
 	}
-	return e.Read(ctx, &query.Range{Queue: name, To: commitlog.EndOffset}, func(r *commitlog.Record) bool {
-		s.Messages = append(s.Messages, keep(r))
-		return true
-	})
+	return readAll(ctx, e, name, func(m *Message) { s.Messages = append(s.Messages, m) })
 }

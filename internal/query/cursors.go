@@ -2,11 +2,9 @@ package query
 
 import (
 	"context"
-	"errors"
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/cursors"
-	"github.com/braidlog/braid/internal/errs"
 	"github.com/braidlog/braid/internal/viewset"
 )
 
@@ -14,37 +12,12 @@ import (
 type Cursor struct {
 	cursors.ID
 	cursors.Value
-	MovedAt commitlog.Stamp // zero if it does not exist
+	MovedAt commitlog.Stamp // if it exists
 }
 
 // Cursor returns a cursor. Its offset is cursors.None if it does not exist.
 func (r *Runner) Cursor(ctx context.Context, id cursors.ID) (Cursor, error) {
-	for gone := commitlog.Position(0); ; {
-		row, err := r.cursorRow(ctx, id)
-		c := Cursor{ID: id, Value: cursors.Value{Offset: row.Offset}}
-		if err != nil || row.Offset == cursors.None {
-			return c, err
-		}
-		if c.MovedAt = row.StoredAt; row.Attempts == 0 {
-			return c, nil
-		}
-		err = r.Record(ctx, row.Location, func(record *commitlog.Record) error {
-			c.Value = cursors.ValueOf(record.Body)
-			return nil
-		})
-		if !errors.Is(err, commitlog.ErrGone) {
-			return c, err
-		}
-		if row.Position == gone {
-			return c, &errs.Damage{File: r.Views.Load().Cursors.Folder().Dir(), Reason: "a cursor leads to a record that is not in the log"}
-		}
-		gone = row.Position // superseded and cleaned away just now
-	}
-}
-
-// cursorRow waits until the row that it returns has been acknowledged, since the view keeps no
-// older one to show meanwhile.
-func (r *Runner) cursorRow(ctx context.Context, id cursors.ID) (row cursors.Row, err error) {
+	var row cursors.Row
 	below, err := r.Snapshot(ctx)
 	if err == nil {
 		err = r.WithViews(ctx, func(views *viewset.Set) (err error) {
@@ -52,10 +25,17 @@ func (r *Runner) cursorRow(ctx context.Context, id cursors.ID) (row cursors.Row,
 			return err
 		})
 	}
-	if err == nil && row.Position >= below {
-		err = r.Settle(ctx)
+	c := Cursor{id, cursors.Value{Offset: row.Offset}, row.StoredAt}
+	if err != nil || row.Position < below && row.Attempts == 0 {
+		return c, err
 	}
-	return row, err
+	// The view has neither the cause of a failure, nor what came before a move that is not yet visible.
+	c.Offset = cursors.None
+	err = r.Lookup(ctx, &Lookup{Queue: cursors.Queue, Key: []byte(id.Key())}, func(record *commitlog.Record) bool {
+		c.Value, c.MovedAt = cursors.ValueOf(record.Body), record.StoredAt
+		return false
+	})
+	return c, err
 }
 
 // Cursors visits the cursors of a listing in order, until visit returns false.

@@ -190,7 +190,7 @@ func (p *feeder) tellGaps() error {
 		names, _, err := views.Queues.Queues(p.Scope, max(g.queue, commitlog.FirstUserName), 1)
 		if len(names) > 0 && err == nil {
 			c.Queue = names[0]
-			c.Dead, offset, err = views.Gaps(c.Queue, g.offset, p.next, gapsPerChange)
+			c.Dead, offset, err = views.Gaps(c.Queue, g.offset, max(p.next, p.start.Seen), gapsPerChange)
 		}
 		return err
 	})

@@ -25,7 +25,7 @@ func (s *Sim) deleteSomething() error {
 			n, err = call()
 			return err
 		})
-		if want := len(before.Messages) - len(next.Messages); err == nil && n != int64(want) {
+		if want := len(before.Messages) + len(before.Scheduled) - len(next.Messages) - len(next.Scheduled); err == nil && n != int64(want) {
 			return broken{fmt.Errorf("the deletion counts %d messages, want %d", n, want)}
 		}
 		return err
@@ -41,15 +41,15 @@ func (s *Sim) deleteSomething() error {
 		return counted(before.Delete(func(m *model.Message) bool { return m.Queue == queue && m.Offset == offset }),
 			func() (int64, error) { return c.DeleteAt(s.ctx, queue, offset) })
 	case kind < 14:
-		return counted(before.Delete(func(m *model.Message) bool { return model.Within(m, scope) && model.HasKey(m, key) }),
-			func() (int64, error) { return c.DeleteKey(s.ctx, scope, key) })
+		doomed := func(m *model.Message) bool { return model.Within(m, scope) && model.HasKey(m, key) }
+		return counted(before.Delete(doomed).Cancel(doomed), func() (int64, error) { return c.DeleteKey(s.ctx, scope, key) })
 	}
-	return counted(before.Delete(func(m *model.Message) bool { return model.Within(m, scope) && model.HasLookupKey(m, key) }),
-		func() (int64, error) { return c.DeleteLookupKey(s.ctx, scope, key) })
+	doomed := func(m *model.Message) bool { return model.Within(m, scope) && model.HasLookupKey(m, key) }
+	return counted(before.Delete(doomed).Cancel(doomed), func() (int64, error) { return c.DeleteLookupKey(s.ctx, scope, key) })
 }
 
 func (s *Sim) seenAt(m *model.Message) commitlog.Stamp {
-	if at, seen := s.firstSeen[messageID{m.Queue, m.Offset, m.StoredAt}]; seen {
+	if at, seen := s.firstSeen[idOf(m)]; seen {
 		return at
 	}
 	return commitlog.Never
@@ -58,8 +58,12 @@ func (s *Sim) seenAt(m *model.Message) commitlog.Stamp {
 // beginCleaning describes a cleaning that is about to run.
 func (s *Sim) beginCleaning() *model.Cleaning {
 	before := s.history.current()
+	see := func(m *model.Message) { s.firstSeen[idOf(m)] = min(s.seenAt(m), s.now()) }
 	for _, m := range before.Messages {
-		s.firstSeen[messageID{m.Queue, m.Offset, m.StoredAt}] = min(s.seenAt(m), s.now())
+		see(m)
+	}
+	for _, r := range before.Receipts {
+		see(r.Identity())
 	}
 	return &model.Cleaning{Before: before, Now: s.now(), FirstSeen: s.seenAt}
 }

@@ -149,6 +149,19 @@ func (f *fixture) repair(c engine.Config) (repair.Report, error) {
 			return l.Topic == topic && l.Queue == queue && l.First <= m.Offset && m.Offset <= l.Last
 		})
 	})
+	for _, l := range report.Lost { // a cursor is said again, and the rest is gone
+		switch {
+		case l.Topic != "":
+		case l.Queue == "receipts":
+			want.Receipts = got.Receipts
+		case l.Queue == "scheduled":
+			want.Scheduled = got.Scheduled
+		case l.Queue == "prepared":
+			want.Transactions = got.Transactions
+		case l.Queue == "transactions":
+			delete(want.Transactions, "y")
+		}
+	}
 	if report.Unknown { // then the list is only what could be known, and the rest has to hold together
 		want = got
 	}

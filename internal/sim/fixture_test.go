@@ -6,8 +6,12 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/command"
+	"github.com/braidlog/braid/internal/cursors"
+	"github.com/braidlog/braid/internal/dedupe"
 	"github.com/braidlog/braid/internal/engine"
 	"github.com/braidlog/braid/internal/errs"
 	"github.com/braidlog/braid/internal/model"
@@ -74,7 +78,8 @@ func newFixture(t *testing.T, killed bool) *fixture {
 	check(t, err)
 	check(t, s.atomic(s.history.current().Trim("t2\x00a", 2), func() error { return c.Trim(s.ctx, "t2\x00a", 2) }))
 	s.must(t, 1, "compact")
-	s.must(t, 3, "append", "batch", "tick")
+	s.must(t, 2, "append", "batch", "tick")
+	s.addMessaging(t)
 	check(t, s.set("t2", settings.IndexIntervalBytes, new(settings.Value(0))))
 	s.must(t, 1, "delete", "checkpoint", "batch", "append", "delete", "append", "sync or witness", "sync or witness")
 	disk := s.disk.Kill()
@@ -83,12 +88,26 @@ func newFixture(t *testing.T, killed bool) *fixture {
 	}
 	s.disk = disk
 	f := &fixture{s, s.history.current(), disk.Files()}
-	for _, kind := range []string{"commitlog/00000000000000000000-", "checkpoint", "settings/", "compaction/", "consumequeue/", "timeindex/", "indexfile/"} {
+	for _, kind := range []string{"commitlog/00000000000000000000-", "checkpoint", "settings/", "compaction/", "consumequeue/", "timeindex/", "indexfile/", "cursors/", "schedule/", "deadlines/"} {
 		if !slices.ContainsFunc(f.paths(), func(path string) bool { return strings.Contains(path, kind) }) {
 			t.Fatalf("the fixture has no %s: %s", kind, f.paths())
 		}
 	}
 	return f
+}
+
+// addMessaging writes one of each of the store's own records.
+func (s *Sim) addMessaging(t *testing.T) {
+	t.Helper()
+	m := commitlog.Record{Kind: commitlog.KindMessage, Queue: "t2\x00a", Body: []byte("b")}
+	var c command.Command
+	c.Add(m, command.Terms{Key: dedupe.InQueue(m.Queue, "1"), Scheduled: true, Due: s.now().Add(time.Hour).Time()})
+	c.Add(command.Move(cursors.ID{Group: "g", Queue: m.Queue}, cursors.Value{Offset: commitlog.EndOffset}), command.Terms{})
+	check(t, s.send(&c))
+	for _, name := range []string{"x", "y"} {
+		check(t, s.send(&command.Command{Records: []commitlog.Record{m}, Step: &command.Step{Kind: commitlog.KindBegin, Name: name}}))
+	}
+	check(t, s.send(&command.Command{Step: &command.Step{Kind: commitlog.KindAbort, Name: "x", Serial: command.Whichever}}))
 }
 
 func (f *fixture) paths() []string {

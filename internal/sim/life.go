@@ -29,6 +29,7 @@ func (s *Sim) do(op operation) error {
 	s.Operations++
 	s.note("%s (async %v)", op.name, s.config.Async)
 	s.faults.injected = false
+	s.follower.mindClock(s.now())
 	promised, failedSyncs := s.history.promises, s.FailedSyncs
 	err := op.run(s)
 	if _, isBroken := errors.AsType[broken](err); isBroken || err != nil && !s.excused(err) {
@@ -70,7 +71,14 @@ func (s *Sim) believe(stats engine.Stats) {
 // afterFailure checks a store whose disk has failed it: it reads, refuses writes, and reopens.
 func (s *Sim) afterFailure() error {
 	s.disarm()
-	if _, err := s.locate(s.store, s.history.acknowledged); err != nil {
+	got, err := s.locate(s.store, s.history.acknowledged)
+	// Marks take effect as they are applied, so those of a batch whose sync has failed show without
+	// the rest of it: a message that was being released is then neither pending nor in its queue.
+	for i := s.history.acknowledged; got != nil && err != nil && i <= s.history.last(); i++ {
+		got.Messaging = s.history.steps[i].state.Messaging
+		_, err = s.history.find(got, s.history.acknowledged)
+	}
+	if err != nil {
 		return fmt.Errorf("after a failure: %w", err)
 	}
 	message := commitlog.Record{Kind: commitlog.KindMessage, Queue: s.words.Queues[0], Key: s.words.Keys[0]}
@@ -212,6 +220,9 @@ func (s *Sim) checkRecovered(seen *model.State) error {
 	}
 	if at, _ := s.history.find(got, 0); at < s.history.last()-1 {
 		s.LostWrites++
+	}
+	if s.clock.Add(1); s.history.durable < s.history.last() {
+		s.follower.shaken = true
 	}
 	s.history.settle(got)
 	return s.checkWarnings()

@@ -2,7 +2,6 @@ package sim
 
 import (
 	"errors"
-	"fmt"
 	"path/filepath"
 	"slices"
 
@@ -30,6 +29,15 @@ var operations = []operation{
 	{"query from another process", (*Sim).queryBeside, 6},
 	{"reopen", (*Sim).reopen, 3},
 	{"reopen from the log alone", (*Sim).reopenFromLog, 2},
+
+	{"write on terms", func(s *Sim) error { return s.send(s.mixture()) }, 40},
+	{"move a cursor", (*Sim).moveCursor, 15},
+	{"deliver", simulatedOnly((*Sim).deliver), 8},
+	{"cancel", (*Sim).cancel, 2},
+	{"prepare", simulatedOnly((*Sim).prepare), 10},
+	{"end a transaction", (*Sim).endTransaction, 8},
+	{"time out", simulatedOnly((*Sim).timeOut), 3},
+	{"follow", (*Sim).follow, 8},
 
 	{"sync", func(s *Sim) error { return s.makesDurable(s.store.Sync(s.ctx)) }, 6},
 	{"checkpoint", func(s *Sim) error { return s.makesDurable(s.store.Checkpoint(s.ctx)) }, 14},
@@ -101,34 +109,14 @@ func (s *Sim) write(n int) error {
 			batch[i].Key = s.words.Keys[0]
 		}
 	}
-	var receipts []command.Receipt
-	call := func() (err error) {
-		receipts, err = s.store.Submit(s.ctx, &command.Command{Records: batch}, nil)
+	c := &command.Command{Records: batch}
+	if _, _, refusal := before.Do(c, s.now()); !s.sheds || refusal != nil {
+		return s.send(c)
+	}
+	return s.writeShedding(batch, func() error {
+		_, err := s.store.Submit(s.ctx, c, nil)
 		return err
-	}
-	if slices.ContainsFunc(batch, func(m commitlog.Record) bool { return m.Key == nil && before.Compacts(m.Queue.Topic()) }) {
-		err := call()
-		if err == nil {
-			return broken{errors.New("a compacted topic has taken a message without a key")}
-		}
-		if errors.Is(err, errs.Invalid) {
-			return nil
-		}
-		return err
-	}
-	if s.sheds {
-		return s.writeShedding(batch, call)
-	}
-	next := before.Append(batch, s.now())
-	if err := s.atomic(next, call); err != nil {
-		return err
-	}
-	for i, m := range next.Messages[len(before.Messages):] {
-		if want := (command.Receipt{Queue: m.Queue, Offset: m.Offset, StoredAt: m.StoredAt}); receipts[i] != want {
-			return broken{fmt.Errorf("receipt %d is %v, want %v", i, receipts[i], want)}
-		}
-	}
-	return nil
+	})
 }
 
 // writeShedding is a write that may first have to drop the store's oldest messages.

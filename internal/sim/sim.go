@@ -35,6 +35,10 @@ type Counts struct {
 	FailedCalls       int // injected, other than syncs
 	FailedSyncs       int
 	NoSpace, Erasures int
+
+	Refusals, Duplicates        int // writes that stored nothing, as the model said
+	Releases, Commits, Timeouts int
+	Changes                     int // that a follower was told of
 }
 
 // Crashes returns the number of kills and power cuts.
@@ -50,11 +54,12 @@ type Sim struct {
 	config engine.Config
 	words  model.Vocabulary
 
-	disk    *simfs.Disk // nil on a real file system
-	store   *engine.Engine
-	reader  *engine.Engine // read-only, beside it, if one has been opened
-	history history
-	faults  faults
+	disk     *simfs.Disk // nil on a real file system
+	store    *engine.Engine
+	reader   *engine.Engine // read-only, beside it, if one has been opened
+	history  history
+	faults   faults
+	follower follower
 
 	serial    int                           // of the last body
 	firstSeen map[messageID]commitlog.Stamp // by any cleaning

@@ -18,6 +18,7 @@ func vocabulary(random *rand.Rand) (v model.Vocabulary) {
 	v.Topics, v.Tags = []string{"t", "t2"}, []string{"", "red", "blue"}
 	v.Queues = []commitlog.QueueName{"t\x00a", "t\x00a:b", "t2\x00a", "t2\x00é"}[:pick(random, 1, 3, 4)]
 	v.Keys = [][]byte{[]byte("k"), {}, []byte("k\x00\xff"), []byte("alice"), []byte("bob")}[:pick(random, 1, 3, 5)]
+	v.Groups = []string{"g", "g2"}
 	return v
 }
 
@@ -66,6 +67,7 @@ var choices = map[settings.ID][]settings.Value{
 	settings.MinCompactionLagMs:     {0, 5_000},
 	settings.MaxCompactionLagMs:     {10_000},
 	settings.DeleteRetentionMs:      {0, 0, 20_000},
+	settings.DedupeWindowMs:         {0, 30_000, 3_600_000},
 }
 
 var chosen = func() (ids []settings.ID) {
@@ -91,11 +93,20 @@ func (s *Sim) tick() error {
 
 // survivors returns the tokens of dead messages that some file still holds.
 func (s *Sim) survivors(live *model.State) (found []string) {
+	kept := slices.Clone(live.Messages)
+	for _, m := range live.Scheduled {
+		kept = append(kept, &m.Message)
+	}
+	for _, t := range live.Transactions {
+		for i := range t.Records {
+			kept = append(kept, &t.Records[i])
+		}
+	}
 	for path, data := range s.disk.Files() {
 		for _, after := range bytes.Split(data, []byte("<body "))[1:] {
 			serial, _, _ := strings.Cut(string(after[:min(len(after), 12)]), ">")
 			text := "<body " + serial + ">"
-			if !slices.ContainsFunc(live.Messages, func(m *model.Message) bool { return bytes.HasPrefix(m.Body, []byte(text)) }) {
+			if !slices.ContainsFunc(kept, func(m *model.Message) bool { return bytes.HasPrefix(m.Body, []byte(text)) }) {
 				found = append(found, path+" holds "+text)
 			}
 		}

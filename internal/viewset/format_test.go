@@ -13,7 +13,9 @@ import (
 	"github.com/braidlog/braid/compaction"
 	"github.com/braidlog/braid/consumequeue"
 	"github.com/braidlog/braid/indexfile"
+	"github.com/braidlog/braid/internal/cursors"
 	"github.com/braidlog/braid/internal/errs"
+	"github.com/braidlog/braid/internal/pending"
 	"github.com/braidlog/braid/internal/settings"
 	"github.com/braidlog/braid/internal/simfs"
 	"github.com/braidlog/braid/internal/vfs"
@@ -24,6 +26,8 @@ import (
 
 const goldenQueue commitlog.QueueName = "t\x00a"
 
+var goldenCursor = cursors.ID{Group: "g", Queue: goldenQueue}
+
 // goldenRecords has a little for each view. The nth is at position 256n, and has 32 bytes.
 func goldenRecords() []commitlog.Record {
 	records := []commitlog.Record{
@@ -33,6 +37,9 @@ func goldenRecords() []commitlog.Record {
 		{Kind: commitlog.KindMessage, Queue: goldenQueue, Offset: 7, Time: commitlog.Time{Sec: 3}, Key: []byte("k")},
 		{Kind: commitlog.KindDead, Queue: goldenQueue, StoredAt: 6, Body: []byte{2, 1}},
 		{Kind: commitlog.KindTrim, Queue: goldenQueue, StoredAt: 7, Offset: 1},
+		cursors.Record(goldenCursor, cursors.Value{Offset: 2, Retry: cursors.Retry{Attempts: 3}}),
+		{Kind: commitlog.KindScheduled, Queue: pending.Scheduled, Offset: 4, Envelope: pending.Envelope{Due: commitlog.Time{Sec: 9, Nsec: 1}, Queue: goldenQueue}.Encode()},
+		new(pending.Transaction{Name: "x", Deadline: commitlog.Time{Sec: -2}}).Record(),
 	}
 	for i := range records {
 		records[i].Location = commitlog.Location{Position: commitlog.Position(256 * (i + 1)), Size: 32}
@@ -72,6 +79,18 @@ var goldens = []golden{
 		1032547698badcfe 0003000000000000 09000000    # a lookup key
 		00000000 03000000                             # the one slot, and the count
 		01000000 01000000 0002000000000000            # slots, has lookup keys, lowest position`},
+	{cursors.Name, "", `
+		0007000000000000 20000000 03000000                     # position, size, attempts
+		0000000000000000 0200000000000000 0000000000000000     # serial, offset, stored at
+		67 6700 7400 61 0600 28000000                          # by group: the key, and the lengths
+		0007000000000000 20000000 03000000
+		0000000000000000 0200000000000000 0000000000000000
+		71 7400 6100 67 0600 28000000                          # by queue
+		34000000 68000000                                      # the ends of the rows
+		1032547668000000 0000000000000000 0000000000000000 1032547634000000    # slots
+		02000000 04000000`},
+	{pending.ScheduleName, "", `0900000000000000 01000000 0400000000000000 10325476 10325476    # due, offset, topic, queue`},
+	{pending.DeadlinesName, "", `feffffffffffffff 00000000 0000000000000000 10325476 10325476`},
 }
 
 func (g golden) value(t testing.TB) []byte {
@@ -93,7 +112,13 @@ func goldenStore(t testing.TB) (*simfs.Disk, *checkpoint.Checkpoint) {
 	set := maker(disk, viewtest.Constant).Empty()
 	defer set.Close()
 	for _, r := range goldenRecords() {
-		set.Apply(&r)
+		if !r.Queue.Internal() {
+			set.Apply(&r)
+			continue
+		}
+		for _, v := range []view.View{set.Cursors, set.Schedule, set.Deadlines} { // the others treat it as a message
+			v.Apply(&r)
+		}
 	}
 	set.Freeze()
 	must(t, set.Flush())

@@ -2,6 +2,7 @@ package viewset_test
 
 import (
 	"errors"
+	"fmt"
 	"log/slog"
 	"math"
 	"runtime"
@@ -13,7 +14,9 @@ import (
 	"github.com/braidlog/braid/compaction"
 	"github.com/braidlog/braid/consumequeue"
 	"github.com/braidlog/braid/indexfile"
+	"github.com/braidlog/braid/internal/cursors"
 	"github.com/braidlog/braid/internal/errs"
+	"github.com/braidlog/braid/internal/pending"
 	"github.com/braidlog/braid/internal/vfs"
 	"github.com/braidlog/braid/internal/view"
 	"github.com/braidlog/braid/internal/view/viewtest"
@@ -35,6 +38,9 @@ func FuzzViewFile(f *testing.F) {
 	base, saved := goldenStore(f)
 	w := newWorld(f, 1, viewtest.Constant)
 	w.grow(60)
+	for range 12 {
+		w.appendInternal(queues[0])
+	}
 	w.checkpoint()
 	const salt = 99
 	for i, g := range goldens {
@@ -113,6 +119,9 @@ func (p prober) queryAll() {
 	p.names(func(from commitlog.QueueName) ([]commitlog.QueueName, commitlog.QueueName, error) {
 		return p.Marks.Queues(from, 1)
 	})
+	p.cursors()
+	p.pending(p.Schedule)
+	p.pending(p.Deadlines)
 	for _, name := range queues[:2] {
 		for _, offset := range []commitlog.Offset{0, 2, 8, 1 << 40} {
 			p.entries(consumequeue.Query{Queue: name, From: offset, To: commitlog.EndOffset, Below: consumequeue.Unbounded})
@@ -141,6 +150,35 @@ func (p prober) names(page func(from commitlog.QueueName) ([]commitlog.QueueName
 			p.t.Fatalf("the names from %q go on at %q", from, next)
 		}
 		from = next
+	}
+}
+
+func (p prober) cursors() {
+	_, err := p.Cursor(goldenCursor)
+	p.ok(err)
+	for l := cursors.OnQueues("", ""); !l.Done(); {
+		_, rest, err := p.Cursors.List(l, 1)
+		if !p.ok(err) {
+			return
+		}
+		if rest == l {
+			p.t.Fatalf("the listing %q does not get on", fmt.Sprint(l))
+		}
+		l = rest
+	}
+}
+
+func (p prober) pending(v *pending.View) {
+	seen := map[pending.Entry]bool{}
+	for q := (pending.Query{}); ; {
+		page, err := p.FindPending(v, q, make([]pending.Entry, 0, 1))
+		if !p.ok(err) || len(page) == 0 {
+			return
+		}
+		if seen[page[0]] {
+			p.t.Fatalf("the search finds %v again", page[0])
+		}
+		seen[page[0]], q.After = true, &page[0]
 	}
 }
 

@@ -10,6 +10,8 @@ import (
 	"github.com/braidlog/braid/compaction"
 	"github.com/braidlog/braid/consumequeue"
 	"github.com/braidlog/braid/indexfile"
+	"github.com/braidlog/braid/internal/cursors"
+	"github.com/braidlog/braid/internal/pending"
 	"github.com/braidlog/braid/internal/settings"
 	"github.com/braidlog/braid/internal/viewset"
 	"github.com/braidlog/braid/timeindex"
@@ -20,11 +22,14 @@ type oracle func(*world, commitlog.QueueName) error
 
 // oracles has an entry for each view, by its name. A view that lacks one fails the suite.
 var oracles = map[string]oracle{
-	settings.Name:     askSettings,
-	compaction.Name:   askMarks,
-	consumequeue.Name: askQueues,
-	timeindex.Name:    askTimes,
-	indexfile.Name:    askKeys,
+	settings.Name:         askSettings,
+	compaction.Name:       askMarks,
+	consumequeue.Name:     askQueues,
+	timeindex.Name:        askTimes,
+	indexfile.Name:        askKeys,
+	cursors.Name:          askCursors,
+	pending.ScheduleName:  func(w *world, _ commitlog.QueueName) error { return askPending(w, w.set.Schedule) },
+	pending.DeadlinesName: func(w *world, _ commitlog.QueueName) error { return askPending(w, w.set.Deadlines) },
 }
 
 // ask returns how the views differ from the model.

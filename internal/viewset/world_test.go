@@ -57,7 +57,7 @@ func (q *queueModel) isDead(offset commitlog.Offset) bool { return offset < q.St
 
 func newWorld(t testing.TB, seed uint64, hash view.Hash) *world {
 	w := &world{t: t, random: rand.New(rand.NewPCG(seed, 0)), hash: hash, disk: viewtest.NewDisk(), queues: map[commitlog.QueueName]*queueModel{}}
-	for _, name := range queues {
+	for _, name := range slices.Concat(queues, internalQueues) {
 		w.queues[name] = &queueModel{dead: map[commitlog.Offset]bool{}}
 	}
 	logDisk := viewtest.NewDisk()
@@ -118,8 +118,10 @@ func (w *world) grow(n int) {
 	for range n {
 		name := pick(w, queues...)
 		switch roll := w.random.IntN(100); {
-		case roll < 85:
+		case roll < 70:
 			w.appendMessage(name)
+		case roll < 85:
+			w.appendInternal(name)
 		case roll < 90:
 			w.appendSetting(pick(w, "", name.Topic()))
 		default:
@@ -212,7 +214,7 @@ func (w *world) purge() {
 	must(w.t, w.writer.Roll(w.t.Context(), 0))
 	w.checkpoint()
 	spent := func(r commitlog.Record) bool {
-		return r.Kind == commitlog.KindDead || r.Kind == commitlog.KindMessage && w.queues[r.Queue].isDead(r.Offset)
+		return r.Kind == commitlog.KindDead || r.Kind.Queued() && w.queues[r.Queue].isDead(r.Offset)
 	}
 	sealed, err := w.log.Segments(w.writer.ActiveBase())
 	must(w.t, err)
