@@ -28,6 +28,9 @@ var appendCommand = &command{
 	details: `Each message is a JSON object with a body, and perhaps a topic, queue, key, lookup_keys, tag,
 headers and time. In a compacted topic it needs a key. The store is made if there is none.
 
+A message with a dedupe_key that its queue has had within dedupe.window.ms is skipped, and one with
+a deliver_at joins its queue at that time; "store pending" lists it until then.
+
 A FILE is checked first, and with a bad line nothing of it is stored. From standard input or a
 pipe, the messages before a bad line are stored, and the error says how many.`,
 	examples: []string{
@@ -106,23 +109,23 @@ func appendWith(c *call, fill func(*batcher) error) error {
 	}
 	err := b.finish(fill(b))
 	if err != nil {
-		return stoppedAfter(b.stored, err)
+		return stoppedAfter(b.tally, err)
 	}
 	if !ackFlag.on(c) {
-		c.notef("Stored %s.", counted(b.stored, "message"))
+		c.notef("%s.", b.tally)
 	}
 	return nil
 }
 
 // stoppedAfter adds to an error how much of the input is in the store.
-func stoppedAfter(stored int64, err error) error {
+func stoppedAfter(done tally, err error) error {
 	status, hint := judge(err)
 	outcome := "Nothing was stored."
 	switch {
 	case errors.Is(err, braid.ErrOutcomeUnknown):
-		outcome = fmt.Sprintf("Stored %s before that, and perhaps one more batch; read the store before sending more.", counted(stored, "message"))
-	case stored > 0:
-		outcome = fmt.Sprintf("Stored %s before that; send only the rest again.", counted(stored, "message"))
+		outcome = fmt.Sprintf("%s before that, and perhaps one more batch; read the store before sending more.", done)
+	case done != tally{}:
+		outcome = fmt.Sprintf("%s before that; send only the rest again.", done)
 	case errors.Is(err, braid.ErrInvalid):
 		outcome = "Nothing was stored; correct the input and send it again."
 	}
@@ -153,7 +156,7 @@ func (b *batcher) eachMessage(name string, src io.Reader, beforeWait func() erro
 			return fmt.Errorf("%s: %w", name, err)
 		}
 		trial.Reset()
-		if err := cmp.Or(trial.Append(entry.Topic, entry.Queue, entry.Message), b.checkKey(&entry)); err != nil {
+		if err := cmp.Or(entry.AddTo(&trial), b.checkKey(&entry)); err != nil {
 			return fmt.Errorf("%s: line %d: %w", name, entry.Line, err)
 		}
 		if err := visit(&entry); err != nil {

@@ -21,21 +21,13 @@ const (
 // sooner than it must, so that input that is bad from its first line makes none.
 type batcher struct {
 	*call
-	store  *braid.Store
-	batch  braid.Batch
-	bytes  int   // in batch, roughly
-	stored int64 // messages that were acknowledged
-	err    error // the first failure to store or to acknowledge
+	store *braid.Store
+	batch braid.Batch
+	bytes int   // in batch, roughly
+	tally tally // of the messages that were acknowledged
+	err   error // the first failure to store or to acknowledge
 
 	keyless map[string]bool // topics that are known to take a message with no key
-}
-
-// An ack is what --ack prints.
-type ack struct {
-	Topic  string       `json:"topic"`
-	Queue  string       `json:"queue"`
-	Offset braid.Offset `json:"offset"`
-	ID     braid.ID     `json:"id"`
 }
 
 func (b *batcher) open() (err error) {
@@ -73,13 +65,16 @@ func (b *batcher) add(e *msgjson.Entry) error {
 		}
 	}
 	b.bytes += size
-	return b.batch.Append(e.Topic, e.Queue, e.Message)
+	return e.AddTo(&b.batch)
 }
 
 // sizeOf estimates the room that a message takes in the log.
 func sizeOf(e *msgjson.Entry) int {
 	const perMessage, perItem = 32, 4
 	size := perMessage + len(e.Topic) + len(e.Queue) + len(e.Key) + len(e.Tag) + len(e.Body)
+	if e.DedupeKey != "" {
+		size += 2 * (perMessage + len(e.Topic) + len(e.Queue)) // its receipt is a record too
+	}
 	for _, key := range e.LookupKeys {
 		size += perItem + len(key)
 	}
@@ -108,7 +103,7 @@ func (b *batcher) write() error {
 	}
 	b.batch.Reset()
 	b.bytes = 0
-	b.stored += int64(len(receipts))
+	b.tally.add(receipts)
 	if !ackFlag.on(b.call) {
 		return nil
 	}
@@ -121,7 +116,7 @@ func (b *batcher) write() error {
 func (b *batcher) acknowledge(receipts []braid.Receipt) error {
 	lines := b.jsonLines()
 	for _, r := range receipts {
-		if err := lines.Encode(ack{r.Topic, r.Queue, r.Offset, r.ID()}); err != nil {
+		if err := lines.Encode(ackOf(r)); err != nil {
 			return err
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/dustin/go-humanize"
 
@@ -148,6 +149,29 @@ func listCell(items []string) string {
 }
 
 func numberCell[N ~int | ~int64](n N) string { return strconv.FormatInt(int64(n), 10) }
+
+// optionalCell shows a number that may be absent.
+func optionalCell[N ~int64](n *N) string {
+	if n == nil {
+		return absentCell
+	}
+	return numberCell(*n)
+}
+
+// optionalTime spells a time, or returns nil for the zero one, which the library gives for none.
+func optionalTime(t time.Time) *string {
+	if t.IsZero() {
+		return nil
+	}
+	return new(timetext.Format(t))
+}
+
+func textCell(text *string) string {
+	if text == nil {
+		return absentCell
+	}
+	return *text
+}
 
 // rangeCell returns "3" or "3-7". Both ends are included.
 func rangeCell[N ~int64](first, last N) string {

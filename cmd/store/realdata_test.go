@@ -99,7 +99,7 @@ func (h *history) load(packed []byte) {
 		e := &h.events[i]
 		e.Offset, e.ID, e.Time = next[e.Queue], acks[i].ID, e.Time.UTC()
 		next[e.Queue]++
-		h.equal(acks[i], ack{e.Topic, e.Queue, e.Offset, e.ID}, "acknowledgement %d", i)
+		h.equal(acks[i], ack{e.Topic, e.Queue, &e.Offset, e.ID, false}, "acknowledgement %d", i)
 	}
 	stats := decodeLines[statsReport](h.T, storeOutput(h.T, nil, "stats", "--dir", h.dir, "--json"))[0]
 	if stats.Segments < 4 || stats.LogBytes > int64(stats.Segments)<<20 {

@@ -26,18 +26,18 @@ var messageFields = schema[draft]{
 	{"lookup_keys_base64", func(d *draft, v value) error { return d.readLookupKeys(v, value.binary) }},
 	{"tag", (*draft).readTag},
 	{"headers", (*draft).readHeaders},
-	{"time", (*draft).readTime},
+	{"time", func(d *draft, v value) error { return d.readTime(&d.Time, v) }},
 	{"body", func(d *draft, v value) (err error) { d.Body, err = v.content(); return err }},
 	{"body_base64", func(d *draft, v value) (err error) { d.Body, err = v.binary(); return err }},
 	{"offset", ignore},
 	{"id", ignore},
 	{"stored_at", ignore},
-	{"dedupe_key", unsupported("idempotent appends")},
-	{"deliver_at", unsupported("scheduled messages")},
+	{"dedupe_key", (*draft).readDedupeKey},
+	{"deliver_at", func(d *draft, v value) error { return d.readTime(&d.DeliverAt, v) }},
 }
 
 // unadvertised are the fields that would be no use to someone who looks for the right one.
-var unadvertised = []string{"offset", "id", "stored_at", "dedupe_key", "deliver_at"}
+var unadvertised = []string{"offset", "id", "stored_at"}
 
 var headerFields = schema[braid.Header]{
 	{"key", readHeaderName},
@@ -66,13 +66,18 @@ func decode(object value, defaults Defaults) (Entry, *fault) {
 
 func ignore(*draft, value) error { return nil }
 
-func unsupported(feature string) func(*draft, value) error {
-	return func(_ *draft, v value) error {
-		if v.isNull() {
-			return nil
-		}
-		return fmt.Errorf("this version does not support %s; remove the field", feature)
+// readDedupeKey refuses an empty key, which the store takes for none: a producer that has failed to
+// fill it in would lose its protection unnoticed.
+func (d *draft) readDedupeKey(v value) error {
+	key, err := v.label()
+	switch {
+	case key != nil && len(key) == 0:
+		return errors.New("it is empty; give a key, or leave the field out")
+	case len(key) > limits.KeyBytes:
+		return fmt.Errorf("it has %d bytes, and the limit is %d", len(key), limits.KeyBytes)
 	}
+	d.DedupeKey = string(key)
+	return err
 }
 
 // readName leaves the default in place for a null.
@@ -94,7 +99,7 @@ func (d *draft) readTag(v value) error {
 	return err
 }
 
-func (d *draft) readTime(v value) (err error) {
+func (d *draft) readTime(t *time.Time, v value) (err error) {
 	text := v.text
 	switch {
 	case v.isNull():
@@ -106,11 +111,11 @@ func (d *draft) readTime(v value) (err error) {
 	case !v.isNumber():
 		return v.wrongType("a string or a number")
 	}
-	if d.Time, err = timetext.Parse(string(text), d.zone); err != nil {
+	if *t, err = timetext.Parse(string(text), d.zone); err != nil {
 		return fmt.Errorf("%.80q: %w", text, err)
 	}
-	if d.Time.IsZero() {
-		d.Time = d.Time.In(explicitUTC)
+	if t.IsZero() {
+		*t = t.In(explicitUTC)
 	}
 	return nil
 }

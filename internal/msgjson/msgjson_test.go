@@ -72,6 +72,20 @@ func TestFields(t *testing.T) {
 	}
 }
 
+func TestDedupeKeyAndDeliverAt(t *testing.T) {
+	noon := time.Date(2026, 8, 1, 12, 0, 0, 0, time.UTC)
+	for text, want := range map[string]Entry{
+		`{"body":null,"dedupe_key":null}`:                                {},
+		`{"body":null,"dedupe_key":"d","deliver_at":"2026-08-01 12:00"}`: {DedupeKey: "d", DeliverAt: noon},
+		`{"body":null,"dedupeKey":17,"deliverAt":1785585600}`:            {DedupeKey: "17", DeliverAt: noon},
+	} {
+		want.Topic, want.Queue, want.Line = "t", "0", 1
+		if got, err := readerOf(strings.NewReader(text)).Next(); err != nil || !reflect.DeepEqual(got, want) {
+			t.Errorf("%s:\ngot  %#v, %v\nwant %#v", text, got, err, want)
+		}
+	}
+}
+
 func TestLayouts(t *testing.T) {
 	for text, want := range map[string][]int{
 		"": nil,
@@ -108,8 +122,9 @@ var refused = map[string]string{
 	`{"body":1,"headers":[{"key":"a"}]}`:         `item 1: field "value" is missing`,
 	`{"body":1,"headers":[{"value":"a"}]}`:       `item 1: field "key" is missing`,
 	`{"body":1,"headers":{"a":1,"a":2}}`:         `header "a" is given twice`,
-	`{"body":1,"dedupe_key":"d"}`:                `does not support idempotent appends`,
-	`{"body":1,"deliver_at":1}`:                  `does not support scheduled messages`,
+	`{"body":1,"dedupe_key":""}`:                 `field "dedupe_key": it is empty`,
+	`{"body":1,"dedupe_key":{}}`:                 `field "dedupe_key": it must be a string or a whole number`,
+	`{"body":1,"deliver_at":"15m"}`:              `field "deliver_at": "15m": it is not a time`,
 	"{\"body\":1}\nhello":                        `line 2: invalid input: a message is a JSON object`,
 	"{\"body\":1\n{\"body\":2}":                  `line 1: invalid input: broken JSON: the object is not closed`,
 	"{\"body\":\"a\nb\"}":                        `line 1: invalid input: broken JSON: the line ends inside a value`,

@@ -18,7 +18,14 @@ import (
 type Entry struct {
 	braid.Message
 	Topic, Queue string
-	Line         int // where it starts in the input, from 1
+	DedupeKey    string    // empty for none
+	DeliverAt    time.Time // zero for at once
+	Line         int       // where it starts in the input, from 1
+}
+
+// AddTo appends the message to a batch, on the terms that it asks for.
+func (e *Entry) AddTo(b *braid.Batch) error {
+	return b.Append(e.Topic, e.Queue, e.Message, braid.DedupeKey(e.DedupeKey), braid.DeliverAt(e.DeliverAt))
 }
 
 // Defaults fill in what the input leaves out.
