@@ -17,9 +17,9 @@ var dumpCommand = &command{
 	summary:  "Show the records of the log, or the entries of any file of a store",
 	synopsis: "[FILE]",
 	details: `With no FILE, shows every record of the commit log. FILE is a segment, a view's file or a
-checkpoint; it may lie anywhere under any name, and needs no --dir. A message is live, superseded
-or dead if its store is there to ask. Damaged bytes are a row whose checksum is bad; the dump goes
-on after them, and the exit status is 3. It writes nothing.`,
+checkpoint; it may lie anywhere under any name, and needs no --dir. A message, a cursor, a receipt
+or a pending record is live, superseded or dead if its store is there to ask. Damaged bytes are a
+row whose checksum is bad; the dump goes on after them, and the exit status is 3. It writes nothing.`,
 	examples: []string{
 		`store dump --dir data`,
 		`store dump data/commitlog/00000000000000000000 --json`,
@@ -48,10 +48,11 @@ func runDump(c *call) error {
 func printDump(c *call, name string, walk func(dump.Sink) error) error {
 	var first *braid.DamageError
 	var flaws int
+	var rows rowMaker
 	err := printing(c, recordLayout, func(records *printer[*recordRow]) error {
 		return printing(c, entryLayout, func(entries *printer[entryRow]) error {
 			return walk(dump.Sink{
-				Record: func(r *commitlog.Record, state dump.State) error { return records.emit(rowOfRecord(r, state)) },
+				Record: func(r *commitlog.Record, state dump.State) error { return records.emit(rows.of(r, state)) },
 				Entry:  func(fields []slog.Attr) error { return entries.emit(fields) },
 				Flaw: func(f commitlog.Flaw) error {
 					first, flaws = cmp.Or(first, f.Damage), flaws+1

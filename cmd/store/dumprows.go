@@ -13,6 +13,7 @@ import (
 	"github.com/braidlog/braid/compaction"
 	"github.com/braidlog/braid/internal/dump"
 	"github.com/braidlog/braid/internal/msgjson"
+	"github.com/braidlog/braid/internal/pending"
 	"github.com/braidlog/braid/internal/timetext"
 )
 
@@ -35,6 +36,7 @@ type recordRow struct {
 	Offsets   []offsetRange      `json:"offsets,omitempty"`  // that a mark lists
 	Settings  map[string]*string `json:"settings,omitempty"` // nil resets one
 	Damage    *damageRow         `json:"damage,omitempty"`
+	internalFields
 
 	key []byte
 }
@@ -47,29 +49,35 @@ type offsetRange struct {
 var recordLayout = layout[*recordRow]{
 	header: []string{"POSITION", "KIND", "TOPIC", "QUEUE", "OFFSET", "KEY", "TIME", "STORED AT", "SIZE", "CHECKSUM", "STATE", "DETAIL"},
 	cells: func(r *recordRow) []string {
-		offset := absentCell
-		if r.Offset != nil {
-			offset = numberCell(*r.Offset)
+		queue := cmp.Or(r.Queue, absentCell)
+		if r.Queue == "" && r.Internal != "" {
+			queue = "(" + r.Internal + ")"
 		}
 		return []string{
-			numberCell(r.Position), r.Kind, cmp.Or(r.Topic, absentCell), cmp.Or(r.Queue, absentCell), offset,
+			numberCell(r.Position), r.Kind, cmp.Or(r.Topic, absentCell), queue, optionalCell(r.Offset),
 			bytesCell(r.key, absentCell), cmp.Or(r.Time, absentCell), cmp.Or(r.StoredAt, absentCell),
 			numberCell(r.Size), r.Checksum, cmp.Or(string(r.State), absentCell), r.detail(),
 		}
 	},
 }
 
-// rowOfRecord returns a row that shares the record's bytes.
-func rowOfRecord(r *commitlog.Record, state dump.State) *recordRow {
+// A rowMaker takes the records of a dump in order.
+type rowMaker struct {
+	// begun is the last transaction to begin. Its prepared records follow it, and do not name it.
+	begun pending.Transaction
+}
+
+// of returns a row that shares the record's bytes.
+func (m *rowMaker) of(r *commitlog.Record, state dump.State) *recordRow {
 	row := &recordRow{
 		Position: r.Position, Kind: r.Kind.String(), StoredAt: timetext.Format(r.StoredAt.Time().Std()),
 		Size: int64(r.Size), Checksum: "ok", State: state,
 	}
-	row.Topic, row.Queue = r.Queue.Split()
+	row.Internal, row.Topic, row.Queue = dump.Split(r.Queue)
 	switch r.Kind {
 	case commitlog.KindMessage:
-		row.Offset, row.Time, row.Tombstone, row.key = &r.Offset, timetext.Format(r.Time.Std()), r.Body == nil, r.Key
-		row.Key, row.KeyBase64 = msgjson.TextOrBinary(r.Key)
+		row.Offset, row.Time = &r.Offset, timetext.Format(r.Time.Std())
+		row.setMessage(r)
 	case commitlog.KindSettings:
 		row.Settings = settingsIn(r)
 	case commitlog.KindDead:
@@ -79,7 +87,15 @@ func rowOfRecord(r *commitlog.Record, state dump.State) *recordRow {
 	case commitlog.KindStub, commitlog.KindTrim, commitlog.KindDrop, commitlog.KindRestamp:
 		row.Offset = &r.Offset
 	}
+	if r.Kind.Queued() && r.Queue.Internal() {
+		m.addInternal(row, r)
+	}
 	return row
+}
+
+func (r *recordRow) setMessage(m *commitlog.Record) {
+	r.Tombstone, r.key = m.Body == nil, m.Key
+	r.Key, r.KeyBase64 = msgjson.TextOrBinary(m.Key)
 }
 
 func rowOfFlaw(f commitlog.Flaw) *recordRow {
@@ -105,6 +121,8 @@ func listedIn(mark *commitlog.Record) (ranges []offsetRange) {
 func (r *recordRow) detail() string {
 	var items []string
 	switch {
+	case r.Serial != nil:
+		return r.internalDetail()
 	case r.Tombstone:
 		return tombstoneCell
 	case r.Damage != nil:
@@ -115,6 +133,9 @@ func (r *recordRow) detail() string {
 		}
 		if r.Kind == commitlog.KindCompacted.String() {
 			return "tombstones " + listCell(items)
+		}
+		if r.Internal != "" {
+			return "serials " + listCell(items)
 		}
 		return "offsets " + listCell(items)
 	}

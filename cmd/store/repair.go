@@ -21,11 +21,12 @@ const unknownLossWarning = "no index could tell what some of the damaged bytes h
 	"and the list may include offsets that had been cleaned away"
 
 type repairReport struct {
-	Damage   []damageRow `json:"damage"`
-	Lost     []lossRow   `json:"lost"`
-	Messages int64       `json:"lost_messages"`
-	Unknown  bool        `json:"unknown"`
-	SetAside string      `json:"set_aside,omitempty"`
+	Damage   []damageRow    `json:"damage"`
+	Lost     []lossRow      `json:"lost"`
+	Messages int64          `json:"lost_messages"`
+	Internal []internalLoss `json:"lost_internal,omitempty"`
+	Unknown  bool           `json:"unknown"`
+	SetAside string         `json:"set_aside,omitempty"`
 }
 
 type lossRow struct {
@@ -38,6 +39,40 @@ type lossRow struct {
 var lossLayout = layout[lossRow]{
 	header: []string{"TOPIC", "QUEUE", "LOST OFFSETS"},
 	cells:  func(r lossRow) []string { return []string{r.Topic, r.Queue, rangeCell(r.First, r.Last)} },
+}
+
+// An internalLoss counts the lost records of one of the store's own queues, whose offsets would
+// tell an operator nothing.
+type internalLoss struct {
+	Internal string `json:"internal"`
+	Records  int64  `json:"records"`
+}
+
+var lossEffects = map[string]string{
+	"cursors":      `a group may get messages again; check "store groups"`,
+	"receipts":     "a repeated dedupe key may be stored again, and an ended transaction is forgotten",
+	"scheduled":    "these messages will not be delivered",
+	"prepared":     `their transactions can only be aborted; check "store pending"`,
+	"transactions": "these transactions are gone, and none of their messages is stored",
+}
+
+var internalLossLayout = layout[internalLoss]{
+	header: []string{"INTERNAL", "LOST RECORDS", "EFFECT"},
+	cells: func(r internalLoss) []string {
+		return []string{r.Internal, numberCell(r.Records), cmp.Or(lossEffects[r.Internal], absentCell)}
+	},
+}
+
+func (r *repairReport) add(l braid.Loss) {
+	count := int64(l.Last-l.First) + 1
+	switch last := len(r.Internal) - 1; {
+	case l.Topic != "":
+		r.Lost, r.Messages = append(r.Lost, lossRow(l)), r.Messages+count
+	case last >= 0 && r.Internal[last].Internal == l.Queue:
+		r.Internal[last].Records += count
+	default:
+		r.Internal = append(r.Internal, internalLoss{l.Queue, count})
+	}
 }
 
 func runRepair(c *call) error {
@@ -53,8 +88,7 @@ func runRepair(c *call) error {
 	}
 	report := repairReport{Damage: damageRows(done.Damage), Lost: []lossRow{}, Unknown: done.Unknown, SetAside: done.SetAside}
 	for _, l := range done.Lost {
-		report.Lost = append(report.Lost, lossRow(l))
-		report.Messages += int64(l.Last-l.First) + 1
+		report.add(l)
 	}
 	err = cmp.Or(report.print(c), c.out.Flush())
 	if report.Unknown {
@@ -85,8 +119,16 @@ func (r *repairReport) print(c *call) error {
 	if len(r.Lost) > 0 {
 		err = cmp.Or(err, printAll(c, lossLayout, r.Lost...), c.sayf(""))
 	}
-	lost := counted(r.Messages, "message") + " lost"
-	if r.Unknown {
+	lost := counted(r.Messages, "message")
+	if len(r.Internal) > 0 {
+		err = cmp.Or(err, printAll(c, internalLossLayout, r.Internal...), c.sayf(""))
+		var records int64
+		for _, l := range r.Internal {
+			records += l.Records
+		}
+		lost += " and " + counted(records, "internal record")
+	}
+	if lost += " lost"; r.Unknown {
 		lost += " as far as can be known"
 	}
 	return cmp.Or(err,

@@ -16,8 +16,9 @@ var statsCommand = &command{
 	summary: "Show counts, sizes, positions and health",
 	details: `Counts topics, queues and messages, and shows the size of the commit log and of each view that
 is derived from it. For each topic it shows its bytes, those that "store compact" would reclaim of
-messages that are dead already, and its dirty ratio. The exit status is 3 if it meets damage, but
-only "store verify" reads every checksum. The store is opened read-only.`,
+messages that are dead already, and its dirty ratio. The row (internal) is the store's own records:
+cursors, dedupe receipts, scheduled messages and transactions. The exit status is 3 if it meets
+damage, but only "store verify" reads every checksum. The store is opened read-only.`,
 	examples: []string{`store stats --dir data`},
 	run:      runStats,
 }
@@ -41,8 +42,16 @@ type statsReport struct {
 	Checkpointed braid.Position `json:"checkpointed"`
 	Views        []viewReport   `json:"views"`
 	// Both are null where damage keeps them from being measured.
-	ReclaimableBytes *int64     `json:"reclaimable_bytes"`
-	Usage            []usageRow `json:"usage"`
+	ReclaimableBytes *int64         `json:"reclaimable_bytes"`
+	Usage            []usageRow     `json:"usage"`
+	Internal         *internalUsage `json:"internal,omitempty"`
+}
+
+// internalUsage is the share of the store's own records, which belong to no topic.
+type internalUsage struct {
+	Records          int64 `json:"records"`
+	Bytes            int64 `json:"bytes"`
+	ReclaimableBytes int64 `json:"reclaimable_bytes"`
 }
 
 type usageRow struct {
@@ -62,7 +71,11 @@ var usageLayout = layout[usageRow]{
 		if r.Compacted {
 			ratio = fmt.Sprintf("%.2f", r.DirtyRatio)
 		}
-		return []string{r.Topic, numberCell(r.Queues), numberCell(r.Messages), sizeCell(r.Bytes), sizeCell(r.ReclaimableBytes), ratio}
+		topic, queues := r.Topic, numberCell(r.Queues)
+		if topic == "" {
+			topic, queues = "(internal)", absentCell
+		}
+		return []string{topic, queues, numberCell(r.Messages), sizeCell(r.Bytes), sizeCell(r.ReclaimableBytes), ratio}
 	},
 }
 
@@ -134,7 +147,11 @@ func (r *statsReport) addUsage(usage []braid.Usage) {
 	r.ReclaimableBytes, r.Usage = new(int64), []usageRow{}
 	for _, u := range usage {
 		*r.ReclaimableBytes += u.ReclaimableBytes
-		r.Usage = append(r.Usage, usageRow(u))
+		if u.Topic == "" {
+			r.Internal = &internalUsage{u.Messages, u.Bytes, u.ReclaimableBytes}
+		} else {
+			r.Usage = append(r.Usage, usageRow(u))
+		}
 	}
 }
 
@@ -142,10 +159,14 @@ func (r *statsReport) print(c *call) error {
 	if jsonFlag.on(c) {
 		return c.jsonLines().Encode(r)
 	}
-	if err := printAll(c, plainLayout(), r.rows()...); err != nil || len(r.Usage) == 0 {
+	usage := r.Usage
+	if own := r.Internal; own != nil {
+		usage = append(usage, usageRow{Messages: own.Records, Bytes: own.Bytes, ReclaimableBytes: own.ReclaimableBytes})
+	}
+	if err := printAll(c, plainLayout(), r.rows()...); err != nil || len(usage) == 0 {
 		return err
 	}
-	return cmp.Or(c.sayf(""), printAll(c, usageLayout, r.Usage...))
+	return cmp.Or(c.sayf(""), printAll(c, usageLayout, usage...))
 }
 
 func (r *statsReport) rows() [][]string {

@@ -89,7 +89,7 @@ func viewFile(ctx context.Context, c engine.Config, path string, sink Sink) erro
 			if isOf(v.Folder().Name()) {
 				err := v.Dump(contents, func(fields ...slog.Attr) bool {
 					if failure == nil {
-						failure = errors.Join(sink.Entry(fields), ctx.Err())
+						failure = errors.Join(sink.Entry(readable(v.Folder().Name(), fields)), ctx.Err())
 					}
 					return failure == nil
 				})

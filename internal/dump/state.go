@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/cursors"
 	"github.com/braidlog/braid/internal/engine"
 	"github.com/braidlog/braid/internal/errs"
 	"github.com/braidlog/braid/internal/query"
@@ -12,7 +13,7 @@ import (
 	"github.com/braidlog/braid/internal/viewset"
 )
 
-// A State is what has become of a message.
+// A State is what has become of a record that has an offset: a message, or one of the store's own.
 type State string
 
 // The states.
@@ -22,12 +23,15 @@ const (
 	// Live messages are what queries find.
 	Live State = "live"
 	// Superseded messages are still found, but their topic is compacted and their key has a later one.
+	// So is a cursor's record once the cursor has moved again.
 	Superseded State = "superseded"
-	// Dead messages have been compacted, trimmed or deleted, and wait for the cleaner.
+	// Dead messages have been compacted, trimmed or deleted, and wait for the cleaner. So do
+	// receipts that have expired, and pending records that have been released, cancelled or aborted.
 	Dead State = "dead"
 )
 
-// visitRecords runs a walk, and asks the store that c names, if it opens, about each message.
+// visitRecords runs a walk, and asks the store that c names, if it opens, about each record
+// that has an offset.
 func visitRecords(ctx context.Context, c engine.Config, sink Sink, walk func(commitlog.Visitor) error) error {
 	c.ReadOnly = true
 	store, err := engine.Open(c)
@@ -36,7 +40,7 @@ func visitRecords(ctx context.Context, c engine.Config, sink Sink, walk func(com
 	}
 	return walk(commitlog.Visitor{Flaw: sink.Flaw, Record: func(r *commitlog.Record) (err error) {
 		state := Unknown
-		if store != nil && r.Kind == commitlog.KindMessage {
+		if store != nil && r.Kind.Queued() {
 			if state, err = stateOf(ctx, store, r); errors.Is(err, errs.Damaged) {
 				state, err = Unknown, nil
 			}
@@ -49,14 +53,21 @@ func visitRecords(ctx context.Context, c engine.Config, sink Sink, walk func(com
 }
 
 func stateOf(ctx context.Context, store *engine.Engine, r *commitlog.Record) (state State, err error) {
-	var dead, compacted bool
+	var dead, compacted, moved bool
 	err = store.WithViews(ctx, func(views *viewset.Set) (err error) {
-		compacted = views.Settings.Get(r.Queue.Topic(), settings.CleanupPolicy) != settings.Delete
-		dead, err = views.IsDead(r.Queue, r.Offset)
+		compacted = !r.Queue.Internal() && views.Settings.Get(r.Queue.Topic(), settings.CleanupPolicy) != settings.Delete
+		if dead, err = views.IsDead(r.Queue, r.Offset); dead || err != nil || r.Kind != commitlog.KindCursor {
+			return err
+		}
+		last, err := views.Cursor(cursors.IDOf(string(r.Key)))
+		moved = last.Serial > r.Offset
 		return err
 	})
-	if dead {
+	switch {
+	case dead:
 		return Dead, err
+	case moved:
+		return Superseded, err
 	}
 	if state = Live; err != nil || !compacted {
 		return state, err

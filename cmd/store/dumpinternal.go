@@ -1,0 +1,156 @@
+package main
+
+import (
+	"encoding/hex"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/braidlog/braid/commitlog"
+	decide "github.com/braidlog/braid/internal/command"
+	"github.com/braidlog/braid/internal/cursors"
+	"github.com/braidlog/braid/internal/dedupe"
+	"github.com/braidlog/braid/internal/pending"
+	"github.com/braidlog/braid/internal/timetext"
+)
+
+// internalFields are what a dump says of the store's own records. The topic, queue and offset of
+// such a record's row are those that it is about, and these say where it lies itself.
+type internalFields struct {
+	Internal string            `json:"internal,omitempty"` // the queue that it lies in, or that a mark is on
+	Serial   *commitlog.Offset `json:"serial,omitempty"`   // its offset there
+
+	Transaction string `json:"transaction,omitempty"`
+	Messages    *int64 `json:"messages,omitempty"`
+	Deadline    string `json:"deadline,omitempty"`
+	DeliverAt   string `json:"deliver_at,omitempty"`
+
+	Group     string `json:"group,omitempty"`
+	MoveTo    string `json:"move_to,omitempty"` // "start" or "end", which only the commit makes an offset
+	Attempts  int    `json:"attempts,omitempty"`
+	RetryAt   string `json:"retry_at,omitempty"`
+	LastError string `json:"last_error,omitempty"`
+
+	Digest   string       `json:"digest,omitempty"` // of a dedupe key
+	Receipts []receiptRun `json:"receipts,omitempty"`
+}
+
+// A receiptRun is where neighbouring messages went: to offsets of their queue or, if they were
+// scheduled, to serials.
+type receiptRun struct {
+	Topic string `json:"topic"`
+	Queue string `json:"queue"`
+	offsetRange
+	Scheduled bool `json:"scheduled,omitempty"`
+}
+
+// addInternal completes the row of a record in one of the store's own queues.
+func (m *rowMaker) addInternal(row *recordRow, r *commitlog.Record) {
+	row.Serial = &r.Offset
+	switch r.Kind {
+	case commitlog.KindCursor:
+		row.setCursor(cursors.IDOf(string(r.Key)), cursors.ValueOf(r.Body))
+	case commitlog.KindReceipt:
+		row.Digest, row.Receipts = hex.EncodeToString(r.Key), receiptsIn(r)
+		if len(row.Receipts) == 1 {
+			row.Topic, row.Queue = row.Receipts[0].Topic, row.Receipts[0].Queue
+		}
+	case commitlog.KindScheduled:
+		row.setHeld(r)
+	case commitlog.KindBegin:
+		m.begun = pending.TransactionOf(r)
+		row.Transaction, row.Messages, row.Deadline = m.begun.Name, new(m.begun.Messages), timetext.Format(m.begun.Deadline.Std())
+	case commitlog.KindPrepared:
+		if row.setHeld(r); m.begun.From <= r.Offset && r.Offset < m.begun.To {
+			row.Transaction = m.begun.Name
+		}
+	case commitlog.KindCommit, commitlog.KindAbort:
+		row.Transaction, row.Receipts = string(r.Envelope), receiptsIn(r)
+	}
+}
+
+func (r *recordRow) setCursor(id cursors.ID, v cursors.Value) {
+	r.Group = id.Group
+	r.Topic, r.Queue = id.Queue.Split()
+	switch v.Offset {
+	case cursors.None:
+		r.Tombstone = true
+	case decide.QueueStart:
+		r.MoveTo = "start"
+	case commitlog.EndOffset:
+		r.MoveTo = "end"
+	default:
+		r.Offset = &v.Offset
+	}
+	if v.Attempts > 0 {
+		r.Attempts, r.RetryAt, r.LastError = v.Attempts, timetext.Format(v.At.Time().Std()), v.Cause
+	}
+}
+
+// setHeld describes what a scheduled or a prepared record is to become.
+func (r *recordRow) setHeld(held *commitlog.Record) {
+	released, terms := decide.Released(held)
+	if released.Kind == commitlog.KindCursor {
+		r.setCursor(cursors.ID{Group: string(released.Key), Queue: released.Queue}, cursors.Value{Offset: released.Offset})
+		return
+	}
+	r.Topic, r.Queue = released.Queue.Split()
+	if r.setMessage(held); held.OwnTime {
+		r.Time = timetext.Format(held.Time.Std())
+	}
+	if held.Kind == commitlog.KindScheduled || terms.Scheduled {
+		r.DeliverAt = timetext.Format(pending.EnvelopeOf(held).Due.Std())
+	}
+}
+
+func receiptsIn(r *commitlog.Record) (runs []receiptRun) {
+	for _, receipt := range dedupe.AppendReceipts(nil, r) {
+		topic, queue := receipt.Queue.Split()
+		if n := len(runs); n > 0 {
+			last := &runs[n-1]
+			if last.Topic == topic && last.Queue == queue && last.Scheduled == receipt.Scheduled && last.Last+1 == receipt.Offset {
+				last.Last++
+				continue
+			}
+		}
+		runs = append(runs, receiptRun{topic, queue, offsetRange{receipt.Offset, receipt.Offset}, receipt.Scheduled})
+	}
+	return runs
+}
+
+// internalDetail words the internalFields, under their names in JSON. Users' text is quoted.
+func (r *recordRow) internalDetail() string {
+	items := []string{"serial=" + numberCell(*r.Serial)}
+	add := func(has bool, name, value string) {
+		if has {
+			items = append(items, name+"="+value)
+		}
+	}
+	add(r.Transaction != "", "transaction", strconv.Quote(r.Transaction))
+	add(r.Messages != nil, "messages", optionalCell(r.Messages))
+	add(r.Deadline != "", "deadline", r.Deadline)
+	add(r.DeliverAt != "", "deliver_at", r.DeliverAt)
+	add(r.Group != "", "group", strconv.Quote(r.Group))
+	add(r.MoveTo != "", "move_to", r.MoveTo)
+	add(r.Attempts > 0, "attempts", numberCell(r.Attempts))
+	add(r.Attempts > 0, "retry_at", r.RetryAt)
+	add(r.Attempts > 0, "last_error", strconv.Quote(r.LastError))
+	add(r.Digest != "", "digest", r.Digest)
+	add(r.Receipts != nil, "receipts", runsCell(r.Receipts))
+	if r.Tombstone {
+		items = append(items, tombstoneCell)
+	}
+	return strings.Join(items, " ")
+}
+
+func runsCell(runs []receiptRun) string {
+	items := make([]string, len(runs))
+	for i, run := range runs {
+		where := rangeCell(run.First, run.Last)
+		if run.Scheduled {
+			where = "scheduled:" + where
+		}
+		items[i] = fmt.Sprintf("%s/%s@%s", run.Topic, run.Queue, where)
+	}
+	return listCell(items)
+}
