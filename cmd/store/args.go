@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -31,15 +32,33 @@ func arrange(commands []*command, args []string) ([]string, error) {
 	if cmd == nil {
 		return nil, usageIn("store", "there is no command %.80q%s", args[0], didYouMean(args[0], "", namesOf(commands)))
 	}
-	depth := 1
-	for ; depth < len(args) && find(cmd.subcommands, args[depth]) != nil; depth++ {
-		cmd = find(cmd.subcommands, args[depth])
+	path, rest := []string{cmd.name}, args[1:]
+	if sub, at := cmd.subcommandIn(rest); sub != nil {
+		cmd, path, rest = sub, append(path, sub.name), slices.Concat(rest[:at], rest[at+1:])
 	}
-	rest, err := cmd.flagsFirst(args[depth:])
+	rest, err := cmd.flagsFirst(rest)
 	if err != nil {
-		return nil, usageIn("store "+strings.Join(args[:depth], " "), "%v", err)
+		return nil, usageIn("store "+strings.Join(path, " "), "%v", err)
 	}
-	return slices.Concat(args[:depth], rest), nil
+	return slices.Concat(path, rest), nil
+}
+
+// subcommandIn returns the subcommand that the first argument names, and its place. Flags may come
+// before it, and a flag's value is no argument: a group can be called "reset".
+func (cmd *command) subcommandIn(args []string) (_ *command, at int) {
+	for ; at < len(args) && args[at] != "--"; at++ {
+		if !isFlag(args[at]) {
+			return find(cmd.subcommands, args[at]), at
+		}
+		takesNext := func(owner *command) bool {
+			f, hasValue := owner.flagFor(args[at])
+			return f != nil && f.takesValue() && !hasValue
+		}
+		if takesNext(cmd) || slices.ContainsFunc(cmd.subcommands, takesNext) {
+			at++
+		}
+	}
+	return nil, 0
 }
 
 // flagsFirst arranges what follows a command's name.
@@ -116,7 +135,8 @@ func (cmd *command) unknownFlag(arg string) error {
 }
 
 func (cmd *command) strayArgument(arg string) error {
-	if hint := didYouMean(arg, "", namesOf(cmd.subcommands)); hint != "" {
+	if names := namesOf(cmd.subcommands); len(names) > 0 {
+		hint := cmp.Or(didYouMean(arg, "", names), "; by itself it lists, and its commands are "+strings.Join(names, ", "))
 		return fmt.Errorf("%s has no command %.80q%s", cmd.name, arg, hint)
 	}
 	if cmd.maxArgs == 0 {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"os"
 	"slices"
 	"sync"
 	"time"
@@ -24,6 +25,7 @@ const (
 type console struct {
 	in  io.Reader
 	out *bufio.Writer
+	dst io.Writer // what out writes to in the end
 
 	columns int // of standard error, or zero if that is no terminal
 
@@ -34,13 +36,26 @@ type console struct {
 
 func newConsole(ctx context.Context, std streams) *console {
 	out := bufio.NewWriterSize(output{ctx, std.out}, outputBufferBytes)
-	return &console{in: std.in, out: out, columns: columnsOf(std.err), stderr: std.err}
+	return &console{in: std.in, out: out, dst: std.out, columns: columnsOf(std.err), stderr: std.err}
 }
 
 // sayf prints one line of a report on standard output, with control characters escaped.
 func (con *console) sayf(format string, args ...any) error {
 	_, err := fmt.Fprintln(con.out, table.Escape(fmt.Sprintf(format, args...)))
 	return err
+}
+
+// syncOutput makes what has been flushed survive a power cut, if standard output is a plain file.
+// Some file systems only tell of a full disk then.
+func (con *console) syncOutput() error {
+	f, ok := con.dst.(*os.File)
+	if !ok {
+		return nil
+	}
+	if info, err := f.Stat(); err != nil || !info.Mode().IsRegular() {
+		return nil // a pipe or a terminal has nothing to sync
+	}
+	return f.Sync()
 }
 
 // notef prints one line on standard error, with control characters escaped.

@@ -25,7 +25,8 @@ var deleteCommand = &command{
 	summary:  "Delete a topic, a queue or some of their messages",
 	synopsis: "--topic T [--queue Q] [--before N | --offset N | --key K | --lookup-key K]",
 	details: `Deleting a whole topic, with its settings, or a whole queue asks first on a terminal, and needs
---yes elsewhere. Deleting what is not there is no error. Offsets are never used again.
+--yes elsewhere. Its cursors and scheduled messages go with it. Deleting what is not there is no
+error. Offsets are never used again.
 
 No query finds a deleted message, but its bytes stay on the disk until the cleaner reclaims them,
 or --erase does. It needs the writer's lock, and never makes a store.`,
@@ -43,12 +44,14 @@ or --erase does. It needs the writer's lock, and never makes a store.`,
 
 // A deletion is what was deleted. It never holds a key, which may be what the user is erasing.
 type deletion struct {
-	Topic    string `json:"topic"`
-	Queue    string `json:"queue,omitempty"`
-	Messages int64  `json:"deleted"`
-	Queues   int64  `json:"deleted_queues"`
-	Settings int    `json:"reset_settings"`
-	Erased   bool   `json:"erased"`
+	Topic     string `json:"topic"`
+	Queue     string `json:"queue,omitempty"`
+	Messages  int64  `json:"deleted"`
+	Queues    int64  `json:"deleted_queues"`
+	Settings  int    `json:"reset_settings"`
+	Scheduled int64  `json:"deleted_scheduled,omitempty"`
+	Cursors   int64  `json:"deleted_cursors,omitempty"`
+	Erased    bool   `json:"erased"`
 }
 
 func runDelete(c *call) error {
@@ -131,7 +134,7 @@ func (d *deletion) deleteWhole(c *call, s *braid.Store) error {
 	if d.Queue != "" {
 		count = d.countQueue
 	}
-	if err := count(c, s); err != nil || d.empty() {
+	if err := cmp.Or(count(c, s), d.countDependents(c, s)); err != nil || d.empty() {
 		return err
 	}
 	if !yesFlag.on(c) {
@@ -171,6 +174,23 @@ func (d *deletion) countTopic(c *call, s *braid.Store) error {
 	return err
 }
 
+// countDependents counts what goes with a queue, and may be there before its first message.
+func (d *deletion) countDependents(c *call, s *braid.Store) error {
+	for _, err := range scheduledFor(c.ctx, s, d.Topic, d.Queue) {
+		if err != nil {
+			return err
+		}
+		d.Scheduled++
+	}
+	for _, err := range (cursorSelection{Topic: d.Topic, Queue: d.Queue}).in(c.ctx, s) {
+		if err != nil {
+			return err
+		}
+		d.Cursors++
+	}
+	return nil
+}
+
 // erase runs even if nothing was deleted now, to finish what an earlier command began.
 func (d *deletion) erase(c *call, s *braid.Store) error {
 	if !eraseFlag.on(c) {
@@ -185,18 +205,33 @@ func (d *deletion) erase(c *call, s *braid.Store) error {
 	return nil
 }
 
-func (d *deletion) empty() bool { return d.Messages == 0 && d.Queues == 0 && d.Settings == 0 }
+func (d *deletion) empty() bool { return d.Messages == 0 && !d.whole() }
+
+// whole reports whether more goes than messages from their queues.
+func (d *deletion) whole() bool {
+	return d.Queues > 0 || d.Settings > 0 || d.Scheduled > 0 || d.Cursors > 0
+}
 
 // String names what goes, to follow "Delete".
 func (d *deletion) String() string {
 	place, messages := placeName(d.Topic, d.Queue), counted(d.Messages, "message")
-	switch {
-	case d.Settings > 0:
-		return fmt.Sprintf("%s, with %s in %s and %s", place, messages, counted(d.Queues, "queue"), counted(d.Settings, "setting"))
-	case d.Queues == 0:
+	if !d.whole() {
 		return messages + " from " + place
-	case d.Queue == "":
-		return fmt.Sprintf("%s, with %s in %s", place, messages, counted(d.Queues, "queue"))
+	}
+	if d.Queue == "" {
+		messages += " in " + counted(d.Queues, "queue")
+	}
+	parts := []string{messages}
+	add := func(n int64, noun string) {
+		if n > 0 {
+			parts = append(parts, counted(n, noun))
+		}
+	}
+	add(d.Scheduled, "scheduled message")
+	add(d.Cursors, "cursor")
+	add(int64(d.Settings), "setting")
+	if last := len(parts) - 1; last > 0 {
+		return fmt.Sprintf("%s, with %s and %s", place, strings.Join(parts[:last], ", "), parts[last])
 	}
 	return place + ", with " + messages
 }

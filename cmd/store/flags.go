@@ -18,6 +18,7 @@ var (
 	jsonFlag  = switchFlag{"json", "print JSON Lines in place of a table"}
 	topicFlag = valueFlag[string]{"topic", "only the topic `T`", parseName("topic")}
 	queueFlag = valueFlag[string]{"queue", "only the queue `Q`", parseName("queue")}
+	groupFlag = valueFlag[string]{"group", "only the group `G`", parseName("group")}
 	sinceFlag = valueFlag[time.Time]{"since", "only messages whose time is `TIME` or later", parseTime}
 	untilFlag = valueFlag[time.Time]{"until", "only messages whose time is before `TIME`", parseTime}
 	tagFlag   = valueFlag[string]{"tag", "only messages with the tag `X`; an empty one stands for none", parseText}

@@ -53,16 +53,23 @@ func decodeLines[T any](t *testing.T, text string) (all []T) {
 func TestEveryCommandIsDocumented(t *testing.T) {
 	manual, err := os.ReadFile("../../docs/cli.md")
 	check(t, err)
+	byPath := map[string]*command{}
 	for _, cmd := range commands {
-		if help := storeOutput(t, nil, cmd.name, "--help"); len(cmd.examples) == 0 || !strings.Contains(help, cmd.examples[0]) {
-			t.Errorf("the help of %s has no example", cmd.name)
+		byPath[cmd.name] = cmd
+		for _, sub := range cmd.subcommands {
+			byPath[cmd.name+" "+sub.name] = sub
 		}
-		if !strings.Contains(string(manual), "\n## "+cmd.name+"\n") {
-			t.Errorf("the manual has no section for %s", cmd.name)
+	}
+	for path, cmd := range byPath {
+		if help := storeOutput(t, nil, append(strings.Fields(path), "--help")...); len(cmd.examples) == 0 || !strings.Contains(help, cmd.examples[0]) {
+			t.Errorf("the help of %s has no example", path)
+		}
+		if !strings.Contains(string(manual), "## "+path+"\n") {
+			t.Errorf("the manual has no section for %s", path)
 		}
 		for _, f := range cmd.allFlags() {
 			if !strings.Contains(string(manual), "--"+f.name()) {
-				t.Errorf("the manual does not mention %s --%s", cmd.name, f.name())
+				t.Errorf("the manual does not mention %s --%s", path, f.name())
 			}
 		}
 	}

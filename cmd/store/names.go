@@ -3,10 +3,14 @@ package main
 import (
 	"context"
 	"fmt"
+	"iter"
 
 	"github.com/braidlog/braid"
 	"github.com/braidlog/braid/internal/suggest"
 )
+
+// suggestionCandidates is how far a listing is searched for what a mistyped name was meant to be.
+const suggestionCandidates = 20_000
 
 // placeName names a queue or, if that is empty, a topic.
 func placeName(topic, queue string) string {
@@ -31,6 +35,26 @@ func findQueue(ctx context.Context, s *braid.Store, topic, queue string) (_ brai
 	return info, false, nil
 }
 
+// listedQueues yields a topic's queues or, unless that is empty, the one with a name if there is one.
+func listedQueues(ctx context.Context, s *braid.Store, topic, queue string) iter.Seq2[braid.QueueInfo, error] {
+	if queue == "" {
+		return s.Queues(ctx, topic)
+	}
+	return func(yield func(braid.QueueInfo, error) bool) {
+		if info, listed, err := findQueue(ctx, s, topic, queue); listed || err != nil {
+			yield(info, err)
+		}
+	}
+}
+
+// scheduledFor yields the messages that are scheduled for a queue or, if that is empty, for a topic.
+func scheduledFor(ctx context.Context, s *braid.Store, topic, queue string) iter.Seq2[braid.ScheduledMessage, error] {
+	if queue == "" {
+		return s.Scheduled(ctx, topic)
+	}
+	return s.Queue(topic, queue).Scheduled(ctx)
+}
+
 // warnIfUnknown tells of a --topic or a --queue that the store does not have. That is no error,
 // since a queue exists from its first message on, but it is often a slip.
 func (c *call) warnIfUnknown(s *braid.Store) error {
@@ -38,13 +62,17 @@ func (c *call) warnIfUnknown(s *braid.Store) error {
 	if topic == "" {
 		return nil
 	}
-	if queue != "" {
-		if _, listed, err := findQueue(c.ctx, s, topic, queue); err != nil || listed {
-			return err
+	for _, err := range listedQueues(c.ctx, s, topic, queue) {
+		return err
+	}
+	for _, err := range scheduledFor(c.ctx, s, topic, queue) {
+		if err == nil {
+			c.warnf("%s has only scheduled messages so far", placeName(topic, queue))
 		}
+		return err
 	}
 	for _, err := range s.Queues(c.ctx, topic) {
-		if err == nil && queue != "" {
+		if err == nil {
 			c.warnf("topic %q has no queue %q%s", topic, queue, c.nearest(s, topic, queue))
 		}
 		return err
@@ -57,7 +85,7 @@ func (c *call) warnIfUnknown(s *braid.Store) error {
 // or, if the topic is empty, the topic that is. It gives up quietly.
 func (c *call) nearest(s *braid.Store, topic, name string) string {
 	names := func(yield func(string) bool) {
-		left, last := 20_000, ""
+		left, last := suggestionCandidates, ""
 		for info, err := range s.Queues(c.ctx, topic) {
 			next := info.Queue
 			if topic == "" {

@@ -52,6 +52,8 @@ func TestScripts(t *testing.T) {
 			"locate":   scriptCommand(2, cmdLocate),
 			"holders":  scriptCommand(3, cmdHolders),
 			"hold":     scriptCommand(1, cmdHold),
+			"prepare":  scriptCommand(2, cmdPrepare),
+			"failonce": scriptCommand(4, cmdFailOnce),
 		},
 	})
 }

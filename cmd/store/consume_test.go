@@ -1,0 +1,104 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/braidlog/braid"
+)
+
+// backlog is the messages of each of two queues. Together they take several commits.
+const backlog = commitMessages * 3 / 2
+
+func storeWithBacklog(t *testing.T) (dir string) {
+	dir = t.TempDir()
+	for _, queue := range []string{"a", "b"} {
+		storeOutput(t, strings.NewReader(strings.Repeat("line\n", backlog)), "append", "--dir", dir, "--topic", "t", "--queue", queue, "--raw")
+	}
+	return dir
+}
+
+func consumeArgs(dir string, more ...string) []string {
+	return append([]string{"consume", "--dir", dir, "--group", "g", "--topic", "t"}, more...)
+}
+
+func committedIn(t *testing.T, dir string) (messages int) {
+	for _, row := range decodeLines[cursorRow](t, storeOutput(t, nil, "groups", "--dir", dir, "--json")) {
+		messages += int(row.Offset)
+	}
+	return messages
+}
+
+// A troubledOutput takes some lines, and from then on returns what trouble does.
+type troubledOutput struct {
+	text    strings.Builder
+	room    int // in lines
+	trouble func() error
+}
+
+func (o *troubledOutput) Write(p []byte) (n int, _ error) {
+	for line := range strings.Lines(string(p)) {
+		if o.room <= 0 {
+			if err := o.trouble(); err != nil {
+				return n, err
+			}
+		}
+		o.text.WriteString(line)
+		n, o.room = n+len(line), o.room-strings.Count(line, "\n")
+	}
+	return n, nil
+}
+
+func TestConsumeCommitsOnlyWhatWasWritten(t *testing.T) {
+	dir := storeWithBacklog(t)
+	for _, cause := range []error{errOutputClosed, errors.New("no space left on device")} {
+		for _, format := range []string{"--json", "--wide"} {
+			for room, want := range map[int]int{0: 0, commitMessages - 1: 0, 2*backlog - 1: 2 * commitMessages} {
+				t.Run(fmt.Sprint(cause, format, room), func(t *testing.T) {
+					storeOutput(t, nil, "groups", "delete", "--dir", dir, "--group", "g")
+					var stderr strings.Builder
+					out := &troubledOutput{room: room, trouble: func() error { return cause }}
+					status := run(t.Context(), consumeArgs(dir, format), streams{nil, out, &stderr})
+					if status != exitFailed || !strings.Contains(stderr.String(), cause.Error()) {
+						t.Errorf("it ended with %d and %q", status, &stderr)
+					}
+					if got := committedIn(t, dir); got != want {
+						t.Errorf("%d messages are committed, want %d", got, want)
+					}
+				})
+			}
+		}
+	}
+}
+
+func TestInterruptedConsumeNeitherSkipsNorRepeats(t *testing.T) {
+	dir := storeWithBacklog(t)
+	ctx, interrupt := context.WithCancel(t.Context())
+	defer interrupt()
+	var stderr strings.Builder
+	out := &troubledOutput{room: commitMessages + 1, trouble: func() error { interrupt(); return nil }}
+	status := run(ctx, consumeArgs(dir, "--json"), streams{nil, out, &stderr})
+	printed := strings.Count(out.text.String(), "\n")
+	if want := "interrupted\nCommitted " + counted(printed, "message"); status != exitFailed || printed == 2*backlog || !strings.Contains(stderr.String(), want) {
+		t.Fatalf("it ended with %d and %q after %d messages", status, &stderr, printed)
+	}
+	rest := storeOutput(t, nil, consumeArgs(dir, "--json")...)
+	if out.text.String()+rest != storeOutput(t, nil, "read", "--dir", dir, "--json") {
+		t.Errorf("runs of %d and %d messages do not add up to the topic", printed, strings.Count(rest, "\n"))
+	}
+}
+
+func TestCursorChangesRefuseAnEmptyName(t *testing.T) {
+	s, err := braid.Open(storeWithBacklog(t), braid.Options{})
+	check(t, err)
+	defer func() { check(t, s.Close()) }()
+	if _, err := resetCursors(t.Context(), s, cursorReset{cursorSelection: cursorSelection{Group: "g"}}); !errors.Is(err, braid.ErrInvalid) {
+		t.Errorf("a reset with no topic returns %v", err)
+	}
+	if _, err := deleteCursors(t.Context(), s, cursorDeletion{cursorSelection: cursorSelection{Topic: "t"}}); !errors.Is(err, braid.ErrInvalid) {
+		t.Errorf("a deletion with no group returns %v", err)
+	}
+}

@@ -1,0 +1,136 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+
+	"github.com/braidlog/braid"
+)
+
+// openingHelp is for the details of the commands that end something pending.
+const openingHelp = `It needs the writer's lock. Opening the store first releases the messages that are due, and aborts
+the transactions that are past their deadlines, except those that the application is to decide.`
+
+var pendingCancelCommand = &command{
+	name:     "cancel",
+	summary:  "Take back a scheduled message",
+	synopsis: "--id ID",
+	details:  "The exit status is 1 if the message has been released or cancelled.\n\n" + openingHelp,
+	examples: []string{`store pending cancel --dir data --id AgDAxJ9Tn8cYAGNoYXQAMA`},
+	flags:    []flag{idFlag.described(`the message's ` + "`ID`" + `, from "store pending" or "store append --ack"`)},
+	run:      runPendingCancel,
+}
+
+var pendingCommitCommand = &command{
+	name:     "commit",
+	summary:  "Commit an open transaction",
+	synopsis: "NAME",
+	details:  "Stores the transaction's batch, and prints where its messages went. Repeating it is harmless.\n\n" + openingHelp,
+	examples: []string{`store pending commit --dir data order-1042`},
+	maxArgs:  1,
+	run:      runPendingCommit,
+}
+
+var pendingAbortCommand = &command{
+	name:     "abort",
+	summary:  "Abort an open transaction",
+	synopsis: "NAME",
+	details:  "Ends the transaction without its batch. Repeating it is harmless.\n\n" + openingHelp,
+	examples: []string{`store pending abort --dir data order-1042`},
+	maxArgs:  1,
+	run:      runPendingAbort,
+}
+
+// An ending is what has become of a scheduled message or a transaction.
+type ending struct {
+	ID       braid.ID `json:"id,omitempty"`
+	Name     string   `json:"name,omitempty"`
+	Outcome  string   `json:"outcome"`
+	Receipts []ack    `json:"receipts,omitzero"`
+}
+
+var ackLayout = layout[ack]{
+	header: []string{"TOPIC", "QUEUE", "OFFSET", "ID"},
+	cells:  func(a ack) []string { return []string{a.Topic, a.Queue, optionalCell(a.Offset), string(a.ID)} },
+}
+
+func runPendingCancel(c *call) error {
+	if err := c.require(idFlag); err != nil {
+		return err
+	}
+	id := braid.ID(idFlag.of(c))
+	if err := c.endPending(func(ctx context.Context, s *braid.Store) error { return s.Cancel(ctx, id) }); err != nil {
+		return err
+	}
+	if jsonFlag.on(c) {
+		return c.jsonLines().Encode(ending{ID: id, Outcome: "cancelled"})
+	}
+	return c.sayf("Cancelled the scheduled message %s.", id)
+}
+
+func runPendingCommit(c *call) error {
+	name, err := transactionName(c)
+	if err != nil {
+		return err
+	}
+	var receipts []braid.Receipt
+	err = c.endPending(func(ctx context.Context, s *braid.Store) (err error) {
+		receipts, err = s.Commit(ctx, name)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	acks := make([]ack, len(receipts))
+	for i, r := range receipts {
+		acks[i] = ackOf(r)
+	}
+	if jsonFlag.on(c) {
+		return c.jsonLines().Encode(ending{Name: name, Outcome: "committed", Receipts: acks})
+	}
+	var done tally
+	done.add(receipts)
+	return cmp.Or(printAll(c, ackLayout, acks...), c.sayf("Transaction %q is committed. %s.", name, done))
+}
+
+func runPendingAbort(c *call) error {
+	name, err := transactionName(c)
+	if err != nil {
+		return err
+	}
+	if err := c.endPending(func(ctx context.Context, s *braid.Store) error { return s.Abort(ctx, name) }); err != nil {
+		return err
+	}
+	if jsonFlag.on(c) {
+		return c.jsonLines().Encode(ending{Name: name, Outcome: "aborted"})
+	}
+	return c.sayf("Transaction %q is aborted.", name)
+}
+
+func transactionName(c *call) (string, error) {
+	if len(c.args) == 0 {
+		return "", c.usagef("the transaction's NAME is missing")
+	}
+	name, err := parseName("transaction")(c.args[0])
+	if err != nil {
+		return "", c.usagef("%s", describe(err))
+	}
+	return name, nil
+}
+
+// endPending runs one write on the store. An interrupt lets it finish once it has begun, so that
+// its outcome is known.
+func (c *call) endPending(write func(context.Context, *braid.Store) error) error {
+	return c.writing(braid.Options{}, func(s *braid.Store) error {
+		if err := c.ctx.Err(); err != nil {
+			return err
+		}
+		err := write(context.WithoutCancel(c.ctx), s)
+		if errors.Is(err, braid.ErrNotFound) || errors.Is(err, braid.ErrInvalid) || errors.Is(err, braid.ErrConflict) {
+			status, _ := judge(err)
+			return &failure{status, err, `"store pending" lists what can still be ended.`}
+		}
+		return err
+	})
+}
