@@ -58,6 +58,7 @@ func (v *verifier) listing(ctx context.Context) error {
 	}
 	for name, q := range v.model.queues {
 		want := braid.QueueInfo{Topic: name.topic, Queue: name.queue, First: q.entries[0].offset, Next: q.next, Messages: int64(len(q.entries))}
+		want.LastTime = q.entries[len(q.entries)-1].time
 		if listed[name] != want {
 			return fmt.Errorf("%v is listed as %+v, want %+v", name, listed[name], want)
 		}
