@@ -31,8 +31,11 @@ type orders struct {
 
 // RunChildIfAsked returns at once, unless this process was started by [Run] to be the writer. Then
 // it never returns. Call it before anything else that reads the arguments or prints.
-func RunChildIfAsked() {
-	text, asked := os.LookupEnv(childVariable)
+func RunChildIfAsked() { serveIfAsked(childVariable, obey) }
+
+// serveIfAsked obeys the orders in an environment variable, if it is set, and waits to be killed.
+func serveIfAsked(variable string, obey func(orders string, report func(event)) error) {
+	text, asked := os.LookupEnv(variable)
 	if !asked {
 		return
 	}

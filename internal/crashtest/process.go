@@ -27,7 +27,7 @@ type process struct {
 // crashSession runs a session in a child up to a point, and kills it. Unless power is nil, it cuts
 // that first.
 func crashSession(ctx context.Context, o orders, at crashPoint, power powerSupply) (*journal, error) {
-	p, err := startProcess(o)
+	p, err := startProcess(childVariable, o)
 	if err != nil {
 		return nil, fmt.Errorf("start the writer: %w", err)
 	}
@@ -58,8 +58,9 @@ func crashSession(ctx context.Context, o orders, at crashPoint, power powerSuppl
 	return j, errors.Join(err, ctx.Err())
 }
 
-func startProcess(o orders) (*process, error) {
-	if _, isChild := os.LookupEnv(childVariable); isChild { // or each child would start its own
+// startProcess runs this program again, with orders as JSON in an environment variable.
+func startProcess(variable string, o any) (*process, error) {
+	if _, isChild := os.LookupEnv(variable); isChild { // or each child would start its own
 		return nil, errors.New("the program did not call RunChildIfAsked")
 	}
 	self, err := os.Executable()
@@ -75,7 +76,7 @@ func startProcess(o orders) (*process, error) {
 		return nil, err
 	}
 	// The race detector sets the status only on exit, and this child is never left to exit.
-	p.cmd.Env = append(os.Environ(), childVariable+"="+string(text), "GORACE=halt_on_error=1")
+	p.cmd.Env = append(os.Environ(), variable+"="+string(text), "GORACE=halt_on_error=1")
 	p.cmd.Stdout, p.cmd.Stderr = p.marks, &p.stderr
 	if _, err = p.cmd.StdinPipe(); err == nil {
 		err = p.cmd.Start()
