@@ -72,7 +72,7 @@ func (s *Sim) addMessage(c *command.Command) {
 	}
 	// On a real disk the engine's own timers would release it, at a moment that the model cannot know.
 	if s.oneIn(3) && s.disk != nil {
-		terms.Due, terms.Scheduled = s.now().Add(s.soon()*pick[time.Duration](s.random, 1, 1, 1, -1)).Time(), true
+		terms.Due, terms.Scheduled = s.now().Add(pick(s.random, s.soon(), s.soon(), -s.soon())).Time(), true
 	} else if s.oneIn(6) {
 		terms.Expect, terms.Expects = s.history.current().Queues[m.Queue].Next+pick[commitlog.Offset](s.random, 0, 0, 1), true
 	}
