@@ -25,7 +25,7 @@ func TestMain(m *testing.M) {
 // tinyConfig is the smallest run, in a folder of its own.
 func tinyConfig(t *testing.T, args ...string) config {
 	t.Helper()
-	args = append([]string{"-messages", strconv.Itoa(minMessages), "-runs", "1", "-steady", "60ms", "-dir", t.TempDir()}, args...)
+	args = append([]string{"-messages", strconv.Itoa(minMessages), "-runs", "1", "-steady", "60ms", "-settle", "10ms", "-idle", "10ms", "-dir", t.TempDir()}, args...)
 	c, err := parseFlags(args, io.Discard)
 	if err != nil {
 		t.Fatal(err)
@@ -103,7 +103,7 @@ func TestProfileIsWritten(t *testing.T) {
 }
 
 func TestBadFlagsAreRefused(t *testing.T) {
-	for _, args := range [][]string{{"-messages", "10"}, {"-runs", "0"}, {"-steady", "0"}, {"-only", "("}, {"append/async"}} {
+	for _, args := range [][]string{{"-messages", "10"}, {"-runs", "0"}, {"-steady", "0"}, {"-settle", "0"}, {"-idle", "0"}, {"-only", "("}, {"append/async"}} {
 		if _, err := parseFlags(args, io.Discard); err == nil {
 			t.Errorf("%q was accepted", args)
 		}

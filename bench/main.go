@@ -31,6 +31,8 @@ type config struct {
 	dir        string
 	cpuProfile string
 	steady     time.Duration
+	settle     time.Duration
+	idle       time.Duration
 }
 
 func main() {
@@ -53,8 +55,10 @@ func parseFlags(args []string, usage io.Writer) (config, error) {
 	flags.IntVar(&c.runs, "runs", 5, "runs of each row for each store")
 	flags.Uint64Var(&c.seed, "seed", 1, "seed of the keys, the bodies and the order of the work")
 	flags.StringVar(&c.dir, "dir", os.TempDir(), "existing `folder` on the disk to measure; a sync on tmpfs costs nothing")
-	flags.StringVar(&c.cpuProfile, "cpuprofile", "", "write a CPU profile of Braid's timed parts in the first table to this `file`")
+	flags.StringVar(&c.cpuProfile, "cpuprofile", "", "write a CPU profile of Braid's timed parts, in the first table and the messaging rows, to this `file`")
 	flags.DurationVar(&c.steady, "steady", time.Minute, "how long clean/steady appends; the background cleaner starts every 15 s")
+	flags.DurationVar(&c.settle, "settle", 35*time.Second, "how long a store must stay unchanged to count as settled; a checkpoint can take 30 s to come")
+	flags.DurationVar(&c.idle, "idle", 10*time.Second, "how long the follow rows measure an idle store")
 	only := flags.String("only", "", "run only the rows whose names match this `regexp`")
 
 	err := flags.Parse(args)
@@ -67,8 +71,8 @@ func parseFlags(args []string, usage io.Writer) (config, error) {
 		return c, fmt.Errorf("-messages must be from %d to %d", minMessages, math.MaxInt32)
 	case c.runs < 1:
 		return c, errors.New("-runs must be at least 1")
-	case c.steady <= 0:
-		return c, errors.New("-steady must be positive")
+	case min(c.steady, c.settle, c.idle) <= 0:
+		return c, errors.New("-steady, -settle and -idle must be positive")
 	}
 	if c.only, err = regexp.Compile(*only); err != nil {
 		return c, fmt.Errorf("-only: %w", err)

@@ -80,7 +80,7 @@ func (r *runner) compare(w workload) (comparison, error) {
 
 func (r *runner) newTrial(contender int, data *dataset) *trial {
 	c := r.contenders[contender]
-	t := &trial{contender: c, dir: filepath.Join(r.scratch, c.name), data: data, steady: r.steady}
+	t := &trial{contender: c, dir: filepath.Join(r.scratch, c.name), data: data, steady: r.steady, settle: r.settle, idle: r.idle}
 	if contender == 0 {
 		t.profiler = r.profiler
 	}

@@ -29,9 +29,22 @@ var studies = []study{
 	{"clean/expired-topic", oneIn(1), expiredTopic},
 	{"clean/steady", oneIn(messagesPerSteadyKey), steadyUpdates},
 	{"recover/replay", oneIn(1), replayAfterKill},
+	followStudy("follow/topic-async", followTopic, async),
+	followStudy("follow/topic-durable", followTopic, durable),
+	followStudy("follow/queue-async", followQueue, async),
+	followStudy("follow/queue-durable", followQueue, durable),
+	{"scheduled/hold", halfOverManyQueues, holdScheduled},
+	releaseStudy("scheduled/release-in-order", inOrder),
+	releaseStudy("scheduled/release-scattered", scattered),
+	{"dedupe/keys", halfOverManyQueues, dedupeKeys},
+	cursorStudy("cursors/1k", 2000),
+	cursorStudy("cursors/100k", 20),
 }
 
 // pairs is queues of two messages each.
 func pairs(queues int) shaper {
 	return func(messages int) shape { return shape{queues: min(queues, messages/2), depth: 2} }
 }
+
+// halfOverManyQueues is, at the full size, a million messages in a thousand queues.
+func halfOverManyQueues(messages int) shape { return spread(messages/2, 1000, 10) }

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -53,6 +54,13 @@ func openDescriptors() int {
 		return 0
 	}
 	return len(entries) - 1 // the listing has one of its own
+}
+
+// processCPU returns the processor time that this process has used, in the kernel too.
+func processCPU() (used time.Duration, ok bool) {
+	var now unix.Timespec
+	err := unix.ClockGettime(unix.CLOCK_PROCESS_CPUTIME_ID, &now)
+	return time.Duration(now.Nano()), err == nil
 }
 
 // processWriteBytes returns how much this process has given the block layer to write. The kernel

@@ -5,6 +5,7 @@ package main
 import (
 	"errors"
 	"io/fs"
+	"time"
 )
 
 // Outside Linux, files count at their length, runs follow each other with no flush in between, and
@@ -17,6 +18,8 @@ func flushFileSystem(string) error { return nil }
 func dropPages(string) error { return errors.ErrUnsupported }
 
 func openDescriptors() int { return 0 }
+
+func processCPU() (used time.Duration, ok bool) { return 0, false }
 
 func processWriteBytes() (bytes int64, ok bool) { return 0, false }
 

@@ -14,6 +14,8 @@ type trial struct {
 	dir       string
 	data      *dataset
 	steady    time.Duration // of a row that runs for a fixed time
+	settle    time.Duration // for which a store must stay unchanged
+	idle      time.Duration // for which an idle store is measured
 	ledger    *ledger       // set by load
 	profiler  *profiler     // nil unless the timed parts are profiled
 }
