@@ -48,7 +48,8 @@ func (c *Cursor) submit(ctx context.Context, move commitlog.Record, terms comman
 
 // Commit moves the cursor, forward or back, to the offset that the group reads next: one past the last
 // message that it has handled, or [Start] or [End] as the queue is now. An offset past the queue's
-// next fails with [ErrInvalid]. A group that is being consumed goes on from the new place.
+// next fails with [ErrInvalid]. A group that is being consumed goes on from the new place once its
+// handler returns. A commit to where the cursor stands only clears its count of attempts.
 func (c *Cursor) Commit(ctx context.Context, next Offset) error {
 	move, err := c.move(next)
 	if err != nil {

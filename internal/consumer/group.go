@@ -46,6 +46,10 @@ type Config struct {
 type slot struct {
 	ready, busy bool
 	rest        *time.Timer
+
+	// Since the turn began:
+	changes int              // marks in the queue and moves of its cursor, the turn's own included
+	dropped commitlog.Offset // the queue was deleted when this was its next offset
 }
 
 type group struct {
@@ -65,7 +69,8 @@ type group struct {
 // cause once every handler has returned, and what they finished has been committed.
 func Run(ctx context.Context, store *engine.Engine, c Config) error {
 	g := &group{Config: c, store: store, slots: map[commitlog.QueueName]*slot{}}
-	return store.RunGroup(ctx, &watch.Listener{Group: c.Group, Scope: c.Scope, Tell: g.wake}, func(running context.Context) error {
+	l := &watch.Listener{Group: c.Group, Scope: c.Scope, Appended: g.wake, Moved: g.moved, Marked: g.marked}
+	return store.RunGroup(ctx, l, func(running context.Context) error {
 		g.mu.Lock()
 		g.ctx, g.fail = context.WithCancelCause(running)
 		g.mu.Unlock()
@@ -118,6 +123,37 @@ func (g *group) wake(queue commitlog.QueueName) {
 		}
 	}
 	s.ready = true
+}
+
+// moved notes that the group's cursor on a queue has moved.
+func (g *group) moved(queue commitlog.QueueName) {
+	g.disturb(queue, 0)
+	g.wake(queue)
+}
+
+// marked notes that some of a queue's messages have died.
+func (g *group) marked(mark *commitlog.Record) {
+	var dropped commitlog.Offset
+	if mark.Kind == commitlog.KindDrop {
+		dropped = mark.Offset
+	}
+	g.disturb(mark.Queue, dropped)
+}
+
+// disturb tells a queue's turn, if it has one, that what it has read may be out of date.
+func (g *group) disturb(queue commitlog.QueueName, dropped commitlog.Offset) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if s := g.slots[queue]; s != nil {
+		s.changes, s.dropped = s.changes+1, max(s.dropped, dropped)
+	}
+}
+
+// slotOf returns a copy of the slot of a queue that has a worker.
+func (g *group) slotOf(queue commitlog.QueueName) slot {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return *g.slots[queue]
 }
 
 func (g *group) work() {

@@ -39,7 +39,9 @@ type turn struct {
 	id cursors.ID
 
 	stored cursors.Value    // the cursor in the store
+	first  commitlog.Offset // of the turn's first message
 	done   commitlog.Offset // all below this has been handled
+	moves  int              // that the turn has made of the cursor
 
 	again bool          // the queue may have more work at once
 	rest  time.Duration // or has after so long
@@ -50,10 +52,11 @@ func (t *turn) run() error {
 	if len(page) == 0 { // an error after some messages comes again when they are done
 		return err
 	}
-	t.again, err = true, nil
+	t.first, t.again, err = page[0].Offset, true, nil
 	for i, began, goOn := 0, time.Now(), true; goOn && i < len(page) && t.ctx.Err() == nil; i, missed = i+1, 0 {
 		goOn, err = t.deliver(&page[i], missed)
-		goOn = goOn && err == nil && time.Since(began) < turnTime
+		// After a reset or a deletion, the rest of the page may not be what comes next.
+		goOn = goOn && err == nil && time.Since(began) < turnTime && t.slotOf(t.id.Queue).changes == t.moves
 	}
 	if t.done > max(t.stored.Offset, 0) {
 		err = cmp.Or(err, t.commit(new(command.Command), cursors.Value{Offset: t.done}))
@@ -149,17 +152,24 @@ func causeOf(failure error) string {
 	return strings.ToValidUTF8(text[:min(len(text), causeBytes)], "\uFFFD")
 }
 
-// commit stores a command together with the cursor, unless that has been moved meanwhile. It does so
-// even while the group stops.
-func (t *turn) commit(c *command.Command, to cursors.Value) error {
-	ctx := context.WithoutCancel(t.ctx)
+// commit stores an output together with the cursor, unless that has been moved or its queue deleted
+// meanwhile. It does so even while the group stops, and leaves the output as it is.
+func (t *turn) commit(output *command.Command, to cursors.Value) error {
+	if t.first < t.slotOf(t.id.Queue).dropped { // which moves no cursor that does not exist yet
+		return command.ErrMoved
+	}
+	// The move comes first, so that the output may move the same cursor on from there.
+	c := command.Command{Key: output.Key}
 	c.Add(command.Move(t.id, to), command.Terms{Expect: t.stored.Offset, Expects: true})
-	receipts, err := t.store.Submit(ctx, c, nil)
+	c.Records, c.Terms = append(c.Records, output.Records...), append(c.Terms, make([]command.Terms, len(output.Records))...)
+	copy(c.Terms[1:], output.Terms)
+
+	receipts, err := t.store.Submit(context.WithoutCancel(t.ctx), &c, nil)
 	if err == nil && !c.Key.IsZero() && (len(receipts) == 0 || receipts[0].Duplicate) {
 		return t.commit(new(command.Command), to) // a duplicate writes nothing, the cursor included
 	}
 	if err == nil {
-		t.stored = to
+		t.stored, t.moves = to, t.moves+1
 	}
 	return err
 }

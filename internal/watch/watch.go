@@ -18,12 +18,14 @@ type Signal struct {
 	waiting int
 }
 
-// A Listener is told of each message in a scope, and of each move of its group's cursors there.
+// A Listener is told of each message and mark in a scope, and of each move of its group's cursors
+// there. Its functions run under the hub's lock, so they only take note.
 type Listener struct {
 	Group string
 	Scope commitlog.QueueName
-	// Tell runs under the hub's lock, so it only takes note.
-	Tell func(queue commitlog.QueueName)
+
+	Appended, Moved func(queue commitlog.QueueName)
+	Marked          func(mark *commitlog.Record)
 }
 
 type watchers struct {
@@ -125,8 +127,13 @@ func (h *Hub) each(queue commitlog.QueueName, visit func(commitlog.QueueName, *w
 // Changed announces a message or a mark.
 func (h *Hub) Changed(r *commitlog.Record) {
 	h.each(r.Queue, func(scope commitlog.QueueName, w *watchers) {
-		for i := 0; i < len(w.listeners) && r.Kind == commitlog.KindMessage; i++ {
-			w.listeners[i].Tell(r.Queue)
+		for _, l := range w.listeners {
+			switch r.Kind {
+			case commitlog.KindMessage:
+				l.Appended(r.Queue)
+			case commitlog.KindDead, commitlog.KindTrim, commitlog.KindDrop:
+				l.Marked(r)
+			}
 		}
 		if s := w.signal; s != nil {
 			s.At, w.signal = r.Position, nil
@@ -141,7 +148,7 @@ func (h *Hub) Moved(group string, queue commitlog.QueueName) {
 	h.each(queue, func(_ commitlog.QueueName, w *watchers) {
 		for _, l := range w.listeners {
 			if l.Group == group {
-				l.Tell(queue)
+				l.Moved(queue)
 			}
 		}
 	})
