@@ -4,7 +4,10 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strconv"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/braidlog/braid"
 )
@@ -18,9 +21,71 @@ type call struct {
 
 func errorOf[T any](_ T, err error) error { return err }
 
+// apartFrom drops an error that is the right answer to a call.
+func apartFrom(answer, err error) error {
+	if errors.Is(err, answer) {
+		return nil
+	}
+	return err
+}
+
+var namesGiven atomic.Int64
+
+// freshName lets a call that uses up a group or a transaction be made again.
+func freshName() string { return "name-" + strconv.FormatInt(namesGiven.Add(1), 10) }
+
+func cursorCalls(c *braid.Cursor) []call {
+	return []call{
+		{"Cursor.Commit", true, func(ctx context.Context) error { return c.Commit(ctx, braid.Start) }},
+		{"Cursor.Advance", true, func(ctx context.Context) error { return c.Advance(ctx, braid.End) }},
+		{"Cursor.CommitTime", true, func(ctx context.Context) error { return c.CommitTime(ctx, noon) }},
+		{"Cursor.Info", false, func(ctx context.Context) error { return errorOf(c.Info(ctx)) }},
+		{"Cursor.Delete", true, c.Delete},
+	}
+}
+
+// consumeOne runs a new group until it is given a message.
+func consumeOne(ctx context.Context, sc *braid.Scope) error {
+	running, stop := context.WithCancel(ctx)
+	defer stop()
+	err := sc.Consume(running, freshName(), braid.GroupOptions{}, func(context.Context, *braid.Delivery) error {
+		stop()
+		return nil
+	})
+	if ctx.Err() != nil {
+		return err
+	}
+	return apartFrom(context.Canceled, err)
+}
+
+func scopeCalls(sc *braid.Scope) []call {
+	return []call{
+		{"Scope.Consume", true, func(ctx context.Context) error { return consumeOne(ctx, sc) }},
+		{"Scope.Follow", false, func(ctx context.Context) error { return errorOf(collect(sc.Follow(ctx, "", braid.Limit(1)))) }},
+		{"Scope.Lookup", false, func(ctx context.Context) error {
+			return errorOf(collect(sc.Lookup(ctx, []byte("k"), braid.Limit(2))))
+		}},
+	}
+}
+
+// transactionCalls ask for a new name each time.
+func transactionCalls(s *braid.Store, name func() string) []call {
+	return []call{
+		{"Prepare", true, func(ctx context.Context) error { return s.Prepare(ctx, name(), new(braid.Batch), time.Hour) }},
+		{"Commit", true, func(ctx context.Context) error { return apartFrom(braid.ErrNotFound, errorOf(s.Commit(ctx, name()))) }},
+		{"Abort", true, func(ctx context.Context) error { return apartFrom(braid.ErrNotFound, s.Abort(ctx, name())) }},
+	}
+}
+
 func queueCalls(q *braid.Queue) []call {
 	key := []byte("k")
-	return []call{
+	return append(cursorCalls(q.Cursor("g")), []call{
+		{"Cursor.Follow", true, func(ctx context.Context) error {
+			return errorOf(collect(q.Cursor(freshName()).Follow(ctx, braid.Limit(1))))
+		}},
+		{"Count", false, func(ctx context.Context) error { return errorOf(q.Count(ctx, braid.Start)) }},
+		{"Queue.Cursors", false, func(ctx context.Context) error { return errorOf(collect(q.Cursors(ctx, braid.Limit(2)))) }},
+		{"Queue.Scheduled", false, func(ctx context.Context) error { return errorOf(collect(q.Scheduled(ctx))) }},
 		{"Append", true, func(ctx context.Context) error { return errorOf(q.Append(ctx, text("x"))) }},
 		{"After", false, func(ctx context.Context) error { return errorOf(q.After(ctx, braid.Start, 1)) }},
 		{"Before", false, func(ctx context.Context) error { return errorOf(q.Before(ctx, braid.End, 1)) }},
@@ -34,12 +99,15 @@ func queueCalls(q *braid.Queue) []call {
 			_, _, err := q.OffsetAt(ctx, noon)
 			return err
 		}},
-	}
+	}...)
 }
 
 func topicCalls(s *braid.Store, topic string) []call {
 	key, setting := []byte("k"), map[string]string{"index.interval.bytes": "100"}
-	return []call{
+	return append(scopeCalls(s.Topic(topic)), []call{
+		{"Store.Cursors", false, func(ctx context.Context) error { return errorOf(collect(s.Cursors(ctx, "g", topic))) }},
+		{"Store.Scheduled", false, func(ctx context.Context) error { return errorOf(collect(s.Scheduled(ctx, topic))) }},
+		{"Transactions", false, func(ctx context.Context) error { return errorOf(collect(s.Transactions(ctx, topic, braid.Limit(2)))) }},
 		{"Configure", true, func(ctx context.Context) error { return s.Configure(ctx, topic, setting) }},
 		{"Compact", true, func(ctx context.Context) error { return s.Compact(ctx, topic) }},
 		{"Settings", false, func(ctx context.Context) error { return errorOf(s.Settings(ctx, topic)) }},
@@ -48,7 +116,7 @@ func topicCalls(s *braid.Store, topic string) []call {
 		{"Store.Lookup", false, func(ctx context.Context) error {
 			return errorOf(collect(s.Lookup(ctx, topic, key, braid.Limit(2))))
 		}},
-	}
+	}...)
 }
 
 // queueDeletions each delete a first message that has "k" for its key and lookup key.
@@ -78,7 +146,10 @@ func allCalls(s *braid.Store, r braid.Record) []call {
 	doomed := s.Queue("doomed", "q")
 	return slices.Concat(queueCalls(s.Queue(r.Topic, r.Queue)), topicCalls(s, r.Topic), []call{
 		{"Append to delete", true, func(ctx context.Context) error { return errorOf(doomed.Append(ctx, sentBy("k", "k"))) }},
-	}, queueDeletions(doomed), topicDeletions(s, "doomed"), []call{
+	}, queueDeletions(doomed), topicDeletions(s, "doomed"), scopeCalls(s.TopicPrefix(r.Topic)), transactionCalls(s, freshName), []call{
+		{"Cancel", true, func(ctx context.Context) error { return apartFrom(braid.ErrInvalid, s.Cancel(ctx, r.ID())) }},
+		{"Token", false, func(ctx context.Context) error { return errorOf(s.Token(ctx)) }},
+		{"Topics", false, func(ctx context.Context) error { return errorOf(collect(s.Topics(ctx))) }},
 		{"Erase", true, s.Erase},
 		{"Usage", false, func(ctx context.Context) error { return errorOf(s.Usage(ctx)) }},
 		{"Get", false, func(ctx context.Context) error { return errorOf(s.Get(ctx, r.ID())) }},

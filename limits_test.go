@@ -46,7 +46,8 @@ func TestBadNames(t *testing.T) {
 			strings.Repeat("é", 128):            braid.ErrTooLarge,
 		} {
 			calls := slices.Concat(queueCalls(s.Queue(name, "q")), queueCalls(s.Queue("t", name)),
-				queueDeletions(s.Queue(name, "q")), queueDeletions(s.Queue("t", name)), topicDeletions(s.Store, name))
+				queueDeletions(s.Queue(name, "q")), queueDeletions(s.Queue("t", name)), topicDeletions(s.Store, name),
+				cursorCalls(s.Queue("t", "q").Cursor(name)), scopeCalls(s.Topic(name)), transactionCalls(s.Store, func() string { return name }))
 			if name != "" { // which stands for the whole store in some of these
 				calls = append(calls, topicCalls(s.Store, name)...)
 			}
