@@ -1,0 +1,94 @@
+package main
+
+import (
+	"fmt"
+	"net/http"
+	"sync"
+	"testing"
+
+	"github.com/braidlog/braid"
+	"github.com/braidlog/braid/examples/chat/internal/chat"
+)
+
+func TestOnlyTheAuthorChangesAMessage(t *testing.T) {
+	f := start(t)
+	f.say("alice/#general", "one", "two")
+	f.call(http.StatusNotFound, "PUT", "bob/#general/messages/one", editRequest{"forged"})
+	f.call(http.StatusNotFound, "DELETE", "bob/#general/messages/one", nil)
+	f.call(http.StatusNotFound, "PUT", "alice/#other/messages/one", editRequest{"misplaced"})
+	f.call(http.StatusNoContent, "PUT", "alice/#general/messages/one", editRequest{"won"})
+	f.call(http.StatusNoContent, "PUT", "alice/#general/messages/one", editRequest{"uno"})
+	equal(t, "history", f.texts("bob/#general"), "uno two")
+	messages := get[chat.Page](f, "bob/#general/messages").Messages
+	equal(t, "revisions", [2]int64{messages[0].Revision, messages[1].Revision}, [2]int64{2, 0})
+}
+
+func TestDeleteErasesEveryVersion(t *testing.T) {
+	f := start(t)
+	versions := []string{"first-secret", "second-secret", "third-secret"}
+	f.post("alice/@bob", chat.Draft{ID: "one", Text: versions[0]})
+	f.say("bob/@alice", "bystander")
+	for _, text := range versions[1:] {
+		f.call(http.StatusNoContent, "PUT", "alice/@bob/messages/one", editRequest{text})
+	}
+	for _, text := range versions {
+		equal(t, text+" on disk before", f.onDisk(text), true)
+	}
+	f.call(http.StatusNoContent, "DELETE", "alice/@bob/messages/one", nil)
+	for _, text := range versions {
+		equal(t, text+" on disk after", f.onDisk(text), false)
+	}
+	equal(t, "history", f.texts("bob/@alice"), "bystander")
+	f.call(http.StatusNotFound, "PUT", "alice/@bob/messages/one", editRequest{"too late"})
+	f.call(http.StatusNotFound, "DELETE", "alice/@bob/messages/one", nil)
+}
+
+func TestNoEditOutlivesADeletion(t *testing.T) {
+	f := start(t)
+	for round := range 5 {
+		path := fmt.Sprint("alice/#general/messages/", round)
+		f.say("alice/#general", fmt.Sprint(round))
+		var editors sync.WaitGroup
+		for range 4 {
+			editors.Go(func() {
+				status := http.StatusNoContent
+				for i := 0; i < 50 && status == http.StatusNoContent; i++ {
+					status = f.serve(request("PUT", "/api/"+path, `{"text": "racing-secret"}`)).Code
+				}
+				if status != http.StatusNoContent && status != http.StatusNotFound {
+					t.Errorf("an edit got the status %d", status)
+				}
+			})
+		}
+		f.call(http.StatusNoContent, "PUT", path, editRequest{"racing-secret"})
+		f.call(http.StatusNoContent, "DELETE", path, nil)
+		editors.Wait()
+		equal(t, "an edit on disk", f.onDisk("racing-secret"), false)
+	}
+}
+
+func TestStartingFinishesAnInterruptedDeletion(t *testing.T) {
+	key := []byte("#general/alice/one")
+	for name, interrupted := range map[string]func(*fixture) error{
+		"after the tombstone": func(f *fixture) error {
+			tombstone := braid.Message{Key: key, LookupKeys: [][]byte{[]byte("deleting")}}
+			_, err := f.store.Queue("chat.messages", "edits/#general").Append(f.t.Context(), tombstone)
+			return err
+		},
+		"before the erasure": func(f *fixture) error {
+			_, err := f.store.DeleteKey(f.t.Context(), "chat.messages", key)
+			return err
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := start(t)
+			f.post("alice/#general", chat.Draft{ID: "one", Text: "half-deleted"})
+			check(t, interrupted(f))
+			equal(t, "history", f.texts("bob/#general"), "")
+			equal(t, "on disk before", f.onDisk("half-deleted"), true)
+			f.restart()
+			equal(t, "on disk after", f.onDisk("half-deleted"), false)
+			equal(t, "unread", f.unread("bob")["#general"], 0)
+		})
+	}
+}

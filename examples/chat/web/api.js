@@ -1,0 +1,94 @@
+// The server's API, as one user calls it.
+
+const requestTimeoutMs = 20_000;
+const reconnectMs = 1000;
+
+// A Refusal is an answer that asking again would not change.
+export class Refusal extends Error {}
+
+export class Api {
+  constructor(user) {
+    this.user = user;
+  }
+
+  inbox() { return this.#call("GET", ["inbox"]); }
+  history(conversation, query) { return this.#call("GET", [conversation, "messages"], { query }); }
+  send(conversation, draft) { return this.#call("POST", [conversation, "messages"], { body: draft }); }
+  edit(conversation, id, text) { return this.#call("PUT", [conversation, "messages", id], { body: { text } }); }
+  delete(conversation, id) { return this.#call("DELETE", [conversation, "messages", id]); }
+  seenBy(conversation) { return this.#call("GET", [conversation, "seen"]); }
+  markRead(conversation, next) { return this.#call("PUT", [conversation, "seen"], { body: { next } }); }
+  scheduled(conversation) { return this.#call("GET", [conversation, "scheduled"]); }
+  cancel(conversation, id) { return this.#call("DELETE", [conversation, "scheduled", id]); }
+
+  // follow passes on each event after a token, once and in order. It connects again from the last
+  // event's token, and does so itself because EventSource gives up after an error status.
+  follow(token, handlers) {
+    const source = new EventSource(this.#url(["events"], { after: token }));
+    source.onopen = () => handlers.onStatus(true);
+    source.onmessage = (message) => {
+      token = message.lastEventId;
+      handlers.onEvent(JSON.parse(message.data));
+    };
+    source.onerror = () => {
+      source.close();
+      handlers.onStatus(false);
+      setTimeout(() => this.follow(token, handlers), reconnectMs);
+    };
+    source.addEventListener("reset", handlers.onReset);
+  }
+
+  #url(path, query) {
+    const url = new URL(`/api/${[this.user, ...path].map(encodeURIComponent).join("/")}`, location);
+    url.search = new URLSearchParams(query);
+    return url;
+  }
+
+  async #call(method, path, { query, body } = {}) {
+    const response = await fetch(this.#url(path, query), {
+      method,
+      headers: body && { "Content-Type": "application/json" },
+      body: body && JSON.stringify(body),
+      signal: AbortSignal.timeout(requestTimeoutMs),
+    }).catch((cause) => {
+      throw new Error("the server cannot be reached", { cause });
+    });
+    if (response.ok) return response.status === 204 ? null : response.json();
+    const { error = response.statusText } = await response.json().catch(() => ({}));
+    throw response.status < 500 ? new Refusal(error) : new Error(error);
+  }
+}
+
+const pause = () => new Promise((resolve) => setTimeout(resolve, reconnectMs));
+
+// persist repeats a call that is safe to repeat until the server answers or refuses it.
+export async function persist(call, onFailure) {
+  for (;;) {
+    try {
+      return await call();
+    } catch (error) {
+      if (error instanceof Refusal) throw error;
+      onFailure?.(error);
+      await pause();
+    }
+  }
+}
+
+// coalesce wraps a task so that one runs at a time, and one more follows any calls made meanwhile.
+export function coalesce(task) {
+  let running = false;
+  let wanted = false;
+  return async () => {
+    wanted = true;
+    if (running) return;
+    running = true;
+    try {
+      while (wanted) {
+        wanted = false;
+        await task();
+      }
+    } finally {
+      running = false;
+    }
+  };
+}

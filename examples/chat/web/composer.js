@@ -1,0 +1,91 @@
+// The box in which a message is written or edited.
+
+import { fieldValue } from "./dates.js";
+import { $, ask } from "./dom.js";
+
+const text = $("text");
+
+export class Composer {
+  #actions;
+  #conversation;
+  #drafts = new Map(); // by conversation
+  #editing = null; // the ID of the message, and the draft that it has displaced
+
+  // actions has send(text, deliverAt), save(id, text), which resolves to whether it did, and editLast().
+  constructor(actions) {
+    this.#actions = actions;
+    $("composer").onsubmit = (event) => {
+      event.preventDefault();
+      this.#submit();
+    };
+    $("later").onclick = () => this.#later();
+    $("stop-editing").onclick = () => this.#stopEditing();
+    text.oninput = () => this.#update();
+    text.onkeydown = (event) => this.#key(event);
+  }
+
+  open(conversation) {
+    this.#drafts.set(this.#conversation, this.#editing?.draft ?? text.value);
+    this.#conversation = conversation;
+    this.#editing = null;
+    text.placeholder = `Message ${conversation}`;
+    this.#set(this.#drafts.get(conversation) ?? "");
+    if (matchMedia("(hover: hover)").matches) text.focus(); // on a phone, the keyboard would cover the messages
+  }
+
+  edit(message) {
+    this.#editing = { id: message.id, was: message.text, draft: this.#editing?.draft ?? text.value };
+    this.#set(message.text);
+    text.focus();
+  }
+
+  #stopEditing() {
+    const { draft } = this.#editing;
+    this.#editing = null;
+    this.#set(draft);
+    text.focus();
+  }
+
+  #key(event) {
+    if (event.isComposing || event.shiftKey || event.altKey) return;
+    if (event.key === "Enter") this.#submit();
+    else if (event.key === "Escape" && this.#editing) this.#stopEditing();
+    else if (event.key === "ArrowUp" && !text.value) this.#actions.editLast();
+    else return;
+    event.preventDefault();
+  }
+
+  async #submit(deliverAt) {
+    const value = text.value.trim();
+    const editing = this.#editing;
+    if (!value) return;
+    if (editing) {
+      const saved = value === editing.was || (await this.#actions.save(editing.id, value));
+      if (saved && editing === this.#editing) this.#stopEditing();
+      return;
+    }
+    this.#actions.send(value, deliverAt);
+    this.#set("");
+    text.focus();
+  }
+
+  #later() {
+    const problem = (value) => (new Date(value) < Date.now() - 60_000 ? "Pick a time that is still to come." : "");
+    ask($("later-dialog"), { value: fieldValue(Date.now() + 3_600_000), problem }, (value) => {
+      this.#submit(new Date(value).toISOString());
+    });
+  }
+
+  #set(value) {
+    text.value = value;
+    this.#update();
+  }
+
+  #update() {
+    $("editing").hidden = !this.#editing;
+    $("later").hidden = Boolean(this.#editing);
+    $("send").disabled = $("later").disabled = !text.value.trim();
+    text.style.height = "auto";
+    text.style.height = `${text.scrollHeight}px`;
+  }
+}
