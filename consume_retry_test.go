@@ -12,14 +12,11 @@ import (
 	"github.com/braidlog/braid"
 )
 
-// failOn fails on the messages with a body, and on no others.
-func failOn(body string) handler {
-	return func(_ context.Context, d *braid.Delivery) error {
-		if string(d.Body) == body {
-			return fmt.Errorf("failure %d", d.Attempt)
-		}
-		return nil
+func failIfBad(_ context.Context, d *braid.Delivery) error {
+	if string(d.Body) == "bad" {
+		return fmt.Errorf("failure %d", d.Attempt)
 	}
+	return nil
 }
 
 // causes returns the error of each dead letter of group g for a queue.
@@ -30,24 +27,25 @@ func causes(s *testStore, queue string) []string {
 func TestRetriesBackOff(t *testing.T) {
 	for name, c := range map[string]struct {
 		opts    braid.GroupOptions
-		seconds []time.Duration
+		seconds []int
 		buried  bool
 	}{
-		"by default":     {braid.GroupOptions{}, []time.Duration{1, 2, 4, 8, 16, 32, 64, 128, 256}, true},
-		"to a cap":       {braid.GroupOptions{MaxAttempts: 5, Backoff: 3 * time.Second, MaxBackoff: 10 * time.Second}, []time.Duration{3, 6, 10, 10}, true},
-		"a long backoff": {braid.GroupOptions{MaxAttempts: 3, Backoff: time.Hour}, []time.Duration{3600, 3600}, true},
-		"for ever":       {braid.GroupOptions{MaxAttempts: -1}, []time.Duration{1, 2, 4, 8, 16, 32, 64, 128, 256, 300, 300}, false},
+		"by default":     {braid.GroupOptions{}, []int{1, 2, 4, 8, 16, 32, 64, 128, 256}, true},
+		"to a cap":       {braid.GroupOptions{MaxAttempts: 5, Backoff: 3 * time.Second, MaxBackoff: 10 * time.Second}, []int{3, 6, 10, 10}, true},
+		"a long backoff": {braid.GroupOptions{MaxAttempts: 3, Backoff: time.Hour}, []int{3600, 3600}, true},
+		"for ever":       {braid.GroupOptions{MaxAttempts: -1}, []int{1, 2, 4, 8, 16, 32, 64, 128, 256, 300, 300}, false},
 	} {
 		t.Run(name, func(t *testing.T) {
 			inBubble(t, func(t *testing.T, s *testStore) {
 				s.putBatch("t", "q", text("good"), text("bad"))
-				g := startGroup(t, s.Topic("t"), c.opts, failOn("bad"))
+				g := startGroup(t, s.Topic("t"), c.opts, failIfBad)
 				g.want("at first", "t/q#0", "t/q#1")
 				for i, seconds := range c.seconds {
+					wait := time.Duration(seconds) * time.Second
 					info := must(s.Queue("t", "q").Cursor("g").Info(t.Context()))(t)
 					wantEqual(t, "the cursor", []any{int(info.Offset), info.Attempts, info.LastError, info.RetryAt},
-						[]any{1, i + 1, fmt.Sprint("failure ", i+1), now().Add(seconds * time.Second)})
-					advance(seconds*time.Second - 1)
+						[]any{1, i + 1, fmt.Sprint("failure ", i+1), now().Add(wait)})
+					advance(wait - 1)
 					g.want("just before the retry")
 					advance(1)
 					g.want("at the retry", fmt.Sprint("t/q#1 attempt ", i+2))
@@ -62,7 +60,7 @@ func TestRetriesBackOff(t *testing.T) {
 func TestLongestBackoffDoesNotWrapAround(t *testing.T) {
 	inBubble(t, func(t *testing.T, s *testStore) {
 		s.put("t", "q", text("bad"))
-		g := startGroup(t, s.Topic("t"), braid.GroupOptions{Backoff: math.MaxInt64}, failOn("bad"))
+		g := startGroup(t, s.Topic("t"), braid.GroupOptions{Backoff: math.MaxInt64}, failIfBad)
 		advance(365 * day)
 		g.want("in a year", "t/q#0")
 		g.stop()
@@ -72,7 +70,7 @@ func TestLongestBackoffDoesNotWrapAround(t *testing.T) {
 func TestFailingQueueWaitsWhileOthersGoOn(t *testing.T) {
 	inBubbles(t, func(t *testing.T, s *testStore) {
 		s.put("t", "q", text("bad"))
-		g := startGroup(t, s.Topic("t"), braid.GroupOptions{Workers: 1}, failOn("bad"))
+		g := startGroup(t, s.Topic("t"), braid.GroupOptions{Workers: 1}, failIfBad)
 		s.put("t", "q", text("behind it"))
 		s.put("t", "other", text("good"))
 		g.want("with no time passing", "t/q#0", "t/other#0")
@@ -92,7 +90,7 @@ func TestAttemptsAndTheirTimesLastAcrossRestarts(t *testing.T) {
 	inBubble(t, func(t *testing.T, s *testStore) {
 		opts := braid.GroupOptions{MaxAttempts: 5, Backoff: time.Hour}
 		s.putBatch("t", "q", text("bad"), text("good"))
-		startGroup(t, s.Topic("t"), opts, failOn("bad")).stop()
+		startGroup(t, s.Topic("t"), opts, failIfBad).stop()
 		attempt := 1
 		s.afterEachRestart(func(when string) {
 			wantEqual(t, when, must(s.Queue("t", "q").Cursor("g").Info(t.Context()))(t).LastError, fmt.Sprint("failure ", attempt))
@@ -108,7 +106,7 @@ func TestAttemptsAndTheirTimesLastAcrossRestarts(t *testing.T) {
 			g.want(when+", at the retry", want...)
 			g.stop()
 
-			if g = startGroup(t, s.Topic("t"), opts, failOn("bad")); attempt == opts.MaxAttempts {
+			if g = startGroup(t, s.Topic("t"), opts, failIfBad); attempt == opts.MaxAttempts {
 				want = append(want, "t/q#1")
 			}
 			g.want(when+", after an interruption", want...)
@@ -124,7 +122,7 @@ func TestDeadLetterIsTheStoredMessageAndItsCause(t *testing.T) {
 		opts := braid.GroupOptions{MaxAttempts: 2, DeadLetterTopic: "t-dead"}
 		g := startGroup(t, s.TopicPrefix("t"), opts, func(ctx context.Context, d *braid.Delivery) error {
 			defer scribble(d.Message)
-			return failOn("bad")(ctx, d)
+			return failIfBad(ctx, d)
 		})
 		advance(time.Second)
 		g.want("attempts, with none at the dead letter", "t/q#0", "t/q#1", "t/q#1 attempt 2", "t/q#2")
@@ -243,7 +241,7 @@ func TestFullStoreIsNoFailureOfTheMessage(t *testing.T) {
 	inBubble(t, func(t *testing.T, s *testStore) {
 		s.capAt(storeCap, "")
 		s.put("t", "q", bulky(0, 128*kib))
-		s.model("filler", "q").fill(64 * kib)
+		s.model("filler", "q").fill(100 * kib)
 		g := startGroup(t, s.Topic("t"), braid.GroupOptions{MaxAttempts: 1}, func(_ context.Context, d *braid.Delivery) error {
 			return d.Output.Append("out", "q", d.Message)
 		})
