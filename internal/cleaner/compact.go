@@ -60,6 +60,9 @@ func (p *planner) measureDirt(s *subject) (*dirtyQueue, error) {
 	}
 	for ; ; d = fresh {
 		q := &dirtyQueue{name: s.name, below: p.sealed}
+		if s.eager {
+			q.below = p.visible
+		}
 		planned := p.planned
 		err := p.count(s, &d, q)
 		if err == nil && d.to > s.Compacted && (d.superseded > 0 || s.dirtyRatio == 0) {
@@ -86,7 +89,7 @@ func (p *planner) count(s *subject, d *dirt, q *dirtyQueue) error {
 	const recordBytes = 256 // about what a mark takes in memory, besides its body
 	whole := d.to == s.Compacted
 	defer p.remember(s.name, func(m *memo) { m.dirt = *d })
-	return p.passes(s, max(d.to, s.Start), p.sealed, func(pass *compaction.Pass) error {
+	return p.passes(s, max(d.to, s.Start), q.below, func(pass *compaction.Pass) error {
 		d.to, d.superseded = pass.Span.To, d.superseded+pass.Superseded
 		if whole = whole && p.planned < s.bufferBytes/4; !whole {
 			q.plan = nil

@@ -19,6 +19,7 @@ type policy struct {
 	maxBytes  settings.Value // for each queue, or settings.Unlimited
 
 	compacts        bool
+	eager           bool // in the active segment too
 	dirtyRatio      float64
 	minLag, maxLag  time.Duration
 	deleteRetention time.Duration
@@ -34,7 +35,7 @@ func internalPolicy(s *settings.View, queue commitlog.QueueName) policy {
 	p := policy{maxBytes: settings.Unlimited, bufferBytes: int64(s.Get("", settings.CleanerBufferBytes))}
 	switch {
 	case queue == cursors.Queue:
-		p.compacts, p.dirtyRatio, p.maxLag = true, cursorDirtyRatio, math.MaxInt64
+		p.compacts, p.eager, p.dirtyRatio, p.maxLag = true, true, cursorDirtyRatio, math.MaxInt64
 	case strings.HasPrefix(string(queue), string(dedupe.Queues)):
 		p.expires, p.retention = true, s.Get(dedupe.TopicOf(queue), settings.DedupeWindowMs).Duration()
 	}

@@ -15,6 +15,8 @@ import (
 const (
 	// maxPackedBytes bounds a merged segment, however large segment.bytes is.
 	maxPackedBytes = 1 << 30
+	// sealingBytes is how much has to be dead in the active segment for a round to seal it early.
+	sealingBytes = 16 << 20
 	// Views are rewritten once entries of records that are gone make up this fraction of them.
 	staleFraction = 3
 	entryBytes    = 16
@@ -82,7 +84,7 @@ func (j *job) rewriteAll(s *survey, share deadShare, tight bool) (rewrote bool, 
 // groups chooses what to rewrite. It seals the active segment if that has to be among it.
 func (j *job) groups(s survey, share deadShare, tight bool) ([][]tally, error) {
 	sealed, active := s.segments[:len(s.segments)-1], s.segments[len(s.segments)-1]
-	if share < mostlyDead && share.reached(active) {
+	if share.reached(active) && (share < mostlyDead || active.dead >= sealingBytes) {
 		if err := j.store.Roll(j.ctx); err != nil {
 			return nil, err
 		}

@@ -189,7 +189,8 @@ func (b *Batch) resolve(c *Command) error {
 	if err != nil {
 		return err
 	}
-	return b.kill(pending.Scheduled, c.Resolves)
+	// Without the copy, the compiler would put all that any command points to on the heap.
+	return b.kill(pending.Scheduled, append(compaction.Ranges(nil), c.Resolves...))
 }
 
 func (b *Batch) kill(queue commitlog.QueueName, ranges compaction.Ranges) error {

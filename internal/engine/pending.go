@@ -64,8 +64,9 @@ func (e *Engine) TimeOut(ask Ask) error {
 		}
 		return release.Settled(r.End(e.Closing, t, outcome))
 	})
-	if e.askAgain = undecided; e.config.Ask != nil && len(undecided) > 0 {
-		e.timekeeper.Within(askInterval)
+	e.askAgain = undecided
+	for _, at := range undecided {
+		e.timekeeper.Within(time.Until(at))
 	}
 	e.wakeAt(e.timekeeper, next)
 	return err

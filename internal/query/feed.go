@@ -71,7 +71,11 @@ func (f *Feed) SkipTo(p commitlog.Position) { f.next, f.known = max(f.next, p), 
 
 func (f *Feed) token(durable commitlog.Position) Token {
 	durable = max(durable, f.start.From)
-	return Token{From: min(f.next, durable), Seen: f.next, SeenAt: f.seenAt, Known: min(f.known, durable)}
+	t := Token{From: min(f.next, durable), Seen: f.next, SeenAt: f.seenAt, Known: min(f.known, durable)}
+	if f.next <= f.start.Seen && f.seenAt <= f.start.SeenAt { // it is still among what it had seen before
+		t.Seen, t.SeenAt = f.start.Seen, f.start.SeenAt
+	}
+	return t
 }
 
 // Changes visits some of a feed's next changes, until visit returns false.

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/consumequeue"
 	"github.com/braidlog/braid/internal/pending"
 	"github.com/braidlog/braid/internal/viewset"
 )
@@ -38,16 +39,38 @@ func (r *Runner) Due(ctx context.Context, d *Due, visit Visit) error {
 			entries, err = views.FindPending(v, pending.Query{After: d.after, For: d.For}, make([]pending.Entry, 0, limit))
 			return err
 		})
-		for i := 0; i < len(entries) && err == nil && more; i++ {
-			d.after = &entries[i]
-			err = r.Read(ctx, &Range{Queue: queue, From: d.after.Offset, To: d.after.Offset + 1, Expect: 1, Below: below}, func(held *commitlog.Record) bool {
-				more = d.For != "" && !Within(pending.EnvelopeOf(held).Queue, d.For) || visit(held)
-				return false
-			})
+		if err == nil {
+			more, err = r.visitDue(ctx, d, queue, entries, below, visit)
 		}
 		d.done = err == nil && more && len(entries) < limit
 	}
 	return err
+}
+
+// visitDue visits the records of some entries that are visible, and have not been cleaned away.
+func (r *Runner) visitDue(ctx context.Context, d *Due, queue commitlog.QueueName, entries []pending.Entry, below commitlog.Position, visit Visit) (more bool, err error) {
+	more = true
+	err = r.run(ctx, &below, func(s *session) error {
+		for i := 0; i < len(entries) && more; i++ {
+			var found []consumequeue.Entry
+			d.after = &entries[i]
+			err := s.WithViews(ctx, func(views *viewset.Set) (err error) {
+				found, err = views.Queues.Find(&consumequeue.Query{Queue: queue, From: d.after.Offset, To: d.after.Offset + 1, Below: below}, s.entries[:0:1])
+				return err
+			})
+			if len(found) == 1 && err == nil {
+				var loaded bool
+				if loaded, err = s.load(queue, found[0]); loaded && (d.For == "" || Within(pending.EnvelopeOf(&s.record).Queue, d.For)) {
+					more = visit(&s.record)
+				}
+			}
+			if err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	return more, err
 }
 
 // Transaction returns the open transaction with a name, or nil.
