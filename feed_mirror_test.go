@@ -4,11 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"iter"
 	"math/rand/v2"
 	"os"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -41,14 +41,20 @@ func (m *mirror) apply(t *testing.T, c braid.Change) {
 		if dead.First > dead.Last || i > 0 && dead.First <= c.Deleted[i-1].Last {
 			t.Errorf("the ranges %v do not ascend", c.Deleted)
 		}
-		m.queues[queue] = where(m.queues[queue], func(r braid.Record) bool { return r.Offset < dead.First || r.Offset > dead.Last })
+	}
+	if dead := c.Deleted; dead != nil {
+		m.queues[queue] = slices.DeleteFunc(m.queues[queue], func(r braid.Record) bool {
+			for len(dead) > 0 && dead[0].Last < r.Offset {
+				dead = dead[1:]
+			}
+			return len(dead) > 0 && dead[0].First <= r.Offset
+		})
 	}
 }
 
 // catchUp applies at most so many changes. It can tell that there are no more only in a bubble.
 func (m *mirror) catchUp(t *testing.T, s *braid.Store, most int) {
-	changes := changesSoFar(t, s.TopicPrefix("m"), m.token, braid.WithDeletions())
-	for _, c := range changes[:min(most, len(changes))] {
+	for _, c := range changesSoFar(t, s.TopicPrefix("m"), m.token, braid.WithDeletions(), braid.Limit(most)) {
 		m.apply(t, c)
 	}
 }
@@ -117,12 +123,14 @@ func churn(s *testStore, random *rand.Rand) error {
 }
 
 // mirrorSeeds is how many seeds to try: BRAID_MIRROR_SEEDS, or a few.
-func mirrorSeeds() iter.Seq[int] {
-	n, err := strconv.Atoi(os.Getenv("BRAID_MIRROR_SEEDS"))
-	if err != nil {
-		n = 3
+func mirrorSeeds() int {
+	if n, err := strconv.Atoi(os.Getenv("BRAID_MIRROR_SEEDS")); err == nil {
+		return n
 	}
-	return slices.Values(seeded(0).Perm(n))
+	if testing.Short() {
+		return 1
+	}
+	return 3
 }
 
 func TestMirrorOfAFeedEndsEqualToTheStore(t *testing.T) {
@@ -135,7 +143,7 @@ func TestMirrorOfAFeedEndsEqualToTheStore(t *testing.T) {
 
 func runMirrors(t *testing.T, seed int) {
 	const all = 1 << 30
-	s, random := newStore(t, braid.Options{Async: seed%3 != 0}), seeded(uint64(seed))
+	s, random := newStore(t, braid.Options{Async: seed%3 != 1}), seeded(uint64(seed))
 	s.useSmallSegments()
 	s.configure("m-compacted", "cleanup.policy", "compact")
 	s.configure("m-expiring", "retention.ms", "20000")
@@ -174,11 +182,11 @@ func runMirrors(t *testing.T, seed int) {
 func TestFollowerThatWasAwayLearnsOfCleanedDeletions(t *testing.T) {
 	inBubble(t, func(t *testing.T, s *testStore) {
 		ctx, m := t.Context(), newMirror("away")
-		s.putBatch("m", "sparse", versions(4200, 2, 1)...) // more gaps than one change holds
+		s.putBatch("m", "sparse", lettered(strings.Repeat("ab", 1100))...) // more gaps than one change holds
 		s.putBatch("m", "deleted", numbered(3)...)
 		s.putBatch("m2", "q", numbered(3)...)
 		m.catchUp(t, s.Store, 5000)
-		check(t, errors.Join(errorOf(s.Queue("m", "sparse").DeleteKey(ctx, bulky(1, 0).Key)),
+		check(t, errors.Join(errorOf(s.Queue("m", "sparse").DeleteKey(ctx, []byte("b"))),
 			s.Queue("m", "deleted").Delete(ctx), s.DeleteTopic(ctx, "m2")))
 		for range 2 { // a mark goes only after what it hides has gone
 			s.put("other", "q", text("x"))

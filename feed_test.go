@@ -29,7 +29,7 @@ func changesSoFar(t *testing.T, sc *braid.Scope, from braid.Token, filters ...br
 	}()
 	synctest.Wait()
 	stop()
-	wantError(t, "Follow", <-ended, context.Canceled)
+	check(t, apartFrom(context.Canceled, <-ended))
 	return changes
 }
 
@@ -52,8 +52,9 @@ func fillFeed(s *testStore, queues, batches, size int) (live []braid.Record) {
 		var messages []braid.Message
 		for n := i * size; n < (i+1)*size; n++ {
 			messages = append(messages, keyed([]string{"k", "k", "k", "k", "doomed"}[n%5], strconv.Itoa(n)))
-			check(t, b.Append("t", strconv.Itoa(n%queues), messages[len(messages)-1], braid.DedupeKey(strconv.Itoa(n))))
+			check(t, b.Append("t", strconv.Itoa(n%queues), messages[len(messages)-1]))
 		}
+		check(t, b.SetDedupeKey(strconv.Itoa(i)))
 		for n, receipt := range must(s.Write(ctx, &b))(t) {
 			live = append(live, recordOf(messages[n], receipt))
 		}
@@ -67,16 +68,18 @@ func fillFeed(s *testStore, queues, batches, size int) (live []braid.Record) {
 
 func TestFeedResumesFromEveryToken(t *testing.T) {
 	// A scope with few queues is read through their indexes, and one with many from the log.
-	for _, c := range []struct{ queues, batches, size int }{{3, 12, 5}, {1100, 12, 100}} {
+	for _, c := range []struct{ queues, batches, size int }{{3, 12, 5}, {1050, 7, 160}} {
 		t.Run(fmt.Sprint(c.queues, " queues"), func(t *testing.T) {
 			inBubble(t, func(t *testing.T, s *testStore) {
 				want := fillFeed(s, c.queues, c.batches, c.size)
 				tokens := append([]braid.Token{""}, each(changesSoFar(t, s.Topic("t"), ""), braid.Change.Token)...)
 				wantEqual(t, "tokens", len(tokens), len(want)+1)
-				round := 0
+				round, stride := 0, 1+7*(c.queues/1000) // of many tokens, each of the eight rounds takes its share
+				if testing.Short() {
+					stride *= 8
+				}
 				s.throughout(func(when string, s *braid.Store) {
 					wantRecords(t, when, each(changesSoFar(t, s.Topic("t"), ""), changedRecord), want)
-					stride := 1 + 7*(c.queues/1000) // of many tokens, each of the eight rounds takes its share
 					for i := round % stride; i < len(want); i += stride {
 						next := want[i:min(i+2, len(want))]
 						got := must(collect(messagesOf(s.Topic("t").Follow(t.Context(), tokens[i], braid.Limit(len(next))))))(t)

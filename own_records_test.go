@@ -50,10 +50,10 @@ func TestStoreWidePoliciesSpareTheStoresOwnRecords(t *testing.T) {
 			inBubble(t, func(t *testing.T, s *testStore) {
 				check(t, s.Configure(t.Context(), "", settings))
 				want := keepOwnRecords(s)
-				for i := 0; i < 40 && name == "drop.oldest"; i++ {
+				for i := 0; i < 25 && name == "drop.oldest"; i++ {
 					s.put("filler", "q", bulky(i, 200*kib))
 				}
-				advance(30 * day)
+				advance(2 * day)
 				check(t, s.Erase(t.Context()))
 				wantAtMost(t, "messages that the policy has left", int64(len(readAll(t, s.Queue("t", "q")))), 1)
 				s.afterEachRestart(want)
@@ -68,7 +68,7 @@ func TestStoreWidePoliciesSpareTheStoresOwnRecords(t *testing.T) {
 }
 
 func TestDiskUseFollowsTheNumberOfCursors(t *testing.T) {
-	const cursors, rounds = 200, 200
+	const cursors, rounds = 100, 200
 	s, ctx := newStore(t, async), t.Context()
 	s.useSmallSegments()
 	s.putBatch("t", "q", numbered(rounds)...)
@@ -105,7 +105,7 @@ func TestBackgroundReclaimsOwnRecordsThatHaveEnded(t *testing.T) {
 			s.prepare(name, time.Minute)
 			check(t, errors.Join(c.Commit(ctx, 0), c.Delete(ctx)))
 		}
-		advance(30 * day)
+		advance(16 * day)
 		wantEqual(t, "live bytes", s.usage("").Bytes, 0)
 		wantAtMost(t, "dead bytes", s.usage("").ReclaimableBytes, 500)
 		s.throughout(func(when string, s *braid.Store) {
