@@ -1,0 +1,142 @@
+//go:build unix
+
+package browsertest
+
+import (
+	"bufio"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"sync"
+	"syscall"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/braidlog/braid"
+	"github.com/braidlog/braid/examples/chat/internal/chat"
+)
+
+var binary string
+
+func TestMain(m *testing.M) {
+	dir, err := os.MkdirTemp("", "braid-chat")
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+	defer os.RemoveAll(dir) //nolint:errcheck // a leftover in the temporary folder fails no test
+	binary = filepath.Join(dir, "chat")
+	m.Run()
+}
+
+var build = sync.OnceValue(func() error {
+	cmd := exec.Command("go", "build", "-o", binary, ".")
+	cmd.Dir = ".."
+	if out, err := cmd.CombinedOutput(); err != nil {
+		return fmt.Errorf("build the server: %w\n%s", err, out)
+	}
+	return nil
+})
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// A server is the chat's process. It keeps its address and its store across restarts.
+type server struct {
+	t         *testing.T
+	dir, addr string
+	cmd       *exec.Cmd
+}
+
+func startServer(t *testing.T, dir string) *server {
+	t.Helper()
+	check(t, build())
+	s := &server{t: t, dir: dir, addr: "127.0.0.1:0"}
+	t.Cleanup(func() {
+		if s.cmd != nil {
+			s.kill()
+		}
+	})
+	s.start()
+	return s
+}
+
+func (s *server) start() {
+	s.t.Helper()
+	cmd := exec.Command(binary, "-addr", s.addr, "-dir", s.dir)
+	cmd.Stderr = s.t.Output()
+	out, err := cmd.StdoutPipe()
+	check(s.t, err)
+	check(s.t, cmd.Start())
+	s.cmd = cmd
+	line, err := bufio.NewReader(out).ReadString('\n')
+	found := regexp.MustCompile(`http://(\S+)`).FindStringSubmatch(line)
+	if found == nil {
+		s.t.Fatalf("the server printed no address: %q, %v", line, err)
+	}
+	s.addr = found[1]
+}
+
+// freeze stops the process, so that requests reach its sockets and stay there.
+func (s *server) freeze() {
+	s.t.Helper()
+	check(s.t, s.cmd.Process.Signal(syscall.SIGSTOP))
+}
+
+func (s *server) thaw() {
+	s.t.Helper()
+	check(s.t, s.cmd.Process.Signal(syscall.SIGCONT))
+}
+
+func (s *server) kill() {
+	s.t.Helper()
+	s.end(syscall.SIGKILL, "signal: killed")
+}
+
+func (s *server) interrupt() {
+	s.t.Helper()
+	s.end(os.Interrupt, "exit status 0")
+}
+
+func (s *server) end(signal os.Signal, want string) {
+	s.t.Helper()
+	cmd := s.cmd
+	s.cmd = nil
+	check(s.t, cmd.Process.Signal(signal))
+	if err := cmd.Wait(); cmd.ProcessState.String() != want {
+		s.t.Fatalf("the server ended with %v (%v), want %s", cmd.ProcessState, err, want)
+	}
+}
+
+// A line is a message with which to seed a store.
+type line struct {
+	from     chat.User
+	in, text string
+}
+
+// seed sends messages a second apart from a time on, which is after 2000, where a bubble's clock starts.
+func seed(t *testing.T, dir string, at time.Time, lines []line) {
+	t.Helper()
+	synctest.Test(t, func(t *testing.T) {
+		time.Sleep(time.Until(at))
+		store, err := braid.Open(dir, braid.Options{Async: true})
+		check(t, err)
+		defer func() { check(t, store.Close()) }()
+		c, err := chat.New(t.Context(), store)
+		check(t, err)
+		for _, l := range lines {
+			in, err := l.from.Conversation(l.in)
+			check(t, err)
+			_, err = c.Send(t.Context(), in, chat.Draft{ID: fmt.Sprint(time.Now().Unix()), Text: l.text})
+			check(t, err)
+			time.Sleep(time.Second)
+		}
+	})
+}
