@@ -31,7 +31,8 @@ func (s *Store) DeleteTopic(ctx context.Context, topic string) error {
 // reaches into an open transaction.
 //
 // Like every deletion, it is acknowledged as an append is, and from then on no query finds the
-// messages. Their bytes stay in the store's files until the cleaner reclaims them, or [Store.Erase].
+// messages. Their bytes stay in the store's files until the cleaner reclaims them, or [Store.Erase];
+// the setting erase.on.delete has every deletion followed by an erasure in the background.
 func (q *Queue) Delete(ctx context.Context) error {
 	c, err := q.cleaner(ctx)
 	if err != nil {

@@ -251,3 +251,41 @@ func TestFinishedEraseDoesNotResume(t *testing.T) {
 		}
 	})
 }
+
+func TestEraseOnDeleteNeedsNoSecondCall(t *testing.T) {
+	inBubbles(t, func(t *testing.T, s *testStore) {
+		s.configure("t", "erase.on.delete", "true")
+		s.put("other", "q", keyed("k", "plain"))
+		must(s.DeleteKey(t.Context(), "other", []byte("k")))(t)
+		must(s.DeleteKey(t.Context(), "t", []byte("absent")))(t)
+		wantEqual(t, "erasing, after deletions that ask for none", s.stats().Erasing, false)
+		for i := range braid.Offset(2) {
+			s.put("t", "q", marked("SECRET"))
+			must(s.Queue("t", "q").DeleteAt(t.Context(), i))(t)
+			wantEqual(t, "erasing, after a deletion", s.stats().Erasing, true)
+			if i == 0 {
+				s.reopen()
+			}
+			advance(time.Minute)
+			wantEqual(t, "erasing, a round later", s.stats().Erasing, false)
+			s.wantNoSecret()
+		}
+	})
+}
+
+func TestFollowerOfASnapshotLearnsOfItsErasures(t *testing.T) {
+	s := newStore(t, durable)
+	token := must(s.Token(t.Context()))(t)
+	s.putBatch("t", "q", text("kept"), text("in the snapshot"))
+	must(s.Queue("t", "q").DeleteAt(t.Context(), 1))(t)
+	check(t, s.Erase(t.Context()))
+	s.put("t", "q", text("later"))
+	var deleted []braid.OffsetRange
+	for c, err := range s.Topic("t").Follow(t.Context(), token, braid.WithDeletions()) {
+		if check(t, err); string(c.Body) == "later" {
+			break
+		}
+		deleted = append(deleted, c.Deleted...)
+	}
+	wantEqual(t, "the deletions", deleted, []braid.OffsetRange{{First: 1, Last: 1}})
+}

@@ -12,8 +12,8 @@ import (
 )
 
 // A Filter narrows what a query returns. A result must pass all that are given; of two of a kind, the
-// later counts. Whatever returns messages takes [WithTag], [Since], [Until] and [Limit]. A call fails
-// with [ErrInvalid] on a filter that does not apply to it. The zero Filter passes everything.
+// later counts. Whatever returns messages takes [WithTag], [WithoutTag], [Since], [Until] and
+// [Limit]. A call fails with [ErrInvalid] on a filter that does not apply to it. The zero Filter passes everything.
 type Filter struct {
 	kind   filterKind
 	usage  string // for a call that does not take it
@@ -41,12 +41,17 @@ type selection struct {
 	deletions     bool
 }
 
-const contentUsage = "WithTag, Since and Until narrow a query of messages"
+const contentUsage = "WithTag, WithoutTag, Since and Until narrow a query of messages"
 
 // WithTag passes the messages with exactly this tag; an empty one passes those with none. Reads of
 // a queue skip other tags without reading their messages.
 func WithTag(tag string) Filter {
-	return Filter{contentFilters, contentUsage, func(s *selection) { s.ByTag, s.Tag = true, tag }}
+	return Filter{contentFilters, contentUsage, func(s *selection) { s.ByTag, s.NotTag, s.Tag = true, false, tag }}
+}
+
+// WithoutTag passes the messages that [WithTag] would not, and is of the same kind.
+func WithoutTag(tag string) Filter {
+	return Filter{contentFilters, contentUsage, func(s *selection) { s.ByTag, s.NotTag, s.Tag = false, true, tag }}
 }
 
 // Since passes the messages whose Time is t or later.

@@ -23,7 +23,7 @@ type ScheduledMessage struct {
 }
 
 // Scheduled yields the messages that are scheduled for a topic or, if that is empty, for any, in the
-// order in which they will be released. It takes [Limit].
+// order in which they will be released. It takes the filters of a read.
 func (s *Store) Scheduled(ctx context.Context, topic string, filters ...Filter) iter.Seq2[ScheduledMessage, error] {
 	if topic == "" {
 		return (&Queue{engine: s.engine}).Scheduled(ctx, filters...)
@@ -33,11 +33,11 @@ func (s *Store) Scheduled(ctx context.Context, topic string, filters ...Filter) 
 
 // Scheduled is [Store.Scheduled] for this queue alone.
 func (q *Queue) Scheduled(ctx context.Context, filters ...Filter) iter.Seq2[ScheduledMessage, error] {
-	return listing(filters, 0, func(_ *selection, visit func(ScheduledMessage, error) bool) error {
+	return listing(filters, messageFilters, func(s *selection, visit func(ScheduledMessage, error) bool) error {
 		if q.err != nil {
 			return q.err
 		}
-		return eachPending(ctx, q.engine, query.Due{For: q.name}, scheduledOf, visit)
+		return eachPending(ctx, q.engine, query.Due{For: q.name, Filter: s.Filter}, scheduledOf, visit)
 	})
 }
 

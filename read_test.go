@@ -195,3 +195,19 @@ func TestOffsetAt(t *testing.T) {
 		})
 	}
 }
+
+func TestWithoutTag(t *testing.T) {
+	s := newStore(t, async)
+	q, mine := s.Queue("t", "q"), braid.Message{Tag: "alice", Body: []byte("x")}
+	all := s.putBatch("t", "q", mine, braid.Message{Tag: "bob", Body: []byte("y")}, mine, text("z"))
+	wantRecords(t, "Read", must(collect(q.Read(t.Context(), 0, braid.WithoutTag("alice"))))(t), []braid.Record{all[1], all[3]})
+	wantEqual(t, "Count", must(q.Count(t.Context(), 2, braid.WithTag("bob"), braid.WithoutTag("alice")))(t), 1)
+
+	later := braid.DeliverAt(time.Now().Add(time.Hour))
+	must(q.Append(t.Context(), mine, later))(t)
+	other := must(q.Append(t.Context(), text("z"), later))(t)
+	found := must(collect(q.Scheduled(t.Context(), braid.WithoutTag("alice"))))(t)
+	if len(found) != 1 || found[0].ID != other.ID() {
+		t.Errorf("Scheduled: got %v, want only %s", found, other.ID())
+	}
+}

@@ -67,8 +67,7 @@ func TestAStreamResumesFromItsToken(t *testing.T) {
 			}
 		}
 		equal(t, "messages", texts, " three four")
-		delete(gone, 3) // the stream never yielded it, so it may or may not tell of its end
-		equal(t, "deleted offsets", gone, map[braid.Offset]bool{0: true})
+		equal(t, "deleted offsets", gone, map[braid.Offset]bool{0: true, 3: true})
 	}
 }
 

@@ -9,6 +9,7 @@ package cleaner
 import (
 	"context"
 	"errors"
+	"sync"
 	"sync/atomic"
 
 	"github.com/braidlog/braid/commitlog"
@@ -55,6 +56,7 @@ type Cleaner struct {
 	waiting   atomic.Int32  // callers that wait for the job to get on
 	deleting  chan struct{} // holds a token while a deletion counts its messages
 	hurry     chan struct{} // ends the throttle's nap
+	ending    sync.RWMutex  // keeps a deletion from asking for an erasure while the last is declared finished
 	reclaimed atomic.Int64
 	memos     map[commitlog.QueueName]memo // owned by the job that runs
 }
@@ -154,9 +156,9 @@ func (j *job) withViews(step func(*viewset.Set) error) error {
 // set, space is short, and it compacts and reclaims what it would otherwise leave for later.
 func (c *Cleaner) Round(ctx context.Context, pressed bool) (next commitlog.Stamp, err error) {
 	return c.do(ctx, false, func(j *job) error {
-		if unfinished, err := j.erasing(); err != nil {
+		if begun, err := j.erasure(); err != nil {
 			return err
-		} else if unfinished {
+		} else if begun != 0 {
 			return j.erase()
 		}
 		share := mostlyDead
@@ -200,12 +202,23 @@ func (c *Cleaner) Erase(ctx context.Context) error {
 	return err
 }
 
+// erase carries out the erasure that is unfinished. If a deletion asks for another meanwhile, it stays
+// unfinished, for the next round.
 func (j *job) erase() error {
 	j.forced, j.erases = true, true
+	begun, err := j.erasure()
+	if err != nil {
+		return err
+	}
 	if err := j.clean("", anyDead); err != nil || len(j.failures) > 0 {
 		return err
 	}
 	if err := j.store.Scrub(); err != nil {
+		return err
+	}
+	j.ending.Lock()
+	defer j.ending.Unlock()
+	if last, err := j.erasure(); last != begun || err != nil {
 		return err
 	}
 	return j.markStore(commitlog.KindErased)
@@ -220,16 +233,20 @@ func (j *job) markStore(kind commitlog.Kind) error {
 
 // Erasing reports whether an erasure has begun and not finished.
 func Erasing(ctx context.Context, queries *query.Runner) (bool, error) {
-	return (&job{Cleaner: &Cleaner{queries: queries}, ctx: ctx}).erasing()
+	begun, err := (&job{Cleaner: &Cleaner{queries: queries}, ctx: ctx}).erasure()
+	return begun != 0, err
 }
 
-func (j *job) erasing() (unfinished bool, err error) {
+// erasure returns the position of the mark that began an unfinished erasure, or zero.
+func (j *job) erasure() (begun commitlog.Position, err error) {
 	err = j.withCensus(func(views *viewset.Set, census *commitlog.Census) error {
 		notes, err := views.Marks.Notes(compaction.StoreQueue, census)
-		unfinished = len(notes) > 0 && notes[len(notes)-1].Kind == commitlog.KindErase
+		if begun = 0; len(notes) > 0 && notes[len(notes)-1].Kind == commitlog.KindErase {
+			begun = notes[len(notes)-1].Position
+		}
 		return err
 	})
-	return unfinished, err
+	return begun, err
 }
 
 // withCensus runs a step that can be repeated, with a census of the log as it is now.

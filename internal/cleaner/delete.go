@@ -23,28 +23,34 @@ const recordsPerDrop = 1 << 16
 // Deletions only append marks, so they do not wait for the cleaner's turn. A mark lists offsets and
 // never a key, which is among what an erasure has to remove.
 
-func (c *Cleaner) delete(ctx context.Context, marks []commitlog.Record) error {
+func (c *Cleaner) delete(ctx context.Context, scope commitlog.QueueName, marks []commitlog.Record) error {
+	if len(marks) > 0 && c.queries.Views.Load().Settings.Get(scope.Topic(), settings.EraseOnDelete) == settings.True {
+		c.ending.RLock()
+		defer c.ending.RUnlock()
+		marks = append(marks, commitlog.Record{Kind: commitlog.KindErase, Queue: compaction.StoreQueue})
+	}
 	return c.store.WithReserve(func(bool) error { return c.store.Mark(ctx, marks, nil) })
 }
 
 // Trim deletes a queue's messages below an offset.
 func (c *Cleaner) Trim(ctx context.Context, queue commitlog.QueueName, before commitlog.Offset) error {
-	return c.delete(ctx, []commitlog.Record{{Kind: commitlog.KindTrim, Queue: queue, Offset: before}})
+	return c.delete(ctx, queue, []commitlog.Record{{Kind: commitlog.KindTrim, Queue: queue, Offset: before}})
 }
 
 // DropQueue deletes a queue, with its cursors and the messages that are scheduled for it.
 func (c *Cleaner) DropQueue(ctx context.Context, queue commitlog.QueueName) error {
-	d := drop{Cleaner: c, ctx: ctx}
-	if err := d.addState(queue, cursors.OnQueue(queue, "", "")); err != nil {
+	d := drop{Cleaner: c, ctx: ctx, scope: queue}
+	if err := d.addState(cursors.OnQueue(queue, "", "")); err != nil {
 		return err
 	}
-	return c.delete(ctx, append(d.records, commitlog.Record{Kind: commitlog.KindDrop, Queue: queue}))
+	return c.delete(ctx, queue, append(d.records, commitlog.Record{Kind: commitlog.KindDrop, Queue: queue}))
 }
 
 // DropTopic deletes a topic's queues as DropQueue does, and then its settings.
 func (c *Cleaner) DropTopic(ctx context.Context, topic string) error {
-	d, prefix := drop{Cleaner: c, ctx: ctx}, commitlog.JoinName(topic, "")
-	if err := d.addState(prefix, cursors.OnQueues(prefix, "")); err != nil {
+	prefix := commitlog.JoinName(topic, "")
+	d := drop{Cleaner: c, ctx: ctx, scope: prefix}
+	if err := d.addState(cursors.OnQueues(prefix, "")); err != nil {
 		return err
 	}
 	err := c.queries.WithViews(ctx, func(views *viewset.Set) error {
@@ -55,28 +61,29 @@ func (c *Cleaner) DropTopic(ctx context.Context, topic string) error {
 	if err != nil {
 		return err
 	}
-	return c.delete(ctx, append(d.records, settings.ResetAll(topic).Records()...))
+	return c.delete(ctx, prefix, append(d.records, settings.ResetAll(topic).Records()...))
 }
 
 // A drop gathers the records that delete queues, and writes them when they fill a batch.
 type drop struct {
 	*Cleaner
 	ctx     context.Context
+	scope   commitlog.QueueName // a queue, or a topic
 	records []commitlog.Record
 }
 
 func (d *drop) add(records ...commitlog.Record) (err error) {
 	if len(d.records) >= recordsPerDrop {
-		d.records, err = nil, d.delete(d.ctx, d.records)
+		d.records, err = nil, d.delete(d.ctx, d.scope, d.records)
 	}
 	d.records = append(d.records, records...)
 	return err
 }
 
-// addState adds the ends of some cursors, and of the messages that are scheduled for a queue or a topic.
-func (d *drop) addState(queue commitlog.QueueName, listing cursors.Listing) (failure error) {
+// addState adds the ends of some cursors, and of the messages that are scheduled for the scope.
+func (d *drop) addState(listing cursors.Listing) (failure error) {
 	var scheduled []commitlog.Offset
-	err := d.queries.Due(d.ctx, &query.Due{For: queue}, func(held *commitlog.Record) bool {
+	err := d.queries.Due(d.ctx, &query.Due{For: d.scope}, func(held *commitlog.Record) bool {
 		scheduled = append(scheduled, held.Offset)
 		return true
 	})
@@ -122,7 +129,7 @@ func (c *Cleaner) DeleteAt(ctx context.Context, queue commitlog.QueueName, offse
 	if !c.compacts(queue) {
 		dead = dead[:min(len(dead), 1)]
 	}
-	return c.deleteAll(ctx, map[commitlog.QueueName][]commitlog.Offset{queue: dead})
+	return c.deleteAll(ctx, queue, map[commitlog.QueueName][]commitlog.Offset{queue: dead})
 }
 
 // withOlderVersions returns an offset, if its message is alive, and then the live ones before it
@@ -156,7 +163,7 @@ func (c *Cleaner) DeleteKey(ctx context.Context, queue commitlog.QueueName, key 
 	if err != nil {
 		return 0, err
 	}
-	return c.deleteAll(ctx, dead)
+	return c.deleteAll(ctx, queue, dead)
 }
 
 // DeleteLookupKey is DeleteKey for a lookup key. See DeleteAt on compacted topics.
@@ -190,7 +197,7 @@ func (c *Cleaner) DeleteLookupKey(ctx context.Context, queue commitlog.QueueName
 	if err != nil {
 		return 0, err
 	}
-	return c.deleteAll(ctx, dead)
+	return c.deleteAll(ctx, queue, dead)
 }
 
 // eachCarrier visits what a lookup finds, and the scheduled messages that it would find once released.
@@ -214,7 +221,7 @@ func (c *Cleaner) eachCarrier(ctx context.Context, l query.Lookup, visit func(*c
 }
 
 // deleteAll kills offsets in one batch, and returns how many.
-func (c *Cleaner) deleteAll(ctx context.Context, dead map[commitlog.QueueName][]commitlog.Offset) (n int64, err error) {
+func (c *Cleaner) deleteAll(ctx context.Context, scope commitlog.QueueName, dead map[commitlog.QueueName][]commitlog.Offset) (n int64, err error) {
 	var marks []commitlog.Record
 	for _, queue := range slices.Sorted(maps.Keys(dead)) {
 		ranges := compaction.RangesOf(dead[queue])
@@ -223,7 +230,7 @@ func (c *Cleaner) deleteAll(ctx context.Context, dead map[commitlog.QueueName][]
 		}
 		marks = append(marks, ranges.Marks(commitlog.KindDead, queue)...)
 	}
-	if err := c.delete(ctx, marks); err != nil {
+	if err := c.delete(ctx, scope, marks); err != nil {
 		return 0, err
 	}
 	return n, nil

@@ -178,7 +178,8 @@ func (p *feeder) tell() (more bool, err error) {
 	return p.visit(&c), nil
 }
 
-// A gapSearch goes through a scope's queues for the offsets that the feed has passed and are dead.
+// A gapSearch goes through a scope's queues for the offsets that are dead. Those that the feed has
+// yet to come to count too, since the follower may have read them in a snapshot.
 type gapSearch struct {
 	asOf   commitlog.Position // it covers all marks below this
 	queue  commitlog.QueueName
@@ -194,7 +195,7 @@ func (p *feeder) tellGaps() error {
 		names, _, err := views.Queues.Queues(p.Scope, max(g.queue, commitlog.FirstUserName), 1)
 		if len(names) > 0 && err == nil {
 			c.Queue = names[0]
-			c.Dead, offset, err = views.Gaps(c.Queue, g.offset, max(p.next, p.start.Seen), gapsPerChange)
+			c.Dead, offset, err = views.Gaps(c.Queue, g.offset, g.asOf, gapsPerChange)
 		}
 		return err
 	})

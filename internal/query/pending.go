@@ -16,6 +16,7 @@ type Due struct {
 	Transactions bool
 	// For keeps the messages for one queue or, if that is empty, for its topic.
 	For commitlog.QueueName
+	Filter
 
 	after *pending.Entry
 	done  bool
@@ -60,7 +61,7 @@ func (r *Runner) visitDue(ctx context.Context, d *Due, queue commitlog.QueueName
 			})
 			if len(found) == 1 && err == nil {
 				var loaded bool
-				if loaded, err = s.load(queue, found[0]); loaded && (d.For == "" || Within(pending.EnvelopeOf(&s.record).Queue, d.For)) {
+				if loaded, err = s.load(queue, found[0]); loaded && d.passes(&s.record) && (d.For == "" || Within(pending.EnvelopeOf(&s.record).Queue, d.For)) {
 					more = visit(&s.record)
 				}
 			}

@@ -26,13 +26,13 @@ type Visit func(r *commitlog.Record) (more bool)
 
 // A Filter narrows a query. The zero value passes every message.
 type Filter struct {
-	ByTag        bool
-	Tag          string
-	Since, Until *commitlog.Time // Since <= time < Until; nil is no bound
+	ByTag, NotTag bool // the message has the Tag, or has not
+	Tag           string
+	Since, Until  *commitlog.Time // Since <= time < Until; nil is no bound
 }
 
 func (f *Filter) passes(r *commitlog.Record) bool {
-	return (!f.ByTag || r.Tag == f.Tag) &&
+	return (!f.ByTag || r.Tag == f.Tag) && (!f.NotTag || r.Tag != f.Tag) &&
 		(f.Since == nil || !r.Time.Before(*f.Since)) &&
 		(f.Until == nil || r.Time.Before(*f.Until))
 }

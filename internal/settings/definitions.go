@@ -34,6 +34,7 @@ const (
 	MaxCompactionLagMs
 	DeleteRetentionMs
 	DedupeWindowMs
+	EraseOnDelete
 	count
 )
 
@@ -58,6 +59,9 @@ const (
 	Refuse Value = iota
 	DropOldest
 )
+
+// True is the value of a setting that is switched on.
+const True Value = 1
 
 // Unlimited is the value of a bound that is not set.
 const Unlimited Value = -1
@@ -107,6 +111,7 @@ var definitions = [count]definition{
 	MaxCompactionLagMs:     {name: "max.compaction.lag.ms", builtIn: math.MaxInt64, low: 1, high: math.MaxInt64},
 	DeleteRetentionMs:      {name: "delete.retention.ms", builtIn: dayMs, high: math.MaxInt64},
 	DedupeWindowMs:         {name: "dedupe.window.ms", builtIn: dayMs, high: math.MaxInt64},
+	EraseOnDelete:          {name: "erase.on.delete", words: []string{"false", "true"}},
 }
 
 // An alias is a name that Kafka's broker has for a setting, less its "log." prefix.
