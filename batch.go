@@ -3,7 +3,9 @@ package braid
 import (
 	"context"
 
+	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/command"
+	"github.com/braidlog/braid/internal/cursors"
 	"github.com/braidlog/braid/internal/dedupe"
 	"github.com/braidlog/braid/internal/errs"
 	"github.com/braidlog/braid/internal/limits"
@@ -69,23 +71,32 @@ func (b *Batch) grow(size int) error {
 
 // Commit adds a [Cursor.Commit]. Storing a cursor with the messages that were made from what it has
 // passed makes a pipeline exactly once. [End] takes in what the batch has appended before it.
-func (b *Batch) Commit(c *Cursor, next Offset) error { return b.note(b.move(c, next, false)) }
+func (b *Batch) Commit(c *Cursor, next Offset) error {
+	move, err := c.move(next)
+	return b.addMove(move, command.Terms{}, err)
+}
 
 // Advance adds a [Cursor.Advance].
-func (b *Batch) Advance(c *Cursor, next Offset) error { return b.note(b.move(c, next, true)) }
+func (b *Batch) Advance(c *Cursor, next Offset) error {
+	move, err := c.move(next)
+	return b.addMove(move, command.Terms{Forward: true}, err)
+}
 
-func (b *Batch) move(c *Cursor, next Offset, forward bool) error {
-	if c == nil {
-		return errs.Invalidf("the cursor is nil")
-	}
-	r, err := c.move(next)
+// DeleteCursor adds a [Cursor.Delete].
+func (b *Batch) DeleteCursor(c *Cursor) error {
+	move, err := c.move(0)
+	move.Offset = cursors.None
+	return b.addMove(move, command.Terms{}, err)
+}
+
+func (b *Batch) addMove(move commitlog.Record, terms command.Terms, err error) error {
 	if err == nil {
 		err = b.grow(0)
 	}
 	if err == nil {
-		b.command.Add(r, command.Terms{Forward: forward})
+		b.command.Add(move, terms)
 	}
-	return err
+	return b.note(err)
 }
 
 // SetDedupeKey makes the whole batch idempotent, as [DedupeKey] does one message: within the store's

@@ -33,6 +33,8 @@ func (q *Queue) Cursor(group string) *Cursor {
 func (c *Cursor) move(next Offset) (commitlog.Record, error) {
 	to := cursors.Value{Offset: commitlog.Offset(next)}
 	switch {
+	case c == nil:
+		return commitlog.Record{}, errs.Invalidf("the cursor is nil")
 	case next == Start:
 		to.Offset = command.QueueStart
 	case next < 0:

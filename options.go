@@ -24,6 +24,7 @@ type optionKind uint8
 const (
 	dedupeOption optionKind = iota + 1
 	expectOption
+	offsetOption
 	deliverOption
 )
 
@@ -36,6 +37,10 @@ func DedupeKey(key string) AppendOption { return AppendOption{kind: dedupeOption
 // ExpectNext makes an append fail with [ErrConflict] unless the message gets this offset. A
 // [DedupeKey] is checked first, so a retry does not conflict with itself.
 func ExpectNext(offset Offset) AppendOption { return AppendOption{kind: expectOption, offset: offset} }
+
+// AtOffset gives a message an offset of the caller's choice, for bringing a queue in from elsewhere. It
+// is [ExpectNext] that also takes any higher offset than the queue's next, and leaves a gap before it.
+func AtOffset(offset Offset) AppendOption { return AppendOption{kind: offsetOption, offset: offset} }
 
 // DeliverAt schedules a message: it joins its queue once, at t or soon after, and no query finds it
 // before. Its receipt has [NoOffset], and an ID for [Store.Cancel]. If the store is closed at t, the
@@ -50,8 +55,8 @@ func termsOf(queue commitlog.QueueName, options []AppendOption) (t command.Terms
 			if t.Key, err = (dedupe.Key{}), limits.DedupeKey(o.key); o.key != "" {
 				t.Key = dedupe.InQueue(queue, o.key)
 			}
-		case expectOption:
-			if t.Expect, t.Expects = commitlog.Offset(o.offset), true; o.offset < 0 || o.offset == End {
+		case expectOption, offsetOption:
+			if t.Expect, t.Expects, t.Skips = commitlog.Offset(o.offset), true, o.kind == offsetOption; o.offset < 0 || o.offset == End {
 				err = errs.Invalidf("no message can have the offset %d", o.offset)
 			}
 		case deliverOption:

@@ -1,12 +1,14 @@
 package braid
 
 import (
+	"cmp"
 	"context"
 	"time"
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/command"
 	"github.com/braidlog/braid/internal/engine"
+	"github.com/braidlog/braid/internal/errs"
 	"github.com/braidlog/braid/internal/limits"
 	"github.com/braidlog/braid/internal/viewset"
 )
@@ -47,6 +49,17 @@ func (q *Queue) Append(ctx context.Context, m Message, options ...AppendOption) 
 		return Receipt{}, err
 	}
 	return receiptOf(&placed[0]), nil
+}
+
+// SkipTo raises the queue's next offset, unless it is that high already, for a queue that is brought in
+// from elsewhere and ends in a gap: see [AtOffset]. It lists a queue that has had no message.
+func (q *Queue) SkipTo(ctx context.Context, next Offset) error {
+	if q.err != nil || next < 0 || next == End {
+		return cmp.Or(q.err, errs.Invalidf("no message can have the offset %d", next))
+	}
+	stub := commitlog.Record{Kind: commitlog.KindStub, Queue: q.name, Offset: commitlog.Offset(next)}
+	_, err := q.engine.Submit(ctx, &command.Command{Records: []commitlog.Record{stub}}, nil)
+	return err
 }
 
 // Count returns how many messages the queue holds from an offset on, that one included. From a

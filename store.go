@@ -3,10 +3,12 @@ package braid
 import (
 	"context"
 	"fmt"
+	"io"
 	"log/slog"
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/engine"
+	"github.com/braidlog/braid/internal/hook"
 	"github.com/braidlog/braid/internal/limits"
 	"github.com/braidlog/braid/internal/pending"
 )
@@ -26,7 +28,7 @@ type Options struct {
 	// Logger is told of rebuilds and of failures in the background. Nil discards them.
 	Logger *slog.Logger
 	// Progress, if set, is told now and then how far a pass over the whole log has come, in bytes:
-	// in [Verify], [Repair] and a rebuild, of which a call may make several. It must not call the store.
+	// in [Verify], [Repair], [Backup], [Restore] and a rebuild, of which a call may make several. It must not call the store.
 	Progress func(done, total int64)
 	// ResolveTransaction is asked whether a transaction that has passed its deadline commits, one at a
 	// time on a goroutine of the store's, perhaps before Open has returned. After an error, it is asked
@@ -55,6 +57,10 @@ func (o *Options) config(dir string) engine.Config {
 // A Store is an open message store.
 type Store struct {
 	engine *engine.Engine
+}
+
+func init() {
+	hook.Engine = func(store io.Closer) *engine.Engine { return store.(*Store).engine }
 }
 
 // Open opens the store in a folder, and recovers it if its last writer crashed. Unless it is opened

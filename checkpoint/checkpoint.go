@@ -6,6 +6,7 @@
 package checkpoint
 
 import (
+	"bytes"
 	"encoding/binary"
 	"hash/crc32"
 	"path/filepath"
@@ -64,6 +65,11 @@ func (c *Checkpoint) Files(view string) ([]File, bool) {
 		}
 	}
 	return nil, false
+}
+
+// Equal reports whether two checkpoints say the same. The other may be nil.
+func (c *Checkpoint) Equal(other *Checkpoint) bool {
+	return other != nil && bytes.Equal(c.encode(), other.encode())
 }
 
 // Path returns the path of the checkpoint of the store in dir.

@@ -21,7 +21,7 @@ func (r *Record) decode(f frame, p Position) error {
 	if !r.Kind.known() || fields&^knownFields != 0 {
 		return errUnknownKind
 	}
-	if r.Kind.bare() {
+	if r.Kind.Bare() {
 		*r = Record{Location: r.Location, Kind: r.Kind, StoredAt: r.StoredAt}
 		if len(f) != frameBytes || fields != 0 {
 			return errMalformed

@@ -40,7 +40,8 @@ const (
 		6b00000000000000 28000000 6dc21c44 # position 107 is at byte 40
 		c000000000000000 45000000 037e207f # the end, and the table's place
 		c000000000000000 e800000000000000  # end, as of
-		02000000 425241494450414b 7a307313 # runs, magic, CRC`
+		00002a36fe9c9717                   # cleaned at
+		02000000 425241494450414b 654b9225 # runs, magic, CRC`
 )
 
 func mustMatchGolden(t *testing.T, got []byte, golden ...string) {

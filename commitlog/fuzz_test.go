@@ -53,8 +53,8 @@ func restamped(s Segment, data []byte) []byte {
 		restampRecords(b[segmentHeaderBytes:], Origin)
 		return b
 	}
-	runs := min(int(b[footer+16]), (footer-segmentHeaderBytes)/runBytes)
-	copy(b[footer:], encodeFooter(s, runs))
+	runs := min(int(b[footer+24]), (footer-segmentHeaderBytes)/runBytes)
+	copy(b[footer:], encodeFooter(s, 0, runs))
 	tableStart := footer - runs*runBytes
 	t := table{b[tableStart:footer], tableSeed(saltOf(testID), s.Base)}
 	for i := range runs {

@@ -54,7 +54,7 @@ func (l *Log) BeginMending(end Position, records []Record) error {
 
 // FinishMending carries out the repair that has been begun. It may be interrupted and called again.
 // The caller has put aside the bad bytes, and has removed the checkpoint.
-func (l *Log) FinishMending(end Position, progress func(*Record) error) error {
+func (l *Log) FinishMending(end Position, now Stamp, progress func(*Record) error) error {
 	segments := l.names()
 	past, _ := slices.BinarySearchFunc(segments, end, compareBase)
 	if err := l.removeAll(segments[past:]); err != nil {
@@ -68,7 +68,7 @@ func (l *Log) FinishMending(end Position, progress func(*Record) error) error {
 		if i+1 < len(segments) {
 			next = segments[i+1].Base
 		}
-		if err := l.mend(s, next, end, progress); err != nil {
+		if err := l.mend(s, next, end, now, progress); err != nil {
 			return err
 		}
 	}
@@ -82,18 +82,18 @@ func (l *Log) FinishMending(end Position, progress func(*Record) error) error {
 }
 
 // mend packs the intact records of a segment, unless it is whole and sealed as it is.
-func (l *Log) mend(s Segment, next, end Position, progress func(*Record) error) error {
+func (l *Log) mend(s Segment, next, end Position, now Stamp, progress func(*Record) error) error {
 	w := walk{folder: &l.folder, Visitor: Visitor{Record: progress}}
 	if s.Packed() || next < end {
 		if err := w.walkSegment(s, next, true, true); !errors.Is(err, errs.Damaged) {
 			return err
 		}
 	}
-	settle := func() (Position, error) { return end, nil }
+	settle := func() (Position, Stamp, error) { return end, now, nil }
 	_, err := l.pack(s.Base, next, settle, func(p *packer) error {
 		w.Flaw = func(Flaw) error { return nil }
 		w.Record = func(r *Record) error {
-			if r.Kind.bare() {
+			if r.Kind.Bare() {
 				return nil
 			}
 			return errors.Join(progress(r), p.add(r.Position, w.frame))

@@ -21,8 +21,8 @@ type Rewrite struct {
 	// Keep decides on each record. Witnesses and seals go without asking.
 	Keep func(*Record) (bool, error)
 	// Settle is called after the last decision. It makes durable all that they rested on, and
-	// returns how far that is.
-	Settle func() (asOf Position, err error)
+	// returns how far that is, and the time.
+	Settle func() (asOf Position, now Stamp, err error)
 }
 
 // Rewrite builds the packed segment under a temporary name, syncs it, reads it back, and only then
@@ -32,7 +32,7 @@ func (l *Log) Rewrite(r Rewrite) (int64, error) {
 	return l.pack(r.Base, r.End, r.Settle, func(p *packer) error {
 		w := walk{folder: &l.folder, forgiving: true}
 		w.Record = func(record *Record) error {
-			if record.Kind.bare() {
+			if record.Kind.Bare() {
 				return nil
 			}
 			if keep, err := r.Keep(record); !keep || err != nil {
@@ -81,9 +81,9 @@ func (p *packer) flush() error {
 	return err
 }
 
-func (p *packer) finish(s Segment) error {
+func (p *packer) finish(s Segment, now Stamp) error {
 	p.table.add(run{s.End, p.size()})
-	p.buf = append(append(p.buf, p.table.bytes...), encodeFooter(s, p.table.len())...)
+	p.buf = append(append(p.buf, p.table.bytes...), encodeFooter(s, now, p.table.len())...)
 	if err := p.flush(); err != nil {
 		return err
 	}
@@ -91,7 +91,7 @@ func (p *packer) finish(s Segment) error {
 }
 
 // pack puts in force a packed segment of what fill adds, and returns its size.
-func (l *Log) pack(base, end Position, settle func() (Position, error), fill func(*packer) error) (int64, error) {
+func (l *Log) pack(base, end Position, settle func() (Position, Stamp, error), fill func(*packer) error) (int64, error) {
 	s := Segment{Base: base}
 	temp := l.path(s) + vfs.TempSuffix
 	file, err := l.fs.Create(temp)
@@ -99,11 +99,12 @@ func (l *Log) pack(base, end Position, settle func() (Position, error), fill fun
 		return 0, err
 	}
 	p := packer{file: file, buf: segmentHeader{l.id, base}.encode(), table: table{seed: tableSeed(l.salt, base)}}
+	var now Stamp
 	if s.End, err = end, fill(&p); err == nil {
-		s.AsOf, err = settle()
+		s.AsOf, now, err = settle()
 	}
 	if err == nil {
-		err = p.finish(s)
+		err = p.finish(s, now)
 	}
 	if err == nil {
 		err = l.readBack(temp, s, &p)

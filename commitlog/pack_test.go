@@ -168,13 +168,13 @@ func TestMendingSurvivesACrashAtEveryStep(t *testing.T) {
 		crashes = append(crashes, disk.Kill(), disk.PowerCut(), disk.PowerCut())
 		return nil
 	}
-	must(t, l.FinishMending(end, new(history).add))
+	must(t, l.FinishMending(end, 0, new(history).add))
 	for i, crashed := range append(crashes, disk) {
 		l := openLog(t, crashed)
 		pending, err := l.Mending()
 		must(t, err)
 		if pending != 0 {
-			must(t, l.FinishMending(pending, new(history).add))
+			must(t, l.FinishMending(pending, 0, new(history).add))
 		}
 		mustCutTo(t, fmt.Sprint("crash ", i), crashed.Files(), slices.Concat(records[:1], records[2:], note)...)
 	}

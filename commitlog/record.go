@@ -83,7 +83,9 @@ var kindNames = [...]string{
 func (k Kind) Queued() bool { return k == KindMessage || k >= KindCursor && k <= KindAbort }
 
 func (k Kind) known() bool { return k > 0 && int(k) < len(kindNames) }
-func (k Kind) bare() bool  { return k == KindWitness || k == KindSeal }
+
+// Bare reports whether the kind is one that the log writes for itself, and that says nothing else.
+func (k Kind) Bare() bool { return k == KindWitness || k == KindSeal }
 
 func (k Kind) String() string {
 	if !k.known() {

@@ -16,7 +16,7 @@ func (l *Log) StartWriting(t Tail, c WriterConfig) (*Writer, error) {
 	if err := l.removeAll(segments[indexOf(segments, t.base)+1:]); err != nil {
 		return nil, err
 	}
-	w := &Writer{log: l, mapped: c.Mapped, roomLow: c.RoomLow, limits: c.Limits}
+	w := &Writer{log: l, mapped: c.Mapped, roomLow: c.RoomLow, synced: c.Synced, limits: c.Limits}
 	w.written.Store(int64(t.End))
 	if err := w.recover(t); err != nil {
 		for _, s := range w.unsynced {

@@ -76,7 +76,7 @@ func historyOf(records ...Record) (h history) {
 }
 
 func (h *history) add(r *Record) error {
-	if !r.Kind.bare() {
+	if !r.Kind.Bare() {
 		*h = append(*h, describe(r))
 	}
 	return nil
@@ -235,7 +235,7 @@ func (r *rig) rewrite(kept []Record) error {
 		Keep: func(record *Record) (bool, error) {
 			return slices.ContainsFunc(kept, func(k Record) bool { return k.Position == record.Position }), nil
 		},
-		Settle: func() (Position, error) { return r.Durable(), nil },
+		Settle: func() (Position, Stamp, error) { return r.Durable(), testStamp, nil },
 	})
 	return errors.Join(err, r.log.RemoveSpent())
 }

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"runtime"
 	"slices"
+	"time"
 
 	"github.com/braidlog/braid/internal/vfs"
 )
@@ -29,8 +30,12 @@ func (w *Writer) syncOnce() error {
 	if err != nil || target == w.Durable() { // as it is for a caller who just missed the last run
 		return err
 	}
+	began := time.Now()
 	if err := w.syncSegments(segments); err != nil {
 		return w.Fail(err)
+	}
+	if w.synced != nil {
+		w.synced(time.Since(began))
 	}
 	w.lastGroup = w.syncing.Callers()
 	w.durable.Store(int64(target))

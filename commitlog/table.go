@@ -12,14 +12,14 @@ import (
 //	| header | record ... | run ... | footer |
 //
 //	run:    | position u64 | place in the file u32 | CRC-32C |
-//	footer: | end u64 | as of u64 | runs u32 | magic | CRC-32C |
+//	footer: | end u64 | as of u64 | cleaned at i64 | runs u32 | magic | CRC-32C |
 //
 // A run is records that were neighbours in the log, and lasts until the place of the next. The last
 // one is empty, and stands at the segment's end and the table's place. Two neighbouring runs prove
 // that a position between them is gone, so each has its own checksum.
 const (
 	runBytes    = 16
-	footerBytes = 32
+	footerBytes = 40
 	packedMagic = "BRAIDPAK"
 )
 
@@ -94,8 +94,9 @@ func (t *table) next(p Position) Position {
 	return t.peek(sort.Search(t.len(), func(i int) bool { return t.peek(i).position > p })).position
 }
 
-func encodeFooter(s Segment, runs int) []byte {
-	b := le.AppendUint32(le.AppendUint64(le.AppendUint64(nil, uint64(s.End)), uint64(s.AsOf)), uint32(runs))
+func encodeFooter(s Segment, cleanedAt Stamp, runs int) []byte {
+	b := le.AppendUint64(le.AppendUint64(nil, uint64(s.End)), uint64(s.AsOf))
+	b = le.AppendUint32(le.AppendUint64(b, uint64(cleanedAt)), uint32(runs))
 	b = append(b, packedMagic...)
 	return le.AppendUint32(b, crc32.Checksum(b, castagnoli))
 }
@@ -103,6 +104,7 @@ func encodeFooter(s Segment, runs int) []byte {
 // A footer says what a packed segment is, and where its table lies.
 type footer struct {
 	end, asOf            Position
+	cleanedAt            Stamp
 	tableStart, tableEnd int64
 }
 
@@ -110,11 +112,11 @@ type footer struct {
 func readFooter(file vfs.File, size int64) (footer, bool, error) {
 	f := footer{tableEnd: size - footerBytes}
 	b, err := vfs.ReadUpTo(file, make([]byte, footerBytes), max(f.tableEnd, 0))
-	if len(b) < footerBytes || string(b[20:28]) != packedMagic || le.Uint32(b[28:]) != crc32.Checksum(b[:28], castagnoli) {
+	if len(b) < footerBytes || string(b[28:36]) != packedMagic || le.Uint32(b[36:]) != crc32.Checksum(b[:36], castagnoli) {
 		return f, false, err
 	}
-	f.end, f.asOf = Position(le.Uint64(b)), Position(le.Uint64(b[8:]))
-	f.tableStart = f.tableEnd - int64(le.Uint32(b[16:]))*runBytes
+	f.end, f.asOf, f.cleanedAt = Position(le.Uint64(b)), Position(le.Uint64(b[8:])), Stamp(le.Uint64(b[16:]))
+	f.tableStart = f.tableEnd - int64(le.Uint32(b[24:]))*runBytes
 	return f, f.tableStart >= segmentHeaderBytes && f.tableStart < f.tableEnd, err
 }
 

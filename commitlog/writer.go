@@ -33,6 +33,8 @@ type WriterConfig struct {
 	Mapped bool
 	// RoomLow is called, with the append lock held, when it is time to call AllocateAhead.
 	RoomLow func()
+	// Synced, if set, is told how long each sync has taken.
+	Synced func(time.Duration)
 }
 
 // A Writer is the writing side of the log. It is safe for concurrent use.
@@ -43,6 +45,7 @@ type Writer struct {
 	log     *Log
 	mapped  bool
 	roomLow func()
+	synced  func(time.Duration)
 
 	// durable <= written. Both stand between batches, and never between a seal and its successor.
 	written atomic.Int64 // survives the death of the process

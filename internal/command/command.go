@@ -52,6 +52,7 @@ type Terms struct {
 	// Expect is the queue's next offset for a message, and the cursor's offset for a move.
 	Expect  commitlog.Offset
 	Expects bool
+	Skips   bool // a message may find the next offset lower than Expect, and leaves a gap
 
 	Due       commitlog.Time
 	Scheduled bool

@@ -103,6 +103,14 @@ func (b *Batch) nextOf(queue commitlog.QueueName) (commitlog.Offset, error) {
 	return b.views.Queues.Assign(queue)
 }
 
+// skip moves a queue's next offset on.
+func (b *Batch) skip(queue commitlog.QueueName, next commitlog.Offset) {
+	if b.last != "" && b.last != queue {
+		put(&b.next, b.last, b.lastNext)
+	}
+	b.last, b.lastNext = queue, next
+}
+
 // enqueue adds a record at the end of its queue, and returns it as added.
 func (b *Batch) enqueue(r *commitlog.Record) (*commitlog.Record, error) {
 	offset, err := b.nextOf(r.Queue)
@@ -112,10 +120,8 @@ func (b *Batch) enqueue(r *commitlog.Record) (*commitlog.Record, error) {
 	if offset == commitlog.EndOffset {
 		return nil, fmt.Errorf("%w: the queue has used up its offsets", errs.TooLarge)
 	}
-	if b.last != "" && b.last != r.Queue {
-		put(&b.next, b.last, b.lastNext)
-	}
-	b.last, b.lastNext, b.Records = r.Queue, offset+1, append(b.Records, *r)
+	b.skip(r.Queue, offset+1)
+	b.Records = append(b.Records, *r)
 	added := &b.Records[len(b.Records)-1]
 	added.Offset = offset
 	return added, nil
@@ -166,7 +172,9 @@ func (b *Batch) check(r *commitlog.Record, t *Terms) error {
 		return nil
 	}
 	next, err := b.nextOf(r.Queue)
-	if err == nil && next != t.Expect {
+	if err == nil && t.Skips && next < t.Expect {
+		b.skip(r.Queue, t.Expect)
+	} else if err == nil && next != t.Expect {
 		return fmt.Errorf("%w: the next offset of %s is %d, not %d", errs.Conflict, describe(r.Queue), next, t.Expect)
 	}
 	return err
@@ -211,6 +219,11 @@ func (b *Batch) mark(r commitlog.Record) error {
 	}
 	var killsTo commitlog.Offset
 	switch r.Kind {
+	case commitlog.KindStub:
+		if r.Offset <= next {
+			return nil
+		}
+		b.skip(r.Queue, r.Offset)
 	case commitlog.KindDead:
 		for dead := range compaction.Listed(r.Body) {
 			killsTo = dead.To

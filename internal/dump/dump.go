@@ -12,7 +12,7 @@ import (
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/engine"
 	"github.com/braidlog/braid/internal/errs"
-	"github.com/braidlog/braid/internal/storedir"
+	"github.com/braidlog/braid/internal/frozen"
 	"github.com/braidlog/braid/internal/view"
 	"github.com/braidlog/braid/internal/viewset"
 )
@@ -29,15 +29,12 @@ type Sink struct {
 
 // Log dumps every segment of the store that c names.
 func Log(ctx context.Context, c engine.Config, sink Sink) error {
-	dir, err := storedir.At(c.FS, c.Dir)
-	if err != nil {
-		return err
+	// A store that is too damaged to freeze, or has too many files, is dumped as it stands.
+	if still, err := frozen.Freeze(ctx, c); err == nil {
+		defer still.Close()
+		c = still.Config
 	}
-	id, err := dir.Identify()
-	if err != nil {
-		return err
-	}
-	parts, err := engine.OpenParts(c, dir, id, nil)
+	parts, err := engine.Inspect(c)
 	if err != nil {
 		return err
 	}

@@ -28,7 +28,9 @@ func (e *Engine) CleanRound() error {
 	pressed := e.pressed
 	e.cleanDue, e.pressed = false, false
 	e.mu.Unlock()
+	began := time.Now()
 	next, err := e.cleaner.Round(context.Background(), pressed)
+	e.observe(func(o Observer) { o.Cleaned(time.Since(began), err) })
 	switch {
 	case errors.Is(err, errs.WriteFailed):
 	case err != nil:
@@ -68,10 +70,10 @@ func (c cleaning) Release(ctx context.Context, below commitlog.Position) error {
 }
 
 func (c cleaning) Rewrite(ctx context.Context, r commitlog.Rewrite) (size int64, err error) {
-	r.Settle = func() (commitlog.Position, error) {
+	r.Settle = func() (commitlog.Position, commitlog.Stamp, error) {
 		// In async mode a power cut could otherwise take both an old value and the new.
 		asOf := c.writer.Written()
-		return asOf, c.writer.Sync(ctx, asOf)
+		return asOf, c.Now(), c.writer.Sync(ctx, asOf)
 	}
 	err = c.maintain(func() (err error) {
 		size, err = c.Log.Rewrite(r)

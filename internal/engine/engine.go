@@ -68,6 +68,8 @@ type Engine struct {
 	checkpointed atomic.Int64
 	unsaved      atomic.Bool // the checkpoint on disk does not name the views that are in use
 
+	observers atomic.Pointer[[]Observer] // replaced under mu
+
 	beginClosing context.CancelFunc
 	closeOnce    sync.Once
 

@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/cleaner"
@@ -63,6 +64,7 @@ func (e *Engine) recover() error {
 	e.cleaner = cleaner.New(&e.Runner, cleaning{e})
 	e.writer, err = e.Log.StartWriting(tail, commitlog.WriterConfig{
 		Limits: limitsOf(views.Settings), Mapped: e.config.Async, RoomLow: func() { e.allocator.Within(0) },
+		Synced: func(took time.Duration) { e.observe(func(o Observer) { o.Synced(took) }) },
 	})
 	if err != nil {
 		return err

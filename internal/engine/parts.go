@@ -4,7 +4,6 @@ import (
 	"errors"
 	"io/fs"
 	"log/slog"
-	"reflect"
 
 	"github.com/braidlog/braid/checkpoint"
 	"github.com/braidlog/braid/commitlog"
@@ -34,6 +33,19 @@ func OpenParts(c Config, dir storedir.Dir, id commitlog.StoreID, cache commitlog
 	}
 	env := view.Env{FS: c.FS, Dir: dir.Path, Hash: c.Hash(id), Random: c.Random, Logger: c.Logger}
 	return &Parts{dir, id, log, viewset.NewMaker(env, c.BuiltIn)}, nil
+}
+
+// Inspect is OpenParts for one who only reads the store that c names.
+func Inspect(c Config) (*Parts, error) {
+	dir, err := storedir.At(c.FS, c.Dir)
+	if err != nil {
+		return nil, err
+	}
+	id, err := dir.Identify()
+	if err != nil {
+		return nil, err
+	}
+	return OpenParts(c, dir, id, nil)
 }
 
 // Checkpoint returns the checkpoint on disk. If there is no usable one, it returns that of an empty
@@ -71,7 +83,7 @@ func (p *Parts) Saved() (s Saved, err error) {
 		if err != nil {
 			return Saved{}, err
 		}
-		if reflect.DeepEqual(latest, s.Checkpoint) {
+		if latest.Equal(s.Checkpoint) {
 			s.Views = p.Views.Empty()
 			return s, nil
 		}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/command"
@@ -29,7 +30,14 @@ type admission struct {
 // An error that matches errs.OutcomeUnknown came after the batch reached the log. After any other,
 // nothing was written.
 func (e *Engine) Submit(ctx context.Context, c *command.Command, dst []command.Receipt) ([]command.Receipt, error) {
+	var began time.Time
+	if e.observers.Load() != nil {
+		began = time.Now()
+	}
 	receipts, err := e.submit(ctx, c, dst)
+	if !began.IsZero() {
+		e.observe(func(o Observer) { o.Wrote(time.Since(began), max(len(receipts)-len(dst), 0), err) })
+	}
 	if err != nil && errors.Is(err, errs.NoSpace) {
 		e.press()
 	}

@@ -156,6 +156,8 @@ func (w *write) message(m Message, t command.Terms) error {
 		return nil
 	case w.keyless(&m) && !w.owed:
 		return errs.Invalid
+	case t.Skips && t.Expect >= w.Queues[m.Queue].Next:
+		w.State = w.SkipTo(m.Queue, t.Expect)
 	case t.Expects && t.Expect != w.Queues[m.Queue].Next:
 		return errs.Conflict
 	}

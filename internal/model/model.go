@@ -93,6 +93,15 @@ func (s *State) add(m Message) commitlog.Offset {
 	return m.Offset
 }
 
+// SkipTo raises a queue's next offset.
+func (s *State) SkipTo(name commitlog.QueueName, next commitlog.Offset) *State {
+	s = s.clone()
+	if q := s.Queues[name]; next > q.Next {
+		s.Queues[name] = Queue{q.Start, next, true}
+	}
+	return s
+}
+
 // Configure sets a setting or, given nil, resets it.
 func (s *State) Configure(topic string, id settings.ID, value *settings.Value) *State {
 	s = s.clone()

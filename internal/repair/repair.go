@@ -87,7 +87,7 @@ func mendLog(ctx context.Context, c engine.Config, dir storedir.Dir) (mended boo
 	}
 	meter := parts.Meter(ctx, c.Progress)
 	defer meter.Done()
-	return true, parts.Log.FinishMending(end, meter.Add)
+	return true, parts.Log.FinishMending(end, commitlog.StampOf(c.Now()), meter.Add)
 }
 
 // begin surveys the log and, if it has flaws, commits it to a repair and returns its end.

@@ -75,6 +75,9 @@ func (s *Sim) addMessage(c *command.Command) {
 		terms.Due, terms.Scheduled = s.now().Add(pick(s.random, s.soon(), s.soon(), -s.soon())).Time(), true
 	} else if s.oneIn(6) {
 		terms.Expect, terms.Expects = s.history.current().Queues[m.Queue].Next+pick[commitlog.Offset](s.random, 0, 0, 1), true
+		if terms.Skips = s.oneIn(2); terms.Skips {
+			terms.Expect = max(terms.Expect+pick[commitlog.Offset](s.random, -1, 0, 7, 1<<33), 0)
+		}
 	}
 	c.Add(m, terms)
 }
@@ -99,6 +102,15 @@ func (s *Sim) moveCursor() error {
 	c := new(command.Command)
 	s.addMove(c)
 	return s.send(c)
+}
+
+func (s *Sim) skip() error {
+	before, queue := s.history.current(), pick(s.random, s.words.Queues...)
+	stub := commitlog.Record{Kind: commitlog.KindStub, Queue: queue, Offset: before.Queues[queue].Next + pick[commitlog.Offset](s.random, -1, 0, 1, 9)}
+	return s.atomic(before.SkipTo(queue, stub.Offset), func() error {
+		_, err := s.store.Submit(s.ctx, &command.Command{Records: []commitlog.Record{stub}}, nil)
+		return err
+	})
 }
 
 func (s *Sim) deliver() error {

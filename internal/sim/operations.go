@@ -37,6 +37,8 @@ var operations = []operation{
 	{"prepare", simulatedOnly((*Sim).prepare), 10},
 	{"end a transaction", (*Sim).endTransaction, 8},
 	{"time out", simulatedOnly((*Sim).timeOut), 3},
+	{"skip offsets", (*Sim).skip, 2},
+	{"back up", (*Sim).backUp, 5},
 	{"follow", (*Sim).follow, 8},
 
 	{"sync", func(s *Sim) error { return s.makesDurable(s.store.Sync(s.ctx)) }, 6},

@@ -38,6 +38,7 @@ type Counts struct {
 
 	Refusals, Duplicates        int // writes that stored nothing, as the model said
 	Releases, Commits, Timeouts int
+	Backups, Increments         int
 	Changes                     int // that a follower was told of
 }
 
@@ -60,6 +61,7 @@ type Sim struct {
 	history  history
 	faults   faults
 	follower follower
+	backups  backups
 
 	serial    int                           // of the last body
 	firstSeen map[messageID]commitlog.Stamp // by any cleaning

@@ -103,6 +103,9 @@ func (s *Sim) survivors(live *model.State) (found []string) {
 		}
 	}
 	for path, data := range s.disk.Files() {
+		if strings.HasPrefix(path, s.backupDir()) {
+			continue
+		}
 		for _, after := range bytes.Split(data, []byte("<body "))[1:] {
 			serial, _, _ := strings.Cut(string(after[:min(len(after), 12)]), ">")
 			text := "<body " + serial + ">"

@@ -37,7 +37,7 @@ func (f *file) use(verb Verb, call func() error) error {
 func (f *file) change(verb Verb, call func(injected error) error) error {
 	injected := f.disk.before(Op{verb, f.path})
 	return f.use(verb, func() error {
-		if f.access != vfs.ReadWrite {
+		if f.access != vfs.ReadWrite && verb != Sync {
 			return fs.ErrPermission
 		}
 		return call(injected)

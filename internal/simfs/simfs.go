@@ -29,6 +29,7 @@ const (
 	Create   Verb = "create"
 	Remove   Verb = "remove"
 	Rename   Verb = "rename"
+	Link     Verb = "link"
 	Mkdir    Verb = "mkdir"
 	SyncDir  Verb = "syncdir"
 	Write    Verb = "write"
@@ -197,8 +198,6 @@ func (d *Disk) movable(n *node) error {
 	switch {
 	case n == nil:
 		return fs.ErrNotExist
-	case len(n.names) > 0:
-		return syscall.ENOTEMPTY
 	case d.KeepsOpenFiles && n.users > 0:
 		return syscall.EBUSY
 	}
@@ -209,6 +208,9 @@ func (d *Disk) movable(n *node) error {
 func (d *Disk) Remove(path string) error {
 	return d.inFolder(Op{Remove, path}, func(folder *node, name string) error {
 		err := d.movable(folder.names[name])
+		if err == nil && len(folder.names[name].names) > 0 {
+			return syscall.ENOTEMPTY
+		}
 		if err == nil {
 			folder.change(nameChange{removed: name})
 		}
@@ -222,6 +224,20 @@ func (d *Disk) Rename(from, to string) error {
 		err := d.movable(folder.names[name])
 		if err == nil {
 			folder.change(nameChange{removed: name, added: filepath.Base(to), node: folder.names[name]})
+		}
+		return err
+	})
+}
+
+// Link implements vfs.FS.
+func (d *Disk) Link(from, to string) error {
+	return d.inFolder(Op{Link, to}, func(folder *node, name string) error {
+		n, err := d.find(from)
+		if err == nil && folder.names[name] != nil {
+			return fs.ErrExist
+		}
+		if err == nil {
+			folder.change(nameChange{added: name, node: n})
 		}
 		return err
 	})

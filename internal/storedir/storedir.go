@@ -46,9 +46,6 @@ var errVacant = fmt.Errorf("%w: there is no store there (%w)", errs.NotStore, fs
 // bystanders are what systems leave in a folder that its owner thinks of as empty.
 var bystanders = []string{"lost+found", ".DS_Store", "Thumbs.db", "desktop.ini", ".gitkeep", ".keep"}
 
-// Log returns the log's folder.
-func (d Dir) Log() string { return filepath.Join(d.Path, commitlog.Dir) }
-
 // Aside returns the folder where a repair puts bad bytes.
 func (d Dir) Aside() string { return filepath.Join(d.Path, asideName) }
 
@@ -80,14 +77,15 @@ func (d Dir) Identify() (commitlog.StoreID, error) {
 	return id, err
 }
 
-// checkVacant returns errVacant if the folder holds at most what an interrupted creation leaves.
-func (d Dir) checkVacant() error {
+// checkVacant returns errVacant if the folder holds at most what an interrupted creation leaves, and some
+// other names.
+func (d Dir) checkVacant(also ...string) error {
 	names, err := d.FS.List(d.Path)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	for _, name := range names {
-		if name == lockName || slices.Contains(bystanders, name) {
+		if name == lockName || slices.Contains(bystanders, name) || slices.Contains(also, name) {
 			continue
 		}
 		if name == commitlog.Dir {
@@ -107,11 +105,7 @@ func (d Dir) Claim(random func() uint64) (id commitlog.StoreID, unlock func() er
 	if _, err := d.Identify(); err != nil && (random == nil || !errors.Is(err, errVacant)) {
 		return id, nil, err
 	}
-	if err := vfs.MakeDir(d.FS, d.Path); err != nil {
-		return id, nil, err
-	}
-	lock, err := d.FS.Lock(filepath.Join(d.Path, lockName))
-	if err != nil {
+	if unlock, err = d.lock(); err != nil {
 		return id, nil, err
 	}
 	if id, err = d.Identify(); random != nil && errors.Is(err, errVacant) { // again, now that nobody else can create it
@@ -120,23 +114,28 @@ func (d Dir) Claim(random func() uint64) (id commitlog.StoreID, unlock func() er
 		err = commitlog.Create(d.FS, d.Log(), id)
 	}
 	if err == nil {
+		err = d.Unstage()
+	}
+	if err == nil {
 		// The last writer may have died between replacing the checkpoint and syncing its name.
 		err = d.FS.SyncDir(d.Path)
 	}
 	if err != nil {
-		return id, nil, errors.Join(err, lock.Close())
+		return id, nil, errors.Join(err, unlock())
 	}
-	return id, lock.Close, nil
+	return id, unlock, nil
+}
+
+func (d Dir) lock() (unlock func() error, err error) {
+	if err := vfs.MakeDir(d.FS, d.Path); err != nil {
+		return nil, err
+	}
+	lock, err := d.FS.Lock(d.join(lockName))
+	if err != nil {
+		return nil, err
+	}
+	return lock.Close, nil
 }
 
 // RemoveAside removes, durably, all that repairs have set aside.
-func (d Dir) RemoveAside() error {
-	names, err := d.FS.List(d.Aside())
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	}
-	for _, name := range names {
-		err = errors.Join(err, d.FS.Remove(filepath.Join(d.Aside(), name)))
-	}
-	return errors.Join(err, d.FS.SyncDir(d.Aside()))
-}
+func (d Dir) RemoveAside() error { return vfs.EmptyDir(d.FS, d.Aside()) }

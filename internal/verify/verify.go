@@ -10,7 +10,7 @@ import (
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/engine"
 	"github.com/braidlog/braid/internal/errs"
-	"github.com/braidlog/braid/internal/storedir"
+	"github.com/braidlog/braid/internal/frozen"
 )
 
 const (
@@ -48,6 +48,11 @@ func (r *Report) add(err error) error {
 
 // Run checks the store that c names. If it finds damage, its error wraps the first.
 func Run(ctx context.Context, c engine.Config) (r Report, err error) {
+	// A store that is too damaged to freeze, or has too many files, is checked as it stands.
+	if still, err := frozen.Freeze(ctx, c); err == nil {
+		defer still.Close()
+		c = still.Config
+	}
 	for range attempts {
 		r = Report{}
 		if err = r.add(run(ctx, c, &r)); !errors.Is(err, commitlog.ErrCleaned) {
@@ -64,16 +69,8 @@ func Run(ctx context.Context, c engine.Config) (r Report, err error) {
 }
 
 func run(ctx context.Context, c engine.Config, r *Report) error {
-	dir, err := storedir.At(c.FS, c.Dir)
-	if err != nil {
-		return err
-	}
-	id, err := dir.Identify()
+	parts, err := engine.Inspect(c)
 	if r.LogDamaged = errors.Is(err, errs.Damaged); err != nil {
-		return err
-	}
-	parts, err := engine.OpenParts(c, dir, id, nil)
-	if err != nil {
 		return err
 	}
 	defer parts.Log.Close()

@@ -79,11 +79,10 @@ func MakeDir(fsys FS, dir string) error {
 		return nil
 	}
 	if _, err := fsys.List(dir); !errors.Is(err, fs.ErrNotExist) {
-		err := fsys.SyncDir(parent)
-		if errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EINVAL) || errors.Is(err, syscall.EROFS) {
-			return nil // we cannot have made it, in a folder that we may not open or that takes no writes
+		if err := fsys.SyncDir(parent); !Unsyncable(err) { // or else we cannot have made it
+			return err
 		}
-		return err
+		return nil
 	}
 	if err := MakeDir(fsys, parent); err != nil {
 		return err
@@ -92,6 +91,24 @@ func MakeDir(fsys FS, dir string) error {
 		return err
 	}
 	return fsys.SyncDir(parent)
+}
+
+// Unsyncable reports whether a sync has failed because we may not make it, or because the file system
+// takes no writes.
+func Unsyncable(err error) bool {
+	return errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EINVAL) || errors.Is(err, syscall.EROFS)
+}
+
+// EmptyDir removes a folder's files durably, if it exists.
+func EmptyDir(fsys FS, dir string) error {
+	names, err := fsys.List(dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	for _, name := range names {
+		err = errors.Join(err, fsys.Remove(filepath.Join(dir, name)))
+	}
+	return errors.Join(err, fsys.SyncDir(dir))
 }
 
 // WriteZeros writes zeros over a range, a page at a time. One large write would make the kernel

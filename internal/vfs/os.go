@@ -63,6 +63,9 @@ func (OS) Remove(path string) error { return os.Remove(path) }
 // Rename implements FS.
 func (OS) Rename(from, to string) error { return typed(os.Rename(from, to)) }
 
+// Link implements FS.
+func (OS) Link(from, to string) error { return typed(os.Link(from, to)) }
+
 // Mkdir implements FS.
 func (OS) Mkdir(path string) error { return typed(os.Mkdir(path, dirMode)) }
 

@@ -30,10 +30,13 @@ type FS interface {
 	Create(path string) (File, error)
 	// Open opens a file that exists.
 	Open(path string, access Access) (File, error)
-	// Remove deletes a file. Open files and mappings of it stay valid, or else Remove fails.
+	// Remove deletes a file or an empty folder. Open files and mappings of it stay valid, or else Remove fails.
 	Remove(path string) error
-	// Rename moves a file within its folder, atomically, in place of any of the new name.
+	// Rename moves a file within its folder, atomically, in place of any of the new name. It moves a
+	// folder too, to a name that is free.
 	Rename(from, to string) error
+	// Link gives a file a second name, in any folder. Not every system can.
+	Link(from, to string) error
 	// Mkdir makes one folder.
 	Mkdir(path string) error
 	// List returns the names in a folder, sorted.

@@ -74,6 +74,16 @@ func (m *Maker) Empty() *Set {
 	return s
 }
 
+// Paths returns the paths of the files that a checkpoint names.
+func (m *Maker) Paths(c *checkpoint.Checkpoint) (paths []string) {
+	for _, v := range c.Views {
+		for i := 0; i < len(v.Files) && m.folders[v.Name] != nil; i++ {
+			paths = append(paths, m.folders[v.Name].Path(v.Files[i].Number))
+		}
+	}
+	return paths
+}
+
 // At opens the files that a checkpoint names.
 func (m *Maker) At(c *checkpoint.Checkpoint) (*Set, error) {
 	s := m.Empty()

@@ -221,7 +221,7 @@ func (w *world) purge() {
 	_, err = w.log.Rewrite(commitlog.Rewrite{
 		Base: sealed[0].Base, End: sealed[len(sealed)-1].Next, Sources: sealed,
 		Keep:   func(r *commitlog.Record) (bool, error) { return !spent(*r), nil },
-		Settle: func() (commitlog.Position, error) { return w.writer.Durable(), nil },
+		Settle: func() (commitlog.Position, commitlog.Stamp, error) { return w.writer.Durable(), 0, nil },
 	})
 	must(w.t, err)
 	w.records = slices.DeleteFunc(w.records, spent)

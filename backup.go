@@ -1,0 +1,56 @@
+package braid
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/backup"
+)
+
+// A CopyReport describes the store that [Backup] or [Restore] has made.
+type CopyReport struct {
+	Segments     int
+	Bytes        int64     // of its log and the indexes that were copied
+	CopiedBytes  int64     // among those, that an earlier backup did not have
+	LastStoredAt time.Time // of its last record, or zero if it has none
+}
+
+func copyReportOf(from backup.Report) CopyReport {
+	r := CopyReport{Segments: from.Segments, Bytes: from.Bytes, CopiedBytes: from.CopiedBytes}
+	if from.LastStoredAt != 0 {
+		r.LastStoredAt = from.LastStoredAt.Time().Std()
+	}
+	return r
+}
+
+// Backup copies the store in dir, as it is at one moment after the call, into dest, which is then a
+// store of its own. Writes go on meanwhile, in this process or another. Every checksum of the copy is
+// read back, and a damaged source fails with [ErrDamaged].
+//
+// If dest holds an earlier backup, only what has changed is copied, and the earlier one stays whole
+// until the new one is. Backup fails with [ErrInvalid] or [ErrNotStore] rather than replace anything
+// else: another store, a backup that has been written to, or one that the source has been taken back from.
+func Backup(ctx context.Context, dir, dest string, opts Options) (CopyReport, error) {
+	report, err := backup.Backup(ctx, opts.config(dir), dest)
+	if err != nil {
+		return CopyReport{}, fmt.Errorf("back up %s to %s: %w", dir, dest, err)
+	}
+	return copyReportOf(report), nil
+}
+
+// Restore makes a store in dir, which must be missing or empty, from a backup or any other store, and
+// leaves that as it is. Unless until is zero, it stops after the last write that was stored by then. It
+// fails with [ErrInvalid] if the source has been cleaned since that time, and says when.
+func Restore(ctx context.Context, source, dir string, until time.Time, opts Options) (CopyReport, error) {
+	stamp := commitlog.Never
+	if !until.IsZero() {
+		stamp = commitlog.Stamp(until.Sub(time.Unix(0, 0))) // which saturates
+	}
+	report, err := backup.Restore(ctx, opts.config(source), dir, stamp)
+	if err != nil {
+		return CopyReport{}, fmt.Errorf("restore %s to %s: %w", source, dir, err)
+	}
+	return copyReportOf(report), nil
+}

@@ -1,0 +1,116 @@
+package commitlog
+
+import (
+	"bytes"
+	"errors"
+
+	"github.com/braidlog/braid/internal/vfs"
+)
+
+const (
+	copyBufferBytes = 1 << 20
+	// likenessBytes is how much of each end of two files is compared. Checksums are salted and seals
+	// have times, so files of one name and length that agree there have the same history.
+	likenessBytes = 4096
+)
+
+// End returns where the log's whole batches end now. It reads on from a position that the log is
+// known to have reached, or from where cleaning has seen it if that is further.
+func (l *Log) End(from Position) (Position, error) {
+	for _, s := range l.names() {
+		if s.Packed() {
+			from = max(from, s.AsOf, s.End+segmentHeaderBytes)
+		}
+	}
+	tail, err := l.Replay(from, from, func(*Record) error { return nil })
+	return tail.End, err
+}
+
+// CleanedAt returns when a packed segment was made.
+func (l *Log) CleanedAt(s Segment) (at Stamp, err error) {
+	file, err := l.open(s, vfs.ReadOnly)
+	if err != nil {
+		return 0, err
+	}
+	defer func() { err = errors.Join(err, file.Close()) }()
+	size, err := file.Size()
+	if err != nil {
+		return 0, err
+	}
+	f, err := l.footer(s, file, size)
+	return f.cleanedAt, err
+}
+
+// An Image is the bytes of one segment as a copy of the log should hold them.
+type Image struct {
+	log  *Log
+	file vfs.File
+	Sized
+	mark []byte // to end with, which the original may still lack
+}
+
+// Image opens a segment. sealed says that the copy will hold its successor too.
+func (l *Log) Image(s Sized, sealed bool) (*Image, error) {
+	file, err := l.open(s.Segment, vfs.ReadOnly)
+	if err != nil {
+		return nil, err
+	}
+	im := &Image{log: l, file: file, Sized: s}
+	if sealed && !s.Packed() {
+		im.mark = l.salt.mark(s.Next)
+	}
+	return im, nil
+}
+
+// Close closes the original.
+func (im *Image) Close() error { return im.file.Close() }
+
+// read fills buf from a place on, or as much of it as the image reaches.
+func (im *Image) read(buf []byte, place int64) ([]byte, error) {
+	buf = buf[:min(int64(len(buf)), im.Bytes-place)]
+	own := im.Bytes - int64(len(im.mark))
+	want := buf[:max(min(int64(len(buf)), own-place), 0)]
+	got, err := vfs.ReadUpTo(im.file, want, place)
+	if err == nil && len(got) < len(want) {
+		err = im.log.damageAt(im.Segment, place+int64(len(got)), pastTheEnd)
+	}
+	copy(buf[len(want):], im.mark[max(place-own, 0):])
+	return buf, err
+}
+
+// CopyTo copies the image into an empty file, and tells progress of each step. It does not sync.
+func (im *Image) CopyTo(dst vfs.File, progress func(bytes int64) error) error {
+	buf := make([]byte, min(copyBufferBytes, im.Bytes))
+	for place := int64(0); place < im.Bytes; place += int64(len(buf)) {
+		b, err := im.read(buf, place)
+		if err == nil {
+			_, err = dst.WriteAt(b, place)
+		}
+		if err == nil {
+			dst.StartSync(place, int64(len(b)))
+			err = progress(int64(len(b)))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Resembles reports whether a file was a copy of the image when it was made. Its checksums say whether
+// it still is.
+func (im *Image) Resembles(other vfs.File) (bool, error) {
+	if size, err := other.Size(); size != im.Bytes || err != nil {
+		return false, err
+	}
+	for _, place := range []int64{0, max(im.Bytes-likenessBytes, 0)} {
+		want, err := im.read(make([]byte, likenessBytes), place)
+		if err != nil {
+			return false, err
+		}
+		if got, err := vfs.ReadUpTo(other, make([]byte, len(want)), place); !bytes.Equal(got, want) || err != nil {
+			return false, err
+		}
+	}
+	return true, nil
+}

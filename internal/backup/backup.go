@@ -1,0 +1,130 @@
+// Package backup copies a store, while its writer goes on, into a folder that is itself a store.
+//
+// The source is frozen, so the copy is of one moment. Its log is built in a folder of its own, with
+// links to the segments that an earlier copy already has, and every checksum is read back before that
+// folder takes the place of the earlier log. The views follow, and can be made again if they do not.
+package backup
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+
+	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/engine"
+	"github.com/braidlog/braid/internal/errs"
+	"github.com/braidlog/braid/internal/vfs"
+)
+
+// noteName is the file, among a backup's segments, that says that they are one. It is swapped in with
+// them.
+const noteName = "backup-note"
+
+// A note says how far a backup goes, and names its last record so that the next backup can tell
+// whether the source still has the same history.
+type note struct {
+	end  commitlog.Position
+	last commitlog.Location // zero if there is no record
+	at   commitlog.Stamp
+}
+
+const noteFormat = "end %d\nlast record %d %d %d\n"
+
+func (n note) encode() []byte {
+	return fmt.Appendf(nil, noteFormat, n.end, n.last.Position, n.last.Size, n.at)
+}
+
+func readNote(fsys vfs.FS, logDir string) (n note, found bool, err error) {
+	const mostBytes = 256
+	text, err := vfs.ReadPrefix(fsys, filepath.Join(logDir, noteName), mostBytes)
+	if errors.Is(err, fs.ErrNotExist) {
+		return n, false, nil
+	}
+	if err != nil {
+		return n, false, err
+	}
+	_, malformed := fmt.Sscanf(string(text), noteFormat, &n.end, &n.last.Position, &n.last.Size, &n.at)
+	return n, malformed == nil && n.end >= commitlog.Origin, nil
+}
+
+// Backup copies the store that c names into a folder that is empty or holds an earlier backup of it.
+func Backup(ctx context.Context, c engine.Config, dest string) (Report, error) {
+	return run(ctx, c, dest, func(j *job) error {
+		if j.earlier != nil {
+			if err := j.checkEarlier(); err != nil {
+				return err
+			}
+		}
+		// What a power cut could still take from the source would make the two histories differ.
+		if err := j.source.Sync(); err != nil {
+			return err
+		}
+		return j.copyStore(j.source.End, true)
+	})
+}
+
+// checkEarlier refuses a folder that holds anything that the new backup would not.
+func (j *job) checkEarlier() error {
+	refuse := func(why string) error { return errs.Invalidf("%s %s; back up into another folder", j.dest.Path, why) }
+	n, found, err := readNote(j.dest.FS, j.dest.Log())
+	switch {
+	case err != nil:
+		return err
+	case *j.earlier != j.parts.ID:
+		return refuse("holds another store")
+	case !found:
+		return refuse("holds a store that is not a backup")
+	}
+	if written, err := j.writtenSince(n.end); err != nil {
+		return err
+	} else if written {
+		return refuse("has been written to since it was a backup")
+	}
+	if same, err := j.sourceHas(n); err != nil {
+		return err
+	} else if !same {
+		return refuse("holds messages that the source does not, as it would if the source had been restored to an earlier time")
+	}
+	return nil
+}
+
+// writtenSince reports whether the earlier backup has records past a position. Opening it for writing
+// and closing it adds none.
+func (j *job) writtenSince(end commitlog.Position) (written bool, err error) {
+	log, err := j.openLog(j.dest.Log())
+	if err != nil {
+		return false, err
+	}
+	defer log.Close()
+	_, err = log.Replay(end, end, func(r *commitlog.Record) error {
+		written = written || !r.Kind.Bare()
+		return nil
+	})
+	switch {
+	case errors.Is(err, commitlog.ErrCleaned):
+		return true, nil
+	case errors.Is(err, errs.Damaged): // which this backup mends
+		return written, nil
+	}
+	return written, err
+}
+
+// sourceHas reports whether the source has, or has cleaned away, the last record of a backup.
+func (j *job) sourceHas(n note) (same bool, err error) {
+	if n.last.Size == 0 || n.last.End() > j.source.End {
+		return n.last.Size == 0, nil
+	}
+	var reader commitlog.Reader
+	var r commitlog.Record
+	err = reader.Use(j.parts.Log, func() error { return reader.Read(n.last, &r) })
+	if errors.Is(err, errs.Damaged) { // or there is no record at that position
+		_, err = j.parts.Log.Survey(j.source.End, commitlog.Visitor{Record: func(*commitlog.Record) error { return j.ctx.Err() }})
+		return false, err
+	}
+	if errors.Is(err, commitlog.ErrGone) {
+		return true, nil
+	}
+	return r.Location == n.last && r.StoredAt == n.at, err
+}

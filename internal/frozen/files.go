@@ -1,0 +1,93 @@
+package frozen
+
+import (
+	"errors"
+	"io"
+	"io/fs"
+	"math"
+	"path/filepath"
+	"slices"
+
+	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/vfs"
+)
+
+// files is a file system in which some files, and the list of segments, stay as they were.
+type files struct {
+	vfs.FS
+	logDir string
+	listed []string
+	held   map[string]*file // nil for one that was missing
+}
+
+func (f *files) pathOf(s commitlog.Segment) string { return filepath.Join(f.logDir, s.String()) }
+
+// pin holds a file or its absence, and reports which.
+func (f *files) pin(path string) (found bool, err error) {
+	if held, tried := f.held[path]; tried {
+		return held != nil, nil
+	}
+	opened, err := f.FS.Open(path, vfs.ReadOnly)
+	if errors.Is(err, fs.ErrNotExist) {
+		f.held[path] = nil
+		return false, nil
+	}
+	if err == nil {
+		f.held[path] = &file{opened, math.MaxInt64}
+	}
+	return err == nil, err
+}
+
+// Open implements vfs.FS.
+func (f *files) Open(path string, access vfs.Access) (vfs.File, error) {
+	switch held, tried := f.held[path]; {
+	case !tried:
+		return f.FS.Open(path, access)
+	case held == nil:
+		return nil, &fs.PathError{Op: "open", Path: path, Err: fs.ErrNotExist}
+	default:
+		return held, nil
+	}
+}
+
+// List implements vfs.FS.
+func (f *files) List(dir string) ([]string, error) {
+	if dir == f.logDir {
+		return slices.Clone(f.listed), nil
+	}
+	return f.FS.List(dir)
+}
+
+// Close lets go of the files.
+func (f *files) Close() {
+	for _, held := range f.held {
+		if held != nil {
+			_ = held.File.Close() // only read
+		}
+	}
+}
+
+// A file is shared by all who open it, and ends at a limit.
+type file struct {
+	vfs.File
+	limit int64
+}
+
+func (*file) Close() error { return nil }
+
+func (f *file) Size() (int64, error) {
+	size, err := f.File.Size()
+	return min(size, f.limit), err
+}
+
+func (f *file) ReadAt(p []byte, offset int64) (int, error) {
+	room := max(f.limit-offset, 0)
+	if int64(len(p)) <= room {
+		return f.File.ReadAt(p, offset)
+	}
+	n, err := f.File.ReadAt(p[:room], offset)
+	if err == nil {
+		err = io.EOF
+	}
+	return n, err
+}
