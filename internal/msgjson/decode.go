@@ -14,7 +14,8 @@ import (
 // A draft is a message whose fields are being read.
 type draft struct {
 	Entry
-	zone *time.Location
+	zone    *time.Location
+	offsets bool
 }
 
 var messageFields = schema[draft]{
@@ -29,7 +30,7 @@ var messageFields = schema[draft]{
 	{"time", func(d *draft, v value) error { return d.readTime(&d.Time, v) }},
 	{"body", func(d *draft, v value) (err error) { d.Body, err = v.content(); return err }},
 	{"body_base64", func(d *draft, v value) (err error) { d.Body, err = v.binary(); return err }},
-	{"offset", ignore},
+	{"offset", (*draft).readOffset},
 	{"id", ignore},
 	{"stored_at", ignore},
 	{"dedupe_key", (*draft).readDedupeKey},
@@ -51,7 +52,7 @@ var explicitUTC = time.FixedZone("UTC", 0)
 
 // decode reads an object that has passed checkSyntax.
 func decode(object value, defaults Defaults) (Entry, *fault) {
-	d := draft{Entry{Topic: defaults.Topic, Queue: defaults.Queue}, defaults.Zone}
+	d := draft{Entry{Topic: defaults.Topic, Queue: defaults.Queue}, defaults.Zone, defaults.Offsets}
 	fields, failure := messageFields.read(object, &d)
 	switch {
 	case failure != nil:

@@ -18,9 +18,10 @@ import (
 type Entry struct {
 	braid.Message
 	Topic, Queue string
-	DedupeKey    string    // empty for none
-	DeliverAt    time.Time // zero for at once
-	Line         int       // where it starts in the input, from 1
+	DedupeKey    string        // empty for none
+	DeliverAt    time.Time     // zero for at once
+	Offset       *braid.Offset // nil if it has none, or without Defaults.Offsets
+	Line         int           // where it starts in the input, from 1
 }
 
 // AddTo appends the message to a batch, on the terms that it asks for.
@@ -32,6 +33,7 @@ func (e *Entry) AddTo(b *braid.Batch) error {
 type Defaults struct {
 	Topic, Queue string
 	Zone         *time.Location // of times that name none
+	Offsets      bool           // read the field "offset", which is otherwise ignored
 }
 
 // A Reader reads messages from JSON objects, which may come one to a line, spread over lines, or in
