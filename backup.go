@@ -32,6 +32,7 @@ func copyReportOf(from backup.Report) CopyReport {
 // If dest holds an earlier backup, only what has changed is copied, and the earlier one stays whole
 // until the new one is. Backup fails with [ErrInvalid] or [ErrNotStore] rather than replace anything
 // else: another store, a backup that has been written to, or one that the source has been taken back from.
+// Neither folder may lie inside the other.
 func Backup(ctx context.Context, dir, dest string, opts Options) (CopyReport, error) {
 	report, err := backup.Backup(ctx, opts.config(dir), dest)
 	if err != nil {
@@ -43,6 +44,8 @@ func Backup(ctx context.Context, dir, dest string, opts Options) (CopyReport, er
 // Restore makes a store in dir, which must be missing or empty, from a backup or any other store, and
 // leaves that as it is. Unless until is zero, it stops after the last write that was stored by then. It
 // fails with [ErrInvalid] if the source has been cleaned since that time, and says when.
+//
+// An interrupted Restore leaves no store, and can be called again, or else one with every record.
 func Restore(ctx context.Context, source, dir string, until time.Time, opts Options) (CopyReport, error) {
 	stamp := commitlog.Never
 	if !until.IsZero() {

@@ -51,15 +51,13 @@ func readNote(fsys vfs.FS, logDir string) (n note, found bool, err error) {
 
 // Backup copies the store that c names into a folder that is empty or holds an earlier backup of it.
 func Backup(ctx context.Context, c engine.Config, dest string) (Report, error) {
-	return run(ctx, c, dest, func(j *job) error {
+	// What a power cut could still take from the source would make the two histories differ.
+	syncSource := func(j *job) error { return j.source.Sync() }
+	return run(ctx, c, dest, syncSource, func(j *job) error {
 		if j.earlier != nil {
 			if err := j.checkEarlier(); err != nil {
 				return err
 			}
-		}
-		// What a power cut could still take from the source would make the two histories differ.
-		if err := j.source.Sync(); err != nil {
-			return err
 		}
 		return j.copyStore(j.source.End, true)
 	})
@@ -67,7 +65,7 @@ func Backup(ctx context.Context, c engine.Config, dest string) (Report, error) {
 
 // checkEarlier refuses a folder that holds anything that the new backup would not.
 func (j *job) checkEarlier() error {
-	refuse := func(why string) error { return errs.Invalidf("%s %s; back up into another folder", j.dest.Path, why) }
+	refuse := func(why string) error { return j.refuse(why + "; back up into another folder") }
 	n, found, err := readNote(j.dest.FS, j.dest.Log())
 	switch {
 	case err != nil:
@@ -98,10 +96,13 @@ func (j *job) writtenSince(end commitlog.Position) (written bool, err error) {
 		return false, err
 	}
 	defer log.Close()
-	_, err = log.Replay(end, end, func(r *commitlog.Record) error {
-		written = written || !r.Kind.Bare()
-		return nil
-	})
+	visit := func(r *commitlog.Record) error {
+		written = written || r.Position >= end && !r.Kind.Bare()
+		return j.ctx.Err()
+	}
+	if _, err = log.Replay(end, end, visit); errors.Is(err, errs.Damaged) { // which may hide later writes
+		_, err = log.Survey(end, commitlog.Visitor{Record: visit, Flaw: func(commitlog.Flaw) error { return nil }})
+	}
 	switch {
 	case errors.Is(err, commitlog.ErrCleaned):
 		return true, nil

@@ -3,6 +3,7 @@ package backup
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"path/filepath"
 
@@ -35,8 +36,8 @@ type job struct {
 	done, total int64 // bytes, each of which is copied and then checked
 }
 
-// run freezes the source and locks the folder for some work.
-func run(ctx context.Context, c engine.Config, dest string, work func(*job) error) (_ Report, err error) {
+// run freezes the source and locks the folder for some work. Before it touches the folder, plan may refuse.
+func run(ctx context.Context, c engine.Config, dest string, plan, work func(*job) error) (_ Report, err error) {
 	j := job{ctx: ctx, config: c, progress: c.Progress}
 	if j.dest, err = storedir.At(c.FS, dest); err != nil {
 		return Report{}, err
@@ -49,10 +50,16 @@ func run(ctx context.Context, c engine.Config, dest string, work func(*job) erro
 		return Report{}, err
 	}
 	defer j.parts.Log.Close()
+	if err := checkApart(j.parts.Dir.Path, j.dest.Path); err != nil {
+		return Report{}, err
+	}
+	if err := plan(&j); err != nil {
+		return Report{}, err
+	}
 	var unlock func() error
 	j.config.Dir = j.dest.Path
 	if j.earlier, unlock, err = j.dest.ClaimForCopy(); err != nil {
-		return Report{}, err
+		return Report{}, &DestError{fmt.Errorf("%s: %w", j.dest.Path, err)}
 	}
 	if err = errors.Join(work(&j), unlock()); err != nil {
 		return Report{}, err
@@ -69,10 +76,15 @@ func (j *job) advance(bytes int64) error {
 	if j.done += bytes; j.done/stepBytes == (j.done-bytes)/stepBytes {
 		return nil
 	}
-	if j.progress != nil {
-		j.progress(min(j.done, j.total), j.total)
-	}
+	j.tell(min(j.done, j.total))
 	return j.ctx.Err()
+}
+
+// tell reports progress against the log's own size: a byte is half done once it has been copied.
+func (j *job) tell(done int64) {
+	if j.progress != nil {
+		j.progress(done/2, j.total/2)
+	}
 }
 
 // copyStore copies the source up to a position.
@@ -82,6 +94,9 @@ func (j *job) copyStore(end commitlog.Position, noted bool) error {
 	}
 	err := j.stage(end, noted)
 	if err == nil {
+		err = j.ctx.Err()
+	}
+	if err == nil {
 		err = j.dropCheckpoint()
 	}
 	if err == nil {
@@ -90,10 +105,11 @@ func (j *job) copyStore(end commitlog.Position, noted bool) error {
 	if err != nil {
 		return errors.Join(err, j.dest.Unstage())
 	}
-	if j.progress != nil {
-		j.progress(j.total, j.total)
+	j.tell(j.total)
+	if err := j.copyViews(end); err != nil {
+		return fmt.Errorf("%w: %w", ErrNoViews, err)
 	}
-	return j.copyViews(end)
+	return nil
 }
 
 // dropCheckpoint comes before the log is swapped. If the earlier backup has been opened for writing,

@@ -3,6 +3,8 @@ package backup
 import (
 	"context"
 	"errors"
+	"fmt"
+	"math"
 	"time"
 
 	"github.com/braidlog/braid/commitlog"
@@ -13,13 +15,19 @@ import (
 // Restore copies the store that c names into a folder that holds none, up to the last batch that was
 // stored by a time.
 func Restore(ctx context.Context, c engine.Config, dest string, until commitlog.Stamp) (Report, error) {
-	report, err := run(ctx, c, dest, func(j *job) error {
-		if j.earlier != nil {
-			return errs.Invalidf("%s holds a store already; restore into an empty or a new folder", j.dest.Path)
+	const occupied = "holds a store already; restore into an empty or a new folder"
+	var end commitlog.Position
+	plan := func(j *job) (err error) {
+		// Asking for the lock first would tell the user to stop an application, only to be refused then.
+		if _, err := j.dest.Identify(); err == nil {
+			return j.refuse(occupied)
 		}
-		end, err := j.endAt(until)
-		if err != nil {
-			return err
+		end, err = j.endAt(until)
+		return err
+	}
+	report, err := run(ctx, c, dest, plan, func(j *job) error {
+		if j.earlier != nil {
+			return j.refuse(occupied)
 		}
 		return j.copyStore(end, false)
 	})
@@ -29,10 +37,13 @@ func Restore(ctx context.Context, c engine.Config, dest string, until commitlog.
 	// It makes whatever views are lacking, so that the application's own first Open is quick.
 	c.Dir, c.ReadOnly = dest, false
 	e, err := engine.Open(c)
-	if err != nil {
-		return report, err
+	if err == nil {
+		err = e.Close()
 	}
-	return report, e.Close()
+	if err != nil {
+		return report, fmt.Errorf("%w: %w", ErrNoViews, err)
+	}
+	return report, nil
 }
 
 // errFound ends a survey.
@@ -69,7 +80,7 @@ func (j *job) endAt(until commitlog.Stamp) (commitlog.Position, error) {
 
 // lastCleaning returns how long the source's log was when it was last cleaned, and when that was.
 func (j *job) lastCleaning() (asOf commitlog.Position, at commitlog.Stamp, err error) {
-	at = -commitlog.Never
+	at = math.MinInt64
 	for _, s := range j.source.Segments {
 		if s.Packed() {
 			cleanedAt, err := j.parts.Log.CleanedAt(s.Segment)

@@ -88,7 +88,7 @@ func (d Dir) checkVacant(also ...string) error {
 		if name == lockName || slices.Contains(bystanders, name) || slices.Contains(also, name) {
 			continue
 		}
-		if name == commitlog.Dir {
+		if d.join(name) == d.Log() {
 			inside, err := d.FS.List(d.Log())
 			if err == nil && !slices.ContainsFunc(inside, func(n string) bool { return !strings.HasSuffix(n, vfs.TempSuffix) }) {
 				continue

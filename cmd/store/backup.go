@@ -1,0 +1,91 @@
+package main
+
+import (
+	"errors"
+
+	"github.com/braidlog/braid"
+	"github.com/braidlog/braid/internal/backup"
+	"github.com/braidlog/braid/internal/timetext"
+)
+
+var backupCommand = &command{
+	name:     "backup",
+	summary:  "Copy the store as it is now, while writes go on",
+	synopsis: "DEST",
+	details: `Copies all that has been acknowledged into the folder DEST, which is then a store of its own, and
+reads every checksum back. DEST is new, empty, or an earlier backup of this store: then only what
+has changed is copied, and the earlier backup stays whole until the new one is. Anything else in
+DEST is refused. It writes nothing to the store, and works beside a writer.`,
+	examples: []string{`store backup --dir data /mnt/backups/data`},
+	maxArgs:  1,
+	run:      runBackup,
+}
+
+// A copyReport describes the store that a backup or a restore has made.
+type copyReport struct {
+	Dir          string  `json:"dir"`
+	Segments     int     `json:"segments"`
+	Bytes        int64   `json:"bytes"`
+	CopiedBytes  int64   `json:"copied_bytes"`
+	LastStoredAt *string `json:"last_stored_at"` // null if it holds no record
+}
+
+func copyReportOf(dir string, made braid.CopyReport) copyReport {
+	r := copyReport{Dir: dir, Segments: made.Segments, Bytes: made.Bytes, CopiedBytes: made.CopiedBytes}
+	if !made.LastStoredAt.IsZero() {
+		r.LastStoredAt = new(timetext.Format(made.LastStoredAt))
+	}
+	return r
+}
+
+// print prints the report, with a headline if it is for people.
+func (r copyReport) print(c *call, headline string) error {
+	if jsonFlag.on(c) {
+		return c.jsonLines().Encode(r)
+	}
+	last := "It holds no record."
+	if r.LastStoredAt != nil {
+		last = "Its last record was stored at " + *r.LastStoredAt + "."
+	}
+	return errors.Join(c.sayf("%s", headline), c.sayf("%s", last))
+}
+
+func (r copyReport) size() string { return sizeCell(r.Bytes) + " in " + counted(r.Segments, "segment") }
+
+func runBackup(c *call) error {
+	if len(c.args) == 0 || c.args[0] == "" {
+		return c.usagef("DEST is missing; give the folder to back up into")
+	}
+	dir, err := c.dir()
+	if err != nil {
+		return err
+	}
+	bar := c.startProgress("Backing up", bytesOfTotal)
+	made, err := braid.Backup(c.ctx, dir, c.args[0], braid.Options{Logger: c.logger(), Progress: bar.update})
+	bar.finish()
+	if err != nil {
+		return backupFailure(c, err)
+	}
+	r := copyReportOf(c.args[0], made)
+	return r.print(c, "Backed up "+r.size()+" to "+r.Dir+", of which "+sizeCell(r.CopiedBytes)+" had to be copied.")
+}
+
+// backupFailure gives the hints that differ from other commands', which take every error to be about
+// the store in --dir.
+func backupFailure(c *call, err error) error {
+	status, hint := judge(err)
+	_, inDest := errors.AsType[*backup.DestError](err)
+	switch {
+	case c.ctx.Err() != nil:
+		hint = "An earlier backup in DEST is still whole. Run the command again to finish."
+	case errors.Is(err, braid.ErrNoSpace):
+		hint = "Make room on the disk of DEST, then try again. It needs room for what has changed beside the earlier backup."
+	case inDest && errors.Is(err, braid.ErrLocked):
+		hint = "Another backup or an application is writing to DEST. Wait for it, or back up into another folder."
+	case inDest && status != exitFailed:
+		hint = "DEST must be a new folder, an empty one, or an earlier backup of the store in --dir."
+	case status == exitDamaged:
+		hint = `An earlier backup in DEST is as it was; keep it. Run "store verify" to see how far the damage goes.`
+	}
+	return &failure{status, err, hint}
+}
