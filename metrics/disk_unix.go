@@ -1,0 +1,11 @@
+//go:build linux || darwin || freebsd
+
+package metrics
+
+import "golang.org/x/sys/unix"
+
+func diskSpace(dir string) (sizeBytes, availableBytes float64, ok bool) {
+	var fs unix.Statfs_t
+	err := unix.Statfs(dir, &fs)
+	return float64(fs.Blocks) * float64(fs.Bsize), max(float64(fs.Bavail), 0) * float64(fs.Bsize), err == nil
+}

@@ -1,0 +1,64 @@
+package metrics
+
+import (
+	"strconv"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/braidlog/braid"
+)
+
+// These are read at every scrape.
+var (
+	up      = newGauge("up", "1 if the store is open and answers.")
+	healthy = newGauge("healthy", "1 unless the store is closed, a write or a background step has failed, or damage was met.")
+	erasing = newGauge("erasing", "1 while an erasure has been asked for and has not finished.")
+
+	written      = newGauge("log_written_position_bytes", "The end of the commit log.")
+	durable      = newGauge("log_durable_position_bytes", "How far the commit log survives a power cut.")
+	checkpointed = newGauge("log_checkpointed_position_bytes", "Where replay would start after a crash.")
+
+	logSize    = newGauge("log_size_bytes", "Size of the commit log, without the space allocated ahead.")
+	segments   = newGauge("log_segments", "Files of the commit log.")
+	viewSize   = newGauge("view_size_bytes", "Size of a view's files.", "view")
+	viewFiles  = newGauge("view_files", "Files of a view.", "view")
+	sizeLimit  = newGauge("size_limit_bytes", "The setting store.max.bytes, if it sets a limit.")
+	diskSize   = newGauge("disk_size_bytes", "Size of the store's file system.")
+	diskFree   = newGauge("disk_available_bytes", "Space on the store's file system that an ordinary user may take.")
+	cachedSize = newGauge("cache_size_bytes", "What the record cache holds.")
+
+	stateGauges = []gauge{
+		up, healthy, erasing, written, durable, checkpointed,
+		logSize, segments, viewSize, viewFiles, sizeLimit, diskSize, diskFree, cachedSize,
+	}
+)
+
+func stateOf(stats braid.Stats, sound bool) []prometheus.Metric {
+	samples := []prometheus.Metric{
+		up.of(1), healthy.flag(sound), erasing.flag(stats.Erasing),
+		written.of(float64(stats.Written)), durable.of(float64(stats.Durable)), checkpointed.of(float64(stats.Checkpointed)),
+		logSize.count(stats.LogBytes), segments.of(float64(stats.Segments)), cachedSize.count(stats.CacheBytes),
+	}
+	for _, v := range stats.Views {
+		samples = append(samples, viewSize.count(v.Bytes, v.Name), viewFiles.of(float64(v.Files), v.Name))
+	}
+	return samples
+}
+
+func capOf(settings []braid.Setting) []prometheus.Metric {
+	for _, s := range settings {
+		if bytes, err := strconv.ParseInt(s.Value, 10, 64); s.Name == "store.max.bytes" && err == nil && bytes > 0 {
+			return []prometheus.Metric{sizeLimit.count(bytes)}
+		}
+	}
+	return nil
+}
+
+// diskOf returns nothing where the system does not tell.
+func diskOf(dir string) []prometheus.Metric {
+	size, available, ok := diskSpace(dir)
+	if !ok {
+		return nil
+	}
+	return []prometheus.Metric{diskSize.of(size), diskFree.of(available)}
+}
