@@ -36,7 +36,8 @@ type GroupOptions struct {
 	Backoff, MaxBackoff time.Duration
 	// DeadLetterTopic takes the messages that have failed, each in a queue named as its own was, with
 	// the headers dead-letter.group, .topic, .offset, .attempts and .error added. The default is the
-	// group's name and ".dead-letters". The group never consumes it.
+	// group's name and ".dead-letters". The group never consumes it, nor buries again what another group
+	// has buried of its own dead letters. A default of compaction for all topics is switched off there.
 	DeadLetterTopic string
 }
 

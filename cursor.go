@@ -3,7 +3,6 @@ package braid
 import (
 	"cmp"
 	"context"
-	"iter"
 	"math"
 	"time"
 
@@ -139,60 +138,4 @@ func cursorInfoOf(ctx context.Context, e *engine.Engine, c query.Cursor) (info C
 		return CursorInfo{}, err
 	}
 	return info, nil
-}
-
-// Follow is [Queue.Follow] from the cursor, which it advances by itself. A message counts as handled
-// when the loop goes on to the next, so the one on which a loop breaks or returns comes again. It
-// commits before it waits, every 256 messages and when it ends; a crash repeats what came since.
-func (c *Cursor) Follow(ctx context.Context, filters ...Filter) iter.Seq2[Record, error] {
-	return func(yield func(Record, error) bool) {
-		info, err := c.Info(ctx)
-		if err == nil {
-			err = c.engine.Writable(ctx)
-		}
-		if err != nil {
-			yield(Record{}, err)
-			return
-		}
-		a := autoCommit{cursor: c, ctx: ctx}
-		f := (&Queue{c.engine, c.id.Queue, nil}).follower(ctx, info.Offset, filters)
-		open := true
-		f.run(func(r Record, failure error) bool {
-			if err = failure; err == nil {
-				if open = yield(r, nil); open {
-					err = a.handled(r.Offset + 1)
-				}
-			}
-			return open && err == nil
-		}, a.flush)
-		if err = cmp.Or(err, a.flush()); err != nil && open {
-			yield(Record{}, err)
-		}
-	}
-}
-
-// commitEvery is how many messages [Cursor.Follow] lets pass between commits.
-const commitEvery = 256
-
-// autoCommit gathers the commits of a loop.
-type autoCommit struct {
-	cursor *Cursor
-	ctx    context.Context
-	next   Offset
-	count  int // of the messages since the last commit
-}
-
-func (a *autoCommit) handled(next Offset) error {
-	if a.next, a.count = next, a.count+1; a.count < commitEvery {
-		return nil
-	}
-	return a.flush()
-}
-
-func (a *autoCommit) flush() error {
-	if a.count == 0 {
-		return nil
-	}
-	a.count = 0
-	return a.cursor.Advance(context.WithoutCancel(a.ctx), a.next)
 }

@@ -16,8 +16,8 @@ func (q *Queue) cleaner(ctx context.Context, keys ...[]byte) (*cleaner.Cleaner, 
 	return q.engine.Cleaner(ctx)
 }
 
-// DeleteTopic deletes each of a topic's queues as [Queue.Delete] does, and resets its settings. It
-// takes 65,536 queues and cursors at a time, so after a failure, call it again.
+// DeleteTopic deletes each of a topic's queues as [Queue.Delete] does, and resets its settings,
+// dedupe.window.ms among them. It takes 65,536 queues and cursors at a time, so after a failure, call it again.
 func (s *Store) DeleteTopic(ctx context.Context, topic string) error {
 	c, err := s.wholeTopic(topic).cleaner(ctx)
 	if err != nil {

@@ -31,7 +31,8 @@ func (s *Store) Scheduled(ctx context.Context, topic string, filters ...Filter) 
 	return s.wholeTopic(topic).Scheduled(ctx, filters...)
 }
 
-// Scheduled is [Store.Scheduled] for this queue alone.
+// Scheduled is [Store.Scheduled] for this queue alone. It passes over what is scheduled for others, at
+// about 10 ms a million.
 func (q *Queue) Scheduled(ctx context.Context, filters ...Filter) iter.Seq2[ScheduledMessage, error] {
 	return listing(filters, messageFilters, func(s *selection, visit func(ScheduledMessage, error) bool) error {
 		if q.err != nil {
@@ -97,7 +98,7 @@ func transactionOf(t *pending.Transaction) Transaction {
 //
 // It fails with [ErrConflict] if a transaction of that name is open, or was committed within the store's
 // dedupe.window.ms. A commit must not fail, so the batch cannot hold an [ExpectNext], nor have a dedupe
-// key of its own; those of its messages are checked at the commit.
+// key of its own; those of its messages are checked at the commit, and a cursor's [End] is the end then.
 func (s *Store) Prepare(ctx context.Context, name string, b *Batch, timeout time.Duration) error {
 	err := cmp.Or(limits.Name("transaction", name), b.check())
 	if err == nil && timeout <= 0 {

@@ -82,7 +82,7 @@ func (q *Queue) Read(ctx context.Context, from Offset, filters ...Filter) iter.S
 // It sleeps until an append wakes it, except in a read-only store, where it looks every 50 ms.
 func (q *Queue) Follow(ctx context.Context, from Offset, filters ...Filter) iter.Seq2[Record, error] {
 	f := q.follower(ctx, from, filters)
-	return func(yield func(Record, error) bool) { f.run(yield, func() error { return nil }) }
+	return func(yield func(Record, error) bool) { f.run(yield, func(commitlog.Offset) error { return nil }) }
 }
 
 // A follower is a call of Follow, whose loop may be run several times.
@@ -103,7 +103,7 @@ func (q *Queue) follower(ctx context.Context, from Offset, filters []Filter) fol
 }
 
 // run feeds a loop, and calls level whenever it has yielded all there is.
-func (f follower) run(yield func(Record, error) bool, level func() error) {
+func (f follower) run(yield func(Record, error) bool, level func(next commitlog.Offset) error) {
 	s := stream{ctx: f.ctx, yield: yield, left: f.limit}
 	for next, err := f.start.From, f.refusal; s.check(err); err = f.engine.Await(f.ctx, f.name, next) {
 		r := f.start
@@ -115,7 +115,7 @@ func (f follower) run(yield func(Record, error) bool, level func() error) {
 			err := f.engine.Read(f.ctx, &r, visit)
 			return r.Done(), err
 		})
-		if s.left == 0 || !s.check(level()) {
+		if s.left == 0 || !s.check(level(next)) {
 			return
 		}
 	}

@@ -52,7 +52,8 @@ func (sc *Scope) Lookup(ctx context.Context, key []byte, filters ...Filter) iter
 }
 
 // A Token is a place in the order in which a store took its writes. It is opaque text, safe in a URL,
-// holds for any scope, and outlives restarts and cleaning. The empty Token is the start.
+// and outlives restarts and cleaning. One that came with a deletion is for its own scope; others
+// hold for any. The empty Token is the start.
 type Token string
 
 // Token returns the place that follows every write acknowledged so far. To show a snapshot and then

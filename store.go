@@ -31,8 +31,8 @@ type Options struct {
 	// in [Verify], [Repair], [Backup], [Restore] and a rebuild, of which a call may make several. It must not call the store.
 	Progress func(done, total int64)
 	// ResolveTransaction is asked whether a transaction that has passed its deadline commits, one at a
-	// time on a goroutine of the store's, perhaps before Open has returned. After an error, it is asked
-	// again in ten seconds. Close ends its context and waits for it.
+	// time on a goroutine of the store's, perhaps before Open has returned. After an error or a panic,
+	// it is asked again in about ten seconds. Its context ends after a minute or at Close, which waits.
 	//
 	// A transaction that was prepared without this function is aborted at its deadline. One that was
 	// prepared with it stays open while the store is opened without, as the store command does.

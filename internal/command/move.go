@@ -14,7 +14,7 @@ var ErrMoved = errors.New("the cursor has been moved")
 // move decides the move of a cursor. One that would change nothing adds no record.
 func (b *Batch) move(r *commitlog.Record, t *Terms) (err error) {
 	id, to := cursors.ID{Group: string(r.Key), Queue: r.Queue}, cursors.ValueOf(r.Body)
-	if to.Offset, err = b.target(r); err != nil {
+	if to.Offset, err = b.target(r, 0); err != nil {
 		return err
 	}
 	from, moved := b.moved[id]
@@ -35,9 +35,9 @@ func (b *Batch) move(r *commitlog.Record, t *Terms) (err error) {
 	return err
 }
 
-// target returns the offset that a move comes to. A cursor never stands past its queue's end, where
-// it would skip messages that are yet to come.
-func (b *Batch) target(r *commitlog.Record) (commitlog.Offset, error) {
+// target returns the offset that a move comes to, once so many more messages have been added. A cursor
+// never stands past its queue's end, where it would skip messages that are yet to come.
+func (b *Batch) target(r *commitlog.Record, added commitlog.Offset) (commitlog.Offset, error) {
 	switch r.Offset {
 	case cursors.None:
 		return cursors.None, nil
@@ -46,7 +46,7 @@ func (b *Batch) target(r *commitlog.Record) (commitlog.Offset, error) {
 		return state.Start, err
 	}
 	next, err := b.nextOf(r.Queue)
-	if err == nil && r.Offset > next && r.Offset != commitlog.EndOffset && !b.owed {
+	if next += added; err == nil && r.Offset > next && r.Offset != commitlog.EndOffset && !b.owed {
 		return 0, errs.Invalidf("the offset %d lies past the end of %s, whose next is %d", r.Offset, describe(r.Queue), next)
 	}
 	return min(r.Offset, next), err

@@ -74,13 +74,20 @@ func (b *Batch) checkPrepared(c *Command) (messages int64, err error) {
 		return 0, errs.Invalidf("a transaction's name is its dedupe key, so its batch can have none")
 	}
 	receiptBytes, run := 0, commitlog.QueueName("")
+	added := map[commitlog.QueueName]commitlog.Offset{}
 	for i := range c.Records {
 		r, t := &c.Records[i], c.terms(i)
 		if t.Expects {
 			return 0, errs.Invalidf("a transaction cannot hold a conditional append, since its commit must not fail")
 		}
 		if r.Kind != commitlog.KindMessage {
+			if _, err := b.target(r, added[r.Queue]); err != nil {
+				return 0, err
+			}
 			continue
+		}
+		if !t.Scheduled {
+			added[r.Queue]++
 		}
 		if err := b.check(r, t); err != nil {
 			return 0, err

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/compaction"
 	"github.com/braidlog/braid/internal/command"
 	"github.com/braidlog/braid/internal/cursors"
 	"github.com/braidlog/braid/internal/engine"
@@ -48,7 +49,8 @@ type slot struct {
 	rest        *time.Timer
 
 	// Since the turn began:
-	changes int              // marks in the queue and moves of its cursor, the turn's own included
+	moves   int              // of its cursor, the turn's own included
+	killed  commitlog.Offset // marks have killed no offset from this one on
 	dropped commitlog.Offset // the queue was deleted when this was its next offset
 }
 
@@ -127,25 +129,28 @@ func (g *group) wake(queue commitlog.QueueName) {
 
 // moved notes that the group's cursor on a queue has moved.
 func (g *group) moved(queue commitlog.QueueName) {
-	g.disturb(queue, 0)
+	g.disturb(queue, func(s *slot) { s.moves++ })
 	g.wake(queue)
 }
 
 // marked notes that some of a queue's messages have died.
 func (g *group) marked(mark *commitlog.Record) {
-	var dropped commitlog.Offset
-	if mark.Kind == commitlog.KindDrop {
-		dropped = mark.Offset
-	}
-	g.disturb(mark.Queue, dropped)
+	g.disturb(mark.Queue, func(s *slot) {
+		if s.killed = max(s.killed, mark.Offset); mark.Kind == commitlog.KindDrop {
+			s.dropped = mark.Offset
+		}
+		for dead := range compaction.Listed(mark.Body) {
+			s.killed = max(s.killed, dead.To)
+		}
+	})
 }
 
 // disturb tells a queue's turn, if it has one, that what it has read may be out of date.
-func (g *group) disturb(queue commitlog.QueueName, dropped commitlog.Offset) {
+func (g *group) disturb(queue commitlog.QueueName, note func(*slot)) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if s := g.slots[queue]; s != nil {
-		s.changes, s.dropped = s.changes+1, max(s.dropped, dropped)
+		note(s)
 	}
 }
 
@@ -156,10 +161,18 @@ func (g *group) slotOf(queue commitlog.QueueName) slot {
 	return *g.slots[queue]
 }
 
+var errHandlerExited = errors.New("a handler has ended its goroutine")
+
 func (g *group) work() {
+	idle := false
+	defer func() {
+		if !idle {
+			g.fail(errHandlerExited)
+		}
+	}()
 	for {
 		queue, found := g.take()
-		if !found {
+		if idle = !found; idle {
 			return
 		}
 		t := turn{group: g, id: cursors.ID{Group: g.Group, Queue: queue}}

@@ -6,8 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"runtime/debug"
-	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -56,7 +54,8 @@ func (t *turn) run() error {
 	for i, began, goOn := 0, time.Now(), true; goOn && i < len(page) && t.ctx.Err() == nil; i, missed = i+1, 0 {
 		goOn, err = t.deliver(&page[i], missed)
 		// After a reset or a deletion, the rest of the page may not be what comes next.
-		goOn = goOn && err == nil && time.Since(began) < turnTime && t.slotOf(t.id.Queue).changes == t.moves
+		s := t.slotOf(t.id.Queue)
+		goOn = goOn && err == nil && time.Since(began) < turnTime && s.moves == t.moves && s.killed <= page[i].Offset+1
 	}
 	if t.done > max(t.stored.Offset, 0) {
 		err = cmp.Or(err, t.commit(new(command.Command), cursors.Value{Offset: t.done}))
@@ -172,32 +171,4 @@ func (t *turn) commit(output *command.Command, to cursors.Value) error {
 		t.stored, t.moves = to, t.moves+1
 	}
 	return err
-}
-
-// bury moves a message to the dead-letter topic, as it is in the store: the handler may have changed
-// its own copy, and a message that has been deleted meanwhile must not come back.
-func (t *turn) bury(offset commitlog.Offset, attempts int, cause string) error {
-	var c command.Command
-	err := t.store.Read(context.WithoutCancel(t.ctx), &query.Range{Queue: t.id.Queue, From: offset, To: offset + 1, Expect: 1}, func(m *commitlog.Record) bool {
-		c.Add(t.deadLetter(m.Clone(), attempts, cause), command.Terms{})
-		return false
-	})
-	if err == nil {
-		err = t.commit(&c, cursors.Value{Offset: offset + 1})
-	}
-	return err
-}
-
-func (t *turn) deadLetter(m commitlog.Record, attempts int, cause string) commitlog.Record {
-	topic, queue := m.Queue.Split()
-	notes := []commitlog.Header{
-		{Key: "dead-letter.group", Value: []byte(t.Group)},
-		{Key: "dead-letter.topic", Value: []byte(topic)},
-		{Key: "dead-letter.offset", Value: strconv.AppendInt(nil, int64(m.Offset), 10)},
-		{Key: "dead-letter.attempts", Value: strconv.AppendInt(nil, int64(attempts), 10)},
-		{Key: "dead-letter.error", Value: []byte(cause)},
-	}
-	m.Queue, m.OwnTime = commitlog.JoinName(t.DeadLetterTopic, queue), true
-	m.Headers = slices.Concat(m.Headers[:min(len(m.Headers), commitlog.MaxListItems-len(notes))], notes)
-	return m
 }

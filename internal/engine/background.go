@@ -5,7 +5,6 @@ import (
 	"errors"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/cleaner"
@@ -31,8 +30,8 @@ type background struct {
 
 	purgeDue atomic.Bool // the next merge is to rewrite every file
 
-	syncedTo commitlog.Position             // what had been applied at the syncer's last run; owned by it
-	askAgain map[commitlog.Offset]time.Time // about each overdue transaction; owned by the timekeeper
+	syncedTo commitlog.Position // what had been applied at the syncer's last run; owned by it
+	asking   asking             // owned by the timekeeper
 }
 
 type urgency int

@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/braidlog/braid/commitlog"
@@ -16,6 +17,26 @@ import (
 // An Ask learns from the application whether a transaction that is past its deadline commits. It
 // returns an error if that cannot be told yet.
 type Ask func(context.Context, *pending.Transaction) (commit bool, err error)
+
+// guarded keeps an Ask that hangs from holding up all other timeouts, and one that panics from
+// stopping the program at every start.
+func (ask Ask) guarded(ctx context.Context, t *pending.Transaction) (commit bool, err error) {
+	ctx, cancel := context.WithTimeout(ctx, askTimeout)
+	defer cancel()
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("panic: %v", cause)
+		}
+	}()
+	return ask(ctx, t)
+}
+
+// asking is the overdue transactions that the application could not decide. Each pass of the timekeeper
+// reads them all, so while there are any it rests between passes.
+type asking struct {
+	again     map[commitlog.Offset]time.Time
+	restUntil time.Time
+}
 
 // Releaser returns what ends pending records, unless the store takes no writes.
 func (e *Engine) Releaser(ctx context.Context) (release.Releaser, error) {
@@ -50,6 +71,10 @@ func (e *Engine) Deliver() error {
 // TimeOut ends the transactions that are past their deadlines, and sets the timer for the next.
 // Those that the application has to decide stay open unless there is an Ask.
 func (e *Engine) TimeOut(ask Ask) error {
+	if rest := time.Until(e.asking.restUntil); rest > 0 && ask != nil {
+		e.timekeeper.Within(rest)
+		return nil
+	}
 	r, undecided := e.releaser(), map[commitlog.Offset]time.Time{}
 	next, err := r.Overdue(e.Closing, func(t *pending.Transaction) error {
 		outcome := commitlog.KindAbort
@@ -64,9 +89,10 @@ func (e *Engine) TimeOut(ask Ask) error {
 		}
 		return release.Settled(r.End(e.Closing, t, outcome))
 	})
-	e.askAgain = undecided
+	e.asking = asking{again: undecided}
 	for _, at := range undecided {
 		e.timekeeper.Within(time.Until(at))
+		e.asking.restUntil = time.Now().Add(max(time.Second, restPerUndecided*time.Duration(len(undecided))))
 	}
 	e.wakeAt(e.timekeeper, next)
 	return err
@@ -77,11 +103,11 @@ func (e *Engine) consult(ask Ask, t *pending.Transaction, undecided map[commitlo
 	if ask == nil {
 		return false, false
 	}
-	if at := e.askAgain[t.Serial]; time.Now().Before(at) {
+	if at := e.asking.again[t.Serial]; time.Now().Before(at) {
 		undecided[t.Serial] = at
 		return false, false
 	}
-	commit, err := ask(e.Closing, t)
+	commit, err := ask.guarded(e.Closing, t)
 	if err != nil && e.Closing.Err() == nil {
 		e.config.Logger.Warn("a transaction stays open past its deadline", "transaction", t.Name, "error", err)
 		undecided[t.Serial] = time.Now().Add(askInterval)

@@ -235,6 +235,14 @@ func (w *write) prepare(c *command.Command) error {
 		slices.ContainsFunc(c.Records, func(m Message) bool { return w.keyless(&m) }) {
 		return errs.Invalid
 	}
+	next := map[commitlog.QueueName]commitlog.Offset{}
+	for i, r := range c.Records {
+		if r.Kind == commitlog.KindMessage && (len(c.Terms) == 0 || !c.Terms[i].Scheduled) {
+			next[r.Queue]++
+		} else if r.Kind == commitlog.KindCursor && r.Offset != commitlog.EndOffset && r.Offset > w.Queues[r.Queue].Next+next[r.Queue] {
+			return errs.Invalid
+		}
+	}
 	t := &Transaction{Deadline: w.now.Add(c.Step.Timeout).Time(), Asks: c.Step.Asks, Command: command.Command{Records: c.Records, Terms: c.Terms}}
 	for _, other := range w.Transactions {
 		t.Order = max(t.Order, other.Order+1)

@@ -60,6 +60,9 @@ func (r *Runner) Resume(ctx context.Context, f *Feed, t Token) error {
 	if f.start, f.next, f.known = t, t.From, t.Known; t.Known == 0 {
 		f.known = below
 	}
+	if t.gaps.asOf != 0 && f.Deletions {
+		f.gaps = &t.gaps
+	}
 	return err
 }
 
@@ -74,6 +77,9 @@ func (f *Feed) token(durable commitlog.Position) Token {
 	t := Token{From: min(f.next, durable), Seen: f.next, SeenAt: f.seenAt, Known: min(f.known, durable)}
 	if f.next <= f.start.Seen && f.seenAt <= f.start.SeenAt { // it is still among what it had seen before
 		t.Seen, t.SeenAt = f.start.Seen, f.start.SeenAt
+	}
+	if f.gaps != nil {
+		t.gaps = gapSearch{min(f.gaps.asOf, durable), f.gaps.queue, f.gaps.offset}
 	}
 	return t
 }
@@ -186,16 +192,15 @@ type gapSearch struct {
 	offset commitlog.Offset
 }
 
-// tellGaps takes a gap search one step on. Its changes carry the token from before it, so one that is
-// interrupted starts again.
+// tellGaps takes a gap search one step on.
 func (p *feeder) tellGaps() error {
-	g, c := p.gaps, Change{Token: p.token(p.durable)}
+	g, c := p.gaps, Change{}
 	var offset commitlog.Offset
 	err := p.WithViews(p.ctx, func(views *viewset.Set) error {
 		names, _, err := views.Queues.Queues(p.Scope, max(g.queue, commitlog.FirstUserName), 1)
 		if len(names) > 0 && err == nil {
 			c.Queue = names[0]
-			c.Dead, offset, err = views.Gaps(c.Queue, g.offset, g.asOf, gapsPerChange)
+			c.Dead, offset, err = views.Gaps(c.Queue, g.offset, p.below, gapsPerChange)
 		}
 		return err
 	})
@@ -210,6 +215,7 @@ func (p *feeder) tellGaps() error {
 		g.queue, g.offset = c.Queue, offset
 	}
 	if len(c.Dead) > 0 {
+		c.Token = p.token(p.durable)
 		p.visit(&c)
 	}
 	return nil

@@ -3,6 +3,7 @@ package query
 import (
 	"encoding/binary"
 	"hash/crc32"
+	"math"
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/errs"
@@ -23,6 +24,8 @@ type Token struct {
 	// Known is how far the marks have been told, or killed only what the follower never saw. It is
 	// zero before the follower has seen anything.
 	Known commitlog.Position
+	// gaps is how far a search for gaps has come, if its asOf is not zero.
+	gaps gapSearch
 }
 
 func tokenSum(store commitlog.StoreID, b []byte) uint32 {
@@ -32,8 +35,11 @@ func tokenSum(store commitlog.StoreID, b []byte) uint32 {
 // Text returns the token as text that only one store accepts.
 func (t Token) Text(store commitlog.StoreID) string {
 	b := append(make(wire.Buffer, 0, 40), tokenVersion).Int(int64(t.From)).Int(int64(t.Known - t.From))
-	if t.Seen > t.From {
-		b = b.Int(int64(t.Seen - t.From)).Int(int64(t.SeenAt))
+	if b = b.Int(int64(max(t.Seen-t.From, 0))); t.Seen > t.From {
+		b = b.Int(int64(t.SeenAt))
+	}
+	if g := t.gaps; g.asOf != 0 {
+		b = b.Int(int64(g.asOf)).Text(string(g.queue)).Int(int64(g.offset))
 	}
 	return idEncoding.EncodeToString(binary.LittleEndian.AppendUint32(b, tokenSum(store, b)))
 }
@@ -47,8 +53,12 @@ func ParseToken(text string, store commitlog.StoreID) (Token, error) {
 	if b, err := idEncoding.DecodeString(text); err == nil && len(b) > crc32.Size {
 		r := wire.Read(b[1 : len(b)-crc32.Size])
 		t.From = commitlog.Position(r.Int())
-		if t.Known = t.From + commitlog.Position(r.Int()); len(r.Rest()) > 0 {
-			t.Seen, t.SeenAt = t.From+commitlog.Position(r.Int()), commitlog.Stamp(r.Int())
+		t.Known = t.From + commitlog.Position(r.Int())
+		if ahead := r.Int(); ahead > 0 {
+			t.Seen, t.SeenAt = t.From+commitlog.Position(ahead), commitlog.Stamp(r.Int())
+		}
+		if len(r.Rest()) > 0 {
+			t.gaps = gapSearch{commitlog.Position(r.Int()), commitlog.QueueName(r.Text()), commitlog.Offset(r.Count(math.MaxInt64))}
 		}
 	}
 	if t.From < commitlog.Origin || t.Text(store) != text {

@@ -1,0 +1,85 @@
+package consumer
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+
+	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/command"
+	"github.com/braidlog/braid/internal/cursors"
+	"github.com/braidlog/braid/internal/query"
+	"github.com/braidlog/braid/internal/settings"
+)
+
+const groupHeader = "dead-letter.group"
+
+// bury moves a message to the dead-letter topic, as it is in the store: the handler may have changed
+// its own copy, and a message that has been deleted meanwhile must not come back.
+func (t *turn) bury(offset commitlog.Offset, attempts int, cause string) error {
+	ctx := context.WithoutCancel(t.ctx)
+	compacted, err := t.readyDeadLetters(ctx)
+	if err != nil {
+		return err
+	}
+	var c command.Command
+	err = t.store.Read(ctx, &query.Range{Queue: t.id.Queue, From: offset, To: offset + 1, Expect: 1}, func(m *commitlog.Record) bool {
+		if !t.comesBack(m) {
+			c.Add(t.deadLetter(m.Clone(), attempts, cause, compacted), command.Terms{})
+		}
+		return false
+	})
+	if err == nil {
+		err = t.commit(&c, cursors.Value{Offset: offset + 1})
+	}
+	return err
+}
+
+// comesBack reports whether a message is another group's dead letter of one of this group's own. To bury
+// it again would keep it going round for ever.
+func (t *turn) comesBack(m *commitlog.Record) bool {
+	var own, last bool
+	for _, h := range m.Headers {
+		if h.Key == groupHeader {
+			last = string(h.Value) == t.Group
+			own = own || last
+		}
+	}
+	return own && !last
+}
+
+// readyDeadLetters keeps a store's default of compaction off the dead-letter topic, where one failure
+// would supersede another. It reports whether the topic is compacted by a setting of its own.
+func (t *turn) readyDeadLetters(ctx context.Context) (compacted bool, err error) {
+	all, err := t.store.Settings(ctx, t.DeadLetterTopic)
+	if err != nil {
+		return false, err
+	}
+	if policy := all[settings.CleanupPolicy]; policy.Value == settings.Delete || policy.Source == settings.Topic {
+		return policy.Value != settings.Delete, nil
+	}
+	id := settings.CleanupPolicy
+	change, err := settings.Parse(t.DeadLetterTopic, map[string]string{id.String(): id.Format(settings.Delete)})
+	if err != nil {
+		return false, err
+	}
+	return false, t.store.Configure(ctx, change)
+}
+
+func (t *turn) deadLetter(m commitlog.Record, attempts int, cause string, needsKey bool) commitlog.Record {
+	topic, queue := m.Queue.Split()
+	notes := []commitlog.Header{
+		{Key: groupHeader, Value: []byte(t.Group)},
+		{Key: "dead-letter.topic", Value: []byte(topic)},
+		{Key: "dead-letter.offset", Value: strconv.AppendInt(nil, int64(m.Offset), 10)},
+		{Key: "dead-letter.attempts", Value: strconv.AppendInt(nil, int64(attempts), 10)},
+		{Key: "dead-letter.error", Value: []byte(cause)},
+	}
+	if m.Key == nil && needsKey {
+		m.Key = fmt.Appendf(nil, "%s@%d", topic, m.Offset)
+	}
+	m.Queue, m.OwnTime = commitlog.JoinName(t.DeadLetterTopic, queue), true
+	m.Headers = slices.Concat(m.Headers[:min(len(m.Headers), commitlog.MaxListItems-len(notes))], notes)
+	return m
+}
