@@ -78,12 +78,13 @@ func TestASlowSurveyHoldsUpNoScrape(t *testing.T) {
 		}
 		began := time.Now()
 		// at scrapes at a second since the start, and requires it to take so many seconds.
-		at := func(second, takes time.Duration, wantRuns int64) values {
+		at := func(second int, takes float64, wantRuns int64) values {
 			t.Helper()
-			time.Sleep(time.Until(began.Add(second * time.Second)))
+			start := began.Add(time.Duration(second) * time.Second)
+			time.Sleep(time.Until(start))
 			s.startIfDue()
 			samples, _ := s.report()
-			if took := time.Since(began) - second*time.Second; took != takes*time.Second || runs.Load() != wantRuns {
+			if took := time.Since(start); took.Seconds() != takes || runs.Load() != wantRuns {
 				t.Errorf("the scrape at %d s took %v, after %d runs", second, took, runs.Load())
 			}
 			registry := prometheus.NewRegistry()

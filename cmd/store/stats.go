@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
+	"math"
 
 	"github.com/dustin/go-humanize"
 
@@ -15,12 +15,30 @@ var statsCommand = &command{
 	name:    "stats",
 	summary: "Show counts, sizes, positions and health",
 	details: `Counts topics, queues and messages, and shows the size of the commit log and of each view that
-is derived from it. For each topic it shows its bytes, those that "store compact" would reclaim of
-messages that are dead already, and its dirty ratio. The row (internal) is the store's own records:
-cursors, dedupe receipts, scheduled messages and transactions. The exit status is 3 if it meets
-damage, but only "store verify" reads every checksum. The store is opened read-only.`,
-	examples: []string{`store stats --dir data`},
+is derived from it. Bars show where the disk went. For each of the largest topics it shows its bytes,
+those that "store compact" would reclaim of messages that are dead already, and its dirty ratio. The
+row (internal) is the store's own records: cursors, dedupe receipts, scheduled messages and
+transactions. (overhead) is the rest of the log: headers, settings and the marks of deletions.
+
+Health includes that of a running application, if it has an admin socket. The exit status is 3 if it
+meets damage, but only "store verify" reads every checksum. The store is opened read-only.`,
+	examples: []string{`store stats --dir data`, `store stats --dir data --all`, `store stats --dir data --prometheus > braid.prom`},
+	flags:    []flag{statsLimitFlag, statsAllFlag, prometheusFlag},
 	run:      runStats,
+}
+
+var (
+	statsLimitFlag = limitFlag.described("name the `N` largest topics and sum up the rest: 20, or 100 with --prometheus")
+	statsAllFlag   = switchFlag{"all", "name every topic, as --json does"}
+	prometheusFlag = switchFlag{"prometheus", "print gauges in Prometheus's text format"}
+)
+
+// topicLimit returns how many topics a report may name.
+func (c *call) topicLimit(usual int) int {
+	if statsAllFlag.on(c) {
+		return math.MaxInt
+	}
+	return statsLimitFlag.or(c, usual)
 }
 
 // A census is what a store holds.
@@ -64,21 +82,6 @@ type usageRow struct {
 	DirtyRatio       float64 `json:"dirty_ratio"`
 }
 
-var usageLayout = layout[usageRow]{
-	header: []string{"TOPIC", "QUEUES", "MESSAGES", "BYTES", "RECLAIMABLE", "DIRTY RATIO"},
-	cells: func(r usageRow) []string {
-		ratio := absentCell
-		if r.Compacted {
-			ratio = fmt.Sprintf("%.2f", r.DirtyRatio)
-		}
-		topic, queues := r.Topic, numberCell(r.Queues)
-		if topic == "" {
-			topic, queues = "(internal)", absentCell
-		}
-		return []string{topic, queues, numberCell(r.Messages), sizeCell(r.Bytes), sizeCell(r.ReclaimableBytes), ratio}
-	},
-}
-
 type viewReport struct {
 	Name  string `json:"name"`
 	Files int    `json:"files"`
@@ -86,7 +89,16 @@ type viewReport struct {
 }
 
 func runStats(c *call) error {
+	err := cmp.Or(
+		c.exclude(jsonFlag, "prints every topic as JSON", prometheusFlag, statsLimitFlag),
+		c.exclude(statsAllFlag, "names every topic", statsLimitFlag))
+	if err != nil {
+		return err
+	}
 	return c.reading(func(s *braid.Store) error {
+		if prometheusFlag.on(c) {
+			return c.printMetrics(s)
+		}
 		stats, err := s.Stats(c.ctx)
 		if err != nil {
 			return err
@@ -159,14 +171,10 @@ func (r *statsReport) print(c *call) error {
 	if jsonFlag.on(c) {
 		return c.jsonLines().Encode(r)
 	}
-	usage := r.Usage
-	if own := r.Internal; own != nil {
-		usage = append(usage, usageRow{Messages: own.Records, Bytes: own.Bytes, ReclaimableBytes: own.ReclaimableBytes})
-	}
-	if err := printAll(c, plainLayout(), r.rows()...); err != nil || len(usage) == 0 {
+	if err := printAll(c, plainLayout(), r.rows()...); err != nil || len(r.Usage) == 0 && r.Internal == nil {
 		return err
 	}
-	return cmp.Or(c.sayf(""), printAll(c, usageLayout, usage...))
+	return r.printUsage(c)
 }
 
 func (r *statsReport) rows() [][]string {

@@ -1,0 +1,52 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/common/expfmt"
+
+	"github.com/braidlog/braid"
+	"github.com/braidlog/braid/metrics"
+)
+
+const usualLabels = 100
+
+// printMetrics prints the gauges of a store, even of one that is not healthy, and then returns why not.
+func (c *call) printMetrics(s *braid.Store) error {
+	limit := cmp.Or(c.topicLimit(usualLabels), -1) // to the collector, zero is the default
+	registry := prometheus.NewRegistry()
+	// There is no later scrape, so this one waits for the surveys however long they take.
+	registry.MustRegister(metrics.NewCollector(s, metrics.Options{
+		MaxTopics: limit, MaxGroups: limit, Timeout: math.MaxInt64, Wait: math.MaxInt64,
+	}))
+	defer context.AfterFunc(c.ctx, func() { _ = s.Close() })() // it ends them; a reader has nothing to lose
+	families, err := registry.Gather()
+	if err = cmp.Or(c.ctx.Err(), err); err != nil {
+		return fmt.Errorf("gather the metrics: %w", err)
+	}
+
+	stats, err := s.Stats(c.ctx)
+	health := cmp.Or(err, stats.Health)
+	var unmeasured error
+	for _, family := range families {
+		for _, m := range family.GetMetric() {
+			switch name, zero := family.GetName(), m.GetGauge().GetValue() == 0; {
+			case name == "braid_healthy" && zero:
+				health = cmp.Or(health, braid.ErrDamaged) // all that can ail a reader; a warning has said where
+			case name == "braid_healthy" && health != nil:
+				m.Gauge.Value = new(0.0)
+			case name == "braid_survey_success" && zero:
+				unmeasured = errors.New("some of the metrics are missing; see the warnings above, then try again")
+			}
+		}
+		if _, err := expfmt.MetricFamilyToText(c.out, family); err != nil {
+			return cmp.Or(health, err)
+		}
+	}
+	return cmp.Or(health, c.out.Flush(), unmeasured)
+}
