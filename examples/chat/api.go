@@ -18,14 +18,15 @@ type api struct {
 	chat *chat.Chat
 }
 
-// routes serves the page and its API. Event streams end when ctx does.
-func routes(ctx context.Context, c *chat.Chat) http.Handler {
+// routes serves the page, its API and the metrics. Event streams end when ctx does.
+func routes(ctx context.Context, c *chat.Chat, metrics http.Handler) http.Handler {
 	a := api{c}
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, r *http.Request) {
 		http.ServeFileFS(w, r, web, "web/index.html")
 	})
 	mux.Handle("GET /web/{file}", http.FileServerFS(web))
+	mux.Handle("GET /metrics", metrics)
 
 	mux.Handle("GET /api/{user}/inbox", endpoint(a.inbox))
 	mux.Handle("GET /api/{user}/events", a.events(ctx))

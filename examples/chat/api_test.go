@@ -101,6 +101,21 @@ func TestUnreadAndSeenBy(t *testing.T) {
 	equal(t, "bob, after a deletion", f.unread("bob")["#general"], 0)
 }
 
+func TestUnreadCountsStopAtAHundred(t *testing.T) {
+	f := start(t)
+	var b braid.Batch
+	for i := range 150 {
+		m := braid.Message{Key: fmt.Append(nil, i), Tag: "alice", Body: []byte("hello")}
+		if i >= 120 {
+			m.Tag = "bob"
+		}
+		check(t, b.Append("chat.messages", "#general", m))
+	}
+	_, err := f.store.Write(t.Context(), &b)
+	check(t, err)
+	equal(t, "unread", [2]int64{f.unread("alice")["#general"], f.unread("bob")["#general"]}, [2]int64{30, 100})
+}
+
 func TestSendLater(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := start(t)

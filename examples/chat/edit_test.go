@@ -5,8 +5,8 @@ import (
 	"net/http"
 	"sync"
 	"testing"
+	"testing/synctest"
 
-	"github.com/braidlog/braid"
 	"github.com/braidlog/braid/examples/chat/internal/chat"
 )
 
@@ -67,28 +67,19 @@ func TestNoEditOutlivesADeletion(t *testing.T) {
 	}
 }
 
-func TestStartingFinishesAnInterruptedDeletion(t *testing.T) {
-	key := []byte("#general/alice/one")
-	for name, interrupted := range map[string]func(*fixture) error{
-		"after the tombstone": func(f *fixture) error {
-			tombstone := braid.Message{Key: key, LookupKeys: [][]byte{[]byte("deleting")}}
-			_, err := f.store.Queue("chat.messages", "edits/#general").Append(f.t.Context(), tombstone)
-			return err
-		},
-		"before the erasure": func(f *fixture) error {
-			_, err := f.store.DeleteKey(f.t.Context(), "chat.messages", key)
-			return err
-		},
-	} {
-		t.Run(name, func(t *testing.T) {
-			f := start(t)
-			f.post("alice/#general", chat.Draft{ID: "one", Text: "half-deleted"})
-			check(t, interrupted(f))
-			equal(t, "history", f.texts("bob/#general"), "")
-			equal(t, "on disk before", f.onDisk("half-deleted"), true)
-			f.restart()
-			equal(t, "on disk after", f.onDisk("half-deleted"), false)
-			equal(t, "unread", f.unread("bob")["#general"], 0)
-		})
-	}
+func TestTheStoreFinishesAnInterruptedErasure(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := start(t)
+		f.post("alice/#general", chat.Draft{ID: "one", Text: "half-deleted"})
+		_, err := f.store.DeleteKey(t.Context(), "chat.messages", []byte("#general/alice/one"))
+		check(t, err)
+		f.stop()
+		equal(t, "on disk before", f.onDisk("half-deleted"), true)
+
+		f.open()
+		synctest.Wait()
+		equal(t, "on disk after", f.onDisk("half-deleted"), false)
+		equal(t, "history", f.texts("bob/#general"), "")
+		equal(t, "unread", f.unread("bob")["#general"], 0)
+	})
 }

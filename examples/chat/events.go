@@ -20,7 +20,14 @@ const stallTimeout = 30 * time.Second
 // IDs are tokens. There is no hub and no buffer: each connection follows the store at its own pace.
 func (a api) events(serving context.Context) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
+		after := braid.Token(cmp.Or(r.Header.Get("Last-Event-ID"), r.URL.Query().Get("after")))
 		user, err := userOf(r)
+		if err == nil {
+			err = a.chat.CheckToken(r.Context(), after)
+		}
+		if errors.Is(err, braid.ErrInvalid) {
+			err = refusal{http.StatusGone, "the token is not one of this store's: start again from the inbox"}
+		}
 		if err != nil {
 			fail(w, r, err)
 			return
@@ -33,28 +40,21 @@ func (a api) events(serving context.Context) http.HandlerFunc {
 		if !push(w, ": connected\n\n") || r.Method == http.MethodHead {
 			return
 		}
-		after := braid.Token(cmp.Or(r.Header.Get("Last-Event-ID"), r.URL.Query().Get("after")))
 		for event, err := range a.chat.Follow(ctx, user, after) {
 			var data []byte
 			if err == nil {
 				data, err = json.Marshal(event)
 			}
 			if err != nil {
-				endStream(ctx, w, err)
+				if ctx.Err() == nil {
+					slog.Error("an event stream failed", "error", err)
+				}
 				return
 			}
 			if !push(w, fmt.Sprintf("id: %s\ndata: %s\n\n", event.Token, data)) {
 				return
 			}
 		}
-	}
-}
-
-func endStream(ctx context.Context, w http.ResponseWriter, err error) {
-	if errors.Is(err, braid.ErrInvalid) {
-		push(w, "event: reset\ndata: the token is not one of this store's\n\n")
-	} else if ctx.Err() == nil {
-		slog.Error("an event stream failed", "error", err)
 	}
 }
 

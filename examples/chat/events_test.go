@@ -74,8 +74,8 @@ func TestAStreamResumesFromItsToken(t *testing.T) {
 func TestAForeignTokenResetsTheClient(t *testing.T) {
 	f := start(t)
 	for _, token := range []braid.Token{"nonsense", start(t).token()} {
-		if got := f.follow("bob", token).rest(); !strings.Contains(got, "event: reset\n") {
-			t.Errorf("token %q: got %q, want a reset", token, got)
+		for _, method := range []string{"GET", "HEAD"} {
+			f.call(http.StatusGone, method, "bob/events?after="+string(token), nil)
 		}
 	}
 }

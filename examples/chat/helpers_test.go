@@ -44,7 +44,7 @@ func (f *fixture) open() {
 	c, err := chat.New(f.t.Context(), store)
 	check(f.t, err)
 	ctx, cancel := context.WithCancel(f.t.Context())
-	f.store, f.handler = store, guard(routes(ctx, c), true)
+	f.store, f.handler = store, guard(routes(ctx, c, metricsOf(store)), true)
 	f.stop = func() {
 		cancel()
 		check(f.t, store.Close())

@@ -19,6 +19,7 @@ import (
 	"time"
 
 	"github.com/braidlog/braid"
+	"github.com/braidlog/braid/admin"
 	"github.com/braidlog/braid/examples/chat/internal/chat"
 )
 
@@ -27,12 +28,14 @@ const shutdownGrace = 2 * time.Second
 
 type config struct {
 	addr, dir string
+	admin     bool
 }
 
 func main() {
 	var cfg config
 	flag.StringVar(&cfg.addr, "addr", "127.0.0.1:8080", "the `address` to listen on")
 	flag.StringVar(&cfg.dir, "dir", defaultDir(), "the store's `folder`")
+	flag.BoolVar(&cfg.admin, "admin", false, "let the store command change the running store, through a socket in its folder")
 	flag.Parse()
 	if flag.NArg() > 0 {
 		fmt.Fprintf(os.Stderr, "chat: unexpected argument %q\n", flag.Arg(0))
@@ -72,6 +75,13 @@ func run(ctx context.Context, cfg config, out io.Writer) (err error) {
 	if err != nil {
 		return err
 	}
+	if cfg.admin {
+		socket, failure := admin.Listen(store)
+		if failure != nil {
+			return fmt.Errorf("open the admin socket: %w", failure)
+		}
+		defer func() { err = errors.Join(err, socket.Close()) }()
+	}
 
 	listener, err := net.Listen("tcp", cfg.addr)
 	if err != nil {
@@ -83,7 +93,7 @@ func run(ctx context.Context, cfg config, out io.Writer) (err error) {
 		slog.Warn("there is no sign-in: whoever reaches this address can read and write as any user", "addr", addr)
 	}
 	_, _ = fmt.Fprintf(out, "Chat is at http://%s with its store in %s. Ctrl-C stops it.\n", addr, cfg.dir)
-	return serve(ctx, listener, guard(routes(ctx, c), loopback))
+	return serve(ctx, listener, guard(routes(ctx, c, metricsOf(store)), loopback))
 }
 
 func serve(ctx context.Context, listener net.Listener, handler http.Handler) error {

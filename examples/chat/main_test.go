@@ -5,15 +5,18 @@ import (
 	"context"
 	"errors"
 	"io"
+	"os"
+	"path/filepath"
 	"regexp"
+	"runtime"
 	"testing"
 
 	"github.com/braidlog/braid"
 )
 
-func TestShutdownEndsStreamsAndReleasesTheStore(t *testing.T) {
-	cfg := config{addr: "127.0.0.1:0", dir: t.TempDir()}
-	ctx, stop := context.WithCancel(t.Context())
+// launch runs the whole program. stop ends it, and returns what run did.
+func launch(t *testing.T, cfg config) (url string, stop func() error) {
+	ctx, cancel := context.WithCancel(t.Context())
 	printed, out := io.Pipe()
 	ended := make(chan error, 1)
 	go func() {
@@ -21,17 +24,43 @@ func TestShutdownEndsStreamsAndReleasesTheStore(t *testing.T) {
 		out.CloseWithError(err)
 		ended <- err
 	}()
+	stop = func() error {
+		cancel()
+		return <-ended
+	}
 	line, err := bufio.NewReader(printed).ReadString('\n')
 	check(t, err)
-	live := followAt(t, regexp.MustCompile(`http://\S+`).FindString(line), "alice", "")
+	return regexp.MustCompile(`http://\S+`).FindString(line), stop
+}
 
-	if err := run(ctx, cfg, io.Discard); !errors.Is(err, braid.ErrLocked) {
+func TestTheAdminSocketIsOptIn(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("elsewhere the path of a test's folder may be too long for a socket")
+	}
+	for _, wanted := range []bool{false, true} {
+		cfg := config{addr: "127.0.0.1:0", dir: t.TempDir(), admin: wanted}
+		exists := func() bool {
+			_, err := os.Stat(filepath.Join(cfg.dir, "admin", "socket"))
+			return err == nil
+		}
+		_, stop := launch(t, cfg)
+		equal(t, "a socket while it runs", exists(), wanted)
+		check(t, stop())
+		equal(t, "a socket afterwards", exists(), false)
+	}
+}
+
+func TestShutdownEndsStreamsAndReleasesTheStore(t *testing.T) {
+	cfg := config{addr: "127.0.0.1:0", dir: t.TempDir()}
+	url, stop := launch(t, cfg)
+	live := followAt(t, url, "alice", "")
+
+	if err := run(t.Context(), cfg, io.Discard); !errors.Is(err, braid.ErrLocked) {
 		t.Errorf("a second server on the store: got %v, want ErrLocked", err)
 	}
 
-	stop()
+	check(t, stop())
 	equal(t, "stream", live.rest(), ": connected\n\n")
-	check(t, <-ended)
 	store, err := openStore(cfg)
 	check(t, err)
 	check(t, store.Close())

@@ -24,18 +24,20 @@ export class Api {
   // follow passes on each event after a token, once and in order. It connects again from the last
   // event's token, and does so itself because EventSource gives up after an error status.
   follow(token, handlers) {
-    const source = new EventSource(this.#url(["events"], { after: token }));
+    const url = () => this.#url(["events"], { after: token });
+    const source = new EventSource(url());
     source.onopen = () => handlers.onStatus(true);
     source.onmessage = (message) => {
       token = message.lastEventId;
       handlers.onEvent(JSON.parse(message.data));
     };
-    source.onerror = () => {
+    source.onerror = async () => {
+      const refused = source.readyState === EventSource.CLOSED;
       source.close();
       handlers.onStatus(false);
-      setTimeout(() => this.follow(token, handlers), reconnectMs);
+      if (refused && await isGone(url())) handlers.onReset();
+      else setTimeout(() => this.follow(token, handlers), reconnectMs);
     };
-    source.addEventListener("reset", handlers.onReset);
   }
 
   #url(path, query) {
@@ -58,6 +60,10 @@ export class Api {
     throw response.status < 500 ? new Refusal(error) : new Error(error);
   }
 }
+
+// isGone asks whether a stream was refused for its token, since EventSource does not tell the status.
+const isGone = (url) => fetch(url, { method: "HEAD", signal: AbortSignal.timeout(requestTimeoutMs) })
+  .then((response) => response.status === 410, () => false);
 
 const pause = () => new Promise((resolve) => setTimeout(resolve, reconnectMs));
 

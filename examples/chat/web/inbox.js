@@ -37,5 +37,5 @@ export function drawInbox(inbox, user, open) {
   draw($("inbox"), [...section("Rooms", "#"), ...section("Direct messages", "@")]);
   draw($("known"), inbox.map(({ name }) => [(value) => el("option", { value }), name]));
   const unread = inbox.reduce((sum, summary) => sum + summary.unread, 0);
-  document.title = unread ? `(${unread}) Braid chat` : "Braid chat";
+  document.title = unread ? `(${unread > 99 ? "99+" : unread}) Braid chat` : "Braid chat";
 }

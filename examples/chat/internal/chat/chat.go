@@ -1,4 +1,4 @@
-// Package chat is the half of the example that talks to Braid. It holds no state but the store.
+// Package chat is the half of the example that talks to Braid. All that it knows is in the store.
 //
 //	topic          queue            key                   tag        body
 //	chat.messages  #general         #general/alice/ID     alice      the text as it was sent
@@ -16,6 +16,7 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"sync"
 	"time"
 
 	"github.com/braidlog/braid"
@@ -41,21 +42,23 @@ var (
 // A Chat is a set of conversations in a store. It is safe for use by many goroutines.
 type Chat struct {
 	store *braid.Store
+	// deleting keeps a deletion from coming between an edit's check and its append, which would leave
+	// the new text behind. Edits share it.
+	deleting sync.RWMutex
 }
 
 // New prepares a store for the chat. The store stays the caller's to close.
 func New(ctx context.Context, store *braid.Store) (*Chat, error) {
 	for topic, settings := range map[string]map[string]string{
 		"":            {"segment.bytes": strconv.Itoa(segmentBytes)},
-		messagesTopic: {"dedupe.window.ms": strconv.FormatInt(resendWindow.Milliseconds(), 10)},
+		messagesTopic: {"dedupe.window.ms": strconv.FormatInt(resendWindow.Milliseconds(), 10), "erase.on.delete": "true"},
 		signalsTopic:  {"cleanup.policy": "compact"},
 	} {
 		if err := store.Configure(ctx, topic, settings); err != nil {
 			return nil, fmt.Errorf("configure the store: %w", err)
 		}
 	}
-	c := &Chat{store}
-	return c, c.finishDeletions(ctx)
+	return &Chat{store: store}, nil
 }
 
 func (c *Chat) messages(in Conversation) *braid.Queue {

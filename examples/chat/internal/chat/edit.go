@@ -3,14 +3,10 @@ package chat
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 
 	"github.com/braidlog/braid"
 )
-
-// deleting is the lookup key of the tombstones whose messages are yet to be deleted.
-var deleting = []byte("deleting")
 
 // Edit gives one of the user's messages a new text.
 func (c *Chat) Edit(ctx context.Context, in Conversation, id, text string) error {
@@ -18,7 +14,16 @@ func (c *Chat) Edit(ctx context.Context, in Conversation, id, text string) error
 	if err = cmp.Or(err, checkText(text)); err != nil {
 		return err
 	}
-	if err := c.revise(ctx, in, braid.Message{Key: key, Tag: string(in.user), Body: []byte(text)}); err != nil {
+	c.deleting.RLock()
+	defer c.deleting.RUnlock()
+	current, err := c.store.Latest(ctx, messagesTopic, key)
+	if err == nil && current[0] == nil {
+		err = ErrNotFound
+	}
+	if err == nil {
+		_, err = c.edits(in).Append(context.WithoutCancel(ctx), braid.Message{Key: key, Tag: string(in.user), Body: []byte(text)})
+	}
+	if err != nil {
 		return fmt.Errorf("edit in %s: %w", in.Name, err)
 	}
 	return nil
@@ -31,16 +36,14 @@ func (c *Chat) Delete(ctx context.Context, in Conversation, id string) error {
 	if err != nil {
 		return err
 	}
-	ctx = context.WithoutCancel(ctx) // a client that hangs up must not leave the work half done
+	// Neither this nor an edit may let go of the lock, when its client hangs up, with its write unsettled.
+	ctx = context.WithoutCancel(ctx)
 
-	// The tombstone shuts out an edit that would otherwise land after the deletion and outlive it.
-	// If there is one already, an earlier attempt has failed, and this one goes on from there.
-	err = c.revise(ctx, in, braid.Message{Key: key, LookupKeys: [][]byte{deleting}})
-	if err != nil && !errors.Is(err, ErrNotFound) {
-		return fmt.Errorf("delete in %s: %w", in.Name, err)
-	}
-	// The message, its edits and the tombstone share the key, so they go in one atomic step.
+	// The message and its edits share the key, so they go in one atomic step. With erase.on.delete that
+	// step asks for the erasure too, which the store then carries out even after a crash.
+	c.deleting.Lock()
 	deleted, err := c.store.DeleteKey(ctx, messagesTopic, key)
+	c.deleting.Unlock()
 	if err == nil && deleted == 0 {
 		err = ErrNotFound
 	}
@@ -50,40 +53,7 @@ func (c *Chat) Delete(ctx context.Context, in Conversation, id string) error {
 	return c.erase(ctx)
 }
 
-// revise appends a new version of a message, provided that the message still exists. ExpectNext makes
-// the check and the append one step: if anything has come between them, both are repeated.
-func (c *Chat) revise(ctx context.Context, in Conversation, version braid.Message) error {
-	for {
-		edits, err := c.edits(in).Info(ctx)
-		if err != nil {
-			return err
-		}
-		current, err := c.store.Latest(ctx, messagesTopic, version.Key)
-		if err != nil {
-			return err
-		}
-		if current[0] == nil {
-			return ErrNotFound
-		}
-		if _, err = c.edits(in).Append(ctx, version, braid.ExpectNext(edits.Next)); !errors.Is(err, braid.ErrConflict) {
-			return err
-		}
-	}
-}
-
-// finishDeletions completes the deletions that a crash has cut short, at whichever step.
-func (c *Chat) finishDeletions(ctx context.Context) error {
-	for tombstone, err := range c.store.Lookup(ctx, messagesTopic, deleting) {
-		if err == nil {
-			_, err = c.store.DeleteKey(ctx, messagesTopic, tombstone.Key)
-		}
-		if err != nil {
-			return fmt.Errorf("finish a deletion: %w", err)
-		}
-	}
-	return c.erase(ctx)
-}
-
+// erase does at once what the cleaner would in its next round, so that the user can be told it is done.
 func (c *Chat) erase(ctx context.Context) error {
 	if err := c.store.Erase(ctx); err != nil {
 		return fmt.Errorf("erase deleted messages: %w", err)

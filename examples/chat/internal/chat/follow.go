@@ -49,8 +49,18 @@ func (c *Chat) Token(ctx context.Context) (braid.Token, error) {
 	return token, nil
 }
 
+// CheckToken fails with [braid.ErrInvalid] if a token is not this store's.
+func (c *Chat) CheckToken(ctx context.Context, token braid.Token) error {
+	for _, err := range c.store.TopicPrefix(topicPrefix).Follow(ctx, token, braid.Limit(0)) {
+		if err != nil {
+			return fmt.Errorf("check a token: %w", err)
+		}
+	}
+	return nil
+}
+
 // Follow yields all that the user may see after a token: first what is past, then each event as it
-// happens. It ends with an error, which is [braid.ErrInvalid] if the token is not this store's.
+// happens. It ends with an error.
 func (c *Chat) Follow(ctx context.Context, user User, after braid.Token) iter.Seq2[Event, error] {
 	return func(yield func(Event, error) bool) {
 		for change, err := range c.store.TopicPrefix(topicPrefix).Follow(ctx, after, braid.WithDeletions()) {
@@ -80,7 +90,7 @@ func (c *Chat) eventOf(ctx context.Context, user User, change braid.Change) (Eve
 	switch {
 	case change.Topic == messagesTopic && !edit && change.Deleted != nil:
 		e.Kind, e.Deleted = KindDeleted, change.Deleted
-	case change.Body == nil: // a tombstone, or the end of some edits or signals
+	case change.Body == nil: // the end of some edits or signals
 	case change.Topic == signalsTopic:
 		return c.signalled(ctx, in, change.Record, e)
 	case edit:

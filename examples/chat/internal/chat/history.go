@@ -95,7 +95,7 @@ func (c *Chat) withEdits(ctx context.Context, records []braid.Record) ([]Message
 	}
 	messages := make([]Message, 0, len(records))
 	for i, r := range records {
-		if latest[i] == nil { // it is being deleted
+		if latest[i] == nil { // it has just been deleted
 			continue
 		}
 		m := messageOf(r)

@@ -8,11 +8,14 @@ import (
 	"github.com/braidlog/braid"
 )
 
+// maxUnread is where counting stops, since the page shows "99+" from there on.
+const maxUnread = 100
+
 // A Summary is one line of an inbox.
 type Summary struct {
 	Name   string   `json:"name"`
-	Unread int64    `json:"unread"`
-	Last   *Message `json:"last"` // nil if there is none
+	Unread int64    `json:"unread"` // at most 100
+	Last   *Message `json:"last"`   // nil if there is none
 }
 
 // Inbox lists all rooms, and then the user's direct conversations.
@@ -57,7 +60,7 @@ func (c *Chat) summary(ctx context.Context, in Conversation) (Summary, error) {
 		return Summary{}, err
 	}
 	// The user's own messages are not unread, though they may lie past the cursor.
-	own, err := q.Count(ctx, cursor.Offset, braid.WithTag(string(in.user)))
+	unread, err := q.Count(ctx, cursor.Offset, braid.WithoutTag(string(in.user)), braid.Limit(maxUnread))
 	if err != nil {
 		return Summary{}, err
 	}
@@ -66,7 +69,7 @@ func (c *Chat) summary(ctx context.Context, in Conversation) (Summary, error) {
 		return Summary{}, err
 	}
 	last, err := c.withEdits(ctx, records)
-	summary := Summary{Name: in.Name, Unread: max(cursor.Lag-own, 0)}
+	summary := Summary{Name: in.Name, Unread: unread}
 	if len(last) > 0 {
 		summary.Last = &last[0]
 	}

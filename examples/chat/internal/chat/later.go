@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 
 	"github.com/braidlog/braid"
 )
@@ -12,15 +13,17 @@ import (
 // Scheduled lists what the user is going to send to a conversation, soonest first.
 func (c *Chat) Scheduled(ctx context.Context, in Conversation) ([]Draft, error) {
 	drafts := []Draft{}
-	for m, err := range c.messages(in).Scheduled(ctx) {
+	for m, err := range c.scheduled(ctx, in) {
 		if err != nil {
 			return nil, fmt.Errorf("list what is scheduled for %s: %w", in.Name, err)
 		}
-		if User(m.Tag) == in.user {
-			drafts = append(drafts, Draft{ID: idIn(m.Key), Text: string(m.Body), DeliverAt: m.DeliverAt})
-		}
+		drafts = append(drafts, Draft{ID: idIn(m.Key), Text: string(m.Body), DeliverAt: m.DeliverAt})
 	}
 	return drafts, nil
+}
+
+func (c *Chat) scheduled(ctx context.Context, in Conversation) iter.Seq2[braid.ScheduledMessage, error] {
+	return c.messages(in).Scheduled(ctx, braid.WithTag(string(in.user)))
 }
 
 // Cancel takes back a scheduled message and erases it. It fails with [ErrNotFound] if it is too late.
@@ -30,7 +33,7 @@ func (c *Chat) Cancel(ctx context.Context, in Conversation, id string) error {
 		return err
 	}
 	ctx = context.WithoutCancel(ctx) // a client that hangs up must not leave the work half done
-	err = c.cancel(ctx, c.messages(in), key)
+	err = c.cancel(ctx, in, key)
 	if errors.Is(err, braid.ErrNotFound) {
 		return fmt.Errorf("%w is waiting: it has been sent or cancelled", ErrNotFound)
 	}
@@ -43,8 +46,8 @@ func (c *Chat) Cancel(ctx context.Context, in Conversation, id string) error {
 	return c.erase(ctx)
 }
 
-func (c *Chat) cancel(ctx context.Context, q *braid.Queue, key []byte) error {
-	for m, err := range q.Scheduled(ctx) {
+func (c *Chat) cancel(ctx context.Context, in Conversation, key []byte) error {
+	for m, err := range c.scheduled(ctx, in) {
 		if err != nil {
 			return err
 		}
