@@ -1,0 +1,201 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/braidlog/braid"
+	"github.com/braidlog/braid/internal/importer"
+	"github.com/braidlog/braid/internal/msgjson"
+)
+
+var importFormatFlag = valueFlag[string]{"format", "the source's format `F`: rocketmq, kafka or jsonl", parseImportFormat}
+
+var importCommand = &command{
+	name:     "import",
+	summary:  "Import from Kafka, RocketMQ or JSON Lines, with the source's own offsets",
+	synopsis: "--format rocketmq|kafka|jsonl SOURCE",
+	details: `SOURCE is a RocketMQ broker's store folder, a Kafka log directory or one partition of it, or a file
+of what "store read --json" prints, with - for standard input. It is only read. The store is made if
+there is none.
+
+Running an import again goes on where it stopped, and adds nothing twice. Another message at one of
+the source's offsets is an error. So is damage, but a torn tail is a warning. A jsonl FILE is checked
+first, and with a bad line nothing of it is stored.`,
+	examples: []string{
+		`store import --dir data --format kafka /var/lib/kafka/data`,
+		`store import --dir data --format rocketmq ~/store --json`,
+		`store read --dir old --json | store import --dir data --format jsonl -`,
+	},
+	flags:   []flag{importFormatFlag},
+	maxArgs: 1,
+	run:     runImport,
+}
+
+func parseImportFormat(text string) (string, error) {
+	switch format := strings.ToLower(text); format {
+	case "rocketmq", "kafka", "jsonl":
+		return format, nil
+	}
+	return "", errors.New("it must be rocketmq, kafka or jsonl")
+}
+
+func runImport(c *call) error {
+	dir, err := c.dir()
+	if err != nil {
+		return err
+	}
+	if err := c.require(importFormatFlag); err != nil {
+		return err
+	}
+	if len(c.args) == 0 || c.args[0] == "" {
+		return c.usagef("SOURCE is missing")
+	}
+	path, open := c.args[0], importer.OpenRocketMQ
+	switch importFormatFlag.of(c) {
+	case "jsonl":
+		return importJSONL(c, path)
+	case "kafka":
+		open = importer.OpenKafka
+	}
+	src, err := open(path)
+	if err != nil {
+		return &failure{exitUsage, err, "Check SOURCE, its permissions and --format."}
+	}
+	if liesWithin(dir, path) {
+		return c.usagef("the store %s lies inside the source %s, which an import never writes to; give another --dir", dir, path)
+	}
+	return importFrom(c, src, false)
+}
+
+// liesWithin reports whether a path, which need not exist, is a folder or lies under it.
+func liesWithin(path, folder string) bool {
+	outer, statErr := os.Stat(folder)
+	path, err := filepath.Abs(path)
+	if err != nil || statErr != nil {
+		return false // opening them will say why
+	}
+	for ; ; path = filepath.Dir(path) {
+		if target, err := filepath.EvalSymlinks(path); err == nil {
+			path = target
+		}
+		if info, err := os.Stat(path); err == nil && os.SameFile(info, outer) {
+			return true
+		}
+		if path == filepath.Dir(path) {
+			return false
+		}
+	}
+}
+
+func importJSONL(c *call, path string) error {
+	src := importer.JSONL{Name: "standard input", Defaults: msgjson.Defaults{Queue: "0", Zone: time.Local}}
+	stream := c.in
+	src.Open = func(ctx context.Context, flush func() error) io.Reader {
+		input := newFeed(ctx, stream)
+		input.beforeWait = flush
+		return input
+	}
+	if path == "-" {
+		if isTerminal(c.in) {
+			c.notef("Reading messages from the terminal, one to a line, until the end of input.")
+		}
+		return importFrom(c, src, false)
+	}
+	f, err := openInput(c.ctx, path)
+	if err != nil {
+		return err
+	}
+	defer f.Close() //nolint:errcheck // it was only read
+	info, err := f.Stat()
+	if err != nil {
+		return err
+	}
+	if src.Name, stream = path, f; !info.Mode().IsRegular() {
+		return importFrom(c, src, false) // it cannot be read twice
+	}
+	src.Size = info.Size() // what the file gains from now on would be unchecked, and stays out
+	src.Open = func(ctx context.Context, _ func() error) io.Reader {
+		return newFeed(ctx, io.NewSectionReader(f, 0, info.Size()))
+	}
+	return importFrom(c, src, true)
+}
+
+// importFrom runs an import, and prints its summary. With checkFirst, a source that would be
+// refused stores nothing and makes no store.
+func importFrom(c *call, src importer.Source, checkFirst bool) error {
+	check := func(s *braid.Store) error {
+		bar := c.startProgress("Checking", bytesOfTotal)
+		defer bar.finish()
+		return importer.Check(c.ctx, s, src, importer.Options{Progress: bar.update})
+	}
+	if dir, _ := c.dir(); checkFirst && !holdsLog(dir) {
+		if err := check(nil); err != nil {
+			return importStopped(0, err)
+		}
+		checkFirst = false
+	}
+	var summary importer.Summary
+	err := c.with(braid.Options{Async: true}, func(s *braid.Store) (err error) {
+		if checkFirst {
+			if err := check(s); err != nil {
+				return importStopped(0, err)
+			}
+		}
+		bar := c.startProgress("Importing", bytesOfTotal)
+		defer bar.finish()
+		opts := importer.Options{Progress: bar.update, Warn: func(text string) { c.warnf("%s", text) }}
+		if summary, err = importer.Run(c.ctx, s, src, opts); err != nil {
+			return importStopped(summary.Imported, err)
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	return printImport(c, summary)
+}
+
+// importStopped adds to an error how much was stored, and what to do next. A bad source is bad
+// input: the store is whole.
+func importStopped(stored int64, err error) error {
+	status, hint := judge(err)
+	switch {
+	case hint != "":
+	case errors.Is(err, importer.ErrDamaged):
+		status, hint = exitUsage, "Take a whole copy of the source, from another replica if need be, and import again."
+	case errors.Is(err, importer.ErrUnsupported):
+		status, hint = exitUsage, "Export those messages with the broker's own consumer, and import them as jsonl."
+	case errors.Is(err, braid.ErrConflict):
+		status, hint = exitUsage, "Import into another store: an offset is never used twice."
+	case errors.Is(err, braid.ErrInvalid):
+		hint = "Correct the source and import it again; what is stored is not added twice."
+	default:
+		hint = "Run the same import again to go on."
+	}
+	outcome := "No message was stored."
+	if stored > 0 {
+		outcome = fmt.Sprintf("Stored %s before that.", counted(stored, "message"))
+	}
+	return &failure{status, err, outcome + " " + hint}
+}
+
+func printImport(c *call, summary importer.Summary) error {
+	if jsonFlag.on(c) {
+		return c.jsonLines().Encode(summary)
+	}
+	rows := [][]string{{"imported", counted(summary.Imported, "message"), "from " + counted(summary.Queues, "queue")}}
+	if summary.Cursors > 0 {
+		rows = append(rows, []string{"imported", counted(summary.Cursors, "cursor"), "from consumer offsets"})
+	}
+	for _, skip := range summary.Skipped {
+		rows = append(rows, []string{"skipped", counted(skip.Count, skip.Unit), skip.Text})
+	}
+	return printAll(c, plainLayout("RESULT", "COUNT", "DETAIL"), rows...)
+}
