@@ -83,7 +83,11 @@ func (j *job) copyView(from, to string) (err error) {
 	if err == nil {
 		err = dst.Sync()
 	}
-	return errors.Join(err, dst.Close(), j.dest.FS.SyncDir(filepath.Dir(to)))
+	if err = errors.Join(err, dst.Close()); err != nil {
+		// After a failed sync the file may read back whole, and the next backup would take it for durable.
+		return errors.Join(err, j.dest.FS.Remove(to))
+	}
+	return j.dest.FS.SyncDir(filepath.Dir(to))
 }
 
 var errDiffers = errors.New("the files differ")
