@@ -29,6 +29,7 @@ var studies = []study{
 	{"clean/expired-topic", oneIn(1), expiredTopic},
 	{"clean/steady", oneIn(messagesPerSteadyKey), steadyUpdates},
 	{"recover/replay", oneIn(1), replayAfterKill},
+	{"cli/queries", overManyQueues, commandQueries},
 	followStudy("follow/topic-async", followTopic, async),
 	followStudy("follow/topic-durable", followTopic, durable),
 	followStudy("follow/queue-async", followQueue, async),

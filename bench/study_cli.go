@@ -1,0 +1,163 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/braidlog/braid"
+)
+
+const (
+	lastMessages = 20
+	// Each command runs once on each store for every thousand messages of the smaller, within these bounds.
+	leastCommandRuns, mostCommandRuns = 3, 200
+)
+
+// overManyQueues is, at the full size, two million messages in a thousand queues.
+func overManyQueues(messages int) shape { return spread(messages, 1000, lastMessages) }
+
+// A numberedStore is a closed store in which message i is at offset i/queues of queue i%queues.
+type numberedStore struct {
+	shape
+	dir string
+}
+
+// A printed is what the store command prints of a message, or of a place in a queue.
+type printed struct {
+	Topic, Queue string
+	Offset       int
+	Key, Body    string
+}
+
+func (s numberedStore) message(i int) printed {
+	return printed{topic, strconv.Itoa(i % s.queues), i / s.queues, fmt.Sprintf("%0*d", keyBytes, i), fmt.Sprintf("%0*d", bodyBytes, i)}
+}
+
+func (s numberedStore) write(db *braid.Store) error {
+	for i := range s.messages() {
+		m := s.message(i)
+		_, err := db.Queue(topic, m.Queue).Append(context.Background(), braid.Message{Key: []byte(m.Key), Body: []byte(m.Body), Time: time.Unix(0, timeOf(i))})
+		if err != nil {
+			return fmt.Errorf("append: %w", err)
+		}
+	}
+	return nil
+}
+
+// commandQuestions each give a command line about message i, and what it must print.
+var commandQuestions = []struct {
+	name string
+	ask  func(s numberedStore, i int) (args []string, want []printed)
+}{
+	{"get", func(s numberedStore, i int) ([]string, []printed) {
+		m := s.message(i)
+		return []string{"get", "--key", m.Key}, []printed{m}
+	}},
+	{"seek", func(s numberedStore, i int) ([]string, []printed) {
+		m, at := s.message(i), time.Unix(0, timeOf(i)).UTC().Format(time.RFC3339Nano)
+		return []string{"seek", "--queue", m.Queue, "--time", at}, []printed{{Topic: topic, Queue: m.Queue, Offset: m.Offset}}
+	}},
+	{"read --last 20", func(s numberedStore, i int) (_ []string, want []printed) {
+		for offset := s.depth - lastMessages; offset < s.depth; offset++ {
+			want = append(want, s.message(offset*s.queues+i%s.queues))
+		}
+		return []string{"read", "--queue", want[0].Queue, "--last", strconv.Itoa(lastMessages)}, want
+	}},
+}
+
+// commandQueries times whole processes of the store command on closed stores of two sizes, which take
+// turns. Each asks about a message chosen at random. The files are in memory as far as they fit.
+func commandQueries(t *trial) (figures []figure, err error) {
+	program, err := buildCommand(t.dir)
+	if err != nil {
+		return nil, err
+	}
+	var stores [2]numberedStore
+	for i, times := range []int{1, 10} {
+		sized := *t
+		sized.dir = filepath.Join(t.dir, strconv.Itoa(times))
+		stores[i] = numberedStore{shape{t.data.queues, times * t.data.depth}, sized.dir}
+		if err := sized.withBraid(braid.Options{Async: true}, stores[i].write); err != nil {
+			return nil, err
+		}
+	}
+	random := t.data.random()
+	for _, q := range commandQuestions {
+		var ms [2]samples
+		for run := range min(max(t.data.messages()/1000, leastCommandRuns), mostCommandRuns) {
+			for turn := range stores {
+				i := (run + turn) % len(stores)
+				args, want := q.ask(stores[i], random.IntN(stores[i].messages()))
+				elapsed, err := timeCommand(program, append(args, "--dir", stores[i].dir, "--topic", topic, "--json"), want)
+				if err != nil {
+					return nil, err
+				}
+				ms[i] = append(ms[i], elapsed.Seconds()*1000)
+			}
+		}
+		figures = append(figures,
+			measured(q.name+", 1× the messages: median, ms", ms[0].median()),
+			measured(q.name+", 10× the messages: median, ms", ms[1].median()),
+			measured(q.name+": 10× over 1×", ms[1].median()/ms[0].median()))
+	}
+	return figures, nil
+}
+
+// buildCommand builds the store command into a folder. It does so in the library's module, since this
+// one does not list what the command depends on.
+func buildCommand(dir string) (program string, err error) {
+	root, err := outputOf(exec.Command("go", "list", "-m", "-f", "{{.Dir}}", "github.com/braidlog/braid"))
+	if err != nil {
+		return "", fmt.Errorf("find the library, which takes a run from bench/: %w", err)
+	}
+	if dir, err = filepath.Abs(dir); err != nil {
+		return "", err
+	}
+	build := exec.Command("go", "build", "-buildvcs=false", "-o", dir+string(os.PathSeparator), "./cmd/store")
+	build.Dir = strings.TrimSpace(string(root))
+	_, err = outputOf(build)
+	return filepath.Join(dir, "store"), err
+}
+
+func outputOf(cmd *exec.Cmd) ([]byte, error) {
+	var stderr strings.Builder
+	cmd.Stderr = &stderr
+	out, err := cmd.Output()
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w: %s", cmd, err, &stderr)
+	}
+	return out, nil
+}
+
+// timeCommand returns how long a process took from its start to its end, if it printed what it should.
+func timeCommand(program string, args []string, want []printed) (time.Duration, error) {
+	var out []byte
+	elapsed, err := stopwatch(func() (err error) {
+		out, err = outputOf(exec.Command(program, args...))
+		return err
+	})
+	if err != nil {
+		return 0, err
+	}
+	var got []printed
+	for line := range bytes.Lines(out) {
+		var p printed
+		if err := json.Unmarshal(line, &p); err != nil {
+			return 0, fmt.Errorf("the output of store %q: %w", args, err)
+		}
+		got = append(got, p)
+	}
+	if !slices.Equal(got, want) {
+		return 0, wrongf("store %q prints %+v, want %+v", args, got, want)
+	}
+	return elapsed, nil
+}
