@@ -24,12 +24,24 @@ const recordsPerDrop = 1 << 16
 // never a key, which is among what an erasure has to remove.
 
 func (c *Cleaner) delete(ctx context.Context, scope commitlog.QueueName, marks []commitlog.Record) error {
-	if len(marks) > 0 && c.queries.Views.Load().Settings.Get(scope.Topic(), settings.EraseOnDelete) == settings.True {
+	if len(marks) == 0 {
+		return c.queries.Admit(ctx)
+	}
+	return c.Deleting(scope, func(erasure []commitlog.Record) error {
+		return c.store.Mark(ctx, append(marks, erasure...), nil)
+	})
+}
+
+// Deleting runs the write of a deletion in a queue or a topic. It gives it the record that asks for an
+// erasure, to add to its batch, if the topic's settings call for one.
+func (c *Cleaner) Deleting(scope commitlog.QueueName, write func(erasure []commitlog.Record) error) error {
+	var erasure []commitlog.Record
+	if c.queries.Views.Load().Settings.Get(scope.Topic(), settings.EraseOnDelete) == settings.True {
 		c.ending.RLock()
 		defer c.ending.RUnlock()
-		marks = append(marks, commitlog.Record{Kind: commitlog.KindErase, Queue: compaction.StoreQueue})
+		erasure = []commitlog.Record{{Kind: commitlog.KindErase, Queue: compaction.StoreQueue}}
 	}
-	return c.store.WithReserve(func(bool) error { return c.store.Mark(ctx, marks, nil) })
+	return c.store.WithReserve(func(bool) error { return write(erasure) })
 }
 
 // Trim deletes a queue's messages below an offset.

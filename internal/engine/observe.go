@@ -1,11 +1,16 @@
 package engine
 
-import "time"
+import (
+	"time"
+
+	"github.com/braidlog/braid/internal/command"
+)
 
 // An Observer is told how long things take. Its methods are called from many goroutines, and return
 // at once.
 type Observer interface {
-	// Wrote follows each of a caller's writes, and is told how many messages that had.
+	// Wrote follows each write but deletions, settings and the cleaner's, and is told how many messages
+	// joined a queue by it.
 	Wrote(took time.Duration, messages int, err error)
 	// Synced follows each sync of the log.
 	Synced(took time.Duration)
@@ -28,6 +33,16 @@ func (e *Engine) observe(tell func(Observer)) {
 			tell(o)
 		}
 	}
+}
+
+func (e *Engine) observeWrite(took time.Duration, receipts []command.Receipt, err error) {
+	messages := 0
+	for i := range receipts {
+		if !receipts[i].Duplicate && !receipts[i].Scheduled {
+			messages++
+		}
+	}
+	e.observe(func(o Observer) { o.Wrote(took, messages, err) })
 }
 
 // Dir returns the store's folder, as an absolute path.

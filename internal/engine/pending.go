@@ -54,6 +54,10 @@ func (r releasing) Submit(ctx context.Context, c *command.Command) ([]command.Re
 	return r.Engine.Submit(ctx, c, nil)
 }
 
+func (r releasing) Deleting(queue commitlog.QueueName, write func([]commitlog.Record) error) error {
+	return r.cleaner.Deleting(queue, write)
+}
+
 // Prepare stores a command's records as an open transaction.
 func (e *Engine) Prepare(ctx context.Context, c command.Command, name string, timeout time.Duration) error {
 	c.Step = &command.Step{Kind: commitlog.KindBegin, Name: name, Timeout: timeout, Asks: e.config.Ask != nil}

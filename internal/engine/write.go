@@ -35,8 +35,8 @@ func (e *Engine) Submit(ctx context.Context, c *command.Command, dst []command.R
 		began = time.Now()
 	}
 	receipts, err := e.submit(ctx, c, dst)
-	if !began.IsZero() {
-		e.observe(func(o Observer) { o.Wrote(time.Since(began), max(len(receipts)-len(dst), 0), err) })
+	if !began.IsZero() && !errors.Is(err, command.ErrOutdated) {
+		e.observeWrite(time.Since(began), receipts[min(len(dst), len(receipts)):], err)
 	}
 	if err != nil && errors.Is(err, errs.NoSpace) {
 		e.press()

@@ -30,6 +30,8 @@ type Store interface {
 	Now() commitlog.Stamp
 	// Submit carries out a command, and returns the receipts of its messages.
 	Submit(ctx context.Context, c *command.Command) ([]command.Receipt, error)
+	// Deleting runs a write that deletes something of a queue's, as the cleaner's method does.
+	Deleting(queue commitlog.QueueName, write func(erasure []commitlog.Record) error) error
 }
 
 // A Releaser ends one store's pending records. It is safe for concurrent use.
@@ -99,7 +101,10 @@ func (r Releaser) Cancel(ctx context.Context, id query.ID) error {
 		return false
 	})
 	if found && err == nil {
-		_, err = r.Store.Submit(ctx, &command.Command{Resolves: compaction.Ranges{{From: id.Offset, To: id.Offset + 1}}})
+		err = r.Store.Deleting(id.Queue, func(erasure []commitlog.Record) error {
+			_, err := r.Store.Submit(ctx, &command.Command{Records: erasure, Resolves: compaction.Ranges{{From: id.Offset, To: id.Offset + 1}}})
+			return err
+		})
 	}
 	if errors.Is(err, command.ErrOutdated) {
 		found, err = false, r.Queries.Settle(ctx)
