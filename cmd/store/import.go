@@ -33,7 +33,11 @@ first, and with a bad line nothing of it is stored.`,
 		`store import --dir data --format rocketmq ~/store --json`,
 		`store read --dir old --json | store import --dir data --format jsonl -`,
 	},
-	flags:   []flag{importFormatFlag},
+	flags: []flag{
+		importFormatFlag,
+		topicFlag.described("for jsonl, the topic `T` of messages that name none"),
+		queueFlag.described("for jsonl, the queue `Q` of messages that name none; without it, 0"),
+	},
 	maxArgs: 1,
 	run:     runImport,
 }
@@ -63,6 +67,9 @@ func runImport(c *call) error {
 		return importJSONL(c, path)
 	case "kafka":
 		open = importer.OpenKafka
+	}
+	if c.has(topicFlag) || c.has(queueFlag) {
+		return c.usagef("--topic and --queue only fill in what jsonl leaves out; a broker's folder names its own")
 	}
 	src, err := open(path)
 	if err != nil {
@@ -95,7 +102,7 @@ func liesWithin(path, folder string) bool {
 }
 
 func importJSONL(c *call, path string) error {
-	src := importer.JSONL{Name: "standard input", Defaults: msgjson.Defaults{Queue: "0", Zone: time.Local}}
+	src := importer.JSONL{Name: "standard input", Defaults: msgjson.Defaults{Topic: topicFlag.of(c), Queue: queueFlag.or(c, "0"), Zone: time.Local}}
 	stream := c.in
 	src.Open = func(ctx context.Context, flush func() error) io.Reader {
 		input := newFeed(ctx, stream)

@@ -1,8 +1,10 @@
 package importer
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"math"
 
 	"github.com/braidlog/braid"
@@ -42,14 +44,14 @@ func (r *kafkaReader) importPartition(ctx context.Context, p *partition, start i
 		r.to.warnf("%s: a transaction is still open at offset %d, so the log is imported up to there; import again once it has ended", p.dir, stable)
 	}
 	if err := r.to.begin(ctx, p.id, braid.Offset(start)); err != nil {
-		return 0, place{file: p.dir}.wrap(err)
+		return 0, fmt.Errorf("%s: %w", p.dir, err)
 	}
 	txns.rewind()
 	for _, segment := range p.segments {
 		err := segment.read(func(w *window) error {
 			position, _, err := walkKafka(w, func(b *kafkaBatch) error {
 				r.meter.add(b.size)
-				return errors.Join(r.importBatch(ctx, p.id, b, &txns, start, stable), ctx.Err())
+				return cmp.Or(r.importBatch(ctx, p.id, b, &txns, start, stable), ctx.Err())
 			})
 			if isFlaw(err) {
 				return w.at(position).wrap(damagedf("it changed during the import: %w", err))
@@ -78,7 +80,7 @@ func (r *kafkaReader) survey(ctx context.Context, segments []*logFile, txns *tra
 			position, next, err := walkKafka(w, func(b *kafkaBatch) error {
 				r.meter.add(b.size)
 				_, err := txns.follow(b, &r.unpacker)
-				return errors.Join(err, ctx.Err())
+				return cmp.Or(err, ctx.Err())
 			})
 			if isFlaw(err) {
 				torn, err = r.judgeTail(ctx, w, position, next, err, segments[i+1:])

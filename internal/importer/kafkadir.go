@@ -146,7 +146,7 @@ func (p *partition) finishSwaps(ctx context.Context) error {
 		err := swap.read(func(w *window) (err error) {
 			var position int64
 			if position, next, err = walkKafka(w, func(*kafkaBatch) error { return ctx.Err() }); isFlaw(err) {
-				return w.at(position).wrap(damagedf("%v", err)) //nolint:errorlint // it is a flaw no longer
+				return w.at(position).wrap(damagedf("%w", err))
 			}
 			return err
 		})

@@ -2,6 +2,7 @@ package importer
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -101,7 +102,7 @@ func (w *window) written(ctx context.Context, from int64) (int64, error) {
 	for end := w.end; end > from; end -= windowBytes {
 		start := max(from, end-windowBytes)
 		chunk, err := w.bytes(start, end-start)
-		if err = errors.Join(err, ctx.Err()); err != nil {
+		if err = cmp.Or(err, ctx.Err()); err != nil {
 			return 0, err
 		}
 		if bytes.Count(chunk, []byte{0}) < len(chunk) {
@@ -122,7 +123,7 @@ func (w *window) intactIn(ctx context.Context, from, to int64, mark byte, markAt
 	budget := int64(searchBytes)
 	for position := from; position < to; {
 		chunk, err := w.bytes(position+markAt, stride)
-		if err = errors.Join(err, ctx.Err()); err != nil {
+		if err = cmp.Or(err, ctx.Err()); err != nil {
 			return false, err
 		}
 		i := bytes.IndexByte(chunk, mark)

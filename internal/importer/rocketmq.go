@@ -1,8 +1,8 @@
 package importer
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -96,7 +96,7 @@ func (src *rocketSource) feed(ctx context.Context, to *sink) error {
 		err := f.read(func(w *window) error {
 			position, _, err := walkRocket(w, func(record *rocketRecord) error {
 				r.meter.add(record.size)
-				return errors.Join(r.importRecord(ctx, record), ctx.Err())
+				return cmp.Or(r.importRecord(ctx, record), ctx.Err())
 			})
 			switch {
 			case !isFlaw(err):
@@ -133,7 +133,7 @@ func (r *rocketReader) survey(ctx context.Context, files []*logFile) error {
 			var length int64
 			position, length, err = walkRocket(w, func(record *rocketRecord) error {
 				r.meter.add(record.size)
-				return errors.Join(r.note(record), ctx.Err())
+				return cmp.Or(r.note(record), ctx.Err())
 			})
 			if expected, ended = f.base+length, isFlaw(err); ended {
 				return r.judgeTail(ctx, w, position, err, files[i+1:])
@@ -287,7 +287,7 @@ func (src *rocketSource) importExpiredQueues(ctx context.Context, to *sink) erro
 			}
 			next, err := expiredEnd(ctx, filepath.Join(dir, id.queue), src.files[0].base)
 			if err == nil && next > 0 {
-				err = errors.Join(to.begin(ctx, id, next), to.end(ctx, id, next))
+				err = cmp.Or(to.begin(ctx, id, next), to.end(ctx, id, next))
 			}
 			if err != nil {
 				return fmt.Errorf("%s: %w", dir, err)

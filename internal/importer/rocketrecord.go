@@ -88,7 +88,7 @@ func readRocketRecord(w *window, position int64) (r rocketRecord, err error) {
 		return r, flawChecksum
 	case queue < 0 || r.offset < 0 || r.offset > math.MaxInt64/2 || limits.Name("topic", r.queue.topic) != nil:
 		return r, flaw("the record's topic, queue or offset is impossible")
-	case bytes.HasSuffix(r.properties, []byte{0}) && len(bytes.TrimRight(whole[size:], "\x00")) == 0:
+	case bytes.HasSuffix(r.properties, []byte{0}) && bytes.Equal(whole[size:], make([]byte, 8)):
 		return r, flaw("the record's properties are unfinished") // the checksum covers the body alone
 	}
 	return r, nil
