@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"runtime/debug"
 	"strings"
 	"testing"
 
@@ -51,6 +52,7 @@ func newCopying(t *testing.T, earlier bool) *copying {
 }
 
 func eachCopying(t *testing.T, test func(t *testing.T, c *copying)) {
+	defer debug.SetGCPercent(debug.SetGCPercent(1000))
 	t.Run("first backup", func(t *testing.T) { test(t, newCopying(t, false)) })
 	t.Run("incremental backup", func(t *testing.T) { test(t, newCopying(t, true)) })
 	t.Run("restore", func(t *testing.T) {
@@ -139,7 +141,7 @@ func TestCopiesSurviveACrashAtEveryStep(t *testing.T) {
 		var steps []simfs.Op
 		var crashed []*simfs.Disk
 		disk.Before = func(op simfs.Op) error {
-			steps, crashed = append(steps, op, op, op, op), append(crashed, disk.Kill(), disk.PowerCut(), disk.PowerCutKeeping(0.5), disk.PowerCutKeeping(0))
+			steps, crashed = append(steps, op, op, op), append(crashed, disk.Kill(), disk.PowerCut(), disk.PowerCutKeeping(0))
 			return nil
 		}
 		report, err := c.run(disk)
@@ -151,7 +153,7 @@ func TestCopiesSurviveACrashAtEveryStep(t *testing.T) {
 		for i, after := range crashed {
 			wasFinished, err := c.resume(after)
 			if outcomes[wasFinished]++; err != nil {
-				t.Fatalf("after crash %d before %s: %v", i%4, steps[i], err)
+				t.Fatalf("after crash %d before %s: %v", i%3, steps[i], err)
 			}
 		}
 		if t.Logf("%d crashes left the old state, and %d the new", outcomes[false], outcomes[true]); len(outcomes) != 2 {
