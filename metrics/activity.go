@@ -8,7 +8,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/braidlog/braid"
-	"github.com/braidlog/braid/internal/command"
 )
 
 // The store counts these itself, since it was opened.
@@ -73,7 +72,7 @@ func newActivity() *activity {
 		appends:     histogram("append_duration_seconds", "Time from the call to the acknowledgement of a write that has messages.", latencies...),
 		syncs:       histogram("sync_duration_seconds", "Time that a sync of the commit log takes.", latencies[2:]...),
 		rounds:      histogram("cleaner_round_duration_seconds", "Time that a round of the background cleaner takes.", .001, .01, .1, 1, 10, 60, 300, 1800),
-		messages:    prometheus.NewCounter(counter("appended_messages_total", "Messages that writes have had acknowledged.")),
+		messages:    prometheus.NewCounter(counter("appended_messages_total", "Messages that have joined a queue, so no duplicates, and scheduled ones at their release.")),
 		roundErrors: prometheus.NewCounter(counter("cleaner_errors_total", "Rounds of the background cleaner that failed.")),
 		writeErrors: prometheus.NewCounterVec(counter("write_errors_total", "Writes that failed."), []string{"cause"}),
 	}
@@ -88,7 +87,6 @@ func newActivity() *activity {
 // Wrote leaves out the writes that only move cursors, whose latency no producer sees.
 func (a *activity) Wrote(took time.Duration, messages int, err error) {
 	switch {
-	case errors.Is(err, command.ErrOutdated): // a race that the store settles by itself
 	case err != nil:
 		a.writeErrors.WithLabelValues(causeOf(err)).Inc()
 	case messages > 0:

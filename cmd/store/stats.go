@@ -111,7 +111,7 @@ func runStats(c *call) error {
 		if err != nil && !errors.Is(err, braid.ErrDamaged) {
 			return err
 		}
-		stats.Health = cmp.Or(stats.Health, err)
+		stats.Health = cmp.Or(stats.Health, err, c.liveHealth())
 		report := reportOf(stats, counts)
 		if err == nil {
 			report.addUsage(usage)

@@ -31,7 +31,7 @@ func (c *call) printMetrics(s *braid.Store) error {
 	}
 
 	stats, err := s.Stats(c.ctx)
-	health := cmp.Or(err, stats.Health)
+	health := cmp.Or(err, stats.Health, c.liveHealth())
 	var unmeasured error
 	for _, family := range families {
 		for _, m := range family.GetMetric() {
