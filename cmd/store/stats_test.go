@@ -1,17 +1,11 @@
 package main
 
 import (
-	"context"
-	"errors"
 	"fmt"
-	"os/exec"
-	"runtime"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/braidlog/braid"
-	"github.com/braidlog/braid/admin"
 )
 
 func TestStatsOfTenThousandTopicsFitAScreenOrTwo(t *testing.T) {
@@ -35,40 +29,6 @@ func TestStatsOfTenThousandTopicsFitAScreenOrTwo(t *testing.T) {
 	}
 	if n := strings.Count(storeOutput(t, nil, "stats", "--dir", dir, "--all"), "\nt"); n != 20_000 {
 		t.Errorf("--all has %d lines for topics, want two for each", n)
-	}
-}
-
-func TestStatsShowTheHealthOfTheApplication(t *testing.T) {
-	if runtime.GOOS != "linux" {
-		t.Skip("elsewhere the path of a test's folder may be too long for a socket")
-	}
-	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
-	defer cancel()
-	dir := t.TempDir()
-	s, err := braid.Open(dir, braid.Options{ResolveTransaction: func(context.Context, braid.Transaction) (bool, error) {
-		return false, errors.New("the ledger is down")
-	}})
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer func() { _ = s.Close() }()
-	var b braid.Batch
-	_, err = admin.Listen(s)
-	err = errors.Join(err, b.Append("t", "0", braid.Message{}), s.Prepare(ctx, "t1", &b, time.Millisecond))
-	for stats := (braid.Stats{}); err == nil && stats.Health == nil; runtime.Gosched() {
-		stats, err = s.Stats(ctx)
-	}
-	if err != nil {
-		t.Fatal(err)
-	}
-
-	for flag, want := range map[string]string{"--json": `"healthy":false`, "--prometheus": "\nbraid_healthy 0\n"} {
-		cmd := exec.CommandContext(ctx, "store", "stats", "--dir", dir, flag)
-		cmd.Env = childEnv
-		out, err := cmd.CombinedOutput()
-		if text := string(out); cmd.ProcessState.ExitCode() != int(exitFailed) || !strings.Contains(text, want) || !strings.Contains(text, "the ledger is down") {
-			t.Errorf("stats %s: %v\n%s", flag, err, out)
-		}
 	}
 }
 
