@@ -18,11 +18,14 @@ type ack struct {
 }
 
 func ackOf(r braid.Receipt) ack {
-	a := ack{Topic: r.Topic, Queue: r.Queue, ID: r.ID(), Duplicate: r.Duplicate}
-	if r.Offset != braid.NoOffset {
-		a.Offset = &r.Offset
+	return ack{r.Topic, r.Queue, knownOffset(r.Offset), r.ID(), r.Duplicate}
+}
+
+func knownOffset(offset braid.Offset) *braid.Offset {
+	if offset == braid.NoOffset {
+		return nil
 	}
-	return a
+	return &offset
 }
 
 // A tally counts receipts. Scheduled messages are among the stored, and duplicates are not.
@@ -30,13 +33,17 @@ type tally struct{ stored, scheduled, duplicates int64 }
 
 func (t *tally) add(receipts []braid.Receipt) {
 	for _, r := range receipts {
-		if r.Duplicate {
-			t.duplicates++
-			continue
-		}
-		if t.stored++; r.Offset == braid.NoOffset {
-			t.scheduled++
-		}
+		t.addOne(r.Offset, r.Duplicate)
+	}
+}
+
+func (t *tally) addOne(offset braid.Offset, duplicate bool) {
+	if duplicate {
+		t.duplicates++
+		return
+	}
+	if t.stored++; offset == braid.NoOffset {
+		t.scheduled++
 	}
 }
 

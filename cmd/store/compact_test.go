@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/braidlog/braid"
+	"github.com/braidlog/braid/internal/ops"
 	"github.com/braidlog/braid/internal/shareddata"
 )
 
@@ -21,8 +22,8 @@ func TestCompactedFileHistoryIsGitsTree(t *testing.T) {
 	h.load(packed)
 	next := h.nextOffsets()
 
-	first := decodeLines[compactReport](t, storeOutput(t, nil, "compact", "--dir", h.dir, "--json"))[0]
-	second := decodeLines[compactReport](t, storeOutput(t, nil, "compact", "--dir", h.dir, "--json"))[0]
+	first := decodeLines[ops.Compaction](t, storeOutput(t, nil, "compact", "--dir", h.dir, "--json"))[0]
+	second := decodeLines[ops.Compaction](t, storeOutput(t, nil, "compact", "--dir", h.dir, "--json"))[0]
 	if first.MessagesBefore != 21_659 || second.MessagesAfter != 2575 || second.BytesAfter > first.BytesBefore/4 {
 		t.Errorf("the runs report %+v and %+v", first, second)
 	}

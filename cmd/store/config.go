@@ -8,6 +8,7 @@ import (
 
 	"github.com/braidlog/braid"
 	"github.com/braidlog/braid/internal/errs"
+	"github.com/braidlog/braid/internal/ops"
 	"github.com/braidlog/braid/internal/properties"
 	"github.com/braidlog/braid/internal/settings"
 )
@@ -22,7 +23,9 @@ var configCommand = &command{
 all that is given or none of it, makes the store if there is none, and shows the result.
 
 Names and values are Kafka's, a topic's or a broker's. NAME= resets a setting. An argument overrides
-the file. Without --topic, the settings are the store's, and the defaults of every topic.`,
+the file. Without --topic, the settings are the store's, and the defaults of every topic.
+
+Setting needs the writer's lock, or the admin socket of the application that holds that.`,
 	examples: []string{
 		`store config --dir data`,
 		`store config --dir data segment.bytes=1048576`,
@@ -46,34 +49,42 @@ var settingLayout = layout[settingRow]{
 }
 
 func runConfig(c *call) error {
-	if len(c.args) == 0 && !c.has(fileFlag) {
-		return c.reading(func(s *braid.Store) error { return showSettings(c, s) })
-	}
 	topic := topicFlag.of(c)
+	if len(c.args) == 0 && !c.has(fileFlag) {
+		return c.reading(func(s *braid.Store) error {
+			all, err := s.Settings(c.ctx, topic)
+			if err != nil {
+				return err
+			}
+			return showSettings(c, all)
+		})
+	}
 	values, err := givenSettings(c)
 	if err != nil {
 		return err
 	}
-	if _, err := settings.Parse(topic, values); err != nil { // before the store is opened, or made
-		return err
-	}
-	return c.creating(func(s *braid.Store) error {
-		if err := s.Configure(c.ctx, topic, values); err != nil {
-			return err
-		}
-		return showSettings(c, s)
-	})
-}
-
-func showSettings(c *call, s *braid.Store) error {
-	topic := topicFlag.of(c)
-	all, err := s.Settings(c.ctx, topic)
+	change, err := settings.Parse(topic, values) // before the store is opened, or made
 	if err != nil {
 		return err
 	}
+	return c.reach(c.creating, func(t target) error {
+		all, err := perform(c, t, ops.Configure{Topic: topic, Values: values})
+		if err != nil {
+			return err
+		}
+		if t.application != nil { // its store has warned its own logger
+			for _, name := range change.Widened() {
+				c.warnf("this setting has one value for all topics, so it applies to the whole store; setting: %s", name)
+			}
+		}
+		return showSettings(c, all)
+	})
+}
+
+func showSettings(c *call, all []braid.Setting) error {
 	var rows []settingRow
 	for _, setting := range all {
-		rows = append(rows, settingRow{topic, setting.Name, setting.Value, setting.Source})
+		rows = append(rows, settingRow{topicFlag.of(c), setting.Name, setting.Value, setting.Source})
 	}
 	return printAll(c, settingLayout, rows...)
 }

@@ -72,7 +72,7 @@ func runConsume(c *call) error {
 }
 
 func (k *consumer) printQueues() error {
-	for info, err := range listedQueues(k.ctx, k.store, topicFlag.of(k.call), queueFlag.of(k.call)) {
+	for info, err := range k.place().Queues(k.ctx, k.store) {
 		if err != nil || k.left == 0 {
 			return err
 		}

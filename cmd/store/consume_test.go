@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/braidlog/braid"
+	"github.com/braidlog/braid/internal/ops"
 )
 
 // backlog is the messages of each of two queues. Together they take several commits.
@@ -95,10 +96,10 @@ func TestCursorChangesRefuseAnEmptyName(t *testing.T) {
 	s, err := braid.Open(storeWithBacklog(t), braid.Options{})
 	check(t, err)
 	defer func() { check(t, s.Close()) }()
-	if _, err := resetCursors(t.Context(), s, cursorReset{cursorSelection: cursorSelection{Group: "g"}}); !errors.Is(err, braid.ErrInvalid) {
+	if _, err := (ops.ResetCursors{Cursors: ops.Cursors{Group: "g"}}).Run(t.Context(), s); !errors.Is(err, braid.ErrInvalid) {
 		t.Errorf("a reset with no topic returns %v", err)
 	}
-	if _, err := deleteCursors(t.Context(), s, cursorDeletion{cursorSelection: cursorSelection{Topic: "t"}}); !errors.Is(err, braid.ErrInvalid) {
+	if _, err := (ops.DeleteCursors{Cursors: ops.Cursors{Place: ops.Place{Topic: "t"}}}).Run(t.Context(), s); !errors.Is(err, braid.ErrInvalid) {
 		t.Errorf("a deletion with no group returns %v", err)
 	}
 }

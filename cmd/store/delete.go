@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/braidlog/braid"
+	"github.com/braidlog/braid/internal/ops"
 )
 
 var (
@@ -29,7 +30,9 @@ var deleteCommand = &command{
 error. Offsets are never used again.
 
 No query finds a deleted message, but its bytes stay on the disk until the cleaner reclaims them,
-or --erase does. It needs the writer's lock, and never makes a store.`,
+or --erase does. It never makes a store.
+
+` + changingHelp,
 	examples: []string{
 		`store delete --dir data --topic chat --queue alice:bob --before 1000`,
 		`store delete --dir data --topic chat --lookup-key alice --erase`,
@@ -42,16 +45,12 @@ or --erase does. It needs the writer's lock, and never makes a store.`,
 	run: runDelete,
 }
 
-// A deletion is what was deleted. It never holds a key, which may be what the user is erasing.
+// A deletion is the command's report.
 type deletion struct {
-	Topic     string `json:"topic"`
-	Queue     string `json:"queue,omitempty"`
-	Messages  int64  `json:"deleted"`
-	Queues    int64  `json:"deleted_queues"`
-	Settings  int    `json:"reset_settings"`
-	Scheduled int64  `json:"deleted_scheduled,omitempty"`
-	Cursors   int64  `json:"deleted_cursors,omitempty"`
-	Erased    bool   `json:"erased"`
+	Topic string `json:"topic"`
+	Queue string `json:"queue,omitempty"`
+	ops.Deletion
+	Erased bool `json:"erased"`
 }
 
 func runDelete(c *call) error {
@@ -64,14 +63,14 @@ func runDelete(c *call) error {
 	if whole {
 		remove = d.deleteWhole
 	}
-	return c.writing(braid.Options{}, func(s *braid.Store) error {
-		if err := c.warnIfUnknown(s); err != nil {
+	return c.changing(func(t target) error {
+		if err := c.checkPlace(t); err != nil {
 			return err
 		}
-		if err := remove(c, s); err != nil {
+		if err := remove(c, t); err != nil {
 			return err
 		}
-		return cmp.Or(d.erase(c, s), d.print(c)) // the deletion stands even if the erasure fails
+		return cmp.Or(d.erase(c, t), d.print(c)) // the deletion stands even if the erasure fails
 	})
 }
 
@@ -92,52 +91,36 @@ func checkDelete(c *call) (whole bool, _ error) {
 		return false, c.usagef("--before and --offset need --queue, since each queue has offsets of its own")
 	case whole && !yesFlag.on(c) && !isTerminal(c.in):
 		return false, &failure{
-			exitUsage, fmt.Errorf("this would delete all of %s, and there is no terminal to ask at", placeName(topicFlag.of(c), queueFlag.of(c))),
+			exitUsage, fmt.Errorf("this would delete all of %s, and there is no terminal to ask at", c.place()),
 			"Nothing was deleted. Add --yes to go ahead.",
 		}
 	}
 	return whole, nil
 }
 
-func (d *deletion) deleteSelected(c *call, s *braid.Store) (err error) {
-	scope := scopeOf(s, d.Topic, d.Queue)
+func (d *deletion) deleteSelected(c *call, t target) (err error) {
+	op := ops.DeleteMessages{Place: c.place()}
 	switch {
 	case c.has(beforeFlag):
-		d.Messages, err = trim(c, s.Queue(d.Topic, d.Queue), beforeFlag.of(c))
+		op.Selector, op.Offset = ops.Before, beforeFlag.of(c)
 	case c.has(offsetFlag):
-		d.Messages, err = s.Queue(d.Topic, d.Queue).DeleteAt(c.ctx, offsetFlag.of(c))
+		op.Selector, op.Offset = ops.AtOffset, offsetFlag.of(c)
 	case c.has(lookupKeyFlag):
-		d.Messages, err = scope.DeleteLookupKey(c.ctx, lookupKeyFlag.of(c))
+		op.Selector, op.Key = ops.ByLookupKey, lookupKeyFlag.of(c)
 	default:
-		d.Messages, err = scope.DeleteKey(c.ctx, keyBase64Flag.or(c, keyFlag.of(c)))
+		op.Selector, op.Key = ops.ByKey, keyBase64Flag.or(c, keyFlag.of(c))
 	}
+	d.Deletion, err = perform(c, t, op)
 	return err
 }
 
-// trim deletes a queue's messages below an offset, and returns how many.
-func trim(c *call, q *braid.Queue, before braid.Offset) (int64, error) {
-	was, err := q.Info(c.ctx)
-	if err != nil {
-		return 0, err
-	}
-	if err := q.DeleteBefore(c.ctx, before); err != nil {
-		return 0, err
-	}
-	is, err := q.Info(c.ctx)
-	return was.Messages - is.Messages, err
-}
-
-// deleteWhole asks while it holds the writer's lock, so nothing is added after the user has seen
-// the counts.
-func (d *deletion) deleteWhole(c *call, s *braid.Store) error {
-	count := d.countTopic
-	if d.Queue != "" {
-		count = d.countQueue
-	}
-	if err := cmp.Or(count(c, s), d.countDependents(c, s)); err != nil || d.empty() {
-		return err
-	}
+// deleteWhole counts once for the question and again for the report, since a running application
+// may add to the place while the user thinks.
+func (d *deletion) deleteWhole(c *call, t target) (err error) {
 	if !yesFlag.on(c) {
+		if d.Deletion, err = perform(c, t, ops.DeletePlace{Place: c.place(), DryRun: true}); err != nil || d.empty() {
+			return err
+		}
 		switch yes, err := c.confirm("Delete " + d.String() + "?"); {
 		case err != nil:
 			return &failure{exitFailed, err, "Nothing was deleted."}
@@ -145,58 +128,16 @@ func (d *deletion) deleteWhole(c *call, s *braid.Store) error {
 			return &failure{exitUsage, errors.New("the deletion was not confirmed"), "Nothing was deleted."}
 		}
 	}
-	if d.Queue != "" {
-		return s.Queue(d.Topic, d.Queue).Delete(c.ctx)
-	}
-	return s.DeleteTopic(c.ctx, d.Topic)
-}
-
-func (d *deletion) countQueue(c *call, s *braid.Store) error {
-	info, listed, err := findQueue(c.ctx, s, d.Topic, d.Queue)
-	if listed {
-		d.Queues, d.Messages = 1, info.Messages
-	}
+	d.Deletion, err = perform(c, t, ops.DeletePlace{Place: c.place()})
 	return err
-}
-
-func (d *deletion) countTopic(c *call, s *braid.Store) error {
-	counts, err := takeCensus(c.ctx, s, d.Topic)
-	if err != nil {
-		return err
-	}
-	d.Queues, d.Messages = counts.Queues, counts.Messages
-	all, err := s.Settings(c.ctx, d.Topic)
-	for _, setting := range all {
-		if setting.Source == braid.SourceTopic {
-			d.Settings++
-		}
-	}
-	return err
-}
-
-// countDependents counts what goes with a queue, and may be there before its first message.
-func (d *deletion) countDependents(c *call, s *braid.Store) error {
-	for _, err := range scheduledFor(c.ctx, s, d.Topic, d.Queue) {
-		if err != nil {
-			return err
-		}
-		d.Scheduled++
-	}
-	for _, err := range (cursorSelection{Topic: d.Topic, Queue: d.Queue}).in(c.ctx, s) {
-		if err != nil {
-			return err
-		}
-		d.Cursors++
-	}
-	return nil
 }
 
 // erase runs even if nothing was deleted now, to finish what an earlier command began.
-func (d *deletion) erase(c *call, s *braid.Store) error {
+func (d *deletion) erase(c *call, t target) error {
 	if !eraseFlag.on(c) {
 		return nil
 	}
-	if err := s.Erase(c.ctx); err != nil {
+	if _, err := perform(c, t, ops.Erase{}); err != nil {
 		status, hint := judge(err)
 		hint = "The deletion stands, but its bytes may be on the disk until this command has been run again. " + hint
 		return &failure{status, fmt.Errorf("erase: %w", err), strings.TrimSpace(hint)}
@@ -214,7 +155,7 @@ func (d *deletion) whole() bool {
 
 // String names what goes, to follow "Delete".
 func (d *deletion) String() string {
-	place, messages := placeName(d.Topic, d.Queue), counted(d.Messages, "message")
+	place, messages := ops.Place{Topic: d.Topic, Queue: d.Queue}.String(), counted(d.Messages, "message")
 	if !d.whole() {
 		return messages + " from " + place
 	}
@@ -241,7 +182,7 @@ func (d *deletion) print(c *call) (err error) {
 	case jsonFlag.on(c):
 		return c.jsonLines().Encode(d)
 	case d.empty():
-		err = c.sayf("Nothing was deleted: nothing matches in %s.", placeName(d.Topic, d.Queue))
+		err = c.sayf("Nothing was deleted: nothing matches in %s.", c.place())
 	default:
 		err = c.sayf("Deleted %s.", d)
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/braidlog/braid"
 	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/adminsock"
 	"github.com/braidlog/braid/internal/crashtest"
 )
 
@@ -50,6 +51,7 @@ var verdicts = []failure{
 	{exitFailed, braid.ErrStoreFull, `Make room with "store delete" and "store compact", or raise store.max.bytes with "store config".`},
 	{exitFailed, braid.ErrNoSpace, "Make room on the disk, then try again."},
 	{exitFailed, braid.ErrWriteFailed, "Check the disk, then try again."},
+	{exitFailed, adminsock.ErrNoReply, "See whether the application still runs and what has become of the store, then try again."},
 	{exitFailed, braid.ErrLocked, "Stop the process that is writing, then try again. Commands that only read work meanwhile."},
 	{exitFailed, braid.ErrNewerFormat, "Use a newer release of this program."},
 	{exitFailed, commitlog.ErrCleaned, "The writer's cleaner replaced a segment meanwhile. Try again."},

@@ -159,3 +159,10 @@ func (c *call) filters() (filters []braid.Filter, err error) {
 	}
 	return filters, nil
 }
+
+// passes reports whether a message passes the call's filters.
+func (c *call) passes(r *braid.Record) bool {
+	return (!c.has(sinceFlag) || !r.Time.Before(sinceFlag.of(c))) &&
+		(!c.has(untilFlag) || r.Time.Before(untilFlag.of(c))) &&
+		r.Tag == tagFlag.or(c, r.Tag)
+}

@@ -84,7 +84,7 @@ func getByID(c *call, s *braid.Store) error {
 }
 
 func getLatest(c *call, s *braid.Store, key []byte) error {
-	latest, err := scopeOf(s, topicFlag.of(c), queueFlag.of(c)).Latest(c.ctx, key)
+	latest, err := c.place().Keys(s).Latest(c.ctx, key)
 	switch {
 	case err != nil:
 		return err
@@ -97,7 +97,7 @@ func getLatest(c *call, s *braid.Store, key []byte) error {
 func getAll(c *call, s *braid.Store, key []byte, filters []braid.Filter) error {
 	found := false
 	err := printing(c, c.messageLayout(), func(p *printer[*braid.Record]) error {
-		for record, err := range scopeOf(s, topicFlag.of(c), queueFlag.of(c)).Lookup(c.ctx, key, filters...) {
+		for record, err := range c.place().Keys(s).Lookup(c.ctx, key, filters...) {
 			if err == nil {
 				found, err = true, p.emit(&record)
 			}

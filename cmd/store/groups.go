@@ -1,12 +1,7 @@
 package main
 
 import (
-	"context"
-	"fmt"
-	"iter"
-
 	"github.com/braidlog/braid"
-	"github.com/braidlog/braid/internal/suggest"
 	"github.com/braidlog/braid/internal/timetext"
 )
 
@@ -48,34 +43,11 @@ var cursorLayout = layout[cursorRow]{
 	},
 }
 
-// A cursorSelection picks cursors by their names. An empty name picks all.
-type cursorSelection struct{ Group, Topic, Queue string }
-
-func (c *call) cursorSelection() cursorSelection {
-	return cursorSelection{groupFlag.of(c), topicFlag.of(c), queueFlag.of(c)}
-}
-
-// in yields the selected cursors of a store, by topic, queue and group.
-func (sel cursorSelection) in(ctx context.Context, s *braid.Store) iter.Seq2[braid.CursorInfo, error] {
-	candidates := s.Cursors(ctx, sel.Group, sel.Topic)
-	if sel.Topic != "" && sel.Queue != "" {
-		candidates = s.Queue(sel.Topic, sel.Queue).Cursors(ctx, braid.Prefix(sel.Group))
-	}
-	return func(yield func(braid.CursorInfo, error) bool) {
-		for info, err := range candidates {
-			selected := (sel.Group == "" || info.Group == sel.Group) && (sel.Queue == "" || info.Queue == sel.Queue)
-			if (selected || err != nil) && !yield(info, err) {
-				return
-			}
-		}
-	}
-}
-
 func runGroups(c *call) error {
 	return c.reading(func(s *braid.Store) error {
 		return printing(c, cursorLayout, func(p *printer[cursorRow]) error {
 			found := false
-			for i, err := range c.cursorSelection().in(c.ctx, s) {
+			for i, err := range c.cursors().In(c.ctx, s) {
 				if found = true; err == nil {
 					err = p.emit(cursorRow{i.Group, i.Topic, i.Queue, i.Offset, i.Lag, optionalTime(i.LastTime), timetext.Format(i.CommittedAt), i.Attempts})
 				}
@@ -86,34 +58,7 @@ func runGroups(c *call) error {
 			if found {
 				return nil
 			}
-			return c.warnOfNoCursor(s)
+			return c.warnOfNoCursor(target{store: s})
 		})
 	})
-}
-
-// warnOfNoCursor tells which of --group, --topic and --queue the store does not know.
-func (c *call) warnOfNoCursor(s *braid.Store) error {
-	if err := c.warnIfUnknown(s); err != nil || !c.has(groupFlag) {
-		return err
-	}
-	group := groupFlag.of(c)
-	for _, err := range s.Cursors(c.ctx, group, "") {
-		if err == nil {
-			c.warnf("group %q has cursors, but none there", group)
-		}
-		return err
-	}
-	groups := func(yield func(string) bool) {
-		for info, err := range s.Cursors(c.ctx, "", "", braid.Limit(suggestionCandidates)) {
-			if err != nil || !yield(info.Group) {
-				return
-			}
-		}
-	}
-	hint := ""
-	if nearest, ok := suggest.Nearest(group, groups); ok {
-		hint = fmt.Sprintf("; did you mean %q?", nearest)
-	}
-	c.warnf("there is no group %q%s", group, hint)
-	return nil
 }

@@ -1,104 +1,33 @@
 package main
 
 import (
-	"context"
-	"fmt"
-	"iter"
-
 	"github.com/braidlog/braid"
-	"github.com/braidlog/braid/internal/suggest"
+	"github.com/braidlog/braid/internal/ops"
 )
 
-// suggestionCandidates is how far a listing is searched for what a mistyped name was meant to be.
-const suggestionCandidates = 20_000
+// place returns what --topic and --queue name.
+func (c *call) place() ops.Place { return ops.Place{Topic: topicFlag.of(c), Queue: queueFlag.of(c)} }
 
-// placeName names a queue or, if that is empty, a topic.
-func placeName(topic, queue string) string {
-	if queue == "" {
-		return fmt.Sprintf("topic %q", topic)
-	}
-	return fmt.Sprintf("queue %q of topic %q", queue, topic)
-}
+// cursors returns what --group, --topic and --queue select.
+func (c *call) cursors() ops.Cursors { return ops.Cursors{Group: groupFlag.of(c), Place: c.place()} }
 
-// findQueue describes a queue, and reports whether its topic lists it. Only the list tells a queue
-// that has been emptied from one that has been deleted.
-func findQueue(ctx context.Context, s *braid.Store, topic, queue string) (_ braid.QueueInfo, listed bool, _ error) {
-	info, err := s.Queue(topic, queue).Info(ctx)
-	if err != nil || info.Messages > 0 || info.Next == 0 {
-		return info, info.Messages > 0, err
-	}
-	for other, err := range s.Queues(ctx, topic) {
-		if err != nil || other.Queue >= queue {
-			return info, other.Queue == queue, err
-		}
-	}
-	return info, false, nil
-}
+// warnIfUnknown tells of a --topic or a --queue that the store does not have.
+func (c *call) warnIfUnknown(s *braid.Store) error { return c.checkPlace(target{store: s}) }
 
-// listedQueues yields a topic's queues or, unless that is empty, the one with a name if there is one.
-func listedQueues(ctx context.Context, s *braid.Store, topic, queue string) iter.Seq2[braid.QueueInfo, error] {
-	if queue == "" {
-		return s.Queues(ctx, topic)
-	}
-	return func(yield func(braid.QueueInfo, error) bool) {
-		if info, listed, err := findQueue(ctx, s, topic, queue); listed || err != nil {
-			yield(info, err)
-		}
-	}
-}
+func (c *call) checkPlace(t target) error { return c.warnOf(t, ops.CheckPlace{Place: c.place()}) }
 
-// scheduledFor yields the messages that are scheduled for a queue or, if that is empty, for a topic.
-func scheduledFor(ctx context.Context, s *braid.Store, topic, queue string) iter.Seq2[braid.ScheduledMessage, error] {
-	if queue == "" {
-		return s.Scheduled(ctx, topic)
-	}
-	return s.Queue(topic, queue).Scheduled(ctx)
-}
-
-// warnIfUnknown tells of a --topic or a --queue that the store does not have. That is no error,
-// since a queue exists from its first message on, but it is often a slip.
-func (c *call) warnIfUnknown(s *braid.Store) error {
-	topic, queue := topicFlag.of(c), queueFlag.of(c)
-	if topic == "" {
-		return nil
-	}
-	for _, err := range listedQueues(c.ctx, s, topic, queue) {
+// warnOfNoCursor tells which of --group, --topic and --queue the store does not know.
+func (c *call) warnOfNoCursor(t target) error {
+	if err := c.checkPlace(t); err != nil || !c.has(groupFlag) {
 		return err
 	}
-	for _, err := range scheduledFor(c.ctx, s, topic, queue) {
-		if err == nil {
-			c.warnf("%s has only scheduled messages so far", placeName(topic, queue))
-		}
-		return err
-	}
-	for _, err := range s.Queues(c.ctx, topic) {
-		if err == nil {
-			c.warnf("topic %q has no queue %q%s", topic, queue, c.nearest(s, topic, queue))
-		}
-		return err
-	}
-	c.warnf("there is no topic %q%s", topic, c.nearest(s, "", topic))
-	return nil
+	return c.warnOf(t, ops.CheckGroup{Group: groupFlag.of(c)})
 }
 
-// nearest returns the end of a message that offers the queue of a topic that is most like a name
-// or, if the topic is empty, the topic that is. It gives up quietly.
-func (c *call) nearest(s *braid.Store, topic, name string) string {
-	names := func(yield func(string) bool) {
-		left, last := suggestionCandidates, ""
-		for info, err := range s.Queues(c.ctx, topic) {
-			next := info.Queue
-			if topic == "" {
-				next = info.Topic
-			}
-			if left--; err != nil || left < 0 || next != last && !yield(next) {
-				return
-			}
-			last = next
-		}
+func (c *call) warnOf(t target, check ops.Op[string]) error {
+	warning, err := perform(c, t, check)
+	if warning != "" && err == nil {
+		c.warnf("%s", warning)
 	}
-	if nearest, ok := suggest.Nearest(name, names); ok {
-		return fmt.Sprintf("; did you mean %q?", nearest)
-	}
-	return ""
+	return err
 }

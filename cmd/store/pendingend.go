@@ -2,15 +2,16 @@ package main
 
 import (
 	"cmp"
-	"context"
 	"errors"
 
 	"github.com/braidlog/braid"
+	"github.com/braidlog/braid/internal/ops"
 )
 
 // openingHelp is for the details of the commands that end something pending.
-const openingHelp = `It needs the writer's lock. Opening the store first releases the messages that are due, and aborts
-the transactions that are past their deadlines, except those that the application is to decide.`
+const openingHelp = changingHelp + `
+Opening the store first releases the messages that are due, and aborts the transactions that are
+past their deadlines, except those that the application is to decide.`
 
 var pendingCancelCommand = &command{
 	name:     "cancel",
@@ -60,7 +61,7 @@ func runPendingCancel(c *call) error {
 		return err
 	}
 	id := braid.ID(idFlag.of(c))
-	if err := c.endPending(func(ctx context.Context, s *braid.Store) error { return s.Cancel(ctx, id) }); err != nil {
+	if _, err := endPending(c, ops.Cancel{ID: []byte(id)}); err != nil {
 		return err
 	}
 	if jsonFlag.on(c) {
@@ -74,23 +75,19 @@ func runPendingCommit(c *call) error {
 	if err != nil {
 		return err
 	}
-	var receipts []braid.Receipt
-	err = c.endPending(func(ctx context.Context, s *braid.Store) (err error) {
-		receipts, err = s.Commit(ctx, name)
-		return err
-	})
+	receipts, err := endPending(c, ops.Commit{Name: name})
 	if err != nil {
 		return err
 	}
+	var done tally
 	acks := make([]ack, len(receipts))
 	for i, r := range receipts {
-		acks[i] = ackOf(r)
+		acks[i] = ack{r.Topic, r.Queue, knownOffset(r.Offset), r.ID, r.Duplicate}
+		done.addOne(r.Offset, r.Duplicate)
 	}
 	if jsonFlag.on(c) {
 		return c.jsonLines().Encode(ending{Name: name, Outcome: "committed", Receipts: acks})
 	}
-	var done tally
-	done.add(receipts)
 	return cmp.Or(printAll(c, ackLayout, acks...), c.sayf("Transaction %q is committed. %s.", name, done))
 }
 
@@ -99,7 +96,7 @@ func runPendingAbort(c *call) error {
 	if err != nil {
 		return err
 	}
-	if err := c.endPending(func(ctx context.Context, s *braid.Store) error { return s.Abort(ctx, name) }); err != nil {
+	if _, err := endPending(c, ops.Abort{Name: name}); err != nil {
 		return err
 	}
 	if jsonFlag.on(c) {
@@ -119,18 +116,14 @@ func transactionName(c *call) (string, error) {
 	return name, nil
 }
 
-// endPending runs one write on the store. An interrupt lets it finish once it has begun, so that
-// its outcome is known.
-func (c *call) endPending(write func(context.Context, *braid.Store) error) error {
-	return c.writing(braid.Options{}, func(s *braid.Store) error {
-		if err := c.ctx.Err(); err != nil {
-			return err
-		}
-		err := write(context.WithoutCancel(c.ctx), s)
+func endPending[R any](c *call, op ops.Op[R]) (result R, err error) {
+	err = c.changing(func(t target) (err error) {
+		result, err = perform(c, t, op)
 		if errors.Is(err, braid.ErrNotFound) || errors.Is(err, braid.ErrInvalid) || errors.Is(err, braid.ErrConflict) {
 			status, _ := judge(err)
 			return &failure{status, err, `"store pending" lists what can still be ended.`}
 		}
 		return err
 	})
+	return result, err
 }

@@ -18,6 +18,7 @@ import (
 
 	"github.com/braidlog/braid"
 	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/ops"
 	"github.com/braidlog/braid/internal/shareddata"
 	"github.com/braidlog/braid/internal/timetext"
 )
@@ -175,7 +176,7 @@ func (h *history) checkKey(queue, key string, want []event, throughCLI bool) {
 	if i := slices.IndexFunc(want, func(e event) bool { return e.Key == key }); i >= 0 && want[i].Body != nil {
 		wantLatest = want[i : i+1]
 	}
-	scope := scopeOf(h.store, "files", queue)
+	scope := ops.Place{Topic: "files", Queue: queue}.Keys(h.store)
 	for record, err := range scope.Lookup(h.Context(), []byte(key)) {
 		check(h.T, err)
 		got = append(got, eventOf(&record))

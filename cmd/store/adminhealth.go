@@ -1,0 +1,31 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/braidlog/braid"
+	"github.com/braidlog/braid/internal/adminsock"
+	"github.com/braidlog/braid/internal/ops"
+)
+
+const healthPatience = 2 * time.Second
+
+// liveHealth returns what is wrong in the application that has the store open, such as a failed sync,
+// which the files do not show. It is nil too if no application answers on an admin socket.
+func (c *call) liveHealth() error {
+	application, err := c.connect()
+	if err != nil {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(c.ctx, healthPatience)
+	defer cancel()
+	_, err = adminsock.Call(ctx, application, ops.Health{})
+	for _, unanswered := range []error{adminsock.ErrNoSocket, adminsock.ErrNoReply, braid.ErrClosed, context.Canceled, ctx.Err()} {
+		if errors.Is(err, unanswered) {
+			return nil
+		}
+	}
+	return err
+}
