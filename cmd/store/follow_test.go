@@ -41,3 +41,24 @@ func TestOvertakenFollowerWarnsAndGoesOn(t *testing.T) {
 		})
 	}
 }
+
+func TestFollowerNeitherSkipsNorRepeatsWhatComesDuringItsHistory(t *testing.T) {
+	dir := t.TempDir()
+	large := strings.Repeat("x", outputBufferBytes) // so that printing it reaches the interloper
+	storeOutput(t, strings.NewReader(`{"topic":"b","tag":"x","body":"`+large+`"} {"topic":"c","tag":"x","body":"c0"}`), "append", "--dir", dir)
+	stdout := &interloper{act: func() {
+		runStore(t, strings.NewReader(`{"topic":"c","tag":"x","body":"c1"} {"topic":"b","tag":"y","body":"other tag"}
+			{"topic":"b","queue":"1","tag":"x","body":"other queue"} {"topic":"b","tag":"x","time":"2000-01-01","body":"early"}
+			{"topic":"a","tag":"x","body":"a0"} {"topic":"b","tag":"x","body":"b3"}`), "append", "--dir", dir)
+	}}
+	var stderr strings.Builder
+	args := []string{"read", "--dir", dir, "--follow", "--queue", "0", "--tag", "x", "--since", "2001-01-01", "--limit", "5", "--json"}
+	status := run(t.Context(), args, streams{nil, stdout, &stderr})
+	var bodies []string
+	for _, e := range decodeLines[event](t, stdout.String())[1:] {
+		bodies = append(bodies, *e.Body)
+	}
+	if got := strings.Join(bodies, " "); status != exitDone || got != "c0 c1 a0 b3" || stderr.Len() > 0 {
+		t.Errorf("ended with %d and %q after %s", status, &stderr, got)
+	}
+}

@@ -81,16 +81,12 @@ func (r *reader) run() error {
 	case r.left == 0:
 		return nil
 	case !followFlag.on(r.call):
-		return r.printQueues(r.start)
+		return r.printQueues()
 	}
-	r.next = map[queueName]braid.Offset{}
-	if err := r.printQueues(r.start); err != nil {
-		return err
-	}
-	if r.following = true; r.has(topicFlag) && r.has(queueFlag) {
+	if r.next = map[queueName]braid.Offset{}; r.has(topicFlag) && r.has(queueFlag) {
 		return r.followOne(queueName{topicFlag.of(r.call), queueFlag.of(r.call)})
 	}
-	return r.followAll()
+	return r.followMany()
 }
 
 // queues yields the queues that --topic and --queue select.
@@ -109,13 +105,13 @@ func (r *reader) queues() iter.Seq2[braid.QueueInfo, error] {
 	}
 }
 
-// printQueues prints each selected queue, from where start says up to the end that it had then.
-func (r *reader) printQueues(start func(braid.QueueInfo) (braid.Offset, error)) error {
+// printQueues prints each selected queue, from its start up to the end that it had then.
+func (r *reader) printQueues() error {
 	for info, err := range r.queues() {
 		if err != nil {
 			return err
 		}
-		from, err := start(info)
+		from, err := r.start(info)
 		if err != nil {
 			return err
 		}
@@ -138,7 +134,7 @@ func (r *reader) printQueues(start func(braid.QueueInfo) (braid.Offset, error)) 
 func (r *reader) pastTrims(q *braid.Queue, from braid.Offset, read func(from braid.Offset) error) error {
 	err := read(from)
 	for r.following && errors.Is(err, braid.ErrTrimmed) {
-		r.warnf("%s; going on with what is left", describe(err))
+		r.warnOfTrim(err)
 		err = read(braid.Start) // which now lies past all that was printed
 	}
 	if !errors.Is(err, braid.ErrTrimmed) {
