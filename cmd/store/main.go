@@ -38,6 +38,7 @@ var commands = []*command{
 	repairCommand,
 	dumpCommand,
 	crashtestCommand,
+	completionCommand,
 }
 
 const programDescription = `Every command takes --dir DIR, or else the folder in BRAID_DIR, and --json for JSON Lines in
@@ -63,15 +64,23 @@ type streams struct {
 // run carries out a command line. It winds up early if ctx ends.
 func run(ctx context.Context, args []string, std streams) exitStatus {
 	con := newConsole(ctx, std)
-	args, err := arrange(commands, args)
-	if err == nil {
-		err = newApp(con).RunContext(ctx, append([]string{"store"}, args...))
-	}
+	err := dispatch(ctx, con, args)
 	// What was printed before a failure is still good.
 	if flushErr := con.out.Flush(); err == nil {
 		err = flushErr
 	}
 	return con.report(err)
+}
+
+func dispatch(ctx context.Context, con *console, args []string) error {
+	if len(args) > 0 && args[0] == completeWord {
+		return printCompletions(ctx, con, args[1:])
+	}
+	args, err := arrange(commands, args)
+	if err != nil {
+		return err
+	}
+	return newApp(con).RunContext(ctx, append([]string{"store"}, args...))
 }
 
 func newApp(con *console) *cli.App {
