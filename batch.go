@@ -22,7 +22,22 @@ type Batch struct {
 	messages int
 	size     int
 	arena    arena
+	names    [recentNames]commitlog.QueueName // that have passed
 	err      error
+}
+
+// recentNames is how many names of queues a Batch remembers, so as not to check and join them again.
+const recentNames = 16
+
+func (b *Batch) name(topic, queue string) (_ commitlog.QueueName, err error) {
+	if queue == "" {
+		return limits.Queue(topic, queue)
+	}
+	recent := &b.names[(len(topic)+int(queue[len(queue)-1]))%recentNames]
+	if !recent.Is(topic, queue) {
+		*recent, err = limits.Queue(topic, queue)
+	}
+	return *recent, err
 }
 
 func (b *Batch) note(err error) error {
@@ -39,7 +54,7 @@ func (b *Batch) Append(topic, queue string, m Message, options ...AppendOption) 
 }
 
 func (b *Batch) add(topic, queue string, m *Message, options []AppendOption) error {
-	name, err := limits.Queue(topic, queue)
+	name, err := b.name(topic, queue)
 	if err != nil {
 		return err
 	}
@@ -55,8 +70,9 @@ func (b *Batch) add(topic, queue string, m *Message, options []AppendOption) err
 	if err != nil {
 		return err
 	}
-	b.arena.keep(m)
-	b.command.Add(m.record(name), terms)
+	b.arena.keep(m, len(b.command.Records)+1)
+	r.Key, r.Body, r.LookupKeys, r.Headers = m.Key, m.Body, m.LookupKeys, m.Headers
+	b.command.Add(r, terms)
 	b.messages++
 	return nil
 }
@@ -114,6 +130,7 @@ func (b *Batch) Len() int { return b.messages }
 // Reset empties the batch for reuse.
 func (b *Batch) Reset() {
 	b.command.Reset()
+	b.arena.reuse()
 	b.messages, b.size, b.err = 0, 0, nil
 }
 
@@ -130,7 +147,8 @@ func (s *Store) Write(ctx context.Context, b *Batch) ([]Receipt, error) {
 	if err := b.check(); err != nil {
 		return nil, err
 	}
-	return receiptsOf(s.engine.Submit(ctx, &b.command, make([]command.Receipt, 0, b.messages)))
+	var buf [128]command.Receipt
+	return receiptsOf(s.engine.Submit(ctx, &b.command, buf[:0]))
 }
 
 func receiptsOf(placed []command.Receipt, err error) ([]Receipt, error) {

@@ -101,8 +101,8 @@ func (s *Store) DeleteLookupKey(ctx context.Context, topic string, key []byte) (
 
 // Compact does now what the background cleaner does in time, whatever the dirty ratio and without
 // its throttle. It applies compaction and retention to a topic or, if that is empty, to all, and
-// then reclaims the space of every dead message in the store. It keeps the promises that are about
-// time: min.compaction.lag.ms and delete.retention.ms.
+// then reclaims the space of every dead message in the store, and joins the indexes' files, which makes
+// queries a little faster. It keeps the promises that are about time: min.compaction.lag.ms and delete.retention.ms.
 func (s *Store) Compact(ctx context.Context, topic string) error {
 	var prefix commitlog.QueueName
 	c, err := s.engine.Cleaner(ctx)

@@ -15,19 +15,35 @@ import (
 // later counts. Whatever returns messages takes [WithTag], [WithoutTag], [Since], [Until] and
 // [Limit]. A call fails with [ErrInvalid] on a filter that does not apply to it. The zero Filter passes everything.
 type Filter struct {
-	kind   filterKind
-	usage  string // for a call that does not take it
-	narrow func(*selection)
+	name   filterName
+	text   string
+	time   commitlog.Time
+	number int
 }
 
-type filterKind uint8
+type filterName uint8
 
 const (
-	contentFilters filterKind = 1 << iota
-	limitFilter
-	olderThanFilter
-	nameFilters
-	deletionsFilter
+	byTag filterName = iota + 1
+	byOtherTag
+	bySince
+	byUntil
+	byLimit
+	byOlderThan
+	byPrefix
+	byAfterName
+	byDeletions
+)
+
+// A filterKind is a set of filters that a call takes.
+type filterKind uint16
+
+const (
+	contentFilters  filterKind = 1<<byTag | 1<<byOtherTag | 1<<bySince | 1<<byUntil
+	limitFilter     filterKind = 1 << byLimit
+	olderThanFilter filterKind = 1 << byOlderThan
+	nameFilters     filterKind = 1<<byPrefix | 1<<byAfterName
+	deletionsFilter filterKind = 1 << byDeletions
 
 	messageFilters = contentFilters | limitFilter
 )
@@ -41,79 +57,88 @@ type selection struct {
 	deletions     bool
 }
 
-const contentUsage = "WithTag, WithoutTag, Since and Until narrow a query of messages"
-
 // WithTag passes the messages with exactly this tag; an empty one passes those with none. Reads of
 // a queue skip other tags without reading their messages.
-func WithTag(tag string) Filter {
-	return Filter{contentFilters, contentUsage, func(s *selection) { s.ByTag, s.NotTag, s.Tag = true, false, tag }}
-}
+func WithTag(tag string) Filter { return Filter{name: byTag, text: tag} }
 
 // WithoutTag passes the messages that [WithTag] would not, and is of the same kind.
-func WithoutTag(tag string) Filter {
-	return Filter{contentFilters, contentUsage, func(s *selection) { s.ByTag, s.NotTag, s.Tag = false, true, tag }}
-}
+func WithoutTag(tag string) Filter { return Filter{name: byOtherTag, text: tag} }
 
 // Since passes the messages whose Time is t or later.
-func Since(t time.Time) Filter {
-	bound := commitlog.TimeOf(t)
-	return Filter{contentFilters, contentUsage, func(s *selection) { s.Since = &bound }}
-}
+func Since(t time.Time) Filter { return Filter{name: bySince, time: commitlog.TimeOf(t)} }
 
 // Until passes the messages whose Time is before t.
-func Until(t time.Time) Filter {
-	bound := commitlog.TimeOf(t)
-	return Filter{contentFilters, contentUsage, func(s *selection) { s.Until = &bound }}
-}
+func Until(t time.Time) Filter { return Filter{name: byUntil, time: commitlog.TimeOf(t)} }
 
 // Limit ends a query after n results.
-func Limit(n int) Filter {
-	return Filter{kind: limitFilter, narrow: func(s *selection) { s.limit = n }}
-}
+func Limit(n int) Filter { return Filter{name: byLimit, number: n} }
 
 // OlderThan pages a lookup: it passes the messages that were appended before the one with this ID,
 // which is the last of the page before. An empty ID passes all. If that message has been deleted, the
 // next page may repeat messages of other queues that were stored at the same instant.
-func OlderThan(id ID) Filter {
-	if id == "" {
-		return Filter{}
-	}
-	return Filter{olderThanFilter, "OlderThan pages a lookup; page a queue with Before or After", func(s *selection) { s.olderThan = id }}
-}
-
-const nameUsage = "Prefix and AfterName narrow a listing of topics, queues or cursors"
+func OlderThan(id ID) Filter { return Filter{name: byOlderThan, text: string(id)} }
 
 // Prefix narrows a listing to the names that start with some text.
-func Prefix(text string) Filter {
-	return Filter{nameFilters, nameUsage, func(s *selection) { s.prefix = text }}
-}
+func Prefix(text string) Filter { return Filter{name: byPrefix, text: text} }
 
 // AfterName pages a listing: it passes the names that sort, as bytes, after this one, which is the
 // last of the page before. An empty name passes all.
-func AfterName(name string) Filter {
-	return Filter{nameFilters, nameUsage, func(s *selection) { s.after = name }}
-}
+func AfterName(name string) Filter { return Filter{name: byAfterName, text: name} }
 
 // WithDeletions makes [Scope.Follow] yield deletions as well as messages.
-func WithDeletions() Filter {
-	return Filter{deletionsFilter, "WithDeletions is for following a Scope", func(s *selection) { s.deletions = true }}
-}
+func WithDeletions() Filter { return Filter{name: byDeletions} }
 
 // selectionOf gathers the filters of a call that takes some kinds.
 func selectionOf(filters []Filter, takes filterKind) (selection, error) {
-	if len(filters) == 0 { // spares the common case an allocation
-		return selection{limit: math.MaxInt}, nil
-	}
 	s := selection{limit: math.MaxInt}
-	for _, f := range filters {
-		if f.kind&^takes != 0 {
-			return s, errs.Invalidf("%s", f.usage)
+	for i := range filters {
+		f := &filters[i]
+		if f.name == 0 || f.name == byOlderThan && f.text == "" {
+			continue
 		}
-		if f.narrow != nil {
-			f.narrow(&s)
+		if kind := filterKind(1) << f.name; kind&takes == 0 {
+			return s, errs.Invalidf("%s", kind.usage())
 		}
+		s.narrow(f)
+	}
+	if s.prefix == "" && s.after == "" {
+		return s, checkLimit(s.limit)
 	}
 	return s, cmp.Or(checkLimit(s.limit), limits.Prefix(s.prefix), limits.Prefix(s.after))
+}
+
+func (s *selection) narrow(f *Filter) {
+	switch f.name {
+	case byTag, byOtherTag:
+		s.ByTag, s.NotTag, s.Tag = f.name == byTag, f.name == byOtherTag, f.text
+	case bySince:
+		s.Since = new(f.time)
+	case byUntil:
+		s.Until = new(f.time)
+	case byLimit:
+		s.limit = f.number
+	case byOlderThan:
+		s.olderThan = ID(f.text)
+	case byPrefix:
+		s.prefix = f.text
+	case byAfterName:
+		s.after = f.text
+	case byDeletions:
+		s.deletions = true
+	}
+}
+
+// usage says what some filters are for, to a call that does not take them.
+func (k filterKind) usage() string {
+	switch {
+	case k&contentFilters != 0:
+		return "WithTag, WithoutTag, Since and Until narrow a query of messages"
+	case k&nameFilters != 0:
+		return "Prefix and AfterName narrow a listing of topics, queues or cursors"
+	case k == olderThanFilter:
+		return "OlderThan pages a lookup; page a queue with Before or After"
+	}
+	return "WithDeletions is for following a Scope"
 }
 
 func checkLimit(limit int) error {

@@ -1,7 +1,7 @@
 package braid
 
 import (
-	"bytes"
+	"cmp"
 	"context"
 	"iter"
 
@@ -16,7 +16,7 @@ func (s *Store) Get(ctx context.Context, id ID) (Record, error) {
 	var r Record
 	parsed, err := query.ParseID(string(id))
 	if err == nil {
-		err = s.engine.Get(ctx, parsed, func(found *commitlog.Record) { r = new(arena).own(found) })
+		err = s.engine.Get(ctx, parsed, func(found *commitlog.Record) { r = owned(found) })
 	}
 	return r, err
 }
@@ -24,7 +24,12 @@ func (s *Store) Get(ctx context.Context, id ID) (Record, error) {
 // Lookup yields the messages of a topic that have this key or lookup key, last appended first,
 // tombstones included. To page, give [Limit], and then [OlderThan] with a page's last ID.
 func (s *Store) Lookup(ctx context.Context, topic string, key []byte, filters ...Filter) iter.Seq2[Record, error] {
-	return s.wholeTopic(topic).Lookup(ctx, key, filters...)
+	l := s.lookup(ctx, topic, key, filters)
+	return func(yield func(Record, error) bool) { l.run(yield) }
+}
+
+func (s *Store) lookup(ctx context.Context, topic string, key []byte, filters []Filter) *lookup {
+	return s.wholeTopic(topic).lookup(ctx, key, filters)
 }
 
 // Latest returns the current value of each key in a topic: the message appended last with that
@@ -42,33 +47,51 @@ func (s *Store) wholeTopic(topic string) *Queue {
 
 // Lookup is [Store.Lookup] in this queue alone.
 func (q *Queue) Lookup(ctx context.Context, key []byte, filters ...Filter) iter.Seq2[Record, error] {
-	key = bytes.Clone(key) // the loop runs later, and may reuse the caller's
-	return func(yield func(Record, error) bool) {
-		l, limit, err := q.planLookup(ctx, key, filters)
-		s := stream{ctx: ctx, yield: yield, left: limit}
-		if s.check(err) {
-			s.drain(func(visit query.Visit) (bool, error) {
-				err := q.engine.Lookup(ctx, &l, visit)
-				return l.Done(), err
-			})
-		}
+	// It is small enough to be inlined, so that a loop over it needs no closure on the heap.
+	l := q.lookup(ctx, key, filters)
+	return func(yield func(Record, error) bool) { l.run(yield) }
+}
+
+// A lookup is a call of Lookup, whose loop runs later, and may be run several times.
+type lookup struct {
+	Queue
+	ctx context.Context
+	key []byte
+	selection
+	short [32]byte // room for the key
+}
+
+func (q *Queue) lookup(ctx context.Context, key []byte, filters []Filter) *lookup {
+	l := &lookup{Queue: *q, ctx: ctx}
+	if key != nil { // which the caller may reuse
+		l.key = append(l.short[:0], key...)
+	}
+	var err error
+	l.selection, err = selectionOf(filters, messageFilters|olderThanFilter)
+	l.err = cmp.Or(q.checkKeys(key), err)
+	return l
+}
+
+func (l *lookup) run(yield func(Record, error) bool) {
+	plan, err := l.plan()
+	if s := (stream{ctx: l.ctx, yield: yield, left: l.limit}); s.check(err) {
+		s.drain(func(visit query.Visit) (bool, error) {
+			err := l.engine.Lookup(l.ctx, &plan, visit)
+			return plan.Done(), err
+		})
 	}
 }
 
-func (q *Queue) planLookup(ctx context.Context, key []byte, filters []Filter) (l query.Lookup, limit int, err error) {
-	if err := q.checkKeys(key); err != nil {
-		return l, 0, err
+func (l *lookup) plan() (query.Lookup, error) {
+	plan := query.Lookup{Queue: l.name, Key: l.key, LookupKeys: true, Filter: l.Filter}
+	if l.err != nil || l.olderThan == "" {
+		return plan, l.err
 	}
-	s, err := selectionOf(filters, messageFilters|olderThanFilter)
-	l = query.Lookup{Queue: q.name, Key: key, LookupKeys: true, Filter: s.Filter}
-	if err != nil || s.olderThan == "" {
-		return l, s.limit, err
-	}
-	id, err := query.ParseID(string(s.olderThan))
+	id, err := query.ParseID(string(l.olderThan))
 	if err == nil {
-		err = q.engine.ResumeAfter(ctx, &l, id)
+		err = l.engine.ResumeAfter(l.ctx, &plan, id)
 	}
-	return l, s.limit, err
+	return plan, err
 }
 
 func (q *Queue) checkKeys(keys ...[]byte) error {
@@ -87,10 +110,9 @@ func (q *Queue) Latest(ctx context.Context, keys ...[]byte) ([]*Record, error) {
 		return nil, err
 	}
 	latest := make([]*Record, len(keys))
-	var a arena
 	err := q.engine.Latest(ctx, q.name, keys, func(i int, found *commitlog.Record) {
 		if latest[i] = nil; found != nil {
-			latest[i] = new(a.own(found))
+			latest[i] = new(owned(found))
 		}
 	})
 	if err != nil {

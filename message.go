@@ -108,7 +108,9 @@ func idOf(topic, queue string, offset Offset, storedAt time.Time, scheduled bool
 
 // borrow fills r with a record from the log, and shares its bytes.
 func (r *Record) borrow(from *commitlog.Record) {
-	r.Topic, r.Queue = from.Queue.Split()
+	if !from.Queue.Is(r.Topic, r.Queue) { // as it mostly is, in a record that is used again
+		r.Topic, r.Queue = from.Queue.Split()
+	}
 	r.Offset, r.Time = Offset(from.Offset), from.Time.Std()
 	if r.StoredAt = r.Time; from.OwnTime {
 		r.StoredAt = from.StoredAt.Time().Std()

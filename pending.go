@@ -43,7 +43,7 @@ func (q *Queue) Scheduled(ctx context.Context, filters ...Filter) iter.Seq2[Sche
 }
 
 func scheduledOf(held *commitlog.Record) ScheduledMessage {
-	r, envelope := new(arena).own(held), pending.EnvelopeOf(held)
+	r, envelope := owned(held), pending.EnvelopeOf(held)
 	id := query.ID{Queue: envelope.Queue, Offset: held.Offset, StoredAt: held.StoredAt, Scheduled: true}
 	m := ScheduledMessage{Message: r.Message, ID: ID(id.String()), StoredAt: r.StoredAt, DeliverAt: envelope.Due.Std()}
 	if m.Topic, m.Queue = envelope.Queue.Split(); !held.OwnTime {

@@ -52,7 +52,7 @@ func (q *Queue) Append(ctx context.Context, m Message, options ...AppendOption) 
 }
 
 // SkipTo raises the queue's next offset, unless it is that high already, for a queue that is brought in
-// from elsewhere and ends in a gap: see [AtOffset]. It lists a queue that has had no message.
+// from elsewhere and ends in a gap: see [AtOffset]. A queue with a next offset above 0 is listed.
 func (q *Queue) SkipTo(ctx context.Context, next Offset) error {
 	if q.err != nil || next < 0 || next == End {
 		return cmp.Or(q.err, errs.Invalidf("no message can have the offset %d", next))

@@ -1,7 +1,6 @@
 package braid
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"iter"
@@ -38,10 +37,10 @@ func (sc *Scope) Lookup(ctx context.Context, key []byte, filters ...Filter) iter
 	if sc.prefix.Topic() != string(sc.prefix) {
 		return q.Lookup(ctx, key, filters...)
 	}
-	key = bytes.Clone(key)
+	l := q.lookup(ctx, key, filters)
 	return func(yield func(Record, error) bool) {
-		l, limit, err := q.planLookup(ctx, key, filters)
-		a, s := query.Across{Prefix: string(sc.prefix), Lookup: l}, stream{ctx: ctx, yield: yield, left: limit}
+		plan, err := l.plan()
+		a, s := query.Across{Prefix: string(sc.prefix), Lookup: plan}, stream{ctx: ctx, yield: yield, left: l.limit}
 		if s.check(err) {
 			s.drain(func(visit query.Visit) (bool, error) {
 				err := sc.engine.Across(ctx, &a, visit)
@@ -130,7 +129,7 @@ func (f *feed) tell() bool {
 		page = append(page, f.changeOf(c, &a))
 		return len(page) < min(f.size, f.left) && a.used < maxPageBytes
 	})
-	f.size = min(pageGrowth*max(len(page), 1), maxPageRecords)
+	f.size = min(max(pageGrowth*(len(page)-1), 2), maxPageRecords)
 	for i := 0; i < len(page) && f.left > 0; i++ {
 		if ended := f.ctx.Err(); ended != nil {
 			err = ended
@@ -150,7 +149,7 @@ func (f *feed) tell() bool {
 func (f *feed) changeOf(from *query.Change, a *arena) Change {
 	c := Change{token: from.Token, store: f.engine.ID()}
 	if from.Message != nil {
-		c.Record = a.own(from.Message)
+		a.own(&c.Record, from.Message, f.size)
 		return c
 	}
 	c.Topic, c.Queue = from.Queue.Split()

@@ -25,6 +25,7 @@ func TestDefaultSettings(t *testing.T) {
 		"index.interval.bytes":   "4096",
 		"message.timestamp.type": "CreateTime",
 		"dedupe.window.ms":       "86400000",
+		"compression.type":       "none",
 		"erase.on.delete":        "false",
 	} {
 		wantSetting(t, s.Store, "", name, value, braid.SourceDefault)

@@ -75,15 +75,16 @@ type Usage struct {
 }
 
 // Usage measures each topic, in the order of their names. Unlike Stats, it takes time in proportion
-// to the store: it goes through every queue's index, and reads what compaction has not yet seen.
+// to the store: it goes through every queue's index, and reads what compaction has not yet seen. If
+// such a record is damaged, it returns the usages with [ErrDamaged], and a dirty ratio is too low.
 func (s *Store) Usage(ctx context.Context) ([]Usage, error) {
 	measured, err := cleaner.Measure(ctx, &s.engine.Runner)
-	if err != nil {
+	if measured == nil {
 		return nil, err
 	}
 	usages := make([]Usage, len(measured))
 	for i, u := range measured {
 		usages[i] = Usage(u)
 	}
-	return usages, nil
+	return usages, err
 }

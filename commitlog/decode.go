@@ -8,9 +8,12 @@ import (
 
 // Checksums pass before decoding starts, so these mean a writer's bug or a forged file.
 var (
-	errUnknownKind = errors.New("the record is of a kind, or has a field, that this format lacks")
+	errUnknownKind = errors.New("the record is of a kind that this format lacks")
 	errMalformed   = errors.New("the record's fields do not fit its size")
 )
+
+// MaxListItems is the most lookup keys, and the most headers, that a record can hold.
+const MaxListItems = 1<<16 - 1
 
 // decode fills r from the intact record at p. It reuses r's lists, and r's strings where they are
 // equal, so that reading along a queue allocates nothing.
@@ -18,7 +21,7 @@ func (r *Record) decode(f frame, p Position) error {
 	fields := f[11]
 	r.Location = Location{p, uint32(len(f))}
 	r.Kind, r.StoredAt = f.kind(), f.storedAt()
-	if !r.Kind.known() || fields&^knownFields != 0 {
+	if !r.Kind.known() {
 		return errUnknownKind
 	}
 	if r.Kind.Bare() {
@@ -28,56 +31,75 @@ func (r *Record) decode(f frame, p Position) error {
 		}
 		return nil
 	}
-	c := cursor{rest: f[frameBytes:]}
-	setString(&r.Queue, c.prefixed())
-	r.Offset = Offset(c.number(math.MaxInt64 - 1))
-	if r.OwnTime = fields&hasTime != 0; r.OwnTime {
-		r.Time = c.time()
+	queue, at := f.prefixed(frameBytes)
+	setString(&r.Queue, queue)
+	offset, at := f.number(at, math.MaxInt64-1)
+	if r.Offset, r.OwnTime = Offset(offset), fields&hasTime != 0; r.OwnTime {
+		r.Time, at = f.time(at)
 	} else {
 		r.Time = r.StoredAt.Time()
 	}
-	r.decodeLabels(&c, fields)
-	if r.Envelope = nil; fields&hasEnvelope != 0 {
-		r.Envelope = c.prefixed()
+	if r.Key = nil; fields&hasKey != 0 {
+		r.Key, at = f.prefixed(at)
 	}
-	if r.Body = nil; fields&hasBody != 0 {
-		r.Body = c.take(uint64(len(c.rest)))
+	if fields&rareFields != 0 || len(r.LookupKeys)+len(r.Tag)+len(r.Headers)+cap(r.Envelope) > 0 {
+		at = r.decodeRare(f, at, fields)
 	}
-	if c.overran || len(c.rest) > 0 {
+	r.Compressed, r.Body = fields&isCompressed != 0, nil
+	switch {
+	case at <= len(f) && fields&hasBody != 0:
+		r.Body = f[at:len(f):len(f)]
+	case at != len(f) || r.Compressed:
 		return errMalformed
 	}
 	return nil
 }
 
-// decodeLabels decodes the key, the lookup keys, the tag and the headers.
-func (r *Record) decodeLabels(c *cursor, fields byte) {
-	r.Key, r.LookupKeys, r.Headers = nil, r.LookupKeys[:0], r.Headers[:0]
-	if fields&hasKey != 0 {
-		r.Key = c.prefixed()
-	}
-	if fields&hasLookupKeys != 0 {
-		for n := c.number(MaxListItems); n > 0 && !c.overran; n-- {
-			r.LookupKeys = append(r.LookupKeys, c.prefixed())
+const rareFields = hasLookupKeys | hasTag | hasHeaders | hasEnvelope
+
+// decodeRare decodes or clears the fields that many records have none of.
+func (r *Record) decodeRare(f frame, at int, fields byte) int {
+	var b []byte
+	var n uint64
+	if r.LookupKeys = r.LookupKeys[:0]; fields&hasLookupKeys != 0 {
+		for n, at = f.number(at, MaxListItems); n > 0 && at != overran; n-- {
+			b, at = f.prefixed(at)
+			r.LookupKeys = append(r.LookupKeys, b)
 		}
 	}
-	if fields&hasTag != 0 {
-		setString(&r.Tag, c.prefixed())
-	} else {
-		r.Tag = ""
+	if b = nil; fields&hasTag != 0 {
+		b, at = f.prefixed(at)
 	}
-	if fields&hasHeaders != 0 {
-		for n := c.number(MaxListItems); n > 0 && !c.overran; n-- {
-			h := Header{Key: string(c.prefixed())}
-			if code := c.number(MaxRecordBytes); code > 0 {
-				h.Value = c.take(code - 1)
-			}
-			r.Headers = append(r.Headers, h)
+	setString(&r.Tag, b)
+	if r.Headers = r.Headers[:0]; fields&hasHeaders != 0 {
+		for n, at = f.number(at, MaxListItems); n > 0 && at != overran; n-- {
+			at = r.decodeHeader(f, at)
 		}
 	}
+	if r.Envelope = nil; fields&hasEnvelope != 0 {
+		if b, at = f.prefixed(at); len(b) > 0 {
+			r.Envelope = b
+		}
+	}
+	return at
 }
 
-// MaxListItems is the most lookup keys, and the most headers, that a record can hold.
-const MaxListItems = 1<<16 - 1
+func (r *Record) decodeHeader(f frame, at int) int {
+	name, at := f.prefixed(at)
+	code, at := f.number(at, MaxRecordBytes)
+	if n := len(r.Headers); n < cap(r.Headers) { // whose name the last record has left there
+		r.Headers = r.Headers[:n+1]
+	} else {
+		r.Headers = append(r.Headers, Header{})
+	}
+	h := &r.Headers[len(r.Headers)-1]
+	if setString(&h.Key, name); code == 0 {
+		h.Value = nil
+	} else {
+		h.Value, at = f.take(at, code-1)
+	}
+	return at
+}
 
 func setString[S ~string](s *S, b []byte) {
 	if string(*s) != string(b) {
@@ -85,41 +107,41 @@ func setString[S ~string](s *S, b []byte) {
 	}
 }
 
-// A cursor reads fields in turn. Once one is out of range, it sets overran and gives zero values.
-type cursor struct {
-	rest    []byte
-	overran bool
-}
+// Each of the methods below reads a field at a place in a frame, and returns the place of the next. That
+// is overran, and stays so, once a field is out of range.
+const overran = math.MaxInt32
 
-func (c *cursor) fail() { c.rest, c.overran = nil, true }
-
-func (c *cursor) number(limit uint64) uint64 {
-	n, width := binary.Uvarint(c.rest)
+func (f frame) number(at int, limit uint64) (uint64, int) {
+	if at >= len(f) {
+		return 0, overran
+	}
+	n, width := binary.Uvarint(f[at:])
 	if width <= 0 || n > limit {
-		c.fail()
-		return 0
+		return 0, overran
 	}
-	c.rest = c.rest[width:]
-	return n
+	return n, at + width
 }
 
-func (c *cursor) take(n uint64) []byte {
-	if n > uint64(len(c.rest)) {
-		c.fail()
-		return nil
+func (f frame) take(at int, n uint64) ([]byte, int) {
+	if at > len(f) || n > uint64(len(f)-at) {
+		return nil, overran
 	}
-	b := c.rest[:n:n]
-	c.rest = c.rest[n:]
-	return b
+	end := at + int(n)
+	return f[at:end:end], end
 }
 
-func (c *cursor) prefixed() []byte { return c.take(c.number(MaxRecordBytes)) }
-
-func (c *cursor) time() Time {
-	b := c.take(timeBytes)
-	if b == nil || le.Uint32(b[8:]) >= 1e9 {
-		c.fail()
-		return Time{}
+func (f frame) prefixed(at int) ([]byte, int) {
+	if at < len(f) && f[at] < 0x80 {
+		return f.take(at+1, uint64(f[at]))
 	}
-	return Time{int64(le.Uint64(b)), int32(le.Uint32(b[8:]))}
+	n, at := f.number(at, MaxRecordBytes)
+	return f.take(at, n)
+}
+
+func (f frame) time(at int) (Time, int) {
+	t, length := timeAt(f[min(at, len(f)):])
+	if length == 0 {
+		return t, overran
+	}
+	return t, at + length
 }

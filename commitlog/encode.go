@@ -5,8 +5,6 @@ import (
 	"math/bits"
 )
 
-const timeBytes = 12
-
 func uvarintBytes(n uint64) int { return (bits.Len64(n|1) + 6) / 7 }
 func prefixedBytes(n int) int   { return uvarintBytes(uint64(n)) + n }
 
@@ -25,7 +23,7 @@ func (r *Record) EncodedBytes() int {
 	}
 	n := frameBytes + prefixedBytes(len(r.Queue)) + uvarintBytes(uint64(r.Offset)) + len(r.Body)
 	if r.OwnTime {
-		n += timeBytes
+		n += timeBytes[r.Time.form()]
 	}
 	if r.Key != nil {
 		n += prefixedBytes(len(r.Key))
@@ -45,7 +43,7 @@ func (r *Record) EncodedBytes() int {
 			n += prefixedBytes(len(h.Key)) + uvarintBytes(valueCode(h.Value)) + len(h.Value)
 		}
 	}
-	if r.Envelope != nil {
+	if len(r.Envelope) > 0 {
 		n += prefixedBytes(len(r.Envelope))
 	}
 	return n
@@ -64,7 +62,7 @@ func (r *Record) appendFields(b []byte) []byte {
 	b = appendPrefixed(b, r.Queue)
 	b = binary.AppendUvarint(b, uint64(r.Offset))
 	if r.OwnTime {
-		b = le.AppendUint32(le.AppendUint64(b, uint64(r.Time.Sec)), uint32(r.Time.Nsec))
+		b = r.Time.appendTo(b)
 	}
 	if r.Key != nil {
 		b = appendPrefixed(b, r.Key)
@@ -85,7 +83,7 @@ func (r *Record) appendFields(b []byte) []byte {
 			b = append(b, h.Value...)
 		}
 	}
-	if r.Envelope != nil {
+	if len(r.Envelope) > 0 {
 		b = appendPrefixed(b, r.Envelope)
 	}
 	return append(b, r.Body...)

@@ -19,29 +19,29 @@ const (
 		30313233343536373839616263646566   # store id
 		0000000000000000 ba187199          # base, CRC`
 	goldenLaden = `
-		5b2551e0 43000000 26c1 03 3f       # at 40: CRC, size, check, message, all fields
+		70fbb36c 44000000 dd98 03 3f       # at 40: CRC, size, check, message, all fields
 		00000000 00002a36fe9c9717          # lag, stored at
 		03 740071 ac02                     # queue, offset
-		feffffffffffffff 05000000          # time
+		02 feffffffffffffff 05000000       # time, in full
 		01 6b  02 0161 00  03 746167       # key, lookup keys, tag
 		03 0168 0276 0168 00 0165 01       # headers: a value, a null and an empty one
 		626f6479                           # body`
 	goldenTombstone = `
-		d7c8fa98 1d000000 fa27 83 00       # at 107: a message with no field, which ends the batch
-		43000000 00002a36fe9c9717
+		3c49de11 1d000000 76ac 83 00       # at 108: a message with no field, which ends the batch
+		44000000 00002a36fe9c9717
 		03 740071 00`
 	goldenEnd = `
-		cd8fbf01 18000000 3e5a 81 00       # at 136: a witness
+		e219ef72 18000000 630a 81 00       # at 137: a witness
 		00000000 00002a36fe9c9717
-		333c20c0 18000000 5c37 82 00       # at 160: the seal
+		d97fcc53 18000000 7aed 82 00       # at 161: the seal
 		00000000 00002a36fe9c9717
-		65a4e6fb080cf3a7                   # the mark`
+		7517d729d38b006c                   # the mark`
 	goldenTable = `
-		6b00000000000000 28000000 6dc21c44 # position 107 is at byte 40
-		c000000000000000 45000000 037e207f # the end, and the table's place
-		c000000000000000 e800000000000000  # end, as of
+		6c00000000000000 28000000 fdee49d2 # position 108 is at byte 40
+		c100000000000000 45000000 33aa514e # the end, and the table's place
+		c100000000000000 e900000000000000  # end, as of
 		00002a36fe9c9717                   # cleaned at
-		02000000 425241494450414b 654b9225 # runs, magic, CRC`
+		02000000 425241494450414b ed7b4bb4 # runs, magic, CRC`
 )
 
 func mustMatchGolden(t *testing.T, got []byte, golden ...string) {
@@ -66,9 +66,28 @@ func TestGoldenSegments(t *testing.T) {
 		got.mustBe(t, "replay", records...)
 
 		must(t, r.rewrite(records[1:]))
-		const packedName = "/00000000000000000000-00000000000000000192-00000000000000000232"
+		const packedName = "/00000000000000000000-00000000000000000193-00000000000000000233"
 		mustMatchGolden(t, r.image()[testDir+packedName], goldenHeader, goldenTombstone, goldenTable)
 	})
+}
+
+func TestGoldenTimes(t *testing.T) {
+	for golden, at := range map[string]Time{
+		"000000000000":                 {},
+		"a80f00000000":                 {1, 2e6},
+		"0528 6bee 00000000":           {1, 1},
+		"9cf5ffffffff":                 {millisSecEnd - 1, 999e6},
+		"fd4f1a9affffffff":             {nanosSecEnd - 1, 1e9 - 1},
+		"02 82bee01201000000 01000000": {nanosSecEnd, 1},
+		"02 f1d24d6210000000 00000000": {millisSecEnd, 0},
+		"02 ffffffffffffffff 00000000": {-1, 0},
+	} {
+		b := at.appendTo(nil)
+		mustMatchGolden(t, b, golden)
+		if got, n := timeAt(b); got != at || n != len(b) || n != timeBytes[at.form()] {
+			t.Errorf("%v reads back as %v, in %d of %d bytes", at, got, n, len(b))
+		}
+	}
 }
 
 func TestGoldenEnvelope(t *testing.T) {

@@ -5,6 +5,8 @@ import (
 	"hash/crc32"
 	"math"
 	"math/bits"
+
+	"github.com/braidlog/braid/internal/cpu"
 )
 
 // Every record starts with a frame, little-endian:
@@ -81,7 +83,7 @@ func (f frame) intact(s salt, p Position) bool {
 }
 
 func (f frame) checksum(s salt, p Position) uint32 {
-	return crc32.Update(uint32(s.at(p, uint32(len(f)))), castagnoli, f[4:])
+	return cpu.CRC32C(uint32(s.at(p, uint32(len(f)))), f[4:])
 }
 
 // finish fills in the frame of r, whose fields already follow it in f.

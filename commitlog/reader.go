@@ -4,6 +4,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/braidlog/braid/internal/cpu"
 	"github.com/braidlog/braid/internal/errs"
 	"github.com/braidlog/braid/internal/vfs"
 )
@@ -11,6 +12,8 @@ import (
 const (
 	// coldGuessBytes is how much is read for a record whose size is not known.
 	coldGuessBytes = 1024
+	// typicalRecordBytes is how much is brought into the cache of such a record.
+	typicalRecordBytes = 256
 	// prefetchGapBytes is the widest gap that is cheaper to read through than to ask twice.
 	prefetchGapBytes = 16 << 10
 	// walkAheadBytes is how much Walk asks the disk for at a time.
@@ -25,7 +28,6 @@ type Reader struct {
 	log    *Log
 	pinned *handle
 	end    Position // of the pinned segment, as far as the list tells
-	sink   byte     // keeps the compiler from dropping Prefetch's loads
 }
 
 // Use runs fn, inside which r may read from l. A fault on mapped bytes, whether in r's methods or
@@ -113,7 +115,14 @@ func (r *Reader) Read(at Location, into *Record) error {
 			return err
 		}
 	}
-	place, placing := r.pinned.place(at.Position)
+	h := r.pinned
+	place, placing := h.place(at.Position)
+	if size := int64(at.Size); placing == kept && size >= frameBytes && h.warm.known(place, size) {
+		// The checksum is salted with the size, so it confirms that too.
+		if f := frame(h.data[place : place+size]); f.intact(r.log.salt, at.Position) && into.decode(f, at.Position) == nil {
+			return nil
+		}
+	}
 	switch placing {
 	case gone:
 		return ErrGone
@@ -164,6 +173,12 @@ func (r *Reader) Walk(from, to Position, into *Record, visit func() (more bool, 
 	return to, nil
 }
 
+// Damage describes a fault that the caller has found in the record that was read last.
+func (r *Reader) Damage(p Position, reason string) error {
+	place, _ := r.pinned.place(p)
+	return r.damage(place, p, reason)
+}
+
 func (r *Reader) damage(place int64, p Position, reason string) error {
 	return r.log.damageAt(r.pinned.Segment, place, atPosition(reason, p))
 }
@@ -171,6 +186,9 @@ func (r *Reader) damage(place int64, p Position, reason string) error {
 // fetch returns an intact record from the cheapest place that has it.
 func (r *Reader) fetch(at Location, place int64) (frame, error) {
 	p, s := at.Position, r.log.salt
+	if at.Size == 0 { // the size is in the first line, and most records are no longer than this
+		r.Touch(Location{p, typicalRecordBytes})
+	}
 	if f := r.mapped(p, place, false); f.intact(s, p) {
 		return f, nil
 	}
@@ -237,10 +255,19 @@ func (r *Reader) readCold(at Location, place int64) (frame, error) {
 	return b, nil
 }
 
-// Prefetch starts to bring in n records that are about to be read, so that their waits overlap:
-// from memory to the processor if they are warm, and from the disk if they are cold. It leaves
-// errors for Read to report.
-func (r *Reader) Prefetch(n int, location func(i int) Location) {
+// Touch starts to bring a record from memory to the processor, if it lies in the segment that was read
+// last. Touching a few records ahead of the one that is being read makes their waits overlap.
+func (r *Reader) Touch(at Location) {
+	if h := r.pinned; h != nil && at.Position >= h.Base && at.Position < r.end {
+		if place, placing := h.place(at.Position); placing == kept && place < int64(len(h.data)) {
+			cpu.Prefetch(h.data[place:min(place+int64(at.Size), int64(len(h.data)))])
+		}
+	}
+}
+
+// Prefetch asks the disk, all at once, for those of n records that are not in memory, and touches the
+// first few of the others. It leaves errors for Read to report.
+func (r *Reader) Prefetch(n, touched int, location func(i int) Location) {
 	var cold coldRange
 	for i := range n {
 		at := location(i)
@@ -255,7 +282,9 @@ func (r *Reader) Prefetch(n int, location func(i int) Location) {
 		switch size := int64(max(at.Size, frameBytes)); {
 		case placing != kept:
 		case h.warm.known(offset, size):
-			r.sink += h.data[offset] + h.data[offset+size/2] + h.data[offset+size-1]
+			if i < touched {
+				cpu.Prefetch(h.data[offset : offset+size])
+			}
 		case r.log.cache != nil && r.log.cache.Has(at.Position):
 		case !h.warm.probe(offset, size):
 			cold.add(h.file, offset, offset+size)

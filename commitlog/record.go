@@ -112,14 +112,15 @@ func (l Location) End() Position { return l.Position + Position(l.Size) }
 // A Record is one entry of the log. The byte slices of a decoded Record point into the bytes that
 // it was decoded from; its strings do not.
 type Record struct {
-	Location // set by Append
-	Kind     Kind
-	StoredAt Stamp
+	Location   // set by Append
+	Kind       Kind
+	OwnTime    bool
+	Compressed bool // the Body is a Zstandard frame
+	StoredAt   Stamp
 
 	Queue      QueueName
 	Offset     Offset
-	Time       Time // equals StoredAt unless OwnTime is set
-	OwnTime    bool
+	Time       Time   // equals StoredAt unless OwnTime is set
 	Key        []byte // nil if absent
 	LookupKeys [][]byte
 	Tag        string
@@ -143,7 +144,7 @@ func (r *Record) Clone() Record {
 }
 
 // Bits of a frame's fields byte: the optional parts that follow the offset, in this order, but
-// with the body last. The bit that is left is kept for a compressed body.
+// with the body last.
 const (
 	hasTime = 1 << iota
 	hasKey
@@ -152,7 +153,7 @@ const (
 	hasHeaders
 	hasBody
 	hasEnvelope
-	knownFields = 1<<iota - 1
+	isCompressed
 )
 
 func (r *Record) fields() (bits byte) {
@@ -174,7 +175,10 @@ func (r *Record) fields() (bits byte) {
 	if r.Body != nil {
 		bits |= hasBody
 	}
-	if r.Envelope != nil {
+	if r.Compressed {
+		bits |= isCompressed
+	}
+	if len(r.Envelope) > 0 {
 		bits |= hasEnvelope
 	}
 	return bits

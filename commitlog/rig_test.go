@@ -157,7 +157,7 @@ func read(l *Log, at Location) (text string, err error) {
 	var reader Reader
 	err = reader.Use(l, func() error {
 		var r Record
-		reader.Prefetch(1, func(int) Location { return at })
+		reader.Prefetch(1, 1, func(int) Location { return at })
 		err := reader.Read(at, &r)
 		text = describe(&r)
 		return err

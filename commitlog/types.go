@@ -51,6 +51,12 @@ func (n QueueName) Split() (topic, queue string) {
 	return string(n[:i]), string(n[i+1:])
 }
 
+// Is reports whether the name is that of a queue in a topic.
+func (n QueueName) Is(topic, queue string) bool {
+	i := len(topic)
+	return len(n) == i+1+len(queue) && n[i] == 0 && string(n[:i]) == topic && string(n[i+1:]) == queue
+}
+
 // Topic returns the topic.
 func (n QueueName) Topic() string {
 	topic, _ := n.Split()
@@ -100,7 +106,12 @@ type Stamp int64
 func StampOf(t time.Time) Stamp { return Stamp(t.UnixNano()) }
 
 // Time returns the same instant as a Time.
-func (s Stamp) Time() Time { return TimeOf(time.Unix(0, int64(s))) }
+func (s Stamp) Time() Time {
+	if s >= 0 {
+		return Time{int64(uint64(s) / 1e9), int32(uint64(s) % 1e9)}
+	}
+	return TimeOf(time.Unix(0, int64(s)))
+}
 
 // Add returns the reading a duration later, or the last one that a Stamp can hold.
 func (s Stamp) Add(d time.Duration) Stamp {

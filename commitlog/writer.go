@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/braidlog/braid/internal/cpu"
 	"github.com/braidlog/braid/internal/errs"
 	"github.com/braidlog/braid/internal/flight"
 	"github.com/braidlog/braid/internal/vfs"
@@ -188,7 +189,10 @@ func (w *Writer) write(records []Record, bytes int64) error {
 	var err error
 	if s.mapping != nil {
 		err = vfs.Guard(func() error {
-			encode(s.mapping.Bytes()[start-s.base:])
+			mapped := s.mapping.Bytes()[start-s.base:]
+			encode(mapped)
+			// The next unlock waits until these stores have their lines, so ask for the next ones now.
+			cpu.Prefetch(mapped[bytes:])
 			return nil
 		})
 	} else {

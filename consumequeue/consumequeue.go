@@ -19,6 +19,9 @@ import (
 // Name is the view's name, and its folder's.
 const Name = "consumequeue"
 
+// EntryBytes is what a message takes in the view.
+const EntryBytes = entryBytes
+
 var le = binary.LittleEndian
 
 type (
@@ -47,14 +50,14 @@ func New(folder *view.Folder) *View {
 }
 
 // A TagHash stands for a tag in an entry. Different tags may share one.
-type TagHash uint32
+type TagHash uint16
 
 // HashTag returns what entries hold for a tag.
 func (v *View) HashTag(tag string) TagHash {
 	if tag == "" {
 		return 0
 	}
-	return TagHash(v.hash.OfString(tag))
+	return TagHash(v.hash.OfString(tag) % (1 << tagBits))
 }
 
 // Apply implements view.View.
@@ -88,6 +91,9 @@ func (v *View) eachExtent(l *layers, queue commitlog.QueueName, visit func(exten
 		}
 	}
 	hash := v.hash.OfString(string(queue))
+	for i := 1; i < len(l.Files); i++ {
+		l.Files[i].Touch(hash)
+	}
 	for _, table := range l.Files {
 		value, found, err := table.Get(string(queue), hash)
 		if err != nil {

@@ -26,11 +26,15 @@ func (v *View) Next(queue commitlog.QueueName, below commitlog.Position) (next c
 
 // Count returns how many entries a queue has from an offset on and below a position.
 func (v *View) Count(queue commitlog.QueueName, from commitlog.Offset, below commitlog.Position) (n int64, err error) {
-	q := Query{From: from, To: commitlog.EndOffset, Below: below}
+	q := Query{From: from, To: commitlog.EndOffset}
 	err = v.Read(func(l *layers) error {
 		return v.eachExtent(l, queue, func(e extent) (bool, error) {
 			low, high, err := e.indexRange(&q)
-			n += max(high-low, 0)
+			if low < high {
+				var visible int64
+				visible, err = e.countBelow(below)
+				n += max(min(high, visible)-low, 0)
+			}
 			return true, err
 		})
 	})

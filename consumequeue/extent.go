@@ -2,6 +2,7 @@ package consumequeue
 
 import (
 	"log/slog"
+	"slices"
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/view"
@@ -11,13 +12,15 @@ import (
 //
 //	| entry ... | jump ... | first offset u64 | next offset u64 | jumps u32 |
 //
-//	entry: | position u64 | size u32 | tag hash u32 |
+//	entry: | position u64 | size, 25 bits | tag hash, 15 bits |
 //	jump:  | offset u64 | index of its entry u32 |
 //
 // Offsets count up from the first, so finding an entry is arithmetic. Where they skip, a jump says
 // where the count resumes; the jumps are sorted, and searched by bisection.
 const (
-	entryBytes   = 16
+	entryBytes   = 13
+	sizeBits     = 25
+	tagBits      = 15
 	jumpBytes    = 12
 	trailerBytes = 20
 )
@@ -46,7 +49,11 @@ func (t *tail) add(offset commitlog.Offset, at commitlog.Location, tag TagHash) 
 	case offset != t.expected:
 		t.jumps = appendJump(t.jumps, offset, int64(len(t.entries)/entryBytes))
 	}
-	t.entries = le.AppendUint64(le.AppendUint64(t.entries, uint64(at.Position)), uint64(tag)<<32|uint64(at.Size))
+	if n := len(t.entries); n > cap(t.entries)-entryBytes { // faster than append grows, while that is cheap
+		t.entries = slices.Grow(t.entries, max(min(3*n, 1024), n))
+	}
+	rest := uint64(tag)<<sizeBits | uint64(at.Size)
+	t.entries = append(le.AppendUint32(le.AppendUint64(t.entries, uint64(at.Position)), uint32(rest)), byte(rest>>32))
 	t.next, t.expected = offset+1, offset+1
 }
 
@@ -201,8 +208,10 @@ func eachEntry(r run, entries view.Section, visit func(offset commitlog.Offset, 
 }
 
 func locationOf(entry []byte) commitlog.Location {
-	return commitlog.Location{Position: commitlog.Position(le.Uint64(entry)), Size: le.Uint32(entry[8:])}
+	return commitlog.Location{Position: commitlog.Position(le.Uint64(entry)), Size: le.Uint32(entry[8:]) % (1 << sizeBits)}
 }
+
+func tagOf(entry []byte) TagHash { return TagHash(le.Uint16(entry[11:]) >> (16 - tagBits)) }
 
 func dumpExtent(value view.Section, emit view.Emit) error {
 	e, err := openExtent(value)
@@ -213,7 +222,7 @@ func dumpExtent(value view.Section, emit view.Emit) error {
 		return eachEntry(r, entries, func(offset commitlog.Offset, entry []byte) bool {
 			at := locationOf(entry)
 			return emit(slog.Int64("offset", int64(offset)), slog.Int64("position", int64(at.Position)),
-				slog.Int64("size", int64(at.Size)), slog.Int64("tag_hash", int64(le.Uint32(entry[12:]))))
+				slog.Int64("size", int64(at.Size)), slog.Int64("tag_hash", int64(tagOf(entry))))
 		})
 	})
 }

@@ -1,6 +1,7 @@
 package consumequeue
 
 import (
+	"errors"
 	"math"
 	"slices"
 
@@ -51,8 +52,30 @@ func (v *View) Find(q *Query, dst []Entry) ([]Entry, error) {
 	return dst, err
 }
 
+// errHidden stops a search at entries that are not yet visible.
+var errHidden = errors.New("hidden entries")
+
+// find takes all entries to be visible, as they nearly always are, until it meets one that is not.
 func (e *extent) find(q *Query, dst []Entry) ([]Entry, error) {
 	low, high, err := e.indexRange(q)
+	if err != nil {
+		return dst, err
+	}
+	found, err := e.findAmong(q, low, high, dst)
+	if !errors.Is(err, errHidden) {
+		return found, err
+	}
+	visible, err := e.countBelow(q.Below)
+	if err == nil {
+		found, err = e.findAmong(q, low, min(high, visible), dst)
+	}
+	if errors.Is(err, errHidden) { // the positions do not ascend
+		return dst, e.entries.Malformed()
+	}
+	return found, err
+}
+
+func (e *extent) findAmong(q *Query, low, high int64, dst []Entry) (_ []Entry, err error) {
 	for err == nil && low < high && len(dst) < cap(dst) {
 		step := int64(checkedEntries)
 		if !q.ByTag {
@@ -76,7 +99,7 @@ func (e *extent) find(q *Query, dst []Entry) ([]Entry, error) {
 	return dst, err
 }
 
-// indexRange returns the entries low..high-1 that are visible and within the query's offsets.
+// indexRange returns the entries low..high-1 that are within the query's offsets.
 func (e *extent) indexRange(q *Query) (low, high int64, err error) {
 	if low, err = e.indexFrom(q.From); err != nil {
 		return 0, 0, err
@@ -84,26 +107,29 @@ func (e *extent) indexRange(q *Query) (low, high int64, err error) {
 	if high, err = e.indexFrom(q.To); err != nil || low >= high {
 		return 0, 0, err
 	}
-	visible, err := e.countBelow(q.Below)
-	return low, min(high, visible), err
+	return low, high, nil
 }
 
 // collect appends the matching entries among start..end-1, which all lie in one run.
 func (e *extent) collect(q *Query, r run, start, end int64, dst []Entry) ([]Entry, error) {
+	e.entries.Touch(start*entryBytes, (end-start)*entryBytes)
 	b, err := e.entries.Read(start*entryBytes, (end-start)*entryBytes)
 	if err != nil {
 		return dst, err
+	}
+	if r.offsetAt(start) < q.From || r.offsetAt(end-1) >= q.To || r.offsetAt(end-1) < r.first {
+		return dst, e.jumps.Malformed()
+	}
+	if locationOf(b[len(b)-entryBytes:]).Position >= q.Below {
+		return dst, errHidden
 	}
 	i, stride := start, int64(1)
 	if q.Backward {
 		i, stride = end-1, -1
 	}
 	for ; i >= start && i < end && len(dst) < cap(dst); i += stride {
-		if offset := r.offsetAt(i); offset < q.From || offset >= q.To {
-			return dst, e.jumps.Malformed()
-		}
 		entry := b[(i-start)*entryBytes:][:entryBytes]
-		if !q.ByTag || TagHash(le.Uint32(entry[12:])) == q.Tag {
+		if !q.ByTag || tagOf(entry) == q.Tag {
 			dst = append(dst, Entry{locationOf(entry), r.offsetAt(i)})
 		}
 	}

@@ -56,11 +56,27 @@ func slotOf(w word, slots int64) int64 {
 	return int64(slot)
 }
 
+func (f *file) slotAt(w word) int64 { return slotOf(w, f.slots.Len()/slotBytes-1) * slotBytes }
+
+// touch starts to bring in what a search for a word will read in each file, so that it waits for memory
+// twice in all and not twice for each.
+func touch(files []*file, w word) {
+	for _, f := range files {
+		f.slots.Touch(f.slotAt(w), 2*slotBytes)
+	}
+	for _, f := range files {
+		if slot := f.slots.Peek(f.slotAt(w), 2*slotBytes); slot != nil {
+			start := int64(le.Uint32(slot))
+			f.entries.Touch(start*entryBytes, (int64(le.Uint32(slot[slotBytes:]))-start)*entryBytes)
+		}
+	}
+}
+
 func (f *file) find(p *probe, dst []commitlog.Position) ([]commitlog.Position, error) {
 	if p.word&lookupBit != 0 && !f.hasLookupKeys || f.lowest >= p.below {
 		return dst, nil
 	}
-	slot, err := f.slots.Read(slotOf(p.word, f.slots.Len()/slotBytes-1)*slotBytes, 2*slotBytes)
+	slot, err := f.slots.Read(f.slotAt(p.word), 2*slotBytes)
 	if err != nil {
 		return dst, err
 	}

@@ -21,6 +21,9 @@ import (
 // Name is the view's name, and its folder's.
 const Name = "indexfile"
 
+// touchedFiles is how many of the newest files a search asks memory for at once.
+const touchedFiles = 16
+
 type layers = view.Layers[*memory, *file]
 
 // A View maps keys to positions in the log.
@@ -91,6 +94,7 @@ func (v *View) Find(q *Query, dst []commitlog.Position) ([]commitlog.Position, e
 		p.last = secondOf(*q.Until)
 	}
 	err := v.Read(func(l *layers) (err error) {
+		touch(l.Files[:min(len(l.Files), touchedFiles)], p.word)
 		for i := 0; i < len(l.Memory)+len(l.Files) && len(dst) == 0 && err == nil; i++ {
 			if dst, err = findIn(l, i, p, dst); q.LookupKeys && err == nil {
 				dst, err = addLookupKeys(l, i, p, dst)

@@ -13,13 +13,16 @@ import (
 
 // A queue's spans in one layer are an array, by ascending offset:
 //
-//	| first offset u64 | last - first u32 | sorted bit, bytes u31 | latest time | cover time |
+//	| first offset u64 | last - first u32 | sorted bit, peak bit, bytes u30 | latest time | cover time |
 //
 //	time: | seconds i64 | nanoseconds u32 |
 //
 // The covers make the array a Fenwick tree: counting from 1, the cover of span n is the latest time
 // in the last lowbit(n) spans up to it. A running maximum, as Kafka keeps, would do for bisection,
 // but one far-future message would raise it for all later spans, even after being deleted.
+//
+// A peak is a span that no earlier one is later than. If a peak is too early, so is all before it. Where
+// times mostly rise, nearly every span is one, and a search can start from a guess.
 const (
 	spanBytes = 40
 	latestAt  = 16
@@ -27,6 +30,7 @@ const (
 	timeBytes = 12
 
 	sortedBit = 1 << 31
+	peakBit   = 1 << 30
 	minSec    = math.MinInt64
 )
 
@@ -37,6 +41,11 @@ type Span struct {
 	First, Last commitlog.Offset // both included
 	Sorted      bool             // its times are known never to fall
 
+	// Guess is about where the time that was asked for lies, if times rise evenly: 0 is the span's
+	// start, and 1 its end.
+	Guess float64
+
+	peak   bool
 	latest commitlog.Time
 	bytes  int64 // of its records
 }
@@ -79,13 +88,17 @@ func (c *covers) clone() covers { return covers{c.count, slices.Clone(c.stack)} 
 // appendSpan encodes the array's next span.
 func (c *covers) appendSpan(b []byte, s Span) []byte {
 	c.count++
+	peak := !slices.ContainsFunc(c.stack, s.latest.Before)
 	cover, keep := s.latest, len(c.stack)-bits.TrailingZeros64(c.count)
 	for _, t := range c.stack[keep:] {
 		cover = later(cover, t)
 	}
 	c.stack = append(c.stack[:keep], cover)
 
-	size := uint32(min(s.bytes, sortedBit-1))
+	size := uint32(min(s.bytes, peakBit-1))
+	if peak {
+		size |= peakBit
+	}
 	if s.Sorted {
 		size |= sortedBit
 	}
@@ -97,7 +110,7 @@ func spanOf(b []byte) Span {
 	first, size := commitlog.Offset(le.Uint64(b)), le.Uint32(b[12:])
 	return Span{
 		First: first, Last: first + commitlog.Offset(le.Uint32(b[8:])), Sorted: size&sortedBit != 0,
-		latest: timeOf(b[latestAt:]), bytes: int64(size &^ sortedBit),
+		peak: size&peakBit != 0, latest: timeOf(b[latestAt:]), bytes: int64(size % peakBit),
 	}
 }
 
@@ -112,9 +125,12 @@ func readSpan(spans view.Section, index int64) (Span, error) {
 // search returns the first span that ends at or after from and has a time at or after t.
 func search(spans view.Section, t commitlog.Time, from commitlog.Offset) (s Span, found bool, err error) {
 	count := spans.Len() / spanBytes
-	var passed int64
-	if from > 0 {
-		passed, err = spans.Search(spanBytes, 0, count, func(b []byte) bool { return spanOf(b).Last >= from })
+	passed, s, found, err := guess(spans, t)
+	if found && s.Last >= max(from, s.First) || passed == count {
+		return s, found, err
+	}
+	if from > 0 && err == nil {
+		passed, err = spans.Search(spanBytes, passed, count, func(b []byte) bool { return spanOf(b).Last >= from })
 	}
 	for err == nil {
 		if passed, err = skipEarlier(spans, passed, t); err != nil || passed == count {
@@ -124,11 +140,68 @@ func search(spans view.Section, t commitlog.Time, from commitlog.Offset) (s Span
 			if s.Last < max(from, s.First) {
 				return Span{}, false, spans.Malformed()
 			}
+			s.Guess = 0.5
 			return s, true, nil
 		}
 		passed++
 	}
 	return Span{}, false, err
+}
+
+// share returns where t lies between two times, from 0 to 1.
+func share(t, low, high commitlog.Time) float64 {
+	since := func(u commitlog.Time) float64 { return float64(u.Sec-low.Sec)*1e9 + float64(u.Nsec-low.Nsec) }
+	return min(max(since(t), 0)/max(since(high), 1), 1)
+}
+
+// guess returns how many spans it has shown to be too early and, if the next is not, that one.
+func guess(spans view.Section, t commitlog.Time) (passed int64, s Span, found bool, err error) {
+	count := spans.Len() / spanBytes
+	if count == 0 {
+		return 0, s, false, nil
+	}
+	at := interpolate(spans, count, t)
+	first := max(at-1, 0)
+	b, err := spans.Read(first*spanBytes, (min(at+1, count)-first)*spanBytes)
+	if err != nil {
+		return 0, s, false, err
+	}
+	before := spanOf(b)
+	if at > 0 && !(before.peak && before.latest.Before(t)) {
+		return 0, s, false, nil
+	}
+	if at < count {
+		s = spanOf(b[len(b)-spanBytes:])
+		s.Guess, found = share(t, before.latest, s.latest), !s.latest.Before(t)
+	}
+	return at, s, found, nil
+}
+
+// interpolate returns the first span that is late enough if their times rise, from unchecked bytes.
+// Every third step bisects, which bounds the search where they rise unevenly.
+func interpolate(spans view.Section, count int64, t commitlog.Time) int64 {
+	latest := func(i int64) commitlog.Time { return timeOf(spans.Peek(i*spanBytes+latestAt, timeBytes)) }
+	low, high := int64(0), count-1
+	early, late := latest(low), latest(high)
+	switch {
+	case late.Before(t):
+		return count
+	case !early.Before(t):
+		return 0
+	}
+	for step := 1; high-low > 1; step++ {
+		i := (low + high) / 2
+		if step%3 != 0 {
+			i = min(max(low+int64(share(t, early, late)*float64(high-low)), low+1), high-1)
+		}
+		spans.Touch(i*spanBytes, spanBytes)
+		if at := latest(i); at.Before(t) {
+			low, early = i, at
+		} else {
+			high, late = i, at
+		}
+	}
+	return high
 }
 
 // skipEarlier passes more spans, all earlier than t, by the covers that start where it stands.

@@ -108,6 +108,7 @@ func (v *View) Find(queue commitlog.QueueName, t commitlog.Time, from commitlog.
 			}
 			if exists && tail.open.Last >= from && !tail.open.latest.Before(t) {
 				s, found = tail.open, true
+				s.Guess = 0.5
 				break
 			}
 		}

@@ -113,7 +113,7 @@ func runStats(c *call) error {
 		}
 		stats.Health = cmp.Or(stats.Health, err, c.liveHealth())
 		report := reportOf(stats, counts)
-		if err == nil {
+		if err == nil || usage != nil {
 			report.addUsage(usage)
 		}
 		return cmp.Or(stats.Health, report.print(c))

@@ -9,6 +9,7 @@ package cleaner
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -17,6 +18,7 @@ import (
 	"github.com/braidlog/braid/consumequeue"
 	"github.com/braidlog/braid/internal/errs"
 	"github.com/braidlog/braid/internal/query"
+	"github.com/braidlog/braid/internal/view"
 	"github.com/braidlog/braid/internal/viewset"
 )
 
@@ -88,12 +90,13 @@ func (c *Cleaner) Hurry() (done func()) {
 // A job is one turn of the cleaner.
 type job struct {
 	*Cleaner
-	ctx      context.Context
-	forced   bool            // whatever the thresholds, and unthrottled
-	urgent   bool            // space is short, so any dirty ratio will do
-	erases   bool            // so not even min.compaction.lag.ms protects a superseded message
-	next     commitlog.Stamp // the earliest time that something comes due
-	failures []error         // that stopped the work on one queue or segment only
+	ctx        context.Context
+	forced     bool            // whatever the thresholds, and unthrottled
+	urgent     bool            // space is short, so any dirty ratio will do
+	joinsViews bool            // into as few files as can be, even if no entry is stale
+	erases     bool            // so not even min.compaction.lag.ms protects a superseded message
+	next       commitlog.Stamp // the earliest time that something comes due
+	failures   []error         // that stopped the work on one queue or segment only
 }
 
 // do runs a job when its turn comes.
@@ -123,7 +126,7 @@ const maxFailures = 3
 
 // tolerate notes damage to the log and lets the job go on with the rest. It returns other errors.
 func (j *job) tolerate(err error) error {
-	if !errors.Is(err, errs.Damaged) {
+	if !errors.Is(err, errs.Damaged) || errors.Is(err, view.ErrDamaged) {
 		return err
 	}
 	if len(j.failures) < maxFailures {
@@ -172,7 +175,10 @@ func (c *Cleaner) Round(ctx context.Context, pressed bool) (next commitlog.Stamp
 // Compact applies now the policies of the topics whose queues have a prefix, and reclaims all that
 // is dead in any topic.
 func (c *Cleaner) Compact(ctx context.Context, prefix commitlog.QueueName) error {
-	_, err := c.do(ctx, true, func(j *job) error { return j.clean(prefix, anyDead) })
+	_, err := c.do(ctx, true, func(j *job) error {
+		j.joinsViews = slices.ContainsFunc(j.queries.Views.Load().All, func(v view.View) bool { return len(v.Files()) > 1 })
+		return j.clean(prefix, anyDead)
+	})
 	return err
 }
 

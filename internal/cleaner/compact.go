@@ -31,7 +31,7 @@ func ignoreTrimmed(err error) error {
 func (p *planner) assess(s *subject) (*dirtyQueue, error) {
 	from := max(s.Compacted, s.Start)
 	var oldest *commitlog.Stamp
-	r := query.Range{Queue: s.name, From: from, To: commitlog.EndOffset, Below: p.visible, Expect: 1}
+	r := query.Range{Queue: s.name, From: from, To: commitlog.EndOffset, Below: p.visible, Expect: 1, Raw: true}
 	err := p.queries.Read(p.ctx, &r, func(m *commitlog.Record) bool {
 		oldest = new(m.StoredAt)
 		return false
@@ -133,7 +133,7 @@ func (p *planner) passes(s *subject, from commitlog.Offset, below commitlog.Posi
 	for full := true; full; {
 		pass := compaction.NewPass(from, s.bufferBytes)
 		full = false
-		r := query.Range{Queue: s.name, From: from, To: commitlog.EndOffset, Below: below}
+		r := query.Range{Queue: s.name, From: from, To: commitlog.EndOffset, Below: below, Raw: true}
 		err := p.queries.Read(p.ctx, &r, func(m *commitlog.Record) bool {
 			// A time far in the future is the clock's error, and not youth.
 			if s.minLag > 0 && !p.erases && p.now < m.StoredAt.Add(s.minLag) && m.StoredAt < p.now.Add(s.minLag) {
@@ -164,7 +164,7 @@ func (p *planner) findEarlier(s *subject, pass *compaction.Pass) error {
 	key := []byte{}
 	for name := range pass.Keys() {
 		key = append(key[:0], name...)
-		err := p.queries.Lookup(p.ctx, &query.Lookup{Queue: s.name, Key: key, Below: pass.First}, func(m *commitlog.Record) bool {
+		err := p.queries.Lookup(p.ctx, &query.Lookup{Queue: s.name, Key: key, Below: pass.First, Raw: true}, func(m *commitlog.Record) bool {
 			pass.Supersede(m)
 			return false
 		})

@@ -147,8 +147,8 @@ func (c *Cleaner) DeleteAt(ctx context.Context, queue commitlog.QueueName, offse
 // withOlderVersions returns an offset, if its message is alive, and then the live ones before it
 // that have the same key.
 func withOlderVersions(ctx context.Context, queries *query.Runner, queue commitlog.QueueName, offset commitlog.Offset) (offsets []commitlog.Offset, err error) {
-	older := query.Lookup{Queue: queue}
-	err = queries.Read(ctx, &query.Range{Queue: queue, From: offset, To: offset + 1, Expect: 1}, func(m *commitlog.Record) bool {
+	older := query.Lookup{Queue: queue, Raw: true}
+	err = queries.Read(ctx, &query.Range{Queue: queue, From: offset, To: offset + 1, Expect: 1, Raw: true}, func(m *commitlog.Record) bool {
 		offsets, older.Key, older.Below = append(offsets, m.Offset), bytes.Clone(m.Key), m.Position
 		return false
 	})
@@ -169,7 +169,7 @@ func (c *Cleaner) DeleteKey(ctx context.Context, queue commitlog.QueueName, key 
 	}
 	defer c.endCounting()
 	dead := map[commitlog.QueueName][]commitlog.Offset{}
-	err := c.eachCarrier(ctx, query.Lookup{Queue: queue, Key: key}, func(m *commitlog.Record) {
+	err := c.eachCarrier(ctx, query.Lookup{Queue: queue, Key: key, Raw: true}, func(m *commitlog.Record) {
 		dead[m.Queue] = append(dead[m.Queue], m.Offset)
 	})
 	if err != nil {
@@ -190,7 +190,7 @@ func (c *Cleaner) DeleteLookupKey(ctx context.Context, queue commitlog.QueueName
 	}
 	dead, newest := map[commitlog.QueueName][]commitlog.Offset{}, map[identity]commitlog.Offset{}
 	compacts := c.compacts(queue)
-	err := c.eachCarrier(ctx, query.Lookup{Queue: queue, Key: key, LookupKeys: true}, func(m *commitlog.Record) {
+	err := c.eachCarrier(ctx, query.Lookup{Queue: queue, Key: key, LookupKeys: true, Raw: true}, func(m *commitlog.Record) {
 		if slices.ContainsFunc(m.LookupKeys, func(k []byte) bool { return bytes.Equal(k, key) }) {
 			dead[m.Queue] = append(dead[m.Queue], m.Offset)
 			if compacts && m.Key != nil && m.Kind == commitlog.KindMessage {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/consumequeue"
 	"github.com/braidlog/braid/internal/errs"
 	"github.com/braidlog/braid/internal/settings"
 	"github.com/braidlog/braid/internal/viewset"
@@ -19,7 +20,6 @@ const (
 	sealingBytes = 16 << 20
 	// Views are rewritten once entries of records that are gone make up this fraction of them.
 	staleFraction = 3
-	entryBytes    = 16
 	// paceBytes is how much is looked at between checks of the throttle and of the context.
 	paceBytes = 256 << 10
 )
@@ -38,13 +38,13 @@ func (j *job) reclaim(share deadShare, tight bool) error {
 			rewrote, err = j.rewriteAll(&s, share, tight)
 		}
 	}
-	if err != nil || s.stale == 0 || tight {
+	switch {
+	case err != nil || tight:
 		return err
-	}
-	if j.forced {
+	case j.forced && (s.stale > 0 || j.joinsViews):
 		return j.store.Purge(j.ctx)
 	}
-	if s.stale*entryBytes*staleFraction >= viewset.FileBytes(j.queries.Views.Load().Queues) {
+	if s.stale > 0 && s.stale*consumequeue.EntryBytes*staleFraction >= viewset.FileBytes(j.queries.Views.Load().Queues) {
 		j.store.PurgeSoon()
 	}
 	return nil

@@ -57,7 +57,7 @@ func (p *planner) startByAge(s *subject, start commitlog.Offset) (commitlog.Offs
 	}
 	var head memo
 	var unstamped bool
-	r := query.Range{Queue: s.name, From: start, To: commitlog.EndOffset, Below: p.visible, Expect: 1}
+	r := query.Range{Queue: s.name, From: start, To: commitlog.EndOffset, Below: p.visible, Expect: 1, Raw: true}
 	err := p.queries.Read(p.ctx, &r, func(m *commitlog.Record) bool {
 		stored, known := p.storedBy(s, m)
 		if expiry := stored.Add(s.retention); expiry > p.now || !known {

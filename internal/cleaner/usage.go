@@ -22,7 +22,8 @@ type Usage struct {
 	DirtyRatio       float64
 }
 
-// Measure returns the usage of each topic, in order. It needs no writer, and changes nothing.
+// Measure returns the usage of each topic, in order. It needs no writer, and changes nothing. If a
+// record is damaged, it returns that error with all that it could measure.
 func Measure(ctx context.Context, queries *query.Runner) (usages []Usage, err error) {
 	j := job{Cleaner: &Cleaner{queries: queries}, ctx: ctx}
 	visible, err := queries.Snapshot(ctx)
@@ -32,7 +33,7 @@ func Measure(ctx context.Context, queries *query.Runner) (usages []Usage, err er
 	err = j.withCensus(func(views *viewset.Set, census *commitlog.Census) error {
 		p := planner{job: &j, views: views, census: census, visible: visible}
 		var superseded int64
-		usages = nil
+		usages, j.failures = nil, nil
 		return views.EachQueue("", func(queue commitlog.QueueName) error {
 			topic := queue.Topic()
 			if queue.Internal() {
@@ -43,7 +44,7 @@ func Measure(ctx context.Context, queries *query.Runner) (usages []Usage, err er
 			}
 			u := &usages[len(usages)-1]
 			more, err := p.measure(queue, u)
-			superseded += more
+			superseded, err = superseded+more, j.tolerate(err)
 			if queue.Internal() {
 				u.Queues, u.Compacted = 0, false
 				return err
@@ -52,7 +53,11 @@ func Measure(ctx context.Context, queries *query.Runner) (usages []Usage, err er
 			return err
 		})
 	})
-	return slices.DeleteFunc(usages, func(u Usage) bool { return u.Queues == 0 && u.Bytes == 0 && u.ReclaimableBytes == 0 }), err
+	if err != nil {
+		return nil, err
+	}
+	usages = slices.DeleteFunc(usages, func(u Usage) bool { return u.Queues == 0 && u.Bytes == 0 && u.ReclaimableBytes == 0 })
+	return usages, errors.Join(j.failures...)
 }
 
 // measure adds a queue to its topic's usage, and returns the bytes that are superseded in it.

@@ -156,7 +156,7 @@ func (b *Batch) place(r *commitlog.Record, t *Terms) error {
 	if err != nil {
 		return err
 	}
-	if added.OwnTime && b.views.Settings.Get(queue.Topic(), settings.MessageTimestampType) == settings.LogAppendTime {
+	if added.OwnTime && b.views.Settings.For(queue, settings.MessageTimestampType) == settings.LogAppendTime {
 		added.OwnTime = false
 	}
 	b.Receipts = append(b.Receipts, Receipt{Queue: queue, Offset: added.Offset, StoredAt: b.now, Scheduled: t.Scheduled})
@@ -165,7 +165,7 @@ func (b *Batch) place(r *commitlog.Record, t *Terms) error {
 
 // check refuses a message that its topic cannot take, or whose condition does not hold.
 func (b *Batch) check(r *commitlog.Record, t *Terms) error {
-	if r.Key == nil && !b.owed && b.views.Settings.Get(r.Queue.Topic(), settings.CleanupPolicy) != settings.Delete {
+	if r.Key == nil && !b.owed && b.views.Settings.For(r.Queue, settings.CleanupPolicy) != settings.Delete {
 		return errs.Invalidf("topic %q is compacted, so each of its messages needs a key", r.Queue.Topic())
 	}
 	if !t.Expects {

@@ -40,7 +40,7 @@ func logBytes(segments []commitlog.Sized) (bytes int64) {
 
 // viewBytes returns about what a message adds to the views.
 func viewBytes(r *commitlog.Record) int64 {
-	const queueEntry, keyEntry = 18, 22
+	const queueEntry, keyEntry = 15, 22
 	return queueEntry + keyEntry*int64(1+len(r.LookupKeys)) + int64(r.Size)/100
 }
 

@@ -48,6 +48,12 @@ func (e *Engine) submit(ctx context.Context, c *command.Command, dst []command.R
 	if err := e.Writable(ctx); err != nil || c.Empty() {
 		return dst, err
 	}
+	if records, err := e.compressed(c.Records); err != nil {
+		return nil, err
+	} else if records != nil {
+		changed := *c
+		changed.Records, c = records, &changed
+	}
 	for {
 		var a admission
 		err := e.WithViews(ctx, func(*viewset.Set) (err error) {

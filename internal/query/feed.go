@@ -164,7 +164,7 @@ func (p *feeder) tell() (more bool, err error) {
 		err = p.WithViews(p.ctx, func(views *viewset.Set) error {
 			dead, err := views.IsDead(r.Queue, r.Offset)
 			if !dead && err == nil {
-				c.Message = r
+				c.Message, err = r, p.expand()
 			}
 			return err
 		})

@@ -20,6 +20,7 @@ type Lookup struct {
 	Queue      commitlog.QueueName // with an empty queue, all of the topic's
 	Key        []byte
 	LookupKeys bool // match lookup keys as well as the key
+	Raw        bool // bodies may stay compressed
 	Filter
 	Below commitlog.Position // only records before this, which is visible; zero for all
 
@@ -98,10 +99,13 @@ func (s *session) lookup(l *Lookup, visit Visit) error {
 			return err
 		}
 		if len(hits) > firstHits {
-			s.reader.Prefetch(len(hits), func(i int) commitlog.Location { return commitlog.Location{Position: hits[i]} })
+			s.reader.Prefetch(len(hits), touchAhead, func(i int) commitlog.Location { return commitlog.Location{Position: hits[i]} })
 		}
 		for _, p := range hits {
 			matches, err := s.confirm(l, p)
+			if matches && err == nil && !l.Raw {
+				err = s.expand()
+			}
 			if err != nil {
 				return err
 			}

@@ -62,7 +62,9 @@ func (r *Runner) visitDue(ctx context.Context, d *Due, queue commitlog.QueueName
 			if len(found) == 1 && err == nil {
 				var loaded bool
 				if loaded, err = s.load(queue, found[0]); loaded && d.passes(&s.record) && (d.For == "" || Within(pending.EnvelopeOf(&s.record).Queue, d.For)) {
-					more = visit(&s.record)
+					if err = s.expand(); err == nil {
+						more = visit(&s.record)
+					}
 				}
 			}
 			if err != nil {

@@ -3,14 +3,17 @@
 package query
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/consumequeue"
+	"github.com/braidlog/braid/internal/bodies"
 	"github.com/braidlog/braid/internal/errs"
 	"github.com/braidlog/braid/internal/view"
 	"github.com/braidlog/braid/internal/viewset"
@@ -41,6 +44,7 @@ func (f *Filter) passes(r *commitlog.Record) bool {
 type Runner struct {
 	Log     *commitlog.Log
 	Views   *atomic.Pointer[viewset.Set]
+	Codec   *bodies.Codec
 	Closing context.Context // ends when the store begins to close
 	// Snapshot returns the position below which a query that starts now sees messages. Marks take
 	// effect as they are applied, so every mark so far lies below it.
@@ -98,9 +102,13 @@ type session struct {
 	metGone bool // or for having been cleaned away
 	reader  commitlog.Reader
 	record  commitlog.Record
+	body    []byte // of the record, if that is compressed
 	entries [pageEntries]consumequeue.Entry
 	hits    [pageEntries]commitlog.Position
 }
+
+// keptBodyBytes is the largest buffer that a session keeps for the next.
+const keptBodyBytes = 64 << 10
 
 var sessions = sync.Pool{New: func() any { return new(session) }}
 
@@ -121,6 +129,9 @@ func (r *Runner) run(ctx context.Context, below *commitlog.Position, fn func(*se
 	// The record points into a mapping that may now go, and the pool must not keep the store alive.
 	s.Runner, s.ctx, s.reader = nil, nil, commitlog.Reader{}
 	s.record = commitlog.Record{Queue: s.record.Queue, Tag: s.record.Tag}
+	if cap(s.body) > keptBodyBytes {
+		s.body = nil
+	}
 	sessions.Put(s)
 	return err
 }
@@ -144,7 +155,9 @@ func (s *session) find(q consumequeue.Query, filter *Filter, dst []consumequeue.
 // load reads the message of an entry into s.record, and checks the entry against it. It returns
 // false if the message has died, and been cleaned away, since the entry was found.
 func (s *session) load(queue commitlog.QueueName, entry consumequeue.Entry) (loaded bool, err error) {
-	s.record.Queue = queue // so that decoding need not make the string again
+	if s.record.Queue != queue { // so that decoding need not make the string again
+		s.record.Queue = queue
+	}
 	if err = s.reader.Read(entry.Location, &s.record); err != nil {
 		if errors.Is(err, commitlog.ErrGone) {
 			err = s.confirmDead(queue, entry)
@@ -155,6 +168,23 @@ func (s *session) load(queue commitlog.QueueName, entry consumequeue.Entry) (loa
 		return false, s.misled(entry, "another record")
 	}
 	return true, nil
+}
+
+// expand gives the session's record its body as it was appended, once a query has chosen to visit it.
+func (s *session) expand() error {
+	if !s.record.Compressed {
+		return nil
+	}
+	return s.expandFrame()
+}
+
+func (s *session) expandFrame() (err error) {
+	// The decoder has state to lose if it faults, so it gets bytes that cannot.
+	if s.body, err = s.Codec.Expand(s.body[:0], bytes.Clone(s.record.Body)); err != nil || len(s.body) == 0 {
+		return s.reader.Damage(s.record.Position, "the compressed body cannot be expanded")
+	}
+	s.record.Body, s.record.Compressed = slices.Clip(s.body), false
+	return nil
 }
 
 // confirmDead makes sure that a message whose record is gone was meant to go.

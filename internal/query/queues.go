@@ -51,7 +51,7 @@ func (r *Runner) Info(ctx context.Context, queue commitlog.QueueName) (info view
 // LastTime returns the time of a queue's last message before an offset, or nil. It returns nil for a
 // damaged one too, so that one record cannot keep a whole listing from its reader.
 func (r *Runner) LastTime(ctx context.Context, queue commitlog.QueueName, before commitlog.Offset) (t *commitlog.Time, err error) {
-	err = r.Read(ctx, &Range{Queue: queue, To: before, Backward: true, Expect: 1}, func(m *commitlog.Record) bool {
+	err = r.Read(ctx, &Range{Queue: queue, To: before, Backward: true, Raw: true, Expect: 1}, func(m *commitlog.Record) bool {
 		t = new(m.Time)
 		return false
 	})
@@ -64,7 +64,7 @@ func (r *Runner) LastTime(ctx context.Context, queue commitlog.QueueName, before
 // Count returns how many messages a forward range has, up to a limit. It reads none unless the range
 // has a filter.
 func (r *Runner) Count(ctx context.Context, rng *Range, limit int64) (n int64, err error) {
-	if rng.Filter != (Filter{}) && limit > 0 {
+	if rng.Raw = true; rng.Filter != (Filter{}) && limit > 0 {
 		err = r.Read(ctx, rng, func(*commitlog.Record) bool {
 			n++
 			return n < limit

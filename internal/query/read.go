@@ -11,8 +11,12 @@ import (
 	"github.com/braidlog/braid/internal/viewset"
 )
 
-// prefetchBytes bounds how much is asked for ahead of the record that is being read.
-const prefetchBytes = 256 << 10
+const (
+	// prefetchBytes bounds how much the disk is asked for ahead of the record that is being read.
+	prefetchBytes = 256 << 10
+	// touchAhead is how many records are on their way from memory meanwhile.
+	touchAhead = 4
+)
 
 // A Range is a reading of one queue. Read moves it past each message that it visits, so a second
 // call goes on where the first stopped, and sees the log as the first did.
@@ -21,7 +25,8 @@ type Range struct {
 	From, To commitlog.Offset // From <= offset < To
 	Backward bool
 	Filter
-	Expect int // how many messages the caller is likely to take, or zero for all
+	Raw    bool // bodies may stay compressed
+	Expect int  // how many messages the caller is likely to take, or zero for all
 	// Exact makes a forward reading fail with errs.Trimmed, and not skip ahead, if the queue now
 	// starts past From. Once it has begun, it is always exact.
 	Exact bool
@@ -110,10 +115,19 @@ func (s *session) visitPage(r *Range, entries []consumequeue.Entry, visit Visit)
 		if i == fetched {
 			fetched += s.prefetch(entries[i:])
 		}
+		if ahead := i + touchAhead; ahead < fetched {
+			s.reader.Touch(entries[ahead].Location)
+		}
 		if loaded, err := s.load(r.Queue, entries[i]); !loaded {
 			return false, true, err
 		}
-		if r.pass(entries[i].Offset); r.passes(&s.record) && !visit(&s.record) {
+		passes := r.passes(&s.record)
+		if passes && !r.Raw {
+			if err := s.expand(); err != nil {
+				return false, false, err
+			}
+		}
+		if r.pass(entries[i].Offset); passes && !visit(&s.record) {
 			return true, false, nil
 		}
 	}
@@ -147,7 +161,7 @@ func (s *session) prefetch(entries []consumequeue.Entry) (n int) {
 		bytes += int(entries[n].Size)
 	}
 	if n > 1 {
-		s.reader.Prefetch(n, func(i int) commitlog.Location { return entries[i].Location })
+		s.reader.Prefetch(n, touchAhead, func(i int) commitlog.Location { return entries[i].Location })
 	}
 	return n
 }

@@ -2,6 +2,7 @@ package query
 
 import (
 	"context"
+	"math"
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/consumequeue"
@@ -42,7 +43,7 @@ func (s *session) seek(queue commitlog.QueueName, t commitlog.Time, from commitl
 		for within > 0 && entries[within-1].Offset > span.Last {
 			within--
 		}
-		i, stale, err := s.firstAtOrAfter(queue, entries[:within], t, span.Sorted)
+		i, stale, err := s.firstAtOrAfter(queue, entries[:within], t, &span)
 		switch {
 		case err != nil:
 			return 0, false, err
@@ -58,15 +59,23 @@ func (s *session) seek(queue commitlog.QueueName, t commitlog.Time, from commitl
 }
 
 // firstAtOrAfter returns the index of the first entry whose message is no earlier than t, or the
-// number of entries. It bisects them if their times are sorted. They are stale if one has died.
-func (s *session) firstAtOrAfter(queue commitlog.QueueName, entries []consumequeue.Entry, t commitlog.Time, sorted bool) (_ int, stale bool, _ error) {
+// number of entries. They are stale if one has died. If their times are sorted, it tries the
+// span's guess and then that one's neighbour, before it bisects.
+func (s *session) firstAtOrAfter(queue commitlog.QueueName, entries []consumequeue.Entry, t commitlog.Time, span *timeindex.Span) (_ int, stale bool, _ error) {
 	low, high := 0, len(entries)
-	for fetched := 0; low < high; {
+	guess := max(int(math.Ceil(span.Guess*float64(high)))-1, 0)
+	for step, fetched := 0, 0; low < high; step++ {
 		i := (low + high) / 2
-		if !sorted {
+		switch {
+		case !span.Sorted:
 			if i = low; i == fetched {
 				fetched += s.prefetch(entries[i:])
 			}
+		case step == 0:
+			i = min(guess, high-1)
+			s.prefetch(entries[max(i-1, 0):min(i+2, high)])
+		case step <= 2:
+			i = min(max(guess, low), high-1)
 		}
 		if loaded, err := s.load(queue, entries[i]); !loaded {
 			return 0, true, err

@@ -26,6 +26,7 @@ const (
 	CleanerBytesPerSecond
 	IndexIntervalBytes
 	MessageTimestampType
+	CompressionType
 	CleanupPolicy
 	RetentionMs
 	RetentionBytes
@@ -45,6 +46,12 @@ type Value int64
 const (
 	CreateTime Value = iota
 	LogAppendTime
+)
+
+// The values of CompressionType.
+const (
+	Uncompressed Value = iota
+	Zstd
 )
 
 // The values of CleanupPolicy.
@@ -103,6 +110,7 @@ var definitions = [count]definition{
 
 	IndexIntervalBytes:     {name: "index.interval.bytes", builtIn: 4096, high: math.MaxInt32},
 	MessageTimestampType:   {name: "message.timestamp.type", words: []string{"CreateTime", "LogAppendTime"}},
+	CompressionType:        {name: "compression.type", words: []string{"none", "zstd"}},
 	CleanupPolicy:          {name: "cleanup.policy", words: []string{"delete", "compact", "compact,delete"}},
 	RetentionMs:            {name: "retention.ms", builtIn: Unlimited, high: math.MaxInt64, unlimited: true},
 	RetentionBytes:         {name: "retention.bytes", builtIn: Unlimited, high: math.MaxInt64, unlimited: true},

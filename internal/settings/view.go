@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/braidlog/braid/checkpoint"
 	"github.com/braidlog/braid/commitlog"
@@ -106,6 +107,11 @@ type View struct {
 	store   scope
 	topics  map[string]*scope
 	changed commitlog.Position // of the last record applied
+
+	// common has the value of each setting that no topic has ever had its own of, and so spares most
+	// appends the lock. It is replaced under mu.
+	common atomic.Pointer[scope]
+	varies [count]bool
 }
 
 // New returns an empty view in a folder. builtIn replaces the defaults of the settings in it.
@@ -117,6 +123,7 @@ func New(folder *view.Folder, builtIn map[ID]Value) *View {
 	for id, value := range builtIn {
 		v.builtIn[id] = value
 	}
+	v.publish(&v.store)
 	v.Stack = view.NewStack(folder, view.Format[*memory, *view.Table]{
 		New:   func() *memory { return view.NewKeyed(folder.Hash(), encodeScope) },
 		Open:  view.OpenTable,
@@ -124,6 +131,17 @@ func New(folder *view.Folder, builtIn map[ID]Value) *View {
 		Dump:  view.DumpByQueue(dumpScope),
 	})
 	return v
+}
+
+// publish brings common up to date after a scope has changed.
+func (v *View) publish(changed *scope) {
+	common := new(scope)
+	for id := range count {
+		v.varies[id] = v.varies[id] || changed != &v.store && changed[id].set
+		common[id].set = !v.varies[id]
+		common[id].value, _ = v.get("", id)
+	}
+	v.common.Store(common)
 }
 
 // scope returns the scope of a topic, or of the store, and makes it if need be.
@@ -144,7 +162,9 @@ func (v *View) Recover(files []checkpoint.File) error {
 	}
 	return v.Read(func(l *view.Layers[*memory, *view.Table]) error {
 		return view.Join(l.Files, "", func(name []byte, values []view.Section) (bool, error) {
-			return true, v.scope(commitlog.QueueName(name).Topic()).decode(values[0])
+			s := v.scope(commitlog.QueueName(name).Topic())
+			defer v.publish(s)
+			return true, s.decode(values[0])
 		})
 	})
 }
@@ -161,6 +181,7 @@ func (v *View) Apply(r *commitlog.Record) {
 		s.set(h.Key, h.Value, r.Position) // Parse has checked it, and a new setting needs a new format version
 	}
 	v.changed = r.Position
+	v.publish(s)
 	m := v.Active()
 	*m.Edit(string(r.Queue)) = *s
 	m.Done()
@@ -172,6 +193,14 @@ func (v *View) Get(topic string, id ID) Value {
 	value, _ := v.get(topic, id)
 	v.mu.RUnlock()
 	return value
+}
+
+// For returns the value that is in force for a queue's topic.
+func (v *View) For(queue commitlog.QueueName, id ID) Value {
+	if common := &v.common.Load()[id]; common.set {
+		return common.value
+	}
+	return v.Get(queue.Topic(), id)
 }
 
 func (v *View) get(topic string, id ID) (Value, Source) {

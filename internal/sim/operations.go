@@ -149,7 +149,7 @@ func (s *Sim) writeShedding(batch []commitlog.Record, call func() error) error {
 
 func (s *Sim) setSomething() error {
 	topic, id := pick(s.random, "", "t", "t", "t2"), pick(s.random, chosen...)
-	if s.oneIn(5) {
+	if s.oneIn(5) || s.compresses && id == settings.RetentionBytes { // the model knows no compressed sizes
 		return s.set(topic, id, nil)
 	}
 	return s.set(topic, id, new(pick(s.random, choices[id]...)))

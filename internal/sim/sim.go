@@ -63,9 +63,10 @@ type Sim struct {
 	follower follower
 	backups  backups
 
-	serial    int                           // of the last body
-	firstSeen map[messageID]commitlog.Stamp // by any cleaning
-	sheds     bool
+	serial     int                           // of the last body
+	firstSeen  map[messageID]commitlog.Stamp // by any cleaning
+	sheds      bool
+	compresses bool
 
 	warnings warnings
 	trace    []string // the last operations, for a failure's report
@@ -124,6 +125,9 @@ func (s *Sim) configure(dir string) {
 		settings.SegmentBytes:       pick[settings.Value](s.random, 400, 1500, 6000),
 		settings.CleanerBufferBytes: pick[settings.Value](s.random, 1, 300, 1<<20),
 		settings.CleanerBackoffMs:   math.MaxInt64, // the model has to know when the cleaner runs
+	}
+	if s.compresses = s.oneIn(4); s.compresses {
+		c.BuiltIn[settings.CompressionType] = settings.Zstd
 	}
 	if dir == "" && s.oneIn(8) {
 		s.sheds = s.oneIn(2)

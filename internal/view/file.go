@@ -10,6 +10,7 @@ import (
 
 	"github.com/braidlog/braid/checkpoint"
 	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/cpu"
 	"github.com/braidlog/braid/internal/errs"
 	"github.com/braidlog/braid/internal/refs"
 	"github.com/braidlog/braid/internal/vfs"
@@ -36,7 +37,7 @@ var (
 
 // chunkSum is salted with the chunk's number, so that a chunk is valid only in its own place.
 func chunkSum(salt uint32, number int64, chunk []byte) uint32 {
-	return crc32.Update(salt+uint32(number), castagnoli, chunk)
+	return cpu.CRC32C(salt+uint32(number), chunk)
 }
 
 // kindOf returns how a footer says which view a file belongs to: the start of the view's name.
@@ -143,13 +144,20 @@ func (f *File) Contents() Section { return Section{file: f, bytes: f.data} }
 
 // check verifies the chunks that a range of the contents touches.
 func (f *File) check(start, length int64) error {
-	for n := start / chunkBytes; n*chunkBytes < start+length; n++ {
-		chunk := f.data[n*chunkBytes : min((n+1)*chunkBytes, int64(len(f.data)))]
-		if le.Uint32(f.sums[n*sumBytes:]) != chunkSum(f.info.Salt, n, chunk) {
+	for n := int64(uint64(start) / chunkBytes); n*chunkBytes < start+length; n++ {
+		want := le.Uint32(f.sums[n*sumBytes:]) // first, so that the two waits for memory overlap
+		if chunk := f.data[n*chunkBytes : min((n+1)*chunkBytes, int64(len(f.data)))]; want != chunkSum(f.info.Salt, n, chunk) {
 			return f.damage(n*chunkBytes, "a chunk fails its checksum")
 		}
 	}
 	return nil
+}
+
+// touch starts to bring in the first chunks of a range, and their checksums.
+func (f *File) touch(start, length int64) {
+	first := uint64(start) / chunkBytes
+	cpu.Prefetch(f.data[first*chunkBytes : min((start+length+chunkBytes-1)/chunkBytes*chunkBytes, int64(len(f.data)))])
+	cpu.Prefetch(f.sums[first*sumBytes:][:0])
 }
 
 // ErrNotViewFile is ReadLone's answer for a file that does not end like a view file.

@@ -19,6 +19,8 @@ type Keyed[T any] struct {
 	rows  []*keyedRow[T] // in order of arrival
 	slab  []keyedRow[T]  // rows are allocated many at a time, to spare the collector
 
+	last *keyedRow[T] // that Edit or Peek found
+
 	// Sorting is left to those who need it.
 	sortMu sync.Mutex
 	sorted Runs[*keyedRow[T]]
@@ -37,7 +39,7 @@ func NewKeyed[T any](hash Hash, encode func(*Writer, *T)) *Keyed[T] {
 
 // Edit returns a key's value, zero if the key is new, and locks the layer until Done.
 func (k *Keyed[T]) Edit(key string) *T {
-	row := k.byKey[key]
+	row := k.find(key)
 	k.mu.Lock()
 	if row == nil {
 		if len(k.slab) == 0 {
@@ -46,16 +48,25 @@ func (k *Keyed[T]) Edit(key string) *T {
 		row, k.slab = &k.slab[0], k.slab[1:]
 		row.key = key
 		k.byKey[key], k.rows = row, append(k.rows, row)
+		k.last = row
 	}
 	return &row.value
+}
+
+// find is for the goroutine that edits, which mostly asks for one key twice in a row.
+func (k *Keyed[T]) find(key string) *keyedRow[T] {
+	if k.last == nil || k.last.key != key {
+		k.last = k.byKey[key]
+	}
+	return k.last
 }
 
 // Done ends an Edit.
 func (k *Keyed[T]) Done() { k.mu.Unlock() }
 
-// Peek returns a key's value, or nil, without locking. It must not run beside Edit.
+// Peek returns a key's value, or nil, without locking. It is for the goroutine that edits.
 func (k *Keyed[T]) Peek(key string) *T {
-	if row := k.byKey[key]; row != nil {
+	if row := k.find(key); row != nil {
 		return &row.value
 	}
 	return nil
@@ -65,8 +76,8 @@ func (k *Keyed[T]) Peek(key string) *T {
 func (k *Keyed[T]) Get(key string) (value T, found bool) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if p := k.Peek(key); p != nil {
-		return *p, true
+	if row := k.byKey[key]; row != nil {
+		return row.value, true
 	}
 	return value, false
 }

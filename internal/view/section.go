@@ -50,6 +50,22 @@ func (s Section) Read(offset, length int64) ([]byte, error) {
 	return s.bytes[offset : offset+length], nil
 }
 
+// Touch starts to bring a part of the section to the processor, for a Read that is to come.
+func (s Section) Touch(offset, length int64) {
+	if s.file != nil && s.holds(offset, length) {
+		s.file.touch(s.start+offset, length)
+	}
+}
+
+// Peek returns unchecked bytes, or nil if the section does not reach that far. They may steer a search
+// whose answer checked bytes then prove.
+func (s Section) Peek(offset, length int64) []byte {
+	if !s.holds(offset, length) {
+		return nil
+	}
+	return s.bytes[offset : offset+length]
+}
+
 // CutTail reads the last bytes of the section, and returns them with what comes before.
 func (s Section) CutTail(length int64) (rest Section, tail []byte, err error) {
 	if tail, err = s.Read(s.Len()-length, length); err != nil {

@@ -60,6 +60,9 @@ func home(hash uint64, slots int64) int64 {
 // Get returns the value of a key, given the key's Hash.OfString.
 func (t *Table) Get(key string, hash uint64) (value Section, found bool, err error) {
 	count := t.slots.Len() / slotBytes
+	if value, found = t.guess(key, hash, count); found {
+		return value, true, nil
+	}
 	for i, probes := home(hash, count), count; probes > 0; i, probes = (i+1)%count, probes-1 {
 		slot, err := t.slots.Read(i*slotBytes, slotBytes)
 		if err != nil || le.Uint32(slot[4:]) == 0 {
@@ -73,6 +76,37 @@ func (t *Table) Get(key string, hash uint64) (value Section, found bool, err err
 		}
 	}
 	return Section{}, false, nil
+}
+
+// guess finds a key by unchecked slots. A row that passes its checks and has the key needs no other
+// proof; that there is none, only checked slots can say.
+func (t *Table) guess(key string, hash uint64, count int64) (value Section, found bool) {
+	const nearBytes = 3 * chunkBytes // of a value's end, which most callers read next
+	for i := home(hash, count); i < count; i++ {
+		slot := t.slots.Peek(i*slotBytes, slotBytes)
+		end := int64(le.Uint32(slot[4:]))
+		if end == 0 {
+			break
+		}
+		if le.Uint32(slot) != uint32(hash) {
+			continue
+		}
+		t.rows.Touch(max(end-nearBytes, 0), min(end, nearBytes))
+		keyStart := end - rowTrailerBytes - int64(len(key))
+		b, err := t.rows.Read(keyStart, end-keyStart)
+		if err != nil || string(b[:len(key)]) != key || int(le.Uint16(b[len(key):])) != len(key) {
+			break
+		}
+		valueLen := int64(le.Uint32(b[len(key)+2:]))
+		value, err = t.rows.Slice(keyStart-valueLen, valueLen)
+		return value, err == nil
+	}
+	return Section{}, false
+}
+
+// Touch starts to bring in the slot of a key, so that a Get in each of several tables waits only once.
+func (t *Table) Touch(hash uint64) {
+	t.slots.Touch(home(hash, t.slots.Len()/slotBytes)*slotBytes, slotBytes)
 }
 
 // Row returns the row at an index in key order.
