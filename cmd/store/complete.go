@@ -46,7 +46,7 @@ func printCompletions(ctx context.Context, con *console, args []string) error {
 	if len(args) == 2 {
 		head, open := shellword.Split(strings.TrimSuffix(args[0], args[1]))
 		for i, word := range found.words {
-			found.words[i] = open.Escape(strings.TrimPrefix(word, head[len(head)-1]))
+			found.words[i] = open.Replacement(strings.TrimPrefix(word, head[len(head)-1]))
 		}
 	}
 	_, err := fmt.Fprintln(con.out, strings.Join(append([]string{"words"}, found.words...), "\n"))

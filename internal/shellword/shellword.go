@@ -61,3 +61,16 @@ func (open Quote) Escape(text string) string {
 	}
 	return escaped.String()
 }
+
+// Replacement is Escape for the text that readline puts in place of a word. If that starts with the open
+// quote's mark, readline drops the one that was typed, and if it ends with it, adds none to close it.
+func (open Quote) Replacement(text string) string {
+	escaped, mark := open.Escape(text), string(rune(open))
+	if strings.HasPrefix(escaped, mark) {
+		escaped = mark + escaped
+	}
+	if strings.HasSuffix(escaped, mark) {
+		escaped += mark
+	}
+	return escaped
+}

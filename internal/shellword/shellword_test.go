@@ -41,3 +41,14 @@ func TestBashTakesEscapedTextLiterally(t *testing.T) {
 		}
 	}
 }
+
+func TestReplacementMakesUpForReadlinesQuotes(t *testing.T) {
+	for _, c := range []struct {
+		open       Quote
+		text, want string
+	}{{0, "!a", `\!a`}, {'"', "a", "a"}, {'"', "!a", `""\!"a`}, {'"', "a!", `a"\!""`}, {'\'', "'a", `''\''a`}} {
+		if got := c.open.Replacement(c.text); got != c.want {
+			t.Errorf("%s in %q: got %s, want %s", c.text, c.open, got, c.want)
+		}
+	}
+}
