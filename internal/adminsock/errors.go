@@ -68,7 +68,7 @@ func wireErrorOf(err error) *wireError {
 func (w *wireError) Error() string { return string(w.Text) }
 
 func (w *wireError) Is(target error) bool {
-	return slices.ContainsFunc(w.Matches, func(name string) bool { return identities[name] == target }) //nolint:errorlint // errors.Is calls this
+	return slices.ContainsFunc(w.Matches, func(name string) bool { return identities[name] == target })
 }
 
 func (w *wireError) Unwrap() (causes []error) {
