@@ -38,6 +38,7 @@ var commands = []*command{
 	repairCommand,
 	dumpCommand,
 	crashtestCommand,
+	benchCommand,
 	completionCommand,
 }
 
