@@ -31,7 +31,8 @@ func copyReportOf(from backup.Report) CopyReport {
 //
 // If dest holds an earlier backup, only what has changed is copied, and the earlier one stays whole
 // until the new one is. Backup fails with [ErrInvalid] or [ErrNotStore] rather than replace anything
-// else: another store, a backup that has been written to, or one that the source has been taken back from.
+// else: another store, a backup that has been written to, or one from before the source was repaired or
+// restored to an earlier time.
 // Neither folder may lie inside the other.
 func Backup(ctx context.Context, dir, dest string, opts Options) (CopyReport, error) {
 	report, err := backup.Backup(ctx, opts.config(dir), dest)

@@ -4,6 +4,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"runtime"
 	"testing"
 	"time"
 
@@ -128,4 +129,29 @@ func TestCopyOfNothingMakesNothing(t *testing.T) {
 		wantError(t, "Restore", errorOf(braid.Restore(t.Context(), missing, dest, time.Time{}, durable)), braid.ErrNotStore)
 		wantError(t, "no path", errorOf(braid.Backup(t.Context(), newStore(t, async).dir, "", durable)), braid.ErrInvalid)
 	})
+}
+
+func TestBackupKeepsWhatARepairHasLost(t *testing.T) {
+	b := newBackedUp(t, 3)
+	b.put("t", "q", text("DOOMED message"))
+	b.grow(1)
+	b.backUp()
+	check(t, b.Close())
+	damageAfter(t, b.dir, "DOOMED")
+	wantEqual(t, "the losses", len(must(braid.Repair(t.Context(), b.dir, durable))(t).Lost), 1)
+	wantNoBackup(t, b.dir, b.dest, braid.ErrInvalid, "before the source was repaired")
+	other := newPath(t)
+	for range 2 {
+		must(braid.Backup(t.Context(), b.dir, other, durable))(t)
+	}
+}
+
+func TestCopyOfAPrivateStoreIsPrivate(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("folders have no modes")
+	}
+	s, copied := newStore(t, durable), newPath(t)
+	check(t, os.Chmod(s.dir, 0o700))
+	must(braid.Backup(t.Context(), s.dir, copied, durable))(t)
+	wantEqual(t, "the mode", must(os.Stat(copied))(t).Mode().Perm(), 0o700)
 }

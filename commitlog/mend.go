@@ -39,9 +39,28 @@ func (l *Log) CheckMended() error {
 	return err
 }
 
+// mendedName is a file that says where the log ended when it was last repaired. Cleaning leaves the same
+// traces as a repair, so without it a backup would replace its good copy of what the repair has lost.
+const mendedName = "last-repair"
+
+// LastMended returns where the log ended when it was last repaired, or zero if it never was.
+func (l *Log) LastMended() (Position, error) {
+	text, err := vfs.ReadPrefix(l.fs, filepath.Join(l.dir, mendedName), nameDigits)
+	if errors.Is(err, fs.ErrNotExist) {
+		return 0, nil
+	}
+	if s, ok := parseSegmentName(string(text)); ok || err != nil {
+		return s.Base, err
+	}
+	return Origin, nil // at some time
+}
+
 // BeginMending commits the log to a repair. end is what Survey returned, and records are to follow
 // the mended log.
 func (l *Log) BeginMending(end Position, records []Record) error {
+	if err := vfs.WriteFile(l.fs, filepath.Join(l.dir, mendedName), []byte(padded(end))); err != nil {
+		return err
+	}
 	b := segmentHeader{l.id, end}.encode()
 	for i := range records {
 		r := &records[i]

@@ -25,15 +25,16 @@ const noteName = "backup-note"
 // A note says how far a backup goes, and names its last record so that the next backup can tell
 // whether the source still has the same history.
 type note struct {
-	end  commitlog.Position
-	last commitlog.Location // zero if there is no record
-	at   commitlog.Stamp
+	end    commitlog.Position
+	last   commitlog.Location // zero if there is no record
+	at     commitlog.Stamp
+	mended commitlog.Position // see Log.LastMended
 }
 
-const noteFormat = "end %d\nlast record %d %d %d\n"
+const noteFormat = "end %d\nlast record %d %d %d\nlast repair %d\n"
 
 func (n note) encode() []byte {
-	return fmt.Appendf(nil, noteFormat, n.end, n.last.Position, n.last.Size, n.at)
+	return fmt.Appendf(nil, noteFormat, n.end, n.last.Position, n.last.Size, n.at, n.mended)
 }
 
 func readNote(fsys vfs.FS, logDir string) (n note, found bool, err error) {
@@ -45,7 +46,7 @@ func readNote(fsys vfs.FS, logDir string) (n note, found bool, err error) {
 	if err != nil {
 		return n, false, err
 	}
-	_, malformed := fmt.Sscanf(string(text), noteFormat, &n.end, &n.last.Position, &n.last.Size, &n.at)
+	_, malformed := fmt.Sscanf(string(text), noteFormat, &n.end, &n.last.Position, &n.last.Size, &n.at, &n.mended)
 	return n, malformed == nil && n.end >= commitlog.Origin, nil
 }
 
@@ -79,6 +80,9 @@ func (j *job) checkEarlier() error {
 		return err
 	} else if written {
 		return refuse("has been written to since it was a backup")
+	}
+	if j.mended != 0 && j.mended != n.mended {
+		return refuse("is from before the source was repaired, and may hold the only copy of what that has lost")
 	}
 	if same, err := j.sourceHas(n); err != nil {
 		return err

@@ -28,7 +28,8 @@ type job struct {
 	config   engine.Config // of the copy
 	progress engine.Progress
 	source   *frozen.Store
-	parts    *engine.Parts // the source's
+	parts    *engine.Parts      // the source's
+	mended   commitlog.Position // see Log.LastMended
 	dest     storedir.Dir
 	earlier  *commitlog.StoreID // of the store that dest holds already, if any
 
@@ -53,8 +54,15 @@ func run(ctx context.Context, c engine.Config, dest string, plan, work func(*job
 	if err := checkApart(j.parts.Dir.Path, j.dest.Path); err != nil {
 		return Report{}, err
 	}
+	if j.mended, err = j.parts.Log.LastMended(); err != nil {
+		return Report{}, err
+	}
 	if err := plan(&j); err != nil {
 		return Report{}, err
+	}
+	// A copy of a private store must be no less private.
+	if err := vfs.MakeDirLike(c.FS, j.dest.Path, j.parts.Dir.Path); err != nil {
+		return Report{}, &DestError{err}
 	}
 	var unlock func() error
 	j.config.Dir = j.dest.Path
@@ -189,7 +197,7 @@ func (j *job) checkStaged(end commitlog.Position, linked map[commitlog.Segment]c
 	}
 	defer log.Close()
 	for {
-		n, rotten := note{end: end}, map[commitlog.Segment]bool{}
+		n, rotten := note{end: end, mended: j.mended}, map[commitlog.Segment]bool{}
 		_, err := log.Survey(end, commitlog.Visitor{
 			Record: func(r *commitlog.Record) error {
 				if !r.Kind.Bare() {

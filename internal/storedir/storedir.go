@@ -94,6 +94,9 @@ func (d Dir) checkVacant(also ...string) error {
 				continue
 			}
 		}
+		if name == stagedName {
+			return fmt.Errorf("%w: a backup or a restore into the folder was interrupted; run it again", errs.NotStore)
+		}
 		return fmt.Errorf("%w: the folder holds other files, such as %q; use an empty or a new one", errs.NotStore, name)
 	}
 	return errVacant

@@ -93,6 +93,21 @@ func MakeDir(fsys FS, dir string) error {
 	return fsys.SyncDir(parent)
 }
 
+// MakeDirLike makes a folder that is missing as private as a model, with any missing parents. The folder's
+// own name is not yet durable.
+func MakeDirLike(fsys FS, dir, model string) error {
+	if _, err := fsys.List(dir); !errors.Is(err, fs.ErrNotExist) {
+		return nil // whoever uses it next reports what is wrong with it
+	}
+	if err := MakeDir(fsys, filepath.Dir(dir)); err != nil {
+		return err
+	}
+	if err := fsys.MkdirLike(dir, model); !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	return nil
+}
+
 // Unsyncable reports whether a sync has failed because we may not make it, or because the file system
 // takes no writes.
 func Unsyncable(err error) bool {

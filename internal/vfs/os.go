@@ -69,6 +69,16 @@ func (OS) Link(from, to string) error { return typed(os.Link(from, to)) }
 // Mkdir implements FS.
 func (OS) Mkdir(path string) error { return typed(os.Mkdir(path, dirMode)) }
 
+// MkdirLike implements FS.
+func (OS) MkdirLike(path, model string) error {
+	const owner = 0o700
+	info, err := os.Stat(model)
+	if err != nil {
+		return err
+	}
+	return typed(os.Mkdir(path, info.Mode().Perm()&dirMode|owner))
+}
+
 // List implements FS.
 func (OS) List(dir string) ([]string, error) {
 	entries, err := os.ReadDir(dir)

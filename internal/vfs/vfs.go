@@ -39,6 +39,8 @@ type FS interface {
 	Link(from, to string) error
 	// Mkdir makes one folder.
 	Mkdir(path string) error
+	// MkdirLike is Mkdir that gives others no more access than they have to a model.
+	MkdirLike(path, model string) error
 	// List returns the names in a folder, sorted.
 	List(dir string) ([]string, error)
 	// SyncDir makes the folder's list of names durable. Its errors match ErrSync.
