@@ -56,6 +56,7 @@ func runConfig(c *call) error {
 			if err != nil {
 				return err
 			}
+			noteNearTopic(c, target{store: s})
 			return showSettings(c, all)
 		})
 	}
@@ -68,6 +69,7 @@ func runConfig(c *call) error {
 		return err
 	}
 	return c.reach(c.creating, func(t target) error {
+		noteNearTopic(c, t)
 		all, err := perform(c, t, ops.Configure{Topic: topic, Values: values})
 		if err != nil {
 			return err
@@ -79,6 +81,20 @@ func runConfig(c *call) error {
 		}
 		return showSettings(c, all)
 	})
+}
+
+// noteNearTopic tells of a --topic that looks like a slip for another. Any other unknown topic is
+// no cause for a word, since settings may come before messages. It gives up quietly.
+func noteNearTopic(c *call, t target) {
+	topic := topicFlag.of(c)
+	if topic == "" {
+		return
+	}
+	warning, err := perform(c, t, ops.CheckPlace{Place: ops.Place{Topic: topic}})
+	hint, unknown := strings.CutPrefix(warning, fmt.Sprintf("there is no topic %q", topic))
+	if err == nil && unknown && hint != "" {
+		c.notef("Topic %q has no messages yet%s", topic, hint)
+	}
 }
 
 func showSettings(c *call, all []braid.Setting) error {
