@@ -135,34 +135,49 @@ func importJSONL(c *call, path string) error {
 }
 
 // importFrom runs an import, and prints its summary. With checkFirst, a source that would be
-// refused stores nothing and makes no store.
+// refused stores nothing. A new store is made only once there is something to write.
 func importFrom(c *call, src importer.Source, checkFirst bool) error {
-	check := func(s *braid.Store) error {
+	var (
+		s       *braid.Store
+		openErr error
+	)
+	open := func() (*braid.Store, error) {
+		s, openErr = c.open(braid.Options{Async: true})
+		return s, openErr
+	}
+	if dir, _ := c.dir(); holdsLog(dir) {
+		if _, err := open(); err != nil {
+			return err
+		}
+	}
+	var (
+		summary importer.Summary
+		err     error
+	)
+	if checkFirst {
 		bar := c.startProgress("Checking", bytesOfTotal)
-		defer bar.finish()
-		return importer.Check(c.ctx, s, src, importer.Options{Progress: bar.update})
+		err = importer.Check(c.ctx, s, src, importer.Options{Progress: bar.update})
+		bar.finish()
 	}
-	if dir, _ := c.dir(); checkFirst && !holdsLog(dir) {
-		if err := check(nil); err != nil {
-			return importStopped(0, err)
-		}
-		checkFirst = false
-	}
-	var summary importer.Summary
-	err := c.with(braid.Options{Async: true}, func(s *braid.Store) (err error) {
-		if checkFirst {
-			if err := check(s); err != nil {
-				return importStopped(0, err)
-			}
-		}
+	if err == nil {
 		bar := c.startProgress("Importing", bytesOfTotal)
-		defer bar.finish()
 		opts := importer.Options{Progress: bar.update, Warn: func(text string) { c.warnf("%s", text) }}
-		if summary, err = importer.Run(c.ctx, s, src, opts); err != nil {
-			return importStopped(summary.Imported, err)
+		if s == nil {
+			summary, err = importer.RunNew(c.ctx, open, src, opts)
+		} else {
+			summary, err = importer.Run(c.ctx, s, src, opts)
 		}
-		return nil
-	})
+		bar.finish()
+	}
+	if openErr != nil {
+		return openErr // the source is not at fault
+	}
+	if err != nil {
+		err = importStopped(summary.Imported, err)
+	}
+	if s != nil {
+		err = closeStore(s, err)
+	}
 	if err != nil {
 		return err
 	}

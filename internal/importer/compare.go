@@ -29,6 +29,11 @@ func (s *sink) compare(ctx context.Context, m *message) error {
 		return fmt.Errorf("%w: the store holds another message at offset %d of %s: they differ in %s",
 			braid.ErrConflict, m.offset, m.queue, differs)
 	}
+	if outcome == skipGone && !s.warned[skipGone.Code] {
+		s.warned[skipGone.Code] = true
+		s.warnf("%s: a message is not in the store and cannot be added, since its queue has passed the offset: "+
+			"it was deleted, compacted or never imported; the summary counts all such; import into a new store to get them", m.at)
+	}
 	s.skip(outcome, 1)
 	return nil
 }

@@ -36,12 +36,26 @@ type Options struct {
 // Run imports a source. Even if it fails or ctx ends, the messages that the summary counts are
 // durable, unless the store itself has failed.
 func Run(ctx context.Context, store *braid.Store, src Source, opts Options) (Summary, error) {
-	to := newSink(store, opts)
+	return run(ctx, newSink(store, opts), src)
+}
+
+// RunNew is Run for a store that does not exist yet. It calls create before the first write, or at
+// the end of a good source, so one that is refused from its start leaves no store behind.
+func RunNew(ctx context.Context, create func() (*braid.Store, error), src Source, opts Options) (Summary, error) {
+	to := newSink(nil, opts)
+	to.create = create
+	return run(ctx, to, src)
+}
+
+func run(ctx context.Context, to *sink, src Source) (Summary, error) {
 	err := src.feed(ctx, to)
+	if err == nil {
+		err = to.open()
+	}
 	ctx = context.WithoutCancel(ctx)
 	storeErr := to.flush(ctx)
-	if storeErr == nil {
-		storeErr = store.Sync(ctx)
+	if storeErr == nil && to.store != nil {
+		storeErr = to.store.Sync(ctx)
 	}
 	to.summary.Queues = int64(len(to.queues))
 	return to.summary, errors.Join(err, storeErr)

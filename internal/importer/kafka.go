@@ -16,6 +16,7 @@ type partition struct {
 	id              queueID
 	segments, swaps []*logFile
 	replaced        int64 // files that a broker would delete when it starts
+	orphans         []orphan
 }
 
 // A kafkaReader reads each partition twice. The survey checks it and learns from the markers how
@@ -35,6 +36,9 @@ func (r *kafkaReader) importPartition(ctx context.Context, p *partition, start i
 	var txns transactions
 	end, err := r.survey(ctx, p.segments, &txns)
 	if err != nil {
+		return 0, err
+	}
+	if err := p.checkOrphans(r.to, start); err != nil {
 		return 0, err
 	}
 	if len(p.segments) > 0 {
@@ -86,7 +90,7 @@ func (r *kafkaReader) survey(ctx context.Context, segments []*logFile, txns *tra
 				torn, err = r.judgeTail(ctx, w, position, next, err, segments[i+1:])
 			}
 			r.meter.add(segment.info.Size() - position)
-			segment.end, end = position, next
+			segment.end, segment.next, end = position, next, next
 			return err
 		})
 		if err != nil {
@@ -100,8 +104,14 @@ func (r *kafkaReader) survey(ctx context.Context, segments []*logFile, txns *tra
 // ahead, a torn write, or damage.
 func (r *kafkaReader) judgeTail(ctx context.Context, w *window, position, next int64, why error, later []*logFile) (torn bool, err error) {
 	written, err := w.written(ctx, position)
-	if err != nil || written == position {
+	switch {
+	case err != nil:
 		return false, err
+	case written == position && len(later) > 0 && later[0].base > next:
+		// A roll starts the next segment at the offset reached, and the cleaner leaves no zeros.
+		return false, w.at(position).wrap(damagedf("zeros stand where offsets %d to %d should be", next, later[0].base-1))
+	case written == position:
+		return false, nil
 	}
 	// A segment that was rolled had its batches whole, but a crash may have kept the empty successor
 	// and lost their end.

@@ -3,6 +3,7 @@ package importer
 import (
 	"context"
 	"errors"
+	"fmt"
 	"path/filepath"
 	"testing"
 
@@ -10,6 +11,8 @@ import (
 
 	"github.com/braidlog/braid"
 )
+
+func index(base int64, kind string) string { return fmt.Sprintf("t-0/%020d.%s", base, kind) }
 
 func TestKafka(t *testing.T) {
 	a, b, zeros := plain(0, "a"), plain(1, "b"), make([]byte, 500)
@@ -49,17 +52,33 @@ func TestKafka(t *testing.T) {
 			batchOf(kmsg.RecordBatch{FirstOffset: 1, FirstTimestamp: 1 << 60}, values("b")...),
 			batchOf(kmsg.RecordBatch{FirstOffset: 2, FirstTimestamp: 5, MaxTimestamp: 77, Attributes: kafkaLogAppendTime}, values("c")...),
 		)}, []string{"warning:", "time=-1 ", "{a\uFFFD v}", "time=253402300799999", "time=77 "}},
-		"cut short":          {files{segment(0): join(a, b[:40])}, torn},
-		"half written":       {files{segment(0): join(a, b[:14], zeros)}, torn},
-		"last checksum":      {files{segment(0): join(a, flip(b, -2))}, torn},
-		"checksum":           {files{segment(0): join(flip(a, -2), b)}, damagedAt0},
-		"length":             {files{segment(0): join(flip(a, 9), b)}, damagedAt0},
-		"hole":               {files{segment(0): join(zeros, b)}, damagedAt0},
-		"cut in the middle":  {files{segment(0): a[:40], segment(1): b}, damagedAt0},
-		"damaged checkpoint": {files{segment(0): a, "log-start-offset-checkpoint": []byte("0\n1\nt 0 x\n")}, []string{"error:", "line 3"}},
-		"magic 1":            {files{segment(0): legacy}, []string{"error:", "byte 0: unsupported format", "(magic) 1"}},
-		"bomb":               {files{segment(0): bomb}, []string{"error:", "byte 0", "more than the limit"}},
-		"not Kafka":          {files{"notes.txt": nil}, []string{"error:", "holds no Kafka log"}},
+		"zeroed end of a rolled segment": {files{segment(0): join(inTxn(0, 1, "a"), zeros), segment(2): join(inTxn(2, 1, "b"), marker(3, 1, markerCommit))},
+			[]string{"error:", "byte 69: the source is damaged: zeros stand where offsets 1 to 1", "imported=0"}},
+		"zeroed segment":         {files{segment(0): zeros, segment(1): nil}, damagedAt0},
+		"compacted gap":          {files{segment(0): a, segment(5): plain(7, "b")}, []string{"t/0[0:a 7:b]"}},
+		"missing segment":        {files{segment(0): a, index(1, "index"): nil, segment(5): plain(5, "b")}, []string{"error:", "1.log, is missing, and with it offsets 1 to 4", "imported=0"}},
+		"time index alone":       {files{segment(0): a, index(1, "timeindex"): nil, segment(5): nil}, []string{"error:", "1.log, is missing"}},
+		"missing outer segments": {files{index(0, "index"): nil, segment(1): b, index(2, "index"): nil}, []string{"warning:", "0.log, is missing", "2.log, is missing", "t/0[1:b] next=2"}},
+		"indexes left by the broker": {files{
+			index(0, "index"): nil, segment(1): plain(1, "b", "c"), index(2, "index"): nil, index(3, "index"): nil, segment(3) + ".deleted": nil, segment(5): nil,
+			"log-start-offset-checkpoint": []byte("0\n1\nt 0 1\n"),
+		}, []string{"t/0[1:b 2:c] next=5"}},
+		"base offset against the next batch":   {files{segment(0): join(a, flip(b, 5), plain(2, "c"))}, []string{"error:", "byte 138: the source is damaged", "imported=0"}},
+		"base offset against the next segment": {files{segment(0): join(a, flip(b, 5)), segment(2): nil}, []string{"error:", "2.log: byte 0: the source is damaged", "imported=0"}},
+		"base offset falls":                    {files{segment(0): join(a, plain(0, "b"))}, []string{"error:", "byte 69: the source is damaged"}},
+		"torn first batch":                     {files{segment(9): plain(9, "a")[:30]}, []string{"warning:", "t/0[] next=9"}},
+		"another program's log":                {files{segment(0): []byte("started at noon\n")}, []string{"error:", "not a Kafka log"}},
+		"cut short":                            {files{segment(0): join(a, b[:40])}, torn},
+		"half written":                         {files{segment(0): join(a, b[:14], zeros)}, torn},
+		"last checksum":                        {files{segment(0): join(a, flip(b, -2))}, torn},
+		"checksum":                             {files{segment(0): join(flip(a, -2), b)}, damagedAt0},
+		"length":                               {files{segment(0): join(flip(a, 9), b)}, damagedAt0},
+		"hole":                                 {files{segment(0): join(zeros, b)}, damagedAt0},
+		"cut in the middle":                    {files{segment(0): a[:40], segment(1): b}, damagedAt0},
+		"damaged checkpoint":                   {files{segment(0): a, "log-start-offset-checkpoint": []byte("0\n1\nt 0 x\n")}, []string{"error:", "line 3"}},
+		"magic 1":                              {files{segment(0): legacy}, []string{"error:", "byte 0: unsupported format", "(magic) 1"}},
+		"bomb":                                 {files{segment(0): bomb}, []string{"error:", "byte 0", "more than the limit"}},
+		"not Kafka":                            {files{"notes.txt": nil}, []string{"error:", "holds no Kafka log"}},
 	})
 }
 
@@ -88,9 +107,16 @@ func TestRerunTellsDeletionFromConflict(t *testing.T) {
 	check(t, s.Queue("t", "0").DeleteBefore(t.Context(), 1))
 	_, err := s.Queue("t", "0").DeleteAt(t.Context(), 2)
 	check(t, err)
-	expect(t, transcript(t, s, OpenKafka, dir), "imported=0", "gone=2", "present=2")
+	expect(t, transcript(t, s, OpenKafka, dir), "warning:", "imported=0", "gone=2", "present=2")
 	expect(t, transcript(t, s, OpenKafka, files{segment(0): join(plain(0, "a"), plain(1, "x"))}.write(t)),
-		"error:", "byte 69: ", `another message at offset 1 of queue "0" in topic "t"`)
+		"error:", "warning:", "byte 69: ", `another message at offset 1 of queue "0" in topic "t"`)
+}
+
+func TestRerunWarnsOfWhatItCannotAdd(t *testing.T) {
+	s, source := newStore(t), files{segment(0): plain(0, "a"), segment(2): plain(2, "c")}
+	expect(t, transcript(t, s, OpenKafka, source.write(t)), "imported=2")
+	source[segment(1)] = plain(1, "b")
+	expect(t, transcript(t, s, OpenKafka, source.write(t)), "warning:", "1.log: byte 0: a message is not in the store", "never imported", "new store", "gone=1")
 }
 
 func TestInterruptedImportGoesOn(t *testing.T) {
@@ -133,8 +159,10 @@ func TestUnpackingStopsAtTheLimit(t *testing.T) {
 // checkBytes fails unless a source is taken, or refused for its content.
 func checkBytes(t *testing.T, open func(string) (Source, error), source files) {
 	src, err := open(source.write(t))
-	check(t, err)
-	if err := Check(t.Context(), nil, src, Options{}); err != nil && (!isAboutContent(err) || isFlaw(err) && !errors.Is(err, ErrDamaged)) {
+	if err == nil {
+		err = Check(t.Context(), nil, src, Options{})
+	}
+	if err != nil && (!isAboutContent(err) || isFlaw(err) && !errors.Is(err, ErrDamaged)) {
 		t.Fatal(err)
 	}
 }

@@ -2,6 +2,7 @@ package importer
 
 import (
 	"bytes"
+	"encoding/binary"
 	"fmt"
 	"hash/crc32"
 	"math"
@@ -66,7 +67,7 @@ func readKafkaBatch(w *window, position, floor int64) (b kafkaBatch, err error) 
 		return b, flaw("the batch's length is impossible")
 	case size > w.end-position:
 		return b, flawCutShort
-	case !inOrder:
+	case !inOrder && (magic != kafkaMagic || size > blockBytes):
 		return b, flaw("the batch's offset is out of order")
 	case len(bytes.TrimRight(head[kafkaMagicAt:], "\x00")) == 0:
 		return b, flaw("the batch's header is unfinished")
@@ -84,6 +85,9 @@ func readKafkaBatch(w *window, position, floor int64) (b kafkaBatch, err error) 
 	if uint32(f.int32()) != crc32.Checksum(whole[kafkaChecksumEnd:], castagnoli) {
 		return b, flawChecksum
 	}
+	if !inOrder { // the batch is whole, so no write was torn
+		return b, damagedf("the batch starts at offset %d where the log has reached %d, so its base offset or an earlier one is wrong", b.first, floor)
+	}
 	b.attributes = f.int16()
 	b.next = b.first + int64(f.int32()) + 1
 	b.baseTime, b.maxTime, b.producer = f.int64(), f.int64(), f.int64()
@@ -94,6 +98,14 @@ func readKafkaBatch(w *window, position, floor int64) (b kafkaBatch, err error) 
 		return b, damagedf("the batch has %d records for %d offsets", b.count, b.next-b.first)
 	}
 	return b, nil
+}
+
+// startsAsKafka reports whether a segment's first bytes hold an offset that its name allows.
+func startsAsKafka(f *logFile, head []byte) bool {
+	all := fields{rest: head}
+	first := all.int64()
+	return all.bad && bytes.HasPrefix(binary.BigEndian.AppendUint64(nil, uint64(f.base)), head) ||
+		!all.bad && first >= f.base && first-f.base <= math.MaxInt32
 }
 
 // A kafkaRecord's bytes last until the next is read.

@@ -19,6 +19,7 @@ var (
 	partitionName = regexp.MustCompile(`^(.+)-(0|[1-9][0-9]{0,9})$`)
 	leftoverName  = regexp.MustCompile(`-[0-9]+\.[^.]+-(delete|future|stray)$`)
 	segmentName   = regexp.MustCompile(`^([0-9]{20})\.log(\.swap|\.cleaned|\.deleted|\.swap\.deleted)?$`)
+	indexName     = regexp.MustCompile(`^([0-9]{20})\.(?:index|timeindex|txnindex)$`)
 
 	internalTopics = []string{"__consumer_offsets", "__transaction_state", "__cluster_metadata", "__share_group_state", "__remote_log_metadata"}
 )
@@ -68,6 +69,18 @@ func OpenKafka(path string) (Source, error) {
 	if !isLogDir {
 		return nil, errs.Invalidf("%s holds no Kafka log: neither folders named TOPIC-PARTITION with segments in them, nor segments such as %020d.log", path, 0)
 	}
+	return k.recognized()
+}
+
+// recognized returns the source, unless its segments are another program's files.
+func (k *kafkaSource) recognized() (Source, error) {
+	var all []*logFile
+	for _, p := range k.partitions {
+		all = append(append(all, p.segments...), p.swaps...)
+	}
+	if err := checkFormat(all, "a Kafka log", startsAsKafka); err != nil {
+		return nil, err
+	}
 	return k, nil
 }
 
@@ -97,7 +110,8 @@ func openPartition(dir string) (Source, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &kafkaSource{root: filepath.Dir(full), partitions: []*partition{p}}, nil
+	k := &kafkaSource{root: filepath.Dir(full), partitions: []*partition{p}}
+	return k.recognized()
 }
 
 // listPartition sorts a partition's files as a broker does when it starts.
@@ -106,7 +120,7 @@ func listPartition(dir string, id queueID) (*partition, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &partition{dir: dir, id: id}
+	p := &partition{dir: dir, id: id, orphans: orphansIn(dir, entries)}
 	firstCleaned := int64(math.MaxInt64)
 	for _, entry := range entries { // by name, and so by offset
 		match := segmentName.FindStringSubmatch(entry.Name())
@@ -137,6 +151,48 @@ func listPartition(dir string, id queueID) (*partition, error) {
 		}
 	}
 	return p, nil
+}
+
+// An orphan is an index file without its segment.
+type orphan struct {
+	path string
+	base int64
+}
+
+// orphansIn counts a segment as there under any suffix, since a broker renames it before its indexes.
+func orphansIn(dir string, entries []os.DirEntry) (orphans []orphan) {
+	seen := map[string]bool{}
+	for _, entry := range entries {
+		if match := segmentName.FindStringSubmatch(entry.Name()); match != nil && match[2] != ".cleaned" {
+			seen[match[1]] = true
+		}
+	}
+	for _, entry := range entries {
+		if match := indexName.FindStringSubmatch(entry.Name()); match != nil && !seen[match[1]] {
+			seen[match[1]] = true
+			if base, ok := numberIn(match[1]); ok {
+				orphans = append(orphans, orphan{filepath.Join(dir, entry.Name()), base})
+			}
+		}
+	}
+	return orphans
+}
+
+// checkOrphans tells of the segments that only an index is left of. It comes after the survey.
+func (p *partition) checkOrphans(to *sink, start int64) error {
+	for _, o := range p.orphans {
+		after, _ := slices.BinarySearchFunc(p.segments, o.base, func(f *logFile, base int64) int { return cmp.Compare(f.base, base) })
+		switch last := after == len(p.segments); {
+		case after > 0 && p.segments[after-1].next > o.base: // merged into the one before
+		case !last && p.segments[after].base <= start: // below the log start offset
+		case after == 0 || last:
+			to.warnf("%s: its segment, %020d.log, is missing, so any messages in that are left out", o.path, o.base)
+		default:
+			return fmt.Errorf("%s: %w", o.path, damagedf("its segment, %020d.log, is missing, and with it offsets %d to %d",
+				o.base, o.base, p.segments[after].base-1))
+		}
+	}
+	return nil
 }
 
 // finishSwaps puts each segment that the cleaner had completed in the place of those that it covers.

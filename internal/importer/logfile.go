@@ -30,6 +30,7 @@ type logFile struct {
 	base int64 // the number in its name
 	info fs.FileInfo
 	end  int64 // how much of it to read
+	next int64 // the offset after a Kafka segment's last batch, once it is surveyed
 }
 
 // numberIn reads a file name's 20 digits.
@@ -47,7 +48,7 @@ func statLog(dir, name string, base int64) (*logFile, error) {
 	if !info.Mode().IsRegular() {
 		return nil, errs.Invalidf("%s is not a regular file", path)
 	}
-	return &logFile{path, base, info, info.Size()}, nil
+	return &logFile{path: path, base: base, info: info, end: info.Size()}, nil
 }
 
 func (f *logFile) at(position int64) place { return place{file: f.path, byte: position} }
@@ -67,6 +68,30 @@ func (f *logFile) read(use func(*window) error) error {
 		return fmt.Errorf("%s was replaced during the import; stop the broker, or import a copy of its folder", f.path)
 	}
 	return use(&window{logFile: f, src: file})
+}
+
+// checkFormat refuses files of which none starts as a broker's does, and one starts as something
+// else. They would pass for a log that is all torn tail.
+func checkFormat(files []*logFile, what string, starts func(f *logFile, head []byte) bool) error {
+	const headBytes = 16
+	var foreign *logFile
+	for _, f := range files {
+		known := false
+		err := f.read(func(w *window) error {
+			head, err := w.bytes(0, headBytes)
+			if len(bytes.TrimRight(head, "\x00")) > 0 {
+				known, foreign = starts(f, head), cmp.Or(foreign, f)
+			}
+			return err
+		})
+		if known || err != nil {
+			return err
+		}
+	}
+	if foreign != nil {
+		return foreign.at(0).wrap(errs.Invalidf("this is not %s, or its start is damaged", what))
+	}
+	return nil
 }
 
 // A window reads a file through a buffer that moves with the reader.

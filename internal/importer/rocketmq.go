@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"math"
 	"os"
 	"path/filepath"
-	"strconv"
 	"strings"
 
 	"github.com/braidlog/braid"
@@ -43,6 +43,9 @@ func OpenRocketMQ(path string) (Source, error) {
 	if all, _ := os.ReadDir(dir); len(src.files) == 0 && len(all) > 0 { // it has just been read
 		return nil, errs.Invalidf("%s is not RocketMQ's: no file in it has 20 digits for a name", dir)
 	}
+	if err := checkFormat(src.files, "a RocketMQ commit log", startsAsRocket); err != nil {
+		return nil, err
+	}
 	return src, nil
 }
 
@@ -73,11 +76,16 @@ type rocketReader struct {
 	queues    map[queueID]*rocketQueue
 	delivered map[string]int64 // by queue of the delay topic, the offset up to which it is
 	storeTime int64            // of the last good record
+	end       int64            // the position after that
+	tornUpTo  int64            // the end of the file that has a torn tail; 0 without one
 }
 
 type rocketQueue struct {
-	since int64 // the position of its first record since it was last made
-	last  int64 // the offset of its last
+	since       int64 // the position of its first record since it was last made
+	start       place // of that record
+	first, next int64 // its offsets since then are first <= offset < next
+	loose       bool  // its last record may take more offsets than one
+	remade      bool  // it had records before since
 }
 
 func (src *rocketSource) feed(ctx context.Context, to *sink) error {
@@ -89,7 +97,14 @@ func (src *rocketSource) feed(ctx context.Context, to *sink) error {
 		to: to, meter: meter{to: to, total: sizeOf(src.files)}, unpacker: unpacker{limit: blockBytes},
 		queues: map[queueID]*rocketQueue{}, delivered: readDelayOffsets(to, src.root),
 	}
+	listed, err := listConsumeQueues(ctx, src.root) // first, since they follow the log
+	if err != nil {
+		return err
+	}
 	if err := r.survey(ctx, src.files); err != nil {
+		return err
+	}
+	if err := r.crossCheck(ctx, src, listed); err != nil {
 		return err
 	}
 	for _, f := range src.files {
@@ -111,7 +126,7 @@ func (src *rocketSource) feed(ctx context.Context, to *sink) error {
 		}
 		r.meter.add(f.info.Size() - f.end)
 	}
-	if err := src.importExpiredQueues(ctx, to); err != nil {
+	if err := src.importExpiredQueues(ctx, to, listed); err != nil {
 		return err
 	}
 	return importCursors(ctx, to, cursors)
@@ -135,8 +150,13 @@ func (r *rocketReader) survey(ctx context.Context, files []*logFile) error {
 				r.meter.add(record.size)
 				return cmp.Or(r.note(record), ctx.Err())
 			})
-			if expected, ended = f.base+length, isFlaw(err); ended {
-				return r.judgeTail(ctx, w, position, err, files[i+1:])
+			r.end = f.base + position
+			if expected, ended = f.base+length, isFlaw(err); !ended {
+				return err
+			}
+			torn, err := r.judgeTail(ctx, w, position, err, files[i+1:])
+			if torn {
+				r.tornUpTo = fileEnd(files, i)
 			}
 			return err
 		})
@@ -149,28 +169,43 @@ func (r *rocketReader) survey(ctx context.Context, files []*logFile) error {
 	return nil
 }
 
+// fileEnd returns the position at which a file would end if it were whole, as its neighbours tell.
+func fileEnd(files []*logFile, i int) int64 {
+	switch {
+	case i+1 < len(files):
+		return files[i+1].base
+	case i > 0:
+		return files[i].base + (files[i].base - files[i-1].base)
+	}
+	return math.MaxInt64
+}
+
+// note checks that a queue's offsets are dense. The checksum covers neither them nor the queue's name.
 func (r *rocketReader) note(record *rocketRecord) error {
 	r.storeTime = record.storeTime
 	if _, skipped := r.reasonToSkip(record); skipped {
 		return nil
 	}
-	switch q := r.queues[record.queue]; {
-	case q != nil && record.offset > q.last:
-		q.last = record.offset
-	case q != nil && record.offset > 0:
-		return record.at.wrap(damagedf("offset %d of %s follows offset %d", record.offset, record.queue, q.last))
-	case q != nil:
-		r.to.warnf("%s: %s starts again from offset 0, as after a topic is deleted; its earlier messages are left out", record.at, record.queue)
-		fallthrough
-	default:
-		r.queues[record.queue] = &rocketQueue{record.position, record.offset}
+	count, err := record.offsets(&r.unpacker)
+	if err != nil {
+		return err
 	}
+	q := r.queues[record.queue]
+	switch {
+	case q == nil || record.offset == 0:
+		q = &rocketQueue{since: record.position, start: record.at, first: record.offset, remade: q != nil}
+		r.queues[record.queue] = q
+	case record.offset < q.next || record.offset > q.next && !q.loose:
+		return record.at.wrap(damagedf("offset %d of %s follows offset %d, so this record or an earlier one has a wrong topic, queue or offset",
+			record.offset, record.queue, q.next-1))
+	}
+	q.next, q.loose = record.offset+max(count, 1), count == 0
 	return nil
 }
 
 // judgeTail decides what the bytes after the last good record are: space that was allocated ahead, a
 // torn write, or damage.
-func (r *rocketReader) judgeTail(ctx context.Context, w *window, position int64, why error, later []*logFile) error {
+func (r *rocketReader) judgeTail(ctx context.Context, w *window, position int64, why error, later []*logFile) (torn bool, err error) {
 	damage := w.at(position).wrap(damagedf("%w", why))
 	for _, f := range later {
 		err := f.read(func(next *window) error {
@@ -181,12 +216,12 @@ func (r *rocketReader) judgeTail(ctx context.Context, w *window, position int64,
 			return err
 		})
 		if err != nil {
-			return err
+			return false, err
 		}
 	}
 	written, err := w.written(ctx, position)
 	if err != nil || written == position {
-		return err
+		return false, err
 	}
 	damaged, err := w.intactIn(ctx, position+1, written, rocketMagicV1>>24, rocketMagicAt, func(candidate int64) (bool, int64, error) {
 		// A broker that recovers from a crash writes over what it has cut off, so older records may
@@ -196,12 +231,12 @@ func (r *rocketReader) judgeTail(ctx context.Context, w *window, position int64,
 	})
 	switch {
 	case err != nil:
-		return err
+		return false, err
 	case damaged:
-		return damage
+		return false, damage
 	}
 	r.to.tornTail(w.at(position), written-position, why)
-	return nil
+	return true, nil
 }
 
 func (r *rocketReader) reasonToSkip(record *rocketRecord) (Reason, bool) {
@@ -262,59 +297,26 @@ func (r *rocketReader) importRecord(ctx context.Context, record *rocketRecord) e
 
 // importExpiredQueues gives their next offsets to the queues that have no record left in the commit
 // log. Only their consume queues still know them.
-func (src *rocketSource) importExpiredQueues(ctx context.Context, to *sink) error {
-	root := filepath.Join(src.root, "consumequeue")
-	if len(src.files) == 0 || !isFolder(root) {
-		return nil
-	}
-	topics, err := os.ReadDir(root)
-	if err != nil {
-		return err
-	}
-	for _, topic := range topics {
-		dir := filepath.Join(root, topic.Name())
-		if _, system := systemTopic(topic.Name()); system || !isFolder(dir) {
+func (src *rocketSource) importExpiredQueues(ctx context.Context, to *sink, listed []*consumeQueue) error {
+	for _, cq := range listed {
+		if to.queues[cq.id] != nil {
 			continue
 		}
-		queues, err := os.ReadDir(dir)
-		if err != nil {
-			return err
+		last, err := cq.entry(cq.next - 1)
+		if next := braid.Offset(cq.next); last.size > 0 && last.position < src.start() {
+			err = cmp.Or(to.begin(ctx, cq.id, next), to.end(ctx, cq.id, next))
 		}
-		for _, queue := range queues {
-			id := queueID{topic.Name(), queue.Name()}
-			if _, err := strconv.ParseUint(id.queue, 10, 31); err != nil || to.queues[id] != nil {
-				continue
-			}
-			next, err := expiredEnd(ctx, filepath.Join(dir, id.queue), src.files[0].base)
-			if err == nil && next > 0 {
-				err = cmp.Or(to.begin(ctx, id, next), to.end(ctx, id, next))
-			}
-			if err != nil {
-				return fmt.Errorf("%s: %w", dir, err)
-			}
+		if err != nil {
+			return fmt.Errorf("%s: %w", cq.dir, err)
 		}
 	}
 	return nil
 }
 
-// expiredEnd returns the offset after a consume queue's last entry, if that points below the commit
-// log's start, and else 0.
-func expiredEnd(ctx context.Context, dir string, logStart int64) (next braid.Offset, err error) {
-	const entryBytes = 20 // a position, a length and the hash of a tag
-	files, err := listNumbered(dir)
-	for i, found := len(files)-1, false; i >= 0 && !found && err == nil; i-- {
-		err = files[i].read(func(w *window) error {
-			written, err := w.written(ctx, 0)
-			if found = written > 0; !found {
-				return err
-			}
-			last := (written - 1) / entryBytes * entryBytes
-			entry, err := w.bytes(last, entryBytes)
-			if f := (fields{rest: entry}); f.int64() < logStart && f.int32() > 0 {
-				next = braid.Offset((w.base+last)/entryBytes + 1)
-			}
-			return err
-		})
+// start returns the commit log's first position.
+func (src *rocketSource) start() int64 {
+	if len(src.files) == 0 {
+		return 0
 	}
-	return next, err
+	return src.files[0].base
 }

@@ -1,6 +1,7 @@
 package importer
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 )
@@ -34,9 +35,11 @@ func TestRocketMQ(t *testing.T) {
 			rocket{topic: "t", flags: rocketPrepared}, rocket{topic: "t", flags: rocketRollback}, rocket{topic: "t", flags: 8, body: "a"},
 		), "config/delayOffset.json": []byte(`{"offsetTable":{1:1}}`)},
 			[]string{"warning:", "imported=1", "delayed=1", "undelivered=1", "prepared=2", "rollback=1", "system_topic=1"}},
-		"inner batch": {files{commitFile(0): rocketFile(0, false, a, rocket{"t", 1, rocketInnerBatch, string(join(inner("b", "TAGS\x01red"), inner("c", ""))), ""})},
-			[]string{"t/0[0:a 1:b 2:c]", "tag=red"}},
-		"topic made again": {files{commitFile(0): rocketFile(0, false, a, b, rocket{topic: "t", body: "new"})}, []string{"warning:", "t/0[0:new]", "recreated=2"}},
+		"inner batch": {files{commitFile(0): rocketFile(0, false, a, rocket{"t", 1, rocketInnerBatch, string(join(inner("b", "TAGS\x01red"), inner("c", ""))), ""},
+			rocket{"t", 3, 0x80, "d", "INNER_NUM\x012"}, rocket{topic: "t", offset: 5, body: "e"})},
+			[]string{"t/0[0:a 1:b 2:c 3:d 5:e]", "tag=red"}},
+		"a Braid store":    {files{commitFile(0): []byte("BRAIDLOG\x01\x00\x00\x00")}, []string{"error:", "not a RocketMQ commit log"}},
+		"topic made again": {files{commitFile(0): rocketFile(0, false, a, b, rocket{topic: "t", body: "new"}), queueFile: entries(190, 285)}, []string{"warning:", "t/0[0:new]", "recreated=2"}},
 		"cursors": {files{commitFile(0): both, offsetsFile: []byte(`{"offsetTable":{"t@g1:":{0:9,1:0,"2":-1},"none@g":{0 : 4}}}`)},
 			[]string{"warning:", "g1: on t/0 at 2", "stands at 4", "bad_cursor=1"}},
 		"older cursors":   {files{commitFile(0): both, offsetsFile: []byte(`{"off`), offsetsFile + ".bak": []byte(`{"offsetTable":{"t@g":{0:1}}}`)}, []string{"warning:", "g on t/0 at 1"}},
@@ -50,6 +53,60 @@ func TestRocketMQ(t *testing.T) {
 		"version":         {files{commitFile(0): flip(both, 7)}, []string{"error:", "byte 0: unsupported format"}},
 		"DLedger":         {files{"dledger-n0/x": nil}, []string{"error:", "unsupported format"}},
 	})
+}
+
+const queueFile = "consumequeue/t/0/00000000000000000000"
+
+// entries encodes a consume queue, given where each record starts and ends.
+func entries(bounds ...int64) (file []byte) {
+	for i := 0; i < len(bounds); i += 2 {
+		file = join(file, bigEndian(bounds[i], int32(bounds[i+1]-bounds[i]), int64(0)))
+	}
+	return join(file, make([]byte, 2*queueEntryBytes))
+}
+
+func numbered(offset int64) rocket { return rocket{topic: "t", offset: offset, body: "x"} } // of 93 bytes
+
+func TestRocketMQLostEnd(t *testing.T) {
+	first, last := rocketFile(0, true, numbered(0)), rocketFile(1, false, numbered(1), numbered(2))
+	source := func(more files) files {
+		more[commitFile(0)], more[queueFile] = first, entries(0, 93, 2048, 2141, 2141, 2234)
+		return more
+	}
+	zeroed := rocketFile(1, false)
+	damaged := []string{"error:", "the source is damaged", "list 2 more messages", "imported=0"}
+	runCases(t, OpenRocketMQ, map[string]sourceCase{
+		"whole":                    {source(files{commitFile(1): last}), []string{"imported=3"}},
+		"missing":                  {source(files{}), damaged},
+		"zeroed":                   {source(files{commitFile(1): zeroed}), damaged},
+		"crashed":                  {source(files{commitFile(1): zeroed, "abort": nil, "checkpoint": bigEndian(int64(9))}), []string{"warning:", "list 2 more messages", "t/0[0:x] next=1"}},
+		"crashed after a flush":    {source(files{commitFile(1): zeroed, "abort": nil, "checkpoint": bigEndian(int64(10))}), damaged},
+		"torn":                     {source(files{commitFile(1): last[:150]}), []string{"warning:", "list 1 more message,", "next=2"}},
+		"torn, and a file missing": {files{commitFile(0): first, commitFile(1): last[:50], queueFile: entries(0, 93, 2048, 2141, 4096, 4189)}, append(damaged, "warning:")},
+		"consume queue lags":       {files{commitFile(0): first, commitFile(1): last, queueFile: entries(0, 93)}, []string{"imported=3"}},
+		"stale entry":              {files{commitFile(0): rocketFile(0, false, numbered(0), rocket{topic: "other"}), queueFile: entries(0, 93, 93, 186)}, []string{"warning:", "holds something else", "imported=2"}},
+	})
+}
+
+func TestRocketMQFieldsOutsideTheChecksum(t *testing.T) {
+	cases := map[string]sourceCase{}
+	for name, harm := range map[string]func(*rocket){
+		"raised offset": func(r *rocket) { r.offset += 1 << 20 },
+		"zeroed offset": func(r *rocket) { r.offset = 0 },
+		"topic":         func(r *rocket) { r.topic = "u" },
+		"flags":         func(r *rocket) { r.flags = rocketPrepared },
+	} {
+		for i := range 3 {
+			records := []rocket{numbered(1), numbered(2), numbered(3)}
+			harm(&records[i])
+			log, want := rocketFile(1, false, records...), []string{"error:", "the source is damaged", "imported=0"}
+			cases[fmt.Sprint(name, i)] = sourceCase{files{commitFile(1): log, queueFile: entries(0, 93, 2048, 2141, 2141, 2234, 2234, 2327)}, want}
+			if i == 1 || strings.HasSuffix(name, "offset") {
+				cases[fmt.Sprint(name, i, " without a consume queue")] = sourceCase{files{commitFile(1): log}, want}
+			}
+		}
+	}
+	runCases(t, OpenRocketMQ, cases)
 }
 
 func TestRerunNeverMovesACursorBack(t *testing.T) {

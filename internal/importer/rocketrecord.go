@@ -94,6 +94,33 @@ func readRocketRecord(w *window, position int64) (r rocketRecord, err error) {
 	return r, nil
 }
 
+// startsAsRocket reports whether a file's first bytes hold a magic number, of any version.
+func startsAsRocket(_ *logFile, head []byte) bool {
+	f := fields{rest: head}
+	f.take(rocketMagicAt)
+	magic := uint32(f.int32())
+	return !f.bad && (magic>>8 == rocketMagicV1>>8 || magic == rocketMagicBlank)
+}
+
+// offsets returns how many of its queue's offsets a record takes, or 0 if it does not say.
+func (r *rocketRecord) offsets(u *unpacker) (count int64, err error) {
+	switch r.flags & rocketInnerBatch {
+	case 0:
+		return 1, nil
+	case rocketInnerBatch:
+		err = r.each(u, func(int64, []byte, []byte) error { count++; return nil })
+		return count, err
+	}
+	for property := range bytes.SplitSeq(r.properties, []byte{2}) { // a batch that consumers get whole
+		if text, found := bytes.CutPrefix(property, []byte("INNER_NUM\x01")); found {
+			if n, err := strconv.ParseUint(string(text), 10, 31); err == nil {
+				count = int64(n)
+			}
+		}
+	}
+	return count, nil
+}
+
 // readRest reads what follows the record's position.
 func (r *rocketRecord) readRest(f *fields, magic uint32) (topic string) {
 	skipHost := func(v6 int32) {

@@ -40,9 +40,10 @@ type topicRules struct{ needsKeys, replacesTimes bool }
 
 // A sink takes what a source has, and writes what the store lacks.
 type sink struct {
-	store *braid.Store // nil in a check against a new store
-	dry   bool
-	opts  Options
+	store  *braid.Store // nil while there is none
+	create func() (*braid.Store, error)
+	dry    bool
+	opts   Options
 
 	queues  map[queueID]*queueState
 	topics  map[string]topicRules
@@ -59,6 +60,14 @@ func newSink(store *braid.Store, opts Options) *sink {
 		store: store, opts: opts, summary: Summary{Skipped: []Skip{}},
 		queues: map[queueID]*queueState{}, topics: map[string]topicRules{}, warned: map[string]bool{},
 	}
+}
+
+// open makes the store, if there is none yet. It comes before every write.
+func (s *sink) open() (err error) {
+	if s.store == nil {
+		s.store, err = s.create()
+	}
+	return err
 }
 
 func (s *sink) skip(why Reason, count int64) { s.summary.skip(why, count) }
@@ -186,7 +195,10 @@ func (s *sink) flush(ctx context.Context) error {
 	if s.batch.Len()+s.cursors == 0 {
 		return nil
 	}
-	_, err := s.store.Write(context.WithoutCancel(ctx), &s.batch)
+	err := s.open()
+	if err == nil {
+		_, err = s.store.Write(context.WithoutCancel(ctx), &s.batch)
+	}
 	if err == nil {
 		s.summary.Imported += int64(s.batch.Len())
 		s.summary.Cursors += int64(s.cursors)
@@ -206,6 +218,9 @@ func (s *sink) begin(ctx context.Context, id queueID, start braid.Offset) error 
 	}
 	if state.next = start; s.dry || start == 0 {
 		return nil
+	}
+	if err := s.open(); err != nil {
+		return err
 	}
 	q := s.store.Queue(id.topic, id.queue)
 	info, err := q.Info(ctx)
@@ -227,6 +242,9 @@ func (s *sink) end(ctx context.Context, id queueID, next braid.Offset) error {
 	if state.next = max(state.next, next); s.dry {
 		return nil
 	}
+	if err := s.open(); err != nil {
+		return err
+	}
 	if err := s.flush(ctx); err != nil {
 		return err
 	}
@@ -245,6 +263,9 @@ func (s *sink) cursor(ctx context.Context, id queueID, group string, next braid.
 	}
 	if s.dry {
 		return nil
+	}
+	if err := s.open(); err != nil {
+		return err
 	}
 	c := s.store.Queue(id.topic, id.queue).Cursor(group)
 	info, err := c.Info(ctx)

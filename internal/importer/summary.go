@@ -24,7 +24,7 @@ type Reason struct {
 
 var (
 	skipPresent       = Reason{"present", "message", "already in the store"}
-	skipGone          = Reason{"gone", "message", "deleted or compacted in the store, whose queue has passed the offset"}
+	skipGone          = Reason{"gone", "message", "not in the store, whose queue has passed the offset: deleted, compacted or never imported"}
 	skipCursorPresent = Reason{"cursor_present", "cursor", "already that far in the store"}
 	skipTorn          = Reason{"torn_tail", "byte", "a torn tail"}
 
