@@ -24,12 +24,7 @@ func (s *Store) Get(ctx context.Context, id ID) (Record, error) {
 // Lookup yields the messages of a topic that have this key or lookup key, last appended first,
 // tombstones included. To page, give [Limit], and then [OlderThan] with a page's last ID.
 func (s *Store) Lookup(ctx context.Context, topic string, key []byte, filters ...Filter) iter.Seq2[Record, error] {
-	l := s.lookup(ctx, topic, key, filters)
-	return func(yield func(Record, error) bool) { l.run(yield) }
-}
-
-func (s *Store) lookup(ctx context.Context, topic string, key []byte, filters []Filter) *lookup {
-	return s.wholeTopic(topic).lookup(ctx, key, filters)
+	return s.wholeTopic(topic).Lookup(ctx, key, filters...)
 }
 
 // Latest returns the current value of each key in a topic: the message appended last with that
@@ -47,9 +42,7 @@ func (s *Store) wholeTopic(topic string) *Queue {
 
 // Lookup is [Store.Lookup] in this queue alone.
 func (q *Queue) Lookup(ctx context.Context, key []byte, filters ...Filter) iter.Seq2[Record, error] {
-	// It is small enough to be inlined, so that a loop over it needs no closure on the heap.
-	l := q.lookup(ctx, key, filters)
-	return func(yield func(Record, error) bool) { l.run(yield) }
+	return q.lookup(ctx, key, filters).run
 }
 
 // A lookup is a call of Lookup, whose loop runs later, and may be run several times.
@@ -74,8 +67,8 @@ func (q *Queue) lookup(ctx context.Context, key []byte, filters []Filter) *looku
 
 func (l *lookup) run(yield func(Record, error) bool) {
 	plan, err := l.plan()
-	if s := (stream{ctx: l.ctx, yield: yield, left: l.limit}); s.check(err) {
-		s.drain(func(visit query.Visit) (bool, error) {
+	if s := (stream{yield: yield, left: l.limit}); s.check(err) {
+		s.drain(l.ctx, func(visit query.Visit) (bool, error) {
 			err := l.engine.Lookup(l.ctx, &plan, visit)
 			return plan.Done(), err
 		})

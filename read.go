@@ -64,9 +64,9 @@ func (q *Queue) page(ctx context.Context, from, to Offset, backward bool, limit 
 func (q *Queue) Read(ctx context.Context, from Offset, filters ...Filter) iter.Seq2[Record, error] {
 	return func(yield func(Record, error) bool) {
 		r, limit, err := q.plan(from, End, filters)
-		s := stream{ctx: ctx, yield: yield, left: limit}
+		s := stream{yield: yield, left: limit}
 		if s.check(err) {
-			s.drain(func(visit query.Visit) (bool, error) {
+			s.drain(ctx, func(visit query.Visit) (bool, error) {
 				err := q.engine.Read(ctx, &r, visit)
 				return r.Done(), err
 			})
@@ -104,14 +104,14 @@ func (q *Queue) follower(ctx context.Context, from Offset, filters []Filter) fol
 
 // run feeds a loop, and calls level whenever it has yielded all there is.
 func (f follower) run(yield func(Record, error) bool, level func(next commitlog.Offset) error) {
-	s := stream{ctx: f.ctx, yield: yield, left: f.limit}
+	s := stream{yield: yield, left: f.limit}
 	for next, err := f.start.From, f.refusal; s.check(err); err = f.engine.Await(f.ctx, f.name, next) {
 		r := f.start
 		if r.To, err = f.engine.Next(f.ctx, f.name); !s.check(err) {
 			return
 		}
 		r.From, next, f.start.Exact = next, max(next, r.To), true
-		s.drain(func(visit query.Visit) (bool, error) {
+		s.drain(f.ctx, func(visit query.Visit) (bool, error) {
 			err := f.engine.Read(f.ctx, &r, visit)
 			return r.Done(), err
 		})

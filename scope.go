@@ -40,9 +40,9 @@ func (sc *Scope) Lookup(ctx context.Context, key []byte, filters ...Filter) iter
 	l := q.lookup(ctx, key, filters)
 	return func(yield func(Record, error) bool) {
 		plan, err := l.plan()
-		a, s := query.Across{Prefix: string(sc.prefix), Lookup: plan}, stream{ctx: ctx, yield: yield, left: l.limit}
+		a, s := query.Across{Prefix: string(sc.prefix), Lookup: plan}, stream{yield: yield, left: l.limit}
 		if s.check(err) {
-			s.drain(func(visit query.Visit) (bool, error) {
+			s.drain(ctx, func(visit query.Visit) (bool, error) {
 				err := sc.engine.Across(ctx, &a, visit)
 				return a.Done(), err
 			})

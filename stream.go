@@ -35,7 +35,6 @@ func (p *page) add(r *commitlog.Record, expected int) {
 
 // A stream feeds the loop over an iterator.
 type stream struct {
-	ctx   context.Context
 	yield func(Record, error) bool
 	left  int // how many more records the loop takes; zero once it has ended
 }
@@ -50,14 +49,14 @@ func (s *stream) check(err error) bool {
 }
 
 // drain yields all that a query finds. Each call of fetch goes on where the last one stopped.
-func (s *stream) drain(fetch func(query.Visit) (done bool, err error)) {
+func (s *stream) drain(ctx context.Context, fetch func(query.Visit) (done bool, err error)) {
 	p := pagers.Get().(*pager)
 	for size, done := 1, false; !done && s.left > 0; size = min(pageGrowth*size, maxPageRecords) {
 		var err error
 		p.size, p.bytes = min(size, s.left), 0
 		done, err = fetch(p.visit)
 		// What was read before an error is still good.
-		for i := 0; i < len(p.records) && s.left > 0 && s.check(s.ctx.Err()); i++ {
+		for i := 0; i < len(p.records) && s.left > 0 && s.check(ctx.Err()); i++ {
 			if s.left--; !s.yield(p.records[i], nil) {
 				s.left = 0
 			}

@@ -17,6 +17,9 @@ const (
 	maxMappedStepBytes   = 4 << 20
 	maxUnmappedStepBytes = 1 << 20
 
+	// A writer that needs steps this often fills many huge pages between syncs, so it gets those.
+	fastStep = 200 * time.Millisecond
+
 	// reserveBytes stays allocated behind every batch, so that a full disk still has room for the
 	// witness and the seal.
 	reserveBytes = frameBytes + sealBytes
@@ -192,7 +195,11 @@ func (w *Writer) allocate(bytes int64, ahead bool) error {
 	enough := s.next != 0 || w.hasRoom(bytes) && (!ahead || w.hasRoom(step))
 	from := s.allocated
 	least := min(used+bytes+reserveBytes, s.capacity)
-	to := max(least, min(roundUp(max(least, from)+step, minStepBytes), s.capacity, w.limits.SegmentBytes))
+	unit := int64(minStepBytes)
+	if step == maxMappedStepBytes {
+		unit = vfs.HugePageBytes
+	}
+	to := max(least, min(roundUp(max(least, from)+step, unit), s.capacity, w.limits.SegmentBytes))
 	if w.frugal {
 		to = least
 	}
@@ -238,6 +245,10 @@ func (w *Writer) prepare(s *openSegment, from, to int64) error {
 	if err := s.file.Allocate(from, to-from); err != nil {
 		return err
 	}
+	if time.Since(w.lastStep) < fastStep && to-from >= vfs.HugePageBytes {
+		s.mapping.PreferHuge(from, to-from)
+	}
+	w.lastStep = time.Now()
 	s.mapping.Populate(from, to-from)
 	// The writer has left these pages behind, so the disk can take them while it fills the next.
 	if behind := from - 2*maxMappedStepBytes; behind > 0 {

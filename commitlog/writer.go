@@ -55,6 +55,7 @@ type Writer struct {
 	syncing   flight.Flight
 	lastGroup int // how many callers the last sync served; owned by that flight
 	growing   flight.Flight
+	lastStep  time.Time // when space was last mapped; owned by that flight
 
 	mu        sync.Mutex
 	limits    Limits

@@ -19,7 +19,7 @@ type merger struct {
 
 func (m *merger) join(key []byte, values []view.Section) error {
 	queue := commitlog.QueueName(key)
-	interval := m.config.Interval(queue.Topic())
+	interval := m.config.Interval(queue)
 	m.covers.reset()
 	for _, spans := range values {
 		for i := range spans.Len() / spanBytes {

@@ -82,19 +82,22 @@ type covers struct {
 	stack []commitlog.Time
 }
 
-func (c *covers) reset()        { c.count, c.stack = 0, c.stack[:0] }
-func (c *covers) clone() covers { return covers{c.count, slices.Clone(c.stack)} }
+func (c *covers) reset() { c.count, c.stack = 0, c.stack[:0] }
 
 // appendSpan encodes the array's next span.
 func (c *covers) appendSpan(b []byte, s Span) []byte {
+	b = c.appendLast(b, s)
 	c.count++
-	peak := !slices.ContainsFunc(c.stack, s.latest.Before)
-	cover, keep := s.latest, len(c.stack)-bits.TrailingZeros64(c.count)
-	for _, t := range c.stack[keep:] {
+	c.stack = append(c.stack[:len(c.stack)-bits.TrailingZeros64(c.count)], timeOf(b[len(b)-timeBytes:]))
+	return b
+}
+
+// appendLast encodes a span that no other will follow, and so leaves c as it is.
+func (c *covers) appendLast(b []byte, s Span) []byte {
+	peak, cover := !slices.ContainsFunc(c.stack, s.latest.Before), s.latest
+	for _, t := range c.stack[len(c.stack)-bits.TrailingZeros64(c.count+1):] {
 		cover = later(cover, t)
 	}
-	c.stack = append(c.stack[:keep], cover)
-
 	size := uint32(min(s.bytes, peakBit-1))
 	if peak {
 		size |= peakBit

@@ -26,8 +26,8 @@ type (
 
 // Config is what the view has to know from others.
 type Config struct {
-	// Interval returns a topic's index.interval.bytes.
-	Interval func(topic string) int64
+	// Interval returns the index.interval.bytes of a queue's topic.
+	Interval func(queue commitlog.QueueName) int64
 	// Dead reports whether a queue's offsets first..last are all dead for good.
 	Dead func(queue commitlog.QueueName, first, last commitlog.Offset) (bool, error)
 }
@@ -76,15 +76,14 @@ func (v *View) Apply(r *commitlog.Record) {
 		if t.interval != 0 {
 			t.closed = t.covers.appendSpan(t.closed, t.open)
 		}
-		t.open, t.interval = one, max(v.config.Interval(r.Queue.Topic()), 1)
+		t.open, t.interval = one, max(v.config.Interval(r.Queue), 1)
 	}
 	m.Done()
 }
 
 func encodeTail(w *view.Writer, t *tail) {
 	w.Put(t.closed)
-	covers := t.covers.clone() // readers still have the tail
-	w.Put(covers.appendSpan(make([]byte, 0, spanBytes), t.open))
+	w.Put(t.covers.appendLast(make([]byte, 0, spanBytes), t.open))
 }
 
 // Find returns a queue's first span that ends at or after an offset and has held a time at or

@@ -22,7 +22,7 @@ const (
 
 func newView(interval int64, deadBelow commitlog.Offset) *timeindex.View {
 	return timeindex.New(viewtest.Folder(timeindex.Name, viewtest.Constant), timeindex.Config{
-		Interval: func(string) int64 { return interval },
+		Interval: func(commitlog.QueueName) int64 { return interval },
 		Dead:     func(_ commitlog.QueueName, _, last commitlog.Offset) (bool, error) { return last < deadBelow, nil },
 	})
 }

@@ -22,6 +22,11 @@ var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 // Prefetch starts to bring the first of some bytes into the cache. It is a hint, and never faults.
 func Prefetch(b []byte) { prefetch(unsafe.SliceData(b), min(len(b), prefetchBytes)) }
 
+// PrefetchValue is Prefetch for a variable.
+func PrefetchValue[T any](p *T) {
+	prefetch((*byte)(unsafe.Pointer(p)), min(int(unsafe.Sizeof(*p)), prefetchBytes))
+}
+
 // CRC32C is crc32.Update with Castagnoli's polynomial.
 func CRC32C(crc uint32, b []byte) uint32 {
 	if hasCRC && len(b) <= shortBytes {

@@ -159,9 +159,10 @@ type mapping struct {
 	moves int // of the node's bytes, when it was made
 }
 
-func (m *mapping) Bytes() []byte     { return m.bytes }
-func (*mapping) Populate(_, _ int64) {}
-func (*mapping) Flush() error        { return nil }
+func (m *mapping) Bytes() []byte       { return m.bytes }
+func (*mapping) Populate(_, _ int64)   {}
+func (*mapping) PreferHuge(_, _ int64) {}
+func (*mapping) Flush() error          { return nil }
 
 // Resident calls a fixed scattering of pages cold, so that both ways of reading get used. A mapping
 // that the file's bytes have moved away from is all cold.

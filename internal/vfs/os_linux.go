@@ -56,6 +56,11 @@ func (m *osMapping) Populate(offset, length int64) {
 	_ = unix.Madvise(m.data[start:offset+length], unix.MADV_POPULATE_WRITE)
 }
 
+func (m *osMapping) PreferHuge(offset, length int64) {
+	start := offset - offset%int64(os.Getpagesize())
+	_ = unix.Madvise(m.data[start:offset+length], unix.MADV_HUGEPAGE)
+}
+
 func (m *osMapping) Resident(offset int64) (pages uint64) {
 	window := m.data[offset:min(offset+WindowBytes, int64(len(m.data)))]
 	var status [WindowBytes / PageBytes]byte

@@ -81,12 +81,18 @@ const (
 	WindowBytes = 64 * PageBytes
 )
 
+// HugePageBytes is the size and the alignment of the pages that Mapping.PreferHuge asks for.
+const HugePageBytes = 2 << 20
+
 // A Mapping is a file's bytes in memory. Touch them only inside Guard.
 type Mapping interface {
 	// Bytes returns the mapped bytes, which are valid until Unmap.
 	Bytes() []byte
 	// Populate is a hint that a range is about to be written.
 	Populate(offset, length int64)
+	// PreferHuge is a hint, ahead of Populate, to keep a range in pages of HugePageBytes. They are cheaper
+	// to get, to write back and to read at random, but a sync writes a whole one for any change.
+	PreferHuge(offset, length int64)
 	// Resident returns a bit for each page of the window at offset, lowest first, that is set if
 	// reading the page is known not to wait for the disk.
 	Resident(offset int64) uint64

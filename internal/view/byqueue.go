@@ -19,7 +19,7 @@ func FirstKeys[T any, K ~string](l *Layers[*Keyed[T], *Table], prefix, from K, l
 	})
 	for _, m := range l.Memory {
 		for _, run := range m.runs() {
-			i, _ := slices.BinarySearchFunc(run, string(from), func(r *keyedRow[T], key string) int { return strings.Compare(r.key, key) })
+			i, _ := slices.BinarySearchFunc(run, string(from), func(r sortedRow[T], key string) int { return strings.Compare(r.key, key) })
 			for end := min(i+limit+1, len(run)); i < end && !foreign(K(run[i].key)); i++ {
 				keys = append(keys, K(run[i].key))
 			}

@@ -1,30 +1,51 @@
 package view
 
 import (
-	"slices"
+	"cmp"
+	"encoding/binary"
+	"hash/maphash"
 	"strings"
 	"sync"
+
+	"github.com/braidlog/braid/internal/cpu"
+)
+
+const (
+	// Rows and their keys are allocated in blocks, to spare the collector.
+	blockRows     = 128
+	keyBlockBytes = 4096
+	firstSlots    = 16
 )
 
 // Keyed is a layer in memory that holds a T for each key, and is written out as a table.
 //
 // One goroutine at a time may Edit it, beside any number of readers. A reader gets a copy of the T,
 // so a slice in a T may grow but must not change what it already holds.
+//
+// It is not a Go map because, with a million queues, nearly every append adds a key: growing a map
+// hashes each key again, and its keys lie wherever their callers made them.
 type Keyed[T any] struct {
 	hash   Hash
 	encode func(*Writer, *T)
+	seed   maphash.Seed
 
-	mu    sync.Mutex
-	byKey map[string]*keyedRow[T]
-	rows  []*keyedRow[T] // in order of arrival
-	slab  []keyedRow[T]  // rows are allocated many at a time, to spare the collector
+	mu     sync.Mutex
+	slots  []keyedSlot // at most half used, and probed linearly
+	blocks []*[blockRows]keyedRow[T]
+	count  uint32
+	keys   strings.Builder // the block that takes the next key
 
 	last *keyedRow[T] // that Edit or Peek found
 
 	// Sorting is left to those who need it.
 	sortMu sync.Mutex
-	sorted Runs[*keyedRow[T]]
-	count  int // of the rows in those
+	sorted Runs[sortedRow[T]]
+	placed uint32 // how many rows are in those
+}
+
+type keyedSlot struct {
+	hash uint32
+	row  uint32 // its index plus one, or zero in a free slot
 }
 
 type keyedRow[T any] struct {
@@ -34,74 +55,144 @@ type keyedRow[T any] struct {
 
 // NewKeyed returns an empty layer. encode puts the value of a row.
 func NewKeyed[T any](hash Hash, encode func(*Writer, *T)) *Keyed[T] {
-	return &Keyed[T]{hash: hash, encode: encode, byKey: map[string]*keyedRow[T]{}}
+	return &Keyed[T]{hash: hash, encode: encode, seed: maphash.MakeSeed(), slots: make([]keyedSlot, firstSlots)}
+}
+
+// probe returns a key's row or, if there is none, the slot that it would take and its hash.
+func (k *Keyed[T]) probe(key string) (_ *keyedRow[T], free *keyedSlot, hash uint32) {
+	hash = uint32(maphash.String(k.seed, key))
+	for i, mask := hash, uint32(len(k.slots)-1); ; i++ {
+		slot := &k.slots[i&mask]
+		if slot.row == 0 {
+			return nil, slot, hash
+		}
+		if slot.hash == hash {
+			if row := &k.blocks[(slot.row-1)/blockRows][(slot.row-1)%blockRows]; row.key == key {
+				return row, nil, hash
+			}
+		}
+	}
 }
 
 // Edit returns a key's value, zero if the key is new, and locks the layer until Done.
 func (k *Keyed[T]) Edit(key string) *T {
-	row := k.find(key)
-	k.mu.Lock()
-	if row == nil {
-		if len(k.slab) == 0 {
-			k.slab = make([]keyedRow[T], min(len(k.rows)+1, 256))
-		}
-		row, k.slab = &k.slab[0], k.slab[1:]
-		row.key = key
-		k.byKey[key], k.rows = row, append(k.rows, row)
-		k.last = row
+	if k.last != nil && k.last.key == key {
+		k.mu.Lock()
+		return &k.last.value
 	}
+	row, free, hash := k.probe(key)
+	if k.mu.Lock(); row == nil {
+		row = k.add(key)
+		if *free = (keyedSlot{hash, k.count}); 2*int(k.count) > len(k.slots) {
+			k.grow()
+		}
+	}
+	k.last = row
 	return &row.value
 }
 
-// find is for the goroutine that edits, which mostly asks for one key twice in a row.
-func (k *Keyed[T]) find(key string) *keyedRow[T] {
-	if k.last == nil || k.last.key != key {
-		k.last = k.byKey[key]
+func (k *Keyed[T]) add(key string) *keyedRow[T] {
+	if k.count%blockRows == 0 {
+		k.blocks = append(k.blocks, new([blockRows]keyedRow[T]))
 	}
-	return k.last
+	if len(key) > k.keys.Cap()-k.keys.Len() {
+		k.keys.Reset()
+		k.keys.Grow(max(len(key), keyBlockBytes))
+	}
+	k.keys.WriteString(key)
+	row := &k.blocks[k.count/blockRows][k.count%blockRows]
+	row.key, k.count = k.keys.String()[k.keys.Len()-len(key):], k.count+1
+	return row
+}
+
+func (k *Keyed[T]) grow() {
+	old := k.slots
+	k.slots = make([]keyedSlot, 2*len(old))
+	mask := uint32(len(k.slots) - 1)
+	for _, slot := range old {
+		if slot.row == 0 {
+			continue
+		}
+		i := slot.hash
+		for k.slots[i&mask].row != 0 {
+			i++
+		}
+		k.slots[i&mask] = slot
+	}
 }
 
 // Done ends an Edit.
 func (k *Keyed[T]) Done() { k.mu.Unlock() }
 
-// Peek returns a key's value, or nil, without locking. It is for the goroutine that edits.
+// Peek returns a key's value, or nil, without locking. It is for the goroutine that edits, which mostly
+// asks for one key twice in a row.
 func (k *Keyed[T]) Peek(key string) *T {
-	if row := k.find(key); row != nil {
-		return &row.value
+	if k.last == nil || k.last.key != key {
+		if k.last, _, _ = k.probe(key); k.last == nil {
+			return nil
+		}
 	}
-	return nil
+	return &k.last.value
 }
 
 // Get returns a copy of a key's value.
 func (k *Keyed[T]) Get(key string) (value T, found bool) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if row := k.byKey[key]; row != nil {
-		return row.value, true
+	if k.count > 0 {
+		if row, _, _ := k.probe(key); row != nil {
+			return row.value, true
+		}
 	}
 	return value, false
 }
 
-func (r *keyedRow[T]) compare(other *keyedRow[T]) int { return strings.Compare(r.key, other.key) }
+// A sortedRow carries the start of its key, so that most comparisons need not look for it.
+type sortedRow[T any] struct {
+	start [2]uint64
+	*keyedRow[T]
+}
 
-func (k *Keyed[T]) runs() Runs[*keyedRow[T]] {
+func sortable[T any](row *keyedRow[T]) sortedRow[T] {
+	var start [16]byte
+	copy(start[:], row.key)
+	return sortedRow[T]{[2]uint64{binary.BigEndian.Uint64(start[:]), binary.BigEndian.Uint64(start[8:])}, row}
+}
+
+func compareRows[T any](a, b sortedRow[T]) int {
+	switch {
+	case a.start[0] != b.start[0]:
+		return cmp.Compare(a.start[0], b.start[0])
+	case a.start[1] != b.start[1]:
+		return cmp.Compare(a.start[1], b.start[1])
+	}
+	return strings.Compare(a.key, b.key)
+}
+
+func (k *Keyed[T]) runs() Runs[sortedRow[T]] {
 	k.sortMu.Lock()
 	defer k.sortMu.Unlock()
 	k.mu.Lock()
-	fresh := k.rows[k.count:]
+	blocks, count := k.blocks, k.count
 	k.mu.Unlock()
-	k.sorted, k.count = k.sorted.Add(slices.Clone(fresh), (*keyedRow[T]).compare), k.count+len(fresh)
+	fresh := make([]sortedRow[T], 0, count-k.placed)
+	for ; k.placed < count; k.placed++ {
+		fresh = append(fresh, sortable(&blocks[k.placed/blockRows][k.placed%blockRows]))
+	}
+	k.sorted = k.sorted.Add(fresh, compareRows)
 	return k.sorted
 }
 
 // Empty implements Memory.
-func (k *Keyed[T]) Empty() bool { return len(k.rows) == 0 }
+func (k *Keyed[T]) Empty() bool { return k.count == 0 }
 
 // Encode implements Memory.
 func (k *Keyed[T]) Encode(w *Writer) error {
-	table := newTableWriter(w, k.hash)
+	const ahead = 8 // rows, which lie in the order of their arrival
+	table, rows := newTableWriter(w, k.hash, int64(k.count)), k.runs().Merged(compareRows)
 	var key []byte
-	for _, row := range k.runs().Merged((*keyedRow[T]).compare) {
+	for i, row := range rows {
+		cpu.PrefetchValue(rows[min(i+ahead, len(rows)-1)].keyedRow)
 		k.encode(w, &row.value)
 		key = append(key[:0], row.key...)
 		table.endRow(key)

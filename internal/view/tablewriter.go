@@ -5,12 +5,17 @@ import (
 	"math"
 
 	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/cpu"
 )
 
 // MergeTables writes one table from several. For each key, put writes the value that stands for
 // the given ones; if it writes nothing, the key is left out.
 func MergeTables(w *Writer, hash Hash, tables []*Table, put func(key []byte, values []Section) error) error {
-	out := newTableWriter(w, hash)
+	var rows int64
+	for _, t := range tables {
+		rows = max(rows, t.Len())
+	}
+	out := newTableWriter(w, hash, rows)
 	err := Join(tables, "", func(key []byte, values []Section) (bool, error) {
 		if err := put(key, values); err != nil {
 			return false, err
@@ -43,8 +48,10 @@ type tableWriter struct {
 	hashes   []uint64
 }
 
-// newTableWriter starts a table at the start of a file.
-func newTableWriter(w *Writer, hash Hash) *tableWriter { return &tableWriter{w: w, hash: hash} }
+// newTableWriter starts a table at the start of a file, of about so many rows.
+func newTableWriter(w *Writer, hash Hash, rows int64) *tableWriter {
+	return &tableWriter{w: w, hash: hash, ends: make([]uint32, 0, rows), hashes: make([]uint64, 0, rows)}
+}
 
 // endRow makes what was put since the last row, if anything, the value of a key. Keys ascend.
 func (t *tableWriter) endRow(key []byte) {
@@ -64,9 +71,11 @@ func (t *tableWriter) finish() error {
 		return errors.New("a view's table has outgrown 4 GiB")
 	}
 	count := int64(len(t.ends) + len(t.ends)/2 + 1)
+	const ahead = 8 // rows
 	slots := make([]byte, count*slotBytes)
 	for row, end := range t.ends {
 		t.w.PutUint32(end)
+		cpu.Prefetch(slots[home(t.hashes[min(row+ahead, len(t.ends)-1)], count)*slotBytes:][:slotBytes])
 		i := home(t.hashes[row], count)
 		for le.Uint32(slots[i*slotBytes+4:]) != 0 {
 			i = (i + 1) % count

@@ -4,13 +4,19 @@ import (
 	"context"
 	"errors"
 	"hash/crc32"
+	"slices"
 
 	"github.com/braidlog/braid/checkpoint"
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/vfs"
 )
 
-const writeBufferBytes = 2048 * chunkBytes
+// A file is written a huge page at a time, so that the system can cache it in those. Queries read it at
+// random, and would otherwise miss the TLB at each step.
+const (
+	writeBufferBytes = vfs.HugePageBytes
+	smallBufferBytes = 32 << 10 // up to which the buffer grows by steps
+)
 
 // A Writer streams the contents of a new view file. After an error it ignores what it is given, so
 // a caller need only look at Err now and then, to stop early.
@@ -52,8 +58,16 @@ func (w *Writer) Err() error { return w.err }
 
 // Put adds bytes to the contents.
 func (w *Writer) Put(b []byte) {
+	if n := len(w.buf); len(b) < min(cap(w.buf), writeBufferBytes)-n {
+		w.buf = w.buf[:n+len(b)]
+		copy(w.buf[n:], b)
+		return
+	}
 	for len(b) > 0 {
 		n := min(len(b), writeBufferBytes-len(w.buf))
+		if size := len(w.buf) + n; size > cap(w.buf) && size > smallBufferBytes {
+			w.buf = slices.Grow(w.buf, writeBufferBytes-len(w.buf))
+		}
 		w.buf, b = append(w.buf, b[:n]...), b[n:]
 		if len(w.buf) == writeBufferBytes {
 			w.flush()
