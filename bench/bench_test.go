@@ -36,7 +36,8 @@ func tinyConfig(t *testing.T, args ...string) config {
 func tinyRunner(t *testing.T, contenders ...contender) *runner {
 	t.Helper()
 	c := tinyConfig(t)
-	return &runner{config: c, contenders: contenders, scratch: c.dir, progress: silent}
+	c.contenders = contenders
+	return &runner{config: c, scratch: c.dir, progress: silent}
 }
 
 func workloadNamed(t *testing.T, name string) workload {
@@ -54,7 +55,10 @@ func TestEveryRowPassesItsChecks(t *testing.T) {
 	if err := run(c, &out, silent); err != nil {
 		t.Fatal(err)
 	}
-	want := []string{"Braid/Pebble"}
+	want := []string{"n/a: NATS in read/key-lookup"}
+	for _, c := range contenders {
+		want = append(want, " "+c.name+" ")
+	}
 	for _, w := range workloads {
 		want = append(want, "\n"+w.name+" ")
 	}
@@ -73,9 +77,9 @@ func TestEveryRowPassesItsChecks(t *testing.T) {
 
 func TestContendersTakeTurns(t *testing.T) {
 	var order string
-	w := workload{shape: oneIn(1), measure: func(t *trial) (float64, error) {
+	w := workload{shape: oneIn(1), measure: func(t *trial) (outcome, error) {
 		order += t.contender.name
-		return float64(len(order)), nil
+		return outcome{value: float64(len(order))}, nil
 	}}
 	r := tinyRunner(t, contender{name: "a"}, contender{name: "b"})
 	r.runs = 3
@@ -83,14 +87,14 @@ func TestContendersTakeTurns(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if order != "abbaab" || !slices.Equal(row.samples[0], samples{1, 4, 5}) {
-		t.Errorf("the order was %s, and the first contender has %v", order, row.samples[0])
+	if order != "abbaab" || !slices.Equal(row.entries[0].samples, samples{1, 4, 5}) {
+		t.Errorf("the order was %s, and the first contender has %v", order, row.entries[0].samples)
 	}
 }
 
 func TestProfileIsWritten(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "cpu.prof")
-	if err := run(tinyConfig(t, "-only", "^append/async$", "-runs", "2", "-cpuprofile", path), io.Discard, silent); err != nil {
+	if err := run(tinyConfig(t, "-only", "^append/async$", "-stores", "braid", "-runs", "2", "-cpuprofile", path), io.Discard, silent); err != nil {
 		t.Fatal(err)
 	}
 	encoded, err := os.ReadFile(path)
@@ -103,7 +107,7 @@ func TestProfileIsWritten(t *testing.T) {
 }
 
 func TestBadFlagsAreRefused(t *testing.T) {
-	for _, args := range [][]string{{"-messages", "10"}, {"-runs", "0"}, {"-steady", "0"}, {"-settle", "0"}, {"-idle", "0"}, {"-only", "("}, {"append/async"}} {
+	for _, args := range [][]string{{"-messages", "10"}, {"-runs", "0"}, {"-steady", "0"}, {"-settle", "0"}, {"-idle", "0"}, {"-budget", "-1s"}, {"-stores", "pebble,none"}, {"-only", "("}, {"append/async"}} {
 		if _, err := parseFlags(args, io.Discard); err == nil {
 			t.Errorf("%q was accepted", args)
 		}
@@ -118,7 +122,7 @@ func TestReport(t *testing.T) {
 	size := shape{queues: 8, depth: 1000}
 	r := report{
 		contenders:  contenders[:2],
-		comparisons: []comparison{{"a", "x/s", size, []samples{{9e6, 1e6, 3e6}, {2e6, 1e6}}}},
+		comparisons: []comparison{{"a", "x/s", size, []entry{{samples: samples{9e6, 1e6, 3e6}}, {samples: samples{2e6, 1e6}, partial: true}}}},
 		findings:    []finding{{"b", "MiB", size, samples{0.5}}, {"b", "files", size, nil}},
 	}
 	var out strings.Builder
@@ -127,7 +131,7 @@ func TestReport(t *testing.T) {
 	}
 	got := strings.Join(strings.Fields(out.String()), " ")
 	for _, want := range []string{
-		"a 8,000 8 x/s 3,000,000 1,000,000–9,000,000 1,500,000 1,000,000–2,000,000 2.00",
+		"a 8,000 8 x/s Braid 3,000,000 1,000,000–9,000,000 Pebble 1,500,000† 1,000,000–2,000,000 2.00",
 		"b 8,000 8 MiB 0.50 0.50–0.50",
 		"b 8,000 8 files not available",
 	} {

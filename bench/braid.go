@@ -73,8 +73,8 @@ func (s *braidStore) appendBatch(batch []message, offsets []int64) error {
 
 func (s *braidStore) sync() error { return s.db.Sync(context.Background()) }
 
-// settle only syncs: Compact would find nothing dead to reclaim.
-func (s *braidStore) settle() error { return s.sync() }
+// settle compacts, which finds nothing dead to reclaim but joins the indexes' files.
+func (s *braidStore) settle() error { return s.db.Compact(context.Background(), "") }
 
 func (s *braidStore) read(queue int, visit func(record)) error {
 	for r, err := range s.queue(queue).Read(context.Background(), 0) {

@@ -20,7 +20,12 @@ const (
 )
 
 // A shape is the size of a dataset: all its queues hold the same number of messages.
-type shape struct{ queues, depth int }
+type shape struct {
+	queues, depth int
+	largeBody     int // the bytes in a body, or 0 for bodyBytes
+}
+
+func (s shape) bodyLength() int { return max(s.largeBody, bodyBytes) }
 
 // spread deals up to so many messages out to queues. It uses fewer queues if they would otherwise
 // get less than minDepth each.
@@ -62,7 +67,7 @@ func newDataset(s shape, seed uint64) *dataset {
 	}
 	// The odds that two of 2³¹ random keys are the same are below 2⁻⁶⁶.
 	d.keys = appendRandom(d.keys, s.messages()*keyBytes, random)
-	d.pool = appendRandom(nil, poolBytes+bodyBytes, random)
+	d.pool = appendRandom(nil, poolBytes+s.bodyLength(), random)
 	return d
 }
 
@@ -75,12 +80,13 @@ func appendRandom(b []byte, n int, random *rand.Rand) []byte {
 }
 
 func (d *dataset) message(i int) message {
-	body := int64(i) * bodyBytes % poolBytes
+	length := d.bodyLength()
+	body := int64(i) * int64(length) % poolBytes
 	return message{
 		queue:     int(d.queueOf[i]),
 		unixNanos: timeOf(i),
 		key:       d.keys[i*keyBytes:][:keyBytes:keyBytes],
-		body:      d.pool[body:][:bodyBytes:bodyBytes],
+		body:      d.pool[body:][:length:length],
 	}
 }
 

@@ -18,7 +18,8 @@ func wrongf(format string, args ...any) error {
 // answer. It goes by the receipts, because the order of concurrent appends is the store's to choose.
 type ledger struct {
 	*dataset
-	offsets []int64 // by message
+	offsets []int64 // by message; a turn that ran out of time has only the first of them
+	lengths []int32 // by queue
 
 	// These two are indexed by queue*depth + offset.
 	placed []int32 // the message there
@@ -29,10 +30,14 @@ type ledger struct {
 func newLedger(d *dataset, offsets []int64) (*ledger, error) {
 	const vacant = -1
 	l := &ledger{dataset: d, offsets: offsets, placed: slices.Repeat([]int32{vacant}, d.messages())}
+	l.lengths = make([]int32, d.queues)
+	for _, queue := range d.queueOf[:len(offsets)] {
+		l.lengths[queue]++
+	}
 	for i, offset := range offsets {
 		queue := int(d.queueOf[i])
-		if offset < 0 || offset >= int64(d.depth) {
-			return nil, wrongf("queue %d of %d messages gave out offset %d", queue, d.depth, offset)
+		if offset < 0 || offset >= int64(l.lengths[queue]) {
+			return nil, wrongf("queue %d of %d messages gave out offset %d", queue, l.lengths[queue], offset)
 		}
 		slot := &l.placed[queue*d.depth+int(offset)]
 		if *slot != vacant {
@@ -49,6 +54,9 @@ func newLedger(d *dataset, offsets []int64) (*ledger, error) {
 	return l, nil
 }
 
+// messages is how many the store was given.
+func (l *ledger) messages() int { return len(l.offsets) }
+
 // checkOrder checks what holds with one writer: that offsets follow the order of the appends.
 func (l *ledger) checkOrder() error {
 	for i, offset := range l.offsets {
@@ -60,8 +68,8 @@ func (l *ledger) checkOrder() error {
 }
 
 // checkOffset is the part of checkRecord that is cheap enough for every record of a timed loop.
-func checkOffset(queue int, offset int64, got record) error {
-	if got.offset != offset || len(got.body) != bodyBytes {
+func (l *ledger) checkOffset(queue int, offset int64, got record) error {
+	if got.offset != offset || len(got.body) != l.bodyLength() {
 		return wrongf("queue %d gave offset %d with %d bytes, want offset %d", queue, got.offset, len(got.body), offset)
 	}
 	return nil
@@ -69,7 +77,7 @@ func checkOffset(queue int, offset int64, got record) error {
 
 // checkRecord checks a record against the message at an offset.
 func (l *ledger) checkRecord(queue int, offset int64, got record) error {
-	if err := checkOffset(queue, offset, got); err != nil {
+	if err := l.checkOffset(queue, offset, got); err != nil {
 		return err
 	}
 	want := l.message(int(l.placed[queue*l.depth+int(offset)]))

@@ -41,7 +41,7 @@ func (l liar) append(m message) (int64, error) {
 func (l liar) change(r record) record {
 	if l.lie == changesBody && len(r.body) > 0 {
 		r.body = slices.Clone(r.body)
-		r.body[bodyBytes-1] ^= 1
+		r.body[len(r.body)-1] ^= 1
 	}
 	return r
 }
@@ -95,6 +95,8 @@ func TestRowsCatchWrongAnswers(t *testing.T) {
 		"read/owned":                {losesMessage, addsMessage, changesBody},
 		"read/lent":                 {losesMessage, changesBody},
 		"read/newest-20":            {shortensPage, reversesPage, changesBody},
+		"read/newest-20-cold":       {shortensPage, changesBody},
+		"append/async-4kib":         {changesBody},
 		"read/key-lookup":           {losesKeys, changesBody},
 		"read/time-seek":            {seeksLate},
 		"disk/after-close":          {losesMessage},
@@ -102,6 +104,9 @@ func TestRowsCatchWrongAnswers(t *testing.T) {
 		for _, told := range lies {
 			t.Run(row+" "+string(told), func(t *testing.T) {
 				w := workloadNamed(t, row)
+				if w.cold && !canDropPages {
+					t.Skip("this system cannot drop pages")
+				}
 				// A preloaded store starts honest, so that it is the row's own check that catches it.
 				honest := w.preloaded
 				open := func(c storeConfig) (store, error) {
@@ -112,10 +117,45 @@ func TestRowsCatchWrongAnswers(t *testing.T) {
 					}
 					return liar{s, told}, nil
 				}
-				if _, err := tinyRunner(t, contender{"liar", open}).compare(w); !errors.Is(err, errWrong) {
+				if _, err := tinyRunner(t, contender{name: "liar", open: open}).compare(w); !errors.Is(err, errWrong) {
 					t.Errorf("got %v, want a wrong answer", err)
 				}
 			})
 		}
+	}
+}
+
+func TestTurnsCutShortAreMarkedAndStillChecked(t *testing.T) {
+	for row, told := range map[string]lie{
+		"append/async-1m-queues": losesKeys, "append/batch-100": changesBody, "append/durable-64-writers": seeksLate, "read/time-seek": seeksLate,
+	} {
+		for _, told := range []lie{"", told} {
+			w := workloadNamed(t, row)
+			r := tinyRunner(t, contender{name: "slow", bound: true, open: func(c storeConfig) (store, error) {
+				s, err := openBraid(c)
+				if w.preloaded && !c.onlyReads {
+					return s, err
+				}
+				return liar{s, told}, err
+			}})
+			r.budget = auditShare // nanoseconds
+			got, err := r.compare(w)
+			if told == "" && (err != nil || !got.entries[0].partial) {
+				t.Errorf("%s gave %+v, %v; want a partial turn", row, got.entries, err)
+			}
+			if told != "" && !errors.Is(err, errWrong) {
+				t.Errorf("%s gave %v for a store that %s, want a wrong answer", row, err, told)
+			}
+		}
+	}
+}
+
+func TestReopeningCatchesALostMessage(t *testing.T) {
+	r := tinyRunner(t, contender{name: braidName, open: func(c storeConfig) (store, error) {
+		s, err := openBraid(c)
+		return liar{s, losesMessage}, err
+	}})
+	if _, err := r.compare(workloadNamed(t, "reopen/after-kill")); !errors.Is(err, errWrong) {
+		t.Errorf("got %v, want a wrong answer", err)
 	}
 }

@@ -1,6 +1,8 @@
 // Bench runs Braid beside other embedded stores on the same work, and checks every store's answers.
 //
 //	cd bench && go run .
+//	go run . -studies=false -check -markdown -chart comparison.svg
+//	go run . -stores pebble,bbolt -only '^read/'
 //	go run . -only '^append/async$' -cpuprofile cpu.prof
 //
 // The first table compares the stores, which take turns within each row: see workloads. The second
@@ -17,6 +19,8 @@ import (
 	"math"
 	"os"
 	"regexp"
+	"slices"
+	"strings"
 	"time"
 )
 
@@ -33,6 +37,12 @@ type config struct {
 	steady     time.Duration
 	settle     time.Duration
 	idle       time.Duration
+	budget     budget
+	contenders []contender // Braid first
+	studies    bool
+	check      bool
+	markdown   bool
+	chart      string
 }
 
 func main() {
@@ -58,7 +68,13 @@ func parseFlags(args []string, usage io.Writer) (config, error) {
 	flags.StringVar(&c.cpuProfile, "cpuprofile", "", "write a CPU profile of Braid's timed parts, in the first table and the messaging rows, to this `file`")
 	flags.DurationVar(&c.steady, "steady", time.Minute, "how long clean/steady appends; the background cleaner starts every 15 s")
 	flags.DurationVar(&c.settle, "settle", 35*time.Second, "how long a store must stay unchanged to count as settled; a checkpoint can take 30 s to come")
-	flags.DurationVar(&c.idle, "idle", 10*time.Second, "how long the follow rows measure an idle store")
+	flags.DurationVar(&c.idle, "idle", 10*time.Second, "how long the follow rows measure an idle store, and cold/10-gib one with no reader")
+	flags.DurationVar((*time.Duration)(&c.budget), "budget", 1500*time.Millisecond, "how long a turn may be timed, unless the row's target names its store; 0 is no limit")
+	flags.BoolVar(&c.studies, "studies", true, "run the rows that measure Braid alone too")
+	flags.BoolVar(&c.check, "check", false, "hold the rows to their targets, and fail if any falls short or was not run")
+	flags.BoolVar(&c.markdown, "markdown", false, "print the tables in Markdown")
+	flags.StringVar(&c.chart, "chart", "", "draw the comparison as SVG in this `file`")
+	stores := flags.String("stores", "", "run only these `names` beside Braid, separated by commas: "+contenderNames())
 	only := flags.String("only", "", "run only the rows whose names match this `regexp`")
 
 	err := flags.Parse(args)
@@ -73,11 +89,40 @@ func parseFlags(args []string, usage io.Writer) (config, error) {
 		return c, errors.New("-runs must be at least 1")
 	case min(c.steady, c.settle, c.idle) <= 0:
 		return c, errors.New("-steady, -settle and -idle must be positive")
+	case c.budget < 0:
+		return c, errors.New("-budget must not be negative")
+	}
+	if c.contenders, err = chooseContenders(*stores); err != nil {
+		return c, fmt.Errorf("-stores: %w", err)
 	}
 	if c.only, err = regexp.Compile(*only); err != nil {
 		return c, fmt.Errorf("-only: %w", err)
 	}
 	return c, nil
+}
+
+func contenderNames() string {
+	var names []string
+	for _, c := range contenders {
+		names = append(names, c.name)
+	}
+	return strings.Join(names, ", ")
+}
+
+// chooseContenders returns Braid and those in a list, whatever its case. An empty list means all.
+func chooseContenders(list string) ([]contender, error) {
+	if list == "" {
+		return contenders, nil
+	}
+	chosen := map[string]bool{braidName: true}
+	for name := range strings.SplitSeq(list, ",") {
+		i := slices.IndexFunc(contenders, func(c contender) bool { return strings.EqualFold(c.name, strings.TrimSpace(name)) })
+		if i < 0 {
+			return nil, fmt.Errorf("%q is none of %s", name, contenderNames())
+		}
+		chosen[contenders[i].name] = true
+	}
+	return slices.DeleteFunc(slices.Clone(contenders), func(c contender) bool { return !chosen[c.name] }), nil
 }
 
 // run measures the chosen rows. If one fails, it still reports those before it.
@@ -86,10 +131,16 @@ func run(c config, out io.Writer, progress *log.Logger) error {
 	if err != nil {
 		return fmt.Errorf("-dir: %w", err)
 	}
-	r := &runner{config: c, contenders: contenders, scratch: scratch, progress: progress}
+	r := &runner{config: c, scratch: scratch, progress: progress}
 	if c.cpuProfile != "" {
 		r.profiler = new(profiler)
 	}
 	results, err := r.runAll()
+	if c.chart != "" {
+		err = errors.Join(err, results.saveChart(c.chart))
+	}
+	if c.check {
+		err = errors.Join(err, results.check())
+	}
 	return errors.Join(err, results.write(out), r.profiler.save(c.cpuProfile), os.RemoveAll(scratch))
 }

@@ -28,17 +28,10 @@ type pebbleStore struct {
 	commit *pebble.WriteOptions
 	names  []string
 
-	mu       sync.Mutex // guards tails and sequence, and is not held during a commit
-	tails    []pebbleTail
-	sequence uint64 // of the last message
+	mu sync.Mutex // guards the tally, and is not held during a commit
+	tally
 
 	pebbleReader
-}
-
-// A pebbleTail is the end of a queue.
-type pebbleTail struct {
-	nextOffset      int64
-	latestUnixNanos int64
 }
 
 func pebbleOptions() *pebble.Options {
@@ -65,6 +58,21 @@ func pebbleOptions() *pebble.Options {
 	return o
 }
 
+// pebbleComparer orders keys bytewise, and tells Pebble which part of a key its bloom filters are
+// to hold: the part that a query knows. That is all of a byOffset key, and the rest without the
+// number. Pebble also passes keys that it has shortened to serve as separators.
+func pebbleComparer() *pebble.Comparer {
+	c := *pebble.DefaultComparer
+	c.Name = "braid.bench"
+	c.Split = func(key []byte) int {
+		if len(key) < headBytes || keySpace(key[0]) == byOffset {
+			return len(key)
+		}
+		return min(len(key), headBytes+int(key[1]))
+	}
+	return &c
+}
+
 // quietLogger passes on errors only.
 type quietLogger struct{ pebble.Logger }
 
@@ -75,7 +83,7 @@ func openPebble(c storeConfig) (store, error) {
 	if err != nil {
 		return nil, fmt.Errorf("open: %w", err)
 	}
-	s := &pebbleStore{db: db, commit: pebble.NoSync, names: c.queues, tails: make([]pebbleTail, len(c.queues))}
+	s := &pebbleStore{db: db, commit: pebble.NoSync, names: c.queues, tally: newTally(c)}
 	if c.durability == durable {
 		s.commit = pebble.Sync
 	}
@@ -102,26 +110,24 @@ func (s *pebbleStore) appendBatch(batch []message, offsets []int64) (err error) 
 // add gives a message its offset and puts its entries into a batch.
 func (s *pebbleStore) add(b *pebble.Batch, m message) (offset int64, err error) {
 	s.mu.Lock()
-	tail := &s.tails[m.queue]
-	offset, latest := tail.nextOffset, m.unixNanos > tail.latestUnixNanos
-	*tail = pebbleTail{offset + 1, max(m.unixNanos, tail.latestUnixNanos)}
-	s.sequence++
+	offset, latest := s.next(m)
 	sequence := s.sequence
 	s.mu.Unlock()
 
 	var key [64]byte
 	var value [256]byte
 	queue := s.names[m.queue]
-	err = b.Set(appendPebbleKey(key[:0], byOffset, queue, uint64(offset)), appendPebbleMessage(value[:0], m), nil)
-	if err != nil {
+	at := appendIndexKey(key[:0], byOffset, queue, uint64(offset))
+	op := b.SetDeferred(len(at), valueBytes(m)) // so that the body is copied once
+	copy(op.Key, at)
+	appendValue(op.Value[:0], m)
+	if err := op.Finish(); err != nil {
 		return 0, err
 	}
 	place := append(binary.BigEndian.AppendUint64(value[:0], uint64(offset)), queue...)
-	err = b.Set(appendPebbleKey(key[:0], byKey, m.key, ^sequence), place, nil)
-	// Only a message later than all before it in its queue can be the answer to a seek. With one
-	// writer, every message is.
+	err = b.Set(appendIndexKey(key[:0], byKey, m.key, ^sequence), place, nil)
 	if err == nil && latest {
-		err = b.Set(appendPebbleKey(key[:0], byTime, queue, uint64(m.unixNanos)), place[:pebbleNumberBytes], nil)
+		err = b.Set(appendIndexKey(key[:0], byTime, queue, uint64(m.unixNanos)), place[:numberBytes], nil)
 	}
 	return offset, err
 }

@@ -16,11 +16,8 @@ type pebbleReader struct {
 	messages, index *pebble.Iterator // both nil before the first query
 	asOf            uint64           // the sequence number when they were made
 	key             []byte
-	spare           []byte // what is left of the chunk that copies are cut from
+	copier
 }
-
-// copyChunkBytes lets many copies share one allocation, as they do in Braid.
-const copyChunkBytes = 32 << 10
 
 // refresh makes sure that the iterators see every append.
 func (s *pebbleStore) refresh() (err error) {
@@ -49,15 +46,7 @@ func (r *pebbleReader) closeIterators() (err error) {
 
 // own returns a copy of the message that an iterator is at.
 func (r *pebbleReader) own(it *pebble.Iterator) record {
-	value := it.Value()
-	n := len(value)
-	if len(r.spare) < n {
-		r.spare = make([]byte, max(n, copyChunkBytes))
-	}
-	owned := r.spare[:n:n]
-	r.spare = r.spare[n:]
-	copy(owned, value)
-	return decodePebbleMessage(it.Key(), owned)
+	return decodeValue(it.Key(), r.clone(it.Value()))
 }
 
 func (s *pebbleStore) read(queue int, visit func(record)) error {
@@ -65,14 +54,14 @@ func (s *pebbleStore) read(queue int, visit func(record)) error {
 }
 
 func (s *pebbleStore) scan(queue int, visit func(record)) error {
-	return s.walk(queue, func(it *pebble.Iterator) { visit(decodePebbleMessage(it.Key(), it.Value())) })
+	return s.walk(queue, func(it *pebble.Iterator) { visit(decodeValue(it.Key(), it.Value())) })
 }
 
 // walk visits each message of a queue, with an iterator bounded to it.
 func (s *pebbleStore) walk(queue int, visit func(*pebble.Iterator)) error {
 	it, err := s.db.NewIter(&pebble.IterOptions{
-		LowerBound: appendPebbleKey(nil, byOffset, s.names[queue], 0),
-		UpperBound: appendPebbleKey(nil, byOffset, s.names[queue], math.MaxUint64),
+		LowerBound: appendIndexKey(nil, byOffset, s.names[queue], 0),
+		UpperBound: appendIndexKey(nil, byOffset, s.names[queue], math.MaxUint64),
 	})
 	if err != nil {
 		return err
@@ -87,8 +76,8 @@ func (s *pebbleStore) newest(queue int, page []record) ([]record, error) {
 	if err := s.refresh(); err != nil {
 		return nil, err
 	}
-	s.key = appendPebbleKey(s.key[:0], byOffset, s.names[queue], math.MaxUint64)
-	prefix := s.key[:len(s.key)-pebbleNumberBytes]
+	s.key = appendIndexKey(s.key[:0], byOffset, s.names[queue], math.MaxUint64)
+	prefix := s.key[:len(s.key)-numberBytes]
 	it, first := s.messages, len(page)
 	for valid := it.SeekLT(s.key); valid && bytes.HasPrefix(it.Key(), prefix); valid = first > 0 && it.Prev() {
 		first--
@@ -101,12 +90,12 @@ func (s *pebbleStore) lookup(key []byte) (record, bool, error) {
 	if err := s.refresh(); err != nil {
 		return record{}, false, err
 	}
-	s.key = appendPebbleKey(s.key[:0], byKey, key, 0)
+	s.key = appendIndexKey(s.key[:0], byKey, key, 0)
 	if !s.index.SeekPrefixGE(s.key) {
 		return record{}, false, s.index.Error()
 	}
 	place := s.index.Value()
-	s.key = appendPebbleKey(s.key[:0], byOffset, place[pebbleNumberBytes:], binary.BigEndian.Uint64(place))
+	s.key = appendIndexKey(s.key[:0], byOffset, place[numberBytes:], binary.BigEndian.Uint64(place))
 	if !s.messages.SeekPrefixGE(s.key) {
 		return record{}, false, errors.Join(fmt.Errorf("key %x leads to no message", key), s.messages.Error())
 	}
@@ -117,7 +106,7 @@ func (s *pebbleStore) seek(queue int, unixNanos int64) (int64, bool, error) {
 	if err := s.refresh(); err != nil {
 		return 0, false, err
 	}
-	s.key = appendPebbleKey(s.key[:0], byTime, s.names[queue], uint64(unixNanos))
+	s.key = appendIndexKey(s.key[:0], byTime, s.names[queue], uint64(unixNanos))
 	if !s.index.SeekPrefixGE(s.key) {
 		return 0, false, s.index.Error()
 	}

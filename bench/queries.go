@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 )
@@ -21,12 +22,13 @@ type examiner struct {
 	ledger *ledger
 	stride int
 	skip   int // records to go until the next full comparison
+	page   [pageLength]record
 }
 
 func (e *examiner) check(queue int, offset int64, got record) error {
 	if e.skip > 0 {
 		e.skip--
-		return checkOffset(queue, offset, got)
+		return e.ledger.checkOffset(queue, offset, got)
 	}
 	e.skip = e.stride - 1
 	return e.ledger.checkRecord(queue, offset, got)
@@ -38,7 +40,7 @@ type readMethod func(s store, queue int, visit func(record)) error
 func (e *examiner) readQueue(read readMethod, queue int) error {
 	var count int64
 	var wrong error
-	depth := int64(e.ledger.depth)
+	depth := int64(e.ledger.lengths[queue])
 	err := read(e.store, queue, func(r record) {
 		if wrong == nil && count < depth {
 			wrong = e.check(queue, count, r)
@@ -55,7 +57,7 @@ func (e *examiner) readQueue(read readMethod, queue int) error {
 }
 
 func (e *examiner) newestPages(questions []question) error {
-	buffer := make([]record, pageLength)
+	buffer := e.page[:]
 	length := min(pageLength, e.ledger.depth)
 	for i := range questions {
 		queue := questions[i].queue
@@ -110,7 +112,7 @@ func (e *examiner) seeks(questions []question) error {
 // absences asks for a key and for a time that no message has.
 func (e *examiner) absences() error {
 	_, keyFound, err := e.store.lookup(make([]byte, keyBytes))
-	if err != nil {
+	if err != nil && !errors.Is(err, errNoKeyIndex) {
 		return fmt.Errorf("look up an absent key: %w", err)
 	}
 	_, timeFound, err := e.store.seek(0, timeOf(e.ledger.messages()))
@@ -123,25 +125,31 @@ func (e *examiner) absences() error {
 	return nil
 }
 
-// audit shows that a store has kept all three indexes. It asks for a sample of the messages, and
-// the last, by key and by time, and reads their queues whole.
-func audit(s store, l *ledger) error {
-	e := &examiner{store: s, ledger: l, stride: 1}
-	questions := append(l.questions(auditQuestions), l.question(l.messages()-1))
-	queues := make([]int, len(questions))
-	for i, q := range questions {
-		queues[i] = q.queue
+// audit shows that a store has kept its indexes. It asks for the last message and a sample of the
+// others by key and by time, and reads their queues whole.
+func audit(s store, l *ledger) error { return auditWithin(s, l, unlimited) }
+
+// auditWithin is audit with a sample that ends when the budget does.
+func auditWithin(s store, l *ledger, b budget) error {
+	if bare, ok := s.(*bareLoop); ok {
+		return bare.readBack(l)
 	}
-	slices.Sort(queues)
-	for _, queue := range slices.Compact(queues) {
-		if err := e.readQueue(store.scan, queue); err != nil {
+	e := &examiner{store: s, ledger: l, stride: 1}
+	questions := slices.Insert(l.questions(auditQuestions), 0, l.question(l.messages()-1))
+	read := map[int]bool{}
+	_, err := b.spend(len(questions), 1, func(i, end int) error {
+		if queue := questions[i].queue; !read[queue] {
+			read[queue] = true
+			if err := e.readQueue(store.scan, queue); err != nil {
+				return err
+			}
+		}
+		if err := e.lookups(questions[i:end]); err != nil && !errors.Is(err, errNoKeyIndex) {
 			return err
 		}
-	}
-	if err := e.lookups(questions); err != nil {
-		return err
-	}
-	if err := e.seeks(questions); err != nil {
+		return e.seeks(questions[i:end])
+	})
+	if err != nil {
 		return err
 	}
 	return e.absences()

@@ -58,18 +58,46 @@ type storeConfig struct {
 	dir        string
 	queues     []string
 	durability durability
+
+	// The rest says what is coming, so that a peer can be set up for it.
+	shape      shape
+	concurrent bool // appends overlap
+	batched    bool // appends come in batches
+	onlyReads  bool // the store was closed cleanly, and gets no appends
 }
+
+// errNoKeyIndex is the answer to a lookup in a store that keeps no such index.
+var errNoKeyIndex = errors.New("no index by key")
 
 // A contender is a kind of store.
 type contender struct {
 	name string
 	open func(storeConfig) (store, error)
+	// bound marks a bare loop, which is no store and so no peer.
+	bound bool
+	// loadBatch, if set, is the length of batch that fills the store soonest when that is not timed.
+	loadBatch int
+	// cannot, if set, gives the reason for sitting a row out, or "".
+	cannot func(workload) string
 }
+
+const (
+	braidName    = "Braid"
+	pebbleName   = "Pebble"
+	boltName     = "bbolt"
+	bareSyncName = "bare-sync"
+)
 
 // contenders starts with Braid, which the others are compared with.
 var contenders = []contender{
-	{"Braid", openBraid},
-	{"Pebble", openPebble},
+	{name: braidName, open: openBraid},
+	{name: pebbleName, open: openPebble},
+	{name: boltName, open: openBolt, loadBatch: 20_000},
+	{name: "Badger", open: openBadger, loadBatch: 2000},
+	{name: "SQLite", open: openSQLite, loadBatch: 100_000},
+	{name: "NATS", open: openNATS, cannot: natsCannot},
+	{name: "bare-copy", open: openBareCopy, bound: true, cannot: onlyAppends(async)},
+	{name: bareSyncName, open: openBareSync, bound: true, cannot: onlyAppends(durable)},
 }
 
 // using runs fn on a store that it then closes.

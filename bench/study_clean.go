@@ -15,6 +15,8 @@ const (
 	// restingBackoff, in milliseconds, keeps the background cleaner from starting on what Compact is
 	// to be measured on.
 	restingBackoff = "86400000"
+
+	compactTimeLabel = "Compact, s"
 )
 
 // versionsStudy compacts a topic in which every key has so many versions.
@@ -81,7 +83,8 @@ func measureCompact(t *trial, policy map[string]string, write, check func(*braid
 		measured("folder after Compact, MiB", after/mebibyte),
 		measured("after as a share of before, %", 100*after/before),
 		measured("shrink, %", 100*(1-after/before)),
-		measured("Compact, s", elapsed.Seconds()),
+		measured(compactTimeLabel, elapsed.Seconds()),
+		measured("Compact, MiB/s of the folder before", before/mebibyte/elapsed.Seconds()),
 	}, t.withBraid(braid.Options{ReadOnly: true}, check)
 }
 

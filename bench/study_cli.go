@@ -85,7 +85,7 @@ func commandQueries(t *trial) (figures []figure, err error) {
 	for i, times := range []int{1, 10} {
 		sized := *t
 		sized.dir = filepath.Join(t.dir, strconv.Itoa(times))
-		stores[i] = numberedStore{shape{t.data.queues, times * t.data.depth}, sized.dir}
+		stores[i] = numberedStore{shape{queues: t.data.queues, depth: times * t.data.depth}, sized.dir}
 		if err := sized.withBraid(braid.Options{Async: true}, stores[i].write); err != nil {
 			return nil, err
 		}

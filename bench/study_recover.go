@@ -16,7 +16,7 @@ import (
 func replayAfterKill(t *trial) (figures []figure, err error) {
 	for _, times := range []int{1, 10} {
 		o := writerOrders{Dir: filepath.Join(t.dir, fmt.Sprint(times)), Queues: t.data.queues, Depth: t.data.depth, Seed: t.data.seed, Laps: times}
-		if err := writeAndKill(o); err != nil {
+		if _, err := writeAndKill(o); err != nil {
 			return nil, err
 		}
 		killed := *t

@@ -27,13 +27,28 @@ func flushFileSystem(dir string) error { return onDescriptor(dir, "syncfs", unix
 
 // dropPages takes a folder's files out of the page cache, except for pages that are dirty or mapped.
 func dropPages(dir string) error {
-	entries, err := os.ReadDir(dir)
-	for i := 0; i < len(entries) && err == nil; i++ {
-		err = onDescriptor(filepath.Join(dir, entries[i].Name()), "fadvise", func(fd int) error {
-			return unix.Fadvise(fd, 0, 0, unix.FADV_DONTNEED)
-		})
-	}
-	return err
+	return filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && !entry.IsDir() {
+			err = onDescriptor(path, "fadvise", func(fd int) error { return unix.Fadvise(fd, 0, 0, unix.FADV_DONTNEED) })
+		}
+		if path != dir && errors.Is(err, fs.ErrNotExist) { // an open store has removed it since the listing
+			return nil
+		}
+		return err
+	})
+}
+
+const canDropPages = true
+
+func syncData(f *os.File) error { return os.NewSyscallError("fdatasync", unix.Fdatasync(int(f.Fd()))) }
+
+// addressSpace returns how many mappings the process has, and the size of its page tables.
+func addressSpace() (mappings int, pageTableKiB int64, ok bool) {
+	maps, mapsErr := os.ReadFile("/proc/self/maps")
+	status, statusErr := os.ReadFile("/proc/self/status")
+	_, rest, _ := strings.Cut(string(status), "\nVmPTE:")
+	pageTableKiB, ok = numberField(rest, 0)
+	return strings.Count(string(maps), "\n"), pageTableKiB, ok && mapsErr == nil && statusErr == nil
 }
 
 func onDescriptor(path, op string, call func(fd int) error) error {

@@ -5,6 +5,7 @@ package main
 import (
 	"errors"
 	"io/fs"
+	"os"
 	"time"
 )
 
@@ -24,3 +25,9 @@ func processCPU() (used time.Duration, ok bool) { return 0, false }
 func processWriteBytes() (bytes int64, ok bool) { return 0, false }
 
 func deviceWriteBytes(string) (bytes int64, ok bool) { return 0, false }
+
+const canDropPages = false
+
+func syncData(f *os.File) error { return f.Sync() }
+
+func addressSpace() (mappings int, pageTableKiB int64, ok bool) { return 0, 0, false }

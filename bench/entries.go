@@ -1,0 +1,99 @@
+package main
+
+import "encoding/binary"
+
+// A keySpace is one of the three key spaces that stand for Braid's log and views in a store
+// of ordered keys. Every key is
+//
+//	index (1) | length of topic, 0 and name (1) | topic | 0 | name | number (8)
+//
+// with the number big-endian, so that the entries of a name lie together and in order.
+//
+//	index      name   number             value
+//	byOffset   queue  offset             time (8) | key length (uvarint) | key | body
+//	byKey      key    ^sequence number   offset (8) | queue
+//	byTime     queue  time               offset (8)
+//
+// The sequence number keeps every version of a key, newest first.
+type keySpace byte
+
+const (
+	byOffset keySpace = iota + 1
+	byKey
+	byTime
+)
+
+const (
+	headBytes   = 2
+	numberBytes = 8
+)
+
+func appendIndexKey[Name string | []byte](b []byte, index keySpace, name Name, number uint64) []byte {
+	b = append(b, byte(index), byte(len(topic)+1+len(name)))
+	b = append(b, topic+"\x00"...)
+	b = append(b, name...)
+	return binary.BigEndian.AppendUint64(b, number)
+}
+
+func appendValue(b []byte, m message) []byte {
+	b = binary.BigEndian.AppendUint64(b, uint64(m.unixNanos))
+	b = binary.AppendUvarint(b, uint64(len(m.key)))
+	return append(append(b, m.key...), m.body...)
+}
+
+// decodeValue returns a record that points into the value of a byOffset entry.
+func decodeValue(key, value []byte) record {
+	keyLength, n := binary.Uvarint(value[numberBytes:])
+	content := value[numberBytes+n:]
+	return record{
+		offset:    int64(binary.BigEndian.Uint64(key[len(key)-numberBytes:])),
+		unixNanos: int64(binary.BigEndian.Uint64(value)),
+		key:       content[:keyLength:keyLength],
+		body:      content[keyLength:],
+	}
+}
+
+// valueBytes is the length of what appendValue adds, for a key of under 128 bytes.
+func valueBytes(m message) int { return numberBytes + 1 + len(m.key) + len(m.body) }
+
+// copyChunkBytes lets many copies share one allocation, as they do in Braid.
+const copyChunkBytes = 32 << 10
+
+// A copier cuts small slices from larger allocations.
+type copier struct{ spare []byte }
+
+// reserve returns an empty slice with room for n bytes.
+func (c *copier) reserve(n int) []byte {
+	if len(c.spare) < n {
+		c.spare = make([]byte, max(n, copyChunkBytes))
+	}
+	room := c.spare[:0:n]
+	c.spare = c.spare[n:]
+	return room
+}
+
+func (c *copier) clone(b []byte) []byte { return append(c.reserve(len(b)), b...) }
+
+// A tally numbers the messages of a peer. It is in memory only, and is not recovered at open.
+type tally struct {
+	tails    []tail
+	sequence uint64 // of the last message
+}
+
+// A tail is the end of a queue.
+type tail struct {
+	nextOffset      int64
+	latestUnixNanos int64
+}
+
+func newTally(c storeConfig) tally { return tally{tails: make([]tail, len(c.queues))} }
+
+// next gives a message its offset. Only a message later than all before it in its queue can be the
+// answer to a seek, so only such a one needs a time entry. With one writer, every message is.
+func (t *tally) next(m message) (offset int64, latest bool) {
+	end := &t.tails[m.queue]
+	offset, latest = end.nextOffset, m.unixNanos > end.latestUnixNanos
+	*end = tail{offset + 1, max(m.unixNanos, end.latestUnixNanos)}
+	t.sequence++
+	return offset, latest
+}
