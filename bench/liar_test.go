@@ -103,6 +103,7 @@ func TestRowsCatchWrongAnswers(t *testing.T) {
 	} {
 		for _, told := range lies {
 			t.Run(row+" "+string(told), func(t *testing.T) {
+				t.Parallel()
 				w := workloadNamed(t, row)
 				if w.cold && !canDropPages {
 					t.Skip("this system cannot drop pages")

@@ -135,7 +135,7 @@ func auditWithin(s store, l *ledger, b budget) error {
 		return bare.readBack(l)
 	}
 	e := &examiner{store: s, ledger: l, stride: 1}
-	questions := slices.Insert(l.questions(auditQuestions), 0, l.question(l.messages()-1))
+	questions := slices.Insert(l.questions(min(auditQuestions, l.messages())), 0, l.question(l.messages()-1))
 	read := map[int]bool{}
 	_, err := b.spend(len(questions), 1, func(i, end int) error {
 		if queue := questions[i].queue; !read[queue] {
