@@ -170,7 +170,7 @@ func guess(spans view.Section, t commitlog.Time) (passed int64, s Span, found bo
 		return 0, s, false, err
 	}
 	before := spanOf(b)
-	if at > 0 && !(before.peak && before.latest.Before(t)) {
+	if at > 0 && (!before.peak || !before.latest.Before(t)) {
 		return 0, s, false, nil
 	}
 	if at < count {

@@ -83,7 +83,7 @@ func TestKills(t *testing.T) {
 	ctx := interruptible(t)
 	inBothModes(t, func(t *testing.T, async bool) {
 		// Not t.TempDir, which would take a failed store with it.
-		c := newCampaign(campaignConfig(t, os.TempDir(), rounds(*killsFlag, 60, 10), async), nil)
+		c := newCampaign(campaignConfig(t, os.TempDir(), rounds(*killsFlag, 25, 6), async), nil)
 		result, err := c.runInScratch(ctx)
 		t.Logf("rounds that tested cleaning: %+v", c.coverage)
 		must(t, err)

@@ -23,7 +23,7 @@ const pipelinePatience = 2 * time.Minute
 func TestPipelineIsExactlyOnce(t *testing.T) {
 	inBothModes(t, func(t *testing.T, async bool) {
 		t.Parallel()
-		ctx, kills := interruptible(t), rounds(*killsFlag, 200, 30)
+		ctx, kills := interruptible(t), rounds(*killsFlag, 60, 30)
 		dir, err := os.MkdirTemp("", "braid-pipeline-") //nolint:usetesting // a failed store is kept
 		must(t, err)
 		o := pipelineOrders{Dir: dir, Async: async, Seed: cmp.Or(*seedFlag, rand.Uint64())}

@@ -156,7 +156,7 @@ func (s *Store) Sync() error {
 			}
 		}
 	}
-	if err := s.FS.SyncDir(s.logDir); !vfs.Unsyncable(err) {
+	if err := s.SyncDir(s.logDir); !vfs.Unsyncable(err) {
 		return err
 	}
 	return nil

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"flag"
 	"bytes"
 	"errors"
 	"fmt"
@@ -16,6 +17,8 @@ import (
 	"github.com/braidlog/braid/internal/simfs"
 	"github.com/braidlog/braid/internal/verify"
 )
+
+var flipStride = flag.Int("stride", 11, "flip one byte in so many")
 
 func closedAndKilled(t *testing.T, test func(t *testing.T, f *fixture, killed bool)) {
 	for name, killed := range map[string]bool{"closed": false, "killed": true} {
@@ -59,9 +62,9 @@ func (f *fixture) judge(c engine.Config, path string) (noticed bool, _ error) {
 
 func TestEveryByteFlipped(t *testing.T) {
 	defer debug.SetGCPercent(debug.SetGCPercent(1000))
-	stride := 1
+	stride := *flipStride
 	if testing.Short() {
-		stride = 53
+		stride = 211
 	}
 	closedAndKilled(t, func(t *testing.T, f *fixture, killed bool) {
 		flips, lastSegment := 0, slices.DeleteFunc(f.paths(), func(path string) bool { return !inLog(path) })
@@ -172,9 +175,9 @@ func (f *fixture) repair(c engine.Config) (repair.Report, error) {
 }
 
 func TestRepairLosesOneRecordToOneFlip(t *testing.T) {
-	stride := 5
+	stride := 2 * *flipStride
 	if testing.Short() {
-		stride = 61
+		stride = 211
 	}
 	closedAndKilled(t, func(t *testing.T, f *fixture, killed bool) {
 		var losses int

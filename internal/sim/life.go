@@ -74,8 +74,17 @@ func (s *Sim) afterFailure() error {
 	got, err := s.locate(s.store, s.history.acknowledged)
 	// Marks take effect as they are applied, so those of a batch whose sync has failed show without
 	// the rest of it: a message that was being released is then neither pending nor in its queue.
+	// So do the offsets that it has skipped.
 	for i := s.history.acknowledged; got != nil && err != nil && i <= s.history.last(); i++ {
-		got.Messaging = s.history.steps[i].state.Messaging
+		step := s.history.steps[i].state
+		got.Messaging = step.Messaging
+		for name, q := range got.Queues {
+			if want := step.Queues[name]; want.Next < q.Next && q.Next <= s.history.current().Queues[name].Next {
+				if got.Queues[name] = want; want.Next == 0 {
+					delete(got.Queues, name)
+				}
+			}
+		}
 		_, err = s.history.find(got, s.history.acknowledged)
 	}
 	if err != nil {

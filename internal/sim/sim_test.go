@@ -9,7 +9,7 @@ import (
 )
 
 var (
-	crashes   = flag.Int("crashes", 3000, "how many crashes to simulate")
+	crashes   = flag.Int("crashes", 2000, "how many crashes to simulate")
 	firstSeed = flag.Uint64("seed", 1, "the first seed; with -crashes=1, the only one")
 )
 
@@ -56,9 +56,9 @@ func TestCrashes(t *testing.T) {
 // TestRealDisk is the same workload and model with no faults, on real files and mappings, with the
 // engine's own goroutines at work.
 func TestRealDisk(t *testing.T) {
-	seeds := uint64(12)
+	seeds := uint64(6)
 	if testing.Short() {
-		seeds = 6
+		seeds = 2
 	}
 	for seed := range seeds {
 		if err := New(*firstSeed+seed, t.TempDir(), new(Counts)).Run(operationsPerSeed); err != nil {

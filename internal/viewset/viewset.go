@@ -63,8 +63,10 @@ func (m *Maker) Empty() *Set {
 	s.Marks = compaction.New(m.folders[compaction.Name])
 	s.Queues = consumequeue.New(m.folders[consumequeue.Name])
 	s.Times = timeindex.New(m.folders[timeindex.Name], timeindex.Config{
-		Interval: func(queue commitlog.QueueName) int64 { return int64(s.Settings.For(queue, settings.IndexIntervalBytes)) },
-		Dead:     s.Marks.DeadForGood,
+		Interval: func(queue commitlog.QueueName) int64 {
+			return int64(s.Settings.For(queue, settings.IndexIntervalBytes))
+		},
+		Dead: s.Marks.DeadForGood,
 	})
 	s.Keys = indexfile.New(m.folders[indexfile.Name])
 	s.Cursors = cursors.New(m.folders[cursors.Name])
