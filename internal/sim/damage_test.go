@@ -1,9 +1,9 @@
 package sim
 
 import (
-	"flag"
 	"bytes"
 	"errors"
+	"flag"
 	"fmt"
 	"runtime/debug"
 	"slices"
