@@ -116,6 +116,7 @@ func (c *Cursor) Info(ctx context.Context) (CursorInfo, error) {
 	if c.err != nil {
 		return CursorInfo{}, c.err
 	}
+	ctx = c.engine.Once(ctx)
 	found, err := c.engine.Cursor(ctx, c.id)
 	if err != nil {
 		return CursorInfo{}, err

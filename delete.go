@@ -5,6 +5,7 @@ import (
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/cleaner"
+	"github.com/braidlog/braid/internal/engine"
 	"github.com/braidlog/braid/internal/errs"
 )
 
@@ -104,15 +105,14 @@ func (s *Store) DeleteLookupKey(ctx context.Context, topic string, key []byte) (
 // then reclaims the space of every dead message in the store, and joins the indexes' files, which makes
 // queries a little faster. It keeps the promises that are about time: min.compaction.lag.ms and delete.retention.ms.
 func (s *Store) Compact(ctx context.Context, topic string) error {
-	var prefix commitlog.QueueName
-	c, err := s.engine.Cleaner(ctx)
-	if topic != "" && err == nil {
-		prefix, err = topicName(topic)
+	job := engine.Job{Kind: engine.CompactJob}
+	if topic != "" {
+		var err error
+		if job.Prefix, err = topicName(topic); err != nil {
+			return err
+		}
 	}
-	if err != nil {
-		return err
-	}
-	return c.Compact(ctx, prefix)
+	return s.engine.Do(ctx, job)
 }
 
 // Erase returns once no body, key, header or lookup key of a message that has been deleted, has
@@ -123,9 +123,5 @@ func (s *Store) Compact(ctx context.Context, topic string) error {
 // on with it in the background, after the next Open if need be. docs/cleaning.md says what it cannot
 // reach.
 func (s *Store) Erase(ctx context.Context) error {
-	c, err := s.engine.Cleaner(ctx)
-	if err != nil {
-		return err
-	}
-	return c.Erase(ctx)
+	return s.engine.Do(ctx, engine.Job{Kind: engine.EraseJob})
 }

@@ -69,6 +69,7 @@ func (s *Store) Queues(ctx context.Context, topic string, filters ...Filter) ite
 		if err != nil {
 			return err
 		}
+		ctx := s.engine.Once(ctx)
 		return s.engine.Queues(ctx, prefix, from, func(info viewset.Info) bool { return visit(queueInfoOf(ctx, s.engine, info)) })
 	})
 }
@@ -102,5 +103,6 @@ func (q *Queue) Cursors(ctx context.Context, filters ...Filter) iter.Seq2[Cursor
 }
 
 func listCursors(ctx context.Context, e *engine.Engine, l cursors.Listing, visit func(CursorInfo, error) bool) error {
+	ctx = e.Once(ctx)
 	return e.Cursors(ctx, l, func(c query.Cursor) bool { return visit(cursorInfoOf(ctx, e, c)) })
 }

@@ -105,6 +105,7 @@ func (q *Queue) follower(ctx context.Context, from Offset, filters []Filter) fol
 // run feeds a loop, and calls level whenever it has yielded all there is.
 func (f follower) run(yield func(Record, error) bool, level func(next commitlog.Offset) error) {
 	s := stream{yield: yield, left: f.limit}
+	f.ctx = f.engine.Once(f.ctx)
 	for next, err := f.start.From, f.refusal; s.check(err); err = f.engine.Await(f.ctx, f.name, next) {
 		r := f.start
 		if r.To, err = f.engine.Next(f.ctx, f.name); !s.check(err) {

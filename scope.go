@@ -94,6 +94,7 @@ func (c Change) Token() Token { return Token(c.token.Text(c.store)) }
 // A follower reads from the log at its own pace, and waits, as [Queue.Follow] does.
 func (sc *Scope) Follow(ctx context.Context, after Token, filters ...Filter) iter.Seq2[Change, error] {
 	return func(yield func(Change, error) bool) {
+		ctx := sc.engine.Once(ctx)
 		sel, err := selectionOf(filters, messageFilters|deletionsFilter)
 		token, tokenErr := query.ParseToken(string(after), sc.engine.ID())
 		f := feed{Scope: sc, ctx: ctx, yield: yield, left: sel.limit, size: 1}

@@ -61,6 +61,8 @@ type Store struct {
 
 func init() {
 	hook.Engine = func(store io.Closer) *engine.Engine { return store.(*Store).engine }
+	hook.Store = func(e *engine.Engine) io.Closer { return &Store{e} }
+	hook.Config = func(options any, dir string) engine.Config { return options.(*Options).config(dir) }
 }
 
 // Open opens the store in a folder, and recovers it if its last writer crashed. Unless it is opened

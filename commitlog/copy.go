@@ -3,6 +3,7 @@ package commitlog
 import (
 	"bytes"
 	"errors"
+	"io"
 
 	"github.com/braidlog/braid/internal/vfs"
 )
@@ -78,23 +79,40 @@ func (im *Image) read(buf []byte, place int64) ([]byte, error) {
 	return buf, err
 }
 
-// CopyTo copies the image into an empty file, and tells progress of each step. It does not sync.
-func (im *Image) CopyTo(dst vfs.File, progress func(bytes int64) error) error {
+// each gives the image to take, a step at a time.
+func (im *Image) each(take func(b []byte, place int64) error) error {
 	buf := make([]byte, min(copyBufferBytes, im.Bytes))
 	for place := int64(0); place < im.Bytes; place += int64(len(buf)) {
 		b, err := im.read(buf, place)
 		if err == nil {
-			_, err = dst.WriteAt(b, place)
-		}
-		if err == nil {
-			dst.StartSync(place, int64(len(b)))
-			err = progress(int64(len(b)))
+			err = take(b, place)
 		}
 		if err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// CopyTo copies the image into an empty file, and tells progress of each step. It does not sync.
+func (im *Image) CopyTo(dst vfs.File, progress func(bytes int64) error) error {
+	return im.each(func(b []byte, place int64) error {
+		if _, err := dst.WriteAt(b, place); err != nil {
+			return err
+		}
+		dst.StartSync(place, int64(len(b)))
+		return progress(int64(len(b)))
+	})
+}
+
+// WriteTo implements io.WriterTo.
+func (im *Image) WriteTo(w io.Writer) (written int64, err error) {
+	err = im.each(func(b []byte, _ int64) error {
+		n, err := w.Write(b)
+		written += int64(n)
+		return err
+	})
+	return written, err
 }
 
 // Resembles reports whether a file was a copy of the image when it was made. Its checksums say whether

@@ -122,6 +122,10 @@ func Open(c Config) (*Log, error) {
 // Relist learns what another process has added and cleaned.
 func (l *Log) Relist() error { return l.segments.relist() }
 
+// Replace has install put another folder in the log's place, which holds the same records at the same
+// positions, as far as neither has been cleaned. Readers may run meanwhile; a Writer may not.
+func (l *Log) Replace(install func() error) error { return l.segments.replaceAll(install) }
+
 // names returns the current segments, in order.
 func (l *Log) names() []Segment { return l.segments.list.Load().names }
 

@@ -112,3 +112,9 @@ func onlyGrew(before, now []Segment) bool {
 	return len(now) >= len(before) && slices.Equal(before, now[:len(before)]) &&
 		!slices.ContainsFunc(now[len(before):], Segment.Packed)
 }
+
+// IsSegmentName reports whether a name is one that a segment's file may have.
+func IsSegmentName(name string) bool {
+	_, ok := parseSegmentName(name)
+	return ok
+}

@@ -36,7 +36,7 @@ const (
 	KindRestamp Kind = 10
 	// KindErase says that an erasure has begun.
 	KindErase Kind = 11
-	// KindErased says that it has finished.
+	// KindErased says that the one that began at the position in Offset has finished, and so all before it.
 	KindErased Kind = 12
 
 	// The rest are numbered in the store's internal queues, and die by marks as messages do.
@@ -55,6 +55,8 @@ const (
 	KindCommit Kind = 18
 	// KindAbort is the receipt of one that has not.
 	KindAbort Kind = 19
+	// KindEpoch starts the term of a cluster's leader. Offset is the term, and Body the leader's name.
+	KindEpoch Kind = 20
 )
 
 var kindNames = [...]string{
@@ -77,10 +79,11 @@ var kindNames = [...]string{
 	KindPrepared:  "prepared",
 	KindCommit:    "commit",
 	KindAbort:     "abort",
+	KindEpoch:     "epoch",
 }
 
 // Queued reports whether a record of the kind takes an offset in a queue.
-func (k Kind) Queued() bool { return k == KindMessage || k >= KindCursor && k <= KindAbort }
+func (k Kind) Queued() bool { return k == KindMessage || k >= KindCursor && k <= KindEpoch }
 
 func (k Kind) known() bool { return k > 0 && int(k) < len(kindNames) }
 

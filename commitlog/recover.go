@@ -18,7 +18,7 @@ func (l *Log) StartWriting(t Tail, c WriterConfig) (*Writer, error) {
 	}
 	w := &Writer{log: l, mapped: c.Mapped, roomLow: c.RoomLow, synced: c.Synced, limits: c.Limits}
 	w.written.Store(int64(t.End))
-	if err := w.recover(t); err != nil {
+	if err := w.recover(t, c.FirstBatchBytes); err != nil {
 		for _, s := range w.unsynced {
 			err = errors.Join(err, s.close())
 		}
@@ -27,7 +27,7 @@ func (l *Log) StartWriting(t Tail, c WriterConfig) (*Writer, error) {
 	return w, nil
 }
 
-func (w *Writer) recover(t Tail) error {
+func (w *Writer) recover(t Tail, firstBatchBytes int64) error {
 	if err := w.reopenUnsynced(t); err != nil {
 		return err
 	}
@@ -49,7 +49,10 @@ func (w *Writer) recover(t Tail) error {
 	if err := w.inspectActive(); err != nil {
 		return err
 	}
-	if err := w.activate(s, max(w.limits.SegmentBytes, s.allocated+reserveBytes)); err != nil {
+	if s.hasFirst {
+		firstBatchBytes = 0
+	}
+	if err := w.activate(s, max(w.limits.SegmentBytes, s.allocated+firstBatchBytes+reserveBytes)); err != nil {
 		return err
 	}
 	if err := w.syncOnce(); err != nil {

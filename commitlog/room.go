@@ -34,7 +34,7 @@ func (w *Writer) hasRoom(bytes int64) bool { return w.used()+bytes+reserveBytes 
 func (w *Writer) mustRoll(n Need) bool {
 	s := w.active
 	end := w.used() + n.bytes + reserveBytes
-	if s.next != 0 || end > s.capacity || s.hasFirst && s.base < n.past {
+	if s.next != 0 || end > s.capacity || s.hasFirst && s.base < w.past {
 		return true
 	}
 	return s.hasFirst && (end > w.limits.SegmentBytes || time.Duration(n.at-s.first) >= w.limits.SegmentAge)
@@ -67,18 +67,17 @@ func (w *Writer) UntilAged(now Stamp) (left time.Duration, begun bool) {
 	return w.limits.SegmentAge - age, w.active.hasFirst
 }
 
-// RollIfAged rolls a segment that has reached its age although no batch has come.
-func (w *Writer) RollIfAged(now Stamp) error {
-	if left, begun := w.UntilAged(now); !begun || left > 0 {
-		return nil
-	}
-	return w.MakeRoom(context.Background(), Need{at: now})
+// RollPast makes the next batch start a new segment, if the active one has a record before a position.
+func (w *Writer) RollPast(p Position) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.past = max(w.past, p)
 }
 
 // Roll makes sure that all records so far are in sealed segments, and that the seals are durable.
 func (w *Writer) Roll(ctx context.Context, now Stamp) error {
-	n := Need{at: now, past: w.Written()}
-	for {
+	w.RollPast(w.Written())
+	for n := (Need{at: now}); ; {
 		w.mu.Lock()
 		due := w.mustRoll(n)
 		w.mu.Unlock()

@@ -50,7 +50,9 @@ func TestSegmentAgeSurvivesRecovery(t *testing.T) {
 		age      time.Duration
 		segments int
 	}{{time.Hour - 1, 1}, {time.Hour, 2}, {9 * time.Hour, 2}} { // an empty segment has no age
-		must(t, r.RollIfAged(testStamp.Add(step.age)))
+		if left, begun := r.UntilAged(testStamp.Add(step.age)); begun && left <= 0 {
+			must(t, r.Roll(t.Context(), testStamp.Add(step.age)))
+		}
 		if got := len(r.log.names()); got != step.segments {
 			t.Errorf("after %v: got %d segments, want %d", step.age, got, step.segments)
 		}

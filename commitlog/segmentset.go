@@ -46,7 +46,8 @@ type segmentSet struct {
 	logger *slog.Logger
 	list   atomic.Pointer[segmentList]
 
-	listMu sync.Mutex // serializes changes of the list, and comes before mu
+	folderMu sync.RWMutex // shared by those who open a file, and comes before listMu
+	listMu   sync.Mutex   // serializes changes of the list, and comes before mu
 
 	mu     sync.Mutex
 	open   []*segment // in the order that the eviction clock visits them
@@ -98,6 +99,29 @@ func (s *segmentSet) relist() error {
 	return err
 }
 
+// replaceAll forgets every file, since one of the same name is another after install.
+func (s *segmentSet) replaceAll(install func() error) error {
+	s.folderMu.Lock()
+	defer s.folderMu.Unlock()
+	s.listMu.Lock()
+	defer s.listMu.Unlock()
+	if err := install(); err != nil {
+		return err
+	}
+	found, err := list(s.folder.fs, s.folder.dir)
+	if err != nil {
+		return err
+	}
+	next := &segmentList{names: found.current}
+	for _, name := range found.current {
+		next.segments = append(next.segments, &segment{Segment: name})
+	}
+	for _, seg := range s.list.Swap(next).segments {
+		s.drop(seg)
+	}
+	return nil
+}
+
 // add lists a plain segment, unless it is known or has been cleaned, and returns its entry.
 func (s *segmentSet) add(base Position) *segment {
 	s.listMu.Lock()
@@ -141,7 +165,9 @@ func (s *segmentSet) pin(seg *segment) (*handle, error) {
 		return h, nil
 	}
 	// Opening waits for the disk, so it happens outside the lock, and two readers may race to it.
+	s.folderMu.RLock()
 	fresh, err := s.folder.openHandle(seg.Segment, seg.capacity.Load())
+	s.folderMu.RUnlock()
 	if err != nil {
 		return nil, err
 	}

@@ -32,6 +32,8 @@ type WriterConfig struct {
 	// Mapped makes appends copy into a mapping, which is fastest when syncs are rare. Otherwise
 	// they use WriteAt, after which a sync writes back single blocks and not whole folios.
 	Mapped bool
+	// FirstBatchBytes is a batch that the last segment can take if it is empty, whatever the limit.
+	FirstBatchBytes int64
 	// RoomLow is called, with the append lock held, when it is time to call AllocateAhead.
 	RoomLow func()
 	// Synced, if set, is told how long each sync has taken.
@@ -59,6 +61,7 @@ type Writer struct {
 
 	mu        sync.Mutex
 	limits    Limits
+	past      Position // no batch may share a segment with a record before this
 	frugal    bool
 	active    *openSegment
 	unsynced  []*openSegment // oldest first, ending in active
@@ -131,7 +134,6 @@ func (w *Writer) fail(cause error) error {
 type Need struct {
 	bytes int64
 	at    Stamp
-	past  Position // it must not share a segment with a record before this
 }
 
 // Append writes records, which share one StoredAt, as an atomic batch, and sets their locations.

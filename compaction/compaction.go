@@ -64,7 +64,7 @@ func IsMark(k commitlog.Kind) bool { return k >= commitlog.KindStub && k <= comm
 
 // Apply implements view.View.
 func (v *View) Apply(r *commitlog.Record) {
-	if !IsMark(r.Kind) {
+	if !IsMark(r.Kind) || r.Queue == commitlog.ProgressQueue { // those are too many for the ledger
 		return
 	}
 	v.lastMark.Store(int64(r.Position)) // first, so that a query that sees the effect sees this

@@ -20,6 +20,7 @@ import (
 
 	"github.com/braidlog/braid"
 	"github.com/braidlog/braid/internal/hook"
+	"github.com/braidlog/braid/internal/query"
 )
 
 // Options bound what a collector costs. A field that is zero takes its default.
@@ -114,7 +115,7 @@ func (c *collector) Collect(ch chan<- prometheus.Metric) {
 const stateTimeout = 5 * time.Second
 
 func (c *collector) sample() []prometheus.Metric {
-	ctx, cancel := context.WithTimeout(context.Background(), stateTimeout)
+	ctx, cancel := context.WithTimeout(query.Local(context.Background()), stateTimeout)
 	defer cancel()
 	stats, err := c.store.Stats(ctx)
 	var settings []braid.Setting

@@ -11,6 +11,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/braidlog/braid"
+	"github.com/braidlog/braid/internal/query"
 )
 
 // restFactor keeps a survey to a twentieth of one core, however large the store.
@@ -54,7 +55,7 @@ func (s *survey) startIfDue() {
 	if s.running || time.Now().Before(s.due) {
 		return
 	}
-	waiting, stopWaiting := context.WithTimeout(context.Background(), s.opts.Wait)
+	waiting, stopWaiting := context.WithTimeout(query.Local(context.Background()), s.opts.Wait)
 	s.running, s.awaited = true, waiting.Done()
 	go func() {
 		defer stopWaiting()

@@ -4,10 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"path/filepath"
 
-	"github.com/braidlog/braid/checkpoint"
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/engine"
 	"github.com/braidlog/braid/internal/frozen"
@@ -105,9 +103,6 @@ func (j *job) copyStore(end commitlog.Position, noted bool) error {
 		err = j.ctx.Err()
 	}
 	if err == nil {
-		err = j.dropCheckpoint()
-	}
-	if err == nil {
 		err = j.dest.Install()
 	}
 	if err != nil {
@@ -118,15 +113,6 @@ func (j *job) copyStore(end commitlog.Position, noted bool) error {
 		return fmt.Errorf("%w: %w", ErrNoViews, err)
 	}
 	return nil
-}
-
-// dropCheckpoint comes before the log is swapped. If the earlier backup has been opened for writing,
-// its checkpoint stands past a witness that the source does not have.
-func (j *job) dropCheckpoint() error {
-	if err := j.dest.FS.Remove(checkpoint.Path(j.dest.Path)); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	return j.dest.FS.SyncDir(j.dest.Path)
 }
 
 // stage builds the log in its own folder, checks it and makes it durable.

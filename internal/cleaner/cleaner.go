@@ -10,7 +10,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"sync"
 	"sync/atomic"
 
 	"github.com/braidlog/braid/commitlog"
@@ -26,6 +25,8 @@ import (
 type Store interface {
 	// Now reads the store's clock.
 	Now() commitlog.Stamp
+	// Leads reports whether it falls to this store to plan. The other copies of one only reclaim.
+	Leads() bool
 	// Mark writes marks as one batch. Given the position at which the settings last changed, it fails
 	// with command.ErrOutdated if they have changed again.
 	Mark(ctx context.Context, marks []commitlog.Record, settings *commitlog.Position) error
@@ -45,6 +46,8 @@ type Store interface {
 	PurgeSoon()
 	// Scrub discards the copies of records that lie outside the log.
 	Scrub() error
+	// ScrubCopies has the store's other copies, if it has any, call Cleaner.Scrub.
+	ScrubCopies(ctx context.Context) error
 	// WithReserve runs a step and, if the disk is too full for it, again with the reserve spent.
 	WithReserve(step func(tight bool) error) error
 }
@@ -58,7 +61,6 @@ type Cleaner struct {
 	waiting   atomic.Int32  // callers that wait for the job to get on
 	deleting  chan struct{} // holds a token while a deletion counts its messages
 	hurry     chan struct{} // ends the throttle's nap
-	ending    sync.RWMutex  // keeps a deletion from asking for an erasure while the last is declared finished
 	reclaimed atomic.Int64
 	memos     map[commitlog.QueueName]memo // owned by the job that runs
 }
@@ -77,6 +79,16 @@ func (c *Cleaner) Reclaimed() int64 { return c.reclaimed.Load() }
 // Stop waits for the job that runs, which the store's closing ends, and lets no other start.
 func (c *Cleaner) Stop() { c.turn <- struct{}{} }
 
+// Pause waits for the job that runs, and lets no other start until resume is called.
+func (c *Cleaner) Pause() (resume func()) {
+	defer c.Hurry()()
+	c.turn <- struct{}{}
+	return func() {
+		clear(c.memos)
+		<-c.turn
+	}
+}
+
 // Hurry lifts the throttle until done is called, for a caller that has to wait for the cleaner.
 func (c *Cleaner) Hurry() (done func()) {
 	c.waiting.Add(1)
@@ -91,6 +103,7 @@ func (c *Cleaner) Hurry() (done func()) {
 type job struct {
 	*Cleaner
 	ctx        context.Context
+	follows    bool            // another copy of the store plans, and this one only reclaims
 	forced     bool            // whatever the thresholds, and unthrottled
 	urgent     bool            // space is short, so any dirty ratio will do
 	joinsViews bool            // into as few files as can be, even if no entry is stale
@@ -114,7 +127,7 @@ func (c *Cleaner) do(ctx context.Context, forced bool, work func(*job) error) (n
 		err = errs.Closed
 	}
 	done()
-	j := job{Cleaner: c, ctx: ctx, forced: forced, next: commitlog.Never}
+	j := job{Cleaner: c, ctx: query.Local(ctx), forced: forced, next: commitlog.Never}
 	if err == nil {
 		err = work(&j)
 	}
@@ -159,9 +172,10 @@ func (j *job) withViews(step func(*viewset.Set) error) error {
 // set, space is short, and it compacts and reclaims what it would otherwise leave for later.
 func (c *Cleaner) Round(ctx context.Context, pressed bool) (next commitlog.Stamp, err error) {
 	return c.do(ctx, false, func(j *job) error {
+		j.follows = !c.store.Leads()
 		if begun, err := j.erasure(); err != nil {
 			return err
-		} else if begun != 0 {
+		} else if begun != 0 && !j.follows {
 			return j.erase()
 		}
 		share := mostlyDead
@@ -175,7 +189,15 @@ func (c *Cleaner) Round(ctx context.Context, pressed bool) (next commitlog.Stamp
 // Compact applies now the policies of the topics whose queues have a prefix, and reclaims all that
 // is dead in any topic.
 func (c *Cleaner) Compact(ctx context.Context, prefix commitlog.QueueName) error {
+	return c.compact(ctx, prefix, false)
+}
+
+// Reclaim is the part of Compact that each copy of a store does for itself.
+func (c *Cleaner) Reclaim(ctx context.Context) error { return c.compact(ctx, "", true) }
+
+func (c *Cleaner) compact(ctx context.Context, prefix commitlog.QueueName, follows bool) error {
 	_, err := c.do(ctx, true, func(j *job) error {
+		j.follows = follows
 		j.joinsViews = slices.ContainsFunc(j.queries.Views.Load().All, func(v view.View) bool { return len(v.Files()) > 1 })
 		return j.clean(prefix, anyDead)
 	})
@@ -200,7 +222,7 @@ func (j *job) clean(prefix commitlog.QueueName, share deadShare) error {
 // Erase returns once no record that is dead by now, or due to be, is in the store's files.
 func (c *Cleaner) Erase(ctx context.Context) error {
 	_, err := c.do(ctx, true, func(j *job) error {
-		if err := j.markStore(commitlog.KindErase); err != nil {
+		if err := j.markStore(commitlog.KindErase, 0); err != nil {
 			return err
 		}
 		return j.erase()
@@ -208,33 +230,56 @@ func (c *Cleaner) Erase(ctx context.Context) error {
 	return err
 }
 
-// erase carries out the erasure that is unfinished. If a deletion asks for another meanwhile, it stays
-// unfinished, for the next round.
-func (j *job) erase() error {
-	j.forced, j.erases = true, true
-	begun, err := j.erasure()
-	if err != nil {
-		return err
-	}
+// Scrub is the part of an erasure that each copy of a store does for itself.
+func (c *Cleaner) Scrub(ctx context.Context) error {
+	_, err := c.do(ctx, true, func(j *job) error {
+		j.follows = true
+		return j.scrub()
+	})
+	return err
+}
+
+func (j *job) scrub() error {
 	if err := j.clean("", anyDead); err != nil || len(j.failures) > 0 {
 		return err
 	}
-	if err := j.store.Scrub(); err != nil {
-		return err
-	}
-	j.ending.Lock()
-	defer j.ending.Unlock()
-	if last, err := j.erasure(); last != begun || err != nil {
-		return err
-	}
-	return j.markStore(commitlog.KindErased)
+	return j.store.Scrub()
 }
 
-// markStore writes a mark about the whole store.
-func (j *job) markStore(kind commitlog.Kind) error {
+// erase carries out the erasure that is unfinished. If a deletion asks for another meanwhile, that one
+// stays unfinished, for the next round.
+func (j *job) erase() error {
+	j.forced, j.erases = true, true
+	begun, err := j.erasure()
+	if begun == 0 || err != nil {
+		return err
+	}
+	if err := j.scrub(); err != nil || len(j.failures) > 0 {
+		return err
+	}
+	if err := j.store.ScrubCopies(j.ctx); err != nil {
+		return err
+	}
+	return j.markStore(commitlog.KindErased, begun)
+}
+
+// markStore writes a mark about the whole store, which may name the position of another.
+func (j *job) markStore(kind commitlog.Kind, other commitlog.Position) error {
 	return j.store.WithReserve(func(bool) error {
-		return j.store.Mark(j.ctx, []commitlog.Record{{Kind: kind, Queue: compaction.StoreQueue}}, nil)
+		return j.store.Mark(j.ctx, []commitlog.Record{{Kind: kind, Queue: compaction.StoreQueue, Offset: commitlog.Offset(other)}}, nil)
 	})
+}
+
+// unfinished returns the position of the last erasure's start, unless it has ended.
+func unfinished(notes []compaction.Note) (begun commitlog.Position) {
+	for _, n := range notes {
+		if n.Kind == commitlog.KindErase {
+			begun = n.Position
+		} else if commitlog.Position(n.Offset) == begun {
+			begun = 0
+		}
+	}
+	return begun
 }
 
 // Erasing reports whether an erasure has begun and not finished.
@@ -247,9 +292,7 @@ func Erasing(ctx context.Context, queries *query.Runner) (bool, error) {
 func (j *job) erasure() (begun commitlog.Position, err error) {
 	err = j.withCensus(func(views *viewset.Set, census *commitlog.Census) error {
 		notes, err := views.Marks.Notes(compaction.StoreQueue, census)
-		if begun = 0; len(notes) > 0 && notes[len(notes)-1].Kind == commitlog.KindErase {
-			begun = notes[len(notes)-1].Position
-		}
+		begun = unfinished(notes)
 		return err
 	})
 	return begun, err

@@ -37,8 +37,6 @@ func (c *Cleaner) delete(ctx context.Context, scope commitlog.QueueName, marks [
 func (c *Cleaner) Deleting(scope commitlog.QueueName, write func(erasure []commitlog.Record) error) error {
 	var erasure []commitlog.Record
 	if c.queries.Views.Load().Settings.Get(scope.Topic(), settings.EraseOnDelete) == settings.True {
-		c.ending.RLock()
-		defer c.ending.RUnlock()
 		erasure = []commitlog.Record{{Kind: commitlog.KindErase, Queue: compaction.StoreQueue}}
 	}
 	return c.store.WithReserve(func(bool) error { return write(erasure) })

@@ -1,6 +1,8 @@
 package cleaner
 
 import (
+	"slices"
+
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/compaction"
 	"github.com/braidlog/braid/consumequeue"
@@ -95,15 +97,10 @@ func (j *judge) hidesAny(mark *commitlog.Record) (hides bool, err error) {
 // erasureNeeds keeps the start of an unfinished erasure, and the end of one whose start is kept.
 func (j *judge) erasureNeeds(r *commitlog.Record) (needed bool, err error) {
 	notes, err := j.views.Marks.Notes(compaction.StoreQueue, j.census)
-	for i, n := range notes {
-		if n.Kind != commitlog.KindErase {
-			continue
-		}
-		if r.Kind == commitlog.KindErase {
-			needed = n.Position == r.Position && i == len(notes)-1
-		} else if n.Position < r.Position && j.stays(n.Position) {
-			return true, err
-		}
+	if r.Kind == commitlog.KindErase {
+		return r.Position == unfinished(notes), err
 	}
-	return needed, err
+	return slices.ContainsFunc(notes, func(n compaction.Note) bool {
+		return n.Kind == commitlog.KindErase && n.Position < r.Position && j.stays(n.Position)
+	}), err
 }

@@ -58,7 +58,7 @@ type subject struct {
 
 // plan applies the policies of the queues that have a prefix.
 func (j *job) plan(prefix commitlog.QueueName) error {
-	for {
+	for !j.follows {
 		err := j.withCensus(func(views *viewset.Set, census *commitlog.Census) error {
 			p := planner{job: j, views: views, census: census, settings: new(views.Settings.Changed()), now: j.store.Now()}
 			return p.run(prefix)
@@ -67,6 +67,7 @@ func (j *job) plan(prefix commitlog.QueueName) error {
 			return err
 		}
 	}
+	return nil
 }
 
 func (p *planner) run(prefix commitlog.QueueName) (err error) {

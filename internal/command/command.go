@@ -43,6 +43,10 @@ type Command struct {
 
 	// Settings, if set, is the position at which the settings must last have changed.
 	Settings *commitlog.Position
+	// RollPast asks the copies of a store for a new segment, if theirs has a record before a position.
+	RollPast commitlog.Position
+	// Order is set once a cluster has given the command its place.
+	Order *Order
 }
 
 // Terms say how one record of a command is to be stored.
@@ -105,7 +109,7 @@ func (c *Command) Reset() {
 
 // Empty reports whether the command asks for nothing.
 func (c *Command) Empty() bool {
-	return len(c.Records) == 0 && len(c.Resolves) == 0 && c.Step == nil && c.Key.IsZero()
+	return len(c.Records) == 0 && len(c.Resolves) == 0 && c.Step == nil && c.Key.IsZero() && c.RollPast == 0
 }
 
 // Owed reports whether the command's messages were accepted earlier, so that nothing about them is

@@ -75,6 +75,8 @@ func Run(ctx context.Context, store *engine.Engine, c Config) error {
 	return store.RunGroup(ctx, l, func(running context.Context) error {
 		g.mu.Lock()
 		g.ctx, g.fail = context.WithCancelCause(running)
+		clear(g.slots) // of an earlier term as a cluster's leader
+		g.line = nil
 		g.mu.Unlock()
 		if err := g.findBacklog(); err != nil {
 			g.fail(err)

@@ -135,7 +135,7 @@ func (t *turn) attempt(d Delivery) (output *command.Command, err error) {
 			err = fmt.Errorf("panic: %v", cause)
 		}
 	}()
-	return t.Handler(t.ctx, d)
+	return t.Handler(query.Always(t.ctx), d)
 }
 
 func (t *turn) backoff(failures int) time.Duration {

@@ -43,7 +43,7 @@ const (
 )
 
 func (e *Engine) newWorkers() {
-	e.allocator = worker.New("allocate log space", func() error { return e.writer.AllocateAhead() })
+	e.allocator = worker.New("allocate log space", func() error { return e.writer().AllocateAhead() })
 	e.syncer = worker.New("sync the log", e.SyncOrWitness)
 	e.ager = worker.New("roll an aged segment", e.RollIfAged)
 	e.checkpointer = worker.New("take a checkpoint", func() error { return e.Checkpoint(context.Background()) })
@@ -76,7 +76,7 @@ func (e *Engine) Start() {
 	for _, w := range e.workers() {
 		e.running.Go(func() {
 			w.Run(e.Closing, func(err error, repeated bool) bool {
-				if !repeated {
+				if e.noteDamage(err); !repeated && !errors.Is(err, errs.Closed) {
 					e.config.Logger.Error("a background step failed", "step", w.Name(), "error", err)
 				}
 				return w != e.sweeper && !errors.Is(err, errs.WriteFailed) && !errors.Is(err, errs.Damaged)
@@ -115,20 +115,25 @@ func (e *Engine) SyncOrWitness() error {
 	e.mu.Unlock()
 	e.scheduleRoll()
 	if idle {
-		return e.writer.Witness(e.Now())
+		return e.witness()
 	}
 	e.syncer.Within(syncInterval)
-	return e.writer.Sync(context.Background(), e.writer.Written())
+	return e.writer().Sync(context.Background(), e.writer().Written())
 }
 
 // RollIfAged rolls a segment that has reached segment.ms although no append has come to do it.
 func (e *Engine) RollIfAged() error {
-	before := e.writer.ActiveBase()
-	if err := e.writer.RollIfAged(e.Now()); err != nil {
-		return err
+	before := e.writer().ActiveBase()
+	if left, begun := e.writer().UntilAged(e.Now()); begun && left <= 0 {
+		if !e.leads() {
+			return nil
+		}
+		if err := e.roll(context.Background()); err != nil {
+			return err
+		}
 	}
 	e.scheduleRoll()
-	if e.writer.ActiveBase() != before {
+	if e.writer().ActiveBase() != before {
 		e.mu.Lock()
 		e.scheduleUpkeep() // which a sealed segment calls for as a new record does
 		e.mu.Unlock()
@@ -137,7 +142,7 @@ func (e *Engine) RollIfAged() error {
 }
 
 func (e *Engine) scheduleRoll() {
-	if left, begun := e.writer.UntilAged(e.Now()); begun {
+	if left, begun := e.writer().UntilAged(e.Now()); begun {
 		e.ager.Within(min(left, clockCheckInterval))
 	}
 }

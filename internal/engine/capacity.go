@@ -52,7 +52,7 @@ func (e *Engine) measure() error {
 	}
 	e.measuring.Lock()
 	defer e.measuring.Unlock()
-	end := e.writer.Written()
+	end := e.writer().Written()
 	segments, err := e.Log.Segments(end)
 	extra := logBytes(segments) - int64(end)
 	for _, v := range views.All {
@@ -66,18 +66,15 @@ func (e *Engine) measure() error {
 
 // excess returns by how much the store would pass its cap with more bytes. The caller holds mu.
 func (e *Engine) excess(more int64) int64 {
-	return int64(e.writer.Written()) + e.extra.Load() + e.unflushed + more - e.maxBytes
+	return int64(e.writer().Written()) + e.extra.Load() + e.unflushed + more - e.maxBytes
 }
 
-// checkCap refuses messages that would take the store past its cap, and returns their size.
-func (e *Engine) checkCap(records []commitlog.Record) (bytes int64, err error) {
+// growth returns about what some records add to the store.
+func growth(records []commitlog.Record) (bytes int64) {
 	for i := range records {
 		bytes += int64(records[i].EncodedBytes()) + viewBytes(&records[i])
 	}
-	if e.excess(bytes) > 0 {
-		return bytes, errs.StoreFull
-	}
-	return bytes, nil
+	return bytes
 }
 
 // shed makes room under the cap for so many bytes, if the settings ask for that.
@@ -91,6 +88,8 @@ func (e *Engine) shed(ctx context.Context, bytes int64) error {
 		return nil
 	case current.Get("", settings.StoreFullPolicy) != settings.DropOldest || bytes > limit-headroom:
 		return full
+	case !e.leads():
+		return e.config.Cluster.Delegate(ctx, Job{Kind: ShedJob, Bytes: bytes})
 	}
 	excess := func() int64 {
 		e.mu.Lock()
@@ -106,15 +105,19 @@ func (e *Engine) shed(ctx context.Context, bytes int64) error {
 		return full // nothing is left that can go
 	}
 	if errors.Is(err, errs.OutcomeUnknown) { // of the marks, and not of the caller's messages
-		return errors.Join(ctx.Err(), e.writer.Err())
+		return errors.Join(ctx.Err(), e.writer().Err())
 	}
 	return err
 }
 
-// press hurries the cleaner, since a write has been refused for lack of space.
-func (e *Engine) press() {
+// Press hurries the cleaner, since a write has been refused for lack of space.
+func (e *Engine) Press() {
 	e.mu.Lock()
 	defer e.mu.Unlock()
+	e.press()
+}
+
+func (e *Engine) press() {
 	if e.pressed = true; e.cleans {
 		e.sweeper.Within(min(e.backoff(), time.Second))
 	}
@@ -154,7 +157,7 @@ func (e *Engine) spend(change int) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	e.spenders += change
-	e.writer.SetFrugal(e.spenders > 0)
+	e.writer().SetFrugal(e.spenders > 0)
 	switch {
 	case e.spenders == 0:
 		close(e.restored)

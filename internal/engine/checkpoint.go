@@ -14,7 +14,7 @@ import (
 
 // Checkpoint returns once a checkpoint covers all that has been written.
 func (e *Engine) Checkpoint(ctx context.Context) error {
-	for target := e.writer.Written(); e.checkpointedTo() < target || e.unsaved.Load(); {
+	for target := e.writer().Written(); e.checkpointedTo() < target || e.unsaved.Load(); {
 		if err := e.checkpointing.Do(ctx, e.checkpointOnce); err != nil {
 			return err
 		}
@@ -29,7 +29,7 @@ func (e *Engine) maintain(step func() error) error {
 	if e.released {
 		return errs.Closed
 	}
-	if err := e.writer.Err(); err != nil {
+	if err := e.writer().Err(); err != nil {
 		return err
 	}
 	return e.failOnSync(step())
@@ -38,7 +38,7 @@ func (e *Engine) maintain(step func() error) error {
 // failOnSync stops the writer if err is a failed sync, since the disk can no longer be believed.
 func (e *Engine) failOnSync(err error) error {
 	if errors.Is(err, vfs.ErrSync) {
-		return e.writer.Fail(err)
+		return e.writer().Fail(err)
 	}
 	return err
 }
@@ -60,11 +60,11 @@ func (e *Engine) checkpointOnce() error {
 			}
 			e.mu.Lock()
 			views.Freeze()
-			views.Frozen = e.writer.Written()
+			views.Frozen = e.writer().Written()
 			e.frozenTo, e.checkpointDue, e.unflushed = views.Frozen, notDue, 0
 			e.mu.Unlock()
 		}
-		if err := errors.Join(e.writer.Sync(context.Background(), views.Frozen), e.writer.CheckLinked()); err != nil {
+		if err := errors.Join(e.writer().Sync(context.Background(), views.Frozen), e.writer().CheckLinked()); err != nil {
 			return err
 		}
 		if err := views.Flush(); err != nil {

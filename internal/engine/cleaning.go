@@ -12,9 +12,9 @@ import (
 	"github.com/braidlog/braid/internal/settings"
 )
 
-// Cleaner returns what deletes, compacts and erases, unless the store takes no writes.
+// Cleaner returns what deletes, unless the store takes no writes.
 func (e *Engine) Cleaner(ctx context.Context) (*cleaner.Cleaner, error) {
-	return e.cleaner, e.Writable(ctx)
+	return e.cleaner, e.prepareChange(ctx)
 }
 
 func (e *Engine) backoff() time.Duration {
@@ -49,9 +49,11 @@ func (c cleaning) Mark(ctx context.Context, marks []commitlog.Record, settings *
 	return err
 }
 
-func (c cleaning) Segments() ([]commitlog.Sized, error) { return c.Log.Segments(c.writer.Written()) }
+func (c cleaning) Segments() ([]commitlog.Sized, error) { return c.Log.Segments(c.writer().Written()) }
 
-func (c cleaning) Roll(ctx context.Context) error { return c.writer.Roll(ctx, c.Now()) }
+func (c cleaning) Roll(ctx context.Context) error { return c.roll(ctx) }
+
+func (c cleaning) Leads() bool { return c.leads() }
 
 // Release takes a checkpoint past the segments, so that no replay has to start in them. With the
 // reserve spent there may be no room for one, and it goes without: that is as safe, but a crash
@@ -64,7 +66,7 @@ func (c cleaning) Release(ctx context.Context, below commitlog.Position) error {
 	case c.checkpointedTo() > below:
 		return nil
 	case tight:
-		return c.writer.Sync(ctx, c.writer.Written())
+		return c.writer().Sync(ctx, c.writer().Written())
 	}
 	return c.Checkpoint(ctx)
 }
@@ -72,8 +74,8 @@ func (c cleaning) Release(ctx context.Context, below commitlog.Position) error {
 func (c cleaning) Rewrite(ctx context.Context, r commitlog.Rewrite) (size int64, err error) {
 	r.Settle = func() (commitlog.Position, commitlog.Stamp, error) {
 		// In async mode a power cut could otherwise take both an old value and the new.
-		asOf := c.writer.Written()
-		return asOf, c.Now(), c.writer.Sync(ctx, asOf)
+		asOf := c.writer().Written()
+		return asOf, c.Now(), c.writer().Sync(ctx, asOf)
 	}
 	err = c.maintain(func() (err error) {
 		size, err = c.Log.Rewrite(r)
@@ -103,4 +105,11 @@ func (c cleaning) PurgeSoon() {
 func (c cleaning) Scrub() error {
 	c.cache.Clear()
 	return c.maintain(c.parts.Dir.RemoveAside)
+}
+
+func (c cleaning) ScrubCopies(ctx context.Context) error {
+	if c.config.Cluster == nil {
+		return nil
+	}
+	return c.config.Cluster.Scrub(ctx)
 }

@@ -178,7 +178,7 @@ func TestReplayIsBoundedWhateverTheStoresSize(t *testing.T) {
 			if check(t, r.write(t.Context(), m)); n%1000 == 0 {
 				check(t, r.Merge(t.Context()))
 			}
-			if ahead := r.writer.Written() - r.checkpointedTo(); ahead > backlogCheckpoints*checkpointBytes+300 {
+			if ahead := r.writer().Written() - r.checkpointedTo(); ahead > backlogCheckpoints*checkpointBytes+300 {
 				t.Fatalf("after %d messages, %d bytes lie past the checkpoint", n, ahead)
 			}
 		}

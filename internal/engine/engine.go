@@ -37,6 +37,11 @@ type Config struct {
 	Logger     *slog.Logger
 	Progress   Progress
 	Ask        Ask
+	// Cluster, if set, makes the store one of several copies. Async is then set too, since what the
+	// cluster has ordered is durable already.
+	Cluster Cluster
+	// Unlock, if set, says that the caller has locked the folder, which holds a store. Close calls it.
+	Unlock func() error
 
 	FS     vfs.FS
 	Now    func() time.Time
@@ -81,11 +86,14 @@ type Engine struct {
 	reading // a read-only store's alone
 
 	// The rest is a writer's alone.
-	writer  *commitlog.Writer
+	writing atomic.Pointer[commitlog.Writer] // replaced under mu
 	cleaner *cleaner.Cleaner
 	unlock  func() error
 	background
 	capacity
+
+	replicated Replicated // under mu
+	replacing  atomic.Pointer[replacement]
 
 	// maintenance is shared by all who write files but the log's. A rebuild and the end of Close
 	// hold it alone.
@@ -99,6 +107,8 @@ type Engine struct {
 
 // Now reads the store's clock.
 func (e *Engine) Now() commitlog.Stamp { return commitlog.StampOf(e.config.Now()) }
+
+func (e *Engine) writer() *commitlog.Writer { return e.writing.Load() }
 
 func (e *Engine) appliedTo() commitlog.Position { return commitlog.Position(e.applied.Load()) }
 
@@ -120,7 +130,7 @@ func (e *Engine) visible() commitlog.Position {
 	if e.config.Async || e.config.ReadOnly {
 		return e.appliedTo()
 	}
-	return min(e.appliedTo(), e.writer.Durable())
+	return min(e.appliedTo(), e.writer().Durable())
 }
 
 // snapshot is the Runner's Snapshot.
@@ -131,6 +141,11 @@ func (e *Engine) snapshot(ctx context.Context) (commitlog.Position, error) {
 	if e.config.ReadOnly {
 		err := e.catchUp()
 		return e.visible(), err
+	}
+	if e.config.Cluster != nil {
+		if err := e.awaitCluster(ctx); err != nil {
+			return 0, err
+		}
 	}
 	if below := e.visible(); e.views.Load().Marks.LastMark() < below {
 		return below, nil
@@ -154,8 +169,12 @@ func (e *Engine) settleBatch(ctx context.Context) error {
 
 // extent is the Runner's Extent.
 func (e *Engine) extent() (durable, written commitlog.Position) {
+	if e.config.Cluster != nil {
+		applied := e.appliedTo()
+		return applied, applied
+	}
 	if !e.config.ReadOnly {
-		return e.writer.Durable(), e.writer.Written()
+		return e.writer().Durable(), e.writer().Written()
 	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
@@ -170,5 +189,5 @@ func (e *Engine) settle(ctx context.Context) error {
 	if e.config.ReadOnly || e.config.Async {
 		return nil
 	}
-	return e.writer.Sync(ctx, e.appliedTo())
+	return e.writer().Sync(ctx, e.appliedTo())
 }

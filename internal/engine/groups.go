@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -9,6 +10,7 @@ import (
 	"sync"
 
 	"github.com/braidlog/braid/internal/errs"
+	"github.com/braidlog/braid/internal/query"
 	"github.com/braidlog/braid/internal/watch"
 )
 
@@ -24,7 +26,8 @@ type groups struct {
 func (e *Engine) Logger() *slog.Logger { return e.config.Logger }
 
 // RunGroup runs a consumer group while its listener is told of changes. The context that run gets
-// also ends, with the cause errs.Closed, when the store is about to close.
+// also ends, with the cause errs.Closed, when the store is about to close. In a cluster,
+// the group runs whenever this node leads, so that it runs in one place.
 func (e *Engine) RunGroup(ctx context.Context, l *watch.Listener, run func(context.Context) error) error {
 	if err := e.Writable(ctx); err != nil {
 		return err
@@ -36,6 +39,24 @@ func (e *Engine) RunGroup(ctx context.Context, l *watch.Listener, run func(conte
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	defer context.AfterFunc(e.draining, func() { cancel(errs.Closed) })()
+	if e.config.Cluster == nil {
+		return run(ctx)
+	}
+	for {
+		term, err := e.config.Cluster.AwaitLead(ctx)
+		if err != nil {
+			return cmp.Or(context.Cause(ctx), err)
+		}
+		if err := runDuring(query.Local(ctx), term, run); ctx.Err() != nil || term.Err() == nil {
+			return err
+		}
+	}
+}
+
+func runDuring(ctx, term context.Context, run func(context.Context) error) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(term, cancel)()
 	return run(ctx)
 }
 

@@ -14,6 +14,7 @@ import (
 	"github.com/braidlog/braid/internal/storedir"
 	"github.com/braidlog/braid/internal/vfs"
 	"github.com/braidlog/braid/internal/view"
+	"github.com/braidlog/braid/internal/viewset"
 	"github.com/braidlog/braid/internal/watch"
 )
 
@@ -23,7 +24,7 @@ func Open(c Config) (*Engine, error) {
 	e.Runner = query.Runner{Views: &e.views, Codec: bodies.New(), Snapshot: e.snapshot, Settle: e.settleBatch, Extent: e.extent, Heal: e.heal}
 	e.draining, e.beginDraining = context.WithCancel(context.Background())
 	e.listeners = map[string][]*watch.Listener{}
-	e.Closing, e.beginClosing = context.WithCancel(context.Background())
+	e.Closing, e.beginClosing = context.WithCancel(query.Local(context.Background()))
 	err := e.openParts()
 	if err == nil && c.ReadOnly {
 		err = e.load()
@@ -33,13 +34,16 @@ func Open(c Config) (*Engine, error) {
 	if err != nil {
 		return nil, errors.Join(err, e.release())
 	}
+	if c.Unlock != nil {
+		e.unlock = c.Unlock
+	}
 	return e, nil
 }
 
 func (e *Engine) openParts() error {
 	dir, err := storedir.At(e.config.FS, e.config.Dir)
 	var id commitlog.StoreID
-	if err == nil && e.config.ReadOnly {
+	if err == nil && (e.config.ReadOnly || e.config.Unlock != nil) {
 		id, err = dir.Identify()
 	} else if err == nil {
 		id, e.unlock, err = dir.Claim(e.config.Random)
@@ -60,25 +64,39 @@ func (e *Engine) recover() error {
 	if err != nil {
 		return err
 	}
-	views := saved.Views
 	e.newWorkers()
 	e.cleaner = cleaner.New(&e.Runner, cleaning{e})
-	e.writer, err = e.Log.StartWriting(tail, commitlog.WriterConfig{
+	if err := e.startWriting(saved.Views, tail); err != nil {
+		return err
+	}
+	e.unsaved.Store(saved.Unusable != nil || saved.Views.InFiles == 0)
+	return e.tidy(saved)
+}
+
+// startWriting readies the log for appends, given the views that are in use and where their replay
+// stopped. The caller holds mu, or is Open.
+func (e *Engine) startWriting(views *viewset.Set, tail commitlog.Tail) error {
+	config := commitlog.WriterConfig{
 		Limits: limitsOf(views.Settings), Mapped: e.config.Async, RoomLow: func() { e.allocator.Within(0) },
 		Synced: func(took time.Duration) { e.observe(func(o Observer) { o.Synced(took) }) },
-	})
+	}
+	if e.config.Cluster != nil {
+		config.FirstBatchBytes = copyBatchBytes
+	}
+	w, err := e.Log.StartWriting(tail, config)
 	if err != nil {
 		return err
 	}
+	e.writing.Store(w)
 	e.applied.Store(int64(tail.End))
 	e.checkpointed.Store(int64(views.Start))
 	e.frozenTo = views.Start
-	e.unsaved.Store(saved.Unusable != nil || views.InFiles == 0)
 	e.adoptSettings(views.Settings)
 	if internal, _, err := views.Queues.Queues(commitlog.InternalPrefix, "", 1); len(internal) > 0 || err != nil {
 		e.cleans = true
 	}
-	return e.tidy(saved)
+	e.replicated, err = e.findReplicated(views, tail.End)
+	return err
 }
 
 // replay applies to the saved views what the log has gained since.
@@ -88,6 +106,10 @@ func (e *Engine) replay() (saved Saved, tail commitlog.Tail, err error) {
 	}
 	if err != nil {
 		return saved, tail, err
+	}
+	// Nothing can mend the views while startWriting asks them this.
+	if _, err := progressOf(saved.Views); errors.Is(err, view.ErrDamaged) {
+		e.parts.StartOver(&saved, err)
 	}
 	for {
 		saved.warn(e.config.Logger)
@@ -129,13 +151,15 @@ func (e *Engine) tidy(saved Saved) error {
 // are under way finish or fail with errs.Closed. Another Close waits for the first, and returns nil.
 func (e *Engine) Close() (err error) {
 	e.closeOnce.Do(func() {
-		if e.drainGroups(); e.started {
+		if e.drainGroups(); e.config.Cluster != nil {
+			e.config.Cluster.Stop()
+		} else if e.started {
 			e.deliverLast()
 		}
 		e.mu.Lock()
 		e.beginClosing()
 		e.mu.Unlock()
-		if e.writer != nil {
+		if e.writer() != nil {
 			e.running.Wait()
 			e.cleaner.Stop()
 			err = e.finishWriting()
@@ -147,7 +171,10 @@ func (e *Engine) Close() (err error) {
 
 func (e *Engine) finishWriting() error {
 	ctx := context.Background()
-	if err := e.writer.Witness(e.Now()); err != nil {
+	if e.replacing.Load() != nil { // and the next Open makes the views of whichever log is there
+		return nil
+	}
+	if err := e.witness(); err != nil {
 		return err
 	}
 	if err := e.Checkpoint(ctx); err != nil {
@@ -167,8 +194,8 @@ func (e *Engine) release() (err error) {
 	e.maintenance.Lock()
 	defer e.maintenance.Unlock()
 	e.released = true
-	if e.writer != nil {
-		err = e.writer.Close()
+	if e.writer() != nil {
+		err = e.writer().Close()
 	}
 	if views := e.views.Load(); views != nil {
 		views.Close()

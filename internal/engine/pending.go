@@ -10,6 +10,7 @@ import (
 	"github.com/braidlog/braid/internal/command"
 	"github.com/braidlog/braid/internal/errs"
 	"github.com/braidlog/braid/internal/pending"
+	"github.com/braidlog/braid/internal/query"
 	"github.com/braidlog/braid/internal/release"
 	"github.com/braidlog/braid/internal/worker"
 )
@@ -21,7 +22,7 @@ type Ask func(context.Context, *pending.Transaction) (commit bool, err error)
 // guarded keeps an Ask that hangs from holding up all other timeouts, and one that panics from
 // stopping the program at every start.
 func (ask Ask) guarded(ctx context.Context, t *pending.Transaction) (commit bool, err error) {
-	ctx, cancel := context.WithTimeout(ctx, askTimeout)
+	ctx, cancel := context.WithTimeout(query.Always(ctx), askTimeout)
 	defer cancel()
 	defer func() {
 		if cause := recover(); cause != nil {
@@ -40,7 +41,7 @@ type asking struct {
 
 // Releaser returns what ends pending records, unless the store takes no writes.
 func (e *Engine) Releaser(ctx context.Context) (release.Releaser, error) {
-	return e.releaser(), e.Writable(ctx)
+	return e.releaser(), e.prepareChange(ctx)
 }
 
 func (e *Engine) releaser() release.Releaser {
@@ -67,6 +68,9 @@ func (e *Engine) Prepare(ctx context.Context, c command.Command, name string, ti
 
 // Deliver releases the scheduled messages that are due, and sets the timer for the next.
 func (e *Engine) Deliver() error {
+	if !e.leads() {
+		return nil
+	}
 	next, err := e.releaser().Deliver(e.Closing)
 	e.wakeAt(e.deliverer, next)
 	return err
@@ -75,6 +79,9 @@ func (e *Engine) Deliver() error {
 // TimeOut ends the transactions that are past their deadlines, and sets the timer for the next.
 // Those that the application has to decide stay open unless there is an Ask.
 func (e *Engine) TimeOut(ask Ask) error {
+	if !e.leads() {
+		return nil
+	}
 	if rest := time.Until(e.asking.restUntil); rest > 0 && ask != nil {
 		e.timekeeper.Within(rest)
 		return nil

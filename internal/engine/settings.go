@@ -52,7 +52,10 @@ func limitsOf(s *settings.View) commitlog.Limits {
 // adoptSettings passes the settings on to the parts that keep their own copy. The caller holds mu,
 // or is Open.
 func (e *Engine) adoptSettings(s *settings.View) {
-	e.writer.SetLimits(limitsOf(s))
+	e.writer().SetLimits(limitsOf(s))
+	if e.config.Cluster != nil { // or else a segment's size would depend on whether its writer has restarted
+		e.writer().RollPast(s.SetAt(settings.SegmentBytes))
+	}
 	e.maxBytes = int64(s.Get("", settings.StoreMaxBytes))
 	e.cleans = e.cleans || e.views.Load().Marks.LastMark() != 0 || cleaner.HasPolicy(s)
 	e.cleanDue = false // the backoff may have become shorter

@@ -8,6 +8,7 @@ import (
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/cleaner"
 	"github.com/braidlog/braid/internal/errs"
+	"github.com/braidlog/braid/internal/query"
 	"github.com/braidlog/braid/internal/viewset"
 )
 
@@ -33,6 +34,7 @@ type Stats struct {
 
 // Stats describes the store as it is now.
 func (e *Engine) Stats(ctx context.Context) (s Stats, err error) {
+	ctx = query.Local(ctx) // it is about this copy, and most wanted when the others are away
 	if _, err := e.snapshot(ctx); err != nil {
 		return s, err
 	}
@@ -58,9 +60,12 @@ func (e *Engine) Stats(ctx context.Context) (s Stats, err error) {
 
 // health returns what keeps the writer from working, or nil.
 func (e *Engine) health() error {
-	err := e.writer.Err()
+	err := e.writer().Err()
 	if err != nil {
 		return err
+	}
+	if e.config.Cluster != nil {
+		err = e.config.Cluster.Health()
 	}
 	for _, w := range e.workers() {
 		if failure := w.Err(); failure != nil {

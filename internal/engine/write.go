@@ -39,12 +39,12 @@ func (e *Engine) Submit(ctx context.Context, c *command.Command, dst []command.R
 		e.observeWrite(time.Since(began), receipts[min(len(dst), len(receipts)):], err)
 	}
 	if err != nil && errors.Is(err, errs.NoSpace) {
-		e.press()
+		e.Press()
 	}
 	return receipts, err
 }
 
-func (e *Engine) submit(ctx context.Context, c *command.Command, dst []command.Receipt) (receipts []command.Receipt, _ error) {
+func (e *Engine) submit(ctx context.Context, c *command.Command, dst []command.Receipt) ([]command.Receipt, error) {
 	if err := e.Writable(ctx); err != nil || c.Empty() {
 		return dst, err
 	}
@@ -54,6 +54,14 @@ func (e *Engine) submit(ctx context.Context, c *command.Command, dst []command.R
 		changed := *c
 		changed.Records, c = records, &changed
 	}
+	if e.config.Cluster != nil {
+		return e.propose(ctx, c, dst)
+	}
+	return e.carryOut(ctx, c, dst)
+}
+
+// carryOut has a command admitted, and waits until it may be acknowledged.
+func (e *Engine) carryOut(ctx context.Context, c *command.Command, dst []command.Receipt) (receipts []command.Receipt, _ error) {
 	for {
 		var a admission
 		err := e.WithViews(ctx, func(*viewset.Set) (err error) {
@@ -71,7 +79,7 @@ func (e *Engine) submit(ctx context.Context, c *command.Command, dst []command.R
 
 // clearWay does the slow work that admit has asked for, or else returns its refusal.
 func (e *Engine) clearWay(ctx context.Context, c *command.Command, a *admission, refusal error) error {
-	if err := e.writer.Err(); err != nil && !errors.Is(refusal, errs.OutcomeUnknown) {
+	if err := e.writer().Err(); err != nil && !errors.Is(refusal, errs.OutcomeUnknown) {
 		return err
 	}
 	noRoom, backlog := errors.Is(refusal, commitlog.ErrNoRoom), errors.Is(refusal, errBacklog)
@@ -82,7 +90,7 @@ func (e *Engine) clearWay(ctx context.Context, c *command.Command, a *admission,
 	}
 	switch {
 	case noRoom:
-		return e.writer.MakeRoom(ctx, a.need)
+		return e.writer().MakeRoom(ctx, a.need)
 	case backlog:
 		return e.checkpointing.Do(ctx, e.checkpointOnce)
 	case errors.Is(refusal, errs.StoreFull):
@@ -107,19 +115,19 @@ func (e *Engine) admit(c *command.Command, a *admission, dst []command.Receipt) 
 	}
 	views := e.views.Load()
 	defer e.batch.Reset()
-	if err := e.batch.Decide(views, e.Log, c, e.Now()); err != nil {
+	if err := e.decide(views, c); err != nil {
 		return nil, err
 	}
 	records := e.batch.Records
 	if a.end = e.appliedTo(); len(records) == 0 {
-		return append(dst, e.batch.Receipts...), e.writer.Err() // it is so already, though perhaps not yet durably
+		return append(dst, e.batch.Receipts...), e.writer().Err() // it is so already, though perhaps not yet durably
 	}
-	if e.maxBytes > 0 && c.Adds() {
-		if a.bytes, err = e.checkCap(records); err != nil {
-			return nil, err
+	if e.maxBytes > 0 && c.Order == nil && c.Adds() {
+		if a.bytes = growth(records); e.excess(a.bytes) > 0 {
+			return nil, errs.StoreFull
 		}
 	}
-	if a.need, err = e.writer.Append(records); err != nil {
+	if a.need, err = e.writer().Append(records); err != nil {
 		return nil, err
 	}
 	for i := range records {
@@ -127,8 +135,23 @@ func (e *Engine) admit(c *command.Command, a *admission, dst []command.Receipt) 
 	}
 	a.end = records[len(records)-1].End()
 	e.applied.Store(int64(a.end))
+	if e.replicated.End = 0; c.Order != nil {
+		e.replicated = Replicated{c.Order.Progress, a.end}
+	}
 	e.announce(views, records)
 	return append(dst, e.batch.Receipts...), nil
+}
+
+// decide fills the batch. The caller holds mu.
+func (e *Engine) decide(views *viewset.Set, c *command.Command) error {
+	if c.Order == nil {
+		return e.batch.Decide(views, e.Log, c, e.Now())
+	}
+	err := e.batch.Decide(views, e.Log, c, c.Order.At)
+	if err == nil {
+		e.order(c)
+	}
+	return err
 }
 
 // announce tells those who wait for what has just been applied. The caller holds mu.
@@ -163,7 +186,7 @@ func (e *Engine) acknowledge(ctx context.Context, end commitlog.Position) error 
 	if e.config.Async {
 		return nil
 	}
-	if err := e.writer.Sync(ctx, end); err != nil {
+	if err := e.writer().Sync(ctx, end); err != nil {
 		return fmt.Errorf("%w: %w", errs.OutcomeUnknown, err)
 	}
 	return nil
@@ -174,5 +197,5 @@ func (e *Engine) Sync(ctx context.Context) error {
 	if err := e.Writable(ctx); err != nil {
 		return err
 	}
-	return e.writer.Sync(ctx, e.writer.Written())
+	return e.writer().Sync(ctx, e.writer().Written())
 }

@@ -25,6 +25,8 @@ var (
 	StoreFull      = fmt.Errorf("%w: the store has reached store.max.bytes", NoSpace)
 	Trimmed        = errors.New("the offset has been trimmed")
 	WriteFailed    = errors.New("store refuses writes until it is reopened")
+	Unavailable    = errors.New("the cluster is unavailable")
+	Removed        = errors.New("the node has been removed from its cluster")
 	OutcomeUnknown = errors.New("the write may or may not have been stored")
 )
 

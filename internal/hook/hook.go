@@ -10,3 +10,9 @@ import (
 
 // Engine returns the engine of a *braid.Store.
 var Engine func(store io.Closer) *engine.Engine
+
+// Store returns a *braid.Store for an engine.
+var Store func(*engine.Engine) io.Closer
+
+// Config returns what a *braid.Options comes to. This package cannot name the type.
+var Config func(options any, dir string) engine.Config

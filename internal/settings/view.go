@@ -164,7 +164,11 @@ func (v *View) Recover(files []checkpoint.File) error {
 		return view.Join(l.Files, "", func(name []byte, values []view.Section) (bool, error) {
 			s := v.scope(commitlog.QueueName(name).Topic())
 			defer v.publish(s)
-			return true, s.decode(values[0])
+			err := s.decode(values[0])
+			for _, setting := range s {
+				v.changed = max(v.changed, setting.at)
+			}
+			return true, err
 		})
 	})
 }
@@ -239,11 +243,18 @@ func (v *View) Topics() []string {
 	return slices.Sorted(maps.Keys(v.topics))
 }
 
-// Changed returns a position that differs after any change of settings.
+// Changed returns the position of the last change of settings.
 func (v *View) Changed() commitlog.Position {
 	v.mu.RLock()
 	defer v.mu.RUnlock()
 	return v.changed
+}
+
+// SetAt returns the position of the record that last set or reset one of the store's settings, or zero.
+func (v *View) SetAt(id ID) commitlog.Position {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	return v.store[id].at
 }
 
 // own returns a copy of what is set for the scope of a settings record.

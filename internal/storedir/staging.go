@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/braidlog/braid/checkpoint"
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/vfs"
 )
@@ -30,6 +31,44 @@ func (d Dir) Log() string {
 
 // Staged returns the folder in which a log is built.
 func (d Dir) Staged() string { return d.join(stagedName) }
+
+// Raft returns the folder of the Raft log, which only a cluster's node has.
+func (d Dir) Raft() string { return d.join(raftName) }
+
+// HasRaft reports whether the folder is a node's.
+func (d Dir) HasRaft() bool {
+	names, _ := d.FS.List(d.Path) // whoever locks the folder reports why it cannot be read
+	return slices.Contains(names, raftName)
+}
+
+// ReplaceRaft has fill make a Raft log in an empty folder, and puts that in place of any other. After a crash
+// there is the old one, the new one or none. The caller holds the lock.
+func (d Dir) ReplaceRaft(fill func(dir string) error) error {
+	const staged, former = raftName + ".new", raftName + ".old"
+	err := errors.Join(d.removeFolder(staged), d.removeFolder(former))
+	if err == nil {
+		err = fill(d.join(staged))
+	}
+	if err == nil && d.HasRaft() {
+		err = d.rename(d.Raft(), d.join(former))
+	}
+	if err == nil {
+		err = d.rename(d.join(staged), d.Raft())
+	}
+	if err != nil {
+		return err
+	}
+	return d.removeFolder(former)
+}
+
+// ClaimForNode is ClaimForCopy that takes a node's folder whatever has become of its store.
+func (d Dir) ClaimForNode() (unlock func() error, err error) {
+	if d.HasRaft() {
+		return d.lock()
+	}
+	_, unlock, err = d.ClaimForCopy()
+	return unlock, err
+}
 
 // ClaimForCopy takes the writer's lock on a folder that holds a store, or nothing but what an
 // interrupted copy leaves. The identity is nil if there is no store.
@@ -66,8 +105,15 @@ func (d Dir) Unstage() error {
 	return errors.Join(d.removeFolder(stagedName), d.removeFolder(formerName))
 }
 
-// Install puts the staged log, which is durable, in place. The caller holds the lock.
+// Install puts the staged log, which is durable, in place. The checkpoint goes first, since it describes
+// another log. The caller holds the lock.
 func (d Dir) Install() error {
+	if err := d.FS.Remove(checkpoint.Path(d.Path)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if err := d.FS.SyncDir(d.Path); err != nil {
+		return err
+	}
 	if err := d.rename(d.join(commitlog.Dir), d.join(formerName)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}

@@ -23,6 +23,7 @@ const (
 	lockName    = "LOCK"
 	reserveName = "RESERVE"
 	asideName   = "damaged"
+	raftName    = "raft"
 )
 
 // A Dir is a store's folder.

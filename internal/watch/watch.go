@@ -135,12 +135,23 @@ func (h *Hub) Changed(r *commitlog.Record) {
 				l.Marked(r)
 			}
 		}
-		if s := w.signal; s != nil {
-			s.At, w.signal = r.Position, nil
-			close(s.Changed)
-			h.tidy(scope, w)
-		}
+		h.fire(scope, w, r.Position)
 	})
+}
+
+// ChangedAll fires every signal, for changes from a position on that have not been announced one by one.
+func (h *Hub) ChangedAll(from commitlog.Position) {
+	for scope, w := range h.scopes {
+		h.fire(scope, w, from)
+	}
+}
+
+func (h *Hub) fire(scope commitlog.QueueName, w *watchers, at commitlog.Position) {
+	if s := w.signal; s != nil {
+		s.At, w.signal = at, nil
+		close(s.Changed)
+		h.tidy(scope, w)
+	}
 }
 
 // Moved announces the move of a cursor.

@@ -25,6 +25,14 @@ func (b Buffer) Bool(is bool) Buffer {
 // Text adds a length and so many bytes.
 func (b Buffer) Text(s string) Buffer { return append(b.Int(int64(len(s))), s...) }
 
+// Nullable adds one more than a length and so many bytes, or zero for nil.
+func (b Buffer) Nullable(bytes []byte) Buffer {
+	if bytes == nil {
+		return b.Int(0)
+	}
+	return append(b.Int(int64(len(bytes))+1), bytes...)
+}
+
 // Time adds seconds and nanoseconds.
 func (b Buffer) Time(t commitlog.Time) Buffer { return b.Int(t.Sec).Int(int64(t.Nsec)) }
 
@@ -71,8 +79,20 @@ func (r *Reader) Count(limit int64) int64 {
 func (r *Reader) Bool() bool { return r.Count(1) == 1 }
 
 // Bytes reads what Buffer.Text has written, without copying it.
-func (r *Reader) Bytes() []byte {
-	n := r.Int()
+func (r *Reader) Bytes() []byte { return r.take(r.Int()) }
+
+// Nullable reads what Buffer.Nullable has written, without copying it.
+func (r *Reader) Nullable() []byte {
+	if n := r.Int(); n != 0 {
+		return r.take(n - 1)
+	}
+	return nil
+}
+
+// Items reads the length of a list, each of whose items takes a byte at least.
+func (r *Reader) Items() int64 { return r.Count(int64(len(r.rest))) }
+
+func (r *Reader) take(n int64) []byte {
 	if n < 0 || n > int64(len(r.rest)) {
 		r.Fail()
 		return nil
