@@ -1,0 +1,115 @@
+// Package cluster makes three or five copies of a program, each with its own folder, act as one Braid store.
+//
+// [Create] makes a store the first node, once. From then on every copy calls [Open] where it would call
+// [braid.Open], and uses the store that it gets as ever. Any node takes writes, which are acknowledged once a
+// majority has synced them. Queries are linearizable unless their context is [Local]. Offsets, IDs, times and
+// followers' tokens are the same on every node.
+//
+// Consensus is etcd's Raft library, which a program that imports only package braid does not link.
+// docs/cluster.md has the set-up, the guarantees and the limits.
+package cluster
+
+import (
+	"context"
+	"crypto/tls"
+	"fmt"
+	"time"
+
+	"github.com/braidlog/braid"
+	"github.com/braidlog/braid/internal/errs"
+	"github.com/braidlog/braid/internal/hook"
+	"github.com/braidlog/braid/internal/peer"
+	"github.com/braidlog/braid/internal/query"
+	"github.com/braidlog/braid/internal/replica"
+)
+
+// Test for these with [errors.Is]. A write that has left its node, and whose fate that has not learned in
+// time, fails with [braid.ErrOutcomeUnknown] instead.
+var (
+	// ErrUnavailable is a call that could not reach a leader and a majority in time. Nothing was written,
+	// unless the call was one that says that it works in steps, such as [braid.Store.Erase].
+	ErrUnavailable = errs.Unavailable
+	// ErrRemoved is a call on a node that has been taken out of its cluster.
+	ErrRemoved = errs.Removed
+	// ErrRefused is a node that does not accept our certificate, whose own we do not accept, or that does not
+	// agree with us on whether to use TLS.
+	ErrRefused = peer.ErrRefused
+)
+
+// Config describes one node. Apart from the first two fields and the certificate, it can be the same for all.
+type Config struct {
+	// Name stands for the node for as long as it is a member, even if its folder is lost or its address
+	// changes. The default is Addr.
+	Name string
+	// Addr is the host and port at which the others reach the node. The default is 127.0.0.1:7420.
+	Addr string
+	// Listen is where it listens, if that is not Addr.
+	Listen string
+	// Peers are addresses at which to ask to join, if the folder is empty or its Raft log is lost. The node's
+	// own may be among them.
+	Peers []string
+
+	// TLS has the node's certificate, and in RootCAs the authority that signs those of all nodes: see
+	// [LoadTLS]. Both ends of each connection are verified. Whoever has such a certificate can do anything.
+	TLS *tls.Config
+	// PlainTCP goes without TLS, and lets in whoever can connect. It has to be set if TLS is nil.
+	PlainTCP bool
+
+	// Spare is for a node that runs none of the application. It stores and votes, but passes the lead on when
+	// it can, since consumer groups and [braid.Options.ResolveTransaction] run on the leader.
+	Spare bool
+	// Timeout is how long a call waits for the cluster, unless its context ends sooner. The default is 10 s.
+	Timeout time.Duration
+	// ElectionTimeout is how long a leader may be silent before another stands, up to twice as long. Keep it
+	// well above the time of a sync and of a round trip. The default is 1 s.
+	ElectionTimeout time.Duration
+
+	// Options are those of the node's store, and may be neither Async nor ReadOnly.
+	Options braid.Options
+
+	adjust func(*replica.Config)
+}
+
+func (c *Config) replica(dir string) replica.Config {
+	r := replica.Config{
+		Store: hook.Config(&c.Options, dir),
+		Name:  c.Name, Addr: c.Addr, Listen: c.Listen, Peers: c.Peers, Spare: c.Spare,
+		Security: peer.Security{TLS: c.TLS, PlainTCP: c.PlainTCP},
+		Timeout:  c.Timeout, ElectionTimeout: c.ElectionTimeout,
+	}
+	if c.adjust != nil {
+		c.adjust(&r)
+	}
+	return r
+}
+
+// Create makes the store in a folder, with all that it holds, the only member of a new cluster. A folder that
+// is missing or empty gets a new store. It fails with [braid.ErrConflict] if the folder is a node already.
+//
+// Call it once, on one machine, and not at every start: a first node that has lost its folder has to join the
+// others, and would found a second cluster instead.
+func Create(dir string, c Config) error {
+	if err := replica.Create(c.replica(dir)); err != nil {
+		return fmt.Errorf("create a cluster in %s: %w", dir, err)
+	}
+	return nil
+}
+
+// Open starts the node in a folder, and returns its store. Closing that stops the node, which stays a member.
+//
+// A node that is whole starts at once, whether or not the others are up. With an empty folder, it joins the
+// cluster at [Config.Peers], in place of any member of its name; with a damaged one, it takes a new copy. Open
+// then returns when that is done, and tries until ctx ends. It never gives up messages that only this folder
+// has, and fails with [braid.ErrConflict] instead.
+func Open(ctx context.Context, dir string, c Config) (*braid.Store, error) {
+	e, err := replica.Open(ctx, c.replica(dir))
+	if err != nil {
+		return nil, fmt.Errorf("open %s: %w", dir, err)
+	}
+	return hook.Store(e).(*braid.Store), nil
+}
+
+// Local returns a context whose queries ask no other node. They are as fast as a single store's and work
+// without a majority, but may miss what other nodes have acknowledged. They see only what has been committed,
+// and all that this node has acknowledged since Open. It changes nothing for writes, nor for a store without a cluster.
+func Local(ctx context.Context) context.Context { return query.Local(ctx) }

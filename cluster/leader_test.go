@@ -1,0 +1,133 @@
+package cluster_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/braidlog/braid"
+	"github.com/braidlog/braid/cluster"
+)
+
+func TestWhatComesDueHappensOnceUnderANewLeader(t *testing.T) {
+	r := newRig(t, 3, nil)
+	ctx, a, b, c := t.Context(), r.nodes[0], r.nodes[1], r.nodes[2]
+	r.lead(a)
+	must(t, b.Configure(ctx, "", map[string]string{"log.cleaner.backoff.ms": "20"}))
+	must(t, b.Configure(ctx, "brief", map[string]string{"retention.ms": "300"}))
+	var batch braid.Batch
+	must(t, batch.Append("t", "prepared", braid.Message{Body: []byte("committed")}))
+	must(t, b.Prepare(ctx, "kept", &batch, time.Hour))
+	must(t, b.Prepare(ctx, "left", &batch, 300*time.Millisecond))
+	_, err := b.Queue("brief", "q").Append(ctx, braid.Message{Body: []byte("expires")})
+	must(t, err)
+	_, err = b.Queue("t", "q").Append(ctx, braid.Message{Body: []byte("later")}, braid.DeliverAt(time.Now().Add(300*time.Millisecond)))
+	must(t, err)
+	r.stop(a)
+	for _, err := range c.Queue("t", "q").Follow(ctx, braid.Start, braid.Limit(1)) {
+		must(t, err)
+	}
+	eventually(t, "the timeout and retention", func() error {
+		var open []braid.Transaction
+		info, err := c.Queue("brief", "q").Info(ctx)
+		if c.Transactions(ctx, "")(collect(&open, &err)); err == nil && (len(open) != 1 || info.Messages > 0) {
+			return fmt.Errorf("there are %+v and %+v", open, info)
+		}
+		return err
+	})
+	_, err = c.Commit(ctx, "kept")
+	must(t, err)
+	r.start(a)
+	a.want(t, "q", "later")
+	a.want(t, "prepared", "committed")
+	r.wantEqual()
+}
+
+func TestAGroupOnEveryNodeHandlesEachMessageOnce(t *testing.T) {
+	r := newRig(t, 3, nil)
+	ctx, stop := context.WithCancel(t.Context())
+	var groups sync.WaitGroup
+	for _, n := range r.nodes {
+		groups.Go(func() {
+			err := n.Topic("t").Consume(ctx, "g", braid.GroupOptions{}, func(_ context.Context, d *braid.Delivery) error {
+				return d.Output.Append("out", "q", braid.Message{Body: fmt.Append(d.Body, " on ", n.config.Name)})
+			})
+			if !errors.Is(err, context.Canceled) {
+				t.Errorf("the group has ended with %v", err)
+			}
+		})
+	}
+	for i, n := range append(r.nodes[:3:3], r.nodes[0]) {
+		r.lead(n)
+		r.nodes[1].put(t, "q", fmt.Sprint(i))
+		for out, err := range r.nodes[2].Queue("out", "q").Follow(ctx, braid.Offset(i), braid.Limit(1)) {
+			if must(t, err); string(out.Body) != fmt.Sprint(i, " on ", n.config.Name) {
+				t.Errorf("output %d is %q", i, out.Body)
+			}
+		}
+	}
+	stop()
+	groups.Wait()
+}
+
+func TestErasureReachesEveryFile(t *testing.T) {
+	const secret = "a-secret-to-be-erased"
+	r := newRig(t, 3, nil)
+	ctx, a, b, c := t.Context(), r.nodes[0], r.nodes[1], r.nodes[2]
+	r.lead(a)
+	b.put(t, "q", "kept", secret, "too")
+	r.wantEqual()
+	for _, n := range r.nodes {
+		if len(holders(t, filepath.Join(n.dir, "raft"), secret)) == 0 || len(holders(t, filepath.Join(n.dir, "commitlog"), secret)) == 0 {
+			t.Fatalf("node %s never had it", n.config.Name)
+		}
+	}
+	r.stop(c)
+	_, err := b.DeleteKey(ctx, "t", []byte(secret))
+	must(t, err)
+	wantError(t, b.Erase(ctx), cluster.ErrUnavailable)
+	if stats, err := b.Stats(ctx); err != nil || !stats.Erasing {
+		t.Errorf("with a node down, got %+v, %v", stats, err)
+	}
+	r.start(c)
+	must(t, b.Erase(ctx))
+	joiner := r.add()
+	r.start(joiner)
+	for _, n := range r.nodes {
+		if paths := holders(t, n.dir, secret); len(paths) > 0 {
+			t.Errorf("it is still in %v", paths)
+		}
+		r.stop(n)
+	}
+	for _, n := range r.nodes {
+		r.start(n)
+	}
+	c.put(t, "q", "more")
+	joiner.want(t, "q", "kept", "too", "more")
+	r.wantEqual()
+}
+
+func TestTheLeaderKeepsTheCap(t *testing.T) {
+	r := newRig(t, 3, nil)
+	ctx, b := t.Context(), r.nodes[1]
+	r.lead(r.nodes[0])
+	must(t, b.Configure(ctx, "", map[string]string{"store.max.bytes": "16777216", "segment.bytes": "1048576"}))
+	q, m := b.Queue("t", "q"), braid.Message{Body: make([]byte, 1<<20-1<<10)}
+	var stored braid.Offset
+	var err error
+	for ; err == nil && stored < 20; stored++ {
+		_, err = q.Append(ctx, m)
+	}
+	wantError(t, err, braid.ErrStoreFull)
+	must(t, b.Configure(ctx, "", map[string]string{"store.full.policy": "drop.oldest"}))
+	receipt, err := q.Append(ctx, m)
+	must(t, err)
+	if info, err := q.Info(ctx); err != nil || info.First == 0 || receipt.Offset != stored-1 {
+		t.Errorf("after %d messages, got %+v, %+v, %v", stored-1, receipt, info, err)
+	}
+	r.wantEqual()
+}

@@ -1,0 +1,154 @@
+package cluster_test
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"os"
+	"testing"
+	"time"
+
+	"github.com/braidlog/braid"
+	"github.com/braidlog/braid/cluster"
+	"github.com/braidlog/braid/internal/certs"
+)
+
+func TestRefusedCertificate(t *testing.T) {
+	r := newRig(t, 1, nil)
+	good := r.nodes[0].config.TLS
+	other, err := certs.NewAuthority()
+	must(t, err)
+	foreign, err := other.TLS("stranger", "127.0.0.1")
+	must(t, err)
+	trusting := foreign.Clone() // so that it is the node that refuses
+	trusting.RootCAs = good.RootCAs
+	none := &tls.Config{RootCAs: good.RootCAs, GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
+		return new(tls.Certificate), nil
+	}}
+	for name, c := range map[string]*tls.Config{"another authority": foreign, "its certificate": trusting, "no certificate": none, "plain TCP": nil} {
+		t.Log(name)
+		client := cluster.Client{Peers: r.addrs()[:1], TLS: c, PlainTCP: c == nil}
+		_, err := client.Status(t.Context())
+		wantError(t, err, cluster.ErrRefused)
+		wantError(t, client.Remove(t.Context(), "a"), cluster.ErrRefused)
+		_, err = cluster.Open(t.Context(), t.TempDir(), cluster.Config{Addr: freeAddr(t), Peers: client.Peers, TLS: c, PlainTCP: c == nil})
+		wantError(t, err, cluster.ErrRefused)
+	}
+	if members := r.status(); len(members) != 1 {
+		t.Errorf("the members are %+v", members)
+	}
+}
+
+func TestConfigsThatAreRefused(t *testing.T) {
+	r := newRig(t, 0, nil)
+	n := r.add()
+	must(t, cluster.Create(n.dir, n.config))
+	for name, spoil := range map[string]func(*cluster.Config){
+		"neither TLS nor plain TCP": func(c *cluster.Config) { c.TLS = nil },
+		"both":                      func(c *cluster.Config) { c.PlainTCP = true },
+		"the public authorities":    func(c *cluster.Config) { c.TLS.RootCAs = nil },
+		"no verification":           func(c *cluster.Config) { c.TLS.InsecureSkipVerify = true },
+		"no host":                   func(c *cluster.Config) { c.Addr = ":7420" },
+		"any host":                  func(c *cluster.Config) { c.Addr = "0.0.0.0:7420" },
+		"no port":                   func(c *cluster.Config) { c.Peers = []string{"127.0.0.1"} },
+		"async":                     func(c *cluster.Config) { c.Options.Async = true },
+		"another node's name":       func(c *cluster.Config) { c.Name = "z" },
+	} {
+		c := n.config
+		c.TLS = c.TLS.Clone()
+		spoil(&c)
+		if _, err := cluster.Open(t.Context(), n.dir, c); !errors.Is(err, braid.ErrInvalid) {
+			t.Errorf("%s: got %v", name, err)
+		}
+	}
+	dir := t.TempDir()
+	_, err := cluster.Open(t.Context(), dir, n.config)
+	if entries, _ := os.ReadDir(dir); !errors.Is(err, braid.ErrInvalid) || len(entries) > 0 {
+		t.Errorf("an empty folder with no peers gives %v, and has %v", err, entries)
+	}
+	r.start(n)
+	second := n.config
+	second.Addr = freeAddr(t)
+	_, err = cluster.Open(t.Context(), n.dir, second)
+	wantError(t, err, braid.ErrLocked)
+}
+
+func TestGrowToFiveAndShrink(t *testing.T) {
+	r := newRig(t, 5, nil)
+	ctx, client := t.Context(), r.client()
+	a, b, c, d, e := r.nodes[0], r.nodes[1], r.nodes[2], r.nodes[3], r.nodes[4]
+	r.stop(a)
+	r.stop(b)
+	e.put(t, "q", "with three of five")
+	eventually(t, "noticing who is down", func() error { return invert(client.Transfer(ctx, "a"), braid.ErrConflict) })
+	wantError(t, client.Remove(ctx, "c"), braid.ErrConflict)
+	wantError(t, client.Remove(ctx, "nobody"), braid.ErrNotFound)
+	must(t, client.Remove(ctx, "a"))
+	r.start(b)
+	r.lead(e)
+	eventually(t, "removing the leader", func() error { return client.Remove(ctx, "e") })
+	r.start(a) // which has not heard of it
+	for _, removed := range []*node{a, e} {
+		_, err := removed.Queue("t", "q").Info(ctx)
+		wantError(t, err, cluster.ErrRemoved)
+		r.stop(removed)
+	}
+	r.stop(b)
+	c.put(t, "q", "with two of three")
+	d.want(t, "q", "with three of five", "with two of three")
+}
+
+// invert fails unless an error is the one that is wanted.
+func invert(err, want error) error {
+	if errors.Is(err, want) {
+		return nil
+	}
+	return fmt.Errorf("got %v, want %w", fmt.Sprint(err), want)
+}
+
+func TestANodeMoves(t *testing.T) {
+	r := newRig(t, 3, nil)
+	c := r.nodes[2]
+	r.stop(c)
+	r.mu.Lock()
+	c.config.Addr = freeAddr(t)
+	r.mu.Unlock()
+	r.start(c)
+	c.put(t, "q", "moved")
+	eventually(t, "the new address", func() error {
+		if listed := r.status()[2]; listed.Addr != c.config.Addr || listed.Role != cluster.Follower {
+			return fmt.Errorf("it is listed as %+v", listed)
+		}
+		return nil
+	})
+}
+
+func TestATwinDoesNotOustARunningNode(t *testing.T) {
+	r := newRig(t, 3, nil)
+	r.lead(r.nodes[0])
+	twin := r.add()
+	twin.config.Name, twin.config.Peers = "a", r.addrs()
+	ctx, cancel := context.WithTimeout(t.Context(), 500*time.Millisecond)
+	defer cancel()
+	_, err := cluster.Open(ctx, twin.dir, twin.config)
+	wantError(t, err, context.DeadlineExceeded)
+	if listed := r.status()[0]; listed.Addr != r.nodes[0].config.Addr {
+		t.Errorf("it is listed as %+v", listed)
+	}
+}
+
+func TestASpareGivesUpTheLead(t *testing.T) {
+	r := newRig(t, 0, nil)
+	spare, app := r.add(), r.add()
+	spare.config.Spare = true
+	must(t, cluster.Create(spare.dir, spare.config))
+	r.start(spare)
+	r.start(app)
+	eventually(t, "the handover", func() error {
+		if members := r.status(); members[1].Role != cluster.Leader {
+			return fmt.Errorf("the members are %+v", members)
+		}
+		return nil
+	})
+}

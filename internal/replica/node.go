@@ -1,0 +1,189 @@
+// Package replica makes a store one of several copies, with etcd's Raft library.
+//
+// A write goes one way. Its node adds it to a bundle (propose.go), and sends that to the leader, which stamps
+// it with its clock and appends it to the Raft log (lead.go). Raft's loop makes that durable and passes it on
+// (loop.go). Once a majority has it, each node gives it to its own engine (apply.go), and the node that it came
+// from answers with what its engine made of it. A node that the log cannot bring up to date takes a copy of
+// another's commit log instead (copy.go).
+//
+// One mutex covers Raft's state machine and all that is decided from it. No file or socket is written under it.
+package replica
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/braidlog/braid/internal/engine"
+	"github.com/braidlog/braid/internal/errs"
+	"github.com/braidlog/braid/internal/peer"
+	"github.com/braidlog/braid/internal/storedir"
+)
+
+// A Node is a store's part in a cluster. It is the store's engine.Cluster.
+type Node struct {
+	config Config
+	logger *slog.Logger
+	dir    storedir.Dir
+	store  *engine.Engine
+	client *peer.Client
+	server *peer.Server
+
+	ctx     context.Context // ends at Stop
+	cancel  context.CancelFunc
+	running sync.WaitGroup
+
+	// copying is held while a copy is fetched and installed.
+	copying sync.Mutex
+
+	mu sync.Mutex
+	// member is nil while the node has no Raft log to go by.
+	*member
+	proposer
+	reader
+	halted   error            // why the node has stopped for good
+	troubles map[string]error // what it is trying again, by step
+	damage   error            // to the store, which a copy will mend
+
+	progressed signal // an entry has been applied, or a barrier's index has come
+	shifted    signal // the leader, the members or the troubles have changed
+}
+
+// A signal wakes all who wait for something that is under the node's lock.
+type signal struct{ fired chan struct{} }
+
+func (s *signal) next() <-chan struct{} {
+	if s.fired == nil {
+		s.fired = make(chan struct{})
+	}
+	return s.fired
+}
+
+func (s *signal) fire() {
+	if s.fired != nil {
+		close(s.fired)
+		s.fired = nil
+	}
+}
+
+// A bell wakes one goroutine, now or when it next waits.
+type bell chan struct{}
+
+func newBell() bell { return make(bell, 1) }
+
+func (b bell) ring() {
+	select {
+	case b <- struct{}{}:
+	default:
+	}
+}
+
+// await returns when done, which runs under the lock, says so, or else why it never will.
+func (n *Node) await(ctx context.Context, s *signal, done func() bool) error {
+	for {
+		n.mu.Lock()
+		if err := n.halted; err != nil || done() {
+			n.mu.Unlock()
+			return err
+		}
+		fired := s.next()
+		n.mu.Unlock()
+		select {
+		case <-fired:
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+}
+
+var errTimeout = errors.New("timeout")
+
+// withTimeout bounds a wait for the cluster. explain takes what that has ended with.
+func (n *Node) withTimeout(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeoutCause(ctx, n.config.Timeout, errTimeout)
+}
+
+// explain turns the end of a wait into an error that says what the node was waiting for.
+func (n *Node) explain(ctx context.Context, err error) error {
+	if !errors.Is(err, errTimeout) {
+		if ctx.Err() != nil && errors.Is(err, context.Cause(ctx)) {
+			return ctx.Err()
+		}
+		return err
+	}
+	cause := n.Health()
+	if cause == nil {
+		cause = errors.New("the leader has not heard from a majority, or this node is far behind")
+	}
+	return fmt.Errorf("%w after %v: %w", errs.Unavailable, n.config.Timeout, cause)
+}
+
+var errNoLeader = errors.New("this node knows of no leader; a majority of the nodes must be up and in touch")
+
+// Health implements engine.Cluster.
+func (n *Node) Health() error {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.halted != nil {
+		return n.halted
+	}
+	var err error
+	if n.member != nil && n.lead == 0 {
+		err = errNoLeader
+	}
+	for _, step := range slices.Sorted(maps.Keys(n.troubles)) {
+		err = errors.Join(err, fmt.Errorf("%s: %w", step, n.troubles[step]))
+	}
+	return err
+}
+
+// note records how a step that will be tried again has gone, and logs the first failure of a run.
+func (n *Node) note(step string, err error) {
+	n.mu.Lock()
+	_, repeated := n.troubles[step]
+	if delete(n.troubles, step); err != nil {
+		n.troubles[step] = err
+	}
+	n.mu.Unlock()
+	if err != nil && !repeated && n.ctx.Err() == nil {
+		n.logger.Warn("a step has failed, and is tried again", "step", step, "error", err)
+	}
+}
+
+// rest waits before a step is tried again.
+func rest(ctx context.Context, d time.Duration) error {
+	select {
+	case <-time.After(d):
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+// halt fails every call that waits for the cluster, and all later ones.
+func (n *Node) halt(cause error) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.halted == nil {
+		n.halted = cause
+	}
+	n.failProposals(n.halted)
+	n.progressed.fire()
+	n.shifted.fire()
+}
+
+// Stop implements engine.Cluster. A leader hands over first, so that the others need not wait for an election.
+func (n *Node) Stop() {
+	n.stepAside()
+	n.halt(errs.Closed)
+	n.cancel()
+	if n.server != nil {
+		n.server.Close()
+	}
+	n.running.Wait()
+}

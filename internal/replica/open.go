@@ -1,0 +1,226 @@
+package replica
+
+import (
+	"context"
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/command"
+	"github.com/braidlog/braid/internal/engine"
+	"github.com/braidlog/braid/internal/errs"
+	"github.com/braidlog/braid/internal/peer"
+	"github.com/braidlog/braid/internal/raftlog"
+	"github.com/braidlog/braid/internal/storedir"
+)
+
+func newNode(c Config) (_ *Node, err error) {
+	if err := c.complete(); err != nil {
+		return nil, err
+	}
+	n := &Node{config: c, logger: c.Store.Logger.With("node", c.Name), troubles: map[string]error{}}
+	n.config.Store.Async, n.config.Store.Cluster = true, n
+	n.ctx, n.cancel = context.WithCancel(context.Background())
+	n.waited = newBell()
+	n.dir, err = storedir.At(c.Store.FS, c.Store.Dir)
+	return n, err
+}
+
+// newID returns a random number that is not zero, and none of those at the top that Raft keeps for itself.
+func (n *Node) newID() uint64 { return n.config.Store.Random()>>1 | 1 }
+
+// Create makes the store in a folder, or a new one, the only member of a new cluster.
+func Create(c Config) (err error) {
+	n, err := newNode(c)
+	if err != nil {
+		return err
+	}
+	defer n.cancel()
+	if n.dir.HasRaft() {
+		return fmt.Errorf("%w: the folder is a cluster's node already", errs.Conflict)
+	}
+	if n.store, err = engine.Open(n.config.Store); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, n.store.Close()) }()
+	// A store that has been in a cluster before goes on from there.
+	term, err := n.store.LastEpoch(n.ctx)
+	if err != nil {
+		return err
+	}
+	index, _ := n.store.Replicated().Progress.Split()
+	start := raftlog.Point{Index: index + 1, Term: term + 1}
+	epoch := command.Epoch(start.Term, n.config.Name)
+	epoch.Order = &command.Order{At: n.store.Now(), Progress: command.Through(start.Index)}
+	_, refusal, err := n.store.Apply(n.ctx, epoch, nil)
+	if err = errors.Join(refusal, err, n.store.Sync(n.ctx)); err != nil {
+		return err
+	}
+	self := n.config.member(n.newID())
+	self.Voter = true
+	return n.createLog(start, identity{self.ID, roster{n.newID(), start.Index, []Member{self}}})
+}
+
+func (n *Node) logConfig(dir string) raftlog.Config {
+	now := func() commitlog.Stamp { return commitlog.StampOf(n.config.Store.Now()) }
+	return raftlog.Config{FS: n.dir.FS, Dir: dir, SegmentBytes: n.config.KeepBytes / 2, Now: now, Logger: n.logger}
+}
+
+func (n *Node) createLog(start raftlog.Point, who identity) error {
+	var salt commitlog.StoreID
+	binary.LittleEndian.PutUint64(salt[:], n.config.Store.Random())
+	return n.dir.ReplaceRaft(func(dir string) error {
+		return raftlog.Create(n.logConfig(dir), salt, raftlog.Update{
+			Restart: &start, Vote: &raftlog.Vote{Term: start.Term, Commit: start.Index}, Members: encode(who),
+		})
+	})
+}
+
+func (n *Node) openLog() (log *raftlog.Log, who identity, err error) {
+	if log, err = raftlog.Open(n.logConfig(n.dir.Raft())); err != nil {
+		return nil, who, err
+	}
+	_, _, members := log.Saved()
+	if err = json.Unmarshal(members, &who); err != nil {
+		err = &errs.Damage{File: n.dir.Raft(), Reason: "the list of members: " + err.Error()}
+	} else if self, listed := who.Roster.byID(who.Self); !listed {
+		err = errRemoved
+	} else if self.Name != n.config.Name {
+		err = errs.Invalidf("the folder is that of node %q, and not of %q", self.Name, n.config.Name)
+	}
+	if err != nil {
+		return nil, who, errors.Join(err, log.Close())
+	}
+	return log, who, nil
+}
+
+var errRemoved = fmt.Errorf("%w; to add it again, start it with an empty folder", errs.Removed)
+
+// Open starts a node, and returns its store. A node that has to join, or to take a copy, does so first.
+func Open(ctx context.Context, c Config) (*engine.Engine, error) {
+	n, err := newNode(c)
+	if err == nil {
+		err = c.Security.Check()
+	}
+	if err != nil {
+		return nil, err
+	}
+	if !n.dir.HasRaft() && len(c.Peers) == 0 {
+		return nil, errs.Invalidf("the folder is no cluster's node yet; give the address of a member to join, or create a cluster there first")
+	}
+	n.client = peer.NewClient(c.Security)
+	unlock, err := n.dir.ClaimForNode()
+	if err != nil {
+		return nil, err
+	}
+	n.config.Store.Unlock = unlock
+	if err = n.start(ctx); err == nil {
+		return n.store, nil
+	}
+	if n.store != nil {
+		return nil, errors.Join(err, n.store.Close())
+	}
+	n.Stop()
+	return nil, errors.Join(err, unlock())
+}
+
+func (n *Node) start(ctx context.Context) (err error) {
+	if n.server, err = peer.Listen(n.config.Listen, n.config.Security, n.logger); err != nil {
+		return err
+	}
+	n.serve()
+	if err := n.dir.Unstage(); err != nil {
+		return err
+	}
+	log, who, joined, err := n.recover(ctx)
+	if err != nil {
+		return err
+	}
+	m, err := n.newMember(log, who)
+	if err != nil {
+		return errors.Join(err, log.Close())
+	}
+	n.store.Start()
+	n.mu.Lock()
+	n.member = m // which lets calls from other nodes at the store
+	n.mu.Unlock()
+	n.running.Go(func() { n.supervise(m) })
+	n.running.Go(n.gatherBundles)
+	if !joined {
+		return nil
+	}
+	return n.await(ctx, &n.shifted, func() bool { return n.member != nil && n.self().Voter })
+}
+
+// recover opens the Raft log and the store. What is missing or damaged, it gets from the cluster.
+func (n *Node) recover(ctx context.Context) (log *raftlog.Log, who identity, joined bool, err error) {
+	var lost error
+	if n.dir.HasRaft() {
+		if log, who, lost = n.openLog(); lost != nil && !errors.Is(lost, errs.Damaged) {
+			return nil, who, false, lost
+		}
+	}
+	if log == nil {
+		if err := n.checkReplaceable(ctx); err != nil {
+			return nil, who, false, err
+		}
+		if err := n.join(ctx, n.config.Peers, lost); err != nil {
+			return nil, who, false, err
+		}
+		if log, who, err = n.openLog(); err != nil {
+			return nil, who, false, err
+		}
+		joined = true
+	}
+	if err := n.openStore(ctx, log, who); err != nil {
+		return nil, who, false, errors.Join(err, log.Close())
+	}
+	return log, who, joined, nil
+}
+
+func (n *Node) openStore(ctx context.Context, log *raftlog.Log, who identity) (err error) {
+	n.store, err = engine.Open(n.config.Store)
+	if errors.Is(err, errs.Damaged) || errors.Is(err, errs.NotStore) {
+		n.logger.Warn("the store does not open, so the node takes a copy from another", "error", err)
+		base, _, _ := log.Saved()
+		if failure := n.awaitCopy(ctx, who, command.Through(max(base.Index, who.Roster.Index))); failure != nil {
+			return fmt.Errorf("%w; and no other node has given a copy: %w", err, failure)
+		}
+		n.store, err = engine.Open(n.config.Store)
+	}
+	if err != nil {
+		return err
+	}
+	if err = checkUnwritten(ctx, n.store); errors.Is(err, errs.Damaged) {
+		n.Damaged(err)
+		return nil
+	}
+	return err
+}
+
+// checkReplaceable refuses to join with a folder whose store holds what the cluster's copy would not.
+func (n *Node) checkReplaceable(ctx context.Context) error {
+	c := n.config.Store
+	c.ReadOnly, c.Cluster, c.Unlock = true, nil, nil
+	store, err := engine.Open(c)
+	if errors.Is(err, errs.NotStore) || errors.Is(err, errs.Damaged) && n.dir.HasRaft() {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	if err = checkUnwritten(ctx, store); errors.Is(err, errs.Damaged) && n.dir.HasRaft() {
+		err = nil
+	}
+	return errors.Join(err, store.Close())
+}
+
+func checkUnwritten(ctx context.Context, store *engine.Engine) error {
+	if own, err := store.HasOwnWrites(ctx); !own || err != nil {
+		return err
+	}
+	return fmt.Errorf("%w: the folder's store has been written to outside the cluster, and joining would lose that; "+
+		"start the node with an empty folder, or delete the folder raft in this one and create a new cluster from it", errs.Conflict)
+}
