@@ -2,6 +2,7 @@ package braid_test
 
 import (
 	"strconv"
+	"strings"
 	"sync"
 	"testing"
 
@@ -119,4 +120,24 @@ func TestBatchIsAtomicForReaders(t *testing.T) {
 			write(round)
 		}
 	})
+}
+
+// The write path keeps a few queues at hand by the ends of their names, and keeps short names apart from long ones.
+func TestBatchKeepsQueuesWithLikeNamesApart(t *testing.T) {
+	const queues, rounds = 600, 3
+	s := newStore(t, async)
+	name := func(i int) string { return strconv.Itoa(i) + strings.Repeat("x", i%30) }
+	for write := range 2 {
+		var b braid.Batch
+		for i := range queues * rounds {
+			check(t, b.Append("t", name(i%queues), keyed("k", name(i%queues))))
+		}
+		for i, r := range must(s.Write(t.Context(), &b))(t) {
+			wantEqual(t, "the offset in "+r.Queue, r.Offset, braid.Offset(write*rounds+i/queues))
+		}
+	}
+	for i := range queues {
+		q := s.Queue("t", name(i))
+		wantRecords(t, "the key in "+name(i), must(collect(q.Lookup(t.Context(), []byte("k"))))(t), reversed(readAll(t, q)))
+	}
 }

@@ -13,6 +13,7 @@ import (
 	"encoding/binary"
 
 	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/cpu"
 	"github.com/braidlog/braid/internal/view"
 )
 
@@ -73,9 +74,21 @@ func (v *View) Apply(r *commitlog.Record) {
 	}
 }
 
+// ApplyMessages is Apply for several messages, which takes the lock once.
+func (v *View) ApplyMessages(messages []commitlog.Record) {
+	m := v.Active()
+	m.Begin()
+	for i := range messages {
+		r := &messages[i]
+		m.Value(string(r.Queue)).add(r.Offset, r.Location, v.HashTag(r.Tag))
+	}
+	m.Done()
+}
+
 // Assign returns the offset that a queue's next message gets. It must not run beside Apply.
 func (v *View) Assign(queue commitlog.QueueName) (commitlog.Offset, error) {
 	if t := v.Active().Peek(string(queue)); t != nil {
+		cpu.Prefetch(t.entries[len(t.entries):min(len(t.entries)+entryBytes, cap(t.entries))]) // for Apply
 		return t.next, nil
 	}
 	return v.Next(queue, Unbounded)

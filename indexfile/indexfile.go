@@ -31,9 +31,17 @@ type View struct {
 	*view.Stack[*memory, *file]
 	hash view.Hash
 
-	// Appends tend to stay in one topic, so Apply keeps its hash.
+	// Appends tend to stay in one topic, and often in a few queues, so Apply keeps their hashes.
 	topic     string
 	topicSeed uint64
+	recent    [view.RecentSlots]hashedQueue
+}
+
+// A hashedQueue is what a queue's name gives to the words of its entries.
+type hashedQueue struct {
+	name      commitlog.QueueName
+	topicSeed uint64
+	bits      word
 }
 
 // New returns an empty view in a folder.
@@ -47,25 +55,49 @@ func New(folder *view.Folder) *View {
 
 // Apply implements view.View.
 func (v *View) Apply(r *commitlog.Record) {
-	if !r.Kind.Queued() || r.Key == nil && len(r.LookupKeys) == 0 {
-		return
+	if m := v.Active(); r.Kind.Queued() && hasKeys(r) {
+		m.mu.Lock()
+		v.add(m, r)
+		m.mu.Unlock()
 	}
-	if topic := r.Queue.Topic(); topic != v.topic {
-		v.topic, v.topicSeed = topic, v.hash.OfString(topic)
-	}
-	queue := queueBits(v.hash.OfString(string(r.Queue)))
-	e := entry{position: r.Position, second: secondOf(r.Time)}
+}
+
+// ApplyMessages is Apply for several messages, which takes the lock once.
+func (v *View) ApplyMessages(messages []commitlog.Record) {
 	m := v.Active()
 	m.mu.Lock()
+	for i := range messages {
+		if r := &messages[i]; hasKeys(r) {
+			v.add(m, r)
+		}
+	}
+	m.mu.Unlock()
+}
+
+func hasKeys(r *commitlog.Record) bool { return r.Key != nil || len(r.LookupKeys) > 0 }
+
+func (v *View) add(m *memory, r *commitlog.Record) {
+	queue := v.hashed(r.Queue)
+	e := entry{position: r.Position, second: secondOf(r.Time)}
 	if r.Key != nil {
-		e.word = keyBits(v.hash(v.topicSeed, r.Key)) | queue
+		e.word = keyBits(v.hash(queue.topicSeed, r.Key)) | queue.bits
 		m.add(e)
 	}
 	for _, key := range r.LookupKeys {
-		e.word = keyBits(v.hash(v.topicSeed, key)) | lookupBit | queue
+		e.word = keyBits(v.hash(queue.topicSeed, key)) | lookupBit | queue.bits
 		m.add(e)
 	}
-	m.mu.Unlock()
+}
+
+func (v *View) hashed(queue commitlog.QueueName) *hashedQueue {
+	h := &v.recent[view.RecentSlot(string(queue))]
+	if h.name != queue || queue == "" {
+		if topic := queue.Topic(); topic != v.topic {
+			v.topic, v.topicSeed = topic, v.hash.OfString(topic)
+		}
+		h.name, h.topicSeed, h.bits = queue, v.topicSeed, queueBits(v.hash.OfString(string(queue)))
+	}
+	return h
 }
 
 // A Query selects the messages that may carry a key.

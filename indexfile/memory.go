@@ -179,10 +179,22 @@ func (m *memory) sorted() []entry {
 	}
 	var start uint32
 	for _, end := range ends {
-		if end-start > 1 {
-			slices.SortStableFunc(sorted[start:end], func(a, b entry) int { return cmp.Compare(a.word.group(), b.word.group()) })
-		}
+		sortByGroup(sorted[start:end])
 		start = end
 	}
 	return sorted
+}
+
+// sortByGroup is stable. It sorts the usual two or three entries itself, to spare a call for each comparison.
+func sortByGroup(entries []entry) {
+	const few = 12
+	if len(entries) > few {
+		slices.SortStableFunc(entries, func(a, b entry) int { return cmp.Compare(a.word.group(), b.word.group()) })
+		return
+	}
+	for i := 1; i < len(entries); i++ {
+		for j := i; j > 0 && entries[j].word.group() < entries[j-1].word.group(); j-- {
+			entries[j], entries[j-1] = entries[j-1], entries[j]
+		}
+	}
 }

@@ -67,9 +67,23 @@ func (v *View) Apply(r *commitlog.Record) {
 	if r.Kind != commitlog.KindMessage {
 		return
 	}
-	one := Span{First: r.Offset, Last: r.Offset, Sorted: true, latest: r.Time, bytes: int64(r.Size)}
 	m := v.Active()
-	t := m.Edit(string(r.Queue))
+	v.add(m.Edit(string(r.Queue)), r)
+	m.Done()
+}
+
+// ApplyMessages is Apply for several messages, which takes the lock once.
+func (v *View) ApplyMessages(messages []commitlog.Record) {
+	m := v.Active()
+	m.Begin()
+	for i := range messages {
+		v.add(m.Value(string(messages[i].Queue)), &messages[i])
+	}
+	m.Done()
+}
+
+func (v *View) add(t *tail, r *commitlog.Record) {
+	one := Span{First: r.Offset, Last: r.Offset, Sorted: true, latest: r.Time, bytes: int64(r.Size)}
 	if t.interval != 0 && t.open.canTake(one, t.interval) {
 		t.open.take(one, r.Time)
 	} else {
@@ -78,7 +92,6 @@ func (v *View) Apply(r *commitlog.Record) {
 		}
 		t.open, t.interval = one, max(v.config.Interval(r.Queue), 1)
 	}
-	m.Done()
 }
 
 func encodeTail(w *view.Writer, t *tail) {

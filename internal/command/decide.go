@@ -10,6 +10,7 @@ import (
 	"github.com/braidlog/braid/internal/errs"
 	"github.com/braidlog/braid/internal/pending"
 	"github.com/braidlog/braid/internal/settings"
+	"github.com/braidlog/braid/internal/view"
 	"github.com/braidlog/braid/internal/viewset"
 )
 
@@ -27,11 +28,17 @@ type Batch struct {
 	owed  bool
 
 	// What the batch has done so far, which the views do not know yet.
-	last     commitlog.QueueName // added to last
-	lastNext commitlog.Offset
-	next     map[commitlog.QueueName]commitlog.Offset // of those before
-	keyed    map[dedupe.Key]Receipt
-	moved    map[cursors.ID]cursors.Value
+	recent [view.RecentSlots]queueEnd
+	filled uint32                                   // a bit for each of those that is this batch's
+	next   map[commitlog.QueueName]commitlog.Offset // of the queues that have lost their place there
+	keyed  map[dedupe.Key]Receipt
+	moved  map[cursors.ID]cursors.Value
+}
+
+// A queueEnd is a queue's next offset.
+type queueEnd struct {
+	queue commitlog.QueueName
+	next  commitlog.Offset
 }
 
 // Decide fills an empty batch. Nothing may be applied to the views meanwhile.
@@ -72,7 +79,7 @@ func (b *Batch) Reset() {
 		clear(b.moved)
 	}
 	clear(b.Records)
-	b.Records, b.Receipts, b.last, b.views = b.Records[:0], b.Receipts[:0], "", nil
+	b.Records, b.Receipts, b.filled, b.views = b.Records[:0], b.Receipts[:0], 0, nil
 }
 
 func (b *Batch) addAll(c *Command) (err error) {
@@ -94,21 +101,27 @@ func (b *Batch) addAll(c *Command) (err error) {
 }
 
 func (b *Batch) nextOf(queue commitlog.QueueName) (commitlog.Offset, error) {
-	if queue == b.last {
-		return b.lastNext, nil
+	slot := view.RecentSlot(string(queue))
+	if b.filled&(1<<slot) == 0 {
+		return b.views.Assign(queue)
+	}
+	if end := &b.recent[slot]; end.queue == queue {
+		return end.next, nil
 	}
 	if next, added := b.next[queue]; added {
 		return next, nil
 	}
-	return b.views.Queues.Assign(queue)
+	return b.views.Assign(queue)
 }
 
 // skip moves a queue's next offset on.
 func (b *Batch) skip(queue commitlog.QueueName, next commitlog.Offset) {
-	if b.last != "" && b.last != queue {
-		put(&b.next, b.last, b.lastNext)
+	slot := view.RecentSlot(string(queue))
+	end := &b.recent[slot]
+	if b.filled&(1<<slot) != 0 && end.queue != queue {
+		put(&b.next, end.queue, end.next)
 	}
-	b.last, b.lastNext = queue, next
+	end.queue, end.next, b.filled = queue, next, b.filled|1<<slot
 }
 
 // enqueue adds a record at the end of its queue, and returns it as added.

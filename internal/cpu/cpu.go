@@ -22,6 +22,9 @@ var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 // Prefetch starts to bring the first of some bytes into the cache. It is a hint, and never faults.
 func Prefetch(b []byte) { prefetch(unsafe.SliceData(b), min(len(b), prefetchBytes)) }
 
+// PrefetchString is Prefetch for a string.
+func PrefetchString(s string) { prefetch(unsafe.StringData(s), min(len(s), prefetchBytes)) }
+
 // PrefetchValue is Prefetch for a variable.
 func PrefetchValue[T any](p *T) {
 	prefetch((*byte)(unsafe.Pointer(p)), min(int(unsafe.Sizeof(*p)), prefetchBytes))

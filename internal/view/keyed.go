@@ -6,6 +6,7 @@ import (
 	"hash/maphash"
 	"strings"
 	"sync"
+	"unsafe"
 
 	"github.com/braidlog/braid/internal/cpu"
 )
@@ -15,6 +16,10 @@ const (
 	blockRows     = 128
 	keyBlockBytes = 4096
 	firstSlots    = 16
+	// shortKeyBytes is the longest key that lies in its row, where comparing it costs no further miss.
+	shortKeyBytes = 24
+	// cachedRows is about how many rows stay in the processor's cache beside the rest of an append.
+	cachedRows = 512
 )
 
 // Keyed is a layer in memory that holds a T for each key, and is written out as a table.
@@ -35,7 +40,7 @@ type Keyed[T any] struct {
 	count  uint32
 	keys   strings.Builder // the block that takes the next key
 
-	last *keyedRow[T] // that Edit or Peek found
+	recent [RecentSlots]*keyedRow[T] // that Edit or Peek found
 
 	// Sorting is left to those who need it.
 	sortMu sync.Mutex
@@ -50,6 +55,7 @@ type keyedSlot struct {
 
 type keyedRow[T any] struct {
 	key   string
+	short [shortKeyBytes]byte
 	value T
 }
 
@@ -58,16 +64,23 @@ func NewKeyed[T any](hash Hash, encode func(*Writer, *T)) *Keyed[T] {
 	return &Keyed[T]{hash: hash, encode: encode, seed: maphash.MakeSeed(), slots: make([]keyedSlot, firstSlots)}
 }
 
+func (k *Keyed[T]) hashOf(key string) uint32 { return uint32(maphash.String(k.seed, key)) }
+
+func (k *Keyed[T]) rowOf(slot *keyedSlot) *keyedRow[T] {
+	return &k.blocks[(slot.row-1)/blockRows][(slot.row-1)%blockRows]
+}
+
 // probe returns a key's row or, if there is none, the slot that it would take and its hash.
 func (k *Keyed[T]) probe(key string) (_ *keyedRow[T], free *keyedSlot, hash uint32) {
-	hash = uint32(maphash.String(k.seed, key))
+	hash = k.hashOf(key)
 	for i, mask := hash, uint32(len(k.slots)-1); ; i++ {
 		slot := &k.slots[i&mask]
 		if slot.row == 0 {
 			return nil, slot, hash
 		}
 		if slot.hash == hash {
-			if row := &k.blocks[(slot.row-1)/blockRows][(slot.row-1)%blockRows]; row.key == key {
+			row := k.rowOf(slot)
+			if cpu.PrefetchValue(row); row.key == key {
 				return row, nil, hash
 			}
 		}
@@ -76,18 +89,27 @@ func (k *Keyed[T]) probe(key string) (_ *keyedRow[T], free *keyedSlot, hash uint
 
 // Edit returns a key's value, zero if the key is new, and locks the layer until Done.
 func (k *Keyed[T]) Edit(key string) *T {
-	if k.last != nil && k.last.key == key {
-		k.mu.Lock()
-		return &k.last.value
+	k.Begin()
+	return k.Value(key)
+}
+
+// Begin locks the layer until Done, for any number of calls of Value.
+func (k *Keyed[T]) Begin() { k.mu.Lock() }
+
+// Value is Edit in a layer that is locked already.
+func (k *Keyed[T]) Value(key string) *T {
+	recent := &k.recent[RecentSlot(key)]
+	if row := *recent; row != nil && row.key == key {
+		return &row.value
 	}
 	row, free, hash := k.probe(key)
-	if k.mu.Lock(); row == nil {
+	if row == nil {
 		row = k.add(key)
 		if *free = (keyedSlot{hash, k.count}); 2*int(k.count) > len(k.slots) {
 			k.grow()
 		}
 	}
-	k.last = row
+	*recent = row
 	return &row.value
 }
 
@@ -95,13 +117,17 @@ func (k *Keyed[T]) add(key string) *keyedRow[T] {
 	if k.count%blockRows == 0 {
 		k.blocks = append(k.blocks, new([blockRows]keyedRow[T]))
 	}
+	row := &k.blocks[k.count/blockRows][k.count%blockRows]
+	if k.count++; len(key) <= shortKeyBytes {
+		row.key = unsafe.String(&row.short[0], copy(row.short[:], key))
+		return row
+	}
 	if len(key) > k.keys.Cap()-k.keys.Len() {
 		k.keys.Reset()
 		k.keys.Grow(max(len(key), keyBlockBytes))
 	}
 	k.keys.WriteString(key)
-	row := &k.blocks[k.count/blockRows][k.count%blockRows]
-	row.key, k.count = k.keys.String()[k.keys.Len()-len(key):], k.count+1
+	row.key = k.keys.String()[k.keys.Len()-len(key):]
 	return row
 }
 
@@ -121,18 +147,40 @@ func (k *Keyed[T]) grow() {
 	}
 }
 
-// Done ends an Edit.
+// Done ends an Edit or a Begin.
 func (k *Keyed[T]) Done() { k.mu.Unlock() }
 
 // Peek returns a key's value, or nil, without locking. It is for the goroutine that edits, which mostly
 // asks for one key twice in a row.
 func (k *Keyed[T]) Peek(key string) *T {
-	if k.last == nil || k.last.key != key {
-		if k.last, _, _ = k.probe(key); k.last == nil {
+	recent := &k.recent[RecentSlot(key)]
+	if *recent == nil || (*recent).key != key {
+		if *recent, _, _ = k.probe(key); *recent == nil {
 			return nil
 		}
 	}
-	return &k.last.value
+	return &(*recent).value
+}
+
+// Crowded reports whether there are so many keys that finding one is likely to wait for memory. Like
+// TouchSlot and TouchRow, it is for the goroutine that edits.
+func (k *Keyed[T]) Crowded() bool { return k.count > cachedRows }
+
+// TouchSlot starts to bring in the slot of a key, and returns what TouchRow needs.
+func (k *Keyed[T]) TouchSlot(key string) (hash uint32) {
+	hash = k.hashOf(key)
+	cpu.PrefetchValue(&k.slots[hash&uint32(len(k.slots)-1)])
+	return hash
+}
+
+// TouchRow starts to bring in the row that a slot leads to.
+func (k *Keyed[T]) TouchRow(hash uint32) {
+	for i, mask := hash, uint32(len(k.slots)-1); k.slots[i&mask].row != 0; i++ {
+		if slot := &k.slots[i&mask]; slot.hash == hash {
+			cpu.PrefetchValue(k.rowOf(slot))
+			return
+		}
+	}
 }
 
 // Get returns a copy of a key's value.

@@ -104,7 +104,22 @@ func (m *Maker) At(c *checkpoint.Checkpoint) (*Set, error) {
 	return s, nil
 }
 
-// Apply is the only way that a view changes, whether the record is new or replayed.
+// Assign returns the offset that a queue's next message gets. It must not run beside Apply.
+//
+// Among many queues, each view waits for memory twice to find one. So the time index's waits are begun
+// here, where they overlap with the consume queue's and with the append to the log.
+func (s *Set) Assign(queue commitlog.QueueName) (commitlog.Offset, error) {
+	times := s.Times.Active()
+	if !times.Crowded() {
+		return s.Queues.Assign(queue)
+	}
+	hash := times.TouchSlot(string(queue))
+	next, err := s.Queues.Assign(queue)
+	times.TouchRow(hash)
+	return next, err
+}
+
+// Apply and ApplyAll are the only ways that a view changes, whether the record is new or replayed.
 func (s *Set) Apply(r *commitlog.Record) {
 	if r.Kind == commitlog.KindMessage { // which no other view takes
 		s.Queues.Apply(r)
@@ -114,6 +129,26 @@ func (s *Set) Apply(r *commitlog.Record) {
 	}
 	for _, v := range s.All {
 		v.Apply(r)
+	}
+}
+
+// ApplyAll is Apply for each record of a batch. It gives each view a run of messages at a time.
+func (s *Set) ApplyAll(records []commitlog.Record) {
+	const longestRun = 128 // for which a query may have to wait
+	for len(records) > 0 {
+		n := 0
+		for n < min(len(records), longestRun) && records[n].Kind == commitlog.KindMessage {
+			n++
+		}
+		if n == 0 {
+			s.Apply(&records[0])
+			n++
+		} else {
+			s.Queues.ApplyMessages(records[:n])
+			s.Times.ApplyMessages(records[:n])
+			s.Keys.ApplyMessages(records[:n])
+		}
+		records = records[n:]
 	}
 }
 

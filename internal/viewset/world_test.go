@@ -88,9 +88,7 @@ func (w *world) append(records ...commitlog.Record) {
 		}
 		must(w.t, w.writer.MakeRoom(w.t.Context(), need))
 	}
-	for i := range records {
-		w.set.Apply(&records[i])
-	}
+	w.set.ApplyAll(records)
 	w.records = append(w.records, records...)
 }
 
