@@ -18,6 +18,59 @@ const MaxListItems = 1<<16 - 1
 // decode fills r from the intact record at p. It reuses r's lists, and r's strings where they are
 // equal, so that reading along a queue allocates nothing.
 func (r *Record) decode(f frame, p Position) error {
+	if r.decodePlain(f, p) {
+		return nil
+	}
+	return r.decodeAny(f, p)
+}
+
+// decodePlain is decodeAny, with fewer calls, for what most records are: a message with a short key or
+// none, a body, and nothing rare. If it reports false, it has left the record for decodeAny to fill.
+func (r *Record) decodePlain(f frame, p Position) bool {
+	const leastBytes = frameBytes + 1
+	if len(f) < leastBytes || f.kind() != KindMessage || f[11]&^(hasTime|hasKey) != hasBody || r.hasRare() {
+		return false
+	}
+	fields, at := f[11], leastBytes+int(f[frameBytes])
+	if f[frameBytes] >= 0x80 || at >= len(f) {
+		return false
+	}
+	setString(&r.Queue, f[leastBytes:at])
+	var offset uint64
+	for shift, more := 0, true; more; shift, at = shift+7, at+1 {
+		if at >= len(f) || shift > 49 {
+			return false
+		}
+		offset, more = offset|uint64(f[at]&0x7f)<<(shift&63), f[at] >= 0x80
+	}
+	r.Location, r.Offset, r.StoredAt = Location{p, uint32(len(f))}, Offset(offset), f.storedAt()
+	r.Kind, r.Compressed, r.OwnTime = KindMessage, false, fields&hasTime != 0
+	if r.OwnTime {
+		var length int
+		if r.Time, length = timeAt(f[at:]); length == 0 {
+			return false
+		}
+		at += length
+	} else {
+		r.Time = r.StoredAt.Time()
+	}
+	if fields&hasKey == 0 {
+		r.Key = nil
+	} else if at < len(f) && f[at] < 0x80 && at+int(f[at]) < len(f) {
+		end := at + 1 + int(f[at])
+		r.Key, at = f[at+1:end:end], end
+	} else {
+		return false
+	}
+	r.Body = f[at:len(f):len(f)]
+	return true
+}
+
+func (r *Record) hasRare() bool {
+	return len(r.LookupKeys)|len(r.Tag)|len(r.Headers)|cap(r.Envelope) != 0
+}
+
+func (r *Record) decodeAny(f frame, p Position) error {
 	fields := f[11]
 	r.Location = Location{p, uint32(len(f))}
 	r.Kind, r.StoredAt = f.kind(), f.storedAt()
@@ -42,7 +95,7 @@ func (r *Record) decode(f frame, p Position) error {
 	if r.Key = nil; fields&hasKey != 0 {
 		r.Key, at = f.prefixed(at)
 	}
-	if fields&rareFields != 0 || len(r.LookupKeys)+len(r.Tag)+len(r.Headers)+cap(r.Envelope) > 0 {
+	if fields&rareFields != 0 || r.hasRare() {
 		at = r.decodeRare(f, at, fields)
 	}
 	r.Compressed, r.Body = fields&isCompressed != 0, nil

@@ -28,6 +28,22 @@ type Reader struct {
 	log    *Log
 	pinned *handle
 	end    Position // of the pinned segment, as far as the list tells
+	warm   stretch  // of the pinned segment
+}
+
+// A stretch is a part of a plain segment that was all in memory. A record in it needs no search for
+// its segment, its place or its pages.
+type stretch struct {
+	start Position
+	bytes []byte
+}
+
+// at returns the unchecked record at a location, or nil if that is not in the stretch.
+func (s *stretch) at(l Location) frame {
+	if i := uint64(l.Position - s.start); i < uint64(len(s.bytes)) && uint64(l.Size) <= uint64(len(s.bytes))-i {
+		return s.bytes[i : i+uint64(l.Size)]
+	}
+	return nil
 }
 
 // Use runs fn, inside which r may read from l. A fault on mapped bytes, whether in r's methods or
@@ -50,7 +66,7 @@ func (r *Reader) Use(l *Log, fn func() error) error {
 func (r *Reader) unpin() {
 	if r.pinned != nil {
 		r.log.segments.unpin(r.pinned)
-		r.pinned = nil
+		r.pinned, r.warm = nil, stretch{}
 	}
 }
 
@@ -110,6 +126,15 @@ func (r *Reader) pin(list *segmentList, p Position) (err error) {
 // Read checks and decodes the record at a location, whose Size may be zero if it is not known.
 // The record's bytes are lent until the next call on r.
 func (r *Reader) Read(at Location, into *Record) error {
+	// The checksum is salted with the size, so it confirms that too.
+	if f := r.warm.at(at); f.intact(r.log.salt, at.Position) && into.decode(f, at.Position) == nil {
+		return nil
+	}
+	return r.find(at, into)
+}
+
+// find is Read for a record that may lie anywhere, or be damaged.
+func (r *Reader) find(at Location, into *Record) error {
 	if !r.holds(at.Position) {
 		if err := r.seek(at.Position); err != nil {
 			return err
@@ -118,7 +143,6 @@ func (r *Reader) Read(at Location, into *Record) error {
 	h := r.pinned
 	place, placing := h.place(at.Position)
 	if size := int64(at.Size); placing == kept && size >= frameBytes && h.warm.known(place, size) {
-		// The checksum is salted with the size, so it confirms that too.
 		if f := frame(h.data[place : place+size]); f.intact(r.log.salt, at.Position) && into.decode(f, at.Position) == nil {
 			return nil
 		}
@@ -258,7 +282,9 @@ func (r *Reader) readCold(at Location, place int64) (frame, error) {
 // Touch starts to bring a record from memory to the processor, if it lies in the segment that was read
 // last. Touching a few records ahead of the one that is being read makes their waits overlap.
 func (r *Reader) Touch(at Location) {
-	if h := r.pinned; h != nil && at.Position >= h.Base && at.Position < r.end {
+	if f := r.warm.at(at); f != nil {
+		cpu.Prefetch(f)
+	} else if h := r.pinned; h != nil && at.Position >= h.Base && at.Position < r.end {
 		if place, placing := h.place(at.Position); placing == kept && place < int64(len(h.data)) {
 			cpu.Prefetch(h.data[place:min(place+int64(at.Size), int64(len(h.data)))])
 		}
@@ -266,8 +292,14 @@ func (r *Reader) Touch(at Location) {
 }
 
 // Prefetch asks the disk, all at once, for those of n records that are not in memory, and touches the
-// first few of the others. It leaves errors for Read to report.
+// first few of the others. Their positions ascend or descend. It leaves errors for Read to report.
 func (r *Reader) Prefetch(n, touched int, location func(i int) Location) {
+	if n > 0 && r.findStretch(location(0), location(n-1), n) {
+		for i := range min(n, touched) {
+			r.Touch(location(i))
+		}
+		return
+	}
 	var cold coldRange
 	for i := range n {
 		at := location(i)
@@ -291,6 +323,24 @@ func (r *Reader) Prefetch(n, touched int, location func(i int) Location) {
 		}
 	}
 	cold.request()
+}
+
+// findStretch reports whether n records, from one to another, lie in a stretch, and keeps that.
+func (r *Reader) findStretch(first, last Location, n int) bool {
+	start, end := min(first.Position, last.Position), max(first.End(), last.End())
+	// Where records lie further apart than a window, asking about each is the shorter way.
+	if first.Size == 0 || end <= start || int64(end-start) > int64(n)*vfs.WindowBytes {
+		return false
+	}
+	if r.seek(first.Position) != nil || r.pinned.Packed() || !r.holds(start) || !r.holds(end-1) {
+		return false
+	}
+	h := r.pinned
+	if !h.warm.known(int64(start-h.Base), int64(end-start)) {
+		return false
+	}
+	r.warm = stretch{start, h.data[start-h.Base : end-h.Base]}
+	return true
 }
 
 // A coldRange gathers neighbouring records into one request to the disk.

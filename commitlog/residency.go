@@ -1,6 +1,7 @@
 package commitlog
 
 import (
+	"math/bits"
 	"sync/atomic"
 	"time"
 
@@ -45,8 +46,10 @@ func (r *residency) known(offset, length int64) bool {
 	if offset+length > r.length {
 		return false
 	}
-	for page := uint64(offset) / vfs.PageBytes; page <= uint64(offset+length-1)/vfs.PageBytes; page++ {
-		if !r.has(page) {
+	last := uint64(offset+length-1) / vfs.PageBytes
+	for page := uint64(offset) / vfs.PageBytes; page <= last; page = (page/64 + 1) * 64 {
+		missing := ^r.windows[page/64].Load() >> (page % 64)
+		if missing != 0 && page+uint64(bits.TrailingZeros64(missing)) <= last {
 			return false
 		}
 	}

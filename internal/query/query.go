@@ -155,19 +155,28 @@ func (s *session) find(q consumequeue.Query, filter *Filter, dst []consumequeue.
 // load reads the message of an entry into s.record, and checks the entry against it. It returns
 // false if the message has died, and been cleaned away, since the entry was found.
 func (s *session) load(queue commitlog.QueueName, entry consumequeue.Entry) (loaded bool, err error) {
-	if s.record.Queue != queue { // so that decoding need not make the string again
-		s.record.Queue = queue
-	}
-	if err = s.reader.Read(entry.Location, &s.record); err != nil {
-		if errors.Is(err, commitlog.ErrGone) {
-			err = s.confirmDead(queue, entry)
-		}
-		return false, err
-	}
-	if r := &s.record; !r.Kind.Queued() || r.Offset != entry.Offset || r.Queue != queue {
-		return false, s.misled(entry, "another record")
+	s.record.Queue = queue // so that decoding need not make the string again
+	if err = s.reader.Read(entry.Location, &s.record); err != nil || !s.isAt(queue, entry.Offset) {
+		return false, s.explain(queue, entry, err)
 	}
 	return true, nil
+}
+
+// isAt reports whether s.record is the one at an offset of a queue.
+func (s *session) isAt(queue commitlog.QueueName, offset commitlog.Offset) bool {
+	return s.record.Kind.Queued() && s.record.Offset == offset && s.record.Queue == queue
+}
+
+// explain says why reading an entry, with some outcome, has not given its message. It returns nil if
+// that has died.
+func (s *session) explain(queue commitlog.QueueName, entry consumequeue.Entry, outcome error) error {
+	switch {
+	case outcome == nil:
+		return s.misled(entry, "another record")
+	case errors.Is(outcome, commitlog.ErrGone):
+		return s.confirmDead(queue, entry)
+	}
+	return outcome
 }
 
 // expand gives the session's record its body as it was appended, once a query has chosen to visit it.

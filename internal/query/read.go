@@ -15,7 +15,10 @@ const (
 	// prefetchBytes bounds how much the disk is asked for ahead of the record that is being read.
 	prefetchBytes = 256 << 10
 	// touchAhead is how many records are on their way from memory meanwhile.
-	touchAhead = 4
+	touchAhead = 8
+	// touchFirst is how many are asked for at the start, when there is nothing to do but wait. It covers
+	// a page of history, whose records may lie in several segments.
+	touchFirst = 32
 )
 
 // A Range is a reading of one queue. Read moves it past each message that it visits, so a second
@@ -111,17 +114,19 @@ func (s *session) read(r *Range, visit Visit) error {
 
 // visitPage visits the messages of some entries. They are stale if one has been cleaned away.
 func (s *session) visitPage(r *Range, entries []consumequeue.Entry, visit Visit) (stopped, stale bool, err error) {
-	for i, fetched := 0, 0; i < len(entries); i++ {
+	filtered := r.Filter != Filter{}
+	s.record.Queue = r.Queue // so that decoding need not make the string again
+	for i, fetched, touched := 0, 0, 0; i < len(entries); i++ {
 		if i == fetched {
-			fetched += s.prefetch(entries[i:])
+			fetched, touched = i+s.prefetch(entries[i:]), i+touchFirst
 		}
-		if ahead := i + touchAhead; ahead < fetched {
+		if ahead := i + touchAhead; ahead >= touched && ahead < fetched {
 			s.reader.Touch(entries[ahead].Location)
 		}
-		if loaded, err := s.load(r.Queue, entries[i]); !loaded {
-			return false, true, err
+		if err := s.reader.Read(entries[i].Location, &s.record); err != nil || !s.isAt(r.Queue, entries[i].Offset) {
+			return false, true, s.explain(r.Queue, entries[i], err)
 		}
-		passes := r.passes(&s.record)
+		passes := !filtered || r.passes(&s.record)
 		if passes && !r.Raw {
 			if err := s.expand(); err != nil {
 				return false, false, err
@@ -161,7 +166,7 @@ func (s *session) prefetch(entries []consumequeue.Entry) (n int) {
 		bytes += int(entries[n].Size)
 	}
 	if n > 1 {
-		s.reader.Prefetch(n, touchAhead, func(i int) commitlog.Location { return entries[i].Location })
+		s.reader.Prefetch(n, touchFirst, func(i int) commitlog.Location { return entries[i].Location })
 	}
 	return n
 }
