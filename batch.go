@@ -58,7 +58,8 @@ func (b *Batch) add(topic, queue string, m *Message, options []AppendOption) err
 	if err != nil {
 		return err
 	}
-	r := m.record(name)
+	var r commitlog.Record
+	m.lend(&r, name)
 	size, err := limits.Message(&r)
 	if err != nil {
 		return err
@@ -157,7 +158,7 @@ func receiptsOf(placed []command.Receipt, err error) ([]Receipt, error) {
 	}
 	receipts := make([]Receipt, len(placed))
 	for i := range placed {
-		receipts[i] = receiptOf(&placed[i])
+		receipts[i].fill(&placed[i])
 	}
 	return receipts, nil
 }

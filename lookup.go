@@ -1,6 +1,7 @@
 package braid
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"iter"
@@ -24,7 +25,14 @@ func (s *Store) Get(ctx context.Context, id ID) (Record, error) {
 // Lookup yields the messages of a topic that have this key or lookup key, last appended first,
 // tombstones included. To page, give [Limit], and then [OlderThan] with a page's last ID.
 func (s *Store) Lookup(ctx context.Context, topic string, key []byte, filters ...Filter) iter.Seq2[Record, error] {
-	return s.wholeTopic(topic).Lookup(ctx, key, filters...)
+	key = bytes.Clone(key) // which the caller may reuse
+	// This stays small enough to be inlined, so that the caller's loop need not move to the heap.
+	return func(yield func(Record, error) bool) {
+		q := Queue{engine: s.engine}
+		q.name, q.err = topicName(topic)
+		l := q.lookupOf(ctx, key, filters)
+		l.run(yield)
+	}
 }
 
 // Latest returns the current value of each key in a topic: the message appended last with that
@@ -42,7 +50,11 @@ func (s *Store) wholeTopic(topic string) *Queue {
 
 // Lookup is [Store.Lookup] in this queue alone.
 func (q *Queue) Lookup(ctx context.Context, key []byte, filters ...Filter) iter.Seq2[Record, error] {
-	return q.lookup(ctx, key, filters).run
+	key = bytes.Clone(key)
+	return func(yield func(Record, error) bool) {
+		l := q.lookupOf(ctx, key, filters)
+		l.run(yield)
+	}
 }
 
 // A lookup is a call of Lookup, whose loop runs later, and may be run several times.
@@ -51,14 +63,15 @@ type lookup struct {
 	ctx context.Context
 	key []byte
 	selection
-	short [32]byte // room for the key
 }
 
 func (q *Queue) lookup(ctx context.Context, key []byte, filters []Filter) *lookup {
-	l := &lookup{Queue: *q, ctx: ctx}
-	if key != nil { // which the caller may reuse
-		l.key = append(l.short[:0], key...)
-	}
+	return new(q.lookupOf(ctx, bytes.Clone(key), filters))
+}
+
+// lookupOf is lookup for a key that will not change.
+func (q *Queue) lookupOf(ctx context.Context, key []byte, filters []Filter) (l lookup) {
+	l.Queue, l.ctx, l.key = *q, ctx, key
 	var err error
 	l.selection, err = selectionOf(filters, messageFilters|olderThanFilter)
 	l.err = cmp.Or(q.checkKeys(key), err)

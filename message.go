@@ -3,6 +3,7 @@ package braid
 import (
 	"math"
 	"time"
+	"unsafe"
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/command"
@@ -52,13 +53,11 @@ type Message struct {
 	Time time.Time
 }
 
-// record returns the message as a command for the engine. It shares the message's bytes.
-func (m *Message) record(queue commitlog.QueueName) commitlog.Record {
-	return commitlog.Record{
-		Kind: commitlog.KindMessage, Queue: queue,
-		Key: m.Key, Body: m.Body, LookupKeys: m.LookupKeys, Tag: m.Tag, Headers: m.Headers,
-		Time: commitlog.TimeOf(m.Time), OwnTime: !m.Time.IsZero() || m.Time.Location() != time.UTC,
-	}
+// lend fills a zero record with the message, as a command for the engine, and shares its bytes.
+func (m *Message) lend(r *commitlog.Record, queue commitlog.QueueName) {
+	r.Kind, r.Queue = commitlog.KindMessage, queue
+	r.Key, r.Body, r.LookupKeys, r.Tag, r.Headers = m.Key, m.Body, m.LookupKeys, m.Tag, m.Headers
+	r.Time, r.OwnTime = commitlog.TimeOf(m.Time), !m.Time.IsZero() || m.Time.Location() != time.UTC
 }
 
 // A Receipt says where and when a message was stored.
@@ -82,12 +81,12 @@ func (r Receipt) ID() ID {
 	return idOf(r.Topic, r.Queue, r.Offset, r.StoredAt, false)
 }
 
-func receiptOf(from *command.Receipt) Receipt {
-	r := Receipt{Offset: Offset(from.Offset), StoredAt: from.StoredAt.Time().Std(), Duplicate: from.Duplicate}
+// fill sets a zero receipt.
+func (r *Receipt) fill(from *command.Receipt) {
+	r.Offset, r.StoredAt, r.Duplicate = Offset(from.Offset), time.Unix(0, int64(from.StoredAt)).UTC(), from.Duplicate
 	if r.Topic, r.Queue = from.Queue.Split(); from.Scheduled {
 		r.Offset, r.serial = NoOffset, r.Offset
 	}
-	return r
 }
 
 // A Record is a stored message. Its Time is always set, and in UTC.
@@ -106,15 +105,22 @@ func idOf(topic, queue string, offset Offset, storedAt time.Time, scheduled bool
 	return ID(id.String())
 }
 
+// isSplitFrom reports whether the record's names are the two parts of this very string, which it can
+// tell without reading them.
+func (r *Record) isSplitFrom(name commitlog.QueueName) bool {
+	n := len(r.Topic)
+	return len(name) == n+1+len(r.Queue) && unsafe.StringData(r.Topic) == unsafe.StringData(string(name)) &&
+		unsafe.StringData(r.Queue) == unsafe.StringData(string(name[n+1:]))
+}
+
 // borrow fills r with a record from the log, and shares its bytes.
 func (r *Record) borrow(from *commitlog.Record) {
-	if !from.Queue.Is(r.Topic, r.Queue) { // as it mostly is, in a record that is used again
+	if !r.isSplitFrom(from.Queue) { // as it mostly is, in a record that is used again
 		r.Topic, r.Queue = from.Queue.Split()
 	}
-	r.Offset, r.Time = Offset(from.Offset), from.Time.Std()
-	if r.StoredAt = r.Time; from.OwnTime {
-		r.StoredAt = from.StoredAt.Time().Std()
-	}
+	// Time.Std says the same, but is too long to be inlined.
+	r.Time = time.Unix(from.Time.Sec, int64(from.Time.Nsec)).UTC()
+	r.Offset, r.StoredAt = Offset(from.Offset), time.Unix(0, int64(from.StoredAt)).UTC()
 	r.Key, r.Body, r.Tag, r.LookupKeys, r.Headers = from.Key, from.Body, from.Tag, nil, nil
 	if len(from.LookupKeys) > 0 {
 		r.LookupKeys = from.LookupKeys

@@ -7,6 +7,7 @@ import (
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/command"
+	"github.com/braidlog/braid/internal/cpu"
 	"github.com/braidlog/braid/internal/engine"
 	"github.com/braidlog/braid/internal/errs"
 	"github.com/braidlog/braid/internal/limits"
@@ -33,7 +34,9 @@ func (q *Queue) Append(ctx context.Context, m Message, options ...AppendOption) 
 	if q.err != nil {
 		return Receipt{}, q.err
 	}
-	c := command.Command{Records: []commitlog.Record{m.record(q.name)}}
+	cpu.PrefetchString(string(q.name)) // with many queues it is far away, and is first read under the lock
+	c := command.Command{Records: make([]commitlog.Record, 1)}
+	m.lend(&c.Records[0], q.name)
 	_, err := limits.Message(&c.Records[0])
 	var terms [1]command.Terms
 	if len(options) > 0 && err == nil {
@@ -48,7 +51,9 @@ func (q *Queue) Append(ctx context.Context, m Message, options ...AppendOption) 
 	if err != nil {
 		return Receipt{}, err
 	}
-	return receiptOf(&placed[0]), nil
+	var receipt Receipt
+	receipt.fill(&placed[0])
+	return receipt, nil
 }
 
 // SkipTo raises the queue's next offset, unless it is that high already, for a queue that is brought in

@@ -39,6 +39,8 @@ func Name(kind, name string) error {
 		return errs.Invalidf("the %s name is empty", kind)
 	case len(name) > NameBytes:
 		return tooLarge("the "+kind+" name", len(name), NameBytes, "bytes")
+	case printableASCII(name):
+		return nil
 	case !utf8.ValidString(name):
 		return errs.Invalidf("the %s name %q is not UTF-8", kind, name)
 	}
@@ -48,6 +50,15 @@ func Name(kind, name string) error {
 		}
 	}
 	return nil
+}
+
+func printableASCII(s string) bool {
+	for i := range len(s) {
+		if s[i] < ' ' || s[i] > '~' {
+			return false
+		}
+	}
+	return true
 }
 
 // Queue checks the names of a topic and one of its queues, and joins them.
