@@ -181,7 +181,7 @@ func guess(spans view.Section, t commitlog.Time) (passed int64, s Span, found bo
 }
 
 // interpolate returns the first span that is late enough if their times rise, from unchecked bytes.
-// Every third step bisects, which bounds the search where they rise unevenly.
+// Every fourth step bisects, which bounds the search where they rise unevenly.
 func interpolate(spans view.Section, count int64, t commitlog.Time) int64 {
 	latest := func(i int64) commitlog.Time { return timeOf(spans.Peek(i*spanBytes+latestAt, timeBytes)) }
 	low, high := int64(0), count-1
@@ -194,7 +194,7 @@ func interpolate(spans view.Section, count int64, t commitlog.Time) int64 {
 	}
 	for step := 1; high-low > 1; step++ {
 		i := (low + high) / 2
-		if step%3 != 0 {
+		if step%4 != 0 {
 			i = min(max(low+int64(share(t, early, late)*float64(high-low)), low+1), high-1)
 		}
 		spans.Touch(i*spanBytes, spanBytes)
