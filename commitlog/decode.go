@@ -54,12 +54,13 @@ func (r *Record) decodePlain(f frame, p Position) bool {
 	} else {
 		r.Time = r.StoredAt.Time()
 	}
-	if fields&hasKey == 0 {
+	switch {
+	case fields&hasKey == 0:
 		r.Key = nil
-	} else if at < len(f) && f[at] < 0x80 && at+int(f[at]) < len(f) {
+	case at < len(f) && f[at] < 0x80 && at+int(f[at]) < len(f):
 		end := at + 1 + int(f[at])
 		r.Key, at = f[at+1:end:end], end
-	} else {
+	default:
 		return false
 	}
 	r.Body = f[at:len(f):len(f)]
