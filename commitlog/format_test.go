@@ -103,7 +103,7 @@ func TestGoldenEnvelope(t *testing.T) {
 func TestKindNumbersAreFrozen(t *testing.T) {
 	want := []string{
 		"kind 0", "witness", "seal", "message", "settings", "stub", "dead", "trim", "drop", "compacted",
-		"restamp", "erase", "erased", "cursor", "receipt", "scheduled", "begin", "prepared", "commit", "abort", "kind 20",
+		"restamp", "erase", "erased", "cursor", "receipt", "scheduled", "begin", "prepared", "commit", "abort", "epoch", "kind 21",
 	}
 	for number, name := range want {
 		if got := Kind(number).String(); got != name {

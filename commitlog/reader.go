@@ -26,6 +26,7 @@ var ErrGone = errors.New("the record has been cleaned away")
 // A Reader reads records by position, on one goroutine. It pins the segment that it last read.
 type Reader struct {
 	log    *Log
+	listed *segment // what the list had for the pinned segment
 	pinned *handle
 	end    Position // of the pinned segment, as far as the list tells
 	warm   stretch  // of the pinned segment
@@ -79,15 +80,18 @@ func (r *Reader) holds(p Position) bool {
 	if r.end != positionLimit {
 		return true
 	}
-	names := r.log.names()
-	return names[len(names)-1].Base == r.pinned.Base
+	segments := r.log.segments.list.Load().segments
+	return segments[len(segments)-1] == r.listed
 }
 
-// seek pins the segment of p. If the file has gone, cleaning may have put another in its place.
+// seek pins the segment of p. If the file has gone, cleaning or Replace may have put another in its place.
 func (r *Reader) seek(p Position) error {
 	for !r.holds(p) {
 		list := r.log.segments.list.Load()
 		err := r.pin(list, p)
+		if err != nil && r.log.segments.list.Load() != list {
+			continue
+		}
 		if err == nil || !errors.Is(err, errs.Damaged) || !r.log.cleanedSince(list.names) {
 			return err
 		}
@@ -117,7 +121,8 @@ func (r *Reader) pin(list *segmentList, p Position) (err error) {
 	default:
 		r.end = positionLimit
 	}
-	if r.pinned, err = r.log.segments.pin(list.segments[i]); err == nil {
+	r.listed = list.segments[i]
+	if r.pinned, err = r.log.segments.pin(r.listed); err == nil {
 		r.pinned.warm.expire()
 	}
 	return err

@@ -21,7 +21,7 @@ import (
 // Open opens or creates a store and recovers it. It starts no goroutine: see Start.
 func Open(c Config) (*Engine, error) {
 	e := &Engine{config: c, cache: recordcache.New(c.CacheBytes)}
-	e.Runner = query.Runner{Views: &e.views, Codec: bodies.New(), Snapshot: e.snapshot, Settle: e.settleBatch, Extent: e.extent, Heal: e.heal}
+	e.Runner = query.Runner{Views: &e.views, Codec: bodies.New(), Snapshot: e.snapshot, Settle: e.settleBatch, Extent: e.extent, Heal: e.heal, Failed: e.noteDamage}
 	e.draining, e.beginDraining = context.WithCancel(context.Background())
 	e.listeners = map[string][]*watch.Listener{}
 	e.Closing, e.beginClosing = context.WithCancel(query.Local(context.Background()))

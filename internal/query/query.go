@@ -55,6 +55,8 @@ type Runner struct {
 	Extent func() (durable, written commitlog.Position)
 	// Heal replaces a set of views that has turned out damaged.
 	Heal func(ctx context.Context, damaged *viewset.Set, cause error) error
+	// Failed is told of the error that ends a query.
+	Failed func(error)
 }
 
 // Admit says why a call cannot start or go on, if it cannot.
@@ -125,7 +127,9 @@ func (r *Runner) run(ctx context.Context, below *commitlog.Position, fn func(*se
 	}
 	s := sessions.Get().(*session)
 	s.Runner, s.ctx, s.below, s.skipped, s.metGone = r, ctx, *below, false, false
-	err = s.reader.Use(r.Log, func() error { return fn(s) })
+	if err = s.reader.Use(r.Log, func() error { return fn(s) }); err != nil {
+		r.Failed(err)
+	}
 	// The record points into a mapping that may now go, and the pool must not keep the store alive.
 	s.Runner, s.ctx, s.reader = nil, nil, commitlog.Reader{}
 	s.record = commitlog.Record{Queue: s.record.Queue, Tag: s.record.Tag}

@@ -108,7 +108,10 @@ func (n *Node) awaitCopy(ctx context.Context, who identity, least command.Progre
 func (n *Node) takeCopy(ctx context.Context, sources []string, who identity, least command.Progress) error {
 	n.copying.Lock()
 	defer n.copying.Unlock()
-	failures := []error{errors.New("the cluster has no other node")}[:1-min(len(sources), 1)]
+	if len(sources) == 0 {
+		return fmt.Errorf("%w: the cluster has no other node", errs.Unavailable)
+	}
+	var failures []error
 	for _, addr := range sources {
 		began := time.Now()
 		bytes, err := n.stage(ctx, addr, copyRequest{who.Roster.Cluster, least})
