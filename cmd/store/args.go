@@ -136,7 +136,7 @@ func (cmd *command) unknownFlag(arg string) error {
 
 func (cmd *command) strayArgument(arg string) error {
 	if names := namesOf(cmd.subcommands); len(names) > 0 {
-		hint := cmp.Or(didYouMean(arg, "", names), "; by itself it lists, and its commands are "+strings.Join(names, ", "))
+		hint := cmp.Or(didYouMean(arg, "", names), "; its commands are "+strings.Join(names, ", "))
 		return fmt.Errorf("%s has no command %.80q%s", cmd.name, arg, hint)
 	}
 	if cmd.maxArgs == 0 {

@@ -128,13 +128,18 @@ func (l *partialLine) unusedFlags() (names []string) {
 	return append(names, "--help")
 }
 
+// takeNoPaths are the commands whose arguments are not files.
+var takeNoPaths = []*command{
+	configCommand, pendingCommitCommand, pendingAbortCommand, clusterCertsCommand, clusterTransferCommand, clusterRemoveCommand,
+}
+
 func (l *partialLine) arguments(typed string) completion {
 	switch {
 	case len(l.cmd.subcommands) > 0:
 		return among(typed, namesOf(l.cmd.subcommands))
 	case l.cmd == completionCommand:
 		return among(typed, shells)
-	case l.cmd.maxArgs > 0 && !slices.Contains([]*command{configCommand, pendingCommitCommand, pendingAbortCommand}, l.cmd):
+	case l.cmd.maxArgs > 0 && !slices.Contains(takeNoPaths, l.cmd):
 		return completion{paths: true}
 	}
 	return among(typed, l.unusedFlags())
@@ -143,7 +148,7 @@ func (l *partialLine) arguments(typed string) completion {
 // values completes a flag's value. A store that cannot be read has no names to offer.
 func (l *partialLine) values(ctx context.Context, f flag, typed string) completion {
 	if name := f.name(); name != topicFlag.long && name != queueFlag.long && name != groupFlag.long {
-		return completion{paths: name == dirFlag.long || name == fileFlag.long}
+		return completion{paths: name == dirFlag.long || name == fileFlag.long || name == certsFlag.long}
 	}
 	s, err := braid.Open(l.dir(), braid.Options{ReadOnly: true, CacheBytes: -1})
 	if err != nil {

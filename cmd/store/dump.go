@@ -19,17 +19,24 @@ var dumpCommand = &command{
 	details: `With no FILE, shows every record of the commit log. FILE is a segment, a view's file or a
 checkpoint; it may lie anywhere under any name, and needs no --dir. A message, a cursor, a receipt
 or a pending record is live, superseded or dead if its store is there to ask. Damaged bytes are a
-row whose checksum is bad; the dump goes on after them, and the exit status is 3. It writes nothing.`,
+row whose checksum is bad; the dump goes on after them, and the exit status is 3. It writes nothing.
+
+--epochs lists only the terms of a cluster's leaders, and where in the log each starts.`,
 	examples: []string{
 		`store dump --dir data`,
 		`store dump data/commitlog/00000000000000000000 --json`,
 		`store dump data/checkpoint`,
+		`store dump --dir data --epochs`,
 	},
+	flags:   []flag{epochsFlag},
 	maxArgs: 1,
 	run:     runDump,
 }
 
 func runDump(c *call) error {
+	if epochsFlag.on(c) {
+		return runDumpEpochs(c)
+	}
 	if len(c.args) == 0 {
 		dir, err := c.dir()
 		if err != nil {

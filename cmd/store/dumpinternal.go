@@ -31,6 +31,12 @@ type internalFields struct {
 	RetryAt   string `json:"retry_at,omitempty"`
 	LastError string `json:"last_error,omitempty"`
 
+	Term   *commitlog.Offset `json:"term,omitempty"`
+	Leader string            `json:"leader,omitempty"`
+
+	RaftIndex *uint64 `json:"raft_index,omitempty"` // of the entry that a node had come to
+	Commands  *int    `json:"commands,omitempty"`   // how many of that entry's it had carried out, unless all
+
 	Digest   string       `json:"digest,omitempty"` // of a dedupe key
 	Receipts []receiptRun `json:"receipts,omitempty"`
 }
@@ -55,6 +61,8 @@ func (m *rowMaker) addInternal(row *recordRow, r *commitlog.Record) {
 		if len(row.Receipts) == 1 {
 			row.Topic, row.Queue = row.Receipts[0].Topic, row.Receipts[0].Queue
 		}
+	case commitlog.KindEpoch:
+		row.Serial, row.Term, row.Leader = nil, &r.Offset, string(r.Body)
 	case commitlog.KindScheduled:
 		row.setHeld(r)
 	case commitlog.KindBegin:
@@ -67,6 +75,25 @@ func (m *rowMaker) addInternal(row *recordRow, r *commitlog.Record) {
 	case commitlog.KindCommit, commitlog.KindAbort:
 		row.Transaction, row.Receipts = string(r.Envelope), receiptsIn(r)
 	}
+}
+
+// setProgress describes the stub that ends each of a cluster's batches.
+func (r *recordRow) setProgress(p decide.Progress) {
+	index, commands := p.Split()
+	if r.Offset, r.RaftIndex = nil, &index; commands != decide.EntryCommands {
+		r.Commands = &commands
+	}
+}
+
+// clusterDetail words an epoch or a progress.
+func (r *recordRow) clusterDetail() string {
+	switch {
+	case r.Term != nil:
+		return fmt.Sprintf("term=%d leader=%q", *r.Term, r.Leader)
+	case r.Commands != nil:
+		return fmt.Sprintf("raft_index=%d commands=%d", *r.RaftIndex, *r.Commands)
+	}
+	return fmt.Sprintf("raft_index=%d", *r.RaftIndex)
 }
 
 func (r *recordRow) setCursor(id cursors.ID, v cursors.Value) {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/compaction"
+	decide "github.com/braidlog/braid/internal/command"
 	"github.com/braidlog/braid/internal/dump"
 	"github.com/braidlog/braid/internal/msgjson"
 	"github.com/braidlog/braid/internal/pending"
@@ -90,6 +91,9 @@ func (m *rowMaker) of(r *commitlog.Record, state dump.State) *recordRow {
 	if r.Kind.Queued() && r.Queue.Internal() {
 		m.addInternal(row, r)
 	}
+	if r.Kind == commitlog.KindStub && r.Queue == decide.ProgressQueue {
+		row.setProgress(decide.Progress(r.Offset))
+	}
 	return row
 }
 
@@ -121,6 +125,8 @@ func listedIn(mark *commitlog.Record) (ranges []offsetRange) {
 func (r *recordRow) detail() string {
 	var items []string
 	switch {
+	case r.Term != nil || r.RaftIndex != nil:
+		return r.clusterDetail()
 	case r.Serial != nil:
 		return r.internalDetail()
 	case r.Tombstone:

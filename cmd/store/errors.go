@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/braidlog/braid"
+	"github.com/braidlog/braid/cluster"
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/adminsock"
 	"github.com/braidlog/braid/internal/crashtest"
@@ -51,6 +52,9 @@ var verdicts = []failure{
 	{exitFailed, braid.ErrStoreFull, `Make room with "store delete" and "store compact", or raise store.max.bytes with "store config".`},
 	{exitFailed, braid.ErrNoSpace, "Make room on the disk, then try again."},
 	{exitFailed, braid.ErrWriteFailed, "Check the disk, then try again."},
+	{exitFailed, cluster.ErrRemoved, "Its folder still opens for reading. To make that a plain store, remove the folder raft in it."},
+	{exitFailed, cluster.ErrRefused, "Both ends need certificates from one authority, each for the host in its node's address, or else both need --plain-tcp."},
+	{exitFailed, cluster.ErrUnavailable, `Check the addresses, and that a majority of the nodes is up. "store cluster status" shows which are.`},
 	{exitFailed, adminsock.ErrNoReply, "See whether the application still runs and what has become of the store, then try again."},
 	{exitFailed, braid.ErrLocked, "Stop the process that is writing, then try again. Commands that only read work meanwhile."},
 	{exitFailed, braid.ErrNewerFormat, "Use a newer release of this program."},
@@ -79,6 +83,7 @@ func judge(err error) (status exitStatus, hint string) {
 var noise = strings.NewReplacer(
 	braid.ErrInvalid.Error()+": ", "",
 	context.Canceled.Error(), "interrupted",
+	context.DeadlineExceeded.Error(), "timed out",
 	" ("+fs.ErrNotExist.Error()+")", "",
 )
 

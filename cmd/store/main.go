@@ -37,6 +37,7 @@ var commands = []*command{
 	rebuildCommand,
 	repairCommand,
 	dumpCommand,
+	clusterCommand,
 	crashtestCommand,
 	benchCommand,
 	completionCommand,

@@ -29,6 +29,9 @@ func holdsLog(dir string) bool {
 // writing and creating instead.
 func (c *call) open(opts braid.Options) (*braid.Store, error) {
 	dir, err := c.dir()
+	if err == nil && !opts.ReadOnly {
+		err = refuseNode(dir, writeToNodeHint)
+	}
 	if err != nil {
 		return nil, err
 	}

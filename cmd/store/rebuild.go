@@ -15,7 +15,7 @@ writer's lock, and never makes a store.`,
 func runRebuild(c *call) error {
 	var counts census
 	bar := c.startProgress("Rebuilding", bytesOfTotal)
-	err := c.writing(braid.Options{Progress: bar.update}, func(s *braid.Store) (err error) {
+	err := c.maintaining(braid.Options{Progress: bar.update}, func(s *braid.Store) (err error) {
 		if err := s.Rebuild(c.ctx); err != nil {
 			return err
 		}

@@ -11,7 +11,7 @@ var repairCommand = &command{
 	summary: "Keep every intact record, set damaged bytes aside, and list what was lost",
 	details: `Makes a damaged store whole again, and all its views anew. The damaged bytes and a copy of the
 report go to damaged/ in the store's folder. If it is interrupted, run it again. It needs the
-writer's lock, and never makes a store.`,
+writer's lock, never makes a store, and refuses the folder of a cluster's node.`,
 	examples: []string{`store repair --dir data`},
 	run:      runRepair,
 }
@@ -77,6 +77,9 @@ func (r *repairReport) add(l braid.Loss) {
 
 func runRepair(c *call) error {
 	dir, err := c.dir()
+	if err == nil {
+		err = refuseNode(dir, replaceNodeHint)
+	}
 	if err != nil {
 		return err
 	}

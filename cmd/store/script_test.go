@@ -56,6 +56,9 @@ func TestScripts(t *testing.T) {
 			"both":     scriptCommand(2, cmdBoth),
 			"clone":    scriptCommand(2, cmdClone),
 			"prepare":  scriptCommand(2, cmdPrepare),
+			"addrs":    scriptCommand(1, cmdAddrs),
+			"await":    scriptCommand(2, cmdAwait),
+			"private":  scriptCommand(1, cmdPrivate),
 			"failonce": scriptCommand(4, cmdFailOnce),
 		},
 	})

@@ -32,17 +32,19 @@ func (c *call) changing(work func(target) error) error {
 	return c.reach(func(work func(*braid.Store) error) error { return c.writing(braid.Options{}, work) }, work)
 }
 
-// reach runs work on the store that open provides or, if that is locked, on the application that
-// holds the lock.
+// reach runs work on the store that open provides or, if that is locked or a cluster's node, on the
+// application that has it open.
 func (c *call) reach(open func(work func(*braid.Store) error) error, work func(target) error) error {
 	openErr := open(func(s *braid.Store) error { return work(target{store: s}) })
-	if !errors.Is(openErr, braid.ErrLocked) {
+	if !errors.Is(openErr, braid.ErrLocked) && !errors.Is(openErr, errNode) {
 		return openErr
 	}
 	application, err := c.connect()
 	switch {
 	case err == nil:
 		return work(target{application: application})
+	case errors.Is(err, adminsock.ErrNoSocket) && errors.Is(openErr, errNode):
+		return openErr
 	case errors.Is(err, adminsock.ErrNoSocket):
 		return &failure{exitFailed, openErr,
 			"Stop the process that is writing, then try again. Or have that application call admin.Listen, and this command works while it runs."}

@@ -59,6 +59,9 @@ func runVerify(c *call) error {
 	case err == nil:
 	case !errors.Is(err, braid.ErrDamaged):
 		return err
+	case found.LogDamaged && isNode(dir):
+		report.Remedy = "replace"
+		err = &failure{exitDamaged, err, "The commit log of this node is damaged. " + replaceNodeHint}
 	case found.LogDamaged:
 		report.Remedy = "repair"
 		err = &failure{exitDamaged, err, `The commit log is damaged. Copy the folder, then run "store repair", which keeps every intact record and lists what was lost.`}

@@ -1,0 +1,121 @@
+package main
+
+import (
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"strings"
+
+	"github.com/braidlog/braid/cluster"
+	"github.com/braidlog/braid/internal/certs"
+	"github.com/braidlog/braid/internal/replica"
+)
+
+var clusterCommand = &command{
+	name:     "cluster",
+	summary:  "Set up, run and manage the nodes of a replicated store",
+	synopsis: "certs | create | run | status | transfer | remove",
+	details: `Three or five nodes, each with its own folder, act as one store. A node is a copy of an application
+that calls cluster.Open, or "store cluster run". Nodes and these commands authenticate each other
+with the certificates in --certs. docs/cluster.md has the guarantees.`,
+	examples: []string{
+		`store cluster certs --certs certs a b c`,
+		`store cluster create --dir a --name a --addr 127.0.0.1:7421`,
+		`store cluster run --dir a --name a --addr 127.0.0.1:7421 --certs certs`,
+		`store cluster run --dir b --name b --addr 127.0.0.1:7422 --certs certs --peers 127.0.0.1:7421`,
+		`store cluster status --certs certs --peers 127.0.0.1:7421`,
+	},
+	subcommands: []*command{
+		clusterCertsCommand, clusterCreateCommand, clusterRunCommand,
+		clusterStatusCommand, clusterTransferCommand, clusterRemoveCommand,
+	},
+	run: func(c *call) error {
+		return c.usagef("cluster needs one of its commands: certs, create, run, status, transfer, remove")
+	},
+}
+
+// The flags that the subcommands share.
+var (
+	nameFlag  = valueFlag[string]{"name", "the node's `NAME`, which it keeps while it is a member", parseName("node")}
+	addrFlag  = valueFlag[string]{"addr", "the `HOST:PORT` at which the others reach the node; without it, " + replica.DefaultAddr, parseAddr}
+	peersFlag = valueFlag[[]string]{"peers", "members to ask, as `HOST:PORT,...`; without it, BRAID_PEERS, or else " + replica.DefaultAddr, parseAddrs}
+	certsFlag = valueFlag[string]{"certs", "the folder `CERTS` of the certificates; without it, BRAID_CERTS", parsePath}
+	plainFlag = switchFlag{"plain-tcp", "go without TLS, so that whoever can connect to a node can do anything"}
+
+	clientFlags = []flag{peersFlag, certsFlag, plainFlag}
+)
+
+func parseAddr(text string) (string, error) { return text, replica.CheckAddrs(text) }
+
+func parseAddrs(text string) ([]string, error) {
+	addrs := splitList(text)
+	return addrs, replica.CheckAddrs(addrs...)
+}
+
+func splitList(text string) []string {
+	items := strings.Split(text, ",")
+	for i := range items {
+		items[i] = strings.TrimSpace(items[i])
+	}
+	return items
+}
+
+// peers returns the addresses of members, if any are given.
+func (c *call) peers() ([]string, error) {
+	text := os.Getenv("BRAID_PEERS")
+	if c.has(peersFlag) || text == "" {
+		return peersFlag.of(c), nil
+	}
+	addrs, err := parseAddrs(text)
+	if err != nil {
+		return nil, c.usagef("BRAID_PEERS: %s", describe(err))
+	}
+	return addrs, nil
+}
+
+func (c *call) certsFolder() certs.Folder {
+	return certs.Folder(certsFlag.or(c, os.Getenv("BRAID_CERTS")))
+}
+
+// tlsOf returns what a node connects with, or nil for plain TCP. Without a name it takes any node's
+// certificate, since each is good for everything.
+func (c *call) tlsOf(name string) (*tls.Config, error) {
+	if err := c.exclude(plainFlag, "goes without TLS", certsFlag); err != nil || plainFlag.on(c) {
+		return nil, err
+	}
+	folder := c.certsFolder()
+	if folder == "" {
+		return nil, c.usagef(`no certificates are named; give --certs with the folder that "store cluster certs" has filled, or set BRAID_CERTS, or go without TLS by --plain-tcp`)
+	}
+	const hint = `--certs needs ca.crt, and a node's NAME.crt and NAME.key. "store cluster certs" makes them.`
+	if name == "" {
+		names, err := folder.Nodes()
+		if errors.Is(err, fs.ErrPermission) {
+			return nil, err
+		}
+		if len(names) == 0 {
+			return nil, &failure{exitUsage, errors.Join(fmt.Errorf("%s holds no node's key", folder), err), hint}
+		}
+		name = names[0]
+	}
+	config, err := cluster.LoadTLS(folder.CertificateFile(certs.AuthorityName), folder.CertificateFile(name), folder.KeyFile(name))
+	if err != nil && !errors.Is(err, fs.ErrPermission) {
+		return nil, &failure{exitUsage, err, hint}
+	}
+	return config, err
+}
+
+// client returns what manages the cluster at --peers.
+func (c *call) client() (client cluster.Client, err error) {
+	if client.Peers, err = c.peers(); err != nil {
+		return client, err
+	}
+	if c.has(dirFlag) && client.Peers == nil { // the default address may be another cluster's
+		return client, c.usagef("this command asks running nodes, and --dir does not say where they are; give --peers HOST:PORT")
+	}
+	client.PlainTCP = plainFlag.on(c)
+	client.TLS, err = c.tlsOf("")
+	return client, err
+}

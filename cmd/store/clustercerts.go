@@ -1,0 +1,128 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/braidlog/braid/internal/certs"
+)
+
+var clusterCertsCommand = &command{
+	name:     "certs",
+	summary:  "Make the certificates with which nodes authenticate each other",
+	synopsis: "--certs CERTS NAME[=HOST,...] ...",
+	details: `Makes NAME.crt and NAME.key in the folder CERTS for each node, and first the authority that signs
+them, ca.crt and ca.key, if the folder has none. A HOST is the name or IP address in the node's
+--addr; without any, the certificate is for loopback. It never overwrites a file.
+
+A node needs ca.crt and its own two files. Keep ca.key elsewhere: it is only needed here.`,
+	examples: []string{
+		`store cluster certs --certs certs a b c`,
+		`store cluster certs --certs certs a=10.0.0.1 b=10.0.0.2 c=10.0.0.3,c.example.com`,
+	},
+	flags:   []flag{certsFlag},
+	maxArgs: math.MaxInt,
+	run:     runClusterCerts,
+}
+
+var loopbackHosts = []string{"127.0.0.1", "::1", "localhost"}
+
+// A pairRow is a certificate and its key. The authority's has no hosts.
+type pairRow struct {
+	Name        string   `json:"name"`
+	Hosts       []string `json:"hosts,omitempty"`
+	Certificate string   `json:"certificate"`
+	Key         string   `json:"key"`
+}
+
+var pairLayout = layout[pairRow]{
+	header: []string{"NAME", "HOSTS", "CERTIFICATE", "KEY"},
+	cells:  func(r pairRow) []string { return []string{r.Name, listCell(r.Hosts), r.Certificate, r.Key} },
+}
+
+func runClusterCerts(c *call) error {
+	folder := c.certsFolder()
+	if folder == "" {
+		return c.usagef("no folder is named for the certificates; give --certs CERTS, or set BRAID_CERTS")
+	}
+	nodes, err := wantedPairs(c, folder)
+	if err != nil {
+		return err
+	}
+	authority, isNew, err := authorityOf(folder)
+	if err != nil {
+		return err
+	}
+	return printing(c, pairLayout, func(p *printer[pairRow]) error {
+		save := func(row pairRow, pair certs.Pair) error {
+			if err := folder.Save(row.Name, pair); err != nil {
+				return err
+			}
+			row.Certificate, row.Key = folder.CertificateFile(row.Name), folder.KeyFile(row.Name)
+			return p.emit(row)
+		}
+		if isNew {
+			if err := save(pairRow{Name: certs.AuthorityName}, authority); err != nil {
+				return err
+			}
+		}
+		for _, node := range nodes {
+			pair, err := authority.Issue(node.Name, node.Hosts...)
+			if err != nil {
+				return &failure{exitUsage, fmt.Errorf("the authority in %s cannot sign: %w", folder, err), authorityHint}
+			}
+			if err := save(node, pair); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// wantedPairs checks all arguments before anything is made.
+func wantedPairs(c *call, folder certs.Folder) (nodes []pairRow, _ error) {
+	if len(c.args) == 0 {
+		return nil, c.usagef("NAME is missing; give the name of each node")
+	}
+	for _, arg := range c.args {
+		name, hosts, hasHosts := strings.Cut(arg, "=")
+		node := pairRow{Name: name, Hosts: loopbackHosts}
+		if hasHosts {
+			node.Hosts = splitList(hosts)
+		}
+		err := certs.CheckName(name)
+		for _, host := range node.Hosts {
+			err = cmp.Or(err, certs.CheckHost(host))
+		}
+		switch {
+		case err != nil:
+			return nil, c.usagef("%s", describe(err))
+		case slices.ContainsFunc(nodes, func(other pairRow) bool { return strings.EqualFold(other.Name, name) }):
+			return nil, c.usagef("the name %q is given twice; keep one", name)
+		case folder.Has(name):
+			return nil, &failure{exitUsage, fmt.Errorf("%s has a certificate or a key for %q already", folder, name),
+				"Nothing was made. To replace a node's two files, remove them first."}
+		}
+		nodes = append(nodes, node)
+	}
+	return nodes, nil
+}
+
+const authorityHint = "Run this where the cluster's ca.crt and ca.key are. For another cluster, give a new folder."
+
+// authorityOf returns a folder's authority, or a new one if the folder has nothing that another has signed.
+func authorityOf(folder certs.Folder) (authority certs.Pair, isNew bool, err error) {
+	if signed, _ := folder.Nodes(); len(signed) == 0 && !folder.Has(certs.AuthorityName) { // Save reports a bad folder
+		authority, err = certs.NewAuthority()
+		return authority, true, err
+	}
+	if authority, err = folder.Load(certs.AuthorityName); errors.Is(err, fs.ErrNotExist) {
+		err = &failure{exitUsage, fmt.Errorf("the authority that has signed what is in %s: %w", folder, err), authorityHint}
+	}
+	return authority, false, err
+}

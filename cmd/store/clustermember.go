@@ -1,0 +1,75 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/braidlog/braid"
+	"github.com/braidlog/braid/cluster"
+)
+
+const memberSynopsis = "[--peers HOST:PORT,...] (--certs CERTS | --plain-tcp) NAME"
+
+var clusterTransferCommand = &command{
+	name:     "transfer",
+	summary:  "Make a member the leader",
+	synopsis: memberSynopsis,
+	details: `Returns once the member NAME is the leader. Writes wait meanwhile, and none is lost. It is refused
+if that member is down, still catching up, or a spare. It tries for 15 seconds.`,
+	examples: []string{`store cluster transfer --certs certs --peers 10.0.0.1:7420 b`},
+	flags:    clientFlags,
+	maxArgs:  1,
+	run: memberChange{
+		apply: cluster.Client.Transfer, outcome: "leader", report: "Node %s is the leader.",
+		conflictHint: `See "store cluster status". A node of "store cluster run" is a spare unless it has --no-spare.`,
+	}.run,
+}
+
+var clusterRemoveCommand = &command{
+	name:     "remove",
+	summary:  "Take a member out of the cluster for good",
+	synopsis: memberSynopsis,
+	details: `Removes the member NAME, whether or not it is up. Its folder stays as it is. It is refused if the
+voters that are up would no longer be a majority. It tries for 15 seconds.
+
+To replace a node, do not remove it: start one of the same name with an empty folder.`,
+	examples: []string{`store cluster remove --certs certs --peers 10.0.0.1:7420 c`},
+	flags:    clientFlags,
+	maxArgs:  1,
+	run: memberChange{
+		apply: cluster.Client.Remove, outcome: "removed", report: "Removed node %s. Its folder is as it was.",
+		conflictHint: `See "store cluster status". First start or remove the members that are down. The last member cannot be removed.`,
+	}.run,
+}
+
+// A memberChange is something that the leader does to one member.
+type memberChange struct {
+	apply           func(cluster.Client, context.Context, string) error
+	outcome, report string // with --json, and without
+	conflictHint    string
+}
+
+func (m memberChange) run(c *call) error {
+	if len(c.args) == 0 {
+		return c.usagef(`NAME is missing; "store cluster status" lists the members`)
+	}
+	name := c.args[0]
+	client, err := c.client()
+	if err != nil {
+		return err
+	}
+	switch err := m.apply(client, c.ctx, name); {
+	case errors.Is(err, braid.ErrConflict):
+		return &failure{exitFailed, err, m.conflictHint}
+	case errors.Is(err, context.DeadlineExceeded), err != nil && c.ctx.Err() != nil:
+		_, hint := judge(err)
+		return &failure{exitFailed, fmt.Errorf("no leader has confirmed the change: %w", err), strings.TrimSpace("It may yet take effect. " + hint)}
+	case err != nil:
+		return err
+	case jsonFlag.on(c):
+		return c.jsonLines().Encode(map[string]string{"name": name, "outcome": m.outcome})
+	}
+	return c.sayf(m.report, name)
+}

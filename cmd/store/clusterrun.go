@@ -1,0 +1,150 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"time"
+
+	"github.com/braidlog/braid"
+	"github.com/braidlog/braid/admin"
+	"github.com/braidlog/braid/cluster"
+	"github.com/braidlog/braid/internal/replica"
+)
+
+// healthInterval is how often a running node is asked whether it has stopped for good.
+const healthInterval = 250 * time.Millisecond
+
+var (
+	listenFlag   = valueFlag[string]{"listen", "listen at `HOST:PORT`, if that is not --addr", parseListen}
+	noSpareFlag  = switchFlag{"no-spare", "keep the lead like any other node, where no application needs it"}
+	adminFlag    = switchFlag{"admin", "let config, delete and the like change the cluster through a socket in --dir"}
+	electionFlag = valueFlag[time.Duration]{"election-timeout", "stand for election after a silence of `D`; without it, 1s", time.ParseDuration}
+)
+
+var clusterRunCommand = &command{
+	name:     "run",
+	summary:  "Run a node until it is interrupted",
+	synopsis: "--name NAME [--addr HOST:PORT] [--peers HOST:PORT,...] (--certs CERTS | --plain-tcp)",
+	details: `Runs the node in --dir until Ctrl-C or SIGTERM, and logs to standard error. With an empty folder it
+joins the cluster at --peers, in place of any member of its name. Give the same flags at each start.
+
+The node stores and votes, but runs no application. So it is a spare: it leads only while no other
+kind of node can, since an application's consumer groups run on the leader.`,
+	examples: []string{
+		`store cluster run --dir data --name a --addr 10.0.0.1:7420 --certs certs`,
+		`store cluster run --dir data --name b --addr 10.0.0.2:7420 --certs certs --peers 10.0.0.1:7420`,
+	},
+	flags: []flag{
+		nameFlag, addrFlag, listenFlag, peersFlag.described("members to join, as `HOST:PORT,...`; without it, BRAID_PEERS"),
+		certsFlag, plainFlag, noSpareFlag, adminFlag, electionFlag,
+	},
+	run: runClusterRun,
+}
+
+func parseListen(text string) (string, error) {
+	_, _, err := net.SplitHostPort(text)
+	return text, err
+}
+
+func runClusterRun(c *call) error {
+	dir, err := c.dir()
+	if err != nil {
+		return err
+	}
+	config, err := nodeConfig(c)
+	if err != nil {
+		return err
+	}
+	log := config.Options.Logger.With("node", config.Name)
+	log.Info("the node is starting", "dir", dir, "addr", config.Addr, "spare", config.Spare)
+	if config.PlainTCP {
+		log.Warn("there is no TLS, so whoever can connect can read and change the store")
+	}
+	s, err := cluster.Open(c.ctx, dir, config)
+	if err != nil {
+		return startFailure(c, dir, err)
+	}
+	if err := closeStore(s, serveNode(c, s, log)); err != nil {
+		return err
+	}
+	log.Info("the node has stopped")
+	return nil
+}
+
+func nodeConfig(c *call) (config cluster.Config, err error) {
+	if err := c.require(nameFlag); err != nil {
+		return config, err
+	}
+	var handler slog.Handler = slog.NewTextHandler(c.stderr, nil)
+	if jsonFlag.on(c) {
+		handler = slog.NewJSONHandler(c.stderr, nil)
+	}
+	config = cluster.Config{
+		Name: nameFlag.of(c), Addr: addrFlag.or(c, replica.DefaultAddr), Listen: listenFlag.of(c),
+		PlainTCP: plainFlag.on(c), Spare: !noSpareFlag.on(c), ElectionTimeout: electionFlag.of(c),
+		Options: braid.Options{Logger: slog.New(handler)},
+	}
+	if config.Peers, err = c.peers(); err != nil {
+		return config, err
+	}
+	if config.TLS, err = c.tlsOf(config.Name); err != nil || config.TLS == nil {
+		return config, err
+	}
+	// Such a node could ask to join, but no other could connect to it.
+	host, _, _ := net.SplitHostPort(config.Addr) // parseAddr has
+	if err := config.TLS.Certificates[0].Leaf.VerifyHostname(host); err != nil {
+		return config, &failure{exitUsage, fmt.Errorf("the certificate of %s does not fit --addr: %w", config.Name, err),
+			fmt.Sprintf(`Remove its two files, and run "store cluster certs %s=%s".`, config.Name, host)}
+	}
+	return config, nil
+}
+
+// serveNode returns once the command is interrupted, or with the reason why the node can do no more.
+func serveNode(c *call, s *braid.Store, log *slog.Logger) (err error) {
+	if adminFlag.on(c) {
+		socket, failure := admin.Listen(s)
+		if failure != nil {
+			return failure
+		}
+		defer func() { err = errors.Join(err, socket.Close()) }()
+	}
+	log.Info("the node is running")
+	ticker := time.NewTicker(healthInterval)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-c.ctx.Done():
+			return nil
+		case <-ticker.C:
+		}
+		// The node logs any other trouble itself, and tries again.
+		stats, _ := s.Stats(context.WithoutCancel(c.ctx))
+		if errors.Is(stats.Health, cluster.ErrRemoved) || errors.Is(stats.Health, braid.ErrWriteFailed) {
+			return stats.Health
+		}
+	}
+}
+
+// startFailure gives the hints that differ from those of the commands that open a plain store.
+func startFailure(c *call, dir string, err error) error {
+	status, hint := judge(err)
+	netErr, isNet := errors.AsType[*net.OpError](err)
+	switch {
+	case c.ctx.Err() != nil:
+		status, hint = exitFailed, "The node had not finished joining. Run the command again."
+	case isNet && netErr.Op == "listen":
+		hint = "--addr, or else --listen, must be a free port at an address of this machine."
+	case errors.Is(err, braid.ErrLocked):
+		hint = "Stop the process that has the folder, or give this node a folder of its own."
+	case errors.Is(err, braid.ErrNotStore):
+		hint = "--dir must be a node's folder, or a new or empty one."
+	case status == exitDamaged:
+		hint = replaceNodeHint
+	case status == exitUsage && !isNode(dir):
+		hint = `A cluster's first node needs "store cluster create". Each other one needs --peers.`
+	}
+	return &failure{status, err, hint}
+}
