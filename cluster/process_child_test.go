@@ -1,0 +1,209 @@
+//go:build unix
+
+package cluster_test
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/gob"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"math/rand/v2"
+	"net"
+	"os"
+	"runtime/metrics"
+	"sync"
+	"time"
+
+	"github.com/braidlog/braid"
+	"github.com/braidlog/braid/cluster"
+	"github.com/braidlog/braid/internal/replica"
+)
+
+// childVariable holds a childConfig, in the environment of a process that is to be a node.
+const childVariable = "BRAID_TEST_NODE"
+
+type childConfig struct {
+	Name, Addr, Dir             string
+	Peers                       []string
+	Authority, Certificate, Key string            // files
+	Routes                      map[string]string // what to dial in place of each peer, if anything
+	Small                       bool              // logs and timeouts, in place of the defaults
+}
+
+func (c childConfig) config() (config cluster.Config, err error) {
+	config = cluster.Config{Name: c.Name, Addr: c.Addr, Peers: c.Peers}
+	if c.Small {
+		config.Timeout, config.ElectionTimeout = 700*time.Millisecond, 200*time.Millisecond
+	}
+	cluster.Adjust(&config, func(r *replica.Config) {
+		if c.Small {
+			smallLogs(r)
+		}
+		r.Security.Dial = func(ctx context.Context, network, addr string) (net.Conn, error) {
+			return new(net.Dialer).DialContext(ctx, network, cmp.Or(c.Routes[addr], addr))
+		}
+	})
+	config.TLS, err = cluster.LoadTLS(c.Authority, c.Certificate, c.Key)
+	return config, err
+}
+
+// A request comes on a child's standard input, and asks for one of these or else for nothing but a reply.
+type request struct {
+	ID        int
+	Call      *call
+	FillBytes int
+	Summary   bool
+}
+
+// A reply goes to its standard output.
+type reply struct {
+	ID            int
+	Result        result
+	Summary       summary
+	PeakHeapBytes uint64 // since the last request for nothing
+}
+
+// runChild serves requests side by side until its input ends, and then closes the node.
+func runChild(description string) error {
+	var c childConfig
+	if err := json.Unmarshal([]byte(description), &c); err != nil {
+		return err
+	}
+	config, err := c.config()
+	if err != nil {
+		return err
+	}
+	config.Options.Logger = slog.New(slog.NewTextHandler(os.Stderr, nil))
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	var heap heapGauge
+	go heap.watch(ctx)
+	requests := make(chan request, 1024)
+	var broken error
+	go func() { // apart from the serving, so that a child whose test has died does not go on trying to join
+		defer close(requests)
+		defer cancel()
+		for in := gob.NewDecoder(os.Stdin); ; {
+			var r request
+			if broken = in.Decode(&r); broken != nil {
+				return
+			}
+			requests <- r
+		}
+	}()
+	s, err := cluster.Open(ctx, c.Dir, config)
+	if err != nil {
+		return err
+	}
+	var serving sync.WaitGroup
+	var sending sync.Mutex
+	out := gob.NewEncoder(os.Stdout)
+	for r := range requests {
+		serving.Go(func() {
+			answer := r.serve(ctx, s, &heap)
+			sending.Lock()
+			defer sending.Unlock()
+			_ = out.Encode(answer) // which fails only if the test has died
+		})
+	}
+	if serving.Wait(); errors.Is(broken, io.EOF) {
+		broken = nil
+	}
+	return errors.Join(broken, s.Close())
+}
+
+func (r request) serve(ctx context.Context, s *braid.Store, heap *heapGauge) reply {
+	answer := reply{ID: r.ID}
+	var err error
+	switch {
+	case r.Call != nil:
+		answer.Result, err = r.Call.perform(ctx, s)
+	case r.FillBytes > 0:
+		err = fillStore(ctx, s, r.FillBytes)
+	case r.Summary:
+		answer.Summary, err = summarize(ctx, s)
+	default:
+		answer.PeakHeapBytes = heap.take()
+	}
+	if err != nil {
+		answer.Result = result{Verdict: verdictOf(err), Error: err.Error()}
+	}
+	return answer
+}
+
+// fillStore appends about so many bytes that do not compress, in messages of 1 KiB over a thousand queues.
+func fillStore(ctx context.Context, s *braid.Store, bytes int) error {
+	var b braid.Batch
+	noise, body := rand.NewChaCha8([32]byte{}), make([]byte, 1<<10)
+	for i := range bytes / len(body) {
+		_, _ = noise.Read(body) // which cannot fail
+		if err := b.Append("filler", fmt.Sprint(i%1000), braid.Message{Key: body[:8], Body: body}); err != nil {
+			return err
+		}
+		if b.Len() == 1<<10 || i+1 == bytes/len(body) {
+			if _, err := s.Write(ctx, &b); err != nil {
+				return err
+			}
+			b.Reset()
+		}
+	}
+	return nil
+}
+
+// A summary stands for the answers of a store of any size.
+type summary struct {
+	Messages int64
+	Digest   string // of all queues and cursors, and of all messages with their offsets, IDs and times
+	Token    braid.Token
+}
+
+func summarize(ctx context.Context, s *braid.Store) (sum summary, err error) {
+	var queues []braid.QueueInfo
+	var cursors []braid.CursorInfo
+	s.Queues(ctx, "")(collect(&queues, &err))
+	s.Cursors(ctx, "", "")(collect(&cursors, &err))
+	digest := sha256.New()
+	line := fmt.Appendln(nil, queues, cursors)
+	digest.Write(line)
+	for i := 0; i < len(queues) && err == nil; i++ {
+		err = s.Queue(queues[i].Topic, queues[i].Queue).Scan(ctx, braid.Start, func(r *braid.Record) bool {
+			sum.Messages++
+			line = fmt.Appendln(line[:0], r.Offset, r.ID(), r.StoredAt.UnixNano(), r.Time.UnixNano(), len(r.Key), len(r.Body))
+			line = append(append(line, r.Key...), r.Body...)
+			digest.Write(line)
+			return true
+		})
+	}
+	if sum.Digest = fmt.Sprintf("%x", digest.Sum(nil)); err == nil {
+		sum.Token, err = s.Token(ctx)
+	}
+	return sum, err
+}
+
+// A heapGauge samples the bytes of the heap's objects, those that wait to be collected included.
+type heapGauge struct {
+	mu   sync.Mutex
+	peak uint64
+}
+
+func (g *heapGauge) watch(ctx context.Context) {
+	sample := []metrics.Sample{{Name: "/memory/classes/heap/objects:bytes"}}
+	for tick := time.Tick(10 * time.Millisecond); ctx.Err() == nil; <-tick {
+		metrics.Read(sample)
+		g.mu.Lock()
+		g.peak = max(g.peak, sample[0].Value.Uint64())
+		g.mu.Unlock()
+	}
+}
+
+func (g *heapGauge) take() (peak uint64) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	peak, g.peak = g.peak, 0
+	return peak
+}
