@@ -10,6 +10,7 @@ import (
 	"net/http"
 
 	"github.com/braidlog/braid"
+	"github.com/braidlog/braid/cluster"
 	"github.com/braidlog/braid/examples/chat/internal/chat"
 )
 
@@ -46,7 +47,7 @@ func refusalOf(err error) refusal {
 		return refusal{http.StatusNotFound, err.Error()}
 	case errors.Is(err, braid.ErrNoSpace):
 		return refusal{http.StatusInsufficientStorage, "the server's disk is full"}
-	case errors.Is(err, braid.ErrClosed), errors.Is(err, braid.ErrOutcomeUnknown):
+	case errors.Is(err, braid.ErrClosed), errors.Is(err, braid.ErrOutcomeUnknown), errors.Is(err, cluster.ErrUnavailable):
 		return refusal{http.StatusServiceUnavailable, "the store did not answer: try again"}
 	}
 	return refusal{http.StatusInternalServerError, "the store failed: the server's log says why"}

@@ -9,13 +9,14 @@ import (
 	"path/filepath"
 	"regexp"
 	"runtime"
+	"sync"
 	"testing"
 
 	"github.com/braidlog/braid"
 )
 
 // launch runs the whole program. stop ends it, and returns what run did.
-func launch(t *testing.T, cfg config) (url string, stop func() error) {
+func launch(t *testing.T, cfg config) (urls []string, stop func() error) {
 	ctx, cancel := context.WithCancel(t.Context())
 	printed, out := io.Pipe()
 	ended := make(chan error, 1)
@@ -24,13 +25,18 @@ func launch(t *testing.T, cfg config) (url string, stop func() error) {
 		out.CloseWithError(err)
 		ended <- err
 	}()
-	stop = func() error {
+	stop = sync.OnceValue(func() error {
 		cancel()
 		return <-ended
+	})
+	t.Cleanup(func() { _ = stop() }) // a test that gets to its end has checked it
+	lines := bufio.NewReader(printed)
+	for range max(len(cfg.peers), 1) {
+		line, err := lines.ReadString('\n')
+		check(t, err)
+		urls = append(urls, regexp.MustCompile(`http://\S+`).FindString(line))
 	}
-	line, err := bufio.NewReader(printed).ReadString('\n')
-	check(t, err)
-	return regexp.MustCompile(`http://\S+`).FindString(line), stop
+	return urls, stop
 }
 
 func TestTheAdminSocketIsOptIn(t *testing.T) {
@@ -52,8 +58,8 @@ func TestTheAdminSocketIsOptIn(t *testing.T) {
 
 func TestShutdownEndsStreamsAndReleasesTheStore(t *testing.T) {
 	cfg := config{addr: "127.0.0.1:0", dir: t.TempDir()}
-	url, stop := launch(t, cfg)
-	live := followAt(t, url, "alice", "")
+	urls, stop := launch(t, cfg)
+	live := followAt(t, urls[0], "alice", "")
 
 	if err := run(t.Context(), cfg, io.Discard); !errors.Is(err, braid.ErrLocked) {
 		t.Errorf("a second server on the store: got %v, want ErrLocked", err)

@@ -20,13 +20,29 @@ func (c *Chat) Edit(ctx context.Context, in Conversation, id, text string) error
 	if err == nil && current[0] == nil {
 		err = ErrNotFound
 	}
+	if ctx = context.WithoutCancel(ctx); err == nil {
+		_, err = c.edits(in).Append(ctx, braid.Message{Key: key, Tag: string(in.user), Body: []byte(text)})
+	}
 	if err == nil {
-		_, err = c.edits(in).Append(context.WithoutCancel(ctx), braid.Message{Key: key, Tag: string(in.user), Body: []byte(text)})
+		err = c.retractIfDeleted(ctx, in, key)
 	}
 	if err != nil {
 		return fmt.Errorf("edit in %s: %w", in.Name, err)
 	}
 	return nil
+}
+
+// retractIfDeleted takes an edit back if its message has just been deleted on another node of a cluster,
+// which the lock does not reach.
+func (c *Chat) retractIfDeleted(ctx context.Context, in Conversation, key []byte) error {
+	original, err := c.messages(in).Latest(ctx, key)
+	if err != nil || original[0] != nil {
+		return err
+	}
+	if _, err := c.edits(in).DeleteKey(ctx, key); err != nil {
+		return err
+	}
+	return cmp.Or(c.erase(ctx), ErrNotFound)
 }
 
 // Delete deletes one of the user's messages for everyone. When it returns, no version of the text is
