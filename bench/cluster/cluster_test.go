@@ -63,14 +63,14 @@ func TestWrongReplicaFailsTheTurn(t *testing.T) {
 
 func TestTargetIsTwiceTheBestOfNATS(t *testing.T) {
 	for _, c := range []struct {
-		braid, separate []sample
-		want            error
+		braid, tcp []sample
+		want       error
 	}{
 		{[]sample{{perSecond: 200}}, []sample{{perSecond: 100}}, nil},
 		{[]sample{{perSecond: 199.9}}, []sample{{perSecond: 100}}, errShort},
 		{[]sample{{perSecond: 200}}, nil, errShort},
 	} {
-		r := report{braidRow: c.braid, natsSharedRow: {{perSecond: 50}}, natsSeparateRow: c.separate}
+		r := report{braidRow: c.braid, natsSharedRow: {{perSecond: 50}}, natsSeparateRow: {{perSecond: 50}}, natsTCPRow: c.tcp}
 		if err := r.check(); !errors.Is(err, c.want) {
 			t.Errorf("%v: got %v, want %v", r, err, c.want)
 		}

@@ -66,7 +66,8 @@ type fence func(*raft.Raft) error
 // barrier sends an entry through the log.
 func barrier(r *raft.Raft) error { return r.Barrier(0).Error() }
 
-// verifyLeader costs a round of heartbeats. It is enough only once the leader has committed in its own term.
+// verifyLeader costs a round of heartbeats, and needs a leader that has committed in its own term. The library
+// also counts the answer to a heartbeat that left before the call, so this is weaker than etcd's ReadIndex.
 func verifyLeader(r *raft.Raft) error {
 	committed := r.CommitIndex()
 	err := r.VerifyLeader().Error()

@@ -30,6 +30,7 @@ const (
 // and no index but that of one subject. There is no message ID to deduplicate by, no limit, no compression, no
 // authentication of clients, and no consumer until the timing is over.
 type natsCluster struct {
+	attach  attachment
 	servers []*server.Server
 	leader  *server.Server
 	conns   []*nats.Conn
@@ -38,10 +39,22 @@ type natsCluster struct {
 	consumers map[string]jetstream.Consumer
 }
 
-// startNATS has the writers share so many in-process connections to the stream's leader.
-func startNATS(connections int) starter {
+// An attachment connects a client to a server. An in-process connection is a pipe with no buffer, and plain
+// TCP can beat it, so both are measured.
+type attachment func(*server.Server) (*nats.Conn, error)
+
+func inProcess(s *server.Server) (*nats.Conn, error) {
+	return nats.Connect(s.ClientURL(), nats.NoReconnect(), nats.InProcessServer(s))
+}
+
+func overTCP(s *server.Server) (*nats.Conn, error) {
+	return nats.Connect(s.ClientURL(), nats.NoReconnect())
+}
+
+// startNATS has the writers share so many connections to the stream's leader.
+func startNATS(connections int, attach attachment) starter {
 	return func(ctx context.Context, dir string) (system, error) {
-		n := &natsCluster{consumers: map[string]jetstream.Consumer{}}
+		n := &natsCluster{attach: attach, consumers: map[string]jetstream.Consumer{}}
 		err := n.startServers(dir)
 		if err == nil {
 			err = n.createStream(ctx)
@@ -87,7 +100,7 @@ func (n *natsCluster) startServers(dir string) error {
 }
 
 func (n *natsCluster) connect(s *server.Server) (jetstream.JetStream, error) {
-	conn, err := nats.Connect(s.ClientURL(), nats.InProcessServer(s), nats.NoReconnect())
+	conn, err := n.attach(s)
 	if err != nil {
 		return nil, err
 	}

@@ -37,7 +37,7 @@ func (r report) summary(name string, figure func(sample) float64) (median, least
 // ratio returns Braid's median rate over NATS's best, if all the rows for that have run.
 func (r report) ratio() (_ float64, measured bool) {
 	var rates []float64
-	for _, name := range []string{braidRow, natsSharedRow, natsSeparateRow} {
+	for _, name := range []string{braidRow, natsSharedRow, natsSeparateRow, natsTCPRow} {
 		if len(r[name]) == 0 {
 			return 0, false
 		}

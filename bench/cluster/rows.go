@@ -12,20 +12,23 @@ type row struct {
 const storeConditions = "Three nodes in one process, on one disk, with mutual TLS 1.3 between them over loopback.\n" +
 	"Keys have 16 bytes and bodies 128. Writers are at the leader, unless they are spread."
 
-// The target sets the first of these against the better of the other two.
+// The target sets the first of these against the best of the others.
 const (
 	braidRow        = "Braid, 64 writers"
-	natsSharedRow   = "NATS, 64 writers on one connection"
-	natsSeparateRow = "NATS, 64 writers on 64 connections"
+	natsSharedRow   = "NATS, 64 writers on one in-process connection"
+	natsSeparateRow = "NATS, 64 writers on 64 in-process connections"
+	natsTCPRow      = "NATS, 64 writers on one TCP connection"
 )
 
 var storeRows = []row{
 	{name: braidRow, callers: 64, start: startBraid(atLeader)},
-	{name: natsSharedRow, callers: 64, start: startNATS(1)},
-	{name: natsSeparateRow, callers: 64, start: startNATS(64)},
+	{name: natsSharedRow, callers: 64, start: startNATS(1, inProcess)},
+	{name: natsSeparateRow, callers: 64, start: startNATS(64, inProcess)},
+	{name: natsTCPRow, callers: 64, start: startNATS(1, overTCP)},
 	{name: "Braid, 64 writers spread over the nodes", callers: 64, start: startBraid(spread)},
 	{name: "Braid, 1 writer", callers: 1, start: startBraid(atLeader)},
-	{name: "NATS, 1 writer", callers: 1, start: startNATS(1)},
+	{name: "NATS, 1 writer in process", callers: 1, start: startNATS(1, inProcess)},
+	{name: "NATS, 1 writer over TCP", callers: 1, start: startNATS(1, overTCP)},
 }
 
 const libraryConditions = "Three nodes in one process, on one disk, with plain TCP between them over loopback.\n" +
