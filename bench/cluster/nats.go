@@ -35,8 +35,8 @@ type natsCluster struct {
 	leader  *server.Server
 	conns   []*nats.Conn
 	clients []jetstream.JetStream
-	// consumers has one that reads each server's replica, by the server's name.
-	consumers map[string]jetstream.Consumer
+	// consumers names one that reads each server's replica, by the server's name.
+	consumers map[string]string
 }
 
 // An attachment connects a client to a server. An in-process connection is a pipe with no buffer, and plain
@@ -54,7 +54,7 @@ func overTCP(s *server.Server) (*nats.Conn, error) {
 // startNATS has the writers share so many connections to the stream's leader.
 func startNATS(connections int, attach attachment) starter {
 	return func(ctx context.Context, dir string) (system, error) {
-		n := &natsCluster{attach: attach, consumers: map[string]jetstream.Consumer{}}
+		n := &natsCluster{attach: attach, consumers: map[string]string{}}
 		err := n.startServers(dir)
 		if err == nil {
 			err = n.createStream(ctx)
@@ -162,16 +162,21 @@ func held(s *server.Server) (uint64, error) {
 // consumerOn returns a consumer that one server feeds from its own store. The cluster chooses where a consumer
 // runs, so it asks for more until one lands there.
 func (n *natsCluster) consumerOn(ctx context.Context, s *server.Server) (jetstream.Consumer, error) {
-	for n.consumers[s.Name()] == nil {
+	for n.consumers[s.Name()] == "" {
 		c, err := n.clients[0].CreateConsumer(ctx, natsStream, jetstream.ConsumerConfig{
 			AckPolicy: jetstream.AckNonePolicy, Replicas: 1, MemoryStorage: true, InactiveThreshold: patience,
 		})
 		if err != nil {
 			return nil, err
 		}
-		n.consumers[c.CachedInfo().Cluster.Leader] = c
+		n.consumers[c.CachedInfo().Cluster.Leader] = c.CachedInfo().Name
 	}
-	return n.consumers[s.Name()], nil
+	// Another server may not have heard of the consumer yet, and would drop the first request for messages.
+	client, err := n.connect(s)
+	if err != nil {
+		return nil, err
+	}
+	return client.Consumer(ctx, natsStream, n.consumers[s.Name()])
 }
 
 func (n *natsCluster) replica(ctx context.Context, node int, visit visitor) error {
@@ -200,7 +205,8 @@ func (n *natsCluster) replica(ctx context.Context, node int, visit visitor) erro
 }
 
 func consume(ctx context.Context, consumer jetstream.Consumer, count uint64, visit visitor) error {
-	messages, err := consumer.Messages(jetstream.PullMaxMessages(5000))
+	messages, err := consumer.Messages(jetstream.PullMaxMessages(5000), jetstream.PullExpiry(2*time.Second),
+		jetstream.WithMessagesErrOnMissingHeartbeat(false)) // it asks again instead
 	if err != nil {
 		return err
 	}
