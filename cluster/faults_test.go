@@ -3,6 +3,7 @@
 package cluster_test
 
 import (
+	"maps"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -66,15 +67,14 @@ func TestHistoriesUnderFaultsAreLinearizable(t *testing.T) {
 	}
 	c.settle()
 	s.work.stop()
-	v := s.work.verdicts
-	t.Logf("%d faults in %v, %d of them at the leader: %v", total(struck), time.Since(s.work.began).Round(time.Second), ofLeader, struck)
-	t.Logf("calls: %d done, %d conflicts, %d unavailable, %d unknown", v[done], v[conflict], v[unavailable], v[unknown])
-	began := time.Now()
-	s.work.check(c.nodes[0])
-	t.Logf("%d topics checked in %v", len(s.work.topics), time.Since(began).Round(time.Millisecond))
+	lasted, v := time.Since(s.work.began), maps.Clone(s.work.verdicts)
 	members, err := c.admin.Status(t.Context())
 	must(t, err)
-	t.Logf("%d terms, %d copies taken, %d messages on each node", members[0].Term, len(c.logged("has taken a copy")), c.finish().Messages)
+	s.work.check(c.nodes[0])
+	messages := c.finish().Messages
+	t.Logf("%d faults in %v, %d of them at the leader: %v", total(struck), lasted.Round(time.Second), ofLeader, struck)
+	t.Logf("calls: %d done, %d conflicts, %d unavailable, %d unknown", v[done], v[conflict], v[unavailable], v[unknown])
+	t.Logf("%d terms, %d copies taken, %d messages on each node", members[0].Term, len(c.logged("has taken a copy")), messages)
 }
 
 func total(counts map[string]int) (sum int) {

@@ -22,6 +22,7 @@ import (
 	"github.com/braidlog/braid"
 	"github.com/braidlog/braid/cluster"
 	"github.com/braidlog/braid/internal/replica"
+	"github.com/braidlog/braid/internal/settings"
 )
 
 // childVariable holds a childConfig, in the environment of a process that is to be a node.
@@ -32,17 +33,19 @@ type childConfig struct {
 	Peers                       []string
 	Authority, Certificate, Key string            // files
 	Routes                      map[string]string // what to dial in place of each peer, if anything
-	Small                       bool              // logs and timeouts, in place of the defaults
+	// SegmentBytes, unless zero, comes with a small Raft log and short timeouts in place of the defaults.
+	SegmentBytes int64
 }
 
 func (c childConfig) config() (config cluster.Config, err error) {
 	config = cluster.Config{Name: c.Name, Addr: c.Addr, Peers: c.Peers}
-	if c.Small {
+	if c.SegmentBytes > 0 {
 		config.Timeout, config.ElectionTimeout = 700*time.Millisecond, 200*time.Millisecond
 	}
 	cluster.Adjust(&config, func(r *replica.Config) {
-		if c.Small {
+		if c.SegmentBytes > 0 {
 			smallLogs(r)
+			r.Store.BuiltIn[settings.SegmentBytes] = settings.Value(c.SegmentBytes)
 		}
 		r.Security.Dial = func(ctx context.Context, network, addr string) (net.Conn, error) {
 			return new(net.Dialer).DialContext(ctx, network, cmp.Or(c.Routes[addr], addr))

@@ -56,12 +56,15 @@ func newTrio(t *testing.T, s setup) *trio {
 		pair, err := authority.Issue(name, "127.0.0.1")
 		must(t, err)
 		c.nodes = append(c.nodes, &process{t: t, log: log, childConfig: childConfig{
-			Name: name, Addr: c.admin.Peers[i], Peers: c.admin.Peers, Dir: filepath.Join(dir, name), Small: s == forFaults,
+			Name: name, Addr: c.admin.Peers[i], Peers: c.admin.Peers, Dir: filepath.Join(dir, name),
 			Authority: file("ca.pem", authority.Certificate), Certificate: file(name+".pem", pair.Certificate), Key: file(name+".key", pair.Key),
 		}})
 	}
 	if s == forFaults {
 		c.layRoutes()
+		for _, p := range c.nodes { // A copy syncs each segment, so a longer run has larger ones and no more.
+			p.SegmentBytes = 64 << 10 * int64(max(*faultsFlag/12, 1))
+		}
 	}
 	first, err := c.nodes[0].config()
 	must(t, err)

@@ -37,8 +37,8 @@ func TestAWipedNodeRejoinsWhileWritesGoOn(t *testing.T) {
 	c.settle()
 	t.Logf("rejoined in %v; meanwhile: %s", time.Since(began).Round(time.Millisecond), w.lap())
 	copies := c.logged("has taken a copy.* node=" + wiped.Name)
-	last := copies[len(copies)-1]
-	t.Logf("copies since it first joined: %d, the last %s", len(copies)-1, last[strings.Index(last, "from="):])
+	_, last, _ := strings.Cut(copies[len(copies)-1], "from=")
+	t.Logf("copies since it first joined: %d, the last from %s", len(copies)-1, last)
 	for _, p := range c.nodes {
 		t.Logf("meanwhile: node %s, peak heap %d MiB (leader %t, sender %t, receiver %t)", p.Name, peakHeapMiB(p), p == leader, strings.Contains(last, p.Addr), p == wiped)
 	}
