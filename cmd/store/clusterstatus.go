@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/braidlog/braid/cluster"
 )
@@ -54,9 +56,10 @@ func runClusterStatus(c *call) error {
 	if err != nil {
 		return err
 	}
+	slices.SortFunc(members, func(a, b cluster.Member) int { return cmp.Compare(a.Name, b.Name) })
 	rows := make([]memberRow, len(members))
 	for i, m := range members {
-		rows[i] = memberRow{Name: m.Name, Addr: m.Addr, Role: m.Role, Spare: m.Spare, Trouble: m.Trouble}
+		rows[i] = memberRow{Name: m.Name, Addr: m.Addr, Role: m.Role, Spare: m.Spare, Trouble: strings.ReplaceAll(m.Trouble, "\n", "; ")}
 		if m.Role != cluster.Unreachable {
 			rows[i].Term, rows[i].Applied, rows[i].Position = new(int64(m.Term)), new(int64(m.Applied)), &m.Position
 		}

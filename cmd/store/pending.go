@@ -117,8 +117,11 @@ func runPending(c *call) error {
 		case err == nil && l.rows == 0 && !c.has(kindFlag) && !c.has(limitFlag):
 			return c.warnIfUnknown(s)
 		case err == nil && l.overdue > 0:
-			c.notef(`Overdue: %s. Only a process that has the store open to write releases them, such as "store consume".`,
-				counted(l.overdue, "scheduled message"))
+			who := `a process that has the store open to write releases them, such as "store consume"`
+			if dir, _ := c.dir(); isNode(dir) {
+				who = "the cluster's leader releases them"
+			}
+			c.notef("Overdue: %s. Only %s.", counted(l.overdue, "scheduled message"), who)
 		}
 		return err
 	})
