@@ -86,7 +86,8 @@ func (c Client) Remove(ctx context.Context, name string) error {
 }
 
 // Transfer returns once a member is the leader. Writes wait meanwhile, and none is lost. It fails as
-// [Client.Remove] does, with [braid.ErrConflict] if the member is down, a learner or a spare.
+// [Client.Remove] does, with [braid.ErrConflict] if the member is down or a learner, or is a spare
+// while the leader is not.
 func (c Client) Transfer(ctx context.Context, name string) error {
 	admin, err := c.admin()
 	if err != nil {

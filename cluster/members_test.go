@@ -12,6 +12,7 @@ import (
 	"github.com/braidlog/braid"
 	"github.com/braidlog/braid/cluster"
 	"github.com/braidlog/braid/internal/certs"
+	"github.com/braidlog/braid/internal/replica"
 )
 
 func TestRefusedCertificate(t *testing.T) {
@@ -151,4 +152,14 @@ func TestASpareGivesUpTheLead(t *testing.T) {
 		}
 		return nil
 	})
+	wantError(t, r.client().Transfer(t.Context(), spare.config.Name), braid.ErrConflict)
+}
+
+func TestSparesPassTheLeadAmongThemselves(t *testing.T) {
+	r := newRig(t, 2, func(c *replica.Config) { c.Spare = true })
+	for _, n := range []*node{r.nodes[1], r.nodes[0]} {
+		r.lead(n)
+		n.put(t, "q", n.config.Name)
+	}
+	r.nodes[1].want(t, "q", "b", "a")
 }

@@ -125,7 +125,7 @@ func (r *rig) add() *node {
 	n.config.TLS, err = r.authority.TLS(n.config.Name, "127.0.0.1")
 	must(r.t, err)
 	cluster.Adjust(&n.config, func(c *replica.Config) {
-		c.Security.Dial = func(ctx context.Context, network, addr string) (net.Conn, error) { return r.dial(ctx, n, addr) }
+		c.Security.Dial = func(ctx context.Context, _, addr string) (net.Conn, error) { return r.dial(ctx, n, addr) }
 		if r.adjust != nil {
 			r.adjust(c)
 		}

@@ -17,7 +17,7 @@ var clusterTransferCommand = &command{
 	summary:  "Make a member the leader",
 	synopsis: memberSynopsis,
 	details: `Returns once the member NAME is the leader. Writes wait meanwhile, and none is lost. It is refused
-if that member is down, still catching up, or a spare. It tries for 15 seconds.`,
+if that member is down, still catching up, or a spare while the leader is not. It tries for 15 seconds.`,
 	examples: []string{`store cluster transfer --certs certs --peers 10.0.0.1:7420 b`},
 	flags:    clientFlags,
 	maxArgs:  1,

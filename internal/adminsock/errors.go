@@ -27,6 +27,8 @@ var identities = map[string]error{
 	"trimmed":         errs.Trimmed,
 	"write failed":    errs.WriteFailed,
 	"outcome unknown": errs.OutcomeUnknown,
+	"unavailable":     errs.Unavailable,
+	"removed":         errs.Removed,
 	"cleaned":         commitlog.ErrCleaned,
 	"cancelled":       context.Canceled,
 	"deadline":        context.DeadlineExceeded,

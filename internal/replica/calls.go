@@ -158,8 +158,10 @@ func (n *Node) transfer(ctx context.Context, r memberRequest) (done struct{}, er
 		m = n.member
 		switch to, err = n.named(r.Name); {
 		case err != nil || to.ID == m.id:
-		case !to.Voter || to.Spare || !m.heardWithin(to.ID, n.config.patience()):
-			err = fmt.Errorf("%w: node %q is down, still catching up, or a spare", errs.Conflict, r.Name)
+		case !to.Voter || !m.heardWithin(to.ID, n.config.patience()):
+			err = fmt.Errorf("%w: node %q is down, or still catching up", errs.Conflict, r.Name)
+		case to.Spare && !n.config.Spare:
+			err = fmt.Errorf("%w: node %q is a spare, and would pass the lead back", errs.Conflict, r.Name)
 		default:
 			m.drive(func() { m.raft.TransferLeader(to.ID) })
 		}

@@ -35,7 +35,7 @@ func (n *Node) join(ctx context.Context, peers []string, lost error) error {
 		request.Store = &id
 	}
 	const step = "join the cluster"
-	start, err := askLeader(ctx, n.client, peers, n.config.Timeout, func(err error) { n.note(step, err) }, joinCall, request)
+	start, err := askLeader(ctx, n.client, peers, n.config.Timeout, func(err error) { n.noteCall(step, err) }, joinCall, request)
 	if n.note(step, nil); err != nil {
 		return fmt.Errorf("%s: %w", step, err)
 	}
@@ -89,14 +89,14 @@ func (m *member) keepListed(ctx context.Context) {
 	var want Member
 	var peers []string
 	err := n.await(ctx, &n.shifted, func() bool {
-		listed := m.self()
+		listed, member := m.roster.byID(m.id)
 		want, peers = n.config.member(m.id), append(m.addrs(), n.config.Addr)
 		want.Voter = listed.Voter
-		return want != listed
+		return member && want != listed
 	})
 	if err == nil {
 		const step = "tell the cluster of a new address"
-		_, err = askLeader(ctx, n.client, peers, n.config.Timeout, func(err error) { n.note(step, err) }, joinCall, joinRequest{Member: want})
+		_, err = askLeader(ctx, n.client, peers, n.config.Timeout, func(err error) { n.noteCall(step, err) }, joinCall, joinRequest{Member: want})
 		if ctx.Err() != nil {
 			err = nil
 		}
@@ -167,11 +167,12 @@ func askLeader[Request, Answer any](ctx context.Context, client *peer.Client, pe
 			if f, ok := errors.AsType[*peer.Failure](err); ok && f.Leader != "" {
 				answer, err = call(f.Leader)
 			}
-			if errors.Is(err, peer.ErrRefused) {
+			switch {
+			case errors.Is(err, peer.ErrRefused):
 				refusals++
-			} else if !passing(err) {
+			case !passing(err):
 				return answer, err
-			} else if errors.Is(err, peer.ErrNotLeader) {
+			case errors.Is(err, peer.ErrNotLeader):
 				err = fmt.Errorf("%w: %s knows of no leader", errs.Unavailable, addr)
 			}
 			failures = append(failures, err)

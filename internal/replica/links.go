@@ -64,7 +64,7 @@ func (m *member) openLink(id memberID, addr string) {
 			return conn, err
 		},
 		Broken: func(err error) {
-			if n.note(step, err); errors.Is(err, errs.Removed) {
+			if n.noteCall(step, err); errors.Is(err, errs.Removed) {
 				m.end(errRemoved)
 			}
 			n.mu.Lock()

@@ -46,9 +46,9 @@ type Node struct {
 	*member
 	proposer
 	reader
-	halted   error            // why the node has stopped for good
-	troubles map[string]error // what it is trying again, by step
-	damage   error            // to the store, which a copy will mend
+	halted   error              // why the node has stopped for good
+	troubles map[string]trouble // what it is trying again, by step
+	damage   error              // to the store, which a copy will mend
 
 	progressed signal // an entry has been applied, or a barrier's index has come
 	shifted    signal // the leader, the members or the troubles have changed
@@ -137,20 +137,36 @@ func (n *Node) Health() error {
 		err = errNoLeader
 	}
 	for _, step := range slices.Sorted(maps.Keys(n.troubles)) {
-		err = errors.Join(err, fmt.Errorf("%s: %w", step, n.troubles[step]))
+		err = errors.Join(err, fmt.Errorf("%s: %w", step, n.troubles[step].err))
 	}
 	return err
 }
 
+// A trouble is a step's run of failures.
+type trouble struct {
+	err    error // the last
+	since  time.Time
+	logged bool
+}
+
 // note records how a step that will be tried again has gone, and logs the first failure of a run.
-func (n *Node) note(step string, err error) {
+func (n *Node) note(step string, err error) { n.noteAfter(0, step, err) }
+
+// noteCall is note for a step that fails for a moment whenever another node starts, stops or is elected.
+func (n *Node) noteCall(step string, err error) { n.noteAfter(n.config.patience(), step, err) }
+
+func (n *Node) noteAfter(grace time.Duration, step string, err error) {
 	n.mu.Lock()
-	_, repeated := n.troubles[step]
+	t, running := n.troubles[step]
+	if !running {
+		t.since = time.Now()
+	}
+	due := err != nil && !t.logged && time.Since(t.since) >= grace
 	if delete(n.troubles, step); err != nil {
-		n.troubles[step] = err
+		n.troubles[step] = trouble{err, t.since, t.logged || due}
 	}
 	n.mu.Unlock()
-	if err != nil && !repeated && n.ctx.Err() == nil {
+	if due && n.ctx.Err() == nil {
 		n.logger.Warn("a step has failed, and is tried again", "step", step, "error", err)
 	}
 }

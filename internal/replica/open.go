@@ -20,7 +20,7 @@ func newNode(c Config) (_ *Node, err error) {
 	if err := c.complete(); err != nil {
 		return nil, err
 	}
-	n := &Node{config: c, logger: c.Store.Logger.With("node", c.Name), troubles: map[string]error{}}
+	n := &Node{config: c, logger: c.Store.Logger.With("node", c.Name), troubles: map[string]trouble{}}
 	n.config.Store.Async, n.config.Store.Cluster = true, n
 	n.ctx, n.cancel = context.WithCancel(context.Background())
 	n.waited = newBell()
