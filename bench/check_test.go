@@ -81,7 +81,7 @@ func TestChartAndMarkdownHaveEveryRow(t *testing.T) {
 		t.Errorf("the chart has %d panels (error: %v), want %d", len(chart.Panels), err, len(workloads))
 	}
 	table := markdownTable(r.wideTable())
-	if want := "| `read/owned` | messages/s | 100<br><sub>100–100</sub> |"; !strings.Contains(table, want) || strings.Count(table, "\n") != len(workloads)+2 {
+	if want := "| `read/owned` | 0 | messages/s | 100<br><sub>100–100</sub> |"; !strings.Contains(table, want) || strings.Count(table, "\n") != len(workloads)+2 {
 		t.Errorf("the table lacks a row, or %q:\n%s", want, table)
 	}
 }

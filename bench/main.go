@@ -18,14 +18,20 @@ import (
 	"log"
 	"math"
 	"os"
+	"os/signal"
 	"regexp"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 )
 
-// minMessages leaves the smallest row a message for each of its queues.
-const minMessages = 2000
+const (
+	// minMessages leaves the smallest row a message for each of its queues.
+	minMessages = 2000
+	// The targets are set for so many messages, and a median of so many runs.
+	fullMessages, fullRuns = 2_000_000, 5
+)
 
 type config struct {
 	messages   int
@@ -61,8 +67,8 @@ func parseFlags(args []string, usage io.Writer) (config, error) {
 	var c config
 	flags := flag.NewFlagSet("bench", flag.ContinueOnError)
 	flags.SetOutput(usage)
-	flags.IntVar(&c.messages, "messages", 2_000_000, "messages in a full-sized row; the other rows scale with it")
-	flags.IntVar(&c.runs, "runs", 5, "runs of each row for each store")
+	flags.IntVar(&c.messages, "messages", fullMessages, "messages in a full-sized row; the other rows scale with it")
+	flags.IntVar(&c.runs, "runs", fullRuns, "runs of each row for each store")
 	flags.Uint64Var(&c.seed, "seed", 1, "seed of the keys, the bodies and the order of the work")
 	flags.StringVar(&c.dir, "dir", os.TempDir(), "existing `folder` on the disk to measure; a sync on tmpfs costs nothing")
 	flags.StringVar(&c.cpuProfile, "cpuprofile", "", "write a CPU profile of Braid's timed parts, in the first table and the messaging rows, to this `file`")
@@ -131,6 +137,7 @@ func run(c config, out io.Writer, progress *log.Logger) error {
 	if err != nil {
 		return fmt.Errorf("-dir: %w", err)
 	}
+	defer removeOnInterrupt(scratch)()
 	r := &runner{config: c, scratch: scratch, progress: progress}
 	if c.cpuProfile != "" {
 		r.profiler = new(profiler)
@@ -143,4 +150,20 @@ func run(c config, out io.Writer, progress *log.Logger) error {
 		err = errors.Join(err, results.check())
 	}
 	return errors.Join(err, results.write(out), r.profiler.save(c.cpuProfile), os.RemoveAll(scratch))
+}
+
+// removeOnInterrupt keeps Ctrl-C from leaving gigabytes behind. The figures so far are in the progress log.
+func removeOnInterrupt(dir string) (stop func()) {
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	go func() {
+		if _, interrupted := <-signals; interrupted {
+			gone := dir + ".interrupted" // so that a store cannot add files meanwhile
+			log.Fatalf("bench: %v", errors.Join(errors.New("interrupted"), os.Rename(dir, gone), os.RemoveAll(gone)))
+		}
+	}()
+	return func() {
+		signal.Stop(signals)
+		close(signals)
+	}
 }

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"math"
 	"runtime"
-	"sync"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/bloom"
@@ -22,14 +21,13 @@ import (
 //
 // Pebble is spared more that Braid pays for. The flushes and compactions still owed after the final
 // sync are not timed. Queues' next offsets are in a slice, not found by name nor recovered at open.
-// Concurrent appends to a queue may commit out of order, so a crash could leave a gap.
+// Concurrent writers share a groupCommit, which on few cores is faster than Pebble's own pipeline.
 type pebbleStore struct {
-	db     *pebble.DB
-	commit *pebble.WriteOptions
-	names  []string
-
-	mu sync.Mutex // guards the tally, and is not held during a commit
+	groupCommit
 	tally
+	db    *pebble.DB
+	mode  *pebble.WriteOptions
+	names []string
 
 	pebbleReader
 }
@@ -83,17 +81,12 @@ func openPebble(c storeConfig) (store, error) {
 	if err != nil {
 		return nil, fmt.Errorf("open: %w", err)
 	}
-	s := &pebbleStore{db: db, commit: pebble.NoSync, names: c.queues, tally: newTally(c)}
+	s := &pebbleStore{db: db, mode: pebble.NoSync, names: c.queues, tally: newTally(c)}
+	s.groupCommit = groupCommit{commit: s.appendBatch, concurrent: c.concurrent}
 	if c.durability == durable {
-		s.commit = pebble.Sync
+		s.mode = pebble.Sync
 	}
 	return s, nil
-}
-
-func (s *pebbleStore) append(m message) (int64, error) {
-	var offset [1]int64
-	err := s.appendBatch([]message{m}, offset[:])
-	return offset[0], err
 }
 
 func (s *pebbleStore) appendBatch(batch []message, offsets []int64) (err error) {
@@ -102,17 +95,15 @@ func (s *pebbleStore) appendBatch(batch []message, offsets []int64) (err error) 
 		offsets[i], err = s.add(b, batch[i])
 	}
 	if err == nil {
-		err = b.Commit(s.commit)
+		err = b.Commit(s.mode)
 	}
 	return errors.Join(err, b.Close())
 }
 
 // add gives a message its offset and puts its entries into a batch.
 func (s *pebbleStore) add(b *pebble.Batch, m message) (offset int64, err error) {
-	s.mu.Lock()
 	offset, latest := s.next(m)
 	sequence := s.sequence
-	s.mu.Unlock()
 
 	var key [64]byte
 	var value [256]byte

@@ -102,6 +102,9 @@ func (r *report) write(out io.Writer) error {
 	}
 	if r.config.check {
 		parts = append(parts, layOut(r.checkTable()))
+		if r.config.messages < fullMessages || r.config.runs < fullRuns {
+			parts = append(parts, fmt.Sprintf("These verdicts are only a hint: the targets are for -messages %d -runs %d.\n", fullMessages, fullRuns))
+		}
 	}
 	if _, err := io.WriteString(out, strings.Join(parts, "\n")); err != nil {
 		return fmt.Errorf("write the report: %w", err)
@@ -164,12 +167,12 @@ func (r *report) comparisonTable() [][]string {
 
 // wideTable has a column for each store, with the median over the spread.
 func (r *report) wideTable() [][]string {
-	table := [][]string{{"row", "unit"}}
+	table := [][]string{{"row", "messages", "unit"}}
 	for _, c := range r.contenders {
 		table[0] = append(table[0], c.name)
 	}
 	for _, row := range r.comparisons {
-		cells := []string{"`" + row.name + "`", row.unit}
+		cells := []string{"`" + row.name + "`", abbreviate(float64(row.shape.messages())), row.unit}
 		for i, e := range row.entries {
 			switch {
 			case e.absent == "":

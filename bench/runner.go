@@ -35,19 +35,20 @@ func (r *runner) runAll() (*report, error) {
 	if err := r.unload(); err != nil {
 		return results, err
 	}
+	var failures error // of studies, which do not stop the others
 	for _, s := range studies {
 		if names = append(names, s.name); r.studies && r.only.MatchString(s.name) {
 			rows, err := r.study(s)
 			if err != nil {
-				return results, fmt.Errorf("%s: %w", s.name, err)
+				failures = errors.Join(failures, fmt.Errorf("%s: %w", s.name, err))
 			}
 			results.findings = append(results.findings, rows...)
 		}
 	}
-	if results.empty() {
+	if results.empty() && failures == nil {
 		return results, fmt.Errorf("-only matches none of %s", strings.Join(names, ", "))
 	}
-	return results, nil
+	return results, failures
 }
 
 // compare runs a workload. The contenders take turns, and a different one starts each run, so that
@@ -166,9 +167,9 @@ func (r *runner) study(s study) ([]finding, error) {
 			}
 			if f.known {
 				rows[i].samples = append(rows[i].samples, f.value)
+				r.progress.Printf("%s %d/%d: %s: %s", s.name, run+1, r.runs, f.label, formatValue(f.value))
 			}
 		}
-		r.progress.Printf("%s %d/%d", s.name, run+1, r.runs)
 	}
 	return rows, nil
 }

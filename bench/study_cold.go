@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/braidlog/braid"
@@ -13,10 +14,8 @@ import (
 const (
 	// coldLaps of large bodies make a log of 10 GiB at the full size.
 	coldLaps = 5
-	// The writer beside the readers pauses after each burst, so that it does not outgrow the store.
-	burstLength = 100
-	burstPause  = time.Millisecond
-	coldStages  = 4
+	// The store has more segments than stay mapped, and the last quarter of the stages lies past those.
+	coldStages = 16
 	// messagesPerColdRead sets the number of random reads by the size of the store.
 	messagesPerColdRead = 100
 )
@@ -62,26 +61,25 @@ func coldStore(t *trial) (figures []figure, err error) {
 }
 
 func (c *coldStudy) appendBeside(db *braid.Store, prefix string, read func(*braid.Store, int) (int, error)) (figures []figure, err error) {
-	var taken latencies
+	var paced pacer
 	appendNext := c.fresh.appender(db)
-	stop := repeatBeside(func() error {
-		defer time.Sleep(burstPause)
-		return taken.measure(burstLength, appendNext)
-	})
+	stop := repeatBeside(func() error { return paced.burst(appendNext) })
 	start, reads := time.Now(), 0
 	for stage := 0; stage < coldStages && err == nil; stage++ {
 		var more int
 		more, err = read(db, stage)
 		reads += more
-		mappings, pageTableKiB, ok := addressSpace()
-		when := fmt.Sprintf("%safter %d/%d, ", prefix, stage+1, coldStages)
-		figures = append(figures, figure{when + "mappings", float64(mappings), ok}, figure{when + "page tables, KiB", float64(pageTableKiB), ok})
+		if done := stage + 1; done%4 == 0 || done > coldStages*3/4 {
+			mappings, pageTableKiB, ok := addressSpace()
+			when := fmt.Sprintf("%safter %d/%d, ", prefix, done, coldStages)
+			figures = append(figures, figure{when + "mappings", float64(mappings), ok}, figure{when + "page tables, KiB", float64(pageTableKiB), ok})
+		}
 	}
 	figures = append(figures, measured(prefix+"reads/s", float64(reads)/time.Since(start).Seconds()))
 	if err = errors.Join(err, stop()); err != nil {
 		return nil, err
 	}
-	return append(figures, taken.figures(prefix)...), c.fresh.checkOnly(db, 0, len(taken))
+	return slices.Concat(figures, paced.figures(prefix), paced.calls.figures(prefix)), c.fresh.checkOnly(db, 0, len(paced.calls))
 }
 
 func (c *coldStudy) rest(*braid.Store, int) (int, error) {

@@ -15,6 +15,12 @@ const (
 	// smallSegmentBytes makes the log roll about forty times in a full-sized row.
 	smallSegmentBytes = 8 << 20
 	statsPeriod       = 50 * time.Millisecond
+
+	stall = time.Millisecond
+	// The pace is 100,000 appends a second.
+	burstLength = 100
+	burstPeriod = time.Millisecond
+	mostBursts  = 10_000
 )
 
 // latencies are the times that single appends took, each with one reading of the clock in it.
@@ -33,15 +39,66 @@ func (l *latencies) measure(n int, appendNext func() error) error {
 	return nil
 }
 
-func (l latencies) figures(prefix string) []figure {
+func (l latencies) percentiles(what string) (figures []figure) {
 	slices.Sort(l)
-	micros := func(perMille int) float64 { return l[(len(l)*perMille+999)/1000-1].Seconds() * 1e6 }
-	return []figure{
-		measured(prefix+"append, median, µs", micros(500)),
-		measured(prefix+"append, 99th percentile, µs", micros(990)),
-		measured(prefix+"append, 99.9th percentile, µs", micros(999)),
-		measured(prefix+"append, longest, µs", micros(1000)),
+	for _, p := range []struct {
+		name     string
+		perMille int
+	}{{"median", 500}, {"99th percentile", 990}, {"99.9th percentile", 999}, {"longest", 1000}} {
+		figures = append(figures, measured(what+", "+p.name+", µs", l[(len(l)*p.perMille+999)/1000-1].Seconds()*1e6))
 	}
+	return figures
+}
+
+// figures has the stalls too. A writer at full speed takes one sample of each, which no percentile shows.
+func (l latencies) figures(prefix string) []figure {
+	var stalls int
+	var stalled, all time.Duration
+	for _, took := range l {
+		if all += took; took > stall {
+			stalls, stalled = stalls+1, stalled+took
+		}
+	}
+	return append(l.percentiles(prefix+"append"),
+		measured(prefix+"appends over 1 ms", float64(stalls)), measured(prefix+"share of the time in those, %", 100*stalled.Seconds()/all.Seconds()))
+}
+
+// A pacer appends a burst each period, by a schedule that does not wait for the store. So a stall counts
+// against every burst that it holds up, and so does the wait for a processor.
+type pacer struct {
+	start       time.Time
+	calls, late latencies
+}
+
+func (p *pacer) burst(appendNext func() error) error {
+	if p.start.IsZero() {
+		p.start = time.Now()
+	}
+	due := p.start.Add(time.Duration(len(p.late)) * burstPeriod)
+	time.Sleep(time.Until(due))
+	err := p.calls.measure(burstLength, appendNext)
+	p.late = append(p.late, time.Since(due))
+	return err
+}
+
+func (p *pacer) figures(prefix string) []figure {
+	return append(p.late.percentiles(prefix+"paced burst, from when it was due"),
+		measured(prefix+"paced appends/s", float64(len(p.calls))/time.Since(p.start).Seconds()))
+}
+
+// fastThenPaced makes n appends at full speed and then up to half as many at a pace, and says how many in all.
+func fastThenPaced(n int, appendNext func() error) (figures []figure, appended int, err error) {
+	var taken latencies
+	var paced pacer
+	err = taken.measure(n, appendNext)
+	for bursts := min(n/2/burstLength, mostBursts); bursts > 0 && err == nil; bursts-- {
+		err = paced.burst(appendNext)
+	}
+	if err != nil {
+		return nil, 0, err
+	}
+	figures = paced.figures("")
+	return append(taken.figures(""), figures...), n + len(paced.calls), nil
 }
 
 // repeatBeside calls a step at least once, and again until stop is called or the step fails.
@@ -93,14 +150,14 @@ func watchedLatency(t *trial, laps int, configure func(*braid.Store) error) (fig
 			time.Sleep(statsPeriod)
 			return err
 		})
-		var taken latencies
-		err := errors.Join(taken.measure(n, s.appender(db)), stop())
+		times, appended, err := fastThenPaced(n, s.appender(db))
+		err = errors.Join(err, stop())
 		stats, statsErr := db.Stats(context.Background())
 		if err = errors.Join(err, statsErr, stats.Health); err != nil {
 			return err
 		}
-		figures = append(taken.figures(""), measured("rolls", float64(stats.Segments-1)), measured("checkpoints seen", float64(len(marks)-1)))
-		return s.checkOnly(db, 0, n)
+		figures = append(times, measured("rolls", float64(stats.Segments-1)), measured("checkpoints seen", float64(len(marks)-1)))
+		return s.checkOnly(db, 0, appended)
 	})
 	return figures, err
 }
@@ -111,20 +168,21 @@ func latencyDuringCleaning(t *trial) (figures []figure, err error) {
 	ctx, n := context.Background(), t.data.messages()
 	s := newStream(t.data, topic, n/10, bodyBytes)
 	err = t.withBraid(braid.Options{Async: true}, func(db *braid.Store) error {
-		var before, taken latencies
+		var before latencies
 		appendNext := s.appender(db)
 		err := errors.Join(useSmallSegments(db), db.Configure(ctx, topic, map[string]string{"cleanup.policy": "compact"}))
 		if err = errors.Join(err, before.measure(n, appendNext)); err != nil {
 			return err
 		}
 		stop := repeatBeside(func() error { return db.Compact(ctx, "") })
-		err = errors.Join(taken.measure(n, appendNext), stop())
+		times, appended, err := fastThenPaced(n, appendNext)
+		err = errors.Join(err, stop())
 		stats, statsErr := db.Stats(ctx)
 		if err = errors.Join(err, statsErr, stats.Health); err != nil {
 			return fmt.Errorf("while cleaning: %w", err)
 		}
-		figures = append(taken.figures(""), measured("log reclaimed, MiB", float64(stats.ReclaimedBytes)/mebibyte))
-		_, err = s.check(db, 2*n-s.keyCount, 2*n)
+		figures = append(times, measured("log reclaimed, MiB", float64(stats.ReclaimedBytes)/mebibyte))
+		_, err = s.check(db, n+appended-s.keyCount, n+appended)
 		return err
 	})
 	return figures, err

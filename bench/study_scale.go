@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"time"
 )
 
 // tenTimes measures the same things in a full-sized store and in one of ten times the messages.
@@ -28,33 +29,54 @@ func tenTimes(t *trial) (figures []figure, err error) {
 
 // measureAtSize queries the store as its appends left it, and again after Compact.
 func measureAtSize(t *trial, queries int) ([]figure, error) {
-	appended, err := appendRow("", nil, singly).measure(t)
+	figures, err := measureWriter(t)
 	if err != nil {
 		return nil, err
 	}
-	figures, questions := []figure{measured("appends/s", appended.value)}, t.ledger.questions(queries)
+	var opens samples
+	for range 5 {
+		start := time.Now()
+		if err := t.withStore(async, func(store) error {
+			opens = append(opens, time.Since(start).Seconds()*1000)
+			return nil
+		}); err != nil {
+			return nil, err
+		}
+	}
+	questions := t.ledger.questions(queries)
 	heap, descriptors := liveHeapBytes(), openDescriptors()
-	var s store
-	elapsed, err := stopwatch(func() (err error) {
-		s, err = t.contender.open(t.configFor(singly))
-		return err
-	})
-	if err != nil {
-		return nil, err
-	}
-	err = using(s, func(s store) error {
+	err = t.withStore(async, func(s store) error {
 		e := &examiner{store: s, ledger: t.ledger}
 		written, err := queryRates(t, e, questions, "")
 		if err != nil {
 			return err
 		}
-		figures = append(append(figures, written...), measured("open, ms", elapsed.Seconds()*1000), heapSince("live heap after the queries", heap),
+		figures = append(append(figures, written...), measured("open, ms", opens.median()), heapSince("live heap after the queries", heap),
 			figure{"descriptors after the queries", float64(openDescriptors() - descriptors), descriptors > 0})
 		if err := s.settle(); err != nil {
 			return fmt.Errorf("compact: %w", err)
 		}
 		compacted, err := queryRates(t, e, questions, " after Compact")
 		figures = append(figures, compacted...)
+		return err
+	})
+	return figures, err
+}
+
+// measureWriter fills the store, and looks at the process before that is closed.
+func measureWriter(t *trial) (figures []figure, err error) {
+	offsets := make([]int64, t.data.messages())
+	heap, descriptors := liveHeapBytes(), openDescriptors()
+	err = t.withStore(async, func(s store) error {
+		peak := watchDescriptors()
+		elapsed, err := t.profiler.time(func() error { return singly.write(s, t.data, offsets) })
+		figures = []figure{
+			measured("appends/s", float64(len(offsets))/elapsed.Seconds()), heapSince("the writer's live heap", heap),
+			{"the writer's most descriptors", float64(peak() - descriptors), descriptors > 0},
+		}
+		if err == nil {
+			t.ledger, err = singly.verifyWithin(s, t.data, offsets, t.budget)
+		}
 		return err
 	})
 	return figures, err

@@ -85,6 +85,9 @@ func runBench(c *call) error {
 		Dir: dir, Duration: durationFlag.or(c, defaultRowDuration), BodyBytes: sizeFlag.or(c, defaultBodyBytes), Progress: bar.update,
 	})
 	bar.finish()
+	if err != nil && c.ctx.Err() != nil {
+		err = c.ctx.Err() // what became of a write to the scratch store is of no interest
+	}
 	if len(results) == 0 {
 		return err
 	}

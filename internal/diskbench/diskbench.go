@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -14,6 +15,7 @@ import (
 	"time"
 
 	"github.com/braidlog/braid"
+	"github.com/braidlog/braid/internal/errs"
 )
 
 const (
@@ -63,8 +65,8 @@ const rows = 8
 
 // Run measures each row in turn, and removes its folder.
 func Run(ctx context.Context, c Config) (_ []Result, err error) {
-	if err := os.MkdirAll(c.Dir, 0o755); err != nil {
-		return nil, err
+	if _, err := os.Stat(c.Dir); errors.Is(err, fs.ErrNotExist) { // to make it might measure another disk than was meant
+		return nil, errs.Invalidf("the folder %q does not exist; name one on the disk to measure", c.Dir)
 	}
 	scratch, err := os.MkdirTemp(c.Dir, "braid-bench-")
 	if err != nil {
