@@ -183,6 +183,42 @@ func TestAStoreBecomesANodeAndAStoreAgain(t *testing.T) {
 	}
 }
 
+func TestAFolderThatIsAheadOfARefoundedClusterIsKept(t *testing.T) {
+	r := newRig(t, 2, nil)
+	a, b := r.nodes[0], r.nodes[1]
+	r.lead(a)
+	a.put(t, "q", "shared")
+	backup := t.TempDir()
+	_, err := braid.Backup(t.Context(), a.dir, backup, braid.Options{})
+	must(t, err)
+	b.put(t, "q", "only here")
+	r.stop(b)
+	r.stop(a)
+	a.dir = backup
+	must(t, cluster.Create(a.dir, a.config))
+	r.start(a)
+	a.fill(t, 64<<10) // so that it is no longer behind by any count
+	must(t, os.RemoveAll(filepath.Join(b.dir, "raft")))
+	wantError(t, r.open(b), braid.ErrConflict)
+	b.Store, err = braid.Open(b.dir, braid.Options{ReadOnly: true})
+	must(t, err)
+	b.want(t, "q", "shared", "only here")
+	r.stop(a)
+}
+
+func TestAnInterruptedSwapLeavesNoRaftLogBehind(t *testing.T) {
+	r := newRig(t, 1, nil)
+	a := r.nodes[0]
+	a.put(t, "q", "secret")
+	r.stop(a)
+	must(t, os.CopyFS(filepath.Join(a.dir, "raft.old"), os.DirFS(filepath.Join(a.dir, "raft"))))
+	r.start(a)
+	must(t, errors.Join(a.Queue("t", "q").Delete(t.Context()), a.Erase(t.Context())))
+	if paths := holders(t, a.dir, "secret"); len(paths) > 0 {
+		t.Errorf("it is still in %q", paths)
+	}
+}
+
 func TestCopiesKeepTheSamePositions(t *testing.T) {
 	r := newRig(t, 3, func(c *replica.Config) { c.KeepBytes = 1 << 20 })
 	a, b, c := r.nodes[0], r.nodes[1], r.nodes[2]

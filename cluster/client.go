@@ -39,6 +39,7 @@ type Member struct {
 	Name, Addr string
 	Role       Role
 	Spare      bool
+	Voter      bool // as all but learners are
 	// Term counts the elections that the node knows of, and Applied is the index of the last entry of the
 	// Raft log that it has carried out.
 	Term, Applied uint64
@@ -59,7 +60,7 @@ func (c Client) Status(ctx context.Context) ([]Member, error) {
 	var members []Member
 	for _, r := range reports {
 		s := r.Status
-		m := Member{r.Name, r.Addr, Follower, r.Spare, s.Term, s.Applied, int64(s.Position), s.Trouble}
+		m := Member{r.Name, r.Addr, Follower, r.Spare, r.Voter, s.Term, s.Applied, int64(s.Position), s.Trouble}
 		switch {
 		case r.Err != nil:
 			m.Role, m.Trouble = Unreachable, r.Err.Error()

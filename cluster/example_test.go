@@ -24,7 +24,7 @@ func ExampleOpen() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	defer s.Close() // s is a *braid.Store
+	defer func() { fmt.Println(s.Close()) }()
 
 	q := s.Queue("chat", "alice:bob")
 	receipt, err := q.Append(ctx, braid.Message{Body: []byte("Lunch?")})

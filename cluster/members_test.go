@@ -46,15 +46,16 @@ func TestConfigsThatAreRefused(t *testing.T) {
 	n := r.add()
 	must(t, cluster.Create(n.dir, n.config))
 	for name, spoil := range map[string]func(*cluster.Config){
-		"neither TLS nor plain TCP": func(c *cluster.Config) { c.TLS = nil },
-		"both":                      func(c *cluster.Config) { c.PlainTCP = true },
-		"the public authorities":    func(c *cluster.Config) { c.TLS.RootCAs = nil },
-		"no verification":           func(c *cluster.Config) { c.TLS.InsecureSkipVerify = true },
-		"no host":                   func(c *cluster.Config) { c.Addr = ":7420" },
-		"any host":                  func(c *cluster.Config) { c.Addr = "0.0.0.0:7420" },
-		"no port":                   func(c *cluster.Config) { c.Peers = []string{"127.0.0.1"} },
-		"async":                     func(c *cluster.Config) { c.Options.Async = true },
-		"another node's name":       func(c *cluster.Config) { c.Name = "z" },
+		"neither TLS nor plain TCP":  func(c *cluster.Config) { c.TLS = nil },
+		"both":                       func(c *cluster.Config) { c.PlainTCP = true },
+		"the public authorities":     func(c *cluster.Config) { c.TLS.RootCAs = nil },
+		"no verification":            func(c *cluster.Config) { c.TLS.InsecureSkipVerify = true },
+		"no host":                    func(c *cluster.Config) { c.Addr = ":7420" },
+		"any host":                   func(c *cluster.Config) { c.Addr = "0.0.0.0:7420" },
+		"no port":                    func(c *cluster.Config) { c.Peers = []string{"127.0.0.1"} },
+		"another host's certificate": func(c *cluster.Config) { c.Addr, c.Listen = "127.0.0.2:7420", c.Addr },
+		"async":                      func(c *cluster.Config) { c.Options.Async = true },
+		"another node's name":        func(c *cluster.Config) { c.Name = "z" },
 	} {
 		c := n.config
 		c.TLS = c.TLS.Clone()
@@ -162,4 +163,51 @@ func TestSparesPassTheLeadAmongThemselves(t *testing.T) {
 		n.put(t, "q", n.config.Name)
 	}
 	r.nodes[1].want(t, "q", "b", "a")
+}
+
+func TestATwinWithTheSameAddressDoesNotOustIt(t *testing.T) {
+	r := newRig(t, 3, nil)
+	r.lead(r.nodes[0])
+	b := r.nodes[1]
+	b.put(t, "q", "before")
+	twin := b.config
+	twin.Listen, twin.Peers = freeAddr(t), r.addrs()
+	ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+	defer cancel()
+	_, err := cluster.Open(ctx, t.TempDir(), twin)
+	wantError(t, err, context.DeadlineExceeded)
+	b.put(t, "q", "after")
+}
+
+func TestACopyOfAFolderDoesNotCutOffTheOriginal(t *testing.T) {
+	r := newRig(t, 3, nil)
+	b := r.nodes[1]
+	r.stop(b)
+	twin := r.add()
+	twin.config.Name, twin.config.Timeout = b.config.Name, time.Second
+	must(t, os.CopyFS(twin.dir, os.DirFS(b.dir)))
+	r.start(b)
+	r.lead(r.nodes[0])
+	b.put(t, "q", "before")
+	r.start(twin)
+	_, err := twin.Queue("t", "q").Info(t.Context())
+	wantError(t, err, cluster.ErrUnavailable)
+	r.stop(twin)
+	b.put(t, "q", "after")
+	r.lead(b)
+}
+
+func TestAFollowerOnARemovedNodeIsTold(t *testing.T) {
+	r := newRig(t, 3, nil)
+	c := r.nodes[2]
+	r.lead(r.nodes[0])
+	c.put(t, "q", "first")
+	for _, err := range c.Queue("t", "q").Follow(cluster.Local(t.Context()), braid.Start) {
+		if err != nil {
+			wantError(t, err, cluster.ErrRemoved)
+			return
+		}
+		eventually(t, "the removal", func() error { return r.client().Remove(t.Context(), "c") })
+	}
+	t.Error("the follower has ended without an error")
 }

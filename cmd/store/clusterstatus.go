@@ -68,13 +68,13 @@ func runClusterStatus(c *call) error {
 	return cmp.Or(checkAvailable(members), printErr)
 }
 
-// checkAvailable says why members could not take a write. One that is unreachable counts as a voter,
-// and a leader does not count once another member knows of a later term.
+// checkAvailable says why members could not take a write. A leader does not count once another
+// member knows of a later term.
 func checkAvailable(members []cluster.Member) error {
 	var voters, up int
 	var term, ledTerm uint64
 	for _, m := range members {
-		if m.Role != cluster.Learner {
+		if m.Voter {
 			voters++
 		}
 		if m.Role == cluster.Leader || m.Role == cluster.Follower {

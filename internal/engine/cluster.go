@@ -97,6 +97,9 @@ func (e *Engine) TakeLead() {
 	e.sweeper.Within(0)
 }
 
+// Halt fails those who wait for messages, since none will come.
+func (e *Engine) Halt(cause error) { e.halt(cause) }
+
 // Once returns the context for a call that is made of many queries.
 func (e *Engine) Once(ctx context.Context) context.Context {
 	if e.config.Cluster == nil {

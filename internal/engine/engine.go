@@ -76,6 +76,8 @@ type Engine struct {
 	observers atomic.Pointer[[]Observer] // replaced under mu
 
 	beginClosing context.CancelFunc
+	halted       context.Context // ends when its cluster will give the store nothing more
+	halt         context.CancelCauseFunc
 	closeOnce    sync.Once
 
 	// mu is the append lock: whoever holds it may apply records to the views.

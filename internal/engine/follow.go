@@ -93,5 +93,7 @@ func waitFor[T struct{} | time.Time](ctx context.Context, e *Engine, event <-cha
 		return ctx.Err()
 	case <-e.Closing.Done():
 		return errs.Closed
+	case <-e.halted.Done():
+		return context.Cause(e.halted)
 	}
 }

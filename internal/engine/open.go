@@ -25,6 +25,7 @@ func Open(c Config) (*Engine, error) {
 	e.draining, e.beginDraining = context.WithCancel(context.Background())
 	e.listeners = map[string][]*watch.Listener{}
 	e.Closing, e.beginClosing = context.WithCancel(query.Local(context.Background()))
+	e.halted, e.halt = context.WithCancelCause(context.Background())
 	err := e.openParts()
 	if err == nil && c.ReadOnly {
 		err = e.load()

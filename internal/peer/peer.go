@@ -3,8 +3,10 @@
 package peer
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
+	"crypto/x509"
 	"net"
 	"time"
 
@@ -46,6 +48,23 @@ func (s Security) Check() error {
 		return errs.Invalidf("TLS.InsecureSkipVerify or TLS.GetConfigForClient is set, which could let any peer in")
 	case len(c.Certificates) == 0 && c.GetClientCertificate == nil:
 		return errs.Invalidf("TLS has no certificate to show")
+	}
+	return nil
+}
+
+// CheckAddr refuses a certificate that the others would not accept from a node at an address.
+func (s Security) CheckAddr(addr string) error {
+	c := s.TLS
+	if c == nil || len(c.Certificates) != 1 || len(c.Certificates[0].Certificate) == 0 || c.GetCertificate != nil {
+		return nil // which one it would show is not known
+	}
+	host, _, _ := net.SplitHostPort(addr) // which has passed
+	leaf, err := x509.ParseCertificate(c.Certificates[0].Certificate[0])
+	if err == nil {
+		err = leaf.VerifyHostname(cmp.Or(c.ServerName, host))
+	}
+	if err != nil {
+		return errs.Invalidf("the node's certificate does not fit its address %s: %w", addr, err)
 	}
 	return nil
 }

@@ -7,10 +7,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log"
 	"log/slog"
 	"net"
 	"net/http"
+	"strings"
 	"sync"
+	"time"
 
 	"github.com/braidlog/braid/internal/errs"
 )
@@ -44,9 +47,25 @@ func Listen(addr string, s Security, logger *slog.Logger) (*Server, error) {
 	server.http = &http.Server{
 		Handler: http.HandlerFunc(server.serve), ReadHeaderTimeout: handshakeTimeout,
 		BaseContext: func(net.Listener) context.Context { return server.ctx },
-		ErrorLog:    slog.NewLogLogger(logger.Handler(), slog.LevelWarn),
+		ErrorLog:    log.New(&sparingLog{logger: logger}, "", 0),
 	}
 	return server, nil
+}
+
+// A sparingLog takes net/http's complaints. A peer that fails the handshake tries again many times a second.
+type sparingLog struct {
+	logger *slog.Logger
+	last   time.Time // under the lock of the log.Logger that writes here
+}
+
+func (l *sparingLog) Write(line []byte) (int, error) {
+	const pause = 10 * time.Second
+	level := slog.LevelDebug
+	if time.Since(l.last) >= pause {
+		level, l.last = slog.LevelWarn, time.Now()
+	}
+	l.logger.Log(context.Background(), level, "a connection has failed", "error", strings.TrimSpace(string(line)))
+	return len(line), nil
 }
 
 // Start serves until Close.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/command"
+	"github.com/braidlog/braid/internal/engine"
 	"github.com/braidlog/braid/internal/errs"
 	"github.com/braidlog/braid/internal/peer"
 )
@@ -18,11 +19,13 @@ type joinRequest struct {
 	Member Member
 	// Store is the identity of the store that the node has already, if any.
 	Store *commitlog.StoreID
+	// Lineage is that store's, if it is known.
+	Lineage *engine.Lineage
 }
 
 // join makes the node a new member: it is listed as a learner, takes a copy, and only then gets a Raft log. So
 // whatever interrupts it, it has promised nothing. lost is what has become of its last log, if it had one.
-func (n *Node) join(ctx context.Context, peers []string, lost error) error {
+func (n *Node) join(ctx context.Context, peers []string, lineage *engine.Lineage, lost error) error {
 	if lost != nil {
 		n.logger.Warn("the Raft log cannot be trusted, so the node joins anew", "error", lost)
 	}
@@ -30,7 +33,7 @@ func (n *Node) join(ctx context.Context, peers []string, lost error) error {
 	if len(peers) == 0 {
 		return errors.Join(lost, errs.Invalidf("the node has to join its cluster, and knows no other member's address"))
 	}
-	request := joinRequest{Member: n.config.member(n.newID())}
+	request := joinRequest{Member: n.config.member(n.newID()), Lineage: lineage}
 	if id, err := n.dir.Identify(); err == nil {
 		request.Store = &id
 	}
@@ -59,28 +62,62 @@ func (n *Node) admit(ctx context.Context, r joinRequest) (s snapshot, err error)
 	if err := CheckAddrs(r.Member.Addr); err != nil {
 		return s, err
 	}
+	if err := n.checkJoiner(ctx, r); err != nil {
+		return s, err
+	}
 	err = n.changeMembers(ctx, func() (*change, error) {
 		want := r.Member
 		listed, taken := n.roster.byName(want.Name)
 		want.Voter = listed.Voter && listed.ID == want.ID
 		other, shared := n.roster.find(func(m Member) bool { return m.Addr == want.Addr && m.Name != want.Name })
+		runningAt := n.runningAt(listed.ID)
 		switch {
-		case r.Store != nil && *r.Store != n.store.ID():
-			return nil, fmt.Errorf("%w: the folder holds another store than the cluster's; start the node with an empty folder", errs.Conflict)
 		case shared:
 			return nil, fmt.Errorf("%w: node %q has the address %s; remove that one first", errs.Conflict, other.Name, want.Addr)
 		case listed == want:
 			s.Point, err = n.snapshotPoint()
 			s.Roster, s.Store = n.roster, n.store.ID()
 			return nil, err
+		case runningAt != "" && (listed.ID != want.ID || runningAt != want.Addr):
+			return nil, errTwin(listed.Name, runningAt)
 		case !taken || listed.ID == want.ID:
 			return &change{Member: want}, nil
-		case listed.Addr != want.Addr && n.heardWithin(listed.ID, n.config.patience()) || listed.ID == n.id:
-			return nil, fmt.Errorf("%w: a node named %q is running at %s", errs.Unavailable, listed.Name, listed.Addr)
 		}
 		return &change{Member: listed, Removes: true}, nil
 	})
 	return s, err
+}
+
+func errTwin(name, addr string) error {
+	return fmt.Errorf("%w: a node named %q is running at %s", errs.Unavailable, name, addr)
+}
+
+// checkJoiner refuses a node whose store holds what a copy of the cluster's would not.
+func (n *Node) checkJoiner(ctx context.Context, r joinRequest) error {
+	if !n.Leads() {
+		n.mu.Lock()
+		defer n.mu.Unlock()
+		return n.notLeader()
+	}
+	if r.Store != nil && *r.Store != n.store.ID() {
+		return fmt.Errorf("%w: the folder holds another store than the cluster's; start the node with an empty folder", errs.Conflict)
+	}
+	if r.Lineage == nil {
+		return nil
+	}
+	err := n.Barrier(ctx) // a deposed leader does not know of the later terms
+	var continues bool
+	if err == nil {
+		continues, err = n.store.Continues(ctx, *r.Lineage)
+	}
+	switch {
+	case err != nil: // which must not be taken for the joiner's trouble
+		return fmt.Errorf("%w: %s", errs.Unavailable, err.Error())
+	case !continues:
+		return fmt.Errorf("%w: the cluster has been founded anew on an earlier state than this folder's, so joining would lose what only "+
+			"the folder has; keep it, and start the node with an empty one", errs.Conflict)
+	}
+	return nil
 }
 
 // keepListed tells the cluster when the node has come back with another address, or as a spare or no longer one.
@@ -124,14 +161,16 @@ func (n *Node) supervise(m *member) {
 			if !errors.Is(cause, errs.Removed) && !errors.Is(cause, errs.WriteFailed) {
 				cause = fmt.Errorf("%w: %w", errs.WriteFailed, cause)
 			}
-			n.halt(cause)
+			if n.halt(cause); n.ctx.Err() == nil {
+				n.store.Halt(cause)
+			}
 			return
 		}
 	}
 }
 
 func (n *Node) rejoin(peers []string, lost error) (*member, error) {
-	if err := n.join(n.ctx, peers, lost); err != nil {
+	if err := n.join(n.ctx, peers, nil, lost); err != nil {
 		return nil, err
 	}
 	log, who, err := n.openLog()

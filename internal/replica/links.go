@@ -97,10 +97,11 @@ func (m *member) send(messages []*raftpb.Message) {
 
 // receive serves a link from another member.
 func (n *Node) receive(ctx context.Context, h hello, accept peer.Accept) error {
-	m, err := n.greet(h)
+	m, err := n.greet(&h)
 	if err != nil {
 		return err
 	}
+	defer m.part(&h)
 	conn, err := accept()
 	if err != nil {
 		return err
@@ -113,25 +114,43 @@ func (n *Node) receive(ctx context.Context, h hello, accept peer.Accept) error {
 	return peer.Receive(ctx, conn, max(h.Patience, minElectionTimeout), func(f peer.Frame) error { return m.take(h.From, f) })
 }
 
-func (n *Node) greet(h hello) (*member, error) {
+func (n *Node) greet(h *hello) (*member, error) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	m := n.member
 	if m == nil || m.ctx.Err() != nil {
 		return nil, fmt.Errorf("%w: node %q takes no part at present", errs.Unavailable, n.config.Name)
 	}
-	switch {
+	switch runningAt := m.runningAt(h.From); {
 	case h.Cluster != m.roster.Cluster:
 		return nil, fmt.Errorf("%w: node %q belongs to another cluster", errs.Conflict, n.config.Name)
-	case m.hasRemoved(h):
+	case m.hasRemoved(*h):
 		return nil, errs.Removed
 	case h.To != m.id:
 		return nil, fmt.Errorf("%w: node %q has joined anew", errs.Unavailable, n.config.Name)
+	case runningAt != "" && runningAt != h.Addr: // as a copy of its folder would be
+		sender, _ := m.roster.byID(h.From)
+		return nil, errTwin(sender.Name, runningAt)
 	}
+	m.greeted[h.From] = h
 	if l := m.links[h.From]; l == nil || l.addr != h.Addr {
 		m.openLink(h.From, h.Addr)
 	}
 	return m, nil
+}
+
+// part undoes greet. The way back then goes by the roster again, if that has another address.
+func (m *member) part(h *hello) {
+	m.node.mu.Lock()
+	defer m.node.mu.Unlock()
+	if m.greeted[h.From] != h {
+		return
+	}
+	delete(m.greeted, h.From)
+	if listed, _ := m.roster.byID(h.From); m.links[h.From] != nil && m.links[h.From].addr != listed.Addr {
+		m.links[h.From].close()
+		delete(m.links, h.From)
+	}
 }
 
 // hasRemoved tells a sender that has been removed from one that was added after this member's roster.

@@ -51,7 +51,7 @@ func (m *member) takeReady(saved raftlog.Vote) (ready raft.Ready, found bool) {
 		return ready, false
 	}
 	m.drive(func() {
-		ready, found = m.raft.Ready(), true
+		ready, found, m.savingSince = m.raft.Ready(), true, time.Now()
 		if s := m.raft.BasicStatus(); s.RaftState == raft.StateLeader && s.GetTerm() == saved.Term {
 			m.send(ready.Messages)
 			ready.Messages = nil
@@ -112,6 +112,7 @@ func (m *member) finishReady(ready *raft.Ready, r roster, changes []change) {
 	n := m.node
 	n.mu.Lock()
 	defer n.mu.Unlock()
+	m.savingSince = time.Time{}
 	m.drive(func() {
 		m.send(ready.Messages)
 		for _, c := range changes {
@@ -180,7 +181,10 @@ func (m *member) keepTime(ctx context.Context) error {
 			if voters := m.roster.voters(); m.lead == 0 && len(voters) == 1 && voters[0] == m.id && first {
 				m.campaign()
 			}
-			m.raft.Tick()
+			// Nothing is sent during a long save, so the silence that follows says nothing about the others.
+			if m.savingSince.IsZero() || time.Since(m.savingSince) < n.config.tick() {
+				m.raft.Tick()
+			}
 			if m.lead == m.id {
 				m.govern()
 			}

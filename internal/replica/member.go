@@ -34,6 +34,10 @@ type member struct {
 	roster roster
 	links  map[memberID]*link
 	heard  map[memberID]time.Time
+	// greeted has the hello of each member whose link to this one is open.
+	greeted map[memberID]*hello
+	// savingSince is when the loop began to save, or zero if it is not.
+	savingSince time.Time
 
 	// As of the last Ready.
 	term uint64
@@ -53,7 +57,7 @@ func (n *Node) newMember(log *raftlog.Log, who identity) (m *member, err error) 
 	m = &member{
 		node: n, id: who.Self, session: int64(n.newID()), log: log, roster: who.Roster,
 		stepped: newBell(), committing: newBell(), trimming: newBell(),
-		links: map[memberID]*link{}, heard: map[memberID]time.Time{},
+		links: map[memberID]*link{}, heard: map[memberID]time.Time{}, greeted: map[memberID]*hello{},
 		term: vote.Term, committed: base.Index,
 	}
 	m.ctx, m.end = context.WithCancelCause(n.ctx)
@@ -131,6 +135,17 @@ func (r roster) addrsBesides(self, first memberID) (addrs []string) {
 
 func (m *member) heardWithin(id memberID, d time.Duration) bool {
 	return id == m.id || time.Since(m.heard[id]) < d
+}
+
+// runningAt returns the address of a member that is in touch at this moment, or else "".
+func (m *member) runningAt(id memberID) string {
+	if id == m.id {
+		return m.node.config.Addr
+	}
+	if h := m.greeted[id]; h != nil && m.heardWithin(id, m.node.config.patience()) {
+		return h.Addr
+	}
+	return ""
 }
 
 // snapshotPoint returns the earliest entry that a member can start from. It seldom moves, so a copy that

@@ -1,6 +1,7 @@
 package replica
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"encoding/json"
@@ -102,7 +103,7 @@ var errRemoved = fmt.Errorf("%w; to add it again, start it with an empty folder"
 func Open(ctx context.Context, c Config) (*engine.Engine, error) {
 	n, err := newNode(c)
 	if err == nil {
-		err = c.Security.Check()
+		err = cmp.Or(c.Security.Check(), c.Security.CheckAddr(n.config.Addr))
 	}
 	if err != nil {
 		return nil, err
@@ -131,7 +132,7 @@ func (n *Node) start(ctx context.Context) (err error) {
 		return err
 	}
 	n.serve()
-	if err := n.dir.Unstage(); err != nil {
+	if err := errors.Join(n.dir.Unstage(), n.dir.UnstageRaft()); err != nil {
 		return err
 	}
 	log, who, joined, err := n.recover(ctx)
@@ -163,10 +164,11 @@ func (n *Node) recover(ctx context.Context) (log *raftlog.Log, who identity, joi
 		}
 	}
 	if log == nil {
-		if err := n.checkReplaceable(ctx); err != nil {
+		lineage, err := n.checkReplaceable(ctx)
+		if err != nil {
 			return nil, who, false, err
 		}
-		if err := n.join(ctx, n.config.Peers, lost); err != nil {
+		if err := n.join(ctx, n.config.Peers, lineage, lost); err != nil {
 			return nil, who, false, err
 		}
 		if log, who, err = n.openLog(); err != nil {
@@ -200,21 +202,22 @@ func (n *Node) openStore(ctx context.Context, log *raftlog.Log, who identity) (e
 	return err
 }
 
-// checkReplaceable refuses to join with a folder whose store holds what the cluster's copy would not.
-func (n *Node) checkReplaceable(ctx context.Context) error {
+// checkReplaceable refuses to join with a store that has been written to outside any cluster. For the rest,
+// it returns what the leader needs to judge: the store's lineage, unless there is none or damage hides it.
+func (n *Node) checkReplaceable(ctx context.Context) (lineage *engine.Lineage, _ error) {
 	c := n.config.Store
 	c.ReadOnly, c.Cluster, c.Unlock = true, nil, nil
 	store, err := engine.Open(c)
+	if err == nil {
+		if err = checkUnwritten(ctx, store); err == nil {
+			lineage, err = store.Lineage(ctx)
+		}
+		err = errors.Join(err, store.Close())
+	}
 	if errors.Is(err, errs.NotStore) || errors.Is(err, errs.Damaged) && n.dir.HasRaft() {
-		return nil
+		return nil, nil
 	}
-	if err != nil {
-		return err
-	}
-	if err = checkUnwritten(ctx, store); errors.Is(err, errs.Damaged) && n.dir.HasRaft() {
-		err = nil
-	}
-	return errors.Join(err, store.Close())
+	return lineage, err
 }
 
 func checkUnwritten(ctx context.Context, store *engine.Engine) error {

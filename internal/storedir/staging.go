@@ -16,6 +16,9 @@ import (
 const (
 	stagedName = commitlog.Dir + ".new"
 	formerName = commitlog.Dir + ".old"
+
+	stagedRaftName = raftName + ".new"
+	formerRaftName = raftName + ".old"
 )
 
 func (d Dir) join(name string) string { return filepath.Join(d.Path, name) }
@@ -44,21 +47,25 @@ func (d Dir) HasRaft() bool {
 // ReplaceRaft has fill make a Raft log in an empty folder, and puts that in place of any other. After a crash
 // there is the old one, the new one or none. The caller holds the lock.
 func (d Dir) ReplaceRaft(fill func(dir string) error) error {
-	const staged, former = raftName + ".new", raftName + ".old"
-	err := errors.Join(d.removeFolder(staged), d.removeFolder(former))
+	err := d.UnstageRaft()
 	if err == nil {
-		err = fill(d.join(staged))
+		err = fill(d.join(stagedRaftName))
 	}
 	if err == nil && d.HasRaft() {
-		err = d.rename(d.Raft(), d.join(former))
+		err = d.rename(d.Raft(), d.join(formerRaftName))
 	}
 	if err == nil {
-		err = d.rename(d.join(staged), d.Raft())
+		err = d.rename(d.join(stagedRaftName), d.Raft())
 	}
 	if err != nil {
 		return err
 	}
-	return d.removeFolder(former)
+	return d.removeFolder(formerRaftName)
+}
+
+// UnstageRaft removes what an interrupted ReplaceRaft has left, which no erasure would reach.
+func (d Dir) UnstageRaft() error {
+	return errors.Join(d.removeFolder(stagedRaftName), d.removeFolder(formerRaftName))
 }
 
 // ClaimForNode is ClaimForCopy that takes a node's folder whatever has become of its store.

@@ -3,6 +3,7 @@ package viewset
 import (
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/compaction"
+	"github.com/braidlog/braid/consumequeue"
 	"github.com/braidlog/braid/internal/cursors"
 	"github.com/braidlog/braid/internal/pending"
 )
@@ -38,16 +39,20 @@ func (s *Set) FindPending(v *pending.View, q pending.Query, dst []pending.Entry)
 	return found, err
 }
 
-// AllLive reports whether no mark has killed any offset in some ranges of a queue.
-func (s *Set) AllLive(queue commitlog.QueueName, ranges compaction.Ranges) (live bool, err error) {
-	err = s.Marks.With(queue, func(c *compaction.Cursor) error {
-		for _, r := range ranges {
-			if at, err := c.At(r.From); err != nil || at.Dead || at.To < r.To {
-				return err
-			}
+// AllLive reports whether each offset in some ranges of a queue has a live record. The marks alone cannot tell:
+// views that were rebuilt after cleaning know neither a dead record nor the mark that killed it.
+func (s *Set) AllLive(queue commitlog.QueueName, ranges compaction.Ranges) (bool, error) {
+	for _, r := range ranges {
+		q := Everything(queue, consumequeue.Unbounded)
+		q.From, q.To = r.From, r.To
+		missing := r.To - r.From
+		err := s.EachLive(q, func(consumequeue.Entry) bool {
+			missing--
+			return true
+		})
+		if missing > 0 || err != nil {
+			return false, err
 		}
-		live = true
-		return nil
-	})
-	return live, err
+	}
+	return true, nil
 }
