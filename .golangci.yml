@@ -4,6 +4,7 @@ linters:
   default: standard
   enable:
     - copyloopvar
+    - depguard
     - durationcheck
     - errorlint
     - forbidigo
@@ -16,6 +17,102 @@ linters:
     - unparam
     - usetesting
   settings:
+    # Imports run one way: see the table in docs/design.md. The compiler refuses the rest, as cycles.
+    depguard:
+      rules:
+        log:
+          list-mode: lax
+          files:
+            - "${config-path}/commitlog/*.go"
+            - "${config-path}/checkpoint/*.go"
+            - "${config-path}/internal/vfs/*.go"
+            - "!$test"
+          allow:
+            - github.com/braidlog/braid/commitlog$
+            - github.com/braidlog/braid/internal/errs$
+            - github.com/braidlog/braid/internal/cpu$
+            - github.com/braidlog/braid/internal/flight$
+            - github.com/braidlog/braid/internal/refs$
+            - github.com/braidlog/braid/internal/vfs$
+          deny:
+            - pkg: github.com/braidlog/braid
+              desc: the log and the checkpoint know only the seam to the disk
+        views:
+          list-mode: lax
+          files:
+            - "${config-path}/consumequeue/*.go"
+            - "${config-path}/indexfile/*.go"
+            - "${config-path}/timeindex/*.go"
+            - "${config-path}/compaction/*.go"
+            - "${config-path}/internal/settings/*.go"
+            - "${config-path}/internal/cursors/*.go"
+            - "${config-path}/internal/pending/*.go"
+            - "!$test"
+          allow:
+            - github.com/braidlog/braid/checkpoint$
+            - github.com/braidlog/braid/commitlog$
+            - github.com/braidlog/braid/internal/errs$
+            - github.com/braidlog/braid/internal/cpu$
+            - github.com/braidlog/braid/internal/limits$
+            - github.com/braidlog/braid/internal/view$
+            - github.com/braidlog/braid/internal/wire$
+          deny:
+            - pkg: github.com/braidlog/braid
+              desc: a view imports no other view, and never holds the store
+        examples:
+          list-mode: lax
+          files:
+            - "${config-path}/examples/**"
+            - "!$test"
+          allow:
+            - github.com/braidlog/braid$
+            - github.com/braidlog/braid/admin$
+            - github.com/braidlog/braid/cluster$
+            - github.com/braidlog/braid/examples/
+            - github.com/braidlog/braid/metrics$
+          deny:
+            - pkg: github.com/braidlog/braid
+              desc: an example uses only the public API
+        decisions:
+          list-mode: lax
+          files:
+            - "${config-path}/internal/command/*.go"
+            - "!$test"
+          deny:
+            - pkg: github.com/braidlog/braid/internal/query
+              desc: a decision depends on the log's logical state alone
+            - pkg: github.com/braidlog/braid/internal/vfs
+              desc: a decision depends on the log's logical state alone
+            - pkg: math/rand
+              desc: a decision depends on the log's logical state alone
+            - pkg: os$
+              desc: a decision depends on the log's logical state alone
+        optional:
+          list-mode: lax
+          files:
+            - "$all"
+            - "!$test"
+            - "!${config-path}/admin/**"
+            - "!${config-path}/bench/**"
+            - "!${config-path}/cluster/**"
+            - "!${config-path}/cmd/**"
+            - "!${config-path}/examples/**"
+            - "!${config-path}/metrics/**"
+            - "!${config-path}/internal/raftlog/**"
+            - "!${config-path}/internal/replica/**"
+          deny:
+            - pkg: go.etcd.io/raft
+              desc: only those who use it link it
+            - pkg: github.com/braidlog/braid/internal/peer
+              desc: only those who use it link it
+            - pkg: github.com/braidlog/braid/internal/raftlog
+              desc: only those who use it link it
+            - pkg: github.com/braidlog/braid/internal/adminsock
+              desc: only those who use it link it
+            - pkg: github.com/prometheus
+              desc: only those who use it link it
+            - pkg: github.com/urfave/cli
+              desc: only those who use it link it
     forbidigo:
       forbid:
         - pattern: ^(fmt\.Print.*|print|println)$
