@@ -156,7 +156,7 @@ func watchedLatency(t *trial, laps int, configure func(*braid.Store) error) (fig
 		if err = errors.Join(err, statsErr, stats.Health); err != nil {
 			return err
 		}
-		figures = append(times, measured("rolls", float64(stats.Segments-1)), measured("checkpoints seen", float64(len(marks)-1)))
+		figures = slices.Concat(times, []figure{measured("rolls", float64(stats.Segments-1)), measured("checkpoints seen", float64(len(marks)-1))})
 		return s.checkOnly(db, 0, appended)
 	})
 	return figures, err
@@ -181,7 +181,7 @@ func latencyDuringCleaning(t *trial) (figures []figure, err error) {
 		if err = errors.Join(err, statsErr, stats.Health); err != nil {
 			return fmt.Errorf("while cleaning: %w", err)
 		}
-		figures = append(times, measured("log reclaimed, MiB", float64(stats.ReclaimedBytes)/mebibyte))
+		figures = slices.Concat(times, []figure{measured("log reclaimed, MiB", float64(stats.ReclaimedBytes)/mebibyte)})
 		_, err = s.check(db, n+appended-s.keyCount, n+appended)
 		return err
 	})
