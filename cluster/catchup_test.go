@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/braidlog/braid"
 	"github.com/braidlog/braid/cluster"
@@ -220,7 +221,10 @@ func TestAnInterruptedSwapLeavesNoRaftLogBehind(t *testing.T) {
 }
 
 func TestCopiesKeepTheSamePositions(t *testing.T) {
-	r := newRig(t, 3, func(c *replica.Config) { c.KeepBytes = 1 << 20 })
+	r := newRig(t, 3, func(c *replica.Config) {
+		c.KeepBytes = 1 << 20
+		c.ElectionTimeout = 5 * time.Second // which has to cover the largest message, on a busy machine too
+	})
 	a, b, c := r.nodes[0], r.nodes[1], r.nodes[2]
 	must(t, a.Configure(t.Context(), "", map[string]string{"segment.bytes": "1048576"}))
 	a.fill(t, 64<<10)

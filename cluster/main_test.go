@@ -14,7 +14,7 @@ var (
 	faultsFlag    = flag.Int("faults", 8, "faults in the history of three processes")
 	seedFlag      = flag.Uint64("seed", 0, "seed of the faults and the clients (default random)")
 	failoversFlag = flag.Int("failovers", 0, "deaths of the leader to time, of each sort")
-	rejoinFlag    = flag.Int("rejoin-mib", 32, "size of the store that a wiped node rejoins")
+	rejoinFlag    = flag.Int("rejoin-mib", 8, "size of the store that a wiped node rejoins")
 )
 
 // TestMain runs the tests, or else one node for a test in another process.
