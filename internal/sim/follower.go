@@ -21,6 +21,9 @@ type follower struct {
 	// shaken says that a power cut may have taken back writes that it has seen. It must then still miss
 	// no message, as long as the clock is past those.
 	shaken bool
+	// passed is the messages that were dead, but not durably, when it was following. It may have passed over
+	// them, and is not told if a power cut brings them back.
+	passed map[messageID]bool
 }
 
 func idOf(m *model.Message) messageID { return messageID{m.Queue, m.Offset, m.StoredAt} }
@@ -34,13 +37,16 @@ func (f *follower) mindClock(now commitlog.Stamp) {
 
 func (s *Sim) follow() error {
 	f := &s.follower
-	if err := f.catchUp(s); err != nil {
-		return brokenIf(err, "follow")
-	}
 	live := map[messageID]bool{}
 	for _, m := range s.history.current().Messages {
 		live[idOf(m)] = true
-		if alive, told := f.mirror[idOf(m)]; !told || !alive && !f.shaken {
+	}
+	f.notePassed(s.history.steps[s.history.durable:], live)
+	if err := f.catchUp(s); err != nil {
+		return brokenIf(err, "follow")
+	}
+	for _, m := range s.history.current().Messages {
+		if alive, told := f.mirror[idOf(m)]; !alive && (!f.shaken || !told && !f.passed[idOf(m)]) {
 			return broken{fmt.Errorf("the follower lacks %+q", fmt.Sprint(idOf(m)))}
 		}
 	}
@@ -53,6 +59,19 @@ func (s *Sim) follow() error {
 		*f = follower{}
 	}
 	return nil
+}
+
+func (f *follower) notePassed(undurable []step, live map[messageID]bool) {
+	if f.passed == nil {
+		f.passed = map[messageID]bool{}
+	}
+	for _, step := range undurable {
+		for _, m := range step.state.Messages {
+			if !live[idOf(m)] {
+				f.passed[idOf(m)] = true
+			}
+		}
+	}
 }
 
 func (f *follower) catchUp(s *Sim) (failure error) {
