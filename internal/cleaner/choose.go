@@ -12,7 +12,9 @@ const (
 const (
 	// A segment is small, and may be merged with its neighbours, below this fraction of the limit.
 	smallFraction = 8
-	// It is tiny, and not worth a thought, below this one.
+	// Whatever the limit, so is one that holds no record, or such husks would pile up.
+	huskBytes = 128
+	// It is tiny, and not worth a thought, below this fraction.
 	tinyFraction = 256
 	// So many small neighbours are merged even if none has anything dead.
 	smallCrowd = 4
@@ -25,9 +27,10 @@ func (s deadShare) reached(t tally) bool {
 // choose returns the groups of neighbouring sealed segments to rewrite, each into one file of about
 // limit bytes at most. With a limit of zero, each is rewritten by itself.
 func choose(sealed []tally, share deadShare, limit int64) (groups [][]tally) {
+	small := min(max(limit/smallFraction, huskBytes), limit)
 	for start := 0; start < len(sealed); {
 		end, kept := start, int64(0)
-		for end < len(sealed) && (share.reached(sealed[end]) || sealed[end].Bytes < limit/smallFraction) &&
+		for end < len(sealed) && (share.reached(sealed[end]) || sealed[end].Bytes < small) &&
 			(end == start || kept+sealed[end].kept() <= limit) {
 			kept += sealed[end].kept()
 			end++

@@ -43,3 +43,17 @@ func TestChoose(t *testing.T) {
 		}
 	}
 }
+
+func TestHusksMergeUnderAnyLimit(t *testing.T) {
+	const emptyPackedBytes = 96
+	husks := make([]tally, smallCrowd)
+	for i := range husks {
+		husks[i].Bytes = emptyPackedBytes
+	}
+	if groups := choose(husks, mostlyDead, smallCrowd*emptyPackedBytes); len(groups) != 1 || len(groups[0]) != smallCrowd {
+		t.Errorf("got %v, want one group of them all", groups)
+	}
+	if groups := choose(husks, mostlyDead, 0); groups != nil {
+		t.Errorf("got %v on a tight disk, want nothing", groups)
+	}
+}
