@@ -140,7 +140,7 @@ func (r *Record) decodeRare(f frame, at int, fields byte) int {
 
 func (r *Record) decodeHeader(f frame, at int) int {
 	name, at := f.prefixed(at)
-	code, at := f.number(at, MaxRecordBytes)
+	code, at := f.number(at, maxRecordBytes)
 	if n := len(r.Headers); n < cap(r.Headers) { // whose name the last record has left there
 		r.Headers = r.Headers[:n+1]
 	} else {
@@ -188,7 +188,7 @@ func (f frame) prefixed(at int) ([]byte, int) {
 	if at < len(f) && f[at] < 0x80 {
 		return f.take(at+1, uint64(f[at]))
 	}
-	n, at := f.number(at, MaxRecordBytes)
+	n, at := f.number(at, maxRecordBytes)
 	return f.take(at, n)
 }
 

@@ -21,8 +21,8 @@ import (
 const (
 	frameBytes = 24
 
-	// MaxRecordBytes bounds a record, and so what a bad size can make a reader allocate.
-	MaxRecordBytes = 18 << 20
+	// maxRecordBytes bounds a record, and so what a bad size can make a reader allocate.
+	maxRecordBytes = 18 << 20
 
 	endsBatch  = 0x80 // set in the kind byte of a batch's last record
 	unknownLag = math.MaxUint32
@@ -71,7 +71,7 @@ func (f frame) size(s salt, p Position) (size int, ok bool) {
 		return 0, false
 	}
 	n := le.Uint32(f[4:])
-	if n < frameBytes || n > MaxRecordBytes || le.Uint16(f[8:]) != uint16(s.at(p, n)>>48) {
+	if n < frameBytes || n > maxRecordBytes || le.Uint16(f[8:]) != uint16(s.at(p, n)>>48) {
 		return 0, false
 	}
 	return int(n), true

@@ -37,7 +37,7 @@ func FuzzSegment(f *testing.F) {
 		if im[pathOf(s)] = data; restamp {
 			im[pathOf(s)] = restamped(s, data)
 		}
-		if n := allocatedBy(func() { readEveryWay(t, im.open(t), s, records) }); n > 16*MaxRecordBytes+1000*uint64(len(data)) {
+		if n := allocatedBy(func() { readEveryWay(t, im.open(t), s, records) }); n > 16*maxRecordBytes+1000*uint64(len(data)) {
 			t.Fatalf("allocated %d bytes for a file of %d", n, len(data))
 		}
 		checkRecovery(t, im)

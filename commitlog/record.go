@@ -12,10 +12,10 @@ type Kind uint8
 // The log writes witnesses and seals itself, and they are bare frames. All other kinds share one
 // layout, the fields of Record, so a new kind needs no new codec.
 const (
-	// KindWitness only says how far the log was durable, when no later batch is there to say it.
-	KindWitness Kind = 1
-	// KindSeal ends a segment.
-	KindSeal Kind = 2
+	// kindWitness only says how far the log was durable, when no later batch is there to say it.
+	kindWitness Kind = 1
+	// kindSeal ends a segment.
+	kindSeal Kind = 2
 	// KindMessage is a message in a queue.
 	KindMessage Kind = 3
 	// KindSettings changes settings: Queue names the topic, and Headers hold the values.
@@ -60,8 +60,8 @@ const (
 )
 
 var kindNames = [...]string{
-	KindWitness:   "witness",
-	KindSeal:      "seal",
+	kindWitness:   "witness",
+	kindSeal:      "seal",
 	KindMessage:   "message",
 	KindSettings:  "settings",
 	KindStub:      "stub",
@@ -88,7 +88,7 @@ func (k Kind) Queued() bool { return k == KindMessage || k >= KindCursor && k <=
 func (k Kind) known() bool { return k > 0 && int(k) < len(kindNames) }
 
 // Bare reports whether the kind is one that the log writes for itself, and that says nothing else.
-func (k Kind) Bare() bool { return k == KindWitness || k == KindSeal }
+func (k Kind) Bare() bool { return k == kindWitness || k == kindSeal }
 
 func (k Kind) String() string {
 	if !k.known() {

@@ -126,7 +126,7 @@ func (w *Writer) inspectActive() error {
 			return err
 		}
 		// A damaged first record leaves the age at its greatest, and the segment rolls.
-		if s.hasFirst = f == nil || f.kind() != KindWitness; f != nil {
+		if s.hasFirst = f == nil || f.kind() != kindWitness; f != nil {
 			s.first = f.storedAt()
 		}
 	}
@@ -135,7 +135,7 @@ func (w *Writer) inspectActive() error {
 	}
 	last := end - frameBytes
 	f, err := scan.record(last)
-	if f == nil || f.kind() != KindWitness || f.durable(last) != last {
+	if f == nil || f.kind() != kindWitness || f.durable(last) != last {
 		w.dataEnd = end
 	}
 	return err

@@ -71,7 +71,7 @@ func TestWildLengthInTheTail(t *testing.T) {
 	synced := r.put("synced")
 	r.sync()
 	last := r.put("unsynced")
-	sizes := []uint32{0, 1, frameBytes - 1, frameBytes, last.Size - 1, last.Size + 1, MaxRecordBytes, MaxRecordBytes + 1, math.MaxUint32}
+	sizes := []uint32{0, 1, frameBytes - 1, frameBytes, last.Size - 1, last.Size + 1, maxRecordBytes, maxRecordBytes + 1, math.MaxUint32}
 	for random := rand.New(rand.NewPCG(1, 1)); len(sizes) < 40; {
 		sizes = append(sizes, random.Uint32()>>random.IntN(22))
 	}
@@ -84,7 +84,7 @@ func TestWildLengthInTheTail(t *testing.T) {
 		}
 		// One wrong size in 65,536 passes the check.
 		le.PutUint16(f[8:], uint16(saltOf(testID).at(last.Position, size)>>48))
-		if n := allocatedBy(func() { mustCutTo(t, fmt.Sprint("checked size ", size), im, synced) }); n > 8*MaxRecordBytes {
+		if n := allocatedBy(func() { mustCutTo(t, fmt.Sprint("checked size ", size), im, synced) }); n > 8*maxRecordBytes {
 			t.Errorf("size %d: allocated %d bytes", size, n)
 		}
 	}

@@ -252,7 +252,7 @@ func (r *replay) batch(s *scanner) (whole bool, err error) {
 		}
 	}
 	r.tail.durable = max(r.tail.durable, f.durable(end-Position(len(f))))
-	if f.kind() == KindSeal {
+	if f.kind() == kindSeal {
 		if end-start != frameBytes { // it is not alone in its batch, or not bare
 			return false, r.log.damage(Segment{Base: s.base}, start, errMalformed.Error())
 		}

@@ -150,7 +150,7 @@ func (w *Writer) seal(now Stamp) (next Position, segmentBytes int64, err error) 
 		return 0, 0, w.err
 	}
 	if w.active.next == 0 {
-		if err := w.writeBare(KindSeal, now); err != nil {
+		if err := w.writeBare(kindSeal, now); err != nil {
 			return 0, 0, w.err // the caller's batch is certainly not stored
 		}
 		w.active.next = w.Written() + sealBytes

@@ -79,7 +79,7 @@ func (s *scanner) search(p, end Position) (Position, frame, error) {
 func (s *scanner) identify(place int64, from, to Position) (frame, Position, error) {
 	s.base = from - Position(place)
 	b, err := s.bytes(from, frameBytes)
-	if err != nil || len(b) < frameBytes || le.Uint32(b[4:]) > MaxRecordBytes || !frame(b).kind().known() {
+	if err != nil || len(b) < frameBytes || le.Uint32(b[4:]) > maxRecordBytes || !frame(b).kind().known() {
 		return nil, 0, err
 	}
 	head := frame(bytes.Clone(b[:frameBytes]))
@@ -136,7 +136,7 @@ func (s *scanner) proof(p, enough Position) (durable Position, err error) {
 		if f == nil {
 			return durable, err
 		}
-		if p, durable = at+Position(len(f)), max(durable, f.durable(at)); f.kind() == KindSeal {
+		if p, durable = at+Position(len(f)), max(durable, f.durable(at)); f.kind() == kindSeal {
 			marked, err := s.marked(at)
 			if marked {
 				durable = at + sealBytes + segmentHeaderBytes

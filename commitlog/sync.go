@@ -128,7 +128,7 @@ func (w *Writer) appendWitness(now Stamp) error {
 	if w.err != nil || !wanted || !fits {
 		return w.err
 	}
-	if err := w.writeBare(KindWitness, now); err != nil {
+	if err := w.writeBare(kindWitness, now); err != nil {
 		return w.err
 	}
 	w.written.Add(frameBytes)

@@ -114,7 +114,7 @@ func (w *walk) stretch(p, end Position) (_ Position, sealed bool, err error) {
 			err = w.flaw(int64(p-w.scan.base), int64(at-p), p, at, reason)
 		}
 		if p = at; f != nil && err == nil {
-			p, sealed = at+Position(len(f)), f.kind() == KindSeal
+			p, sealed = at+Position(len(f)), f.kind() == kindSeal
 			err = w.visit(f, at)
 		}
 	}

@@ -142,7 +142,7 @@ func (w *Writer) Append(records []Record) (Need, error) {
 	need := Need{at: records[0].StoredAt}
 	for i := range records {
 		size := records[i].EncodedBytes()
-		if size > MaxRecordBytes {
+		if size > maxRecordBytes {
 			return need, fmt.Errorf("%w: a record of %d bytes", errs.TooLarge, size)
 		}
 		records[i].Size = uint32(size)

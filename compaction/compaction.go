@@ -13,7 +13,6 @@ import (
 	"slices"
 	"sync/atomic"
 
-	"github.com/braidlog/braid/checkpoint"
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/view"
 )
@@ -31,7 +30,7 @@ type (
 
 // A View holds what marks have said of each queue.
 type View struct {
-	*view.Stack[*memory, *view.Table]
+	stack    *view.Stack[*memory, *view.Table]
 	hash     view.Hash
 	lastMark atomic.Int64
 }
@@ -39,36 +38,39 @@ type View struct {
 // New returns an empty view in a folder.
 func New(folder *view.Folder) *View {
 	hash := folder.Hash()
-	return &View{hash: hash, Stack: view.NewStack(folder, view.Format[*memory, *view.Table]{
-		New:  func() *memory { return view.NewKeyed(hash, encodeTail) },
-		Open: view.OpenTable,
+	v := &View{hash: hash}
+	v.stack = view.NewStack(folder, view.Format[*memory, *view.Table]{
+		New:       func() *memory { return view.NewKeyed(hash, encodeTail) },
+		Apply:     view.OneByOne(v.apply),
+		Open:      view.OpenTable,
+		Recovered: v.recovered,
 		Merge: func(w *view.Writer, tables []*view.Table, census *commitlog.Census) error {
 			return view.MergeTables(w, hash, tables, func(_ []byte, values []view.Section) error {
 				return mergeRows(w, values, census)
 			})
 		},
 		Dump: view.DumpByQueue(dumpRow),
-	})}
+	})
+	return v
 }
 
-// Recover implements view.View.
-func (v *View) Recover(files []checkpoint.File) error {
+// Life returns the view's life cycle.
+func (v *View) Life() view.View { return v.stack }
+
+func (v *View) recovered(files []*view.Table) error {
 	if len(files) > 0 {
 		v.lastMark.Store(int64(commitlog.Origin))
 	}
-	return v.Stack.Recover(files)
+	return nil
 }
 
-// IsMark reports whether the view takes records of a kind.
-func IsMark(k commitlog.Kind) bool { return k >= commitlog.KindStub && k <= commitlog.KindErased }
+func isMark(k commitlog.Kind) bool { return k >= commitlog.KindStub && k <= commitlog.KindErased }
 
-// Apply implements view.View.
-func (v *View) Apply(r *commitlog.Record) {
-	if !IsMark(r.Kind) || r.Queue == commitlog.ProgressQueue { // those are too many for the ledger
+func (v *View) apply(m *memory, r *commitlog.Record) {
+	if !isMark(r.Kind) || r.Queue == commitlog.ProgressQueue { // those are too many for the ledger
 		return
 	}
 	v.lastMark.Store(int64(r.Position)) // first, so that a query that sees the effect sees this
-	m := v.Active()
 	m.Edit(string(r.Queue)).add(r)
 	m.Done()
 }
@@ -79,7 +81,7 @@ func (v *View) LastMark() commitlog.Position { return commitlog.Position(v.lastM
 
 // With calls fn with a cursor on a queue, which is valid for the call.
 func (v *View) With(queue commitlog.QueueName, fn func(*Cursor) error) error {
-	return v.Read(func(l *layers) error {
+	return v.stack.Read(func(l *layers) error {
 		var c Cursor
 		for _, m := range l.Memory {
 			if t, found := m.Get(string(queue)); found {
@@ -135,7 +137,7 @@ func (v *View) Notes(queue commitlog.QueueName, census *commitlog.Census) (notes
 // DeadForGood reports whether the offsets first..last are all dead by marks that no power cut can
 // take back. Only those have reached the view's files.
 func (v *View) DeadForGood(queue commitlog.QueueName, first, last commitlog.Offset) (dead bool, err error) {
-	err = v.Read(func(l *layers) error {
+	err = v.stack.Read(func(l *layers) error {
 		var c Cursor
 		if err := v.includeFiles(&c, l, queue); err != nil {
 			return err
@@ -150,7 +152,7 @@ func (v *View) DeadForGood(queue commitlog.QueueName, first, last commitlog.Offs
 // Queues returns in order up to limit names of queues with marks that are at least from, and where
 // to go on, or "" at the end.
 func (v *View) Queues(from commitlog.QueueName, limit int) (names []commitlog.QueueName, next commitlog.QueueName, err error) {
-	err = v.Read(func(l *layers) (err error) {
+	err = v.stack.Read(func(l *layers) (err error) {
 		names, next, err = view.FirstKeys(l, "", from, limit)
 		return err
 	})

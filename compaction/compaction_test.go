@@ -109,11 +109,11 @@ func TestOnlyFlushedMarksAreForGood(t *testing.T) {
 			t.Errorf("%s, 2 to %d: got %t, %v", when, last, got, err)
 		}
 	}
-	v.Apply(&Ranges{{2, 5}}.Marks(commitlog.KindDead, queue)[0])
+	v.Life().Apply(Ranges{{2, 5}}.Marks(commitlog.KindDead, queue))
 	mustBe("applied", 4, false)
-	v.Freeze()
+	v.Life().Freeze()
 	mustBe("frozen", 4, false)
-	viewtest.Must(t, v.Flush())
+	viewtest.Must(t, v.Life().Flush())
 	mustBe("flushed", 4, true)
 	mustBe("flushed", 5, false)
 }

@@ -32,62 +32,56 @@ type (
 
 // A View maps each queue's offsets to locations in the log.
 type View struct {
-	*view.Stack[*memory, *view.Table]
-	hash view.Hash
+	stack *view.Stack[*memory, *view.Table]
+	hash  view.Hash
 }
 
 // New returns an empty view in a folder.
 func New(folder *view.Folder) *View {
 	hash := folder.Hash()
-	return &View{hash: hash, Stack: view.NewStack(folder, view.Format[*memory, *view.Table]{
-		New:  func() *memory { return view.NewKeyed(hash, encodeTail) },
-		Open: view.OpenTable,
+	v := &View{hash: hash}
+	v.stack = view.NewStack(folder, view.Format[*memory, *view.Table]{
+		New:   func() *memory { return view.NewKeyed(hash, encodeTail) },
+		Apply: v.apply,
+		Open:  view.OpenTable,
 		Merge: func(w *view.Writer, tables []*view.Table, census *commitlog.Census) error {
 			m := merger{w: w, census: census}
 			return view.MergeTables(w, hash, tables, m.join)
 		},
 		Dump: view.DumpByQueue(dumpExtent),
-	})}
+	})
+	return v
 }
 
-// A TagHash stands for a tag in an entry. Different tags may share one.
-type TagHash uint16
+// A tagHash stands for a tag in an entry. Different tags may share one.
+type tagHash uint16
 
-// HashTag returns what entries hold for a tag.
-func (v *View) HashTag(tag string) TagHash {
+func (v *View) hashTag(tag string) tagHash {
 	if tag == "" {
 		return 0
 	}
-	return TagHash(v.hash.OfString(tag) % (1 << tagBits))
+	return tagHash(v.hash.OfString(tag) % (1 << tagBits))
 }
 
-// Apply implements view.View.
-func (v *View) Apply(r *commitlog.Record) {
-	switch m := v.Active(); {
-	case r.Kind.Queued():
-		tag := v.HashTag(r.Tag)
-		m.Edit(string(r.Queue)).add(r.Offset, r.Location, tag)
-		m.Done()
-	case r.Kind == commitlog.KindStub:
-		m.Edit(string(r.Queue)).next = r.Offset
-		m.Done()
-	}
-}
+// Life returns the view's life cycle.
+func (v *View) Life() view.View { return v.stack }
 
-// ApplyMessages is Apply for several messages, which takes the lock once.
-func (v *View) ApplyMessages(messages []commitlog.Record) {
-	m := v.Active()
+func (v *View) apply(m *memory, records []commitlog.Record) {
 	m.Begin()
-	for i := range messages {
-		r := &messages[i]
-		m.Value(string(r.Queue)).add(r.Offset, r.Location, v.HashTag(r.Tag))
+	for i := range records {
+		switch r := &records[i]; {
+		case r.Kind.Queued():
+			m.Value(string(r.Queue)).add(r.Offset, r.Location, v.hashTag(r.Tag))
+		case r.Kind == commitlog.KindStub:
+			m.Value(string(r.Queue)).next = r.Offset
+		}
 	}
 	m.Done()
 }
 
 // Assign returns the offset that a queue's next message gets. It must not run beside Apply.
 func (v *View) Assign(queue commitlog.QueueName) (commitlog.Offset, error) {
-	if t := v.Active().Peek(string(queue)); t != nil {
+	if t := v.stack.Active().Peek(string(queue)); t != nil {
 		cpu.Prefetch(t.entries[len(t.entries):min(len(t.entries)+entryBytes, cap(t.entries))]) // for Apply
 		return t.next, nil
 	}

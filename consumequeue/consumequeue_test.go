@@ -117,7 +117,7 @@ func TestTagFilter(t *testing.T) {
 	}
 	eachShape(t, view.KeyedHash(viewtest.ID), records, func(t *testing.T, v *consumequeue.View) {
 		for tag, want := range byTag {
-			q := consumequeue.Query{Queue: queue, To: commitlog.EndOffset, Below: consumequeue.Unbounded, ByTag: true, Tag: v.HashTag(tag)}
+			q := consumequeue.Query{Queue: queue, To: commitlog.EndOffset, Below: consumequeue.Unbounded, ByTag: true, Tag: tag}
 			mustFind(t, v, q, 3, want)
 			mustFind(t, v, q, len(records), want)
 		}

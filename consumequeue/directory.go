@@ -8,7 +8,7 @@ import (
 // Next returns the offset after a queue's last message below a position. It is zero for a queue
 // that has never had one.
 func (v *View) Next(queue commitlog.QueueName, below commitlog.Position) (next commitlog.Offset, err error) {
-	err = v.Read(func(l *layers) error {
+	err = v.stack.Read(func(l *layers) error {
 		return v.eachExtent(l, queue, func(e extent) (bool, error) {
 			visible, err := e.countBelow(below)
 			switch {
@@ -27,7 +27,7 @@ func (v *View) Next(queue commitlog.QueueName, below commitlog.Position) (next c
 // Count returns how many entries a queue has from an offset on and below a position.
 func (v *View) Count(queue commitlog.QueueName, from commitlog.Offset, below commitlog.Position) (n int64, err error) {
 	q := Query{From: from, To: commitlog.EndOffset}
-	err = v.Read(func(l *layers) error {
+	err = v.stack.Read(func(l *layers) error {
 		return v.eachExtent(l, queue, func(e extent) (bool, error) {
 			low, high, err := e.indexRange(&q)
 			if low < high {
@@ -44,7 +44,7 @@ func (v *View) Count(queue commitlog.QueueName, from commitlog.Offset, below com
 // Queues returns in order up to limit names that have a prefix and are at least from, and where to
 // go on, or "" at the end.
 func (v *View) Queues(prefix, from commitlog.QueueName, limit int) (names []commitlog.QueueName, next commitlog.QueueName, err error) {
-	err = v.Read(func(l *layers) (err error) {
+	err = v.stack.Read(func(l *layers) (err error) {
 		names, next, err = view.FirstKeys(l, prefix, from, limit)
 		return err
 	})

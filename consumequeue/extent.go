@@ -42,7 +42,7 @@ func appendJump(jumps []byte, offset commitlog.Offset, index int64) []byte {
 	return le.AppendUint32(le.AppendUint64(jumps, uint64(offset)), uint32(index))
 }
 
-func (t *tail) add(offset commitlog.Offset, at commitlog.Location, tag TagHash) {
+func (t *tail) add(offset commitlog.Offset, at commitlog.Location, tag tagHash) {
 	switch {
 	case len(t.entries) == 0:
 		t.first, t.entries = offset, make([]byte, 0, entryBytes)
@@ -211,7 +211,7 @@ func locationOf(entry []byte) commitlog.Location {
 	return commitlog.Location{Position: commitlog.Position(le.Uint64(entry)), Size: le.Uint32(entry[8:]) % (1 << sizeBits)}
 }
 
-func tagOf(entry []byte) TagHash { return TagHash(le.Uint16(entry[11:]) >> (16 - tagBits)) }
+func tagOf(entry []byte) tagHash { return tagHash(le.Uint16(entry[11:]) >> (16 - tagBits)) }
 
 func dumpExtent(value view.Section, emit view.Emit) error {
 	e, err := openExtent(value)

@@ -26,13 +26,16 @@ type Query struct {
 	From, To commitlog.Offset   // From <= offset < To
 	Below    commitlog.Position // records from here on are not yet visible
 	Backward bool               // start at To and descend
-	ByTag    bool
-	Tag      TagHash
+	ByTag    bool               // skip most entries of other tags; some share the Tag's hash
+	Tag      string
+
+	tagHash tagHash // set by Find
 }
 
 // Find appends the first matching entries to dst, in the query's order, until dst is full.
 func (v *View) Find(q *Query, dst []Entry) ([]Entry, error) {
-	err := v.Read(func(l *layers) error {
+	q.tagHash = v.hashTag(q.Tag)
+	err := v.stack.Read(func(l *layers) error {
 		older := make([]extent, 0, 8)
 		err := v.eachExtent(l, q.Queue, func(e extent) (more bool, err error) {
 			if q.Backward {
@@ -129,7 +132,7 @@ func (e *extent) collect(q *Query, r run, start, end int64, dst []Entry) ([]Entr
 	}
 	for ; i >= start && i < end && len(dst) < cap(dst); i += stride {
 		entry := b[(i-start)*entryBytes:][:entryBytes]
-		if !q.ByTag || tagOf(entry) == q.Tag {
+		if !q.ByTag || tagOf(entry) == q.tagHash {
 			dst = append(dst, Entry{locationOf(entry), r.offsetAt(i)})
 		}
 	}

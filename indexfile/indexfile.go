@@ -28,8 +28,8 @@ type layers = view.Layers[*memory, *file]
 
 // A View maps keys to positions in the log.
 type View struct {
-	*view.Stack[*memory, *file]
-	hash view.Hash
+	stack *view.Stack[*memory, *file]
+	hash  view.Hash
 
 	// Appends tend to stay in one topic, and often in a few queues, so Apply keeps their hashes.
 	topic     string
@@ -47,34 +47,24 @@ type hashedQueue struct {
 // New returns an empty view in a folder.
 func New(folder *view.Folder) *View {
 	v := &View{hash: folder.Hash(), topicSeed: folder.Hash().OfString("")}
-	v.Stack = view.NewStack(folder, view.Format[*memory, *file]{
-		New: func() *memory { return new(memory) }, Open: openFile, Merge: merge, Dump: dump,
+	v.stack = view.NewStack(folder, view.Format[*memory, *file]{
+		New: func() *memory { return new(memory) }, Apply: v.apply, Open: openFile, Merge: merge, Dump: dump,
 	})
 	return v
 }
 
-// Apply implements view.View.
-func (v *View) Apply(r *commitlog.Record) {
-	if m := v.Active(); r.Kind.Queued() && hasKeys(r) {
-		m.mu.Lock()
-		v.add(m, r)
-		m.mu.Unlock()
-	}
-}
+// Life returns the view's life cycle.
+func (v *View) Life() view.View { return v.stack }
 
-// ApplyMessages is Apply for several messages, which takes the lock once.
-func (v *View) ApplyMessages(messages []commitlog.Record) {
-	m := v.Active()
+func (v *View) apply(m *memory, records []commitlog.Record) {
 	m.mu.Lock()
-	for i := range messages {
-		if r := &messages[i]; hasKeys(r) {
+	for i := range records {
+		if r := &records[i]; r.Kind.Queued() && (r.Key != nil || len(r.LookupKeys) > 0) {
 			v.add(m, r)
 		}
 	}
 	m.mu.Unlock()
 }
-
-func hasKeys(r *commitlog.Record) bool { return r.Key != nil || len(r.LookupKeys) > 0 }
 
 func (v *View) add(m *memory, r *commitlog.Record) {
 	queue := v.hashed(r.Queue)
@@ -125,7 +115,7 @@ func (v *View) Find(q *Query, dst []commitlog.Position) ([]commitlog.Position, e
 	if q.Until != nil {
 		p.last = secondOf(*q.Until)
 	}
-	err := v.Read(func(l *layers) (err error) {
+	err := v.stack.Read(func(l *layers) (err error) {
 		touch(l.Files[:min(len(l.Files), touchedFiles)], p.word)
 		for i := 0; i < len(l.Memory)+len(l.Files) && len(dst) == 0 && err == nil; i++ {
 			if dst, err = findIn(l, i, p, dst); q.LookupKeys && err == nil {

@@ -34,7 +34,7 @@ type Config struct {
 
 // A View maps times to spans of each queue.
 type View struct {
-	*view.Stack[*memory, *view.Table]
+	stack  *view.Stack[*memory, *view.Table]
 	hash   view.Hash
 	config Config
 }
@@ -42,9 +42,10 @@ type View struct {
 // New returns an empty view in a folder.
 func New(folder *view.Folder, c Config) *View {
 	v := &View{hash: folder.Hash(), config: c}
-	v.Stack = view.NewStack(folder, view.Format[*memory, *view.Table]{
-		New:  func() *memory { return view.NewKeyed(v.hash, encodeTail) },
-		Open: view.OpenTable,
+	v.stack = view.NewStack(folder, view.Format[*memory, *view.Table]{
+		New:   func() *memory { return view.NewKeyed(v.hash, encodeTail) },
+		Apply: v.apply,
+		Open:  view.OpenTable,
 		Merge: func(w *view.Writer, tables []*view.Table, census *commitlog.Census) error {
 			m := merger{w: w, config: c, cleaned: census != nil}
 			return view.MergeTables(w, v.hash, tables, m.join)
@@ -62,22 +63,28 @@ type tail struct {
 	interval int64 // at which the open span closes; zero while none is open
 }
 
-// Apply implements view.View.
-func (v *View) Apply(r *commitlog.Record) {
-	if r.Kind != commitlog.KindMessage {
+// Life returns the view's life cycle.
+func (v *View) Life() view.View { return v.stack }
+
+// Expect starts to bring in what applying a queue's next message will need, and runs a step meanwhile.
+// Among many queues that takes two waits for memory. It must not run beside Apply.
+func (v *View) Expect(queue commitlog.QueueName, meanwhile func()) {
+	m := v.stack.Active()
+	if !m.Crowded() {
+		meanwhile()
 		return
 	}
-	m := v.Active()
-	v.add(m.Edit(string(r.Queue)), r)
-	m.Done()
+	hash := m.TouchSlot(string(queue))
+	meanwhile()
+	m.TouchRow(hash)
 }
 
-// ApplyMessages is Apply for several messages, which takes the lock once.
-func (v *View) ApplyMessages(messages []commitlog.Record) {
-	m := v.Active()
+func (v *View) apply(m *memory, records []commitlog.Record) {
 	m.Begin()
-	for i := range messages {
-		v.add(m.Value(string(messages[i].Queue)), &messages[i])
+	for i := range records {
+		if r := &records[i]; r.Kind == commitlog.KindMessage {
+			v.add(m.Value(string(r.Queue)), r)
+		}
 	}
 	m.Done()
 }
@@ -102,7 +109,7 @@ func encodeTail(w *view.Writer, t *tail) {
 // Find returns a queue's first span that ends at or after an offset and has held a time at or
 // after t. The caller reads the span's messages, and asks again if none is that late.
 func (v *View) Find(queue commitlog.QueueName, t commitlog.Time, from commitlog.Offset) (s Span, found bool, err error) {
-	err = v.Read(func(l *layers) error {
+	err = v.stack.Read(func(l *layers) error {
 		hash := v.hash.OfString(string(queue))
 		for _, table := range slices.Backward(l.Files) {
 			spans, _, err := table.Get(string(queue), hash)

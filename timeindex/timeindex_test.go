@@ -122,10 +122,10 @@ func TestSpanEndsAtAGapThatItCannotHold(t *testing.T) {
 func TestMergeFusesShortSpansAndDropsDeadOnes(t *testing.T) {
 	v := newView(4*recordBytes, 3)
 	for _, r := range messages(12, func(i int) int64 { return int64(i) }) {
-		v.Apply(&r)
-		viewtest.Flush(t, v)
+		v.Life().Apply(view.One(&r))
+		viewtest.Flush(t, v.Life())
 	}
-	_, err := v.Merge(t.Context(), view.Merging{All: true, MaxBytes: math.MaxInt64, Census: new(commitlog.Census)})
+	_, err := v.Life().Merge(t.Context(), view.Merging{All: true, MaxBytes: math.MaxInt64, Census: new(commitlog.Census)})
 	viewtest.Must(t, err)
 	var got [][2]commitlog.Offset
 	for _, s := range spansReaching(t, v, commitlog.Time{}) {

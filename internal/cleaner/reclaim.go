@@ -44,7 +44,7 @@ func (j *job) reclaim(share deadShare, tight bool) error {
 	case j.forced && (s.stale > 0 || j.joinsViews):
 		return j.store.Purge(j.ctx)
 	}
-	if s.stale > 0 && s.stale*consumequeue.EntryBytes*staleFraction >= viewset.FileBytes(j.queries.Views.Load().Queues) {
+	if s.stale > 0 && s.stale*consumequeue.EntryBytes*staleFraction >= viewset.FileBytes(j.queries.Views.Load().Queues.Life()) {
 		j.store.PurgeSoon()
 	}
 	return nil

@@ -72,16 +72,18 @@ type (
 
 // A View maps each cursor to its last record.
 type View struct {
-	*view.Stack[*memory, *view.Table]
-	hash view.Hash
+	stack *view.Stack[*memory, *view.Table]
+	hash  view.Hash
 }
 
 // New returns an empty view in a folder.
 func New(folder *view.Folder) *View {
 	hash := folder.Hash()
-	return &View{hash: hash, Stack: view.NewStack(folder, view.Format[*memory, *view.Table]{
-		New:  func() *memory { return view.NewKeyed(hash, encodeRow) },
-		Open: view.OpenTable,
+	v := &View{hash: hash}
+	v.stack = view.NewStack(folder, view.Format[*memory, *view.Table]{
+		New:   func() *memory { return view.NewKeyed(hash, encodeRow) },
+		Apply: view.OneByOne(apply),
+		Open:  view.OpenTable,
 		Merge: func(w *view.Writer, tables []*view.Table, census *commitlog.Census) error {
 			return view.MergeTables(w, hash, tables, func(_ []byte, values []view.Section) error {
 				row, err := decodeRow(values[len(values)-1])
@@ -92,15 +94,18 @@ func New(folder *view.Folder) *View {
 			})
 		},
 		Dump: dump,
-	})}
+	})
+	return v
 }
 
-// Apply implements view.View.
-func (v *View) Apply(r *commitlog.Record) {
+// Life returns the view's life cycle.
+func (v *View) Life() view.View { return v.stack }
+
+func apply(m *memory, r *commitlog.Record) {
 	if r.Kind != commitlog.KindCursor {
 		return
 	}
-	m, row, key := v.Active(), RowOf(r), byGroup+string(r.Key)
+	row, key := RowOf(r), byGroup+string(r.Key)
 	id := IDOf(key[len(byGroup):])
 	for _, key := range [...]string{key, byQueue + string(id.Queue) + "\x00" + id.Group} {
 		*m.Edit(key) = row
@@ -111,7 +116,7 @@ func (v *View) Apply(r *commitlog.Record) {
 // Get returns a cursor's row.
 func (v *View) Get(id ID) (row Row, found bool, err error) {
 	key := byGroup + id.Key()
-	err = v.Read(func(l *layers) (err error) {
+	err = v.stack.Read(func(l *layers) (err error) {
 		for i := 0; i < len(l.Memory) && !found; i++ {
 			row, found = l.Memory[i].Get(key)
 		}
@@ -153,7 +158,7 @@ func (l Listing) Done() bool { return l.done }
 // List returns the first cursors of a listing, deleted ones among them, and the rest of it.
 func (v *View) List(l Listing, limit int) (ids []ID, rest Listing, err error) {
 	var keys []string
-	err = v.Read(func(layers *layers) (err error) {
+	err = v.stack.Read(func(layers *layers) (err error) {
 		keys, l.from, err = view.FirstKeys(layers, l.prefix, l.from, limit)
 		return err
 	})

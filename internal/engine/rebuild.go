@@ -113,7 +113,7 @@ func (e *Engine) builder(ctx context.Context, views *viewset.Set, saved *checkpo
 				return err
 			}
 		}
-		views.Apply(r)
+		views.Apply(view.One(r))
 		return meter.Add(r)
 	}
 }

@@ -130,9 +130,7 @@ func (e *Engine) admit(c *command.Command, a *admission, dst []command.Receipt) 
 	if a.need, err = e.writer().Append(records); err != nil {
 		return nil, err
 	}
-	for i := range records {
-		views.Apply(&records[i])
-	}
+	views.Apply(records)
 	a.end = records[len(records)-1].End()
 	e.applied.Store(int64(a.end))
 	if e.replicated.End = 0; c.Order != nil {

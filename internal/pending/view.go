@@ -109,7 +109,7 @@ type layers = view.Layers[*memory, *run]
 // A View orders the pending records of one kind by when they are due. It knows nothing of their
 // ends: the caller says which are dead.
 type View struct {
-	*view.Stack[*memory, *run]
+	stack *view.Stack[*memory, *run]
 	// Queue is where the records lie.
 	Queue commitlog.QueueName
 
@@ -124,9 +124,10 @@ func New(folder *view.Folder, kind commitlog.Kind, deadForGood func(queue commit
 	if kind == commitlog.KindBegin {
 		v.Queue = Transactions
 	}
-	v.Stack = view.NewStack(folder, view.Format[*memory, *run]{
-		New:  func() *memory { return new(memory) },
-		Open: openRun,
+	v.stack = view.NewStack(folder, view.Format[*memory, *run]{
+		New:   func() *memory { return new(memory) },
+		Apply: view.OneByOne(v.apply),
+		Open:  openRun,
 		Merge: func(w *view.Writer, files []*run, _ *commitlog.Census) error {
 			s := search{dead: func(o commitlog.Offset) (bool, error) { return deadForGood(v.Queue, o, o) }}
 			return s.each(files, func(e Entry) bool {
@@ -154,12 +155,14 @@ func (v *View) EntryOf(r *commitlog.Record) Entry {
 	return Entry{envelope.Due, r.Offset, topic, queue}
 }
 
-// Apply implements view.View.
-func (v *View) Apply(r *commitlog.Record) {
+// Life returns the view's life cycle.
+func (v *View) Life() view.View { return v.stack }
+
+func (v *View) apply(m *memory, r *commitlog.Record) {
 	if r.Kind != v.kind {
 		return
 	}
-	m, e := v.Active(), v.EntryOf(r)
+	e := v.EntryOf(r)
 	m.mu.Lock()
 	m.fresh, m.count = append(m.fresh, e), m.count+1
 	m.mu.Unlock()
@@ -179,7 +182,7 @@ func (v *View) Find(q Query, dead func(commitlog.Offset) (bool, error), dst []En
 		topic, queue := v.hashes(q.For)
 		s.wanted = func(e Entry) bool { return e.topic == topic && (name == "" || e.queue == queue) }
 	}
-	err := v.Read(func(l *layers) error {
+	err := v.stack.Read(func(l *layers) error {
 		runs := slices.Clone(l.Files)
 		for _, m := range l.Memory {
 			more, _ := m.inRuns()

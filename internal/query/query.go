@@ -145,11 +145,10 @@ func (s *session) find(q consumequeue.Query, filter *Filter, dst []consumequeue.
 	if err := s.Admit(s.ctx); err != nil {
 		return nil, 0, err
 	}
-	q.Below = s.below
+	if q.Below = s.below; filter != nil && filter.ByTag {
+		q.ByTag, q.Tag = true, filter.Tag
+	}
 	err = s.WithViews(s.ctx, func(views *viewset.Set) (err error) {
-		if filter != nil && filter.ByTag {
-			q.ByTag, q.Tag = true, views.Queues.HashTag(filter.Tag)
-		}
 		entries, start, err = views.FindLive(q, dst)
 		return err
 	})
@@ -215,7 +214,7 @@ func (s *session) confirmDead(queue commitlog.QueueName, entry consumequeue.Entr
 
 func (s *session) misled(entry consumequeue.Entry, where string) error {
 	return &errs.Damage{
-		File:   s.Views.Load().Queues.Folder().Dir(),
+		File:   s.Views.Load().Queues.Life().Folder().Dir(),
 		Reason: fmt.Sprintf("offset %d leads to %s (log position %d)", entry.Offset, where, entry.Position),
 	}
 }

@@ -44,10 +44,10 @@ func survey(parts *engine.Parts, meter *engine.Meter) (*knowledge, error) {
 	k.end, err = parts.Log.Survey(saved.Position, commitlog.Visitor{
 		Record: func(r *commitlog.Record) error {
 			if r.Position >= k.saved {
-				k.views.Settings.Apply(r)
-				k.views.Marks.Apply(r)
-				k.views.Queues.Apply(r)
-				k.views.Cursors.Apply(r)
+				k.views.Settings.Life().Apply(view.One(r))
+				k.views.Marks.Life().Apply(view.One(r))
+				k.views.Queues.Life().Apply(view.One(r))
+				k.views.Cursors.Life().Apply(view.One(r))
 			}
 			k.noteTransactions(r)
 			return meter.Add(r)

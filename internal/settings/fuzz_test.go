@@ -69,15 +69,15 @@ func checkSettings(t *testing.T, text string) {
 	applied, recovered := settings.New(folder, nil), settings.New(folder, nil)
 	for _, r := range change.Records() {
 		r.Position = commitlog.Origin
-		applied.Apply(&r)
+		applied.Life().Apply(view.One(&r))
 		all, h := applied.All("t"), r.Headers[0]
 		s := all[slices.IndexFunc(all, func(s settings.Setting) bool { return s.ID.String() == h.Key })]
 		if h.Value != nil && (s.ID.Format(s.Value) != string(h.Value) || s.Source == settings.BuiltIn) {
 			t.Fatalf("%s was set to %s, and is %+v", h.Key, h.Value, s)
 		}
 	}
-	viewtest.Flush(t, applied)
-	viewtest.Must(t, recovered.Recover(applied.Files()))
+	viewtest.Flush(t, applied.Life())
+	viewtest.Must(t, recovered.Life().Recover(applied.Life().Files()))
 	if got, want := recovered.All("t"), applied.All("t"); !slices.Equal(got, want) {
 		t.Fatalf("recovered %v, want %v", got, want)
 	}

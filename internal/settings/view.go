@@ -9,7 +9,6 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/braidlog/braid/checkpoint"
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/view"
 )
@@ -100,7 +99,7 @@ type memory = view.Keyed[scope]
 
 // A View holds every setting that has been set. Each append consults it, so it is all in memory.
 type View struct {
-	*view.Stack[*memory, *view.Table]
+	stack   *view.Stack[*memory, *view.Table]
 	builtIn [count]Value
 
 	mu      sync.RWMutex
@@ -124,11 +123,13 @@ func New(folder *view.Folder, builtIn map[ID]Value) *View {
 		v.builtIn[id] = value
 	}
 	v.publish(&v.store)
-	v.Stack = view.NewStack(folder, view.Format[*memory, *view.Table]{
-		New:   func() *memory { return view.NewKeyed(folder.Hash(), encodeScope) },
-		Open:  view.OpenTable,
-		Merge: view.KeepNewest(folder.Hash()),
-		Dump:  view.DumpByQueue(dumpScope),
+	v.stack = view.NewStack(folder, view.Format[*memory, *view.Table]{
+		New:       func() *memory { return view.NewKeyed(folder.Hash(), encodeScope) },
+		Apply:     view.OneByOne(v.apply),
+		Open:      view.OpenTable,
+		Recovered: v.recovered,
+		Merge:     view.KeepNewest(folder.Hash()),
+		Dump:      view.DumpByQueue(dumpScope),
 	})
 	return v
 }
@@ -155,26 +156,22 @@ func (v *View) scope(topic string) *scope {
 	return v.topics[topic]
 }
 
-// Recover implements view.View.
-func (v *View) Recover(files []checkpoint.File) error {
-	if err := v.Stack.Recover(files); err != nil {
-		return err
-	}
-	return v.Read(func(l *view.Layers[*memory, *view.Table]) error {
-		return view.Join(l.Files, "", func(name []byte, values []view.Section) (bool, error) {
-			s := v.scope(commitlog.QueueName(name).Topic())
-			defer v.publish(s)
-			err := s.decode(values[0])
-			for _, setting := range s {
-				v.changed = max(v.changed, setting.at)
-			}
-			return true, err
-		})
+// Life returns the view's life cycle.
+func (v *View) Life() view.View { return v.stack }
+
+func (v *View) recovered(files []*view.Table) error {
+	return view.Join(files, "", func(name []byte, values []view.Section) (bool, error) {
+		s := v.scope(commitlog.QueueName(name).Topic())
+		defer v.publish(s)
+		err := s.decode(values[0])
+		for _, setting := range s {
+			v.changed = max(v.changed, setting.at)
+		}
+		return true, err
 	})
 }
 
-// Apply implements view.View.
-func (v *View) Apply(r *commitlog.Record) {
+func (v *View) apply(m *memory, r *commitlog.Record) {
 	if r.Kind != commitlog.KindSettings {
 		return
 	}
@@ -186,7 +183,6 @@ func (v *View) Apply(r *commitlog.Record) {
 	}
 	v.changed = r.Position
 	v.publish(s)
-	m := v.Active()
 	*m.Edit(string(r.Queue)) = *s
 	m.Done()
 }

@@ -65,7 +65,7 @@ func (a *audit) record(r *commitlog.Record) error {
 	case a.views == nil || r.Position >= a.end:
 		return nil
 	case !r.Kind.Queued():
-		a.fresh.Apply(r)
+		a.fresh.Apply(view.One(r))
 		return nil
 	case r.Position >= a.saved:
 		return nil
@@ -89,9 +89,9 @@ func (a *audit) inQueue(r *commitlog.Record) (view.View, bool, error) {
 	v := a.views.Queues
 	var buf [1]consumequeue.Entry
 	found, err := v.Find(&consumequeue.Query{
-		Queue: r.Queue, From: r.Offset, To: r.Offset + 1, Below: a.end, ByTag: true, Tag: v.HashTag(r.Tag),
+		Queue: r.Queue, From: r.Offset, To: r.Offset + 1, Below: a.end, ByTag: true, Tag: r.Tag,
 	}, buf[:0])
-	return v, len(found) == 1 && found[0].Location == r.Location, err
+	return v.Life(), len(found) == 1 && found[0].Location == r.Location, err
 }
 
 func (a *audit) inTimes(r *commitlog.Record) (view.View, bool, error) {
@@ -99,7 +99,7 @@ func (a *audit) inTimes(r *commitlog.Record) (view.View, bool, error) {
 		return nil, true, nil
 	}
 	span, found, err := a.views.Times.Find(r.Queue, r.Time, r.Offset)
-	return a.views.Times, found && span.First <= r.Offset, err
+	return a.views.Times.Life(), found && span.First <= r.Offset, err
 }
 
 func (a *audit) inKeys(r *commitlog.Record) (_ view.View, found bool, err error) {
@@ -115,7 +115,7 @@ func (a *audit) inKeys(r *commitlog.Record) (_ view.View, found bool, err error)
 		q.Key, q.LookupKeys = r.LookupKeys[i], true
 		found = has()
 	}
-	return a.views.Keys, found, err
+	return a.views.Keys.Life(), found, err
 }
 
 // inCursors checks that a cursor stands on this record or a later one, in both of its listings.
@@ -126,10 +126,10 @@ func (a *audit) inCursors(r *commitlog.Record) (view.View, bool, error) {
 	v, id := a.views.Cursors, cursors.IDOf(string(r.Key))
 	row, found, err := v.Get(id)
 	if !found || err != nil || row.Serial != r.Offset {
-		return v, found && row.Serial > r.Offset, err
+		return v.Life(), found && row.Serial > r.Offset, err
 	}
 	listed, _, err := v.List(cursors.OnQueue(id.Queue, id.Group, ""), 1)
-	return v, row == cursors.RowOf(r) && slices.Contains(listed, id), err
+	return v.Life(), row == cursors.RowOf(r) && slices.Contains(listed, id), err
 }
 
 func (a *audit) inPending(r *commitlog.Record) (view.View, bool, error) {
@@ -137,7 +137,7 @@ func (a *audit) inPending(r *commitlog.Record) (view.View, bool, error) {
 		if r.Queue == v.Queue {
 			want := v.EntryOf(r)
 			found, err := a.views.FindPending(v, pending.Query{After: &pending.Entry{Due: want.Due, Offset: want.Offset - 1}}, make([]pending.Entry, 0, 1))
-			return v, slices.Contains(found, want), err
+			return v.Life(), slices.Contains(found, want), err
 		}
 	}
 	return nil, true, nil
@@ -151,7 +151,7 @@ func (a *audit) finish() error {
 	views := a.views
 	for _, topic := range slices.Concat([]string{""}, views.Settings.Topics(), a.fresh.Settings.Topics()) {
 		if !slices.Equal(views.Settings.All(topic), a.fresh.Settings.All(topic)) {
-			return a.disagree(views.Settings, "the settings of topic %q", topic)
+			return a.disagree(views.Settings.Life(), "the settings of topic %q", topic)
 		}
 	}
 	var listed int64
@@ -164,7 +164,7 @@ func (a *audit) finish() error {
 		return a.compareMarks(queue)
 	})
 	if err == nil && a.views != nil && listed != a.live {
-		return a.disagree(views.Queues, "it lists %d messages, and the log has %d", listed, a.live)
+		return a.disagree(views.Queues.Life(), "it lists %d messages, and the log has %d", listed, a.live)
 	}
 	return err
 }
@@ -195,7 +195,7 @@ func (a *audit) compareMarks(queue commitlog.QueueName) error {
 	})
 	if err == nil && !same {
 		topic, name := queue.Split()
-		return a.disagree(a.views.Marks, "what is dead in queue %q of topic %q", name, topic)
+		return a.disagree(a.views.Marks.Life(), "what is dead in queue %q of topic %q", name, topic)
 	}
 	return err
 }

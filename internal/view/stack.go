@@ -27,12 +27,25 @@ type Memory interface {
 type Format[M Memory, F any] struct {
 	// New returns an empty layer.
 	New func() M
+	// Apply takes records into the active layer, and passes over those that are not the view's.
+	Apply func(active M, records []commitlog.Record)
 	// Open reads what it takes to search a file's contents.
 	Open func(contents Section) (F, error)
+	// Recovered, if set, is shown the files that Recover has opened.
+	Recovered func(files []F) error
 	// Merge writes neighbouring files, given oldest first, as the contents of one.
 	Merge func(w *Writer, files []F, census *commitlog.Census) error
 	// Dump describes each entry of a file.
 	Dump func(file F, emit Emit) error
+}
+
+// OneByOne returns the Apply of a view that gains nothing by taking several records together.
+func OneByOne[M Memory](apply func(active M, r *commitlog.Record)) func(M, []commitlog.Record) {
+	return func(active M, records []commitlog.Record) {
+		for i := range records {
+			apply(active, &records[i])
+		}
+	}
 }
 
 // Layers is a view at one moment. Both lists are newest first, and memory is newer than any file.
@@ -52,7 +65,7 @@ func (l *Layers[M, F]) release() {
 	}
 }
 
-// A Stack is the whole life cycle of a view but Apply. Each view embeds one.
+// A Stack is the one implementation of View. Each view holds one, and reads its layers.
 type Stack[M Memory, F any] struct {
 	folder *Folder
 	format Format[M, F]
@@ -75,11 +88,14 @@ func NewStack[M Memory, F any](folder *Folder, format Format[M, F]) *Stack[M, F]
 // Folder implements View.
 func (s *Stack[M, F]) Folder() *Folder { return s.folder }
 
-// Generation returns a number that differs after any merge.
+// Generation implements View.
 func (s *Stack[M, F]) Generation() uint64 { return s.generation.Load() }
 
 // Active returns the layer that takes records. It must not run beside Freeze.
 func (s *Stack[M, F]) Active() M { return s.active }
+
+// Apply implements View.
+func (s *Stack[M, F]) Apply(records []commitlog.Record) { s.format.Apply(s.active, records) }
 
 // Read runs fn on the current layers, which stay mapped until it returns. A fault on one of their
 // files comes back as damage.
@@ -156,7 +172,10 @@ func (s *Stack[M, F]) Recover(files []checkpoint.File) error {
 			return err
 		}
 	}
-	return nil
+	if s.format.Recovered == nil {
+		return nil
+	}
+	return s.Read(func(l *Layers[M, F]) error { return s.format.Recovered(l.Files) })
 }
 
 // Freeze implements View.

@@ -27,18 +27,17 @@ func newBodies(folder *view.Folder) bodies {
 		New: func() *view.Keyed[[]byte] {
 			return view.NewKeyed(folder.Hash(), func(w *view.Writer, body *[]byte) { w.Put(*body) })
 		},
+		Apply: view.OneByOne(func(m *view.Keyed[[]byte], r *commitlog.Record) {
+			*m.Edit(string(r.Queue)) = r.Body
+			m.Done()
+		}),
 		Open:  view.OpenTable,
 		Merge: view.KeepNewest(folder.Hash()),
 	})}
 }
 
-func (b bodies) Apply(r *commitlog.Record) {
-	*b.Active().Edit(string(r.Queue)) = r.Body
-	b.Active().Done()
-}
-
 func (b bodies) put(key string, body []byte) {
-	b.Apply(&commitlog.Record{Queue: commitlog.QueueName(key), Body: body})
+	b.Apply([]commitlog.Record{{Queue: commitlog.QueueName(key), Body: body}})
 }
 
 // mustHold checks a key's value in the newest file. A nil value is a missing key.

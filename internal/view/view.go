@@ -13,6 +13,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"unsafe"
 
 	"github.com/braidlog/braid/checkpoint"
 	"github.com/braidlog/braid/commitlog"
@@ -22,12 +23,12 @@ import (
 var ErrDamaged = errors.New("a view must be rebuilt")
 
 // A View is the life cycle of something derived from the log. Queries are on each view's own type,
-// and may run beside all of these.
+// whose Life method returns this, and may run beside all of these.
 type View interface {
 	// Recover opens the files that a checkpoint lists. It comes first, if at all.
 	Recover(files []checkpoint.File) error
-	// Apply takes the log's next record, whose bytes are only lent. It does no I/O.
-	Apply(r *commitlog.Record)
+	// Apply takes the log's next records, whose bytes are only lent. It does no I/O.
+	Apply(records []commitlog.Record)
 	// Freeze sets aside all that has been applied, for Flush. It does not run beside Apply, nor
 	// again before Flush has succeeded.
 	Freeze()
@@ -35,6 +36,8 @@ type View interface {
 	Flush() error
 	// Merge does the merges that are due, and reports whether there were any. One runs at a time.
 	Merge(ctx context.Context, m Merging) (merged bool, err error)
+	// Generation returns a number that differs after any merge.
+	Generation() uint64
 	// Check verifies every checksum of the files.
 	Check() error
 	// Dump describes each entry of a file's contents, until emit returns false.
@@ -46,6 +49,9 @@ type View interface {
 	// Close makes new queries fail with errs.Closed, and lets running ones finish.
 	Close()
 }
+
+// One returns a record as a run of one, for Apply. It copies nothing.
+func One(r *commitlog.Record) []commitlog.Record { return unsafe.Slice(r, 1) }
 
 // Merging says how far Merge goes.
 type Merging struct {

@@ -113,11 +113,11 @@ func goldenStore(t testing.TB) (*simfs.Disk, *checkpoint.Checkpoint) {
 	defer set.Close()
 	for _, r := range goldenRecords() {
 		if !r.Queue.Internal() {
-			set.Apply(&r)
+			set.Apply(view.One(&r))
 			continue
 		}
-		for _, v := range []view.View{set.Cursors, set.Schedule, set.Deadlines} { // the others treat it as a message
-			v.Apply(&r)
+		for _, v := range []view.View{set.Cursors.Life(), set.Schedule.Life(), set.Deadlines.Life()} { // the others treat it as a message
+			v.Apply(view.One(&r))
 		}
 	}
 	set.Freeze()

@@ -189,9 +189,9 @@ func (s *Set) ends(queue commitlog.QueueName, below commitlog.Position) (next co
 func (s *Set) CountLive(queue commitlog.QueueName, from commitlog.Offset, below commitlog.Position) (n int64, err error) {
 	// The count is a difference, which is wrong if a merge drops dead entries between its terms.
 	for settled := false; !settled && err == nil; {
-		before := s.Queues.Generation()
+		before := s.Queues.Life().Generation()
 		n, err = s.countLive(queue, from, below)
-		settled = s.Marks.LastMark() == 0 || s.Queues.Generation() == before
+		settled = s.Marks.LastMark() == 0 || s.Queues.Life().Generation() == before
 	}
 	return n, err
 }

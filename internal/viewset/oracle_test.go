@@ -83,7 +83,7 @@ func askMarks(w *world, name commitlog.QueueName) error {
 	}
 	var want []compaction.Note
 	for _, r := range w.records {
-		if r.Queue == name && compaction.IsMark(r.Kind) {
+		if r.Queue == name && r.Kind >= commitlog.KindStub && r.Kind <= commitlog.KindErased {
 			want = append(want, compaction.Note{Location: r.Location, Kind: r.Kind, Offset: r.Offset})
 		}
 	}
@@ -97,10 +97,10 @@ func (w *world) anyRange(name commitlog.QueueName, passes func(commitlog.Offset)
 	anyOffset := func() commitlog.Offset { return commitlog.Offset(w.random.Int64N(int64(w.queues[name].next) + 2)) }
 	q = consumequeue.Query{
 		Queue: name, From: pick(w, 0, anyOffset()), To: pick(w, commitlog.EndOffset, anyOffset()), Below: w.anyPosition(),
-		Backward: pick(w, false, true), ByTag: pick(w, false, true), Tag: w.set.Queues.HashTag(pick(w, tags...)),
+		Backward: pick(w, false, true), ByTag: pick(w, false, true), Tag: pick(w, tags...),
 	}
 	for _, r := range w.messages(name) {
-		if r.Offset >= q.From && r.Offset < q.To && r.Position < q.Below && passes(r.Offset) && (!q.ByTag || w.set.Queues.HashTag(r.Tag) == q.Tag) {
+		if r.Offset >= q.From && r.Offset < q.To && r.Position < q.Below && passes(r.Offset) && (!q.ByTag || w.sameHash(r.Tag, q.Tag)) {
 			want = append(want, consumequeue.Entry{Location: r.Location, Offset: r.Offset})
 		}
 	}
@@ -196,4 +196,15 @@ func askKeys(w *world, name commitlog.QueueName) error {
 			return differ(q, slices.DeleteFunc(got, func(p commitlog.Position) bool { return others[p] }), want, err)
 		}
 	}
+}
+
+// sameHash reports whether the consume queue takes two tags for one, as docs/formats/consumequeue.md has it.
+func (w *world) sameHash(a, b string) bool {
+	hash := func(tag string) uint64 {
+		if tag == "" {
+			return 0
+		}
+		return w.hash.OfString(tag) % (1 << 15)
+	}
+	return hash(a) == hash(b)
 }

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/braidlog/braid/checkpoint"
 	"github.com/braidlog/braid/commitlog"
@@ -46,7 +47,9 @@ type Set struct {
 	// Schedule has the scheduled messages by their times, and Deadlines the open transactions.
 	Schedule, Deadlines *pending.View
 
-	All []view.View
+	// All is the life cycle of each, and ofMessages of those that take messages.
+	All        []view.View
+	ofMessages [3]view.View
 
 	// Start is where the replay into this set began.
 	Start commitlog.Position
@@ -72,7 +75,9 @@ func (m *Maker) Empty() *Set {
 	s.Cursors = cursors.New(m.folders[cursors.Name])
 	s.Schedule = pending.New(m.folders[pending.ScheduleName], commitlog.KindScheduled, s.Marks.DeadForGood)
 	s.Deadlines = pending.New(m.folders[pending.DeadlinesName], commitlog.KindBegin, s.Marks.DeadForGood)
-	s.All = []view.View{s.Settings, s.Marks, s.Queues, s.Times, s.Keys, s.Cursors, s.Schedule, s.Deadlines}
+	s.ofMessages = [...]view.View{s.Queues.Life(), s.Times.Life(), s.Keys.Life()}
+	s.All = slices.Concat([]view.View{s.Settings.Life(), s.Marks.Life()}, s.ofMessages[:],
+		[]view.View{s.Cursors.Life(), s.Schedule.Life(), s.Deadlines.Life()})
 	return s
 }
 
@@ -105,48 +110,26 @@ func (m *Maker) At(c *checkpoint.Checkpoint) (*Set, error) {
 }
 
 // Assign returns the offset that a queue's next message gets. It must not run beside Apply.
-//
-// Among many queues, each view waits for memory twice to find one. So the time index's waits are begun
-// here, where they overlap with the consume queue's and with the append to the log.
-func (s *Set) Assign(queue commitlog.QueueName) (commitlog.Offset, error) {
-	times := s.Times.Active()
-	if !times.Crowded() {
-		return s.Queues.Assign(queue)
-	}
-	hash := times.TouchSlot(string(queue))
-	next, err := s.Queues.Assign(queue)
-	times.TouchRow(hash)
+func (s *Set) Assign(queue commitlog.QueueName) (next commitlog.Offset, err error) {
+	// The time index's waits for memory overlap with the consume queue's, and with the append to the log.
+	s.Times.Expect(queue, func() { next, err = s.Queues.Assign(queue) })
 	return next, err
 }
 
-// Apply and ApplyAll are the only ways that a view changes, whether the record is new or replayed.
-func (s *Set) Apply(r *commitlog.Record) {
-	if r.Kind == commitlog.KindMessage { // which no other view takes
-		s.Queues.Apply(r)
-		s.Times.Apply(r)
-		s.Keys.Apply(r)
-		return
-	}
-	for _, v := range s.All {
-		v.Apply(r)
-	}
-}
-
-// ApplyAll is Apply for each record of a batch. It gives each view a run of messages at a time.
-func (s *Set) ApplyAll(records []commitlog.Record) {
+// Apply is the only way that a view changes, whether the records are new or replayed. It gives each
+// view a run of messages at a time.
+func (s *Set) Apply(records []commitlog.Record) {
 	const longestRun = 128 // for which a query may have to wait
 	for len(records) > 0 {
-		n := 0
+		n, takers := 0, s.ofMessages[:]
 		for n < min(len(records), longestRun) && records[n].Kind == commitlog.KindMessage {
 			n++
 		}
 		if n == 0 {
-			s.Apply(&records[0])
-			n++
-		} else {
-			s.Queues.ApplyMessages(records[:n])
-			s.Times.ApplyMessages(records[:n])
-			s.Keys.ApplyMessages(records[:n])
+			n, takers = 1, s.All
+		}
+		for _, v := range takers {
+			v.Apply(records[:n])
 		}
 		records = records[n:]
 	}
@@ -154,7 +137,7 @@ func (s *Set) ApplyAll(records []commitlog.Record) {
 
 // Replay is Apply in the form that the log calls.
 func (s *Set) Replay(r *commitlog.Record) error {
-	s.Apply(r)
+	s.Apply(view.One(r))
 	return nil
 }
 

@@ -88,7 +88,7 @@ func (w *world) append(records ...commitlog.Record) {
 		}
 		must(w.t, w.writer.MakeRoom(w.t.Context(), need))
 	}
-	w.set.ApplyAll(records)
+	w.set.Apply(records)
 	w.records = append(w.records, records...)
 }
 

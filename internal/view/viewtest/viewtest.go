@@ -62,9 +62,10 @@ func Flush(t testing.TB, v view.View) {
 
 // EachShape applies records to a view, and runs check on every shape that they can take there: all
 // in memory; spread over files, a frozen layer and the active one; and merged into one file.
-func EachShape[V view.View](t *testing.T, newView func() V, records []commitlog.Record, check func(*testing.T, V)) {
+func EachShape[V interface{ Life() view.View }](t *testing.T, newView func() V, records []commitlog.Record, check func(*testing.T, V)) {
 	const layers = 5
-	whole, cut := newView(), newView()
+	inMemory, inLayers := newView(), newView()
+	whole, cut := inMemory.Life(), inLayers.Life()
 	defer whole.Close()
 	defer cut.Close()
 	for i := range records {
@@ -72,16 +73,16 @@ func EachShape[V view.View](t *testing.T, newView func() V, records []commitlog.
 			Must(t, cut.Flush())
 			cut.Freeze()
 		}
-		whole.Apply(&records[i])
-		cut.Apply(&records[i])
+		whole.Apply(records[i : i+1])
+		cut.Apply(records[i : i+1])
 	}
-	t.Run("memory", func(t *testing.T) { check(t, whole) })
-	t.Run("layers", func(t *testing.T) { check(t, cut) })
+	t.Run("memory", func(t *testing.T) { check(t, inMemory) })
+	t.Run("layers", func(t *testing.T) { check(t, inLayers) })
 	Must(t, cut.Flush())
 	Flush(t, cut)
 	_, err := cut.Merge(t.Context(), view.Merging{All: true, MaxBytes: math.MaxInt64})
 	Must(t, err)
-	t.Run("merged", func(t *testing.T) { check(t, cut) })
+	t.Run("merged", func(t *testing.T) { check(t, inLayers) })
 }
 
 // Seal returns the view file that holds some contents. It follows docs/formats/views.md and shares
