@@ -9,6 +9,7 @@ import (
 	"github.com/braidlog/braid/internal/dedupe"
 	"github.com/braidlog/braid/internal/errs"
 	"github.com/braidlog/braid/internal/limits"
+	"github.com/braidlog/braid/internal/view"
 )
 
 // A Batch is messages for any number of queues, and moves of cursors, that [Store.Write] stores all
@@ -22,18 +23,12 @@ type Batch struct {
 	messages int
 	size     int
 	arena    arena
-	names    [recentNames]commitlog.QueueName // that have passed
+	names    [view.RecentSlots]commitlog.QueueName // that have passed, so as not to check and join them again
 	err      error
 }
 
-// recentNames is how many names of queues a Batch remembers, so as not to check and join them again.
-const recentNames = 16
-
 func (b *Batch) name(topic, queue string) (_ commitlog.QueueName, err error) {
-	if queue == "" {
-		return limits.Queue(topic, queue)
-	}
-	recent := &b.names[(len(topic)+int(queue[len(queue)-1]))%recentNames]
+	recent := &b.names[(uint(len(topic))+view.RecentSlot(queue))%view.RecentSlots]
 	if !recent.Is(topic, queue) {
 		*recent, err = limits.Queue(topic, queue)
 	}
@@ -72,7 +67,7 @@ func (b *Batch) add(topic, queue string, m *Message, options []AppendOption) err
 		return err
 	}
 	b.arena.keep(m, len(b.command.Records)+1)
-	r.Key, r.Body, r.LookupKeys, r.Headers = m.Key, m.Body, m.LookupKeys, m.Headers
+	r.Key, r.Body, r.LookupKeys, r.Headers = m.Key, m.Body, m.LookupKeys, headersForLog(m.Headers)
 	b.command.Add(r, terms)
 	b.messages++
 	return nil
@@ -87,7 +82,7 @@ func (b *Batch) grow(size int) error {
 }
 
 // Commit adds a [Cursor.Commit]. Storing a cursor with the messages that were made from what it has
-// passed makes a pipeline exactly once. [End] takes in what the batch has appended before it.
+// passed makes a pipeline exactly once. [End] lies past the messages that were added to the batch before.
 func (b *Batch) Commit(c *Cursor, next Offset) error {
 	move, err := c.move(next)
 	return b.addMove(move, command.Terms{}, err)
@@ -143,7 +138,9 @@ func (b *Batch) check() error {
 }
 
 // Write stores a batch atomically: readers, and the store after any crash, have all of it or none.
-// It returns a receipt for each message, in order, and leaves the batch as it is.
+// It returns a receipt for each message, in order, and leaves the batch as it is. A duplicate by
+// [Batch.SetDedupeKey] gets the first batch's receipts instead, however many those are. It fails as
+// [Queue.Append] does.
 func (s *Store) Write(ctx context.Context, b *Batch) ([]Receipt, error) {
 	if err := b.check(); err != nil {
 		return nil, err

@@ -20,7 +20,8 @@ type Delivery struct {
 	// Missed is how many offsets before this message were trimmed before the group came to them.
 	Missed int64
 	// Output starts empty. If the handler succeeds, it is stored in one batch with the group's cursor,
-	// and so exactly once. If the store refuses it, the attempt has failed.
+	// and so exactly once. If the store refuses it, the attempt has failed. If it is a duplicate by
+	// [Batch.SetDedupeKey], the cursor moves on without it.
 	Output Batch
 }
 
@@ -34,10 +35,9 @@ type GroupOptions struct {
 	// Backoff is the wait after the first failure, one second by default. It doubles with each
 	// further one up to MaxBackoff, by default five minutes or Backoff if that is longer.
 	Backoff, MaxBackoff time.Duration
-	// DeadLetterTopic takes the messages that have failed, each in a queue named as its own was, with
-	// the headers dead-letter.group, .topic, .offset, .attempts and .error added. The default is the
-	// group's name and ".dead-letters". The group never consumes it, nor buries again what another group
-	// has buried of its own dead letters. A default of compaction for all topics is switched off there.
+	// DeadLetterTopic gets a copy of each message that has failed for good, in a queue of the same name.
+	// The default is the group's name and ".dead-letters". The group never consumes this topic.
+	// docs/messaging.md lists the headers that the copy gains.
 	DeadLetterTopic string
 }
 

@@ -36,10 +36,8 @@ func (c *Cursor) move(next Offset) (commitlog.Record, error) {
 		return commitlog.Record{}, errs.Invalidf("the cursor is nil")
 	case next == Start:
 		to.Offset = command.QueueStart
-	case next < 0:
-		return commitlog.Record{}, cmp.Or(c.err, errs.Invalidf("the offset %d is negative", next))
 	}
-	return command.Move(c.id, to), c.err
+	return command.Move(c.id, to), cmp.Or(c.err, next.check())
 }
 
 func (c *Cursor) submit(ctx context.Context, move commitlog.Record, terms command.Terms) error {
@@ -74,16 +72,9 @@ func (c *Cursor) CommitTime(ctx context.Context, t time.Time) error {
 	if c.err != nil {
 		return c.err
 	}
-	end, err := c.engine.Next(ctx, c.id.Queue) // first, so that what is appended meanwhile is not skipped
+	offset, err := c.engine.OffsetAtOrEnd(ctx, c.id.Queue, commitlog.TimeOf(t))
 	if err != nil {
 		return err
-	}
-	offset, found, err := c.engine.OffsetAt(ctx, c.id.Queue, commitlog.TimeOf(t))
-	if err != nil {
-		return err
-	}
-	if !found {
-		offset = end
 	}
 	return c.Commit(ctx, Offset(offset))
 }
@@ -111,7 +102,8 @@ type CursorInfo struct {
 	RetryAt   time.Time
 }
 
-// Info describes the cursor.
+// Info describes the cursor as it is now. One that does not exist is no error: its Offset is [Start],
+// from which a read begins with the first message.
 func (c *Cursor) Info(ctx context.Context) (CursorInfo, error) {
 	if c.err != nil {
 		return CursorInfo{}, c.err

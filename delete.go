@@ -1,12 +1,12 @@
 package braid
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/cleaner"
 	"github.com/braidlog/braid/internal/engine"
-	"github.com/braidlog/braid/internal/errs"
 )
 
 // cleaner returns what carries out a deletion, once its arguments have passed.
@@ -43,13 +43,11 @@ func (q *Queue) Delete(ctx context.Context) error {
 }
 
 // DeleteBefore trims the queue's start: it deletes the messages whose offsets are below the given
-// one. [End] empties the queue. A reader that has not come that far gets [ErrTrimmed].
+// one. [End], or any offset past the last, empties the queue.
+// A reader that has not come that far gets [ErrTrimmed].
 func (q *Queue) DeleteBefore(ctx context.Context, offset Offset) error {
 	c, err := q.cleaner(ctx)
-	if err == nil && offset < Start {
-		err = errs.Invalidf("the offset %d is negative", offset)
-	}
-	if err != nil {
+	if err = cmp.Or(err, offset.check()); err != nil {
 		return err
 	}
 	return c.Trim(ctx, q.name, commitlog.Offset(offset))
@@ -59,10 +57,7 @@ func (q *Queue) DeleteBefore(ctx context.Context, offset Offset) error {
 // compacted topic, the versions that the message has superseded go with it.
 func (q *Queue) DeleteAt(ctx context.Context, offset Offset) (deleted int64, err error) {
 	c, err := q.cleaner(ctx)
-	if err == nil && (offset < 0 || offset == End) {
-		err = errs.Invalidf("no message can have the offset %d", offset)
-	}
-	if err != nil {
+	if err = cmp.Or(err, offset.checkExact()); err != nil {
 		return 0, err
 	}
 	return c.DeleteAt(ctx, q.name, commitlog.Offset(offset))
@@ -103,25 +98,22 @@ func (s *Store) DeleteLookupKey(ctx context.Context, topic string, key []byte) (
 // Compact does now what the background cleaner does in time, whatever the dirty ratio and without
 // its throttle. It applies compaction and retention to a topic or, if that is empty, to all, and
 // then reclaims the space of every dead message in the store, and joins the indexes' files, which makes
-// queries a little faster. It keeps the promises that are about time: min.compaction.lag.ms and delete.retention.ms.
+// queries a little faster. It keeps to min.compaction.lag.ms and delete.retention.ms.
 func (s *Store) Compact(ctx context.Context, topic string) error {
-	job := engine.Job{Kind: engine.CompactJob}
-	if topic != "" {
-		var err error
-		if job.Prefix, err = topicName(topic); err != nil {
-			return err
-		}
+	prefix, err := topicOrAll(topic)
+	if err != nil {
+		return err
 	}
-	return s.engine.Do(ctx, job)
+	return s.engine.Do(ctx, engine.Job{Kind: engine.CompactJob, Prefix: prefix})
 }
 
 // Erase returns once no body, key, header or lookup key of a message that has been deleted, has
 // expired or has been superseded in a compacted topic is in the store's files or cache, unless a live
 // message holds it too. Not even min.compaction.lag.ms holds it back. It also removes what [Repair]
-// has set aside. It rewrites every segment that
-// holds a dead message, so call it once after many deletions. If it is interrupted, the store goes
-// on with it in the background, after the next Open if need be. docs/cleaning.md says what it cannot
-// reach.
+// has set aside. docs/cleaning.md says what it cannot reach.
+//
+// It rewrites every segment that holds a dead message, so call it once after many deletions. If it is
+// interrupted, the store goes on with it in the background, after the next Open if need be.
 func (s *Store) Erase(ctx context.Context) error {
 	return s.engine.Do(ctx, engine.Job{Kind: engine.EraseJob})
 }

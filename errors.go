@@ -12,7 +12,8 @@ var (
 	ErrInvalid = errs.Invalid
 	// ErrTooLarge is input past a limit. It matches ErrInvalid as well.
 	ErrTooLarge = errs.TooLarge
-	// ErrNotFound is an ID that names no message in this store, or a transaction that it does not know.
+	// ErrNotFound is an ID that names no message in this store, a scheduled message that has been released
+	// or cancelled, or a transaction that the store does not know.
 	ErrNotFound = errs.NotFound
 	// ErrConflict is a write that another has got ahead of: a failed [ExpectNext], or a step that does
 	// not fit its transaction. It is also a group that runs already. Nothing was written.
@@ -50,6 +51,9 @@ var (
 // ErrPermanent is for the handler of a consumer group to wrap where no further attempt would help.
 var ErrPermanent = consumer.ErrPermanent
 
-// A DamageError says where a store is damaged: File is a path, Byte a place in that file, and
-// Reason what is wrong there. Find it with [errors.As], as a pointer.
+// A DamageError says where a store is damaged. Find it with [errors.As], as a pointer. Its fields are:
+//
+//	File   string // the file's path
+//	Byte   int64  // where the damage starts, from the start of the file
+//	Reason string // what is wrong there
 type DamageError = errs.Damage

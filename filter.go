@@ -11,9 +11,11 @@ import (
 	"github.com/braidlog/braid/internal/query"
 )
 
-// A Filter narrows what a query returns. A result must pass all that are given; of two of a kind, the
-// later counts. Whatever returns messages takes [WithTag], [WithoutTag], [Since], [Until] and
-// [Limit]. A call fails with [ErrInvalid] on a filter that does not apply to it. The zero Filter passes everything.
+// A Filter narrows what a query returns. Whatever returns messages takes [WithTag], [WithoutTag],
+// [Since], [Until] and [Limit]. A result must pass all that are given, but of two made by the same
+// function only the later counts. The zero Filter passes everything.
+//
+// A call fails with [ErrInvalid] on a filter that does not apply to it, and on a second one for the tag.
 type Filter struct {
 	name   filterName
 	text   string
@@ -39,7 +41,8 @@ const (
 type filterKind uint16
 
 const (
-	contentFilters  filterKind = 1<<byTag | 1<<byOtherTag | 1<<bySince | 1<<byUntil
+	tagFilters      filterKind = 1<<byTag | 1<<byOtherTag
+	contentFilters  filterKind = tagFilters | 1<<bySince | 1<<byUntil
 	limitFilter     filterKind = 1 << byLimit
 	olderThanFilter filterKind = 1 << byOlderThan
 	nameFilters     filterKind = 1<<byPrefix | 1<<byAfterName
@@ -61,7 +64,7 @@ type selection struct {
 // a queue skip other tags without reading their messages.
 func WithTag(tag string) Filter { return Filter{name: byTag, text: tag} }
 
-// WithoutTag passes the messages that [WithTag] would not, and is of the same kind.
+// WithoutTag passes the messages that [WithTag] would not.
 func WithoutTag(tag string) Filter { return Filter{name: byOtherTag, text: tag} }
 
 // Since passes the messages whose Time is t or later.
@@ -70,7 +73,7 @@ func Since(t time.Time) Filter { return Filter{name: bySince, time: commitlog.Ti
 // Until passes the messages whose Time is before t.
 func Until(t time.Time) Filter { return Filter{name: byUntil, time: commitlog.TimeOf(t)} }
 
-// Limit ends a query after n results.
+// Limit ends a query after n results, so zero gives none. A page has at most the smaller of its two limits.
 func Limit(n int) Filter { return Filter{name: byLimit, number: n} }
 
 // OlderThan pages a lookup: it passes the messages that were appended before the one with this ID,
@@ -96,8 +99,11 @@ func selectionOf(filters []Filter, takes filterKind) (selection, error) {
 		if f.name == 0 || f.name == byOlderThan && f.text == "" {
 			continue
 		}
-		if kind := filterKind(1) << f.name; kind&takes == 0 {
+		switch kind := filterKind(1) << f.name; {
+		case kind&takes == 0:
 			return s, errs.Invalidf("%s", kind.usage())
+		case kind&tagFilters != 0 && (s.ByTag || s.NotTag):
+			return s, errs.Invalidf("a query takes one WithTag or WithoutTag, and has been given more")
 		}
 		s.narrow(f)
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/command"
+	"github.com/braidlog/braid/internal/errs"
 	"github.com/braidlog/braid/internal/query"
 )
 
@@ -23,13 +24,44 @@ const (
 	NoOffset Offset = math.MinInt64
 )
 
+// check refuses a number that is neither an offset nor one of its bounds.
+func (o Offset) check() error {
+	switch {
+	case o == NoOffset:
+		return errs.Invalidf("NoOffset is no place in a queue: a scheduled message gets its offset when it is released")
+	case o < Start:
+		return errs.Invalidf("the offset %d is negative", o)
+	}
+	return nil
+}
+
+// checkExact is check that refuses the bounds too.
+func (o Offset) checkExact() error {
+	if o == Start || o == End {
+		return errs.Invalidf("no message can have the offset %d", o)
+	}
+	return o.check()
+}
+
 // An ID finds one message: see [Store.Get]. It is opaque text, safe in a URL, and stays the same
 // for as long as the message exists. It is no secret: it can be decoded to the queue's name.
 type ID string
 
-// A Header is a name, Key, and a Value that travel with a message. A nil Value is a null, which is
-// not the same as an empty one.
-type Header = commitlog.Header
+// A Header is a name and a value that travel with a message.
+type Header struct {
+	Key   string // UTF-8; may repeat within a message
+	Value []byte // nil is a null, which is not the same as an empty value
+}
+
+// The log's headers are the same in memory, so a list passes for the other kind without a copy.
+
+func headersForLog(headers []Header) []commitlog.Header {
+	return unsafe.Slice((*commitlog.Header)(unsafe.SliceData(headers)), len(headers))
+}
+
+func headersFromLog(headers []commitlog.Header) []Header {
+	return unsafe.Slice((*Header)(unsafe.SliceData(headers)), len(headers))
+}
 
 // A Message is what a program appends. Its key, lookup keys, tag, headers and body may come to
 // 16 MiB together.
@@ -48,15 +80,16 @@ type Message struct {
 	// Headers keep their order, and names may repeat. There are at most 65,535.
 	Headers []Header
 	// Time is the producer's time, to the nanosecond, in the years 1 to 9999 and in any order. The
-	// zero value stands for the stored time; for that very instant, give it in a zone other than
-	// UTC. A topic whose message.timestamp.type is LogAppendTime always takes the stored time.
+	// zero value, time.Time{}, stands for the stored time. (So to store the first instant of the year 1,
+	// give it in a zone other than UTC.) A topic whose message.timestamp.type is LogAppendTime always takes
+	// the stored time.
 	Time time.Time
 }
 
 // lend fills a zero record with the message, as a command for the engine, and shares its bytes.
 func (m *Message) lend(r *commitlog.Record, queue commitlog.QueueName) {
 	r.Kind, r.Queue = commitlog.KindMessage, queue
-	r.Key, r.Body, r.LookupKeys, r.Tag, r.Headers = m.Key, m.Body, m.LookupKeys, m.Tag, m.Headers
+	r.Key, r.Body, r.LookupKeys, r.Tag, r.Headers = m.Key, m.Body, m.LookupKeys, m.Tag, headersForLog(m.Headers)
 	r.Time, r.OwnTime = commitlog.TimeOf(m.Time), !m.Time.IsZero() || m.Time.Location() != time.UTC
 }
 
@@ -68,24 +101,24 @@ type Receipt struct {
 	// Duplicate says that nothing was written, and that this is the receipt of an earlier write with the
 	// same dedupe key.
 	Duplicate bool
-
-	serial Offset // of a scheduled message, among those
+	// ScheduledID is set for a scheduled message alone, whose Offset is [NoOffset]. It is for
+	// [Store.CancelScheduled]; the message gets another ID when it is released.
+	ScheduledID ID
 }
 
-// ID returns the message's ID. That of a scheduled message is for [Store.Cancel]; the message gets
-// another when it is released.
+// ID returns the message's ID, or the ScheduledID of one that is scheduled.
 func (r Receipt) ID() ID {
 	if r.Offset == NoOffset {
-		return idOf(r.Topic, r.Queue, r.serial, r.StoredAt, true)
+		return r.ScheduledID
 	}
-	return idOf(r.Topic, r.Queue, r.Offset, r.StoredAt, false)
+	return idOf(r.Topic, r.Queue, r.Offset, r.StoredAt)
 }
 
 // fill sets a zero receipt.
 func (r *Receipt) fill(from *command.Receipt) {
 	r.Offset, r.StoredAt, r.Duplicate = Offset(from.Offset), time.Unix(0, int64(from.StoredAt)).UTC(), from.Duplicate
 	if r.Topic, r.Queue = from.Queue.Split(); from.Scheduled {
-		r.Offset, r.serial = NoOffset, r.Offset
+		r.Offset, r.ScheduledID = NoOffset, scheduledID(from.Queue, from.Offset, from.StoredAt)
 	}
 }
 
@@ -98,11 +131,15 @@ type Record struct {
 }
 
 // ID returns the message's ID.
-func (r Record) ID() ID { return idOf(r.Topic, r.Queue, r.Offset, r.StoredAt, false) }
+func (r Record) ID() ID { return idOf(r.Topic, r.Queue, r.Offset, r.StoredAt) }
 
-func idOf(topic, queue string, offset Offset, storedAt time.Time, scheduled bool) ID {
-	id := query.ID{Queue: commitlog.JoinName(topic, queue), Offset: commitlog.Offset(offset), StoredAt: commitlog.StampOf(storedAt), Scheduled: scheduled}
-	return ID(id.String())
+func idOf(topic, queue string, offset Offset, storedAt time.Time) ID {
+	return ID(query.ID{Queue: commitlog.JoinName(topic, queue), Offset: commitlog.Offset(offset), StoredAt: commitlog.StampOf(storedAt)}.String())
+}
+
+// scheduledID names a message for a queue by its serial among the scheduled ones.
+func scheduledID(queue commitlog.QueueName, serial commitlog.Offset, storedAt commitlog.Stamp) ID {
+	return ID(query.ID{Queue: queue, Offset: serial, StoredAt: storedAt, Scheduled: true}.String())
 }
 
 // isSplitFrom reports whether the record's names are the two parts of this very string, which it can
@@ -126,6 +163,6 @@ func (r *Record) borrow(from *commitlog.Record) {
 		r.LookupKeys = from.LookupKeys
 	}
 	if len(from.Headers) > 0 {
-		r.Headers = from.Headers
+		r.Headers = headersFromLog(from.Headers)
 	}
 }

@@ -30,8 +30,8 @@ const (
 
 // DedupeKey makes an append idempotent. If the queue has had this key within its topic's
 // dedupe.window.ms, 24 hours by default, the append writes nothing and returns the first receipt,
-// marked as a duplicate, even if that message has been deleted. The messages are not compared.
-// A key is at most 32 KiB, and an empty one is none.
+// marked as a duplicate, even if that message has been deleted or cancelled. The messages are not
+// compared. A key is at most 32 KiB, and an empty one is none.
 func DedupeKey(key string) AppendOption { return AppendOption{kind: dedupeOption, key: key} }
 
 // ExpectNext makes an append fail with [ErrConflict] unless the message gets this offset. A
@@ -45,7 +45,8 @@ func AtOffset(offset Offset) AppendOption { return AppendOption{kind: offsetOpti
 // DeliverAt schedules a message: it joins its queue once, at t or soon after, and no query finds it
 // before. Its receipt has [NoOffset], and an ID for [Store.Cancel]. If the store is closed at t, the
 // next Open for writing releases the message before it returns. Messages are released in the order of
-// their times, and of their appends where those are equal. The zero time schedules nothing.
+// their times, and of their appends where those are equal. A time that has passed schedules it too,
+// for release at once; only the zero time schedules nothing.
 func DeliverAt(t time.Time) AppendOption { return AppendOption{kind: deliverOption, time: t} }
 
 func termsOf(queue commitlog.QueueName, options []AppendOption) (t command.Terms, err error) {
@@ -56,9 +57,8 @@ func termsOf(queue commitlog.QueueName, options []AppendOption) (t command.Terms
 				t.Key = dedupe.InQueue(queue, o.key)
 			}
 		case expectOption, offsetOption:
-			if t.Expect, t.Expects, t.Skips = commitlog.Offset(o.offset), true, o.kind == offsetOption; o.offset < 0 || o.offset == End {
-				err = errs.Invalidf("no message can have the offset %d", o.offset)
-			}
+			t.Expect, t.Expects, t.Skips = commitlog.Offset(o.offset), true, o.kind == offsetOption
+			err = o.offset.checkExact()
 		case deliverOption:
 			if t.Due, t.Scheduled = (commitlog.Time{}), !o.time.IsZero(); t.Scheduled {
 				t.Due = commitlog.TimeOf(o.time)

@@ -25,10 +25,8 @@ type ScheduledMessage struct {
 // Scheduled yields the messages that are scheduled for a topic or, if that is empty, for any, in the
 // order in which they will be released. It takes the filters of a read.
 func (s *Store) Scheduled(ctx context.Context, topic string, filters ...Filter) iter.Seq2[ScheduledMessage, error] {
-	if topic == "" {
-		return (&Queue{engine: s.engine}).Scheduled(ctx, filters...)
-	}
-	return s.wholeTopic(topic).Scheduled(ctx, filters...)
+	scope, err := topicOrAll(topic)
+	return (&Queue{s.engine, scope, err}).Scheduled(ctx, filters...)
 }
 
 // Scheduled is [Store.Scheduled] for this queue alone. It passes over what is scheduled for others, at
@@ -44,8 +42,7 @@ func (q *Queue) Scheduled(ctx context.Context, filters ...Filter) iter.Seq2[Sche
 
 func scheduledOf(held *commitlog.Record) ScheduledMessage {
 	r, envelope := owned(held), pending.EnvelopeOf(held)
-	id := query.ID{Queue: envelope.Queue, Offset: held.Offset, StoredAt: held.StoredAt, Scheduled: true}
-	m := ScheduledMessage{Message: r.Message, ID: ID(id.String()), StoredAt: r.StoredAt, DeliverAt: envelope.Due.Std()}
+	m := ScheduledMessage{Message: r.Message, ID: scheduledID(envelope.Queue, held.Offset, held.StoredAt), StoredAt: r.StoredAt, DeliverAt: envelope.Due.Std()}
 	if m.Topic, m.Queue = envelope.Queue.Split(); !held.OwnTime {
 		m.Time = time.Time{}
 	}
@@ -135,19 +132,11 @@ func (s *Store) Abort(ctx context.Context, name string) error {
 // of them, in the order of their deadlines. It takes [Limit].
 func (s *Store) Transactions(ctx context.Context, topic string, filters ...Filter) iter.Seq2[Transaction, error] {
 	return listing(filters, 0, func(_ *selection, visit func(Transaction, error) bool) error {
-		scope, err := topicName(topic)
-		if topic != "" && err != nil {
+		scope, err := topicOrAll(topic)
+		if err != nil {
 			return err
 		}
-		return eachPending(ctx, s.engine, query.Due{Transactions: true}, pending.TransactionOf, func(t pending.Transaction, _ error) bool {
-			if topic != "" {
-				if holds, err := s.engine.HoldsFor(ctx, &t, scope); !holds && err == nil {
-					return true
-				} else if err != nil {
-					return visit(Transaction{}, err)
-				}
-			}
-			return visit(transactionOf(&t), nil)
-		})
+		describe := func(begin *commitlog.Record) Transaction { return transactionOf(new(pending.TransactionOf(begin))) }
+		return eachPending(ctx, s.engine, query.Due{Transactions: true, For: scope}, describe, visit)
 	})
 }

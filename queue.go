@@ -9,7 +9,6 @@ import (
 	"github.com/braidlog/braid/internal/command"
 	"github.com/braidlog/braid/internal/cpu"
 	"github.com/braidlog/braid/internal/engine"
-	"github.com/braidlog/braid/internal/errs"
 	"github.com/braidlog/braid/internal/limits"
 	"github.com/braidlog/braid/internal/viewset"
 )
@@ -29,7 +28,12 @@ func (s *Store) Queue(topic, queue string) *Queue {
 	return &Queue{s.engine, name, err}
 }
 
-// Append stores a message at the end of the queue.
+// Append stores a message at the end of the queue, and returns once that is acknowledged: see the
+// package's comment. It fails with [ErrInvalid] for a message past a limit, with [ErrConflict] for a
+// failed [ExpectNext], and with [ErrNoSpace] on a full disk or store.
+//
+// After an error that matches [ErrOutcomeUnknown], as when ctx ends during the sync, the message may
+// be stored; give a [DedupeKey], and it is safe to send again. After any other error it is not stored.
 func (q *Queue) Append(ctx context.Context, m Message, options ...AppendOption) (Receipt, error) {
 	if q.err != nil {
 		return Receipt{}, q.err
@@ -59,8 +63,8 @@ func (q *Queue) Append(ctx context.Context, m Message, options ...AppendOption) 
 // SkipTo raises the queue's next offset, unless it is that high already, for a queue that is brought in
 // from elsewhere and ends in a gap: see [AtOffset]. A queue with a next offset above 0 is listed.
 func (q *Queue) SkipTo(ctx context.Context, next Offset) error {
-	if q.err != nil || next < 0 || next == End {
-		return cmp.Or(q.err, errs.Invalidf("no message can have the offset %d", next))
+	if err := cmp.Or(q.err, next.checkExact()); err != nil {
+		return err
 	}
 	stub := commitlog.Record{Kind: commitlog.KindStub, Queue: q.name, Offset: commitlog.Offset(next)}
 	_, err := q.engine.Submit(ctx, &command.Command{Records: []commitlog.Record{stub}}, nil)
@@ -118,7 +122,7 @@ func lastTimeOf(ctx context.Context, e *engine.Engine, queue commitlog.QueueName
 	return t.Std(), nil
 }
 
-// Info describes the queue.
+// Info describes the queue as it is now. One that has never had a message is empty, and no error.
 func (q *Queue) Info(ctx context.Context) (QueueInfo, error) {
 	if q.err != nil {
 		return QueueInfo{}, q.err

@@ -15,11 +15,12 @@ import (
 func (q *Queue) plan(from, to Offset, filters []Filter) (r query.Range, limit int, err error) {
 	s, err := selectionOf(filters, messageFilters)
 	r = query.Range{Queue: q.name, From: commitlog.Offset(max(from, 0)), To: commitlog.Offset(to), Filter: s.Filter, Expect: s.limit, Exact: from >= 0}
-	return r, s.limit, cmp.Or(q.err, err)
+	return r, s.limit, cmp.Or(q.err, from.check(), to.check(), err)
 }
 
 // Before returns the last messages whose offsets are below the given one, at most limit of them,
 // oldest first. Pass [End] for the newest page, and a page's first offset for the page before it.
+// Only a page that reaches the queue's start is short, so a short or empty one is the last.
 func (q *Queue) Before(ctx context.Context, offset Offset, limit int, filters ...Filter) ([]Record, error) {
 	page, err := q.page(ctx, Start, offset, true, limit, filters)
 	slices.Reverse(page)
@@ -66,58 +67,7 @@ func (q *Queue) Read(ctx context.Context, from Offset, filters ...Filter) iter.S
 		r, limit, err := q.plan(from, End, filters)
 		s := stream{yield: yield, left: limit}
 		if s.check(err) {
-			s.drain(ctx, func(visit query.Visit) (bool, error) {
-				err := q.engine.Read(ctx, &r, visit)
-				return r.Done(), err
-			})
-		}
-	}
-}
-
-// Follow is [Queue.Read] that goes on with each message as it is acknowledged, with no gap and no
-// repeat, until ctx ends or the store closes; it then yields that error. From [End], it yields the
-// messages appended after Follow was called.
-//
-// A follower reads from the log at its own pace, so a slow one holds up nobody and buffers nothing.
-// It sleeps until an append wakes it, except in a read-only store, where it looks every 50 ms.
-func (q *Queue) Follow(ctx context.Context, from Offset, filters ...Filter) iter.Seq2[Record, error] {
-	f := q.follower(ctx, from, filters)
-	return func(yield func(Record, error) bool) { f.run(yield, func(commitlog.Offset) error { return nil }) }
-}
-
-// A follower is a call of Follow, whose loop may be run several times.
-type follower struct {
-	*Queue
-	ctx     context.Context
-	start   query.Range
-	limit   int
-	refusal error
-}
-
-func (q *Queue) follower(ctx context.Context, from Offset, filters []Filter) follower {
-	f := follower{Queue: q, ctx: ctx}
-	if f.start, f.limit, f.refusal = q.plan(from, End, filters); from == End && f.refusal == nil {
-		f.start.From, f.refusal = q.engine.Next(ctx, q.name)
-	}
-	return f
-}
-
-// run feeds a loop, and calls level whenever it has yielded all there is.
-func (f follower) run(yield func(Record, error) bool, level func(next commitlog.Offset) error) {
-	s := stream{yield: yield, left: f.limit}
-	f.ctx = f.engine.Once(f.ctx)
-	for next, err := f.start.From, f.refusal; s.check(err); err = f.engine.Await(f.ctx, f.name, next) {
-		r := f.start
-		if r.To, err = f.engine.Next(f.ctx, f.name); !s.check(err) {
-			return
-		}
-		r.From, next, f.start.Exact = next, max(next, r.To), true
-		s.drain(f.ctx, func(visit query.Visit) (bool, error) {
-			err := f.engine.Read(f.ctx, &r, visit)
-			return r.Done(), err
-		})
-		if s.left == 0 || !s.check(level(next)) {
-			return
+			s.read(ctx, q.engine, &r)
 		}
 	}
 }

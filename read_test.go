@@ -57,7 +57,6 @@ var filterCases = []struct {
 	{"a tag", []braid.Filter{braid.WithTag("red")}, func(r braid.Record) bool { return r.Tag == "red" }},
 	{"no tag", []braid.Filter{braid.WithTag("")}, func(r braid.Record) bool { return r.Tag == "" }},
 	{"an unused tag", []braid.Filter{braid.WithTag("re")}, func(braid.Record) bool { return false }},
-	{"the later of two tags", []braid.Filter{braid.WithTag("red"), braid.WithTag("rare")}, func(r braid.Record) bool { return r.Tag == "rare" }},
 	{"since", []braid.Filter{braid.Since(minute(700))}, func(r braid.Record) bool { return !r.Time.Before(minute(700)) }},
 	{"since just after", []braid.Filter{braid.Since(minute(700).Add(1))}, func(r braid.Record) bool { return r.Time.After(minute(700)) }},
 	{"until", []braid.Filter{braid.Until(minute(450))}, func(r braid.Record) bool { return r.Time.Before(minute(450)) }},
@@ -201,7 +200,7 @@ func TestWithoutTag(t *testing.T) {
 	q, mine := s.Queue("t", "q"), braid.Message{Tag: "alice", Body: []byte("x")}
 	all := s.putBatch("t", "q", mine, braid.Message{Tag: "bob", Body: []byte("y")}, mine, text("z"))
 	wantRecords(t, "Read", must(collect(q.Read(t.Context(), 0, braid.WithoutTag("alice"))))(t), []braid.Record{all[1], all[3]})
-	wantEqual(t, "Count", must(q.Count(t.Context(), 2, braid.WithTag("bob"), braid.WithoutTag("alice")))(t), 1)
+	wantEqual(t, "Count", must(q.Count(t.Context(), 2, braid.WithoutTag("alice")))(t), 1)
 
 	later := braid.DeliverAt(time.Now().Add(time.Hour))
 	must(q.Append(t.Context(), mine, later))(t)
@@ -209,5 +208,32 @@ func TestWithoutTag(t *testing.T) {
 	found := must(collect(q.Scheduled(t.Context(), braid.WithoutTag("alice"))))(t)
 	if len(found) != 1 || found[0].ID != other.ID() {
 		t.Errorf("Scheduled: got %v, want only %s", found, other.ID())
+	}
+}
+
+func TestReadsRefuseWhatIsNoPlaceInAQueue(t *testing.T) {
+	s := newStore(t, async)
+	s.put("t", "q", text("a"))
+	ctx, q := t.Context(), s.Queue("t", "q")
+	for offset, mention := range map[braid.Offset]string{braid.NoOffset: "scheduled", -2: "-2"} {
+		_, read := collect(q.Read(ctx, offset))
+		_, follow := collect(q.Follow(ctx, offset, braid.Limit(1)))
+		_, scan := collect(scanned(ctx, q, offset))
+		_, after := q.After(ctx, offset, 9)
+		_, before := q.Before(ctx, offset, 9)
+		_, count := q.Count(ctx, offset)
+		for i, err := range []error{read, follow, scan, after, before, count, q.Cursor("g").Commit(ctx, offset), q.DeleteBefore(ctx, offset)} {
+			wantError(t, fmt.Sprint("call ", i), err, braid.ErrInvalid, mention)
+		}
+	}
+}
+
+func TestASecondFilterForTheTagIsRefused(t *testing.T) {
+	q := newStore(t, async).Queue("t", "q")
+	for _, first := range []braid.Filter{braid.WithTag(""), braid.WithoutTag("done")} {
+		for _, second := range []braid.Filter{braid.WithTag("red"), braid.WithoutTag("dead")} {
+			_, err := q.After(t.Context(), braid.Start, 9, first, second)
+			wantError(t, "two filters", err, braid.ErrInvalid, "WithoutTag")
+		}
 	}
 }

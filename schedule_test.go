@@ -1,6 +1,7 @@
 package braid_test
 
 import (
+	"encoding/json"
 	"errors"
 	"slices"
 	"strconv"
@@ -238,4 +239,19 @@ func TestWhatAStoreHasAcceptedItDoesNotRefuseLater(t *testing.T) {
 		wantEqual(t, "messages", len(readAll(t, s.Queue("t", "q"))), 2)
 		check(t, s.Queue("t", "q").Cursor("g").Commit(ctx, 2))
 	})
+}
+
+func TestAReceiptThatHasBeenSavedCancelsItsOwnMessage(t *testing.T) {
+	s := newStore(t, async)
+	var b braid.Batch
+	for _, body := range []string{"first", "second"} {
+		check(t, b.Append("t", "q", text(body), braid.DeliverAt(time.Now().Add(time.Hour))))
+	}
+	var saved braid.Receipt
+	check(t, json.Unmarshal(must(json.Marshal(must(s.Write(t.Context(), &b))(t)[1]))(t), &saved))
+	check(t, s.Cancel(t.Context(), saved.ID()))
+	left := must(collect(s.Scheduled(t.Context(), "t")))(t)
+	if len(left) != 1 || string(left[0].Body) != "first" {
+		t.Errorf("these are left: %+v", left)
+	}
 }

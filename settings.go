@@ -3,7 +3,6 @@ package braid
 import (
 	"context"
 
-	"github.com/braidlog/braid/internal/limits"
 	"github.com/braidlog/braid/internal/settings"
 )
 
@@ -38,10 +37,8 @@ func (s *Store) Configure(ctx context.Context, topic string, values map[string]s
 
 // Settings returns every setting in force for a topic or, if that is empty, for the store.
 func (s *Store) Settings(ctx context.Context, topic string) ([]Setting, error) {
-	if topic != "" {
-		if err := limits.Name("topic", topic); err != nil {
-			return nil, err
-		}
+	if _, err := topicOrAll(topic); err != nil {
+		return nil, err
 	}
 	all, err := s.engine.Settings(ctx, topic)
 	if err != nil {

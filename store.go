@@ -15,6 +15,8 @@ import (
 
 // Options say how to open a store. They last until Close; what should last longer is a setting.
 // The zero value opens it for durable writes.
+//
+// [Verify], [Repair], [Backup] and [Restore] use only Logger and Progress, except that Repair refuses ReadOnly.
 type Options struct {
 	// Async acknowledges a write once it survives the death of the process. A power cut may lose
 	// what was written since the last sync, which starts every 200 ms.
@@ -28,7 +30,8 @@ type Options struct {
 	// Logger is told of rebuilds and of failures in the background. Nil discards them.
 	Logger *slog.Logger
 	// Progress, if set, is told now and then how far a pass over the whole log has come, in bytes:
-	// in [Verify], [Repair], [Backup], [Restore] and a rebuild, of which a call may make several. It must not call the store.
+	// in [Verify], [Repair], [Backup], [Restore] and a rebuild, of which a call may make several. It
+	// must not call the store.
 	Progress func(done, total int64)
 	// ResolveTransaction is asked whether a transaction that has passed its deadline commits, one at a
 	// time on a goroutine of the store's, perhaps before Open has returned. After an error or a panic,
@@ -68,6 +71,9 @@ func init() {
 // Open opens the store in a folder, and recovers it if its last writer crashed. Unless it is opened
 // read-only, a folder that is missing or empty becomes a new store, and the scheduled messages that
 // have fallen due are released.
+//
+// It fails with [ErrLocked] while another writer has the store open, with [ErrNotStore] for a folder that
+// holds something else, with [ErrNewerFormat], and with [ErrDamaged] where the log needs [Repair].
 func Open(dir string, opts Options) (*Store, error) {
 	e, err := engine.Open(opts.config(dir))
 	if err != nil {
@@ -94,4 +100,12 @@ func (s *Store) Rebuild(ctx context.Context) error { return s.engine.Rebuild(ctx
 // topicName checks a topic's name, and returns the name that stands for all of its queues.
 func topicName(topic string) (commitlog.QueueName, error) {
 	return commitlog.JoinName(topic, ""), limits.Name("topic", topic)
+}
+
+// topicOrAll is topicName for a call in which an empty topic stands for all.
+func topicOrAll(topic string) (commitlog.QueueName, error) {
+	if topic == "" {
+		return "", nil
+	}
+	return topicName(topic)
 }

@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/engine"
 	"github.com/braidlog/braid/internal/query"
 )
 
@@ -46,6 +47,14 @@ func (s *stream) check(err error) bool {
 		s.left = 0
 	}
 	return s.left > 0
+}
+
+// read yields all that is in a range.
+func (s *stream) read(ctx context.Context, e *engine.Engine, r *query.Range) {
+	s.drain(ctx, func(visit query.Visit) (bool, error) {
+		err := e.Read(ctx, r, visit)
+		return r.Done(), err
+	})
 }
 
 // drain yields all that a query finds. Each call of fetch goes on where the last one stopped.

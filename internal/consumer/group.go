@@ -1,6 +1,7 @@
-// Package consumer runs a consumer group inside the process.
+// Package consumer feeds the application as messages arrive: a loop that follows one queue, or a
+// consumer group inside the process.
 //
-// All that lasts is in the group's cursors: where each queue stands, and how often its next message
+// All that lasts of a group is in its cursors: where each queue stands, and how often its next message
 // has failed. Memory holds only the queues that have work. A worker takes one of those for a turn,
 // and there are workers only while there is work, so an idle queue costs nothing at all.
 package consumer

@@ -131,7 +131,9 @@ func (t *turn) deliver(m *commitlog.Record, missed int64) (goOn bool, err error)
 func (t *turn) attempt(d Delivery) (output *command.Command, err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
-			t.store.Logger().Error("a handler has panicked", "group", t.Group, "panic", cause, "stack", string(debug.Stack()))
+			topic, queue := t.id.Queue.Split()
+			t.store.Logger().Error("a handler has panicked", "group", t.Group, "topic", topic, "queue", queue, "offset", d.Message.Offset,
+				"panic", cause, "stack", string(debug.Stack()))
 			err = fmt.Errorf("panic: %v", cause)
 		}
 	}()

@@ -9,6 +9,7 @@ import (
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/cleaner"
 	"github.com/braidlog/braid/internal/errs"
+	"github.com/braidlog/braid/internal/release"
 	"github.com/braidlog/braid/internal/worker"
 )
 
@@ -31,7 +32,7 @@ type background struct {
 	purgeDue atomic.Bool // the next merge is to rewrite every file
 
 	syncedTo commitlog.Position // what had been applied at the syncer's last run; owned by it
-	asking   asking             // owned by the timekeeper
+	timeouts release.Timeouts   // owned by the timekeeper
 }
 
 type urgency int
@@ -50,6 +51,7 @@ func (e *Engine) newWorkers() {
 	e.merger = worker.New("merge view files", func() error { return e.Merge(e.Closing) })
 	e.sweeper = worker.New("compact and reclaim", e.CleanRound)
 	e.deliverer = worker.New("release scheduled messages", e.Deliver)
+	e.timeouts = release.Timeouts{Releaser: e.releaser(), Logger: e.config.Logger}
 	e.timekeeper = worker.New("time out transactions", func() error { return e.TimeOut(e.config.Ask) })
 }
 

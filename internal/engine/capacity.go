@@ -17,18 +17,13 @@ import (
 // headroomFraction of the cap is freed beyond the need, so that shedding is rare.
 const headroomFraction = 8
 
-// capacity is what a writer knows of its two limits: the store's cap, and the disk.
+// capacity is what a writer knows of the store's cap.
 type capacity struct {
 	// The store's size is the log's end, plus these two.
 	extra     atomic.Int64 // the views' files, less what cleaning has freed
 	unflushed int64        // about what the views' memory will add; under mu
 	maxBytes  int64        // not positive if there is no cap; under mu
 	measuring sync.Mutex
-
-	// While the reserve is spent, appends that need more space wait, or they would take it.
-	spenders   int           // under mu
-	restored   chan struct{} // closed when the last spender is done; under mu
-	reserveLow atomic.Bool
 }
 
 func logBytes(segments []commitlog.Sized) (bytes int64) {
@@ -120,49 +115,5 @@ func (e *Engine) Press() {
 func (e *Engine) press() {
 	if e.pressed = true; e.cleans {
 		e.sweeper.Within(min(e.backoff(), time.Second))
-	}
-}
-
-// awaitReserve waits while the reserve is spent.
-func (e *Engine) awaitReserve(ctx context.Context) error {
-	e.mu.Lock()
-	restored := e.restored
-	e.mu.Unlock()
-	if restored == nil {
-		return nil
-	}
-	return waitFor(ctx, e, restored)
-}
-
-func (c cleaning) WithReserve(step func(tight bool) error) error {
-	err := step(false)
-	if !errors.Is(err, errs.NoSpace) || errors.Is(err, errs.WriteFailed) {
-		return err
-	}
-	c.spend(+1)
-	defer c.spend(-1)
-	if err := c.maintain(c.parts.Dir.SpendReserve); err != nil {
-		return err
-	}
-	err = step(true)
-	// The next checkpoint makes up what does not fit now, and reports a failure, which is not the step's.
-	c.reserveLow.Store(true)
-	_ = c.maintain(c.fillReserve)
-	return err
-}
-
-func (e *Engine) fillReserve() error { return e.parts.Dir.FillReserve(e.config.ReserveBytes) }
-
-func (e *Engine) spend(change int) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	e.spenders += change
-	e.writer().SetFrugal(e.spenders > 0)
-	switch {
-	case e.spenders == 0:
-		close(e.restored)
-		e.restored = nil
-	case e.restored == nil:
-		e.restored = make(chan struct{})
 	}
 }

@@ -8,7 +8,6 @@ import (
 	"github.com/braidlog/braid/checkpoint"
 	"github.com/braidlog/braid/internal/errs"
 	"github.com/braidlog/braid/internal/vfs"
-	"github.com/braidlog/braid/internal/view"
 	"github.com/braidlog/braid/internal/viewset"
 )
 
@@ -89,51 +88,4 @@ func (e *Engine) save(views *viewset.Set) error {
 	e.checkpointed.Store(int64(c.Position))
 	e.unsaved.Store(false)
 	return errors.Join(views.Sweep(c), e.measure())
-}
-
-// Merge does the merges of view files that are due.
-func (e *Engine) Merge(ctx context.Context) error {
-	return e.mergeOrPurge(ctx, e.purgeDue.Swap(false))
-}
-
-// mergeOrPurge is Merge, or else rewrites all views without the entries of records that are gone. If
-// that fails, the cleaner's next round asks again.
-func (e *Engine) mergeOrPurge(ctx context.Context, purge bool) error {
-	if purge { // only files are rewritten
-		if err := e.Checkpoint(ctx); err != nil {
-			return err
-		}
-	}
-	return e.WithViews(ctx, func(*viewset.Set) error { return e.merge(ctx, view.Merging{MaxBytes: maxMergeBytes, All: purge}) })
-}
-
-func (e *Engine) merge(ctx context.Context, m view.Merging) error {
-	e.merging.Lock()
-	defer e.merging.Unlock()
-	var merged bool
-	err := e.maintain(func() (err error) {
-		m.Census = e.Log.Census()
-		merged, err = e.views.Load().Merge(ctx, m)
-		return errors.Join(err, m.Census.Close())
-	})
-	if !merged || err != nil {
-		return err
-	}
-	return e.saveMerged()
-}
-
-// saveMerged frees the inputs of merges, without cutting a new layer from the views' memory.
-func (e *Engine) saveMerged() (err error) {
-	for ran := false; !ran && err == nil; { // a run that was joined may have missed the merges
-		err = e.checkpointing.Do(context.Background(), func() error {
-			ran = true
-			return e.maintain(func() error {
-				if views := e.views.Load(); views.InFiles != 0 {
-					return e.save(views)
-				}
-				return nil // left to the checkpoint that is due
-			})
-		})
-	}
-	return err
 }

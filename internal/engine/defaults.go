@@ -21,12 +21,6 @@ const (
 	pollInterval = 50 * time.Millisecond
 	// recheckInterval is how long a read-only store may miss a repair.
 	recheckInterval = time.Second
-	// askInterval is how long an overdue transaction rests when the application cannot decide it.
-	askInterval = 10 * time.Second
-	// askTimeout is how long the application has to answer.
-	askTimeout = time.Minute
-	// restPerUndecided is some twenty times what it takes to pass over such a transaction.
-	restPerUndecided = 100 * time.Microsecond
 	// clockCheckInterval bounds a wait for a time of day, since timers ignore steps of the clock.
 	clockCheckInterval = time.Hour
 

@@ -1,7 +1,7 @@
 // Package engine joins the log and its views into a store: one write path, recovery and the
 // background steps.
 //
-// A message goes one way. Write decides its offset, appends it to the log and applies it to the
+// A message goes one way. Submit decides its offset, appends it to the log and applies it to the
 // views' memory, all under one lock, and then waits for the sync if the mode asks for that. A
 // checkpoint later moves that memory to files. After a crash, Open takes the files that the last
 // checkpoint names, and applies the rest of the log with the same code.
@@ -21,6 +21,7 @@ import (
 	"github.com/braidlog/braid/internal/flight"
 	"github.com/braidlog/braid/internal/query"
 	"github.com/braidlog/braid/internal/recordcache"
+	"github.com/braidlog/braid/internal/release"
 	"github.com/braidlog/braid/internal/settings"
 	"github.com/braidlog/braid/internal/vfs"
 	"github.com/braidlog/braid/internal/view"
@@ -36,7 +37,7 @@ type Config struct {
 	CacheBytes int64
 	Logger     *slog.Logger
 	Progress   Progress
-	Ask        Ask
+	Ask        release.Ask
 	// Cluster, if set, makes the store one of several copies. Async is then set too, since what the
 	// cluster has ordered is durable already.
 	Cluster Cluster
@@ -93,6 +94,7 @@ type Engine struct {
 	unlock  func() error
 	background
 	capacity
+	reserve
 
 	replicated Replicated // under mu
 	replacing  atomic.Pointer[replacement]

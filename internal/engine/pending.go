@@ -3,41 +3,14 @@ package engine
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/command"
 	"github.com/braidlog/braid/internal/errs"
-	"github.com/braidlog/braid/internal/pending"
-	"github.com/braidlog/braid/internal/query"
 	"github.com/braidlog/braid/internal/release"
 	"github.com/braidlog/braid/internal/worker"
 )
-
-// An Ask learns from the application whether a transaction that is past its deadline commits. It
-// returns an error if that cannot be told yet.
-type Ask func(context.Context, *pending.Transaction) (commit bool, err error)
-
-// guarded keeps an Ask that hangs from holding up all other timeouts, and one that panics from
-// stopping the program at every start.
-func (ask Ask) guarded(ctx context.Context, t *pending.Transaction) (commit bool, err error) {
-	ctx, cancel := context.WithTimeout(query.Always(ctx), askTimeout)
-	defer cancel()
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("panic: %v", cause)
-		}
-	}()
-	return ask(ctx, t)
-}
-
-// asking is the overdue transactions that the application could not decide. Each pass of the timekeeper
-// reads them all, so while there are any it rests between passes.
-type asking struct {
-	again     map[commitlog.Offset]time.Time
-	restUntil time.Time
-}
 
 // Releaser returns what ends pending records, unless the store takes no writes.
 func (e *Engine) Releaser(ctx context.Context) (release.Releaser, error) {
@@ -77,53 +50,16 @@ func (e *Engine) Deliver() error {
 }
 
 // TimeOut ends the transactions that are past their deadlines, and sets the timer for the next.
-// Those that the application has to decide stay open unless there is an Ask.
-func (e *Engine) TimeOut(ask Ask) error {
+func (e *Engine) TimeOut(ask release.Ask) error {
 	if !e.leads() {
 		return nil
 	}
-	if rest := time.Until(e.asking.restUntil); rest > 0 && ask != nil {
-		e.timekeeper.Within(rest)
-		return nil
-	}
-	r, undecided := e.releaser(), map[commitlog.Offset]time.Time{}
-	next, err := r.Overdue(e.Closing, func(t *pending.Transaction) error {
-		outcome := commitlog.KindAbort
-		if t.Asks {
-			commit, decided := e.consult(ask, t, undecided)
-			if !decided {
-				return nil
-			}
-			if commit {
-				outcome = commitlog.KindCommit
-			}
-		}
-		return release.Settled(r.End(e.Closing, t, outcome))
-	})
-	e.asking = asking{again: undecided}
-	for _, at := range undecided {
-		e.timekeeper.Within(time.Until(at))
-		e.asking.restUntil = time.Now().Add(max(time.Second, restPerUndecided*time.Duration(len(undecided))))
+	next, retry, err := e.timeouts.Run(e.Closing, ask)
+	if !retry.IsZero() {
+		e.timekeeper.Within(time.Until(retry))
 	}
 	e.wakeAt(e.timekeeper, next)
 	return err
-}
-
-// consult asks about a transaction unless it has just done so, and notes when to ask again.
-func (e *Engine) consult(ask Ask, t *pending.Transaction, undecided map[commitlog.Offset]time.Time) (commit, decided bool) {
-	if ask == nil {
-		return false, false
-	}
-	if at := e.asking.again[t.Serial]; time.Now().Before(at) {
-		undecided[t.Serial] = at
-		return false, false
-	}
-	commit, err := ask.guarded(e.Closing, t)
-	if err != nil && e.Closing.Err() == nil {
-		e.config.Logger.Warn("a transaction stays open past its deadline", "transaction", t.Name, "error", err)
-		undecided[t.Serial] = time.Now().Add(askInterval)
-	}
-	return commit, err == nil
 }
 
 // wakeAt makes a worker run at a time of day, if there is one. Timers ignore steps of the clock and

@@ -157,10 +157,11 @@ func (s *sink) admit(ctx context.Context, m *message) error {
 		return err
 	}
 	// A refusal by the batch would cost the messages before this one too.
-	size, err := limits.Message(&commitlog.Record{
-		Key: m.Key, Body: m.Body, LookupKeys: m.LookupKeys, Tag: m.Tag, Headers: m.Headers,
-		Time: commitlog.TimeOf(m.Time), OwnTime: true,
-	})
+	r := commitlog.Record{Key: m.Key, Body: m.Body, LookupKeys: m.LookupKeys, Tag: m.Tag, Time: commitlog.TimeOf(m.Time), OwnTime: true}
+	for _, h := range m.Headers {
+		r.Headers = append(r.Headers, commitlog.Header(h))
+	}
+	size, err := limits.Message(&r)
 	switch {
 	case err != nil:
 		return err

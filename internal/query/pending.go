@@ -14,7 +14,7 @@ import (
 // stopped, or failed.
 type Due struct {
 	Transactions bool
-	// For keeps the messages for one queue or, if that is empty, for its topic.
+	// For keeps the messages, or the transactions that hold one, for a queue or, if that is empty, for its topic.
 	For commitlog.QueueName
 	Filter
 
@@ -32,12 +32,12 @@ func (r *Runner) Due(ctx context.Context, d *Due, visit Visit) error {
 		var queue commitlog.QueueName
 		var entries []pending.Entry
 		err = r.WithViews(ctx, func(views *viewset.Set) (err error) {
-			v := views.Schedule
+			v, q := views.Schedule, pending.Query{After: d.after, For: d.For}
 			if d.Transactions {
-				v = views.Deadlines
+				v, q.For = views.Deadlines, ""
 			}
 			queue = v.Queue
-			entries, err = views.FindPending(v, pending.Query{After: d.after, For: d.For}, make([]pending.Entry, 0, limit))
+			entries, err = views.FindPending(v, q, make([]pending.Entry, 0, limit))
 			return err
 		})
 		if err == nil {
@@ -59,13 +59,12 @@ func (r *Runner) visitDue(ctx context.Context, d *Due, queue commitlog.QueueName
 				found, err = views.Queues.Find(&consumequeue.Query{Queue: queue, From: d.after.Offset, To: d.after.Offset + 1, Below: below}, s.entries[:0:1])
 				return err
 			})
-			if len(found) == 1 && err == nil {
-				var loaded bool
-				if loaded, err = s.load(queue, found[0]); loaded && d.passes(&s.record) && (d.For == "" || Within(pending.EnvelopeOf(&s.record).Queue, d.For)) {
-					if err = s.expand(); err == nil {
-						more = visit(&s.record)
-					}
-				}
+			wanted := len(found) == 1 && err == nil
+			if wanted {
+				wanted, err = s.loadDue(d, queue, found[0])
+			}
+			if wanted && err == nil {
+				more = visit(&s.record)
 			}
 			if err != nil {
 				return err
@@ -74,6 +73,19 @@ func (r *Runner) visitDue(ctx context.Context, d *Due, queue commitlog.QueueName
 		return nil
 	})
 	return more, err
+}
+
+// loadDue reads a pending record into s.record, and reports whether it is one that the reading wants.
+func (s *session) loadDue(d *Due, queue commitlog.QueueName, entry consumequeue.Entry) (wanted bool, err error) {
+	switch loaded, err := s.load(queue, entry); {
+	case !loaded || !d.passes(&s.record):
+		return false, err
+	case d.For != "" && d.Transactions:
+		return s.holdsFor(s.ctx, new(pending.TransactionOf(&s.record)), d.For)
+	case d.For != "" && !Within(pending.EnvelopeOf(&s.record).Queue, d.For):
+		return false, nil
+	}
+	return true, s.expand()
 }
 
 // Transaction returns the open transaction with a name, or nil.
@@ -85,8 +97,8 @@ func (r *Runner) Transaction(ctx context.Context, name string) (t *pending.Trans
 	return t, err
 }
 
-// HoldsFor reports whether a transaction holds a record for a queue or, if that is empty, for its topic.
-func (r *Runner) HoldsFor(ctx context.Context, t *pending.Transaction, queue commitlog.QueueName) (holds bool, err error) {
+// holdsFor reports whether a transaction holds a record for a queue or, if that is empty, for its topic.
+func (r *Runner) holdsFor(ctx context.Context, t *pending.Transaction, queue commitlog.QueueName) (holds bool, err error) {
 	err = r.Read(ctx, &Range{Queue: pending.Prepared, From: t.From, To: t.To}, func(held *commitlog.Record) bool {
 		holds = Within(pending.EnvelopeOf(held).Queue, queue)
 		return !holds

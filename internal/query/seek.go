@@ -20,6 +20,19 @@ func (r *Runner) OffsetAt(ctx context.Context, queue commitlog.QueueName, t comm
 	return offset, found, err
 }
 
+// OffsetAtOrEnd is OffsetAt that falls back on the queue's next offset.
+func (r *Runner) OffsetAtOrEnd(ctx context.Context, queue commitlog.QueueName, t commitlog.Time) (commitlog.Offset, error) {
+	end, err := r.Next(ctx, queue) // first, so that what is appended meanwhile is not skipped
+	if err != nil {
+		return 0, err
+	}
+	offset, found, err := r.OffsetAt(ctx, queue, t)
+	if !found {
+		offset = end
+	}
+	return offset, err
+}
+
 // seek is OffsetAt among the offsets from one on.
 func (s *session) seek(queue commitlog.QueueName, t commitlog.Time, from commitlog.Offset) (commitlog.Offset, bool, error) {
 	for {

@@ -22,7 +22,7 @@ func (r Releaser) Commit(ctx context.Context, name string) ([]command.Receipt, e
 		if t == nil { // the command finds out how it has ended
 			t = &pending.Transaction{Name: name, Serial: command.Whichever}
 		}
-		receipts, err := r.End(ctx, t, commitlog.KindCommit)
+		receipts, err := r.end(ctx, t, commitlog.KindCommit)
 		if !errors.Is(err, command.ErrOutdated) {
 			return receipts, err
 		}
@@ -34,12 +34,12 @@ func (r Releaser) Commit(ctx context.Context, name string) ([]command.Receipt, e
 
 // Abort aborts the transaction with a name.
 func (r Releaser) Abort(ctx context.Context, name string) error {
-	_, err := r.End(ctx, &pending.Transaction{Name: name, Serial: command.Whichever}, commitlog.KindAbort)
+	_, err := r.end(ctx, &pending.Transaction{Name: name, Serial: command.Whichever}, commitlog.KindAbort)
 	return err
 }
 
-// End commits or aborts one transaction, and not a later one of the same name.
-func (r Releaser) End(ctx context.Context, t *pending.Transaction, outcome commitlog.Kind) ([]command.Receipt, error) {
+// end commits or aborts one transaction, and not a later one of the same name.
+func (r Releaser) end(ctx context.Context, t *pending.Transaction, outcome commitlog.Kind) ([]command.Receipt, error) {
 	c := command.Command{Step: &command.Step{Kind: outcome, Name: t.Name, Serial: t.Serial}}
 	if outcome == commitlog.KindCommit {
 		if err := r.load(ctx, t, &c); err != nil {
@@ -64,36 +64,4 @@ func (r Releaser) load(ctx context.Context, t *pending.Transaction, c *command.C
 		return command.ErrOutdated
 	}
 	return fmt.Errorf("%w: transaction %q has lost records to damage, so it can only be aborted", errs.Conflict, t.Name)
-}
-
-// Overdue visits the transactions that are past their deadlines, and returns the next deadline, or nil.
-func (r Releaser) Overdue(ctx context.Context, visit func(*pending.Transaction) error) (next *commitlog.Time, err error) {
-	if err := r.Queries.Settle(ctx); err != nil {
-		return nil, err
-	}
-	var damage error
-	for d := (query.Due{Transactions: true}); err == nil && next == nil && !d.Done(); {
-		var t *pending.Transaction
-		err = r.each(ctx, &d, &damage, func(begin *commitlog.Record) bool {
-			t = new(pending.TransactionOf(begin))
-			return false
-		})
-		switch {
-		case err != nil || t == nil:
-		case r.Store.Now().Time().Before(t.Deadline):
-			next = &t.Deadline
-		default:
-			err = visit(t)
-		}
-	}
-	return next, errors.Join(err, damage)
-}
-
-// Settled takes the error of an End that was not a caller's, and drops it if someone else has ended
-// the transaction first.
-func Settled(_ []command.Receipt, err error) error {
-	if errors.Is(err, command.ErrOutdated) || errors.Is(err, errs.Conflict) || errors.Is(err, errs.NotFound) {
-		return nil
-	}
-	return err
 }
