@@ -1,14 +1,11 @@
 package replica
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"slices"
+	"time"
 
-	"github.com/braidlog/braid/commitlog"
-	"github.com/braidlog/braid/internal/engine"
 	"github.com/braidlog/braid/internal/errs"
 	"github.com/braidlog/braid/internal/peer"
 )
@@ -47,158 +44,66 @@ func (n *Node) memberOf(cluster uint64) (*member, error) {
 	return n.member, nil
 }
 
-// A jobRequest is a job for the leader.
-type jobRequest struct {
-	Cluster uint64
-	Job     engine.Job
-}
-
-// Delegate implements engine.Cluster. A job can be repeated, so it follows the lead from node to node.
-func (n *Node) Delegate(ctx context.Context, job engine.Job) error {
-	for {
-		var m *member
-		var leader Member
-		var request jobRequest
-		var term uint64
-		waiting, cancel := n.withTimeout(ctx)
-		err := n.await(waiting, &n.shifted, func() (known bool) {
-			if m = n.member; m != nil && m.appliedTerm == m.term {
-				leader, known = m.roster.byID(m.lead)
-				request, term = jobRequest{m.roster.Cluster, job}, m.term
+// askLeader makes a call that only a leader takes, at whichever of some nodes can say who that is. It tries
+// until ctx ends, unless the answer is a refusal or all of them refuse the connection.
+func askLeader[Request, Answer any](ctx context.Context, client *peer.Client, peers []string, timeout time.Duration,
+	failed func(error), method peer.Method[Request, Answer], request Request,
+) (answer Answer, _ error) {
+	call := func(addr string) (Answer, error) {
+		ctx, cancel := context.WithTimeout(ctx, timeout)
+		defer cancel()
+		return method.Call(ctx, client, addr, request)
+	}
+	var last error
+	for pause := 10 * time.Millisecond; ; pause = min(2*pause, time.Second) {
+		var failures []error
+		refusals := 0
+		for _, addr := range peers {
+			answer, err := call(addr)
+			if f, ok := errors.AsType[*peer.Failure](err); ok && f.Leader != "" {
+				answer, err = call(f.Leader)
 			}
-			return known
-		})
-		if cancel(); err != nil {
-			return n.explain(ctx, err)
+			switch {
+			case errors.Is(err, peer.ErrRefused):
+				refusals++
+			case !passing(err):
+				return answer, err
+			case errors.Is(err, peer.ErrNotLeader):
+				err = fmt.Errorf("%w: %s knows of no leader", errs.Unavailable, addr)
+			}
+			failures = append(failures, err)
 		}
-		if leader.ID == m.id {
-			_, err = n.doJob(ctx, request)
-		} else {
-			err = n.callMember(ctx, m, leader, func(ctx context.Context) error {
-				_, err := jobCall.Call(ctx, n.client, leader.Addr, request)
-				return err
-			})
+		if ctx.Err() == nil || last == nil {
+			last = errors.Join(failures...)
 		}
-		if !passing(err) && !errors.Is(err, errs.OutcomeUnknown) || rest(ctx, n.config.tick()) != nil {
-			return cmp.Or(ctx.Err(), err)
+		if refusals == len(peers) {
+			return answer, last
 		}
-		n.mu.Lock()
-		same := m.term == term && m.lead == leader.ID
-		n.mu.Unlock()
-		if same && !errors.Is(err, peer.ErrNotLeader) {
-			return err
+		if failed(last); rest(ctx, pause) != nil {
+			return answer, errors.Join(ctx.Err(), last)
 		}
 	}
 }
 
-func (n *Node) doJob(ctx context.Context, r jobRequest) (done struct{}, err error) {
-	if _, err := n.memberOf(r.Cluster); err != nil {
-		return done, err
-	}
-	if !n.Leads() {
-		return done, peer.NotLeader("")
-	}
-	if err := n.Barrier(ctx); err != nil {
-		return done, err
-	}
-	return done, n.store.Lead(ctx, r.Job)
+// passing reports whether a call has failed in a way that time, or another leader, may mend.
+func passing(err error) bool {
+	return errors.Is(err, errs.Unavailable) || errors.Is(err, peer.ErrNotLeader)
 }
 
-// A memberRequest names a member.
-type memberRequest struct{ Name string }
-
-func (n *Node) named(name string) (Member, error) {
-	m, found := n.roster.byName(name)
-	if !found {
-		var names []string
-		for _, m := range n.roster.Members {
-			names = append(names, m.Name)
+// callMember makes a call that may take long, for as long as the member is heard from.
+func (n *Node) callMember(ctx context.Context, m *member, other Member, call func(context.Context) error) error {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	go func() {
+		for rest(ctx, n.config.patience()) == nil {
+			n.mu.Lock()
+			if !m.heardWithin(other.ID, n.config.patience()) {
+				cancel(errSilent)
+			}
+			n.mu.Unlock()
 		}
-		return m, fmt.Errorf("node %q: %w; the members are %q", name, errs.NotFound, names)
-	}
-	return m, nil
+	}()
+	return call(ctx)
 }
 
-// remove takes a member off the roster, unless the rest could not go on. A leader hands over first.
-func (n *Node) remove(ctx context.Context, r memberRequest) (done struct{}, _ error) {
-	var begun, self bool
-	err := n.changeMembers(ctx, func() (*change, error) {
-		m, err := n.named(r.Name)
-		if err != nil && begun {
-			return nil, nil
-		}
-		left := slices.DeleteFunc(n.roster.voters(), func(id memberID) bool { return id == m.ID })
-		total := len(left)
-		left = slices.DeleteFunc(left, func(id memberID) bool { return !n.heardWithin(id, n.config.patience()) })
-		switch self = m.ID == n.id; {
-		case err != nil:
-			return nil, err
-		case 2*len(left) <= total:
-			return nil, fmt.Errorf("%w: without %q, %d of %d voters would be up, which is no majority", errs.Conflict, r.Name, len(left), total)
-		case self:
-			return nil, peer.NotLeader("")
-		}
-		begun = true
-		return &change{Member: m, Removes: true}, nil
-	})
-	if self && errors.Is(err, peer.ErrNotLeader) {
-		n.stepAside()
-		n.mu.Lock()
-		defer n.mu.Unlock()
-		err = n.notLeader()
-	}
-	return done, err
-}
-
-// transfer starts to hand the lead to a member. It succeeds only on that member, once it has the lead.
-func (n *Node) transfer(ctx context.Context, r memberRequest) (done struct{}, err error) {
-	var m *member
-	var to Member
-	err = n.changeMembers(ctx, func() (_ *change, err error) {
-		m = n.member
-		switch to, err = n.named(r.Name); {
-		case err != nil || to.ID == m.id:
-		case !to.Voter || !m.heardWithin(to.ID, n.config.patience()):
-			err = fmt.Errorf("%w: node %q is down, or still catching up", errs.Conflict, r.Name)
-		case to.Spare && !n.config.Spare:
-			err = fmt.Errorf("%w: node %q is a spare, and would pass the lead back", errs.Conflict, r.Name)
-		default:
-			m.drive(func() { m.raft.TransferLeader(to.ID) })
-		}
-		return nil, err
-	})
-	if err != nil || to.ID == m.id {
-		return done, err
-	}
-	ctx, cancel := context.WithTimeout(ctx, n.config.ElectionTimeout)
-	defer cancel()
-	_ = n.await(ctx, &n.shifted, func() bool { return m.lead == to.ID }) // or else the caller asks again
-	return done, peer.NotLeader(to.Addr)
-}
-
-// NodeStatus is what one node says of itself.
-type NodeStatus struct {
-	Name     string
-	Members  []Member
-	Leader   string // its name, if known
-	Term     uint64
-	Applied  uint64
-	Position commitlog.Position
-	Trouble  string
-}
-
-func (n *Node) status(context.Context, struct{}) (s NodeStatus, _ error) {
-	s.Name = n.config.Name
-	if err := n.Health(); err != nil {
-		s.Trouble = err.Error()
-	}
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	if n.member == nil {
-		return s, fmt.Errorf("%w: node %q: %s", errs.Unavailable, s.Name, cmp.Or(s.Trouble, "it is joining"))
-	}
-	leader, _ := n.roster.byID(n.lead)
-	s.Position = n.store.Replicated().End
-	s.Members, s.Leader, s.Term, s.Applied = n.roster.Members, leader.Name, n.term, n.applied
-	return s, nil
-}
+var errSilent = errors.New("the node has fallen silent")

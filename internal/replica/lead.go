@@ -2,15 +2,12 @@ package replica
 
 import (
 	"context"
-	"fmt"
 	"slices"
-	"time"
 
 	"go.etcd.io/raft/v3"
 	"go.etcd.io/raft/v3/tracker"
 
 	"github.com/braidlog/braid/internal/command"
-	"github.com/braidlog/braid/internal/errs"
 	"github.com/braidlog/braid/internal/peer"
 )
 
@@ -173,31 +170,4 @@ func (n *Node) notLeader() error {
 	}
 	leader, _ := n.roster.byID(n.lead)
 	return peer.NotLeader(leader.Addr)
-}
-
-// changeMembers makes the changes that plan asks for, one at a time, until it asks for none. plan runs under the
-// lock, on the leader, and is asked again after each step.
-func (n *Node) changeMembers(ctx context.Context, plan func() (*change, error)) error {
-	for deadline := time.Now().Add(n.config.Timeout); time.Now().Before(deadline); {
-		n.mu.Lock()
-		var c *change
-		err := n.notLeader()
-		if m := n.member; m != nil && m.leads() {
-			if c, err = plan(); c != nil {
-				m.drive(func() { m.proposeChange(*c) })
-			}
-		}
-		shifted := n.shifted.next()
-		n.mu.Unlock()
-		if c == nil {
-			return err
-		}
-		select {
-		case <-shifted:
-		case <-time.After(n.config.tick()):
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-	}
-	return fmt.Errorf("%w: the change of members has not reached a majority", errs.Unavailable)
 }

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"go.etcd.io/raft/v3"
-	"go.etcd.io/raft/v3/raftpb"
 
 	"github.com/braidlog/braid/internal/errs"
 	"github.com/braidlog/braid/internal/raftlog"
@@ -122,17 +121,6 @@ func (m *member) self() Member {
 // addrs returns where the other members are, the leader first.
 func (m *member) addrs() []string { return m.roster.addrsBesides(m.id, m.lead) }
 
-func (r roster) addrsBesides(self, first memberID) (addrs []string) {
-	for _, other := range r.Members {
-		if other.ID == first && first != self {
-			addrs = append([]string{other.Addr}, addrs...)
-		} else if other.ID != self {
-			addrs = append(addrs, other.Addr)
-		}
-	}
-	return addrs
-}
-
 func (m *member) heardWithin(id memberID, d time.Duration) bool {
 	return id == m.id || time.Since(m.heard[id]) < d
 }
@@ -146,37 +134,4 @@ func (m *member) runningAt(id memberID) string {
 		return h.Addr
 	}
 	return ""
-}
-
-// snapshotPoint returns the earliest entry that a member can start from. It seldom moves, so a copy that
-// was taken for it is still good when it has arrived.
-func (m *member) snapshotPoint() (p raftlog.Point, err error) {
-	base, _, _ := m.log.Saved()
-	if base.Index >= m.roster.Index {
-		return base, nil
-	}
-	p.Index = m.roster.Index
-	if p.Term, err = m.log.Term(p.Index); errors.Is(err, raft.ErrCompacted) { // just now
-		return m.snapshotPoint()
-	}
-	return p, err
-}
-
-// storage is the Raft log as a raft.Storage. Raft calls it under the node's lock.
-type storage struct {
-	*raftlog.Log
-	m *member
-}
-
-func (s storage) InitialState() (*raftpb.HardState, *raftpb.ConfState, error) {
-	base, vote, _ := s.Saved()
-	return &raftpb.HardState{Term: &vote.Term, Vote: &vote.For, Commit: new(max(vote.Commit, base.Index))}, s.m.roster.confState(), nil
-}
-
-func (s storage) Snapshot() (*raftpb.Snapshot, error) {
-	p, err := s.m.snapshotPoint()
-	return &raftpb.Snapshot{
-		Data:     encode(s.m.roster),
-		Metadata: &raftpb.SnapshotMetadata{Index: &p.Index, Term: &p.Term, ConfState: s.m.roster.confState()},
-	}, err
 }

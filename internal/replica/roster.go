@@ -49,6 +49,17 @@ func (r roster) voters() (ids []memberID) {
 	return r.confState().GetVoters()
 }
 
+func (r roster) addrsBesides(self, first memberID) (addrs []string) {
+	for _, other := range r.Members {
+		if other.ID == first && first != self {
+			addrs = append([]string{other.Addr}, addrs...)
+		} else if other.ID != self {
+			addrs = append(addrs, other.Addr)
+		}
+	}
+	return addrs
+}
+
 func (r roster) confState() *raftpb.ConfState {
 	s := raftpb.EnsureConfState(nil)
 	for _, m := range r.Members {

@@ -1,0 +1,37 @@
+package replica
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/errs"
+)
+
+// NodeStatus is what one node says of itself.
+type NodeStatus struct {
+	Name     string
+	Members  []Member
+	Leader   string // its name, if known
+	Term     uint64
+	Applied  uint64
+	Position commitlog.Position
+	Trouble  string
+}
+
+func (n *Node) status(context.Context, struct{}) (s NodeStatus, _ error) {
+	s.Name = n.config.Name
+	if err := n.Health(); err != nil {
+		s.Trouble = err.Error()
+	}
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.member == nil {
+		return s, fmt.Errorf("%w: node %q: %s", errs.Unavailable, s.Name, cmp.Or(s.Trouble, "it is joining"))
+	}
+	leader, _ := n.roster.byID(n.lead)
+	s.Position = n.store.Replicated().End
+	s.Members, s.Leader, s.Term, s.Applied = n.roster.Members, leader.Name, n.term, n.applied
+	return s, nil
+}
