@@ -80,16 +80,6 @@ func (e *Engine) Fits(c *command.Command, ahead *int64) bool {
 	return true
 }
 
-// LastEpoch returns the last term that the store has a record of.
-func (e *Engine) LastEpoch(ctx context.Context) (term uint64, err error) {
-	err = e.WithViews(ctx, func(views *viewset.Set) error {
-		next, err := views.Queues.Next(command.Epochs, consumequeue.Unbounded)
-		term = uint64(max(next-1, 0))
-		return err
-	})
-	return term, err
-}
-
 func progressOf(views *viewset.Set) (command.Progress, error) {
 	next, err := views.Queues.Next(command.ProgressQueue, consumequeue.Unbounded)
 	return command.Progress(next), err
@@ -114,38 +104,6 @@ func (e *Engine) findReplicated(views *viewset.Set, end commitlog.Position) (r R
 		}
 	}
 	return r, nil
-}
-
-// HasOwnWrites reports whether the log ends in a record that no cluster has ordered.
-func (e *Engine) HasOwnWrites(ctx context.Context) (own bool, err error) {
-	end := e.appliedTo()
-	var r Replicated
-	err = e.WithViews(ctx, func(views *viewset.Set) (err error) {
-		r, err = e.findReplicated(views, end)
-		return err
-	})
-	if r.End != 0 || err != nil {
-		return false, err
-	}
-	// The stub may be damaged, or have only seals and witnesses after it.
-	segments, err := e.Log.Segments(end)
-	if err != nil {
-		return false, err
-	}
-	var reader commitlog.Reader
-	var record commitlog.Record
-	for i, found := len(segments)-1, false; i >= 0 && !found && err == nil; i-- {
-		err = reader.Use(e.Log, func() error {
-			_, err := reader.Walk(segments[i].Base, segments[i].Next, &record, func() (bool, error) {
-				if !record.Kind.Bare() {
-					found, own = true, record.Queue != command.ProgressQueue
-				}
-				return true, ctx.Err()
-			})
-			return err
-		})
-	}
-	return own && err == nil, err
 }
 
 // witness appends a witness, unless the store is a copy and has nothing of its own. The Raft log is the

@@ -76,7 +76,7 @@ func (a *applier) step(ctx context.Context) (idle bool, err error) {
 		n.stepAside()
 		if err := n.takeCopy(ctx, sources, who, had); errors.Is(err, errs.WriteFailed) {
 			return false, err
-		} else if n.note("mend the store", wrapIf(err, damage)); err != nil {
+		} else if n.note("mend the store", unmended(damage, err)); err != nil {
 			a.mendAt = time.Now().Add(n.config.Timeout)
 			time.AfterFunc(n.config.Timeout, a.committing.ring)
 		}
@@ -103,13 +103,6 @@ func (a *applier) step(ctx context.Context) (idle bool, err error) {
 		a.trimming.ring()
 	}
 	return false, err
-}
-
-func wrapIf(failure, damage error) error {
-	if failure == nil {
-		return nil
-	}
-	return fmt.Errorf("%w; and no other node has given a copy: %w", damage, failure)
 }
 
 // advance says that the entries up to one have been applied.

@@ -43,6 +43,14 @@ func (n *Node) Damaged(cause error) {
 	}
 }
 
+// unmended returns why damage is still there after an attempt at a copy, or nil if that has not failed.
+func unmended(damage, failure error) error {
+	if failure == nil {
+		return nil
+	}
+	return fmt.Errorf("%w; and no other node has given a copy: %w", damage, failure)
+}
+
 // giveCopy is the source's side.
 func (n *Node) giveCopy(ctx context.Context, r copyRequest, accept peer.Accept) error {
 	if _, err := n.memberOf(r.Cluster); err != nil {

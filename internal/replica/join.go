@@ -8,7 +8,6 @@ import (
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/command"
-	"github.com/braidlog/braid/internal/engine"
 	"github.com/braidlog/braid/internal/errs"
 )
 
@@ -18,12 +17,12 @@ type joinRequest struct {
 	// Store is the identity of the store that the node has already, if any.
 	Store *commitlog.StoreID
 	// Lineage is that store's, if it is known.
-	Lineage *engine.Lineage
+	Lineage *lineage
 }
 
 // join makes the node a new member: it is listed as a learner, takes a copy, and only then gets a Raft log. So
 // whatever interrupts it, it has promised nothing. lost is what has become of its last log, if it had one.
-func (n *Node) join(ctx context.Context, peers []string, lineage *engine.Lineage, lost error) error {
+func (n *Node) join(ctx context.Context, peers []string, had *lineage, lost error) error {
 	if lost != nil {
 		n.logger.Warn("the Raft log cannot be trusted, so the node joins anew", "error", lost)
 	}
@@ -31,7 +30,7 @@ func (n *Node) join(ctx context.Context, peers []string, lineage *engine.Lineage
 	if len(peers) == 0 {
 		return errors.Join(lost, errs.Invalidf("the node has to join its cluster, and knows no other member's address"))
 	}
-	request := joinRequest{Member: n.config.member(n.newID()), Lineage: lineage}
+	request := joinRequest{Member: n.config.member(n.newID()), Lineage: had}
 	if id, err := n.dir.Identify(); err == nil {
 		request.Store = &id
 	}

@@ -52,8 +52,8 @@ func (m *member) announce() bool {
 		return false
 	}
 	if !m.announced {
-		epoch := bundle{term: m.term, commands: [][]byte{command.Epoch(m.term, m.node.config.Name).Encode()}}
-		m.announced = m.raft.Propose(m.stamped(entry{bundle: epoch})) == nil
+		opening := bundle{term: m.term, commands: [][]byte{command.Epoch(m.term, m.node.config.Name).Encode()}}
+		m.announced = m.raft.Propose(m.stamped(entry{bundle: opening})) == nil
 	}
 	return m.announced
 }

@@ -62,7 +62,7 @@ func (n *Node) checkJoiner(ctx context.Context, r joinRequest) error {
 	err := n.Barrier(ctx) // a deposed leader does not know of the later terms
 	var continues bool
 	if err == nil {
-		continues, err = n.store.Continues(ctx, *r.Lineage)
+		continues, err = r.Lineage.within(ctx, n.store)
 	}
 	switch {
 	case err != nil: // which must not be taken for the joiner's trouble

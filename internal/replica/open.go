@@ -47,15 +47,15 @@ func Create(c Config) (err error) {
 	}
 	defer func() { err = errors.Join(err, n.store.Close()) }()
 	// A store that has been in a cluster before goes on from there.
-	term, err := n.store.LastEpoch(n.ctx)
+	history, err := n.store.History(n.ctx)
 	if err != nil {
 		return err
 	}
 	index, _ := n.store.Replicated().Progress.Split()
-	start := raftlog.Point{Index: index + 1, Term: term + 1}
-	epoch := command.Epoch(start.Term, n.config.Name)
-	epoch.Order = &command.Order{At: n.store.Now(), Progress: command.Through(start.Index)}
-	_, refusal, err := n.store.Apply(n.ctx, epoch, nil)
+	start := raftlog.Point{Index: index + 1, Term: history.LastTerm + 1}
+	opening := command.Epoch(start.Term, n.config.Name)
+	opening.Order = &command.Order{At: n.store.Now(), Progress: command.Through(start.Index)}
+	_, refusal, err := n.store.Apply(n.ctx, opening, nil)
 	if err = errors.Join(refusal, err, n.store.Sync(n.ctx)); err != nil {
 		return err
 	}
@@ -164,11 +164,11 @@ func (n *Node) recover(ctx context.Context) (log *raftlog.Log, who identity, joi
 		}
 	}
 	if log == nil {
-		lineage, err := n.checkReplaceable(ctx)
+		had, err := n.checkReplaceable(ctx)
 		if err != nil {
 			return nil, who, false, err
 		}
-		if err := n.join(ctx, n.config.Peers, lineage, lost); err != nil {
+		if err := n.join(ctx, n.config.Peers, had, lost); err != nil {
 			return nil, who, false, err
 		}
 		if log, who, err = n.openLog(); err != nil {
@@ -188,42 +188,16 @@ func (n *Node) openStore(ctx context.Context, log *raftlog.Log, who identity) (e
 		n.logger.Warn("the store does not open, so the node takes a copy from another", "error", err)
 		base, _, _ := log.Saved()
 		if failure := n.awaitCopy(ctx, who, command.Through(max(base.Index, who.Roster.Index))); failure != nil {
-			return fmt.Errorf("%w; and no other node has given a copy: %w", err, failure)
+			return unmended(err, failure)
 		}
 		n.store, err = engine.Open(n.config.Store)
 	}
 	if err != nil {
 		return err
 	}
-	if err = checkUnwritten(ctx, n.store); errors.Is(err, errs.Damaged) {
+	if _, err = checkUnwritten(ctx, n.store); errors.Is(err, errs.Damaged) {
 		n.Damaged(err)
 		return nil
 	}
 	return err
-}
-
-// checkReplaceable refuses to join with a store that has been written to outside any cluster. For the rest,
-// it returns what the leader needs to judge: the store's lineage, unless there is none or damage hides it.
-func (n *Node) checkReplaceable(ctx context.Context) (lineage *engine.Lineage, _ error) {
-	c := n.config.Store
-	c.ReadOnly, c.Cluster, c.Unlock = true, nil, nil
-	store, err := engine.Open(c)
-	if err == nil {
-		if err = checkUnwritten(ctx, store); err == nil {
-			lineage, err = store.Lineage(ctx)
-		}
-		err = errors.Join(err, store.Close())
-	}
-	if errors.Is(err, errs.NotStore) || errors.Is(err, errs.Damaged) && n.dir.HasRaft() {
-		return nil, nil
-	}
-	return lineage, err
-}
-
-func checkUnwritten(ctx context.Context, store *engine.Engine) error {
-	if own, err := store.HasOwnWrites(ctx); !own || err != nil {
-		return err
-	}
-	return fmt.Errorf("%w: the folder's store has been written to outside the cluster, and joining would lose that; "+
-		"start the node with an empty folder, or delete the folder raft in this one and create a new cluster from it", errs.Conflict)
 }

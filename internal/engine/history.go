@@ -1,0 +1,75 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/consumequeue"
+	"github.com/braidlog/braid/internal/command"
+	"github.com/braidlog/braid/internal/query"
+	"github.com/braidlog/braid/internal/viewset"
+)
+
+// A History is what a store's log says of its time in clusters.
+type History struct {
+	// LastTerm is that of the last epoch, or zero. It holds even if a repair has lost the record.
+	LastTerm uint64
+	// End is just past the last stub if the log ends there, or else the log's end.
+	End commitlog.Position
+	// OwnWrites says that the log ends in a record that no cluster has ordered.
+	OwnWrites bool
+}
+
+// History returns the store's. Nothing may be applied meanwhile.
+func (e *Engine) History(ctx context.Context) (h History, err error) {
+	end := e.appliedTo()
+	var r Replicated
+	err = e.WithViews(ctx, func(views *viewset.Set) error {
+		next, err := views.Queues.Next(command.Epochs, consumequeue.Unbounded)
+		if h.LastTerm = uint64(max(next-1, 0)); err == nil {
+			r, err = e.findReplicated(views, end)
+		}
+		return err
+	})
+	if h.End = cmp.Or(r.End, end); r.End == 0 && err == nil {
+		h.OwnWrites, err = e.endsInOwnWrite(ctx, end)
+	}
+	return h, err
+}
+
+// endsInOwnWrite is for a log whose stub is not at its end: that may be damaged, or have only seals and
+// witnesses after it.
+func (e *Engine) endsInOwnWrite(ctx context.Context, end commitlog.Position) (own bool, _ error) {
+	segments, err := e.Log.Segments(end)
+	if err != nil {
+		return false, err
+	}
+	var reader commitlog.Reader
+	var record commitlog.Record
+	for i, found := len(segments)-1, false; i >= 0 && !found && err == nil; i-- {
+		err = reader.Use(e.Log, func() error {
+			_, err := reader.Walk(segments[i].Base, segments[i].Next, &record, func() (bool, error) {
+				if !record.Kind.Bare() {
+					found, own = true, record.Queue != command.ProgressQueue
+				}
+				return true, ctx.Err()
+			})
+			return err
+		})
+	}
+	return own && err == nil, err
+}
+
+// Epochs visits the records with which leaders have opened their terms, from a term on, until visit returns
+// false. It asks no other node.
+func (e *Engine) Epochs(ctx context.Context, from uint64, visit func(*commitlog.Record) (more bool)) (err error) {
+	all := query.Range{Queue: command.Epochs, From: commitlog.Offset(from), To: commitlog.EndOffset}
+	for more := true; more && !all.Done() && err == nil; {
+		err = e.Read(query.Local(ctx), &all, func(r *commitlog.Record) bool {
+			more = visit(r)
+			return more
+		})
+	}
+	return err
+}
