@@ -5,7 +5,6 @@ import (
 
 	"github.com/braidlog/braid"
 	"github.com/braidlog/braid/commitlog"
-	"github.com/braidlog/braid/internal/dump"
 	"github.com/braidlog/braid/internal/hook"
 	"github.com/braidlog/braid/internal/timetext"
 )
@@ -33,8 +32,9 @@ func runDumpEpochs(c *call) error {
 	}
 	return c.reading(func(s *braid.Store) error {
 		var rows []epochRow
-		err := dump.Epochs(c.ctx, hook.Engine(s), func(r *commitlog.Record) {
+		err := hook.Engine(s).Epochs(c.ctx, 0, func(r *commitlog.Record) bool {
 			rows = append(rows, epochRow{r.Offset, string(r.Body), r.Position, timetext.Format(r.StoredAt.Time().Std())})
+			return true
 		})
 		if err == nil && len(rows) == 0 {
 			c.notef("The store has never been part of a cluster, so it has no epochs.")
