@@ -54,6 +54,25 @@ func readBundle(r *wire.Reader) (b bundle, err error) {
 	return b, nil
 }
 
+// forwarded returns the bundle as a follower sends it to its leader.
+func (b *bundle) forwarded() []byte { return b.appendTo(make(wire.Buffer, 0, b.bytes())) }
+
+// decodeForwarded is the inverse of that. It tries each command too: once in the log, one that cannot be read
+// would stop every node, at every start.
+func decodeForwarded(payload []byte) (b bundle, err error) {
+	r := wire.Read(payload)
+	if b, err = readBundle(&r); err == nil && len(r.Rest()) > 0 {
+		err = errMalformed
+	}
+	var c command.Command
+	for i := 0; i < len(b.commands) && err == nil; i++ {
+		if c.Reset(); c.Decode(b.commands[i]) != nil {
+			err = errMalformed
+		}
+	}
+	return b, err
+}
+
 // An entry is what a leader puts in the log: a bundle, or a change of members, under its clock's reading.
 type entry struct {
 	at commitlog.Stamp

@@ -14,13 +14,6 @@ import (
 
 	"github.com/braidlog/braid/internal/errs"
 	"github.com/braidlog/braid/internal/peer"
-	"github.com/braidlog/braid/internal/wire"
-)
-
-// The kinds of frame.
-const (
-	raftFrame   = 1 // a raftpb.Message
-	bundleFrame = 2
 )
 
 // A hello opens a link.
@@ -157,41 +150,6 @@ func (m *member) part(h *hello) {
 func (m *member) hasRemoved(h hello) bool {
 	_, listed := m.roster.byID(h.From)
 	return !listed && h.RosterIndex < m.roster.Index
-}
-
-func (m *member) take(from memberID, f peer.Frame) (err error) {
-	var message raftpb.Message
-	var b bundle
-	if f.Kind == bundleFrame {
-		b, err = readBundle(new(wire.Read(f.Payload)))
-	} else if err = proto.Unmarshal(f.Payload, &message); f.Kind != raftFrame || message.GetFrom() != from {
-		err = errMalformed
-	}
-	if err != nil {
-		return err
-	}
-	needsCopy := message.GetType() == raftpb.MsgSnap && !m.node.holds(message.GetSnapshot().GetMetadata().GetIndex())
-	m.node.mu.Lock()
-	defer m.node.mu.Unlock()
-	m.heard[from] = time.Now()
-	m.drive(func() {
-		switch {
-		case f.Kind == bundleFrame:
-			m.accept(b)
-		case needsCopy:
-			// To acknowledge a snapshot is to count towards a majority for all that it covers.
-			m.needed = max(m.needed, message.GetSnapshot().GetMetadata().GetIndex())
-			m.committing.ring()
-		default:
-			_ = m.raft.Step(&message) // which refuses only what comes from no member
-		}
-	})
-	return context.Cause(m.ctx)
-}
-
-// holds reports whether the store durably has all entries up to an index.
-func (n *Node) holds(index uint64) bool {
-	return n.progress().Index() >= index && n.store.Sync(n.ctx) == nil
 }
 
 // suspect starts an election early if the leader's link has ended, as it does at once when its process dies.

@@ -11,7 +11,6 @@ import (
 	"github.com/braidlog/braid/internal/command"
 	"github.com/braidlog/braid/internal/errs"
 	"github.com/braidlog/braid/internal/peer"
-	"github.com/braidlog/braid/internal/wire"
 )
 
 // A node has one bundle on its way at a time, and the writes that come meanwhile make the next. Two rules let
@@ -174,7 +173,7 @@ func (n *Node) resend(now bool) {
 	if n.lead == n.id {
 		n.accept(f.bundle)
 	} else if l := n.linkTo(n.lead); l != nil && (f.attempts == 0 || !l.Busy()) {
-		l.Send(peer.Frame{Kind: bundleFrame, Payload: f.appendTo(make(wire.Buffer, 0, f.bytes()))})
+		l.Send(peer.Frame{Kind: bundleFrame, Payload: f.forwarded()})
 	}
 	f.attempts++
 	f.resendAt = time.Now().Add(n.config.tick() * time.Duration(min(f.attempts, electionTicks)+f.bytes()/bundleBytes))
