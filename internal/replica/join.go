@@ -18,6 +18,8 @@ type joinRequest struct {
 	Store *commitlog.StoreID
 	// Lineage is that store's, if it is known.
 	Lineage *lineage
+	// Listed says that the member has joined before, and asks only for another address or role.
+	Listed bool
 }
 
 // join makes the node a new member: it is listed as a learner, takes a copy, and only then gets a Raft log. So
@@ -67,7 +69,7 @@ func (m *member) keepListed(ctx context.Context) {
 	})
 	if err == nil {
 		const step = "tell the cluster of a new address"
-		_, err = askLeader(ctx, n.client, peers, n.config.Timeout, func(err error) { n.noteCall(step, err) }, joinCall, joinRequest{Member: want})
+		_, err = askLeader(ctx, n.client, peers, n.config.Timeout, func(err error) { n.noteCall(step, err) }, joinCall, joinRequest{Member: want, Listed: true})
 		if ctx.Err() != nil {
 			err = nil
 		}

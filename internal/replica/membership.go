@@ -1,6 +1,7 @@
 package replica
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,18 +9,19 @@ import (
 	"time"
 
 	"github.com/braidlog/braid/internal/errs"
+	"github.com/braidlog/braid/internal/limits"
 	"github.com/braidlog/braid/internal/peer"
 )
 
 // admit is the leader's side of join. A member that is listed already only changes its address.
 func (n *Node) admit(ctx context.Context, r joinRequest) (s snapshot, err error) {
-	if err := CheckAddrs(r.Member.Addr); err != nil {
-		return s, err
-	}
 	if err := n.checkJoiner(ctx, r); err != nil {
 		return s, err
 	}
 	err = n.changeMembers(ctx, func() (*change, error) {
+		if err := r.checkAgainst(n.roster); err != nil {
+			return nil, err
+		}
 		want := r.Member
 		listed, taken := n.roster.byName(want.Name)
 		want.Voter = listed.Voter && listed.ID == want.ID
@@ -30,7 +32,7 @@ func (n *Node) admit(ctx context.Context, r joinRequest) (s snapshot, err error)
 			return nil, fmt.Errorf("%w: node %q has the address %s; remove that one first", errs.Conflict, other.Name, want.Addr)
 		case listed == want:
 			s.Point, err = n.snapshotPoint()
-			s.Roster, s.Store = n.roster, n.store.ID()
+			s.Roster = n.roster
 			return nil, err
 		case runningAt != "" && (listed.ID != want.ID || runningAt != want.Addr):
 			return nil, errTwin(listed.Name, runningAt)
@@ -40,6 +42,19 @@ func (n *Node) admit(ctx context.Context, r joinRequest) (s snapshot, err error)
 		return &change{Member: listed, Removes: true}, nil
 	})
 	return s, err
+}
+
+// checkAgainst refuses a member that Raft could not take, or that would take a place which is not its own.
+func (r joinRequest) checkAgainst(members roster) error {
+	switch listed, found := members.byID(r.Member.ID); {
+	case r.Member.ID == 0 || r.Member.ID > maxMemberID:
+		return errs.Invalidf("%d is no member's id", r.Member.ID)
+	case found && listed.Name != r.Member.Name:
+		return fmt.Errorf("%w: the id is that of node %q", errs.Conflict, listed.Name)
+	case r.Listed && !found: // it would come back, and oust any node that has replaced it
+		return errRemoved
+	}
+	return cmp.Or(limits.Name("node", r.Member.Name), CheckAddrs(r.Member.Addr))
 }
 
 func errTwin(name, addr string) error {

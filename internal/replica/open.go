@@ -29,7 +29,7 @@ func newNode(c Config) (_ *Node, err error) {
 	return n, err
 }
 
-// newID returns a random number that is not zero, and none of those at the top that Raft keeps for itself.
+// newID returns a random number from 1 to maxMemberID.
 func (n *Node) newID() uint64 { return n.config.Store.Random()>>1 | 1 }
 
 // Create makes the store in a folder, or a new one, the only member of a new cluster.

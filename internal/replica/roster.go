@@ -6,13 +6,15 @@ import (
 
 	"go.etcd.io/raft/v3/raftpb"
 
-	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/raftlog"
 )
 
 // A memberID is what Raft knows a node by. A node that has lost its Raft log has forgotten its votes and
 // promises, so it comes back under a new one. Its name stays.
 type memberID = uint64
+
+// maxMemberID keeps clear of the ids that Raft has for itself.
+const maxMemberID memberID = 1<<63 - 1
 
 // A Member is a node as its cluster lists it.
 type Member struct {
@@ -112,7 +114,6 @@ type identity struct {
 type snapshot struct {
 	Point  raftlog.Point
 	Roster roster
-	Store  commitlog.StoreID
 }
 
 // encode returns the JSON of a value of this file's, none of which can fail to have any.
