@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"path/filepath"
 	"sync"
 	"testing"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/braidlog/braid"
 	"github.com/braidlog/braid/cluster"
+	"github.com/braidlog/braid/internal/replica"
 )
 
 func TestWhatComesDueHappensOnceUnderANewLeader(t *testing.T) {
@@ -109,6 +111,48 @@ func TestErasureReachesEveryFile(t *testing.T) {
 	c.put(t, "q", "more")
 	joiner.want(t, "q", "kept", "too", "more")
 	r.wantEqual()
+}
+
+func TestErasureReachesANodeThatJoinsMeanwhile(t *testing.T) {
+	const secret = "a-secret-to-be-erased"
+	type callKey struct{}
+	asked, joined := make(chan struct{}, 1), make(chan struct{})
+	r := newRig(t, 2, func(c *replica.Config) {
+		dial := c.Security.Dial
+		c.Security.Dial = func(ctx context.Context, network, addr string) (net.Conn, error) {
+			if ctx.Value(callKey{}) != nil { // the leader asks another node to erase
+				select {
+				case asked <- struct{}{}:
+				default:
+				}
+				<-joined
+			}
+			return dial(ctx, network, addr)
+		}
+		c.ElectionTimeout = 2 * time.Second // so that the lead stays where it is
+	})
+	leader := r.nodes[1] // and a joiner copies the first node
+	r.lead(leader)
+	leader.put(t, "q", "kept", secret)
+	_, err := leader.DeleteKey(t.Context(), "t", []byte(secret))
+	must(t, err)
+	erased := make(chan error, 1)
+	go func() { erased <- leader.Erase(context.WithValue(t.Context(), callKey{}, true)) }()
+	select {
+	case <-asked:
+	case err := <-erased:
+		t.Fatalf("the erasure has asked nobody: %v", err)
+	}
+	joiner := r.add()
+	err = r.open(joiner)
+	copied := len(holders(t, joiner.dir, secret)) > 0
+	close(joined)
+	if must(t, errors.Join(err, <-erased)); !copied {
+		t.Fatal("the joiner never had it")
+	}
+	if paths := holders(t, joiner.dir, secret); len(paths) > 0 {
+		t.Errorf("it is still in %v", paths)
+	}
 }
 
 func TestTheLeaderKeepsTheCap(t *testing.T) {

@@ -50,6 +50,12 @@ func (n *Node) Scrub(ctx context.Context) error {
 	if err := errors.Join(failures...); err != nil {
 		return err
 	}
+	n.mu.Lock()
+	changed := m.roster.Index != r.Index
+	n.mu.Unlock()
+	if changed { // a node that has joined meanwhile may have copied one that had yet to erase
+		return n.Scrub(ctx)
+	}
 	return n.eraseLog(ctx, m, index)
 }
 
