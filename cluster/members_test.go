@@ -27,6 +27,7 @@ func TestRefusedCertificate(t *testing.T) {
 	none := &tls.Config{RootCAs: good.RootCAs, GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
 		return new(tls.Certificate), nil
 	}}
+	none.GetCertificate = func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return &foreign.Certificates[0], nil }
 	for name, c := range map[string]*tls.Config{"another authority": foreign, "its certificate": trusting, "no certificate": none, "plain TCP": nil} {
 		t.Log(name)
 		client := cluster.Client{Peers: r.addrs()[:1], TLS: c, PlainTCP: c == nil}
@@ -46,10 +47,16 @@ func TestConfigsThatAreRefused(t *testing.T) {
 	n := r.add()
 	must(t, cluster.Create(n.dir, n.config))
 	for name, spoil := range map[string]func(*cluster.Config){
-		"neither TLS nor plain TCP":  func(c *cluster.Config) { c.TLS = nil },
-		"both":                       func(c *cluster.Config) { c.PlainTCP = true },
-		"the public authorities":     func(c *cluster.Config) { c.TLS.RootCAs = nil },
-		"no verification":            func(c *cluster.Config) { c.TLS.InsecureSkipVerify = true },
+		"neither TLS nor plain TCP": func(c *cluster.Config) { c.TLS = nil },
+		"both":                      func(c *cluster.Config) { c.PlainTCP = true },
+		"the public authorities":    func(c *cluster.Config) { c.TLS.RootCAs = nil },
+		"no verification":           func(c *cluster.Config) { c.TLS.InsecureSkipVerify = true },
+		"no TLS 1.3":                func(c *cluster.Config) { c.TLS.MaxVersion = tls.VersionTLS12 },
+		"only a client's certificate": func(c *cluster.Config) {
+			own := c.TLS.Certificates[0]
+			c.TLS.Certificates = nil
+			c.TLS.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &own, nil }
+		},
 		"no host":                    func(c *cluster.Config) { c.Addr = ":7420" },
 		"any host":                   func(c *cluster.Config) { c.Addr = "0.0.0.0:7420" },
 		"no port":                    func(c *cluster.Config) { c.Peers = []string{"127.0.0.1"} },

@@ -46,6 +46,8 @@ func (s Security) Check() error {
 		return errs.Invalidf("TLS.RootCAs is nil, which would trust every public authority; set it to the cluster's own")
 	case c.InsecureSkipVerify || c.GetConfigForClient != nil:
 		return errs.Invalidf("TLS.InsecureSkipVerify or TLS.GetConfigForClient is set, which could let any peer in")
+	case c.MaxVersion != 0 && c.MaxVersion < tls.VersionTLS13:
+		return errs.Invalidf("TLS.MaxVersion rules out TLS 1.3, the only version that nodes speak")
 	case len(c.Certificates) == 0 && c.GetClientCertificate == nil:
 		return errs.Invalidf("TLS has no certificate to show")
 	}
@@ -55,6 +57,9 @@ func (s Security) Check() error {
 // CheckAddr refuses a certificate that the others would not accept from a node at an address.
 func (s Security) CheckAddr(addr string) error {
 	c := s.TLS
+	if c != nil && len(c.Certificates) == 0 && c.GetCertificate == nil { // tls.NewListener would fail each handshake
+		return errs.Invalidf("TLS has a certificate for calling other nodes, but none for answering them")
+	}
 	if c == nil || len(c.Certificates) != 1 || len(c.Certificates[0].Certificate) == 0 || c.GetCertificate != nil {
 		return nil // which one it would show is not known
 	}
