@@ -38,9 +38,9 @@ type Cluster interface {
 
 // A Job is a caller's request for marks that only a leader works out.
 type Job struct {
-	Kind   JobKind
-	Prefix commitlog.QueueName // of the queues to compact
-	Bytes  int64               // to make room for
+	Kind   JobKind             `json:"kind"`
+	Prefix commitlog.QueueName `json:"prefix"` // of the queues to compact
+	Bytes  int64               `json:"bytes"`  // to make room for
 }
 
 // A JobKind says what a Job is for.

@@ -92,6 +92,9 @@ func post[Request any](ctx context.Context, c *Client, addr, name string, reques
 		return nil, explain(addr, err)
 	case response.Header.Get(protocolHeader) == "":
 		err = fmt.Errorf("%w: %s is not a Braid node, or expects TLS (%s)", ErrRefused, addr, response.Status)
+	case response.Header.Get(protocolHeader) != protocol:
+		err = fmt.Errorf("%w: %s speaks version %.20s of Braid's protocol, and this release version %s",
+			ErrRefused, addr, response.Header.Get(protocolHeader), protocol)
 	case response.StatusCode == http.StatusOK || response.StatusCode == http.StatusSwitchingProtocols:
 		return response.Body, nil
 	default:

@@ -14,7 +14,8 @@ import (
 )
 
 const (
-	// Each request names the protocol in this header. A web page cannot send that to a node on loopback.
+	// Each request names the protocol's version in this header, which a web page cannot send to a node on
+	// loopback. The answer names the same one if the node speaks it, and otherwise the node's own.
 	protocolHeader = "Braid-Protocol"
 	protocol       = "1"
 

@@ -31,7 +31,10 @@ type Config struct {
 }
 
 // A Point is an entry's place.
-type Point struct{ Index, Term uint64 }
+type Point struct {
+	Index uint64 `json:"index"`
+	Term  uint64 `json:"term"`
+}
 
 // A Vote is Raft's hard state.
 type Vote struct{ Term, For, Commit uint64 }

@@ -45,7 +45,7 @@ func (m *member) applyAll(ctx context.Context) error {
 		switch failed = err != nil; {
 		case ctx.Err() != nil:
 			return nil
-		case errors.Is(err, errs.WriteFailed), errors.Is(err, errLogLost), errors.Is(err, errMalformed):
+		case errors.Is(err, errs.WriteFailed), errors.Is(err, errLogLost), errors.Is(err, errMalformed), errors.Is(err, errs.NewerFormat):
 			return err
 		case failed:
 			n.stepAside()

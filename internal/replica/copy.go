@@ -26,8 +26,8 @@ const lastName = "end"
 
 // A copyRequest asks for a store that has come at least so far.
 type copyRequest struct {
-	Cluster  uint64
-	Progress command.Progress
+	Cluster  uint64           `json:"cluster"`
+	Progress command.Progress `json:"progress"`
 }
 
 // Damaged implements engine.Cluster.

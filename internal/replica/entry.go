@@ -11,10 +11,26 @@ import (
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/command"
 	"github.com/braidlog/braid/internal/engine"
+	"github.com/braidlog/braid/internal/errs"
 	"github.com/braidlog/braid/internal/wire"
 )
 
 var errMalformed = errors.New("the bytes pass their checksum, but are not what this release would send")
+
+// entryVersion starts each entry, and each bundle that is forwarded. It covers the encoding of the commands, and
+// also how they are decided and cut into batches, since all nodes have to write the same bytes for them.
+const entryVersion = 1
+
+func checkVersion(r *wire.Reader) error {
+	switch version := r.Int(); {
+	case version > entryVersion:
+		return fmt.Errorf("%w: the commands are in format version %d, and this release of Braid reads up to version %d",
+			errs.NewerFormat, version, entryVersion)
+	case version < 1:
+		return errMalformed
+	}
+	return nil
+}
 
 // A bundle is the commands that one node proposes together.
 type bundle struct {
@@ -55,12 +71,17 @@ func readBundle(r *wire.Reader) (b bundle, err error) {
 }
 
 // forwarded returns the bundle as a follower sends it to its leader.
-func (b *bundle) forwarded() []byte { return b.appendTo(make(wire.Buffer, 0, b.bytes())) }
+func (b *bundle) forwarded() []byte {
+	return b.appendTo(make(wire.Buffer, 0, b.bytes()).Int(entryVersion))
+}
 
 // decodeForwarded is the inverse of that. It tries each command too: once in the log, one that cannot be read
 // would stop every node, at every start.
 func decodeForwarded(payload []byte) (b bundle, err error) {
 	r := wire.Read(payload)
+	if err := checkVersion(&r); err != nil {
+		return b, err
+	}
 	if b, err = readBundle(&r); err == nil && len(r.Rest()) > 0 {
 		err = errMalformed
 	}
@@ -84,7 +105,8 @@ type entry struct {
 
 func (e *entry) encode() []byte {
 	const headerBytes = 32
-	w := make(wire.Buffer, 0, headerBytes+e.bytes()).Int(int64(e.at)).Int(int64(e.leaderHad.Progress)).Int(int64(e.leaderHad.End))
+	w := make(wire.Buffer, 0, headerBytes+e.bytes()).Int(entryVersion)
+	w = w.Int(int64(e.at)).Int(int64(e.leaderHad.Progress)).Int(int64(e.leaderHad.End))
 	if w = e.appendTo(w); e.change != nil {
 		w = append(w, encode(*e.change)...)
 	}
@@ -95,26 +117,38 @@ func (c change) confChange(context []byte) *raftpb.ConfChange {
 	return &raftpb.ConfChange{Type: new(c.raftType()), NodeId: new(c.Member.ID), Context: context}
 }
 
-// decodeEntry returns nil for an entry that Raft has made for itself. The result shares its bytes.
-func decodeEntry(from *raftpb.Entry) (_ *entry, err error) {
-	data, e := from.GetData(), new(entry)
-	if from.GetType() == raftpb.EntryConfChange {
-		var cc raftpb.ConfChange
-		err = proto.Unmarshal(data, &cc)
-		data, e.change = cc.GetContext(), new(change)
-	} else if len(data) == 0 {
+// decodeEntry returns nil for an entry that Raft has made for itself. The result shares its bytes. It fails
+// with errMalformed or errs.NewerFormat.
+func decodeEntry(from *raftpb.Entry) (e *entry, err error) {
+	var cc raftpb.ConfChange
+	switch kind, data := from.GetType(), from.GetData(); {
+	case kind == raftpb.EntryNormal && len(data) == 0:
 		return nil, nil
-	}
-	r := wire.Read(data)
-	e.at, e.leaderHad.Progress, e.leaderHad.End = commitlog.Stamp(r.Int()), command.Progress(r.Int()), commitlog.Position(r.Int())
-	if err == nil {
-		e.bundle, err = readBundle(&r)
-	}
-	if err == nil && e.change != nil {
-		err = json.Unmarshal(r.Rest(), e.change)
+	case kind == raftpb.EntryNormal:
+		e, err = readEntry(data, nil)
+	case kind == raftpb.EntryConfChange && proto.Unmarshal(data, &cc) == nil:
+		e, err = readEntry(cc.GetContext(), new(change))
+	default:
+		err = errMalformed
 	}
 	if err != nil {
-		return nil, fmt.Errorf("entry %d: %w", from.GetIndex(), err)
+		return nil, fmt.Errorf("entry %d of the Raft log: %w", from.GetIndex(), err)
+	}
+	return e, nil
+}
+
+// readEntry fills in the change too, if there is to be one.
+func readEntry(data []byte, c *change) (_ *entry, err error) {
+	r, e := wire.Read(data), &entry{change: c}
+	if err := checkVersion(&r); err != nil {
+		return nil, err
+	}
+	e.at, e.leaderHad.Progress, e.leaderHad.End = commitlog.Stamp(r.Int()), command.Progress(r.Int()), commitlog.Position(r.Int())
+	if e.bundle, err = readBundle(&r); err != nil {
+		return nil, err
+	}
+	if c == nil && len(r.Rest()) > 0 || c != nil && json.Unmarshal(r.Rest(), c) != nil {
+		return nil, errMalformed
 	}
 	return e, nil
 }

@@ -12,8 +12,8 @@ import (
 
 // A jobRequest is a job for the leader.
 type jobRequest struct {
-	Cluster uint64
-	Job     engine.Job
+	Cluster uint64     `json:"cluster"`
+	Job     engine.Job `json:"job"`
 }
 
 // Delegate implements engine.Cluster. A job can be repeated, so it follows the lead from node to node.

@@ -13,13 +13,13 @@ import (
 
 // A joinRequest asks the leader to list a member, in place of any other of its name.
 type joinRequest struct {
-	Member Member
+	Member Member `json:"member"`
 	// Store is the identity of the store that the node has already, if any.
-	Store *commitlog.StoreID
+	Store *commitlog.StoreID `json:"store"`
 	// Lineage is that store's, if it is known.
-	Lineage *lineage
+	Lineage *lineage `json:"lineage"`
 	// Listed says that the member has joined before, and asks only for another address or role.
-	Listed bool
+	Listed bool `json:"listed"`
 }
 
 // join makes the node a new member: it is listed as a learner, takes a copy, and only then gets a Raft log. So

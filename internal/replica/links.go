@@ -18,11 +18,12 @@ import (
 
 // A hello opens a link.
 type hello struct {
-	Cluster     uint64
-	From, To    memberID
-	Addr        string // of the sender, for a receiver whose roster is out of date
-	RosterIndex uint64
-	Patience    time.Duration
+	Cluster     uint64        `json:"cluster"`
+	From        memberID      `json:"from"`
+	To          memberID      `json:"to"`
+	Addr        string        `json:"addr"` // of the sender, for a receiver whose roster is out of date
+	RosterIndex uint64        `json:"roster_index"`
+	Patience    time.Duration `json:"patience_ns"`
 }
 
 // A link is the way to one member.

@@ -90,7 +90,9 @@ func (n *Node) checkJoiner(ctx context.Context, r joinRequest) error {
 }
 
 // A memberRequest names a member.
-type memberRequest struct{ Name string }
+type memberRequest struct {
+	Name string `json:"name"`
+}
 
 func (n *Node) named(name string) (Member, error) {
 	m, found := n.roster.byName(name)

@@ -112,8 +112,8 @@ type identity struct {
 
 // A snapshot is where a member starts. The data that it stands for is a copy of a store that has come so far.
 type snapshot struct {
-	Point  raftlog.Point
-	Roster roster
+	Point  raftlog.Point `json:"point"`
+	Roster roster        `json:"roster"`
 }
 
 // encode returns the JSON of a value of this file's, none of which can fail to have any.

@@ -12,8 +12,8 @@ import (
 
 // A scrubRequest asks a node to erase all that is dead as of an entry.
 type scrubRequest struct {
-	Cluster uint64
-	Index   uint64
+	Cluster uint64 `json:"cluster"`
+	Index   uint64 `json:"index"`
 }
 
 // Scrub implements engine.Cluster. It needs every member, since an erasure that has missed one is none.

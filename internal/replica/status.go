@@ -11,13 +11,13 @@ import (
 
 // NodeStatus is what one node says of itself.
 type NodeStatus struct {
-	Name     string
-	Members  []Member
-	Leader   string // its name, if known
-	Term     uint64
-	Applied  uint64
-	Position commitlog.Position
-	Trouble  string
+	Name     string             `json:"name"`
+	Members  []Member           `json:"members"`
+	Leader   string             `json:"leader"` // its name, if known
+	Term     uint64             `json:"term"`
+	Applied  uint64             `json:"applied"`
+	Position commitlog.Position `json:"position"`
+	Trouble  string             `json:"trouble"`
 }
 
 func (n *Node) status(context.Context, struct{}) (s NodeStatus, _ error) {

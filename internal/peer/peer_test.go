@@ -1,0 +1,41 @@
+package peer
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+)
+
+const ping Method[struct{}, struct{}] = "ping"
+
+func TestACallInAnotherProtocolIsRefused(t *testing.T) {
+	s, err := Listen("127.0.0.1:0", Security{PlainTCP: true}, slog.New(slog.DiscardHandler))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer s.Close()
+	ping.Handle(s, func(context.Context, struct{}) (struct{}, error) { return struct{}{}, nil })
+	for spoken, want := range map[string]int{"1": http.StatusOK, "2": http.StatusConflict, "": http.StatusConflict} {
+		request, answer := httptest.NewRequest(http.MethodPost, "/ping", strings.NewReader("{}")), httptest.NewRecorder()
+		request.Header.Set("Braid-Protocol", spoken)
+		if s.serve(answer, request); answer.Code != want || answer.Header().Get("Braid-Protocol") != "1" {
+			t.Errorf("protocol %q: got %d, %v, %s", spoken, answer.Code, answer.Header(), answer.Body)
+		}
+	}
+}
+
+func TestAnAnswerInAnotherProtocolIsRefused(t *testing.T) {
+	newer := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Braid-Protocol", "2")
+		_, _ = w.Write([]byte("{}")) // the caller sees a broken connection
+	}))
+	defer newer.Close()
+	_, err := ping.Call(t.Context(), NewClient(Security{PlainTCP: true}), newer.Listener.Addr().String(), struct{}{})
+	if !errors.Is(err, ErrRefused) || !strings.Contains(err.Error(), "version 2") {
+		t.Errorf("got %v", err)
+	}
+}
