@@ -139,7 +139,7 @@ func (l *Log) Witness() error { return l.writer.Witness(l.config.Now()) }
 
 // Save returns once an update is durable. After errs.NoSpace it may be called again.
 func (l *Log) Save(u Update) error {
-	if err := l.write(u.records); err != nil {
+	if err := l.write(func() []commitlog.Record { return l.recordsOf(u) }); err != nil {
 		return err
 	}
 	return l.writer.Sync(context.Background(), l.writer.Written())

@@ -182,7 +182,7 @@ func TestEraseLeavesNoByteOfAnyOtherEntry(t *testing.T) {
 func TestAnEntryLargerThanARecord(t *testing.T) {
 	c := configOn(vfs.OS{}, t.TempDir())
 	l, _ := create(t, c)
-	large := bytes.Repeat([]byte("0123456789a"), partBytes/10)
+	large := bytes.Repeat([]byte("0123456789a"), 1000)
 	entry := func(index uint64, data []byte) *raftpb.Entry {
 		return &raftpb.Entry{Index: &index, Term: new(uint64(1)), Data: data}
 	}

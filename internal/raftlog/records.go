@@ -23,8 +23,8 @@ const (
 )
 
 const (
-	// partBytes is the most of an entry that one record takes.
-	partBytes = 16 << 20
+	// maxPartBytes is the most of an entry that one record takes, if a segment is as large.
+	maxPartBytes = 16 << 20
 
 	forever time.Duration = math.MaxInt64
 )
@@ -33,14 +33,14 @@ func trimRecord(to Point, all bool) commitlog.Record {
 	return commitlog.Record{Queue: trimQueue, Offset: commitlog.Offset(to.Index), Key: wire.Buffer(nil).Int(int64(to.Term)).Bool(all)}
 }
 
-func (u *Update) records() (records []commitlog.Record) {
+func (l *Log) recordsOf(u Update) (records []commitlog.Record) {
 	if u.Restart != nil {
 		records = append(records, trimRecord(*u.Restart, true))
 	}
 	for _, e := range u.Entries {
 		r := commitlog.Record{Queue: entryQueue, Offset: commitlog.Offset(e.GetIndex()), Key: wire.Buffer(nil).Int(int64(e.GetTerm())).Int(int64(e.GetType()))}
 		for data := e.GetData(); r.Queue == entryQueue || len(data) > 0; r = (commitlog.Record{Queue: moreQueue}) {
-			n := min(len(data), partBytes)
+			n := min(int64(len(data)), l.config.SegmentBytes, maxPartBytes)
 			r.Body, data = data[:n], data[n:]
 			records = append(records, r)
 		}

@@ -42,7 +42,7 @@ func (l *Log) trim(index uint64, erase bool) error {
 		if term, err := l.Term(index); err == nil {
 			base = Point{index, term}
 		}
-		return append((&Update{Vote: &vote, Members: members}).records(), trimRecord(base, false))
+		return append(l.recordsOf(Update{Vote: &vote, Members: members}), trimRecord(base, false))
 	})
 	if err != nil {
 		return err
