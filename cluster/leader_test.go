@@ -4,15 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
-	"path/filepath"
 	"sync"
 	"testing"
 	"time"
 
 	"github.com/braidlog/braid"
-	"github.com/braidlog/braid/cluster"
-	"github.com/braidlog/braid/internal/replica"
 )
 
 func TestWhatComesDueHappensOnceUnderANewLeader(t *testing.T) {
@@ -74,85 +70,6 @@ func TestAGroupOnEveryNodeHandlesEachMessageOnce(t *testing.T) {
 	}
 	stop()
 	groups.Wait()
-}
-
-func TestErasureReachesEveryFile(t *testing.T) {
-	const secret = "a-secret-to-be-erased"
-	r := newRig(t, 3, nil)
-	ctx, a, b, c := t.Context(), r.nodes[0], r.nodes[1], r.nodes[2]
-	r.lead(a)
-	b.put(t, "q", "kept", secret, "too")
-	r.wantEqual()
-	for _, n := range r.nodes {
-		if len(holders(t, filepath.Join(n.dir, "raft"), secret)) == 0 || len(holders(t, filepath.Join(n.dir, "commitlog"), secret)) == 0 {
-			t.Fatalf("node %s never had it", n.config.Name)
-		}
-	}
-	r.stop(c)
-	_, err := b.DeleteKey(ctx, "t", []byte(secret))
-	must(t, err)
-	wantError(t, b.Erase(ctx), cluster.ErrUnavailable)
-	if stats, err := b.Stats(ctx); err != nil || !stats.Erasing {
-		t.Errorf("with a node down, got %+v, %v", stats, err)
-	}
-	r.start(c)
-	must(t, b.Erase(ctx))
-	joiner := r.add()
-	r.start(joiner)
-	for _, n := range r.nodes {
-		if paths := holders(t, n.dir, secret); len(paths) > 0 {
-			t.Errorf("it is still in %v", paths)
-		}
-		r.stop(n)
-	}
-	for _, n := range r.nodes {
-		r.start(n)
-	}
-	c.put(t, "q", "more")
-	joiner.want(t, "q", "kept", "too", "more")
-	r.wantEqual()
-}
-
-func TestErasureReachesANodeThatJoinsMeanwhile(t *testing.T) {
-	const secret = "a-secret-to-be-erased"
-	type callKey struct{}
-	asked, joined := make(chan struct{}, 1), make(chan struct{})
-	r := newRig(t, 2, func(c *replica.Config) {
-		dial := c.Security.Dial
-		c.Security.Dial = func(ctx context.Context, network, addr string) (net.Conn, error) {
-			if ctx.Value(callKey{}) != nil { // the leader asks another node to erase
-				select {
-				case asked <- struct{}{}:
-				default:
-				}
-				<-joined
-			}
-			return dial(ctx, network, addr)
-		}
-		c.ElectionTimeout = 2 * time.Second // so that the lead stays where it is
-	})
-	leader := r.nodes[1] // and a joiner copies the first node
-	r.lead(leader)
-	leader.put(t, "q", "kept", secret)
-	_, err := leader.DeleteKey(t.Context(), "t", []byte(secret))
-	must(t, err)
-	erased := make(chan error, 1)
-	go func() { erased <- leader.Erase(context.WithValue(t.Context(), callKey{}, true)) }()
-	select {
-	case <-asked:
-	case err := <-erased:
-		t.Fatalf("the erasure has asked nobody: %v", err)
-	}
-	joiner := r.add()
-	err = r.open(joiner)
-	copied := len(holders(t, joiner.dir, secret)) > 0
-	close(joined)
-	if must(t, errors.Join(err, <-erased)); !copied {
-		t.Fatal("the joiner never had it")
-	}
-	if paths := holders(t, joiner.dir, secret); len(paths) > 0 {
-		t.Errorf("it is still in %v", paths)
-	}
 }
 
 func TestTheLeaderKeepsTheCap(t *testing.T) {

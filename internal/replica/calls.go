@@ -12,14 +12,14 @@ import (
 
 // All that a node answers. Whoever has passed the handshake may make any of these.
 const (
-	linkStream   peer.Stream[hello]                   = "link"
-	copyStream   peer.Stream[copyRequest]             = "copy"
-	joinCall     peer.Method[joinRequest, snapshot]   = "join"
-	jobCall      peer.Method[jobRequest, struct{}]    = "job"
-	scrubCall    peer.Method[scrubRequest, struct{}]  = "scrub"
-	statusCall   peer.Method[struct{}, NodeStatus]    = "status"
-	removeCall   peer.Method[memberRequest, struct{}] = "remove"
-	transferCall peer.Method[memberRequest, struct{}] = "transfer"
+	linkStream   peer.Stream[hello]                     = "link"
+	copyStream   peer.Stream[copyRequest]               = "copy"
+	joinCall     peer.Method[joinRequest, snapshot]     = "join"
+	jobCall      peer.Method[jobRequest, struct{}]      = "job"
+	scrubCall    peer.Method[scrubRequest, scrubAnswer] = "scrub"
+	statusCall   peer.Method[struct{}, NodeStatus]      = "status"
+	removeCall   peer.Method[memberRequest, struct{}]   = "remove"
+	transferCall peer.Method[memberRequest, struct{}]   = "transfer"
 )
 
 func (n *Node) serve() {

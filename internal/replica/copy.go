@@ -127,6 +127,7 @@ func (n *Node) takeCopy(ctx context.Context, sources []string, who identity, lea
 			failures = append(failures, fmt.Errorf("from %s: %w", addr, errors.Join(err, n.dir.Unstage())))
 			continue
 		}
+		n.copies, n.scrubbed = n.copies+1, 0
 		if err := n.install(ctx); err != nil {
 			return err
 		}

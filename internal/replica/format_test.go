@@ -54,6 +54,7 @@ func TestWhatNodesSendEachOther(t *testing.T) {
 		`{"cluster":1,"job":{"kind":"compact","prefix":"t\u0000","bytes":2}}`:                            jobRequest{1, engine.Job{Kind: engine.CompactJob, Prefix: "t\x00", Bytes: 2}},
 		`["erase","shed"]`:        []engine.JobKind{engine.EraseJob, engine.ShedJob},
 		`{"cluster":1,"index":2}`: scrubRequest{1, 2},
+		`{"worked":true}`:         scrubAnswer{true},
 		`{"name":"a"}`:            memberRequest{"a"},
 		`{"name":"a","members":null,"leader":"b","term":1,"applied":2,"position":3,"trouble":"t"}`: NodeStatus{"a", nil, "b", 1, 2, 3, "t"},
 		`{"kind":"not leader","text":"the node is not the leader","leader":"h:1"}`:                 peer.NotLeader("h:1"),

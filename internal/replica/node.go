@@ -38,8 +38,10 @@ type Node struct {
 	cancel  context.CancelFunc
 	running sync.WaitGroup
 
-	// copying is held while a copy is fetched and installed.
-	copying sync.Mutex
+	// copying is held while a copy is fetched and installed, and covers the next two fields.
+	copying  sync.Mutex
+	copies   int    // that have been installed
+	scrubbed uint64 // the last index as of which the node has erased, since the last of those
 
 	mu sync.Mutex
 	// member is nil while the node has no Raft log to go by.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 
 	"github.com/braidlog/braid/internal/errs"
@@ -16,7 +17,15 @@ type scrubRequest struct {
 	Index   uint64 `json:"index"`
 }
 
+// A scrubAnswer says whether the node had that still to do.
+type scrubAnswer struct {
+	Worked bool `json:"worked"`
+}
+
 // Scrub implements engine.Cluster. It needs every member, since an erasure that has missed one is none.
+//
+// A node may join, or take a copy, from one that has yet to erase. So it asks until none has had anything to do.
+// All were then clean at once, as that round began, and so is every later copy.
 func (n *Node) Scrub(ctx context.Context) error {
 	index := n.progress().Index()
 	n.mu.Lock()
@@ -25,55 +34,75 @@ func (n *Node) Scrub(ctx context.Context) error {
 		defer n.mu.Unlock()
 		return n.notLeader()
 	}
-	r, office := m.roster, m.office
+	office := m.office
 	n.mu.Unlock()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(office, cancel)() // or two leaders could each wait for the other's cleaner
-	failures := make([]error, len(r.Members))
-	var calls sync.WaitGroup
-	for i, other := range r.Members {
-		if other.ID != m.id {
-			calls.Go(func() {
-				if err := n.callMember(ctx, m, other, func(ctx context.Context) error {
-					_, err := scrubCall.Call(ctx, n.client, other.Addr, scrubRequest{r.Cluster, index})
-					return err
-				}); err != nil {
-					failures[i] = fmt.Errorf("node %q has yet to erase: %w", other.Name, err)
-				}
-			})
+	for {
+		worked, err := n.scrubOthers(ctx, m, index)
+		switch {
+		case office.Err() != nil:
+			return peer.NotLeader("")
+		case err != nil:
+			return err
+		case !worked:
+			return n.eraseLog(ctx, m, index)
 		}
 	}
-	if calls.Wait(); office.Err() != nil {
-		return peer.NotLeader("")
-	}
-	if err := errors.Join(failures...); err != nil {
-		return err
-	}
+}
+
+// scrubOthers asks all other members side by side, and reports whether any had work to do.
+func (n *Node) scrubOthers(ctx context.Context, m *member, index uint64) (worked bool, _ error) {
 	n.mu.Lock()
-	changed := m.roster.Index != r.Index
+	r := m.roster
 	n.mu.Unlock()
-	if changed { // a node that has joined meanwhile may have copied one that had yet to erase
-		return n.Scrub(ctx)
+	answers, failures := make([]scrubAnswer, len(r.Members)), make([]error, len(r.Members))
+	var calls sync.WaitGroup
+	for i, other := range r.Members {
+		if other.ID == m.id {
+			continue
+		}
+		calls.Go(func() {
+			if err := n.callMember(ctx, m, other, func(ctx context.Context) (err error) {
+				answers[i], err = scrubCall.Call(ctx, n.client, other.Addr, scrubRequest{r.Cluster, index})
+				return err
+			}); err != nil {
+				failures[i] = fmt.Errorf("node %q has yet to erase: %w", other.Name, err)
+			}
+		})
 	}
-	return n.eraseLog(ctx, m, index)
+	calls.Wait()
+	return slices.Contains(answers, scrubAnswer{Worked: true}), errors.Join(failures...)
 }
 
 // scrub is a follower's side of Scrub.
-func (n *Node) scrub(ctx context.Context, r scrubRequest) (done struct{}, err error) {
+func (n *Node) scrub(ctx context.Context, r scrubRequest) (answer scrubAnswer, err error) {
 	m, err := n.memberOf(r.Cluster)
 	if err == nil {
 		err = n.awaitApplied(ctx, m, r.Index)
 	}
 	if err != nil {
-		return done, err
+		return answer, err
 	}
-	n.copying.Lock()   // a copy that is on its way holds what was dead in its source
-	n.copying.Unlock() //nolint:staticcheck // it waits for that
+	n.copying.Lock() // which waits for a copy that is on its way
+	copies, clean := n.copies, n.scrubbed >= r.Index
+	n.copying.Unlock()
+	if clean {
+		return answer, nil
+	}
 	if err := n.store.Scrub(ctx); err != nil {
-		return done, err
+		return answer, err
 	}
-	return done, n.eraseLog(ctx, m, r.Index)
+	if err := n.eraseLog(ctx, m, r.Index); err != nil {
+		return answer, err
+	}
+	n.copying.Lock()
+	defer n.copying.Unlock()
+	if n.copies == copies {
+		n.scrubbed = max(n.scrubbed, r.Index)
+	}
+	return scrubAnswer{Worked: true}, nil
 }
 
 func (n *Node) awaitApplied(ctx context.Context, m *member, index uint64) error {
