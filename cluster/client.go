@@ -4,12 +4,18 @@ import (
 	"context"
 	"crypto/tls"
 
+	"github.com/braidlog/braid"
 	"github.com/braidlog/braid/internal/peer"
 	"github.com/braidlog/braid/internal/replica"
 )
 
 // A Client manages a cluster, from one of its nodes or from elsewhere. A node is added by starting it: see [Open].
+//
+// It keeps no connection between calls, so it needs no closing, and is safe for concurrent use. Its calls fail
+// with [ErrUnavailable] if no peer answers, and with [ErrRefused] if none accepts it.
 type Client struct {
+	_ struct{} // leaves room for more fields
+
 	// Peers are addresses of members, any one of which will do. The default is 127.0.0.1:7420.
 	Peers []string
 	// TLS and PlainTCP are as in [Config].
@@ -21,12 +27,14 @@ func (c Client) admin() (*replica.Admin, error) {
 	return replica.NewAdmin(c.Peers, peer.Security{TLS: c.TLS, PlainTCP: c.PlainTCP})
 }
 
-// A Role is what a member does at present.
+// A Role is what a member does at present. A later release may add more.
 type Role string
 
 // The roles.
 const (
-	Leader   Role = "leader"
+	// Leader orders the writes, and runs what comes due by itself.
+	Leader Role = "leader"
+	// Follower is any other voter. It takes writes and queries as the leader does.
 	Follower Role = "follower"
 	// Learner is a new member, which gets its vote when it has caught up.
 	Learner Role = "learner"
@@ -34,23 +42,39 @@ const (
 	Unreachable Role = "unreachable"
 )
 
-// A Member is a node, as it describes itself.
+// A Term numbers a cluster's elections. It only grows, and each has one leader at most.
+type Term uint64
+
+// An Index numbers the entries of a cluster's Raft log, each of which holds any number of writes. Of two
+// members, the one that has applied the higher has all that the other has.
+type Index uint64
+
+// A Member is a node, as its cluster lists it and as it describes itself.
 type Member struct {
+	_ [0]func() // leaves room for fields of any type
+
+	// Name, Addr and Spare are those of its [Config].
 	Name, Addr string
-	Role       Role
 	Spare      bool
-	Voter      bool // as all but learners are
-	// Term counts the elections that the node knows of, and Applied is the index of the last entry of the
-	// Raft log that it has carried out.
-	Term, Applied uint64
-	// Position is the length of its commit log, which is the same on nodes that have applied the same.
-	Position int64
-	// Trouble says what the node is failing at, or why it is unreachable. It is empty if all is well.
+	// Role is its own view, so a deposed leader may still be a [Leader], with a lower Term than others have.
+	Role Role
+	// Voter says that it counts towards a majority, as all but learners do, whether or not it is reachable.
+	Voter bool
+
+	// Term is the latest that it knows of. This and the next two are zero if it is [Unreachable].
+	Term Term
+	// Applied is the last entry that it has carried out.
+	Applied Index
+	// Position is the end of the last batch in its commit log, and the same on members that have applied the same.
+	Position braid.Position
+
+	// Trouble says what it is failing at, or why it is unreachable, and is empty if all is well. It is for
+	// people to read, and its wording may change.
 	Trouble string
 }
 
 // Status asks each member how it is, and gives each two seconds. It needs no majority, and fails only if none
-// of the Client's peers answers.
+// of the Client's peers answers. The members are in no particular order.
 func (c Client) Status(ctx context.Context) ([]Member, error) {
 	admin, err := c.admin()
 	if err != nil {
@@ -60,7 +84,10 @@ func (c Client) Status(ctx context.Context) ([]Member, error) {
 	var members []Member
 	for _, r := range reports {
 		s := r.Status
-		m := Member{r.Name, r.Addr, Follower, r.Spare, r.Voter, s.Term, s.Applied, int64(s.Position), s.Trouble}
+		m := Member{
+			Name: r.Name, Addr: r.Addr, Spare: r.Spare, Role: Follower, Voter: r.Voter,
+			Term: Term(s.Term), Applied: Index(s.Applied), Position: braid.Position(s.Position), Trouble: s.Trouble,
+		}
 		switch {
 		case r.Err != nil:
 			m.Role, m.Trouble = Unreachable, r.Err.Error()

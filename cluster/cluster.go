@@ -32,7 +32,7 @@ var (
 	// ErrRemoved is a call on a node that has been taken out of its cluster.
 	ErrRemoved = errs.Removed
 	// ErrRefused is a node that does not accept our certificate, whose own we do not accept, or that does not
-	// agree with us on whether to use TLS.
+	// agree with us on whether to use TLS, or on the version of the protocol. Trying again does not help.
 	ErrRefused = peer.ErrRefused
 )
 
@@ -61,7 +61,7 @@ type Config struct {
 	// Timeout is how long a call waits for the cluster, unless its context ends sooner. The default is 10 s.
 	Timeout time.Duration
 	// ElectionTimeout is how long a leader may be silent before another stands, up to twice as long. Keep it
-	// well above the time of a sync and of a round trip. The default is 1 s.
+	// well above the time of a round trip and a sync of the largest batch. The default is 1 s, and the least 50 ms.
 	ElectionTimeout time.Duration
 
 	// Options are those of the node's store, and may be neither Async nor ReadOnly.
@@ -86,6 +86,8 @@ func (c *Config) replica(dir string) replica.Config {
 // Create makes the store in a folder, with all that it holds, the only member of a new cluster. A folder that
 // is missing or empty gets a new store. It fails with [braid.ErrConflict] if the folder is a node already.
 //
+// Of the Config, only Name, Addr, Spare and Options count. It starts nothing: [Open] does that.
+//
 // Call it once, on one machine, and not at every start: a first node that has lost its folder has to join the
 // others, and would found a second cluster instead.
 func Create(dir string, c Config) error {
@@ -100,7 +102,9 @@ func Create(dir string, c Config) error {
 // A node that is whole starts at once, whether or not the others are up. With an empty folder, it joins the
 // cluster at [Config.Peers], in place of any member of its name; with a damaged one, it takes a new copy. Open
 // then returns when that is done, and tries until ctx ends. It never gives up messages that only this folder
-// has, and fails with [braid.ErrConflict] instead.
+// has, and fails with [braid.ErrConflict] instead. ctx has no effect once Open has returned.
+//
+// It fails as [braid.Open] does too, and with [ErrRemoved] or [ErrRefused].
 func Open(ctx context.Context, dir string, c Config) (*braid.Store, error) {
 	e, err := replica.Open(ctx, c.replica(dir))
 	if err != nil {

@@ -109,7 +109,7 @@ func (c *trio) leader() (leader *process) {
 	c.t.Helper()
 	eventually(c.t, "a leader", func() error {
 		members, err := c.admin.Status(c.t.Context())
-		var term uint64
+		var term cluster.Term
 		for _, m := range members {
 			if m.Role == cluster.Leader && m.Term > term {
 				term, leader = m.Term, c.nodes[slices.Index(c.admin.Peers, m.Addr)]

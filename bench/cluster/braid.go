@@ -20,7 +20,7 @@ func spread(writer int) int { return writer % nodes }
 type braidCluster struct {
 	place  placement
 	client cluster.Client
-	term   uint64
+	term   cluster.Term
 	stores []*braid.Store
 	queues []*braid.Queue
 }
@@ -63,7 +63,7 @@ func (b *braidCluster) start(ctx context.Context, dir string) error {
 }
 
 // steadyTerm returns the term, if node 0 leads and the others vote. With learners, a write would need one sync.
-func (b *braidCluster) steadyTerm(ctx context.Context) (term uint64, _ error) {
+func (b *braidCluster) steadyTerm(ctx context.Context) (term cluster.Term, _ error) {
 	members, err := b.client.Status(ctx)
 	if err != nil {
 		return 0, err
