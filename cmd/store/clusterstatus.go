@@ -61,7 +61,7 @@ func runClusterStatus(c *call) error {
 	for i, m := range members {
 		rows[i] = memberRow{Name: m.Name, Addr: m.Addr, Role: m.Role, Spare: m.Spare, Trouble: strings.ReplaceAll(m.Trouble, "\n", "; ")}
 		if m.Role != cluster.Unreachable {
-			rows[i].Term, rows[i].Applied, rows[i].Position = new(int64(m.Term)), new(int64(m.Applied)), &m.Position
+			rows[i].Term, rows[i].Applied, rows[i].Position = new(int64(m.Term)), new(int64(m.Applied)), new(int64(m.Position))
 		}
 	}
 	printErr := printAll(c, memberLayout, rows...)
@@ -72,7 +72,7 @@ func runClusterStatus(c *call) error {
 // member knows of a later term.
 func checkAvailable(members []cluster.Member) error {
 	var voters, up int
-	var term, ledTerm uint64
+	var term, ledTerm cluster.Term
 	for _, m := range members {
 		if m.Voter {
 			voters++
