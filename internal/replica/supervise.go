@@ -36,7 +36,13 @@ func (n *Node) supervise(m *member) {
 }
 
 func (n *Node) rejoin(peers []string, lost error) (*member, error) {
-	if err := n.join(n.ctx, peers, nil, lost); err != nil {
+	had, err := lineageOf(n.ctx, n.store)
+	if errors.Is(err, errs.Damaged) { // which hides it, as it would at a start
+		had = nil
+	} else if err != nil {
+		return nil, errors.Join(lost, err)
+	}
+	if err := n.join(n.ctx, peers, had, lost); err != nil {
 		return nil, err
 	}
 	log, who, err := n.openLog()
