@@ -90,7 +90,9 @@ func TestGrowToFiveAndShrink(t *testing.T) {
 	r.stop(a)
 	r.stop(b)
 	e.put(t, "q", "with three of five")
-	eventually(t, "noticing who is down", func() error { return invert(client.Transfer(ctx, "a"), braid.ErrConflict) })
+	for _, name := range []string{"a", "b"} {
+		eventually(t, "noticing who is down", func() error { return invert(client.Transfer(ctx, name), braid.ErrConflict) })
+	}
 	wantError(t, client.Remove(ctx, "c"), braid.ErrConflict)
 	wantError(t, client.Remove(ctx, "nobody"), braid.ErrNotFound)
 	must(t, client.Remove(ctx, "a"))
