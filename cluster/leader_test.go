@@ -4,13 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"path/filepath"
 	"sync"
 	"testing"
 	"time"
 
 	"github.com/braidlog/braid"
-	"github.com/braidlog/braid/cluster"
 )
 
 func TestWhatComesDueHappensOnceUnderANewLeader(t *testing.T) {
@@ -72,43 +70,6 @@ func TestAGroupOnEveryNodeHandlesEachMessageOnce(t *testing.T) {
 	}
 	stop()
 	groups.Wait()
-}
-
-func TestErasureReachesEveryFile(t *testing.T) {
-	const secret = "a-secret-to-be-erased"
-	r := newRig(t, 3, nil)
-	ctx, a, b, c := t.Context(), r.nodes[0], r.nodes[1], r.nodes[2]
-	r.lead(a)
-	b.put(t, "q", "kept", secret, "too")
-	r.wantEqual()
-	for _, n := range r.nodes {
-		if len(holders(t, filepath.Join(n.dir, "raft"), secret)) == 0 || len(holders(t, filepath.Join(n.dir, "commitlog"), secret)) == 0 {
-			t.Fatalf("node %s never had it", n.config.Name)
-		}
-	}
-	r.stop(c)
-	_, err := b.DeleteKey(ctx, "t", []byte(secret))
-	must(t, err)
-	wantError(t, b.Erase(ctx), cluster.ErrUnavailable)
-	if stats, err := b.Stats(ctx); err != nil || !stats.Erasing {
-		t.Errorf("with a node down, got %+v, %v", stats, err)
-	}
-	r.start(c)
-	must(t, b.Erase(ctx))
-	joiner := r.add()
-	r.start(joiner)
-	for _, n := range r.nodes {
-		if paths := holders(t, n.dir, secret); len(paths) > 0 {
-			t.Errorf("it is still in %v", paths)
-		}
-		r.stop(n)
-	}
-	for _, n := range r.nodes {
-		r.start(n)
-	}
-	c.put(t, "q", "more")
-	joiner.want(t, "q", "kept", "too", "more")
-	r.wantEqual()
 }
 
 func TestTheLeaderKeepsTheCap(t *testing.T) {

@@ -31,7 +31,10 @@ type Config struct {
 }
 
 // A Point is an entry's place.
-type Point struct{ Index, Term uint64 }
+type Point struct {
+	Index uint64 `json:"index"`
+	Term  uint64 `json:"term"`
+}
 
 // A Vote is Raft's hard state.
 type Vote struct{ Term, For, Commit uint64 }
@@ -136,7 +139,7 @@ func (l *Log) Witness() error { return l.writer.Witness(l.config.Now()) }
 
 // Save returns once an update is durable. After errs.NoSpace it may be called again.
 func (l *Log) Save(u Update) error {
-	if err := l.write(u.records); err != nil {
+	if err := l.write(func() []commitlog.Record { return l.recordsOf(u) }); err != nil {
 		return err
 	}
 	return l.writer.Sync(context.Background(), l.writer.Written())

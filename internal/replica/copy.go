@@ -26,8 +26,8 @@ const lastName = "end"
 
 // A copyRequest asks for a store that has come at least so far.
 type copyRequest struct {
-	Cluster  uint64
-	Progress command.Progress
+	Cluster  uint64           `json:"cluster"`
+	Progress command.Progress `json:"progress"`
 }
 
 // Damaged implements engine.Cluster.
@@ -41,6 +41,14 @@ func (n *Node) Damaged(cause error) {
 	if n.member != nil {
 		n.committing.ring()
 	}
+}
+
+// unmended returns why damage is still there after an attempt at a copy, or nil if that has not failed.
+func unmended(damage, failure error) error {
+	if failure == nil {
+		return nil
+	}
+	return fmt.Errorf("%w; and no other node has given a copy: %w", damage, failure)
 }
 
 // giveCopy is the source's side.
@@ -119,6 +127,7 @@ func (n *Node) takeCopy(ctx context.Context, sources []string, who identity, lea
 			failures = append(failures, fmt.Errorf("from %s: %w", addr, errors.Join(err, n.dir.Unstage())))
 			continue
 		}
+		n.copies, n.scrubbed = n.copies+1, 0
 		if err := n.install(ctx); err != nil {
 			return err
 		}

@@ -6,13 +6,15 @@ import (
 
 	"go.etcd.io/raft/v3/raftpb"
 
-	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/raftlog"
 )
 
 // A memberID is what Raft knows a node by. A node that has lost its Raft log has forgotten its votes and
 // promises, so it comes back under a new one. Its name stays.
 type memberID = uint64
+
+// maxMemberID keeps clear of the ids that Raft has for itself.
+const maxMemberID memberID = 1<<63 - 1
 
 // A Member is a node as its cluster lists it.
 type Member struct {
@@ -47,6 +49,17 @@ func (r roster) byName(name string) (Member, bool) {
 
 func (r roster) voters() (ids []memberID) {
 	return r.confState().GetVoters()
+}
+
+func (r roster) addrsBesides(self, first memberID) (addrs []string) {
+	for _, other := range r.Members {
+		if other.ID == first && first != self {
+			addrs = append([]string{other.Addr}, addrs...)
+		} else if other.ID != self {
+			addrs = append(addrs, other.Addr)
+		}
+	}
+	return addrs
 }
 
 func (r roster) confState() *raftpb.ConfState {
@@ -99,9 +112,8 @@ type identity struct {
 
 // A snapshot is where a member starts. The data that it stands for is a copy of a store that has come so far.
 type snapshot struct {
-	Point  raftlog.Point
-	Roster roster
-	Store  commitlog.StoreID
+	Point  raftlog.Point `json:"point"`
+	Roster roster        `json:"roster"`
 }
 
 // encode returns the JSON of a value of this file's, none of which can fail to have any.
