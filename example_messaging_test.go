@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/braidlog/braid"
@@ -111,7 +113,8 @@ func ExampleScope_Consume() {
 
 	for r, err := range s.Queue("billing.dead-letters", "eu").Read(context.Background(), braid.Start) {
 		try(err)
-		fmt.Printf("dead letter %s: %s\n", r.Body, r.Headers[len(r.Headers)-1].Value)
+		why := slices.IndexFunc(r.Headers, func(h braid.Header) bool { return h.Key == "dead-letter.error" })
+		fmt.Printf("dead letter %s: %s\n", r.Body, r.Headers[why].Value)
 	}
 	// Output:
 	// flaky, attempt 1
@@ -120,6 +123,32 @@ func ExampleScope_Consume() {
 	// last, attempt 1
 	// context canceled
 	// dead letter broken: no such account: permanent failure
+}
+
+// Dead letters go back to where they came from.
+func ExampleScope_Consume_again() {
+	s, remove := exampleStore()
+	defer remove()
+	ctx := context.Background()
+	mustAppend(s.Queue("billing.dead-letters", "eu"), braid.Message{
+		Body: []byte("order-7"), Headers: []braid.Header{{Key: "trace"}, {Key: "dead-letter.error", Value: []byte("no such account")}},
+	})
+
+	dead := s.Queue("billing.dead-letters", "eu")
+	for r, err := range dead.Read(ctx, braid.Start) {
+		try(err)
+		r.Headers = slices.DeleteFunc(r.Headers, func(h braid.Header) bool { return strings.HasPrefix(h.Key, "dead-letter.") })
+		_, err = s.Queue("orders", r.Queue).Append(ctx, r.Message, braid.DedupeKey(string(r.ID()))) // once, even after a crash
+		try(err)
+		_, err = dead.DeleteAt(ctx, r.Offset)
+		try(err)
+	}
+
+	for r, err := range s.Queue("orders", "eu").Read(ctx, braid.Start) {
+		try(err)
+		fmt.Printf("%s, with %d header\n", r.Body, len(r.Headers))
+	}
+	// Output: order-7, with 1 header
 }
 
 func ExampleScope_Follow() {

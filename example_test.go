@@ -2,10 +2,8 @@ package braid_test
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log"
-	"os"
 	"time"
 
 	"github.com/braidlog/braid"
@@ -13,17 +11,12 @@ import (
 
 // exampleStore opens a store in a temporary folder, and returns how to be rid of it.
 func exampleStore() (s *braid.Store, remove func()) {
-	dir, err := os.MkdirTemp("", "braid-example")
-	if err != nil {
-		log.Fatal(err)
-	}
-	if s, err = braid.Open(dir, braid.Options{}); err != nil {
-		log.Fatal(err)
-	}
+	dir, removeFolder := exampleFolder()
+	s, err := braid.Open(dir, braid.Options{})
+	try(err)
 	return s, func() {
-		if err := errors.Join(s.Close(), os.RemoveAll(dir)); err != nil {
-			log.Fatal(err)
-		}
+		try(s.Close())
+		removeFolder()
 	}
 }
 

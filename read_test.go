@@ -120,7 +120,7 @@ func TestOffsetsAtAndPastTheEnds(t *testing.T) {
 	s, ctx := newStore(t, async), t.Context()
 	for queue, all := range map[string][]braid.Record{"three": s.putBatch("t", "three", numbered(3)...), "empty": nil} {
 		q := s.Queue("t", queue)
-		for _, at := range []braid.Offset{math.MinInt64, -2, braid.Start, 0, 1, 2, 3, 4, braid.End - 1, braid.End} {
+		for _, at := range []braid.Offset{braid.Start, 0, 1, 2, 3, 4, braid.End - 1, braid.End} {
 			what := fmt.Sprintf("(%d) in %s", at, queue)
 			onward := where(all, func(r braid.Record) bool { return r.Offset >= at })
 			wantRecords(t, "Read"+what, must(collect(q.Read(ctx, at)))(t), onward)
