@@ -2,22 +2,15 @@ package crashtest
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
-	"io"
-	"os"
 	"strconv"
-	"sync"
 
 	"github.com/braidlog/braid"
+	"github.com/braidlog/braid/internal/crashtest/victim"
 )
 
-const (
-	// childVariable holds a child's orders as JSON.
-	childVariable = "BRAID_CRASHTEST_CHILD"
-	// exitOrphaned is the status of a child whose parent has gone.
-	exitOrphaned = 3
-)
+// childVariable holds a child's orders as JSON.
+const childVariable = "BRAID_CRASHTEST_CHILD"
 
 // orders tell a child what session to run.
 type orders struct {
@@ -31,38 +24,11 @@ type orders struct {
 
 // RunChildIfAsked returns at once, unless this process was started by [Run] to be the writer. Then
 // it never returns. Call it before anything else that reads the arguments or prints.
-func RunChildIfAsked() { serveIfAsked(childVariable, obey) }
+func RunChildIfAsked() { victim.ServeIfAsked(childVariable, obey, failureEvent) }
 
-// serveIfAsked obeys the orders in an environment variable, if it is set, and waits to be killed.
-func serveIfAsked(variable string, obey func(orders string, report func(event)) error) {
-	text, asked := os.LookupEnv(variable)
-	if !asked {
-		return
-	}
-	var mu sync.Mutex
-	out := json.NewEncoder(os.Stdout) // unbuffered: an event is one write
-	report := func(e event) {
-		mu.Lock()
-		defer mu.Unlock()
-		if out.Encode(e) != nil {
-			os.Exit(exitOrphaned)
-		}
-	}
-	go func() {
-		if err := obey(text, report); err != nil {
-			report(event{Kind: failed, Error: err.Error()})
-		}
-	}()
-	// The parent holds the other end and writes nothing, so this waits for the kill.
-	_, _ = io.Copy(io.Discard, os.Stdin)
-	os.Exit(exitOrphaned)
-}
+func failureEvent(err error) event { return event{Kind: failed, Error: err.Error()} }
 
-func obey(text string, report func(event)) error {
-	var o orders
-	if err := json.Unmarshal([]byte(text), &o); err != nil {
-		return fmt.Errorf("read $%s: %w", childVariable, err)
-	}
+func obey(o orders, report func(event)) error {
 	ctx := context.Background()
 
 	report(event{Kind: entered, Phase: opening})

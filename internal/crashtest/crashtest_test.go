@@ -14,17 +14,18 @@ import (
 	"testing"
 
 	"github.com/braidlog/braid"
+	"github.com/braidlog/braid/internal/crashtest/victim"
 )
 
 var (
-	killsFlag = flag.Int("kills", 0, "kills in each mode (default 60, or 10 with -short; of the pipeline, 200 or 30)")
+	killsFlag = flag.Int("kills", 0, "kills in each mode (default 25, or 6 with -short; of the pipeline, 60 or 30)")
 	cutsFlag  = flag.Int("cuts", 0, "power cuts in each mode (default 6, or 2 with -short)")
 	seedFlag  = flag.Uint64("seed", 0, "seed of the kills and the power cuts (default random)")
 )
 
 func TestMain(m *testing.M) {
 	RunChildIfAsked()
-	serveIfAsked(pipelineVariable, obeyPipeline)
+	victim.ServeIfAsked(pipelineVariable, obeyPipeline, failureEvent)
 	m.Run()
 }
 

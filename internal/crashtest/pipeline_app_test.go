@@ -43,11 +43,8 @@ type pipeline struct {
 	report func(event)
 }
 
-func obeyPipeline(text string, report func(event)) error {
-	p := pipeline{report: report}
-	if err := json.Unmarshal([]byte(text), &p.pipelineOrders); err != nil {
-		return fmt.Errorf("read $%s: %w", pipelineVariable, err)
-	}
+func obeyPipeline(o pipelineOrders, report func(event)) error {
+	p := pipeline{pipelineOrders: o, report: report}
 	report(event{Kind: entered, Phase: opening})
 	var err error
 	if p.store, err = braid.Open(p.Dir, braid.Options{Async: p.Async}); err != nil {
@@ -81,7 +78,7 @@ func (p *pipeline) handle(ctx context.Context, d *braid.Delivery) error {
 	switch {
 	case err != nil:
 		if ctx.Err() == nil {
-			p.report(event{Kind: failed, Error: err.Error()})
+			p.report(failureEvent(err))
 		}
 		return err
 	case d.Attempt > in.Failures:

@@ -84,39 +84,29 @@ func killPipeline(ctx context.Context, o *pipelineOrders, at crashPoint) (reache
 	if o.Pause = 0; at.sign != nil { // or the runs that wait for the cleaner would do most of the work
 		o.Pause = 10 * time.Millisecond
 	}
-	p, err := startProcess(pipelineVariable, o)
-	if err != nil {
-		return reached, killedAt, fmt.Errorf("start the pipeline: %w", err)
-	}
 	var failure error
-	due, listened, handled := make(chan struct{}), make(chan error, 1), 0
-	trigger := sync.OnceFunc(func() { close(due) })
-	go func() {
-		defer trigger()
-		listened <- p.listen(func(e event) {
-			switch {
-			case e.Kind == entered:
-				reached = e.Phase
-			case e.Kind == failed:
-				failure = cmp.Or(failure, fmt.Errorf("the pipeline failed: %s", e.Error))
-			case e.Writer == handlerWriter:
-				handled++
-			default:
-				o.Acked[e.Writer]++
-			}
-			if failure != nil || reached >= at.phase && handled >= at.operations {
-				trigger()
-			}
-		})
-	}()
-	select {
-	case <-due:
+	handled := 0
+	p, arrived, err := runUntil(ctx, pipelineVariable, o, func(e event) bool {
+		switch {
+		case e.Kind == entered:
+			reached = e.Phase
+		case e.Kind == failed:
+			failure = cmp.Or(failure, fmt.Errorf("the pipeline failed: %s", e.Error))
+		case e.Writer == handlerWriter:
+			handled++
+		default:
+			o.Acked[e.Writer]++
+		}
+		return failure != nil || reached >= at.phase && handled >= at.operations
+	})
+	if err != nil {
+		return reached, killedAt, err
+	}
+	if arrived {
 		at.wait(o.Dir)
-	case <-p.exited:
-	case <-ctx.Done():
 	}
 	killedAt = time.Now()
-	err = errors.Join(p.kill(), <-listened, ctx.Err())
+	err = errors.Join(p.Kill(), ctx.Err())
 	return reached, killedAt, errors.Join(err, failure)
 }
 
