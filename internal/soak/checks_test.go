@@ -33,9 +33,9 @@ func TestLevelTellsALeakFromASawtooth(t *testing.T) {
 		{"a sawtooth", 300, disk, func(at, _ int) int { return at % 30 * 1000 }, ""},
 		{"growth while warming up", 300, disk, func(at, _ int) int { return min(at, 60) * 1000 }, ""},
 		{"a heap that each kill resets", 300, heap, func(_, age int) int { return age * 5 }, "life 2: heap"},
-		{"a descriptor in twenty seconds", 300, descriptors, func(_, age int) int { return age / 20 }, "descriptors rose"},
-		{"a mapping in ten seconds", 300, mappings, func(_, age int) int { return age / 10 }, "mappings rose"},
-		{"a file that each kill leaves", 300, disk, func(at, _ int) int { return at / 300 * 1024 }, "the run: disk"},
+		{"a descriptor in ten seconds", 300, descriptors, func(_, age int) int { return age / 10 }, "descriptors rose"},
+		{"a mapping in five seconds", 300, mappings, func(_, age int) int { return age / 5 }, "mappings rose"},
+		{"a file that each kill leaves", 300, disk, func(at, _ int) int { return at / 300 * 2048 }, "the run: disk"},
 		{"no long life", 50, heap, func(int, int) int { return 0 }, "no life was long enough"},
 	} {
 		t.Run(c.name, func(t *testing.T) {

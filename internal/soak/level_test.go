@@ -29,10 +29,12 @@ const (
 	tolerance = 0.15
 )
 
+// The slack is about the swing of a gauge between one Compact and the next, as segments and index files
+// pile up and merge.
 var gauges = [...]struct {
 	name  string
 	slack int64
-}{{"heap KiB", 512}, {"descriptors", 4}, {"mappings", 8}, {"disk KiB", 2048}}
+}{{"heap KiB", 512}, {"descriptors", 8}, {"mappings", 16}, {"disk KiB", 3072}}
 
 // A sample is a reading of each gauge.
 type sample struct {

@@ -174,9 +174,10 @@ func (p *plan) advance() step {
 	return s
 }
 
-// drawPlace favours the low lanes, so that there are busy queues and quiet ones.
+// drawPlace favours the first two lanes, so that there are busy queues and quiet ones. None is so quiet
+// that it still grows after the warm-up.
 func (p *plan) drawPlace(rng *rand.Rand, among ...topic) place {
-	return place{among[rng.IntN(len(among))], p.Writer, rng.IntN(1 + rng.IntN(lanes))}
+	return place{among[rng.IntN(len(among))], p.Writer, rng.IntN([]int{2, lanes}[rng.IntN(2)])}
 }
 
 func (p *plan) post(rng *rand.Rand, s *step, at place) {

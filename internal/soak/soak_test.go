@@ -70,15 +70,16 @@ func TestSoak(t *testing.T) {
 
 	err = r.soak(ctx)
 	t.Logf("%d lives in %v:%s", r.lives, time.Since(r.began).Round(time.Second), r.model.describeTotals())
-	must(t, err)
-	if undone := r.model.undone(r.length >= judgedFrom); len(undone) > 0 {
-		t.Fatalf("there were no %q", undone)
+	long := r.length >= judgedFrom
+	if undone := r.model.undone(long); err == nil && len(undone) > 0 {
+		err = fmt.Errorf("there were no %q", undone)
 	}
-	if r.length >= judgedFrom {
-		table, err := judgeLevel(r.samples)
+	if long {
+		table, levelErr := judgeLevel(r.samples)
 		t.Logf("medians of the first third and the last:\n%s", table)
-		must(t, err)
+		err = errors.Join(err, levelErr)
 	}
+	must(t, err)
 	must(t, os.RemoveAll(scratch))
 }
 
