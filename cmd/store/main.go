@@ -2,6 +2,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -104,10 +105,13 @@ func newApp(con *console) *cli.App {
 	return app
 }
 
+// release is set by .ci/release. Without it, the version is what the go command has recorded.
+var release string
+
 func version() string {
-	release := "(devel)"
-	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
-		release = info.Main.Version
+	name := release
+	if info, ok := debug.ReadBuildInfo(); ok && name == "" {
+		name = info.Main.Version
 	}
-	return fmt.Sprintf("%s, format %d", release, commitlog.FormatVersion)
+	return fmt.Sprintf("%s, format %d", cmp.Or(name, "(devel)"), commitlog.FormatVersion)
 }
