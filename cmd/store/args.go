@@ -16,10 +16,8 @@ func arrange(commands []*command, args []string) ([]string, error) {
 		return nil, usageIn("store", "no command is given; the commands are %s", strings.Join(namesOf(commands), ", "))
 	}
 	switch first, rest := args[0], args[1:]; {
-	case (first == "help" || isHelp(first)) && len(rest) > 0:
-		return arrange(commands, append(slices.Clone(rest), "--help"))
-	case first == "help" || isHelp(first):
-		return []string{"--help"}, nil
+	case asksForHelp(first):
+		return arrangeHelp(commands, rest)
 	case slices.Contains([]string{"--version", "-version", "-v", "version"}, first):
 		if len(rest) > 0 {
 			return nil, usageIn("store", "%s takes nothing after it", first)
@@ -41,6 +39,18 @@ func arrange(commands []*command, args []string) ([]string, error) {
 		return nil, usageIn("store "+strings.Join(path, " "), "%v", err)
 	}
 	return slices.Concat(path, rest), nil
+}
+
+// arrangeHelp arranges what follows "help". It takes only the words before the first flag: after a --,
+// the --help that it adds would be an argument, and the command would run.
+func arrangeHelp(commands []*command, args []string) ([]string, error) {
+	if end := slices.IndexFunc(args, isFlag); end >= 0 {
+		args = args[:end]
+	}
+	if len(args) == 0 || asksForHelp(args[0]) {
+		return []string{"--help"}, nil
+	}
+	return arrange(commands, slices.Concat(args, []string{"--help"}))
 }
 
 // subcommandIn returns the subcommand that the first argument names, and its place. Flags may come
@@ -103,6 +113,8 @@ func (cmd *command) flagsFirst(args []string) ([]string, error) {
 
 func isFlag(arg string) bool { return len(arg) > 1 && arg[0] == '-' }
 func isHelp(arg string) bool { return arg == "--help" || arg == "-help" || arg == "-h" }
+
+func asksForHelp(word string) bool { return word == "help" || isHelp(word) }
 
 // splitFlag returns the name in --name, -name or --name=value.
 func splitFlag(arg string) (name string, hasValue bool) {
