@@ -60,7 +60,7 @@ func (cmd *command) build(con *console, parent string) *cli.Command {
 // A call is one run of a command.
 type call struct {
 	*console
-	ctx    context.Context // ends on Ctrl-C or SIGTERM
+	ctx    context.Context // ends on Ctrl-C, SIGTERM or SIGHUP
 	path   string          // "store read"
 	args   []string
 	values map[string]any // of the flags that were given, each checked on its own

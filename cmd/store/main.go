@@ -53,9 +53,22 @@ func main() {
 	crashtest.RunChildIfAsked()
 	// A closed pipe must fail the write and not kill the process, or the store would not be closed.
 	signal.Ignore(syscall.SIGPIPE)
-	ctx, restoreSignals := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	context.AfterFunc(ctx, restoreSignals) // so that a second signal ends the process at once
-	os.Exit(int(run(ctx, os.Args[1:], streams{os.Stdin, os.Stdout, os.Stderr})))
+	os.Exit(int(run(untilSignal(), os.Args[1:], streams{os.Stdin, os.Stdout, os.Stderr})))
+}
+
+// untilSignal returns a context that ends on Ctrl-C, SIGTERM or SIGHUP. After that, either of the
+// first two ends the process at once.
+func untilSignal() context.Context {
+	signals := []os.Signal{os.Interrupt, syscall.SIGTERM}
+	if !signal.Ignored(syscall.SIGHUP) { // to listen for it would undo nohup
+		signals = append(signals, syscall.SIGHUP)
+	}
+	ctx, restoreSignals := signal.NotifyContext(context.Background(), signals...)
+	context.AfterFunc(ctx, func() {
+		signal.Ignore(syscall.SIGHUP) // a terminal that closes sends it twice: from the shell, and from the kernel
+		restoreSignals()
+	})
+	return ctx
 }
 
 // streams are a process's standard input, output and error.

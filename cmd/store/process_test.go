@@ -9,10 +9,12 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"os/signal"
 	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -30,7 +32,12 @@ type process struct {
 
 func start(t *testing.T, dir string, args ...string) *process {
 	t.Helper()
-	p := &process{t: t, cmd: exec.CommandContext(t.Context(), "store", append(args, "--dir", dir)...)}
+	return startProgram(t, "store", append(args, "--dir", dir)...)
+}
+
+func startProgram(t *testing.T, program string, args ...string) *process {
+	t.Helper()
+	p := &process{t: t, cmd: exec.CommandContext(t.Context(), program, args...)}
 	p.cmd.Env, p.cmd.Stderr = append(os.Environ(), childEnv...), &p.stderr
 	var inErr, outErr error
 	p.stdin, inErr = p.cmd.StdinPipe()
@@ -88,18 +95,50 @@ func TestSlowPipeIsAcknowledgedLineByLine(t *testing.T) {
 }
 
 func TestSignalClosesTheStoreAndDropsAHalfLine(t *testing.T) {
-	for _, signal := range []os.Signal{os.Interrupt, syscall.SIGTERM} {
+	for _, sent := range []os.Signal{os.Interrupt, syscall.SIGTERM} {
 		dir := t.TempDir()
 		p := start(t, dir, "append", "--topic", "t", "--raw", "--ack")
 		p.send("whole\nhal")
 		p.expect(`"offset":0,`)
-		check(t, p.cmd.Process.Signal(signal))
+		check(t, p.cmd.Process.Signal(sent))
 		p.ends(exitFailed, "interrupted\nStored 1 message before that")
 		stats := decodeLines[statsReport](t, storeOutput(t, nil, "stats", "--dir", dir, "--json"))[0]
 		if stats.Messages != 1 || stats.Checkpointed != stats.Written {
-			t.Errorf("after %v: %+v; want one message, and a checkpoint at the end", signal, stats)
+			t.Errorf("after %v: %+v; want one message, and a checkpoint at the end", sent, stats)
 		}
 	}
+}
+
+func TestHangupRemovesTheScratchFolder(t *testing.T) {
+	// If the tests run under nohup, only a handler here keeps the child from inheriting that.
+	_, stop := signal.NotifyContext(t.Context(), syscall.SIGHUP)
+	defer stop()
+	dir := t.TempDir()
+	entries := func() int {
+		all, err := os.ReadDir(dir)
+		check(t, err)
+		return len(all)
+	}
+	p := start(t, dir, "bench", "--duration", "1h")
+	for entries() == 0 {
+		time.Sleep(time.Millisecond) // it prints nothing before its end
+	}
+	check(t, p.cmd.Process.Signal(syscall.SIGHUP))
+	p.ends(exitFailed, "interrupted")
+	if entries() != 0 {
+		t.Error("the scratch folder is still there")
+	}
+}
+
+func TestNohupIsRespected(t *testing.T) {
+	p := startProgram(t, "nohup", "store", "append", "--dir", t.TempDir(), "--topic", "t", "--raw", "--ack")
+	for i := range 3 {
+		p.send("line\n")
+		p.expect(fmt.Sprintf(`"offset":%d,`, i))
+		check(t, p.cmd.Process.Signal(syscall.SIGHUP))
+	}
+	check(t, p.stdin.Close())
+	p.ends(exitDone, "")
 }
 
 func TestFIFOIsReadAsAPipe(t *testing.T) {
