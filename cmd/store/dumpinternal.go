@@ -167,6 +167,9 @@ func (r *recordRow) internalDetail() string {
 	if r.Tombstone {
 		items = append(items, tombstoneCell)
 	}
+	if r.Compressed {
+		items = append(items, compressedCell)
+	}
 	return strings.Join(items, " ")
 }
 

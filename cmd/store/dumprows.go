@@ -33,10 +33,11 @@ type recordRow struct {
 	Checksum  string             `json:"checksum"`
 	State     dump.State         `json:"state,omitempty"`
 
-	Tombstone bool               `json:"tombstone,omitempty"`
-	Offsets   []offsetRange      `json:"offsets,omitempty"`  // that a mark lists
-	Settings  map[string]*string `json:"settings,omitempty"` // nil resets one
-	Damage    *damageRow         `json:"damage,omitempty"`
+	Tombstone  bool               `json:"tombstone,omitempty"`
+	Compressed bool               `json:"compressed,omitempty"` // the body is, and Size counts it so
+	Offsets    []offsetRange      `json:"offsets,omitempty"`    // that a mark lists
+	Settings   map[string]*string `json:"settings,omitempty"`   // nil resets one
+	Damage     *damageRow         `json:"damage,omitempty"`
 	internalFields
 
 	key []byte
@@ -98,7 +99,7 @@ func (m *rowMaker) of(r *commitlog.Record, state dump.State) *recordRow {
 }
 
 func (r *recordRow) setMessage(m *commitlog.Record) {
-	r.Tombstone, r.key = m.Body == nil, m.Key
+	r.Tombstone, r.Compressed, r.key = m.Body == nil, m.Compressed, m.Key
 	r.Key, r.KeyBase64 = msgjson.TextOrBinary(m.Key)
 }
 
@@ -121,6 +122,8 @@ func listedIn(mark *commitlog.Record) (ranges []offsetRange) {
 	return ranges
 }
 
+const compressedCell = "(compressed)"
+
 // detail words what a table has no column for.
 func (r *recordRow) detail() string {
 	var items []string
@@ -131,6 +134,8 @@ func (r *recordRow) detail() string {
 		return r.internalDetail()
 	case r.Tombstone:
 		return tombstoneCell
+	case r.Compressed:
+		return compressedCell
 	case r.Damage != nil:
 		return fmt.Sprintf("%s at byte %d: %s", r.Damage.File, r.Damage.Byte, r.Damage.Reason)
 	case r.Offsets != nil:
