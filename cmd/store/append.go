@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"time"
 
 	"github.com/braidlog/braid"
 	"github.com/braidlog/braid/internal/limits"
@@ -54,25 +53,18 @@ func runAppend(c *call) error {
 	if rawFlag.on(c) && !c.has(topicFlag) {
 		return c.usagef("--raw needs --topic, since a raw line cannot name one")
 	}
-	if len(c.args) == 0 || c.args[0] == "-" {
-		if isTerminal(c.in) {
-			c.notef("Reading messages from the terminal, one to a line, until the end of input.")
-		}
-		return appendWith(c, func(b *batcher) error { return b.addStream("standard input", c.in) })
+	path := "-"
+	if len(c.args) > 0 {
+		path = c.args[0]
 	}
-	f, err := openInput(c.ctx, c.args[0])
-	if err != nil {
-		return err
-	}
-	defer f.Close() //nolint:errcheck // it was only read
-	info, err := f.Stat()
-	if err != nil {
-		return err
-	}
-	if !info.Mode().IsRegular() {
-		return appendWith(c, func(b *batcher) error { return b.addStream(f.Name(), f) }) // it cannot be read twice
-	}
-	return appendWith(c, func(b *batcher) error { return b.addFile(f) })
+	return c.withInput(path, func(in input) error {
+		return appendWith(c, func(b *batcher) error {
+			if in.file != nil {
+				return b.addFile(in.file)
+			}
+			return b.addStream(in.name, in)
+		})
+	})
 }
 
 // addFile checks all of a file before it stores any of it.
@@ -119,7 +111,6 @@ func appendWith(c *call, fill func(*batcher) error) error {
 
 // stoppedAfter adds to an error how much of the input is in the store.
 func stoppedAfter(done tally, err error) error {
-	status, hint := judge(err)
 	outcome := "Nothing was stored."
 	switch {
 	case errors.Is(err, braid.ErrOutcomeUnknown):
@@ -129,10 +120,7 @@ func stoppedAfter(done tally, err error) error {
 	case errors.Is(err, braid.ErrInvalid):
 		outcome = "Nothing was stored; correct the input and send it again."
 	}
-	if hint != "" {
-		outcome += " " + hint
-	}
-	return &failure{status, err, outcome}
+	return withOutcome(err, outcome)
 }
 
 // eachMessage calls visit with every message of the input, once it is known that the store would
@@ -140,9 +128,7 @@ func stoppedAfter(done tally, err error) error {
 func (b *batcher) eachMessage(name string, src io.Reader, beforeWait func() error, visit func(*msgjson.Entry) error) error {
 	ctx, stopReading := context.WithCancel(b.ctx)
 	defer stopReading()
-	input := newFeed(ctx, src)
-	input.beforeWait = beforeWait
-	next, err := messagesIn(b.call, input)
+	next, err := messagesIn(b.call, newFeed(ctx, src, beforeWait))
 	if err != nil {
 		return fmt.Errorf("%s: %w", name, err)
 	}
@@ -166,13 +152,13 @@ func (b *batcher) eachMessage(name string, src io.Reader, beforeWait func() erro
 }
 
 // messagesIn returns the function that reads the input's next message, or returns io.EOF.
-func messagesIn(c *call, input io.Reader) (next func() (msgjson.Entry, error), err error) {
-	defaults := msgjson.Defaults{Topic: topicFlag.of(c), Queue: queueFlag.or(c, "0"), Zone: time.Local}
+func messagesIn(c *call, src io.Reader) (next func() (msgjson.Entry, error), err error) {
+	defaults := c.messageDefaults()
 	if !rawFlag.on(c) {
-		text, err := textinput.Decode(input, textinput.Syntax)
+		text, err := textinput.Decode(src, textinput.Syntax)
 		return msgjson.NewReader(text, defaults).Next, err
 	}
-	text, err := textinput.Decode(input, textinput.Any)
+	text, err := textinput.Decode(src, textinput.Any)
 	lines := textinput.NewLines(text, limits.MessageBytes)
 	return func() (msgjson.Entry, error) {
 		body, err := lines.Next()

@@ -5,7 +5,6 @@ import (
 
 	"github.com/braidlog/braid"
 	"github.com/braidlog/braid/internal/backup"
-	"github.com/braidlog/braid/internal/timetext"
 )
 
 var backupCommand = &command{
@@ -31,11 +30,7 @@ type copyReport struct {
 }
 
 func copyReportOf(dir string, made braid.CopyReport) copyReport {
-	r := copyReport{Dir: dir, Segments: made.Segments, Bytes: made.Bytes, CopiedBytes: made.CopiedBytes}
-	if !made.LastStoredAt.IsZero() {
-		r.LastStoredAt = new(timetext.Format(made.LastStoredAt))
-	}
-	return r
+	return copyReport{dir, made.Segments, made.Bytes, made.CopiedBytes, optionalTime(made.LastStoredAt)}
 }
 
 // print prints the report, with a headline if it is for people.

@@ -11,6 +11,7 @@ import (
 	"github.com/braidlog/braid"
 	"github.com/braidlog/braid/admin"
 	"github.com/braidlog/braid/cluster"
+	"github.com/braidlog/braid/internal/peer"
 	"github.com/braidlog/braid/internal/replica"
 )
 
@@ -90,14 +91,13 @@ func nodeConfig(c *call) (config cluster.Config, err error) {
 	if config.Peers, err = c.peers(); err != nil {
 		return config, err
 	}
-	if config.TLS, err = c.tlsOf(config.Name); err != nil || config.TLS == nil {
+	if config.TLS, err = c.tlsOf(config.Name); err != nil {
 		return config, err
 	}
-	// Such a node could ask to join, but no other could connect to it.
-	host, _, _ := net.SplitHostPort(config.Addr) // parseAddr has
-	if err := config.TLS.Certificates[0].Leaf.VerifyHostname(host); err != nil {
-		return config, &failure{exitUsage, fmt.Errorf("the certificate of %s does not fit --addr: %w", config.Name, err),
-			fmt.Sprintf(`Remove its two files, and run "store cluster certs %s=%s".`, config.Name, host)}
+	// Open would refuse it too, but its error could not be told from the others, for a hint.
+	if err := (peer.Security{TLS: config.TLS}).CheckAddr(config.Addr); err != nil {
+		host, _, _ := net.SplitHostPort(config.Addr) // parseAddr has
+		return config, &failure{exitUsage, err, fmt.Sprintf(`Remove its two files, and run "store cluster certs %s=%s".`, config.Name, host)}
 	}
 	return config, nil
 }

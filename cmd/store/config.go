@@ -118,7 +118,7 @@ func givenSettings(c *call) (assignments, error) {
 		}
 	}
 	if c.has(fileFlag) {
-		if err := values.addFile(c, fileFlag.of(c)); err != nil {
+		if err := c.withInput(fileFlag.of(c), func(in input) error { return values.addFile(c, in) }); err != nil {
 			return nil, err
 		}
 	}
@@ -154,26 +154,17 @@ func (a assignments) add(name, value string) error {
 	return nil
 }
 
-func (a assignments) addFile(c *call, path string) error {
-	name, src := "standard input", c.in
-	if path != "-" {
-		f, err := openInput(c.ctx, path)
-		if err != nil {
-			return err
-		}
-		defer f.Close() //nolint:errcheck // it was only read
-		name, src = path, f
-	}
-	all, err := properties.Read(newFeed(c.ctx, src))
+func (a assignments) addFile(c *call, in input) error {
+	all, err := properties.Read(newFeed(c.ctx, in, nil))
 	if err != nil {
-		return fmt.Errorf("%s: %w", name, err)
+		return fmt.Errorf("%s: %w", in.name, err)
 	}
 	if len(all) == 0 {
-		c.warnf("%s holds no settings", name)
+		c.warnf("%s holds no settings", in.name)
 	}
 	for _, p := range all {
 		if err := a.add(p.Name, p.Value); err != nil {
-			return fmt.Errorf("%s: line %d: %w", name, p.Line, err)
+			return fmt.Errorf("%s: line %d: %w", in.name, p.Line, err)
 		}
 	}
 	return nil

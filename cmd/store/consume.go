@@ -164,7 +164,6 @@ func (k *consumer) explain(err error) error {
 	if err == nil {
 		return nil
 	}
-	status, hint := judge(err)
 	outcome := "No message was committed."
 	switch {
 	case errors.Is(err, braid.ErrOutcomeUnknown):
@@ -173,7 +172,7 @@ func (k *consumer) explain(err error) error {
 		outcome = fmt.Sprintf("Committed %s before that; the next run goes on from there.", counted(k.committed, "message"))
 	}
 	if errors.Is(err, errOutputClosed) {
-		hint = "To take only some messages, give --limit."
+		outcome += " To take only some messages, give --limit."
 	}
-	return &failure{status, err, strings.TrimSpace(outcome + " " + hint)}
+	return withOutcome(err, outcome)
 }

@@ -32,12 +32,9 @@ func (c *call) printChanges(verb string, changes []ops.CursorChange, workErr err
 	cursors := counted(len(changes), "cursor")
 	switch dry := dryRunFlag.on(c); {
 	case workErr != nil && (dry || len(changes) == 0 && !errors.Is(workErr, braid.ErrOutcomeUnknown)):
-		status, hint := judge(workErr)
-		return &failure{status, workErr, strings.TrimSpace("Nothing was changed. " + hint)}
+		return withOutcome(workErr, "Nothing was changed.")
 	case workErr != nil:
-		status, hint := judge(workErr)
-		outcome := fmt.Sprintf("%s %s before that; run the command again for the rest. %s", verb, cursors, hint)
-		return &failure{status, workErr, strings.TrimSpace(outcome)}
+		return withOutcome(workErr, fmt.Sprintf("%s %s before that; run the command again for the rest.", verb, cursors))
 	case dry:
 		c.notef("Nothing was changed. Without --dry-run, %s would be %s.", cursors, strings.ToLower(verb))
 	default:

@@ -138,9 +138,7 @@ func (d *deletion) erase(c *call, t target) error {
 		return nil
 	}
 	if _, err := perform(c, t, ops.Erase{}); err != nil {
-		status, hint := judge(err)
-		hint = "The deletion stands, but its bytes may be on the disk until this command has been run again. " + hint
-		return &failure{status, fmt.Errorf("erase: %w", err), strings.TrimSpace(hint)}
+		return withOutcome(fmt.Errorf("erase: %w", err), "The deletion stands, but its bytes may be on the disk until this command has been run again.")
 	}
 	d.Erased = true
 	return nil

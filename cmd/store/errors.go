@@ -79,6 +79,12 @@ func judge(err error) (status exitStatus, hint string) {
 	return exitFailed, ""
 }
 
+// withOutcome puts before an error's hint a sentence on what has become of the store.
+func withOutcome(err error, outcome string) error {
+	status, hint := judge(err)
+	return &failure{status, err, strings.TrimSpace(outcome + " " + hint)}
+}
+
 // noise is what the library's errors say for a program's sake, and the words to put in its place.
 var noise = strings.NewReplacer(
 	braid.ErrInvalid.Error()+": ", "",

@@ -8,11 +8,9 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"time"
 
 	"github.com/braidlog/braid"
 	"github.com/braidlog/braid/internal/importer"
-	"github.com/braidlog/braid/internal/msgjson"
 )
 
 var importFormatFlag = valueFlag[string]{"format", "the source's format `F`: rocketmq, kafka or jsonl", parseImportFormat}
@@ -64,7 +62,7 @@ func runImport(c *call) error {
 	path, open := c.args[0], importer.OpenRocketMQ
 	switch importFormatFlag.of(c) {
 	case "jsonl":
-		return importJSONL(c, path)
+		return c.withInput(path, func(in input) error { return importJSONL(c, in) })
 	case "kafka":
 		open = importer.OpenKafka
 	}
@@ -101,37 +99,16 @@ func liesWithin(path, folder string) bool {
 	}
 }
 
-func importJSONL(c *call, path string) error {
-	src := importer.JSONL{Name: "standard input", Defaults: msgjson.Defaults{Topic: topicFlag.of(c), Queue: queueFlag.or(c, "0"), Zone: time.Local}}
-	stream := c.in
+func importJSONL(c *call, in input) error {
+	src := importer.JSONL{Name: in.name, Size: in.size, Defaults: c.messageDefaults()}
 	src.Open = func(ctx context.Context, flush func() error) io.Reader {
-		input := newFeed(ctx, stream)
-		input.beforeWait = flush
-		return input
-	}
-	if path == "-" {
-		if isTerminal(c.in) {
-			c.notef("Reading messages from the terminal, one to a line, until the end of input.")
+		if in.file == nil {
+			return newFeed(ctx, in, flush)
 		}
-		return importFrom(c, src, false)
+		// What the file has gained since it was opened would be unchecked, and stays out.
+		return newFeed(ctx, io.NewSectionReader(in.file, 0, in.size), nil)
 	}
-	f, err := openInput(c.ctx, path)
-	if err != nil {
-		return err
-	}
-	defer f.Close() //nolint:errcheck // it was only read
-	info, err := f.Stat()
-	if err != nil {
-		return err
-	}
-	if src.Name, stream = path, f; !info.Mode().IsRegular() {
-		return importFrom(c, src, false) // it cannot be read twice
-	}
-	src.Size = info.Size() // what the file gains from now on would be unchecked, and stays out
-	src.Open = func(ctx context.Context, _ func() error) io.Reader {
-		return newFeed(ctx, io.NewSectionReader(f, 0, info.Size()))
-	}
-	return importFrom(c, src, true)
+	return importFrom(c, src, in.file != nil)
 }
 
 // importFrom runs an import, and prints its summary. With checkFirst, a source that would be

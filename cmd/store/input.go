@@ -5,7 +5,47 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"time"
+
+	"github.com/braidlog/braid/internal/msgjson"
 )
+
+// An input is a file that the user has named, or standard input.
+type input struct {
+	io.Reader
+	name string
+	file *os.File // nil unless it is a regular file, which can be read twice
+	size int64    // of that, when it was opened
+}
+
+// withInput runs work on the file at a path or, for -, on standard input.
+func (c *call) withInput(path string, work func(input) error) error {
+	if path == "-" {
+		if isTerminal(c.in) {
+			c.notef("Reading lines from the terminal, until the end of input.")
+		}
+		return work(input{Reader: c.in, name: "standard input"})
+	}
+	f, err := openInput(c.ctx, path)
+	if err != nil {
+		return err
+	}
+	defer f.Close() //nolint:errcheck // it was only read
+	info, err := f.Stat()
+	if err != nil {
+		return err
+	}
+	in := input{Reader: f, name: path}
+	if info.Mode().IsRegular() {
+		in.file, in.size = f, info.Size()
+	}
+	return work(in)
+}
+
+// messageDefaults returns what fills in the fields that a message leaves out.
+func (c *call) messageDefaults() msgjson.Defaults {
+	return msgjson.Defaults{Topic: topicFlag.of(c), Queue: queueFlag.or(c, "0"), Zone: time.Local}
+}
 
 // openInput opens a file that the user has named. One that cannot be had is the user's mistake.
 func openInput(ctx context.Context, path string) (*os.File, error) {
@@ -64,8 +104,8 @@ type chunk struct {
 }
 
 // newFeed starts to read src, and goes on until that fails or ctx ends.
-func newFeed(ctx context.Context, src io.Reader) *feed {
-	f := &feed{ctx: ctx, chunks: make(chan chunk, chunksAhead)}
+func newFeed(ctx context.Context, src io.Reader, beforeWait func() error) *feed {
+	f := &feed{ctx: ctx, chunks: make(chan chunk, chunksAhead), beforeWait: beforeWait}
 	go func() {
 		buffer := make([]byte, chunkBytes)
 		for {

@@ -19,7 +19,7 @@ func runRebuild(c *call) error {
 		if err := s.Rebuild(c.ctx); err != nil {
 			return err
 		}
-		counts, err = takeCensus(c.ctx, s, "")
+		counts, err = takeCensus(c.ctx, s)
 		return err
 	})
 	bar.finish()

@@ -103,7 +103,7 @@ func runStats(c *call) error {
 		if err != nil {
 			return err
 		}
-		counts, err := takeCensus(c.ctx, s, "")
+		counts, err := takeCensus(c.ctx, s)
 		if err != nil {
 			return err
 		}
@@ -120,10 +120,9 @@ func runStats(c *call) error {
 	})
 }
 
-// takeCensus counts what a topic holds or, if that is empty, the store.
-func takeCensus(ctx context.Context, s *braid.Store, topic string) (counts census, _ error) {
+func takeCensus(ctx context.Context, s *braid.Store) (counts census, _ error) {
 	last := ""
-	for q, err := range s.Queues(ctx, topic) {
+	for q, err := range s.Queues(ctx, "") {
 		if err != nil {
 			return census{}, err
 		}

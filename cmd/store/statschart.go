@@ -7,7 +7,6 @@ import (
 	"os"
 	"strconv"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/braidlog/braid/internal/table"
 )
@@ -54,7 +53,7 @@ func (p page) chart(portions []portion) [][]string {
 	}
 	for _, part := range portions {
 		name := shorten(part.name, max(room/2, minNameColumns))
-		nameColumns = max(nameColumns, mostColumns(name))
+		nameColumns = max(nameColumns, table.Columns(name))
 		rows = append(rows, []string{name, fmt.Sprintf("%8s", sizeCell(part.bytes)), shareCell(part.bytes, total)})
 	}
 	barColumns := min(room-nameColumns, maxBarColumns)
@@ -86,12 +85,12 @@ func shareCell(bytes, total int64) string {
 // tend to differ at one end.
 func shorten(name string, columns int) string {
 	const cut = "~"
-	if name = table.Escape(name); mostColumns(name) <= columns {
+	if name = table.Escape(name); table.Columns(name) <= columns {
 		return name
 	}
 	runes := []rune(name)
 	head, tail := runes[:len(runes)/2], runes[len(runes)/2:]
-	for mostColumns(string(head)+cut+string(tail)) > columns {
+	for table.Columns(string(head)+cut+string(tail)) > columns {
 		if len(head) >= len(tail) {
 			head = head[:len(head)-1]
 		} else {
@@ -99,12 +98,4 @@ func shorten(name string, columns int) string {
 		}
 	}
 	return string(head) + cut + string(tail)
-}
-
-// mostColumns bounds the width of an escaped text: no character of under three bytes is wide.
-func mostColumns(text string) (columns int) {
-	for _, r := range text {
-		columns += (utf8.RuneLen(r) + 1) / 2
-	}
-	return columns
 }

@@ -57,7 +57,7 @@ func (c *call) confirm(question string) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	answer, err := bufio.NewReader(newFeed(c.ctx, c.in)).ReadString('\n')
+	answer, err := bufio.NewReader(newFeed(c.ctx, c.in, nil)).ReadString('\n')
 	if err != nil {
 		c.notef("") // no Enter has ended the question's line
 		if errors.Is(err, io.EOF) {

@@ -42,8 +42,8 @@ func isUnsafe(r rune) bool {
 	return unicode.In(r, unicode.Bidi_Control, unicode.Zl, unicode.Zp)
 }
 
-// columnsOf returns how many columns of a terminal an escaped text takes.
-func columnsOf(text string) (columns int) {
+// Columns returns how many columns of a terminal an escaped text takes.
+func Columns(text string) (columns int) {
 	for _, r := range text {
 		if r < utf8.RuneSelf {
 			columns++

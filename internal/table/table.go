@@ -56,7 +56,7 @@ func (w *Writer) add(cells []string) {
 		if i == len(cells)-1 {
 			break // nothing has to line up after it
 		}
-		if columns := columnsOf(row[i]); columns <= maxWidth {
+		if columns := Columns(row[i]); columns <= maxWidth {
 			w.widths[i] = max(w.widths[i], columns)
 		}
 	}
@@ -79,7 +79,7 @@ func (w *Writer) format(row []string) []byte {
 	w.line = w.line[:0]
 	for i, cell := range row {
 		if i > 0 && (cell != "" || i < len(row)-1) {
-			padding := gap + max(w.widths[i-1]-columnsOf(row[i-1]), 0)
+			padding := gap + max(w.widths[i-1]-Columns(row[i-1]), 0)
 			w.line = append(w.line, bytes.Repeat([]byte(" "), padding)...)
 		}
 		w.line = append(w.line, cell...)
