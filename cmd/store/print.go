@@ -2,17 +2,8 @@ package main
 
 import (
 	"encoding/json"
-	"fmt"
-	"strconv"
-	"strings"
-	"time"
 
-	"github.com/dustin/go-humanize"
-
-	"github.com/braidlog/braid"
-	"github.com/braidlog/braid/internal/msgjson"
 	"github.com/braidlog/braid/internal/table"
-	"github.com/braidlog/braid/internal/timetext"
 )
 
 // A layout says how a T is printed.
@@ -83,110 +74,4 @@ func (con *console) jsonLines() *json.Encoder {
 	encoder := json.NewEncoder(con.out)
 	encoder.SetEscapeHTML(false)
 	return encoder
-}
-
-var wideFlag = switchFlag{"wide", "add the ID, stored time, lookup keys and headers to the table"}
-
-// What a table shows in place of a value.
-const (
-	absentCell    = "-"
-	tombstoneCell = "(tombstone)"
-)
-
-// messageLayout is how every command prints messages.
-func (c *call) messageLayout() layout[*braid.Record] {
-	wide := wideFlag.on(c)
-	header := []string{"TOPIC", "QUEUE", "OFFSET", "TIME", "KEY", "TAG"}
-	if wide {
-		header = append(header, "ID", "STORED AT", "LOOKUP KEYS", "HEADERS")
-	}
-	return layout[*braid.Record]{
-		header: append(header, "BODY"),
-		object: func(r *braid.Record) any { return msgjson.ObjectOf(r) },
-		cells: func(r *braid.Record) []string {
-			tag := absentCell
-			if r.Tag != "" {
-				tag = bytesCell([]byte(r.Tag), absentCell)
-			}
-			cells := []string{r.Topic, r.Queue, numberCell(r.Offset), timetext.Format(r.Time), bytesCell(r.Key, absentCell), tag}
-			if wide {
-				cells = append(cells, wideCells(r)...)
-			}
-			return append(cells, bytesCell(r.Body, tombstoneCell))
-		},
-	}
-}
-
-func wideCells(r *braid.Record) []string {
-	var keys, headers []string
-	for _, key := range r.LookupKeys {
-		keys = append(keys, bytesCell(key, `""`))
-	}
-	for _, h := range r.Headers {
-		headers = append(headers, h.Key+"="+bytesCell(h.Value, absentCell))
-	}
-	return []string{string(r.ID()), timetext.Format(r.StoredAt), listCell(keys), listCell(headers)}
-}
-
-// bytesCell shows nil as ifNil, and puts quotes around a value that could be taken for that or
-// overlooked.
-func bytesCell(b []byte, ifNil string) string {
-	switch text := string(b); {
-	case b == nil:
-		return ifNil
-	case text == ifNil || strings.Trim(text, " ") == "":
-		return `"` + text + `"`
-	default:
-		return text
-	}
-}
-
-func listCell(items []string) string {
-	if len(items) == 0 {
-		return absentCell
-	}
-	return strings.Join(items, ",")
-}
-
-func numberCell[N ~int | ~int64](n N) string { return strconv.FormatInt(int64(n), 10) }
-
-// optionalCell shows a number that may be absent.
-func optionalCell[N ~int64](n *N) string {
-	if n == nil {
-		return absentCell
-	}
-	return numberCell(*n)
-}
-
-// optionalTime spells a time, or returns nil for the zero one, which the library gives for none.
-func optionalTime(t time.Time) *string {
-	if t.IsZero() {
-		return nil
-	}
-	return new(timetext.Format(t))
-}
-
-func textCell(text *string) string {
-	if text == nil {
-		return absentCell
-	}
-	return *text
-}
-
-// rangeCell returns "3" or "3-7". Both ends are included.
-func rangeCell[N ~int64](first, last N) string {
-	if first == last {
-		return numberCell(first)
-	}
-	return numberCell(first) + "-" + numberCell(last)
-}
-
-func sizeCell(bytes int64) string { return humanize.IBytes(uint64(bytes)) }
-
-// counted returns "1 message" or "1,024 messages".
-func counted[N int | int64](n N, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return fmt.Sprintf("%s %s", humanize.Comma(int64(n)), noun)
 }
