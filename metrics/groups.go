@@ -66,6 +66,8 @@ func (g *groupSurvey) sum(ctx context.Context) (map[reader]backlog, error) {
 	groups := g.only
 	if len(groups) == 0 {
 		groups = []string{""} // all
+	} else if groups[0] == "" { // they are sorted; no group has this name, and the store would take it for all
+		groups = groups[1:]
 	}
 	var rest backlog
 	for _, group := range groups {

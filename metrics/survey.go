@@ -55,7 +55,7 @@ func (s *survey) startIfDue() {
 	if s.running || time.Now().Before(s.due) {
 		return
 	}
-	waiting, stopWaiting := context.WithTimeout(query.Local(context.Background()), s.opts.Wait)
+	waiting, stopWaiting := context.WithTimeout(context.Background(), s.opts.Wait)
 	s.running, s.awaited = true, waiting.Done()
 	go func() {
 		defer stopWaiting()
@@ -64,7 +64,8 @@ func (s *survey) startIfDue() {
 }
 
 func (s *survey) run() *run {
-	ctx, cancel := context.WithTimeout(context.Background(), s.opts.Timeout)
+	// A node reports on itself, and most needs to when its cluster has no leader to wait for.
+	ctx, cancel := context.WithTimeout(query.Local(context.Background()), s.opts.Timeout)
 	defer cancel()
 	r := &run{began: time.Now()}
 	r.samples, r.err = s.measure(ctx)

@@ -2,6 +2,7 @@ package metrics
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"sync/atomic"
@@ -12,6 +13,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/braidlog/braid"
+	"github.com/braidlog/braid/internal/query"
 )
 
 func TestTheLargestTopicsHaveLabels(t *testing.T) {
@@ -54,7 +56,7 @@ func TestTheFirstGroupsKeepTheirLabels(t *testing.T) {
 		}, "group_cursors/user0/t")
 		scrape(t, watch(s, Options{})).expect(t, values{"group_cursors//": 901})
 		scrape(t, watch(s, Options{MaxGroups: -1})).expect(t, values{"group_cursors//": 1001})
-		scrape(t, watch(s, Options{Groups: []string{"worker", "absent", "worker"}})).expect(t, values{"group_cursors/worker/t": 1}, "group_cursors//")
+		scrape(t, watch(s, Options{Groups: []string{"worker", "absent", "", "worker"}})).expect(t, values{"group_cursors/worker/t": 1}, "group_cursors//")
 
 		check(t, q.Cursor("worker").Delete(ctx))
 		time.Sleep(time.Minute)
@@ -106,4 +108,12 @@ func TestASlowSurveyHoldsUpNoScrape(t *testing.T) {
 		timedOut.expect(t, first)
 		timedOut.expect(t, values{"survey_success/slow": 0, "survey_duration_seconds/slow": 60})
 	})
+}
+
+func TestASurveyDoesNotWaitForACluster(t *testing.T) {
+	s := &survey{opts: Options{}.withDefaults(), logger: slog.New(slog.DiscardHandler)}
+	s.measure = func(ctx context.Context) ([]prometheus.Metric, error) {
+		return nil, query.Current(ctx, func(context.Context) error { return errors.New("there is no leader") })
+	}
+	check(t, s.run().err)
 }
