@@ -4,12 +4,6 @@
 // "store groups reset" are refused beside a running application. Once that has called [Listen], they
 // hand their work to it instead, and "store stats" shows its health. docs/cli.md lists them.
 //
-//	srv, err := admin.Listen(store)
-//	if err != nil {
-//		return err
-//	}
-//	defer srv.Close()
-//
 // The socket is admin/socket in the store's folder. Only the application's own user may open it,
 // and any process of that user may then delete any message.
 package admin
@@ -27,7 +21,7 @@ import (
 // listening has a key for each *braid.Store that has a Server.
 var listening sync.Map
 
-// A Server answers the store command on behalf of one store.
+// A Server answers the store command on behalf of one store. Only [Listen] makes one.
 type Server struct {
 	stop context.CancelFunc
 	done chan struct{}
@@ -66,7 +60,7 @@ func Listen(store *braid.Store) (*Server, error) {
 }
 
 // Close removes the socket, interrupts the commands that are under way and waits for them. It leaves
-// the store open. It may be called again, and after the store has closed.
+// the store open. It may be called again, from any goroutine, and after the store has closed.
 func (s *Server) Close() error {
 	s.stop()
 	<-s.done

@@ -23,7 +23,8 @@ import (
 	"github.com/braidlog/braid/internal/query"
 )
 
-// Options bound what a collector costs. A field that is zero takes its default.
+// Options bound what a collector costs. A field that is zero takes its default. Durations must not be
+// negative.
 type Options struct {
 	// MaxTopics is how many of the largest topics get series of their own: 100 by default, and none if
 	// it is negative. The rest share one, whose topic is empty.
@@ -67,6 +68,8 @@ type collector struct {
 // NewCollector returns the collector of a store. It times the store's writes from this call until the
 // store is closed, so make one for each store. To put several in one registry, give each a label with
 // [prometheus.WrapRegistererWith].
+//
+// In a cluster it reports on the node as it is, and asks no other.
 //
 // A read-only store has gauges only. A closed one has braid_up 0 and what was counted of its writes.
 // Trouble in the store never fails a scrape: it shows in the metrics, and the store's logger is told why.
