@@ -5,7 +5,47 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"time"
+
+	"github.com/braidlog/braid/internal/msgjson"
 )
+
+// An input is a file that the user has named, or standard input.
+type input struct {
+	io.Reader
+	name string
+	file *os.File // nil unless it is a regular file, which can be read twice
+	size int64    // of that, when it was opened
+}
+
+// withInput runs work on the file at a path or, for -, on standard input.
+func (c *call) withInput(path string, work func(input) error) error {
+	if path == "-" {
+		if isTerminal(c.in) {
+			c.notef("Reading lines from the terminal, until the end of input.")
+		}
+		return work(input{Reader: c.in, name: "standard input"})
+	}
+	f, err := openInput(c.ctx, path)
+	if err != nil {
+		return err
+	}
+	defer f.Close() //nolint:errcheck // it was only read
+	info, err := f.Stat()
+	if err != nil {
+		return err
+	}
+	in := input{Reader: f, name: path}
+	if info.Mode().IsRegular() {
+		in.file, in.size = f, info.Size()
+	}
+	return work(in)
+}
+
+// messageDefaults returns what fills in the fields that a message leaves out.
+func (c *call) messageDefaults() msgjson.Defaults {
+	return msgjson.Defaults{Topic: topicFlag.of(c), Queue: queueFlag.or(c, "0"), Zone: time.Local}
+}
 
 // openInput opens a file that the user has named. One that cannot be had is the user's mistake.
 func openInput(ctx context.Context, path string) (*os.File, error) {
@@ -40,74 +80,4 @@ func checkRegular(ctx context.Context, path string) error {
 		return err
 	}
 	return f.Close()
-}
-
-const (
-	chunkBytes  = 64 << 10
-	chunksAhead = 16
-)
-
-// A feed reads ahead of its consumer. That lets it do what a blocking read cannot: tell when it is
-// about to wait, and stop waiting when its context ends.
-type feed struct {
-	ctx    context.Context
-	chunks chan chunk
-	head   chunk
-	// beforeWait, if it is set, is called when no input is ready. Its error is the read's.
-	beforeWait func() error
-}
-
-// A chunk is the result of one read.
-type chunk struct {
-	data []byte
-	err  error
-}
-
-// newFeed starts to read src, and goes on until that fails or ctx ends.
-func newFeed(ctx context.Context, src io.Reader) *feed {
-	f := &feed{ctx: ctx, chunks: make(chan chunk, chunksAhead)}
-	go func() {
-		buffer := make([]byte, chunkBytes)
-		for {
-			n, err := src.Read(buffer)
-			select {
-			case f.chunks <- chunk{append([]byte(nil), buffer[:n]...), err}:
-			case <-ctx.Done():
-				return
-			}
-			if err != nil {
-				return
-			}
-		}
-	}()
-	return f
-}
-
-func (f *feed) Read(p []byte) (int, error) {
-	for len(f.head.data) == 0 {
-		if f.head.err != nil {
-			return 0, f.head.err
-		}
-		f.head = f.next()
-	}
-	n := copy(p, f.head.data)
-	f.head.data = f.head.data[n:]
-	return n, nil
-}
-
-func (f *feed) next() chunk {
-	if len(f.chunks) == 0 && f.beforeWait != nil {
-		if err := f.beforeWait(); err != nil {
-			return chunk{err: err}
-		}
-	}
-	select {
-	case c := <-f.chunks:
-		// Ctrl-C ends the whole pipeline, and the end of input that it causes is not a clean one.
-		if f.ctx.Err() == nil {
-			return c
-		}
-	case <-f.ctx.Done():
-	}
-	return chunk{err: f.ctx.Err()}
 }
