@@ -19,12 +19,11 @@ import (
 // If a method refuses its input, it returns why, and so does Write until Reset: a batch is never
 // stored with a part missing.
 type Batch struct {
-	command  command.Command
-	messages int
-	size     int
-	arena    arena
-	names    [view.RecentSlots]commitlog.QueueName // that have passed, so as not to check and join them again
-	err      error
+	command command.Command
+	size    int
+	arena   arena
+	names   [view.RecentSlots]commitlog.QueueName // that have passed, so as not to check and join them again
+	err     error
 }
 
 func (b *Batch) name(topic, queue string) (_ commitlog.QueueName, err error) {
@@ -69,7 +68,6 @@ func (b *Batch) add(topic, queue string, m *Message, options []AppendOption) err
 	b.arena.keep(m, len(b.command.Records)+1)
 	r.Key, r.Body, r.LookupKeys, r.Headers = m.Key, m.Body, m.LookupKeys, headersForLog(m.Headers)
 	b.command.Add(r, terms)
-	b.messages++
 	return nil
 }
 
@@ -81,15 +79,15 @@ func (b *Batch) grow(size int) error {
 	return err
 }
 
-// Commit adds a [Cursor.Commit]. Storing a cursor with the messages that were made from what it has
+// CommitCursor adds a [Cursor.Commit]. Storing a cursor with the messages that were made from what it has
 // passed makes a pipeline exactly once. [End] lies past the messages that were added to the batch before.
-func (b *Batch) Commit(c *Cursor, next Offset) error {
+func (b *Batch) CommitCursor(c *Cursor, next Offset) error {
 	move, err := c.move(next)
 	return b.addMove(move, command.Terms{}, err)
 }
 
-// Advance adds a [Cursor.Advance].
-func (b *Batch) Advance(c *Cursor, next Offset) error {
+// AdvanceCursor adds a [Cursor.Advance].
+func (b *Batch) AdvanceCursor(c *Cursor, next Offset) error {
 	move, err := c.move(next)
 	return b.addMove(move, command.Terms{Forward: true}, err)
 }
@@ -120,14 +118,14 @@ func (b *Batch) SetDedupeKey(key string) error {
 	return b.note(limits.DedupeKey(key))
 }
 
-// Len returns the number of messages.
-func (b *Batch) Len() int { return b.messages }
+// Len returns the number of messages and moves of cursors together.
+func (b *Batch) Len() int { return len(b.command.Records) }
 
 // Reset empties the batch for reuse.
 func (b *Batch) Reset() {
 	b.command.Reset()
 	b.arena.reuse()
-	b.messages, b.size, b.err = 0, 0, nil
+	b.size, b.err = 0, nil
 }
 
 func (b *Batch) check() error {

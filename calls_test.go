@@ -147,7 +147,7 @@ func allCalls(s *braid.Store, r braid.Record) []call {
 	return slices.Concat(queueCalls(s.Queue(r.Topic, r.Queue)), topicCalls(s, r.Topic), []call{
 		{"Append to delete", true, func(ctx context.Context) error { return errorOf(doomed.Append(ctx, sentBy("k", "k"))) }},
 	}, queueDeletions(doomed), topicDeletions(s, "doomed"), scopeCalls(s.TopicPrefix(r.Topic)), transactionCalls(s, freshName), []call{
-		{"Cancel", true, func(ctx context.Context) error { return apartFrom(braid.ErrInvalid, s.Cancel(ctx, r.ID())) }},
+		{"Cancel", true, func(ctx context.Context) error { return apartFrom(braid.ErrInvalid, s.CancelScheduled(ctx, r.ID())) }},
 		{"Token", false, func(ctx context.Context) error { return errorOf(s.Token(ctx)) }},
 		{"Topics", false, func(ctx context.Context) error { return errorOf(collect(s.Topics(ctx))) }},
 		{"Erase", true, s.Erase},

@@ -213,7 +213,7 @@ func TestOutputMayMoveTheGroupsOwnCursor(t *testing.T) {
 				<-ctx.Done()
 			}
 			next := map[braid.Offset]braid.Offset{0: 1, 1: 4, 4: 5}[d.Offset]
-			return errors.Join(d.Output.Append("out", "q", d.Message), d.Output.Commit(c, next))
+			return errors.Join(d.Output.Append("out", "q", d.Message), d.Output.CommitCursor(c, next))
 		})
 		g.want("attempts", "t/q#0", "t/q#1", "t/q#4")
 		g.stop()

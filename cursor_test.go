@@ -105,8 +105,8 @@ func TestBatchMovesCursorsWithItsMessagesOrNotAtAll(t *testing.T) {
 	in, out := s.Queue("in", "q").Cursor("g"), s.Queue("out", "q").Cursor("g")
 
 	b := batchOf(t, "out", "q", "a", "b")
-	check(t, errors.Join(b.Commit(in, 2), b.Advance(in, 1), b.Commit(out, braid.End), b.Append("out", "q", text("c"))))
-	wantEqual(t, "Len", b.Len(), 3)
+	check(t, errors.Join(b.CommitCursor(in, 2), b.AdvanceCursor(in, 1), b.CommitCursor(out, braid.End), b.Append("out", "q", text("c"))))
+	wantEqual(t, "Len", b.Len(), 6)
 	wantEqual(t, "receipts", len(must(s.Write(ctx, b))(t)), 3)
 
 	for _, c := range []struct {
@@ -114,14 +114,14 @@ func TestBatchMovesCursorsWithItsMessagesOrNotAtAll(t *testing.T) {
 		spoil func(*braid.Batch) error
 		want  error
 	}{
-		{"a cursor past the end", func(b *braid.Batch) error { return b.Commit(out, 5) }, braid.ErrInvalid},
-		{"a negative offset", func(b *braid.Batch) error { return b.Advance(out, -2) }, braid.ErrInvalid},
-		{"a nil cursor", func(b *braid.Batch) error { return b.Commit(nil, 0) }, braid.ErrInvalid},
-		{"a bad group", func(b *braid.Batch) error { return b.Commit(s.Queue("in", "q").Cursor(""), 0) }, braid.ErrInvalid},
+		{"a cursor past the end", func(b *braid.Batch) error { return b.CommitCursor(out, 5) }, braid.ErrInvalid},
+		{"a negative offset", func(b *braid.Batch) error { return b.AdvanceCursor(out, -2) }, braid.ErrInvalid},
+		{"a nil cursor", func(b *braid.Batch) error { return b.CommitCursor(nil, 0) }, braid.ErrInvalid},
+		{"a bad group", func(b *braid.Batch) error { return b.CommitCursor(s.Queue("in", "q").Cursor(""), 0) }, braid.ErrInvalid},
 		{"a conflict", func(b *braid.Batch) error { return b.Append("out", "q", text("x"), braid.ExpectNext(0)) }, braid.ErrConflict},
 	} {
 		b := batchOf(t, "out", "q", "never")
-		check(t, b.Commit(in, 3))
+		check(t, b.CommitCursor(in, 3))
 		check(t, apartFrom(c.want, c.spoil(b)))
 		wantNothingStored(t, c.name, errorOf(s.Write(ctx, b)), c.want)
 	}

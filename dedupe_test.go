@@ -126,7 +126,7 @@ func TestBatchKeyCoversAllOfIt(t *testing.T) {
 			b.Append("u", "q", text("old"), braid.DedupeKey("key")),
 			b.Append("u", "q", text("c"), braid.ExpectNext(1)),
 			b.Append("u", "q", text("later"), braid.DeliverAt(now().Add(day))),
-			b.Commit(s.Queue("t", "q").Cursor("g"), 1),
+			b.CommitCursor(s.Queue("t", "q").Cursor("g"), 1),
 		))
 		first := must(s.Write(ctx, b))(t)
 		check(t, s.Queue("t", "q").Cursor("g").Commit(ctx, 2))

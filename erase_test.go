@@ -294,7 +294,7 @@ func TestEraseOnDeleteCoversCancel(t *testing.T) {
 	inBubbles(t, func(t *testing.T, s *testStore) {
 		s.configure("t", "erase.on.delete", "true")
 		r := must(s.Queue("t", "q").Append(t.Context(), marked("SECRET"), braid.DeliverAt(time.Now().Add(time.Hour))))(t)
-		check(t, s.Cancel(t.Context(), r.ID()))
+		check(t, s.CancelScheduled(t.Context(), r.ID()))
 		advance(time.Minute)
 		s.wantNoSecret()
 	})

@@ -66,7 +66,7 @@ func ExampleCursor_Follow() {
 	// run 1: four
 }
 
-func ExampleBatch_Commit() {
+func ExampleBatch_CommitCursor() {
 	s, remove := exampleStore()
 	defer remove()
 	ctx := context.Background()
@@ -82,7 +82,7 @@ func ExampleBatch_Commit() {
 		try(b.Append("invoices", "eu", braid.Message{Body: fmt.Appendf(nil, "invoice for %s", r.Body)}))
 		at.Offset = r.Offset + 1
 	}
-	try(b.Commit(cursor, at.Offset))
+	try(b.CommitCursor(cursor, at.Offset))
 	receipts, err := s.Write(ctx, &b)
 	try(err)
 	fmt.Println(len(receipts), "invoices, and the cursor is at", at.Offset)
@@ -270,7 +270,7 @@ func ExampleDeliverAt() {
 		try(err)
 		fmt.Printf("waiting: %s\n", m.Body)
 	}
-	try(s.Cancel(ctx, later.ID()))
+	try(s.CancelScheduled(ctx, later.ID()))
 	// Output:
 	// #0 Tea
 	// waiting: Renew

@@ -110,7 +110,7 @@ func TestLongListingsOfCursorsStepOverDeletedOnes(t *testing.T) {
 	var b braid.Batch
 	var want []string
 	for i := range 1500 {
-		check(t, b.Commit(s.Queue("t", "q").Cursor(fmt.Sprintf("%04d", i)), 0))
+		check(t, b.CommitCursor(s.Queue("t", "q").Cursor(fmt.Sprintf("%04d", i)), 0))
 	}
 	must(s.Write(ctx, &b))(t)
 	s.reopen()

@@ -116,7 +116,7 @@ func TestPrepareRefusesACursorPastTheEnd(t *testing.T) {
 	s := newStore(t, async)
 	for next, want := range map[braid.Offset]error{1: nil, 2: braid.ErrInvalid} {
 		var b braid.Batch
-		check(t, errors.Join(b.Append("t", "q", text("x")), b.Commit(s.Queue("t", "q").Cursor("g"), next)))
+		check(t, errors.Join(b.Append("t", "q", text("x")), b.CommitCursor(s.Queue("t", "q").Cursor("g"), next)))
 		wantError(t, "Prepare", s.Prepare(t.Context(), strconv.Itoa(int(next)), &b, time.Hour), want)
 	}
 }

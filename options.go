@@ -43,7 +43,7 @@ func ExpectNext(offset Offset) AppendOption { return AppendOption{kind: expectOp
 func AtOffset(offset Offset) AppendOption { return AppendOption{kind: offsetOption, offset: offset} }
 
 // DeliverAt schedules a message: it joins its queue once, at t or soon after, and no query finds it
-// before. Its receipt has [NoOffset], and an ID for [Store.Cancel]. If the store is closed at t, the
+// before. Its receipt has [NoOffset], and an ID for [Store.CancelScheduled]. If the store is closed at t, the
 // next Open for writing releases the message before it returns. Messages are released in the order of
 // their times, and of their appends where those are equal. A time that has passed schedules it too,
 // for release at once; only the zero time schedules nothing.

@@ -75,7 +75,7 @@ func TestDiskUseFollowsTheNumberOfCursors(t *testing.T) {
 	commitAll := func(next int) {
 		var b braid.Batch
 		for i := range cursors {
-			check(t, b.Commit(s.Queue("t", "q").Cursor(strconv.Itoa(i)), braid.Offset(next)))
+			check(t, b.CommitCursor(s.Queue("t", "q").Cursor(strconv.Itoa(i)), braid.Offset(next)))
 		}
 		must(s.Write(ctx, &b))(t)
 	}
@@ -157,7 +157,7 @@ var ownDamage = map[string]struct {
 		id := s.send("u", "q", text("DAMAGE"), after(time.Hour)).ID()
 		s.send("u", "q", text("intact"), after(time.Hour))
 		return func() {
-			wantError(t, "Cancel", s.Cancel(t.Context(), id), braid.ErrNotFound)
+			wantError(t, "Cancel", s.CancelScheduled(t.Context(), id), braid.ErrNotFound)
 			advance(time.Hour)
 			wantBodies(t, "released", s.Queue("u", "q"), "intact")
 		}

@@ -18,7 +18,7 @@ import (
 type ScheduledMessage struct {
 	Message
 	Topic, Queue        string
-	ID                  ID // for [Store.Cancel]
+	ID                  ID // for [Store.CancelScheduled]
 	StoredAt, DeliverAt time.Time
 }
 
@@ -67,9 +67,9 @@ func eachPending[T any](ctx context.Context, e *engine.Engine, d query.Due, desc
 	return err
 }
 
-// Cancel takes back a scheduled message, by the ID of its receipt. It fails with [ErrNotFound] if the
+// CancelScheduled takes back a scheduled message, by the ID of its receipt. It fails with [ErrNotFound] if the
 // message has been released or cancelled.
-func (s *Store) Cancel(ctx context.Context, id ID) error {
+func (s *Store) CancelScheduled(ctx context.Context, id ID) error {
 	r, err := s.engine.Releaser(ctx)
 	parsed, invalid := query.ParseID(string(id))
 	if err = cmp.Or(err, invalid); err != nil {

@@ -58,7 +58,7 @@ func TestScheduledMessageComesOnceAndNeverEarly(t *testing.T) {
 		advance(1)
 		released := braid.Record{Message: m, Topic: "t", Queue: "q", StoredAt: due}
 		f.wantNext(t, "at its time", released)
-		wantError(t, "Cancel", s.Cancel(ctx, receipt.ID()), braid.ErrNotFound)
+		wantError(t, "Cancel", s.CancelScheduled(ctx, receipt.ID()), braid.ErrNotFound)
 
 		s.throughout(func(when string, s *braid.Store) {
 			advance(time.Minute)
@@ -134,11 +134,11 @@ func TestCancel(t *testing.T) {
 		s.reopenFromLog()
 		again := s.send("t", "q", text("cancelled"), after(time.Minute), key)
 		wantEqual(t, "a duplicate", again, duplicate(first))
-		check(t, s.Cancel(ctx, again.ID()))
-		wantError(t, "no ID", s.Cancel(ctx, "what?"), braid.ErrInvalid)
-		wantError(t, "the ID of a message in a queue", s.Cancel(ctx, s.put("u", "q", text("x")).ID()), braid.ErrInvalid)
+		check(t, s.CancelScheduled(ctx, again.ID()))
+		wantError(t, "no ID", s.CancelScheduled(ctx, "what?"), braid.ErrInvalid)
+		wantError(t, "the ID of a message in a queue", s.CancelScheduled(ctx, s.put("u", "q", text("x")).ID()), braid.ErrInvalid)
 		s.afterEachRestart(func(when string) {
-			wantError(t, when+": Cancel again", s.Cancel(ctx, first.ID()), braid.ErrNotFound)
+			wantError(t, when+": Cancel again", s.CancelScheduled(ctx, first.ID()), braid.ErrNotFound)
 			wantScheduled(t, when, s.Store, "kept")
 		})
 		advance(time.Hour)
@@ -154,7 +154,7 @@ func TestCancelAtTheLastInstantEitherWinsOrSaysSo(t *testing.T) {
 			id := s.send("t", "q", text(strconv.Itoa(i)), after(time.Second)).ID()
 			cancelling.Go(func() {
 				time.Sleep(time.Second)
-				outcomes[i] = s.Cancel(t.Context(), id)
+				outcomes[i] = s.CancelScheduled(t.Context(), id)
 			})
 		}
 		cancelling.Wait()
@@ -201,7 +201,7 @@ func TestDeletionsReachScheduledMessages(t *testing.T) {
 		s.send("queue", "q2", text("sibling"), after(day))
 		s.send("key", "q", keyed("other", "other key"), after(day))
 		check(t, errors.Join(s.Queue("queue", "q").Delete(ctx), s.DeleteTopic(ctx, "topic")))
-		check(t, s.Cancel(ctx, s.send("cancelled", "q", secret, after(time.Hour)).ID()))
+		check(t, s.CancelScheduled(ctx, s.send("cancelled", "q", secret, after(time.Hour)).ID()))
 		wantEqual(t, "DeleteKey", must(s.Queue("key", "q").DeleteKey(ctx, secret.Key))(t), 1)
 		wantEqual(t, "DeleteLookupKey", must(s.DeleteLookupKey(ctx, "lookup key", secret.LookupKeys[0]))(t), 1)
 
@@ -249,7 +249,7 @@ func TestAReceiptThatHasBeenSavedCancelsItsOwnMessage(t *testing.T) {
 	}
 	var saved braid.Receipt
 	check(t, json.Unmarshal(must(json.Marshal(must(s.Write(t.Context(), &b))(t)[1]))(t), &saved))
-	check(t, s.Cancel(t.Context(), saved.ID()))
+	check(t, s.CancelScheduled(t.Context(), saved.ID()))
 	left := must(collect(s.Scheduled(t.Context(), "t")))(t)
 	if len(left) != 1 || string(left[0].Body) != "first" {
 		t.Errorf("these are left: %+v", left)

@@ -6,22 +6,22 @@ import (
 	"github.com/braidlog/braid/internal/settings"
 )
 
-// A Source says where a setting's value comes from.
-type Source string
+// A SettingSource says where a setting's value comes from.
+type SettingSource string
 
 // The sources, each overriding those before it.
 const (
-	SourceDefault Source = "default" // built in
-	SourceStore   Source = "store"   // set for the whole store
-	SourceTopic   Source = "topic"   // set for this topic
+	SourceDefault SettingSource = "default" // built in
+	SourceStore   SettingSource = "store"   // set for the whole store
+	SourceTopic   SettingSource = "topic"   // set for this topic
 )
 
-var sources = [...]Source{settings.BuiltIn: SourceDefault, settings.Store: SourceStore, settings.Topic: SourceTopic}
+var sources = [...]SettingSource{settings.BuiltIn: SourceDefault, settings.Store: SourceStore, settings.Topic: SourceTopic}
 
 // A Setting is a value in force.
 type Setting struct {
 	Name, Value string
-	Source      Source
+	Source      SettingSource
 }
 
 // Configure changes settings, all together or not at all, for a topic or, if that is empty, for the

@@ -10,7 +10,7 @@ import (
 	"github.com/braidlog/braid"
 )
 
-func wantSetting(t *testing.T, s *braid.Store, topic, name, value string, source braid.Source) {
+func wantSetting(t *testing.T, s *braid.Store, topic, name, value string, source braid.SettingSource) {
 	t.Helper()
 	all := must(s.Settings(t.Context(), topic))(t)
 	named := slices.DeleteFunc(all, func(s braid.Setting) bool { return s.Name != name })

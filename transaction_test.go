@@ -30,7 +30,7 @@ func TestPreparedBatchIsUnseenUntilItCommits(t *testing.T) {
 	inBubbles(t, func(t *testing.T, s *testStore) {
 		ctx, b := t.Context(), new(braid.Batch)
 		check(t, errors.Join(b.Append("t", "q", fullMessage("a")), b.Append("u", "q", tombstone("k")),
-			b.Commit(s.Queue("t", "q").Cursor("g"), braid.End), s.Prepare(ctx, "tx", b, time.Hour)))
+			b.CommitCursor(s.Queue("t", "q").Cursor("g"), braid.End), s.Prepare(ctx, "tx", b, time.Hour)))
 		check(t, errors.Join(s.Prepare(ctx, "aborted", b, time.Hour), s.Abort(ctx, "aborted")))
 		want := []braid.Transaction{{Name: "tx", Messages: 2, PreparedAt: now(), Deadline: now().Add(time.Hour)}}
 		advance(time.Minute)
@@ -105,7 +105,7 @@ func TestPrepareRefusesWhatCouldFailAtTheCommit(t *testing.T) {
 func TestTermsOfPreparedMessagesApplyAtTheCommit(t *testing.T) {
 	inBubble(t, func(t *testing.T, s *testStore) {
 		ctx, b, c := t.Context(), new(braid.Batch), s.Queue("t", "q").Cursor("g")
-		check(t, errors.Join(b.Append("t", "q", text("prepared"), braid.DedupeKey("key")), b.Advance(c, 0),
+		check(t, errors.Join(b.Append("t", "q", text("prepared"), braid.DedupeKey("key")), b.AdvanceCursor(c, 0),
 			b.Append("t", "q", text("scheduled"), after(time.Hour)), b.Append("t", "q", text("cancelled"), after(time.Hour)),
 			s.Prepare(ctx, "tx", b, day)))
 		wantScheduled(t, "before the commit", s.Store)
@@ -115,7 +115,7 @@ func TestTermsOfPreparedMessagesApplyAtTheCommit(t *testing.T) {
 		receipts := must(s.Commit(ctx, "tx"))(t)
 		wantEqual(t, "the duplicate", receipts[0], duplicate(first))
 		wantEqual(t, "Commit again", must(s.Commit(ctx, "tx"))(t), each(receipts, duplicate))
-		check(t, s.Cancel(ctx, receipts[2].ID()))
+		check(t, s.CancelScheduled(ctx, receipts[2].ID()))
 		advance(time.Hour)
 		wantBodies(t, "the queue", s.Queue("t", "q"), "direct", "scheduled")
 		wantCursor(t, "that was further", c, 1)

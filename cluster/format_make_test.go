@@ -131,7 +131,7 @@ func writeMessages(t *testing.T, n *node) {
 	n.add(t, "zstd", "q", text(strings.Repeat("compressed ", 30)))
 
 	var b braid.Batch
-	must(t, errors.Join(b.SetDedupeKey("batch"), b.Append("t", "q", text("")), b.Append("t", "other", text("batch")), b.Commit(q.Cursor("batch"), braid.End)))
+	must(t, errors.Join(b.SetDedupeKey("batch"), b.Append("t", "q", text("")), b.Append("t", "other", text("batch")), b.CommitCursor(q.Cursor("batch"), braid.End)))
 	for range 2 {
 		n.add(t, "t", "once", text("once"), braid.DedupeKey("k"))
 		_, err := n.Write(ctx, &b)
@@ -146,14 +146,14 @@ func writeMessages(t *testing.T, n *node) {
 func writePending(t *testing.T, n *node) {
 	ctx, later := t.Context(), braid.DeliverAt(fixtureTime.AddDate(1, 0, 0))
 	n.add(t, "t", "later", text("waits"), later)
-	must(t, n.Cancel(ctx, n.add(t, "t", "later", text("cancelled"), later).ID()))
+	must(t, n.CancelScheduled(ctx, n.add(t, "t", "later", text("cancelled"), later).ID()))
 	n.add(t, "t", "later", text("released"), braid.DeliverAt(fixtureTime))
 	for _, err := range n.Queue("t", "later").Follow(ctx, braid.Start, braid.Limit(1)) {
 		must(t, err)
 	}
 	for _, name := range []string{"committed", "aborted", "open"} {
 		var b braid.Batch
-		must(t, errors.Join(b.Append("t", "tx", text(name)), b.Commit(n.Queue("t", "tx").Cursor("tx"), braid.End)))
+		must(t, errors.Join(b.Append("t", "tx", text(name)), b.CommitCursor(n.Queue("t", "tx").Cursor("tx"), braid.End)))
 		must(t, n.Prepare(ctx, name, &b, time.Hour))
 	}
 	_, err := n.Commit(ctx, "committed")

@@ -164,7 +164,7 @@ func (c *call) write(ctx context.Context, s *braid.Store, cursor *braid.Cursor) 
 			_ = b.Append(c.Topic, queueName(d.Queue), m, options...)
 		}
 		if c.Moves {
-			_ = b.Commit(cursor, c.Offset)
+			_ = b.CommitCursor(cursor, c.Offset)
 		}
 		receipts, err = s.Write(ctx, &b)
 	}

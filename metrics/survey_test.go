@@ -46,7 +46,7 @@ func TestTheFirstGroupsKeepTheirLabels(t *testing.T) {
 
 		var b braid.Batch
 		for i := range 1000 {
-			check(t, b.Commit(q.Cursor(fmt.Sprint("user", i)), braid.Offset(i%2)))
+			check(t, b.CommitCursor(q.Cursor(fmt.Sprint("user", i)), braid.Offset(i%2)))
 		}
 		_, err := s.Write(ctx, &b)
 		check(t, err)

@@ -34,10 +34,10 @@ Setting needs the writer's lock, or the admin socket of the application that hol
 }
 
 type settingRow struct {
-	Topic  string       `json:"topic,omitempty"`
-	Name   string       `json:"name"`
-	Value  string       `json:"value"`
-	Source braid.Source `json:"source"`
+	Topic  string              `json:"topic,omitempty"`
+	Name   string              `json:"name"`
+	Value  string              `json:"value"`
+	Source braid.SettingSource `json:"source"`
 }
 
 var settingLayout = layout[settingRow]{

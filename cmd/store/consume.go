@@ -144,7 +144,7 @@ func (k *consumer) commit() error {
 	}
 	var batch braid.Batch
 	for _, m := range k.moves {
-		if k.err = batch.Advance(m.cursor, m.next); k.err != nil {
+		if k.err = batch.AdvanceCursor(m.cursor, m.next); k.err != nil {
 			return k.err
 		}
 	}

@@ -61,7 +61,7 @@ func (w *liveWriter) round(ctx context.Context) error {
 		key, body := liveMessage(topic, offset)
 		return b.Append(topic, "0", braid.Message{Key: []byte(key), Body: []byte(body), Time: liveTime(n)})
 	}
-	err := errors.Join(add("events", n), b.Commit(w.store.Queue("events", "0").Cursor("g"), braid.End))
+	err := errors.Join(add("events", n), b.CommitCursor(w.store.Queue("events", "0").Cursor("g"), braid.End))
 	for k := range liveKeys {
 		err = errors.Join(err, add("table", n*liveKeys+k))
 	}

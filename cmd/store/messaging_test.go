@@ -34,7 +34,7 @@ func cmdPrepare(ts *testscript.TestScript, args []string) {
 	}
 	asApplication(ts, func(s *braid.Store) error {
 		if len(args) == 5 {
-			ts.Check(batch.Commit(s.Queue(args[3], args[4]).Cursor(args[2]), braid.End))
+			ts.Check(batch.CommitCursor(s.Queue(args[3], args[4]).Cursor(args[2]), braid.End))
 		}
 		return s.Prepare(context.Background(), args[0], &batch, time.Hour)
 	})

@@ -185,7 +185,7 @@ func (s *sink) admit(ctx context.Context, m *message) error {
 const listItemBytes = 40
 
 func (s *sink) flushIfFull(ctx context.Context) error {
-	if s.bytes < batchBytes && s.batch.Len()+s.cursors < batchItems {
+	if s.bytes < batchBytes && s.batch.Len() < batchItems {
 		return nil
 	}
 	return s.flush(ctx)
@@ -193,7 +193,7 @@ func (s *sink) flushIfFull(ctx context.Context) error {
 
 // flush writes the batch. An interrupt lets it finish, so that the summary is exact.
 func (s *sink) flush(ctx context.Context) error {
-	if s.batch.Len()+s.cursors == 0 {
+	if s.batch.Len() == 0 {
 		return nil
 	}
 	err := s.open()
@@ -201,7 +201,7 @@ func (s *sink) flush(ctx context.Context) error {
 		_, err = s.store.Write(context.WithoutCancel(ctx), &s.batch)
 	}
 	if err == nil {
-		s.summary.Imported += int64(s.batch.Len())
+		s.summary.Imported += int64(s.batch.Len() - s.cursors)
 		s.summary.Cursors += int64(s.cursors)
 	}
 	s.batch.Reset()
@@ -277,7 +277,7 @@ func (s *sink) cursor(ctx context.Context, id queueID, group string, next braid.
 		s.skip(skipCursorPresent, 1)
 		return nil
 	}
-	if err := s.batch.Advance(c, next); err != nil {
+	if err := s.batch.AdvanceCursor(c, next); err != nil {
 		return err
 	}
 	s.cursors++

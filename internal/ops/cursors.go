@@ -58,7 +58,7 @@ func (c CursorChange) addTo(batch *braid.Batch, s *braid.Store) error {
 	if c.New == nil {
 		return batch.DeleteCursor(cursor)
 	}
-	return batch.Commit(cursor, *c.New)
+	return batch.CommitCursor(cursor, *c.New)
 }
 
 // apply makes changes, atomically as far as one batch holds them, and returns those that stand.

@@ -13,7 +13,7 @@ type Cancel struct {
 
 // Run implements Op.
 func (op Cancel) Run(ctx context.Context, s *braid.Store) (Done, error) {
-	return Done{}, finishing(ctx, func(ctx context.Context) error { return s.Cancel(ctx, braid.ID(op.ID)) })
+	return Done{}, finishing(ctx, func(ctx context.Context) error { return s.CancelScheduled(ctx, braid.ID(op.ID)) })
 }
 
 // Commit commits an open transaction.

@@ -129,7 +129,7 @@ func (a *app) writeBatch(ctx context.Context, s step, resumed bool) ([]braid.Rec
 	if s.action == writeDeduped {
 		err = errors.Join(err, b.SetDedupeKey(s.name))
 	}
-	if err = errors.Join(err, b.Commit(s.at.queue(a.store).Cursor(readerGroup), braid.End)); err != nil {
+	if err = errors.Join(err, b.CommitCursor(s.at.queue(a.store).Cursor(readerGroup), braid.End)); err != nil {
 		return nil, err
 	}
 	if s.action == writeBatch || s.action == writeDeduped {
@@ -153,7 +153,7 @@ func (a *app) scheduleAndCancel(ctx context.Context, q *braid.Queue) error {
 	}
 	for m, err := range q.Scheduled(ctx) {
 		if err == nil {
-			err = a.store.Cancel(ctx, m.ID)
+			err = a.store.CancelScheduled(ctx, m.ID)
 		}
 		if err != nil {
 			return err

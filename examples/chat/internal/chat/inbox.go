@@ -80,7 +80,7 @@ func (c *Chat) summary(ctx context.Context, in Conversation) (Summary, error) {
 // devices may report in any order.
 func (c *Chat) MarkRead(ctx context.Context, in Conversation, next braid.Offset) error {
 	var b braid.Batch
-	_ = b.Advance(c.messages(in).Cursor(string(in.user)), next) // Write reports these errors
+	_ = b.AdvanceCursor(c.messages(in).Cursor(string(in.user)), next) // Write reports these errors
 	_ = b.Append(signalsTopic, in.queue, signal(KindSeen, in.user))
 	if _, err := c.store.Write(ctx, &b); err != nil {
 		return fmt.Errorf("mark %s as read: %w", in.Name, err)

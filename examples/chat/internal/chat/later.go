@@ -52,7 +52,7 @@ func (c *Chat) cancel(ctx context.Context, in Conversation, key []byte) error {
 			return err
 		}
 		if bytes.Equal(m.Key, key) {
-			return c.store.Cancel(ctx, m.ID)
+			return c.store.CancelScheduled(ctx, m.ID)
 		}
 	}
 	return braid.ErrNotFound

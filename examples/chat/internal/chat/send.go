@@ -36,8 +36,8 @@ func (c *Chat) Send(ctx context.Context, in Conversation, d Draft) (Sent, error)
 	if in.peer != "" {
 		// A cursor puts the conversation in a user's inbox. Advancing to the start makes one if there
 		// is none, and moves none that exists.
-		_ = b.Advance(c.messages(in).Cursor(string(in.user)), braid.Start)
-		_ = b.Advance(c.messages(in).Cursor(string(in.peer)), braid.Start)
+		_ = b.AdvanceCursor(c.messages(in).Cursor(string(in.user)), braid.Start)
+		_ = b.AdvanceCursor(c.messages(in).Cursor(string(in.peer)), braid.Start)
 	}
 	if !d.DeliverAt.IsZero() {
 		_ = b.Append(signalsTopic, in.queue, signal(KindScheduled, in.user))
