@@ -17,7 +17,7 @@ func (l luck) keeps() bool { return l.Float64() < l.share }
 // successor returns a disk like d, with no hook, lock or file.
 func (d *Disk) successor() *Disk {
 	next := New(d.random.Uint64(), d.pageBytes)
-	next.Capacity, next.KeepsOpenFiles = d.Capacity, d.KeepsOpenFiles
+	next.Capacity, next.KeepsOpenFiles, next.MapsOnlyToRead = d.Capacity, d.KeepsOpenFiles, d.MapsOnlyToRead
 	return next
 }
 

@@ -1,6 +1,7 @@
 package simfs
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"io/fs"
@@ -139,6 +140,9 @@ func (f *file) Map(length int64, access vfs.Access) (m vfs.Mapping, err error) {
 	err = f.use("mmap", func() error {
 		if access == vfs.ReadWrite && f.access != vfs.ReadWrite {
 			return fs.ErrPermission
+		}
+		if access == vfs.ReadWrite && f.disk.MapsOnlyToRead {
+			return errors.ErrUnsupported
 		}
 		if access == vfs.ReadOnly { // it must not move the bytes from under a writer's mapping
 			length = min(length, int64(cap(f.node.live)))

@@ -54,8 +54,11 @@ type Disk struct {
 	Before func(Op) error
 	// Capacity bounds the bytes of all files together. Zero is no bound.
 	Capacity int64
-	// KeepsOpenFiles refuses to remove or rename a file that is open or mapped, as Windows does.
+	// KeepsOpenFiles refuses to remove, rename or replace a file that is open or mapped, and to rename
+	// its folder, as Windows does.
 	KeepsOpenFiles bool
+	// MapsOnlyToRead refuses ReadWrite mappings, as the seam does on Windows.
+	MapsOnlyToRead bool
 
 	mu        sync.Mutex
 	pageBytes int
@@ -126,7 +129,7 @@ func (d *Disk) find(path string) (*node, error) {
 		switch {
 		case name == "":
 		case n.names == nil:
-			return nil, syscall.ENOTDIR
+			return nil, vfs.ErrNotFolder
 		case n.names[name] == nil:
 			return nil, fs.ErrNotExist
 		default:
@@ -139,7 +142,7 @@ func (d *Disk) find(path string) (*node, error) {
 func (d *Disk) findFolder(path string) (*node, error) {
 	n, err := d.find(path)
 	if err == nil && n.names == nil {
-		return nil, syscall.ENOTDIR
+		return nil, vfs.ErrNotFolder
 	}
 	return n, err
 }
@@ -195,11 +198,11 @@ func (d *Disk) Open(path string, access vfs.Access) (vfs.File, error) {
 }
 
 func (d *Disk) movable(n *node) error {
-	switch {
-	case n == nil:
+	if n == nil {
 		return fs.ErrNotExist
-	case d.KeepsOpenFiles && n.users > 0:
-		return syscall.EBUSY
+	}
+	if d.KeepsOpenFiles && len(n.inUse()) > 0 {
+		return vfs.ErrInUse
 	}
 	return nil
 }
@@ -222,6 +225,9 @@ func (d *Disk) Remove(path string) error {
 func (d *Disk) Rename(from, to string) error {
 	return d.inFolder(Op{Rename, from}, func(folder *node, name string) error {
 		err := d.movable(folder.names[name])
+		if replaced := folder.names[filepath.Base(to)]; err == nil && replaced != nil {
+			err = d.movable(replaced)
+		}
 		if err == nil {
 			folder.change(nameChange{removed: name, added: filepath.Base(to), node: folder.names[name]})
 		}
@@ -316,11 +322,15 @@ func (d *Disk) Files() map[string][]byte {
 }
 
 // InUse returns the paths of the files that are open or mapped.
-func (d *Disk) InUse() (paths []string) {
+func (d *Disk) InUse() []string {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.root.eachFile("", func(path string, n *node) {
-		if n.users > 0 {
+	return d.root.inUse()
+}
+
+func (n *node) inUse() (paths []string) {
+	n.eachFile("", func(path string, file *node) {
+		if file.users > 0 {
 			paths = append(paths, path)
 		}
 	})

@@ -188,6 +188,9 @@ func TestMappedFileMayBeKeptFromRemoval(t *testing.T) {
 	if disk.Remove("/f") == nil || disk.Rename("/f", "/g") == nil {
 		t.Error("a mapped file was moved")
 	}
+	if err := vfs.WriteFile(disk, "/f", nil); !errors.Is(err, vfs.ErrInUse) {
+		t.Errorf("replacing a mapped file: got %v, want %v", err, vfs.ErrInUse)
+	}
 	must(t, errors.Join(m.Unmap(), disk.Remove("/f")))
 }
 

@@ -10,7 +10,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 
 	"github.com/braidlog/braid/checkpoint"
 	"github.com/braidlog/braid/commitlog"
@@ -52,7 +51,7 @@ func (d Dir) Aside() string { return filepath.Join(d.Path, asideName) }
 
 // Identify returns the identity of the store in the folder, and writes nothing.
 func (d Dir) Identify() (commitlog.StoreID, error) {
-	if _, err := d.FS.List(d.Path); errors.Is(err, syscall.ENOTDIR) {
+	if _, err := d.FS.List(d.Path); errors.Is(err, vfs.ErrNotFolder) {
 		return commitlog.StoreID{}, fmt.Errorf("%w: it is not a folder", errs.NotStore)
 	}
 	saved, savedErr := checkpoint.Read(d.FS, d.Path)
@@ -64,7 +63,7 @@ func (d Dir) Identify() (commitlog.StoreID, error) {
 		witnesses = append(witnesses, saved.ID)
 	}
 	id, err := commitlog.Identify(d.FS, d.Log(), witnesses...)
-	noLog := errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
+	noLog := errors.Is(err, fs.ErrNotExist) || errors.Is(err, vfs.ErrNotFolder)
 	switch {
 	case savedErr == nil && (noLog || errors.Is(err, errs.Damaged) || errors.Is(err, errs.NotStore)):
 		return saved.ID, nil // ours, so replay will say what is wrong with the log

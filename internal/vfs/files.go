@@ -111,7 +111,16 @@ func MakeDirLike(fsys FS, dir, model string) error {
 // Unsyncable reports whether a sync has failed because we may not make it, or because the file system
 // takes no writes.
 func Unsyncable(err error) bool {
-	return errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EINVAL) || errors.Is(err, syscall.EROFS)
+	return errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EINVAL) || errors.Is(err, errReadOnlyVolume)
+}
+
+// UnlessInUse returns the error of some removals, or nil if a file that is in use has to wait for a
+// later attempt. That attempt meets any other failure again, but for a failed sync.
+func UnlessInUse(err error) error {
+	if errors.Is(err, ErrInUse) && !errors.Is(err, ErrSync) {
+		return nil
+	}
+	return err
 }
 
 // EmptyDir removes a folder's files durably, if it exists.

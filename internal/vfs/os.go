@@ -37,7 +37,7 @@ func syncError(err error) error {
 }
 
 func openFile(path string, flags int) (File, error) {
-	f, err := os.OpenFile(path, flags, fileMode)
+	f, err := open(path, flags)
 	if err != nil {
 		return nil, typed(err)
 	}
@@ -58,10 +58,10 @@ func (OS) Open(path string, access Access) (File, error) {
 }
 
 // Remove implements FS.
-func (OS) Remove(path string) error { return os.Remove(path) }
+func (OS) Remove(path string) error { return remove(path) }
 
 // Rename implements FS.
-func (OS) Rename(from, to string) error { return typed(os.Rename(from, to)) }
+func (OS) Rename(from, to string) error { return typed(rename(from, to)) }
 
 // Link implements FS.
 func (OS) Link(from, to string) error { return typed(os.Link(from, to)) }
@@ -81,7 +81,7 @@ func (OS) MkdirLike(path, model string) error {
 
 // List implements FS.
 func (OS) List(dir string) ([]string, error) {
-	entries, err := os.ReadDir(dir)
+	entries, err := readDir(dir)
 	names := make([]string, len(entries))
 	for i, entry := range entries {
 		names[i] = entry.Name()
@@ -94,12 +94,11 @@ func (OS) SyncDir(dir string) error { return syncDir(dir) }
 
 // Lock implements FS. The file holds the owner's process id, for the error that others get.
 func (OS) Lock(path string) (io.Closer, error) {
-	lock := newLock(path)
-	locked, err := lock.TryLock()
+	lock, err := tryLock(path)
 	if err != nil {
 		return nil, fmt.Errorf("lock %s: %w", path, typed(err))
 	}
-	if !locked {
+	if lock == nil {
 		return nil, fmt.Errorf("%w: %s has it open", errs.Locked, lockHolder(path))
 	}
 	// The id is a courtesy. A full disk must not keep the store from opening.
@@ -125,8 +124,6 @@ func (f osFile) WriteAt(p []byte, offset int64) (int, error) {
 	n, err := f.File.WriteAt(p, offset)
 	return n, typed(err)
 }
-
-func (f osFile) Truncate(size int64) error { return typed(f.File.Truncate(size)) }
 
 func (f osFile) Size() (int64, error) {
 	info, err := f.Stat()

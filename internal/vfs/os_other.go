@@ -2,9 +2,6 @@
 
 package vfs
 
-// Sync is F_FULLFSYNC on macOS and FlushFileBuffers on Windows.
-func (f osFile) Sync() error { return syncError(f.File.Sync()) }
-
 func (osFile) StartSync(_, _ int64) {}
 func (osFile) WillNeed(_, _ int64)  {}
 

@@ -14,6 +14,10 @@ import (
 // would report the next sync of the same file as a success, so a sync must never be retried.
 var ErrSync = errors.New("sync failed")
 
+// ErrInUse marks a file that cannot be removed yet, on systems that keep one which any process has open
+// or mapped.
+var ErrInUse = errors.New("a reader still has the file open")
+
 // Access says whether a file or a mapping may be written.
 type Access bool
 
@@ -30,10 +34,12 @@ type FS interface {
 	Create(path string) (File, error)
 	// Open opens a file that exists.
 	Open(path string, access Access) (File, error)
-	// Remove deletes a file or an empty folder. Open files and mappings of it stay valid, or else Remove fails.
+	// Remove deletes a file or an empty folder. Open files and mappings of it stay valid, or else Remove
+	// fails with ErrInUse.
 	Remove(path string) error
 	// Rename moves a file within its folder, atomically, in place of any of the new name. It moves a
-	// folder too, to a name that is free.
+	// folder too, to a name that is free. On some systems it fails while either file, or one in the
+	// folder, stays open.
 	Rename(from, to string) error
 	// Link gives a file a second name, in any folder. Not every system can.
 	Link(from, to string) error
@@ -65,13 +71,14 @@ type File interface {
 	// Allocate extends the file with zeros over a range at its end, and reserves the blocks, so
 	// that writing them through a mapping cannot run out of space.
 	Allocate(offset, length int64) error
-	// Truncate discards everything from size on.
+	// Truncate discards everything from size on. Systems that cannot shorten a mapped file leave zeros.
 	Truncate(size int64) error
 	// Trim gives back the unused zeros from size on, on systems that can shorten a mapped file.
 	Trim(size int64) error
 	// Map maps the first length bytes. The mapping outlives the File. It may reach past the
 	// file's end, where touching it faults until the file has grown. On systems that cannot map
-	// past the end for reading, a ReadOnly mapping is shorter than asked.
+	// past the end for reading, a ReadOnly mapping is shorter than asked. Those that cannot for writing
+	// refuse any ReadWrite mapping, with errors.ErrUnsupported.
 	Map(length int64, access Access) (Mapping, error)
 }
 
