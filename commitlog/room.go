@@ -177,7 +177,8 @@ func (w *Writer) createSegment(base Position, capacity int64) (*openSegment, err
 func (w *Writer) activate(s *openSegment, capacity int64) (err error) {
 	s.capacity = capacity
 	if w.mapped {
-		if s.mapping, err = s.file.Map(capacity, vfs.ReadWrite); err != nil {
+		// Without a mapping, appends use WriteAt.
+		if s.mapping, err = s.file.Map(capacity, vfs.ReadWrite); err != nil && !errors.Is(err, errors.ErrUnsupported) {
 			return err
 		}
 	}
