@@ -105,6 +105,7 @@ func (s *segmentSet) replaceAll(install func() error) error {
 	defer s.folderMu.Unlock()
 	s.listMu.Lock()
 	defer s.listMu.Unlock()
+	s.closeOpen() // some systems move no folder that has an open file
 	if err := install(); err != nil {
 		return err
 	}
@@ -221,9 +222,17 @@ func (s *segmentSet) unpin(h *handle) {
 
 func (s *segmentSet) close() {
 	s.mu.Lock()
+	s.closed = true
+	s.mu.Unlock()
+	s.closeOpen()
+}
+
+// closeOpen gives up the set's own reference to each handle.
+func (s *segmentSet) closeOpen() {
+	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, seg := range s.open {
 		s.unpin(seg.handle.Swap(nil))
 	}
-	s.open, s.closed = nil, true
+	s.open = nil
 }
