@@ -91,7 +91,7 @@ func (l *Log) FinishMending(end Position, now Stamp, progress func(*Record) erro
 			return err
 		}
 	}
-	if err := l.RemoveSpent(); err != nil {
+	if err := vfs.UnlessInUse(l.RemoveSpent()); err != nil {
 		return err
 	}
 	if err := l.fs.Rename(l.pendingPath(), l.path(Segment{Base: end})); err != nil {

@@ -243,6 +243,10 @@ func (j *job) scrub() error {
 	if err := j.clean("", anyDead); err != nil || len(j.failures) > 0 {
 		return err
 	}
+	// Cleaning leaves a file that a reader keeps for later, but an erasure is not done until it has gone.
+	if err := j.store.RemoveSpent(); err != nil {
+		return err
+	}
 	return j.store.Scrub()
 }
 

@@ -10,6 +10,7 @@ import (
 	"github.com/braidlog/braid/consumequeue"
 	"github.com/braidlog/braid/internal/errs"
 	"github.com/braidlog/braid/internal/settings"
+	"github.com/braidlog/braid/internal/vfs"
 	"github.com/braidlog/braid/internal/viewset"
 )
 
@@ -27,7 +28,7 @@ const (
 // reclaim rewrites the segments that have a share of dead bytes. On a tight disk it takes them one
 // at a time, the cheapest first, so that each makes room for the next.
 func (j *job) reclaim(share deadShare, tight bool) error {
-	if err := j.store.RemoveSpent(); err != nil {
+	if err := vfs.UnlessInUse(j.store.RemoveSpent()); err != nil {
 		return err
 	}
 	var s survey
@@ -126,7 +127,7 @@ func (j *job) rewrite(group []tally) error {
 		}
 		return err
 	})
-	return errors.Join(err, j.store.RemoveSpent())
+	return errors.Join(err, vfs.UnlessInUse(j.store.RemoveSpent()))
 }
 
 // A throttle holds a background rewrite's copying to log.cleaner.io.max.bytes.per.second.

@@ -187,7 +187,7 @@ func TestRetentionFinishesOnceReadersLetGo(t *testing.T) {
 	first := "/s/commitlog/00000000000000000000"
 	disk.KeepsOpenFiles = true
 	check(t, r.Read(t.Context(), &query.Range{Queue: queue, To: 1}, func(m *commitlog.Record) bool {
-		if err := r.CleanRound(); !errors.Is(err, syscall.EBUSY) || !bytes.Equal(m.Body, message(0).Body) {
+		if err := r.CleanRound(); err != nil || !bytes.Equal(m.Body, message(0).Body) {
 			t.Errorf("under a reader, the round returns %v, and the lent body is %q", err, m.Body)
 		}
 		return false

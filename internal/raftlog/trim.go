@@ -7,6 +7,7 @@ import (
 	"sort"
 
 	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/vfs"
 )
 
 // Bytes returns about how much of the log its entries span.
@@ -54,7 +55,10 @@ func (l *Log) trim(index uint64, erase bool) error {
 	if _, err := l.log.Rewrite(r); err != nil {
 		return err
 	}
-	return l.log.RemoveSpent()
+	if err = l.log.RemoveSpent(); erase {
+		return err
+	}
+	return vfs.UnlessInUse(err)
 }
 
 // plan returns the rewrite of the first segments that hold nothing that is needed, or else of all.

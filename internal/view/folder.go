@@ -151,7 +151,7 @@ func (d *Folder) Sweep(named []checkpoint.File) error {
 			continue
 		}
 		if failure := d.env.FS.Remove(d.Path(n)); !errors.Is(failure, fs.ErrNotExist) {
-			err = errors.Join(err, failure)
+			err = errors.Join(err, vfs.UnlessInUse(failure))
 		}
 	}
 	return err
