@@ -37,7 +37,8 @@ type Cache struct {
 	closed  bool
 }
 
-// New returns a cache of at most budget bytes. With a budget of zero it keeps nothing.
+// New returns a cache that keeps at most budget bytes of records, and none if that is zero. Ristretto's
+// counters of frequency come on top.
 func New(budget int64) *Cache { return &Cache{budget: budget} }
 
 // scatter is a bijection. Ristretto uses integer keys as their own hashes, and positions are far
