@@ -51,12 +51,22 @@ func persist(patience time.Duration, call func() error) error {
 	return err
 }
 
-func open(path string, flags int) (f *os.File, err error) {
+// persistOpening is persist for a call that opens a file or a folder, which another may be making,
+// renaming or removing just then.
+func persistOpening[T any](call func() (T, error)) (result T, err error) {
 	err = persist(openPatience, func() (err error) {
-		f, err = os.OpenFile(path, flags, fileMode)
+		result, err = call()
 		return err
 	})
-	return f, err
+	return result, err
+}
+
+func open(path string, flags int) (*os.File, error) {
+	return persistOpening(func() (*os.File, error) { return os.OpenFile(path, flags, fileMode) })
+}
+
+func openToSync(path string) (*os.File, error) {
+	return persistOpening(func() (*os.File, error) { return openShared(path, windows.GENERIC_WRITE) })
 }
 
 // openShared opens a file or a folder without standing in anyone's way.
@@ -94,7 +104,7 @@ func rename(from, to string) error {
 }
 
 func readDir(dir string) ([]os.DirEntry, error) {
-	entries, err := os.ReadDir(dir)
+	entries, err := persistOpening(func() ([]os.DirEntry, error) { return os.ReadDir(dir) })
 	if errors.Is(err, fs.ErrNotExist) && leadsToFile(dir) {
 		return nil, &fs.PathError{Op: "open", Path: dir, Err: ErrNotFolder}
 	}
@@ -113,7 +123,7 @@ func leadsToFile(path string) bool {
 // syncDir flushes a handle that may write to the folder, which makes its names durable: see "Flushing
 // Cached Data" in Microsoft's File System Algorithms. A file system that has no such call offers no other.
 func syncDir(dir string) error {
-	f, err := openShared(dir, windows.GENERIC_WRITE)
+	f, err := openToSync(dir)
 	if err != nil {
 		return err
 	}
@@ -129,7 +139,7 @@ func (f osFile) Sync() error {
 	err := f.File.Sync()
 	if errors.Is(err, windows.ERROR_ACCESS_DENIED) {
 		var writable *os.File
-		if writable, err = openShared(f.Name(), windows.GENERIC_WRITE); err == nil {
+		if writable, err = openToSync(f.Name()); err == nil {
 			err = errors.Join(writable.Sync(), writable.Close())
 		}
 	}
