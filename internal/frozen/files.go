@@ -1,6 +1,7 @@
 package frozen
 
 import (
+	"bytes"
 	"errors"
 	"io"
 	"io/fs"
@@ -38,6 +39,25 @@ func (f *files) pin(path string) (found bool, err error) {
 	return err == nil, err
 }
 
+// copy is pin for a small file that the writer replaces, which some systems refuse while it is open.
+func (f *files) copy(path string) error {
+	if found, err := f.pin(path); !found {
+		return err
+	}
+	held := f.held[path]
+	size, err := held.Size()
+	if err != nil {
+		return err
+	}
+	b, err := vfs.ReadUpTo(held, make([]byte, min(size, maxCopyBytes)), 0)
+	if err != nil {
+		return err
+	}
+	opened := held.File
+	held.File = copied{opened, bytes.NewReader(b)}
+	return opened.Close()
+}
+
 // Open implements vfs.FS.
 func (f *files) Open(path string, access vfs.Access) (vfs.File, error) {
 	switch held, tried := f.held[path]; {
@@ -66,6 +86,19 @@ func (f *files) Close() {
 		}
 	}
 }
+
+// maxCopyBytes is as much of a checkpoint as is ever read.
+const maxCopyBytes = 16 << 20
+
+// A copied is a closed file that can still be read.
+type copied struct {
+	vfs.File
+	contents *bytes.Reader
+}
+
+func (c copied) ReadAt(p []byte, offset int64) (int, error) { return c.contents.ReadAt(p, offset) }
+func (c copied) Size() (int64, error)                       { return c.contents.Size(), nil }
+func (copied) Close() error                                 { return nil }
 
 // A file is shared by all who open it, and ends at a limit.
 type file struct {

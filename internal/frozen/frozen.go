@@ -2,8 +2,8 @@
 // its writer does meanwhile.
 //
 // Files that a checkpoint covers never change, and an open file outlives its removal. So it is enough
-// to hold open the checkpoint, the files that it names and one listing's segments, and to hide what
-// the last segment gains.
+// to copy the checkpoint, to hold open the files that it names and one listing's segments, and to hide
+// what the last segment gains.
 package frozen
 
 import (
@@ -99,7 +99,7 @@ func (s *Store) hold(parts *engine.Parts) error {
 
 // holdViews returns the position of the checkpoint that it holds.
 func (s *Store) holdViews(parts *engine.Parts) (commitlog.Position, error) {
-	if _, err := s.pin(checkpoint.Path(parts.Dir.Path)); err != nil {
+	if err := s.copy(checkpoint.Path(parts.Dir.Path)); err != nil {
 		return 0, err
 	}
 	held := *parts
