@@ -2,6 +2,7 @@ package backup
 
 import (
 	"errors"
+	"os"
 	"path/filepath"
 
 	"github.com/braidlog/braid/internal/errs"
@@ -24,7 +25,7 @@ func (j *job) refuse(why string) error { return &DestError{errs.Invalidf("%s %s"
 func checkApart(source, dest string) error {
 	const advice = "; use a folder elsewhere"
 	switch from, to := resolve(source), resolve(dest); {
-	case from == to:
+	case from == to || sameFolder(from, to):
 		return &DestError{errs.Invalidf("%s is the source itself"+advice, dest)}
 	case inside(to, from):
 		return &DestError{errs.Invalidf("%s lies inside the source"+advice, dest)}
@@ -46,6 +47,16 @@ func resolve(path string) string {
 }
 
 func inside(path, dir string) bool {
-	rel, err := filepath.Rel(dir, path)
-	return err == nil && filepath.IsLocal(rel)
+	parent := filepath.Dir(path)
+	return parent != path && (parent == dir || sameFolder(parent, dir) || inside(parent, dir))
+}
+
+// sameFolder sees through what resolve does not: bind mounts, and names that differ in case on macOS.
+func sameFolder(a, b string) bool {
+	first, err := os.Stat(a)
+	if err != nil {
+		return false
+	}
+	second, err := os.Stat(b)
+	return err == nil && os.SameFile(first, second)
 }
