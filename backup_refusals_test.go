@@ -109,7 +109,7 @@ func TestCopiesStayOutOfTheirSource(t *testing.T) {
 		filepath.Join(source, "commitlog", "x"): "inside the source",
 		filepath.Dir(source):                    "has the source inside",
 	}
-	if link := filepath.Join(t.TempDir(), "link"); os.Symlink(source, link) == nil { // not every system can
+	if link := filepath.Join(t.TempDir(), "link"); os.Symlink(source, link) == nil && errorOf(os.Stat(link)) == nil { // not every system can
 		refusals[link], refusals[filepath.Join(link, "a", "b")] = "the source itself", "inside the source"
 	}
 	wantUntouched(t, source, func() {

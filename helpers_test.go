@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -222,8 +223,12 @@ func (s *testStore) reopenFromLog() {
 	s.t.Helper()
 	check(s.t, s.Close())
 	for _, entry := range must(os.ReadDir(s.dir))(s.t) {
-		if entry.Name() != "commitlog" {
-			check(s.t, os.RemoveAll(filepath.Join(s.dir, entry.Name())))
+		if entry.Name() == "commitlog" {
+			continue
+		}
+		// Windows keeps the view files that a reader has mapped. Without the checkpoint they count for nothing.
+		if err := os.RemoveAll(filepath.Join(s.dir, entry.Name())); runtime.GOOS != "windows" || !entry.IsDir() {
+			check(s.t, err)
 		}
 	}
 	s.reopen()
