@@ -232,9 +232,20 @@ func (w *Writer) maxStep() int64 {
 func (w *Writer) extend(s *openSegment, from, to int64) error {
 	err := w.prepare(s, from, to)
 	if errors.Is(err, errs.NoSpace) {
-		return errors.Join(err, s.file.Trim(from))
+		return errors.Join(err, w.trim(s, from))
 	}
 	return err
+}
+
+// trim gives back the zeros past a length. Where a mapping stands in the way, this process's idle ones
+// go. Any other keeps the zeros there, which costs only their space.
+func (w *Writer) trim(s *openSegment, length int64) error {
+	err := s.file.Trim(length)
+	if errors.Is(err, vfs.ErrInUse) {
+		w.log.segments.closeOpen()
+		err = s.file.Trim(length)
+	}
+	return vfs.UnlessInUse(err)
 }
 
 func (w *Writer) prepare(s *openSegment, from, to int64) error {

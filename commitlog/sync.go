@@ -99,7 +99,7 @@ func (w *Writer) mark(s *openSegment) error {
 	if _, err := s.file.WriteAt(w.log.salt.mark(s.next), length-markBytes); err != nil {
 		return err
 	}
-	if err := s.file.Trim(length); err != nil {
+	if err := w.trim(s, length); err != nil {
 		return err
 	}
 	return s.file.Sync()

@@ -228,7 +228,7 @@ func (w *Writer) Close() error {
 
 	var err error
 	if healthy && w.active.next == 0 {
-		err = w.active.file.Trim(w.used())
+		err = w.trim(w.active, w.used())
 	}
 	for _, s := range w.unsynced {
 		err = errors.Join(err, s.close())

@@ -114,7 +114,7 @@ func Unsyncable(err error) bool {
 	return errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EINVAL) || errors.Is(err, errReadOnlyVolume)
 }
 
-// UnlessInUse returns the error of some removals, or nil if a file that is in use has to wait for a
+// UnlessInUse returns the error of a trim or some removals, or nil if a file that is in use has to wait for a
 // later attempt. That attempt meets any other failure again, but for a failed sync.
 func UnlessInUse(err error) error {
 	if errors.Is(err, ErrInUse) && !errors.Is(err, ErrSync) {

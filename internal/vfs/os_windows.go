@@ -163,12 +163,12 @@ func (f osFile) Truncate(size int64) error {
 	}
 }
 
-// Trim keeps the zeros while any process has them mapped.
 func (f osFile) Trim(size int64) error {
-	if err := f.File.Truncate(size); !errors.Is(err, windows.ERROR_USER_MAPPED_FILE) {
-		return typed(err)
+	err := f.File.Truncate(size)
+	if errors.Is(err, windows.ERROR_USER_MAPPED_FILE) {
+		return fmt.Errorf("%w: %w", ErrInUse, err)
 	}
-	return nil
+	return typed(err)
 }
 
 // mappable refuses a mapping for writing. It would grow the file to the mapping's whole length at once

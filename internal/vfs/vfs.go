@@ -14,8 +14,8 @@ import (
 // would report the next sync of the same file as a success, so a sync must never be retried.
 var ErrSync = errors.New("sync failed")
 
-// ErrInUse marks a file that cannot be removed yet, on systems that keep one which any process has open
-// or mapped.
+// ErrInUse marks a file that cannot be removed or trimmed yet, on systems that keep one which any
+// process has open or mapped.
 var ErrInUse = errors.New("a reader still has the file open")
 
 // Access says whether a file or a mapping may be written.
@@ -73,7 +73,8 @@ type File interface {
 	Allocate(offset, length int64) error
 	// Truncate discards everything from size on. Systems that cannot shorten a mapped file leave zeros.
 	Truncate(size int64) error
-	// Trim gives back the unused zeros from size on, on systems that can shorten a mapped file.
+	// Trim gives back the unused zeros from size on. On systems that cannot shorten a mapped file, it may
+	// fail with ErrInUse.
 	Trim(size int64) error
 	// Map maps the first length bytes. The mapping outlives the File. It may reach past the
 	// file's end, where touching it faults until the file has grown. On systems that cannot map
