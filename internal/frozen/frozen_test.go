@@ -37,7 +37,7 @@ func TestWriterCanReplaceTheCheckpointOfAFrozenStore(t *testing.T) {
 	later := *before
 	later.Position++
 	must(t, checkpoint.Write(disk, c.Dir, &later))
-	if seen, err := checkpoint.Read(s, c.Dir); !before.Equal(seen) {
+	if seen, err := checkpoint.Read(s, parts.Dir.Path); !before.Equal(seen) {
 		t.Errorf("the frozen store has the checkpoint %+v, want %+v: %v", seen, before, err)
 	}
 }
