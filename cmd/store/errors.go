@@ -53,7 +53,7 @@ var verdicts = []failure{
 	{exitFailed, braid.ErrNoSpace, "Make room on the disk, then try again."},
 	{exitFailed, braid.ErrWriteFailed, "Check the disk, then try again."},
 	{exitFailed, cluster.ErrRemoved, "Its folder still opens for reading. To make that a plain store, remove the folder raft in it."},
-	{exitFailed, cluster.ErrRefused, "Both ends need certificates from one authority, each for the host in its node's address, or else both need --plain-tcp."},
+	{exitFailed, cluster.ErrRefused, "Both ends need certificates from one authority, each for the host in its node's address, or else both need --plain-tcp. Their releases have to speak the same protocol."},
 	{exitFailed, cluster.ErrUnavailable, `Check the addresses, and that a majority of the nodes is up. "store cluster status" shows which are.`},
 	{exitFailed, adminsock.ErrNoReply, "See whether the application still runs and what has become of the store, then try again."},
 	{exitFailed, braid.ErrLocked, "Stop the process that is writing, then try again. Commands that only read work meanwhile."},

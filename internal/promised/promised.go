@@ -1,4 +1,5 @@
-// Package promised holds what programs may rely on to a listing, so that a break fails a test.
+// Package promised makes a break of docs/compatibility.md fail a test: it holds the API and the flags to
+// listings, and opens stores that earlier releases have written.
 package promised
 
 import (

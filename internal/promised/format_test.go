@@ -1,0 +1,154 @@
+package promised
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/braidlog/braid"
+	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/vfs"
+)
+
+// Nothing in this folder ever changes. A new format gets a folder of its own.
+const (
+	format1    = "testdata/format1"
+	format1Sum = "e36fa96a7f6596ea701004a15baee3b9dd43255e62e21d93977d831a79013a6d"
+)
+
+var states = []string{"clean", "crashed"}
+
+func readText(t *testing.T, name string) string {
+	t.Helper()
+	text, err := os.ReadFile(filepath.Join(format1, name))
+	check(t, err)
+	return string(text)
+}
+
+func filesOf(t *testing.T, dir string) (paths []string) {
+	t.Helper()
+	check(t, fs.WalkDir(os.DirFS(dir), ".", func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && !entry.IsDir() {
+			paths = append(paths, path)
+		}
+		return err
+	}))
+	return paths
+}
+
+func TestFormat1IsAsItWasFrozen(t *testing.T) {
+	sum := sha256.New()
+	for _, path := range filesOf(t, format1) {
+		sum.Write(fmt.Appendf(nil, "%s %q\n", path, readText(t, path)))
+	}
+	if got := fmt.Sprintf("%x", sum.Sum(nil)); got != format1Sum {
+		t.Errorf("the files have changed: their sum is %s", got)
+	}
+}
+
+func TestFormat1HasEveryKindOfRecordAndFile(t *testing.T) {
+	const lastKind = commitlog.KindEpoch
+	for _, state := range states {
+		dir, seen := filepath.Join(format1, state), map[string]bool{}
+		for _, path := range filesOf(t, dir) {
+			folder, name := filepath.Split(path)
+			if seen[folder], seen[name] = true, true; folder == commitlog.Dir+"/" && commitlog.IsSegmentName(name) {
+				seen[fmt.Sprint("packed: ", strings.Contains(name, "-"))] = true
+				check(t, commitlog.WalkFile(vfs.OS{}, filepath.Join(dir, path), commitlog.Visitor{
+					Record: func(r *commitlog.Record) error {
+						seen[r.Kind.String()], seen["compressed"] = true, seen["compressed"] || r.Compressed
+						return nil
+					},
+					Flaw: func(commitlog.Flaw) error {
+						seen["torn tail"] = true
+						return nil
+					},
+				}))
+			}
+		}
+		want := []string{"packed: true", "packed: false", "compressed", "checkpoint", "LOCK", "RESERVE", "last-repair", "damaged/",
+			"settings/", "compaction/", "consumequeue/", "timeindex/", "indexfile/", "cursors/", "schedule/", "deadlines/"}
+		for kind := commitlog.Kind(1); kind <= lastKind; kind++ {
+			want = append(want, kind.String())
+		}
+		if state == "crashed" {
+			want = append(want, "torn tail", "checkpoint"+vfs.TempSuffix)
+		}
+		if missing := slices.DeleteFunc(want, func(what string) bool { return seen[what] }); len(missing) > 0 {
+			t.Errorf("the %s store lacks %q", state, missing)
+		}
+	}
+}
+
+// A preparation does something to a copy of a fixture, and returns the folder to ask.
+type preparation func(t *testing.T, dir string) string
+
+func asItIs(_ *testing.T, dir string) string { return dir }
+
+func logAlone(t *testing.T, dir string) string {
+	alone := t.TempDir()
+	check(t, os.Rename(filepath.Join(dir, commitlog.Dir), filepath.Join(alone, commitlog.Dir)))
+	return alone
+}
+
+func compacted(t *testing.T, dir string) string {
+	s, err := braid.Open(dir, braid.Options{})
+	check(t, err)
+	check(t, errors.Join(s.Compact(t.Context(), ""), s.Close()))
+	return dir
+}
+
+func backedUp(t *testing.T, dir string) string {
+	dest := t.TempDir()
+	_, err := braid.Backup(t.Context(), dir, dest, braid.Options{})
+	check(t, err)
+	return dest
+}
+
+func TestFormat1GivesItsAnswers(t *testing.T) {
+	token := braid.Token(strings.TrimSpace(readText(t, "token.txt")))
+	for _, state := range states {
+		for name, prepare := range map[string]preparation{"as it is": asItIs, "from the log alone": logAlone, "compacted": compacted, "backed up": backedUp} {
+			t.Run(state+"/"+name, func(t *testing.T) {
+				dir := t.TempDir()
+				check(t, os.CopyFS(dir, os.DirFS(filepath.Join(format1, state))))
+				dir = prepare(t, dir)
+				for _, readOnly := range []bool{true, false} {
+					var logged bytes.Buffer
+					opts := braid.Options{ReadOnly: readOnly, Logger: slog.New(slog.NewTextHandler(&logged, nil))}
+					_, err := braid.Verify(t.Context(), dir, opts)
+					check(t, err)
+					s, err := braid.Open(dir, opts)
+					check(t, err)
+					if wantText(t, state+"-queries.txt", queries(t, s, token)); !readOnly {
+						wantText(t, state+"-writes.txt", writes(t, s))
+					}
+					if check(t, s.Close()); logged.Len() > 0 { // as it would, if it had to rebuild a view that it could not read
+						t.Errorf("the store has logged: %s", &logged)
+					}
+				}
+				_, err := braid.Verify(t.Context(), dir, braid.Options{})
+				check(t, err)
+			})
+		}
+	}
+}
+
+func wantText(t *testing.T, name, text string) {
+	t.Helper()
+	got, want := strings.Split(text, "\n"), strings.Split(readText(t, name), "\n")
+	for i := range min(len(got), len(want)) { // each ends with an empty line, and has no other
+		if got[i] != want[i] {
+			t.Errorf("%s, line %d:\n got %s\nwant %s", name, i+1, got[i], want[i])
+			return
+		}
+	}
+}
