@@ -168,7 +168,7 @@ func TestNodesOfFormat1StillOpen(t *testing.T) {
 	if again, err := b.Queue("t", "once").Append(ctx, braid.Message{}, braid.DedupeKey("k")); err != nil || !again.Duplicate {
 		t.Errorf("a repeated dedupe key gives %+v, %v", again, err)
 	}
-	_, err = b.CommitCursor(ctx, "open")
+	_, err = b.Commit(ctx, "open")
 	must(t, err)
 	f.nodes[2].want(t, "tx", "committed", "open")
 	// Node b has written with this release what the others had from the first, and each record is where theirs is.
