@@ -61,9 +61,10 @@ func coldStore(t *trial) (figures []figure, err error) {
 }
 
 func (c *coldStudy) appendBeside(db *braid.Store, prefix string, read func(*braid.Store, int) (int, error)) (figures []figure, err error) {
-	var paced pacer
+	var paced, control pacer // which shows what the wait for a processor alone comes to
 	appendNext := c.fresh.appender(db)
 	stop := repeatBeside(func() error { return paced.burst(appendNext) })
+	stopControl := repeatBeside(func() error { return control.burst(func() error { return nil }) })
 	start, reads := time.Now(), 0
 	for stage := 0; stage < coldStages && err == nil; stage++ {
 		var more int
@@ -76,10 +77,10 @@ func (c *coldStudy) appendBeside(db *braid.Store, prefix string, read func(*brai
 		}
 	}
 	figures = append(figures, measured(prefix+"reads/s", float64(reads)/time.Since(start).Seconds()))
-	if err = errors.Join(err, stop()); err != nil {
+	if err = errors.Join(err, stop(), stopControl()); err != nil {
 		return nil, err
 	}
-	return slices.Concat(figures, paced.figures(prefix), paced.calls.figures(prefix)), c.fresh.checkOnly(db, 0, len(paced.calls))
+	return slices.Concat(figures, paced.figures(prefix), control.late.percentiles(prefix+"empty burst, from when it was due"), paced.calls.figures(prefix)), c.fresh.checkOnly(db, 0, len(paced.calls))
 }
 
 func (c *coldStudy) rest(*braid.Store, int) (int, error) {

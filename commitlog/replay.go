@@ -241,8 +241,8 @@ func (r *replay) segment(current Segment, file vfs.File) (next Position, err err
 	return next, err
 }
 
-// batch applies the batch at the tail's end, if it is whole. It reads a batch of several records
-// twice, so that memory is bounded by a record and not by a batch.
+// batch applies the batch at the tail's end, if it is whole. It reads a long one twice, so that
+// memory is bounded by a record and not by a batch.
 func (r *replay) batch(s *scanner) (whole bool, err error) {
 	start, end := r.tail.End, r.tail.End
 	var f frame
@@ -259,12 +259,13 @@ func (r *replay) batch(s *scanner) (whole bool, err error) {
 		r.tail.sealed = true
 		return false, nil
 	}
-	single := start+Position(len(f)) == end
+	checked := s.held(start, end) // since a new read would have dropped the batch's start
 	for p := start; p < end; p += Position(len(f)) {
-		if !single {
-			if f, err = s.record(p); f == nil {
-				return false, errors.Join(err, r.log.damage(Segment{Base: s.base}, p, badRecord))
-			}
+		if checked != nil {
+			f = checked[p-start:]
+			f = f[:le.Uint32(f[4:])]
+		} else if f, err = s.record(p); f == nil {
+			return false, errors.Join(err, r.log.damage(Segment{Base: s.base}, p, badRecord))
 		}
 		if err := r.rec.decode(f, p); err != nil {
 			return false, r.log.damage(Segment{Base: s.base}, p, err.Error())

@@ -28,10 +28,10 @@ type scanner struct {
 // bytes returns the file from p on: at least n bytes, unless it ends sooner. They are valid until
 // the next call.
 func (s *scanner) bytes(p Position, n int) ([]byte, error) {
-	place := int64(p - s.base)
-	if place >= s.start && place+int64(n) <= s.start+int64(len(s.buf)) {
-		return s.buf[place-s.start:], nil
+	if b := s.held(p, p+Position(n)); b != nil {
+		return b, nil
 	}
+	place := int64(p - s.base)
 	s.step = min(max(2*s.step, minScanBytes), maxScanBytes)
 	if n = max(n, s.step); n > cap(s.buf) {
 		s.buf = make([]byte, n)
@@ -40,6 +40,14 @@ func (s *scanner) bytes(p Position, n int) ([]byte, error) {
 	s.start = place
 	s.buf, err = vfs.ReadUpTo(s.file, s.buf[:n], place)
 	return s.buf, err
+}
+
+// held returns the bytes of the last read from a position on, if they reach to another, and else nil.
+func (s *scanner) held(from, to Position) []byte {
+	if place := int64(from - s.base); place >= s.start && int64(to-s.base) <= s.start+int64(len(s.buf)) {
+		return s.buf[place-s.start:]
+	}
+	return nil
 }
 
 // record returns the intact record at p, or nil if there is none.
