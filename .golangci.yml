@@ -32,6 +32,7 @@ linters:
             - github.com/braidlog/braid/internal/errs$
             - github.com/braidlog/braid/internal/cpu$
             - github.com/braidlog/braid/internal/flight$
+            - github.com/braidlog/braid/internal/format$
             - github.com/braidlog/braid/internal/refs$
             - github.com/braidlog/braid/internal/vfs$
           deny:

@@ -46,7 +46,7 @@ func Backup(ctx context.Context, dir, dest string, opts Options) (CopyReport, er
 // leaves that as it is. Unless until is zero, it stops after the last write that was stored by then. It
 // fails with [ErrInvalid] if the source has been cleaned since that time, and says when.
 //
-// If Restore is interrupted, dir holds either the whole store or none. In that case, call it again.
+// If Restore is interrupted, dir holds either the whole store or none. If none, call Restore again.
 func Restore(ctx context.Context, source, dir string, until time.Time, opts Options) (CopyReport, error) {
 	stamp := commitlog.Never
 	if !until.IsZero() {

@@ -27,6 +27,8 @@ type Delivery struct {
 
 // GroupOptions say how a consumer group works. A field that is zero takes its default.
 type GroupOptions struct {
+	_ [0]func() // not comparable, so that any kind of field can be added
+
 	// Workers is how many handlers may run at once, each in a different queue. The default is 16.
 	Workers int
 	// MaxAttempts is how often a message may fail before it goes to the dead-letter topic. The

@@ -12,11 +12,13 @@ import (
 )
 
 // A Filter narrows what a query returns. Whatever returns messages takes [WithTag], [WithoutTag],
-// [Since], [Until] and [Limit]. A result must pass all that are given, but of two made by the same
-// function only the later counts. The zero Filter passes everything.
+// [Since], [Until] and [Limit]. A result must pass all that are given. The zero Filter passes everything.
 //
 // A call fails with [ErrInvalid] on a filter that does not apply to it, and on a second one for the tag.
+// Of two by any other function, such as two Limits, only the later counts.
 type Filter struct {
+	_ [0]func() // not comparable, so that any kind of field can be added
+
 	name   filterName
 	text   string
 	time   commitlog.Time

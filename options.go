@@ -13,6 +13,8 @@ import (
 // An AppendOption says how a message is to be stored. Of two of a kind, the later counts. The zero
 // AppendOption changes nothing.
 type AppendOption struct {
+	_ [0]func() // not comparable, so that any kind of field can be added
+
 	kind   optionKind
 	key    string
 	offset Offset

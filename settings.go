@@ -25,8 +25,8 @@ type Setting struct {
 }
 
 // Configure changes settings, all together or not at all, for a topic or, if that is empty, for the
-// store and as defaults for every topic. Names and values are Kafka's, and docs/settings.md lists
-// them. An empty value resets its setting. Settings are records in the log, so they last.
+// store and as defaults for every topic. docs/settings.md lists the names and values, which are
+// Kafka's where it has the setting. An empty value resets its setting. Settings are records in the log, so they last.
 func (s *Store) Configure(ctx context.Context, topic string, values map[string]string) error {
 	change, err := settings.Parse(topic, values)
 	if err != nil {

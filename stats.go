@@ -3,7 +3,8 @@ package braid
 import (
 	"context"
 
-	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/format"
+
 	"github.com/braidlog/braid/internal/cleaner"
 )
 
@@ -50,7 +51,7 @@ func (s *Store) Stats(ctx context.Context) (Stats, error) {
 		return Stats{}, err
 	}
 	stats := Stats{
-		FormatVersion: commitlog.FormatVersion, Segments: from.Segments, LogBytes: from.LogBytes,
+		FormatVersion: format.Version, Segments: from.Segments, LogBytes: from.LogBytes,
 		Written: Position(from.Written), Durable: Position(from.Durable), Checkpointed: Position(from.Checkpointed),
 		CacheHits: from.CacheHits, CacheMisses: from.CacheMisses, CacheBytes: from.CacheBytes,
 		ReclaimedBytes: from.ReclaimedBytes, Erasing: from.Erasing, Health: from.Health,

@@ -11,6 +11,8 @@ import (
 	"hash/crc32"
 	"path/filepath"
 
+	"github.com/braidlog/braid/internal/format"
+
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/errs"
 	"github.com/braidlog/braid/internal/vfs"
@@ -97,7 +99,7 @@ func ReadFile(fsys vfs.FS, path string) (*Checkpoint, error) {
 }
 
 func (c *Checkpoint) encode() []byte {
-	b := le.AppendUint32([]byte(magic), commitlog.FormatVersion)
+	b := le.AppendUint32([]byte(magic), format.Version)
 	b = le.AppendUint64(append(b, c.ID[:]...), uint64(c.Position))
 	for _, v := range c.Views {
 		b = append(append(b, byte(len(v.Name))), v.Name...)
@@ -115,7 +117,7 @@ func decode(path string, b []byte) (*Checkpoint, error) {
 	if end < len(magic)+4 || string(b[:len(magic)]) != magic || le.Uint32(b[end:]) != crc32.Checksum(b[:end], castagnoli) {
 		return nil, &errs.Damage{File: path, Reason: "the checkpoint fails its checksum"}
 	}
-	if err := commitlog.CheckVersion(path, le.Uint32(b[len(magic):])); err != nil {
+	if err := format.Check(path, le.Uint32(b[len(magic):])); err != nil {
 		return nil, err
 	}
 	malformed := &errs.Damage{File: path, Reason: "the checkpoint's fields do not fit its size"}

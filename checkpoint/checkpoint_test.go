@@ -11,6 +11,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/braidlog/braid/internal/format"
+
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/errs"
 	"github.com/braidlog/braid/internal/simfs"
@@ -60,7 +62,7 @@ func TestEveryByteIsChecked(t *testing.T) {
 }
 
 func TestNewerVersionIsRefusedByName(t *testing.T) {
-	b := append(le.AppendUint32([]byte(magic), commitlog.FormatVersion+1), "any layout"...)
+	b := append(le.AppendUint32([]byte(magic), format.Version+1), "any layout"...)
 	_, err := decode("/store/checkpoint", withCRC(b))
 	if !errors.Is(err, errs.NewerFormat) || !strings.Contains(err.Error(), "/store/checkpoint is in format version 2") {
 		t.Errorf("got %v", err)

@@ -1,7 +1,7 @@
 // Package cluster makes three or five copies of a program, each with its own folder, act as one Braid store.
 //
 // [Create] makes a store the first node, once. From then on every copy calls [Open] where it would call
-// [braid.Open], and uses the store that it gets as ever. Any node takes writes, which are acknowledged once a
+// [braid.Open], and uses the store as it would a single one. Any node takes writes, which are acknowledged once a
 // majority has synced them. Queries are linearizable unless their context is [Local]. Offsets, IDs, times and
 // followers' tokens are the same on every node.
 //
@@ -23,8 +23,8 @@ import (
 	"github.com/braidlog/braid/internal/replica"
 )
 
-// Test for these with [errors.Is]. A write that has left its node, and whose fate that has not learned in
-// time, fails with [braid.ErrOutcomeUnknown] instead.
+// Test for these with [errors.Is]. A write that has left its node, and whose result does not come back in time,
+// fails with [braid.ErrOutcomeUnknown] instead.
 var (
 	// ErrUnavailable is a call that could not reach a leader and a majority in time. Nothing was written,
 	// unless the call was one that says that it works in steps, such as [braid.Store.Erase].
@@ -36,7 +36,7 @@ var (
 	ErrRefused = peer.ErrRefused
 )
 
-// Config describes one node. Apart from the first two fields and the certificate, it can be the same for all.
+// Config describes one node. Apart from Name, Addr, Listen and the certificate, it can be the same for all.
 type Config struct {
 	// Name stands for the node for as long as it is a member, even if its folder is lost or its address
 	// changes. The default is Addr.

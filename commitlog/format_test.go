@@ -9,10 +9,12 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/braidlog/braid/internal/format"
+
 	"github.com/braidlog/braid/internal/errs"
 )
 
-// The golden bytes are what stores on disk hold. A change to them needs a new FormatVersion.
+// The golden bytes are what stores on disk hold. A change to them needs a new format.Version.
 const (
 	goldenHeader = `
 		42524149444c4f47 01000000          # magic, version
@@ -120,7 +122,7 @@ func TestNewerSegmentIsRefusedByName(t *testing.T) {
 	for i, s := range r.log.names() {
 		im := r.image()
 		header := im[pathOf(s)]
-		le.PutUint32(header[8:], FormatVersion+1)
+		le.PutUint32(header[8:], format.Version+1)
 		le.PutUint32(header[36:], crc32.Checksum(header[:36], castagnoli))
 
 		l, ignore := im.open(t), Visitor{new(history).add, func(Flaw) error { return nil }}

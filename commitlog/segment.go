@@ -8,6 +8,8 @@ import (
 	"io/fs"
 	"path/filepath"
 
+	"github.com/braidlog/braid/internal/format"
+
 	"github.com/braidlog/braid/internal/errs"
 	"github.com/braidlog/braid/internal/vfs"
 )
@@ -45,7 +47,7 @@ type segmentHeader struct {
 }
 
 func (h segmentHeader) encode() []byte {
-	b := le.AppendUint32([]byte(segmentMagic), FormatVersion)
+	b := le.AppendUint32([]byte(segmentMagic), format.Version)
 	b = le.AppendUint64(append(b, h.id[:]...), uint64(h.base))
 	return le.AppendUint32(b, crc32.Checksum(b, castagnoli))
 }
@@ -59,16 +61,7 @@ func decodeSegmentHeader(path string, b []byte) (segmentHeader, error) {
 	if string(b[:8]) != segmentMagic || le.Uint32(b[36:]) != crc32.Checksum(b[:36], castagnoli) || h.base < 0 {
 		return segmentHeader{}, &errs.Damage{File: path, Reason: "the segment's header fails its checksum"}
 	}
-	return h, CheckVersion(path, le.Uint32(b[8:]))
-}
-
-// CheckVersion refuses a file of a format that this release does not read.
-func CheckVersion(path string, version uint32) error {
-	if version > FormatVersion {
-		return fmt.Errorf("%w: %s is in format version %d, and this release of Braid reads up to version %d",
-			errs.NewerFormat, path, version, FormatVersion)
-	}
-	return nil
+	return h, format.Check(path, le.Uint32(b[8:]))
 }
 
 // resemblesHeader tells a damaged segment from another program's file: half of the magic is there,

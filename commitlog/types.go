@@ -8,9 +8,6 @@ import (
 	"time"
 )
 
-// FormatVersion is the version of every file that this release writes, and the newest it reads.
-const FormatVersion = 1
-
 // A Position is the address of a byte in the log: its segment's base plus its place in the file.
 type Position int64
 

@@ -11,9 +11,10 @@ import (
 	"runtime/debug"
 	"syscall"
 
+	"github.com/braidlog/braid/internal/format"
+
 	"github.com/urfave/cli/v2"
 
-	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/crashtest"
 )
 
@@ -126,5 +127,5 @@ func version() string {
 	if info, ok := debug.ReadBuildInfo(); ok && name == "" {
 		name = info.Main.Version
 	}
-	return fmt.Sprintf("%s, format %d", cmp.Or(name, "(devel)"), commitlog.FormatVersion)
+	return fmt.Sprintf("%s, format %d", cmp.Or(name, "(devel)"), format.Version)
 }

@@ -85,6 +85,9 @@ func queries(t *testing.T, s *braid.Store, token braid.Token) string {
 		w.line("scheduled %s for %q %q at %s: %s", m.ID, m.Topic, m.Queue, timeText(m.DeliverAt), messageText(m.Message))
 	}
 	for _, tx := range all(w, s.Transactions(w.ctx, "")) {
+		if strings.HasPrefix(tx.Name, "overdue") { // which a writer may end, and a reader not
+			continue
+		}
 		w.line("transaction %q: messages=%d prepared=%s deadline=%s", tx.Name, tx.Messages, timeText(tx.PreparedAt), timeText(tx.Deadline))
 	}
 	for _, c := range all(w, s.TopicPrefix("").Follow(w.ctx, token, braid.Limit(changesAfterToken))) {
@@ -165,7 +168,7 @@ func writes(t *testing.T, s *braid.Store) string {
 		receipts, err = write("gaps", queue, "")
 		tell("the next offset", receipts, err)
 	}
-	for _, name := range []string{"committed", "aborted", "open", "late"} {
+	for _, name := range []string{"committed", "aborted", "open", "late", "overdue", "overdue, and asks"} {
 		receipts, err = s.Commit(w.ctx, name)
 		tell("a commit of "+name, receipts, err)
 	}

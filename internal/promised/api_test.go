@@ -85,23 +85,29 @@ func (l *listing) members(name string, t types.Type) {
 	}
 	for m := range types.NewMethodSet(types.NewPointer(t)).Methods() {
 		if m.Obj().Exported() {
-			l.add(name+"."+m.Obj().Name(), text(m.Type()))
+			receiver := "of a value"
+			if types.NewMethodSet(t).Lookup(m.Obj().Pkg(), m.Obj().Name()) == nil {
+				receiver = "of a pointer"
+			}
+			l.add(name+"."+m.Obj().Name(), text(m.Type()), receiver)
 		}
 	}
 }
 
-// text leaves out the names of a function's parameters, which may change.
-func text(t types.Type) string {
-	if s, ok := t.(*types.Signature); ok {
-		t = types.NewSignatureType(nil, nil, nil, unnamed(s.Params()), unnamed(s.Results()), s.Variadic())
-	}
-	return types.TypeString(t, (*types.Package).Name)
-}
+func text(t types.Type) string { return types.TypeString(unnamed(t), (*types.Package).Name) }
 
-func unnamed(tuple *types.Tuple) *types.Tuple {
-	var vars []*types.Var
-	for v := range tuple.Variables() {
-		vars = append(vars, types.NewParam(token.NoPos, nil, "", v.Type()))
+// unnamed leaves out the names of a function's parameters and results, which may change.
+func unnamed(t types.Type) types.Type {
+	s, ok := t.(*types.Signature)
+	if !ok {
+		return t
 	}
-	return types.NewTuple(vars...)
+	strip := func(tuple *types.Tuple) *types.Tuple {
+		var vars []*types.Var
+		for v := range tuple.Variables() {
+			vars = append(vars, types.NewParam(token.NoPos, nil, "", unnamed(v.Type())))
+		}
+		return types.NewTuple(vars...)
+	}
+	return types.NewSignatureType(nil, nil, nil, strip(s.Params()), strip(s.Results()), s.Variadic())
 }

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/braidlog/braid"
 	"github.com/braidlog/braid/commitlog"
@@ -21,10 +22,11 @@ import (
 // Nothing in this folder ever changes. A new format gets a folder of its own.
 const (
 	format1    = "testdata/format1"
-	format1Sum = "e36fa96a7f6596ea701004a15baee3b9dd43255e62e21d93977d831a79013a6d"
+	format1Sum = "341dd536428397b6a954049810a6765cb9b6db6895059a843a6d06f9dc09fbc6"
 )
 
-var states = []string{"clean", "crashed"}
+// answersOf says whose answers each state of the store has to give.
+var answersOf = map[string]string{"clean": "clean", "crashed": "crashed", "erasing": "clean", "repairing": "clean", "backup": "clean"}
 
 func readText(t *testing.T, name string) string {
 	t.Helper()
@@ -56,7 +58,7 @@ func TestFormat1IsAsItWasFrozen(t *testing.T) {
 
 func TestFormat1HasEveryKindOfRecordAndFile(t *testing.T) {
 	const lastKind = commitlog.KindEpoch
-	for _, state := range states {
+	for _, state := range []string{"clean", "crashed"} {
 		dir, seen := filepath.Join(format1, state), map[string]bool{}
 		for _, path := range filesOf(t, dir) {
 			folder, name := filepath.Split(path)
@@ -113,33 +115,81 @@ func backedUp(t *testing.T, dir string) string {
 	return dest
 }
 
+func restored(t *testing.T, dir string) string {
+	dest := t.TempDir()
+	_, err := braid.Restore(t.Context(), dir, dest, time.Time{}, braid.Options{})
+	check(t, err)
+	return dest
+}
+
+func copyOf(t *testing.T, state string) string {
+	dir := t.TempDir()
+	check(t, os.CopyFS(dir, os.DirFS(filepath.Join(format1, state))))
+	return dir
+}
+
 func TestFormat1GivesItsAnswers(t *testing.T) {
-	token := braid.Token(strings.TrimSpace(readText(t, "token.txt")))
-	for _, state := range states {
-		for name, prepare := range map[string]preparation{"as it is": asItIs, "from the log alone": logAlone, "compacted": compacted, "backed up": backedUp} {
+	for state, answers := range answersOf {
+		for name, prepare := range map[string]preparation{
+			"as it is": asItIs, "from the log alone": logAlone, "compacted": compacted, "backed up": backedUp, "restored": restored,
+		} {
 			t.Run(state+"/"+name, func(t *testing.T) {
-				dir := t.TempDir()
-				check(t, os.CopyFS(dir, os.DirFS(filepath.Join(format1, state))))
-				dir = prepare(t, dir)
-				for _, readOnly := range []bool{true, false} {
-					var logged bytes.Buffer
-					opts := braid.Options{ReadOnly: readOnly, Logger: slog.New(slog.NewTextHandler(&logged, nil))}
-					_, err := braid.Verify(t.Context(), dir, opts)
-					check(t, err)
-					s, err := braid.Open(dir, opts)
-					check(t, err)
-					if wantText(t, state+"-queries.txt", queries(t, s, token)); !readOnly {
-						wantText(t, state+"-writes.txt", writes(t, s))
-					}
-					if check(t, s.Close()); logged.Len() > 0 { // as it would, if it had to rebuild a view that it could not read
-						t.Errorf("the store has logged: %s", &logged)
-					}
+				dir := copyOf(t, state)
+				if state == "repairing" {
+					finishRepair(t, dir)
 				}
-				_, err := braid.Verify(t.Context(), dir, braid.Options{})
-				check(t, err)
+				wantAnswers(t, prepare(t, dir), answers)
 			})
 		}
 	}
+}
+
+func finishRepair(t *testing.T, dir string) {
+	if _, err := braid.Open(dir, braid.Options{}); !errors.Is(err, braid.ErrDamaged) || !strings.Contains(err.Error(), "repair") {
+		t.Fatalf("Open in the middle of a repair: %v", err)
+	}
+	report, err := braid.Repair(t.Context(), dir, braid.Options{})
+	if check(t, err); len(report.Damage) != 1 || !strings.Contains(readText(t, "repairing/damaged/report-undelivered.json"), report.Damage[0].Reason) {
+		t.Errorf("the report is not that of the first attempt: %+v", report)
+	}
+}
+
+func TestABackupInFormat1TakesAnIncrement(t *testing.T) {
+	dest := copyOf(t, "backup")
+	report, err := braid.Backup(t.Context(), copyOf(t, "crashed"), dest, braid.Options{})
+	if check(t, err); report.CopiedBytes >= report.Bytes {
+		t.Errorf("it was copied in full: %+v", report)
+	}
+	wantAnswers(t, dest, "crashed")
+}
+
+func TestAnErasureInFormat1IsTakenUp(t *testing.T) {
+	s, err := braid.Open(copyOf(t, "erasing"), braid.Options{ReadOnly: true})
+	check(t, err)
+	stats, err := s.Stats(t.Context())
+	if check(t, errors.Join(err, s.Close())); !stats.Erasing {
+		t.Error("the store does not know of it")
+	}
+}
+
+func wantAnswers(t *testing.T, dir, answers string) {
+	token := braid.Token(strings.TrimSpace(readText(t, "token.txt")))
+	for _, readOnly := range []bool{true, false} {
+		var logged bytes.Buffer
+		opts := braid.Options{ReadOnly: readOnly, Logger: slog.New(slog.NewTextHandler(&logged, nil))}
+		_, err := braid.Verify(t.Context(), dir, opts)
+		check(t, err)
+		s, err := braid.Open(dir, opts)
+		check(t, err)
+		if wantText(t, answers+"-queries.txt", queries(t, s, token)); !readOnly {
+			wantText(t, answers+"-writes.txt", writes(t, s))
+		}
+		if check(t, s.Close()); logged.Len() > 0 { // as it would, if it had to rebuild a view that it could not read
+			t.Errorf("the store has logged: %s", &logged)
+		}
+	}
+	_, err := braid.Verify(t.Context(), dir, braid.Options{})
+	check(t, err)
 }
 
 func wantText(t *testing.T, name, text string) {

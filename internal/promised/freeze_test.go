@@ -14,8 +14,11 @@ import (
 
 	"github.com/braidlog/braid"
 	"github.com/braidlog/braid/cluster"
+	"github.com/braidlog/braid/internal/backup"
 	"github.com/braidlog/braid/internal/engine"
 	"github.com/braidlog/braid/internal/hook"
+	"github.com/braidlog/braid/internal/pending"
+	"github.com/braidlog/braid/internal/release"
 	"github.com/braidlog/braid/internal/repair"
 	"github.com/braidlog/braid/internal/simfs"
 	"github.com/braidlog/braid/internal/vfs"
@@ -28,6 +31,7 @@ const (
 	// Nothing in a fixture may expire, or its answers would change.
 	twoCenturies   = 200 * 365 * 24 * time.Hour
 	twoCenturiesMs = "6307200000000"
+	deadBody       = "taken back in time"
 	// changesAfterToken is how many live messages follow the token, at least.
 	changesAfterToken = 4
 )
@@ -48,6 +52,7 @@ type author struct {
 	ctx    context.Context
 	disk   *simfs.Disk
 	engine *engine.Engine
+	asks   release.Ask
 	ahead  time.Duration // of the store's clock
 }
 
@@ -67,15 +72,26 @@ func TestFreeze(t *testing.T) {
 	a.save("token.txt", []byte(token+"\n"))
 	a.writeMarks()
 	a.writeMessaging()
+	a.writeOverdue()
 	check(t, a.Close())
-	a.saveState("clean", a.disk.Files(), token)
-	a.open()
-	a.saveState("crashed", a.writeAndCrash(), token)
+	clean := a.disk
+	a.saveFiles("clean", simulatedDir, clean.Files())
+	a.saveAnswers("clean", token)
+	for state, interrupt := range map[string]func() map[string][]byte{"crashed": a.writeAndCrash, "erasing": a.eraseAndCrash, "repairing": a.repairAndCrash} {
+		a.disk = clean.Kill()
+		a.saveFiles(state, simulatedDir, interrupt())
+	}
+	a.saveAnswers("crashed", token)
+	a.disk = clean.Kill()
+	_, err = backup.Backup(a.ctx, a.config(), "/backup")
+	check(t, err)
+	a.saveFiles("backup", "/backup", a.disk.Files())
 }
 
 func (a *author) config() engine.Config {
 	c := hook.Config(&braid.Options{}, simulatedDir)
 	c.FS, c.ReserveBytes, c.Now = a.disk, 4096, func() time.Time { return time.Now().Add(a.ahead) }
+	c.Ask = a.asks
 	return c
 }
 
@@ -115,7 +131,16 @@ func (a *author) startAsANode() {
 
 // writeMessages uses each field, and each form of a time.
 func (a *author) writeMessages() {
-	a.set("", map[string]string{"dedupe.window.ms": twoCenturiesMs, "delete.retention.ms": twoCenturiesMs})
+	a.set("", map[string]string{
+		"dedupe.window.ms": twoCenturiesMs, "delete.retention.ms": twoCenturiesMs, "segment.bytes": "2097152",
+		"store.max.bytes": "1073741824", "store.full.policy": "drop.oldest", "log.cleaner.backoff.ms": "60000",
+		"log.cleaner.dedupe.buffer.size": "65536", "log.cleaner.io.max.bytes.per.second": "-1",
+	})
+	a.set("set", map[string]string{
+		"cleanup.policy": "compact,delete", "retention.bytes": "1048576", "erase.on.delete": "true",
+		"min.compaction.lag.ms": "1", "max.compaction.lag.ms": twoCenturiesMs,
+	})
+	a.put("set", "0", keyed("k", "in a topic with the other settings"))
 	a.set("chat", map[string]string{"compression.type": "zstd", "index.interval.bytes": "100", "retention.bytes": "1"})
 	a.set("chat", map[string]string{"retention.bytes": ""})
 	for _, m := range []braid.Message{
@@ -153,15 +178,20 @@ func (a *author) damageAndRepair() {
 		a.put("gaps", "repaired", plain(body))
 	}
 	check(a.t, a.Close())
+	a.damage(doomed)
+	_, err := repair.Run(a.ctx, a.config())
+	check(a.t, err)
+	a.open()
+}
+
+// damage flips a bit of the record that holds some text.
+func (a *author) damage(doomed string) {
 	for path, data := range a.disk.Files() {
 		if i := bytes.Index(data, []byte(doomed)); i >= 0 {
 			data[i] ^= 1
 			check(a.t, vfs.WriteFile(a.disk, path, data))
 		}
 	}
-	_, err := repair.Run(a.ctx, a.config())
-	check(a.t, err)
-	a.open()
 }
 
 // writeMarks deletes in each way, and leaves the dead records in the log.
@@ -179,7 +209,7 @@ func (a *author) writeMarks() {
 	// The segment is too old for the second of these, and is sealed.
 	a.set("", map[string]string{"segment.ms": "1"})
 	a.ahead = time.Millisecond
-	a.set("", map[string]string{"segment.ms": ""})
+	a.set("", map[string]string{"segment.ms": twoCenturiesMs})
 	a.ahead = 0
 }
 
@@ -202,12 +232,53 @@ func (a *author) writeMessaging() {
 
 	a.put("inbox", "bob", keyed("s", "waiting"), braid.DeliverAt(farFuture))
 	a.put("inbox", "bob", plain("released"), braid.DeliverAt(time.Unix(1, 0)))
-	check(a.t, errors.Join(a.CancelScheduled(a.ctx, a.put("inbox", "bob", plain("cancelled"), braid.DeliverAt(farFuture)).ID()), a.engine.Deliver()))
+	check(a.t, errors.Join(a.CancelScheduled(a.ctx, a.put("inbox", "bob", plain(deadBody), braid.DeliverAt(farFuture)).ID()), a.engine.Deliver()))
 	for _, name := range []string{"committed", "aborted", "open", "late"} {
 		a.prepare(name)
 	}
 	_, err = a.Commit(a.ctx, "committed")
 	check(a.t, errors.Join(err, a.Abort(a.ctx, "aborted")))
+}
+
+// writeOverdue leaves two transactions past their deadlines, of which the application has to decide one.
+func (a *author) writeOverdue() {
+	for _, name := range []string{"overdue", "overdue, and asks"} {
+		var b braid.Batch
+		a.ahead = -20 * 365 * 24 * time.Hour
+		check(a.t, errors.Join(b.Append("orders", name, plain(name)), a.Prepare(a.ctx, name, &b, time.Second)))
+		a.ahead, a.asks = 0, func(context.Context, *pending.Transaction) (bool, error) { return true, nil }
+		check(a.t, a.Close())
+		a.open()
+	}
+}
+
+// filesBefore returns the files as they are just before a step first does something to a file of some name.
+func (a *author) filesBefore(verb simfs.Verb, name string, step func() error) (files map[string][]byte) {
+	a.disk.Before = func(op simfs.Op) error {
+		if files == nil && op.Verb == verb && strings.Contains(op.Path, name) {
+			files = a.disk.Files()
+		}
+		return nil
+	}
+	if check(a.t, step()); files == nil {
+		a.t.Fatalf("there was no %s of %s", verb, name)
+	}
+	return files
+}
+
+// eraseAndCrash dies with a packed segment beside those that it replaces.
+func (a *author) eraseAndCrash() map[string][]byte {
+	a.open()
+	return a.filesBefore(simfs.Remove, "/commitlog/", func() error { return a.Erase(a.ctx) })
+}
+
+// repairAndCrash dies in the repair of a record that was dead anyway.
+func (a *author) repairAndCrash() map[string][]byte {
+	a.damage(deadBody)
+	return a.filesBefore(simfs.Remove, "/commitlog/0", func() error {
+		_, err := repair.Run(a.ctx, a.config())
+		return err
+	})
 }
 
 // failOnce leaves a cursor that waits to try again.
@@ -230,6 +301,7 @@ func (a *author) failOnce() {
 
 // writeAndCrash returns the files of a store that has died in a checkpoint, and in the last record of a batch.
 func (a *author) writeAndCrash() map[string][]byte {
+	a.open()
 	a.set("inbox", map[string]string{"index.interval.bytes": "0"})
 	a.put("chat", "alice:bob", keyed("m-3", "past the checkpoint"))
 	a.put("inbox", "bob", plain("scheduled past the checkpoint"), braid.DeliverAt(farFuture))
@@ -264,12 +336,17 @@ func (a *author) save(name string, data []byte) {
 	check(a.t, errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, data, 0o644)))
 }
 
-// saveState saves a store and its answers. Read those against what was written above before committing them.
-func (a *author) saveState(state string, files map[string][]byte, token braid.Token) {
+func (a *author) saveFiles(state, dir string, files map[string][]byte) {
 	files[simulatedDir+"/LOCK"] = []byte("4242\n") // which the simulated disk does without
 	for path, data := range files {
-		a.save(state+strings.TrimPrefix(path, simulatedDir), data)
+		if name, inside := strings.CutPrefix(path, dir); inside {
+			a.save(state+name, data)
+		}
 	}
+}
+
+// saveAnswers saves what a store answers. Read that against what was written above before committing it.
+func (a *author) saveAnswers(state string, token braid.Token) {
 	dir := a.t.TempDir()
 	check(a.t, os.CopyFS(dir, os.DirFS(filepath.Join(*freezeInto, state))))
 	s, err := braid.Open(dir, braid.Options{})

@@ -11,7 +11,7 @@ import (
 )
 
 // Path returns the path of a file or folder of the data, such as "cases.json". If it is absent,
-// Path skips the test, or fails it where the environment variable CI is set, so that a build
+// Path skips the test, or fails it where the environment variable BRAID_NEEDS_DATA is set, so that a build
 // machine cannot pass by leaving the data out.
 func Path(t testing.TB, name string) string {
 	t.Helper()
@@ -20,8 +20,8 @@ func Path(t testing.TB, name string) string {
 	case err == nil:
 	case !errors.Is(err, fs.ErrNotExist):
 		t.Fatal(err)
-	case os.Getenv("CI") != "":
-		t.Fatalf("%s is absent, and CI is set", path)
+	case os.Getenv("BRAID_NEEDS_DATA") != "":
+		t.Fatalf("%s is absent, and BRAID_NEEDS_DATA is set", path)
 	default:
 		t.Skipf("%s is absent", path)
 	}

@@ -8,8 +8,9 @@ import (
 	"io/fs"
 	"path/filepath"
 
+	"github.com/braidlog/braid/internal/format"
+
 	"github.com/braidlog/braid/checkpoint"
-	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/cpu"
 	"github.com/braidlog/braid/internal/errs"
 	"github.com/braidlog/braid/internal/refs"
@@ -114,7 +115,7 @@ func (f *File) readFooter(file vfs.File) (length int64, err error) {
 	if length < 0 || length > at || length+(length+chunkBytes-1)/chunkBytes*sumBytes != at {
 		return 0, f.damage(at, "the file's length is not what its footer says")
 	}
-	return length, commitlog.CheckVersion(f.path, le.Uint32(b[12:]))
+	return length, format.Check(f.path, le.Uint32(b[12:]))
 }
 
 func (f *File) release() {

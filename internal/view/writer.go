@@ -6,8 +6,9 @@ import (
 	"hash/crc32"
 	"slices"
 
+	"github.com/braidlog/braid/internal/format"
+
 	"github.com/braidlog/braid/checkpoint"
-	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/vfs"
 )
 
@@ -112,7 +113,7 @@ func (w *Writer) emit(b []byte) {
 func (w *Writer) finish(kind [kindBytes]byte) error {
 	w.flush()
 	footer := le.AppendUint32(le.AppendUint64(nil, uint64(w.written)), w.salt)
-	footer = append(append(le.AppendUint32(footer, commitlog.FormatVersion), kind[:]...), fileMagic...)
+	footer = append(append(le.AppendUint32(footer, format.Version), kind[:]...), fileMagic...)
 	footer = le.AppendUint32(footer, crc32.Checksum(footer, castagnoli))
 	if w.emit(append(w.sums, footer...)); w.err != nil {
 		return w.err
