@@ -80,7 +80,7 @@ func (c *coldStudy) appendBeside(db *braid.Store, prefix string, read func(*brai
 	if err = errors.Join(err, stop(), stopControl()); err != nil {
 		return nil, err
 	}
-	return slices.Concat(figures, paced.figures(prefix), control.late.percentiles(prefix+"empty burst, from when it was due"), paced.calls.figures(prefix)), c.fresh.checkOnly(db, 0, len(paced.calls))
+	return slices.Concat(figures, paced.figures(prefix), control.late.percentiles(prefix+"empty burst, from when it was due"), paced.calls().figures(prefix)), c.fresh.checkOnly(db, 0, paced.appended())
 }
 
 func (c *coldStudy) rest(*braid.Store, int) (int, error) {

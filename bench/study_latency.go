@@ -66,9 +66,16 @@ func (l latencies) figures(prefix string) []figure {
 // A pacer appends a burst each period, by a schedule that does not wait for the store. So a stall counts
 // against every burst that it holds up, and so does the wait for a processor.
 type pacer struct {
-	start       time.Time
-	calls, late latencies
+	start time.Time
+	late  latencies
+	// Each burst has its own list. Growing one for all would copy tens of megabytes, which nothing can
+	// preempt, and so be the longest stall of the run.
+	bursts []latencies
 }
+
+func (p *pacer) appended() int { return len(p.bursts) * burstLength }
+
+func (p *pacer) calls() latencies { return slices.Concat(p.bursts...) }
 
 func (p *pacer) burst(appendNext func() error) error {
 	if p.start.IsZero() {
@@ -76,14 +83,15 @@ func (p *pacer) burst(appendNext func() error) error {
 	}
 	due := p.start.Add(time.Duration(len(p.late)) * burstPeriod)
 	time.Sleep(time.Until(due))
-	err := p.calls.measure(burstLength, appendNext)
-	p.late = append(p.late, time.Since(due))
+	var calls latencies
+	err := calls.measure(burstLength, appendNext)
+	p.late, p.bursts = append(p.late, time.Since(due)), append(p.bursts, calls)
 	return err
 }
 
 func (p *pacer) figures(prefix string) []figure {
 	return append(p.late.percentiles(prefix+"paced burst, from when it was due"),
-		measured(prefix+"paced appends/s", float64(len(p.calls))/time.Since(p.start).Seconds()))
+		measured(prefix+"paced appends/s", float64(p.appended())/time.Since(p.start).Seconds()))
 }
 
 // fastThenPaced makes n appends at full speed and then up to half as many at a pace, and says how many in all.
@@ -98,7 +106,7 @@ func fastThenPaced(n int, appendNext func() error) (figures []figure, appended i
 		return nil, 0, err
 	}
 	figures = paced.figures("")
-	return append(taken.figures(""), figures...), n + len(paced.calls), nil
+	return append(taken.figures(""), figures...), n + paced.appended(), nil
 }
 
 // repeatBeside calls a step at least once, and again until stop is called or the step fails.
