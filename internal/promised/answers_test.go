@@ -29,7 +29,7 @@ type transcript struct {
 	s   *braid.Store
 }
 
-func (w *transcript) line(format string, args ...any) { fmt.Fprintf(w, format+"\n", args...) }
+func (w *transcript) line(format string, args ...any) { fmt.Fprintf(&w.Builder, format+"\n", args...) }
 
 func all[T any](w *transcript, seq iter.Seq2[T, error]) (items []T) {
 	w.t.Helper()
