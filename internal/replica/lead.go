@@ -3,6 +3,7 @@ package replica
 import (
 	"context"
 	"slices"
+	"time"
 
 	"go.etcd.io/raft/v3"
 	"go.etcd.io/raft/v3/tracker"
@@ -15,6 +16,7 @@ import (
 type leader struct {
 	office    context.Context // ends with the term
 	leave     context.CancelFunc
+	since     time.Time
 	announced bool            // the term's epoch is in the log
 	taken     map[int64]int64 // the last serial of each session
 	// What govern has last seen committed. A member that has that much is keeping up.
@@ -22,7 +24,7 @@ type leader struct {
 }
 
 func (m *member) takeOffice() {
-	m.leader = leader{taken: map[int64]int64{}}
+	m.leader = leader{since: time.Now(), taken: map[int64]int64{}}
 	m.office, m.leave = context.WithCancel(m.ctx)
 	m.announce()
 }
@@ -144,6 +146,10 @@ func (n *Node) stepAside() {
 }
 
 func (m *member) leads() bool { return m.office != nil && m.appliedTerm == m.term }
+
+// settled reports whether the leader has been one for long enough to have heard from all who are up. A
+// follower hears only its leader, and a majority is enough to begin a term.
+func (m *member) settled() bool { return time.Since(m.since) >= m.node.config.patience() }
 
 // Leads implements engine.Cluster.
 func (n *Node) Leads() bool {

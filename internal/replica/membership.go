@@ -120,6 +120,9 @@ func (n *Node) remove(ctx context.Context, r memberRequest) (done struct{}, _ er
 		switch self = m.ID == n.id; {
 		case err != nil:
 			return nil, err
+		case 2*len(left) <= total && 0 < total && !n.settled():
+			self = false
+			return nil, peer.NotLeader("") // so the caller asks again
 		case 2*len(left) <= total:
 			return nil, fmt.Errorf("%w: without %q, %d of %d voters would be up, which is no majority", errs.Conflict, r.Name, len(left), total)
 		case self:
@@ -145,6 +148,8 @@ func (n *Node) transfer(ctx context.Context, r memberRequest) (done struct{}, er
 		m = n.member
 		switch to, err = n.named(r.Name); {
 		case err != nil || to.ID == m.id:
+		case to.Voter && !m.heardWithin(to.ID, n.config.patience()) && !m.settled():
+			err = peer.NotLeader("")
 		case !to.Voter || !m.heardWithin(to.ID, n.config.patience()):
 			err = fmt.Errorf("%w: node %q is down, or still catching up", errs.Conflict, r.Name)
 		case to.Spare && !n.config.Spare:

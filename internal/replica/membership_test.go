@@ -6,6 +6,8 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"go.etcd.io/raft/v3"
 
@@ -64,4 +66,20 @@ func TestANodeThatLosesItsRaftLogWhileRunningShowsItsLineage(t *testing.T) {
 	if l := (<-requests).Lineage; l == nil || l.Last.Term != 3 || l.Last.StoredAt != 7 || l.End != n.store.Replicated().End {
 		t.Errorf("the lineage is %+v", l)
 	}
+}
+
+func TestANewLeaderTakesNobodyForDown(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newSteppedFollower(t) // which has heard from b, and not from c
+		f.leader = leader{since: time.Now(), office: t.Context()}
+		f.term = f.appliedTerm
+		for _, want := range []error{peer.ErrNotLeader, errs.Conflict} {
+			_, removal := f.node.remove(t.Context(), memberRequest{"b"})
+			_, transfer := f.node.transfer(t.Context(), memberRequest{"c"})
+			if !errors.Is(removal, want) || !errors.Is(transfer, want) {
+				t.Errorf("a removal gets %v and a transfer %v, want %v", removal, transfer, want)
+			}
+			time.Sleep(f.node.config.patience())
+		}
+	})
 }
