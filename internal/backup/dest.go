@@ -25,7 +25,7 @@ func (j *job) refuse(why string) error { return &DestError{errs.Invalidf("%s %s"
 func checkApart(source, dest string) error {
 	const advice = "; use a folder elsewhere"
 	switch from, to := resolve(source), resolve(dest); {
-	case from == to || sameFolder(from, to):
+	case sameFolder(from, to):
 		return &DestError{errs.Invalidf("%s is the source itself"+advice, dest)}
 	case inside(to, from):
 		return &DestError{errs.Invalidf("%s lies inside the source"+advice, dest)}
@@ -48,11 +48,14 @@ func resolve(path string) string {
 
 func inside(path, dir string) bool {
 	parent := filepath.Dir(path)
-	return parent != path && (parent == dir || sameFolder(parent, dir) || inside(parent, dir))
+	return parent != path && (sameFolder(parent, dir) || inside(parent, dir))
 }
 
 // sameFolder sees through what resolve does not: bind mounts, and names that differ in case on macOS.
 func sameFolder(a, b string) bool {
+	if a == b { // though it may not exist yet
+		return true
+	}
 	first, err := os.Stat(a)
 	if err != nil {
 		return false
