@@ -69,7 +69,7 @@ type File interface {
 	// WillNeed is a hint to begin reading a range in.
 	WillNeed(offset, length int64)
 	// Allocate extends the file with zeros over a range at its end, and reserves the blocks, so
-	// that writing them through a mapping cannot run out of space.
+	// that writing them through a mapping cannot run out of space, unless the file system copies on write.
 	Allocate(offset, length int64) error
 	// Truncate discards everything from size on. Systems that cannot shorten a mapped file leave zeros.
 	Truncate(size int64) error
