@@ -12,16 +12,22 @@ import (
 
 // A sealed file's contents are its entries, by group and then newest first, and the slots:
 //
-//	| entry ... | index of each slot's first entry, u32 ... | count of entries u32 | trailer |
+//	| entry ... | slot ... | count of entries u32 | trailer |
 //
+//	slot:    | index of its first entry u32 | filter u32 |
 //	trailer: | slots u32 | has lookup keys u32 | lowest position u64 |
+//
+// Most files lack the key that is looked for. A slot's filter, the union of its keys' filterBits, says so
+// without a second wait for memory, so a lookup slows little as files are added.
 //
 // A group of more than scanEntries, in more than one queue, is followed by a copy of itself that
 // has copyBit set and is sorted by queue first. A lookup in one queue bisects the copy.
 const (
 	trailerBytes   = 16
-	slotBytes      = 4
-	entriesPerSlot = 2 // at least, and fewer than twice as many
+	indexBytes     = 4
+	slotBytes      = indexBytes + 4
+	slotReadBytes  = slotBytes + indexBytes // a slot ends where the next begins
+	entriesPerSlot = 2                      // at least, and fewer than twice as many
 	scanEntries    = 32
 )
 
@@ -37,7 +43,7 @@ func openFile(contents view.Section) (*file, error) {
 		return nil, err
 	}
 	f := &file{hasLookupKeys: le.Uint32(trailer[4:]) != 0, lowest: commitlog.Position(le.Uint64(trailer[8:]))}
-	slotsLen := (int64(le.Uint32(trailer)) + 1) * slotBytes
+	slotsLen := int64(le.Uint32(trailer))*slotBytes + indexBytes
 	if f.entries, err = rest.Slice(0, rest.Len()-slotsLen); err != nil {
 		return nil, err
 	}
@@ -56,18 +62,30 @@ func slotOf(w word, slots int64) int64 {
 	return int64(slot)
 }
 
-func (f *file) slotAt(w word) int64 { return slotOf(w, f.slots.Len()/slotBytes-1) * slotBytes }
+func (f *file) slotAt(w word) int64 { return slotOf(w, f.slots.Len()/slotBytes) * slotBytes }
+
+// filterBits returns up to three bits, chosen by the low end of the key's hash, which slotOf does not reach.
+func filterBits(w word) uint32 { return 1<<(w>>26&31) | 1<<(w>>31&31) | 1<<(w>>36&31) }
+
+// candidates returns the entries start..end-1 of a slot, or none if its filter rules a word's key out.
+func candidates(slot []byte, w word) (start, end int64) {
+	if filterBits(w)&^le.Uint32(slot[indexBytes:]) != 0 {
+		return 0, 0
+	}
+	return int64(le.Uint32(slot)), int64(le.Uint32(slot[slotBytes:]))
+}
 
 // touch starts to bring in what a search for a word will read in each file, so that it waits for memory
 // twice in all and not twice for each.
 func touch(files []*file, w word) {
 	for _, f := range files {
-		f.slots.Touch(f.slotAt(w), 2*slotBytes)
+		f.slots.Touch(f.slotAt(w), slotReadBytes)
 	}
 	for _, f := range files {
-		if slot := f.slots.Peek(f.slotAt(w), 2*slotBytes); slot != nil {
-			start := int64(le.Uint32(slot))
-			f.entries.Touch(start*entryBytes, (int64(le.Uint32(slot[slotBytes:]))-start)*entryBytes)
+		if slot := f.slots.Peek(f.slotAt(w), slotReadBytes); slot != nil {
+			if start, end := candidates(slot, w); start < end {
+				f.entries.Touch(start*entryBytes, (end-start)*entryBytes)
+			}
 		}
 	}
 }
@@ -76,11 +94,11 @@ func (f *file) find(p *probe, dst []commitlog.Position) ([]commitlog.Position, e
 	if p.word&lookupBit != 0 && !f.hasLookupKeys || f.lowest >= p.below {
 		return dst, nil
 	}
-	slot, err := f.slots.Read(f.slotAt(p.word), 2*slotBytes)
+	slot, err := f.slots.Read(f.slotAt(p.word), slotReadBytes)
 	if err != nil {
 		return dst, err
 	}
-	start, end := int64(le.Uint32(slot)), int64(le.Uint32(slot[slotBytes:]))
+	start, end := candidates(slot, p.word)
 	group := p.word.group()
 	if end-start > scanEntries {
 		if group, start, end, err = f.narrow(p, start, end); err != nil {

@@ -13,8 +13,7 @@ import (
 // A fileWriter takes entries by group and then newest first, and adds the copies and the slots.
 type fileWriter struct {
 	w             *view.Writer
-	slots         int64  // a power of two, so that the slots can be thinned out
-	starts        []byte // of the slots so far
+	slots         []slotSummary // a power of two of them, so that they can be thinned out
 	count         uint32
 	group         []entry // not yet written
 	buf           []byte
@@ -22,10 +21,13 @@ type fileWriter struct {
 	lowest        commitlog.Position
 }
 
+// A slotSummary counts a slot's entries until finish knows where they start.
+type slotSummary struct{ entries, filter uint32 }
+
 // newFileWriter sizes the slots for at most so many entries.
 func newFileWriter(w *view.Writer, entries int64) *fileWriter {
 	slots := int64(1) << bits.Len64(uint64(entries/(2*entriesPerSlot)))
-	return &fileWriter{w: w, slots: slots, starts: make([]byte, 0, (slots+1)*slotBytes), lowest: math.MaxInt64}
+	return &fileWriter{w: w, slots: make([]slotSummary, slots), lowest: math.MaxInt64}
 }
 
 func (f *fileWriter) add(e entry) {
@@ -37,34 +39,47 @@ func (f *fileWriter) add(e entry) {
 
 func (f *fileWriter) endGroup() {
 	first := f.group[0]
-	f.startSlotsThrough(slotOf(first.word, f.slots))
+	s := &f.slots[slotOf(first.word, int64(len(f.slots)))]
+	s.filter |= filterBits(first.word)
 	f.hasLookupKeys = f.hasLookupKeys || first.word&lookupBit != 0
 	f.lowest = min(f.lowest, f.group[len(f.group)-1].position)
-	f.putGroup(0)
+	f.putGroup(s, 0)
 	if len(f.group) > scanEntries && slices.ContainsFunc(f.group, func(e entry) bool { return e.word != first.word }) {
 		slices.SortFunc(f.group, func(a, b entry) int {
 			return cmp.Or(cmp.Compare(a.word, b.word), cmp.Compare(b.position, a.position))
 		})
-		f.putGroup(copyBit)
+		f.putGroup(s, copyBit)
 	}
 	f.group = f.group[:0]
 }
 
-func (f *fileWriter) putGroup(flag word) {
-	const bufferBytes = 4096
+func (f *fileWriter) putGroup(s *slotSummary, flag word) {
 	for _, e := range f.group {
 		e.word |= flag
-		if f.buf = e.appendTo(f.buf); len(f.buf) >= bufferBytes {
-			f.w.Put(f.buf)
-			f.buf = f.buf[:0]
-		}
+		f.buf = e.appendTo(f.buf)
+		f.spill()
 	}
+	s.entries += uint32(len(f.group))
 	f.count += uint32(len(f.group))
 }
 
-func (f *fileWriter) startSlotsThrough(slot int64) {
-	for int64(len(f.starts)) <= slot*slotBytes {
-		f.starts = le.AppendUint32(f.starts, f.count)
+// spill passes on what has gathered in buf, once that is worth a call.
+func (f *fileWriter) spill() {
+	const bufferBytes = 4096
+	if len(f.buf) >= bufferBytes {
+		f.w.Put(f.buf)
+		f.buf = f.buf[:0]
+	}
+}
+
+// thin joins neighbouring slots while there are too many, as when a merge has dropped entries.
+func (f *fileWriter) thin() {
+	for len(f.slots) > 1 && len(f.slots)*entriesPerSlot > int(f.count) {
+		for i := range len(f.slots) / 2 {
+			low, high := f.slots[2*i], f.slots[2*i+1]
+			f.slots[i] = slotSummary{low.entries + high.entries, low.filter | high.filter}
+		}
+		f.slots = f.slots[:len(f.slots)/2]
 	}
 }
 
@@ -72,16 +87,16 @@ func (f *fileWriter) finish() error {
 	if len(f.group) > 0 {
 		f.endGroup()
 	}
-	f.startSlotsThrough(f.slots)
-	for f.slots > 1 && f.slots*entriesPerSlot > int64(f.count) { // a merge has dropped entries
-		f.slots /= 2
-		for i := range f.slots + 1 {
-			copy(f.starts[i*slotBytes:][:slotBytes], f.starts[2*i*slotBytes:])
-		}
+	f.thin()
+	var start uint32
+	for _, s := range f.slots {
+		f.buf = le.AppendUint32(le.AppendUint32(f.buf, start), s.filter)
+		f.spill()
+		start += s.entries
 	}
 	f.w.Put(f.buf)
-	f.w.Put(f.starts[:(f.slots+1)*slotBytes])
-	f.w.PutUint32(uint32(f.slots))
+	f.w.PutUint32(f.count)
+	f.w.PutUint32(uint32(len(f.slots)))
 	if f.hasLookupKeys {
 		f.w.PutUint32(1)
 	} else {
