@@ -33,6 +33,11 @@ func measureAtSize(t *trial, queries int) ([]figure, error) {
 	if err != nil {
 		return nil, err
 	}
+	usage, err := measureFolder(t.dir)
+	if err != nil {
+		return nil, err
+	}
+	figures = append(figures, measured(diskUnit+", closed and not compacted", float64(usage.bytes)/float64(t.data.messages())))
 	var opens samples
 	for range 5 {
 		start := time.Now()
