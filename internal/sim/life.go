@@ -3,6 +3,7 @@ package sim
 import (
 	"errors"
 	"fmt"
+	"maps"
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/command"
@@ -72,20 +73,8 @@ func (s *Sim) believe(stats engine.Stats) {
 func (s *Sim) afterFailure() error {
 	s.disarm()
 	got, err := s.locate(s.store, s.history.acknowledged)
-	// Marks take effect as they are applied, so those of a batch whose sync has failed show without
-	// the rest of it: a message that was being released is then neither pending nor in its queue.
-	// So do the offsets that it has skipped.
 	for i := s.history.acknowledged; got != nil && err != nil && i <= s.history.last(); i++ {
-		step := s.history.steps[i].state
-		got.Messaging = step.Messaging
-		for name, q := range got.Queues {
-			if want := step.Queues[name]; want.Next < q.Next && q.Next <= s.history.current().Queues[name].Next {
-				if got.Queues[name] = want; want.Next == 0 {
-					delete(got.Queues, name)
-				}
-			}
-		}
-		_, err = s.history.find(got, s.history.acknowledged)
+		_, err = s.history.find(withoutMarks(*got, s.history.steps[i].state, s.history.current()), s.history.acknowledged)
 	}
 	if err != nil {
 		return fmt.Errorf("after a failure: %w", err)
@@ -98,6 +87,23 @@ func (s *Sim) afterFailure() error {
 		s.crashNow()
 	}
 	return s.recover()
+}
+
+// withoutMarks returns a state less what the batches from one step to another have marked in it.
+//
+// Marks take effect as they are applied, so those of a batch whose sync has failed show without
+// the rest of it: a message that was being released is then neither pending nor in its queue.
+// So do the offsets that it has skipped.
+func withoutMarks(got model.State, from, to *model.State) *model.State {
+	got.Messaging, got.Queues = from.Messaging, maps.Clone(got.Queues)
+	for name, q := range got.Queues {
+		if want := from.Queues[name]; want.Next < q.Next && q.Next <= to.Queues[name].Next {
+			if got.Queues[name] = want; want.Next == 0 {
+				delete(got.Queues, name)
+			}
+		}
+	}
+	return &got
 }
 
 // locate returns the state that a store is in, which must be one from a step of the history on.
