@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"embed"
+	"errors"
 	"net/http"
 	"strconv"
 	"time"
@@ -27,18 +28,46 @@ func routes(ctx context.Context, c *chat.Chat, metrics http.Handler) http.Handle
 	})
 	mux.Handle("GET /web/{file}", http.FileServerFS(web))
 	mux.Handle("GET /metrics", metrics)
-
-	mux.Handle("GET /api/{user}/inbox", endpoint(a.inbox))
 	mux.Handle("GET /api/{user}/events", a.events(ctx))
-	mux.Handle("GET /api/{user}/{conversation}/messages", inConversation(a.history))
-	mux.Handle("POST /api/{user}/{conversation}/messages", inConversation(a.send))
-	mux.Handle("PUT /api/{user}/{conversation}/messages/{id}", inConversation(a.edit))
-	mux.Handle("DELETE /api/{user}/{conversation}/messages/{id}", inConversation(a.delete))
-	mux.Handle("GET /api/{user}/{conversation}/seen", inConversation(a.seenBy))
-	mux.Handle("PUT /api/{user}/{conversation}/seen", inConversation(a.markRead))
-	mux.Handle("GET /api/{user}/{conversation}/scheduled", inConversation(a.scheduled))
-	mux.Handle("DELETE /api/{user}/{conversation}/scheduled/{id}", inConversation(a.cancel))
+
+	handle := func(pattern string, h http.Handler) { mux.Handle(pattern, a.sameStore(h)) }
+	handle("GET /api/{user}/inbox", endpoint(a.inbox))
+	handle("GET /api/{user}/{conversation}/messages", inConversation(a.history))
+	handle("POST /api/{user}/{conversation}/messages", inConversation(a.send))
+	handle("PUT /api/{user}/{conversation}/messages/{id}", inConversation(a.edit))
+	handle("DELETE /api/{user}/{conversation}/messages/{id}", inConversation(a.delete))
+	handle("GET /api/{user}/{conversation}/seen", inConversation(a.seenBy))
+	handle("PUT /api/{user}/{conversation}/seen", inConversation(a.markRead))
+	handle("GET /api/{user}/{conversation}/scheduled", inConversation(a.scheduled))
+	handle("DELETE /api/{user}/{conversation}/scheduled/{id}", inConversation(a.cancel))
 	return mux
+}
+
+// sameStore refuses a request whose Last-Event-ID is not a token of this store. A page repeats a request
+// until it is answered, and by then the server may have another store, in which its offsets mean other messages.
+func (a api) sameStore(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if err := a.checkToken(r.Context(), lastEvent(r)); err != nil {
+			fail(w, r, err)
+			return
+		}
+		next.ServeHTTP(w, r)
+	})
+}
+
+func lastEvent(r *http.Request) braid.Token {
+	return braid.Token(r.Header.Get("Last-Event-ID"))
+}
+
+func (a api) checkToken(ctx context.Context, token braid.Token) error {
+	if token == "" { // the start of any store
+		return nil
+	}
+	err := a.chat.CheckToken(ctx, token)
+	if errors.Is(err, braid.ErrInvalid) {
+		return refusal{http.StatusGone, "the token is not one of this store's: start again from the inbox"}
+	}
+	return err
 }
 
 // userOf says whom a request is from. It believes the path: this is where a sign-in would go.

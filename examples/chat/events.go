@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"log/slog"
 	"net/http"
@@ -20,13 +19,10 @@ const stallTimeout = 30 * time.Second
 // IDs are tokens. There is no hub and no buffer: each connection follows the store at its own pace.
 func (a api) events(serving context.Context) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		after := braid.Token(cmp.Or(r.Header.Get("Last-Event-ID"), r.URL.Query().Get("after")))
+		after := cmp.Or(lastEvent(r), braid.Token(r.URL.Query().Get("after")))
 		user, err := userOf(r)
 		if err == nil {
-			err = a.chat.CheckToken(r.Context(), after)
-		}
-		if errors.Is(err, braid.ErrInvalid) {
-			err = refusal{http.StatusGone, "the token is not one of this store's: start again from the inbox"}
+			err = a.checkToken(r.Context(), after)
 		}
 		if err != nil {
 			fail(w, r, err)

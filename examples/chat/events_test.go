@@ -3,6 +3,7 @@ package main
 import (
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -78,6 +79,39 @@ func TestAForeignTokenResetsTheClient(t *testing.T) {
 			f.call(http.StatusGone, method, "bob/events?after="+string(token), nil)
 		}
 	}
+}
+
+func TestARequestForAnotherStoreChangesNothing(t *testing.T) {
+	f, foreign := start(t), start(t).token()
+	f.say("alice/#general", "unread")
+	f.say("bob/#general", "kept")
+	f.post("bob/#general", chat.Draft{ID: "later", Text: "later", DeliverAt: time.Now().Add(time.Hour)})
+	requests := []struct{ method, path, body string }{
+		{"GET", "inbox", ""},
+		{"HEAD", "events", ""},
+		{"GET", "#general/messages", ""},
+		{"POST", "#general/messages", `{"id": "new", "text": "new"}`},
+		{"PUT", "#general/messages/kept", `{"text": "edited"}`},
+		{"DELETE", "#general/messages/kept", ""},
+		{"GET", "#general/seen", ""},
+		{"PUT", "#general/seen", `{"next": 1}`},
+		{"GET", "#general/scheduled", ""},
+		{"DELETE", "#general/scheduled/later", ""},
+	}
+	statuses := func(token braid.Token) (all []int) {
+		for _, c := range requests {
+			r := request(c.method, "/api/bob/"+c.path, c.body)
+			r.Header.Set("Last-Event-ID", string(token))
+			all = append(all, f.serve(r).Code)
+		}
+		return all
+	}
+
+	equal(t, "statuses with another store's token", statuses(foreign), slices.Repeat([]int{http.StatusGone}, len(requests)))
+	equal(t, "history", f.texts("bob/#general"), "unread kept")
+	equal(t, "inbox", f.unread("bob"), map[string]int64{"#general": 1})
+	equal(t, "scheduled", len(get[[]chat.Draft](f, "bob/#general/scheduled")), 1)
+	equal(t, "statuses with its own", statuses(f.token()), []int{200, 200, 200, 200, 204, 204, 200, 204, 200, 204})
 }
 
 func TestADirectConversationStaysBetweenItsTwoUsers(t *testing.T) {

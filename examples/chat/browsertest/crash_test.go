@@ -3,7 +3,6 @@
 package browsertest
 
 import (
-	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -11,7 +10,6 @@ import (
 
 	"github.com/chromedp/cdproto/fetch"
 	"github.com/chromedp/cdproto/network"
-	"github.com/chromedp/cdproto/page"
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 )
@@ -155,26 +153,4 @@ func TestKillDuringBursts(t *testing.T) {
 	}
 	alice.hasUnread(map[string]int{})
 	bob.hasUnread(map[string]int{})
-}
-
-func TestAnotherStoreReloadsThePage(t *testing.T) {
-	browser := startBrowser(t)
-	s := startServer(t, t.TempDir())
-	alice := join(browser, t, s, "alice")
-	alice.say("in the old store")
-	alice.sees(stored, "in the old store")
-
-	s.kill()
-	s.dir = t.TempDir()
-	ctx, cancel := context.WithTimeout(alice.ctx, patience)
-	defer cancel()
-	loads := chromedp.Events(ctx, page.LoadEventFired)
-	s.start()
-	for _, err := range loads {
-		check(t, err)
-		break
-	}
-	alice.waitForStatus("Connected")
-	alice.say("in the new store")
-	alice.sees(stored, "in the new store")
 }

@@ -25,7 +25,7 @@ class App {
   #online = true;
 
   constructor(user) {
-    this.#api = new Api(user);
+    this.#api = new Api(user, () => location.reload());
     this.#outbox = new Outbox(this.#api, {
       onChange: () => this.#draw(),
       onFailure: (error) => this.#online && toast(`Not sent yet: ${error.message}.`),
@@ -44,20 +44,17 @@ class App {
     });
   }
 
-  // The token is from before anything that the page reads, so following from it leaves no gap.
   async start() {
-    const { token, conversations } = await persist(() => this.#api.inbox(), (error) => toast(`Trying again: ${error.message}.`));
-    this.#inbox = conversations;
+    this.#inbox = await persist(() => this.#api.open(), (error) => toast(`Trying again: ${error.message}.`));
     $("me").append(avatar(`@${this.#api.user}`));
     $("my-name").textContent = this.#api.user;
     $("app").hidden = false;
     this.#listen();
     this.#route();
     this.#outbox.flush();
-    this.#api.follow(token, {
+    this.#api.follow({
       onEvent: (event) => this.#receive(event),
       onStatus: (online) => this.#setOnline(online),
-      onReset: () => location.reload(), // the server has another store now
     });
   }
 

@@ -1,0 +1,74 @@
+//go:build unix
+
+package browsertest
+
+import (
+	"context"
+	"testing"
+	"time"
+
+	"github.com/chromedp/cdproto/network"
+	"github.com/chromedp/cdproto/page"
+	"github.com/chromedp/chromedp"
+)
+
+func blocked(path string) *network.BlockPattern {
+	return &network.BlockPattern{URLPattern: "*://*:*/api/" + path, Block: true}
+}
+
+func allowed(path string) *network.BlockPattern {
+	return &network.BlockPattern{URLPattern: blocked(path).URLPattern}
+}
+
+// filter makes new requests to the API fail if the first rule that they match blocks them.
+func (u *user) filter(rules ...*network.BlockPattern) {
+	u.t.Helper()
+	_, err := chromedp.Call(u.ctx, network.SetBlockedURLs, network.SetBlockedURLsParams{
+		URLPatterns: append(rules, allowed("*")),
+	})
+	check(u.t, err)
+}
+
+// reloadsAfter waits for the page to load itself again once something has been done.
+func (u *user) reloadsAfter(do func()) {
+	u.t.Helper()
+	ctx, cancel := context.WithTimeout(u.ctx, patience)
+	defer cancel()
+	loads := chromedp.Events(ctx, page.LoadEventFired)
+	do()
+	for _, err := range loads {
+		if err == nil {
+			return
+		}
+	}
+	u.t.Fatalf("%s's page did not reload", u.name)
+}
+
+// A page that has lost its server repeats several requests, and any of them may be the first to arrive.
+func TestAnotherStoreReloadsThePage(t *testing.T) {
+	browser := startBrowser(t)
+	for name, first := range map[string]string{"stream": "*/events", "read mark": "*general/seen", "send": "*art/messages"} {
+		t.Run(name, func(t *testing.T) {
+			s := startServer(t, t.TempDir())
+			alice := join(browser, t, s, "alice")
+			alice.filter(blocked("*general/seen"))
+			alice.say("in the old store")
+			alice.sees(stored, "in the old store")
+			alice.open("#art")
+
+			s.kill()
+			alice.filter(allowed(first), blocked("*"))
+			alice.say("while down")
+			alice.sees(pending, "while down")
+			s.dir = t.TempDir()
+			seed(t, s.dir, time.Now(), []line{{"bob", "#general", "at the offset that alice has read"}})
+			alice.reloadsAfter(s.start)
+			alice.filter()
+
+			alice.waitForStatus("Connected")
+			alice.say("in the new store")
+			alice.sees(stored, "while down", "in the new store")
+			alice.hasUnread(map[string]int{"#general": 1})
+		})
+	}
+}
