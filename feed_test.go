@@ -165,6 +165,57 @@ func TestForeignAndGarbledTokensAreRefused(t *testing.T) {
 	wantError(t, "in an older copy of the store", err, braid.ErrInvalid)
 }
 
+// The restored store takes one message where the original took many, so each token points into that.
+func TestATokenOfAnotherHistoryIsRefused(t *testing.T) {
+	for name, size := range map[string]int{"the feed reads the log": 4 * kib, "the feed asks the queues": 256 * kib} {
+		t.Run(name, func(t *testing.T) {
+			s, ctx := newStore(t, async), t.Context()
+			s.useSmallSegments()
+			s.put("t", "q", bulky(0, mib)) // so that the histories part in a later segment
+			s.put("t", "q", text("shared"))
+			check(t, s.Close())
+			older := t.TempDir()
+			check(t, os.CopyFS(older, os.DirFS(s.dir)))
+			s.reopen()
+			shared := must(s.Token(ctx))(t)
+			first := s.put("t", "q", text("lost"))
+			var lost []braid.Token
+			for i := range 10 {
+				s.put("t", "q", bulky(i, i))
+				check(t, s.Sync(ctx))
+				lost = append(lost, must(s.Token(ctx))(t))
+			}
+
+			restored := openStore(t, older, async)
+			want := []braid.Record{restored.put("t", "q", bulky(0, size)), restored.put("t", "q", text("last"))}
+			for _, token := range lost {
+				for limit := range 2 {
+					_, err := collect(restored.Topic("t").Follow(ctx, token, braid.Limit(limit)))
+					wantError(t, fmt.Sprintf("token %s, limit %d", token, limit), err, braid.ErrInvalid)
+				}
+			}
+			_, err := restored.Get(ctx, first.ID())
+			wantEqual(t, "the offset that is given again", want[0].Offset, first.Offset)
+			wantError(t, "the ID of the message that had it", err, braid.ErrNotFound)
+			changes := must(collect(restored.Topic("t").Follow(ctx, shared, braid.Limit(2))))(t)
+			wantRecords(t, "after a token of both histories", each(changes, changedRecord), want)
+		})
+	}
+}
+
+func TestDamageAtATokenIsNotBlamedOnIt(t *testing.T) {
+	s, ctx := newStore(t, async), t.Context()
+	s.put("t", "q", text("first"))
+	s.put("t", "q", text("to be damaged."))
+	check(t, s.Sync(ctx))
+	token := must(collect(s.Topic("t").Follow(ctx, "", braid.Limit(1))))(t)[0].Token()
+	defer damageAfter(t, s.dir, "to be damaged")()
+
+	must(collect(s.Topic("t").Follow(ctx, token, braid.Limit(0))))(t)
+	_, err := collect(s.Topic("t").Follow(ctx, token, braid.Limit(1)))
+	wantError(t, "the record after the token", err, braid.ErrDamaged)
+}
+
 func TestFeedTellsOfEveryKindOfDeath(t *testing.T) {
 	inBubbles(t, func(t *testing.T, s *testStore) {
 		ctx := t.Context()

@@ -53,9 +53,14 @@ func (r *Runner) TokenNow(ctx context.Context, now commitlog.Stamp) (Token, erro
 
 // Resume makes a feed start after a token.
 func (r *Runner) Resume(ctx context.Context, f *Feed, t Token) error {
-	below, err := r.Snapshot(ctx)
-	if _, written := r.Extent(); err == nil && t.From > written {
-		return errs.Invalidf("the token lies past the end of the store, which must be an older copy of the one that gave it")
+	var below commitlog.Position
+	var stray bool
+	err := r.run(ctx, &below, func(s *session) (err error) {
+		stray, err = s.splitsRecord(t.From)
+		return err
+	})
+	if _, written := r.Extent(); err == nil && (stray || t.From > written) {
+		return errs.Invalidf("the token names a place that the store does not have: it must be an older copy of the one that gave the token")
 	}
 	if f.start, f.next, f.known = t, t.From, t.Known; t.Known == 0 {
 		f.known = below
@@ -64,6 +69,30 @@ func (r *Runner) Resume(ctx context.Context, f *Feed, t Token) error {
 		f.gaps = &t.gaps
 	}
 	return err
+}
+
+// splitsRecord reports whether a position lies inside an intact record, as a token's may once an older
+// copy of its store has taken other writes. Reading there looks like damage, and only a walk from the
+// start of the segment tells the two apart. True damage is left for the feed, which may never meet it.
+func (s *session) splitsRecord(p commitlog.Position) (bool, error) {
+	_, err := s.reader.Walk(p, min(p+1, s.below), &s.record, func() (bool, error) { return false, nil })
+	if !errors.Is(err, errs.Damaged) {
+		return false, err
+	}
+	segments, err := s.Log.Segments(s.below)
+	next := commitlog.Origin
+	for _, segment := range segments {
+		if segment.Base <= p {
+			next = segment.Base
+		}
+	}
+	if err == nil {
+		next, err = s.reader.Walk(next, s.below, &s.record, func() (bool, error) { return s.record.End() < p, s.ctx.Err() })
+	}
+	if errors.Is(err, errs.Damaged) {
+		return false, nil
+	}
+	return next > p, err
 }
 
 // Reached reports whether the feed has told all that lies below a position.
