@@ -88,6 +88,8 @@ func (s *server) start() {
 func (s *server) freeze() {
 	s.t.Helper()
 	check(s.t, s.cmd.Process.Signal(syscall.SIGSTOP))
+	_, err := syscall.Wait4(s.cmd.Process.Pid, nil, syscall.WUNTRACED, nil) // it runs on until each thread has the signal
+	check(s.t, err)
 }
 
 func (s *server) thaw() {
