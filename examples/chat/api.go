@@ -43,8 +43,9 @@ func routes(ctx context.Context, c *chat.Chat, metrics http.Handler) http.Handle
 	return mux
 }
 
-// sameStore refuses a request whose Last-Event-ID is not a token of this store. A page repeats a request
-// until it is answered, and by then the server may have another store, in which its offsets mean other messages.
+// sameStore refuses a request whose Last-Event-ID is a token that the store refuses. A page repeats a request
+// until it is answered. By then the server may have another store, or an older copy, in which its offsets
+// mean other messages.
 func (a api) sameStore(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if err := a.checkToken(r.Context(), lastEvent(r)); err != nil {
@@ -165,7 +166,11 @@ func (a api) markRead(r *http.Request, in chat.Conversation) (any, error) {
 	if read.Next < 1 {
 		return nil, refusal{http.StatusBadRequest, "next is one more than the offset of the last message read"}
 	}
-	return nil, a.chat.MarkRead(r.Context(), in, read.Next)
+	err = a.chat.MarkRead(r.Context(), in, read.Next)
+	if errors.Is(err, braid.ErrInvalid) { // the client has the offset from a newer copy of the store
+		err = refusal{http.StatusGone, err.Error()}
+	}
+	return nil, err
 }
 
 func (a api) scheduled(r *http.Request, in chat.Conversation) (any, error) {

@@ -65,7 +65,7 @@ func TestBadRequestsAreExplained(t *testing.T) {
 		{"POST", messages, `{"id": "a", "text": "hello"} {}`, 400, "more follows"},
 		{"POST", messages, `{"id": "a", "text": "hello", "deliverAt": "soon"}`, 400, "invalid JSON"},
 		{"PUT", "/api/alice/#general/seen", `{"next": -1}`, 400, "next is"},
-		{"PUT", "/api/alice/#general/seen", `{"next": 1}`, 400, "offset"},
+		{"PUT", "/api/alice/#general/seen", `{"next": 1}`, 410, "offset"},
 	} {
 		w := f.serve(request(c.method, c.path, c.body))
 		if reason := parse[refusal](t, w.Body.Bytes()).Reason; w.Code != c.status || !strings.Contains(reason, c.says) {

@@ -147,9 +147,10 @@ func (u *user) sees(selector string, texts ...string) {
 }
 
 const (
-	stored  = ".message:not(.pending) .text"
-	pending = ".message.pending .text"
-	outbox  = "localStorage.length"
+	stored   = ".message:not(.pending) .text"
+	pending  = ".message.pending .text"
+	outbox   = "localStorage.length"
+	composed = `document.getElementById("text").value`
 )
 
 func (u *user) waitForStatus(status string) {

@@ -21,7 +21,7 @@ func TestEditDeleteAndSendLater(t *testing.T) {
 	alice.sees(stored, "a secret", "helo")
 	alice.sees(".message:last-child .note", "Seen by bob")
 	alice.press(kb.ArrowUp)
-	alice.waitFor(`document.getElementById("text").value`, "helo")
+	alice.waitFor(composed, "helo")
 	alice.press(kb.Backspace)
 	alice.enter("lo")
 	bob.sees(stored, "a secret", "hello")
@@ -47,11 +47,42 @@ func TestEditDeleteAndSendLater(t *testing.T) {
 	bob.sees(stored, "hello", "in a moment")
 	bob.sees("#scheduled li")
 	alice.sees("#scheduled .text", "tomorrow")
-	alice.activate("#scheduled button")
+	alice.activate("#scheduled li:last-child button") // her list may yet be redrawn with the other message first
 	alice.sees("#scheduled li")
 
 	bob.reload()
 	bob.sees(stored, "hello", "in a moment")
+}
+
+func TestAnEditThatIsBeingSavedTakesNoMoreText(t *testing.T) {
+	browser := startBrowser(t)
+	s := startServer(t, t.TempDir())
+	alice := join(browser, t, s, "alice")
+	alice.say("one")
+	alice.sees(stored, "one")
+	alice.press(kb.ArrowUp)
+	alice.waitFor(composed, "one")
+
+	s.freeze()
+	alice.enter(" edited")
+	alice.enter(" and more")
+	alice.waitFor(composed, "one edited")
+	s.thaw()
+	alice.waitFor(composed, "")
+	alice.say("two")
+	alice.sees(stored, "one edited", "two")
+}
+
+// The page's rule for names can be wider than the server's, since browsers know newer letters.
+func TestARefusedNameLeadsBackToTheWelcome(t *testing.T) {
+	browser := startBrowser(t)
+	alice := join(browser, t, startServer(t, t.TempDir()), "alice")
+	eval[bool](alice, `!sessionStorage.setItem("user", "No Name")`)
+	alice.do(chromedp.Reload())
+	alice.waitFor(`document.getElementById("name").validationMessage.includes("invalid name")`, true)
+	alice.waitFor("document.activeElement.id", "name")
+	alice.enter("alice")
+	alice.waitForStatus("Connected")
 }
 
 // inView names the first message that shows in the timeline.

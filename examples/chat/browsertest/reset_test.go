@@ -4,6 +4,7 @@ package browsertest
 
 import (
 	"context"
+	"os"
 	"testing"
 	"time"
 
@@ -60,15 +61,41 @@ func TestAnotherStoreReloadsThePage(t *testing.T) {
 			alice.filter(allowed(first), blocked("*"))
 			alice.say("while down")
 			alice.sees(pending, "while down")
+			alice.write("in the new")
 			s.dir = t.TempDir()
 			seed(t, s.dir, time.Now(), []line{{"bob", "#general", "at the offset that alice has read"}})
 			alice.reloadsAfter(s.start)
 			alice.filter()
 
 			alice.waitForStatus("Connected")
-			alice.say("in the new store")
+			alice.waitFor(composed, "in the new")
+			alice.say(" store")
 			alice.sees(stored, "while down", "in the new store")
 			alice.hasUnread(map[string]int{"#general": 1})
 		})
 	}
+}
+
+// A page without a stream learns of its own messages all the same, so its token can hold in a copy that lacks them.
+func TestAnOlderCopyReloadsThePage(t *testing.T) {
+	browser := startBrowser(t)
+	s := startServer(t, t.TempDir())
+	alice := join(browser, t, s, "alice")
+	alice.sees(".edge", "No messages yet. Say hello.")
+	alice.filter(blocked("*/events"), blocked("*/seen"))
+	s.kill()
+	older := t.TempDir()
+	check(t, os.CopyFS(older, os.DirFS(s.dir)))
+	s.start()
+	alice.say("not in the copy")
+	alice.sees(stored, "not in the copy")
+	alice.waitFor(outbox, 0)
+
+	s.kill()
+	alice.filter()
+	s.dir = older
+	alice.reloadsAfter(s.start)
+	alice.waitForStatus("Connected")
+	alice.say("in the copy")
+	alice.sees(stored, "in the copy")
 }

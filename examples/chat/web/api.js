@@ -2,7 +2,7 @@
 
 const requestTimeoutMs = 20_000;
 const reconnectMs = 1000;
-const gone = 410; // the status for a token of another store
+const gone = 410; // the status for a request that was made for another store
 
 // A Refusal is an answer that asking again would not change.
 export class Refusal extends Error {}

@@ -19,33 +19,33 @@ class App {
   #outbox;
   #view;
   #composer;
-  #inbox = [];
+  #inbox;
   #conversation = null; // none while a phone shows the inbox
   #fromTop = false; // the conversation was opened at a date
   #online = true;
 
-  constructor(user) {
-    this.#api = new Api(user, () => location.reload());
+  constructor(api, inbox) {
+    this.#api = api;
+    this.#inbox = inbox;
     this.#outbox = new Outbox(this.#api, {
       onChange: () => this.#draw(),
       onFailure: (error) => this.#online && toast(`Not sent yet: ${error.message}.`),
       onSent: (name, sent) => this.#sent(name, sent),
     });
-    this.#view = new View(user, {
+    this.#view = new View(api.user, {
       edit: (id) => this.#edit((message) => message.id === id),
       delete: (id) => this.#delete(id),
       cancel: (id) => attempt("Not cancelled", this.#api.cancel(this.#conversation.name, id)),
       discard: (id) => this.#outbox.remove(id),
     });
-    this.#composer = new Composer({
+    this.#composer = new Composer(api.user, {
       send: (text, deliverAt) => this.#send(text, deliverAt),
       save: (id, text) => attempt("Not saved", this.#api.edit(this.#conversation.name, id, text)),
       editLast: () => this.#edit(() => true),
     });
   }
 
-  async start() {
-    this.#inbox = await persist(() => this.#api.open(), (error) => toast(`Trying again: ${error.message}.`));
+  start() {
     $("me").append(avatar(`@${this.#api.user}`));
     $("my-name").textContent = this.#api.user;
     $("app").hidden = false;
@@ -192,19 +192,32 @@ function attempt(failure, request) {
 }
 
 // The name belongs to the tab, so two tabs can be two users.
+async function enter(name) {
+  const api = new Api(name, () => location.reload());
+  let inbox;
+  try {
+    inbox = await persist(() => api.open(), (error) => toast(`Trying again: ${error.message}.`));
+  } catch (refusal) {
+    welcome();
+    $("name").setCustomValidity(refusal.message);
+    $("name").reportValidity();
+    return;
+  }
+  sessionStorage.setItem("user", name);
+  new App(api, inbox).start();
+}
+
 function welcome() {
   $("welcome").hidden = false;
   $("name").focus();
   $("name").oninput = () => $("name").setCustomValidity(nameProblem(tidy($("name").value)));
   $("welcome").onsubmit = (event) => {
     event.preventDefault();
-    const name = tidy($("name").value);
-    sessionStorage.setItem("user", name);
     $("welcome").hidden = true;
-    new App(name).start();
+    enter(tidy($("name").value));
   };
 }
 
 const user = sessionStorage.getItem("user");
-if (user) new App(user).start();
+if (user) enter(user);
 else welcome();

@@ -8,12 +8,17 @@ const text = $("text");
 export class Composer {
   #actions;
   #conversation;
-  #drafts = new Map(); // by conversation
-  #editing = null; // the ID of the message, and the draft that it has displaced
+  #drafts; // by conversation; they outlive a reload, which the page may do by itself
+  #editing = null; // the ID of the message, the draft that it has displaced, and whether it is being saved
 
   // actions has send(text, deliverAt), save(id, text), which resolves to whether it did, and editLast().
-  constructor(actions) {
+  constructor(user, actions) {
     this.#actions = actions;
+    this.#drafts = new Map(JSON.parse(sessionStorage.getItem(`drafts/${user}`)));
+    onpagehide = () => {
+      this.#keepDraft();
+      sessionStorage.setItem(`drafts/${user}`, JSON.stringify([...this.#drafts]));
+    };
     $("composer").onsubmit = (event) => {
       event.preventDefault();
       this.#submit();
@@ -25,7 +30,7 @@ export class Composer {
   }
 
   open(conversation) {
-    this.#drafts.set(this.#conversation, this.#editing?.draft ?? text.value);
+    this.#keepDraft();
     this.#conversation = conversation;
     this.#editing = null;
     text.placeholder = `Message ${conversation}`;
@@ -37,6 +42,10 @@ export class Composer {
     this.#editing = { id: message.id, was: message.text, draft: this.#editing?.draft ?? text.value };
     this.#set(message.text);
     text.focus();
+  }
+
+  #keepDraft() {
+    if (this.#conversation) this.#drafts.set(this.#conversation, this.#editing?.draft ?? text.value);
   }
 
   #stopEditing() {
@@ -58,10 +67,14 @@ export class Composer {
   async #submit(deliverAt) {
     const value = text.value.trim();
     const editing = this.#editing;
-    if (!value) return;
+    if (!value || editing?.saving) return;
     if (editing) {
+      editing.saving = true;
+      this.#update();
       const saved = value === editing.was || (await this.#actions.save(editing.id, value));
+      editing.saving = false;
       if (saved && editing === this.#editing) this.#stopEditing();
+      else this.#update();
       return;
     }
     this.#actions.send(value, deliverAt);
@@ -82,6 +95,7 @@ export class Composer {
   }
 
   #update() {
+    text.readOnly = Boolean(this.#editing?.saving); // or what is typed meanwhile would go with the edit
     $("editing").hidden = !this.#editing;
     $("later").hidden = Boolean(this.#editing);
     $("send").disabled = $("later").disabled = !text.value.trim();
