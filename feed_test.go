@@ -2,6 +2,7 @@ package braid_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"iter"
 	"net/url"
@@ -214,6 +215,25 @@ func TestDamageAtATokenIsNotBlamedOnIt(t *testing.T) {
 	must(collect(s.Topic("t").Follow(ctx, token, braid.Limit(0))))(t)
 	_, err := collect(s.Topic("t").Follow(ctx, token, braid.Limit(1)))
 	wantError(t, "the record after the token", err, braid.ErrDamaged)
+}
+
+func TestAFaultAtATokenDoesNotStopAnotherTopic(t *testing.T) {
+	s, ctx := newStore(t, async), t.Context()
+	s.useSmallSegments()
+	s.put("other", "q", text("before the token"))
+	check(t, s.Sync(ctx))
+	token := must(s.Token(ctx))(t)
+	s.put("other", "q", bulky(0, 900*kib))
+	s.put("other", "q", bulky(0, 900*kib))
+	want := s.put("t", "q", text("in the next segment"))
+	s.reopen()
+
+	segment := filesWith(t, s.dir, "before the token")[0]
+	check(t, os.Rename(segment, segment+".aside"))
+	check(t, os.Mkdir(segment, 0o700))
+	defer func() { check(t, errors.Join(os.Remove(segment), os.Rename(segment+".aside", segment))) }()
+	changes := must(collect(s.Topic("t").Follow(ctx, token, braid.Limit(1))))(t)
+	wantRecords(t, "the topic", each(changes, changedRecord), []braid.Record{want})
 }
 
 func TestFeedTellsOfEveryKindOfDeath(t *testing.T) {

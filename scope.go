@@ -84,8 +84,8 @@ func (c Change) Token() Token { return Token(c.token.Text(c.store)) }
 // Follow yields the scope's messages that come after a token, in the order in which the store took
 // them: history, and then each as it is acknowledged, until ctx ends or the store closes. It steps over
 // those that are dead when it comes to them. A token of another store fails with [ErrInvalid];
-// with a [Limit] of zero, that check is all that it does. Drop tokens that are newer than a backup
-// which has been restored: most fail in the same way, but one that passes can miss messages.
+// with a [Limit] of zero, that check is all that it does. After a restore, drop the tokens that are
+// newer than the point restored to: one may fail in the same way, or pass and miss messages.
 //
 // [WithDeletions] adds every death of a message that the follower may have seen, whether by deletion,
 // retention or compaction. Other filters do not narrow these, and one may name offsets that were never

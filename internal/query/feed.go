@@ -53,14 +53,12 @@ func (r *Runner) TokenNow(ctx context.Context, now commitlog.Stamp) (Token, erro
 
 // Resume makes a feed start after a token.
 func (r *Runner) Resume(ctx context.Context, f *Feed, t Token) error {
-	var below commitlog.Position
-	var stray bool
-	err := r.run(ctx, &below, func(s *session) (err error) {
-		stray, err = s.splitsRecord(t.From)
+	below, err := r.Snapshot(ctx)
+	if err != nil {
 		return err
-	})
-	if _, written := r.Extent(); err == nil && (stray || t.From > written) {
-		return errs.Invalidf("the token names a place that the store does not have: it must be an older copy of the one that gave the token")
+	}
+	if _, written := r.Extent(); t.From > written || r.splitsRecord(ctx, t.From, below) {
+		return errs.Invalidf("the token is from writes that this store does not have, as after a restore or a repair")
 	}
 	if f.start, f.next, f.known = t, t.From, t.Known; t.Known == 0 {
 		f.known = below
@@ -68,31 +66,26 @@ func (r *Runner) Resume(ctx context.Context, f *Feed, t Token) error {
 	if t.gaps.asOf != 0 && f.Deletions {
 		f.gaps = &t.gaps
 	}
-	return err
+	return ctx.Err()
 }
 
 // splitsRecord reports whether a position lies inside an intact record, as a token's may once an older
 // copy of its store has taken other writes. Reading there looks like damage, and only a walk from the
-// start of the segment tells the two apart. True damage is left for the feed, which may never meet it.
-func (s *session) splitsRecord(p commitlog.Position) (bool, error) {
-	_, err := s.reader.Walk(p, min(p+1, s.below), &s.record, func() (bool, error) { return false, nil })
-	if !errors.Is(err, errs.Damaged) {
-		return false, err
+// start of the segment tells the two apart. Any true fault is left for the feed, which may never meet it.
+func (r *Runner) splitsRecord(ctx context.Context, p, below commitlog.Position) bool {
+	var reader commitlog.Reader
+	var last commitlog.Record
+	reads := func(from, to commitlog.Position) bool {
+		return reader.Use(r.Log, func() error {
+			_, err := reader.Walk(from, to, &last, func() (bool, error) { return true, ctx.Err() })
+			return err
+		}) == nil
 	}
-	segments, err := s.Log.Segments(s.below)
-	next := commitlog.Origin
-	for _, segment := range segments {
-		if segment.Base <= p {
-			next = segment.Base
-		}
+	if p >= below || reads(p, p+1) {
+		return false
 	}
-	if err == nil {
-		next, err = s.reader.Walk(next, s.below, &s.record, func() (bool, error) { return s.record.End() < p, s.ctx.Err() })
-	}
-	if errors.Is(err, errs.Damaged) {
-		return false, nil
-	}
-	return next > p, err
+	before, err := r.Log.Segments(p)
+	return err == nil && len(before) > 0 && reads(before[len(before)-1].Base, p) && last.Position < p && p < last.End()
 }
 
 // Reached reports whether the feed has told all that lies below a position.
