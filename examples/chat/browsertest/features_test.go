@@ -73,6 +73,36 @@ func TestAnEditThatIsBeingSavedTakesNoMoreText(t *testing.T) {
 	alice.sees(stored, "one edited", "two")
 }
 
+func TestAnEditOutlivesLeavingItsConversation(t *testing.T) {
+	browser := startBrowser(t)
+	s := startServer(t, t.TempDir())
+	alice := join(browser, t, s, "alice")
+	alice.say("one")
+	alice.sees(stored, "one")
+	alice.write("a draft")
+	alice.activate(`[data-offset="0"] .edit`)
+	alice.waitFor(composed, "one")
+	alice.write(" edited")
+
+	alice.open("#art")
+	alice.waitFor(composed, "")
+	alice.open("#general")
+	alice.waitFor(composed, "one edited")
+	alice.reload()
+	alice.waitFor(composed, "one edited")
+
+	s.freeze()
+	alice.say(" twice")
+	alice.press("k", kb.ModifierCtrl)
+	alice.enter("#art")
+	alice.sees("#title", "#art")
+	s.thaw()
+	alice.sees(".edge", "No messages yet. Say hello.")
+	alice.open("#general")
+	alice.sees(stored, "one edited twice")
+	alice.waitFor(composed, "a draft")
+}
+
 // The page's rule for names can be wider than the server's, since browsers know newer letters.
 func TestARefusedNameLeadsBackToTheWelcome(t *testing.T) {
 	browser := startBrowser(t)

@@ -5,10 +5,13 @@ import { $, ask } from "./dom.js";
 
 const text = $("text");
 
+// A request does not outlive its page.
+const withoutSaving = (key, value) => (key === "saving" ? undefined : value);
+
 export class Composer {
   #actions;
   #conversation;
-  #drafts; // by conversation; they outlive a reload, which the page may do by itself
+  #drafts; // each conversation's text and edit; they outlive a reload, which the page may do by itself
   #editing = null; // the ID of the message, the draft that it has displaced, and whether it is being saved
 
   // actions has send(text, deliverAt), save(id, text), which resolves to whether it did, and editLast().
@@ -17,7 +20,7 @@ export class Composer {
     this.#drafts = new Map(JSON.parse(sessionStorage.getItem(`drafts/${user}`)));
     onpagehide = () => {
       this.#keepDraft();
-      sessionStorage.setItem(`drafts/${user}`, JSON.stringify([...this.#drafts]));
+      sessionStorage.setItem(`drafts/${user}`, JSON.stringify([...this.#drafts], withoutSaving));
     };
     $("composer").onsubmit = (event) => {
       event.preventDefault();
@@ -32,9 +35,10 @@ export class Composer {
   open(conversation) {
     this.#keepDraft();
     this.#conversation = conversation;
-    this.#editing = null;
+    const { value = "", editing = null } = this.#drafts.get(conversation) ?? {};
+    this.#editing = editing;
     text.placeholder = `Message ${conversation}`;
-    this.#set(this.#drafts.get(conversation) ?? "");
+    this.#set(value);
     if (matchMedia("(hover: hover)").matches) text.focus(); // on a phone, the keyboard would cover the messages
   }
 
@@ -45,7 +49,7 @@ export class Composer {
   }
 
   #keepDraft() {
-    if (this.#conversation) this.#drafts.set(this.#conversation, this.#editing?.draft ?? text.value);
+    if (this.#conversation) this.#drafts.set(this.#conversation, { value: text.value, editing: this.#editing });
   }
 
   #stopEditing() {
@@ -64,22 +68,26 @@ export class Composer {
     event.preventDefault();
   }
 
-  async #submit(deliverAt) {
+  #submit(deliverAt) {
     const value = text.value.trim();
     const editing = this.#editing;
     if (!value || editing?.saving) return;
-    if (editing) {
-      editing.saving = true;
-      this.#update();
-      const saved = value === editing.was || (await this.#actions.save(editing.id, value));
-      editing.saving = false;
-      if (saved && editing === this.#editing) this.#stopEditing();
-      else this.#update();
-      return;
-    }
+    if (editing) return this.#save(editing, value);
     this.#actions.send(value, deliverAt);
     this.#set("");
     text.focus();
+  }
+
+  // The user may be in another conversation by the time of the answer.
+  async #save(editing, value) {
+    const conversation = this.#conversation;
+    editing.saving = true;
+    this.#update();
+    const saved = value === editing.was || (await this.#actions.save(editing.id, value));
+    editing.saving = false;
+    if (saved && editing === this.#drafts.get(conversation)?.editing) this.#drafts.set(conversation, { value: editing.draft });
+    if (saved && editing === this.#editing) this.#stopEditing();
+    else this.#update();
   }
 
   #later() {
