@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io/fs"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/braidlog/braid/internal/errs"
@@ -41,10 +42,11 @@ type replay struct {
 	apply       func(*Record) error
 	limit       Position
 
-	tail  Tail
-	rec   Record
-	stop  error // an *errs.Damage that says why the last pass went no further than it did
-	blank bool  // the last pass stopped at bytes that were never written
+	tail   Tail
+	listed Position // the base of the next listed segment, which the current one should end before
+	rec    Record
+	stop   error // an *errs.Damage that says why the last pass went no further than it did
+	blank  bool  // the last pass stopped at bytes that were never written
 }
 
 func (l *Log) newReplay(t Tail, apply func(*Record) error) *replay {
@@ -232,13 +234,39 @@ func (r *replay) segment(current Segment, file vfs.File) (next Position, err err
 	} else if size < int64(r.tail.End-current.Base) {
 		return 0, r.log.damageAt(current, size, atPosition(pastTheEnd, r.tail.End))
 	}
+	r.listed = r.listedAfter(current.Base)
 	for whole := true; whole && err == nil && r.tail.End < r.limit; {
 		whole, err = r.batch(s)
 	}
+	reached := r.tail.End
 	if r.tail.sealed {
 		next = r.tail.End + sealBytes
+		reached = next - 1
 	}
-	return next, err
+	return next, errors.Join(err, r.reach(reached))
+}
+
+func (r *replay) listedAfter(p Position) Position {
+	if i := indexOf(r.segments, p) + 1; i < len(r.segments) {
+		return r.segments[i].Base
+	}
+	return math.MaxInt64
+}
+
+// reach notes that the current segment goes on to p. A segment that was listed within it lay past a
+// torn tail, and a recovering writer has removed it since.
+func (r *replay) reach(p Position) error {
+	if p < r.listed {
+		return nil
+	}
+	if err := r.log.Relist(); err != nil {
+		return err
+	}
+	r.segments = slices.DeleteFunc(slices.Clone(r.segments), func(s Segment) bool {
+		return s.Base >= r.listed && s.Base <= p && !slices.Contains(r.log.names(), s)
+	})
+	r.listed = r.listedAfter(p)
+	return nil
 }
 
 // batch applies the batch at the tail's end, if it is whole. It reads a long one twice, so that
@@ -258,6 +286,9 @@ func (r *replay) batch(s *scanner) (whole bool, err error) {
 		}
 		r.tail.sealed = true
 		return false, nil
+	}
+	if err := r.reach(end); err != nil { // before apply, which may read the log
+		return false, err
 	}
 	checked := s.held(start, end) // since a new read would have dropped the batch's start
 	for p := start; p < end; p += Position(len(f)) {
