@@ -39,6 +39,13 @@ func (f *files) pin(path string) (found bool, err error) {
 	return err == nil, err
 }
 
+func (f *files) unpin(path string) {
+	if held := f.held[path]; held != nil {
+		_ = held.File.Close() // only read
+	}
+	delete(f.held, path)
+}
+
 // copy is pin for a small file that the writer replaces, which some systems refuse while it is open.
 func (f *files) copy(path string) error {
 	if found, err := f.pin(path); !found {
@@ -80,10 +87,8 @@ func (f *files) List(dir string) ([]string, error) {
 
 // Close lets go of the files.
 func (f *files) Close() {
-	for _, held := range f.held {
-		if held != nil {
-			_ = held.File.Close() // only read
-		}
+	for path := range f.held {
+		f.unpin(path)
 	}
 }
 

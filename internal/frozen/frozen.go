@@ -77,11 +77,18 @@ func (s *Store) hold(parts *engine.Parts) error {
 		return err
 	}
 	// Each attempt goes on from the end that the last one found, so they get shorter.
-	end, err := parts.Log.End(max(s.End, saved))
+	known := max(s.End, saved)
+	end, err := parts.Log.End(known)
 	if err != nil {
 		return err
 	}
 	s.End = end
+	for _, segment := range before {
+		// One that lay past a torn tail may have been removed and made again by a recovering writer.
+		if !segment.Packed() && segment.Base >= known {
+			s.unpin(s.pathOf(segment.Segment))
+		}
+	}
 	if s.Segments, err = s.holdSegments(parts.Log, end); err != nil {
 		return err
 	}

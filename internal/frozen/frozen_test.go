@@ -1,12 +1,18 @@
 package frozen_test
 
 import (
+	"bytes"
+	"errors"
+	"path/filepath"
 	"testing"
+	"time"
 
 	"github.com/braidlog/braid/checkpoint"
+	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/engine"
 	"github.com/braidlog/braid/internal/frozen"
 	"github.com/braidlog/braid/internal/simfs"
+	"github.com/braidlog/braid/internal/vfs"
 )
 
 func must(t *testing.T, err error) {
@@ -39,5 +45,66 @@ func TestWriterCanReplaceTheCheckpointOfAFrozenStore(t *testing.T) {
 	must(t, checkpoint.Write(disk, c.Dir, &later))
 	if seen, err := checkpoint.Read(s, parts.Dir.Path); !before.Equal(seen) {
 		t.Errorf("the frozen store has the checkpoint %+v, want %+v: %v", seen, before, err)
+	}
+}
+
+// A meddled is a file system that calls meddle before it opens a file.
+type meddled struct {
+	vfs.FS
+	meddle func()
+}
+
+func (m meddled) Open(path string, access vfs.Access) (vfs.File, error) {
+	m.meddle()
+	return m.FS.Open(path, access)
+}
+
+// recoverAndAppend does to the log what a writer does, and returns the last segment's path.
+func recoverAndAppend(t *testing.T, c engine.Config, body []byte) string {
+	t.Helper()
+	parts, err := engine.Inspect(c)
+	must(t, err)
+	defer parts.Log.Close()
+	tail, err := parts.Log.Replay(commitlog.Origin, commitlog.Origin, func(*commitlog.Record) error { return nil })
+	must(t, err)
+	limits := commitlog.Limits{SegmentBytes: 4096, SegmentAge: time.Hour}
+	w, err := parts.Log.StartWriting(tail, commitlog.WriterConfig{Limits: limits, RoomLow: func() {}})
+	must(t, err)
+	batch := []commitlog.Record{{Kind: commitlog.KindMessage, Queue: commitlog.JoinName("t", "q"), Body: body}}
+	need, err := w.Append(batch)
+	for ; errors.Is(err, commitlog.ErrNoRoom); need, err = w.Append(batch) {
+		must(t, w.MakeRoom(t.Context(), need))
+	}
+	must(t, err)
+	return filepath.Join(parts.Dir.Log(), commitlog.Segment{Base: w.ActiveBase()}.String())
+}
+
+func TestSegmentThatRecoveryMakesAgainIsHeldAsItIsNow(t *testing.T) {
+	for moment, opens := 0, 1; moment < opens; moment++ {
+		disk := simfs.New(1, 512)
+		c := engine.Defaults("/s")
+		c.FS = disk
+		must(t, commitlog.Create(disk, "/s/commitlog", commitlog.StoreID{1}))
+		recoverAndAppend(t, c, make([]byte, 3000))
+		last := recoverAndAppend(t, c, make([]byte, 3000))
+		must(t, vfs.WriteFile(disk, last, nil)) // a power cut has kept only its name
+
+		beside := c
+		opens = 0
+		beside.FS = meddled{disk, func() {
+			if opens++; opens == moment+1 {
+				recoverAndAppend(t, c, []byte("new"))
+			}
+		}}
+		s, err := frozen.Freeze(t.Context(), beside)
+		must(t, err)
+		for _, segment := range s.Segments {
+			path := filepath.Join(filepath.Dir(last), segment.String())
+			got, err := vfs.ReadPrefix(s, path, segment.Bytes)
+			if err != nil || len(got) == 0 || !bytes.HasPrefix(disk.Files()[path], got) {
+				t.Errorf("recovery before open %d: %s has %d bytes that are not the disk's: %v", moment, path, len(got), err)
+			}
+		}
+		s.Close()
 	}
 }
