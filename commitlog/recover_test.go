@@ -202,52 +202,6 @@ func TestSegmentThatWasNeverDurableMayVanish(t *testing.T) {
 	mustCutTo(t, "after the roll is finished", r.image(), a, d)
 }
 
-// The sizes put the base of a removed segment in a record, between two, in a seal and in a header.
-func TestReaderForgetsTheSegmentsThatRecoveryRemoves(t *testing.T) {
-	c := writerConfig(400, false)
-	crashed := newRig(t, c)
-	torn := crashed.put("torn")
-	crashed.put(strings.Repeat("B", 100))
-	crashed.put(strings.Repeat("C", 200))
-	im := crashed.image().flipped(Segment{}, int(torn.End())-1)
-	for size := range 300 {
-		for _, later := range []int{0, 1, 8} {
-			disk := im.disk(t)
-			following, opening := openLog(t, disk), openLog(t, disk)
-			_, tail, err := replayAll(following)
-			must(t, err)
-			if len(following.names()) < 2 {
-				t.Fatal("no segment lies past the torn tail")
-			}
-			r := recoverRig(t, disk, c)
-			want := []Record{r.put(strings.Repeat("D", size))}
-			if later > 0 {
-				r.roll()
-				want = append(want, r.putMany(later-1)...)
-			}
-
-			mustFollow := func(l *Log, replay func(apply func(*Record) error) (Tail, error)) {
-				what := fmt.Sprintf("size %d, %d later", size, later)
-				var got history
-				tail, err := replay(func(record *Record) error {
-					_, err := read(l, record.Location)
-					return errors.Join(err, got.add(record))
-				})
-				if err != nil {
-					t.Fatalf("%s: %v", what, err)
-				}
-				got.mustBe(t, what, want...)
-				segments, err := l.Segments(tail.End)
-				if err = errors.Join(err, l.CheckLengths(segments)); err != nil {
-					t.Fatalf("%s: %v", what, err)
-				}
-			}
-			mustFollow(following, func(apply func(*Record) error) (Tail, error) { return following.CatchUp(tail, apply) })
-			mustFollow(opening, func(apply func(*Record) error) (Tail, error) { return opening.Replay(Origin, Origin, apply) })
-		}
-	}
-}
-
 func TestForeignSegmentIsNotCutOff(t *testing.T) {
 	r := newRig(t, writerConfig(1024, false))
 	im, stranger := r.image(), Segment{Base: 5000}

@@ -43,6 +43,7 @@ type replay struct {
 	limit       Position
 
 	tail   Tail
+	reread Position // the start of the last batch that was given a second look
 	listed Position // the base of the next listed segment, which the current one should end before
 	rec    Record
 	stop   error // an *errs.Damage that says why the last pass went no further than it did
@@ -281,11 +282,7 @@ func (r *replay) batch(s *scanner) (whole bool, err error) {
 	}
 	r.tail.durable = max(r.tail.durable, f.durable(end-Position(len(f))))
 	if f.kind() == kindSeal {
-		if end-start != frameBytes { // it is not alone in its batch, or not bare
-			return false, r.log.damage(Segment{Base: s.base}, start, errMalformed.Error())
-		}
-		r.tail.sealed = true
-		return false, nil
+		return r.seal(s, end)
 	}
 	if err := r.reach(end); err != nil { // before apply, which may read the log
 		return false, err
@@ -307,6 +304,20 @@ func (r *replay) batch(s *scanner) (whole bool, err error) {
 	}
 	r.tail.End = end
 	return true, nil
+}
+
+// seal deals with a batch that ends in a seal, which has to be bare and alone.
+func (r *replay) seal(s *scanner, end Position) (whole bool, err error) {
+	switch start := r.tail.End; {
+	case end-start == frameBytes:
+		r.tail.sealed = true
+		return false, nil
+	case r.reread == start:
+		return false, r.log.damage(Segment{Base: s.base}, start, errMalformed.Error())
+	default: // a recovering writer may have replaced a torn batch between two reads
+		r.reread, s.buf = start, s.buf[:0]
+		return r.batch(s)
+	}
 }
 
 // stopAt notes what stands at p in place of a record.
