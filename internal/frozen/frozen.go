@@ -10,7 +10,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"math"
 	"slices"
 	"syscall"
@@ -145,11 +144,13 @@ func (s *Store) holdSegments(log *commitlog.Log, end commitlog.Position) ([]comm
 	return segments, err
 }
 
-// explainMissing tells a segment that has just been cleaned from a name that leads nowhere.
+// explainMissing tells a segment that has just been cleaned, or made again, from a name that leads nowhere.
 func (s *Store) explainMissing(missing commitlog.Segment) error {
 	names, err := s.FS.List(s.logDir)
 	if err == nil && slices.Contains(names, missing.String()) {
-		return &fs.PathError{Op: "open", Path: s.pathOf(missing), Err: fs.ErrNotExist}
+		if _, err := vfs.FileSize(s.FS, s.pathOf(missing)); err != nil {
+			return err
+		}
 	}
 	return errors.Join(err, errMoved)
 }

@@ -48,7 +48,7 @@ func TestWriterCanReplaceTheCheckpointOfAFrozenStore(t *testing.T) {
 	}
 }
 
-// A meddled is a file system that calls meddle before it opens a file.
+// A meddled is a file system that calls meddle before it opens a file or lists a folder.
 type meddled struct {
 	vfs.FS
 	meddle func()
@@ -57,6 +57,11 @@ type meddled struct {
 func (m meddled) Open(path string, access vfs.Access) (vfs.File, error) {
 	m.meddle()
 	return m.FS.Open(path, access)
+}
+
+func (m meddled) List(dir string) ([]string, error) {
+	m.meddle()
+	return m.FS.List(dir)
 }
 
 // recoverAndAppend does to the log what a writer does, and returns the last segment's path.
@@ -80,31 +85,41 @@ func recoverAndAppend(t *testing.T, c engine.Config, body []byte) string {
 }
 
 func TestSegmentThatRecoveryMakesAgainIsHeldAsItIsNow(t *testing.T) {
-	for moment, opens := 0, 1; moment < opens; moment++ {
-		disk := simfs.New(1, 512)
-		c := engine.Defaults("/s")
-		c.FS = disk
-		must(t, commitlog.Create(disk, "/s/commitlog", commitlog.StoreID{1}))
-		recoverAndAppend(t, c, make([]byte, 3000))
-		last := recoverAndAppend(t, c, make([]byte, 3000))
-		must(t, vfs.WriteFile(disk, last, nil)) // a power cut has kept only its name
-
-		beside := c
-		opens = 0
-		beside.FS = meddled{disk, func() {
-			if opens++; opens == moment+1 {
-				recoverAndAppend(t, c, []byte("new"))
-			}
-		}}
-		s, err := frozen.Freeze(t.Context(), beside)
-		must(t, err)
-		for _, segment := range s.Segments {
-			path := filepath.Join(filepath.Dir(last), segment.String())
-			got, err := vfs.ReadPrefix(s, path, segment.Bytes)
-			if err != nil || len(got) == 0 || !bytes.HasPrefix(disk.Files()[path], got) {
-				t.Errorf("recovery before open %d: %s has %d bytes that are not the disk's: %v", moment, path, len(got), err)
-			}
+	for gap := range 3 { // of the freeze's calls, between the segment's removal and the rest of the recovery
+		for moment, calls := 1, 1; moment <= calls; moment++ {
+			calls = freezeBesideRecovery(t, moment, moment+gap)
 		}
-		s.Close()
 	}
+}
+
+func freezeBesideRecovery(t *testing.T, removeAt, recoverAt int) (calls int) {
+	t.Helper()
+	disk := simfs.New(1, 512)
+	c := engine.Defaults("/s")
+	c.FS = disk
+	must(t, commitlog.Create(disk, "/s/commitlog", commitlog.StoreID{1}))
+	recoverAndAppend(t, c, make([]byte, 3000))
+	last := recoverAndAppend(t, c, make([]byte, 3000))
+	must(t, vfs.WriteFile(disk, last, nil)) // a power cut has kept only its name
+
+	beside := c
+	beside.FS = meddled{disk, func() {
+		if calls++; calls == removeAt {
+			must(t, disk.Remove(last))
+		}
+		if calls == recoverAt {
+			recoverAndAppend(t, c, []byte("new"))
+		}
+	}}
+	s, err := frozen.Freeze(t.Context(), beside)
+	must(t, err)
+	defer s.Close()
+	for _, segment := range s.Segments {
+		path := filepath.Join(filepath.Dir(last), segment.String())
+		got, err := vfs.ReadPrefix(s, path, segment.Bytes)
+		if err != nil || len(got) == 0 || !bytes.HasPrefix(disk.Files()[path], got) {
+			t.Errorf("recovery from call %d to %d: %s has %d bytes that are not the disk's: %v", removeAt, recoverAt, path, len(got), err)
+		}
+	}
+	return calls
 }
