@@ -103,6 +103,26 @@ func TestAnEditOutlivesLeavingItsConversation(t *testing.T) {
 	alice.waitFor(composed, "a draft")
 }
 
+func TestAnEditWhoseAnswerIsLostCanBeTakenBack(t *testing.T) {
+	browser := startBrowser(t)
+	s := startServer(t, t.TempDir())
+	alice := join(browser, t, s, "alice")
+	alice.say("one")
+	alice.sees(stored, "one")
+	alice.press(kb.ArrowUp)
+	alice.waitFor(composed, "one")
+	eval[bool](alice, `{ const send = fetch; fetch = (...request) => send(...request).then(() => new Promise(() => {})); true }`)
+	alice.enter("!")
+	alice.sees(stored, "one!")
+
+	alice.reload()
+	alice.waitFor(composed, "one!")
+	alice.do(chromedp.Focus(chromedp.CSS("#text")))
+	alice.press(kb.Backspace)
+	alice.enter("")
+	alice.sees(stored, "one")
+}
+
 // The page's rule for names can be wider than the server's, since browsers know newer letters.
 func TestARefusedNameLeadsBackToTheWelcome(t *testing.T) {
 	browser := startBrowser(t)

@@ -81,9 +81,11 @@ export class Composer {
   // The user may be in another conversation by the time of the answer.
   async #save(editing, value) {
     const conversation = this.#conversation;
+    const unchanged = value === editing.was;
+    editing.was = null; // a request may take effect and never be answered
     editing.saving = true;
     this.#update();
-    const saved = value === editing.was || (await this.#actions.save(editing.id, value));
+    const saved = unchanged || (await this.#actions.save(editing.id, value));
     editing.saving = false;
     if (saved && editing === this.#drafts.get(conversation)?.editing) this.#drafts.set(conversation, { value: editing.draft });
     if (saved && editing === this.#editing) this.#stopEditing();
