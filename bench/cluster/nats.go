@@ -132,7 +132,12 @@ func (n *natsCluster) createStream(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		info, leader := stream.CachedInfo().Cluster, slices.IndexFunc(n.servers, leadsStream)
+		// The stream's leader answers this, and only it knows how far the replicas are.
+		state, err := stream.Info(ctx)
+		if err != nil {
+			return err
+		}
+		info, leader := state.Cluster, slices.IndexFunc(n.servers, leadsStream)
 		behind := func(p *jetstream.PeerInfo) bool { return !p.Current }
 		if leader < 0 || info == nil || len(info.Replicas) != nodes-1 || slices.ContainsFunc(info.Replicas, behind) {
 			return errors.New("its replicas are not all current")
