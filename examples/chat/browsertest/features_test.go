@@ -54,12 +54,19 @@ func TestEditDeleteAndSendLater(t *testing.T) {
 	bob.sees(stored, "hello", "in a moment")
 }
 
-func TestAnEditThatIsBeingSavedTakesNoMoreText(t *testing.T) {
+// afterSaying starts a chat in which alice has one stored message.
+func afterSaying(t *testing.T, text string) (*server, *user) {
+	t.Helper()
 	browser := startBrowser(t)
 	s := startServer(t, t.TempDir())
 	alice := join(browser, t, s, "alice")
-	alice.say("one")
-	alice.sees(stored, "one")
+	alice.say(text)
+	alice.sees(stored, text)
+	return s, alice
+}
+
+func TestAnEditThatIsBeingSavedTakesNoMoreText(t *testing.T) {
+	s, alice := afterSaying(t, "one")
 	alice.press(kb.ArrowUp)
 	alice.waitFor(composed, "one")
 
@@ -74,11 +81,7 @@ func TestAnEditThatIsBeingSavedTakesNoMoreText(t *testing.T) {
 }
 
 func TestAnEditOutlivesLeavingItsConversation(t *testing.T) {
-	browser := startBrowser(t)
-	s := startServer(t, t.TempDir())
-	alice := join(browser, t, s, "alice")
-	alice.say("one")
-	alice.sees(stored, "one")
+	s, alice := afterSaying(t, "one")
 	alice.write("a draft")
 	alice.activate(`[data-offset="0"] .edit`)
 	alice.waitFor(composed, "one")
@@ -104,11 +107,7 @@ func TestAnEditOutlivesLeavingItsConversation(t *testing.T) {
 }
 
 func TestAnEditWhoseAnswerIsLostCanBeTakenBack(t *testing.T) {
-	browser := startBrowser(t)
-	s := startServer(t, t.TempDir())
-	alice := join(browser, t, s, "alice")
-	alice.say("one")
-	alice.sees(stored, "one")
+	_, alice := afterSaying(t, "one")
 	alice.press(kb.ArrowUp)
 	alice.waitFor(composed, "one")
 	eval[bool](alice, `{ const send = fetch; fetch = (...request) => send(...request).then(() => new Promise(() => {})); true }`)
