@@ -57,6 +57,8 @@ const (
 	KindAbort Kind = 19
 	// KindEpoch starts the term of a cluster's leader. Offset is the term, and Body the leader's name.
 	KindEpoch Kind = 20
+	// KindTimeline starts a stretch of history with an identity of its own. Offset counts the timelines.
+	KindTimeline Kind = 21
 )
 
 var kindNames = [...]string{
@@ -80,10 +82,11 @@ var kindNames = [...]string{
 	KindCommit:    "commit",
 	KindAbort:     "abort",
 	KindEpoch:     "epoch",
+	KindTimeline:  "timeline",
 }
 
 // Queued reports whether a record of the kind takes an offset in a queue.
-func (k Kind) Queued() bool { return k == KindMessage || k >= KindCursor && k <= KindEpoch }
+func (k Kind) Queued() bool { return k == KindMessage || k >= KindCursor && k <= KindTimeline }
 
 func (k Kind) known() bool { return k > 0 && int(k) < len(kindNames) }
 

@@ -15,6 +15,7 @@ import (
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/compaction"
 	"github.com/braidlog/braid/consumequeue"
+	"github.com/braidlog/braid/internal/command"
 	"github.com/braidlog/braid/internal/errs"
 	"github.com/braidlog/braid/internal/query"
 	"github.com/braidlog/braid/internal/view"
@@ -25,6 +26,8 @@ import (
 type Store interface {
 	// Now reads the store's clock.
 	Now() commitlog.Stamp
+	// Clock is Now for a step by which time destroys something.
+	Clock() command.Clock
 	// Leads reports whether it falls to this store to plan. The other copies of one only reclaim.
 	Leads() bool
 	// Mark writes marks as one batch. Given the position at which the settings last changed, it fails

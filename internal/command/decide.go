@@ -22,10 +22,11 @@ type Batch struct {
 	Records  []commitlog.Record // none if the command changes nothing
 	Receipts []Receipt          // one for each message
 
-	views *viewset.Set
-	log   *commitlog.Log
-	now   commitlog.Stamp
-	owed  bool
+	views  *viewset.Set
+	log    *commitlog.Log
+	now    commitlog.Stamp
+	expiry commitlog.Stamp // see Clock
+	owed   bool
 
 	// What the batch has done so far, which the views do not know yet.
 	recent [view.RecentSlots]queueEnd
@@ -42,8 +43,11 @@ type queueEnd struct {
 }
 
 // Decide fills an empty batch. Nothing may be applied to the views meanwhile.
-func (b *Batch) Decide(views *viewset.Set, log *commitlog.Log, c *Command, now commitlog.Stamp) error {
-	b.views, b.log, b.now, b.owed = views, log, now, c.Owed()
+func (b *Batch) Decide(views *viewset.Set, log *commitlog.Log, c *Command, clock Clock) error {
+	now := clock.Now
+	b.views, b.log = views, log
+	b.now, b.expiry = now, clock.Expiry
+	b.owed = c.Owed()
 	var err error
 	switch {
 	case c.Settings != nil && *c.Settings != views.Settings.Changed():

@@ -62,7 +62,7 @@ var errManyQueues = fmt.Errorf("%w: the batch changes queue so often that its re
 // The cleaner ends a window for good by a mark, so the answer never depends on what has been reclaimed.
 func (b *Batch) recall(key dedupe.Key, visit func(*commitlog.Record)) (kind commitlog.Kind, err error) {
 	err = b.newest(dedupe.Queues, key[:], func(r *commitlog.Record) {
-		if window := b.views.Settings.Get(dedupe.TopicOf(r.Queue), settings.DedupeWindowMs); window > 0 && b.now < r.StoredAt.Add(window.Duration()) {
+		if window := b.views.Settings.Get(dedupe.TopicOf(r.Queue), settings.DedupeWindowMs); window > 0 && b.expiry < r.StoredAt.Add(window.Duration()) {
 			kind = r.Kind
 			visit(r)
 		}

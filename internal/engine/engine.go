@@ -112,6 +112,9 @@ type Engine struct {
 // Now reads the store's clock.
 func (e *Engine) Now() commitlog.Stamp { return commitlog.StampOf(e.config.Now()) }
 
+// Clock reads the store's clock for a step by which time destroys something.
+func (e *Engine) Clock() command.Clock { return command.ClockAt(e.Now()) }
+
 func (e *Engine) writer() *commitlog.Writer { return e.writing.Load() }
 
 func (e *Engine) appliedTo() commitlog.Position { return commitlog.Position(e.applied.Load()) }

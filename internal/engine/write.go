@@ -143,9 +143,9 @@ func (e *Engine) admit(c *command.Command, a *admission, dst []command.Receipt) 
 // decide fills the batch. The caller holds mu.
 func (e *Engine) decide(views *viewset.Set, c *command.Command) error {
 	if c.Order == nil {
-		return e.batch.Decide(views, e.Log, c, e.Now())
+		return e.batch.Decide(views, e.Log, c, e.Clock())
 	}
-	err := e.batch.Decide(views, e.Log, c, c.Order.At)
+	err := e.batch.Decide(views, e.Log, c, command.ClockAt(c.Order.At))
 	if err == nil {
 		e.order(c)
 	}

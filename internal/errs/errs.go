@@ -13,6 +13,7 @@ import (
 var (
 	Invalid        = errors.New("invalid input")
 	TooLarge       = fmt.Errorf("%w: too large", Invalid)
+	StaleToken     = fmt.Errorf("%w: the token is stale", Invalid)
 	NotFound       = errors.New("not found")
 	Conflict       = errors.New("conflict")
 	NotStore       = errors.New("not a Braid store")
