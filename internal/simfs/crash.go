@@ -39,7 +39,7 @@ func (d *Disk) Kill() *Disk {
 		if c, done := copies[n]; done {
 			return c
 		}
-		c := &node{contents: n.afterKill(), names: duplicateAll(n.names), durableNames: duplicateAll(n.durableNames)}
+		c := &node{contents: n.afterKill(), names: duplicateAll(n.names), durableNames: duplicateAll(n.durableNames), lower: n.lower}
 		for _, change := range n.changes {
 			change.node = duplicate(change.node)
 			c.changes = append(c.changes, change)
@@ -76,7 +76,7 @@ func (n *node) afterPowerCut(pageBytes int, luck luck) *node {
 		b := n.survivors(pageBytes, luck)
 		return &node{contents: contents{live: slices.Clone(b), clean: b, durable: b}}
 	}
-	folder := &node{names: maps.Clone(n.durableNames)}
+	folder := &node{names: maps.Clone(n.durableNames), lower: n.lower}
 	for _, change := range n.changes {
 		if luck.keeps() {
 			change.applyTo(folder.names)
@@ -87,6 +87,21 @@ func (n *node) afterPowerCut(pageBytes int, luck luck) *node {
 	}
 	folder.durableNames = maps.Clone(folder.names)
 	return folder
+}
+
+// Overlay returns an overlay file system that has all of d for its lower layer, so that no directory which exists now
+// can be renamed there.
+func (d *Disk) Overlay() *Disk {
+	next := d.PowerCutKeeping(1)
+	next.root.markLower()
+	return next
+}
+
+func (n *node) markLower() {
+	n.lower = n.names != nil
+	for _, child := range n.names {
+		child.markLower()
+	}
 }
 
 // WriteBack does what the kernel may do at any time: it writes some dirty pages to the disk as they

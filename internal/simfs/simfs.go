@@ -82,6 +82,7 @@ type node struct {
 	names        map[string]*node
 	durableNames map[string]*node
 	changes      []nameChange // since the folder was last synced
+	lower        bool         // see Disk.Overlay
 }
 
 // A nameChange removes one name, adds another, or does both at once.
@@ -227,6 +228,9 @@ func (d *Disk) Rename(from, to string) error {
 		err := d.movable(folder.names[name])
 		if replaced := folder.names[filepath.Base(to)]; err == nil && replaced != nil {
 			err = d.movable(replaced)
+		}
+		if err == nil && folder.names[name].lower {
+			return vfs.ErrImmovable
 		}
 		if err == nil {
 			folder.change(nameChange{removed: name, added: filepath.Base(to), node: folder.names[name]})

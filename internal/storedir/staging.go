@@ -11,14 +11,11 @@ import (
 	"github.com/braidlog/braid/internal/vfs"
 )
 
-// A backup or a restore builds a whole log under stagedName, and two renames then put it in place of
-// the one before. Between them that one is under formerName, and is still the store's log.
+// A backup, a restore or a node builds a whole log in a staged directory, and then puts that in place of the one
+// before. replace.go says how.
 const (
-	stagedName = commitlog.Dir + ".new"
-	formerName = commitlog.Dir + ".old"
-
-	stagedRaftName = raftName + ".new"
-	formerRaftName = raftName + ".old"
+	stagedName = commitlog.Dir + stagedSuffix
+	formerName = commitlog.Dir + formerSuffix
 )
 
 func (d Dir) join(name string) string { return filepath.Join(d.Path, name) }
@@ -26,7 +23,11 @@ func (d Dir) join(name string) string { return filepath.Join(d.Path, name) }
 // Log returns the log's folder.
 func (d Dir) Log() string {
 	// Whoever reads the folder that is returned reports why this one cannot be read.
-	if names, _ := d.FS.List(d.Path); slices.Contains(names, formerName) && !slices.Contains(names, commitlog.Dir) {
+	names, _ := d.FS.List(d.Path)
+	switch {
+	case slices.Contains(names, stagedName) && d.stagedInForce(commitlog.Dir):
+		return d.Staged()
+	case slices.Contains(names, formerName) && !slices.Contains(names, commitlog.Dir):
 		return d.join(formerName)
 	}
 	return d.join(commitlog.Dir)
@@ -36,37 +37,33 @@ func (d Dir) Log() string {
 func (d Dir) Staged() string { return d.join(stagedName) }
 
 // Raft returns the folder of the Raft log, which only a cluster's node has.
-func (d Dir) Raft() string { return d.join(raftName) }
+func (d Dir) Raft() string {
+	if d.stagedInForce(raftName) {
+		return d.join(raftName + stagedSuffix)
+	}
+	return d.join(raftName)
+}
 
 // HasRaft reports whether the folder is a node's.
 func (d Dir) HasRaft() bool {
 	names, _ := d.FS.List(d.Path) // whoever locks the folder reports why it cannot be read
-	return slices.Contains(names, raftName)
+	return slices.Contains(names, filepath.Base(d.Raft()))
 }
 
 // ReplaceRaft has fill make a Raft log in an empty folder, and puts that in place of any other. After a crash
 // there is the old one, the new one or none. The caller holds the lock.
 func (d Dir) ReplaceRaft(fill func(dir string) error) error {
-	err := d.UnstageRaft()
-	if err == nil {
-		err = fill(d.join(stagedRaftName))
-	}
-	if err == nil && d.HasRaft() {
-		err = d.rename(d.Raft(), d.join(formerRaftName))
-	}
-	if err == nil {
-		err = d.rename(d.join(stagedRaftName), d.Raft())
-	}
-	if err != nil {
+	if err := d.UnstageRaft(); err != nil {
 		return err
 	}
-	return d.removeFolder(formerRaftName)
+	if err := fill(d.join(raftName + stagedSuffix)); err != nil {
+		return err
+	}
+	return d.replace(raftName)
 }
 
-// UnstageRaft removes what an interrupted ReplaceRaft has left, which no erasure would reach.
-func (d Dir) UnstageRaft() error {
-	return errors.Join(d.removeFolder(stagedRaftName), d.removeFolder(formerRaftName))
-}
+// UnstageRaft finishes an interrupted ReplaceRaft or removes what it has left, which no erasure would reach.
+func (d Dir) UnstageRaft() error { return d.finishOrDiscard(raftName) }
 
 // ClaimForNode is ClaimForCopy that takes a node's folder whatever has become of its store.
 func (d Dir) ClaimForNode() (unlock func() error, err error) {
@@ -102,14 +99,15 @@ func (d Dir) ClaimForCopy() (id *commitlog.StoreID, unlock func() error, err err
 	return id, unlock, nil
 }
 
-// Unstage takes back what an interrupted copy has done. The caller holds the lock.
+// Unstage takes back what an interrupted copy has done, or finishes one whose log is in force already. The caller
+// holds the lock.
 func (d Dir) Unstage() error {
-	if log := d.Log(); log == d.join(formerName) {
-		if err := d.rename(log, d.join(commitlog.Dir)); err != nil {
+	if d.Log() == d.join(formerName) {
+		if err := d.restoreFormer(commitlog.Dir); err != nil {
 			return err
 		}
 	}
-	return errors.Join(d.removeFolder(stagedName), d.removeFolder(formerName))
+	return d.finishOrDiscard(commitlog.Dir)
 }
 
 // Install puts the staged log, which is durable, in place. The checkpoint goes first, since it describes
@@ -121,13 +119,7 @@ func (d Dir) Install() error {
 	if err := d.FS.SyncDir(d.Path); err != nil {
 		return err
 	}
-	if err := d.rename(d.join(commitlog.Dir), d.join(formerName)); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	if err := d.rename(d.Staged(), d.join(commitlog.Dir)); err != nil {
-		return err
-	}
-	return d.removeFolder(formerName)
+	return d.replace(commitlog.Dir)
 }
 
 func (d Dir) rename(from, to string) error {

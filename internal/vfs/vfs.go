@@ -8,6 +8,7 @@ package vfs
 import (
 	"errors"
 	"io"
+	"syscall"
 )
 
 // ErrSync marks a failed sync. The system may have dropped the pages that it could not write, and
@@ -17,6 +18,10 @@ var ErrSync = errors.New("sync failed")
 // ErrInUse marks a file that cannot be removed or trimmed yet, on systems that keep one which any
 // process has open or mapped.
 var ErrInUse = errors.New("a reader still has the file open")
+
+// ErrImmovable is Rename's answer for a directory that can be emptied and removed, but not renamed. An overlay file
+// system gives it for the directories of its lower layer.
+const ErrImmovable = syscall.EXDEV
 
 // Access says whether a file or a mapping may be written.
 type Access bool
@@ -38,8 +43,8 @@ type FS interface {
 	// fails with ErrInUse.
 	Remove(path string) error
 	// Rename moves a file within its folder, atomically, in place of any of the new name. It moves a
-	// folder too, to a name that is free. On some systems it fails while either file, or one in the
-	// folder, stays open.
+	// folder too, to a name that is free, or fails with ErrImmovable. On some systems it fails while either
+	// file, or one in the folder, stays open.
 	Rename(from, to string) error
 	// Link gives a file a second name, in any folder. Not every system can.
 	Link(from, to string) error
