@@ -8,6 +8,7 @@ import (
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/command"
 	"github.com/braidlog/braid/internal/errs"
+	"github.com/braidlog/braid/internal/limits"
 	"github.com/braidlog/braid/internal/query"
 )
 
@@ -80,9 +81,9 @@ type Message struct {
 	// Headers keep their order, and names may repeat. There are at most 65,535.
 	Headers []Header
 	// Time is the producer's time, to the nanosecond, in the years 1 to 9999 and in any order. The
-	// zero value, time.Time{}, stands for the stored time. (So to store the first instant of the year 1,
-	// give it in a zone other than UTC.) A topic whose message.timestamp.type is LogAppendTime always takes
-	// the stored time.
+	// zero value, time.Time{}, stands for the stored time, in UTC, in local time or in the zone of any place.
+	// (So to store the first instant of the year 1, give it in a [time.FixedZone].) A topic whose
+	// message.timestamp.type is LogAppendTime always takes the stored time.
 	Time time.Time
 }
 
@@ -90,7 +91,7 @@ type Message struct {
 func (m *Message) lend(r *commitlog.Record, queue commitlog.QueueName) {
 	r.Kind, r.Queue = commitlog.KindMessage, queue
 	r.Key, r.Body, r.LookupKeys, r.Tag, r.Headers = m.Key, m.Body, m.LookupKeys, m.Tag, headersForLog(m.Headers)
-	r.Time, r.OwnTime = commitlog.TimeOf(m.Time), !m.Time.IsZero() || m.Time.Location() != time.UTC
+	r.Time, r.OwnTime = commitlog.TimeOf(m.Time), limits.TimeGiven(m.Time)
 }
 
 // A Receipt says where and when a message was stored.

@@ -6,15 +6,15 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/braidlog/braid"
+	"github.com/braidlog/braid/internal/limits"
 )
 
 // compare accounts for a message whose offset the store has passed.
 func (s *sink) compare(ctx context.Context, m *message) error {
 	// Without a time from the source, the store has taken its own.
-	timed := (!m.Time.IsZero() || m.Time.Location() != time.UTC) && !s.topics[m.queue.topic].replacesTimes
+	timed := limits.TimeGiven(m.Time) && !s.topics[m.queue.topic].replacesTimes
 	outcome, differs := skipGone, ""
 	err := s.store.Queue(m.queue.topic, m.queue.queue).Scan(ctx, m.offset, func(r *braid.Record) bool {
 		if r.Offset == m.offset {
