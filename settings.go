@@ -27,6 +27,9 @@ type Setting struct {
 // Configure changes settings, all together or not at all, for a topic or, if that is empty, for the
 // store and as defaults for every topic. docs/settings.md lists the names and values, which are
 // Kafka's where it has the setting. An empty value resets its setting. Settings are records in the log, so they last.
+//
+// For a topic, the store.* and log.cleaner.* settings of the whole store fail with [ErrInvalid]. All topics share one
+// log, so segment.bytes and segment.ms apply to the whole store even if they are given for a topic.
 func (s *Store) Configure(ctx context.Context, topic string, values map[string]string) error {
 	change, err := settings.Parse(topic, values)
 	if err != nil {

@@ -127,3 +127,17 @@ func TestSegmentSettingOfATopicAppliesToTheStore(t *testing.T) {
 		t.Errorf("the logger was not warned: %q", logged.String())
 	}
 }
+
+func TestSettingsOfTheWholeStoreAreRefusedForATopic(t *testing.T) {
+	s, ctx := newStore(t, async), t.Context()
+	s.configure("", "store.max.bytes", "1073741824")
+	before := must(s.Settings(ctx, "t"))(t)
+	for name, value := range map[string]string{
+		"store.max.bytes": "1048576", "LOG.store.max.bytes": "", "store.full.policy": "drop.oldest", "cleaner.backoff.ms": "1",
+		"log.cleaner.dedupe.buffer.size": "1024", "log.cleaner.io.max.bytes.per.second": "1024",
+	} {
+		err := s.Configure(ctx, "t", map[string]string{name: value, "retention.ms": "1"})
+		wantError(t, name, err, braid.ErrInvalid, name, "whole store", `"t"`)
+	}
+	wantEqual(t, "the settings", must(s.Settings(ctx, "t"))(t), before)
+}

@@ -21,6 +21,7 @@ all that is given or none of it, makes the store if there is none, and shows the
 
 Names and values are Kafka's, a topic's or a broker's. NAME= resets a setting. An argument overrides
 the file. Without --topic, the settings are the store's, and the defaults of every topic.
+With it, store.max.bytes and the like are refused, and segment.* applies to the whole store.
 
 Setting needs the writer's lock, or the admin socket of the application that holds that.`,
 	examples: []string{

@@ -18,7 +18,7 @@ func givenSettings(c *call) (assignments, error) {
 		if !ok {
 			return nil, c.usagef("%.80q is not NAME=VALUE; put no spaces around the =, and a file after --file", arg)
 		}
-		if err := overrides.add(name, value); err != nil {
+		if err := overrides.add(topicFlag.of(c), name, value); err != nil {
 			return nil, c.usagef("%v", err)
 		}
 	}
@@ -46,10 +46,10 @@ func settingNamed(name string) string {
 // assignments are the values of settings by name.
 type assignments map[string]string
 
-// add checks one assignment, so that an error can say where it was made.
-func (a assignments) add(name, value string) error {
+// add checks one assignment for a topic or the store, so that an error can say where it was made.
+func (a assignments) add(topic, name, value string) error {
 	name, value = strings.ToLower(strings.TrimSpace(name)), strings.TrimSpace(value)
-	if _, err := settings.Parse("", assignments{name: value}); err != nil {
+	if _, err := settings.Parse(topic, assignments{name: value}); err != nil {
 		return err
 	}
 	if earlier, ok := a[name]; ok && !strings.EqualFold(earlier, value) {
@@ -68,7 +68,7 @@ func (a assignments) addFile(c *call, in input) error {
 		c.warnf("%s holds no settings", in.name)
 	}
 	for _, p := range all {
-		if err := a.add(p.Name, p.Value); err != nil {
+		if err := a.add(topicFlag.of(c), p.Name, p.Value); err != nil {
 			return fmt.Errorf("%s: line %d: %w", in.name, p.Line, err)
 		}
 	}

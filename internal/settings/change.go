@@ -29,7 +29,8 @@ type assignment struct {
 }
 
 // Parse checks values by name, for a topic or, if that is empty, for the store. An empty value
-// resets its setting. Where one setting is given in two units, the finer wins, as in Kafka.
+// resets its setting. Where one setting is given in two units, the finer wins, as in Kafka. A setting of the
+// whole store is refused for a topic, unless a topic has it in Kafka.
 func Parse(topic string, values map[string]string) (*Change, error) {
 	if topic != "" {
 		if err := limits.Name("topic", topic); err != nil {
@@ -68,6 +69,9 @@ func (c *Change) assign(name, text string) error {
 	target, known := resolve(name)
 	if !known {
 		return unknown(name)
+	}
+	if c.topic != "" && definitions[target.id].level == storeOnly {
+		return errs.Invalidf("%s is a setting of the whole store, so topic %q cannot have it; give it without a topic", name, c.topic)
 	}
 	a := assignment{given: true, reset: text == "", name: name, unit: target.unit}
 	if !a.reset {

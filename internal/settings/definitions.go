@@ -83,9 +83,21 @@ func (v Value) Duration() time.Duration {
 	return time.Duration(min(v, math.MaxInt64/Value(time.Millisecond))) * time.Millisecond
 }
 
+// A level says what a setting can be given for. The log and the cleaner are shared, so only a setting of perTopic has
+// a value for each topic.
+type level int
+
+const (
+	perTopic level = iota
+	// sharedLog is for the settings that a topic has in Kafka. Given for a topic, they apply to the whole store.
+	sharedLog
+	// storeOnly settings are refused for a topic.
+	storeOnly
+)
+
 type definition struct {
 	name      string
-	storeWide bool // the log is shared, so a topic cannot have a value of its own
+	level     level
 	builtIn   Value
 	low, high Value    // of a number
 	words     []string // of a choice
@@ -100,13 +112,13 @@ const (
 )
 
 var definitions = [count]definition{
-	SegmentBytes:          {name: "segment.bytes", storeWide: true, builtIn: 128 << 20, low: 1 << 20, high: 4 << 30},
-	SegmentMs:             {name: "segment.ms", storeWide: true, builtIn: 7 * dayMs, low: 1, high: math.MaxInt64},
-	StoreMaxBytes:         {name: "store.max.bytes", storeWide: true, builtIn: Unlimited, low: 1 << 20, high: math.MaxInt64, unlimited: true},
-	StoreFullPolicy:       {name: "store.full.policy", storeWide: true, words: []string{"refuse", "drop.oldest"}},
-	CleanerBackoffMs:      {name: "log.cleaner.backoff.ms", storeWide: true, builtIn: 15_000, high: math.MaxInt64},
-	CleanerBufferBytes:    {name: "log.cleaner.dedupe.buffer.size", storeWide: true, builtIn: 128 << 20, low: 1024, high: math.MaxInt64},
-	CleanerBytesPerSecond: {name: "log.cleaner.io.max.bytes.per.second", storeWide: true, builtIn: 128 << 20, low: 1024, high: math.MaxInt64, unlimited: true},
+	SegmentBytes:          {name: "segment.bytes", level: sharedLog, builtIn: 128 << 20, low: 1 << 20, high: 4 << 30},
+	SegmentMs:             {name: "segment.ms", level: sharedLog, builtIn: 7 * dayMs, low: 1, high: math.MaxInt64},
+	StoreMaxBytes:         {name: "store.max.bytes", level: storeOnly, builtIn: Unlimited, low: 1 << 20, high: math.MaxInt64, unlimited: true},
+	StoreFullPolicy:       {name: "store.full.policy", level: storeOnly, words: []string{"refuse", "drop.oldest"}},
+	CleanerBackoffMs:      {name: "log.cleaner.backoff.ms", level: storeOnly, builtIn: 15_000, high: math.MaxInt64},
+	CleanerBufferBytes:    {name: "log.cleaner.dedupe.buffer.size", level: storeOnly, builtIn: 128 << 20, low: 1024, high: math.MaxInt64},
+	CleanerBytesPerSecond: {name: "log.cleaner.io.max.bytes.per.second", level: storeOnly, builtIn: 128 << 20, low: 1024, high: math.MaxInt64, unlimited: true},
 
 	IndexIntervalBytes:     {name: "index.interval.bytes", builtIn: 4096, high: math.MaxInt32},
 	MessageTimestampType:   {name: "message.timestamp.type", words: []string{"CreateTime", "LogAppendTime"}},
@@ -142,7 +154,7 @@ var aliases = map[string]alias{
 func (id ID) String() string { return definitions[id].name }
 
 // StoreWide reports whether the setting has one value for all topics.
-func (id ID) StoreWide() bool { return definitions[id].storeWide }
+func (id ID) StoreWide() bool { return definitions[id].level != perTopic }
 
 // Format spells a value of the setting.
 func (id ID) Format(v Value) string {
