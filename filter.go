@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/cursors"
 	"github.com/braidlog/braid/internal/errs"
 	"github.com/braidlog/braid/internal/limits"
 	"github.com/braidlog/braid/internal/query"
@@ -37,18 +38,22 @@ const (
 	byPrefix
 	byAfterName
 	byDeletions
+	byAfterQueue
+	byAfterCursor
 )
 
 // A filterKind is a set of filters that a call takes.
 type filterKind uint16
 
 const (
-	tagFilters      filterKind = 1<<byTag | 1<<byOtherTag
-	contentFilters  filterKind = tagFilters | 1<<bySince | 1<<byUntil
-	limitFilter     filterKind = 1 << byLimit
-	olderThanFilter filterKind = 1 << byOlderThan
-	nameFilters     filterKind = 1<<byPrefix | 1<<byAfterName
-	deletionsFilter filterKind = 1 << byDeletions
+	tagFilters        filterKind = 1<<byTag | 1<<byOtherTag
+	contentFilters    filterKind = tagFilters | 1<<bySince | 1<<byUntil
+	limitFilter       filterKind = 1 << byLimit
+	olderThanFilter   filterKind = 1 << byOlderThan
+	nameFilters       filterKind = 1<<byPrefix | 1<<byAfterName
+	deletionsFilter   filterKind = 1 << byDeletions
+	afterQueueFilter  filterKind = 1 << byAfterQueue
+	afterCursorFilter filterKind = 1 << byAfterCursor
 
 	messageFilters = contentFilters | limitFilter
 )
@@ -59,7 +64,9 @@ type selection struct {
 	limit         int
 	olderThan     ID
 	prefix, after string
-	deletions     bool
+	// last is the queue of AfterQueue, or the key of AfterCursor's cursor. No call takes both.
+	last      string
+	deletions bool
 }
 
 // WithTag passes the messages with exactly this tag; an empty one passes those with none. Reads of
@@ -87,8 +94,24 @@ func OlderThan(id ID) Filter { return Filter{name: byOlderThan, text: string(id)
 func Prefix(text string) Filter { return Filter{name: byPrefix, text: text} }
 
 // AfterName pages a listing: it passes the names that sort, as bytes, after this one, which is the
-// last of the page before. An empty name passes all.
+// last of the page before. An empty name passes all. A listing in which one name does not tell the
+// place, because it spans topics or groups, refuses it: page that with [AfterQueue] or [AfterCursor].
 func AfterName(name string) Filter { return Filter{name: byAfterName, text: name} }
+
+// AfterQueue pages any listing of queues: it passes those that sort, by topic and then by name, after this one, which
+// is the last of the page before. Only Topic and Queue count, and the queue need not exist any more. The zero
+// QueueInfo passes all.
+func AfterQueue(last QueueInfo) Filter {
+	return Filter{name: byAfterQueue, text: string(commitlog.JoinName(last.Topic, last.Queue))}
+}
+
+// AfterCursor pages any listing of cursors: it passes those that sort, by topic, queue and group, after this one, which
+// is the last of the page before. Only those three names count, and the cursor need not exist any more. The zero
+// CursorInfo passes all.
+func AfterCursor(last CursorInfo) Filter {
+	id := cursors.ID{Group: last.Group, Queue: commitlog.JoinName(last.Topic, last.Queue)}
+	return Filter{name: byAfterCursor, text: id.Key()}
+}
 
 // WithDeletions makes [Scope.Follow] yield deletions as well as messages.
 func WithDeletions() Filter { return Filter{name: byDeletions} }
@@ -131,6 +154,8 @@ func (s *selection) narrow(f *Filter) {
 		s.prefix = f.text
 	case byAfterName:
 		s.after = f.text
+	case byAfterQueue, byAfterCursor:
+		s.last = f.text
 	case byDeletions:
 		s.deletions = true
 	}
@@ -143,6 +168,10 @@ func (k filterKind) usage() string {
 		return "WithTag, WithoutTag, Since and Until narrow a query of messages"
 	case k&nameFilters != 0:
 		return "Prefix and AfterName narrow a listing of topics, queues or cursors"
+	case k == afterQueueFilter:
+		return "AfterQueue pages a listing of queues"
+	case k == afterCursorFilter:
+		return "AfterCursor pages a listing of cursors"
 	case k == olderThanFilter:
 		return "OlderThan pages a lookup; page a queue with Before or After"
 	}
