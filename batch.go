@@ -7,6 +7,7 @@ import (
 	"github.com/braidlog/braid/internal/command"
 	"github.com/braidlog/braid/internal/cursors"
 	"github.com/braidlog/braid/internal/dedupe"
+	"github.com/braidlog/braid/internal/engine"
 	"github.com/braidlog/braid/internal/errs"
 	"github.com/braidlog/braid/internal/limits"
 	"github.com/braidlog/braid/internal/view"
@@ -17,13 +18,15 @@ import (
 // empty batch. A Batch is for one goroutine at a time.
 //
 // If a method refuses its input, it returns why, and so does Write until Reset: a batch is never
-// stored with a part missing.
+// stored with a part missing. A batch that moves cursors is for their store alone: any other refuses it
+// with [ErrInvalid].
 type Batch struct {
-	command command.Command
-	size    int
-	arena   arena
-	names   [view.RecentSlots]commitlog.QueueName // that have passed, so as not to check and join them again
-	err     error
+	command   command.Command
+	size      int
+	arena     arena
+	names     [view.RecentSlots]commitlog.QueueName // that have passed, so as not to check and join them again
+	cursorsOf *engine.Engine                        // the store of the cursors that it moves, or nil
+	err       error
 }
 
 func (b *Batch) name(topic, queue string) (_ commitlog.QueueName, err error) {
@@ -83,30 +86,39 @@ func (b *Batch) grow(size int) error {
 // passed makes a pipeline exactly once. [End] lies past the messages that were added to the batch before.
 func (b *Batch) CommitCursor(c *Cursor, next Offset) error {
 	move, err := c.move(next)
-	return b.addMove(move, command.Terms{}, err)
+	return b.addMove(c, move, command.Terms{}, err)
 }
 
 // AdvanceCursor adds a [Cursor.Advance].
 func (b *Batch) AdvanceCursor(c *Cursor, next Offset) error {
 	move, err := c.move(next)
-	return b.addMove(move, command.Terms{Forward: true}, err)
+	return b.addMove(c, move, command.Terms{Forward: true}, err)
 }
 
 // DeleteCursor adds a [Cursor.Delete].
 func (b *Batch) DeleteCursor(c *Cursor) error {
 	move, err := c.move(0)
 	move.Offset = cursors.None
-	return b.addMove(move, command.Terms{}, err)
+	return b.addMove(c, move, command.Terms{}, err)
 }
 
-func (b *Batch) addMove(move commitlog.Record, terms command.Terms, err error) error {
-	if err == nil {
-		err = b.grow(0)
+// addMove adds a cursor's move, unless making that has failed with err.
+func (b *Batch) addMove(c *Cursor, move commitlog.Record, terms command.Terms, err error) error {
+	if err != nil {
+		return b.note(err)
 	}
-	if err == nil {
-		b.command.Add(move, terms)
+	if c.engine == nil {
+		return b.note(errs.Invalidf("the cursor is of no store; get one from Queue.Cursor"))
 	}
-	return b.note(err)
+	if err := b.checkStore(c.engine); err != nil {
+		return b.note(err)
+	}
+	if err := b.grow(0); err != nil {
+		return b.note(err)
+	}
+	b.command.Add(move, terms)
+	b.cursorsOf = c.engine
+	return nil
 }
 
 // SetDedupeKey makes the whole batch idempotent, as [DedupeKey] does one message: within the store's
@@ -125,7 +137,9 @@ func (b *Batch) Len() int { return len(b.command.Records) }
 func (b *Batch) Reset() {
 	b.command.Reset()
 	b.arena.reuse()
-	b.size, b.err = 0, nil
+	b.size = 0
+	b.cursorsOf = nil
+	b.err = nil
 }
 
 func (b *Batch) check() error {
@@ -135,12 +149,29 @@ func (b *Batch) check() error {
 	return b.err
 }
 
+// checkFor returns why a store must refuse the batch, if it must.
+func (b *Batch) checkFor(e *engine.Engine) error {
+	if err := b.check(); err != nil {
+		return err
+	}
+	return b.checkStore(e)
+}
+
+// checkStore refuses a store that is not that of the batch's cursors. A move holds only names, so it would move that
+// store's own cursor.
+func (b *Batch) checkStore(e *engine.Engine) error {
+	if b.cursorsOf == nil || b.cursorsOf.SameStore(e) {
+		return nil
+	}
+	return errs.Invalidf("the batch holds a cursor of another store, the one in %s", b.cursorsOf.Dir())
+}
+
 // Write stores a batch atomically: readers, and the store after any crash, have all of it or none.
 // It returns a receipt for each message, in order, and leaves the batch as it is. A duplicate by
 // [Batch.SetDedupeKey] gets the first batch's receipts instead, however many those are. It fails as
 // [Queue.Append] does.
 func (s *Store) Write(ctx context.Context, b *Batch) ([]Receipt, error) {
-	if err := b.check(); err != nil {
+	if err := b.checkFor(s.engine); err != nil {
 		return nil, err
 	}
 	var buf [128]command.Receipt

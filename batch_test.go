@@ -141,3 +141,42 @@ func TestBatchKeepsQueuesWithLikeNamesApart(t *testing.T) {
 		wantRecords(t, "the key in "+name(i), must(collect(q.Lookup(t.Context(), []byte("k"))))(t), reversed(readAll(t, q)))
 	}
 }
+
+func TestBatchRefusesAnotherStoresCursor(t *testing.T) {
+	s, ctx := newStore(t, async), t.Context()
+	s.putBatch("t", "q", numbered(3)...)
+	own := s.Queue("t", "q").Cursor("g")
+	check(t, own.Commit(ctx, 1))
+	copied := newPath(t)
+	must(braid.Backup(ctx, s.dir, copied, durable))(t)
+	for what, other := range map[string]*testStore{"another store": newStore(t, async), "a backup": openStore(t, copied, async)} {
+		foreign := other.Queue("t", "q").Cursor("g")
+		for name, add := range map[string]func(*braid.Batch, *braid.Cursor) error{
+			"CommitCursor":  func(b *braid.Batch, c *braid.Cursor) error { return b.CommitCursor(c, 2) },
+			"AdvanceCursor": func(b *braid.Batch, c *braid.Cursor) error { return b.AdvanceCursor(c, 2) },
+			"DeleteCursor":  (*braid.Batch).DeleteCursor,
+		} {
+			var b braid.Batch
+			check(t, add(&b, foreign))
+			wantError(t, name+" of "+what, errorOf(s.Write(ctx, &b)), braid.ErrInvalid, "another store", other.dir)
+			wantError(t, name+" of two stores", add(&b, own), braid.ErrInvalid, "another store")
+			wantError(t, "a batch of two stores", errorOf(other.Write(ctx, &b)), braid.ErrInvalid)
+			b.Reset()
+			check(t, b.CommitCursor(s.Queue("t", "q").Cursor("after a reset"), 0))
+			must(s.Write(ctx, &b))(t)
+			wantError(t, name+" of no store", add(&b, new(braid.Cursor)), braid.ErrInvalid)
+		}
+	}
+	wantEqual(t, "the store's own cursor", must(own.Info(ctx))(t).Offset, 1)
+}
+
+func TestBatchTakesACursorFromAnyHandleOfItsStore(t *testing.T) {
+	s, ctx := newStore(t, async), t.Context()
+	s.putBatch("t", "q", numbered(3)...)
+	var b braid.Batch
+	check(t, b.CommitCursor(s.Queue("t", "q").Cursor("before"), 1))
+	s.reopen()
+	check(t, b.CommitCursor(openStore(t, s.dir, readOnly).Queue("t", "q").Cursor("reader"), 2))
+	must(s.Write(ctx, &b))(t)
+	wantEqual(t, "the cursors", each(must(collect(s.Cursors(ctx, "", "")))(t), cursorName), []string{"t/q/before", "t/q/reader"})
+}
