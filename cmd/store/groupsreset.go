@@ -18,6 +18,9 @@ var (
 	toLatestFlag   = switchFlag{"to-latest", "Kafka's name for --to-end"}
 	toDatetimeFlag = valueFlag[time.Time]{"to-datetime", "Kafka's name for --to-time `TIME`", parseTime}
 
+	existingFlag = switchFlag{"existing", "move only the cursors that the group has"}
+	createFlag   = switchFlag{"create", "also make a cursor in each queue where the group has none"}
+
 	destinations = []flag{toStartFlag, toEndFlag, toOffsetFlag, toTimeFlag, toEarliestFlag, toLatestFlag, toDatetimeFlag}
 )
 
@@ -26,16 +29,20 @@ var groupsResetCommand = &command{
 	summary:  "Move a group's cursors to the start, the end, an offset or a time",
 	synopsis: "--group G --topic T [--queue Q] (--to-start | --to-end | --to-offset N | --to-time TIME)",
 	details: `Moves the group's cursor in every queue of the topic, or in one, all together, and prints the old
-and the new offsets. It makes the cursors that do not exist, and clears failed attempts. Unlike
-Kafka's tool it acts at once, unless --dry-run is given.
+and the new offsets. It clears failed attempts. Unlike Kafka's tool it acts at once, unless
+--dry-run is given.
+
+A group that has no cursor there gets one in each queue. One that has cursors in only some of the
+queues is refused, until --existing or --create says which is meant.
 
 ` + changingHelp + "\n\n" + timeHelp,
 	examples: []string{
 		`store groups reset --dir data --group billing --topic orders --to-time 2h --dry-run`,
 		`store groups reset --dir data --group billing --topic orders --queue 3 --to-offset 1042`,
+		`store groups reset --dir data --group bob --topic chat --to-end --existing`,
 	},
 	flags: slices.Concat(
-		[]flag{groupFlag.described("the group `G`"), topicFlag.described("the topic `T`"), queueFlag}, destinations, []flag{dryRunFlag}),
+		[]flag{groupFlag.described("the group `G`"), topicFlag.described("the topic `T`"), queueFlag}, destinations, []flag{existingFlag, createFlag, dryRunFlag}),
 	run: runGroupsReset,
 }
 
@@ -49,6 +56,9 @@ func runGroupsReset(c *call) error {
 			return err
 		}
 		changes, err := perform(c, t, req)
+		if err == nil && len(changes) == 0 && existingFlag.on(c) {
+			err = c.warnOf(t, ops.CheckGroup{Group: req.Group})
+		}
 		if c.has(toOffsetFlag) {
 			c.warnOfClamping(changes, req.Offset)
 		}
@@ -65,6 +75,15 @@ func resetOf(c *call) (ops.ResetCursors, error) {
 		if err := c.exclude(f, "says where the cursors go", destinations[i+1:]...); err != nil {
 			return req, err
 		}
+	}
+	if err := c.exclude(existingFlag, "makes no cursor", createFlag); err != nil {
+		return req, err
+	}
+	switch {
+	case existingFlag.on(c):
+		req.Missing = ops.SkipMissing
+	case createFlag.on(c):
+		req.Missing = ops.CreateMissing
 	}
 	switch {
 	case toStartFlag.on(c) || toEarliestFlag.on(c):

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"iter"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/braidlog/braid"
@@ -110,24 +111,38 @@ func (op DeleteCursors) Run(ctx context.Context, s *braid.Store) (changes []Curs
 	return changes, nil
 }
 
+// Missing says what a reset does about the queues in which the group has no cursor.
+type Missing string
+
+// The values of Missing.
+const (
+	// RefuseIfMixed makes the cursors for a group that has none in the topic, and refuses a group that has some. A
+	// service that has yet to reach a few queues cannot be told from a user who takes part in only a few.
+	RefuseIfMixed Missing = ""
+	SkipMissing   Missing = "skip"
+	CreateMissing Missing = "create"
+)
+
 // ResetCursors moves a group's cursors in a topic, or in one of its queues. It returns the changes
 // that it has made or, in a dry run, would make.
 type ResetCursors struct {
 	Cursors
-	Offset braid.Offset // or braid.Start or braid.End
-	Time   *time.Time   // in UTC; if it is set, it counts in place of Offset
-	DryRun bool
+	Offset  braid.Offset // or braid.Start or braid.End
+	Time    *time.Time   // in UTC; if it is set, it counts in place of Offset
+	Missing Missing
+	DryRun  bool
 }
 
 // Run implements Op.
 func (op ResetCursors) Run(ctx context.Context, s *braid.Store) (changes []CursorChange, err error) {
-	if err := limits.Name("topic", op.Topic); err != nil { // an empty one would select all
+	if err := op.check(); err != nil {
 		return nil, err
 	}
-	for info, err := range op.Queues(ctx, s) {
-		if err != nil {
-			return nil, err
-		}
+	queues, err := op.chooseQueues(ctx, s)
+	if err != nil {
+		return nil, err
+	}
+	for _, info := range queues {
 		change, err := op.plan(ctx, s.Queue(info.Topic, info.Queue), info)
 		if err != nil {
 			return nil, err
@@ -141,6 +156,55 @@ func (op ResetCursors) Run(ctx context.Context, s *braid.Store) (changes []Curso
 		return changes, fmt.Errorf("reset the cursors: %w", err)
 	}
 	return changes, nil
+}
+
+// check refuses an empty name, which would select all.
+func (op ResetCursors) check() error {
+	if err := limits.Name("group", op.Group); err != nil {
+		return err
+	}
+	if err := limits.Name("topic", op.Topic); err != nil {
+		return err
+	}
+	if !slices.Contains([]Missing{RefuseIfMixed, SkipMissing, CreateMissing}, op.Missing) {
+		return errs.Invalidf("%.80q is not a way to treat missing cursors", op.Missing)
+	}
+	return nil
+}
+
+// chooseQueues returns, in order, the queues in which a cursor is to be moved or made. Those in which the group has one
+// count even if the store does not list them, as it does not before their first message.
+func (op ResetCursors) chooseQueues(ctx context.Context, s *braid.Store) (queues []braid.QueueInfo, _ error) {
+	hasCursor := map[string]bool{}
+	for cursor, err := range op.In(ctx, s) {
+		if err != nil {
+			return nil, err
+		}
+		info, err := s.Queue(cursor.Topic, cursor.Queue).Info(ctx)
+		if err != nil {
+			return nil, err
+		}
+		hasCursor[cursor.Queue] = true
+		queues = append(queues, info)
+	}
+	if op.Missing == SkipMissing {
+		return queues, nil
+	}
+	for info, err := range op.Queues(ctx, s) {
+		if err != nil {
+			return nil, err
+		}
+		if !hasCursor[info.Queue] {
+			queues = append(queues, info)
+		}
+	}
+	existing, missing := len(hasCursor), len(queues)-len(hasCursor)
+	if op.Missing == RefuseIfMixed && existing > 0 && missing > 0 {
+		return nil, errs.Invalidf("group %q has a cursor in %d of the %d queues of %s; give --existing to move only what it has, or --create to make the other %d as well",
+			op.Group, existing, len(queues), op.Place, missing)
+	}
+	slices.SortFunc(queues, func(a, b braid.QueueInfo) int { return strings.Compare(a.Queue, b.Queue) })
+	return queues, nil
 }
 
 func (op ResetCursors) plan(ctx context.Context, q *braid.Queue, info braid.QueueInfo) (CursorChange, error) {
