@@ -80,7 +80,7 @@ func Run(ctx context.Context, config Config) (Result, error) {
 }
 
 func (c *campaign) runInScratch(ctx context.Context) (Result, error) {
-	if err := os.MkdirAll(c.Dir, 0o777); err != nil {
+	if err := os.MkdirAll(c.Dir, 0o700); err != nil {
 		return Result{}, fmt.Errorf("make a scratch folder: %w", err)
 	}
 	scratch, err := os.MkdirTemp(c.Dir, "braid-crashtest-")

@@ -267,6 +267,9 @@ func (d *Disk) Mkdir(path string) error {
 // MkdirLike implements vfs.FS. The disk knows no permissions.
 func (d *Disk) MkdirLike(path, _ string) error { return d.Mkdir(path) }
 
+// Protect implements vfs.FS, and has nothing to do.
+func (*Disk) Protect(string, []string) error { return nil }
+
 // List implements vfs.FS.
 func (d *Disk) List(dir string) ([]string, error) {
 	d.mu.Lock()

@@ -129,13 +129,17 @@ func (d Dir) Claim(random func() uint64) (id commitlog.StoreID, unlock func() er
 	return id, unlock, nil
 }
 
+// lock makes the folder if it is missing, takes the writer's lock, and then sees to who may read the files.
 func (d Dir) lock() (unlock func() error, err error) {
-	if err := vfs.MakeDir(d.FS, d.Path); err != nil {
+	if err := vfs.MakeDirLike(d.FS, d.Path, vfs.NoModel); err != nil {
 		return nil, err
 	}
 	lock, err := d.FS.Lock(d.join(lockName))
 	if err != nil {
 		return nil, err
+	}
+	if err := d.protect(); err != nil {
+		return nil, errors.Join(err, lock.Close())
 	}
 	return lock.Close, nil
 }

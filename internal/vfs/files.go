@@ -73,7 +73,18 @@ func FileSize(fsys FS, path string) (int64, error) {
 
 // MakeDir makes a folder and any missing parents, durably. It syncs the name of the deepest one that
 // exists too, since the process that made it may have died before it could.
-func MakeDir(fsys FS, dir string) error {
+func MakeDir(fsys FS, dir string) error { return makeDir(fsys, dir, fsys.Mkdir) }
+
+// MakeDirLike is MakeDir by way of FS.MkdirLike. It is for the top of a store, whose parent says nothing about who
+// may read it.
+func MakeDirLike(fsys FS, dir, model string) error {
+	if _, err := fsys.List(dir); errors.Is(err, ErrNotFolder) {
+		return nil // whoever uses it next reports what is wrong with it
+	}
+	return makeDir(fsys, dir, func(path string) error { return fsys.MkdirLike(path, model) })
+}
+
+func makeDir(fsys FS, dir string, mkdir func(path string) error) error {
 	parent := filepath.Dir(dir)
 	if parent == dir {
 		return nil
@@ -84,28 +95,13 @@ func MakeDir(fsys FS, dir string) error {
 		}
 		return nil
 	}
-	if err := MakeDir(fsys, parent); err != nil {
+	if err := makeDir(fsys, parent, mkdir); err != nil {
 		return err
 	}
-	if err := fsys.Mkdir(dir); err != nil && !errors.Is(err, fs.ErrExist) {
+	if err := mkdir(dir); err != nil && !errors.Is(err, fs.ErrExist) {
 		return err
 	}
 	return fsys.SyncDir(parent)
-}
-
-// MakeDirLike makes a folder that is missing as private as a model, with any missing parents. The folder's
-// own name is not yet durable.
-func MakeDirLike(fsys FS, dir, model string) error {
-	if _, err := fsys.List(dir); !errors.Is(err, fs.ErrNotExist) {
-		return nil // whoever uses it next reports what is wrong with it
-	}
-	if err := MakeDir(fsys, filepath.Dir(dir)); err != nil {
-		return err
-	}
-	if err := fsys.MkdirLike(dir, model); !errors.Is(err, fs.ErrExist) {
-		return err
-	}
-	return nil
 }
 
 // Unsyncable reports whether a sync has failed because we may not make it, or because the file system

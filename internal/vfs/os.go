@@ -13,9 +13,10 @@ import (
 	"github.com/braidlog/braid/internal/errs"
 )
 
+// The modes of what only its owner may use.
 const (
-	fileMode = 0o644
-	dirMode  = 0o755
+	fileMode = 0o600
+	dirMode  = 0o700
 )
 
 // OS is the real file system.
@@ -46,7 +47,11 @@ func openFile(path string, flags int) (File, error) {
 
 // Create implements FS.
 func (OS) Create(path string) (File, error) {
-	return openFile(path, os.O_RDWR|os.O_CREATE|os.O_TRUNC)
+	f, err := create(path)
+	if err != nil {
+		return nil, typed(err)
+	}
+	return osFile{f}, nil
 }
 
 // Open implements FS.
@@ -67,17 +72,13 @@ func (OS) Rename(from, to string) error { return typed(rename(from, to)) }
 func (OS) Link(from, to string) error { return typed(os.Link(from, to)) }
 
 // Mkdir implements FS.
-func (OS) Mkdir(path string) error { return typed(os.Mkdir(path, dirMode)) }
+func (OS) Mkdir(path string) error { return typed(mkdir(path)) }
 
 // MkdirLike implements FS.
-func (OS) MkdirLike(path, model string) error {
-	const owner = 0o700
-	info, err := os.Stat(model)
-	if err != nil {
-		return err
-	}
-	return typed(os.Mkdir(path, info.Mode().Perm()&dirMode|owner))
-}
+func (OS) MkdirLike(path, model string) error { return typed(mkdirLike(path, model)) }
+
+// Protect implements FS.
+func (OS) Protect(dir string, names []string) error { return protect(dir, names) }
 
 // List implements FS.
 func (OS) List(dir string) ([]string, error) {
@@ -102,8 +103,17 @@ func (OS) Lock(path string) (io.Closer, error) {
 		return nil, fmt.Errorf("%w: %s has it open", errs.Locked, lockHolder(path))
 	}
 	// The id is a courtesy. A full disk must not keep the store from opening.
-	_ = os.WriteFile(path, []byte(strconv.Itoa(os.Getpid())+"\n"), fileMode)
+	_ = writeProcessID(path)
 	return lock, nil
+}
+
+func writeProcessID(path string) error {
+	f, err := create(path)
+	if err != nil {
+		return err
+	}
+	_, err = fmt.Fprintln(f, os.Getpid())
+	return errors.Join(err, f.Close())
 }
 
 func lockHolder(path string) string {

@@ -32,8 +32,13 @@ const (
 	ReadWrite Access = true
 )
 
+// NoModel makes MkdirLike give access to the owner alone.
+const NoModel = ""
+
 // An FS is a file system. Its errors match fs.ErrNotExist, fs.ErrExist and errs.NoSpace where
 // those apply, and name the path.
+//
+// What it makes is never open to others. The group of the parent directory may read it if it may read that directory.
 type FS interface {
 	// Create makes an empty file, open for reading and writing, in place of any of that name.
 	Create(path string) (File, error)
@@ -50,8 +55,11 @@ type FS interface {
 	Link(from, to string) error
 	// Mkdir makes one folder.
 	Mkdir(path string) error
-	// MkdirLike is Mkdir that gives others no more access than they have to a model.
+	// MkdirLike is Mkdir that takes the group and its access from a model directory, in place of the parent.
 	MkdirLike(path, model string) error
+	// Protect closes a directory to others. It gives the entries that have some names, and all in them, the access that
+	// new ones would get. It leaves what this process cannot change.
+	Protect(dir string, names []string) error
 	// List returns the names in a folder, sorted.
 	List(dir string) ([]string, error)
 	// SyncDir makes the folder's list of names durable. Its errors match ErrSync.
