@@ -14,7 +14,8 @@ var backupCommand = &command{
 	details: `Copies all that has been acknowledged into the folder DEST, which is then a store of its own, and
 reads every checksum back. DEST is new, empty, or an earlier backup of this store: then only what
 has changed is copied, and the earlier backup stays whole until the new one is. Anything else in
-DEST is refused. It writes nothing to the store, and works beside a writer.`,
+DEST is refused, and so is an address such as s3://bucket, or -. It writes nothing to the store,
+and works beside a writer.`,
 	examples: []string{`store backup --dir data /mnt/backups/data`},
 	maxArgs:  1,
 	run:      runBackup,
@@ -50,6 +51,9 @@ func (r copyReport) size() string { return sizeCell(r.Bytes) + " in " + counted(
 func runBackup(c *call) error {
 	if len(c.args) == 0 || c.args[0] == "" {
 		return c.usagef("DEST is missing; give the folder to back up into")
+	}
+	if err := c.checkDirectory(c.args[0]); err != nil {
+		return err
 	}
 	dir, err := c.dir()
 	if err != nil {

@@ -76,9 +76,9 @@ func latencyCell(d time.Duration) string {
 }
 
 func runBench(c *call) error {
-	dir, err := c.dir()
+	dir, err := c.requireDir("no folder is named; give --dir DIR, on the disk to measure")
 	if err != nil {
-		return c.usagef("no folder is named; give --dir DIR, on the disk to measure")
+		return err
 	}
 	bar := c.startProgress("Measuring", countOfTotal)
 	results, err := diskbench.Run(c.ctx, diskbench.Config{

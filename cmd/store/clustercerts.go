@@ -50,6 +50,9 @@ func runClusterCerts(c *call) error {
 	if folder == "" {
 		return c.usagef("no folder is named for the certificates; give --certs CERTS, or set BRAID_CERTS")
 	}
+	if err := c.checkDirectory(string(folder)); err != nil {
+		return err
+	}
 	nodes, err := wantedPairs(c, folder)
 	if err != nil {
 		return err

@@ -91,9 +91,9 @@ var crashLayout = layout[crashRow]{
 }
 
 func runCrashtest(c *call) error {
-	dir, err := c.dir()
+	dir, err := c.requireDir("no folder is named; give --dir DIR, on the disk to test")
 	if err != nil {
-		return c.usagef("no folder is named; give --dir DIR, on the disk to test")
+		return err
 	}
 	// A seed of 32 bits is easy to type again, and exact in every reader of JSON.
 	config := crashtest.Config{Dir: dir, Rounds: roundsFlag.or(c, defaultRounds), Seed: seedFlag.or(c, uint64(rand.Uint32()))}

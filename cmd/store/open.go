@@ -8,15 +8,33 @@ import (
 
 	"github.com/braidlog/braid"
 	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/storedir"
 )
 
 // dir returns the store's folder.
 func (c *call) dir() (string, error) {
+	return c.requireDir("no store is named; give --dir DIR, or set BRAID_DIR")
+}
+
+// requireDir is dir with a command's own words for a folder that is not named.
+func (c *call) requireDir(ifMissing string) (string, error) {
 	dir := dirFlag.or(c, os.Getenv("BRAID_DIR"))
 	if dir == "" {
-		return "", c.usagef("no store is named; give --dir DIR, or set BRAID_DIR")
+		return "", c.usagef("%s", ifMissing)
 	}
-	return dir, nil
+	return dir, c.checkDirectory(dir)
+}
+
+// checkDirectory refuses what other programs take for something else than a directory's path, so that no directory
+// of that name is made by mistake.
+func (c *call) checkDirectory(path string) error {
+	if path == "-" {
+		return c.usagef(`"-" stands for standard input or output, and this has to be a directory; put ./ before a local name`)
+	}
+	if err := storedir.CheckLocal(path); err != nil {
+		return c.usagef("%s", describe(err))
+	}
+	return nil
 }
 
 // holdsLog reports whether a folder has a commit log, so that opening it would not make a store.

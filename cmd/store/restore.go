@@ -32,6 +32,9 @@ func runRestore(c *call) error {
 	if len(c.args) == 0 || c.args[0] == "" {
 		return c.usagef("SOURCE is missing; give the backup's folder")
 	}
+	if err := c.checkDirectory(c.args[0]); err != nil {
+		return err
+	}
 	dir, err := c.dir()
 	if err != nil {
 		return err

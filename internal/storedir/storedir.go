@@ -36,6 +36,9 @@ func At(fsys vfs.FS, path string) (Dir, error) {
 	if path == "" {
 		return Dir{}, errs.Invalidf("the folder's path is empty")
 	}
+	if err := CheckLocal(path); err != nil {
+		return Dir{}, err
+	}
 	path, err := filepath.Abs(path)
 	return Dir{fsys, path}, err
 }
