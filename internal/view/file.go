@@ -56,8 +56,9 @@ type File struct {
 	data    []byte // the contents
 	sums    []byte
 
-	folder *Folder
-	refs   refs.Count
+	folder   *Folder
+	refs     refs.Count
+	released chan struct{} // closed once the last reference has gone
 }
 
 // open maps the file that a checkpoint describes, and gives the caller its one reference.
@@ -71,6 +72,7 @@ func (d *Folder) open(info checkpoint.File) (*File, error) {
 		return nil, errors.Join(f.damage(0, "the file is not the one that the checkpoint names"), f.mapping.Unmap())
 	}
 	f.folder = d
+	f.released = make(chan struct{})
 	f.refs.Start()
 	d.hold(info.Number)
 	return f, nil
@@ -126,6 +128,7 @@ func (f *File) release() {
 		f.folder.env.Logger.Warn("cannot unmap a view file", "file", f.path, "error", err)
 	}
 	f.folder.release(f.info.Number)
+	close(f.released)
 }
 
 func (f *File) damage(at int64, reason string) error {

@@ -37,14 +37,7 @@ func fitting(files []checkpoint.File, maxBytes int64) (n int) {
 // Merge implements View. Flushes may add newer files meanwhile.
 func (s *Stack[M, F]) Merge(ctx context.Context, m Merging) (merged bool, err error) {
 	if m.All {
-		return true, s.Read(func(l *Layers[M, F]) (err error) {
-			for files, raw := l.Files, l.raw; len(raw) > 0 && err == nil; {
-				n := fitting(describe(raw), m.MaxBytes)
-				err = s.merge(ctx, files[:n], raw[:n], m)
-				files, raw = files[n:], raw[n:]
-			}
-			return err
-		})
+		return true, s.mergeAll(ctx, m)
 	}
 	for n := 1; n > 0 && err == nil; merged = merged || n > 0 {
 		err = s.Read(func(l *Layers[M, F]) error {
@@ -55,6 +48,34 @@ func (s *Stack[M, F]) Merge(ctx context.Context, m Merging) (merged bool, err er
 		})
 	}
 	return merged, err
+}
+
+// mergeAll rewrites every file, and waits for the queries that still read the old ones. A sweep passes
+// over a file that is in use, and an erasure has to know that the next one removes them all.
+func (s *Stack[M, F]) mergeAll(ctx context.Context, m Merging) error {
+	var replaced []*File
+	err := s.Read(func(l *Layers[M, F]) error {
+		replaced = l.raw
+		for files, raw := l.Files, l.raw; len(raw) > 0; {
+			n := fitting(describe(raw), m.MaxBytes)
+			if err := s.merge(ctx, files[:n], raw[:n], m); err != nil {
+				return err
+			}
+			files, raw = files[n:], raw[n:]
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	for _, f := range replaced {
+		select {
+		case <-f.released:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	return nil
 }
 
 // merge replaces neighbouring files, given newest first, by one.

@@ -8,6 +8,7 @@ import (
 	"math"
 	"math/bits"
 	"testing"
+	"testing/synctest"
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/errs"
@@ -31,8 +32,13 @@ func newBodies(folder *view.Folder) bodies {
 			*m.Edit(string(r.Queue)) = r.Body
 			m.Done()
 		}),
-		Open:  view.OpenTable,
-		Merge: view.KeepNewest(folder.Hash()),
+		Open: view.OpenTable,
+		Merge: func(w *view.Writer, tables []*view.Table, _ *commitlog.Census) error {
+			return view.MergeTables(w, folder.Hash(), tables, func(_ []byte, values []view.Section) error {
+				w.PutSection(values[len(values)-1])
+				return nil
+			})
+		},
 	})}
 }
 
@@ -115,7 +121,14 @@ func TestRunningQueryKeepsItsFiles(t *testing.T) {
 	b.put("key", []byte("body"))
 	viewtest.Flush(t, b)
 	viewtest.Must(t, b.Read(func(l *layers) error {
-		_, err := b.Merge(t.Context(), everything)
+		for range 3 {
+			b.put("key", []byte("more"))
+			viewtest.Flush(t, b)
+		}
+		merged, err := b.Merge(t.Context(), view.Merging{MaxBytes: math.MaxInt64})
+		if !merged {
+			t.Error("no merge was due")
+		}
 		b.Close()
 		viewtest.Must(t, errors.Join(err, b.Folder().Sweep(nil)))
 		if open := disk.InUse(); len(open) != 1 || open[0] != "/bodies/000000000001" {
@@ -128,4 +141,26 @@ func TestRunningQueryKeepsItsFiles(t *testing.T) {
 	if err := b.Read(nil); !errors.Is(err, errs.Closed) || len(disk.Files()) != 0 {
 		t.Errorf("afterwards: got %v, with %d files", err, len(disk.Files()))
 	}
+}
+
+func TestMergeOfEverythingOutwaitsQueries(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		disk := viewtest.NewDisk()
+		b := newBodies(view.NewFolder(viewtest.Env(disk, viewtest.Constant), "bodies"))
+		b.put("key", []byte("body"))
+		viewtest.Flush(t, b)
+		swept := make(chan error, 1)
+		viewtest.Must(t, b.Read(func(*layers) error {
+			go func() {
+				_, err := b.Merge(t.Context(), everything)
+				swept <- errors.Join(err, b.Folder().Sweep(nil))
+			}()
+			synctest.Wait()
+			return nil
+		}))
+		viewtest.Must(t, <-swept)
+		if _, left := disk.Files()["/bodies/000000000001"]; left {
+			t.Error("the sweep after the merge has left the file that a query was reading")
+		}
+	})
 }
