@@ -48,6 +48,7 @@ linters:
             - "${config-path}/internal/settings/*.go"
             - "${config-path}/internal/cursors/*.go"
             - "${config-path}/internal/pending/*.go"
+            - "${config-path}/internal/retired/*.go"
             - "!$test"
           allow:
             - github.com/braidlog/braid/checkpoint$

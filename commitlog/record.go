@@ -39,7 +39,7 @@ const (
 	// KindErased says that the one that began at the position in Offset has finished, and so all before it.
 	KindErased Kind = 12
 
-	// The rest are numbered in the store's internal queues, and die by marks as messages do.
+	// These are numbered in the store's internal queues, and die by marks as messages do.
 
 	// KindCursor moves or deletes a group's cursor.
 	KindCursor Kind = 13
@@ -59,6 +59,10 @@ const (
 	KindEpoch Kind = 20
 	// KindTimeline starts a stretch of history with an identity of its own. Offset counts the timelines.
 	KindTimeline Kind = 21
+
+	// KindRetire is a mark about the whole store. Body lists digests of the names of deleted queues, each
+	// with the offset that its KindDrop and its KindStub gave, so that an erasure can remove those two.
+	KindRetire Kind = 22
 )
 
 var kindNames = [...]string{
@@ -83,6 +87,7 @@ var kindNames = [...]string{
 	KindAbort:     "abort",
 	KindEpoch:     "epoch",
 	KindTimeline:  "timeline",
+	KindRetire:    "retire",
 }
 
 // Queued reports whether a record of the kind takes an offset in a queue.

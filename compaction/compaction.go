@@ -32,21 +32,22 @@ type (
 type View struct {
 	stack    *view.Stack[*memory, *view.Table]
 	hash     view.Hash
+	retired  view.Retired
 	lastMark atomic.Int64
 }
 
 // New returns an empty view in a folder.
-func New(folder *view.Folder) *View {
+func New(folder *view.Folder, retired view.Retired) *View {
 	hash := folder.Hash()
-	v := &View{hash: hash}
+	v := &View{hash: hash, retired: retired}
 	v.stack = view.NewStack(folder, view.Format[*memory, *view.Table]{
 		New:       func() *memory { return view.NewKeyed(hash, encodeTail) },
 		Apply:     view.OneByOne(v.apply),
 		Open:      view.OpenTable,
 		Recovered: v.recovered,
 		Merge: func(w *view.Writer, tables []*view.Table, census *commitlog.Census) error {
-			return view.MergeTables(w, hash, tables, func(_ []byte, values []view.Section) error {
-				return mergeRows(w, values, census)
+			return view.MergeTables(w, hash, tables, func(key []byte, values []view.Section) error {
+				return v.mergeRows(w, commitlog.QueueName(key), values, census)
 			})
 		},
 		Dump: view.DumpByQueue(dumpRow),
@@ -64,7 +65,9 @@ func (v *View) recovered(files []*view.Table) error {
 	return nil
 }
 
-func isMark(k commitlog.Kind) bool { return k >= commitlog.KindStub && k <= commitlog.KindErased }
+func isMark(k commitlog.Kind) bool {
+	return k >= commitlog.KindStub && k <= commitlog.KindErased || k == commitlog.KindRetire
+}
 
 func (v *View) apply(m *memory, r *commitlog.Record) {
 	if !isMark(r.Kind) || r.Queue == commitlog.ProgressQueue { // those are too many for the ledger
@@ -94,6 +97,11 @@ func (v *View) With(queue commitlog.QueueName, fn func(*Cursor) error) error {
 		if err := v.includeFiles(&c, l, queue); err != nil {
 			return err
 		}
+		retired, err := v.retired.Next(queue)
+		if err != nil {
+			return err
+		}
+		c.raise(droppedAt(retired))
 		return fn(&c)
 	})
 }
@@ -142,6 +150,11 @@ func (v *View) DeadForGood(queue commitlog.QueueName, first, last commitlog.Offs
 		if err := v.includeFiles(&c, l, queue); err != nil {
 			return err
 		}
+		retired, err := v.retired.NextForGood(queue)
+		if err != nil {
+			return err
+		}
+		c.raise(droppedAt(retired))
 		live, err := c.NextLive(first)
 		dead = live > last
 		return err

@@ -7,12 +7,15 @@ import (
 	"testing"
 
 	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/retired"
 	"github.com/braidlog/braid/internal/view/viewtest"
 )
 
 const queue commitlog.QueueName = "t\x00q"
 
-func newView() *View { return New(viewtest.Folder(Name, viewtest.Constant)) }
+func newView() *View {
+	return New(viewtest.Folder(Name, viewtest.Constant), retired.New(viewtest.Folder(retired.Name, viewtest.Constant)))
+}
 
 // A deadSet says of each offset whether it is dead. All past its end are alive.
 type deadSet []bool

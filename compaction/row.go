@@ -36,6 +36,9 @@ func (s *State) raise(to State) {
 	*s = State{max(s.Start, to.Start), max(s.Dropped, to.Dropped), max(s.Compacted, to.Compacted)}
 }
 
+// droppedAt returns the state of a queue that was deleted with some next offset.
+func droppedAt(next commitlog.Offset) State { return State{Start: next, Dropped: next} }
+
 // A Note is the ledger's entry for one mark.
 type Note struct {
 	commitlog.Location
@@ -79,7 +82,7 @@ func (t *tail) add(r *commitlog.Record) {
 	case commitlog.KindTrim:
 		t.state.raise(State{Start: r.Offset})
 	case commitlog.KindDrop:
-		t.state.raise(State{Start: r.Offset, Dropped: r.Offset})
+		t.state.raise(droppedAt(r.Offset))
 	case commitlog.KindCompacted:
 		t.state.raise(State{Compacted: r.Offset})
 	case commitlog.KindDead:
@@ -141,29 +144,51 @@ func (c *Cursor) includeRow(value view.Section) error {
 	return err
 }
 
-// mergeRows writes one row for a queue's rows, given oldest first.
-func mergeRows(w *view.Writer, values []view.Section, census *commitlog.Census) error {
+// mergeRows writes one row for a queue's rows, given oldest first. It writes none if the log has lost
+// all of their marks, and the queue's retirement says as much as those did.
+func (v *View) mergeRows(w *view.Writer, queue commitlog.QueueName, values []view.Section, census *commitlog.Census) error {
 	var c Cursor
 	for _, value := range slices.Backward(values) {
 		if err := c.includeRow(value); err != nil {
 			return err
 		}
 	}
+	notes, err := c.ledger()
+	if err != nil {
+		return err
+	}
+	notes = slices.DeleteFunc(notes, func(n Note) bool { return !census.Has(n.Position) })
+	if len(notes) == 0 {
+		if covered, err := v.retirementCovers(queue, &c); covered || err != nil {
+			return err
+		}
+	}
 	buf := make([]byte, 0, noteBytes)
-	err := c.EachDead(func(r Range) bool {
+	err = c.EachDead(func(r Range) bool {
 		w.Put(r.appendTo(buf))
 		return true
 	})
 	if err != nil {
 		return err
 	}
-	notes, err := c.ledger()
-	notes = slices.DeleteFunc(notes, func(n Note) bool { return !census.Has(n.Position) })
 	for _, n := range notes {
 		w.Put(n.appendTo(buf))
 	}
 	putTrailer(w, c.State, len(notes))
-	return err
+	return nil
+}
+
+// retirementCovers reports whether a cursor knows of nothing past the offset at which its queue was retired.
+func (v *View) retirementCovers(queue commitlog.QueueName, c *Cursor) (bool, error) {
+	retired, err := v.retired.NextForGood(queue)
+	if err != nil {
+		return false, err
+	}
+	if retired == 0 || retired < max(c.Start, c.Compacted) {
+		return false, nil
+	}
+	rest, err := c.At(retired)
+	return !rest.Dead && rest.To == commitlog.EndOffset, err
 }
 
 func dumpRow(value view.Section, emit view.Emit) error {

@@ -32,20 +32,25 @@ type (
 
 // A View maps each queue's offsets to locations in the log.
 type View struct {
-	stack *view.Stack[*memory, *view.Table]
-	hash  view.Hash
+	stack   *view.Stack[*memory, *view.Table]
+	hash    view.Hash
+	retired view.Retired
+
+	// retiredAt is the position of the last retirement that has been applied, or zero. Only Apply and
+	// Assign use it.
+	retiredAt commitlog.Position
 }
 
 // New returns an empty view in a folder.
-func New(folder *view.Folder) *View {
+func New(folder *view.Folder, retired view.Retired) *View {
 	hash := folder.Hash()
-	v := &View{hash: hash}
+	v := &View{hash: hash, retired: retired}
 	v.stack = view.NewStack(folder, view.Format[*memory, *view.Table]{
 		New:   func() *memory { return view.NewKeyed(hash, encodeTail) },
 		Apply: v.apply,
 		Open:  view.OpenTable,
 		Merge: func(w *view.Writer, tables []*view.Table, census *commitlog.Census) error {
-			m := merger{w: w, census: census}
+			m := merger{w: w, census: census, retired: retired}
 			return view.MergeTables(w, hash, tables, m.join)
 		},
 		Dump: view.DumpByQueue(dumpExtent),
@@ -74,6 +79,8 @@ func (v *View) apply(m *memory, records []commitlog.Record) {
 			m.Value(string(r.Queue)).add(r.Offset, r.Location, v.hashTag(r.Tag))
 		case r.Kind == commitlog.KindStub:
 			m.Value(string(r.Queue)).next = r.Offset
+		case r.Kind == commitlog.KindRetire:
+			v.retiredAt = r.Position
 		}
 	}
 	m.Done()
@@ -81,7 +88,9 @@ func (v *View) apply(m *memory, records []commitlog.Record) {
 
 // Assign returns the offset that a queue's next message gets. It must not run beside Apply.
 func (v *View) Assign(queue commitlog.QueueName) (commitlog.Offset, error) {
-	if t := v.stack.Active().Peek(string(queue)); t != nil {
+	// A replay may have met a retired queue's first messages and not its stub, so a tail shows the next
+	// offset only if its last entry has come since the last retirement.
+	if t := v.stack.Active().Peek(string(queue)); t != nil && (v.retiredAt == 0 || t.endsAfter(v.retiredAt)) {
 		cpu.Prefetch(t.entries[len(t.entries):min(len(t.entries)+entryBytes, cap(t.entries))]) // for Apply
 		return t.next, nil
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/consumequeue"
+	"github.com/braidlog/braid/internal/retired"
 	"github.com/braidlog/braid/internal/view"
 	"github.com/braidlog/braid/internal/view/viewtest"
 )
@@ -17,7 +18,10 @@ func eachShape(t *testing.T, hash view.Hash, records []commitlog.Record, check f
 	for i := range records {
 		records[i].Location = commitlog.Location{Position: positionOf(i), Size: 50}
 	}
-	viewtest.EachShape(t, func() *consumequeue.View { return consumequeue.New(viewtest.Folder(consumequeue.Name, hash)) }, records, check)
+	newView := func() *consumequeue.View {
+		return consumequeue.New(viewtest.Folder(consumequeue.Name, hash), retired.New(viewtest.Folder(retired.Name, hash)))
+	}
+	viewtest.EachShape(t, newView, records, check)
 }
 
 func positionOf(i int) commitlog.Position { return commitlog.Position(100 * (i + 1)) }

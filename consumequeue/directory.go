@@ -21,7 +21,11 @@ func (v *View) Next(queue commitlog.QueueName, below commitlog.Position) (next c
 			return visible == 0, err
 		})
 	})
-	return next, err
+	if err != nil {
+		return 0, err
+	}
+	retired, err := v.retired.Next(queue)
+	return max(next, retired), err
 }
 
 // Count returns how many entries a queue has from an offset on and below a position.
@@ -42,7 +46,7 @@ func (v *View) Count(queue commitlog.QueueName, from commitlog.Offset, below com
 }
 
 // Queues returns in order up to limit names that have a prefix and are at least from, and where to
-// go on, or "" at the end.
+// go on, or "" at the end. Deleted queues are among them until they have been retired and merged away.
 func (v *View) Queues(prefix, from commitlog.QueueName, limit int) (names []commitlog.QueueName, next commitlog.QueueName, err error) {
 	err = v.stack.Read(func(l *layers) (err error) {
 		names, next, err = view.FirstKeys(l, prefix, from, limit)

@@ -57,6 +57,11 @@ func (t *tail) add(offset commitlog.Offset, at commitlog.Location, tag tagHash) 
 	t.next, t.expected = offset+1, offset+1
 }
 
+// endsAfter reports whether the tail has an entry past a position.
+func (t *tail) endsAfter(p commitlog.Position) bool {
+	return len(t.entries) > 0 && locationOf(t.entries[len(t.entries)-entryBytes:]).Position > p
+}
+
 func (t *tail) extent() extent {
 	return extent{view.InMemory(t.entries), view.InMemory(t.jumps), t.first, t.next}
 }

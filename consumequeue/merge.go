@@ -7,15 +7,16 @@ import (
 
 // A merger joins the extents that a queue has in neighbouring files. It leaves out the entries of
 // records that have been cleaned away, which turns the extent of a compacted queue into a sorted
-// table of its survivors.
+// table of its survivors, and the whole row of a retired queue that has no entry left.
 type merger struct {
-	w      *view.Writer
-	census *commitlog.Census
-	joined tail // without its entries, which go straight to w
-	count  int64
+	w       *view.Writer
+	census  *commitlog.Census
+	retired view.Retired
+	joined  tail // without its entries, which go straight to w
+	count   int64
 }
 
-func (m *merger) join(_ []byte, values []view.Section) error {
+func (m *merger) join(key []byte, values []view.Section) error {
 	m.joined, m.count = tail{jumps: m.joined.jumps[:0]}, 0
 	for _, value := range values {
 		e, err := openExtent(value)
@@ -26,6 +27,15 @@ func (m *merger) join(_ []byte, values []view.Section) error {
 			return err
 		}
 		m.joined.next = e.next
+	}
+	if m.count == 0 {
+		retired, err := m.retired.NextForGood(commitlog.QueueName(key))
+		if err != nil {
+			return err
+		}
+		if retired > 0 && retired >= m.joined.next {
+			return nil
+		}
 	}
 	m.joined.putTrailer(m.w)
 	return nil

@@ -27,18 +27,28 @@ const (
 )
 
 // A scope is the values that are set for one topic, or for the store.
-type scope [count]struct {
-	set   bool
-	value Value
-	at    commitlog.Position // of the record that set or reset it, if there has been one
+type scope struct {
+	values [count]struct {
+		set   bool
+		value Value
+		at    commitlog.Position // of the record that set or reset it, if there has been one
+	}
+	// superseded covers a topic's records that are no longer in force, so that an erasure can find them.
+	superseded Span
+	// retiredAt is the position of the last retirement, in the store's scope.
+	retiredAt commitlog.Position
 }
 
 // The view's files are tables from a scope's name to all of its values, as lines of a name, the
 // position of its record and its value, which is "-" after a reset. A newer row replaces an older.
-const resetText = "-"
+// A last line has the scope's other fields.
+const (
+	resetText     = "-"
+	historyFormat = "# %d %d %d\n"
+)
 
 func encodeScope(w *view.Writer, s *scope) {
-	for id, v := range s {
+	for id, v := range s.values {
 		text := resetText
 		if v.set {
 			text = ID(id).Format(v.value)
@@ -47,6 +57,7 @@ func encodeScope(w *view.Writer, s *scope) {
 			w.Put(fmt.Appendf(nil, "%s %d %s\n", ID(id), v.at, text))
 		}
 	}
+	w.Put(fmt.Appendf(nil, historyFormat, s.superseded.From, s.superseded.To, s.retiredAt))
 }
 
 // set takes a value in its stored form, which is nil for a reset, and reports whether it is valid.
@@ -56,7 +67,11 @@ func (s *scope) set(name string, text []byte, at commitlog.Position) bool {
 		return false
 	}
 	value, err := id.parse(string(text), 1)
-	s[id].set, s[id].value, s[id].at = err == nil, value, at
+	v := &s.values[id]
+	s.superseded.include(v.at)
+	v.set = err == nil
+	v.value = value
+	v.at = at
 	return text == nil || err == nil
 }
 
@@ -66,6 +81,12 @@ func (s *scope) decode(row view.Section) error {
 		return err
 	}
 	for line := range strings.Lines(string(text)) {
+		if line[0] == historyFormat[0] {
+			if _, err := fmt.Sscanf(line, historyFormat, &s.superseded.From, &s.superseded.To, &s.retiredAt); err != nil {
+				return row.Malformed()
+			}
+			return nil
+		}
 		var name string
 		var at commitlog.Position
 		var value []byte
@@ -77,13 +98,24 @@ func (s *scope) decode(row view.Section) error {
 			return row.Malformed()
 		}
 	}
+	// A row of format 1 does not say where the superseded records lie.
+	s.superseded = Span{commitlog.Origin, s.changed()}
 	return nil
+}
+
+// changed returns the position of the last record that the scope has taken.
+func (s *scope) changed() commitlog.Position {
+	last := s.retiredAt
+	for _, v := range s.values {
+		last = max(last, v.at)
+	}
+	return last
 }
 
 func dumpScope(row view.Section, emit view.Emit) error {
 	var s scope
 	err := s.decode(row)
-	for id, v := range s {
+	for id, v := range s.values {
 		text := ""
 		if v.set {
 			text = ID(id).Format(v.value)
@@ -128,7 +160,7 @@ func New(folder *view.Folder, builtIn map[ID]Value) *View {
 		Apply:     view.OneByOne(v.apply),
 		Open:      view.OpenTable,
 		Recovered: v.recovered,
-		Merge:     view.KeepNewest(folder.Hash()),
+		Merge:     v.merge,
 		Dump:      view.DumpByQueue(dumpScope),
 	})
 	return v
@@ -138,9 +170,9 @@ func New(folder *view.Folder, builtIn map[ID]Value) *View {
 func (v *View) publish(changed *scope) {
 	common := new(scope)
 	for id := range count {
-		v.varies[id] = v.varies[id] || changed != &v.store && changed[id].set
-		common[id].set = !v.varies[id]
-		common[id].value, _ = v.get("", id)
+		v.varies[id] = v.varies[id] || changed != &v.store && changed.values[id].set
+		common.values[id].set = !v.varies[id]
+		common.values[id].value, _ = v.get("", id)
 	}
 	v.common.Store(common)
 }
@@ -164,20 +196,21 @@ func (v *View) recovered(files []*view.Table) error {
 		s := v.scope(commitlog.QueueName(name).Topic())
 		defer v.publish(s)
 		err := s.decode(values[0])
-		for _, setting := range s {
-			v.changed = max(v.changed, setting.at)
-		}
+		v.changed = max(v.changed, s.changed())
 		return true, err
 	})
 }
 
 func (v *View) apply(m *memory, r *commitlog.Record) {
-	if r.Kind != commitlog.KindSettings {
+	if r.Kind != commitlog.KindSettings && r.Kind != commitlog.KindRetire {
 		return
 	}
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	s := v.scope(r.Queue.Topic())
+	if r.Kind == commitlog.KindRetire {
+		s.retiredAt = r.Position
+	}
 	for _, h := range r.Headers {
 		s.set(h.Key, h.Value, r.Position) // Parse has checked it, and a new setting needs a new format version
 	}
@@ -197,18 +230,18 @@ func (v *View) Get(topic string, id ID) Value {
 
 // For returns the value that is in force for a queue's topic.
 func (v *View) For(queue commitlog.QueueName, id ID) Value {
-	if common := &v.common.Load()[id]; common.set {
+	if common := &v.common.Load().values[id]; common.set {
 		return common.value
 	}
 	return v.Get(queue.Topic(), id)
 }
 
 func (v *View) get(topic string, id ID) (Value, Source) {
-	if s := v.topics[topic]; s != nil && s[id].set {
-		return s[id].value, Topic
+	if s := v.topics[topic]; s != nil && s.values[id].set {
+		return s.values[id].value, Topic
 	}
-	if v.store[id].set {
-		return v.store[id].value, Store
+	if v.store.values[id].set {
+		return v.store.values[id].value, Store
 	}
 	return v.builtIn[id], BuiltIn
 }
@@ -232,14 +265,15 @@ func (v *View) All(topic string) []Setting {
 	return all
 }
 
-// Topics returns, in order, the topics that have had a setting of their own.
+// Topics returns, in order, the topics that have had a setting of their own, and have not been erased.
 func (v *View) Topics() []string {
 	v.mu.RLock()
 	defer v.mu.RUnlock()
 	return slices.Sorted(maps.Keys(v.topics))
 }
 
-// Changed returns the position of the last change of settings.
+// Changed returns the position of the last change of settings. A retirement counts as one: its record
+// stays for good, so the answer is the same on every copy of a store, whichever resets it has erased.
 func (v *View) Changed() commitlog.Position {
 	v.mu.RLock()
 	defer v.mu.RUnlock()
@@ -250,7 +284,7 @@ func (v *View) Changed() commitlog.Position {
 func (v *View) SetAt(id ID) commitlog.Position {
 	v.mu.RLock()
 	defer v.mu.RUnlock()
-	return v.store[id].at
+	return v.store.values[id].at
 }
 
 // own returns a copy of what is set for the scope of a settings record.
@@ -273,7 +307,7 @@ func (v *View) Changes(r *commitlog.Record) bool {
 		after.set(h.Key, h.Value, 0)
 	}
 	for id := range count {
-		if before[id].set != after[id].set || before[id].value != after[id].value {
+		if before.values[id].set != after.values[id].set || before.values[id].value != after.values[id].value {
 			return true
 		}
 	}
@@ -282,7 +316,7 @@ func (v *View) Changes(r *commitlog.Record) bool {
 
 // InForce reports whether a settings record is the last word on any setting.
 func (v *View) InForce(r *commitlog.Record) bool {
-	for _, setting := range v.own(r) {
+	for _, setting := range v.own(r).values {
 		if setting.at == r.Position {
 			return true
 		}
@@ -294,7 +328,7 @@ func (v *View) InForce(r *commitlog.Record) bool {
 func (v *View) Restate(test func(commitlog.Position) bool) (records []commitlog.Record) {
 	for _, topic := range append([]string{""}, v.Topics()...) {
 		c := Change{topic: topic}
-		for id, s := range v.own(&commitlog.Record{Queue: commitlog.JoinName(topic, "")}) {
+		for id, s := range v.own(&commitlog.Record{Queue: commitlog.JoinName(topic, "")}).values {
 			c.assignments[id] = assignment{given: s.at != 0 && test(s.at), reset: !s.set, value: s.value}
 		}
 		records = append(records, c.Records()...)

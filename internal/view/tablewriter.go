@@ -4,7 +4,6 @@ import (
 	"errors"
 	"math"
 
-	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/cpu"
 )
 
@@ -27,16 +26,6 @@ func MergeTables(w *Writer, hash Hash, tables []*Table, put func(key []byte, val
 		return err
 	}
 	return out.finish()
-}
-
-// KeepNewest returns the Merge of a view in which a newer row replaces an older one.
-func KeepNewest(hash Hash) func(*Writer, []*Table, *commitlog.Census) error {
-	return func(w *Writer, tables []*Table, _ *commitlog.Census) error {
-		return MergeTables(w, hash, tables, func(_ []byte, values []Section) error {
-			w.PutSection(values[len(values)-1])
-			return nil
-		})
-	}
 }
 
 // A tableWriter frames as rows the values that are put to a Writer.

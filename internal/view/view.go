@@ -50,6 +50,17 @@ type View interface {
 	Close()
 }
 
+// Retired knows the deleted queues whose names an erasure has replaced by digests. A view that is keyed
+// by queue leaves their rows out when it merges, and asks this instead. It asks after it has taken its
+// own layers, so that a row cannot go between the two readings.
+type Retired interface {
+	// Next returns the offset at which a queue was deleted before it was last retired, or zero. All
+	// offsets below that are dead, whether or not the queue has been appended to since.
+	Next(queue commitlog.QueueName) (commitlog.Offset, error)
+	// NextForGood is Next by the retirements that no power cut can take back.
+	NextForGood(queue commitlog.QueueName) (commitlog.Offset, error)
+}
+
 // One returns a record as a run of one, for Apply. It copies nothing.
 func One(r *commitlog.Record) []commitlog.Record { return unsafe.Slice(r, 1) }
 

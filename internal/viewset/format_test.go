@@ -16,6 +16,7 @@ import (
 	"github.com/braidlog/braid/internal/cursors"
 	"github.com/braidlog/braid/internal/errs"
 	"github.com/braidlog/braid/internal/pending"
+	"github.com/braidlog/braid/internal/retired"
 	"github.com/braidlog/braid/internal/settings"
 	"github.com/braidlog/braid/internal/simfs"
 	"github.com/braidlog/braid/internal/vfs"
@@ -56,7 +57,7 @@ type golden struct {
 }
 
 var goldens = []golden{
-	{settings.Name, "t\x00", hex.EncodeToString([]byte("index.interval.bytes 256 64\nretention.ms 256 -\n"))},
+	{settings.Name, "t\x00", hex.EncodeToString([]byte("index.interval.bytes 256 64\nretention.ms 256 -\n# 0 0 0\n"))},
 	{compaction.Name, goldenQueue, `
 		0200000000000000 0300000000000000                                       # dead from, to
 		0005000000000000 20000000 06000000 0600000000000000 0000000000000000    # position, size, kind, stored at, offset
@@ -91,6 +92,11 @@ var goldens = []golden{
 		02000000 04000000`},
 	{pending.ScheduleName, "", `0900000000000000 01000000 0400000000000000 10325476 10325476    # due, offset, topic, queue`},
 	{pending.DeadlinesName, "", `feffffffffffffff 00000000 0000000000000000 10325476 10325476`},
+	{retired.Name, "", `
+		a8a6293481601dfcbbef6b05 0009    # its topic, and the position of the drop mark
+		c592659be7ec76e4a0ae0dbf 0500    # the queue, and its next offset
+		e5e880dc6d49714d03323ad4 0009    # the topics that have no queue left
+		02                               # width`},
 }
 
 func (g golden) value(t testing.TB) []byte {
@@ -120,6 +126,7 @@ func goldenStore(t testing.TB) (*simfs.Disk, *checkpoint.Checkpoint) {
 			v.Apply(view.One(&r))
 		}
 	}
+	set.Retired.Life().Apply(set.Retired.Records([]retired.Queue{{Name: "t\x00gone", Next: 5, DroppedAt: 0x900, Vanishes: true}}))
 	set.Freeze()
 	must(t, set.Flush())
 	return disk, set.Describe(viewtest.ID)

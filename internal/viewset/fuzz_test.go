@@ -41,6 +41,7 @@ func FuzzViewFile(f *testing.F) {
 	for range 12 {
 		w.appendInternal(queues[0])
 	}
+	w.dropAndRetire(queues[0])
 	w.checkpoint()
 	const salt = 99
 	for i, g := range goldens {
@@ -119,6 +120,8 @@ func (p prober) queryAll() {
 	p.names(func(from commitlog.QueueName) ([]commitlog.QueueName, commitlog.QueueName, error) {
 		return p.Marks.Queues(from, 1)
 	})
+	_, err := p.Retired.Restate()
+	p.ok(err)
 	p.cursors()
 	p.pending(p.Schedule)
 	p.pending(p.Deadlines)

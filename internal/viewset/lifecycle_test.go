@@ -7,8 +7,10 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/braidlog/braid/checkpoint"
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/errs"
+	"github.com/braidlog/braid/internal/retired"
 	"github.com/braidlog/braid/internal/simfs"
 	"github.com/braidlog/braid/internal/vfs"
 	"github.com/braidlog/braid/internal/view"
@@ -58,6 +60,9 @@ func liveThrough(w *world) {
 		w.check("applied")
 		w.freeze()
 		w.grow(10)
+		if round%2 == 0 {
+			w.dropAndRetire(pick(w, queues...))
+		}
 		w.check("frozen")
 		if round%8 == 0 {
 			w.failEachOp("flush", w.set.Flush)
@@ -102,6 +107,7 @@ func TestFailedMergesLeaveNothingBehind(t *testing.T) {
 	w := newWorld(t, 1, view.KeyedHash(viewtest.ID))
 	for range 2 {
 		w.grow(60)
+		w.dropAndRetire(queues[0])
 		w.checkpoint()
 	}
 	w.failEachOp("merge", func() error {
@@ -171,4 +177,29 @@ func TestCheckpointHasToCoverEveryView(t *testing.T) {
 	if _, err := m.At(c); !errors.Is(err, view.ErrDamaged) {
 		t.Errorf("got %v, want %v", err, view.ErrDamaged)
 	}
+}
+
+func TestCheckpointOfFormat1NeedsNoRebuild(t *testing.T) {
+	w := newWorld(t, 1, viewtest.Constant)
+	w.grow(60)
+	w.checkpoint()
+	w.saved.Views = slices.DeleteFunc(w.saved.Views, func(v checkpoint.View) bool { return v.Name == retired.Name })
+	w.crash()
+	w.check("opened")
+}
+
+// The cleaner may take a retired queue's stub before its first messages, and a rebuild then meets only those.
+func TestRetirementOutranksTheMessagesThatAreLeft(t *testing.T) {
+	set := maker(viewtest.NewDisk(), viewtest.Constant).Empty()
+	defer set.Close()
+	records := []commitlog.Record{{Kind: commitlog.KindMessage, Queue: queues[0]}}
+	records = append(records, set.Retired.Records([]retired.Queue{{Name: queues[0], Next: 9}})...)
+	for i := range records {
+		records[i].Location = commitlog.Location{Position: commitlog.Position(256 * (i + 1)), Size: 32}
+	}
+	set.Apply(records)
+	next, err := set.Assign(queues[0])
+	must(t, differ("next", next, 9, err))
+	dead, err := set.IsDead(queues[0], 0)
+	must(t, differ("dead", dead, true, err))
 }

@@ -213,7 +213,8 @@ func (s *Set) countLive(queue commitlog.QueueName, from commitlog.Offset, below 
 	return n, err
 }
 
-// EachQueue visits in order the names of the queues that have a prefix, deleted and internal ones included.
+// EachQueue visits in order the names of the queues that have a prefix, internal ones included,
+// and deleted ones until an erasure has removed their names.
 func (s *Set) EachQueue(prefix commitlog.QueueName, visit func(commitlog.QueueName) error) error {
 	return eachName(visit, func(from commitlog.QueueName) ([]commitlog.QueueName, commitlog.QueueName, error) {
 		return s.Queues.Queues(prefix, from, pageEntries)

@@ -12,6 +12,7 @@ import (
 	"github.com/braidlog/braid/indexfile"
 	"github.com/braidlog/braid/internal/cursors"
 	"github.com/braidlog/braid/internal/pending"
+	"github.com/braidlog/braid/internal/retired"
 	"github.com/braidlog/braid/internal/settings"
 	"github.com/braidlog/braid/internal/viewset"
 	"github.com/braidlog/braid/timeindex"
@@ -30,6 +31,7 @@ var oracles = map[string]oracle{
 	cursors.Name:          askCursors,
 	pending.ScheduleName:  func(w *world, _ commitlog.QueueName) error { return askPending(w, w.set.Schedule) },
 	pending.DeadlinesName: func(w *world, _ commitlog.QueueName) error { return askPending(w, w.set.Deadlines) },
+	retired.Name:          askRetired,
 }
 
 // ask returns how the views differ from the model.
@@ -89,7 +91,25 @@ func askMarks(w *world, name commitlog.QueueName) error {
 	}
 	notes, notesErr := w.set.Marks.Notes(name, nil)
 	state, err := w.set.Marks.State(name)
+	if q.Compacted <= q.retired.Next && state.Compacted == 0 { // which says nothing of offsets that are all dead
+		state.Compacted = q.Compacted
+	}
 	return errors.Join(differ("notes", notes, want, notesErr), differ("state", state, q.State, err))
+}
+
+func askRetired(w *world, name commitlog.QueueName) error {
+	var inTopic, inAny commitlog.Position
+	for other, q := range w.queues {
+		inAny = max(inAny, q.retired.DroppedAt)
+		if other.Topic() == name.Topic() {
+			inTopic = max(inTopic, q.retired.DroppedAt)
+		}
+	}
+	next, nextErr := w.set.Retired.Next(name)
+	ofTopic, topicErr := w.set.LastErasedDeletion(commitlog.JoinName(name.Topic(), ""))
+	ofPrefix, prefixErr := w.set.LastErasedDeletion(name[:1])
+	return errors.Join(differ("next", next, w.queues[name].retired.Next, nextErr),
+		differ("topic", ofTopic, inTopic, topicErr), differ("prefix", ofPrefix, inAny, prefixErr))
 }
 
 // anyRange returns a query and its answer among the messages that pass a test.
@@ -119,7 +139,7 @@ func askQueues(w *world, name commitlog.QueueName) error {
 	var gotNames, wantNames []commitlog.QueueName
 	for _, other := range queues {
 		hasRow := w.queues[other].next > 0 || slices.ContainsFunc(w.records, func(r commitlog.Record) bool { return r.Queue == other && r.Kind == commitlog.KindStub })
-		if other.Topic() == name.Topic() && hasRow {
+		if other.Topic() == name.Topic() && hasRow && !w.queues[other].purged {
 			wantNames = append(wantNames, other)
 		}
 	}

@@ -90,6 +90,36 @@ func (u *upcoming) keepFirst() {
 	}
 }
 
+// LastErasedDeletion returns the position of the last deletion of a queue in a scope whose name has been
+// erased, or is about to be, or zero. A follower that has not passed that position may never learn of
+// the deletion. The answer is exact for a topic with its zero byte. For the start of a topic's name it
+// takes a step for each topic there, and counts every topic whose own name has been erased, since
+// that may have had the same start.
+func (s *Set) LastErasedDeletion(scope commitlog.QueueName) (commitlog.Position, error) {
+	if topic := scope.Topic(); len(topic) < len(scope) {
+		return s.Retired.LastDrop(topic)
+	}
+	var last commitlog.Position
+	for from := commitlog.FirstUserName; ; {
+		names, _, err := s.Queues.Queues(scope, from, 1)
+		if err != nil {
+			return 0, err
+		}
+		if len(names) == 0 {
+			break
+		}
+		inTopic, err := s.Retired.LastDrop(names[0].Topic())
+		if err != nil {
+			return 0, err
+		}
+		last = max(last, inTopic)
+		from = commitlog.PastTopic(names[0].Topic())
+	}
+	// This comes last, so that it covers a topic that has left the listing meanwhile.
+	vanishing, err := s.Retired.LastVanishing()
+	return max(last, vanishing), err
+}
+
 // Gaps returns about limit of the ranges, from an offset on, in which a queue has no live message
 // although it had passed them by a position. It returns where to go on too, or commitlog.EndOffset.
 // It goes by the survivors, since a rebuild forgets what the marks that are gone had said.

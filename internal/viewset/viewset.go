@@ -15,6 +15,7 @@ import (
 	"github.com/braidlog/braid/indexfile"
 	"github.com/braidlog/braid/internal/cursors"
 	"github.com/braidlog/braid/internal/pending"
+	"github.com/braidlog/braid/internal/retired"
 	"github.com/braidlog/braid/internal/settings"
 	"github.com/braidlog/braid/internal/view"
 	"github.com/braidlog/braid/timeindex"
@@ -30,7 +31,7 @@ type Maker struct {
 func NewMaker(env view.Env, builtIn map[settings.ID]settings.Value) *Maker {
 	m := &Maker{map[string]*view.Folder{}, builtIn}
 	for _, name := range []string{settings.Name, compaction.Name, consumequeue.Name, timeindex.Name, indexfile.Name,
-		cursors.Name, pending.ScheduleName, pending.DeadlinesName} {
+		cursors.Name, pending.ScheduleName, pending.DeadlinesName, retired.Name} {
 		m.folders[name] = view.NewFolder(env, name)
 	}
 	return m
@@ -46,6 +47,8 @@ type Set struct {
 	Cursors  *cursors.View
 	// Schedule has the scheduled messages by their times, and Deadlines the open transactions.
 	Schedule, Deadlines *pending.View
+	// Retired has the deleted queues whose names have been erased. Marks and Queues consult it.
+	Retired *retired.View
 
 	// All is the life cycle of each, and ofMessages of those that take messages.
 	All        []view.View
@@ -63,8 +66,9 @@ type Set struct {
 func (m *Maker) Empty() *Set {
 	s := &Set{Start: commitlog.Origin, InFiles: commitlog.Origin}
 	s.Settings = settings.New(m.folders[settings.Name], m.builtIn)
-	s.Marks = compaction.New(m.folders[compaction.Name])
-	s.Queues = consumequeue.New(m.folders[consumequeue.Name])
+	s.Retired = retired.New(m.folders[retired.Name])
+	s.Marks = compaction.New(m.folders[compaction.Name], s.Retired)
+	s.Queues = consumequeue.New(m.folders[consumequeue.Name], s.Retired)
 	s.Times = timeindex.New(m.folders[timeindex.Name], timeindex.Config{
 		Interval: func(queue commitlog.QueueName) int64 {
 			return int64(s.Settings.For(queue, settings.IndexIntervalBytes))
@@ -77,7 +81,7 @@ func (m *Maker) Empty() *Set {
 	s.Deadlines = pending.New(m.folders[pending.DeadlinesName], commitlog.KindBegin, s.Marks.DeadForGood)
 	s.ofMessages = [...]view.View{s.Queues.Life(), s.Times.Life(), s.Keys.Life()}
 	s.All = slices.Concat([]view.View{s.Settings.Life(), s.Marks.Life()}, s.ofMessages[:],
-		[]view.View{s.Cursors.Life(), s.Schedule.Life(), s.Deadlines.Life()})
+		[]view.View{s.Cursors.Life(), s.Schedule.Life(), s.Deadlines.Life(), s.Retired.Life()})
 	return s
 }
 
@@ -98,7 +102,8 @@ func (m *Maker) At(c *checkpoint.Checkpoint) (*Set, error) {
 	for _, v := range s.All {
 		files, listed := c.Files(v.Folder().Name())
 		err := v.Recover(files)
-		if !listed {
+		// Format 1 has no retirements, so its checkpoints lack that view and lose nothing by it.
+		if !listed && v != s.Retired.Life() {
 			err = fmt.Errorf("%w: the checkpoint does not cover %s", view.ErrDamaged, v.Folder().Name())
 		}
 		if err != nil {

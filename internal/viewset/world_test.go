@@ -15,6 +15,7 @@ import (
 	"github.com/braidlog/braid/checkpoint"
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/compaction"
+	"github.com/braidlog/braid/internal/retired"
 	"github.com/braidlog/braid/internal/settings"
 	"github.com/braidlog/braid/internal/simfs"
 	"github.com/braidlog/braid/internal/view"
@@ -51,6 +52,10 @@ type queueModel struct {
 	compaction.State
 	next commitlog.Offset
 	dead map[commitlog.Offset]bool
+
+	droppedAt commitlog.Position // of the last drop mark
+	retired   retired.Queue      // as it was last retired
+	purged    bool               // the views have lost its rows, and it has had no record since
 }
 
 func (q *queueModel) isDead(offset commitlog.Offset) bool { return offset < q.Start || q.dead[offset] }
@@ -90,6 +95,15 @@ func (w *world) append(records ...commitlog.Record) {
 	}
 	w.set.Apply(records)
 	w.records = append(w.records, records...)
+	for _, r := range records {
+		q := w.queues[r.Queue]
+		if r.Kind == commitlog.KindDrop {
+			q.droppedAt = r.Position
+		}
+		if r.Kind == commitlog.KindMessage || r.Kind == commitlog.KindStub {
+			q.purged = false
+		}
+	}
 }
 
 func pick[T any](w *world, from ...T) T { return from[w.random.IntN(len(from))] }
@@ -174,6 +188,17 @@ func (w *world) appendMark(name commitlog.QueueName) {
 	w.append(r)
 }
 
+// dropAndRetire deletes a queue that has had a message, and retires it.
+func (w *world) dropAndRetire(name commitlog.QueueName) {
+	w.appendMessage(name)
+	q := w.queues[name]
+	q.Start = q.next
+	q.Dropped = q.next
+	w.append(commitlog.Record{Kind: commitlog.KindDrop, Queue: name, Offset: q.next}, commitlog.Record{Kind: commitlog.KindStub, Queue: name, Offset: q.next})
+	q.retired = retired.Queue{Name: name, Next: q.next, DroppedAt: q.droppedAt, Vanishes: true}
+	w.append(w.set.Retired.Records([]retired.Queue{q.retired})...)
+}
+
 func (w *world) freeze() {
 	w.set.Freeze()
 	w.set.Frozen = w.writer.Written()
@@ -207,11 +232,15 @@ func (w *world) crash() {
 	must(w.t, w.log.Scan(w.saved.Position, w.writer.Written(), w.set.Replay))
 }
 
-// purge takes the dead messages and the marks that list them out of the log, and then the views.
+// purge takes the dead messages and the marks that list them, or that a retirement stands in for, out of the
+// log, and then the views.
 func (w *world) purge() {
 	must(w.t, w.writer.Roll(w.t.Context(), 0))
 	w.checkpoint()
 	spent := func(r commitlog.Record) bool {
+		if q := w.queues[r.Queue]; q != nil && q.retired.Next > 0 && r.Offset <= q.retired.Next && !r.Kind.Queued() {
+			return true
+		}
 		return r.Kind == commitlog.KindDead || r.Kind.Queued() && w.queues[r.Queue].isDead(r.Offset)
 	}
 	sealed, err := w.log.Segments(w.writer.ActiveBase())
@@ -226,6 +255,9 @@ func (w *world) purge() {
 	_, err = w.merge(true)
 	must(w.t, err)
 	w.save()
+	for _, q := range w.queues {
+		q.purged = q.next > 0 && q.next == q.retired.Next
+	}
 }
 
 // messages returns a queue's messages that the log still has, dead or alive.

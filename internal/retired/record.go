@@ -1,0 +1,130 @@
+// Package retired is the records that stand in for deleted queues once their names have been erased,
+// and the view that finds them.
+//
+// A deleted queue leaves a drop mark and a stub in the log, so that it never gives an offset twice, and
+// both hold its name. An erasure retires the queue: it appends a digest of the name with the same offset,
+// after which the cleaner removes the two. A retirement says only what the drop mark has said already,
+// and that stays true when the queue is appended to again. So it changes no answer and no decision,
+// needs no condition, and the name appears in no command either. docs/formats/views.md draws the bytes.
+package retired
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+	"iter"
+	"math"
+	"slices"
+
+	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/view"
+)
+
+const (
+	digestBytes = 12
+	// entriesPerRecord keeps a record near 64 KiB.
+	entriesPerRecord = 4096
+)
+
+var le = binary.LittleEndian
+
+// A digest stands for a name. With 96 bits, a store that has retired a billion queues takes a new one
+// for one of those with a chance below 2^-66.
+type digest [digestBytes]byte
+
+// A subject says what kind of name a digest stands for, and so what its entry's value means.
+type subject byte
+
+const (
+	ofQueue subject = 'q' // the value is the offset at which the queue was deleted
+	ofTopic subject = 't' // the value is the position of the last drop mark that has been retired there
+)
+
+// vanished is the name of the entry that stands for all of the topics that have lost their last queue.
+const vanished = ""
+
+// An entry gives a digest a value. Of several for one digest, the highest value counts.
+type entry struct {
+	digest digest
+	value  int64
+}
+
+// A key makes one store's digests useless in any other.
+type key [16]byte
+
+// keyOf derives a key from the store's hash. That hash may collide, so a digest takes nothing else from it.
+func keyOf(hash view.Hash) (k key) {
+	le.PutUint64(k[:], hash(1, nil))
+	le.PutUint64(k[8:], hash(2, nil))
+	return k
+}
+
+func (k *key) digest(s subject, name string) digest {
+	buf := append(make([]byte, 0, 128), k[:]...)
+	buf = append(buf, byte(s))
+	sum := sha256.Sum256(append(buf, name...))
+	return digest(sum[:digestBytes])
+}
+
+// A Queue is a deleted queue that is to be retired.
+type Queue struct {
+	Name      commitlog.QueueName
+	Next      commitlog.Offset   // when it was deleted
+	DroppedAt commitlog.Position // of the mark that deleted it
+	Vanishes  bool               // its topic has no queue left, so the topic's name goes too
+}
+
+// Records returns the batch that retires some queues. It has one record even for none, since
+// a retirement also lets the records of settings that have been reset go.
+func (v *View) Records(queues []Queue) []commitlog.Record {
+	values := map[digest]int64{}
+	raise := func(s subject, name string, value int64) {
+		d := v.key.digest(s, name)
+		values[d] = max(values[d], value)
+	}
+	for _, q := range queues {
+		raise(ofQueue, string(q.Name), int64(q.Next))
+		if q.Name.Internal() {
+			continue
+		}
+		raise(ofTopic, q.Name.Topic(), int64(q.DroppedAt))
+		if q.Vanishes {
+			raise(ofTopic, vanished, int64(q.DroppedAt))
+		}
+	}
+	// In the order of their digests, the entries say nothing about the order of the names.
+	return recordsOf(sorted(values))
+}
+
+func recordsOf(entries []entry) []commitlog.Record {
+	record := commitlog.Record{Kind: commitlog.KindRetire, Queue: commitlog.JoinName("", "")}
+	if len(entries) == 0 {
+		return []commitlog.Record{record}
+	}
+	var records []commitlog.Record
+	for part := range slices.Chunk(entries, entriesPerRecord) {
+		record.Body = nil
+		for _, e := range part {
+			record.Body = append(record.Body, e.digest[:]...)
+			record.Body = binary.AppendUvarint(record.Body, uint64(e.value))
+		}
+		records = append(records, record)
+	}
+	return records
+}
+
+// listed yields the entries in a record's body. The body has passed its checksum, so only a forged one
+// is malformed, and that is read as far as it makes sense.
+func listed(body []byte) iter.Seq[entry] {
+	return func(yield func(entry) bool) {
+		for len(body) > digestBytes {
+			value, width := binary.Uvarint(body[digestBytes:])
+			if width <= 0 || value >= math.MaxInt64 {
+				return
+			}
+			if !yield(entry{digest(body[:digestBytes]), int64(value)}) {
+				return
+			}
+			body = body[digestBytes+width:]
+		}
+	}
+}
