@@ -111,8 +111,11 @@ type job struct {
 	urgent     bool            // space is short, so any dirty ratio will do
 	joinsViews bool            // into as few files as can be, even if no entry is stale
 	erases     bool            // so not even min.compaction.lag.ms protects a superseded message
+	scrubs     bool            // so the names of what has been deleted go too, and the views are purged
 	next       commitlog.Stamp // the earliest time that something comes due
 	failures   []error         // that stopped the work on one queue or segment only
+
+	spentResets map[commitlog.Position]bool // settings records in force that a scrub has found it can remove
 }
 
 // do runs a job when its turn comes.
@@ -208,8 +211,9 @@ func (c *Cleaner) compact(ctx context.Context, prefix commitlog.QueueName, follo
 }
 
 func (j *job) clean(prefix commitlog.QueueName, share deadShare) error {
+	earlier := len(j.failures)
 	return j.store.WithReserve(func(tight bool) error {
-		j.failures = nil
+		j.failures = j.failures[:earlier]
 		if tight {
 			share, j.urgent = min(share, partlyDead), true
 		}
@@ -222,7 +226,8 @@ func (j *job) clean(prefix commitlog.QueueName, share deadShare) error {
 	})
 }
 
-// Erase returns once no record that is dead by now, or due to be, is in the store's files.
+// Erase returns once no record that is dead by now, or due to be, is in the store's files, nor the
+// name of a topic, a queue or a cursor that has been deleted.
 func (c *Cleaner) Erase(ctx context.Context) error {
 	_, err := c.do(ctx, true, func(j *job) error {
 		if err := j.markStore(commitlog.KindErase, 0); err != nil {
@@ -243,7 +248,13 @@ func (c *Cleaner) Scrub(ctx context.Context) error {
 }
 
 func (j *job) scrub() error {
-	if err := j.clean("", anyDead); err != nil || len(j.failures) > 0 {
+	j.scrubs = true
+	j.spentResets = map[commitlog.Position]bool{}
+	if err := j.clean("", anyDead); err != nil {
+		return err
+	}
+	// The views' rows hold names, and nothing says whether a crash has cut the last purge short.
+	if err := j.store.Purge(j.ctx); err != nil || len(j.failures) > 0 {
 		return err
 	}
 	// Cleaning leaves a file that a reader keeps for later, but an erasure is not done until it has gone.
@@ -261,6 +272,16 @@ func (j *job) erase() error {
 	if begun == 0 || err != nil {
 		return err
 	}
+	err = j.prepareErasure()
+	if errors.Is(err, errs.NoSpace) { // what is dead already may make room
+		if err := j.clean("", anyDead); err != nil {
+			return err
+		}
+		err = j.prepareErasure()
+	}
+	if err != nil {
+		return err
+	}
 	if err := j.scrub(); err != nil || len(j.failures) > 0 {
 		return err
 	}
@@ -268,6 +289,22 @@ func (j *job) erase() error {
 		return err
 	}
 	return j.markStore(commitlog.KindErased, begun)
+}
+
+// prepareErasure appends the records that let an erasure reach what ordinary cleaning keeps. Only the
+// leader runs it. Each step has to be safe to repeat, since a crash or a full disk starts them all again.
+func (j *job) prepareErasure() error {
+	steps := []func() error{
+		// Steps that delete queues or cursors come first, since those below free their names.
+		j.killCursorTombstones,
+	}
+	for _, step := range steps {
+		err := j.store.WithReserve(func(bool) error { return step() })
+		if err := j.tolerate(err); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // markStore writes a mark about the whole store, which may name the position of another.
@@ -282,7 +319,7 @@ func unfinished(notes []compaction.Note) (begun commitlog.Position) {
 	for _, n := range notes {
 		if n.Kind == commitlog.KindErase {
 			begun = n.Position
-		} else if commitlog.Position(n.Offset) == begun {
+		} else if n.Kind == commitlog.KindErased && commitlog.Position(n.Offset) == begun {
 			begun = 0
 		}
 	}

@@ -20,6 +20,8 @@ type judge struct {
 	census *commitlog.Census
 	// Dead records from..to-1 are going in the same swap, so no mark has to stay for their sake.
 	from, to commitlog.Position
+	// spentResets are settings records that are in force, and that a rebuild can do without all the same.
+	spentResets map[commitlog.Position]bool
 
 	stretches map[commitlog.QueueName]compaction.Stretch // the last that was looked up in each
 }
@@ -31,12 +33,13 @@ func (j *judge) needed(r *commitlog.Record) (bool, error) {
 	}
 	switch r.Kind {
 	case commitlog.KindSettings:
-		return j.views.Settings.InForce(r), nil
+		return j.views.Settings.InForce(r) && !j.spentResets[r.Position], nil
 	case commitlog.KindDead:
 		return j.hidesAny(r)
 	case commitlog.KindStub:
-		next, err := j.views.Queues.Next(r.Queue, consumequeue.Unbounded)
-		return next == r.Offset, err
+		return j.showsNext(r)
+	case commitlog.KindRetire:
+		return true, nil
 	case commitlog.KindErase, commitlog.KindErased:
 		return j.erasureNeeds(r)
 	}
@@ -45,7 +48,10 @@ func (j *judge) needed(r *commitlog.Record) (bool, error) {
 	case err != nil:
 		return true, err
 	case r.Kind == commitlog.KindTrim || r.Kind == commitlog.KindDrop:
-		return r.Offset == state.Start, nil // or else a later one says as much, and more
+		if r.Offset != state.Start { // a later one says as much, and more
+			return false, nil
+		}
+		return j.showsStart(r)
 	case r.Offset <= state.Start:
 		return false, nil
 	case r.Kind == commitlog.KindCompacted && r.Offset < state.Compacted:
@@ -75,23 +81,48 @@ func (j *judge) dead(m *commitlog.Record) (bool, error) {
 	return at.Dead, err
 }
 
+// showsNext reports whether a stub is all that shows its queue's next offset.
+func (j *judge) showsNext(stub *commitlog.Record) (bool, error) {
+	next, err := j.views.Queues.Next(stub.Queue, consumequeue.Unbounded)
+	if next != stub.Offset || err != nil {
+		return false, err
+	}
+	retired, err := j.views.Retired.Next(stub.Queue)
+	return retired < stub.Offset, err
+}
+
+// showsStart reports whether the mark of a queue's start has to stay. Once the queue has been retired, it
+// stays only as long as any record that it killed, since the cleaner finds those through their marks.
+func (j *judge) showsStart(mark *commitlog.Record) (bool, error) {
+	retired, err := j.views.Retired.Next(mark.Queue)
+	if retired < mark.Offset || err != nil {
+		return true, err
+	}
+	return j.anyStays(mark.Queue, compaction.Range{To: mark.Offset})
+}
+
 // stays reports whether a dead record will still be in the log after the swap.
 func (j *judge) stays(p commitlog.Position) bool { return (p < j.from || p >= j.to) && j.census.Has(p) }
 
 // hidesAny reports whether any message that a mark lists would come back without it.
-func (j *judge) hidesAny(mark *commitlog.Record) (hides bool, err error) {
+func (j *judge) hidesAny(mark *commitlog.Record) (bool, error) {
 	for r := range compaction.Listed(mark.Body) {
-		q := consumequeue.Query{Queue: mark.Queue, From: r.From, To: r.To, Below: consumequeue.Unbounded}
-		var buf [64]consumequeue.Entry
-		err = j.views.Queues.Each(q, buf[:], func(e consumequeue.Entry) bool {
-			hides = j.stays(e.Position)
-			return !hides
-		})
-		if hides || err != nil {
-			break
+		if hides, err := j.anyStays(mark.Queue, r); hides || err != nil {
+			return hides, err
 		}
 	}
-	return hides, err
+	return false, nil
+}
+
+// anyStays reports whether any record in a dead range of a queue will still be in the log after the swap.
+func (j *judge) anyStays(queue commitlog.QueueName, r compaction.Range) (stays bool, err error) {
+	q := consumequeue.Query{Queue: queue, From: r.From, To: r.To, Below: consumequeue.Unbounded}
+	var buf [64]consumequeue.Entry
+	err = j.views.Queues.Each(q, buf[:], func(e consumequeue.Entry) bool {
+		stays = j.stays(e.Position)
+		return !stays
+	})
+	return stays, err
 }
 
 // erasureNeeds keeps the start of an unfinished erasure, and the end of one whose start is kept.

@@ -40,7 +40,7 @@ func (j *job) reclaim(share deadShare, tight bool) error {
 		}
 	}
 	switch {
-	case err != nil || tight:
+	case err != nil || tight || j.scrubs:
 		return err
 	case j.forced && (s.stale > 0 || j.joinsViews):
 		return j.store.Purge(j.ctx)
@@ -112,7 +112,7 @@ func (j *job) rewrite(group []tally) error {
 		}
 	}
 	err := j.withCensus(func(views *viewset.Set, census *commitlog.Census) error {
-		judge := judge{views: views, census: census, from: r.Base, to: r.End}
+		judge := judge{views: views, census: census, from: r.Base, to: r.End, spentResets: j.spentResets}
 		t := throttle{job: j, perSecond: views.Settings.Get("", settings.CleanerBytesPerSecond), since: time.Now()}
 		r.Keep = func(record *commitlog.Record) (bool, error) {
 			needed, err := judge.needed(record)

@@ -25,6 +25,7 @@ func (t tally) hollow() bool { return !t.Packed() && t.Bytes-t.dead == commitlog
 type survey struct {
 	segments []tally
 	stale    int64 // entries in the views whose records are gone
+	last     int   // the segment that count came to last
 }
 
 // survey finds the dead bytes of each segment. It visits dead entries and marks, and no live message.
@@ -38,22 +39,29 @@ func (j *job) survey() (s survey, err error) {
 		for i, segment := range segments {
 			s.segments[i].Sized = segment
 		}
-		in := &s.segments[0]
-		return views.EachMarked(func(queue commitlog.QueueName) error {
-			stale, err := j.eachUnneeded(views, census, queue, func(at commitlog.Location) {
-				if at.Position < in.Base || at.Position >= in.Next {
-					after := sort.Search(len(segments), func(i int) bool { return segments[i].Base > at.Position })
-					in = &s.segments[max(after-1, 0)]
-				}
-				if at.Position < in.Next { // or else it has been appended since
-					in.dead, in.deadRecords = in.dead+int64(at.Size), in.deadRecords+1
-				}
-			})
+		err := views.EachMarked(func(queue commitlog.QueueName) error {
+			stale, err := j.eachUnneeded(views, census, queue, s.count)
 			s.stale += stale
 			return j.tolerate(err)
 		})
+		if err != nil || !j.scrubs {
+			return err
+		}
+		return j.tolerate(j.eachSpentSetting(views, s.count))
 	})
 	return s, err
+}
+
+// count adds a record that is not needed to its segment's tally.
+func (s *survey) count(at commitlog.Location) {
+	if in := &s.segments[s.last]; at.Position < in.Base || at.Position >= in.Next {
+		after := sort.Search(len(s.segments), func(i int) bool { return s.segments[i].Base > at.Position })
+		s.last = max(after-1, 0)
+	}
+	if in := &s.segments[s.last]; at.Position < in.Next { // or else it has been appended since
+		in.dead += int64(at.Size)
+		in.deadRecords++
+	}
 }
 
 // eachUnneeded visits a queue's dead messages and spent marks that are still in the log, and returns
@@ -76,6 +84,9 @@ func (j *job) eachUnneeded(views *viewset.Set, census *commitlog.Census, queue c
 	notes, err := views.Marks.Notes(queue, census)
 	judge := judge{views: views, census: census}
 	for i := 0; i < len(notes) && err == nil; i++ {
+		if notes[i].Kind == commitlog.KindRetire { // which stays for good, and need not be read
+			continue
+		}
 		err = j.queries.Record(j.ctx, notes[i].Location, func(mark *commitlog.Record) error {
 			needed, err := judge.needed(mark)
 			if !needed && err == nil {
