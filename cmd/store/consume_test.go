@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/braidlog/braid"
 	"github.com/braidlog/braid/internal/ops"
@@ -90,6 +92,31 @@ func TestInterruptedConsumeNeitherSkipsNorRepeats(t *testing.T) {
 	if out.text.String()+rest != storeOutput(t, nil, "read", "--dir", dir, "--json") {
 		t.Errorf("runs of %d and %d messages do not add up to the topic", printed, strings.Count(rest, "\n"))
 	}
+}
+
+func TestConsumeWithALimitTakesTheOldestFirst(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		dir := t.TempDir()
+		add := func(queue string, bodies ...string) {
+			storeOutput(t, strings.NewReader(strings.Join(bodies, "\n")), "append", "--dir", dir, "--topic", "t", "--queue", queue, "--raw")
+			time.Sleep(time.Second)
+		}
+		add("a", "a0", "a1", "a2", "a3")
+		add("z", "z0")
+		add("m", "m0")
+		add("z", "z1")
+		for i, want := range []string{"a0 a1 a2", "a3 z0 m0", "z1 b0 b0", "b0 b1 b1"} {
+			var got []string
+			for _, m := range decodeLines[struct{ Body string }](t, storeOutput(t, nil, consumeArgs(dir, "--limit", "3", "--json")...)) {
+				got = append(got, m.Body)
+			}
+			if strings.Join(got, " ") != want {
+				t.Errorf("run %d prints %q, want %s", i, got, want)
+			}
+			busy := fmt.Sprint("b", i)
+			add("a", busy, busy, busy)
+		}
+	})
 }
 
 func TestCursorChangesRefuseAnEmptyName(t *testing.T) {
