@@ -15,7 +15,8 @@ import (
 // A Delivery is one attempt at a message. It is the handler's to keep.
 type Delivery struct {
 	Record
-	// Attempt counts from 1, across restarts. Attempts that a stop or a crash cut short do not count.
+	// Attempt counts from 1, across restarts. An attempt that a stop cuts short does not count, nor does
+	// one that a crash does, unless the message was in flight at the crash before that too.
 	Attempt int
 	// Missed is how many offsets before this message were trimmed before the group came to them.
 	Missed int64
@@ -41,6 +42,9 @@ type GroupOptions struct {
 	// The default is the group's name and ".dead-letters". The group never consumes this topic.
 	// docs/messaging.md lists the headers that the copy gains.
 	DeadLetterTopic string
+	// IncludeDeadLetters gives a group on a [Store.TopicPrefix] the dead letters of other groups that lie
+	// under the prefix. By default it passes over them. A group on a [Store.Topic] always gets them.
+	IncludeDeadLetters bool
 }
 
 func (o GroupOptions) config(group string, scope commitlog.QueueName) (consumer.Config, error) {
@@ -49,6 +53,8 @@ func (o GroupOptions) config(group string, scope commitlog.QueueName) (consumer.
 		Backoff: cmp.Or(o.Backoff, time.Second), MaxBackoff: cmp.Or(o.MaxBackoff, max(5*time.Minute, o.Backoff)),
 		DeadLetterTopic: cmp.Or(o.DeadLetterTopic, group+".dead-letters"),
 	}
+	isPrefix := scope.Topic() == string(scope)
+	c.SkipsDeadLetters = isPrefix && !o.IncludeDeadLetters
 	switch {
 	case o.Workers < 0 || o.Backoff < 0 || o.MaxBackoff < 0:
 		return c, errs.Invalidf("Workers, Backoff and MaxBackoff cannot be negative")
@@ -63,9 +69,13 @@ func (o GroupOptions) config(group string, scope commitlog.QueueName) (consumer.
 // handled in order, by one worker at a time, and an idle queue costs nothing.
 //
 // Delivery is at least once: a crash repeats up to 256 messages of each queue that was being handled.
-// If handle fails or panics, that queue waits and tries the message again, while the others go on.
-// After its last attempt, or an error that matches [ErrPermanent], the message goes to the
+// If handle fails, panics or ends its goroutine, that queue waits and tries the message again, while the
+// others go on. After its last attempt, or an error that matches [ErrPermanent], the message goes to the
 // dead-letter topic.
+//
+// After a crash, the messages that were in flight go one at a time, while the store's other handlers
+// wait, and each attempt is counted before it starts. So a message that kills the process goes to the
+// dead-letter topic too.
 //
 // Consume runs until ctx ends or [Store.Close] is called. Then the handlers' context ends; Consume waits
 // for them, commits what has succeeded, and returns the context's error or [ErrClosed]. So a handler
@@ -81,8 +91,10 @@ func (sc *Scope) Consume(ctx context.Context, group string, opts GroupOptions, h
 	c.Handler = func(ctx context.Context, from consumer.Delivery) (*command.Command, error) {
 		d := &Delivery{Attempt: from.Attempt, Missed: from.Missed}
 		d.borrow(from.Message)
-		err := handle(ctx, d)
-		return &d.Output.command, cmp.Or(err, d.Output.err)
+		if err := handle(ctx, d); err != nil {
+			return nil, err
+		}
+		return &d.Output.command, d.Output.err
 	}
 	return consumer.Run(ctx, sc.engine, c)
 }

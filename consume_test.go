@@ -294,7 +294,7 @@ func TestResetWhileAHandlerRuns(t *testing.T) {
 		{"forward", 1, 5, []string{"t/q#5"}},
 		{"to the end", 1, braid.End, nil},
 		{"back", 2, 1, []string{"t/q#1", "t/q#2", "t/q#3", "t/q#4", "t/q#5"}},
-		{"to where it stands, which is no move", 2, 2, []string{"t/q#4", "t/q#5"}},
+		{"to where it was last stored", 2, 2, []string{"t/q#2", "t/q#3", "t/q#4", "t/q#5"}},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			inBubble(t, func(t *testing.T, s *testStore) {

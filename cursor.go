@@ -47,8 +47,9 @@ func (c *Cursor) submit(ctx context.Context, move commitlog.Record, terms comman
 
 // Commit moves the cursor, forward or back, to the offset that the group reads next: one past the last
 // message that it has handled, or [Start] or [End] as the queue is now. An offset past the queue's
-// next fails with [ErrInvalid]. A group that is being consumed goes on from the new place once its
-// handler returns. A commit to where the cursor stands only clears its count of attempts.
+// next fails with [ErrInvalid]. A commit clears the count of attempts. A group that is being consumed,
+// or a loop over [Cursor.Follow], goes on from the new place with its next message, even if that is
+// where the cursor stood already.
 func (c *Cursor) Commit(ctx context.Context, next Offset) error {
 	move, err := c.move(next)
 	if err != nil {
@@ -96,7 +97,8 @@ type CursorInfo struct {
 	LastTime            time.Time // as in [QueueInfo]
 
 	// Attempts is how often a handler has failed on the message at Offset. If that is not zero,
-	// LastError is the text of the last failure, and RetryAt when the next attempt is due.
+	// LastError is the text of the last failure, and RetryAt when the next attempt is due. All three are zero
+	// once that message has been deleted or trimmed.
 	Attempts  int
 	LastError string
 	RetryAt   time.Time
@@ -116,17 +118,25 @@ func (c *Cursor) Info(ctx context.Context) (CursorInfo, error) {
 	return cursorInfoOf(ctx, c.engine, found)
 }
 
-func cursorInfoOf(ctx context.Context, e *engine.Engine, c query.Cursor) (info CursorInfo, err error) {
-	info = CursorInfo{Group: c.Group, Offset: Start, Attempts: c.Attempts, LastError: c.Cause}
-	if info.Topic, info.Queue = c.Queue.Split(); c.Offset != cursors.None {
-		info.Offset, info.CommittedAt = Offset(c.Offset), c.MovedAt.Time().Std()
+func cursorInfoOf(ctx context.Context, e *engine.Engine, c query.Cursor) (CursorInfo, error) {
+	retry, err := e.RetryOf(ctx, c)
+	if err != nil {
+		return CursorInfo{}, err
 	}
-	if c.Attempts > 0 {
-		info.RetryAt = c.At.Time().Std()
+	info := CursorInfo{Group: c.Group, Offset: Start, Attempts: retry.Attempts, LastError: retry.Cause}
+	info.Topic, info.Queue = c.Queue.Split()
+	if c.Offset != cursors.None {
+		info.Offset = Offset(c.Offset)
+		info.CommittedAt = c.MovedAt.Time().Std()
 	}
-	if info.Lag, err = e.Count(ctx, &query.Range{Queue: c.Queue, From: max(c.Offset, 0)}, math.MaxInt64); err == nil {
-		info.LastTime, err = lastTimeOf(ctx, e, c.Queue, commitlog.EndOffset)
+	if retry.Attempts > 0 {
+		info.RetryAt = retry.At.Time().Std()
 	}
+	info.Lag, err = e.Count(ctx, &query.Range{Queue: c.Queue, From: max(c.Offset, 0)}, math.MaxInt64)
+	if err != nil {
+		return CursorInfo{}, err
+	}
+	info.LastTime, err = lastTimeOf(ctx, e, c.Queue, commitlog.EndOffset)
 	if err != nil {
 		return CursorInfo{}, err
 	}

@@ -29,7 +29,7 @@ func (q *Queue) Follow(ctx context.Context, from Offset, filters ...Filter) iter
 // that a filter passes over count too.
 //
 // It commits before it waits, every 256 messages and when it ends; a crash repeats what came since. If
-// it then finds that someone else has moved or deleted the cursor, it goes on from there instead.
+// the application moves or deletes the cursor meanwhile, the next message comes from there.
 func (c *Cursor) Follow(ctx context.Context, filters ...Filter) iter.Seq2[Record, error] {
 	r, limit, refusal := (&Queue{c.engine, c.id.Queue, c.err}).plan(Start, End, filters)
 	return following(c.engine, limit, refusal, func(loop consumer.Loop) error { return consumer.FollowCursor(ctx, c.engine, c.id.Group, r, loop) })

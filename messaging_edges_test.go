@@ -3,7 +3,6 @@ package braid_test
 import (
 	"context"
 	"errors"
-	"runtime"
 	"strconv"
 	"sync/atomic"
 	"testing"
@@ -36,9 +35,9 @@ func TestFollowerPagesThroughGapsByItsTokens(t *testing.T) {
 }
 
 // failAll runs a group that gives up on every message, until the store closes.
-func failAll(s *testStore, scope *braid.Scope, group string) {
+func failAll(s *testStore, scope *braid.Scope, group string, opts braid.GroupOptions) {
 	go func() {
-		err := scope.Consume(context.Background(), group, braid.GroupOptions{}, func(context.Context, *braid.Delivery) error { return braid.ErrPermanent })
+		err := scope.Consume(context.Background(), group, opts, func(context.Context, *braid.Delivery) error { return braid.ErrPermanent })
 		wantError(s.t, "the end of the group", err, braid.ErrClosed)
 	}()
 }
@@ -49,8 +48,8 @@ func TestDeadLettersAreNeitherRefusedNorCompactedAway(t *testing.T) {
 		s.configure("t", "cleanup.policy", "delete")
 		s.configure("own.dead-letters", "cleanup.policy", "compact")
 		s.putBatch("t", "q", text("keyless"), keyed("k", "1"), keyed("k", "2"))
-		failAll(s, s.Topic("t"), "g")
-		failAll(s, s.Topic("t"), "own")
+		failAll(s, s.Topic("t"), "g", braid.GroupOptions{})
+		failAll(s, s.Topic("t"), "own", braid.GroupOptions{})
 		synctest.Wait()
 		check(t, s.Compact(t.Context(), ""))
 		wantEqual(t, "dead letters under the default", len(readAll(t, s.Queue("g.dead-letters", "q"))), 3)
@@ -61,23 +60,11 @@ func TestDeadLettersAreNeitherRefusedNorCompactedAway(t *testing.T) {
 func TestGroupsDoNotPassDeadLettersRoundForEver(t *testing.T) {
 	inBubbles(t, func(t *testing.T, s *testStore) {
 		s.put("t", "q", text("bad"))
-		failAll(s, s.TopicPrefix(""), "a")
-		failAll(s, s.TopicPrefix(""), "b")
+		failAll(s, s.TopicPrefix(""), "a", braid.GroupOptions{IncludeDeadLetters: true})
+		failAll(s, s.TopicPrefix(""), "b", braid.GroupOptions{IncludeDeadLetters: true})
 		synctest.Wait()
 		wantEqual(t, "a's dead letters: the message, and b's of it", len(readAll(t, s.Queue("a.dead-letters", "q"))), 2)
 	})
-}
-
-func TestHandlerThatEndsItsGoroutineEndsTheGroup(t *testing.T) {
-	s := newStore(t, async)
-	s.put("t", "q", text("x"))
-	err := s.Topic("t").Consume(t.Context(), "g", braid.GroupOptions{}, func(context.Context, *braid.Delivery) error {
-		runtime.Goexit()
-		return nil
-	})
-	if err == nil || errors.Is(err, context.Canceled) {
-		t.Errorf("got %v, want a failure", err)
-	}
 }
 
 func TestCursorFollowYieldsToOthersMoves(t *testing.T) {

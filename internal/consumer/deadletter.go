@@ -8,16 +8,34 @@ import (
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/command"
-	"github.com/braidlog/braid/internal/cursors"
 	"github.com/braidlog/braid/internal/query"
 	"github.com/braidlog/braid/internal/settings"
 )
 
-const groupHeader = "dead-letter.group"
+// The headers that a dead letter gains, in their order.
+const (
+	groupHeader    = "dead-letter.group"
+	topicHeader    = "dead-letter.topic"
+	offsetHeader   = "dead-letter.offset"
+	attemptsHeader = "dead-letter.attempts"
+	errorHeader    = "dead-letter.error"
+)
 
-// bury moves a message to the dead-letter topic, as it is in the store: the handler may have changed
-// its own copy, and a message that has been deleted meanwhile must not come back.
-func (t *turn) bury(offset commitlog.Offset, attempts int, cause string) error {
+// isDeadLetter reports whether a message ends with the headers of a dead letter, and has not been put
+// back in the topic that it failed in. A dead-letter topic may have any name, so that tells nothing.
+func isDeadLetter(m *commitlog.Record) bool {
+	keys := []string{groupHeader, topicHeader, offsetHeader, attemptsHeader, errorHeader}
+	last := m.Headers[max(len(m.Headers)-len(keys), 0):]
+	if !slices.EqualFunc(last, keys, func(h commitlog.Header, key string) bool { return h.Key == key }) {
+		return false
+	}
+	return string(last[slices.Index(keys, topicHeader)].Value) != m.Queue.Topic()
+}
+
+// giveUp copies a message to the dead-letter topic, and moves the cursor past it. It copies what is in the
+// store, since the handler may have changed its own. If the message has died meanwhile, it fails with
+// command.ErrOutdated.
+func (t *turn) giveUp(offset commitlog.Offset, attempts int, cause string) error {
 	ctx := context.WithoutCancel(t.ctx)
 	compacted, err := t.readyDeadLetters(ctx)
 	if err != nil {
@@ -30,13 +48,18 @@ func (t *turn) bury(offset commitlog.Offset, attempts int, cause string) error {
 		}
 		return false
 	})
-	if err == nil {
-		err = t.commit(&c, cursors.Value{Offset: offset + 1})
+	if err != nil {
+		return err
 	}
-	return err
+	next := t.past(offset)
+	if err := t.commit(&c, next, offset); err != nil {
+		return err
+	}
+	t.settled = next
+	return nil
 }
 
-// comesBack reports whether a message is another group's dead letter of one of this group's own. To bury
+// comesBack reports whether a message is another group's dead letter of one of this group's own. To copy
 // it again would keep it going round for ever.
 func (t *turn) comesBack(m *commitlog.Record) bool {
 	var own, last bool
@@ -71,10 +94,10 @@ func (t *turn) deadLetter(m commitlog.Record, attempts int, cause string, needsK
 	topic, queue := m.Queue.Split()
 	notes := []commitlog.Header{
 		{Key: groupHeader, Value: []byte(t.Group)},
-		{Key: "dead-letter.topic", Value: []byte(topic)},
-		{Key: "dead-letter.offset", Value: strconv.AppendInt(nil, int64(m.Offset), 10)},
-		{Key: "dead-letter.attempts", Value: strconv.AppendInt(nil, int64(attempts), 10)},
-		{Key: "dead-letter.error", Value: []byte(cause)},
+		{Key: topicHeader, Value: []byte(topic)},
+		{Key: offsetHeader, Value: strconv.AppendInt(nil, int64(m.Offset), 10)},
+		{Key: attemptsHeader, Value: strconv.AppendInt(nil, int64(attempts), 10)},
+		{Key: errorHeader, Value: []byte(cause)},
 	}
 	if m.Key == nil && needsKey {
 		m.Key = fmt.Appendf(nil, "%s@%d", topic, m.Offset)

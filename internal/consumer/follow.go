@@ -1,7 +1,6 @@
 package consumer
 
 import (
-	"cmp"
 	"context"
 	"errors"
 
@@ -22,23 +21,14 @@ type Loop func(ctx context.Context, r *query.Range, handled func(commitlog.Offse
 // Follow feeds a loop with a queue's messages from the start of a range on, and with each as it is
 // acknowledged, until the loop takes no more.
 func Follow(ctx context.Context, store *engine.Engine, r query.Range, loop Loop) error {
-	ignore := func(commitlog.Offset) error { return nil }
-	return follow(ctx, store, r, loop, ignore, ignore)
-}
-
-// follow calls level whenever the loop has had all there is.
-func follow(ctx context.Context, store *engine.Engine, r query.Range, loop Loop, handled, level func(commitlog.Offset) error) error {
-	for ctx = store.Once(ctx); ; {
-		end, err := store.Next(ctx, r.Queue)
+	ctx = store.Once(ctx)
+	for {
+		known, err := takeKnown(ctx, store, &r)
 		if err != nil {
 			return err
 		}
-		known := r
-		known.To, r.From, r.Exact = end, max(r.From, end), true
-		if more, err := loop(ctx, &known, handled); !more || err != nil {
-			return err
-		}
-		if err := level(r.From); err != nil {
+		more, err := loop(ctx, &known, func(commitlog.Offset) error { return nil })
+		if !more || err != nil {
 			return err
 		}
 		if err := store.Await(ctx, r.Queue, r.From); err != nil {
@@ -47,62 +37,184 @@ func follow(ctx context.Context, store *engine.Engine, r query.Range, loop Loop,
 	}
 }
 
-// FollowCursor is Follow from a group's cursor, which it commits. If it finds that someone else has moved
-// the cursor, it goes on from there.
+// takeKnown returns the part of a range that its queue has by now, and moves the range past that.
+func takeKnown(ctx context.Context, store *engine.Engine, r *query.Range) (query.Range, error) {
+	end, err := store.Next(ctx, r.Queue)
+	if err != nil {
+		return query.Range{}, err
+	}
+	known := *r
+	known.To = end
+	r.From = max(r.From, end)
+	r.Exact = true
+	return known, nil
+}
+
+// FollowCursor is Follow from a group's cursor, which it commits. If the application moves the cursor, the
+// next message comes from there.
 func FollowCursor(ctx context.Context, store *engine.Engine, group string, r query.Range, loop Loop) error {
 	if err := store.Writable(ctx); err != nil {
 		return err
 	}
-	c := committer{ctx: context.WithoutCancel(ctx), store: store, id: cursors.ID{Group: group, Queue: r.Queue}}
-	for more := true; more; {
-		found, err := store.Cursor(ctx, c.id)
+	for {
+		f := cursorFollower{store: store, id: cursors.ID{Group: group, Queue: r.Queue}, commitCtx: context.WithoutCancel(ctx)}
+		err := f.run(store.Once(ctx), r, loop)
+		if !errors.Is(err, command.ErrMoved) {
+			return err
+		}
+		if f.ended {
+			return nil
+		}
+		// The move may not be visible yet.
+		if err := store.Settle(ctx); err != nil {
+			return err
+		}
+	}
+}
+
+// A cursorFollower keeps a cursor close behind a loop, until the application resets it.
+type cursorFollower struct {
+	store     *engine.Engine
+	id        cursors.ID
+	commitCtx context.Context // never ends, so that what has been handled is committed
+	watchCtx  context.Context // ends with the caller's, or at a reset
+
+	stored cursors.State    // the cursor in the store
+	next   commitlog.Offset // all below this has been handled
+	count  int              // of the messages that have been handled
+	ended  bool             // the loop takes no more
+}
+
+// run fails with command.ErrMoved if the cursor has been reset.
+func (f *cursorFollower) run(ctx context.Context, r query.Range, loop Loop) error {
+	watchCtx, stop := f.store.UntilReset(ctx, f.id)
+	defer stop()
+	f.watchCtx = watchCtx
+	found, err := f.store.Cursor(ctx, f.id)
+	if err != nil {
+		return err
+	}
+	f.stored = found.State()
+	f.next = found.Offset
+	// A reset may have come before the watch began, and not be visible yet.
+	if err := f.refresh(); err != nil {
+		return err
+	}
+	r.From = max(found.Offset, 0)
+	r.Exact = found.Offset != cursors.None
+	feedErr := f.feed(ctx, r, loop)
+	if errors.Is(feedErr, command.ErrMoved) {
+		return feedErr
+	}
+	commitErr := f.commit()
+	if feedErr != nil {
+		return feedErr
+	}
+	return commitErr
+}
+
+// feed is Follow with the commits that come before the last.
+func (f *cursorFollower) feed(ctx context.Context, r query.Range, loop Loop) error {
+	for {
+		known, err := takeKnown(ctx, f.store, &r)
 		if err != nil {
 			return err
 		}
-		c.stored, c.next = found.Offset, found.Offset
-		r.From, r.Exact = max(found.Offset, 0), found.Offset != cursors.None
-		err = follow(ctx, store, r, func(ctx context.Context, r *query.Range, handled func(commitlog.Offset) error) (_ bool, err error) {
-			more, err = loop(ctx, r, handled)
-			return more, err
-		}, c.handled, c.commit)
-		if err = cmp.Or(err, c.commit(c.next)); !errors.Is(err, command.ErrMoved) {
+		if !known.Done() {
+			if err := f.claim(); err != nil {
+				return err
+			}
+		}
+		if f.isReset() {
+			return command.ErrMoved
+		}
+		more, err := loop(ctx, &known, f.handled)
+		f.ended = !more
+		if f.ended || err != nil {
+			return err
+		}
+		f.next = r.From
+		if err := f.commit(); err != nil {
+			return err
+		}
+		err = f.store.Await(f.watchCtx, r.Queue, r.From)
+		if f.isReset() {
+			return command.ErrMoved
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+func (f *cursorFollower) isReset() bool {
+	return f.watchCtx.Err() != nil && errors.Is(context.Cause(f.watchCtx), command.ErrMoved)
+}
+
+func (f *cursorFollower) handled(offset commitlog.Offset) error {
+	if f.isReset() {
+		return command.ErrMoved
+	}
+	f.next = offset + 1
+	f.count++
+	// A cursor that does not exist is made at once, or its deletion would change nothing.
+	if f.count%commitEvery == 0 || f.stored.Offset == cursors.None {
+		return f.commit()
+	}
+	return nil
+}
+
+// refresh takes note of what other loops have committed. Any other change of the cursor is a reset.
+func (f *cursorFollower) refresh() error {
+	row, err := f.store.CursorRow(f.commitCtx, f.id)
+	if err != nil {
+		return err
+	}
+	if f.isReset() || row.State() != f.stored && row.Holder != cursors.Loop {
+		return command.ErrMoved
+	}
+	f.stored = row.State()
+	return nil
+}
+
+// claim makes sure that a commit to where the cursor stands would change it, before the loop gets ahead.
+func (f *cursorFollower) claim() error {
+	for f.stored.Offset != cursors.None && f.stored == (cursors.State{Offset: f.stored.Offset}) {
+		if err := f.tryMove(f.stored.Offset); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// A committer keeps a cursor close behind a loop.
-type committer struct {
-	ctx    context.Context
-	store  *engine.Engine
-	id     cursors.ID
-	count  int              // of the messages that have been handled
-	stored commitlog.Offset // the cursor in the store
-	next   commitlog.Offset // all below this has been handled
-}
-
-func (c *committer) handled(offset commitlog.Offset) error {
-	if c.next, c.count = offset+1, c.count+1; c.count%commitEvery != 0 {
-		return nil
-	}
-	return c.commit(c.next)
-}
-
-func (c *committer) commit(next commitlog.Offset) error {
-	if c.next = next; next <= max(c.stored, 0) {
-		return nil
-	}
-	if c.stored == cursors.None { // which a queue that has been deleted must not get back
-		if start, err := c.store.StartOf(c.ctx, c.id.Queue); next <= start || err != nil {
+// commit stores how far the loop has come, if that is past the cursor.
+func (f *cursorFollower) commit() error {
+	for f.next > max(f.stored.Offset, 0) {
+		if f.stored.Offset == cursors.None { // which a queue that has been deleted must not get back
+			start, err := f.store.StartOf(f.commitCtx, f.id.Queue)
+			if f.next <= start || err != nil {
+				return err
+			}
+		}
+		if err := f.tryMove(f.next); err != nil {
 			return err
 		}
 	}
+	return nil
+}
+
+// tryMove moves the cursor, or else learns where another loop has moved it.
+func (f *cursorFollower) tryMove(offset commitlog.Offset) error {
+	to := cursors.Value{Offset: offset, Claim: cursors.Claim{Holder: cursors.Loop}}
 	var move command.Command
-	move.Add(command.Move(c.id, cursors.Value{Offset: next}), command.Terms{Expect: c.stored, Expects: true})
-	_, err := c.store.Submit(c.ctx, &move, nil)
-	if err == nil {
-		c.stored = next
+	move.AddGuardedMove(f.id, to, command.Guard{From: f.stored, Message: command.NoMessage})
+	_, err := f.store.Submit(f.commitCtx, &move, nil)
+	if errors.Is(err, command.ErrMoved) {
+		return f.refresh()
 	}
-	return err
+	if err != nil {
+		return err
+	}
+	f.stored = to.State()
+	return nil
 }

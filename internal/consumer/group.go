@@ -1,9 +1,9 @@
 // Package consumer feeds the application as messages arrive: a loop that follows one queue, or a
 // consumer group inside the process.
 //
-// All that lasts of a group is in its cursors: where each queue stands, and how often its next message
-// has failed. Memory holds only the queues that have work. A worker takes one of those for a turn,
-// and there are workers only while there is work, so an idle queue costs nothing at all.
+// All that lasts of a group is in its cursors: where each queue stands, how often its next message has
+// failed, and which messages are in flight. Memory holds only the queues that have work. A worker takes
+// one of those for a turn, and there are workers only while there is work, so an idle queue costs nothing.
 package consumer
 
 import (
@@ -42,12 +42,14 @@ type Config struct {
 	MaxAttempts         int
 	Backoff, MaxBackoff time.Duration
 	DeadLetterTopic     string
+	SkipsDeadLetters    bool // of other groups
 }
 
 // A slot is a queue that has work: it is waiting for a worker, has one, or is resting.
 type slot struct {
 	ready, busy bool
 	rest        *time.Timer
+	unwritten   unwritten // of the last turn
 
 	// Since the turn began:
 	moves   int              // of its cursor, the turn's own included
@@ -66,6 +68,9 @@ type group struct {
 	line    []commitlog.QueueName // ready and not busy, in order of arrival
 	workers int
 	working sync.WaitGroup
+	// skipped has the queues that have no cursor and start with dead letters, and where those end. A cursor
+	// there would hide them from the group if it asked for them later, and keep a deleted queue's name.
+	skipped map[commitlog.QueueName]commitlog.Offset
 }
 
 // Run consumes until ctx ends, the store closes or it can no longer be written to. It returns the
@@ -78,6 +83,7 @@ func Run(ctx context.Context, store *engine.Engine, c Config) error {
 		g.ctx, g.fail = context.WithCancelCause(running)
 		clear(g.slots) // of an earlier term as a cluster's leader
 		g.line = nil
+		g.skipped = map[commitlog.QueueName]commitlog.Offset{}
 		g.mu.Unlock()
 		if err := g.findBacklog(); err != nil {
 			g.fail(err)
@@ -130,31 +136,60 @@ func (g *group) wake(queue commitlog.QueueName) {
 	s.ready = true
 }
 
-// moved notes that the group's cursor on a queue has moved.
+// moved notes that the group's cursor on a queue has moved. If the queue has a worker, that knows how
+// many of the moves are its own.
 func (g *group) moved(queue commitlog.QueueName) {
-	g.disturb(queue, func(s *slot) { s.moves++ })
-	g.wake(queue)
+	g.mu.Lock()
+	delete(g.skipped, queue)
+	s := g.slots[queue]
+	busy := s != nil && s.busy
+	if busy {
+		s.moves++
+	}
+	g.mu.Unlock()
+	if !busy {
+		g.wake(queue)
+	}
 }
 
-// marked notes that some of a queue's messages have died.
+// marked notes that some of a queue's messages have died. What its turn has read may be out of date, and
+// the message that it waits to try again may be among them.
 func (g *group) marked(mark *commitlog.Record) {
-	g.disturb(mark.Queue, func(s *slot) {
-		if s.killed = max(s.killed, mark.Offset); mark.Kind == commitlog.KindDrop {
-			s.dropped = mark.Offset
-		}
-		for dead := range compaction.Listed(mark.Body) {
-			s.killed = max(s.killed, dead.To)
-		}
-	})
+	g.mu.Lock()
+	if mark.Kind == commitlog.KindDrop {
+		delete(g.skipped, mark.Queue)
+	}
+	s := g.slots[mark.Queue]
+	if s != nil {
+		s.noteMark(mark)
+	}
+	g.mu.Unlock()
+	if s != nil {
+		g.wake(mark.Queue)
+	}
 }
 
-// disturb tells a queue's turn, if it has one, that what it has read may be out of date.
-func (g *group) disturb(queue commitlog.QueueName, note func(*slot)) {
+func (s *slot) noteMark(mark *commitlog.Record) {
+	if mark.Kind == commitlog.KindDrop {
+		s.dropped = mark.Offset
+	}
+	s.killed = max(s.killed, mark.Offset)
+	for dead := range compaction.Listed(mark.Body) {
+		s.killed = max(s.killed, dead.To)
+	}
+}
+
+// skippedTo returns the end of the dead letters that a queue without a cursor is known to start with.
+func (g *group) skippedTo(queue commitlog.QueueName) commitlog.Offset {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if s := g.slots[queue]; s != nil {
-		note(s)
-	}
+	return g.skipped[queue]
+}
+
+func (g *group) noteSkipped(queue commitlog.QueueName, to commitlog.Offset) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.skipped[queue] = to
 }
 
 // slotOf returns a copy of the slot of a queue that has a worker.
@@ -164,18 +199,10 @@ func (g *group) slotOf(queue commitlog.QueueName) slot {
 	return *g.slots[queue]
 }
 
-var errHandlerExited = errors.New("a handler has ended its goroutine")
-
 func (g *group) work() {
-	idle := false
-	defer func() {
-		if !idle {
-			g.fail(errHandlerExited)
-		}
-	}()
 	for {
 		queue, found := g.take()
-		if idle = !found; idle {
+		if !found {
 			return
 		}
 		t := turn{group: g, id: cursors.ID{Group: g.Group, Queue: queue}}
@@ -189,7 +216,7 @@ func (g *group) work() {
 			g.store.Logger().Error("a consumer group cannot get on in a queue", "group", g.Group, "topic", topic, "queue", name, "error", err)
 			t.again, t.rest = false, troubleRest
 		}
-		g.giveBack(queue, t.again, t.rest)
+		g.giveBack(&t)
 	}
 }
 
@@ -206,20 +233,24 @@ func (g *group) take() (queue commitlog.QueueName, found bool) {
 	if s.rest != nil {
 		s.rest.Stop()
 	}
-	*s = slot{busy: true}
+	*s = slot{busy: true, unwritten: s.unwritten}
 	return queue, true
 }
 
 // giveBack ends a turn. A queue with more to do goes to the end of the line.
-func (g *group) giveBack(queue commitlog.QueueName, again bool, rest time.Duration) {
+func (g *group) giveBack(t *turn) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
+	queue := t.id.Queue
 	s := g.slots[queue]
-	switch s.busy = false; {
-	case s.ready || again:
-		s.ready, g.line = true, append(g.line, queue)
-	case rest > 0:
-		s.rest = time.AfterFunc(rest, func() { g.wake(queue) })
+	s.busy = false
+	s.unwritten = t.unwritten
+	switch {
+	case s.ready || t.again || s.moves != t.moves:
+		s.ready = true
+		g.line = append(g.line, queue)
+	case t.rest > 0:
+		s.rest = time.AfterFunc(t.rest, func() { g.wake(queue) })
 	default:
 		delete(g.slots, queue)
 	}

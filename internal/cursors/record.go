@@ -34,6 +34,9 @@ func IDOf(key string) ID {
 	return ID{group, commitlog.QueueName(queue)}
 }
 
+// MaxAttempts is the highest count of attempts that a cursor can hold.
+const MaxAttempts = 1<<attemptBits - 1
+
 // A Retry is the failures of the message that a cursor stands on. It is zero if there are none.
 type Retry struct {
 	Attempts int
@@ -41,11 +44,46 @@ type Retry struct {
 	Cause    string          // of the last failure
 }
 
+// A Holder is a reader that may be ahead of its cursor. The numbers are part of the format.
+type Holder uint8
+
+// An application's own commit leaves a cursor held by Nobody. So it changes a cursor that is held even
+// if the offset stays the same, and the holder's next commit is refused.
+const (
+	Nobody Holder = 0
+	// Worker is a consumer group's worker, for the length of one turn.
+	Worker Holder = 1
+	// Loop is a loop that follows the cursor. The claim stays when the loop ends.
+	Loop Holder = 2
+)
+
+// A Claim says who reads on from a cursor. A worker's claim that outlasts its process shows which
+// messages were in flight when that stopped.
+type Claim struct {
+	Holder Holder
+	// Until is the offset below which a worker may have given messages to its handler.
+	Until commitlog.Offset
+	// Overlaps is how often the process has stopped while one of those, which was meant to be handled
+	// alone, ran beside other handlers.
+	Overlaps int
+}
+
 // A Value is what a record says of a cursor.
 type Value struct {
 	Offset commitlog.Offset // the next to be read, or None
 	Retry
+	Claim
 }
+
+// A State is the part of a Value that the view holds, and so that a move can depend on.
+type State struct {
+	Offset   commitlog.Offset
+	Attempts int
+	Holder   Holder
+}
+
+// State returns the value's state.
+func (v Value) State() State { return State{v.Offset, v.Attempts, v.Holder} }
 
 // Body encodes the value. That of a deleted cursor is a tombstone.
 func (v Value) Body() []byte {
@@ -53,8 +91,11 @@ func (v Value) Body() []byte {
 		return nil
 	}
 	b := wire.Buffer(nil).Int(int64(v.Offset))
-	if v.Attempts > 0 {
+	if v.Attempts > 0 || v.Holder != Nobody {
 		b = b.Int(int64(v.Attempts)).Int(int64(v.At)).Text(v.Cause)
+	}
+	if v.Holder != Nobody {
+		b = b.Int(int64(v.Holder)).Int(int64(v.Until)).Int(int64(v.Overlaps))
 	}
 	return b
 }
@@ -65,7 +106,10 @@ func ValueOf(body []byte) Value {
 	r := wire.Read(body)
 	v := Value{Offset: commitlog.Offset(r.Count(math.MaxInt64))}
 	if len(r.Rest()) > 0 {
-		v.Retry = Retry{int(r.Count(math.MaxInt32)), commitlog.Stamp(r.Int()), r.Text()}
+		v.Retry = Retry{int(r.Count(MaxAttempts)), commitlog.Stamp(r.Int()), r.Text()}
+	}
+	if len(r.Rest()) > 0 {
+		v.Claim = Claim{Holder(r.Count(int64(Loop))), commitlog.Offset(r.Count(math.MaxInt64)), int(r.Count(math.MaxInt32))}
 	}
 	if !r.OK() {
 		return Value{Offset: None}

@@ -17,10 +17,13 @@ const Name = "cursors"
 //
 //	key:   "g" group 0 topic 0 queue, or "q" topic 0 queue 0 group
 //	value: | position u64 | size u32 | attempts u32 | serial u64 | offset i64 | stored at i64 |
+//
+// The bits of attempts above attemptBits are the Holder.
 const (
-	byGroup  = "g"
-	byQueue  = "q"
-	rowBytes = 40
+	byGroup     = "g"
+	byQueue     = "q"
+	rowBytes    = 40
+	attemptBits = 30
 )
 
 var le = binary.LittleEndian
@@ -32,18 +35,22 @@ type Row struct {
 	Serial   commitlog.Offset // of the record, in Queue
 	Offset   commitlog.Offset
 	Attempts int
+	Holder   Holder
 	StoredAt commitlog.Stamp
 }
+
+// State returns the state that the row gives its cursor.
+func (r Row) State() State { return State{r.Offset, r.Attempts, r.Holder} }
 
 // RowOf returns the row of a cursor's record.
 func RowOf(r *commitlog.Record) Row {
 	v := ValueOf(r.Body)
-	return Row{r.Location, r.Offset, v.Offset, v.Attempts, r.StoredAt}
+	return Row{r.Location, r.Offset, v.Offset, v.Attempts, v.Holder, r.StoredAt}
 }
 
 func encodeRow(w *view.Writer, r *Row) {
 	w.PutUint64(uint64(r.Position))
-	w.PutUint64(uint64(r.Attempts)<<32 | uint64(r.Size))
+	w.PutUint64((uint64(r.Holder)<<attemptBits|uint64(r.Attempts))<<32 | uint64(r.Size))
 	w.PutUint64(uint64(r.Serial))
 	w.PutUint64(uint64(r.Offset))
 	w.PutUint64(uint64(r.StoredAt))
@@ -56,7 +63,8 @@ func decodeRow(value view.Section) (Row, error) {
 	}
 	r := Row{
 		Location: commitlog.Location{Position: commitlog.Position(le.Uint64(b)), Size: le.Uint32(b[8:])},
-		Attempts: int(le.Uint32(b[12:])), Serial: commitlog.Offset(le.Uint64(b[16:])),
+		Attempts: int(le.Uint32(b[12:]) & MaxAttempts), Holder: Holder(le.Uint32(b[12:]) >> attemptBits),
+		Serial: commitlog.Offset(le.Uint64(b[16:])),
 		Offset: commitlog.Offset(le.Uint64(b[24:])), StoredAt: commitlog.Stamp(le.Uint64(b[32:])),
 	}
 	if r.Serial < 0 || r.Serial == commitlog.EndOffset || r.Offset < None {

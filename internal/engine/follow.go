@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/command"
+	"github.com/braidlog/braid/internal/cursors"
 	"github.com/braidlog/braid/internal/errs"
 	"github.com/braidlog/braid/internal/query"
 	"github.com/braidlog/braid/internal/viewset"
@@ -35,6 +37,22 @@ func (e *Engine) Await(ctx context.Context, queue commitlog.QueueName, offset co
 		return err
 	}
 	return e.settle(ctx)
+}
+
+// UntilReset returns a context that also ends, with the cause command.ErrMoved, when the application moves
+// a cursor. The caller has to call stop.
+func (e *Engine) UntilReset(ctx context.Context, id cursors.ID) (_ context.Context, stop func()) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	l := &watch.ResetListener{Cursor: id, Reset: func() { cancel(command.ErrMoved) }}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.hub.ListenForResets(l)
+	return ctx, func() {
+		cancel(nil)
+		e.mu.Lock()
+		defer e.mu.Unlock()
+		e.hub.RemoveResets(l)
+	}
 }
 
 // pause is how a read-only store waits. Writes through another process's mapping raise no event, so

@@ -3,14 +3,17 @@ package engine
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"slices"
 	"strings"
 	"sync"
 
+	"github.com/braidlog/braid/internal/command"
 	"github.com/braidlog/braid/internal/errs"
 	"github.com/braidlog/braid/internal/query"
+	"github.com/braidlog/braid/internal/viewset"
 	"github.com/braidlog/braid/internal/watch"
 )
 
@@ -20,6 +23,40 @@ type groups struct {
 	beginDraining context.CancelFunc // called under mu
 	listeners     map[string][]*watch.Listener
 	consuming     sync.WaitGroup
+	handlers      *HandlerLock // made under mu when the first group joins
+}
+
+// Handlers returns the lock that all of the store's groups share. It is for the function that RunGroup runs.
+func (e *Engine) Handlers() *HandlerLock { return e.handlers }
+
+// SubmitUnsynced is Submit for moves of cursors that have to outlast the process, but not a power cut.
+// It waits for no sync, so queries may not see them yet. In a cluster it is Submit, since it is another
+// node that has to find them.
+func (e *Engine) SubmitUnsynced(ctx context.Context, c *command.Command) error {
+	if e.config.Cluster != nil {
+		_, err := e.Submit(ctx, c, nil)
+		return err
+	}
+	if err := e.Writable(ctx); err != nil {
+		return err
+	}
+	for {
+		var a admission
+		refusal := e.WithViews(ctx, func(*viewset.Set) error {
+			_, err := e.admit(c, &a, nil)
+			return err
+		})
+		if refusal == nil {
+			return nil
+		}
+		err := e.clearWay(ctx, c, &a, refusal)
+		if errors.Is(err, errs.NoSpace) {
+			e.Press()
+		}
+		if err != nil {
+			return err
+		}
+	}
 }
 
 // Logger returns where the store logs.
@@ -70,6 +107,9 @@ func (e *Engine) joinGroup(l *watch.Listener) error {
 		if a, b := string(l.Scope), string(other.Scope); strings.HasPrefix(a, b) || strings.HasPrefix(b, a) {
 			return fmt.Errorf("%w: group %q is being consumed already; give that one more workers instead", errs.Conflict, l.Group)
 		}
+	}
+	if e.handlers == nil {
+		e.handlers = newHandlerLock()
 	}
 	e.listeners[l.Group] = append(e.listeners[l.Group], l)
 	e.hub.Listen(l)

@@ -17,25 +17,65 @@ type Cursor struct {
 
 // Cursor returns a cursor. Its offset is cursors.None if it does not exist.
 func (r *Runner) Cursor(ctx context.Context, id cursors.ID) (Cursor, error) {
-	var row cursors.Row
 	below, err := r.Snapshot(ctx)
-	if err == nil {
-		err = r.WithViews(ctx, func(views *viewset.Set) (err error) {
-			row, err = views.Cursor(id)
-			return err
-		})
+	if err != nil {
+		return Cursor{}, err
 	}
-	c := Cursor{id, cursors.Value{Offset: row.Offset}, row.StoredAt}
-	if err != nil || row.Position < below && row.Attempts == 0 {
+	row, err := r.CursorRow(ctx, id)
+	if err != nil {
+		return Cursor{}, err
+	}
+	if row.Position < below && row.Attempts == 0 && row.Holder != cursors.Worker {
+		return Cursor{id, cursors.Value{Offset: row.Offset, Claim: cursors.Claim{Holder: row.Holder}}, row.StoredAt}, nil
+	}
+	// The view has neither the details of a failure or a claim, nor what came before a move that is not
+	// yet visible.
+	c, err := r.cursorInLog(ctx, id)
+	if err != nil || c.Offset != cursors.None || row.Holder != cursors.Worker {
 		return c, err
 	}
-	// The view has neither the cause of a failure, nor what came before a move that is not yet visible.
-	c.Offset = cursors.None
-	err = r.Lookup(ctx, &Lookup{Queue: cursors.Queue, Key: []byte(id.Key())}, func(record *commitlog.Record) bool {
-		c.Value, c.MovedAt = cursors.ValueOf(record.Body), record.StoredAt
+	// A claim has made the cursor, and nobody waits for the sync of a claim. The deletion of the queue has
+	// to find the cursor all the same.
+	if err := r.Settle(ctx); err != nil {
+		return Cursor{}, err
+	}
+	return r.cursorInLog(ctx, id)
+}
+
+// cursorInLog reads a cursor's last visible record.
+func (r *Runner) cursorInLog(ctx context.Context, id cursors.ID) (Cursor, error) {
+	c := Cursor{ID: id, Value: cursors.Value{Offset: cursors.None}}
+	err := r.Lookup(ctx, &Lookup{Queue: cursors.Queue, Key: []byte(id.Key())}, func(record *commitlog.Record) bool {
+		c.Value = cursors.ValueOf(record.Body)
+		c.MovedAt = record.StoredAt
 		return false
 	})
 	return c, err
+}
+
+// CursorRow returns the row of the last move of a cursor that has been applied, acknowledged or not.
+func (r *Runner) CursorRow(ctx context.Context, id cursors.ID) (row cursors.Row, err error) {
+	err = r.WithViews(ctx, func(views *viewset.Set) (err error) {
+		row, err = views.Cursor(id)
+		return err
+	})
+	return row, err
+}
+
+// RetryOf returns a cursor's failures, which are none once the message that it has failed on has died.
+func (r *Runner) RetryOf(ctx context.Context, c Cursor) (cursors.Retry, error) {
+	if c.Attempts == 0 {
+		return cursors.Retry{}, nil
+	}
+	var live bool
+	err := r.WithViews(ctx, func(views *viewset.Set) (err error) {
+		live, err = views.IsLive(c.Queue, c.Offset)
+		return err
+	})
+	if err != nil || !live {
+		return cursors.Retry{}, err
+	}
+	return c.Retry, nil
 }
 
 // Cursors visits the cursors of a listing in order, until visit returns false.

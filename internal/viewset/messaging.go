@@ -39,6 +39,11 @@ func (s *Set) FindPending(v *pending.View, q pending.Query, dst []pending.Entry)
 	return found, err
 }
 
+// IsLive reports whether an offset of a queue has a live record.
+func (s *Set) IsLive(queue commitlog.QueueName, offset commitlog.Offset) (bool, error) {
+	return s.AllLive(queue, compaction.Ranges{{From: offset, To: offset + 1}})
+}
+
 // AllLive reports whether each offset in some ranges of a queue has a live record. The marks alone cannot tell:
 // views that were rebuilt after cleaning know neither a dead record nor the mark that killed it.
 func (s *Set) AllLive(queue commitlog.QueueName, ranges compaction.Ranges) (bool, error) {

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/cursors"
 )
 
 // A Signal is shared by all who wait for the next change in one scope.
@@ -28,6 +29,13 @@ type Listener struct {
 	Marked          func(mark *commitlog.Record)
 }
 
+// A ResetListener is told when a cursor is moved by someone who does not hold it, as an application is.
+// Its function runs under the hub's lock.
+type ResetListener struct {
+	Cursor cursors.ID
+	Reset  func()
+}
+
 type watchers struct {
 	signal    *Signal
 	listeners []*Listener
@@ -39,6 +47,8 @@ type Hub struct {
 	scopes  map[commitlog.QueueName]*watchers
 	lengths []int       // that the scopes of the last form have
 	counts  map[int]int // of those scopes, by length
+
+	resets map[string][]*ResetListener // by the key of their cursor
 }
 
 func isPrefix(scope commitlog.QueueName) bool { return len(scope.Topic()) == len(scope) }
@@ -101,8 +111,26 @@ func (h *Hub) Remove(l *Listener) {
 	h.tidy(l.Scope, w)
 }
 
+// ListenForResets adds a listener.
+func (h *Hub) ListenForResets(l *ResetListener) {
+	if h.resets == nil {
+		h.resets = map[string][]*ResetListener{}
+	}
+	key := l.Cursor.Key()
+	h.resets[key] = append(h.resets[key], l)
+}
+
+// RemoveResets ends a ListenForResets.
+func (h *Hub) RemoveResets(l *ResetListener) {
+	key := l.Cursor.Key()
+	h.resets[key] = slices.DeleteFunc(h.resets[key], func(other *ResetListener) bool { return other == l })
+	if len(h.resets[key]) == 0 {
+		delete(h.resets, key)
+	}
+}
+
 // Idle reports whether nobody waits or listens.
-func (h *Hub) Idle() bool { return len(h.scopes) == 0 }
+func (h *Hub) Idle() bool { return len(h.scopes) == 0 && len(h.resets) == 0 }
 
 // each visits the watchers of the scopes that a user's queue lies in.
 func (h *Hub) each(queue commitlog.QueueName, visit func(commitlog.QueueName, *watchers)) {
@@ -124,8 +152,12 @@ func (h *Hub) each(queue commitlog.QueueName, visit func(commitlog.QueueName, *w
 	}
 }
 
-// Changed announces a message or a mark.
+// Changed announces a record.
 func (h *Hub) Changed(r *commitlog.Record) {
+	if r.Kind == commitlog.KindCursor {
+		h.announceReset(r)
+		return
+	}
 	h.each(r.Queue, func(scope commitlog.QueueName, w *watchers) {
 		for _, l := range w.listeners {
 			switch r.Kind {
@@ -137,6 +169,16 @@ func (h *Hub) Changed(r *commitlog.Record) {
 		}
 		h.fire(scope, w, r.Position)
 	})
+}
+
+func (h *Hub) announceReset(move *commitlog.Record) {
+	listeners := h.resets[string(move.Key)]
+	if len(listeners) == 0 || cursors.ValueOf(move.Body).Holder != cursors.Nobody {
+		return
+	}
+	for _, l := range listeners {
+		l.Reset()
+	}
 }
 
 // ChangedAll fires every signal, for changes from a position on that have not been announced one by one.

@@ -1,0 +1,78 @@
+package engine
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+)
+
+// A HandlerLock is a readers-writer lock over the handlers of all of a store's consumer groups. Handlers
+// normally share it. One that may kill the process holds it alone, so that the death can be put down to
+// its message. Unlike sync.RWMutex, it lets waits end, and the holder go from alone to shared.
+type HandlerLock struct {
+	// entry holds a token while someone enters, or is alone. Those who wait for it are served in order.
+	entry   chan struct{}
+	holders atomic.Int32
+	empty   chan struct{} // is sent to when holders falls to zero
+}
+
+func newHandlerLock() *HandlerLock {
+	return &HandlerLock{entry: make(chan struct{}, 1), empty: make(chan struct{}, 1)}
+}
+
+// Enter takes the lock shared.
+func (l *HandlerLock) Enter(ctx context.Context) error {
+	if err := l.takeEntry(ctx); err != nil {
+		return err
+	}
+	l.holders.Add(1)
+	l.Share()
+	return nil
+}
+
+// EnterAlone takes the lock alone, and then the caller has to call Share before Leave. If those who hold it
+// have not all left within a timeout, it takes the lock shared and returns false.
+func (l *HandlerLock) EnterAlone(ctx context.Context, timeout time.Duration) (alone bool, err error) {
+	if err := l.takeEntry(ctx); err != nil {
+		return false, err
+	}
+	timer := time.NewTimer(timeout)
+	defer timer.Stop()
+	for l.holders.Load() > 0 {
+		select {
+		case <-l.empty:
+		case <-timer.C:
+			l.holders.Add(1)
+			l.Share()
+			return false, nil
+		case <-ctx.Done():
+			l.Share()
+			return false, ctx.Err()
+		}
+	}
+	l.holders.Add(1)
+	return true, nil
+}
+
+func (l *HandlerLock) takeEntry(ctx context.Context) error {
+	select {
+	case l.entry <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// Share lets others in again after EnterAlone.
+func (l *HandlerLock) Share() { <-l.entry }
+
+// Leave gives up a shared hold.
+func (l *HandlerLock) Leave() {
+	if l.holders.Add(-1) > 0 {
+		return
+	}
+	select {
+	case l.empty <- struct{}{}:
+	default:
+	}
+}
