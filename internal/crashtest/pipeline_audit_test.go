@@ -7,7 +7,9 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"maps"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/braidlog/braid"
@@ -20,6 +22,20 @@ type pipelineState struct {
 	retrying bool  // a cursor holds a failed attempt
 	overdue  bool  // a scheduled input was due and not released
 	prepared bool  // a transaction is open
+	cutShort cutShort
+}
+
+// A cutShort has, by lane and offset, the last attempt at an input that was counted before it started and
+// was then ended by a kill.
+type cutShort [lanes]map[braid.Offset]int
+
+func (c *cutShort) add(other cutShort) {
+	for l, attempts := range other {
+		if c[l] == nil {
+			c[l] = map[braid.Offset]int{}
+		}
+		maps.Copy(c[l], attempts)
+	}
 }
 
 // inspectPipeline checks what holds at every moment: in each lane, the cursor, the number of outputs
@@ -43,6 +59,9 @@ func inspectPipeline(ctx context.Context, dir string, stoppedAt time.Time) (stat
 		state.outputs += out.Messages
 		state.waiting += cursor.Lag
 		state.retrying = state.retrying || cursor.Attempts > 0
+		if strings.Contains(cursor.LastError, "the process died") {
+			state.cutShort[l] = map[braid.Offset]int{cursor.Offset: cursor.Attempts}
+		}
 	}
 	next, scheduledErr := gather(s.Scheduled(ctx, "", braid.Limit(1)))
 	open, err := gather(s.Transactions(ctx, "", braid.Limit(1)))
@@ -62,7 +81,7 @@ func gather[T any](items iter.Seq2[T, error]) (all []T, err error) {
 
 // auditPipeline checks a pipeline that has finished: nothing is pending, each lane holds the inputs
 // that it is owed, once, and its outputs are those in the same order.
-func auditPipeline(ctx context.Context, s *braid.Store, owed [lanes]map[string]input) error {
+func auditPipeline(ctx context.Context, s *braid.Store, owed [lanes]map[string]input, killed cutShort) error {
 	left, scheduledErr := gather(s.Scheduled(ctx, ""))
 	open, err := gather(s.Transactions(ctx, ""))
 	if err = errors.Join(scheduledErr, err); err != nil {
@@ -75,7 +94,7 @@ func auditPipeline(ctx context.Context, s *braid.Store, owed [lanes]map[string]i
 		inputs, inputErr := gather(s.Queue(l.topic(), l.name()).Read(ctx, 0))
 		outputs, err := gather(s.Queue(outputTopic, l.name()).Read(ctx, 0))
 		if err = errors.Join(inputErr, err); err == nil {
-			err = auditLane(owed[l], inputs, outputs)
+			err = auditLane(owed[l], killed[l], inputs, outputs)
 		}
 		if err != nil {
 			return fmt.Errorf("lane %d: %w", l, err)
@@ -84,7 +103,7 @@ func auditPipeline(ctx context.Context, s *braid.Store, owed [lanes]map[string]i
 	return nil
 }
 
-func auditLane(owed map[string]input, inputs, outputs []braid.Record) error {
+func auditLane(owed map[string]input, killed map[braid.Offset]int, inputs, outputs []braid.Record) error {
 	if len(inputs) != len(owed) || len(outputs) != len(owed) {
 		return violationf("%d inputs were sent, %d are stored, and they have %d outputs", len(owed), len(inputs), len(outputs))
 	}
@@ -109,7 +128,7 @@ func auditLane(owed map[string]input, inputs, outputs []braid.Record) error {
 		default:
 			last[in.Sender] = in
 		}
-		if out := outputs[i]; !bytes.Equal(out.Body, r.Body) || out.Tag != strconv.Itoa(in.Failures+1) {
+		if out := outputs[i]; !bytes.Equal(out.Body, r.Body) || out.Tag != strconv.Itoa(max(in.Failures, killed[r.Offset])+1) {
 			return violationf("input %d is %s, and its output is %s from attempt %s", i, r.Body, out.Body, out.Tag)
 		}
 	}

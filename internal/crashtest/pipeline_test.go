@@ -37,7 +37,7 @@ func TestPipelineIsExactlyOnce(t *testing.T) {
 				t.Fatalf("kill %d: %v", kill, err)
 			}
 		}
-		must(t, finishPipeline(ctx, o))
+		must(t, finishPipeline(ctx, o, tally.cutShort))
 		end, err := inspectPipeline(ctx, dir, time.Now())
 		must(t, err)
 		_, err = braid.Verify(ctx, dir, braid.Options{})
@@ -112,7 +112,7 @@ func killPipeline(ctx context.Context, o *pipelineOrders, at crashPoint) (reache
 
 // finishPipeline runs the pipeline in this process until every sending that may have been begun has
 // its outputs, and audits the store.
-func finishPipeline(ctx context.Context, o pipelineOrders) (err error) {
+func finishPipeline(ctx context.Context, o pipelineOrders, killed cutShort) (err error) {
 	ctx, cancel := context.WithTimeout(ctx, pipelinePatience)
 	defer cancel()
 	s, err := braid.Open(o.Dir, braid.Options{Async: o.Async})
@@ -142,7 +142,7 @@ func finishPipeline(ctx context.Context, o pipelineOrders) (err error) {
 	stop(nil)
 	group.Wait()
 	stats, statsErr := s.Stats(ctx)
-	return errors.Join(err, statsErr, stats.Health, auditPipeline(ctx, s, owed))
+	return errors.Join(err, statsErr, stats.Health, auditPipeline(ctx, s, owed, killed))
 }
 
 // A killTally counts the kills by what they left in the store.
@@ -157,6 +157,7 @@ type killTally struct {
 
 	Outputs      int64 // as of the last kill
 	MostInOneRun int64
+	cutShort     cutShort
 }
 
 func (k *killTally) round(ctx context.Context, o *pipelineOrders, at crashPoint) error {
@@ -173,6 +174,7 @@ func (k *killTally) round(ctx context.Context, o *pipelineOrders, at crashPoint)
 		return violationf("%d outputs are left of %d", state.outputs, k.Outputs)
 	}
 	k.Kills, k.Outputs, k.MostInOneRun = k.Kills+1, state.outputs, max(k.MostInOneRun, made)
+	k.cutShort.add(state.cutShort)
 	k.Cleaning.add(surveyLog(o.Dir))
 	for count, found := range map[*int]bool{
 		&k.MidWork: made > 0 && state.waiting > 0, &k.MidRelease: state.overdue, &k.MidRetry: state.retrying,

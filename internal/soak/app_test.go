@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"log/slog"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 
@@ -93,6 +94,9 @@ func (a *app) Write(line []byte) (int, error) {
 
 // consume makes an invoice of each order. An attempt that fails has filled its Output too.
 func (a *app) consume(ctx context.Context) error {
+	if err := a.clearKilledAttempts(ctx); err != nil {
+		return err
+	}
 	opts := braid.GroupOptions{Workers: 4, MaxAttempts: maxAttempts, Backoff: 2 * time.Millisecond, DeadLetterTopic: deadLetters.String()}
 	return a.store.Topic(orders.String()).Consume(ctx, billingGroup, opts, func(_ context.Context, d *braid.Delivery) error {
 		if err := d.Output.Append(invoices.String(), d.Queue, invoice(d.Message, d.Attempt)); err != nil {
@@ -107,6 +111,23 @@ func (a *app) consume(ctx context.Context) error {
 		}
 		return nil
 	})
+}
+
+// clearKilledAttempts starts the count again where a kill has been counted as an attempt. The plan says
+// which attempt at an order succeeds, and cannot know where the kills fall.
+func (a *app) clearKilledAttempts(ctx context.Context) error {
+	for c, err := range a.store.Cursors(ctx, billingGroup, orders.String()) {
+		if err != nil {
+			return err
+		}
+		if !strings.Contains(c.LastError, "the process died") {
+			continue
+		}
+		if err := a.store.Queue(c.Topic, c.Queue).Cursor(c.Group).Commit(ctx, c.Offset); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (a *app) followTopic(ctx context.Context) error {
