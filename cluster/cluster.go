@@ -31,6 +31,12 @@ var (
 	ErrUnavailable = errs.Unavailable
 	// ErrRemoved is a call on a node that has been taken out of its cluster.
 	ErrRemoved = errs.Removed
+	// ErrDiverged is about a node whose log had writes that its cluster lacks, as after another node has been put back
+	// from an older copy of its directory. The node has set that log aside, and has taken the cluster's. Until someone
+	// removes it, the node's [braid.Stats.Health] is this error, and so is the result of [braid.Store.Erase] once
+	// that has erased all else. Both name it. A call that was reading from the node at the time fails with an error
+	// that matches [braid.ErrStaleToken] too, since its offsets may now stand for other messages.
+	ErrDiverged = errs.Diverged
 	// ErrRefused is a node that does not accept our certificate, whose own we do not accept, or that does not
 	// agree with us on whether to use TLS, or on the version of the protocol. Trying again does not help.
 	ErrRefused = peer.ErrRefused
@@ -102,7 +108,8 @@ func Create(dir string, c Config) error {
 // A node that is whole starts at once, whether or not the others are up. With an empty folder, it joins the
 // cluster at [Config.Peers], in place of any member of its name; with a damaged one, it takes a new copy. Open
 // then returns when that is done, and tries until ctx ends. It never gives up messages that only this folder
-// has, and fails with [braid.ErrConflict] instead. ctx has no effect once Open has returned.
+// has: a member sets them aside (see [ErrDiverged]), and a folder that is no member's fails with [braid.ErrConflict].
+// ctx has no effect once Open has returned.
 //
 // It fails as [braid.Open] does too, and with [ErrRemoved] or [ErrRefused].
 func Open(ctx context.Context, dir string, c Config) (*braid.Store, error) {

@@ -61,6 +61,8 @@ type request struct {
 	Call      *call
 	FillBytes int
 	Summary   bool
+	// Starve and Relieve take away the process's right to open any more files, and give it back.
+	Starve, Relieve bool
 }
 
 // A reply goes to its standard output.
@@ -128,6 +130,8 @@ func (r request) serve(ctx context.Context, s *braid.Store, heap *heapGauge) rep
 		answer.Result, err = r.Call.perform(ctx, s)
 	case r.FillBytes > 0:
 		err = fillStore(ctx, s, r.FillBytes)
+	case r.Starve || r.Relieve:
+		err = allowDescriptors(r.Relieve)
 	case r.Summary:
 		answer.Summary, err = summarize(ctx, s)
 	default:

@@ -52,6 +52,7 @@ var verdicts = []failure{
 	{exitFailed, braid.ErrStoreFull, `Make room with "store delete" and "store compact", or raise store.max.bytes with "store config".`},
 	{exitFailed, braid.ErrNoSpace, "Make room on the disk, then try again."},
 	{exitFailed, braid.ErrWriteFailed, "Check the disk, then try again."},
+	{exitFailed, cluster.ErrDiverged, `The commands that only read work on a log that is set aside: give its path as --dir.`},
 	{exitFailed, cluster.ErrRemoved, "Its folder still opens for reading. To make that a plain store, remove the folder raft in it."},
 	{exitFailed, cluster.ErrRefused, "Both ends need certificates from one authority, each for the host in its node's address, or else both need --plain-tcp. Their releases have to speak the same protocol."},
 	{exitFailed, cluster.ErrUnavailable, `Check the addresses, and that a majority of the nodes is up. "store cluster status" shows which are.`},

@@ -3,6 +3,8 @@ package engine
 import (
 	"context"
 	"errors"
+	"fmt"
+	"slices"
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/command"
@@ -15,8 +17,9 @@ import (
 // and gives them to each copy's Apply. Its methods fail with errs.Unavailable if they cannot reach enough
 // of the others in time.
 type Cluster interface {
-	// Propose returns what Apply has made of an encoded command on this node.
-	Propose(ctx context.Context, encoded []byte) ([]command.Receipt, error)
+	// Propose returns what Apply has made of an encoded command on this node. It does not send the command once
+	// the history that it was planned in has ended.
+	Propose(ctx, history context.Context, encoded []byte) ([]command.Receipt, error)
 	// Barrier returns once this node has applied all that was acknowledged, on any node, before the call.
 	Barrier(ctx context.Context) error
 	// Leads reports whether this node is the leader, and has applied all that came before its term.
@@ -30,7 +33,10 @@ type Cluster interface {
 	Scrub(ctx context.Context) error
 	// Damaged says that this node's log has turned out damaged. It does not wait.
 	Damaged(cause error)
-	// Health returns what keeps the node from taking part, or nil.
+	// History returns a context that ends, with the error for those who have read from it, when this node's log
+	// is about to give way to one that lacks some of its records. A later call returns another.
+	History() context.Context
+	// Health returns what keeps the node from taking part, or needs the operator, or else nil.
 	Health() error
 	// Stop ends all calls of the engine's methods.
 	Stop()
@@ -76,11 +82,23 @@ func (e *Engine) Lead(ctx context.Context, job Job) error {
 	case CompactJob:
 		return e.cleaner.Compact(ctx, job.Prefix)
 	case EraseJob:
-		return e.cleaner.Erase(ctx)
+		return e.erase(ctx)
 	case ShedJob:
 		return e.shed(ctx, job.Bytes)
 	}
 	return errs.Invalidf("%q is no job that this release knows", job.Kind)
+}
+
+// erase finishes the erasure whatever has been set aside, since only the operator removes that. A cluster's leader
+// asks its members about theirs.
+func (e *Engine) erase(ctx context.Context) error {
+	if err := e.cleaner.Erase(ctx); err != nil || e.config.Cluster != nil {
+		return err
+	}
+	if err := e.parts.Dir.CheckDiverged(); err != nil {
+		return fmt.Errorf("all else is erased, but: %w", err)
+	}
+	return nil
 }
 
 // Scrub removes all that is dead from this store's files.
@@ -105,7 +123,7 @@ func (e *Engine) Once(ctx context.Context) context.Context {
 	if e.config.Cluster == nil {
 		return ctx
 	}
-	return query.Once(ctx)
+	return query.Once(e.Pin(ctx))
 }
 
 // prepareChange is Writable for a change that starts with queries, which no context may make stale.
@@ -118,8 +136,11 @@ func (e *Engine) prepareChange(ctx context.Context) error {
 
 // propose is submit for a store that is part of a cluster.
 func (e *Engine) propose(ctx context.Context, c *command.Command, dst []command.Receipt) ([]command.Receipt, error) {
+	if err := context.Cause(pinOf(ctx).held()); err != nil {
+		return nil, err
+	}
 	for encoded := c.Encode(); ; {
-		receipts, err := e.config.Cluster.Propose(ctx, encoded)
+		receipts, err := e.proposeOnce(ctx, c, encoded)
 		if err == nil {
 			return append(dst, receipts...), nil
 		}
@@ -130,6 +151,16 @@ func (e *Engine) propose(ctx context.Context, c *command.Command, dst []command.
 			return nil, err
 		}
 	}
+}
+
+// proposeOnce withdraws a command that is still waiting when the log is set aside, unless it only has messages. Any
+// other record, such as a deletion or a cursor's commit, names offsets that were read from that log.
+func (e *Engine) proposeOnce(ctx context.Context, c *command.Command, encoded []byte) ([]command.Receipt, error) {
+	history := context.Background()
+	if slices.ContainsFunc(c.Records, func(r commitlog.Record) bool { return r.Kind != commitlog.KindMessage }) || len(c.Resolves) > 0 {
+		history = e.history()
+	}
+	return e.config.Cluster.Propose(ctx, history, encoded)
 }
 
 // roll seals the active segment. Copies of a store keep each record at the same position, so in a

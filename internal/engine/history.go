@@ -3,6 +3,7 @@ package engine
 import (
 	"cmp"
 	"context"
+	"errors"
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/consumequeue"
@@ -72,4 +73,41 @@ func (e *Engine) Epochs(ctx context.Context, from uint64, visit func(*commitlog.
 		})
 	}
 	return err
+}
+
+// A Tip is the last of a cluster's batches in a store.
+type Tip struct {
+	Replicated
+	StoredAt commitlog.Stamp
+	// Epoch is the record that opened the batch's term.
+	Epoch commitlog.Record
+}
+
+// Tip returns the store's, unless the log does not end in such a batch or is being replaced. Apply may run meanwhile.
+func (e *Engine) Tip(ctx context.Context) (tip Tip, found bool, err error) {
+	for {
+		tip.Replicated = e.Replicated()
+		if tip.End == 0 || e.replacing.Load() != nil {
+			return tip, false, nil
+		}
+		stub := tip.Progress.Record(0)
+		size := stub.EncodedBytes()
+		at := commitlog.Location{Position: tip.End - commitlog.Position(size), Size: uint32(size)}
+		err = e.Record(query.Local(ctx), at, func(r *commitlog.Record) error {
+			tip.StoredAt = r.StoredAt
+			return nil
+		})
+		if !errors.Is(err, commitlog.ErrGone) || e.Replicated() == tip.Replicated { // Cleaning keeps only the last stub.
+			break
+		}
+	}
+	if err != nil {
+		return tip, false, err
+	}
+	epochs := query.Range{Queue: command.Epochs, To: commitlog.EndOffset, Backward: true, Expect: 1, Below: tip.End}
+	err = e.Read(query.Local(ctx), &epochs, func(r *commitlog.Record) bool {
+		tip.Epoch, found = r.Clone(), true
+		return false
+	})
+	return tip, found, err
 }

@@ -16,6 +16,7 @@ var kinds = []struct {
 }{
 	{"not leader", ErrNotLeader},
 	{"removed", errs.Removed},
+	{"diverged", errs.Diverged},
 	{"invalid", errs.Invalid},
 	{"not found", errs.NotFound},
 	{"conflict", errs.Conflict},

@@ -12,22 +12,28 @@ import (
 
 // All that a node answers. Whoever has passed the handshake may make any of these.
 const (
-	linkStream   peer.Stream[hello]                     = "link"
-	copyStream   peer.Stream[copyRequest]               = "copy"
-	joinCall     peer.Method[joinRequest, snapshot]     = "join"
-	jobCall      peer.Method[jobRequest, struct{}]      = "job"
-	scrubCall    peer.Method[scrubRequest, scrubAnswer] = "scrub"
-	statusCall   peer.Method[struct{}, NodeStatus]      = "status"
-	removeCall   peer.Method[memberRequest, struct{}]   = "remove"
-	transferCall peer.Method[memberRequest, struct{}]   = "transfer"
+	linkStream    peer.Stream[hello]                         = "link"
+	copyStream    peer.Stream[copyRequest]                   = "copy"
+	joinCall      peer.Method[joinRequest, snapshot]         = "join"
+	compareCall   peer.Method[compareRequest, compareAnswer] = "compare"
+	candidateCall peer.Method[compareRequest, compareAnswer] = "candidate"
+	jobCall       peer.Method[jobRequest, struct{}]          = "job"
+	scrubCall     peer.Method[scrubRequest, scrubAnswer]     = "scrub"
+	divergedCall  peer.Method[struct{}, divergedAnswer]      = "diverged"
+	statusCall    peer.Method[struct{}, NodeStatus]          = "status"
+	removeCall    peer.Method[memberRequest, struct{}]       = "remove"
+	transferCall  peer.Method[memberRequest, struct{}]       = "transfer"
 )
 
 func (n *Node) serve() {
 	linkStream.Handle(n.server, n.receive)
 	copyStream.Handle(n.server, n.giveCopy)
 	joinCall.Handle(n.server, n.admit)
+	compareCall.Handle(n.server, n.compare)
+	candidateCall.Handle(n.server, n.answerVoter)
 	jobCall.Handle(n.server, n.doJob)
 	scrubCall.Handle(n.server, n.scrub)
+	divergedCall.Handle(n.server, n.listSetAside)
 	statusCall.Handle(n.server, n.status)
 	removeCall.Handle(n.server, n.remove)
 	transferCall.Handle(n.server, n.transfer)

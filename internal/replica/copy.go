@@ -36,7 +36,7 @@ func (n *Node) Damaged(cause error) {
 	defer n.mu.Unlock()
 	if n.damage == nil {
 		n.damage = cause
-		n.logger.Warn("the store is damaged, so the node takes a copy from another", "error", cause)
+		n.logger.Warn("the store is damaged or differs from the leader's, so the node takes a copy from another", "error", cause)
 	}
 	if n.member != nil {
 		n.committing.ring()
@@ -97,19 +97,34 @@ func writeArchive(w *tar.Writer, log *commitlog.Log, segments []commitlog.Sized)
 	return errors.Join(w.WriteHeader(&tar.Header{Name: lastName, Mode: 0o600}), w.Close())
 }
 
-// awaitCopy is takeCopy that goes on until ctx ends, for a node that can do nothing without one.
-func (n *Node) awaitCopy(ctx context.Context, who identity, least command.Progress) error {
+// awaitCopy is takeCopy that goes on until ctx ends, for a node that can do nothing without one. held is how far the
+// node's own log has come. A copy that falls short of that has the log set aside, so it is taken only if no source
+// gives a better one.
+func (n *Node) awaitCopy(ctx context.Context, sources []string, who identity, least, held command.Progress) error {
 	const step = "take a copy"
 	defer n.note(step, nil)
-	for sources := who.Roster.addrsBesides(who.Self, 0); ; {
-		err := n.takeCopy(ctx, sources, who, least)
+	for {
+		err := n.takeCopy(ctx, sources, who, max(least, held))
+		if errors.Is(err, errs.Unavailable) && held > least {
+			err = n.takeCopy(ctx, sources, who, least)
+		}
 		if err == nil || len(sources) == 0 || errors.Is(err, errs.WriteFailed) {
 			return err
 		}
-		if n.note(step, err); rest(ctx, n.config.ElectionTimeout) != nil {
+		n.note(step, err)
+		if rest(ctx, n.config.ElectionTimeout) != nil {
 			return errors.Join(ctx.Err(), err)
 		}
 	}
+}
+
+// held returns how far the node's commit log has come, whether or not the store opens.
+func (n *Node) held(ctx context.Context) (command.Progress, error) {
+	if n.store != nil {
+		return n.progress(), nil
+	}
+	own, err := n.ownOutline(ctx)
+	return own.progress, err
 }
 
 // takeCopy puts the first good copy that some nodes give in place of the store's log. Until then, that is untouched.
@@ -122,13 +137,13 @@ func (n *Node) takeCopy(ctx context.Context, sources []string, who identity, lea
 	var failures []error
 	for _, addr := range sources {
 		began := time.Now()
-		bytes, err := n.stage(ctx, addr, copyRequest{who.Roster.Cluster, least})
+		staged, bytes, err := n.stage(ctx, addr, copyRequest{who.Roster.Cluster, least})
 		if err != nil {
 			failures = append(failures, fmt.Errorf("from %s: %w", addr, errors.Join(err, n.dir.Unstage())))
 			continue
 		}
 		n.copies, n.scrubbed = n.copies+1, 0
-		if err := n.install(ctx); err != nil {
+		if err := n.install(ctx, staged); err != nil {
 			return err
 		}
 		n.logger.Info("the node has taken a copy of the store", "from", addr, "bytes", bytes, "took", time.Since(began))
@@ -138,23 +153,13 @@ func (n *Node) takeCopy(ctx context.Context, sources []string, who identity, lea
 	return fmt.Errorf("%w: %s", errs.Unavailable, errors.Join(failures...).Error())
 }
 
-func (n *Node) install(ctx context.Context) error {
-	if n.store == nil {
-		return n.dir.Install()
-	}
-	if err := n.store.Replace(ctx, n.dir.Install); err != nil {
-		return err
-	}
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	n.damage = nil
-	return nil
-}
-
 // stage fetches a log into the folder where one is built, makes it durable and checks every record.
-func (n *Node) stage(ctx context.Context, addr string, r copyRequest) (bytes int64, err error) {
-	if err := errors.Join(n.dir.Unstage(), n.dir.FS.Mkdir(n.dir.Staged())); err != nil {
-		return 0, err
+func (n *Node) stage(ctx context.Context, addr string, r copyRequest) (staged outline, bytes int64, err error) {
+	if err := n.dir.Unstage(); err != nil {
+		return staged, 0, err
+	}
+	if err := n.dir.FS.Mkdir(n.dir.Staged()); err != nil {
+		return staged, 0, err
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
@@ -162,7 +167,7 @@ func (n *Node) stage(ctx context.Context, addr string, r copyRequest) (bytes int
 	defer silence.Stop()
 	conn, err := copyStream.Open(ctx, n.client, addr, r)
 	if err != nil {
-		return 0, err
+		return staged, 0, err
 	}
 	context.AfterFunc(ctx, func() { _ = conn.Close() }) // only read
 	archive := tar.NewReader(conn)
@@ -170,7 +175,8 @@ func (n *Node) stage(ctx context.Context, addr string, r copyRequest) (bytes int
 		h, err := archive.Next()
 		if err == nil && h.Name == lastName {
 			silence.Stop()
-			return bytes, n.checkStaged(ctx, r.Progress)
+			staged, err = n.checkStaged(ctx, r.Progress)
+			return staged, bytes, err
 		}
 		if err == nil {
 			err = n.stageFile(h.Name, archive, func(more int) {
@@ -179,7 +185,7 @@ func (n *Node) stage(ctx context.Context, addr string, r copyRequest) (bytes int
 			})
 		}
 		if err != nil {
-			return bytes, errors.Join(err, context.Cause(ctx))
+			return staged, bytes, errors.Join(err, context.Cause(ctx))
 		}
 	}
 }
@@ -207,29 +213,25 @@ func (n *Node) stageFile(name string, from io.Reader, progress func(bytes int)) 
 }
 
 // checkStaged reads the staged log through, and fails unless it is whole and has come far enough.
-func (n *Node) checkStaged(ctx context.Context, least command.Progress) error {
-	id, err := commitlog.Identify(n.dir.FS, n.dir.Staged())
+func (n *Node) checkStaged(ctx context.Context, least command.Progress) (o outline, err error) {
+	o.id, err = commitlog.Identify(n.dir.FS, n.dir.Staged())
 	if err != nil {
-		return err
+		return o, err
 	}
-	if n.store != nil && id != n.store.ID() {
-		return errors.New("it is another store")
+	if n.store != nil && o.id != n.store.ID() {
+		return o, errors.New("it is another store")
 	}
-	log, err := commitlog.Open(commitlog.Config{FS: n.dir.FS, Dir: n.dir.Staged(), ID: id, MaxOpenSegments: 1, Logger: n.logger})
+	log, err := n.openCommitLog(n.dir.Staged(), o.id)
 	if err != nil {
-		return err
+		return o, err
 	}
 	defer log.Close()
-	var reached command.Progress
 	_, err = log.Replay(commitlog.Origin, commitlog.Origin, func(r *commitlog.Record) error {
-		if r.Queue != command.ProgressQueue {
-			return nil
-		}
-		reached = command.Progress(r.Offset)
+		o.add(r)
 		return ctx.Err()
 	})
-	if err == nil && reached < least {
+	if err == nil && o.progress < least {
 		err = errors.New("it stops short")
 	}
-	return err
+	return o, err
 }

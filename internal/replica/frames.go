@@ -54,11 +54,24 @@ func (m *member) stepForMessage(from memberID, payload []byte) (func(), error) {
 	if message.GetFrom() != from || message.GetTo() != m.id || !wellFormed(message) {
 		return nil, fmt.Errorf("%w: Raft's %v", errMalformed, kind)
 	}
+	if kind == raftpb.MsgPreVote && !m.maySupport(message) {
+		return func() {}, nil
+	}
+	if comesFromLeader(kind) {
+		follows, err := m.mayFollow(leadership{from, message.GetTerm()})
+		if !follows {
+			return func() {}, err
+		}
+	}
 	if index := message.GetSnapshot().GetMetadata().GetIndex(); kind == raftpb.MsgSnap && !m.node.holds(index) {
 		// To acknowledge a snapshot is to count towards a majority for all that it covers.
 		return func() {
-			m.needed = max(m.needed, index)
-			m.committing.ring()
+			// The store takes what is committed first, so that it is set aside with the rest if the copy lacks it.
+			// The leader sends the snapshot again.
+			if m.applied >= m.committed {
+				m.needed = max(m.needed, index)
+				m.committing.ring()
+			}
 		}, nil
 	}
 	return func() { _ = m.raft.Step(message) }, nil // which refuses only what comes from no member

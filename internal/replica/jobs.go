@@ -55,7 +55,8 @@ func (n *Node) Delegate(ctx context.Context, job engine.Job) error {
 }
 
 func (n *Node) doJob(ctx context.Context, r jobRequest) (done struct{}, err error) {
-	if _, err := n.memberOf(r.Cluster); err != nil {
+	m, err := n.memberOf(r.Cluster)
+	if err != nil {
 		return done, err
 	}
 	if !n.Leads() {
@@ -64,5 +65,8 @@ func (n *Node) doJob(ctx context.Context, r jobRequest) (done struct{}, err erro
 	if err := n.Barrier(ctx); err != nil {
 		return done, err
 	}
-	return done, n.store.Lead(ctx, r.Job)
+	if err := n.store.Lead(ctx, r.Job); err != nil || r.Job.Kind != engine.EraseJob {
+		return done, err
+	}
+	return done, n.reportSetAside(ctx, m)
 }

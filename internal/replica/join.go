@@ -42,10 +42,14 @@ func (n *Node) join(ctx context.Context, peers []string, had *lineage, lost erro
 		return fmt.Errorf("%s: %w", step, err)
 	}
 	who := identity{request.Member.ID, start.Roster}
-	if err := n.awaitCopy(ctx, who, max(command.Through(start.Point.Index), n.progress())); err != nil {
+	held, err := n.held(ctx)
+	if err != nil {
 		return err
 	}
-	return n.createLog(start.Point, who)
+	if err := n.awaitCopy(ctx, who.Roster.addrsBesides(who.Self, 0), who, command.Through(start.Point.Index), held); err != nil {
+		return err
+	}
+	return n.retry(ctx, "write the Raft log", func() error { return n.createLog(start.Point, who) })
 }
 
 // progress returns how far the store has come, or zero if it is not open.

@@ -127,6 +127,9 @@ func (n *Node) greet(h *hello) (*member, error) {
 		return nil, errTwin(sender.Name, runningAt)
 	}
 	m.greeted[h.From] = h
+	if m.following.id == h.From {
+		m.following = leadership{} // It may have been put back from a copy, and have won the same term again.
+	}
 	if l := m.links[h.From]; l == nil || l.addr != h.Addr {
 		m.openLink(h.From, h.Addr)
 	}

@@ -3,14 +3,12 @@ package replica
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"time"
 
 	"go.etcd.io/raft/v3"
 	"go.etcd.io/raft/v3/raftpb"
 
-	"github.com/braidlog/braid/internal/errs"
 	"github.com/braidlog/braid/internal/raftlog"
 )
 
@@ -94,18 +92,8 @@ func (m *member) save(ctx context.Context, ready *raft.Ready, vote raftlog.Vote,
 	if !ready.MustSync && u.Restart == nil && u.Members == nil {
 		return nil
 	}
-	const step = "write the Raft log"
-	err := m.log.Save(u)
-	// On a full disk the node falls silent, and the others go on without it, until cleaning has made room.
-	for errors.Is(err, errs.NoSpace) && !errors.Is(err, errs.WriteFailed) {
-		m.node.note(step, err)
-		m.node.store.Press()
-		if err = rest(ctx, m.node.config.ElectionTimeout); err == nil {
-			err = m.log.Save(u)
-			m.node.note(step, nil)
-		}
-	}
-	return err
+	// Without space or descriptors the node falls silent, and the others go on without it, until it has some again.
+	return m.node.retry(ctx, "write the Raft log", func() error { return m.log.Save(u) })
 }
 
 func (m *member) finishReady(ready *raft.Ready, r roster, changes []change) {
@@ -113,6 +101,7 @@ func (m *member) finishReady(ready *raft.Ready, r roster, changes []change) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	m.savingSince = time.Time{}
+	n.saved.fire()
 	m.drive(func() {
 		m.send(ready.Messages)
 		for _, c := range changes {
@@ -159,6 +148,7 @@ func (m *member) observeLeader() {
 	}
 	m.resign()
 	if m.term, m.lead = s.GetTerm(), s.Lead; m.lead != 0 {
+		m.refusingSince = time.Time{}
 		leader, _ := m.roster.byID(m.lead)
 		m.node.logger.Info("the cluster has a leader", "leader", leader.Name, "term", m.term)
 	}

@@ -35,6 +35,10 @@ type member struct {
 	heard  map[memberID]time.Time
 	// greeted has the hello of each member whose link to this one is open.
 	greeted map[memberID]*hello
+	// following is the leader that has last found the member's logs to fit its own, over its present link.
+	following leadership
+	// refusingSince is when the member first turned down a candidate that has diverged, since it last had a leader.
+	refusingSince time.Time
 	// savingSince is when the loop began to save, or zero if it is not.
 	savingSince time.Time
 
@@ -109,6 +113,9 @@ func lossOf(cause any) error {
 	err, isError := cause.(error)
 	if _, ours := cause.(raftPanic); ours || isError && errors.Is(err, errs.Damaged) {
 		return fmt.Errorf("%w: %v", errLogLost, cause)
+	}
+	if isError {
+		return fmt.Errorf("the Raft library has failed: %w", err)
 	}
 	return fmt.Errorf("the Raft library has failed: %v", cause)
 }

@@ -83,7 +83,7 @@ func (n *Node) checkJoiner(ctx context.Context, r joinRequest) error {
 	case err != nil: // which must not be taken for the joiner's trouble
 		return fmt.Errorf("%w: %s", errs.Unavailable, err.Error())
 	case !continues:
-		return fmt.Errorf("%w: the cluster has been founded anew on an earlier state than this folder's, so joining would lose what only "+
+		return fmt.Errorf("%w: the cluster has gone on from an earlier state than this folder's, so joining would lose what only "+
 			"the folder has; keep it, and start the node with an empty one", errs.Conflict)
 	}
 	return nil

@@ -4,7 +4,8 @@
 // it with its clock and appends it to the Raft log (lead.go). Raft's loop makes that durable and passes it on
 // (loop.go). Once a majority has it, each node gives it to its own engine (apply.go), and the node that it came
 // from answers with what its engine made of it. A node that the log cannot bring up to date takes a copy of
-// another's commit log instead (copy.go).
+// another's commit log instead (copy.go). One whose logs have diverged from its leader's finds that out before it follows
+// (compare.go), and sets its own aside (realign.go, install.go).
 //
 // One mutex covers Raft's state machine and all that is decided from it. No file or socket is written under it.
 package replica
@@ -17,6 +18,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/braidlog/braid/internal/engine"
@@ -38,6 +40,8 @@ type Node struct {
 	cancel  context.CancelFunc
 	running sync.WaitGroup
 
+	history atomic.Pointer[history]
+
 	// copying is held while a copy is fetched and installed, and covers the next two fields.
 	copying  sync.Mutex
 	copies   int    // that have been installed
@@ -54,6 +58,7 @@ type Node struct {
 
 	progressed signal // an entry has been applied, or a barrier's index has come
 	shifted    signal // the leader, the members or the troubles have changed
+	saved      signal // the loop has saved a Ready
 }
 
 // A signal wakes all who wait for something that is under the node's lock.
@@ -118,7 +123,7 @@ func (n *Node) explain(ctx context.Context, err error) error {
 		}
 		return err
 	}
-	cause := n.Health()
+	cause := n.trouble()
 	if cause == nil {
 		cause = errors.New("the leader has not heard from a majority, or this node is far behind")
 	}
@@ -128,7 +133,10 @@ func (n *Node) explain(ctx context.Context, err error) error {
 var errNoLeader = errors.New("this node knows of no leader; a majority of the nodes must be up and in touch")
 
 // Health implements engine.Cluster.
-func (n *Node) Health() error {
+func (n *Node) Health() error { return errors.Join(n.trouble(), n.dir.CheckDiverged()) }
+
+// trouble returns what keeps the node from taking part, or nil.
+func (n *Node) trouble() error {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if n.halted != nil {

@@ -25,6 +25,7 @@ func newNode(c Config) (_ *Node, err error) {
 	n.config.Store.Async, n.config.Store.Cluster = true, n
 	n.ctx, n.cancel = context.WithCancel(context.Background())
 	n.waited = newBell()
+	n.history.Store(newHistory())
 	n.dir, err = storedir.At(c.Store.FS, c.Store.Dir)
 	return n, err
 }
@@ -132,7 +133,7 @@ func (n *Node) start(ctx context.Context) (err error) {
 		return err
 	}
 	n.serve()
-	if err := errors.Join(n.dir.Unstage(), n.dir.UnstageRaft()); err != nil {
+	if err := errors.Join(n.dir.Unstage(), n.dir.UnstageRaft(), n.dir.UnstageDiverged()); err != nil {
 		return err
 	}
 	log, who, joined, err := n.recover(ctx)
@@ -168,6 +169,9 @@ func (n *Node) recover(ctx context.Context) (log *raftlog.Log, who identity, joi
 		if err != nil {
 			return nil, who, false, err
 		}
+		if lost != nil {
+			had = nil // It has been a member all along, so its log is set aside if the cluster lacks some of it.
+		}
 		if err := n.join(ctx, n.config.Peers, had, lost); err != nil {
 			return nil, who, false, err
 		}
@@ -183,11 +187,19 @@ func (n *Node) recover(ctx context.Context) (log *raftlog.Log, who identity, joi
 }
 
 func (n *Node) openStore(ctx context.Context, log *raftlog.Log, who identity) (err error) {
+	if needsCopy(log) {
+		held, err := n.held(ctx)
+		if err != nil {
+			return err
+		}
+		if err := n.takeNeededCopy(ctx, log, who, 0, held); err != nil {
+			return err
+		}
+	}
 	n.store, err = engine.Open(n.config.Store)
 	if errors.Is(err, errs.Damaged) || errors.Is(err, errs.NotStore) {
 		n.logger.Warn("the store does not open, so the node takes a copy from another", "error", err)
-		base, _, _ := log.Saved()
-		if failure := n.awaitCopy(ctx, who, command.Through(max(base.Index, who.Roster.Index))); failure != nil {
+		if failure := n.replaceUnopened(ctx, log, who); failure != nil {
 			return unmended(err, failure)
 		}
 		n.store, err = engine.Open(n.config.Store)
@@ -200,4 +212,14 @@ func (n *Node) openStore(ctx context.Context, log *raftlog.Log, who identity) (e
 		return nil
 	}
 	return err
+}
+
+func (n *Node) replaceUnopened(ctx context.Context, log *raftlog.Log, who identity) error {
+	held, err := n.held(ctx)
+	if err != nil {
+		return err
+	}
+	base, _, _ := log.Saved()
+	least := command.Through(max(base.Index, who.Roster.Index))
+	return n.awaitCopy(ctx, who.Roster.addrsBesides(who.Self, 0), who, least, held)
 }

@@ -35,6 +35,7 @@ type outcome struct {
 // A proposal is a write whose caller waits.
 type proposal struct {
 	command   []byte
+	history   context.Context // in which it was planned
 	done      chan struct{}
 	abandoned bool
 	outcome
@@ -63,11 +64,11 @@ type proposer struct {
 }
 
 // Propose implements engine.Cluster.
-func (n *Node) Propose(ctx context.Context, encoded []byte) ([]command.Receipt, error) {
+func (n *Node) Propose(ctx, history context.Context, encoded []byte) ([]command.Receipt, error) {
 	if len(encoded) > peer.MaxFrameBytes-bundleBytes {
 		return nil, fmt.Errorf("%w: the write comes to %d bytes", errs.TooLarge, len(encoded))
 	}
-	p := &proposal{command: encoded, done: make(chan struct{})}
+	p := &proposal{command: encoded, history: history, done: make(chan struct{})}
 	n.mu.Lock()
 	if err := n.halted; err != nil {
 		n.mu.Unlock()
@@ -142,6 +143,7 @@ func (n *Node) gatherBundles() {
 
 // dispatch sends the next bundle. A node that is still behind waits, since it could not tell what became of it.
 func (n *Node) dispatch() {
+	n.dropOutdated()
 	if n.flight != nil || len(n.waiting) == 0 || n.lead == 0 || n.appliedTerm != n.term || n.needed > n.applied {
 		return
 	}
@@ -156,6 +158,17 @@ func (n *Node) dispatch() {
 	f.proposals = slices.Clone(n.waiting[:len(f.commands)])
 	n.flight, n.waiting = f, slices.Delete(n.waiting, 0, len(f.commands))
 	n.resend(true)
+}
+
+// dropOutdated fails the waiting proposals that were planned from a log which has since been set aside.
+func (n *Node) dropOutdated() {
+	n.waiting = slices.DeleteFunc(n.waiting, func(p *proposal) bool {
+		if p.history.Err() == nil {
+			return false
+		}
+		p.finish(outcome{err: context.Cause(p.history)})
+		return true
+	})
 }
 
 // resend sends the bundle that is on its way, at once or if that is due. It runs inside drive.

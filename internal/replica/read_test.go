@@ -36,6 +36,7 @@ func newSteppedFollower(t *testing.T) steppedFollower {
 	n.member, err = n.newMember(log, who)
 	check(t, err)
 	f := steppedFollower{n.member, t}
+	f.following = leadership{2, firstTerm}
 	f.apply(firstIndex)
 	check(t, f.hear(fromLeader(raftpb.MsgHeartbeat)))
 	f.sent()

@@ -117,7 +117,7 @@ type snapshot struct {
 }
 
 // encode returns the JSON of a value of this file's, none of which can fail to have any.
-func encode[T identity | roster | change](value T) []byte {
+func encode[T identity | savedIdentity | roster | change](value T) []byte {
 	text, _ := json.Marshal(value)
 	return text
 }

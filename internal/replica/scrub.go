@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/braidlog/braid/internal/errs"
@@ -129,4 +130,49 @@ func (n *Node) eraseLog(ctx context.Context, m *member, index uint64) error {
 		return errs.Unavailable
 	}
 	return m.log.Erase(index)
+}
+
+// reportSetAside fails with errs.Diverged if any member has a log that is set aside, which no erasure touches. It
+// comes after the erasure has been marked as finished, or the cleaner would repeat that until the log is removed.
+func (n *Node) reportSetAside(ctx context.Context, m *member) error {
+	n.mu.Lock()
+	r := m.roster
+	n.mu.Unlock()
+	var found []string
+	for _, other := range r.Members {
+		paths, err := n.setAsideAt(ctx, m, other)
+		if err != nil {
+			return fmt.Errorf("ask node %q what it has set aside: %w", other.Name, err)
+		}
+		for _, path := range paths {
+			found = append(found, fmt.Sprintf("%s on node %q", path, other.Name))
+		}
+	}
+	if len(found) == 0 {
+		return nil
+	}
+	return fmt.Errorf("all else is erased, but %w and is set aside in %s; read what you need from there, and then remove it",
+		errs.Diverged, strings.Join(found, " and "))
+}
+
+func (n *Node) setAsideAt(ctx context.Context, m *member, other Member) (paths []string, err error) {
+	if other.ID == m.id {
+		return n.dir.Diverged()
+	}
+	err = n.callMember(ctx, m, other, func(ctx context.Context) error {
+		answer, err := divergedCall.Call(ctx, n.client, other.Addr, struct{}{})
+		paths = answer.Paths
+		return err
+	})
+	return paths, err
+}
+
+// A divergedAnswer lists the logs that a node has set aside.
+type divergedAnswer struct {
+	Paths []string `json:"paths"`
+}
+
+func (n *Node) listSetAside(context.Context, struct{}) (divergedAnswer, error) {
+	paths, err := n.dir.Diverged()
+	return divergedAnswer{paths}, err
 }

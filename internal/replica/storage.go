@@ -23,6 +23,15 @@ func (m *member) snapshotPoint() (p raftlog.Point, err error) {
 	return p, err
 }
 
+// latestSnapshot returns the last entry that a member can start from with a copy of this one's store.
+func (m *member) latestSnapshot() (s snapshot, err error) {
+	base, _, _ := m.log.Saved()
+	s.Roster = m.roster
+	s.Point.Index = max(min(m.node.progress().Index(), m.committed), m.roster.Index, base.Index)
+	s.Point.Term, err = m.log.Term(s.Point.Index)
+	return s, err
+}
+
 // storage is the Raft log as a raft.Storage. Raft calls it under the node's lock.
 type storage struct {
 	*raftlog.Log

@@ -1,0 +1,266 @@
+package cluster_test
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/braidlog/braid"
+	"github.com/braidlog/braid/checkpoint"
+	"github.com/braidlog/braid/cluster"
+	"github.com/braidlog/braid/internal/replica"
+)
+
+// onlyCopy is the acknowledged write that a majority forgets.
+const onlyCopy = "the-only-copy"
+
+// A fork is a cluster in which node a has a write that b has forgotten and c has never had.
+type fork struct {
+	*rig
+	a, b, c *node
+	older   string // a copy of b's directory from before the write
+}
+
+// newFork returns once a and b have acknowledged the write. With newTerm they do so in a term that the copy of
+// b's directory does not know of, so that b and c will hold that term a second time.
+func newFork(t *testing.T, newTerm bool, adjust func(*replica.Config)) *fork {
+	r := newRig(t, 3, adjust)
+	f := &fork{rig: r, a: r.nodes[0], b: r.nodes[1], c: r.nodes[2], older: filepath.Join(t.TempDir(), "older")}
+	r.lead(f.a)
+	f.a.put(t, "q", "shared")
+	r.wantEqual()
+	r.stop(f.c)
+	r.stop(f.b)
+	must(t, os.CopyFS(f.older, os.DirFS(f.b.dir)))
+	if newTerm {
+		r.stop(f.a)
+		r.start(f.a)
+	}
+	r.start(f.b)
+	f.a.put(t, "q", onlyCopy)
+	return f
+}
+
+// putBack takes a away, and has b and c go on from the older copy. Node a is left running if it is cut off.
+func (f *fork) putBack() {
+	if !f.a.cut {
+		f.stop(f.a)
+	}
+	f.stop(f.b)
+	must(f.t, os.RemoveAll(f.b.dir))
+	must(f.t, os.CopyFS(f.b.dir, os.DirFS(f.older)))
+	f.start(f.b)
+	f.start(f.c)
+}
+
+func setAsideIn(t *testing.T, n *node) []string {
+	paths, err := filepath.Glob(filepath.Join(n.dir, "diverged*"))
+	must(t, err)
+	return paths
+}
+
+// awaitSetAside returns the one log that a node has set aside, once the node has the cluster's in its place.
+func (f *fork) awaitSetAside(n *node) string {
+	f.t.Helper()
+	eventually(f.t, "the other history", func() error {
+		bodies, err := bodiesOf(f.t.Context(), n.Store, "q")
+		if slices.Contains(bodies, onlyCopy) {
+			f.t.Fatalf("a linearizable read gives %q", bodies)
+		}
+		return err
+	})
+	paths := setAsideIn(f.t, n)
+	if len(paths) != 1 {
+		f.t.Fatalf("node %s has set aside %q", n.config.Name, paths)
+	}
+	return paths[0]
+}
+
+// wantInStore checks the bodies in a store that is not running.
+func wantInStore(t *testing.T, dir string, want ...string) {
+	t.Helper()
+	s, err := braid.Open(dir, braid.Options{ReadOnly: true})
+	must(t, err)
+	got, err := bodiesOf(t.Context(), s, "q")
+	must(t, errors.Join(err, s.Close()))
+	if !slices.Equal(got, want) {
+		t.Fatalf("%s has %q, want %q", dir, got, want)
+	}
+}
+
+func TestADivergedLogIsSetAside(t *testing.T) {
+	// What a alone writes besides, and what the others write before it is back.
+	for name, write := range map[string]func(*fork){
+		"the others are behind": func(f *fork) {
+			f.a.fill(f.t, 64<<10)
+			f.putBack()
+			f.b.put(f.t, "q", "other")
+		},
+		"the others are ahead": func(f *fork) {
+			f.putBack()
+			f.b.put(f.t, "q", "other")
+			f.b.fill(f.t, 24<<10)
+		},
+		"the others have trimmed and cleaned": func(f *fork) {
+			f.putBack()
+			f.b.fill(f.t, 300<<10)
+			f.b.put(f.t, "q", "other")
+			must(f.t, f.b.Queue("filler", "q").Delete(f.t.Context()))
+			must(f.t, f.b.Compact(f.t.Context(), ""))
+		},
+	} {
+		for _, newTerm := range []bool{false, true} {
+			t.Run(fmt.Sprintf("%s, a term held twice=%t", name, newTerm), func(t *testing.T) {
+				f := newFork(t, newTerm, smallLogs)
+				write(f)
+				f.start(f.a)
+				wantInStore(t, f.awaitSetAside(f.a), "shared", onlyCopy)
+				f.lead(f.a)
+				f.stop(f.b)
+				f.a.put(t, "q", "later")
+				f.c.want(t, "q", "shared", "other", "later")
+				f.wantEqual()
+				if paths := slices.Concat(setAsideIn(t, f.b), setAsideIn(t, f.c)); len(paths) > 0 {
+					t.Errorf("the others have set aside %q", paths)
+				}
+			})
+		}
+	}
+}
+
+func TestADivergedLogIsSetAsideWhateverElseIsWrong(t *testing.T) {
+	for name, harm := range map[string]func(t *testing.T, dir string){
+		"a damaged Raft log": func(t *testing.T, dir string) { garble(t, filepath.Join(dir, "raft"), "shared") },
+		"a store that does not open": func(t *testing.T, dir string) {
+			garble(t, filepath.Join(dir, "commitlog"), "garbled")
+			must(t, os.RemoveAll(checkpoint.Path(dir)))
+		},
+		"a write that only the Raft log has": func(t *testing.T, dir string) { // as after a power cut
+			path := holders(t, filepath.Join(dir, "commitlog"), onlyCopy)[0]
+			data, err := os.ReadFile(path)
+			must(t, err)
+			must(t, os.Truncate(path, int64(strings.Index(string(data), onlyCopy))))
+			must(t, os.RemoveAll(checkpoint.Path(dir)))
+			must(t, os.RemoveAll(filepath.Join(dir, "commitlog", "durable")))
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := newFork(t, true, nil)
+			f.a.put(t, "besides", "garbled", "last")
+			f.putBack()
+			f.b.put(t, "q", "other")
+			harm(t, f.a.dir)
+			f.start(f.a)
+			aside := f.awaitSetAside(f.a)
+			if len(holders(t, filepath.Join(aside, "commitlog"), onlyCopy)) == 0 {
+				t.Errorf("%s lacks the write", aside)
+			}
+			f.a.put(t, "q", "later")
+			f.a.want(t, "q", "shared", "other", "later")
+			f.wantEqual()
+		})
+	}
+}
+
+// newForkOfLaterTerms returns a fork in which node a has the later term, so that Raft would elect it.
+func newForkOfLaterTerms(t *testing.T) *fork {
+	f := newFork(t, true, nil)
+	for range 3 {
+		f.lead(f.b)
+		f.lead(f.a)
+	}
+	f.putBack()
+	f.b.put(t, "q", "other")
+	return f
+}
+
+func TestANodeThatHasDivergedDoesNotDeposeTheMajority(t *testing.T) {
+	f := newForkOfLaterTerms(t)
+	f.stop(f.c)
+	f.stop(f.b)
+	f.b.config.ElectionTimeout *= 6 // so that a stands first
+	f.c.config.ElectionTimeout *= 6
+	f.start(f.b)
+	f.start(f.c)
+	f.start(f.a)
+	wantInStore(t, f.awaitSetAside(f.a), "shared", onlyCopy)
+	f.a.want(t, "q", "shared", "other")
+}
+
+// With c away, only a can be elected, and the write is back. It is now the other two that have diverged, and neither
+// can wait for a majority without itself.
+func TestAMajoritySetsItsLogsAside(t *testing.T) {
+	f := newForkOfLaterTerms(t)
+	f.wantEqual()
+	f.stop(f.c)
+	f.stop(f.b)
+	f.start(f.a)
+	f.start(f.b)
+	f.b.put(t, "q", "later")
+	f.start(f.c)
+	for _, n := range []*node{f.b, f.c} {
+		n.want(t, "q", "shared", onlyCopy, "later")
+		paths := setAsideIn(t, n)
+		if len(paths) != 1 {
+			t.Fatalf("node %s has set aside %q", n.config.Name, paths)
+		}
+		wantInStore(t, paths[0], "shared", "other")
+	}
+	f.wantEqual()
+}
+
+func TestALogThatIsSetAsideIsReportedUntilItIsRemoved(t *testing.T) {
+	f := newFork(t, false, nil)
+	ctx := t.Context()
+	f.putBack()
+	f.b.put(t, "q", secret)
+	f.start(f.a)
+	aside := f.awaitSetAside(f.a)
+	f.stop(f.a)
+	f.start(f.a)
+	wantNamed := func(err error) {
+		t.Helper()
+		if !errors.Is(err, cluster.ErrDiverged) || !strings.Contains(err.Error(), aside) {
+			t.Fatalf("got %v, want an error that names %s", err, aside)
+		}
+	}
+	stats, err := f.a.Stats(ctx)
+	must(t, err)
+	wantNamed(stats.Health)
+	for _, m := range f.status() {
+		if strings.Contains(m.Trouble, aside) != (m.Name == "a") {
+			t.Errorf("the status of node %s says %q", m.Name, m.Trouble)
+		}
+	}
+
+	_, err = f.b.DeleteKey(ctx, "t", []byte(secret))
+	must(t, err)
+	for _, leader := range []*node{f.b, f.a} {
+		f.lead(leader)
+		wantNamed(f.c.Erase(ctx))
+	}
+	for _, n := range f.nodes {
+		if paths := holders(t, n.dir, secret); len(paths) > 0 {
+			t.Errorf("it is still in %q", paths)
+		}
+		f.wantEqual()
+		stats, err := n.Stats(ctx)
+		if err != nil || stats.Erasing {
+			t.Errorf("node %s would go on erasing: %+v, %v", n.config.Name, stats, err)
+		}
+	}
+	wantInStore(t, aside, "shared", onlyCopy)
+	_, err = braid.Verify(ctx, aside, braid.Options{})
+	must(t, err)
+
+	must(t, os.RemoveAll(aside))
+	must(t, f.c.Erase(ctx))
+	eventually(t, "health", func() error {
+		stats, err := f.a.Stats(ctx)
+		return errors.Join(err, stats.Health)
+	})
+}

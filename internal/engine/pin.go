@@ -1,0 +1,51 @@
+package engine
+
+import (
+	"context"
+	"sync/atomic"
+)
+
+// A pin holds a call of many queries and writes to the history of the log in which its first query ran. An offset
+// that the call has learnt there may stand for another message in the next history. A nil pin holds nothing.
+type pin struct {
+	history atomic.Pointer[context.Context]
+}
+
+type pinKey struct{}
+
+// Pin returns the context for such a call. Its queries, waits and writes fail once its node's log has been set aside.
+func (e *Engine) Pin(ctx context.Context) context.Context {
+	if e.config.Cluster == nil || pinOf(ctx) != nil {
+		return ctx
+	}
+	return context.WithValue(ctx, pinKey{}, new(pin))
+}
+
+func pinOf(ctx context.Context) *pin {
+	p, _ := ctx.Value(pinKey{}).(*pin)
+	return p
+}
+
+// hold ties the pin to a history unless it has one, and fails if its own has ended.
+func (p *pin) hold(history context.Context) error {
+	if p != nil && p.history.Load() == nil {
+		p.history.CompareAndSwap(nil, new(history))
+	}
+	return context.Cause(p.held())
+}
+
+// held returns the pin's history, or a context that never ends.
+func (p *pin) held() context.Context {
+	if p == nil || p.history.Load() == nil {
+		return context.Background()
+	}
+	return *p.history.Load()
+}
+
+// history returns the cluster's History. That of a single store never ends.
+func (e *Engine) history() context.Context {
+	if e.config.Cluster == nil {
+		return context.Background()
+	}
+	return e.config.Cluster.History()
+}
