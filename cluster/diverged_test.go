@@ -58,13 +58,13 @@ func (f *fork) putBack() {
 }
 
 func setAsideIn(t *testing.T, n *node) []string {
-	paths, err := filepath.Glob(filepath.Join(n.dir, "diverged*"))
+	paths, err := filepath.Glob(filepath.Join(n.dir, "diverged-*"))
 	must(t, err)
 	return paths
 }
 
-// awaitSetAside returns the one log that a node has set aside, once the node has the cluster's in its place.
-func (f *fork) awaitSetAside(n *node) string {
+// awaitOtherHistory returns what a node has set aside, once it has the cluster's log in place of its own.
+func (f *fork) awaitOtherHistory(n *node) []string {
 	f.t.Helper()
 	eventually(f.t, "the other history", func() error {
 		bodies, err := bodiesOf(f.t.Context(), n.Store, "q")
@@ -73,7 +73,13 @@ func (f *fork) awaitSetAside(n *node) string {
 		}
 		return err
 	})
-	paths := setAsideIn(f.t, n)
+	return setAsideIn(f.t, n)
+}
+
+// awaitSetAside is awaitOtherHistory for a node that sets one log aside.
+func (f *fork) awaitSetAside(n *node) string {
+	f.t.Helper()
+	paths := f.awaitOtherHistory(n)
 	if len(paths) != 1 {
 		f.t.Fatalf("node %s has set aside %q", n.config.Name, paths)
 	}
@@ -133,31 +139,37 @@ func TestADivergedLogIsSetAside(t *testing.T) {
 }
 
 func TestADivergedLogIsSetAsideWhateverElseIsWrong(t *testing.T) {
-	for name, harm := range map[string]func(t *testing.T, dir string){
-		"a damaged Raft log": func(t *testing.T, dir string) { garble(t, filepath.Join(dir, "raft"), "shared") },
-		"a store that does not open": func(t *testing.T, dir string) {
+	for _, c := range []struct {
+		name, keptIn string
+		harm         func(t *testing.T, dir string)
+	}{
+		{"a damaged Raft log", "commitlog", func(t *testing.T, dir string) { garble(t, filepath.Join(dir, "raft"), "shared") }},
+		{"no store", "raft", func(t *testing.T, dir string) { must(t, os.RemoveAll(filepath.Join(dir, "commitlog"))) }},
+		{"a store that does not open", "commitlog", func(t *testing.T, dir string) {
 			garble(t, filepath.Join(dir, "commitlog"), "garbled")
 			must(t, os.RemoveAll(checkpoint.Path(dir)))
-		},
-		"a write that only the Raft log has": func(t *testing.T, dir string) { // as after a power cut
+		}},
+		{"a write that only the Raft log has, as after a power cut", "commitlog", func(t *testing.T, dir string) {
 			path := holders(t, filepath.Join(dir, "commitlog"), onlyCopy)[0]
 			data, err := os.ReadFile(path)
 			must(t, err)
 			must(t, os.Truncate(path, int64(strings.Index(string(data), onlyCopy))))
 			must(t, os.RemoveAll(checkpoint.Path(dir)))
 			must(t, os.RemoveAll(filepath.Join(dir, "commitlog", "durable")))
-		},
+		}},
 	} {
-		t.Run(name, func(t *testing.T) {
+		t.Run(c.name, func(t *testing.T) {
 			f := newFork(t, true, nil)
 			f.a.put(t, "besides", "garbled", "last")
 			f.putBack()
 			f.b.put(t, "q", "other")
-			harm(t, f.a.dir)
+			f.b.fill(t, 32<<10)
+			c.harm(t, f.a.dir)
 			f.start(f.a)
-			aside := f.awaitSetAside(f.a)
-			if len(holders(t, filepath.Join(aside, "commitlog"), onlyCopy)) == 0 {
-				t.Errorf("%s lacks the write", aside)
+			paths := f.awaitOtherHistory(f.a)
+			holds := func(path string) bool { return len(holders(t, filepath.Join(path, c.keptIn), onlyCopy)) > 0 }
+			if !slices.ContainsFunc(paths, holds) {
+				t.Errorf("the write is in no %s of %q", c.keptIn, paths)
 			}
 			f.a.put(t, "q", "later")
 			f.a.want(t, "q", "shared", "other", "later")

@@ -112,7 +112,7 @@ func (m *member) mayFollow(leader leadership) (bool, error) {
 		return false, err
 	}
 	if answer.Restart != nil {
-		m.diverge(&divergence{leader: leader, committed: request.Committed.Index, compareAnswer: answer})
+		m.diverge(leader, request, answer)
 		return false, context.Cause(m.ctx)
 	}
 	n.mu.Lock()
@@ -121,6 +121,7 @@ func (m *member) mayFollow(leader leadership) (bool, error) {
 		return false, nil
 	}
 	m.following = leader
+	n.copied = false
 	return true, nil
 }
 

@@ -15,27 +15,31 @@ func (n *Node) install(ctx context.Context, staged outline) error {
 	if err != nil {
 		return errors.Join(fmt.Errorf("compare the store with a copy, or set it aside: %w", err), n.dir.Unstage())
 	}
+	if err := n.replaceLog(ctx, diverged); err != nil {
+		return err
+	}
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.damage = nil
+	n.copied = true
+	if n.member != nil {
+		n.following = leadership{} // The copy may have come from a node that has diverged and does not know yet.
+	}
+	return nil
+}
+
+func (n *Node) replaceLog(ctx context.Context, diverged bool) error {
 	if n.store == nil {
 		return n.retry(ctx, "install a copy", n.dir.ResumeInstall)
 	}
 	// The end of a membership must not interrupt this, or the store would be left without views.
-	err = n.store.Replace(n.ctx, func() error {
+	return n.store.Replace(n.ctx, func() error {
 		if diverged {
 			n.endHistory()
 			diverged = false // The engine may call again.
 		}
 		return n.dir.ResumeInstall()
 	})
-	if err != nil {
-		return err
-	}
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	n.damage = nil
-	if n.member != nil {
-		n.following = leadership{} // The copy may have come from a node that has diverged and does not know yet.
-	}
-	return nil
 }
 
 func (n *Node) setAsideUnlessContinued(ctx context.Context, staged outline) (diverged bool, err error) {

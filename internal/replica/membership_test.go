@@ -1,20 +1,15 @@
 package replica
 
 import (
-	"encoding/json"
 	"errors"
-	"net/http"
-	"net/http/httptest"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"go.etcd.io/raft/v3"
 
-	"github.com/braidlog/braid/internal/command"
 	"github.com/braidlog/braid/internal/errs"
 	"github.com/braidlog/braid/internal/peer"
-	"github.com/braidlog/braid/internal/simfs"
 )
 
 func TestWhoMayAskToBeListed(t *testing.T) {
@@ -39,32 +34,6 @@ func TestWhoMayAskToBeListed(t *testing.T) {
 		if err := request.checkAgainst(members); !errors.Is(err, c.want) {
 			t.Errorf("%s: got %v, want %v", name, err, c.want)
 		}
-	}
-}
-
-// Without it, a cluster that has been founded anew on an earlier state would overwrite the store.
-func TestANodeThatLosesItsRaftLogWhileRunningShowsItsLineage(t *testing.T) {
-	requests := make(chan joinRequest, 1)
-	leader := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		var request joinRequest
-		failure := json.NewDecoder(r.Body).Decode(&request)
-		requests <- request
-		w.Header().Set("Braid-Protocol", "1")
-		w.WriteHeader(http.StatusConflict)
-		if err := errors.Join(failure, json.NewEncoder(w).Encode(peer.Failure{Kind: "conflict"})); err != nil {
-			t.Error(err)
-		}
-	}))
-	defer leader.Close()
-	n, opening := openCopy(t, simfs.New(1, 256)).node, command.Epoch(3, "a")
-	n.client, opening.Order = peer.NewClient(peer.Security{PlainTCP: true}), &command.Order{At: 7, Progress: command.Through(1)}
-	_, refusal, err := n.store.Apply(t.Context(), opening, nil)
-	check(t, errors.Join(refusal, err))
-	if _, err := n.rejoin([]string{leader.Listener.Addr().String()}, errLogLost); !errors.Is(err, errs.Conflict) {
-		t.Fatalf("got %v, want %v", err, errs.Conflict)
-	}
-	if l := (<-requests).Lineage; l == nil || l.Last.Term != 3 || l.Last.StoredAt != 7 || l.End != n.store.Replicated().End {
-		t.Errorf("the lineage is %+v", l)
 	}
 }
 

@@ -55,6 +55,8 @@ type Node struct {
 	halted   error              // why the node has stopped for good
 	troubles map[string]trouble // what it is trying again, by step
 	damage   error              // to the store, which a copy will mend
+	// copied says that the store has been replaced by a copy since a leader last compared its logs with the node's.
+	copied bool
 
 	progressed signal // an entry has been applied, or a barrier's index has come
 	shifted    signal // the leader, the members or the troubles have changed

@@ -15,6 +15,7 @@ import (
 // that takes a majority without it, and the majority may have diverged. It goes through these steps:
 //
 //  1. It applies all that it knows to be committed, so that the store has every write that it may have acknowledged.
+//     If that is in doubt, as it is with a damaged store, it sets the Raft log aside too.
 //  2. It drops its Raft log for a snapshot of the leader's, and notes in the same update that it needs a copy.
 //  3. It takes the copy, which sets the store's log aside (install.go).
 //  4. It clears the note.
@@ -23,9 +24,10 @@ import (
 
 // A divergence ends a membership whose logs do not fit its leader's.
 type divergence struct {
-	leader    leadership
-	committed uint64 // the last entry that the member knew to be committed
+	leader leadership
 	compareAnswer
+	// stored says that the store is known to have all of the Raft log's committed entries.
+	stored bool
 }
 
 func (d *divergence) Error() string {
@@ -39,11 +41,19 @@ type savedIdentity struct {
 }
 
 // diverge ends the membership, once the store has what is committed or it is clear that it will not soon.
-func (m *member) diverge(d *divergence) {
+func (m *member) diverge(leader leadership, logs compareRequest, answer compareAnswer) {
 	n := m.node
 	ctx, cancel := n.withTimeout(m.ctx)
 	defer cancel()
-	_ = n.await(ctx, &n.progressed, func() bool { return m.applied >= d.committed }) // Or else realign keeps the entries.
+	var whole bool
+	err := n.await(ctx, &n.progressed, func() bool {
+		whole = n.damage == nil && !n.copied // A copy skips the entries that it seems to have.
+		return m.applied >= logs.Committed.Index
+	})
+	d := &divergence{leader: leader, compareAnswer: answer}
+	if err == nil && whole && logs.Store != nil {
+		d.stored, _, _ = m.hasEntry(logs.Store.Entry) // A failure leaves it in doubt.
+	}
 	m.end(d)
 }
 
@@ -59,7 +69,7 @@ func (n *Node) realign(old *member, d *divergence) (*member, error) {
 	if d.Lacks {
 		held = 0
 	}
-	if d.Lacks && old.applied < d.committed {
+	if d.Lacks && !d.stored {
 		if err := n.setAsideRaftLog(); err != nil {
 			return nil, err
 		}
@@ -75,7 +85,7 @@ func (n *Node) realign(old *member, d *divergence) (*member, error) {
 	return n.resume()
 }
 
-// setAsideRaftLog keeps committed entries that the store has been unable to take.
+// setAsideRaftLog keeps committed entries that the store may not have.
 func (n *Node) setAsideRaftLog() error {
 	label := labelOf(n.config.Store.Now()) + "-raft"
 	return n.retry(n.ctx, "set the Raft log aside", func() error {
