@@ -110,6 +110,7 @@ func TestWriterClosesAStoreThatOthersCanRead(t *testing.T) {
 	dir, backup := newPath(t), newPath(t)
 	makeEveryKindOfFile(t, dir)
 	must(braid.Backup(t.Context(), dir, backup, durable))(t)
+	check(t, os.CopyFS(filepath.Join(dir, "diverged-1", "commitlog"), os.DirFS(filepath.Join(dir, "commitlog"))))
 	openToAll(t, dir)
 	openToAll(t, backup)
 	check(t, openStore(t, dir, readOnly).Close())

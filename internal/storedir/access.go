@@ -17,9 +17,17 @@ import (
 // made, and the first release made them readable by all. Whatever else the directory holds, such as a node's private
 // key, must not become readable by the group, so it is left alone.
 func (d Dir) protect() error {
-	return d.FS.Protect(d.Path, []string{
+	names := []string{
 		filepath.Base(d.Log()), filepath.Base(d.Raft()), asideName, filepath.Base(checkpoint.Path(d.Path)), lockName, reserveName,
 		settings.Name, compaction.Name, consumequeue.Name, timeindex.Name, indexfile.Name, cursors.Name,
 		pending.ScheduleName, pending.DeadlinesName,
-	})
+	}
+	diverged, err := d.Diverged()
+	if err != nil {
+		return err
+	}
+	for _, path := range diverged {
+		names = append(names, filepath.Base(path))
+	}
+	return d.FS.Protect(d.Path, names)
 }
