@@ -24,6 +24,32 @@ func (s *Set) Cursor(id cursors.ID) (cursors.Row, error) {
 	}
 }
 
+// DeadRetries looks at the first cursors of a listing. It returns those that hold the failures of a message
+// which is not alive, and the rest of the listing.
+func (s *Set) DeadRetries(l cursors.Listing, limit int) (found []cursors.ID, rest cursors.Listing, err error) {
+	ids, rest, err := s.Cursors.List(l, limit)
+	if err != nil {
+		return nil, rest, err
+	}
+	for _, id := range ids {
+		row, err := s.Cursor(id)
+		if err != nil {
+			return nil, rest, err
+		}
+		if row.Attempts == 0 {
+			continue
+		}
+		live, err := s.IsLive(id.Queue, row.Offset)
+		if err != nil {
+			return nil, rest, err
+		}
+		if !live {
+			found = append(found, id)
+		}
+	}
+	return found, rest, nil
+}
+
 // FindPending appends the first live entries of the Schedule or the Deadlines to dst, until it is full.
 func (s *Set) FindPending(v *pending.View, q pending.Query, dst []pending.Entry) (found []pending.Entry, err error) {
 	err = s.Marks.With(v.Queue, func(c *compaction.Cursor) (err error) {
