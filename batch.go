@@ -142,17 +142,13 @@ func (b *Batch) Reset() {
 	b.err = nil
 }
 
-func (b *Batch) check() error {
+// checkFor returns why a store must refuse the batch, if it must.
+func (b *Batch) checkFor(e *engine.Engine) error {
 	if b == nil {
 		return errs.Invalidf("the batch is nil")
 	}
-	return b.err
-}
-
-// checkFor returns why a store must refuse the batch, if it must.
-func (b *Batch) checkFor(e *engine.Engine) error {
-	if err := b.check(); err != nil {
-		return err
+	if b.err != nil {
+		return b.err
 	}
 	return b.checkStore(e)
 }

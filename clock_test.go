@@ -174,7 +174,9 @@ func TestIdleStoreCostsNothing(t *testing.T) {
 		s.put("t", "q", text("x"))
 		f := startFollower(s.Queue("t", "q").Follow(t.Context(), braid.End))
 		advance(8 * day) // past the last sync, checkpoint and roll
-		files, stats, woken := survey(t, s.dir), s.stats(), wakeUps()
+		stats := s.stats()
+		synctest.Wait() // for the clock's state, which that call has made due
+		files, woken := survey(t, s.dir), wakeUps()
 
 		advance(3650 * day)
 		if n := wakeUps() - woken; n > 1000 { // even a daily timer would come to more

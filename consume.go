@@ -94,7 +94,7 @@ func (sc *Scope) Consume(ctx context.Context, group string, opts GroupOptions, h
 		if err := handle(ctx, d); err != nil {
 			return nil, err
 		}
-		return &d.Output.command, d.Output.err
+		return &d.Output.command, d.Output.checkFor(sc.engine)
 	}
 	return consumer.Run(ctx, sc.engine, c)
 }

@@ -97,7 +97,7 @@ func transactionOf(t *pending.Transaction) Transaction {
 // dedupe.window.ms. A commit must not fail, so the batch cannot hold an [ExpectNext], nor have a dedupe
 // key of its own; those of its messages are checked at the commit, and a cursor's [End] is the end then.
 func (s *Store) Prepare(ctx context.Context, name string, b *Batch, timeout time.Duration) error {
-	err := cmp.Or(limits.Name("transaction", name), b.check())
+	err := cmp.Or(limits.Name("transaction", name), b.checkFor(s.engine))
 	if err == nil && timeout <= 0 {
 		err = errs.Invalidf("the timeout %v is not positive", timeout)
 	}

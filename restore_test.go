@@ -108,20 +108,20 @@ func TestRestoreUntilUndoesADeletionUnlessCleaningHasPassed(t *testing.T) {
 	inBubble(t, func(t *testing.T, s *testStore) {
 		all := s.putBatch("t", "q", numbered(3)...)
 		advance(time.Second)
+		deleted := now()
 		check(t, s.Queue("t", "q").DeleteBefore(t.Context(), 2))
 		wantRecords(t, "before the deletion", readAll(t, restored(t, s.dir, all[0].StoredAt).Queue("t", "q")), all)
 
 		advance(time.Second)
-		cleaned := now()
 		s.compact()
 		advance(time.Second)
 		s.put("t", "q", text("later"))
 		dir := newPath(t)
-		for _, until := range []time.Time{all[0].StoredAt, cleaned.Add(-time.Nanosecond)} {
+		for _, until := range []time.Time{all[0].StoredAt, deleted.Add(-time.Nanosecond)} {
 			_, err := braid.Restore(t.Context(), s.dir, dir, until, durable)
-			wantError(t, "after cleaning", err, braid.ErrInvalid, "cleaning has passed", "last ran at "+cleaned.Format(time.RFC3339Nano))
+			wantError(t, "after cleaning", err, braid.ErrInvalid, "were alive at", "can be restored is "+deleted.Format(time.RFC3339Nano))
 		}
 		wantError(t, "the folder", errorOf(os.Stat(dir)), fs.ErrNotExist)
-		wantRecords(t, "at the time that it names", readAll(t, restored(t, s.dir, cleaned).Queue("t", "q")), all[2:])
+		wantRecords(t, "at the time that it names", readAll(t, restored(t, s.dir, deleted).Queue("t", "q")), all[2:])
 	})
 }

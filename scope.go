@@ -3,6 +3,7 @@ package braid
 import (
 	"cmp"
 	"context"
+	"errors"
 	"iter"
 
 	"github.com/braidlog/braid/commitlog"
@@ -53,12 +54,39 @@ func (sc *Scope) Lookup(ctx context.Context, key []byte, filters ...Filter) iter
 // A Token is a place in the order in which a store took its writes. It is opaque text, safe in a URL,
 // and outlives restarts and cleaning. One that came with a deletion is for its own scope; others
 // hold for any. The empty Token is the start.
+//
+// A token names the history that it comes from. If the store goes back, by a restore, a copy of its directory or
+// a power cut in async mode, the tokens from the writes that it has lost fail with [ErrStaleToken].
 type Token string
+
+// A StaleTokenError is the failure of a token that the store cannot go on from. It matches [ErrStaleToken].
+// Find it with [errors.As], as a pointer.
+type StaleTokenError struct {
+	// Fork is where the token's history and the store's part, or somewhat earlier if they have been apart for more
+	// than two restarts. What the follower was told after it may not be so in this store, and following from it misses
+	// no later write. It is empty if the follower has to start again.
+	Fork Token
+
+	cause error
+}
+
+func (e *StaleTokenError) Error() string { return e.cause.Error() }
+
+// Unwrap returns an error that matches [ErrStaleToken].
+func (e *StaleTokenError) Unwrap() error { return e.cause }
+
+// followError returns the failure of a follower as callers know it.
+func (sc *Scope) followError(err error) error {
+	if stale, ok := errors.AsType[*query.StaleToken](err); ok {
+		return &StaleTokenError{Fork: Token(stale.Fork.Text(sc.engine.ID())), cause: err}
+	}
+	return err
+}
 
 // Token returns the place that follows every write acknowledged so far. To show a snapshot and then
 // follow it without a gap, take the token first.
 func (s *Store) Token(ctx context.Context) (Token, error) {
-	t, err := s.engine.TokenNow(ctx, s.engine.Now())
+	t, err := s.engine.TokenNow(ctx)
 	if err != nil {
 		return "", err
 	}
@@ -83,9 +111,8 @@ func (c Change) Token() Token { return Token(c.token.Text(c.store)) }
 
 // Follow yields the scope's messages that come after a token, in the order in which the store took
 // them: history, and then each as it is acknowledged, until ctx ends or the store closes. It steps over
-// those that are dead when it comes to them. A token of another store fails with [ErrInvalid];
-// with a [Limit] of zero, that check is all that it does. After a restore, drop the tokens that are
-// newer than the point restored to: one may fail in the same way, or pass and miss messages.
+// those that are dead when it comes to them. A token of another store fails with [ErrInvalid], and one from
+// a history that the store lacks with a [StaleTokenError]. With a [Limit] of zero, those checks are all that it does.
 //
 // [WithDeletions] adds every death of a message that the follower may have seen, whether by deletion,
 // retention or compaction. Other filters do not narrow these, and one may name offsets that were never
@@ -105,9 +132,12 @@ func (sc *Scope) Follow(ctx context.Context, after Token, filters ...Filter) ite
 		}
 		for err == nil && f.left > 0 {
 			err = sc.engine.CatchUp(ctx, &f.Feed, f.tell)
+			if err == nil && f.left > 0 {
+				err = sc.engine.CheckFeed(ctx, &f.Feed)
+			}
 		}
 		if err != nil {
-			yield(Change{}, err)
+			yield(Change{}, sc.followError(err))
 		}
 	}
 }
@@ -142,7 +172,7 @@ func (f *feed) tell() bool {
 		}
 	}
 	if err != nil && f.left > 0 {
-		f.yield(Change{}, err)
+		f.yield(Change{}, f.followError(err))
 		f.left = 0
 	}
 	return f.left > 0

@@ -23,6 +23,8 @@ func segmentPaths(t *testing.T, dir string) []string {
 	return must(filepath.Glob(filepath.Join(dir, "commitlog", "????????????????????")))(t)
 }
 
+const durableMarkBytes = 32
+
 func TestSegmentsRollBySize(t *testing.T) {
 	inBothModes(t, func(t *testing.T, opts braid.Options) {
 		s := newStore(t, opts)
@@ -45,7 +47,7 @@ func TestSegmentsRollBySize(t *testing.T) {
 			t.Errorf("segments of %d bytes exceed segment.bytes", sizes)
 		}
 		_, bytes := diskUsage(t, filepath.Join(s.dir, "commitlog"))
-		wantEqual(t, "LogBytes", stats.LogBytes, bytes)
+		wantEqual(t, "LogBytes", stats.LogBytes, bytes-durableMarkBytes)
 	})
 }
 

@@ -2,10 +2,10 @@ package braid
 
 import (
 	"context"
-
-	"github.com/braidlog/braid/internal/format"
+	"time"
 
 	"github.com/braidlog/braid/internal/cleaner"
+	"github.com/braidlog/braid/internal/format"
 )
 
 // A Position is a place in the commit log that all topics share, in bytes from its start.
@@ -30,7 +30,12 @@ type Stats struct {
 	CacheBytes  int64 // what the cache holds
 
 	ReclaimedBytes int64 // of log that cleaning has freed since Open
+	CutBytes       int64 // of a torn tail, which no sync had covered, that Open cut off the log
 	Erasing        bool  // an erasure has begun and not finished
+
+	// ExpiryHold is how much longer the store has to run before time expires anything, since the clock has leapt
+	// forward. It is zero otherwise, and in a read-only store. [Store.Compact] and [Store.Erase] end the hold.
+	ExpiryHold time.Duration
 
 	// Health is nil, or else what is wrong: a failed disk, a background step, such as cleaning,
 	// that is being retried, or a segment that is missing or too short.
@@ -54,7 +59,8 @@ func (s *Store) Stats(ctx context.Context) (Stats, error) {
 		FormatVersion: format.Version, Segments: from.Segments, LogBytes: from.LogBytes,
 		Written: Position(from.Written), Durable: Position(from.Durable), Checkpointed: Position(from.Checkpointed),
 		CacheHits: from.CacheHits, CacheMisses: from.CacheMisses, CacheBytes: from.CacheBytes,
-		ReclaimedBytes: from.ReclaimedBytes, Erasing: from.Erasing, Health: from.Health,
+		ReclaimedBytes: from.ReclaimedBytes, CutBytes: from.CutBytes, Erasing: from.Erasing,
+		ExpiryHold: from.ExpiryHold, Health: from.Health,
 	}
 	for _, v := range from.Views {
 		stats.Views = append(stats.Views, ViewStats(v))

@@ -30,14 +30,14 @@ func withCRC(b []byte) []byte { return le.AppendUint32(bytes.Clone(b), crc32.Che
 // The golden bytes are what stores on disk hold. A change to them needs a new format version.
 func TestGolden(t *testing.T) {
 	const golden = `
-		4252414944434b50 01000000                    # magic, version
+		4252414944434b50 02000000                    # magic, version
 		30313233343536373839616263646566             # store id
 		0010000000000000                             # position
 		04 6e6f6e65 00000000                         # a view with no files
 		03 74776f 02000000                           # a view with two
 		0700000000000000 0001000000000000 ddccbbaa   # number, bytes, salt
 		0300000000000000 0000000001000000 01000000
-		42c09c13                                     # CRC`
+		f435c4e5                                     # CRC`
 	want := regexp.MustCompile(`#.*|\s`).ReplaceAllString(golden, "")
 	b := sample(4096).encode()
 	if hex.EncodeToString(b) != want {
@@ -64,7 +64,7 @@ func TestEveryByteIsChecked(t *testing.T) {
 func TestNewerVersionIsRefusedByName(t *testing.T) {
 	b := append(le.AppendUint32([]byte(magic), format.Version+1), "any layout"...)
 	_, err := decode("/store/checkpoint", withCRC(b))
-	if !errors.Is(err, errs.NewerFormat) || !strings.Contains(err.Error(), "/store/checkpoint is in format version 2") {
+	if !errors.Is(err, errs.NewerFormat) || !strings.Contains(err.Error(), "/store/checkpoint is in format version 3") {
 		t.Errorf("got %v", err)
 	}
 }

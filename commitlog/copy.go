@@ -27,21 +27,6 @@ func (l *Log) End(from Position) (Position, error) {
 	return tail.End, err
 }
 
-// CleanedAt returns when a packed segment was made.
-func (l *Log) CleanedAt(s Segment) (at Stamp, err error) {
-	file, err := l.open(s, vfs.ReadOnly)
-	if err != nil {
-		return 0, err
-	}
-	defer func() { err = errors.Join(err, file.Close()) }()
-	size, err := file.Size()
-	if err != nil {
-		return 0, err
-	}
-	f, err := l.footer(s, file, size)
-	return f.cleanedAt, err
-}
-
 // An Image is the bytes of one segment as a copy of the log should hold them.
 type Image struct {
 	log  *Log
@@ -131,4 +116,36 @@ func (im *Image) Resembles(other vfs.File) (bool, error) {
 		}
 	}
 	return true, nil
+}
+
+// PackFrom gives the log a packed copy of another log's segment, without the records from a position on, at which
+// this log is to end. The copy says that it was cleaned at a time, unless the original was already packed.
+func (l *Log) PackFrom(source *Log, s Sized, end Position, at Stamp, progress func(*Record) error) (size int64, err error) {
+	cleaning := Cleaning{At: at}
+	if s.Packed() {
+		if cleaning, err = source.Cleaning(s.Segment); err != nil {
+			return 0, err
+		}
+	}
+	settle := func() (Position, Stamp, error) { return end, cleaning.At, nil }
+	return l.pack(s.Base, min(s.Next, end), settle, func(p *packer) error {
+		for _, life := range cleaning.Lifetimes {
+			p.lifetimes.Add(life)
+		}
+		w := walk{folder: &source.folder}
+		w.Record = func(r *Record) error {
+			if r.Kind.Bare() || r.Position >= end {
+				return nil
+			}
+			return errors.Join(progress(r), p.add(r.Position, w.frame))
+		}
+		return w.walkSegment(s.Segment, min(s.Next, end), false, false)
+	})
+}
+
+// AddSegment gives a log that has no writer, and whose last segment is packed up to a position, a plain one that
+// holds some records. It returns the log's new end.
+func (l *Log) AddSegment(base Position, records []Record) (Position, error) {
+	b := l.encodeSegment(base, records)
+	return base + Position(len(b)), vfs.WriteFile(l.fs, l.path(Segment{Base: base}), b)
 }

@@ -17,9 +17,9 @@ import (
 // The golden bytes are what stores on disk hold. A change to them needs a new format.Version.
 const (
 	goldenHeader = `
-		42524149444c4f47 01000000          # magic, version
+		42524149444c4f47 02000000          # magic, version
 		30313233343536373839616263646566   # store id
-		0000000000000000 ba187199          # base, CRC`
+		0000000000000000 17f3a37a          # base, CRC`
 	goldenLaden = `
 		70fbb36c 44000000 dd98 03 3f       # at 40: CRC, size, check, message, all fields
 		00000000 00002a36fe9c9717          # lag, stored at
@@ -33,17 +33,20 @@ const (
 		44000000 00002a36fe9c9717
 		03 740071 00`
 	goldenEnd = `
-		e219ef72 18000000 630a 81 00       # at 137: a witness
+		28e6e68e 18000000 630a 82 00       # at 137: the seal
 		00000000 00002a36fe9c9717
-		d97fcc53 18000000 7aed 82 00       # at 161: the seal
-		00000000 00002a36fe9c9717
-		7517d729d38b006c                   # the mark`
+		3de2e0560612b908                   # the mark`
+	goldenDurable = `
+		8900000000000000 8f75bd4397ee3b43  # position 137, and its check
+		d100000000000000 75b3ebd31dca6c72  # position 209, which counts`
 	goldenTable = `
 		6c00000000000000 28000000 fdee49d2 # position 108 is at byte 40
-		c100000000000000 45000000 33aa514e # the end, and the table's place
-		c100000000000000 e900000000000000  # end, as of
+		a900000000000000 45000000 28adc796 # the end, and the table's place
+		0100000000000000 0200000000000000  # a lifetime
+		a900000000000000 d100000000000000  # end, as of
 		00002a36fe9c9717                   # cleaned at
-		02000000 425241494450414b ed7b4bb4 # runs, magic, CRC`
+		02000000 5a6d0422 0100             # runs, the lifetimes' CRC and number
+		5032 8358b7d4                      # magic, CRC`
 )
 
 func mustMatchGolden(t *testing.T, got []byte, golden ...string) {
@@ -60,7 +63,7 @@ func TestGoldenSegments(t *testing.T) {
 		tombstone := message("")
 		tombstone.Body = nil
 		records := r.batch(laden(), tombstone)
-		must(t, r.Witness(testStamp))
+		r.sync()
 		r.roll()
 		mustMatchGolden(t, r.image()[testDir+"/00000000000000000000"], goldenHeader, goldenLaden, goldenTombstone, goldenEnd)
 		got, _, err := replayAll(r.image().open(t))
@@ -68,8 +71,9 @@ func TestGoldenSegments(t *testing.T) {
 		got.mustBe(t, "replay", records...)
 
 		must(t, r.rewrite(records[1:]))
-		const packedName = "/00000000000000000000-00000000000000000193-00000000000000000233"
+		const packedName = "/00000000000000000000-00000000000000000169-00000000000000000209"
 		mustMatchGolden(t, r.image()[testDir+packedName], goldenHeader, goldenTombstone, goldenTable)
+		mustMatchGolden(t, r.image()[testDir+"/durable"], goldenDurable)
 	})
 }
 
@@ -105,7 +109,7 @@ func TestGoldenEnvelope(t *testing.T) {
 func TestKindNumbersAreFrozen(t *testing.T) {
 	want := []string{
 		"kind 0", "witness", "seal", "message", "settings", "stub", "dead", "trim", "drop", "compacted",
-		"restamp", "erase", "erased", "cursor", "receipt", "scheduled", "begin", "prepared", "commit", "abort", "epoch", "kind 21",
+		"restamp", "erase", "erased", "cursor", "receipt", "scheduled", "begin", "prepared", "commit", "abort", "epoch", "timeline", "kind 22",
 	}
 	for number, name := range want {
 		if got := Kind(number).String(); got != name {
@@ -134,7 +138,7 @@ func TestNewerSegmentIsRefusedByName(t *testing.T) {
 			_, refusals["Identify"] = Identify(l.fs, testDir)
 		}
 		for call, err := range refusals {
-			if !errors.Is(err, errs.NewerFormat) || !strings.Contains(err.Error(), s.String()+" is in format version 2") {
+			if !errors.Is(err, errs.NewerFormat) || !strings.Contains(err.Error(), s.String()+" is in format version 3") {
 				t.Errorf("%s of %v: got %v, want a refusal that names the file and the version", call, s, err)
 			}
 		}

@@ -15,7 +15,7 @@ import (
 func FuzzSegment(f *testing.F) {
 	r := newRig(f, writerConfig(512, false))
 	records := append(r.batch(laden(), message("")), r.putMany(3)...)
-	must(f, r.Witness(testStamp))
+	r.vouch()
 	unsealed := r.image()[pathOf(Segment{})]
 	r.roll()
 	sealed, successor := r.image()[pathOf(Segment{})], Segment{Base: r.ActiveBase()}
@@ -54,7 +54,7 @@ func restamped(s Segment, data []byte) []byte {
 		return b
 	}
 	runs := min(int(b[footer+24]), (footer-segmentHeaderBytes)/runBytes)
-	copy(b[footer:], encodeFooter(s, 0, runs))
+	copy(b[footer:], encodeFooter(s, 0, runs, nil))
 	tableStart := footer - runs*runBytes
 	t := table{b[tableStart:footer], tableSeed(saltOf(testID), s.Base)}
 	for i := range runs {

@@ -61,14 +61,19 @@ func (l *Log) BeginMending(end Position, records []Record) error {
 	if err := vfs.WriteFile(l.fs, filepath.Join(l.dir, mendedName), []byte(padded(end))); err != nil {
 		return err
 	}
-	b := segmentHeader{l.id, end}.encode()
+	return vfs.WriteFile(l.fs, l.pendingPath(), l.encodeSegment(end, records))
+}
+
+// encodeSegment returns a plain segment in which each of some records is a batch, and sets their locations.
+func (l *Log) encodeSegment(base Position, records []Record) []byte {
+	b := segmentHeader{l.id, base}.encode()
 	for i := range records {
 		r := &records[i]
-		r.Location = Location{end + Position(len(b)), uint32(r.EncodedBytes())}
+		r.Location = Location{base + Position(len(b)), uint32(r.EncodedBytes())}
 		b = append(b, make([]byte, r.Size)...)
-		r.encode(b[r.Position-end:], l.salt, r.Position, true)
+		r.encode(b[r.Position-base:], l.salt, r.Position, true)
 	}
-	return vfs.WriteFile(l.fs, l.pendingPath(), b)
+	return b
 }
 
 // FinishMending carries out the repair that has been begun. It may be interrupted and called again.
@@ -110,6 +115,7 @@ func (l *Log) mend(s Segment, next, end Position, now Stamp, progress func(*Reco
 	}
 	settle := func() (Position, Stamp, error) { return end, now, nil }
 	_, err := l.pack(s.Base, next, settle, func(p *packer) error {
+		p.lifetimes.Add(Until(now)) // of what is lost
 		w.Flaw = func(Flaw) error { return nil }
 		w.Record = func(r *Record) error {
 			if r.Kind.Bare() {

@@ -20,6 +20,9 @@ type Rewrite struct {
 	Sources []Sized
 	// Keep decides on each record. Witnesses and seals go without asking.
 	Keep func(*Record) (bool, error)
+	// Lifetimes, if set, has those of the records that go by the time of the last decision. The segments that
+	// were packed before add theirs.
+	Lifetimes *Lifetimes
 	// Settle is called after the last decision. It makes durable all that they rested on, and
 	// returns how far that is, and the time.
 	Settle func() (asOf Position, now Stamp, err error)
@@ -45,8 +48,27 @@ func (l *Log) Rewrite(r Rewrite) (int64, error) {
 				return err
 			}
 		}
-		return nil
+		if r.Lifetimes != nil {
+			p.lifetimes = *r.Lifetimes
+		}
+		return l.inheritLifetimes(p, r.Sources)
 	})
+}
+
+func (l *Log) inheritLifetimes(p *packer, sources []Sized) error {
+	for _, s := range sources {
+		if !s.Packed() {
+			continue
+		}
+		c, err := l.Cleaning(s.Segment)
+		if err != nil {
+			return err
+		}
+		for _, life := range c.Lifetimes {
+			p.lifetimes.Add(life)
+		}
+	}
+	return nil
 }
 
 // A packer writes a packed segment.
@@ -57,6 +79,8 @@ type packer struct {
 	table   table
 	next    Position // at which a record would continue the last run
 	records int64
+
+	lifetimes Lifetimes
 }
 
 func (p *packer) size() int64 { return p.flushed + int64(len(p.buf)) }
@@ -83,7 +107,10 @@ func (p *packer) flush() error {
 
 func (p *packer) finish(s Segment, now Stamp) error {
 	p.table.add(run{s.End, p.size()})
-	p.buf = append(append(p.buf, p.table.bytes...), encodeFooter(s, now, p.table.len())...)
+	lifetimes := p.lifetimes.encode()
+	p.buf = append(p.buf, p.table.bytes...)
+	p.buf = append(p.buf, lifetimes...)
+	p.buf = append(p.buf, encodeFooter(s, now, p.table.len(), lifetimes)...)
 	if err := p.flush(); err != nil {
 		return err
 	}

@@ -153,7 +153,7 @@ func TestWalkFileReadsASegmentUnderAnyName(t *testing.T) {
 func TestMendingSurvivesACrashAtEveryStep(t *testing.T) {
 	r := newRig(t, writerConfig(256, false))
 	records := r.putMany(10)
-	must(t, r.Witness(testStamp))
+	r.vouch()
 	disk := r.image().flipped(Segment{}, int(records[1].Position)).disk(t)
 	l := openLog(t, disk)
 	_, _, end := surveyAll(t, l)

@@ -57,9 +57,9 @@ const (
 	KindAbort Kind = 19
 	// KindEpoch starts the term of a cluster's leader. Offset is the term, and Body the leader's name.
 	KindEpoch Kind = 20
-	// KindTimeline starts a stretch of history with an identity of its own. Offset counts the timelines.
-	KindTimeline Kind = 21
 
+	// KindTimeline starts a stretch of history with an identity of its own. Offset is its number.
+	KindTimeline Kind = 21
 	// KindRetire is a mark about the whole store. Body lists digests of the names of deleted queues, each
 	// with the offset that its KindDrop and its KindStub gave, so that an erasure can remove those two.
 	KindRetire Kind = 22
@@ -91,7 +91,7 @@ var kindNames = [...]string{
 }
 
 // Queued reports whether a record of the kind takes an offset in a queue.
-func (k Kind) Queued() bool { return k == KindMessage || k >= KindCursor && k <= KindTimeline }
+func (k Kind) Queued() bool { return k == KindMessage || k >= KindCursor && k <= KindEpoch }
 
 func (k Kind) known() bool { return k > 0 && int(k) < len(kindNames) }
 

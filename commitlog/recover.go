@@ -12,19 +12,52 @@ import (
 // caller holds the store's lock. A crash at any step leaves a log that replays to the same end or
 // to an earlier one that is no less durable.
 func (l *Log) StartWriting(t Tail, c WriterConfig) (*Writer, error) {
+	cut, err := l.tornBytes(t)
+	if err != nil {
+		return nil, err
+	}
 	segments := l.names()
 	if err := l.removeAll(segments[indexOf(segments, t.base)+1:]); err != nil {
 		return nil, err
 	}
-	w := &Writer{log: l, mapped: c.Mapped, roomLow: c.RoomLow, synced: c.Synced, limits: c.Limits}
+	w := &Writer{log: l, mapped: c.Mapped, roomLow: c.RoomLow, synced: c.Synced, limits: c.Limits, cutBytes: cut}
+	w.durableFile.log = l
 	w.written.Store(int64(t.End))
+	if cut > 0 {
+		l.segments.logger.Warn("cutting a torn tail, which no sync had covered, off the log",
+			"file", l.path(Segment{Base: t.base}), "position", t.End, "bytes", cut)
+	}
 	if err := w.recover(t, c.FirstBatchBytes); err != nil {
 		for _, s := range w.unsynced {
 			err = errors.Join(err, s.close())
 		}
-		return nil, err
+		return nil, errors.Join(err, w.durableFile.close())
 	}
 	return w, nil
+}
+
+// tornBytes returns how much has been written past the end of the log's whole batches, in this segment and in
+// later ones. The zeros that are allocated ahead do not count.
+func (l *Log) tornBytes(t Tail) (bytes int64, _ error) {
+	segments := l.names()
+	from := t.End
+	if t.sealed {
+		from += sealBytes
+	}
+	for _, s := range segments[indexOf(segments, t.base):] {
+		file, err := l.fs.Open(l.path(s), vfs.ReadOnly)
+		if err != nil {
+			return 0, err
+		}
+		scan := scanner{file: file, base: s.Base}
+		start := max(from, s.Base)
+		end, err := scan.writtenTo(start)
+		if err = errors.Join(err, file.Close()); err != nil {
+			return 0, err
+		}
+		bytes += int64(end - start)
+	}
+	return bytes, nil
 }
 
 func (w *Writer) recover(t Tail, firstBatchBytes int64) error {
@@ -38,7 +71,7 @@ func (w *Writer) recover(t Tail, firstBatchBytes int64) error {
 	}
 	// The torn tail goes for good before anything is written in its place. An intact record in it
 	// would otherwise come back as soon as a new one happened to end where it starts.
-	if err := s.file.Truncate(s.allocated); err != nil {
+	if err := s.cutTo(s.allocated); err != nil {
 		return err
 	}
 	for _, s := range w.unsynced {
@@ -58,10 +91,23 @@ func (w *Writer) recover(t Tail, firstBatchBytes int64) error {
 	if err := w.syncOnce(); err != nil {
 		return err
 	}
+	if err := w.SyncDurableMark(); err != nil {
+		return err
+	}
 	if err := w.allocate(0, false); !errors.Is(err, errs.NoSpace) {
 		return err
 	}
 	return nil // reads work on a full disk, and the first append will try again
+}
+
+// cutTo gives the segment's file a length. It leaves alone one that has it, since a file system that copies on
+// write needs room even for that.
+func (s *openSegment) cutTo(length int64) error {
+	size, err := s.file.Size()
+	if err != nil || size == length {
+		return err
+	}
+	return s.file.Truncate(length)
 }
 
 // removeAll removes segments that lie past the end of the log.
@@ -116,9 +162,12 @@ func (w *Writer) rewrite(s *openSegment, from Position) error {
 	return nil
 }
 
-// inspectActive learns the active segment's age, and whether the log ends in a witness.
-func (w *Writer) inspectActive() error {
+// inspectActive learns the active segment's format and age.
+func (w *Writer) inspectActive() (err error) {
 	s, end := w.active, w.Written()
+	if s.format1, err = inFormat1(s.file); err != nil {
+		return err
+	}
 	scan := scanner{file: s.file, base: s.base, salt: w.log.salt}
 	for p := s.base + segmentHeaderBytes; p < end && !s.hasFirst; p += frameBytes {
 		f, err := scan.record(p)
@@ -130,13 +179,5 @@ func (w *Writer) inspectActive() error {
 			s.first = f.storedAt()
 		}
 	}
-	if !s.hasFirst {
-		return nil
-	}
-	last := end - frameBytes
-	f, err := scan.record(last)
-	if f == nil || f.kind() != kindWitness || f.durable(last) != last {
-		w.dataEnd = end
-	}
-	return err
+	return nil
 }

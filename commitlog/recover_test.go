@@ -119,31 +119,33 @@ func TestRecordsBehindACutNeverComeBack(t *testing.T) {
 func TestRecordImageInABodyNeverPasses(t *testing.T) {
 	r := newRig(t, writerConfig(1024, false))
 	a := r.put("A")
-	must(t, r.Witness(testStamp))
-	// Were the copied witness to pass, it would vouch for the torn record that holds it.
+	r.sync()
+	b := r.put("B")
+	// Were the copy of B to pass, the log would seem to go on behind the torn record that holds it.
 	carrier := r.put(string(r.image()[pathOf(Segment{})][a.Position:r.Written()]))
-	mustCutTo(t, "torn carrier", r.image().flipped(Segment{}, int(carrier.Position)), a)
+	mustCutTo(t, "torn carrier", r.image().flipped(Segment{}, int(carrier.Position)), a, b)
 
 	inner := carrier.End() - Position(len(carrier.Body))
 	_, err := read(r.log, Location{inner, a.Size})
 	_ = mustBeDamage(t, "reading the image", err, Segment{})
 
-	must(t, r.Witness(testStamp))
+	r.vouch()
 	got, _, _ := surveyAll(t, r.image().flipped(Segment{}, int(carrier.Position)).open(t))
-	got.mustBe(t, "a survey through the damaged carrier", a)
+	got.mustBe(t, "a survey through the damaged carrier", a, b)
 }
 
 func TestBadBytesAreDamageOnlyWhereVouchedFor(t *testing.T) {
 	for name, c := range map[string]struct {
 		then   func(*rig)
+		marked bool // the durable mark is there
 		damage bool
 	}{
-		"nothing":                 {func(*rig) {}, false},
-		"a batch before the sync": {func(r *rig) { r.put("later"); r.sync() }, false},
-		"an unsynced new segment": {func(r *rig) { r.put(strings.Repeat("x", 900)) }, false},
-		"a witness":               {func(r *rig) { must(r.t, r.Witness(testStamp)) }, true},
-		"a batch after the sync":  {func(r *rig) { r.sync(); r.put("later") }, true},
-		"the segment's mark":      {(*rig).roll, true},
+		"nothing":                 {func(*rig) {}, true, false},
+		"a batch before the sync": {func(r *rig) { r.put("later"); r.sync() }, false, false},
+		"an unsynced new segment": {func(r *rig) { r.put(strings.Repeat("x", 900)) }, true, false},
+		"the durable mark":        {(*rig).sync, true, true},
+		"a batch after the sync":  {func(r *rig) { r.sync(); r.put("later") }, false, true},
+		"the segment's mark":      {(*rig).roll, false, true},
 	} {
 		t.Run("followed by "+name, func(t *testing.T) {
 			r := newRig(t, writerConfig(1024, false))
@@ -153,6 +155,9 @@ func TestBadBytesAreDamageOnlyWhereVouchedFor(t *testing.T) {
 			c.then(r)
 			for place := int(b.Position); place < int(b.End()); place++ {
 				what, im := fmt.Sprint("byte ", place), r.image().flipped(Segment{}, place)
+				if !c.marked {
+					im = im.withoutMark()
+				}
 				if !c.damage {
 					mustCutTo(t, what, im, a)
 					continue
@@ -210,14 +215,14 @@ func TestForeignSegmentIsNotCutOff(t *testing.T) {
 	_ = mustBeDamage(t, "replay", err, stranger)
 }
 
-func TestEveryByteOfAWitnessedLogIsChecked(t *testing.T) {
+func TestEveryByteOfASyncedLogIsChecked(t *testing.T) {
 	r := newRig(t, writerConfig(256, false))
 	records := r.putMany(9)
-	must(t, r.Witness(testStamp))
+	r.vouch()
 	must(t, r.Close())
-	im, witness := r.image(), r.Written()-frameBytes
+	im := r.image()
 	for _, s := range r.log.names() {
-		for place := range min(len(im[pathOf(s)]), int(witness-s.Base)) {
+		for place := range min(len(im[pathOf(s)]), int(r.Written()-s.Base)) {
 			p, l := s.Base+Position(place), im.flipped(s, place).open(t)
 			what := fmt.Sprint("position ", p)
 			got, flaws, _ := surveyAll(t, l)
@@ -252,7 +257,7 @@ func TestCrashBeforeEveryOperation(t *testing.T) {
 			body := strings.Repeat("x", random.IntN(300))
 			records = append(records, r.batch(message(body), laden())...)
 			if random.IntN(4) == 0 {
-				must(t, r.Witness(testStamp))
+				r.vouch()
 				durable = len(records)
 			}
 		}

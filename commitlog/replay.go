@@ -20,7 +20,7 @@ type Tail struct {
 	// End is just past the last whole batch.
 	End Position
 
-	durable Position  // the furthest that a record or the checkpoint says was synced
+	durable Position  // the furthest that a record, the checkpoint or the durable mark says was synced
 	base    Position  // of the segment that holds End
 	sealed  bool      // a seal stands at End, and its segment has no usable successor
 	judged  time.Time // when the bytes at End were last found to be a torn tail
@@ -60,7 +60,11 @@ func (l *Log) newReplay(t Tail, apply func(*Record) error) *replay {
 // The log ends at the first bytes that are not a whole batch. If they were never durable, they are
 // a torn tail, and no error. If they were, the error is an *errs.Damage.
 func (l *Log) Replay(from, durable Position, apply func(*Record) error) (Tail, error) {
-	r := l.newReplay(Tail{End: from, durable: durable}, apply)
+	mark, err := l.DurableMark()
+	if err != nil {
+		return Tail{}, err
+	}
+	r := l.newReplay(Tail{End: from, durable: max(durable, mark)}, apply)
 	if err := r.pass(); err != nil {
 		return r.tail, err
 	}
@@ -112,8 +116,8 @@ func (l *Log) Scan(from, to Position, apply func(*Record) error) error {
 }
 
 // finish decides what the bytes after the last pass are. Bytes that were never synced may be
-// missing in any order, so intact records after them prove nothing, unless one of those says that
-// the log was durable past them.
+// missing in any order, so intact records after them prove nothing, unless one of those, or the
+// durable mark, says that the log was durable past them.
 func (r *replay) finish() (Tail, error) {
 	for {
 		end := r.tail.End
@@ -134,6 +138,11 @@ func (r *replay) finish() (Tail, error) {
 
 // vouched reports whether the log is known to have been durable past the tail's end.
 func (r *replay) vouched() (bool, error) {
+	mark, err := r.log.DurableMark()
+	if err != nil {
+		return false, err
+	}
+	r.tail.durable = max(r.tail.durable, mark)
 	end := r.tail.End
 	if r.tail.durable > end {
 		return true, nil

@@ -230,12 +230,27 @@ func (r *rig) image() image { return r.disk.Files() }
 func (r *rig) rewrite(kept []Record) error {
 	sealed, err := r.log.Segments(r.ActiveBase())
 	must(r.t, err)
+	var lifetimes Lifetimes
+	lifetimes.Add(Lifetime{1, 2})
 	_, err = r.log.Rewrite(Rewrite{
-		Base: sealed[0].Base, End: sealed[len(sealed)-1].Next, Sources: sealed,
+		Base: sealed[0].Base, End: sealed[len(sealed)-1].Next, Sources: sealed, Lifetimes: &lifetimes,
 		Keep: func(record *Record) (bool, error) {
 			return slices.ContainsFunc(kept, func(k Record) bool { return k.Position == record.Position }), nil
 		},
 		Settle: func() (Position, Stamp, error) { return r.Durable(), testStamp, nil },
 	})
 	return errors.Join(err, r.log.RemoveSpent())
+}
+
+// vouch syncs the log and its durable mark.
+func (r *rig) vouch() {
+	r.sync()
+	must(r.t, r.SyncDurableMark())
+}
+
+// withoutMark returns the image without its durable mark, where only the segments say what was durable.
+func (im image) withoutMark() image {
+	c := im.clone()
+	delete(c, testDir+"/"+DurableName)
+	return c
 }

@@ -1,6 +1,7 @@
 package commitlog
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math"
@@ -20,8 +21,9 @@ const (
 	// A writer that needs steps this often fills many huge pages between syncs, so it gets those.
 	fastStep = 200 * time.Millisecond
 
-	// reserveBytes stays allocated behind every batch, so that a full disk still has room for the
-	// witness and the seal.
+	// reserveBytes stays allocated behind every batch, so that a full disk still has room for the seal.
+	// It decides where segments end, on which a cluster's nodes must agree across releases, so it keeps
+	// the frame that format 1 needed for a witness.
 	reserveBytes = frameBytes + sealBytes
 
 	// maxUnsyncedSegments bounds the descriptors held when segments fill faster than they sync.
@@ -34,7 +36,7 @@ func (w *Writer) hasRoom(bytes int64) bool { return w.used()+bytes+reserveBytes 
 func (w *Writer) mustRoll(n Need) bool {
 	s := w.active
 	end := w.used() + n.bytes + reserveBytes
-	if s.next != 0 || end > s.capacity || s.hasFirst && s.base < w.past {
+	if s.next != 0 || end > s.capacity || (s.hasFirst || s.format1) && s.base < w.past {
 		return true
 	}
 	return s.hasFirst && (end > w.limits.SegmentBytes || time.Duration(n.at-s.first) >= w.limits.SegmentAge)
@@ -72,6 +74,20 @@ func (w *Writer) RollPast(p Position) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.past = max(w.past, p)
+}
+
+// LeaveFormat1 makes the next batch start a new segment, unless the log is new. Records of later formats then lie
+// only in segments that a release of format 1 refuses by their headers. end is where the log's records end.
+// That decides, and not the active segment's header, which may differ among a cluster's nodes.
+func (w *Writer) LeaveFormat1(end Position) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if end > Origin {
+		w.past = max(w.past, end)
+	}
+	if w.active.format1 {
+		w.past = max(w.past, w.Written())
+	}
 }
 
 // Roll makes sure that all records so far are in sealed segments, and that the seals are durable.
@@ -150,8 +166,9 @@ func (w *Writer) seal(now Stamp) (next Position, segmentBytes int64, err error) 
 		return 0, 0, w.err
 	}
 	if w.active.next == 0 {
-		if err := w.writeBare(kindSeal, now); err != nil {
-			return 0, 0, w.err // the caller's batch is certainly not stored
+		seal := Record{Kind: kindSeal, StoredAt: now, Location: Location{Size: frameBytes}}
+		if err := w.write([]Record{seal}, frameBytes); err != nil {
+			return 0, 0, cmp.Or(w.err, err) // the caller's batch is certainly not stored
 		}
 		w.active.next = w.Written() + sealBytes
 	}

@@ -102,12 +102,16 @@ func (s *scanner) identify(place int64, from, to Position) (frame, Position, err
 	return nil, 0, nil
 }
 
-// blankFrom reports whether the file holds only zeros from p on.
-func (s *scanner) blankFrom(p Position) (bool, error) {
-	for {
+// writtenTo returns the position just past the file's last byte that is not zero, or p if there is none from
+// p on.
+func (s *scanner) writtenTo(p Position) (Position, error) {
+	for end := p; ; {
 		b, err := s.bytes(p, 1)
-		if err != nil || len(b) == 0 || !allZero(b) {
-			return len(b) == 0, err
+		if err != nil || len(b) == 0 {
+			return end, err
+		}
+		if !allZero(b) {
+			end = p + Position(len(bytes.TrimRight(b, "\x00")))
 		}
 		p += Position(len(b))
 	}

@@ -95,6 +95,12 @@ func correctable(b []byte, h *segmentHeader) bool {
 	return false
 }
 
+// inFormat1 reports whether a segment's file was begun by a release of format 1.
+func inFormat1(f vfs.File) (bool, error) {
+	b, err := vfs.ReadUpTo(f, make([]byte, segmentHeaderBytes), 0)
+	return len(b) == segmentHeaderBytes && le.Uint32(b[8:]) == 1, err
+}
+
 func allZero(b []byte) bool { return bytes.Count(b, []byte{0}) == len(b) }
 
 // mark returns the bytes that say that the segment at next is durable.

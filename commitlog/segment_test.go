@@ -16,7 +16,7 @@ func TestOversizedBatchGetsItsOwnSegment(t *testing.T) {
 		r := newRig(t, c)
 		before := r.put("before")
 		big := r.batch(message(strings.Repeat("x", 400)), message(strings.Repeat("y", 400)))
-		must(t, r.Witness(testStamp)) // which has to fit behind it
+		r.vouch()
 		after := r.put("after")
 		want := []Segment{{}, {Base: big[0].Position - segmentHeaderBytes}, {Base: after.Position - segmentHeaderBytes}}
 		if got := r.log.names(); !slices.Equal(got, want) {
@@ -31,7 +31,7 @@ func TestSegmentsKeepToTheirSize(t *testing.T) {
 		r := newRig(t, c)
 		for n := range 150 {
 			r.put(strings.Repeat("x", n))
-			must(t, r.Witness(testStamp))
+			r.vouch()
 		}
 		for path, b := range r.image() {
 			if len(b) > 300 {
@@ -100,7 +100,7 @@ func TestFullDiskIsNotFinal(t *testing.T) {
 		if err := r.MakeRoom(t.Context(), need); !errors.Is(err, errs.NoSpace) {
 			t.Fatalf("got %v, want %v", err, errs.NoSpace)
 		}
-		must(t, r.Witness(testStamp))
+		r.vouch()
 		r.disk.Capacity = 0
 		big = r.batch(big)[0]
 		mustCutTo(t, "replay", r.image(), a, big)
@@ -142,7 +142,7 @@ func TestReadWhereNoRecordCanBe(t *testing.T) {
 func TestWalkWithNoFlawFuncEndsAtTheFirstFlaw(t *testing.T) {
 	r := newRig(t, writerConfig(1024, false))
 	a := r.put("A")
-	must(t, r.Witness(testStamp))
+	r.vouch()
 	l, v := r.image().flipped(Segment{}, int(a.Position)).open(t), Visitor{Record: new(history).add}
 	for name, walk := range map[string]func() error{
 		"Survey":   func() error { _, err := l.Survey(Origin, v); return err },

@@ -61,6 +61,11 @@ func (l *Log) walkAll(segments []Segment, end, durable Position, v Visitor) erro
 // provenDurable returns the furthest position that anything in the log says was durable. Later
 // records know more, so it looks from the end.
 func (l *Log) provenDurable(durable Position) (Position, error) {
+	mark, err := l.DurableMark()
+	if err != nil {
+		return 0, err
+	}
+	durable = max(durable, mark)
 	segments := l.names()
 	for _, s := range segments {
 		if s.Packed() {
@@ -128,7 +133,7 @@ func WalkFile(fsys vfs.FS, path string, v Visitor) (err error) {
 	}
 	w.Flaw = func(f Flaw) error {
 		if f.Damage.Byte+f.Bytes == w.size { // space allocated ahead is no flaw
-			if blank, err := w.scan.blankFrom(f.From); blank || err != nil {
+			if end, err := w.scan.writtenTo(f.From); end == f.From || err != nil {
 				return err
 			}
 		}

@@ -37,6 +37,9 @@ func (w *Writer) syncOnce() error {
 	if w.synced != nil {
 		w.synced(time.Since(began))
 	}
+	if _, err := w.durableFile.store(target); err != nil {
+		return w.Fail(err)
+	}
 	w.lastGroup = w.syncing.Callers()
 	w.durable.Store(int64(target))
 
@@ -105,34 +108,17 @@ func (w *Writer) mark(s *openSegment) error {
 	return s.file.Sync()
 }
 
-// Witness makes the log durable and appends a record that says so, unless one does already.
-// Without it, damage to the last batches could pass for a torn tail.
-func (w *Writer) Witness(now Stamp) error {
-	ctx := context.Background()
-	if err := w.Sync(ctx, w.Written()); err != nil {
+// SyncDurableMark makes the durable mark survive a power cut as it is now. Until then, damage to what was
+// synced since its last call could pass for a torn tail after one. Appends and syncs go on meanwhile.
+func (w *Writer) SyncDurableMark() error {
+	if err := w.Err(); err != nil {
 		return err
 	}
-	if err := w.appendWitness(now); err != nil {
-		return err
+	err := w.durableFile.sync(w.Durable())
+	if errors.Is(err, vfs.ErrSync) {
+		return w.Fail(err)
 	}
-	return w.Sync(ctx, w.Written())
-}
-
-func (w *Writer) appendWitness(now Stamp) error {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	// A witness lives in the reserve. There is none left only after recovery on a full disk, or in
-	// a segment that has just been begun or sealed, where the mark vouches for what came before.
-	fits := w.active.next == 0 && w.used()+reserveBytes <= w.active.allocated
-	wanted := w.vouchedTo < w.dataEnd && w.dataEnd <= w.Durable()
-	if w.err != nil || !wanted || !fits {
-		return w.err
-	}
-	if err := w.writeBare(kindWitness, now); err != nil {
-		return w.err
-	}
-	w.written.Add(frameBytes)
-	return nil
+	return err
 }
 
 // CheckLinked stops the writer if someone has removed the segment that it is writing, since all

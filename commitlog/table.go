@@ -9,10 +9,11 @@ import (
 
 // A packed segment holds records byte for byte as they were written, without the gaps between them:
 //
-//	| header | record ... | run ... | footer |
+//	| header | record ... | run ... | lifetime ... | footer |
 //
 //	run:    | position u64 | place in the file u32 | CRC-32C |
-//	footer: | end u64 | as of u64 | cleaned at i64 | runs u32 | magic | CRC-32C |
+//	lifetime: | from i64 | to i64 |
+//	footer: | end u64 | as of u64 | cleaned at i64 | runs u32 | lifetimes' CRC-32C | lifetimes u16 | magic | CRC-32C |
 //
 // A run is records that were neighbours in the log, and lasts until the place of the next. The last
 // one is empty, and stands at the segment's end and the table's place. Two neighbouring runs prove
@@ -20,7 +21,9 @@ import (
 const (
 	runBytes    = 16
 	footerBytes = 40
-	packedMagic = "BRAIDPAK"
+	packedMagic = "P2"
+	// format1PackedMagic stands in place of the two fields for the lifetimes, and the magic.
+	format1PackedMagic = "BRAIDPAK"
 )
 
 // A run says that the record at a position lies at a place in the file.
@@ -94,28 +97,46 @@ func (t *table) next(p Position) Position {
 	return t.peek(sort.Search(t.len(), func(i int) bool { return t.peek(i).position > p })).position
 }
 
-func encodeFooter(s Segment, cleanedAt Stamp, runs int) []byte {
-	b := le.AppendUint64(le.AppendUint64(nil, uint64(s.End)), uint64(s.AsOf))
-	b = le.AppendUint32(le.AppendUint64(b, uint64(cleanedAt)), uint32(runs))
+func encodeFooter(s Segment, cleanedAt Stamp, runs int, lifetimes []byte) []byte {
+	b := le.AppendUint64(nil, uint64(s.End))
+	b = le.AppendUint64(b, uint64(s.AsOf))
+	b = le.AppendUint64(b, uint64(cleanedAt))
+	b = le.AppendUint32(b, uint32(runs))
+	b = le.AppendUint32(b, crc32.Checksum(lifetimes, castagnoli))
+	b = le.AppendUint16(b, uint16(len(lifetimes)/lifetimeBytes))
 	b = append(b, packedMagic...)
 	return le.AppendUint32(b, crc32.Checksum(b, castagnoli))
 }
 
-// A footer says what a packed segment is, and where its table lies.
+// A footer says what a packed segment is, and where its table and its lifetimes lie.
 type footer struct {
-	end, asOf            Position
-	cleanedAt            Stamp
-	tableStart, tableEnd int64
+	end, asOf    Position
+	cleanedAt    Stamp
+	format1      bool
+	lifetimesSum uint32
+	// Places in the file. The lifetimes lie between the table's end and the footer's own start.
+	tableStart, tableEnd, start int64
 }
 
 // readFooter returns the footer of a file of some size, and whether there is an intact one.
 func readFooter(file vfs.File, size int64) (footer, bool, error) {
-	f := footer{tableEnd: size - footerBytes}
-	b, err := vfs.ReadUpTo(file, make([]byte, footerBytes), max(f.tableEnd, 0))
-	if len(b) < footerBytes || string(b[28:36]) != packedMagic || le.Uint32(b[36:]) != crc32.Checksum(b[:36], castagnoli) {
+	f := footer{start: size - footerBytes}
+	b, err := vfs.ReadUpTo(file, make([]byte, footerBytes), max(f.start, 0))
+	if len(b) < footerBytes || le.Uint32(b[36:]) != crc32.Checksum(b[:36], castagnoli) {
 		return f, false, err
 	}
-	f.end, f.asOf, f.cleanedAt = Position(le.Uint64(b)), Position(le.Uint64(b[8:])), Stamp(le.Uint64(b[16:]))
+	f.tableEnd = f.start
+	switch {
+	case string(b[34:36]) == packedMagic:
+		f.lifetimesSum = le.Uint32(b[28:])
+		f.tableEnd -= int64(le.Uint16(b[32:])) * lifetimeBytes
+	case string(b[28:36]) == format1PackedMagic:
+		f.format1 = true
+	default:
+		return f, false, err
+	}
+	f.end, f.asOf = Position(le.Uint64(b)), Position(le.Uint64(b[8:]))
+	f.cleanedAt = Stamp(le.Uint64(b[16:]))
 	f.tableStart = f.tableEnd - int64(le.Uint32(b[24:]))*runBytes
 	return f, f.tableStart >= segmentHeaderBytes && f.tableStart < f.tableEnd, err
 }
@@ -129,7 +150,7 @@ const (
 func (d *folder) footer(s Segment, file vfs.File, size int64) (footer, error) {
 	f, ok, err := readFooter(file, size)
 	if err == nil && (!ok || f.end != s.End || f.asOf != s.AsOf) {
-		return f, d.damageAt(s, max(f.tableEnd, 0), badFooter)
+		return f, d.damageAt(s, max(f.start, 0), badFooter)
 	}
 	return f, err
 }

@@ -171,23 +171,40 @@ func (w *walk) table() (t table, start int64, err error) {
 	s := w.segment
 	t.seed = tableSeed(w.salt, s.Base)
 	f, err := w.footer(s, w.scan.file, w.size)
-	if errors.Is(err, errs.Damaged) {
-		if err := w.flaw(max(f.tableEnd, 0), footerBytes, s.End, s.End, badFooter); err != nil {
+	switch {
+	case errors.Is(err, errs.Damaged):
+		if err := w.flaw(max(f.start, 0), footerBytes, s.End, s.End, badFooter); err != nil {
 			return t, 0, err
 		}
-		t.bytes, err = vfs.ReadUpTo(w.scan.file, make([]byte, runBytes), max(f.tableEnd-runBytes, 0))
-		if err != nil || t.len() == 0 || t.peek(0).position != s.End {
+		var found bool
+		if found, err = w.findTable(&f); !found {
 			return table{}, w.size, err
 		}
-		f.tableStart = t.peek(0).place
-		if f.tableStart < segmentHeaderBytes || f.tableStart >= f.tableEnd || (f.tableEnd-f.tableStart)%runBytes != 0 {
-			return table{}, w.size, nil
+	case err == nil:
+		if _, err = w.lifetimes(s, w.scan.file, f); errors.Is(err, errs.Damaged) {
+			err = w.flaw(f.tableEnd, f.start-f.tableEnd, s.End, s.End, badLifetimes)
 		}
 	}
 	if err == nil {
 		t.bytes, err = vfs.ReadUpTo(w.scan.file, make([]byte, f.tableEnd-f.tableStart), f.tableStart)
 	}
 	return t, f.tableStart, err
+}
+
+// findTable looks back from a damaged footer, past the lifetimes, for the table's last run. It reports whether
+// it has found that, and set the table's places by it.
+func (w *walk) findTable(f *footer) (found bool, _ error) {
+	last := table{bytes: make([]byte, runBytes)}
+	for f.tableEnd = f.start; f.tableEnd > segmentHeaderBytes && f.start-f.tableEnd <= maxLifetimes*lifetimeBytes; f.tableEnd -= lifetimeBytes {
+		if _, err := vfs.ReadUpTo(w.scan.file, last.bytes, f.tableEnd-runBytes); err != nil {
+			return false, err
+		}
+		if r := last.peek(0); r.position == w.segment.End {
+			f.tableStart = r.place
+			return f.tableStart >= segmentHeaderBytes && f.tableStart < f.tableEnd && (f.tableEnd-f.tableStart)%runBytes == 0, nil
+		}
+	}
+	return false, nil
 }
 
 // legs cuts the records, which end where the table starts, at the table's intact runs.

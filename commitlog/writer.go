@@ -54,21 +54,22 @@ type Writer struct {
 	written atomic.Int64 // survives the death of the process
 	durable atomic.Int64 // survives a power cut
 
+	durableFile durableFile
+	cutBytes    int64
+
 	syncing   flight.Flight
 	lastGroup int // how many callers the last sync served; owned by that flight
 	growing   flight.Flight
 	lastStep  time.Time // when space was last mapped; owned by that flight
 
-	mu        sync.Mutex
-	limits    Limits
-	past      Position // no batch may share a segment with a record before this
-	frugal    bool
-	active    *openSegment
-	unsynced  []*openSegment // oldest first, ending in active
-	vouchedTo Position       // some record says that the log is durable up to here
-	dataEnd   Position       // just past the last record that needs vouching for
-	buf       []byte
-	err       error // why the log takes no more writes
+	mu       sync.Mutex
+	limits   Limits
+	past     Position // no batch may share a segment with a record before this
+	frugal   bool
+	active   *openSegment
+	unsynced []*openSegment // oldest first, ending in active
+	buf      []byte
+	err      error // why the log takes no more writes
 }
 
 // An openSegment is a segment that is being written, or has bytes that are not yet durable.
@@ -85,6 +86,7 @@ type openSegment struct {
 
 	first    Stamp // of the first batch, if hasFirst
 	hasFirst bool
+	format1  bool     // by its header
 	next     Position // the successor's base once the segment is sealed, and zero before
 }
 
@@ -100,6 +102,9 @@ func (w *Writer) Written() Position { return Position(w.written.Load()) }
 
 // Durable returns the position up to which the log survives a power cut.
 func (w *Writer) Durable() Position { return Position(w.durable.Load()) }
+
+// CutBytes returns the length of the torn tail that was cut when the writer started.
+func (w *Writer) CutBytes() int64 { return w.cutBytes }
 
 // SetLimits applies to the next append, except that the current segment cannot outgrow the size
 // that it was begun with.
@@ -159,7 +164,7 @@ func (w *Writer) Append(records []Record) (Need, error) {
 	if err := w.write(records, need.bytes); err != nil {
 		return need, err
 	}
-	w.dataEnd = Position(w.written.Add(need.bytes))
+	w.written.Add(need.bytes)
 	s := w.active
 	if !s.hasFirst {
 		s.first, s.hasFirst = need.at, true
@@ -176,45 +181,86 @@ func (w *Writer) used() int64 { return int64(w.Written() - w.active.base) }
 
 // write puts sized records at the end of the log, and leaves it to the caller to move the end.
 //
-// A failure is final. The bytes may have landed in part or in whole, and a later batch written
-// over them could be completed, after a crash, by what was left of this one.
+// A failure other than a full disk is final. The bytes may have landed in part or in whole, and a later batch
+// written over them could be completed, after a crash, by what was left of this one.
 func (w *Writer) write(records []Record, bytes int64) error {
-	s, start, durable := w.active, w.Written(), w.Durable()
-	encode := func(dst []byte) {
-		p := start
-		for i := range records {
-			r := &records[i]
-			r.Position = p
-			r.encode(dst[p-start:], w.log.salt, durable, i == len(records)-1)
-			p = r.End()
-		}
-	}
 	var err error
-	if s.mapping != nil {
-		err = vfs.Guard(func() error {
-			mapped := s.mapping.Bytes()[start-s.base:]
-			encode(mapped)
-			// The next unlock waits until these stores have their lines, so ask for the next ones now.
-			cpu.Prefetch(mapped[bytes:])
-			return nil
-		})
+	if w.active.mapping != nil {
+		err = w.writeMapped(records, bytes)
 	} else {
-		buf := slices.Grow(w.buf[:0], int(bytes))[:bytes]
-		if bytes <= keptBufferBytes {
-			w.buf = buf
-		}
-		encode(buf)
-		_, err = s.file.WriteAt(buf, int64(start-s.base))
+		err = w.writeAt(records, bytes)
+	}
+	if errors.Is(err, errs.NoSpace) && w.takeBack() == nil {
+		return err
 	}
 	if err != nil {
-		return fmt.Errorf("%w: %w", errs.OutcomeUnknown, w.fail(fmt.Errorf("append to %s: %w", w.log.path(Segment{Base: s.base}), err)))
+		return fmt.Errorf("%w: %w", errs.OutcomeUnknown, w.fail(fmt.Errorf("append to %s: %w", w.log.path(Segment{Base: w.active.base}), err)))
 	}
-	w.vouchedTo = durable
 	return nil
 }
 
-func (w *Writer) writeBare(kind Kind, now Stamp) error {
-	return w.write([]Record{{Kind: kind, StoredAt: now, Location: Location{Size: frameBytes}}}, frameBytes)
+// encode writes sized records over the start of dst, as they are to lie at the end of the log.
+func (w *Writer) encode(dst []byte, records []Record) {
+	start, durable := w.Written(), w.Durable()
+	p := start
+	for i := range records {
+		r := &records[i]
+		r.Position = p
+		r.encode(dst[p-start:], w.log.salt, durable, i == len(records)-1)
+		p = r.End()
+	}
+}
+
+func (w *Writer) writeMapped(records []Record, bytes int64) error {
+	s := w.active
+	fault := vfs.Guard(func() error {
+		mapped := s.mapping.Bytes()[w.used():]
+		w.encode(mapped, records)
+		// The next unlock waits until these stores have their lines, so ask for the next ones now.
+		cpu.Prefetch(mapped[bytes:])
+		return nil
+	})
+	if fault == nil {
+		return nil
+	}
+	// Unless someone has shortened the file, the disk may only be full. A fault does not say so, and a call does.
+	if size, err := s.file.Size(); err != nil || size < s.allocated {
+		return fault
+	}
+	return w.writeAt(records, bytes)
+}
+
+func (w *Writer) writeAt(records []Record, bytes int64) error {
+	buf := slices.Grow(w.buf[:0], int(bytes))[:bytes]
+	if bytes <= keptBufferBytes {
+		w.buf = buf
+	}
+	w.encode(buf, records)
+	_, err := w.active.file.WriteAt(buf, w.used())
+	return err
+}
+
+// takeBack removes for good what a write has left past the end of the log before the disk ran full. Space is
+// allocated ahead, so that happens only on a file system that copies on write.
+func (w *Writer) takeBack() error {
+	s := w.active
+	scan := scanner{file: s.file, base: s.base}
+	end, err := scan.writtenTo(w.Written())
+	if err != nil || end == w.Written() {
+		return err
+	}
+	// The rest of the last block stays, since cutting inside a block takes room too.
+	blockEnd := roundUp(w.used(), vfs.PageBytes)
+	if err := vfs.WriteZeros(s.file, w.used(), min(blockEnd, int64(end-s.base))-w.used()); err != nil {
+		return err
+	}
+	if blockEnd < s.allocated {
+		if err := s.file.Truncate(blockEnd); err != nil {
+			return err
+		}
+		s.allocated = blockEnd
+	}
+	return s.file.Sync()
 }
 
 // Close releases the files, and gives back the space allocated ahead. It does not sync.
@@ -233,5 +279,5 @@ func (w *Writer) Close() error {
 	for _, s := range w.unsynced {
 		err = errors.Join(err, s.close())
 	}
-	return err
+	return errors.Join(err, w.durableFile.close())
 }

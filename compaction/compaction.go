@@ -34,6 +34,8 @@ type View struct {
 	hash     view.Hash
 	retired  view.Retired
 	lastMark atomic.Int64
+	// lastMarks is lastMark for the queues that share a slot. Only marks that have been applied count.
+	lastMarks [view.RecentSlots]atomic.Int64
 }
 
 // New returns an empty view in a folder.
@@ -74,6 +76,7 @@ func (v *View) apply(m *memory, r *commitlog.Record) {
 		return
 	}
 	v.lastMark.Store(int64(r.Position)) // first, so that a query that sees the effect sees this
+	v.lastMarks[view.RecentSlot(string(r.Queue))].Store(int64(r.Position))
 	m.Edit(string(r.Queue)).add(r)
 	m.Done()
 }
@@ -81,6 +84,15 @@ func (v *View) apply(m *memory, r *commitlog.Record) {
 // LastMark returns the position of the last mark that has been applied, or a lower one if that was
 // before the last checkpoint. It is zero if there has been no mark, and so nothing is dead.
 func (v *View) LastMark() commitlog.Position { return commitlog.Position(v.lastMark.Load()) }
+
+// LastMarkOf returns a position at or past that of the last mark that has been applied to a queue since the
+// view was opened, or to any if the name is empty.
+func (v *View) LastMarkOf(queue commitlog.QueueName) commitlog.Position {
+	if last := v.LastMark(); queue == "" || last == 0 {
+		return last
+	}
+	return commitlog.Position(v.lastMarks[view.RecentSlot(string(queue))].Load())
+}
 
 // With calls fn with a cursor on a queue, which is valid for the call.
 func (v *View) With(queue commitlog.QueueName, fn func(*Cursor) error) error {

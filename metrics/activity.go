@@ -15,6 +15,7 @@ var (
 	cacheHits   = prometheus.NewDesc(prefix+"cache_hits_total", "Reads that the record cache served.", nil, nil)
 	cacheMisses = prometheus.NewDesc(prefix+"cache_misses_total", "Reads that went to the disk.", nil, nil)
 	reclaimed   = prometheus.NewDesc(prefix+"cleaner_reclaimed_bytes_total", "Commit log that cleaning has freed.", nil, nil)
+	cut         = prometheus.NewDesc(prefix+"log_cut_bytes_total", "Torn tail that Open has cut off the commit log.", nil, nil)
 )
 
 func countersOf(stats braid.Stats) []prometheus.Metric {
@@ -22,6 +23,7 @@ func countersOf(stats braid.Stats) []prometheus.Metric {
 		prometheus.MustNewConstMetric(cacheHits, prometheus.CounterValue, float64(stats.CacheHits)),
 		prometheus.MustNewConstMetric(cacheMisses, prometheus.CounterValue, float64(stats.CacheMisses)),
 		prometheus.MustNewConstMetric(reclaimed, prometheus.CounterValue, float64(stats.ReclaimedBytes)),
+		prometheus.MustNewConstMetric(cut, prometheus.CounterValue, float64(stats.CutBytes)),
 	}
 }
 
@@ -112,7 +114,7 @@ func (a *activity) describe(ch chan<- *prometheus.Desc) {
 	for _, part := range a.parts() {
 		part.Describe(ch)
 	}
-	for _, desc := range []*prometheus.Desc{cacheHits, cacheMisses, reclaimed} {
+	for _, desc := range []*prometheus.Desc{cacheHits, cacheMisses, reclaimed, cut} {
 		ch <- desc
 	}
 }

@@ -10,9 +10,10 @@ import (
 
 // These are read at every scrape.
 var (
-	up      = newGauge("up", "1 if the store is open and answers.")
-	healthy = newGauge("healthy", "1 unless the store is closed, a write or a background step has failed, or damage was met.")
-	erasing = newGauge("erasing", "1 while an erasure has been asked for and has not finished.")
+	up         = newGauge("up", "1 if the store is open and answers.")
+	healthy    = newGauge("healthy", "1 unless the store is closed, a write or a background step has failed, or damage was met.")
+	erasing    = newGauge("erasing", "1 while an erasure has been asked for and has not finished.")
+	expiryHold = newGauge("expiry_hold_seconds", "How much longer nothing expires, since the clock has leapt forward.")
 
 	written      = newGauge("log_written_position_bytes", "The end of the commit log.")
 	durable      = newGauge("log_durable_position_bytes", "How far the commit log survives a power cut.")
@@ -28,14 +29,14 @@ var (
 	cachedSize = newGauge("cache_size_bytes", "What the record cache holds.")
 
 	stateGauges = []gauge{
-		up, healthy, erasing, written, durable, checkpointed,
+		up, healthy, erasing, expiryHold, written, durable, checkpointed,
 		logSize, segments, viewSize, viewFiles, sizeLimit, diskSize, diskFree, cachedSize,
 	}
 )
 
 func stateOf(stats braid.Stats, sound bool) []prometheus.Metric {
 	samples := []prometheus.Metric{
-		up.of(1), healthy.flag(sound), erasing.flag(stats.Erasing),
+		up.of(1), healthy.flag(sound), erasing.flag(stats.Erasing), expiryHold.of(stats.ExpiryHold.Seconds()),
 		written.of(float64(stats.Written)), durable.of(float64(stats.Durable)), checkpointed.of(float64(stats.Checkpointed)),
 		logSize.count(stats.LogBytes), segments.of(float64(stats.Segments)), cachedSize.count(stats.CacheBytes),
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/braidlog/braid/internal/dump"
 	"github.com/braidlog/braid/internal/msgjson"
 	"github.com/braidlog/braid/internal/pending"
+	"github.com/braidlog/braid/internal/timeline"
 	"github.com/braidlog/braid/internal/timetext"
 )
 
@@ -37,6 +38,7 @@ type recordRow struct {
 	Compressed bool               `json:"compressed,omitempty"` // the body is, and Size counts it so
 	Offsets    []offsetRange      `json:"offsets,omitempty"`    // that a mark lists
 	Settings   map[string]*string `json:"settings,omitempty"`   // nil resets one
+	Timeline   *timeline.Number   `json:"timeline,omitempty"`   // that the record begins
 	Damage     *damageRow         `json:"damage,omitempty"`
 	internalFields
 
@@ -82,6 +84,8 @@ func (m *rowMaker) of(r *commitlog.Record, state dump.State) *recordRow {
 		row.setMessage(r)
 	case commitlog.KindSettings:
 		row.Settings = settingsIn(r)
+	case commitlog.KindTimeline:
+		row.Timeline = new(timeline.Of(r).Number)
 	case commitlog.KindDead:
 		row.Offsets = listedIn(r)
 	case commitlog.KindCompacted:
@@ -130,6 +134,8 @@ func (r *recordRow) detail() string {
 	switch {
 	case r.Term != nil || r.RaftIndex != nil:
 		return r.clusterDetail()
+	case r.Timeline != nil:
+		return fmt.Sprint("timeline ", *r.Timeline)
 	case r.Serial != nil:
 		return r.internalDetail()
 	case r.Tombstone:

@@ -15,6 +15,7 @@ import (
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/engine"
 	"github.com/braidlog/braid/internal/errs"
+	"github.com/braidlog/braid/internal/timeline"
 	"github.com/braidlog/braid/internal/vfs"
 )
 
@@ -22,19 +23,26 @@ import (
 // them.
 const noteName = "backup-note"
 
-// A note says how far a backup goes, and names its last record so that the next backup can tell
+// A note says how far a backup goes, and names its last record and that record's timeline so that the next backup can tell
 // whether the source still has the same history.
 type note struct {
 	end    commitlog.Position
 	last   commitlog.Location // zero if there is no record
 	at     commitlog.Stamp
 	mended commitlog.Position // see Log.LastMended
+
+	timeline   timeline.Number
+	timelineID timeline.ID
 }
 
-const noteFormat = "end %d\nlast record %d %d %d\nlast repair %d\n"
+// A note of format 1 ends before the last line, and so names timeline zero.
+const (
+	noteFormat    = "end %d\nlast record %d %d %d\nlast repair %d\ntimeline %d %d\n"
+	format1Fields = 5
+)
 
 func (n note) encode() []byte {
-	return fmt.Appendf(nil, noteFormat, n.end, n.last.Position, n.last.Size, n.at, n.mended)
+	return fmt.Appendf(nil, noteFormat, n.end, n.last.Position, n.last.Size, n.at, n.mended, n.timeline, n.timelineID)
 }
 
 func readNote(fsys vfs.FS, logDir string) (n note, found bool, err error) {
@@ -46,8 +54,8 @@ func readNote(fsys vfs.FS, logDir string) (n note, found bool, err error) {
 	if err != nil {
 		return n, false, err
 	}
-	_, malformed := fmt.Sscanf(string(text), noteFormat, &n.end, &n.last.Position, &n.last.Size, &n.at, &n.mended)
-	return n, malformed == nil && n.end >= commitlog.Origin, nil
+	fields, malformed := fmt.Sscanf(string(text), noteFormat, &n.end, &n.last.Position, &n.last.Size, &n.at, &n.mended, &n.timeline, &n.timelineID)
+	return n, (malformed == nil || fields == format1Fields) && n.end >= commitlog.Origin, nil
 }
 
 // Backup copies the store that c names into a folder that is empty or holds an earlier backup of it.
@@ -55,41 +63,70 @@ func Backup(ctx context.Context, c engine.Config, dest string) (Report, error) {
 	// What a power cut could still take from the source would make the two histories differ.
 	syncSource := func(j *job) error { return j.source.Sync() }
 	return run(ctx, c, dest, syncSource, func(j *job) error {
+		var earlier note
 		if j.earlier != nil {
-			if err := j.checkEarlier(); err != nil {
+			var err error
+			if earlier, err = j.checkEarlier(); err != nil {
 				return err
 			}
 		}
-		return j.copyStore(j.source.End, true)
+		return j.copyStore(j.source.End, func() error {
+			n, err := j.stage(j.source.End)
+			if err != nil {
+				return err
+			}
+			if !goesOnFrom(j.timelines, earlier) {
+				return j.refuseBackup(otherHistory)
+			}
+			return vfs.WriteFile(j.dest.FS, filepath.Join(j.dest.Staged(), noteName), n.encode())
+		})
 	})
 }
 
-// checkEarlier refuses a folder that holds anything that the new backup would not.
-func (j *job) checkEarlier() error {
-	refuse := func(why string) error { return j.refuse(why + "; back up into another folder") }
+const otherHistory = "holds messages that the source does not, as it would if the source had been restored to an earlier time"
+
+func (j *job) refuseBackup(why string) error { return j.refuse(why + "; back up into another folder") }
+
+// goesOnFrom reports whether a log with some timelines has had all that a backup holds, whatever has been cleaned
+// since. The log is at least as long as the backup.
+func goesOnFrom(timelines []timeline.Timeline, n note) bool {
+	found := n.timeline == 0
+	for _, t := range timelines {
+		if t.Number > n.timeline {
+			return found && t.ParentEnd >= n.last.End()
+		}
+		found = t.Number == n.timeline && t.ID == n.timelineID
+	}
+	return found
+}
+
+// checkEarlier returns the note of the backup in the folder. It refuses a folder that holds anything that the new
+// backup would not, as far as that shows before the source has been read.
+func (j *job) checkEarlier() (note, error) {
 	n, found, err := readNote(j.dest.FS, j.dest.Log())
 	switch {
 	case err != nil:
-		return err
+		return n, err
 	case *j.earlier != j.parts.ID:
-		return refuse("holds another store")
+		return n, j.refuseBackup("holds another store")
 	case !found:
-		return refuse("holds a store that is not a backup")
+		return n, j.refuseBackup("holds a store that is not a backup")
 	}
-	if written, err := j.writtenSince(n.end); err != nil {
-		return err
-	} else if written {
-		return refuse("has been written to since it was a backup")
+	written, err := j.writtenSince(n.end)
+	if err != nil {
+		return n, err
+	}
+	if written {
+		return n, j.refuseBackup("has been written to since it was a backup")
 	}
 	if j.mended != 0 && j.mended != n.mended {
-		return refuse("is from before the source was repaired, and may hold the only copy of what that has lost")
+		return n, j.refuseBackup("is from before the source was repaired, and may hold the only copy of what that has lost")
 	}
-	if same, err := j.sourceHas(n); err != nil {
-		return err
-	} else if !same {
-		return refuse("holds messages that the source does not, as it would if the source had been restored to an earlier time")
+	same, err := j.sourceHas(n)
+	if err == nil && !same {
+		err = j.refuseBackup(otherHistory)
 	}
-	return nil
+	return n, err
 }
 
 // writtenSince reports whether the earlier backup has records past a position. Opening it for writing

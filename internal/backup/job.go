@@ -10,6 +10,7 @@ import (
 	"github.com/braidlog/braid/internal/engine"
 	"github.com/braidlog/braid/internal/frozen"
 	"github.com/braidlog/braid/internal/storedir"
+	"github.com/braidlog/braid/internal/timeline"
 	"github.com/braidlog/braid/internal/vfs"
 )
 
@@ -30,6 +31,8 @@ type job struct {
 	mended   commitlog.Position // see Log.LastMended
 	dest     storedir.Dir
 	earlier  *commitlog.StoreID // of the store that dest holds already, if any
+
+	timelines []timeline.Timeline // of the staged log, once it has been checked
 
 	report      Report
 	done, total int64 // bytes, each of which is copied and then checked
@@ -93,12 +96,12 @@ func (j *job) tell(done int64) {
 	}
 }
 
-// copyStore copies the source up to a position.
-func (j *job) copyStore(end commitlog.Position, noted bool) error {
+// copyStore puts in place the log that stage builds, with the source's views unless they go past a position.
+func (j *job) copyStore(end commitlog.Position, stage func() error) error {
 	if err := j.dest.Unstage(); err != nil {
 		return err
 	}
-	err := j.stage(end, noted)
+	err := stage()
 	if err == nil {
 		err = j.ctx.Err()
 	}
@@ -116,10 +119,10 @@ func (j *job) copyStore(end commitlog.Position, noted bool) error {
 }
 
 // stage builds the log in its own folder, checks it and makes it durable.
-func (j *job) stage(end commitlog.Position, noted bool) error {
+func (j *job) stage(end commitlog.Position) (note, error) {
 	segments, err := j.parts.Log.Segments(end)
 	if err != nil {
-		return err
+		return note{}, err
 	}
 	last := &segments[len(segments)-1]
 	last.Next, last.Bytes = end, int64(end-last.Base)
@@ -127,25 +130,20 @@ func (j *job) stage(end commitlog.Position, noted bool) error {
 		j.report.Segments, j.report.Bytes, j.total = len(segments), j.report.Bytes+s.Bytes, j.total+2*s.Bytes
 	}
 	if err := j.dest.FS.Mkdir(j.dest.Staged()); err != nil {
-		return err
+		return note{}, err
 	}
 	linked := map[commitlog.Segment]commitlog.Sized{}
 	for i, s := range segments {
 		sealed := i+1 < len(segments)
 		if reused, err := j.place(s, sealed, sealed && j.earlier != nil); err != nil {
-			return err
+			return note{}, err
 		} else if reused {
 			linked[s.Segment] = s
 		}
 	}
 	n, err := j.checkStaged(end, linked)
-	if j.report.LastStoredAt = n.at; err == nil && noted {
-		err = vfs.WriteFile(j.dest.FS, filepath.Join(j.dest.Staged(), noteName), n.encode())
-	}
-	if err != nil {
-		return err
-	}
-	return j.dest.FS.SyncDir(j.dest.Staged())
+	j.report.LastStoredAt = n.at
+	return n, err
 }
 
 // place puts a segment into the staged log, and reports whether the earlier backup's could be used.
@@ -175,7 +173,7 @@ func (j *job) link(image *commitlog.Image, path string) bool {
 	return errors.Join(err, file.Close()) == nil && same && j.dest.FS.Link(earlier, path) == nil
 }
 
-// checkStaged reads every record back. A segment that has rotted in the earlier backup is copied anew.
+// checkStaged reads every record back, and makes the log durable with its durable mark. A segment that has rotted in the earlier backup is copied anew.
 func (j *job) checkStaged(end commitlog.Position, linked map[commitlog.Segment]commitlog.Sized) (note, error) {
 	log, err := j.openLog(j.dest.Staged())
 	if err != nil {
@@ -184,8 +182,14 @@ func (j *job) checkStaged(end commitlog.Position, linked map[commitlog.Segment]c
 	defer log.Close()
 	for {
 		n, rotten := note{end: end, mended: j.mended}, map[commitlog.Segment]bool{}
+		j.timelines = nil
 		_, err := log.Survey(end, commitlog.Visitor{
 			Record: func(r *commitlog.Record) error {
+				if r.Kind == commitlog.KindTimeline {
+					t := timeline.Of(r)
+					n.timeline, n.timelineID = t.Number, t.ID
+					j.timelines = append(j.timelines, t)
+				}
 				if !r.Kind.Bare() {
 					n.last, n.at = r.Location, r.StoredAt
 				}
@@ -199,8 +203,11 @@ func (j *job) checkStaged(end commitlog.Position, linked map[commitlog.Segment]c
 				return nil
 			},
 		})
-		if err != nil || len(rotten) == 0 {
+		if err != nil {
 			return n, err
+		}
+		if len(rotten) == 0 {
+			return n, log.WriteDurableMark(end)
 		}
 		for s := range rotten {
 			j.config.Logger.Warn("a segment of the earlier backup was damaged, and is copied again", "segment", s.String())

@@ -2,34 +2,36 @@ package backup
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"math"
-	"time"
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/engine"
-	"github.com/braidlog/braid/internal/errs"
 )
 
 // Restore copies the store that c names into a folder that holds none, up to the last batch that was
 // stored by a time.
 func Restore(ctx context.Context, c engine.Config, dest string, until commitlog.Stamp) (Report, error) {
 	const occupied = "holds a store already; restore into an empty or a new folder"
-	var end commitlog.Position
+	var at cut
 	plan := func(j *job) (err error) {
 		// Asking for the lock first would tell the user to stop an application, only to be refused then.
 		if _, err := j.dest.Identify(); err == nil {
 			return j.refuse(occupied)
 		}
-		end, err = j.endAt(until)
+		at, err = j.cutAt(until)
 		return err
 	}
 	report, err := run(ctx, c, dest, plan, func(j *job) error {
 		if j.earlier != nil {
 			return j.refuse(occupied)
 		}
-		return j.copyStore(end, false)
+		if at.amends != nil {
+			return j.copyStore(commitlog.Origin, func() error { return j.stageAmended(at) })
+		}
+		return j.copyStore(at.end, func() error {
+			_, err := j.stage(at.end)
+			return err
+		})
 	})
 	if err != nil {
 		return report, err
@@ -46,49 +48,44 @@ func Restore(ctx context.Context, c engine.Config, dest string, until commitlog.
 	return report, nil
 }
 
-// errFound ends a survey.
-var errFound = errors.New("found")
-
-// endAt returns the position of the source's first batch that was stored after a time, or its end.
-func (j *job) endAt(until commitlog.Stamp) (commitlog.Position, error) {
-	end := j.source.End
-	if until == commitlog.Never {
-		return end, nil
+// stageAmended builds a log that ends at a cut which cleaning has passed. The segments that say how long the log was
+// when they were cleaned are packed anew, as is the one that holds the cut, and the amends follow in one of their own.
+func (j *job) stageAmended(c cut) error {
+	segments, err := j.parts.Log.Segments(c.end)
+	if err != nil {
+		return err
 	}
-	asOf, cleanedAt, err := j.lastCleaning()
-	if err == nil && cleanedAt <= until {
-		meter := j.parts.Meter(j.ctx, j.progress)
-		_, err = j.parts.Log.Survey(end, commitlog.Visitor{Record: func(r *commitlog.Record) error {
-			if r.StoredAt > until && !r.Kind.Bare() {
-				end = r.Position
-				return errFound
-			}
-			return meter.Add(r)
-		}})
-		meter.Done()
+	for _, s := range segments {
+		j.total += 2 * s.Bytes
 	}
-	if err != nil && !errors.Is(err, errFound) {
-		return 0, err
+	if err := j.dest.FS.Mkdir(j.dest.Staged()); err != nil {
+		return err
 	}
-	if cleanedAt > until || asOf > end {
-		format := func(s commitlog.Stamp) string { return s.Time().Std().Format(time.RFC3339Nano) }
-		return 0, errs.Invalidf("cleaning has passed %s, and removed messages that may have been alive then; it last ran at %s, so choose a time from then on, or an older backup",
-			format(until), format(cleanedAt))
+	log, err := j.openLog(j.dest.Staged())
+	if err != nil {
+		return err
 	}
-	return end, nil
-}
-
-// lastCleaning returns how long the source's log was when it was last cleaned, and when that was.
-func (j *job) lastCleaning() (asOf commitlog.Position, at commitlog.Stamp, err error) {
-	at = math.MinInt64
-	for _, s := range j.source.Segments {
-		if s.Packed() {
-			cleanedAt, err := j.parts.Log.CleanedAt(s.Segment)
-			if err != nil {
-				return 0, 0, err
-			}
-			asOf, at = max(asOf, s.AsOf), max(at, cleanedAt)
+	defer log.Close()
+	progress := func(r *commitlog.Record) error { return j.advance(int64(r.Size)) }
+	for i, s := range segments {
+		if s.AsOf <= c.end && i+1 < len(segments) {
+			_, err = j.place(s, true, false)
+		} else {
+			var size int64
+			size, err = log.PackFrom(j.parts.Log, s, c.end, c.amends[0].StoredAt, progress)
+			j.report.CopiedBytes += size
+		}
+		if err != nil {
+			return err
 		}
 	}
-	return asOf, at, nil
+	end, err := log.AddSegment(c.end, c.amends)
+	if err != nil {
+		return err
+	}
+	j.report.CopiedBytes += int64(end - c.end)
+	j.report.Segments, j.report.Bytes = len(segments)+1, j.report.CopiedBytes
+	_, err = j.checkStaged(end, nil)
+	j.report.LastStoredAt = c.lastStoredAt
+	return err
 }

@@ -20,6 +20,7 @@ type judge struct {
 	census *commitlog.Census
 	// Dead records from..to-1 are going in the same swap, so no mark has to stay for their sake.
 	from, to commitlog.Position
+	erases   bool
 	// spentResets are settings records that are in force, and that a rebuild can do without all the same.
 	spentResets map[commitlog.Position]bool
 
@@ -33,12 +34,13 @@ func (j *judge) needed(r *commitlog.Record) (bool, error) {
 	}
 	switch r.Kind {
 	case commitlog.KindSettings:
-		return j.views.Settings.InForce(r) && !j.spentResets[r.Position], nil
+		// A restore to an earlier time needs the settings of that time, so only an erasure removes them.
+		return !j.erases || j.views.Settings.InForce(r) && !j.spentResets[r.Position], nil
 	case commitlog.KindDead:
 		return j.hidesAny(r)
 	case commitlog.KindStub:
 		return j.showsNext(r)
-	case commitlog.KindRetire:
+	case commitlog.KindRetire, commitlog.KindTimeline:
 		return true, nil
 	case commitlog.KindErase, commitlog.KindErased:
 		return j.erasureNeeds(r)

@@ -40,6 +40,7 @@ type planner struct {
 	census   *commitlog.Census
 	settings *commitlog.Position // nil if the marks depend on none
 	now      commitlog.Stamp
+	held     bool // the clock has leapt, so nothing dies for its age
 	visible  commitlog.Position
 	sealed   commitlog.Position
 
@@ -60,7 +61,8 @@ type subject struct {
 func (j *job) plan(prefix commitlog.QueueName) error {
 	for !j.follows {
 		err := j.withCensus(func(views *viewset.Set, census *commitlog.Census) error {
-			p := planner{job: j, views: views, census: census, settings: new(views.Settings.Changed()), now: j.store.Now()}
+			clock := j.store.Clock()
+			p := planner{job: j, views: views, census: census, settings: new(views.Settings.Changed()), now: clock.Now, held: clock.Held()}
 			return p.run(prefix)
 		})
 		if !errors.Is(err, command.ErrOutdated) {
@@ -121,8 +123,13 @@ func (p *planner) examine(name commitlog.QueueName) (_ *dirtyQueue, err error) {
 	if err := p.retain(&s); err != nil || !s.compacts {
 		return nil, err
 	}
-	if err := p.expireTombstones(&s); err != nil {
-		return nil, err
+	if !p.held {
+		if err := p.expireTombstones(&s); err != nil {
+			return nil, err
+		}
+	}
+	if p.held && s.minLag > 0 && !p.erases { // nothing says which messages are too young
+		return nil, nil
 	}
 	return p.assess(&s)
 }

@@ -104,18 +104,24 @@ func (j *job) groups(s survey, share deadShare, tight bool) ([][]tally, error) {
 }
 
 func (j *job) rewrite(group []tally) error {
-	r := commitlog.Rewrite{Base: group[0].Base, End: group[len(group)-1].Next}
+	r := commitlog.Rewrite{Base: group[0].Base, End: group[len(group)-1].Next, Lifetimes: new(commitlog.Lifetimes)}
 	var before int64
 	for _, t := range group {
 		if before += t.Bytes; !t.hollow() {
 			r.Sources = append(r.Sources, t.Sized)
+		} else {
+			r.Lifetimes.Add(commitlog.Until(j.store.Now()))
 		}
 	}
 	err := j.withCensus(func(views *viewset.Set, census *commitlog.Census) error {
-		judge := judge{views: views, census: census, from: r.Base, to: r.End, spentResets: j.spentResets}
+		judge := judge{views: views, census: census, from: r.Base, to: r.End, erases: j.scrubs, spentResets: j.spentResets}
 		t := throttle{job: j, perSecond: views.Settings.Get("", settings.CleanerBytesPerSecond), since: time.Now()}
+		deaths := deathLog{job: j, judge: &judge}
 		r.Keep = func(record *commitlog.Record) (bool, error) {
 			needed, err := judge.needed(record)
+			if err == nil && !needed {
+				err = deaths.addLifetime(r.Lifetimes, record)
+			}
 			if err != nil {
 				return false, err
 			}

@@ -15,7 +15,7 @@ func (p *planner) retain(s *subject) error {
 		return err
 	}
 	start := max(s.Start, bySize)
-	if s.expires {
+	if s.expires && !p.held {
 		start, err = p.startByAge(s, start) // it has come so far even if it fails
 	}
 	if start > s.Start {

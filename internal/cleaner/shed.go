@@ -10,23 +10,37 @@ import (
 	"github.com/braidlog/braid/internal/viewset"
 )
 
-// Shed frees as many bytes as excess asks for when its turn comes: first those that are dead or that
-// a policy lets go, and then those of the store's oldest messages, in whatever topic.
-func (c *Cleaner) Shed(ctx context.Context, excess func() int64) error {
+// slackFraction of the headroom is as little room as makes dropping messages needless. With less, the very next
+// writes would each wait for another round of cleaning.
+const slackFraction = 8
+
+// Shed brings the store under its cap, if excess says that it is over when its turn comes. It frees first what is
+// dead or what a policy lets go. Only if that is not enough does it drop the store's oldest messages, in whatever
+// topic, and then so many that the store has some headroom.
+func (c *Cleaner) Shed(ctx context.Context, excess func() int64, headroom int64) error {
 	_, err := c.do(ctx, true, func(j *job) error {
-		bytes := excess()
-		if bytes <= 0 {
+		if excess() <= 0 { // another writer has seen to it
 			return nil
 		}
-		return j.store.WithReserve(func(tight bool) error { return j.shed(bytes, tight) })
+		return j.store.WithReserve(func(tight bool) error {
+			if err := j.plan(""); err != nil {
+				return err
+			}
+			if err := j.reclaim(anyDead, tight); err != nil {
+				return err
+			}
+			over := excess()
+			if over <= -headroom/slackFraction {
+				return nil
+			}
+			return j.dropOldest(over+headroom, tight)
+		})
 	})
 	return err
 }
 
-func (j *job) shed(bytes int64, tight bool) error {
-	if err := j.plan(""); err != nil {
-		return err
-	}
+// dropOldest frees so many bytes of the oldest messages.
+func (j *job) dropOldest(bytes int64, tight bool) error {
 	s, err := j.survey()
 	if err != nil {
 		return err

@@ -1,18 +1,26 @@
 package command
 
 import (
+	"time"
+
 	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/timeline"
 )
 
 // An Order is a command's place among those that all copies of a store carry out alike.
 type Order struct {
 	// At is the leader's reading of the clock.
 	At commitlog.Stamp
+	// Held is how far the leader's time of expiry is behind that: see Clock.
+	Held time.Duration
 	// Progress is what the store has come to after the command. It is stored in the command's own batch.
 	Progress Progress
 	// Always stores the progress even if the command changes nothing.
 	Always bool
 }
+
+// Clock returns the leader's reading of the clock.
+func (o *Order) Clock() Clock { return Clock{Now: o.At, Expiry: o.At.Add(-o.Held)} }
 
 // A Progress is how much of the replicated log a store holds: an entry's index, and how many of that
 // entry's commands. It only grows, and is zero in a store that has never been part of a cluster.
@@ -54,7 +62,8 @@ func (p Progress) Record(at commitlog.Stamp) commitlog.Record {
 	return commitlog.Record{Kind: commitlog.KindStub, Queue: ProgressQueue, Offset: commitlog.Offset(p), StoredAt: at}
 }
 
-// Epoch returns the command with which a leader opens its term.
-func Epoch(term uint64, leader string) *Command {
-	return &Command{Records: []commitlog.Record{{Kind: commitlog.KindEpoch, Queue: Epochs, Offset: commitlog.Offset(term), Body: []byte(leader)}}}
+// Epoch returns the command with which a leader opens its term, and a timeline with it.
+func Epoch(term uint64, leader string, id timeline.ID) *Command {
+	epoch := commitlog.Record{Kind: commitlog.KindEpoch, Queue: Epochs, Offset: commitlog.Offset(term), Body: []byte(leader)}
+	return &Command{Records: []commitlog.Record{timeline.Timeline{ID: id}.Record(), epoch}}
 }

@@ -17,9 +17,10 @@ import (
 // calls itself when it cannot go on without, so the workers only get ahead of need.
 type background struct {
 	allocator, syncer, ager, checkpointer, merger, sweeper *worker.Worker
-	deliverer, timekeeper                                  *worker.Worker
+	deliverer, timekeeper, clockSaver                      *worker.Worker
 	running                                                sync.WaitGroup
-	started                                                bool
+	started                                                atomic.Bool
+	dormant                                                bool // Start has left the workers to the first write; under mu
 
 	// Under mu, these spare each append the workers' own locks.
 	syncDue       bool
@@ -31,8 +32,9 @@ type background struct {
 
 	purgeDue atomic.Bool // the next merge is to rewrite every file
 
-	syncedTo commitlog.Position // what had been applied at the syncer's last run; owned by it
-	timeouts release.Timeouts   // owned by the timekeeper
+	syncedTo       commitlog.Position // what had been applied at the syncer's last run; owned by it
+	syncsSinceMark int                // owned by the syncer
+	timeouts       release.Timeouts   // owned by the timekeeper
 }
 
 type urgency int
@@ -45,36 +47,59 @@ const (
 
 func (e *Engine) newWorkers() {
 	e.allocator = worker.New("allocate log space", func() error { return e.writer().AllocateAhead() })
-	e.syncer = worker.New("sync the log", e.SyncOrWitness)
+	e.syncer = worker.New("sync the log", e.SyncInBackground)
 	e.ager = worker.New("roll an aged segment", e.RollIfAged)
 	e.checkpointer = worker.New("take a checkpoint", func() error { return e.Checkpoint(context.Background()) })
 	e.merger = worker.New("merge view files", func() error { return e.Merge(e.Closing) })
 	e.sweeper = worker.New("compact and reclaim", e.CleanRound)
 	e.deliverer = worker.New("release scheduled messages", e.Deliver)
+	e.clockSaver = worker.New("save the clock's state", e.SaveClock)
 	e.timeouts = release.Timeouts{Releaser: e.releaser(), Logger: e.config.Logger}
 	e.timekeeper = worker.New("time out transactions", func() error { return e.TimeOut(e.config.Ask) })
 }
 
 func (b *background) workers() []*worker.Worker {
-	return []*worker.Worker{b.allocator, b.syncer, b.ager, b.checkpointer, b.merger, b.sweeper, b.deliverer, b.timekeeper}
+	return []*worker.Worker{b.allocator, b.syncer, b.ager, b.checkpointer, b.merger, b.sweeper, b.deliverer, b.timekeeper, b.clockSaver}
 }
 
 // Start releases what is overdue, and runs the background steps until Close. A simulator calls the
 // steps itself instead.
+//
+// A node that is opened outside its cluster stays dormant until the caller writes, since it can never rejoin
+// with a record that the cluster has not ordered.
 func (e *Engine) Start() {
 	if e.config.ReadOnly {
 		return
 	}
-	e.started = true
+	if e.config.Cluster == nil && e.parts.Dir.HasRaft() {
+		e.mu.Lock()
+		defer e.mu.Unlock()
+		e.dormant = true
+		return
+	}
 	e.endOverdue()
 	e.mu.Lock()
 	e.scheduleUpkeep() // for what recovery replayed
 	e.mu.Unlock()
-	e.ager.Within(0)
-	e.merger.Within(0)
 	if unfinished, err := cleaner.Erasing(e.Closing, &e.Runner); unfinished || err != nil {
 		e.sweeper.Within(0)
 	}
+	e.runWorkers()
+}
+
+// wake starts the workers of a dormant store. The caller holds mu.
+func (e *Engine) wake() {
+	if e.dormant {
+		e.dormant = false
+		e.TakeLead()
+		e.runWorkers()
+	}
+}
+
+func (e *Engine) runWorkers() {
+	e.started.Store(true)
+	e.ager.Within(0)
+	e.merger.Within(0)
 	for _, w := range e.workers() {
 		e.running.Go(func() {
 			w.Run(e.Closing, func(err error, repeated bool) bool {
@@ -108,19 +133,27 @@ func (e *Engine) scheduleUpkeep() {
 	}
 }
 
-// SyncOrWitness syncs what has been appended since its last call. If that is nothing, the store
-// has fallen idle, and it appends the witness that no further batch will be.
-func (e *Engine) SyncOrWitness() error {
+// SyncInBackground syncs what has been appended since its last call. It syncs the durable mark too on every
+// few calls, and once the store has fallen idle.
+func (e *Engine) SyncInBackground() error {
 	e.mu.Lock()
 	idle := e.appliedTo() == e.syncedTo
-	e.syncedTo, e.syncDue = e.appliedTo(), !idle
+	e.syncedTo = e.appliedTo()
+	e.syncDue = !idle
 	e.mu.Unlock()
 	e.scheduleRoll()
-	if idle {
-		return e.witness()
+	if !idle {
+		e.syncer.Within(syncInterval)
 	}
-	e.syncer.Within(syncInterval)
-	return e.writer().Sync(context.Background(), e.writer().Written())
+	if err := e.writer().Sync(context.Background(), e.writer().Written()); err != nil {
+		return err
+	}
+	e.syncsSinceMark++
+	if !idle && e.syncsSinceMark < syncsPerDurableMark {
+		return nil
+	}
+	e.syncsSinceMark = 0
+	return e.writer().SyncDurableMark()
 }
 
 // RollIfAged rolls a segment that has reached segment.ms although no append has come to do it.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -39,18 +40,15 @@ func viewBytes(r *commitlog.Record) int64 {
 	return queueEntry + keyEntry*int64(1+len(r.LookupKeys)) + int64(r.Size)/100
 }
 
-// measure brings the store's size up to date after its files have changed, if it has a cap.
+// measure brings the store's size up to date after its files have changed. It does so whether or not there is a
+// cap, since the very next batch may set one.
 func (e *Engine) measure() error {
-	views := e.views.Load()
-	if views.Settings.Get("", settings.StoreMaxBytes) == settings.Unlimited {
-		return nil
-	}
 	e.measuring.Lock()
 	defer e.measuring.Unlock()
 	end := e.writer().Written()
 	segments, err := e.Log.Segments(end)
 	extra := logBytes(segments) - int64(end)
-	for _, v := range views.All {
+	for _, v := range e.views.Load().All {
 		extra += viewset.FileBytes(v)
 	}
 	if err == nil {
@@ -89,13 +87,13 @@ func (e *Engine) shed(ctx context.Context, bytes int64) error {
 	excess := func() int64 {
 		e.mu.Lock()
 		defer e.mu.Unlock()
-		if over := e.excess(bytes); e.maxBytes > 0 && over > 0 {
-			return over + headroom
+		if e.maxBytes <= 0 {
+			return math.MinInt64 // someone has lifted the cap
 		}
-		return 0 // another writer has seen to it
+		return e.excess(bytes)
 	}
 	wasOver, reclaimed := excess(), e.cleaner.Reclaimed()
-	err := e.cleaner.Shed(ctx, excess)
+	err := e.cleaner.Shed(ctx, excess, headroom)
 	if err == nil && wasOver > 0 && excess() >= wasOver && e.cleaner.Reclaimed() == reclaimed {
 		return full // nothing is left that can go
 	}

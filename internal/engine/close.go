@@ -14,7 +14,7 @@ func (e *Engine) Close() (err error) {
 	e.closeOnce.Do(func() {
 		if e.drainGroups(); e.config.Cluster != nil {
 			e.config.Cluster.Stop()
-		} else if e.started {
+		} else if e.started.Load() {
 			e.deliverLast()
 		}
 		e.mu.Lock()
@@ -35,7 +35,13 @@ func (e *Engine) finishWriting() error {
 	if e.replacing.Load() != nil { // and the next Open makes the views of whichever log is there
 		return nil
 	}
-	if err := e.witness(); err != nil {
+	if err := e.writer().Sync(ctx, e.writer().Written()); err != nil {
+		return err
+	}
+	if err := e.writer().SyncDurableMark(); err != nil {
+		return err
+	}
+	if err := e.SaveClock(); err != nil {
 		return err
 	}
 	if err := e.Checkpoint(ctx); err != nil {

@@ -67,6 +67,7 @@ func (e *Engine) Do(ctx context.Context, job Job) error {
 	if e.config.Cluster == nil {
 		return e.Lead(ctx, job)
 	}
+	e.TrustClock()
 	if err := e.config.Cluster.Delegate(ctx, job); err != nil || job.Kind != CompactJob || e.leads() {
 		return err
 	}
@@ -80,8 +81,10 @@ func (e *Engine) Do(ctx context.Context, job Job) error {
 func (e *Engine) Lead(ctx context.Context, job Job) error {
 	switch job.Kind {
 	case CompactJob:
+		e.TrustClock()
 		return e.cleaner.Compact(ctx, job.Prefix)
 	case EraseJob:
+		e.TrustClock()
 		return e.erase(ctx)
 	case ShedJob:
 		return e.shed(ctx, job.Bytes)

@@ -15,6 +15,9 @@ const (
 	backlogCheckpoints = 3
 	// syncInterval bounds what a power cut costs in async mode.
 	syncInterval = 200 * time.Millisecond
+	// syncsPerDurableMark of those intervals pass between syncs of the durable mark, so that a power cut
+	// leaves it less than a second behind.
+	syncsPerDurableMark = 4
 	// checkpointInterval is the longest that an applied record waits for a checkpoint.
 	checkpointInterval = 30 * time.Second
 	// pollInterval is how often a follower in a read-only store looks for another process's appends.
@@ -33,12 +36,14 @@ const (
 
 // Defaults returns the configuration of a real store in dir.
 func Defaults(dir string) Config {
+	start := time.Now()
 	return Config{
 		Dir:             dir,
 		CacheBytes:      32 << 20,
 		Logger:          slog.New(slog.DiscardHandler),
 		FS:              vfs.OS{},
 		Now:             time.Now,
+		Uptime:          func() time.Duration { return time.Since(start) },
 		Random:          secureRandom,
 		Hash:            view.KeyedHash,
 		CheckpointBytes: 32 << 20,

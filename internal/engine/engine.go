@@ -9,6 +9,7 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"sync"
 	"sync/atomic"
@@ -46,7 +47,8 @@ type Config struct {
 
 	FS     vfs.FS
 	Now    func() time.Time
-	Random func() uint64 // safe for concurrent use
+	Uptime func() time.Duration // monotonic, from any start
+	Random func() uint64        // safe for concurrent use
 	Hash   func(commitlog.StoreID) view.Hash
 
 	// BuiltIn replaces the defaults of settings, and is not held to their ranges.
@@ -69,7 +71,7 @@ type Engine struct {
 	views  atomic.Pointer[viewset.Set] // replaced under mu
 
 	// applied is how far the views cover the log. checkpointed <= durable <= written, and applied
-	// trails written only by witnesses and segment headers, or while mu is held.
+	// trails written only by seals and segment headers, or while mu is held.
 	applied      atomic.Int64
 	checkpointed atomic.Int64
 	unsaved      atomic.Bool // the checkpoint on disk does not name the views that are in use
@@ -89,9 +91,11 @@ type Engine struct {
 	reading // a read-only store's alone
 
 	// The rest is a writer's alone.
-	writing atomic.Pointer[commitlog.Writer] // replaced under mu
-	cleaner *cleaner.Cleaner
-	unlock  func() error
+	writing       atomic.Pointer[commitlog.Writer] // replaced under mu
+	cleaner       *cleaner.Cleaner
+	unlock        func() error
+	clock         savedClock
+	timelineBegun bool // this writer has appended its first batch; under mu
 	background
 	capacity
 	reserve
@@ -103,17 +107,12 @@ type Engine struct {
 	// hold it alone.
 	maintenance   sync.RWMutex
 	released      bool       // Close has let go of the folder; under maintenance
+	rolledBack    bool       // the views stop short of the log, after a failed sync; under maintenance
 	merging       sync.Mutex // comes before maintenance
 	checkpointing flight.Flight
 	rebuilding    flight.Flight
 	hopeless      hopeless // owned by that flight
 }
-
-// Now reads the store's clock.
-func (e *Engine) Now() commitlog.Stamp { return commitlog.StampOf(e.config.Now()) }
-
-// Clock reads the store's clock for a step by which time destroys something.
-func (e *Engine) Clock() command.Clock { return command.ClockAt(e.Now()) }
 
 func (e *Engine) writer() *commitlog.Writer { return e.writing.Load() }
 
@@ -168,13 +167,14 @@ func (e *Engine) snapshot(ctx context.Context) (commitlog.Position, error) {
 func (e *Engine) settleBatch(ctx context.Context) error {
 	e.mu.Lock()
 	e.mu.Unlock() //nolint:staticcheck // it waits for the rest of a batch that is being applied
-	if err := e.settle(ctx); err != nil && ctx.Err() != nil {
-		return err
+	err := e.settle(ctx)
+	if errors.Is(err, errs.WriteFailed) {
+		return e.rollBack()
 	}
-	return nil
+	return err
 }
 
-// extent is the Runner's Extent.
+// extent returns how far the log is durable, and its end.
 func (e *Engine) extent() (durable, written commitlog.Position) {
 	if e.config.Cluster != nil {
 		applied := e.appliedTo()

@@ -62,7 +62,7 @@ func TestShortenedMappings(t *testing.T) {
 	})
 	t.Run("the writer's own fails the write", func(t *testing.T) {
 		r, dir := start(t)
-		check(t, os.Truncate(slices.Max(glob(t, dir+"/commitlog/*")), 0))
+		check(t, os.Truncate(slices.Max(glob(t, dir+"/commitlog/0*")), 0))
 		if err := r.write(t.Context(), message(0)); !errors.Is(err, errs.WriteFailed) {
 			t.Errorf("the write returns %v", err)
 		}

@@ -23,6 +23,8 @@ type rig struct {
 	*Engine
 	t     *testing.T
 	clock time.Time
+	seen  time.Time // by the monotonic clock, which counts each step forward as running time
+	ran   time.Duration
 }
 
 func check(t *testing.T, err error) {
@@ -39,6 +41,8 @@ func open(t *testing.T, fsys vfs.FS, dir string, changes ...func(*Config)) *rig 
 	r := &rig{t: t, clock: time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)}
 	c := Defaults(dir)
 	c.FS, c.Now, c.ReserveBytes = fsys, func() time.Time { return r.clock }, 4096
+	r.seen = r.clock
+	c.Uptime = r.uptime
 	c.BuiltIn = map[settings.ID]settings.Value{settings.SegmentBytes: 4096}
 	for _, change := range changes {
 		change(&c)
@@ -48,6 +52,19 @@ func open(t *testing.T, fsys vfs.FS, dir string, changes ...func(*Config)) *rig 
 	check(t, err)
 	t.Cleanup(func() { _ = r.Close() }) // which fails where the test has broken the disk
 	return r
+}
+
+func (r *rig) uptime() time.Duration {
+	r.ran += max(r.clock.Sub(r.seen), 0)
+	r.seen = r.clock
+	return r.ran
+}
+
+// leap moves the clock, unseen by the monotonic one.
+func (r *rig) leap(d time.Duration) {
+	r.uptime()
+	r.clock = r.clock.Add(d)
+	r.seen = r.clock
 }
 
 func async(c *Config) { c.Async = true }

@@ -21,7 +21,10 @@ import (
 // Open opens or creates a store and recovers it. It starts no goroutine: see Start.
 func Open(c Config) (*Engine, error) {
 	e := &Engine{config: c, cache: recordcache.New(c.CacheBytes)}
-	e.Runner = query.Runner{Views: &e.views, Codec: bodies.New(), Snapshot: e.snapshot, Settle: e.settleBatch, Extent: e.extent, Heal: e.heal, Failed: e.noteDamage}
+	e.Runner = query.Runner{
+		Views: &e.views, Codec: bodies.New(), Snapshot: e.snapshot, Settle: e.settleBatch,
+		Visible: e.visible, Applied: e.appliedTo, Heal: e.heal, Failed: e.noteDamage,
+	}
 	e.draining, e.beginDraining = context.WithCancel(context.Background())
 	e.listeners = map[string][]*watch.Listener{}
 	e.Closing, e.beginClosing = context.WithCancel(query.Local(context.Background()))
@@ -67,6 +70,9 @@ func (e *Engine) recover() error {
 	}
 	e.newWorkers()
 	e.cleaner = cleaner.New(&e.Runner, cleaning{e})
+	if err := e.startClock(tail.End); err != nil {
+		return err
+	}
 	if err := e.startWriting(saved.Views, tail); err != nil {
 		return err
 	}
@@ -85,6 +91,13 @@ func (e *Engine) startWriting(views *viewset.Set, tail commitlog.Tail) error {
 		config.FirstBatchBytes = copyBatchBytes
 	}
 	w, err := e.Log.StartWriting(tail, config)
+	if errors.Is(err, errs.NoSpace) && !errors.Is(err, vfs.ErrSync) {
+		// Cutting the tail and writing it again take room on a file system that copies on write.
+		if err := e.parts.Dir.SpendReserve(); err != nil {
+			return err
+		}
+		w, err = e.Log.StartWriting(tail, config)
+	}
 	if err != nil {
 		return err
 	}
@@ -95,6 +108,9 @@ func (e *Engine) startWriting(views *viewset.Set, tail commitlog.Tail) error {
 	e.adoptSettings(views.Settings)
 	if internal, _, err := views.Queues.Queues(commitlog.InternalPrefix, "", 1); len(internal) > 0 || err != nil {
 		e.cleans = true
+	}
+	if err := e.measure(); err != nil {
+		return err
 	}
 	e.replicated, err = e.findReplicated(views, tail.End)
 	return err
@@ -135,15 +151,18 @@ func (e *Engine) tidy(saved Saved) error {
 	if err := e.Log.RemoveSpent(); errors.Is(err, vfs.ErrSync) {
 		return err
 	}
+	if err := e.SaveClock(); err != nil {
+		return err
+	}
 	if err := e.fillReserve(); err != nil {
 		return err
 	}
 	e.reserveLow.Store(true) // as it is if the disk is full now
 	if !e.unsaved.Load() {
-		return errors.Join(saved.Views.Sweep(saved.Checkpoint), e.measure())
+		return saved.Views.Sweep(saved.Checkpoint)
 	}
 	if err := e.Checkpoint(context.Background()); !errors.Is(err, errs.NoSpace) {
 		return err
 	}
-	return e.measure()
+	return nil
 }

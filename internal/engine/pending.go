@@ -58,7 +58,9 @@ func (e *Engine) TimeOut(ask release.Ask) error {
 	if !retry.IsZero() {
 		e.timekeeper.Within(time.Until(retry))
 	}
-	e.wakeAt(e.timekeeper, next)
+	if !e.Clock().Held() { // or else the end of the hold wakes it
+		e.wakeAt(e.timekeeper, next)
+	}
 	return err
 }
 

@@ -96,8 +96,8 @@ func (e *Engine) catchUp() error {
 	return nil
 }
 
-// recheck now and then learns of new files, and returns how far the checkpoint says that the log
-// goes. A tail that stays blank may also be one that a repair has replaced, or damage has zeroed.
+// recheck now and then learns of new files, and returns how far the log is known to be
+// durable. A tail that stays blank may also be one that a repair has replaced, or damage has zeroed.
 func (e *Engine) recheck() (floor commitlog.Position, err error) {
 	if time.Since(e.checked) < recheckInterval {
 		return 0, nil
@@ -107,5 +107,9 @@ func (e *Engine) recheck() (floor commitlog.Position, err error) {
 	if err != nil {
 		return 0, err
 	}
-	return saved.Position, e.Log.Relist()
+	mark, err := e.Log.DurableMark()
+	if err != nil {
+		return 0, err
+	}
+	return max(saved.Position, mark), e.Log.Relist()
 }

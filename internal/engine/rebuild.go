@@ -85,6 +85,9 @@ func (e *Engine) rebuild(ctx context.Context) error {
 // fill replays the log into new views, and holds up appends only for the last of it.
 func (e *Engine) fill(ctx context.Context, views *viewset.Set, saved *checkpoint.Checkpoint) error {
 	bulk, meter := e.writer().Written(), e.parts.Meter(ctx, e.config.Progress)
+	if e.rolledBack {
+		bulk = e.appliedTo()
+	}
 	if err := e.Log.Scan(commitlog.Origin, bulk, e.builder(ctx, views, saved, meter)); err != nil {
 		return err
 	}

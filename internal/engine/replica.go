@@ -13,7 +13,7 @@ import (
 
 // Copies of a store have each record at the same position, so a follower's token holds on any of them, and
 // one copy's log can take another's place under running queries. For that, a copy appends nothing that the
-// cluster has not ordered: no witness, and no seal but where the records call for one.
+// cluster has not ordered: no seal but where the records call for one.
 
 // copyBatchBytes is a batch for which a copy's empty segment has room. After a crash just before an
 // oversized one, it would otherwise roll a second time, and the others would not.
@@ -104,14 +104,4 @@ func (e *Engine) findReplicated(views *viewset.Set, end commitlog.Position) (r R
 		}
 	}
 	return r, nil
-}
-
-// witness appends a witness, unless the store is a copy and has nothing of its own. The Raft log is the
-// witness of that.
-func (e *Engine) witness() error {
-	w := e.writer()
-	if e.config.Cluster != nil || e.Replicated().End != 0 {
-		return w.Sync(context.Background(), w.Written())
-	}
-	return w.Witness(e.Now())
 }

@@ -2,11 +2,9 @@ package engine
 
 import (
 	"context"
-	"errors"
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/cleaner"
-	"github.com/braidlog/braid/internal/errs"
 	"github.com/braidlog/braid/internal/settings"
 )
 
@@ -23,7 +21,7 @@ func (e *Engine) Configure(ctx context.Context, change *settings.Change) error {
 	for _, name := range change.Widened() {
 		e.config.Logger.Warn("this setting has one value for all topics, so it applies to the whole store", "setting", name)
 	}
-	return e.measure()
+	return nil
 }
 
 // Settings returns every setting in force for a topic or, if that is empty, for the store.
@@ -31,15 +29,19 @@ func (e *Engine) Settings(ctx context.Context, topic string) ([]settings.Setting
 	if _, err := e.snapshot(ctx); err != nil {
 		return nil, err
 	}
-	e.mu.Lock()
-	all := e.views.Load().Settings.All(topic)
-	e.mu.Unlock()
-	// The view keeps no history, so wait until what it showed has been acknowledged. If it never
-	// will be, these are still the settings that the store is running with.
-	if err := e.settle(ctx); err != nil && !errors.Is(err, errs.WriteFailed) {
-		return nil, err
+	for {
+		e.mu.Lock()
+		current := e.views.Load().Settings
+		all, changed := current.All(topic), current.Changed()
+		e.mu.Unlock()
+		// The view keeps no history, so wait until what it showed has been acknowledged, or taken back.
+		if err := e.settleBatch(ctx); err != nil {
+			return nil, err
+		}
+		if changed < e.visible() {
+			return all, nil
+		}
 	}
-	return all, nil
 }
 
 func limitsOf(s *settings.View) commitlog.Limits {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/cleaner"
@@ -29,6 +30,8 @@ type Stats struct {
 	CacheBytes                     int64
 	Erasing                        bool
 	ReclaimedBytes                 int64
+	ExpiryHold                     time.Duration
+	CutBytes                       int64
 	Health                         error
 }
 
@@ -41,6 +44,8 @@ func (e *Engine) Stats(ctx context.Context) (s Stats, err error) {
 	s.Checkpointed = e.checkpointedTo()
 	if s.Durable, s.Written = e.extent(); !e.config.ReadOnly {
 		s.ReclaimedBytes, s.Health = e.cleaner.Reclaimed(), e.health()
+		s.ExpiryHold = e.clock.State().HoldLeft
+		s.CutBytes = e.writer().CutBytes()
 	}
 	s.Erasing, _ = cleaner.Erasing(ctx, &e.Runner) // damage is reported by the queries that meet it
 	segments, err := e.Log.Segments(s.Written)

@@ -143,13 +143,16 @@ func (e *Engine) admit(c *command.Command, a *admission, dst []command.Receipt) 
 // decide fills the batch. The caller holds mu.
 func (e *Engine) decide(views *viewset.Set, c *command.Command) error {
 	if c.Order == nil {
-		return e.batch.Decide(views, e.Log, c, e.Clock())
+		if err := e.batch.Decide(views, e.Log, c, e.Clock()); err != nil {
+			return err
+		}
+		return e.beginTimeline(views)
 	}
-	err := e.batch.Decide(views, e.Log, c, command.ClockAt(c.Order.At))
-	if err == nil {
-		e.order(c)
+	if err := e.batch.Decide(views, e.Log, c, c.Order.Clock()); err != nil {
+		return err
 	}
-	return err
+	e.order(c)
+	return e.placeTimeline(views)
 }
 
 // announce tells those who wait for what has just been applied. The caller holds mu.
@@ -157,6 +160,10 @@ func (e *Engine) announce(views *viewset.Set, records []commitlog.Record) {
 	for i := range records {
 		r := &records[i]
 		switch r.Kind {
+		case commitlog.KindTimeline:
+			e.timelineBegun = true
+			e.wake()
+			continue
 		case commitlog.KindSettings:
 			e.adoptSettings(views.Settings)
 			continue

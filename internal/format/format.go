@@ -8,7 +8,7 @@ import (
 )
 
 // Version is that of every file that this release writes, and the newest that it reads.
-const Version = 1
+const Version = 2
 
 // Check refuses a file of a format that this release does not read.
 func Check(path string, version uint32) error {

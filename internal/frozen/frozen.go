@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"path/filepath"
 	"slices"
 	"syscall"
 
@@ -65,10 +66,13 @@ func Freeze(ctx context.Context, c engine.Config) (*Store, error) {
 	return s, nil
 }
 
-// hold takes the views first, so that they are no further on than the log.
+// hold takes the views and the durable mark first, so that they are no further on than the log.
 func (s *Store) hold(parts *engine.Parts) error {
 	saved, err := s.holdViews(parts)
 	if err != nil {
+		return err
+	}
+	if err := s.copy(filepath.Join(s.logDir, commitlog.DurableName)); err != nil {
 		return err
 	}
 	before, err := s.holdSegments(parts.Log, math.MaxInt64)

@@ -17,7 +17,7 @@ const (
 	// Each request names the protocol's version in this header, which a web page cannot send to a node on
 	// loopback. The answer names the same one if the node speaks it, and otherwise the node's own.
 	protocolHeader = "Braid-Protocol"
-	protocol       = "1"
+	protocol       = "2"
 
 	// maxRequestBytes bounds the JSON of a call, both ways.
 	maxRequestBytes = 1 << 20

@@ -15,6 +15,9 @@ import (
 
 const module = "github.com/braidlog/braid"
 
+// The other packages outside internal/ are parts of the engine, and open nothing without its internal types.
+var promisedPackages = []string{module, module + "/admin", module + "/cluster", module + "/metrics"}
+
 func TestTheAPIIsThePromisedOne(t *testing.T) {
 	format := `{{if ne .Name "main"}}{{.ImportPath}} {{.Export}}{{end}}`
 	out, err := exec.CommandContext(t.Context(), "go", "list", "-export", "-deps", "-f", format, module+"/...").Output()
@@ -29,7 +32,7 @@ func TestTheAPIIsThePromisedOne(t *testing.T) {
 	load := importer.ForCompiler(token.NewFileSet(), "gc", func(path string) (io.ReadCloser, error) { return os.Open(files[path]) })
 	var l listing
 	for path := range files {
-		if !strings.HasPrefix(path, module) || slices.Contains(strings.Split(path, "/"), "internal") {
+		if !slices.Contains(promisedPackages, path) {
 			continue
 		}
 		pkg, err := load.Import(path)

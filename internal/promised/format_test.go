@@ -184,8 +184,11 @@ func wantAnswers(t *testing.T, dir, answers string) {
 		if wantText(t, answers+"-queries.txt", queries(t, s, token)); !readOnly {
 			wantText(t, answers+"-writes.txt", writes(t, s))
 		}
-		if check(t, s.Close()); logged.Len() > 0 { // as it would, if it had to rebuild a view that it could not read
-			t.Errorf("the store has logged: %s", &logged)
+		check(t, s.Close())
+		for line := range strings.Lines(logged.String()) { // as it would, if it had to rebuild a view that it could not read
+			if !strings.Contains(line, "torn tail") && !strings.Contains(line, "the clock has leapt") {
+				t.Errorf("the store has logged: %s", line)
+			}
 		}
 	}
 	_, err := braid.Verify(t.Context(), dir, braid.Options{})

@@ -4,10 +4,10 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"weak"
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/compaction"
-	"github.com/braidlog/braid/internal/errs"
 	"github.com/braidlog/braid/internal/viewset"
 )
 
@@ -37,55 +37,72 @@ type Feed struct {
 	Filter
 	Deletions bool
 
-	start  Token
-	next   commitlog.Position // all before it has been told
-	known  commitlog.Position // see Token.Known
-	seenAt commitlog.Stamp    // the latest of all that has been told
-	gaps   *gapSearch         // while it makes up for marks that have been cleaned away
+	next  commitlog.Position // all before it has been told
+	known commitlog.Position // see Token.Known
+	gaps  *gapSearch         // while it makes up for marks that have been cleaned away
+
+	history History                   // see Token.History
+	from    commitlog.Position        // the last value of next that lay within that history
+	views   weak.Pointer[viewset.Set] // under which the store was last found to have that history
 }
 
-// TokenNow returns the token that follows all that is visible, and was stored by a time.
-func (r *Runner) TokenNow(ctx context.Context, now commitlog.Stamp) (Token, error) {
-	below, err := r.Snapshot(ctx)
-	durable, _ := r.Extent()
-	return (&Feed{next: below, known: below, seenAt: now}).token(durable), err
-}
+// lacksHistory is the Reason of a token from another history.
+const lacksHistory = "it comes from writes that this store does not have, as after a restore, a repair or a power cut in async mode"
 
-// Resume makes a feed start after a token.
+// Resume makes a feed start after a token. It fails with a *StaleToken if the store cannot go on from there.
 func (r *Runner) Resume(ctx context.Context, f *Feed, t Token) error {
-	below, err := r.Snapshot(ctx)
+	var below commitlog.Position
+	return r.run(ctx, &below, func(s *session) (err error) {
+		if t.format1 != nil {
+			if t, err = s.upgradeToken(t); err != nil {
+				return err
+			}
+		}
+		f.next, f.from = t.From, t.From
+		f.known, f.history = t.Known, t.History
+		if t.gaps.asOf != 0 && f.Deletions {
+			f.gaps = &t.gaps
+		}
+		if err := s.checkHistory(f); err != nil {
+			return err
+		}
+		if f.known == 0 {
+			f.known = below
+		}
+		return nil
+	})
+}
+
+// CheckFeed fails with a *StaleToken if another log has taken the place of the one that a feed has read.
+func (r *Runner) CheckFeed(ctx context.Context, f *Feed) error {
+	if f.views.Value() == r.Views.Load() {
+		return nil
+	}
+	var below commitlog.Position
+	return r.run(ctx, &below, func(s *session) error { return s.checkHistory(f) })
+}
+
+// checkHistory fails with a *StaleToken unless the store has the history that a feed relies on.
+func (s *session) checkHistory(f *Feed) error {
+	views := s.Views.Load()
+	if f.views.Value() == views {
+		return nil
+	}
+	shared, err := s.shared(f.history)
 	if err != nil {
 		return err
 	}
-	if _, written := r.Extent(); t.From > written || r.splitsRecord(ctx, t.From, below) {
-		return errs.Invalidf("the token is from writes that this store does not have, as after a restore or a repair")
+	if shared == f.history.End {
+		// What the feed has skipped since, without being told of anything, may be another log's.
+		f.next, f.known = f.from, min(f.known, shared)
+		f.views = weak.Make(views)
+		return nil
 	}
-	if f.start, f.next, f.known = t, t.From, t.Known; t.Known == 0 {
-		f.known = below
+	fork, _, err := s.historyAt(shared, History{})
+	if err != nil {
+		return err
 	}
-	if t.gaps.asOf != 0 && f.Deletions {
-		f.gaps = &t.gaps
-	}
-	return ctx.Err()
-}
-
-// splitsRecord reports whether a position lies inside an intact record, as a token's may once an older
-// copy of its store has taken other writes. Reading there looks like damage, and only a walk from the
-// start of the segment tells the two apart. Any true fault is left for the feed, which may never meet it.
-func (r *Runner) splitsRecord(ctx context.Context, p, below commitlog.Position) bool {
-	var reader commitlog.Reader
-	var last commitlog.Record
-	reads := func(from, to commitlog.Position) bool {
-		return reader.Use(r.Log, func() error {
-			_, err := reader.Walk(from, to, &last, func() (bool, error) { return true, ctx.Err() })
-			return err
-		}) == nil
-	}
-	if p >= below || reads(p, p+1) {
-		return false
-	}
-	before, err := r.Log.Segments(p)
-	return err == nil && len(before) > 0 && reads(before[len(before)-1].Base, p) && last.Position < p && p < last.End()
+	return &StaleToken{Fork: Token{From: min(f.from, fork.End), Known: min(f.known, fork.End), History: fork}, Reason: lacksHistory}
 }
 
 // Reached reports whether the feed has told all that lies below a position.
@@ -94,24 +111,14 @@ func (f *Feed) Reached(p commitlog.Position) bool { return f.next >= p && f.gaps
 // SkipTo says that the scope has had no record from where the feed is up to a position.
 func (f *Feed) SkipTo(p commitlog.Position) { f.next, f.known = max(f.next, p), max(f.known, p) }
 
-func (f *Feed) token(durable commitlog.Position) Token {
-	durable = max(durable, f.start.From)
-	t := Token{From: min(f.next, durable), Seen: f.next, SeenAt: f.seenAt, Known: min(f.known, durable)}
-	if f.next <= f.start.Seen && f.seenAt <= f.start.SeenAt { // it is still among what it had seen before
-		t.Seen, t.SeenAt = f.start.Seen, f.start.SeenAt
-	}
-	if f.gaps != nil {
-		t.gaps = gapSearch{min(f.gaps.asOf, durable), f.gaps.queue, f.gaps.offset}
-	}
-	return t
-}
-
 // Changes visits some of a feed's next changes, until visit returns false.
 func (r *Runner) Changes(ctx context.Context, f *Feed, visit func(*Change) (more bool)) error {
 	var below commitlog.Position
 	return r.run(ctx, &below, func(s *session) error {
+		if err := s.checkHistory(f); err != nil {
+			return err
+		}
 		p := feeder{session: s, Feed: f, visit: visit}
-		p.durable, _ = r.Extent()
 		if f.gaps != nil {
 			return p.tellGaps()
 		}
@@ -126,19 +133,61 @@ func (r *Runner) Changes(ctx context.Context, f *Feed, visit func(*Change) (more
 type feeder struct {
 	*session
 	*Feed
-	visit   func(*Change) bool
-	durable commitlog.Position
+	visit func(*Change) bool
+	// sameTimelineTo is a position up to which the records past the feed's history lie in its last timeline.
+	sameTimelineTo commitlog.Position
+}
+
+// lastDeath returns a position that is past every mark that has been acknowledged, or zero if there is none.
+func (s *session) lastDeath() commitlog.Position {
+	views := s.Views.Load()
+	past := s.Log.CleanedTo() // for the marks that are gone
+	if last := views.Marks.LastMark(); last != 0 {
+		past = max(past, last+1, views.Start)
+	}
+	return min(past, s.Visible())
+}
+
+// relyOn extends the feed's history to a position, unless it reaches that far.
+func (p *feeder) relyOn(position commitlog.Position) error {
+	if position <= p.history.End {
+		return nil
+	}
+	h, span, err := p.historyAt(position, p.history)
+	if err != nil {
+		return err
+	}
+	p.history, p.sameTimelineTo = h, p.below
+	if span.Next != nil {
+		p.sameTimelineTo = span.Next.Start
+	}
+	return nil
+}
+
+// token returns the token of the feed as it is now, whose history reaches at least to next.
+func (p *feeder) token() Token {
+	end := p.history.End
+	p.from = min(p.next, end)
+	t := Token{From: p.from, Known: min(p.known, end), History: p.history}
+	if p.gaps != nil {
+		t.gaps = *p.gaps
+		t.gaps.asOf = min(t.gaps.asOf, end)
+	}
+	return t
 }
 
 func (p *feeder) tellLog() error {
 	var locations []commitlog.Location
 	var end commitlog.Position
-	err := p.WithViews(p.ctx, func(views *viewset.Set) (err error) {
+	err := p.withAcknowledged(p.ctx, "", func(views *viewset.Set) (err error) {
 		most := min(int64(p.below-p.next)/bytesPerQueue, maxAskedQueues)
 		locations, end, err = views.Upcoming(p.Scope, p.next, p.below, int(most), p.Deletions)
 		return err
 	})
 	if err != nil {
+		return err
+	}
+	if err := p.relyOn(p.lastDeath()); err != nil {
 		return err
 	}
 	more := true
@@ -156,10 +205,15 @@ func (p *feeder) tellLog() error {
 			err = nil
 		}
 	}
-	if more && err == nil {
-		p.moveTo(end)
+	if !more || err != nil {
+		return err
 	}
-	return err
+	p.moveTo(end)
+	if err := p.relyOn(p.next); err != nil {
+		return err
+	}
+	p.from = min(p.next, p.history.End)
+	return nil
 }
 
 // moveTo passes the log up to a position. If marks that the follower needs may have been cleaned
@@ -181,29 +235,53 @@ func (p *feeder) tell() (more bool, err error) {
 	}
 	c := Change{Queue: r.Queue}
 	switch {
-	case r.Position < p.start.Seen && r.StoredAt <= p.start.SeenAt:
 	case r.Kind == commitlog.KindMessage && p.passes(r):
-		err = p.WithViews(p.ctx, func(views *viewset.Set) error {
-			dead, err := views.IsDead(r.Queue, r.Offset)
-			if !dead && err == nil {
-				c.Message, err = r, p.expand()
-			}
-			return err
-		})
+		if c.Message, err = p.liveMessage(); err != nil {
+			return false, err
+		}
 	case !p.Deletions || r.Position < p.known:
 	case r.Kind == commitlog.KindDead:
 		c.Dead = slices.Collect(compaction.Listed(r.Body))
 	case r.Kind == commitlog.KindTrim || r.Kind == commitlog.KindDrop:
 		c.Dead = c.Dead.Add(compaction.Range{To: r.Offset})
 	}
-	if err != nil || !p.moveTo(r.End()) {
-		return false, err
+	if !p.moveTo(r.End()) {
+		return false, nil
 	}
-	if p.seenAt = max(p.seenAt, r.StoredAt); c.Message == nil && c.Dead == nil {
+	if c.Message == nil && c.Dead == nil {
 		return true, nil
 	}
-	c.Token = p.token(p.durable)
+	if err := p.relyOnRecord(r.Location); err != nil {
+		return false, err
+	}
+	c.Token = p.token()
 	return p.visit(&c), nil
+}
+
+// liveMessage returns the session's record with its body expanded, or nil if it is dead.
+func (p *feeder) liveMessage() (*commitlog.Record, error) {
+	r := &p.record
+	var dead bool
+	err := p.withAcknowledged(p.ctx, r.Queue, func(views *viewset.Set) (err error) {
+		dead, err = views.IsDead(r.Queue, r.Offset)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	if dead {
+		return nil, p.relyOn(p.lastDeath())
+	}
+	return r, p.expand()
+}
+
+// relyOnRecord is relyOn for the end of a record. It looks a timeline up only when the feed enters it.
+func (p *feeder) relyOnRecord(at commitlog.Location) error {
+	if at.Position >= p.sameTimelineTo {
+		return p.relyOn(at.End())
+	}
+	p.history.End = max(p.history.End, at.End())
+	return nil
 }
 
 // A gapSearch goes through a scope's queues for the offsets that are dead. Those that the feed has
@@ -218,7 +296,7 @@ type gapSearch struct {
 func (p *feeder) tellGaps() error {
 	g, c := p.gaps, Change{}
 	var offset commitlog.Offset
-	err := p.WithViews(p.ctx, func(views *viewset.Set) error {
+	err := p.withAcknowledged(p.ctx, "", func(views *viewset.Set) error {
 		names, _, err := views.Queues.Queues(p.Scope, max(g.queue, commitlog.FirstUserName), 1)
 		if len(names) > 0 && err == nil {
 			c.Queue = names[0]
@@ -236,9 +314,13 @@ func (p *feeder) tellGaps() error {
 	default:
 		g.queue, g.offset = c.Queue, offset
 	}
-	if len(c.Dead) > 0 {
-		c.Token = p.token(p.durable)
-		p.visit(&c)
+	if len(c.Dead) == 0 {
+		return nil
 	}
+	if err := p.relyOn(p.Visible()); err != nil {
+		return err
+	}
+	c.Token = p.token()
+	p.visit(&c)
 	return nil
 }

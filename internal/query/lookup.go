@@ -130,7 +130,7 @@ func (s *session) confirm(l *Lookup, p commitlog.Position) (matches bool, err er
 		return false, err
 	}
 	var dead bool
-	err = s.WithViews(s.ctx, func(views *viewset.Set) (err error) {
+	err = s.withAcknowledged(s.ctx, s.record.Queue, func(views *viewset.Set) (err error) {
 		dead, err = views.IsDead(s.record.Queue, s.record.Offset)
 		return err
 	})

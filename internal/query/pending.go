@@ -31,7 +31,7 @@ func (r *Runner) Due(ctx context.Context, d *Due, visit Visit) error {
 	for limit, more := 2, true; err == nil && more && !d.done; limit = min(4*limit, pageEntries) {
 		var queue commitlog.QueueName
 		var entries []pending.Entry
-		err = r.WithViews(ctx, func(views *viewset.Set) (err error) {
+		err = r.withAcknowledged(ctx, "", func(views *viewset.Set) (err error) {
 			v, q := views.Schedule, pending.Query{After: d.after, For: d.For}
 			if d.Transactions {
 				v, q.For = views.Deadlines, ""

@@ -49,10 +49,11 @@ type Runner struct {
 	// Snapshot returns the position below which a query that starts now sees messages. Marks take
 	// effect as they are applied, so every mark so far lies below it.
 	Snapshot func(context.Context) (commitlog.Position, error)
-	// Settle waits until queries see all that has been applied.
+	// Settle waits until queries see all that has been applied. If a sync fails, it takes out of the views
+	// what will never be acknowledged.
 	Settle func(context.Context) error
-	// Extent returns how far the log is durable, and its end.
-	Extent func() (durable, written commitlog.Position)
+	// Visible returns the position below which all is acknowledged, and Applied how far the views go.
+	Visible, Applied func() commitlog.Position
 	// Heal replaces a set of views that has turned out damaged.
 	Heal func(ctx context.Context, damaged *viewset.Set, cause error) error
 	// Failed is told of the error that ends a query.
@@ -83,6 +84,26 @@ func (r *Runner) WithViews(ctx context.Context, step func(*viewset.Set) error) e
 			}
 			healed = true
 		default:
+			return err
+		}
+	}
+}
+
+// withAcknowledged is WithViews for a step whose answer depends on the marks of a queue or, if that is empty,
+// of any. Marks take effect as they are applied, so it returns only once those that the step may have met have
+// been acknowledged. If they never will be, it runs the step again without them.
+func (r *Runner) withAcknowledged(ctx context.Context, queue commitlog.QueueName, step func(*viewset.Set) error) error {
+	for {
+		var lastMark commitlog.Position
+		err := r.WithViews(ctx, func(views *viewset.Set) error {
+			err := step(views)
+			lastMark = views.Marks.LastMarkOf(queue)
+			return err
+		})
+		if err != nil || lastMark == 0 || lastMark < r.Visible() {
+			return err
+		}
+		if err := r.Settle(ctx); err != nil || lastMark < r.Visible() {
 			return err
 		}
 	}
@@ -148,7 +169,7 @@ func (s *session) find(q consumequeue.Query, filter *Filter, dst []consumequeue.
 	if q.Below = s.below; filter != nil && filter.ByTag {
 		q.ByTag, q.Tag = true, filter.Tag
 	}
-	err = s.WithViews(s.ctx, func(views *viewset.Set) (err error) {
+	err = s.withAcknowledged(s.ctx, q.Queue, func(views *viewset.Set) (err error) {
 		entries, start, err = views.FindLive(q, dst)
 		return err
 	})

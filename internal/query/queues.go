@@ -15,7 +15,7 @@ func (r *Runner) Next(ctx context.Context, queue commitlog.QueueName) (next comm
 	if err != nil {
 		return 0, err
 	}
-	err = r.WithViews(ctx, func(views *viewset.Set) (err error) {
+	err = r.withAcknowledged(ctx, queue, func(views *viewset.Set) (err error) {
 		next, err = views.Queues.Next(queue, below)
 		return err
 	})
@@ -27,7 +27,7 @@ func (r *Runner) StartOf(ctx context.Context, queue commitlog.QueueName) (start 
 	if _, err := r.Snapshot(ctx); err != nil {
 		return 0, err
 	}
-	err = r.WithViews(ctx, func(views *viewset.Set) error {
+	err = r.withAcknowledged(ctx, queue, func(views *viewset.Set) error {
 		state, err := views.Marks.State(queue)
 		start = state.Start
 		return err
@@ -41,7 +41,7 @@ func (r *Runner) Info(ctx context.Context, queue commitlog.QueueName) (info view
 	if err != nil {
 		return info, err
 	}
-	err = r.WithViews(ctx, func(views *viewset.Set) (err error) {
+	err = r.withAcknowledged(ctx, queue, func(views *viewset.Set) (err error) {
 		info, err = views.Info(queue, below)
 		return err
 	})
@@ -75,7 +75,7 @@ func (r *Runner) Count(ctx context.Context, rng *Range, limit int64) (n int64, e
 	if err != nil {
 		return 0, err
 	}
-	err = r.WithViews(ctx, func(views *viewset.Set) (err error) {
+	err = r.withAcknowledged(ctx, rng.Queue, func(views *viewset.Set) (err error) {
 		n, err = views.CountLive(rng.Queue, rng.From, below)
 		return err
 	})
@@ -93,7 +93,7 @@ func (r *Runner) Queues(ctx context.Context, prefix, from commitlog.QueueName, v
 	for limit := firstNames; err == nil; limit, err = min(2*limit, pageEntries), r.Admit(ctx) {
 		var infos []viewset.Info
 		var next commitlog.QueueName
-		err := r.WithViews(ctx, func(views *viewset.Set) (err error) {
+		err := r.withAcknowledged(ctx, "", func(views *viewset.Set) (err error) {
 			var names []commitlog.QueueName
 			names, next, err = views.Queues.Queues(prefix, from, limit)
 			infos = make([]viewset.Info, len(names))
@@ -123,7 +123,7 @@ func (r *Runner) Topics(ctx context.Context, prefix, from string, visit func(top
 	below, err := r.Snapshot(ctx)
 	for next := commitlog.QueueName(from); err == nil; err = r.Admit(ctx) {
 		var topic string
-		err := r.WithViews(ctx, func(views *viewset.Set) (err error) {
+		err := r.withAcknowledged(ctx, "", func(views *viewset.Set) (err error) {
 			topic, err = views.FirstTopic(commitlog.QueueName(prefix), next, below)
 			return err
 		})

@@ -135,7 +135,7 @@ func (l *Log) Close() error {
 }
 
 // Witness notes that all so far is durable, so that damage to it cannot pass for a torn tail.
-func (l *Log) Witness() error { return l.writer.Witness(l.config.Now()) }
+func (l *Log) Witness() error { return l.writer.SyncDurableMark() }
 
 // Save returns once an update is durable. After errs.NoSpace it may be called again.
 func (l *Log) Save(u Update) error {

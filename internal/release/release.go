@@ -28,6 +28,8 @@ const (
 type Store interface {
 	// Now reads the store's clock.
 	Now() commitlog.Stamp
+	// Clock is Now for a step by which time destroys something.
+	Clock() command.Clock
 	// Submit carries out a command, and returns the receipts of its messages.
 	Submit(ctx context.Context, c *command.Command) ([]command.Receipt, error)
 	// Deleting runs a write that deletes something of a queue's, as the cleaner's method does.

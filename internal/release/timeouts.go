@@ -114,7 +114,7 @@ func (r Releaser) overdue(ctx context.Context, visit func(*pending.Transaction) 
 		})
 		switch {
 		case err != nil || t == nil:
-		case r.Store.Now().Time().Before(t.Deadline):
+		case r.Store.Clock().Expiry.Time().Before(t.Deadline):
 			next = &t.Deadline
 		default:
 			err = visit(t)

@@ -13,6 +13,8 @@ import (
 	"github.com/braidlog/braid/indexfile"
 	"github.com/braidlog/braid/internal/engine"
 	"github.com/braidlog/braid/internal/pending"
+	"github.com/braidlog/braid/internal/timeline"
+	"github.com/braidlog/braid/internal/vfs"
 	"github.com/braidlog/braid/internal/view"
 	"github.com/braidlog/braid/internal/viewset"
 	"github.com/braidlog/braid/timeindex"
@@ -26,6 +28,9 @@ type knowledge struct {
 	flaws []commitlog.Flaw
 	holes []commitlog.Flaw // those that may have held records, in order
 	end   commitlog.Position
+	// intactEnd is just past the last intact record, other than a seal.
+	intactEnd commitlog.Position
+	lostEnd   bool // see mayHaveLostEnd
 
 	passed   map[commitlog.QueueName]commitlog.Offset // by some cursor, where that is past the queue's known end
 	prepared compaction.Ranges                        // that an intact begin record accounts for
@@ -36,7 +41,7 @@ func survey(parts *engine.Parts, meter *engine.Meter) (*knowledge, error) {
 	if err != nil {
 		return nil, err
 	}
-	k := new(knowledge)
+	k := &knowledge{intactEnd: commitlog.Origin}
 	if k.views, err = usableViews(parts, *saved); err != nil {
 		return nil, err
 	}
@@ -48,6 +53,10 @@ func survey(parts *engine.Parts, meter *engine.Meter) (*knowledge, error) {
 				k.views.Marks.Life().Apply(view.One(r))
 				k.views.Queues.Life().Apply(view.One(r))
 				k.views.Cursors.Life().Apply(view.One(r))
+				k.views.Timelines.Life().Apply(view.One(r))
+			}
+			if !r.Kind.Bare() {
+				k.intactEnd = r.End()
 			}
 			k.noteTransactions(r)
 			return meter.Add(r)
@@ -64,6 +73,7 @@ func survey(parts *engine.Parts, meter *engine.Meter) (*knowledge, error) {
 		return nil, err
 	}
 	meter.Done()
+	k.lostEnd = len(k.flaws) > 0 && k.mayHaveLostEnd(parts.Dir.FS)
 	return k, nil
 }
 
@@ -101,15 +111,24 @@ func (k *knowledge) holeIn(from, to commitlog.Position) bool {
 
 func (k *knowledge) lost(p commitlog.Position) bool { return k.holeIn(p, p+1) }
 
+// mayHaveLostEnd reports whether damage runs to the log's end, so that nothing says that the log did not go on. If
+// the file ends just there with all its bytes, as Close leaves it, that says so.
+func (k *knowledge) mayHaveLostEnd(fsys vfs.FS) bool {
+	last := k.flaws[len(k.flaws)-1]
+	if max(last.To, last.Segment.Base+commitlog.Origin) < k.end {
+		return false
+	}
+	size, err := vfs.FileSize(fsys, last.Damage.File)
+	return err != nil || last.Segment.Packed() || size != int64(k.end-last.Segment.Base)
+}
+
 // assess returns what was lost, and records that say again what the lost ones said, as far as the
 // views remember: settings, marks, and the next offsets of queues that have lost their end.
 func (k *knowledge) assess() (report Report, records []commitlog.Record, err error) {
 	for _, f := range k.flaws {
 		report.Damage = append(report.Damage, f.Damage)
 	}
-	// Where damage runs to the log's end, nothing says that the log did not go on.
-	last := k.flaws[len(k.flaws)-1]
-	report.Unknown = k.holeIn(k.saved, k.end) || max(last.To, last.Segment.Base+commitlog.Origin) >= k.end
+	report.Unknown = k.holeIn(k.saved, k.end) || k.lostEnd
 	records = k.views.Settings.Restate(k.lost)
 	moves, err := k.assessCursors()
 	if err != nil {
@@ -223,4 +242,18 @@ func (q *queue) restate() (records []commitlog.Record, err error) {
 		mark(commitlog.KindStub, next)
 	}
 	return records, err
+}
+
+// beginTimeline puts a new timeline in front of the repair's records if the log has lost its end. Positions and
+// offsets may then be used again, so the tokens from that end have to go stale.
+func (k *knowledge) beginTimeline(id timeline.ID, records []commitlog.Record) ([]commitlog.Record, error) {
+	if !k.lostEnd {
+		return records, nil
+	}
+	parent, err := k.views.Timelines.Last()
+	if err != nil {
+		return nil, err
+	}
+	t := timeline.Timeline{Number: parent.Number + 1, ID: id, ParentEnd: k.intactEnd}
+	return slices.Insert(records, 0, t.Record()), nil
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/braidlog/braid/internal/engine"
 	"github.com/braidlog/braid/internal/errs"
 	"github.com/braidlog/braid/internal/storedir"
+	"github.com/braidlog/braid/internal/timeline"
 )
 
 // A Report is what a repair found. Package braid documents the fields.
@@ -74,7 +75,7 @@ func mendLog(ctx context.Context, c engine.Config, dir storedir.Dir) (mended boo
 	defer parts.Log.Close()
 	end, err := parts.Log.Mending()
 	if end == 0 && err == nil {
-		end, err = begin(parts, commitlog.StampOf(c.Now()), parts.Meter(ctx, c.Progress))
+		end, err = begin(parts, commitlog.StampOf(c.Now()), timeline.ID(c.Random()), parts.Meter(ctx, c.Progress))
 	}
 	if end == 0 || err != nil {
 		return false, err
@@ -91,7 +92,7 @@ func mendLog(ctx context.Context, c engine.Config, dir storedir.Dir) (mended boo
 }
 
 // begin surveys the log and, if it has flaws, commits it to a repair and returns its end.
-func begin(parts *engine.Parts, now commitlog.Stamp, meter *engine.Meter) (commitlog.Position, error) {
+func begin(parts *engine.Parts, now commitlog.Stamp, id timeline.ID, meter *engine.Meter) (commitlog.Position, error) {
 	k, err := survey(parts, meter)
 	if err != nil {
 		return 0, err
@@ -102,6 +103,9 @@ func begin(parts *engine.Parts, now commitlog.Stamp, meter *engine.Meter) (commi
 	}
 	report, records, err := k.assess()
 	if err != nil {
+		return 0, err
+	}
+	if records, err = k.beginTimeline(id, records); err != nil {
 		return 0, err
 	}
 	if err := setAside(parts, k.flaws, report); err != nil {

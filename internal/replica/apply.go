@@ -158,7 +158,7 @@ func (a *applier) carryOut(ctx context.Context, index uint64, e *entry) (outcome
 	}
 	outcomes = make([]outcome, len(commands))
 	run := func(c *command.Command, through int) (o outcome, err error) {
-		if c.Order = (&command.Order{At: e.at, Progress: command.Within(index, through)}); through == len(commands) {
+		if c.Order = (&command.Order{At: e.at, Held: e.held, Progress: command.Within(index, through)}); through == len(commands) {
 			c.Order.Progress = command.Through(index)
 		}
 		o.receipts, o.err, err = a.store.Apply(ctx, c, nil)

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"time"
 
 	"go.etcd.io/raft/v3/raftpb"
 	"google.golang.org/protobuf/proto"
@@ -19,17 +20,18 @@ var errMalformed = errors.New("the bytes pass their checksum, but are not what t
 
 // entryVersion starts each entry, and each bundle that is forwarded. It covers the encoding of the commands, and
 // also how they are decided and cut into batches, since all nodes have to write the same bytes for them.
-const entryVersion = 1
+const entryVersion = 2
 
-func checkVersion(r *wire.Reader) error {
-	switch version := r.Int(); {
+func readVersion(r *wire.Reader) (int64, error) {
+	version := r.Int()
+	switch {
 	case version > entryVersion:
-		return fmt.Errorf("%w: the commands are in format version %d, and this release of Braid reads up to version %d",
+		return 0, fmt.Errorf("%w: the commands are in format version %d, and this release of Braid reads up to version %d",
 			errs.NewerFormat, version, entryVersion)
 	case version < 1:
-		return errMalformed
+		return 0, errMalformed
 	}
-	return nil
+	return version, nil
 }
 
 // A bundle is the commands that one node proposes together.
@@ -79,7 +81,7 @@ func (b *bundle) forwarded() []byte {
 // would stop every node, at every start.
 func decodeForwarded(payload []byte) (b bundle, err error) {
 	r := wire.Read(payload)
-	if err := checkVersion(&r); err != nil {
+	if _, err := readVersion(&r); err != nil {
 		return b, err
 	}
 	if b, err = readBundle(&r); err == nil && len(r.Rest()) > 0 {
@@ -96,7 +98,8 @@ func decodeForwarded(payload []byte) (b bundle, err error) {
 
 // An entry is what a leader puts in the log: a bundle, or a change of members, under its clock's reading.
 type entry struct {
-	at commitlog.Stamp
+	at   commitlog.Stamp
+	held time.Duration // see command.Order
 	// leaderHad is where the leader's store stood. A copy that has come as far must end at the same position.
 	leaderHad engine.Replicated
 	bundle
@@ -106,7 +109,7 @@ type entry struct {
 func (e *entry) encode() []byte {
 	const headerBytes = 32
 	w := make(wire.Buffer, 0, headerBytes+e.bytes()).Int(entryVersion)
-	w = w.Int(int64(e.at)).Int(int64(e.leaderHad.Progress)).Int(int64(e.leaderHad.End))
+	w = w.Int(int64(e.at)).Int(int64(e.leaderHad.Progress)).Int(int64(e.leaderHad.End)).Int(int64(e.held))
 	if w = e.appendTo(w); e.change != nil {
 		w = append(w, encode(*e.change)...)
 	}
@@ -140,10 +143,14 @@ func decodeEntry(from *raftpb.Entry) (e *entry, err error) {
 // readEntry fills in the change too, if there is to be one.
 func readEntry(data []byte, c *change) (_ *entry, err error) {
 	r, e := wire.Read(data), &entry{change: c}
-	if err := checkVersion(&r); err != nil {
+	version, err := readVersion(&r)
+	if err != nil {
 		return nil, err
 	}
 	e.at, e.leaderHad.Progress, e.leaderHad.End = commitlog.Stamp(r.Int()), command.Progress(r.Int()), commitlog.Position(r.Int())
+	if version > 1 {
+		e.held = time.Duration(r.Int())
+	}
 	if e.bundle, err = readBundle(&r); err != nil {
 		return nil, err
 	}

@@ -21,7 +21,7 @@ import (
 )
 
 func TestCommandsOfANewerFormatAreRefused(t *testing.T) {
-	e := entry{bundle: bundle{commands: [][]byte{command.Epoch(1, "a").Encode()}}}
+	e := entry{bundle: bundle{commands: [][]byte{command.Epoch(1, "a", 1).Encode()}}}
 	newer := func(data []byte) []byte { return append(wire.Buffer(nil).Int(entryVersion+1), data[1:]...) }
 	if _, err := decodeForwarded(newer(e.forwarded())); !errors.Is(err, errs.NewerFormat) {
 		t.Errorf("a forwarded bundle gives %v", err)
@@ -33,7 +33,7 @@ func TestCommandsOfANewerFormatAreRefused(t *testing.T) {
 	check(t, err)
 	check(t, f.log.Save(raftlog.Update{Entries: []*raftpb.Entry{{Index: new(uint64(firstIndex + 1)), Term: new(uint64(firstTerm)), Data: newer(e.encode())}}}))
 	f.node.store, f.committed = a.store, firstIndex+1
-	if err := f.applyAll(t.Context()); !errors.Is(err, errs.NewerFormat) || !strings.Contains(err.Error(), "version 2") {
+	if err := f.applyAll(t.Context()); !errors.Is(err, errs.NewerFormat) || !strings.Contains(err.Error(), "version 3") {
 		t.Errorf("an entry gives %v", err)
 	}
 }
@@ -64,13 +64,13 @@ func TestWhatNodesSendEachOther(t *testing.T) {
 		}
 	}
 	b := bundle{session: 2, serial: 3, term: 4, commands: [][]byte{{9}}}
-	if got, want := hex.EncodeToString(b.forwarded()), "02040608020409"; got != want {
+	if got, want := hex.EncodeToString(b.forwarded()), "04040608020409"; got != want {
 		t.Errorf("a bundle is forwarded as %s, want %s", got, want)
 	}
 }
 
 func FuzzDecodeEntry(f *testing.F) {
-	e := entry{at: 1, bundle: bundle{session: 2, serial: 3, term: 4, commands: [][]byte{nil, command.Epoch(1, "a").Encode()}}}
+	e := entry{at: 1, bundle: bundle{session: 2, serial: 3, term: 4, commands: [][]byte{nil, command.Epoch(1, "a", 1).Encode()}}}
 	whole := e.encode()
 	for n := range len(whole) + 1 {
 		f.Add(whole[:n])

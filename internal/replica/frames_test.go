@@ -44,7 +44,7 @@ func TestMessagesThatNoNodeSendsNeverReachRaft(t *testing.T) {
 }
 
 func TestAForwardedCommandThatCannotBeReadStaysOutOfTheLog(t *testing.T) {
-	f, whole := newSteppedFollower(t), command.Epoch(1, "b").Encode()
+	f, whole := newSteppedFollower(t), command.Epoch(1, "b", 1).Encode()
 	b := bundle{session: 1, serial: 1, term: firstTerm, commands: [][]byte{whole, whole}}
 	check(t, f.take(2, peer.Frame{Kind: bundleFrame, Payload: b.forwarded()}))
 	b.commands[1] = whole[:len(whole)-1]

@@ -44,7 +44,9 @@ func (m *member) inOffice() bool {
 }
 
 func (m *member) stamped(e entry) []byte {
-	e.at, e.leaderHad = m.node.store.Now(), m.node.store.Replicated()
+	clock := m.node.store.Clock()
+	e.at, e.held = clock.Now, time.Duration(clock.Now-clock.Expiry)
+	e.leaderHad = m.node.store.Replicated()
 	return e.encode()
 }
 
@@ -54,7 +56,8 @@ func (m *member) announce() bool {
 		return false
 	}
 	if !m.announced {
-		opening := bundle{term: m.term, commands: [][]byte{command.Epoch(m.term, m.node.config.Name).Encode()}}
+		epoch := command.Epoch(m.term, m.node.config.Name, m.node.store.NewTimelineID())
+		opening := bundle{term: m.term, commands: [][]byte{epoch.Encode()}}
 		m.announced = m.raft.Propose(m.stamped(entry{bundle: opening})) == nil
 	}
 	return m.announced

@@ -54,7 +54,7 @@ func Create(c Config) (err error) {
 	}
 	index, _ := n.store.Replicated().Progress.Split()
 	start := raftlog.Point{Index: index + 1, Term: history.LastTerm + 1}
-	opening := command.Epoch(start.Term, n.config.Name)
+	opening := command.Epoch(start.Term, n.config.Name, n.store.NewTimelineID())
 	opening.Order = &command.Order{At: n.store.Now(), Progress: command.Through(start.Index)}
 	_, refusal, err := n.store.Apply(n.ctx, opening, nil)
 	if err = errors.Join(refusal, err, n.store.Sync(n.ctx)); err != nil {

@@ -5,11 +5,14 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"path/filepath"
 	"runtime/debug"
 	"slices"
 	"strings"
 	"testing"
 
+	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/clock"
 	"github.com/braidlog/braid/internal/engine"
 	"github.com/braidlog/braid/internal/errs"
 	"github.com/braidlog/braid/internal/model"
@@ -70,10 +73,14 @@ func TestEveryByteFlipped(t *testing.T) {
 		flips, lastSegment := 0, slices.DeleteFunc(f.paths(), func(path string) bool { return !inLog(path) })
 		for _, path := range f.paths() {
 			data := f.files[path]
-			// After a kill, the log ends in a witness that nothing vouches for, and in allocated space.
+			// After a kill, the log ends in allocated space. A flip leaves one slot of the durable mark whole, as a
+			// store into the other does.
 			unvouched := len(data)
 			if killed && path == lastSegment[len(lastSegment)-1] {
-				unvouched = len(bytes.TrimRight(data, "\x00")) - 24
+				unvouched = len(bytes.TrimRight(data, "\x00"))
+			}
+			if strings.HasSuffix(path, commitlog.DurableName) {
+				unvouched = 0
 			}
 			for at := 0; at < len(data); at, flips = at+stride, flips+1 {
 				noticed, err := f.judge(f.with(t, path, flipped(data, at)), path)
@@ -99,23 +106,21 @@ func harms(data []byte) map[string][]byte {
 	}
 }
 
-// vouched reports whether anything outside a harmed file can tell what the file held. Past the
-// checkpoint, the last segment's records are vouched for only by later ones in the same file.
-func (f *fixture) vouched(path string, killed bool, harm string) bool {
-	segments := slices.DeleteFunc(f.paths(), func(path string) bool { return !inLog(path) })
-	return !killed || path != segments[len(segments)-1] || !strings.HasPrefix(harm, "hal")
+// optional reports whether a store is whole without a file.
+func optional(path string) bool {
+	return slices.Contains([]string{"checkpoint", clock.FileName, commitlog.DurableName}, filepath.Base(path))
 }
 
 func TestEveryFileHarmed(t *testing.T) {
 	closedAndKilled(t, func(t *testing.T, f *fixture, killed bool) {
 		for _, path := range f.paths() {
 			for harm, data := range harms(f.files[path]) {
-				if !f.vouched(path, killed, harm) || bytes.Equal(data, f.files[path]) {
+				if bytes.Equal(data, f.files[path]) {
 					continue
 				}
 				c := f.with(t, path, data)
 				noticed, err := f.judge(c, path)
-				if err == nil && !noticed && !killed && (harm != "missing" || !strings.HasSuffix(path, "checkpoint")) {
+				if err == nil && !noticed && !killed && (harm != "missing" || !optional(path)) {
 					err = errors.New("Verify finds nothing")
 				}
 				if err == nil {
@@ -186,7 +191,7 @@ func TestRepairLosesOneRecordToOneFlip(t *testing.T) {
 				bad := flipped(f.files[path], at)
 				c := f.with(t, path, bad)
 				report, err := f.repair(c)
-				if err != nil || report.Unknown && !killed && at < len(bad)-24 {
+				if err != nil || report.Unknown && !killed {
 					t.Fatalf("%s, byte %d: %+v: %v", path, at, report, err)
 				}
 				if len(report.Lost) > 1 || len(report.Lost) == 1 && report.Lost[0].First != report.Lost[0].Last {

@@ -67,8 +67,7 @@ type fixture struct {
 	files map[string][]byte
 }
 
-// newFixture leaves a store closed or, if killed, with records past its checkpoint that a witness
-// vouches for.
+// newFixture leaves a store closed or, if killed, with records past its checkpoint.
 func newFixture(t *testing.T, killed bool) *fixture {
 	t.Helper()
 	s := scripted(t, 7, false)
@@ -81,7 +80,7 @@ func newFixture(t *testing.T, killed bool) *fixture {
 	s.must(t, 2, "append", "batch", "tick")
 	s.addMessaging(t)
 	check(t, s.set("t2", settings.IndexIntervalBytes, new(settings.Value(0))))
-	s.must(t, 1, "delete", "checkpoint", "batch", "append", "delete", "append", "sync or witness", "sync or witness")
+	s.must(t, 1, "delete", "checkpoint", "batch", "append", "delete", "append")
 	disk := s.disk.Kill()
 	if check(t, s.closeStore()); !killed {
 		disk = s.disk.Kill()
@@ -114,7 +113,7 @@ func (f *fixture) paths() []string {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(f.files)), func(path string) bool { return len(f.files[path]) == 0 })
 }
 
-func inLog(path string) bool { return strings.Contains(path, "/"+commitlog.Dir+"/") }
+func inLog(path string) bool { return strings.Contains(path, "/"+commitlog.Dir+"/0") }
 
 // with returns the configuration of a copy of the store in which a file has other bytes, or is
 // missing if they are nil.

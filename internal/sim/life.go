@@ -3,7 +3,6 @@ package sim
 import (
 	"errors"
 	"fmt"
-	"maps"
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/command"
@@ -30,11 +29,10 @@ func (s *Sim) do(op operation) error {
 	s.Operations++
 	s.note("%s (async %v)", op.name, s.config.Async)
 	s.faults.injected = false
-	s.follower.mindClock(s.now())
 	promised, failedSyncs := s.history.promises, s.FailedSyncs
-	err := op.run(s)
-	if _, isBroken := errors.AsType[broken](err); isBroken || err != nil && !s.excused(err) {
-		return err
+	failure := op.run(s)
+	if _, isBroken := errors.AsType[broken](failure); isBroken || failure != nil && !s.excused(failure) {
+		return failure
 	}
 	switch {
 	case s.faults.crash != nil:
@@ -48,7 +46,7 @@ func (s *Sim) do(op operation) error {
 	case err != nil:
 		return err
 	case failed:
-		return s.afterFailure()
+		return s.afterFailure(errors.Is(failure, errs.OutcomeUnknown))
 	case s.FailedSyncs > failedSyncs:
 		return errors.New("the store takes writes after a failed sync")
 	}
@@ -69,12 +67,20 @@ func (s *Sim) believe(stats engine.Stats) {
 	}
 }
 
-// afterFailure checks a store whose disk has failed it: it reads, refuses writes, and reopens.
-func (s *Sim) afterFailure() error {
+// afterFailure checks a store whose disk has failed it: it reads, shows nothing of a batch that it has not
+// acknowledged, refuses writes, and reopens.
+func (s *Sim) afterFailure(unacknowledged bool) error {
 	s.disarm()
-	got, err := s.locate(s.store, s.history.acknowledged)
-	for i := s.history.acknowledged; got != nil && err != nil && i <= s.history.last(); i++ {
-		_, err = s.history.find(withoutMarks(*got, s.history.steps[i].state, s.history.current()), s.history.acknowledged)
+	shown := s.history
+	if unacknowledged && shown.steps[shown.last()].cleaning == nil {
+		shown.withdraw()
+	}
+	got, err := model.Observe(s.ctx, s.store, &s.words)
+	if err == nil {
+		_, err = shown.find(got, shown.acknowledged)
+	}
+	if err == nil {
+		err = s.check(s.store, got)
 	}
 	if err != nil {
 		return fmt.Errorf("after a failure: %w", err)
@@ -87,23 +93,6 @@ func (s *Sim) afterFailure() error {
 		s.crashNow()
 	}
 	return s.recover()
-}
-
-// withoutMarks returns a state less what the batches from one step to another have marked in it.
-//
-// Marks take effect as they are applied, so those of a batch whose sync has failed show without
-// the rest of it: a message that was being released is then neither pending nor in its queue.
-// So do the offsets that it has skipped.
-func withoutMarks(got model.State, from, to *model.State) *model.State {
-	got.Messaging, got.Queues = from.Messaging, maps.Clone(got.Queues)
-	for name, q := range got.Queues {
-		if want := from.Queues[name]; want.Next < q.Next && q.Next <= to.Queues[name].Next {
-			if got.Queues[name] = want; want.Next == 0 {
-				delete(got.Queues, name)
-			}
-		}
-	}
-	return &got
 }
 
 // locate returns the state that a store is in, which must be one from a step of the history on.
@@ -177,8 +166,10 @@ func (s *Sim) endProcess() error {
 	}
 	if c := s.faults.crash; c != nil {
 		s.faults.crash = nil
-		if s.use(c.disk); c.powerCut {
+		s.use(c.disk)
+		if c.powerCut {
 			s.history.acknowledged = s.history.durable
+			s.follower.mayBeStale = s.follower.mayBeStale || s.config.Async
 		}
 	}
 	return nil
@@ -236,9 +227,8 @@ func (s *Sim) checkRecovered(seen *model.State) error {
 	if at, _ := s.history.find(got, 0); at < s.history.last()-1 {
 		s.LostWrites++
 	}
-	if s.clock.Add(1); s.history.durable < s.history.last() {
-		s.follower.shaken = true
-	}
+	s.clock.Add(1)
+	s.store.TrustClock()
 	s.history.settle(got)
 	return s.checkWarnings()
 }

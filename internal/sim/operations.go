@@ -45,7 +45,7 @@ var operations = []operation{
 	{"checkpoint", func(s *Sim) error { return s.makesDurable(s.store.Checkpoint(s.ctx)) }, 14},
 	{"merge", func(s *Sim) error { return s.store.Merge(s.ctx) }, 10},
 	{"rebuild", func(s *Sim) error { return s.store.Rebuild(s.ctx) }, 2},
-	{"sync or witness", simulatedOnly(func(s *Sim) error { return s.store.SyncOrWitness() }), 10},
+	{"sync or witness", simulatedOnly(func(s *Sim) error { return s.store.SyncInBackground() }), 10},
 	{"roll if aged", simulatedOnly(func(s *Sim) error { return s.store.RollIfAged() }), 4},
 
 	{"delete", (*Sim).deleteSomething, 8},

@@ -40,6 +40,7 @@ type Counts struct {
 	Releases, Commits, Timeouts int
 	Backups, Increments         int
 	Changes                     int // that a follower was told of
+	StaleTokens                 int // that it was refused with
 }
 
 // Crashes returns the number of kills and power cuts.
@@ -52,6 +53,7 @@ type Sim struct {
 	ctx    context.Context
 	random *rand.Rand
 	clock  atomic.Int64
+	uptime uptime
 	config engine.Config
 	words  model.Vocabulary
 
@@ -107,6 +109,7 @@ func (s *Sim) configure(dir string) {
 	c.Async = s.oneIn(2)
 	c.Logger = slog.New(&s.warnings)
 	c.Now = func() time.Time { return time.Unix(0, s.clock.Load()) }
+	c.Uptime = s.uptime.read(&s.clock)
 	var mu sync.Mutex
 	source := rand.NewPCG(s.seed, 2)
 	c.Random = func() uint64 {

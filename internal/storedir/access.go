@@ -7,9 +7,12 @@ import (
 	"github.com/braidlog/braid/compaction"
 	"github.com/braidlog/braid/consumequeue"
 	"github.com/braidlog/braid/indexfile"
+	"github.com/braidlog/braid/internal/clock"
 	"github.com/braidlog/braid/internal/cursors"
 	"github.com/braidlog/braid/internal/pending"
+	"github.com/braidlog/braid/internal/retired"
 	"github.com/braidlog/braid/internal/settings"
+	"github.com/braidlog/braid/internal/timeline"
 	"github.com/braidlog/braid/timeindex"
 )
 
@@ -20,7 +23,7 @@ func (d Dir) protect() error {
 	names := []string{
 		filepath.Base(d.Log()), filepath.Base(d.Raft()), asideName, filepath.Base(checkpoint.Path(d.Path)), lockName, reserveName,
 		settings.Name, compaction.Name, consumequeue.Name, timeindex.Name, indexfile.Name, cursors.Name,
-		pending.ScheduleName, pending.DeadlinesName,
+		pending.ScheduleName, pending.DeadlinesName, retired.Name, timeline.Name, clock.FileName,
 	}
 	diverged, err := d.Diverged()
 	if err != nil {

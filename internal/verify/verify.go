@@ -6,8 +6,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 
 	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/clock"
 	"github.com/braidlog/braid/internal/engine"
 	"github.com/braidlog/braid/internal/errs"
 	"github.com/braidlog/braid/internal/frozen"
@@ -78,6 +80,9 @@ func run(ctx context.Context, c engine.Config, r *Report) error {
 		r.LogDamaged = errors.Is(err, errs.Damaged)
 		return err
 	}
+	if err := r.add(checkSmallFiles(parts)); err != nil {
+		return err
+	}
 	saved, err := parts.Saved()
 	if err != nil {
 		return err
@@ -92,6 +97,15 @@ func run(ctx context.Context, c engine.Config, r *Report) error {
 	}
 	defer a.close()
 	return survey(parts, saved.Checkpoint.Position, a, parts.Meter(ctx, c.Progress))
+}
+
+// checkSmallFiles checks the files that the next writer makes again if they are damaged or missing.
+func checkSmallFiles(parts *engine.Parts) error {
+	_, err := clock.Load(parts.Dir.FS, parts.Dir.Path)
+	if errors.Is(err, fs.ErrNotExist) {
+		err = nil
+	}
+	return errors.Join(err, parts.Log.CheckDurableMark())
 }
 
 func survey(parts *engine.Parts, durable commitlog.Position, a *audit, meter *engine.Meter) error {

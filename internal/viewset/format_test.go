@@ -19,6 +19,7 @@ import (
 	"github.com/braidlog/braid/internal/retired"
 	"github.com/braidlog/braid/internal/settings"
 	"github.com/braidlog/braid/internal/simfs"
+	"github.com/braidlog/braid/internal/timeline"
 	"github.com/braidlog/braid/internal/vfs"
 	"github.com/braidlog/braid/internal/view"
 	"github.com/braidlog/braid/internal/view/viewtest"
@@ -97,6 +98,7 @@ var goldens = []golden{
 		c592659be7ec76e4a0ae0dbf 0500    # the queue, and its next offset
 		e5e880dc6d49714d03323ad4 0009    # the topics that have no queue left
 		02                               # width`},
+	{timeline.Name, "", `0300000000000000 2800000000000000 000a000000000000 07000000    # number, parent's end, start, id`},
 }
 
 func (g golden) value(t testing.TB) []byte {
@@ -127,6 +129,9 @@ func goldenStore(t testing.TB) (*simfs.Disk, *checkpoint.Checkpoint) {
 		}
 	}
 	set.Retired.Life().Apply(set.Retired.Records([]retired.Queue{{Name: "t\x00gone", Next: 5, DroppedAt: 0x900, Vanishes: true}}))
+	begins := timeline.Timeline{Number: 3, ID: 7, ParentEnd: commitlog.Origin}.Record()
+	begins.Position = 0xa00
+	set.Apply(view.One(&begins))
 	set.Freeze()
 	must(t, set.Flush())
 	return disk, set.Describe(viewtest.ID)
@@ -140,7 +145,7 @@ func TestGoldenFiles(t *testing.T) {
 		t.Fatalf("there are %d views and %d goldens", len(c.Views), len(goldens))
 	}
 	for i, g := range goldens {
-		got, want := disk.Files()[firstFile(g.name)], viewtest.Seal(g.name, 1, c.Views[i].Files[0].Salt, g.contents(g.value(t)))
+		got, want := disk.Files()[firstFile(g.name)], viewtest.Seal(g.name, 2, c.Views[i].Files[0].Salt, g.contents(g.value(t)))
 		if !bytes.Equal(got, want) {
 			t.Errorf("the format of %s has changed:\n got %x\nwant %x", g.name, got, want)
 		}
@@ -157,9 +162,9 @@ func TestOnlyTheCheckpointsOwnFileOpens(t *testing.T) {
 			want  error
 			says  string
 		}{
-			"a newer version":     {viewtest.Seal(g.name, 2, salt, contents), errs.NewerFormat, "000000000001 is in format version 2"},
-			"another salt":        {viewtest.Seal(g.name, 1, salt+1, contents), view.ErrDamaged, "000000000001 at byte"},
-			"another view's file": {viewtest.Seal("other", 1, salt, contents), view.ErrDamaged, "000000000001 at byte"},
+			"a newer version":     {viewtest.Seal(g.name, 3, salt, contents), errs.NewerFormat, "000000000001 is in format version 3"},
+			"another salt":        {viewtest.Seal(g.name, 2, salt+1, contents), view.ErrDamaged, "000000000001 at byte"},
+			"another view's file": {viewtest.Seal("other", 2, salt, contents), view.ErrDamaged, "000000000001 at byte"},
 			"a lost start":        {whole[1:], view.ErrDamaged, "000000000001 at byte"},
 			"a lost end":          {whole[:len(whole)-1], view.ErrDamaged, "000000000001 at byte"},
 			"an empty file":       {nil, view.ErrDamaged, "000000000001 at byte"},

@@ -17,6 +17,7 @@ import (
 	"github.com/braidlog/braid/internal/pending"
 	"github.com/braidlog/braid/internal/retired"
 	"github.com/braidlog/braid/internal/settings"
+	"github.com/braidlog/braid/internal/timeline"
 	"github.com/braidlog/braid/internal/view"
 	"github.com/braidlog/braid/timeindex"
 )
@@ -31,7 +32,7 @@ type Maker struct {
 func NewMaker(env view.Env, builtIn map[settings.ID]settings.Value) *Maker {
 	m := &Maker{map[string]*view.Folder{}, builtIn}
 	for _, name := range []string{settings.Name, compaction.Name, consumequeue.Name, timeindex.Name, indexfile.Name,
-		cursors.Name, pending.ScheduleName, pending.DeadlinesName, retired.Name} {
+		cursors.Name, pending.ScheduleName, pending.DeadlinesName, retired.Name, timeline.Name} {
 		m.folders[name] = view.NewFolder(env, name)
 	}
 	return m
@@ -48,7 +49,8 @@ type Set struct {
 	// Schedule has the scheduled messages by their times, and Deadlines the open transactions.
 	Schedule, Deadlines *pending.View
 	// Retired has the deleted queues whose names have been erased. Marks and Queues consult it.
-	Retired *retired.View
+	Retired   *retired.View
+	Timelines *timeline.View
 
 	// All is the life cycle of each, and ofMessages of those that take messages.
 	All        []view.View
@@ -79,9 +81,10 @@ func (m *Maker) Empty() *Set {
 	s.Cursors = cursors.New(m.folders[cursors.Name])
 	s.Schedule = pending.New(m.folders[pending.ScheduleName], commitlog.KindScheduled, s.Marks.DeadForGood)
 	s.Deadlines = pending.New(m.folders[pending.DeadlinesName], commitlog.KindBegin, s.Marks.DeadForGood)
+	s.Timelines = timeline.New(m.folders[timeline.Name])
 	s.ofMessages = [...]view.View{s.Queues.Life(), s.Times.Life(), s.Keys.Life()}
 	s.All = slices.Concat([]view.View{s.Settings.Life(), s.Marks.Life()}, s.ofMessages[:],
-		[]view.View{s.Cursors.Life(), s.Schedule.Life(), s.Deadlines.Life(), s.Retired.Life()})
+		[]view.View{s.Cursors.Life(), s.Schedule.Life(), s.Deadlines.Life(), s.Retired.Life(), s.Timelines.Life()})
 	return s
 }
 
@@ -102,8 +105,8 @@ func (m *Maker) At(c *checkpoint.Checkpoint) (*Set, error) {
 	for _, v := range s.All {
 		files, listed := c.Files(v.Folder().Name())
 		err := v.Recover(files)
-		// Format 1 has no retirements, so its checkpoints lack that view and lose nothing by it.
-		if !listed && v != s.Retired.Life() {
+		// Format 1 has neither retirements nor timelines, so its checkpoints lack those views and lose nothing by it.
+		if !listed && v != s.Retired.Life() && v != s.Timelines.Life() {
 			err = fmt.Errorf("%w: the checkpoint does not cover %s", view.ErrDamaged, v.Folder().Name())
 		}
 		if err != nil {

@@ -49,7 +49,7 @@ func (c *Chat) Token(ctx context.Context) (braid.Token, error) {
 	return token, nil
 }
 
-// CheckToken fails with [braid.ErrInvalid] if a token is another store's. It may pass a newer copy's.
+// CheckToken fails with [braid.ErrInvalid] if a token is another store's, or from writes that this one has lost.
 func (c *Chat) CheckToken(ctx context.Context, token braid.Token) error {
 	for _, err := range c.store.TopicPrefix(topicPrefix).Follow(ctx, token, braid.Limit(0)) {
 		if err != nil {

@@ -1,0 +1,70 @@
+package commitlog
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/braidlog/braid/internal/errs"
+)
+
+// BeforeSeal returns p, unless only a seal and the next segment's header lie between the last record and p.
+// Then it returns the end of that record. A log rolls by itself, so only this says how much has been appended.
+func (l *Log) BeforeSeal(p Position) (Position, error) {
+	segments := l.names()
+	i := indexOf(segments, p)
+	if i < 1 || p != segments[i].Base+segmentHeaderBytes {
+		return p, nil
+	}
+	seal := segments[i].Base - sealBytes
+	var reader Reader
+	var r Record
+	err := reader.Use(l, func() error { return reader.Read(Location{seal, frameBytes}, &r) })
+	switch {
+	case errors.Is(err, ErrGone), err == nil && r.Kind == kindSeal:
+		return l.BeforeSeal(seal)
+	case segments[i-1].Packed() && (err == nil || errors.Is(err, errs.Damaged)):
+		return p, nil // a repair has begun the segment, and sealed none
+	case errors.Is(err, errs.Damaged):
+		return seal, nil // which the reads that need the segment report
+	}
+	return p, err
+}
+
+// LastStoredAt returns the time of the last intact record below a position, or of the cleaning that has
+// removed it. It is zero if there is none. It reads the last segment that has any.
+func (l *Log) LastStoredAt(end Position) (at Stamp, _ error) {
+	segments, err := l.Segments(end)
+	if err != nil {
+		return 0, err
+	}
+	for _, s := range slices.Backward(segments) {
+		if s.Packed() {
+			var c Cleaning
+			c, err = l.Cleaning(s.Segment)
+			at = c.At
+		} else {
+			w := walk{folder: &l.folder}
+			w.Flaw = func(Flaw) error { return nil }
+			w.Record = func(r *Record) error {
+				at = r.StoredAt
+				return nil
+			}
+			err = w.walkSegment(s.Segment, s.Next, false, false)
+		}
+		if err != nil && !errors.Is(err, errs.Damaged) {
+			return 0, err
+		}
+		if at != 0 {
+			break
+		}
+	}
+	return at, nil
+}
+
+// CleanedTo returns how long the log was when it was last cleaned, or zero if it never was.
+func (l *Log) CleanedTo() (asOf Position) {
+	for _, s := range l.names() {
+		asOf = max(asOf, s.AsOf)
+	}
+	return asOf
+}
