@@ -297,6 +297,7 @@ func (j *job) prepareErasure() error {
 	steps := []func() error{
 		// Steps that delete queues or cursors come first, since those below free their names.
 		j.killCursorTombstones,
+		j.retire,
 	}
 	for _, step := range steps {
 		err := j.store.WithReserve(func(bool) error { return step() })
