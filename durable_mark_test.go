@@ -6,12 +6,14 @@ import (
 	"os"
 	"strings"
 	"testing"
+	"testing/synctest"
 
 	"github.com/braidlog/braid"
 )
 
 func TestDamageToTheEndOfAKilledLogIsReported(t *testing.T) {
-	inBubble(t, func(t *testing.T, s *testStore) { // where no background step runs
+	synctest.Test(t, func(t *testing.T) { // where no background step runs
+		s := newStore(t, durable)
 		s.putTexts("message", 200)
 		at := func(log []byte, text string) int { return bytes.Index(log, []byte(text)) }
 		for harm, change := range map[string]func(log []byte) []byte{

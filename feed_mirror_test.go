@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"os"
 	"slices"
@@ -27,6 +28,16 @@ type mirror struct {
 
 func newMirror(name string) *mirror {
 	return &mirror{name: name, queues: map[[2]string][]braid.Record{}, next: map[[2]string]braid.Offset{}}
+}
+
+// outdated reports whether the feed has ended because a deletion's name has been erased, and then
+// empties the mirror, which starts again.
+func (m *mirror) outdated(err error) bool {
+	if !errors.Is(err, braid.ErrStaleToken) {
+		return false
+	}
+	*m = *newMirror(m.name)
+	return true
 }
 
 func (m *mirror) apply(t *testing.T, c braid.Change) {
@@ -54,22 +65,32 @@ func (m *mirror) apply(t *testing.T, c braid.Change) {
 
 // catchUp applies at most so many changes. It can tell that there are no more only in a bubble.
 func (m *mirror) catchUp(t *testing.T, s *braid.Store, most int) {
-	for _, c := range changesSoFar(t, s.TopicPrefix("m"), m.token, braid.WithDeletions(), braid.Limit(most)) {
-		m.apply(t, c)
-	}
+	stop := m.followFor(t, s, 0, most)
+	synctest.Wait()
+	stop()
 }
 
 // follow applies changes on a goroutine, and takes a pause of the bubble's time after each.
 func (m *mirror) follow(t *testing.T, s *braid.Store, pause time.Duration) (stop func()) {
+	return m.followFor(t, s, pause, math.MaxInt)
+}
+
+func (m *mirror) followFor(t *testing.T, s *braid.Store, pause time.Duration, most int) (stop func()) {
 	ctx, cancel := context.WithCancel(t.Context())
 	var following sync.WaitGroup
 	following.Go(func() {
-		for c, err := range s.TopicPrefix("m").Follow(ctx, m.token, braid.WithDeletions()) {
-			if err == nil {
-				m.apply(t, c)
-				time.Sleep(pause)
-			} else if !errors.Is(err, context.Canceled) {
-				t.Errorf("the %s mirror: %v", m.name, err)
+		for again := true; again; {
+			again = false
+			for c, err := range s.TopicPrefix("m").Follow(ctx, m.token, braid.WithDeletions(), braid.Limit(most)) {
+				switch {
+				case err == nil:
+					m.apply(t, c)
+					time.Sleep(pause)
+				case m.outdated(err):
+					again = true
+				case !errors.Is(err, context.Canceled):
+					t.Errorf("the %s mirror: %v", m.name, err)
+				}
 			}
 		}
 	})
@@ -190,7 +211,7 @@ func TestFollowerThatWasAwayLearnsOfCleanedDeletions(t *testing.T) {
 			s.Queue("m", "deleted").Delete(ctx), s.DeleteTopic(ctx, "m2")))
 		for range 2 { // a mark goes only after what it hides has gone
 			s.put("other", "q", text("x"))
-			check(t, errors.Join(s.DeleteTopic(ctx, "other"), s.Erase(ctx)))
+			check(t, errors.Join(s.DeleteTopic(ctx, "other"), s.Compact(ctx, "")))
 		}
 		s.put("m", "deleted", text("in use again"))
 		s.reopenFromLog()
@@ -199,5 +220,37 @@ func TestFollowerThatWasAwayLearnsOfCleanedDeletions(t *testing.T) {
 		m.catchUp(t, s.Store, 5000)
 		m.wantEqualTo(t, s.Store)
 		wantEqual(t, "changes after its last token", len(changesSoFar(t, s.TopicPrefix("m"), m.token, braid.WithDeletions())), 0)
+	})
+}
+
+func TestFollowerThatCannotBeToldOfADeletionIsRefused(t *testing.T) {
+	inBubble(t, func(t *testing.T, s *testStore) {
+		ctx := t.Context()
+		for _, queue := range [][2]string{{"chat", "alice:bob"}, {"chat", "general"}, {"orders", "eu"}, {"gone", "q"}} {
+			s.put(queue[0], queue[1], text("x"))
+		}
+		refused := func(scope *braid.Scope, after braid.Token, filters ...braid.Filter) bool {
+			waiting, cancel := context.WithTimeout(ctx, time.Second)
+			defer cancel()
+			_, err := collect(scope.Follow(waiting, after, filters...))
+			return errors.Is(err, braid.ErrStaleToken)
+		}
+		before, deletions := must(s.Token(ctx))(t), braid.WithDeletions()
+		check(t, s.Queue("chat", "alice:bob").Delete(ctx))
+		check(t, s.Sync(ctx))
+		after := must(s.Token(ctx))(t)
+		check(t, s.Erase(ctx))
+		s.reopenFromLog()
+		wantEqual(t, "its topic is refused", refused(s.Topic("chat"), before, deletions), true)
+		wantEqual(t, "its prefix is refused", refused(s.TopicPrefix("ch"), before, deletions), true)
+		wantEqual(t, "a later token is refused", refused(s.Topic("chat"), after, deletions), false)
+		wantEqual(t, "a follower of messages is refused", refused(s.Topic("chat"), before), false)
+		wantEqual(t, "another topic is refused", refused(s.Topic("orders"), before, deletions), false)
+		wantEqual(t, "another prefix is refused", refused(s.TopicPrefix("or"), before, deletions), false)
+
+		check(t, errors.Join(s.DeleteTopic(ctx, "gone"), s.Erase(ctx)))
+		wantEqual(t, "a deleted topic is refused", refused(s.Topic("gone"), after, deletions), true)
+		wantEqual(t, "its prefix is refused", refused(s.TopicPrefix("g"), after, deletions), true)
+		wantEqual(t, "a topic beside it is refused", refused(s.Topic("orders"), after, deletions), false)
 	})
 }

@@ -91,3 +91,37 @@ func TestRestoreUntilNeverMovesACursorForward(t *testing.T) {
 		wantEqual(t, "the cursor that was left alone", cursorOf(t, back.Store, "idle"), 9)
 	})
 }
+
+func TestRestoreUntilKeepsTheOffsetsOfQueuesErasedSince(t *testing.T) {
+	inBubble(t, func(t *testing.T, s *testStore) {
+		want := s.putTexts("kept", 2)
+		s.putBatch("t", "gone", numbered(3)...)
+		advance(time.Second)
+		check(t, s.Queue("t", "gone").Delete(t.Context()))
+		until := moment()
+		check(t, s.Erase(t.Context()))
+
+		back := restored(t, s.dir, until)
+		wantRecords(t, "the other queue", readAll(t, back.Queue("t", "q")), want)
+		wantEqual(t, "the next offset", back.put("t", "gone", text("again")).Offset, 3)
+	})
+}
+
+func TestRestoreUntilPassesOverWholeSegmentsThatCameAndWent(t *testing.T) {
+	inBubble(t, func(t *testing.T, s *testStore) {
+		s.useSmallSegments()
+		want := s.putTexts("kept", 2)
+		before := moment()
+		for range 4 {
+			s.put("junk", "q", bulky(0, 900*kib))
+		}
+		during := moment()
+		check(t, s.DeleteTopic(t.Context(), "junk"))
+		after := moment()
+		s.compact()
+		for _, until := range []time.Time{before, after} {
+			wantRecords(t, "the messages", readAll(t, restored(t, s.dir, until).Queue("t", "q")), want)
+		}
+		wantError(t, "while they were there", errorOf(braid.Restore(t.Context(), s.dir, newPath(t), during, durable)), braid.ErrInvalid)
+	})
+}

@@ -117,7 +117,8 @@ func (c Change) Token() Token { return Token(c.token.Text(c.store)) }
 // [WithDeletions] adds every death of a message that the follower may have seen, whether by deletion,
 // retention or compaction. Other filters do not narrow these, and one may name offsets that were never
 // yielded or were named before. A follower that was away while the log was cleaned gets all gaps of
-// all queues instead of the deletions that it has missed.
+// all queues instead of the deletions that it has missed. If it has missed the deletion of a queue whose name
+// [Store.Erase] has removed, it fails with [ErrStaleToken], and has to start again with nothing.
 //
 // A follower reads from the log at its own pace, and waits, as [Queue.Follow] does.
 func (sc *Scope) Follow(ctx context.Context, after Token, filters ...Filter) iter.Seq2[Change, error] {

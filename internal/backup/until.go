@@ -12,6 +12,7 @@ import (
 	"github.com/braidlog/braid/compaction"
 	"github.com/braidlog/braid/internal/cursors"
 	"github.com/braidlog/braid/internal/errs"
+	"github.com/braidlog/braid/internal/retired"
 	"github.com/braidlog/braid/internal/timeline"
 )
 
@@ -62,7 +63,9 @@ func (j *job) cutAt(until commitlog.Stamp) (cut, error) {
 	if !cleanedSince {
 		return cut{end: end}, nil
 	}
-	return cut{end, past.amends(timeline.ID(j.config.Random()), until), past.endAt}, nil
+	views := j.parts.Views.Empty()
+	defer views.Close()
+	return cut{end, past.amends(views.Retired, timeline.ID(j.config.Random()), until), past.endAt}, nil
 }
 
 // checkCleaning reports whether the source has been cleaned since a time, and fails if it lacks a message for that.
@@ -100,8 +103,9 @@ type past struct {
 	endAt    commitlog.Stamp    // and its time
 	timeline timeline.Number    // and its timeline
 
-	next    map[commitlog.QueueName]commitlog.Offset // as far as the records before the cut show
-	skipped map[commitlog.QueueName]commitlog.Offset // the first offset after the cut, of the queues that have one
+	next        map[commitlog.QueueName]commitlog.Offset // as far as the records before the cut show
+	skipped     map[commitlog.QueueName]commitlog.Offset // the first offset after the cut, of the queues that have one
+	retirements []commitlog.Record                       // after the cut
 
 	commits map[string]*commit // the last of each cursor before the cut
 	missing commitlog.Offset   // just past the last of the cursors' records before the cut that is gone
@@ -156,6 +160,9 @@ func (p *past) after(r *commitlog.Record) {
 	if _, seen := p.skipped[r.Queue]; numbers(r) && !seen {
 		p.skipped[r.Queue] = r.Offset
 	}
+	if r.Kind == commitlog.KindRetire {
+		p.retirements = append(p.retirements, r.Clone())
+	}
 	if r.Queue != cursors.Queue {
 		return
 	}
@@ -169,9 +176,15 @@ func (p *past) after(r *commitlog.Record) {
 }
 
 // amends returns the records that follow the cut, which start with a timeline.
-func (p *past) amends(id timeline.ID, at commitlog.Stamp) []commitlog.Record {
+func (p *past) amends(digests *retired.View, id timeline.ID, at commitlog.Stamp) []commitlog.Record {
 	first := timeline.Timeline{Number: p.timeline + 1, ID: id, ParentEnd: p.end}
-	records := slices.Concat([]commitlog.Record{first.Record()}, p.keepOffsets(), p.rewindCursors())
+	retirements, next := digests.Rewind(p.retirements, p.end, maps.Keys(p.next))
+	for queue, offset := range next {
+		if _, seen := p.skipped[queue]; !seen {
+			p.skipped[queue] = offset
+		}
+	}
+	records := slices.Concat([]commitlog.Record{first.Record()}, retirements, p.keepOffsets(), p.rewindCursors())
 	for i := range records {
 		records[i].StoredAt, records[i].Time = at, at.Time()
 	}

@@ -135,3 +135,17 @@ func (d *deathLog) addListed(q *deaths, n compaction.Note) error {
 	}
 	return err
 }
+
+// lifetimeOfAll returns one lifetime for all records of a plain segment that is replaced without being read. It reads
+// only the first, and takes that for as old as can be if it cannot.
+func (j *job) lifetimeOfAll(t tally) commitlog.Lifetime {
+	life := commitlog.Until(t.lastDeath)
+	if t.lastDeath == 0 {
+		return commitlog.Lifetime{}
+	}
+	_ = j.queries.Record(j.ctx, commitlog.Location{Position: t.Base + commitlog.Origin}, func(first *commitlog.Record) error {
+		life.From = first.StoredAt
+		return nil
+	})
+	return life
+}

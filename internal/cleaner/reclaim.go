@@ -110,7 +110,7 @@ func (j *job) rewrite(group []tally) error {
 		if before += t.Bytes; !t.hollow() {
 			r.Sources = append(r.Sources, t.Sized)
 		} else {
-			r.Lifetimes.Add(commitlog.Until(j.store.Now()))
+			r.Lifetimes.Add(j.lifetimeOfAll(t))
 		}
 	}
 	err := j.withCensus(func(views *viewset.Set, census *commitlog.Census) error {

@@ -14,6 +14,7 @@ type tally struct {
 	commitlog.Sized
 	dead        int64
 	deadRecords int64
+	lastDeath   commitlog.Stamp // by which the dead messages among those had died, or zero if there are none
 }
 
 func (t tally) kept() int64 { return max(t.Bytes-t.dead, 0) }
@@ -47,13 +48,13 @@ func (j *job) survey() (s survey, err error) {
 		if err != nil || !j.scrubs {
 			return err
 		}
-		return j.tolerate(j.eachSpentSetting(views, s.count))
+		return j.tolerate(j.eachSpentSetting(views, func(at commitlog.Location) { s.count(at, j.store.Now()) }))
 	})
 	return s, err
 }
 
 // count adds a record that is not needed to its segment's tally.
-func (s *survey) count(at commitlog.Location) {
+func (s *survey) count(at commitlog.Location, diedBy commitlog.Stamp) {
 	if in := &s.segments[s.last]; at.Position < in.Base || at.Position >= in.Next {
 		after := sort.Search(len(s.segments), func(i int) bool { return s.segments[i].Base > at.Position })
 		s.last = max(after-1, 0)
@@ -61,18 +62,28 @@ func (s *survey) count(at commitlog.Location) {
 	if in := &s.segments[s.last]; at.Position < in.Next { // or else it has been appended since
 		in.dead += int64(at.Size)
 		in.deadRecords++
+		in.lastDeath = max(in.lastDeath, diedBy)
 	}
 }
 
 // eachUnneeded visits a queue's dead messages and spent marks that are still in the log, and returns
-// how many dead ones are in the views alone.
-func (j *job) eachUnneeded(views *viewset.Set, census *commitlog.Census, queue commitlog.QueueName, visit func(commitlog.Location)) (stale int64, err error) {
+// how many dead ones are in the views alone. diedBy is the time of the queue's last mark, or zero if a restore
+// would not miss its records.
+func (j *job) eachUnneeded(views *viewset.Set, census *commitlog.Census, queue commitlog.QueueName, visit func(at commitlog.Location, diedBy commitlog.Stamp)) (stale int64, err error) {
 	if err := j.queries.Admit(j.ctx); err != nil {
 		return 0, err
 	}
+	notes, err := views.Marks.Notes(queue, census)
+	if err != nil {
+		return 0, err
+	}
+	var diedBy commitlog.Stamp
+	if len(notes) > 0 && holdsMessages(queue) {
+		diedBy = notes[len(notes)-1].StoredAt
+	}
 	err = views.EachDead(viewset.Everything(queue, consumequeue.Unbounded), func(e consumequeue.Entry) bool {
 		if census.Has(e.Position) {
-			visit(e.Location)
+			visit(e.Location, diedBy)
 		} else {
 			stale++
 		}
@@ -81,7 +92,6 @@ func (j *job) eachUnneeded(views *viewset.Set, census *commitlog.Census, queue c
 	if err != nil {
 		return 0, err
 	}
-	notes, err := views.Marks.Notes(queue, census)
 	judge := judge{views: views, census: census}
 	for i := 0; i < len(notes) && err == nil; i++ {
 		if notes[i].Kind == commitlog.KindRetire { // which stays for good, and need not be read
@@ -90,7 +100,7 @@ func (j *job) eachUnneeded(views *viewset.Set, census *commitlog.Census, queue c
 		err = j.queries.Record(j.ctx, notes[i].Location, func(mark *commitlog.Record) error {
 			needed, err := judge.needed(mark)
 			if !needed && err == nil {
-				visit(mark.Location)
+				visit(mark.Location, diedBy)
 			}
 			return err
 		})

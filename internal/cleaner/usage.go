@@ -78,7 +78,7 @@ func (p *planner) measure(queue commitlog.QueueName, u *Usage) (superseded int64
 		return true
 	})
 	if err == nil && p.views.Marks.LastMark() != 0 {
-		_, err = p.eachUnneeded(p.views, p.census, queue, func(at commitlog.Location) { u.ReclaimableBytes += int64(at.Size) })
+		_, err = p.eachUnneeded(p.views, p.census, queue, func(at commitlog.Location, _ commitlog.Stamp) { u.ReclaimableBytes += int64(at.Size) })
 	}
 	if u.Compacted, s.minLag = s.compacts, 0; err != nil || !s.compacts {
 		return 0, errors.Join(err, p.queries.Admit(p.ctx))

@@ -298,10 +298,14 @@ func (p *feeder) tellGaps() error {
 	var offset commitlog.Offset
 	err := p.withAcknowledged(p.ctx, "", func(views *viewset.Set) error {
 		names, _, err := views.Queues.Queues(p.Scope, max(g.queue, commitlog.FirstUserName), 1)
-		if len(names) > 0 && err == nil {
-			c.Queue = names[0]
-			c.Dead, offset, err = views.Gaps(c.Queue, g.offset, p.below, gapsPerChange)
+		if err != nil {
+			return err
 		}
+		if len(names) == 0 { // only now, since a queue leaves the listing after it has been retired
+			return p.checkErased(views)
+		}
+		c.Queue = names[0]
+		c.Dead, offset, err = views.Gaps(c.Queue, g.offset, p.below, gapsPerChange)
 		return err
 	})
 	switch {
@@ -323,4 +327,13 @@ func (p *feeder) tellGaps() error {
 	c.Token = p.token()
 	p.visit(&c)
 	return nil
+}
+
+// checkErased fails with a *StaleToken if the feed has missed the deletion of a queue whose name has been erased.
+func (p *feeder) checkErased(views *viewset.Set) error {
+	erased, err := views.LastErasedDeletion(p.Scope)
+	if err == nil && erased >= max(p.known, p.next) {
+		return &StaleToken{Fork: startToken(), Reason: "a queue has been deleted since, and its name erased"}
+	}
+	return err
 }

@@ -53,6 +53,7 @@ func survey(parts *engine.Parts, meter *engine.Meter) (*knowledge, error) {
 				k.views.Marks.Life().Apply(view.One(r))
 				k.views.Queues.Life().Apply(view.One(r))
 				k.views.Cursors.Life().Apply(view.One(r))
+				k.views.Retired.Life().Apply(view.One(r))
 				k.views.Timelines.Life().Apply(view.One(r))
 			}
 			if !r.Kind.Bare() {
@@ -130,6 +131,11 @@ func (k *knowledge) assess() (report Report, records []commitlog.Record, err err
 	}
 	report.Unknown = k.holeIn(k.saved, k.end) || k.lostEnd
 	records = k.views.Settings.Restate(k.lost)
+	retirements, err := k.restateRetirements()
+	if err != nil {
+		return report, nil, err
+	}
+	records = append(records, retirements...)
 	moves, err := k.assessCursors()
 	if err != nil {
 		return report, nil, err
@@ -157,6 +163,17 @@ func (k *knowledge) assess() (report Report, records []commitlog.Record, err err
 	}
 	records, err = k.completeMessaging(records, moves)
 	return report, records, err
+}
+
+// restateRetirements returns all retirements again if one is lost, since the view does not know which
+// record said what.
+func (k *knowledge) restateRetirements() ([]commitlog.Record, error) {
+	notes, err := k.views.Marks.Notes(compaction.StoreQueue, nil)
+	lost := func(n compaction.Note) bool { return n.Kind == commitlog.KindRetire && k.lost(n.Position) }
+	if err != nil || !slices.ContainsFunc(notes, lost) {
+		return nil, err
+	}
+	return k.views.Retired.Restate()
 }
 
 // A queue is one queue under assessment.

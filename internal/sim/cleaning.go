@@ -121,5 +121,5 @@ func (s *Sim) erase() error {
 	if found := s.survivors(s.history.current()); len(found) > 0 {
 		return broken{fmt.Errorf("after an erasure, %s", found)}
 	}
-	return nil
+	return brokenIf(s.checkNamesErased(), "after an erasure")
 }

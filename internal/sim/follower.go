@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/braidlog/braid/compaction"
 	"github.com/braidlog/braid/internal/errs"
@@ -18,8 +19,8 @@ type follower struct {
 	token  string
 	mirror map[messageID]bool // false once told of its death
 
-	// mayBeStale says that a crash has taken back writes since it last followed. Only then may its token be refused.
-	// If it is not, the follower has to be exactly right.
+	// mayBeStale says that a crash has taken back writes since it last followed. Only then, or for a deletion whose
+	// name has been erased, may its token be refused. If it is not, the follower has to be exactly right.
 	mayBeStale bool
 }
 
@@ -28,7 +29,7 @@ func idOf(m *model.Message) messageID { return messageID{m.Queue, m.Offset, m.St
 func (s *Sim) follow() error {
 	f := &s.follower
 	err := f.catchUp(s)
-	if errors.Is(err, errs.StaleToken) && f.mayBeStale {
+	if errors.Is(err, errs.StaleToken) && (f.mayBeStale || strings.Contains(err.Error(), "erased")) {
 		s.StaleTokens++
 		*f = follower{}
 		err = f.catchUp(s)

@@ -154,8 +154,15 @@ func (a *audit) finish() error {
 			return a.disagree(views.Settings.Life(), "the settings of topic %q", topic)
 		}
 	}
+	same, err := views.Retired.Equal(a.fresh.Retired)
+	if err != nil {
+		return err
+	}
+	if !same {
+		return a.disagree(views.Retired.Life(), "the queues that have been retired")
+	}
 	var listed int64
-	err := views.EachKnown(func(queue commitlog.QueueName) error {
+	err = views.EachKnown(func(queue commitlog.QueueName) error {
 		info, err := views.Info(queue, a.saved)
 		listed += info.Messages
 		if err != nil || a.views == nil || views.Marks.LastMark() == 0 && a.fresh.Marks.LastMark() == 0 {

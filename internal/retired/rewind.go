@@ -1,0 +1,37 @@
+package retired
+
+import (
+	"iter"
+
+	"github.com/braidlog/braid/commitlog"
+)
+
+// Rewind returns what a log that is cut at a position has to keep of the retirements that followed, since the drop
+// marks and stubs that they stand in for may be gone from before the cut. A retirement would kill the messages of the
+// queues that still have records there, so their next offsets are returned apart.
+func (v *View) Rewind(later []commitlog.Record, cut commitlog.Position, queues iter.Seq[commitlog.QueueName]) ([]commitlog.Record, map[commitlog.QueueName]commitlog.Offset) {
+	if len(later) == 0 {
+		return nil, nil
+	}
+	values := map[digest]int64{}
+	for i := range later {
+		for e := range listed(later[i].Body) {
+			values[e.digest] = max(values[e.digest], e.value)
+		}
+	}
+	rewindTopic := func(topic string) {
+		if d := v.key.digest(ofTopic, topic); values[d] >= int64(cut) {
+			values[d] = int64(cut) - 1
+		}
+	}
+	rewindTopic(vanished)
+	next := map[commitlog.QueueName]commitlog.Offset{}
+	for queue := range queues {
+		rewindTopic(queue.Topic())
+		if d := v.key.digest(ofQueue, string(queue)); values[d] != 0 {
+			next[queue] = commitlog.Offset(values[d])
+			delete(values, d)
+		}
+	}
+	return recordsOf(sorted(values)), next
+}
