@@ -282,6 +282,9 @@ func (j *job) erase() error {
 	if err != nil {
 		return err
 	}
+	if err := j.eraseRetries(); err != nil {
+		return err
+	}
 	if err := j.scrub(); err != nil || len(j.failures) > 0 {
 		return err
 	}

@@ -106,6 +106,7 @@ func (c *Cleaning) permitsMessaging(after *State) error {
 	maps.DeleteFunc(want.Receipts, func(key dedupe.Key, r *Remembered) bool {
 		return after.Receipts[key] == nil && c.Before.expiry(r.Topic, min(r.StoredAt, c.FirstSeen(r.Identity()))) <= c.Now
 	})
+	c.permitClearedRetries(&want, after)
 	return after.diff(&want)
 }
 
@@ -116,6 +117,9 @@ func (r *Remembered) Identity() *Message {
 
 // Finished returns what a cleaning that ignores thresholds should have removed and has not, or nil.
 func (c *Cleaning) Finished(after *State) error {
+	if err := c.retriesCleared(after); err != nil {
+		return err
+	}
 	first := map[commitlog.QueueName]bool{}
 	for _, m := range after.Messages {
 		// Compaction comes second, and may uncover a message that a young one had shielded.
