@@ -56,6 +56,7 @@ func FollowCursor(ctx context.Context, store *engine.Engine, group string, r que
 	if err := store.Writable(ctx); err != nil {
 		return err
 	}
+	ctx = store.Pin(ctx) // The commits name offsets that the reads have found.
 	for {
 		f := cursorFollower{store: store, id: cursors.ID{Group: group, Queue: r.Queue}, commitCtx: context.WithoutCancel(ctx)}
 		err := f.run(store.Once(ctx), r, loop)

@@ -104,6 +104,7 @@ func (e *Engine) leave(s *watch.Signal) {
 }
 
 func waitFor[T struct{} | time.Time](ctx context.Context, e *Engine, event <-chan T) error {
+	history := pinOf(ctx).held()
 	select {
 	case <-event:
 		return nil
@@ -111,6 +112,8 @@ func waitFor[T struct{} | time.Time](ctx context.Context, e *Engine, event <-cha
 		return ctx.Err()
 	case <-e.Closing.Done():
 		return errs.Closed
+	case <-history.Done():
+		return context.Cause(history)
 	case <-e.halted.Done():
 		return context.Cause(e.halted)
 	}

@@ -84,7 +84,7 @@ func (e *Engine) RunGroup(ctx context.Context, l *watch.Listener, run func(conte
 		if err != nil {
 			return cmp.Or(context.Cause(ctx), err)
 		}
-		if err := runDuring(query.Local(ctx), term, run); ctx.Err() != nil || term.Err() == nil {
+		if err := runDuring(query.Local(e.Pin(ctx)), term, run); ctx.Err() != nil || term.Err() == nil {
 			return err
 		}
 	}

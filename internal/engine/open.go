@@ -25,6 +25,9 @@ func Open(c Config) (*Engine, error) {
 		Views: &e.views, Codec: bodies.New(), Snapshot: e.snapshot, Settle: e.settleBatch,
 		Visible: e.visible, Applied: e.appliedTo, Heal: e.heal, Failed: e.noteDamage,
 	}
+	if c.Cluster != nil {
+		e.CurrentHistory = c.Cluster.History
+	}
 	e.draining, e.beginDraining = context.WithCancel(context.Background())
 	e.listeners = map[string][]*watch.Listener{}
 	e.Closing, e.beginClosing = context.WithCancel(query.Local(context.Background()))

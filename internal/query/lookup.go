@@ -26,6 +26,7 @@ type Lookup struct {
 
 	olderThan *ID // of a message that has died, and so has no position to go by
 	done      bool
+	history   context.Context // that Below lies in
 }
 
 // Done reports whether nothing is left to find.
@@ -53,7 +54,7 @@ func (l *Lookup) matches(r *commitlog.Record) bool {
 func (r *Runner) Lookup(ctx context.Context, l *Lookup, visit Visit) error {
 	for attempt, fresh := 0, l.Below == 0; ; attempt++ {
 		var again bool
-		err := r.run(ctx, &l.Below, func(s *session) error {
+		err := r.resume(ctx, &l.Below, &l.history, func(s *session) error {
 			visited := false
 			err := s.lookup(l, func(found *commitlog.Record) bool {
 				visited = true
@@ -126,7 +127,7 @@ func (s *session) confirm(l *Lookup, p commitlog.Position) (matches bool, err er
 		s.skipped, s.metGone = true, true
 		return false, nil
 	}
-	if err != nil || !l.matches(&s.record) {
+	if err != nil || !l.matches(&s.record) || s.historyEnded() {
 		return false, err
 	}
 	var dead bool

@@ -56,6 +56,9 @@ type Runner struct {
 	Visible, Applied func() commitlog.Position
 	// Heal replaces a set of views that has turned out damaged.
 	Heal func(ctx context.Context, damaged *viewset.Set, cause error) error
+	// CurrentHistory, if set, returns a context that ends before the log gives way to one with other records at the same
+	// positions. Snapshot waits until the views are those of the new log.
+	CurrentHistory func() context.Context
 	// Failed is told of the error that ends a query.
 	Failed func(error)
 }
@@ -121,8 +124,9 @@ type session struct {
 	*Runner
 	ctx     context.Context
 	below   commitlog.Position
-	skipped bool // it has passed over a candidate for being dead
-	metGone bool // or for having been cleaned away
+	history context.Context // that below lies in, or nil if the store has only one
+	skipped bool            // it has passed over a candidate for being dead
+	metGone bool            // or for having been cleaned away
 	reader  commitlog.Reader
 	record  commitlog.Record
 	body    []byte // of the record, if that is compressed
@@ -137,22 +141,26 @@ var sessions = sync.Pool{New: func() any { return new(session) }}
 
 // run runs fn in a session that sees the log below a position. If that is zero, it takes a snapshot
 // and stores it there.
-func (r *Runner) run(ctx context.Context, below *commitlog.Position, fn func(*session) error) (err error) {
-	if *below == 0 {
-		*below, err = r.Snapshot(ctx)
-	} else {
-		err = r.Admit(ctx)
-	}
-	if err != nil {
+func (r *Runner) run(ctx context.Context, below *commitlog.Position, fn func(*session) error) error {
+	var history context.Context
+	return r.resume(ctx, below, &history, fn)
+}
+
+// resume is run for a query of many calls, which keeps the history of its first.
+func (r *Runner) resume(ctx context.Context, below *commitlog.Position, history *context.Context, fn func(*session) error) error {
+	if err := r.begin(ctx, below, history); err != nil {
 		return err
 	}
 	s := sessions.Get().(*session)
-	s.Runner, s.ctx, s.below, s.skipped, s.metGone = r, ctx, *below, false, false
-	if err = s.reader.Use(r.Log, func() error { return fn(s) }); err != nil {
+	s.Runner, s.ctx, s.below, s.history, s.skipped, s.metGone = r, ctx, *below, *history, false, false
+	err := s.reader.Use(r.Log, func() error { return fn(s) })
+	if s.historyEnded() { // and what looks like damage is the other log
+		err = context.Cause(s.history)
+	} else if err != nil {
 		r.Failed(err)
 	}
 	// The record points into a mapping that may now go, and the pool must not keep the store alive.
-	s.Runner, s.ctx, s.reader = nil, nil, commitlog.Reader{}
+	s.Runner, s.ctx, s.history, s.reader = nil, nil, nil, commitlog.Reader{}
 	s.record = commitlog.Record{Queue: s.record.Queue, Tag: s.record.Tag}
 	if cap(s.body) > keptBodyBytes {
 		s.body = nil
@@ -188,7 +196,7 @@ func (s *session) load(queue commitlog.QueueName, entry consumequeue.Entry) (loa
 
 // isAt reports whether s.record is the one at an offset of a queue.
 func (s *session) isAt(queue commitlog.QueueName, offset commitlog.Offset) bool {
-	return s.record.Kind.Queued() && s.record.Offset == offset && s.record.Queue == queue
+	return s.record.Kind.Queued() && s.record.Offset == offset && s.record.Queue == queue && !s.historyEnded()
 }
 
 // explain says why reading an entry, with some outcome, has not given its message. It returns nil if

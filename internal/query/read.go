@@ -35,7 +35,8 @@ type Range struct {
 	Exact bool
 	Below commitlog.Position // only records before this, which is visible; zero for all
 
-	ownSnapshot bool // Below is not the caller's
+	ownSnapshot bool            // Below is not the caller's
+	history     context.Context // that Below lies in
 }
 
 // Done reports whether nothing is left to read.
@@ -52,7 +53,7 @@ func (r *Range) pass(offset commitlog.Offset) {
 // Read visits the messages of a range in order.
 func (r *Runner) Read(ctx context.Context, rng *Range, visit Visit) error {
 	rng.ownSnapshot = rng.ownSnapshot || rng.Below == 0
-	return r.run(ctx, &rng.Below, func(s *session) error {
+	return r.resume(ctx, &rng.Below, &rng.history, func(s *session) error {
 		if rng.Since != nil && !rng.Done() {
 			if err := s.skipEarlier(rng); err != nil {
 				return err
