@@ -141,6 +141,8 @@ func TestANodeRecoversFromALackOfDescriptors(t *testing.T) {
 		{"reading the Raft log", "open", "/raft/"},
 		{"trimming the Raft log", "list", "/raft"},
 		{"rolling the store's log", "create", "/commitlog/"},
+		{"syncing the Raft log's directory", "syncdir", "/raft"},
+		{"syncing the directory of the store's log", "syncdir", "/commitlog"},
 		{"a checkpoint", "create", "/consumequeue/"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
@@ -160,11 +162,11 @@ func TestACopyIsTakenThoughEachStepLacksADescriptorOnce(t *testing.T) {
 	f.putBack()
 	f.b.put(t, "q", "other")
 	seen := map[[24]uintptr]bool{}
-	s.set(func(verb, _ string) bool {
+	s.set(func(_, _ string) bool {
 		call := callers()
 		first := !seen[call]
 		seen[call] = true
-		return first && verb != "syncdir"
+		return first
 	})
 	f.setCut(f.a, false)
 	aside := f.awaitSetAside(f.a)

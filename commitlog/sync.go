@@ -31,7 +31,11 @@ func (w *Writer) syncOnce() error {
 		return err
 	}
 	began := time.Now()
-	if err := w.syncSegments(segments); err != nil {
+	err = w.syncSegments(segments)
+	if vfs.NoDescriptors(err) {
+		return err // The directory could not be opened, so no sync has failed, and the next can take its place.
+	}
+	if err != nil {
 		return w.Fail(err)
 	}
 	if w.synced != nil {

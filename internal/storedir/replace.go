@@ -76,8 +76,12 @@ func (d Dir) finishOrDiscard(name string) error {
 }
 
 func (d Dir) syncIfPresent(name string) error {
-	if _, err := d.FS.List(d.join(name)); errors.Is(err, fs.ErrNotExist) {
+	_, err := d.FS.List(d.join(name))
+	if errors.Is(err, fs.ErrNotExist) {
 		return nil
+	}
+	if err != nil {
+		return err
 	}
 	return d.FS.SyncDir(d.join(name))
 }

@@ -102,7 +102,16 @@ func (d Dir) ClaimForCopy() (id *commitlog.StoreID, unlock func() error, err err
 // Unstage takes back what an interrupted copy has done, or finishes one whose log is in force already. The caller
 // holds the lock.
 func (d Dir) Unstage() error {
-	if d.Log() == d.join(formerName) {
+	// Log would hide a failure to list, and the former log, which may be the only one, would be removed.
+	names, err := d.FS.List(d.Path)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	inForce, err := d.checkInForce(commitlog.Dir)
+	if err != nil {
+		return err
+	}
+	if !inForce && slices.Contains(names, formerName) && !slices.Contains(names, commitlog.Dir) {
 		if err := d.restoreFormer(commitlog.Dir); err != nil {
 			return err
 		}
@@ -131,8 +140,12 @@ func (d Dir) rename(from, to string) error {
 
 // removeFolder removes a folder of files durably, if it exists.
 func (d Dir) removeFolder(name string) error {
-	if _, err := d.FS.List(d.join(name)); errors.Is(err, fs.ErrNotExist) {
+	_, err := d.FS.List(d.join(name))
+	if errors.Is(err, fs.ErrNotExist) {
 		return nil
+	}
+	if vfs.NoDescriptors(err) {
+		return err
 	}
 	// The process before may have died before the rename that made the folder needless was durable.
 	if err := d.FS.SyncDir(d.Path); err != nil {
