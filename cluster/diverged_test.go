@@ -232,15 +232,20 @@ func TestALogThatIsSetAsideIsReportedUntilItIsRemoved(t *testing.T) {
 	f.b.put(t, "q", secret)
 	f.start(f.a)
 	aside := f.awaitSetAside(f.a)
-	f.stop(f.a)
-	f.start(f.a)
 	wantNamed := func(err error) {
 		t.Helper()
 		if !errors.Is(err, cluster.ErrDiverged) || !strings.Contains(err.Error(), aside) {
 			t.Fatalf("got %v, want an error that names %s", err, aside)
 		}
 	}
-	stats, err := f.a.Stats(ctx)
+	f.stop(f.a)
+	stopped, err := braid.Open(f.a.dir, braid.Options{ReadOnly: true})
+	must(t, err)
+	stats, err := stopped.Stats(ctx)
+	must(t, errors.Join(err, stopped.Close()))
+	wantNamed(stats.Health)
+	f.start(f.a)
+	stats, err = f.a.Stats(ctx)
 	must(t, err)
 	wantNamed(stats.Health)
 	for _, m := range f.status() {

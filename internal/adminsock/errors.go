@@ -29,6 +29,7 @@ var identities = map[string]error{
 	"outcome unknown": errs.OutcomeUnknown,
 	"unavailable":     errs.Unavailable,
 	"removed":         errs.Removed,
+	"diverged":        errs.Diverged,
 	"cleaned":         commitlog.ErrCleaned,
 	"cancelled":       context.Canceled,
 	"deadline":        context.DeadlineExceeded,

@@ -47,6 +47,9 @@ func (e *Engine) Stats(ctx context.Context) (s Stats, err error) {
 		s.ExpiryHold = e.clock.State().HoldLeft
 		s.CutBytes = e.writer().CutBytes()
 	}
+	if e.config.Cluster == nil { // A running node's health has this already.
+		s.Health = errors.Join(s.Health, e.parts.Dir.CheckDiverged())
+	}
 	s.Erasing, _ = cleaner.Erasing(ctx, &e.Runner) // damage is reported by the queries that meet it
 	segments, err := e.Log.Segments(s.Written)
 	if err == nil {
