@@ -80,6 +80,9 @@ func (sc *Scope) followError(err error) error {
 	if stale, ok := errors.AsType[*query.StaleToken](err); ok {
 		return &StaleTokenError{Fork: Token(stale.Fork.Text(sc.engine.ID())), cause: err}
 	}
+	if errors.Is(err, ErrStaleToken) { // the node's log was set aside in the middle of a page
+		return &StaleTokenError{cause: err}
+	}
 	return err
 }
 
@@ -123,7 +126,7 @@ func (c Change) Token() Token { return Token(c.token.Text(c.store)) }
 // A follower reads from the log at its own pace, and waits, as [Queue.Follow] does.
 func (sc *Scope) Follow(ctx context.Context, after Token, filters ...Filter) iter.Seq2[Change, error] {
 	return func(yield func(Change, error) bool) {
-		ctx := sc.engine.Once(ctx)
+		ctx := query.Once(ctx) // and not pinned to one history, since its token says whether it can go on in the next
 		sel, err := selectionOf(filters, messageFilters|deletionsFilter)
 		token, tokenErr := query.ParseToken(string(after), sc.engine.ID())
 		f := feed{Scope: sc, ctx: ctx, yield: yield, left: sel.limit, size: 1}
