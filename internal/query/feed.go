@@ -41,9 +41,9 @@ type Feed struct {
 	known commitlog.Position // see Token.Known
 	gaps  *gapSearch         // while it makes up for marks that have been cleaned away
 
-	history History                   // see Token.History
-	from    commitlog.Position        // the last value of next that lay within that history
-	views   weak.Pointer[viewset.Set] // under which the store was last found to have that history
+	relied History                   // see Token.History
+	from   commitlog.Position        // the last value of next that lay within that history
+	views  weak.Pointer[viewset.Set] // under which the store was last found to have that history
 }
 
 // lacksHistory is the Reason of a token from another history.
@@ -59,7 +59,7 @@ func (r *Runner) Resume(ctx context.Context, f *Feed, t Token) error {
 			}
 		}
 		f.next, f.from = t.From, t.From
-		f.known, f.history = t.Known, t.History
+		f.known, f.relied = t.Known, t.History
 		if t.gaps.asOf != 0 && f.Deletions {
 			f.gaps = &t.gaps
 		}
@@ -88,11 +88,11 @@ func (s *session) checkHistory(f *Feed) error {
 	if f.views.Value() == views {
 		return nil
 	}
-	shared, err := s.shared(f.history)
+	shared, err := s.shared(f.relied)
 	if err != nil {
 		return err
 	}
-	if shared == f.history.End {
+	if shared == f.relied.End {
 		// What the feed has skipped since, without being told of anything, may be another log's.
 		f.next, f.known = f.from, min(f.known, shared)
 		f.views = weak.Make(views)
@@ -150,14 +150,14 @@ func (s *session) lastDeath() commitlog.Position {
 
 // relyOn extends the feed's history to a position, unless it reaches that far.
 func (p *feeder) relyOn(position commitlog.Position) error {
-	if position <= p.history.End {
+	if position <= p.relied.End {
 		return nil
 	}
-	h, span, err := p.historyAt(position, p.history)
+	h, span, err := p.historyAt(position, p.relied)
 	if err != nil {
 		return err
 	}
-	p.history, p.sameTimelineTo = h, p.below
+	p.relied, p.sameTimelineTo = h, p.below
 	if span.Next != nil {
 		p.sameTimelineTo = span.Next.Start
 	}
@@ -166,9 +166,9 @@ func (p *feeder) relyOn(position commitlog.Position) error {
 
 // token returns the token of the feed as it is now, whose history reaches at least to next.
 func (p *feeder) token() Token {
-	end := p.history.End
+	end := p.relied.End
 	p.from = min(p.next, end)
-	t := Token{From: p.from, Known: min(p.known, end), History: p.history}
+	t := Token{From: p.from, Known: min(p.known, end), History: p.relied}
 	if p.gaps != nil {
 		t.gaps = *p.gaps
 		t.gaps.asOf = min(t.gaps.asOf, end)
@@ -212,7 +212,7 @@ func (p *feeder) tellLog() error {
 	if err := p.relyOn(p.next); err != nil {
 		return err
 	}
-	p.from = min(p.next, p.history.End)
+	p.from = min(p.next, p.relied.End)
 	return nil
 }
 
@@ -280,7 +280,7 @@ func (p *feeder) relyOnRecord(at commitlog.Location) error {
 	if at.Position >= p.sameTimelineTo {
 		return p.relyOn(at.End())
 	}
-	p.history.End = max(p.history.End, at.End())
+	p.relied.End = max(p.relied.End, at.End())
 	return nil
 }
 

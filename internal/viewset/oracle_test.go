@@ -14,6 +14,7 @@ import (
 	"github.com/braidlog/braid/internal/pending"
 	"github.com/braidlog/braid/internal/retired"
 	"github.com/braidlog/braid/internal/settings"
+	"github.com/braidlog/braid/internal/timeline"
 	"github.com/braidlog/braid/internal/viewset"
 	"github.com/braidlog/braid/timeindex"
 )
@@ -32,6 +33,7 @@ var oracles = map[string]oracle{
 	pending.ScheduleName:  func(w *world, _ commitlog.QueueName) error { return askPending(w, w.set.Schedule) },
 	pending.DeadlinesName: func(w *world, _ commitlog.QueueName) error { return askPending(w, w.set.Deadlines) },
 	retired.Name:          askRetired,
+	timeline.Name:         askTimelines,
 }
 
 // ask returns how the views differ from the model.

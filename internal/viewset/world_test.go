@@ -200,6 +200,7 @@ func (w *world) dropAndRetire(name commitlog.QueueName) {
 }
 
 func (w *world) freeze() {
+	w.beginTimeline()
 	w.set.Freeze()
 	w.set.Frozen = w.writer.Written()
 }
