@@ -101,14 +101,24 @@ func TestCompactedTopicRefusesAMessageWithoutAKey(t *testing.T) {
 	}
 }
 
-func TestCompactionDropsKeylessMessagesFromBeforeThePolicy(t *testing.T) {
-	s := newStore(t, async)
-	m := s.model("t", "q")
-	m.put(text("first"), keyed("", "kept"), text("last"))
-	s.configure("t", "cleanup.policy", "compact")
-	s.compact()
-	m.remove(atOffsets(0, 2))
-	s.wantForGood(m)
+func TestCompactionKeepsMessagesWithoutKeys(t *testing.T) {
+	inBubbles(t, func(t *testing.T, s *testStore) {
+		ctx := t.Context()
+		s.putBatch("t", "q", text("first"), keyed("", "old"), braid.Message{}, keyed("", "new"), text("last"))
+		s.send("t", "q", text("scheduled"), after(time.Hour))
+		check(t, s.Prepare(ctx, "tx", batchOf(t, "t", "q", "prepared"), day))
+		s.configure("t", "cleanup.policy", "compact")
+		s.compact()
+		advance(time.Hour)
+		must(s.Commit(ctx, "tx"))(t)
+		s.compact()
+		advance(2 * day) // A message with neither key nor body is no tombstone that could expire.
+		check(t, s.Erase(ctx))
+		s.afterEachRestart(func(when string) {
+			wantBodies(t, when, s.Queue("t", "q"), "first", "", "new", "last", "scheduled", "prepared")
+			wantEqual(t, "the dirty ratio "+when, s.usage("t").DirtyRatio, 0)
+		})
+	})
 }
 
 func TestCompactTakesOneTopicOrAll(t *testing.T) {

@@ -30,6 +30,7 @@ type Pass struct {
 type survivor struct {
 	offset    commitlog.Offset
 	size      uint32
+	keyed     bool
 	tombstone bool
 }
 
@@ -38,19 +39,20 @@ func NewPass(from commitlog.Offset, budgetBytes int64) *Pass {
 	return &Pass{Span: Range{from, from}, room: budgetBytes, byKey: map[string]int{}}
 }
 
-// Add takes the queue's next live message, unless its key is new and there is no room for it. There
-// is always room for one key.
+// Add takes the queue's next live message, unless it is one more survivor and there is no room for that.
+// There is always room for one.
 func (p *Pass) Add(r *commitlog.Record) (taken bool) {
-	s := survivor{r.Offset, r.Size, r.Body == nil}
+	s := survivor{offset: r.Offset, size: r.Size, keyed: r.Key != nil, tombstone: r.Key != nil && r.Body == nil}
 	cost := int64(len(r.Key)) + keyOverheadBytes
 	switch i, known := p.byKey[string(r.Key)]; {
-	case r.Key == nil: // from before the topic was compacted; Kafka drops these too
-		p.Superseded += int64(r.Size)
-	case known:
+	case known && r.Key != nil:
 		p.Superseded += int64(p.survivors[i].size)
 		p.survivors[i] = s
 	case cost > p.room && len(p.survivors) > 0:
 		return false
+	case r.Key == nil: // It is from before the topic was compacted, and nothing can supersede it.
+		p.room -= cost
+		p.survivors = append(p.survivors, s)
 	default:
 		p.room -= cost
 		p.byKey[string(r.Key)] = len(p.survivors)
@@ -69,7 +71,11 @@ func (p *Pass) Keys() iter.Seq[string] {
 		for key, i := range p.byKey {
 			keys[i] = key
 		}
-		slices.Values(keys)(yield)
+		for i, key := range keys {
+			if p.survivors[i].keyed && !yield(key) {
+				return
+			}
+		}
 	}
 }
 
