@@ -55,6 +55,7 @@ linters:
             - github.com/braidlog/braid/commitlog$
             - github.com/braidlog/braid/internal/errs$
             - github.com/braidlog/braid/internal/cpu$
+            - github.com/braidlog/braid/internal/deadletter$
             - github.com/braidlog/braid/internal/limits$
             - github.com/braidlog/braid/internal/view$
             - github.com/braidlog/braid/internal/wire$

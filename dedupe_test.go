@@ -2,6 +2,9 @@ package braid_test
 
 import (
 	"errors"
+	"os"
+	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -9,6 +12,8 @@ import (
 	"time"
 
 	"github.com/braidlog/braid"
+	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/vfs"
 )
 
 func TestDuplicateGetsTheFirstReceiptAndWritesNothing(t *testing.T) {
@@ -84,12 +89,12 @@ func TestDedupeOutlivesTheMessage(t *testing.T) {
 	s, ctx, key := newStore(t, async), t.Context(), braid.DedupeKey("SECRET dedupe key")
 	s.configure("compacted", "cleanup.policy", "compact")
 	firsts := map[string]braid.Receipt{}
-	for _, topic := range []string{"offset", "start", "queue", "topic", "compacted"} {
+	for _, topic := range []string{"offset", "start", "queue", "compacted"} {
 		firsts[topic] = s.send(topic, "q", braid.Message{Key: []byte("k"), Body: []byte("SECRET")}, key)
 	}
 	s.put("compacted", "q", keyed("k", "newer"))
 	check(t, errors.Join(errorOf(s.Queue("offset", "q").DeleteAt(ctx, 0)), s.Queue("start", "q").DeleteBefore(ctx, braid.End),
-		s.Queue("queue", "q").Delete(ctx), s.DeleteTopic(ctx, "topic"), s.Erase(ctx)))
+		s.Queue("queue", "q").Delete(ctx), s.Erase(ctx)))
 	s.wantNoSecret()
 	s.afterEachRestart(func(when string) {
 		for topic, first := range firsts {
@@ -198,4 +203,116 @@ func TestOneOfManyRacingAppendsWins(t *testing.T) {
 		wantBodies(t, "with a key", s.Queue("t", "keyed"), want...)
 		wantBodies(t, "with a condition alone", s.Queue("t", "plain"), want...)
 	})
+}
+
+// wantNoReceiptWith checks that no record of receipts in the log, live or dead, holds some text.
+func (s *testStore) wantNoReceiptWith(text string) {
+	s.t.Helper()
+	check(s.t, s.Close())
+	visitor := commitlog.Visitor{
+		Record: func(r *commitlog.Record) error {
+			isReceipt := r.Kind == commitlog.KindReceipt || r.Kind == commitlog.KindCommit
+			if isReceipt && strings.Contains(string(r.Queue)+string(r.Body), text) {
+				s.t.Errorf("a record in %q holds %q", r.Queue, r.Body)
+			}
+			return nil
+		},
+		Flaw: func(commitlog.Flaw) error { return errors.New("the log has a flaw") },
+	}
+	for _, entry := range must(os.ReadDir(filepath.Join(s.dir, commitlog.Dir)))(s.t) {
+		if commitlog.IsSegmentName(entry.Name()) {
+			check(s.t, commitlog.WalkFile(vfs.OS{}, filepath.Join(s.dir, commitlog.Dir, entry.Name()), visitor))
+		}
+	}
+	s.reopen()
+}
+
+// keyedBatch returns a batch with a dedupe key, and a message for each pair of a topic and a queue.
+func keyedBatch(t *testing.T, key string, names ...string) *braid.Batch {
+	t.Helper()
+	b := new(braid.Batch)
+	for pair := range slices.Chunk(names, 2) {
+		check(t, b.Append(pair[0], pair[1], text(key)))
+	}
+	check(t, b.SetDedupeKey(key))
+	return b
+}
+
+func areDuplicates(receipts []braid.Receipt) []bool {
+	return each(receipts, func(r braid.Receipt) bool { return r.Duplicate })
+}
+
+func TestDeleteTopicForgetsItsDedupeKeys(t *testing.T) {
+	for name, first := range map[string]func(*testStore){
+		"at once": func(*testStore) {},
+		"after its queues have been erased": func(s *testStore) {
+			check(s.t, errors.Join(s.Queue("t", "q").Delete(s.t.Context()), s.Erase(s.t.Context())))
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s, ctx, key := newStore(t, async), t.Context(), braid.DedupeKey("single")
+			whole, mixed, other := keyedBatch(t, "whole", "t", "q"), keyedBatch(t, "mixed", "u", "q", "t", "q"), keyedBatch(t, "other", "u", "q")
+			sendAll := func() (duplicates []bool) {
+				receipts := []braid.Receipt{s.send("t", "q", text("single"), key), s.send("u", "q", text("single"), key)}
+				for _, b := range []*braid.Batch{whole, mixed, other} {
+					receipts = append(receipts, must(s.Write(ctx, b))(t)...)
+				}
+				return areDuplicates(receipts)
+			}
+			sendAll()
+			first(s)
+			check(t, s.DeleteTopic(ctx, "t"))
+			s.reopenFromLog()
+			wantEqual(t, "duplicates", sendAll(), []bool{false, true, false, true, false, true})
+			s.afterEachRestart(func(when string) {
+				wantEqual(t, "duplicates "+when, sendAll(), slices.Repeat([]bool{true}, 6))
+				wantBodies(t, "the deleted topic "+when, s.Queue("t", "q"), "single", "whole", "mixed")
+				wantBodies(t, "the other "+when, s.Queue("u", "q"), "single", "mixed", "other")
+			})
+		})
+	}
+}
+
+func TestErasureTakesDeletedNamesOutOfReceipts(t *testing.T) {
+	inBubble(t, func(t *testing.T, s *testStore) {
+		ctx, key := t.Context(), braid.DedupeKey("k")
+		s.configure("", "dedupe.window.ms", ms(time.Hour))
+		single := s.send("t", "PRIVATE queue", text("x"), key)
+		scheduled := s.send("t", "PRIVATE and only scheduled", text("x"), key, after(day))
+		waiting := s.send("t", "waiting", text("x"), key, after(day))
+		s.send("PRIVATE topic", "q", text("x"), key)
+		batch := keyedBatch(t, "batch", "t", "q", "t", "PRIVATE queue", "t", "q")
+		written := must(s.Write(ctx, batch))(t)
+		check(t, s.Prepare(ctx, "tx", batchOf(t, "PRIVATE topic", "q", "x"), day))
+		must(s.Commit(ctx, "tx"))(t)
+
+		advance(time.Hour - 1)
+		check(t, errors.Join(s.Queue("t", "PRIVATE queue").Delete(ctx), s.Queue("t", "PRIVATE and only scheduled").Delete(ctx),
+			s.DeleteTopic(ctx, "PRIVATE topic"), s.Erase(ctx)))
+		s.wantNoReceiptWith("PRIVATE")
+		gone := braid.Receipt{Offset: braid.NoOffset, StoredAt: single.StoredAt, Duplicate: true, Deleted: true}
+		s.afterEachRestart(func(when string) {
+			for _, first := range []braid.Receipt{single, scheduled, waiting} {
+				wantEqual(t, "a message "+when, s.send("t", first.Queue, text("again"), key), duplicate(first))
+			}
+			wantEqual(t, "the batch "+when, must(s.Write(ctx, batch))(t), []braid.Receipt{duplicate(written[0]), gone, duplicate(written[2])})
+			wantEqual(t, "the commit "+when, must(s.Commit(ctx, "tx"))(t), []braid.Receipt{gone})
+		})
+		advance(1)
+		wantEqual(t, "a duplicate after the first window", s.send("t", "PRIVATE queue", text("x"), key).Duplicate, false)
+	})
+}
+
+func TestErasureReplacesMoreReceiptsThanABatchTakes(t *testing.T) {
+	s, ctx := newStore(t, async), t.Context()
+	var b braid.Batch
+	for i := range 2500 {
+		check(t, b.Append("t", "PRIVATE", text("x"), braid.DedupeKey(strconv.Itoa(i))))
+	}
+	first := must(s.Write(ctx, &b))(t)
+	check(t, errors.Join(s.Queue("t", "PRIVATE").Delete(ctx), s.Erase(ctx)))
+	s.wantNoReceiptWith("PRIVATE")
+	wantEqual(t, "the receipts", must(s.Write(ctx, &b))(t), each(first, duplicate))
+	check(t, s.DeleteTopic(ctx, "t"))
+	wantEqual(t, "any duplicate after DeleteTopic", slices.Contains(areDuplicates(must(s.Write(ctx, &b))(t)), true), false)
 }

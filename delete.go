@@ -17,8 +17,9 @@ func (q *Queue) cleaner(ctx context.Context, keys ...[]byte) (*cleaner.Cleaner, 
 	return q.engine.Cleaner(ctx)
 }
 
-// DeleteTopic deletes each of a topic's queues as [Queue.Delete] does, and resets its settings,
-// dedupe.window.ms among them. It takes 65,536 queues and cursors at a time, so after a failure, call it again.
+// DeleteTopic deletes each of a topic's queues as [Queue.Delete] does, forgets its dedupe keys, and resets
+// its settings. A batch with a dedupe key that went to other topics too stays a duplicate for those alone.
+// It takes 65,536 queues and cursors at a time, so after a failure, call it again.
 func (s *Store) DeleteTopic(ctx context.Context, topic string) error {
 	c, err := s.wholeTopic(topic).cleaner(ctx)
 	if err != nil {
@@ -27,9 +28,10 @@ func (s *Store) DeleteTopic(ctx context.Context, topic string) error {
 	return c.DropTopic(ctx, topic)
 }
 
-// Delete deletes the queue's messages, its cursors and what is scheduled for it, and takes it off the
-// list of queues. If it is appended to again, its offsets go on from where they were. No deletion
-// reaches into an open transaction.
+// Delete deletes the queue's messages, their dead letters, its cursors, and all that is scheduled for it or
+// that an open transaction holds for it. It takes the queue off the list, and with it each dead-letter queue of
+// its name that is then empty. If it is appended to again, its offsets go on from where they were, and its
+// dedupe keys still count.
 //
 // Like every deletion, it is acknowledged as an append is, and from then on no query finds the
 // messages. Their bytes stay in the store's files until the cleaner reclaims them, or [Store.Erase];
@@ -44,7 +46,7 @@ func (q *Queue) Delete(ctx context.Context) error {
 
 // DeleteBefore trims the queue's start: it deletes the messages whose offsets are below the given
 // one. [End], or any offset past the last, empties the queue.
-// A reader that has not come that far gets [ErrTrimmed].
+// A reader that has not come that far gets [ErrTrimmed]. Like retention, it leaves dead letters alone.
 func (q *Queue) DeleteBefore(ctx context.Context, offset Offset) error {
 	c, err := q.cleaner(ctx)
 	if err = cmp.Or(err, offset.check()); err != nil {
@@ -54,7 +56,8 @@ func (q *Queue) DeleteBefore(ctx context.Context, offset Offset) error {
 }
 
 // DeleteAt deletes the message at an offset, if there is one, and returns how many it deleted. In a
-// compacted topic, the versions that the message has superseded go with it.
+// compacted topic, the versions that the message has superseded go with it. Their dead letters go too, and
+// are not counted, even if the message itself has expired.
 func (q *Queue) DeleteAt(ctx context.Context, offset Offset) (deleted int64, err error) {
 	c, err := q.cleaner(ctx)
 	if err = cmp.Or(err, offset.checkExact()); err != nil {
@@ -63,9 +66,9 @@ func (q *Queue) DeleteAt(ctx context.Context, offset Offset) (deleted int64, err
 	return c.DeleteAt(ctx, q.name, commitlog.Offset(offset))
 }
 
-// DeleteKey deletes, atomically, every message in the queue that has this key, tombstones and
-// scheduled ones included, and returns how many. It leaves no tombstone: to tell the queue's readers,
-// append one instead.
+// DeleteKey deletes, atomically, every message in the queue that has this key, and returns how many.
+// That includes tombstones, scheduled messages and those in open transactions. Dead letters go as for
+// [Queue.DeleteAt]. It leaves no tombstone: to tell the queue's readers, append one instead.
 func (q *Queue) DeleteKey(ctx context.Context, key []byte) (deleted int64, err error) {
 	c, err := q.cleaner(ctx, key)
 	if err != nil {
@@ -74,9 +77,8 @@ func (q *Queue) DeleteKey(ctx context.Context, key []byte) (deleted int64, err e
 	return c.DeleteKey(ctx, q.name, key)
 }
 
-// DeleteLookupKey deletes, atomically, every message in the queue that carries this lookup key,
-// scheduled ones included, and returns how many. In a compacted topic, the versions that they have
-// superseded go with them.
+// DeleteLookupKey is [Queue.DeleteKey] for the messages that carry a lookup key. In a compacted topic, the
+// versions that they have superseded go with them.
 func (q *Queue) DeleteLookupKey(ctx context.Context, key []byte) (deleted int64, err error) {
 	c, err := q.cleaner(ctx, key)
 	if err != nil {

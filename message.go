@@ -102,12 +102,17 @@ type Receipt struct {
 	// Duplicate says that nothing was written, and that this is the receipt of an earlier write with the
 	// same dedupe key.
 	Duplicate bool
+	// Deleted says that the message is gone, and that the receipt can no longer say where it went: Topic and
+	// Queue are empty, Offset is [NoOffset], and there is no ID. [Store.Commit] sets it for a message that was
+	// deleted while its transaction was open. A duplicate of a batch or of a commit has it for a message whose
+	// queue has since been deleted and erased.
+	Deleted bool
 	// ScheduledID is set for a scheduled message alone, whose Offset is [NoOffset]. It is for
 	// [Store.CancelScheduled]; the message gets another ID when it is released.
 	ScheduledID ID
 }
 
-// ID returns the message's ID, or the ScheduledID of one that is scheduled.
+// ID returns the message's ID, or the ScheduledID of one that is scheduled. It is empty if Deleted is set.
 func (r Receipt) ID() ID {
 	if r.Offset == NoOffset {
 		return r.ScheduledID
@@ -118,7 +123,12 @@ func (r Receipt) ID() ID {
 // fill sets a zero receipt.
 func (r *Receipt) fill(from *command.Receipt) {
 	r.Offset, r.StoredAt, r.Duplicate = Offset(from.Offset), time.Unix(0, int64(from.StoredAt)).UTC(), from.Duplicate
-	if r.Topic, r.Queue = from.Queue.Split(); from.Scheduled {
+	if from.Deleted {
+		r.Offset, r.Deleted = NoOffset, true
+		return
+	}
+	r.Topic, r.Queue = from.Queue.Split()
+	if from.Scheduled {
 		r.Offset, r.ScheduledID = NoOffset, scheduledID(from.Queue, from.Offset, from.StoredAt)
 	}
 }

@@ -32,8 +32,8 @@ const (
 
 // DedupeKey makes an append idempotent. If the queue has had this key within its topic's
 // dedupe.window.ms, 24 hours by default, the append writes nothing and returns the first receipt,
-// marked as a duplicate, even if that message has been deleted or cancelled. The messages are not
-// compared. A key is at most 32 KiB, and an empty one is none.
+// marked as a duplicate, even if that message has been deleted or cancelled. Only [Store.DeleteTopic]
+// forgets keys early. The messages are not compared. A key is at most 32 KiB, and an empty one is none.
 func DedupeKey(key string) AppendOption { return AppendOption{kind: dedupeOption, key: key} }
 
 // ExpectNext makes an append fail with [ErrConflict] unless the message gets this offset. A

@@ -81,7 +81,7 @@ func (s *Store) CancelScheduled(ctx context.Context, id ID) error {
 // A Transaction is a batch that has been prepared, and neither committed nor aborted.
 type Transaction struct {
 	Name                 string
-	Messages             int64
+	Messages             int64 // without those that have been deleted
 	PreparedAt, Deadline time.Time
 }
 
@@ -110,6 +110,9 @@ func (s *Store) Prepare(ctx context.Context, name string, b *Batch, timeout time
 // Commit writes a prepared batch as [Store.Write] would, and ends its transaction. For the store's
 // dedupe.window.ms afterwards, another Commit returns the same receipts, marked as duplicates. It fails
 // with [ErrConflict] if the transaction was aborted, and with [ErrNotFound] if the name is not known.
+//
+// A message that has been deleted meanwhile, by its key, its lookup key, its queue or its topic, is not
+// stored, and its receipt has [Receipt.Deleted] set.
 func (s *Store) Commit(ctx context.Context, name string) ([]Receipt, error) {
 	r, err := s.engine.Releaser(ctx)
 	if err = cmp.Or(err, limits.Name("transaction", name)); err != nil {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -83,7 +84,11 @@ type model struct {
 	topic, queue string
 	all, live    []braid.Record
 	start        braid.Offset // below which the queue has been trimmed
+	order        []int64      // for each of all, a number that rises across queues
 }
+
+// appendsToModels numbers the messages that are put in any model.
+var appendsToModels atomic.Int64
 
 func (s *testStore) model(topic, queue string) *model {
 	return &model{store: s, topic: topic, queue: queue}
@@ -110,6 +115,9 @@ func (m *model) put(messages ...braid.Message) {
 		}
 		records := m.store.putBatch(m.topic, m.queue, messages[:n]...)
 		wantEqual(m.store.t, "the offset of an append", records[0].Offset, m.next())
+		for range records {
+			m.order = append(m.order, appendsToModels.Add(1))
+		}
 		m.all, m.live, messages = append(m.all, records...), append(m.live, records...), messages[n:]
 	}
 }
@@ -277,6 +285,13 @@ func TestCleaningAgreesWithAModel(t *testing.T) {
 	}
 }
 
+// hasValueBefore reports whether the queue holds a value for a key that was put before some other message.
+func (m *model) hasValueBefore(key []byte, order int64) bool {
+	return slices.ContainsFunc(m.live, func(r braid.Record) bool {
+		return r.Body != nil && hasKey(string(key))(r) && m.order[r.Offset] < order
+	})
+}
+
 // change does one thing, picked by chance, to the store and to the models, and names it.
 func (m *model) change(pick func(n int) int, models []*model) string {
 	s, t, q := m.store, m.store.t, m.handle()
@@ -309,7 +324,10 @@ func (m *model) change(pick func(n int) int, models []*model) string {
 		check(t, s.Erase(t.Context())) // which is the second pass that tombstones wait for
 		for _, table := range models[:2] {
 			table.compact()
-			table.remove(func(r braid.Record) bool { return r.Body == nil })
+		}
+		for i, table := range models[:2] {
+			other := models[1-i]
+			table.remove(func(r braid.Record) bool { return r.Body == nil && !other.hasValueBefore(r.Key, table.order[r.Offset]) })
 		}
 		return "Compact and Erase"
 	case 8:

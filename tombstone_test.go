@@ -128,3 +128,65 @@ func TestTombstoneKeptUnderAWrongClockStillGoes(t *testing.T) {
 		s.wantForGood(m)
 	})
 }
+
+func wantDeleted(t *testing.T, when string, s *testStore, key string) {
+	t.Helper()
+	if r := must(s.Latest(t.Context(), "t", []byte(key)))(t)[0]; r != nil {
+		t.Errorf("%s: the deleted key has the value %q", when, r.Body)
+	}
+}
+
+func TestTombstoneStaysWhileAnotherQueueHoldsAnOlderValue(t *testing.T) {
+	inBubbles(t, func(t *testing.T, s *testStore) {
+		s.configure("t", "cleanup.policy", "compact")
+		s.put("t", "eu", keyed("k", "old"))
+		s.put("another topic", "eu", keyed("j", "old"))
+		s.putBatch("t", "us", tombstone("k"), tombstone("j"))
+		s.put("t", "eu", keyed("j", "newer"))
+		s.compact()
+		advance(3 * day)
+		s.afterEachRestart(func(when string) {
+			wantDeleted(t, when, s, "k")
+			wantBodies(t, "eu "+when, s.Queue("t", "eu"), "old", "newer")
+			wantEqual(t, "tombstones "+when, len(readAll(t, s.Queue("t", "us"))), 1)
+		})
+		must(s.Queue("t", "eu").DeleteAt(t.Context(), 0))(t)
+		advance(2 * backoff)
+		wantBodies(t, "us once nothing is hidden", s.Queue("t", "us"))
+	})
+}
+
+func TestRetentionPassesOverATombstoneThatHidesAValue(t *testing.T) {
+	inBubbles(t, func(t *testing.T, s *testStore) {
+		ctx := t.Context()
+		s.configure("t", "cleanup.policy", "compact,delete")
+		s.configure("t", "retention.bytes", "1000")
+		s.put("t", "eu", keyed("k", "old"))
+		s.putBatch("t", "us", keyed("a", "x"), tombstone("k"), bulky(1, 1000), tombstone("j"), bulky(2, 1000))
+		s.compact()
+		offsets := func() []braid.Offset {
+			return each(readAll(t, s.Queue("t", "us")), func(r braid.Record) braid.Offset { return r.Offset })
+		}
+		s.afterEachRestart(func(when string) {
+			wantDeleted(t, when, s, "k")
+			wantEqual(t, "the offsets "+when, offsets(), []braid.Offset{1, 4})
+		})
+		must(s.Queue("t", "eu").DeleteAt(ctx, 0))(t)
+		s.compact()
+		wantEqual(t, "the offsets once nothing is hidden", offsets(), []braid.Offset{4})
+	})
+}
+
+func TestTombstoneExpiresInOneRoundWithTheValueThatItHides(t *testing.T) {
+	inBubbles(t, func(t *testing.T, s *testStore) {
+		s.configure("", "log.cleaner.backoff.ms", ms(day))
+		s.configure("t", "cleanup.policy", "compact,delete")
+		s.configure("t", "retention.ms", "1000")
+		s.put("t", "us", keyed("k", "old"))
+		s.putBatch("t", "eu", tombstone("k"), keyed("j", "x"))
+		advance(time.Second)
+		s.compact()
+		wantBodies(t, "the tombstone's queue", s.Queue("t", "eu"))
+		wantError(t, "a read after the tombstone", errorOf(collect(s.Queue("t", "eu").Read(t.Context(), 1))), braid.ErrTrimmed)
+	})
+}

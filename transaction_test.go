@@ -251,11 +251,11 @@ func TestRacingCommitsAndAbortsAgree(t *testing.T) {
 	})
 }
 
-func TestErasureReachesEndedTransactionsAlone(t *testing.T) {
+func TestErasureReachesEndedTransactions(t *testing.T) {
 	inBubble(t, func(t *testing.T, s *testStore) {
 		ctx := t.Context()
 		var secret, public braid.Batch
-		check(t, errors.Join(secret.Append("t", "q", marked("SECRET")), public.Append("t", "q", marked("PUBLIC")),
+		check(t, errors.Join(secret.Append("t", "q", marked("SECRET")), public.Append("u", "q", marked("PUBLIC")),
 			s.Prepare(ctx, "open", &public, day), s.Prepare(ctx, "timed out", &secret, time.Second),
 			s.Prepare(ctx, "aborted", &secret, day), s.Abort(ctx, "aborted"),
 			s.Prepare(ctx, "committed", &secret, day), errorOf(s.Commit(ctx, "committed"))))
@@ -265,6 +265,80 @@ func TestErasureReachesEndedTransactionsAlone(t *testing.T) {
 		s.wantNoSecret()
 		s.afterEachRestart(func(when string) { wantOpen(t, when, s.Store, "open") })
 		receipts := must(s.Commit(ctx, "open"))(t)
-		wantRecords(t, "the queue", readAll(t, s.Queue("t", "q")), []braid.Record{recordOf(marked("PUBLIC"), receipts[0])})
+		wantRecords(t, "the queue", readAll(t, s.Queue("u", "q")), []braid.Record{recordOf(marked("PUBLIC"), receipts[0])})
 	})
+}
+
+func TestDeletionsReachOpenTransactions(t *testing.T) {
+	inBubble(t, func(t *testing.T, s *testStore) {
+		ctx := t.Context()
+		s.put("t", "dropped", text("x"))
+		var b braid.Batch
+		check(t, errors.Join(
+			b.Append("t", "q", keyed("SECRET key", "SECRET")),
+			b.CommitCursor(s.Queue("t", "dropped").Cursor("g"), braid.End),
+			b.Append("t", "q", keyed("g", "first")),
+			b.Append("t", "dropped", text("SECRET"), after(time.Minute)),
+			b.Append("t", "q", braid.Message{LookupKeys: [][]byte{[]byte("SECRET sender")}}),
+			b.CommitCursor(s.Queue("t", "q").Cursor("group"), braid.End),
+			b.Append("t", "q", text("second")),
+			b.Append("gone", "q", text("SECRET")),
+			s.Prepare(ctx, "tx", &b, day)))
+		prepared := must(collect(s.Transactions(ctx, "")))(t)[0]
+
+		advance(time.Second)
+		wantEqual(t, "DeleteKey", must(s.DeleteKey(ctx, "t", []byte("SECRET key")))(t), 1)
+		wantEqual(t, "DeleteKey of a group's name", must(s.DeleteKey(ctx, "t", []byte("group")))(t), 0)
+		wantEqual(t, "DeleteKey in another queue", must(s.Queue("t", "other").DeleteKey(ctx, []byte("g")))(t), 0)
+		wantEqual(t, "DeleteLookupKey", must(s.DeleteLookupKey(ctx, "t", []byte("SECRET sender")))(t), 1)
+		check(t, errors.Join(s.Queue("t", "dropped").Delete(ctx), s.DeleteTopic(ctx, "gone"), s.Erase(ctx)))
+		s.wantNoSecret()
+		prepared.Messages = 2
+		s.afterEachRestart(func(when string) {
+			wantEqual(t, "the transaction "+when, must(collect(s.Transactions(ctx, "")))(t), []braid.Transaction{prepared})
+		})
+
+		gone := braid.Receipt{Offset: braid.NoOffset, StoredAt: now(), Deleted: true}
+		want := []braid.Receipt{gone, {Topic: "t", Queue: "q", StoredAt: now()}, gone, gone, {Topic: "t", Queue: "q", Offset: 1, StoredAt: now()}, gone}
+		wantEqual(t, "the receipts", must(s.Commit(ctx, "tx"))(t), want)
+		wantEqual(t, "the ID of a deleted message", gone.ID(), "")
+		advance(time.Hour)
+		s.afterEachRestart(func(when string) {
+			wantEqual(t, "the receipts "+when, must(s.Commit(ctx, "tx"))(t), each(want, duplicate))
+			wantBodies(t, "the queue "+when, s.Queue("t", "q"), "first", "second")
+			wantCursor(t, when, s.Queue("t", "q").Cursor("group"), 1)
+			wantEqual(t, "the queues "+when, s.queuesOf(""), []string{"q"})
+			wantEqual(t, "the deleted queue's cursors "+when, len(must(collect(s.Queue("t", "dropped").Cursors(ctx)))(t)), 0)
+		})
+	})
+}
+
+func TestTransactionThatADeletionHasReachedStillTimesOut(t *testing.T) {
+	inBubble(t, func(t *testing.T, s *testStore) {
+		s.prepare("tx", time.Minute)
+		advance(time.Second)
+		check(t, s.DeleteTopic(t.Context(), "t"))
+		advance(time.Minute - time.Second - 1)
+		wantOpen(t, "before its deadline", s.Store, "tx")
+		advance(1)
+		wantOpen(t, "at its deadline", s.Store)
+	})
+}
+
+func TestRepairKeepsATransactionThatADeletionHasReached(t *testing.T) {
+	s, ctx := newStore(t, durable), t.Context()
+	first := batchOf(t, "t", "q", "one")
+	check(t, errors.Join(first.Append("t", "q", keyed("k", "deleted")), s.Prepare(ctx, "first", first, day)))
+	check(t, s.Prepare(ctx, "second", batchOf(t, "t", "q", "two"), day))
+	must(s.DeleteKey(ctx, "t", []byte("k")))(t)
+	s.compact()
+	s.putBatch("u", "q", text("to be damaged."))
+	s.put("u", "q", text("later"))
+	check(t, s.Close())
+	damageAfter(t, s.dir, "to be damaged")
+	must(braid.Repair(ctx, s.dir, durable))(t)
+	s.reopen()
+	must(s.Commit(ctx, "first"))(t)
+	must(s.Commit(ctx, "second"))(t)
+	wantBodies(t, "the queue", s.Queue("t", "q"), "one", "two")
 }

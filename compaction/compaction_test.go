@@ -160,6 +160,7 @@ func TestPassKeepsToItsBudget(t *testing.T) {
 func TestPassesOfAnySizeLeaveTheLastOfEachKey(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 1))
 	records, last := make([]commitlog.Record, 400), map[string]commitlog.Offset{}
+	keyless := 0
 	for i := range records {
 		records[i] = keyedMessage(i, [][]byte{nil, {}, {byte(random.IntN(40))}, {byte(random.IntN(40))}}[random.IntN(4)])
 		if random.IntN(5) == 0 {
@@ -167,6 +168,8 @@ func TestPassesOfAnySizeLeaveTheLastOfEachKey(t *testing.T) {
 		}
 		if records[i].Key != nil {
 			last[string(records[i].Key)] = records[i].Offset
+		} else {
+			keyless++
 		}
 	}
 	for _, budget := range []int64{0, 5 * keyOverheadBytes, 1 << 20} {
@@ -179,7 +182,7 @@ func TestPassesOfAnySizeLeaveTheLastOfEachKey(t *testing.T) {
 			}
 			keys := slices.Collect(p.Keys())
 			for _, r := range records[:from] {
-				if !dead[r.Offset] && slices.Contains(keys, string(r.Key)) {
+				if !dead[r.Offset] && r.Key != nil && slices.Contains(keys, string(r.Key)) {
 					p.Supersede(&r)
 				}
 			}
@@ -195,11 +198,11 @@ func TestPassesOfAnySizeLeaveTheLastOfEachKey(t *testing.T) {
 			superseded += p.Superseded
 		}
 		for i, r := range records {
-			if survives := r.Key != nil && last[string(r.Key)] == r.Offset; dead[i] == survives || survives && listed[i] != (r.Body == nil) {
+			if survives := r.Key == nil || last[string(r.Key)] == r.Offset; dead[i] == survives || survives && listed[i] != (r.Key != nil && r.Body == nil) {
 				t.Fatalf("budget %d, offset %d: dead %t, listed as a tombstone %t", budget, i, dead[i], listed[i])
 			}
 		}
-		if want := int64(10 * (len(records) - len(last))); superseded != want {
+		if want := int64(10 * (len(records) - len(last) - keyless)); superseded != want {
 			t.Errorf("budget %d: %d bytes superseded, want %d", budget, superseded, want)
 		}
 	}

@@ -15,7 +15,7 @@ import (
 //	| entry ... | slot ... | count of entries u32 | trailer |
 //
 //	slot:    | index of its first entry u32 | filter u32 |
-//	trailer: | slots u32 | has lookup keys u32 | lowest position u64 |
+//	trailer: | slots u32 | flags u32 | lowest position u64 |
 //
 // Most files lack the key that is looked for. A slot's filter, the union of its keys' filterBits, says so
 // without a second wait for memory, so a lookup slows little as files are added.
@@ -32,9 +32,10 @@ const (
 )
 
 type file struct {
-	entries, slots view.Section
-	hasLookupKeys  bool
-	lowest         commitlog.Position
+	entries, slots   view.Section
+	hasLookupKeys    bool
+	lacksDeadLetters bool
+	lowest           commitlog.Position
 }
 
 func openFile(contents view.Section) (*file, error) {
@@ -42,7 +43,11 @@ func openFile(contents view.Section) (*file, error) {
 	if err != nil {
 		return nil, err
 	}
-	f := &file{hasLookupKeys: le.Uint32(trailer[4:]) != 0, lowest: commitlog.Position(le.Uint64(trailer[8:]))}
+	flags := le.Uint32(trailer[4:])
+	f := &file{
+		hasLookupKeys: flags&flagLookupKeys != 0, lacksDeadLetters: flags&flagDeadLetters == 0,
+		lowest: commitlog.Position(le.Uint64(trailer[8:])),
+	}
 	slotsLen := int64(le.Uint32(trailer))*slotBytes + indexBytes
 	if f.entries, err = rest.Slice(0, rest.Len()-slotsLen); err != nil {
 		return nil, err

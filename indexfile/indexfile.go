@@ -62,6 +62,9 @@ func (v *View) apply(m *memory, records []commitlog.Record) {
 		if r := &records[i]; r.Kind.Queued() && (r.Key != nil || len(r.LookupKeys) > 0) {
 			v.add(m, r)
 		}
+		if r := &records[i]; len(r.Headers) > 1 {
+			v.addAliases(m, r)
+		}
 	}
 	m.mu.Unlock()
 }

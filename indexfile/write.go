@@ -12,13 +12,13 @@ import (
 
 // A fileWriter takes entries by group and then newest first, and adds the copies and the slots.
 type fileWriter struct {
-	w             *view.Writer
-	slots         []slotSummary // a power of two of them, so that they can be thinned out
-	count         uint32
-	group         []entry // not yet written
-	buf           []byte
-	hasLookupKeys bool
-	lowest        commitlog.Position
+	w      *view.Writer
+	slots  []slotSummary // a power of two of them, so that they can be thinned out
+	count  uint32
+	group  []entry // not yet written
+	buf    []byte
+	flags  uint32
+	lowest commitlog.Position
 }
 
 // A slotSummary counts a slot's entries until finish knows where they start.
@@ -27,7 +27,7 @@ type slotSummary struct{ entries, filter uint32 }
 // newFileWriter sizes the slots for at most so many entries.
 func newFileWriter(w *view.Writer, entries int64) *fileWriter {
 	slots := int64(1) << bits.Len64(uint64(entries/(2*entriesPerSlot)))
-	return &fileWriter{w: w, slots: make([]slotSummary, slots), lowest: math.MaxInt64}
+	return &fileWriter{w: w, slots: make([]slotSummary, slots), flags: flagDeadLetters, lowest: math.MaxInt64}
 }
 
 func (f *fileWriter) add(e entry) {
@@ -41,7 +41,9 @@ func (f *fileWriter) endGroup() {
 	first := f.group[0]
 	s := &f.slots[slotOf(first.word, int64(len(f.slots)))]
 	s.filter |= filterBits(first.word)
-	f.hasLookupKeys = f.hasLookupKeys || first.word&lookupBit != 0
+	if first.word&lookupBit != 0 {
+		f.flags |= flagLookupKeys
+	}
 	f.lowest = min(f.lowest, f.group[len(f.group)-1].position)
 	f.putGroup(s, 0)
 	if len(f.group) > scanEntries && slices.ContainsFunc(f.group, func(e entry) bool { return e.word != first.word }) {
@@ -97,11 +99,7 @@ func (f *fileWriter) finish() error {
 	f.w.Put(f.buf)
 	f.w.PutUint32(f.count)
 	f.w.PutUint32(uint32(len(f.slots)))
-	if f.hasLookupKeys {
-		f.w.PutUint32(1)
-	} else {
-		f.w.PutUint32(0)
-	}
+	f.w.PutUint32(f.flags)
 	f.w.PutUint64(uint64(f.lowest))
 	return f.w.Err()
 }
@@ -146,6 +144,9 @@ func merge(w *view.Writer, files []*file, census *commitlog.Census) error {
 		}
 	}
 	out := newFileWriter(w, total)
+	if slices.ContainsFunc(files, func(f *file) bool { return f.lacksDeadLetters }) {
+		out.flags &^= flagDeadLetters
+	}
 	for len(sources) > 0 && w.Err() == nil {
 		least := 0
 		for i := range sources {

@@ -26,8 +26,11 @@ var deleteCommand = &command{
 	summary:  "Delete a topic, a queue or some of their messages",
 	synopsis: "--topic T [--queue Q] [--before N | --offset N | --key K | --lookup-key K]",
 	details: `Deleting a whole topic, with its settings, or a whole queue asks first on a terminal, and needs
---yes elsewhere. Its cursors and scheduled messages go with it. Deleting what is not there is no
+--yes elsewhere. Its cursors go with it, and a topic's dedupe keys. Deleting what is not there is no
 error. Offsets are never used again.
+
+Except with --before, the dead letters of what is deleted go too, and are not counted. All but --before
+and --offset also reach scheduled messages and open transactions.
 
 No query finds a deleted message, but its bytes stay on the disk until the cleaner reclaims them,
 or --erase does. It never makes a store.
@@ -118,10 +121,14 @@ func (d *deletion) deleteSelected(c *call, t target) (err error) {
 // may add to the place while the user thinks.
 func (d *deletion) deleteWhole(c *call, t target) (err error) {
 	if !yesFlag.on(c) {
-		if d.Deletion, err = perform(c, t, ops.DeletePlace{Place: c.place(), DryRun: true}); err != nil || d.empty() {
+		if d.Deletion, err = perform(c, t, ops.DeletePlace{Place: c.place(), DryRun: true}); err != nil {
 			return err
 		}
-		switch yes, err := c.confirm("Delete " + d.String() + "?"); {
+		question := "Delete " + d.String() + "?"
+		if d.empty() {
+			question = fmt.Sprintf("Nothing is in %s. Delete what open transactions and dead-letter topics may hold of it?", c.place())
+		}
+		switch yes, err := c.confirm(question); {
 		case err != nil:
 			return &failure{exitFailed, err, "Nothing was deleted."}
 		case !yes:
@@ -180,7 +187,7 @@ func (d *deletion) print(c *call) (err error) {
 	case jsonFlag.on(c):
 		return c.jsonLines().Encode(d)
 	case d.empty():
-		err = c.sayf("Nothing was deleted: nothing matches in %s.", c.place())
+		err = c.sayf("Nothing was deleted from %s: no message there matches.", c.place())
 	default:
 		err = c.sayf("Deleted %s.", d)
 	}

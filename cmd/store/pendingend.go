@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"errors"
 
 	"github.com/braidlog/braid"
@@ -45,15 +44,26 @@ var pendingAbortCommand = &command{
 
 // An ending is what has become of a scheduled message or a transaction.
 type ending struct {
-	ID       braid.ID `json:"id,omitempty"`
-	Name     string   `json:"name,omitempty"`
-	Outcome  string   `json:"outcome"`
-	Receipts []ack    `json:"receipts,omitzero"`
+	ID       braid.ID    `json:"id,omitempty"`
+	Name     string      `json:"name,omitempty"`
+	Outcome  string      `json:"outcome"`
+	Receipts []commitAck `json:"receipts,omitzero"`
 }
 
-var ackLayout = layout[ack]{
+// A commitAck is the receipt of a transaction's message, which may have been deleted.
+type commitAck struct {
+	ack
+	Deleted bool `json:"deleted,omitempty"`
+}
+
+var ackLayout = layout[commitAck]{
 	header: []string{"TOPIC", "QUEUE", "OFFSET", "ID"},
-	cells:  func(a ack) []string { return []string{a.Topic, a.Queue, optionalCell(a.Offset), string(a.ID)} },
+	cells: func(a commitAck) []string {
+		if a.Deleted {
+			return []string{"-", "-", "-", "(deleted)"}
+		}
+		return []string{a.Topic, a.Queue, optionalCell(a.Offset), string(a.ID)}
+	},
 }
 
 func runPendingCancel(c *call) error {
@@ -80,15 +90,26 @@ func runPendingCommit(c *call) error {
 		return err
 	}
 	var done tally
-	acks := make([]ack, len(receipts))
+	var deleted int64
+	acks := make([]commitAck, len(receipts))
 	for i, r := range receipts {
-		acks[i] = ack{r.Topic, r.Queue, knownOffset(r.Offset), r.ID, r.Duplicate}
-		done.addOne(r.Offset, r.Duplicate)
+		acks[i] = commitAck{ack{r.Topic, r.Queue, knownOffset(r.Offset), r.ID, r.Duplicate}, r.Deleted}
+		if r.Deleted {
+			deleted++
+		} else {
+			done.addOne(r.Offset, r.Duplicate)
+		}
 	}
 	if jsonFlag.on(c) {
 		return c.jsonLines().Encode(ending{Name: name, Outcome: "committed", Receipts: acks})
 	}
-	return cmp.Or(printAll(c, ackLayout, acks...), c.sayf("Transaction %q is committed. %s.", name, done))
+	if err := printAll(c, ackLayout, acks...); err != nil {
+		return err
+	}
+	if deleted > 0 {
+		return c.sayf("Transaction %q is committed. %s; %s had been deleted.", name, done, counted(deleted, "message"))
+	}
+	return c.sayf("Transaction %q is committed. %s.", name, done)
 }
 
 func runPendingAbort(c *call) error {

@@ -299,6 +299,7 @@ func (j *job) erase() error {
 func (j *job) prepareErasure() error {
 	steps := []func() error{
 		// Steps that delete queues or cursors come first, since those below free their names.
+		j.deleteTraces,
 		j.killCursorTombstones,
 		j.retire,
 	}

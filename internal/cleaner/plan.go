@@ -47,6 +47,8 @@ type planner struct {
 	marks     []commitlog.Record
 	markBytes int
 	planned   int64 // the bytes of the plans that dirty queues hold
+
+	deferred []func() error // steps that a tombstone has held up: see finish
 }
 
 // A subject is a queue as the planner finds it.
@@ -104,7 +106,7 @@ func (p *planner) run(prefix commitlog.QueueName) (err error) {
 			return err
 		}
 	}
-	return p.flush()
+	return p.finish()
 }
 
 // examine applies retention to a queue and removes its expired tombstones, and returns it if it is

@@ -19,8 +19,7 @@ func (p *planner) retain(s *subject) error {
 		start, err = p.startByAge(s, start) // it has come so far even if it fails
 	}
 	if start > s.Start {
-		s.Start = start
-		if err := p.mark(commitlog.Record{Kind: commitlog.KindTrim, Queue: s.name, Offset: start}); err != nil {
+		if err := p.trim(s, start); err != nil {
 			return err
 		}
 	}

@@ -26,7 +26,8 @@ type Receipt = dedupe.Receipt
 
 // A Command is a request for one atomic batch. Deciding leaves it as it is.
 type Command struct {
-	// Records are messages that have passed package limits, moves of cursors, settings and marks.
+	// Records are messages that have passed package limits, moves of cursors, settings, marks, and the
+	// replacements that amend.go describes.
 	Records []commitlog.Record
 	// Terms has an element for each record, or none if all would be zero.
 	Terms []Terms
@@ -136,6 +137,15 @@ func (c *Command) Frees() bool {
 		}
 	}
 	return true
+}
+
+func (c *Command) messages() (n int) {
+	for i := range c.Records {
+		if c.Records[i].Kind == commitlog.KindMessage {
+			n++
+		}
+	}
+	return n
 }
 
 var noTerms Terms

@@ -98,7 +98,7 @@ func (b *Batch) addAll(c *Command) (err error) {
 				b.Records = append(b.Records, *r)
 			}
 		default:
-			err = b.mark(*r)
+			err = b.amend(r)
 		}
 	}
 	return err

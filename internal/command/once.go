@@ -4,8 +4,10 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/compaction"
 	"github.com/braidlog/braid/consumequeue"
 	"github.com/braidlog/braid/indexfile"
 	"github.com/braidlog/braid/internal/dedupe"
@@ -16,13 +18,41 @@ import (
 
 // once decides a command that has a dedupe key.
 func (b *Batch) once(c *Command) error {
-	if kind, err := b.recall(c.Key, func(r *commitlog.Record) { b.Receipts = dedupe.AppendReceipts(b.Receipts, r) }); kind != 0 || err != nil {
+	kind, err := b.recall(c.Key, func(r *commitlog.Record) { b.Receipts = dedupe.AppendReceipts(b.Receipts, r) })
+	switch {
+	case err != nil:
 		return err
+	case kind == 0:
+		err = b.addAll(c)
+	case slices.ContainsFunc(b.Receipts, Receipt.Forgotten) && len(b.Receipts) == c.messages():
+		err = b.addForgotten(c)
+	default:
+		return nil
 	}
-	if err := b.addAll(c); err != nil {
+	if err != nil {
 		return err
 	}
 	return b.remember(&commitlog.Record{Kind: commitlog.KindReceipt, Queue: dedupe.Queues}, c.Key, b.Receipts)
+}
+
+// addForgotten decides a batch that is sent again after some of its topics have been deleted, given the
+// first one's receipts. It stores the messages for those topics, and the others are duplicates.
+func (b *Batch) addForgotten(c *Command) error {
+	first := b.Receipts
+	b.Receipts = nil
+	for i := range c.Records {
+		if c.Records[i].Kind != commitlog.KindMessage {
+			continue
+		}
+		if earlier := first[len(b.Receipts)]; !earlier.Forgotten() {
+			b.Receipts = append(b.Receipts, earlier)
+			continue
+		}
+		if err := b.message(&c.Records[i], c.terms(i)); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // messageOnce decides a message that has a dedupe key. A duplicate is not held to its condition.
@@ -33,11 +63,28 @@ func (b *Batch) messageOnce(r *commitlog.Record, t *Terms) error {
 		b.Receipts = append(b.Receipts, first)
 		return nil
 	}
-	_, err := b.recall(t.Key, func(r *commitlog.Record) {
-		b.Receipts = dedupe.AppendReceipts(b.Receipts, r)
-		b.Receipts = b.Receipts[:min(n+1, len(b.Receipts))]
+	var moved compaction.Ranges
+	key := t.Key // Without the copy, the compiler would put every append's command on the heap.
+	err := b.newest(dedupe.Queues, key[:], func(found *commitlog.Record) {
+		if b.withinWindow(found) {
+			b.Receipts = dedupe.AppendReceipts(b.Receipts, found)
+			b.Receipts = b.Receipts[:min(n+1, len(b.Receipts))]
+		} else if found.OwnTime && found.Queue == dedupe.Queues {
+			moved = compaction.Ranges{{From: found.Offset, To: found.Offset + 1}}
+		}
 	})
-	if len(b.Receipts) > n || err != nil {
+	if err != nil {
+		return err
+	}
+	if len(b.Receipts) > n {
+		// An erasure may have taken the names out of the receipt, but the key is a digest of them.
+		if first := &b.Receipts[n]; first.Deleted {
+			first.Queue, first.Deleted, first.Topic = r.Queue, false, 0
+		}
+		return nil
+	}
+	// An expired receipt that an erasure has moved out of its topic's queue could outlast the new one.
+	if err := b.kill(dedupe.Queues, moved); err != nil {
 		return err
 	}
 	if err := b.place(r, t); err != nil {
@@ -62,12 +109,17 @@ var errManyQueues = fmt.Errorf("%w: the batch changes queue so often that its re
 // The cleaner ends a window for good by a mark, so the answer never depends on what has been reclaimed.
 func (b *Batch) recall(key dedupe.Key, visit func(*commitlog.Record)) (kind commitlog.Kind, err error) {
 	err = b.newest(dedupe.Queues, key[:], func(r *commitlog.Record) {
-		if window := b.views.Settings.Get(dedupe.TopicOf(r.Queue), settings.DedupeWindowMs); window > 0 && b.expiry < r.StoredAt.Add(window.Duration()) {
+		if b.withinWindow(r) {
 			kind = r.Kind
 			visit(r)
 		}
 	})
 	return kind, err
+}
+
+func (b *Batch) withinWindow(receipt *commitlog.Record) bool {
+	window := b.views.Settings.Get(dedupe.TopicOf(receipt.Queue), settings.DedupeWindowMs)
+	return window > 0 && b.expiry < dedupe.Since(receipt).Add(window.Duration())
 }
 
 // newest visits the last live record with a key in an internal topic, if there is one. It reads the

@@ -105,10 +105,27 @@ func (b *Batch) checkPrepared(c *Command) (messages int64, err error) {
 	return messages, nil
 }
 
+// addDeleted puts a receipt for each of a transaction's deleted messages in its place among the others.
+func (b *Batch) addDeleted(c *Command, t *pending.Transaction) {
+	stored := b.Receipts
+	b.Receipts = nil
+	for _, place := range t.DeletedPlaces(c.Records) {
+		n := min(place-len(b.Receipts), len(stored))
+		b.Receipts = append(b.Receipts, stored[:n]...)
+		stored = stored[n:]
+		// The offset means nothing, and counts up so that neighbours make one run.
+		b.Receipts = append(b.Receipts, Receipt{Offset: commitlog.Offset(place), StoredAt: b.now, Deleted: true})
+	}
+	b.Receipts = append(b.Receipts, stored...)
+}
+
 // end commits or aborts an open transaction, and remembers which.
 func (b *Batch) end(c *Command, t *pending.Transaction) error {
 	if err := b.addAll(c); err != nil {
 		return err
+	}
+	if c.Step.Kind == commitlog.KindCommit && len(t.DeletedMessages) > 0 {
+		b.addDeleted(c, t)
 	}
 	outcome := commitlog.Record{Kind: c.Step.Kind, Queue: dedupe.Queues, Envelope: []byte(t.Name)}
 	if err := b.remember(&outcome, dedupe.OfTransaction(t.Name), b.Receipts); err != nil {

@@ -38,7 +38,7 @@ func (e *Engine) observe(tell func(Observer)) {
 func (e *Engine) observeWrite(took time.Duration, receipts []command.Receipt, err error) {
 	messages := 0
 	for i := range receipts {
-		if !receipts[i].Duplicate && !receipts[i].Scheduled {
+		if !receipts[i].Duplicate && !receipts[i].Scheduled && !receipts[i].Deleted {
 			messages++
 		}
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/braidlog/braid/checkpoint"
 	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/indexfile"
 	"github.com/braidlog/braid/internal/errs"
 	"github.com/braidlog/braid/internal/storedir"
 	"github.com/braidlog/braid/internal/view"
@@ -102,7 +103,9 @@ func (p *Parts) StartOver(s *Saved, cause error) {
 }
 
 func (s *Saved) warn(logger *slog.Logger) {
-	if s.Unusable != nil {
+	if errors.Is(s.Unusable, indexfile.ErrFormat1) {
+		logger.Info("making the views again from the log", "cause", s.Unusable)
+	} else if s.Unusable != nil {
 		logger.Warn("making the views again from the log", "cause", s.Unusable)
 	}
 }

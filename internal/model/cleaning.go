@@ -65,12 +65,38 @@ func (c *Cleaning) mayCompact(m *Message, after *State) bool {
 	switch {
 	case !c.Before.Compacts(m.Queue.Topic()):
 		return false
-	case m.Key == nil || slices.ContainsFunc(c.Before.Messages, func(o *Message) bool { return supersedes(o, m) && !c.young(o) }):
+	case c.superseded(m):
 		return true
 	}
 	grace := c.setting(m, settings.DeleteRetentionMs, defaultDeleteRetention).Duration()
-	return m.Body == nil && c.FirstSeen(m).Add(grace) <= c.Now &&
+	return isTombstone(m) && c.FirstSeen(m).Add(grace) <= c.Now &&
 		!slices.ContainsFunc(after.Messages, func(older *Message) bool { return supersedes(m, older) })
+}
+
+func isTombstone(m *Message) bool { return m.Key != nil && m.Body == nil }
+
+func (c *Cleaning) superseded(m *Message) bool {
+	return slices.ContainsFunc(c.Before.Messages, func(o *Message) bool { return supersedes(o, m) && !c.young(o) })
+}
+
+// hidesValue reports whether a message is a tombstone in a compacted topic, and a state has an older value
+// of its key in another of the topic's queues.
+func (c *Cleaning) hidesValue(m *Message, s *State) bool {
+	if !isTombstone(m) || !c.Before.Compacts(m.Queue.Topic()) {
+		return false
+	}
+	place := slices.IndexFunc(c.Before.Messages, func(o *Message) bool { return Same(o, m) })
+	return slices.ContainsFunc(c.Before.Messages[:place], func(o *Message) bool {
+		return o.Queue != m.Queue && o.Queue.Topic() == m.Queue.Topic() && o.Body != nil && HasKey(o, m.Key) &&
+			slices.ContainsFunc(s.Messages, func(kept *Message) bool { return Same(kept, o) })
+	})
+}
+
+// behindTombstone reports whether a tombstone may have kept the start of a message's queue from passing it.
+func (c *Cleaning) behindTombstone(m *Message) bool {
+	return slices.ContainsFunc(c.Before.Messages, func(o *Message) bool {
+		return o.Queue == m.Queue && o.Offset < m.Offset && c.hidesValue(o, c.Before)
+	})
 }
 
 // Permits returns why the cleaning cannot have led to a state, or nil if it can.
@@ -88,7 +114,9 @@ func (c *Cleaning) Permits(after *State) error {
 		switch {
 		case len(kept) > 0 && Same(kept[0], m) && !trimmed:
 			kept = kept[1:]
-		case trimmed && c.mayTrim(m), c.mayCompact(m, after):
+		case c.hidesValue(m, after) && !c.superseded(m):
+			return fmt.Errorf("cleaning has removed %s, which hides a value in another queue", name(m))
+		case (trimmed || c.behindTombstone(m)) && c.mayTrim(m), c.mayCompact(m, after):
 		default:
 			return fmt.Errorf("cleaning has removed or changed %s, which had to stay", name(m))
 		}
@@ -99,14 +127,19 @@ func (c *Cleaning) Permits(after *State) error {
 	return nil
 }
 
-// permitsMessaging lets receipts go that have left their window, and nothing else change. One that
-// was stored in the future counts from when a cleaning first saw it.
+// permitsMessaging lets receipts go that have left their window, an erasure take names out of them, and nothing
+// else change. One that was stored in the future counts from when a cleaning first saw it.
 func (c *Cleaning) permitsMessaging(after *State) error {
 	want := c.Before.Messaging.clone()
 	maps.DeleteFunc(want.Receipts, func(key dedupe.Key, r *Remembered) bool {
-		return after.Receipts[key] == nil && c.Before.expiry(r.Topic, min(r.StoredAt, c.FirstSeen(r.Identity()))) <= c.Now
+		return after.Receipts[key] == nil && c.Before.expiry(r.Topic, min(r.Since, r.StoredAt, c.FirstSeen(r.Identity()))) <= c.Now
 	})
 	c.permitClearedRetries(&want, after)
+	for key, r := range want.Receipts {
+		if c.Erases && after.Receipts[key] != nil && !sameRemembered(r, after.Receipts[key]) {
+			want.Receipts[key] = c.Before.erased(r, c.Now)
+		}
+	}
 	return after.diff(&want)
 }
 
@@ -120,6 +153,11 @@ func (c *Cleaning) Finished(after *State) error {
 	if err := c.retriesCleared(after); err != nil {
 		return err
 	}
+	for _, r := range after.Receipts {
+		if c.Erases && after.erased(r, c.Now) != r {
+			return fmt.Errorf("an erasure has left a deleted name in the receipts %+q of topic %q", fmt.Sprint(r.Receipts), r.Topic)
+		}
+	}
 	first := map[commitlog.QueueName]bool{}
 	for _, m := range after.Messages {
 		// Compaction comes second, and may uncover a message that a young one had shielded.
@@ -127,11 +165,11 @@ func (c *Cleaning) Finished(after *State) error {
 			return o.Queue == m.Queue && o.Offset < m.Offset && o.Offset >= after.Queues[m.Queue].Start
 		})
 		first[m.Queue] = true
-		if wasFirst && c.expired(m, m.StoredAt) || c.surplus(after, m) {
+		if (wasFirst && c.expired(m, m.StoredAt) || c.surplus(after, m)) && !c.hidesValue(m, after) {
 			return fmt.Errorf("retention has left %s", name(m))
 		}
 		compacts := after.Compacts(m.Queue.Topic()) && (c.Erases || c.setting(m, settings.MinCompactionLagMs, 0) == 0)
-		if compacts && (m.Key == nil || slices.ContainsFunc(after.Messages, func(o *Message) bool { return supersedes(o, m) })) {
+		if compacts && slices.ContainsFunc(after.Messages, func(o *Message) bool { return supersedes(o, m) }) {
 			return fmt.Errorf("compaction has left %s", name(m))
 		}
 	}

@@ -28,6 +28,7 @@ type Remembered struct {
 	Kind     commitlog.Kind
 	Topic    string
 	StoredAt commitlog.Stamp
+	Since    commitlog.Stamp   // when its window began, which is StoredAt unless it has replaced another
 	Receipts []command.Receipt // as duplicates
 }
 
@@ -41,7 +42,8 @@ type Scheduled struct {
 type Transaction struct {
 	Deadline commitlog.Time
 	Asks     bool
-	Order    commitlog.Offset // rises with each that is prepared
+	Order    commitlog.Offset // rises with each that is prepared, or that a deletion reaches
+	Deleted  []int            // the places, among all that were prepared, of the messages that have been deleted
 	command.Command
 }
 
@@ -65,11 +67,11 @@ func (m *Messaging) diff(want *Messaging) error {
 }
 
 func sameRemembered(a, b *Remembered) bool {
-	return a.Kind == b.Kind && a.Topic == b.Topic && a.StoredAt == b.StoredAt && slices.Equal(a.Receipts, b.Receipts)
+	return a.Kind == b.Kind && a.Topic == b.Topic && a.StoredAt == b.StoredAt && a.Since == b.Since && slices.Equal(a.Receipts, b.Receipts)
 }
 
 func sameTransaction(a, b *Transaction) bool {
-	return a.Deadline == b.Deadline && a.Asks == b.Asks && slices.Equal(a.Terms, b.Terms) &&
+	return a.Deadline == b.Deadline && a.Asks == b.Asks && slices.Equal(a.Deleted, b.Deleted) && slices.Equal(a.Terms, b.Terms) &&
 		slices.EqualFunc(a.Records, b.Records, func(x, y commitlog.Record) bool {
 			if !x.OwnTime && !y.OwnTime {
 				x.Time = y.Time
@@ -96,7 +98,7 @@ type write struct {
 }
 
 func (w *write) recall(key dedupe.Key) *Remembered {
-	if r := w.Receipts[key]; r != nil && (w.keys[key] || w.now < w.expiry(r.Topic, r.StoredAt) && w.expiry(r.Topic, 0) > 0) {
+	if r := w.Receipts[key]; r != nil && (w.keys[key] || w.now < w.expiry(r.Topic, r.Since) && w.expiry(r.Topic, 0) > 0) {
 		return r
 	}
 	return nil
@@ -107,7 +109,7 @@ func (w *write) remember(key dedupe.Key, kind commitlog.Kind, topic string, rece
 	for i := range receipts {
 		receipts[i].Duplicate = true
 	}
-	w.Receipts[key], w.keys[key] = &Remembered{kind, topic, w.now, receipts}, true
+	w.Receipts[key], w.keys[key] = &Remembered{kind, topic, w.now, w.now, receipts}, true
 }
 
 // Do carries out a command of messages and moves, or a step of a transaction. If it is refused, the
@@ -117,6 +119,9 @@ func (s *State) Do(c *command.Command, now commitlog.Stamp) (_ *State, _ []comma
 	switch first := w.recall(c.Key); {
 	case c.Step != nil:
 		err = w.step(c)
+	case first != nil && sentAgain(c, first):
+		err = w.addForgotten(c, first)
+		w.remember(c.Key, commitlog.KindReceipt, "", w.receipts)
 	case first != nil:
 		w.receipts = first.Receipts
 	default:
@@ -130,12 +135,36 @@ func (s *State) Do(c *command.Command, now commitlog.Stamp) (_ *State, _ []comma
 	return w.State, w.receipts, nil
 }
 
+func termsAt(c *command.Command, i int) command.Terms {
+	if len(c.Terms) == 0 {
+		return command.Terms{}
+	}
+	return c.Terms[i]
+}
+
+// sentAgain reports whether a batch can be the one that is remembered, and some of that went to a deleted topic.
+func sentAgain(c *command.Command, first *Remembered) bool {
+	messages := slices.DeleteFunc(slices.Clone(c.Records), func(r Message) bool { return r.Kind != commitlog.KindMessage })
+	return len(messages) == len(first.Receipts) && slices.ContainsFunc(first.Receipts, command.Receipt.Forgotten)
+}
+
+func (w *write) addForgotten(c *command.Command, first *Remembered) error {
+	for i, r := range c.Records {
+		if r.Kind != commitlog.KindMessage {
+			continue
+		}
+		if earlier := first.Receipts[len(w.receipts)]; !earlier.Forgotten() {
+			w.receipts = append(w.receipts, earlier)
+		} else if err := w.message(r, termsAt(c, i)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 func (w *write) addAll(c *command.Command) (err error) {
 	for i := 0; i < len(c.Records) && err == nil; i++ {
-		var t command.Terms
-		if len(c.Terms) > 0 {
-			t = c.Terms[i]
-		}
+		t := termsAt(c, i)
 		if r := c.Records[i]; r.Kind == commitlog.KindCursor {
 			err = w.move(&r, t)
 		} else {
@@ -152,7 +181,8 @@ func (w *write) keyless(m *Message) bool {
 func (w *write) message(m Message, t command.Terms) error {
 	switch first := w.recall(t.Key); {
 	case first != nil:
-		w.receipts = append(w.receipts, first.Receipts...)
+		r := first.Receipts[0]
+		w.receipts = append(w.receipts, command.Receipt{Queue: m.Queue, Offset: r.Offset, StoredAt: r.StoredAt, Scheduled: r.Scheduled, Duplicate: true})
 		return nil
 	case w.keyless(&m) && !w.owed:
 		return errs.Invalid
@@ -217,6 +247,9 @@ func (w *write) step(c *command.Command) error {
 			w.owed = true
 			if err := w.addAll(&open.Command); err != nil {
 				return err
+			}
+			for _, place := range open.Deleted {
+				w.receipts = slices.Insert(w.receipts, place, command.Receipt{Offset: commitlog.Offset(place), StoredAt: w.now, Deleted: true})
 			}
 		}
 		w.remember(key, s.Kind, "", w.receipts)

@@ -121,15 +121,6 @@ func (s *State) Without(doomed func(*Message) bool) *State {
 	return s
 }
 
-// Delete removes messages and, in compacted topics, the versions that they have superseded.
-func (s *State) Delete(doomed func(*Message) bool) *State {
-	return s.Without(func(m *Message) bool {
-		return doomed(m) || s.Compacts(m.Queue.Topic()) && slices.ContainsFunc(s.Messages, func(later *Message) bool {
-			return supersedes(later, m) && doomed(later)
-		})
-	})
-}
-
 // Trim deletes a queue's start.
 func (s *State) Trim(name commitlog.QueueName, before commitlog.Offset) *State {
 	s = s.Without(func(m *Message) bool { return m.Queue == name && m.Offset < before })
@@ -137,34 +128,6 @@ func (s *State) Trim(name commitlog.QueueName, before commitlog.Offset) *State {
 		q.Start = max(q.Start, min(before, q.Next))
 		s.Queues[name] = q
 	}
-	return s
-}
-
-// Drop deletes a queue.
-func (s *State) Drop(name commitlog.QueueName) *State {
-	s = s.Trim(name, commitlog.EndOffset).forget(name)
-	if q, known := s.Queues[name]; known {
-		s.Queues[name] = Queue{q.Next, q.Next, false}
-	}
-	return s
-}
-
-// forget removes the cursors on a queue or a topic, and what is scheduled for it.
-func (s *State) forget(scope commitlog.QueueName) *State {
-	s = s.Cancel(func(m *Message) bool { return Within(m, scope) })
-	maps.DeleteFunc(s.Cursors, func(id cursors.ID, _ cursors.Value) bool { return Within(&Message{Queue: id.Queue}, scope) })
-	return s
-}
-
-// DropTopic deletes a topic.
-func (s *State) DropTopic(topic string) *State {
-	s = s.forget(commitlog.JoinName(topic, ""))
-	for name := range s.Queues {
-		if name.Topic() == topic {
-			s = s.Drop(name)
-		}
-	}
-	maps.DeleteFunc(s.Settings, func(k Scoped, _ settings.Value) bool { return k.Topic == topic })
 	return s
 }
 

@@ -73,7 +73,7 @@ func (s *State) observeMessaging(ctx context.Context, e *engine.Engine, v *Vocab
 	}
 	for _, topic := range append([]string{""}, v.Topics...) {
 		read(dedupe.QueueFor(topic), func(r *commitlog.Record) {
-			s.Receipts[dedupe.Key(r.Key)] = &Remembered{r.Kind, topic, r.StoredAt, dedupe.AppendReceipts(nil, r)}
+			s.Receipts[dedupe.Key(r.Key)] = &Remembered{r.Kind, topic, r.StoredAt, dedupe.Since(r), dedupe.AppendReceipts(nil, r)}
 		})
 	}
 	read(pending.Scheduled, func(held *commitlog.Record) {
@@ -96,6 +96,9 @@ func (s *State) observeMessaging(ctx context.Context, e *engine.Engine, v *Vocab
 		s.Transactions[name] = cmp.Or(s.Transactions[name], new(Transaction))
 		s.Transactions[name].Add(command.Released(held))
 	})
+	for _, t := range open {
+		s.Transactions[t.Name].Deleted = t.DeletedPlaces(s.Transactions[t.Name].Records)
+	}
 	if err == nil {
 		s.NextScheduled, err = e.Next(ctx, pending.Scheduled)
 	}

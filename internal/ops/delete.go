@@ -71,7 +71,8 @@ func trim(ctx context.Context, q *braid.Queue, before braid.Offset) (int64, erro
 	return was.Messages + appended - is.Messages, nil
 }
 
-// DeletePlace deletes a whole topic or queue. Its result is what that held just before.
+// DeletePlace deletes a whole topic or queue. Its result is what that held just before. It deletes even
+// if that is nothing, since open transactions, dead letters and dedupe keys are not counted.
 type DeletePlace struct {
 	Place
 	DryRun bool
@@ -83,7 +84,7 @@ func (op DeletePlace) Run(ctx context.Context, s *braid.Store) (Deletion, error)
 		return Deletion{}, err
 	}
 	switch d, err := op.survey(ctx, s); {
-	case err != nil || op.DryRun || d == Deletion{}:
+	case err != nil || op.DryRun:
 		return d, err
 	case op.Queue != "":
 		return d, s.Queue(op.Topic, op.Queue).Delete(ctx)

@@ -25,6 +25,7 @@ type Receipt struct {
 	Offset       braid.Offset
 	ID           braid.ID
 	Duplicate    bool
+	Deleted      bool
 }
 
 // Run implements Op.
@@ -32,7 +33,7 @@ func (op Commit) Run(ctx context.Context, s *braid.Store) (receipts []Receipt, e
 	err = finishing(ctx, func(ctx context.Context) error {
 		stored, err := s.Commit(ctx, op.Name)
 		for _, r := range stored {
-			receipts = append(receipts, Receipt{r.Topic, r.Queue, r.Offset, r.ID(), r.Duplicate})
+			receipts = append(receipts, Receipt{r.Topic, r.Queue, r.Offset, r.ID(), r.Duplicate, r.Deleted})
 		}
 		return err
 	})

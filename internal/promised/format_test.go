@@ -16,6 +16,7 @@ import (
 
 	"github.com/braidlog/braid"
 	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/indexfile"
 	"github.com/braidlog/braid/internal/vfs"
 )
 
@@ -186,7 +187,9 @@ func wantAnswers(t *testing.T, dir, answers string) {
 		}
 		check(t, s.Close())
 		for line := range strings.Lines(logged.String()) { // as it would, if it had to rebuild a view that it could not read
-			if !strings.Contains(line, "torn tail") && !strings.Contains(line, "the clock has leapt") {
+			// An erasure has the dead letters listed, which takes indexes of format 2.
+			expected := []string{"torn tail", "the clock has leapt", indexfile.ErrFormat1.Error()}
+			if !slices.ContainsFunc(expected, func(words string) bool { return strings.Contains(line, words) }) {
 				t.Errorf("the store has logged: %s", line)
 			}
 		}

@@ -24,7 +24,8 @@ type Lookup struct {
 	Filter
 	Below commitlog.Position // only records before this, which is visible; zero for all
 
-	olderThan *ID // of a message that has died, and so has no position to go by
+	olderThan *ID                          // of a message that has died, and so has no position to go by
+	confirms  func(*commitlog.Record) bool // in place of the names and keys, for a search by an alias
 	done      bool
 	history   context.Context // that Below lies in
 }
@@ -40,6 +41,9 @@ func Within(queue, given commitlog.QueueName) bool {
 
 // matches compares the real names and keys, which the index knows only by their hashes.
 func (l *Lookup) matches(r *commitlog.Record) bool {
+	if l.confirms != nil {
+		return l.confirms(r)
+	}
 	if !r.Kind.Queued() || !Within(r.Queue, l.Queue) {
 		return false
 	}

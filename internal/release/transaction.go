@@ -55,7 +55,7 @@ func (r Releaser) load(ctx context.Context, t *pending.Transaction, c *command.C
 		c.Add(command.Released(new(held.Clone())))
 		return true
 	})
-	if err != nil || len(c.Records) == int(t.To-t.From) {
+	if err != nil || len(c.Records) == t.Held() {
 		return err
 	}
 	if now, err := r.Queries.Transaction(ctx, t.Name); err != nil {

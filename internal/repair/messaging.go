@@ -1,6 +1,7 @@
 package repair
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
@@ -15,7 +16,7 @@ import (
 func (k *knowledge) noteTransactions(r *commitlog.Record) {
 	if r.Kind == commitlog.KindBegin {
 		t := pending.TransactionOf(r)
-		k.prepared = k.prepared.Add(compaction.Range{From: t.From, To: t.To})
+		k.prepared = append(k.prepared, compaction.Range{From: t.From, To: t.To})
 	}
 }
 
@@ -60,8 +61,12 @@ func (k *knowledge) completeMessaging(records, moves []commitlog.Record) ([]comm
 	for i := range moves {
 		moves[i].Offset = next + commitlog.Offset(i)
 	}
-	var orphans compaction.Ranges
-	owned := k.prepared
+	// A deletion writes a begin record anew, so they need not be in the order of their records.
+	slices.SortFunc(k.prepared, func(a, b compaction.Range) int { return cmp.Compare(a.From, b.From) })
+	var owned, orphans compaction.Ranges
+	for _, r := range k.prepared {
+		owned = owned.Add(r)
+	}
 	err = k.views.EachLive(viewset.Everything(pending.Prepared, consumequeue.Unbounded), func(e consumequeue.Entry) bool {
 		for len(owned) > 0 && owned[0].To <= e.Offset {
 			owned = owned[1:]

@@ -3,9 +3,11 @@ package sim
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/cleaner"
+	"github.com/braidlog/braid/internal/command"
 	"github.com/braidlog/braid/internal/errs"
 	"github.com/braidlog/braid/internal/model"
 )
@@ -19,33 +21,52 @@ func (s *Sim) deleteSomething() error {
 	offset := commitlog.Offset(s.random.Int64N(int64(before.Queues[queue].Next) + 2))
 	scope, kind := pick(s.random, queue, commitlog.JoinName(queue.Topic(), "")), s.random.IntN(16)
 	s.note("  kind %d in %q or %q, offset %d, key %q", kind, queue, scope, offset, key)
-	counted := func(next *model.State, call func() (int64, error)) error {
+	counted := func(deletion model.Deletion, call func() (int64, error)) error {
+		next, want := before.Delete(deletion)
 		var n int64
 		err := s.atomic(next, func() (err error) {
 			n, err = call()
 			return err
 		})
-		if want := len(before.Messages) + len(before.Scheduled) - len(next.Messages) - len(next.Scheduled); err == nil && n != int64(want) {
+		if err == nil && n != want {
 			return broken{fmt.Errorf("the deletion counts %d messages, want %d", n, want)}
 		}
 		return err
 	}
 	switch {
 	case kind == 0:
-		return s.atomic(before.DropTopic(queue.Topic()), func() error { return c.DropTopic(s.ctx, queue.Topic()) })
+		return s.atomic(before.DropTopic(queue.Topic(), s.now()), func() error { return c.DropTopic(s.ctx, queue.Topic()) })
 	case kind < 3:
 		return s.atomic(before.Drop(queue), func() error { return c.DropQueue(s.ctx, queue) })
 	case kind < 6:
 		return s.atomic(before.Trim(queue, offset), func() error { return c.Trim(s.ctx, queue, offset) })
 	case kind < 11:
-		return counted(before.Delete(func(m *model.Message) bool { return m.Queue == queue && m.Offset == offset }),
-			func() (int64, error) { return c.DeleteAt(s.ctx, queue, offset) })
+		at := func(m *model.Message) bool { return m.Queue == queue && m.Offset == offset }
+		return counted(model.Deletion{Selects: at}, func() (int64, error) { return c.DeleteAt(s.ctx, queue, offset) })
 	case kind < 14:
-		doomed := func(m *model.Message) bool { return model.Within(m, scope) && model.HasKey(m, key) }
-		return counted(before.Delete(doomed).Cancel(doomed), func() (int64, error) { return c.DeleteKey(s.ctx, scope, key) })
+		keyed := func(m *model.Message) bool { return model.Within(m, scope) && model.HasKey(m, key) }
+		return counted(model.Deletion{Selects: keyed, Pending: true}, func() (int64, error) { return c.DeleteKey(s.ctx, scope, key) })
 	}
-	doomed := func(m *model.Message) bool { return model.Within(m, scope) && model.HasLookupKey(m, key) }
-	return counted(before.Delete(doomed).Cancel(doomed), func() (int64, error) { return c.DeleteLookupKey(s.ctx, scope, key) })
+	carries := func(m *model.Message) bool { return model.Within(m, scope) && model.HasLookupKey(m, key) }
+	return counted(model.Deletion{Selects: carries, Pending: true}, func() (int64, error) { return c.DeleteLookupKey(s.ctx, scope, key) })
+}
+
+// deadLetter copies a message to the queue of the same name in the other topic, as a group does that fails on it.
+func (s *Sim) deadLetter() error {
+	const first, second commitlog.QueueName = "t\x00a", "t2\x00a"
+	originals := s.history.current().Where(func(m *model.Message) bool { return m.Queue == first || m.Queue == second })
+	if s.sheds || len(originals) == 0 || !slices.Contains(s.words.Queues, second) {
+		return nil
+	}
+	m := pick(s.random, originals...)
+	letter := commitlog.Record{
+		Kind: commitlog.KindMessage, Queue: first, Key: m.Key, LookupKeys: m.LookupKeys, Tag: m.Tag, Body: m.Body, Time: m.Time, OwnTime: true,
+		Headers: slices.Concat(m.Headers, model.DeadLetterHeaders(m)),
+	}
+	if m.Queue == first {
+		letter.Queue = second
+	}
+	return s.send(&command.Command{Records: []commitlog.Record{letter}})
 }
 
 func (s *Sim) seenAt(m *model.Message) commitlog.Stamp {

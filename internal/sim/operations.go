@@ -48,6 +48,7 @@ var operations = []operation{
 	{"sync or witness", simulatedOnly(func(s *Sim) error { return s.store.SyncInBackground() }), 10},
 	{"roll if aged", simulatedOnly(func(s *Sim) error { return s.store.RollIfAged() }), 4},
 
+	{"dead letter", (*Sim).deadLetter, 8},
 	{"delete", (*Sim).deleteSomething, 8},
 	{"cleaner's round", (*Sim).round, 12},
 	{"compact", (*Sim).compact, 4},

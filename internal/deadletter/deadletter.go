@@ -1,0 +1,159 @@
+// Package deadletter recognises the copies that consumer groups make of messages that have failed, and
+// says under which keys the index file lists them, so that a deletion finds them without a scan.
+//
+// A dead letter lies in a queue that has the name of its original's, in another topic. Its headers name
+// the original's topic and offset. A dead letter of a dead letter keeps those headers and gains its own,
+// so each names all the messages that it is a copy of, even if those in between are gone.
+package deadletter
+
+import (
+	"bytes"
+	"slices"
+	"strconv"
+
+	"github.com/braidlog/braid/commitlog"
+)
+
+// The headers that name an original, which follow each other in this order.
+const (
+	topicHeader  = "dead-letter.topic"
+	offsetHeader = "dead-letter.offset"
+)
+
+// TopicSuffix follows a group's name in that of its default dead-letter topic.
+const TopicSuffix = ".dead-letters"
+
+// An Origin is a message that a dead letter is a copy of.
+type Origin struct {
+	Queue  commitlog.QueueName
+	Offset commitlog.Offset
+}
+
+// Origins returns what a record is a copy of, the first original first, or nil if it is no dead letter.
+// A dead letter that a program has sent back to the topic in which it failed is a message in its own right.
+func Origins(r *commitlog.Record) (origins []Origin) {
+	if r.Kind != commitlog.KindMessage {
+		return nil
+	}
+	for i := 1; i < len(r.Headers); i++ {
+		if r.Headers[i].Key != offsetHeader || r.Headers[i-1].Key != topicHeader {
+			continue
+		}
+		offset, err := strconv.ParseUint(string(r.Headers[i].Value), 10, 63)
+		if err != nil {
+			continue
+		}
+		_, queue := r.Queue.Split()
+		origins = append(origins, Origin{commitlog.JoinName(string(r.Headers[i-1].Value), queue), commitlog.Offset(offset)})
+	}
+	if len(origins) > 0 && origins[len(origins)-1].Queue == r.Queue {
+		return nil
+	}
+	return origins
+}
+
+// The index file lists dead letters under these topics too, which hold no records.
+const (
+	byKey   = string(commitlog.InternalPrefix) + "dead letters by key"
+	byPlace = string(commitlog.InternalPrefix) + "dead letters by place"
+)
+
+// The keys under byPlace. A name has no zero byte, so no two are equal.
+
+func keyOfAll() []byte { return []byte{} }
+
+func keyOfHome(topic string) []byte { return []byte("\x00" + topic) }
+
+func keyOfTopic(topic string) []byte { return []byte(topic) }
+
+func keyOfMessage(topic string, offset commitlog.Offset) []byte {
+	return strconv.AppendInt([]byte(topic+"\x00"), int64(offset), 10)
+}
+
+// Aliases returns records whose keys the index file has to list besides those of a record itself. There
+// are none unless that is a dead letter.
+func Aliases(r *commitlog.Record) []commitlog.Record {
+	origins := Origins(r)
+	if origins == nil {
+		return nil
+	}
+	topic, queue := r.Queue.Split()
+	places := [][]byte{keyOfAll(), keyOfHome(topic)}
+	for _, origin := range origins {
+		from := origin.Queue.Topic()
+		places = append(places, keyOfTopic(from), keyOfMessage(from, origin.Offset))
+	}
+	return []commitlog.Record{
+		{Location: r.Location, Time: r.Time, Queue: commitlog.JoinName(byKey, queue), Key: r.Key, LookupKeys: r.LookupKeys},
+		{Location: r.Location, Time: r.Time, Queue: commitlog.JoinName(byPlace, queue), LookupKeys: places},
+	}
+}
+
+// A Search selects dead letters.
+type Search struct {
+	// Queue and Key are what to ask the index file for, among keys and lookup keys. It only nominates.
+	Queue commitlog.QueueName
+	Key   []byte
+
+	matches func(*commitlog.Record, Origin) bool
+}
+
+// Matches reports whether a record is a dead letter that the search selects.
+func (s Search) Matches(r *commitlog.Record) bool {
+	return slices.ContainsFunc(Origins(r), func(o Origin) bool { return s.matches(r, o) })
+}
+
+// Where narrows a search to the copies of those originals that pass a test.
+func (s Search) Where(test func(Origin) bool) Search {
+	matches := s.matches
+	s.matches = func(r *commitlog.Record, o Origin) bool { return matches(r, o) && test(o) }
+	return s
+}
+
+// All selects every dead letter.
+func All() Search {
+	return Search{commitlog.JoinName(byPlace, ""), keyOfAll(), func(*commitlog.Record, Origin) bool { return true }}
+}
+
+// In selects the dead letters that lie in a topic.
+func In(topic string) Search {
+	return Search{commitlog.JoinName(byPlace, ""), keyOfHome(topic), func(r *commitlog.Record, _ Origin) bool {
+		return r.Queue.Topic() == topic
+	}}
+}
+
+// Of selects the copies of one message.
+func Of(original Origin) Search {
+	topic, queue := original.Queue.Split()
+	return Search{commitlog.JoinName(byPlace, queue), keyOfMessage(topic, original.Offset), func(_ *commitlog.Record, o Origin) bool {
+		return o == original
+	}}
+}
+
+// From selects the copies of the messages in a scope, which is a queue or, if that is empty, its topic.
+func From(scope commitlog.QueueName) Search {
+	topic, queue := scope.Split()
+	return Search{commitlog.JoinName(byPlace, queue), keyOfTopic(topic), func(_ *commitlog.Record, o Origin) bool {
+		return o.within(scope)
+	}}
+}
+
+// WithKey is From for the messages that have a key.
+func WithKey(scope commitlog.QueueName, key []byte) Search {
+	_, queue := scope.Split()
+	return Search{commitlog.JoinName(byKey, queue), key, func(r *commitlog.Record, o Origin) bool {
+		return o.within(scope) && r.Key != nil && bytes.Equal(r.Key, key)
+	}}
+}
+
+// WithLookupKey is From for the messages that carry a lookup key.
+func WithLookupKey(scope commitlog.QueueName, key []byte) Search {
+	_, queue := scope.Split()
+	return Search{commitlog.JoinName(byKey, queue), key, func(r *commitlog.Record, o Origin) bool {
+		return o.within(scope) && slices.ContainsFunc(r.LookupKeys, func(k []byte) bool { return bytes.Equal(k, key) })
+	}}
+}
+
+func (o Origin) within(scope commitlog.QueueName) bool {
+	return o.Queue == scope || commitlog.JoinName(o.Queue.Topic(), "") == scope
+}
