@@ -112,7 +112,7 @@ func TestRepeatedCleaningStaysLevel(t *testing.T) {
 	s.wantSound()
 }
 
-func TestOldSettingsRecordsGoWithARewrite(t *testing.T) {
+func TestOldSettingsRecordsGoWithAnErasure(t *testing.T) {
 	s := newStore(t, async)
 	s.configure("t", "cleanup.policy", "compact")
 	for i := range 2000 {
@@ -120,7 +120,7 @@ func TestOldSettingsRecordsGoWithARewrite(t *testing.T) {
 	}
 	s.compacted("t", "q").put(keyed("k", "old"), keyed("k", "new"))
 	before := s.stats().LogBytes
-	s.compact()
+	check(t, s.Erase(t.Context()))
 	wantAtMost(t, "bytes of log", s.stats().LogBytes, before/10)
 	s.inEveryState(func(t *testing.T, s *braid.Store) {
 		wantSetting(t, s, "t", "cleanup.policy", "compact", braid.SourceTopic)

@@ -56,7 +56,7 @@ func withDeletedNames(t *testing.T, async bool) *Sim {
 	s.putCursor(t, cursor, cursors.None)
 	check(t, s.atomic(s.history.current().Drop(secretQueues[0]), func() error { return c.DropQueue(s.ctx, secretQueues[0]) }))
 	s.appendTo(t, publicQueue, publicQueue, publicQueue, publicQueue, publicQueue, publicQueue)
-	check(t, s.atomic(s.history.current().DropTopic(secretTopic), func() error { return c.DropTopic(s.ctx, secretTopic) }))
+	check(t, s.atomic(s.history.current().DropTopic(secretTopic, s.now()), func() error { return c.DropTopic(s.ctx, secretTopic) }))
 	s.must(t, 1, "sync")
 	return s
 }

@@ -93,7 +93,7 @@ func askMarks(w *world, name commitlog.QueueName) error {
 	}
 	notes, notesErr := w.set.Marks.Notes(name, nil)
 	state, err := w.set.Marks.State(name)
-	if q.Compacted <= q.retired.Next && state.Compacted == 0 { // which says nothing of offsets that are all dead
+	if max(q.Compacted, state.Compacted) <= q.retired.Next { // A merge may forget it, since all offsets below are dead.
 		state.Compacted = q.Compacted
 	}
 	return errors.Join(differ("notes", notes, want, notesErr), differ("state", state, q.State, err))
