@@ -100,7 +100,8 @@ func (s *Store) DeleteLookupKey(ctx context.Context, topic string, key []byte) (
 // Compact does now what the background cleaner does in time, whatever the dirty ratio and without
 // its throttle. It applies compaction and retention to a topic or, if that is empty, to all, and
 // then reclaims the space of every dead message in the store, and joins the indexes' files, which makes
-// queries a little faster. It keeps to min.compaction.lag.ms and delete.retention.ms.
+// queries a little faster. It keeps to min.compaction.lag.ms and delete.retention.ms. It takes the clock to be
+// right, and so ends a hold after a leap, as Erase does: see [Stats.ExpiryHold].
 func (s *Store) Compact(ctx context.Context, topic string) error {
 	prefix, err := topicOrAll(topic)
 	if err != nil {
@@ -111,8 +112,10 @@ func (s *Store) Compact(ctx context.Context, topic string) error {
 
 // Erase returns once no body, key, header or lookup key of a message that has been deleted, has
 // expired or has been superseded in a compacted topic is in the store's files or cache, unless a live
-// message holds it too. Not even min.compaction.lag.ms holds it back. It also removes what [Repair]
-// has set aside. docs/cleaning.md says what it cannot reach.
+// message holds it too. Not even min.compaction.lag.ms holds it back. The names of deleted topics, queues and
+// cursors go too, unless something live uses them, and so does what [Repair] has set aside. It leaves a diverged
+// log that a cluster's node has set aside, erases all else, and then fails with an error that names that log.
+// docs/cleaning.md says what it cannot reach.
 //
 // It rewrites every segment that holds a dead message, so call it once after many deletions. If it is
 // interrupted, the store goes on with it in the background, after the next Open if need be.

@@ -285,8 +285,7 @@ func (s *testStore) stats() braid.Stats {
 }
 
 // wantNoWrite checks that fn adds nothing to the log, and that the store takes a write afterwards.
-// It reopens the store first, because one that has just been written to adds a record of its own
-// when it falls idle.
+// It reopens the store first, so that a needless timeline would show too.
 func (s *testStore) wantNoWrite(fn func()) {
 	s.t.Helper()
 	s.reopen()

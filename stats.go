@@ -38,7 +38,7 @@ type Stats struct {
 	ExpiryHold time.Duration
 
 	// Health is nil, or else what is wrong: a failed disk, a background step, such as cleaning,
-	// that is being retried, or a segment that is missing or too short.
+	// that is being retried, a segment that is missing or too short, or a log that a cluster's node has set aside.
 	Health error
 }
 

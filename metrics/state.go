@@ -11,7 +11,7 @@ import (
 // These are read at every scrape.
 var (
 	up         = newGauge("up", "1 if the store is open and answers.")
-	healthy    = newGauge("healthy", "1 unless the store is closed, a write or a background step has failed, or damage was met.")
+	healthy    = newGauge("healthy", "1 unless the store is closed, a write or a background step has failed, damage was met, or a diverged log is set aside.")
 	erasing    = newGauge("erasing", "1 while an erasure has been asked for and has not finished.")
 	expiryHold = newGauge("expiry_hold_seconds", "How much longer nothing expires, since the clock has leapt forward.")
 

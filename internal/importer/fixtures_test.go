@@ -82,7 +82,7 @@ func importFixture(t *testing.T, open func(string) (Source, error), name string,
 		check(t, err)
 		stats, err := s.Stats(t.Context())
 		check(t, err)
-		if summary.Imported != int64(want) || run > 0 && (summary.Cursors > 0 || stats.Written-written > witnessBytes) {
+		if summary.Imported != int64(want) || run > 0 && (summary.Cursors > 0 || stats.Written != written) {
 			t.Fatalf("run %d gives %+v, and %d bytes", run, summary, stats.Written-written)
 		}
 		written = stats.Written
@@ -102,9 +102,6 @@ func importFixture(t *testing.T, open func(string) (Source, error), name string,
 	}
 	return s
 }
-
-// witnessBytes is room for what an idle store appends by itself.
-const witnessBytes = 64
 
 func (l *fixtureLine) record(t *testing.T, s *braid.Store) braid.Record {
 	page, err := s.Queue(l.Topic, l.Queue.String()).Before(t.Context(), *l.Offset+1, 1)

@@ -20,18 +20,27 @@ import (
 	"github.com/braidlog/braid/internal/vfs"
 )
 
-// Nothing in this folder ever changes. A new format gets a folder of its own.
+// A format is a folder of fixtures. Those of a format that has been released never change.
+type format string
+
 const (
-	format1    = "testdata/format1"
-	format1Sum = "131859bc6f25c21a792402fa9df17cf0e48fcf835fd04aeed2e6a841e8edcabc"
+	format1    format = "testdata/format1"
+	format2    format = "testdata/format2"
+	format1Sum        = "131859bc6f25c21a792402fa9df17cf0e48fcf835fd04aeed2e6a841e8edcabc"
 )
+
+func inEachFormat(t *testing.T, test func(*testing.T, format)) {
+	for _, f := range []format{format1, format2} {
+		t.Run(filepath.Base(string(f)), func(t *testing.T) { test(t, f) })
+	}
+}
 
 // answersOf says whose answers each state of the store has to give.
 var answersOf = map[string]string{"clean": "clean", "crashed": "crashed", "erasing": "clean", "repairing": "clean", "backup": "clean"}
 
-func readText(t *testing.T, name string) string {
+func (f format) readText(t *testing.T, name string) string {
 	t.Helper()
-	text, err := os.ReadFile(filepath.Join(format1, name))
+	text, err := os.ReadFile(filepath.Join(string(f), name))
 	check(t, err)
 	return string(text)
 }
@@ -49,46 +58,52 @@ func filesOf(t *testing.T, dir string) (paths []string) {
 
 func TestFormat1IsAsItWasFrozen(t *testing.T) {
 	sum := sha256.New()
-	for _, path := range filesOf(t, format1) {
-		sum.Write(fmt.Appendf(nil, "%s %q\n", path, readText(t, path)))
+	for _, path := range filesOf(t, string(format1)) {
+		sum.Write(fmt.Appendf(nil, "%s %q\n", path, format1.readText(t, path)))
 	}
 	if got := fmt.Sprintf("%x", sum.Sum(nil)); got != format1Sum {
 		t.Errorf("the files have changed: their sum is %s", got)
 	}
 }
 
-func TestFormat1HasEveryKindOfRecordAndFile(t *testing.T) {
-	const lastKind = commitlog.KindEpoch
-	for _, state := range []string{"clean", "crashed"} {
-		dir, seen := filepath.Join(format1, state), map[string]bool{}
-		for _, path := range filesOf(t, dir) {
-			folder, name := filepath.Split(path)
-			if seen[folder], seen[name] = true, true; folder == commitlog.Dir+"/" && commitlog.IsSegmentName(name) {
-				seen[fmt.Sprint("packed: ", strings.Contains(name, "-"))] = true
-				check(t, commitlog.WalkFile(vfs.OS{}, filepath.Join(dir, path), commitlog.Visitor{
-					Record: func(r *commitlog.Record) error {
-						seen[r.Kind.String()], seen["compressed"] = true, seen["compressed"] || r.Compressed
-						return nil
-					},
-					Flaw: func(commitlog.Flaw) error {
-						seen["torn tail"] = true
-						return nil
-					},
-				}))
+func TestFixturesHaveEveryKindOfRecordAndFile(t *testing.T) {
+	inEachFormat(t, func(t *testing.T, f format) {
+		for _, state := range []string{"clean", "crashed"} {
+			dir, seen := filepath.Join(string(f), state), map[string]bool{}
+			for _, path := range filesOf(t, dir) {
+				folder, name := filepath.Split(path)
+				if seen[folder], seen[name] = true, true; folder == commitlog.Dir+"/" && commitlog.IsSegmentName(name) {
+					seen[fmt.Sprint("packed: ", strings.Contains(name, "-"))] = true
+					check(t, commitlog.WalkFile(vfs.OS{}, filepath.Join(dir, path), commitlog.Visitor{
+						Record: func(r *commitlog.Record) error {
+							seen[r.Kind.String()], seen["compressed"] = true, seen["compressed"] || r.Compressed
+							return nil
+						},
+						Flaw: func(commitlog.Flaw) error {
+							seen["torn tail"] = true
+							return nil
+						},
+					}))
+				}
+			}
+			want := []string{"packed: true", "packed: false", "compressed", "checkpoint", "LOCK", "RESERVE", "last-repair", "damaged/",
+				"settings/", "compaction/", "consumequeue/", "timeindex/", "indexfile/", "cursors/", "schedule/", "deadlines/"}
+			firstKind, lastKind := commitlog.Kind(1), commitlog.KindEpoch
+			if f == format2 { // which writes no witness
+				firstKind, lastKind = 2, commitlog.KindRetire
+				want = append(want, "durable", "clock", "timelines/", "retired/")
+			}
+			for kind := firstKind; kind <= lastKind; kind++ {
+				want = append(want, kind.String())
+			}
+			if state == "crashed" {
+				want = append(want, "torn tail", "checkpoint"+vfs.TempSuffix)
+			}
+			if missing := slices.DeleteFunc(want, func(what string) bool { return seen[what] }); len(missing) > 0 {
+				t.Errorf("the %s store lacks %q", state, missing)
 			}
 		}
-		want := []string{"packed: true", "packed: false", "compressed", "checkpoint", "LOCK", "RESERVE", "last-repair", "damaged/",
-			"settings/", "compaction/", "consumequeue/", "timeindex/", "indexfile/", "cursors/", "schedule/", "deadlines/"}
-		for kind := commitlog.Kind(1); kind <= lastKind; kind++ {
-			want = append(want, kind.String())
-		}
-		if state == "crashed" {
-			want = append(want, "torn tail", "checkpoint"+vfs.TempSuffix)
-		}
-		if missing := slices.DeleteFunc(want, func(what string) bool { return seen[what] }); len(missing) > 0 {
-			t.Errorf("the %s store lacks %q", state, missing)
-		}
-	}
+	})
 }
 
 // A preparation does something to a copy of a fixture, and returns the folder to ask.
@@ -123,58 +138,64 @@ func restored(t *testing.T, dir string) string {
 	return dest
 }
 
-func copyOf(t *testing.T, state string) string {
+func (f format) copyOf(t *testing.T, state string) string {
 	dir := t.TempDir()
-	check(t, os.CopyFS(dir, os.DirFS(filepath.Join(format1, state))))
+	check(t, os.CopyFS(dir, os.DirFS(filepath.Join(string(f), state))))
 	return dir
 }
 
-func TestFormat1GivesItsAnswers(t *testing.T) {
-	for state, answers := range answersOf {
-		for name, prepare := range map[string]preparation{
-			"as it is": asItIs, "from the log alone": logAlone, "compacted": compacted, "backed up": backedUp, "restored": restored,
-		} {
-			t.Run(state+"/"+name, func(t *testing.T) {
-				dir := copyOf(t, state)
-				if state == "repairing" {
-					finishRepair(t, dir)
-				}
-				wantAnswers(t, prepare(t, dir), answers)
-			})
+func TestFixturesGiveTheirAnswers(t *testing.T) {
+	inEachFormat(t, func(t *testing.T, f format) {
+		for state, answers := range answersOf {
+			for name, prepare := range map[string]preparation{
+				"as it is": asItIs, "from the log alone": logAlone, "compacted": compacted, "backed up": backedUp, "restored": restored,
+			} {
+				t.Run(state+"/"+name, func(t *testing.T) {
+					dir := f.copyOf(t, state)
+					if state == "repairing" {
+						f.finishRepair(t, dir)
+					}
+					f.wantAnswers(t, prepare(t, dir), answers)
+				})
+			}
 		}
-	}
+	})
 }
 
-func finishRepair(t *testing.T, dir string) {
+func (f format) finishRepair(t *testing.T, dir string) {
 	if _, err := braid.Open(dir, braid.Options{}); !errors.Is(err, braid.ErrDamaged) || !strings.Contains(err.Error(), "repair") {
 		t.Fatalf("Open in the middle of a repair: %v", err)
 	}
 	report, err := braid.Repair(t.Context(), dir, braid.Options{})
-	if check(t, err); len(report.Damage) != 1 || !strings.Contains(readText(t, "repairing/damaged/report-undelivered.json"), report.Damage[0].Reason) {
+	if check(t, err); len(report.Damage) != 1 || !strings.Contains(f.readText(t, "repairing/damaged/report-undelivered.json"), report.Damage[0].Reason) {
 		t.Errorf("the report is not that of the first attempt: %+v", report)
 	}
 }
 
-func TestABackupInFormat1TakesAnIncrement(t *testing.T) {
-	dest := copyOf(t, "backup")
-	report, err := braid.Backup(t.Context(), copyOf(t, "crashed"), dest, braid.Options{})
-	if check(t, err); report.CopiedBytes >= report.Bytes {
-		t.Errorf("it was copied in full: %+v", report)
-	}
-	wantAnswers(t, dest, "crashed")
+func TestAFrozenBackupTakesAnIncrement(t *testing.T) {
+	inEachFormat(t, func(t *testing.T, f format) {
+		dest := f.copyOf(t, "backup")
+		report, err := braid.Backup(t.Context(), f.copyOf(t, "crashed"), dest, braid.Options{})
+		if check(t, err); report.CopiedBytes >= report.Bytes {
+			t.Errorf("it was copied in full: %+v", report)
+		}
+		f.wantAnswers(t, dest, "crashed")
+	})
 }
 
-func TestAnErasureInFormat1IsTakenUp(t *testing.T) {
-	s, err := braid.Open(copyOf(t, "erasing"), braid.Options{ReadOnly: true})
-	check(t, err)
-	stats, err := s.Stats(t.Context())
-	if check(t, errors.Join(err, s.Close())); !stats.Erasing {
-		t.Error("the store does not know of it")
-	}
+func TestAFrozenErasureIsTakenUp(t *testing.T) {
+	inEachFormat(t, func(t *testing.T, f format) {
+		s, err := braid.Open(f.copyOf(t, "erasing"), braid.Options{ReadOnly: true})
+		check(t, err)
+		stats, err := s.Stats(t.Context())
+		if check(t, errors.Join(err, s.Close())); !stats.Erasing {
+			t.Error("the store does not know of it")
+		}
+	})
 }
 
-func wantAnswers(t *testing.T, dir, answers string) {
-	token := braid.Token(strings.TrimSpace(readText(t, "token.txt")))
+func (f format) wantAnswers(t *testing.T, dir, answers string) {
+	token := braid.Token(strings.TrimSpace(f.readText(t, "token.txt")))
 	for _, readOnly := range []bool{true, false} {
 		var logged bytes.Buffer
 		opts := braid.Options{ReadOnly: readOnly, Logger: slog.New(slog.NewTextHandler(&logged, nil))}
@@ -182,8 +203,15 @@ func wantAnswers(t *testing.T, dir, answers string) {
 		check(t, err)
 		s, err := braid.Open(dir, opts)
 		check(t, err)
-		if wantText(t, answers+"-queries.txt", queries(t, s, token)); !readOnly {
-			wantText(t, answers+"-writes.txt", writes(t, s))
+		if f.wantText(t, answers+"-queries.txt", queries(t, s, token)); !readOnly {
+			f.wantText(t, answers+"-writes.txt", writes(t, s))
+		}
+		if f == format2 {
+			info, err := s.Queue("gaps", "erased").Info(t.Context())
+			check(t, err)
+			if info.Next != 1 {
+				t.Errorf("the next offset of a retired queue is %d, want 1", info.Next)
+			}
 		}
 		check(t, s.Close())
 		for line := range strings.Lines(logged.String()) { // as it would, if it had to rebuild a view that it could not read
@@ -198,9 +226,9 @@ func wantAnswers(t *testing.T, dir, answers string) {
 	check(t, err)
 }
 
-func wantText(t *testing.T, name, text string) {
+func (f format) wantText(t *testing.T, name, text string) {
 	t.Helper()
-	got, want := strings.Split(text, "\n"), strings.Split(readText(t, name), "\n")
+	got, want := strings.Split(text, "\n"), strings.Split(f.readText(t, name), "\n")
 	for i := range min(len(got), len(want)) { // each ends with an empty line, and has no other
 		if got[i] != want[i] {
 			t.Errorf("%s, line %d:\n got %s\nwant %s", name, i+1, got[i], want[i])

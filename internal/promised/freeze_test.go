@@ -14,6 +14,7 @@ import (
 
 	"github.com/braidlog/braid"
 	"github.com/braidlog/braid/cluster"
+	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/backup"
 	"github.com/braidlog/braid/internal/engine"
 	"github.com/braidlog/braid/internal/hook"
@@ -159,7 +160,7 @@ func (a *author) writeMessages() {
 	}
 }
 
-// writeAndClean leaves a packed segment with gaps, a tombstone that waits, and a restamped queue.
+// writeAndClean leaves a packed segment with gaps, a tombstone that waits, a restamped queue and a retired one.
 func (a *author) writeAndClean() {
 	a.set("state", map[string]string{"cleanup.policy": "compact", "min.cleanable.dirty.ratio": "0.25"})
 	for _, m := range []braid.Message{keyed("a", "old"), keyed("b", "kept"), keyed("c", "old"), keyed("a", "new"), {Key: []byte("c")}} {
@@ -169,6 +170,8 @@ func (a *author) writeAndClean() {
 	a.ahead = time.Minute
 	a.put("expiring", "0", plain("stored while the clock was ahead"))
 	a.ahead = 0
+	a.put("gaps", "erased", plain("in a queue whose name is erased"))
+	check(a.t, a.Queue("gaps", "erased").Delete(a.ctx))
 	check(a.t, a.Erase(a.ctx))
 }
 
@@ -250,6 +253,8 @@ func (a *author) writeOverdue() {
 		check(a.t, a.Close())
 		a.open()
 	}
+	a.engine.TrustClock()
+	a.put("inbox", "bob", plain("stored with the clock right again"))
 }
 
 // filesBefore returns the files as they are just before a step first does something to a file of some name.
@@ -317,12 +322,14 @@ func (a *author) writeAndCrash() map[string][]byte {
 	if err := a.engine.Checkpoint(a.ctx); !errors.Is(err, stopped) {
 		a.t.Fatalf("the checkpoint has returned %v", err)
 	}
-	const torn = "the torn end"
+	const torn, durableMark = "the torn end", simulatedDir + "/commitlog/" + commitlog.DurableName
+	markBefore := a.disk.Files()[durableMark]
 	var b braid.Batch
 	check(a.t, errors.Join(b.Append("chat", "alice:bob", plain("whole, but in a torn batch")), b.Append("inbox", "bob", plain(torn))))
 	_, err = a.Write(a.ctx, &b)
 	check(a.t, err)
 	files := a.disk.Files()
+	files[durableMark] = markBefore
 	for _, data := range files {
 		if i := bytes.Index(data, []byte(torn)); i >= 0 {
 			clear(data[i+1:])

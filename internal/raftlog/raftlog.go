@@ -127,15 +127,15 @@ func open(c Config, id commitlog.StoreID) (*Log, error) {
 // Close releases the files.
 func (l *Log) Close() error {
 	defer l.log.Close()
-	err := l.Witness()
+	err := l.SyncDurableMark()
 	if errors.Is(err, errs.WriteFailed) { // which has been reported
 		err = nil
 	}
 	return errors.Join(err, l.writer.Close())
 }
 
-// Witness notes that all so far is durable, so that damage to it cannot pass for a torn tail.
-func (l *Log) Witness() error { return l.writer.SyncDurableMark() }
+// SyncDurableMark notes that all so far is durable, so that damage to it cannot pass for a torn tail.
+func (l *Log) SyncDurableMark() error { return l.writer.SyncDurableMark() }
 
 // Save returns once an update is durable. After errs.NoSpace it may be called again.
 func (l *Log) Save(u Update) error {

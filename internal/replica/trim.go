@@ -12,7 +12,7 @@ import (
 	"github.com/braidlog/braid/internal/vfs"
 )
 
-// keepTrimmed trims the Raft log when it has grown, and gives its end a witness when it has stopped growing.
+// keepTrimmed trims the Raft log when it has grown, and syncs its durable mark when it has stopped growing.
 func (m *member) keepTrimmed(ctx context.Context) error {
 	n := m.node
 	ticker := time.NewTicker(n.config.ElectionTimeout)
@@ -25,7 +25,7 @@ func (m *member) keepTrimmed(ctx context.Context) error {
 		case <-ticker.C:
 			last, _ := m.log.LastIndex()
 			if last == before {
-				err = m.log.Witness()
+				err = m.log.SyncDurableMark()
 			}
 			before = last
 		case <-ctx.Done():

@@ -29,7 +29,7 @@ type copying struct {
 }
 
 // newCopying leaves a store that has grown and been cleaned. With earlier, copyDir holds a backup from
-// before that, which has been opened for writing and so has a witness and a checkpoint of its own.
+// before that, which has been opened for writing and so has a checkpoint of its own.
 func newCopying(t *testing.T, earlier bool) *copying {
 	t.Helper()
 	s := scripted(t, 7, false)

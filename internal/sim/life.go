@@ -228,7 +228,7 @@ func (s *Sim) checkRecovered(seen *model.State) error {
 		s.LostWrites++
 	}
 	s.clock.Add(1)
-	s.store.TrustClock()
+	s.store.TrustClock() // The model does not count running time. Holds are checked by runAhead.
 	s.history.settle(got)
 	return s.checkWarnings()
 }

@@ -45,12 +45,13 @@ var operations = []operation{
 	{"checkpoint", func(s *Sim) error { return s.makesDurable(s.store.Checkpoint(s.ctx)) }, 14},
 	{"merge", func(s *Sim) error { return s.store.Merge(s.ctx) }, 10},
 	{"rebuild", func(s *Sim) error { return s.store.Rebuild(s.ctx) }, 2},
-	{"sync or witness", simulatedOnly(func(s *Sim) error { return s.store.SyncInBackground() }), 10},
+	{"background sync", simulatedOnly(func(s *Sim) error { return s.store.SyncInBackground() }), 10},
 	{"roll if aged", simulatedOnly(func(s *Sim) error { return s.store.RollIfAged() }), 4},
 
 	{"dead letter", (*Sim).deadLetter, 8},
 	{"delete", (*Sim).deleteSomething, 8},
 	{"cleaner's round", (*Sim).round, 12},
+	{"run with the clock ahead", simulatedOnly((*Sim).runAhead), 3},
 	{"compact", (*Sim).compact, 4},
 	{"erase", (*Sim).erase, 2},
 }

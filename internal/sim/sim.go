@@ -40,6 +40,7 @@ type Counts struct {
 	Releases, Commits, Timeouts int
 	Backups, Increments         int
 	Changes                     int // that a follower was told of
+	Leaps                       int // of the clock
 	StaleTokens                 int // that it was refused with
 }
 
