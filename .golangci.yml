@@ -49,6 +49,7 @@ linters:
             - "${config-path}/internal/cursors/*.go"
             - "${config-path}/internal/pending/*.go"
             - "${config-path}/internal/retired/*.go"
+            - "${config-path}/internal/timeline/*.go"
             - "!$test"
           allow:
             - github.com/braidlog/braid/checkpoint$
