@@ -25,16 +25,16 @@ linters:
           files:
             - "${config-path}/commitlog/*.go"
             - "${config-path}/checkpoint/*.go"
-            - "${config-path}/internal/vfs/*.go"
+            - "${config-path}/internal/base/vfs/*.go"
             - "!$test"
           allow:
             - github.com/braidlog/braid/commitlog$
-            - github.com/braidlog/braid/internal/errs$
-            - github.com/braidlog/braid/internal/cpu$
-            - github.com/braidlog/braid/internal/flight$
-            - github.com/braidlog/braid/internal/format$
-            - github.com/braidlog/braid/internal/refs$
-            - github.com/braidlog/braid/internal/vfs$
+            - github.com/braidlog/braid/internal/base/errs$
+            - github.com/braidlog/braid/internal/base/cpu$
+            - github.com/braidlog/braid/internal/base/flight$
+            - github.com/braidlog/braid/internal/base/format$
+            - github.com/braidlog/braid/internal/base/refs$
+            - github.com/braidlog/braid/internal/base/vfs$
           deny:
             - pkg: github.com/braidlog/braid
               desc: the log and the checkpoint know only the seam to the disk
@@ -45,18 +45,18 @@ linters:
             - "${config-path}/indexfile/*.go"
             - "${config-path}/timeindex/*.go"
             - "${config-path}/compaction/*.go"
-            - "${config-path}/internal/settings/*.go"
-            - "${config-path}/internal/cursors/*.go"
-            - "${config-path}/internal/pending/*.go"
-            - "${config-path}/internal/retired/*.go"
-            - "${config-path}/internal/timeline/*.go"
+            - "${config-path}/internal/view/settings/*.go"
+            - "${config-path}/internal/view/cursors/*.go"
+            - "${config-path}/internal/view/pending/*.go"
+            - "${config-path}/internal/view/retired/*.go"
+            - "${config-path}/internal/view/timeline/*.go"
             - "!$test"
           allow:
             - github.com/braidlog/braid/checkpoint$
             - github.com/braidlog/braid/commitlog$
-            - github.com/braidlog/braid/internal/errs$
-            - github.com/braidlog/braid/internal/cpu$
-            - github.com/braidlog/braid/internal/deadletter$
+            - github.com/braidlog/braid/internal/base/errs$
+            - github.com/braidlog/braid/internal/base/cpu$
+            - github.com/braidlog/braid/internal/view/deadletter$
             - github.com/braidlog/braid/internal/limits$
             - github.com/braidlog/braid/internal/view$
             - github.com/braidlog/braid/internal/wire$
@@ -80,12 +80,12 @@ linters:
         decisions:
           list-mode: lax
           files:
-            - "${config-path}/internal/command/*.go"
+            - "${config-path}/internal/engine/command/*.go"
             - "!$test"
           deny:
-            - pkg: github.com/braidlog/braid/internal/query
+            - pkg: github.com/braidlog/braid/internal/engine/query
               desc: a decision depends on the log's logical state alone
-            - pkg: github.com/braidlog/braid/internal/vfs
+            - pkg: github.com/braidlog/braid/internal/base/vfs
               desc: a decision depends on the log's logical state alone
             - pkg: math/rand
               desc: a decision depends on the log's logical state alone
@@ -102,16 +102,16 @@ linters:
             - "!${config-path}/cmd/**"
             - "!${config-path}/examples/**"
             - "!${config-path}/metrics/**"
-            - "!${config-path}/internal/raftlog/**"
-            - "!${config-path}/internal/replica/**"
+            - "!${config-path}/internal/cluster/raftlog/**"
+            - "!${config-path}/internal/cluster/replica/**"
           deny:
             - pkg: go.etcd.io/raft
               desc: only those who use it link it
-            - pkg: github.com/braidlog/braid/internal/peer
+            - pkg: github.com/braidlog/braid/internal/cluster/transport
               desc: only those who use it link it
-            - pkg: github.com/braidlog/braid/internal/raftlog
+            - pkg: github.com/braidlog/braid/internal/cluster/raftlog
               desc: only those who use it link it
-            - pkg: github.com/braidlog/braid/internal/adminsock
+            - pkg: github.com/braidlog/braid/internal/admin/socket
               desc: only those who use it link it
             - pkg: github.com/prometheus
               desc: only those who use it link it

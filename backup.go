@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/braidlog/braid/commitlog"
-	"github.com/braidlog/braid/internal/backup"
+	"github.com/braidlog/braid/internal/maintenance/backup"
 )
 
 // A CopyReport describes the store that [Backup] or [Restore] has made.
@@ -33,7 +33,7 @@ func copyReportOf(from backup.Report) CopyReport {
 // until the new one is. Backup fails with [ErrInvalid] or [ErrNotStore] rather than replace anything
 // else: another store, a backup that has been written to, or one from before the source was repaired or
 // restored to an earlier time.
-// Neither folder may lie inside the other.
+// Neither directory may lie inside the other.
 func Backup(ctx context.Context, dir, dest string, opts Options) (CopyReport, error) {
 	report, err := backup.Backup(ctx, opts.config(dir), dest)
 	if err != nil {

@@ -4,13 +4,13 @@ import (
 	"context"
 
 	"github.com/braidlog/braid/commitlog"
-	"github.com/braidlog/braid/internal/command"
-	"github.com/braidlog/braid/internal/cursors"
-	"github.com/braidlog/braid/internal/dedupe"
+	"github.com/braidlog/braid/internal/base/errs"
 	"github.com/braidlog/braid/internal/engine"
-	"github.com/braidlog/braid/internal/errs"
+	"github.com/braidlog/braid/internal/engine/command"
+	"github.com/braidlog/braid/internal/engine/dedupe"
 	"github.com/braidlog/braid/internal/limits"
 	"github.com/braidlog/braid/internal/view"
+	"github.com/braidlog/braid/internal/view/cursors"
 )
 
 // A Batch is messages for any number of queues, and moves of cursors, that [Store.Write] stores all
@@ -86,24 +86,24 @@ func (b *Batch) grow(size int) error {
 // passed makes a pipeline exactly once. [End] lies past the messages that were added to the batch before.
 func (b *Batch) CommitCursor(c *Cursor, next Offset) error {
 	move, err := c.move(next)
-	return b.addMove(c, move, command.Terms{}, err)
+	return b.addMove(c, move, command.WriteOptions{}, err)
 }
 
 // AdvanceCursor adds a [Cursor.Advance].
 func (b *Batch) AdvanceCursor(c *Cursor, next Offset) error {
 	move, err := c.move(next)
-	return b.addMove(c, move, command.Terms{Forward: true}, err)
+	return b.addMove(c, move, command.WriteOptions{Forward: true}, err)
 }
 
 // DeleteCursor adds a [Cursor.Delete].
 func (b *Batch) DeleteCursor(c *Cursor) error {
 	move, err := c.move(0)
 	move.Offset = cursors.None
-	return b.addMove(c, move, command.Terms{}, err)
+	return b.addMove(c, move, command.WriteOptions{}, err)
 }
 
 // addMove adds a cursor's move, unless making that has failed with err.
-func (b *Batch) addMove(c *Cursor, move commitlog.Record, terms command.Terms, err error) error {
+func (b *Batch) addMove(c *Cursor, move commitlog.Record, terms command.WriteOptions, err error) error {
 	if err != nil {
 		return b.note(err)
 	}
@@ -167,11 +167,11 @@ func (b *Batch) checkStore(e *engine.Engine) error {
 // [Batch.SetDedupeKey] gets the first batch's receipts instead, however many those are. It fails as
 // [Queue.Append] does.
 func (s *Store) Write(ctx context.Context, b *Batch) ([]Receipt, error) {
-	if err := b.checkFor(s.engine); err != nil {
+	if err := b.checkFor(s.engine()); err != nil {
 		return nil, err
 	}
 	var buf [128]command.Receipt
-	return receiptsOf(s.engine.Submit(ctx, &b.command, buf[:0]))
+	return receiptsOf(s.engine().Submit(ctx, &b.command, buf[:0]))
 }
 
 func receiptsOf(placed []command.Receipt, err error) ([]Receipt, error) {

@@ -6,9 +6,9 @@ import (
 	"time"
 
 	"github.com/braidlog/braid/commitlog"
-	"github.com/braidlog/braid/internal/command"
-	"github.com/braidlog/braid/internal/consumer"
-	"github.com/braidlog/braid/internal/errs"
+	"github.com/braidlog/braid/internal/base/errs"
+	"github.com/braidlog/braid/internal/engine/command"
+	"github.com/braidlog/braid/internal/engine/consumer"
 	"github.com/braidlog/braid/internal/limits"
 )
 

@@ -7,12 +7,12 @@ import (
 	"time"
 
 	"github.com/braidlog/braid/commitlog"
-	"github.com/braidlog/braid/internal/command"
-	"github.com/braidlog/braid/internal/cursors"
+	"github.com/braidlog/braid/internal/base/errs"
 	"github.com/braidlog/braid/internal/engine"
-	"github.com/braidlog/braid/internal/errs"
+	"github.com/braidlog/braid/internal/engine/command"
+	"github.com/braidlog/braid/internal/engine/query"
 	"github.com/braidlog/braid/internal/limits"
-	"github.com/braidlog/braid/internal/query"
+	"github.com/braidlog/braid/internal/view/cursors"
 )
 
 // A Cursor is a handle on one group's place in a queue: the offset that the group reads next. A group
@@ -40,8 +40,8 @@ func (c *Cursor) move(next Offset) (commitlog.Record, error) {
 	return command.Move(c.id, to), cmp.Or(c.err, next.check())
 }
 
-func (c *Cursor) submit(ctx context.Context, move commitlog.Record, terms command.Terms) error {
-	_, err := c.engine.Submit(ctx, &command.Command{Records: []commitlog.Record{move}, Terms: []command.Terms{terms}}, nil)
+func (c *Cursor) submit(ctx context.Context, move commitlog.Record, terms command.WriteOptions) error {
+	_, err := c.engine.Submit(ctx, &command.Command{Records: []commitlog.Record{move}, Terms: []command.WriteOptions{terms}}, nil)
 	return err
 }
 
@@ -55,7 +55,7 @@ func (c *Cursor) Commit(ctx context.Context, next Offset) error {
 	if err != nil {
 		return err
 	}
-	return c.submit(ctx, move, command.Terms{})
+	return c.submit(ctx, move, command.WriteOptions{})
 }
 
 // Advance is Commit that does nothing if the cursor is that far already, so that two devices can
@@ -65,7 +65,7 @@ func (c *Cursor) Advance(ctx context.Context, next Offset) error {
 	if err != nil {
 		return err
 	}
-	return c.submit(ctx, move, command.Terms{Forward: true})
+	return c.submit(ctx, move, command.WriteOptions{Forward: true})
 }
 
 // CommitTime commits the offset that [Queue.OffsetAt] finds, or the queue's end if it finds none.
@@ -85,7 +85,7 @@ func (c *Cursor) Delete(ctx context.Context) error {
 	if c.err != nil {
 		return c.err
 	}
-	return c.submit(ctx, command.Move(c.id, cursors.Value{Offset: cursors.None}), command.Terms{})
+	return c.submit(ctx, command.Move(c.id, cursors.Value{Offset: cursors.None}), command.WriteOptions{})
 }
 
 // CursorInfo describes a cursor.

@@ -5,8 +5,8 @@ import (
 	"context"
 
 	"github.com/braidlog/braid/commitlog"
-	"github.com/braidlog/braid/internal/cleaner"
 	"github.com/braidlog/braid/internal/engine"
+	"github.com/braidlog/braid/internal/engine/cleaner"
 )
 
 // cleaner returns what carries out a deletion, once its arguments have passed.
@@ -107,7 +107,7 @@ func (s *Store) Compact(ctx context.Context, topic string) error {
 	if err != nil {
 		return err
 	}
-	return s.engine.Do(ctx, engine.Job{Kind: engine.CompactJob, Prefix: prefix})
+	return s.engine().Do(ctx, engine.Job{Kind: engine.CompactJob, Prefix: prefix})
 }
 
 // Erase returns once no body, key, header or lookup key of a message that has been deleted, has
@@ -120,5 +120,5 @@ func (s *Store) Compact(ctx context.Context, topic string) error {
 // It rewrites every segment that holds a dead message, so call it once after many deletions. If it is
 // interrupted, the store goes on with it in the background, after the next Open if need be.
 func (s *Store) Erase(ctx context.Context) error {
-	return s.engine.Do(ctx, engine.Job{Kind: engine.EraseJob})
+	return s.engine().Do(ctx, engine.Job{Kind: engine.EraseJob})
 }

@@ -1,6 +1,6 @@
 // Package braid is a message store that a Go program embeds.
 //
-// A [Store] is a folder. It holds topics, a topic holds queues, and a [Queue] is an ordered sequence
+// A [Store] is a directory. It holds topics, a topic holds queues, and a [Queue] is an ordered sequence
 // of messages, numbered by [Offset] from 0. Topics and queues are made on first use and cost no
 // file, so a queue for each conversation or each user is normal. A [Message] goes in; a [Record],
 // which is the message and its place, comes out, by offset, time, key or [ID].

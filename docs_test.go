@@ -9,7 +9,13 @@ import (
 
 func TestCodeInTheMessagingPageIsThatOfTheExamples(t *testing.T) {
 	indent := regexp.MustCompile(`(?m)^\t+|\r`)
-	read := func(path string) string { return indent.ReplaceAllString(string(must(os.ReadFile(path))(t)), "") }
+	read := func(path string) string {
+		text, err := os.ReadFile(path)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return indent.ReplaceAllString(string(text), "")
+	}
 	examples := read("example_messaging_test.go")
 	blocks := regexp.MustCompile("(?s)```go(\n.*?\n)```").FindAllStringSubmatch(read("docs/messaging.md"), -1)
 	if len(blocks) == 0 {

@@ -1,8 +1,8 @@
 package braid
 
 import (
-	"github.com/braidlog/braid/internal/consumer"
-	"github.com/braidlog/braid/internal/errs"
+	"github.com/braidlog/braid/internal/base/errs"
+	"github.com/braidlog/braid/internal/engine/consumer"
 )
 
 // Test for these with [errors.Is]. The errors that match them name the cause.

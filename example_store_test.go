@@ -12,7 +12,7 @@ import (
 )
 
 func Example() {
-	dir, remove := exampleFolder()
+	dir, remove := exampleDirectory()
 	defer remove()
 	ctx := context.Background()
 
@@ -34,8 +34,8 @@ func Example() {
 	// #2 The noodle place.
 }
 
-// exampleFolder returns a temporary folder, and how to be rid of it.
-func exampleFolder() (dir string, remove func()) {
+// exampleDirectory returns a temporary directory, and how to be rid of it.
+func exampleDirectory() (dir string, remove func()) {
 	dir, err := os.MkdirTemp("", "braid-example")
 	try(err)
 	return dir, func() { try(os.RemoveAll(dir)) }
@@ -43,7 +43,7 @@ func exampleFolder() (dir string, remove func()) {
 
 // One writer has a store at a time, and any number of readers beside it, in any process.
 func ExampleOpen() {
-	dir, remove := exampleFolder()
+	dir, remove := exampleDirectory()
 	defer remove()
 
 	writer, err := braid.Open(dir, braid.Options{})
@@ -117,7 +117,7 @@ func ExampleQueue_DeleteAt() {
 
 // The store stays open, and takes writes meanwhile.
 func ExampleBackup() {
-	dir, remove := exampleFolder()
+	dir, remove := exampleDirectory()
 	defer remove()
 	ctx := context.Background()
 	live, backup, restored := filepath.Join(dir, "live"), filepath.Join(dir, "backup"), filepath.Join(dir, "restored")

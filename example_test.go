@@ -9,14 +9,14 @@ import (
 	"github.com/braidlog/braid"
 )
 
-// exampleStore opens a store in a temporary folder, and returns how to be rid of it.
+// exampleStore opens a store in a temporary directory, and returns how to be rid of it.
 func exampleStore() (s *braid.Store, remove func()) {
-	dir, removeFolder := exampleFolder()
+	dir, removeDirectory := exampleDirectory()
 	s, err := braid.Open(dir, braid.Options{})
 	try(err)
 	return s, func() {
 		try(s.Close())
-		removeFolder()
+		removeDirectory()
 	}
 }
 
@@ -218,3 +218,12 @@ func ExampleStore_Erase() {
 	fmt.Println(deleted, "messages erased")
 	// Output: 2 messages erased
 }
+
+func text(body string) braid.Message { return braid.Message{Body: []byte(body)} }
+
+func keyed(key, body string) braid.Message {
+	return braid.Message{Key: []byte(key), Body: []byte(body)}
+}
+
+// minute returns a time so many minutes past a noon.
+func minute(n int) time.Time { return time.Date(2026, 8, 1, 12, n, 0, 0, time.UTC) }

@@ -6,10 +6,10 @@ import (
 	"time"
 
 	"github.com/braidlog/braid/commitlog"
-	"github.com/braidlog/braid/internal/cursors"
-	"github.com/braidlog/braid/internal/errs"
+	"github.com/braidlog/braid/internal/base/errs"
+	"github.com/braidlog/braid/internal/engine/query"
 	"github.com/braidlog/braid/internal/limits"
-	"github.com/braidlog/braid/internal/query"
+	"github.com/braidlog/braid/internal/view/cursors"
 )
 
 // A Filter narrows what a query returns. Whatever returns messages takes [WithTag], [WithoutTag],

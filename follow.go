@@ -5,9 +5,9 @@ import (
 	"iter"
 
 	"github.com/braidlog/braid/commitlog"
-	"github.com/braidlog/braid/internal/consumer"
 	"github.com/braidlog/braid/internal/engine"
-	"github.com/braidlog/braid/internal/query"
+	"github.com/braidlog/braid/internal/engine/consumer"
+	"github.com/braidlog/braid/internal/engine/query"
 )
 
 // Follow is [Queue.Read] that goes on with each message as it is acknowledged, with no gap and no

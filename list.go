@@ -6,12 +6,12 @@ import (
 	"iter"
 
 	"github.com/braidlog/braid/commitlog"
-	"github.com/braidlog/braid/internal/cursors"
+	"github.com/braidlog/braid/internal/base/errs"
 	"github.com/braidlog/braid/internal/engine"
-	"github.com/braidlog/braid/internal/errs"
+	"github.com/braidlog/braid/internal/engine/query"
 	"github.com/braidlog/braid/internal/limits"
-	"github.com/braidlog/braid/internal/query"
-	"github.com/braidlog/braid/internal/viewset"
+	"github.com/braidlog/braid/internal/view/cursors"
+	"github.com/braidlog/braid/internal/view/viewset"
 )
 
 // listing turns a search into an iterator. The search passes each item, or the failure to describe
@@ -67,7 +67,7 @@ func checkLast(last cursors.ID) error {
 // and [Limit].
 func (s *Store) Topics(ctx context.Context, filters ...Filter) iter.Seq2[string, error] {
 	return listing(filters, nameFilters, func(sel *selection, visit func(string, error) bool) error {
-		return s.engine.Topics(ctx, sel.prefix, sel.from(), func(topic string) bool { return visit(topic, nil) })
+		return s.engine().Topics(ctx, sel.prefix, sel.from(), func(topic string) bool { return visit(topic, nil) })
 	})
 }
 
@@ -86,8 +86,8 @@ func (s *Store) Queues(ctx context.Context, topic string, filters ...Filter) ite
 			}
 			from = max(from, last+"\x01")
 		}
-		ctx := s.engine.Once(ctx)
-		return s.engine.Queues(ctx, prefix, from, func(info viewset.Info) bool { return visit(queueInfoOf(ctx, s.engine, info)) })
+		ctx := s.engine().Once(ctx)
+		return s.engine().Queues(ctx, prefix, from, func(info viewset.Info) bool { return visit(queueInfoOf(ctx, s.engine(), info)) })
 	})
 }
 
@@ -103,7 +103,7 @@ func (s *Store) Cursors(ctx context.Context, group, topic string, filters ...Fil
 		if err != nil {
 			return err
 		}
-		return sel.listCursors(ctx, s.engine, l, visit)
+		return sel.listCursors(ctx, s.engine(), l, visit)
 	})
 }
 

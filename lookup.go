@@ -7,8 +7,8 @@ import (
 	"iter"
 
 	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/engine/query"
 	"github.com/braidlog/braid/internal/limits"
-	"github.com/braidlog/braid/internal/query"
 )
 
 // Get returns the message with an ID. It fails with [ErrNotFound] if the store has none, and with
@@ -17,7 +17,7 @@ func (s *Store) Get(ctx context.Context, id ID) (Record, error) {
 	var r Record
 	parsed, err := query.ParseID(string(id))
 	if err == nil {
-		err = s.engine.Get(ctx, parsed, func(found *commitlog.Record) { r = owned(found) })
+		err = s.engine().Get(ctx, parsed, func(found *commitlog.Record) { r = owned(found) })
 	}
 	return r, err
 }
@@ -28,7 +28,7 @@ func (s *Store) Lookup(ctx context.Context, topic string, key []byte, filters ..
 	key = bytes.Clone(key) // which the caller may reuse
 	// This stays small enough to be inlined, so that the caller's loop need not move to the heap.
 	return func(yield func(Record, error) bool) {
-		q := Queue{engine: s.engine}
+		q := Queue{engine: s.engine()}
 		q.name, q.err = topicName(topic)
 		l := q.lookupOf(ctx, key, filters)
 		l.run(yield)
@@ -45,7 +45,7 @@ func (s *Store) Latest(ctx context.Context, topic string, keys ...[]byte) ([]*Re
 // wholeTopic returns a handle whose lookups cover all of a topic's queues.
 func (s *Store) wholeTopic(topic string) *Queue {
 	name, err := topicName(topic)
-	return &Queue{s.engine, name, err}
+	return &Queue{s.engine(), name, err}
 }
 
 // Lookup is [Store.Lookup] in this queue alone.

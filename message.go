@@ -6,10 +6,10 @@ import (
 	"unsafe"
 
 	"github.com/braidlog/braid/commitlog"
-	"github.com/braidlog/braid/internal/command"
-	"github.com/braidlog/braid/internal/errs"
+	"github.com/braidlog/braid/internal/base/errs"
+	"github.com/braidlog/braid/internal/engine/command"
+	"github.com/braidlog/braid/internal/engine/query"
 	"github.com/braidlog/braid/internal/limits"
-	"github.com/braidlog/braid/internal/query"
 )
 
 // An Offset is a message's number in its queue. Offsets count up from 0, and one that has become

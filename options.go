@@ -4,9 +4,9 @@ import (
 	"time"
 
 	"github.com/braidlog/braid/commitlog"
-	"github.com/braidlog/braid/internal/command"
-	"github.com/braidlog/braid/internal/dedupe"
-	"github.com/braidlog/braid/internal/errs"
+	"github.com/braidlog/braid/internal/base/errs"
+	"github.com/braidlog/braid/internal/engine/command"
+	"github.com/braidlog/braid/internal/engine/dedupe"
 	"github.com/braidlog/braid/internal/limits"
 )
 
@@ -51,7 +51,7 @@ func AtOffset(offset Offset) AppendOption { return AppendOption{kind: offsetOpti
 // for release at once; only the zero time schedules nothing.
 func DeliverAt(t time.Time) AppendOption { return AppendOption{kind: deliverOption, time: t} }
 
-func termsOf(queue commitlog.QueueName, options []AppendOption) (t command.Terms, err error) {
+func termsOf(queue commitlog.QueueName, options []AppendOption) (t command.WriteOptions, err error) {
 	for i := 0; i < len(options) && err == nil; i++ {
 		switch o := &options[i]; o.kind {
 		case dedupeOption:

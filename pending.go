@@ -7,11 +7,11 @@ import (
 	"time"
 
 	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/base/errs"
 	"github.com/braidlog/braid/internal/engine"
-	"github.com/braidlog/braid/internal/errs"
+	"github.com/braidlog/braid/internal/engine/query"
 	"github.com/braidlog/braid/internal/limits"
-	"github.com/braidlog/braid/internal/pending"
-	"github.com/braidlog/braid/internal/query"
+	"github.com/braidlog/braid/internal/view/pending"
 )
 
 // A ScheduledMessage waits to join its queue: see [DeliverAt]. Its Time is zero unless it was given one.
@@ -26,7 +26,7 @@ type ScheduledMessage struct {
 // order in which they will be released. It takes the filters of a read.
 func (s *Store) Scheduled(ctx context.Context, topic string, filters ...Filter) iter.Seq2[ScheduledMessage, error] {
 	scope, err := topicOrAll(topic)
-	return (&Queue{s.engine, scope, err}).Scheduled(ctx, filters...)
+	return (&Queue{s.engine(), scope, err}).Scheduled(ctx, filters...)
 }
 
 // Scheduled is [Store.Scheduled] for this queue alone. It passes over what is scheduled for others, at
@@ -70,7 +70,7 @@ func eachPending[T any](ctx context.Context, e *engine.Engine, d query.Due, desc
 // CancelScheduled takes back a scheduled message, by the ID of its receipt. It fails with [ErrNotFound] if the
 // message has been released or cancelled.
 func (s *Store) CancelScheduled(ctx context.Context, id ID) error {
-	r, err := s.engine.Releaser(ctx)
+	r, err := s.engine().Releaser(ctx)
 	parsed, invalid := query.ParseID(string(id))
 	if err = cmp.Or(err, invalid); err != nil {
 		return err
@@ -85,10 +85,6 @@ type Transaction struct {
 	PreparedAt, Deadline time.Time
 }
 
-func transactionOf(t *pending.Transaction) Transaction {
-	return Transaction{t.Name, t.Messages, t.PreparedAt.Time().Std(), t.Deadline.Std()}
-}
-
 // Prepare stores a batch as an open transaction, which no query sees and which holds up no other
 // write. It is acknowledged as an append is, and lasts until [Store.Commit], [Store.Abort] or its
 // timeout, at which [Options.ResolveTransaction] decides. The name follows the rules of a queue's.
@@ -97,14 +93,14 @@ func transactionOf(t *pending.Transaction) Transaction {
 // dedupe.window.ms. A commit must not fail, so the batch cannot hold an [ExpectNext], nor have a dedupe
 // key of its own; those of its messages are checked at the commit, and a cursor's [End] is the end then.
 func (s *Store) Prepare(ctx context.Context, name string, b *Batch, timeout time.Duration) error {
-	err := cmp.Or(limits.Name("transaction", name), b.checkFor(s.engine))
+	err := cmp.Or(limits.Name("transaction", name), b.checkFor(s.engine()))
 	if err == nil && timeout <= 0 {
 		err = errs.Invalidf("the timeout %v is not positive", timeout)
 	}
 	if err != nil {
 		return err
 	}
-	return s.engine.Prepare(ctx, b.command, name, timeout)
+	return s.engine().Prepare(ctx, b.command, name, timeout)
 }
 
 // Commit writes a prepared batch as [Store.Write] would, and ends its transaction. For the store's
@@ -114,7 +110,7 @@ func (s *Store) Prepare(ctx context.Context, name string, b *Batch, timeout time
 // A message that has been deleted meanwhile, by its key, its lookup key, its queue or its topic, is not
 // stored, and its receipt has [Receipt.Deleted] set.
 func (s *Store) Commit(ctx context.Context, name string) ([]Receipt, error) {
-	r, err := s.engine.Releaser(ctx)
+	r, err := s.engine().Releaser(ctx)
 	if err = cmp.Or(err, limits.Name("transaction", name)); err != nil {
 		return nil, err
 	}
@@ -124,7 +120,7 @@ func (s *Store) Commit(ctx context.Context, name string) ([]Receipt, error) {
 // Abort ends a transaction without its batch, and may be repeated as Commit may. It fails with
 // [ErrConflict] if the transaction was committed, and with [ErrNotFound] if the name is not known.
 func (s *Store) Abort(ctx context.Context, name string) error {
-	r, err := s.engine.Releaser(ctx)
+	r, err := s.engine().Releaser(ctx)
 	if err = cmp.Or(err, limits.Name("transaction", name)); err != nil {
 		return err
 	}
@@ -139,7 +135,9 @@ func (s *Store) Transactions(ctx context.Context, topic string, filters ...Filte
 		if err != nil {
 			return err
 		}
-		describe := func(begin *commitlog.Record) Transaction { return transactionOf(new(pending.TransactionOf(begin))) }
-		return eachPending(ctx, s.engine, query.Due{Transactions: true, For: scope}, describe, visit)
+		describe := func(begin *commitlog.Record) Transaction {
+			return Transaction(engine.Describe(new(pending.TransactionOf(begin))))
+		}
+		return eachPending(ctx, s.engine(), query.Due{Transactions: true, For: scope}, describe, visit)
 	})
 }

@@ -6,11 +6,11 @@ import (
 	"time"
 
 	"github.com/braidlog/braid/commitlog"
-	"github.com/braidlog/braid/internal/command"
-	"github.com/braidlog/braid/internal/cpu"
+	"github.com/braidlog/braid/internal/base/cpu"
 	"github.com/braidlog/braid/internal/engine"
+	"github.com/braidlog/braid/internal/engine/command"
 	"github.com/braidlog/braid/internal/limits"
-	"github.com/braidlog/braid/internal/viewset"
+	"github.com/braidlog/braid/internal/view/viewset"
 )
 
 // A Queue is a handle on one ordered sequence of messages. There is nothing to create or close: a
@@ -25,7 +25,7 @@ type Queue struct {
 // control characters; if one is not, every method of the handle fails with [ErrInvalid].
 func (s *Store) Queue(topic, queue string) *Queue {
 	name, err := limits.Queue(topic, queue)
-	return &Queue{s.engine, name, err}
+	return &Queue{s.engine(), name, err}
 }
 
 // Append stores a message at the end of the queue, and returns once that is acknowledged: see the
@@ -42,7 +42,7 @@ func (q *Queue) Append(ctx context.Context, m Message, options ...AppendOption) 
 	c := command.Command{Records: make([]commitlog.Record, 1)}
 	m.lend(&c.Records[0], q.name)
 	_, err := limits.Message(&c.Records[0])
-	var terms [1]command.Terms
+	var terms [1]command.WriteOptions
 	if len(options) > 0 && err == nil {
 		terms[0], err = termsOf(q.name, options)
 		c.Terms = terms[:]

@@ -7,8 +7,8 @@ import (
 	"slices"
 
 	"github.com/braidlog/braid/commitlog"
-	"github.com/braidlog/braid/internal/errs"
-	"github.com/braidlog/braid/internal/query"
+	"github.com/braidlog/braid/internal/base/errs"
+	"github.com/braidlog/braid/internal/engine/query"
 )
 
 // plan returns a reading of the offsets from..to-1, and the most messages that it may return.

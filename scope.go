@@ -8,8 +8,8 @@ import (
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/engine"
+	"github.com/braidlog/braid/internal/engine/query"
 	"github.com/braidlog/braid/internal/limits"
-	"github.com/braidlog/braid/internal/query"
 )
 
 // A Scope is a handle on all queues of one topic, or of all topics with a prefix, those that are yet
@@ -23,13 +23,13 @@ type Scope struct {
 // Topic returns the scope of one topic.
 func (s *Store) Topic(topic string) *Scope {
 	prefix, err := topicName(topic)
-	return &Scope{s.engine, prefix, err}
+	return &Scope{s.engine(), prefix, err}
 }
 
 // TopicPrefix returns the scope of the topics whose names start with some text, such as one for each
 // tenant. An empty prefix covers all topics.
 func (s *Store) TopicPrefix(prefix string) *Scope {
-	return &Scope{s.engine, commitlog.QueueName(prefix), limits.Prefix(prefix)}
+	return &Scope{s.engine(), commitlog.QueueName(prefix), limits.Prefix(prefix)}
 }
 
 // Lookup is [Store.Lookup] in all of the scope's topics, and starts with a probe of each.
@@ -89,11 +89,11 @@ func (sc *Scope) followError(err error) error {
 // Token returns the place that follows every write acknowledged so far. To show a snapshot and then
 // follow it without a gap, take the token first.
 func (s *Store) Token(ctx context.Context) (Token, error) {
-	t, err := s.engine.TokenNow(ctx)
+	t, err := s.engine().TokenNow(ctx)
 	if err != nil {
 		return "", err
 	}
-	return Token(t.Text(s.engine.ID())), nil
+	return Token(t.Text(s.engine().ID())), nil
 }
 
 // A Change is what [Scope.Follow] yields: a message or, if Deleted is not nil, the news that a queue
@@ -126,7 +126,7 @@ func (c Change) Token() Token { return Token(c.token.Text(c.store)) }
 // A follower reads from the log at its own pace, and waits, as [Queue.Follow] does.
 func (sc *Scope) Follow(ctx context.Context, after Token, filters ...Filter) iter.Seq2[Change, error] {
 	return func(yield func(Change, error) bool) {
-		ctx := query.Once(ctx) // and not pinned to one history, since its token says whether it can go on in the next
+		ctx := query.BarrierOnce(ctx) // and not pinned to one history, since its token says whether it can go on in the next
 		sel, err := selectionOf(filters, messageFilters|deletionsFilter)
 		token, tokenErr := query.ParseToken(string(after), sc.engine.ID())
 		f := feed{Scope: sc, ctx: ctx, yield: yield, left: sel.limit, size: 1}

@@ -3,7 +3,7 @@ package braid
 import (
 	"context"
 
-	"github.com/braidlog/braid/internal/settings"
+	"github.com/braidlog/braid/internal/view/settings"
 )
 
 // A SettingSource says where a setting's value comes from.
@@ -35,7 +35,7 @@ func (s *Store) Configure(ctx context.Context, topic string, values map[string]s
 	if err != nil {
 		return err
 	}
-	return s.engine.Configure(ctx, change)
+	return s.engine().Configure(ctx, change)
 }
 
 // Settings returns every setting in force for a topic or, if that is empty, for the store.
@@ -43,7 +43,7 @@ func (s *Store) Settings(ctx context.Context, topic string) ([]Setting, error) {
 	if _, err := topicOrAll(topic); err != nil {
 		return nil, err
 	}
-	all, err := s.engine.Settings(ctx, topic)
+	all, err := s.engine().Settings(ctx, topic)
 	if err != nil {
 		return nil, err
 	}

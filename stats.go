@@ -4,8 +4,8 @@ import (
 	"context"
 	"time"
 
-	"github.com/braidlog/braid/internal/cleaner"
-	"github.com/braidlog/braid/internal/format"
+	"github.com/braidlog/braid/internal/base/format"
+	"github.com/braidlog/braid/internal/engine/cleaner"
 )
 
 // A Position is a place in the commit log that all topics share, in bytes from its start.
@@ -44,14 +44,14 @@ type Stats struct {
 
 // ViewStats is the size on disk of one of the indexes that are derived from the log.
 type ViewStats struct {
-	Name  string // also its folder's
+	Name  string // also its directory's
 	Files int
 	Bytes int64
 }
 
 // Stats describes the store.
 func (s *Store) Stats(ctx context.Context) (Stats, error) {
-	from, err := s.engine.Stats(ctx)
+	from, err := s.engine().Stats(ctx)
 	if err != nil {
 		return Stats{}, err
 	}
@@ -85,7 +85,7 @@ type Usage struct {
 // to the store: it goes through every queue's index, and reads what compaction has not yet seen. If
 // such a record is damaged, it returns the usages with [ErrDamaged], and a dirty ratio is too low.
 func (s *Store) Usage(ctx context.Context) ([]Usage, error) {
-	measured, err := cleaner.Measure(ctx, &s.engine.Runner)
+	measured, err := cleaner.Measure(ctx, &s.engine().Runner)
 	if measured == nil {
 		return nil, err
 	}

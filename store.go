@@ -3,14 +3,11 @@ package braid
 import (
 	"context"
 	"fmt"
-	"io"
 	"log/slog"
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/engine"
-	"github.com/braidlog/braid/internal/hook"
 	"github.com/braidlog/braid/internal/limits"
-	"github.com/braidlog/braid/internal/pending"
 )
 
 // Options say how to open a store. They last until Close; what should last longer is a setting.
@@ -42,37 +39,30 @@ type Options struct {
 	ResolveTransaction func(context.Context, Transaction) (commit bool, err error)
 }
 
+// config has a twin in package cluster.
 func (o *Options) config(dir string) engine.Config {
-	c := engine.Defaults(dir)
-	c.Async, c.ReadOnly, c.Progress = o.Async, o.ReadOnly, o.Progress
-	if o.CacheBytes != 0 {
-		c.CacheBytes = max(o.CacheBytes, 0)
-	}
-	if o.Logger != nil {
-		c.Logger = o.Logger
-	}
+	options := engine.Options{Async: o.Async, ReadOnly: o.ReadOnly, CacheBytes: o.CacheBytes, Logger: o.Logger, Progress: o.Progress}
 	if resolve := o.ResolveTransaction; resolve != nil {
-		c.Ask = func(ctx context.Context, t *pending.Transaction) (bool, error) { return resolve(ctx, transactionOf(t)) }
+		options.ResolveTransaction = func(ctx context.Context, t engine.Transaction) (bool, error) {
+			return resolve(ctx, Transaction(t))
+		}
 	}
-	return c
+	return options.Config(dir)
 }
 
 // A Store is an open message store.
-type Store struct {
-	engine *engine.Engine
-}
+type Store struct{ handle }
 
-func init() {
-	hook.Engine = func(store io.Closer) *engine.Engine { return store.(*Store).engine }
-	hook.Store = func(e *engine.Engine) io.Closer { return &Store{e} }
-	hook.Config = func(options any, dir string) engine.Config { return options.(*Options).config(dir) }
-}
+// handle keeps the embedded field's name out of the API.
+type handle = engine.Handle
 
-// Open opens the store in a folder, and recovers it if its last writer crashed. Unless it is opened
-// read-only, a folder that is missing or empty becomes a new store, and the scheduled messages that
+func (s *Store) engine() *engine.Engine { return engine.Of(s) }
+
+// Open opens the store in a directory, and recovers it if its last writer crashed. Unless it is opened
+// read-only, a directory that is missing or empty becomes a new store, and the scheduled messages that
 // have fallen due are released.
 //
-// It fails with [ErrLocked] while another writer has the store open, with [ErrNotStore] for a folder that
+// It fails with [ErrLocked] while another writer has the store open, with [ErrNotStore] for a directory that
 // holds something else, with [ErrNewerFormat], and with [ErrDamaged] where the log needs [Repair].
 func Open(dir string, opts Options) (*Store, error) {
 	e, err := engine.Open(opts.config(dir))
@@ -80,22 +70,24 @@ func Open(dir string, opts Options) (*Store, error) {
 		return nil, fmt.Errorf("open %s: %w", dir, err)
 	}
 	e.Start()
-	return &Store{e}, nil
+	s := new(Store)
+	engine.Bind(s, e)
+	return s, nil
 }
 
 // Close stops consumer groups and waits for their handlers, makes every write durable and releases
 // the store. Followers end with [ErrClosed], as do later calls. On a full disk it fails with
 // [ErrNoSpace]; nothing is lost, and the next Open replays more of the log. Another Close waits for the
 // first, and returns nil.
-func (s *Store) Close() error { return s.engine.Close() }
+func (s *Store) Close() error { return s.engine().Close() }
 
 // Sync returns once every write that has been acknowledged survives a power cut. Only a store
 // opened with [Options.Async] needs it.
-func (s *Store) Sync(ctx context.Context) error { return s.engine.Sync(ctx) }
+func (s *Store) Sync(ctx context.Context) error { return s.engine().Sync(ctx) }
 
 // Rebuild makes every index again from the commit log, while the store stays in use. The store
 // does this by itself for an index that it finds damaged or missing.
-func (s *Store) Rebuild(ctx context.Context) error { return s.engine.Rebuild(ctx) }
+func (s *Store) Rebuild(ctx context.Context) error { return s.engine().Rebuild(ctx) }
 
 // topicName checks a topic's name, and returns the name that stands for all of its queues.
 func topicName(topic string) (commitlog.QueueName, error) {

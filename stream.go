@@ -6,7 +6,7 @@ import (
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/engine"
-	"github.com/braidlog/braid/internal/query"
+	"github.com/braidlog/braid/internal/engine/query"
 )
 
 // An iterator copies a page of records out of the log, and yields them with nothing pinned, so its

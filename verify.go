@@ -4,8 +4,8 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/braidlog/braid/internal/repair"
-	"github.com/braidlog/braid/internal/verify"
+	"github.com/braidlog/braid/internal/maintenance/repair"
+	"github.com/braidlog/braid/internal/maintenance/verify"
 )
 
 // A VerifyReport is what [Verify] found.
@@ -20,7 +20,7 @@ type VerifyReport struct {
 	LogDamaged bool
 }
 
-// Verify checks every checksum of the store in a folder, and every index against the commit log. It
+// Verify checks every checksum of the store in a directory, and every index against the commit log. It
 // writes nothing, and works beside a writer and on a store that does not open. If it finds damage,
 // it returns the report with an error that matches [ErrDamaged]. The torn end that a crash leaves is
 // not damage.
@@ -42,7 +42,7 @@ type RepairReport struct {
 	// then be lost than is listed: the last messages of a queue, whose offsets will be used again,
 	// a change of settings, or a deletion. And Lost may include offsets that had been cleaned away.
 	Unknown bool
-	// SetAside is the folder that holds the damaged bytes and a copy of this report.
+	// SetAside is the directory that holds the damaged bytes and a copy of this report.
 	SetAside string
 }
 
@@ -54,8 +54,8 @@ type Loss struct {
 	First, Last  Offset
 }
 
-// Repair makes the store in a folder whole again. It keeps every intact record, those after the
-// damage and the rest of a damaged batch included, moves the damaged bytes to a folder of their
+// Repair makes the store in a directory whole again. It keeps every intact record, those after the
+// damage and the rest of a damaged batch included, moves the damaged bytes to a directory of their
 // own, and makes all indexes again. The store must not be open for writing. If Repair is
 // interrupted, the store may refuse to open until Repair has been called again.
 func Repair(ctx context.Context, dir string, opts Options) (RepairReport, error) {

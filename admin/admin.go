@@ -4,7 +4,7 @@
 // "store groups reset" are refused beside a running application. Once that has called [Listen], they
 // hand their work to it instead, and "store stats" shows its health. docs/cli.md lists them.
 //
-// The socket is admin/socket in the store's folder. Only the application's own user may open it,
+// The socket is admin/socket in the store's directory. Only the application's own user may open it,
 // and any process of that user may then delete any message.
 package admin
 
@@ -14,8 +14,8 @@ import (
 	"sync"
 
 	"github.com/braidlog/braid"
-	"github.com/braidlog/braid/internal/adminsock"
-	"github.com/braidlog/braid/internal/hook"
+	"github.com/braidlog/braid/internal/admin/socket"
+	"github.com/braidlog/braid/internal/engine"
 )
 
 // listening has a key for each *braid.Store that has a Server.
@@ -33,26 +33,26 @@ type Server struct {
 //
 // It fails with [braid.ErrReadOnly] unless the store is open for writing, with [braid.ErrConflict]
 // if the store has a server already, and on Windows with [errors.ErrUnsupported]. On systems other
-// than Linux, the absolute path of the store's folder may have at most 90 bytes.
+// than Linux, the absolute path of the store's directory may have at most 90 bytes.
 func Listen(store *braid.Store) (*Server, error) {
-	engine := hook.Engine(store)
-	if err := engine.Writable(context.Background()); err != nil {
+	e := engine.Of(store)
+	if err := e.Writable(context.Background()); err != nil {
 		return nil, fmt.Errorf("admin socket: %w", err)
 	}
 	if _, taken := listening.LoadOrStore(store, nil); taken {
 		return nil, fmt.Errorf("admin socket: %w: the store has one already", braid.ErrConflict)
 	}
-	socket, err := adminsock.Listen(store, engine.Dir())
+	listener, err := socket.Listen(store, e.Dir())
 	if err != nil {
 		listening.Delete(store)
 		return nil, fmt.Errorf("admin socket: %w", err)
 	}
-	ctx, stop := context.WithCancel(engine.Closing)
+	ctx, stop := context.WithCancel(e.Closing)
 	s := &Server{stop: stop, done: make(chan struct{})}
 	go func() {
 		defer close(s.done)
 		defer listening.Delete(store)
-		if err := socket.Serve(ctx); err != nil {
+		if err := listener.Serve(ctx); err != nil {
 			s.err = fmt.Errorf("close the admin socket: %w", err)
 		}
 	}()

@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"github.com/braidlog/braid"
-	"github.com/braidlog/braid/internal/adminsock"
+	"github.com/braidlog/braid/internal/admin/socket"
 )
 
 func check(t *testing.T, err error) {
@@ -32,7 +32,7 @@ func listen(t *testing.T, s *braid.Store, dir string) *Server {
 	srv, err := Listen(s)
 	check(t, err)
 	t.Cleanup(func() { check(t, srv.Close()) })
-	_, err = adminsock.Connect(t.Context(), dir)
+	_, err = socket.Connect(t.Context(), dir)
 	check(t, err)
 	return srv
 }
@@ -51,8 +51,8 @@ func TestOnlyItsUserMayOpenIt(t *testing.T) {
 			}
 		}
 		check(t, os.Chmod(filepath.Join(dir, "admin"), 0o777))
-		if _, err := adminsock.Connect(t.Context(), dir); !errors.Is(err, fs.ErrPermission) {
-			t.Errorf("a client met an open folder with %v", err)
+		if _, err := socket.Connect(t.Context(), dir); !errors.Is(err, fs.ErrPermission) {
+			t.Errorf("a client met an open directory with %v", err)
 		}
 	}
 }
@@ -88,7 +88,7 @@ func TestStaleSocketIsReplaced(t *testing.T) {
 	check(t, err)
 	stale.SetUnlinkOnClose(false)
 	check(t, stale.Close())
-	if _, err := adminsock.Connect(t.Context(), dir); !errors.Is(err, adminsock.ErrNoSocket) {
+	if _, err := socket.Connect(t.Context(), dir); !errors.Is(err, socket.ErrNoSocket) {
 		t.Errorf("a client met a stale socket with %v", err)
 	}
 	listen(t, s, dir)
@@ -101,7 +101,7 @@ func TestLinksAreNotFollowed(t *testing.T) {
 		check(t, os.WriteFile(filepath.Join(elsewhere, "socket"), []byte("kept"), 0o644))
 		check(t, os.MkdirAll(filepath.Dir(filepath.Join(dir, link)), 0o700))
 		check(t, os.Symlink(filepath.Join(elsewhere, target), filepath.Join(dir, link)))
-		if _, err := adminsock.Connect(t.Context(), dir); !errors.Is(err, adminsock.ErrNoSocket) {
+		if _, err := socket.Connect(t.Context(), dir); !errors.Is(err, socket.ErrNoSocket) {
 			t.Errorf("a client met a link at %s with %v", link, err)
 		}
 		listen(t, s, dir)

@@ -22,7 +22,7 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-// tinyConfig is the smallest run, in a folder of its own.
+// tinyConfig is the smallest run, in a directory of its own.
 func tinyConfig(t *testing.T, args ...string) config {
 	t.Helper()
 	args = append([]string{"-messages", strconv.Itoa(minMessages), "-runs", "1", "-steady", "60ms", "-settle", "10ms", "-idle", "10ms", "-dir", t.TempDir()}, args...)

@@ -54,7 +54,7 @@ func heapSince(label string, before int64) figure {
 // reopened measures what a closed store takes on the disk and to open, and then runs a step in it.
 // The step is given the live heap from before the opening.
 func (t *trial) reopened(step func(db *braid.Store, heap int64) ([]figure, error)) ([]figure, error) {
-	usage, err := measureFolder(t.dir)
+	usage, err := measureDirectory(t.dir)
 	if err != nil {
 		return nil, err
 	}

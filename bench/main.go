@@ -70,7 +70,7 @@ func parseFlags(args []string, usage io.Writer) (config, error) {
 	flags.IntVar(&c.messages, "messages", fullMessages, "messages in a full-sized row; the other rows scale with it")
 	flags.IntVar(&c.runs, "runs", fullRuns, "runs of each row for each store")
 	flags.Uint64Var(&c.seed, "seed", 1, "seed of the keys, the bodies and the order of the work")
-	flags.StringVar(&c.dir, "dir", os.TempDir(), "existing `folder` on the disk to measure; a sync on tmpfs costs nothing")
+	flags.StringVar(&c.dir, "dir", os.TempDir(), "existing `directory` on the disk to measure; a sync on tmpfs costs nothing")
 	flags.StringVar(&c.cpuProfile, "cpuprofile", "", "write a CPU profile of Braid's timed parts, in the first table and the messaging rows, to this `file`")
 	flags.DurationVar(&c.steady, "steady", time.Minute, "how long clean/steady appends; the background cleaner starts every 15 s")
 	flags.DurationVar(&c.settle, "settle", 35*time.Second, "how long a store must stay unchanged to count as settled; a checkpoint can take 30 s to come")

@@ -13,7 +13,7 @@ import (
 // A runner takes rows through their runs.
 type runner struct {
 	config
-	scratch  string    // holds a folder for each contender, and is the runner's to delete
+	scratch  string    // holds a directory for each contender, and is the runner's to delete
 	profiler *profiler // nil without -cpuprofile
 	progress *log.Logger
 	loaded   map[shape][]*trial // by contender; nil for one whose store is not loaded yet

@@ -1,6 +1,6 @@
 package main
 
-// A study measures Braid alone, and starts each run with an empty folder.
+// A study measures Braid alone, and starts each run with an empty directory.
 type study struct {
 	name  string
 	shape shaper

@@ -55,7 +55,7 @@ func expiredTopic(t *trial) ([]figure, error) {
 	return measureCompact(t, map[string]string{"retention.ms": "1"}, write, check)
 }
 
-// measureCompact writes a store under a policy for its main topic, and measures the whole folder on
+// measureCompact writes a store under a policy for its main topic, and measures the whole directory on
 // either side of Store.Compact. The store is closed both times, so that the first size has all the
 // views in it, and neither has space that was allocated ahead.
 func measureCompact(t *trial, policy map[string]string, write, check func(*braid.Store) error) ([]figure, error) {
@@ -79,20 +79,20 @@ func measureCompact(t *trial, policy map[string]string, write, check func(*braid
 		return nil, err
 	}
 	return []figure{
-		measured("folder before, MiB", before/mebibyte),
-		measured("folder after Compact, MiB", after/mebibyte),
+		measured("directory before, MiB", before/mebibyte),
+		measured("directory after Compact, MiB", after/mebibyte),
 		measured("after as a share of before, %", 100*after/before),
 		measured("shrink, %", 100*(1-after/before)),
 		measured(compactTimeLabel, elapsed.Seconds()),
-		measured("Compact, MiB/s of the folder before", before/mebibyte/elapsed.Seconds()),
+		measured("Compact, MiB/s of the directory before", before/mebibyte/elapsed.Seconds()),
 	}, t.withBraid(braid.Options{ReadOnly: true}, check)
 }
 
-// sizeAfter opens the store for a step, closes it, and returns the bytes in its folder.
+// sizeAfter opens the store for a step, closes it, and returns the bytes in its directory.
 func sizeAfter(t *trial, step func(*braid.Store) error) (float64, error) {
 	if err := t.withBraid(braid.Options{Async: true}, step); err != nil {
 		return 0, err
 	}
-	usage, err := measureFolder(t.dir)
+	usage, err := measureDirectory(t.dir)
 	return float64(usage.bytes), err
 }

@@ -112,7 +112,7 @@ func commandQueries(t *trial) (figures []figure, err error) {
 	return figures, nil
 }
 
-// buildCommand builds the store command into a folder. It does so in the library's module, since this
+// buildCommand builds the store command into a directory. It does so in the library's module, since this
 // one does not list what the command depends on.
 func buildCommand(dir string) (program string, err error) {
 	root, err := outputOf(exec.Command("go", "list", "-m", "-f", "{{.Dir}}", "github.com/braidlog/braid"))

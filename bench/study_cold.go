@@ -39,7 +39,7 @@ func coldStore(t *trial) (figures []figure, err error) {
 	if err != nil {
 		return nil, err
 	}
-	figures = []figure{measured("folder, MiB", size/mebibyte)}
+	figures = []figure{measured("directory, MiB", size/mebibyte)}
 	for i, phase := range []struct {
 		name string
 		read func(db *braid.Store, stage int) (reads int, err error)

@@ -36,15 +36,15 @@ func cursorStudy(name string, messagesPerCursor int) study {
 			label string
 			step  func(*braid.Store) error
 		}{
-			{"folder before any commit", func(db *braid.Store) error { return fillCursorQueues(db, t.data) }},
-			{"folder before cleaning", func(db *braid.Store) (err error) {
+			{"directory before any commit", func(db *braid.Store) error { return fillCursorQueues(db, t.data) }},
+			{"directory before cleaning", func(db *braid.Store) (err error) {
 				if rate, err = commitAll(t, db); err != nil {
 					return err
 				}
 				return backoff(db, "")
 			}},
-			{"folder after background cleaning", t.awaitSettled},
-			{"folder after Compact", func(db *braid.Store) error {
+			{"directory after background cleaning", t.awaitSettled},
+			{"directory after Compact", func(db *braid.Store) error {
 				elapsed, err := stopwatch(func() error { return db.Compact(ctx, "") })
 				compactSeconds = elapsed.Seconds()
 				return err

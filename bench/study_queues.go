@@ -46,7 +46,7 @@ func writeQueues(t *trial) ([]figure, error) {
 	if err != nil {
 		return nil, err
 	}
-	usage, err := measureFolder(t.dir)
+	usage, err := measureDirectory(t.dir)
 	return []figure{
 		measured("files after close", float64(usage.files)),
 		measured("disk after close, MiB", float64(usage.bytes)/mebibyte),

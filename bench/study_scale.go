@@ -33,7 +33,7 @@ func measureAtSize(t *trial, queries int) ([]figure, error) {
 	if err != nil {
 		return nil, err
 	}
-	usage, err := measureFolder(t.dir)
+	usage, err := measureDirectory(t.dir)
 	if err != nil {
 		return nil, err
 	}

@@ -23,7 +23,7 @@ const (
 // A steadyRun is the outcome of appending flat out for a time.
 type steadyRun struct {
 	rate      float64
-	peaks     [3]int64 // of the folder's size, in each third of the time
+	peaks     [3]int64 // of the directory's size, in each third of the time
 	reclaimed int64
 }
 
@@ -39,9 +39,9 @@ func steadyUpdates(t *trial) ([]figure, error) {
 	return []figure{
 		measured("keys", float64(t.data.messages())),
 		measured("time, s", t.steady.Seconds()),
-		measured("peak folder in the first third, MiB", float64(run.peaks[0])/mebibyte),
-		measured("peak folder in the second third, MiB", float64(run.peaks[1])/mebibyte),
-		measured("peak folder in the last third, MiB", float64(run.peaks[2])/mebibyte),
+		measured("peak directory in the first third, MiB", float64(run.peaks[0])/mebibyte),
+		measured("peak directory in the second third, MiB", float64(run.peaks[1])/mebibyte),
+		measured("peak directory in the last third, MiB", float64(run.peaks[2])/mebibyte),
 		measured("log reclaimed, MiB", float64(run.reclaimed)/mebibyte),
 		measured("compacted: messages/s", run.rate),
 		measured("no policy: messages/s", baseline.rate),
@@ -86,14 +86,14 @@ func appendFor(appendNext func() error, length time.Duration) (n int, err error)
 	return n, err
 }
 
-// samplePeaks measures a folder every sizePeriod, and at the end of each third of a time.
+// samplePeaks measures a directory every sizePeriod, and at the end of each third of a time.
 func (r *steadyRun) samplePeaks(dir string, length time.Duration) error {
 	start := time.Now()
 	for third := range r.peaks {
 		end := start.Add(length * time.Duration(third+1) / time.Duration(len(r.peaks)))
 		for more := true; more; more = time.Now().Before(end) {
 			time.Sleep(min(sizePeriod, time.Until(end)))
-			usage, err := measureFolder(dir)
+			usage, err := measureDirectory(dir)
 			if err != nil {
 				return err
 			}

@@ -25,7 +25,7 @@ func allocatedBytes(info fs.FileInfo) int64 {
 // flushFileSystem writes out what earlier runs left dirty, so that the next does not pay for it.
 func flushFileSystem(dir string) error { return onDescriptor(dir, "syncfs", unix.Syncfs) }
 
-// dropPages takes a folder's files out of the page cache, except for pages that are dirty or mapped.
+// dropPages takes a directory's files out of the page cache, except for pages that are dirty or mapped.
 func dropPages(dir string) error {
 	return filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
 		if err == nil && !entry.IsDir() {

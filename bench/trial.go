@@ -78,7 +78,7 @@ func (t *trial) load() error {
 	})
 }
 
-// part is a trial of other data, in a numbered folder inside this one's.
+// part is a trial of other data, in a numbered directory inside this one's.
 func (t *trial) part(number int, data *dataset) *trial {
 	p := *t
 	p.dir, p.data = filepath.Join(t.dir, strconv.Itoa(number)), data

@@ -12,7 +12,7 @@ type workload struct {
 	unit  string
 	shape shaper
 	// preloaded rows only read. Each contender's store is loaded once, and serves every run of every
-	// such row of the same shape. The other rows start each run with an empty folder.
+	// such row of the same shape. The other rows start each run with an empty directory.
 	preloaded bool
 	plan      *appendPlan // nil unless the row times appends
 	byKey     bool        // the row needs an index by key
@@ -210,6 +210,6 @@ func diskBytes(t *trial) (outcome, error) {
 	if err := t.withLoaded(func(s store) error { return auditWithin(s, t.ledger, t.budget/auditShare) }); err != nil {
 		return outcome{}, err
 	}
-	usage, err := measureFolder(t.dir)
+	usage, err := measureDirectory(t.dir)
 	return outcome{value: float64(usage.bytes) / float64(t.data.messages())}, err
 }

@@ -11,11 +11,11 @@ import (
 	"hash/crc32"
 	"path/filepath"
 
-	"github.com/braidlog/braid/internal/format"
+	"github.com/braidlog/braid/internal/base/format"
 
 	"github.com/braidlog/braid/commitlog"
-	"github.com/braidlog/braid/internal/errs"
-	"github.com/braidlog/braid/internal/vfs"
+	"github.com/braidlog/braid/internal/base/errs"
+	"github.com/braidlog/braid/internal/base/vfs"
 )
 
 const fileName = "checkpoint"
@@ -43,13 +43,13 @@ type Checkpoint struct {
 	Views    []View
 }
 
-// A View lists the files of one view, newest first. Any other file in its folder is ignored.
+// A View lists the files of one view, newest first. Any other file in its directory is ignored.
 type View struct {
 	Name  string
 	Files []File
 }
 
-// A FileNumber names a file within its view's folder.
+// A FileNumber names a file within its view's directory.
 type FileNumber uint64
 
 // A File identifies a view file, which never changes once written.

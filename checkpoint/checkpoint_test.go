@@ -11,11 +11,11 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/braidlog/braid/internal/format"
+	"github.com/braidlog/braid/internal/base/format"
 
 	"github.com/braidlog/braid/commitlog"
-	"github.com/braidlog/braid/internal/errs"
-	"github.com/braidlog/braid/internal/simfs"
+	"github.com/braidlog/braid/internal/base/errs"
+	"github.com/braidlog/braid/internal/testkit/simfs"
 )
 
 func sample(p commitlog.Position) *Checkpoint {

@@ -11,7 +11,7 @@ import (
 
 	"github.com/braidlog/braid"
 	"github.com/braidlog/braid/cluster"
-	"github.com/braidlog/braid/internal/replica"
+	"github.com/braidlog/braid/internal/cluster/replica"
 )
 
 func TestCatchUpFromTheLog(t *testing.T) {
@@ -65,7 +65,7 @@ func segmentsOf(t *testing.T, dir string) []string {
 	return paths
 }
 
-// garble changes a byte of some text, wherever a folder's files have it.
+// garble changes a byte of some text, wherever a directory's files have it.
 func garble(t *testing.T, dir, text string) {
 	paths := holders(t, dir, text)
 	if len(paths) == 0 {
@@ -184,7 +184,7 @@ func TestAStoreBecomesANodeAndAStoreAgain(t *testing.T) {
 	}
 }
 
-func TestAFolderThatIsAheadOfARefoundedClusterIsKept(t *testing.T) {
+func TestADirectoryThatIsAheadOfARefoundedClusterIsKept(t *testing.T) {
 	r := newRig(t, 2, nil)
 	a, b := r.nodes[0], r.nodes[1]
 	r.lead(a)

@@ -5,8 +5,8 @@ import (
 	"crypto/tls"
 
 	"github.com/braidlog/braid"
-	"github.com/braidlog/braid/internal/peer"
-	"github.com/braidlog/braid/internal/replica"
+	"github.com/braidlog/braid/internal/cluster/replica"
+	"github.com/braidlog/braid/internal/cluster/transport"
 )
 
 // A Client manages a cluster, from one of its nodes or from elsewhere. A node is added by starting it: see [Open].
@@ -24,7 +24,7 @@ type Client struct {
 }
 
 func (c Client) admin() (*replica.Admin, error) {
-	return replica.NewAdmin(c.Peers, peer.Security{TLS: c.TLS, PlainTCP: c.PlainTCP})
+	return replica.NewAdmin(c.Peers, transport.Security{TLS: c.TLS, PlainTCP: c.PlainTCP})
 }
 
 // A Role is what a member does at present. A later release may add more.
@@ -102,7 +102,7 @@ func (c Client) Status(ctx context.Context) ([]Member, error) {
 }
 
 // Remove takes a member out of the cluster for good, whether or not it is up. Its calls then fail with
-// [ErrRemoved], and its folder stays as it is. It fails with [braid.ErrConflict] if the voters that are up would
+// [ErrRemoved], and its directory stays as it is. It fails with [braid.ErrConflict] if the voters that are up would
 // no longer be a majority, and with [braid.ErrNotFound] if no member has the name. It tries until ctx's deadline,
 // or else for 15 s.
 func (c Client) Remove(ctx context.Context, name string) error {

@@ -1,4 +1,4 @@
-// Package cluster makes three or five copies of a program, each with its own folder, act as one Braid store.
+// Package cluster makes three or five copies of a program, each with its own directory, act as one Braid store.
 //
 // [Create] makes a store the first node, once. From then on every copy calls [Open] where it would call
 // [braid.Open], and uses the store as it would a single one. Any node takes writes, which are acknowledged once a
@@ -16,11 +16,11 @@ import (
 	"time"
 
 	"github.com/braidlog/braid"
-	"github.com/braidlog/braid/internal/errs"
-	"github.com/braidlog/braid/internal/hook"
-	"github.com/braidlog/braid/internal/peer"
-	"github.com/braidlog/braid/internal/query"
-	"github.com/braidlog/braid/internal/replica"
+	"github.com/braidlog/braid/internal/base/errs"
+	"github.com/braidlog/braid/internal/cluster/replica"
+	"github.com/braidlog/braid/internal/cluster/transport"
+	"github.com/braidlog/braid/internal/engine"
+	"github.com/braidlog/braid/internal/engine/query"
 )
 
 // Test for these with [errors.Is]. A write that has left its node, and whose result does not come back in time,
@@ -39,19 +39,19 @@ var (
 	ErrDiverged = errs.Diverged
 	// ErrRefused is a node that does not accept our certificate, whose own we do not accept, or that does not
 	// agree with us on whether to use TLS, or on the version of the protocol. Trying again does not help.
-	ErrRefused = peer.ErrRefused
+	ErrRefused = transport.ErrRefused
 )
 
 // Config describes one node. Apart from Name, Addr, Listen and the certificate, it can be the same for all.
 type Config struct {
-	// Name stands for the node for as long as it is a member, even if its folder is lost or its address
+	// Name stands for the node for as long as it is a member, even if its directory is lost or its address
 	// changes. The default is Addr.
 	Name string
 	// Addr is the host and port at which the others reach the node. The default is 127.0.0.1:7420.
 	Addr string
 	// Listen is where it listens, if that is not Addr.
 	Listen string
-	// Peers are addresses at which to ask to join, if the folder is empty or its Raft log is lost. The node's
+	// Peers are addresses at which to ask to join, if the directory is empty or its Raft log is lost. The node's
 	// own may be among them.
 	Peers []string
 
@@ -76,11 +76,22 @@ type Config struct {
 	adjust func(*replica.Config)
 }
 
+// storeConfig does for a node what package braid does for a single store.
+func storeConfig(o braid.Options, dir string) engine.Config {
+	options := engine.Options{Async: o.Async, ReadOnly: o.ReadOnly, CacheBytes: o.CacheBytes, Logger: o.Logger, Progress: o.Progress}
+	if resolve := o.ResolveTransaction; resolve != nil {
+		options.ResolveTransaction = func(ctx context.Context, t engine.Transaction) (bool, error) {
+			return resolve(ctx, braid.Transaction(t))
+		}
+	}
+	return options.Config(dir)
+}
+
 func (c *Config) replica(dir string) replica.Config {
 	r := replica.Config{
-		Store: hook.Config(&c.Options, dir),
+		Store: storeConfig(c.Options, dir),
 		Name:  c.Name, Addr: c.Addr, Listen: c.Listen, Peers: c.Peers, Spare: c.Spare,
-		Security: peer.Security{TLS: c.TLS, PlainTCP: c.PlainTCP},
+		Security: transport.Security{TLS: c.TLS, PlainTCP: c.PlainTCP},
 		Timeout:  c.Timeout, ElectionTimeout: c.ElectionTimeout,
 	}
 	if c.adjust != nil {
@@ -89,12 +100,12 @@ func (c *Config) replica(dir string) replica.Config {
 	return r
 }
 
-// Create makes the store in a folder, with all that it holds, the only member of a new cluster. A folder that
-// is missing or empty gets a new store. It fails with [braid.ErrConflict] if the folder is a node already.
+// Create makes the store in a directory, with all that it holds, the only member of a new cluster. A directory that
+// is missing or empty gets a new store. It fails with [braid.ErrConflict] if the directory is a node already.
 //
 // Of the Config, only Name, Addr, Spare and Options count. It starts nothing: [Open] does that.
 //
-// Call it once, on one machine, and not at every start: a first node that has lost its folder has to join the
+// Call it once, on one machine, and not at every start: a first node that has lost its directory has to join the
 // others, and would found a second cluster instead.
 func Create(dir string, c Config) error {
 	if err := replica.Create(c.replica(dir)); err != nil {
@@ -103,12 +114,12 @@ func Create(dir string, c Config) error {
 	return nil
 }
 
-// Open starts the node in a folder, and returns its store. Closing that stops the node, which stays a member.
+// Open starts the node in a directory, and returns its store. Closing that stops the node, which stays a member.
 //
-// A node that is whole starts at once, whether or not the others are up. With an empty folder, it joins the
+// A node that is whole starts at once, whether or not the others are up. With an empty directory, it joins the
 // cluster at [Config.Peers], in place of any member of its name; with a damaged one, it takes a new copy. Open
-// then returns when that is done, and tries until ctx ends. It never gives up messages that only this folder
-// has: a member sets them aside (see [ErrDiverged]), and a folder that is no member's fails with [braid.ErrConflict].
+// then returns when that is done, and tries until ctx ends. It never gives up messages that only this directory
+// has: a member sets them aside (see [ErrDiverged]), and a directory that is no member's fails with [braid.ErrConflict].
 // ctx has no effect once Open has returned.
 //
 // It fails as [braid.Open] does too, and with [ErrRemoved] or [ErrRefused].
@@ -117,10 +128,12 @@ func Open(ctx context.Context, dir string, c Config) (*braid.Store, error) {
 	if err != nil {
 		return nil, fmt.Errorf("open %s: %w", dir, err)
 	}
-	return hook.Store(e).(*braid.Store), nil
+	s := new(braid.Store)
+	engine.Bind(s, e)
+	return s, nil
 }
 
 // Local returns a context whose queries ask no other node. They are as fast as a single store's and work
 // without a majority, but may miss what other nodes have acknowledged. They see only what has been committed,
 // and all that this node has acknowledged since Open. It changes nothing for writes, nor for a store without a cluster.
-func Local(ctx context.Context) context.Context { return query.Local(ctx) }
+func Local(ctx context.Context) context.Context { return query.AllowStale(ctx) }

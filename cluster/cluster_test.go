@@ -13,7 +13,7 @@ import (
 
 	"github.com/braidlog/braid"
 	"github.com/braidlog/braid/cluster"
-	"github.com/braidlog/braid/internal/replica"
+	"github.com/braidlog/braid/internal/cluster/replica"
 )
 
 func TestElectionAndWritesOnEveryNode(t *testing.T) {

@@ -13,8 +13,8 @@ import (
 	"time"
 
 	"github.com/braidlog/braid"
-	"github.com/braidlog/braid/internal/replica"
-	"github.com/braidlog/braid/internal/vfs"
+	"github.com/braidlog/braid/internal/base/vfs"
+	"github.com/braidlog/braid/internal/cluster/replica"
 )
 
 // A shortage is a file system on which some of the calls that take a descriptor find none.

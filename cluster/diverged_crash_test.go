@@ -10,9 +10,9 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/braidlog/braid/internal/replica"
-	"github.com/braidlog/braid/internal/simfs"
-	"github.com/braidlog/braid/internal/vfs"
+	"github.com/braidlog/braid/internal/base/vfs"
+	"github.com/braidlog/braid/internal/cluster/replica"
+	"github.com/braidlog/braid/internal/testkit/simfs"
 )
 
 // loadDisk returns a simulated disk that durably has the files of a real directory, at the same paths.

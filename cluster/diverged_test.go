@@ -12,7 +12,7 @@ import (
 	"github.com/braidlog/braid"
 	"github.com/braidlog/braid/checkpoint"
 	"github.com/braidlog/braid/cluster"
-	"github.com/braidlog/braid/internal/replica"
+	"github.com/braidlog/braid/internal/cluster/replica"
 )
 
 // onlyCopy is the acknowledged write that a majority forgets.

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/braidlog/braid/cluster"
-	"github.com/braidlog/braid/internal/replica"
+	"github.com/braidlog/braid/internal/cluster/replica"
 )
 
 const secret = "a-secret-to-be-erased"

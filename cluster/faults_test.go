@@ -147,7 +147,7 @@ func (s *saboteur) transfer(from *process) {
 	eventually(s.t, "the transfer", func() error { return s.admin.Transfer(s.t.Context(), to.Name) })
 }
 
-// wipe waits for the others to be whole, since no cluster of three outlives the loss of two folders.
+// wipe waits for the others to be whole, since no cluster of three outlives the loss of two directories.
 func (s *saboteur) wipe(p *process) {
 	s.settle()
 	p.wipe()

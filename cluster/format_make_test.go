@@ -18,10 +18,10 @@ import (
 	"github.com/braidlog/braid/cluster"
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/compaction"
-	"github.com/braidlog/braid/internal/command"
-	"github.com/braidlog/braid/internal/cursors"
-	"github.com/braidlog/braid/internal/hook"
-	"github.com/braidlog/braid/internal/replica"
+	"github.com/braidlog/braid/internal/cluster/replica"
+	"github.com/braidlog/braid/internal/engine"
+	"github.com/braidlog/braid/internal/engine/command"
+	"github.com/braidlog/braid/internal/view/cursors"
 )
 
 var makeFixtureFlag = flag.Bool("make-fixture", false, "write "+fixtureDir+", which must not exist")
@@ -34,7 +34,7 @@ func TestMakeFixture(t *testing.T) {
 		t.Skip("needs -make-fixture")
 	}
 	if _, err := os.Lstat(fixtureDir); !errors.Is(err, fs.ErrNotExist) {
-		t.Fatalf("%s is frozen; a new format gets a folder of its own", fixtureDir)
+		t.Fatalf("%s is frozen; a new format gets a directory of its own", fixtureDir)
 	}
 	f := newFixtureRig(t, fixtureTime, func(c *replica.Config) {
 		c.KeepBytes, c.Store.ReserveBytes, c.ElectionTimeout = 2*fixtureSegmentBytes, 4096, time.Second
@@ -81,7 +81,7 @@ func TestMakeFixture(t *testing.T) {
 	must(t, errors.Join(os.WriteFile(fixtureNodes, pack(t, out), 0o644), os.WriteFile(fixtureAnswers, []byte(want), 0o644)))
 }
 
-// pack returns an archive of a folder that says nothing of who made it.
+// pack returns an archive of a directory that says nothing of who made it.
 func pack(t *testing.T, dir string) []byte {
 	var packed bytes.Buffer
 	plain, err := gzip.NewWriterLevel(&packed, gzip.BestCompression)
@@ -110,11 +110,11 @@ func (n *node) add(t *testing.T, topic, queue string, m braid.Message, options .
 }
 
 // submit has a command ordered that only background work would make.
-func (n *node) submit(t *testing.T, r commitlog.Record, terms command.Terms) {
+func (n *node) submit(t *testing.T, r commitlog.Record, terms command.WriteOptions) {
 	t.Helper()
 	var c command.Command
 	c.Add(r, terms)
-	_, err := hook.Engine(n.Store).Submit(t.Context(), &c, nil)
+	_, err := engine.Of(n.Store).Submit(t.Context(), &c, nil)
 	must(t, err)
 }
 
@@ -140,7 +140,7 @@ func writeMessages(t *testing.T, n *node) {
 	kept, deleted := q.Cursor("kept"), q.Cursor("deleted")
 	must(t, errors.Join(kept.Commit(ctx, 2), kept.Advance(ctx, 3), kept.Advance(ctx, 1), deleted.Commit(ctx, braid.Start), deleted.Delete(ctx)))
 	move := command.Move(cursors.ID{Group: "kept", Queue: commitlog.JoinName("t", "q")}, cursors.Value{Offset: 4})
-	n.submit(t, move, command.Terms{Expect: 3, Expects: true})
+	n.submit(t, move, command.WriteOptions{Expect: 3, Expects: true})
 }
 
 func writePending(t *testing.T, n *node) {
@@ -170,12 +170,12 @@ func writeMarks(t *testing.T, n *node) {
 	n.put(t, "dropped", "0")
 	_, err := n.Queue("t", "trimmed").DeleteAt(ctx, 2)
 	must(t, errors.Join(err, n.Queue("t", "trimmed").DeleteBefore(ctx, 1), n.Queue("t", "dropped").Delete(ctx), n.Compact(ctx, "keyed")))
-	n.submit(t, commitlog.Record{Kind: commitlog.KindRestamp, Queue: commitlog.JoinName("t", "q"), Offset: 3}, command.Terms{})
+	n.submit(t, commitlog.Record{Kind: commitlog.KindRestamp, Queue: commitlog.JoinName("t", "q"), Offset: 3}, command.WriteOptions{})
 
 	// The marks of an erasure, without the erasure, which would take the entries before it out of the Raft logs.
 	stats, err := n.Stats(ctx)
 	must(t, err)
-	_, err = hook.Engine(n.Store).Submit(ctx, &command.Command{Records: []commitlog.Record{
+	_, err = engine.Of(n.Store).Submit(ctx, &command.Command{Records: []commitlog.Record{
 		{Kind: commitlog.KindErase, Queue: compaction.StoreQueue},
 		{Kind: commitlog.KindErased, Queue: compaction.StoreQueue, Offset: commitlog.Offset(stats.Written)},
 	}}, nil)

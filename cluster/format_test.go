@@ -20,8 +20,8 @@ import (
 
 	"github.com/braidlog/braid"
 	"github.com/braidlog/braid/cluster"
-	"github.com/braidlog/braid/internal/peer"
-	"github.com/braidlog/braid/internal/replica"
+	"github.com/braidlog/braid/internal/cluster/replica"
+	"github.com/braidlog/braid/internal/cluster/transport"
 )
 
 // The fixture is three nodes of one cluster, as the first release wrote them. It never changes.
@@ -58,8 +58,8 @@ func newFixtureRig(t *testing.T, start time.Time, adjust func(*replica.Config)) 
 	return f
 }
 
-func (f *fixtureRig) security() peer.Security {
-	return peer.Security{PlainTCP: true, Dial: func(ctx context.Context, network, addr string) (net.Conn, error) {
+func (f *fixtureRig) security() transport.Security {
+	return transport.Security{PlainTCP: true, Dial: func(ctx context.Context, network, addr string) (net.Conn, error) {
 		own, up := f.up.Load(addr)
 		if !up {
 			return nil, errors.New("the node is down")

@@ -11,8 +11,8 @@ import (
 
 	"github.com/braidlog/braid"
 	"github.com/braidlog/braid/cluster"
-	"github.com/braidlog/braid/internal/certs"
-	"github.com/braidlog/braid/internal/replica"
+	"github.com/braidlog/braid/internal/cluster/certs"
+	"github.com/braidlog/braid/internal/cluster/replica"
 )
 
 func TestRefusedCertificate(t *testing.T) {
@@ -74,7 +74,7 @@ func TestConfigsThatAreRefused(t *testing.T) {
 	dir := t.TempDir()
 	_, err := cluster.Open(t.Context(), dir, n.config)
 	if entries, _ := os.ReadDir(dir); !errors.Is(err, braid.ErrInvalid) || len(entries) > 0 {
-		t.Errorf("an empty folder with no peers gives %v, and has %v", err, entries)
+		t.Errorf("an empty directory with no peers gives %v, and has %v", err, entries)
 	}
 	r.start(n)
 	second := n.config
@@ -188,7 +188,7 @@ func TestATwinWithTheSameAddressDoesNotOustIt(t *testing.T) {
 	b.put(t, "q", "after")
 }
 
-func TestACopyOfAFolderDoesNotCutOffTheOriginal(t *testing.T) {
+func TestACopyOfADirectoryDoesNotCutOffTheOriginal(t *testing.T) {
 	r := newRig(t, 3, nil)
 	b := r.nodes[1]
 	r.stop(b)

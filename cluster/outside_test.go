@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/braidlog/braid"
-	"github.com/braidlog/braid/internal/replica"
+	"github.com/braidlog/braid/internal/cluster/replica"
 )
 
 func TestOpeningAStoppedNodeWritesNothing(t *testing.T) {

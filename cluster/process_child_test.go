@@ -21,8 +21,8 @@ import (
 
 	"github.com/braidlog/braid"
 	"github.com/braidlog/braid/cluster"
-	"github.com/braidlog/braid/internal/replica"
-	"github.com/braidlog/braid/internal/settings"
+	"github.com/braidlog/braid/internal/cluster/replica"
+	"github.com/braidlog/braid/internal/view/settings"
 )
 
 // childVariable holds a childConfig, in the environment of a process that is to be a node.

@@ -122,7 +122,7 @@ func (p *process) kill() {
 	<-l.ended
 }
 
-// wipe kills the child, and deletes its folder.
+// wipe kills the child, and deletes its directory.
 func (p *process) wipe() {
 	p.t.Helper()
 	p.kill()

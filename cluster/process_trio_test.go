@@ -14,7 +14,7 @@ import (
 
 	"github.com/braidlog/braid"
 	"github.com/braidlog/braid/cluster"
-	"github.com/braidlog/braid/internal/certs"
+	"github.com/braidlog/braid/internal/cluster/certs"
 )
 
 // A trio is a cluster of three processes, on loopback and under mutual TLS.
@@ -142,7 +142,7 @@ func (c *trio) settle() {
 	}
 }
 
-// finish checks that all nodes give the same answers, closes them, and checks that each folder is a whole
+// finish checks that all nodes give the same answers, closes them, and checks that each directory is a whole
 // plain store which gives them too. A node that has had to mend itself would hide that it had gone astray.
 func (c *trio) finish() (want summary) {
 	c.t.Helper()
@@ -174,7 +174,7 @@ func (c *trio) finish() (want summary) {
 		got, err := summarize(c.t.Context(), s)
 		must(c.t, s.Close())
 		if must(c.t, err); got.Digest != want.Digest { // the tokens differ by the epochs that closing has begun
-			c.t.Errorf("the folder of node %s has %+v, want %+v", p.Name, got, want)
+			c.t.Errorf("the directory of node %s has %+v, want %+v", p.Name, got, want)
 		}
 	}
 	return want

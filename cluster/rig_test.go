@@ -17,9 +17,9 @@ import (
 
 	"github.com/braidlog/braid"
 	"github.com/braidlog/braid/cluster"
-	"github.com/braidlog/braid/internal/certs"
-	"github.com/braidlog/braid/internal/replica"
-	"github.com/braidlog/braid/internal/settings"
+	"github.com/braidlog/braid/internal/cluster/certs"
+	"github.com/braidlog/braid/internal/cluster/replica"
+	"github.com/braidlog/braid/internal/view/settings"
 )
 
 // patience is how long a test waits for what has to happen. None passes or fails by being quick.
@@ -325,7 +325,7 @@ func smallLogs(c *replica.Config) {
 	c.Store.BuiltIn = map[settings.ID]settings.Value{settings.SegmentBytes: 64 << 10}
 }
 
-// holders returns the files under a folder that hold some text.
+// holders returns the files under a directory that hold some text.
 func holders(t testing.TB, dir, text string) (paths []string) {
 	must(t, filepath.WalkDir(dir, func(path string, entry os.DirEntry, err error) error {
 		var data []byte

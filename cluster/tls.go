@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"os"
 
-	"github.com/braidlog/braid/internal/errs"
+	"github.com/braidlog/braid/internal/base/errs"
 )
 
 // LoadTLS reads the PEM files of a cluster's authority, and of one node's certificate and key. A node's

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/braidlog/braid/internal/vfs"
+	"github.com/braidlog/braid/internal/base/vfs"
 )
 
 // These tests read a log while another process recovers it.

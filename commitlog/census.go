@@ -5,13 +5,13 @@ import (
 	"slices"
 	"sort"
 
-	"github.com/braidlog/braid/internal/vfs"
+	"github.com/braidlog/braid/internal/base/vfs"
 )
 
-// A Census tells which records cleaning has removed, as of when it was taken, for positions in any
+// A RemovedSet tells which records cleaning has removed, as of when it was taken, for positions in any
 // order. It maps the table of each packed segment that it is asked about, and holds no descriptor.
 // It is for one goroutine, inside vfs.Guard.
-type Census struct {
+type RemovedSet struct {
 	log      *Log
 	segments []Segment
 	tables   map[int]*table // nil for one that cannot be read
@@ -20,17 +20,17 @@ type Census struct {
 	table    *table
 }
 
-// Census returns nil if nothing has ever been cleaned. A nil Census has every record.
-func (l *Log) Census() *Census {
+// Removed returns nil if nothing has ever been cleaned. A nil RemovedSet has every record.
+func (l *Log) Removed() *RemovedSet {
 	segments := l.names()
 	if !slices.ContainsFunc(segments, Segment.Packed) {
 		return nil
 	}
-	return &Census{log: l, segments: segments, tables: map[int]*table{}, last: -1}
+	return &RemovedSet{log: l, segments: segments, tables: map[int]*table{}, last: -1}
 }
 
 // Has reports whether the record at p is still in the log. In doubt, it says that it is.
-func (c *Census) Has(p Position) bool {
+func (c *RemovedSet) Has(p Position) bool {
 	if c == nil {
 		return true
 	}
@@ -49,7 +49,7 @@ func (c *Census) Has(p Position) bool {
 }
 
 // PositionAt returns about the position of the byte at a place in a segment's file.
-func (c *Census) PositionAt(s Segment, place int64) Position {
+func (c *RemovedSet) PositionAt(s Segment, place int64) Position {
 	if !s.Packed() {
 		return s.Base + Position(place)
 	}
@@ -61,7 +61,7 @@ func (c *Census) PositionAt(s Segment, place int64) Position {
 	return min(max(r.position+Position(place-r.place), s.Base), s.End)
 }
 
-func (c *Census) tableOf(i int) *table {
+func (c *RemovedSet) tableOf(i int) *table {
 	t, tried := c.tables[i]
 	if !tried {
 		t = c.load(c.segments[i])
@@ -71,7 +71,7 @@ func (c *Census) tableOf(i int) *table {
 }
 
 // load maps a segment's table. Whoever reads the segment's records reports what is wrong with it.
-func (c *Census) load(s Segment) *table {
+func (c *RemovedSet) load(s Segment) *table {
 	h, err := c.log.openHandle(s, 0)
 	if err != nil {
 		return nil
@@ -84,7 +84,7 @@ func (c *Census) load(s Segment) *table {
 }
 
 // Close unmaps the tables.
-func (c *Census) Close() (err error) {
+func (c *RemovedSet) Close() (err error) {
 	if c == nil {
 		return nil
 	}

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"io"
 
-	"github.com/braidlog/braid/internal/vfs"
+	"github.com/braidlog/braid/internal/base/vfs"
 )
 
 const (
@@ -31,17 +31,17 @@ func (l *Log) End(from Position) (Position, error) {
 type Image struct {
 	log  *Log
 	file vfs.File
-	Sized
+	SegmentInfo
 	mark []byte // to end with, which the original may still lack
 }
 
 // Image opens a segment. sealed says that the copy will hold its successor too.
-func (l *Log) Image(s Sized, sealed bool) (*Image, error) {
+func (l *Log) Image(s SegmentInfo, sealed bool) (*Image, error) {
 	file, err := l.open(s.Segment, vfs.ReadOnly)
 	if err != nil {
 		return nil, err
 	}
-	im := &Image{log: l, file: file, Sized: s}
+	im := &Image{log: l, file: file, SegmentInfo: s}
 	if sealed && !s.Packed() {
 		im.mark = l.salt.mark(s.Next)
 	}
@@ -120,7 +120,7 @@ func (im *Image) Resembles(other vfs.File) (bool, error) {
 
 // PackFrom gives the log a packed copy of another log's segment, without the records from a position on, at which
 // this log is to end. The copy says that it was cleaned at a time, unless the original was already packed.
-func (l *Log) PackFrom(source *Log, s Sized, end Position, at Stamp, progress func(*Record) error) (size int64, err error) {
+func (l *Log) PackFrom(source *Log, s SegmentInfo, end Position, at Stamp, progress func(*Record) error) (size int64, err error) {
 	cleaning := Cleaning{At: at}
 	if s.Packed() {
 		if cleaning, err = source.Cleaning(s.Segment); err != nil {
@@ -132,9 +132,9 @@ func (l *Log) PackFrom(source *Log, s Sized, end Position, at Stamp, progress fu
 		for _, life := range cleaning.Lifetimes {
 			p.lifetimes.Add(life)
 		}
-		w := walk{folder: &source.folder}
+		w := walk{directory: &source.directory}
 		w.Record = func(r *Record) error {
-			if r.Kind.Bare() || r.Position >= end {
+			if r.Kind.FrameOnly() || r.Position >= end {
 				return nil
 			}
 			return errors.Join(progress(r), p.add(r.Position, w.frame))

@@ -78,7 +78,7 @@ func (r *Record) decodeAny(f frame, p Position) error {
 	if !r.Kind.known() {
 		return errUnknownKind
 	}
-	if r.Kind.Bare() {
+	if r.Kind.FrameOnly() {
 		*r = Record{Location: r.Location, Kind: r.Kind, StoredAt: r.StoredAt}
 		if len(f) != frameBytes || fields != 0 {
 			return errMalformed

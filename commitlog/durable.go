@@ -6,8 +6,8 @@ import (
 	"path/filepath"
 	"sync"
 
-	"github.com/braidlog/braid/internal/errs"
-	"github.com/braidlog/braid/internal/vfs"
+	"github.com/braidlog/braid/internal/base/errs"
+	"github.com/braidlog/braid/internal/base/vfs"
 )
 
 // The durable mark says how far the log has been synced. It lies in a file of its own, so that damage to
@@ -27,7 +27,7 @@ const (
 	durableFileBytes = 2 * durableSlotBytes
 )
 
-func (d *folder) durablePath() string { return filepath.Join(d.dir, DurableName) }
+func (d *directory) durablePath() string { return filepath.Join(d.dir, DurableName) }
 
 func (s salt) durableSlot(p Position) (slot [durableSlotBytes]byte) {
 	le.PutUint64(slot[:], uint64(p))

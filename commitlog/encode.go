@@ -18,7 +18,7 @@ func valueCode(value []byte) uint64 {
 
 // EncodedBytes returns the size that r takes in the log.
 func (r *Record) EncodedBytes() int {
-	if r.Kind.Bare() {
+	if r.Kind.FrameOnly() {
 		return frameBytes
 	}
 	n := frameBytes + prefixedBytes(len(r.Queue)) + uvarintBytes(uint64(r.Offset)) + len(r.Body)
@@ -52,7 +52,7 @@ func (r *Record) EncodedBytes() int {
 // encode writes r, whose Location is set, over the start of dst.
 func (r *Record) encode(dst []byte, s salt, durable Position, last bool) {
 	dst = dst[:r.Size:r.Size]
-	if !r.Kind.Bare() {
+	if !r.Kind.FrameOnly() {
 		r.appendFields(dst[:frameBytes])
 	}
 	frame(dst).finish(s, r, durable, last)

@@ -4,7 +4,7 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/braidlog/braid/internal/errs"
+	"github.com/braidlog/braid/internal/base/errs"
 )
 
 // BeforeSeal returns p, unless only a seal and the next segment's header lie between the last record and p.
@@ -43,7 +43,7 @@ func (l *Log) LastStoredAt(end Position) (at Stamp, _ error) {
 			c, err = l.Cleaning(s.Segment)
 			at = c.At
 		} else {
-			w := walk{folder: &l.folder}
+			w := walk{directory: &l.directory}
 			w.Flaw = func(Flaw) error { return nil }
 			w.Record = func(r *Record) error {
 				at = r.StoredAt

@@ -9,9 +9,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/braidlog/braid/internal/format"
+	"github.com/braidlog/braid/internal/base/format"
 
-	"github.com/braidlog/braid/internal/errs"
+	"github.com/braidlog/braid/internal/base/errs"
 )
 
 // The golden bytes are what stores on disk hold. A change to them needs a new format.Version.

@@ -6,7 +6,7 @@ import (
 	"math"
 	"math/bits"
 
-	"github.com/braidlog/braid/internal/cpu"
+	"github.com/braidlog/braid/internal/base/cpu"
 )
 
 // Every record starts with a frame, little-endian:

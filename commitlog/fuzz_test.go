@@ -6,7 +6,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/braidlog/braid/internal/errs"
+	"github.com/braidlog/braid/internal/base/errs"
 )
 
 // FuzzSegment puts any bytes in the place of a log's first segment, plain or packed, and reads them

@@ -3,8 +3,8 @@ package commitlog
 import (
 	"errors"
 
-	"github.com/braidlog/braid/internal/refs"
-	"github.com/braidlog/braid/internal/vfs"
+	"github.com/braidlog/braid/internal/base/refs"
+	"github.com/braidlog/braid/internal/base/vfs"
 )
 
 // A handle is an open segment. Its mapping is read-only, even in the writer's process, so a stray
@@ -22,7 +22,7 @@ type handle struct {
 }
 
 // openHandle maps a segment, with room for it to grow to capacity. The caller gets one reference.
-func (d *folder) openHandle(s Segment, capacity int64) (*handle, error) {
+func (d *directory) openHandle(s Segment, capacity int64) (*handle, error) {
 	file, err := d.open(s, vfs.ReadOnly)
 	if err != nil {
 		return nil, err

@@ -7,7 +7,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/braidlog/braid/internal/vfs"
+	"github.com/braidlog/braid/internal/base/vfs"
 )
 
 const (
@@ -83,7 +83,7 @@ func (ls *Lifetimes) encode() (b []byte) {
 }
 
 // lifetimes reads those of a packed segment. Format 1 kept none, so there any record may have lived until the cleaning.
-func (d *folder) lifetimes(s Segment, file vfs.File, f footer) (list []Lifetime, _ error) {
+func (d *directory) lifetimes(s Segment, file vfs.File, f footer) (list []Lifetime, _ error) {
 	if f.format1 {
 		return []Lifetime{Until(f.cleanedAt)}, nil
 	}

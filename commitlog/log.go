@@ -8,8 +8,8 @@ import (
 	"log/slog"
 	"slices"
 
-	"github.com/braidlog/braid/internal/errs"
-	"github.com/braidlog/braid/internal/vfs"
+	"github.com/braidlog/braid/internal/base/errs"
+	"github.com/braidlog/braid/internal/base/vfs"
 )
 
 // A Cache keeps copies of records that had to be read from the disk. It may forget any of them.
@@ -35,7 +35,7 @@ type Config struct {
 
 // A Log is the reading side of the commit log. It is safe for concurrent use.
 type Log struct {
-	folder
+	directory
 	segments segmentSet
 	cache    Cache
 	mapAhead int64
@@ -51,7 +51,7 @@ func Identify(fsys vfs.FS, dir string, witnesses ...StoreID) (StoreID, error) {
 	if err != nil {
 		return StoreID{}, err
 	}
-	d := folder{fs: fsys, dir: dir}
+	d := directory{fs: fsys, dir: dir}
 	first, err := d.firstIdentity(slices.All(found.current))
 	if err != nil {
 		return first, err
@@ -74,7 +74,7 @@ func Identify(fsys vfs.FS, dir string, witnesses ...StoreID) (StoreID, error) {
 }
 
 // firstIdentity returns the identity in the first of some segments whose header can be read.
-func (d *folder) firstIdentity(segments iter.Seq2[int, Segment]) (StoreID, error) {
+func (d *directory) firstIdentity(segments iter.Seq2[int, Segment]) (StoreID, error) {
 	failure := fmt.Errorf("no segment in %s: %w", d.dir, fs.ErrNotExist)
 	for _, s := range segments {
 		b, err := vfs.ReadPrefix(d.fs, d.path(s), segmentHeaderBytes)
@@ -105,14 +105,14 @@ func Create(fsys vfs.FS, dir string, id StoreID) error {
 	if err := vfs.MakeDir(fsys, dir); err != nil {
 		return err
 	}
-	d := folder{fs: fsys, dir: dir}
+	d := directory{fs: fsys, dir: dir}
 	return vfs.WriteFile(fsys, d.path(Segment{}), segmentHeader{id: id}.encode())
 }
 
 // Open lists the segments of a log. It opens none of them.
 func Open(c Config) (*Log, error) {
-	l := &Log{folder: folder{fs: c.FS, dir: c.Dir, id: c.ID, salt: saltOf(c.ID)}, cache: c.Cache, mapAhead: c.MapAheadBytes}
-	l.segments.init(&l.folder, c.MaxOpenSegments, c.Logger)
+	l := &Log{directory: directory{fs: c.FS, dir: c.Dir, id: c.ID, salt: saltOf(c.ID)}, cache: c.Cache, mapAhead: c.MapAheadBytes}
+	l.segments.init(&l.directory, c.MaxOpenSegments, c.Logger)
 	if err := l.Relist(); err != nil {
 		return nil, err
 	}
@@ -122,7 +122,7 @@ func Open(c Config) (*Log, error) {
 // Relist learns what another process has added and cleaned.
 func (l *Log) Relist() error { return l.segments.relist() }
 
-// Replace has install put another folder in the log's place, which holds the same records at the same
+// Replace has install put another directory in the log's place, which holds the same records at the same
 // positions, as far as neither has been cleaned. Readers may run meanwhile; a Writer may not.
 func (l *Log) Replace(install func() error) error { return l.segments.replaceAll(install) }
 
@@ -154,16 +154,16 @@ func (l *Log) CleanedWithin(from, to Position) bool {
 	return false
 }
 
-// A Sized is a segment with its extent.
-type Sized struct {
+// A SegmentInfo is a segment with its extent.
+type SegmentInfo struct {
 	Segment
 	Next  Position // where the next segment starts, or the log ends
 	Bytes int64    // in the file, not counting space allocated ahead
 }
 
 // Segments describes the segments that hold the log up to its end. It opens only packed ones, once.
-func (l *Log) Segments(end Position) ([]Sized, error) {
-	var sized []Sized
+func (l *Log) Segments(end Position) ([]SegmentInfo, error) {
+	var sized []SegmentInfo
 	all := l.segments.list.Load().segments
 	for i, s := range all {
 		next := end
@@ -184,7 +184,7 @@ func (l *Log) Segments(end Position) ([]Sized, error) {
 		if s.Packed() {
 			bytes = s.bytes.Load()
 		}
-		sized = append(sized, Sized{s.Segment, next, bytes})
+		sized = append(sized, SegmentInfo{s.Segment, next, bytes})
 	}
 	return sized, nil
 }
@@ -200,7 +200,7 @@ func (l *Log) FileBytes() (bytes int64) {
 
 // CheckLengths looks at every file's length, and fails with an *errs.Damage for the first segment
 // that is missing or stops short of the next.
-func (l *Log) CheckLengths(segments []Sized) error {
+func (l *Log) CheckLengths(segments []SegmentInfo) error {
 	if len(segments) == 0 || segments[0].Base != 0 {
 		return l.damageAt(Segment{}, 0, missingSegment)
 	}

@@ -6,8 +6,8 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/braidlog/braid/internal/errs"
-	"github.com/braidlog/braid/internal/vfs"
+	"github.com/braidlog/braid/internal/base/errs"
+	"github.com/braidlog/braid/internal/base/vfs"
 )
 
 // A repair gives the log a new last segment, and packs each flawed one without its bad bytes. The
@@ -15,10 +15,10 @@ import (
 // does not open, and a repair that starts again knows from it where the old log ends.
 const pendingName = "repair-in-progress"
 
-func (d *folder) pendingPath() string { return filepath.Join(d.dir, pendingName) }
+func (d *directory) pendingPath() string { return filepath.Join(d.dir, pendingName) }
 
-// Mending returns the end of the log that an unfinished repair is mending, or zero if there is none.
-func (l *Log) Mending() (end Position, err error) {
+// UnfinishedRepair returns the end of the log that an unfinished repair is mending, or zero if there is none.
+func (l *Log) UnfinishedRepair() (end Position, err error) {
 	b, err := vfs.ReadPrefix(l.fs, l.pendingPath(), segmentHeaderBytes)
 	if errors.Is(err, fs.ErrNotExist) {
 		return 0, nil
@@ -30,9 +30,9 @@ func (l *Log) Mending() (end Position, err error) {
 	return h.base, err
 }
 
-// CheckMended fails with an *errs.Damage while a repair is unfinished.
-func (l *Log) CheckMended() error {
-	end, err := l.Mending()
+// CheckRepairComplete fails with an *errs.Damage while a repair is unfinished.
+func (l *Log) CheckRepairComplete() error {
+	end, err := l.UnfinishedRepair()
 	if err == nil && end != 0 {
 		return &errs.Damage{File: l.pendingPath(), Reason: "a repair was begun and not finished; run it again"}
 	}
@@ -43,8 +43,8 @@ func (l *Log) CheckMended() error {
 // traces as a repair, so without it a backup would replace its good copy of what the repair has lost.
 const mendedName = "last-repair"
 
-// LastMended returns where the log ended when it was last repaired, or zero if it never was.
-func (l *Log) LastMended() (Position, error) {
+// LastRepair returns where the log ended when it was last repaired, or zero if it never was.
+func (l *Log) LastRepair() (Position, error) {
 	text, err := vfs.ReadPrefix(l.fs, filepath.Join(l.dir, mendedName), nameDigits)
 	if errors.Is(err, fs.ErrNotExist) {
 		return 0, nil
@@ -55,9 +55,9 @@ func (l *Log) LastMended() (Position, error) {
 	return Origin, nil // at some time
 }
 
-// BeginMending commits the log to a repair. end is what Survey returned, and records are to follow
+// BeginRepair commits the log to a repair. end is what Survey returned, and records are to follow
 // the mended log.
-func (l *Log) BeginMending(end Position, records []Record) error {
+func (l *Log) BeginRepair(end Position, records []Record) error {
 	if err := vfs.WriteFile(l.fs, filepath.Join(l.dir, mendedName), []byte(padded(end))); err != nil {
 		return err
 	}
@@ -76,9 +76,9 @@ func (l *Log) encodeSegment(base Position, records []Record) []byte {
 	return b
 }
 
-// FinishMending carries out the repair that has been begun. It may be interrupted and called again.
+// FinishRepair carries out the repair that has been begun. It may be interrupted and called again.
 // The caller has put aside the bad bytes, and has removed the checkpoint.
-func (l *Log) FinishMending(end Position, now Stamp, progress func(*Record) error) error {
+func (l *Log) FinishRepair(end Position, now Stamp, progress func(*Record) error) error {
 	segments := l.names()
 	past, _ := slices.BinarySearchFunc(segments, end, compareBase)
 	if err := l.removeAll(segments[past:]); err != nil {
@@ -96,7 +96,7 @@ func (l *Log) FinishMending(end Position, now Stamp, progress func(*Record) erro
 			return err
 		}
 	}
-	if err := vfs.UnlessInUse(l.RemoveSpent()); err != nil {
+	if err := vfs.UnlessInUse(l.RemoveObsolete()); err != nil {
 		return err
 	}
 	if err := l.fs.Rename(l.pendingPath(), l.path(Segment{Base: end})); err != nil {
@@ -107,7 +107,7 @@ func (l *Log) FinishMending(end Position, now Stamp, progress func(*Record) erro
 
 // mend packs the intact records of a segment, unless it is whole and sealed as it is.
 func (l *Log) mend(s Segment, next, end Position, now Stamp, progress func(*Record) error) error {
-	w := walk{folder: &l.folder, Visitor: Visitor{Record: progress}}
+	w := walk{directory: &l.directory, Visitor: Visitor{Record: progress}}
 	if s.Packed() || next < end {
 		if err := w.walkSegment(s, next, true, true); !errors.Is(err, errs.Damaged) {
 			return err
@@ -118,7 +118,7 @@ func (l *Log) mend(s Segment, next, end Position, now Stamp, progress func(*Reco
 		p.lifetimes.Add(Until(now)) // of what is lost
 		w.Flaw = func(Flaw) error { return nil }
 		w.Record = func(r *Record) error {
-			if r.Kind.Bare() {
+			if r.Kind.FrameOnly() {
 				return nil
 			}
 			return errors.Join(progress(r), p.add(r.Position, w.frame))

@@ -8,10 +8,10 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/braidlog/braid/internal/vfs"
+	"github.com/braidlog/braid/internal/base/vfs"
 )
 
-// Dir is the name of the log's folder in a store.
+// Dir is the name of the log's directory in a store.
 const Dir = "commitlog"
 
 const nameDigits = 20
@@ -57,13 +57,13 @@ func parseSegmentName(name string) (s Segment, ok bool) {
 	return s, len(parts) == 1 || s.Base < s.End && s.End <= s.AsOf
 }
 
-// A listing is what the log's folder holds.
+// A listing is what the log's directory holds.
 type listing struct {
 	current []Segment // in order
 	spent   []string  // names of segments that have been replaced, and of unfinished ones
 }
 
-// resolve sorts out a folder's names. Cleaning takes whole segments, so ranges nest, and the widest
+// resolve sorts out a directory's names. Cleaning takes whole segments, so ranges nest, and the widest
 // and latest file replaces all within it.
 func resolve(names []string) (l listing) {
 	var all []Segment
@@ -89,7 +89,7 @@ func resolve(names []string) (l listing) {
 	return l
 }
 
-// list reads a folder, which has no segments if it is missing. Reading a folder is not atomic, and
+// list reads a directory, which has no segments if it is missing. Reading a directory is not atomic, and
 // could miss both a file that a cleaner adds and one that it removes, so it reads until every name
 // that it has seen is still there and nothing but later plain segments has come.
 func list(fsys vfs.FS, dir string) (listing, error) {

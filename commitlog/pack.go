@@ -7,8 +7,8 @@ import (
 	"math"
 	"path/filepath"
 
-	"github.com/braidlog/braid/internal/errs"
-	"github.com/braidlog/braid/internal/vfs"
+	"github.com/braidlog/braid/internal/base/errs"
+	"github.com/braidlog/braid/internal/base/vfs"
 )
 
 const packBufferBytes = 256 << 10
@@ -17,7 +17,7 @@ const packBufferBytes = 256 << 10
 type Rewrite struct {
 	Base, End Position
 	// Sources are those of the segments that may hold something to keep. The rest are not read.
-	Sources []Sized
+	Sources []SegmentInfo
 	// Keep decides on each record. Witnesses and seals go without asking.
 	Keep func(*Record) (bool, error)
 	// Lifetimes, if set, has those of the records that go by the time of the last decision. The segments that
@@ -29,13 +29,13 @@ type Rewrite struct {
 }
 
 // Rewrite builds the packed segment under a temporary name, syncs it, reads it back, and only then
-// gives it the name that puts it in force. The files that it replaces stay until RemoveSpent. One
+// gives it the name that puts it in force. The files that it replaces stay until RemoveObsolete. One
 // runs at a time. It returns the new file's size.
 func (l *Log) Rewrite(r Rewrite) (int64, error) {
 	return l.pack(r.Base, r.End, r.Settle, func(p *packer) error {
-		w := walk{folder: &l.folder, forgiving: true}
+		w := walk{directory: &l.directory, forgiving: true}
 		w.Record = func(record *Record) error {
-			if record.Kind.Bare() {
+			if record.Kind.FrameOnly() {
 				return nil
 			}
 			if keep, err := r.Keep(record); !keep || err != nil {
@@ -55,7 +55,7 @@ func (l *Log) Rewrite(r Rewrite) (int64, error) {
 	})
 }
 
-func (l *Log) inheritLifetimes(p *packer, sources []Sized) error {
+func (l *Log) inheritLifetimes(p *packer, sources []SegmentInfo) error {
 	for _, s := range sources {
 		if !s.Packed() {
 			continue
@@ -152,7 +152,7 @@ func (l *Log) pack(base, end Position, settle func() (Position, Stamp, error), f
 // readBack checks a packed segment before it becomes the only copy of its records.
 func (l *Log) readBack(path string, s Segment, p *packer) error {
 	var records int64
-	w := walk{folder: &folder{fs: l.fs, lone: path, id: l.id, salt: l.salt}, segment: s}
+	w := walk{directory: &directory{fs: l.fs, lone: path, id: l.id, salt: l.salt}, segment: s}
 	w.Record = func(*Record) error {
 		records++
 		return nil
@@ -171,10 +171,10 @@ func (l *Log) readBack(path string, s Segment, p *packer) error {
 	return err
 }
 
-// RemoveSpent removes, durably, the segments that have been replaced and those that a crash left
+// RemoveObsolete removes, durably, the segments that have been replaced and those that a crash left
 // unfinished. Readers that have one mapped are not disturbed; on systems that refuse to remove such
 // a file, it fails until they let go. It must not run beside Rewrite.
-func (l *Log) RemoveSpent() error {
+func (l *Log) RemoveObsolete() error {
 	found, err := list(l.fs, l.dir)
 	if err != nil || len(found.spent) == 0 {
 		return err

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/braidlog/braid/internal/errs"
-	"github.com/braidlog/braid/internal/simfs"
+	"github.com/braidlog/braid/internal/base/errs"
+	"github.com/braidlog/braid/internal/testkit/simfs"
 )
 
 // A cleaning is a log of a few sealed segments, and which of their records are to stay.
@@ -45,7 +45,7 @@ func TestRewriteKeepsPositions(t *testing.T) {
 	for _, keep := range []int{len(c.kept), 4, 0} { // a packed segment can be packed again
 		c.kept, c.gone = c.kept[:keep], append(c.gone, c.kept[keep:]...)
 		c.packed()
-		census := c.log.Census()
+		census := c.log.Removed()
 		for _, want := range c.kept {
 			if got, err := read(c.log, want.Location); got != describe(&want) || err != nil || !census.Has(want.Position) {
 				t.Errorf("kept at %d: got %s, %v; in the census: %t", want.Position, got, err, census.Has(want.Position))
@@ -78,7 +78,7 @@ func TestCrashDuringRewriteLeavesOneGenerationWhole(t *testing.T) {
 	c.disk.Before = func(op simfs.Op) error {
 		for range 10 {
 			l := openLog(t, c.disk.PowerCut())
-			must(t, l.RemoveSpent())
+			must(t, l.RemoveObsolete())
 			got, _, err := replayAll(l)
 			must(t, err)
 			if len(got) != len(c.kept) {
@@ -99,7 +99,7 @@ func TestTableDamageHidesNoRecord(t *testing.T) {
 			what, im := fmt.Sprintf("byte %d, bit %#x", place, bit), c.image()
 			im[pathOf(s)][place] ^= bit
 			l := im.open(t)
-			census := l.Census()
+			census := l.Removed()
 			for _, want := range c.kept {
 				got, err := read(l, want.Location)
 				if !errors.Is(err, errs.Damaged) && (err != nil || got != describe(&want)) || !census.Has(want.Position) {
@@ -158,8 +158,8 @@ func TestMendingSurvivesACrashAtEveryStep(t *testing.T) {
 	l := openLog(t, disk)
 	_, _, end := surveyAll(t, l)
 	note := []Record{message("the repair's own record")}
-	must(t, l.BeginMending(end, note))
-	if err := l.CheckMended(); !errors.Is(err, errs.Damaged) {
+	must(t, l.BeginRepair(end, note))
+	if err := l.CheckRepairComplete(); !errors.Is(err, errs.Damaged) {
 		t.Errorf("with the repair pending: got %v, want damage", err)
 	}
 
@@ -168,13 +168,13 @@ func TestMendingSurvivesACrashAtEveryStep(t *testing.T) {
 		crashes = append(crashes, disk.Kill(), disk.PowerCut(), disk.PowerCut())
 		return nil
 	}
-	must(t, l.FinishMending(end, 0, new(history).add))
+	must(t, l.FinishRepair(end, 0, new(history).add))
 	for i, crashed := range append(crashes, disk) {
 		l := openLog(t, crashed)
-		pending, err := l.Mending()
+		pending, err := l.UnfinishedRepair()
 		must(t, err)
 		if pending != 0 {
-			must(t, l.FinishMending(pending, 0, new(history).add))
+			must(t, l.FinishRepair(pending, 0, new(history).add))
 		}
 		mustCutTo(t, fmt.Sprint("crash ", i), crashed.Files(), slices.Concat(records[:1], records[2:], note)...)
 	}

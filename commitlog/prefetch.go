@@ -1,8 +1,8 @@
 package commitlog
 
 import (
-	"github.com/braidlog/braid/internal/cpu"
-	"github.com/braidlog/braid/internal/vfs"
+	"github.com/braidlog/braid/internal/base/cpu"
+	"github.com/braidlog/braid/internal/base/vfs"
 )
 
 // prefetchGapBytes is the widest gap that is cheaper to read through than to ask twice.

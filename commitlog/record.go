@@ -95,8 +95,8 @@ func (k Kind) Queued() bool { return k == KindMessage || k >= KindCursor && k <=
 
 func (k Kind) known() bool { return k > 0 && int(k) < len(kindNames) }
 
-// Bare reports whether the kind is one that the log writes for itself, and that says nothing else.
-func (k Kind) Bare() bool { return k == kindWitness || k == kindSeal }
+// FrameOnly reports whether the kind is one that the log writes for itself, and that says nothing else.
+func (k Kind) FrameOnly() bool { return k == kindWitness || k == kindSeal }
 
 func (k Kind) String() string {
 	if !k.known() {

@@ -4,8 +4,8 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/braidlog/braid/internal/errs"
-	"github.com/braidlog/braid/internal/vfs"
+	"github.com/braidlog/braid/internal/base/errs"
+	"github.com/braidlog/braid/internal/base/vfs"
 )
 
 // StartWriting makes the log on disk exactly what a replay found, and returns its one Writer. The

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/braidlog/braid/internal/simfs"
+	"github.com/braidlog/braid/internal/testkit/simfs"
 )
 
 // mustCutTo checks that a replay and a survey both find just some records, and no damage.

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/braidlog/braid/internal/errs"
-	"github.com/braidlog/braid/internal/vfs"
+	"github.com/braidlog/braid/internal/base/errs"
+	"github.com/braidlog/braid/internal/base/vfs"
 )
 
 // ErrCleaned says that cleaning has overtaken a reading of the log. Marks that the reader has not
@@ -232,7 +232,7 @@ func (r *replay) segment(current Segment, file vfs.File) (next Position, err err
 	r.tail.sealed = false
 	if current.Packed() {
 		r.tail.durable = max(r.tail.durable, current.AsOf, current.End+segmentHeaderBytes)
-		w := walk{folder: &r.log.folder, forgiving: true, segment: current, Visitor: Visitor{Record: r.apply}}
+		w := walk{directory: &r.log.directory, forgiving: true, segment: current, Visitor: Visitor{Record: r.apply}}
 		if err := w.begin(file); err != nil {
 			return 0, err
 		}

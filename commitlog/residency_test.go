@@ -5,7 +5,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/braidlog/braid/internal/vfs"
+	"github.com/braidlog/braid/internal/base/vfs"
 )
 
 func TestOneMissingPageSpoilsOnlyTheRangesThatTouchIt(t *testing.T) {

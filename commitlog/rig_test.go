@@ -11,9 +11,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/braidlog/braid/internal/errs"
-	"github.com/braidlog/braid/internal/simfs"
-	"github.com/braidlog/braid/internal/vfs"
+	"github.com/braidlog/braid/internal/base/errs"
+	"github.com/braidlog/braid/internal/base/vfs"
+	"github.com/braidlog/braid/internal/testkit/simfs"
 )
 
 const (
@@ -76,7 +76,7 @@ func historyOf(records ...Record) (h history) {
 }
 
 func (h *history) add(r *Record) error {
-	if !r.Kind.Bare() {
+	if !r.Kind.FrameOnly() {
 		*h = append(*h, describe(r))
 	}
 	return nil
@@ -239,7 +239,7 @@ func (r *rig) rewrite(kept []Record) error {
 		},
 		Settle: func() (Position, Stamp, error) { return r.Durable(), testStamp, nil },
 	})
-	return errors.Join(err, r.log.RemoveSpent())
+	return errors.Join(err, r.log.RemoveObsolete())
 }
 
 // vouch syncs the log and its durable mark.

@@ -7,8 +7,8 @@ import (
 	"math"
 	"time"
 
-	"github.com/braidlog/braid/internal/errs"
-	"github.com/braidlog/braid/internal/vfs"
+	"github.com/braidlog/braid/internal/base/errs"
+	"github.com/braidlog/braid/internal/base/vfs"
 )
 
 const (
@@ -33,7 +33,7 @@ const (
 func (w *Writer) hasRoom(bytes int64) bool { return w.used()+bytes+reserveBytes <= w.active.allocated }
 
 // mustRoll reports whether a batch belongs in a new segment.
-func (w *Writer) mustRoll(n Need) bool {
+func (w *Writer) mustRoll(n RoomRequest) bool {
 	s := w.active
 	end := w.used() + n.bytes + reserveBytes
 	if s.next != 0 || end > s.capacity || (s.hasFirst || s.format1) && s.base < w.past {
@@ -44,7 +44,7 @@ func (w *Writer) mustRoll(n Need) bool {
 
 // MakeRoom rolls the segment or allocates space, as the batch needs. Another batch may use the
 // room first. A failure to allocate is not final: a later call may succeed.
-func (w *Writer) MakeRoom(ctx context.Context, n Need) error {
+func (w *Writer) MakeRoom(ctx context.Context, n RoomRequest) error {
 	return w.growing.Do(ctx, func() error {
 		if err := w.rollFor(n); err != nil {
 			return err
@@ -93,7 +93,7 @@ func (w *Writer) LeaveFormat1(end Position) {
 // Roll makes sure that all records so far are in sealed segments, and that the seals are durable.
 func (w *Writer) Roll(ctx context.Context, now Stamp) error {
 	w.RollPast(w.Written())
-	for n := (Need{at: now}); ; {
+	for n := (RoomRequest{at: now}); ; {
 		w.mu.Lock()
 		due := w.mustRoll(n)
 		w.mu.Unlock()
@@ -113,8 +113,8 @@ func (w *Writer) ActiveBase() Position {
 	return w.active.base
 }
 
-// SetFrugal stops or resumes allocating more than each batch needs.
-func (w *Writer) SetFrugal(frugal bool) {
+// SetLowSpace stops or resumes allocating more than each batch needs.
+func (w *Writer) SetLowSpace(frugal bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.frugal = frugal
@@ -123,7 +123,7 @@ func (w *Writer) SetFrugal(frugal bool) {
 // rollFor seals the active segment and starts the next, if the batch calls for that. It syncs
 // nothing, so appends wait only while a file is created. If that fails, the log stays sealed, and
 // the next call goes on from there.
-func (w *Writer) rollFor(n Need) error {
+func (w *Writer) rollFor(n RoomRequest) error {
 	w.mu.Lock()
 	due, backlog, err := w.mustRoll(n), len(w.unsynced), w.err
 	w.mu.Unlock()

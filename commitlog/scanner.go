@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"math"
 
-	"github.com/braidlog/braid/internal/vfs"
+	"github.com/braidlog/braid/internal/base/vfs"
 )
 
 // A scanner's reads start small, since most catch-ups find nothing, and double from there.

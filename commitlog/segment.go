@@ -8,10 +8,10 @@ import (
 	"io/fs"
 	"path/filepath"
 
-	"github.com/braidlog/braid/internal/format"
+	"github.com/braidlog/braid/internal/base/format"
 
-	"github.com/braidlog/braid/internal/errs"
-	"github.com/braidlog/braid/internal/vfs"
+	"github.com/braidlog/braid/internal/base/errs"
+	"github.com/braidlog/braid/internal/base/vfs"
 )
 
 // A plain segment file is a header, whole batches and, once the log has moved on, a seal and a mark:
@@ -106,8 +106,8 @@ func allZero(b []byte) bool { return bytes.Count(b, []byte{0}) == len(b) }
 // mark returns the bytes that say that the segment at next is durable.
 func (s salt) mark(next Position) []byte { return le.AppendUint64(nil, s.at(next, markBytes)|1) }
 
-// A folder is the log's files, and what it takes to check their bytes.
-type folder struct {
+// A directory is the log's files, and what it takes to check their bytes.
+type directory struct {
 	fs   vfs.FS
 	dir  string
 	lone string // the path of the one file, in place of dir, when a segment is read by itself
@@ -115,14 +115,14 @@ type folder struct {
 	salt salt
 }
 
-func (d *folder) path(s Segment) string {
+func (d *directory) path(s Segment) string {
 	if d.lone != "" {
 		return d.lone
 	}
 	return d.dir + string(filepath.Separator) + s.String()
 }
 
-func (d *folder) damageAt(s Segment, place int64, reason string) *errs.Damage {
+func (d *directory) damageAt(s Segment, place int64, reason string) *errs.Damage {
 	return &errs.Damage{File: d.path(s), Byte: place, Reason: reason}
 }
 
@@ -131,12 +131,12 @@ func atPosition(reason string, p Position) string {
 }
 
 // damage describes bad bytes at p in a plain segment.
-func (d *folder) damage(s Segment, p Position, reason string) error {
+func (d *directory) damage(s Segment, p Position, reason string) error {
 	return d.damageAt(s, int64(p-s.Base), atPosition(reason, p))
 }
 
 // open opens a segment and checks its header. A missing file is damage.
-func (d *folder) open(s Segment, access vfs.Access) (vfs.File, error) {
+func (d *directory) open(s Segment, access vfs.Access) (vfs.File, error) {
 	f, err := d.fs.Open(d.path(s), access)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, d.damageAt(s, 0, missingSegment)
@@ -152,7 +152,7 @@ func (d *folder) open(s Segment, access vfs.Access) (vfs.File, error) {
 
 // checkHeader checks that a file is the given segment. Records prove themselves, so those who only
 // want to read them forgive a header that has one bad byte.
-func (d *folder) checkHeader(f vfs.File, s Segment, forgiving bool) error {
+func (d *directory) checkHeader(f vfs.File, s Segment, forgiving bool) error {
 	b, err := vfs.ReadUpTo(f, make([]byte, segmentHeaderBytes), 0)
 	if err != nil {
 		return err
@@ -164,7 +164,7 @@ func (d *folder) checkHeader(f vfs.File, s Segment, forgiving bool) error {
 	return err
 }
 
-func (d *folder) checkHeaderBytes(b []byte, s Segment) error {
+func (d *directory) checkHeaderBytes(b []byte, s Segment) error {
 	h, err := decodeSegmentHeader(d.path(s), b)
 	switch {
 	case err != nil:

@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/braidlog/braid/internal/errs"
+	"github.com/braidlog/braid/internal/base/errs"
 )
 
 func TestOversizedBatchGetsItsOwnSegment(t *testing.T) {

@@ -8,7 +8,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/braidlog/braid/internal/errs"
+	"github.com/braidlog/braid/internal/base/errs"
 )
 
 // A segment is one file of the log, as readers see it. It costs no descriptor until it is read.
@@ -41,21 +41,21 @@ func indexOf(segments []Segment, p Position) int {
 // A segmentSet lists the segments, and keeps at most limit of them open. Finding and pinning an
 // open one takes no lock.
 type segmentSet struct {
-	folder *folder
-	limit  int
-	logger *slog.Logger
-	list   atomic.Pointer[segmentList]
+	directory *directory
+	limit     int
+	logger    *slog.Logger
+	list      atomic.Pointer[segmentList]
 
-	folderMu sync.RWMutex // shared by those who open a file, and comes before listMu
-	listMu   sync.Mutex   // serializes changes of the list, and comes before mu
+	directoryMu sync.RWMutex // shared by those who open a file, and comes before listMu
+	listMu      sync.Mutex   // serializes changes of the list, and comes before mu
 
 	mu     sync.Mutex
 	open   []*segment // in the order that the eviction clock visits them
 	closed bool
 }
 
-func (s *segmentSet) init(d *folder, limit int, logger *slog.Logger) {
-	s.folder, s.limit, s.logger = d, max(limit, 1), logger
+func (s *segmentSet) init(d *directory, limit int, logger *slog.Logger) {
+	s.directory, s.limit, s.logger = d, max(limit, 1), logger
 	s.list.Store(new(segmentList))
 }
 
@@ -92,7 +92,7 @@ func (s *segmentSet) drop(seg *segment) {
 func (s *segmentSet) relist() error {
 	s.listMu.Lock()
 	defer s.listMu.Unlock()
-	found, err := list(s.folder.fs, s.folder.dir)
+	found, err := list(s.directory.fs, s.directory.dir)
 	if err == nil {
 		s.publish(found.current)
 	}
@@ -101,15 +101,15 @@ func (s *segmentSet) relist() error {
 
 // replaceAll forgets every file, since one of the same name is another after install.
 func (s *segmentSet) replaceAll(install func() error) error {
-	s.folderMu.Lock()
-	defer s.folderMu.Unlock()
+	s.directoryMu.Lock()
+	defer s.directoryMu.Unlock()
 	s.listMu.Lock()
 	defer s.listMu.Unlock()
-	s.closeOpen() // some systems move no folder that has an open file
+	s.closeOpen() // some systems move no directory that has an open file
 	if err := install(); err != nil {
 		return err
 	}
-	found, err := list(s.folder.fs, s.folder.dir)
+	found, err := list(s.directory.fs, s.directory.dir)
 	if err != nil {
 		return err
 	}
@@ -166,9 +166,9 @@ func (s *segmentSet) pin(seg *segment) (*handle, error) {
 		return h, nil
 	}
 	// Opening waits for the disk, so it happens outside the lock, and two readers may race to it.
-	s.folderMu.RLock()
-	fresh, err := s.folder.openHandle(seg.Segment, seg.capacity.Load())
-	s.folderMu.RUnlock()
+	s.directoryMu.RLock()
+	fresh, err := s.directory.openHandle(seg.Segment, seg.capacity.Load())
+	s.directoryMu.RUnlock()
 	if err != nil {
 		return nil, err
 	}
@@ -216,7 +216,7 @@ func (s *segmentSet) unpin(h *handle) {
 	}
 	// Nothing was written through the handle, and the reader that happens to be last has its answer.
 	if err := errors.Join(h.mapping.Unmap(), h.file.Close()); err != nil {
-		s.logger.Warn("cannot close a segment", "file", s.folder.path(h.Segment), "error", err)
+		s.logger.Warn("cannot close a segment", "file", s.directory.path(h.Segment), "error", err)
 	}
 }
 

@@ -7,8 +7,8 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/braidlog/braid/internal/errs"
-	"github.com/braidlog/braid/internal/vfs"
+	"github.com/braidlog/braid/internal/base/errs"
+	"github.com/braidlog/braid/internal/base/vfs"
 )
 
 // Survey visits every intact record and every flaw of the log, and returns where the log ends. A
@@ -35,7 +35,7 @@ func (l *Log) Survey(durable Position, v Visitor) (end Position, err error) {
 
 // walkAll walks segments that should cover the log from its start to end.
 func (l *Log) walkAll(segments []Segment, end, durable Position, v Visitor) error {
-	w := walk{folder: &l.folder, Visitor: v}
+	w := walk{directory: &l.directory, Visitor: v}
 	w.Flaw = func(f Flaw) error {
 		if f.Bytes == 0 && l.cleanedSince(segments) {
 			return ErrCleaned
@@ -122,7 +122,7 @@ func WalkFile(fsys vfs.FS, path string, v Visitor) (err error) {
 	}
 	defer func() { err = errors.Join(err, file.Close()) }()
 	w := walk{Visitor: v}
-	if w.folder, w.segment, err = recognize(fsys, path, file); err != nil {
+	if w.directory, w.segment, err = recognize(fsys, path, file); err != nil {
 		return err
 	}
 	if err := w.begin(file); err != nil {
@@ -144,7 +144,7 @@ func WalkFile(fsys vfs.FS, path string, v Visitor) (err error) {
 }
 
 // recognize works out from a file's own bytes which store and segment it is.
-func recognize(fsys vfs.FS, path string, file vfs.File) (*folder, Segment, error) {
+func recognize(fsys vfs.FS, path string, file vfs.File) (*directory, Segment, error) {
 	b, err := vfs.ReadUpTo(file, make([]byte, segmentHeaderBytes), 0)
 	if err != nil {
 		return nil, Segment{}, err
@@ -174,5 +174,5 @@ func recognize(fsys vfs.FS, path string, file vfs.File) (*folder, Segment, error
 			s.End, s.AsOf = f.end, f.asOf
 		}
 	}
-	return &folder{fs: fsys, lone: path, id: h.id, salt: saltOf(h.id)}, s, err
+	return &directory{fs: fsys, lone: path, id: h.id, salt: saltOf(h.id)}, s, err
 }

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/braidlog/braid/internal/vfs"
+	"github.com/braidlog/braid/internal/base/vfs"
 )
 
 // Sync returns once the log is durable up to a position. Callers share syncs: that is group commit.

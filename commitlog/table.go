@@ -4,7 +4,7 @@ import (
 	"hash/crc32"
 	"sort"
 
-	"github.com/braidlog/braid/internal/vfs"
+	"github.com/braidlog/braid/internal/base/vfs"
 )
 
 // A packed segment holds records byte for byte as they were written, without the gaps between them:
@@ -147,7 +147,7 @@ const (
 )
 
 // footer returns the footer of a packed segment, which has to agree with its name.
-func (d *folder) footer(s Segment, file vfs.File, size int64) (footer, error) {
+func (d *directory) footer(s Segment, file vfs.File, size int64) (footer, error) {
 	f, ok, err := readFooter(file, size)
 	if err == nil && (!ok || f.end != s.End || f.asOf != s.AsOf) {
 		return f, d.damageAt(s, max(f.start, 0), badFooter)

@@ -64,8 +64,8 @@ func (n QueueName) Topic() string {
 // and pending records. No user's name can, and all of theirs sort after these.
 const InternalPrefix QueueName = "\x01"
 
-// ProgressQueue holds only stubs, one at the end of each batch that a cluster has ordered.
-const ProgressQueue = InternalPrefix + "raft\x00"
+// AppliedIndexQueue holds only stubs, one at the end of each batch that a cluster has ordered.
+const AppliedIndexQueue = InternalPrefix + "raft\x00"
 
 // FirstUserName is no greater than any name of a user's queue, and greater than all others.
 const FirstUserName QueueName = " "

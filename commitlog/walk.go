@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"io/fs"
 
-	"github.com/braidlog/braid/internal/errs"
-	"github.com/braidlog/braid/internal/vfs"
+	"github.com/braidlog/braid/internal/base/errs"
+	"github.com/braidlog/braid/internal/base/vfs"
 )
 
 // A Flaw is a stretch of a segment file that is not what it should be.
@@ -27,7 +27,7 @@ type Visitor struct {
 
 // A walk reads every record of one segment file, and finds its way past bad bytes.
 type walk struct {
-	*folder
+	*directory
 	Visitor
 	forgiving bool // of one bad byte in a header
 	segment   Segment

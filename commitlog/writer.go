@@ -8,10 +8,10 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/braidlog/braid/internal/cpu"
-	"github.com/braidlog/braid/internal/errs"
-	"github.com/braidlog/braid/internal/flight"
-	"github.com/braidlog/braid/internal/vfs"
+	"github.com/braidlog/braid/internal/base/cpu"
+	"github.com/braidlog/braid/internal/base/errs"
+	"github.com/braidlog/braid/internal/base/flight"
+	"github.com/braidlog/braid/internal/base/vfs"
 )
 
 // ErrNoRoom is Append's answer when MakeRoom has to run first. Nothing was written.
@@ -77,7 +77,7 @@ type openSegment struct {
 	base    Position
 	file    vfs.File
 	mapping vfs.Mapping // nil unless appends are mapped
-	named   bool        // its name in the folder is durable; owned by the sync flight
+	named   bool        // its name in the directory is durable; owned by the sync flight
 
 	// Lengths from the start of the file, under the Writer's lock: allocated <= capacity.
 	capacity  int64
@@ -135,16 +135,16 @@ func (w *Writer) fail(cause error) error {
 	return w.err
 }
 
-// A Need is what a batch asks of the log.
-type Need struct {
+// A RoomRequest is what a batch asks of the log.
+type RoomRequest struct {
 	bytes int64
 	at    Stamp
 }
 
 // Append writes records, which share one StoredAt, as an atomic batch, and sets their locations.
 // If it fails with ErrNoRoom, the caller passes the Need to MakeRoom and tries again.
-func (w *Writer) Append(records []Record) (Need, error) {
-	need := Need{at: records[0].StoredAt}
+func (w *Writer) Append(records []Record) (RoomRequest, error) {
+	need := RoomRequest{at: records[0].StoredAt}
 	for i := range records {
 		size := records[i].EncodedBytes()
 		if size > maxRecordBytes {

@@ -17,7 +17,7 @@ import (
 	"github.com/braidlog/braid/internal/view"
 )
 
-// Name is the view's name, and its folder's.
+// Name is the view's name, and its directory's.
 const Name = "compaction"
 
 // StoreQueue is the name under which marks about the whole store are kept.
@@ -38,16 +38,16 @@ type View struct {
 	lastMarks [view.RecentSlots]atomic.Int64
 }
 
-// New returns an empty view in a folder.
-func New(folder *view.Folder, retired view.Retired) *View {
-	hash := folder.Hash()
+// New returns an empty view in a directory.
+func New(directory *view.Directory, retired view.Retired) *View {
+	hash := directory.Hash()
 	v := &View{hash: hash, retired: retired}
-	v.stack = view.NewStack(folder, view.Format[*memory, *view.Table]{
+	v.stack = view.NewStack(directory, view.Format[*memory, *view.Table]{
 		New:       func() *memory { return view.NewKeyed(hash, encodeTail) },
 		Apply:     view.OneByOne(v.apply),
 		Open:      view.OpenTable,
 		Recovered: v.recovered,
-		Merge: func(w *view.Writer, tables []*view.Table, census *commitlog.Census) error {
+		Merge: func(w *view.Writer, tables []*view.Table, census *commitlog.RemovedSet) error {
 			return view.MergeTables(w, hash, tables, func(key []byte, values []view.Section) error {
 				return v.mergeRows(w, commitlog.QueueName(key), values, census)
 			})
@@ -57,8 +57,8 @@ func New(folder *view.Folder, retired view.Retired) *View {
 	return v
 }
 
-// Life returns the view's life cycle.
-func (v *View) Life() view.View { return v.stack }
+// Lifecycle returns the view's life cycle.
+func (v *View) Lifecycle() view.View { return v.stack }
 
 func (v *View) recovered(files []*view.Table) error {
 	if len(files) > 0 {
@@ -72,7 +72,7 @@ func isMark(k commitlog.Kind) bool {
 }
 
 func (v *View) apply(m *memory, r *commitlog.Record) {
-	if !isMark(r.Kind) || r.Queue == commitlog.ProgressQueue { // those are too many for the ledger
+	if !isMark(r.Kind) || r.Queue == commitlog.AppliedIndexQueue { // those are too many for the ledger
 		return
 	}
 	v.lastMark.Store(int64(r.Position)) // first, so that a query that sees the effect sees this
@@ -95,9 +95,9 @@ func (v *View) LastMarkOf(queue commitlog.QueueName) commitlog.Position {
 }
 
 // With calls fn with a cursor on a queue, which is valid for the call.
-func (v *View) With(queue commitlog.QueueName, fn func(*Cursor) error) error {
+func (v *View) With(queue commitlog.QueueName, fn func(*Iterator) error) error {
 	return v.stack.Read(func(l *layers) error {
-		var c Cursor
+		var c Iterator
 		for _, m := range l.Memory {
 			if t, found := m.Get(string(queue)); found {
 				c.include(t.state, view.InMemory(t.notes))
@@ -118,7 +118,7 @@ func (v *View) With(queue commitlog.QueueName, fn func(*Cursor) error) error {
 	})
 }
 
-func (v *View) includeFiles(c *Cursor, l *layers, queue commitlog.QueueName) error {
+func (v *View) includeFiles(c *Iterator, l *layers, queue commitlog.QueueName) error {
 	hash := v.hash.OfString(string(queue))
 	for _, table := range l.Files {
 		value, found, err := table.Get(string(queue), hash)
@@ -137,7 +137,7 @@ func (v *View) State(queue commitlog.QueueName) (s State, err error) {
 	if v.LastMark() == 0 {
 		return s, nil
 	}
-	err = v.With(queue, func(c *Cursor) error {
+	err = v.With(queue, func(c *Iterator) error {
 		s = c.State
 		return nil
 	})
@@ -145,8 +145,8 @@ func (v *View) State(queue commitlog.QueueName) (s State, err error) {
 }
 
 // Notes returns a queue's marks that the log still has, oldest first.
-func (v *View) Notes(queue commitlog.QueueName, census *commitlog.Census) (notes []Note, err error) {
-	err = v.With(queue, func(c *Cursor) (err error) {
+func (v *View) Notes(queue commitlog.QueueName, census *commitlog.RemovedSet) (notes []Note, err error) {
+	err = v.With(queue, func(c *Iterator) (err error) {
 		notes, err = c.ledger()
 		notes = slices.DeleteFunc(notes, func(n Note) bool { return !census.Has(n.Position) })
 		return err
@@ -158,7 +158,7 @@ func (v *View) Notes(queue commitlog.QueueName, census *commitlog.Census) (notes
 // take back. Only those have reached the view's files.
 func (v *View) DeadForGood(queue commitlog.QueueName, first, last commitlog.Offset) (dead bool, err error) {
 	err = v.stack.Read(func(l *layers) error {
-		var c Cursor
+		var c Iterator
 		if err := v.includeFiles(&c, l, queue); err != nil {
 			return err
 		}

@@ -7,14 +7,14 @@ import (
 	"testing"
 
 	"github.com/braidlog/braid/commitlog"
-	"github.com/braidlog/braid/internal/retired"
+	"github.com/braidlog/braid/internal/view/retired"
 	"github.com/braidlog/braid/internal/view/viewtest"
 )
 
 const queue commitlog.QueueName = "t\x00q"
 
 func newView() *View {
-	return New(viewtest.Folder(Name, viewtest.Constant), retired.New(viewtest.Folder(retired.Name, viewtest.Constant)))
+	return New(viewtest.Directory(Name, viewtest.Constant), retired.New(viewtest.Directory(retired.Name, viewtest.Constant)))
 }
 
 // A deadSet says of each offset whether it is dead. All past its end are alive.
@@ -47,7 +47,7 @@ func TestCursorAgreesWithAPlainSet(t *testing.T) {
 		random.Shuffle(len(records), func(i, j int) { records[i], records[j] = records[j], records[i] })
 		t.Run("seed "+strconv.FormatUint(seed, 10), func(t *testing.T) {
 			viewtest.EachShape(t, newView, records, func(t *testing.T, v *View) {
-				viewtest.Must(t, v.With(queue, func(c *Cursor) error {
+				viewtest.Must(t, v.With(queue, func(c *Iterator) error {
 					// A cursor remembers its place, so the order of the questions matters.
 					for i, jump := range random.Perm(offsets + 2) {
 						checkCursorAt(t, c, dead, commitlog.Offset(i))
@@ -64,7 +64,7 @@ func TestCursorAgreesWithAPlainSet(t *testing.T) {
 	}
 }
 
-func checkCursorAt(t *testing.T, c *Cursor, dead deadSet, o commitlog.Offset) {
+func checkCursorAt(t *testing.T, c *Iterator, dead deadSet, o commitlog.Offset) {
 	s, err := c.At(o)
 	if o < s.From || o >= s.To || err != nil {
 		t.Fatalf("At(%d) = %+v, %v", o, s, err)
@@ -89,7 +89,7 @@ func checkCursorAt(t *testing.T, c *Cursor, dead deadSet, o commitlog.Offset) {
 	}
 }
 
-func checkEachDead(t *testing.T, c *Cursor, dead deadSet, start commitlog.Offset) {
+func checkEachDead(t *testing.T, c *Iterator, dead deadSet, start commitlog.Offset) {
 	var got, want Ranges
 	for o := start; o < commitlog.Offset(len(dead)); o++ {
 		if dead[o] {
@@ -112,11 +112,11 @@ func TestOnlyFlushedMarksAreForGood(t *testing.T) {
 			t.Errorf("%s, 2 to %d: got %t, %v", when, last, got, err)
 		}
 	}
-	v.Life().Apply(Ranges{{2, 5}}.Marks(commitlog.KindDead, queue))
+	v.Lifecycle().Apply(Ranges{{2, 5}}.Marks(commitlog.KindDead, queue))
 	mustBe("applied", 4, false)
-	v.Life().Freeze()
+	v.Lifecycle().Freeze()
 	mustBe("frozen", 4, false)
-	viewtest.Must(t, v.Life().Flush())
+	viewtest.Must(t, v.Lifecycle().Flush())
 	mustBe("flushed", 4, true)
 	mustBe("flushed", 5, false)
 }

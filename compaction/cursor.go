@@ -7,21 +7,21 @@ import (
 	"github.com/braidlog/braid/internal/view"
 )
 
-// A Cursor answers for one queue, across all layers, which offsets are dead. It is quickest when
+// A Iterator answers for one queue, across all layers, which offsets are dead. It is quickest when
 // asked about offsets in order, in either direction.
-type Cursor struct {
+type Iterator struct {
 	State
 	lists []list
 	notes []view.Section // newest first
 }
 
-func (c *Cursor) include(s State, notes view.Section) {
+func (c *Iterator) include(s State, notes view.Section) {
 	c.raise(s)
 	c.notes = append(c.notes, notes)
 }
 
 // ledger returns all of the queue's notes, oldest first.
-func (c *Cursor) ledger() (notes []Note, err error) {
+func (c *Iterator) ledger() (notes []Note, err error) {
 	for _, section := range slices.Backward(c.notes) {
 		b, err := section.Read(0, section.Len())
 		if err != nil {
@@ -42,7 +42,7 @@ type Stretch struct {
 }
 
 // At returns a stretch that holds an offset.
-func (c *Cursor) At(offset commitlog.Offset) (Stretch, error) {
+func (c *Iterator) At(offset commitlog.Offset) (Stretch, error) {
 	if offset < c.Start {
 		return Stretch{Range{0, c.Start}, true}, nil
 	}
@@ -61,7 +61,7 @@ func (c *Cursor) At(offset commitlog.Offset) (Stretch, error) {
 }
 
 // NextLive returns the first offset from one on that no mark has killed.
-func (c *Cursor) NextLive(offset commitlog.Offset) (commitlog.Offset, error) {
+func (c *Iterator) NextLive(offset commitlog.Offset) (commitlog.Offset, error) {
 	for offset < commitlog.EndOffset {
 		s, err := c.At(offset)
 		if !s.Dead || err != nil {
@@ -73,7 +73,7 @@ func (c *Cursor) NextLive(offset commitlog.Offset) (commitlog.Offset, error) {
 }
 
 // LiveBefore returns the end of the last offsets before one that no mark has killed, or zero.
-func (c *Cursor) LiveBefore(end commitlog.Offset) (commitlog.Offset, error) {
+func (c *Iterator) LiveBefore(end commitlog.Offset) (commitlog.Offset, error) {
 	for end > 0 {
 		s, err := c.At(end - 1)
 		if !s.Dead || err != nil {
@@ -85,7 +85,7 @@ func (c *Cursor) LiveBefore(end commitlog.Offset) (commitlog.Offset, error) {
 }
 
 // EachDead visits in order the dead ranges from the queue's start on, each as wide as it is.
-func (c *Cursor) EachDead(visit func(Range) (more bool)) error {
+func (c *Iterator) EachDead(visit func(Range) (more bool)) error {
 	for from := c.Start; from < commitlog.EndOffset; {
 		s, err := c.At(from)
 		to := s.To

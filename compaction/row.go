@@ -100,7 +100,7 @@ func (t *tail) add(r *commitlog.Record) {
 
 // unite returns the union of sorted lists of ranges in memory.
 func unite(lists ...[]byte) (united []byte) {
-	var c Cursor
+	var c Iterator
 	for _, ranges := range lists {
 		c.lists = append(c.lists, list{ranges: view.InMemory(ranges)})
 	}
@@ -126,7 +126,7 @@ func putTrailer(w *view.Writer, s State, notes int) {
 }
 
 // includeRow adds a file's row, which is older than all that the cursor has.
-func (c *Cursor) includeRow(value view.Section) error {
+func (c *Iterator) includeRow(value view.Section) error {
 	rest, b, err := value.CutTail(trailerBytes)
 	if err != nil {
 		return err
@@ -146,8 +146,8 @@ func (c *Cursor) includeRow(value view.Section) error {
 
 // mergeRows writes one row for a queue's rows, given oldest first. It writes none if the log has lost
 // all of their marks, and the queue's retirement says as much as those did.
-func (v *View) mergeRows(w *view.Writer, queue commitlog.QueueName, values []view.Section, census *commitlog.Census) error {
-	var c Cursor
+func (v *View) mergeRows(w *view.Writer, queue commitlog.QueueName, values []view.Section, census *commitlog.RemovedSet) error {
+	var c Iterator
 	for _, value := range slices.Backward(values) {
 		if err := c.includeRow(value); err != nil {
 			return err
@@ -179,7 +179,7 @@ func (v *View) mergeRows(w *view.Writer, queue commitlog.QueueName, values []vie
 }
 
 // retirementCovers reports whether a cursor knows of nothing past the offset at which its queue was retired.
-func (v *View) retirementCovers(queue commitlog.QueueName, c *Cursor) (bool, error) {
+func (v *View) retirementCovers(queue commitlog.QueueName, c *Iterator) (bool, error) {
 	retired, err := v.retired.NextForGood(queue)
 	if err != nil {
 		return false, err
@@ -192,7 +192,7 @@ func (v *View) retirementCovers(queue commitlog.QueueName, c *Cursor) (bool, err
 }
 
 func dumpRow(value view.Section, emit view.Emit) error {
-	var c Cursor
+	var c Iterator
 	if err := c.includeRow(value); err != nil {
 		return err
 	}

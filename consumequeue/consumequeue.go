@@ -13,11 +13,11 @@ import (
 	"encoding/binary"
 
 	"github.com/braidlog/braid/commitlog"
-	"github.com/braidlog/braid/internal/cpu"
+	"github.com/braidlog/braid/internal/base/cpu"
 	"github.com/braidlog/braid/internal/view"
 )
 
-// Name is the view's name, and its folder's.
+// Name is the view's name, and its directory's.
 const Name = "consumequeue"
 
 // EntryBytes is what a message takes in the view.
@@ -41,15 +41,15 @@ type View struct {
 	retiredAt commitlog.Position
 }
 
-// New returns an empty view in a folder.
-func New(folder *view.Folder, retired view.Retired) *View {
-	hash := folder.Hash()
+// New returns an empty view in a directory.
+func New(directory *view.Directory, retired view.Retired) *View {
+	hash := directory.Hash()
 	v := &View{hash: hash, retired: retired}
-	v.stack = view.NewStack(folder, view.Format[*memory, *view.Table]{
+	v.stack = view.NewStack(directory, view.Format[*memory, *view.Table]{
 		New:   func() *memory { return view.NewKeyed(hash, encodeTail) },
 		Apply: v.apply,
 		Open:  view.OpenTable,
-		Merge: func(w *view.Writer, tables []*view.Table, census *commitlog.Census) error {
+		Merge: func(w *view.Writer, tables []*view.Table, census *commitlog.RemovedSet) error {
 			m := merger{w: w, census: census, retired: retired}
 			return view.MergeTables(w, hash, tables, m.join)
 		},
@@ -68,8 +68,8 @@ func (v *View) hashTag(tag string) tagHash {
 	return tagHash(v.hash.OfString(tag) % (1 << tagBits))
 }
 
-// Life returns the view's life cycle.
-func (v *View) Life() view.View { return v.stack }
+// Lifecycle returns the view's life cycle.
+func (v *View) Lifecycle() view.View { return v.stack }
 
 func (v *View) apply(m *memory, records []commitlog.Record) {
 	m.Begin()

@@ -7,8 +7,8 @@ import (
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/consumequeue"
-	"github.com/braidlog/braid/internal/retired"
 	"github.com/braidlog/braid/internal/view"
+	"github.com/braidlog/braid/internal/view/retired"
 	"github.com/braidlog/braid/internal/view/viewtest"
 )
 
@@ -19,7 +19,7 @@ func eachShape(t *testing.T, hash view.Hash, records []commitlog.Record, check f
 		records[i].Location = commitlog.Location{Position: positionOf(i), Size: 50}
 	}
 	newView := func() *consumequeue.View {
-		return consumequeue.New(viewtest.Folder(consumequeue.Name, hash), retired.New(viewtest.Folder(retired.Name, hash)))
+		return consumequeue.New(viewtest.Directory(consumequeue.Name, hash), retired.New(viewtest.Directory(retired.Name, hash)))
 	}
 	viewtest.EachShape(t, newView, records, check)
 }

@@ -10,7 +10,7 @@ import (
 // table of its survivors, and the whole row of a retired queue that has no entry left.
 type merger struct {
 	w       *view.Writer
-	census  *commitlog.Census
+	census  *commitlog.RemovedSet
 	retired view.Retired
 	joined  tail // without its entries, which go straight to w
 	count   int64

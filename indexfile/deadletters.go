@@ -4,8 +4,8 @@ import (
 	"fmt"
 
 	"github.com/braidlog/braid/commitlog"
-	"github.com/braidlog/braid/internal/deadletter"
 	"github.com/braidlog/braid/internal/view"
+	"github.com/braidlog/braid/internal/view/deadletter"
 )
 
 // The flags in a file's trailer.

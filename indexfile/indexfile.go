@@ -18,7 +18,7 @@ import (
 	"github.com/braidlog/braid/internal/view"
 )
 
-// Name is the view's name, and its folder's.
+// Name is the view's name, and its directory's.
 const Name = "indexfile"
 
 // touchedFiles is how many of the newest files a search asks memory for at once.
@@ -44,17 +44,17 @@ type hashedQueue struct {
 	bits      word
 }
 
-// New returns an empty view in a folder.
-func New(folder *view.Folder) *View {
-	v := &View{hash: folder.Hash(), topicSeed: folder.Hash().OfString("")}
-	v.stack = view.NewStack(folder, view.Format[*memory, *file]{
+// New returns an empty view in a directory.
+func New(directory *view.Directory) *View {
+	v := &View{hash: directory.Hash(), topicSeed: directory.Hash().OfString("")}
+	v.stack = view.NewStack(directory, view.Format[*memory, *file]{
 		New: func() *memory { return new(memory) }, Apply: v.apply, Open: openFile, Merge: merge, Dump: dump,
 	})
 	return v
 }
 
-// Life returns the view's life cycle.
-func (v *View) Life() view.View { return v.stack }
+// Lifecycle returns the view's life cycle.
+func (v *View) Lifecycle() view.View { return v.stack }
 
 func (v *View) apply(m *memory, records []commitlog.Record) {
 	m.mu.Lock()

@@ -34,7 +34,7 @@ func readSparse(t *testing.T, entries []entry, sizedFor int64, read func(*file))
 	slices.SortFunc(entries, func(a, b entry) int {
 		return cmp.Or(cmp.Compare(a.word.group(), b.word.group()), cmp.Compare(b.position, a.position))
 	})
-	stack := view.NewStack(viewtest.Folder(Name, nil), view.Format[sparse, *file]{
+	stack := view.NewStack(viewtest.Directory(Name, nil), view.Format[sparse, *file]{
 		New: func() sparse { return sparse{entries, sizedFor} }, Open: openFile,
 	})
 	defer stack.Close()

@@ -19,8 +19,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/braidlog/braid"
-	"github.com/braidlog/braid/internal/hook"
-	"github.com/braidlog/braid/internal/query"
+	"github.com/braidlog/braid/internal/engine"
+	"github.com/braidlog/braid/internal/engine/query"
 )
 
 // Options bound what a collector costs. A field that is zero takes its default. Durations must not be
@@ -75,7 +75,7 @@ type collector struct {
 // Trouble in the store never fails a scrape: it shows in the metrics, and the store's logger is told why.
 func NewCollector(store *braid.Store, opts Options) prometheus.Collector {
 	opts = opts.withDefaults()
-	e := hook.Engine(store)
+	e := engine.Of(store)
 	c := &collector{store: store, dir: e.Dir()}
 	if !errors.Is(e.Writable(context.Background()), braid.ErrReadOnly) {
 		c.activity = newActivity()
@@ -118,7 +118,7 @@ func (c *collector) Collect(ch chan<- prometheus.Metric) {
 const stateTimeout = 5 * time.Second
 
 func (c *collector) sample() []prometheus.Metric {
-	ctx, cancel := context.WithTimeout(query.Local(context.Background()), stateTimeout)
+	ctx, cancel := context.WithTimeout(query.AllowStale(context.Background()), stateTimeout)
 	defer cancel()
 	stats, err := c.store.Stats(ctx)
 	var settings []braid.Setting
@@ -127,7 +127,7 @@ func (c *collector) sample() []prometheus.Metric {
 	}
 	if err != nil {
 		if !errors.Is(err, braid.ErrClosed) {
-			hook.Engine(c.store).Logger().Warn("the store gives no metrics", "error", err)
+			engine.Of(c.store).Logger().Warn("the store gives no metrics", "error", err)
 		}
 		return []prometheus.Metric{up.of(0), healthy.of(0)}
 	}

@@ -11,7 +11,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/braidlog/braid"
-	"github.com/braidlog/braid/internal/query"
+	"github.com/braidlog/braid/internal/engine/query"
 )
 
 // restFactor keeps a survey to a twentieth of one core, however large the store.
@@ -65,7 +65,7 @@ func (s *survey) startIfDue() {
 
 func (s *survey) run() *run {
 	// A node reports on itself, and most needs to when its cluster has no leader to wait for.
-	ctx, cancel := context.WithTimeout(query.Local(context.Background()), s.opts.Timeout)
+	ctx, cancel := context.WithTimeout(query.AllowStale(context.Background()), s.opts.Timeout)
 	defer cancel()
 	r := &run{began: time.Now()}
 	r.samples, r.err = s.measure(ctx)

@@ -13,7 +13,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/braidlog/braid"
-	"github.com/braidlog/braid/internal/query"
+	"github.com/braidlog/braid/internal/engine/query"
 )
 
 func TestTheLargestTopicsHaveLabels(t *testing.T) {

@@ -16,7 +16,7 @@ import (
 	"github.com/braidlog/braid/internal/view"
 )
 
-// Name is the view's name, and its folder's.
+// Name is the view's name, and its directory's.
 const Name = "timeindex"
 
 type (
@@ -39,14 +39,14 @@ type View struct {
 	config Config
 }
 
-// New returns an empty view in a folder.
-func New(folder *view.Folder, c Config) *View {
-	v := &View{hash: folder.Hash(), config: c}
-	v.stack = view.NewStack(folder, view.Format[*memory, *view.Table]{
+// New returns an empty view in a directory.
+func New(directory *view.Directory, c Config) *View {
+	v := &View{hash: directory.Hash(), config: c}
+	v.stack = view.NewStack(directory, view.Format[*memory, *view.Table]{
 		New:   func() *memory { return view.NewKeyed(v.hash, encodeTail) },
 		Apply: v.apply,
 		Open:  view.OpenTable,
-		Merge: func(w *view.Writer, tables []*view.Table, census *commitlog.Census) error {
+		Merge: func(w *view.Writer, tables []*view.Table, census *commitlog.RemovedSet) error {
 			m := merger{w: w, config: c, cleaned: census != nil}
 			return view.MergeTables(w, v.hash, tables, m.join)
 		},
@@ -63,8 +63,8 @@ type tail struct {
 	interval int64 // at which the open span closes; zero while none is open
 }
 
-// Life returns the view's life cycle.
-func (v *View) Life() view.View { return v.stack }
+// Lifecycle returns the view's life cycle.
+func (v *View) Lifecycle() view.View { return v.stack }
 
 // Expect starts to bring in what applying a queue's next message will need, and runs a step meanwhile.
 // Among many queues that takes two waits for memory. It must not run beside Apply.

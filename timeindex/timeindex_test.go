@@ -21,7 +21,7 @@ const (
 )
 
 func newView(interval int64, deadBelow commitlog.Offset) *timeindex.View {
-	return timeindex.New(viewtest.Folder(timeindex.Name, viewtest.Constant), timeindex.Config{
+	return timeindex.New(viewtest.Directory(timeindex.Name, viewtest.Constant), timeindex.Config{
 		Interval: func(commitlog.QueueName) int64 { return interval },
 		Dead:     func(_ commitlog.QueueName, _, last commitlog.Offset) (bool, error) { return last < deadBelow, nil },
 	})
@@ -122,10 +122,10 @@ func TestSpanEndsAtAGapThatItCannotHold(t *testing.T) {
 func TestMergeFusesShortSpansAndDropsDeadOnes(t *testing.T) {
 	v := newView(4*recordBytes, 3)
 	for _, r := range messages(12, func(i int) int64 { return int64(i) }) {
-		v.Life().Apply(view.One(&r))
-		viewtest.Flush(t, v.Life())
+		v.Lifecycle().Apply(view.One(&r))
+		viewtest.Flush(t, v.Lifecycle())
 	}
-	_, err := v.Life().Merge(t.Context(), view.Merging{All: true, MaxBytes: math.MaxInt64, Census: new(commitlog.Census)})
+	_, err := v.Lifecycle().Merge(t.Context(), view.Merging{All: true, MaxBytes: math.MaxInt64, RemovedSet: new(commitlog.RemovedSet)})
 	viewtest.Must(t, err)
 	var got [][2]commitlog.Offset
 	for _, s := range spansReaching(t, v, commitlog.Time{}) {

@@ -44,13 +44,13 @@ func (b *braidCluster) start(ctx context.Context, dir string) error {
 	b.client = cluster.Client{Peers: []string{addrs[0].String()}, TLS: security[0]}
 	for i := range nodes {
 		c := cluster.Config{Name: nodeName(i), Addr: addrs[i].String(), Peers: b.client.Peers, TLS: security[i]}
-		folder := filepath.Join(dir, c.Name)
+		directory := filepath.Join(dir, c.Name)
 		if i == 0 {
-			if err := cluster.Create(folder, c); err != nil {
+			if err := cluster.Create(directory, c); err != nil {
 				return err
 			}
 		}
-		s, err := cluster.Open(ctx, folder, c)
+		s, err := cluster.Open(ctx, directory, c)
 		if err != nil {
 			return err
 		}

@@ -48,7 +48,7 @@ func parseFlags(args []string, usage io.Writer) (config, error) {
 	flags.SetOutput(usage)
 	flags.IntVar(&c.runs, "runs", 5, "runs of each row")
 	flags.DurationVar(&c.duration, "duration", 2*time.Second, "how long a run is timed, after a tenth as long to warm up")
-	flags.StringVar(&c.dir, "dir", os.TempDir(), "existing `folder` on the disk to measure; a sync on tmpfs costs nothing")
+	flags.StringVar(&c.dir, "dir", os.TempDir(), "existing `directory` on the disk to measure; a sync on tmpfs costs nothing")
 	flags.StringVar(&c.cpuProfile, "cpuprofile", "", "write a CPU profile of the whole program to this `file`")
 	flags.BoolVar(&c.check, "check", false, "fail if Braid's rate with 64 writers is under twice NATS's best")
 	libraries := flags.Bool("libraries", false, "compare Raft libraries under a trivial state machine instead")

@@ -8,7 +8,7 @@ import (
 	"net"
 	"time"
 
-	"github.com/braidlog/braid/internal/certs"
+	"github.com/braidlog/braid/internal/cluster/certs"
 )
 
 const (
@@ -35,7 +35,7 @@ type reader interface {
 	read(ctx context.Context) (int64, error)
 }
 
-// A starter returns a system in a folder, with a leader and three voters. The system has to be closed even if
+// A starter returns a system in a directory, with a leader and three voters. The system has to be closed even if
 // there is an error.
 type starter func(ctx context.Context, dir string) (system, error)
 

@@ -21,7 +21,7 @@ func cmdServe(ts *testscript.TestScript, args []string) {
 	ts.Defer(func() { ts.Check(srv.Close()) })
 }
 
-// clone FROM TO copies a folder.
+// clone FROM TO copies a directory.
 func cmdClone(ts *testscript.TestScript, args []string) {
 	ts.Check(os.CopyFS(ts.MkAbs(args[1]), os.DirFS(ts.MkAbs(args[0]))))
 }

@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/braidlog/braid"
-	"github.com/braidlog/braid/internal/adminsock"
-	"github.com/braidlog/braid/internal/ops"
+	"github.com/braidlog/braid/internal/admin/ops"
+	"github.com/braidlog/braid/internal/admin/socket"
 )
 
 const healthPatience = 2 * time.Second
@@ -21,8 +21,8 @@ func (c *call) liveHealth() error {
 	}
 	ctx, cancel := context.WithTimeout(c.ctx, healthPatience)
 	defer cancel()
-	_, err = adminsock.Call(ctx, application, ops.Health{})
-	for _, unanswered := range []error{adminsock.ErrNoSocket, adminsock.ErrNoReply, braid.ErrClosed, context.Canceled, ctx.Err()} {
+	_, err = socket.Call(ctx, application, ops.Health{})
+	for _, unanswered := range []error{socket.ErrNoSocket, socket.ErrNoReply, braid.ErrClosed, context.Canceled, ctx.Err()} {
 		if errors.Is(err, unanswered) {
 			return nil
 		}

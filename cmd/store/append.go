@@ -9,9 +9,9 @@ import (
 	"os"
 
 	"github.com/braidlog/braid"
+	"github.com/braidlog/braid/cmd/store/internal/msgjson"
+	"github.com/braidlog/braid/cmd/store/internal/textinput"
 	"github.com/braidlog/braid/internal/limits"
-	"github.com/braidlog/braid/internal/msgjson"
-	"github.com/braidlog/braid/internal/textinput"
 )
 
 var (

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/braidlog/braid/internal/suggest"
+	"github.com/braidlog/braid/internal/base/suggest"
 )
 
 // arrange checks the shape of a command line, and returns it with the flags before the arguments.

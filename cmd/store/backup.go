@@ -4,14 +4,14 @@ import (
 	"errors"
 
 	"github.com/braidlog/braid"
-	"github.com/braidlog/braid/internal/backup"
+	"github.com/braidlog/braid/internal/maintenance/backup"
 )
 
 var backupCommand = &command{
 	name:     "backup",
 	summary:  "Copy the store as it is now, while writes go on",
 	synopsis: "DEST",
-	details: `Copies all that has been acknowledged into the folder DEST, which is then a store of its own, and
+	details: `Copies all that has been acknowledged into the directory DEST, which is then a store of its own, and
 reads every checksum back. DEST is new, empty, or an earlier backup of this store: then only what
 has changed is copied, and the earlier backup stays whole until the new one is. Anything else in
 DEST is refused, and so is an address such as s3://bucket, or -. It writes nothing to the store,
@@ -50,7 +50,7 @@ func (r copyReport) size() string { return sizeCell(r.Bytes) + " in " + counted(
 
 func runBackup(c *call) error {
 	if len(c.args) == 0 || c.args[0] == "" {
-		return c.usagef("DEST is missing; give the folder to back up into")
+		return c.usagef("DEST is missing; give the directory to back up into")
 	}
 	if err := c.checkDirectory(c.args[0]); err != nil {
 		return err
@@ -80,9 +80,9 @@ func backupFailure(c *call, err error) error {
 	case errors.Is(err, braid.ErrNoSpace):
 		hint = "Make room on the disk of DEST, then try again. It needs room for what has changed beside the earlier backup."
 	case inDest && errors.Is(err, braid.ErrLocked):
-		hint = "Another backup or an application is writing to DEST. Wait for it, or back up into another folder."
+		hint = "Another backup or an application is writing to DEST. Wait for it, or back up into another directory."
 	case inDest && status != exitFailed:
-		hint = "DEST must be a new folder, an empty one, or an earlier backup of the store in --dir."
+		hint = "DEST must be a new directory, an empty one, or an earlier backup of the store in --dir."
 	case status == exitDamaged:
 		hint = `An earlier backup in DEST is as it was; keep it. Run "store verify" to see how far the damage goes.`
 	}

@@ -5,9 +5,9 @@ import (
 	"fmt"
 
 	"github.com/braidlog/braid"
-	"github.com/braidlog/braid/internal/errs"
-	"github.com/braidlog/braid/internal/msgjson"
-	"github.com/braidlog/braid/internal/settings"
+	"github.com/braidlog/braid/cmd/store/internal/msgjson"
+	"github.com/braidlog/braid/internal/base/errs"
+	"github.com/braidlog/braid/internal/view/settings"
 )
 
 // A batch never spans segments, so it stays well below the smallest segment's 1 MiB. A message that

@@ -8,7 +8,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/braidlog/braid/internal/diskbench"
+	"github.com/braidlog/braid/cmd/store/internal/diskbench"
 	"github.com/braidlog/braid/internal/limits"
 )
 
@@ -27,7 +27,7 @@ var (
 var benchCommand = &command{
 	name:    "bench",
 	summary: "Measure this disk, in a scratch store",
-	details: `Works in a new folder under DIR, which may grow to about 512 MiB, touches nothing else there, and
+	details: `Works in a new directory under DIR, which may grow to about 512 MiB, touches nothing else there, and
 removes it. Messages have 16-byte keys and incompressible bodies, in 8 queues. Async rows include
 the final sync. Reads are from memory, as those of recent messages are, and their answers are checked.`,
 	examples: []string{`store bench --dir /mnt/disk`, `store bench --dir /mnt/disk --duration 10s --size 4096 --json`},
@@ -76,7 +76,7 @@ func latencyCell(d time.Duration) string {
 }
 
 func runBench(c *call) error {
-	dir, err := c.requireDir("no folder is named; give --dir DIR, on the disk to measure")
+	dir, err := c.requireDir("no directory is named; give --dir DIR, on the disk to measure")
 	if err != nil {
 		return err
 	}

@@ -8,7 +8,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/braidlog/braid/internal/timetext"
+	"github.com/braidlog/braid/cmd/store/internal/timetext"
 )
 
 // What a table shows in place of a value.

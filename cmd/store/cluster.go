@@ -9,15 +9,15 @@ import (
 	"strings"
 
 	"github.com/braidlog/braid/cluster"
-	"github.com/braidlog/braid/internal/certs"
-	"github.com/braidlog/braid/internal/replica"
+	"github.com/braidlog/braid/internal/cluster/certs"
+	"github.com/braidlog/braid/internal/cluster/replica"
 )
 
 var clusterCommand = &command{
 	name:     "cluster",
 	summary:  "Set up, run and manage the nodes of a replicated store",
 	synopsis: "certs | create | run | status | transfer | remove",
-	details: `Three or five nodes, each with its own folder, act as one store. A node is a copy of an application
+	details: `Three or five nodes, each with its own directory, act as one store. A node is a copy of an application
 that calls cluster.Open, or "store cluster run". Nodes and these commands authenticate each other
 with the certificates in --certs. docs/cluster.md has the guarantees.`,
 	examples: []string{
@@ -41,7 +41,7 @@ var (
 	nameFlag  = valueFlag[string]{"name", "the node's `NAME`, which it keeps while it is a member", parseName("node")}
 	addrFlag  = valueFlag[string]{"addr", "the `HOST:PORT` at which the others reach the node; without it, " + replica.DefaultAddr, parseAddr}
 	peersFlag = valueFlag[[]string]{"peers", "members to ask, as `HOST:PORT,...`; without it, BRAID_PEERS, or else " + replica.DefaultAddr, parseAddrs}
-	certsFlag = valueFlag[string]{"certs", "the folder `CERTS` of the certificates; without it, BRAID_CERTS", parsePath}
+	certsFlag = valueFlag[string]{"certs", "the directory `CERTS` of the certificates; without it, BRAID_CERTS", parsePath}
 	plainFlag = switchFlag{"plain-tcp", "go without TLS, so that whoever can connect to a node can do anything"}
 
 	clientFlags = []flag{peersFlag, certsFlag, plainFlag}
@@ -75,8 +75,8 @@ func (c *call) peers() ([]string, error) {
 	return addrs, nil
 }
 
-func (c *call) certsFolder() certs.Folder {
-	return certs.Folder(certsFlag.or(c, os.Getenv("BRAID_CERTS")))
+func (c *call) certsDirectory() certs.Directory {
+	return certs.Directory(certsFlag.or(c, os.Getenv("BRAID_CERTS")))
 }
 
 // tlsOf returns what a node connects with, or nil for plain TCP. Without a name it takes any node's
@@ -85,22 +85,22 @@ func (c *call) tlsOf(name string) (*tls.Config, error) {
 	if err := c.exclude(plainFlag, "goes without TLS", certsFlag); err != nil || plainFlag.on(c) {
 		return nil, err
 	}
-	folder := c.certsFolder()
-	if folder == "" {
-		return nil, c.usagef(`no certificates are named; give --certs with the folder that "store cluster certs" has filled, or set BRAID_CERTS, or go without TLS by --plain-tcp`)
+	directory := c.certsDirectory()
+	if directory == "" {
+		return nil, c.usagef(`no certificates are named; give --certs with the directory that "store cluster certs" has filled, or set BRAID_CERTS, or go without TLS by --plain-tcp`)
 	}
 	const hint = `--certs needs ca.crt, and a node's NAME.crt and NAME.key. "store cluster certs" makes them.`
 	if name == "" {
-		names, err := folder.Nodes()
+		names, err := directory.Nodes()
 		if errors.Is(err, fs.ErrPermission) {
 			return nil, err
 		}
 		if len(names) == 0 {
-			return nil, &failure{exitUsage, errors.Join(fmt.Errorf("%s holds no node's key", folder), err), hint}
+			return nil, &failure{exitUsage, errors.Join(fmt.Errorf("%s holds no node's key", directory), err), hint}
 		}
 		name = names[0]
 	}
-	config, err := cluster.LoadTLS(folder.CertificateFile(certs.AuthorityName), folder.CertificateFile(name), folder.KeyFile(name))
+	config, err := cluster.LoadTLS(directory.CertificateFile(certs.AuthorityName), directory.CertificateFile(name), directory.KeyFile(name))
 	if err != nil && !errors.Is(err, fs.ErrPermission) {
 		return nil, &failure{exitUsage, err, hint}
 	}

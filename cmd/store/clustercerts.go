@@ -9,15 +9,15 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/braidlog/braid/internal/certs"
+	"github.com/braidlog/braid/internal/cluster/certs"
 )
 
 var clusterCertsCommand = &command{
 	name:     "certs",
 	summary:  "Make the certificates with which nodes authenticate each other",
 	synopsis: "--certs CERTS NAME[=HOST,...] ...",
-	details: `Makes NAME.crt and NAME.key in the folder CERTS for each node, and first the authority that signs
-them, ca.crt and ca.key, if the folder has none. A HOST is the name or IP address in the node's
+	details: `Makes NAME.crt and NAME.key in the directory CERTS for each node, and first the authority that signs
+them, ca.crt and ca.key, if the directory has none. A HOST is the name or IP address in the node's
 --addr; without any, the certificate is for loopback. It never overwrites a file.
 
 A node needs ca.crt and its own two files. Keep ca.key elsewhere: it is only needed here.`,
@@ -46,27 +46,27 @@ var pairLayout = layout[pairRow]{
 }
 
 func runClusterCerts(c *call) error {
-	folder := c.certsFolder()
-	if folder == "" {
-		return c.usagef("no folder is named for the certificates; give --certs CERTS, or set BRAID_CERTS")
+	directory := c.certsDirectory()
+	if directory == "" {
+		return c.usagef("no directory is named for the certificates; give --certs CERTS, or set BRAID_CERTS")
 	}
-	if err := c.checkDirectory(string(folder)); err != nil {
+	if err := c.checkDirectory(string(directory)); err != nil {
 		return err
 	}
-	nodes, err := wantedPairs(c, folder)
+	nodes, err := wantedPairs(c, directory)
 	if err != nil {
 		return err
 	}
-	authority, isNew, err := authorityOf(folder)
+	authority, isNew, err := authorityOf(directory)
 	if err != nil {
 		return err
 	}
 	return printing(c, pairLayout, func(p *printer[pairRow]) error {
 		save := func(row pairRow, pair certs.Pair) error {
-			if err := folder.Save(row.Name, pair); err != nil {
+			if err := directory.Save(row.Name, pair); err != nil {
 				return err
 			}
-			row.Certificate, row.Key = folder.CertificateFile(row.Name), folder.KeyFile(row.Name)
+			row.Certificate, row.Key = directory.CertificateFile(row.Name), directory.KeyFile(row.Name)
 			return p.emit(row)
 		}
 		if isNew {
@@ -77,7 +77,7 @@ func runClusterCerts(c *call) error {
 		for _, node := range nodes {
 			pair, err := authority.Issue(node.Name, node.Hosts...)
 			if err != nil {
-				return &failure{exitUsage, fmt.Errorf("the authority in %s cannot sign: %w", folder, err), authorityHint}
+				return &failure{exitUsage, fmt.Errorf("the authority in %s cannot sign: %w", directory, err), authorityHint}
 			}
 			if err := save(node, pair); err != nil {
 				return err
@@ -88,7 +88,7 @@ func runClusterCerts(c *call) error {
 }
 
 // wantedPairs checks all arguments before anything is made.
-func wantedPairs(c *call, folder certs.Folder) (nodes []pairRow, _ error) {
+func wantedPairs(c *call, directory certs.Directory) (nodes []pairRow, _ error) {
 	if len(c.args) == 0 {
 		return nil, c.usagef("NAME is missing; give the name of each node")
 	}
@@ -107,8 +107,8 @@ func wantedPairs(c *call, folder certs.Folder) (nodes []pairRow, _ error) {
 			return nil, c.usagef("%s", describe(err))
 		case slices.ContainsFunc(nodes, func(other pairRow) bool { return strings.EqualFold(other.Name, name) }):
 			return nil, c.usagef("the name %q is given twice; keep one", name)
-		case folder.Has(name):
-			return nil, &failure{exitUsage, fmt.Errorf("%s has a certificate or a key for %q already", folder, name),
+		case directory.Has(name):
+			return nil, &failure{exitUsage, fmt.Errorf("%s has a certificate or a key for %q already", directory, name),
 				"Nothing was made. To replace a node's two files, remove them first."}
 		}
 		nodes = append(nodes, node)
@@ -116,16 +116,16 @@ func wantedPairs(c *call, folder certs.Folder) (nodes []pairRow, _ error) {
 	return nodes, nil
 }
 
-const authorityHint = "Run this where the cluster's ca.crt and ca.key are. For another cluster, give a new folder."
+const authorityHint = "Run this where the cluster's ca.crt and ca.key are. For another cluster, give a new directory."
 
-// authorityOf returns a folder's authority, or a new one if the folder has nothing that another has signed.
-func authorityOf(folder certs.Folder) (authority certs.Pair, isNew bool, err error) {
-	if signed, _ := folder.Nodes(); len(signed) == 0 && !folder.Has(certs.AuthorityName) { // Save reports a bad folder
+// authorityOf returns a directory's authority, or a new one if the directory has nothing that another has signed.
+func authorityOf(directory certs.Directory) (authority certs.Pair, isNew bool, err error) {
+	if signed, _ := directory.Nodes(); len(signed) == 0 && !directory.Has(certs.AuthorityName) { // Save reports a bad directory
 		authority, err = certs.NewAuthority()
 		return authority, true, err
 	}
-	if authority, err = folder.Load(certs.AuthorityName); errors.Is(err, fs.ErrNotExist) {
-		err = &failure{exitUsage, fmt.Errorf("the authority that has signed what is in %s: %w", folder, err), authorityHint}
+	if authority, err = directory.Load(certs.AuthorityName); errors.Is(err, fs.ErrNotExist) {
+		err = &failure{exitUsage, fmt.Errorf("the authority that has signed what is in %s: %w", directory, err), authorityHint}
 	}
 	return authority, false, err
 }

@@ -5,17 +5,17 @@ import (
 
 	"github.com/braidlog/braid"
 	"github.com/braidlog/braid/cluster"
-	"github.com/braidlog/braid/internal/replica"
+	"github.com/braidlog/braid/internal/cluster/replica"
 )
 
 var clusterCreateCommand = &command{
 	name:     "create",
 	summary:  "Make a new or existing store the first node of a cluster",
 	synopsis: "--name NAME [--addr HOST:PORT]",
-	details: `Makes the store in --dir, with all that it holds, the only member of a new cluster. A folder that is
+	details: `Makes the store in --dir, with all that it holds, the only member of a new cluster. A directory that is
 missing or empty gets a new store. It needs the writer's lock, and starts nothing.
 
-Run it once, for one node. The others start with empty folders, and join that one.`,
+Run it once, for one node. The others start with empty directories, and join that one.`,
 	examples: []string{`store cluster create --dir data --name a --addr 10.0.0.1:7420`},
 	flags:    []flag{nameFlag, addrFlag},
 	run:      runClusterCreate,
@@ -38,7 +38,7 @@ func runClusterCreate(c *call) error {
 	node := createdNode{dir, nameFlag.of(c), addrFlag.or(c, replica.DefaultAddr)}
 	switch err := cluster.Create(dir, cluster.Config{Name: node.Name, Addr: node.Addr, Options: braid.Options{Logger: c.logger()}}); {
 	case errors.Is(err, braid.ErrConflict):
-		return &failure{exitFailed, err, `Start it with "store cluster run". To found another cluster with its data, first remove the folder raft in it.`}
+		return &failure{exitFailed, err, `Start it with "store cluster run". To found another cluster with its data, first remove the directory raft in it.`}
 	case err != nil:
 		return err
 	case jsonFlag.on(c):

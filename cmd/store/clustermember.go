@@ -31,15 +31,15 @@ var clusterRemoveCommand = &command{
 	name:     "remove",
 	summary:  "Take a member out of the cluster for good",
 	synopsis: memberSynopsis,
-	details: `Removes the member NAME, whether or not it is up. Its folder stays as it is. It is refused if the
+	details: `Removes the member NAME, whether or not it is up. Its directory stays as it is. It is refused if the
 voters that are up would no longer be a majority. It tries for 15 seconds.
 
-To replace a node, do not remove it: start one of the same name with an empty folder.`,
+To replace a node, do not remove it: start one of the same name with an empty directory.`,
 	examples: []string{`store cluster remove --certs certs --peers 10.0.0.1:7420 c`},
 	flags:    clientFlags,
 	maxArgs:  1,
 	run: memberChange{
-		apply: cluster.Client.Remove, outcome: "removed", report: "Removed node %s. Its folder is as it was.",
+		apply: cluster.Client.Remove, outcome: "removed", report: "Removed node %s. Its directory is as it was.",
 		conflictHint: `See "store cluster status". First start or remove the members that are down. The last member cannot be removed.`,
 	}.run,
 }

@@ -11,8 +11,8 @@ import (
 	"github.com/braidlog/braid"
 	"github.com/braidlog/braid/admin"
 	"github.com/braidlog/braid/cluster"
-	"github.com/braidlog/braid/internal/peer"
-	"github.com/braidlog/braid/internal/replica"
+	"github.com/braidlog/braid/internal/cluster/replica"
+	"github.com/braidlog/braid/internal/cluster/transport"
 )
 
 // healthInterval is how often a running node is asked whether it has stopped for good.
@@ -29,7 +29,7 @@ var clusterRunCommand = &command{
 	name:     "run",
 	summary:  "Run a node until it is interrupted",
 	synopsis: "--name NAME [--addr HOST:PORT] [--peers HOST:PORT,...] (--certs CERTS | --plain-tcp)",
-	details: `Runs the node in --dir until Ctrl-C or SIGTERM, and logs to standard error. With an empty folder it
+	details: `Runs the node in --dir until Ctrl-C or SIGTERM, and logs to standard error. With an empty directory it
 joins the cluster at --peers, in place of any member of its name. Give the same flags at each start.
 
 The node stores and votes, but runs no application. So it is a spare: it leads only while no other
@@ -95,7 +95,7 @@ func nodeConfig(c *call) (config cluster.Config, err error) {
 		return config, err
 	}
 	// Open would refuse it too, but its error could not be told from the others, for a hint.
-	if err := (peer.Security{TLS: config.TLS}).CheckAddr(config.Addr); err != nil {
+	if err := (transport.Security{TLS: config.TLS}).CheckAddr(config.Addr); err != nil {
 		host, _, _ := net.SplitHostPort(config.Addr) // parseAddr has
 		return config, &failure{exitUsage, err, fmt.Sprintf(`Remove its two files, and run "store cluster certs %s=%s".`, config.Name, host)}
 	}
@@ -138,9 +138,9 @@ func startFailure(c *call, dir string, err error) error {
 	case isNet && netErr.Op == "listen":
 		hint = "--addr, or else --listen, must be a free port at an address of this machine."
 	case errors.Is(err, braid.ErrLocked):
-		hint = "Stop the process that has the folder, or give this node a folder of its own."
+		hint = "Stop the process that has the directory, or give this node a directory of its own."
 	case errors.Is(err, braid.ErrNotStore):
-		hint = "--dir must be a node's folder, or a new or empty one."
+		hint = "--dir must be a node's directory, or a new or empty one."
 	case status == exitDamaged:
 		hint = replaceNodeHint
 	case status == exitUsage && !isNode(dir):

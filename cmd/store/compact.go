@@ -1,7 +1,7 @@
 package main
 
 import (
-	"github.com/braidlog/braid/internal/ops"
+	"github.com/braidlog/braid/internal/admin/ops"
 )
 
 var compactCommand = &command{

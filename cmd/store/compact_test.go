@@ -8,8 +8,8 @@ import (
 	"testing"
 
 	"github.com/braidlog/braid"
-	"github.com/braidlog/braid/internal/ops"
-	"github.com/braidlog/braid/internal/shareddata"
+	"github.com/braidlog/braid/internal/admin/ops"
+	"github.com/braidlog/braid/internal/testkit/shareddata"
 )
 
 func TestCompactedFileHistoryIsGitsTree(t *testing.T) {

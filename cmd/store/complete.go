@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"github.com/braidlog/braid"
-	"github.com/braidlog/braid/internal/shellword"
-	"github.com/braidlog/braid/internal/table"
+	"github.com/braidlog/braid/cmd/store/internal/shellword"
+	"github.com/braidlog/braid/cmd/store/internal/table"
 )
 
 const (
@@ -169,7 +169,7 @@ func (l *partialLine) values(ctx context.Context, f flag, typed string) completi
 	return completion{words: names}
 }
 
-// dir returns the store's folder. The shell has not yet expanded a ~ or a variable in it.
+// dir returns the store's directory. The shell has not yet expanded a ~ or a variable in it.
 func (l *partialLine) dir() string {
 	dir := cmp.Or(l.given[dirFlag.long], os.Getenv("BRAID_DIR"))
 	if holdsLog(dir) {

@@ -6,8 +6,8 @@ import (
 	"strings"
 
 	"github.com/braidlog/braid"
-	"github.com/braidlog/braid/internal/ops"
-	"github.com/braidlog/braid/internal/settings"
+	"github.com/braidlog/braid/internal/admin/ops"
+	"github.com/braidlog/braid/internal/view/settings"
 )
 
 var fileFlag = valueFlag[string]{"file", "take settings from the properties file `F`; - is standard input", parsePath}

@@ -5,9 +5,9 @@ import (
 	"maps"
 	"strings"
 
-	"github.com/braidlog/braid/internal/errs"
-	"github.com/braidlog/braid/internal/properties"
-	"github.com/braidlog/braid/internal/settings"
+	"github.com/braidlog/braid/cmd/store/internal/properties"
+	"github.com/braidlog/braid/internal/base/errs"
+	"github.com/braidlog/braid/internal/view/settings"
 )
 
 // givenSettings returns the file's settings, with those of the arguments over them.

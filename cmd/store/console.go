@@ -11,7 +11,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/braidlog/braid/internal/table"
+	"github.com/braidlog/braid/cmd/store/internal/table"
 )
 
 const (

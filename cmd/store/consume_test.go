@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/braidlog/braid"
-	"github.com/braidlog/braid/internal/ops"
+	"github.com/braidlog/braid/internal/admin/ops"
 )
 
 // backlog is the messages of each of two queues. Together they take several commits.

@@ -7,7 +7,7 @@ import (
 	"math/rand/v2"
 	"strconv"
 
-	"github.com/braidlog/braid/internal/crashtest"
+	"github.com/braidlog/braid/cmd/store/internal/crashtest"
 )
 
 const (
@@ -28,8 +28,8 @@ const powerLossCaveat = "A kill leaves the system's cache intact, so this does n
 var crashtestCommand = &command{
 	name:    "crashtest",
 	summary: "Kill a writer over and over, and check every acknowledgement",
-	details: `Works in a new folder under DIR, which may grow to a few hundred MiB, and touches nothing else
-there. It removes the folder unless the test fails. If the store broke a promise, the exit status
+	details: `Works in a new directory under DIR, which may grow to a few hundred MiB, and touches nothing else
+there. It removes the directory unless the test fails. If the store broke a promise, the exit status
 is 3.
 
 ` + powerLossCaveat,
@@ -91,7 +91,7 @@ var crashLayout = layout[crashRow]{
 }
 
 func runCrashtest(c *call) error {
-	dir, err := c.requireDir("no folder is named; give --dir DIR, on the disk to test")
+	dir, err := c.requireDir("no directory is named; give --dir DIR, on the disk to test")
 	if err != nil {
 		return err
 	}

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/braidlog/braid"
-	"github.com/braidlog/braid/internal/ops"
+	"github.com/braidlog/braid/internal/admin/ops"
 )
 
 var dryRunFlag = switchFlag{"dry-run", "print what would change, with the store opened read-only"}

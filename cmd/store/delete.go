@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/braidlog/braid"
-	"github.com/braidlog/braid/internal/ops"
+	"github.com/braidlog/braid/internal/admin/ops"
 )
 
 var (

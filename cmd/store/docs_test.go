@@ -13,7 +13,7 @@ import (
 
 var shellBlock = regexp.MustCompile("(?ms)^```sh\n(.*?)^```$")
 
-// TestCommandsInTheDocsRun runs each page's sh blocks as one script in an empty folder. A command that
+// TestCommandsInTheDocsRun runs each page's sh blocks as one script in an empty directory. A command that
 // is meant to fail says so, as in "store get ... || test $? = 1".
 func TestCommandsInTheDocsRun(t *testing.T) {
 	if _, err := exec.LookPath("bash"); err != nil {

@@ -8,8 +8,8 @@ import (
 
 	"github.com/braidlog/braid"
 	"github.com/braidlog/braid/commitlog"
-	"github.com/braidlog/braid/internal/dump"
 	"github.com/braidlog/braid/internal/engine"
+	"github.com/braidlog/braid/internal/maintenance/dump"
 )
 
 var dumpCommand = &command{

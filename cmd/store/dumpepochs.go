@@ -4,9 +4,9 @@ import (
 	"cmp"
 
 	"github.com/braidlog/braid"
+	"github.com/braidlog/braid/cmd/store/internal/timetext"
 	"github.com/braidlog/braid/commitlog"
-	"github.com/braidlog/braid/internal/hook"
-	"github.com/braidlog/braid/internal/timetext"
+	"github.com/braidlog/braid/internal/engine"
 )
 
 var epochsFlag = switchFlag{"epochs", "list the leader epochs: each term, its leader and where it starts"}
@@ -32,7 +32,7 @@ func runDumpEpochs(c *call) error {
 	}
 	return c.reading(func(s *braid.Store) error {
 		var rows []epochRow
-		err := hook.Engine(s).Epochs(c.ctx, 0, func(r *commitlog.Record) bool {
+		err := engine.Of(s).Epochs(c.ctx, 0, func(r *commitlog.Record) bool {
 			rows = append(rows, epochRow{r.Offset, string(r.Body), r.Position, timetext.Format(r.StoredAt.Time().Std())})
 			return true
 		})

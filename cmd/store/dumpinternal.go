@@ -6,12 +6,12 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/braidlog/braid/cmd/store/internal/timetext"
 	"github.com/braidlog/braid/commitlog"
-	decide "github.com/braidlog/braid/internal/command"
-	"github.com/braidlog/braid/internal/cursors"
-	"github.com/braidlog/braid/internal/dedupe"
-	"github.com/braidlog/braid/internal/pending"
-	"github.com/braidlog/braid/internal/timetext"
+	decide "github.com/braidlog/braid/internal/engine/command"
+	"github.com/braidlog/braid/internal/engine/dedupe"
+	"github.com/braidlog/braid/internal/view/cursors"
+	"github.com/braidlog/braid/internal/view/pending"
 )
 
 // internalFields are what a dump says of the store's own records. The topic, queue and offset of
@@ -78,7 +78,7 @@ func (m *rowMaker) addInternal(row *recordRow, r *commitlog.Record) {
 }
 
 // setProgress describes the stub that ends each of a cluster's batches.
-func (r *recordRow) setProgress(p decide.Progress) {
+func (r *recordRow) setProgress(p decide.AppliedIndex) {
 	index, commands := p.Split()
 	if r.Offset, r.RaftIndex = nil, &index; commands != decide.EntryCommands {
 		r.Commands = &commands

@@ -9,14 +9,14 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/braidlog/braid/cmd/store/internal/msgjson"
+	"github.com/braidlog/braid/cmd/store/internal/timetext"
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/compaction"
-	decide "github.com/braidlog/braid/internal/command"
-	"github.com/braidlog/braid/internal/dump"
-	"github.com/braidlog/braid/internal/msgjson"
-	"github.com/braidlog/braid/internal/pending"
-	"github.com/braidlog/braid/internal/timeline"
-	"github.com/braidlog/braid/internal/timetext"
+	decide "github.com/braidlog/braid/internal/engine/command"
+	"github.com/braidlog/braid/internal/maintenance/dump"
+	"github.com/braidlog/braid/internal/view/pending"
+	"github.com/braidlog/braid/internal/view/timeline"
 )
 
 // A recordRow is a record of the log, or a flaw in it. It leaves out what its kind does not have.
@@ -96,8 +96,8 @@ func (m *rowMaker) of(r *commitlog.Record, state dump.State) *recordRow {
 	if r.Kind.Queued() && r.Queue.Internal() {
 		m.addInternal(row, r)
 	}
-	if r.Kind == commitlog.KindStub && r.Queue == decide.ProgressQueue {
-		row.setProgress(decide.Progress(r.Offset))
+	if r.Kind == commitlog.KindStub && r.Queue == decide.AppliedIndexQueue {
+		row.setProgress(decide.AppliedIndex(r.Offset))
 	}
 	return row
 }

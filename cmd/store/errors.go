@@ -9,9 +9,9 @@ import (
 
 	"github.com/braidlog/braid"
 	"github.com/braidlog/braid/cluster"
+	"github.com/braidlog/braid/cmd/store/internal/crashtest"
 	"github.com/braidlog/braid/commitlog"
-	"github.com/braidlog/braid/internal/adminsock"
-	"github.com/braidlog/braid/internal/crashtest"
+	"github.com/braidlog/braid/internal/admin/socket"
 )
 
 // An exitStatus tells a script how a command ended.
@@ -47,20 +47,20 @@ func usageIn(path, format string, args ...any) error {
 // verdicts say what the library's errors mean for the command. The first that matches counts, so
 // the gravest come first.
 var verdicts = []failure{
-	{exitDamaged, crashtest.ErrViolation, "Keep the folder that is named, since the failure may not recur, and report it with the seed."},
-	{exitDamaged, braid.ErrDamaged, `Run "store verify" to see how far the damage goes. Copy the folder, then run "store repair" to keep all that is intact.`},
+	{exitDamaged, crashtest.ErrViolation, "Keep the directory that is named, since the failure may not recur, and report it with the seed."},
+	{exitDamaged, braid.ErrDamaged, `Run "store verify" to see how far the damage goes. Copy the directory, then run "store repair" to keep all that is intact.`},
 	{exitFailed, braid.ErrStoreFull, `Make room with "store delete" and "store compact", or raise store.max.bytes with "store config".`},
 	{exitFailed, braid.ErrNoSpace, "Make room on the disk, then try again."},
 	{exitFailed, braid.ErrWriteFailed, "Check the disk, then try again."},
 	{exitFailed, cluster.ErrDiverged, `The commands that only read work on a log that is set aside: give its path as --dir.`},
-	{exitFailed, cluster.ErrRemoved, "Its folder still opens for reading. To make that a plain store, remove the folder raft in it."},
+	{exitFailed, cluster.ErrRemoved, "Its directory still opens for reading. To make that a plain store, remove the directory raft in it."},
 	{exitFailed, cluster.ErrRefused, "Both ends need certificates from one authority, each for the host in its node's address, or else both need --plain-tcp. Their releases have to speak the same protocol."},
 	{exitFailed, cluster.ErrUnavailable, `Check the addresses, and that a majority of the nodes is up. "store cluster status" shows which are.`},
-	{exitFailed, adminsock.ErrNoReply, "See whether the application still runs and what has become of the store, then try again."},
+	{exitFailed, socket.ErrNoReply, "See whether the application still runs and what has become of the store, then try again."},
 	{exitFailed, braid.ErrLocked, "Stop the process that is writing, then try again. Commands that only read work meanwhile."},
 	{exitFailed, braid.ErrNewerFormat, "Use a newer release of this program."},
 	{exitFailed, commitlog.ErrCleaned, "The writer's cleaner replaced a segment meanwhile. Try again."},
-	{exitUsage, braid.ErrNotStore, `Check --dir or BRAID_DIR. To make a store, run "store append" on a new or empty folder.`},
+	{exitUsage, braid.ErrNotStore, `Check --dir or BRAID_DIR. To make a store, run "store append" on a new or empty directory.`},
 	{exitUsage, braid.ErrInvalid, ""},
 	{exitNotFound, braid.ErrNotFound, ""},
 	{exitFailed, fs.ErrPermission, "Check the permissions, or run as the user who owns the files."},

@@ -2,7 +2,7 @@ package main
 
 import (
 	"github.com/braidlog/braid"
-	"github.com/braidlog/braid/internal/timetext"
+	"github.com/braidlog/braid/cmd/store/internal/timetext"
 )
 
 // filters returns what --since, --until and --tag ask for.

@@ -8,13 +8,13 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/braidlog/braid"
+	"github.com/braidlog/braid/cmd/store/internal/timetext"
 	"github.com/braidlog/braid/internal/limits"
-	"github.com/braidlog/braid/internal/timetext"
 )
 
 // The flags that several commands share. A word in backquotes names the value in the help.
 var (
-	dirFlag   = valueFlag[string]{"dir", "the store's folder `DIR`; without it, BRAID_DIR", parsePath}
+	dirFlag   = valueFlag[string]{"dir", "the store's directory `DIR`; without it, BRAID_DIR", parsePath}
 	jsonFlag  = switchFlag{"json", "print JSON Lines in place of a table"}
 	topicFlag = valueFlag[string]{"topic", "only the topic `T`", parseName("topic")}
 	queueFlag = valueFlag[string]{"queue", "only the queue `Q`", parseName("queue")}

@@ -6,7 +6,7 @@ import (
 	"fmt"
 
 	"github.com/braidlog/braid"
-	"github.com/braidlog/braid/internal/msgjson"
+	"github.com/braidlog/braid/cmd/store/internal/msgjson"
 )
 
 var (

@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"github.com/braidlog/braid"
-	"github.com/braidlog/braid/internal/importer"
+	"github.com/braidlog/braid/cmd/store/internal/importer"
 )
 
 var importFormatFlag = valueFlag[string]{"format", "the source's format `F`: rocketmq, kafka or jsonl", parseImportFormat}
@@ -19,7 +19,7 @@ var importCommand = &command{
 	name:     "import",
 	summary:  "Import from Kafka, RocketMQ or JSON Lines, with the source's own offsets",
 	synopsis: "--format rocketmq|kafka|jsonl SOURCE",
-	details: `SOURCE is a RocketMQ broker's store folder, a Kafka log directory or one partition of it, or a file
+	details: `SOURCE is a RocketMQ broker's store directory, a Kafka log directory or one partition of it, or a file
 of what "store read --json" prints, with - for standard input. It is only read. The store is made if
 there is none.
 
@@ -67,7 +67,7 @@ func runImport(c *call) error {
 		open = importer.OpenKafka
 	}
 	if c.has(topicFlag) || c.has(queueFlag) {
-		return c.usagef("--topic and --queue only fill in what jsonl leaves out; a broker's folder names its own")
+		return c.usagef("--topic and --queue only fill in what jsonl leaves out; a broker's directory names its own")
 	}
 	src, err := open(path)
 	if err != nil {
@@ -79,9 +79,9 @@ func runImport(c *call) error {
 	return importFrom(c, src, false)
 }
 
-// liesWithin reports whether a path, which need not exist, is a folder or lies under it.
-func liesWithin(path, folder string) bool {
-	outer, statErr := os.Stat(folder)
+// liesWithin reports whether a path, which need not exist, is a directory or lies under it.
+func liesWithin(path, directory string) bool {
+	outer, statErr := os.Stat(directory)
 	path, err := filepath.Abs(path)
 	if err != nil || statErr != nil {
 		return false // opening them will say why

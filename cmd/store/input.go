@@ -7,7 +7,7 @@ import (
 	"os"
 	"time"
 
-	"github.com/braidlog/braid/internal/msgjson"
+	"github.com/braidlog/braid/cmd/store/internal/msgjson"
 )
 
 // An input is a file that the user has named, or standard input.
@@ -50,7 +50,7 @@ func (c *call) messageDefaults() msgjson.Defaults {
 // openInput opens a file that the user has named. One that cannot be had is the user's mistake.
 func openInput(ctx context.Context, path string) (*os.File, error) {
 	if info, err := os.Stat(path); err == nil && info.IsDir() {
-		return nil, &failure{exitUsage, fmt.Errorf("%s is a folder, not a file", path), "Name a file. The store's folder goes after --dir."}
+		return nil, &failure{exitUsage, fmt.Errorf("%s is a directory, not a file", path), "Name a file. The store's directory goes after --dir."}
 	}
 	var f *os.File
 	opened := make(chan error, 1)

@@ -96,7 +96,7 @@ func (w *liveWriter) run(ctx context.Context, stop *atomic.Bool) error {
 	return nil
 }
 
-// A liveAsker runs store processes on a folder that must hold at least so many rounds, and at most
+// A liveAsker runs store processes on a directory that must hold at least so many rounds, and at most
 // those that the writer has begun.
 type liveAsker struct {
 	ctx    context.Context
@@ -191,7 +191,7 @@ func TestBesideALiveWriter(t *testing.T) {
 	})
 	due := make(chan int, *liveBackupCount)
 	askers.Go(func() {
-		for i := range due { // five go into each folder, so most are incremental
+		for i := range due { // five go into each directory, so most are incremental
 			if err := w.asker(asking, dir).backUp(filepath.Join(backups, strconv.Itoa(i/5))); err != nil {
 				t.Errorf("backup %d: %v", i, err)
 			}

@@ -11,11 +11,11 @@ import (
 	"runtime/debug"
 	"syscall"
 
-	"github.com/braidlog/braid/internal/format"
+	"github.com/braidlog/braid/internal/base/format"
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/braidlog/braid/internal/crashtest"
+	"github.com/braidlog/braid/cmd/store/internal/crashtest"
 )
 
 // commands are listed in the help in this order.
@@ -45,7 +45,7 @@ var commands = []*command{
 	completionCommand,
 }
 
-const programDescription = `Every command takes --dir DIR, or else the folder in BRAID_DIR, and --json for JSON Lines in
+const programDescription = `Every command takes --dir DIR, or else the directory in BRAID_DIR, and --json for JSON Lines in
 place of a table. "store COMMAND --help" gives its flags and examples.
 
 Exit status: 0 done, 1 nothing found, 2 bad usage or input, 3 damaged store, 4 any other failure.`

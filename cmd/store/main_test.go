@@ -12,7 +12,7 @@ import (
 	"testing/synctest"
 
 	"github.com/braidlog/braid"
-	"github.com/braidlog/braid/internal/crashtest"
+	"github.com/braidlog/braid/cmd/store/internal/crashtest"
 )
 
 func check(t *testing.T, err error) {

@@ -12,7 +12,7 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 
 	"github.com/braidlog/braid"
-	"github.com/braidlog/braid/internal/msgjson"
+	"github.com/braidlog/braid/cmd/store/internal/msgjson"
 )
 
 // These script commands leave in the store "data" what only an application can.

@@ -2,7 +2,7 @@ package main
 
 import (
 	"github.com/braidlog/braid"
-	"github.com/braidlog/braid/internal/ops"
+	"github.com/braidlog/braid/internal/admin/ops"
 )
 
 // place returns what --topic and --queue name.

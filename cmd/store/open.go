@@ -8,15 +8,15 @@ import (
 
 	"github.com/braidlog/braid"
 	"github.com/braidlog/braid/commitlog"
-	"github.com/braidlog/braid/internal/storedir"
+	"github.com/braidlog/braid/internal/engine/storedir"
 )
 
-// dir returns the store's folder.
+// dir returns the store's directory.
 func (c *call) dir() (string, error) {
 	return c.requireDir("no store is named; give --dir DIR, or set BRAID_DIR")
 }
 
-// requireDir is dir with a command's own words for a folder that is not named.
+// requireDir is dir with a command's own words for a directory that is not named.
 func (c *call) requireDir(ifMissing string) (string, error) {
 	dir := dirFlag.or(c, os.Getenv("BRAID_DIR"))
 	if dir == "" {
@@ -37,7 +37,7 @@ func (c *call) checkDirectory(path string) error {
 	return nil
 }
 
-// holdsLog reports whether a folder has a commit log, so that opening it would not make a store.
+// holdsLog reports whether a directory has a commit log, so that opening it would not make a store.
 func holdsLog(dir string) bool {
 	segments, _ := os.ReadDir(filepath.Join(dir, commitlog.Dir)) // Open will say why not
 	return len(segments) > 0

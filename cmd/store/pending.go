@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/braidlog/braid"
-	"github.com/braidlog/braid/internal/msgjson"
-	"github.com/braidlog/braid/internal/timetext"
+	"github.com/braidlog/braid/cmd/store/internal/msgjson"
+	"github.com/braidlog/braid/cmd/store/internal/timetext"
 )
 
 // A pendingKind says what waits.

@@ -4,7 +4,7 @@ import (
 	"errors"
 
 	"github.com/braidlog/braid"
-	"github.com/braidlog/braid/internal/ops"
+	"github.com/braidlog/braid/internal/admin/ops"
 )
 
 // openingHelp is for the details of the commands that end something pending.

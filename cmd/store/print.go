@@ -3,7 +3,7 @@ package main
 import (
 	"encoding/json"
 
-	"github.com/braidlog/braid/internal/table"
+	"github.com/braidlog/braid/cmd/store/internal/table"
 )
 
 // A layout says how a T is printed.

@@ -2,8 +2,8 @@ package main
 
 import (
 	"github.com/braidlog/braid"
-	"github.com/braidlog/braid/internal/msgjson"
-	"github.com/braidlog/braid/internal/timetext"
+	"github.com/braidlog/braid/cmd/store/internal/msgjson"
+	"github.com/braidlog/braid/cmd/store/internal/timetext"
 )
 
 var wideFlag = switchFlag{"wide", "add the ID, stored time, lookup keys and headers to the table"}

@@ -109,7 +109,7 @@ func TestSignalClosesTheStoreAndDropsAHalfLine(t *testing.T) {
 	}
 }
 
-func TestHangupRemovesTheScratchFolder(t *testing.T) {
+func TestHangupRemovesTheScratchDirectory(t *testing.T) {
 	// If the tests run under nohup, only a handler here keeps the child from inheriting that.
 	_, stop := signal.NotifyContext(t.Context(), syscall.SIGHUP)
 	defer stop()
@@ -126,7 +126,7 @@ func TestHangupRemovesTheScratchFolder(t *testing.T) {
 	check(t, p.cmd.Process.Signal(syscall.SIGHUP))
 	p.ends(exitFailed, "interrupted")
 	if entries() != 0 {
-		t.Error("the scratch folder is still there")
+		t.Error("the scratch directory is still there")
 	}
 }
 

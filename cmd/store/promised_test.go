@@ -4,11 +4,11 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/braidlog/braid/internal/promised"
+	"github.com/braidlog/braid/internal/testkit/golden"
 )
 
 func TestTheCommandsAndFlagsAreThePromisedOnes(t *testing.T) {
-	promised.Check(t, "testdata/flags.txt", usesOf("store", commands))
+	golden.Check(t, "testdata/flags.txt", usesOf("store", commands))
 }
 
 func usesOf(parent string, commands []*command) (lines []string) {

@@ -90,7 +90,7 @@ func TestReadingOnReadOnlyMedia(t *testing.T) {
 	}
 }
 
-// mountedReadOnly runs the program where a folder is mounted read-only. The mount ends with the process.
+// mountedReadOnly runs the program where a directory is mounted read-only. The mount ends with the process.
 func mountedReadOnly(t *testing.T, dir string) func(args ...string) *exec.Cmd {
 	program := func(args ...string) *exec.Cmd {
 		const script = `mount --bind "$0" "$0" && mount -o remount,bind,ro "$0" && exec store "$@"`

@@ -17,10 +17,10 @@ import (
 	"time"
 
 	"github.com/braidlog/braid"
+	"github.com/braidlog/braid/cmd/store/internal/timetext"
 	"github.com/braidlog/braid/commitlog"
-	"github.com/braidlog/braid/internal/ops"
-	"github.com/braidlog/braid/internal/shareddata"
-	"github.com/braidlog/braid/internal/timetext"
+	"github.com/braidlog/braid/internal/admin/ops"
+	"github.com/braidlog/braid/internal/testkit/shareddata"
 )
 
 // An event is a message of the file history. It is read with package json alone, so that the

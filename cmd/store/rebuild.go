@@ -6,7 +6,7 @@ var rebuildCommand = &command{
 	name:    "rebuild",
 	summary: "Make all views again from the commit log",
 	details: `Reads all of commitlog/, and makes the queues, the key and time indexes and the settings from it.
-Nothing else in the folder is needed. The old views stay in force unless it succeeds. It needs the
+Nothing else in the directory is needed. The old views stay in force unless it succeeds. It needs the
 writer's lock, and never makes a store.`,
 	examples: []string{`store rebuild --dir data`},
 	run:      runRebuild,

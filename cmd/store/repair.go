@@ -10,8 +10,8 @@ var repairCommand = &command{
 	name:    "repair",
 	summary: "Keep every intact record, set damaged bytes aside, and list what was lost",
 	details: `Makes a damaged store whole again, and all its views anew. The damaged bytes and a copy of the
-report go to damaged/ in the store's folder. If it is interrupted, run it again. It needs the
-writer's lock, never makes a store, and refuses the folder of a cluster's node.`,
+report go to damaged/ in the store's directory. If it is interrupted, run it again. It needs the
+writer's lock, never makes a store, and refuses the directory of a cluster's node.`,
 	examples: []string{`store repair --dir data`},
 	run:      runRepair,
 }

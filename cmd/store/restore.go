@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/braidlog/braid"
-	"github.com/braidlog/braid/internal/backup"
+	"github.com/braidlog/braid/internal/maintenance/backup"
 )
 
 var restoreCommand = &command{
@@ -30,7 +30,7 @@ write that was stored at that very instant. It is refused if SOURCE has been cle
 
 func runRestore(c *call) error {
 	if len(c.args) == 0 || c.args[0] == "" {
-		return c.usagef("SOURCE is missing; give the backup's folder")
+		return c.usagef("SOURCE is missing; give the backup's directory")
 	}
 	if err := c.checkDirectory(c.args[0]); err != nil {
 		return err
@@ -68,7 +68,7 @@ func restoreFailure(c *call, err error) error {
 	case inDest && status != exitFailed:
 		hint = "--dir or BRAID_DIR names the store to make, and SOURCE the backup."
 	case errors.Is(err, braid.ErrNotStore):
-		hint = `SOURCE must be the folder that "store backup" wrote, or another store.`
+		hint = `SOURCE must be the directory that "store backup" wrote, or another store.`
 	case status == exitDamaged:
 		hint = `No store was made. Use another backup, or copy SOURCE and run "store repair" on the copy.`
 	}

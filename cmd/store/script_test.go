@@ -18,7 +18,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/braidlog/braid"
-	"github.com/braidlog/braid/internal/crashtest"
+	"github.com/braidlog/braid/cmd/store/internal/crashtest"
 )
 
 // TestMain puts the test binary on the PATH as "store".
@@ -191,7 +191,7 @@ func cmdLocate(ts *testscript.TestScript, args []string) {
 	ts.Setenv(args[0], paths[0])
 }
 
-// holders COUNT DIR TEXT checks how many files under a folder hold a text.
+// holders COUNT DIR TEXT checks how many files under a directory hold a text.
 func cmdHolders(ts *testscript.TestScript, args []string) {
 	var holders []string
 	ts.Check(filepath.WalkDir(ts.MkAbs(args[1]), func(path string, entry fs.DirEntry, err error) error {

@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/braidlog/braid/internal/table"
+	"github.com/braidlog/braid/cmd/store/internal/table"
 )
 
 const (

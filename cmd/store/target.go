@@ -6,8 +6,8 @@ import (
 	"io/fs"
 
 	"github.com/braidlog/braid"
-	"github.com/braidlog/braid/internal/adminsock"
-	"github.com/braidlog/braid/internal/ops"
+	"github.com/braidlog/braid/internal/admin/ops"
+	"github.com/braidlog/braid/internal/admin/socket"
 )
 
 // changingHelp is for the details of the commands that can go through an application.
@@ -15,14 +15,14 @@ const changingHelp = `It needs the writer's lock, or the admin socket of the app
 
 // A target is where operations run: one of its fields is set.
 type target struct {
-	store       *braid.Store      // that this process has opened
-	application *adminsock.Client // that has the store open
+	store       *braid.Store   // that this process has opened
+	application *socket.Client // that has the store open
 }
 
 // perform runs an operation on a target.
 func perform[R any](c *call, t target, op ops.Op[R]) (R, error) {
 	if t.application != nil {
-		return adminsock.Call(c.ctx, t.application, op)
+		return socket.Call(c.ctx, t.application, op)
 	}
 	return op.Run(c.ctx, t.store)
 }
@@ -43,9 +43,9 @@ func (c *call) reach(open func(work func(*braid.Store) error) error, work func(t
 	switch {
 	case err == nil:
 		return work(target{application: application})
-	case errors.Is(err, adminsock.ErrNoSocket) && errors.Is(openErr, errNode):
+	case errors.Is(err, socket.ErrNoSocket) && errors.Is(openErr, errNode):
 		return openErr
-	case errors.Is(err, adminsock.ErrNoSocket):
+	case errors.Is(err, socket.ErrNoSocket):
 		return &failure{exitFailed, openErr,
 			"Stop the process that is writing, then try again. Or have that application call admin.Listen, and this command works while it runs."}
 	case errors.Is(err, fs.ErrPermission):
@@ -54,10 +54,10 @@ func (c *call) reach(open func(work func(*braid.Store) error) error, work func(t
 	return &failure{exitFailed, fmt.Errorf("%w; %w", openErr, err), "Nothing was changed. Try again, or stop the process that is writing."}
 }
 
-func (c *call) connect() (*adminsock.Client, error) {
+func (c *call) connect() (*socket.Client, error) {
 	dir, err := c.dir()
 	if err != nil {
 		return nil, err
 	}
-	return adminsock.Connect(c.ctx, dir)
+	return socket.Connect(c.ctx, dir)
 }

@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/term"
 
-	"github.com/braidlog/braid/internal/table"
+	"github.com/braidlog/braid/cmd/store/internal/table"
 )
 
 // usualColumns is the width of a terminal that does not tell its own.

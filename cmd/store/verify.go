@@ -64,7 +64,7 @@ func runVerify(c *call) error {
 		err = &failure{exitDamaged, err, "The commit log of this node is damaged. " + replaceNodeHint}
 	case found.LogDamaged:
 		report.Remedy = "repair"
-		err = &failure{exitDamaged, err, `The commit log is damaged. Copy the folder, then run "store repair", which keeps every intact record and lists what was lost.`}
+		err = &failure{exitDamaged, err, `The commit log is damaged. Copy the directory, then run "store repair", which keeps every intact record and lists what was lost.`}
 	default:
 		report.Remedy = "rebuild"
 		err = &failure{exitDamaged, err, `The commit log is whole, so nothing is lost. Run "store rebuild" to make the views again.`}

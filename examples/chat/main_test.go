@@ -41,7 +41,7 @@ func launch(t *testing.T, cfg config) (urls []string, stop func() error) {
 
 func TestTheAdminSocketIsOptIn(t *testing.T) {
 	if runtime.GOOS != "linux" {
-		t.Skip("elsewhere the path of a test's folder may be too long for a socket")
+		t.Skip("elsewhere the path of a test's directory may be too long for a socket")
 	}
 	for _, wanted := range []bool{false, true} {
 		cfg := config{addr: "127.0.0.1:0", dir: t.TempDir(), admin: wanted}

@@ -28,14 +28,14 @@ func nthAddr(first string, i int) string {
 	return first
 }
 
-// openNodes opens a cluster's nodes, in subfolders. A real service would run one on each machine. What it
+// openNodes opens a cluster's nodes, in subdirectories. A real service would run one on each machine. What it
 // has opened is the caller's to close, even after an error.
 func openNodes(ctx context.Context, cfg config) ([]*braid.Store, error) {
 	nodes, err := describeNodes(cfg)
 	if err != nil {
 		return nil, err
 	}
-	// Only the very first start founds a cluster. Later, even a first node that has lost its folder joins.
+	// Only the very first start founds a cluster. Later, even a first node that has lost its directory joins.
 	if !anyNodeIn(cfg.dir, nodes) {
 		if err := cluster.Create(filepath.Join(cfg.dir, nodes[0].Name), nodes[0]); err != nil {
 			return nil, err

@@ -41,7 +41,7 @@ func TestThreeNodesAreOneChat(t *testing.T) {
 	cfg := config{addr: "127.0.0.1:0", dir: t.TempDir(), peers: freeAddrs(t, 3)}
 	nodes, urls, stop := launchNodes(t, cfg)
 	if err := run(t.Context(), cfg, io.Discard); !errors.Is(err, braid.ErrLocked) {
-		t.Errorf("a second server on the folders: got %v, want ErrLocked", err)
+		t.Errorf("a second server on the directories: got %v, want ErrLocked", err)
 	}
 
 	bob := followAt(t, urls[1], "bob", nodes[2].token())
@@ -55,7 +55,7 @@ func TestThreeNodesAreOneChat(t *testing.T) {
 	check(t, stop())
 	equal(t, "an edit on any disk", nodes[0].onDisk("racing-secret"), false)
 
-	// The first node must not found a second cluster when it has lost its folder.
+	// The first node must not found a second cluster when it has lost its directory.
 	check(t, os.RemoveAll(filepath.Join(cfg.dir, nodeName(0))))
 	nodes, _, stop = launchNodes(t, cfg)
 	nodes[0].say("alice/#general", "again")

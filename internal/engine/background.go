@@ -7,10 +7,10 @@ import (
 	"sync/atomic"
 
 	"github.com/braidlog/braid/commitlog"
-	"github.com/braidlog/braid/internal/cleaner"
-	"github.com/braidlog/braid/internal/errs"
-	"github.com/braidlog/braid/internal/release"
-	"github.com/braidlog/braid/internal/worker"
+	"github.com/braidlog/braid/internal/base/errs"
+	"github.com/braidlog/braid/internal/base/worker"
+	"github.com/braidlog/braid/internal/engine/cleaner"
+	"github.com/braidlog/braid/internal/engine/scheduler"
 )
 
 // background is a writer's upkeep. Each worker calls a step that anyone may call, and that an append
@@ -34,7 +34,7 @@ type background struct {
 
 	syncedTo       commitlog.Position // what had been applied at the syncer's last run; owned by it
 	syncsSinceMark int                // owned by the syncer
-	timeouts       release.Timeouts   // owned by the timekeeper
+	timeouts       scheduler.Timeouts // owned by the timekeeper
 }
 
 type urgency int
@@ -54,8 +54,8 @@ func (e *Engine) newWorkers() {
 	e.sweeper = worker.New("compact and reclaim", e.CleanRound)
 	e.deliverer = worker.New("release scheduled messages", e.Deliver)
 	e.clockSaver = worker.New("save the clock's state", e.SaveClock)
-	e.timeouts = release.Timeouts{Releaser: e.releaser(), Logger: e.config.Logger}
-	e.timekeeper = worker.New("time out transactions", func() error { return e.TimeOut(e.config.Ask) })
+	e.timeouts = scheduler.Timeouts{Releaser: e.releaser(), Logger: e.config.Logger}
+	e.timekeeper = worker.New("time out transactions", func() error { return e.TimeOut(e.config.Resolver) })
 }
 
 func (b *background) workers() []*worker.Worker {
@@ -82,7 +82,7 @@ func (e *Engine) Start() {
 	e.scheduleUpkeep() // for what recovery replayed
 	e.mu.Unlock()
 	if unfinished, err := cleaner.Erasing(e.Closing, &e.Runner); unfinished || err != nil {
-		e.sweeper.Within(0)
+		e.sweeper.RunWithin(0)
 	}
 	e.runWorkers()
 }
@@ -98,8 +98,8 @@ func (e *Engine) wake() {
 
 func (e *Engine) runWorkers() {
 	e.started.Store(true)
-	e.ager.Within(0)
-	e.merger.Within(0)
+	e.ager.RunWithin(0)
+	e.merger.RunWithin(0)
 	for _, w := range e.workers() {
 		e.running.Go(func() {
 			w.Run(e.Closing, func(err error, repeated bool) bool {
@@ -117,19 +117,19 @@ func (e *Engine) runWorkers() {
 func (e *Engine) scheduleUpkeep() {
 	if !e.syncDue {
 		e.syncDue = true
-		e.syncer.Within(syncInterval)
+		e.syncer.RunWithin(syncInterval)
 	}
 	if e.cleans && !e.cleanDue {
 		e.cleanDue = true
-		e.sweeper.Within(e.backoff())
+		e.sweeper.RunWithin(e.backoff())
 	}
 	switch grown := int64(e.appliedTo() - e.frozenTo); {
 	case e.checkpointDue < dueNow && grown >= e.config.CheckpointBytes:
 		e.checkpointDue = dueNow
-		e.checkpointer.Within(0)
+		e.checkpointer.RunWithin(0)
 	case e.checkpointDue == notDue && grown > 0:
 		e.checkpointDue = dueByTime
-		e.checkpointer.Within(checkpointInterval)
+		e.checkpointer.RunWithin(checkpointInterval)
 	}
 }
 
@@ -143,7 +143,7 @@ func (e *Engine) SyncInBackground() error {
 	e.mu.Unlock()
 	e.scheduleRoll()
 	if !idle {
-		e.syncer.Within(syncInterval)
+		e.syncer.RunWithin(syncInterval)
 	}
 	if err := e.writer().Sync(context.Background(), e.writer().Written()); err != nil {
 		return err
@@ -178,6 +178,6 @@ func (e *Engine) RollIfAged() error {
 
 func (e *Engine) scheduleRoll() {
 	if left, begun := e.writer().UntilAged(e.Now()); begun {
-		e.ager.Within(min(left, clockCheckInterval))
+		e.ager.RunWithin(min(left, clockCheckInterval))
 	}
 }

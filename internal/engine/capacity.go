@@ -10,9 +10,9 @@ import (
 	"time"
 
 	"github.com/braidlog/braid/commitlog"
-	"github.com/braidlog/braid/internal/errs"
-	"github.com/braidlog/braid/internal/settings"
-	"github.com/braidlog/braid/internal/viewset"
+	"github.com/braidlog/braid/internal/base/errs"
+	"github.com/braidlog/braid/internal/view/settings"
+	"github.com/braidlog/braid/internal/view/viewset"
 )
 
 // headroomFraction of the cap is freed beyond the need, so that shedding is rare.
@@ -27,7 +27,7 @@ type capacity struct {
 	measuring sync.Mutex
 }
 
-func logBytes(segments []commitlog.Sized) (bytes int64) {
+func logBytes(segments []commitlog.SegmentInfo) (bytes int64) {
 	for _, s := range segments {
 		bytes += s.Bytes
 	}
@@ -103,8 +103,8 @@ func (e *Engine) shed(ctx context.Context, bytes int64) error {
 	return err
 }
 
-// Press hurries the cleaner, since a write has been refused for lack of space.
-func (e *Engine) Press() {
+// NotifyLowSpace hurries the cleaner, since a write has been refused for lack of space.
+func (e *Engine) NotifyLowSpace() {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	e.press()
@@ -112,6 +112,6 @@ func (e *Engine) Press() {
 
 func (e *Engine) press() {
 	if e.pressed = true; e.cleans {
-		e.sweeper.Within(min(e.backoff(), time.Second))
+		e.sweeper.RunWithin(min(e.backoff(), time.Second))
 	}
 }

@@ -6,9 +6,9 @@ import (
 	"fmt"
 
 	"github.com/braidlog/braid/checkpoint"
-	"github.com/braidlog/braid/internal/errs"
-	"github.com/braidlog/braid/internal/vfs"
-	"github.com/braidlog/braid/internal/viewset"
+	"github.com/braidlog/braid/internal/base/errs"
+	"github.com/braidlog/braid/internal/base/vfs"
+	"github.com/braidlog/braid/internal/view/viewset"
 )
 
 // Checkpoint returns once a checkpoint covers all that has been written.
@@ -70,7 +70,7 @@ func (e *Engine) checkpointOnce() error {
 			return err
 		}
 		views.InFiles, views.Frozen = views.Frozen, 0
-		e.merger.Within(0)
+		e.merger.RunWithin(0)
 		if err := e.save(views); err != nil || !e.reserveLow.Swap(false) {
 			return err
 		}

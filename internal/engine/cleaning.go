@@ -6,10 +6,10 @@ import (
 	"time"
 
 	"github.com/braidlog/braid/commitlog"
-	"github.com/braidlog/braid/internal/cleaner"
-	"github.com/braidlog/braid/internal/command"
-	"github.com/braidlog/braid/internal/errs"
-	"github.com/braidlog/braid/internal/settings"
+	"github.com/braidlog/braid/internal/base/errs"
+	"github.com/braidlog/braid/internal/engine/cleaner"
+	"github.com/braidlog/braid/internal/engine/command"
+	"github.com/braidlog/braid/internal/view/settings"
 )
 
 // Cleaner returns what deletes, unless the store takes no writes.
@@ -34,9 +34,9 @@ func (e *Engine) CleanRound() error {
 	switch {
 	case errors.Is(err, errs.WriteFailed):
 	case err != nil:
-		e.sweeper.Within(max(e.backoff(), time.Second))
+		e.sweeper.RunWithin(max(e.backoff(), time.Second))
 	case next != commitlog.Never:
-		e.sweeper.Within(max(e.backoff(), min(time.Duration(next-e.Now()), clockCheckInterval)))
+		e.sweeper.RunWithin(max(e.backoff(), min(time.Duration(next-e.Now()), clockCheckInterval)))
 	}
 	return err
 }
@@ -49,7 +49,9 @@ func (c cleaning) Mark(ctx context.Context, marks []commitlog.Record, settings *
 	return err
 }
 
-func (c cleaning) Segments() ([]commitlog.Sized, error) { return c.Log.Segments(c.writer().Written()) }
+func (c cleaning) Segments() ([]commitlog.SegmentInfo, error) {
+	return c.Log.Segments(c.writer().Written())
+}
 
 func (c cleaning) Roll(ctx context.Context) error { return c.roll(ctx) }
 
@@ -84,7 +86,7 @@ func (c cleaning) Rewrite(ctx context.Context, r commitlog.Rewrite) (size int64,
 	return size, errors.Join(err, c.measure())
 }
 
-func (c cleaning) RemoveSpent() error { return c.maintain(c.Log.RemoveSpent) }
+func (c cleaning) RemoveObsolete() error { return c.maintain(c.Log.RemoveObsolete) }
 
 func (c cleaning) Purge(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
@@ -99,7 +101,7 @@ func (c cleaning) Purge(ctx context.Context) error {
 
 func (c cleaning) PurgeSoon() {
 	c.purgeDue.Store(true)
-	c.merger.Within(0)
+	c.merger.RunWithin(0)
 }
 
 func (c cleaning) Scrub() error {

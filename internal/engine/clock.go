@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"github.com/braidlog/braid/commitlog"
-	"github.com/braidlog/braid/internal/clock"
-	"github.com/braidlog/braid/internal/command"
-	"github.com/braidlog/braid/internal/errs"
+	"github.com/braidlog/braid/internal/base/errs"
+	"github.com/braidlog/braid/internal/engine/clock"
+	"github.com/braidlog/braid/internal/engine/command"
 )
 
 // holdSaveInterval is how much of a hold's running time a crash can cost.
@@ -38,8 +38,8 @@ func (e *Engine) TrustClock() {
 }
 
 func (e *Engine) wakeHeldSteps() {
-	e.sweeper.Within(0)
-	e.timekeeper.Within(0)
+	e.sweeper.RunWithin(0)
+	e.timekeeper.RunWithin(0)
 }
 
 // startClock compares the time with when the store last ran. Without a saved state, as in a store of format 1 or
@@ -55,7 +55,7 @@ func (e *Engine) startClock(end commitlog.Position) error {
 	}
 	e.clock.Clock = clock.Start(clock.Config{
 		Now: e.config.Now, Uptime: e.config.Uptime, Logger: e.config.Logger,
-		Changed: func() { e.clockSaver.Within(0) },
+		Changed: func() { e.clockSaver.RunWithin(0) },
 	}, last)
 	return nil
 }
@@ -67,7 +67,7 @@ func (e *Engine) SaveClock() error {
 	defer e.clock.saving.Unlock()
 	state := e.clock.State()
 	if state.HoldLeft > 0 {
-		e.clockSaver.Within(min(state.HoldLeft, holdSaveInterval))
+		e.clockSaver.RunWithin(min(state.HoldLeft, holdSaveInterval))
 	}
 	if state.HoldLeft == 0 && e.clock.held {
 		e.wakeHeldSteps()

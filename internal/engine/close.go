@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 
-	"github.com/braidlog/braid/internal/errs"
+	"github.com/braidlog/braid/internal/base/errs"
 	"github.com/braidlog/braid/internal/view"
 )
 

@@ -7,9 +7,9 @@ import (
 	"slices"
 
 	"github.com/braidlog/braid/commitlog"
-	"github.com/braidlog/braid/internal/command"
-	"github.com/braidlog/braid/internal/errs"
-	"github.com/braidlog/braid/internal/query"
+	"github.com/braidlog/braid/internal/base/errs"
+	"github.com/braidlog/braid/internal/engine/command"
+	"github.com/braidlog/braid/internal/engine/query"
 	"github.com/braidlog/braid/internal/view"
 )
 
@@ -112,10 +112,10 @@ func (e *Engine) leads() bool { return e.config.Cluster == nil || e.config.Clust
 
 // TakeLead starts the work that a follower leaves to its leader.
 func (e *Engine) TakeLead() {
-	e.deliverer.Within(0)
-	e.timekeeper.Within(0)
-	e.ager.Within(0)
-	e.sweeper.Within(0)
+	e.deliverer.RunWithin(0)
+	e.timekeeper.RunWithin(0)
+	e.ager.RunWithin(0)
+	e.sweeper.RunWithin(0)
 }
 
 // Halt fails those who wait for messages, since none will come.
@@ -126,7 +126,7 @@ func (e *Engine) Once(ctx context.Context) context.Context {
 	if e.config.Cluster == nil {
 		return ctx
 	}
-	return query.Once(e.Pin(ctx))
+	return query.BarrierOnce(e.Pin(ctx))
 }
 
 // prepareChange is Writable for a change that starts with queries, which no context may make stale.

@@ -2,7 +2,7 @@ package engine
 
 import (
 	"github.com/braidlog/braid/commitlog"
-	"github.com/braidlog/braid/internal/settings"
+	"github.com/braidlog/braid/internal/view/settings"
 )
 
 // compressed returns a command's records with their bodies as their topics want them stored, or nil if

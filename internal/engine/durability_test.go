@@ -12,8 +12,8 @@ import (
 	"testing/synctest"
 
 	"github.com/braidlog/braid/commitlog"
-	"github.com/braidlog/braid/internal/errs"
-	"github.com/braidlog/braid/internal/simfs"
+	"github.com/braidlog/braid/internal/base/errs"
+	"github.com/braidlog/braid/internal/testkit/simfs"
 )
 
 // inFlight starts so many durable writers, and returns a function that waits for their results.
@@ -102,7 +102,7 @@ func TestWhatRecoveryCallsDurableIs(t *testing.T) {
 	open(t, disk.PowerCutKeeping(0), "/s").wantOffsets(0, 100)
 }
 
-func TestNewFoldersAndSegmentsSurviveWithTheirFirstRecord(t *testing.T) {
+func TestNewDirectoriesAndSegmentsSurviveWithTheirFirstRecord(t *testing.T) {
 	disk := newDisk()
 	r := open(t, disk, "/new/parents/s")
 	for n := range 100 {

@@ -10,56 +10,19 @@ package engine
 import (
 	"context"
 	"errors"
-	"log/slog"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/braidlog/braid/commitlog"
-	"github.com/braidlog/braid/internal/cleaner"
-	"github.com/braidlog/braid/internal/command"
-	"github.com/braidlog/braid/internal/errs"
-	"github.com/braidlog/braid/internal/flight"
-	"github.com/braidlog/braid/internal/query"
-	"github.com/braidlog/braid/internal/recordcache"
-	"github.com/braidlog/braid/internal/release"
-	"github.com/braidlog/braid/internal/settings"
-	"github.com/braidlog/braid/internal/vfs"
-	"github.com/braidlog/braid/internal/view"
-	"github.com/braidlog/braid/internal/viewset"
-	"github.com/braidlog/braid/internal/watch"
+	"github.com/braidlog/braid/internal/base/errs"
+	"github.com/braidlog/braid/internal/base/flight"
+	"github.com/braidlog/braid/internal/engine/cleaner"
+	"github.com/braidlog/braid/internal/engine/command"
+	"github.com/braidlog/braid/internal/engine/query"
+	"github.com/braidlog/braid/internal/engine/recordcache"
+	"github.com/braidlog/braid/internal/engine/watch"
+	"github.com/braidlog/braid/internal/view/viewset"
 )
-
-// Config is all that an Engine takes from outside. Start from Defaults.
-type Config struct {
-	Dir        string
-	Async      bool
-	ReadOnly   bool
-	CacheBytes int64
-	Logger     *slog.Logger
-	Progress   Progress
-	Ask        release.Ask
-	// Cluster, if set, makes the store one of several copies. Async is then set too, since what the
-	// cluster has ordered is durable already.
-	Cluster Cluster
-	// Unlock, if set, says that the caller has locked the folder, which holds a store. Close calls it.
-	Unlock func() error
-
-	FS     vfs.FS
-	Now    func() time.Time
-	Uptime func() time.Duration // monotonic, from any start
-	Random func() uint64        // safe for concurrent use
-	Hash   func(commitlog.StoreID) view.Hash
-
-	// BuiltIn replaces the defaults of settings, and is not held to their ranges.
-	BuiltIn map[settings.ID]settings.Value
-	// CheckpointBytes is how much the log grows before a checkpoint starts. Appends wait once it
-	// has grown by backlogCheckpoints times as much, which bounds replay and the views' memory.
-	CheckpointBytes int64
-	MaxOpenSegments int
-	// ReserveBytes is held back from appends, so that cleaning can work on a full disk.
-	ReserveBytes int64
-}
 
 // An Engine is an open store. It is safe for concurrent use.
 type Engine struct {
@@ -106,7 +69,7 @@ type Engine struct {
 	// maintenance is shared by all who write files but the log's. A rebuild and the end of Close
 	// hold it alone.
 	maintenance   sync.RWMutex
-	released      bool       // Close has let go of the folder; under maintenance
+	released      bool       // Close has let go of the directory; under maintenance
 	rolledBack    bool       // the views stop short of the log, after a failed sync; under maintenance
 	merging       sync.Mutex // comes before maintenance
 	checkpointing flight.Flight
@@ -124,7 +87,7 @@ func (e *Engine) checkpointedTo() commitlog.Position {
 
 // Writable says why a call that changes the store cannot start, if it cannot.
 func (e *Engine) Writable(ctx context.Context) error {
-	if err := e.Admit(ctx); err != nil || !e.config.ReadOnly {
+	if err := e.CheckOpen(ctx); err != nil || !e.config.ReadOnly {
 		return err
 	}
 	return errs.ReadOnly
@@ -141,7 +104,7 @@ func (e *Engine) visible() commitlog.Position {
 
 // snapshot is the Runner's Snapshot.
 func (e *Engine) snapshot(ctx context.Context) (commitlog.Position, error) {
-	if err := e.Admit(ctx); err != nil {
+	if err := e.CheckOpen(ctx); err != nil {
 		return 0, err
 	}
 	if e.config.ReadOnly {

@@ -10,11 +10,11 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/braidlog/braid/internal/command"
-	"github.com/braidlog/braid/internal/errs"
-	"github.com/braidlog/braid/internal/query"
-	"github.com/braidlog/braid/internal/viewset"
-	"github.com/braidlog/braid/internal/watch"
+	"github.com/braidlog/braid/internal/base/errs"
+	"github.com/braidlog/braid/internal/engine/command"
+	"github.com/braidlog/braid/internal/engine/query"
+	"github.com/braidlog/braid/internal/engine/watch"
+	"github.com/braidlog/braid/internal/view/viewset"
 )
 
 // groups are the consumer groups that run. Close stops them first, so that they can still commit.
@@ -51,7 +51,7 @@ func (e *Engine) SubmitUnsynced(ctx context.Context, c *command.Command) error {
 		}
 		err := e.clearWay(ctx, c, &a, refusal)
 		if errors.Is(err, errs.NoSpace) {
-			e.Press()
+			e.NotifyLowSpace()
 		}
 		if err != nil {
 			return err
@@ -84,7 +84,7 @@ func (e *Engine) RunGroup(ctx context.Context, l *watch.Listener, run func(conte
 		if err != nil {
 			return cmp.Or(context.Cause(ctx), err)
 		}
-		if err := runDuring(query.Local(e.Pin(ctx)), term, run); ctx.Err() != nil || term.Err() == nil {
+		if err := runDuring(query.AllowStale(e.Pin(ctx)), term, run); ctx.Err() != nil || term.Err() == nil {
 			return err
 		}
 	}

@@ -9,11 +9,11 @@ import (
 	"time"
 
 	"github.com/braidlog/braid/commitlog"
-	"github.com/braidlog/braid/internal/command"
-	"github.com/braidlog/braid/internal/query"
-	"github.com/braidlog/braid/internal/settings"
-	"github.com/braidlog/braid/internal/simfs"
-	"github.com/braidlog/braid/internal/vfs"
+	"github.com/braidlog/braid/internal/base/vfs"
+	"github.com/braidlog/braid/internal/engine/command"
+	"github.com/braidlog/braid/internal/engine/query"
+	"github.com/braidlog/braid/internal/testkit/simfs"
+	"github.com/braidlog/braid/internal/view/settings"
 )
 
 const queue commitlog.QueueName = "topic\x00queue"

@@ -7,9 +7,9 @@ import (
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/consumequeue"
-	"github.com/braidlog/braid/internal/command"
-	"github.com/braidlog/braid/internal/query"
-	"github.com/braidlog/braid/internal/viewset"
+	"github.com/braidlog/braid/internal/engine/command"
+	"github.com/braidlog/braid/internal/engine/query"
+	"github.com/braidlog/braid/internal/view/viewset"
 )
 
 // A History is what a store's log says of its time in clusters.
@@ -51,8 +51,8 @@ func (e *Engine) endsInOwnWrite(ctx context.Context, end commitlog.Position) (ow
 	for i, found := len(segments)-1, false; i >= 0 && !found && err == nil; i-- {
 		err = reader.Use(e.Log, func() error {
 			_, err := reader.Walk(segments[i].Base, segments[i].Next, &record, func() (bool, error) {
-				if !record.Kind.Bare() {
-					found, own = true, record.Queue != command.ProgressQueue
+				if !record.Kind.FrameOnly() {
+					found, own = true, record.Queue != command.AppliedIndexQueue
 				}
 				return true, ctx.Err()
 			})
@@ -67,7 +67,7 @@ func (e *Engine) endsInOwnWrite(ctx context.Context, end commitlog.Position) (ow
 func (e *Engine) Epochs(ctx context.Context, from uint64, visit func(*commitlog.Record) (more bool)) (err error) {
 	all := query.Range{Queue: command.Epochs, From: commitlog.Offset(from), To: commitlog.EndOffset}
 	for more := true; more && !all.Done() && err == nil; {
-		err = e.Read(query.Local(ctx), &all, func(r *commitlog.Record) bool {
+		err = e.Read(query.AllowStale(ctx), &all, func(r *commitlog.Record) bool {
 			more = visit(r)
 			return more
 		})
@@ -93,7 +93,7 @@ func (e *Engine) Tip(ctx context.Context) (tip Tip, found bool, err error) {
 		stub := tip.Progress.Record(0)
 		size := stub.EncodedBytes()
 		at := commitlog.Location{Position: tip.End - commitlog.Position(size), Size: uint32(size)}
-		err = e.Record(query.Local(ctx), at, func(r *commitlog.Record) error {
+		err = e.Record(query.AllowStale(ctx), at, func(r *commitlog.Record) error {
 			tip.StoredAt = r.StoredAt
 			return nil
 		})
@@ -105,7 +105,7 @@ func (e *Engine) Tip(ctx context.Context) (tip Tip, found bool, err error) {
 		return tip, false, err
 	}
 	epochs := query.Range{Queue: command.Epochs, To: commitlog.EndOffset, Backward: true, Expect: 1, Below: tip.End}
-	err = e.Read(query.Local(ctx), &epochs, func(r *commitlog.Record) bool {
+	err = e.Read(query.AllowStale(ctx), &epochs, func(r *commitlog.Record) bool {
 		tip.Epoch, found = r.Clone(), true
 		return false
 	})

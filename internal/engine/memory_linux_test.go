@@ -11,13 +11,13 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/braidlog/braid/commitlog"
-	"github.com/braidlog/braid/internal/query"
-	"github.com/braidlog/braid/internal/vfs"
+	"github.com/braidlog/braid/internal/base/vfs"
+	"github.com/braidlog/braid/internal/engine/query"
 )
 
 const largeMessages = 8192
 
-// largeStore returns the folder of a closed store of 128 MiB, in segments of 2 MiB.
+// largeStore returns the directory of a closed store of 128 MiB, in segments of 2 MiB.
 func largeStore(t *testing.T) string {
 	if testing.Short() {
 		t.Skip("it writes 128 MiB")

@@ -5,7 +5,7 @@ import (
 	"errors"
 
 	"github.com/braidlog/braid/internal/view"
-	"github.com/braidlog/braid/internal/viewset"
+	"github.com/braidlog/braid/internal/view/viewset"
 )
 
 // Merge does the merges of view files that are due.
@@ -29,9 +29,9 @@ func (e *Engine) merge(ctx context.Context, m view.Merging) error {
 	defer e.merging.Unlock()
 	var merged bool
 	err := e.maintain(func() (err error) {
-		m.Census = e.Log.Census()
+		m.RemovedSet = e.Log.Removed()
 		merged, err = e.views.Load().Merge(ctx, m)
-		return errors.Join(err, m.Census.Close())
+		return errors.Join(err, m.RemovedSet.Close())
 	})
 	if !merged || err != nil {
 		return err

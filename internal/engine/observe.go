@@ -3,7 +3,7 @@ package engine
 import (
 	"time"
 
-	"github.com/braidlog/braid/internal/command"
+	"github.com/braidlog/braid/internal/engine/command"
 )
 
 // An Observer is told how long things take. Its methods are called from many goroutines, and return
@@ -45,5 +45,5 @@ func (e *Engine) observeWrite(took time.Duration, receipts []command.Receipt, er
 	e.observe(func(o Observer) { o.Wrote(took, messages, err) })
 }
 
-// Dir returns the store's folder, as an absolute path.
+// Dir returns the store's directory, as an absolute path.
 func (e *Engine) Dir() string { return e.parts.Dir.Path }

@@ -6,31 +6,31 @@ import (
 	"time"
 
 	"github.com/braidlog/braid/commitlog"
-	"github.com/braidlog/braid/internal/bodies"
-	"github.com/braidlog/braid/internal/cleaner"
-	"github.com/braidlog/braid/internal/errs"
-	"github.com/braidlog/braid/internal/query"
-	"github.com/braidlog/braid/internal/recordcache"
-	"github.com/braidlog/braid/internal/storedir"
-	"github.com/braidlog/braid/internal/vfs"
+	"github.com/braidlog/braid/internal/base/errs"
+	"github.com/braidlog/braid/internal/base/vfs"
+	"github.com/braidlog/braid/internal/engine/cleaner"
+	"github.com/braidlog/braid/internal/engine/compression"
+	"github.com/braidlog/braid/internal/engine/query"
+	"github.com/braidlog/braid/internal/engine/recordcache"
+	"github.com/braidlog/braid/internal/engine/storedir"
+	"github.com/braidlog/braid/internal/engine/watch"
 	"github.com/braidlog/braid/internal/view"
-	"github.com/braidlog/braid/internal/viewset"
-	"github.com/braidlog/braid/internal/watch"
+	"github.com/braidlog/braid/internal/view/viewset"
 )
 
 // Open opens or creates a store and recovers it. It starts no goroutine: see Start.
 func Open(c Config) (*Engine, error) {
 	e := &Engine{config: c, cache: recordcache.New(c.CacheBytes)}
 	e.Runner = query.Runner{
-		Views: &e.views, Codec: bodies.New(), Snapshot: e.snapshot, Settle: e.settleBatch,
-		Visible: e.visible, Applied: e.appliedTo, Heal: e.heal, Failed: e.noteDamage,
+		Views: &e.views, Codec: compression.New(), Snapshot: e.snapshot, WaitVisible: e.settleBatch,
+		Visible: e.visible, Applied: e.appliedTo, RebuildViews: e.heal, Failed: e.noteDamage,
 	}
 	if c.Cluster != nil {
 		e.CurrentHistory = c.Cluster.History
 	}
 	e.draining, e.beginDraining = context.WithCancel(context.Background())
 	e.listeners = map[string][]*watch.Listener{}
-	e.Closing, e.beginClosing = context.WithCancel(query.Local(context.Background()))
+	e.Closing, e.beginClosing = context.WithCancel(query.AllowStale(context.Background()))
 	e.halted, e.halt = context.WithCancelCause(context.Background())
 	err := e.openParts()
 	if err == nil && c.ReadOnly {
@@ -53,7 +53,7 @@ func (e *Engine) openParts() error {
 	if err == nil && (e.config.ReadOnly || e.config.Unlock != nil) {
 		id, err = dir.Identify()
 	} else if err == nil {
-		id, e.unlock, err = dir.Claim(e.config.Random)
+		id, e.unlock, err = dir.LockOrCreate(e.config.Random)
 	}
 	if err == nil {
 		e.parts, err = OpenParts(e.config, dir, id, e.cache)
@@ -87,7 +87,7 @@ func (e *Engine) recover() error {
 // stopped. The caller holds mu, or is Open.
 func (e *Engine) startWriting(views *viewset.Set, tail commitlog.Tail) error {
 	config := commitlog.WriterConfig{
-		Limits: limitsOf(views.Settings), Mapped: e.config.Async, RoomLow: func() { e.allocator.Within(0) },
+		Limits: limitsOf(views.Settings), Mapped: e.config.Async, RoomLow: func() { e.allocator.RunWithin(0) },
 		Synced: func(took time.Duration) { e.observe(func(o Observer) { o.Synced(took) }) },
 	}
 	if e.config.Cluster != nil {
@@ -121,7 +121,7 @@ func (e *Engine) startWriting(views *viewset.Set, tail commitlog.Tail) error {
 
 // replay applies to the saved views what the log has gained since.
 func (e *Engine) replay() (saved Saved, tail commitlog.Tail, err error) {
-	if err = e.Log.CheckMended(); err == nil {
+	if err = e.Log.CheckRepairComplete(); err == nil {
 		saved, err = e.parts.Saved()
 	}
 	if err != nil {
@@ -151,7 +151,7 @@ func (e *Engine) replay() (saved Saved, tail commitlog.Tail, err error) {
 // tidy clears away what a crash left behind. None of it may keep a store on a full disk from opening.
 func (e *Engine) tidy(saved Saved) error {
 	// A file that cannot be removed yet is the cleaner's to retry and report.
-	if err := e.Log.RemoveSpent(); errors.Is(err, vfs.ErrSync) {
+	if err := e.Log.RemoveObsolete(); errors.Is(err, vfs.ErrSync) {
 		return err
 	}
 	if err := e.SaveClock(); err != nil {

@@ -8,10 +8,10 @@ import (
 	"github.com/braidlog/braid/checkpoint"
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/indexfile"
-	"github.com/braidlog/braid/internal/errs"
-	"github.com/braidlog/braid/internal/storedir"
+	"github.com/braidlog/braid/internal/base/errs"
+	"github.com/braidlog/braid/internal/engine/storedir"
 	"github.com/braidlog/braid/internal/view"
-	"github.com/braidlog/braid/internal/viewset"
+	"github.com/braidlog/braid/internal/view/viewset"
 )
 
 // Parts are a store's files before any recovery. Verifying and repairing work on these, since they

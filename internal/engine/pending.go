@@ -6,22 +6,22 @@ import (
 	"time"
 
 	"github.com/braidlog/braid/commitlog"
-	"github.com/braidlog/braid/internal/command"
-	"github.com/braidlog/braid/internal/errs"
-	"github.com/braidlog/braid/internal/release"
-	"github.com/braidlog/braid/internal/worker"
+	"github.com/braidlog/braid/internal/base/errs"
+	"github.com/braidlog/braid/internal/base/worker"
+	"github.com/braidlog/braid/internal/engine/command"
+	"github.com/braidlog/braid/internal/engine/scheduler"
 )
 
 // Releaser returns what ends pending records, unless the store takes no writes.
-func (e *Engine) Releaser(ctx context.Context) (release.Releaser, error) {
+func (e *Engine) Releaser(ctx context.Context) (scheduler.Releaser, error) {
 	return e.releaser(), e.prepareChange(ctx)
 }
 
-func (e *Engine) releaser() release.Releaser {
-	return release.Releaser{Queries: &e.Runner, Store: releasing{e}}
+func (e *Engine) releaser() scheduler.Releaser {
+	return scheduler.Releaser{Queries: &e.Runner, Store: releasing{e}}
 }
 
-// releasing is the engine as a release.Store.
+// releasing is the engine as a scheduler.Store.
 type releasing struct{ *Engine }
 
 func (r releasing) Submit(ctx context.Context, c *command.Command) ([]command.Receipt, error) {
@@ -34,7 +34,7 @@ func (r releasing) Deleting(queue commitlog.QueueName, write func([]commitlog.Re
 
 // Prepare stores a command's records as an open transaction.
 func (e *Engine) Prepare(ctx context.Context, c command.Command, name string, timeout time.Duration) error {
-	c.Step = &command.Step{Kind: commitlog.KindBegin, Name: name, Timeout: timeout, Asks: e.config.Ask != nil}
+	c.Txn = &command.TxnOp{Kind: commitlog.KindBegin, Name: name, Timeout: timeout, HasResolver: e.config.Resolver != nil}
 	_, err := e.Submit(ctx, &c, nil)
 	return err
 }
@@ -50,13 +50,13 @@ func (e *Engine) Deliver() error {
 }
 
 // TimeOut ends the transactions that are past their deadlines, and sets the timer for the next.
-func (e *Engine) TimeOut(ask release.Ask) error {
+func (e *Engine) TimeOut(ask scheduler.Resolver) error {
 	if !e.leads() {
 		return nil
 	}
 	next, retry, err := e.timeouts.Run(e.Closing, ask)
 	if !retry.IsZero() {
-		e.timekeeper.Within(time.Until(retry))
+		e.timekeeper.RunWithin(time.Until(retry))
 	}
 	if !e.Clock().Held() { // or else the end of the hold wakes it
 		e.wakeAt(e.timekeeper, next)
@@ -70,7 +70,7 @@ func (e *Engine) wakeAt(w *worker.Worker, t *commitlog.Time) {
 	const pieces = 16
 	if t != nil {
 		wait := t.Std().Sub(e.config.Now())
-		w.Within(min(wait, max(wait/pieces, time.Minute), clockCheckInterval))
+		w.RunWithin(min(wait, max(wait/pieces, time.Minute), clockCheckInterval))
 	}
 }
 
@@ -78,10 +78,10 @@ func (e *Engine) wakeAt(w *worker.Worker, t *commitlog.Time) {
 // left to the workers, which retry and report it, so that a full disk cannot keep the store shut.
 func (e *Engine) endOverdue() {
 	if err := e.Deliver(); err != nil {
-		e.deliverer.Within(0)
+		e.deliverer.RunWithin(0)
 	}
-	if err := e.TimeOut(nil); err != nil || e.config.Ask != nil {
-		e.timekeeper.Within(0)
+	if err := e.TimeOut(nil); err != nil || e.config.Resolver != nil {
+		e.timekeeper.RunWithin(0)
 	}
 }
 

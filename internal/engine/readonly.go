@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/braidlog/braid/commitlog"
-	"github.com/braidlog/braid/internal/errs"
+	"github.com/braidlog/braid/internal/base/errs"
 )
 
 var errFarBehind = errors.New("far behind the writer")
@@ -14,7 +14,7 @@ var errFarBehind = errors.New("far behind the writer")
 type reading struct {
 	tail     commitlog.Tail
 	reloadAt commitlog.Position
-	checked  time.Time // when the tail was last held against the rest of the folder
+	checked  time.Time // when the tail was last held against the rest of the directory
 	stale    bool      // a catch-up stopped, perhaps inside a batch, so the views cannot take another
 }
 
@@ -24,7 +24,7 @@ func (e *Engine) load() error { return e.loadUnless(nil) }
 
 // loadUnless is load, but given a cause to distrust the saved views, it replays the whole log.
 func (e *Engine) loadUnless(distrust error) error {
-	if err := e.Log.CheckMended(); err != nil {
+	if err := e.Log.CheckRepairComplete(); err != nil {
 		return err
 	}
 	for overtaken := commitlog.Position(0); ; {

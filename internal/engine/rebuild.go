@@ -6,9 +6,9 @@ import (
 
 	"github.com/braidlog/braid/checkpoint"
 	"github.com/braidlog/braid/commitlog"
-	"github.com/braidlog/braid/internal/errs"
+	"github.com/braidlog/braid/internal/base/errs"
 	"github.com/braidlog/braid/internal/view"
-	"github.com/braidlog/braid/internal/viewset"
+	"github.com/braidlog/braid/internal/view/viewset"
 )
 
 // Rebuild makes all views again from the log. Queries and appends go on with the old ones, which
@@ -63,7 +63,7 @@ func (e *Engine) replaceViews(cause error) error {
 
 // rebuild puts new views in use, and leaves it to the next checkpoint to name their files.
 func (e *Engine) rebuild(ctx context.Context) error {
-	done := e.cleaner.Hurry()
+	done := e.cleaner.Unthrottle()
 	e.maintenance.Lock()
 	defer e.maintenance.Unlock()
 	if done(); e.released {
@@ -78,7 +78,7 @@ func (e *Engine) rebuild(ctx context.Context) error {
 		views.Close()
 		return errors.Join(e.failOnSync(err), views.Sweep(saved))
 	}
-	e.checkpointer.Within(0)
+	e.checkpointer.RunWithin(0)
 	return nil
 }
 
@@ -124,7 +124,7 @@ func (e *Engine) builder(ctx context.Context, views *viewset.Set, saved *checkpo
 // spill moves the views' memory to files. It may do so in the middle of a batch, where no replay
 // could resume, so these files cannot be saved until a checkpoint has added the rest.
 func (e *Engine) spill(ctx context.Context, views *viewset.Set, saved *checkpoint.Checkpoint) error {
-	if err := e.Admit(ctx); err != nil {
+	if err := e.CheckOpen(ctx); err != nil {
 		return err
 	}
 	err := views.Flush()

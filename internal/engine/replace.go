@@ -7,10 +7,10 @@ import (
 	"time"
 
 	"github.com/braidlog/braid/commitlog"
-	"github.com/braidlog/braid/internal/errs"
-	"github.com/braidlog/braid/internal/query"
-	"github.com/braidlog/braid/internal/vfs"
-	"github.com/braidlog/braid/internal/viewset"
+	"github.com/braidlog/braid/internal/base/errs"
+	"github.com/braidlog/braid/internal/base/vfs"
+	"github.com/braidlog/braid/internal/engine/query"
+	"github.com/braidlog/braid/internal/view/viewset"
 )
 
 // replaceBackoff is how long a replacement waits for descriptors before it tries again.
@@ -42,13 +42,13 @@ func (e *Engine) Replace(ctx context.Context, install func() error) error {
 	}
 	e.replacing.Store(nil)
 	close(r.done)
-	e.sweeper.Within(0)
+	e.sweeper.RunWithin(0)
 	err := e.Checkpoint(ctx)
 	if errors.Is(err, errs.WriteFailed) {
 		return err
 	}
 	if err != nil {
-		e.checkpointer.Within(0) // It tries until it succeeds, and reports its failures.
+		e.checkpointer.RunWithin(0) // It tries until it succeeds, and reports its failures.
 	}
 	return nil
 }

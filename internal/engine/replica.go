@@ -6,9 +6,9 @@ import (
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/consumequeue"
-	"github.com/braidlog/braid/internal/command"
-	"github.com/braidlog/braid/internal/errs"
-	"github.com/braidlog/braid/internal/viewset"
+	"github.com/braidlog/braid/internal/base/errs"
+	"github.com/braidlog/braid/internal/engine/command"
+	"github.com/braidlog/braid/internal/view/viewset"
 )
 
 // Copies of a store have each record at the same position, so a follower's token holds on any of them, and
@@ -21,7 +21,7 @@ const copyBatchBytes = 256 << 20
 
 // Replicated is how far a store has followed its cluster.
 type Replicated struct {
-	Progress command.Progress
+	Progress command.AppliedIndex
 	// End is just past the stub that says so, or zero if that is not the log's last record.
 	End commitlog.Position
 }
@@ -43,7 +43,7 @@ func (e *Engine) Apply(ctx context.Context, c *command.Command, dst []command.Re
 		}
 	}
 	if e.noteDamage(err); errors.Is(err, errs.NoSpace) {
-		e.Press()
+		e.NotifyLowSpace()
 	}
 	return receipts, nil, err
 }
@@ -54,7 +54,7 @@ func (e *Engine) order(c *command.Command) {
 		e.writer().RollPast(c.RollPast)
 	}
 	if len(e.batch.Records) > 0 || c.Order.Always || c.RollPast != 0 {
-		e.batch.Records = append(e.batch.Records, c.Order.Progress.Record(c.Order.At))
+		e.batch.Records = append(e.batch.Records, c.Order.Applied.Record(c.Order.At))
 	}
 	if e.maxBytes > 0 && e.excess(0) > 0 && !e.pressed { // which only the leader refuses writes for
 		e.press()
@@ -73,16 +73,16 @@ func (e *Engine) Fits(c *command.Command, ahead *int64) bool {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	bytes := growth(c.Records)
-	if e.maxBytes > 0 && c.Adds() && e.excess(*ahead+bytes) > 0 {
+	if e.maxBytes > 0 && c.AddsData() && e.excess(*ahead+bytes) > 0 {
 		return false
 	}
 	*ahead += bytes
 	return true
 }
 
-func progressOf(views *viewset.Set) (command.Progress, error) {
-	next, err := views.Queues.Next(command.ProgressQueue, consumequeue.Unbounded)
-	return command.Progress(next), err
+func progressOf(views *viewset.Set) (command.AppliedIndex, error) {
+	next, err := views.Queues.Next(command.AppliedIndexQueue, consumequeue.Unbounded)
+	return command.AppliedIndex(next), err
 }
 
 // findReplicated looks for the last stub where it has to be if only the cluster has written to the log.

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"sync/atomic"
 
-	"github.com/braidlog/braid/internal/errs"
+	"github.com/braidlog/braid/internal/base/errs"
 )
 
 // reserve is the state of the space that is held back for cleaning a full disk. While it is spent,
@@ -50,7 +50,7 @@ func (e *Engine) spend(change int) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	e.spenders += change
-	e.writer().SetFrugal(e.spenders > 0)
+	e.writer().SetLowSpace(e.spenders > 0)
 	switch {
 	case e.spenders == 0:
 		close(e.restored)

@@ -4,14 +4,14 @@ import (
 	"errors"
 
 	"github.com/braidlog/braid/commitlog"
-	"github.com/braidlog/braid/internal/errs"
+	"github.com/braidlog/braid/internal/base/errs"
 )
 
 // rollBack takes out of the views the batches that were applied before their sync failed, and so will never be
 // acknowledged. It opens the checkpoint's views again, and replays the log into their memory as far as that is
 // durable. It writes nothing: the writer has stopped, and the next Open decides on those batches.
 func (e *Engine) rollBack() error {
-	done := e.cleaner.Hurry()
+	done := e.cleaner.Unthrottle()
 	e.maintenance.Lock()
 	defer e.maintenance.Unlock()
 	done()

@@ -10,12 +10,12 @@ import (
 	"time"
 
 	"github.com/braidlog/braid/commitlog"
-	"github.com/braidlog/braid/internal/clock"
-	"github.com/braidlog/braid/internal/command"
-	"github.com/braidlog/braid/internal/errs"
-	"github.com/braidlog/braid/internal/query"
-	"github.com/braidlog/braid/internal/settings"
-	"github.com/braidlog/braid/internal/simfs"
+	"github.com/braidlog/braid/internal/base/errs"
+	"github.com/braidlog/braid/internal/engine/clock"
+	"github.com/braidlog/braid/internal/engine/command"
+	"github.com/braidlog/braid/internal/engine/query"
+	"github.com/braidlog/braid/internal/testkit/simfs"
+	"github.com/braidlog/braid/internal/view/settings"
 )
 
 func TestALeapWhileRunningHoldsExpiry(t *testing.T) {

@@ -4,8 +4,8 @@ import (
 	"context"
 
 	"github.com/braidlog/braid/commitlog"
-	"github.com/braidlog/braid/internal/cleaner"
-	"github.com/braidlog/braid/internal/settings"
+	"github.com/braidlog/braid/internal/engine/cleaner"
+	"github.com/braidlog/braid/internal/view/settings"
 )
 
 // Configure stores a change of settings. On a full disk it may draw on the reserve, since a shorter
@@ -61,5 +61,5 @@ func (e *Engine) adoptSettings(s *settings.View) {
 	e.maxBytes = int64(s.Get("", settings.StoreMaxBytes))
 	e.cleans = e.cleans || e.views.Load().Marks.LastMark() != 0 || cleaner.HasPolicy(s)
 	e.cleanDue = false // the backoff may have become shorter
-	e.ager.Within(0)
+	e.ager.RunWithin(0)
 }

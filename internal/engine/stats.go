@@ -7,10 +7,10 @@ import (
 	"time"
 
 	"github.com/braidlog/braid/commitlog"
-	"github.com/braidlog/braid/internal/cleaner"
-	"github.com/braidlog/braid/internal/errs"
-	"github.com/braidlog/braid/internal/query"
-	"github.com/braidlog/braid/internal/viewset"
+	"github.com/braidlog/braid/internal/base/errs"
+	"github.com/braidlog/braid/internal/engine/cleaner"
+	"github.com/braidlog/braid/internal/engine/query"
+	"github.com/braidlog/braid/internal/view/viewset"
 )
 
 // ViewStats is the size of one view's files.
@@ -37,7 +37,7 @@ type Stats struct {
 
 // Stats describes the store as it is now.
 func (e *Engine) Stats(ctx context.Context) (s Stats, err error) {
-	ctx = query.Local(ctx) // it is about this copy, and most wanted when the others are away
+	ctx = query.AllowStale(ctx) // it is about this copy, and most wanted when the others are away
 	if _, err := e.snapshot(ctx); err != nil {
 		return s, err
 	}
@@ -60,7 +60,7 @@ func (e *Engine) Stats(ctx context.Context) (s Stats, err error) {
 	}
 	s.Segments, s.LogBytes = len(segments), logBytes(segments)
 	for _, v := range e.views.Load().All {
-		s.Views = append(s.Views, ViewStats{v.Folder().Name(), len(v.Files()), viewset.FileBytes(v)})
+		s.Views = append(s.Views, ViewStats{v.Directory().Name(), len(v.Files()), viewset.FileBytes(v)})
 	}
 	s.CacheHits, s.CacheMisses, s.CacheBytes = e.cache.Stats()
 	return s, err

@@ -4,8 +4,8 @@ import (
 	"slices"
 
 	"github.com/braidlog/braid/commitlog"
-	"github.com/braidlog/braid/internal/timeline"
-	"github.com/braidlog/braid/internal/viewset"
+	"github.com/braidlog/braid/internal/view/timeline"
+	"github.com/braidlog/braid/internal/view/viewset"
 )
 
 // NewTimelineID returns a random identity for a timeline.

@@ -5,8 +5,8 @@ import (
 	"testing"
 
 	"github.com/braidlog/braid/commitlog"
-	"github.com/braidlog/braid/internal/simfs"
-	"github.com/braidlog/braid/internal/vfs"
+	"github.com/braidlog/braid/internal/base/vfs"
+	"github.com/braidlog/braid/internal/testkit/simfs"
 )
 
 // newWindowsDisk returns a disk that refuses what Windows does.

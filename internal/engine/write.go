@@ -8,11 +8,11 @@ import (
 	"time"
 
 	"github.com/braidlog/braid/commitlog"
-	"github.com/braidlog/braid/internal/command"
-	"github.com/braidlog/braid/internal/cursors"
-	"github.com/braidlog/braid/internal/errs"
-	"github.com/braidlog/braid/internal/pending"
-	"github.com/braidlog/braid/internal/viewset"
+	"github.com/braidlog/braid/internal/base/errs"
+	"github.com/braidlog/braid/internal/engine/command"
+	"github.com/braidlog/braid/internal/view/cursors"
+	"github.com/braidlog/braid/internal/view/pending"
+	"github.com/braidlog/braid/internal/view/viewset"
 )
 
 // errBacklog is admit's answer when a checkpoint has to come first.
@@ -21,7 +21,7 @@ var errBacklog = errors.New("too much of the log lies past the checkpoint")
 // An admission is what admit did, or what has to happen before it can.
 type admission struct {
 	end   commitlog.Position
-	need  commitlog.Need
+	need  commitlog.RoomRequest
 	bytes int64 // that did not fit under the store's cap
 }
 
@@ -39,7 +39,7 @@ func (e *Engine) Submit(ctx context.Context, c *command.Command, dst []command.R
 		e.observeWrite(time.Since(began), receipts[min(len(dst), len(receipts)):], err)
 	}
 	if err != nil && errors.Is(err, errs.NoSpace) {
-		e.Press()
+		e.NotifyLowSpace()
 	}
 	return receipts, err
 }
@@ -83,7 +83,7 @@ func (e *Engine) clearWay(ctx context.Context, c *command.Command, a *admission,
 		return err
 	}
 	noRoom, backlog := errors.Is(refusal, commitlog.ErrNoRoom), errors.Is(refusal, errBacklog)
-	if (noRoom || backlog) && !c.Frees() {
+	if (noRoom || backlog) && !c.FreesSpace() {
 		if err := e.awaitReserve(ctx); err != nil {
 			return err
 		}
@@ -110,7 +110,7 @@ func (e *Engine) admit(c *command.Command, a *admission, dst []command.Receipt) 
 		return nil, errs.Closed
 	}
 	backlog := int64(e.appliedTo() - e.checkpointedTo())
-	if backlog >= backlogCheckpoints*e.config.CheckpointBytes && (e.spenders == 0 || !c.Frees()) {
+	if backlog >= backlogCheckpoints*e.config.CheckpointBytes && (e.spenders == 0 || !c.FreesSpace()) {
 		return nil, errBacklog // but marks that free a full disk cannot wait for a checkpoint
 	}
 	views := e.views.Load()
@@ -122,7 +122,7 @@ func (e *Engine) admit(c *command.Command, a *admission, dst []command.Receipt) 
 	if a.end = e.appliedTo(); len(records) == 0 {
 		return append(dst, e.batch.Receipts...), e.writer().Err() // it is so already, though perhaps not yet durably
 	}
-	if e.maxBytes > 0 && c.Order == nil && c.Adds() {
+	if e.maxBytes > 0 && c.Order == nil && c.AddsData() {
 		if a.bytes = growth(records); e.excess(a.bytes) > 0 {
 			return nil, errs.StoreFull
 		}
@@ -134,7 +134,7 @@ func (e *Engine) admit(c *command.Command, a *admission, dst []command.Receipt) 
 	a.end = records[len(records)-1].End()
 	e.applied.Store(int64(a.end))
 	if e.replicated.End = 0; c.Order != nil {
-		e.replicated = Replicated{c.Order.Progress, a.end}
+		e.replicated = Replicated{c.Order.Applied, a.end}
 	}
 	e.announce(views, records)
 	return append(dst, e.batch.Receipts...), nil

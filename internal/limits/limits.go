@@ -10,7 +10,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/braidlog/braid/commitlog"
-	"github.com/braidlog/braid/internal/errs"
+	"github.com/braidlog/braid/internal/base/errs"
 )
 
 // The bounds. The size of a message is that of its key, lookup keys, tag, headers and body, and the

@@ -8,13 +8,13 @@ import (
 	"io/fs"
 	"path/filepath"
 
-	"github.com/braidlog/braid/internal/format"
+	"github.com/braidlog/braid/internal/base/format"
 
 	"github.com/braidlog/braid/checkpoint"
-	"github.com/braidlog/braid/internal/cpu"
-	"github.com/braidlog/braid/internal/errs"
-	"github.com/braidlog/braid/internal/refs"
-	"github.com/braidlog/braid/internal/vfs"
+	"github.com/braidlog/braid/internal/base/cpu"
+	"github.com/braidlog/braid/internal/base/errs"
+	"github.com/braidlog/braid/internal/base/refs"
+	"github.com/braidlog/braid/internal/base/vfs"
 )
 
 // A view file is its contents, a CRC-32C for each chunk of them, and a footer:
@@ -56,13 +56,13 @@ type File struct {
 	data    []byte // the contents
 	sums    []byte
 
-	folder   *Folder
-	refs     refs.Count
-	released chan struct{} // closed once the last reference has gone
+	directory *Directory
+	refs      refs.Count
+	released  chan struct{} // closed once the last reference has gone
 }
 
 // open maps the file that a checkpoint describes, and gives the caller its one reference.
-func (d *Folder) open(info checkpoint.File) (*File, error) {
+func (d *Directory) open(info checkpoint.File) (*File, error) {
 	f, err := mapFile(d.env.FS, d.Path(info.Number))
 	if err != nil {
 		return nil, err
@@ -71,7 +71,7 @@ func (d *Folder) open(info checkpoint.File) (*File, error) {
 	if f.info != info || f.kind != kindOf(d.name) {
 		return nil, errors.Join(f.damage(0, "the file is not the one that the checkpoint names"), f.mapping.Unmap())
 	}
-	f.folder = d
+	f.directory = d
 	f.released = make(chan struct{})
 	f.refs.Start()
 	d.hold(info.Number)
@@ -125,9 +125,9 @@ func (f *File) release() {
 		return
 	}
 	if err := f.mapping.Unmap(); err != nil { // the query that happens to be last has its answer
-		f.folder.env.Logger.Warn("cannot unmap a view file", "file", f.path, "error", err)
+		f.directory.env.Logger.Warn("cannot unmap a view file", "file", f.path, "error", err)
 	}
-	f.folder.release(f.info.Number)
+	f.directory.release(f.info.Number)
 	close(f.released)
 }
 

@@ -8,7 +8,7 @@ import (
 	"sync"
 	"unsafe"
 
-	"github.com/braidlog/braid/internal/cpu"
+	"github.com/braidlog/braid/internal/base/cpu"
 )
 
 const (

@@ -82,8 +82,8 @@ func (s *Stack[M, F]) mergeAll(ctx context.Context, m Merging) error {
 func (s *Stack[M, F]) merge(ctx context.Context, files []F, raw []*File, m Merging) error {
 	files = slices.Clone(files)
 	slices.Reverse(files)
-	f, err := s.folder.write(ctx, func(w *Writer) error {
-		return guard(raw, func() error { return s.format.Merge(w, files, m.Census) })
+	f, err := s.directory.write(ctx, func(w *Writer) error {
+		return guard(raw, func() error { return s.format.Merge(w, files, m.RemovedSet) })
 	})
 	if err != nil {
 		return err

@@ -9,9 +9,9 @@ import (
 
 	"github.com/braidlog/braid/checkpoint"
 	"github.com/braidlog/braid/commitlog"
-	"github.com/braidlog/braid/internal/errs"
-	"github.com/braidlog/braid/internal/refs"
-	"github.com/braidlog/braid/internal/vfs"
+	"github.com/braidlog/braid/internal/base/errs"
+	"github.com/braidlog/braid/internal/base/refs"
+	"github.com/braidlog/braid/internal/base/vfs"
 )
 
 // A Memory is a view's layer in memory. Queries read it while records are applied, so it has its
@@ -34,7 +34,7 @@ type Format[M Memory, F any] struct {
 	// Recovered, if set, is shown the files that Recover has opened.
 	Recovered func(files []F) error
 	// Merge writes neighbouring files, given oldest first, as the contents of one.
-	Merge func(w *Writer, files []F, census *commitlog.Census) error
+	Merge func(w *Writer, files []F, census *commitlog.RemovedSet) error
 	// Dump describes each entry of a file.
 	Dump func(file F, emit Emit) error
 }
@@ -67,26 +67,26 @@ func (l *Layers[M, F]) release() {
 
 // A Stack is the one implementation of View. Each view holds one, and reads its layers.
 type Stack[M Memory, F any] struct {
-	folder *Folder
-	format Format[M, F]
-	active M // Memory[0], for those who hold off Freeze
+	directory *Directory
+	format    Format[M, F]
+	active    M // Memory[0], for those who hold off Freeze
 
 	mu         sync.Mutex                   // serializes changes of layers
 	layers     atomic.Pointer[Layers[M, F]] // nil once closed
 	generation atomic.Uint64
 }
 
-// NewStack returns an empty view in a folder.
-func NewStack[M Memory, F any](folder *Folder, format Format[M, F]) *Stack[M, F] {
-	s := &Stack[M, F]{folder: folder, format: format, active: format.New()}
+// NewStack returns an empty view in a directory.
+func NewStack[M Memory, F any](directory *Directory, format Format[M, F]) *Stack[M, F] {
+	s := &Stack[M, F]{directory: directory, format: format, active: format.New()}
 	l := &Layers[M, F]{Memory: []M{s.active}}
 	l.refs.Start()
 	s.layers.Store(l)
 	return s
 }
 
-// Folder implements View.
-func (s *Stack[M, F]) Folder() *Folder { return s.folder }
+// Directory implements View.
+func (s *Stack[M, F]) Directory() *Directory { return s.directory }
 
 // Generation implements View.
 func (s *Stack[M, F]) Generation() uint64 { return s.generation.Load() }
@@ -161,7 +161,7 @@ func (s *Stack[M, F]) adopt(f *File, place func(l *Layers[M, F], opened F)) erro
 // Recover implements View.
 func (s *Stack[M, F]) Recover(files []checkpoint.File) error {
 	for _, info := range files {
-		f, err := s.folder.open(info)
+		f, err := s.directory.open(info)
 		if err != nil {
 			return err
 		}
@@ -196,7 +196,7 @@ func (s *Stack[M, F]) Flush() error {
 	if len(l.Memory) == 1 {
 		return nil
 	}
-	f, err := s.folder.write(context.Background(), l.Memory[1].Encode)
+	f, err := s.directory.write(context.Background(), l.Memory[1].Encode)
 	if err != nil {
 		return err
 	}

@@ -11,7 +11,7 @@ import (
 	"testing/synctest"
 
 	"github.com/braidlog/braid/commitlog"
-	"github.com/braidlog/braid/internal/errs"
+	"github.com/braidlog/braid/internal/base/errs"
 	"github.com/braidlog/braid/internal/view"
 	"github.com/braidlog/braid/internal/view/viewtest"
 )
@@ -23,18 +23,18 @@ type bodies struct {
 	*view.Stack[*view.Keyed[[]byte], *view.Table]
 }
 
-func newBodies(folder *view.Folder) bodies {
-	return bodies{view.NewStack(folder, view.Format[*view.Keyed[[]byte], *view.Table]{
+func newBodies(directory *view.Directory) bodies {
+	return bodies{view.NewStack(directory, view.Format[*view.Keyed[[]byte], *view.Table]{
 		New: func() *view.Keyed[[]byte] {
-			return view.NewKeyed(folder.Hash(), func(w *view.Writer, body *[]byte) { w.Put(*body) })
+			return view.NewKeyed(directory.Hash(), func(w *view.Writer, body *[]byte) { w.Put(*body) })
 		},
 		Apply: view.OneByOne(func(m *view.Keyed[[]byte], r *commitlog.Record) {
 			*m.Edit(string(r.Queue)) = r.Body
 			m.Done()
 		}),
 		Open: view.OpenTable,
-		Merge: func(w *view.Writer, tables []*view.Table, _ *commitlog.Census) error {
-			return view.MergeTables(w, folder.Hash(), tables, func(_ []byte, values []view.Section) error {
+		Merge: func(w *view.Writer, tables []*view.Table, _ *commitlog.RemovedSet) error {
+			return view.MergeTables(w, directory.Hash(), tables, func(_ []byte, values []view.Section) error {
 				w.PutSection(values[len(values)-1])
 				return nil
 			})
@@ -49,7 +49,7 @@ func (b bodies) put(key string, body []byte) {
 // mustHold checks a key's value in the newest file. A nil value is a missing key.
 func (b bodies) mustHold(t *testing.T, l *layers, key string, want []byte) {
 	t.Helper()
-	value, found, err := l.Files[0].Get(key, b.Folder().Hash().OfString(key))
+	value, found, err := l.Files[0].Get(key, b.Directory().Hash().OfString(key))
 	viewtest.Must(t, err)
 	if got, err := value.Read(0, value.Len()); found != (want != nil) || !bytes.Equal(got, want) || err != nil {
 		t.Fatalf("%q: got %d bytes, %t, %v, want %d", key, len(got), found, err, len(want))
@@ -61,7 +61,7 @@ var everything = view.Merging{All: true, MaxBytes: math.MaxInt64}
 // The sizes cross the edges of chunks, and the last those of the writer's buffer.
 func TestTableHoldsValuesOfAnySize(t *testing.T) {
 	viewtest.EachHash(t, func(t *testing.T, hash view.Hash) {
-		b, want := newBodies(viewtest.Folder("bodies", hash)), map[string][]byte{"absent": nil, "": nil}
+		b, want := newBodies(viewtest.Directory("bodies", hash)), map[string][]byte{"absent": nil, "": nil}
 		for i := range 300 {
 			size := i + 1
 			if i == 299 {
@@ -86,12 +86,12 @@ func TestTableHoldsValuesOfAnySize(t *testing.T) {
 
 func TestFilesStayLogarithmicallyMany(t *testing.T) {
 	disk := viewtest.NewDisk()
-	b := newBodies(view.NewFolder(viewtest.Env(disk, view.KeyedHash(viewtest.ID)), "bodies"))
+	b := newBodies(view.NewDirectory(viewtest.Env(disk, view.KeyedHash(viewtest.ID)), "bodies"))
 	for n := uint(1); n <= 300; n++ {
 		b.put(fmt.Sprintf("%03d", n), make([]byte, 500))
 		viewtest.Flush(t, b)
 		_, err := b.Merge(t.Context(), view.Merging{MaxBytes: math.MaxInt64})
-		viewtest.Must(t, errors.Join(err, b.Folder().Sweep(nil)))
+		viewtest.Must(t, errors.Join(err, b.Directory().Sweep(nil)))
 		if got, most := len(disk.Files()), 2*bits.Len(n); got > most {
 			t.Fatalf("%d flushes leave %d files, want at most %d", n, got, most)
 		}
@@ -99,7 +99,7 @@ func TestFilesStayLogarithmicallyMany(t *testing.T) {
 }
 
 func TestMergeKeepsToMaxBytesAndToItsContext(t *testing.T) {
-	b := newBodies(viewtest.Folder("bodies", viewtest.Constant))
+	b := newBodies(viewtest.Directory("bodies", viewtest.Constant))
 	for i := range 6 {
 		b.put(fmt.Sprint(i), []byte("body"))
 		viewtest.Flush(t, b)
@@ -117,7 +117,7 @@ func TestMergeKeepsToMaxBytesAndToItsContext(t *testing.T) {
 func TestRunningQueryKeepsItsFiles(t *testing.T) {
 	disk := viewtest.NewDisk()
 	disk.KeepsOpenFiles = true
-	b := newBodies(view.NewFolder(viewtest.Env(disk, viewtest.Constant), "bodies"))
+	b := newBodies(view.NewDirectory(viewtest.Env(disk, viewtest.Constant), "bodies"))
 	b.put("key", []byte("body"))
 	viewtest.Flush(t, b)
 	viewtest.Must(t, b.Read(func(l *layers) error {
@@ -130,14 +130,14 @@ func TestRunningQueryKeepsItsFiles(t *testing.T) {
 			t.Error("no merge was due")
 		}
 		b.Close()
-		viewtest.Must(t, errors.Join(err, b.Folder().Sweep(nil)))
+		viewtest.Must(t, errors.Join(err, b.Directory().Sweep(nil)))
 		if open := disk.InUse(); len(open) != 1 || open[0] != "/bodies/000000000001" {
 			t.Errorf("got %v mapped, want the query's file alone", open)
 		}
 		b.mustHold(t, l, "key", []byte("body"))
 		return nil
 	}))
-	viewtest.Must(t, b.Folder().Sweep(nil))
+	viewtest.Must(t, b.Directory().Sweep(nil))
 	if err := b.Read(nil); !errors.Is(err, errs.Closed) || len(disk.Files()) != 0 {
 		t.Errorf("afterwards: got %v, with %d files", err, len(disk.Files()))
 	}
@@ -146,14 +146,14 @@ func TestRunningQueryKeepsItsFiles(t *testing.T) {
 func TestMergeOfEverythingOutwaitsQueries(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		disk := viewtest.NewDisk()
-		b := newBodies(view.NewFolder(viewtest.Env(disk, viewtest.Constant), "bodies"))
+		b := newBodies(view.NewDirectory(viewtest.Env(disk, viewtest.Constant), "bodies"))
 		b.put("key", []byte("body"))
 		viewtest.Flush(t, b)
 		swept := make(chan error, 1)
 		viewtest.Must(t, b.Read(func(*layers) error {
 			go func() {
 				_, err := b.Merge(t.Context(), everything)
-				swept <- errors.Join(err, b.Folder().Sweep(nil))
+				swept <- errors.Join(err, b.Directory().Sweep(nil))
 			}()
 			synctest.Wait()
 			return nil

@@ -4,7 +4,7 @@ import (
 	"errors"
 	"math"
 
-	"github.com/braidlog/braid/internal/cpu"
+	"github.com/braidlog/braid/internal/base/cpu"
 )
 
 // MergeTables writes one table from several. For each key, put writes the value that stands for

@@ -44,8 +44,8 @@ type View interface {
 	Dump(contents Section, emit Emit) error
 	// Files returns the current files, newest first, for a checkpoint.
 	Files() []checkpoint.File
-	// Folder returns where the files are.
-	Folder() *Folder
+	// Directory returns where the files are.
+	Directory() *Directory
 	// Close makes new queries fail with errs.Closed, and lets running ones finish.
 	Close()
 }
@@ -66,9 +66,9 @@ func One(r *commitlog.Record) []commitlog.Record { return unsafe.Slice(r, 1) }
 
 // Merging says how far Merge goes.
 type Merging struct {
-	MaxBytes int64             // that the inputs of one merge may hold
-	All      bool              // rewrite every file, due or not
-	Census   *commitlog.Census // entries of records that the log no longer has are dropped
+	MaxBytes   int64                 // that the inputs of one merge may hold
+	All        bool                  // rewrite every file, due or not
+	RemovedSet *commitlog.RemovedSet // entries of records that the log no longer has are dropped
 }
 
 // An Emit takes the fields of one entry, and says whether to go on.

@@ -6,10 +6,10 @@ import (
 	"hash/crc32"
 	"slices"
 
-	"github.com/braidlog/braid/internal/format"
+	"github.com/braidlog/braid/internal/base/format"
 
 	"github.com/braidlog/braid/checkpoint"
-	"github.com/braidlog/braid/internal/vfs"
+	"github.com/braidlog/braid/internal/base/vfs"
 )
 
 // A file is written a huge page at a time, so that the system can cache it in those. Queries read it at
@@ -32,7 +32,7 @@ type Writer struct {
 }
 
 // write makes a durable file of what fill writes, and opens it.
-func (d *Folder) write(ctx context.Context, fill func(*Writer) error) (*File, error) {
+func (d *Directory) write(ctx context.Context, fill func(*Writer) error) (*File, error) {
 	number, file, err := d.create()
 	if err != nil {
 		return nil, err

@@ -27,7 +27,7 @@ func TestMain(m *testing.M) {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
-	defer os.RemoveAll(dir) //nolint:errcheck // a leftover in the temporary folder fails no test
+	defer os.RemoveAll(dir) //nolint:errcheck // a leftover in the temporary directory fails no test
 	binary = filepath.Join(dir, "chat")
 	m.Run()
 }

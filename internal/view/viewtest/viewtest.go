@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/braidlog/braid/commitlog"
-	"github.com/braidlog/braid/internal/simfs"
+	"github.com/braidlog/braid/internal/testkit/simfs"
 	"github.com/braidlog/braid/internal/view"
 )
 
@@ -48,9 +48,9 @@ func Env(disk *simfs.Disk, hash view.Hash) view.Env {
 	return view.Env{FS: disk, Dir: "/", Hash: hash, Random: func() uint64 { return salt.Add(1) }, Logger: slog.New(slog.DiscardHandler)}
 }
 
-// Folder returns a view's folder on a disk of its own.
-func Folder(name string, hash view.Hash) *view.Folder {
-	return view.NewFolder(Env(NewDisk(), hash), name)
+// Directory returns a view's directory on a disk of its own.
+func Directory(name string, hash view.Hash) *view.Directory {
+	return view.NewDirectory(Env(NewDisk(), hash), name)
 }
 
 // Flush moves all that a view has in memory into a file.
@@ -62,10 +62,10 @@ func Flush(t testing.TB, v view.View) {
 
 // EachShape applies records to a view, and runs check on every shape that they can take there: all
 // in memory; spread over files, a frozen layer and the active one; and merged into one file.
-func EachShape[V interface{ Life() view.View }](t *testing.T, newView func() V, records []commitlog.Record, check func(*testing.T, V)) {
+func EachShape[V interface{ Lifecycle() view.View }](t *testing.T, newView func() V, records []commitlog.Record, check func(*testing.T, V)) {
 	const layers = 5
 	inMemory, inLayers := newView(), newView()
-	whole, cut := inMemory.Life(), inLayers.Life()
+	whole, cut := inMemory.Lifecycle(), inLayers.Lifecycle()
 	defer whole.Close()
 	defer cut.Close()
 	for i := range records {

@@ -1,0 +1,16 @@
+# A cluster.
+histories=(TestHistoriesUnderFaultsAreLinearizable ./cluster -faults=24)
+sabotage "a read's wait for what was committed" internal/cluster/replica/read.go 's/ && n.applied >= r.index//' "${histories[@]}"
+sabotage "the leader's test that a bundle is new" internal/cluster/replica/lead.go 's/ || b.serial <= m.taken\[b.session\]//' "${histories[@]}"
+sabotage "the unknown outcome of a write that has left" internal/cluster/replica/propose.go 's/return nil, unknown(cause)/return nil, cause/' "${histories[@]}"
+sabotage "a read's own round" internal/cluster/replica/read.go 's/r := n.upcoming$/r := n.upcoming; if n.asking != nil { r = n.asking }/' \
+  TestAReadDoesNotJoinARoundThatIsUnderWay ./internal/cluster/replica
+sabotage "the setting aside of a diverged log" internal/cluster/replica/install.go 's/if continued || err != nil/if true || continued/' TestADivergedLogIsSetAside ./cluster
+sabotage "the comparison with a new leader's log" internal/cluster/replica/frames.go 's/if comesFromLeader(kind)/if false/' TestADivergedLogIsSetAside ./cluster
+sabotage "the leader's time in an entry's identity" internal/cluster/replica/compare.go 's/\*id.At == \*other.At/true/' TestEntriesOfATermThatWasHeldTwiceAreToldApart ./internal/cluster/replica
+sabotage "the refusal of a candidate that has diverged" internal/cluster/replica/vote.go 's/if !answer.Lacks ||/if true || answer.Lacks ||/' TestANodeThatHasDivergedDoesNotDeposeTheMajority ./cluster
+sabotage "the setting aside of a Raft log" internal/cluster/replica/realign.go 's/d.Lacks && !d.stored/false/' TestADivergedLogIsSetAsideWhateverElseIsWrong ./cluster
+sabotage "an erasure's report of what is set aside" internal/cluster/replica/scrub.go 's/if len(found) == 0/if true/' TestALogThatIsSetAsideIsReportedUntilItIsRemoved ./cluster
+sabotage "the end of a history for its readers" internal/cluster/replica/install.go 's/^\t\t\tn.endHistory()//' TestThoseWhoReadALogThatIsSetAsideAreTold ./cluster
+sabotage "a node's wait for descriptors" internal/cluster/replica/supervise.go 's/vfs.NoDescriptors(err) || //' TestANodeRecoversFromALackOfDescriptors ./cluster
+sabotage "the leader's hold in an entry" internal/cluster/replica/apply.go 's/Held: e.held, //' TestEveryNodeKeepsDedupeKeysAfterTheLeadersClockLeaps ./cluster

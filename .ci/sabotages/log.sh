@@ -1,0 +1,16 @@
+# The commit log and the store's directory. The test on Btrfs needs root and btrfs-progs.
+sabotage "the log's sync" commitlog/sync.go 's/if err := s.file.Sync(); err/if err := error(nil); err/' TestCrashes
+sabotage "the sync of the log's directory" commitlog/sync.go 's/w.log.fs.SyncDir(w.log.dir)/error(nil)/' TestCrashes
+sabotage "the records' checksum test" commitlog/frame.go 's/ && le.Uint32(f) == f.checksum(s, p)//' TestEveryByteFlipped
+sabotage "the clearing of a cut tail" commitlog/recover.go 's/s.cutTo(s.allocated)/error(nil)/' TestCutTailStaysCut
+sabotage "writing again what a failed sync dropped" commitlog/recover.go 's/w.rewrite(s, t.durable)/w.rewrite(s, positionLimit)/' TestCrashes
+sabotage "the sync of a packed segment" commitlog/pack.go 's/return p.file.Sync()/return nil/' TestCrashes
+sabotage "a sync's second try at opening the directory" commitlog/sync.go 's/if vfs.NoDescriptors(err)/if false/' TestANodeRecoversFromALackOfDescriptors ./cluster
+sabotage "the store of the durable mark" commitlog/sync.go 's/w.durableFile.store(target)/w.durableFile.store(0)/' TestDamageToTheEndOfAKilledLogIsReported ./tests/integration
+sabotage "leaving a tail that has its length" commitlog/recover.go '/^func (s \*openSegment) cutTo/a if true { return s.file.Truncate(length) }' TestFullBtrfsOpensAndIsFreed ./cmd/store/internal/crashtest
+sabotage "the mark that puts a staged log in force" internal/engine/storedir/staging.go 's/stagedName) && d.stagedInForce/stagedName) \&\& false \&\& d.stagedInForce/' TestReplacementSurvivesTwoCrashesAtAnySteps ./internal/engine/storedir
+sabotage "the way round a directory that cannot be renamed" internal/engine/storedir/replace.go 's/^\tif errors.Is(err, vfs.ErrImmovable)/\tif false/' TestReplacementSurvivesTwoCrashesAtAnySteps ./internal/engine/storedir
+sabotage "the sync of a log's linked files" internal/engine/storedir/replace.go 's/return d.FS.SyncDir(to)/return nil/' TestReplacementSurvivesTwoCrashesAtAnySteps ./internal/engine/storedir
+sabotage "the modes of a new store" internal/engine/storedir/storedir.go 's/d.Path, vfs.NoModel)/d.Path, "\/")/' TestNewStoreAndItsCopiesArePrivate ./tests/integration
+sabotage "the closing of a store that others can read" internal/engine/storedir/storedir.go 's/err := d.protect()/err := error(nil)/' TestWriterClosesAStoreThatOthersCanRead ./tests/integration
+sabotage "the refusal of an address" internal/engine/storedir/address.go 's/if address.MatchString/if false \&\& address.MatchString/' TestAddressIsNotTakenForAPath ./internal/engine/storedir

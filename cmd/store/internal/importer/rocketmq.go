@@ -1,0 +1,322 @@
+package importer
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/braidlog/braid"
+	"github.com/braidlog/braid/internal/base/errs"
+)
+
+// A rocketSource is a broker's store directory.
+type rocketSource struct {
+	root  string
+	files []*logFile
+}
+
+// OpenRocketMQ lists a RocketMQ broker's store directory, or the commitlog directory in it.
+func OpenRocketMQ(path string) (Source, error) {
+	entries, err := os.ReadDir(path)
+	if err != nil {
+		return nil, err
+	}
+	src, dir := &rocketSource{root: path}, filepath.Join(path, "commitlog")
+	if full, err := filepath.Abs(path); err == nil && filepath.Base(full) == "commitlog" && !isDirectory(dir) {
+		src.root, dir = filepath.Dir(full), path
+	}
+	for _, entry := range entries {
+		if strings.HasPrefix(entry.Name(), "dledger-") && entry.IsDir() {
+			return nil, fmt.Errorf("%s: %w", filepath.Join(path, entry.Name()), unsupportedf("the broker keeps its log in DLedger's format"))
+		}
+	}
+	if !isDirectory(dir) {
+		return nil, errs.Invalidf("%s is not a RocketMQ store: it has no commitlog directory", path)
+	}
+	if src.files, err = listNumbered(dir); err != nil {
+		return nil, err
+	}
+	if all, _ := os.ReadDir(dir); len(src.files) == 0 && len(all) > 0 { // it has just been read
+		return nil, errs.Invalidf("%s is not RocketMQ's: no file in it has 20 digits for a name", dir)
+	}
+	if err := checkFormat(src.files, "a RocketMQ commit log", startsAsRocket); err != nil {
+		return nil, err
+	}
+	return src, nil
+}
+
+func listNumbered(dir string) (files []*logFile, err error) {
+	entries, err := os.ReadDir(dir)
+	if err != nil {
+		return nil, err
+	}
+	for _, entry := range entries {
+		if base, ok := numberIn(entry.Name()); ok {
+			f, err := statLog(dir, entry.Name(), base)
+			if err != nil {
+				return nil, err
+			}
+			files = append(files, f)
+		}
+	}
+	return files, nil
+}
+
+// A rocketReader reads the commit log twice. The survey checks it, and finds the queues that start
+// again from 0 because their topic was deleted and made anew. The second pass takes what is in a queue.
+type rocketReader struct {
+	to        *sink
+	meter     meter
+	unpacker  unpacker
+	message   message
+	queues    map[queueID]*rocketQueue
+	delivered map[string]int64 // by queue of the delay topic, the offset up to which it is
+	storeTime int64            // of the last good record
+	end       int64            // the position after that
+	tornUpTo  int64            // the end of the file that has a torn tail; 0 without one
+}
+
+type rocketQueue struct {
+	since       int64 // the position of its first record since it was last made
+	start       place // of that record
+	first, next int64 // its offsets since then are first <= offset < next
+	loose       bool  // its last record may take more offsets than one
+	remade      bool  // it had records before since
+}
+
+func (src *rocketSource) feed(ctx context.Context, to *sink) error {
+	cursors, err := readConsumerOffsets(to, src.root)
+	if err != nil {
+		return err
+	}
+	r := &rocketReader{
+		to: to, meter: meter{to: to, total: sizeOf(src.files)}, unpacker: unpacker{limit: blockBytes},
+		queues: map[queueID]*rocketQueue{}, delivered: readDelayOffsets(to, src.root),
+	}
+	listed, err := listConsumeQueues(ctx, src.root) // first, since they follow the log
+	if err != nil {
+		return err
+	}
+	if err := r.survey(ctx, src.files); err != nil {
+		return err
+	}
+	if err := r.crossCheck(ctx, src, listed); err != nil {
+		return err
+	}
+	for _, f := range src.files {
+		err := f.read(func(w *window) error {
+			position, _, err := walkRocket(w, func(record *rocketRecord) error {
+				r.meter.add(record.size)
+				return cmp.Or(r.importRecord(ctx, record), ctx.Err())
+			})
+			switch {
+			case !isFlaw(err):
+				return err
+			case position < w.end:
+				return w.at(position).wrap(damagedf("it changed during the import: %w", err))
+			}
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+		r.meter.add(f.info.Size() - f.end)
+	}
+	if err := src.importExpiredQueues(ctx, to, listed); err != nil {
+		return err
+	}
+	return importCursors(ctx, to, cursors)
+}
+
+// survey cuts each file's end to its last record.
+func (r *rocketReader) survey(ctx context.Context, files []*logFile) error {
+	ended := false
+	var expected int64 // where the next file starts
+	for i, f := range files {
+		var position int64
+		err := f.read(func(w *window) (err error) {
+			switch {
+			case ended:
+				return nil
+			case i > 0 && f.base != expected:
+				return f.at(0).wrap(damagedf("the file before it ends at position %d, so %020d is missing", expected, expected))
+			}
+			var length int64
+			position, length, err = walkRocket(w, func(record *rocketRecord) error {
+				r.meter.add(record.size)
+				return cmp.Or(r.note(record), ctx.Err())
+			})
+			r.end = f.base + position
+			if expected, ended = f.base+length, isFlaw(err); !ended {
+				return err
+			}
+			torn, err := r.judgeTail(ctx, w, position, err, files[i+1:])
+			if torn {
+				r.tornUpTo = fileEnd(files, i)
+			}
+			return err
+		})
+		if err != nil {
+			return err
+		}
+		r.meter.add(f.info.Size() - position)
+		f.end = position
+	}
+	return nil
+}
+
+// fileEnd returns the position at which a file would end if it were whole, as its neighbours tell.
+func fileEnd(files []*logFile, i int) int64 {
+	switch {
+	case i+1 < len(files):
+		return files[i+1].base
+	case i > 0:
+		return files[i].base + (files[i].base - files[i-1].base)
+	}
+	return math.MaxInt64
+}
+
+// note checks that a queue's offsets are dense. The checksum covers neither them nor the queue's name.
+func (r *rocketReader) note(record *rocketRecord) error {
+	r.storeTime = record.storeTime
+	if _, skipped := r.reasonToSkip(record); skipped {
+		return nil
+	}
+	count, err := record.offsets(&r.unpacker)
+	if err != nil {
+		return err
+	}
+	q := r.queues[record.queue]
+	switch {
+	case q == nil || record.offset == 0:
+		q = &rocketQueue{since: record.position, start: record.at, first: record.offset, remade: q != nil}
+		r.queues[record.queue] = q
+	case record.offset < q.next || record.offset > q.next && !q.loose:
+		return record.at.wrap(damagedf("offset %d of %s follows offset %d, so this record or an earlier one has a wrong topic, queue or offset",
+			record.offset, record.queue, q.next-1))
+	}
+	q.next, q.loose = record.offset+max(count, 1), count == 0
+	return nil
+}
+
+// judgeTail decides what the bytes after the last good record are: space that was allocated ahead, a
+// torn write, or damage.
+func (r *rocketReader) judgeTail(ctx context.Context, w *window, position int64, why error, later []*logFile) (torn bool, err error) {
+	damage := w.at(position).wrap(damagedf("%w", why))
+	for _, f := range later {
+		err := f.read(func(next *window) error {
+			written, err := next.written(ctx, 0)
+			if err == nil && written > 0 {
+				return damage
+			}
+			return err
+		})
+		if err != nil {
+			return false, err
+		}
+	}
+	written, err := w.written(ctx, position)
+	if err != nil || written == position {
+		return false, err
+	}
+	damaged, err := w.intactIn(ctx, position+1, written, rocketMagicV1>>24, rocketMagicAt, func(candidate int64) (bool, int64, error) {
+		// A broker that recovers from a crash writes over what it has cut off, so older records may
+		// lie past the end.
+		record, err := readRocketRecord(w, candidate)
+		return err == nil && record.storeTime >= r.storeTime, record.size, err
+	})
+	switch {
+	case err != nil:
+		return false, err
+	case damaged:
+		return false, damage
+	}
+	r.to.tornTail(w.at(position), written-position, why)
+	return true, nil
+}
+
+func (r *rocketReader) reasonToSkip(record *rocketRecord) (Reason, bool) {
+	switch record.flags & rocketTxnMask {
+	case rocketPrepared:
+		return skipPrepared, true
+	case rocketRollback:
+		return skipRollback, true
+	}
+	if record.queue.topic == delayTopic && r.delivered != nil && record.offset >= r.delivered[record.queue.queue] {
+		return skipUndelivered, true
+	}
+	return systemTopic(record.queue.topic)
+}
+
+const delayTopic = "SCHEDULE_TOPIC_XXXX"
+
+// systemTopic reports whether a topic is the broker's own. Retry, dead-letter and trace topics are
+// not: people consume them.
+func systemTopic(topic string) (Reason, bool) {
+	switch topic {
+	case delayTopic, "rmq_sys_wheel_timer":
+		return skipDelayed, true
+	case "RMQ_SYS_TRANS_HALF_TOPIC", "RMQ_SYS_ROCKSDB_TRANS_HALF_TOPIC":
+		return skipPrepared, true
+	case "RMQ_SYS_TRANS_OP_HALF_TOPIC", "RMQ_SYS_ROCKSDB_TRANS_OP_HALF_TOPIC", "SELF_TEST_TOPIC", "OFFSET_MOVED_EVENT":
+		return skipSystem, true
+	}
+	return skipSystem, strings.HasPrefix(topic, "rmq_sys_") && !strings.HasPrefix(topic, "rmq_sys_TRACE_DATA_")
+}
+
+func (r *rocketReader) importRecord(ctx context.Context, record *rocketRecord) error {
+	if why, skipped := r.reasonToSkip(record); skipped {
+		if r.to.skip(why, 1); why == skipUndelivered {
+			r.to.warnOnce(record.at, "a delayed message that the broker has not yet delivered is left out")
+		}
+		return nil
+	}
+	switch q := r.queues[record.queue]; {
+	case q == nil:
+		return record.at.wrap(damagedf("it changed during the import"))
+	case record.position < q.since:
+		r.to.skip(skipRecreated, 1)
+		return nil
+	case record.position == q.since:
+		if err := r.to.begin(ctx, record.queue, braid.Offset(record.offset)); err != nil {
+			return record.at.wrap(err)
+		}
+	}
+	return record.each(&r.unpacker, func(offset int64, body, properties []byte) error {
+		m := &r.message
+		m.queue, m.offset, m.at = record.queue, braid.Offset(offset), record.at
+		m.Body, m.Time = body, r.to.timeOf(record.at, record.bornTime)
+		m.label(r.to, properties)
+		return r.to.put(ctx, m)
+	})
+}
+
+// importExpiredQueues gives their next offsets to the queues that have no record left in the commit
+// log. Only their consume queues still know them.
+func (src *rocketSource) importExpiredQueues(ctx context.Context, to *sink, listed []*consumeQueue) error {
+	for _, cq := range listed {
+		if to.queues[cq.id] != nil {
+			continue
+		}
+		last, err := cq.entry(cq.next - 1)
+		if next := braid.Offset(cq.next); last.size > 0 && last.position < src.start() {
+			err = cmp.Or(to.begin(ctx, cq.id, next), to.end(ctx, cq.id, next))
+		}
+		if err != nil {
+			return fmt.Errorf("%s: %w", cq.dir, err)
+		}
+	}
+	return nil
+}
+
+// start returns the commit log's first position.
+func (src *rocketSource) start() int64 {
+	if len(src.files) == 0 {
+		return 0
+	}
+	return src.files[0].base
+}

@@ -1,0 +1,244 @@
+package importer
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"math"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+)
+
+const queueEntryBytes = 20 // a position, a length and the hash of a tag
+
+// A consumeQueue is the broker's list of where a queue's records lie. It is a second witness to what
+// the commit log has no checksum for.
+type consumeQueue struct {
+	id    queueID
+	dir   string
+	files []*logFile
+	next  int64 // the offset after its last entry
+}
+
+// A queueEntry has the size 0 if there is none.
+type queueEntry struct{ position, size int64 }
+
+// listConsumeQueues leaves out those of the broker's own topics.
+func listConsumeQueues(ctx context.Context, storeRoot string) (listed []*consumeQueue, err error) {
+	root := filepath.Join(storeRoot, "consumequeue")
+	if !isDirectory(root) {
+		return nil, nil
+	}
+	topics, err := os.ReadDir(root)
+	if err != nil {
+		return nil, err
+	}
+	for _, topic := range topics {
+		dir := filepath.Join(root, topic.Name())
+		if _, system := systemTopic(topic.Name()); system || !isDirectory(dir) {
+			continue
+		}
+		queues, err := os.ReadDir(dir)
+		if err != nil {
+			return nil, err
+		}
+		for _, queue := range queues {
+			cq := &consumeQueue{id: queueID{topic.Name(), queue.Name()}, dir: filepath.Join(dir, queue.Name())}
+			if _, err := strconv.ParseUint(queue.Name(), 10, 31); err != nil || !isDirectory(cq.dir) {
+				continue
+			}
+			if err := cq.load(ctx); err != nil {
+				return nil, fmt.Errorf("%s: %w", cq.dir, err)
+			}
+			listed = append(listed, cq)
+		}
+	}
+	return listed, nil
+}
+
+// load lists the files, and finds the last whole entry.
+func (cq *consumeQueue) load(ctx context.Context) (err error) {
+	cq.files, err = listNumbered(cq.dir)
+	for i := len(cq.files) - 1; i >= 0 && cq.next == 0 && err == nil; i-- {
+		err = cq.files[i].read(func(w *window) error {
+			written, err := w.written(ctx, 0)
+			if written > 0 {
+				cq.next = (w.base+written-1)/queueEntryBytes + 1
+			}
+			return err
+		})
+	}
+	if err != nil || cq.next == 0 {
+		return err
+	}
+	last, err := cq.entry(cq.next - 1)
+	if last.size == 0 {
+		cq.next--
+	}
+	return err
+}
+
+func (cq *consumeQueue) entry(offset int64) (e queueEntry, err error) {
+	if cq == nil || offset < 0 || offset >= cq.next {
+		return e, nil
+	}
+	file := fileAt(cq.files, offset*queueEntryBytes)
+	if file == nil {
+		return e, nil
+	}
+	err = file.read(func(w *window) error {
+		data, err := w.bytes(offset*queueEntryBytes-w.base, queueEntryBytes)
+		f := fields{rest: data}
+		position, size := f.int64(), f.int32()
+		if !f.bad && size > 0 && size != math.MaxInt32 { // which is filler
+			e = queueEntry{position, int64(size)}
+		}
+		return err
+	})
+	return e, err
+}
+
+// fileAt returns the file that holds a position, or nil.
+func fileAt(files []*logFile, position int64) *logFile {
+	for _, f := range files {
+		if f.base <= position && position-f.base < f.end {
+			return f
+		}
+	}
+	return nil
+}
+
+// cutAt drops the entries of records that the log does not reach. It returns their number, and the
+// position of the last.
+func (cq *consumeQueue) cutAt(logEnd int64) (lost, furthest int64, err error) {
+	last, err := cq.entry(cq.next - 1)
+	if last.size == 0 || last.position < logEnd {
+		return 0, 0, err
+	}
+	low, high := int64(0), cq.next-1
+	for low < high {
+		middle := (low + high) / 2
+		switch e, err := cq.entry(middle); {
+		case err != nil:
+			return 0, 0, err
+		case e.size > 0 && e.position >= logEnd:
+			high = middle
+		default:
+			low = middle + 1
+		}
+	}
+	lost, cq.next = cq.next-low, low
+	return lost, last.position, nil
+}
+
+// crossCheck compares what the survey found with the consume queues. A queue's offsets are dense, so
+// its two ends settle all of it.
+func (r *rocketReader) crossCheck(ctx context.Context, src *rocketSource, listed []*consumeQueue) error {
+	if err := r.checkEnd(src, listed); err != nil {
+		return err
+	}
+	byID := map[queueID]*consumeQueue{}
+	for _, cq := range listed {
+		byID[cq.id] = cq
+	}
+	inLogOrder := func(a, b queueID) int { return cmp.Compare(r.queues[a].since, r.queues[b].since) }
+	for _, id := range slices.SortedFunc(maps.Keys(r.queues), inLogOrder) {
+		if err := cmp.Or(r.checkFirst(id, byID[id]), ctx.Err()); err != nil {
+			return err
+		}
+	}
+	for _, cq := range listed {
+		outside := []int64{cq.next - 1}
+		if q := r.queues[cq.id]; q != nil {
+			outside = []int64{min(q.first, cq.next) - 1, q.next}
+		}
+		for _, offset := range outside {
+			if err := cmp.Or(r.checkOutside(src, cq, offset), ctx.Err()); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// checkEnd accounts for the messages that consume queues have past the log's end.
+func (r *rocketReader) checkEnd(src *rocketSource, listed []*consumeQueue) error {
+	var lost, furthest int64
+	for _, cq := range listed {
+		count, position, err := cq.cutAt(r.end)
+		if err != nil {
+			return err
+		}
+		lost, furthest = lost+count, max(furthest, position)
+	}
+	if lost == 0 {
+		return nil
+	}
+	at := place{file: filepath.Join(src.root, "commitlog")}
+	for _, f := range src.files {
+		if f.base <= r.end {
+			at = f.at(r.end - f.base)
+		}
+	}
+	what := fmt.Sprintf("the commit log ends here, but the consume queues list %d more messages", lost)
+	if lost == 1 {
+		what = "the commit log ends here, but the consume queues list 1 more message"
+	}
+	if furthest >= r.tornUpTo && !src.crashedBy(r.storeTime) {
+		return at.wrap(damagedf("%s, so its end is missing or zeroed", what))
+	}
+	r.to.warnf("%s: %s, as after a crash; the import ends with the log", at, what)
+	return nil
+}
+
+// crashedBy reports whether the broker did not stop cleanly, and is not known to have flushed a record
+// that was stored after a time.
+func (src *rocketSource) crashedBy(storeTime int64) bool {
+	if _, err := os.Stat(filepath.Join(src.root, "abort")); err != nil {
+		return false
+	}
+	checkpoint, err := readSmall(filepath.Join(src.root, "checkpoint"))
+	f := fields{rest: checkpoint}
+	return err == nil && f.int64() <= storeTime
+}
+
+// checkFirst checks a queue's first record. The consume queue may be nil.
+func (r *rocketReader) checkFirst(id queueID, cq *consumeQueue) error {
+	q := r.queues[id]
+	switch e, err := cq.entry(q.first); {
+	case err != nil:
+		return err
+	case e.size > 0 && e.position != q.since:
+		return q.start.wrap(damagedf("the record claims offset %d of %s, which the consume queue has at position %d", q.first, id, e.position))
+	case q.remade && e.size == 0:
+		return q.start.wrap(damagedf("%s starts again from offset 0, and no consume queue confirms that its topic was made anew", id))
+	case q.remade:
+		r.to.warnf("%s: %s starts again from offset 0, as after a topic is deleted; its earlier messages are left out", q.start, id)
+	}
+	return nil
+}
+
+// checkOutside checks an offset for which the survey found no record: its entry must not point into
+// the log.
+func (r *rocketReader) checkOutside(src *rocketSource, cq *consumeQueue, offset int64) error {
+	e, err := cq.entry(offset)
+	file := fileAt(src.files, e.position)
+	if e.size == 0 || file == nil {
+		return err
+	}
+	return file.read(func(w *window) error {
+		at := w.at(e.position - w.base)
+		switch record, err := readRocketRecord(w, at.byte); {
+		case err != nil && !isAboutContent(err):
+			return err
+		case err == nil && record.size == e.size && (record.queue == cq.id || record.offset == offset):
+			return at.wrap(damagedf("the record's topic, queue, offset or flags are wrong: the consume queue has it as offset %d of %s", offset, cq.id))
+		}
+		// A broker that recovers from a crash writes over what it has cut off, and may leave its entries.
+		r.to.warnf("%s: the consume queue has offset %d of %s here, but the log holds something else, as after a crash", at, offset, cq.id)
+		return nil
+	})
+}

@@ -1,0 +1,285 @@
+package importer
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/braidlog/braid"
+	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/base/errs"
+	"github.com/braidlog/braid/internal/limits"
+)
+
+// A batch is written once it has this much.
+const (
+	batchBytes = 1 << 20
+	batchItems = 4096
+)
+
+type queueID struct{ topic, queue string }
+
+func (id queueID) String() string { return fmt.Sprintf("queue %q in topic %q", id.queue, id.topic) }
+
+// A message is one of the source's. Its bytes are only lent to the sink.
+type message struct {
+	braid.Message
+	queue  queueID
+	offset braid.Offset
+	at     place
+}
+
+// A queueState is how far a queue has come on both sides.
+type queueState struct {
+	held braid.Offset // the store's next offset before the import: what lies below is compared, not added
+	next braid.Offset // one past the source's last offset so far
+}
+
+// topicRules are the settings of a topic that bear on an import.
+type topicRules struct{ needsKeys, replacesTimes bool }
+
+// A sink takes what a source has, and writes what the store lacks.
+type sink struct {
+	store  *braid.Store // nil while there is none
+	create func() (*braid.Store, error)
+	dry    bool
+	opts   Options
+
+	queues  map[queueID]*queueState
+	topics  map[string]topicRules
+	warned  map[string]bool
+	summary Summary
+
+	batch   braid.Batch
+	bytes   int // in batch
+	cursors int // in batch
+}
+
+func newSink(store *braid.Store, opts Options) *sink {
+	return &sink{
+		store: store, opts: opts, summary: Summary{Skipped: []Skip{}},
+		queues: map[queueID]*queueState{}, topics: map[string]topicRules{}, warned: map[string]bool{},
+	}
+}
+
+// open makes the store, if there is none yet. It comes before every write.
+func (s *sink) open() (err error) {
+	if s.store == nil {
+		s.store, err = s.create()
+	}
+	return err
+}
+
+func (s *sink) skip(why Reason, count int64) { s.summary.skip(why, count) }
+
+func (s *sink) progress(done, total int64) {
+	if s.opts.Progress != nil {
+		s.opts.Progress(done, total)
+	}
+}
+
+func (s *sink) warnf(format string, args ...any) {
+	if s.summary.Warnings++; s.opts.Warn != nil {
+		s.opts.Warn(fmt.Sprintf(format, args...))
+	}
+}
+
+// warnOnce tells of the first place where something happens that every message might repeat.
+func (s *sink) warnOnce(at place, text string) {
+	if !s.warned[text] {
+		s.warned[text] = true
+		s.warnf("%s: %s, here and wherever it recurs", at, text)
+	}
+}
+
+func (s *sink) tornTail(at place, bytes int64, why error) {
+	s.warnf("%s: the log ends in a torn write, which is left out: %v", at, why)
+	s.skip(skipTorn, bytes)
+}
+
+// state returns a queue's state, and checks its names when it is first met.
+func (s *sink) state(ctx context.Context, id queueID) (*queueState, error) {
+	if q := s.queues[id]; q != nil {
+		return q, nil
+	}
+	if _, err := limits.Queue(id.topic, id.queue); err != nil {
+		return nil, err
+	}
+	q := &queueState{}
+	if s.store != nil {
+		info, err := s.store.Queue(id.topic, id.queue).Info(ctx)
+		if err == nil {
+			err = s.loadRules(ctx, id.topic)
+		}
+		if err != nil {
+			return nil, err
+		}
+		q.held = info.Next
+	}
+	s.queues[id] = q
+	return q, nil
+}
+
+func (s *sink) loadRules(ctx context.Context, topic string) error {
+	if _, loaded := s.topics[topic]; loaded {
+		return nil
+	}
+	settings, err := s.store.Settings(ctx, topic)
+	var rules topicRules
+	for _, setting := range settings {
+		switch setting.Name {
+		case "cleanup.policy":
+			rules.needsKeys = strings.Contains(setting.Value, "compact")
+		case "message.timestamp.type":
+			rules.replacesTimes = setting.Value == "LogAppendTime"
+		}
+	}
+	if s.topics[topic] = rules; rules.replacesTimes {
+		s.warnf("topic %q has message.timestamp.type=LogAppendTime in the store, so the source's times are not kept", topic)
+	}
+	return err
+}
+
+// put adds a message, unless the store has had it. Its error names the message's place.
+func (s *sink) put(ctx context.Context, m *message) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	if err := s.admit(ctx, m); err != nil {
+		return m.at.wrap(err)
+	}
+	return s.flushIfFull(ctx)
+}
+
+func (s *sink) admit(ctx context.Context, m *message) error {
+	q, err := s.state(ctx, m.queue)
+	if err != nil {
+		return err
+	}
+	// A refusal by the batch would cost the messages before this one too.
+	r := commitlog.Record{Key: m.Key, Body: m.Body, LookupKeys: m.LookupKeys, Tag: m.Tag, Time: commitlog.TimeOf(m.Time), OwnTime: true}
+	for _, h := range m.Headers {
+		r.Headers = append(r.Headers, commitlog.Header(h))
+	}
+	size, err := limits.Message(&r)
+	switch {
+	case err != nil:
+		return err
+	case m.offset < q.next:
+		return errs.Invalidf("offset %d of %s follows offset %d; a queue's offsets must rise", m.offset, m.queue, q.next-1)
+	}
+	q.next = m.offset + 1
+	switch {
+	case m.offset < q.held:
+		return s.compare(ctx, m)
+	case m.Key == nil && s.topics[m.queue.topic].needsKeys:
+		return errs.Invalidf("topic %q is compacted, so each of its messages needs a key", m.queue.topic)
+	case s.dry:
+		return nil
+	}
+	s.bytes += size + listItemBytes*(len(m.Headers)+len(m.LookupKeys))
+	return s.batch.Append(m.queue.topic, m.queue.queue, m.Message, braid.AtOffset(m.offset))
+}
+
+// listItemBytes is about what a header or a lookup key takes in memory, even an empty one.
+const listItemBytes = 40
+
+func (s *sink) flushIfFull(ctx context.Context) error {
+	if s.bytes < batchBytes && s.batch.Len() < batchItems {
+		return nil
+	}
+	return s.flush(ctx)
+}
+
+// flush writes the batch. An interrupt lets it finish, so that the summary is exact.
+func (s *sink) flush(ctx context.Context) error {
+	if s.batch.Len() == 0 {
+		return nil
+	}
+	err := s.open()
+	if err == nil {
+		_, err = s.store.Write(context.WithoutCancel(ctx), &s.batch)
+	}
+	if err == nil {
+		s.summary.Imported += int64(s.batch.Len() - s.cursors)
+		s.summary.Cursors += int64(s.cursors)
+	}
+	s.batch.Reset()
+	s.bytes, s.cursors = 0, 0
+	return err
+}
+
+// begin comes before a queue's messages, and says that the source has none below start. It trims
+// the queue to there only if that deletes nothing: what an earlier import took stays, even if the
+// source has let it expire since.
+func (s *sink) begin(ctx context.Context, id queueID, start braid.Offset) error {
+	state, err := s.state(ctx, id)
+	if err != nil {
+		return err
+	}
+	if state.next = start; s.dry || start == 0 {
+		return nil
+	}
+	if err := s.open(); err != nil {
+		return err
+	}
+	q := s.store.Queue(id.topic, id.queue)
+	info, err := q.Info(ctx)
+	if err != nil || info.Messages > 0 && info.First < start {
+		return err
+	}
+	if err := q.SkipTo(ctx, start); err != nil {
+		return err
+	}
+	return q.DeleteBefore(ctx, start)
+}
+
+// end comes after a queue's messages, and says that no later import will find another below next.
+func (s *sink) end(ctx context.Context, id queueID, next braid.Offset) error {
+	state, err := s.state(ctx, id)
+	if err != nil {
+		return err
+	}
+	if state.next = max(state.next, next); s.dry {
+		return nil
+	}
+	if err := s.open(); err != nil {
+		return err
+	}
+	if err := s.flush(ctx); err != nil {
+		return err
+	}
+	return s.store.Queue(id.topic, id.queue).SkipTo(ctx, next)
+}
+
+// cursor comes after a queue's messages, and moves a group forward to the offset that it reads next.
+func (s *sink) cursor(ctx context.Context, id queueID, group string, next braid.Offset) error {
+	var end braid.Offset
+	if state := s.queues[id]; state != nil {
+		end = state.next
+	}
+	if next > end {
+		s.warnf("group %q stands at %d, past the end of %s; its cursor is set to the end, %d", group, next, id, end)
+		next = end
+	}
+	if s.dry {
+		return nil
+	}
+	if err := s.open(); err != nil {
+		return err
+	}
+	c := s.store.Queue(id.topic, id.queue).Cursor(group)
+	info, err := c.Info(ctx)
+	if err != nil {
+		return err
+	}
+	if info.Offset >= next {
+		s.skip(skipCursorPresent, 1)
+		return nil
+	}
+	if err := s.batch.AdvanceCursor(c, next); err != nil {
+		return err
+	}
+	s.cursors++
+	return s.flushIfFull(ctx)
+}

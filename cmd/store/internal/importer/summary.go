@@ -1,0 +1,61 @@
+package importer
+
+// A Summary says what an import took and what it left.
+type Summary struct {
+	Imported int64  `json:"imported"` // messages added
+	Queues   int64  `json:"queues"`   // of the source, whether or not they gained a message
+	Cursors  int64  `json:"cursors"`  // made or moved forward
+	Skipped  []Skip `json:"skipped"`  // in the order in which the reasons came up
+	Warnings int64  `json:"warnings"`
+}
+
+// A Skip counts what was left for one reason.
+type Skip struct {
+	Reason
+	Count int64 `json:"count"`
+}
+
+// A Reason is why something was left.
+type Reason struct {
+	Code string `json:"reason"` // for programs
+	Unit string `json:"unit"`   // what is counted, in the singular
+	Text string `json:"text"`   // for people
+}
+
+var (
+	skipPresent       = Reason{"present", "message", "already in the store"}
+	skipGone          = Reason{"gone", "message", "not in the store, whose queue has passed the offset: deleted, compacted or never imported"}
+	skipCursorPresent = Reason{"cursor_present", "cursor", "already that far in the store"}
+	skipTorn          = Reason{"torn_tail", "byte", "a torn tail"}
+
+	skipAborted    = Reason{"aborted", "message", "in an aborted transaction"}
+	skipUnstable   = Reason{"unstable", "message", "in or after a transaction that is still open"}
+	skipBelowStart = Reason{"below_start", "message", "below the log start offset"}
+	skipControl    = Reason{"control", "record", "transaction markers and other control records"}
+	skipInternal   = Reason{"internal_partition", "directory", "Kafka's own topics"}
+	skipLeftover   = Reason{"leftover_partition", "directory", "marked -delete, -future or -stray"}
+	skipForeign    = Reason{"not_partition", "directory", "not named TOPIC-PARTITION"}
+	skipReplaced   = Reason{"replaced_segment", "file", "segments that are deleted, replaced or half cleaned"}
+
+	skipPrepared     = Reason{"prepared", "record", "half messages; one that was committed is imported from its queue"}
+	skipRollback     = Reason{"rollback", "record", "rollbacks of transactions"}
+	skipDelayed      = Reason{"delayed", "record", "delayed messages; one that was delivered is imported from its queue"}
+	skipUndelivered  = Reason{"undelivered", "message", "delayed, and not yet delivered"}
+	skipSystem       = Reason{"system_topic", "record", "RocketMQ's own topics"}
+	skipRecreated    = Reason{"recreated", "record", "of a topic that was deleted and made again"}
+	skipSystemCursor = Reason{"system_cursor", "cursor", "on RocketMQ's own topics"}
+	skipBadCursor    = Reason{"bad_cursor", "cursor", "with a negative offset or a name that is not valid"}
+)
+
+func (s *Summary) skip(why Reason, count int64) {
+	if count == 0 {
+		return
+	}
+	for i := range s.Skipped {
+		if s.Skipped[i].Code == why.Code {
+			s.Skipped[i].Count += count
+			return
+		}
+	}
+	s.Skipped = append(s.Skipped, Skip{why, count})
+}

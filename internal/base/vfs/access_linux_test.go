@@ -1,0 +1,119 @@
+package vfs_test
+
+import (
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"syscall"
+	"testing"
+
+	"github.com/braidlog/braid/internal/base/vfs"
+)
+
+// The user has a group of the same number. Neither number needs an account.
+const user, readers = 12001, 12002
+
+// ownedDir returns a directory of the user and the readers. Only root can make one.
+func ownedDir(t *testing.T, mode fs.FileMode) string {
+	dir := t.TempDir()
+	if err := os.Chown(dir, user, readers); err != nil || os.Geteuid() != 0 {
+		t.Skipf("cannot give a directory away: %v", err)
+	}
+	must(t, os.Chmod(filepath.Dir(dir), 0o755))
+	must(t, os.Chmod(dir, mode))
+	return dir
+}
+
+// asUser runs fn as the user, who is a member of some other groups.
+func asUser(t *testing.T, groups []int, fn func()) {
+	before, err := os.Getgroups()
+	must(t, err)
+	gid := os.Getegid()
+	defer syscall.Umask(syscall.Umask(0o022))
+	must(t, syscall.Setgroups(groups))
+	must(t, syscall.Setegid(user))
+	must(t, syscall.Seteuid(user))
+	defer func() {
+		must(t, syscall.Seteuid(0))
+		must(t, syscall.Setegid(gid))
+		must(t, syscall.Setgroups(before))
+	}()
+	fn()
+}
+
+func wantAccess(t *testing.T, path string, uid, gid int, mode uint32) {
+	t.Helper()
+	var stat syscall.Stat_t
+	must(t, syscall.Stat(path, &stat))
+	got, want := fmt.Sprintf("%d:%d %o", stat.Uid, stat.Gid, stat.Mode&0o7777), fmt.Sprintf("%d:%d %o", uid, gid, mode)
+	if got != want {
+		t.Errorf("%s has %s, want %s", path, got, want)
+	}
+}
+
+// makeLog makes a directory with a file in it, as a writer does.
+func makeLog(t *testing.T, dir string) (log, file string) {
+	log = filepath.Join(dir, "log")
+	file = filepath.Join(log, "file")
+	must(t, disk.Protect(dir, []string{"log"}))
+	must(t, disk.Mkdir(log))
+	must(t, vfs.WriteFile(disk, file, nil))
+	return log, file
+}
+
+func TestOnlyTheDirectorysOwnGroupMayRead(t *testing.T) {
+	for name, c := range map[string]struct {
+		given             fs.FileMode
+		groups            []int
+		gid               int
+		top, log, logFile uint32
+	}{
+		"a member":             {0o755, []int{readers}, readers, 0o750, 0o750, 0o640},
+		"no member":            {0o755, nil, user, 0o750, 0o700, 0o600},
+		"setgid and a member":  {fs.ModeSetgid | 0o755, []int{readers}, readers, 0o2750, 0o2750, 0o640},
+		"setgid and no member": {fs.ModeSetgid | 0o755, nil, readers, 0o2755, 0o2750, 0o640},
+		"a shared volume":      {0o777, nil, user, 0o777, 0o700, 0o600},
+	} {
+		t.Run(name, func(t *testing.T) {
+			dir := ownedDir(t, c.given)
+			asUser(t, c.groups, func() {
+				log, file := makeLog(t, dir)
+				must(t, disk.Protect(dir, []string{"log"}))
+				wantAccess(t, dir, user, readers, c.top)
+				wantAccess(t, log, user, c.gid, c.log)
+				wantAccess(t, file, user, c.gid, c.logFile)
+			})
+		})
+	}
+}
+
+func TestWhatRootMakesBelongsToTheDirectorysOwner(t *testing.T) {
+	dir := ownedDir(t, 0o700)
+	log, file := makeLog(t, dir)
+	wantAccess(t, log, user, readers, 0o700)
+	wantAccess(t, file, user, readers, 0o600)
+
+	backup := filepath.Join(t.TempDir(), "backup")
+	must(t, os.Chmod(dir, 0o750))
+	must(t, disk.MkdirLike(backup, dir))
+	wantAccess(t, backup, 0, readers, 0o750)
+}
+
+func TestProtectLeavesAnotherUsersFile(t *testing.T) {
+	dir := ownedDir(t, 0o755)
+	file := filepath.Join(dir, "file")
+	must(t, os.WriteFile(file, nil, 0o600))
+	must(t, os.Chmod(file, 0o644))
+	must(t, disk.Protect(dir, []string{"file"}))
+	asUser(t, nil, func() { must(t, disk.Protect(dir, []string{"file", "missing"})) })
+	wantAccess(t, file, 0, os.Getegid(), 0o644)
+	wantAccess(t, dir, user, readers, 0o750)
+}
+
+func TestProtectClosesTheDirectoryBehindALink(t *testing.T) {
+	dir, elsewhere := ownedDir(t, 0o700), ownedDir(t, 0o755)
+	must(t, os.Symlink(elsewhere, filepath.Join(dir, "log")))
+	must(t, disk.Protect(dir, []string{"log"}))
+	wantAccess(t, elsewhere, user, readers, 0o750)
+}

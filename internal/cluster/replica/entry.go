@@ -1,0 +1,161 @@
+package replica
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"go.etcd.io/raft/v3/raftpb"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/base/errs"
+	"github.com/braidlog/braid/internal/engine"
+	"github.com/braidlog/braid/internal/engine/command"
+	"github.com/braidlog/braid/internal/wire"
+)
+
+var errMalformed = errors.New("the bytes pass their checksum, but are not what this release would send")
+
+// entryVersion starts each entry, and each bundle that is forwarded. It covers the encoding of the commands, and
+// also how they are decided and cut into batches, since all nodes have to write the same bytes for them.
+const entryVersion = 2
+
+func readVersion(r *wire.Reader) (int64, error) {
+	version := r.Int()
+	switch {
+	case version > entryVersion:
+		return 0, fmt.Errorf("%w: the commands are in format version %d, and this release of Braid reads up to version %d",
+			errs.NewerFormat, version, entryVersion)
+	case version < 1:
+		return 0, errMalformed
+	}
+	return version, nil
+}
+
+// A bundle is the commands that one node proposes together.
+type bundle struct {
+	// Its origin is the session, which is one membership in one process, and its place in that.
+	session, serial int64
+	// term is the only one in which it may enter the log.
+	term uint64
+	// commands are encoded. One that is empty has been refused by the leader, for the store's cap.
+	commands [][]byte
+}
+
+func (b *bundle) appendTo(w wire.Buffer) wire.Buffer {
+	w = w.Int(b.session).Int(b.serial).Int(int64(b.term)).Int(int64(len(b.commands)))
+	for _, c := range b.commands {
+		w = w.Nullable(c)
+	}
+	return w
+}
+
+func (b *bundle) bytes() (n int) {
+	const framing = 64
+	for _, c := range b.commands {
+		n += len(c) + 4
+	}
+	return n + framing
+}
+
+func readBundle(r *wire.Reader) (b bundle, err error) {
+	b.session, b.serial, b.term = r.Int(), r.Int(), uint64(r.Int())
+	b.commands = make([][]byte, r.Count(bundleCommands))
+	for i := range b.commands {
+		b.commands[i] = r.Nullable()
+	}
+	if !r.OK() {
+		return b, errMalformed
+	}
+	return b, nil
+}
+
+// forwarded returns the bundle as a follower sends it to its leader.
+func (b *bundle) forwarded() []byte {
+	return b.appendTo(make(wire.Buffer, 0, b.bytes()).Int(entryVersion))
+}
+
+// decodeForwarded is the inverse of that. It tries each command too: once in the log, one that cannot be read
+// would stop every node, at every start.
+func decodeForwarded(payload []byte) (b bundle, err error) {
+	r := wire.Read(payload)
+	if _, err := readVersion(&r); err != nil {
+		return b, err
+	}
+	if b, err = readBundle(&r); err == nil && len(r.Rest()) > 0 {
+		err = errMalformed
+	}
+	var c command.Command
+	for i := 0; i < len(b.commands) && err == nil; i++ {
+		if c.Reset(); c.Decode(b.commands[i]) != nil {
+			err = errMalformed
+		}
+	}
+	return b, err
+}
+
+// An entry is what a leader puts in the log: a bundle, or a change of members, under its clock's reading.
+type entry struct {
+	at   commitlog.Stamp
+	held time.Duration // see command.Order
+	// leaderHad is where the leader's store stood. A copy that has come as far must end at the same position.
+	leaderHad engine.Replicated
+	bundle
+	change *change
+}
+
+func (e *entry) encode() []byte {
+	const headerBytes = 32
+	w := make(wire.Buffer, 0, headerBytes+e.bytes()).Int(entryVersion)
+	w = w.Int(int64(e.at)).Int(int64(e.leaderHad.Progress)).Int(int64(e.leaderHad.End)).Int(int64(e.held))
+	if w = e.appendTo(w); e.change != nil {
+		w = append(w, encode(*e.change)...)
+	}
+	return w
+}
+
+func (c change) confChange(context []byte) *raftpb.ConfChange {
+	return &raftpb.ConfChange{Type: new(c.raftType()), NodeId: new(c.Member.ID), Context: context}
+}
+
+// decodeEntry returns nil for an entry that Raft has made for itself. The result shares its bytes. It fails
+// with errMalformed or errs.NewerFormat.
+func decodeEntry(from *raftpb.Entry) (e *entry, err error) {
+	var cc raftpb.ConfChange
+	switch kind, data := from.GetType(), from.GetData(); {
+	case kind == raftpb.EntryNormal && len(data) == 0:
+		return nil, nil
+	case kind == raftpb.EntryNormal:
+		e, err = readEntry(data, nil)
+	case kind == raftpb.EntryConfChange && proto.Unmarshal(data, &cc) == nil:
+		e, err = readEntry(cc.GetContext(), new(change))
+	default:
+		err = errMalformed
+	}
+	if err != nil {
+		return nil, fmt.Errorf("entry %d of the Raft log: %w", from.GetIndex(), err)
+	}
+	return e, nil
+}
+
+// readEntry fills in the change too, if there is to be one.
+func readEntry(data []byte, c *change) (_ *entry, err error) {
+	r, e := wire.Read(data), &entry{change: c}
+	version, err := readVersion(&r)
+	if err != nil {
+		return nil, err
+	}
+	e.at, e.leaderHad.Progress, e.leaderHad.End = commitlog.Stamp(r.Int()), command.AppliedIndex(r.Int()), commitlog.Position(r.Int())
+	if version > 1 {
+		e.held = time.Duration(r.Int())
+	}
+	if e.bundle, err = readBundle(&r); err != nil {
+		return nil, err
+	}
+	if c == nil && len(r.Rest()) > 0 || c != nil && json.Unmarshal(r.Rest(), c) != nil {
+		return nil, errMalformed
+	}
+	return e, nil
+}

@@ -1,0 +1,72 @@
+package replica
+
+import (
+	"cmp"
+	"context"
+	"errors"
+
+	"github.com/braidlog/braid/internal/base/errs"
+	"github.com/braidlog/braid/internal/cluster/transport"
+	"github.com/braidlog/braid/internal/engine"
+)
+
+// A jobRequest is a job for the leader.
+type jobRequest struct {
+	Cluster uint64     `json:"cluster"`
+	Job     engine.Job `json:"job"`
+}
+
+// Delegate implements engine.Cluster. A job can be repeated, so it follows the lead from node to node.
+func (n *Node) Delegate(ctx context.Context, job engine.Job) error {
+	for {
+		var m *member
+		var leader Member
+		var request jobRequest
+		var term uint64
+		waiting, cancel := n.withTimeout(ctx)
+		err := n.await(waiting, &n.shifted, func() (known bool) {
+			if m = n.member; m != nil && m.appliedTerm == m.term {
+				leader, known = m.roster.byID(m.lead)
+				request, term = jobRequest{m.roster.Cluster, job}, m.term
+			}
+			return known
+		})
+		if cancel(); err != nil {
+			return n.explain(ctx, err)
+		}
+		if leader.ID == m.id {
+			_, err = n.doJob(ctx, request)
+		} else {
+			err = n.callMember(ctx, m, leader, func(ctx context.Context) error {
+				_, err := jobCall.Call(ctx, n.client, leader.Addr, request)
+				return err
+			})
+		}
+		if !passing(err) && !errors.Is(err, errs.OutcomeUnknown) || rest(ctx, n.config.tick()) != nil {
+			return cmp.Or(ctx.Err(), err)
+		}
+		n.mu.Lock()
+		same := m.term == term && m.lead == leader.ID
+		n.mu.Unlock()
+		if same && !errors.Is(err, transport.ErrNotLeader) {
+			return err
+		}
+	}
+}
+
+func (n *Node) doJob(ctx context.Context, r jobRequest) (done struct{}, err error) {
+	m, err := n.memberOf(r.Cluster)
+	if err != nil {
+		return done, err
+	}
+	if !n.Leads() {
+		return done, transport.NotLeader("")
+	}
+	if err := n.Barrier(ctx); err != nil {
+		return done, err
+	}
+	if err := n.store.Lead(ctx, r.Job); err != nil || r.Job.Kind != engine.EraseJob {
+		return done, err
+	}
+	return done, n.reportSetAside(ctx, m)
+}

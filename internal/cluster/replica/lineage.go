@@ -1,0 +1,78 @@
+package replica
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/base/errs"
+	"github.com/braidlog/braid/internal/engine"
+)
+
+// An epoch is the start of a leader's term. A cluster that is founded anew on an earlier state uses the same
+// terms again, and may even start them at the same positions, but not at the same times.
+type epoch struct {
+	Term     uint64             `json:"term"`
+	Position commitlog.Position `json:"position"`
+	StoredAt commitlog.Stamp    `json:"stored_at"`
+}
+
+func epochOf(r *commitlog.Record) epoch { return epoch{uint64(r.Offset), r.Position, r.StoredAt} }
+
+// A lineage tells one history of a store from another: its last epoch, and how far it has come in that.
+type lineage struct {
+	Last epoch              `json:"last"`
+	End  commitlog.Position `json:"end"`
+}
+
+var errOwnWrites = fmt.Errorf("%w: the directory's store has been written to outside the cluster, and joining would lose that; "+
+	"start the node with an empty directory, or delete the directory raft in this one and create a new cluster from it", errs.Conflict)
+
+// checkUnwritten returns a store's history, unless it has been written to outside any cluster.
+func checkUnwritten(ctx context.Context, store *engine.Engine) (engine.History, error) {
+	h, err := store.History(ctx)
+	if h.OwnWrites {
+		err = errOwnWrites
+	}
+	return h, err
+}
+
+// lineageOf is checkUnwritten that returns the store's lineage, or nil if it has never been part of a cluster.
+func lineageOf(ctx context.Context, store *engine.Engine) (l *lineage, _ error) {
+	h, err := checkUnwritten(ctx, store)
+	if err != nil {
+		return nil, err
+	}
+	err = store.Epochs(ctx, 0, func(r *commitlog.Record) bool {
+		l = &lineage{epochOf(r), h.End}
+		return true
+	})
+	return l, err
+}
+
+// within reports whether a store has, or will be given in its present term, all that one of the lineage has.
+func (l lineage) within(ctx context.Context, store *engine.Engine) (bool, error) {
+	var found []epoch
+	err := store.Epochs(ctx, l.Last.Term, func(r *commitlog.Record) bool {
+		found = append(found, epochOf(r))
+		return len(found) < 2
+	})
+	return len(found) > 0 && found[0] == l.Last && (len(found) == 1 || found[1].Position >= l.End), err
+}
+
+// checkReplaceable refuses to join with a store that has been written to outside any cluster. For the rest,
+// it returns what the leader needs to judge: the store's lineage, unless there is none or damage hides it.
+func (n *Node) checkReplaceable(ctx context.Context) (l *lineage, _ error) {
+	c := n.config.Store
+	c.ReadOnly, c.Cluster, c.Unlock = true, nil, nil
+	store, err := engine.Open(c)
+	if err == nil {
+		l, err = lineageOf(ctx, store)
+		err = errors.Join(err, store.Close())
+	}
+	if errors.Is(err, errs.NotStore) || errors.Is(err, errs.Damaged) && n.dir.HasRaft() {
+		return nil, nil
+	}
+	return l, err
+}

@@ -1,0 +1,118 @@
+package replica
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/braidlog/braid/internal/base/errs"
+	"github.com/braidlog/braid/internal/base/vfs"
+)
+
+// supervise runs one membership after another, for as long as the node can recover from what ends them.
+func (n *Node) supervise(m *member) {
+	for {
+		cause := m.run()
+		n.mu.Lock()
+		n.member = nil
+		n.abandonFlight(cause)
+		n.shifted.fire()
+		n.mu.Unlock()
+		next, err := n.successor(m, cause)
+		if err != nil {
+			n.giveUp(err)
+			return
+		}
+		m = next
+	}
+}
+
+// successor returns the membership that follows one which has ended, or else why there is none.
+func (n *Node) successor(old *member, cause error) (m *member, err error) {
+	err = cause
+	if d, diverged := errors.AsType[*divergence](cause); diverged {
+		m, err = n.realign(old, d)
+	} else if isShortage(cause) {
+		// Raft cannot go on from a read of its log that has failed, but it can start again from that log.
+		n.logger.Warn("the Raft log cannot be read for the moment, so the node restarts its part in the cluster", "error", cause)
+		if err := rest(n.ctx, n.config.tick()); err != nil {
+			return nil, err
+		}
+		m, err = n.resume()
+	}
+	if errors.Is(err, errLogLost) {
+		return n.rejoin(append(old.addrs(), n.config.Peers...), err)
+	}
+	return m, err
+}
+
+func (n *Node) giveUp(cause error) {
+	if n.ctx.Err() == nil {
+		n.logger.Error("the node has stopped", "error", cause)
+	}
+	if !errors.Is(cause, errs.Removed) && !errors.Is(cause, errs.WriteFailed) {
+		cause = fmt.Errorf("%w: %w", errs.WriteFailed, cause)
+	}
+	n.halt(cause)
+	if n.ctx.Err() == nil {
+		n.store.Halt(cause)
+	}
+}
+
+// rejoin makes the node a new member. The leader is not asked to judge its store, which the copy sets aside if need be.
+func (n *Node) rejoin(peers []string, lost error) (*member, error) {
+	if err := n.join(n.ctx, peers, nil, lost); err != nil {
+		return nil, err
+	}
+	return n.resume()
+}
+
+// resume starts a membership from the Raft log on disk.
+func (n *Node) resume() (m *member, err error) {
+	err = n.retry(n.ctx, "open the Raft log", func() error {
+		log, who, err := n.openLog()
+		if errors.Is(err, errs.Damaged) {
+			return fmt.Errorf("%w: %w", errLogLost, err)
+		}
+		if err != nil {
+			return err
+		}
+		if m, err = n.newMember(log, who); err != nil {
+			return errors.Join(err, log.Close())
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.member = m
+	return m, nil
+}
+
+// isShortage reports whether a step has failed for want of descriptors or disk space, and has broken nothing.
+func isShortage(err error) bool {
+	broken := errors.Is(err, errs.WriteFailed) || errors.Is(err, vfs.ErrSync)
+	return !broken && (vfs.NoDescriptors(err) || errors.Is(err, errs.NoSpace))
+}
+
+// retry repeats a step for as long as it fails of a shortage, and has Health say so meanwhile.
+func (n *Node) retry(ctx context.Context, name string, step func() error) error {
+	err := step()
+	if !isShortage(err) {
+		return err
+	}
+	defer n.note(name, nil)
+	for backoff := n.config.tick(); isShortage(err); backoff = min(2*backoff, n.config.ElectionTimeout) {
+		n.note(name, err)
+		if errors.Is(err, errs.NoSpace) && n.store != nil {
+			n.store.NotifyLowSpace()
+		}
+		if err := rest(ctx, backoff); err != nil {
+			return err
+		}
+		err = step()
+	}
+	return err
+}

@@ -1,0 +1,212 @@
+package transport
+
+import (
+	"bufio"
+	"context"
+	"encoding/binary"
+	"errors"
+	"hash/crc32"
+	"io"
+	"slices"
+	"sync"
+	"time"
+)
+
+// A frame on a link, little-endian:
+//
+//	| length of the rest u32 | CRC-32C of the rest | kind u8 | payload |
+const (
+	frameHeaderBytes = 8
+	// MaxFrameBytes bounds a payload.
+	MaxFrameBytes = 1 << 30
+	// backlogBytes is how much may wait for a link before more is dropped.
+	backlogBytes = 64 << 20
+	bufferBytes  = 64 << 10
+	// pulses is how often in a link's patience its receiver shows that it is there.
+	pulses = 4
+)
+
+var (
+	castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+	errBadFrame = errors.New("a frame does not match its checksum")
+)
+
+// A Frame is a message on a link.
+type Frame struct {
+	Kind    byte
+	Payload []byte
+}
+
+func (f Frame) checksum() uint32 {
+	return crc32.Update(crc32.Checksum([]byte{f.Kind}, castagnoli), castagnoli, f.Payload)
+}
+
+// LinkConfig says where a Link leads.
+type LinkConfig struct {
+	Connect func(context.Context) (io.ReadWriteCloser, error)
+	// Broken is told of each failure, after which frames may have been lost.
+	Broken func(error)
+	// Patience is how long the other end may be silent. TCP alone takes minutes to give up, and as long
+	// again to notice that a network has healed.
+	Patience time.Duration
+	// Pause is the time between attempts to connect.
+	Pause time.Duration
+}
+
+// A Link sends frames to one node, in order, and connects again as often as it has to. It never makes a
+// sender wait: what cannot be sent is dropped.
+type Link struct {
+	config LinkConfig
+	ready  chan struct{}
+
+	mu      sync.Mutex
+	queue   []Frame
+	backlog int // the bytes of those, and of the frames that are being written
+}
+
+// NewLink returns a link that Run has yet to serve.
+func NewLink(c LinkConfig) *Link { return &Link{config: c, ready: make(chan struct{}, 1)} }
+
+// Send takes a frame, whose bytes must not change, and reports whether there was room.
+func (l *Link) Send(f Frame) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.backlog > backlogBytes {
+		return false
+	}
+	l.queue, l.backlog = append(l.queue, f), l.backlog+len(f.Payload)
+	select {
+	case l.ready <- struct{}{}:
+	default:
+	}
+	return true
+}
+
+// Busy reports whether much is still waiting to be written.
+func (l *Link) Busy() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.backlog > bufferBytes
+}
+
+// Run serves the link until ctx ends.
+func (l *Link) Run(ctx context.Context) {
+	for {
+		err := l.serve(ctx)
+		l.mu.Lock()
+		l.queue, l.backlog = nil, 0
+		l.mu.Unlock()
+		if ctx.Err() != nil {
+			return
+		}
+		l.config.Broken(err)
+		select {
+		case <-time.After(l.config.Pause):
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+var errSilent = errors.New("the other end has fallen silent")
+
+func (l *Link) serve(ctx context.Context) error {
+	var listening sync.WaitGroup
+	defer listening.Wait()
+	ctx, end := context.WithCancelCause(ctx)
+	defer end(nil)
+	silence := time.AfterFunc(l.config.Patience, func() { end(errSilent) })
+	defer silence.Stop()
+	conn, err := l.config.Connect(ctx)
+	if err != nil {
+		return err
+	}
+	context.AfterFunc(ctx, func() { _ = conn.Close() }) // what is lost, Raft sends again
+	listening.Go(func() {
+		for pulse := make([]byte, pulses); ctx.Err() == nil; silence.Reset(l.config.Patience) {
+			if _, err := conn.Read(pulse); err != nil {
+				end(err)
+			}
+		}
+	})
+	for w := bufio.NewWriterSize(conn, bufferBytes); ctx.Err() == nil; {
+		select {
+		case <-l.ready:
+			if err := l.flush(w); err != nil {
+				end(err)
+			}
+		case <-ctx.Done():
+		}
+	}
+	return context.Cause(ctx)
+}
+
+func (l *Link) flush(w *bufio.Writer) error {
+	l.mu.Lock()
+	frames, bytes := l.queue, l.backlog
+	l.queue = nil
+	l.mu.Unlock()
+	for _, f := range frames {
+		header := binary.LittleEndian.AppendUint32(w.AvailableBuffer(), uint32(1+len(f.Payload)))
+		// Flush reports a failure of either.
+		_, _ = w.Write(append(binary.LittleEndian.AppendUint32(header, f.checksum()), f.Kind))
+		_, _ = w.Write(f.Payload)
+	}
+	err := w.Flush()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.backlog -= bytes
+	return err
+}
+
+// Receive is the other end of a link with some patience. It gives each frame to take until either fails.
+func Receive(ctx context.Context, conn io.ReadWriter, patience time.Duration, take func(Frame) error) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	go func() { // which ends with the connection at the latest
+		ticker := time.NewTicker(patience / pulses)
+		defer ticker.Stop()
+		for err := error(nil); err == nil; {
+			select {
+			case <-ticker.C:
+				_, err = conn.Write([]byte{0})
+			case <-ctx.Done():
+				return
+			}
+		}
+	}()
+	for r := bufio.NewReaderSize(conn, bufferBytes); ; {
+		f, err := readFrame(r)
+		if err == nil {
+			err = take(f)
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+func readFrame(r io.Reader) (Frame, error) {
+	var header [frameHeaderBytes]byte
+	if _, err := io.ReadFull(r, header[:]); err != nil {
+		return Frame{}, err
+	}
+	length := int64(binary.LittleEndian.Uint32(header[:]))
+	if length == 0 || length > 1+MaxFrameBytes {
+		return Frame{}, errBadFrame
+	}
+	var rest []byte
+	for int64(len(rest)) < length { // in steps, so that a wrong length takes no more memory than has come
+		step := int(min(length-int64(len(rest)), max(int64(len(rest)), 1<<20)))
+		rest = slices.Grow(rest, step)[:len(rest)+step]
+		if _, err := io.ReadFull(r, rest[len(rest)-step:]); err != nil {
+			return Frame{}, err
+		}
+	}
+	f := Frame{rest[0], rest[1:]}
+	if f.checksum() != binary.LittleEndian.Uint32(header[4:]) {
+		return Frame{}, errBadFrame
+	}
+	return f, nil
+}

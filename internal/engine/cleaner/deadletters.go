@@ -1,0 +1,234 @@
+package cleaner
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/compaction"
+	"github.com/braidlog/braid/consumequeue"
+	"github.com/braidlog/braid/internal/engine/command"
+	"github.com/braidlog/braid/internal/engine/query"
+	"github.com/braidlog/braid/internal/view/cursors"
+	"github.com/braidlog/braid/internal/view/deadletter"
+	"github.com/braidlog/braid/internal/view/viewset"
+)
+
+// This file is how a deletion reaches the dead letters of what it deletes.
+
+// findDeadLetters returns the dead letters that some searches find, and the dead letters of those.
+func (c *Cleaner) findDeadLetters(ctx context.Context, searches []deadletter.Search) (offsetsByQueue, error) {
+	letters := offsetsByQueue{}
+	seen := map[deadletter.Origin]bool{}
+	searches = slices.Clone(searches)
+	for i := 0; i < len(searches); i++ {
+		err := c.queries.DeadLetters(ctx, searches[i], func(m *commitlog.Record) bool {
+			letter := deadletter.Origin{Queue: m.Queue, Offset: m.Offset}
+			if seen[letter] {
+				return true
+			}
+			seen[letter] = true
+			letters.add(m.Queue, m.Offset)
+			// A copy names all its originals, unless it had no room for more headers.
+			if len(m.Headers) > commitlog.MaxListItems/2 {
+				searches = append(searches, deadletter.Of(letter))
+			}
+			return true
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	return letters, nil
+}
+
+// findDeadLettersIf is findDeadLetters for the copies of those originals alone that pass a test which can fail.
+func (c *Cleaner) findDeadLettersIf(ctx context.Context, searches []deadletter.Search, test func(deadletter.Origin) (bool, error)) (offsetsByQueue, error) {
+	var failure error
+	passes := func(o deadletter.Origin) bool {
+		ok, err := test(o)
+		if err != nil {
+			failure = err
+		}
+		return ok
+	}
+	narrowed := make([]deadletter.Search, len(searches))
+	for i, search := range searches {
+		narrowed[i] = search.Where(passes)
+	}
+	letters, err := c.findDeadLetters(ctx, narrowed)
+	if err != nil {
+		return nil, err
+	}
+	return letters, failure
+}
+
+// deleteLateDeadLetters kills the copies that groups have made between the deletion's plan and its batch.
+// They make none of a message that is dead.
+func (d *deletion) deleteLateDeadLetters() error {
+	for {
+		letters, err := d.findDeadLettersIf(d.ctx, d.searches, func(o deadletter.Origin) (bool, error) {
+			alive, err := d.alive(d.ctx, o.Queue, o.Offset)
+			return !alive, err
+		})
+		if err != nil || len(letters) == 0 {
+			return err
+		}
+		if err := d.addDeadLetters(letters); err != nil {
+			return err
+		}
+		if err := d.write(); err != nil && !errors.Is(err, command.ErrOutdated) {
+			return err
+		}
+	}
+}
+
+// addDeadLetterQueues kills the dead letters of a scope that is about to be dropped. It drops each queue of
+// a dead-letter topic that has the name of one in the scope and is then empty, so that the name can be erased.
+func (d *deletion) addDeadLetterQueues() error {
+	d.drops = true
+	d.searches = append(d.searches, deadletter.From(d.scope))
+	letters, err := d.findDeadLetters(d.ctx, d.searches)
+	if err != nil {
+		return err
+	}
+	topics, err := d.deadLetterTopics()
+	if err != nil {
+		return err
+	}
+	queues, err := d.namesakes(topics)
+	if err != nil {
+		return err
+	}
+	for _, queue := range queues {
+		letters.add(queue)
+	}
+	return d.addDeadLetters(letters)
+}
+
+// addDeadLetters kills dead letters.
+func (d *deletion) addDeadLetters(letters offsetsByQueue) error {
+	if !d.drops {
+		marks, _ := letters.marks()
+		d.records = append(d.records, marks...)
+		return nil
+	}
+	for _, queue := range slices.Sorted(maps.Keys(letters)) {
+		if err := d.addDeadLetterQueue(queue, letters[queue]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// addDeadLetterQueue kills some of a queue's messages, or drops it with its cursors if it has no others.
+func (d *deletion) addDeadLetterQueue(queue commitlog.QueueName, letters []commitlog.Offset) error {
+	slices.Sort(letters)
+	var next commitlog.Offset
+	var others bool
+	err := d.queries.WithViews(d.ctx, func(views *viewset.Set) (err error) {
+		next, err = views.Queues.Next(queue, consumequeue.Unbounded)
+		if err != nil {
+			return err
+		}
+		return views.EachLive(viewset.Everything(queue, consumequeue.Unbounded), func(e consumequeue.Entry) bool {
+			_, dies := slices.BinarySearch(letters, e.Offset)
+			others = !dies
+			return dies
+		})
+	})
+	if err != nil {
+		return err
+	}
+	if others || query.Within(queue, d.scope) {
+		return d.add(compaction.RangesOf(letters).Marks(commitlog.KindDead, queue)...)
+	}
+	if err := d.add(command.DropIfAt(queue, next)); err != nil {
+		return err
+	}
+	return d.addCursors(cursors.OnQueue(queue, "", ""))
+}
+
+// deadLetterTopics returns the other topics that hold a dead letter, or have the name that a group gives its own.
+func (d *deletion) deadLetterTopics() (found []string, err error) {
+	var topics []string
+	err = d.queries.WithViews(d.ctx, func(views *viewset.Set) error {
+		topics = nil
+		for from := commitlog.FirstUserName; ; {
+			names, _, err := views.Queues.Queues("", from, 1)
+			if err != nil || len(names) == 0 {
+				return err
+			}
+			topic := names[0].Topic()
+			if topic != d.scope.Topic() {
+				topics = append(topics, topic)
+			}
+			from = commitlog.PastTopic(topic)
+		}
+	})
+	if err != nil {
+		return nil, err
+	}
+	for _, topic := range topics {
+		if strings.HasSuffix(topic, deadletter.TopicSuffix) {
+			found = append(found, topic)
+			continue
+		}
+		err := d.queries.DeadLetters(d.ctx, deadletter.In(topic), func(*commitlog.Record) bool {
+			found = append(found, topic)
+			return false
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	return found, nil
+}
+
+// namesakes returns the queues that exist in some topics, and have the name of one in the scope.
+func (d *deletion) namesakes(topics []string) (queues []commitlog.QueueName, err error) {
+	if len(topics) == 0 {
+		return nil, nil
+	}
+	err = d.queries.WithViews(d.ctx, func(views *viewset.Set) error {
+		queues = nil
+		addNamesakes := func(original commitlog.QueueName) error {
+			_, name := original.Split()
+			for _, topic := range topics {
+				queue := commitlog.JoinName(topic, name)
+				listed, err := exists(views, queue)
+				if err != nil {
+					return err
+				}
+				if listed {
+					queues = append(queues, queue)
+				}
+			}
+			return nil
+		}
+		if _, name := d.scope.Split(); name != "" {
+			return addNamesakes(d.scope)
+		}
+		return views.EachQueue(d.scope, func(queue commitlog.QueueName) error {
+			listed, err := exists(views, queue)
+			if err != nil || !listed {
+				return err
+			}
+			return addNamesakes(queue)
+		})
+	})
+	return queues, err
+}
+
+// exists reports whether a queue has had a message, and has not been deleted since the last.
+func exists(views *viewset.Set, queue commitlog.QueueName) (bool, error) {
+	state, err := views.Marks.State(queue)
+	if err != nil {
+		return false, err
+	}
+	next, err := views.Queues.Next(queue, consumequeue.Unbounded)
+	return next > state.Dropped, err
+}

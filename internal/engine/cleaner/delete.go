@@ -1,0 +1,379 @@
+package cleaner
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/compaction"
+	"github.com/braidlog/braid/consumequeue"
+	"github.com/braidlog/braid/internal/base/errs"
+	"github.com/braidlog/braid/internal/engine/command"
+	"github.com/braidlog/braid/internal/engine/query"
+	"github.com/braidlog/braid/internal/view/cursors"
+	"github.com/braidlog/braid/internal/view/deadletter"
+	"github.com/braidlog/braid/internal/view/pending"
+	"github.com/braidlog/braid/internal/view/settings"
+	"github.com/braidlog/braid/internal/view/viewset"
+)
+
+// recordsPerDrop is how many queues and cursors one batch deletes.
+const recordsPerDrop = 1 << 16
+
+// Deletions only append marks, so they do not wait for the cleaner's turn. A mark lists offsets and
+// never a key, which is among what an erasure has to remove.
+//
+// A message moves from a transaction to the schedule, from either to its queue, and from there to a
+// dead-letter topic. A deletion looks in that order, so a message that moves while it looks is found further
+// on. If a pending message moves after it has been found, the deletion's batch is outdated, and it looks again.
+
+func (c *Cleaner) delete(ctx context.Context, scope commitlog.QueueName, marks []commitlog.Record) error {
+	if len(marks) == 0 {
+		return c.queries.CheckOpen(ctx)
+	}
+	return c.Deleting(scope, func(erasure []commitlog.Record) error {
+		return c.store.Mark(ctx, append(marks, erasure...), nil)
+	})
+}
+
+// Deleting runs the write of a deletion in a queue or a topic. It gives it the record that asks for an
+// erasure, to add to its batch, if the topic's settings call for one.
+func (c *Cleaner) Deleting(scope commitlog.QueueName, write func(erasure []commitlog.Record) error) error {
+	var erasure []commitlog.Record
+	if c.queries.Views.Load().Settings.Get(scope.Topic(), settings.EraseOnDelete) == settings.True {
+		erasure = []commitlog.Record{{Kind: commitlog.KindErase, Queue: compaction.StoreQueue}}
+	}
+	return c.store.WithReserve(func(bool) error { return write(erasure) })
+}
+
+// Trim deletes a queue's messages below an offset.
+func (c *Cleaner) Trim(ctx context.Context, queue commitlog.QueueName, before commitlog.Offset) error {
+	return c.delete(ctx, queue, []commitlog.Record{{Kind: commitlog.KindTrim, Queue: queue, Offset: before}})
+}
+
+// A deletion is one attempt at an explicit deletion. It gathers the records that carry it out.
+type deletion struct {
+	*Cleaner
+	ctx   context.Context
+	scope commitlog.QueueName // a queue, or a topic
+	// horizon is the end of the prepared records when the call began. Later ones are not its concern, so
+	// a stream of short transactions cannot keep it from finishing.
+	horizon commitlog.Offset
+
+	records  []commitlog.Record
+	searches []deadletter.Search // for the dead letters of what it deletes
+	drops    bool                // the queues of dead letters that it leaves empty
+	count    int64               // of the messages that it deletes in its scope
+}
+
+// offsetsByQueue is messages that are to die.
+type offsetsByQueue map[commitlog.QueueName][]commitlog.Offset
+
+func (o offsetsByQueue) add(queue commitlog.QueueName, offsets ...commitlog.Offset) {
+	o[queue] = append(o[queue], offsets...)
+}
+
+// marks returns the marks that kill the messages, and how many those are.
+func (o offsetsByQueue) marks() (marks []commitlog.Record, n int64) {
+	for _, queue := range slices.Sorted(maps.Keys(o)) {
+		ranges := compaction.RangesOf(o[queue])
+		for _, r := range ranges {
+			n += int64(r.To - r.From)
+		}
+		marks = append(marks, ranges.Marks(commitlog.KindDead, queue)...)
+	}
+	return marks, n
+}
+
+// carryOut plans and writes a deletion until the plan holds, and returns how many messages it has deleted.
+func (c *Cleaner) carryOut(ctx context.Context, scope commitlog.QueueName, plan func(*deletion) error) (int64, error) {
+	ctx = query.BarrierOnce(ctx) // A plan needs one moment of a cluster's history, and its conditions cover the rest.
+	horizon, err := c.queries.Next(ctx, pending.Prepared)
+	if err != nil {
+		return 0, err
+	}
+	for {
+		d := deletion{Cleaner: c, ctx: ctx, scope: scope, horizon: horizon}
+		err := d.attempt(plan)
+		if err == nil {
+			return d.count, nil
+		}
+		if !errors.Is(err, command.ErrOutdated) {
+			return 0, err
+		}
+		if err := c.queries.WaitVisible(ctx); err != nil {
+			return 0, err
+		}
+	}
+}
+
+func (d *deletion) attempt(plan func(*deletion) error) error {
+	if err := plan(d); err != nil {
+		return err
+	}
+	changes := len(d.records) > 0
+	if err := d.write(); err != nil || !changes {
+		return err
+	}
+	// The deletion is acknowledged, so neither the caller's context nor the store's closing makes it fail.
+	d.ctx = context.WithoutCancel(d.ctx)
+	if err := d.deleteLateDeadLetters(); err != nil && !errors.Is(err, errs.Closed) {
+		return fmt.Errorf("%w: look for dead letters after a deletion: %w", errs.OutcomeUnknown, err)
+	}
+	return nil
+}
+
+// write stores the records so far as one batch.
+func (d *deletion) write() error {
+	records := d.records
+	d.records = nil
+	return d.delete(d.ctx, d.scope, records)
+}
+
+// add adds records of a deletion that need not be atomic, and first writes those that fill a batch.
+func (d *deletion) add(records ...commitlog.Record) error {
+	if len(d.records) >= recordsPerDrop {
+		if err := d.write(); err != nil {
+			return err
+		}
+	}
+	d.records = append(d.records, records...)
+	return nil
+}
+
+// DropQueue deletes a queue, with its cursors, its dead letters and all that is pending for it.
+func (c *Cleaner) DropQueue(ctx context.Context, queue commitlog.QueueName) error {
+	_, err := c.carryOut(ctx, queue, func(d *deletion) error {
+		if _, err := d.addPendingFor(); err != nil {
+			return err
+		}
+		if err := d.addDeadLetterQueues(); err != nil {
+			return err
+		}
+		if err := d.addCursors(cursors.OnQueue(queue, "", "")); err != nil {
+			return err
+		}
+		d.records = append(d.records, commitlog.Record{Kind: commitlog.KindDrop, Queue: queue})
+		return nil
+	})
+	return err
+}
+
+// DropTopic deletes a topic's queues as DropQueue does, and then its dedupe keys and its settings.
+func (c *Cleaner) DropTopic(ctx context.Context, topic string) error {
+	_, err := c.carryOut(ctx, commitlog.JoinName(topic, ""), func(d *deletion) error {
+		awaited, err := d.addPendingFor()
+		if err != nil {
+			return err
+		}
+		if err := d.addDeadLetterQueues(); err != nil {
+			return err
+		}
+		if err := d.addCursors(cursors.OnQueues(d.scope, "")); err != nil {
+			return err
+		}
+		if err := d.addQueues(awaited); err != nil {
+			return err
+		}
+		if err := d.addDedupeKeys(); err != nil {
+			return err
+		}
+		d.records = append(d.records, settings.ResetAll(topic).Records()...)
+		return nil
+	})
+	return err
+}
+
+// addQueues drops the topic's queues, and those that a release may bring into being before the batch is written.
+func (d *deletion) addQueues(awaited map[commitlog.QueueName]bool) error {
+	drop := func(queue commitlog.QueueName) error {
+		delete(awaited, queue)
+		return d.add(commitlog.Record{Kind: commitlog.KindDrop, Queue: queue})
+	}
+	err := d.queries.WithViews(d.ctx, func(views *viewset.Set) error { return views.EachQueue(d.scope, drop) })
+	if err != nil {
+		return err
+	}
+	for _, queue := range slices.Sorted(maps.Keys(awaited)) {
+		if err := drop(queue); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// addCursors deletes some cursors.
+func (d *deletion) addCursors(listing cursors.Listing) error {
+	var failure error
+	err := d.queries.Cursors(d.ctx, listing, func(c query.Cursor) bool {
+		failure = d.add(command.Move(c.ID, cursors.Value{Offset: cursors.None}))
+		return failure == nil
+	})
+	return errors.Join(err, failure)
+}
+
+// counted is carryOut for deletions that count their messages. It keeps them apart, so that none is counted twice.
+func (c *Cleaner) counted(ctx context.Context, scope commitlog.QueueName, plan func(*deletion) error) (int64, error) {
+	select {
+	case c.deleting <- struct{}{}:
+	case <-ctx.Done():
+		return 0, ctx.Err()
+	}
+	defer func() { <-c.deleting }()
+	return c.carryOut(ctx, scope, plan)
+}
+
+func (d *deletion) compacts() bool {
+	return policyOf(d.queries.Views.Load().Settings, d.scope).compacts
+}
+
+// DeleteAt deletes the message at an offset, and returns how many that came to. On a compacted
+// topic, the versions that a message has superseded go with it, or its key would fall back to one
+// of them or not depending on when compaction last ran.
+func (c *Cleaner) DeleteAt(ctx context.Context, queue commitlog.QueueName, offset commitlog.Offset) (int64, error) {
+	return c.counted(ctx, queue, func(d *deletion) error {
+		d.searches = append(d.searches, deadletter.Of(deadletter.Origin{Queue: queue, Offset: offset}))
+		dead := offsetsByQueue{}
+		if d.compacts() {
+			if err := d.findVersions(dead, queue, offset); err != nil {
+				return err
+			}
+			return d.addMessages(dead)
+		}
+		alive, err := d.alive(ctx, queue, offset)
+		if err != nil {
+			return err
+		}
+		if alive {
+			dead.add(queue, offset)
+		}
+		return d.addMessages(dead)
+	})
+}
+
+// alive reports whether a queue has a live record at an offset.
+func (c *Cleaner) alive(ctx context.Context, queue commitlog.QueueName, offset commitlog.Offset) (alive bool, err error) {
+	below, err := c.queries.Snapshot(ctx)
+	if err != nil {
+		return false, err
+	}
+	err = c.queries.WithViews(ctx, func(views *viewset.Set) error {
+		var buf [1]consumequeue.Entry
+		found, _, err := views.FindLive(consumequeue.Query{Queue: queue, From: offset, To: offset + 1, Below: below}, buf[:0])
+		alive = len(found) > 0
+		return err
+	})
+	return alive, err
+}
+
+// findVersions adds to dead a message and the versions that it has superseded. Their dead letters go too,
+// whether or not compaction has removed the versions themselves.
+func (d *deletion) findVersions(dead offsetsByQueue, queue commitlog.QueueName, offset commitlog.Offset) error {
+	versions, key, err := withOlderVersions(d.ctx, d.queries, queue, offset)
+	if err != nil {
+		return err
+	}
+	dead.add(queue, versions...)
+	if key != nil {
+		d.searches = append(d.searches, deadletter.WithKey(queue, key).Where(func(o deadletter.Origin) bool { return o.Offset <= offset }))
+	}
+	return nil
+}
+
+// withOlderVersions returns an offset, if its message is alive, then the live ones before it
+// that have the same key, and that key.
+func withOlderVersions(ctx context.Context, queries *query.Runner, queue commitlog.QueueName, offset commitlog.Offset) (offsets []commitlog.Offset, key []byte, err error) {
+	older := query.Lookup{Queue: queue, Raw: true}
+	err = queries.Read(ctx, &query.Range{Queue: queue, From: offset, To: offset + 1, Expect: 1, Raw: true}, func(m *commitlog.Record) bool {
+		offsets = append(offsets, m.Offset)
+		older.Key, older.Below = bytes.Clone(m.Key), m.Position
+		return false
+	})
+	if err != nil || older.Key == nil {
+		return offsets, nil, err
+	}
+	err = queries.Lookup(ctx, &older, func(m *commitlog.Record) bool {
+		if m.Queue == queue { // The store's own queue of receipts has the name that stands for all of them.
+			offsets = append(offsets, m.Offset)
+		}
+		return true
+	})
+	return offsets, older.Key, err
+}
+
+// DeleteKey deletes every message with a key, in a queue or, if that is empty, in its topic.
+func (c *Cleaner) DeleteKey(ctx context.Context, scope commitlog.QueueName, key []byte) (int64, error) {
+	return c.counted(ctx, scope, func(d *deletion) error {
+		lookup := query.Lookup{Queue: scope, Key: key, Raw: true}
+		if err := d.addPendingWith(lookup, func(*commitlog.Record) bool { return true }); err != nil {
+			return err
+		}
+		dead := offsetsByQueue{}
+		err := d.queries.Lookup(ctx, &lookup, func(m *commitlog.Record) bool {
+			dead.add(m.Queue, m.Offset)
+			return true
+		})
+		if err != nil {
+			return err
+		}
+		d.searches = append(d.searches, deadletter.WithKey(scope, key))
+		return d.addMessages(dead)
+	})
+}
+
+// DeleteLookupKey is DeleteKey for a lookup key. See DeleteAt on compacted topics.
+func (c *Cleaner) DeleteLookupKey(ctx context.Context, scope commitlog.QueueName, key []byte) (int64, error) {
+	carries := func(m *commitlog.Record) bool {
+		return slices.ContainsFunc(m.LookupKeys, func(k []byte) bool { return bytes.Equal(k, key) })
+	}
+	type identity struct {
+		queue commitlog.QueueName
+		key   string
+	}
+	return c.counted(ctx, scope, func(d *deletion) error {
+		lookup := query.Lookup{Queue: scope, Key: key, LookupKeys: true, Raw: true}
+		if err := d.addPendingWith(lookup, carries); err != nil {
+			return err
+		}
+		dead, compacts := offsetsByQueue{}, d.compacts()
+		seen := map[identity]bool{}
+		var newest []deadletter.Origin // of each key
+		err := d.queries.Lookup(ctx, &lookup, func(m *commitlog.Record) bool {
+			if !carries(m) {
+				return true
+			}
+			dead.add(m.Queue, m.Offset)
+			if id := (identity{m.Queue, string(m.Key)}); compacts && m.Key != nil && !seen[id] {
+				seen[id] = true
+				newest = append(newest, deadletter.Origin{Queue: m.Queue, Offset: m.Offset})
+			}
+			return true
+		})
+		if err != nil {
+			return err
+		}
+		for _, m := range newest {
+			if err := d.findVersions(dead, m.Queue, m.Offset); err != nil {
+				return err
+			}
+		}
+		d.searches = append(d.searches, deadletter.WithLookupKey(scope, key))
+		return d.addMessages(dead)
+	})
+}
+
+// addMessages kills messages, and the dead letters that the deletion's searches find.
+func (d *deletion) addMessages(dead offsetsByQueue) error {
+	letters, err := d.findDeadLetters(d.ctx, d.searches)
+	if err != nil {
+		return err
+	}
+	marks, n := dead.marks()
+	d.count += n
+	d.records = append(d.records, marks...)
+	return d.addDeadLetters(letters)
+}

@@ -1,0 +1,151 @@
+package cleaner
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+	"sort"
+
+	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/compaction"
+	"github.com/braidlog/braid/consumequeue"
+	"github.com/braidlog/braid/internal/base/errs"
+	"github.com/braidlog/braid/internal/view/pending"
+)
+
+// rememberedDeaths bounds the memory of a deathLog, in ranges.
+const rememberedDeaths = 1 << 18
+
+// holdsMessages reports whether a restore has to refuse a time at which a removed record of a queue was alive.
+// It can do without receipts and the old commits of cursors.
+func holdsMessages(queue commitlog.QueueName) bool {
+	return !queue.Internal() || queue == pending.Scheduled || queue == pending.Prepared || queue == pending.Transactions
+}
+
+// A deathLog says when the records that a rewrite removes died, from the marks that killed them.
+type deathLog struct {
+	*job
+	judge *judge
+
+	queues map[commitlog.QueueName]*deaths
+	ranges int // in all of those
+}
+
+// deaths is what a queue's marks have killed.
+type deaths struct {
+	trims []compaction.Note // in order, and so ascending
+	dead  []death           // ascending by From
+}
+
+// A death is some offsets and the time of a mark that lists them.
+type death struct {
+	compaction.Range
+	at commitlog.Stamp
+}
+
+// addLifetime adds the times at which a restore would miss a record that is being removed.
+func (d *deathLog) addLifetime(to *commitlog.Lifetimes, r *commitlog.Record) (err error) {
+	life := commitlog.Lifetime{From: r.StoredAt, To: r.StoredAt}
+	switch {
+	case r.Kind == commitlog.KindSettings:
+		life.To = d.store.Now()
+	case !holdsMessages(r.Queue):
+	case r.Kind.Queued():
+		life.To, err = d.diedAt(r.Queue, r.Offset)
+	case r.Kind == commitlog.KindTrim || r.Kind == commitlog.KindDrop:
+		life.To, err = d.neededUntil(r)
+	}
+	to.Add(life)
+	return err
+}
+
+// neededUntil returns when a later trim took over from one whose messages would come back without it.
+func (d *deathLog) neededUntil(trim *commitlog.Record) (commitlog.Stamp, error) {
+	q := consumequeue.Query{Queue: trim.Queue, To: trim.Offset, Below: consumequeue.Unbounded, Backward: true}
+	var buf [64]consumequeue.Entry
+	hides := false
+	err := d.judge.views.Queues.Each(q, buf[:], func(e consumequeue.Entry) bool {
+		hides = d.judge.stays(e.Position)
+		return !hides
+	})
+	if !hides || err != nil {
+		return trim.StoredAt, err
+	}
+	return d.diedAt(trim.Queue, trim.Offset)
+}
+
+// diedAt returns the time of the first mark that the log still has for an offset, or else the present.
+func (d *deathLog) diedAt(queue commitlog.QueueName, offset commitlog.Offset) (commitlog.Stamp, error) {
+	q, err := d.deathsOf(queue)
+	if err != nil {
+		return 0, err
+	}
+	at := commitlog.Never
+	if i := sort.Search(len(q.trims), func(i int) bool { return q.trims[i].Offset > offset }); i < len(q.trims) {
+		at = q.trims[i].StoredAt
+	}
+	i := sort.Search(len(q.dead), func(i int) bool { return q.dead[i].From > offset }) - 1
+	if i >= 0 && offset < q.dead[i].To {
+		at = min(at, q.dead[i].at)
+	}
+	if at == commitlog.Never {
+		return d.store.Now(), nil
+	}
+	return at, nil
+}
+
+func (d *deathLog) deathsOf(queue commitlog.QueueName) (*deaths, error) {
+	if q := d.queues[queue]; q != nil {
+		return q, nil
+	}
+	notes, err := d.judge.views.Marks.Notes(queue, d.judge.census)
+	if err != nil {
+		return nil, err
+	}
+	q := new(deaths)
+	for _, n := range notes {
+		switch n.Kind {
+		case commitlog.KindTrim, commitlog.KindDrop:
+			q.trims = append(q.trims, n)
+		case commitlog.KindDead:
+			if err := d.addListed(q, n); err != nil {
+				return nil, err
+			}
+		}
+	}
+	slices.SortFunc(q.dead, func(a, b death) int { return cmp.Compare(a.From, b.From) })
+	if d.queues == nil || d.ranges > rememberedDeaths {
+		d.queues, d.ranges = map[commitlog.QueueName]*deaths{}, 0
+	}
+	d.queues[queue] = q
+	d.ranges += 1 + len(q.trims) + len(q.dead)
+	return q, nil
+}
+
+// addListed adds what a mark lists. One that cannot be read only makes its messages seem to have lived longer.
+func (d *deathLog) addListed(q *deaths, n compaction.Note) error {
+	err := d.queries.Record(d.ctx, n.Location, func(mark *commitlog.Record) error {
+		for r := range compaction.Listed(mark.Body) {
+			q.dead = append(q.dead, death{r, n.StoredAt})
+		}
+		return nil
+	})
+	if errors.Is(err, commitlog.ErrGone) || errors.Is(err, errs.Damaged) {
+		return nil
+	}
+	return err
+}
+
+// lifetimeOfAll returns one lifetime for all records of a plain segment that is replaced without being read. It reads
+// only the first, and takes that for as old as can be if it cannot.
+func (j *job) lifetimeOfAll(t tally) commitlog.Lifetime {
+	life := commitlog.Until(t.lastDeath)
+	if t.lastDeath == 0 {
+		return commitlog.Lifetime{}
+	}
+	_ = j.queries.Record(j.ctx, commitlog.Location{Position: t.Base + commitlog.Origin}, func(first *commitlog.Record) error {
+		life.From = first.StoredAt
+		return nil
+	})
+	return life
+}

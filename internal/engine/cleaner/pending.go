@@ -1,0 +1,126 @@
+package cleaner
+
+import (
+	"slices"
+
+	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/compaction"
+	"github.com/braidlog/braid/internal/engine/command"
+	"github.com/braidlog/braid/internal/engine/query"
+	"github.com/braidlog/braid/internal/view/pending"
+)
+
+// This file is how a deletion reaches scheduled messages and open transactions.
+
+// addPendingFor kills all that is prepared or scheduled for the scope, which is about to be dropped. It
+// returns the queues that the scheduled messages are for. One that is released meanwhile dies with its queue.
+func (d *deletion) addPendingFor() (awaited map[commitlog.QueueName]bool, err error) {
+	var messages, moves []commitlog.Offset
+	err = d.queries.Read(d.ctx, &query.Range{Queue: pending.Prepared, To: d.horizon, Raw: true}, func(held *commitlog.Record) bool {
+		switch r, _ := command.Released(held); {
+		case !query.Within(r.Queue, d.scope):
+		case r.Kind == commitlog.KindMessage:
+			messages = append(messages, held.Offset)
+		default:
+			moves = append(moves, held.Offset)
+		}
+		return true
+	})
+	if err != nil {
+		return nil, err
+	}
+	if err := d.addPrepared(messages, moves); err != nil {
+		return nil, err
+	}
+	var scheduled []commitlog.Offset
+	awaited = map[commitlog.QueueName]bool{}
+	err = d.queries.Due(d.ctx, &query.Due{For: d.scope}, func(held *commitlog.Record) bool {
+		scheduled = append(scheduled, held.Offset)
+		awaited[pending.EnvelopeOf(held).Queue] = true
+		return true
+	})
+	if err != nil {
+		return nil, err
+	}
+	d.records = append(d.records, compaction.RangesOf(scheduled).Marks(commitlog.KindDead, pending.Scheduled)...)
+	return awaited, nil
+}
+
+// addPendingWith kills the prepared and scheduled messages that a lookup would find once they were in their
+// queues, and that pass a test.
+func (d *deletion) addPendingWith(l query.Lookup, test func(*commitlog.Record) bool) error {
+	prepared, err := d.findPending(pending.Prepared, l, test)
+	if err != nil {
+		return err
+	}
+	prepared = slices.DeleteFunc(prepared, func(offset commitlog.Offset) bool { return offset >= d.horizon })
+	if err := d.addPrepared(prepared, nil); err != nil {
+		return err
+	}
+	scheduled, err := d.findPending(pending.Scheduled, l, test)
+	if err != nil {
+		return err
+	}
+	d.records = append(d.records, command.KillIfAlive(pending.Scheduled, compaction.RangesOf(scheduled))...)
+	d.count += int64(len(prepared) + len(scheduled))
+	return nil
+}
+
+// findPending returns in order the offsets of such messages in one of the internal queues.
+func (d *deletion) findPending(queue commitlog.QueueName, l query.Lookup, test func(*commitlog.Record) bool) (offsets []commitlog.Offset, err error) {
+	l.Queue = queue
+	err = d.queries.Lookup(d.ctx, &l, func(held *commitlog.Record) bool {
+		// The key of a prepared move is its group's name.
+		if r, _ := command.Released(held); r.Kind == commitlog.KindMessage && query.Within(r.Queue, d.scope) && test(&r) {
+			offsets = append(offsets, held.Offset)
+		}
+		return true
+	})
+	slices.Reverse(offsets)
+	return offsets, err
+}
+
+// addPrepared kills prepared records, given in order, and notes them in their transactions' begin records.
+func (d *deletion) addPrepared(messages, moves []commitlog.Offset) error {
+	if len(messages)+len(moves) == 0 {
+		return nil
+	}
+	all := compaction.RangesOf(slices.Concat(messages, moves))
+	d.records = append(d.records, command.KillIfAlive(pending.Prepared, all)...)
+
+	before, err := d.queries.Next(d.ctx, pending.Transactions)
+	if err != nil {
+		return err
+	}
+	unowned := len(messages) + len(moves)
+	err = d.queries.Read(d.ctx, &query.Range{Queue: pending.Transactions, To: before}, func(begin *commitlog.Record) bool {
+		t := pending.TransactionOf(begin)
+		itsMessages, itsMoves := between(messages, t.From, t.To), between(moves, t.From, t.To)
+		if n := len(itsMessages) + len(itsMoves); n > 0 {
+			unowned -= n
+			t.Delete(itsMessages, itsMoves)
+			d.records = append(d.records, command.ReplaceBegin(&t))
+		}
+		return unowned > 0
+	})
+	if err != nil || unowned == 0 {
+		return err
+	}
+	// A begin record that is missing has ended, which the marks' condition finds, or has been lost to damage,
+	// or has been written anew by another deletion while it was looked for.
+	after, err := d.queries.Next(d.ctx, pending.Transactions)
+	if err != nil {
+		return err
+	}
+	if after != before {
+		return command.ErrOutdated
+	}
+	return nil
+}
+
+// between returns those of some sorted offsets that lie in from..to-1.
+func between(offsets []commitlog.Offset, from, to commitlog.Offset) []commitlog.Offset {
+	i, _ := slices.BinarySearch(offsets, from)
+	n, _ := slices.BinarySearch(offsets[i:], to)
+	return offsets[i : i+n]
+}

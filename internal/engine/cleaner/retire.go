@@ -1,0 +1,91 @@
+package cleaner
+
+import (
+	"slices"
+
+	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/consumequeue"
+	"github.com/braidlog/braid/internal/view/retired"
+	"github.com/braidlog/braid/internal/view/settings"
+	"github.com/braidlog/braid/internal/view/viewset"
+)
+
+// retirementsPerBatch bounds the names that an erasure holds in memory.
+const retirementsPerBatch = 1 << 16
+
+// retire appends retirements for the queues that have been deleted, and for the topics whose settings
+// have all been reset. A queue that is appended to meanwhile comes to no harm: see package retired.
+func (j *job) retire() error {
+	return j.withViews(func(views *viewset.Set) error {
+		var batch []retired.Queue
+		err := views.EachMarked(func(name commitlog.QueueName) error {
+			if err := j.queries.CheckOpen(j.ctx); err != nil {
+				return err
+			}
+			queue, due, err := retirementOf(views, name)
+			if !due || err != nil {
+				return err
+			}
+			batch = append(batch, queue)
+			if len(batch) < retirementsPerBatch {
+				return nil
+			}
+			err = j.retireBatch(views, batch)
+			batch = batch[:0]
+			return err
+		})
+		if err != nil {
+			return err
+		}
+		awaits := func(topic settings.Unset) bool { return !topic.Retired }
+		if len(batch) == 0 && !slices.ContainsFunc(views.Settings.Unset(), awaits) {
+			return nil
+		}
+		return j.retireBatch(views, batch)
+	})
+}
+
+// retireBatch retires some queues, which are in order. If a topic still has a queue now, that one can only
+// be deleted later than these, and its own retirement will then say that the topic has vanished.
+func (j *job) retireBatch(views *viewset.Set, batch []retired.Queue) error {
+	for i := range batch {
+		topic := batch[i].Name.Topic()
+		if i > 0 && topic == batch[i-1].Name.Topic() {
+			batch[i].Vanishes = batch[i-1].Vanishes
+			continue
+		}
+		listed, err := views.FirstTopic(commitlog.JoinName(topic, ""), "", consumequeue.Unbounded)
+		if err != nil {
+			return err
+		}
+		batch[i].Vanishes = listed == ""
+	}
+	return j.store.Mark(j.ctx, views.Retired.Records(batch), nil)
+}
+
+// retirementOf describes a queue if it has been deleted, and neither appended to nor retired since.
+func retirementOf(views *viewset.Set, name commitlog.QueueName) (queue retired.Queue, due bool, err error) {
+	state, err := views.Marks.State(name)
+	if state.Dropped == 0 || err != nil {
+		return queue, false, err
+	}
+	already, err := views.Retired.Next(name)
+	if already >= state.Dropped || err != nil {
+		return queue, false, err
+	}
+	next, err := views.Queues.Next(name, consumequeue.Unbounded)
+	if next > state.Dropped || err != nil {
+		return queue, false, err
+	}
+	notes, err := views.Marks.Notes(name, nil)
+	if err != nil {
+		return queue, false, err
+	}
+	queue = retired.Queue{Name: name, Next: state.Dropped}
+	for _, n := range notes {
+		if n.Kind == commitlog.KindDrop {
+			queue.DroppedAt = n.Position
+		}
+	}
+	return queue, true, nil
+}

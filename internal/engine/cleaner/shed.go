@@ -1,0 +1,116 @@
+package cleaner
+
+import (
+	"context"
+	"errors"
+
+	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/consumequeue"
+	"github.com/braidlog/braid/internal/base/vfs"
+	"github.com/braidlog/braid/internal/view/viewset"
+)
+
+// slackFraction of the headroom is as little room as makes dropping messages needless. With less, the very next
+// writes would each wait for another round of cleaning.
+const slackFraction = 8
+
+// Shed brings the store under its cap, if excess says that it is over when its turn comes. It frees first what is
+// dead or what a policy lets go. Only if that is not enough does it drop the store's oldest messages, in whatever
+// topic, and then so many that the store has some headroom.
+func (c *Cleaner) Shed(ctx context.Context, excess func() int64, headroom int64) error {
+	_, err := c.do(ctx, true, func(j *job) error {
+		if excess() <= 0 { // another writer has seen to it
+			return nil
+		}
+		return j.store.WithReserve(func(tight bool) error {
+			if err := j.plan(""); err != nil {
+				return err
+			}
+			if err := j.reclaim(anyDead, tight); err != nil {
+				return err
+			}
+			over := excess()
+			if over <= -headroom/slackFraction {
+				return nil
+			}
+			return j.dropOldest(over+headroom, tight)
+		})
+	})
+	return err
+}
+
+// dropOldest frees so many bytes of the oldest messages.
+func (j *job) dropOldest(bytes int64, tight bool) error {
+	s, err := j.survey()
+	if err != nil {
+		return err
+	}
+	census := j.queries.Log.Removed()
+	var below commitlog.Position
+	err = vfs.Guard(func() error {
+		below = s.cut(bytes, census)
+		return nil
+	})
+	if err = errors.Join(err, census.Close()); err == nil && below > 0 {
+		err = j.trimBelow(below)
+	}
+	if err != nil {
+		return err
+	}
+	return j.reclaim(anyDead, tight)
+}
+
+// cut returns about the position below which all has to go to free so many bytes, or zero if those
+// that are dead will do.
+func (s *survey) cut(bytes int64, census *commitlog.RemovedSet) commitlog.Position {
+	for _, t := range s.segments {
+		bytes -= t.dead
+	}
+	if bytes <= 0 {
+		return 0
+	}
+	for _, t := range s.segments {
+		if bytes < t.kept() { // its dead bytes are most likely its oldest
+			return census.PositionAt(t.Segment, t.dead+bytes)
+		}
+		bytes -= t.kept()
+	}
+	return s.segments[len(s.segments)-1].Next
+}
+
+// trimBelow trims every queue past its last message below a position, and goes further if need be,
+// since what lies there may be settings and marks that have to stay.
+func (j *job) trimBelow(below commitlog.Position) error {
+	return j.withViews(func(views *viewset.Set) error {
+		p := planner{job: j, views: views}
+		oldest, trimmed := consumequeue.Unbounded, false
+		trimQueue := func(queue commitlog.QueueName) error {
+			if queue.Internal() {
+				return nil
+			}
+			var buf [1]consumequeue.Entry
+			q := viewset.Everything(queue, consumequeue.Unbounded)
+			first, _, err := views.FindLive(q, buf[:0])
+			if len(first) == 0 || err != nil {
+				return err
+			}
+			oldest = min(oldest, first[0].Position)
+			q.Below, q.Backward = below, true
+			last, _, err := views.FindLive(q, buf[:0])
+			if len(last) == 0 || err != nil {
+				return err
+			}
+			trimmed = true
+			return p.mark(commitlog.Record{Kind: commitlog.KindTrim, Queue: queue, Offset: last[0].Offset + 1})
+		}
+		err := views.EachQueue("", trimQueue)
+		if err == nil && !trimmed && oldest != consumequeue.Unbounded {
+			below = oldest + 1
+			err = views.EachQueue("", trimQueue)
+		}
+		if err != nil {
+			return err
+		}
+		return p.flush()
+	})
+}

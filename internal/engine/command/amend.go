@@ -1,0 +1,113 @@
+package command
+
+import (
+	"slices"
+
+	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/compaction"
+	"github.com/braidlog/braid/internal/engine/dedupe"
+	"github.com/braidlog/braid/internal/view/pending"
+)
+
+// A deletion is planned outside the append lock, so some of its records hold only if the store is still as
+// the plan found it. The functions here make those records, and decide them.
+
+// conditional is the Envelope of a mark that has a condition. The mark is stored without it.
+var conditional = []byte{1}
+
+// KillIfAlive returns the marks that kill pending records. The command is outdated if one of those has
+// ended, since its message may now be in a queue, where the plan has not seen it.
+func KillIfAlive(queue commitlog.QueueName, offsets compaction.Ranges) []commitlog.Record {
+	marks := offsets.Marks(commitlog.KindDead, queue)
+	for i := range marks {
+		marks[i].Envelope = conditional
+	}
+	return marks
+}
+
+// DropIfAt returns the mark that drops a queue. The command is outdated if the queue has another next offset.
+func DropIfAt(queue commitlog.QueueName, next commitlog.Offset) commitlog.Record {
+	return commitlog.Record{Kind: commitlog.KindDrop, Queue: queue, Offset: next, Envelope: conditional}
+}
+
+// ReplaceBegin returns the record that takes the place of a transaction's begin record. The command is
+// outdated if the transaction has ended or changed. Once it is carried out, the transaction has another
+// serial, so a commit that has read the deleted records is outdated in turn.
+func ReplaceBegin(t *pending.Transaction) commitlog.Record {
+	r := t.Record()
+	r.Offset = t.Serial
+	r.Time, r.OwnTime = t.PreparedAt.Time(), true
+	return r
+}
+
+// ReplaceReceipts returns a record for a queue of receipts that has the key and the window of another, and
+// says something else. It is left out if the key has been used again. The caller kills the other.
+func ReplaceReceipts(old *commitlog.Record, queue commitlog.QueueName, receipts []Receipt) commitlog.Record {
+	since := dedupe.Since(old)
+	return commitlog.Record{
+		Kind: old.Kind, Queue: queue, Offset: old.Offset, Time: since.Time(), OwnTime: true,
+		Key: slices.Clone(old.Key), Envelope: slices.Clone(old.Envelope), Body: dedupe.Body(receipts, since),
+	}
+}
+
+// amend decides a mark, or a record that replaces one of the store's own.
+func (b *Batch) amend(r *commitlog.Record) error {
+	switch {
+	case r.Kind == commitlog.KindBegin:
+		return b.replaceBegin(r)
+	case r.Kind == commitlog.KindReceipt, r.Kind == commitlog.KindCommit:
+		return b.replaceReceipts(r)
+	case len(r.Envelope) == 0:
+		return b.mark(*r)
+	}
+	holds, err := b.holds(r)
+	if err != nil {
+		return err
+	}
+	if !holds {
+		return ErrOutdated
+	}
+	mark := *r
+	mark.Envelope = nil
+	return b.mark(mark)
+}
+
+// holds reports whether the condition of a mark does.
+func (b *Batch) holds(mark *commitlog.Record) (bool, error) {
+	if mark.Kind == commitlog.KindDrop {
+		next, err := b.nextOf(mark.Queue)
+		return next == mark.Offset, err
+	}
+	var listed compaction.Ranges
+	for r := range compaction.Listed(mark.Body) {
+		listed = append(listed, r)
+	}
+	return b.views.AllLive(mark.Queue, listed)
+}
+
+func (b *Batch) replaceBegin(r *commitlog.Record) error {
+	old := compaction.Ranges{{From: r.Offset, To: r.Offset + 1}}
+	open, err := b.views.AllLive(pending.Transactions, old)
+	if err != nil {
+		return err
+	}
+	if !open {
+		return ErrOutdated
+	}
+	if _, err := b.enqueue(r); err != nil {
+		return err
+	}
+	return b.kill(pending.Transactions, old)
+}
+
+func (b *Batch) replaceReceipts(r *commitlog.Record) error {
+	var last bool
+	err := b.newest(dedupe.Queues, r.Key, func(found *commitlog.Record) {
+		last = found.Offset == r.Offset && dedupe.Since(found) == dedupe.Since(r)
+	})
+	if err != nil || !last {
+		return err
+	}
+	_, err = b.enqueue(r)
+	return err
+}

@@ -1,0 +1,74 @@
+package command
+
+import (
+	"encoding/hex"
+	"reflect"
+	"testing"
+
+	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/compaction"
+	"github.com/braidlog/braid/internal/engine/dedupe"
+)
+
+// full has a value in each field that travels.
+func full() Command {
+	return Command{
+		Records: []commitlog.Record{{
+			Kind: commitlog.KindMessage, OwnTime: true, Compressed: true, Queue: "t\x00q", Offset: -2, Time: commitlog.Time{Sec: -5, Nsec: 6},
+			Key: []byte{}, LookupKeys: [][]byte{[]byte("l"), {}}, Tag: "g", Headers: []commitlog.Header{{Key: "h"}, {Key: "i", Value: []byte{}}},
+			Envelope: []byte("e"), Body: []byte("b"),
+		}, {Kind: commitlog.KindCursor}},
+		Terms:    []WriteOptions{{Key: dedupe.Key{1}, Expect: 3, Expects: true, Skips: true, Due: commitlog.Time{Sec: 7}, Scheduled: true, Forward: true}, {}},
+		Key:      dedupe.Key{2},
+		Resolves: compaction.Ranges{{From: 1, To: 4}}, NotBefore: &commitlog.Time{Sec: 8},
+		Txn:      &TxnOp{Kind: commitlog.KindBegin, Name: "n", Timeout: 9, HasResolver: true, Serial: AnySerial},
+		Settings: new(commitlog.Position(10)), RollPast: 11,
+	}
+}
+
+func TestEveryFieldTravels(t *testing.T) {
+	c := full()
+	// A field that is added to any of these has to be added to the codec, and so to full.
+	local := map[string]bool{"Order": true, "Location": true, "StoredAt": true}
+	for _, value := range []reflect.Value{reflect.ValueOf(c), reflect.ValueOf(c.Records[0]), reflect.ValueOf(c.Terms[0]), reflect.ValueOf(*c.Txn)} {
+		for field, v := range value.Fields() {
+			if v.IsZero() != local[field.Name] {
+				t.Errorf("%s.%s is not covered", value.Type(), field.Name)
+			}
+		}
+	}
+	var got Command
+	if err := got.Decode(c.Encode()); err != nil || !reflect.DeepEqual(got, c) {
+		t.Errorf("got %+v, %v, want %+v", got, err, c)
+	}
+	// Raft logs on disk hold these bytes, so a change needs a new format version.
+	const golden = "040606740071030202090c0204046c02026704026800026902046504621a000000000000000000000422010000000000000000000000000000000602020e00020200000000000000000222020000000000000000000000000000000202080210000220026e120201021416"
+	if got := hex.EncodeToString(c.Encode()); got != golden {
+		t.Errorf("the encoding has changed to %s", got)
+	}
+}
+
+func FuzzDecode(f *testing.F) {
+	whole := new(full()).Encode()
+	for n := 0; n <= len(whole); n += 9 {
+		f.Add(whole[n:])
+		f.Add(whole[:len(whole)-n])
+	}
+	f.Fuzz(func(t *testing.T, data []byte) {
+		var c, again Command
+		if c.Decode(data) != nil {
+			return
+		}
+		if err := again.Decode(c.Encode()); err != nil || !reflect.DeepEqual(again, c) {
+			t.Fatalf("%+v comes back as %+v, %v", c, again, err)
+		}
+	})
+}
+
+func TestProgress(t *testing.T) {
+	for p, want := range map[AppliedIndex]uint64{0: 0, Within(1, 1): 0, Through(1): 1, Within(8, EntryCommands-1): 7, Through(1 << 50): 1 << 50} {
+		if got := p.Index(); got != want {
+			t.Errorf("%#x holds the whole of entry %d, want %d", p, got, want)
+		}
+	}
+}

@@ -1,0 +1,265 @@
+package command
+
+import (
+	"fmt"
+
+	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/compaction"
+	"github.com/braidlog/braid/internal/base/errs"
+	"github.com/braidlog/braid/internal/engine/dedupe"
+	"github.com/braidlog/braid/internal/view"
+	"github.com/braidlog/braid/internal/view/cursors"
+	"github.com/braidlog/braid/internal/view/pending"
+	"github.com/braidlog/braid/internal/view/settings"
+	"github.com/braidlog/braid/internal/view/viewset"
+)
+
+// keptRecords is the longest batch whose memory is kept for the next.
+const keptRecords = 4096
+
+// A Batch is what a command comes to. One can be reused for all, under the append lock.
+type Batch struct {
+	Records  []commitlog.Record // none if the command changes nothing
+	Receipts []Receipt          // one for each message
+
+	views  *viewset.Set
+	log    *commitlog.Log
+	now    commitlog.Stamp
+	expiry commitlog.Stamp // see Clock
+	owed   bool
+
+	// What the batch has done so far, which the views do not know yet.
+	recent [view.RecentSlots]queueEnd
+	filled uint32                                   // a bit for each of those that is this batch's
+	next   map[commitlog.QueueName]commitlog.Offset // of the queues that have lost their place there
+	keyed  map[dedupe.Key]Receipt
+	moved  map[cursors.ID]cursors.Value
+}
+
+// A queueEnd is a queue's next offset.
+type queueEnd struct {
+	queue commitlog.QueueName
+	next  commitlog.Offset
+}
+
+// Decide fills an empty batch. Nothing may be applied to the views meanwhile.
+func (b *Batch) Decide(views *viewset.Set, log *commitlog.Log, c *Command, clock Clock) error {
+	now := clock.Now
+	b.views, b.log = views, log
+	b.now, b.expiry = now, clock.Expiry
+	b.owed = c.AlreadyAccepted()
+	var err error
+	switch {
+	case c.Settings != nil && *c.Settings != views.Settings.Changed():
+		err = ErrOutdated
+	case c.Txn != nil:
+		err = b.step(c)
+	case len(c.Resolves) > 0:
+		err = b.resolve(c)
+	case !c.Key.IsZero():
+		err = b.once(c)
+	default:
+		err = b.addAll(c)
+	}
+	stored := now.Time()
+	for i := range b.Records {
+		r := &b.Records[i]
+		if r.StoredAt = now; !r.OwnTime {
+			r.Time = stored
+		}
+	}
+	return err
+}
+
+// Reset forgets the batch, and with it the caller's bytes.
+func (b *Batch) Reset() {
+	if max(len(b.Records), len(b.Receipts)) > keptRecords {
+		*b = Batch{}
+		return
+	}
+	if len(b.next)+len(b.keyed)+len(b.moved) > 0 {
+		clear(b.next)
+		clear(b.keyed)
+		clear(b.moved)
+	}
+	clear(b.Records)
+	b.Records, b.Receipts, b.filled, b.views = b.Records[:0], b.Receipts[:0], 0, nil
+}
+
+func (b *Batch) addAll(c *Command) (err error) {
+	for i := 0; i < len(c.Records) && err == nil; i++ {
+		switch r := &c.Records[i]; r.Kind {
+		case commitlog.KindMessage:
+			err = b.message(r, c.terms(i))
+		case commitlog.KindCursor:
+			err = b.move(r, c.terms(i))
+		case commitlog.KindSettings:
+			if b.views.Settings.Changes(r) {
+				b.Records = append(b.Records, *r)
+			}
+		default:
+			err = b.amend(r)
+		}
+	}
+	return err
+}
+
+func (b *Batch) nextOf(queue commitlog.QueueName) (commitlog.Offset, error) {
+	slot := view.RecentSlot(string(queue))
+	if b.filled&(1<<slot) == 0 {
+		return b.views.Assign(queue)
+	}
+	if end := &b.recent[slot]; end.queue == queue {
+		return end.next, nil
+	}
+	if next, added := b.next[queue]; added {
+		return next, nil
+	}
+	return b.views.Assign(queue)
+}
+
+// skip moves a queue's next offset on.
+func (b *Batch) skip(queue commitlog.QueueName, next commitlog.Offset) {
+	slot := view.RecentSlot(string(queue))
+	end := &b.recent[slot]
+	if b.filled&(1<<slot) != 0 && end.queue != queue {
+		put(&b.next, end.queue, end.next)
+	}
+	end.queue, end.next, b.filled = queue, next, b.filled|1<<slot
+}
+
+// enqueue adds a record at the end of its queue, and returns it as added.
+func (b *Batch) enqueue(r *commitlog.Record) (*commitlog.Record, error) {
+	offset, err := b.nextOf(r.Queue)
+	if err != nil {
+		return nil, err
+	}
+	if offset == commitlog.EndOffset {
+		return nil, fmt.Errorf("%w: the queue has used up its offsets", errs.TooLarge)
+	}
+	b.skip(r.Queue, offset+1)
+	b.Records = append(b.Records, *r)
+	added := &b.Records[len(b.Records)-1]
+	added.Offset = offset
+	return added, nil
+}
+
+func put[K comparable, V any](m *map[K]V, key K, value V) {
+	if *m == nil {
+		*m = map[K]V{}
+	}
+	(*m)[key] = value
+}
+
+func (b *Batch) message(r *commitlog.Record, t *WriteOptions) error {
+	if !t.Key.IsZero() {
+		return b.messageOnce(r, t)
+	}
+	return b.place(r, t)
+}
+
+// place gives a message its offset and the time that its topic calls for, or else schedules it.
+func (b *Batch) place(r *commitlog.Record, t *WriteOptions) error {
+	if err := b.check(r, t); err != nil {
+		return err
+	}
+	queue := r.Queue
+	if t.Scheduled {
+		held := *r
+		held.Kind, held.Queue, held.Envelope = commitlog.KindScheduled, pending.Scheduled, pending.Envelope{Due: t.Due, Queue: queue}.Encode()
+		r = &held
+	}
+	added, err := b.enqueue(r)
+	if err != nil {
+		return err
+	}
+	if added.OwnTime && b.views.Settings.For(queue, settings.MessageTimestampType) == settings.LogAppendTime {
+		added.OwnTime = false
+	}
+	b.Receipts = append(b.Receipts, Receipt{Queue: queue, Offset: added.Offset, StoredAt: b.now, Scheduled: t.Scheduled})
+	return nil
+}
+
+// check refuses a message that its topic cannot take, or whose condition does not hold.
+func (b *Batch) check(r *commitlog.Record, t *WriteOptions) error {
+	if r.Key == nil && !b.owed && b.views.Settings.For(r.Queue, settings.CleanupPolicy) != settings.Delete {
+		return errs.Invalidf("topic %q is compacted, so each of its messages needs a key", r.Queue.Topic())
+	}
+	if !t.Expects {
+		return nil
+	}
+	next, err := b.nextOf(r.Queue)
+	if err == nil && t.Skips && next < t.Expect {
+		b.skip(r.Queue, t.Expect)
+	} else if err == nil && next != t.Expect {
+		return fmt.Errorf("%w: the next offset of %s is %d, not %d", errs.Conflict, describe(r.Queue), next, t.Expect)
+	}
+	return err
+}
+
+func describe(name commitlog.QueueName) string {
+	topic, queue := name.Split()
+	return fmt.Sprintf("queue %q in topic %q", queue, topic)
+}
+
+// resolve ends scheduled messages, and appends those that the command releases.
+func (b *Batch) resolve(c *Command) error {
+	live, err := b.views.AllLive(pending.Scheduled, c.Resolves)
+	if err == nil && (!live || c.NotBefore != nil && b.now.Time().Before(*c.NotBefore)) {
+		return ErrOutdated
+	}
+	if err == nil {
+		err = b.addAll(c)
+	}
+	if err != nil {
+		return err
+	}
+	// Without the copy, the compiler would put all that any command points to on the heap.
+	return b.kill(pending.Scheduled, append(compaction.Ranges(nil), c.Resolves...))
+}
+
+func (b *Batch) kill(queue commitlog.QueueName, ranges compaction.Ranges) error {
+	for _, mark := range ranges.Marks(commitlog.KindDead, queue) {
+		if err := b.mark(mark); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// mark adds a mark. If that kills the queue's last message, which is the log's only evidence of the
+// next offset, a stub takes over.
+func (b *Batch) mark(r commitlog.Record) error {
+	next, err := b.nextOf(r.Queue)
+	if err != nil {
+		return err
+	}
+	var killsTo commitlog.Offset
+	switch r.Kind {
+	case commitlog.KindStub:
+		if r.Offset <= next {
+			return nil
+		}
+		b.skip(r.Queue, r.Offset)
+	case commitlog.KindDead:
+		for dead := range compaction.Listed(r.Body) {
+			killsTo = dead.To
+		}
+	case commitlog.KindTrim, commitlog.KindDrop:
+		state, err := b.views.Marks.State(r.Queue)
+		done := state.Start
+		if r.Offset = min(r.Offset, next); r.Kind == commitlog.KindDrop {
+			r.Offset, done = next, state.Dropped
+		}
+		if err != nil || r.Offset <= done {
+			return err
+		}
+		if r.Offset > state.Start {
+			killsTo = r.Offset
+		}
+	}
+	if b.Records = append(b.Records, r); killsTo > 0 && killsTo == next {
+		b.Records = append(b.Records, commitlog.Record{Kind: commitlog.KindStub, Queue: r.Queue, Offset: next})
+	}
+	return nil
+}

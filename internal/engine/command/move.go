@@ -1,0 +1,118 @@
+package command
+
+import (
+	"errors"
+
+	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/base/errs"
+	"github.com/braidlog/braid/internal/view/cursors"
+	"github.com/braidlog/braid/internal/wire"
+)
+
+// ErrMoved refuses a move whose cursor is not as it was expected.
+var ErrMoved = errors.New("the cursor has been moved")
+
+// NoMessage is the Message of a Guard that depends on none.
+const NoMessage commitlog.Offset = -1
+
+// A Guard is the conditions under which the store moves a cursor of its own accord. It travels in the
+// envelope of the move's record.
+type Guard struct {
+	// From is the cursor as it was read. If it has changed since, the command fails with ErrMoved.
+	From cursors.State
+	// Message is the offset of a message in the cursor's queue that the command copies or describes. If
+	// that has died, the command fails with ErrOutdated, so nothing of a message is written after its deletion.
+	Message commitlog.Offset
+}
+
+// AddGuardedMove appends a move that has a guard. Such a move always adds a record. One that stores a
+// failure depends on the message that has failed.
+func (c *Command) AddGuardedMove(id cursors.ID, to cursors.Value, g Guard) {
+	if to.Attempts > 0 {
+		g.Message = to.Offset
+	}
+	r := Move(id, to)
+	r.Body = cursors.Value{Retry: to.Retry, Claim: to.Claim}.Body()
+	r.Envelope = wire.Buffer(nil).Int(int64(g.From.Offset)).Int(int64(g.From.Attempts)).Int(int64(g.From.Holder)).Int(int64(g.Message))
+	c.Add(r, WriteOptions{})
+}
+
+func guardOf(move *commitlog.Record) Guard {
+	r := wire.Read(move.Envelope)
+	from := cursors.State{Offset: commitlog.Offset(r.Int()), Attempts: int(r.Int()), Holder: cursors.Holder(r.Int())}
+	return Guard{From: from, Message: commitlog.Offset(r.Int())}
+}
+
+// move decides the move of a cursor. One that has no guard and would change nothing adds no record.
+func (b *Batch) move(r *commitlog.Record, t *WriteOptions) (err error) {
+	id := cursors.ID{Group: string(r.Key), Queue: r.Queue}
+	to := cursors.ValueOf(r.Body)
+	if to.Offset, err = b.target(r, 0); err != nil {
+		return err
+	}
+	from, err := b.cursorState(id)
+	if err != nil {
+		return err
+	}
+	switch {
+	case len(r.Envelope) > 0:
+		if err := b.checkGuard(guardOf(r), id.Queue, from); err != nil {
+			return err
+		}
+	case t.Expects && from.Offset != t.Expect:
+		return ErrMoved
+	case t.Forward && to.Offset <= from.Offset, to.State() == from:
+		return nil
+	}
+	put(&b.moved, id, to)
+	_, err = b.enqueue(new(cursors.Record(id, to)))
+	return err
+}
+
+// cursorState returns a cursor's state as of this place in the batch.
+func (b *Batch) cursorState(id cursors.ID) (cursors.State, error) {
+	if v, moved := b.moved[id]; moved {
+		return v.State(), nil
+	}
+	row, err := b.views.Cursor(id)
+	return row.State(), err
+}
+
+// checkGuard returns why a guard refuses the move of a cursor that is in some state, or nil.
+func (b *Batch) checkGuard(g Guard, queue commitlog.QueueName, state cursors.State) error {
+	if state.Holder == cursors.Worker {
+		// An erasure may clear the failures of a deleted message under a worker, which is no reset.
+		state.Attempts = g.From.Attempts
+	}
+	if state != g.From {
+		return ErrMoved
+	}
+	if g.Message == NoMessage {
+		return nil
+	}
+	live, err := b.views.IsLive(queue, g.Message)
+	if err != nil {
+		return err
+	}
+	if !live {
+		return ErrOutdated
+	}
+	return nil
+}
+
+// target returns the offset that a move comes to, once so many more messages have been added. A cursor
+// never stands past its queue's end, where it would skip messages that are yet to come.
+func (b *Batch) target(r *commitlog.Record, added commitlog.Offset) (commitlog.Offset, error) {
+	switch r.Offset {
+	case cursors.None:
+		return cursors.None, nil
+	case QueueStart:
+		state, err := b.views.Marks.State(r.Queue)
+		return state.Start, err
+	}
+	next, err := b.nextOf(r.Queue)
+	if next += added; err == nil && r.Offset > next && r.Offset != commitlog.EndOffset && !b.owed {
+		return 0, errs.Invalidf("the offset %d lies past the end of %s, whose next is %d", r.Offset, describe(r.Queue), next)
+	}
+	return min(r.Offset, next), err
+}

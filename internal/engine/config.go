@@ -1,0 +1,136 @@
+package engine
+
+import (
+	"context"
+	cryptorand "crypto/rand"
+	"encoding/binary"
+	"log/slog"
+	"time"
+
+	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/base/vfs"
+	"github.com/braidlog/braid/internal/engine/scheduler"
+	"github.com/braidlog/braid/internal/view"
+	"github.com/braidlog/braid/internal/view/pending"
+	"github.com/braidlog/braid/internal/view/settings"
+)
+
+const (
+	// backlogCheckpoints: see Config.CheckpointBytes.
+	backlogCheckpoints = 3
+	// syncInterval bounds what a power cut costs in async mode.
+	syncInterval = 200 * time.Millisecond
+	// syncsPerDurableMark of those intervals pass between syncs of the durable mark, so that a power cut
+	// leaves it less than a second behind.
+	syncsPerDurableMark = 4
+	// checkpointInterval is the longest that an applied record waits for a checkpoint.
+	checkpointInterval = 30 * time.Second
+	// pollInterval is how often a follower in a read-only store looks for another process's appends.
+	pollInterval = 50 * time.Millisecond
+	// recheckInterval is how long a read-only store may miss a repair.
+	recheckInterval = time.Second
+	// clockCheckInterval bounds a wait for a time of day, since timers ignore steps of the clock.
+	clockCheckInterval = time.Hour
+
+	// maxMergeBytes bounds one merge, and so its time and memory.
+	maxMergeBytes = 512 << 20
+	// closingMergeBytes bounds the merges that Close waits for. Without them, a store that only
+	// ever sees short-lived writers would gain files without end.
+	closingMergeBytes = 16 << 20
+)
+
+// Config is all that an Engine takes from outside. Start from Defaults.
+type Config struct {
+	Dir        string
+	Async      bool
+	ReadOnly   bool
+	CacheBytes int64
+	Logger     *slog.Logger
+	Progress   Progress
+	Resolver   scheduler.Resolver
+	// Cluster, if set, makes the store one of several copies. Async is then set too, since what the
+	// cluster has ordered is durable already.
+	Cluster Cluster
+	// Unlock, if set, says that the caller has locked the directory, which holds a store. Close calls it.
+	Unlock func() error
+
+	FS     vfs.FS
+	Now    func() time.Time
+	Uptime func() time.Duration // monotonic, from any start
+	Random func() uint64        // safe for concurrent use
+	Hash   func(commitlog.StoreID) view.Hash
+
+	// BuiltIn replaces the defaults of settings, and is not held to their ranges.
+	BuiltIn map[settings.ID]settings.Value
+	// CheckpointBytes is how much the log grows before a checkpoint starts. Appends wait once it
+	// has grown by backlogCheckpoints times as much, which bounds replay and the views' memory.
+	CheckpointBytes int64
+	MaxOpenSegments int
+	// ReserveBytes is held back from appends, so that cleaning can work on a full disk.
+	ReserveBytes int64
+}
+
+// Options are what an application chooses: see braid.Options, which has the same fields.
+type Options struct {
+	Async, ReadOnly    bool
+	CacheBytes         int64
+	Logger             *slog.Logger
+	Progress           Progress
+	ResolveTransaction func(context.Context, Transaction) (commit bool, err error)
+}
+
+// A Transaction is what an application is told of an open one. It converts to braid.Transaction.
+type Transaction struct {
+	Name                 string
+	Messages             int64
+	PreparedAt, Deadline time.Time
+}
+
+// Describe returns what an application is told of a transaction.
+func Describe(t *pending.Transaction) Transaction {
+	return Transaction{t.Name, t.Messages, t.PreparedAt.Time().Std(), t.Deadline.Std()}
+}
+
+// Config returns the defaults for a store in dir, with the options applied.
+func (o Options) Config(dir string) Config {
+	c := Defaults(dir)
+	c.Async = o.Async
+	c.ReadOnly = o.ReadOnly
+	c.Progress = o.Progress
+	if o.CacheBytes != 0 {
+		c.CacheBytes = max(o.CacheBytes, 0)
+	}
+	if o.Logger != nil {
+		c.Logger = o.Logger
+	}
+	if o.ResolveTransaction != nil {
+		c.Resolver = func(ctx context.Context, t *pending.Transaction) (bool, error) {
+			return o.ResolveTransaction(ctx, Describe(t))
+		}
+	}
+	return c
+}
+
+// Defaults returns the configuration of a real store in dir.
+func Defaults(dir string) Config {
+	start := time.Now()
+	return Config{
+		Dir:             dir,
+		CacheBytes:      32 << 20,
+		Logger:          slog.New(slog.DiscardHandler),
+		FS:              vfs.OS{},
+		Now:             time.Now,
+		Uptime:          func() time.Duration { return time.Since(start) },
+		Random:          secureRandom,
+		Hash:            view.KeyedHash,
+		CheckpointBytes: 32 << 20,
+		MaxOpenSegments: 64,
+		ReserveBytes:    1 << 20,
+	}
+}
+
+func secureRandom() uint64 {
+	var b [8]byte
+	_, _ = cryptorand.Read(b[:]) // documented never to fail
+	return binary.LittleEndian.Uint64(b[:])
+}

@@ -1,0 +1,221 @@
+package consumer
+
+import (
+	"context"
+	"errors"
+
+	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/engine"
+	"github.com/braidlog/braid/internal/engine/command"
+	"github.com/braidlog/braid/internal/engine/query"
+	"github.com/braidlog/braid/internal/view/cursors"
+)
+
+// commitEvery is how many messages FollowCursor lets pass between commits.
+const commitEvery = 256
+
+// A Loop gives the application all that is in a range, and reports whether that takes more. It calls
+// handled for each message that the application has gone on from, and stops at its error.
+type Loop func(ctx context.Context, r *query.Range, handled func(commitlog.Offset) error) (more bool, err error)
+
+// Follow feeds a loop with a queue's messages from the start of a range on, and with each as it is
+// acknowledged, until the loop takes no more.
+func Follow(ctx context.Context, store *engine.Engine, r query.Range, loop Loop) error {
+	ctx = store.Once(ctx)
+	for {
+		known, err := takeKnown(ctx, store, &r)
+		if err != nil {
+			return err
+		}
+		more, err := loop(ctx, &known, func(commitlog.Offset) error { return nil })
+		if !more || err != nil {
+			return err
+		}
+		if err := store.Await(ctx, r.Queue, r.From); err != nil {
+			return err
+		}
+	}
+}
+
+// takeKnown returns the part of a range that its queue has by now, and moves the range past that.
+func takeKnown(ctx context.Context, store *engine.Engine, r *query.Range) (query.Range, error) {
+	end, err := store.Next(ctx, r.Queue)
+	if err != nil {
+		return query.Range{}, err
+	}
+	known := *r
+	known.To = end
+	r.From = max(r.From, end)
+	r.Exact = true
+	return known, nil
+}
+
+// FollowCursor is Follow from a group's cursor, which it commits. If the application moves the cursor, the
+// next message comes from there.
+func FollowCursor(ctx context.Context, store *engine.Engine, group string, r query.Range, loop Loop) error {
+	if err := store.Writable(ctx); err != nil {
+		return err
+	}
+	ctx = store.Pin(ctx) // The commits name offsets that the reads have found.
+	for {
+		f := cursorFollower{store: store, id: cursors.ID{Group: group, Queue: r.Queue}, commitCtx: context.WithoutCancel(ctx)}
+		err := f.run(store.Once(ctx), r, loop)
+		if !errors.Is(err, command.ErrMoved) {
+			return err
+		}
+		if f.ended {
+			return nil
+		}
+		// The move may not be visible yet.
+		if err := store.WaitVisible(ctx); err != nil {
+			return err
+		}
+	}
+}
+
+// A cursorFollower keeps a cursor close behind a loop, until the application resets it.
+type cursorFollower struct {
+	store     *engine.Engine
+	id        cursors.ID
+	commitCtx context.Context // never ends, so that what has been handled is committed
+	watchCtx  context.Context // ends with the caller's, or at a reset
+
+	stored cursors.State    // the cursor in the store
+	next   commitlog.Offset // all below this has been handled
+	count  int              // of the messages that have been handled
+	ended  bool             // the loop takes no more
+}
+
+// run fails with command.ErrMoved if the cursor has been reset.
+func (f *cursorFollower) run(ctx context.Context, r query.Range, loop Loop) error {
+	watchCtx, stop := f.store.UntilReset(ctx, f.id)
+	defer stop()
+	f.watchCtx = watchCtx
+	found, err := f.store.Cursor(ctx, f.id)
+	if err != nil {
+		return err
+	}
+	f.stored = found.State()
+	f.next = found.Offset
+	// A reset may have come before the watch began, and not be visible yet.
+	if err := f.refresh(); err != nil {
+		return err
+	}
+	r.From = max(found.Offset, 0)
+	r.Exact = found.Offset != cursors.None
+	feedErr := f.feed(ctx, r, loop)
+	if errors.Is(feedErr, command.ErrMoved) {
+		return feedErr
+	}
+	commitErr := f.commit()
+	if feedErr != nil {
+		return feedErr
+	}
+	return commitErr
+}
+
+// feed is Follow with the commits that come before the last.
+func (f *cursorFollower) feed(ctx context.Context, r query.Range, loop Loop) error {
+	for {
+		known, err := takeKnown(ctx, f.store, &r)
+		if err != nil {
+			return err
+		}
+		if !known.Done() {
+			if err := f.claim(); err != nil {
+				return err
+			}
+		}
+		if f.isReset() {
+			return command.ErrMoved
+		}
+		more, err := loop(ctx, &known, f.handled)
+		f.ended = !more
+		if f.ended || err != nil {
+			return err
+		}
+		f.next = r.From
+		if err := f.commit(); err != nil {
+			return err
+		}
+		err = f.store.Await(f.watchCtx, r.Queue, r.From)
+		if f.isReset() {
+			return command.ErrMoved
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+func (f *cursorFollower) isReset() bool {
+	return f.watchCtx.Err() != nil && errors.Is(context.Cause(f.watchCtx), command.ErrMoved)
+}
+
+func (f *cursorFollower) handled(offset commitlog.Offset) error {
+	if f.isReset() {
+		return command.ErrMoved
+	}
+	f.next = offset + 1
+	f.count++
+	// A cursor that does not exist is made at once, or its deletion would change nothing.
+	if f.count%commitEvery == 0 || f.stored.Offset == cursors.None {
+		return f.commit()
+	}
+	return nil
+}
+
+// refresh takes note of what other loops have committed. Any other change of the cursor is a reset.
+func (f *cursorFollower) refresh() error {
+	row, err := f.store.CursorRow(f.commitCtx, f.id)
+	if err != nil {
+		return err
+	}
+	if f.isReset() || row.State() != f.stored && row.Holder != cursors.Loop {
+		return command.ErrMoved
+	}
+	f.stored = row.State()
+	return nil
+}
+
+// claim makes sure that a commit to where the cursor stands would change it, before the loop gets ahead.
+func (f *cursorFollower) claim() error {
+	for f.stored.Offset != cursors.None && f.stored == (cursors.State{Offset: f.stored.Offset}) {
+		if err := f.tryMove(f.stored.Offset); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// commit stores how far the loop has come, if that is past the cursor.
+func (f *cursorFollower) commit() error {
+	for f.next > max(f.stored.Offset, 0) {
+		if f.stored.Offset == cursors.None { // which a queue that has been deleted must not get back
+			start, err := f.store.StartOf(f.commitCtx, f.id.Queue)
+			if f.next <= start || err != nil {
+				return err
+			}
+		}
+		if err := f.tryMove(f.next); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// tryMove moves the cursor, or else learns where another loop has moved it.
+func (f *cursorFollower) tryMove(offset commitlog.Offset) error {
+	to := cursors.Value{Offset: offset, Claim: cursors.Claim{Holder: cursors.Loop}}
+	var move command.Command
+	move.AddGuardedMove(f.id, to, command.Guard{From: f.stored, Message: command.NoMessage})
+	_, err := f.store.Submit(f.commitCtx, &move, nil)
+	if errors.Is(err, command.ErrMoved) {
+		return f.refresh()
+	}
+	if err != nil {
+		return err
+	}
+	f.stored = to.State()
+	return nil
+}

@@ -1,0 +1,100 @@
+package query
+
+import (
+	"context"
+
+	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/view/cursors"
+	"github.com/braidlog/braid/internal/view/viewset"
+)
+
+// A Cursor is a cursor as it has been acknowledged.
+type Cursor struct {
+	cursors.ID
+	cursors.Value
+	MovedAt commitlog.Stamp // if it exists
+}
+
+// Cursor returns a cursor. Its offset is cursors.None if it does not exist.
+func (r *Runner) Cursor(ctx context.Context, id cursors.ID) (Cursor, error) {
+	below, err := r.Snapshot(ctx)
+	if err != nil {
+		return Cursor{}, err
+	}
+	row, err := r.CursorRow(ctx, id)
+	if err != nil {
+		return Cursor{}, err
+	}
+	if row.Position < below && row.Attempts == 0 && row.Holder != cursors.Worker {
+		return Cursor{id, cursors.Value{Offset: row.Offset, Claim: cursors.Claim{Holder: row.Holder}}, row.StoredAt}, nil
+	}
+	// The view has neither the details of a failure or a claim, nor what came before a move that is not
+	// yet visible.
+	c, err := r.cursorInLog(ctx, id)
+	if err != nil || c.Offset != cursors.None || row.Holder != cursors.Worker {
+		return c, err
+	}
+	// A claim has made the cursor, and nobody waits for the sync of a claim. The deletion of the queue has
+	// to find the cursor all the same.
+	if err := r.WaitVisible(ctx); err != nil {
+		return Cursor{}, err
+	}
+	return r.cursorInLog(ctx, id)
+}
+
+// cursorInLog reads a cursor's last visible record.
+func (r *Runner) cursorInLog(ctx context.Context, id cursors.ID) (Cursor, error) {
+	c := Cursor{ID: id, Value: cursors.Value{Offset: cursors.None}}
+	err := r.Lookup(ctx, &Lookup{Queue: cursors.Queue, Key: []byte(id.Key())}, func(record *commitlog.Record) bool {
+		c.Value = cursors.ValueOf(record.Body)
+		c.MovedAt = record.StoredAt
+		return false
+	})
+	return c, err
+}
+
+// CursorRow returns the row of the last move of a cursor that has been applied, acknowledged or not.
+func (r *Runner) CursorRow(ctx context.Context, id cursors.ID) (row cursors.Row, err error) {
+	err = r.WithViews(ctx, func(views *viewset.Set) (err error) {
+		row, err = views.Cursor(id)
+		return err
+	})
+	return row, err
+}
+
+// RetryOf returns a cursor's failures, which are none once the message that it has failed on has died.
+func (r *Runner) RetryOf(ctx context.Context, c Cursor) (cursors.Retry, error) {
+	if c.Attempts == 0 {
+		return cursors.Retry{}, nil
+	}
+	var live bool
+	err := r.WithViews(ctx, func(views *viewset.Set) (err error) {
+		live, err = views.IsLive(c.Queue, c.Offset)
+		return err
+	})
+	if err != nil || !live {
+		return cursors.Retry{}, err
+	}
+	return c.Retry, nil
+}
+
+// Cursors visits the cursors of a listing in order, until visit returns false.
+func (r *Runner) Cursors(ctx context.Context, l cursors.Listing, visit func(Cursor) bool) error {
+	_, err := r.Snapshot(ctx)
+	for limit := firstNames; err == nil && !l.Done(); limit = min(2*limit, pageEntries) {
+		var ids []cursors.ID
+		var rest cursors.Listing
+		err = r.WithViews(ctx, func(views *viewset.Set) (err error) {
+			ids, rest, err = views.Cursors.List(l, limit)
+			return err
+		})
+		for i := 0; i < len(ids) && err == nil; i++ {
+			var c Cursor
+			if c, err = r.Cursor(ctx, ids[i]); err == nil && c.Offset != cursors.None && !visit(c) {
+				return nil
+			}
+		}
+		l = rest
+	}
+	return err
+}

@@ -1,0 +1,339 @@
+package query
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"weak"
+
+	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/compaction"
+	"github.com/braidlog/braid/internal/view/viewset"
+)
+
+const (
+	// A feed asks the queues of its scope where their records are if it has at most one queue for so
+	// many bytes of the log ahead, and at most maxAskedQueues. Otherwise it reads all of the log.
+	bytesPerQueue  = 8 << 10
+	maxAskedQueues = 1024
+	// walkBytes is how much of the log is read between checks of the context.
+	walkBytes = 4 << 20
+	// gapsPerChange bounds the memory of one Change.
+	gapsPerChange = 1024
+)
+
+// A Change is a message, or the news that some of a queue's offsets are dead.
+type Change struct {
+	Message *commitlog.Record // lent
+	Queue   commitlog.QueueName
+	Dead    compaction.Ranges
+	Token   Token
+}
+
+// A Feed is a reading of all queues in a scope, in the order of the log. It holds positions and
+// nothing else, so a slow one costs no memory.
+type Feed struct {
+	Scope commitlog.QueueName
+	Filter
+	Deletions bool
+
+	next  commitlog.Position // all before it has been told
+	known commitlog.Position // see Token.Known
+	gaps  *gapSearch         // while it makes up for marks that have been cleaned away
+
+	relied History                   // see Token.History
+	from   commitlog.Position        // the last value of next that lay within that history
+	views  weak.Pointer[viewset.Set] // under which the store was last found to have that history
+}
+
+// lacksHistory is the Reason of a token from another history.
+const lacksHistory = "it comes from writes that this store does not have, as after a restore, a repair or a power cut in async mode"
+
+// Resume makes a feed start after a token. It fails with a *StaleToken if the store cannot go on from there.
+func (r *Runner) Resume(ctx context.Context, f *Feed, t Token) error {
+	var below commitlog.Position
+	return r.run(ctx, &below, func(s *session) (err error) {
+		if t.format1 != nil {
+			if t, err = s.upgradeToken(t); err != nil {
+				return err
+			}
+		}
+		f.next, f.from = t.From, t.From
+		f.known, f.relied = t.Known, t.History
+		if t.gaps.asOf != 0 && f.Deletions {
+			f.gaps = &t.gaps
+		}
+		if err := s.checkHistory(f); err != nil {
+			return err
+		}
+		if f.known == 0 {
+			f.known = below
+		}
+		return nil
+	})
+}
+
+// CheckFeed fails with a *StaleToken if another log has taken the place of the one that a feed has read.
+func (r *Runner) CheckFeed(ctx context.Context, f *Feed) error {
+	if f.views.Value() == r.Views.Load() {
+		return nil
+	}
+	var below commitlog.Position
+	return r.run(ctx, &below, func(s *session) error { return s.checkHistory(f) })
+}
+
+// checkHistory fails with a *StaleToken unless the store has the history that a feed relies on.
+func (s *session) checkHistory(f *Feed) error {
+	views := s.Views.Load()
+	if f.views.Value() == views {
+		return nil
+	}
+	shared, err := s.shared(f.relied)
+	if err != nil {
+		return err
+	}
+	if shared == f.relied.End {
+		// What the feed has skipped since, without being told of anything, may be another log's.
+		f.next, f.known = f.from, min(f.known, shared)
+		f.views = weak.Make(views)
+		return nil
+	}
+	fork, _, err := s.historyAt(shared, History{})
+	if err != nil {
+		return err
+	}
+	return &StaleToken{Fork: Token{From: min(f.from, fork.End), Known: min(f.known, fork.End), History: fork}, Reason: lacksHistory}
+}
+
+// Reached reports whether the feed has told all that lies below a position.
+func (f *Feed) Reached(p commitlog.Position) bool { return f.next >= p && f.gaps == nil }
+
+// SkipTo says that the scope has had no record from where the feed is up to a position.
+func (f *Feed) SkipTo(p commitlog.Position) { f.next, f.known = max(f.next, p), max(f.known, p) }
+
+// Changes visits some of a feed's next changes, until visit returns false.
+func (r *Runner) Changes(ctx context.Context, f *Feed, visit func(*Change) (more bool)) error {
+	var below commitlog.Position
+	return r.run(ctx, &below, func(s *session) error {
+		if err := s.checkHistory(f); err != nil {
+			return err
+		}
+		p := feeder{session: s, Feed: f, visit: visit}
+		if f.gaps != nil {
+			return p.tellGaps()
+		}
+		if f.next >= below {
+			return nil
+		}
+		return p.tellLog()
+	})
+}
+
+// A feeder is one call of Changes.
+type feeder struct {
+	*session
+	*Feed
+	visit func(*Change) bool
+	// sameTimelineTo is a position up to which the records past the feed's history lie in its last timeline.
+	sameTimelineTo commitlog.Position
+}
+
+// lastDeath returns a position that is past every mark that has been acknowledged, or zero if there is none.
+func (s *session) lastDeath() commitlog.Position {
+	views := s.Views.Load()
+	past := s.Log.CleanedTo() // for the marks that are gone
+	if last := views.Marks.LastMark(); last != 0 {
+		past = max(past, last+1, views.Start)
+	}
+	return min(past, s.Visible())
+}
+
+// relyOn extends the feed's history to a position, unless it reaches that far.
+func (p *feeder) relyOn(position commitlog.Position) error {
+	if position <= p.relied.End {
+		return nil
+	}
+	h, span, err := p.historyAt(position, p.relied)
+	if err != nil {
+		return err
+	}
+	p.relied, p.sameTimelineTo = h, p.below
+	if span.Next != nil {
+		p.sameTimelineTo = span.Next.Start
+	}
+	return nil
+}
+
+// token returns the token of the feed as it is now, whose history reaches at least to next.
+func (p *feeder) token() Token {
+	end := p.relied.End
+	p.from = min(p.next, end)
+	t := Token{From: p.from, Known: min(p.known, end), History: p.relied}
+	if p.gaps != nil {
+		t.gaps = *p.gaps
+		t.gaps.asOf = min(t.gaps.asOf, end)
+	}
+	return t
+}
+
+func (p *feeder) tellLog() error {
+	var locations []commitlog.Location
+	var end commitlog.Position
+	err := p.withAcknowledged(p.ctx, "", func(views *viewset.Set) (err error) {
+		most := min(int64(p.below-p.next)/bytesPerQueue, maxAskedQueues)
+		locations, end, err = views.Upcoming(p.Scope, p.next, p.below, int(most), p.Deletions)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	if err := p.relyOn(p.lastDeath()); err != nil {
+		return err
+	}
+	more := true
+	if end == 0 {
+		limit := p.next + walkBytes
+		end, err = p.reader.Walk(p.next, p.below, &p.record, func() (_ bool, err error) {
+			more, err = p.tell()
+			return more && p.record.Position < limit, err
+		})
+	}
+	for i := 0; i < len(locations) && more && err == nil; i++ {
+		if err = p.reader.Read(locations[i], &p.record); err == nil {
+			more, err = p.tell()
+		} else if errors.Is(err, commitlog.ErrGone) {
+			err = nil
+		}
+	}
+	if !more || err != nil {
+		return err
+	}
+	p.moveTo(end)
+	if err := p.relyOn(p.next); err != nil {
+		return err
+	}
+	p.from = min(p.next, p.relied.End)
+	return nil
+}
+
+// moveTo passes the log up to a position. If marks that the follower needs may have been cleaned
+// away there, it starts a search for what they killed instead, and returns false.
+func (p *feeder) moveTo(position commitlog.Position) bool {
+	if p.Deletions && p.Log.CleanedWithin(max(p.known, p.next), position) {
+		p.gaps = &gapSearch{asOf: p.below}
+		return false
+	}
+	p.SkipTo(position)
+	return true
+}
+
+// tell passes the session's record on, if it is one for the feed.
+func (p *feeder) tell() (more bool, err error) {
+	r := &p.record
+	if !p.Scope.Covers(r.Queue) {
+		return true, nil
+	}
+	c := Change{Queue: r.Queue}
+	switch {
+	case r.Kind == commitlog.KindMessage && p.passes(r):
+		if c.Message, err = p.liveMessage(); err != nil {
+			return false, err
+		}
+	case !p.Deletions || r.Position < p.known:
+	case r.Kind == commitlog.KindDead:
+		c.Dead = slices.Collect(compaction.Listed(r.Body))
+	case r.Kind == commitlog.KindTrim || r.Kind == commitlog.KindDrop:
+		c.Dead = c.Dead.Add(compaction.Range{To: r.Offset})
+	}
+	if !p.moveTo(r.End()) {
+		return false, nil
+	}
+	if c.Message == nil && c.Dead == nil {
+		return true, nil
+	}
+	if err := p.relyOnRecord(r.Location); err != nil {
+		return false, err
+	}
+	c.Token = p.token()
+	return p.visit(&c), nil
+}
+
+// liveMessage returns the session's record with its body expanded, or nil if it is dead.
+func (p *feeder) liveMessage() (*commitlog.Record, error) {
+	r := &p.record
+	var dead bool
+	err := p.withAcknowledged(p.ctx, r.Queue, func(views *viewset.Set) (err error) {
+		dead, err = views.IsDead(r.Queue, r.Offset)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	if dead {
+		return nil, p.relyOn(p.lastDeath())
+	}
+	return r, p.expand()
+}
+
+// relyOnRecord is relyOn for the end of a record. It looks a timeline up only when the feed enters it.
+func (p *feeder) relyOnRecord(at commitlog.Location) error {
+	if at.Position >= p.sameTimelineTo {
+		return p.relyOn(at.End())
+	}
+	p.relied.End = max(p.relied.End, at.End())
+	return nil
+}
+
+// A gapSearch goes through a scope's queues for the offsets that are dead. Those that the feed has
+// yet to come to count too, since the follower may have read them in a snapshot.
+type gapSearch struct {
+	asOf   commitlog.Position // it covers all marks below this
+	queue  commitlog.QueueName
+	offset commitlog.Offset
+}
+
+// tellGaps takes a gap search one step on.
+func (p *feeder) tellGaps() error {
+	g, c := p.gaps, Change{}
+	var offset commitlog.Offset
+	err := p.withAcknowledged(p.ctx, "", func(views *viewset.Set) error {
+		names, _, err := views.Queues.Queues(p.Scope, max(g.queue, commitlog.FirstUserName), 1)
+		if err != nil {
+			return err
+		}
+		if len(names) == 0 { // only now, since a queue leaves the listing after it has been retired
+			return p.checkErased(views)
+		}
+		c.Queue = names[0]
+		c.Dead, offset, err = views.Gaps(c.Queue, g.offset, p.below, gapsPerChange)
+		return err
+	})
+	switch {
+	case err != nil:
+		return err
+	case c.Queue == "":
+		p.known, p.gaps = max(p.known, g.asOf), nil
+	case offset == commitlog.EndOffset:
+		g.queue, g.offset = c.Queue+"\x00", 0
+	default:
+		g.queue, g.offset = c.Queue, offset
+	}
+	if len(c.Dead) == 0 {
+		return nil
+	}
+	if err := p.relyOn(p.Visible()); err != nil {
+		return err
+	}
+	c.Token = p.token()
+	p.visit(&c)
+	return nil
+}
+
+// checkErased fails with a *StaleToken if the feed has missed the deletion of a queue whose name has been erased.
+func (p *feeder) checkErased(views *viewset.Set) error {
+	erased, err := views.LastErasedDeletion(p.Scope)
+	if err == nil && erased >= max(p.known, p.next) {
+		return &StaleToken{Fork: startToken(), Reason: "a queue has been deleted since, and its name erased"}
+	}
+	return err
+}

@@ -1,0 +1,119 @@
+package query
+
+import (
+	"context"
+	"encoding/base64"
+	"encoding/binary"
+	"fmt"
+
+	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/base/errs"
+	"github.com/braidlog/braid/internal/limits"
+)
+
+// One of these starts every ID, and makes its text start with a letter.
+const (
+	messageID   = 1
+	scheduledID = 2
+)
+
+var idEncoding = base64.RawURLEncoding.Strict()
+
+// An ID names a message by what never changes about it, so it needs no index of its own and is the
+// same in every copy of the store. The stored time keeps it from finding a stranger: a message at
+// the same offset in another store, or one that took the offset of a message lost before its sync.
+type ID struct {
+	Queue    commitlog.QueueName
+	Offset   commitlog.Offset
+	StoredAt commitlog.Stamp
+	// Scheduled makes it the ID of a message that is yet to join the queue. The Offset is then among
+	// the scheduled messages.
+	Scheduled bool
+}
+
+func (id ID) String() string {
+	b := binary.LittleEndian.AppendUint64([]byte{messageID}, uint64(id.StoredAt))
+	if id.Scheduled {
+		b[0] = scheduledID
+	}
+	return idEncoding.EncodeToString(append(binary.AppendUvarint(b, uint64(id.Offset)), id.Queue...))
+}
+
+// ParseID is the inverse of ID.String.
+func ParseID(text string) (ID, error) {
+	const offsetAt = 1 + 8
+	invalid := func() (ID, error) { return ID{}, errs.Invalidf("%.80q is not a message ID", text) }
+	b, err := idEncoding.DecodeString(text)
+	if err != nil || len(b) < offsetAt {
+		return invalid()
+	}
+	offset, width := binary.Uvarint(b[offsetAt:])
+	if width <= 0 || offset >= uint64(commitlog.EndOffset) {
+		return invalid()
+	}
+	queue, err := limits.Queue(commitlog.QueueName(b[offsetAt+width:]).Split())
+	if err != nil {
+		return invalid()
+	}
+	id := ID{queue, commitlog.Offset(offset), commitlog.Stamp(binary.LittleEndian.Uint64(b[1:])), b[0] == scheduledID}
+	if id.String() != text { // an ID has one spelling
+		return invalid()
+	}
+	return id, nil
+}
+
+// at visits the live message at an ID's offset, whatever its stored time, if there is one.
+func (r *Runner) at(ctx context.Context, id ID, visit func(*commitlog.Record)) error {
+	return r.Read(ctx, &Range{Queue: id.Queue, From: id.Offset, To: id.Offset + 1, Expect: 1}, func(found *commitlog.Record) bool {
+		visit(found)
+		return false
+	})
+}
+
+func (id ID) notFound() error { return fmt.Errorf("message %s: %w", id, errs.NotFound) }
+
+// Get visits the message with an ID, or fails with errs.NotFound.
+func (r *Runner) Get(ctx context.Context, id ID, visit func(*commitlog.Record)) error {
+	if id.Scheduled {
+		return fmt.Errorf("%w: the ID is that of a scheduled message, which gets another when it is released", id.notFound())
+	}
+	matched := false
+	err := r.at(ctx, id, func(found *commitlog.Record) {
+		if matched = found.StoredAt == id.StoredAt; matched {
+			visit(found)
+		}
+	})
+	if err == nil && !matched {
+		return id.notFound()
+	}
+	return err
+}
+
+// ResumeAfter makes a lookup go on after the message with an ID, even if that has died since.
+func (r *Runner) ResumeAfter(ctx context.Context, l *Lookup, id ID) error {
+	next, err := r.Next(ctx, id.Queue)
+	if err != nil {
+		return err
+	}
+	if id.Scheduled {
+		return id.notFound()
+	}
+	stranger := id.Offset >= next
+	l.olderThan = &id
+	err = r.at(ctx, id, func(found *commitlog.Record) {
+		l.Below, l.olderThan, stranger = found.Position, nil, found.StoredAt != id.StoredAt
+	})
+	if err == nil && stranger {
+		return id.notFound()
+	}
+	return err
+}
+
+// follows reports whether the ID's message may have been appended after a record. Across queues it
+// goes by stored time, and lets a tie through: a page may then repeat a message, but not lose it.
+func (id *ID) follows(r *commitlog.Record) bool {
+	if r.Queue == id.Queue {
+		return r.Offset < id.Offset
+	}
+	return r.StoredAt <= id.StoredAt
+}

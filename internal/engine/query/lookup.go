@@ -1,0 +1,176 @@
+package query
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/indexfile"
+	"github.com/braidlog/braid/internal/view/viewset"
+)
+
+// firstHits is how many candidates a lookup starts with. Most keys have no more.
+const firstHits = 8
+
+// A Lookup is a search by key, newest first. Runner.Lookup moves it past each message that it
+// visits, so a second call goes on where the first stopped.
+type Lookup struct {
+	Queue      commitlog.QueueName // with an empty queue, all of the topic's
+	Key        []byte
+	LookupKeys bool // match lookup keys as well as the key
+	Raw        bool // bodies may stay compressed
+	Filter
+	Below commitlog.Position // only records before this, which is visible; zero for all
+
+	olderThan *ID                          // of a message that has died, and so has no position to go by
+	confirms  func(*commitlog.Record) bool // in place of the names and keys, for a search by an alias
+	done      bool
+	history   context.Context // that Below lies in
+}
+
+// Done reports whether nothing is left to find.
+func (l *Lookup) Done() bool { return l.done }
+
+// Within reports whether a queue is the given one or, if that names none, lies in its topic.
+func Within(queue, given commitlog.QueueName) bool {
+	topic, name := given.Split()
+	return queue == given || name == "" && queue.Topic() == topic
+}
+
+// matches compares the real names and keys, which the index knows only by their hashes.
+func (l *Lookup) matches(r *commitlog.Record) bool {
+	if l.confirms != nil {
+		return l.confirms(r)
+	}
+	if !r.Kind.Queued() || !Within(r.Queue, l.Queue) {
+		return false
+	}
+	if l.olderThan != nil && !l.olderThan.follows(r) {
+		return false
+	}
+	isKey := func(key []byte) bool { return bytes.Equal(key, l.Key) }
+	return (r.Key != nil && isKey(r.Key) || l.LookupKeys && slices.ContainsFunc(r.LookupKeys, isKey)) && l.passes(r)
+}
+
+// Lookup visits the messages that carry a key, last appended first.
+func (r *Runner) Lookup(ctx context.Context, l *Lookup, visit Visit) error {
+	for attempt, fresh := 0, l.Below == 0; ; attempt++ {
+		var again bool
+		err := r.resume(ctx, &l.Below, &l.history, func(s *session) error {
+			visited := false
+			err := s.lookup(l, func(found *commitlog.Record) bool {
+				visited = true
+				return visit(found)
+			})
+			again = fresh && !visited && s.overtaken(attempt)
+			return err
+		})
+		if !again || err != nil {
+			return err
+		}
+		l.Below, l.done = 0, false
+	}
+}
+
+// overtaken reports whether a compaction may have killed the newest version that the session could
+// see, in favour of one that it could not. If the index has dropped that version too, the session
+// has no sign of it, so a first attempt is doubted on the mark alone.
+func (s *session) overtaken(attempt int) bool {
+	if s.metGone { // a read-only store may have yet to see the mark; a retry reports a failure
+		if _, err := s.Snapshot(s.ctx); err != nil {
+			return true
+		}
+	}
+	return (s.skipped || attempt == 0) && s.markedSince(s.below)
+}
+
+func (s *session) lookup(l *Lookup, visit Visit) error {
+	q := indexfile.Query{Queue: l.Queue, Key: l.Key, LookupKeys: l.LookupKeys, Since: l.Since, Until: l.Until}
+	if l.Key == nil { // which is no key, and not an empty one
+		l.done = true
+		return nil
+	}
+	for limit := firstHits; ; limit = min(4*limit, pageEntries) {
+		var hits []commitlog.Position
+		q.Below = l.Below
+		err := s.WithViews(s.ctx, func(views *viewset.Set) (err error) {
+			hits, err = views.Keys.Find(&q, s.hits[:0:limit])
+			return err
+		})
+		if err != nil || len(hits) == 0 {
+			l.done = err == nil
+			return err
+		}
+		if len(hits) > firstHits {
+			s.reader.Prefetch(len(hits), touchAhead, func(i int) commitlog.Location { return commitlog.Location{Position: hits[i]} })
+		}
+		for _, p := range hits {
+			matches, err := s.confirm(l, p)
+			if matches && err == nil && !l.Raw {
+				err = s.expand()
+			}
+			if err != nil {
+				return err
+			}
+			if l.Below = p; matches && !visit(&s.record) {
+				return nil
+			}
+		}
+		if err := s.CheckOpen(s.ctx); err != nil {
+			return err
+		}
+	}
+}
+
+// confirm reads a candidate into s.record, and reports whether it is alive and what was asked for.
+func (s *session) confirm(l *Lookup, p commitlog.Position) (matches bool, err error) {
+	err = s.reader.Read(commitlog.Location{Position: p}, &s.record)
+	if errors.Is(err, commitlog.ErrGone) {
+		s.skipped, s.metGone = true, true
+		return false, nil
+	}
+	if err != nil || !l.matches(&s.record) || s.historyEnded() {
+		return false, err
+	}
+	var dead bool
+	err = s.withAcknowledged(s.ctx, s.record.Queue, func(views *viewset.Set) (err error) {
+		dead, err = views.IsDead(s.record.Queue, s.record.Offset)
+		return err
+	})
+	s.skipped = s.skipped || dead
+	return !dead, err
+}
+
+// Latest visits for each of some keys the last message appended with it, or nil if there is none or
+// that is a tombstone. With an empty queue, it looks in all of the topic's. It may start over, and
+// the last visits for all keys are as of one moment.
+func (r *Runner) Latest(ctx context.Context, queue commitlog.QueueName, keys [][]byte, visit func(i int, r *commitlog.Record)) (err error) {
+	for attempt, again := 0, true; again && err == nil; attempt++ {
+		var below commitlog.Position
+		err = r.run(ctx, &below, func(s *session) (err error) {
+			for i := 0; i < len(keys) && err == nil; i++ {
+				err = s.latest(queue, keys[i], func(found *commitlog.Record) { visit(i, found) })
+			}
+			again = s.overtaken(attempt)
+			return err
+		})
+	}
+	return err
+}
+
+func (s *session) latest(queue commitlog.QueueName, key []byte, visit func(*commitlog.Record)) error {
+	var value *commitlog.Record
+	err := s.lookup(&Lookup{Queue: queue, Key: key, Below: s.below}, func(found *commitlog.Record) bool {
+		if found.Body != nil {
+			value = found
+		}
+		return false
+	})
+	if err != nil {
+		return err
+	}
+	visit(value)
+	return s.CheckOpen(s.ctx)
+}

@@ -1,0 +1,261 @@
+// Package query answers questions about messages. The views nominate, and the log confirms: every
+// record is checked and compared with what was asked before it counts.
+package query
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/consumequeue"
+	"github.com/braidlog/braid/internal/base/errs"
+	"github.com/braidlog/braid/internal/engine/compression"
+	"github.com/braidlog/braid/internal/view"
+	"github.com/braidlog/braid/internal/view/viewset"
+)
+
+// pageEntries is how many candidates a query takes from a view at a time. It holds no view between
+// pages, so a slow reader keeps no file from being merged away.
+const pageEntries = 256
+
+// A Visit is given each message that a query finds, and says whether to go on. The record and its
+// bytes are lent for the call.
+type Visit func(r *commitlog.Record) (more bool)
+
+// A Filter narrows a query. The zero value passes every message.
+type Filter struct {
+	ByTag, NotTag bool // the message has the Tag, or has not
+	Tag           string
+	Since, Until  *commitlog.Time // Since <= time < Until; nil is no bound
+}
+
+func (f *Filter) passes(r *commitlog.Record) bool {
+	return (!f.ByTag || r.Tag == f.Tag) && (!f.NotTag || r.Tag != f.Tag) &&
+		(f.Since == nil || !r.Time.Before(*f.Since)) &&
+		(f.Until == nil || r.Time.Before(*f.Until))
+}
+
+// A Runner runs queries on a store. Its fields are set once, by the store.
+type Runner struct {
+	Log     *commitlog.Log
+	Views   *atomic.Pointer[viewset.Set]
+	Codec   *compression.Codec
+	Closing context.Context // ends when the store begins to close
+	// Snapshot returns the position below which a query that starts now sees messages. Marks take
+	// effect as they are applied, so every mark so far lies below it.
+	Snapshot func(context.Context) (commitlog.Position, error)
+	// WaitVisible waits until queries see all that has been applied. If a sync fails, it takes out of the views
+	// what will never be acknowledged.
+	WaitVisible func(context.Context) error
+	// Visible returns the position below which all is acknowledged, and Applied how far the views go.
+	Visible, Applied func() commitlog.Position
+	// RebuildViews replaces a set of views that has turned out damaged.
+	RebuildViews func(ctx context.Context, damaged *viewset.Set, cause error) error
+	// CurrentHistory, if set, returns a context that ends before the log gives way to one with other records at the same
+	// positions. Snapshot waits until the views are those of the new log.
+	CurrentHistory func() context.Context
+	// Failed is told of the error that ends a query.
+	Failed func(error)
+}
+
+// CheckOpen says why a call cannot start or go on, if it cannot.
+func (r *Runner) CheckOpen(ctx context.Context) error {
+	if r.Closing.Err() != nil {
+		return errs.Closed
+	}
+	return ctx.Err()
+}
+
+// WithViews runs a step that can be repeated, and runs it again if the views were replaced under
+// it. If it finds one damaged, it has them rebuilt first.
+func (r *Runner) WithViews(ctx context.Context, step func(*viewset.Set) error) error {
+	for healed := false; ; {
+		views := r.Views.Load()
+		err := step(views)
+		switch {
+		case err == nil:
+			return nil
+		case errors.Is(err, errs.Closed) && r.Views.Load() != views:
+		case errors.Is(err, view.ErrDamaged) && !healed:
+			if failure := r.RebuildViews(ctx, views, err); failure != nil {
+				return fmt.Errorf("%w; and rebuilding it failed: %w", err, failure)
+			}
+			healed = true
+		default:
+			return err
+		}
+	}
+}
+
+// withAcknowledged is WithViews for a step whose answer depends on the marks of a queue or, if that is empty,
+// of any. Marks take effect as they are applied, so it returns only once those that the step may have met have
+// been acknowledged. If they never will be, it runs the step again without them.
+func (r *Runner) withAcknowledged(ctx context.Context, queue commitlog.QueueName, step func(*viewset.Set) error) error {
+	for {
+		var lastMark commitlog.Position
+		err := r.WithViews(ctx, func(views *viewset.Set) error {
+			err := step(views)
+			lastMark = views.Marks.LastMarkOf(queue)
+			return err
+		})
+		if err != nil || lastMark == 0 || lastMark < r.Visible() {
+			return err
+		}
+		if err := r.WaitVisible(ctx); err != nil || lastMark < r.Visible() {
+			return err
+		}
+	}
+}
+
+// markedSince reports whether a mark has been applied that a snapshot does not include. A read-only
+// store that has moved on to other views cannot tell, and says yes.
+func (r *Runner) markedSince(snapshot commitlog.Position) bool {
+	views := r.Views.Load()
+	return views.Marks.LastMark() >= snapshot || views.Start > snapshot
+}
+
+// A session is the state of one query.
+type session struct {
+	*Runner
+	ctx     context.Context
+	below   commitlog.Position
+	history context.Context // that below lies in, or nil if the store has only one
+	skipped bool            // it has passed over a candidate for being dead
+	metGone bool            // or for having been cleaned away
+	reader  commitlog.Reader
+	record  commitlog.Record
+	body    []byte // of the record, if that is compressed
+	entries [pageEntries]consumequeue.Entry
+	hits    [pageEntries]commitlog.Position
+}
+
+// keptBodyBytes is the largest buffer that a session keeps for the next.
+const keptBodyBytes = 64 << 10
+
+var sessions = sync.Pool{New: func() any { return new(session) }}
+
+// run runs fn in a session that sees the log below a position. If that is zero, it takes a snapshot
+// and stores it there.
+func (r *Runner) run(ctx context.Context, below *commitlog.Position, fn func(*session) error) error {
+	var history context.Context
+	return r.resume(ctx, below, &history, fn)
+}
+
+// resume is run for a query of many calls, which keeps the history of its first.
+func (r *Runner) resume(ctx context.Context, below *commitlog.Position, history *context.Context, fn func(*session) error) error {
+	if err := r.begin(ctx, below, history); err != nil {
+		return err
+	}
+	s := sessions.Get().(*session)
+	s.Runner, s.ctx, s.below, s.history, s.skipped, s.metGone = r, ctx, *below, *history, false, false
+	err := s.reader.Use(r.Log, func() error { return fn(s) })
+	if s.historyEnded() { // and what looks like damage is the other log
+		err = context.Cause(s.history)
+	} else if err != nil {
+		r.Failed(err)
+	}
+	// The record points into a mapping that may now go, and the pool must not keep the store alive.
+	s.Runner, s.ctx, s.history, s.reader = nil, nil, nil, commitlog.Reader{}
+	s.record = commitlog.Record{Queue: s.record.Queue, Tag: s.record.Tag}
+	if cap(s.body) > keptBodyBytes {
+		s.body = nil
+	}
+	sessions.Put(s)
+	return err
+}
+
+// find appends live entries of a queue to dst until it is full, and returns the queue's start too.
+func (s *session) find(q consumequeue.Query, filter *Filter, dst []consumequeue.Entry) (entries []consumequeue.Entry, start commitlog.Offset, err error) {
+	if err := s.CheckOpen(s.ctx); err != nil {
+		return nil, 0, err
+	}
+	if q.Below = s.below; filter != nil && filter.ByTag {
+		q.ByTag, q.Tag = true, filter.Tag
+	}
+	err = s.withAcknowledged(s.ctx, q.Queue, func(views *viewset.Set) (err error) {
+		entries, start, err = views.FindLive(q, dst)
+		return err
+	})
+	return entries, start, err
+}
+
+// load reads the message of an entry into s.record, and checks the entry against it. It returns
+// false if the message has died, and been cleaned away, since the entry was found.
+func (s *session) load(queue commitlog.QueueName, entry consumequeue.Entry) (loaded bool, err error) {
+	s.record.Queue = queue // so that decoding need not make the string again
+	if err = s.reader.Read(entry.Location, &s.record); err != nil || !s.isAt(queue, entry.Offset) {
+		return false, s.explain(queue, entry, err)
+	}
+	return true, nil
+}
+
+// isAt reports whether s.record is the one at an offset of a queue.
+func (s *session) isAt(queue commitlog.QueueName, offset commitlog.Offset) bool {
+	return s.record.Kind.Queued() && s.record.Offset == offset && s.record.Queue == queue && !s.historyEnded()
+}
+
+// explain says why reading an entry, with some outcome, has not given its message. It returns nil if
+// that has died.
+func (s *session) explain(queue commitlog.QueueName, entry consumequeue.Entry, outcome error) error {
+	switch {
+	case outcome == nil:
+		return s.misled(entry, "another record")
+	case errors.Is(outcome, commitlog.ErrGone):
+		return s.confirmDead(queue, entry)
+	}
+	return outcome
+}
+
+// expand gives the session's record its body as it was appended, once a query has chosen to visit it.
+func (s *session) expand() error {
+	if !s.record.Compressed {
+		return nil
+	}
+	return s.expandFrame()
+}
+
+func (s *session) expandFrame() (err error) {
+	// The decoder has state to lose if it faults, so it gets bytes that cannot.
+	if s.body, err = s.Codec.Expand(s.body[:0], bytes.Clone(s.record.Body)); err != nil || len(s.body) == 0 {
+		return s.reader.Damage(s.record.Position, "the compressed body cannot be expanded")
+	}
+	s.record.Body, s.record.Compressed = slices.Clip(s.body), false
+	return nil
+}
+
+// confirmDead makes sure that a message whose record is gone was meant to go.
+func (s *session) confirmDead(queue commitlog.QueueName, entry consumequeue.Entry) error {
+	if _, err := s.Snapshot(s.ctx); err != nil { // a read-only store has yet to see the mark
+		return err
+	}
+	var buf [1]consumequeue.Entry
+	live, _, err := s.find(consumequeue.Query{Queue: queue, From: entry.Offset, To: entry.Offset + 1}, nil, buf[:0])
+	if len(live) > 0 {
+		return s.misled(entry, "a record that is not in the log")
+	}
+	return err
+}
+
+func (s *session) misled(entry consumequeue.Entry, where string) error {
+	return &errs.Damage{
+		File:   s.Views.Load().Queues.Lifecycle().Directory().Dir(),
+		Reason: fmt.Sprintf("offset %d leads to %s (log position %d)", entry.Offset, where, entry.Position),
+	}
+}
+
+// Record visits the record of any kind at a location. It fails with commitlog.ErrGone if cleaning
+// has removed it.
+func (r *Runner) Record(ctx context.Context, at commitlog.Location, visit func(*commitlog.Record) error) error {
+	below := at.End()
+	return r.run(ctx, &below, func(s *session) error {
+		if err := s.reader.Read(at, &s.record); err != nil {
+			return err
+		}
+		return visit(&s.record)
+	})
+}

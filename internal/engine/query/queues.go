@@ -1,0 +1,136 @@
+package query
+
+import (
+	"context"
+	"errors"
+
+	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/base/errs"
+	"github.com/braidlog/braid/internal/view/viewset"
+)
+
+// Next returns the offset after a queue's last visible message.
+func (r *Runner) Next(ctx context.Context, queue commitlog.QueueName) (next commitlog.Offset, err error) {
+	below, err := r.Snapshot(ctx)
+	if err != nil {
+		return 0, err
+	}
+	err = r.withAcknowledged(ctx, queue, func(views *viewset.Set) (err error) {
+		next, err = views.Queues.Next(queue, below)
+		return err
+	})
+	return next, err
+}
+
+// StartOf returns the offset below which a queue has been trimmed.
+func (r *Runner) StartOf(ctx context.Context, queue commitlog.QueueName) (start commitlog.Offset, err error) {
+	if _, err := r.Snapshot(ctx); err != nil {
+		return 0, err
+	}
+	err = r.withAcknowledged(ctx, queue, func(views *viewset.Set) error {
+		state, err := views.Marks.State(queue)
+		start = state.Start
+		return err
+	})
+	return start, err
+}
+
+// Info describes a queue.
+func (r *Runner) Info(ctx context.Context, queue commitlog.QueueName) (info viewset.Info, err error) {
+	below, err := r.Snapshot(ctx)
+	if err != nil {
+		return info, err
+	}
+	err = r.withAcknowledged(ctx, queue, func(views *viewset.Set) (err error) {
+		info, err = views.Info(queue, below)
+		return err
+	})
+	return info, err
+}
+
+// LastTime returns the time of a queue's last message before an offset, or nil. It returns nil for a
+// damaged one too, so that one record cannot keep a whole listing from its reader.
+func (r *Runner) LastTime(ctx context.Context, queue commitlog.QueueName, before commitlog.Offset) (t *commitlog.Time, err error) {
+	err = r.Read(ctx, &Range{Queue: queue, To: before, Backward: true, Raw: true, Expect: 1}, func(m *commitlog.Record) bool {
+		t = new(m.Time)
+		return false
+	})
+	if errors.Is(err, errs.Damaged) {
+		return nil, nil
+	}
+	return t, err
+}
+
+// Count returns how many messages a forward range has, up to a limit. It reads none unless the range
+// has a filter.
+func (r *Runner) Count(ctx context.Context, rng *Range, limit int64) (n int64, err error) {
+	if rng.Raw = true; rng.Filter != (Filter{}) && limit > 0 {
+		err = r.Read(ctx, rng, func(*commitlog.Record) bool {
+			n++
+			return n < limit
+		})
+		return n, err
+	}
+	below, err := r.Snapshot(ctx)
+	if err != nil {
+		return 0, err
+	}
+	err = r.withAcknowledged(ctx, rng.Queue, func(views *viewset.Set) (err error) {
+		n, err = views.CountLive(rng.Queue, rng.From, below)
+		return err
+	})
+	return min(n, limit), err
+}
+
+// firstNames is how many names a listing starts with, since most want one screen of them.
+const firstNames = 16
+
+// Queues describes the users' queues whose names have a prefix and are at least from, in order, until
+// visit returns false.
+func (r *Runner) Queues(ctx context.Context, prefix, from commitlog.QueueName, visit func(viewset.Info) bool) error {
+	below, err := r.Snapshot(ctx)
+	from = max(from, commitlog.FirstUserName)
+	for limit := firstNames; err == nil; limit, err = min(2*limit, pageEntries), r.CheckOpen(ctx) {
+		var infos []viewset.Info
+		var next commitlog.QueueName
+		err := r.withAcknowledged(ctx, "", func(views *viewset.Set) (err error) {
+			var names []commitlog.QueueName
+			names, next, err = views.Queues.Queues(prefix, from, limit)
+			infos = make([]viewset.Info, len(names))
+			for i := 0; i < len(names) && err == nil; i++ {
+				infos[i], err = views.Info(names[i], below)
+			}
+			return err
+		})
+		if err != nil {
+			return err
+		}
+		for _, info := range infos {
+			if info.Exists && !visit(info) {
+				return nil
+			}
+		}
+		if from = next; from == "" {
+			return nil
+		}
+	}
+	return err
+}
+
+// Topics visits in order the topics that have a queue, and whose names have a prefix and are at least
+// from, until visit returns false.
+func (r *Runner) Topics(ctx context.Context, prefix, from string, visit func(topic string) bool) error {
+	below, err := r.Snapshot(ctx)
+	for next := commitlog.QueueName(from); err == nil; err = r.CheckOpen(ctx) {
+		var topic string
+		err := r.withAcknowledged(ctx, "", func(views *viewset.Set) (err error) {
+			topic, err = views.FirstTopic(commitlog.QueueName(prefix), next, below)
+			return err
+		})
+		if err != nil || topic == "" || !visit(topic) {
+			return err
+		}
+		next = commitlog.PastTopic(topic)
+	}
+	return err
+}

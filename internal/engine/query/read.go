@@ -1,0 +1,173 @@
+package query
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/compaction"
+	"github.com/braidlog/braid/consumequeue"
+	"github.com/braidlog/braid/internal/base/errs"
+	"github.com/braidlog/braid/internal/view/viewset"
+)
+
+const (
+	// prefetchBytes bounds how much the disk is asked for ahead of the record that is being read.
+	prefetchBytes = 256 << 10
+	// touchAhead is how many records are on their way from memory meanwhile.
+	touchAhead = 8
+	// touchFirst is how many are asked for at the start, when there is nothing to do but wait. It covers
+	// a page of history, whose records may lie in several segments.
+	touchFirst = 32
+)
+
+// A Range is a reading of one queue. Read moves it past each message that it visits, so a second
+// call goes on where the first stopped, and sees the log as the first did.
+type Range struct {
+	Queue    commitlog.QueueName
+	From, To commitlog.Offset // From <= offset < To
+	Backward bool
+	Filter
+	Raw    bool // bodies may stay compressed
+	Expect int  // how many messages the caller is likely to take, or zero for all
+	// Exact makes a forward reading fail with errs.Trimmed, and not skip ahead, if the queue now
+	// starts past From. Once it has begun, it is always exact.
+	Exact bool
+	Below commitlog.Position // only records before this, which is visible; zero for all
+
+	ownSnapshot bool            // Below is not the caller's
+	history     context.Context // that Below lies in
+}
+
+// Done reports whether nothing is left to read.
+func (r *Range) Done() bool { return r.From >= r.To }
+
+func (r *Range) pass(offset commitlog.Offset) {
+	if r.Backward {
+		r.To = offset
+	} else {
+		r.From, r.Exact = offset+1, true
+	}
+}
+
+// Read visits the messages of a range in order.
+func (r *Runner) Read(ctx context.Context, rng *Range, visit Visit) error {
+	rng.ownSnapshot = rng.ownSnapshot || rng.Below == 0
+	return r.resume(ctx, &rng.Below, &rng.history, func(s *session) error {
+		if rng.Since != nil && !rng.Done() {
+			if err := s.skipEarlier(rng); err != nil {
+				return err
+			}
+		}
+		return s.read(rng, visit)
+	})
+}
+
+// skipEarlier moves a range's start to its first message that is late enough.
+func (s *session) skipEarlier(r *Range) error {
+	first, found, err := s.seek(r.Queue, *r.Since, r.From)
+	if err == nil {
+		_, err = s.page(r, 0) // the seek will have passed over a trimmed start in silence
+	}
+	if r.From = max(r.From, first); !found && err == nil {
+		r.From = r.To
+	}
+	return err
+}
+
+// page returns up to limit of a range's next entries, which are valid until the next search.
+func (s *session) page(r *Range, limit int) ([]consumequeue.Entry, error) {
+	q := consumequeue.Query{Queue: r.Queue, From: r.From, To: r.To, Backward: r.Backward}
+	entries, start, err := s.find(q, &r.Filter, s.entries[:0:limit])
+	if err != nil || r.Backward {
+		return entries, err
+	}
+	if r.Exact && r.From < start {
+		topic, queue := r.Queue.Split()
+		return nil, fmt.Errorf("%w: offsets %d to %d of queue %q in topic %q are gone", errs.Trimmed, r.From, start-1, queue, topic)
+	}
+	r.From = max(r.From, start)
+	return entries, nil
+}
+
+func (s *session) read(r *Range, visit Visit) error {
+	limit := pageEntries
+	if r.Expect > 0 {
+		limit = min(r.Expect, limit)
+	}
+	for ; !r.Done(); limit = min(2*limit, pageEntries) {
+		entries, err := s.page(r, limit)
+		if err != nil {
+			return err
+		}
+		stopped, stale, err := s.visitPage(r, entries, visit)
+		if stopped || err != nil {
+			return err
+		}
+		if len(entries) < limit && !stale {
+			if err := s.finish(r); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// visitPage visits the messages of some entries. They are stale if one has been cleaned away.
+func (s *session) visitPage(r *Range, entries []consumequeue.Entry, visit Visit) (stopped, stale bool, err error) {
+	filtered := r.Filter != Filter{}
+	s.record.Queue = r.Queue // so that decoding need not make the string again
+	for i, fetched, touched := 0, 0, 0; i < len(entries); i++ {
+		if i == fetched {
+			fetched, touched = i+s.prefetch(entries[i:]), i+touchFirst
+		}
+		if ahead := i + touchAhead; ahead >= touched && ahead < fetched {
+			s.reader.Touch(entries[ahead].Location)
+		}
+		if err := s.reader.Read(entries[i].Location, &s.record); err != nil || !s.isAt(r.Queue, entries[i].Offset) {
+			return false, true, s.explain(r.Queue, entries[i], err)
+		}
+		passes := !filtered || r.passes(&s.record)
+		if passes && !r.Raw {
+			if err := s.expand(); err != nil {
+				return false, false, err
+			}
+		}
+		if r.pass(entries[i].Offset); passes && !visit(&s.record) {
+			return true, false, nil
+		}
+	}
+	return false, false, nil
+}
+
+// finish ends a range that has no more below its snapshot. But if a compaction has run meanwhile, it
+// may have killed a key's only version in the range for one beyond, so then the range moves on to a
+// new snapshot.
+func (s *session) finish(r *Range) (err error) {
+	var state compaction.State
+	if r.ownSnapshot && !r.Backward && s.markedSince(s.below) {
+		err = s.WithViews(s.ctx, func(views *viewset.Set) (err error) {
+			state, err = views.Marks.State(r.Queue)
+			return err
+		})
+	}
+	if err == nil && state.Compacted > r.From {
+		s.below, err = s.Snapshot(s.ctx)
+	}
+	if err == nil && s.below == r.Below {
+		r.From = r.To
+	}
+	r.Below = max(r.Below, s.below)
+	return err
+}
+
+// prefetch starts to bring in the records of the first entries, and returns how many.
+func (s *session) prefetch(entries []consumequeue.Entry) (n int) {
+	for bytes := 0; n < len(entries) && bytes < prefetchBytes; n++ {
+		bytes += int(entries[n].Size)
+	}
+	if n > 1 {
+		s.reader.Prefetch(n, touchFirst, func(i int) commitlog.Location { return entries[i].Location })
+	}
+	return n
+}

@@ -1,0 +1,103 @@
+package query
+
+import (
+	"context"
+	"math"
+
+	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/consumequeue"
+	"github.com/braidlog/braid/internal/view/viewset"
+	"github.com/braidlog/braid/timeindex"
+)
+
+// OffsetAt returns the lowest offset in a queue whose time is at or after t.
+func (r *Runner) OffsetAt(ctx context.Context, queue commitlog.QueueName, t commitlog.Time) (offset commitlog.Offset, found bool, err error) {
+	var below commitlog.Position
+	err = r.run(ctx, &below, func(s *session) (err error) {
+		offset, found, err = s.seek(queue, t, 0)
+		return err
+	})
+	return offset, found, err
+}
+
+// OffsetAtOrEnd is OffsetAt that falls back on the queue's next offset.
+func (r *Runner) OffsetAtOrEnd(ctx context.Context, queue commitlog.QueueName, t commitlog.Time) (commitlog.Offset, error) {
+	end, err := r.Next(ctx, queue) // first, so that what is appended meanwhile is not skipped
+	if err != nil {
+		return 0, err
+	}
+	offset, found, err := r.OffsetAt(ctx, queue, t)
+	if !found {
+		offset = end
+	}
+	return offset, err
+}
+
+// seek is OffsetAt among the offsets from one on.
+func (s *session) seek(queue commitlog.QueueName, t commitlog.Time, from commitlog.Offset) (commitlog.Offset, bool, error) {
+	for {
+		var span timeindex.Span
+		var found bool
+		err := s.WithViews(s.ctx, func(views *viewset.Set) (err error) {
+			span, found, err = views.Times.Find(queue, t, from)
+			return err
+		})
+		if !found || err != nil {
+			return 0, false, err
+		}
+		// The search may run past the span's end, which is how it crosses a run of dead spans.
+		from = max(from, span.First)
+		limit := min(span.Last-from+1, pageEntries)
+		entries, _, err := s.find(consumequeue.Query{Queue: queue, From: from, To: commitlog.EndOffset}, nil, s.entries[:0:limit])
+		if len(entries) == 0 || err != nil {
+			return 0, false, err
+		}
+		within := len(entries)
+		for within > 0 && entries[within-1].Offset > span.Last {
+			within--
+		}
+		i, stale, err := s.firstAtOrAfter(queue, entries[:within], t, &span)
+		switch {
+		case err != nil:
+			return 0, false, err
+		case stale:
+		case i < within:
+			return entries[i].Offset, true, nil
+		case within < len(entries):
+			from = entries[within].Offset
+		default:
+			from = entries[within-1].Offset + 1
+		}
+	}
+}
+
+// firstAtOrAfter returns the index of the first entry whose message is no earlier than t, or the
+// number of entries. They are stale if one has died. If their times are sorted, it tries the
+// span's guess and then that one's neighbour, before it bisects.
+func (s *session) firstAtOrAfter(queue commitlog.QueueName, entries []consumequeue.Entry, t commitlog.Time, span *timeindex.Span) (_ int, stale bool, _ error) {
+	low, high := 0, len(entries)
+	guess := max(int(math.Ceil(span.Guess*float64(high)))-1, 0)
+	for step, fetched := 0, 0; low < high; step++ {
+		i := (low + high) / 2
+		switch {
+		case !span.Sorted:
+			if i = low; i == fetched {
+				fetched += s.prefetch(entries[i:])
+			}
+		case step == 0:
+			i = min(guess, high-1)
+			s.prefetch(entries[max(i-1, 0):min(i+2, high)])
+		case step <= 2:
+			i = min(max(guess, low), high-1)
+		}
+		if loaded, err := s.load(queue, entries[i]); !loaded {
+			return 0, true, err
+		}
+		if s.record.Time.Before(t) {
+			low = i + 1
+		} else {
+			high = i
+		}
+	}
+	return low, false, nil
+}

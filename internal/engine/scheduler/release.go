@@ -1,0 +1,118 @@
+// Package scheduler ends pending records: it delivers and cancels scheduled messages, and commits,
+// aborts and times out transactions.
+//
+// Each of these reads the pending records outside the append lock, and submits a command that holds
+// only if they are still pending. So nothing here is remembered, and nothing can happen twice.
+package scheduler
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/compaction"
+	"github.com/braidlog/braid/internal/base/errs"
+	"github.com/braidlog/braid/internal/engine/command"
+	"github.com/braidlog/braid/internal/engine/query"
+	"github.com/braidlog/braid/internal/view/pending"
+)
+
+// Scheduled messages that are due together share a batch, and so a sync, up to these bounds.
+const (
+	messagesPerBatch = 4096
+	bytesPerBatch    = 4 << 20
+)
+
+// A Store is what releasing needs from a writer, besides queries.
+type Store interface {
+	// Now reads the store's clock.
+	Now() commitlog.Stamp
+	// Clock is Now for a step by which time destroys something.
+	Clock() command.Clock
+	// Submit carries out a command, and returns the receipts of its messages.
+	Submit(ctx context.Context, c *command.Command) ([]command.Receipt, error)
+	// Deleting runs a write that deletes something of a queue's, as the cleaner's method does.
+	Deleting(queue commitlog.QueueName, write func(erasure []commitlog.Record) error) error
+}
+
+// A Releaser ends one store's pending records. It is safe for concurrent use.
+type Releaser struct {
+	Queries *query.Runner
+	Store   Store
+}
+
+// Deliver releases the scheduled messages that are due, and returns when the next is, or nil. A
+// damaged one is reported, and holds up no other.
+func (r Releaser) Deliver(ctx context.Context) (next *commitlog.Time, err error) {
+	var damage error
+	for {
+		var c command.Command
+		if next, err = r.gather(ctx, &c, &damage); err == nil && !c.Empty() {
+			if _, err = r.Store.Submit(ctx, &c); err == nil || errors.Is(err, command.ErrOutdated) {
+				continue
+			}
+		}
+		return next, errors.Join(err, damage)
+	}
+}
+
+// gather fills a command with the first messages that are due, and returns when the next one is.
+func (r Releaser) gather(ctx context.Context, c *command.Command, damage *error) (next *commitlog.Time, err error) {
+	if err := r.Queries.WaitVisible(ctx); err != nil { // so that all that has set a timer is visible
+		return nil, err
+	}
+	var offsets []commitlog.Offset
+	now, bytes := r.Store.Now().Time(), 0
+	err = r.each(ctx, &query.Due{}, damage, func(held *commitlog.Record) bool {
+		due := pending.EnvelopeOf(held).Due
+		if now.Before(due) || len(offsets) == messagesPerBatch || bytes >= bytesPerBatch {
+			next = &due
+			return false
+		}
+		c.Add(command.Released(new(held.Clone())))
+		offsets, bytes, c.NotBefore = append(offsets, held.Offset), bytes+int(held.Size), &due
+		return true
+	})
+	c.Resolves = compaction.RangesOf(offsets)
+	return next, err
+}
+
+// each is Runner.Due that goes on past damaged records, and notes the first.
+func (r Releaser) each(ctx context.Context, d *query.Due, damage *error, visit query.Visit) error {
+	for {
+		before := *d
+		err := r.Queries.Due(ctx, d, visit)
+		if !errors.Is(err, errs.Damaged) || *d == before {
+			return err
+		}
+		if *damage == nil {
+			*damage = err
+		}
+	}
+}
+
+// Cancel ends a scheduled message that has not been released.
+func (r Releaser) Cancel(ctx context.Context, id query.ID) error {
+	if !id.Scheduled {
+		return errs.Invalidf("%s is the ID of a message in a queue, and not of a scheduled one", id)
+	}
+	var found bool
+	err := r.Queries.Read(ctx, &query.Range{Queue: pending.Scheduled, From: id.Offset, To: id.Offset + 1, Expect: 1}, func(held *commitlog.Record) bool {
+		found = held.StoredAt == id.StoredAt && pending.EnvelopeOf(held).Queue == id.Queue
+		return false
+	})
+	if found && err == nil {
+		err = r.Store.Deleting(id.Queue, func(erasure []commitlog.Record) error {
+			_, err := r.Store.Submit(ctx, &command.Command{Records: erasure, Resolves: compaction.Ranges{{From: id.Offset, To: id.Offset + 1}}})
+			return err
+		})
+	}
+	if errors.Is(err, command.ErrOutdated) {
+		found, err = false, r.Queries.WaitVisible(ctx)
+	}
+	if !found && err == nil {
+		return fmt.Errorf("scheduled message %s: %w; it may have been released or cancelled", id, errs.NotFound)
+	}
+	return err
+}

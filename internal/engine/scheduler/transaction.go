@@ -1,0 +1,67 @@
+package scheduler
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/base/errs"
+	"github.com/braidlog/braid/internal/engine/command"
+	"github.com/braidlog/braid/internal/engine/query"
+	"github.com/braidlog/braid/internal/view/pending"
+)
+
+// Commit commits the transaction with a name, and returns the receipts of its messages.
+func (r Releaser) Commit(ctx context.Context, name string) ([]command.Receipt, error) {
+	for {
+		t, err := r.Queries.Transaction(ctx, name)
+		if err != nil {
+			return nil, err
+		}
+		if t == nil { // the command finds out how it has ended
+			t = &pending.Transaction{Name: name, Serial: command.AnySerial}
+		}
+		receipts, err := r.end(ctx, t, commitlog.KindCommit)
+		if !errors.Is(err, command.ErrOutdated) {
+			return receipts, err
+		}
+		if err := r.Queries.WaitVisible(ctx); err != nil {
+			return nil, err
+		}
+	}
+}
+
+// Abort aborts the transaction with a name.
+func (r Releaser) Abort(ctx context.Context, name string) error {
+	_, err := r.end(ctx, &pending.Transaction{Name: name, Serial: command.AnySerial}, commitlog.KindAbort)
+	return err
+}
+
+// end commits or aborts one transaction, and not a later one of the same name.
+func (r Releaser) end(ctx context.Context, t *pending.Transaction, outcome commitlog.Kind) ([]command.Receipt, error) {
+	c := command.Command{Txn: &command.TxnOp{Kind: outcome, Name: t.Name, Serial: t.Serial}}
+	if outcome == commitlog.KindCommit {
+		if err := r.load(ctx, t, &c); err != nil {
+			return nil, err
+		}
+	}
+	return r.Store.Submit(ctx, &c)
+}
+
+// load adds a transaction's records to the command that commits it.
+func (r Releaser) load(ctx context.Context, t *pending.Transaction, c *command.Command) error {
+	err := r.Queries.Read(ctx, &query.Range{Queue: pending.Prepared, From: t.From, To: t.To}, func(held *commitlog.Record) bool {
+		c.Add(command.Released(new(held.Clone())))
+		return true
+	})
+	if err != nil || len(c.Records) == t.Held() {
+		return err
+	}
+	if now, err := r.Queries.Transaction(ctx, t.Name); err != nil {
+		return err
+	} else if now == nil || now.Serial != t.Serial {
+		return command.ErrOutdated
+	}
+	return fmt.Errorf("%w: transaction %q has lost records to damage, so it can only be aborted", errs.Conflict, t.Name)
+}

@@ -1,0 +1,36 @@
+package storedir
+
+import (
+	"path/filepath"
+
+	"github.com/braidlog/braid/checkpoint"
+	"github.com/braidlog/braid/compaction"
+	"github.com/braidlog/braid/consumequeue"
+	"github.com/braidlog/braid/indexfile"
+	"github.com/braidlog/braid/internal/engine/clock"
+	"github.com/braidlog/braid/internal/view/cursors"
+	"github.com/braidlog/braid/internal/view/pending"
+	"github.com/braidlog/braid/internal/view/retired"
+	"github.com/braidlog/braid/internal/view/settings"
+	"github.com/braidlog/braid/internal/view/timeline"
+	"github.com/braidlog/braid/timeindex"
+)
+
+// protect gives the store's files the access that its directory calls for now. That may have changed since they were
+// made, and the first release made them readable by all. Whatever else the directory holds, such as a node's private
+// key, must not become readable by the group, so it is left alone.
+func (d Dir) protect() error {
+	names := []string{
+		filepath.Base(d.Log()), filepath.Base(d.Raft()), asideName, filepath.Base(checkpoint.Path(d.Path)), lockName, reserveName,
+		settings.Name, compaction.Name, consumequeue.Name, timeindex.Name, indexfile.Name, cursors.Name,
+		pending.ScheduleName, pending.DeadlinesName, retired.Name, timeline.Name, clock.FileName,
+	}
+	diverged, err := d.Diverged()
+	if err != nil {
+		return err
+	}
+	for _, path := range diverged {
+		names = append(names, filepath.Base(path))
+	}
+	return d.FS.Protect(d.Path, names)
+}

@@ -1,0 +1,208 @@
+// Package watch tells those who wait that a queue has changed. An append costs it a few map lookups,
+// however many wait, and one who waits costs no processor time.
+package watch
+
+import (
+	"slices"
+
+	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/view/cursors"
+)
+
+// A Signal is shared by all who wait for the next change in one scope.
+type Signal struct {
+	// Changed is closed by that change, and At is then its record's position.
+	Changed chan struct{}
+	At      commitlog.Position
+
+	scope   commitlog.QueueName
+	waiting int
+}
+
+// A Listener is told of each message and mark in a scope, and of each move of its group's cursors
+// there. Its functions run under the hub's lock, so they only take note.
+type Listener struct {
+	Group string
+	Scope commitlog.QueueName
+
+	Appended, Moved func(queue commitlog.QueueName)
+	Marked          func(mark *commitlog.Record)
+}
+
+// A ResetListener is told when a cursor is moved by someone who does not hold it, as an application is.
+// Its function runs under the hub's lock.
+type ResetListener struct {
+	Cursor cursors.ID
+	Reset  func()
+}
+
+type watchers struct {
+	signal    *Signal
+	listeners []*Listener
+}
+
+// A Hub has those who wait, by scope: a queue, a topic with its zero byte, or the start of a topic's
+// name. Its zero value is empty, and its owner locks it.
+type Hub struct {
+	scopes  map[commitlog.QueueName]*watchers
+	lengths []int       // that the scopes of the last form have
+	counts  map[int]int // of those scopes, by length
+
+	resets map[string][]*ResetListener // by the key of their cursor
+}
+
+func isPrefix(scope commitlog.QueueName) bool { return len(scope.Topic()) == len(scope) }
+
+func (h *Hub) enter(scope commitlog.QueueName) *watchers {
+	if h.scopes == nil {
+		h.scopes, h.counts = map[commitlog.QueueName]*watchers{}, map[int]int{}
+	}
+	if h.scopes[scope] == nil {
+		if h.scopes[scope] = new(watchers); isPrefix(scope) {
+			if h.counts[len(scope)]++; h.counts[len(scope)] == 1 {
+				h.lengths = append(h.lengths, len(scope))
+			}
+		}
+	}
+	return h.scopes[scope]
+}
+
+// tidy forgets a scope that nobody watches.
+func (h *Hub) tidy(scope commitlog.QueueName, w *watchers) {
+	if w.signal != nil || len(w.listeners) > 0 {
+		return
+	}
+	if delete(h.scopes, scope); isPrefix(scope) {
+		if h.counts[len(scope)]--; h.counts[len(scope)] == 0 {
+			h.lengths = slices.DeleteFunc(slices.Clone(h.lengths), func(n int) bool { return n == len(scope) })
+		}
+	}
+}
+
+// Wait returns the signal of a scope's next change. The caller passes it to Leave when done.
+func (h *Hub) Wait(scope commitlog.QueueName) *Signal {
+	w := h.enter(scope)
+	if w.signal == nil {
+		w.signal = &Signal{Changed: make(chan struct{}), scope: scope}
+	}
+	w.signal.waiting++
+	return w.signal
+}
+
+// Leave ends a Wait.
+func (h *Hub) Leave(s *Signal) {
+	s.waiting--
+	if w := h.scopes[s.scope]; s.waiting == 0 && w != nil && w.signal == s {
+		w.signal = nil
+		h.tidy(s.scope, w)
+	}
+}
+
+// Listen adds a listener.
+func (h *Hub) Listen(l *Listener) {
+	w := h.enter(l.Scope)
+	w.listeners = append(w.listeners, l)
+}
+
+// Remove ends a Listen.
+func (h *Hub) Remove(l *Listener) {
+	w := h.scopes[l.Scope]
+	w.listeners = slices.DeleteFunc(w.listeners, func(other *Listener) bool { return other == l })
+	h.tidy(l.Scope, w)
+}
+
+// ListenForResets adds a listener.
+func (h *Hub) ListenForResets(l *ResetListener) {
+	if h.resets == nil {
+		h.resets = map[string][]*ResetListener{}
+	}
+	key := l.Cursor.Key()
+	h.resets[key] = append(h.resets[key], l)
+}
+
+// RemoveResets ends a ListenForResets.
+func (h *Hub) RemoveResets(l *ResetListener) {
+	key := l.Cursor.Key()
+	h.resets[key] = slices.DeleteFunc(h.resets[key], func(other *ResetListener) bool { return other == l })
+	if len(h.resets[key]) == 0 {
+		delete(h.resets, key)
+	}
+}
+
+// Idle reports whether nobody waits or listens.
+func (h *Hub) Idle() bool { return len(h.scopes) == 0 && len(h.resets) == 0 }
+
+// each visits the watchers of the scopes that a user's queue lies in.
+func (h *Hub) each(queue commitlog.QueueName, visit func(commitlog.QueueName, *watchers)) {
+	if queue < commitlog.FirstUserName {
+		return
+	}
+	try := func(scope commitlog.QueueName) {
+		if w := h.scopes[scope]; w != nil {
+			visit(scope, w)
+		}
+	}
+	topic := len(queue.Topic())
+	try(queue)
+	try(queue[:min(topic+1, len(queue))])
+	for _, n := range h.lengths {
+		if n <= topic {
+			try(queue[:n])
+		}
+	}
+}
+
+// Changed announces a record.
+func (h *Hub) Changed(r *commitlog.Record) {
+	if r.Kind == commitlog.KindCursor {
+		h.announceReset(r)
+		return
+	}
+	h.each(r.Queue, func(scope commitlog.QueueName, w *watchers) {
+		for _, l := range w.listeners {
+			switch r.Kind {
+			case commitlog.KindMessage:
+				l.Appended(r.Queue)
+			case commitlog.KindDead, commitlog.KindTrim, commitlog.KindDrop:
+				l.Marked(r)
+			}
+		}
+		h.fire(scope, w, r.Position)
+	})
+}
+
+func (h *Hub) announceReset(move *commitlog.Record) {
+	listeners := h.resets[string(move.Key)]
+	if len(listeners) == 0 || cursors.ValueOf(move.Body).Holder != cursors.Nobody {
+		return
+	}
+	for _, l := range listeners {
+		l.Reset()
+	}
+}
+
+// ChangedAll fires every signal, for changes from a position on that have not been announced one by one.
+func (h *Hub) ChangedAll(from commitlog.Position) {
+	for scope, w := range h.scopes {
+		h.fire(scope, w, from)
+	}
+}
+
+func (h *Hub) fire(scope commitlog.QueueName, w *watchers, at commitlog.Position) {
+	if s := w.signal; s != nil {
+		s.At, w.signal = at, nil
+		close(s.Changed)
+		h.tidy(scope, w)
+	}
+}
+
+// Moved announces the move of a cursor.
+func (h *Hub) Moved(group string, queue commitlog.QueueName) {
+	h.each(queue, func(_ commitlog.QueueName, w *watchers) {
+		for _, l := range w.listeners {
+			if l.Group == group {
+				l.Moved(queue)
+			}
+		}
+	})
+}

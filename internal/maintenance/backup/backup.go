@@ -1,0 +1,174 @@
+// Package backup copies a store, while its writer goes on, into a directory that is itself a store.
+//
+// The source is frozen, so the copy is of one moment. Its log is built in a directory of its own, with
+// links to the segments that an earlier copy already has, and every checksum is read back before that
+// directory takes the place of the earlier log. The views follow, and can be made again if they do not.
+package backup
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+
+	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/base/errs"
+	"github.com/braidlog/braid/internal/base/vfs"
+	"github.com/braidlog/braid/internal/engine"
+	"github.com/braidlog/braid/internal/view/timeline"
+)
+
+// noteName is the file, among a backup's segments, that says that they are one. It is swapped in with
+// them.
+const noteName = "backup-note"
+
+// A note says how far a backup goes, and names its last record and that record's timeline so that the next backup can tell
+// whether the source still has the same history.
+type note struct {
+	end    commitlog.Position
+	last   commitlog.Location // zero if there is no record
+	at     commitlog.Stamp
+	mended commitlog.Position // see Log.LastRepair
+
+	timeline   timeline.Number
+	timelineID timeline.ID
+}
+
+// A note of format 1 ends before the last line, and so names timeline zero.
+const (
+	noteFormat    = "end %d\nlast record %d %d %d\nlast repair %d\ntimeline %d %d\n"
+	format1Fields = 5
+)
+
+func (n note) encode() []byte {
+	return fmt.Appendf(nil, noteFormat, n.end, n.last.Position, n.last.Size, n.at, n.mended, n.timeline, n.timelineID)
+}
+
+func readNote(fsys vfs.FS, logDir string) (n note, found bool, err error) {
+	const mostBytes = 256
+	text, err := vfs.ReadPrefix(fsys, filepath.Join(logDir, noteName), mostBytes)
+	if errors.Is(err, fs.ErrNotExist) {
+		return n, false, nil
+	}
+	if err != nil {
+		return n, false, err
+	}
+	fields, malformed := fmt.Sscanf(string(text), noteFormat, &n.end, &n.last.Position, &n.last.Size, &n.at, &n.mended, &n.timeline, &n.timelineID)
+	return n, (malformed == nil || fields == format1Fields) && n.end >= commitlog.Origin, nil
+}
+
+// Backup copies the store that c names into a directory that is empty or holds an earlier backup of it.
+func Backup(ctx context.Context, c engine.Config, dest string) (Report, error) {
+	// What a power cut could still take from the source would make the two histories differ.
+	syncSource := func(j *job) error { return j.source.Sync() }
+	return run(ctx, c, dest, syncSource, func(j *job) error {
+		var earlier note
+		if j.earlier != nil {
+			var err error
+			if earlier, err = j.checkEarlier(); err != nil {
+				return err
+			}
+		}
+		return j.copyStore(j.source.End, func() error {
+			n, err := j.stage(j.source.End)
+			if err != nil {
+				return err
+			}
+			if !goesOnFrom(j.timelines, earlier) {
+				return j.refuseBackup(otherHistory)
+			}
+			return vfs.WriteFile(j.dest.FS, filepath.Join(j.dest.Staged(), noteName), n.encode())
+		})
+	})
+}
+
+const otherHistory = "holds messages that the source does not, as it would if the source had been restored to an earlier time"
+
+func (j *job) refuseBackup(why string) error {
+	return j.refuse(why + "; back up into another directory")
+}
+
+// goesOnFrom reports whether a log with some timelines has had all that a backup holds, whatever has been cleaned
+// since. The log is at least as long as the backup.
+func goesOnFrom(timelines []timeline.Timeline, n note) bool {
+	found := n.timeline == 0
+	for _, t := range timelines {
+		if t.Number > n.timeline {
+			return found && t.ParentEnd >= n.last.End()
+		}
+		found = t.Number == n.timeline && t.ID == n.timelineID
+	}
+	return found
+}
+
+// checkEarlier returns the note of the backup in the directory. It refuses a directory that holds anything that the new
+// backup would not, as far as that shows before the source has been read.
+func (j *job) checkEarlier() (note, error) {
+	n, found, err := readNote(j.dest.FS, j.dest.Log())
+	switch {
+	case err != nil:
+		return n, err
+	case *j.earlier != j.parts.ID:
+		return n, j.refuseBackup("holds another store")
+	case !found:
+		return n, j.refuseBackup("holds a store that is not a backup")
+	}
+	written, err := j.writtenSince(n.end)
+	if err != nil {
+		return n, err
+	}
+	if written {
+		return n, j.refuseBackup("has been written to since it was a backup")
+	}
+	if j.mended != 0 && j.mended != n.mended {
+		return n, j.refuseBackup("is from before the source was repaired, and may hold the only copy of what that has lost")
+	}
+	same, err := j.sourceHas(n)
+	if err == nil && !same {
+		err = j.refuseBackup(otherHistory)
+	}
+	return n, err
+}
+
+// writtenSince reports whether the earlier backup has records past a position. Opening it for writing
+// and closing it adds none.
+func (j *job) writtenSince(end commitlog.Position) (written bool, err error) {
+	log, err := j.openLog(j.dest.Log())
+	if err != nil {
+		return false, err
+	}
+	defer log.Close()
+	visit := func(r *commitlog.Record) error {
+		written = written || r.Position >= end && !r.Kind.FrameOnly()
+		return j.ctx.Err()
+	}
+	if _, err = log.Replay(end, end, visit); errors.Is(err, errs.Damaged) { // which may hide later writes
+		_, err = log.Survey(end, commitlog.Visitor{Record: visit, Flaw: func(commitlog.Flaw) error { return nil }})
+	}
+	switch {
+	case errors.Is(err, commitlog.ErrCleaned):
+		return true, nil
+	case errors.Is(err, errs.Damaged): // which this backup mends
+		return written, nil
+	}
+	return written, err
+}
+
+// sourceHas reports whether the source has, or has cleaned away, the last record of a backup.
+func (j *job) sourceHas(n note) (same bool, err error) {
+	if n.last.Size == 0 || n.last.End() > j.source.End {
+		return n.last.Size == 0, nil
+	}
+	var reader commitlog.Reader
+	var r commitlog.Record
+	err = reader.Use(j.parts.Log, func() error { return reader.Read(n.last, &r) })
+	if errors.Is(err, errs.Damaged) { // or there is no record at that position
+		_, err = j.parts.Log.Survey(j.source.End, commitlog.Visitor{Record: func(*commitlog.Record) error { return j.ctx.Err() }})
+		return false, err
+	}
+	if errors.Is(err, commitlog.ErrGone) {
+		return true, nil
+	}
+	return r.Location == n.last && r.StoredAt == n.at, err
+}

@@ -1,0 +1,229 @@
+package backup
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+
+	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/base/vfs"
+	"github.com/braidlog/braid/internal/engine"
+	"github.com/braidlog/braid/internal/engine/storedir"
+	"github.com/braidlog/braid/internal/maintenance/snapshot"
+	"github.com/braidlog/braid/internal/view/timeline"
+)
+
+// A Report is what a copy holds. Package braid documents the fields.
+type Report struct {
+	Segments           int
+	Bytes, CopiedBytes int64
+	LastStoredAt       commitlog.Stamp // zero if it holds no record
+}
+
+// A job is one copy.
+type job struct {
+	ctx      context.Context
+	config   engine.Config // of the copy
+	progress engine.Progress
+	source   *snapshot.Store
+	parts    *engine.Parts      // the source's
+	mended   commitlog.Position // see Log.LastRepair
+	dest     storedir.Dir
+	earlier  *commitlog.StoreID // of the store that dest holds already, if any
+
+	timelines []timeline.Timeline // of the staged log, once it has been checked
+
+	report      Report
+	done, total int64 // bytes, each of which is copied and then checked
+}
+
+// run freezes the source and locks the directory for some work. Before it touches the directory, plan may refuse.
+func run(ctx context.Context, c engine.Config, dest string, plan, work func(*job) error) (_ Report, err error) {
+	j := job{ctx: ctx, config: c, progress: c.Progress}
+	if j.dest, err = storedir.At(c.FS, dest); err != nil {
+		return Report{}, err
+	}
+	if j.source, err = snapshot.Take(ctx, c); err != nil {
+		return Report{}, err
+	}
+	defer j.source.Close()
+	if j.parts, err = engine.Inspect(j.source.Config); err != nil {
+		return Report{}, err
+	}
+	defer j.parts.Log.Close()
+	if err := checkApart(j.parts.Dir.Path, j.dest.Path); err != nil {
+		return Report{}, err
+	}
+	if j.mended, err = j.parts.Log.LastRepair(); err != nil {
+		return Report{}, err
+	}
+	if err := plan(&j); err != nil {
+		return Report{}, err
+	}
+	// A copy of a private store must be no less private.
+	if err := vfs.MakeDirLike(c.FS, j.dest.Path, j.parts.Dir.Path); err != nil {
+		return Report{}, &DestError{err}
+	}
+	var unlock func() error
+	j.config.Dir = j.dest.Path
+	if j.earlier, unlock, err = j.dest.LockForCopy(); err != nil {
+		return Report{}, &DestError{fmt.Errorf("%s: %w", j.dest.Path, err)}
+	}
+	if err = errors.Join(work(&j), unlock()); err != nil {
+		return Report{}, err
+	}
+	return j.report, nil
+}
+
+func (j *job) openLog(dir string) (*commitlog.Log, error) {
+	return commitlog.Open(commitlog.Config{FS: j.dest.FS, Dir: dir, ID: j.parts.ID, MaxOpenSegments: 1, Logger: j.config.Logger})
+}
+
+func (j *job) advance(bytes int64) error {
+	const stepBytes = 1 << 20
+	if j.done += bytes; j.done/stepBytes == (j.done-bytes)/stepBytes {
+		return nil
+	}
+	j.tell(min(j.done, j.total))
+	return j.ctx.Err()
+}
+
+// tell reports progress against the log's own size: a byte is half done once it has been copied.
+func (j *job) tell(done int64) {
+	if j.progress != nil {
+		j.progress(done/2, j.total/2)
+	}
+}
+
+// copyStore puts in place the log that stage builds, with the source's views unless they go past a position.
+func (j *job) copyStore(end commitlog.Position, stage func() error) error {
+	if err := j.dest.Unstage(); err != nil {
+		return err
+	}
+	err := stage()
+	if err == nil {
+		err = j.ctx.Err()
+	}
+	if err == nil {
+		err = j.dest.Install()
+	}
+	if err != nil {
+		return errors.Join(err, j.dest.Unstage())
+	}
+	j.tell(j.total)
+	if err := j.copyViews(end); err != nil {
+		return fmt.Errorf("%w: %w", ErrNoViews, err)
+	}
+	return nil
+}
+
+// stage builds the log in its own directory, checks it and makes it durable.
+func (j *job) stage(end commitlog.Position) (note, error) {
+	segments, err := j.parts.Log.Segments(end)
+	if err != nil {
+		return note{}, err
+	}
+	last := &segments[len(segments)-1]
+	last.Next, last.Bytes = end, int64(end-last.Base)
+	for _, s := range segments {
+		j.report.Segments, j.report.Bytes, j.total = len(segments), j.report.Bytes+s.Bytes, j.total+2*s.Bytes
+	}
+	if err := j.dest.FS.Mkdir(j.dest.Staged()); err != nil {
+		return note{}, err
+	}
+	linked := map[commitlog.Segment]commitlog.SegmentInfo{}
+	for i, s := range segments {
+		sealed := i+1 < len(segments)
+		if reused, err := j.place(s, sealed, sealed && j.earlier != nil); err != nil {
+			return note{}, err
+		} else if reused {
+			linked[s.Segment] = s
+		}
+	}
+	n, err := j.checkStaged(end, linked)
+	j.report.LastStoredAt = n.at
+	return n, err
+}
+
+// place puts a segment into the staged log, and reports whether the earlier backup's could be used.
+func (j *job) place(s commitlog.SegmentInfo, sealed, reuse bool) (reused bool, err error) {
+	image, err := j.parts.Log.Image(s, sealed)
+	if err != nil {
+		return false, err
+	}
+	defer func() { err = errors.Join(err, image.Close()) }()
+	path := filepath.Join(j.dest.Staged(), s.String())
+	if reuse && j.link(image, path) {
+		return true, j.advance(s.Bytes)
+	}
+	j.report.CopiedBytes += s.Bytes
+	return false, vfs.Replace(j.dest.FS, path, func(f vfs.File) error { return image.CopyTo(f, j.advance) })
+}
+
+// link gives the earlier backup's copy of a segment a second name. Whatever stands in the way, such as
+// a file system without links, a new copy will do instead.
+func (j *job) link(image *commitlog.Image, path string) bool {
+	earlier := filepath.Join(j.dest.Log(), image.String())
+	file, err := j.dest.FS.Open(earlier, vfs.ReadOnly)
+	if err != nil {
+		return false
+	}
+	same, err := image.Resembles(file)
+	return errors.Join(err, file.Close()) == nil && same && j.dest.FS.Link(earlier, path) == nil
+}
+
+// checkStaged reads every record back, and makes the log durable with its durable mark. A segment that has rotted in the earlier backup is copied anew.
+func (j *job) checkStaged(end commitlog.Position, linked map[commitlog.Segment]commitlog.SegmentInfo) (note, error) {
+	log, err := j.openLog(j.dest.Staged())
+	if err != nil {
+		return note{}, err
+	}
+	defer log.Close()
+	for {
+		n, rotten := note{end: end, mended: j.mended}, map[commitlog.Segment]bool{}
+		j.timelines = nil
+		_, err := log.Survey(end, commitlog.Visitor{
+			Record: func(r *commitlog.Record) error {
+				if r.Kind == commitlog.KindTimeline {
+					t := timeline.Of(r)
+					n.timeline, n.timelineID = t.Number, t.ID
+					j.timelines = append(j.timelines, t)
+				}
+				if !r.Kind.FrameOnly() {
+					n.last, n.at = r.Location, r.StoredAt
+				}
+				return j.advance(int64(r.Size))
+			},
+			Flaw: func(f commitlog.Flaw) error {
+				if _, reused := linked[f.Segment]; !reused {
+					return j.blame(f)
+				}
+				rotten[f.Segment] = true
+				return nil
+			},
+		})
+		if err != nil {
+			return n, err
+		}
+		if len(rotten) == 0 {
+			return n, log.WriteDurableMark(end)
+		}
+		for s := range rotten {
+			j.config.Logger.Warn("a segment of the earlier backup was damaged, and is copied again", "segment", s.String())
+			if _, err := j.place(linked[s], true, false); err != nil {
+				return n, err
+			}
+			delete(linked, s)
+		}
+	}
+}
+
+// blame returns the source's own damage if it has any. Otherwise the flaw came with the copying.
+func (j *job) blame(f commitlog.Flaw) error {
+	_, err := j.parts.Log.Survey(j.source.End, commitlog.Visitor{Record: func(*commitlog.Record) error { return j.ctx.Err() }})
+	if err != nil {
+		return err
+	}
+	return errors.New("the copy does not read back as it was written, although the source is whole: " + f.Damage.Reason + " in " + f.Damage.File)
+}

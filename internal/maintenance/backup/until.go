@@ -1,0 +1,243 @@
+package backup
+
+import (
+	"cmp"
+	"errors"
+	"maps"
+	"slices"
+	"sort"
+	"time"
+
+	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/compaction"
+	"github.com/braidlog/braid/internal/base/errs"
+	"github.com/braidlog/braid/internal/view/cursors"
+	"github.com/braidlog/braid/internal/view/retired"
+	"github.com/braidlog/braid/internal/view/timeline"
+)
+
+// A cut is where a restore to a time ends the source's log.
+type cut struct {
+	end commitlog.Position
+	// amends is records that make up for those that cleaning has removed since that time. If there are any, the
+	// copy is packed up to its end, and they follow.
+	amends       []commitlog.Record
+	lastStoredAt commitlog.Stamp // of the last record before the end, if there are amends
+}
+
+// errFound ends a survey.
+var errFound = errors.New("found")
+
+// cutAt returns the cut before the source's first batch that was stored after a time. It refuses a time at which
+// a message that cleaning has removed was alive.
+func (j *job) cutAt(until commitlog.Stamp) (cut, error) {
+	if until == commitlog.Never {
+		return cut{end: j.source.End}, nil
+	}
+	cleanedSince, err := j.checkCleaning(until)
+	if err != nil {
+		return cut{}, err
+	}
+	past := newPast()
+	end, found := j.source.End, false
+	meter := j.parts.Meter(j.ctx, j.progress)
+	_, err = j.parts.Log.Survey(end, commitlog.Visitor{Record: func(r *commitlog.Record) error {
+		if !found && r.StoredAt > until && !r.Kind.FrameOnly() {
+			end, found = r.Position, true
+			cleanedSince = cleanedSince || j.parts.Log.CleanedTo() > end
+		}
+		switch {
+		case !found:
+			past.before(r)
+		case cleanedSince:
+			past.after(r)
+		default:
+			return errFound
+		}
+		return meter.Add(r)
+	}})
+	meter.Done()
+	if err != nil && !errors.Is(err, errFound) {
+		return cut{}, err
+	}
+	if !cleanedSince {
+		return cut{end: end}, nil
+	}
+	views := j.parts.Views.Empty()
+	defer views.Close()
+	return cut{end, past.amends(views.Retired, timeline.ID(j.config.Random()), until), past.endAt}, nil
+}
+
+// checkCleaning reports whether the source has been cleaned since a time, and fails if it lacks a message for that.
+func (j *job) checkCleaning(until commitlog.Stamp) (cleanedSince bool, _ error) {
+	var lifetimes []commitlog.Lifetime
+	for _, s := range j.source.Segments {
+		if !s.Packed() {
+			continue
+		}
+		c, err := j.parts.Log.Cleaning(s.Segment)
+		if err != nil {
+			return false, err
+		}
+		cleanedSince = cleanedSince || c.At > until
+		lifetimes = append(lifetimes, c.Lifetimes...)
+	}
+	next := until
+	slices.SortFunc(lifetimes, func(a, b commitlog.Lifetime) int { return cmp.Compare(a.From, b.From) })
+	for _, l := range lifetimes {
+		if l.Covers(next) {
+			next = l.To
+		}
+	}
+	if next == until {
+		return cleanedSince, nil
+	}
+	format := func(s commitlog.Stamp) string { return s.Time().Std().Format(time.RFC3339Nano) }
+	return false, errs.Invalidf("cleaning has removed messages that were alive at %s; the next time that can be restored is %s, so choose that, or an older backup",
+		format(until), format(next))
+}
+
+// A past is what the records on both sides of a cut say of the store at the cut, where others are gone.
+type past struct {
+	end      commitlog.Position // of the last record before the cut
+	endAt    commitlog.Stamp    // and its time
+	timeline timeline.Number    // and its timeline
+
+	next        map[commitlog.QueueName]commitlog.Offset // as far as the records before the cut show
+	skipped     map[commitlog.QueueName]commitlog.Offset // the first offset after the cut, of the queues that have one
+	retirements []commitlog.Record                       // after the cut
+
+	commits map[string]*commit // the last of each cursor before the cut
+	missing commitlog.Offset   // just past the last of the cursors' records before the cut that is gone
+	dead    []compaction.Range // of the cursors' records, by marks after the cut
+}
+
+// A commit is a cursor's record.
+type commit struct {
+	serial, offset commitlog.Offset
+	followed       bool // the cursor has a record after the cut
+	kept           bool // and the first of those does not delete it
+}
+
+func newPast() *past {
+	return &past{
+		end:     commitlog.Origin,
+		next:    map[commitlog.QueueName]commitlog.Offset{},
+		skipped: map[commitlog.QueueName]commitlog.Offset{},
+		commits: map[string]*commit{},
+	}
+}
+
+// numbers reports whether a record shows that its queue had come to its offset.
+func numbers(r *commitlog.Record) bool {
+	return r.Kind.Queued() || r.Kind == commitlog.KindStub || r.Kind == commitlog.KindDrop
+}
+
+func (p *past) before(r *commitlog.Record) {
+	if !r.Kind.FrameOnly() {
+		p.end, p.endAt = r.End(), r.StoredAt
+	}
+	if r.Kind == commitlog.KindTimeline {
+		p.timeline = timeline.Of(r).Number
+	}
+	if !numbers(r) {
+		return
+	}
+	if r.Queue == cursors.Queue && r.Offset > p.next[r.Queue] {
+		p.missing = r.Offset
+	}
+	next := r.Offset
+	if r.Kind.Queued() {
+		next++
+	}
+	p.next[r.Queue] = max(p.next[r.Queue], next)
+	if r.Kind == commitlog.KindCursor {
+		p.commits[string(r.Key)] = &commit{serial: r.Offset, offset: cursors.ValueOf(r.Body).Offset}
+	}
+}
+
+func (p *past) after(r *commitlog.Record) {
+	if _, seen := p.skipped[r.Queue]; numbers(r) && !seen {
+		p.skipped[r.Queue] = r.Offset
+	}
+	if r.Kind == commitlog.KindRetire {
+		p.retirements = append(p.retirements, r.Clone())
+	}
+	if r.Queue != cursors.Queue {
+		return
+	}
+	if r.Kind == commitlog.KindDead {
+		p.dead = slices.AppendSeq(p.dead, compaction.Listed(r.Body))
+	}
+	if c := p.commits[string(r.Key)]; r.Kind == commitlog.KindCursor && c != nil && !c.followed {
+		c.followed = true
+		c.kept = cursors.ValueOf(r.Body).Offset != cursors.None
+	}
+}
+
+// amends returns the records that follow the cut, which start with a timeline.
+func (p *past) amends(digests *retired.View, id timeline.ID, at commitlog.Stamp) []commitlog.Record {
+	first := timeline.Timeline{Number: p.timeline + 1, ID: id, ParentEnd: p.end}
+	retirements, next := digests.Rewind(p.retirements, p.end, maps.Keys(p.next))
+	for queue, offset := range next {
+		if _, seen := p.skipped[queue]; !seen {
+			p.skipped[queue] = offset
+		}
+	}
+	records := slices.Concat([]commitlog.Record{first.Record()}, retirements, p.keepOffsets(), p.rewindCursors())
+	for i := range records {
+		records[i].StoredAt, records[i].Time = at, at.Time()
+	}
+	return records
+}
+
+// keepOffsets returns the marks that keep offsets from being used again. Those between a queue's last record
+// before the cut and its first after it may have been given out before the cut.
+func (p *past) keepOffsets() (marks []commitlog.Record) {
+	for _, queue := range slices.Sorted(maps.Keys(p.skipped)) {
+		next, offset := p.next[queue], p.skipped[queue]
+		if offset <= next || queue.Internal() {
+			continue
+		}
+		marks = append(marks, commitlog.Record{Kind: commitlog.KindStub, Queue: queue, Offset: offset})
+		if next == 0 { // nothing says that it existed
+			marks = append(marks, commitlog.Record{Kind: commitlog.KindDrop, Queue: queue, Offset: offset})
+		}
+	}
+	return marks
+}
+
+// rewindCursors returns a record for each cursor whose last commit before the cut may be gone, while an older one
+// is left. The one that is gone may have moved it back, so it goes back to the start, where it skips nothing. It is
+// deleted instead if nothing after the cut shows that it was still there.
+func (p *past) rewindCursors() (records []commitlog.Record) {
+	serial := p.next[cursors.Queue]
+	if first := p.skipped[cursors.Queue]; first > serial {
+		p.missing, serial = first, first
+	}
+	slices.SortFunc(p.dead, func(a, b compaction.Range) int { return cmp.Compare(a.From, b.From) })
+	var dead compaction.Ranges
+	for _, r := range p.dead {
+		dead = dead.Add(r)
+	}
+	for _, key := range slices.Sorted(maps.Keys(p.commits)) {
+		c := p.commits[key]
+		if c.serial >= p.missing || c.offset == cursors.None || !lists(dead, c.serial) {
+			continue
+		}
+		to := cursors.Value{Offset: cursors.None}
+		if c.kept {
+			to.Offset = 0
+		}
+		r := cursors.Record(cursors.IDOf(key), to)
+		r.Offset = serial
+		serial++
+		records = append(records, r)
+	}
+	return records
+}
+
+func lists(ranges compaction.Ranges, offset commitlog.Offset) bool {
+	i := sort.Search(len(ranges), func(i int) bool { return ranges[i].To > offset })
+	return i < len(ranges) && ranges[i].From <= offset
+}

@@ -1,0 +1,82 @@
+package dump
+
+import (
+	"context"
+	"errors"
+
+	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/base/errs"
+	"github.com/braidlog/braid/internal/engine"
+	"github.com/braidlog/braid/internal/engine/query"
+	"github.com/braidlog/braid/internal/view/cursors"
+	"github.com/braidlog/braid/internal/view/settings"
+	"github.com/braidlog/braid/internal/view/viewset"
+)
+
+// A State is what has become of a record that has an offset: a message, or one of the store's own.
+type State string
+
+// The states.
+const (
+	// Unknown is the state of other records, and of a message whose store is not there to ask.
+	Unknown State = ""
+	// Live messages are what queries find.
+	Live State = "live"
+	// Superseded messages are still found, but their topic is compacted and their key has a later one.
+	// So is a cursor's record once the cursor has moved again.
+	Superseded State = "superseded"
+	// Dead messages have been compacted, trimmed or deleted, and wait for the cleaner. So do
+	// receipts that have expired, and pending records that have been released, cancelled or aborted.
+	Dead State = "dead"
+)
+
+// visitRecords runs a walk, and asks the store that c names, if it opens, about each record
+// that has an offset.
+func visitRecords(ctx context.Context, c engine.Config, sink Sink, walk func(commitlog.Visitor) error) error {
+	c.ReadOnly = true
+	store, err := engine.Open(c)
+	if err == nil { // or else the records still speak for themselves
+		defer func() { _ = store.Close() }() // only read
+	}
+	return walk(commitlog.Visitor{Flaw: sink.Flaw, Record: func(r *commitlog.Record) (err error) {
+		state := Unknown
+		if store != nil && r.Kind.Queued() {
+			if state, err = stateOf(ctx, store, r); errors.Is(err, errs.Damaged) {
+				state, err = Unknown, nil
+			}
+		}
+		if err = errors.Join(err, ctx.Err()); err != nil {
+			return err
+		}
+		return sink.Record(r, state)
+	}})
+}
+
+func stateOf(ctx context.Context, store *engine.Engine, r *commitlog.Record) (state State, err error) {
+	var dead, compacted, moved bool
+	err = store.WithViews(ctx, func(views *viewset.Set) (err error) {
+		compacted = !r.Queue.Internal() && views.Settings.Get(r.Queue.Topic(), settings.CleanupPolicy) != settings.Delete
+		if dead, err = views.IsDead(r.Queue, r.Offset); dead || err != nil || r.Kind != commitlog.KindCursor {
+			return err
+		}
+		last, err := views.Cursor(cursors.IDOf(string(r.Key)))
+		moved = last.Serial > r.Offset
+		return err
+	})
+	switch {
+	case dead:
+		return Dead, err
+	case moved:
+		return Superseded, err
+	}
+	if state = Live; err != nil || !compacted {
+		return state, err
+	}
+	err = store.Lookup(ctx, &query.Lookup{Queue: r.Queue, Key: r.Key}, func(newest *commitlog.Record) bool {
+		if newest.Offset > r.Offset {
+			state = Superseded
+		}
+		return false
+	})
+	return state, err
+}

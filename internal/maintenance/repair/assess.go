@@ -1,0 +1,276 @@
+package repair
+
+import (
+	"errors"
+	"math"
+	"slices"
+	"sort"
+
+	"github.com/braidlog/braid/checkpoint"
+	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/compaction"
+	"github.com/braidlog/braid/consumequeue"
+	"github.com/braidlog/braid/indexfile"
+	"github.com/braidlog/braid/internal/base/vfs"
+	"github.com/braidlog/braid/internal/engine"
+	"github.com/braidlog/braid/internal/view"
+	"github.com/braidlog/braid/internal/view/pending"
+	"github.com/braidlog/braid/internal/view/timeline"
+	"github.com/braidlog/braid/internal/view/viewset"
+	"github.com/braidlog/braid/timeindex"
+)
+
+// knowledge is the most that can be known of a damaged store: what the views last said, which
+// includes the records that have been lost since, and the intact records after that.
+type knowledge struct {
+	views *viewset.Set
+	saved commitlog.Position // the views know all below this, and only intact records from it on
+	flaws []commitlog.Flaw
+	holes []commitlog.Flaw // those that may have held records, in order
+	end   commitlog.Position
+	// intactEnd is just past the last intact record, other than a seal.
+	intactEnd commitlog.Position
+	lostEnd   bool // see mayHaveLostEnd
+
+	passed   map[commitlog.QueueName]commitlog.Offset // by some cursor, where that is past the queue's known end
+	prepared compaction.Ranges                        // that an intact begin record accounts for
+}
+
+func survey(parts *engine.Parts, meter *engine.Meter) (*knowledge, error) {
+	saved, _, err := parts.Checkpoint()
+	if err != nil {
+		return nil, err
+	}
+	k := &knowledge{intactEnd: commitlog.Origin}
+	if k.views, err = usableViews(parts, *saved); err != nil {
+		return nil, err
+	}
+	k.saved = k.views.Start
+	k.end, err = parts.Log.Survey(saved.Position, commitlog.Visitor{
+		Record: func(r *commitlog.Record) error {
+			if r.Position >= k.saved {
+				k.views.Settings.Lifecycle().Apply(view.One(r))
+				k.views.Marks.Lifecycle().Apply(view.One(r))
+				k.views.Queues.Lifecycle().Apply(view.One(r))
+				k.views.Cursors.Lifecycle().Apply(view.One(r))
+				k.views.Retired.Lifecycle().Apply(view.One(r))
+				k.views.Timelines.Lifecycle().Apply(view.One(r))
+			}
+			if !r.Kind.FrameOnly() {
+				k.intactEnd = r.End()
+			}
+			k.noteTransactions(r)
+			return meter.Add(r)
+		},
+		Flaw: func(f commitlog.Flaw) error {
+			if k.flaws = append(k.flaws, f); f.From < f.To {
+				k.holes = append(k.holes, f)
+			}
+			return nil
+		},
+	})
+	if err != nil {
+		k.views.Close()
+		return nil, err
+	}
+	meter.Done()
+	k.lostEnd = len(k.flaws) > 0 && k.mayHaveLostEnd(parts.Dir.FS)
+	return k, nil
+}
+
+// usableViews opens the saved views that a repair consults, or empty ones if any of those is damaged.
+func usableViews(parts *engine.Parts, saved checkpoint.Checkpoint) (*viewset.Set, error) {
+	for i, v := range saved.Views {
+		if v.Name == timeindex.Name || v.Name == indexfile.Name || v.Name == pending.ScheduleName || v.Name == pending.DeadlinesName {
+			saved.Views[i].Files = nil
+		}
+	}
+	views, err := parts.Views.At(&saved)
+	if err == nil {
+		if err = views.Check(); err == nil && !cleanedPast(parts.Log, views.Start) {
+			return views, nil
+		}
+		views.Close()
+	}
+	if err != nil && !errors.Is(err, view.ErrDamaged) {
+		return nil, err
+	}
+	return parts.Views.Empty(), nil
+}
+
+// cleanedPast reports whether marks after a position may be gone, so that views of it are no use.
+func cleanedPast(log *commitlog.Log, p commitlog.Position) bool {
+	segments, err := log.Segments(math.MaxInt64)
+	return err != nil || slices.ContainsFunc(segments, func(s commitlog.SegmentInfo) bool { return s.End > p })
+}
+
+// holeIn reports whether records may have been lost in from..to-1.
+func (k *knowledge) holeIn(from, to commitlog.Position) bool {
+	i := sort.Search(len(k.holes), func(i int) bool { return k.holes[i].To > from })
+	return from < to && i < len(k.holes) && k.holes[i].From < to
+}
+
+func (k *knowledge) lost(p commitlog.Position) bool { return k.holeIn(p, p+1) }
+
+// mayHaveLostEnd reports whether damage runs to the log's end, so that nothing says that the log did not go on. If
+// the file ends just there with all its bytes, as Close leaves it, that says so.
+func (k *knowledge) mayHaveLostEnd(fsys vfs.FS) bool {
+	last := k.flaws[len(k.flaws)-1]
+	if max(last.To, last.Segment.Base+commitlog.Origin) < k.end {
+		return false
+	}
+	size, err := vfs.FileSize(fsys, last.Damage.File)
+	return err != nil || last.Segment.Packed() || size != int64(k.end-last.Segment.Base)
+}
+
+// assess returns what was lost, and records that say again what the lost ones said, as far as the
+// views remember: settings, marks, and the next offsets of queues that have lost their end.
+func (k *knowledge) assess() (report Report, records []commitlog.Record, err error) {
+	for _, f := range k.flaws {
+		report.Damage = append(report.Damage, f.Damage)
+	}
+	report.Unknown = k.holeIn(k.saved, k.end) || k.lostEnd
+	records = k.views.Settings.Restate(k.lost)
+	retirements, err := k.restateRetirements()
+	if err != nil {
+		return report, nil, err
+	}
+	records = append(records, retirements...)
+	moves, err := k.assessCursors()
+	if err != nil {
+		return report, nil, err
+	}
+	err = k.views.EachKnown(func(name commitlog.QueueName) error {
+		return k.views.Marks.With(name, func(dead *compaction.Iterator) error {
+			q := queue{knowledge: k, name: name, dead: dead}
+			if err := q.findLosses(); err != nil {
+				return err
+			}
+			topic, queue := name.Split()
+			if name.Internal() {
+				topic, queue = "", topic[len(commitlog.InternalPrefix):]
+			}
+			for _, r := range q.losses {
+				report.Lost = append(report.Lost, Loss{topic, queue, r.From, r.To - 1})
+			}
+			restated, err := q.restate()
+			records = append(records, restated...)
+			return err
+		})
+	})
+	if err != nil {
+		return report, nil, err
+	}
+	records, err = k.completeMessaging(records, moves)
+	return report, records, err
+}
+
+// restateRetirements returns all retirements again if one is lost, since the view does not know which
+// record said what.
+func (k *knowledge) restateRetirements() ([]commitlog.Record, error) {
+	notes, err := k.views.Marks.Notes(compaction.StoreQueue, nil)
+	lost := func(n compaction.Note) bool { return n.Kind == commitlog.KindRetire && k.lost(n.Position) }
+	if err != nil || !slices.ContainsFunc(notes, lost) {
+		return nil, err
+	}
+	return k.views.Retired.Restate()
+}
+
+// A queue is one queue under assessment.
+type queue struct {
+	*knowledge
+	name   commitlog.QueueName
+	dead   *compaction.Iterator
+	losses compaction.Ranges
+	next   commitlog.Offset
+	shown  bool // an intact message shows what the next offset is
+}
+
+// findLosses takes as lost the entries that point into a hole and, where the views know only the
+// intact records, the gaps between offsets that have a hole between them.
+func (q *queue) findLosses() (err error) {
+	if q.next, err = q.views.Queues.Next(q.name, consumequeue.Unbounded); err != nil {
+		return err
+	}
+	var failure error
+	var expected commitlog.Offset
+	after := q.saved
+	var buf [256]consumequeue.Entry
+	err = q.views.Queues.Each(viewset.Everything(q.name, consumequeue.Unbounded), buf[:], func(e consumequeue.Entry) bool {
+		gone := compaction.Range{From: e.Offset, To: e.Offset}
+		if q.holeIn(after, e.Position) {
+			gone.From = expected
+		}
+		if q.lost(e.Position) {
+			gone.To++
+		}
+		expected, after, q.shown = e.Offset+1, max(e.End(), q.saved), e.Offset+1 == q.next && !q.lost(e.Position)
+		failure = q.lose(gone)
+		return failure == nil
+	})
+	return errors.Join(err, failure)
+}
+
+// lose notes the offsets in a range that were not dead anyway.
+func (q *queue) lose(r compaction.Range) error {
+	for r.From < r.To {
+		at, err := q.dead.At(r.From)
+		if err != nil {
+			return err
+		}
+		if !at.Dead {
+			q.losses = q.losses.Add(compaction.Range{From: r.From, To: min(at.To, r.To)})
+		}
+		r.From = at.To
+	}
+	return nil
+}
+
+// restate returns the marks that keep the queue's dead messages dead and its numbering as it was.
+func (q *queue) restate() (records []commitlog.Record, err error) {
+	notes, err := q.views.Marks.Notes(q.name, nil)
+	if err != nil {
+		return nil, err
+	}
+	mark := func(kind commitlog.Kind, offset commitlog.Offset) {
+		records = append(records, commitlog.Record{Kind: kind, Queue: q.name, Offset: offset})
+	}
+	lostMark := slices.ContainsFunc(notes, func(n compaction.Note) bool { return q.lost(n.Position) })
+	var dead compaction.Ranges
+	err = q.dead.EachDead(func(r compaction.Range) bool {
+		dead = dead.Add(r)
+		return true
+	})
+	if lostMark {
+		records = dead.Marks(commitlog.KindDead, q.name)
+		if start := q.dead.Start; start > 0 && start == q.dead.Dropped {
+			mark(commitlog.KindDrop, start)
+		} else if start > 0 {
+			mark(commitlog.KindTrim, start)
+		}
+	}
+	// A mark may be all that is left to show offsets that were given out.
+	next := max(q.next, q.dead.Start, q.dead.Compacted, q.passed[q.name])
+	delete(q.passed, q.name)
+	if len(dead) > 0 {
+		next = max(next, dead[len(dead)-1].To)
+	}
+	if next > q.next || !q.shown && (lostMark || len(q.losses) > 0) {
+		mark(commitlog.KindStub, next)
+	}
+	return records, err
+}
+
+// beginTimeline puts a new timeline in front of the repair's records if the log has lost its end. Positions and
+// offsets may then be used again, so the tokens from that end have to go stale.
+func (k *knowledge) beginTimeline(id timeline.ID, records []commitlog.Record) ([]commitlog.Record, error) {
+	if !k.lostEnd {
+		return records, nil
+	}
+	parent, err := k.views.Timelines.Last()
+	if err != nil {
+		return nil, err
+	}
+	t := timeline.Timeline{Number: parent.Number + 1, ID: id, ParentEnd: k.intactEnd}
+	return slices.Insert(records, 0, t.Record()), nil
+}

@@ -1,0 +1,226 @@
+package model
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+
+	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/base/errs"
+	"github.com/braidlog/braid/internal/engine"
+	"github.com/braidlog/braid/internal/engine/query"
+	"github.com/braidlog/braid/internal/view/viewset"
+)
+
+// A Checker asks a store every kind of query, and compares the answers with a brute-force search.
+type Checker struct {
+	Store      *engine.Engine
+	Want       *State
+	Vocabulary *Vocabulary
+	Random     *rand.Rand // picks ranges, times and page sizes
+	// Excuse, if set, is given each error from the store, and passes it by returning true. What
+	// the query found before the error must still be right.
+	Excuse func(error) bool
+
+	ctx     context.Context
+	failure error
+}
+
+// Check returns the first wrong answer, or nil.
+func (c *Checker) Check(ctx context.Context) error {
+	c.ctx, c.failure = ctx, nil
+	c.listing()
+	for _, queue := range c.Vocabulary.Queues {
+		c.reads(queue)
+		c.seeks(queue)
+		c.keys(queue)
+		c.count(queue)
+	}
+	for _, topic := range c.Vocabulary.Topics {
+		c.keys(commitlog.JoinName(topic, ""))
+	}
+	c.ids()
+	c.topics()
+	c.groups()
+	c.due()
+	c.across()
+	c.feed()
+	return c.failure
+}
+
+func (c *Checker) fail(err error, format string, args ...any) {
+	if c.failure == nil && err != nil {
+		c.failure = fmt.Errorf("%s: %w", fmt.Sprintf(format, args...), err)
+	}
+}
+
+// answered reports whether a query gave an answer to compare.
+func (c *Checker) answered(err error, what string) bool {
+	if err != nil && (c.Excuse == nil || !c.Excuse(err)) {
+		c.fail(err, "%s", what)
+	}
+	return err == nil
+}
+
+// pages takes a query's answer in pages of a random size, and returns how it differs from want.
+func (c *Checker) pages(what string, want []*Message, next func(query.Visit) (done bool, err error)) error {
+	var got []*Message
+	for size, done := 1<<c.Random.IntN(8), false; !done && len(got) <= len(want); {
+		var err error
+		done, err = next(func(r *commitlog.Record) bool {
+			if n := len(got); n < len(want) && Same(r, want[n]) {
+				got = append(got, want[n])
+			} else {
+				got = append(got, keep(r))
+			}
+			return len(got)%size != 0
+		})
+		if !c.answered(err, what) {
+			return diffMessages(got, want[:min(len(got), len(want))])
+		}
+	}
+	return diffMessages(got, want)
+}
+
+func (c *Checker) listing() {
+	var want, got []viewset.Info
+	for _, name := range c.Vocabulary.Queues {
+		q := c.Want.Queues[name]
+		in := c.Want.Where(func(m *Message) bool { return m.Queue == name })
+		info := viewset.Info{Queue: name, First: q.Next, Next: q.Next, Messages: int64(len(in)), Exists: true}
+		if len(in) > 0 {
+			info.First = in[0].Offset
+		}
+		if q.Listed {
+			want = append(want, info)
+		}
+	}
+	err := c.Store.Queues(c.ctx, "", "", func(info viewset.Info) bool {
+		got = append(got, info)
+		return true
+	})
+	if c.answered(err, "list the queues") && !slices.Equal(got, want) {
+		c.fail(fmt.Errorf("got %+q, want %+q", fmt.Sprint(got), fmt.Sprint(want)), "list the queues")
+	}
+}
+
+// time returns a time at or just after that of some message.
+func (c *Checker) time() *commitlog.Time {
+	var t commitlog.Time
+	if n := len(c.Want.Messages); n > 0 {
+		t = c.Want.Messages[c.Random.IntN(n)].Time
+	}
+	t.Nsec = min(t.Nsec+c.Random.Int32N(2), 1e9-1)
+	return &t
+}
+
+// filter returns a random filter, and the same as a function.
+func (c *Checker) filter() (f query.Filter, passes func(*Message) bool) {
+	if c.Random.IntN(2) == 0 {
+		f.ByTag, f.Tag = true, c.Vocabulary.Tags[c.Random.IntN(len(c.Vocabulary.Tags))]
+	}
+	if c.Random.IntN(3) == 0 {
+		f.Since = c.time()
+	}
+	if c.Random.IntN(3) == 0 {
+		f.Until = c.time()
+	}
+	return f, func(m *Message) bool {
+		at := m.Time.Std()
+		return (!f.ByTag || m.Tag == f.Tag) && (f.Since == nil || !at.Before(f.Since.Std())) && (f.Until == nil || at.Before(f.Until.Std()))
+	}
+}
+
+func (c *Checker) reads(queue commitlog.QueueName) {
+	q := c.Want.Queues[queue]
+	for i := range 5 {
+		r, passes := query.Range{Queue: queue, To: commitlog.EndOffset, Backward: i%2 == 1}, func(*Message) bool { return true }
+		if i >= 2 {
+			r.From, r.To, r.Expect = c.offset(q), c.offset(q)+q.Next/2, c.Random.IntN(4)
+			r.Filter, passes = c.filter()
+		}
+		asked := r
+		want := c.Want.Where(func(m *Message) bool { return m.Queue == queue && m.Offset >= r.From && m.Offset < r.To && passes(m) })
+		if r.Backward {
+			slices.Reverse(want)
+		}
+		err := c.pages("read", want, func(visit query.Visit) (bool, error) {
+			err := c.Store.Read(c.ctx, &r, visit)
+			return r.Done(), err
+		})
+		if err != nil {
+			c.fail(err, "read %+q", fmt.Sprintf("%+v", asked))
+		}
+	}
+	for from := max(q.Start-1, 0); from <= q.Start; from++ {
+		err := c.Store.Read(c.ctx, &query.Range{Queue: queue, From: from, To: from + 1, Exact: true}, func(*commitlog.Record) bool { return false })
+		if told := errors.Is(err, errs.Trimmed); (told || c.answered(err, "read at the start")) && told != (from < q.Start) {
+			c.fail(fmt.Errorf("got %v, and the queue starts at %d", told, q.Start), "is offset %d of %q trimmed", from, queue)
+		}
+	}
+}
+
+func (c *Checker) offset(q Queue) commitlog.Offset {
+	return commitlog.Offset(c.Random.Int64N(int64(q.Next) + 2))
+}
+
+func (c *Checker) seeks(queue commitlog.QueueName) {
+	for range 4 {
+		t := *c.time()
+		want := c.Want.Where(func(m *Message) bool { return m.Queue == queue && !m.Time.Std().Before(t.Std()) })
+		offset, found, err := c.Store.OffsetAt(c.ctx, queue, t)
+		if c.answered(err, "seek") && (found != (len(want) > 0) || found && offset != want[0].Offset) {
+			c.fail(fmt.Errorf("got %d and %v, want the first of %s", offset, found, names(want)), "seek %q to %v", queue, t)
+		}
+	}
+}
+
+func (c *Checker) keys(scope commitlog.QueueName) {
+	keys := c.Vocabulary.Keys
+	latest := make([]*Message, len(keys))
+	err := c.Store.Latest(c.ctx, scope, keys, func(i int, r *commitlog.Record) {
+		if latest[i] = nil; r != nil {
+			latest[i] = keep(r)
+		}
+	})
+	gotLatest := c.answered(err, "latest")
+	for i, key := range keys {
+		versions := c.Want.Where(func(m *Message) bool { return Within(m, scope) && HasKey(m, key) })
+		want := slices.DeleteFunc(versions[max(len(versions)-1, 0):], func(m *Message) bool { return m.Body == nil })
+		if err := diffMessages(slices.DeleteFunc(latest[i:i+1], func(m *Message) bool { return m == nil }), want); gotLatest {
+			c.fail(err, "latest of %q in %q", key, scope)
+		}
+		c.lookup(scope, key)
+	}
+}
+
+func (c *Checker) lookup(scope commitlog.QueueName, key []byte) {
+	l, passes := query.Lookup{Queue: scope, Key: key, LookupKeys: true}, func(*Message) bool { return true }
+	if c.Random.IntN(4) == 0 {
+		l.Filter, passes = c.filter()
+	}
+	want := c.Want.Where(func(m *Message) bool {
+		return Within(m, scope) && (HasKey(m, key) || HasLookupKey(m, key)) && passes(m)
+	})
+	slices.Reverse(want)
+	c.fail(c.pages("look up", want, func(visit query.Visit) (bool, error) {
+		err := c.Store.Lookup(c.ctx, &l, visit)
+		return l.Done(), err
+	}), "look up %q in %q", key, scope)
+}
+
+func (c *Checker) ids() {
+	for range min(len(c.Want.Messages), 8) {
+		want := c.Want.Messages[c.Random.IntN(len(c.Want.Messages))]
+		id, err := query.ParseID(query.ID{Queue: want.Queue, Offset: want.Offset, StoredAt: want.StoredAt}.String())
+		var got []*Message
+		if err == nil {
+			err = c.Store.Get(c.ctx, id, func(r *commitlog.Record) { got = append(got, keep(r)) })
+		}
+		if c.answered(err, "get") {
+			c.fail(diffMessages(got, []*Message{want}), "get by ID")
+		}
+	}
+}

@@ -1,0 +1,177 @@
+package model
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/engine/dedupe"
+	"github.com/braidlog/braid/internal/view/settings"
+)
+
+// A Cleaning is one run of the cleaner. What it does depends on where segments end and on where it
+// is interrupted, so the model does not predict it: it says what it may do, and what it must.
+type Cleaning struct {
+	Before *State
+	Now    commitlog.Stamp
+	// FirstSeen returns the earliest time at which any cleaning, this one included, has met a message.
+	FirstSeen func(*Message) commitlog.Stamp
+	// Sheds says that the store may drop its oldest messages to stay under its cap.
+	Sheds bool
+	// Erases says that min.compaction.lag.ms does not hold.
+	Erases bool
+}
+
+const defaultDeleteRetention settings.Value = 24 * 60 * 60 * 1000
+
+func (c *Cleaning) setting(m *Message, id settings.ID, builtIn settings.Value) settings.Value {
+	return c.Before.settingOr(m.Queue.Topic(), id, builtIn)
+}
+
+// retention returns a bound on the message's queue, or settings.Unlimited.
+func (c *Cleaning) retention(m *Message, id settings.ID) settings.Value {
+	if c.setting(m, settings.CleanupPolicy, settings.Delete) == settings.Compact {
+		return settings.Unlimited
+	}
+	return c.setting(m, id, settings.Unlimited)
+}
+
+func (c *Cleaning) expired(m *Message, stored commitlog.Stamp) bool {
+	ms := c.retention(m, settings.RetentionMs)
+	return ms != settings.Unlimited && stored.Add(ms.Duration()) <= c.Now
+}
+
+// surplus reports whether the messages after m in its queue come to retention.bytes without it.
+func (c *Cleaning) surplus(s *State, m *Message) bool {
+	limit := c.retention(m, settings.RetentionBytes)
+	var bytes settings.Value
+	for _, later := range s.Where(func(o *Message) bool { return o.Queue == m.Queue && o.Offset > m.Offset }) {
+		bytes += settings.Value(later.EncodedBytes())
+	}
+	return limit != settings.Unlimited && bytes >= limit
+}
+
+func (c *Cleaning) young(m *Message) bool {
+	lag := c.setting(m, settings.MinCompactionLagMs, 0).Duration()
+	return !c.Erases && m.StoredAt <= c.Now && c.Now < m.StoredAt.Add(lag)
+}
+
+func (c *Cleaning) mayTrim(m *Message) bool {
+	return c.Sheds || c.expired(m, m.StoredAt) || m.StoredAt > c.Now && c.expired(m, c.FirstSeen(m)) || c.surplus(c.Before, m)
+}
+
+func (c *Cleaning) mayCompact(m *Message, after *State) bool {
+	switch {
+	case !c.Before.Compacts(m.Queue.Topic()):
+		return false
+	case c.superseded(m):
+		return true
+	}
+	grace := c.setting(m, settings.DeleteRetentionMs, defaultDeleteRetention).Duration()
+	return isTombstone(m) && c.FirstSeen(m).Add(grace) <= c.Now &&
+		!slices.ContainsFunc(after.Messages, func(older *Message) bool { return supersedes(m, older) })
+}
+
+func isTombstone(m *Message) bool { return m.Key != nil && m.Body == nil }
+
+func (c *Cleaning) superseded(m *Message) bool {
+	return slices.ContainsFunc(c.Before.Messages, func(o *Message) bool { return supersedes(o, m) && !c.young(o) })
+}
+
+// hidesValue reports whether a message is a tombstone in a compacted topic, and a state has an older value
+// of its key in another of the topic's queues.
+func (c *Cleaning) hidesValue(m *Message, s *State) bool {
+	if !isTombstone(m) || !c.Before.Compacts(m.Queue.Topic()) {
+		return false
+	}
+	place := slices.IndexFunc(c.Before.Messages, func(o *Message) bool { return Same(o, m) })
+	return slices.ContainsFunc(c.Before.Messages[:place], func(o *Message) bool {
+		return o.Queue != m.Queue && o.Queue.Topic() == m.Queue.Topic() && o.Body != nil && HasKey(o, m.Key) &&
+			slices.ContainsFunc(s.Messages, func(kept *Message) bool { return Same(kept, o) })
+	})
+}
+
+// behindTombstone reports whether a tombstone may have kept the start of a message's queue from passing it.
+func (c *Cleaning) behindTombstone(m *Message) bool {
+	return slices.ContainsFunc(c.Before.Messages, func(o *Message) bool {
+		return o.Queue == m.Queue && o.Offset < m.Offset && c.hidesValue(o, c.Before)
+	})
+}
+
+// Permits returns why the cleaning cannot have led to a state, or nil if it can.
+func (c *Cleaning) Permits(after *State) error {
+	sameButStart := func(a, b Queue) bool { return a.Next == b.Next && a.Listed == b.Listed && a.Start <= b.Start }
+	if !maps.EqualFunc(c.Before.Queues, after.Queues, sameButStart) || !maps.Equal(c.Before.Settings, after.Settings) {
+		return after.Diff(c.Before)
+	}
+	if err := c.permitsMessaging(after); err != nil {
+		return err
+	}
+	kept := after.Messages
+	for _, m := range c.Before.Messages {
+		trimmed := m.Offset < after.Queues[m.Queue].Start
+		switch {
+		case len(kept) > 0 && Same(kept[0], m) && !trimmed:
+			kept = kept[1:]
+		case c.hidesValue(m, after) && !c.superseded(m):
+			return fmt.Errorf("cleaning has removed %s, which hides a value in another queue", name(m))
+		case (trimmed || c.behindTombstone(m)) && c.mayTrim(m), c.mayCompact(m, after):
+		default:
+			return fmt.Errorf("cleaning has removed or changed %s, which had to stay", name(m))
+		}
+	}
+	if len(kept) > 0 {
+		return fmt.Errorf("cleaning has brought in %s", names(kept))
+	}
+	return nil
+}
+
+// permitsMessaging lets receipts go that have left their window, an erasure take names out of them, and nothing
+// else change. One that was stored in the future counts from when a cleaning first saw it.
+func (c *Cleaning) permitsMessaging(after *State) error {
+	want := c.Before.Messaging.clone()
+	maps.DeleteFunc(want.Receipts, func(key dedupe.Key, r *Remembered) bool {
+		return after.Receipts[key] == nil && c.Before.expiry(r.Topic, min(r.Since, r.StoredAt, c.FirstSeen(r.Identity()))) <= c.Now
+	})
+	c.permitClearedRetries(&want, after)
+	for key, r := range want.Receipts {
+		if c.Erases && after.Receipts[key] != nil && !sameRemembered(r, after.Receipts[key]) {
+			want.Receipts[key] = c.Before.erased(r, c.Now)
+		}
+	}
+	return after.diff(&want)
+}
+
+// Identity stands for the receipt where a message is asked for.
+func (r *Remembered) Identity() *Message {
+	return &Message{Queue: dedupe.QueueFor(r.Topic), StoredAt: r.StoredAt}
+}
+
+// Finished returns what a cleaning that ignores thresholds should have removed and has not, or nil.
+func (c *Cleaning) Finished(after *State) error {
+	if err := c.retriesCleared(after); err != nil {
+		return err
+	}
+	for _, r := range after.Receipts {
+		if c.Erases && after.erased(r, c.Now) != r {
+			return fmt.Errorf("an erasure has left a deleted name in the receipts %+q of topic %q", fmt.Sprint(r.Receipts), r.Topic)
+		}
+	}
+	first := map[commitlog.QueueName]bool{}
+	for _, m := range after.Messages {
+		// Compaction comes second, and may uncover a message that a young one had shielded.
+		wasFirst := !first[m.Queue] && !slices.ContainsFunc(c.Before.Messages, func(o *Message) bool {
+			return o.Queue == m.Queue && o.Offset < m.Offset && o.Offset >= after.Queues[m.Queue].Start
+		})
+		first[m.Queue] = true
+		if (wasFirst && c.expired(m, m.StoredAt) || c.surplus(after, m)) && !c.hidesValue(m, after) {
+			return fmt.Errorf("retention has left %s", name(m))
+		}
+		compacts := after.Compacts(m.Queue.Topic()) && (c.Erases || c.setting(m, settings.MinCompactionLagMs, 0) == 0)
+		if compacts && slices.ContainsFunc(after.Messages, func(o *Message) bool { return supersedes(o, m) }) {
+			return fmt.Errorf("compaction has left %s", name(m))
+		}
+	}
+	return nil
+}

@@ -1,0 +1,196 @@
+package model
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strconv"
+
+	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/engine/command"
+	"github.com/braidlog/braid/internal/engine/dedupe"
+	"github.com/braidlog/braid/internal/view/cursors"
+	"github.com/braidlog/braid/internal/view/settings"
+)
+
+// A Deletion is one of single messages.
+type Deletion struct {
+	Selects func(*Message) bool
+	Pending bool // it reaches scheduled and prepared messages too
+}
+
+// Delete removes messages, in compacted topics the versions that they have superseded, and the dead letters
+// of all those. It returns how many it has removed, without the dead letters.
+func (s *State) Delete(d Deletion) (_ *State, count int64) {
+	selected := s.Where(d.Selects)
+	doomed := func(m *Message) bool {
+		return d.Selects(m) || s.Compacts(m.Queue.Topic()) && slices.ContainsFunc(selected, func(later *Message) bool { return supersedes(later, m) })
+	}
+	next := s.Without(func(m *Message) bool { return doomed(m) || slices.ContainsFunc(originals(m), doomed) })
+	count = int64(len(s.Where(doomed)))
+	if !d.Pending {
+		return next, count
+	}
+	next = next.Cancel(d.Selects)
+	count += int64(len(s.Scheduled) - len(next.Scheduled))
+	count += next.withdraw(func(m *Message) bool { return m.Kind == commitlog.KindMessage && d.Selects(m) })
+	return next, count
+}
+
+// DeadLetterHeaders returns the headers that a message's dead letter gains.
+func DeadLetterHeaders(m *Message) []commitlog.Header {
+	return []commitlog.Header{
+		{Key: "dead-letter.group", Value: []byte("g")},
+		{Key: "dead-letter.topic", Value: []byte(m.Queue.Topic())},
+		{Key: "dead-letter.offset", Value: strconv.AppendInt(nil, int64(m.Offset), 10)},
+		{Key: "dead-letter.attempts", Value: []byte("1")},
+		{Key: "dead-letter.error", Value: []byte("failed")},
+	}
+}
+
+// originals returns the messages that a dead letter is a copy of, whether or not they are alive.
+func originals(letter *Message) (list []*Message) {
+	_, queue := letter.Queue.Split()
+	for i, h := range letter.Headers {
+		if h.Key == "dead-letter.topic" {
+			offset, _ := strconv.ParseInt(string(letter.Headers[i+1].Value), 10, 64) // DeadLetterHeaders has written it.
+			m := *letter
+			m.Queue, m.Offset = commitlog.JoinName(string(h.Value), queue), commitlog.Offset(offset)
+			list = append(list, &m)
+		}
+	}
+	return list
+}
+
+// withdraw takes records out of the open transactions, and returns how many. It changes the state itself.
+func (s *State) withdraw(doomed func(*Message) bool) (count int64) {
+	names := slices.SortedFunc(maps.Keys(s.Transactions), func(a, b string) int {
+		return cmp.Compare(s.Transactions[a].Order, s.Transactions[b].Order)
+	})
+	var order commitlog.Offset
+	for _, t := range s.Transactions {
+		order = max(order, t.Order)
+	}
+	for _, name := range names {
+		t := s.Transactions[name]
+		rest := t.without(doomed)
+		if n := len(t.Records) - len(rest.Records); n > 0 {
+			count += int64(n)
+			order++
+			rest.Order = order
+			s.Transactions[name] = rest
+		}
+	}
+	return count
+}
+
+func (t *Transaction) without(doomed func(*Message) bool) *Transaction {
+	rest := &Transaction{Deadline: t.Deadline, Asks: t.Asks, Deleted: slices.Clone(t.Deleted)}
+	place := 0
+	for i, r := range t.Records {
+		for slices.Contains(t.Deleted, place) {
+			place++
+		}
+		if !doomed(&r) {
+			rest.Add(r, termsAt(&t.Command, i))
+		} else if r.Kind == commitlog.KindMessage {
+			rest.Deleted = append(rest.Deleted, place)
+		}
+		if r.Kind == commitlog.KindMessage {
+			place++
+		}
+	}
+	slices.Sort(rest.Deleted)
+	return rest
+}
+
+// Drop deletes a queue or, if that is empty, all of its topic's.
+func (s *State) Drop(scope commitlog.QueueName) *State {
+	within := func(m *Message) bool { return Within(m, scope) }
+	isCopy := func(m *Message) bool { return slices.ContainsFunc(originals(m), within) }
+	next := s.Without(isCopy).Cancel(within)
+	next.withdraw(within)
+	maps.DeleteFunc(next.Cursors, func(id cursors.ID, _ cursors.Value) bool { return within(&Message{Queue: id.Queue}) })
+	for name, q := range s.Queues {
+		inQueue := func(m *Message) bool { return m.Queue == name }
+		emptied := q.Listed && len(next.Where(inQueue)) == 0
+		switch {
+		case within(&Message{Queue: name}):
+		case emptied && (slices.ContainsFunc(s.Where(inQueue), isCopy) || s.takesDeadLetters(name, scope)):
+			maps.DeleteFunc(next.Cursors, func(id cursors.ID, _ cursors.Value) bool { return id.Queue == name })
+		default:
+			continue
+		}
+		next = next.Without(inQueue)
+		next.Queues[name] = Queue{q.Next, q.Next, false}
+	}
+	return next
+}
+
+// takesDeadLetters reports whether a queue has the name of one in a scope, in another topic that holds a dead letter.
+func (s *State) takesDeadLetters(queue, scope commitlog.QueueName) bool {
+	topic, name := queue.Split()
+	namesake := commitlog.JoinName(scope.Topic(), name)
+	inScope := namesake == scope || Within(&Message{Queue: namesake}, scope) && s.Queues[namesake].Listed
+	if topic == scope.Topic() || !inScope {
+		return false
+	}
+	return slices.ContainsFunc(s.Messages, func(m *Message) bool { return m.Queue.Topic() == topic && originals(m) != nil })
+}
+
+// DropTopic deletes a topic at a time.
+func (s *State) DropTopic(topic string, now commitlog.Stamp) *State {
+	s = s.Drop(commitlog.JoinName(topic, ""))
+	maps.DeleteFunc(s.Settings, func(k Scoped, _ settings.Value) bool { return k.Topic == topic })
+	for key, r := range s.Receipts {
+		if r.Kind != commitlog.KindReceipt {
+			continue
+		}
+		rest := Remembered{r.Kind, r.Topic, now, r.Since, slices.Clone(r.Receipts)}
+		for i, receipt := range r.Receipts {
+			if receipt.Queue.Topic() == topic || receipt.Topic == dedupe.DigestOf(topic) {
+				rest.Receipts[i] = receipt.Forget()
+			}
+		}
+		switch {
+		case slices.Equal(rest.Receipts, r.Receipts):
+		case slices.ContainsFunc(rest.Receipts, func(r command.Receipt) bool { return !r.Forgotten() }):
+			s.Receipts[key] = &rest
+		default:
+			delete(s.Receipts, key)
+		}
+	}
+	return s
+}
+
+// erased returns what an erasure at a time makes of some receipts, which is the same pointer if it leaves them.
+func (s *State) erased(r *Remembered, now commitlog.Stamp) *Remembered {
+	rest := Remembered{r.Kind, r.Topic, now, r.Since, slices.Clone(r.Receipts)}
+	for i, receipt := range r.Receipts {
+		waits := receipt.Scheduled && slices.ContainsFunc(s.Scheduled, func(m *Scheduled) bool { return m.Offset == receipt.Offset })
+		if !receipt.Deleted && !waits && !s.Queues[receipt.Queue].Listed {
+			rest.Receipts[i] = receipt.WithoutNames()
+		}
+	}
+	if r.Topic != "" && rest.Receipts[0].Deleted && !s.usesTopic(r.Topic) {
+		rest.Topic = ""
+	}
+	if rest.Topic == r.Topic && slices.Equal(rest.Receipts, r.Receipts) {
+		return r
+	}
+	return &rest
+}
+
+func (s *State) usesTopic(topic string) bool {
+	for name, q := range s.Queues {
+		if q.Listed && name.Topic() == topic {
+			return true
+		}
+	}
+	for setting := range s.Settings {
+		if setting.Topic == topic {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,201 @@
+// Package model is a store as a plain list in memory, and checks a real one against it.
+package model
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/engine/dedupe"
+	"github.com/braidlog/braid/internal/view/cursors"
+	"github.com/braidlog/braid/internal/view/settings"
+)
+
+// A Message is a message as queries should find it. It never changes.
+type Message = commitlog.Record
+
+// A Queue is what is known of a queue besides its messages.
+type Queue struct {
+	Start, Next commitlog.Offset
+	Listed      bool
+}
+
+// A Scoped is a setting of a topic or, if that is empty, of the store.
+type Scoped struct {
+	Topic string
+	ID    settings.ID
+}
+
+// A State is all that a store holds. Its methods return a changed copy.
+type State struct {
+	Messages []*Message // the live ones, in order of appending
+	Queues   map[commitlog.QueueName]Queue
+	Settings map[Scoped]settings.Value // those that have been set
+	Messaging
+}
+
+// Empty returns the state of a new store.
+func Empty() *State {
+	return &State{Queues: map[commitlog.QueueName]Queue{}, Settings: map[Scoped]settings.Value{}, Messaging: Messaging{
+		Cursors: map[cursors.ID]cursors.Value{}, Receipts: map[dedupe.Key]*Remembered{}, Transactions: map[string]*Transaction{},
+	}}
+}
+
+func (s *State) clone() *State {
+	return &State{slices.Clone(s.Messages), maps.Clone(s.Queues), maps.Clone(s.Settings), s.Messaging.clone()}
+}
+
+// Setting returns a topic's value of a setting, and whether it has been set at all.
+func (s *State) Setting(topic string, id settings.ID) (settings.Value, bool) {
+	if v, set := s.Settings[Scoped{topic, id}]; set {
+		return v, true
+	}
+	v, set := s.Settings[Scoped{"", id}]
+	return v, set
+}
+
+func (s *State) settingOr(topic string, id settings.ID, builtIn settings.Value) settings.Value {
+	if v, set := s.Setting(topic, id); set {
+		return v
+	}
+	return builtIn
+}
+
+// Compacts reports whether a topic's policy includes compaction.
+func (s *State) Compacts(topic string) bool {
+	return s.settingOr(topic, settings.CleanupPolicy, settings.Delete) != settings.Delete
+}
+
+// Append stores a batch at a time.
+func (s *State) Append(batch []commitlog.Record, now commitlog.Stamp) *State {
+	s = s.clone()
+	for _, m := range batch {
+		s.add(s.stamped(m, now))
+	}
+	return s
+}
+
+func (s *State) stamped(m Message, now commitlog.Stamp) Message {
+	if m.StoredAt = now; !m.OwnTime || s.settingOr(m.Queue.Topic(), settings.MessageTimestampType, settings.CreateTime) == settings.LogAppendTime {
+		m.Time, m.OwnTime = now.Time(), false
+	}
+	return m
+}
+
+// add changes the state itself, and returns the message's offset.
+func (s *State) add(m Message) commitlog.Offset {
+	q := s.Queues[m.Queue]
+	m.Offset = q.Next
+	s.Messages, s.Queues[m.Queue] = append(s.Messages, &m), Queue{q.Start, q.Next + 1, true}
+	return m.Offset
+}
+
+// SkipTo raises a queue's next offset.
+func (s *State) SkipTo(name commitlog.QueueName, next commitlog.Offset) *State {
+	s = s.clone()
+	if q := s.Queues[name]; next > q.Next {
+		s.Queues[name] = Queue{q.Start, next, true}
+	}
+	return s
+}
+
+// Configure sets a setting or, given nil, resets it.
+func (s *State) Configure(topic string, id settings.ID, value *settings.Value) *State {
+	s = s.clone()
+	if id.StoreWide() {
+		topic = ""
+	}
+	if delete(s.Settings, Scoped{topic, id}); value != nil {
+		s.Settings[Scoped{topic, id}] = *value
+	}
+	return s
+}
+
+// Without removes messages, and nothing else.
+func (s *State) Without(doomed func(*Message) bool) *State {
+	s = s.clone()
+	s.Messages = slices.DeleteFunc(s.Messages, doomed)
+	return s
+}
+
+// Trim deletes a queue's start.
+func (s *State) Trim(name commitlog.QueueName, before commitlog.Offset) *State {
+	s = s.Without(func(m *Message) bool { return m.Queue == name && m.Offset < before })
+	if q, known := s.Queues[name]; known {
+		q.Start = max(q.Start, min(before, q.Next))
+		s.Queues[name] = q
+	}
+	return s
+}
+
+// Where returns the messages that pass a test, in order of appending.
+func (s *State) Where(test func(*Message) bool) (found []*Message) {
+	for _, m := range s.Messages {
+		if test(m) {
+			found = append(found, m)
+		}
+	}
+	return found
+}
+
+// HasKey reports whether a message's key is the given one.
+func HasKey(m *Message, key []byte) bool {
+	return m.Key != nil && key != nil && bytes.Equal(m.Key, key)
+}
+
+// HasLookupKey reports whether a message carries a lookup key.
+func HasLookupKey(m *Message, key []byte) bool {
+	return slices.ContainsFunc(m.LookupKeys, func(k []byte) bool { return bytes.Equal(k, key) })
+}
+
+// Within reports whether a message is in a queue or, if the scope names none, in its topic.
+func Within(m *Message, scope commitlog.QueueName) bool {
+	return m.Queue == scope || commitlog.JoinName(m.Queue.Topic(), "") == scope
+}
+
+func supersedes(later, m *Message) bool {
+	return later.Queue == m.Queue && later.Offset > m.Offset && HasKey(later, m.Key)
+}
+
+func sameBytes(a, b []byte) bool { return (a == nil) == (b == nil) && bytes.Equal(a, b) }
+
+// Same reports whether two messages are equal in all that a user can see.
+func Same(a, b *Message) bool {
+	return a.Queue == b.Queue && a.Offset == b.Offset && a.StoredAt == b.StoredAt && a.Time == b.Time &&
+		a.Tag == b.Tag && sameBytes(a.Key, b.Key) && sameBytes(a.Body, b.Body) &&
+		slices.EqualFunc(a.LookupKeys, b.LookupKeys, bytes.Equal) &&
+		slices.EqualFunc(a.Headers, b.Headers, func(x, y commitlog.Header) bool { return x.Key == y.Key && sameBytes(x.Value, y.Value) })
+}
+
+// Diff returns how a state differs from the one that is wanted, or nil.
+func (s *State) Diff(want *State) error {
+	switch {
+	case !maps.Equal(s.Queues, want.Queues):
+		return fmt.Errorf("the queues are %+q, want %+q", fmt.Sprint(s.Queues), fmt.Sprint(want.Queues))
+	case !maps.Equal(s.Settings, want.Settings):
+		return fmt.Errorf("the settings are %v, want %v", s.Settings, want.Settings)
+	}
+	return cmp.Or(diffMessages(s.Messages, want.Messages), s.diff(&want.Messaging))
+}
+
+func diffMessages(got, want []*Message) error {
+	if slices.EqualFunc(got, want, Same) {
+		return nil
+	}
+	return fmt.Errorf("got %s, want %s, or their contents differ", names(got), names(want))
+}
+
+func name(m *Message) string {
+	topic, queue := m.Queue.Split()
+	return fmt.Sprintf("%s/%s#%d", topic, queue, m.Offset)
+}
+
+func names(messages []*Message) (list []string) {
+	for _, m := range messages {
+		list = append(list, name(m))
+	}
+	return list
+}

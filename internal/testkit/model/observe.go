@@ -1,0 +1,122 @@
+package model
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/engine"
+	"github.com/braidlog/braid/internal/engine/command"
+	"github.com/braidlog/braid/internal/engine/dedupe"
+	"github.com/braidlog/braid/internal/engine/query"
+	"github.com/braidlog/braid/internal/view/cursors"
+	"github.com/braidlog/braid/internal/view/pending"
+	"github.com/braidlog/braid/internal/view/settings"
+	"github.com/braidlog/braid/internal/view/viewset"
+)
+
+// A Vocabulary is all the names that a workload uses, and so all that there is to ask about.
+type Vocabulary struct {
+	Topics []string
+	Queues []commitlog.QueueName // sorted
+	Keys   [][]byte
+	Tags   []string
+	Groups []string
+}
+
+// keep returns a copy of a record that is only lent.
+func keep(r *commitlog.Record) *Message { return new(r.Clone()) }
+
+// Observe reads the state out of a store, by reading each queue. Check tries all the other ways.
+func Observe(ctx context.Context, e *engine.Engine, v *Vocabulary) (*State, error) {
+	s := Empty()
+	for _, name := range v.Queues {
+		if err := s.observeQueue(ctx, e, name); err != nil {
+			return nil, err
+		}
+	}
+	slices.SortFunc(s.Messages, func(a, b *Message) int { return cmp.Compare(a.Position, b.Position) })
+	for _, topic := range append([]string{""}, v.Topics...) {
+		all, err := e.Settings(ctx, topic)
+		if err != nil {
+			return nil, err
+		}
+		for _, setting := range all {
+			if setting.Source == settings.Topic || setting.Source == settings.Store && topic == "" {
+				s.Settings[Scoped{topic, setting.ID}] = setting.Value
+			}
+		}
+	}
+	if err := s.observeMessaging(ctx, e, v); err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+func readAll(ctx context.Context, e *engine.Engine, queue commitlog.QueueName, visit func(*commitlog.Record)) error {
+	return e.Read(ctx, &query.Range{Queue: queue, To: commitlog.EndOffset}, func(r *commitlog.Record) bool {
+		visit(keep(r))
+		return true
+	})
+}
+
+func (s *State) observeMessaging(ctx context.Context, e *engine.Engine, v *Vocabulary) error {
+	err := e.Cursors(ctx, cursors.OnQueues("", ""), func(c query.Cursor) bool {
+		s.Cursors[c.ID] = c.Value
+		return true
+	})
+	read := func(queue commitlog.QueueName, visit func(*commitlog.Record)) {
+		if err == nil {
+			err = readAll(ctx, e, queue, visit)
+		}
+	}
+	for _, topic := range append([]string{""}, v.Topics...) {
+		read(dedupe.QueueFor(topic), func(r *commitlog.Record) {
+			s.Receipts[dedupe.Key(r.Key)] = &Remembered{r.Kind, topic, r.StoredAt, dedupe.Since(r), dedupe.AppendReceipts(nil, r)}
+		})
+	}
+	read(pending.Scheduled, func(held *commitlog.Record) {
+		m, _ := command.Released(held)
+		m.Offset = held.Offset
+		s.Scheduled = append(s.Scheduled, &Scheduled{m, pending.EnvelopeOf(held).Due})
+	})
+	slices.SortStableFunc(s.Scheduled, func(a, b *Scheduled) int { return a.Due.Compare(b.Due) })
+	var open []pending.Transaction
+	read(pending.Transactions, func(begin *commitlog.Record) {
+		t := pending.TransactionOf(begin)
+		open, s.Transactions[t.Name] = append(open, t), &Transaction{Deadline: t.Deadline, Asks: t.HasResolver, Order: t.Serial}
+	})
+	read(pending.Prepared, func(held *commitlog.Record) {
+		const orphans = "(no transaction)"
+		name := orphans
+		if i := slices.IndexFunc(open, func(t pending.Transaction) bool { return t.From <= held.Offset && held.Offset < t.To }); i >= 0 {
+			name = open[i].Name
+		}
+		s.Transactions[name] = cmp.Or(s.Transactions[name], new(Transaction))
+		s.Transactions[name].Add(command.Released(held))
+	})
+	for _, t := range open {
+		s.Transactions[t.Name].Deleted = t.DeletedPlaces(s.Transactions[t.Name].Records)
+	}
+	if err == nil {
+		s.NextScheduled, err = e.Next(ctx, pending.Scheduled)
+	}
+	return err
+}
+
+func (s *State) observeQueue(ctx context.Context, e *engine.Engine, name commitlog.QueueName) error {
+	info, err := e.Info(ctx, name)
+	if err != nil || info.Next == 0 {
+		return err
+	}
+	err = e.WithViews(ctx, func(views *viewset.Set) error {
+		state, err := views.Marks.State(name)
+		s.Queues[name] = Queue{state.Start, info.Next, info.Exists}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	return readAll(ctx, e, name, func(m *Message) { s.Messages = append(s.Messages, m) })
+}

@@ -1,0 +1,234 @@
+package sim
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/base/errs"
+	"github.com/braidlog/braid/internal/engine"
+	"github.com/braidlog/braid/internal/engine/command"
+	"github.com/braidlog/braid/internal/maintenance/verify"
+	"github.com/braidlog/braid/internal/testkit/model"
+)
+
+// A broken is a promise that the store has not kept, as opposed to an error that it has returned.
+type broken struct{ error }
+
+func (b broken) Unwrap() error { return b.error }
+
+func brokenIf(err error, what string) error {
+	if err == nil {
+		return nil
+	}
+	return broken{fmt.Errorf("%s: %w", what, err)}
+}
+
+// do carries out an operation, and whatever its faults then call for.
+func (s *Sim) do(op operation) error {
+	s.Operations++
+	s.note("%s (async %v)", op.name, s.config.Async)
+	s.faults.injected = false
+	promised, failedSyncs := s.history.promises, s.FailedSyncs
+	failure := op.run(s)
+	if _, isBroken := errors.AsType[broken](failure); isBroken || failure != nil && !s.excused(failure) {
+		return failure
+	}
+	switch {
+	case s.faults.crash != nil:
+		s.history.promises = promised // what the operation returned, nobody lived to see
+		return s.recover()
+	case s.store == nil:
+		return s.recover()
+	}
+	stats, err := s.store.Stats(s.ctx)
+	switch failed := errors.Is(stats.Health, errs.WriteFailed); {
+	case err != nil:
+		return err
+	case failed:
+		return s.afterFailure(errors.Is(failure, errs.OutcomeUnknown))
+	case s.FailedSyncs > failedSyncs:
+		return errors.New("the store takes writes after a failed sync")
+	}
+	s.believe(stats)
+	return s.checkWarnings()
+}
+
+// believe holds the store to the durable mark that it reports.
+func (s *Sim) believe(stats engine.Stats) {
+	h := &s.history
+	for i := h.durable; i <= h.acknowledged; i++ {
+		if h.steps[i].end == 0 {
+			h.steps[i].end = stats.Written
+		}
+		if h.steps[i].end <= stats.Durable {
+			h.durable = i
+		}
+	}
+}
+
+// afterFailure checks a store whose disk has failed it: it reads, shows nothing of a batch that it has not
+// acknowledged, refuses writes, and reopens.
+func (s *Sim) afterFailure(unacknowledged bool) error {
+	s.disarm()
+	shown := s.history
+	if unacknowledged && shown.steps[shown.last()].cleaning == nil {
+		shown.withdraw()
+	}
+	got, err := model.Observe(s.ctx, s.store, &s.words)
+	if err == nil {
+		_, err = shown.find(got, shown.acknowledged)
+	}
+	if err == nil {
+		err = s.check(s.store, got)
+	}
+	if err != nil {
+		return fmt.Errorf("after a failure: %w", err)
+	}
+	message := commitlog.Record{Kind: commitlog.KindMessage, Queue: s.words.Queues[0], Key: s.words.Keys[0]}
+	if _, err := s.store.Submit(s.ctx, &command.Command{Records: []commitlog.Record{message}}, nil); !errors.Is(err, errs.WriteFailed) {
+		return fmt.Errorf("a write after a failure returns %v", err) //nolint:errorlint // it may be nil
+	}
+	if s.oneIn(3) {
+		s.crashNow()
+	}
+	return s.recover()
+}
+
+// locate returns the state that a store is in, which must be one from a step of the history on.
+func (s *Sim) locate(store *engine.Engine, from int) (*model.State, error) {
+	got, err := model.Observe(s.ctx, store, &s.words)
+	if err != nil {
+		return nil, err
+	}
+	_, err = s.history.find(got, from)
+	return got, err
+}
+
+func (s *Sim) check(store *engine.Engine, want *model.State) error {
+	return (&model.Checker{Store: store, Want: want, Vocabulary: &s.words, Random: s.random}).Check(s.ctx)
+}
+
+func (s *Sim) checkWarnings() error {
+	for _, cause := range s.warnings.take() {
+		if !s.faults.wasTight || !errors.Is(cause, commitlog.ErrCleaned) {
+			return fmt.Errorf("the store has logged: %w", cause)
+		}
+	}
+	return nil
+}
+
+// closeStore closes the store, and checks that it has let go of every file.
+func (s *Sim) closeStore() error {
+	err := s.store.Close()
+	if s.reader != nil {
+		err, s.reader = errors.Join(err, s.reader.Close()), nil
+	}
+	if s.store = nil; s.disk != nil && len(s.disk.InUse()) > 0 {
+		return broken{fmt.Errorf("after Close, these are still open or mapped: %s", s.disk.InUse())}
+	}
+	return err
+}
+
+// recover ends the process if it is still there, and starts new ones until one has opened the store.
+func (s *Sim) recover() error {
+	for {
+		if err := s.endProcess(); err != nil {
+			return err
+		}
+		var seen *model.State
+		if s.oneIn(3) {
+			var err error
+			if seen, err = s.inspect(); err != nil {
+				return fmt.Errorf("before recovery: %w", err)
+			}
+		}
+		switch err := s.open(); {
+		case s.faults.crash != nil:
+			s.RecoveryCrashes++
+		case err == nil:
+			return s.checkRecovered(seen)
+		case !s.excused(err):
+			return fmt.Errorf("open: %w", err)
+		case errors.Is(err, errs.NoSpace) && s.history.current().Diff(model.Empty()) != nil:
+			return fmt.Errorf("open on a full disk: %w", err)
+		default:
+			s.disk.Capacity = 0
+		}
+	}
+}
+
+func (s *Sim) endProcess() error {
+	if s.store != nil {
+		if err := s.closeStore(); errors.As(err, new(broken)) {
+			return err
+		}
+	}
+	if c := s.faults.crash; c != nil {
+		s.faults.crash = nil
+		s.use(c.disk)
+		if c.powerCut {
+			s.history.acknowledged = s.history.durable
+			s.follower.mayBeStale = s.follower.mayBeStale || s.config.Async
+		}
+	}
+	return nil
+}
+
+// inspect looks at the store as other processes can, before any writer has recovered it.
+func (s *Sim) inspect() (*model.State, error) {
+	c := s.config
+	c.ReadOnly = true
+	reader, err := engine.Open(c)
+	if errors.Is(err, errs.NotStore) { // its creation has not got that far
+		_, err = s.history.find(model.Empty(), s.history.acknowledged)
+		return nil, err
+	}
+	if err != nil {
+		return nil, err
+	}
+	got, err := s.locate(reader, s.history.acknowledged)
+	if err == nil {
+		err = s.check(reader, got)
+	}
+	if err = errors.Join(err, reader.Close()); err == nil {
+		_, err = verify.Run(s.ctx, c)
+	}
+	return got, err
+}
+
+func (s *Sim) open() (err error) {
+	if s.oneIn(4) {
+		s.config.Async = !s.config.Async
+	}
+	if s.disk != nil && s.oneIn(5) {
+		s.faults.crashIn = 1 + s.random.IntN(16)
+	}
+	s.note("open (async %v)", s.config.Async)
+	s.faults.injected = false
+	if s.store, err = engine.Open(s.config); err == nil && s.disk == nil {
+		s.store.Start()
+	}
+	return err
+}
+
+// checkRecovered checks a store that has just opened, and is in the state seen before, if any.
+func (s *Sim) checkRecovered(seen *model.State) error {
+	got, err := s.locate(s.store, s.history.acknowledged)
+	if err == nil && seen != nil {
+		err = got.Diff(seen)
+	}
+	if err == nil {
+		err = s.check(s.store, got)
+	}
+	if err != nil {
+		return fmt.Errorf("after recovery: %w", err)
+	}
+	if at, _ := s.history.find(got, 0); at < s.history.last()-1 {
+		s.LostWrites++
+	}
+	s.clock.Add(1)
+	s.store.TrustClock() // The model does not count running time. Holds are checked by runAhead.
+	s.history.settle(got)
+	return s.checkWarnings()
+}

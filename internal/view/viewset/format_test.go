@@ -1,0 +1,181 @@
+package viewset_test
+
+import (
+	"bytes"
+	"encoding/hex"
+	"errors"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/braidlog/braid/checkpoint"
+	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/compaction"
+	"github.com/braidlog/braid/consumequeue"
+	"github.com/braidlog/braid/indexfile"
+	"github.com/braidlog/braid/internal/base/errs"
+	"github.com/braidlog/braid/internal/base/vfs"
+	"github.com/braidlog/braid/internal/testkit/simfs"
+	"github.com/braidlog/braid/internal/view"
+	"github.com/braidlog/braid/internal/view/cursors"
+	"github.com/braidlog/braid/internal/view/pending"
+	"github.com/braidlog/braid/internal/view/retired"
+	"github.com/braidlog/braid/internal/view/settings"
+	"github.com/braidlog/braid/internal/view/timeline"
+	"github.com/braidlog/braid/internal/view/viewtest"
+	"github.com/braidlog/braid/timeindex"
+)
+
+const goldenQueue commitlog.QueueName = "t\x00a"
+
+var goldenCursor = cursors.ID{Group: "g", Queue: goldenQueue}
+
+// goldenRecords has a little for each view. The nth is at position 256n, and has 32 bytes.
+func goldenRecords() []commitlog.Record {
+	records := []commitlog.Record{
+		{Kind: commitlog.KindSettings, Queue: "t\x00", Headers: []commitlog.Header{{Key: "index.interval.bytes", Value: []byte("64")}, {Key: "retention.ms"}}},
+		{Kind: commitlog.KindMessage, Queue: goldenQueue, Offset: 1, Time: commitlog.Time{Sec: 5}, Key: []byte("k"), Tag: "red"},
+		{Kind: commitlog.KindMessage, Queue: goldenQueue, Offset: 2, Time: commitlog.Time{Sec: 9, Nsec: 1}, LookupKeys: [][]byte{[]byte("k")}},
+		{Kind: commitlog.KindMessage, Queue: goldenQueue, Offset: 7, Time: commitlog.Time{Sec: 3}, Key: []byte("k")},
+		{Kind: commitlog.KindDead, Queue: goldenQueue, StoredAt: 6, Body: []byte{2, 1}},
+		{Kind: commitlog.KindTrim, Queue: goldenQueue, StoredAt: 7, Offset: 1},
+		cursors.Record(goldenCursor, cursors.Value{Offset: 2, Retry: cursors.Retry{Attempts: 3}}),
+		{Kind: commitlog.KindScheduled, Queue: pending.Scheduled, Offset: 4, Envelope: pending.Envelope{Due: commitlog.Time{Sec: 9, Nsec: 1}, Queue: goldenQueue}.Encode()},
+		new(pending.Transaction{Name: "x", Deadline: commitlog.Time{Sec: -2}}).Record(),
+	}
+	for i := range records {
+		records[i].Location = commitlog.Location{Position: commitlog.Position(256 * (i + 1)), Size: 32}
+	}
+	return records
+}
+
+// A golden is what a view writes for goldenRecords: the value of a table's one row or, with no key,
+// a file's whole contents. Stores on disk hold these bytes, so a change needs a new format version.
+type golden struct {
+	name string
+	key  commitlog.QueueName
+	hex  string
+}
+
+var goldens = []golden{
+	{settings.Name, "t\x00", hex.EncodeToString([]byte("index.interval.bytes 256 64\nretention.ms 256 -\n# 0 0 0\n"))},
+	{compaction.Name, goldenQueue, `
+		0200000000000000 0300000000000000                                       # dead from, to
+		0005000000000000 20000000 06000000 0600000000000000 0000000000000000    # position, size, kind, stored at, offset
+		0006000000000000 20000000 07000000 0700000000000000 0100000000000000
+		0100000000000000 0000000000000000 0000000000000000 02000000             # start, dropped, compacted, notes`},
+	{consumequeue.Name, goldenQueue, `
+		0002000000000000 2000002064                   # position; size and tag hash
+		0003000000000000 2000000000
+		0004000000000000 2000000000
+		0700000000000000 02000000                     # offset 7 is entry 2
+		0100000000000000 0800000000000000 01000000    # first, next, jumps`},
+	{timeindex.Name, goldenQueue, `
+		0100000000000000 01000000 400000c0                      # first, last - first, sorted, peak and bytes
+		0900000000000000 01000000 0900000000000000 01000000     # latest, cover
+		0700000000000000 00000000 20000080
+		0300000000000000 00000000 0900000000000000 01000000     # the second cover takes in both`},
+	{indexfile.Name, "", `
+		1032547498badcfe 0004000000000000 03000000    # word, position, second
+		1032547498badcfe 0002000000000000 05000000
+		1032547698badcfe 0003000000000000 09000000    # a lookup key
+		00000000 00020120 03000000                    # the one slot, with bits 29, 16 and 9 in its filter; the count
+		01000000 03000000 0002000000000000            # slots, flags, lowest position`},
+	{cursors.Name, "", `
+		0007000000000000 20000000 03000000                     # position, size, attempts
+		0000000000000000 0200000000000000 0000000000000000     # serial, offset, stored at
+		67 6700 7400 61 0600 28000000                          # by group: the key, and the lengths
+		0007000000000000 20000000 03000000
+		0000000000000000 0200000000000000 0000000000000000
+		71 7400 6100 67 0600 28000000                          # by queue
+		34000000 68000000                                      # the ends of the rows
+		1032547668000000 0000000000000000 0000000000000000 1032547634000000    # slots
+		02000000 04000000`},
+	{pending.ScheduleName, "", `0900000000000000 01000000 0400000000000000 10325476 10325476    # due, offset, topic, queue`},
+	{pending.DeadlinesName, "", `feffffffffffffff 00000000 0000000000000000 10325476 10325476`},
+	{retired.Name, "", `
+		a8a6293481601dfcbbef6b05 0009    # its topic, and the position of the drop mark
+		c592659be7ec76e4a0ae0dbf 0500    # the queue, and its next offset
+		e5e880dc6d49714d03323ad4 0009    # the topics that have no queue left
+		02                               # width`},
+	{timeline.Name, "", `0300000000000000 2800000000000000 000a000000000000 07000000    # number, parent's end, start, id`},
+}
+
+func (g golden) value(t testing.TB) []byte {
+	b, err := hex.DecodeString(regexp.MustCompile(`#.*|\s`).ReplaceAllString(g.hex, ""))
+	must(t, err)
+	return b
+}
+
+func (g golden) contents(value []byte) []byte {
+	if g.key == "" {
+		return value
+	}
+	return viewtest.OneRow(g.key, value)
+}
+
+// goldenStore returns a disk with the views of goldenRecords, and its checkpoint.
+func goldenStore(t testing.TB) (*simfs.Disk, *checkpoint.Checkpoint) {
+	disk := viewtest.NewDisk()
+	set := maker(disk, viewtest.Constant).Empty()
+	defer set.Close()
+	for _, r := range goldenRecords() {
+		if !r.Queue.Internal() {
+			set.Apply(view.One(&r))
+			continue
+		}
+		for _, v := range []view.View{set.Cursors.Lifecycle(), set.Schedule.Lifecycle(), set.Deadlines.Lifecycle()} { // the others treat it as a message
+			v.Apply(view.One(&r))
+		}
+	}
+	set.Retired.Lifecycle().Apply(set.Retired.Records([]retired.Queue{{Name: "t\x00gone", Next: 5, DroppedAt: 0x900, Vanishes: true}}))
+	begins := timeline.Timeline{Number: 3, ID: 7, ParentEnd: commitlog.Origin}.Record()
+	begins.Position = 0xa00
+	set.Apply(view.One(&begins))
+	set.Freeze()
+	must(t, set.Flush())
+	return disk, set.Describe(viewtest.ID)
+}
+
+func firstFile(name string) string { return "/" + name + "/000000000001" }
+
+func TestGoldenFiles(t *testing.T) {
+	disk, c := goldenStore(t)
+	if len(c.Views) != len(goldens) {
+		t.Fatalf("there are %d views and %d goldens", len(c.Views), len(goldens))
+	}
+	for i, g := range goldens {
+		got, want := disk.Files()[firstFile(g.name)], viewtest.Seal(g.name, 2, c.Views[i].Files[0].Salt, g.contents(g.value(t)))
+		if !bytes.Equal(got, want) {
+			t.Errorf("the format of %s has changed:\n got %x\nwant %x", g.name, got, want)
+		}
+	}
+}
+
+func TestOnlyTheCheckpointsOwnFileOpens(t *testing.T) {
+	for i, g := range goldens {
+		disk, c := goldenStore(t)
+		path, salt, contents := firstFile(g.name), c.Views[i].Files[0].Salt, g.contents(g.value(t))
+		whole := disk.Files()[path]
+		for what, file := range map[string]struct {
+			bytes []byte
+			want  error
+			says  string
+		}{
+			"a newer version":     {viewtest.Seal(g.name, 3, salt, contents), errs.NewerFormat, "000000000001 is in format version 3"},
+			"another salt":        {viewtest.Seal(g.name, 2, salt+1, contents), view.ErrDamaged, "000000000001 at byte"},
+			"another view's file": {viewtest.Seal("other", 2, salt, contents), view.ErrDamaged, "000000000001 at byte"},
+			"a lost start":        {whole[1:], view.ErrDamaged, "000000000001 at byte"},
+			"a lost end":          {whole[:len(whole)-1], view.ErrDamaged, "000000000001 at byte"},
+			"an empty file":       {nil, view.ErrDamaged, "000000000001 at byte"},
+		} {
+			must(t, vfs.WriteFile(disk, path, file.bytes))
+			if _, err := maker(disk, viewtest.Constant).At(c); !errors.Is(err, file.want) || !strings.Contains(err.Error(), file.says) {
+				t.Errorf("%s, %s: got %v, want %v", g.name, what, err, file.want)
+			}
+			if open := disk.InUse(); len(open) > 0 {
+				t.Errorf("%s, %s: %v stay mapped", g.name, what, open)
+			}
+		}
+	}
+}

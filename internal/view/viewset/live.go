@@ -1,0 +1,254 @@
+package viewset
+
+import (
+	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/compaction"
+	"github.com/braidlog/braid/consumequeue"
+)
+
+// pageEntries is how many entries, or names, are taken from a view at a time.
+const pageEntries = 256
+
+// FindLive appends the first entries that match a query and are alive to dst, until that is full.
+// It returns the queue's start too: the offset below which it has been trimmed.
+func (s *Set) FindLive(q consumequeue.Query, dst []consumequeue.Entry) (_ []consumequeue.Entry, start commitlog.Offset, err error) {
+	if s.Marks.LastMark() == 0 {
+		// Entries go only after a mark, so if there is still none afterwards, none were missing.
+		if found, err := s.Queues.Find(&q, dst); s.Marks.LastMark() == 0 {
+			return found, 0, err
+		}
+	}
+	for {
+		before, found := s.Marks.LastMark(), dst
+		err = s.Marks.With(q.Queue, func(c *compaction.Iterator) (err error) {
+			found, err = s.findLive(c, q, dst)
+			start = c.Start
+			return err
+		})
+		if err != nil || s.Marks.LastMark() == before {
+			return found, start, err
+		}
+		// A trim that came meanwhile could have taken entries away without the reader being told.
+		if now, err := s.Marks.State(q.Queue); err != nil || now.Start == start {
+			return found, start, err
+		}
+	}
+}
+
+func (s *Set) findLive(c *compaction.Iterator, q consumequeue.Query, dst []consumequeue.Entry) (_ []consumequeue.Entry, err error) {
+	for len(dst) < cap(dst) {
+		if q.Backward {
+			q.From = max(q.From, c.Start)
+			q.To, err = c.LiveBefore(q.To)
+		} else {
+			q.From, err = c.NextLive(q.From)
+		}
+		if err != nil || q.From >= q.To {
+			return dst, err
+		}
+		page, err := s.Queues.Find(&q, dst[len(dst):])
+		if err != nil || len(page) == 0 {
+			return dst, err
+		}
+		if last := page[len(page)-1].Offset; len(page) < cap(page) {
+			q.From = q.To
+		} else if q.Backward {
+			q.To = last
+		} else {
+			q.From = last + 1
+		}
+		if dst, err = keep(c, page, false, dst); err != nil {
+			return dst, err
+		}
+	}
+	return dst, nil
+}
+
+// keep appends to dst the entries that are dead, or those that are not. They may lie in its spare room.
+func keep(c *compaction.Iterator, entries []consumequeue.Entry, dead bool, dst []consumequeue.Entry) (_ []consumequeue.Entry, err error) {
+	var at compaction.Stretch
+	for _, e := range entries {
+		if e.Offset < at.From || e.Offset >= at.To {
+			if at, err = c.At(e.Offset); err != nil {
+				return dst, err
+			}
+		}
+		if at.Dead == dead {
+			dst = append(dst, e)
+		}
+	}
+	return dst, nil
+}
+
+// Everything returns the query for all of a queue's entries below a position.
+func Everything(queue commitlog.QueueName, below commitlog.Position) consumequeue.Query {
+	return consumequeue.Query{Queue: queue, To: commitlog.EndOffset, Below: below}
+}
+
+// EachLive visits the live entries that match a query, in its order, until visit returns false.
+func (s *Set) EachLive(q consumequeue.Query, visit func(consumequeue.Entry) (more bool)) error {
+	var buf [pageEntries]consumequeue.Entry
+	for size := 4; ; size = min(4*size, pageEntries) {
+		page, _, err := s.FindLive(q, buf[:0:size])
+		for _, e := range page {
+			if err != nil || !visit(e) {
+				return err
+			}
+		}
+		if len(page) < size || err != nil {
+			return err
+		}
+		if last := page[size-1].Offset; q.Backward {
+			q.To = last
+		} else {
+			q.From = last + 1
+		}
+	}
+}
+
+// EachDead visits in order the entries that match a query and are dead, until visit returns false.
+// It steps over long stretches of live ones.
+func (s *Set) EachDead(q consumequeue.Query, visit func(consumequeue.Entry) (more bool)) error {
+	var buf [pageEntries]consumequeue.Entry
+	return s.Marks.With(q.Queue, func(c *compaction.Iterator) error {
+		for q.From < q.To {
+			at, err := c.At(q.From)
+			if err != nil {
+				return err
+			}
+			if !at.Dead {
+				q.From = at.To
+				continue
+			}
+			page, err := s.Queues.Find(&q, buf[:0])
+			if q.From = q.To; len(page) == pageEntries {
+				q.From = page[pageEntries-1].Offset + 1
+			}
+			if err == nil {
+				page, err = keep(c, page, true, buf[:0])
+			}
+			for i := 0; i < len(page) && err == nil; i++ {
+				if !visit(page[i]) {
+					return nil
+				}
+			}
+			if err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// IsDead reports whether a mark has killed an offset.
+func (s *Set) IsDead(queue commitlog.QueueName, offset commitlog.Offset) (dead bool, err error) {
+	if s.Marks.LastMark() == 0 {
+		return false, nil
+	}
+	err = s.Marks.With(queue, func(c *compaction.Iterator) error {
+		at, err := c.At(offset)
+		dead = at.Dead
+		return err
+	})
+	return dead, err
+}
+
+// Info describes a queue as of some position in the log.
+type Info struct {
+	Queue       commitlog.QueueName
+	First, Next commitlog.Offset // equal if the queue holds no message
+	Messages    int64
+	Exists      bool // it has had a message, and has not been deleted since the last
+}
+
+// Info describes a queue, counting the messages below a position.
+func (s *Set) Info(queue commitlog.QueueName, below commitlog.Position) (Info, error) {
+	next, exists, err := s.ends(queue, below)
+	if err != nil {
+		return Info{}, err
+	}
+	info := Info{Queue: queue, First: next, Next: next, Exists: exists}
+	var buf [1]consumequeue.Entry
+	first, _, err := s.FindLive(Everything(queue, below), buf[:0])
+	if len(first) > 0 && err == nil {
+		info.First = first[0].Offset
+		info.Messages, err = s.CountLive(queue, info.First, below)
+	}
+	return info, err
+}
+
+func (s *Set) ends(queue commitlog.QueueName, below commitlog.Position) (next commitlog.Offset, exists bool, err error) {
+	state, err := s.Marks.State(queue)
+	if err == nil {
+		next, err = s.Queues.Next(queue, below)
+	}
+	return next, next > state.Dropped, err
+}
+
+// CountLive returns how many live entries a queue has from an offset on and below a position.
+func (s *Set) CountLive(queue commitlog.QueueName, from commitlog.Offset, below commitlog.Position) (n int64, err error) {
+	// The count is a difference, which is wrong if a merge drops dead entries between its terms.
+	for settled := false; !settled && err == nil; {
+		before := s.Queues.Lifecycle().Generation()
+		n, err = s.countLive(queue, from, below)
+		settled = s.Marks.LastMark() == 0 || s.Queues.Lifecycle().Generation() == before
+	}
+	return n, err
+}
+
+func (s *Set) countLive(queue commitlog.QueueName, from commitlog.Offset, below commitlog.Position) (int64, error) {
+	state, err := s.Marks.State(queue)
+	if err != nil {
+		return 0, err
+	}
+	q := Everything(queue, below)
+	q.From = max(from, state.Start)
+	n, err := s.Queues.Count(queue, q.From, below)
+	if err == nil && n > 0 && s.Marks.LastMark() != 0 {
+		err = s.EachDead(q, func(consumequeue.Entry) bool {
+			n--
+			return true
+		})
+	}
+	return n, err
+}
+
+// EachQueue visits in order the names of the queues that have a prefix, internal ones included,
+// and deleted ones until an erasure has removed their names.
+func (s *Set) EachQueue(prefix commitlog.QueueName, visit func(commitlog.QueueName) error) error {
+	return eachName(visit, func(from commitlog.QueueName) ([]commitlog.QueueName, commitlog.QueueName, error) {
+		return s.Queues.Queues(prefix, from, pageEntries)
+	})
+}
+
+// EachMarked visits in order the names of the queues that have had a mark.
+func (s *Set) EachMarked(visit func(commitlog.QueueName) error) error {
+	return eachName(visit, func(from commitlog.QueueName) ([]commitlog.QueueName, commitlog.QueueName, error) {
+		return s.Marks.Queues(from, pageEntries)
+	})
+}
+
+// EachKnown visits each queue that has had a message or a mark. Only damage leaves one with a mark alone.
+func (s *Set) EachKnown(visit func(commitlog.QueueName) error) error {
+	if err := s.EachQueue("", visit); err != nil {
+		return err
+	}
+	return s.EachMarked(func(queue commitlog.QueueName) error {
+		if next, err := s.Queues.Next(queue, consumequeue.Unbounded); err != nil || next > 0 || queue == compaction.StoreQueue {
+			return err
+		}
+		return visit(queue)
+	})
+}
+
+func eachName(visit func(commitlog.QueueName) error, page func(from commitlog.QueueName) ([]commitlog.QueueName, commitlog.QueueName, error)) error {
+	for from := commitlog.QueueName(""); ; {
+		names, next, err := page(from)
+		for i := 0; i < len(names) && err == nil; i++ {
+			err = visit(names[i])
+		}
+		if from = next; from == "" || err != nil {
+			return err
+		}
+	}
+}

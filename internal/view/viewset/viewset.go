@@ -1,0 +1,220 @@
+// Package viewset holds all of a store's views together, and answers what takes more than one of
+// them: which of a queue's entries are alive.
+package viewset
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/braidlog/braid/checkpoint"
+	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/compaction"
+	"github.com/braidlog/braid/consumequeue"
+	"github.com/braidlog/braid/indexfile"
+	"github.com/braidlog/braid/internal/view"
+	"github.com/braidlog/braid/internal/view/cursors"
+	"github.com/braidlog/braid/internal/view/pending"
+	"github.com/braidlog/braid/internal/view/retired"
+	"github.com/braidlog/braid/internal/view/settings"
+	"github.com/braidlog/braid/internal/view/timeline"
+	"github.com/braidlog/braid/timeindex"
+)
+
+// A Maker makes sets of views in a store's directories. Several may exist at once.
+type Maker struct {
+	directories map[string]*view.Directory
+	builtIn     map[settings.ID]settings.Value
+}
+
+// NewMaker describes a store's views. builtIn replaces the defaults of the settings in it.
+func NewMaker(env view.Env, builtIn map[settings.ID]settings.Value) *Maker {
+	m := &Maker{map[string]*view.Directory{}, builtIn}
+	for _, name := range []string{settings.Name, compaction.Name, consumequeue.Name, timeindex.Name, indexfile.Name,
+		cursors.Name, pending.ScheduleName, pending.DeadlinesName, retired.Name, timeline.Name} {
+		m.directories[name] = view.NewDirectory(env, name)
+	}
+	return m
+}
+
+// A Set is every view, all covering the log to the same position. A rebuild replaces it whole.
+type Set struct {
+	Settings *settings.View
+	Marks    *compaction.View
+	Queues   *consumequeue.View
+	Times    *timeindex.View
+	Keys     *indexfile.View
+	Cursors  *cursors.View
+	// Schedule has the scheduled messages by their times, and Deadlines the open transactions.
+	Schedule, Deadlines *pending.View
+	// Retired has the deleted queues whose names have been erased. Marks and Queues consult it.
+	Retired   *retired.View
+	Timelines *timeline.View
+
+	// All is the life cycle of each, and ofMessages of those that take messages.
+	All        []view.View
+	ofMessages [3]view.View
+
+	// Start is where the replay into this set began.
+	Start commitlog.Position
+
+	// These are owned by whoever takes checkpoints, and are zero while there is no such position.
+	InFiles commitlog.Position // the files cover the log up to here, and no further
+	Frozen  commitlog.Position // the frozen layers, which a checkpoint has yet to flush, end here
+}
+
+// Empty returns the views of an empty log.
+func (m *Maker) Empty() *Set {
+	s := &Set{Start: commitlog.Origin, InFiles: commitlog.Origin}
+	s.Settings = settings.New(m.directories[settings.Name], m.builtIn)
+	s.Retired = retired.New(m.directories[retired.Name])
+	s.Marks = compaction.New(m.directories[compaction.Name], s.Retired)
+	s.Queues = consumequeue.New(m.directories[consumequeue.Name], s.Retired)
+	s.Times = timeindex.New(m.directories[timeindex.Name], timeindex.Config{
+		Interval: func(queue commitlog.QueueName) int64 {
+			return int64(s.Settings.For(queue, settings.IndexIntervalBytes))
+		},
+		Dead: s.Marks.DeadForGood,
+	})
+	s.Keys = indexfile.New(m.directories[indexfile.Name])
+	s.Cursors = cursors.New(m.directories[cursors.Name])
+	s.Schedule = pending.New(m.directories[pending.ScheduleName], commitlog.KindScheduled, s.Marks.DeadForGood)
+	s.Deadlines = pending.New(m.directories[pending.DeadlinesName], commitlog.KindBegin, s.Marks.DeadForGood)
+	s.Timelines = timeline.New(m.directories[timeline.Name])
+	s.ofMessages = [...]view.View{s.Queues.Lifecycle(), s.Times.Lifecycle(), s.Keys.Lifecycle()}
+	s.All = slices.Concat([]view.View{s.Settings.Lifecycle(), s.Marks.Lifecycle()}, s.ofMessages[:],
+		[]view.View{s.Cursors.Lifecycle(), s.Schedule.Lifecycle(), s.Deadlines.Lifecycle(), s.Retired.Lifecycle(), s.Timelines.Lifecycle()})
+	return s
+}
+
+// Paths returns the paths of the files that a checkpoint names.
+func (m *Maker) Paths(c *checkpoint.Checkpoint) (paths []string) {
+	for _, v := range c.Views {
+		for i := 0; i < len(v.Files) && m.directories[v.Name] != nil; i++ {
+			paths = append(paths, m.directories[v.Name].Path(v.Files[i].Number))
+		}
+	}
+	return paths
+}
+
+// At opens the files that a checkpoint names.
+func (m *Maker) At(c *checkpoint.Checkpoint) (*Set, error) {
+	s := m.Empty()
+	s.Start, s.InFiles = c.Position, c.Position
+	for _, v := range s.All {
+		files, listed := c.Files(v.Directory().Name())
+		err := v.Recover(files)
+		// Format 1 has neither retirements nor timelines, so its checkpoints lack those views and lose nothing by it.
+		if !listed && v != s.Retired.Lifecycle() && v != s.Timelines.Lifecycle() {
+			err = fmt.Errorf("%w: the checkpoint does not cover %s", view.ErrDamaged, v.Directory().Name())
+		}
+		if err != nil {
+			s.Close()
+			return nil, err
+		}
+	}
+	return s, nil
+}
+
+// Assign returns the offset that a queue's next message gets. It must not run beside Apply.
+func (s *Set) Assign(queue commitlog.QueueName) (next commitlog.Offset, err error) {
+	// The time index's waits for memory overlap with the consume queue's, and with the append to the log.
+	s.Times.Expect(queue, func() { next, err = s.Queues.Assign(queue) })
+	return next, err
+}
+
+// Apply is the only way that a view changes, whether the records are new or replayed. It gives each
+// view a run of messages at a time.
+func (s *Set) Apply(records []commitlog.Record) {
+	const longestRun = 128 // for which a query may have to wait
+	for len(records) > 0 {
+		n, takers := 0, s.ofMessages[:]
+		for n < min(len(records), longestRun) && records[n].Kind == commitlog.KindMessage {
+			n++
+		}
+		if n == 0 {
+			n, takers = 1, s.All
+		}
+		for _, v := range takers {
+			v.Apply(records[:n])
+		}
+		records = records[n:]
+	}
+}
+
+// Replay is Apply in the form that the log calls.
+func (s *Set) Replay(r *commitlog.Record) error {
+	s.Apply(view.One(r))
+	return nil
+}
+
+// Freeze sets aside what has been applied. Whatever was frozen before has been flushed.
+func (s *Set) Freeze() {
+	for _, v := range s.All {
+		v.Freeze()
+	}
+	s.InFiles = 0
+}
+
+// Flush writes what is frozen to durable files.
+func (s *Set) Flush() error {
+	for _, v := range s.All {
+		if err := v.Flush(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Merge merges each view's files, and reports whether any changed.
+func (s *Set) Merge(ctx context.Context, m view.Merging) (merged bool, err error) {
+	for _, v := range s.All {
+		did, err := v.Merge(ctx, m)
+		if merged = merged || did; err != nil {
+			return merged, err
+		}
+	}
+	return merged, nil
+}
+
+// Check verifies every checksum of every view's files.
+func (s *Set) Check() (err error) {
+	for _, v := range s.All {
+		err = errors.Join(err, v.Check())
+	}
+	return err
+}
+
+// Describe returns a checkpoint of the files as they are.
+func (s *Set) Describe(id commitlog.StoreID) *checkpoint.Checkpoint {
+	c := &checkpoint.Checkpoint{ID: id, Position: s.InFiles}
+	for _, v := range s.All {
+		c.Views = append(c.Views, checkpoint.View{Name: v.Directory().Name(), Files: v.Files()})
+	}
+	return c
+}
+
+// Sweep removes the view files that are neither in use nor named by the checkpoint on disk.
+func (s *Set) Sweep(onDisk *checkpoint.Checkpoint) (err error) {
+	for _, v := range s.All {
+		named, _ := onDisk.Files(v.Directory().Name())
+		err = errors.Join(err, v.Directory().Sweep(named))
+	}
+	return err
+}
+
+// FileBytes returns the size of a view's files.
+func FileBytes(v view.View) (bytes int64) {
+	for _, f := range v.Files() {
+		bytes += f.Bytes
+	}
+	return bytes
+}
+
+// Close turns new queries away.
+func (s *Set) Close() {
+	for _, v := range s.All {
+		v.Close()
+	}
+}

@@ -1,0 +1,238 @@
+package compat
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/braidlog/braid"
+	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/indexfile"
+	"github.com/braidlog/braid/internal/base/vfs"
+)
+
+// A format is a directory of fixtures. Those of a format that has been released never change.
+type format string
+
+const (
+	format1    format = "testdata/format1"
+	format2    format = "testdata/format2"
+	format1Sum        = "131859bc6f25c21a792402fa9df17cf0e48fcf835fd04aeed2e6a841e8edcabc"
+)
+
+func inEachFormat(t *testing.T, test func(*testing.T, format)) {
+	for _, f := range []format{format1, format2} {
+		t.Run(filepath.Base(string(f)), func(t *testing.T) { test(t, f) })
+	}
+}
+
+// answersOf says whose answers each state of the store has to give.
+var answersOf = map[string]string{"clean": "clean", "crashed": "crashed", "erasing": "clean", "repairing": "clean", "backup": "clean"}
+
+func (f format) readText(t *testing.T, name string) string {
+	t.Helper()
+	text, err := os.ReadFile(filepath.Join(string(f), name))
+	check(t, err)
+	return string(text)
+}
+
+func filesOf(t *testing.T, dir string) (paths []string) {
+	t.Helper()
+	check(t, fs.WalkDir(os.DirFS(dir), ".", func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && !entry.IsDir() {
+			paths = append(paths, path)
+		}
+		return err
+	}))
+	return paths
+}
+
+func TestFormat1IsAsItWasFrozen(t *testing.T) {
+	sum := sha256.New()
+	for _, path := range filesOf(t, string(format1)) {
+		sum.Write(fmt.Appendf(nil, "%s %q\n", path, format1.readText(t, path)))
+	}
+	if got := fmt.Sprintf("%x", sum.Sum(nil)); got != format1Sum {
+		t.Errorf("the files have changed: their sum is %s", got)
+	}
+}
+
+func TestFixturesHaveEveryKindOfRecordAndFile(t *testing.T) {
+	inEachFormat(t, func(t *testing.T, f format) {
+		for _, state := range []string{"clean", "crashed"} {
+			dir, seen := filepath.Join(string(f), state), map[string]bool{}
+			for _, path := range filesOf(t, dir) {
+				directory, name := filepath.Split(path)
+				if seen[directory], seen[name] = true, true; directory == commitlog.Dir+"/" && commitlog.IsSegmentName(name) {
+					seen[fmt.Sprint("packed: ", strings.Contains(name, "-"))] = true
+					check(t, commitlog.WalkFile(vfs.OS{}, filepath.Join(dir, path), commitlog.Visitor{
+						Record: func(r *commitlog.Record) error {
+							seen[r.Kind.String()], seen["compressed"] = true, seen["compressed"] || r.Compressed
+							return nil
+						},
+						Flaw: func(commitlog.Flaw) error {
+							seen["torn tail"] = true
+							return nil
+						},
+					}))
+				}
+			}
+			want := []string{"packed: true", "packed: false", "compressed", "checkpoint", "LOCK", "RESERVE", "last-repair", "damaged/",
+				"settings/", "compaction/", "consumequeue/", "timeindex/", "indexfile/", "cursors/", "schedule/", "deadlines/"}
+			firstKind, lastKind := commitlog.Kind(1), commitlog.KindEpoch
+			if f == format2 { // which writes no witness
+				firstKind, lastKind = 2, commitlog.KindRetire
+				want = append(want, "durable", "clock", "timelines/", "retired/")
+			}
+			for kind := firstKind; kind <= lastKind; kind++ {
+				want = append(want, kind.String())
+			}
+			if state == "crashed" {
+				want = append(want, "torn tail", "checkpoint"+vfs.TempSuffix)
+			}
+			if missing := slices.DeleteFunc(want, func(what string) bool { return seen[what] }); len(missing) > 0 {
+				t.Errorf("the %s store lacks %q", state, missing)
+			}
+		}
+	})
+}
+
+// A preparation does something to a copy of a fixture, and returns the directory to ask.
+type preparation func(t *testing.T, dir string) string
+
+func asItIs(_ *testing.T, dir string) string { return dir }
+
+func logAlone(t *testing.T, dir string) string {
+	alone := t.TempDir()
+	check(t, os.Rename(filepath.Join(dir, commitlog.Dir), filepath.Join(alone, commitlog.Dir)))
+	return alone
+}
+
+func compacted(t *testing.T, dir string) string {
+	s, err := braid.Open(dir, braid.Options{})
+	check(t, err)
+	check(t, errors.Join(s.Compact(t.Context(), ""), s.Close()))
+	return dir
+}
+
+func backedUp(t *testing.T, dir string) string {
+	dest := t.TempDir()
+	_, err := braid.Backup(t.Context(), dir, dest, braid.Options{})
+	check(t, err)
+	return dest
+}
+
+func restored(t *testing.T, dir string) string {
+	dest := t.TempDir()
+	_, err := braid.Restore(t.Context(), dir, dest, time.Time{}, braid.Options{})
+	check(t, err)
+	return dest
+}
+
+func (f format) copyOf(t *testing.T, state string) string {
+	dir := t.TempDir()
+	check(t, os.CopyFS(dir, os.DirFS(filepath.Join(string(f), state))))
+	return dir
+}
+
+func TestFixturesGiveTheirAnswers(t *testing.T) {
+	inEachFormat(t, func(t *testing.T, f format) {
+		for state, answers := range answersOf {
+			for name, prepare := range map[string]preparation{
+				"as it is": asItIs, "from the log alone": logAlone, "compacted": compacted, "backed up": backedUp, "restored": restored,
+			} {
+				t.Run(state+"/"+name, func(t *testing.T) {
+					dir := f.copyOf(t, state)
+					if state == "repairing" {
+						f.finishRepair(t, dir)
+					}
+					f.wantAnswers(t, prepare(t, dir), answers)
+				})
+			}
+		}
+	})
+}
+
+func (f format) finishRepair(t *testing.T, dir string) {
+	if _, err := braid.Open(dir, braid.Options{}); !errors.Is(err, braid.ErrDamaged) || !strings.Contains(err.Error(), "repair") {
+		t.Fatalf("Open in the middle of a repair: %v", err)
+	}
+	report, err := braid.Repair(t.Context(), dir, braid.Options{})
+	if check(t, err); len(report.Damage) != 1 || !strings.Contains(f.readText(t, "repairing/damaged/report-undelivered.json"), report.Damage[0].Reason) {
+		t.Errorf("the report is not that of the first attempt: %+v", report)
+	}
+}
+
+func TestAFrozenBackupTakesAnIncrement(t *testing.T) {
+	inEachFormat(t, func(t *testing.T, f format) {
+		dest := f.copyOf(t, "backup")
+		report, err := braid.Backup(t.Context(), f.copyOf(t, "crashed"), dest, braid.Options{})
+		if check(t, err); report.CopiedBytes >= report.Bytes {
+			t.Errorf("it was copied in full: %+v", report)
+		}
+		f.wantAnswers(t, dest, "crashed")
+	})
+}
+
+func TestAFrozenErasureIsTakenUp(t *testing.T) {
+	inEachFormat(t, func(t *testing.T, f format) {
+		s, err := braid.Open(f.copyOf(t, "erasing"), braid.Options{ReadOnly: true})
+		check(t, err)
+		stats, err := s.Stats(t.Context())
+		if check(t, errors.Join(err, s.Close())); !stats.Erasing {
+			t.Error("the store does not know of it")
+		}
+	})
+}
+
+func (f format) wantAnswers(t *testing.T, dir, answers string) {
+	token := braid.Token(strings.TrimSpace(f.readText(t, "token.txt")))
+	for _, readOnly := range []bool{true, false} {
+		var logged bytes.Buffer
+		opts := braid.Options{ReadOnly: readOnly, Logger: slog.New(slog.NewTextHandler(&logged, nil))}
+		_, err := braid.Verify(t.Context(), dir, opts)
+		check(t, err)
+		s, err := braid.Open(dir, opts)
+		check(t, err)
+		if f.wantText(t, answers+"-queries.txt", queries(t, s, token)); !readOnly {
+			f.wantText(t, answers+"-writes.txt", writes(t, s))
+		}
+		if f == format2 {
+			info, err := s.Queue("gaps", "erased").Info(t.Context())
+			check(t, err)
+			if info.Next != 1 {
+				t.Errorf("the next offset of a retired queue is %d, want 1", info.Next)
+			}
+		}
+		check(t, s.Close())
+		for line := range strings.Lines(logged.String()) { // as it would, if it had to rebuild a view that it could not read
+			// An erasure has the dead letters listed, which takes indexes of format 2.
+			expected := []string{"torn tail", "the clock has leapt", indexfile.ErrFormat1.Error()}
+			if !slices.ContainsFunc(expected, func(words string) bool { return strings.Contains(line, words) }) {
+				t.Errorf("the store has logged: %s", line)
+			}
+		}
+	}
+	_, err := braid.Verify(t.Context(), dir, braid.Options{})
+	check(t, err)
+}
+
+func (f format) wantText(t *testing.T, name, text string) {
+	t.Helper()
+	got, want := strings.Split(text, "\n"), strings.Split(f.readText(t, name), "\n")
+	for i := range min(len(got), len(want)) { // each ends with an empty line, and has no other
+		if got[i] != want[i] {
+			t.Errorf("%s, line %d:\n got %s\nwant %s", name, i+1, got[i], want[i])
+			return
+		}
+	}
+}

@@ -1,0 +1,139 @@
+//go:build unix
+
+package integration_test
+
+import (
+	"bytes"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/braidlog/braid"
+)
+
+func setUmask(t *testing.T, mask int) {
+	before := syscall.Umask(mask)
+	t.Cleanup(func() { syscall.Umask(before) })
+}
+
+// eachEntry visits a directory and all below it.
+func eachEntry(t *testing.T, dir string, visit func(path string, info fs.FileInfo)) {
+	t.Helper()
+	check(t, filepath.Walk(dir, func(path string, info fs.FileInfo, err error) error {
+		if err == nil {
+			visit(path, info)
+		}
+		return err
+	}))
+}
+
+// wantModes checks that all directories have a mode, and all files that mode without the right to execute.
+func wantModes(t *testing.T, what, dir string, dirMode fs.FileMode) {
+	t.Helper()
+	eachEntry(t, dir, func(path string, info fs.FileInfo) {
+		want := dirMode
+		if !info.IsDir() {
+			want &^= 0o111
+		}
+		if info.Mode().Perm() != want {
+			t.Errorf("%s: %s has the mode %#o, want %#o", what, path, info.Mode().Perm(), want)
+		}
+	})
+}
+
+// makeEveryKindOfFile leaves a closed store that has had all its views written, has been cleaned, and has been repaired.
+func makeEveryKindOfFile(t *testing.T, dir string) {
+	t.Helper()
+	s, ctx := openStore(t, dir, durable), t.Context()
+	s.useSmallSegments()
+	s.putBatch("t", "q", keyed("k", "deleted"), keyed("k", "kept"))
+	must(s.Queue("t", "q").DeleteAt(ctx, 0))(t)
+	s.compact()
+	s.put("t", "q", text("to be damaged"))
+	check(t, s.Queue("t", "q").Cursor("g").Commit(ctx, 1))
+	must(s.Queue("t", "q").Append(ctx, text("scheduled"), braid.DeliverAt(time.Now().Add(time.Hour))))(t)
+	var b braid.Batch
+	check(t, b.Append("t", "q", text("prepared")))
+	check(t, s.Prepare(ctx, "open", &b, time.Hour))
+	check(t, s.Close())
+	for _, path := range must(filepath.Glob(filepath.Join(dir, "commitlog", "0*")))(t) {
+		data := must(os.ReadFile(path))(t)
+		check(t, os.WriteFile(path, bytes.Replace(data, []byte("to be damaged"), []byte("it is damaged"), 1), 0))
+	}
+	if report := must(braid.Repair(ctx, dir, durable))(t); report.SetAside == "" {
+		t.Fatal("the repair has set nothing aside")
+	}
+}
+
+func TestNewStoreAndItsCopiesArePrivate(t *testing.T) {
+	for _, umask := range []int{0, 0o022} {
+		setUmask(t, umask)
+		dir, backup, restored := newPath(t), newPath(t), newPath(t)
+		makeEveryKindOfFile(t, dir)
+		must(braid.Backup(t.Context(), dir, backup, durable))(t)
+		must(braid.Restore(t.Context(), backup, restored, time.Time{}, durable))(t)
+		for _, made := range []string{dir, backup, restored} {
+			wantModes(t, "with its parent", filepath.Dir(made), 0o700)
+		}
+	}
+}
+
+func TestDirectoryDecidesWhetherTheGroupMayRead(t *testing.T) {
+	setUmask(t, 0o077)
+	for given, want := range map[fs.FileMode]fs.FileMode{0o700: 0o700, 0o705: 0o700, 0o750: 0o750, 0o755: 0o750} {
+		dir, newBackup, givenBackup := t.TempDir(), newPath(t), t.TempDir()
+		check(t, os.Chmod(dir, given))
+		makeEveryKindOfFile(t, dir)
+		wantModes(t, "the store", dir, want)
+		must(braid.Backup(t.Context(), dir, newBackup, durable))(t)
+		wantModes(t, "a backup in a new directory", filepath.Dir(newBackup), want)
+		must(braid.Backup(t.Context(), dir, givenBackup, durable))(t)
+		wantModes(t, "a backup in a private directory", givenBackup, 0o700)
+	}
+}
+
+// openToAll gives a store the modes that the first release did.
+func openToAll(t *testing.T, dir string) {
+	eachEntry(t, dir, func(path string, info fs.FileInfo) {
+		mode := fs.FileMode(0o644)
+		if info.IsDir() {
+			mode = 0o755
+		}
+		check(t, os.Chmod(path, mode))
+	})
+}
+
+func TestWriterClosesAStoreThatOthersCanRead(t *testing.T) {
+	dir, backup := newPath(t), newPath(t)
+	makeEveryKindOfFile(t, dir)
+	must(braid.Backup(t.Context(), dir, backup, durable))(t)
+	check(t, os.CopyFS(filepath.Join(dir, "diverged-1", "commitlog"), os.DirFS(filepath.Join(dir, "commitlog"))))
+	openToAll(t, dir)
+	openToAll(t, backup)
+	check(t, openStore(t, dir, readOnly).Close())
+	must(braid.Backup(t.Context(), dir, backup, durable))(t)
+	wantModes(t, "after reading", dir, 0o755)
+	wantModes(t, "the backup, after another", backup, 0o750)
+
+	check(t, openStore(t, dir, durable).Close())
+	wantModes(t, "after a writer", dir, 0o750)
+	for _, mode := range []fs.FileMode{0o700, 0o750} {
+		check(t, os.Chmod(dir, mode))
+		check(t, openStore(t, dir, durable).Close())
+		wantModes(t, "after a change of the directory's mode", dir, mode)
+	}
+}
+
+func TestWriterSharesNoFileThatIsNotTheStores(t *testing.T) {
+	s := openStore(t, newPath(t), durable)
+	keys := filepath.Join(s.dir, "certs")
+	check(t, os.Mkdir(keys, 0o700))
+	check(t, os.WriteFile(filepath.Join(keys, "ca.key"), nil, 0o600))
+	check(t, os.Symlink(keys, filepath.Join(s.dir, "damaged")))
+	check(t, os.Chmod(s.dir, 0o750))
+	s.reopen()
+	wantModes(t, "the keys", keys, 0o700)
+}

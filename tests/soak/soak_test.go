@@ -1,0 +1,205 @@
+//go:build linux
+
+package soak
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/braidlog/braid"
+	"github.com/braidlog/braid/internal/base/childproc"
+)
+
+var (
+	soakFlag = flag.Duration("soak", 0, "how long to run (default: until every kind of work has been done)")
+	seedFlag = flag.Uint64("seed", 1, "seed of the workload and the kills")
+	rateFlag = flag.Uint("rate", 300, "most steps a second, of all writers together; a step has about three messages")
+)
+
+// patience is how long anything may stand still. It is far more than a busy machine explains.
+const patience = 3 * time.Minute
+
+func TestMain(m *testing.M) {
+	childproc.ServeIfAsked(childVariable, runApp, failureEvent)
+	m.Run()
+}
+
+// A run is the parent's side of the test.
+type run struct {
+	seed                 uint64
+	length               time.Duration // zero for a short round
+	scratch, dir, binary string
+	began                time.Time
+	model                *model
+	fail                 context.CancelCauseFunc
+
+	lives   int
+	samples []sample
+
+	mu      sync.Mutex
+	current *life // nil between lives
+}
+
+func TestSoak(t *testing.T) {
+	if *rateFlag == 0 {
+		t.Fatal("-rate must be at least 1")
+	}
+	if deadline, ok := t.Deadline(); ok && time.Until(deadline) < *soakFlag {
+		t.Fatalf("-soak=%v needs a longer -timeout, or -timeout 0", *soakFlag)
+	}
+	scratch, err := os.MkdirTemp("", "braid-soak-") //nolint:usetesting // a failed store is kept
+	must(t, err)
+	t.Logf("-seed=%d; if the test fails, its files are kept in %s", *seedFlag, scratch)
+	ctx, fail := context.WithCancelCause(t.Context())
+	defer fail(nil)
+	r := &run{
+		seed: *seedFlag, length: *soakFlag, fail: fail,
+		scratch: scratch, dir: filepath.Join(scratch, "data"), binary: filepath.Join(scratch, "store"),
+	}
+	must(t, r.prepare(ctx))
+
+	err = r.soak(ctx)
+	t.Logf("%d lives in %v:%s", r.lives, time.Since(r.began).Round(time.Second), r.model.describeTotals())
+	long := r.length >= judgedFrom
+	if undone := r.model.undone(long); err == nil && len(undone) > 0 {
+		err = fmt.Errorf("there were no %q", undone)
+	}
+	if long {
+		table, levelErr := judgeLevel(r.samples)
+		t.Logf("medians of the first third and the last:\n%s", table)
+		err = errors.Join(err, levelErr)
+	}
+	must(t, err)
+	must(t, os.RemoveAll(scratch))
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// prepare builds the store command, and makes the store.
+func (r *run) prepare(ctx context.Context) error {
+	build := exec.CommandContext(ctx, "go", "build", "-buildvcs=false", "-o", r.binary, "github.com/braidlog/braid/cmd/store")
+	if out, err := build.CombinedOutput(); err != nil {
+		return fmt.Errorf("build the command: %w\n%s", err, out)
+	}
+	retention, backoff := 20*time.Second, time.Second
+	if r.length == 0 {
+		retention, backoff = time.Second, 100*time.Millisecond
+	}
+	r.began, r.model = time.Now(), newModel(r.seed, retention)
+	s, err := braid.Open(r.dir, braid.Options{})
+	if err != nil {
+		return err
+	}
+	ms := func(d time.Duration) string { return strconv.FormatInt(d.Milliseconds(), 10) }
+	return errors.Join(
+		s.Configure(ctx, "", map[string]string{"segment.bytes": "1048576", "log.cleaner.backoff.ms": ms(backoff), "dedupe.window.ms": ms(dedupeWindow)}),
+		s.Configure(ctx, events.String(), map[string]string{"retention.ms": ms(retention), "compression.type": "zstd"}),
+		s.Configure(ctx, profiles.String(), map[string]string{"cleanup.policy": "compact", "delete.retention.ms": ms(retention)}),
+		s.Close())
+}
+
+// soak runs lives, queries and backups side by side, and then a last life that finishes all work.
+func (r *run) soak(ctx context.Context) error {
+	queryPause, backupPause := 500*time.Millisecond, 12*time.Second
+	if r.length == 0 {
+		queryPause, backupPause = 50*time.Millisecond, 500*time.Millisecond
+	}
+	var observers sync.WaitGroup
+	done := make(chan struct{})
+	repeat := func(pause time.Duration, job func(context.Context, int) error) {
+		for n := 0; ; n++ {
+			select {
+			case <-done:
+				return
+			case <-time.After(pause):
+			}
+			if err := job(ctx, n); err != nil {
+				r.fail(err)
+				return
+			}
+		}
+	}
+	observers.Go(func() { repeat(queryPause, r.ask) })
+	observers.Go(func() { repeat(backupPause, r.backUp) })
+
+	rng := rand.New(rand.NewPCG(r.seed, 0))
+	err := r.mixLives(ctx, rng)
+	if err == nil {
+		err = r.completeWork(ctx, rng)
+	}
+	if err == nil {
+		err = r.live(ctx, &life{brief: brief{Last: true, TidyEvery: time.Hour}}, rng)
+	}
+	if err != nil {
+		r.fail(err)
+	}
+	close(done)
+	observers.Wait()
+	return context.Cause(ctx)
+}
+
+// completeWork adds brief lives, and then one that lasts until every kind of work has been done. They are
+// all of a short round.
+func (r *run) completeWork(ctx context.Context, rng *rand.Rand) error {
+	const briefLives = 6
+	for n := 0; n < briefLives || !r.model.has(asyncKills) || !r.model.has(durableKills); n++ {
+		if err := r.live(ctx, r.drawShortLife(rng, 300*time.Millisecond), rng); err != nil {
+			return err
+		}
+	}
+	l := &life{brief: brief{Async: true, TidyEvery: 500 * time.Millisecond}, span: patience}
+	l.enough = func() bool { return len(r.model.undone(false)) == 0 }
+	return r.live(ctx, l, rng)
+}
+
+// mixLives alternates spells of short lives with lives of several minutes, in which a leak would show.
+func (r *run) mixLives(ctx context.Context, rng *rand.Rand) error {
+	left := func() time.Duration { return r.length - time.Since(r.began) }
+	for spell, async := warmUp-settling, r.seed%2 == 0; ; spell, async = time.Minute, !async {
+		for end := time.Now().Add(min(spell, left())); time.Now().Before(end); {
+			if err := r.live(ctx, r.drawShortLife(rng, 4*time.Second), rng); err != nil {
+				return err
+			}
+		}
+		if left() <= 0 {
+			return nil
+		}
+		span := min(4*time.Minute+drawDuration(rng, 2*time.Minute), left())
+		if err := r.live(ctx, &life{brief: brief{Async: async, TidyEvery: 100 * time.Second}, span: span}, rng); err != nil {
+			return err
+		}
+	}
+}
+
+// drawShortLife aims one kill in five at Open. Half of the other lives compact and erase often.
+func (r *run) drawShortLife(rng *rand.Rand, limit time.Duration) *life {
+	l := &life{brief: brief{Async: r.lives%2 == 0, TidyEvery: time.Hour}}
+	if rng.IntN(5) == 0 {
+		l.span = drawDuration(rng, 40*time.Millisecond)
+		return l
+	}
+	l.steps, l.span = 50+rng.Int64N(100), drawDuration(rng, limit)
+	if rng.IntN(2) == 0 {
+		l.TidyEvery = limit/4 + drawDuration(rng, limit/2)
+	}
+	return l
+}
+
+func drawDuration(rng *rand.Rand, limit time.Duration) time.Duration {
+	return time.Duration(rng.Int64N(int64(limit)))
+}
