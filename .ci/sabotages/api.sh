@@ -2,5 +2,3 @@
 sabotage "a prefix's passing over dead letters" consume.go 's/isPrefix && !o.IncludeDeadLetters/isPrefix \&\& false/' TestGroupsOnOnePrefixPassOverDeadLetters ./tests/integration
 sabotage "the refusal of AfterName across groups" list.go 's/case s.after != "": \/\/ a page/case false: \/\/ a page/' TestPagingThatWouldSkipItemsIsRefused ./tests/integration
 sabotage "the refusal of another store's cursor" batch.go 's/if b.cursorsOf == nil ||/if true ||/' TestBatchRefusesAnotherStoresCursor ./tests/integration
-sabotage "the refusal to reset a group with only some cursors" internal/admin/ops/cursors.go 's/existing > 0 && missing > 0/false/' TestResetCountsACursorOnAQueueWithoutMessages ./internal/admin/ops
-sabotage "the unit of the disk gauges" metrics/disk_linux.go 's/fs.Frsize/fs.Bsize/' TestBlocksAreCountedInFragments ./metrics

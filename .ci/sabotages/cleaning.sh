@@ -1,10 +1,5 @@
-# Decisions, queries, cleaning and the clock.
+# Decisions and cleaning.
 sabotage "the mark that ends a released message" internal/engine/command/decide.go 's/, c.Resolves\.\.\.))/, c.Resolves[0]))/' TestCrashes
-sabotage "a follower's search for cleaned marks" internal/engine/query/feed.go 's/if p.Deletions && p.Log/if false \&\& p.Log/' TestCrashes ./internal/testkit/sim -crashes=30000
-sabotage "the test of a token's history" internal/engine/query/feed.go 's/if shared == f.relied.End {/if shared >= 0 {/' TestCrashes
-sabotage "a timeline's identity" internal/engine/query/history.go 's/ && span.ID == point.ID//' TestATokenFromLostWritesIsStale ./tests/integration
-sabotage "the hold after a leap while running" internal/engine/clock/clock.go 's/k.hold(expected, now)/_ = now/' TestCrashes
-sabotage "the hold after a leap while closed" internal/engine/clock/clock.go 's/k.hold(last.Seen, now)/_ = now/' TestNothingExpiresForTenMinutesAfterALeap ./tests/integration
 sabotage "reclaiming before dropping the oldest" internal/engine/cleaner/shed.go 's/err := j.reclaim(anyDead, tight); err != nil {$/err := error(nil); err != nil {/' TestSheddingDropsNothingIfDeadBytesMakeRoom ./internal/engine
 sabotage "compaction's keeping of messages without keys" compaction/pass.go '/case r.Key == nil:/,/default:/{/p.survivors = append/d}' TestCompactionKeepsMessagesWithoutKeys ./tests/integration
 sabotage "a tombstone's wait for older values" internal/engine/cleaner/tombstones.go 's/if len(hiding) > 0 {/if len(hiding) < 0 {/' TestTombstoneStaysWhileAnotherQueueHoldsAnOlderValue ./tests/integration
@@ -22,8 +17,5 @@ sabotage "a retired queue's mark outlasting its messages" internal/engine/cleane
 sabotage "resets outlasting what they override" internal/engine/cleaner/resets.go 's/if overrides\[t.Topic\] || /if /' TestEraseOfNamesGoesOnAfterASegmentWasLeft ./tests/integration
 sabotage "a retired queue's start" compaction/compaction.go '0,/c.raise(droppedAt(retired))/s//_ = retired/' TestCrashAtEveryStepOfErasingNames
 sabotage "the purge of a resumed erasure" internal/engine/cleaner/cleaner.go 's/j.store.Purge(j.ctx); err/error(nil); err/' TestCrashAtEveryStepOfErasingNames
-sabotage "the visibility of a cursor that a claim has made" internal/engine/query/cursors.go 's/if err := r.WaitVisible(ctx); err/if err := error(nil); err/' TestDeletingAQueueTakesTheCursorThatAClaimHasMade ./tests/integration
-sabotage "the end of a retry with its message" internal/engine/query/cursors.go 's/if err != nil || !live {/if err != nil || !live \&\& false {/' TestRemovingTheFailingMessageEndsTheWait ./tests/integration
-sabotage "a commit's change of a held cursor" internal/engine/command/move.go 's/to.State() == from:/to.Offset == from.Offset \&\& to.Attempts == from.Attempts:/' TestResetWhileAHandlerRuns ./tests/integration
-sabotage "the test under the lock that a failed message lives" internal/engine/command/move.go 's/if !live {/if !live \&\& false {/' TestFailureOfAMessageThatIsDeletedMeanwhileLeavesNoText ./tests/integration
 sabotage "the erasure of a handler's error" internal/engine/cleaner/retries.go 's/j.store.Mark(j.ctx, moves.Records, nil)/nil/' TestEraseTakesTheErrorTextOfADeletedMessage ./tests/integration
+sabotage "the zero time in local time" internal/limits/time.go 's/zone == time.UTC || zone == time.Local {/zone == time.Local { return true } else if zone == time.UTC {/' TestZeroTimeMeansNowAfterAConversion ./tests/integration

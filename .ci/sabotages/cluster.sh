@@ -1,4 +1,4 @@
-# A cluster.
+# A cluster, and metrics.
 histories=(TestHistoriesUnderFaultsAreLinearizable ./cluster -faults=24)
 sabotage "a read's wait for what was committed" internal/cluster/replica/read.go 's/ && n.applied >= r.index//' "${histories[@]}"
 sabotage "the leader's test that a bundle is new" internal/cluster/replica/lead.go 's/ || b.serial <= m.taken\[b.session\]//' "${histories[@]}"
@@ -14,3 +14,4 @@ sabotage "an erasure's report of what is set aside" internal/cluster/replica/scr
 sabotage "the end of a history for its readers" internal/cluster/replica/install.go 's/^\t\t\tn.endHistory()//' TestThoseWhoReadALogThatIsSetAsideAreTold ./cluster
 sabotage "a node's wait for descriptors" internal/cluster/replica/supervise.go 's/vfs.NoDescriptors(err) || //' TestANodeRecoversFromALackOfDescriptors ./cluster
 sabotage "the leader's hold in an entry" internal/cluster/replica/apply.go 's/Held: e.held, //' TestEveryNodeKeepsDedupeKeysAfterTheLeadersClockLeaps ./cluster
+sabotage "the unit of the disk gauges" metrics/disk_linux.go 's/fs.Frsize/fs.Bsize/' TestBlocksAreCountedInFragments ./metrics

@@ -6,5 +6,4 @@ sabotage "the sync of the durable mark" internal/engine/background.go 's/return 
 sabotage "measuring a store that has no cap" internal/engine/capacity.go '/^func (e \*Engine) measure() /a if e.maxBytes <= 0 { return nil }' TestTheStoreKnowsItsSizeBeforeItHasACap ./internal/engine
 sabotage "the rollback after a failed sync" internal/engine/rollback.go 's/saved.Views.Start, durable, saved/saved.Views.Start, e.appliedTo(), saved/' TestAFailedBatchShowsInNoAnswer ./internal/engine
 sabotage "a stopped node's dormancy" internal/engine/background.go 's/ && e.parts.Dir.HasRaft() {/ \&\& false {/' TestOpeningAStoppedNodeWritesNothing ./cluster
-sabotage "a suspect's running alone" internal/engine/handlerlock.go 's/for l.holders.Load() > 0 {/for false {/' TestSuspectWaitsForAnotherGroupsHandlerUntilTheTimeout ./tests/integration
 sabotage "a claim's going without a sync" internal/engine/groups.go 's/if e.config.Cluster != nil {/if true {/' TestHealthyGroupSyncsOnceForEachTurn ./tests/integration

@@ -1,4 +1,4 @@
-# The commit log and the store's directory. The test on Btrfs needs root and btrfs-progs.
+# The commit log, the store's directory and its clock. The test on Btrfs needs root and btrfs-progs.
 sabotage "the log's sync" commitlog/sync.go 's/if err := s.file.Sync(); err/if err := error(nil); err/' TestCrashes
 sabotage "the sync of the log's directory" commitlog/sync.go 's/w.log.fs.SyncDir(w.log.dir)/error(nil)/' TestCrashes
 sabotage "the records' checksum test" commitlog/frame.go 's/ && le.Uint32(f) == f.checksum(s, p)//' TestEveryByteFlipped
@@ -14,3 +14,5 @@ sabotage "the sync of a log's linked files" internal/engine/storedir/replace.go 
 sabotage "the modes of a new store" internal/engine/storedir/storedir.go 's/d.Path, vfs.NoModel)/d.Path, "\/")/' TestNewStoreAndItsCopiesArePrivate ./tests/integration
 sabotage "the closing of a store that others can read" internal/engine/storedir/storedir.go 's/err := d.protect()/err := error(nil)/' TestWriterClosesAStoreThatOthersCanRead ./tests/integration
 sabotage "the refusal of an address" internal/engine/storedir/address.go 's/if address.MatchString/if false \&\& address.MatchString/' TestAddressIsNotTakenForAPath ./internal/engine/storedir
+sabotage "the hold after a leap while running" internal/engine/clock/clock.go 's/k.hold(expected, now)/_ = now/' TestCrashes
+sabotage "the hold after a leap while closed" internal/engine/clock/clock.go 's/k.hold(last.Seen, now)/_ = now/' TestNothingExpiresForTenMinutesAfterALeap ./tests/integration
