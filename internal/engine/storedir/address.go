@@ -1,20 +1,33 @@
 package storedir
 
 import (
+	"path/filepath"
 	"regexp"
+	"strings"
 
 	"github.com/braidlog/braid/internal/base/errs"
 )
 
-// address matches the start of a URL (s3://bucket, also once it has been cleaned to s3:/bucket) and of a remote path
-// (host:/backups, user@host:backups). It passes a drive's letter, and a name that holds a time of day.
-var address = regexp.MustCompile(`^([^/\\]{2,}:([/\\]|$)|[^/\\:]+@[^/\\:]+:[^0-9])`)
+// localColon matches the colons that a local path's first element may have: a Windows drive's, and those between
+// digits, as in a time of day.
+var localColon = regexp.MustCompile(`^[A-Za-z]:$|[0-9](:[0-9]+)+`)
+
+// isAddress reports whether a path's first element has any other colon. That is how a URL begins (s3://bucket), and
+// a remote path of scp or rclone (host:backups).
+func isAddress(path string) bool {
+	first := path[len(filepath.VolumeName(path)):]
+	if i := strings.IndexAny(first, `/\`); i >= 0 {
+		first = first[:i]
+	}
+	return strings.Contains(localColon.ReplaceAllString(first, ""), ":")
+}
 
 // CheckLocal refuses a path that is the address of another system. Taken as a relative path, it would leave a store
 // or a backup on the local disk while its owner believes it to be elsewhere.
 func CheckLocal(path string) error {
-	if address.MatchString(path) {
-		return errs.Invalidf("%.200q is an address, and only a path in the file system will do; mount the place, or put ./ before a local name", path)
+	if isAddress(path) {
+		return errs.Invalidf("%.200q is an address, and only a path in the file system will do; "+
+			"mount the place, or put ./ before a local name", path)
 	}
 	return nil
 }

@@ -13,9 +13,10 @@ func TestAddressIsNotTakenForAPath(t *testing.T) {
 	for path, refused := range map[string]bool{
 		"s3://bucket/x": true, "S3:/bucket": true, `s3:\bucket`: true, "file:///backups": true, "git+ssh://host": true,
 		"rest:https://host/": true, "host:/backups": true, "remote:": true, "user@host:backups": true,
+		"remote:bucket/x": true, "nas:backups": true, "me@nas:2026-backups": true, "nas1:backups": true,
 
 		"data": false, "./s3://bucket": false, "/mnt/s3://bucket": false, `C:\data`: false, "C:/data": false,
-		`\\?\C:\data`: false, "alice:bob": false, "2026-08-01T12:00:00/data": false, "data@12:00": false,
+		`\\?\C:\data`: false, "./alice:bob": false, "2026-08-01T12:00:00/data": false, "data@12:00": false,
 	} {
 		if _, err := storedir.At(vfs.OS{}, path); errors.Is(err, errs.Invalid) != refused {
 			t.Errorf("%s: got %v; is to be refused: %t", path, err, refused)
