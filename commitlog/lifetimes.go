@@ -31,9 +31,13 @@ func (l Lifetime) Covers(t Stamp) bool { return l.From <= t && t < l.To }
 // Lifetimes is a union of lifetimes, in bounded memory. The zero value is empty.
 type Lifetimes struct{ list []Lifetime }
 
-// Add adds a lifetime.
+// Add adds a lifetime. One that ends before it begins was measured by a clock that has been set back, so its real
+// beginning is unknown.
 func (ls *Lifetimes) Add(l Lifetime) {
-	if l.From >= l.To {
+	if l.From > l.To {
+		l = Until(l.To)
+	}
+	if l.From == l.To {
 		return
 	}
 	if n := len(ls.list); n > 0 && ls.list[n-1].Covers(l.From) { // as it mostly does, for records in order

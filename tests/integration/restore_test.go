@@ -119,7 +119,7 @@ func TestRestoreUntilUndoesADeletionUnlessCleaningHasPassed(t *testing.T) {
 		dir := newPath(t)
 		for _, until := range []time.Time{all[0].StoredAt, deleted.Add(-time.Nanosecond)} {
 			_, err := braid.Restore(t.Context(), s.dir, dir, until, durable)
-			wantError(t, "after cleaning", err, braid.ErrInvalid, "were alive at", "can be restored is "+deleted.Format(time.RFC3339Nano))
+			wantError(t, "after cleaning", err, braid.ErrInvalid, "may have been alive at", "can be restored is "+deleted.Format(time.RFC3339Nano))
 		}
 		wantError(t, "the directory", errorOf(os.Stat(dir)), fs.ErrNotExist)
 		wantRecords(t, "at the time that it names", readAll(t, restored(t, s.dir, deleted).Queue("t", "q")), all[2:])

@@ -45,6 +45,12 @@ type State struct {
 	Trusted commitlog.Stamp
 }
 
+// MayHold reports whether a store with this saved state and a last record of some time may be holding expiry. A record
+// that is much later than Seen shows a leap whose hold has not been saved yet.
+func (s State) MayHold(lastStoredAt commitlog.Stamp) bool {
+	return s.HoldLeft > 0 || lastStoredAt >= s.Seen.Add(closedLeap)
+}
+
 // A Clock reads the time and notices when it leaps. It is safe for concurrent use.
 type Clock struct {
 	config Config
@@ -65,6 +71,9 @@ func Start(c Config, last State) *Clock {
 	k := &Clock{config: c, uptime: c.Uptime(), state: last}
 	if last.Seen != 0 && now >= last.Seen.Add(closedLeap) {
 		k.hold(last.Seen, now)
+	} else if last.HoldLeft > 0 {
+		c.Logger.Warn("the clock leapt forward earlier, so nothing expires until the store has run for a while or is compacted",
+			"from", last.Trusted.Time().Std(), "hold", last.HoldLeft)
 	}
 	k.see(now)
 	k.compared.Store(int64(now))

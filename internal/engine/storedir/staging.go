@@ -9,6 +9,7 @@ import (
 	"github.com/braidlog/braid/checkpoint"
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/base/vfs"
+	"github.com/braidlog/braid/internal/engine/clock"
 )
 
 // A backup, a restore or a node builds a whole log in a staged directory, and then puts that in place of the one
@@ -82,7 +83,7 @@ func (d Dir) LockForCopy() (id *commitlog.StoreID, unlock func() error, err erro
 		if err == nil {
 			return &id, nil
 		}
-		if errors.Is(d.checkVacant(stagedName), errVacant) {
+		if errors.Is(d.checkVacant(stagedName, clock.FileName, clock.FileName+vfs.TempSuffix), errVacant) {
 			return nil, nil
 		}
 		return nil, err

@@ -157,8 +157,16 @@ func (j *job) writtenSince(end commitlog.Position) (written bool, err error) {
 
 // sourceHas reports whether the source has, or has cleaned away, the last record of a backup.
 func (j *job) sourceHas(n note) (same bool, err error) {
-	if n.last.Size == 0 || n.last.End() > j.source.End {
-		return n.last.Size == 0, nil
+	if n.last.Size == 0 {
+		return true, nil
+	}
+	// A log rolls without any write, so a seal and a header must not pass for the record.
+	written, err := j.parts.Log.BeforeSeal(j.source.End)
+	if err != nil {
+		return false, err
+	}
+	if n.last.End() > written {
+		return false, nil
 	}
 	var reader commitlog.Reader
 	var r commitlog.Record

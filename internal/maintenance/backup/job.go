@@ -101,14 +101,7 @@ func (j *job) copyStore(end commitlog.Position, stage func() error) error {
 	if err := j.dest.Unstage(); err != nil {
 		return err
 	}
-	err := stage()
-	if err == nil {
-		err = j.ctx.Err()
-	}
-	if err == nil {
-		err = j.dest.Install()
-	}
-	if err != nil {
+	if err := j.install(stage); err != nil {
 		return errors.Join(err, j.dest.Unstage())
 	}
 	j.tell(j.total)
@@ -116,6 +109,28 @@ func (j *job) copyStore(end commitlog.Position, stage func() error) error {
 		return fmt.Errorf("%w: %w", ErrNoViews, err)
 	}
 	return nil
+}
+
+// install has stage build the log, and puts that in place. A hold is saved before and removed after, so that no crash
+// leaves a log without the hold that it needs.
+func (j *job) install(stage func() error) error {
+	if err := stage(); err != nil {
+		return err
+	}
+	if err := j.ctx.Err(); err != nil {
+		return err
+	}
+	held, err := j.copyHold()
+	if err != nil {
+		return err
+	}
+	if err := j.dest.Install(); err != nil {
+		return err
+	}
+	if held {
+		return nil
+	}
+	return j.removeHold()
 }
 
 // stage builds the log in its own directory, checks it and makes it durable.

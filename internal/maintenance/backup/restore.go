@@ -8,8 +8,8 @@ import (
 	"github.com/braidlog/braid/internal/engine"
 )
 
-// Restore copies the store that c names into a directory that holds none, up to the last batch that was
-// stored by a time.
+// Restore copies the store that c names into a directory that holds none, up to the place in its log that
+// corresponds to a time.
 func Restore(ctx context.Context, c engine.Config, dest string, until commitlog.Stamp) (Report, error) {
 	const occupied = "holds a store already; restore into an empty or a new directory"
 	var at cut

@@ -2,11 +2,9 @@ package backup
 
 import (
 	"cmp"
-	"errors"
 	"maps"
 	"slices"
 	"sort"
-	"time"
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/compaction"
@@ -25,76 +23,72 @@ type cut struct {
 	lastStoredAt commitlog.Stamp // of the last record before the end, if there are amends
 }
 
-// errFound ends a survey.
-var errFound = errors.New("found")
-
-// cutAt returns the cut before the source's first batch that was stored after a time. It refuses a time at which
-// a message that cleaning has removed was alive.
+// cutAt returns the cut that corresponds to a time. It refuses a time that a wrong clock has made ambiguous, and one
+// at which a message that cleaning has removed may have been alive.
 func (j *job) cutAt(until commitlog.Stamp) (cut, error) {
 	if until == commitlog.Never {
 		return cut{end: j.source.End}, nil
 	}
-	cleanedSince, err := j.checkCleaning(until)
+	b, err := j.findBoundary(until)
 	if err != nil {
 		return cut{}, err
 	}
-	past := newPast()
-	end, found := j.source.End, false
-	meter := j.parts.Meter(j.ctx, j.progress)
-	_, err = j.parts.Log.Survey(end, commitlog.Visitor{Record: func(r *commitlog.Record) error {
-		if !found && r.StoredAt > until && !r.Kind.FrameOnly() {
-			end, found = r.Position, true
-			cleanedSince = cleanedSince || j.parts.Log.CleanedTo() > end
-		}
-		switch {
-		case !found:
-			past.before(r)
-		case cleanedSince:
-			past.after(r)
-		default:
-			return errFound
-		}
-		return meter.Add(r)
-	}})
-	meter.Done()
-	if err != nil && !errors.Is(err, errFound) {
+	cleanedSince, err := j.checkCleaning(&b)
+	if err != nil {
 		return cut{}, err
 	}
 	if !cleanedSince {
-		return cut{end: end}, nil
+		return cut{end: b.end}, nil
+	}
+	past := newPast()
+	_, err = j.parts.Log.Survey(j.source.End, commitlog.Visitor{Record: func(r *commitlog.Record) error {
+		if r.Position < b.end {
+			past.before(r)
+		} else {
+			past.after(r)
+		}
+		return j.ctx.Err()
+	}})
+	if err != nil {
+		return cut{}, err
 	}
 	views := j.parts.Views.Empty()
 	defer views.Close()
-	return cut{end, past.amends(views.Retired, timeline.ID(j.config.Random()), until), past.endAt}, nil
+	amends := past.amends(views.Retired, timeline.ID(j.config.Random()), until)
+	return cut{end: b.end, amends: amends, lastStoredAt: past.endAt}, nil
 }
 
-// checkCleaning reports whether the source has been cleaned since a time, and fails if it lacks a message for that.
-func (j *job) checkCleaning(until commitlog.Stamp) (cleanedSince bool, _ error) {
+// checkCleaning reports whether the source has been cleaned since a boundary. It fails if that cleaning has removed a
+// message that may have been alive there.
+func (j *job) checkCleaning(b *boundary) (cleanedSince bool, _ error) {
 	var lifetimes []commitlog.Lifetime
 	for _, s := range j.source.Segments {
-		if !s.Packed() {
+		// What was cleaned before a write that the restore keeps was dead by then, whatever the clock said.
+		if !s.Packed() || s.AsOf <= b.lastKept {
 			continue
 		}
 		c, err := j.parts.Log.Cleaning(s.Segment)
 		if err != nil {
 			return false, err
 		}
-		cleanedSince = cleanedSince || c.At > until
-		lifetimes = append(lifetimes, c.Lifetimes...)
+		cleanedSince = cleanedSince || c.At > b.until || s.AsOf > b.end
+		for _, l := range c.Lifetimes {
+			lifetimes = append(lifetimes, b.widen(l))
+		}
 	}
-	next := until
+	next := b.until
 	slices.SortFunc(lifetimes, func(a, b commitlog.Lifetime) int { return cmp.Compare(a.From, b.From) })
 	for _, l := range lifetimes {
 		if l.Covers(next) {
 			next = l.To
 		}
 	}
-	if next == until {
+	if next == b.until {
 		return cleanedSince, nil
 	}
-	format := func(s commitlog.Stamp) string { return s.Time().Std().Format(time.RFC3339Nano) }
-	return false, errs.Invalidf("cleaning has removed messages that were alive at %s; the next time that can be restored is %s, so choose that, or an older backup",
-		format(until), format(next))
+	return false, errs.Invalidf("cleaning has removed messages that may have been alive at %s; "+
+		"the next time that can be restored is %s, so choose that, or an older backup",
+		formatStamp(b.until), formatStamp(next))
 }
 
 // A past is what the records on both sides of a cut say of the store at the cut, where others are gone.
