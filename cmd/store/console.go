@@ -16,8 +16,8 @@ import (
 
 const (
 	outputBufferBytes = 64 << 10
-	// outputPatience is how long a write may still take once the command has been interrupted.
-	outputPatience = 2 * time.Second
+	// outputTimeout is how long a write may still take once the command has been interrupted.
+	outputTimeout = 2 * time.Second
 )
 
 // A console is the standard streams: data goes to out, and all else through notef.
@@ -101,7 +101,7 @@ func (o output) Write(p []byte) (int, error) {
 	case <-o.ctx.Done():
 		select {
 		case err = <-done:
-		case <-time.After(outputPatience):
+		case <-time.After(outputTimeout):
 			return 0, o.ctx.Err()
 		}
 	}

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"iter"
@@ -10,6 +9,7 @@ import (
 	"time"
 
 	"github.com/braidlog/braid"
+	"github.com/braidlog/braid/cmd/store/internal/consumelock"
 )
 
 var consumeCommand = &command{
@@ -20,7 +20,8 @@ var consumeCommand = &command{
 none, and ends when it has caught up. With --limit, the oldest messages of all queues go first.
 A cursor moves only past messages that have been written out and, from a pipe, read. So after a
 failure some may come again, but none is skipped. To take a few messages, give --limit: what
-"| head" has shown comes again. It needs the writer's lock, and never makes a store.`,
+"| head" has shown comes again. It takes the writer's lock only to commit, so its reader may
+write to the same store. It never makes a store.`,
 	examples: []string{
 		`store consume --dir data --group billing --topic orders --json >> orders.jsonl`,
 		`store consume --dir data --group bob --topic chat --queue alice:bob --limit 10`,
@@ -35,50 +36,76 @@ const (
 	commitBytes    = 1 << 20
 )
 
-// A consumer prints a group's messages. The cursors trail the output, and never lead it.
+// A consumer prints a group's messages. Each message is first printed, which may leave it in a buffer, then
+// delivered to the disk or the pipe's reader, and only then committed.
 type consumer struct {
 	*call
-	store   *braid.Store
+	store   *braid.Store // opened read-only
+	writer  *sharedWriter
 	printer *printer[*braid.Record]
 	drainer *drainer // nil unless the output is a pipe
 	left    int      // of --limit
 
-	// What has been printed since the last commit, and may still be in a buffer.
-	moved           []*queueBacklog
-	messages, bytes int
+	undelivered      map[*queueBacklog]bool // those whose next is past their delivered
+	undeliveredBytes int
+	uncommitted      map[*queueBacklog]bool // those whose delivered is past their stored
 
-	committed int64 // messages
-	err       error // the first failure to write out or to commit, after which nothing is committed
+	printed, delivered, committed int // counts of messages
+
+	outputErr error // the first failure to write, after which nothing more is delivered
 }
 
-// A queueBacklog is a queue whose cursor is behind its end.
+// A queueBacklog is a queue whose cursor is behind its end. Its offsets keep stored <= delivered <= next.
 type queueBacklog struct {
-	info   braid.QueueInfo
-	queue  *braid.Queue
-	next   braid.Offset // all below this has been printed
-	moved  bool         // it is among consumer.moved
-	oldest time.Time    // the sortTime of the next message, where the queues are merged
+	info  braid.QueueInfo
+	queue *braid.Queue
+
+	next      braid.Offset // all below this has been printed
+	delivered braid.Offset // all below this has been delivered
+	stored    braid.Offset // where the cursor stands, unless another command has moved it
+	abandoned bool         // another command has moved or deleted the cursor
+
+	oldest time.Time // the sortTime of the next message, where the queues are merged
 }
 
 func runConsume(c *call) error {
 	if err := c.require(groupFlag, topicFlag); err != nil {
 		return err
 	}
-	return c.writing(braid.Options{}, func(s *braid.Store) error {
-		if err := c.warnIfUnknown(s); err != nil {
-			return err
-		}
-		k := &consumer{call: c, store: s, drainer: c.drainOutput(c.ctx), left: limitFlag.or(c, math.MaxInt)}
-		return k.explain(printing(c, c.messageLayout(), func(p *printer[*braid.Record]) error {
-			k.printer = p
-			readErr := k.printQueues()
-			// What came before damage or an interrupt counts.
-			if err := k.commit(); err != nil {
-				return err
+	return c.withSharedWriter(func(w *sharedWriter) error {
+		return c.reading(func(s *braid.Store) error {
+			k := &consumer{
+				call:        c,
+				store:       s,
+				writer:      w,
+				drainer:     c.drainOutput(c.ctx),
+				left:        limitFlag.or(c, math.MaxInt),
+				undelivered: map[*queueBacklog]bool{},
+				uncommitted: map[*queueBacklog]bool{},
 			}
-			return readErr
-		}))
+			return k.explain(printing(c, c.messageLayout(), k.run))
+		})
 	})
+}
+
+// run prints the messages. It delivers and commits even those that came before damage or an interrupt.
+func (k *consumer) run(p *printer[*braid.Record]) error {
+	k.printer = p
+	readErr := k.printQueues()
+	if errors.Is(readErr, braid.ErrOutcomeUnknown) {
+		return readErr
+	}
+	outputErr := k.deliver()
+	if outputErr == nil && k.drainer != nil {
+		outputErr = k.drainer.close() // a reader that holds the writer's lock may keep it until its input ends
+	}
+	if err := consumelock.Retry(k.ctx, k.commit); err != nil {
+		return err
+	}
+	if outputErr != nil {
+		return outputErr
+	}
+	return readErr
 }
 
 func (k *consumer) printQueues() error {
@@ -113,7 +140,8 @@ func (k *consumer) backlogs() iter.Seq2[*queueBacklog, error] {
 				yield(nil, err)
 				return
 			}
-			if at.Offset < info.Next && !yield(&queueBacklog{info: info, queue: q, next: at.Offset}, nil) {
+			b := &queueBacklog{info: info, queue: q, next: at.Offset, delivered: at.Offset, stored: at.Offset}
+			if at.Offset < info.Next && !yield(b, nil) {
 				return
 			}
 		}
@@ -146,15 +174,19 @@ func (k *consumer) printFrom(b *queueBacklog, from braid.Offset, isNext func(*br
 		if err := k.ctx.Err(); err != nil {
 			return err
 		}
+		if record.Offset >= b.info.Next { // appended since, perhaps by the reader of the output
+			return nil
+		}
 		if isNext != nil && !isNext(&record) {
 			return errNotNext
 		}
-		if k.err = k.printer.emit(&record); k.err != nil {
-			return k.err
+		if err := k.printer.emit(&record); err != nil {
+			k.outputErr = err
+			return err
 		}
 		k.left--
-		k.messages++
-		k.bytes += len(record.Body)
+		k.printed++
+		k.undeliveredBytes += len(record.Body)
 		if err := k.pass(b, record.Offset+1); err != nil {
 			return err
 		}
@@ -165,14 +197,18 @@ func (k *consumer) printFrom(b *queueBacklog, from braid.Offset, isNext func(*br
 // pass notes that all of a queue below an offset has been printed, and commits if it is time to.
 func (k *consumer) pass(b *queueBacklog, next braid.Offset) error {
 	b.next = max(b.next, next)
-	if !b.moved {
-		b.moved = true
-		k.moved = append(k.moved, b)
-	}
-	if max(k.messages, len(k.moved)) < commitMessages && k.bytes < commitBytes {
+	k.undelivered[b] = true
+	if max(k.printed-k.delivered, len(k.undelivered)) < commitMessages && k.undeliveredBytes < commitBytes {
 		return nil
 	}
-	return k.commit()
+	if err := k.deliver(); err != nil {
+		return err
+	}
+	err := k.commit()
+	if errors.Is(err, braid.ErrLocked) { // the holder may be waiting for more output, so a later commit makes up for this one
+		return nil
+	}
+	return err
 }
 
 // writeOut returns once what has been printed is on the disk, or has been read from the pipe.
@@ -186,30 +222,22 @@ func (k *consumer) writeOut() error {
 	return k.syncOutput()
 }
 
-// commit writes out what has been printed, and only then moves the cursors past it.
-func (k *consumer) commit() error {
-	if k.err != nil || len(k.moved) == 0 {
-		return k.err
+// deliver writes out what has been printed, and so makes it ready to be committed.
+func (k *consumer) deliver() error {
+	if k.outputErr != nil || len(k.undelivered) == 0 {
+		return k.outputErr
 	}
-	if k.err = k.writeOut(); k.err != nil {
-		return k.err
+	if err := k.writeOut(); err != nil {
+		k.outputErr = err
+		return err
 	}
-	var batch braid.Batch
-	for _, b := range k.moved {
-		b.moved = false
-		if k.err = batch.AdvanceCursor(b.queue.Cursor(groupFlag.of(k.call)), b.next); k.err != nil {
-			return k.err
-		}
+	for b := range k.undelivered {
+		b.delivered = b.next
+		k.uncommitted[b] = true
 	}
-	// An interrupt lets the commit finish, so that what has been written out does not come again.
-	if _, err := k.store.Write(context.WithoutCancel(k.ctx), &batch); err != nil {
-		k.err = fmt.Errorf("commit the cursors: %w", err)
-		return k.err
-	}
-	k.committed += int64(k.messages)
-	k.moved = k.moved[:0]
-	k.messages = 0
-	k.bytes = 0
+	clear(k.undelivered)
+	k.undeliveredBytes = 0
+	k.delivered = k.printed
 	return nil
 }
 
@@ -226,7 +254,7 @@ func (k *consumer) explain(err error) error {
 	case k.committed > 0:
 		outcome = fmt.Sprintf("Committed %s before that; the next run goes on from there.", counted(k.committed, "message"))
 	}
-	if errors.Is(err, errOutputClosed) {
+	if errors.Is(err, errOutputClosed) && !k.has(limitFlag) {
 		outcome += " To take only some messages, give --limit."
 	}
 	return withOutcome(err, outcome)

@@ -5,10 +5,12 @@ package main
 import (
 	"bufio"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
 	"os/exec"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -58,7 +60,7 @@ func TestConsumeCommitsWhatItsReaderHasComeBackFrom(t *testing.T) {
 				status := make(chan exitStatus)
 				go func() {
 					s := run(t.Context(), consumeArgs(dir, "--json"), streams{nil, w, io.Discard})
-					if err := w.Close(); err != nil {
+					if err := w.Close(); err != nil && !errors.Is(err, os.ErrClosed) {
 						t.Error(err)
 					}
 					status <- s
@@ -95,4 +97,82 @@ func TestInterruptedConsumeGivesUpOnAPipeThatIsNotRead(t *testing.T) {
 	}
 	check(t, r.Close())
 	check(t, w.Close())
+}
+
+// inShell runs a script on a store, and returns what it prints. Any command that fails fails the test.
+func inShell(t *testing.T, dir, script string) string {
+	t.Helper()
+	if _, err := exec.LookPath("bash"); err != nil {
+		t.Skip("bash is not installed")
+	}
+	shell := exec.CommandContext(t.Context(), "bash", "-e", "-o", "pipefail", "-c", script)
+	shell.Env = append(append(os.Environ(), childEnv...), "BRAID_DIR="+dir)
+	var stderr strings.Builder
+	shell.Stderr = &stderr
+	out, err := shell.Output()
+	if err != nil {
+		t.Fatalf("%v: %s", err, &stderr)
+	}
+	return string(out)
+}
+
+func TestReaderOfConsumeCanWriteToTheStore(t *testing.T) {
+	const many = 2*commitMessages + 5
+	for name, c := range map[string]struct {
+		reader            string
+		consumed, written int
+	}{
+		"a command for each line": {`while read -r l; do echo "$l" | store append --raw --topic out; done`, 5, 5},
+		"a command beside each commit": {
+			`while read -r l; do case $l in *'"offset":'*99[89],*) echo "$l" | store append --raw --topic out;; esac; done`, many, 4,
+		},
+		"one command for all": {`{ read -r l; store append --raw --topic out; }`, many, many - 1},
+	} {
+		t.Run(name, func(t *testing.T) {
+			dir := storeWithLines(t, c.consumed)
+			out := inShell(t, dir, `store consume --group g --topic t --json | `+c.reader+`; store read --topic out --json`)
+			if written, committed := strings.Count(out, "\n"), committedIn(t, dir); written != c.written || committed != c.consumed {
+				t.Errorf("%d messages are written and %d committed, want %d and %d", written, committed, c.written, c.consumed)
+			}
+		})
+	}
+}
+
+func TestConsumeKeepsWhatItsReaderDidToTheCursor(t *testing.T) {
+	for change, want := range map[string]int{
+		`store groups reset --group g --topic t --to-start`: 1,
+		`store delete --topic t --queue 0 --yes`:            0,
+	} {
+		dir := storeWithLines(t, 3)
+		out := inShell(t, dir, `store consume --group g --topic t --json | { read -r l; `+change+`; cat; } >/dev/null; store groups --json`)
+		if cursors := strings.Count(out, "\n"); cursors != want || committedIn(t, dir) != 0 {
+			t.Errorf("after %s, the cursors are %q", change, out)
+		}
+	}
+}
+
+func TestConsumesOfOneGroupTakeTurns(t *testing.T) {
+	dir := storeWithLines(t, 8)
+	out := inShell(t, dir, `for i in 1 2 3 4; do store consume --group g --topic t --json --limit 2 | cat & done; wait`)
+	offsets := map[int]bool{}
+	for _, m := range decodeLines[struct{ Offset int }](t, out) {
+		offsets[m.Offset] = true
+	}
+	if len(offsets) != 8 {
+		t.Errorf("the runs printed %s", out)
+	}
+}
+
+func TestConsumeCommitsWhenItsReaderTakesAllAndLeaves(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("this system does not say what a reader has left unread")
+	}
+	dir := storeWithLines(t, 20)
+	inShell(t, dir, `for i in 1 2 3 4 5; do
+		store consume --group g --topic t --json --limit 1 | { read -r l; }
+		store consume --group g --topic t --json --limit 3 | head -3
+	done`)
+	if got := committedIn(t, dir); got != 20 {
+		t.Errorf("%d of 20 messages are committed", got)
+	}
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"io"
 	"os"
 	"time"
@@ -46,8 +47,8 @@ func (d *drainer) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// drain returns once the reader has taken all that has been written, and is still there. It fails with
-// errOutputClosed if the reader has gone.
+// drain returns once the reader has taken all that has been written. It fails with errOutputClosed if the reader
+// leaves before it has taken the last byte.
 func (d *drainer) drain() error {
 	if len(d.held) == 0 {
 		return nil
@@ -59,14 +60,21 @@ func (d *drainer) drain() error {
 		return err
 	}
 	d.held = d.held[:0]
-	return d.awaitEmpty()
+	err := d.awaitEmpty()
+	if errors.Is(err, errOutputClosed) && wasReadToEnd(d.pipe) {
+		return nil
+	}
+	return err
 }
 
-// awaitEmpty gives the reader as long as it takes or, after an interrupt, outputPatience.
+// awaitEmpty gives the reader as long as it takes or, after an interrupt, outputTimeout.
 func (d *drainer) awaitEmpty() error {
 	ctx, cancel := context.WithCancel(context.WithoutCancel(d.ctx))
 	defer cancel()
-	stop := context.AfterFunc(d.ctx, func() { time.AfterFunc(outputPatience, cancel) })
+	stop := context.AfterFunc(d.ctx, func() { time.AfterFunc(outputTimeout, cancel) })
 	defer stop()
 	return awaitEmptyPipe(ctx, d.pipe)
 }
+
+// close ends the reader's input.
+func (d *drainer) close() error { return d.pipe.Close() }

@@ -3,10 +3,12 @@ package main
 import (
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 
 	"github.com/braidlog/braid"
+	"github.com/braidlog/braid/cmd/store/internal/consumelock"
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/engine/storedir"
 )
@@ -47,18 +49,21 @@ func holdsLog(dir string) bool {
 // writing and creating instead.
 func (c *call) open(opts braid.Options) (*braid.Store, error) {
 	dir, err := c.dir()
-	if err == nil && !opts.ReadOnly {
-		err = refuseNode(dir, writeToNodeHint)
-	}
 	if err != nil {
 		return nil, err
 	}
 	opts.Logger = c.logger()
-	return braid.Open(dir, opts)
+	if opts.ReadOnly {
+		return braid.Open(dir, opts)
+	}
+	if err := refuseNode(dir, writeToNodeHint); err != nil {
+		return nil, err
+	}
+	return consumelock.BetweenCommits(c.ctx, dir, opts)
 }
 
 // closeStore closes a store after work that ended with workErr, and returns what went wrong in all.
-func closeStore(s *braid.Store, workErr error) error {
+func closeStore(s io.Closer, workErr error) error {
 	err := s.Close()
 	if err == nil {
 		return workErr
@@ -84,13 +89,21 @@ func (c *call) reading(work func(*braid.Store) error) error {
 // creating runs work on the store, opened for writing and made first if there is none.
 func (c *call) creating(work func(*braid.Store) error) error { return c.with(braid.Options{}, work) }
 
+// existingDir returns the directory of a store that exists already.
+func (c *call) existingDir() (string, error) {
+	dir, err := c.dir()
+	if err != nil {
+		return "", err
+	}
+	if holdsLog(dir) {
+		return dir, nil
+	}
+	return dir, c.reading(func(*braid.Store) error { return nil }) // its error says what is there instead
+}
+
 // writing runs work on a store that exists already, opened for writing.
 func (c *call) writing(opts braid.Options, work func(*braid.Store) error) error {
-	dir, err := c.dir()
-	if err == nil && !holdsLog(dir) {
-		err = c.reading(func(*braid.Store) error { return nil }) // it says what is there instead
-	}
-	if err != nil {
+	if _, err := c.existingDir(); err != nil {
 		return err
 	}
 	return c.with(opts, work)

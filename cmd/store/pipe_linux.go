@@ -1,7 +1,9 @@
 package main
 
 import (
+	"errors"
 	"io/fs"
+	"os"
 
 	"golang.org/x/sys/unix"
 )
@@ -21,4 +23,16 @@ func unreadBytes(fd int) (int64, error) {
 	}
 	n, err := unix.IoctlGetUint32(fd, request)
 	return int64(n), err
+}
+
+// wasReadToEnd reports whether a reader that has gone took every byte first. What it left stays in a pipe. A socket
+// drops that, and records an error for the writer.
+func wasReadToEnd(pipe *os.File) bool {
+	fd := int(pipe.Fd())
+	unread, err := unreadBytes(fd)
+	if err != nil || unread > 0 {
+		return false
+	}
+	socketErr, err := unix.GetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_ERROR)
+	return errors.Is(err, unix.ENOTSOCK) || err == nil && socketErr == 0
 }

@@ -4,6 +4,7 @@ package main
 
 import (
 	"io/fs"
+	"os"
 
 	"golang.org/x/sys/unix"
 )
@@ -17,3 +18,7 @@ func unreadBytes(fd int) (int64, error) {
 	err := unix.Fstat(fd, &stat)
 	return stat.Size, err
 }
+
+// wasReadToEnd reports whether a reader that has gone is known to have taken every byte first. It never is here,
+// since a pipe's buffer goes with its reader.
+func wasReadToEnd(*os.File) bool { return false }

@@ -31,3 +31,7 @@ func awaitEmptyPipe(ctx context.Context, pipe *os.File) error {
 		return ctx.Err()
 	}
 }
+
+// wasReadToEnd reports whether a reader that has gone is known to have taken every byte first. If it had,
+// awaitEmptyPipe would have succeeded.
+func wasReadToEnd(*os.File) bool { return false }

@@ -16,7 +16,8 @@ var restoreCommand = &command{
 reads every checksum back. It never overwrites a store, and leaves SOURCE as it is.
 
 --until compares the time at which each write was stored, not a message's own time, and keeps a
-write that was stored at that very instant. It is refused if SOURCE has been cleaned since then.
+write that was stored at that very instant. It is refused if the cleaner has since reclaimed a
+message that was alive at that time, or an erasure has removed a setting that was in force.
 
 ` + timeHelp,
 	examples: []string{

@@ -1,0 +1,116 @@
+// Package consumelock coordinates "store consume" with the other commands that run on its store.
+//
+// Consume holds the store's writer's lock only while it commits, so that the reader of its output can write to the
+// store too. Two things that the writer's lock would give it come from byte-range locks on an empty file instead:
+//
+//   - The gate. Consume holds it exclusively whenever it holds the writer's lock, and other commands hold it shared
+//     while they open the store. So they wait for a commit to end, and are still refused at once by any other writer.
+//   - Cursors. Consume locks those that it reads for its whole run, so that two runs do not print the same messages.
+//
+// The locks end with the process, and the store's own safety depends on none of them. On Unix they belong to the
+// process and end when it closes any descriptor of the file, so a process opens the file only once at a time.
+package consumelock
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/braidlog/braid"
+)
+
+const (
+	fileName = "CONSUME"
+
+	// Timeout bounds each wait for a lock.
+	Timeout       = 30 * time.Second
+	retryInterval = 2 * time.Millisecond
+
+	// A group's cursors in one topic take this many bytes, and each queue hashes to one of them.
+	topicBytes = 1 << 28
+)
+
+// A span is a range of bytes in the file, which need not exist.
+type span struct{ start, length int64 }
+
+var gate = span{0, 1}
+
+// A File is a store's open lock file.
+type File struct{ file *os.File }
+
+// Open opens the lock file of the store in dir, and creates it if need be.
+func Open(dir string) (*File, error) {
+	file, err := os.OpenFile(filepath.Join(dir, fileName), os.O_RDWR|os.O_CREATE, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	return &File{file}, nil
+}
+
+// Close releases every lock.
+func (f *File) Close() error { return f.file.Close() }
+
+// LockCursors locks a group's cursor in one queue or, if queue is empty, in all of a topic's. It waits for another
+// process that has any of them, and fails with braid.ErrLocked after Timeout.
+func (f *File) LockCursors(ctx context.Context, group, topic, queue string) error {
+	hash := func(name string) int64 { return int64(crc32.ChecksumIEEE([]byte(name))) }
+	cursors := span{gate.length + hash(group+"\x00"+topic)*topicBytes, topicBytes}
+	if queue != "" {
+		cursors = span{cursors.start + hash(queue)%topicBytes, 1}
+	}
+	return f.lock(ctx, cursors, true)
+}
+
+// LockGate takes the gate exclusively. It fails with braid.ErrLocked after Timeout.
+func (f *File) LockGate(ctx context.Context) error { return f.lock(ctx, gate, true) }
+
+// UnlockGate releases the gate.
+func (f *File) UnlockGate() error { return unlock(f.file, gate) }
+
+// BetweenCommits opens the store in dir for writing, at a moment when no consume holds the writer's lock.
+func BetweenCommits(ctx context.Context, dir string, opts braid.Options) (*braid.Store, error) {
+	file, err := os.Open(filepath.Join(dir, fileName))
+	if err != nil { // no consume has run here, or braid.Open will fail too and say why
+		return braid.Open(dir, opts)
+	}
+	f := &File{file}
+	defer f.Close() //nolint:errcheck // nothing was written to it
+	if err := f.lock(ctx, gate, false); err != nil {
+		return nil, err
+	}
+	return braid.Open(dir, opts)
+}
+
+func (f *File) lock(ctx context.Context, s span, exclusive bool) error {
+	return Retry(ctx, func() error {
+		locked, err := tryLock(f.file, s, exclusive)
+		if err != nil {
+			return fmt.Errorf("lock %s: %w", f.file.Name(), err)
+		}
+		if !locked {
+			return fmt.Errorf("%w: store consume is running", braid.ErrLocked)
+		}
+		return nil
+	})
+}
+
+// Retry calls try for as long as it fails with braid.ErrLocked, up to Timeout or the end of ctx, and returns its
+// last error. It calls try at least once.
+func Retry(ctx context.Context, try func() error) error {
+	deadline := time.Now().Add(Timeout)
+	for {
+		err := try()
+		if !errors.Is(err, braid.ErrLocked) || time.Now().After(deadline) {
+			return err
+		}
+		select {
+		case <-time.After(retryInterval):
+		case <-ctx.Done():
+			return fmt.Errorf("%w: %w", ctx.Err(), err)
+		}
+	}
+}
