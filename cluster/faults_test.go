@@ -74,7 +74,7 @@ func TestHistoriesUnderFaultsAreLinearizable(t *testing.T) {
 	messages := c.finish().Messages
 	t.Logf("%d faults in %v, %d of them at the leader: %v", total(struck), lasted.Round(time.Second), ofLeader, struck)
 	t.Logf("calls: %d done, %d conflicts, %d unavailable, %d unknown", v[done], v[conflict], v[unavailable], v[unknown])
-	t.Logf("%d terms, %d copies taken, %d messages on each node", members[0].Term, len(c.logged("has taken a copy")), messages)
+	t.Logf("%d terms, %d copies taken, %d messages on each node", members[0].Term, len(c.logged("has installed a snapshot")), messages)
 }
 
 func total(counts map[string]int) (sum int) {

@@ -160,7 +160,7 @@ func (c *trio) finish() (want summary) {
 		}
 		return nil
 	})
-	for _, line := range c.logged("takes a copy from another|joins anew|level=ERROR|DATA RACE") {
+	for _, line := range c.logged("fetches a snapshot|joins anew|level=ERROR|DATA RACE") {
 		c.t.Error(line)
 	}
 	for _, p := range c.nodes {

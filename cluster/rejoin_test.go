@@ -36,7 +36,7 @@ func TestAWipedNodeRejoinsWhileWritesGoOn(t *testing.T) {
 	must(t, err)
 	c.settle()
 	t.Logf("rejoined in %v; meanwhile: %s", time.Since(began).Round(time.Millisecond), w.lap())
-	copies := c.logged("has taken a copy.* node=" + wiped.Name)
+	copies := c.logged("has installed a snapshot.* node=" + wiped.Name)
 	_, last, _ := strings.Cut(copies[len(copies)-1], "from=")
 	t.Logf("copies since it first joined: %d, the last from %s", len(copies)-1, last)
 	for _, p := range c.nodes {

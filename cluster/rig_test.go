@@ -150,8 +150,8 @@ func (r *rig) wantNoCopies() {
 	r.t.Helper()
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if bytes.Contains(r.logged, []byte("takes a copy from another")) {
-		r.t.Error("a node has taken a copy")
+	if bytes.Contains(r.logged, []byte("fetches a snapshot")) {
+		r.t.Error("a node has installed a snapshot")
 	}
 }
 

@@ -1,9 +1,9 @@
 # A cluster, and metrics.
 histories=(TestHistoriesUnderFaultsAreLinearizable ./cluster -faults=24)
-sabotage "a read's wait for what was committed" internal/cluster/replica/read.go 's/ && n.applied >= r.index//' "${histories[@]}"
-sabotage "the leader's test that a bundle is new" internal/cluster/replica/lead.go 's/ || b.serial <= m.taken\[b.session\]//' "${histories[@]}"
-sabotage "the unknown outcome of a write that has left" internal/cluster/replica/propose.go 's/return nil, unknown(cause)/return nil, cause/' "${histories[@]}"
-sabotage "a read's own round" internal/cluster/replica/read.go 's/r := n.upcoming$/r := n.upcoming; if n.asking != nil { r = n.asking }/' \
+sabotage "a read's wait for what was committed" internal/cluster/replica/read.go 's/ && n.member.applied >= r.index//' "${histories[@]}"
+sabotage "the leader's test that a bundle is new" internal/cluster/replica/leader.go 's/ || b.serial <= m.leader.lastSerial\[b.session\]//' "${histories[@]}"
+sabotage "the unknown outcome of a write that has left" internal/cluster/replica/propose.go 's/return nil, outcomeUnknown(cause)/return nil, cause/' "${histories[@]}"
+sabotage "a read's own round" internal/cluster/replica/read.go 's/r := n.nextRound$/r := n.nextRound; if n.currentRound != nil { r = n.currentRound }/' \
   TestAReadDoesNotJoinARoundThatIsUnderWay ./internal/cluster/replica
 sabotage "the setting aside of a diverged log" internal/cluster/replica/install.go 's/if continued || err != nil/if true || continued/' TestADivergedLogIsSetAside ./cluster
 sabotage "the comparison with a new leader's log" internal/cluster/replica/frames.go 's/if comesFromLeader(kind)/if false/' TestADivergedLogIsSetAside ./cluster

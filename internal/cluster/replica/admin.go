@@ -1,7 +1,6 @@
 package replica
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -12,9 +11,9 @@ import (
 )
 
 const (
-	// statusTimeout is how long a node has to say how it is.
+	// statusTimeout is how long a node has to report its status.
 	statusTimeout = 2 * time.Second
-	// adminTimeout bounds a change, where the caller has not.
+	// adminTimeout bounds a change whose context has no deadline.
 	adminTimeout = 15 * time.Second
 )
 
@@ -24,12 +23,16 @@ type Admin struct {
 	peers  []string
 }
 
-// NewAdmin returns an Admin that asks at some addresses.
+// NewAdmin returns an Admin that reaches the cluster through any of the peers, or through DefaultAddr if there are
+// none.
 func NewAdmin(peers []string, s transport.Security) (*Admin, error) {
 	if len(peers) == 0 {
 		peers = []string{DefaultAddr}
 	}
-	if err := cmp.Or(CheckAddrs(peers...), s.Check()); err != nil {
+	if err := CheckAddrs(peers...); err != nil {
+		return nil, err
+	}
+	if err := s.Check(); err != nil {
 		return nil, err
 	}
 	return &Admin{transport.NewClient(s), peers}, nil
@@ -58,14 +61,14 @@ func (a *Admin) change(ctx context.Context, method transport.Method[memberReques
 	return err
 }
 
-// A Report is a member, and what it says of itself or why it does not.
+// A Report is a member with its status, or with the error that asking for it gave.
 type Report struct {
 	Member
 	Status NodeStatus
 	Err    error
 }
 
-// Status asks every member, as the node that has come furthest lists them.
+// Status returns a report for every member. The list of members comes from the peer that has applied the most.
 func (a *Admin) Status(ctx context.Context) ([]Report, error) {
 	reports := make([]Report, len(a.peers))
 	for i, addr := range a.peers {
@@ -74,7 +77,8 @@ func (a *Admin) Status(ctx context.Context) ([]Report, error) {
 	var best NodeStatus
 	var failures []error
 	for _, r := range a.ask(ctx, reports) {
-		if failures = append(failures, r.Err); r.Err == nil && r.Status.Applied >= best.Applied {
+		failures = append(failures, r.Err)
+		if r.Err == nil && r.Status.Applied >= best.Applied {
 			best = r.Status
 		}
 	}
@@ -93,7 +97,7 @@ func (a *Admin) Status(ctx context.Context) ([]Report, error) {
 	return a.ask(ctx, listed), nil
 }
 
-// ask completes the reports that are not yet, side by side.
+// ask fills in, concurrently, the reports that have neither a status nor an error yet.
 func (a *Admin) ask(ctx context.Context, reports []Report) []Report {
 	ctx, cancel := context.WithTimeout(ctx, statusTimeout)
 	defer cancel()

@@ -14,76 +14,77 @@ import (
 	"github.com/braidlog/braid/internal/engine/command"
 )
 
-// An entry that changes nothing leaves no stub in the store, unless it is so large or so far from the last
-// one. The Raft log is trimmed only up to a stub.
+// Each batch in the store ends in a stub, a record that names the Raft entry from which the batch came. An entry that
+// changes nothing writes no stub, unless it is larger, or further from the last stub, than these limits. They are
+// needed because the Raft log is trimmed only up to a stub.
 const (
-	unmarkedBytes   = 16 << 10
-	unmarkedEntries = 256
+	maxBytesWithoutStub   = 16 << 10
+	maxEntriesWithoutStub = 256
 )
 
 var errDiverged = errors.New("the store does not end where the leader's did, with the same entries")
 
-// An applier gives committed entries to the store, in order. It reads them from the Raft log, so however far it
-// falls behind, it holds up no vote and fills no memory.
+// An applier applies committed entries to the store, in order. It reads them back from the Raft log, so however far it
+// falls behind, it neither delays Raft nor accumulates entries in memory.
 type applier struct {
 	*member
 	store    *engine.Engine
-	mendAt   time.Time // before which no copy is asked for again, for damage that does not stop it
-	decoded  []command.Command
-	together command.Command
+	repairAt time.Time         // when to try again to repair the store from a snapshot
+	decoded  []command.Command // reused from entry to entry, as merged is
+	merged   command.Command
 }
 
-func (m *member) applyAll(ctx context.Context) error {
+// applyLoop applies committed entries until the membership ends. After a failure that may pass, it gives up leadership
+// and retries. It returns any failure that cannot pass.
+func (m *member) applyLoop(ctx context.Context) error {
 	n := m.node
 	a := applier{member: m, store: n.store}
 	const step = "apply the log"
 	for failed := false; ; {
 		idle, err := a.step(ctx)
 		if failed || err != nil {
-			n.note(step, err)
+			n.recordStep(step, err)
 		}
-		switch failed = err != nil; {
+		failed = err != nil
+		switch {
 		case ctx.Err() != nil:
 			return nil
-		case errors.Is(err, errs.WriteFailed), errors.Is(err, errLogLost), errors.Is(err, errMalformed), errors.Is(err, errs.NewerFormat):
+		case errors.Is(err, errs.WriteFailed), errors.Is(err, errLogLost),
+			errors.Is(err, errMalformed), errors.Is(err, errs.NewerFormat):
 			return err
 		case failed:
-			n.stepAside()
-			_ = rest(ctx, n.config.ElectionTimeout) // the next round sees that it has ended
+			n.transferLeadership()
+			_ = sleep(ctx, n.config.ElectionTimeout) // The next iteration notices if ctx has ended.
 		case idle:
 			select {
-			case <-m.committing:
+			case <-m.wakeApplier:
 			case <-ctx.Done():
 			}
 		}
 	}
 }
 
-// step takes a copy if the store needs one, and applies some of what is committed.
+// step fetches a snapshot if the store needs one, or else applies some committed entries. It reports idle if there was
+// nothing to do. It takes Node.mu only to read and update the member's positions.
 func (a *applier) step(ctx context.Context) (idle bool, err error) {
 	n := a.node
 	base, _, _ := a.log.Saved()
 	n.mu.Lock()
-	needed, damage, who := max(a.needed, base.Index), n.damage, identity{a.id, a.roster}
+	needed := max(a.snapshotNeeded, base.Index)
+	corruption := n.corruption
+	who := identity{a.id, a.roster}
 	low, high := a.applied+1, a.committed+1
-	sources := a.addrs()
+	sources := a.peerAddrs()
 	n.mu.Unlock()
 	had := a.store.Replicated().Progress
 	if had.Index() < needed {
-		return false, n.takeCopy(ctx, sources, who, command.Through(needed))
+		return false, n.fetchSnapshot(ctx, sources, who, command.Through(needed))
 	}
-	if damage != nil && time.Now().After(a.mendAt) {
-		n.stepAside()
-		if err := n.takeCopy(ctx, sources, who, had); errors.Is(err, errs.WriteFailed) {
-			return false, err
-		} else if n.note("mend the store", unmended(damage, err)); err != nil {
-			a.mendAt = time.Now().Add(n.config.Timeout)
-			time.AfterFunc(n.config.Timeout, a.committing.ring)
-		}
-		return false, nil
+	if corruption != nil && time.Now().After(a.repairAt) {
+		return false, a.repair(ctx, sources, who, had, corruption)
 	}
-	if low <= base.Index && low < high { // as it is at the start, and after a snapshot
-		a.advance(base.Index, base.Term, func() { n.abandonFlight(errOvertaken) })
+	if low <= base.Index && low < high { // at the start, and after a snapshot
+		a.advance(base.Index, base.Term, func() { n.abandonInflight(errSkippedBySnapshot) })
 		return false, nil
 	}
 	if low >= high {
@@ -96,30 +97,56 @@ func (a *applier) step(ctx context.Context) (idle bool, err error) {
 	case errors.Is(err, errs.Damaged):
 		return false, fmt.Errorf("%w: %w", errLogLost, err)
 	}
-	for i := 0; i < len(entries) && err == nil; i++ {
-		err = a.applyEntry(ctx, entries[i])
+	for _, e := range entries {
+		if err = a.applyEntry(ctx, e); err != nil {
+			break
+		}
 	}
 	if a.log.Bytes() > 2*n.config.KeepBytes {
-		a.trimming.ring()
+		a.wakeTrimmer.notify()
 	}
 	return false, err
 }
 
-// advance says that the entries up to one have been applied.
-func (a *applier) advance(index, term uint64, settle func()) {
+// repair replaces a corrupt store with a snapshot that has come at least as far. If no node gives one, it schedules
+// another attempt and returns nil, so that entries are still applied meanwhile.
+func (a *applier) repair(
+	ctx context.Context, sources []string, who identity, least command.AppliedIndex, corruption error,
+) error {
+	n := a.node
+	n.transferLeadership()
+	err := n.fetchSnapshot(ctx, sources, who, least)
+	if errors.Is(err, errs.WriteFailed) {
+		return err
+	}
+	n.recordStep("repair the store", repairError(corruption, err))
+	if err != nil {
+		a.repairAt = time.Now().Add(n.config.Timeout)
+		time.AfterFunc(n.config.Timeout, a.wakeApplier.notify)
+	}
+	return nil
+}
+
+// advance records that all entries up to index have been applied, and wakes those who wait for that. It takes Node.mu
+// and calls complete under it, so that proposals complete atomically with the new position.
+func (a *applier) advance(index, term uint64, complete func()) {
 	n := a.node
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	newTerm := term != a.appliedTerm
 	a.applied, a.appliedTerm = index, term
-	settle()
-	if n.progressed.fire(); newTerm {
-		if n.shifted.fire(); a.leads() {
-			a.store.TakeLead()
-		}
+	complete()
+	n.progressed.broadcast()
+	if !newTerm {
+		return
+	}
+	n.stateChanged.broadcast()
+	if a.isActiveLeader() {
+		a.store.TakeLead()
 	}
 }
 
+// applyEntry applies one committed entry, and completes the node's own proposals that it contains.
 func (a *applier) applyEntry(ctx context.Context, from *raftpb.Entry) error {
 	e, err := decodeEntry(from)
 	if err != nil {
@@ -129,18 +156,20 @@ func (a *applier) applyEntry(ctx context.Context, from *raftpb.Entry) error {
 	var outcomes []outcome
 	if e != nil {
 		b = &e.bundle
-		if outcomes, err = a.carryOut(ctx, from.GetIndex(), e); err != nil {
+		if outcomes, err = a.applyCommands(ctx, from.GetIndex(), e); err != nil {
 			return err
 		}
 	}
-	a.advance(from.GetIndex(), from.GetTerm(), func() { a.node.settle(from.GetTerm(), b, outcomes) })
+	a.advance(from.GetIndex(), from.GetTerm(), func() { a.node.completeProposals(from.GetTerm(), b, outcomes) })
 	return nil
 }
 
-// carryOut applies those of an entry's commands that the store has not had. It returns their outcomes if that is
-// all of them. Where it makes a batch, and so a stub, depends on nothing but the entry and the last stub, so that
-// a node which starts again in the middle writes the same bytes as the others.
-func (a *applier) carryOut(ctx context.Context, index uint64, e *entry) (outcomes []outcome, err error) {
+// applyCommands applies those commands of an entry that the store has not applied yet. It returns their outcomes, or
+// nil if the store had applied some already.
+//
+// How it cuts the commands into batches, and so where it writes stubs, depends only on the entry and the last stub. A
+// node that restarts in the middle of an entry therefore writes the same bytes as the others.
+func (a *applier) applyCommands(ctx context.Context, index uint64, e *entry) (outcomes []outcome, err error) {
 	had := a.store.Replicated()
 	if had.Progress == e.leaderHad.Progress && had.End != e.leaderHad.End && had.End != 0 && e.leaderHad.End != 0 {
 		a.node.Damaged(errDiverged)
@@ -158,20 +187,28 @@ func (a *applier) carryOut(ctx context.Context, index uint64, e *entry) (outcome
 	}
 	outcomes = make([]outcome, len(commands))
 	run := func(c *command.Command, through int) (o outcome, err error) {
-		if c.Order = (&command.Order{At: e.at, Held: e.held, Applied: command.Within(index, through)}); through == len(commands) {
+		c.Order = &command.Order{At: e.at, Held: e.held, Applied: command.Within(index, through)}
+		if through == len(commands) {
 			c.Order.Applied = command.Through(index)
 		}
 		o.receipts, o.err, err = a.store.Apply(ctx, c, nil)
 		return o, err
 	}
-	for i, count := done, 0; i < len(commands); i += count {
-		if count, err = a.applyRun(commands[i:], outcomes[i:], func(c *command.Command, count int) (outcome, error) { return run(c, i+count) }); err != nil {
+	for i := done; i < len(commands); {
+		count, err := a.applyRun(commands[i:], outcomes[i:], func(c *command.Command, count int) (outcome, error) {
+			return run(c, i+count)
+		})
+		if err != nil {
 			return nil, err
 		}
+		i += count
 	}
 	now := a.store.Replicated().Progress
-	if wanted := now != had.Progress || last == index || e.change != nil || e.bytes() > unmarkedBytes || index-last > unmarkedEntries; wanted && now < command.Through(index) {
-		_, _, err = a.store.Apply(ctx, &command.Command{Order: &command.Order{At: e.at, Applied: command.Through(index), Always: true}}, nil)
+	begun := now != had.Progress || last == index
+	needsStub := begun || e.change != nil || e.bytes() > maxBytesWithoutStub || index-last > maxEntriesWithoutStub
+	if needsStub && now < command.Through(index) {
+		stub := &command.Command{Order: &command.Order{At: e.at, Applied: command.Through(index), Always: true}}
+		_, _, err = a.store.Apply(ctx, stub, nil)
 	}
 	if done > 0 {
 		outcomes = nil
@@ -179,12 +216,14 @@ func (a *applier) carryOut(ctx context.Context, index uint64, e *entry) (outcome
 	return outcomes, err
 }
 
+// decode decodes an entry's commands into memory that the next call reuses.
 func (a *applier) decode(encoded [][]byte) ([]command.Command, error) {
 	for len(a.decoded) < len(encoded) {
 		a.decoded = append(a.decoded, command.Command{})
 	}
 	for i := range a.decoded {
-		if a.decoded[i].Reset(); i >= len(encoded) || len(encoded[i]) == 0 {
+		a.decoded[i].Reset()
+		if i >= len(encoded) || len(encoded[i]) == 0 {
 			continue
 		}
 		if err := a.decoded[i].Decode(encoded[i]); err != nil {
@@ -194,24 +233,30 @@ func (a *applier) decode(encoded [][]byte) ([]command.Command, error) {
 	return a.decoded[:len(encoded)], nil
 }
 
-// applyRun applies the first command and, if it is plain, those after it that are too, as one batch with one
-// stub. If that is refused, it applies the first alone. It returns how many it has done.
-func (a *applier) applyRun(commands []command.Command, outcomes []outcome, run func(c *command.Command, count int) (outcome, error)) (count int, err error) {
-	defer a.together.Reset()
+// applyRun applies the leading run of plain commands as one batch with one stub. If there is no such run, or the store
+// refuses the batch, it applies the first command alone. It fills in the outcomes, and returns how many commands it has
+// applied.
+func (a *applier) applyRun(
+	commands []command.Command, outcomes []outcome, run func(c *command.Command, count int) (outcome, error),
+) (count int, err error) {
+	defer a.merged.Reset()
 	for ; count < len(commands) && commands[count].Plain(); count++ {
-		a.together.Records = append(a.together.Records, commands[count].Records...)
+		a.merged.Records = append(a.merged.Records, commands[count].Records...)
 	}
 	if count > 1 {
-		all, err := run(&a.together, count)
-		for i := 0; i < count && all.err == nil && err == nil; i++ {
-			n := len(commands[i].Records)
-			outcomes[i].receipts, all.receipts = all.receipts[:n], all.receipts[n:]
-		}
-		if all.err == nil || err != nil {
+		all, err := run(&a.merged, count)
+		if err != nil {
 			return count, err
 		}
+		if all.err == nil {
+			for i := range count {
+				n := len(commands[i].Records)
+				outcomes[i].receipts, all.receipts = all.receipts[:n], all.receipts[n:]
+			}
+			return count, nil
+		}
 	}
-	if commands[0].Empty() {
+	if commands[0].Empty() { // The leader has refused it for the store's size limit.
 		outcomes[0].err = errs.StoreFull
 		return 1, nil
 	}

@@ -26,7 +26,7 @@ func (alone) Propose(_, _ context.Context, _ []byte) ([]command.Receipt, error) 
 	return nil, errs.Unavailable
 }
 
-func openCopy(t *testing.T, disk *simfs.Disk) *applier {
+func openReplica(t *testing.T, disk *simfs.Disk) *applier {
 	t.Helper()
 	c := engine.Defaults("/store")
 	c.FS, c.Random, c.CacheBytes, c.CheckpointBytes, c.ReserveBytes = disk, rand.New(rand.NewPCG(1, 1)).Uint64, 0, 2048, 0
@@ -96,12 +96,12 @@ func recordsOf(t *testing.T, store *engine.Engine) map[commitlog.Position]commit
 	return all
 }
 
-// One copy is never disturbed. The other loses power at random, in the middle of entries too, cleans and rebuilds,
+// One replica is never disturbed. The other loses power at random, in the middle of entries too, cleans and rebuilds,
 // and is given all entries again after each start, as Raft does.
-func TestACopyThatCrashesWritesTheSameRecordsAtTheSamePositions(t *testing.T) {
+func TestAReplicaThatCrashesWritesTheSameRecordsAtTheSamePositions(t *testing.T) {
 	for seed := range uint64(8) {
 		random, ctx := rand.New(rand.NewPCG(seed, 0)), t.Context()
-		steady := openCopy(t, simfs.New(seed, 256))
+		steady := openReplica(t, simfs.New(seed, 256))
 		var entries []*entry
 		var outcomes [][]outcome
 		for i := range 80 {
@@ -109,7 +109,7 @@ func TestACopyThatCrashesWritesTheSameRecordsAtTheSamePositions(t *testing.T) {
 			for range 1 + random.IntN(6) {
 				e.commands = append(e.commands, drawCommand(t, random, e.leaderHad.End).Encode())
 			}
-			got, err := steady.carryOut(ctx, uint64(i+1), e)
+			got, err := steady.applyCommands(ctx, uint64(i+1), e)
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -117,7 +117,7 @@ func TestACopyThatCrashesWritesTheSameRecordsAtTheSamePositions(t *testing.T) {
 		}
 		shaken := applyWithCrashes(t, random, simfs.New(seed, 256), entries, outcomes)
 		if got, want := shaken.store.Replicated(), steady.store.Replicated(); got != want {
-			t.Fatalf("seed %d: the copy has come to %+v, want %+v", seed, got, want)
+			t.Fatalf("seed %d: the replica has come to %+v, want %+v", seed, got, want)
 		}
 		want := recordsOf(t, steady.store)
 		for p, r := range recordsOf(t, shaken.store) {
@@ -131,7 +131,7 @@ func TestACopyThatCrashesWritesTheSameRecordsAtTheSamePositions(t *testing.T) {
 func applyWithCrashes(t *testing.T, random *rand.Rand, disk *simfs.Disk, entries []*entry, outcomes [][]outcome) *applier {
 	ctx := t.Context()
 	for {
-		a := openCopy(t, disk)
+		a := openReplica(t, disk)
 		var next *simfs.Disk
 		disk.Before = func(simfs.Op) error {
 			if next == nil && random.IntN(60) == 0 {
@@ -141,9 +141,9 @@ func applyWithCrashes(t *testing.T, random *rand.Rand, disk *simfs.Disk, entries
 		}
 		for i := 0; i < len(entries) && next == nil; i++ {
 			fresh := a.store.Replicated().Progress == entries[i].leaderHad.Progress
-			got, err := a.carryOut(ctx, uint64(i+1), entries[i])
-			if got != nil && fresh && describe(got) != describe(outcomes[i]) || a.node.damage != nil {
-				t.Fatalf("entry %d comes to %v, want %v; damage: %v", i+1, describe(got), describe(outcomes[i]), a.node.damage)
+			got, err := a.applyCommands(ctx, uint64(i+1), entries[i])
+			if got != nil && fresh && describe(got) != describe(outcomes[i]) || a.node.corruption != nil {
+				t.Fatalf("entry %d comes to %v, want %v; damage: %v", i+1, describe(got), describe(outcomes[i]), a.node.corruption)
 			}
 			if chance := random.IntN(12); fresh && err == nil && chance == 0 {
 				err = a.store.Rebuild(ctx)

@@ -10,49 +10,51 @@ import (
 	"github.com/braidlog/braid/internal/cluster/transport"
 )
 
-// All that a node answers. Whoever has passed the handshake may make any of these.
+// These are all the calls that a node answers. Any peer that has passed the handshake may make any of them.
 const (
-	linkStream    transport.Stream[hello]                         = "link"
-	copyStream    transport.Stream[copyRequest]                   = "copy"
-	joinCall      transport.Method[joinRequest, raftSnapshot]     = "join"
-	compareCall   transport.Method[compareRequest, compareAnswer] = "compare"
-	candidateCall transport.Method[compareRequest, compareAnswer] = "candidate"
-	jobCall       transport.Method[jobRequest, struct{}]          = "job"
-	scrubCall     transport.Method[scrubRequest, scrubAnswer]     = "scrub"
-	divergedCall  transport.Method[struct{}, divergedAnswer]      = "diverged"
-	statusCall    transport.Method[struct{}, NodeStatus]          = "status"
-	removeCall    transport.Method[memberRequest, struct{}]       = "remove"
-	transferCall  transport.Method[memberRequest, struct{}]       = "transfer"
+	linkStream     transport.Stream[hello]                         = "link"
+	snapshotStream transport.Stream[snapshotRequest]               = "copy"
+	joinCall       transport.Method[joinRequest, snapshotMeta]     = "join"
+	compareCall    transport.Method[compareRequest, compareAnswer] = "compare"
+	candidateCall  transport.Method[compareRequest, compareAnswer] = "candidate"
+	jobCall        transport.Method[jobRequest, struct{}]          = "job"
+	scrubCall      transport.Method[scrubRequest, scrubAnswer]     = "scrub"
+	divergedCall   transport.Method[struct{}, divergedAnswer]      = "diverged"
+	statusCall     transport.Method[struct{}, NodeStatus]          = "status"
+	removeCall     transport.Method[memberRequest, struct{}]       = "remove"
+	transferCall   transport.Method[memberRequest, struct{}]       = "transfer"
 )
 
 func (n *Node) serve() {
-	linkStream.Handle(n.server, n.receive)
-	copyStream.Handle(n.server, n.giveCopy)
-	joinCall.Handle(n.server, n.admit)
-	compareCall.Handle(n.server, n.compare)
-	candidateCall.Handle(n.server, n.answerVoter)
-	jobCall.Handle(n.server, n.doJob)
-	scrubCall.Handle(n.server, n.scrub)
-	divergedCall.Handle(n.server, n.listSetAside)
-	statusCall.Handle(n.server, n.status)
-	removeCall.Handle(n.server, n.remove)
-	transferCall.Handle(n.server, n.transfer)
+	linkStream.Handle(n.server, n.serveLink)
+	snapshotStream.Handle(n.server, n.serveSnapshot)
+	joinCall.Handle(n.server, n.handleJoin)
+	compareCall.Handle(n.server, n.handleCompare)
+	candidateCall.Handle(n.server, n.handleCandidateCheck)
+	jobCall.Handle(n.server, n.handleJob)
+	scrubCall.Handle(n.server, n.handleScrub)
+	divergedCall.Handle(n.server, n.handleDiverged)
+	statusCall.Handle(n.server, n.handleStatus)
+	removeCall.Handle(n.server, n.handleRemove)
+	transferCall.Handle(n.server, n.handleTransfer)
 	n.server.Start()
 }
 
-// memberOf returns the node's membership, unless it has none in a cluster.
+// memberOf returns the node's membership, and fails unless it is in the given cluster. It takes n.mu.
 func (n *Node) memberOf(cluster uint64) (*member, error) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if n.member == nil || n.roster.Cluster != cluster {
+	if n.member == nil || n.member.roster.Cluster != cluster {
 		return nil, fmt.Errorf("%w: node %q is no member of this cluster at present", errs.Unavailable, n.config.Name)
 	}
 	return n.member, nil
 }
 
-// askLeader makes a call that only a leader takes, at whichever of some nodes can say who that is. It tries
-// until ctx ends, unless the answer is a refusal or all of them refuse the connection.
-func askLeader[Request, Answer any](ctx context.Context, client *transport.Client, peers []string, timeout time.Duration,
+// askLeader makes a call that only the leader accepts. It tries each peer, follows a redirect to the leader, and
+// retries with backoff, passing each round's error to failed. It stops when ctx ends, when an error is not retryable,
+// or when every peer refuses the connection.
+func askLeader[Request, Answer any](
+	ctx context.Context, client *transport.Client, peers []string, timeout time.Duration,
 	failed func(error), method transport.Method[Request, Answer], request Request,
 ) (answer Answer, _ error) {
 	call := func(addr string) (Answer, error) {
@@ -72,7 +74,7 @@ func askLeader[Request, Answer any](ctx context.Context, client *transport.Clien
 			switch {
 			case errors.Is(err, transport.ErrRefused):
 				refusals++
-			case !passing(err):
+			case !isRetryable(err):
 				return answer, err
 			case errors.Is(err, transport.ErrNotLeader):
 				err = fmt.Errorf("%w: %s knows of no leader", errs.Unavailable, addr)
@@ -85,25 +87,27 @@ func askLeader[Request, Answer any](ctx context.Context, client *transport.Clien
 		if refusals == len(peers) {
 			return answer, last
 		}
-		if failed(last); rest(ctx, pause) != nil {
+		failed(last)
+		if sleep(ctx, pause) != nil {
 			return answer, errors.Join(ctx.Err(), last)
 		}
 	}
 }
 
-// passing reports whether a call has failed in a way that time, or another leader, may mend.
-func passing(err error) bool {
+// isRetryable reports whether a failed call may succeed later or at another leader.
+func isRetryable(err error) bool {
 	return errors.Is(err, errs.Unavailable) || errors.Is(err, transport.ErrNotLeader)
 }
 
-// callMember makes a call that may take long, for as long as the member is heard from.
+// callMember runs a call to another member that has no deadline of its own. It cancels the call if that member sends
+// nothing for the idle timeout.
 func (n *Node) callMember(ctx context.Context, m *member, other Member, call func(context.Context) error) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	go func() {
-		for rest(ctx, n.config.patience()) == nil {
+		for sleep(ctx, n.config.idleTimeout()) == nil {
 			n.mu.Lock()
-			if !m.heardWithin(other.ID, n.config.patience()) {
+			if !m.heardWithin(other.ID, n.config.idleTimeout()) {
 				cancel(errSilent)
 			}
 			n.mu.Unlock()

@@ -13,11 +13,11 @@ import (
 	"github.com/braidlog/braid/internal/cluster/transport"
 )
 
-// Raft takes for granted that a leader has every committed entry, and that an index and a term name one entry.
-// Neither holds once a node has been put back from an older copy of its directory: a majority may then lack an
-// entry, and a term may be held twice. Raft would have a follower acknowledge entries that it does not have, drop
-// ones that it has applied, or go on with a mixture. So before a member takes anything from a leader, it has that
-// leader compare their logs.
+// Raft assumes that a leader has every committed entry, and that an index and a term identify one entry. Neither holds
+// once a node has been restored from an older copy of its directory: a majority may then lack an entry, and two leaders
+// may have held the same term. Raft would let a follower acknowledge entries that it does not have, drop entries that
+// it has applied, or continue with a mixture. So before a member accepts anything from a leader, it asks that leader
+// to compare their logs.
 
 // maxCompared bounds the uncommitted entries that are compared. There are seldom more than one for each node.
 const maxCompared = 1024
@@ -28,7 +28,7 @@ type leadership struct {
 	term uint64
 }
 
-// An entryID tells an entry from one that another leader of the same term has put at its index.
+// An entryID distinguishes an entry from one that another leader of the same term has put at the same index.
 type entryID struct {
 	Index uint64 `json:"index"`
 	Term  uint64 `json:"term"`
@@ -69,10 +69,10 @@ type storeTip struct {
 	Lineage lineage `json:"lineage"`
 }
 
-// A compareAnswer is empty if Raft can be left to bring the member's log in line.
+// A compareAnswer is the result of comparing logs. It is empty if Raft itself can bring the member's log in line.
 type compareAnswer struct {
-	// Restart is where the member has to start again otherwise.
-	Restart *raftSnapshot `json:"restart"`
+	// Restart is the snapshot from which the member must start again, if its logs have diverged.
+	Restart *snapshotMeta `json:"restart"`
 	// Lacks says that the leader lacks what the member knows to be committed.
 	Lacks bool `json:"lacks"`
 }
@@ -87,18 +87,23 @@ func comesFromLeader(kind raftpb.MessageType) bool {
 	}
 }
 
-// mayFollow reports whether Raft may be given a leader's message. It asks once for each term and link, and holds up
-// that link meanwhile. If the logs have diverged, it ends the membership.
+// mayFollow reports whether Raft may be given a message from a leader. Once for each term and link, it first has the
+// leader compare their logs, and the link is not read meanwhile. If the logs have diverged, it ends the membership. It
+// takes Node.mu, but does not hold it during the call.
 func (m *member) mayFollow(leader leadership) (bool, error) {
 	n := m.node
 	n.mu.Lock()
-	needless := m.following == leader || leader.term < m.raft.BasicStatus().GetTerm() // Raft turns the latter away.
-	link := m.greeted[leader.id]
+	checked := m.following == leader
+	stale := leader.term < m.raft.BasicStatus().GetTerm() // Raft itself rejects such a message.
+	link := m.inbound[leader.id]
 	n.mu.Unlock()
-	if needless || link == nil {
-		return needless, nil
+	if checked || stale {
+		return true, nil
 	}
-	ctx, cancel := context.WithTimeout(m.ctx, n.config.patience())
+	if link == nil {
+		return false, nil
+	}
+	ctx, cancel := context.WithTimeout(m.ctx, n.config.idleTimeout())
 	defer cancel()
 	request, err := m.describeLogs(ctx, leader.term)
 	if err != nil {
@@ -117,14 +122,15 @@ func (m *member) mayFollow(leader leadership) (bool, error) {
 	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if m.greeted[leader.id] != link {
+	if m.inbound[leader.id] != link {
 		return false, nil
 	}
 	m.following = leader
-	n.copied = false
+	n.snapshotUnchecked = false
 	return true, nil
 }
 
+// describeLogs summarises the member's Raft log and store for the leader or candidate of a term. It takes Node.mu.
 func (m *member) describeLogs(ctx context.Context, term uint64) (r compareRequest, err error) {
 	base, vote, _ := m.log.Saved()
 	m.node.mu.Lock()
@@ -144,12 +150,13 @@ func (m *member) describeLogs(ctx context.Context, term uint64) (r compareReques
 	}
 	r.Store, err = m.node.storeTip(ctx)
 	if r.Store != nil && r.Store.Entry.Term > term {
-		r.Store = nil // It is a copy from a later term, which this leader need not know of.
+		r.Store = nil // It is a snapshot from a later term, which this leader need not know of.
 	}
 	return r, err
 }
 
-// entryAt fails with raft.ErrCompacted before the log's base, and with raft.ErrUnavailable past its end.
+// entryAt identifies the Raft log's entry at an index. It fails with raft.ErrCompacted before the log's base, and with
+// raft.ErrUnavailable past its end.
 func (m *member) entryAt(index uint64) (entryID, error) {
 	entries, err := m.log.Entries(index, index+1, 0)
 	if errors.Is(err, raft.ErrCompacted) {
@@ -165,7 +172,8 @@ func (m *member) entryAt(index uint64) (entryID, error) {
 	return entryIDOf(entries[0]), nil
 }
 
-// storeTip returns nil for a store that is damaged or is being replaced. The copy that follows is compared with it.
+// storeTip describes the end of the node's store. It returns nil if the store is corrupt or is being replaced. The
+// snapshot that follows is then compared with the store when it is installed.
 func (n *Node) storeTip(ctx context.Context) (*storeTip, error) {
 	tip, found, err := n.store.Tip(ctx)
 	if errors.Is(err, errs.Damaged) {
@@ -180,8 +188,9 @@ func (n *Node) storeTip(ctx context.Context) (*storeTip, error) {
 	return &storeTip{entryID{index, last.Term, &tip.StoredAt}, lineage{last, tip.End}}, nil
 }
 
-// compare is the leader's side of mayFollow.
-func (n *Node) compare(ctx context.Context, r compareRequest) (compareAnswer, error) {
+// handleCompare runs on the leader. It compares a member's logs with its own, and answers with a snapshot to restart
+// from if they have diverged.
+func (n *Node) handleCompare(ctx context.Context, r compareRequest) (compareAnswer, error) {
 	m, err := n.memberOf(r.Cluster)
 	if err != nil {
 		return compareAnswer{}, err
@@ -193,25 +202,25 @@ func (n *Node) compare(ctx context.Context, r compareRequest) (compareAnswer, er
 	if err != nil {
 		return compareAnswer{}, err
 	}
-	mistakes, err := m.mistakesAny(r.Uncommitted)
+	conflicts, err := m.conflictsWithAny(r.Uncommitted)
 	if err != nil {
 		return compareAnswer{}, err
 	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	// The log of a leader only grows, so what has been read is right if it still leads in that term.
-	if !m.inOffice() || m.term != r.Term {
+	if !m.isRaftLeader() || m.term != r.Term {
 		return compareAnswer{}, transport.NotLeader("")
 	}
-	if has && !mistakes {
+	if has && !conflicts {
 		return compareAnswer{}, nil
 	}
 	start, err := m.latestSnapshot()
 	return compareAnswer{Restart: &start, Lacks: !has}, err
 }
 
-// awaitSent returns once the Raft log has all that the member can have had from this leader. A leader's entries
-// leave before it has saved them.
+// awaitSent waits until the Raft log has every entry that the member can have received from this leader. That may take
+// one save, because a leader sends its entries before it has saved them.
 func (m *member) awaitSent(ctx context.Context, r compareRequest) error {
 	n := m.node
 	furthest := r.Committed.Index + uint64(len(r.Uncommitted))
@@ -238,12 +247,13 @@ func (m *member) hasCommitted(ctx context.Context, r compareRequest) (bool, erro
 		return has, err
 	}
 	if m.node.progress().Index() < r.Store.Entry.Index {
-		return true, nil // The leader's own store is waiting for a copy.
+		return true, nil // The leader's own store is waiting for a snapshot.
 	}
 	return r.Store.Lineage.within(ctx, m.node.store)
 }
 
-// hasEntry reports whether the Raft log has an entry. It gives one that has been trimmed the benefit of the doubt.
+// hasEntry reports whether the Raft log has an entry, and whether that answer is certain. An entry that has been
+// trimmed is assumed to match.
 func (m *member) hasEntry(id entryID) (has, certain bool, _ error) {
 	own, err := m.entryAt(id.Index)
 	switch {
@@ -258,8 +268,9 @@ func (m *member) hasEntry(id entryID) (has, certain bool, _ error) {
 	return has, !has || own.At != nil, nil
 }
 
-// mistakesAny reports whether Raft would take one of some entries for another that the leader has.
-func (m *member) mistakesAny(ids []entryID) (bool, error) {
+// conflictsWithAny reports whether any of the entries differs from the leader's entry of the same index and term. Raft
+// would take the two for the same.
+func (m *member) conflictsWithAny(ids []entryID) (bool, error) {
 	for _, id := range ids {
 		own, err := m.entryAt(id.Index)
 		if errors.Is(err, raft.ErrCompacted) || errors.Is(err, raft.ErrUnavailable) {

@@ -28,7 +28,7 @@ func TestEntriesOfATermThatWasHeldTwiceAreToldApart(t *testing.T) {
 	} {
 		has, _, err := leader.hasEntry(c.id)
 		check(t, err)
-		mistakes, err := leader.mistakesAny([]entryID{c.id})
+		mistakes, err := leader.conflictsWithAny([]entryID{c.id})
 		check(t, err)
 		if has != c.has || mistakes != c.mistakes {
 			t.Errorf("%s: the leader has it: %t; Raft would mistake it: %t", name, has, mistakes)

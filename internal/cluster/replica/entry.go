@@ -26,7 +26,8 @@ func readVersion(r *wire.Reader) (int64, error) {
 	version := r.Int()
 	switch {
 	case version > entryVersion:
-		return 0, fmt.Errorf("%w: the commands are in format version %d, and this release of Braid reads up to version %d",
+		return 0, fmt.Errorf("%w: the commands are in format version %d, "+
+			"and this release of Braid reads up to version %d",
 			errs.NewerFormat, version, entryVersion)
 	case version < 1:
 		return 0, errMalformed
@@ -36,7 +37,7 @@ func readVersion(r *wire.Reader) (int64, error) {
 
 // A bundle is the commands that one node proposes together.
 type bundle struct {
-	// Its origin is the session, which is one membership in one process, and its place in that.
+	// session identifies one membership in one process, and serial numbers that session's bundles.
 	session, serial int64
 	// term is the only one in which it may enter the log.
 	term uint64
@@ -61,7 +62,9 @@ func (b *bundle) bytes() (n int) {
 }
 
 func readBundle(r *wire.Reader) (b bundle, err error) {
-	b.session, b.serial, b.term = r.Int(), r.Int(), uint64(r.Int())
+	b.session = r.Int()
+	b.serial = r.Int()
+	b.term = uint64(r.Int())
 	b.commands = make([][]byte, r.Count(bundleCommands))
 	for i := range b.commands {
 		b.commands[i] = r.Nullable()
@@ -77,30 +80,34 @@ func (b *bundle) forwarded() []byte {
 	return b.appendTo(make(wire.Buffer, 0, b.bytes()).Int(entryVersion))
 }
 
-// decodeForwarded is the inverse of that. It tries each command too: once in the log, one that cannot be read
-// would stop every node, at every start.
+// decodeForwarded decodes a bundle that a follower has sent. It also checks that each command decodes, because an
+// unreadable command in the Raft log would stop every node at every start.
 func decodeForwarded(payload []byte) (b bundle, err error) {
 	r := wire.Read(payload)
 	if _, err := readVersion(&r); err != nil {
 		return b, err
 	}
-	if b, err = readBundle(&r); err == nil && len(r.Rest()) > 0 {
-		err = errMalformed
+	if b, err = readBundle(&r); err != nil {
+		return b, err
+	}
+	if len(r.Rest()) > 0 {
+		return b, errMalformed
 	}
 	var c command.Command
-	for i := 0; i < len(b.commands) && err == nil; i++ {
-		if c.Reset(); c.Decode(b.commands[i]) != nil {
-			err = errMalformed
+	for _, encoded := range b.commands {
+		c.Reset()
+		if c.Decode(encoded) != nil {
+			return b, errMalformed
 		}
 	}
-	return b, err
+	return b, nil
 }
 
-// An entry is what a leader puts in the log: a bundle, or a change of members, under its clock's reading.
+// An entry is what a leader appends to the Raft log: a bundle or a change of membership, with the leader's time.
 type entry struct {
 	at   commitlog.Stamp
 	held time.Duration // see command.Order
-	// leaderHad is where the leader's store stood. A copy that has come as far must end at the same position.
+	// leaderHad is the state of the leader's store. A replica with the same progress must end at the same position.
 	leaderHad engine.Replicated
 	bundle
 	change *change
@@ -110,7 +117,8 @@ func (e *entry) encode() []byte {
 	const headerBytes = 32
 	w := make(wire.Buffer, 0, headerBytes+e.bytes()).Int(entryVersion)
 	w = w.Int(int64(e.at)).Int(int64(e.leaderHad.Progress)).Int(int64(e.leaderHad.End)).Int(int64(e.held))
-	if w = e.appendTo(w); e.change != nil {
+	w = e.appendTo(w)
+	if e.change != nil {
 		w = append(w, encode(*e.change)...)
 	}
 	return w
@@ -120,8 +128,8 @@ func (c change) confChange(context []byte) *raftpb.ConfChange {
 	return &raftpb.ConfChange{Type: new(c.raftType()), NodeId: new(c.Member.ID), Context: context}
 }
 
-// decodeEntry returns nil for an entry that Raft has made for itself. The result shares its bytes. It fails
-// with errMalformed or errs.NewerFormat.
+// decodeEntry decodes a Raft entry, or returns nil for an empty one that Raft has made itself. The result shares the
+// entry's bytes. It fails with errMalformed or errs.NewerFormat.
 func decodeEntry(from *raftpb.Entry) (e *entry, err error) {
 	var cc raftpb.ConfChange
 	switch kind, data := from.GetType(), from.GetData(); {
@@ -140,14 +148,17 @@ func decodeEntry(from *raftpb.Entry) (e *entry, err error) {
 	return e, nil
 }
 
-// readEntry fills in the change too, if there is to be one.
+// readEntry decodes an entry's data. If c is not nil, the data must end in a change of membership, which it stores
+// there.
 func readEntry(data []byte, c *change) (_ *entry, err error) {
 	r, e := wire.Read(data), &entry{change: c}
 	version, err := readVersion(&r)
 	if err != nil {
 		return nil, err
 	}
-	e.at, e.leaderHad.Progress, e.leaderHad.End = commitlog.Stamp(r.Int()), command.AppliedIndex(r.Int()), commitlog.Position(r.Int())
+	e.at = commitlog.Stamp(r.Int())
+	e.leaderHad.Progress = command.AppliedIndex(r.Int())
+	e.leaderHad.End = commitlog.Position(r.Int())
 	if version > 1 {
 		e.held = time.Duration(r.Int())
 	}

@@ -28,12 +28,12 @@ func TestCommandsOfANewerFormatAreRefused(t *testing.T) {
 	}
 	// The node stops at such an entry, and does not try again for ever.
 	f := newSteppedFollower(t)
-	a := openCopy(t, simfs.New(1, 256))
+	a := openReplica(t, simfs.New(1, 256))
 	_, _, err := a.store.Apply(t.Context(), &command.Command{Order: &command.Order{Applied: command.Through(firstIndex), Always: true}}, nil)
 	check(t, err)
 	check(t, f.log.Save(raftlog.Update{Entries: []*raftpb.Entry{{Index: new(uint64(firstIndex + 1)), Term: new(uint64(firstTerm)), Data: newer(e.encode())}}}))
 	f.node.store, f.committed = a.store, firstIndex+1
-	if err := f.applyAll(t.Context()); !errors.Is(err, errs.NewerFormat) || !strings.Contains(err.Error(), "version 3") {
+	if err := f.applyLoop(t.Context()); !errors.Is(err, errs.NewerFormat) || !strings.Contains(err.Error(), "version 3") {
 		t.Errorf("an entry gives %v", err)
 	}
 }
@@ -44,13 +44,13 @@ func TestWhatNodesSendEachOther(t *testing.T) {
 	const memberText = `{"id":1,"name":"a","addr":"h:1","voter":true,"spare":true}`
 	for want, value := range map[string]any{
 		`["link","copy","join","job","scrub","status","remove","transfer"]`: []any{
-			linkStream, copyStream, joinCall, jobCall, scrubCall, statusCall, removeCall, transferCall,
+			linkStream, snapshotStream, joinCall, jobCall, scrubCall, statusCall, removeCall, transferCall,
 		},
 		`{"cluster":1,"from":2,"to":3,"addr":"h:1","roster_index":4,"patience_ns":5}`: hello{1, 2, 3, "h:1", 4, 5},
-		`{"cluster":1,"progress":2}`: copyRequest{1, 2},
+		`{"cluster":1,"progress":2}`: snapshotRequest{1, 2},
 		`{"member":` + memberText + `,"store":[1,0,0,0,0,0,0,0,0,0,0,0,0,0,0,0],` +
 			`"lineage":{"last":{"term":1,"position":2,"stored_at":3},"end":4},"listed":true}`: joinRequest{member, &commitlog.StoreID{1}, &lineage{epoch{1, 2, 3}, 4}, true},
-		`{"point":{"index":1,"term":2},"roster":{"cluster":3,"index":4,"members":[` + memberText + `]}}`: raftSnapshot{raftlog.Point{Index: 1, Term: 2}, roster{3, 4, []Member{member}}},
+		`{"point":{"index":1,"term":2},"roster":{"cluster":3,"index":4,"members":[` + memberText + `]}}`: snapshotMeta{raftlog.Point{Index: 1, Term: 2}, roster{3, 4, []Member{member}}},
 		`{"cluster":1,"job":{"kind":"compact","prefix":"t\u0000","bytes":2}}`:                            jobRequest{1, engine.Job{Kind: engine.CompactJob, Prefix: "t\x00", Bytes: 2}},
 		`["erase","shed"]`:        []engine.JobKind{engine.EraseJob, engine.ShedJob},
 		`{"cluster":1,"index":2}`: scrubRequest{1, 2},

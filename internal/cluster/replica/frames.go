@@ -17,8 +17,8 @@ const (
 	bundleFrame = 2
 )
 
-// take is given each frame from a member. An error ends the link.
-func (m *member) take(from memberID, f transport.Frame) (err error) {
+// handleFrame handles one frame from another member. An error closes the link. It takes Node.mu.
+func (m *member) handleFrame(from memberID, f transport.Frame) (err error) {
 	var step func()
 	switch f.Kind {
 	case raftFrame:
@@ -26,7 +26,7 @@ func (m *member) take(from memberID, f transport.Frame) (err error) {
 	case bundleFrame:
 		var b bundle
 		b, err = decodeForwarded(f.Payload)
-		step = func() { m.accept(b) }
+		step = func() { m.proposeBundle(b) }
 	default:
 		err = errMalformed
 	}
@@ -35,12 +35,13 @@ func (m *member) take(from memberID, f transport.Frame) (err error) {
 	}
 	m.node.mu.Lock()
 	defer m.node.mu.Unlock()
-	m.heard[from] = time.Now()
-	m.drive(step)
+	m.lastHeard[from] = time.Now()
+	m.withRaft(step)
 	return context.Cause(m.ctx)
 }
 
-// stepForMessage returns what to do, inside drive, about one of Raft's messages.
+// stepForMessage decodes and checks a Raft message, and returns the step to run for it inside withRaft. It runs without
+// Node.mu, because it may call the sender or sync the store.
 func (m *member) stepForMessage(from memberID, payload []byte) (func(), error) {
 	message := new(raftpb.Message)
 	if err := proto.Unmarshal(payload, message); err != nil {
@@ -48,13 +49,13 @@ func (m *member) stepForMessage(from memberID, payload []byte) (func(), error) {
 	}
 	kind := message.GetType()
 	if kind == raftpb.MsgTransferLeader || kind == raftpb.MsgReadIndex && message.GetFrom() != from {
-		// A node that has just lost the lead passes these on under another's name. Whoever wants them asks again.
+		// A node that has just lost leadership forwards these in another's name. Their sender retries.
 		return func() {}, nil
 	}
 	if message.GetFrom() != from || message.GetTo() != m.id || !wellFormed(message) {
 		return nil, fmt.Errorf("%w: Raft's %v", errMalformed, kind)
 	}
-	if kind == raftpb.MsgPreVote && !m.maySupport(message) {
+	if kind == raftpb.MsgPreVote && !m.mayGrantPreVote(message) {
 		return func() {}, nil
 	}
 	if comesFromLeader(kind) {
@@ -63,22 +64,23 @@ func (m *member) stepForMessage(from memberID, payload []byte) (func(), error) {
 			return func() {}, err
 		}
 	}
-	if index := message.GetSnapshot().GetMetadata().GetIndex(); kind == raftpb.MsgSnap && !m.node.holds(index) {
-		// To acknowledge a snapshot is to count towards a majority for all that it covers.
+	index := message.GetSnapshot().GetMetadata().GetIndex()
+	if kind == raftpb.MsgSnap && !m.node.hasDurably(index) {
+		// Raft would acknowledge the snapshot, and so count towards a majority for entries that the store lacks. Have
+		// the applier fetch the data instead. The leader repeats the message.
 		return func() {
-			// The store takes what is committed first, so that it is set aside with the rest if the copy lacks it.
-			// The leader sends the snapshot again.
+			// The store must first apply what is committed, so that it is set aside too if the snapshot lacks it.
 			if m.applied >= m.committed {
-				m.needed = max(m.needed, index)
-				m.committing.ring()
+				m.snapshotNeeded = max(m.snapshotNeeded, index)
+				m.wakeApplier.notify()
 			}
 		}, nil
 	}
-	return func() { _ = m.raft.Step(message) }, nil // which refuses only what comes from no member
+	return func() { _ = m.raft.Step(message) }, nil // Step fails only for a sender that is no member.
 }
 
-// wellFormed reports whether a message is of a sort that nodes send. Raft checks little of that itself: it takes
-// one without a term for its own, appends any proposal unseen, and panics at a field that is too short.
+// wellFormed reports whether a message is one that a node would send. Raft checks little of this itself: it treats a
+// message without a term as local, appends any proposal unchecked, and panics on a field that is too short.
 func wellFormed(message *raftpb.Message) bool {
 	const readCountBytes = 8
 	switch message.GetType() {
@@ -87,15 +89,15 @@ func wellFormed(message *raftpb.Message) bool {
 	case raftpb.MsgHeartbeat, raftpb.MsgHeartbeatResp:
 		length := len(message.GetContext())
 		return message.GetTerm() != 0 && (length == 0 || length == readCountBytes)
-	case raftpb.MsgApp, raftpb.MsgAppResp, raftpb.MsgPreVote, raftpb.MsgPreVoteResp, raftpb.MsgVote, raftpb.MsgVoteResp,
-		raftpb.MsgSnap, raftpb.MsgTimeoutNow, raftpb.MsgReadIndexResp:
+	case raftpb.MsgApp, raftpb.MsgAppResp, raftpb.MsgPreVote, raftpb.MsgPreVoteResp,
+		raftpb.MsgVote, raftpb.MsgVoteResp, raftpb.MsgSnap, raftpb.MsgTimeoutNow, raftpb.MsgReadIndexResp:
 		return message.GetTerm() != 0
 	default:
 		return false
 	}
 }
 
-// holds reports whether the store durably has all entries up to an index.
-func (n *Node) holds(index uint64) bool {
+// hasDurably reports whether the store has all entries up to an index, and syncs the store if so.
+func (n *Node) hasDurably(index uint64) bool {
 	return n.progress().Index() >= index && n.store.Sync(n.ctx) == nil
 }

@@ -46,9 +46,9 @@ func TestMessagesThatNoNodeSendsNeverReachRaft(t *testing.T) {
 func TestAForwardedCommandThatCannotBeReadStaysOutOfTheLog(t *testing.T) {
 	f, whole := newSteppedFollower(t), command.Epoch(1, "b", 1).Encode()
 	b := bundle{session: 1, serial: 1, term: firstTerm, commands: [][]byte{whole, whole}}
-	check(t, f.take(2, transport.Frame{Kind: bundleFrame, Payload: b.forwarded()}))
+	check(t, f.handleFrame(2, transport.Frame{Kind: bundleFrame, Payload: b.forwarded()}))
 	b.commands[1] = whole[:len(whole)-1]
-	if err := f.take(2, transport.Frame{Kind: bundleFrame, Payload: b.forwarded()}); !errors.Is(err, errMalformed) {
+	if err := f.handleFrame(2, transport.Frame{Kind: bundleFrame, Payload: b.forwarded()}); !errors.Is(err, errMalformed) {
 		t.Errorf("got %v, want %v", err, errMalformed)
 	}
 }

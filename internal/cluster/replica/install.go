@@ -8,29 +8,32 @@ import (
 	"github.com/braidlog/braid/internal/base/errs"
 )
 
-// install puts the staged log in place of the store's. Every copy that a node takes comes through here, whatever it
-// was taken for, so this is where a log is set aside unless the copy has all that it has.
+// install replaces the store's log with the staged one. Every snapshot passes through here, whatever it was fetched
+// for, so this is the one place that sets the old log aside if the snapshot lacks any of its records.
 func (n *Node) install(ctx context.Context, staged outline) error {
 	diverged, err := n.setAsideUnlessContinued(ctx, staged)
 	if err != nil {
-		return errors.Join(fmt.Errorf("compare the store with a copy, or set it aside: %w", err), n.dir.Unstage())
+		return errors.Join(fmt.Errorf("compare the store with a snapshot, or set it aside: %w", err), n.dir.Unstage())
 	}
 	if err := n.replaceLog(ctx, diverged); err != nil {
 		return err
 	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	n.damage = nil
-	n.copied = true
+	n.corruption = nil
+	n.snapshotUnchecked = true
 	if n.member != nil {
-		n.following = leadership{} // The copy may have come from a node that has diverged and does not know yet.
+		// Compare logs again: the snapshot may have come from a node that has diverged and does not know it yet.
+		n.member.following = leadership{}
 	}
 	return nil
 }
 
+// replaceLog moves the staged log into place. If the old one has diverged, it also fails the calls that have read from
+// it.
 func (n *Node) replaceLog(ctx context.Context, diverged bool) error {
 	if n.store == nil {
-		return n.retry(ctx, "install a copy", n.dir.ResumeInstall)
+		return n.retry(ctx, "install a snapshot", n.dir.ResumeInstall)
 	}
 	// The end of a membership must not interrupt this, or the store would be left without views.
 	return n.store.Replace(n.ctx, func() error {
@@ -42,6 +45,8 @@ func (n *Node) replaceLog(ctx context.Context, diverged bool) error {
 	})
 }
 
+// setAsideUnlessContinued sets the node's commit log aside unless the staged log has all of its records, and reports
+// whether it has done so.
 func (n *Node) setAsideUnlessContinued(ctx context.Context, staged outline) (diverged bool, err error) {
 	if n.store != nil {
 		resume := n.store.PauseCleaning()
@@ -63,7 +68,8 @@ func (n *Node) setAsideUnlessContinued(ctx context.Context, staged outline) (div
 	return true, nil
 }
 
-// A history is the time for which a node's log only grows, or gives way to copies that have all that it has.
+// A history is a period in which a node's log only grows, or is replaced by snapshots that have all of its records. It
+// ends when the log is set aside.
 type history struct {
 	ctx context.Context
 	end context.CancelCauseFunc
@@ -79,12 +85,13 @@ func (n *Node) History() context.Context { return n.history.Load().ctx }
 
 func (n *Node) endHistory() { n.history.Swap(newHistory()).end(historyEndedError{}) }
 
-// A historyEndedError ends a call that has read from a log which is now set aside. Whatever offset or token the
-// caller has from it may stand for other messages from here on.
+// A historyEndedError ends a call that has read from a log which is now set aside. Any offset or token that the caller
+// has from that log may now refer to other messages.
 type historyEndedError struct{}
 
 func (historyEndedError) Error() string {
-	return errs.Diverged.Error() + " and was set aside during the call; what has been read from this node may not be in the cluster's log"
+	return errs.Diverged.Error() + " and was set aside during the call; " +
+		"what has been read from this node may not be in the cluster's log"
 }
 
 func (historyEndedError) Unwrap() []error { return []error{errs.Diverged, errs.StaleToken} }

@@ -1,7 +1,6 @@
 package replica
 
 import (
-	"cmp"
 	"context"
 	"errors"
 
@@ -16,7 +15,7 @@ type jobRequest struct {
 	Job     engine.Job `json:"job"`
 }
 
-// Delegate implements engine.Cluster. A job can be repeated, so it follows the lead from node to node.
+// Delegate implements engine.Cluster. Jobs are idempotent, so it runs the job again if the leader changes.
 func (n *Node) Delegate(ctx context.Context, job engine.Job) error {
 	for {
 		var m *member
@@ -24,26 +23,31 @@ func (n *Node) Delegate(ctx context.Context, job engine.Job) error {
 		var request jobRequest
 		var term uint64
 		waiting, cancel := n.withTimeout(ctx)
-		err := n.await(waiting, &n.shifted, func() (known bool) {
+		err := n.await(waiting, &n.stateChanged, func() (known bool) {
 			if m = n.member; m != nil && m.appliedTerm == m.term {
 				leader, known = m.roster.byID(m.lead)
 				request, term = jobRequest{m.roster.Cluster, job}, m.term
 			}
 			return known
 		})
-		if cancel(); err != nil {
-			return n.explain(ctx, err)
+		cancel()
+		if err != nil {
+			return n.waitError(ctx, err)
 		}
 		if leader.ID == m.id {
-			_, err = n.doJob(ctx, request)
+			_, err = n.handleJob(ctx, request)
 		} else {
 			err = n.callMember(ctx, m, leader, func(ctx context.Context) error {
 				_, err := jobCall.Call(ctx, n.client, leader.Addr, request)
 				return err
 			})
 		}
-		if !passing(err) && !errors.Is(err, errs.OutcomeUnknown) || rest(ctx, n.config.tick()) != nil {
-			return cmp.Or(ctx.Err(), err)
+		retryable := isRetryable(err) || errors.Is(err, errs.OutcomeUnknown)
+		if !retryable || sleep(ctx, n.config.tick()) != nil {
+			if ctx.Err() != nil {
+				return ctx.Err()
+			}
+			return err
 		}
 		n.mu.Lock()
 		same := m.term == term && m.lead == leader.ID
@@ -54,7 +58,8 @@ func (n *Node) Delegate(ctx context.Context, job engine.Job) error {
 	}
 }
 
-func (n *Node) doJob(ctx context.Context, r jobRequest) (done struct{}, err error) {
+// handleJob runs a job on the leader, once its store has everything that is committed.
+func (n *Node) handleJob(ctx context.Context, r jobRequest) (done struct{}, err error) {
 	m, err := n.memberOf(r.Cluster)
 	if err != nil {
 		return done, err
@@ -65,8 +70,11 @@ func (n *Node) doJob(ctx context.Context, r jobRequest) (done struct{}, err erro
 	if err := n.Barrier(ctx); err != nil {
 		return done, err
 	}
-	if err := n.store.Lead(ctx, r.Job); err != nil || r.Job.Kind != engine.EraseJob {
+	if err := n.store.Lead(ctx, r.Job); err != nil {
 		return done, err
+	}
+	if r.Job.Kind != engine.EraseJob {
+		return done, nil
 	}
 	return done, n.reportSetAside(ctx, m)
 }

@@ -22,8 +22,9 @@ type joinRequest struct {
 	Listed bool `json:"listed"`
 }
 
-// join makes the node a new member: it is listed as a learner, takes a copy, and only then gets a Raft log. So
-// whatever interrupts it, it has promised nothing. lost is what has become of its last log, if it had one.
+// join makes the node a new member. The leader adds it as a learner, it fetches a snapshot, and only then does it
+// create a Raft log, so a node that is interrupted has promised nothing. had is the lineage of its store, for the
+// leader to check, and lost is why its previous Raft log is unusable. Either may be nil.
 func (n *Node) join(ctx context.Context, peers []string, had *lineage, lost error) error {
 	if lost != nil {
 		n.logger.Warn("the Raft log cannot be trusted, so the node joins anew", "error", lost)
@@ -37,22 +38,25 @@ func (n *Node) join(ctx context.Context, peers []string, had *lineage, lost erro
 		request.Store = &id
 	}
 	const step = "join the cluster"
-	start, err := askLeader(ctx, n.client, peers, n.config.Timeout, func(err error) { n.noteCall(step, err) }, joinCall, request)
-	if n.note(step, nil); err != nil {
+	failed := func(err error) { n.recordCall(step, err) }
+	start, err := askLeader(ctx, n.client, peers, n.config.Timeout, failed, joinCall, request)
+	n.recordStep(step, nil)
+	if err != nil {
 		return fmt.Errorf("%s: %w", step, err)
 	}
 	who := identity{request.Member.ID, start.Roster}
-	held, err := n.held(ctx)
+	held, err := n.localProgress(ctx)
 	if err != nil {
 		return err
 	}
-	if err := n.awaitCopy(ctx, who.Roster.addrsBesides(who.Self, 0), who, command.Through(start.Point.Index), held); err != nil {
+	sources := who.Roster.addrsBesides(who.Self, 0)
+	if err := n.awaitSnapshot(ctx, sources, who, command.Through(start.Point.Index), held); err != nil {
 		return err
 	}
 	return n.retry(ctx, "write the Raft log", func() error { return n.createLog(start.Point, who) })
 }
 
-// progress returns how far the store has come, or zero if it is not open.
+// progress returns the last entry and command that the store has applied, or zero if it is not open.
 func (n *Node) progress() command.AppliedIndex {
 	if n.store == nil {
 		return 0
@@ -60,23 +64,28 @@ func (n *Node) progress() command.AppliedIndex {
 	return n.store.Replicated().Progress
 }
 
-// keepListed tells the cluster when the node has come back with another address, or as a spare or no longer one.
-func (m *member) keepListed(ctx context.Context) {
+// updateListing waits until the roster's entry for this member differs from its configuration, in its address or in
+// being a spare, and then asks the leader to correct it.
+func (m *member) updateListing(ctx context.Context) {
 	n := m.node
 	var want Member
 	var peers []string
-	err := n.await(ctx, &n.shifted, func() bool {
+	err := n.await(ctx, &n.stateChanged, func() bool {
 		listed, member := m.roster.byID(m.id)
-		want, peers = n.config.member(m.id), append(m.addrs(), n.config.Addr)
+		peers = append(m.peerAddrs(), n.config.Addr)
+		want = n.config.member(m.id)
 		want.Voter = listed.Voter
 		return member && want != listed
 	})
-	if err == nil {
-		const step = "tell the cluster of a new address"
-		_, err = askLeader(ctx, n.client, peers, n.config.Timeout, func(err error) { n.noteCall(step, err) }, joinCall, joinRequest{Member: want, Listed: true})
-		if ctx.Err() != nil {
-			err = nil
-		}
-		n.note(step, err)
+	if err != nil {
+		return
 	}
+	const step = "tell the cluster of a new address"
+	failed := func(err error) { n.recordCall(step, err) }
+	request := joinRequest{Member: want, Listed: true}
+	_, err = askLeader(ctx, n.client, peers, n.config.Timeout, failed, joinCall, request)
+	if ctx.Err() != nil {
+		err = nil
+	}
+	n.recordStep(step, err)
 }

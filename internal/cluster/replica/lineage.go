@@ -10,8 +10,8 @@ import (
 	"github.com/braidlog/braid/internal/engine"
 )
 
-// An epoch is the start of a leader's term. A cluster that is founded anew on an earlier state uses the same
-// terms again, and may even start them at the same positions, but not at the same times.
+// An epoch is the record that starts a leader's term. A cluster that is created again from an earlier state reuses the
+// same terms, and may even start them at the same positions, but not at the same times.
 type epoch struct {
 	Term     uint64             `json:"term"`
 	Position commitlog.Position `json:"position"`
@@ -20,16 +20,18 @@ type epoch struct {
 
 func epochOf(r *commitlog.Record) epoch { return epoch{uint64(r.Offset), r.Position, r.StoredAt} }
 
-// A lineage tells one history of a store from another: its last epoch, and how far it has come in that.
+// A lineage distinguishes one history of a store from another by its last epoch and the end of its log.
 type lineage struct {
 	Last epoch              `json:"last"`
 	End  commitlog.Position `json:"end"`
 }
 
-var errOwnWrites = fmt.Errorf("%w: the directory's store has been written to outside the cluster, and joining would lose that; "+
-	"start the node with an empty directory, or delete the directory raft in this one and create a new cluster from it", errs.Conflict)
+var errOwnWrites = fmt.Errorf("%w: the directory's store has been written to outside the cluster, "+
+	"and joining would lose that; start the node with an empty directory, "+
+	"or delete the directory raft in this one and create a new cluster from it", errs.Conflict)
 
-// checkUnwritten returns a store's history, unless it has been written to outside any cluster.
+// checkUnwritten returns a store's history. It fails with errOwnWrites if the store has been written to outside any
+// cluster.
 func checkUnwritten(ctx context.Context, store *engine.Engine) (engine.History, error) {
 	h, err := store.History(ctx)
 	if h.OwnWrites {
@@ -38,7 +40,8 @@ func checkUnwritten(ctx context.Context, store *engine.Engine) (engine.History, 
 	return h, err
 }
 
-// lineageOf is checkUnwritten that returns the store's lineage, or nil if it has never been part of a cluster.
+// lineageOf returns a store's lineage, or nil if it has never been part of a cluster. It fails with errOwnWrites if the
+// store has been written to outside any cluster.
 func lineageOf(ctx context.Context, store *engine.Engine) (l *lineage, _ error) {
 	h, err := checkUnwritten(ctx, store)
 	if err != nil {
@@ -51,7 +54,7 @@ func lineageOf(ctx context.Context, store *engine.Engine) (l *lineage, _ error) 
 	return l, err
 }
 
-// within reports whether a store has, or will be given in its present term, all that one of the lineage has.
+// within reports whether a store has every record of the lineage, or will receive them in its present term.
 func (l lineage) within(ctx context.Context, store *engine.Engine) (bool, error) {
 	var found []epoch
 	err := store.Epochs(ctx, l.Last.Term, func(r *commitlog.Record) bool {
@@ -61,11 +64,13 @@ func (l lineage) within(ctx context.Context, store *engine.Engine) (bool, error)
 	return len(found) > 0 && found[0] == l.Last && (len(found) == 1 || found[1].Position >= l.End), err
 }
 
-// checkReplaceable refuses to join with a store that has been written to outside any cluster. For the rest,
-// it returns what the leader needs to judge: the store's lineage, unless there is none or damage hides it.
+// checkReplaceable checks that a snapshot may replace the directory's store, which it may not if the store has been
+// written to outside any cluster. It returns the store's lineage for the leader to check, or nil if there is none or
+// corruption hides it.
 func (n *Node) checkReplaceable(ctx context.Context) (l *lineage, _ error) {
 	c := n.config.Store
-	c.ReadOnly, c.Cluster, c.Unlock = true, nil, nil
+	c.ReadOnly = true
+	c.Cluster, c.Unlock = nil, nil
 	store, err := engine.Open(c)
 	if err == nil {
 		l, err = lineageOf(ctx, store)

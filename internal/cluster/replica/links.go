@@ -16,17 +16,17 @@ import (
 	"github.com/braidlog/braid/internal/cluster/transport"
 )
 
-// A hello opens a link.
+// A hello is the request that opens a link.
 type hello struct {
 	Cluster     uint64        `json:"cluster"`
 	From        memberID      `json:"from"`
 	To          memberID      `json:"to"`
 	Addr        string        `json:"addr"` // of the sender, for a receiver whose roster is out of date
 	RosterIndex uint64        `json:"roster_index"`
-	Patience    time.Duration `json:"patience_ns"`
+	IdleTimeout time.Duration `json:"patience_ns"`
 }
 
-// A link is the way to one member.
+// A link is the outgoing connection to one member. Replies come over that member's own link.
 type link struct {
 	*transport.Link
 	addr  string
@@ -41,74 +41,84 @@ func (m *member) linkTo(id memberID) *link {
 	return m.links[id]
 }
 
+// openLink starts a link to a member at an address, in place of any other. The caller holds Node.mu.
 func (m *member) openLink(id memberID, addr string) {
 	n := m.node
 	ctx, cancel := context.WithCancel(m.ctx)
 	step := "connect to " + addr
 	l := &link{addr: addr, close: cancel, Link: transport.NewLink(transport.LinkConfig{
-		Patience: n.config.patience(), Pause: n.config.tick() / 2,
+		IdleTimeout: n.config.idleTimeout(), Backoff: n.config.tick() / 2,
 		Connect: func(ctx context.Context) (io.ReadWriteCloser, error) {
 			n.mu.Lock()
-			h := hello{m.roster.Cluster, m.id, id, n.config.Addr, m.roster.Index, n.config.patience()}
+			h := hello{m.roster.Cluster, m.id, id, n.config.Addr, m.roster.Index, n.config.idleTimeout()}
 			n.mu.Unlock()
 			conn, err := linkStream.Open(ctx, n.client, addr, h)
 			if err == nil {
-				n.note(step, nil)
+				n.recordStep(step, nil)
 			}
 			return conn, err
 		},
 		Broken: func(err error) {
-			if n.noteCall(step, err); errors.Is(err, errs.Removed) {
+			n.recordCall(step, err)
+			if errors.Is(err, errs.Removed) {
 				m.end(errRemoved)
 			}
 			n.mu.Lock()
 			defer n.mu.Unlock()
-			m.drive(func() { m.raft.ReportUnreachable(id) })
+			m.withRaft(func() { m.raft.ReportUnreachable(id) })
 		},
 	})}
 	if old := m.links[id]; old != nil {
 		old.close()
 	}
 	m.links[id] = l
-	m.working.Go(func() {
+	m.workers.Go(func() {
 		l.Run(ctx)
-		n.note(step, nil)
+		n.recordStep(step, nil)
 	})
 }
 
-// send passes Raft's messages on. It runs inside drive.
+// send queues Raft's messages on their links, and reports to Raft those that it cannot. It runs inside withRaft.
 func (m *member) send(messages []*raftpb.Message) {
 	for _, message := range messages {
 		payload, err := proto.Marshal(message)
-		if l := m.linkTo(message.GetTo()); l == nil || err != nil || !l.Send(transport.Frame{Kind: raftFrame, Payload: payload}) {
+		l := m.linkTo(message.GetTo())
+		if l == nil || err != nil || !l.Send(transport.Frame{Kind: raftFrame, Payload: payload}) {
 			m.raft.ReportUnreachable(message.GetTo())
 		}
-		if message.GetType() == raftpb.MsgSnap { // it is only a note, and comes again until the copy is there
+		if message.GetType() == raftpb.MsgSnap {
+			// The message has only metadata. Reporting a failure makes Raft repeat it until the member has the data.
 			m.raft.ReportSnapshot(message.GetTo(), raft.SnapshotFailure)
 		}
 	}
 }
 
-// receive serves a link from another member.
-func (n *Node) receive(ctx context.Context, h hello, accept transport.Accept) error {
-	m, err := n.greet(&h)
+// serveLink reads frames from another member's link until it closes.
+func (n *Node) serveLink(ctx context.Context, h hello, accept transport.Accept) error {
+	m, err := n.registerLink(&h)
 	if err != nil {
 		return err
 	}
-	defer m.part(&h)
+	defer m.unregisterLink(&h)
 	conn, err := accept()
 	if err != nil {
 		return err
 	}
-	defer m.suspect(h.From)
-	go func() { // a member that has been removed learns of it when it connects again
-		_ = n.await(ctx, &n.shifted, func() bool { return n.member != m || m.hasRemoved(h) }) // or else the link has ended
+	defer m.campaignIfLeaderGone(h.From)
+	// Close the link if the sender is removed. It learns of its removal when it connects again.
+	go func() {
+		// The wait fails only when the link has ended anyway.
+		_ = n.await(ctx, &n.stateChanged, func() bool { return n.member != m || m.hasRemoved(h) })
 		_ = conn.Close()
 	}()
-	return transport.Receive(ctx, conn, max(h.Patience, minElectionTimeout), func(f transport.Frame) error { return m.take(h.From, f) })
+	return transport.Receive(ctx, conn, max(h.IdleTimeout, minElectionTimeout), func(f transport.Frame) error {
+		return m.handleFrame(h.From, f)
+	})
 }
 
-func (n *Node) greet(h *hello) (*member, error) {
+// registerLink checks the hello of an incoming link, records it, and makes sure that there is a link back to the
+// sender's address. It takes n.mu.
+func (n *Node) registerLink(h *hello) (*member, error) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	m := n.member
@@ -124,11 +134,11 @@ func (n *Node) greet(h *hello) (*member, error) {
 		return nil, fmt.Errorf("%w: node %q has joined anew", errs.Unavailable, n.config.Name)
 	case runningAt != "" && runningAt != h.Addr: // as a copy of its directory would be
 		sender, _ := m.roster.byID(h.From)
-		return nil, errTwin(sender.Name, runningAt)
+		return nil, errDuplicateNode(sender.Name, runningAt)
 	}
-	m.greeted[h.From] = h
+	m.inbound[h.From] = h
 	if m.following.id == h.From {
-		m.following = leadership{} // It may have been put back from a copy, and have won the same term again.
+		m.following = leadership{} // It may have been restored from a copy, and have won the same term again.
 	}
 	if l := m.links[h.From]; l == nil || l.addr != h.Addr {
 		m.openLink(h.From, h.Addr)
@@ -136,29 +146,32 @@ func (n *Node) greet(h *hello) (*member, error) {
 	return m, nil
 }
 
-// part undoes greet. The way back then goes by the roster again, if that has another address.
-func (m *member) part(h *hello) {
+// unregisterLink forgets an incoming link that has closed. If the link back does not go to the roster's address, it
+// closes that too, so that the next message uses the roster again. It takes Node.mu.
+func (m *member) unregisterLink(h *hello) {
 	m.node.mu.Lock()
 	defer m.node.mu.Unlock()
-	if m.greeted[h.From] != h {
+	if m.inbound[h.From] != h {
 		return
 	}
-	delete(m.greeted, h.From)
+	delete(m.inbound, h.From)
 	if listed, _ := m.roster.byID(h.From); m.links[h.From] != nil && m.links[h.From].addr != listed.Addr {
 		m.links[h.From].close()
 		delete(m.links, h.From)
 	}
 }
 
-// hasRemoved tells a sender that has been removed from one that was added after this member's roster.
+// hasRemoved reports whether the sender of a hello has been removed from the cluster. A sender that is not listed but
+// has a newer roster has just been added instead.
 func (m *member) hasRemoved(h hello) bool {
 	_, listed := m.roster.byID(h.From)
 	return !listed && h.RosterIndex < m.roster.Index
 }
 
-// suspect starts an election early if the leader's link has ended, as it does at once when its process dies.
-// The voters take turns. If the leader is alive after all, the others turn the candidate down.
-func (m *member) suspect(id memberID) {
+// campaignIfLeaderGone starts an election early if the link that has closed was the leader's, as happens at once when
+// its process dies. The voters wait for different times, to avoid a split vote. If the leader is alive after all, the
+// others reject the pre-vote. It takes Node.mu.
+func (m *member) campaignIfLeaderGone(id memberID) {
 	n := m.node
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -167,18 +180,18 @@ func (m *member) suspect(id memberID) {
 	}
 	turn := slices.Index(slices.DeleteFunc(m.roster.voters(), func(voter memberID) bool { return voter == id }), m.id)
 	term := m.term
-	m.drive(func() {
+	m.withRaft(func() {
 		if m.raft.ForgetLeader() != nil || turn < 0 {
 			return
 		}
-		m.working.Go(func() {
-			if rest(m.ctx, time.Duration(1+4*turn)*n.config.tick()/8) != nil {
+		m.workers.Go(func() {
+			if sleep(m.ctx, time.Duration(1+4*turn)*n.config.tick()/8) != nil {
 				return
 			}
 			n.mu.Lock()
 			defer n.mu.Unlock()
 			if s := m.raft.BasicStatus(); s.Lead == 0 && s.GetTerm() == term {
-				m.drive(m.campaign)
+				m.withRaft(m.campaign)
 			}
 		})
 	})

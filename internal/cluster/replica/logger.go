@@ -9,7 +9,8 @@ import (
 // A raftPanic is how the Raft library says that it cannot go on.
 type raftPanic string
 
-// raftLogger is a raft.Logger. The node itself logs what an operator needs of the library's chatter.
+// raftLogger implements raft.Logger. It demotes the library's informational messages to debug, because the node itself
+// logs what an operator needs.
 type raftLogger struct{ *slog.Logger }
 
 func (l raftLogger) logf(level slog.Level, format string, args ...any) {

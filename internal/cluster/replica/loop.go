@@ -12,13 +12,13 @@ import (
 	"github.com/braidlog/braid/internal/cluster/raftlog"
 )
 
-// loop carries out what Raft asks for: save, then send, then hand over what is committed.
-func (m *member) loop(ctx context.Context) error {
-	var vote raftlog.Vote
-	_, vote, _ = m.log.Saved()
+// readyLoop handles each of Raft's Readys in turn: it saves the state and the entries, sends the messages, and passes
+// what is committed to the applier. It saves without Node.mu.
+func (m *member) readyLoop(ctx context.Context) error {
+	_, vote, _ := m.log.Saved()
 	for {
 		select {
-		case <-m.stepped:
+		case <-m.wakeLoop:
 		case <-ctx.Done():
 			return nil
 		}
@@ -30,26 +30,29 @@ func (m *member) loop(ctx context.Context) error {
 			vote = raftlog.Vote{Term: ready.GetTerm(), For: ready.GetVote(), Commit: ready.GetCommit()}
 		}
 		next, changes, err := m.rosterAfter(&ready)
-		if err == nil {
-			err = m.save(ctx, &ready, vote, next)
-		}
 		if err != nil {
+			return err
+		}
+		if err := m.save(ctx, &ready, vote, next); err != nil {
 			return err
 		}
 		m.finishReady(&ready, next, changes)
 	}
 }
 
-// takeReady returns Raft's next work. A leader's entries leave at once, so that its followers sync while it
-// does; Raft counts its own copy only afterwards. All else waits until what it vouches for is durable.
+// takeReady returns Raft's next Ready, if there is one. It takes Node.mu.
+//
+// A leader sends its messages here, before the save, so that its followers sync while it does. That is safe because
+// Raft counts the leader's own entries only after Advance. All other messages wait until the Ready is durable.
 func (m *member) takeReady(saved raftlog.Vote) (ready raft.Ready, found bool) {
 	m.node.mu.Lock()
 	defer m.node.mu.Unlock()
 	if m.ctx.Err() != nil || !m.raft.HasReady() {
 		return ready, false
 	}
-	m.drive(func() {
-		ready, found, m.savingSince = m.raft.Ready(), true, time.Now()
+	m.withRaft(func() {
+		ready, found = m.raft.Ready(), true
+		m.savingSince = time.Now()
 		if s := m.raft.BasicStatus(); s.RaftState == raft.StateLeader && s.GetTerm() == saved.Term {
 			m.send(ready.Messages)
 			ready.Messages = nil
@@ -58,10 +61,11 @@ func (m *member) takeReady(saved raftlog.Vote) (ready raft.Ready, found bool) {
 	return ready, found
 }
 
-// rosterAfter returns the members once a Ready has taken effect, and the changes that lead there. Only the
-// loop replaces the roster, so it needs no lock to read it.
+// rosterAfter returns the roster as it will be after a Ready, and the committed changes that lead to it. It reads
+// m.roster without the lock, because only readyLoop replaces it.
 func (m *member) rosterAfter(ready *raft.Ready) (r roster, changes []change, _ error) {
-	if r = m.roster; !raft.IsEmptySnap(ready.Snapshot) {
+	r = m.roster
+	if !raft.IsEmptySnap(ready.Snapshot) {
 		r = roster{}
 		if err := json.Unmarshal(ready.Snapshot.GetData(), &r); err != nil {
 			return r, nil, fmt.Errorf("the members in a snapshot: %w", err)
@@ -75,16 +79,19 @@ func (m *member) rosterAfter(ready *raft.Ready) (r roster, changes []change, _ e
 		if err != nil {
 			return r, nil, err
 		}
-		r, changes = r.after(committed.GetIndex(), *e.change), append(changes, *e.change)
+		r = r.after(committed.GetIndex(), *e.change)
+		changes = append(changes, *e.change)
 	}
 	return r, changes, nil
 }
 
-// save makes a Ready durable. A commit index that comes alone is left for the next, since the leader knows it.
+// save makes a Ready durable. If only the commit index has changed, it writes nothing: the next save includes the
+// index, and after a crash the leader sends it again.
 func (m *member) save(ctx context.Context, ready *raft.Ready, vote raftlog.Vote, r roster) error {
 	u := raftlog.Update{Entries: ready.Entries, Vote: &vote}
 	if !raft.IsEmptySnap(ready.Snapshot) {
-		u.Restart = &raftlog.Point{Index: ready.Snapshot.GetMetadata().GetIndex(), Term: ready.Snapshot.GetMetadata().GetTerm()}
+		meta := ready.Snapshot.GetMetadata()
+		u.Restart = &raftlog.Point{Index: meta.GetIndex(), Term: meta.GetTerm()}
 	}
 	if r.Index != m.roster.Index {
 		u.Members = encode(identity{m.id, r})
@@ -96,20 +103,22 @@ func (m *member) save(ctx context.Context, ready *raft.Ready, vote raftlog.Vote,
 	return m.node.retry(ctx, "write the Raft log", func() error { return m.log.Save(u) })
 }
 
+// finishReady acts on a Ready that has been saved: it sends the messages, applies changes of membership, wakes the
+// applier and answers reads. It takes Node.mu.
 func (m *member) finishReady(ready *raft.Ready, r roster, changes []change) {
 	n := m.node
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	m.savingSince = time.Time{}
-	n.saved.fire()
-	m.drive(func() {
+	n.saved.broadcast()
+	m.withRaft(func() {
 		m.send(ready.Messages)
 		for _, c := range changes {
 			m.raft.ApplyConfChange(c.confChange(nil))
 		}
 		m.raft.Advance(*ready)
 		if r.Index != m.roster.Index {
-			m.adopt(r)
+			m.setRoster(r)
 		}
 		committed := max(m.committed, ready.Snapshot.GetMetadata().GetIndex())
 		if count := len(ready.CommittedEntries); count > 0 {
@@ -117,18 +126,20 @@ func (m *member) finishReady(ready *raft.Ready, r roster, changes []change) {
 		}
 		if committed > m.committed {
 			m.committed = committed
-			m.committing.ring()
+			m.wakeApplier.notify()
 		}
 		m.observeLeader()
 		for _, read := range ready.ReadStates {
-			n.answerRead(read)
+			n.handleReadState(read)
 		}
 	})
 }
 
-func (m *member) adopt(r roster) {
+// setRoster installs a new roster and closes the links to addresses that it no longer lists. It ends the membership if
+// the member itself has been removed.
+func (m *member) setRoster(r roster) {
 	m.roster = r
-	m.node.shifted.fire()
+	m.node.stateChanged.broadcast()
 	for id, l := range m.links {
 		if listed, _ := r.byID(id); listed.Addr != l.addr {
 			l.close()
@@ -140,34 +151,37 @@ func (m *member) adopt(r roster) {
 	}
 }
 
-// observeLeader notices a new term or leader.
+// observeLeader handles a change of term or leader, if there has been one. It steps down or becomes the leader, and
+// sends the node's outstanding bundle and read request to the new leader.
 func (m *member) observeLeader() {
 	s := m.raft.BasicStatus()
 	if s.GetTerm() == m.term && s.Lead == m.lead {
 		return
 	}
-	m.resign()
-	if m.term, m.lead = s.GetTerm(), s.Lead; m.lead != 0 {
+	m.stepDown()
+	m.term, m.lead = s.GetTerm(), s.Lead
+	if m.lead != 0 {
 		m.refusingSince = time.Time{}
 		leader, _ := m.roster.byID(m.lead)
 		m.node.logger.Info("the cluster has a leader", "leader", leader.Name, "term", m.term)
 	}
 	if m.lead == m.id {
-		m.takeOffice()
+		m.becomeLeader()
 	}
-	m.node.shifted.fire()
+	m.node.stateChanged.broadcast()
 	m.node.resend(true)
-	m.node.askRead(true)
+	m.node.requestReadIndex(true)
 }
 
-// keepTime drives Raft's clock, and tries again whatever may have been lost.
-func (m *member) keepTime(ctx context.Context) error {
+// tickLoop advances Raft's clock, and on each tick resends the bundle and the read request if they are overdue. A sole
+// voter campaigns at once, without waiting for the election timeout.
+func (m *member) tickLoop(ctx context.Context) error {
 	n := m.node
 	ticker := time.NewTicker(n.config.tick())
 	defer ticker.Stop()
 	for first := true; ; first = false {
 		n.mu.Lock()
-		m.drive(func() {
+		m.withRaft(func() {
 			if voters := m.roster.voters(); m.lead == 0 && len(voters) == 1 && voters[0] == m.id && first {
 				m.campaign()
 			}
@@ -176,10 +190,10 @@ func (m *member) keepTime(ctx context.Context) error {
 				m.raft.Tick()
 			}
 			if m.lead == m.id {
-				m.govern()
+				m.leaderTick()
 			}
 			n.resend(false)
-			n.askRead(false)
+			n.requestReadIndex(false)
 		})
 		n.mu.Unlock()
 		select {
@@ -191,7 +205,7 @@ func (m *member) keepTime(ctx context.Context) error {
 }
 
 func (m *member) campaign() {
-	if err := m.raft.Campaign(); err != nil { // and the election timeout comes instead
+	if err := m.raft.Campaign(); err != nil { // The election timeout will start one instead.
 		m.node.logger.Debug("cannot stand for election", "error", err)
 	}
 }

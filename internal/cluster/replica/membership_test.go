@@ -40,15 +40,15 @@ func TestWhoMayAskToBeListed(t *testing.T) {
 func TestANewLeaderTakesNobodyForDown(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := newSteppedFollower(t) // which has heard from b, and not from c
-		f.leader = leader{since: time.Now(), office: t.Context()}
+		f.leader = leader{since: time.Now(), ctx: t.Context()}
 		f.term = f.appliedTerm
 		for _, want := range []error{transport.ErrNotLeader, errs.Conflict} {
-			_, removal := f.node.remove(t.Context(), memberRequest{"b"})
-			_, transfer := f.node.transfer(t.Context(), memberRequest{"c"})
+			_, removal := f.node.handleRemove(t.Context(), memberRequest{"b"})
+			_, transfer := f.node.handleTransfer(t.Context(), memberRequest{"c"})
 			if !errors.Is(removal, want) || !errors.Is(transfer, want) {
 				t.Errorf("a removal gets %v and a transfer %v, want %v", removal, transfer, want)
 			}
-			time.Sleep(f.node.config.patience())
+			time.Sleep(f.node.config.idleTimeout())
 		}
 	})
 }

@@ -1,13 +1,29 @@
-// Package replica makes a store one of several copies, with etcd's Raft library.
+// Package replica runs a store as one node of a cluster, with etcd's Raft library.
 //
-// A write goes one way. Its node adds it to a bundle (propose.go), and sends that to the leader, which stamps
-// it with its clock and appends it to the Raft log (lead.go). Raft's loop makes that durable and passes it on
-// (loop.go). Once a majority has it, each node gives it to its own engine (apply.go), and the node that it came
-// from answers with what its engine made of it. A node that the log cannot bring up to date takes a copy of
-// another's commit log instead (copy.go). One whose logs have diverged from its leader's finds that out before it follows
-// (compare.go), and sets its own aside (realign.go, install.go).
+// # The path of a write
 //
-// One mutex covers Raft's state machine and all that is decided from it. No file or socket is written under it.
+// The node that takes a write adds it to a bundle of commands and sends the bundle to the leader (propose.go). The
+// leader stamps the bundle with its clock and appends it to the Raft log (leader.go). Each node saves the entry and
+// exchanges Raft's messages (loop.go). Once a majority has the entry, each node applies it to its own engine
+// (apply.go), and the node that took the write returns its engine's result to the caller.
+//
+// # Recovery
+//
+// A node that is too far behind for the Raft log, or whose store is corrupt, fetches a snapshot: the commit log of
+// another node (snapshot.go, install.go). A node whose logs have diverged from its leader's detects that before it
+// follows the leader (compare.go), and sets its own logs aside (realign.go).
+//
+// # Invariants
+//
+//   - Every node writes the same records at the same positions.
+//   - A bundle enters the Raft log at most once.
+//   - The Raft log is trimmed only up to an entry that the store has durably.
+//   - A snapshot never overwrites records that it lacks. The old log is set aside first.
+//
+// # Locks
+//
+// Node.mu guards Raft's state machine and everything that is decided from it. No file or socket is written while it
+// is held. Node.snapshotMu is taken before Node.mu.
 package replica
 
 import (
@@ -42,30 +58,31 @@ type Node struct {
 
 	history atomic.Pointer[history]
 
-	// copying is held while a copy is fetched and installed, and covers the next two fields.
-	copying  sync.Mutex
-	copies   int    // that have been installed
-	scrubbed uint64 // the last index as of which the node has erased, since the last of those
+	// snapshotMu is held while a snapshot is fetched and installed. It guards the next two fields.
+	snapshotMu sync.Mutex
+	snapshots  int    // how many snapshots have been installed
+	scrubbed   uint64 // the last index as of which the node has erased; reset by a snapshot
 
 	mu sync.Mutex
-	// member is nil while the node has no Raft log to go by.
-	*member
+	// member is nil while the node has no usable Raft log: while it joins, and between two memberships.
+	member *member
 	proposer
 	reader
-	halted   error              // why the node has stopped for good
-	troubles map[string]trouble // what it is trying again, by step
-	damage   error              // to the store, which a copy will mend
-	// copied says that the store has been replaced by a copy since a leader last compared its logs with the node's.
-	copied bool
+	halted     error                  // why the node has stopped for good
+	failing    map[string]stepFailure // the steps that are being retried, by name
+	corruption error                  // what is wrong with the store; the next snapshot repairs it
+	// snapshotUnchecked is set when a snapshot is installed, and cleared when a leader has compared logs with the node.
+	snapshotUnchecked bool
 
-	progressed signal // an entry has been applied, or a barrier's index has come
-	shifted    signal // the leader, the members or the troubles have changed
-	saved      signal // the loop has saved a Ready
+	progressed   signal // an entry has been applied, or a read index has arrived
+	stateChanged signal // the term, the leader or the members have changed, or the node has halted
+	saved        signal // readyLoop has saved a Ready
 }
 
-// A signal wakes all who wait for something that is under the node's lock.
+// A signal is a condition variable that can be used in a select. Its methods need Node.mu.
 type signal struct{ fired chan struct{} }
 
+// next returns a channel that the next broadcast closes.
 func (s *signal) next() <-chan struct{} {
 	if s.fired == nil {
 		s.fired = make(chan struct{})
@@ -73,26 +90,27 @@ func (s *signal) next() <-chan struct{} {
 	return s.fired
 }
 
-func (s *signal) fire() {
+func (s *signal) broadcast() {
 	if s.fired != nil {
 		close(s.fired)
 		s.fired = nil
 	}
 }
 
-// A bell wakes one goroutine, now or when it next waits.
-type bell chan struct{}
+// A notifier wakes one goroutine, now or when it next waits.
+type notifier chan struct{}
 
-func newBell() bell { return make(bell, 1) }
+func newNotifier() notifier { return make(notifier, 1) }
 
-func (b bell) ring() {
+func (b notifier) notify() {
 	select {
 	case b <- struct{}{}:
 	default:
 	}
 }
 
-// await returns when done, which runs under the lock, says so, or else why it never will.
+// await waits until done returns true, and calls it under n.mu after each broadcast of s. It fails if the node halts or
+// ctx ends.
 func (n *Node) await(ctx context.Context, s *signal, done func() bool) error {
 	for {
 		n.mu.Lock()
@@ -112,20 +130,21 @@ func (n *Node) await(ctx context.Context, s *signal, done func() bool) error {
 
 var errTimeout = errors.New("timeout")
 
-// withTimeout bounds a wait for the cluster. explain takes what that has ended with.
+// withTimeout bounds a wait for the cluster by Config.Timeout. Pass the wait's error to waitError.
 func (n *Node) withTimeout(ctx context.Context) (context.Context, context.CancelFunc) {
 	return context.WithTimeoutCause(ctx, n.config.Timeout, errTimeout)
 }
 
-// explain turns the end of a wait into an error that says what the node was waiting for.
-func (n *Node) explain(ctx context.Context, err error) error {
+// waitError converts the error of a wait under withTimeout for the caller, whose own context is ctx. A timeout becomes
+// errs.Unavailable, with the likely reason.
+func (n *Node) waitError(ctx context.Context, err error) error {
 	if !errors.Is(err, errTimeout) {
 		if ctx.Err() != nil && errors.Is(err, context.Cause(ctx)) {
 			return ctx.Err()
 		}
 		return err
 	}
-	cause := n.trouble()
+	cause := n.whyUnavailable()
 	if cause == nil {
 		cause = errors.New("the leader has not heard from a majority, or this node is far behind")
 	}
@@ -135,47 +154,51 @@ func (n *Node) explain(ctx context.Context, err error) error {
 var errNoLeader = errors.New("this node knows of no leader; a majority of the nodes must be up and in touch")
 
 // Health implements engine.Cluster.
-func (n *Node) Health() error { return errors.Join(n.trouble(), n.dir.CheckDiverged()) }
+func (n *Node) Health() error { return errors.Join(n.whyUnavailable(), n.dir.CheckDiverged()) }
 
-// trouble returns what keeps the node from taking part, or nil.
-func (n *Node) trouble() error {
+// whyUnavailable returns what keeps the node from taking part in the cluster, or nil. It takes n.mu.
+func (n *Node) whyUnavailable() error {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if n.halted != nil {
 		return n.halted
 	}
 	var err error
-	if n.member != nil && n.lead == 0 {
+	if n.member != nil && n.member.lead == 0 {
 		err = errNoLeader
 	}
-	for _, step := range slices.Sorted(maps.Keys(n.troubles)) {
-		err = errors.Join(err, fmt.Errorf("%s: %w", step, n.troubles[step].err))
+	for _, step := range slices.Sorted(maps.Keys(n.failing)) {
+		err = errors.Join(err, fmt.Errorf("%s: %w", step, n.failing[step].err))
 	}
 	return err
 }
 
-// A trouble is a step's run of failures.
-type trouble struct {
+// A stepFailure describes the consecutive failures of a step that is being retried.
+type stepFailure struct {
 	err    error // the last
 	since  time.Time
 	logged bool
 }
 
-// note records how a step that will be tried again has gone, and logs the first failure of a run.
-func (n *Node) note(step string, err error) { n.noteAfter(0, step, err) }
+// recordStep records the result of a step that is retried on failure, so that Health reports it. It logs only the first
+// of several consecutive failures. It takes n.mu.
+func (n *Node) recordStep(step string, err error) { n.recordAfter(0, step, err) }
 
-// noteCall is note for a step that fails for a moment whenever another node starts, stops or is elected.
-func (n *Node) noteCall(step string, err error) { n.noteAfter(n.config.patience(), step, err) }
+// recordCall records the result of a call to another node, so that Health reports it. Calls fail briefly whenever a
+// node starts, stops or is elected, so it logs a failure only once that has lasted for the idle timeout.
+func (n *Node) recordCall(step string, err error) { n.recordAfter(n.config.idleTimeout(), step, err) }
 
-func (n *Node) noteAfter(grace time.Duration, step string, err error) {
+// recordAfter records the result of a step, and logs once when the step has been failing for the grace period.
+func (n *Node) recordAfter(grace time.Duration, step string, err error) {
 	n.mu.Lock()
-	t, running := n.troubles[step]
+	t, running := n.failing[step]
 	if !running {
 		t.since = time.Now()
 	}
 	due := err != nil && !t.logged && time.Since(t.since) >= grace
-	if delete(n.troubles, step); err != nil {
-		n.troubles[step] = trouble{err, t.since, t.logged || due}
+	delete(n.failing, step)
+	if err != nil {
+		n.failing[step] = stepFailure{err, t.since, t.logged || due}
 	}
 	n.mu.Unlock()
 	if due && n.ctx.Err() == nil {
@@ -183,8 +206,8 @@ func (n *Node) noteAfter(grace time.Duration, step string, err error) {
 	}
 }
 
-// rest waits before a step is tried again.
-func rest(ctx context.Context, d time.Duration) error {
+// sleep waits for d, or returns the cause of ctx's end.
+func sleep(ctx context.Context, d time.Duration) error {
 	select {
 	case <-time.After(d):
 		return nil
@@ -201,13 +224,14 @@ func (n *Node) halt(cause error) {
 		n.halted = cause
 	}
 	n.failProposals(n.halted)
-	n.progressed.fire()
-	n.shifted.fire()
+	n.progressed.broadcast()
+	n.stateChanged.broadcast()
 }
 
-// Stop implements engine.Cluster. A leader hands over first, so that the others need not wait for an election.
+// Stop implements engine.Cluster. A leader transfers leadership first, so that the others need not wait for an
+// election.
 func (n *Node) Stop() {
-	n.stepAside()
+	n.transferLeadership()
 	n.halt(errs.Closed)
 	n.cancel()
 	if n.server != nil {

@@ -1,7 +1,6 @@
 package replica
 
 import (
-	"cmp"
 	"context"
 	"encoding/binary"
 	"encoding/json"
@@ -21,10 +20,11 @@ func newNode(c Config) (_ *Node, err error) {
 	if err := c.complete(); err != nil {
 		return nil, err
 	}
-	n := &Node{config: c, logger: c.Store.Logger.With("node", c.Name), troubles: map[string]trouble{}}
-	n.config.Store.Async, n.config.Store.Cluster = true, n
+	n := &Node{config: c, logger: c.Store.Logger.With("node", c.Name), failing: map[string]stepFailure{}}
+	n.config.Store.Async = true // It is the Raft log that makes a write durable.
+	n.config.Store.Cluster = n
 	n.ctx, n.cancel = context.WithCancel(context.Background())
-	n.waited = newBell()
+	n.wakeSender = newNotifier()
 	n.history.Store(newHistory())
 	n.dir, err = storedir.At(c.Store.FS, c.Store.Dir)
 	return n, err
@@ -47,7 +47,7 @@ func Create(c Config) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, n.store.Close()) }()
-	// A store that has been in a cluster before goes on from there.
+	// A store that has been in a cluster before continues from its last term and index.
 	history, err := n.store.History(n.ctx)
 	if err != nil {
 		return err
@@ -70,6 +70,7 @@ func (n *Node) logConfig(dir string) raftlog.Config {
 	return raftlog.Config{FS: n.dir.FS, Dir: dir, SegmentBytes: n.config.KeepBytes / 2, Now: now, Logger: n.logger}
 }
 
+// createLog atomically replaces the node's Raft log with an empty one that begins after start.
 func (n *Node) createLog(start raftlog.Point, who identity) error {
 	var salt commitlog.StoreID
 	binary.LittleEndian.PutUint64(salt[:], n.config.Store.Random())
@@ -80,6 +81,8 @@ func (n *Node) createLog(start raftlog.Point, who identity) error {
 	})
 }
 
+// openLog opens the Raft log and returns the identity that is saved in it. It fails if that identity has been removed
+// from the cluster, or has another name than the node.
 func (n *Node) openLog() (log *raftlog.Log, who identity, err error) {
 	if log, err = raftlog.Open(n.logConfig(n.dir.Raft())); err != nil {
 		return nil, who, err
@@ -100,17 +103,21 @@ func (n *Node) openLog() (log *raftlog.Log, who identity, err error) {
 
 var errRemoved = fmt.Errorf("%w; to add it again, start it with an empty directory", errs.Removed)
 
-// Open starts a node, and returns its store. A node that has to join, or to take a copy, does so first.
+// Open starts a node and returns its store. It first joins the cluster or fetches a snapshot, if the node needs to.
 func Open(ctx context.Context, c Config) (*engine.Engine, error) {
 	n, err := newNode(c)
-	if err == nil {
-		err = cmp.Or(c.Security.Check(), c.Security.CheckAddr(n.config.Addr))
-	}
 	if err != nil {
 		return nil, err
 	}
+	if err := c.Security.Check(); err != nil {
+		return nil, err
+	}
+	if err := c.Security.CheckAddr(n.config.Addr); err != nil {
+		return nil, err
+	}
 	if !n.dir.HasRaft() && len(c.Peers) == 0 {
-		return nil, errs.Invalidf("the directory is no cluster's node yet; give the address of a member to join, or create a cluster there first")
+		return nil, errs.Invalidf("the directory is no cluster's node yet; " +
+			"give the address of a member to join, or create a cluster there first")
 	}
 	n.client = transport.NewClient(c.Security)
 	unlock, err := n.dir.LockForNode()
@@ -128,6 +135,8 @@ func Open(ctx context.Context, c Config) (*engine.Engine, error) {
 	return nil, errors.Join(err, unlock())
 }
 
+// start listens, recovers the node's state and starts its goroutines. A node that has just joined then waits until it
+// is promoted from learner to voter.
 func (n *Node) start(ctx context.Context) (err error) {
 	if n.server, err = transport.Listen(n.config.Listen, n.config.Security, n.logger); err != nil {
 		return err
@@ -136,7 +145,7 @@ func (n *Node) start(ctx context.Context) (err error) {
 	if err := errors.Join(n.dir.Unstage(), n.dir.UnstageRaft(), n.dir.UnstageDiverged()); err != nil {
 		return err
 	}
-	log, who, joined, err := n.recover(ctx)
+	log, who, joined, err := n.recoverState(ctx)
 	if err != nil {
 		return err
 	}
@@ -146,18 +155,19 @@ func (n *Node) start(ctx context.Context) (err error) {
 	}
 	n.store.Start()
 	n.mu.Lock()
-	n.member = m // which lets calls from other nodes at the store
+	n.member = m // From here on, calls from other nodes may use the store.
 	n.mu.Unlock()
 	n.running.Go(func() { n.supervise(m) })
-	n.running.Go(n.gatherBundles)
+	n.running.Go(n.sendLoop)
 	if !joined {
 		return nil
 	}
-	return n.await(ctx, &n.shifted, func() bool { return n.member != nil && n.self().Voter })
+	return n.await(ctx, &n.stateChanged, func() bool { return n.member != nil && n.member.self().Voter })
 }
 
-// recover opens the Raft log and the store. What is missing or damaged, it gets from the cluster.
-func (n *Node) recover(ctx context.Context) (log *raftlog.Log, who identity, joined bool, err error) {
+// recoverState opens the Raft log and the store. If the Raft log is missing or corrupt, it joins the cluster as a new
+// member, and reports that in joined.
+func (n *Node) recoverState(ctx context.Context) (log *raftlog.Log, who identity, joined bool, err error) {
 	var lost error
 	if n.dir.HasRaft() {
 		if log, who, lost = n.openLog(); lost != nil && !errors.Is(lost, errs.Damaged) {
@@ -170,7 +180,9 @@ func (n *Node) recover(ctx context.Context) (log *raftlog.Log, who identity, joi
 			return nil, who, false, err
 		}
 		if lost != nil {
-			had = nil // It has been a member all along, so its log is set aside if the cluster lacks some of it.
+			// The node was a member, so the leader must not refuse it. If the cluster lacks some of its log, that
+			// log is set aside instead.
+			had = nil
 		}
 		if err := n.join(ctx, n.config.Peers, had, lost); err != nil {
 			return nil, who, false, err
@@ -186,21 +198,22 @@ func (n *Node) recover(ctx context.Context) (log *raftlog.Log, who identity, joi
 	return log, who, joined, nil
 }
 
+// openStore opens the engine. It first fetches a snapshot if the Raft log asks for one or the store does not open.
 func (n *Node) openStore(ctx context.Context, log *raftlog.Log, who identity) (err error) {
-	if needsCopy(log) {
-		held, err := n.held(ctx)
+	if needsSnapshot(log) {
+		held, err := n.localProgress(ctx)
 		if err != nil {
 			return err
 		}
-		if err := n.takeNeededCopy(ctx, log, who, 0, held); err != nil {
+		if err := n.fetchNeededSnapshot(ctx, log, who, 0, held); err != nil {
 			return err
 		}
 	}
 	n.store, err = engine.Open(n.config.Store)
 	if errors.Is(err, errs.Damaged) || errors.Is(err, errs.NotStore) {
-		n.logger.Warn("the store does not open, so the node takes a copy from another", "error", err)
+		n.logger.Warn("the store does not open, so the node fetches a snapshot", "error", err)
 		if failure := n.replaceUnopened(ctx, log, who); failure != nil {
-			return unmended(err, failure)
+			return repairError(err, failure)
 		}
 		n.store, err = engine.Open(n.config.Store)
 	}
@@ -214,12 +227,13 @@ func (n *Node) openStore(ctx context.Context, log *raftlog.Log, who identity) (e
 	return err
 }
 
+// replaceUnopened fetches a snapshot in place of a store that does not open.
 func (n *Node) replaceUnopened(ctx context.Context, log *raftlog.Log, who identity) error {
-	held, err := n.held(ctx)
+	held, err := n.localProgress(ctx)
 	if err != nil {
 		return err
 	}
 	base, _, _ := log.Saved()
 	least := command.Through(max(base.Index, who.Roster.Index))
-	return n.awaitCopy(ctx, who.Roster.addrsBesides(who.Self, 0), who, least, held)
+	return n.awaitSnapshot(ctx, who.Roster.addrsBesides(who.Self, 0), who, least, held)
 }

@@ -13,8 +13,8 @@ import (
 	"github.com/braidlog/braid/internal/engine/command"
 )
 
-// An outline is enough of a commit log to tell whether another has all that it has. Only one leader appends in an
-// epoch, so two logs that share an epoch agree in it for as far as both go.
+// An outline summarises a commit log well enough to decide whether another log contains it. Only one leader appends in
+// an epoch, so two logs that share an epoch agree in it for as far as both go.
 type outline struct {
 	id       commitlog.StoreID
 	epochs   []epoch
@@ -22,7 +22,7 @@ type outline struct {
 	progress command.AppliedIndex
 }
 
-// A recordID tells a record from any that another history has at its position.
+// A recordID distinguishes a record from any that another history has at the same position.
 type recordID struct {
 	commitlog.Location
 	kind     commitlog.Kind
@@ -35,7 +35,7 @@ func recordIDOf(r *commitlog.Record) recordID {
 	return recordID{r.Location, r.Kind, r.Offset, r.StoredAt, r.Queue == command.AppliedIndexQueue}
 }
 
-// add takes the log's records in order.
+// add extends the outline by the log's next record.
 func (o *outline) add(r *commitlog.Record) {
 	if r.Kind.FrameOnly() {
 		return
@@ -60,8 +60,8 @@ func (n *Node) openCommitLog(dir string, id commitlog.StoreID) (*commitlog.Log, 
 	return commitlog.Open(commitlog.Config{FS: n.dir.FS, Dir: dir, ID: id, MaxOpenSegments: 1, Logger: n.logger})
 }
 
-// ownOutline reads all that can be read of the node's commit log, however damaged that is, and whether or not the
-// store is open. Nothing may be cleaned meanwhile.
+// ownOutline outlines whatever can be read of the node's commit log, even if the log is corrupt or the store is not
+// open. The cleaner must not run meanwhile.
 func (n *Node) ownOutline(ctx context.Context) (o outline, err error) {
 	o.id, err = n.dir.Identify()
 	if errors.Is(err, errs.NotStore) || errors.Is(err, errs.Damaged) || errors.Is(err, fs.ErrNotExist) {
@@ -85,8 +85,8 @@ func (n *Node) ownOutline(ctx context.Context) (o outline, err error) {
 	return o, err
 }
 
-// stagedContinues reports whether the staged log is known to have all that the node's own has, except for what has
-// been cleaned away since. It says no where damage leaves that in doubt.
+// stagedContinues reports whether the staged log is known to have every record of the node's own, except those that
+// have been cleaned since. It returns false if corruption leaves that in doubt.
 func (n *Node) stagedContinues(own, staged outline) (bool, error) {
 	if own.last == (recordID{}) {
 		return true, nil

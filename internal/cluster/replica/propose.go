@@ -13,12 +13,12 @@ import (
 	"github.com/braidlog/braid/internal/engine/command"
 )
 
-// A node has one bundle on its way at a time, and the writes that come meanwhile make the next. Two rules let
-// it send that bundle again and again, with no table of clients in the log:
+// A node has one bundle in flight at a time, and the writes that arrive meanwhile form the next. Two rules let it
+// resend that bundle safely, without a table of clients in the log:
 //
-//   - A bundle enters the log only in the term that it names, and that term's leader takes it only once.
-//   - Terms in the log never fall. So a node that applies an entry of a later term, and has not met its bundle,
-//     knows that it never will, and proposes the commands anew.
+//   - A bundle enters the log only in the term that it names, and that term's leader accepts it only once.
+//   - Terms in the log never decrease. A node that applies an entry of a later term without having seen its bundle
+//     therefore knows that the bundle is lost, and proposes the commands again.
 
 const (
 	// A bundle stays within these, unless it is a single command.
@@ -26,7 +26,7 @@ const (
 	bundleCommands = command.EntryCommands - 1
 )
 
-// An outcome is what has become of a command.
+// An outcome is the result of applying one command.
 type outcome struct {
 	receipts []command.Receipt
 	err      error
@@ -46,21 +46,21 @@ func (p *proposal) finish(o outcome) {
 	close(p.done)
 }
 
-// A flight is the bundle that is on its way.
-type flight struct {
+// An inflightBundle is a bundle that has been sent to the leader and has not been applied yet.
+type inflightBundle struct {
 	bundle
 	proposals []*proposal
 	resendAt  time.Time
 	attempts  int
 }
 
-// proposer is a node's own writes. It is under the node's lock.
+// A proposer holds a node's own writes until they are applied. Node.mu guards it.
 type proposer struct {
-	waiting []*proposal
-	flight  *flight
-	serial  int64
-	crowd   int  // how many writers there were when the last bundle came back
-	waited  bell // there may be a bundle to send
+	waiting    []*proposal
+	inflight   *inflightBundle
+	serial     int64
+	writers    int      // how many writers there were when the last bundle was applied
+	wakeSender notifier // there may be a bundle to send
 }
 
 // Propose implements engine.Cluster.
@@ -74,8 +74,9 @@ func (n *Node) Propose(ctx, history context.Context, encoded []byte) ([]command.
 		n.mu.Unlock()
 		return nil, err
 	}
-	if n.waiting = append(n.waiting, p); n.flight == nil {
-		n.waited.ring()
+	n.waiting = append(n.waiting, p)
+	if n.inflight == nil {
+		n.wakeSender.notify()
 	}
 	n.mu.Unlock()
 	timeout := time.NewTimer(n.config.Timeout)
@@ -86,11 +87,12 @@ func (n *Node) Propose(ctx, history context.Context, encoded []byte) ([]command.
 	case <-ctx.Done():
 		return n.withdraw(p, ctx.Err())
 	case <-timeout.C:
-		return n.withdraw(p, n.explain(ctx, errTimeout))
+		return n.withdraw(p, n.waitError(ctx, errTimeout))
 	}
 }
 
-// withdraw ends the wait for a proposal. Only one that has not left is certain not to be stored.
+// withdraw ends a caller's wait for a proposal. If the proposal has been sent, it may still be stored, so the error is
+// then errs.OutcomeUnknown. It takes n.mu.
 func (n *Node) withdraw(p *proposal, cause error) ([]command.Receipt, error) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -104,59 +106,76 @@ func (n *Node) withdraw(p *proposal, cause error) ([]command.Receipt, error) {
 		return nil, cause
 	}
 	p.abandoned = true
-	return nil, unknown(cause)
+	return nil, outcomeUnknown(cause)
 }
 
-// unknown returns the error of a write that has left. It must not match errs.Unavailable, which promises
+// outcomeUnknown returns the error of a write that has been sent. It must not match errs.Unavailable, which promises
 // that nothing was written.
-func unknown(cause error) error {
+func outcomeUnknown(cause error) error {
 	if errors.Is(cause, errs.Unavailable) {
 		return fmt.Errorf("%w: %s", errs.OutcomeUnknown, cause.Error())
 	}
 	return fmt.Errorf("%w: %w", errs.OutcomeUnknown, cause)
 }
 
-// gatherBundles sends a bundle whenever there are writes and none is on its way. It first lets the writers that
-// the last one released come back, or they would take turns as one and all the rest.
-func (n *Node) gatherBundles() {
-	const patience = 3 // yields without a newcomer
+// sendLoop sends a bundle whenever writes are waiting and none is in flight.
+func (n *Node) sendLoop() {
 	for {
 		select {
-		case <-n.waited:
+		case <-n.wakeSender:
 		case <-n.ctx.Done():
 			return
 		}
 		n.mu.Lock()
-		for idle, count := 0, len(n.waiting); count < n.crowd && idle < patience; idle++ {
-			n.mu.Unlock()
-			runtime.Gosched()
-			if n.mu.Lock(); len(n.waiting) > count {
-				idle, count = -1, len(n.waiting)
-			}
-		}
+		n.yieldToWriters()
 		if m := n.member; m != nil {
-			m.drive(n.dispatch)
+			m.withRaft(n.dispatch)
 		}
 		n.mu.Unlock()
 	}
 }
 
-// dispatch sends the next bundle. A node that is still behind waits, since it could not tell what became of it.
+// yieldToWriters gives the writers that the last bundle released a moment to propose again. Otherwise the first of
+// them would get a bundle to itself, and bundles would alternate between one writer and all the others. The caller
+// holds n.mu, which is released during each yield.
+func (n *Node) yieldToWriters() {
+	const maxIdleYields = 3
+	count := len(n.waiting)
+	for idle := 0; count < n.writers && idle < maxIdleYields; {
+		n.mu.Unlock()
+		runtime.Gosched()
+		n.mu.Lock()
+		idle++
+		if len(n.waiting) > count {
+			count = len(n.waiting)
+			idle = 0
+		}
+	}
+}
+
+// dispatch makes a bundle of the waiting proposals and sends it. A node that has not caught up with the current term
+// holds them back, since a snapshot might skip the bundle and hide its outcome. It runs inside withRaft.
 func (n *Node) dispatch() {
 	n.dropOutdated()
-	if n.flight != nil || len(n.waiting) == 0 || n.lead == 0 || n.appliedTerm != n.term || n.needed > n.applied {
+	m := n.member
+	if n.inflight != nil || len(n.waiting) == 0 {
+		return
+	}
+	if m.lead == 0 || m.appliedTerm != m.term || m.snapshotNeeded > m.applied {
 		return
 	}
 	n.serial++
-	f := &flight{bundle: bundle{session: n.session, serial: n.serial, term: n.term}}
+	f := &inflightBundle{bundle: bundle{session: m.session, serial: n.serial, term: m.term}}
 	for i, bytes := 0, 0; i < min(len(n.waiting), bundleCommands); i++ {
-		if bytes += len(n.waiting[i].command); bytes > bundleBytes && i > 0 {
+		bytes += len(n.waiting[i].command)
+		if bytes > bundleBytes && i > 0 {
 			break
 		}
 		f.commands = append(f.commands, n.waiting[i].command)
 	}
 	f.proposals = slices.Clone(n.waiting[:len(f.commands)])
-	n.flight, n.waiting = f, slices.Delete(n.waiting, 0, len(f.commands))
+	n.inflight = f
+	n.waiting = slices.Delete(n.waiting, 0, len(f.commands))
 	n.resend(true)
 }
 
@@ -171,62 +190,69 @@ func (n *Node) dropOutdated() {
 	})
 }
 
-// resend sends the bundle that is on its way, at once or if that is due. It runs inside drive.
+// resend sends the bundle in flight to the leader, if now is set or its backoff has passed. It runs inside withRaft.
 func (n *Node) resend(now bool) {
-	f := n.flight
+	f := n.inflight
 	if f == nil {
 		if len(n.waiting) > 0 {
-			n.waited.ring()
+			n.wakeSender.notify()
 		}
 		return
 	}
-	if f.term != n.term || n.lead == 0 || !now && time.Now().Before(f.resendAt) {
+	if f.term != n.member.term || n.member.lead == 0 || !now && time.Now().Before(f.resendAt) {
 		return
 	}
-	if n.lead == n.id {
-		n.accept(f.bundle)
-	} else if l := n.linkTo(n.lead); l != nil && (f.attempts == 0 || !l.Busy()) {
+	if n.member.lead == n.member.id {
+		n.member.proposeBundle(f.bundle)
+	} else if l := n.member.linkTo(n.member.lead); l != nil && (f.attempts == 0 || !l.Busy()) {
 		l.Send(transport.Frame{Kind: bundleFrame, Payload: f.forwarded()})
 	}
 	f.attempts++
-	f.resendAt = time.Now().Add(n.config.tick() * time.Duration(min(f.attempts, electionTicks)+f.bytes()/bundleBytes))
+	ticks := min(f.attempts, electionTicks) + f.bytes()/bundleBytes
+	f.resendAt = time.Now().Add(n.config.tick() * time.Duration(ticks))
 }
 
-// settle is told of each entry that has been applied, and of its bundle's outcomes unless the store had it already.
-func (n *Node) settle(term uint64, b *bundle, outcomes []outcome) {
-	f := n.flight
+// completeProposals is called under n.mu for each applied entry. If the entry holds the bundle in flight, the proposals
+// get their outcomes, which are nil if the store had the entry already. If the entry is of a later term, the bundle is
+// lost, and its proposals wait for the next one.
+func (n *Node) completeProposals(term uint64, b *bundle, outcomes []outcome) {
+	f := n.inflight
 	switch {
 	case f == nil:
 	case b != nil && b.session == f.session && b.serial == f.serial && outcomes == nil:
-		n.abandonFlight(errOvertaken)
+		n.abandonInflight(errSkippedBySnapshot)
 	case b != nil && b.session == f.session && b.serial == f.serial:
 		for i, p := range f.proposals {
 			p.finish(outcomes[i])
 		}
-		n.flight, n.crowd = nil, len(f.proposals)+len(n.waiting)
+		n.inflight = nil
+		n.writers = len(f.proposals) + len(n.waiting)
 	case term > f.term:
 		again := slices.DeleteFunc(f.proposals, func(p *proposal) bool { return p.abandoned })
-		n.flight, n.waiting = nil, append(again, n.waiting...)
+		n.inflight = nil
+		n.waiting = append(again, n.waiting...)
 	}
-	if n.flight == nil && len(n.waiting) > 0 {
-		n.waited.ring()
+	if n.inflight == nil && len(n.waiting) > 0 {
+		n.wakeSender.notify()
 	}
 }
 
-var errOvertaken = errors.New("this node has caught up from a copy meanwhile")
+var errSkippedBySnapshot = errors.New("this node has caught up from a snapshot meanwhile")
 
-// abandonFlight gives up on a bundle whose fate the node has no way to learn.
-func (n *Node) abandonFlight(cause error) {
-	if f := n.flight; f != nil {
+// abandonInflight fails the bundle in flight with errs.OutcomeUnknown, when the node can no longer learn its outcome.
+// The caller holds n.mu.
+func (n *Node) abandonInflight(cause error) {
+	if f := n.inflight; f != nil {
 		for _, p := range f.proposals {
-			p.finish(outcome{err: unknown(cause)})
+			p.finish(outcome{err: outcomeUnknown(cause)})
 		}
-		n.flight = nil
+		n.inflight = nil
 	}
 }
 
+// failProposals fails every proposal, in flight or waiting. The caller holds n.mu.
 func (n *Node) failProposals(cause error) {
-	n.abandonFlight(cause)
+	n.abandonInflight(cause)
 	for _, p := range n.waiting {
 		p.finish(outcome{err: cause})
 	}

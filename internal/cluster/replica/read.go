@@ -10,9 +10,9 @@ import (
 	"github.com/braidlog/braid/internal/wire"
 )
 
-// A round asks the leader for its commit index, which it gives once a majority has confirmed that it still
-// leads. No clock is trusted. All barriers that began before the round did share it.
-type round struct {
+// A readRound is one ReadIndex request. The leader answers with its commit index once a majority has confirmed that it
+// still leads, so no clock is trusted. All barriers that began before the request was sent share the round.
+type readRound struct {
 	token    []byte
 	askedAt  time.Time
 	answered bool
@@ -21,47 +21,53 @@ type round struct {
 	term uint64
 }
 
-// reader is a node's barriers. It is under the node's lock.
+// A reader holds the rounds for which a node's barriers wait. Node.mu guards it.
 type reader struct {
-	asking, upcoming *round
-	rounds           int64
+	currentRound *readRound // has been sent, so no new barrier may join it
+	nextRound    *readRound // is sent when currentRound has been answered
+	rounds       int64
 }
 
 // Barrier implements engine.Cluster.
 func (n *Node) Barrier(ctx context.Context) error {
 	n.mu.Lock()
-	if n.upcoming == nil {
-		n.upcoming = new(round)
+	if n.nextRound == nil {
+		n.nextRound = new(readRound)
 	}
-	r := n.upcoming
+	r := n.nextRound
 	if m := n.member; m != nil {
-		m.drive(func() { n.askRead(false) })
+		m.withRaft(func() { n.requestReadIndex(false) })
 	}
 	n.mu.Unlock()
 	waiting, cancel := n.withTimeout(ctx)
 	defer cancel()
-	return n.explain(ctx, n.await(waiting, &n.progressed, func() bool {
-		return r.answered && n.member != nil && n.applied >= r.index && n.appliedTerm >= r.term
+	return n.waitError(ctx, n.await(waiting, &n.progressed, func() bool {
+		return r.answered && n.member != nil && n.member.applied >= r.index && n.member.appliedTerm >= r.term
 	}))
 }
 
-// askRead starts a round if none is under way, or asks again: at once, or if that is due. It runs inside drive.
-func (n *Node) askRead(now bool) {
-	if n.asking == nil && n.upcoming != nil {
-		n.asking, n.upcoming = n.upcoming, nil
+// requestReadIndex starts the next round if none is under way. It sends the current round's request if now is set, or
+// if that has not been sent for two ticks. It runs inside withRaft.
+func (n *Node) requestReadIndex(now bool) {
+	if n.currentRound == nil && n.nextRound != nil {
+		n.currentRound, n.nextRound = n.nextRound, nil
 		n.rounds++
-		n.asking.token = wire.Buffer(nil).Int(n.session).Int(n.rounds)
+		n.currentRound.token = wire.Buffer(nil).Int(n.member.session).Int(n.rounds)
 	}
-	if r := n.asking; r != nil && n.lead != 0 && (now || time.Since(r.askedAt) >= 2*n.config.tick()) {
+	r := n.currentRound
+	if r != nil && n.member.lead != 0 && (now || time.Since(r.askedAt) >= 2*n.config.tick()) {
 		r.askedAt = time.Now()
-		n.raft.ReadIndex(r.token)
+		n.member.raft.ReadIndex(r.token)
 	}
 }
 
-func (n *Node) answerRead(answer raft.ReadState) {
-	if r := n.asking; r != nil && bytes.Equal(r.token, answer.RequestCtx) {
-		r.answered, r.index, r.term, n.asking = true, answer.Index, n.term, nil
-		n.progressed.fire()
-		n.askRead(false)
+// handleReadState completes the current round if the answer is for it, and starts the next. It runs inside withRaft.
+func (n *Node) handleReadState(answer raft.ReadState) {
+	if r := n.currentRound; r != nil && bytes.Equal(r.token, answer.RequestCtx) {
+		r.answered = true
+		r.index, r.term = answer.Index, n.member.term
+		n.currentRound = nil
+		n.progressed.broadcast()
+		n.requestReadIndex(false)
 	}
 }

@@ -58,7 +58,7 @@ func fromLeader(kind raftpb.MessageType) *raftpb.Message {
 func (f steppedFollower) hear(message *raftpb.Message) error {
 	payload, err := proto.Marshal(message)
 	check(f.t, err)
-	return f.take(2, transport.Frame{Kind: raftFrame, Payload: payload})
+	return f.handleFrame(2, transport.Frame{Kind: raftFrame, Payload: payload})
 }
 
 // sent takes Raft's loop round until it rests, and returns the messages that would have left.
@@ -77,7 +77,7 @@ func (f steppedFollower) apply(index uint64) {
 	f.node.mu.Lock()
 	defer f.node.mu.Unlock()
 	f.applied, f.appliedTerm = index, firstTerm
-	f.node.progressed.fire()
+	f.node.progressed.broadcast()
 }
 
 // question returns the one request for the commit index that has been sent since the last.

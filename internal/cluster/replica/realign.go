@@ -11,18 +11,19 @@ import (
 	"github.com/braidlog/braid/internal/engine/command"
 )
 
-// A member whose logs have diverged from its leader's keeps its identity and its vote. It cannot join anew, since
-// that takes a majority without it, and the majority may have diverged. It goes through these steps:
+// A member whose logs have diverged from its leader's keeps its identity and its vote. It cannot join as a new member,
+// because that needs a majority without it, and the majority may have diverged too. Instead it takes these steps:
 //
-//  1. It applies all that it knows to be committed, so that the store has every write that it may have acknowledged.
-//     If that is in doubt, as it is with a damaged store, it sets the Raft log aside too.
-//  2. It drops its Raft log for a snapshot of the leader's, and notes in the same update that it needs a copy.
-//  3. It takes the copy, which sets the store's log aside (install.go).
-//  4. It clears the note.
+//  1. It applies every entry that it knows to be committed, so that the store has every write that it may have
+//     acknowledged. If that is in doubt, as it is with a corrupt store, it sets the Raft log aside too.
+//  2. It restarts its Raft log from the leader's snapshot metadata, and sets NeedsSnapshot in the same update.
+//  3. It fetches the snapshot, which sets the store's log aside (install.go).
+//  4. It clears NeedsSnapshot.
 //
-// It takes no part in Raft while the note is there, after a crash too, since its store does not fit its Raft log.
+// While NeedsSnapshot is set, even after a crash, the store does not match the Raft log, so the node takes no part in
+// Raft.
 
-// A divergence ends a membership whose logs do not fit its leader's.
+// A divergence is the error that ends a membership whose logs do not match its leader's.
 type divergence struct {
 	leader leadership
 	compareAnswer
@@ -34,20 +35,21 @@ func (d *divergence) Error() string {
 	return fmt.Sprintf("the node's log does not fit that of the leader of term %d", d.leader.term)
 }
 
-// A savedIdentity is an identity with the note of a divergence.
+// A savedIdentity is an identity as the Raft log stores it while the node recovers from a divergence.
 type savedIdentity struct {
 	identity
-	NeedsCopy bool `json:"needs_copy,omitempty"`
+	NeedsSnapshot bool `json:"needs_copy,omitempty"`
 }
 
-// diverge ends the membership, once the store has what is committed or it is clear that it will not soon.
+// diverge ends the membership with a divergence. It first waits, up to Config.Timeout, for the store to apply what is
+// committed.
 func (m *member) diverge(leader leadership, logs compareRequest, answer compareAnswer) {
 	n := m.node
 	ctx, cancel := n.withTimeout(m.ctx)
 	defer cancel()
 	var whole bool
 	err := n.await(ctx, &n.progressed, func() bool {
-		whole = n.damage == nil && !n.copied // A copy skips the entries that it seems to have.
+		whole = n.corruption == nil && !n.snapshotUnchecked // After a snapshot, entries may have been skipped.
 		return m.applied >= logs.Committed.Index
 	})
 	d := &divergence{leader: leader, compareAnswer: answer}
@@ -57,14 +59,15 @@ func (m *member) diverge(leader leadership, logs compareRequest, answer compareA
 	m.end(d)
 }
 
-// realign returns the membership that follows one which has diverged.
+// realign recovers from a divergence by steps 2 to 4 above, and returns the new membership.
 func (n *Node) realign(old *member, d *divergence) (*member, error) {
-	n.logger.Warn("the node's log has diverged from the leader's, so the node takes a copy from another", "term", d.leader.term)
+	n.logger.Warn("the node's log has diverged from the leader's, so the node fetches a snapshot",
+		"term", d.leader.term)
 	who := identity{old.id, d.Restart.Roster}
 	if _, listed := who.Roster.byID(who.Self); !listed {
 		return nil, errRemoved
 	}
-	// Until the leader's log is known to lack something of the store's, a copy that falls short is not good enough.
+	// Until the leader's log is known to lack something of the store's, a snapshot must reach the store's progress.
 	held := n.progress()
 	if d.Lacks {
 		held = 0
@@ -78,26 +81,30 @@ func (n *Node) realign(old *member, d *divergence) (*member, error) {
 	if err != nil {
 		return nil, err
 	}
-	err = n.withLog(func(log *raftlog.Log) error { return n.takeNeededCopy(n.ctx, log, who, d.leader.id, held) })
+	err = n.withLog(func(log *raftlog.Log) error {
+		return n.fetchNeededSnapshot(n.ctx, log, who, d.leader.id, held)
+	})
 	if err != nil {
 		return nil, err
 	}
 	return n.resume()
 }
 
-// setAsideRaftLog keeps committed entries that the store may not have.
+// setAsideRaftLog preserves the Raft log, because it has committed entries that the store may lack.
 func (n *Node) setAsideRaftLog() error {
 	label := labelOf(n.config.Store.Now()) + "-raft"
 	return n.retry(n.ctx, "set the Raft log aside", func() error {
 		path, err := n.dir.SetAsideRaft(label)
 		if err == nil {
-			n.logger.Error("the Raft log has committed entries that the cluster lacks, so it is set aside", "path", path)
+			n.logger.Error("the Raft log has committed entries that the cluster lacks, so it is set aside",
+				"path", path)
 		}
 		return err
 	})
 }
 
-// withLog runs a step that can be repeated on the Raft log, which no membership has open.
+// withLog opens the Raft log between two memberships, runs a step on it and closes it. The step must be idempotent,
+// because it is retried while descriptors or disk space are short.
 func (n *Node) withLog(step func(*raftlog.Log) error) error {
 	return n.retry(n.ctx, "write the Raft log", func() error {
 		log, _, err := n.openLog()
@@ -109,6 +116,7 @@ func (n *Node) withLog(step func(*raftlog.Log) error) error {
 	})
 }
 
+// restartLog empties the Raft log so that it continues from the leader's snapshot, and sets NeedsSnapshot.
 func (n *Node) restartLog(log *raftlog.Log, who identity, d *divergence) error {
 	if err := n.store.Sync(n.ctx); err != nil {
 		return err
@@ -121,20 +129,23 @@ func (n *Node) restartLog(log *raftlog.Log, who identity, d *divergence) error {
 	return log.Save(raftlog.Update{Restart: &d.Restart.Point, Vote: &vote, Members: encode(savedIdentity{who, true})})
 }
 
-// needsCopy reports whether a Raft log, which openLog has accepted, has the note of a divergence.
-func needsCopy(log *raftlog.Log) bool {
+// needsSnapshot reports whether NeedsSnapshot is set in a Raft log that openLog has accepted.
+func needsSnapshot(log *raftlog.Log) bool {
 	_, _, members := log.Saved()
 	var saved savedIdentity
-	return json.Unmarshal(members, &saved) == nil && saved.NeedsCopy
+	return json.Unmarshal(members, &saved) == nil && saved.NeedsSnapshot
 }
 
-// takeNeededCopy takes the copy that the note asks for, and clears the note. It asks one member first, unless that
-// is zero. held is as for awaitCopy.
-func (n *Node) takeNeededCopy(ctx context.Context, log *raftlog.Log, who identity, first memberID, held command.AppliedIndex) error {
+// fetchNeededSnapshot fetches a snapshot that reaches the Raft log's base, and then clears NeedsSnapshot. It asks the
+// member first before the others, unless that is zero. It prefers a snapshot that also reaches held, the progress of
+// the node's own log.
+func (n *Node) fetchNeededSnapshot(
+	ctx context.Context, log *raftlog.Log, who identity, first memberID, held command.AppliedIndex,
+) error {
 	base, _, _ := log.Saved()
 	sources := who.Roster.addrsBesides(who.Self, first)
-	if err := n.awaitCopy(ctx, sources, who, command.Through(base.Index), held); err != nil {
-		return unmended(errs.Diverged, err)
+	if err := n.awaitSnapshot(ctx, sources, who, command.Through(base.Index), held); err != nil {
+		return repairError(errs.Diverged, err)
 	}
 	return n.retry(ctx, "write the Raft log", func() error { return log.Save(raftlog.Update{Members: encode(who)}) })
 }

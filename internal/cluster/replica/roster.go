@@ -51,6 +51,7 @@ func (r roster) voters() (ids []memberID) {
 	return r.confState().GetVoters()
 }
 
+// addrsBesides returns the addresses of all members but self. That of the member first comes first.
 func (r roster) addrsBesides(self, first memberID) (addrs []string) {
 	for _, other := range r.Members {
 		if other.ID == first && first != self {
@@ -93,7 +94,9 @@ func (c change) raftType() raftpb.ConfChangeType {
 // after returns the roster once the entry at an index has made a change.
 func (r roster) after(index uint64, c change) roster {
 	i := slices.IndexFunc(r.Members, func(m Member) bool { return m.ID == c.Member.ID })
-	switch r.Index, r.Members = index, slices.Clone(r.Members); {
+	r.Index = index
+	r.Members = slices.Clone(r.Members)
+	switch {
 	case i >= 0 && c.Removes:
 		r.Members = slices.Delete(r.Members, i, i+1)
 	case i >= 0:
@@ -104,19 +107,20 @@ func (r roster) after(index uint64, c change) roster {
 	return r
 }
 
-// An identity is what the Raft log keeps beside its entries.
+// An identity is a node's own id and its roster. The Raft log stores it beside the entries.
 type identity struct {
 	Self   memberID `json:"self"`
 	Roster roster   `json:"roster"`
 }
 
-// A raftSnapshot is where a member starts. The data that it stands for is a copy of a store that has come so far.
-type raftSnapshot struct {
+// A snapshotMeta is the point from which a member's Raft log starts, with the roster at that point. The snapshot's data
+// is the commit log of any store that has applied at least that entry.
+type snapshotMeta struct {
 	Point  raftlog.Point `json:"point"`
 	Roster roster        `json:"roster"`
 }
 
-// encode returns the JSON of a value of this file's, none of which can fail to have any.
+// encode returns a value's JSON. Marshalling cannot fail for these types.
 func encode[T identity | savedIdentity | roster | change](value T) []byte {
 	text, _ := json.Marshal(value)
 	return text

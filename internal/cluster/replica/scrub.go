@@ -18,32 +18,32 @@ type scrubRequest struct {
 	Index   uint64 `json:"index"`
 }
 
-// A scrubAnswer says whether the node had that still to do.
+// A scrubAnswer says whether the node had anything left to erase.
 type scrubAnswer struct {
 	Worked bool `json:"worked"`
 }
 
-// Scrub implements engine.Cluster. It needs every member, since an erasure that has missed one is none.
+// Scrub implements engine.Cluster. It needs every member, because an erasure that misses one is incomplete.
 //
-// A node may join, or take a copy, from one that has yet to erase. So it asks until none has had anything to do.
-// All were then clean at once, as that round began, and so is every later copy.
+// A node may join, or fetch a snapshot, from a node that has not erased yet. So Scrub repeats its round of calls until
+// no member had anything to do. All were then clean when that round began, and so is every later snapshot.
 func (n *Node) Scrub(ctx context.Context) error {
 	index := n.progress().Index()
 	n.mu.Lock()
 	m := n.member
-	if m == nil || m.office == nil {
+	if m == nil || m.leader.ctx == nil {
 		defer n.mu.Unlock()
 		return n.notLeader()
 	}
-	office := m.office
+	term := m.leader.ctx
 	n.mu.Unlock()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	defer context.AfterFunc(office, cancel)() // or two leaders could each wait for the other's cleaner
+	defer context.AfterFunc(term, cancel)() // Otherwise two leaders could each wait for the other's cleaner.
 	for {
 		worked, err := n.scrubOthers(ctx, m, index)
 		switch {
-		case office.Err() != nil:
+		case term.Err() != nil:
 			return transport.NotLeader("")
 		case err != nil:
 			return err
@@ -53,7 +53,7 @@ func (n *Node) Scrub(ctx context.Context) error {
 	}
 }
 
-// scrubOthers asks all other members side by side, and reports whether any had work to do.
+// scrubOthers asks all other members to erase, concurrently, and reports whether any had work to do.
 func (n *Node) scrubOthers(ctx context.Context, m *member, index uint64) (worked bool, _ error) {
 	n.mu.Lock()
 	r := m.roster
@@ -65,10 +65,11 @@ func (n *Node) scrubOthers(ctx context.Context, m *member, index uint64) (worked
 			continue
 		}
 		calls.Go(func() {
-			if err := n.callMember(ctx, m, other, func(ctx context.Context) (err error) {
+			err := n.callMember(ctx, m, other, func(ctx context.Context) (err error) {
 				answers[i], err = scrubCall.Call(ctx, n.client, other.Addr, scrubRequest{r.Cluster, index})
 				return err
-			}); err != nil {
+			})
+			if err != nil {
 				failures[i] = fmt.Errorf("node %q has yet to erase: %w", other.Name, err)
 			}
 		})
@@ -77,18 +78,20 @@ func (n *Node) scrubOthers(ctx context.Context, m *member, index uint64) (worked
 	return slices.Contains(answers, scrubAnswer{Worked: true}), errors.Join(failures...)
 }
 
-// scrub is a follower's side of Scrub.
-func (n *Node) scrub(ctx context.Context, r scrubRequest) (answer scrubAnswer, err error) {
+// handleScrub runs on a follower. Once the entry at r.Index is applied, it erases what is dead from the store's files
+// and from the Raft log, unless it has done so since its last snapshot.
+func (n *Node) handleScrub(ctx context.Context, r scrubRequest) (answer scrubAnswer, err error) {
 	m, err := n.memberOf(r.Cluster)
-	if err == nil {
-		err = n.awaitApplied(ctx, m, r.Index)
-	}
 	if err != nil {
 		return answer, err
 	}
-	n.copying.Lock() // which waits for a copy that is on its way
-	copies, clean := n.copies, n.scrubbed >= r.Index
-	n.copying.Unlock()
+	if err := n.awaitApplied(ctx, m, r.Index); err != nil {
+		return answer, err
+	}
+	n.snapshotMu.Lock() // This waits for a snapshot that is being fetched.
+	snapshots := n.snapshots
+	clean := n.scrubbed >= r.Index
+	n.snapshotMu.Unlock()
 	if clean {
 		return answer, nil
 	}
@@ -98,9 +101,9 @@ func (n *Node) scrub(ctx context.Context, r scrubRequest) (answer scrubAnswer, e
 	if err := n.eraseLog(ctx, m, r.Index); err != nil {
 		return answer, err
 	}
-	n.copying.Lock()
-	defer n.copying.Unlock()
-	if n.copies == copies {
+	n.snapshotMu.Lock()
+	defer n.snapshotMu.Unlock()
+	if n.snapshots == snapshots {
 		n.scrubbed = max(n.scrubbed, r.Index)
 	}
 	return scrubAnswer{Worked: true}, nil
@@ -109,9 +112,10 @@ func (n *Node) scrub(ctx context.Context, r scrubRequest) (answer scrubAnswer, e
 func (n *Node) awaitApplied(ctx context.Context, m *member, index uint64) error {
 	waiting, cancel := n.withTimeout(ctx)
 	defer cancel()
-	return n.explain(ctx, n.await(waiting, &n.progressed, func() bool { return m.applied >= index }))
+	return n.waitError(ctx, n.await(waiting, &n.progressed, func() bool { return m.applied >= index }))
 }
 
+// eraseLog removes the Raft log's entries up to index from the disk, once the store has them durably.
 func (n *Node) eraseLog(ctx context.Context, m *member, index uint64) error {
 	if err := n.awaitApplied(ctx, m, index); err != nil {
 		return err
@@ -122,8 +126,8 @@ func (n *Node) eraseLog(ctx context.Context, m *member, index uint64) error {
 	n.mu.Lock()
 	ended := m.ctx.Err() != nil
 	if !ended {
-		m.working.Add(1) // so that the log stays open
-		defer m.working.Done()
+		m.workers.Add(1) // so that the log stays open
+		defer m.workers.Done()
 	}
 	n.mu.Unlock()
 	if ended {
@@ -132,8 +136,9 @@ func (n *Node) eraseLog(ctx context.Context, m *member, index uint64) error {
 	return m.log.Erase(index)
 }
 
-// reportSetAside fails with errs.Diverged if any member has a log that is set aside, which no erasure touches. It
-// comes after the erasure has been marked as finished, or the cleaner would repeat that until the log is removed.
+// reportSetAside fails with errs.Diverged if any member has a log that is set aside, because erasure does not touch
+// those. It must run after the erasure has been recorded as finished, or the cleaner would repeat the erasure until
+// that log is removed.
 func (n *Node) reportSetAside(ctx context.Context, m *member) error {
 	n.mu.Lock()
 	r := m.roster
@@ -151,7 +156,8 @@ func (n *Node) reportSetAside(ctx context.Context, m *member) error {
 	if len(found) == 0 {
 		return nil
 	}
-	return fmt.Errorf("all else is erased, but %w and is set aside in %s; read what you need from there, and then remove it",
+	return fmt.Errorf("all else is erased, but %w and is set aside in %s; "+
+		"read what you need from there, and then remove it",
 		errs.Diverged, strings.Join(found, " and "))
 }
 
@@ -172,7 +178,7 @@ type divergedAnswer struct {
 	Paths []string `json:"paths"`
 }
 
-func (n *Node) listSetAside(context.Context, struct{}) (divergedAnswer, error) {
+func (n *Node) handleDiverged(context.Context, struct{}) (divergedAnswer, error) {
 	paths, err := n.dir.Diverged()
 	return divergedAnswer{paths}, err
 }

@@ -20,7 +20,7 @@ type NodeStatus struct {
 	Trouble  string             `json:"trouble"`
 }
 
-func (n *Node) status(context.Context, struct{}) (s NodeStatus, _ error) {
+func (n *Node) handleStatus(context.Context, struct{}) (s NodeStatus, _ error) {
 	s.Name = n.config.Name
 	if err := n.Health(); err != nil {
 		s.Trouble = err.Error()
@@ -30,8 +30,11 @@ func (n *Node) status(context.Context, struct{}) (s NodeStatus, _ error) {
 	if n.member == nil {
 		return s, fmt.Errorf("%w: node %q: %s", errs.Unavailable, s.Name, cmp.Or(s.Trouble, "it is joining"))
 	}
-	leader, _ := n.roster.byID(n.lead)
+	leader, _ := n.member.roster.byID(n.member.lead)
 	s.Position = n.store.Replicated().End
-	s.Members, s.Leader, s.Term, s.Applied = n.roster.Members, leader.Name, n.term, n.applied
+	s.Members = n.member.roster.Members
+	s.Leader = leader.Name
+	s.Term = n.member.term
+	s.Applied = n.member.applied
 	return s, nil
 }

@@ -9,22 +9,22 @@ import (
 	"github.com/braidlog/braid/internal/cluster/raftlog"
 )
 
-// snapshotPoint returns the earliest entry that a member can start from. It seldom moves, so a copy that
-// was taken for it is still good when it has arrived.
+// snapshotPoint returns the earliest entry from which a member can start. It seldom moves, so a snapshot that was
+// requested for it is still good when it has arrived.
 func (m *member) snapshotPoint() (p raftlog.Point, err error) {
 	base, _, _ := m.log.Saved()
 	if base.Index >= m.roster.Index {
 		return base, nil
 	}
 	p.Index = m.roster.Index
-	if p.Term, err = m.log.Term(p.Index); errors.Is(err, raft.ErrCompacted) { // just now
+	if p.Term, err = m.log.Term(p.Index); errors.Is(err, raft.ErrCompacted) { // It has just been trimmed.
 		return m.snapshotPoint()
 	}
 	return p, err
 }
 
-// latestSnapshot returns the last entry that a member can start from with a copy of this one's store.
-func (m *member) latestSnapshot() (s raftSnapshot, err error) {
+// latestSnapshot returns the latest point from which a member can start with a snapshot of this node's store.
+func (m *member) latestSnapshot() (s snapshotMeta, err error) {
 	base, _, _ := m.log.Saved()
 	s.Roster = m.roster
 	s.Point.Index = max(min(m.node.progress().Index(), m.committed), m.roster.Index, base.Index)
@@ -40,7 +40,8 @@ type storage struct {
 
 func (s storage) InitialState() (*raftpb.HardState, *raftpb.ConfState, error) {
 	base, vote, _ := s.Saved()
-	return &raftpb.HardState{Term: &vote.Term, Vote: &vote.For, Commit: new(max(vote.Commit, base.Index))}, s.m.roster.confState(), nil
+	state := &raftpb.HardState{Term: &vote.Term, Vote: &vote.For, Commit: new(max(vote.Commit, base.Index))}
+	return state, s.m.roster.confState(), nil
 }
 
 func (s storage) Snapshot() (*raftpb.Snapshot, error) {

@@ -15,38 +15,40 @@ func (n *Node) supervise(m *member) {
 		cause := m.run()
 		n.mu.Lock()
 		n.member = nil
-		n.abandonFlight(cause)
-		n.shifted.fire()
+		n.abandonInflight(cause)
+		n.stateChanged.broadcast()
 		n.mu.Unlock()
 		next, err := n.successor(m, cause)
 		if err != nil {
-			n.giveUp(err)
+			n.fail(err)
 			return
 		}
 		m = next
 	}
 }
 
-// successor returns the membership that follows one which has ended, or else why there is none.
+// successor starts the membership that follows one which has ended with cause, or returns why the node cannot go on.
 func (n *Node) successor(old *member, cause error) (m *member, err error) {
 	err = cause
 	if d, diverged := errors.AsType[*divergence](cause); diverged {
 		m, err = n.realign(old, d)
 	} else if isShortage(cause) {
 		// Raft cannot go on from a read of its log that has failed, but it can start again from that log.
-		n.logger.Warn("the Raft log cannot be read for the moment, so the node restarts its part in the cluster", "error", cause)
-		if err := rest(n.ctx, n.config.tick()); err != nil {
+		n.logger.Warn("the Raft log cannot be read for the moment, so the node restarts its part in the cluster",
+			"error", cause)
+		if err := sleep(n.ctx, n.config.tick()); err != nil {
 			return nil, err
 		}
 		m, err = n.resume()
 	}
 	if errors.Is(err, errLogLost) {
-		return n.rejoin(append(old.addrs(), n.config.Peers...), err)
+		return n.rejoin(append(old.peerAddrs(), n.config.Peers...), err)
 	}
 	return m, err
 }
 
-func (n *Node) giveUp(cause error) {
+// fail stops the node for good, and makes the store refuse further writes.
+func (n *Node) fail(cause error) {
 	if n.ctx.Err() == nil {
 		n.logger.Error("the node has stopped", "error", cause)
 	}
@@ -59,7 +61,8 @@ func (n *Node) giveUp(cause error) {
 	}
 }
 
-// rejoin makes the node a new member. The leader is not asked to judge its store, which the copy sets aside if need be.
+// rejoin makes the node a new member after its Raft log is lost. The leader is not asked to check the store's lineage,
+// because installing the snapshot sets the store's log aside if necessary.
 func (n *Node) rejoin(peers []string, lost error) (*member, error) {
 	if err := n.join(n.ctx, peers, nil, lost); err != nil {
 		return nil, err
@@ -97,19 +100,20 @@ func isShortage(err error) bool {
 	return !broken && (vfs.NoDescriptors(err) || errors.Is(err, errs.NoSpace))
 }
 
-// retry repeats a step for as long as it fails of a shortage, and has Health say so meanwhile.
+// retry runs a step, and repeats it with backoff for as long as it fails for lack of descriptors or disk space. Health
+// reports the failure meanwhile.
 func (n *Node) retry(ctx context.Context, name string, step func() error) error {
 	err := step()
 	if !isShortage(err) {
 		return err
 	}
-	defer n.note(name, nil)
+	defer n.recordStep(name, nil)
 	for backoff := n.config.tick(); isShortage(err); backoff = min(2*backoff, n.config.ElectionTimeout) {
-		n.note(name, err)
+		n.recordStep(name, err)
 		if errors.Is(err, errs.NoSpace) && n.store != nil {
 			n.store.NotifyLowSpace()
 		}
-		if err := rest(ctx, backoff); err != nil {
+		if err := sleep(ctx, backoff); err != nil {
 			return err
 		}
 		err = step()

@@ -12,15 +12,15 @@ import (
 	"github.com/braidlog/braid/internal/base/vfs"
 )
 
-// keepTrimmed trims the Raft log when it has grown, and syncs its durable mark when it has stopped growing.
-func (m *member) keepTrimmed(ctx context.Context) error {
+// trimLoop trims the Raft log when it has grown, and syncs its durable mark when it has stopped growing.
+func (m *member) trimLoop(ctx context.Context) error {
 	n := m.node
 	ticker := time.NewTicker(n.config.ElectionTimeout)
 	defer ticker.Stop()
 	for before := uint64(0); ; {
 		var err error
 		select {
-		case <-m.trimming:
+		case <-m.wakeTrimmer:
 			err = m.trim(ctx)
 		case <-ticker.C:
 			last, _ := m.log.LastIndex()
@@ -34,19 +34,19 @@ func (m *member) keepTrimmed(ctx context.Context) error {
 		if errors.Is(err, errs.WriteFailed) || errors.Is(err, vfs.ErrSync) {
 			return err
 		}
-		n.note("trim the Raft log", err)
+		n.recordStep("trim the Raft log", err)
 	}
 }
 
-// trim drops entries that the store has durably. A leader keeps, within reason, those that a member which is in
-// touch or joining still needs, or that one would need a new copy as soon as it had installed the last.
+// trim drops entries that the store has durably. Up to a limit, a leader keeps those that a connected member or a
+// learner still needs. Otherwise that member would need another snapshot as soon as it had installed one.
 func (m *member) trim(ctx context.Context) error {
 	n := m.node
 	index := min(m.log.IndexKeeping(n.config.KeepBytes), n.progress().Index())
-	least := m.log.IndexKeeping(heldFactor * n.config.KeepBytes)
+	least := m.log.IndexKeeping(catchUpFactor * n.config.KeepBytes)
 	n.mu.Lock()
 	index = min(index, m.applied)
-	if m.office != nil {
+	if m.leader.ctx != nil {
 		m.raft.WithProgress(func(id uint64, _ raft.ProgressType, p tracker.Progress) {
 			if p.IsLearner || m.heardWithin(id, n.config.Timeout) {
 				index = min(index, max(p.Match, least))
@@ -54,8 +54,9 @@ func (m *member) trim(ctx context.Context) error {
 		})
 	}
 	n.mu.Unlock()
-	if base, _, _ := m.log.Saved(); index <= base.Index || index < m.log.IndexKeeping(m.log.Bytes()-n.config.KeepBytes/2) {
-		return nil // which would free no segment
+	base, _, _ := m.log.Saved()
+	if index <= base.Index || index < m.log.IndexKeeping(m.log.Bytes()-n.config.KeepBytes/2) {
+		return nil // Trimming would free no segment.
 	}
 	if err := n.store.Sync(ctx); err != nil {
 		return err

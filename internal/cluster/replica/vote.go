@@ -10,22 +10,24 @@ import (
 // refusalTimeouts is for how many election timeouts a member turns down a candidate that lacks committed entries.
 const refusalTimeouts = 10
 
-// maySupport reports whether Raft may be given a request for a pre-vote.
+// mayGrantPreVote reports whether Raft may be given a request for a pre-vote. It may call the candidate, so it runs
+// without Node.mu.
 //
 // A node that has diverged may have the longer log or the later term. Raft would elect it, and the majority that has
-// gone on without it would set aside all that it has written since. So a member turns down a candidate that lacks
-// what it knows to be committed. It gives in if no other leader comes of that, since the cluster would otherwise stay
-// down. This only chooses which history goes on, so any failure counts as a yes.
-func (m *member) maySupport(request *raftpb.Message) bool {
+// continued without it would set aside everything written since. So a member rejects a candidate that lacks entries
+// which the member knows to be committed. It stops rejecting if no other leader is elected in time, because the cluster
+// would otherwise stay down. This only chooses which history continues, so any failure counts as a yes.
+func (m *member) mayGrantPreVote(request *raftpb.Message) bool {
 	n := m.node
 	last, _ := m.log.LastIndex()
 	lastTerm, err := m.log.Term(last)
 	ahead := request.GetLogTerm() > lastTerm || request.GetLogTerm() == lastTerm && request.GetIndex() > last
 	n.mu.Lock()
-	link := m.greeted[request.GetFrom()]
+	link := m.inbound[request.GetFrom()]
 	n.mu.Unlock()
 	if !ahead || link == nil || err != nil {
-		return true // Raft turns down one that is behind, and the usual candidate is level and should not have to wait.
+		// Raft itself rejects a candidate that is behind. The usual one has the same log, and should not have to wait.
+		return true
 	}
 	ctx, cancel := context.WithTimeout(m.ctx, n.config.ElectionTimeout)
 	defer cancel()
@@ -45,8 +47,9 @@ func (m *member) maySupport(request *raftpb.Message) bool {
 	return time.Since(m.refusingSince) > refusalTimeouts*n.config.ElectionTimeout
 }
 
-// answerVoter is the candidate's side of maySupport.
-func (n *Node) answerVoter(ctx context.Context, r compareRequest) (compareAnswer, error) {
+// handleCandidateCheck runs on a candidate. It reports whether the candidate lacks entries that a voter knows to be
+// committed.
+func (n *Node) handleCandidateCheck(ctx context.Context, r compareRequest) (compareAnswer, error) {
 	m, err := n.memberOf(r.Cluster)
 	if err != nil {
 		return compareAnswer{}, err

@@ -47,11 +47,11 @@ type LinkConfig struct {
 	Connect func(context.Context) (io.ReadWriteCloser, error)
 	// Broken is told of each failure, after which frames may have been lost.
 	Broken func(error)
-	// Patience is how long the other end may be silent. TCP alone takes minutes to give up, and as long
+	// IdleTimeout is how long the other end may be silent. TCP alone takes minutes to give up, and as long
 	// again to notice that a network has healed.
-	Patience time.Duration
-	// Pause is the time between attempts to connect.
-	Pause time.Duration
+	IdleTimeout time.Duration
+	// Backoff is the time between attempts to connect.
+	Backoff time.Duration
 }
 
 // A Link sends frames to one node, in order, and connects again as often as it has to. It never makes a
@@ -102,7 +102,7 @@ func (l *Link) Run(ctx context.Context) {
 		}
 		l.config.Broken(err)
 		select {
-		case <-time.After(l.config.Pause):
+		case <-time.After(l.config.Backoff):
 		case <-ctx.Done():
 			return
 		}
@@ -116,7 +116,7 @@ func (l *Link) serve(ctx context.Context) error {
 	defer listening.Wait()
 	ctx, end := context.WithCancelCause(ctx)
 	defer end(nil)
-	silence := time.AfterFunc(l.config.Patience, func() { end(errSilent) })
+	silence := time.AfterFunc(l.config.IdleTimeout, func() { end(errSilent) })
 	defer silence.Stop()
 	conn, err := l.config.Connect(ctx)
 	if err != nil {
@@ -124,7 +124,7 @@ func (l *Link) serve(ctx context.Context) error {
 	}
 	context.AfterFunc(ctx, func() { _ = conn.Close() }) // what is lost, Raft sends again
 	listening.Go(func() {
-		for pulse := make([]byte, pulses); ctx.Err() == nil; silence.Reset(l.config.Patience) {
+		for pulse := make([]byte, pulses); ctx.Err() == nil; silence.Reset(l.config.IdleTimeout) {
 			if _, err := conn.Read(pulse); err != nil {
 				end(err)
 			}

@@ -1,0 +1,202 @@
+package replica
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"go.etcd.io/raft/v3"
+	"go.etcd.io/raft/v3/tracker"
+
+	"github.com/braidlog/braid/internal/cluster/transport"
+	"github.com/braidlog/braid/internal/engine/command"
+)
+
+// A leader is the state that a member keeps during one term as the leader.
+type leader struct {
+	ctx           context.Context // ends when the member steps down; nil if it is not the leader
+	cancel        context.CancelFunc
+	since         time.Time
+	epochProposed bool            // the term's epoch record is in the Raft log
+	lastSerial    map[int64]int64 // of the last bundle that was proposed, by session
+	// lastCommitted is the commit index at the previous leaderTick. A member that has that entry is caught up.
+	lastCommitted uint64
+}
+
+// becomeLeader sets up the leader's state for a term that the member has just won.
+func (m *member) becomeLeader() {
+	m.leader = leader{since: time.Now(), lastSerial: map[int64]int64{}}
+	m.leader.ctx, m.leader.cancel = context.WithCancel(m.ctx)
+	m.proposeEpoch()
+}
+
+// stepDown discards the leader's state, if any, and cancels the work that runs only on a leader.
+func (m *member) stepDown() {
+	if m.leader.ctx != nil {
+		m.leader.cancel()
+	}
+	m.leader = leader{}
+}
+
+// isRaftLeader reports whether Raft still has the member as the leader of m.term. It asks Raft, whose state may have
+// changed since the last Ready.
+func (m *member) isRaftLeader() bool {
+	s := m.raft.BasicStatus()
+	return m.leader.ctx != nil && s.RaftState == raft.StateLeader && s.GetTerm() == m.term
+}
+
+// stampEntry adds the leader's clock and its store's position to an entry, and encodes it.
+func (m *member) stampEntry(e entry) []byte {
+	clock := m.node.store.Clock()
+	e.at, e.held = clock.Now, time.Duration(clock.Now-clock.Expiry)
+	e.leaderHad = m.node.store.Replicated()
+	return e.encode()
+}
+
+// proposeEpoch proposes the term's epoch record unless that has been done. It reports whether other entries may now be
+// proposed, since the epoch must be the term's first command.
+func (m *member) proposeEpoch() bool {
+	if !m.isRaftLeader() {
+		return false
+	}
+	if !m.leader.epochProposed {
+		epoch := command.Epoch(m.term, m.node.config.Name, m.node.store.NewTimelineID())
+		opening := bundle{term: m.term, commands: [][]byte{epoch.Encode()}}
+		m.leader.epochProposed = m.raft.Propose(m.stampEntry(entry{bundle: opening})) == nil
+	}
+	return m.leader.epochProposed
+}
+
+// proposeBundle appends a bundle to the Raft log. It silently drops a duplicate or a bundle of another term, because
+// the sender resends until it learns the outcome. A command that would exceed the store's size limit is replaced by an
+// empty one, which every node then refuses alike.
+func (m *member) proposeBundle(b bundle) {
+	if b.term != m.term || b.serial <= m.leader.lastSerial[b.session] || !m.proposeEpoch() {
+		return
+	}
+	if store := m.node.store; store.Capped() {
+		b.commands = slices.Clone(b.commands)
+		var ahead int64
+		for i, encoded := range b.commands {
+			if c := new(command.Command); c.Decode(encoded) == nil && !store.Fits(c, &ahead) {
+				b.commands[i] = nil
+			}
+		}
+	}
+	if m.raft.Propose(m.stampEntry(entry{bundle: b})) == nil {
+		m.leader.lastSerial[b.session] = b.serial
+	}
+}
+
+// proposeChange proposes a change of membership. Raft ignores it while another is pending, so the caller repeats it
+// until the roster shows it. Each change is therefore computed from the roster to which it is applied.
+func (m *member) proposeChange(c change) {
+	if m.proposeEpoch() {
+		_ = m.raft.ProposeConfChange(c.confChange(m.stampEntry(entry{change: &c})))
+	}
+}
+
+// leaderTick does the leader's periodic work. It promotes a learner that has caught up to voter, and a leader that is a
+// spare transfers leadership to a node that runs the application.
+func (m *member) leaderTick() {
+	if !m.proposeEpoch() || !m.isActiveLeader() {
+		return
+	}
+	for _, other := range m.caughtUp() {
+		if !other.Voter {
+			other.Voter = true
+			m.proposeChange(change{Member: other})
+			break
+		}
+		if m.node.config.Spare && !other.Spare {
+			m.raft.TransferLeader(other.ID)
+			break
+		}
+	}
+	m.leader.lastCommitted = m.committed
+}
+
+// caughtUp returns the other members that are connected and nearly up to date. The first is not a spare, unless all
+// are.
+func (m *member) caughtUp() (members []Member) {
+	m.raft.WithProgress(func(id uint64, _ raft.ProgressType, p tracker.Progress) {
+		other, listed := m.roster.byID(id)
+		if !listed || id == m.id {
+			return
+		}
+		if p.Match < max(m.leader.lastCommitted, m.roster.Index) || !m.heardWithin(id, 3*m.node.config.tick()) {
+			return
+		}
+		members = append(members, other)
+		if !other.Spare {
+			members[0], members[len(members)-1] = other, members[0]
+		}
+	})
+	return members
+}
+
+// startTransfer begins to transfer leadership to a voter that is caught up, and reports whether it has done so.
+func (m *member) startTransfer() (found bool) {
+	m.withRaft(func() {
+		others := m.caughtUp()
+		if i := slices.IndexFunc(others, func(other Member) bool { return other.Voter }); i >= 0 && m.isRaftLeader() {
+			m.raft.TransferLeader(others[i].ID)
+			found = true
+		}
+	})
+	return found
+}
+
+// transferLeadership passes leadership to another voter if the node is the leader, and waits up to one election timeout
+// for that. It takes n.mu.
+func (n *Node) transferLeadership() {
+	n.mu.Lock()
+	m := n.member
+	started := m != nil && m.startTransfer()
+	n.mu.Unlock()
+	if !started {
+		return
+	}
+	ctx, cancel := context.WithTimeout(m.ctx, n.config.ElectionTimeout)
+	defer cancel()
+	// If the transfer fails, an ordinary election follows.
+	_ = n.await(ctx, &n.stateChanged, func() bool { return m.lead != m.id && m.lead != 0 })
+}
+
+// isActiveLeader reports whether the member is the leader and has applied an entry of its own term. Its store then has
+// everything that earlier leaders committed.
+func (m *member) isActiveLeader() bool { return m.leader.ctx != nil && m.appliedTerm == m.term }
+
+// hasLedLongEnough reports whether the leader has had time to hear from every member that is up. A new leader has not:
+// as a follower it heard only its leader, and a majority was enough to elect it.
+func (m *member) hasLedLongEnough() bool {
+	return time.Since(m.leader.since) >= m.node.config.idleTimeout()
+}
+
+// Leads implements engine.Cluster.
+func (n *Node) Leads() bool {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.member != nil && n.member.isActiveLeader()
+}
+
+// AwaitLead implements engine.Cluster.
+func (n *Node) AwaitLead(ctx context.Context) (term context.Context, err error) {
+	err = n.await(ctx, &n.stateChanged, func() bool {
+		if n.member != nil && n.member.isActiveLeader() {
+			term = n.member.leader.ctx
+		}
+		return term != nil
+	})
+	return term, err
+}
+
+// notLeader returns the error for a call that only the leader accepts, with the leader's address if that is known. The
+// caller holds n.mu.
+func (n *Node) notLeader() error {
+	if n.member == nil || n.member.lead == n.member.id {
+		return transport.NotLeader("")
+	}
+	leader, _ := n.member.roster.byID(n.member.lead)
+	return transport.NotLeader(leader.Addr)
+}
