@@ -28,7 +28,7 @@ func arrange(commands []*command, args []string) ([]string, error) {
 	}
 	cmd := find(commands, args[0])
 	if cmd == nil {
-		return nil, usageIn("store", "there is no command %.80q%s", args[0], didYouMean(args[0], "", namesOf(commands)))
+		return nil, usageIn("store", "there is no command %.80q%s", args[0], suggest.DidYouMean("%s", args[0], slices.Values(namesOf(commands))))
 	}
 	path, rest := []string{cmd.name}, args[1:]
 	if sub, at := cmd.subcommandIn(rest); sub != nil {
@@ -143,12 +143,12 @@ func (cmd *command) unknownFlag(arg string) error {
 	}
 	name, _ := splitFlag(arg)
 	spelt, _, _ := strings.Cut(arg, "=")
-	return fmt.Errorf("%s has no flag %.80s%s", cmd.name, spelt, didYouMean(name, "--", names))
+	return fmt.Errorf("%s has no flag %.80s%s", cmd.name, spelt, suggest.DidYouMean("--%s", name, slices.Values(names)))
 }
 
 func (cmd *command) strayArgument(arg string) error {
 	if names := namesOf(cmd.subcommands); len(names) > 0 {
-		hint := cmp.Or(didYouMean(arg, "", names), "; its commands are "+strings.Join(names, ", "))
+		hint := cmp.Or(suggest.DidYouMean("%s", arg, slices.Values(names)), "; its commands are "+strings.Join(names, ", "))
 		return fmt.Errorf("%s has no command %.80q%s", cmd.name, arg, hint)
 	}
 	if cmd.maxArgs == 0 {
@@ -169,12 +169,4 @@ func namesOf(commands []*command) (names []string) {
 		names = append(names, cmd.name)
 	}
 	return names
-}
-
-// didYouMean returns the end of a message that offers the nearest choice, or nothing.
-func didYouMean(word, prefix string, choices []string) string {
-	if nearest, ok := suggest.Nearest(word, slices.Values(choices)); ok {
-		return "; did you mean " + prefix + nearest + "?"
-	}
-	return ""
 }

@@ -15,10 +15,10 @@ var statsCommand = &command{
 	name:    "stats",
 	summary: "Show counts, sizes, positions and health",
 	details: `Counts topics, queues and messages, and shows the size of the commit log and of each view that
-is derived from it. Bars show where the disk went. For each of the largest topics it shows its bytes,
-those that "store compact" would reclaim of messages that are dead already, and its dirty ratio. The
-row (internal) is the store's own records: cursors, dedupe receipts, scheduled messages and
-transactions. (overhead) is the rest of the log: headers, settings and the marks of deletions.
+is derived from it. For each of the largest topics it shows its bytes, those that "store compact"
+would reclaim of messages that are dead already, its dirty ratio, and its share of the commit log.
+The row (internal) is the store's own records: cursors, dedupe receipts, scheduled messages and
+transactions.
 
 Health includes that of a running application, if it has an admin socket. The exit status is 3 if it
 meets damage, but only "store verify" reads every checksum. The store is opened read-only.`,

@@ -24,24 +24,10 @@ func TestStatsOfTenThousandTopicsFitAScreenOrTwo(t *testing.T) {
 	}
 
 	out := storeOutput(t, nil, "stats", "--dir", dir)
-	if strings.Count(out, "\n") > 70 || strings.Count(out, "\nt99") != 2*usualTopics || !strings.Contains(out, "\n(9,980 others)  9980 ") {
-		t.Errorf("want the 20 largest topics in the chart and the table, and the sum of the others:\n%s", out)
+	if strings.Count(out, "\n") > 50 || strings.Count(out, "\nt99") != usualTopics || !strings.Contains(out, "\n(9,980 others)  9980 ") {
+		t.Errorf("want the 20 largest topics in the table, and the sum of the others:\n%s", out)
 	}
-	if n := strings.Count(storeOutput(t, nil, "stats", "--dir", dir, "--all"), "\nt"); n != 20_000 {
-		t.Errorf("--all has %d lines for topics, want two for each", n)
-	}
-}
-
-func TestShortenCountsColumns(t *testing.T) {
-	for name, want := range map[string]string{
-		"exactly-10":    "exactly-10",
-		"tenant.000042": "tena~00042",
-		"приветствие":   "прив~ствие",
-		"注文の多い料理店":      "注文~理店",
-		"a\u202eb":      `a\u202eb`,
-	} {
-		if got := shorten(name, 10); got != want {
-			t.Errorf("shorten(%q) = %q, want %q", name, got, want)
-		}
+	if n := strings.Count(storeOutput(t, nil, "stats", "--dir", dir, "--all"), "\nt"); n != 10_000 {
+		t.Errorf("--all has %d lines for topics, want one for each", n)
 	}
 }

@@ -59,8 +59,5 @@ func didYouMean[T any](typed string, listing iter.Seq2[T, error], nameOf func(T)
 			}
 		}
 	}
-	if nearest, ok := suggest.Nearest(typed, names); ok {
-		return fmt.Sprintf("; did you mean %q?", nearest)
-	}
-	return ""
+	return suggest.DidYouMean("%q", typed, names)
 }

@@ -2,6 +2,7 @@
 package suggest
 
 import (
+	"fmt"
 	"iter"
 	"strings"
 
@@ -11,9 +12,19 @@ import (
 // longestWord bounds the work, which grows with the product of two words' lengths.
 const longestWord = 255
 
-// Nearest returns the choice that is the fewest edits from a word, whatever the letter case, or
+// DidYouMean returns the end of an error message that offers the choice nearest to a word, or nothing if none is
+// near. verb formats the choice, as "%q" or "--%s" does.
+func DidYouMean(verb, word string, choices iter.Seq[string]) string {
+	choice, found := nearest(word, choices)
+	if !found {
+		return ""
+	}
+	return "; did you mean " + fmt.Sprintf(verb, choice) + "?"
+}
+
+// nearest returns the choice that is the fewest edits from a word, whatever the letter case, or
 // false if none is near enough to be worth offering. Of equally near choices it takes the first.
-func Nearest(word string, choices iter.Seq[string]) (nearest string, found bool) {
+func nearest(word string, choices iter.Seq[string]) (best string, found bool) {
 	if word == "" || len(word) > longestWord {
 		return "", false
 	}
@@ -26,8 +37,10 @@ func Nearest(word string, choices iter.Seq[string]) (nearest string, found bool)
 			edits = min(edits, 1) // an abbreviation, or a longer form
 		}
 		if edits <= bound {
-			nearest, found, bound = choice, true, edits-1
+			best = choice
+			found = true
+			bound = edits - 1
 		}
 	}
-	return nearest, found
+	return best, found
 }

@@ -11,8 +11,8 @@ func TestNearest(t *testing.T) {
 		"raed": "read", "APPEND": "append", "queue": "queues", "reb": "rebuild", "got": "get",
 		"": "", "x": "", "delete": "",
 	} {
-		if got, found := Nearest(word, slices.Values(choices)); got != want || found != (want != "") {
-			t.Errorf("Nearest(%q) = %q, %v; want %q", word, got, found, want)
+		if got, found := nearest(word, slices.Values(choices)); got != want || found != (want != "") {
+			t.Errorf("nearest(%q) = %q, %v; want %q", word, got, found, want)
 		}
 	}
 }

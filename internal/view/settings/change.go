@@ -5,10 +5,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/xrash/smetrics"
-
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/base/errs"
+	"github.com/braidlog/braid/internal/base/suggest"
 	"github.com/braidlog/braid/internal/limits"
 )
 
@@ -62,7 +61,7 @@ func unknown(name string) error {
 	if slices.ContainsFunc(kafkaOnly, func(start string) bool { return strings.HasPrefix(bare, start) }) {
 		return errs.Invalidf("there is no setting %.80q: Kafka has it, and Braid does not", name)
 	}
-	return errs.Invalidf("there is no setting %.80q%s", name, suggest(name, allNames()))
+	return errs.Invalidf("there is no setting %.80q%s", name, suggest.DidYouMean("%s", name, slices.Values(allNames())))
 }
 
 func (c *Change) assign(name, text string) error {
@@ -107,18 +106,6 @@ func allNames() (names []string) {
 		names = append(names, brokerPrefix+name)
 	}
 	return names
-}
-
-// suggest returns the end of an error that offers the nearest choice, or nothing if none is near.
-func suggest(text string, choices []string) string {
-	const longest = 80
-	text = strings.ToLower(text[:min(len(text), longest)])
-	distance := func(choice string) int { return smetrics.WagnerFischer(text, strings.ToLower(choice), 1, 1, 1) }
-	nearest := slices.MinFunc(choices, func(a, b string) int { return distance(a) - distance(b) })
-	if distance(nearest) > len(nearest)/2 {
-		return ""
-	}
-	return "; did you mean " + nearest + "?"
 }
 
 // ResetAll returns the change that takes away all of a topic's own settings.

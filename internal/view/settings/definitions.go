@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/braidlog/braid/internal/base/suggest"
 )
 
 // An ID is one setting. The numbers are not stored: the log and the view hold names.
@@ -206,5 +208,6 @@ func (d *definition) parseWord(text string) (Value, error) {
 	if i := slices.IndexFunc(d.words, func(word string) bool { return strings.EqualFold(word, list) }); i >= 0 {
 		return Value(i), nil
 	}
-	return 0, fmt.Errorf("it must be %s%s", strings.Join(d.words, " or "), suggest(text, d.words))
+	hint := suggest.DidYouMean("%s", text, slices.Values(d.words))
+	return 0, fmt.Errorf("it must be %s%s", strings.Join(d.words, " or "), hint)
 }

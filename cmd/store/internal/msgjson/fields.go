@@ -76,8 +76,8 @@ func (s schema[T]) unknown(name string) error {
 	for _, f := range s {
 		names = append(names, f.name)
 	}
-	if nearest, ok := suggest.Nearest(name, slices.Values(names)); ok {
-		return fmt.Errorf("unknown field %.80q; did you mean %q?", name, nearest)
+	if hint := suggest.DidYouMean("%q", name, slices.Values(names)); hint != "" {
+		return fmt.Errorf("unknown field %.80q%s", name, hint)
 	}
 	names = slices.DeleteFunc(names, func(name string) bool { return slices.Contains(unadvertised, name) })
 	return fmt.Errorf("unknown field %.80q; the fields are %s", name, strings.Join(names, ", "))

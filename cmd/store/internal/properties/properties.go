@@ -1,17 +1,17 @@
 // Package properties reads settings from a file in the style of Kafka's server.properties.
 //
-// A line is a name and a value, with "=", ":" or blanks between them. The value may be in quotes. A
-// comment starts with "#" or ";", or at the start of a line with "!". Unlike in Java, a comment may
-// follow a value, which is safe since no value holds those characters. A backslash at the end of a
-// line joins the next one to it.
+// The grammar is Java's, with two additions that are safe because no setting's value holds these characters: a
+// comment that starts with "#" or ";" may follow a value, and a value may be in quotes. Entries are parsed one at a
+// time, so that an error can name its line and a repeated name is not lost.
 package properties
 
 import (
-	"errors"
 	"fmt"
 	"io"
 	"regexp"
 	"strings"
+
+	java "github.com/magiconair/properties"
 
 	"github.com/braidlog/braid/cmd/store/internal/textinput"
 	"github.com/braidlog/braid/internal/base/errs"
@@ -20,8 +20,9 @@ import (
 const maxFileBytes = 1 << 20
 
 var (
-	lineEnd    = regexp.MustCompile(`\r\n|\r|\n`)
-	assignment = regexp.MustCompile(`^([^\s=:\[{]+)(?:\s*[=:]\s*|\s+)(.*)$`)
+	lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+	comment  = regexp.MustCompile(`(?m)[ \t]*(?:[#;].*)?$|^[ \t]*!.*`) // or only the blanks at the end of a line
+	entry    = regexp.MustCompile(`(?:.*\\\n)*.*\n`)                   // a line, and those that continue it
 )
 
 // A Property is one assignment.
@@ -33,56 +34,46 @@ type Property struct {
 // Read returns the properties in src in their order, repeated names included. It takes any encoding
 // that package textinput does. An error about the content matches errs.Invalid.
 func Read(src io.Reader) ([]Property, error) {
-	text, err := readText(src)
+	decoded, err := textinput.Decode(src, textinput.Syntax)
 	if err != nil {
 		return nil, err
 	}
+	content, err := io.ReadAll(io.LimitReader(decoded, maxFileBytes+1))
+	if err != nil {
+		return nil, err
+	}
+	if len(content) > maxFileBytes {
+		return nil, fmt.Errorf("%w: the settings have more than %d bytes", errs.TooLarge, maxFileBytes)
+	}
+	text := comment.ReplaceAllString(lineEnds.Replace(string(content)), "") + "\n"
+
 	var all []Property
-	lines := lineEnd.Split(text, -1)
-	for i := 0; i < len(lines); i++ {
-		first := i + 1
-		var joined strings.Builder
-		part, more := strings.CutSuffix(uncomment(lines[i]), `\`)
-		for joined.WriteString(part); more && i+1 < len(lines); joined.WriteString(part) {
-			i++
-			part, more = strings.CutSuffix(uncomment(lines[i]), `\`)
+	line := 1
+	for _, text := range entry.FindAllString(text, -1) {
+		if text != "\n" {
+			name, value, ok := parse(text)
+			if !ok {
+				return nil, fmt.Errorf("line %d: %w", line, errs.Invalidf("%.80q is not NAME=VALUE", strings.TrimSpace(text)))
+			}
+			all = append(all, Property{Name: name, Value: unquote(value), Line: line})
 		}
-		if joined.Len() == 0 {
-			continue
-		}
-		parts := assignment.FindStringSubmatch(strings.TrimSpace(joined.String()))
-		if parts == nil {
-			return nil, fmt.Errorf("line %d: %w", first, errs.Invalidf("%.80q is not NAME=VALUE", joined.String()))
-		}
-		all = append(all, Property{Name: parts[1], Value: unquote(parts[2]), Line: first})
+		line += strings.Count(text, "\n")
 	}
 	return all, nil
 }
 
-func readText(src io.Reader) (string, error) {
-	decoded, err := textinput.Decode(src, textinput.Syntax)
-	if err != nil {
-		return "", err
+// parse parses one entry. It refuses a name alone, which Java takes for an empty value and which would so reset a
+// setting, and the lines of INI and JSON files.
+func parse(text string) (name, value string, ok bool) {
+	loader := java.Loader{Encoding: java.UTF8, DisableExpansion: true}
+	parsed, err := loader.LoadBytes([]byte(text))
+	if err != nil || parsed.Len() != 1 {
+		return "", "", false
 	}
-	var text strings.Builder
-	switch _, err := io.CopyN(&text, decoded, maxFileBytes+1); {
-	case err == nil:
-		return "", fmt.Errorf("%w: the settings have more than %d bytes", errs.TooLarge, maxFileBytes)
-	case !errors.Is(err, io.EOF):
-		return "", err
-	}
-	return text.String(), nil
-}
-
-// uncomment returns a line without its comment and the blanks around what is left.
-func uncomment(line string) string {
-	if at := strings.IndexAny(line, "#;"); at >= 0 {
-		line = line[:at]
-	}
-	if line = strings.TrimSpace(line); strings.HasPrefix(line, "!") {
-		return ""
-	}
-	return line
+	name = parsed.Keys()[0]
+	value, _ = parsed.Get(name)
+	alone := value == "" && !strings.ContainsAny(text, "=:")
+	return name, value, !alone && !strings.ContainsAny(name, "[{")
 }
 
 func unquote(value string) string {

@@ -6,8 +6,6 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf8"
-
-	"golang.org/x/text/width"
 )
 
 // Escape returns text that is safe to show on one line of a terminal. Control characters, those
@@ -40,22 +38,4 @@ func isUnsafe(r rune) bool {
 		return unicode.IsControl(r)
 	}
 	return unicode.In(r, unicode.Bidi_Control, unicode.Zl, unicode.Zp)
-}
-
-// Columns returns how many columns of a terminal an escaped text takes.
-func Columns(text string) (columns int) {
-	for _, r := range text {
-		if r < utf8.RuneSelf {
-			columns++
-			continue
-		}
-		switch kind := width.LookupRune(r).Kind(); {
-		case unicode.In(r, unicode.Mn, unicode.Me, unicode.Cf):
-		case kind == width.EastAsianWide || kind == width.EastAsianFullwidth:
-			columns += 2
-		default:
-			columns++
-		}
-	}
-	return columns
 }

@@ -5,6 +5,8 @@ package table
 import (
 	"bytes"
 	"io"
+
+	"github.com/rivo/uniseg"
 )
 
 const (
@@ -56,7 +58,7 @@ func (w *Writer) add(cells []string) {
 		if i == len(cells)-1 {
 			break // nothing has to line up after it
 		}
-		if columns := Columns(row[i]); columns <= maxWidth {
+		if columns := uniseg.StringWidth(row[i]); columns <= maxWidth {
 			w.widths[i] = max(w.widths[i], columns)
 		}
 	}
@@ -79,7 +81,7 @@ func (w *Writer) format(row []string) []byte {
 	w.line = w.line[:0]
 	for i, cell := range row {
 		if i > 0 && (cell != "" || i < len(row)-1) {
-			padding := gap + max(w.widths[i-1]-Columns(row[i-1]), 0)
+			padding := gap + max(w.widths[i-1]-uniseg.StringWidth(row[i-1]), 0)
 			w.line = append(w.line, bytes.Repeat([]byte(" "), padding)...)
 		}
 		w.line = append(w.line, cell...)

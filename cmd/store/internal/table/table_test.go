@@ -22,14 +22,15 @@ func TestEscape(t *testing.T) {
 
 func TestColumnsLineUpOnATerminal(t *testing.T) {
 	var out strings.Builder
+	const family = "👩\u200d👩\u200d👧" // three emoji joined into one
 	wide := strings.Repeat("w", maxWidth+1)
 	w := NewWriter(&out, "KEY", "BODY")
-	for _, row := range [][]string{{"消息", "a"}, {"e\u0301", "b\n"}, {"\x1b", "c"}, {wide, "d"}, {"alone", ""}} {
+	for _, row := range [][]string{{"消息", "a"}, {"e\u0301", "b\n"}, {"\x1b", "c"}, {wide, "d"}, {"alone", ""}, {family, "e"}} {
 		if err := w.Row(row...); err != nil {
 			t.Fatal(err)
 		}
 	}
-	want := "KEY    BODY\n消息   a\ne\u0301      b\\n\n\\x1b   c\n" + wide + "  d\nalone\n"
+	want := "KEY    BODY\n消息   a\ne\u0301      b\\n\n\\x1b   c\n" + wide + "  d\nalone\n" + family + "     e\n"
 	if err := w.Flush(); err != nil || out.String() != want {
 		t.Errorf("got %v and\n%s\nwant\n%s", err, &out, want)
 	}
