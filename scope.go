@@ -63,8 +63,11 @@ type Token string
 // Find it with [errors.As], as a pointer.
 type StaleTokenError struct {
 	// Fork is where the token's history and the store's part, or somewhat earlier if they have been apart for more
-	// than two restarts. What the follower was told after it may not be so in this store, and following from it misses
-	// no later write. It is empty if the follower has to start again.
+	// than two restarts. Remove from the follower's copy the messages that [Store.Get] no longer finds, and follow
+	// from Fork.
+	//
+	// Fork is empty if the follower has to empty its copy and start again. That is so whenever the lost writes may
+	// have included a deletion, retention or compaction, since the messages that those removed are alive again.
 	Fork Token
 
 	cause error

@@ -42,6 +42,7 @@ type Feed struct {
 	gaps  *gapSearch         // while it makes up for marks that have been cleaned away
 
 	relied History                   // see Token.History
+	deaths commitlog.Position        // see Token.Deaths
 	from   commitlog.Position        // the last value of next that lay within that history
 	views  weak.Pointer[viewset.Set] // under which the store was last found to have that history
 }
@@ -60,6 +61,7 @@ func (r *Runner) Resume(ctx context.Context, f *Feed, t Token) error {
 		}
 		f.next, f.from = t.From, t.From
 		f.known, f.relied = t.Known, t.History
+		f.deaths = t.Deaths
 		if t.gaps.asOf != 0 && f.Deletions {
 			f.gaps = &t.gaps
 		}
@@ -98,11 +100,16 @@ func (s *session) checkHistory(f *Feed) error {
 		f.views = weak.Make(views)
 		return nil
 	}
-	fork, _, err := s.historyAt(shared, History{})
+	if f.deaths > shared {
+		// Messages from before the fork may be alive again, and the follower's copy lacks them.
+		return &StaleToken{Fork: startToken(), Reason: lacksHistory}
+	}
+	h, _, err := s.historyAt(shared, History{})
 	if err != nil {
 		return err
 	}
-	return &StaleToken{Fork: Token{From: min(f.from, fork.End), Known: min(f.known, fork.End), History: fork}, Reason: lacksHistory}
+	fork := Token{From: min(f.from, h.End), Known: min(f.known, h.End), Deaths: min(f.deaths, h.End), History: h}
+	return &StaleToken{Fork: fork, Reason: lacksHistory}
 }
 
 // Reached reports whether the feed has told all that lies below a position.
@@ -164,11 +171,21 @@ func (p *feeder) relyOn(position commitlog.Position) error {
 	return nil
 }
 
+// relyOnDeaths notes that what the feed yields from now on depends on every mark so far.
+func (p *feeder) relyOnDeaths() error {
+	last := p.lastDeath()
+	if err := p.relyOn(last); err != nil {
+		return err
+	}
+	p.deaths = max(p.deaths, min(last, p.relied.End))
+	return nil
+}
+
 // token returns the token of the feed as it is now, whose history reaches at least to next.
 func (p *feeder) token() Token {
 	end := p.relied.End
 	p.from = min(p.next, end)
-	t := Token{From: p.from, Known: min(p.known, end), History: p.relied}
+	t := Token{From: p.from, Known: min(p.known, end), Deaths: p.deaths, History: p.relied}
 	if p.gaps != nil {
 		t.gaps = *p.gaps
 		t.gaps.asOf = min(t.gaps.asOf, end)
@@ -187,7 +204,7 @@ func (p *feeder) tellLog() error {
 	if err != nil {
 		return err
 	}
-	if err := p.relyOn(p.lastDeath()); err != nil {
+	if err := p.relyOnDeaths(); err != nil {
 		return err
 	}
 	more := true
@@ -202,7 +219,7 @@ func (p *feeder) tellLog() error {
 		if err = p.reader.Read(locations[i], &p.record); err == nil {
 			more, err = p.tell()
 		} else if errors.Is(err, commitlog.ErrGone) {
-			err = nil
+			err = p.relyOnDeaths()
 		}
 	}
 	if !more || err != nil {
@@ -270,7 +287,7 @@ func (p *feeder) liveMessage() (*commitlog.Record, error) {
 		return nil, err
 	}
 	if dead {
-		return nil, p.relyOn(p.lastDeath())
+		return nil, p.relyOnDeaths()
 	}
 	return r, p.expand()
 }
@@ -322,6 +339,9 @@ func (p *feeder) tellGaps() error {
 		return nil
 	}
 	if err := p.relyOn(p.Visible()); err != nil {
+		return err
+	}
+	if err := p.relyOnDeaths(); err != nil {
 		return err
 	}
 	c.Token = p.token()

@@ -49,7 +49,7 @@ func (s *session) upgradeToken(old Token) (Token, error) {
 	t := Token{From: old.From, gaps: old.gaps}
 	t.History.End = max(old.From, old.format1.seen)
 	if t.History.End > end {
-		return t, nil // which the store does not share
+		return Token{}, &StaleToken{Fork: startToken(), Reason: lacksHistory}
 	}
 	_, err = s.reader.Walk(old.From, old.format1.seen, &s.record, func() (bool, error) {
 		if s.record.StoredAt > old.format1.seenAt && !s.record.Kind.FrameOnly() {
@@ -66,6 +66,7 @@ func (s *session) upgradeToken(old Token) (Token, error) {
 	}
 	t.From = min(t.From, t.History.End)
 	t.Known = min(old.Known, t.History.End)
+	t.Deaths = t.History.End // the old token does not say
 	return t, nil
 }
 

@@ -80,9 +80,11 @@ func (s *session) shared(h History) (end commitlog.Position, err error) {
 func (r *Runner) TokenNow(ctx context.Context) (Token, error) {
 	var below commitlog.Position
 	var h History
+	var deaths commitlog.Position
 	err := r.run(ctx, &below, func(s *session) (err error) {
+		deaths = s.lastDeath() // the follower's snapshot lacks what those marks have killed
 		h, _, err = s.historyAt(below, History{})
 		return err
 	})
-	return Token{From: h.End, Known: h.End, History: h}, err
+	return Token{From: h.End, Known: h.End, Deaths: min(deaths, h.End), History: h}, err
 }

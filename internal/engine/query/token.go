@@ -19,13 +19,16 @@ const (
 	maxAncestors = 64
 )
 
-// A Token is how far a follower has come. From and Known are at most History.End.
+// A Token is how far a follower has come. From, Known and Deaths are at most History.End.
 type Token struct {
 	// From is where the follower goes on.
 	From commitlog.Position
 	// Known is how far the marks have been told, or killed only what the follower never saw. It is
 	// zero before the follower has seen anything.
 	Known commitlog.Position
+	// Deaths lies past every mark that the follower may have been told of, or that may have made it pass over a
+	// message. If the store loses such a mark, messages before From are alive again.
+	Deaths commitlog.Position
 	// History is all that the follower relies on: the log up to From, and the later marks for whose sake it
 	// may have passed over a message. The token holds only in a store that has this history.
 	History History
@@ -64,6 +67,7 @@ func (t Token) Text(store commitlog.StoreID) string {
 	b := append(make(wire.Buffer, 0, 64), tokenVersion)
 	b = b.Int(int64(h.Number)).Int(int64(h.ID)).Int(int64(h.End))
 	b = b.Int(int64(h.End - t.From)).Int(int64(h.End - t.Known))
+	b = b.Int(int64(h.End - max(t.Deaths, commitlog.Origin)))
 	b = b.Int(int64(len(h.ancestors)))
 	for _, a := range h.ancestors {
 		b = b.Int(int64(h.Number - a.Number)).Int(int64(a.ID)).Int(int64(h.End - a.End))
@@ -108,6 +112,7 @@ func readToken(r *wire.Reader) (t Token) {
 	position := func() commitlog.Position { return h.End - commitlog.Position(r.Count(int64(h.End-commitlog.Origin))) }
 	t.From = position()
 	t.Known = position()
+	t.Deaths = position()
 	for range r.Count(maxAncestors) {
 		var a timeline.Point
 		a.Number = h.Number - timeline.Number(r.Count(int64(h.Number)))
