@@ -86,8 +86,9 @@ func Until(t time.Time) Filter { return Filter{name: byUntil, time: commitlog.Ti
 func Limit(n int) Filter { return Filter{name: byLimit, number: n} }
 
 // OlderThan pages a lookup: it passes the messages that were appended before the one with this ID,
-// which is the last of the page before. An empty ID passes all. If that message has been deleted, the
-// next page may repeat messages of other queues that were stored at the same instant.
+// which is the last of the page before. An empty ID passes all. That message may have been deleted since.
+// Once cleaning has reclaimed its space too, only its stored time is left to go by, so the next page may repeat
+// messages of other queues that were stored at the same instant. It never misses one.
 func OlderThan(id ID) Filter { return Filter{name: byOlderThan, text: string(id)} }
 
 // Prefix narrows a listing to the names that start with some text.

@@ -24,7 +24,7 @@ type Lookup struct {
 	Filter
 	Below commitlog.Position // only records before this, which is visible; zero for all
 
-	olderThan *ID                          // of a message that has died, and so has no position to go by
+	olderThan *ID                          // of a message that has been cleaned away, and so has no position to go by
 	confirms  func(*commitlog.Record) bool // in place of the names and keys, for a search by an alias
 	done      bool
 	history   context.Context // that Below lies in
