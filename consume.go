@@ -10,6 +10,7 @@ import (
 	"github.com/braidlog/braid/internal/engine/command"
 	"github.com/braidlog/braid/internal/engine/consumer"
 	"github.com/braidlog/braid/internal/limits"
+	"github.com/braidlog/braid/internal/view/deadletter"
 )
 
 // A Delivery is one attempt at a message. It is the handler's to keep.
@@ -51,7 +52,7 @@ func (o GroupOptions) config(group string, scope commitlog.QueueName) (consumer.
 	c := consumer.Config{
 		Group: group, Scope: scope, Workers: cmp.Or(o.Workers, 16), MaxAttempts: cmp.Or(o.MaxAttempts, 10),
 		Backoff: cmp.Or(o.Backoff, time.Second), MaxBackoff: cmp.Or(o.MaxBackoff, max(5*time.Minute, o.Backoff)),
-		DeadLetterTopic: cmp.Or(o.DeadLetterTopic, group+".dead-letters"),
+		DeadLetterTopic: cmp.Or(o.DeadLetterTopic, group+deadletter.TopicSuffix),
 	}
 	isPrefix := scope.Topic() == string(scope)
 	c.SkipsDeadLetters = isPrefix && !o.IncludeDeadLetters

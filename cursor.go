@@ -59,7 +59,8 @@ func (c *Cursor) Commit(ctx context.Context, next Offset) error {
 }
 
 // Advance is Commit that does nothing if the cursor is that far already, so that two devices can
-// report what they have read in any order. It makes a cursor that does not exist yet.
+// report what they have read in any order. It makes a cursor that does not exist yet. A group or a loop
+// that has passed the offset goes on undisturbed, even if it has not yet stored its place.
 func (c *Cursor) Advance(ctx context.Context, next Offset) error {
 	move, err := c.move(next)
 	if err != nil {

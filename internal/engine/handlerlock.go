@@ -14,6 +14,9 @@ type HandlerLock struct {
 	entry   chan struct{}
 	holders atomic.Int32
 	empty   chan struct{} // is sent to when holders falls to zero
+	// waitingSince is when the wait for the present holders began. All who want the lock alone count their
+	// timeout from it, so a slow holder is waited for once. It is nil until a wait, and after the last holder leaves.
+	waitingSince atomic.Pointer[time.Time]
 }
 
 func newHandlerLock() *HandlerLock {
@@ -30,19 +33,26 @@ func (l *HandlerLock) Enter(ctx context.Context) error {
 	return nil
 }
 
-// EnterAlone takes the lock alone, and then the caller has to call Share before Leave. If those who hold it
-// have not all left within a timeout, it takes the lock shared and returns false.
+// EnterAlone takes the lock alone, after which the caller has to call both Share and Leave. If those who hold it
+// have not all left within a timeout, it takes the lock shared and returns false. The timeout counts from the
+// call, or from the start of an earlier wait for the same holders.
 func (l *HandlerLock) EnterAlone(ctx context.Context, timeout time.Duration) (alone bool, err error) {
+	arrived := time.Now()
 	if err := l.takeEntry(ctx); err != nil {
 		return false, err
 	}
-	timer := time.NewTimer(timeout)
+	since := &arrived
+	if earlier := l.waitingSince.Load(); earlier != nil {
+		since = earlier
+	}
+	timer := time.NewTimer(time.Until(since.Add(timeout)))
 	defer timer.Stop()
 	for l.holders.Load() > 0 {
 		select {
 		case <-l.empty:
 		case <-timer.C:
 			l.holders.Add(1)
+			l.waitingSince.Store(since)
 			l.Share()
 			return false, nil
 		case <-ctx.Done():
@@ -51,6 +61,7 @@ func (l *HandlerLock) EnterAlone(ctx context.Context, timeout time.Duration) (al
 		}
 	}
 	l.holders.Add(1)
+	l.waitingSince.Store(&arrived)
 	return true, nil
 }
 
@@ -66,11 +77,12 @@ func (l *HandlerLock) takeEntry(ctx context.Context) error {
 // Share lets others in again after EnterAlone.
 func (l *HandlerLock) Share() { <-l.entry }
 
-// Leave gives up a shared hold.
+// Leave gives up a hold.
 func (l *HandlerLock) Leave() {
 	if l.holders.Add(-1) > 0 {
 		return
 	}
+	l.waitingSince.Store(nil)
 	select {
 	case l.empty <- struct{}{}:
 	default:

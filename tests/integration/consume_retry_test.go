@@ -129,7 +129,10 @@ func TestDeadLetterIsTheStoredMessageAndItsCause(t *testing.T) {
 		g.stop()
 
 		want := braid.Record{Message: fullMessage("bad"), Topic: "t-dead", Queue: "q", StoredAt: now()}
-		for _, h := range [][2]string{{"group", "g"}, {"topic", "t"}, {"offset", "1"}, {"attempts", "2"}, {"error", "failure 2"}} {
+		for _, h := range [][2]string{
+			{"destination", "t-dead"}, {"queue", "q"},
+			{"group", "g"}, {"topic", "t"}, {"offset", "1"}, {"attempts", "2"}, {"error", "failure 2"},
+		} {
 			want.Headers = append(want.Headers, braid.Header{Key: "dead-letter." + h[0], Value: []byte(h[1])})
 		}
 		s.afterEachRestart(func(when string) {

@@ -26,10 +26,11 @@ func TestGroupsOnOnePrefixPassOverDeadLetters(t *testing.T) {
 			wantEqual(t, "cursors in "+topic, must(collect(s.Cursors(t.Context(), "", topic)))(t), nil)
 		}
 		letter := readAll(t, s.Queue("app.failed", "q"))[0].Message
+		shared := readAll(t, s.Queue("app.shared", "q"))[0].Message
 		s.reopen()
 
 		s.put("app.orders", "again", letter)
-		s.putBatch("app.shared", "q", text("ordinary"), letter)
+		s.putBatch("app.shared", "q", text("ordinary"), shared)
 		g := startGroup(t, s.TopicPrefix("app."), braid.GroupOptions{}, succeed)
 		g.wantInAnyOrder("by default", "app.orders/again#0", "app.orders/q#0", "app.shared/q#1")
 		wantCursor(t, "among dead letters", s.Queue("app.shared", "q").Cursor("g"), 3)

@@ -43,6 +43,11 @@ func guardOf(move *commitlog.Record) Guard {
 	return Guard{From: from, Message: commitlog.Offset(r.Int())}
 }
 
+// IsAdvance reports whether a cursor got its value from a forward-only move while a reader held it. A reader stores
+// its place only now and then, so such a move may lie behind the reader, which must not go back for it. The move
+// is stored as a loop's claim with an Until, which a loop itself never sets.
+func IsAdvance(v cursors.Value) bool { return v.Holder == cursors.Loop && v.Until > 0 }
+
 // move decides the move of a cursor. One that has no guard and would change nothing adds no record.
 func (b *Batch) move(r *commitlog.Record, t *WriteOptions) (err error) {
 	id := cursors.ID{Group: string(r.Key), Queue: r.Queue}
@@ -63,6 +68,8 @@ func (b *Batch) move(r *commitlog.Record, t *WriteOptions) (err error) {
 		return ErrMoved
 	case t.Forward && to.Offset <= from.Offset, to.State() == from:
 		return nil
+	case t.Forward && from.Holder != cursors.Nobody:
+		to.Claim = cursors.Claim{Holder: cursors.Loop, Until: to.Offset} // see IsAdvance
 	}
 	put(&b.moved, id, to)
 	_, err = b.enqueue(new(cursors.Record(id, to)))

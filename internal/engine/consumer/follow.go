@@ -78,7 +78,9 @@ type cursorFollower struct {
 	store     *engine.Engine
 	id        cursors.ID
 	commitCtx context.Context // never ends, so that what has been handled is committed
-	watchCtx  context.Context // ends with the caller's, or at a reset
+	ctx       context.Context // the caller's
+	watchCtx  context.Context // ends with the caller's, or when the application moves the cursor
+	stopWatch func()
 
 	stored cursors.State    // the cursor in the store
 	next   commitlog.Offset // all below this has been handled
@@ -88,9 +90,9 @@ type cursorFollower struct {
 
 // run fails with command.ErrMoved if the cursor has been reset.
 func (f *cursorFollower) run(ctx context.Context, r query.Range, loop Loop) error {
-	watchCtx, stop := f.store.UntilReset(ctx, f.id)
-	defer stop()
-	f.watchCtx = watchCtx
+	f.ctx = ctx
+	f.watchCtx, f.stopWatch = f.store.UntilReset(ctx, f.id)
+	defer func() { f.stopWatch() }()
 	found, err := f.store.Cursor(ctx, f.id)
 	if err != nil {
 		return err
@@ -126,8 +128,8 @@ func (f *cursorFollower) feed(ctx context.Context, r query.Range, loop Loop) err
 				return err
 			}
 		}
-		if f.isReset() {
-			return command.ErrMoved
+		if err := f.checkReset(); err != nil {
+			return err
 		}
 		more, err := loop(ctx, &known, f.handled)
 		f.ended = !more
@@ -139,8 +141,8 @@ func (f *cursorFollower) feed(ctx context.Context, r query.Range, loop Loop) err
 			return err
 		}
 		err = f.store.Await(f.watchCtx, r.Queue, r.From)
-		if f.isReset() {
-			return command.ErrMoved
+		if f.wasMoved() {
+			err = f.checkReset()
 		}
 		if err != nil {
 			return err
@@ -148,15 +150,38 @@ func (f *cursorFollower) feed(ctx context.Context, r query.Range, loop Loop) err
 	}
 }
 
-func (f *cursorFollower) isReset() bool {
+// wasMoved reports whether the application has moved the cursor since the watch began.
+func (f *cursorFollower) wasMoved() bool {
 	return f.watchCtx.Err() != nil && errors.Is(context.Cause(f.watchCtx), command.ErrMoved)
 }
 
-func (f *cursorFollower) handled(offset commitlog.Offset) error {
-	if f.isReset() {
+// checkReset returns command.ErrMoved if the application has moved the cursor, unless the move was an Advance to
+// an offset that the loop has reached already. In that case it starts a new watch.
+func (f *cursorFollower) checkReset() error {
+	if !f.wasMoved() {
+		return nil
+	}
+	watchCtx, stopWatch := f.store.UntilReset(f.ctx, f.id) // before the read, so that no move is missed
+	c, err := f.store.LatestCursor(f.commitCtx, f.id)
+	if err != nil {
+		stopWatch()
+		return err
+	}
+	if !command.IsAdvance(c.Value) || c.Offset > f.next {
+		stopWatch()
 		return command.ErrMoved
 	}
+	f.stopWatch()
+	f.watchCtx, f.stopWatch = watchCtx, stopWatch
+	f.stored = c.State()
+	return nil
+}
+
+func (f *cursorFollower) handled(offset commitlog.Offset) error {
 	f.next = offset + 1
+	if err := f.checkReset(); err != nil {
+		return err
+	}
 	f.count++
 	// A cursor that does not exist is made at once, or its deletion would change nothing.
 	if f.count%commitEvery == 0 || f.stored.Offset == cursors.None {
@@ -171,7 +196,10 @@ func (f *cursorFollower) refresh() error {
 	if err != nil {
 		return err
 	}
-	if f.isReset() || row.State() != f.stored && row.Holder != cursors.Loop {
+	if f.wasMoved() {
+		return f.checkReset()
+	}
+	if row.State() != f.stored && row.Holder != cursors.Loop {
 		return command.ErrMoved
 	}
 	f.stored = row.State()

@@ -16,8 +16,10 @@ import (
 // before it starts. If the process dies again, that failure stands, and no other message has one.
 //
 // A handler may take hours, or wait for another handler, so neither side waits for the other without a
-// timeout. After the timeout the suspect runs beside the others, and its attempt is not counted. If the
-// process dies then, the next timeout is longer, until it is long enough to find the culprit.
+// timeout. It runs from when the suspect asks for the lock, and covers both its wait and its time alone, so
+// suspects that queue up delay other handlers by one timeout in all. After the timeout the suspect runs beside
+// the others, and its attempt is not counted. If the process dies then, the next timeout is longer, until it is
+// long enough to find the message that kills it.
 
 const (
 	// isolationTimeout is how long a suspect first waits for other handlers, and they for it.
@@ -41,6 +43,7 @@ func (t *turn) enter() (err error) {
 	if !t.suspects {
 		return t.store.Handlers().Enter(t.ctx)
 	}
+	t.aloneUntil = time.Now().Add(t.timeout())
 	t.alone, err = t.store.Handlers().EnterAlone(t.ctx, t.timeout())
 	return err
 }
@@ -54,8 +57,8 @@ func (t *turn) share() {
 }
 
 func (t *turn) leave() {
+	t.store.Handlers().Leave() // first, so that the next suspect finds the lock free
 	t.share()
-	t.store.Handlers().Leave()
 }
 
 // exhausted reports whether the process has died during the last attempt that the next message has.
@@ -80,7 +83,7 @@ func (t *turn) overlapped() cursors.Value {
 // been recorded. The turn must not be used until stop has returned.
 func (t *turn) limitIsolation() (stop func()) {
 	done := make(chan struct{})
-	timer := time.AfterFunc(t.timeout(), func() {
+	timer := time.AfterFunc(time.Until(t.aloneUntil), func() {
 		defer close(done)
 		defer t.share()
 		// If this fails, the attempt stays counted until the turn's next commit, which meets the same error.

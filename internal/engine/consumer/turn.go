@@ -10,6 +10,7 @@ import (
 	"github.com/braidlog/braid/internal/engine/command"
 	"github.com/braidlog/braid/internal/engine/query"
 	"github.com/braidlog/braid/internal/view/cursors"
+	"github.com/braidlog/braid/internal/view/deadletter"
 )
 
 const (
@@ -38,10 +39,11 @@ type turn struct {
 	first   commitlog.Offset // of the page's first message
 	current commitlog.Offset // of the message that is being handled
 
-	suspects bool          // the page was in flight when a process died
-	alone    bool          // no other handler of the store runs
-	began    time.Time     // when the first message was handed over
-	handling time.Duration // how long the handler has taken over suspects
+	suspects   bool          // the page was in flight when a process died
+	alone      bool          // no other handler of the store runs
+	aloneUntil time.Time     // when other handlers stop waiting for the turn
+	began      time.Time     // when the first message was handed over
+	handling   time.Duration // how long the handler has taken over suspects
 
 	again     bool          // the queue may have more work at once
 	rest      time.Duration // or has after so long
@@ -136,7 +138,7 @@ func (t *turn) readPage() error {
 	var messages, bytes int
 	var end commitlog.Offset
 	err = t.store.Read(t.ctx, &r, func(m *commitlog.Record) bool {
-		if !t.SkipsDeadLetters || !isDeadLetter(m) {
+		if !t.SkipsDeadLetters || !deadletter.Is(m) {
 			t.page = append(t.page, m.Clone())
 		}
 		end = m.Offset + 1
@@ -365,7 +367,14 @@ func (t *turn) commit(output *command.Command, to cursors.Value, message commitl
 		}
 	}
 	ctx := context.WithoutCancel(t.ctx)
-	if _, err := t.store.Submit(ctx, c, nil); err != nil {
+	_, err := t.store.Submit(ctx, c, nil)
+	if errors.Is(err, command.ErrMoved) {
+		if err := t.acceptAdvance(ctx, to.Offset); err != nil {
+			return err
+		}
+		return t.commit(output, to, message)
+	}
+	if err != nil {
 		return err
 	}
 	if !c.Key.IsZero() {
@@ -380,5 +389,20 @@ func (t *turn) commit(output *command.Command, to cursors.Value, message commitl
 	}
 	t.stored = to
 	t.moves++
+	return nil
+}
+
+// acceptAdvance is called when someone else has changed the cursor. If that was an Advance to at most the offset
+// that the turn has reached, it takes the new value for the stored one. Any other change is a reset, for which it
+// returns command.ErrMoved.
+func (t *turn) acceptAdvance(ctx context.Context, reached commitlog.Offset) error {
+	c, err := t.store.LatestCursor(ctx, t.id)
+	if err != nil {
+		return err
+	}
+	if !command.IsAdvance(c.Value) || c.Offset > reached || c.State() == t.stored.State() {
+		return command.ErrMoved
+	}
+	t.stored = c.Value
 	return nil
 }

@@ -36,6 +36,12 @@ func (r *Runner) Cursor(ctx context.Context, id cursors.ID) (Cursor, error) {
 	}
 	// A claim has made the cursor, and nobody waits for the sync of a claim. The deletion of the queue has
 	// to find the cursor all the same.
+	return r.LatestCursor(ctx, id)
+}
+
+// LatestCursor waits until every move that has been applied is visible, and then reads the cursor's whole value
+// from the log.
+func (r *Runner) LatestCursor(ctx context.Context, id cursors.ID) (Cursor, error) {
 	if err := r.WaitVisible(ctx); err != nil {
 		return Cursor{}, err
 	}

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/engine/command"
 	"github.com/braidlog/braid/internal/view/cursors"
 )
 
@@ -173,7 +174,10 @@ func (h *Hub) Changed(r *commitlog.Record) {
 
 func (h *Hub) announceReset(move *commitlog.Record) {
 	listeners := h.resets[string(move.Key)]
-	if len(listeners) == 0 || cursors.ValueOf(move.Body).Holder != cursors.Nobody {
+	if len(listeners) == 0 {
+		return
+	}
+	if v := cursors.ValueOf(move.Body); v.Holder != cursors.Nobody && !command.IsAdvance(v) {
 		return
 	}
 	for _, l := range listeners {

@@ -1,9 +1,11 @@
-// Package deadletter recognises the copies that consumer groups make of messages that have failed, and
-// says under which keys the index file lists them, so that a deletion finds them without a scan.
+// Package deadletter makes and recognises dead letters, the copies that consumer groups make of messages that
+// have failed. It also says under which keys the index file lists them, so that a deletion finds them without a
+// scan.
 //
-// A dead letter lies in a queue that has the name of its original's, in another topic. Its headers name
-// the original's topic and offset. A dead letter of a dead letter keeps those headers and gains its own,
-// so each names all the messages that it is a copy of, even if those in between are gone.
+// A dead letter lies in another topic than its original, in a queue of the same name. Its headers name the
+// original, and the place where the group stored the copy. A message that carries those headers in any other
+// place is not a dead letter. A dead letter of a dead letter keeps the earlier headers and gains its own, so it
+// names all the messages that it is a copy of, even if those in between are gone.
 package deadletter
 
 import (
@@ -13,44 +15,6 @@ import (
 
 	"github.com/braidlog/braid/commitlog"
 )
-
-// The headers that name an original, which follow each other in this order.
-const (
-	topicHeader  = "dead-letter.topic"
-	offsetHeader = "dead-letter.offset"
-)
-
-// TopicSuffix follows a group's name in that of its default dead-letter topic.
-const TopicSuffix = ".dead-letters"
-
-// An Origin is a message that a dead letter is a copy of.
-type Origin struct {
-	Queue  commitlog.QueueName
-	Offset commitlog.Offset
-}
-
-// Origins returns what a record is a copy of, the first original first, or nil if it is no dead letter.
-// A dead letter that a program has sent back to the topic in which it failed is a message in its own right.
-func Origins(r *commitlog.Record) (origins []Origin) {
-	if r.Kind != commitlog.KindMessage {
-		return nil
-	}
-	for i := 1; i < len(r.Headers); i++ {
-		if r.Headers[i].Key != offsetHeader || r.Headers[i-1].Key != topicHeader {
-			continue
-		}
-		offset, err := strconv.ParseUint(string(r.Headers[i].Value), 10, 63)
-		if err != nil {
-			continue
-		}
-		_, queue := r.Queue.Split()
-		origins = append(origins, Origin{commitlog.JoinName(string(r.Headers[i-1].Value), queue), commitlog.Offset(offset)})
-	}
-	if len(origins) > 0 && origins[len(origins)-1].Queue == r.Queue {
-		return nil
-	}
-	return origins
-}
 
 // The index file lists dead letters under these topics too, which hold no records.
 const (
