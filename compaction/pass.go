@@ -3,6 +3,7 @@ package compaction
 import (
 	"cmp"
 	"iter"
+	"maps"
 	"slices"
 
 	"github.com/braidlog/braid/commitlog"
@@ -25,6 +26,9 @@ type Pass struct {
 	byKey     map[string]int
 	survivors []survivor
 	earlier   []commitlog.Offset
+	// tombstones has the last tombstone of each key whose survivor is a value.
+	tombstones map[string]survivor
+	spared     []survivor
 }
 
 type survivor struct {
@@ -34,19 +38,29 @@ type survivor struct {
 	tombstone bool
 }
 
+func survivorOf(r *commitlog.Record) survivor {
+	return survivor{offset: r.Offset, size: r.Size, keyed: r.Key != nil, tombstone: r.Key != nil && r.Body == nil}
+}
+
 // NewPass starts a pass at an offset.
 func NewPass(from commitlog.Offset, budgetBytes int64) *Pass {
-	return &Pass{Span: Range{from, from}, room: budgetBytes, byKey: map[string]int{}}
+	return &Pass{Span: Range{from, from}, room: budgetBytes, byKey: map[string]int{}, tombstones: map[string]survivor{}}
 }
 
 // Add takes the queue's next live message, unless it is one more survivor and there is no room for that.
 // There is always room for one.
 func (p *Pass) Add(r *commitlog.Record) (taken bool) {
-	s := survivor{offset: r.Offset, size: r.Size, keyed: r.Key != nil, tombstone: r.Key != nil && r.Body == nil}
+	s := survivorOf(r)
 	cost := int64(len(r.Key)) + keyOverheadBytes
 	switch i, known := p.byKey[string(r.Key)]; {
 	case known && r.Key != nil:
 		p.Superseded += int64(p.survivors[i].size)
+		if s.tombstone {
+			delete(p.tombstones, string(r.Key))
+		} else if p.survivors[i].tombstone {
+			p.tombstones[string(r.Key)] = p.survivors[i]
+			p.room -= cost
+		}
 		p.survivors[i] = s
 	case cost > p.room && len(p.survivors) > 0:
 		return false
@@ -58,7 +72,8 @@ func (p *Pass) Add(r *commitlog.Record) (taken bool) {
 		p.byKey[string(r.Key)] = len(p.survivors)
 		p.survivors = append(p.survivors, s)
 	}
-	if p.Span.To = r.Offset + 1; p.First == 0 {
+	p.Span.To = r.Offset + 1
+	if p.First == 0 {
 		p.First = r.Position
 	}
 	return true
@@ -81,17 +96,54 @@ func (p *Pass) Keys() iter.Seq[string] {
 
 // Supersede takes a message from before the pass that has one of its keys.
 func (p *Pass) Supersede(r *commitlog.Record) {
-	p.earlier, p.Superseded = append(p.earlier, r.Offset), p.Superseded+int64(r.Size)
+	p.earlier = append(p.earlier, r.Offset)
+	p.Superseded += int64(r.Size)
+	if r.Body != nil || p.survivors[p.byKey[string(r.Key)]].tombstone {
+		return
+	}
+	if _, later := p.tombstones[string(r.Key)]; !later {
+		p.tombstones[string(r.Key)] = survivorOf(r)
+	}
 }
 
-// Marks ends the pass, and returns the batch that carries it out.
+// SupersededTombstones yields the key and the offset of the last tombstone of each key that has a later value.
+func (p *Pass) SupersededTombstones() iter.Seq2[string, commitlog.Offset] {
+	return func(yield func(string, commitlog.Offset) bool) {
+		for _, key := range slices.Sorted(maps.Keys(p.tombstones)) {
+			if !yield(key, p.tombstones[key].offset) {
+				return
+			}
+		}
+	}
+}
+
+// Spare keeps alive the tombstone that SupersededTombstones yields for a key.
+func (p *Pass) Spare(key string) {
+	tombstone := p.tombstones[key]
+	p.spared = append(p.spared, tombstone)
+	p.Superseded -= int64(tombstone.size)
+}
+
+// Marks ends the pass, and returns the batch that carries it out: the marks that kill the superseded messages, and
+// then at least one that says how far the queue is compacted and lists the tombstones that the pass has kept.
 func (p *Pass) Marks(queue commitlog.QueueName) []commitlog.Record {
 	p.byKey = nil
+	sparedEarlier := map[commitlog.Offset]bool{} // The marks of earlier passes list these.
+	for _, s := range p.spared {
+		if s.offset < p.Span.From {
+			sparedEarlier[s.offset] = true
+		} else {
+			p.survivors = append(p.survivors, s)
+		}
+	}
 	slices.SortFunc(p.survivors, func(a, b survivor) int { return cmp.Compare(a.offset, b.offset) })
-	dead, from := RangesOf(p.earlier), p.Span.From
+	dead := RangesOf(slices.DeleteFunc(p.earlier, func(offset commitlog.Offset) bool { return sparedEarlier[offset] }))
+	from := p.Span.From
 	var tombstones Ranges
 	for _, s := range p.survivors {
-		if dead, from = dead.Add(Range{from, s.offset}), s.offset+1; s.tombstone {
+		dead = dead.Add(Range{from, s.offset})
+		from = s.offset + 1
+		if s.tombstone {
 			tombstones = tombstones.Add(Range{s.offset, from})
 		}
 	}

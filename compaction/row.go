@@ -29,7 +29,7 @@ var le = binary.LittleEndian
 type State struct {
 	Start     commitlog.Offset // all below this has been trimmed
 	Dropped   commitlog.Offset // the queue was deleted when this was its next offset
-	Compacted commitlog.Offset // below this, each key has one live message at most
+	Compacted commitlog.Offset // below this, each key has one live message at most, besides tombstones
 }
 
 func (s *State) raise(to State) {

@@ -1,8 +1,8 @@
 # Decisions and cleaning.
 sabotage "the mark that ends a released message" internal/engine/command/decide.go 's/, c.Resolves\.\.\.))/, c.Resolves[0]))/' TestCrashes
-sabotage "reclaiming before dropping the oldest" internal/engine/cleaner/shed.go 's/err := j.reclaim(anyDead, tight); err != nil {$/err := error(nil); err != nil {/' TestSheddingDropsNothingIfDeadBytesMakeRoom ./internal/engine
+sabotage "reclaiming before dropping the oldest" internal/engine/cleaner/shed.go '0,/return j.reclaim(anyDead, tight)/s//return nil/' TestSheddingDropsNothingIfDeadBytesMakeRoom ./internal/engine
 sabotage "compaction's keeping of messages without keys" compaction/pass.go '/case r.Key == nil:/,/default:/{/p.survivors = append/d}' TestCompactionKeepsMessagesWithoutKeys ./tests/integration
-sabotage "a tombstone's wait for older values" internal/engine/cleaner/tombstones.go 's/if len(hiding) > 0 {/if len(hiding) < 0 {/' TestTombstoneStaysWhileAnotherQueueHoldsAnOlderValue ./tests/integration
+sabotage "a tombstone's wait for older values" internal/engine/cleaner/tombstones.go '/^func (p .planner) expire(/,/^}/s/if hiding == offset {/if hiding == offset \&\& false {/' TestTombstoneStaysWhileAnotherQueueHoldsAnOlderValue ./tests/integration
 sabotage "retention's way round such a tombstone" internal/engine/cleaner/tombstones.go 's/if s.compacts {/if false {/' TestRetentionPassesOverATombstoneThatHidesAValue ./tests/integration
 sabotage "the forgetting of a topic's batches" internal/engine/cleaner/receipts.go 's/ || r.Topic == digest/ \&\& digest != 0/' TestDeleteTopicForgetsItsDedupeKeys ./tests/integration
 sabotage "the erasure of names in receipts" internal/engine/cleaner/receipts.go 's/receipts\[i\] = r.WithoutNames()/receipts[i] = r/' TestErasureTakesDeletedNamesOutOfReceipts ./tests/integration
@@ -19,3 +19,10 @@ sabotage "a retired queue's start" compaction/compaction.go '0,/c.raise(droppedA
 sabotage "the purge of a resumed erasure" internal/engine/cleaner/cleaner.go 's/j.store.Purge(j.ctx); err/error(nil); err/' TestCrashAtEveryStepOfErasingNames
 sabotage "the erasure of a handler's error" internal/engine/cleaner/retries.go 's/j.store.Mark(j.ctx, moves.Records, nil)/nil/' TestEraseTakesTheErrorTextOfADeletedMessage ./tests/integration
 sabotage "the zero time in local time" internal/limits/time.go 's/zone == time.UTC || zone == time.Local {/zone == time.Local { return true } else if zone == time.UTC {/' TestZeroTimeMeansNowAfterAConversion ./tests/integration
+sabotage "the zero time in a zone that never changes" internal/limits/time.go 's/zone.String() == "UTC"$/zone.String() == "UTC" || zone.String() == "Etc\/UTC"/' TestZeroTimeIsNotGivenInAnyLoadedZone ./internal/limits
+sabotage "a drop's deletion of late cursors" internal/engine/command/amend.go 's/if r.Kind == commitlog.KindDrop {/if false {/' TestNewCursorOvertakesADeletion ./internal/engine/cleaner
+sabotage "the flag of a dead-letter topic" internal/engine/command/decide.go 's/if guarded {/if guarded \&\& false {/' TestEraseTakesTheNameOfAnEmptiedDeadLetterQueue ./tests/integration
+sabotage "the cap's preference for what a hold has kept" internal/engine/cleaner/plan.go 's/ || position < p.unheldBelow//' TestTheCapTakesWhatAHoldHasKeptBeforeAnythingElse ./tests/integration
+sabotage "compaction's sparing of a tombstone that hides a value" internal/engine/cleaner/tombstones.go '/pass.Spare(key)/d' TestDeletedKeyStaysDeletedWhenALaterValueGoes ./tests/integration
+sabotage "a deletion's sparing of a tombstone that hides a value" internal/engine/cleaner/delete.go 's/if len(versions) > 1 {/if false {/' TestDeletedKeyStaysDeletedWhenALaterValueGoes ./tests/integration
+sabotage "the correction of lifetimes with future times" internal/engine/cleaner/lifetimes.go 's/to.Add(d.corrected(life))/to.Add(life)/' TestRemovedMessagesWithFutureTimesHaveTrueLifetimes ./tests/integration

@@ -4,15 +4,16 @@ import "time"
 
 // TimeGiven reports whether a message's time is one of its own, or else stands for the stored time.
 //
-// The zero time stays the zero time when a program converts it to UTC, to local time or to the zone of
-// some place. Only in a zone with a fixed offset is it the first instant of the year 1.
+// The zero time still stands for the stored time after a program has converted it to UTC, to local time or to any
+// zone that time.LoadLocation returns. It is the first instant of the year 1 only in a time.FixedZone that has no
+// name, as parsing gives it, or that is named "UTC".
 func TimeGiven(t time.Time) bool {
 	if !t.IsZero() {
 		return true
 	}
-	if zone := t.Location(); zone == time.UTC || zone == time.Local {
+	zone := t.Location()
+	if zone == time.UTC || zone == time.Local {
 		return false
 	}
-	_, nextChange := t.ZoneBounds()
-	return nextChange.IsZero()
+	return zone.String() == "" || zone.String() == "UTC"
 }

@@ -115,6 +115,8 @@ type job struct {
 	next       commitlog.Stamp // the earliest time that something comes due
 	failures   []error         // that stopped the work on one queue or segment only
 
+	// unheldBelow is the position below which a hold protects nothing, because the cap needs the room.
+	unheldBelow commitlog.Position
 	spentResets map[commitlog.Position]bool // settings records in force that a scrub has found it can remove
 }
 

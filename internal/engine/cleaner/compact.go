@@ -39,7 +39,7 @@ func (p *planner) assess(s *subject) (*dirtyQueue, error) {
 	switch {
 	case oldest == nil || err != nil:
 		return nil, err
-	case p.forced || p.urgent || oldest.Add(s.maxLag) <= p.now:
+	case p.forced || p.urgent || oldest.Add(s.maxLag) <= p.clock.Now:
 		return &dirtyQueue{name: s.name, below: p.visible, ratio: 1}, nil
 	}
 	p.dueAt(oldest.Add(s.maxLag))
@@ -113,7 +113,7 @@ func (p *planner) compact(d dirtyQueue) (err error) {
 	p.remember(d.name, func(m *memo) { m.dirt = dirt{} })
 	carryOut := func(marks []commitlog.Record) error {
 		if marks[len(marks)-1].Body != nil {
-			p.dueAt(p.now.Add(s.deleteRetention))
+			p.dueAt(p.clock.Now.Add(s.deleteRetention))
 		}
 		return p.mark(marks...)
 	}
@@ -135,9 +135,7 @@ func (p *planner) passes(s *subject, from commitlog.Offset, below commitlog.Posi
 		full = false
 		r := query.Range{Queue: s.name, From: from, To: commitlog.EndOffset, Below: below, Raw: true}
 		err := p.queries.Read(p.ctx, &r, func(m *commitlog.Record) bool {
-			// A time far in the future is the clock's error, and not youth.
-			if s.minLag > 0 && !p.erases && p.now < m.StoredAt.Add(s.minLag) && m.StoredAt < p.now.Add(s.minLag) {
-				p.dueAt(m.StoredAt.Add(s.minLag))
+			if p.tooYoung(s, m) {
 				return false
 			}
 			full = !pass.Add(m)
@@ -149,6 +147,9 @@ func (p *planner) passes(s *subject, from commitlog.Offset, below commitlog.Posi
 		if err := p.findEarlier(s, pass); err != nil {
 			return err
 		}
+		if err := p.spareTombstones(s.name, pass); err != nil {
+			return err
+		}
 		if err := done(pass); err != nil {
 			return err
 		}
@@ -157,6 +158,18 @@ func (p *planner) passes(s *subject, from commitlog.Offset, below commitlog.Posi
 	return nil
 }
 
+// tooYoung reports whether min.compaction.lag.ms keeps a message out of compaction.
+func (p *planner) tooYoung(s *subject, m *commitlog.Record) bool {
+	if s.minLag == 0 || p.erases {
+		return false
+	}
+	if m.StoredAt >= p.clock.Now.Add(s.minLag) { // A time so far in the future is the clock's error.
+		return false
+	}
+	return !p.aged(m.StoredAt, m.Position, s.minLag)
+}
+
+// findEarlier gives a pass the last version that each of its keys had before it.
 func (p *planner) findEarlier(s *subject, pass *compaction.Pass) error {
 	if pass.Span.From <= s.Start {
 		return nil

@@ -12,7 +12,6 @@ import (
 	"github.com/braidlog/braid/consumequeue"
 	"github.com/braidlog/braid/internal/engine/command"
 	"github.com/braidlog/braid/internal/engine/query"
-	"github.com/braidlog/braid/internal/view/cursors"
 	"github.com/braidlog/braid/internal/view/deadletter"
 	"github.com/braidlog/braid/internal/view/viewset"
 )
@@ -146,13 +145,10 @@ func (d *deletion) addDeadLetterQueue(queue commitlog.QueueName, letters []commi
 	if others || query.Within(queue, d.scope) {
 		return d.add(compaction.RangesOf(letters).Marks(commitlog.KindDead, queue)...)
 	}
-	if err := d.add(command.DropIfAt(queue, next)); err != nil {
-		return err
-	}
-	return d.addCursors(cursors.OnQueue(queue, "", ""))
+	return d.add(command.DropIfAt(queue, next))
 }
 
-// deadLetterTopics returns the other topics that hold a dead letter, or have the name that a group gives its own.
+// deadLetterTopics returns the dead-letter topics, other than the topic of the deletion.
 func (d *deletion) deadLetterTopics() (found []string, err error) {
 	var topics []string
 	err = d.queries.WithViews(d.ctx, func(views *viewset.Set) error {
@@ -173,19 +169,35 @@ func (d *deletion) deadLetterTopics() (found []string, err error) {
 		return nil, err
 	}
 	for _, topic := range topics {
-		if strings.HasSuffix(topic, deadletter.TopicSuffix) {
-			found = append(found, topic)
-			continue
-		}
-		err := d.queries.DeadLetters(d.ctx, deadletter.In(topic), func(*commitlog.Record) bool {
-			found = append(found, topic)
-			return false
-		})
+		is, err := d.isDeadLetterTopic(topic)
 		if err != nil {
 			return nil, err
 		}
+		if is {
+			found = append(found, topic)
+		}
 	}
 	return found, nil
+}
+
+// isDeadLetterTopic reports whether a topic has the default name of a dead-letter topic, has been given a dead
+// letter by a group, or holds one. The last finds those of format 1 and of imports, which have no flag.
+func (d *deletion) isDeadLetterTopic(topic string) (is bool, err error) {
+	if strings.HasSuffix(topic, deadletter.TopicSuffix) {
+		return true, nil
+	}
+	err = d.queries.WithViews(d.ctx, func(views *viewset.Set) (err error) {
+		is, err = exists(views, command.DeadLetterFlag(topic))
+		return err
+	})
+	if is || err != nil {
+		return is, err
+	}
+	err = d.queries.DeadLetters(d.ctx, deadletter.In(topic), func(*commitlog.Record) bool {
+		is = true
+		return false
+	})
+	return is, err
 }
 
 // namesakes returns the queues that exist in some topics, and have the name of one in the scope.

@@ -50,9 +50,30 @@ func (c *Cleaner) Deleting(scope commitlog.QueueName, write func(erasure []commi
 	return c.store.WithReserve(func(bool) error { return write(erasure) })
 }
 
-// Trim deletes a queue's messages below an offset.
+// Trim deletes a queue's messages below an offset. In a compacted topic, it spares the tombstones that hide a value.
 func (c *Cleaner) Trim(ctx context.Context, queue commitlog.QueueName, before commitlog.Offset) error {
-	return c.delete(ctx, queue, []commitlog.Record{{Kind: commitlog.KindTrim, Queue: queue, Offset: before}})
+	if !policyOf(c.queries.Views.Load().Settings, queue).compacts {
+		return c.delete(ctx, queue, []commitlog.Record{{Kind: commitlog.KindTrim, Queue: queue, Offset: before}})
+	}
+	_, err := c.carryOut(ctx, queue, func(d *deletion) error { return d.addTrim(before) })
+	return err
+}
+
+// addTrim trims a queue of a compacted topic, but not past the messages that it has read.
+func (d *deletion) addTrim(before commitlog.Offset) error {
+	next, err := d.queries.Next(d.ctx, d.scope)
+	if err != nil {
+		return err
+	}
+	before = min(before, next)
+	held, err := hidingTombstones(d.ctx, d.queries, query.Range{Queue: d.scope, To: before})
+	if err != nil && !errors.Is(err, errs.Damaged) { // A corrupt message must not prevent its own deletion.
+		return err
+	}
+	return d.queries.WithViews(d.ctx, func(views *viewset.Set) (err error) {
+		d.records, err = trimAround(views, d.scope, before, held)
+		return err
+	})
 }
 
 // A deletion is one attempt at an explicit deletion. It gathers the records that carry it out.
@@ -157,7 +178,7 @@ func (c *Cleaner) DropQueue(ctx context.Context, queue commitlog.QueueName) erro
 		if err := d.addCursors(cursors.OnQueue(queue, "", "")); err != nil {
 			return err
 		}
-		d.records = append(d.records, commitlog.Record{Kind: commitlog.KindDrop, Queue: queue})
+		d.records = append(d.records, command.Drop(queue))
 		return nil
 	})
 	return err
@@ -182,6 +203,7 @@ func (c *Cleaner) DropTopic(ctx context.Context, topic string) error {
 		if err := d.addDedupeKeys(); err != nil {
 			return err
 		}
+		d.records = append(d.records, commitlog.Record{Kind: commitlog.KindDrop, Queue: command.DeadLetterFlag(topic)})
 		d.records = append(d.records, settings.ResetAll(topic).Records()...)
 		return nil
 	})
@@ -192,7 +214,7 @@ func (c *Cleaner) DropTopic(ctx context.Context, topic string) error {
 func (d *deletion) addQueues(awaited map[commitlog.QueueName]bool) error {
 	drop := func(queue commitlog.QueueName) error {
 		delete(awaited, queue)
-		return d.add(commitlog.Record{Kind: commitlog.KindDrop, Queue: queue})
+		return d.add(command.Drop(queue))
 	}
 	err := d.queries.WithViews(d.ctx, func(views *viewset.Set) error { return views.EachQueue(d.scope, drop) })
 	if err != nil {
@@ -206,7 +228,8 @@ func (d *deletion) addQueues(awaited map[commitlog.QueueName]bool) error {
 	return nil
 }
 
-// addCursors deletes some cursors.
+// addCursors deletes the cursors that a listing finds now. The drop of a queue deletes its cursors too, but this
+// spreads a great many over several batches, and reaches those on queues that have never had a message.
 func (d *deletion) addCursors(listing cursors.Listing) error {
 	var failure error
 	err := d.queries.Cursors(d.ctx, listing, func(c query.Cursor) bool {
@@ -270,39 +293,66 @@ func (c *Cleaner) alive(ctx context.Context, queue commitlog.QueueName, offset c
 	return alive, err
 }
 
-// findVersions adds to dead a message and the versions that it has superseded. Their dead letters go too,
-// whether or not compaction has removed the versions themselves.
+// findVersions adds to dead a message and the versions that it has superseded, except for a tombstone that hides a
+// value. Their dead letters go too, whether or not compaction has removed the versions themselves.
 func (d *deletion) findVersions(dead offsetsByQueue, queue commitlog.QueueName, offset commitlog.Offset) error {
 	versions, key, err := withOlderVersions(d.ctx, d.queries, queue, offset)
 	if err != nil {
 		return err
 	}
-	dead.add(queue, versions...)
+	hiding := noOffset
+	if len(versions) > 1 {
+		hiding, err = hidingTombstone(d.ctx, d.queries, queue, key)
+		if err != nil {
+			return err
+		}
+	}
+	for _, version := range versions {
+		if version == offset || version != hiding {
+			dead.add(queue, version)
+		}
+	}
 	if key != nil {
-		d.searches = append(d.searches, deadletter.WithKey(queue, key).Where(func(o deadletter.Origin) bool { return o.Offset <= offset }))
+		upToOffset := func(o deadletter.Origin) bool { return o.Offset <= offset }
+		d.searches = append(d.searches, deadletter.WithKey(queue, key).Where(upToOffset))
 	}
 	return nil
 }
 
-// withOlderVersions returns an offset, if its message is alive, then the live ones before it
-// that have the same key, and that key.
-func withOlderVersions(ctx context.Context, queries *query.Runner, queue commitlog.QueueName, offset commitlog.Offset) (offsets []commitlog.Offset, key []byte, err error) {
-	older := query.Lookup{Queue: queue, Raw: true}
-	err = queries.Read(ctx, &query.Range{Queue: queue, From: offset, To: offset + 1, Expect: 1, Raw: true}, func(m *commitlog.Record) bool {
-		offsets = append(offsets, m.Offset)
-		older.Key, older.Below = bytes.Clone(m.Key), m.Position
+// keyAt returns the key and the position of the live record at an offset. The position is zero if there is none.
+func keyAt(
+	ctx context.Context, queries *query.Runner, queue commitlog.QueueName, offset commitlog.Offset,
+) (key []byte, position commitlog.Position, err error) {
+	r := query.Range{Queue: queue, From: offset, To: offset + 1, Expect: 1, Raw: true}
+	err = queries.Read(ctx, &r, func(m *commitlog.Record) bool {
+		key = bytes.Clone(m.Key)
+		position = m.Position
 		return false
 	})
-	if err != nil || older.Key == nil {
-		return offsets, nil, err
+	return key, position, err
+}
+
+// withOlderVersions returns the given offset followed by those of the older live records that have the same key,
+// and that key. It returns nothing if the record at the offset is dead.
+func withOlderVersions(
+	ctx context.Context, queries *query.Runner, queue commitlog.QueueName, offset commitlog.Offset,
+) (offsets []commitlog.Offset, key []byte, err error) {
+	key, position, err := keyAt(ctx, queries, queue, offset)
+	if position == 0 || err != nil {
+		return nil, nil, err
 	}
+	offsets = []commitlog.Offset{offset}
+	if key == nil {
+		return offsets, nil, nil
+	}
+	older := query.Lookup{Queue: queue, Key: key, Below: position, Raw: true}
 	err = queries.Lookup(ctx, &older, func(m *commitlog.Record) bool {
 		if m.Queue == queue { // The store's own queue of receipts has the name that stands for all of them.
 			offsets = append(offsets, m.Offset)
 		}
 		return true
 	})
-	return offsets, older.Key, err
+	return offsets, key, err
 }
 
 // DeleteKey deletes every message with a key, in a queue or, if that is empty, in its topic.

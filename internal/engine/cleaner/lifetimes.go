@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"sort"
+	"time"
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/compaction"
@@ -15,6 +16,9 @@ import (
 
 // rememberedDeaths bounds the memory of a deathLog, in ranges.
 const rememberedDeaths = 1 << 18
+
+// stampInterval is how far the stored time has to advance for a deathLog to take another sample.
+const stampInterval = time.Minute
 
 // holdsMessages reports whether a restore has to refuse a time at which a removed record of a queue was alive.
 // It can do without receipts and the old commits of cursors.
@@ -28,7 +32,8 @@ type deathLog struct {
 	judge *judge
 
 	queues map[commitlog.QueueName]*deaths
-	ranges int // in all of those
+	ranges int               // in all of those
+	stamps []commitlog.Stamp // a sample of the stored times of the records so far, in the order of the log
 }
 
 // deaths is what a queue's marks have killed.
@@ -55,8 +60,38 @@ func (d *deathLog) addLifetime(to *commitlog.Lifetimes, r *commitlog.Record) (er
 	case r.Kind == commitlog.KindTrim || r.Kind == commitlog.KindDrop:
 		life.To, err = d.neededUntil(r)
 	}
-	to.Add(life)
-	return err
+	if err != nil {
+		return err
+	}
+	if life.From != life.To {
+		to.Add(d.corrected(life))
+	}
+	return nil
+}
+
+// observe samples the stored time of each record that the rewrite reads, whether it is kept or not.
+func (d *deathLog) observe(r *commitlog.Record) {
+	if n := len(d.stamps); n > 0 {
+		if last := d.stamps[n-1]; r.StoredAt >= last && r.StoredAt < last.Add(stampInterval) {
+			return
+		}
+	}
+	d.stamps = append(d.stamps, r.StoredAt)
+}
+
+// corrected returns a lifetime without the times that a wrong clock has given it. The record is dead by now, whatever
+// its mark says. If it was stored after its death, it is taken to be as old as the last record before it that was not.
+func (d *deathLog) corrected(life commitlog.Lifetime) commitlog.Lifetime {
+	life.To = min(life.To, d.store.Now())
+	if life.From <= life.To {
+		return life
+	}
+	for _, stamp := range slices.Backward(d.stamps) {
+		if stamp <= life.To {
+			return commitlog.Lifetime{From: stamp, To: life.To}
+		}
+	}
+	return commitlog.Until(life.To)
 }
 
 // neededUntil returns when a later trim took over from one whose messages would come back without it.
@@ -137,14 +172,16 @@ func (d *deathLog) addListed(q *deaths, n compaction.Note) error {
 }
 
 // lifetimeOfAll returns one lifetime for all records of a plain segment that is replaced without being read. It reads
-// only the first, and takes that for as old as can be if it cannot.
+// only the first record. The lifetime has no start if that cannot be read, or was stored under a wrong clock.
 func (j *job) lifetimeOfAll(t tally) commitlog.Lifetime {
-	life := commitlog.Until(t.lastDeath)
 	if t.lastDeath == 0 {
 		return commitlog.Lifetime{}
 	}
+	life := commitlog.Until(min(t.lastDeath, j.store.Now()))
 	_ = j.queries.Record(j.ctx, commitlog.Location{Position: t.Base + commitlog.Origin}, func(first *commitlog.Record) error {
-		life.From = first.StoredAt
+		if first.StoredAt <= life.To {
+			life.From = first.StoredAt
+		}
 		return nil
 	})
 	return life

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/compaction"
@@ -39,8 +40,7 @@ type planner struct {
 	views    *viewset.Set
 	census   *commitlog.RemovedSet
 	settings *commitlog.Position // nil if the marks depend on none
-	now      commitlog.Stamp
-	held     bool // the clock has leapt, so nothing dies for its age
+	clock    command.Clock
 	visible  commitlog.Position
 	sealed   commitlog.Position
 
@@ -63,8 +63,7 @@ type subject struct {
 func (j *job) plan(prefix commitlog.QueueName) error {
 	for !j.follows {
 		err := j.withCensus(func(views *viewset.Set, census *commitlog.RemovedSet) error {
-			clock := j.store.Clock()
-			p := planner{job: j, views: views, census: census, settings: new(views.Settings.Changed()), now: clock.Now, held: clock.Held()}
+			p := planner{job: j, views: views, census: census, settings: new(views.Settings.Changed()), clock: j.store.Clock()}
 			return p.run(prefix)
 		})
 		if !errors.Is(err, command.ErrOutdated) {
@@ -125,15 +124,21 @@ func (p *planner) examine(name commitlog.QueueName) (_ *dirtyQueue, err error) {
 	if err := p.retain(&s); err != nil || !s.compacts {
 		return nil, err
 	}
-	if !p.held {
-		if err := p.expireTombstones(&s); err != nil {
-			return nil, err
-		}
-	}
-	if p.held && s.minLag > 0 && !p.erases { // nothing says which messages are too young
-		return nil, nil
+	if err := p.expireTombstones(&s); err != nil {
+		return nil, err
 	}
 	return p.assess(&s)
+}
+
+// aged reports whether a record, stored at a time and a position, has reached an age. If it has yet to, the job
+// notes when it will. A hold keeps the records from before the leap at the age that they had then.
+func (p *planner) aged(stored commitlog.Stamp, position commitlog.Position, age time.Duration) bool {
+	due := stored.Add(age)
+	if due > p.clock.Now {
+		p.dueAt(due)
+		return false
+	}
+	return due <= p.clock.ExpiryFor(stored) || position < p.unheldBelow
 }
 
 // mark adds marks that belong in one batch.

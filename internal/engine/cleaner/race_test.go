@@ -145,6 +145,29 @@ func TestCommitOfAMoveOvertakesTheDeletionOfItsQueue(t *testing.T) {
 	}
 }
 
+func TestNewCursorOvertakesADeletion(t *testing.T) {
+	for name, remove := range map[string]func(context.Context, *cleaner.Cleaner) error{
+		"queue": func(ctx context.Context, c *cleaner.Cleaner) error { return c.DropQueue(ctx, queue) },
+		"topic": func(ctx context.Context, c *cleaner.Cleaner) error { return c.DropTopic(ctx, queue.Topic()) },
+	} {
+		r := newRacer(t)
+		r.write(message(key, "secret"), command.WriteOptions{})
+		r.write(deadLetterOf(message(key, "secret")), command.WriteOptions{})
+		ids := []cursors.ID{{Group: "g", Queue: queue}, {Group: "h", Queue: queue}, {Group: "h", Queue: deadLetters}}
+		r.overtake = func() {
+			for _, id := range ids {
+				r.write(command.Move(id, cursors.Value{Offset: 1}), command.WriteOptions{})
+			}
+		}
+		check(t, remove(t.Context(), r.cleaner()))
+		for _, id := range ids {
+			if c, err := r.engine.Cursor(t.Context(), id); c.Offset != cursors.None || err != nil {
+				t.Errorf("%s: the cursor %q is at %d, %v", name, id, c.Offset, err)
+			}
+		}
+	}
+}
+
 func TestDeletionOvertakesACommit(t *testing.T) {
 	eachDeletion(t, func(t *testing.T, r *racer, remove func()) {
 		r.prepare(message(key, "secret"))

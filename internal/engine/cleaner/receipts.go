@@ -120,7 +120,7 @@ func (j *job) eraseNamesInReceipts(views *viewset.Set, queue commitlog.QueueName
 		return err
 	}
 	window := views.Settings.Get(dedupe.TopicOf(queue), settings.DedupeWindowMs).Duration()
-	expiry := j.store.Clock().Expiry
+	clock := j.store.Clock()
 	v := revision{Cleaner: j.Cleaner, ctx: j.ctx, queue: queue}
 	revise := func(record *commitlog.Record, receipts []dedupe.Receipt) error {
 		changed, err := eraseNames(views, receipts)
@@ -128,10 +128,11 @@ func (j *job) eraseNamesInReceipts(views *viewset.Set, queue commitlog.QueueName
 			return err
 		}
 		moves := abandoned && !slices.ContainsFunc(receipts, func(r dedupe.Receipt) bool { return !r.Deleted })
+		since := dedupe.Since(record)
 		switch {
 		case !changed && !moves:
 			return nil
-		case dedupe.Since(record).Add(window) <= expiry:
+		case since.Add(window) <= clock.ExpiryFor(since):
 			return v.kill(record)
 		case moves:
 			return v.replace(record, dedupe.Queues, receipts)

@@ -118,6 +118,7 @@ func (j *job) rewrite(group []tally) error {
 		t := throttle{job: j, perSecond: views.Settings.Get("", settings.CleanerBytesPerSecond), since: time.Now()}
 		deaths := deathLog{job: j, judge: &judge}
 		r.Keep = func(record *commitlog.Record) (bool, error) {
+			deaths.observe(record)
 			needed, err := judge.needed(record)
 			if err == nil && !needed {
 				err = deaths.addLifetime(r.Lifetimes, record)

@@ -15,7 +15,7 @@ func (p *planner) retain(s *subject) error {
 		return err
 	}
 	start := max(s.Start, bySize)
-	if s.expires && !p.held {
+	if s.expires {
 		start, err = p.startByAge(s, start) // it has come so far even if it fails
 	}
 	if start > s.Start {
@@ -48,8 +48,8 @@ func (p *planner) startBySize(s *subject) (start commitlog.Offset, err error) {
 // startByAge returns the offset after the expired messages that a queue starts with. It reads each,
 // since stored times need not be in order, and bisecting them could kill a young message.
 func (p *planner) startByAge(s *subject, start commitlog.Offset) (commitlog.Offset, error) {
-	if m := p.memos[s.name]; !p.forced && m.headStored != 0 && m.head >= start && m.headStored <= p.now {
-		if expiry := m.headStored.Add(s.retention); expiry > p.now {
+	if m := p.memos[s.name]; !p.forced && m.headStored != 0 && m.head >= start && m.headStored <= p.clock.Now {
+		if expiry := m.headStored.Add(s.retention); expiry > p.clock.Now {
 			p.dueAt(expiry)
 			return start, nil
 		}
@@ -59,8 +59,10 @@ func (p *planner) startByAge(s *subject, start commitlog.Offset) (commitlog.Offs
 	r := query.Range{Queue: s.name, From: start, To: commitlog.EndOffset, Below: p.visible, Expect: 1, Raw: true}
 	err := p.queries.Read(p.ctx, &r, func(m *commitlog.Record) bool {
 		stored, known := p.storedBy(s, m)
-		if expiry := stored.Add(s.retention); expiry > p.now || !known {
-			p.dueAt(expiry)
+		if !known {
+			p.dueAt(stored.Add(s.retention))
+		}
+		if !known || !p.aged(stored, m.Position, s.retention) {
 			head, unstamped = memo{head: m.Offset, headStored: m.StoredAt}, !known
 			return false
 		}
@@ -82,13 +84,13 @@ func (p *planner) startByAge(s *subject, start commitlog.Offset) (commitlog.Offs
 // clock stood in the future would hold up its queue until then, so it counts from when a round
 // first saw it. That is now, and not yet known to the log, if this is that round.
 func (p *planner) storedBy(s *subject, m *commitlog.Record) (stored commitlog.Stamp, known bool) {
-	if m.StoredAt <= p.now || m.StoredAt <= p.store.Now() {
+	if m.StoredAt <= p.clock.Now || m.StoredAt <= p.store.Now() {
 		return m.StoredAt, true
 	}
 	for _, n := range s.notes {
-		if n.Kind == commitlog.KindRestamp && n.Offset > m.Offset && n.StoredAt <= p.now {
+		if n.Kind == commitlog.KindRestamp && n.Offset > m.Offset && n.StoredAt <= p.clock.Now {
 			return n.StoredAt, true
 		}
 	}
-	return p.now, false
+	return p.clock.Now, false
 }

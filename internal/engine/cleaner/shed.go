@@ -14,23 +14,28 @@ import (
 // writes would each wait for another round of cleaning.
 const slackFraction = 8
 
-// Shed brings the store under its cap, if excess says that it is over when its turn comes. It frees first what is
-// dead or what a policy lets go. Only if that is not enough does it drop the store's oldest messages, in whatever
-// topic, and then so many that the store has some headroom.
+// Shed brings the store under its cap, if excess says that it is over when its turn comes. It first frees what is
+// dead or what a policy lets go. If that is not enough during a hold, it frees what the policies would let go by
+// the present clock. Only then does it drop the store's oldest messages, in whatever topic, and it drops so many
+// that the store has some headroom.
 func (c *Cleaner) Shed(ctx context.Context, excess func() int64, headroom int64) error {
+	slack := headroom / slackFraction
+	hasRoom := func() bool { return excess() <= -slack }
 	_, err := c.do(ctx, true, func(j *job) error {
 		if excess() <= 0 { // another writer has seen to it
 			return nil
 		}
 		return j.store.WithReserve(func(tight bool) error {
-			if err := j.plan(""); err != nil {
+			if err := j.applyPolicies(tight); err != nil {
 				return err
 			}
-			if err := j.reclaim(anyDead, tight); err != nil {
-				return err
+			if !hasRoom() && j.store.Clock().Held() {
+				if err := j.overrideHold(max(excess(), 0)+headroom, hasRoom, tight); err != nil {
+					return err
+				}
 			}
 			over := excess()
-			if over <= -headroom/slackFraction {
+			if over <= -slack {
 				return nil
 			}
 			return j.dropOldest(over+headroom, tight)
@@ -39,29 +44,62 @@ func (c *Cleaner) Shed(ctx context.Context, excess func() int64, headroom int64)
 	return err
 }
 
-// dropOldest frees so many bytes of the oldest messages.
-func (j *job) dropOldest(bytes int64, tight bool) error {
-	s, err := j.survey()
-	if err != nil {
-		return err
-	}
-	census := j.queries.Log.Removed()
-	var below commitlog.Position
-	err = vfs.Guard(func() error {
-		below = s.cut(bytes, census)
-		return nil
-	})
-	if err = errors.Join(err, census.Close()); err == nil && below > 0 {
-		err = j.trimBelow(below)
-	}
-	if err != nil {
+// applyPolicies kills what the policies let go, and reclaims all that is dead.
+func (j *job) applyPolicies(tight bool) error {
+	if err := j.plan(""); err != nil {
 		return err
 	}
 	return j.reclaim(anyDead, tight)
 }
 
-// cut returns about the position below which all has to go to free so many bytes, or zero if those
-// that are dead will do.
+// overrideHold lifts the hold from the oldest part of the log, so many more live bytes at a time, until the store
+// has room or no part is left. The clock may be wrong, so the rest stays protected.
+func (j *job) overrideHold(step int64, hasRoom func() bool, tight bool) error {
+	for bytes := step; ; bytes += step {
+		below, whole, err := j.cutFor(bytes)
+		if err != nil {
+			return err
+		}
+		j.unheldBelow = max(j.unheldBelow, below)
+		if err := j.applyPolicies(tight); err != nil {
+			return err
+		}
+		if whole || hasRoom() {
+			return nil
+		}
+	}
+}
+
+// dropOldest frees so many bytes of the oldest messages.
+func (j *job) dropOldest(bytes int64, tight bool) error {
+	below, _, err := j.cutFor(bytes)
+	if err != nil {
+		return err
+	}
+	if below > 0 {
+		if err := j.trimBelow(below); err != nil {
+			return err
+		}
+	}
+	return j.reclaim(anyDead, tight)
+}
+
+// cutFor surveys the log, and returns the survey's cut for so many bytes, and whether that is the log's end.
+func (j *job) cutFor(bytes int64) (below commitlog.Position, whole bool, err error) {
+	s, err := j.survey()
+	if err != nil {
+		return 0, false, err
+	}
+	census := j.queries.Log.Removed()
+	err = vfs.Guard(func() error {
+		below = s.cut(bytes, census)
+		return nil
+	})
+	return below, below == s.end(), errors.Join(err, census.Close())
+}
+
+// cut returns about the position below which all has to go to free so many bytes. That is zero if the bytes that
+// are dead already will do, and the end of the log if the whole log has to go.
 func (s *survey) cut(bytes int64, census *commitlog.RemovedSet) commitlog.Position {
 	for _, t := range s.segments {
 		bytes -= t.dead
@@ -75,7 +113,7 @@ func (s *survey) cut(bytes int64, census *commitlog.RemovedSet) commitlog.Positi
 		}
 		bytes -= t.kept()
 	}
-	return s.segments[len(s.segments)-1].Next
+	return s.end()
 }
 
 // trimBelow trims every queue past its last message below a position, and goes further if need be,

@@ -53,6 +53,9 @@ func (j *job) survey() (s survey, err error) {
 	return s, err
 }
 
+// end returns the end of the log as it was surveyed.
+func (s *survey) end() commitlog.Position { return s.segments[len(s.segments)-1].Next }
+
 // count adds a record that is not needed to its segment's tally.
 func (s *survey) count(at commitlog.Location, diedBy commitlog.Stamp) {
 	if in := &s.segments[s.last]; at.Position < in.Base || at.Position >= in.Next {

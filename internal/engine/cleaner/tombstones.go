@@ -1,6 +1,7 @@
 package cleaner
 
 import (
+	"context"
 	"errors"
 	"slices"
 
@@ -13,8 +14,10 @@ import (
 	"github.com/braidlog/braid/internal/view/viewset"
 )
 
-// Compaction works within a queue, but Latest looks in all of a topic's. So a tombstone may be all that
-// hides an older value in another queue, and no policy removes it while that value is alive.
+// Compaction works within a queue, but Latest looks in all of a topic's queues. So a queue's last tombstone for a
+// key may be all that hides an older value in another queue. While that value is alive, the tombstone outlasts
+// every policy, every trim, and the deletion of later values. Only a deletion that names it, its key or its queue
+// removes it.
 
 // expireTombstones kills the tombstones that a compaction first kept delete.retention.ms ago.
 func (p *planner) expireTombstones(s *subject) error {
@@ -23,27 +26,84 @@ func (p *planner) expireTombstones(s *subject) error {
 		if n.Kind != commitlog.KindCompacted {
 			continue
 		}
-		horizon, future := n.StoredAt.Add(s.deleteRetention), n.StoredAt > p.store.Now().Add(s.deleteRetention)
-		if horizon > p.now && !future {
-			restarted[n.Offset] = true
-			p.dueAt(horizon)
-			continue
-		}
-		if future && restarted[n.Offset] {
-			continue
-		}
-		tombstones, err := p.liveListed(n)
 		switch {
-		case err != nil || len(tombstones) == 0:
-		case future: // the clock was wrong, so their time starts again
-			p.dueAt(p.now.Add(s.deleteRetention))
-			err = p.restart(s.name, n.Offset, compaction.RangesOf(tombstones))
+		case n.StoredAt > p.store.Now().Add(s.deleteRetention):
+			if restarted[n.Offset] {
+				break
+			}
+			if err := p.restart(s, n); err != nil {
+				return err
+			}
+		case p.aged(n.StoredAt, n.Position, s.deleteRetention):
+			if err := p.expireListed(s, n); err != nil {
+				return err
+			}
+			continue
 		default:
-			err = p.expire(s.name, tombstones)
+			restarted[n.Offset] = true
 		}
+		if p.forced {
+			if err := p.expireSuperseded(s, n); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// expireListed expires the tombstones that a mark lists.
+func (p *planner) expireListed(s *subject, n compaction.Note) error {
+	tombstones, err := p.liveListed(n)
+	if err != nil {
+		return err
+	}
+	return p.expire(s.name, tombstones)
+}
+
+// expireSuperseded expires those of a mark's tombstones that compaction kept only because they hid a value. They
+// need not wait for delete.retention.ms, since a reader finds the later version.
+func (p *planner) expireSuperseded(s *subject, n compaction.Note) error {
+	tombstones, err := p.liveListed(n)
+	if err != nil {
+		return err
+	}
+	var superseded []commitlog.Offset
+	for _, offset := range tombstones {
+		key, _, err := keyAt(p.ctx, p.queries, s.name, offset)
 		if err != nil {
 			return err
 		}
+		err = p.queries.Lookup(p.ctx, &query.Lookup{Queue: s.name, Key: key, Raw: true}, func(m *commitlog.Record) bool {
+			if m.Offset >= s.Compacted { // It may be too young to supersede anything.
+				return true
+			}
+			if m.Offset > offset {
+				superseded = append(superseded, offset)
+			}
+			return false
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return p.expire(s.name, superseded)
+}
+
+// spareTombstones keeps alive the tombstones that a pass has found superseded, if they hide a value.
+func (p *planner) spareTombstones(queue commitlog.QueueName, pass *compaction.Pass) error {
+	var spared []commitlog.Offset
+	for key, offset := range pass.SupersededTombstones() {
+		hiding, err := hidingTombstone(p.ctx, p.queries, queue, []byte(key))
+		if err != nil {
+			return err
+		}
+		if hiding == offset {
+			pass.Spare(key)
+			spared = append(spared, offset)
+		}
+	}
+	if p.forced && len(spared) > 0 {
+		p.deferred = append(p.deferred, func() error { return p.expire(queue, spared) })
 	}
 	return nil
 }
@@ -74,10 +134,17 @@ func eachListedLive(views *viewset.Set, mark *commitlog.Record, visit func(consu
 	return nil
 }
 
-func (p *planner) restart(queue commitlog.QueueName, compacted commitlog.Offset, tombstones compaction.Ranges) error {
-	marks := tombstones.Marks(commitlog.KindCompacted, queue)
+// restart lists a mark's tombstones in a new mark, so that their time starts again. It is for a mark that was
+// stored while the clock stood in the future.
+func (p *planner) restart(s *subject, n compaction.Note) error {
+	tombstones, err := p.liveListed(n)
+	if len(tombstones) == 0 || err != nil {
+		return err
+	}
+	p.dueAt(p.clock.Now.Add(s.deleteRetention))
+	marks := compaction.RangesOf(tombstones).Marks(commitlog.KindCompacted, s.name)
 	for i := range marks {
-		marks[i].Offset = compacted
+		marks[i].Offset = n.Offset
 	}
 	return p.mark(marks...)
 }
@@ -87,17 +154,17 @@ func (p *planner) restart(queue commitlog.QueueName, compacted commitlog.Offset,
 func (p *planner) expire(queue commitlog.QueueName, tombstones []commitlog.Offset) error {
 	var dead, held []commitlog.Offset
 	for _, offset := range tombstones {
-		hiding, err := p.hidingTombstones(queue, offset, offset+1)
+		versions, key, err := withOlderVersions(p.ctx, p.queries, queue, offset)
 		if err != nil {
 			return err
 		}
-		if len(hiding) > 0 {
+		hiding, err := hidingTombstone(p.ctx, p.queries, queue, key)
+		if err != nil {
+			return err
+		}
+		if hiding == offset {
 			held = append(held, offset)
 			continue
-		}
-		versions, _, err := withOlderVersions(p.ctx, p.queries, queue, offset)
-		if err != nil {
-			return err
 		}
 		dead = append(dead, versions...)
 	}
@@ -107,40 +174,58 @@ func (p *planner) expire(queue commitlog.QueueName, tombstones []commitlog.Offse
 	return p.mark(compaction.RangesOf(dead).Marks(commitlog.KindDead, queue)...)
 }
 
-// trim kills a queue's messages below an offset, for retention. A tombstone that has to stay holds the
-// queue's start back, but none of the messages after it.
+// trim kills a queue's messages below an offset, for retention.
 func (p *planner) trim(s *subject, before commitlog.Offset) error {
 	var held []commitlog.Offset
 	if s.compacts {
 		var err error
-		held, err = p.hidingTombstones(s.name, s.Start, before)
+		held, err = hidingTombstones(p.ctx, p.queries, query.Range{Queue: s.name, From: s.Start, To: before})
 		if err != nil {
 			return err
 		}
 	}
+	marks, err := trimAround(p.views, s.name, before, held)
+	if err != nil {
+		return err
+	}
 	if len(held) == 0 {
 		s.Start = before
-		return p.mark(commitlog.Record{Kind: commitlog.KindTrim, Queue: s.name, Offset: before})
+		return p.mark(marks...)
+	}
+	s.Start = held[0]
+	again := *s
+	p.deferred = append(p.deferred, func() error { return p.trim(&again, before) })
+	return p.mark(marks...)
+}
+
+// trimAround returns the marks that kill a queue's messages below an offset, except for some tombstones, given in
+// order. The first of those holds the queue's start back, but none of the messages after it.
+func trimAround(
+	views *viewset.Set, queue commitlog.QueueName, before commitlog.Offset, held []commitlog.Offset,
+) ([]commitlog.Record, error) {
+	if len(held) == 0 {
+		return []commitlog.Record{{Kind: commitlog.KindTrim, Queue: queue, Offset: before}}, nil
 	}
 	var dead compaction.Ranges
-	q := consumequeue.Query{Queue: s.name, From: held[0], To: before, Below: p.visible}
-	err := p.eachLive(p.views, q, func(e consumequeue.Entry) bool {
+	q := consumequeue.Query{Queue: queue, From: held[0], To: before, Below: consumequeue.Unbounded}
+	err := views.EachLive(q, func(e consumequeue.Entry) bool {
 		if _, stays := slices.BinarySearch(held, e.Offset); !stays {
 			dead = dead.Add(compaction.Range{From: e.Offset, To: e.Offset + 1})
 		}
 		return true
 	})
 	if err != nil {
-		return err
+		return nil, err
 	}
-	marks := dead.Marks(commitlog.KindDead, s.name)
-	if held[0] > s.Start {
-		s.Start = held[0]
-		marks = append(marks, commitlog.Record{Kind: commitlog.KindTrim, Queue: s.name, Offset: s.Start})
+	marks := dead.Marks(commitlog.KindDead, queue)
+	state, err := views.Marks.State(queue)
+	if err != nil {
+		return nil, err
 	}
-	again := *s
-	p.deferred = append(p.deferred, func() error { return p.trim(&again, before) })
-	return p.mark(marks...)
+	if held[0] > state.Start {
+		marks = append(marks, commitlog.Record{Kind: commitlog.KindTrim, Queue: queue, Offset: held[0]})
+	}
+	return marks, nil
 }
 
 // finish writes a plan's last marks. The plan may have killed the values that tombstones were hiding, so
@@ -157,30 +242,52 @@ func (p *planner) finish() error {
 	return p.flush()
 }
 
-// hidingTombstones returns in order the tombstones in from..to-1 that hide an older value in another queue.
-func (p *planner) hidingTombstones(queue commitlog.QueueName, from, to commitlog.Offset) (hiding []commitlog.Offset, err error) {
+// noOffset is the offset of no message.
+const noOffset commitlog.Offset = -1
+
+// hidingTombstone returns the offset of a queue's last tombstone for a key, if another queue of the topic holds an
+// older value of that key. Otherwise it returns noOffset.
+func hidingTombstone(
+	ctx context.Context, queries *query.Runner, queue commitlog.QueueName, key []byte,
+) (commitlog.Offset, error) {
 	if queue.Internal() {
-		return nil, nil
+		return noOffset, nil
 	}
+	last, hides := noOffset, false
+	versions := query.Lookup{Queue: commitlog.JoinName(queue.Topic(), ""), Key: key, Raw: true}
+	err := queries.Lookup(ctx, &versions, func(m *commitlog.Record) bool {
+		if last != noOffset {
+			hides = m.Queue != queue && m.Body != nil
+		} else if m.Queue == queue && m.Body == nil {
+			last = m.Offset
+		}
+		return !hides
+	})
+	if !hides {
+		return noOffset, err
+	}
+	return last, err
+}
+
+// hidingTombstones returns in order the tombstones in a range that hide an older value in another queue. With an
+// error, it returns those that it has found so far.
+func hidingTombstones(ctx context.Context, queries *query.Runner, r query.Range) ([]commitlog.Offset, error) {
+	var found []commitlog.Offset
 	var failure error
-	r := query.Range{Queue: queue, From: from, To: to, Below: p.visible, Raw: true}
-	err = p.queries.Read(p.ctx, &r, func(m *commitlog.Record) bool {
+	r.Raw = true
+	err := queries.Read(ctx, &r, func(m *commitlog.Record) bool {
 		if m.Key == nil || m.Body != nil {
 			return true
 		}
-		var hides bool
-		older := query.Lookup{Queue: commitlog.JoinName(queue.Topic(), ""), Key: m.Key, Below: m.Position, Raw: true}
-		failure = p.queries.Lookup(p.ctx, &older, func(version *commitlog.Record) bool {
-			hides = version.Queue != queue && version.Body != nil
-			return !hides
-		})
-		if hides {
-			hiding = append(hiding, m.Offset)
+		var hiding commitlog.Offset
+		hiding, failure = hidingTombstone(ctx, queries, r.Queue, m.Key)
+		if hiding == m.Offset {
+			found = append(found, hiding)
 		}
 		return failure == nil
 	})
 	if errors.Is(err, errs.Trimmed) { // A deletion has overtaken the reading, which has not seen the rest.
 		return nil, command.ErrOutdated
 	}
-	return hiding, errors.Join(err, failure)
+	return found, errors.Join(err, failure)
 }

@@ -1,19 +1,29 @@
 package command
 
 import (
+	"bytes"
 	"slices"
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/compaction"
 	"github.com/braidlog/braid/internal/engine/dedupe"
+	"github.com/braidlog/braid/internal/view/cursors"
 	"github.com/braidlog/braid/internal/view/pending"
 )
 
 // A deletion is planned outside the append lock, so some of its records hold only if the store is still as
 // the plan found it. The functions here make those records, and decide them.
 
-// conditional is the Envelope of a mark that has a condition. The mark is stored without it.
-var conditional = []byte{1}
+// The Envelope of a mark says what to do besides adding it. The mark is stored without the Envelope.
+var (
+	// conditional makes the command outdated unless the mark's condition holds. A drop also deletes cursors.
+	conditional = []byte{1}
+	// withCursors makes a drop delete its queue's cursors.
+	withCursors = []byte{2}
+)
+
+// cursorsPerPage is how many of a dropped queue's cursors are listed at a time.
+const cursorsPerPage = 256
 
 // KillIfAlive returns the marks that kill pending records. The command is outdated if one of those has
 // ended, since its message may now be in a queue, where the plan has not seen it.
@@ -25,7 +35,14 @@ func KillIfAlive(queue commitlog.QueueName, offsets compaction.Ranges) []commitl
 	return marks
 }
 
-// DropIfAt returns the mark that drops a queue. The command is outdated if the queue has another next offset.
+// Drop returns the mark that drops a queue and deletes its cursors. Those are listed under the append lock, so
+// a group that is running cannot make one that the drop misses.
+func Drop(queue commitlog.QueueName) commitlog.Record {
+	return commitlog.Record{Kind: commitlog.KindDrop, Queue: queue, Envelope: withCursors}
+}
+
+// DropIfAt returns the mark that drops a queue and deletes its cursors. The command is outdated if the queue has
+// another next offset.
 func DropIfAt(queue commitlog.QueueName, next commitlog.Offset) commitlog.Record {
 	return commitlog.Record{Kind: commitlog.KindDrop, Queue: queue, Offset: next, Envelope: conditional}
 }
@@ -60,16 +77,42 @@ func (b *Batch) amend(r *commitlog.Record) error {
 	case len(r.Envelope) == 0:
 		return b.mark(*r)
 	}
-	holds, err := b.holds(r)
-	if err != nil {
-		return err
+	if bytes.Equal(r.Envelope, conditional) {
+		holds, err := b.holds(r)
+		if err != nil {
+			return err
+		}
+		if !holds {
+			return ErrOutdated
+		}
 	}
-	if !holds {
-		return ErrOutdated
+	if r.Kind == commitlog.KindDrop {
+		if err := b.deleteCursors(r.Queue); err != nil {
+			return err
+		}
 	}
 	mark := *r
 	mark.Envelope = nil
 	return b.mark(mark)
+}
+
+// deleteCursors deletes every cursor on a queue. The listing may include deleted cursors, depending on how far the
+// view has been merged, but those add no record.
+func (b *Batch) deleteCursors(queue commitlog.QueueName) error {
+	for listing := cursors.OnQueue(queue, "", ""); !listing.Done(); {
+		ids, rest, err := b.views.Cursors.List(listing, cursorsPerPage)
+		if err != nil {
+			return err
+		}
+		for _, id := range ids {
+			deletion := Move(id, cursors.Value{Offset: cursors.None})
+			if err := b.move(&deletion, &noTerms); err != nil {
+				return err
+			}
+		}
+		listing = rest
+	}
+	return nil
 }
 
 // holds reports whether the condition of a mark does.

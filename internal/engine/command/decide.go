@@ -22,11 +22,11 @@ type Batch struct {
 	Records  []commitlog.Record // none if the command changes nothing
 	Receipts []Receipt          // one for each message
 
-	views  *viewset.Set
-	log    *commitlog.Log
-	now    commitlog.Stamp
-	expiry commitlog.Stamp // see Clock
-	owed   bool
+	views *viewset.Set
+	log   *commitlog.Log
+	now   commitlog.Stamp
+	clock Clock
+	owed  bool
 
 	// What the batch has done so far, which the views do not know yet.
 	recent [view.RecentSlots]queueEnd
@@ -46,7 +46,8 @@ type queueEnd struct {
 func (b *Batch) Decide(views *viewset.Set, log *commitlog.Log, c *Command, clock Clock) error {
 	now := clock.Now
 	b.views, b.log = views, log
-	b.now, b.expiry = now, clock.Expiry
+	b.now = now
+	b.clock = clock
 	b.owed = c.AlreadyAccepted()
 	var err error
 	switch {
@@ -86,12 +87,17 @@ func (b *Batch) Reset() {
 	b.Records, b.Receipts, b.filled, b.views = b.Records[:0], b.Receipts[:0], 0, nil
 }
 
-func (b *Batch) addAll(c *Command) (err error) {
-	for i := 0; i < len(c.Records) && err == nil; i++ {
-		switch r := &c.Records[i]; r.Kind {
+// addAll decides each of a command's records, in order.
+func (b *Batch) addAll(c *Command) error {
+	guarded := false
+	for i := range c.Records {
+		r := &c.Records[i]
+		var err error
+		switch r.Kind {
 		case commitlog.KindMessage:
 			err = b.message(r, c.terms(i))
 		case commitlog.KindCursor:
+			guarded = guarded || len(r.Envelope) > 0
 			err = b.move(r, c.terms(i))
 		case commitlog.KindSettings:
 			if b.views.Settings.Changes(r) {
@@ -100,8 +106,14 @@ func (b *Batch) addAll(c *Command) (err error) {
 		default:
 			err = b.amend(r)
 		}
+		if err != nil {
+			return err
+		}
 	}
-	return err
+	if guarded { // Only a group's own commit has both a guard and messages.
+		return b.flagDeadLetterTopics(c)
+	}
+	return nil
 }
 
 func (b *Batch) nextOf(queue commitlog.QueueName) (commitlog.Offset, error) {

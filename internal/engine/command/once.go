@@ -119,7 +119,8 @@ func (b *Batch) recall(key dedupe.Key, visit func(*commitlog.Record)) (kind comm
 
 func (b *Batch) withinWindow(receipt *commitlog.Record) bool {
 	window := b.views.Settings.Get(dedupe.TopicOf(receipt.Queue), settings.DedupeWindowMs)
-	return window > 0 && b.expiry < dedupe.Since(receipt).Add(window.Duration())
+	since := dedupe.Since(receipt)
+	return window > 0 && b.clock.ExpiryFor(since) < since.Add(window.Duration())
 }
 
 // newest visits the last live record with a key in an internal topic, if there is one. It reads the

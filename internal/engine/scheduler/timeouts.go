@@ -100,25 +100,35 @@ func (k *Timeouts) consult(ctx context.Context, ask Resolver, t *pending.Transac
 	return commit, err == nil
 }
 
-// overdue visits the transactions that are past their deadlines, and returns the next deadline, or nil.
-func (r Releaser) overdue(ctx context.Context, visit func(*pending.Transaction) error) (next *commitlog.Time, err error) {
+// overdue visits the transactions that are past their deadlines, and returns the first deadline that lies in the
+// future, or nil. It passes over the transactions that a hold protects.
+func (r Releaser) overdue(ctx context.Context, visit func(*pending.Transaction) error) (*commitlog.Time, error) {
 	if err := r.Queries.WaitVisible(ctx); err != nil {
 		return nil, err
 	}
 	var damage error
-	for d := (query.Due{Transactions: true}); err == nil && next == nil && !d.Done(); {
+	for d := (query.Due{Transactions: true}); !d.Done(); {
 		var t *pending.Transaction
-		err = r.each(ctx, &d, &damage, func(begin *commitlog.Record) bool {
+		err := r.each(ctx, &d, &damage, func(begin *commitlog.Record) bool {
 			t = new(pending.TransactionOf(begin))
 			return false
 		})
-		switch {
-		case err != nil || t == nil:
-		case r.Store.Clock().Expiry.Time().Before(t.Deadline):
-			next = &t.Deadline
-		default:
-			err = visit(t)
+		if err != nil {
+			return nil, errors.Join(err, damage)
+		}
+		if t == nil {
+			continue
+		}
+		clock := r.Store.Clock()
+		if clock.Now.Time().Before(t.Deadline) {
+			return &t.Deadline, damage
+		}
+		if clock.ExpiryFor(t.PreparedAt).Time().Before(t.Deadline) {
+			continue
+		}
+		if err := visit(t); err != nil {
+			return nil, errors.Join(err, damage)
 		}
 	}
-	return next, errors.Join(err, damage)
+	return nil, damage
 }

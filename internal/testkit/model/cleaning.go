@@ -79,10 +79,13 @@ func (c *Cleaning) superseded(m *Message) bool {
 	return slices.ContainsFunc(c.Before.Messages, func(o *Message) bool { return supersedes(o, m) && !c.young(o) })
 }
 
-// hidesValue reports whether a message is a tombstone in a compacted topic, and a state has an older value
-// of its key in another of the topic's queues.
+// hidesValue reports whether a message is its queue's last tombstone for a key in a compacted topic, and a state
+// has an older value of that key in another of the topic's queues.
 func (c *Cleaning) hidesValue(m *Message, s *State) bool {
 	if !isTombstone(m) || !c.Before.Compacts(m.Queue.Topic()) {
+		return false
+	}
+	if slices.ContainsFunc(c.Before.Messages, func(o *Message) bool { return isTombstone(o) && supersedes(o, m) }) {
 		return false
 	}
 	place := slices.IndexFunc(c.Before.Messages, func(o *Message) bool { return Same(o, m) })
@@ -114,7 +117,7 @@ func (c *Cleaning) Permits(after *State) error {
 		switch {
 		case len(kept) > 0 && Same(kept[0], m) && !trimmed:
 			kept = kept[1:]
-		case c.hidesValue(m, after) && !c.superseded(m):
+		case c.hidesValue(m, after):
 			return fmt.Errorf("cleaning has removed %s, which hides a value in another queue", name(m))
 		case (trimmed || c.behindTombstone(m)) && c.mayTrim(m), c.mayCompact(m, after):
 		default:
@@ -169,7 +172,8 @@ func (c *Cleaning) Finished(after *State) error {
 			return fmt.Errorf("retention has left %s", name(m))
 		}
 		compacts := after.Compacts(m.Queue.Topic()) && (c.Erases || c.setting(m, settings.MinCompactionLagMs, 0) == 0)
-		if compacts && slices.ContainsFunc(after.Messages, func(o *Message) bool { return supersedes(o, m) }) {
+		superseded := slices.ContainsFunc(after.Messages, func(o *Message) bool { return supersedes(o, m) })
+		if compacts && superseded && !c.hidesValue(m, after) {
 			return fmt.Errorf("compaction has left %s", name(m))
 		}
 	}

@@ -19,15 +19,32 @@ type Deletion struct {
 	Pending bool // it reaches scheduled and prepared messages too
 }
 
+// hidesValue reports whether a message is a tombstone that has to stay, since it hides a value in another queue.
+func (s *State) hidesValue(m *Message) bool { return (&Cleaning{Before: s}).hidesValue(m, s) }
+
+// DeleteBefore removes a queue's messages below an offset, except for the tombstones that hide a value. The first
+// of those becomes the queue's start.
+func (s *State) DeleteBefore(queue commitlog.QueueName, before commitlog.Offset) *State {
+	below := func(m *Message) bool { return m.Queue == queue && m.Offset < before }
+	start := before
+	if held := s.Where(func(m *Message) bool { return below(m) && s.hidesValue(m) }); len(held) > 0 {
+		start = held[0].Offset
+	}
+	return s.Without(func(m *Message) bool { return below(m) && !s.hidesValue(m) }).Trim(queue, start)
+}
+
 // Delete removes messages, in compacted topics the versions that they have superseded, and the dead letters
-// of all those. It returns how many it has removed, without the dead letters.
+// of all those. It keeps a superseded tombstone that hides a value. It returns how many messages it has removed,
+// without the dead letters.
 func (s *State) Delete(d Deletion) (_ *State, count int64) {
 	selected := s.Where(d.Selects)
-	doomed := func(m *Message) bool {
-		return d.Selects(m) || s.Compacts(m.Queue.Topic()) && slices.ContainsFunc(selected, func(later *Message) bool { return supersedes(later, m) })
+	covered := func(m *Message) bool {
+		supersedesIt := func(later *Message) bool { return supersedes(later, m) }
+		return d.Selects(m) || s.Compacts(m.Queue.Topic()) && slices.ContainsFunc(selected, supersedesIt)
 	}
-	next := s.Without(func(m *Message) bool { return doomed(m) || slices.ContainsFunc(originals(m), doomed) })
-	count = int64(len(s.Where(doomed)))
+	dies := func(m *Message) bool { return d.Selects(m) || covered(m) && !s.hidesValue(m) }
+	next := s.Without(func(m *Message) bool { return dies(m) || slices.ContainsFunc(originals(m), covered) })
+	count = int64(len(s.Where(dies)))
 	if !d.Pending {
 		return next, count
 	}

@@ -39,7 +39,7 @@ func (s *Sim) deleteSomething() error {
 	case kind < 3:
 		return s.atomic(before.Drop(queue), func() error { return c.DropQueue(s.ctx, queue) })
 	case kind < 6:
-		return s.atomic(before.Trim(queue, offset), func() error { return c.Trim(s.ctx, queue, offset) })
+		return s.atomic(before.DeleteBefore(queue, offset), func() error { return c.Trim(s.ctx, queue, offset) })
 	case kind < 11:
 		at := func(m *model.Message) bool { return m.Queue == queue && m.Offset == offset }
 		return counted(model.Deletion{Selects: at}, func() (int64, error) { return c.DeleteAt(s.ctx, queue, offset) })
