@@ -83,6 +83,10 @@ func (r *Runner) TokenNow(ctx context.Context) (Token, error) {
 	var deaths commitlog.Position
 	err := r.run(ctx, &below, func(s *session) (err error) {
 		deaths = s.lastDeath() // the follower's snapshot lacks what those marks have killed
+		if s.CurrentHistory != nil {
+			// What a node knows of the last mark depends on when it has restarted, and all have to give one token.
+			deaths = below
+		}
 		h, _, err = s.historyAt(below, History{})
 		return err
 	})
