@@ -6,5 +6,5 @@ sabotage "committing for a reader that took all and left" cmd/store/drain.go 's/
 sabotage "oldest first under a limit" cmd/store/consume.go 's/if k.left < math.MaxInt {/if false {/' TestConsumeWithALimitTakesTheOldestFirst ./cmd/store
 sabotage "a retirement counting as a change of settings" internal/view/settings/view.go 's/last := s.retiredAt/last := s.retiredAt * 0/' TestUnsetTopicKnowsWhereItsRecordsLie ./internal/view/settings
 sabotage "keeping a topic's row above an older one" internal/view/settings/erase.go 's/if oldest \&\& /if (oldest || true) \&\& /' TestMergeUncoversNoOlderRow ./internal/view/settings
-sabotage "the refusal of a store's setting for a topic" internal/view/settings/change.go 's/.level == storeOnly/.level > storeOnly/' TestSettingsOfTheWholeStoreAreRefusedForATopic ./tests/integration
+sabotage "the refusal of a store's setting for a topic" internal/view/settings/change.go 's/.sharing == storeOnly/.sharing > storeOnly/' TestSettingsOfTheWholeStoreAreRefusedForATopic ./tests/integration
 sabotage "the refusal to reset a group with only some cursors" internal/admin/ops/cursors.go 's/existing > 0 && missing > 0/false/' TestResetCountsACursorOnAQueueWithoutMessages ./internal/admin/ops

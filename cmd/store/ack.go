@@ -42,7 +42,8 @@ func (t *tally) addOne(offset braid.Offset, duplicate bool) {
 		t.duplicates++
 		return
 	}
-	if t.stored++; offset == braid.NoOffset {
+	t.stored++
+	if offset == braid.NoOffset {
 		t.scheduled++
 	}
 }

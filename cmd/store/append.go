@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -93,7 +92,7 @@ func (b *batcher) addStream(name string, src io.Reader) error {
 func appendWith(c *call, fill func(*batcher) error) error {
 	b := &batcher{call: c, keyless: map[string]bool{}}
 	if dir, _ := c.dir(); holdsLog(dir) {
-		// Opening makes nothing here. A locked store is told of without waiting for a first line,
+		// Opening makes nothing here. A locked store is reported without waiting for a first line,
 		// and the settings that the input is checked against cannot change.
 		if err := b.open(); err != nil {
 			return err
@@ -142,7 +141,10 @@ func (b *batcher) eachMessage(name string, src io.Reader, beforeWait func() erro
 			return fmt.Errorf("%s: %w", name, err)
 		}
 		trial.Reset()
-		if err := cmp.Or(entry.AddTo(&trial), b.checkKey(&entry)); err != nil {
+		if err := entry.AddTo(&trial); err != nil {
+			return fmt.Errorf("%s: line %d: %w", name, entry.Line, err)
+		}
+		if err := b.checkKey(&entry); err != nil {
 			return fmt.Errorf("%s: line %d: %w", name, entry.Line, err)
 		}
 		if err := visit(&entry); err != nil {
@@ -156,12 +158,20 @@ func messagesIn(c *call, src io.Reader) (next func() (msgjson.Entry, error), err
 	defaults := c.messageDefaults()
 	if !rawFlag.on(c) {
 		text, err := textinput.Decode(src, textinput.Syntax)
-		return msgjson.NewReader(text, defaults).Next, err
+		if err != nil {
+			return nil, err
+		}
+		return msgjson.NewReader(text, defaults).Next, nil
 	}
 	text, err := textinput.Decode(src, textinput.Any)
+	if err != nil {
+		return nil, err
+	}
 	lines := textinput.NewLines(text, limits.MessageBytes)
 	return func() (msgjson.Entry, error) {
 		body, err := lines.Next()
-		return msgjson.Entry{Message: braid.Message{Body: body}, Topic: defaults.Topic, Queue: defaults.Queue, Line: lines.Number()}, err
-	}, err
+		entry := msgjson.Entry{Topic: defaults.Topic, Queue: defaults.Queue, Line: lines.Number()}
+		entry.Body = body
+		return entry, err
+	}, nil
 }

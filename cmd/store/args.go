@@ -32,7 +32,9 @@ func arrange(commands []*command, args []string) ([]string, error) {
 	}
 	path, rest := []string{cmd.name}, args[1:]
 	if sub, at := cmd.subcommandIn(rest); sub != nil {
-		cmd, path, rest = sub, append(path, sub.name), slices.Concat(rest[:at], rest[at+1:])
+		cmd = sub
+		path = append(path, sub.name)
+		rest = slices.Concat(rest[:at], rest[at+1:])
 	}
 	rest, err := cmd.flagsFirst(rest)
 	if err != nil {
@@ -103,7 +105,8 @@ func (cmd *command) flagsFirst(args []string) ([]string, error) {
 			}
 			arg += "=" + args[i]
 		}
-		flags, seen = append(flags, arg), append(seen, f.name())
+		flags = append(flags, arg)
+		seen = append(seen, f.name())
 	}
 	if len(plain) > cmd.maxArgs {
 		return nil, cmd.strayArgument(plain[cmd.maxArgs])

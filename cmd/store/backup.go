@@ -43,7 +43,10 @@ func (r copyReport) print(c *call, headline string) error {
 	if r.LastStoredAt != nil {
 		last = "Its last record was stored at " + *r.LastStoredAt + "."
 	}
-	return errors.Join(c.sayf("%s", headline), c.sayf("%s", last))
+	if err := c.sayf("%s", headline); err != nil {
+		return err
+	}
+	return c.sayf("%s", last)
 }
 
 func (r copyReport) size() string { return sizeCell(r.Bytes) + " in " + counted(r.Segments, "segment") }

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"errors"
 	"math"
 	"time"
@@ -95,5 +94,9 @@ func runBench(c *call) error {
 	for i, r := range results {
 		rows[i] = benchRow{r.Work, r.Unit, int64(math.Round(r.PerSecond)), r.Median, r.Percent99}
 	}
-	return cmp.Or(err, printAll(c, benchLayout, rows...))
+	printErr := printAll(c, benchLayout, rows...)
+	if err != nil {
+		return err
+	}
+	return printErr
 }

@@ -82,8 +82,11 @@ func (c *call) certsDirectory() certs.Directory {
 // tlsOf returns what a node connects with, or nil for plain TCP. Without a name it takes any node's
 // certificate, since each is good for everything.
 func (c *call) tlsOf(name string) (*tls.Config, error) {
-	if err := c.exclude(plainFlag, "goes without TLS", certsFlag); err != nil || plainFlag.on(c) {
+	if err := c.exclude(plainFlag, "goes without TLS", certsFlag); err != nil {
 		return nil, err
+	}
+	if plainFlag.on(c) {
+		return nil, nil
 	}
 	directory := c.certsDirectory()
 	if directory == "" {

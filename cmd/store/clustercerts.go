@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -98,13 +97,15 @@ func wantedPairs(c *call, directory certs.Directory) (nodes []pairRow, _ error) 
 		if hasHosts {
 			node.Hosts = splitList(hosts)
 		}
-		err := certs.CheckName(name)
+		if err := certs.CheckName(name); err != nil {
+			return nil, c.usagef("%s", describe(err))
+		}
 		for _, host := range node.Hosts {
-			err = cmp.Or(err, certs.CheckHost(host))
+			if err := certs.CheckHost(host); err != nil {
+				return nil, c.usagef("%s", describe(err))
+			}
 		}
 		switch {
-		case err != nil:
-			return nil, c.usagef("%s", describe(err))
 		case slices.ContainsFunc(nodes, func(other pairRow) bool { return strings.EqualFold(other.Name, name) }):
 			return nil, c.usagef("the name %q is given twice; keep one", name)
 		case directory.Has(name):

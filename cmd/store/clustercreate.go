@@ -29,14 +29,15 @@ type createdNode struct {
 
 func runClusterCreate(c *call) error {
 	dir, err := c.dir()
-	if err == nil {
-		err = c.require(nameFlag)
-	}
 	if err != nil {
 		return err
 	}
+	if err := c.require(nameFlag); err != nil {
+		return err
+	}
 	node := createdNode{dir, nameFlag.of(c), addrFlag.or(c, replica.DefaultAddr)}
-	switch err := cluster.Create(dir, cluster.Config{Name: node.Name, Addr: node.Addr, Options: braid.Options{Logger: c.logger()}}); {
+	config := cluster.Config{Name: node.Name, Addr: node.Addr, Options: braid.Options{Logger: c.logger()}}
+	switch err := cluster.Create(dir, config); {
 	case errors.Is(err, braid.ErrConflict):
 		return &failure{exitFailed, err, `Start it with "store cluster run". To found another cluster with its data, first remove the directory raft in it.`}
 	case err != nil:
@@ -44,7 +45,8 @@ func runClusterCreate(c *call) error {
 	case jsonFlag.on(c):
 		return c.jsonLines().Encode(node)
 	}
-	return errors.Join(
-		c.sayf("The store in %s is now node %s of a new cluster, at %s.", dir, node.Name, node.Addr),
-		c.sayf(`Start it with the application or "store cluster run", and then the others with --peers %s.`, node.Addr))
+	if err := c.sayf("The store in %s is now node %s of a new cluster, at %s.", dir, node.Name, node.Addr); err != nil {
+		return err
+	}
+	return c.sayf(`Start it with the application or "store cluster run", and then the others with --peers %s.`, node.Addr)
 }

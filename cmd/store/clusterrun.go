@@ -94,9 +94,9 @@ func nodeConfig(c *call) (config cluster.Config, err error) {
 	if config.TLS, err = c.tlsOf(config.Name); err != nil {
 		return config, err
 	}
-	// Open would refuse it too, but its error could not be told from the others, for a hint.
+	// Open would refuse it too, but its error could not be distinguished from the others, for a hint.
 	if err := (transport.Security{TLS: config.TLS}).CheckAddr(config.Addr); err != nil {
-		host, _, _ := net.SplitHostPort(config.Addr) // parseAddr has
+		host, _, _ := net.SplitHostPort(config.Addr) // parseAddr has checked it
 		return config, &failure{exitUsage, err, fmt.Sprintf(`Remove its two files, and run "store cluster certs %s=%s".`, config.Name, host)}
 	}
 	return config, nil
@@ -105,9 +105,9 @@ func nodeConfig(c *call) (config cluster.Config, err error) {
 // serveNode returns once the command is interrupted, or with the reason why the node can do no more.
 func serveNode(c *call, s *braid.Store, log *slog.Logger) (err error) {
 	if adminFlag.on(c) {
-		socket, failure := admin.Listen(s)
-		if failure != nil {
-			return failure
+		socket, listenErr := admin.Listen(s)
+		if listenErr != nil {
+			return listenErr
 		}
 		defer func() { err = errors.Join(err, socket.Close()) }()
 	}

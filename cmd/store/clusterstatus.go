@@ -61,11 +61,16 @@ func runClusterStatus(c *call) error {
 	for i, m := range members {
 		rows[i] = memberRow{Name: m.Name, Addr: m.Addr, Role: m.Role, Spare: m.Spare, Trouble: strings.ReplaceAll(m.Trouble, "\n", "; ")}
 		if m.Role != cluster.Unreachable {
-			rows[i].Term, rows[i].Applied, rows[i].Position = new(int64(m.Term)), new(int64(m.Applied)), new(int64(m.Position))
+			rows[i].Term = new(int64(m.Term))
+			rows[i].Applied = new(int64(m.Applied))
+			rows[i].Position = new(int64(m.Position))
 		}
 	}
 	printErr := printAll(c, memberLayout, rows...)
-	return cmp.Or(checkAvailable(members), printErr)
+	if err := checkAvailable(members); err != nil {
+		return err
+	}
+	return printErr
 }
 
 // checkAvailable says why members could not take a write. A leader does not count once another
@@ -80,14 +85,15 @@ func checkAvailable(members []cluster.Member) error {
 		if m.Role == cluster.Leader || m.Role == cluster.Follower {
 			up++
 		}
-		if term = max(term, m.Term); m.Role == cluster.Leader {
+		term = max(term, m.Term)
+		if m.Role == cluster.Leader {
 			ledTerm = max(ledTerm, m.Term)
 		}
 	}
 	switch {
 	case 2*up <= voters:
 		return &failure{exitFailed, fmt.Errorf("the cluster has no majority: %d of %d voters answered", up, voters),
-			"Start the members that are unreachable, or mend the network."}
+			"Start the members that are unreachable, or repair the network."}
 	case ledTerm == 0 || ledTerm < term:
 		return &failure{exitFailed, errors.New("the cluster has no leader"),
 			"An election takes a few seconds. If this lasts, see whether the nodes can reach each other."}

@@ -19,8 +19,8 @@ const (
 	// completeWord is the hidden command that the completion scripts call.
 	completeWord = "__complete"
 
-	maxCompletions     = 1000
-	completionPatience = 2 * time.Second
+	maxCompletions    = 1000
+	completionTimeout = 2 * time.Second
 )
 
 // A completion is what may stand in place of a line's last word.
@@ -36,7 +36,7 @@ func printCompletions(ctx context.Context, con *console, args []string) error {
 	if len(args) == 0 || len(args) > 2 || len(args) == 2 && !strings.HasSuffix(args[0], args[1]) {
 		return usageIn("store completion", "%s takes a command line, and perhaps its last word", completeWord)
 	}
-	ctx, cancel := context.WithTimeout(ctx, completionPatience)
+	ctx, cancel := context.WithTimeout(ctx, completionTimeout)
 	defer cancel()
 	words, _ := shellword.Split(args[0])
 	found := complete(ctx, words)
@@ -107,7 +107,8 @@ func scanLine(cmd *command, words []string) *partialLine {
 	for _, word := range words {
 		switch f, hasValue := cmd.flagFor(word); {
 		case line.awaited != nil:
-			line.given[line.awaited.name()], line.awaited = word, nil
+			line.given[line.awaited.name()] = word
+			line.awaited = nil
 		case word == "--" || line.flagsEnded:
 			line.flagsEnded = true
 		case f != nil && f.takesValue() && !hasValue:

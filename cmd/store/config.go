@@ -81,8 +81,8 @@ func runConfig(c *call) error {
 	})
 }
 
-// noteNearTopic tells of a --topic that looks like a slip for another. Any other unknown topic is
-// no cause for a word, since settings may come before messages. It gives up quietly.
+// noteNearTopic mentions a --topic that looks like a misspelling of another. It says nothing of other
+// unknown topics, since settings may come before messages, and ignores errors.
 func noteNearTopic(c *call, t target) {
 	topic := topicFlag.of(c)
 	if topic == "" {

@@ -45,7 +45,7 @@ func (con *console) sayf(format string, args ...any) error {
 }
 
 // syncOutput makes what has been flushed survive a power cut, if standard output is a plain file.
-// Some file systems only tell of a full disk then.
+// Some file systems only report a full disk then.
 func (con *console) syncOutput() error {
 	f, ok := con.dst.(*os.File)
 	if !ok {
@@ -62,7 +62,7 @@ func (con *console) notef(format string, args ...any) {
 	con.mu.Lock()
 	defer con.mu.Unlock()
 	con.drawStatus("")
-	_, _ = fmt.Fprintln(con.stderr, table.Escape(fmt.Sprintf(format, args...))) // there is nowhere else to tell
+	_, _ = fmt.Fprintln(con.stderr, table.Escape(fmt.Sprintf(format, args...))) // there is nowhere else to report it
 }
 
 func (con *console) warnf(format string, args ...any) { con.notef("store: warning: "+format, args...) }

@@ -160,8 +160,11 @@ func (k *consumer) printBacklog(b *queueBacklog, isNext func(*braid.Record) bool
 			strings.TrimPrefix(describe(err), braid.ErrTrimmed.Error()+": "))
 		err = k.printFrom(b, braid.Start, isNext) // which now lies past all that was printed
 	}
-	if err != nil || k.left == 0 {
+	if err != nil {
 		return err
+	}
+	if k.left == 0 {
+		return nil
 	}
 	return k.pass(b, b.info.Next) // the queue's last offsets may have no messages
 }

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -102,13 +101,17 @@ func runCrashtest(c *call) error {
 		modes = []string{modeFlag.of(c)}
 	}
 	var rows []crashRow
-	for i := 0; i < len(modes) && err == nil; i++ {
-		var row crashRow
-		if row, err = crashInMode(c, config, modes[i]); err == nil || errors.Is(err, crashtest.ErrViolation) {
+	for _, mode := range modes {
+		row, err := crashInMode(c, config, mode)
+		if err == nil || errors.Is(err, crashtest.ErrViolation) {
 			rows = append(rows, row)
 		}
+		if err != nil {
+			_ = printAll(c, crashLayout, rows...) // the test's failure is the one to report
+			return err
+		}
 	}
-	if err := cmp.Or(err, printAll(c, crashLayout, rows...)); err != nil {
+	if err := printAll(c, crashLayout, rows...); err != nil {
 		return err
 	}
 	c.notef("Every acknowledged message survived %s.", counted(len(modes)*config.Rounds, "round"))

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"strings"
@@ -73,7 +72,12 @@ func runDelete(c *call) error {
 		if err := remove(c, t); err != nil {
 			return err
 		}
-		return cmp.Or(d.erase(c, t), d.print(c)) // the deletion stands even if the erasure fails
+		eraseErr := d.erase(c, t)
+		printErr := d.print(c) // the deletion stands even if the erasure has failed
+		if eraseErr != nil {
+			return eraseErr
+		}
+		return printErr
 	})
 }
 
@@ -191,8 +195,11 @@ func (d *deletion) print(c *call) (err error) {
 	default:
 		err = c.sayf("Deleted %s.", d)
 	}
-	if err == nil && d.Erased {
-		err = c.sayf("Erased the bytes of every dead message from the store's files.")
+	if err != nil {
+		return err
 	}
-	return err
+	if d.Erased {
+		return c.sayf("Erased the bytes of every dead message from the store's files.")
+	}
+	return nil
 }

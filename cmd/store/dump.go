@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -62,7 +61,10 @@ func printDump(c *call, name string, walk func(dump.Sink) error) error {
 				Record: func(r *commitlog.Record, state dump.State) error { return records.emit(rows.of(r, state)) },
 				Entry:  func(fields []slog.Attr) error { return entries.emit(fields) },
 				Flaw: func(f commitlog.Flaw) error {
-					first, flaws = cmp.Or(first, f.Damage), flaws+1
+					if flaws == 0 {
+						first = f.Damage
+					}
+					flaws++
 					return records.emit(rowOfFlaw(f))
 				},
 			})

@@ -1,8 +1,6 @@
 package main
 
 import (
-	"cmp"
-
 	"github.com/braidlog/braid"
 	"github.com/braidlog/braid/cmd/store/internal/timetext"
 	"github.com/braidlog/braid/commitlog"
@@ -39,6 +37,10 @@ func runDumpEpochs(c *call) error {
 		if err == nil && len(rows) == 0 {
 			c.notef("The store has never been part of a cluster, so it has no epochs.")
 		}
-		return cmp.Or(err, printAll(c, epochLayout, rows...))
+		printErr := printAll(c, epochLayout, rows...)
+		if err != nil {
+			return err
+		}
+		return printErr
 	})
 }

@@ -57,35 +57,44 @@ func (m *rowMaker) addInternal(row *recordRow, r *commitlog.Record) {
 	case commitlog.KindCursor:
 		row.setCursor(cursors.IDOf(string(r.Key)), cursors.ValueOf(r.Body))
 	case commitlog.KindReceipt:
-		row.Digest, row.Receipts = hex.EncodeToString(r.Key), receiptsIn(r)
+		row.Digest = hex.EncodeToString(r.Key)
+		row.Receipts = receiptsIn(r)
 		if len(row.Receipts) == 1 {
 			row.Topic, row.Queue = row.Receipts[0].Topic, row.Receipts[0].Queue
 		}
 	case commitlog.KindEpoch:
-		row.Serial, row.Term, row.Leader = nil, &r.Offset, string(r.Body)
+		row.Serial = nil
+		row.Term = &r.Offset
+		row.Leader = string(r.Body)
 	case commitlog.KindScheduled:
 		row.setHeld(r)
 	case commitlog.KindBegin:
 		m.begun = pending.TransactionOf(r)
-		row.Transaction, row.Messages, row.Deadline = m.begun.Name, new(m.begun.Messages), timetext.Format(m.begun.Deadline.Std())
+		row.Transaction = m.begun.Name
+		row.Messages = new(m.begun.Messages)
+		row.Deadline = timetext.Format(m.begun.Deadline.Std())
 	case commitlog.KindPrepared:
-		if row.setHeld(r); m.begun.From <= r.Offset && r.Offset < m.begun.To {
+		row.setHeld(r)
+		if m.begun.From <= r.Offset && r.Offset < m.begun.To {
 			row.Transaction = m.begun.Name
 		}
 	case commitlog.KindCommit, commitlog.KindAbort:
-		row.Transaction, row.Receipts = string(r.Envelope), receiptsIn(r)
+		row.Transaction = string(r.Envelope)
+		row.Receipts = receiptsIn(r)
 	}
 }
 
-// setProgress describes the stub that ends each of a cluster's batches.
-func (r *recordRow) setProgress(p decide.AppliedIndex) {
+// setAppliedIndex describes the stub that ends each of a cluster's batches.
+func (r *recordRow) setAppliedIndex(p decide.AppliedIndex) {
 	index, commands := p.Split()
-	if r.Offset, r.RaftIndex = nil, &index; commands != decide.EntryCommands {
+	r.Offset = nil
+	r.RaftIndex = &index
+	if commands != decide.EntryCommands {
 		r.Commands = &commands
 	}
 }
 
-// clusterDetail words an epoch or a progress.
+// clusterDetail words an epoch or an applied index.
 func (r *recordRow) clusterDetail() string {
 	switch {
 	case r.Term != nil:
@@ -110,7 +119,9 @@ func (r *recordRow) setCursor(id cursors.ID, v cursors.Value) {
 		r.Offset = &v.Offset
 	}
 	if v.Attempts > 0 {
-		r.Attempts, r.RetryAt, r.LastError = v.Attempts, timetext.Format(v.At.Time().Std()), v.Cause
+		r.Attempts = v.Attempts
+		r.RetryAt = timetext.Format(v.At.Time().Std())
+		r.LastError = v.Cause
 	}
 }
 
@@ -122,7 +133,8 @@ func (r *recordRow) setHeld(held *commitlog.Record) {
 		return
 	}
 	r.Topic, r.Queue = released.Queue.Split()
-	if r.setMessage(held); held.OwnTime {
+	r.setMessage(held)
+	if held.OwnTime {
 		r.Time = timetext.Format(held.Time.Std())
 	}
 	if held.Kind == commitlog.KindScheduled || terms.Scheduled {

@@ -80,7 +80,8 @@ func (m *rowMaker) of(r *commitlog.Record, state dump.State) *recordRow {
 	row.Internal, row.Topic, row.Queue = dump.Split(r.Queue)
 	switch r.Kind {
 	case commitlog.KindMessage:
-		row.Offset, row.Time = &r.Offset, timetext.Format(r.Time.Std())
+		row.Offset = &r.Offset
+		row.Time = timetext.Format(r.Time.Std())
 		row.setMessage(r)
 	case commitlog.KindSettings:
 		row.Settings = settingsIn(r)
@@ -89,7 +90,8 @@ func (m *rowMaker) of(r *commitlog.Record, state dump.State) *recordRow {
 	case commitlog.KindDead:
 		row.Offsets = listedIn(r)
 	case commitlog.KindCompacted:
-		row.Offset, row.Offsets = &r.Offset, listedIn(r)
+		row.Offset = &r.Offset
+		row.Offsets = listedIn(r)
 	case commitlog.KindStub, commitlog.KindTrim, commitlog.KindDrop, commitlog.KindRestamp:
 		row.Offset = &r.Offset
 	}
@@ -97,13 +99,15 @@ func (m *rowMaker) of(r *commitlog.Record, state dump.State) *recordRow {
 		m.addInternal(row, r)
 	}
 	if r.Kind == commitlog.KindStub && r.Queue == decide.AppliedIndexQueue {
-		row.setProgress(decide.AppliedIndex(r.Offset))
+		row.setAppliedIndex(decide.AppliedIndex(r.Offset))
 	}
 	return row
 }
 
 func (r *recordRow) setMessage(m *commitlog.Record) {
-	r.Tombstone, r.Compressed, r.key = m.Body == nil, m.Compressed, m.Key
+	r.Tombstone = m.Body == nil
+	r.Compressed = m.Compressed
+	r.key = m.Key
 	r.Key, r.KeyBase64 = msgjson.TextOrBinary(m.Key)
 }
 

@@ -44,9 +44,9 @@ func usageIn(path, format string, args ...any) error {
 	return &failure{exitUsage, fmt.Errorf(format, args...), fmt.Sprintf("See %q.", path+" --help")}
 }
 
-// verdicts say what the library's errors mean for the command. The first that matches counts, so
-// the gravest come first.
-var verdicts = []failure{
+// knownErrors give the exit status and the hint for the library's errors. The first that matches counts, so
+// the most serious come first.
+var knownErrors = []failure{
 	{exitDamaged, crashtest.ErrViolation, "Keep the directory that is named, since the failure may not recur, and report it with the seed."},
 	{exitDamaged, braid.ErrDamaged, `Run "store verify" to see how far the damage goes. Copy the directory, then run "store repair" to keep all that is intact.`},
 	{exitFailed, braid.ErrStoreFull, `Make room with "store delete" and "store compact", or raise store.max.bytes with "store config".`},
@@ -72,7 +72,7 @@ func judge(err error) (status exitStatus, hint string) {
 	if errors.As(err, &f) {
 		return f.status, f.hint
 	}
-	for _, v := range verdicts {
+	for _, v := range knownErrors {
 		if errors.Is(err, v.cause) {
 			return v.status, v.hint
 		}

@@ -10,7 +10,7 @@ const (
 	chunksAhead = 16
 )
 
-// A feed reads ahead of its consumer. That lets it do what a blocking read cannot: tell when it is
+// A feed reads ahead of its consumer. That lets it do what a blocking read cannot: report when it is
 // about to wait, and stop waiting when its context ends.
 type feed struct {
 	ctx    context.Context

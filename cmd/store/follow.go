@@ -41,10 +41,10 @@ func (r *reader) followOne(name queueName) error {
 
 func (r *reader) printFollowing(q *braid.Queue, from braid.Offset) error {
 	for record, err := range q.Follow(r.ctx, from, r.filters...) {
-		if err == nil {
-			err = r.emitNow(&record)
-		}
 		if err != nil {
+			return err
+		}
+		if err := r.emitNow(&record); err != nil {
 			return err
 		}
 	}
@@ -55,21 +55,23 @@ func (r *reader) printFollowing(q *braid.Queue, from braid.Offset) error {
 // The token comes first, which leaves no gap, and the offsets in next keep out what both would print.
 func (r *reader) followMany() error {
 	token, err := r.store.Token(r.ctx)
-	if onlyNew := r.has(lastFlag) && lastFlag.of(r.call) == 0; err == nil && !onlyNew {
-		err = r.printHistory()
-	}
 	if err != nil {
 		return err
+	}
+	if onlyNew := r.has(lastFlag) && lastFlag.of(r.call) == 0; !onlyNew {
+		if err := r.printHistory(); err != nil {
+			return err
+		}
 	}
 	scope := r.store.TopicPrefix("")
 	if r.has(topicFlag) {
 		scope = r.store.Topic(topicFlag.of(r.call))
 	}
 	for change, err := range scope.Follow(r.ctx, token) {
-		if err == nil {
-			err = r.take(&change.Record)
-		}
 		if err != nil {
+			return err
+		}
+		if err := r.take(&change.Record); err != nil {
 			return err
 		}
 	}
@@ -88,7 +90,8 @@ func (r *reader) take(record *braid.Record) error {
 			return err
 		}
 	}
-	if r.next[name] = record.Offset + 1; !r.passes(record) {
+	r.next[name] = record.Offset + 1
+	if !r.passes(record) {
 		return nil
 	}
 	return r.emitNow(record)

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 
@@ -45,13 +44,18 @@ func parseBase64Key(text string) ([]byte, error) {
 }
 
 func runGet(c *call) error {
-	filters, filtersErr := c.filters()
-	if err := cmp.Or(
-		c.exclude(idFlag, "names one message", topicFlag, queueFlag, keyFlag, keyBase64Flag, latestFlag, sinceFlag, untilFlag, tagFlag, limitFlag),
-		c.exclude(latestFlag, "is the one current value", sinceFlag, untilFlag, tagFlag, limitFlag),
-		c.exclude(keyBase64Flag, "gives the key", keyFlag),
-		filtersErr,
-	); err != nil {
+	byKey := []flag{topicFlag, queueFlag, keyFlag, keyBase64Flag, latestFlag, sinceFlag, untilFlag, tagFlag, limitFlag}
+	if err := c.exclude(idFlag, "names one message", byKey...); err != nil {
+		return err
+	}
+	if err := c.exclude(latestFlag, "is the one current value", sinceFlag, untilFlag, tagFlag, limitFlag); err != nil {
+		return err
+	}
+	if err := c.exclude(keyBase64Flag, "gives the key", keyFlag); err != nil {
+		return err
+	}
+	filters, err := c.filters()
+	if err != nil {
 		return err
 	}
 	if c.has(idFlag) {
@@ -98,18 +102,21 @@ func getAll(c *call, s *braid.Store, key []byte, filters []braid.Filter) error {
 	found := false
 	err := printing(c, c.messageLayout(), func(p *printer[*braid.Record]) error {
 		for record, err := range c.place().Keys(s).Lookup(c.ctx, key, filters...) {
-			if err == nil {
-				found, err = true, p.emit(&record)
-			}
 			if err != nil {
+				return err
+			}
+			found = true
+			if err := p.emit(&record); err != nil {
 				return err
 			}
 		}
 		return nil
 	})
 	switch {
-	case err != nil || found:
+	case err != nil:
 		return err
+	case found:
+		return nil
 	case len(filters) > 0:
 		return nothingFound(c, s, "no message with the key %.80q passes the filters", key)
 	}

@@ -32,6 +32,13 @@ type cursorRow struct {
 	Attempts    int          `json:"attempts,omitempty"`
 }
 
+func cursorRowOf(i braid.CursorInfo) cursorRow {
+	return cursorRow{
+		Group: i.Group, Topic: i.Topic, Queue: i.Queue, Offset: i.Offset, Lag: i.Lag,
+		LastTime: optionalTime(i.LastTime), CommittedAt: timetext.Format(i.CommittedAt), Attempts: i.Attempts,
+	}
+}
+
 var cursorLayout = layout[cursorRow]{
 	header: []string{"GROUP", "TOPIC", "QUEUE", "OFFSET", "LAG", "ATTEMPTS", "LAST TIME", "COMMITTED AT"},
 	cells: func(r cursorRow) []string {
@@ -48,10 +55,11 @@ func runGroups(c *call) error {
 		return printing(c, cursorLayout, func(p *printer[cursorRow]) error {
 			found := false
 			for i, err := range c.cursors().In(c.ctx, s) {
-				if found = true; err == nil {
-					err = p.emit(cursorRow{i.Group, i.Topic, i.Queue, i.Offset, i.Lag, optionalTime(i.LastTime), timetext.Format(i.CommittedAt), i.Attempts})
-				}
 				if err != nil {
+					return err
+				}
+				found = true
+				if err := p.emit(cursorRowOf(i)); err != nil {
 					return err
 				}
 			}

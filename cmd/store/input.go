@@ -37,7 +37,8 @@ func (c *call) withInput(path string, work func(input) error) error {
 	}
 	in := input{Reader: f, name: path}
 	if info.Mode().IsRegular() {
-		in.file, in.size = f, info.Size()
+		in.file = f
+		in.size = info.Size()
 	}
 	return work(in)
 }

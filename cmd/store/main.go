@@ -83,7 +83,8 @@ func run(ctx context.Context, args []string, std streams) exitStatus {
 	con := newConsole(ctx, std)
 	err := dispatch(ctx, con, args)
 	// What was printed before a failure is still good.
-	if flushErr := con.out.Flush(); err == nil {
+	flushErr := con.out.Flush()
+	if err == nil {
 		err = flushErr
 	}
 	return con.report(err)

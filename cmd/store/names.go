@@ -11,23 +11,29 @@ func (c *call) place() ops.Place { return ops.Place{Topic: topicFlag.of(c), Queu
 // cursors returns what --group, --topic and --queue select.
 func (c *call) cursors() ops.Cursors { return ops.Cursors{Group: groupFlag.of(c), Place: c.place()} }
 
-// warnIfUnknown tells of a --topic or a --queue that the store does not have.
+// warnIfUnknown warns of a --topic or a --queue that the store does not have.
 func (c *call) warnIfUnknown(s *braid.Store) error { return c.checkPlace(target{store: s}) }
 
 func (c *call) checkPlace(t target) error { return c.warnOf(t, ops.CheckPlace{Place: c.place()}) }
 
-// warnOfNoCursor tells which of --group, --topic and --queue the store does not know.
+// warnOfNoCursor says which of --group, --topic and --queue the store does not know.
 func (c *call) warnOfNoCursor(t target) error {
-	if err := c.checkPlace(t); err != nil || !c.has(groupFlag) {
+	if err := c.checkPlace(t); err != nil {
 		return err
+	}
+	if !c.has(groupFlag) {
+		return nil
 	}
 	return c.warnOf(t, ops.CheckGroup{Group: groupFlag.of(c)})
 }
 
 func (c *call) warnOf(t target, check ops.Op[string]) error {
 	warning, err := perform(c, t, check)
-	if warning != "" && err == nil {
+	if err != nil {
+		return err
+	}
+	if warning != "" {
 		c.warnf("%s", warning)
 	}
-	return err
+	return nil
 }

@@ -127,17 +127,24 @@ func runPending(c *call) error {
 	})
 }
 
-func (l *pendingLister) printAll(p *printer[pendingRow]) (err error) {
+func (l *pendingLister) printAll(p *printer[pendingRow]) error {
 	l.printer = p
-	section := func(kind pendingKind, list func(topic string) error) {
-		if err == nil && kindFlag.or(l.call, kind) == kind && !l.full() {
-			err = list(topicFlag.of(l.call))
+	for _, section := range []struct {
+		kind  pendingKind
+		print func(topic string) error
+	}{
+		{kindScheduled, l.printScheduled},
+		{kindTransaction, l.printTransactions},
+		{kindRetry, l.printRetries},
+	} {
+		if kindFlag.or(l.call, section.kind) != section.kind || l.full() {
+			continue
+		}
+		if err := section.print(topicFlag.of(l.call)); err != nil {
+			return err
 		}
 	}
-	section(kindScheduled, l.printScheduled)
-	section(kindTransaction, l.printTransactions)
-	section(kindRetry, l.printRetries)
-	return err
+	return nil
 }
 
 func (l *pendingLister) full() bool { return l.rows == limitFlag.or(l.call, math.MaxInt) }
@@ -156,8 +163,11 @@ func (l *pendingLister) printScheduled(topic string) error {
 		if m.DeliverAt.Before(now) {
 			l.overdue++
 		}
-		if err := l.emit(rowOfScheduled(&m)); err != nil || l.full() {
+		if err := l.emit(rowOfScheduled(&m)); err != nil {
 			return err
+		}
+		if l.full() {
+			break
 		}
 	}
 	return nil
@@ -165,11 +175,15 @@ func (l *pendingLister) printScheduled(topic string) error {
 
 func (l *pendingLister) printTransactions(topic string) error {
 	for t, err := range l.store.Transactions(l.ctx, topic) {
-		if err == nil {
-			err = l.emit(transactionRow{kindTransaction, t.Name, t.Messages, timetext.Format(t.PreparedAt), timetext.Format(t.Deadline)})
-		}
-		if err != nil || l.full() {
+		if err != nil {
 			return err
+		}
+		row := transactionRow{kindTransaction, t.Name, t.Messages, timetext.Format(t.PreparedAt), timetext.Format(t.Deadline)}
+		if err := l.emit(row); err != nil {
+			return err
+		}
+		if l.full() {
+			break
 		}
 	}
 	return nil
@@ -177,11 +191,18 @@ func (l *pendingLister) printTransactions(topic string) error {
 
 func (l *pendingLister) printRetries(topic string) error {
 	for i, err := range l.store.Cursors(l.ctx, "", topic) {
-		if err == nil && i.Attempts > 0 {
-			err = l.emit(retryRow{kindRetry, i.Group, i.Topic, i.Queue, i.Offset, i.Attempts, timetext.Format(i.RetryAt), i.LastError})
-		}
-		if err != nil || l.full() {
+		if err != nil {
 			return err
+		}
+		if i.Attempts == 0 {
+			continue
+		}
+		row := retryRow{kindRetry, i.Group, i.Topic, i.Queue, i.Offset, i.Attempts, timetext.Format(i.RetryAt), i.LastError}
+		if err := l.emit(row); err != nil {
+			return err
+		}
+		if l.full() {
+			break
 		}
 	}
 	return nil

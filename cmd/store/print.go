@@ -33,10 +33,11 @@ func printing[T any](c *call, l layout[T], work func(*printer[T]) error) error {
 		p.json = c.jsonLines()
 	}
 	err := work(p)
-	if flushErr := p.flush(); err == nil {
-		err = flushErr
+	flushErr := p.flush()
+	if err != nil {
+		return err
 	}
-	return err
+	return flushErr
 }
 
 // printAll prints rows that are all at hand.

@@ -44,10 +44,10 @@ func runQueues(c *call) error {
 		}
 		return printing(c, queueLayout, func(p *printer[queueRow]) error {
 			for q, err := range s.Queues(c.ctx, topicFlag.of(c), braid.Prefix(prefixFlag.of(c))) {
-				if err == nil {
-					err = p.emit(queueRow{q.Topic, q.Queue, q.First, q.Next, q.Messages, optionalTime(q.LastTime)})
-				}
 				if err != nil {
+					return err
+				}
+				if err := p.emit(queueRow{q.Topic, q.Queue, q.First, q.Next, q.Messages, optionalTime(q.LastTime)}); err != nil {
 					return err
 				}
 			}

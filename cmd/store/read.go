@@ -83,7 +83,8 @@ func (r *reader) run() error {
 	case !followFlag.on(r.call):
 		return r.printQueues()
 	}
-	if r.next = map[queueName]braid.Offset{}; r.has(topicFlag) && r.has(queueFlag) {
+	r.next = map[queueName]braid.Offset{}
+	if r.has(topicFlag) && r.has(queueFlag) {
 		return r.followOne(queueName{topicFlag.of(r.call), queueFlag.of(r.call)})
 	}
 	return r.followMany()
@@ -152,8 +153,11 @@ func (r *reader) pastTrims(q *braid.Queue, from braid.Offset, read func(from bra
 
 func (r *reader) printRange(q *braid.Queue, from, end braid.Offset) error {
 	for record, err := range q.Read(r.ctx, from, r.filters...) {
-		if err != nil || record.Offset >= end {
+		if err != nil {
 			return err
+		}
+		if record.Offset >= end {
+			return nil
 		}
 		if err := r.emit(&record); err != nil {
 			return err
@@ -163,11 +167,14 @@ func (r *reader) printRange(q *braid.Queue, from, end braid.Offset) error {
 }
 
 func (r *reader) emit(record *braid.Record) error {
-	err := r.printer.emit(record)
-	if r.left--; err == nil && r.left == 0 {
+	if err := r.printer.emit(record); err != nil {
+		return err
+	}
+	r.left--
+	if r.left == 0 {
 		return errLimitReached
 	}
-	return err
+	return nil
 }
 
 // start returns where --from and --last have a queue begin. It finds that by walking back and lets
@@ -184,10 +191,14 @@ func (r *reader) start(info braid.QueueInfo) (braid.Offset, error) {
 	for want > 0 && first > from {
 		size := min(want, backwardPage)
 		page, err := q.Before(r.ctx, first, size, r.filters...)
-		if err != nil || len(page) < size {
-			return from, err // there are fewer than --last asks for
+		if err != nil {
+			return from, err
 		}
-		first, want = page[0].Offset, want-size
+		if len(page) < size {
+			return from, nil // there are fewer than --last asks for
+		}
+		first = page[0].Offset
+		want -= size
 	}
 	return max(from, first), nil
 }

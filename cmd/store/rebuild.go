@@ -13,13 +13,13 @@ writer's lock, and never makes a store.`,
 }
 
 func runRebuild(c *call) error {
-	var counts census
+	var counts totals
 	bar := c.startProgress("Rebuilding", bytesOfTotal)
 	err := c.maintaining(braid.Options{Progress: bar.update}, func(s *braid.Store) (err error) {
 		if err := s.Rebuild(c.ctx); err != nil {
 			return err
 		}
-		counts, err = takeCensus(c.ctx, s)
+		counts, err = countTotals(c.ctx, s)
 		return err
 	})
 	bar.finish()

@@ -42,7 +42,7 @@ var lossLayout = layout[lossRow]{
 }
 
 // An internalLoss counts the lost records of one of the store's own queues, whose offsets would
-// tell an operator nothing.
+// mean nothing to an operator.
 type internalLoss struct {
 	Internal string `json:"internal"`
 	Records  int64  `json:"records"`
@@ -67,7 +67,8 @@ func (r *repairReport) add(l braid.Loss) {
 	count := int64(l.Last-l.First) + 1
 	switch last := len(r.Internal) - 1; {
 	case l.Topic != "":
-		r.Lost, r.Messages = append(r.Lost, lossRow(l)), r.Messages+count
+		r.Lost = append(r.Lost, lossRow(l))
+		r.Messages += count
 	case last >= 0 && r.Internal[last].Internal == l.Queue:
 		r.Internal[last].Records += count
 	default:
@@ -77,10 +78,10 @@ func (r *repairReport) add(l braid.Loss) {
 
 func runRepair(c *call) error {
 	dir, err := c.dir()
-	if err == nil {
-		err = refuseNode(dir, replaceNodeHint)
-	}
 	if err != nil {
+		return err
+	}
+	if err := refuseNode(dir, replaceNodeHint); err != nil {
 		return err
 	}
 	bar := c.startProgress("Repairing", bytesOfTotal)
@@ -93,18 +94,20 @@ func runRepair(c *call) error {
 	for _, l := range done.Lost {
 		report.add(l)
 	}
-	err = cmp.Or(report.print(c), c.out.Flush())
 	if report.Unknown {
-		c.warnf(unknownLossWarning)
+		defer c.warnf(unknownLossWarning) // after the report, and even if that cannot be printed
 	}
-	return err
+	if err := report.print(c); err != nil {
+		return err
+	}
+	return c.out.Flush()
 }
 
 // repairFailure gives the hints that differ from other commands', which would send the user here.
 func repairFailure(c *call, err error) error {
 	switch status, _ := judge(err); {
 	case status == exitDamaged:
-		return &failure{status, err, "Repair cannot mend this. Put the named file back from a backup."}
+		return &failure{status, err, "Repair cannot fix this. Put the named file back from a backup."}
 	case c.ctx.Err() != nil:
 		return &failure{status, err, `Run "store repair" again. The store may not open until that has finished.`}
 	}
@@ -118,23 +121,44 @@ func (r *repairReport) print(c *call) error {
 	case len(r.Damage) == 0:
 		return c.sayf("The commit log is whole, and nothing was lost. The views have been made again.")
 	}
-	err := cmp.Or(printAll(c, damageLayout, r.Damage...), c.sayf(""))
-	if len(r.Lost) > 0 {
-		err = cmp.Or(err, printAll(c, lossLayout, r.Lost...), c.sayf(""))
+	if err := printSection(c, damageLayout, r.Damage); err != nil {
+		return err
 	}
+	if err := printSection(c, lossLayout, r.Lost); err != nil {
+		return err
+	}
+	if err := printSection(c, internalLossLayout, r.Internal); err != nil {
+		return err
+	}
+	if err := c.sayf("Repaired %s, with %s.", counted(len(r.Damage), "damaged place"), r.lost()); err != nil {
+		return err
+	}
+	return c.sayf("The damaged bytes and a copy of this report are set aside in %s.", r.SetAside)
+}
+
+// printSection prints a table and an empty line, or nothing if there are no rows.
+func printSection[T any](c *call, l layout[T], rows []T) error {
+	if len(rows) == 0 {
+		return nil
+	}
+	if err := printAll(c, l, rows...); err != nil {
+		return err
+	}
+	return c.sayf("")
+}
+
+// lost sums up the losses, as in "2 messages lost".
+func (r *repairReport) lost() string {
 	lost := counted(r.Messages, "message")
 	if len(r.Internal) > 0 {
-		err = cmp.Or(err, printAll(c, internalLossLayout, r.Internal...), c.sayf(""))
 		var records int64
 		for _, l := range r.Internal {
 			records += l.Records
 		}
 		lost += " and " + counted(records, "internal record")
 	}
-	if lost += " lost"; r.Unknown {
-		lost += " as far as can be known"
+	if r.Unknown {
+		return lost + " lost as far as can be known"
 	}
-	return cmp.Or(err,
-		c.sayf("Repaired %s, with %s.", counted(len(r.Damage), "damaged place"), lost),
-		c.sayf("The damaged bytes and a copy of this report are set aside in %s.", r.SetAside))
+	return lost + " lost"
 }

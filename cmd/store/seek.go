@@ -44,12 +44,12 @@ func runSeek(c *call) error {
 	return c.reading(func(s *braid.Store) error {
 		row := seekRow{Topic: topicFlag.of(c), Queue: queueFlag.of(c)}
 		offset, found, err := s.Queue(row.Topic, row.Queue).OffsetAt(c.ctx, timeFlag.of(c))
+		if err != nil {
+			return err
+		}
 		if found {
 			row.Offset = &offset
-		} else if err == nil {
-			err = c.warnIfUnknown(s)
-		}
-		if err != nil {
+		} else if err := c.warnIfUnknown(s); err != nil {
 			return err
 		}
 		return printAll(c, seekLayout, row)

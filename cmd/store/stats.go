@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"math"
@@ -41,8 +40,8 @@ func (c *call) topicLimit(usual int) int {
 	return statsLimitFlag.or(c, usual)
 }
 
-// A census is what a store holds.
-type census struct {
+// totals count what a store holds.
+type totals struct {
 	Topics   int64 `json:"topics"`
 	Queues   int64 `json:"queues"`
 	Messages int64 `json:"messages"`
@@ -52,7 +51,7 @@ type statsReport struct {
 	Healthy       bool   `json:"healthy"`
 	Health        string `json:"health"`
 	FormatVersion int    `json:"format_version"`
-	census
+	totals
 	Segments     int            `json:"segments"`
 	LogBytes     int64          `json:"log_bytes"`
 	Written      braid.Position `json:"written"`
@@ -89,10 +88,10 @@ type viewReport struct {
 }
 
 func runStats(c *call) error {
-	err := cmp.Or(
-		c.exclude(jsonFlag, "prints every topic as JSON", prometheusFlag, statsLimitFlag),
-		c.exclude(statsAllFlag, "names every topic", statsLimitFlag))
-	if err != nil {
+	if err := c.exclude(jsonFlag, "prints every topic as JSON", prometheusFlag, statsLimitFlag); err != nil {
+		return err
+	}
+	if err := c.exclude(statsAllFlag, "names every topic", statsLimitFlag); err != nil {
 		return err
 	}
 	return c.reading(func(s *braid.Store) error {
@@ -103,7 +102,7 @@ func runStats(c *call) error {
 		if err != nil {
 			return err
 		}
-		counts, err := takeCensus(c.ctx, s)
+		counts, err := countTotals(c.ctx, s)
 		if err != nil {
 			return err
 		}
@@ -111,20 +110,24 @@ func runStats(c *call) error {
 		if err != nil && !errors.Is(err, braid.ErrDamaged) {
 			return err
 		}
-		stats.Health = cmp.Or(stats.Health, err, c.liveHealth())
+		stats.Health = c.health(stats, err)
 		report := reportOf(stats, counts)
 		if err == nil || usage != nil {
 			report.addUsage(usage)
 		}
-		return cmp.Or(stats.Health, report.print(c))
+		printErr := report.print(c)
+		if stats.Health != nil {
+			return stats.Health
+		}
+		return printErr
 	})
 }
 
-func takeCensus(ctx context.Context, s *braid.Store) (counts census, _ error) {
+func countTotals(ctx context.Context, s *braid.Store) (counts totals, _ error) {
 	last := ""
 	for q, err := range s.Queues(ctx, "") {
 		if err != nil {
-			return census{}, err
+			return totals{}, err
 		}
 		if q.Topic != last {
 			last = q.Topic
@@ -136,9 +139,9 @@ func takeCensus(ctx context.Context, s *braid.Store) (counts census, _ error) {
 	return counts, nil
 }
 
-func reportOf(stats braid.Stats, counts census) *statsReport {
+func reportOf(stats braid.Stats, counts totals) *statsReport {
 	r := &statsReport{
-		Healthy: true, Health: "ok", FormatVersion: stats.FormatVersion, census: counts,
+		Healthy: true, Health: "ok", FormatVersion: stats.FormatVersion, totals: counts,
 		Segments: stats.Segments, LogBytes: stats.LogBytes,
 		Written: stats.Written, Durable: stats.Durable, Checkpointed: stats.Checkpointed,
 	}
@@ -146,7 +149,8 @@ func reportOf(stats braid.Stats, counts census) *statsReport {
 		r.Health = "ok, but an erasure has begun and not finished"
 	}
 	if stats.Health != nil {
-		r.Healthy, r.Health = false, describe(stats.Health)
+		r.Healthy = false
+		r.Health = describe(stats.Health)
 	}
 	for _, v := range stats.Views {
 		r.Views = append(r.Views, viewReport{v.Name, v.Files, v.Bytes})
@@ -155,7 +159,8 @@ func reportOf(stats braid.Stats, counts census) *statsReport {
 }
 
 func (r *statsReport) addUsage(usage []braid.Usage) {
-	r.ReclaimableBytes, r.Usage = new(int64), []usageRow{}
+	r.ReclaimableBytes = new(int64)
+	r.Usage = []usageRow{}
 	for _, u := range usage {
 		*r.ReclaimableBytes += u.ReclaimableBytes
 		if u.Topic == "" {
@@ -170,8 +175,11 @@ func (r *statsReport) print(c *call) error {
 	if jsonFlag.on(c) {
 		return c.jsonLines().Encode(r)
 	}
-	if err := printAll(c, plainLayout(), r.rows()...); err != nil || len(r.Usage) == 0 && r.Internal == nil {
+	if err := printAll(c, plainLayout(), r.rows()...); err != nil {
 		return err
+	}
+	if len(r.Usage) == 0 && r.Internal == nil {
+		return nil
 	}
 	return r.printUsage(c)
 }

@@ -8,6 +8,7 @@ import (
 	"math"
 
 	"github.com/prometheus/client_golang/prometheus"
+	dto "github.com/prometheus/client_model/go"
 	"github.com/prometheus/common/expfmt"
 
 	"github.com/braidlog/braid"
@@ -26,27 +27,43 @@ func (c *call) printMetrics(s *braid.Store) error {
 	}))
 	defer context.AfterFunc(c.ctx, func() { _ = s.Close() })() // it ends them; a reader has nothing to lose
 	families, err := registry.Gather()
-	if err = cmp.Or(c.ctx.Err(), err); err != nil {
+	if c.ctx.Err() != nil {
+		err = c.ctx.Err()
+	}
+	if err != nil {
 		return fmt.Errorf("gather the metrics: %w", err)
 	}
 
 	stats, err := s.Stats(c.ctx)
-	health := cmp.Or(err, stats.Health, c.liveHealth())
+	health := c.health(stats, err)
 	var unmeasured error
 	for _, family := range families {
 		for _, m := range family.GetMetric() {
 			switch name, zero := family.GetName(), m.GetGauge().GetValue() == 0; {
-			case name == "braid_healthy" && zero:
-				health = cmp.Or(health, braid.ErrDamaged) // all that can ail a reader; a warning has said where
+			case name == "braid_healthy" && zero && health == nil:
+				health = braid.ErrDamaged // nothing else makes a read-only store unhealthy; a warning has said where
 			case name == "braid_healthy" && health != nil:
 				m.Gauge.Value = new(0.0)
 			case name == "braid_survey_success" && zero:
 				unmeasured = errors.New("some of the metrics are missing; see the warnings above, then try again")
 			}
 		}
+	}
+	printErr := c.printFamilies(families)
+	switch {
+	case health != nil:
+		return health
+	case printErr != nil:
+		return printErr
+	}
+	return unmeasured
+}
+
+func (c *call) printFamilies(families []*dto.MetricFamily) error {
+	for _, family := range families {
 		if _, err := expfmt.MetricFamilyToText(c.out, family); err != nil {
-			return cmp.Or(health, err)
+			return err
 		}
 	}
-	return cmp.Or(health, c.out.Flush(), unmeasured)
+	return c.out.Flush()
 }

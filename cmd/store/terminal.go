@@ -13,7 +13,7 @@ import (
 	"github.com/braidlog/braid/cmd/store/internal/table"
 )
 
-// usualColumns is the width of a terminal that does not tell its own.
+// usualColumns is the width of a terminal that does not report its own.
 const usualColumns = 80
 
 func isTerminal(stream any) bool {
@@ -45,7 +45,7 @@ func (con *console) drawStatus(text string) {
 		return
 	}
 	text = text[:min(len(text), con.columns-1)]                       // a line that has wrapped cannot be redrawn
-	_, _ = fmt.Fprintf(con.stderr, "\r%-*s\r", len(con.status), text) // there is nowhere else to tell
+	_, _ = fmt.Fprintf(con.stderr, "\r%-*s\r", len(con.status), text) // there is nowhere else to report it
 	con.status = text
 }
 

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"errors"
 
 	"github.com/braidlog/braid"
@@ -11,7 +10,7 @@ var verifyCommand = &command{
 	name:    "verify",
 	summary: "Check every checksum, and every view against the log",
 	details: `Reads the whole store and lists the places that are damaged. If there are any, the exit status is
-3, and the error says which of "store rebuild" and "store repair" mends them. It writes nothing,
+3, and the error says which of "store rebuild" and "store repair" fixes them. It writes nothing,
 and works beside a writer and on a store that does not open.`,
 	examples: []string{`store verify --dir data`},
 	run:      runVerify,
@@ -69,7 +68,11 @@ func runVerify(c *call) error {
 		report.Remedy = "rebuild"
 		err = &failure{exitDamaged, err, `The commit log is whole, so nothing is lost. Run "store rebuild" to make the views again.`}
 	}
-	return cmp.Or(err, report.print(c))
+	printErr := report.print(c)
+	if err != nil {
+		return err
+	}
+	return printErr
 }
 
 func (r *verifyReport) print(c *call) error {

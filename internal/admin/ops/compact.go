@@ -1,7 +1,6 @@
 package ops
 
 import (
-	"cmp"
 	"context"
 
 	"github.com/braidlog/braid"
@@ -39,9 +38,12 @@ func (op Compact) Run(ctx context.Context, s *braid.Store) (r Compaction, err er
 }
 
 func measure(ctx context.Context, s *braid.Store) (logBytes, messages int64, _ error) {
-	stats, statsErr := s.Stats(ctx)
-	_, messages, err := Place{}.count(ctx, s)
-	return stats.LogBytes, messages, cmp.Or(statsErr, err)
+	stats, err := s.Stats(ctx)
+	if err != nil {
+		return 0, 0, err
+	}
+	_, messages, err = Place{}.count(ctx, s)
+	return stats.LogBytes, messages, err
 }
 
 // Erase returns once the bytes of all dead messages are in none of the store's files.

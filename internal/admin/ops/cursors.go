@@ -117,7 +117,7 @@ type Missing string
 // The values of Missing.
 const (
 	// RefuseIfMixed makes the cursors for a group that has none in the topic, and refuses a group that has some. A
-	// service that has yet to reach a few queues cannot be told from a user who takes part in only a few.
+	// service that has yet to reach a few queues looks the same as a user who takes part in only a few.
 	RefuseIfMixed Missing = ""
 	SkipMissing   Missing = "skip"
 	CreateMissing Missing = "create"

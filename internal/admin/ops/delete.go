@@ -101,8 +101,11 @@ func (op DeletePlace) survey(ctx context.Context, s *braid.Store) (d Deletion, e
 	if d.Scheduled, err = length(op.scheduled(ctx, s)); err != nil {
 		return d, err
 	}
-	if d.Cursors, err = length(Cursors{Place: op.Place}.In(ctx, s)); err != nil || op.Queue != "" {
+	if d.Cursors, err = length(Cursors{Place: op.Place}.In(ctx, s)); err != nil {
 		return d, err
+	}
+	if op.Queue != "" { // only a topic has settings
+		return d, nil
 	}
 	all, err := s.Settings(ctx, op.Topic)
 	for _, setting := range all {

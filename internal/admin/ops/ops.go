@@ -18,7 +18,7 @@ type Op[R any] interface {
 	Run(context.Context, *braid.Store) (R, error)
 }
 
-// Done is the result of an operation that has nothing to tell.
+// Done is the result of an operation that returns no value.
 type Done struct{}
 
 // Health fails with what is wrong with the store, if anything is.

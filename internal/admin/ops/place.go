@@ -31,7 +31,7 @@ func (p Place) Queues(ctx context.Context, s *braid.Store) iter.Seq2[braid.Queue
 	}
 }
 
-// find describes a queue, and reports whether its topic lists it. Only the list tells a queue that
+// find describes a queue, and reports whether its topic lists it. Only the list separates a queue that
 // has been emptied from one that has been deleted.
 func (p Place) find(ctx context.Context, s *braid.Store) (_ braid.QueueInfo, listed bool, _ error) {
 	info, err := s.Queue(p.Topic, p.Queue).Info(ctx)

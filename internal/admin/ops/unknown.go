@@ -13,7 +13,7 @@ import (
 const suggestionCandidates = 20_000
 
 // CheckPlace returns a warning if the store does not have a topic or a queue, and else nothing. That
-// is no error, since a queue exists from its first message on, but it is often a slip.
+// is no error, since a queue exists from its first message on, but it is often a misspelling.
 type CheckPlace struct{ Place }
 
 // Run implements Op.

@@ -77,7 +77,7 @@ func (s *Server) accept(ctx context.Context) {
 	}
 }
 
-// converse serves one connection. If that fails there is nobody to tell, and the client knows.
+// converse serves one connection. If that fails there is nobody to report to, and the client sees the failure.
 func (s *Server) converse(ctx context.Context, conn *net.UnixConn) {
 	defer conn.Close() //nolint:errcheck // see above
 	result, err := s.answer(ctx, conn)

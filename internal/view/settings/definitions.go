@@ -1,5 +1,9 @@
 // Package settings defines the store's settings, under Kafka's names, and is the view that holds
-// their values. A change is a record in the log.
+// their values.
+//
+// A change is a record in the log, and the view changes only by applying such records. A topic's own value
+// overrides the store's, which overrides the built-in default. All values are kept in memory, because every append
+// consults them.
 package settings
 
 import (
@@ -85,12 +89,12 @@ func (v Value) Duration() time.Duration {
 	return time.Duration(min(v, math.MaxInt64/Value(time.Millisecond))) * time.Millisecond
 }
 
-// A level says what a setting can be given for. The log and the cleaner are shared, so only a setting of perTopic has
-// a value for each topic.
-type level int
+// A sharing says whether topics share a setting's value. The log and the cleaner are shared, so only a perTopic
+// setting has a value for each topic.
+type sharing int
 
 const (
-	perTopic level = iota
+	perTopic sharing = iota
 	// sharedLog is for the settings that a topic has in Kafka. Given for a topic, they apply to the whole store.
 	sharedLog
 	// storeOnly settings are refused for a topic.
@@ -99,7 +103,7 @@ const (
 
 type definition struct {
 	name      string
-	level     level
+	sharing   sharing
 	builtIn   Value
 	low, high Value    // of a number
 	words     []string // of a choice
@@ -114,13 +118,13 @@ const (
 )
 
 var definitions = [count]definition{
-	SegmentBytes:          {name: "segment.bytes", level: sharedLog, builtIn: 128 << 20, low: 1 << 20, high: 4 << 30},
-	SegmentMs:             {name: "segment.ms", level: sharedLog, builtIn: 7 * dayMs, low: 1, high: math.MaxInt64},
-	StoreMaxBytes:         {name: "store.max.bytes", level: storeOnly, builtIn: Unlimited, low: 1 << 20, high: math.MaxInt64, unlimited: true},
-	StoreFullPolicy:       {name: "store.full.policy", level: storeOnly, words: []string{"refuse", "drop.oldest"}},
-	CleanerBackoffMs:      {name: "log.cleaner.backoff.ms", level: storeOnly, builtIn: 15_000, high: math.MaxInt64},
-	CleanerBufferBytes:    {name: "log.cleaner.dedupe.buffer.size", level: storeOnly, builtIn: 128 << 20, low: 1024, high: math.MaxInt64},
-	CleanerBytesPerSecond: {name: "log.cleaner.io.max.bytes.per.second", level: storeOnly, builtIn: 128 << 20, low: 1024, high: math.MaxInt64, unlimited: true},
+	SegmentBytes:          {name: "segment.bytes", sharing: sharedLog, builtIn: 128 << 20, low: 1 << 20, high: 4 << 30},
+	SegmentMs:             {name: "segment.ms", sharing: sharedLog, builtIn: 7 * dayMs, low: 1, high: math.MaxInt64},
+	StoreMaxBytes:         {name: "store.max.bytes", sharing: storeOnly, builtIn: Unlimited, low: 1 << 20, high: math.MaxInt64, unlimited: true},
+	StoreFullPolicy:       {name: "store.full.policy", sharing: storeOnly, words: []string{"refuse", "drop.oldest"}},
+	CleanerBackoffMs:      {name: "log.cleaner.backoff.ms", sharing: storeOnly, builtIn: 15_000, high: math.MaxInt64},
+	CleanerBufferBytes:    {name: "log.cleaner.dedupe.buffer.size", sharing: storeOnly, builtIn: 128 << 20, low: 1024, high: math.MaxInt64},
+	CleanerBytesPerSecond: {name: "log.cleaner.io.max.bytes.per.second", sharing: storeOnly, builtIn: 128 << 20, low: 1024, high: math.MaxInt64, unlimited: true},
 
 	IndexIntervalBytes:     {name: "index.interval.bytes", builtIn: 4096, high: math.MaxInt32},
 	MessageTimestampType:   {name: "message.timestamp.type", words: []string{"CreateTime", "LogAppendTime"}},
@@ -156,7 +160,7 @@ var aliases = map[string]alias{
 func (id ID) String() string { return definitions[id].name }
 
 // StoreWide reports whether the setting has one value for all topics.
-func (id ID) StoreWide() bool { return definitions[id].level != perTopic }
+func (id ID) StoreWide() bool { return definitions[id].sharing != perTopic }
 
 // Format spells a value of the setting.
 func (id ID) Format(v Value) string {

@@ -63,7 +63,7 @@ func (v *View) Unset() (topics []Unset) {
 
 // merge keeps each scope's newest row. It leaves out that of a topic whose resets have been erased,
 // unless an older file stays, whose row would then count again.
-func (v *View) merge(w *view.Writer, tables []*view.Table, census *commitlog.RemovedSet) error {
+func (v *View) merge(w *view.Writer, tables []*view.Table, removed *commitlog.RemovedSet) error {
 	var oldest bool
 	err := v.stack.Read(func(l *view.Layers[*memory, *view.Table]) error {
 		oldest = len(tables) > 0 && tables[0] == l.Files[len(l.Files)-1]
@@ -80,7 +80,7 @@ func (v *View) merge(w *view.Writer, tables []*view.Table, census *commitlog.Rem
 		}
 		topic := commitlog.QueueName(key).Topic()
 		resets, unset := s.unset()
-		if oldest && topic != "" && unset && !slices.ContainsFunc(resets, census.Has) {
+		if oldest && topic != "" && unset && !slices.ContainsFunc(resets, removed.Has) {
 			v.forget(topic, s.changed())
 			return nil
 		}

@@ -90,16 +90,19 @@ func Run(ctx context.Context, c Config) (_ []Result, err error) {
 	return r.results, nil
 }
 
-func (r *run) inNewStore(dir string, async bool, rows []func(*workload) row) error {
+func (r *run) inNewStore(dir string, async bool, rows []func(*workload) row) (err error) {
 	s, err := braid.Open(dir, braid.Options{Async: async})
 	if err != nil {
 		return err
 	}
+	defer func() { err = errors.Join(err, s.Close(), os.RemoveAll(dir)) }()
 	w := newWorkload(r.ctx, s, r.BodyBytes)
-	for i := 0; i < len(rows) && err == nil; i++ {
-		err = r.measure(rows[i](w))
+	for _, makeRow := range rows {
+		if err := r.measure(makeRow(w)); err != nil {
+			return err
+		}
 	}
-	return errors.Join(err, s.Close(), os.RemoveAll(dir))
+	return nil
 }
 
 func (r *run) measure(row row) error {
@@ -133,7 +136,8 @@ func (r *run) measure(row row) error {
 	result := Result{Work: row.work, Unit: row.unit, PerSecond: float64(done.Load()) * float64(row.perCall) / time.Since(began).Seconds()}
 	all := slices.Sorted(slices.Values(slices.Concat(latencies...)))
 	result.Median, result.Percent99 = all[len(all)/2], all[len(all)*99/100]
-	if r.results = append(r.results, result); r.Progress != nil {
+	r.results = append(r.results, result)
+	if r.Progress != nil {
 		r.Progress(int64(len(r.results)), rows)
 	}
 	return nil

@@ -89,7 +89,9 @@ func (w *workload) appends(work string, writers int) row {
 func (w *workload) asyncAppends() row {
 	r := w.appends("async appends", 1)
 	call := r.call
-	r.sampled, r.finish, r.call = true, w.sync, func(n int64) error {
+	r.sampled = true
+	r.finish = w.sync
+	r.call = func(n int64) error {
 		w.stored = n + 1
 		return call(n)
 	}
@@ -128,12 +130,13 @@ func (w *workload) reads() row {
 		offset := stretch % (depth / length) * length
 		end := offset + length
 		for r, err := range w.queues[0].Read(w.ctx, braid.Offset(offset), braid.Limit(int(length))) {
-			if err == nil {
-				err = w.check(offset*queues, &r)
-			}
-			if offset++; err != nil {
+			if err != nil {
 				return err
 			}
+			if err := w.check(offset*queues, &r); err != nil {
+				return err
+			}
+			offset++
 		}
 		if offset != end {
 			return fmt.Errorf("%w: a queue ends at offset %d", ErrWrong, offset)

@@ -158,7 +158,8 @@ func (n *nesting) inText(c byte) (ended bool) {
 		n.escape--
 	default:
 		n.weight++
-		if n.inString = c != '"'; c == '\\' {
+		n.inString = c != '"'
+		if c == '\\' {
 			n.escape = letter
 		}
 	}

@@ -20,12 +20,14 @@ func Split(line string) (words []string, open Quote) {
 		case open != 0 && Quote(c) == open:
 			open = 0
 		case c == '\\' && (open == 0 || open == '"' && i+1 < len(line) && strings.ContainsRune(activeInDoubleQuotes, rune(line[i+1]))):
-			if i++; i < len(line) && line[i] != '\n' {
+			i++
+			if i < len(line) && line[i] != '\n' {
 				word.WriteByte(line[i])
 				begun = true
 			}
 		case open == 0 && (c == '\'' || c == '"'):
-			open, begun = Quote(c), true
+			open = Quote(c)
+			begun = true
 		case open == 0 && (c == ' ' || c == '\t' || c == '\n'):
 			if begun {
 				words = append(words, word.String())

@@ -41,7 +41,8 @@ func (w *Writer) Row(cells ...string) error {
 		w.add(w.header)
 		w.header = nil
 	}
-	if w.add(cells); len(w.page) < pageRows && w.bytes < pageBytes {
+	w.add(cells)
+	if len(w.page) < pageRows && w.bytes < pageBytes {
 		return nil
 	}
 	return w.Flush()
@@ -68,7 +69,8 @@ func (w *Writer) add(cells []string) {
 // Flush writes the rows that are held back. The table may go on afterwards.
 func (w *Writer) Flush() error {
 	page := w.page
-	w.page, w.bytes = nil, 0
+	w.page = nil
+	w.bytes = 0
 	for _, row := range page {
 		if _, err := w.dst.Write(w.format(row)); err != nil {
 			return err
