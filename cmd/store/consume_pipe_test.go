@@ -15,6 +15,8 @@ import (
 	"testing"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/braidlog/braid/cmd/store/internal/exit"
 )
 
 func storeWithLines(t *testing.T, n int) (dir string) {
@@ -51,15 +53,15 @@ func TestConsumeCommitsWhatItsReaderHasComeBackFrom(t *testing.T) {
 	for name, open := range channels {
 		for lines, want := range map[int]int{1: 0, commitMessages - 1: 0, commitMessages + 1: commitMessages, messages - 1: 2 * commitMessages, messages + 1: messages} {
 			t.Run(fmt.Sprint(name, lines), func(t *testing.T) {
-				if name == "socket" && pipeModes&os.ModeSocket == 0 {
+				if name == "socket" && runtime.GOOS != "linux" {
 					t.Skip("this system does not say what a socket holds")
 				}
 				dir := storeWithLines(t, messages)
 				r, w, err := open()
 				check(t, err)
-				status := make(chan exitStatus)
+				status := make(chan exit.Status)
 				go func() {
-					s := run(t.Context(), consumeArgs(dir, "--json"), streams{nil, w, io.Discard})
+					s := run(t.Context(), consumeArgs(dir, "--json"), nil, w, io.Discard)
 					if err := w.Close(); err != nil && !errors.Is(err, os.ErrClosed) {
 						t.Error(err)
 					}
@@ -70,7 +72,7 @@ func TestConsumeCommitsWhatItsReaderHasComeBackFrom(t *testing.T) {
 					reader.Scan()
 				}
 				check(t, r.Close())
-				if got := <-status; (got == exitDone) != (want == messages) {
+				if got := <-status; (got == exit.Done) != (want == messages) {
 					t.Errorf("it ended with %d", got)
 				}
 				if got := committedIn(t, dir); got != want {
@@ -87,12 +89,12 @@ func TestInterruptedConsumeGivesUpOnAPipeThatIsNotRead(t *testing.T) {
 	check(t, err)
 	ctx, interrupt := context.WithCancel(t.Context())
 	defer interrupt()
-	status := make(chan exitStatus)
-	go func() { status <- run(ctx, consumeArgs(dir), streams{nil, w, io.Discard}) }()
+	status := make(chan exit.Status)
+	go func() { status <- run(ctx, consumeArgs(dir), nil, w, io.Discard) }()
 	_, err = r.Read(make([]byte, 1))
 	check(t, err)
 	interrupt()
-	if got, committed := <-status, committedIn(t, dir); got != exitFailed || committed != 0 {
+	if got, committed := <-status, committedIn(t, dir); got != exit.Failed || committed != 0 {
 		t.Errorf("it ended with %d, and %d messages are committed", got, committed)
 	}
 	check(t, r.Close())

@@ -10,8 +10,13 @@ import (
 	"time"
 
 	"github.com/braidlog/braid"
+	"github.com/braidlog/braid/cmd/store/internal/exit"
+	"github.com/braidlog/braid/cmd/store/internal/output"
 	"github.com/braidlog/braid/internal/admin/ops"
 )
+
+// commitMessages is how many messages share a commit, as the manual says.
+const commitMessages = 1000
 
 // backlog is the messages of each of two queues. Together they take several commits.
 const backlog = commitMessages * 3 / 2
@@ -57,15 +62,15 @@ func (o *troubledOutput) Write(p []byte) (n int, _ error) {
 
 func TestConsumeCommitsOnlyWhatWasWritten(t *testing.T) {
 	dir := storeWithBacklog(t)
-	for _, cause := range []error{errOutputClosed, errors.New("no space left on device")} {
+	for _, cause := range []error{exit.ErrOutputClosed, errors.New("no space left on device")} {
 		for _, format := range []string{"--json", "--wide"} {
 			for room, want := range map[int]int{0: 0, commitMessages - 1: 0, 2*backlog - 1: 2 * commitMessages} {
 				t.Run(fmt.Sprint(cause, format, room), func(t *testing.T) {
 					storeOutput(t, nil, "groups", "delete", "--dir", dir, "--group", "g")
 					var stderr strings.Builder
 					out := &troubledOutput{room: room, trouble: func() error { return cause }}
-					status := run(t.Context(), consumeArgs(dir, format), streams{nil, out, &stderr})
-					if status != exitFailed || !strings.Contains(stderr.String(), cause.Error()) {
+					status := run(t.Context(), consumeArgs(dir, format), nil, out, &stderr)
+					if status != exit.Failed || !strings.Contains(stderr.String(), cause.Error()) {
 						t.Errorf("it ended with %d and %q", status, &stderr)
 					}
 					if got := committedIn(t, dir); got != want {
@@ -83,9 +88,9 @@ func TestInterruptedConsumeNeitherSkipsNorRepeats(t *testing.T) {
 	defer interrupt()
 	var stderr strings.Builder
 	out := &troubledOutput{room: commitMessages + 1, trouble: func() error { interrupt(); return nil }}
-	status := run(ctx, consumeArgs(dir, "--json"), streams{nil, out, &stderr})
+	status := run(ctx, consumeArgs(dir, "--json"), nil, out, &stderr)
 	printed := strings.Count(out.text.String(), "\n")
-	if want := "interrupted\nCommitted " + counted(printed, "message"); status != exitFailed || printed == 2*backlog || !strings.Contains(stderr.String(), want) {
+	if want := "interrupted\nCommitted " + output.Counted(printed, "message"); status != exit.Failed || printed == 2*backlog || !strings.Contains(stderr.String(), want) {
 		t.Fatalf("it ended with %d and %q after %d messages", status, &stderr, printed)
 	}
 	rest := storeOutput(t, nil, consumeArgs(dir, "--json")...)

@@ -3,6 +3,10 @@ package main
 import (
 	"strings"
 	"testing"
+
+	"github.com/braidlog/braid/cmd/store/internal/output"
+
+	"github.com/braidlog/braid/cmd/store/internal/exit"
 )
 
 // An interloper is a standard output that lets a test act once, while the command is printing.
@@ -30,9 +34,9 @@ func TestOvertakenFollowerWarnsAndGoesOn(t *testing.T) {
 			}}
 			var stderr strings.Builder
 			args := append([]string{"read", "--dir", dir, "--topic", "t", "--follow", "--limit", "2", "--json"}, flags...)
-			status := run(t.Context(), args, streams{nil, stdout, &stderr})
+			status := run(t.Context(), args, nil, stdout, &stderr)
 			got := decodeLines[event](t, stdout.String())
-			if status != exitDone || len(got) != 2 || got[0].Offset != 0 || got[1].Offset != 3 {
+			if status != exit.Done || len(got) != 2 || got[0].Offset != 0 || got[1].Offset != 3 {
 				t.Errorf("ended with %d after %s; want offsets 0 and 3", status, stdout)
 			}
 			if !strings.Contains(stderr.String(), "warning: the offset has been trimmed: offsets 1 to 2 ") {
@@ -44,7 +48,7 @@ func TestOvertakenFollowerWarnsAndGoesOn(t *testing.T) {
 
 func TestFollowerNeitherSkipsNorRepeatsWhatComesDuringItsHistory(t *testing.T) {
 	dir := t.TempDir()
-	large := strings.Repeat("x", outputBufferBytes) // so that printing it reaches the interloper
+	large := strings.Repeat("x", output.BufferBytes) // so that printing it reaches the interloper
 	storeOutput(t, strings.NewReader(`{"topic":"b","tag":"x","body":"`+large+`"} {"topic":"c","tag":"x","body":"c0"}`), "append", "--dir", dir)
 	stdout := &interloper{act: func() {
 		runStore(t, strings.NewReader(`{"topic":"c","tag":"x","body":"c1"} {"topic":"b","tag":"y","body":"other tag"}
@@ -53,12 +57,12 @@ func TestFollowerNeitherSkipsNorRepeatsWhatComesDuringItsHistory(t *testing.T) {
 	}}
 	var stderr strings.Builder
 	args := []string{"read", "--dir", dir, "--follow", "--queue", "0", "--tag", "x", "--since", "2001-01-01", "--limit", "5", "--json"}
-	status := run(t.Context(), args, streams{nil, stdout, &stderr})
+	status := run(t.Context(), args, nil, stdout, &stderr)
 	var bodies []string
 	for _, e := range decodeLines[event](t, stdout.String())[1:] {
 		bodies = append(bodies, *e.Body)
 	}
-	if got := strings.Join(bodies, " "); status != exitDone || got != "c0 c1 a0 b3" || stderr.Len() > 0 {
+	if got := strings.Join(bodies, " "); status != exit.Done || got != "c0 c1 a0 b3" || stderr.Len() > 0 {
 		t.Errorf("ended with %d and %q after %s", status, &stderr, got)
 	}
 }

@@ -19,6 +19,7 @@ import (
 	"time"
 
 	"github.com/braidlog/braid"
+	"github.com/braidlog/braid/cmd/store/internal/output"
 )
 
 var (
@@ -215,5 +216,5 @@ func TestBesideALiveWriter(t *testing.T) {
 		t.Error("the cleaner has reclaimed nothing, so nothing raced with it")
 	}
 	t.Logf("%d queries and %d backups beside %d batches and %d compactions, which reclaimed %s",
-		*liveQueryCount, *liveBackupCount, w.rounds.Load(), w.compactions.Load(), sizeCell(stats.ReclaimedBytes))
+		*liveQueryCount, *liveBackupCount, w.rounds.Load(), w.compactions.Load(), output.SizeCell(stats.ReclaimedBytes))
 }

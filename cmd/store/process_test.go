@@ -17,6 +17,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/braidlog/braid/cmd/store/internal/exit"
 )
 
 // A process is a running "store" that a test talks to. The tests wait by reading its output, so a
@@ -64,7 +66,7 @@ func (p *process) expect(texts ...string) {
 }
 
 // ends waits for the process, whose standard error must hold the text, or be empty if that is.
-func (p *process) ends(want exitStatus, text string) {
+func (p *process) ends(want exit.Status, text string) {
 	p.t.Helper()
 	err := p.cmd.Wait()
 	stderr := p.stderr.String()
@@ -89,7 +91,7 @@ func TestSlowPipeIsAcknowledgedLineByLine(t *testing.T) {
 			p.send(":1}\n")
 			check(t, p.stdin.Close())
 			p.expect(`"offset":3,`)
-			p.ends(exitDone, "")
+			p.ends(exit.Done, "")
 		})
 	}
 }
@@ -101,7 +103,7 @@ func TestSignalClosesTheStoreAndDropsAHalfLine(t *testing.T) {
 		p.send("whole\nhal")
 		p.expect(`"offset":0,`)
 		check(t, p.cmd.Process.Signal(sent))
-		p.ends(exitFailed, "interrupted\nStored 1 message before that")
+		p.ends(exit.Failed, "interrupted\nStored 1 message before that")
 		stats := decodeLines[statsReport](t, storeOutput(t, nil, "stats", "--dir", dir, "--json"))[0]
 		if stats.Messages != 1 || stats.Checkpointed != stats.Written {
 			t.Errorf("after %v: %+v; want one message, and a checkpoint at the end", sent, stats)
@@ -124,7 +126,7 @@ func TestHangupRemovesTheScratchDirectory(t *testing.T) {
 		time.Sleep(time.Millisecond) // it prints nothing before its end
 	}
 	check(t, p.cmd.Process.Signal(syscall.SIGHUP))
-	p.ends(exitFailed, "interrupted")
+	p.ends(exit.Failed, "interrupted")
 	if entries() != 0 {
 		t.Error("the scratch directory is still there")
 	}
@@ -138,7 +140,7 @@ func TestNohupIsRespected(t *testing.T) {
 		check(t, p.cmd.Process.Signal(syscall.SIGHUP))
 	}
 	check(t, p.stdin.Close())
-	p.ends(exitDone, "")
+	p.ends(exit.Done, "")
 }
 
 func TestFIFOIsReadAsAPipe(t *testing.T) {
@@ -146,7 +148,7 @@ func TestFIFOIsReadAsAPipe(t *testing.T) {
 	check(t, unix.Mkfifo(fifo, 0o600))
 	p := start(t, t.TempDir(), "append", fifo, "--topic", "t")
 	check(t, os.WriteFile(fifo, []byte("{\"body\":1}\nbad\n"), 0))
-	p.ends(exitUsage, "Stored 1 message before that")
+	p.ends(exit.Usage, "Stored 1 message before that")
 }
 
 func TestClosedOutput(t *testing.T) {
@@ -156,12 +158,12 @@ func TestClosedOutput(t *testing.T) {
 	reader := start(t, dir, "read", "--json")
 	reader.expect(`"offset":0,`)
 	check(t, reader.stdout.Close())
-	reader.ends(exitDone, "")
+	reader.ends(exit.Done, "")
 
 	writer := start(t, dir, "append", "--topic", "t", "--raw", "--ack")
 	check(t, writer.stdout.Close())
 	writer.send("line\n")
-	writer.ends(exitFailed, "standard output was closed\nStored 1 message")
+	writer.ends(exit.Failed, "standard output was closed\nStored 1 message")
 }
 
 func TestFollow(t *testing.T) {
@@ -187,10 +189,10 @@ func TestFollow(t *testing.T) {
 		p.expect("live")
 	}
 
-	all.ends(exitDone, "")
+	all.ends(exit.Done, "")
 	for _, p := range []*process{one, topic} {
 		check(t, p.cmd.Process.Signal(os.Interrupt))
-		p.ends(exitDone, "")
+		p.ends(exit.Done, "")
 	}
 }
 
@@ -219,6 +221,6 @@ func TestFollowAcrossDeletions(t *testing.T) {
 	for _, p := range []*process{one, all} {
 		p.expect(`"t3"`)
 		check(t, p.cmd.Process.Signal(os.Interrupt))
-		p.ends(exitDone, "")
+		p.ends(exit.Done, "")
 	}
 }

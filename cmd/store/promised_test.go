@@ -4,20 +4,22 @@ import (
 	"fmt"
 	"testing"
 
+	"github.com/braidlog/braid/cmd/store/internal/cmdline"
+	"github.com/braidlog/braid/cmd/store/internal/commands"
 	"github.com/braidlog/braid/internal/testkit/golden"
 )
 
 func TestTheCommandsAndFlagsAreThePromisedOnes(t *testing.T) {
-	golden.Check(t, "testdata/flags.txt", usesOf("store", commands))
+	golden.Check(t, "testdata/flags.txt", usesOf("store", commands.All))
 }
 
-func usesOf(parent string, commands []*command) (lines []string) {
+func usesOf(parent string, commands []*cmdline.Command) (lines []string) {
 	for _, cmd := range commands {
-		path := parent + " " + cmd.name
-		lines = append(append(lines, path), usesOf(path, cmd.subcommands)...)
-		for _, f := range cmd.allFlags() {
-			line := fmt.Sprint(path, " --", f.name())
-			if f.takesValue() {
+		path := parent + " " + cmd.Name
+		lines = append(append(lines, path), usesOf(path, cmd.Subcommands)...)
+		for _, f := range cmd.AllFlags() {
+			line := fmt.Sprint(path, " --", f.Name())
+			if f.TakesValue() {
 				line += " VALUE"
 			}
 			lines = append(lines, line)

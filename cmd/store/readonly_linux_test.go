@@ -10,6 +10,8 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+
+	"github.com/braidlog/braid/cmd/store/internal/exit"
 )
 
 // crashedStore returns a store whose writer was killed after it had acknowledged two messages.
@@ -85,7 +87,7 @@ func TestReadingOnReadOnlyMedia(t *testing.T) {
 	}
 	checkReading(t, dir, program)
 	writer := program("compact", "--dir", dir)
-	if got, _ := writer.CombinedOutput(); writer.ProcessState.ExitCode() != int(exitFailed) {
+	if got, _ := writer.CombinedOutput(); writer.ProcessState.ExitCode() != int(exit.Failed) {
 		t.Errorf("a writer ended with %v and %s", writer.ProcessState, got)
 	}
 }

@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/braidlog/braid"
+	"github.com/braidlog/braid/cmd/store/internal/exit"
 	"github.com/braidlog/braid/cmd/store/internal/timetext"
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/admin/ops"
@@ -118,9 +119,9 @@ func (h *history) equal(got, want any, format string, args ...any) {
 // query returns the messages that a command prints, and checks its exit status against them.
 func (h *history) query(args ...string) []event {
 	stdout, stderr, status := runStore(h.T, nil, append(args, "--dir", h.dir, "--json")...)
-	want := exitDone
+	want := exit.Done
 	if stdout == "" {
-		want = exitNotFound
+		want = exit.NotFound
 	}
 	h.equal(status, want, "the status of %q, with %q", args, stderr)
 	return decodeLines[event](h.T, stdout)

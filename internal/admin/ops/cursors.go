@@ -233,7 +233,8 @@ func (op ResetCursors) offsetIn(ctx context.Context, q *braid.Queue, info braid.
 		}
 		return offset, err
 	case op.Queue != "" && op.Offset > info.Next && op.Offset != braid.End:
-		return 0, errs.Invalidf("the offset %d lies past the end of %s; give at most %d, or --to-end", op.Offset, op.Place, info.Next)
+		return 0, errs.Invalidf("the offset %d lies past the end of %s; give at most %d, or --to-end", op.Offset,
+			op.Place, info.Next)
 	}
 	return min(max(op.Offset, info.First), info.Next), nil
 }

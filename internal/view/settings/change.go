@@ -70,7 +70,9 @@ func (c *Change) assign(name, text string) error {
 		return unknown(name)
 	}
 	if c.topic != "" && definitions[target.id].sharing == storeOnly {
-		return errs.Invalidf("%s is a setting of the whole store, so topic %q cannot have it; give it without a topic", name, c.topic)
+		return errs.Invalidf(
+			"%s is a setting of the whole store, so topic %q cannot have it; give it without a topic", name,
+			c.topic)
 	}
 	a := assignment{given: true, reset: text == "", name: name, unit: target.unit}
 	if !a.reset {

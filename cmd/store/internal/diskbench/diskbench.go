@@ -79,9 +79,15 @@ func Run(ctx context.Context, c Config) (_ []Result, err error) {
 		rows  []func(*workload) row
 	}{
 		{false, []func(*workload) row{func(w *workload) row { return w.appends("durable appends, 1 writer", 1) }}},
-		{false, []func(*workload) row{func(w *workload) row { return w.appends("durable appends, 64 writers", manyWriters) }}},
+		{
+			false,
+			[]func(*workload) row{func(w *workload) row { return w.appends("durable appends, 64 writers", manyWriters) }},
+		},
 		{true, []func(*workload) row{(*workload).batches}},
-		{true, []func(*workload) row{(*workload).asyncAppends, (*workload).reads, (*workload).pages, (*workload).lookups, (*workload).seeks}},
+		{
+			true,
+			[]func(*workload) row{(*workload).asyncAppends, (*workload).reads, (*workload).pages, (*workload).lookups, (*workload).seeks},
+		},
 	} {
 		if err := r.inNewStore(filepath.Join(scratch, "store"), part.async, part.rows); err != nil {
 			return r.results, err
@@ -133,7 +139,10 @@ func (r *run) measure(row row) error {
 			return fmt.Errorf("%s: %w", row.work, err)
 		}
 	}
-	result := Result{Work: row.work, Unit: row.unit, PerSecond: float64(done.Load()) * float64(row.perCall) / time.Since(began).Seconds()}
+	result := Result{
+		Work: row.work, Unit: row.unit,
+		PerSecond: float64(done.Load()) * float64(row.perCall) / time.Since(began).Seconds(),
+	}
 	all := slices.Sorted(slices.Values(slices.Concat(latencies...)))
 	result.Median, result.Percent99 = all[len(all)/2], all[len(all)*99/100]
 	r.results = append(r.results, result)

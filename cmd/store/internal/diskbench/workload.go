@@ -119,7 +119,10 @@ func (w *workload) batches() row {
 // query returns a row that asks about stored messages at random.
 func (w *workload) query(work, unit string, ask func(n int64) error) row {
 	random := rand.New(rand.NewPCG(1, 1))
-	return row{work: work, unit: unit, callers: 1, perCall: 1, most: math.MaxInt64, sampled: true, call: func(int64) error { return ask(random.Int64N(w.stored)) }}
+	return row{
+		work: work, unit: unit, callers: 1, perCall: 1, most: math.MaxInt64, sampled: true,
+		call: func(int64) error { return ask(random.Int64N(w.stored)) },
+	}
 }
 
 // reads goes through the first queue in stretches, from its start again when it ends.

@@ -1,0 +1,177 @@
+package commands
+
+import (
+	"fmt"
+	"maps"
+	"math"
+	"strings"
+
+	"github.com/braidlog/braid"
+	"github.com/braidlog/braid/cmd/store/internal/cmdline"
+	"github.com/braidlog/braid/cmd/store/internal/input"
+	"github.com/braidlog/braid/cmd/store/internal/output"
+	"github.com/braidlog/braid/cmd/store/internal/properties"
+	"github.com/braidlog/braid/internal/admin/ops"
+	"github.com/braidlog/braid/internal/base/errs"
+	"github.com/braidlog/braid/internal/view/settings"
+)
+
+var fileFlag = cmdline.Value("file", "take settings from the properties file `F`; - is standard input",
+	cmdline.ParsePath)
+
+var configCommand = &cmdline.Command{
+	Name:     "config",
+	Summary:  "Show or change settings",
+	Synopsis: "[NAME=VALUE ...]",
+	Details: `With nothing to set, shows the settings in force and opens the store read-only. Otherwise sets
+all that is given or none of it, makes the store if there is none, and shows the result.
+
+Names and values are Kafka's, a topic's or a broker's. NAME= resets a setting. An argument overrides
+the file. Without --topic, the settings are the store's, and the defaults of every topic.
+With it, store.max.bytes and the like are refused, and segment.* applies to the whole store.
+
+Setting needs the writer's lock, or the admin socket of the application that holds that.`,
+	Examples: []string{
+		`store config --dir data`,
+		`store config --dir data segment.bytes=1048576`,
+		`store config --dir data --topic audit --file audit.properties`,
+	},
+	Flags:   []cmdline.Flag{topicFlag.Described("the settings of the topic `T`"), fileFlag},
+	MaxArgs: math.MaxInt,
+	Run:     action(runConfig),
+}
+
+type settingRow struct {
+	Topic  string              `json:"topic,omitempty"`
+	Name   string              `json:"name"`
+	Value  string              `json:"value"`
+	Source braid.SettingSource `json:"source"`
+}
+
+var settingLayout = output.Layout[settingRow]{
+	Header: []string{"NAME", "VALUE", "SOURCE"},
+	Cells:  func(r settingRow) []string { return []string{r.Name, r.Value, string(r.Source)} },
+}
+
+func runConfig(c *call) error {
+	topic := topicFlag.Of(c)
+	if len(c.Args) == 0 && !c.Has(fileFlag) {
+		return c.reading(func(s *braid.Store) error {
+			all, err := s.Settings(c.Ctx, topic)
+			if err != nil {
+				return err
+			}
+			noteNearTopic(c, target{store: s})
+			return showSettings(c, all)
+		})
+	}
+	values, err := givenSettings(c)
+	if err != nil {
+		return err
+	}
+	change, err := settings.Parse(topic, values) // before the store is opened, or made
+	if err != nil {
+		return err
+	}
+	return c.reach(c.creating, func(t target) error {
+		noteNearTopic(c, t)
+		all, err := perform(c, t, ops.Configure{Topic: topic, Values: values})
+		if err != nil {
+			return err
+		}
+		if t.application != nil { // its store has warned its own logger
+			for _, name := range change.Widened() {
+				c.Warnf("this setting has one value for all topics, so it applies to the whole store; setting: %s",
+					name)
+			}
+		}
+		return showSettings(c, all)
+	})
+}
+
+// noteNearTopic mentions a --topic that looks like a misspelling of another. It says nothing of other
+// unknown topics, since settings may come before messages, and ignores errors.
+func noteNearTopic(c *call, t target) {
+	topic := topicFlag.Of(c)
+	if topic == "" {
+		return
+	}
+	warning, err := perform(c, t, ops.CheckPlace{Place: ops.Place{Topic: topic}})
+	hint, unknown := strings.CutPrefix(warning, fmt.Sprintf("there is no topic %q", topic))
+	if err == nil && unknown && hint != "" {
+		c.Notef("Topic %q has no messages yet%s", topic, hint)
+	}
+}
+
+func showSettings(c *call, all []braid.Setting) error {
+	var rows []settingRow
+	for _, setting := range all {
+		rows = append(rows, settingRow{topicFlag.Of(c), setting.Name, setting.Value, setting.Source})
+	}
+	return output.PrintAll(c.Console, settingLayout, rows...)
+}
+
+// givenSettings returns the file's settings, with those of the arguments over them.
+func givenSettings(c *call) (assignments, error) {
+	values, overrides := assignments{}, assignments{}
+	for _, arg := range c.Args {
+		name, value, ok := strings.Cut(arg, "=")
+		if !ok {
+			return nil, c.Usagef("%.80q is not NAME=VALUE; put no spaces around the =, and a file after --file", arg)
+		}
+		if err := overrides.add(topicFlag.Of(c), name, value); err != nil {
+			return nil, c.Usagef("%v", err)
+		}
+	}
+	if c.Has(fileFlag) {
+		if err := input.With(c.Ctx, c.Console, fileFlag.Of(c), func(in input.Source) error { return values.addFile(c, in) }); err != nil {
+			return nil, err
+		}
+	}
+	for override := range overrides {
+		maps.DeleteFunc(values, func(name, _ string) bool { return settingNamed(name) == settingNamed(override) })
+	}
+	maps.Copy(values, overrides)
+	return values, nil
+}
+
+// settingNamed returns the setting that a name stands for: retention.ms for log.retention.hours.
+func settingNamed(name string) string {
+	reset, err := settings.Parse("", assignments{name: ""})
+	if err != nil {
+		return name
+	}
+	return reset.Records()[0].Headers[0].Key
+}
+
+// assignments are the values of settings by name.
+type assignments map[string]string
+
+// add checks one assignment for a topic or the store, so that an error can say where it was made.
+func (a assignments) add(topic, name, value string) error {
+	name, value = strings.ToLower(strings.TrimSpace(name)), strings.TrimSpace(value)
+	if _, err := settings.Parse(topic, assignments{name: value}); err != nil {
+		return err
+	}
+	if earlier, ok := a[name]; ok && !strings.EqualFold(earlier, value) {
+		return errs.Invalidf("%s is given twice, as %q and as %q; keep one", name, earlier, value)
+	}
+	a[name] = value
+	return nil
+}
+
+func (a assignments) addFile(c *call, in input.Source) error {
+	all, err := properties.Read(input.NewFeed(c.Ctx, in, nil))
+	if err != nil {
+		return fmt.Errorf("%s: %w", in.Name, err)
+	}
+	if len(all) == 0 {
+		c.Warnf("%s holds no settings", in.Name)
+	}
+	for _, p := range all {
+		if err := a.add(topicFlag.Of(c), p.Name, p.Value); err != nil {
+			return fmt.Errorf("%s: line %d: %w", in.Name, p.Line, err)
+		}
+	}
+	return nil
+}

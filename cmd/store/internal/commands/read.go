@@ -1,0 +1,314 @@
+package commands
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"math"
+
+	"github.com/braidlog/braid"
+	"github.com/braidlog/braid/cmd/store/internal/cmdline"
+	"github.com/braidlog/braid/cmd/store/internal/exit"
+	"github.com/braidlog/braid/cmd/store/internal/output"
+)
+
+var (
+	fromFlag   = cmdline.Value("from", "start each queue at the offset `N`", parseOffset)
+	lastFlag   = cmdline.Value("last", "only the last `N` matching messages of each queue", cmdline.ParseCount)
+	followFlag = cmdline.Switch("follow", "go on with new messages and new queues until interrupted")
+)
+
+var readCommand = &cmdline.Command{
+	Name:    "read",
+	Summary: "Print messages, each queue's in offset order",
+	Details: `Prints one queue after another, in the order of their names. --from and --last apply to each
+queue, and --limit to the whole output. A --from that has been trimmed off a queue is an error.
+The store is opened read-only.
+
+` + timeHelp,
+	Examples: []string{
+		`store read --dir data --topic chat --queue alice:bob --last 20`,
+		`store read --dir data --topic orders --since 15m --tag failed --json`,
+		`store read --dir data --last 0 --follow`,
+	},
+	Flags: []cmdline.Flag{
+		topicFlag, queueFlag, fromFlag, sinceFlag, untilFlag, lastFlag, limitFlag, tagFlag, followFlag, wideFlag,
+	},
+	Run: action(runRead),
+}
+
+// backwardPage is small since each message of it may have 16 MiB.
+const backwardPage = 8
+
+// errLimitReached ends a reading that has printed all that --limit allows.
+var errLimitReached = errors.New("the limit is reached")
+
+// A reader prints the messages that a call selects.
+type reader struct {
+	*call
+	store   *braid.Store
+	printer *output.Printer[*braid.Record]
+	filters []braid.Filter
+	left    int                        // of --limit
+	next    map[queueName]braid.Offset // where each queue goes on; kept only with --follow
+
+	following bool // what was there at first has been printed
+}
+
+type queueName struct{ topic, queue string }
+
+func runRead(c *call) error {
+	filters, err := c.filters()
+	if err != nil {
+		return err
+	}
+	return c.reading(func(s *braid.Store) error {
+		if err := c.warnIfUnknown(s); err != nil {
+			return err
+		}
+		err := output.Printing(c.Console, c.messageLayout(), func(p *output.Printer[*braid.Record]) error {
+			r := &reader{call: c, store: s, printer: p, filters: filters, left: limitFlag.Or(c, math.MaxInt)}
+			if err := r.run(); !errors.Is(err, errLimitReached) {
+				return err
+			}
+			return nil
+		})
+		if followFlag.On(c) && errors.Is(err, context.Canceled) {
+			return nil // that is how following ends
+		}
+		return err
+	})
+}
+
+func (r *reader) run() error {
+	switch {
+	case r.left == 0:
+		return nil
+	case !followFlag.On(r.call):
+		return r.printQueues()
+	}
+	r.next = map[queueName]braid.Offset{}
+	if r.Has(topicFlag) && r.Has(queueFlag) {
+		return r.followOne(queueName{topicFlag.Of(r.call), queueFlag.Of(r.call)})
+	}
+	return r.followMany()
+}
+
+// queues yields the queues that --topic and --queue select.
+func (r *reader) queues() iter.Seq2[braid.QueueInfo, error] {
+	topic, queue := topicFlag.Of(r.call), queueFlag.Of(r.call)
+	return func(yield func(braid.QueueInfo, error) bool) {
+		if topic != "" && queue != "" {
+			yield(r.store.Queue(topic, queue).Info(r.Ctx))
+			return
+		}
+		for info, err := range r.store.Queues(r.Ctx, topic) {
+			if (err != nil || queue == "" || info.Queue == queue) && !yield(info, err) {
+				return
+			}
+		}
+	}
+}
+
+// printQueues prints each selected queue, from its start up to the end that it had then.
+func (r *reader) printQueues() error {
+	for info, err := range r.queues() {
+		if err != nil {
+			return err
+		}
+		from, err := r.start(info)
+		if err != nil {
+			return err
+		}
+		if from < info.Next {
+			q := r.store.Queue(info.Topic, info.Queue)
+			err := r.pastTrims(q, from, func(from braid.Offset) error { return r.printRange(q, from, info.Next) })
+			if err != nil {
+				return err
+			}
+		}
+		if r.next != nil {
+			r.next[queueName{info.Topic, info.Queue}] = max(from, info.Next)
+		}
+	}
+	return nil
+}
+
+// pastTrims runs a reading of a queue, and deals with its finding that the offset it has come to is
+// trimmed. That is an error, except for a follower: it warns, and goes on with what is left.
+func (r *reader) pastTrims(q *braid.Queue, from braid.Offset, read func(from braid.Offset) error) error {
+	err := read(from)
+	for r.following && errors.Is(err, braid.ErrTrimmed) {
+		r.warnOfTrim(err)
+		err = read(braid.Start) // which now lies past all that was printed
+	}
+	if !errors.Is(err, braid.ErrTrimmed) {
+		return err
+	}
+	switch info, infoErr := q.Info(r.Ctx); {
+	case infoErr != nil:
+		return errors.Join(err, infoErr)
+	case info.Messages == 0:
+		return exit.Error(exit.Failed, err,
+			fmt.Sprintf("No message is left, and the next will have the offset %d.", info.Next))
+	default:
+		return exit.Error(exit.Failed, err,
+			fmt.Sprintf("The first offset left is %d. Give --from %[1]d, or leave --from out.", info.First))
+	}
+}
+
+func (r *reader) printRange(q *braid.Queue, from, end braid.Offset) error {
+	for record, err := range q.Read(r.Ctx, from, r.filters...) {
+		if err != nil {
+			return err
+		}
+		if record.Offset >= end {
+			return nil
+		}
+		if err := r.emit(&record); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *reader) emit(record *braid.Record) error {
+	if err := r.printer.Emit(record); err != nil {
+		return err
+	}
+	r.left--
+	if r.left == 0 {
+		return errLimitReached
+	}
+	return nil
+}
+
+// start returns where --from and --last have a queue begin. It finds that by walking back and lets
+// the messages be read again, so that memory does not grow with --last.
+func (r *reader) start(info braid.QueueInfo) (braid.Offset, error) {
+	from, want := fromFlag.Or(r.call, braid.Start), lastFlag.Of(r.call)
+	if !r.Has(lastFlag) || int64(want) >= info.Messages {
+		return from, nil
+	}
+	if dense := info.Messages == int64(info.Next-info.First); dense && len(r.filters) == 0 {
+		return max(from, info.Next-braid.Offset(want)), nil
+	}
+	q, first := r.store.Queue(info.Topic, info.Queue), info.Next
+	for want > 0 && first > from {
+		size := min(want, backwardPage)
+		page, err := q.Before(r.Ctx, first, size, r.filters...)
+		if err != nil {
+			return from, err
+		}
+		if len(page) < size {
+			return from, nil // there are fewer than --last asks for
+		}
+		first = page[0].Offset
+		want -= size
+	}
+	return max(from, first), nil
+}
+
+// resume returns where a followed queue goes on. One that is new starts at --from.
+func (r *reader) resume(name queueName) braid.Offset {
+	if next, ok := r.next[name]; ok {
+		return next
+	}
+	return fromFlag.Or(r.call, braid.Start)
+}
+
+// printHistory prints what is there before following begins.
+func (r *reader) printHistory() error {
+	if err := r.printQueues(); err != nil {
+		return err
+	}
+	return r.printer.Flush()
+}
+
+// emitNow prints a message that the reader may be waiting for.
+func (r *reader) emitNow(record *braid.Record) error {
+	if err := r.emit(record); err != nil {
+		return err
+	}
+	return r.printer.Flush()
+}
+
+func (r *reader) followOne(name queueName) error {
+	if err := r.printHistory(); err != nil {
+		return err
+	}
+	r.following = true
+	q := r.store.Queue(name.topic, name.queue)
+	return r.pastTrims(q, r.resume(name), func(from braid.Offset) error { return r.printFollowing(q, from) })
+}
+
+func (r *reader) printFollowing(q *braid.Queue, from braid.Offset) error {
+	for record, err := range q.Follow(r.Ctx, from, r.filters...) {
+		if err != nil {
+			return err
+		}
+		if err := r.emitNow(&record); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// followMany prints the queues as they are, and then follows the log, so an idle queue costs nothing.
+// The token comes first, which leaves no gap, and the offsets in next keep out what both would print.
+func (r *reader) followMany() error {
+	token, err := r.store.Token(r.Ctx)
+	if err != nil {
+		return err
+	}
+	if onlyNew := r.Has(lastFlag) && lastFlag.Of(r.call) == 0; !onlyNew {
+		if err := r.printHistory(); err != nil {
+			return err
+		}
+	}
+	scope := r.store.TopicPrefix("")
+	if r.Has(topicFlag) {
+		scope = r.store.Topic(topicFlag.Of(r.call))
+	}
+	for change, err := range scope.Follow(r.Ctx, token) {
+		if err != nil {
+			return err
+		}
+		if err := r.take(&change.Record); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// take deals with the log's next message. It sees those that the flags leave out as well, so a jump
+// in a queue's offsets means that messages died before the follower came to them.
+func (r *reader) take(record *braid.Record) error {
+	name := queueName{record.Topic, record.Queue}
+	if r.Has(queueFlag) && name.queue != queueFlag.Of(r.call) || record.Offset < r.resume(name) {
+		return nil
+	}
+	if next, known := r.next[name]; known && next < record.Offset {
+		if err := r.warnIfTrimmed(name, next); err != nil {
+			return err
+		}
+	}
+	r.next[name] = record.Offset + 1
+	if !r.passes(record) {
+		return nil
+	}
+	return r.emitNow(record)
+}
+
+func (r *reader) warnIfTrimmed(name queueName, offset braid.Offset) error {
+	for _, err := range r.store.Queue(name.topic, name.queue).Read(r.Ctx, offset, braid.Limit(1)) {
+		if !errors.Is(err, braid.ErrTrimmed) {
+			return err
+		}
+		r.warnOfTrim(err)
+	}
+	return nil
+}
+
+func (r *reader) warnOfTrim(err error) { r.Warnf("%s; going on with what is left", exit.Describe(err)) }

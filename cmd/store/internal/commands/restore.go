@@ -1,0 +1,80 @@
+package commands
+
+import (
+	"errors"
+	"time"
+
+	"github.com/braidlog/braid"
+	"github.com/braidlog/braid/cmd/store/internal/cmdline"
+	"github.com/braidlog/braid/cmd/store/internal/exit"
+	"github.com/braidlog/braid/cmd/store/internal/output"
+	"github.com/braidlog/braid/internal/maintenance/backup"
+)
+
+var restoreCommand = &cmdline.Command{
+	Name:     "restore",
+	Summary:  "Make a store from a backup, whole or up to a time",
+	Synopsis: "SOURCE",
+	Details: `Makes a store in --dir, which must be new or empty, from the backup or other store in SOURCE, and
+reads every checksum back. It never overwrites a store, and leaves SOURCE as it is.
+
+--until compares the time at which each write was stored, not a message's own time, and keeps a
+write that was stored at that very instant. It is refused if the cleaner has since reclaimed a
+message that was alive at that time, or an erasure has removed a setting that was in force.
+
+` + timeHelp,
+	Examples: []string{
+		`store restore --dir data /mnt/backups/data`,
+		`store restore --dir before-the-mistake data --until "2026-08-01 12:00"`,
+	},
+	Flags:   []cmdline.Flag{untilFlag.Described("stop after the last write that was stored by `TIME`")},
+	MaxArgs: 1,
+	Run:     action(runRestore),
+}
+
+func runRestore(c *call) error {
+	if len(c.Args) == 0 || c.Args[0] == "" {
+		return c.Usagef("SOURCE is missing; give the backup's directory")
+	}
+	if err := c.checkDirectory(c.Args[0]); err != nil {
+		return err
+	}
+	dir, err := c.dir()
+	if err != nil {
+		return err
+	}
+	until := untilFlag.Of(c)
+	if c.Has(untilFlag) && until.IsZero() { // which the library would take for no limit
+		until = until.Add(time.Nanosecond)
+	}
+	bar := c.StartProgress("Restoring", output.BytesOfTotal)
+	made, err := braid.Restore(c.Ctx, c.Args[0], dir, until, braid.Options{Logger: c.Logger(), Progress: bar.Update})
+	bar.Finish()
+	if err != nil {
+		return restoreFailure(c, err)
+	}
+	if c.Has(untilFlag) && made.LastStoredAt.IsZero() {
+		c.Warnf("nothing had been stored by the time of --until, so the new store is empty")
+	}
+	r := copyReportOf(dir, made)
+	return r.print(c, "Restored "+r.size()+" to "+r.Dir+".")
+}
+
+// restoreFailure gives the hints that differ from other commands', whose source is the store in --dir.
+func restoreFailure(c *call, err error) error {
+	status, hint := exit.Classify(err)
+	_, inDest := errors.AsType[*backup.DestError](err)
+	switch {
+	case errors.Is(err, backup.ErrNoViews):
+		hint = `Every message is there. Run "store rebuild" on the new store to finish.`
+	case c.Ctx.Err() != nil:
+		hint = "No store was made. Run the command again."
+	case inDest && status != exit.Failed:
+		hint = "--dir or BRAID_DIR names the store to make, and SOURCE the backup."
+	case errors.Is(err, braid.ErrNotStore):
+		hint = `SOURCE must be the directory that "store backup" wrote, or another store.`
+	case status == exit.Damaged:
+		hint = `No store was made. Use another backup, or copy SOURCE and run "store repair" on the copy.`
+	}
+	return exit.Error(status, err, hint)
+}

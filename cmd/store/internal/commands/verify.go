@@ -1,0 +1,92 @@
+package commands
+
+import (
+	"errors"
+
+	"github.com/braidlog/braid"
+	"github.com/braidlog/braid/cmd/store/internal/cmdline"
+	"github.com/braidlog/braid/cmd/store/internal/exit"
+	"github.com/braidlog/braid/cmd/store/internal/output"
+)
+
+var verifyCommand = &cmdline.Command{
+	Name:    "verify",
+	Summary: "Check every checksum, and every view against the log",
+	Details: `Reads the whole store and lists the places that are damaged. If there are any, the exit status is
+3, and the error says which of "store rebuild" and "store repair" fixes them. It writes nothing,
+and works beside a writer and on a store that does not open.`,
+	Examples: []string{`store verify --dir data`},
+	Run:      action(runVerify),
+}
+
+type verifyReport struct {
+	OK       bool        `json:"ok"`
+	Segments int         `json:"segments"`
+	Records  int64       `json:"records"`
+	Messages int64       `json:"messages"`
+	Damage   []damageRow `json:"damage"`
+	Remedy   string      `json:"remedy,omitempty"` // the command to run
+}
+
+type damageRow struct {
+	File   string `json:"file"`
+	Byte   int64  `json:"byte"`
+	Reason string `json:"reason"`
+}
+
+var damageLayout = output.Layout[damageRow]{
+	Header: []string{"FILE", "BYTE", "DAMAGE"},
+	Cells:  func(r damageRow) []string { return []string{r.File, output.NumberCell(r.Byte), r.Reason} },
+}
+
+func damageRows(all []*braid.DamageError) []damageRow {
+	rows := make([]damageRow, len(all))
+	for i, d := range all {
+		rows[i] = damageRow(*d)
+	}
+	return rows
+}
+
+func runVerify(c *call) error {
+	dir, err := c.dir()
+	if err != nil {
+		return err
+	}
+	bar := c.StartProgress("Verifying", output.BytesOfTotal)
+	found, err := braid.Verify(c.Ctx, dir, braid.Options{Logger: c.Logger(), Progress: bar.Update})
+	bar.Finish()
+
+	report := verifyReport{err == nil, found.Segments, found.Records, found.Messages, damageRows(found.Damage), ""}
+	switch {
+	case err == nil:
+	case !errors.Is(err, braid.ErrDamaged):
+		return err
+	case found.LogDamaged && isNode(dir):
+		report.Remedy = "replace"
+		err = exit.Error(exit.Damaged, err, "The commit log of this node is damaged. "+replaceNodeHint)
+	case found.LogDamaged:
+		report.Remedy = "repair"
+		err = exit.Error(exit.Damaged, err,
+			`The commit log is damaged. Copy the directory, then run "store repair", which keeps every intact record and lists what was lost.`)
+	default:
+		report.Remedy = "rebuild"
+		err = exit.Error(exit.Damaged, err,
+			`The commit log is whole, so nothing is lost. Run "store rebuild" to make the views again.`)
+	}
+	printErr := report.print(c)
+	if err != nil {
+		return err
+	}
+	return printErr
+}
+
+func (r *verifyReport) print(c *call) error {
+	switch {
+	case c.JSON:
+		return c.JSONLines().Encode(r)
+	case !r.OK:
+		return output.PrintAll(c.Console, damageLayout, r.Damage...)
+	}
+	return c.Sayf("No damage found in %s: %s, %s among them.",
+		output.Counted(r.Segments, "segment"), output.Counted(r.Records, "record"), output.Counted(r.Messages, "message"))
+}
