@@ -1,8 +1,6 @@
 package main
 
 import (
-	"bytes"
-	"compress/flate"
 	"io"
 	"log"
 	"os"
@@ -13,6 +11,11 @@ import (
 	"testing"
 
 	"github.com/google/pprof/profile"
+
+	"github.com/braidlog/braid/bench/internal/harness"
+	"github.com/braidlog/braid/bench/internal/report"
+	"github.com/braidlog/braid/bench/internal/stores"
+	"github.com/braidlog/braid/bench/internal/studies"
 )
 
 var silent = log.New(io.Discard, "", 0)
@@ -25,7 +28,10 @@ func TestMain(m *testing.M) {
 // tinyConfig is the smallest run, in a directory of its own.
 func tinyConfig(t *testing.T, args ...string) config {
 	t.Helper()
-	args = append([]string{"-messages", strconv.Itoa(minMessages), "-runs", "1", "-steady", "60ms", "-settle", "10ms", "-idle", "10ms", "-dir", t.TempDir()}, args...)
+	args = append([]string{
+		"-messages", strconv.Itoa(minMessages), "-runs", "1", "-steady", "60ms", "-settle", "10ms", "-idle", "10ms", "-dir",
+		t.TempDir(),
+	}, args...)
 	c, err := parseFlags(args, io.Discard)
 	if err != nil {
 		t.Fatal(err)
@@ -33,20 +39,20 @@ func tinyConfig(t *testing.T, args ...string) config {
 	return c
 }
 
-func tinyRunner(t *testing.T, contenders ...contender) *runner {
+func tinyRunner(t *testing.T, contenders ...harness.Contender) *runner {
 	t.Helper()
 	c := tinyConfig(t)
 	c.contenders = contenders
 	return &runner{config: c, scratch: c.dir, progress: silent}
 }
 
-func workloadNamed(t *testing.T, name string) workload {
+func workloadNamed(t *testing.T, name string) harness.Workload {
 	t.Helper()
-	i := slices.IndexFunc(workloads, func(w workload) bool { return w.name == name })
+	i := slices.IndexFunc(harness.Workloads, func(w harness.Workload) bool { return w.Name == name })
 	if i < 0 {
 		t.Fatalf("no row is named %s", name)
 	}
-	return workloads[i]
+	return harness.Workloads[i]
 }
 
 func TestEveryRowPassesItsChecks(t *testing.T) {
@@ -56,14 +62,14 @@ func TestEveryRowPassesItsChecks(t *testing.T) {
 		t.Fatal(err)
 	}
 	want := []string{"n/a: NATS in read/key-lookup"}
-	for _, c := range contenders {
-		want = append(want, " "+c.name+" ")
+	for _, c := range stores.All {
+		want = append(want, " "+c.Name+" ")
 	}
-	for _, w := range workloads {
-		want = append(want, "\n"+w.name+" ")
+	for _, w := range harness.Workloads {
+		want = append(want, "\n"+w.Name+" ")
 	}
-	for _, s := range studies {
-		want = append(want, "\n"+s.name+" ")
+	for _, s := range studies.All {
+		want = append(want, "\n"+s.Name+" ")
 	}
 	for _, text := range want {
 		if !strings.Contains(out.String(), text) {
@@ -77,24 +83,25 @@ func TestEveryRowPassesItsChecks(t *testing.T) {
 
 func TestContendersTakeTurns(t *testing.T) {
 	var order string
-	w := workload{shape: oneIn(1), measure: func(t *trial) (outcome, error) {
-		order += t.contender.name
-		return outcome{value: float64(len(order))}, nil
+	w := harness.Workload{Shape: harness.OneIn(1), Measure: func(t *harness.Trial) (harness.Outcome, error) {
+		order += t.Contender.Name
+		return harness.Outcome{Value: float64(len(order))}, nil
 	}}
-	r := tinyRunner(t, contender{name: "a"}, contender{name: "b"})
+	r := tinyRunner(t, harness.Contender{Name: "a"}, harness.Contender{Name: "b"})
 	r.runs = 3
 	row, err := r.compare(w)
 	if err != nil {
 		t.Fatal(err)
 	}
-	if order != "abbaab" || !slices.Equal(row.entries[0].samples, samples{1, 4, 5}) {
+	if order != "abbaab" || !slices.Equal(row.entries[0].samples, report.Samples{1, 4, 5}) {
 		t.Errorf("the order was %s, and the first contender has %v", order, row.entries[0].samples)
 	}
 }
 
 func TestProfileIsWritten(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "cpu.prof")
-	if err := run(tinyConfig(t, "-only", "^append/async$", "-stores", "braid", "-runs", "2", "-cpuprofile", path), io.Discard, silent); err != nil {
+	c := tinyConfig(t, "-only", "^append/async$", "-stores", "braid", "-runs", "2", "-cpuprofile", path)
+	if err := run(c, io.Discard, silent); err != nil {
 		t.Fatal(err)
 	}
 	encoded, err := os.ReadFile(path)
@@ -107,23 +114,30 @@ func TestProfileIsWritten(t *testing.T) {
 }
 
 func TestBadFlagsAreRefused(t *testing.T) {
-	for _, args := range [][]string{{"-messages", "10"}, {"-runs", "0"}, {"-steady", "0"}, {"-settle", "0"}, {"-idle", "0"}, {"-budget", "-1s"}, {"-stores", "pebble,none"}, {"-only", "("}, {"append/async"}} {
+	for _, args := range [][]string{{"-messages", "10"}, {"-runs", "0"}, {"-steady", "0"}, {"-settle", "0"},
+		{"-idle", "0"}, {"-budget", "-1s"}, {"-stores", "pebble,none"}, {"-only", "("}, {"append/async"}} {
 		if _, err := parseFlags(args, io.Discard); err == nil {
 			t.Errorf("%q was accepted", args)
 		}
 	}
 	err := run(tinyConfig(t, "-only", "no-such-row"), io.Discard, silent)
-	if err == nil || !strings.Contains(err.Error(), workloads[0].name) {
+	if err == nil || !strings.Contains(err.Error(), harness.Workloads[0].Name) {
 		t.Errorf("a pattern that matches nothing gave %v, want an error that lists the rows", err)
 	}
 }
 
 func TestReport(t *testing.T) {
-	size := shape{queues: 8, depth: 1000}
-	r := report{
-		contenders:  contenders[:2],
-		comparisons: []comparison{{"a", "x/s", size, []entry{{samples: samples{9e6, 1e6, 3e6}}, {samples: samples{2e6, 1e6}, partial: true}}}},
-		findings:    []finding{{"b", "MiB", size, samples{0.5}}, {"b", "files", size, nil}},
+	size := harness.Shape{Queues: 8, Depth: 1000}
+	r := runResults{
+		contenders: stores.All[:2],
+		comparisons: []comparison{
+			{
+				"a", "x/s", size, []entry{
+					{samples: report.Samples{9e6, 1e6, 3e6}}, {samples: report.Samples{2e6, 1e6}, partial: true},
+				},
+			},
+		},
+		findings: []finding{{"b", "MiB", size, report.Samples{0.5}}, {"b", "files", size, nil}},
 	}
 	var out strings.Builder
 	if err := r.write(&out); err != nil {
@@ -138,28 +152,5 @@ func TestReport(t *testing.T) {
 		if !strings.Contains(got, want) {
 			t.Errorf("the report lacks %q:\n%s", want, &out)
 		}
-	}
-}
-
-func TestKeysAreUniqueAndBodiesIncompressible(t *testing.T) {
-	d := newDataset(shape{queues: 8, depth: 500}, 1)
-	var packed bytes.Buffer
-	packer, err := flate.NewWriter(&packed, flate.BestCompression)
-	if err != nil {
-		t.Fatal(err)
-	}
-	keys := map[[keyBytes]byte]bool{}
-	for i := range d.messages() {
-		m := d.message(i)
-		keys[[keyBytes]byte(m.key)] = true
-		if _, err := packer.Write(m.body); err != nil {
-			t.Fatal(err)
-		}
-	}
-	if err := packer.Close(); err != nil {
-		t.Fatal(err)
-	}
-	if len(keys) != d.messages() || packed.Len() < d.messages()*bodyBytes {
-		t.Errorf("%d messages have %d keys, and their bodies pack into %d bytes", d.messages(), len(keys), packed.Len())
 	}
 }

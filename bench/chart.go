@@ -7,6 +7,10 @@ import (
 	"os"
 	"slices"
 	"strings"
+
+	"github.com/braidlog/braid/bench/internal/harness"
+	"github.com/braidlog/braid/bench/internal/report"
+	"github.com/braidlog/braid/bench/internal/stores"
 )
 
 // The chart is a panel of bars for each row, each on a linear scale of its own. Sizes are in pixels.
@@ -26,7 +30,7 @@ const (
 	boundColour = "#d9dde3"
 )
 
-func (r *report) saveChart(path string) error {
+func (r *runResults) saveChart(path string) error {
 	if len(r.comparisons) == 0 {
 		return errors.New("-chart: no row of the comparison was run")
 	}
@@ -36,7 +40,7 @@ func (r *report) saveChart(path string) error {
 	return nil
 }
 
-func (r *report) chart() string {
+func (r *runResults) chart() string {
 	var panels strings.Builder
 	y := chartTop
 	for line := range slices.Chunk(r.comparisons, chartColumns) {
@@ -54,14 +58,14 @@ func (r *report) chart() string {
 <text x="%[3]d" y="30" font-size="18" font-weight="bold">Braid beside other embedded stores</text>
 <text x="%[3]d" y="50" fill="#59636e">Bars are medians, and lines go from the least to the most; runs of each row: %[4]d. Pale bars are bare loops, with no index. %[5]s marks a turn that its time budget cut short.</text>
 %[6]s</svg>
-`, 2*chartMargin+chartColumns*panelWidth, y, chartMargin, r.config.runs, partialMark, &panels)
+`, 2*chartMargin+chartColumns*panelWidth, y, chartMargin, r.config.runs, partialFootnote, &panels)
 }
 
 // panel draws a row, and returns its height too.
-func (r *report) panel(row comparison) (svg string, y int) {
+func (r *runResults) panel(row comparison) (svg string, y int) {
 	var b strings.Builder
 	better, most := "more", 0.0
-	if lessIsBetter(row.unit) {
+	if harness.LessIsBetter(row.unit) {
 		better = "less"
 	}
 	for _, e := range row.entries {
@@ -76,32 +80,22 @@ func (r *report) panel(row comparison) (svg string, y int) {
 	for i, e := range row.entries {
 		c, colour := r.contenders[i], peerColour
 		switch {
-		case c.bound && e.absent != "":
+		case c.Bound && e.absent != "":
 			continue
-		case c.bound:
+		case c.Bound:
 			colour = boundColour
-		case c.name == braidName:
+		case c.Name == stores.BraidName:
 			colour = braidColour
 		}
 		label, end := "n/a", x(0)
 		if e.absent == "" {
-			label, end = abbreviate(e.samples.median())+e.mark(), x(slices.Max(e.samples))
+			label, end = report.Abbreviate(e.samples.Median())+e.footnote(), x(slices.Max(e.samples))
 			fmt.Fprintf(&b, `<rect x="%d" y="%d" width="%.1f" height="13" fill="%s"/><path d="M%.1f %d.5H%.1f" stroke="#1f2328"/>`,
-				nameWidth, y, max(1, x(e.samples.median())-nameWidth), colour, x(slices.Min(e.samples)), y+6, end)
+				nameWidth, y, max(1, x(e.samples.Median())-nameWidth), colour, x(slices.Min(e.samples)), y+6, end)
 		}
-		fmt.Fprintf(&b, "<text y=\"%[1]d\">%[2]s</text><text x=\"%.1[3]f\" y=\"%[1]d\">%[4]s</text>\n", y+11, html.EscapeString(c.name), end+5, label)
+		fmt.Fprintf(&b, "<text y=\"%[1]d\">%[2]s</text><text x=\"%.1[3]f\" y=\"%[1]d\">%[4]s</text>\n", y+11,
+			html.EscapeString(c.Name), end+5, label)
 		y += barPitch
 	}
 	return b.String(), y
-}
-
-// abbreviate writes a value to three digits.
-func abbreviate(v float64) string {
-	switch {
-	case v >= 999_500:
-		return fmt.Sprintf("%.3gM", v/1e6)
-	case v >= 999.5:
-		return fmt.Sprintf("%.3gk", v/1e3)
-	}
-	return fmt.Sprintf("%.3g", v)
 }

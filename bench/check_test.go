@@ -7,19 +7,23 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/braidlog/braid/bench/internal/harness"
+	"github.com/braidlog/braid/bench/internal/report"
+	"github.com/braidlog/braid/bench/internal/stores"
 )
 
 // winningReport has Braid a hundred times better than every other contender in every row.
-func winningReport() *report {
-	r := &report{contenders: contenders}
-	for _, w := range workloads {
-		row := comparison{name: w.name, unit: w.unit}
-		for _, c := range contenders {
-			e := entry{samples: samples{1}}
-			if (c.name == braidName) != lessIsBetter(w.unit) {
+func winningReport() *runResults {
+	r := &runResults{contenders: stores.All}
+	for _, w := range harness.Workloads {
+		row := comparison{name: w.Name, unit: w.Unit}
+		for _, c := range stores.All {
+			e := entry{samples: report.Samples{1}}
+			if (c.Name == stores.BraidName) != harness.LessIsBetter(w.Unit) {
 				e.samples[0] = 100
 			}
-			if reason := whyAbsent(c, w); reason != "" && !w.cold {
+			if reason := whyAbsent(c, w); reason != "" && !w.Cold {
 				e = entry{absent: reason}
 			}
 			row.entries = append(row.entries, e)
@@ -35,22 +39,25 @@ func TestCheck(t *testing.T) {
 	}
 	for _, c := range []struct {
 		row, store string
-		samples    samples
+		samples    report.Samples
 		want       string
 	}{
-		{"append/async", pebbleName, samples{20}, "| 6 × Pebble | 5.00 × Pebble | SHORT |"},
-		{"append/durable-64-writers", "NATS", samples{80}, "| 2 × the best peer | 1.25 × NATS | SHORT |"},
+		{"append/async", stores.PebbleName, report.Samples{20}, "| 6 × Pebble | 5.00 × Pebble | SHORT |"},
+		{"append/durable-64-writers", "NATS", report.Samples{80}, "| 2 × the best peer | 1.25 × NATS | SHORT |"},
 		{"append/durable-64-writers", "SQLite", nil, "| 2 × the best peer |  | NOT RUN |"},
-		{"reopen/after-kill", braidName, samples{10}, "| 20 × Pebble | 10.00 × Pebble | SHORT |"},
-		{"disk/after-close", braidName, samples{226}, "| at most 225 | 226 | SHORT |"},
+		{"reopen/after-kill", stores.BraidName, report.Samples{10}, "| 20 × Pebble | 10.00 × Pebble | SHORT |"},
+		{"disk/after-close", stores.BraidName, report.Samples{226}, "| at most 225 | 226 | SHORT |"},
 	} {
 		r := winningReport()
-		r.row(c.row).entries[slices.IndexFunc(contenders, func(o contender) bool { return o.name == c.store })].samples = c.samples
-		if table := markdownTable(r.checkTable()); !errors.Is(r.check(), errShort) || !strings.Contains(table, c.want) {
+		i := slices.IndexFunc(stores.All, func(o harness.Contender) bool { return o.Name == c.store })
+		r.row(c.row).entries[i].samples = c.samples
+		if table := report.MarkdownTable(r.checkTable()); !errors.Is(r.check(), report.ErrShort) ||
+			!strings.Contains(table, c.want) {
 			t.Errorf("the check gave %v, and should fail with %q in:\n%s", r.check(), c.want, table)
 		}
 	}
-	if err := run(tinyConfig(t, "-check", "-stores", "braid", "-only", "^append/async$"), io.Discard, silent); !errors.Is(err, errShort) {
+	oneRow := tinyConfig(t, "-check", "-stores", "braid", "-only", "^append/async$")
+	if err := run(oneRow, io.Discard, silent); !errors.Is(err, report.ErrShort) {
 		t.Errorf("a check of one row gave %v, want unmet targets", err)
 	}
 }
@@ -61,9 +68,9 @@ func TestOnlyTheNamedRivalsRunInFull(t *testing.T) {
 		"append/durable-64-writers": "Braid Pebble bbolt Badger SQLite NATS",
 	} {
 		var got []string
-		for _, c := range contenders {
+		for _, c := range stores.All {
 			if runsInFull(row, c) {
-				got = append(got, c.name)
+				got = append(got, c.Name)
 			}
 		}
 		if strings.Join(got, " ") != want {
@@ -77,11 +84,12 @@ func TestChartAndMarkdownHaveEveryRow(t *testing.T) {
 	var chart struct {
 		Panels []struct{} `xml:"g"`
 	}
-	if err := xml.Unmarshal([]byte(r.chart()), &chart); err != nil || len(chart.Panels) != len(workloads) {
-		t.Errorf("the chart has %d panels (error: %v), want %d", len(chart.Panels), err, len(workloads))
+	if err := xml.Unmarshal([]byte(r.chart()), &chart); err != nil || len(chart.Panels) != len(harness.Workloads) {
+		t.Errorf("the chart has %d panels (error: %v), want %d", len(chart.Panels), err, len(harness.Workloads))
 	}
-	table := markdownTable(r.wideTable())
-	if want := "| `read/owned` | 0 | messages/s | 100<br><sub>100–100</sub> |"; !strings.Contains(table, want) || strings.Count(table, "\n") != len(workloads)+2 {
+	table := report.MarkdownTable(r.wideTable())
+	if want := "| `read/owned` | 0 | messages/s | 100<br><sub>100–100</sub> |"; !strings.Contains(table, want) ||
+		strings.Count(table, "\n") != len(harness.Workloads)+2 {
 		t.Errorf("the table lacks a row, or %q:\n%s", want, table)
 	}
 }

@@ -4,6 +4,10 @@ import (
 	"errors"
 	"slices"
 	"testing"
+
+	"github.com/braidlog/braid/bench/internal/harness"
+	"github.com/braidlog/braid/bench/internal/machine"
+	"github.com/braidlog/braid/bench/internal/stores"
 )
 
 type lie string
@@ -23,12 +27,12 @@ const (
 
 // A liar is a store with one fault.
 type liar struct {
-	store
+	harness.Store
 	lie lie
 }
 
-func (l liar) append(m message) (int64, error) {
-	offset, err := l.store.append(m)
+func (l liar) Append(m harness.Message) (int64, error) {
+	offset, err := l.Store.Append(m)
 	switch l.lie {
 	case repeatsOffset:
 		return offset / 2, err
@@ -38,30 +42,34 @@ func (l liar) append(m message) (int64, error) {
 	return offset, err
 }
 
-func (l liar) change(r record) record {
-	if l.lie == changesBody && len(r.body) > 0 {
-		r.body = slices.Clone(r.body)
-		r.body[len(r.body)-1] ^= 1
+func (l liar) change(r harness.Record) harness.Record {
+	if l.lie == changesBody && len(r.Body) > 0 {
+		r.Body = slices.Clone(r.Body)
+		r.Body[len(r.Body)-1] ^= 1
 	}
 	return r
 }
 
-func (l liar) distort(visit func(record)) func(record) {
-	return func(r record) {
-		if l.lie != losesMessage || r.offset > 0 {
+func (l liar) distort(visit func(harness.Record)) func(harness.Record) {
+	return func(r harness.Record) {
+		if l.lie != losesMessage || r.Offset > 0 {
 			visit(l.change(r))
 		}
-		if l.lie == addsMessage && r.offset == 0 {
+		if l.lie == addsMessage && r.Offset == 0 {
 			visit(r)
 		}
 	}
 }
 
-func (l liar) read(queue int, visit func(record)) error { return l.store.read(queue, l.distort(visit)) }
-func (l liar) scan(queue int, visit func(record)) error { return l.store.scan(queue, l.distort(visit)) }
+func (l liar) Read(queue int, visit func(harness.Record)) error {
+	return l.Store.Read(queue, l.distort(visit))
+}
+func (l liar) Scan(queue int, visit func(harness.Record)) error {
+	return l.Store.Scan(queue, l.distort(visit))
+}
 
-func (l liar) newest(queue int, page []record) ([]record, error) {
-	page, err := l.store.newest(queue, page)
+func (l liar) Newest(queue int, page []harness.Record) ([]harness.Record, error) {
+	page, err := l.Store.Newest(queue, page)
 	for i := range page {
 		page[i] = l.change(page[i])
 	}
@@ -74,13 +82,13 @@ func (l liar) newest(queue int, page []record) ([]record, error) {
 	return page, err
 }
 
-func (l liar) lookup(key []byte) (record, bool, error) {
-	r, found, err := l.store.lookup(key)
+func (l liar) Lookup(key []byte) (harness.Record, bool, error) {
+	r, found, err := l.Store.Lookup(key)
 	return l.change(r), found && l.lie != losesKeys || l.lie == inventsKeys, err
 }
 
-func (l liar) seek(queue int, unixNanos int64) (int64, bool, error) {
-	offset, found, err := l.store.seek(queue, unixNanos)
+func (l liar) Seek(queue int, unixNanos int64) (int64, bool, error) {
+	offset, found, err := l.Store.Seek(queue, unixNanos)
 	if l.lie == seeksLate {
 		offset++
 	}
@@ -89,7 +97,9 @@ func (l liar) seek(queue int, unixNanos int64) (int64, bool, error) {
 
 func TestRowsCatchWrongAnswers(t *testing.T) {
 	for row, lies := range map[string][]lie{
-		"append/async":              {repeatsOffset, skipsOffset, losesMessage, changesBody, losesKeys, inventsKeys, seeksLate},
+		"append/async": {
+			repeatsOffset, skipsOffset, losesMessage, changesBody, losesKeys, inventsKeys, seeksLate,
+		},
 		"append/batch-100":          {losesMessage, losesKeys, seeksLate},
 		"append/durable-64-writers": {repeatsOffset, seeksLate},
 		"read/owned":                {losesMessage, addsMessage, changesBody},
@@ -105,20 +115,21 @@ func TestRowsCatchWrongAnswers(t *testing.T) {
 			t.Run(row+" "+string(told), func(t *testing.T) {
 				t.Parallel()
 				w := workloadNamed(t, row)
-				if w.cold && !canDropPages {
+				if w.Cold && !machine.CanDropPages {
 					t.Skip("this system cannot drop pages")
 				}
 				// A preloaded store starts honest, so that it is the row's own check that catches it.
-				honest := w.preloaded
-				open := func(c storeConfig) (store, error) {
-					s, err := openBraid(c)
+				honest := w.Preloaded
+				open := func(c harness.StoreConfig) (harness.Store, error) {
+					s, err := stores.OpenBraid(c)
 					if honest || err != nil {
 						honest = false
 						return s, err
 					}
 					return liar{s, told}, nil
 				}
-				if _, err := tinyRunner(t, contender{name: "liar", open: open}).compare(w); !errors.Is(err, errWrong) {
+				_, err := tinyRunner(t, harness.Contender{Name: "liar", Open: open}).compare(w)
+				if !errors.Is(err, harness.ErrWrong) {
 					t.Errorf("got %v, want a wrong answer", err)
 				}
 			})
@@ -128,23 +139,25 @@ func TestRowsCatchWrongAnswers(t *testing.T) {
 
 func TestTurnsCutShortAreMarkedAndStillChecked(t *testing.T) {
 	for row, told := range map[string]lie{
-		"append/async-1m-queues": losesKeys, "append/batch-100": changesBody, "append/durable-64-writers": seeksLate, "read/time-seek": seeksLate,
+		"append/async-1m-queues": losesKeys, "append/batch-100": changesBody, "append/durable-64-writers": seeksLate,
+		"read/time-seek": seeksLate,
 	} {
 		for _, told := range []lie{"", told} {
 			w := workloadNamed(t, row)
-			r := tinyRunner(t, contender{name: "slow", bound: true, open: func(c storeConfig) (store, error) {
-				s, err := openBraid(c)
-				if w.preloaded && !c.onlyReads {
-					return s, err
-				}
-				return liar{s, told}, err
-			}})
-			r.budget = auditShare // nanoseconds
+			r := tinyRunner(t, harness.Contender{Name: "slow", Bound: true,
+				Open: func(c harness.StoreConfig) (harness.Store, error) {
+					s, err := stores.OpenBraid(c)
+					if w.Preloaded && !c.OnlyReads {
+						return s, err
+					}
+					return liar{s, told}, err
+				}})
+			r.budget = harness.AuditShare // nanoseconds
 			got, err := r.compare(w)
 			if told == "" && (err != nil || !got.entries[0].partial) {
 				t.Errorf("%s gave %+v, %v; want a partial turn", row, got.entries, err)
 			}
-			if told != "" && !errors.Is(err, errWrong) {
+			if told != "" && !errors.Is(err, harness.ErrWrong) {
 				t.Errorf("%s gave %v for a store that %s, want a wrong answer", row, err, told)
 			}
 		}
@@ -152,11 +165,11 @@ func TestTurnsCutShortAreMarkedAndStillChecked(t *testing.T) {
 }
 
 func TestReopeningCatchesALostMessage(t *testing.T) {
-	r := tinyRunner(t, contender{name: braidName, open: func(c storeConfig) (store, error) {
-		s, err := openBraid(c)
+	r := tinyRunner(t, harness.Contender{Name: stores.BraidName, Open: func(c harness.StoreConfig) (harness.Store, error) {
+		s, err := stores.OpenBraid(c)
 		return liar{s, losesMessage}, err
 	}})
-	if _, err := r.compare(workloadNamed(t, "reopen/after-kill")); !errors.Is(err, errWrong) {
+	if _, err := r.compare(workloadNamed(t, "reopen/after-kill")); !errors.Is(err, harness.ErrWrong) {
 		t.Errorf("got %v, want a wrong answer", err)
 	}
 }

@@ -5,9 +5,14 @@
 //	go run . -stores pebble,bbolt -only '^read/'
 //	go run . -only '^append/async$' -cpuprofile cpu.prof
 //
-// The first table compares the stores, which take turns within each row: see workloads. The second
-// holds what is measured of Braid alone: see studies. To add a peer, implement store in a file of
-// its own and list it in contenders.
+// The first table compares the stores, which take turns within each row. The second holds what is measured of
+// Braid alone. This package parses the flags, runs the rows and lays out their results. The rest is in internal/:
+//
+//	harness   the dataset, the checks of every answer, and the rows of the comparison
+//	stores    Braid and each peer behind one interface
+//	studies   the rows that measure Braid alone
+//	machine   what the operating system reports or does for a measurement
+//	report    medians, numbers and tables, shared with ./cluster
 package main
 
 import (
@@ -24,6 +29,10 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/braidlog/braid/bench/internal/harness"
+	"github.com/braidlog/braid/bench/internal/stores"
+	"github.com/braidlog/braid/bench/internal/studies"
 )
 
 const (
@@ -34,21 +43,21 @@ const (
 )
 
 type config struct {
-	messages   int
-	runs       int
-	seed       uint64
-	only       *regexp.Regexp
-	dir        string
-	cpuProfile string
-	steady     time.Duration
-	settle     time.Duration
-	idle       time.Duration
-	budget     budget
-	contenders []contender // Braid first
-	studies    bool
-	check      bool
-	markdown   bool
-	chart      string
+	messages    int
+	runs        int
+	seed        uint64
+	only        *regexp.Regexp
+	dir         string
+	cpuProfile  string
+	steady      time.Duration
+	quietPeriod time.Duration
+	idle        time.Duration
+	budget      harness.Budget
+	contenders  []harness.Contender // Braid first
+	studies     bool
+	check       bool
+	markdown    bool
+	chart       string
 }
 
 func main() {
@@ -63,6 +72,12 @@ func main() {
 	}
 }
 
+// runWriterIfAsked returns at once, unless a row has started this process as a writer that is to be killed.
+func runWriterIfAsked() {
+	harness.ServeContenderWriter(stores.All)
+	studies.ServeLapWriter()
+}
+
 func parseFlags(args []string, usage io.Writer) (config, error) {
 	var c config
 	flags := flag.NewFlagSet("bench", flag.ContinueOnError)
@@ -70,17 +85,23 @@ func parseFlags(args []string, usage io.Writer) (config, error) {
 	flags.IntVar(&c.messages, "messages", fullMessages, "messages in a full-sized row; the other rows scale with it")
 	flags.IntVar(&c.runs, "runs", fullRuns, "runs of each row for each store")
 	flags.Uint64Var(&c.seed, "seed", 1, "seed of the keys, the bodies and the order of the work")
-	flags.StringVar(&c.dir, "dir", os.TempDir(), "existing `directory` on the disk to measure; a sync on tmpfs costs nothing")
-	flags.StringVar(&c.cpuProfile, "cpuprofile", "", "write a CPU profile of Braid's timed parts, in the first table and the messaging rows, to this `file`")
-	flags.DurationVar(&c.steady, "steady", time.Minute, "how long clean/steady appends; the background cleaner starts every 15 s")
-	flags.DurationVar(&c.settle, "settle", 35*time.Second, "how long a store must stay unchanged to count as settled; a checkpoint can take 30 s to come")
-	flags.DurationVar(&c.idle, "idle", 10*time.Second, "how long the follow rows measure an idle store, and cold/10-gib one with no reader")
-	flags.DurationVar((*time.Duration)(&c.budget), "budget", 1500*time.Millisecond, "how long a turn may be timed, unless the row's target names its store; 0 is no limit")
+	flags.StringVar(&c.dir, "dir", os.TempDir(),
+		"existing `directory` on the disk to measure; a sync on tmpfs costs nothing")
+	flags.StringVar(&c.cpuProfile, "cpuprofile", "",
+		"write a CPU profile of Braid's timed parts, in the first table and the messaging rows, to this `file`")
+	flags.DurationVar(&c.steady, "steady", time.Minute,
+		"how long clean/steady appends; the background cleaner starts every 15 s")
+	flags.DurationVar(&c.quietPeriod, "settle", 35*time.Second,
+		"how long a store must stay unchanged to count as quiet; a checkpoint can take 30 s to come")
+	flags.DurationVar(&c.idle, "idle", 10*time.Second,
+		"how long the follow rows measure an idle store, and cold/10-gib one with no reader")
+	flags.DurationVar((*time.Duration)(&c.budget), "budget", 1500*time.Millisecond,
+		"how long a turn may be timed, unless the row's target names its store; 0 is no limit")
 	flags.BoolVar(&c.studies, "studies", true, "run the rows that measure Braid alone too")
 	flags.BoolVar(&c.check, "check", false, "hold the rows to their targets, and fail if any falls short or was not run")
 	flags.BoolVar(&c.markdown, "markdown", false, "print the tables in Markdown")
 	flags.StringVar(&c.chart, "chart", "", "draw the comparison as SVG in this `file`")
-	stores := flags.String("stores", "", "run only these `names` beside Braid, separated by commas: "+contenderNames())
+	names := flags.String("stores", "", "run only these `names` beside Braid, separated by commas: "+contenderNames())
 	only := flags.String("only", "", "run only the rows whose names match this `regexp`")
 
 	err := flags.Parse(args)
@@ -93,12 +114,12 @@ func parseFlags(args []string, usage io.Writer) (config, error) {
 		return c, fmt.Errorf("-messages must be from %d to %d", minMessages, math.MaxInt32)
 	case c.runs < 1:
 		return c, errors.New("-runs must be at least 1")
-	case min(c.steady, c.settle, c.idle) <= 0:
+	case min(c.steady, c.quietPeriod, c.idle) <= 0:
 		return c, errors.New("-steady, -settle and -idle must be positive")
 	case c.budget < 0:
 		return c, errors.New("-budget must not be negative")
 	}
-	if c.contenders, err = chooseContenders(*stores); err != nil {
+	if c.contenders, err = chooseContenders(*names); err != nil {
 		return c, fmt.Errorf("-stores: %w", err)
 	}
 	if c.only, err = regexp.Compile(*only); err != nil {
@@ -109,26 +130,28 @@ func parseFlags(args []string, usage io.Writer) (config, error) {
 
 func contenderNames() string {
 	var names []string
-	for _, c := range contenders {
-		names = append(names, c.name)
+	for _, c := range stores.All {
+		names = append(names, c.Name)
 	}
 	return strings.Join(names, ", ")
 }
 
 // chooseContenders returns Braid and those in a list, whatever its case. An empty list means all.
-func chooseContenders(list string) ([]contender, error) {
+func chooseContenders(list string) ([]harness.Contender, error) {
 	if list == "" {
-		return contenders, nil
+		return stores.All, nil
 	}
-	chosen := map[string]bool{braidName: true}
+	chosen := map[string]bool{stores.BraidName: true}
 	for name := range strings.SplitSeq(list, ",") {
-		i := slices.IndexFunc(contenders, func(c contender) bool { return strings.EqualFold(c.name, strings.TrimSpace(name)) })
+		i := slices.IndexFunc(stores.All, func(c harness.Contender) bool {
+			return strings.EqualFold(c.Name, strings.TrimSpace(name))
+		})
 		if i < 0 {
 			return nil, fmt.Errorf("%q is none of %s", name, contenderNames())
 		}
-		chosen[contenders[i].name] = true
+		chosen[stores.All[i].Name] = true
 	}
-	return slices.DeleteFunc(slices.Clone(contenders), func(c contender) bool { return !chosen[c.name] }), nil
+	return slices.DeleteFunc(slices.Clone(stores.All), func(c harness.Contender) bool { return !chosen[c.Name] }), nil
 }
 
 // run measures the chosen rows. If one fails, it still reports those before it.
@@ -140,7 +163,7 @@ func run(c config, out io.Writer, progress *log.Logger) error {
 	defer removeOnInterrupt(scratch)()
 	r := &runner{config: c, scratch: scratch, progress: progress}
 	if c.cpuProfile != "" {
-		r.profiler = new(profiler)
+		r.profiler = new(harness.Profiler)
 	}
 	results, err := r.runAll()
 	if c.chart != "" {
@@ -149,7 +172,7 @@ func run(c config, out io.Writer, progress *log.Logger) error {
 	if c.check {
 		err = errors.Join(err, results.check())
 	}
-	return errors.Join(err, results.write(out), r.profiler.save(c.cpuProfile), os.RemoveAll(scratch))
+	return errors.Join(err, results.write(out), r.profiler.Save(c.cpuProfile), os.RemoveAll(scratch))
 }
 
 // removeOnInterrupt keeps Ctrl-C from leaving gigabytes behind. The figures so far are in the progress log.

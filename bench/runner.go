@@ -8,26 +8,33 @@ import (
 	"path/filepath"
 	"strings"
 	"time"
+
+	"github.com/braidlog/braid/bench/internal/harness"
+	"github.com/braidlog/braid/bench/internal/machine"
+	"github.com/braidlog/braid/bench/internal/report"
+	"github.com/braidlog/braid/bench/internal/stores"
+	"github.com/braidlog/braid/bench/internal/studies"
 )
 
 // A runner takes rows through their runs.
 type runner struct {
 	config
-	scratch  string    // holds a directory for each contender, and is the runner's to delete
-	profiler *profiler // nil without -cpuprofile
+	scratch  string            // holds a directory for each contender, and is the runner's to delete
+	profiler *harness.Profiler // nil without -cpuprofile
 	progress *log.Logger
-	loaded   map[shape][]*trial // by contender; nil for one whose store is not loaded yet
+	loaded   map[harness.Shape][]*harness.Trial // by contender; nil for one whose store is not loaded yet
 }
 
 // runAll returns the rows that were completed, even with an error.
-func (r *runner) runAll() (*report, error) {
-	results := &report{config: r.config, contenders: r.contenders}
+func (r *runner) runAll() (*runResults, error) {
+	results := &runResults{config: r.config, contenders: r.contenders}
 	var names []string
-	for _, w := range workloads {
-		if names = append(names, w.name); r.only.MatchString(w.name) {
+	for _, w := range harness.Workloads {
+		names = append(names, w.Name)
+		if r.only.MatchString(w.Name) {
 			row, err := r.compare(w)
 			if err != nil {
-				return results, fmt.Errorf("%s: %w", w.name, err)
+				return results, fmt.Errorf("%s: %w", w.Name, err)
 			}
 			results.comparisons = append(results.comparisons, row)
 		}
@@ -36,11 +43,12 @@ func (r *runner) runAll() (*report, error) {
 		return results, err
 	}
 	var failures error // of studies, which do not stop the others
-	for _, s := range studies {
-		if names = append(names, s.name); r.studies && r.only.MatchString(s.name) {
+	for _, s := range studies.All {
+		names = append(names, s.Name)
+		if r.studies && r.only.MatchString(s.Name) {
 			rows, err := r.study(s)
 			if err != nil {
-				failures = errors.Join(failures, fmt.Errorf("%s: %w", s.name, err))
+				failures = errors.Join(failures, fmt.Errorf("%s: %w", s.Name, err))
 			}
 			results.findings = append(results.findings, rows...)
 		}
@@ -53,16 +61,16 @@ func (r *runner) runAll() (*report, error) {
 
 // compare runs a workload. The contenders take turns, and a different one starts each run, so that
 // a machine whose speed drifts treats them alike.
-func (r *runner) compare(w workload) (comparison, error) {
-	data := newDataset(w.shape(r.messages), r.seed)
-	row := comparison{name: w.name, unit: w.unit, shape: data.shape, entries: make([]entry, len(r.contenders))}
+func (r *runner) compare(w harness.Workload) (comparison, error) {
+	data := harness.NewDataset(w.Shape(r.messages), r.seed)
+	row := comparison{name: w.Name, unit: w.Unit, shape: data.Shape, entries: make([]entry, len(r.contenders))}
 	for i, c := range r.contenders {
 		row.entries[i].absent = whyAbsent(c, w)
 	}
 	for run := range r.runs {
 		for turn := range r.contenders {
 			i := (run + turn) % len(r.contenders)
-			e, name := &row.entries[i], r.contenders[i].name
+			e, name := &row.entries[i], r.contenders[i].Name
 			if e.absent != "" {
 				continue
 			}
@@ -71,76 +79,84 @@ func (r *runner) compare(w workload) (comparison, error) {
 			if err != nil {
 				return row, fmt.Errorf("%s: %w", name, err)
 			}
-			e.samples, e.partial = append(e.samples, result.value), e.partial || result.partial
+			e.samples = append(e.samples, result.Value)
+			e.partial = e.partial || result.Partial
 			r.progress.Printf("%s %d/%d: %s %s%s %s (the turn took %.1f s)",
-				w.name, run+1, r.runs, name, formatValue(result.value), e.mark(), w.unit, time.Since(start).Seconds())
+				w.Name, run+1, r.runs, name, report.FormatValue(result.Value), e.footnote(), w.Unit, time.Since(start).Seconds())
 		}
 	}
 	return row, nil
 }
 
 // whyAbsent gives the reason why a contender sits a row out, or "".
-func whyAbsent(c contender, w workload) string {
+func whyAbsent(c harness.Contender, w harness.Workload) string {
 	switch {
-	case w.cold && !canDropPages:
+	case w.Cold && !machine.CanDropPages:
 		return "this system cannot drop pages"
-	case c.cannot != nil:
-		return c.cannot(w)
+	case c.Cannot != nil:
+		return c.Cannot(w)
 	}
 	return ""
 }
 
-func (r *runner) newTrial(contender int, data *dataset) *trial {
+func (r *runner) newTrial(contender int, data *harness.Dataset) *harness.Trial {
 	c := r.contenders[contender]
-	t := &trial{contender: c, dir: filepath.Join(r.scratch, c.name), data: data, steady: r.steady, settle: r.settle, idle: r.idle}
-	if c.name == braidName {
-		t.profiler = r.profiler
+	t := &harness.Trial{
+		Contender: c, Dir: filepath.Join(r.scratch, c.Name), Data: data,
+		Steady: r.steady, QuietPeriod: r.quietPeriod, Idle: r.idle,
+	}
+	if c.Name == stores.BraidName {
+		t.Profiler = r.profiler
 	}
 	return t
 }
 
-func (r *runner) takeTurn(w workload, contender int, data *dataset) (result outcome, err error) {
+func (r *runner) takeTurn(
+	w harness.Workload, contender int, data *harness.Dataset,
+) (result harness.Outcome, err error) {
 	t := r.newTrial(contender, data)
-	if w.preloaded {
+	if w.Preloaded {
 		if t, err = r.loadOnce(contender, data); err != nil {
 			return result, fmt.Errorf("load: %w", err)
 		}
 	}
-	if t.budget = r.budget; runsInFull(w.name, t.contender) {
-		t.budget = unlimited
+	t.Budget = r.budget
+	if runsInFull(w.Name, t.Contender) {
+		t.Budget = harness.Unlimited
 	}
-	if err := flushFileSystem(r.scratch); err != nil {
+	if err := machine.FlushFileSystem(r.scratch); err != nil {
 		return result, err
 	}
-	result, err = w.measure(t)
-	if err == nil && !w.preloaded {
-		err = os.RemoveAll(t.dir)
+	result, err = w.Measure(t)
+	if err == nil && !w.Preloaded {
+		err = os.RemoveAll(t.Dir)
 	}
 	return result, err
 }
 
 // loadOnce returns the trial that holds a contender's store of a dataset. It is always loaded in full.
-func (r *runner) loadOnce(contender int, data *dataset) (*trial, error) {
+func (r *runner) loadOnce(contender int, data *harness.Dataset) (*harness.Trial, error) {
 	if r.loaded == nil {
-		r.loaded = map[shape][]*trial{}
+		r.loaded = map[harness.Shape][]*harness.Trial{}
 	}
-	if r.loaded[data.shape] == nil {
-		r.loaded[data.shape] = make([]*trial, len(r.contenders))
+	if r.loaded[data.Shape] == nil {
+		r.loaded[data.Shape] = make([]*harness.Trial, len(r.contenders))
 	}
-	if t := r.loaded[data.shape][contender]; t != nil {
+	if t := r.loaded[data.Shape][contender]; t != nil {
 		return t, nil
 	}
 	t := r.newTrial(contender, data)
-	t.dir, t.budget = fmt.Sprintf("%s-%dx%d", t.dir, data.queues, data.depth), r.budget
-	r.loaded[data.shape][contender] = t
-	return t, t.load()
+	t.Dir = fmt.Sprintf("%s-%dx%d", t.Dir, data.Queues, data.Depth)
+	t.Budget = r.budget
+	r.loaded[data.Shape][contender] = t
+	return t, t.Load()
 }
 
 func (r *runner) unload() (err error) {
 	for _, trials := range r.loaded {
 		for _, t := range trials {
 			if t != nil {
-				err = errors.Join(err, os.RemoveAll(t.dir))
+				err = errors.Join(err, os.RemoveAll(t.Dir))
 			}
 		}
 	}
@@ -149,25 +165,25 @@ func (r *runner) unload() (err error) {
 }
 
 // study runs a study, and returns a row for each of its figures.
-func (r *runner) study(s study) ([]finding, error) {
-	data := newDataset(s.shape(r.messages), r.seed)
+func (r *runner) study(s studies.Study) ([]finding, error) {
+	data := harness.NewDataset(s.Shape(r.messages), r.seed)
 	var rows []finding
 	for run := range r.runs {
-		if err := flushFileSystem(r.scratch); err != nil {
+		if err := machine.FlushFileSystem(r.scratch); err != nil {
 			return nil, err
 		}
 		t := r.newTrial(0, data)
-		figures, err := s.measure(t)
-		if err = errors.Join(err, os.RemoveAll(t.dir)); err != nil {
+		figures, err := s.Measure(t)
+		if err = errors.Join(err, os.RemoveAll(t.Dir)); err != nil {
 			return nil, err
 		}
 		for i, f := range figures {
 			if run == 0 {
-				rows = append(rows, finding{name: s.name, label: f.label, shape: data.shape})
+				rows = append(rows, finding{name: s.Name, label: f.Label, shape: data.Shape})
 			}
-			if f.known {
-				rows[i].samples = append(rows[i].samples, f.value)
-				r.progress.Printf("%s %d/%d: %s: %s", s.name, run+1, r.runs, f.label, formatValue(f.value))
+			if f.Known {
+				rows[i].samples = append(rows[i].samples, f.Value)
+				r.progress.Printf("%s %d/%d: %s: %s", s.Name, run+1, r.runs, f.Label, report.FormatValue(f.Value))
 			}
 		}
 	}

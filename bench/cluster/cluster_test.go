@@ -6,6 +6,8 @@ import (
 	"slices"
 	"testing"
 	"time"
+
+	"github.com/braidlog/braid/bench/internal/report"
 )
 
 type stored struct {
@@ -67,10 +69,12 @@ func TestTargetIsTwiceTheBestOfNATS(t *testing.T) {
 		want       error
 	}{
 		{[]sample{{perSecond: 200}}, []sample{{perSecond: 100}}, nil},
-		{[]sample{{perSecond: 199.9}}, []sample{{perSecond: 100}}, errShort},
-		{[]sample{{perSecond: 200}}, nil, errShort},
+		{[]sample{{perSecond: 199.9}}, []sample{{perSecond: 100}}, report.ErrShort},
+		{[]sample{{perSecond: 200}}, nil, report.ErrShort},
 	} {
-		r := report{braidRow: c.braid, natsSharedRow: {{perSecond: 50}}, natsSeparateRow: {{perSecond: 50}}, natsTCPRow: c.tcp}
+		r := resultSet{
+			braidRow: c.braid, natsSharedRow: {{perSecond: 50}}, natsSeparateRow: {{perSecond: 50}}, natsTCPRow: c.tcp,
+		}
 		if err := r.check(); !errors.Is(err, c.want) {
 			t.Errorf("%v: got %v, want %v", r, err, c.want)
 		}

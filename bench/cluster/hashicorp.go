@@ -70,11 +70,13 @@ func barrier(r *raft.Raft) error { return r.Barrier(0).Error() }
 // also counts the answer to a heartbeat that left before the call, so this is weaker than etcd's ReadIndex.
 func verifyLeader(r *raft.Raft) error {
 	committed := r.CommitIndex()
-	err := r.VerifyLeader().Error()
-	for err == nil && r.AppliedIndex() < committed {
+	if err := r.VerifyLeader().Error(); err != nil {
+		return err
+	}
+	for r.AppliedIndex() < committed {
 		runtime.Gosched()
 	}
-	return err
+	return nil
 }
 
 // hashicorpCluster is hashicorp/raft over its own TCP transport, with batching on and snapshots off.
@@ -108,7 +110,7 @@ func startHashicorp(open storeOpener, f fence) starter {
 }
 
 func (h *hashicorpCluster) startNode(dir, name string, open storeOpener) (raft.Server, error) {
-	transport, err := raft.NewTCPTransport(loopback+":0", nil, nodes, patience, io.Discard)
+	transport, err := raft.NewTCPTransport(loopback+":0", nil, nodes, setupTimeout, io.Discard)
 	if err != nil {
 		return raft.Server{}, err
 	}
@@ -119,11 +121,14 @@ func (h *hashicorpCluster) startNode(dir, name string, open storeOpener) (raft.S
 	}
 	h.closers = append(h.closers, closer)
 	c := raft.DefaultConfig()
-	c.LocalID, c.LogOutput, c.LogLevel = raft.ServerID(name), io.Discard, "off"
+	c.LocalID = raft.ServerID(name)
+	c.LogOutput = io.Discard
+	c.LogLevel = "off"
 	c.BatchApplyCh, c.SnapshotThreshold = true, math.MaxUint64
 	c.HeartbeatTimeout, c.ElectionTimeout = c.LeaderLeaseTimeout, c.LeaderLeaseTimeout // for a quicker start
 	n := new(hashicorpNode)
-	if n.raft, err = raft.NewRaft(c, n, store, raft.NewInmemStore(), raft.NewDiscardSnapshotStore(), transport); err != nil {
+	n.raft, err = raft.NewRaft(c, n, store, raft.NewInmemStore(), raft.NewDiscardSnapshotStore(), transport)
+	if err != nil {
 		return raft.Server{}, err
 	}
 	h.nodes = append(h.nodes, n)

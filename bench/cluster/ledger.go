@@ -75,10 +75,13 @@ func (l ledger) verifyReplica(ctx context.Context, s system, node int) error {
 		}
 		return nil
 	})
-	for writer := 0; writer < len(l) && err == nil; writer++ {
+	if err != nil {
+		return err
+	}
+	for writer := range l {
 		if seen[writer] < len(l[writer]) {
-			err = fmt.Errorf("%w: it has %d of writer %d's %d messages", errWrong, seen[writer], writer, len(l[writer]))
+			return fmt.Errorf("%w: it has %d of writer %d's %d messages", errWrong, seen[writer], writer, len(l[writer]))
 		}
 	}
-	return err
+	return nil
 }

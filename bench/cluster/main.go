@@ -48,7 +48,8 @@ func parseFlags(args []string, usage io.Writer) (config, error) {
 	flags.SetOutput(usage)
 	flags.IntVar(&c.runs, "runs", 5, "runs of each row")
 	flags.DurationVar(&c.duration, "duration", 2*time.Second, "how long a run is timed, after a tenth as long to warm up")
-	flags.StringVar(&c.dir, "dir", os.TempDir(), "existing `directory` on the disk to measure; a sync on tmpfs costs nothing")
+	flags.StringVar(&c.dir, "dir", os.TempDir(),
+		"existing `directory` on the disk to measure; a sync on tmpfs costs nothing")
 	flags.StringVar(&c.cpuProfile, "cpuprofile", "", "write a CPU profile of the whole program to this `file`")
 	flags.BoolVar(&c.check, "check", false, "fail if Braid's rate with 64 writers is under twice NATS's best")
 	libraries := flags.Bool("libraries", false, "compare Raft libraries under a trivial state machine instead")
@@ -82,7 +83,7 @@ func parseFlags(args []string, usage io.Writer) (config, error) {
 
 // run measures the chosen rows. If a turn fails, it still reports those before it.
 func run(c config, out io.Writer, progress *log.Logger) error {
-	results := report{}
+	results := resultSet{}
 	err := measure(c, results, progress)
 	err = errors.Join(err, results.write(out, c))
 	if c.check {
@@ -91,7 +92,7 @@ func run(c config, out io.Writer, progress *log.Logger) error {
 	return err
 }
 
-func measure(c config, results report, progress *log.Logger) error {
+func measure(c config, results resultSet, progress *log.Logger) error {
 	for run := range c.runs {
 		for i := range c.rows {
 			r := c.rows[(i+run)%len(c.rows)] // so that no row always comes first

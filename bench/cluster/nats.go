@@ -55,16 +55,20 @@ func overTCP(s *server.Server) (*nats.Conn, error) {
 func startNATS(connections int, attach attachment) starter {
 	return func(ctx context.Context, dir string) (system, error) {
 		n := &natsCluster{attach: attach, consumers: map[string]string{}}
-		err := n.startServers(dir)
-		if err == nil {
-			err = n.createStream(ctx)
+		if err := n.startServers(dir); err != nil {
+			return n, err
 		}
-		for i := 0; i < connections && err == nil; i++ {
-			var client jetstream.JetStream
-			client, err = n.connect(n.leader)
+		if err := n.createStream(ctx); err != nil {
+			return n, err
+		}
+		for range connections {
+			client, err := n.connect(n.leader)
+			if err != nil {
+				return n, err
+			}
 			n.clients = append(n.clients, client)
 		}
-		return n, err
+		return n, nil
 	}
 }
 
@@ -92,7 +96,8 @@ func (n *natsCluster) startServers(dir string) error {
 			return err
 		}
 		n.servers = append(n.servers, s)
-		if s.Start(); !s.ReadyForConnections(patience) {
+		s.Start()
+		if !s.ReadyForConnections(setupTimeout) {
 			return fmt.Errorf("server %s has not started", s.Name())
 		}
 	}
@@ -169,7 +174,7 @@ func held(s *server.Server) (uint64, error) {
 func (n *natsCluster) consumerOn(ctx context.Context, s *server.Server) (jetstream.Consumer, error) {
 	for n.consumers[s.Name()] == "" {
 		c, err := n.clients[0].CreateConsumer(ctx, natsStream, jetstream.ConsumerConfig{
-			AckPolicy: jetstream.AckNonePolicy, Replicas: 1, MemoryStorage: true, InactiveThreshold: patience,
+			AckPolicy: jetstream.AckNonePolicy, Replicas: 1, MemoryStorage: true, InactiveThreshold: setupTimeout,
 		})
 		if err != nil {
 			return nil, err

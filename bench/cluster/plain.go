@@ -6,6 +6,8 @@ import (
 	"hash/crc32"
 	"os"
 	"sync"
+
+	"github.com/braidlog/braid/bench/internal/machine"
 )
 
 // A plainLog is the least that a Raft log can cost: one append and one fdatasync for each batch. Both libraries
@@ -33,7 +35,7 @@ func (l *plainLog) sync() error {
 		return err
 	}
 	l.pending = l.pending[:0]
-	return syncData(l.file)
+	return machine.SyncData(l.file)
 }
 
 // A list is the trivial state machine: it keeps what it is given.

@@ -41,9 +41,15 @@ var libraryRows = []row{
 	{name: "hashicorp, BoltDB, 1 writer", callers: 1, start: startHashicorp(openBolt, nil)},
 	{name: "hashicorp, plain log, 1 writer", callers: 1, start: startHashicorp(openPlainStore, nil)},
 	{name: "etcd, plain log, 1 writer", callers: 1, start: startEtcd},
-	{name: "hashicorp, VerifyLeader, 64 readers", callers: 64, start: startHashicorp(openPlainStore, verifyLeader), reads: true},
+	{
+		name: "hashicorp, VerifyLeader, 64 readers", callers: 64, start: startHashicorp(openPlainStore, verifyLeader),
+		reads: true,
+	},
 	{name: "etcd, ReadIndex, 64 readers", callers: 64, start: startEtcd, reads: true},
 	{name: "hashicorp, Barrier, 1 reader", callers: 1, start: startHashicorp(openPlainStore, barrier), reads: true},
-	{name: "hashicorp, VerifyLeader, 1 reader", callers: 1, start: startHashicorp(openPlainStore, verifyLeader), reads: true},
+	{
+		name: "hashicorp, VerifyLeader, 1 reader", callers: 1, start: startHashicorp(openPlainStore, verifyLeader),
+		reads: true,
+	},
 	{name: "etcd, ReadIndex, 1 reader", callers: 1, start: startEtcd, reads: true},
 }

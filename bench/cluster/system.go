@@ -61,11 +61,17 @@ func freeAddrs() (addrs []*net.TCPAddr, err error) {
 // certify returns each node's TLS configuration, under a new authority.
 func certify() ([]*tls.Config, error) {
 	authority, err := certs.NewAuthority()
-	configs := make([]*tls.Config, nodes)
-	for i := 0; i < nodes && err == nil; i++ {
-		configs[i], err = authority.TLS(nodeName(i), loopback)
+	if err != nil {
+		return nil, err
 	}
-	return configs, err
+	configs := make([]*tls.Config, nodes)
+	for i := range configs {
+		configs[i], err = authority.TLS(nodeName(i), loopback)
+		if err != nil {
+			return nil, err
+		}
+	}
+	return configs, nil
 }
 
 // await tries something until it works.

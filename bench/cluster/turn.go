@@ -9,10 +9,12 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/braidlog/braid/bench/internal/machine"
 )
 
-// patience is what a turn has for starting and checking.
-const patience = time.Minute
+// setupTimeout is how long a turn may take to start its system and check it.
+const setupTimeout = time.Minute
 
 // A sample is what one turn has measured.
 type sample struct {
@@ -27,7 +29,7 @@ func (r row) turn(parent string, duration time.Duration) (_ sample, err error) {
 		return sample{}, fmt.Errorf("-dir: %w", err)
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
-	ctx, cancel := context.WithTimeout(context.Background(), patience+2*duration)
+	ctx, cancel := context.WithTimeout(context.Background(), setupTimeout+2*duration)
 	defer cancel()
 	s, err := r.start(ctx, dir)
 	defer func() { err = errors.Join(err, s.close()) }()
@@ -50,7 +52,7 @@ func (r row) turn(parent string, duration time.Duration) (_ sample, err error) {
 		}
 		call = func(int) error { return readOne(ctx, s.(reader)) }
 	}
-	if err := flushFileSystem(dir); err != nil {
+	if err := machine.FlushFileSystem(dir); err != nil {
 		return sample{}, err
 	}
 	runtime.GC()
@@ -85,9 +87,10 @@ func drive(callers int, duration time.Duration, call func(caller int) error) (sa
 				if after.After(start) {
 					waits[caller] = append(waits[caller], after.Sub(before))
 				}
-				if before = after; after.After(end) {
+				if after.After(end) {
 					return
 				}
+				before = after
 			}
 		})
 	}
