@@ -42,7 +42,7 @@ func (m *model) fill(size int) {
 			wantNothingStored(t, "Append", err, braid.ErrNoSpace)
 			break
 		}
-		m.all, m.live = append(m.all, recordOf(message, receipt)), append(m.live, recordOf(message, receipt))
+		m.add(recordOf(message, receipt))
 	}
 	if bytes := s.storedBytes(); bytes > storeCap || bytes < storeCap*9/10 {
 		t.Fatalf("the store is full at %d bytes, with a cap of %d", bytes, storeCap)
@@ -123,11 +123,11 @@ func TestDropOldestKeepsTheStoreNearItsCap(t *testing.T) {
 			}
 			for _, m := range models {
 				m.trim(must(m.handle().Info(t.Context()))(t).First)
-				wantError(t, "a lagging reader", errorOf(m.handle().After(t.Context(), 2, 1)), braid.ErrTrimmed, fmt.Sprintf("3 to %d", m.start-1))
+				wantError(t, "a lagging reader", errorOf(m.handle().After(t.Context(), 2, 1)), braid.ErrTrimmed, fmt.Sprintf("3 to %d", m.contents().Start-1))
 				m.want("after twice the cap")
 			}
-			if lead := models[0].start - models[1].start; lead != 0 && lead != 1 {
-				t.Errorf("topics that were written in turn start at %d and %d", models[0].start, models[1].start)
+			if lead := models[0].contents().Start - models[1].contents().Start; lead != 0 && lead != 1 {
+				t.Errorf("topics that were written in turn start at %d and %d", models[0].contents().Start, models[1].contents().Start)
 			}
 			s.wantSound()
 			if bytes := s.closedBytes(); bytes > storeCap {

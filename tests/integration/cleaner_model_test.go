@@ -1,7 +1,7 @@
 package integration_test
 
 import (
-	"bytes"
+	"context"
 	"fmt"
 	"slices"
 	"strconv"
@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/braidlog/braid"
+	"github.com/braidlog/braid/internal/refmodel"
 )
 
 // backoff is the default of log.cleaner.backoff.ms.
@@ -78,20 +79,23 @@ func (s *testStore) wantSound() {
 	}
 }
 
-// A model is what one queue should hold. Its methods change the model alone, except for put.
+// A model is what one queue should hold: its reference model, and the records that were put in it. Its methods
+// change the model alone, except for put.
 type model struct {
 	store        *testStore
 	topic, queue string
-	all, live    []braid.Record
-	start        braid.Offset // below which the queue has been trimmed
-	order        []int64      // for each of all, a number that rises across queues
+	ref          *refmodel.Store // which has just this queue
+	all          []braid.Record  // by offset, dead ones included
+	order        []int64         // for each of all, a number that rises across queues
 }
 
 // appendsToModels numbers the messages that are put in any model.
 var appendsToModels atomic.Int64
 
 func (s *testStore) model(topic, queue string) *model {
-	return &model{store: s, topic: topic, queue: queue}
+	m := &model{store: s, topic: topic, queue: queue, ref: refmodel.NewStore()}
+	m.ref.Queue(m.name()) // so that it is checked while it is empty too
+	return m
 }
 
 // compacted returns the model of a queue in a topic that it makes a compacted one.
@@ -103,7 +107,26 @@ func (s *testStore) compacted(topic, queue string) *model {
 
 func (m *model) handle() *braid.Queue { return m.store.Queue(m.topic, m.queue) }
 
-func (m *model) next() braid.Offset { return braid.Offset(len(m.all)) }
+func (m *model) name() refmodel.QueueName { return refmodel.QueueName{Topic: m.topic, Queue: m.queue} }
+
+func (m *model) contents() *refmodel.Queue[*refmodel.Entry] { return m.ref.Queue(m.name()) }
+
+func (m *model) next() braid.Offset { return m.contents().Next }
+
+// live returns the records that the queue should hold.
+func (m *model) live() (records []braid.Record) {
+	for _, e := range m.contents().Messages {
+		records = append(records, m.all[e.Offset])
+	}
+	return records
+}
+
+// add notes a record that has been appended to the queue.
+func (m *model) add(r braid.Record) {
+	m.ref.Add(&r)
+	m.all = append(m.all, r)
+	m.order = append(m.order, appendsToModels.Add(1))
+}
 
 // put appends messages to the queue, in batches that fit a small segment.
 func (m *model) put(messages ...braid.Message) {
@@ -115,49 +138,25 @@ func (m *model) put(messages ...braid.Message) {
 		}
 		records := m.store.putBatch(m.topic, m.queue, messages[:n]...)
 		wantEqual(m.store.t, "the offset of an append", records[0].Offset, m.next())
-		for range records {
-			m.order = append(m.order, appendsToModels.Add(1))
+		for _, r := range records {
+			m.add(r)
 		}
-		m.all, m.live, messages = append(m.all, records...), append(m.live, records...), messages[n:]
+		messages = messages[n:]
 	}
 }
 
 // remove returns how many live messages it has removed.
 func (m *model) remove(dies func(braid.Record) bool) int64 {
-	before := len(m.live)
-	m.live = slices.DeleteFunc(m.live, dies)
-	return int64(before - len(m.live))
-}
-
-// removeWithOlderVersions is remove as a compacted topic does it.
-func (m *model) removeWithOlderVersions(dies func(braid.Record) bool) int64 {
-	ends := map[string]braid.Offset{}
-	for _, r := range where(m.live, dies) {
-		ends[string(r.Key)] = r.Offset + 1
-	}
-	return m.remove(func(r braid.Record) bool { return r.Offset < ends[string(r.Key)] })
+	return int64(len(m.contents().Remove(func(e *refmodel.Entry) bool { return dies(m.all[e.Offset]) })))
 }
 
 func (m *model) trim(before braid.Offset) {
-	m.start = max(m.start, min(before, m.next()))
-	m.remove(func(r braid.Record) bool { return r.Offset < m.start })
+	m.contents().Delete(refmodel.Deletion{Kind: refmodel.DeleteBefore, Offset: before}, false)
 }
 
-func (m *model) compact() {
-	last := map[string]braid.Offset{}
-	for _, r := range m.live {
-		last[string(r.Key)] = r.Offset
-	}
-	m.remove(func(r braid.Record) bool { return r.Offset != last[string(r.Key)] })
-}
+func (m *model) compact() { m.contents().Compact() }
 
-func (m *model) info() braid.QueueInfo {
-	info := braid.QueueInfo{Topic: m.topic, Queue: m.queue, First: m.next(), Next: m.next(), Messages: int64(len(m.live))}
-	if len(m.live) > 0 {
-		info.First, info.LastTime = m.live[0].Offset, m.live[len(m.live)-1].Time
-	}
-	return info
-}
+func (m *model) info() braid.QueueInfo { return m.contents().Info(m.name()) }
 
 // want checks the model against its own store as that is now.
 func (m *model) want(when string) {
@@ -170,65 +169,20 @@ func (m *model) want(when string) {
 func (m *model) wantIn(t *testing.T, when string, s *braid.Store) {
 	t.Helper()
 	const samples = 12
-	ctx, q := t.Context(), s.Queue(m.topic, m.queue)
-	when = fmt.Sprintf("%s/%s %s: ", m.topic, m.queue, when)
-	wantEqual(t, when+"Info", must(q.Info(ctx))(t), m.info())
-	wantRecords(t, when+"Read", readAll(t, q), m.live)
-	wantRecords(t, when+"Before End", must(q.Before(ctx, braid.End, len(m.all)+1))(t), m.live)
-	for i := len(m.all) - 1; i >= 0 && !t.Failed(); i -= 1 + len(m.all)/samples {
-		m.wantAround(t, fmt.Sprintf("%soffset %d: ", when, i), s, m.all[i])
-		m.wantKeysOf(t, fmt.Sprintf("%soffset %d: ", when, i), q, m.all[i])
+	history := m.ref.History
+	v := refmodel.Verifier{Store: s, Model: m.ref, Scope: refmodel.Scope{From: len(history)}}
+	for i := len(history) - 1; i >= 0; i -= 1 + len(history)/samples {
+		v.Sample = append(v.Sample, history[i])
+	}
+	for _, query := range []func(context.Context) error{
+		v.WholeQueues, v.IDs, v.Neighbours, v.Seeks, v.QueueLookups, v.Latest, v.Filters,
+	} {
+		if err := query(t.Context()); err != nil {
+			t.Fatalf("%s: %v", when, err)
+		}
 	}
 	if t.Failed() {
 		t.FailNow()
-	}
-}
-
-func (m *model) wantAround(t *testing.T, when string, s *braid.Store, r braid.Record) {
-	t.Helper()
-	ctx, q := t.Context(), s.Queue(m.topic, m.queue)
-	i, alive := slices.BinarySearchFunc(m.live, r.Offset, func(r braid.Record, o braid.Offset) int { return int(r.Offset - o) })
-	if got, err := s.Get(ctx, r.ID()); alive {
-		wantEqual(t, when+"Get", must(got, err)(t), r)
-	} else {
-		wantError(t, when+"Get", err, braid.ErrNotFound)
-	}
-	if got, err := collect(scanned(ctx, q, r.Offset, braid.Limit(2))); r.Offset >= m.start {
-		wantRecords(t, when+"Scan", must(got, err)(t), m.live[i:min(i+2, len(m.live))])
-	} else {
-		wantError(t, when+"Scan", err, braid.ErrTrimmed)
-	}
-	wantRecords(t, when+"Before", must(q.Before(ctx, r.Offset, 2))(t), m.live[max(i-2, 0):i])
-
-	first := braid.Offset(-1)
-	if i := slices.IndexFunc(m.live, func(l braid.Record) bool { return !l.Time.Before(r.Time) }); i >= 0 {
-		first = m.live[i].Offset
-	}
-	wantOffsetAt(t, q, r.Time, first)
-}
-
-func (m *model) wantKeysOf(t *testing.T, when string, q *braid.Queue, r braid.Record) {
-	t.Helper()
-	for _, key := range append(slices.Clone(r.LookupKeys), r.Key) {
-		if key == nil {
-			continue
-		}
-		var carriers []braid.Record
-		var latest *braid.Record
-		for i, l := range m.live {
-			isKey := l.Key != nil && bytes.Equal(l.Key, key)
-			if isKey || hasLookupKey(string(key))(l) {
-				carriers = append(carriers, l)
-			}
-			if isKey {
-				latest = &m.live[i]
-			}
-		}
-		if latest != nil && latest.Body == nil {
-			latest = nil
-		}
-		wantRecords(t, when+"Lookup", must(collect(q.Lookup(t.Context(), key)))(t), reversed(carriers))
-		wantEqual(t, when+"Latest", must(q.Latest(t.Context(), key))(t)[0], latest)
 	}
 }
 
@@ -287,37 +241,44 @@ func TestCleaningAgreesWithAModel(t *testing.T) {
 
 // hasValueBefore reports whether the queue holds a value for a key that was put before some other message.
 func (m *model) hasValueBefore(key []byte, order int64) bool {
-	return slices.ContainsFunc(m.live, func(r braid.Record) bool {
+	return slices.ContainsFunc(m.live(), func(r braid.Record) bool {
 		return r.Body != nil && hasKey(string(key))(r) && m.order[r.Offset] < order
 	})
 }
 
+// deleteInBoth deletes from the store and from the model, and compares how many messages went.
+func (m *model) deleteInBoth(d refmodel.Deletion) {
+	t := m.store.t
+	t.Helper()
+	got := must(d.Call(t.Context(), m.handle()))(t)
+	want := m.contents().Delete(d, m.topic == "table")
+	if d.Counts() {
+		wantEqual(t, fmt.Sprintf("the count of %+v", d), got, int64(len(want)))
+	}
+}
+
 // change does one thing, picked by chance, to the store and to the models, and names it.
 func (m *model) change(pick func(n int) int, models []*model) string {
-	s, t, q := m.store, m.store.t, m.handle()
-	key, user, offset := fmt.Sprint("key-", pick(20)), fmt.Sprint("user-", pick(8)), braid.Offset(pick(len(m.all)+2))
-	remove := m.remove
-	if m.topic == "table" {
-		remove = m.removeWithOlderVersions
-	}
+	s, t := m.store, m.store.t
+	key := fmt.Sprint("key-", pick(20))
+	user := fmt.Sprint("user-", pick(8))
+	offset := braid.Offset(pick(len(m.all) + 2))
 	switch pick(20) {
 	case 0, 1:
 		offset = max(m.next()-offset%4, 0) // the last message is the only evidence of the next offset
-		wantEqual(t, "DeleteAt", must(q.DeleteAt(t.Context(), offset))(t), remove(atOffsets(offset)))
+		m.deleteInBoth(refmodel.Deletion{Kind: refmodel.DeleteAt, Offset: offset})
 		return "DeleteAt"
 	case 2:
-		wantEqual(t, "DeleteKey", must(q.DeleteKey(t.Context(), []byte(key)))(t), remove(hasKey(key)))
+		m.deleteInBoth(refmodel.Deletion{Kind: refmodel.DeleteKey, Key: key})
 		return "DeleteKey"
 	case 3:
-		wantEqual(t, "DeleteLookupKey", must(q.DeleteLookupKey(t.Context(), []byte(user)))(t), remove(hasLookupKey(user)))
+		m.deleteInBoth(refmodel.Deletion{Kind: refmodel.DeleteLookupKey, Key: user})
 		return "DeleteLookupKey"
 	case 4:
-		check(t, q.DeleteBefore(t.Context(), offset))
-		m.trim(offset)
+		m.deleteInBoth(refmodel.Deletion{Kind: refmodel.DeleteBefore, Offset: offset})
 		return "DeleteBefore"
 	case 5:
-		check(t, q.Delete(t.Context()))
-		m.trim(braid.End)
+		m.deleteInBoth(refmodel.Deletion{Kind: refmodel.DeleteQueue})
 		return "Delete"
 	case 6, 7:
 		s.compact()
@@ -327,7 +288,9 @@ func (m *model) change(pick func(n int) int, models []*model) string {
 		}
 		for i, table := range models[:2] {
 			other := models[1-i]
-			table.remove(func(r braid.Record) bool { return r.Body == nil && !other.hasValueBefore(r.Key, table.order[r.Offset]) })
+			table.remove(func(r braid.Record) bool {
+				return r.Body == nil && !other.hasValueBefore(r.Key, table.order[r.Offset])
+			})
 		}
 		return "Compact and Erase"
 	case 8:

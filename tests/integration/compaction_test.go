@@ -321,7 +321,7 @@ func TestCompactionWorksInPassesWhenKeysDoNotFit(t *testing.T) {
 	m.compact()
 	s.reopenFromLog()
 	wantEqual(t, "Info", must(m.handle().Info(t.Context()))(t), m.info())
-	wantRecords(t, "Read", readAll(t, m.handle()), m.live)
+	wantRecords(t, "Read", readAll(t, m.handle()), m.live())
 	s.wantSound()
 }
 

@@ -163,7 +163,7 @@ func TestCountIsOfSurvivors(t *testing.T) {
 
 	s.throughout(func(when string, s *braid.Store) {
 		for _, from := range []braid.Offset{braid.Start, 0, 20, 23, 350, 699, 700, 701, braid.End} {
-			rest := where(m.live, func(r braid.Record) bool { return r.Offset >= from })
+			rest := where(m.live(), func(r braid.Record) bool { return r.Offset >= from })
 			mentions := len(where(rest, func(r braid.Record) bool { return r.Tag == "mention" }))
 			for i, c := range []struct {
 				filters []braid.Filter

@@ -138,7 +138,7 @@ func TestRetentionUnderEachCleanupPolicy(t *testing.T) {
 					check(t, s.Configure(t.Context(), "t", map[string]string{"cleanup.policy": policy, limit[0]: limit[1]}))
 					s.compact()
 					m.remove(atOffsets(dead...))
-					wantRecords(t, "Read", readAll(t, m.handle()), m.live)
+					wantRecords(t, "Read", readAll(t, m.handle()), m.live())
 				})
 			})
 		}

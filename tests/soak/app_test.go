@@ -97,20 +97,23 @@ func (a *app) consume(ctx context.Context) error {
 	if err := a.clearKilledAttempts(ctx); err != nil {
 		return err
 	}
-	opts := braid.GroupOptions{Workers: 4, MaxAttempts: maxAttempts, Backoff: 2 * time.Millisecond, DeadLetterTopic: deadLetters.String()}
-	return a.store.Topic(orders.String()).Consume(ctx, billingGroup, opts, func(_ context.Context, d *braid.Delivery) error {
-		if err := d.Output.Append(invoices.String(), d.Queue, invoice(d.Message, d.Attempt)); err != nil {
-			return err
-		}
-		if d.Tag == brokenTag {
-			return braid.ErrPermanent
-		}
-		if failures, _ := strconv.Atoi(d.Tag); d.Attempt <= failures {
-			a.report(event{Did: failedAttempts})
-			return errors.New("a planned failure")
-		}
-		return nil
-	})
+	opts := braid.GroupOptions{
+		Workers: 4, MaxAttempts: maxAttempts, Backoff: 2 * time.Millisecond, DeadLetterTopic: deadLetters.String(),
+	}
+	return a.store.Topic(orders.String()).Consume(ctx, billingGroup, opts,
+		func(_ context.Context, d *braid.Delivery) error {
+			if err := d.Output.Append(invoices.String(), d.Queue, invoice(d.Message, d.Attempt)); err != nil {
+				return err
+			}
+			if d.Tag == brokenTag {
+				return braid.ErrPermanent
+			}
+			if failures, _ := strconv.Atoi(d.Tag); d.Attempt <= failures {
+				a.report(event{Did: failedAttempts})
+				return errors.New("a planned failure")
+			}
+			return nil
+		})
 }
 
 // clearKilledAttempts starts the count again where a kill has been counted as an attempt. The plan says

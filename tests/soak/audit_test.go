@@ -25,7 +25,7 @@ type snapshot struct {
 	pending                  int // scheduled messages and open transactions
 }
 
-// audit holds a store that nobody writes to against the model. It narrows the window to the steps that
+// audit compares a store that nobody writes to with the model. It narrows the window to the steps that
 // the store has taken, and returns what it holds. It tries the indexes of one queue in so many.
 func (m *model) audit(ctx context.Context, dir string, v *window, oneIn int) (_ *snapshot, err error) {
 	s, err := braid.Open(dir, braid.Options{ReadOnly: true})
@@ -34,13 +34,13 @@ func (m *model) audit(ctx context.Context, dir string, v *window, oneIn int) (_ 
 	}
 	defer func() { err = errors.Join(err, s.Close()) }()
 	snap, err := takeSnapshot(ctx, s)
-	if err == nil {
-		err = m.judge(func() error { return m.explain(v, snap) })
+	if err != nil {
+		return nil, err
 	}
-	if err == nil {
-		err = m.auditIndexes(ctx, s, v, oneIn)
+	if err := m.locked(func() error { return m.explain(v, snap) }); err != nil {
+		return nil, err
 	}
-	return snap, err
+	return snap, m.auditIndexes(ctx, s, v, oneIn)
 }
 
 func takeSnapshot(ctx context.Context, s *braid.Store) (*snapshot, error) {
@@ -66,7 +66,8 @@ func takeSnapshot(ctx context.Context, s *braid.Store) (*snapshot, error) {
 		if err != nil {
 			return nil, err
 		}
-		if snap.pending++; m.Topic != cancelledTopic {
+		snap.pending++
+		if m.Topic != cancelledTopic {
 			*snap.scheduled.of(placeNamed[m.Topic+"/"+m.Queue])++
 		}
 	}
@@ -118,7 +119,8 @@ func (m *model) explainWriter(v *window, w int, snap *snapshot) error {
 			return nil
 		}
 	}
-	return fmt.Errorf("no number of writer %d's steps from %d to %d gives the store: %w", w, first, last, cmp.Or(contentsErr, endsErr))
+	return fmt.Errorf("no number of writer %d's steps from %d to %d gives the store: %w", w, first, last,
+		cmp.Or(contentsErr, endsErr))
 }
 
 // checkEnds compares what is cheap to compare: next offsets.
@@ -159,24 +161,27 @@ func (m *model) checkContents(v *window, writer int, snap *snapshot) error {
 }
 
 func (m *model) hasNewer(snap *snapshot, old sighting) bool {
-	key := m.find(old.At, old.Offset).key
-	return slices.ContainsFunc(snap.queues[old.At], func(s sighting) bool { return s.Offset > old.Offset && m.find(s.At, s.Offset).key == key })
+	key := m.find(old.At, old.Offset).Key
+	return slices.ContainsFunc(snap.queues[old.At], func(s sighting) bool {
+		return s.Offset > old.Offset && m.find(s.At, s.Offset).Key == key
+	})
 }
 
 // noteMissing records which messages have gone, so that they may not come back.
 func (m *model) noteMissing(v *window, snap *snapshot) {
 	now := time.Now()
-	for at, list := range m.queues {
+	for at, q := range m.queues {
 		held := snap.queues[at]
-		for _, e := range list {
-			if len(held) > 0 && held[0].Offset == e.offset {
+		for _, e := range q.Messages {
+			if len(held) > 0 && held[0].Offset == e.Offset {
 				held = held[1:]
 				continue
 			}
-			if e.offset >= *snap.next.of(at) || !e.missedAt.IsZero() {
+			if e.Offset >= *snap.next.of(at) || !e.missedAt.IsZero() {
 				continue
 			}
-			switch e.missedAt = now; {
+			e.missedAt = now
+			switch {
 			case at.Topic == events:
 				m.totals[expired]++
 			case e.deletedIn >= v.to[at.Writer].Steps:
@@ -196,36 +201,36 @@ func (m *model) auditIndexes(ctx context.Context, s *braid.Store, v *window, one
 		}
 		for _, key := range []string{drawKey(rng, at), drawLookupKey(rng, at.Writer)} {
 			got, err := gather(s.Lookup(ctx, at.Topic.String(), []byte(key)))
-			if err == nil {
-				err = m.judge(func() error { return m.checkLookup(v, at.Topic, at.Writer, key, got) })
-			}
 			if err != nil {
+				return err
+			}
+			if err := m.locked(func() error { return m.checkLookup(v, at.Topic, at.Writer, key, got) }); err != nil {
 				return err
 			}
 		}
 		t := drawTime(rng, v.to[at.Writer].Steps-rng.IntN(500))
 		offset, found, err := at.queue(s).OffsetAt(ctx, t)
+		if err != nil {
+			return err
+		}
 		if !found {
 			offset = braid.End
 		}
-		if err == nil {
-			err = m.judge(func() error { return m.checkSeek(v, at, t, offset) })
-		}
-		if err != nil {
+		if err := m.locked(func() error { return m.checkSeek(v, at, t, offset) }); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// resolve settles the steps that a kill left in doubt, and that an audit has found in the store.
+// resolve confirms the steps that a kill left in doubt, and that an audit has found in the store.
 func (m *model) resolve(v *window) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for i := range m.writers {
 		if w := &m.writers[i]; v.to[i].Steps > w.Plan.Steps {
 			m.totals[foundInDoubt]++
-			m.settle(w, w.Began, v.ended)
+			m.confirmStep(w, w.Began, v.ended)
 		}
 	}
 }
@@ -243,7 +248,7 @@ func (m *model) checkDrained(v *window, snap *snapshot, compactedAfter time.Time
 		for _, s := range snap.queues[at] {
 			e := m.find(at, s.Offset)
 			if e.supersededBy < want || at.Topic == events && e.storedBy.Add(m.retention).Before(compactedAfter) {
-				return fmt.Errorf("%v offset %d has outlived Compact: %+v", at, s.Offset, *e)
+				return fmt.Errorf("%v has outlived Compact", e)
 			}
 		}
 	}

@@ -21,7 +21,7 @@ func wantFailure(t *testing.T, err error, text string) {
 	}
 }
 
-func TestLevelTellsALeakFromASawtooth(t *testing.T) {
+func TestGrowthCheckDistinguishesALeakFromASawtooth(t *testing.T) {
 	const heap, descriptors, mappings, disk = 0, 1, 2, 3
 	for _, c := range []struct {
 		name        string
@@ -47,7 +47,7 @@ func TestLevelTellsALeakFromASawtooth(t *testing.T) {
 				s.Values[c.gauge] += int64(c.excess(at, age))
 				samples = append(samples, s)
 			}
-			_, err := judgeLevel(samples)
+			_, err := checkGrowth(samples)
 			wantFailure(t, err, c.want)
 		})
 	}
@@ -124,7 +124,9 @@ func TestModelCatchesAWrongFollower(t *testing.T) {
 	first := slices.IndexFunc(journal, func(e event) bool { return e.Followed != nil && e.Followed.Offset == 1 })
 	for name, wrong := range map[string][]event{
 		"a repeat": slices.Insert(slices.Clone(journal), first, journal[first]),
-		"a gap":    slices.DeleteFunc(slices.Clone(journal), func(e event) bool { return e.Followed != nil && e.Followed.Offset == 0 }),
+		"a gap": slices.DeleteFunc(slices.Clone(journal), func(e event) bool {
+			return e.Followed != nil && e.Followed.Offset == 0
+		}),
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := &run{model: newModel(seed, time.Hour)}

@@ -40,7 +40,9 @@ func (r *row) place() place { return placeNamed[r.Topic+"/"+r.Queue] }
 
 func sightings(rows []row) (list []sighting) {
 	for _, r := range rows {
-		record := braid.Record{Message: braid.Message{Key: []byte(r.Key), Tag: r.Tag, Time: r.Time}, Offset: *r.Offset, StoredAt: r.StoredAt}
+		record := braid.Record{
+			Message: braid.Message{Key: []byte(r.Key), Tag: r.Tag, Time: r.Time}, Offset: *r.Offset, StoredAt: r.StoredAt,
+		}
 		if r.Body != nil {
 			record.Body = []byte(*r.Body)
 		}
@@ -57,7 +59,7 @@ func sightings(rows []row) (list []sighting) {
 
 // command runs the store command on a directory. Finding nothing is no error.
 func (r *run) command(ctx context.Context, dir string, args ...string) (rows []row, err error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, stallTimeout)
 	defer cancel()
 	cmd := exec.CommandContext(ctx, r.binary, append(args, "--json", "--dir", dir)...)
 	var stderr bytes.Buffer
@@ -173,7 +175,7 @@ func (r *run) ask(ctx context.Context, n int) error {
 		}
 		return err
 	}
-	if err := r.model.judge(func() error { return q.check(v, rows) }); err != nil {
+	if err := r.model.locked(func() error { return q.check(v, rows) }); err != nil {
 		return fmt.Errorf("store %s: %w", strings.Join(q.args, " "), err)
 	}
 	r.model.count("store " + name)
@@ -190,18 +192,20 @@ func (r *run) backUp(ctx context.Context, n int) error {
 	}
 	v, _, err := r.observe(ctx, "backup", dest)
 	defer r.model.release(v)
-	if err == nil {
-		err = r.verify(ctx, dest)
+	if err != nil {
+		return fmt.Errorf("backup %d, in %s: %w", n, dest, err)
+	}
+	if err := r.verify(ctx, dest); err != nil {
+		return fmt.Errorf("backup %d, in %s: %w", n, dest, err)
 	}
 	work := backups
-	if err == nil && n%3 == 1 {
-		_, err = r.command(ctx, restored, "restore", dest)
+	if n%3 == 1 {
+		if _, err := r.command(ctx, restored, "restore", dest); err != nil {
+			return fmt.Errorf("restore backup %d to %s: %w", n, restored, err)
+		}
 		work, dest = restores, restored
 	}
-	if err == nil {
-		_, err = r.model.audit(ctx, dest, v, spotCheck)
-	}
-	if err != nil {
+	if _, err := r.model.audit(ctx, dest, v, spotCheck); err != nil {
 		return fmt.Errorf("backup %d, in %s: %w", n, dest, err)
 	}
 	r.model.count(work)
@@ -219,7 +223,8 @@ func (r *run) verify(ctx context.Context, dir string) error {
 // administer changes a setting through the admin socket. The application has to be up, or the command
 // would take the writer's lock itself.
 func (r *run) administer(ctx context.Context, rng *rand.Rand) error {
-	_, err := r.command(ctx, r.dir, "config", "--topic", notes.String(), "compression.type="+[]string{"none", "zstd"}[rng.IntN(2)])
+	_, err := r.command(ctx, r.dir, "config", "--topic", notes.String(),
+		"compression.type="+[]string{"none", "zstd"}[rng.IntN(2)])
 	r.model.count(adminCommands)
 	return err
 }

@@ -12,7 +12,7 @@
 // model after some whole number of each writer's steps.
 //
 // Without -soak it is a short round, which ends once every kind of work has been done. From four
-// minutes on, the child's heap, descriptors and mappings and the store's bytes must also stay level.
+// minutes on, the child's heap, descriptors and mappings and the store's bytes must also stop growing.
 // It needs Linux. A seed fixes the steps and the lengths of the lives, but not how the processes are
 // scheduled, so a failure leaves its files behind.
 package soak

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/braidlog/braid"
+	"github.com/braidlog/braid/internal/refmodel"
 )
 
 // An event is one entry in the journal. One of its parts is set.
@@ -39,6 +40,17 @@ type sighting struct {
 	Digest uint64
 	Early  bool        `json:",omitzero"` // it was released before it was due
 	Token  braid.Token `json:",omitzero"` // if a topic's follower saw it
+}
+
+func (s *sighting) fingerprint() refmodel.Fingerprint {
+	return refmodel.Fingerprint{Queue: s.At.queueName(), Offset: s.Offset, Digest: s.Digest}
+}
+
+func (s *sighting) checkDue() error {
+	if s.Early {
+		return fmt.Errorf("%v offset %d was released early", s.At, s.Offset)
+	}
+	return nil
 }
 
 // dueHeader holds the time for which a message was scheduled.

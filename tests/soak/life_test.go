@@ -31,7 +31,9 @@ type life struct {
 // live runs a life to its kill, and audits what it leaves.
 func (r *run) live(ctx context.Context, l *life, rng *rand.Rand) error {
 	r.lives++
-	l.number, l.born, l.barrier = r.lives, time.Now(), make(chan struct{}, 1)
+	l.number = r.lives
+	l.born = time.Now()
+	l.barrier = make(chan struct{}, 1)
 	l.Dir, l.Pause = r.dir, writers*time.Second/time.Duration(*rateFlag)
 	r.model.resume(&l.brief)
 	err := r.start(l)
@@ -81,7 +83,9 @@ func (r *run) record(l *life, e event) error {
 	case e.Followed != nil:
 		return r.model.follow(e.Followed)
 	case e.Sample != nil:
-		e.Sample.life, e.Sample.age, e.Sample.at = l.number, time.Since(l.born), time.Since(r.began)
+		e.Sample.life = l.number
+		e.Sample.age = time.Since(l.born)
+		e.Sample.at = time.Since(r.began)
 		r.samples = append(r.samples, *e.Sample)
 	case e.Did != "":
 		r.model.count(e.Did)
@@ -131,10 +135,10 @@ func (r *run) watch(ctx context.Context, l *life, rng *rand.Rand) error {
 			now[w] = l.acks[w].Load()
 			steps += now[w]
 		}
-		if time.Since(checked) > patience {
+		if time.Since(checked) > stallTimeout {
 			for w := range now {
 				if now[w] == acks[w] {
-					return fmt.Errorf("writer %d has stood still for %v", w, patience)
+					return fmt.Errorf("writer %d has stood still for %v", w, stallTimeout)
 				}
 			}
 			acks, checked = now, time.Now()
@@ -150,7 +154,8 @@ func (r *run) watch(ctx context.Context, l *life, rng *rand.Rand) error {
 		}
 		wait := 20 * time.Millisecond
 		if !end.IsZero() && !l.Last {
-			if wait = min(wait, time.Until(end)); wait <= 0 || l.enough != nil && l.enough() {
+			wait = min(wait, time.Until(end))
+			if wait <= 0 || l.enough != nil && l.enough() {
 				return nil
 			}
 		}
@@ -170,7 +175,8 @@ func (r *run) auditRemains(ctx context.Context, l *life) error {
 	v := m.begin()
 	defer m.release(v)
 	oneIn := spotCheck
-	if m.end(v); l.Last {
+	m.end(v)
+	if l.Last {
 		v.to, oneIn = v.from, 1
 	}
 	snap, err := m.audit(ctx, r.dir, v, oneIn)
@@ -178,7 +184,7 @@ func (r *run) auditRemains(ctx context.Context, l *life) error {
 	case err != nil:
 		return err
 	case l.Last:
-		return errors.Join(m.judge(func() error { return m.checkDrained(v, snap, l.born) }), r.verify(ctx, r.dir))
+		return errors.Join(m.locked(func() error { return m.checkDrained(v, snap, l.born) }), r.verify(ctx, r.dir))
 	case !l.ready.Load():
 		m.count(killsInOpen)
 	case l.Async:

@@ -3,7 +3,7 @@
 package soak
 
 import (
-	"cmp"
+	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -11,21 +11,23 @@ import (
 	"time"
 
 	"github.com/braidlog/braid"
+	"github.com/braidlog/braid/internal/refmodel"
 )
 
 // An entry is a message that the store holds, may hold, or is about to be sent.
 type entry struct {
-	offset, source braid.Offset
-	digest         uint64
-	key, lookupKey string
-	time           time.Time
-	tombstone      bool
-	serial         int // its place among all that its writer has sent
+	refmodel.Entry // its Serial is its place among all that its writer has sent
+	source         braid.Offset
 
 	storedFrom, storedBy time.Time    // bounds on its stored time
 	deletedIn            int          // the step that deletes it, or math.MaxInt
 	supersededBy         braid.Offset // the next with its key in a compacted queue, or braid.End
 	missedAt             time.Time    // when it was first found to be gone, as it then has to stay
+}
+
+func (e *entry) String() string {
+	return fmt.Sprintf("%v offset %d (stored from %v to %v, deleted in step %d, superseded by %d, missed at %v)",
+		e.Queue, e.Offset, e.storedFrom, e.storedBy, e.deletedIn, e.supersededBy, e.missedAt)
 }
 
 // A writerModel is one step ahead of the journal: a writer begins a step once it has reported the last.
@@ -44,9 +46,9 @@ type model struct {
 
 	mu       sync.Mutex
 	writers  [writers]writerModel
-	queues   map[place][]*entry // in the order of their offsets
-	followed offsets            // what the followers are to see next
-	handled  offsets            // the group's cursors are at least here, since their outputs were followed
+	queues   map[place]*refmodel.Queue[*entry] // dead messages stay while an open window may show them
+	followed offsets                           // what the followers are to see next
+	handled  offsets                           // the group's cursors are at least here, since their outputs were followed
 	token    braid.Token
 	lastSeen [writers]int // the serial of the order that was followed last
 	windows  map[*window]bool
@@ -54,7 +56,15 @@ type model struct {
 }
 
 func newModel(seed uint64, retention time.Duration) *model {
-	m := &model{retention: retention, queues: map[place][]*entry{}, windows: map[*window]bool{}, totals: map[string]int{}}
+	m := &model{
+		retention: retention,
+		queues:    map[place]*refmodel.Queue[*entry]{},
+		windows:   map[*window]bool{},
+		totals:    map[string]int{},
+	}
+	for _, at := range allPlaces {
+		m.queues[at] = &refmodel.Queue[*entry]{}
+	}
 	for w := range m.writers {
 		p := plan{Seed: seed, Writer: w}
 		m.writers[w] = writerModel{bookmark: bookmark{Plan: p, Previous: p}, ahead: p}
@@ -72,45 +82,55 @@ func (m *model) lookAhead(w *writerModel, from time.Time) {
 	}
 	for _, p := range slices.Concat(s.sent, s.derived) {
 		w.serial++
+		f := refmodel.Fingerprint{Queue: p.at.queueName(), Offset: p.offset, Digest: digest(&p.Message)}
 		e := &entry{
-			offset: p.offset, source: p.source, digest: digest(&p.Message), key: string(p.Key), lookupKey: string(p.LookupKeys[0]),
-			time: p.Time, tombstone: p.Body == nil, serial: w.serial, storedFrom: from, deletedIn: math.MaxInt, supersededBy: braid.End,
+			Entry: refmodel.NewEntry(f, &p.Message), source: p.source,
+			storedFrom: from, deletedIn: math.MaxInt, supersededBy: braid.End,
 		}
+		e.Serial = w.serial
 		if p.at.Topic == profiles {
-			for _, older := range m.queues[p.at] {
-				if older.key == e.key {
-					older.supersededBy = min(older.supersededBy, e.offset)
+			for _, older := range m.queues[p.at].Messages {
+				if older.Key == e.Key {
+					older.supersededBy = min(older.supersededBy, e.Offset)
 				}
 			}
 		}
-		m.queues[p.at], w.entries = append(m.queues[p.at], e), append(w.entries, e)
+		m.queues[p.at].Add(e)
+		w.entries = append(w.entries, e)
 	}
-	switch s.action {
-	case deleteBefore:
-		m.remove(w, s.at, func(e *entry) bool { return e.offset < s.offset })
-	case deleteAt:
-		m.remove(w, s.at, func(e *entry) bool { return e.offset == s.offset })
-	case deleteKey:
-		m.remove(w, s.at, func(e *entry) bool { return e.key == s.key })
-	case deleteQueue:
-		m.remove(w, s.at, func(*entry) bool { return true })
-	case deleteLookupKey:
-		for lane := range lanes {
-			m.remove(w, place{s.at.Topic, s.at.Writer, lane}, func(e *entry) bool { return e.lookupKey == s.key })
-		}
+	kind, deletes := deletionKinds[s.action]
+	if !deletes {
+		return
+	}
+	d := refmodel.Deletion{Kind: kind, Key: s.key, Offset: s.offset}
+	if kind != refmodel.DeleteLookupKey {
+		m.noteDeletion(w, s.at, d)
+		return
+	}
+	for lane := range lanes { // the writer deletes a lookup key from the whole topic
+		m.noteDeletion(w, place{s.at.Topic, s.at.Writer, lane}, d)
 	}
 }
 
-func (m *model) remove(w *writerModel, at place, dies func(*entry) bool) {
-	for _, e := range m.queues[at] {
-		if dies(e) {
+var deletionKinds = map[action]refmodel.DeletionKind{
+	deleteBefore:    refmodel.DeleteBefore,
+	deleteAt:        refmodel.DeleteAt,
+	deleteKey:       refmodel.DeleteKey,
+	deleteLookupKey: refmodel.DeleteLookupKey,
+	deleteQueue:     refmodel.DeleteQueue,
+}
+
+// noteDeletion records in the messages that a deletion covers that the writer's next step deletes them.
+func (m *model) noteDeletion(w *writerModel, at place, d refmodel.Deletion) {
+	for _, e := range m.queues[at].Messages {
+		if d.Covers(&e.Entry) {
 			e.deletedIn = min(e.deletedIn, w.Plan.Steps)
 		}
 	}
 }
 
-// settle records that the step in doubt was taken between two times.
-func (m *model) settle(w *writerModel, began, ended time.Time) {
+// confirmStep records that the step in doubt was taken between two times.
+func (m *model) confirmStep(w *writerModel, began, ended time.Time) {
 	for _, e := range w.entries {
 		e.storedFrom, e.storedBy = began, ended
 	}
@@ -135,9 +155,10 @@ func (m *model) acknowledge(a *ack) error {
 		}
 	}
 	if !slices.Equal(a.Offsets, want) {
-		return fmt.Errorf("step %s, of the %s, was given the offsets %v, want %v", w.doubt.name, w.doubt.action, a.Offsets, want)
+		return fmt.Errorf("step %s, of the %s, was given the offsets %v, want %v", w.doubt.name, w.doubt.action, a.Offsets,
+			want)
 	}
-	m.settle(w, a.Began, a.Ended)
+	m.confirmStep(w, a.Began, a.Ended)
 	return nil
 }
 
@@ -145,19 +166,20 @@ func (m *model) acknowledge(a *ack) error {
 func (m *model) follow(s *sighting) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	next, e := m.followed.of(s.At), m.find(s.At, s.Offset)
+	next := m.followed.of(s.At)
 	if s.Offset != *next {
 		return fmt.Errorf("the follower of %v was given offset %d, want %d", s.At, s.Offset, *next)
 	}
-	if err := e.matches(*s); err != nil {
+	e, err := m.queues[s.At].CheckRecord(s.fingerprint())
+	if err := errors.Join(err, s.checkDue()); err != nil {
 		return fmt.Errorf("a follower: %w", err)
 	}
 	switch s.At.Topic {
 	case orders:
-		if e.serial < m.lastSeen[s.At.Writer] {
+		if e.Serial < m.lastSeen[s.At.Writer] {
 			return fmt.Errorf("the topic's follower was given %v offset %d after a later message of its writer", s.At, s.Offset)
 		}
-		m.lastSeen[s.At.Writer], m.token = e.serial, s.Token
+		m.lastSeen[s.At.Writer], m.token = e.Serial, s.Token
 	case invoices, deadLetters:
 		handled := m.handled.of(s.At.in(orders))
 		*handled = max(*handled, e.source+1)
@@ -167,24 +189,10 @@ func (m *model) follow(s *sighting) error {
 	return nil
 }
 
+// find returns the message at an offset, or nil.
 func (m *model) find(at place, offset braid.Offset) *entry {
-	i, found := slices.BinarySearchFunc(m.queues[at], offset, func(e *entry, o braid.Offset) int { return cmp.Compare(e.offset, o) })
-	if !found {
-		return nil
-	}
-	return m.queues[at][i]
-}
-
-func (e *entry) matches(s sighting) error {
-	switch {
-	case e == nil:
-		return fmt.Errorf("%v offset %d was never sent, or had gone", s.At, s.Offset)
-	case e.digest != s.Digest:
-		return fmt.Errorf("%v offset %d is not the message that was sent", s.At, s.Offset)
-	case s.Early:
-		return fmt.Errorf("%v offset %d was released early", s.At, s.Offset)
-	}
-	return nil
+	e, _ := m.queues[at].Find(offset)
+	return e
 }
 
 func (m *model) count(work string) {

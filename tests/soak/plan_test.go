@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/braidlog/braid"
+	"github.com/braidlog/braid/internal/refmodel"
 )
 
 const (
@@ -55,7 +56,11 @@ func (p place) String() string { return p.Topic.String() + "/" + p.name() }
 
 func (p place) in(t topic) place { return place{t, p.Writer, p.Lane} }
 
-func (p place) queue(s *braid.Store) *braid.Queue { return s.Queue(p.Topic.String(), p.name()) }
+func (p place) queueName() refmodel.QueueName {
+	return refmodel.QueueName{Topic: p.Topic.String(), Queue: p.name()}
+}
+
+func (p place) queue(s *braid.Store) *braid.Queue { return p.queueName().In(s) }
 
 // placesOf lists the queues of one writer, and allPlaces those of all.
 func placesOf(writer int) (list []place) {
@@ -71,7 +76,8 @@ var allPlaces, placeNamed = func() (list []place, named map[string]place) {
 	named = map[string]place{}
 	for w := range writers {
 		for _, p := range placesOf(w) {
-			list, named[p.String()] = append(list, p), p
+			list = append(list, p)
+			named[p.String()] = p
 		}
 	}
 	return list, named
@@ -148,7 +154,8 @@ func (p *plan) advance() step {
 			p.post(rng, &s, p.drawPlace(rng, direct...))
 		}
 		s.at = p.drawPlace(rng, events)
-		if p.Cursors[s.at.Lane] = p.next(s.at); s.action == abortBatch {
+		p.Cursors[s.at.Lane] = p.next(s.at)
+		if s.action == abortBatch {
 			*p = before
 		}
 	case schedule:
@@ -193,7 +200,8 @@ func (p *plan) post(rng *rand.Rand, s *step, at place) {
 		m.Body = nil
 	}
 	sent := p.assign(m, at)
-	if s.sent = append(s.sent, sent); at.Topic != orders {
+	s.sent = append(s.sent, sent)
+	if at.Topic != orders {
 		return
 	}
 	outcome := at.in(deadLetters)

@@ -26,8 +26,8 @@ var (
 	rateFlag = flag.Uint("rate", 300, "most steps a second, of all writers together; a step has about three messages")
 )
 
-// patience is how long anything may stand still. It is far more than a busy machine explains.
-const patience = 3 * time.Minute
+// stallTimeout is how long anything may stand still. It is far more than a busy machine explains.
+const stallTimeout = 3 * time.Minute
 
 func TestMain(m *testing.M) {
 	childproc.ServeIfAsked(childVariable, runApp, failureEvent)
@@ -70,14 +70,14 @@ func TestSoak(t *testing.T) {
 
 	err = r.soak(ctx)
 	t.Logf("%d lives in %v:%s", r.lives, time.Since(r.began).Round(time.Second), r.model.describeTotals())
-	long := r.length >= judgedFrom
+	long := r.length >= growthCheckedFrom
 	if undone := r.model.undone(long); err == nil && len(undone) > 0 {
 		err = fmt.Errorf("there were no %q", undone)
 	}
 	if long {
-		table, levelErr := judgeLevel(r.samples)
+		table, growthErr := checkGrowth(r.samples)
 		t.Logf("medians of the first third and the last:\n%s", table)
-		err = errors.Join(err, levelErr)
+		err = errors.Join(err, growthErr)
 	}
 	must(t, err)
 	must(t, os.RemoveAll(scratch))
@@ -92,7 +92,8 @@ func must(t *testing.T, err error) {
 
 // prepare builds the store command, and makes the store.
 func (r *run) prepare(ctx context.Context) error {
-	build := exec.CommandContext(ctx, "go", "build", "-buildvcs=false", "-o", r.binary, "github.com/braidlog/braid/cmd/store")
+	build := exec.CommandContext(ctx, "go", "build", "-buildvcs=false", "-o", r.binary,
+		"github.com/braidlog/braid/cmd/store")
 	if out, err := build.CombinedOutput(); err != nil {
 		return fmt.Errorf("build the command: %w\n%s", err, out)
 	}
@@ -107,9 +108,13 @@ func (r *run) prepare(ctx context.Context) error {
 	}
 	ms := func(d time.Duration) string { return strconv.FormatInt(d.Milliseconds(), 10) }
 	return errors.Join(
-		s.Configure(ctx, "", map[string]string{"segment.bytes": "1048576", "log.cleaner.backoff.ms": ms(backoff), "dedupe.window.ms": ms(dedupeWindow)}),
+		s.Configure(ctx, "", map[string]string{
+			"segment.bytes": "1048576", "log.cleaner.backoff.ms": ms(backoff), "dedupe.window.ms": ms(dedupeWindow),
+		}),
 		s.Configure(ctx, events.String(), map[string]string{"retention.ms": ms(retention), "compression.type": "zstd"}),
-		s.Configure(ctx, profiles.String(), map[string]string{"cleanup.policy": "compact", "delete.retention.ms": ms(retention)}),
+		s.Configure(ctx, profiles.String(), map[string]string{
+			"cleanup.policy": "compact", "delete.retention.ms": ms(retention),
+		}),
 		s.Close())
 }
 
@@ -162,7 +167,7 @@ func (r *run) completeWork(ctx context.Context, rng *rand.Rand) error {
 			return err
 		}
 	}
-	l := &life{brief: brief{Async: true, TidyEvery: 500 * time.Millisecond}, span: patience}
+	l := &life{brief: brief{Async: true, TidyEvery: 500 * time.Millisecond}, span: stallTimeout}
 	l.enough = func() bool { return len(r.model.undone(false)) == 0 }
 	return r.live(ctx, l, rng)
 }
@@ -170,7 +175,7 @@ func (r *run) completeWork(ctx context.Context, rng *rand.Rand) error {
 // mixLives alternates spells of short lives with lives of several minutes, in which a leak would show.
 func (r *run) mixLives(ctx context.Context, rng *rand.Rand) error {
 	left := func() time.Duration { return r.length - time.Since(r.began) }
-	for spell, async := warmUp-settling, r.seed%2 == 0; ; spell, async = time.Minute, !async {
+	for spell, async := warmUp-startUp, r.seed%2 == 0; ; spell, async = time.Minute, !async {
 		for end := time.Now().Add(min(spell, left())); time.Now().Before(end); {
 			if err := r.live(ctx, r.drawShortLife(rng, 4*time.Second), rng); err != nil {
 				return err

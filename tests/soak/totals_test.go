@@ -36,7 +36,10 @@ func followedIn(t topic) string { return "followed in " + t.String() }
 // undone lists the kinds of work that have not happened yet. A short round may be over before the
 // background cleaner has had a segment to free.
 func (m *model) undone(long bool) []string {
-	kinds := []string{duplicates, failedAttempts, expired, compacted, compactions, erasures, adminCommands, backups, restores, asyncKills, durableKills}
+	kinds := []string{
+		duplicates, failedAttempts, expired, compacted, compactions, erasures, adminCommands, backups, restores, asyncKills,
+		durableKills,
+	}
 	if long {
 		kinds = append(kinds, backgroundReclaims)
 	}

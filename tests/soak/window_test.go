@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/braidlog/braid"
+	"github.com/braidlog/braid/internal/refmodel"
 )
 
 // A window is the time in which the store was looked at. The store had taken at least the steps of from
@@ -41,8 +42,8 @@ func (m *model) end(v *window) {
 	}
 }
 
-// judge runs a check with the model standing still.
-func (m *model) judge(check func() error) error {
+// locked runs a check with the model locked.
+func (m *model) locked(check func() error) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return check()
@@ -62,8 +63,8 @@ func (m *model) forget() {
 			oldest = v.began
 		}
 	}
-	for at, list := range m.queues {
-		m.queues[at] = slices.DeleteFunc(list, func(e *entry) bool { return e.missedBefore(oldest) })
+	for _, q := range m.queues {
+		q.Remove(func(e *entry) bool { return e.missedBefore(oldest) })
 	}
 }
 
@@ -71,7 +72,7 @@ func (e *entry) missedBefore(t time.Time) bool { return !e.missedAt.IsZero() && 
 
 // may says whether the store can have held a message at some time in the window.
 func (v *window) may(at place, e *entry) bool {
-	return e.offset < v.to[at.Writer].next(at) && e.deletedIn >= v.from[at.Writer].Steps && !e.missedBefore(v.began)
+	return e.Offset < v.to[at.Writer].next(at) && e.deletedIn >= v.from[at.Writer].Steps && !e.missedBefore(v.began)
 }
 
 // must says whether the store had to hold a message all through the window.
@@ -80,64 +81,65 @@ func (m *model) must(v *window, at place, e *entry) bool {
 	if at.Topic.deferred() {
 		arrived = *v.arrived.of(at)
 	}
-	expired := (at.Topic == events || e.tombstone) && !e.storedFrom.Add(m.retention).After(v.ended)
-	return e.offset < arrived && e.deletedIn >= to.Steps && e.supersededBy >= to.next(at) && !expired
+	expired := (at.Topic == events || e.Tombstone) && !e.storedFrom.Add(m.retention).After(v.ended)
+	return e.Offset < arrived && e.deletedIn >= to.Steps && e.supersededBy >= to.next(at) && !expired
+}
+
+// presence returns the rule for whether an answer from the window has to show a message of a queue.
+func (m *model) presence(v *window, at place) func(*entry) refmodel.Presence {
+	return func(e *entry) refmodel.Presence {
+		switch {
+		case !v.may(at, e):
+			return refmodel.Forbidden
+		case m.must(v, at, e):
+			return refmodel.Required
+		}
+		return refmodel.Optional
+	}
 }
 
 func everything(*entry) bool { return true }
 
-// checkQueue holds an answer against the messages of a queue that the query asked for.
+// checkQueue compares an answer with the messages of a queue that the query asked for.
 func (m *model) checkQueue(v *window, at place, got []sighting, asked func(*entry) bool) error {
-	shown := make(map[braid.Offset]bool, len(got))
+	fingerprints := make([]refmodel.Fingerprint, len(got))
 	for i, s := range got {
-		e := m.find(at, s.Offset)
-		switch err := e.matches(s); {
-		case err != nil:
+		if err := s.checkDue(); err != nil {
 			return err
-		case i > 0 && s.Offset <= got[i-1].Offset:
-			return fmt.Errorf("%v offset %d is out of order", at, s.Offset)
-		case s.At != at || !asked(e):
-			return fmt.Errorf("%v offset %d was not asked for", s.At, s.Offset)
-		case !v.may(at, e):
-			return fmt.Errorf("%v offset %d should not be there: %+v", at, s.Offset, *e)
 		}
-		shown[s.Offset] = true
+		fingerprints[i] = s.fingerprint()
 	}
-	for _, e := range m.queues[at] {
-		if !shown[e.offset] && asked(e) && m.must(v, at, e) {
-			return fmt.Errorf("%v offset %d is missing: %+v", at, e.offset, *e)
+	presence := m.presence(v, at)
+	return m.queues[at].CheckRead(fingerprints, func(e *entry) refmodel.Presence {
+		if !asked(e) {
+			return refmodel.Forbidden
 		}
-	}
-	return nil
+		return presence(e)
+	})
 }
 
-// checkLookup holds an answer against the messages of a topic that carry one of a writer's keys.
+// checkLookup compares an answer with the messages of a topic that carry one of a writer's keys.
 func (m *model) checkLookup(v *window, t topic, writer int, key string, got []sighting) error {
 	var byLane [lanes][]sighting
 	for _, s := range slices.Backward(got) {
 		byLane[s.At.Lane] = append(byLane[s.At.Lane], s)
 	}
 	for lane, list := range byLane {
-		if err := m.checkQueue(v, place{t, writer, lane}, list, func(e *entry) bool { return e.key == key || e.lookupKey == key }); err != nil {
+		if err := m.checkQueue(v, place{t, writer, lane}, list, func(e *entry) bool { return e.Carries(key) }); err != nil {
 			return fmt.Errorf("lookup of %s: %w", key, err)
 		}
 	}
-	lastFirst := func(a, b sighting) int { return m.find(b.At, b.Offset).serial - m.find(a.At, a.Offset).serial }
+	lastFirst := func(a, b sighting) int { return m.find(b.At, b.Offset).Serial - m.find(a.At, a.Offset).Serial }
 	if !t.deferred() && !slices.IsSortedFunc(got, lastFirst) {
 		return fmt.Errorf("lookup of %s in %v is out of order: %v", key, t, got)
 	}
 	return nil
 }
 
-// checkSeek holds an offset, or braid.End for none, against the lowest whose time is t or later.
+// checkSeek compares an offset, or braid.End for none, with the lowest whose time is t or later.
 func (m *model) checkSeek(v *window, at place, t time.Time, got braid.Offset) error {
-	if e := m.find(at, got); got != braid.End && (e == nil || e.time.Before(t) || !v.may(at, e)) {
-		return fmt.Errorf("a seek of %v in %v finds offset %d, which is %+v", t, at, got, e)
-	}
-	for _, e := range m.queues[at] {
-		if e.offset < got && !e.time.Before(t) && m.must(v, at, e) {
-			return fmt.Errorf("a seek of %v in %v finds offset %d, and passes over %d", t, at, got, e.offset)
-		}
+	if err := m.queues[at].CheckSeek(t, got, m.presence(v, at)); err != nil {
+		return fmt.Errorf("%v: %w", at, err)
 	}
 	return nil
 }
@@ -157,16 +159,14 @@ func (v *window) checkCursors(writer int, got *offsets) error {
 	return nil
 }
 
-// checkCount holds a number against that of a topic's messages.
+// checkCount compares a number with that of a topic's messages.
 func (m *model) checkCount(v *window, t topic, got int) error {
 	least, most := 0, 0
-	for at, list := range m.queues {
-		for _, e := range list {
-			if at.Topic == t && v.may(at, e) {
-				if most++; m.must(v, at, e) {
-					least++
-				}
-			}
+	for at, q := range m.queues {
+		if at.Topic == t {
+			required, allowed := q.CountRange(m.presence(v, at))
+			least += required
+			most += allowed
 		}
 	}
 	if got < least || got > most {

@@ -71,7 +71,9 @@ func (a *app) resend(ctx context.Context, s step, began time.Time) error {
 	if err != nil {
 		return fmt.Errorf("resend step %s: %w", s.name, err)
 	}
-	if !slices.EqualFunc(receipts, s.sent, func(r braid.Receipt, p posting) bool { return r.Duplicate && r.Offset == p.offset }) {
+	if !slices.EqualFunc(receipts, s.sent, func(r braid.Receipt, p posting) bool {
+		return r.Duplicate && r.Offset == p.offset
+	}) {
 		return fmt.Errorf("step %s was resent, and has the receipts %+v", s.name, receipts)
 	}
 	a.report(event{Did: duplicates})
@@ -148,7 +150,8 @@ func (a *app) writeBatch(ctx context.Context, s step, resumed bool) ([]braid.Rec
 
 // scheduleAndCancel also cancels what a kill has left between the two.
 func (a *app) scheduleAndCancel(ctx context.Context, q *braid.Queue) error {
-	if _, err := q.Append(ctx, braid.Message{Body: []byte("never")}, braid.DeliverAt(time.Now().AddDate(1, 0, 0))); err != nil {
+	if _, err := q.Append(ctx, braid.Message{Body: []byte("never")},
+		braid.DeliverAt(time.Now().AddDate(1, 0, 0))); err != nil {
 		return err
 	}
 	for m, err := range q.Scheduled(ctx) {

@@ -7,9 +7,10 @@ import (
 	"time"
 
 	"github.com/braidlog/braid"
+	"github.com/braidlog/braid/internal/refmodel"
 )
 
-// An auditor settles what some sessions did to a store.
+// An auditor determines what some sessions did to a store.
 type auditor struct {
 	workload workload
 	totals   *Result
@@ -20,7 +21,9 @@ type auditor struct {
 // audit checks that what a store holds beyond the model is what the sessions since may have left:
 // all that they are owed, and otherwise only whole operations that they had begun. It adds those
 // messages to the model, and counts them in totals.
-func audit(ctx context.Context, s *braid.Store, m *model, w workload, journals []*journal, totals *Result) error {
+func audit(
+	ctx context.Context, s *braid.Store, m *refmodel.Store, w workload, journals []*journal, totals *Result,
+) error {
 	records, err := readNew(ctx, s, m)
 	if err != nil {
 		return err
@@ -29,10 +32,10 @@ func audit(ctx context.Context, s *braid.Store, m *model, w workload, journals [
 	for _, r := range records {
 		id, ok := identify(&r.Message)
 		if !ok {
-			return violationf("%v was never written", sight(r))
+			return violationf("%v was never written", refmodel.FingerprintOf(r))
 		}
 		if first := a.unexplained[id]; first != nil {
-			return violationf("%v repeats %v", sight(r), sight(first))
+			return violationf("%v repeats %v", refmodel.FingerprintOf(r), refmodel.FingerprintOf(first))
 		}
 		a.unexplained[id] = r
 	}
@@ -46,15 +49,15 @@ func audit(ctx context.Context, s *braid.Store, m *model, w workload, journals [
 	}
 	for _, r := range records {
 		if id, _ := identify(&r.Message); a.unexplained[id] != nil {
-			return violationf("%v is from %v, which was refused, lost earlier or never begun", sight(r), id.op)
+			return violationf("%v is from %v, which was refused, lost earlier or never begun", refmodel.FingerprintOf(r), id.op)
 		}
-		m.add(r)
+		m.Add(r)
 	}
 	return nil
 }
 
 // readNew returns the records past the ends of the model's queues, each queue's in order.
-func readNew(ctx context.Context, s *braid.Store, m *model) (records []*braid.Record, err error) {
+func readNew(ctx context.Context, s *braid.Store, m *refmodel.Store) (records []*braid.Record, err error) {
 	for info, err := range s.Queues(ctx, "") {
 		if err != nil {
 			return nil, violationf("list the queues: %w", err)
@@ -62,14 +65,14 @@ func readNew(ctx context.Context, s *braid.Store, m *model) (records []*braid.Re
 		if isChurned(info.Topic) {
 			continue
 		}
-		name := queueName{info.Topic, info.Queue}
-		next := m.next(name)
-		for r, err := range s.Queue(name.topic, name.queue).Read(ctx, next) {
+		name := refmodel.QueueName{Topic: info.Topic, Queue: info.Queue}
+		next := m.Next(name)
+		for r, err := range name.In(s).Read(ctx, next) {
 			if err != nil {
 				return nil, violationf("read %v at offset %d: %w", name, next, err)
 			}
-			if queueOf(&r) != name || r.Offset != next {
-				return nil, violationf("%v has %v in place of offset %d", name, sight(&r), next)
+			if refmodel.QueueOf(&r) != name || r.Offset != next {
+				return nil, violationf("%v has %v in place of offset %d", name, refmodel.FingerprintOf(&r), next)
 			}
 			records = append(records, &r)
 			next++
@@ -90,7 +93,8 @@ func (a *auditor) explainWriter(j *journal, writer, owed int) error {
 		case len(found) == 0 && seq < owed:
 			return violationf("%v is missing: it was acknowledged at %v offset %d", id, op[0].to, acks[seq].offsets[0])
 		case len(found) == 0:
-			if lost = true; seq < j.acked[writer] {
+			lost = true
+			if seq < j.acked[writer] {
 				a.totals.Vanished += int64(len(op))
 			}
 			continue
@@ -127,15 +131,16 @@ func (a *auditor) take(op opID, parts int) (found []*braid.Record) {
 	return found
 }
 
-// compareOp holds an operation's records against what was sent and, unless that is nil, against
+// compareOp compares an operation's records with what was sent and, unless answer is nil, with
 // what the store answered.
 func compareOp(id opID, op []envelope, found []*braid.Record, answer *ack) error {
 	for part, r := range found {
 		if field := difference(&op[part], r); field != "" {
-			return violationf("%v, from %v, has the wrong %s", sight(r), id, field)
+			return violationf("%v, from %v, has the wrong %s", refmodel.FingerprintOf(r), id, field)
 		}
 		if answer != nil && (r.Offset != answer.offsets[part] || !r.StoredAt.Equal(answer.storedAt)) {
-			return violationf("%v, stored at %s, has moved: it was acknowledged at offset %d, stored at %s", sight(r),
+			return violationf("%v, stored at %s, has moved: it was acknowledged at offset %d, stored at %s",
+				refmodel.FingerprintOf(r),
 				r.StoredAt.Format(time.RFC3339Nano), answer.offsets[part], answer.storedAt.UTC().Format(time.RFC3339Nano))
 		}
 	}
@@ -151,7 +156,7 @@ func difference(sent *envelope, r *braid.Record) string {
 		when = r.StoredAt
 	}
 	switch {
-	case queueOf(r) != sent.to:
+	case refmodel.QueueOf(r) != sent.to:
 		return "queue"
 	case !same(r.Key, sent.Key):
 		return "key"

@@ -25,7 +25,8 @@ func newBtrfsDisk(t *testing.T) *smallDisk {
 	image, dir := filepath.Join(t.TempDir(), "btrfs.img"), t.TempDir()
 	must(t, os.WriteFile(image, nil, 0o600))
 	must(t, os.Truncate(image, imageBytes))
-	if out, err := exec.CommandContext(t.Context(), "mkfs.btrfs", "-q", "-m", "single", image).CombinedOutput(); err != nil {
+	mkfs := exec.CommandContext(t.Context(), "mkfs.btrfs", "-q", "-m", "single", image)
+	if out, err := mkfs.CombinedOutput(); err != nil {
 		mustMount(t, fmt.Errorf("mkfs.btrfs: %w: %s", err, out))
 	}
 	loop, err := attachLoop(image)

@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 
 	"github.com/braidlog/braid"
+	"github.com/braidlog/braid/internal/refmodel"
 )
 
 const (
@@ -47,7 +48,7 @@ type campaign struct {
 	storeDir     string
 	created      bool // an Open has returned, so the store has to be there
 	checkpointed braid.Position
-	model        *model
+	model        *refmodel.Store
 	churn        churnModel
 }
 
@@ -75,7 +76,10 @@ func (c *campaign) round(ctx context.Context, round int) error {
 	if c.model == nil {
 		c.result.Stores++
 		c.storeDir = filepath.Join(c.Dir, fmt.Sprint("store-", c.result.Stores))
-		c.created, c.checkpointed, c.model, c.churn = false, 0, newModel(), newChurnModel()
+		c.created = false
+		c.checkpointed = 0
+		c.model = refmodel.NewStore()
+		c.churn = newChurnModel()
 	}
 	age := (round - 1) % roundsPerStore
 	tidy := age < untidyFrom || age >= untidyTo
@@ -84,7 +88,7 @@ func (c *campaign) round(ctx context.Context, round int) error {
 		return err
 	}
 	c.coverage.add(surveyLog(c.storeDir))
-	news := scope{from: len(c.model.entries), sample: c.drawSample()}
+	news := refmodel.Scope{From: len(c.model.History), Sample: c.drawSample()}
 
 	// Read-only comes first, since it leaves the store as the crash did.
 	err = c.inspect(ctx, braid.Options{ReadOnly: true}, func(s *braid.Store) error {
@@ -111,7 +115,9 @@ func (c *campaign) round(ctx context.Context, round int) error {
 	if !tidy || c.rng.IntN(10) != 0 {
 		return nil
 	}
-	return c.inspect(ctx, braid.Options{Async: c.Async}, func(s *braid.Store) error { return verify(ctx, s, c.model, news) })
+	return c.inspect(ctx, braid.Options{Async: c.Async}, func(s *braid.Store) error {
+		return verify(ctx, s, c.model, news)
+	})
 }
 
 // crash returns the journals of the sessions that it ran. A power cut sometimes follows a plain
@@ -146,13 +152,13 @@ func (c *campaign) crash(ctx context.Context, tidy bool) ([]*journal, error) {
 	return journals, nil
 }
 
-// runSession is crashSession, at times with a watcher if the session cleans.
+// runSession runs one session to its crash. If the session cleans, a watcher sometimes reads the store meanwhile.
 func (c *campaign) runSession(ctx context.Context, o orders, at crashPoint, power powerSupply) (*journal, error) {
 	if c.rng.IntN(3) != 0 || o.Chores == 0 || !c.created {
 		return crashSession(ctx, o, at, power)
 	}
 	const newest = 20 // whose segments are the likeliest to be rewritten
-	targets := append(c.drawSample(), c.model.entries[max(len(c.model.entries)-newest, 0):]...)
+	targets := append(c.drawSample(), c.model.History[max(len(c.model.History)-newest, 0):]...)
 	w := &watcher{dir: c.storeDir, workload: o.Workload, model: c.model, targets: targets, churn: c.churn}
 	if power != nil {
 		power = watchedSupply{power, w}
@@ -163,12 +169,17 @@ func (c *campaign) runSession(ctx context.Context, o orders, at crashPoint, powe
 	return j, errors.Join(err, stop())
 }
 
-// auditCleaning settles what the sessions did to the churner's topics, and searches the store's
+// auditCleaning determines what the sessions did to the churner's topics, and searches the store's
 // files if they erased something.
-func (c *campaign) auditCleaning(ctx context.Context, s *braid.Store, journals []*journal) (err error) {
-	erased := c.churn.erased
-	if c.churn, err = auditChurn(ctx, s, c.churn, workload(c.Seed), journals); err != nil || c.churn.erased == erased {
+func (c *campaign) auditCleaning(ctx context.Context, s *braid.Store, journals []*journal) error {
+	erasedBefore := c.churn.erased
+	churn, err := auditChurn(ctx, s, c.churn, workload(c.Seed), journals)
+	if err != nil {
 		return err
+	}
+	c.churn = churn
+	if churn.erased == erasedBefore {
+		return nil
 	}
 	c.coverage.Erasures++
 	return checkErased(c.storeDir, c.churn.dead[:c.churn.erased])
@@ -182,25 +193,26 @@ func (c *campaign) verifyFiles(ctx context.Context) error {
 }
 
 // drawSample picks messages of earlier rounds to look at again.
-func (c *campaign) drawSample() []*entry {
+func (c *campaign) drawSample() []*refmodel.Entry {
 	const size = 20
-	sample := make([]*entry, min(size, len(c.model.entries)))
+	sample := make([]*refmodel.Entry, min(size, len(c.model.History)))
 	for i := range sample {
-		sample[i] = c.model.entries[c.rng.IntN(len(c.model.entries))]
+		sample[i] = c.model.History[c.rng.IntN(len(c.model.History))]
 	}
 	return sample
 }
 
 // retire checks all of the store once a writer has recovered it, and removes it.
 func (c *campaign) retire(ctx context.Context) error {
-	err := c.inspect(ctx, braid.Options{Async: c.Async}, func(s *braid.Store) error { return verify(ctx, s, c.model, everything) })
-	if err == nil {
-		err = c.inspect(ctx, braid.Options{ReadOnly: true}, func(s *braid.Store) error { return c.auditCleaning(ctx, s, nil) })
+	verifyAll := func(s *braid.Store) error { return verify(ctx, s, c.model, everything) }
+	if err := c.inspect(ctx, braid.Options{Async: c.Async}, verifyAll); err != nil {
+		return err
 	}
-	if err == nil {
-		err = c.verifyFiles(ctx)
+	auditCleaning := func(s *braid.Store) error { return c.auditCleaning(ctx, s, nil) }
+	if err := c.inspect(ctx, braid.Options{ReadOnly: true}, auditCleaning); err != nil {
+		return err
 	}
-	if err != nil {
+	if err := c.verifyFiles(ctx); err != nil {
 		return err
 	}
 	c.model = nil
@@ -217,13 +229,16 @@ func (c *campaign) inspect(ctx context.Context, opts braid.Options, check func(*
 		return violationf("it does not open (read-only: %t): %w", opts.ReadOnly, err)
 	}
 	c.created = true
-	if err = check(s); err == nil {
-		err = c.checkStats(ctx, s)
+	if err := check(s); err != nil {
+		return errors.Join(err, s.Close())
 	}
-	if err = errors.Join(err, s.Close()); err == nil && warnings.Len() > 0 {
-		err = violationf("it had to mend itself: %s", &warnings)
+	if err := errors.Join(c.checkStats(ctx, s), s.Close()); err != nil {
+		return err
 	}
-	return err
+	if warnings.Len() > 0 {
+		return violationf("it had to repair itself: %s", &warnings)
+	}
+	return nil
 }
 
 func (c *campaign) checkStats(ctx context.Context, s *braid.Store) error {

@@ -1,12 +1,11 @@
 package crashtest
 
 import (
-	"context"
-	"slices"
 	"testing"
 	"time"
 
 	"github.com/braidlog/braid"
+	"github.com/braidlog/braid/internal/refmodel"
 )
 
 const forgedWorkload workload = 1
@@ -49,7 +48,7 @@ func TestAuditCatchesAWrongStore(t *testing.T) {
 		"repeats":           func(op []envelope) []envelope { return append(op, op[0]) },
 		"never written":     func(op []envelope) []envelope { return append(op, envelope{to: op[0].to}) },
 		"never begun":       func(op []envelope) []envelope { return append(op, forgedWorkload.op(opID{seq: 999})...) },
-		"wrong queue":       alter(func(e *envelope) { e.to.queue = "elsewhere" }),
+		"wrong queue":       alter(func(e *envelope) { e.to.Queue = "elsewhere" }),
 		"wrong key":         alter(func(e *envelope) { e.Key = []byte{} }),
 		"wrong body":        alter(func(e *envelope) { e.Body = append(e.Body, 0) }),
 		"wrong lookup keys": alter(func(e *envelope) { e.LookupKeys = [][]byte{{1}} }),
@@ -59,7 +58,7 @@ func TestAuditCatchesAWrongStore(t *testing.T) {
 	} {
 		t.Run(want, func(t *testing.T) {
 			s, j := forge(t, tamper)
-			wantViolation(t, audit(t.Context(), s, newModel(), forgedWorkload, []*journal{j}, &Result{}), want)
+			wantViolation(t, audit(t.Context(), s, refmodel.NewStore(), forgedWorkload, []*journal{j}, &Result{}), want)
 		})
 	}
 }
@@ -76,7 +75,7 @@ func TestAuditHoldsTheStoreToItsAnswers(t *testing.T) {
 		t.Run(want, func(t *testing.T) {
 			s, j := forge(t, untouched)
 			tamper(j)
-			wantViolation(t, audit(t.Context(), s, newModel(), forgedWorkload, []*journal{j}, &Result{}), want)
+			wantViolation(t, audit(t.Context(), s, refmodel.NewStore(), forgedWorkload, []*journal{j}, &Result{}), want)
 		})
 	}
 }
@@ -85,22 +84,19 @@ func TestAuditHoldsTheStoreToItsAnswers(t *testing.T) {
 func TestEveryQueryCatchesALostMessage(t *testing.T) {
 	ctx := t.Context()
 	s, j := forge(t, untouched)
-	m := newModel()
+	m := refmodel.NewStore()
 	must(t, audit(ctx, s, m, forgedWorkload, []*journal{j}, &Result{}))
-	must(t, verify(ctx, s, m, scope{sample: m.entries}))
+	must(t, verify(ctx, s, m, refmodel.Scope{Sample: m.History}))
 
-	name := m.entries[0].queue
-	m.add(&braid.Record{
-		Topic: name.topic, Queue: name.queue, Offset: m.next(name),
+	name := m.History[0].Queue
+	m.Add(&braid.Record{
+		Topic: name.Topic, Queue: name.Queue, Offset: m.Next(name),
 		Message: braid.Message{Key: []byte("lost"), Body: []byte("lost"), Time: epoch.AddDate(1, 0, 0)},
 	})
-	v := verifier{s, m, scope{sample: slices.Clone(m.entries)}}
-	for name, check := range map[string]func(context.Context) error{
-		"listing": v.listing, "reads": v.reads, "ids": v.ids, "seeks": v.seeks,
-		"lookups": v.lookups, "latest": v.latest, "sampled": v.sampled,
-	} {
+	v := refmodel.Verifier{Store: s, Model: m, Scope: refmodel.Scope{Sample: m.History}}
+	for i, check := range checks(v) {
 		if check(ctx) == nil {
-			t.Errorf("%s noticed nothing", name)
+			t.Errorf("check %d noticed nothing", i)
 		}
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"strconv"
 
 	"github.com/braidlog/braid"
+	"github.com/braidlog/braid/internal/refmodel"
 )
 
 // The churner is a writer that makes work for the cleaner. Its topics are its own, but its messages
@@ -33,11 +34,11 @@ const (
 )
 
 var (
-	compactedQueue = queueName{compactedTopic, "0"}
-	deletedQueue   = queueName{deletedTopic, "0"}
-	boundedQueue   = queueName{boundedTopic, "0"}
-	expiringQueue  = queueName{expiringTopic, "0"}
-	churnQueues    = []queueName{compactedQueue, deletedQueue, boundedQueue, expiringQueue}
+	compactedQueue = refmodel.QueueName{Topic: compactedTopic, Queue: "0"}
+	deletedQueue   = refmodel.QueueName{Topic: deletedTopic, Queue: "0"}
+	boundedQueue   = refmodel.QueueName{Topic: boundedTopic, Queue: "0"}
+	expiringQueue  = refmodel.QueueName{Topic: expiringTopic, Queue: "0"}
+	churnQueues    = []refmodel.QueueName{compactedQueue, deletedQueue, boundedQueue, expiringQueue}
 
 	churnSettings = map[string]map[string]string{
 		compactedTopic: {"cleanup.policy": "compact", "delete.retention.ms": "10", "min.cleanable.dirty.ratio": "0.1"},
@@ -53,11 +54,7 @@ type verb int
 
 const (
 	appendMessage verb = iota
-	deleteKey
-	deleteLookupKey
-	deleteAt
-	deleteBefore
-	deleteQueue
+	deleteMessages
 	compact
 	erase
 )
@@ -66,7 +63,8 @@ const (
 type chore struct {
 	id        opID
 	verb      verb
-	queue     queueName
+	kind      refmodel.DeletionKind // if the verb is deleteMessages
+	queue     refmodel.QueueName
 	key, user string
 	back      braid.Offset // from the queue's end to the offset that a deletion names
 	tombstone bool
@@ -85,14 +83,17 @@ func (w workload) chore(session, seq int) chore {
 	}
 	// A lap ends with a new message, its deletion, and cleaning. So there is always something to
 	// erase, and an Erase that returns must have made that deletion, and all before it, durable.
-	switch n, left := rng.IntN(20), lapChores-1-seq%lapChores; {
+	n := rng.IntN(20)
+	left := lapChores - 1 - seq%lapChores
+	switch {
 	case left == 0:
 		c.verb = []verb{compact, erase}[n%2]
 	case left == 1:
-		c.verb, c.back = deleteAt, 1
+		c.verb, c.kind = deleteMessages, refmodel.DeleteAt
+		c.back = 1
 	case left == 2, n < 4:
 	case n < 6:
-		c.verb = deleteKey + verb(rng.IntN(int(deleteQueue-deleteKey)+1))
+		c.verb, c.kind = deleteMessages, refmodel.DeletionKind(rng.IntN(int(refmodel.DeleteQueue)+1))
 	case n < 9:
 		c.queue = boundedQueue
 	case n < 11:
@@ -102,7 +103,8 @@ func (w workload) chore(session, seq int) chore {
 	case n < 19:
 		c.queue, c.tombstone = compactedQueue, true
 	default:
-		c.queue, c.verb = compactedQueue, deleteKey
+		c.queue = compactedQueue
+		c.verb, c.kind = deleteMessages, refmodel.DeleteKey
 	}
 	return c
 }
@@ -117,8 +119,14 @@ func drawPadding(rng *rand.Rand) int {
 
 func (c *chore) secret() string { return fmt.Sprintf(secretLayout, c.id.session, c.id.seq) }
 
-// offset returns the one that a deletion names, given the queue's next.
-func (c *chore) offset(next braid.Offset) braid.Offset { return max(next-c.back, 0) }
+// deletion returns what the chore deletes, given its queue's next offset.
+func (c *chore) deletion(next braid.Offset) refmodel.Deletion {
+	d := refmodel.Deletion{Kind: c.kind, Key: c.key, Offset: max(next-c.back, 0)}
+	if c.kind == refmodel.DeleteLookupKey {
+		d.Key = c.user
+	}
+	return d
+}
 
 func (c *chore) message() braid.Message {
 	secret := []byte(c.secret())
@@ -134,7 +142,7 @@ func (c *chore) message() braid.Message {
 }
 
 func (c *chore) do(ctx context.Context, s *braid.Store) error {
-	q := s.Queue(c.queue.topic, c.queue.queue)
+	q := c.queue.In(s)
 	info, err := q.Info(ctx)
 	if err != nil {
 		return err
@@ -142,16 +150,8 @@ func (c *chore) do(ctx context.Context, s *braid.Store) error {
 	switch c.verb {
 	case appendMessage:
 		_, err = q.Append(ctx, c.message())
-	case deleteKey:
-		_, err = q.DeleteKey(ctx, []byte(c.key))
-	case deleteLookupKey:
-		_, err = q.DeleteLookupKey(ctx, []byte(c.user))
-	case deleteAt:
-		_, err = q.DeleteAt(ctx, c.offset(info.Next))
-	case deleteBefore:
-		err = q.DeleteBefore(ctx, c.offset(info.Next))
-	case deleteQueue:
-		err = q.Delete(ctx)
+	case deleteMessages:
+		_, err = c.deletion(info.Next).Call(ctx, q)
 	case compact:
 		err = s.Compact(ctx, "")
 	case erase:
@@ -168,7 +168,7 @@ func (w workload) choreOf(r *braid.Record) (chore, error) {
 	}
 	c := w.chore(session, seq)
 	if field := difference(&envelope{c.queue, c.message()}, r); field != "" {
-		return c, fmt.Errorf("%v, from %v, has the wrong %s", sight(r), c.id, field)
+		return c, fmt.Errorf("%v, from %v, has the wrong %s", refmodel.FingerprintOf(r), c.id, field)
 	}
 	return c, nil
 }

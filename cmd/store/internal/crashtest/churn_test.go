@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/braidlog/braid"
+	"github.com/braidlog/braid/internal/refmodel"
 )
 
 // churned runs a churner's first laps, and returns their journal and the store, which is closed.
@@ -36,15 +37,17 @@ func TestChurnAuditCatchesAWrongStore(t *testing.T) {
 		t.Fatal("nothing was erased")
 	}
 	must(t, checkErased(dir, m.dead[:m.erased]))
-	wantViolation(t, checkErased(dir, []string{m.queues[compactedQueue].items[0].secret()}), "was erased, but is in")
+	wantViolation(t, checkErased(dir, []string{m.queues[compactedQueue].Messages[0].chore.secret()}),
+		"was erased, but is in")
 }
 
 func TestWhatTheCleanerMayTake(t *testing.T) {
 	a, b := chore{key: "a"}, chore{key: "b"}
+	deleteAll := chore{verb: deleteMessages, kind: refmodel.DeleteQueue}
 	tombstone, big := chore{key: "a", tombstone: true}, chore{padding: retainedBytes}
 	for _, c := range []struct {
 		name    string
-		queue   queueName
+		queue   refmodel.QueueName
 		chores  []chore
 		left    []braid.Offset
 		allowed bool
@@ -58,18 +61,19 @@ func TestWhatTheCleanerMayTake(t *testing.T) {
 		{"the start", expiringQueue, []chore{a, a, a}, []braid.Offset{2}, true},
 		{"the middle", expiringQueue, []chore{a, a, a}, []braid.Offset{0, 2}, false},
 		{"what has no policy", deletedQueue, []chore{a, a}, []braid.Offset{1}, false},
-		{"nothing, after a deletion", deletedQueue, []chore{a, {verb: deleteQueue}}, []braid.Offset{0}, false},
+		{"nothing, after a deletion", deletedQueue, []chore{a, deleteAll}, []braid.Offset{0}, false},
 	} {
-		m, found := newChurnModel(), holding{}
+		m, contents := newChurnModel(), newChurnContents()
+		found := contents[c.queue]
 		for _, chore := range c.chores {
 			chore.queue = c.queue
-			if slices.Contains(c.left, found.next) {
-				found.items = append(found.items, item{chore, found.next})
+			if slices.Contains(c.left, found.Next) {
+				found.Add(newItem(chore, found.Next))
 			}
 			m = m.after(chore, true)
-			found.next = m.queues[c.queue].next
+			found.Next = m.queues[c.queue].Next
 		}
-		if _, err := m.narrowedTo(map[queueName]holding{c.queue: found}); (err == nil) != c.allowed {
+		if _, err := m.narrowedTo(contents); (err == nil) != c.allowed {
 			t.Errorf("taking %s: got %v, want allowed: %t", c.name, err, c.allowed)
 		}
 	}

@@ -5,22 +5,24 @@ import (
 	"fmt"
 
 	"github.com/braidlog/braid"
+	"github.com/braidlog/braid/internal/refmodel"
 )
 
 // auditChurn checks that the churner's queues are as some history of the sessions would leave them,
 // and returns the model of that. The store must be at rest, with no cleaner running.
-func auditChurn(ctx context.Context, s *braid.Store, m churnModel, w workload, journals []*journal) (churnModel, error) {
-	found := map[queueName]holding{}
+func auditChurn(
+	ctx context.Context, s *braid.Store, m churnModel, w workload, journals []*journal,
+) (churnModel, error) {
+	found := churnContents{}
 	for _, name := range churnQueues {
-		q := s.Queue(name.topic, name.queue)
-		h, err := readHolding(ctx, q, w)
-		if err == nil {
-			err = checkIndexes(ctx, q, w, h)
-		}
+		contents, err := readContents(ctx, name.In(s), w)
 		if err != nil {
 			return m, violationf("%v: %w", name, err)
 		}
-		found[name] = h
+		if err := checkIndexes(ctx, name.In(s), w, contents); err != nil {
+			return m, violationf("%v: %w", name, err)
+		}
+		found[name] = contents
 	}
 	m, err := explainChurn(m, w, journals, found)
 	if err != nil {
@@ -31,7 +33,7 @@ func auditChurn(ctx context.Context, s *braid.Store, m churnModel, w workload, j
 
 // explainChurn looks for the chores that survived: of each session the first so many, from all that
 // are owed to all that were begun. If there are none, the error is about those acknowledged.
-func explainChurn(m churnModel, w workload, journals []*journal, found map[queueName]holding) (_ churnModel, failure error) {
+func explainChurn(m churnModel, w workload, journals []*journal, found churnContents) (_ churnModel, failure error) {
 	if len(journals) == 0 {
 		return m.narrowedTo(found)
 	}
@@ -57,60 +59,67 @@ func explainChurn(m churnModel, w workload, journals []*journal, found map[queue
 	return m, failure
 }
 
-// readHolding reads a queue, and checks that its messages are whole and in order.
-func readHolding(ctx context.Context, q *braid.Queue, w workload) (h holding, err error) {
+// readContents reads a queue, and checks that its messages are whole and in order.
+func readContents(ctx context.Context, q *braid.Queue, w workload) (*refmodel.Queue[*item], error) {
+	contents := &refmodel.Queue[*item]{}
 	for r, err := range q.Read(ctx, braid.Start) {
 		if err != nil {
-			return h, fmt.Errorf("read: %w", err)
+			return nil, fmt.Errorf("read: %w", err)
 		}
 		c, err := w.choreOf(&r)
 		if err != nil {
-			return h, err
+			return nil, err
 		}
-		if r.Offset < h.next {
-			return h, fmt.Errorf("%v follows offset %d", sight(&r), h.next-1)
+		if r.Offset < contents.Next {
+			return nil, fmt.Errorf("%v follows offset %d", refmodel.FingerprintOf(&r), contents.Next-1)
 		}
-		h.items, h.next = append(h.items, item{c, r.Offset}), r.Offset+1
+		contents.Add(newItem(c, r.Offset))
 	}
 	info, err := q.Info(ctx)
-	h.next = info.Next
-	return h, err
+	if err != nil {
+		return nil, err
+	}
+	contents.Next = info.Next
+	return contents, nil
 }
 
-// checkIndexes holds a queue's count, and each key's value, against what reading it gave.
-func checkIndexes(ctx context.Context, q *braid.Queue, w workload, h holding) error {
+// checkIndexes compares a queue's count, and each key's value, with what reading it gave.
+func checkIndexes(ctx context.Context, q *braid.Queue, w workload, contents *refmodel.Queue[*item]) error {
 	info, err := q.Info(ctx)
 	if err != nil {
 		return err
 	}
-	if info.Messages != int64(len(h.items)) {
-		return fmt.Errorf("it counts %d messages, and gives %d", info.Messages, len(h.items))
+	if info.Messages != int64(len(contents.Messages)) {
+		return fmt.Errorf("it counts %d messages, and gives %d", info.Messages, len(contents.Messages))
 	}
 	for n := range churnKeys {
-		want, _ := h.latest(churnKey(n))
-		if want.tombstone {
-			want = item{}
+		want, found := contents.Newest(churnKey(n))
+		if found && want.Tombstone {
+			want = nil
 		}
 		got, err := latestItem(ctx, q, w, churnKey(n))
 		if err != nil {
 			return err
 		}
-		if got != want {
+		if !sameItem(got, want) {
 			return fmt.Errorf("the latest %s is %v and not %v as read", churnKey(n), got, want)
 		}
 	}
 	return nil
 }
 
-// latestItem returns the zero item if the key has no value.
-func latestItem(ctx context.Context, q *braid.Queue, w workload, key string) (item, error) {
+// latestItem returns a key's value, or nil if the key has no value.
+func latestItem(ctx context.Context, q *braid.Queue, w workload, key string) (*item, error) {
 	records, err := q.Latest(ctx, []byte(key))
 	if err != nil {
-		return item{}, fmt.Errorf("get the latest %s: %w", key, err)
+		return nil, fmt.Errorf("get the latest %s: %w", key, err)
 	}
 	if records[0] == nil {
-		return item{}, nil
+		return nil, nil
 	}
 	c, err := w.choreOf(records[0])
-	return item{c, records[0].Offset}, err
+	if err != nil {
+		return nil, err
+	}
+	return newItem(c, records[0].Offset), nil
 }

@@ -6,54 +6,88 @@ import (
 	"slices"
 
 	"github.com/braidlog/braid"
+	"github.com/braidlog/braid/internal/refmodel"
 )
 
 // recordOverhead is more than a churned message takes in the log besides its padding.
 const recordOverhead = 256
 
-// An item is a message of the churner's, in its place.
+// An item is a message of the churner's, at its offset.
 type item struct {
-	chore
-	offset braid.Offset
+	refmodel.Entry
+	chore chore // that appended it
 }
 
-func (i item) String() string { return fmt.Sprintf("%v offset %d, from %v,", i.queue, i.offset, i.id) }
+// newItem uses the chore's number as the digest. That is enough, since choreOf compares each record that is
+// read with the whole message of its chore.
+func newItem(c chore, offset braid.Offset) *item {
+	f := refmodel.Fingerprint{Queue: c.queue, Offset: offset, Digest: uint64(c.id.session)<<32 | uint64(c.id.seq)}
+	unpadded := c // an entry keeps no body, so this spares making a large one
+	unpadded.padding = 0
+	m := unpadded.message()
+	return &item{refmodel.NewEntry(f, &m), c}
+}
 
-// A holding is the contents of a queue.
-type holding struct {
-	items []item
-	next  braid.Offset
+func (i *item) String() string {
+	return fmt.Sprintf("%v offset %d, from %v,", i.Queue, i.Offset, i.chore.id)
+}
+
+// sameItem reports whether two items, either of which may be nil, are the same message.
+func sameItem(a, b *item) bool {
+	if a == nil || b == nil {
+		return a == b
+	}
+	return a.Fingerprint == b.Fingerprint
+}
+
+// churnContents holds the messages of each of the churner's queues.
+type churnContents map[refmodel.QueueName]*refmodel.Queue[*item]
+
+func newChurnContents() churnContents {
+	contents := churnContents{}
+	for _, name := range churnQueues {
+		contents[name] = &refmodel.Queue[*item]{}
+	}
+	return contents
 }
 
 // A churnModel is the most that the churner's queues may hold after some chores. The cleaner may
-// have taken more, as far as each topic's policy allows. Its slices are never changed in place.
+// have removed more, as far as each topic's policy allows. Its methods return a new model and leave
+// the old one as it was, so that an audit can try several histories.
 type churnModel struct {
-	queues map[queueName]holding
+	queues churnContents
 	dead   []string // the secrets of the messages that are gone, in the order of their going
 	erased int      // so many of them went before an Erase that was acknowledged
 }
 
-func newChurnModel() churnModel { return churnModel{queues: map[queueName]holding{}} }
+func newChurnModel() churnModel { return churnModel{queues: newChurnContents()} }
+
+func (m churnModel) clone() churnModel {
+	m.queues = maps.Clone(m.queues)
+	for name, q := range m.queues {
+		m.queues[name] = q.Clone()
+	}
+	m.dead = slices.Clip(m.dead)
+	return m
+}
+
+func (m *churnModel) noteDead(items []*item) {
+	for _, i := range items {
+		m.dead = append(m.dead, i.chore.secret())
+	}
+}
 
 // after returns the model that a chore leads to.
 func (m churnModel) after(c chore, acknowledged bool) churnModel {
-	m.queues = maps.Clone(m.queues)
+	m = m.clone()
 	q := m.queues[c.queue]
 	switch c.verb {
 	case appendMessage:
-		m.queues[c.queue] = holding{append(slices.Clip(q.items), item{c, q.next}), q.next + 1}
-	case deleteKey:
-		m.remove(c.queue, func(i item) bool { return i.key == c.key })
-	case deleteLookupKey:
-		m.remove(c.queue, func(i item) bool { return i.user == c.user })
-	case deleteAt:
-		m.remove(c.queue, func(i item) bool { return i.offset == c.offset(q.next) })
-	case deleteBefore:
-		m.remove(c.queue, func(i item) bool { return i.offset < c.offset(q.next) })
-	case deleteQueue:
-		m.remove(c.queue, func(item) bool { return true })
+		q.Add(newItem(c, q.Next))
+	case deleteMessages:
+		m.noteDead(q.Delete(c.deletion(q.Next), c.queue == compactedQueue))
 	case compact, erase:
-		m.remove(compactedQueue, m.queues[compactedQueue].supersedes)
+		m.noteDead(m.queues[compactedQueue].Compact())
 		if c.verb == erase && acknowledged {
 			m.erased = len(m.dead)
 		}
@@ -61,83 +95,61 @@ func (m churnModel) after(c chore, acknowledged bool) churnModel {
 	return m
 }
 
-func (m *churnModel) remove(name queueName, dies func(item) bool) {
-	left := holding{next: m.queues[name].next}
-	m.dead = slices.Clip(m.dead)
-	for _, i := range m.queues[name].items {
-		if dies(i) {
-			m.dead = append(m.dead, i.secret())
-		} else {
-			left.items = append(left.items, i)
-		}
-	}
-	m.queues[name] = left
-}
-
-// narrowedTo returns the model of a store that holds what was found, which is gone for good if this
-// model allows that, and otherwise says why it does not.
-func (m churnModel) narrowedTo(found map[queueName]holding) (churnModel, error) {
+// narrowedTo returns the model of a store that holds just what was found, so that nothing else may
+// come back. It fails if this model does not allow what was found.
+func (m churnModel) narrowedTo(found churnContents) (churnModel, error) {
 	for _, name := range churnQueues {
-		if err := m.queues[name].allows(name, found[name]); err != nil {
+		if err := checkContents(name, m.queues[name], found[name]); err != nil {
 			return m, err
 		}
 	}
-	m.queues = maps.Clone(m.queues)
+	m = m.clone()
 	for _, name := range churnQueues {
-		m.remove(name, func(i item) bool { return !slices.Contains(found[name].items, i) })
+		m.noteDead(m.queues[name].Remove(func(i *item) bool {
+			_, kept := found[name].Find(i.Offset)
+			return !kept
+		}))
 	}
 	return m, nil
 }
 
-func (h holding) allows(name queueName, found holding) error {
-	if found.next != h.next {
-		return fmt.Errorf("%v goes on at offset %d, want %d", name, found.next, h.next)
+// checkContents checks that a queue has only the model's messages, and all that its policy keeps.
+func checkContents(name refmodel.QueueName, model, found *refmodel.Queue[*item]) error {
+	if found.Next != model.Next {
+		return fmt.Errorf("%v goes on at offset %d, want %d", name, found.Next, model.Next)
 	}
-	for _, i := range found.items {
-		if !slices.Contains(h.items, i) {
-			return fmt.Errorf("%v has come back or moved", i)
+	var got []refmodel.Fingerprint
+	for _, i := range found.Messages {
+		got = append(got, i.Fingerprint)
+	}
+	return model.CheckRead(got, func(i *item) refmodel.Presence {
+		if mayLose(model, i, found) {
+			return refmodel.Optional
 		}
-	}
-	for _, i := range h.items {
-		if !slices.Contains(found.items, i) && !h.mayLose(i, found) {
-			return fmt.Errorf("%v is missing", i)
-		}
-	}
-	return nil
+		return refmodel.Required
+	})
 }
 
-// mayLose reports whether the topic's policy lets the cleaner take an item and leave those found.
-func (h holding) mayLose(i item, found holding) bool {
-	fromStart := len(found.items) == 0 || i.offset < found.items[0].offset
-	switch i.queue.topic {
-	case compactedTopic:
-		_, uncovers := found.latest(i.key)
-		return h.supersedes(i) || i.tombstone && !uncovers
-	case boundedTopic:
-		return fromStart && found.bytes() >= retainedBytes
-	case expiringTopic:
+// mayLose reports whether the topic's policy lets the cleaner remove an item and leave those found.
+func mayLose(model *refmodel.Queue[*item], i *item, found *refmodel.Queue[*item]) bool {
+	fromStart := len(found.Messages) == 0 || i.Offset < found.Messages[0].Offset
+	switch i.Queue {
+	case compactedQueue:
+		newest, _ := model.Newest(i.Key)
+		_, uncovers := found.Newest(i.Key)
+		return newest.Offset > i.Offset || i.Tombstone && !uncovers
+	case boundedQueue:
+		return fromStart && logBytes(found.Messages) >= retainedBytes
+	case expiringQueue:
 		return fromStart
 	}
 	return false
 }
 
-func (h holding) latest(key string) (_ item, ok bool) {
-	for _, i := range slices.Backward(h.items) {
-		if i.key == key {
-			return i, true
-		}
-	}
-	return item{}, false
-}
-
-func (h holding) supersedes(i item) bool {
-	last, _ := h.latest(i.key)
-	return last.offset > i.offset
-}
-
-func (h holding) bytes() (n int) {
-	for _, i := range h.items {
-		n += i.padding + recordOverhead
+// logBytes returns more than the items take in the log.
+func logBytes(items []*item) (n int) {
+	for _, i := range items {
+		n += i.chore.padding + recordOverhead
 	}
 	return n
 }

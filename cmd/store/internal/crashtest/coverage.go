@@ -27,8 +27,10 @@ func surveyLog(storeDir string) (l leftovers) {
 			l.unfinished = true
 		default:
 			l.replaced = l.replaced || base == lastBase || base < covered
-			if lastBase = base; len(parts) > 1 {
-				l.packed, covered = true, max(covered, parts[1])
+			lastBase = base
+			if len(parts) > 1 {
+				l.packed = true
+				covered = max(covered, parts[1])
 			}
 		}
 	}

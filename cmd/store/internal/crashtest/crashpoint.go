@@ -21,7 +21,7 @@ type crashPoint struct {
 }
 
 func drawCrashPoint(rng *rand.Rand, tidy bool) crashPoint {
-	const swapPatience = 100 * time.Millisecond
+	const swapTimeout = 100 * time.Millisecond
 	cleaning := (1+rng.IntN(2))*lapChores - 1 // chores before a Compact or an Erase
 	switch n := rng.IntN(8); {
 	case n == 0:
@@ -30,11 +30,17 @@ func drawCrashPoint(rng *rand.Rand, tidy bool) crashPoint {
 		return crashPoint{phase: writing, operations: rng.IntN(maxOperations), delay: drawDelay(rng, 2*time.Millisecond)}
 	case n == 1:
 		operations := rng.IntN(maxOperations/writers) * writers
-		return crashPoint{phase: closing, operations: operations, chores: cleaning + 1, delay: drawDelay(rng, 30*time.Millisecond)}
+		return crashPoint{
+			phase: closing, operations: operations, chores: cleaning + 1, delay: drawDelay(rng, 30*time.Millisecond),
+		}
 	case n == 2:
-		return crashPoint{phase: writing, chores: cleaning, delay: swapPatience, sign: func(l leftovers) bool { return l.unfinished }}
+		return crashPoint{phase: writing, chores: cleaning, delay: swapTimeout, sign: func(l leftovers) bool {
+			return l.unfinished
+		}}
 	case n == 3:
-		return crashPoint{phase: writing, chores: cleaning, delay: swapPatience, sign: func(l leftovers) bool { return l.replaced }}
+		return crashPoint{phase: writing, chores: cleaning, delay: swapTimeout, sign: func(l leftovers) bool {
+			return l.replaced
+		}}
 	}
 	return crashPoint{phase: writing, chores: cleaning, delay: drawDelay(rng, 100*time.Millisecond)}
 }

@@ -6,13 +6,13 @@
 // of the seed, and reports each acknowledgement over a pipe, which outlives it. A round is:
 //
 //  1. Run a session up to a seeded point, kill it, and keep its reports as a journal.
-//  2. Audit: hold what is new in the store against the journal and the workload, byte for byte,
-//     and add it to a model.
-//  3. Verify: hold every kind of query against the model.
+//  2. Audit: compare what is new in the store with the journal and the workload, byte for byte,
+//     and add it to the reference model of package refmodel.
+//  3. Verify: compare the answers to every kind of query with the model.
 //
 // In most rounds one more writer, the churner, updates, deletes, compacts and erases in topics of its
 // own, while the background cleaner runs without rest, so that crashes land inside rewrites. Those
-// topics have their own model and audit, and at times a watcher reads them from the parent process.
+// topics have an audit of their own, and at times a watcher reads them from the parent process.
 //
 // A seed fixes the messages and where each kill is aimed, but not the schedule of the processes,
 // so a failure may not recur. That is why it leaves the store behind.

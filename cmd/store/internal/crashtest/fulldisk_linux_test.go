@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/braidlog/braid"
+	"github.com/braidlog/braid/internal/refmodel"
 )
 
 // someOperations, for each writer, come to about half a segment.
@@ -22,7 +23,7 @@ type fullDiskTest struct {
 	async    bool
 	storeDir string
 	store    *braid.Store
-	model    *model
+	model    *refmodel.Store
 	sessions int
 }
 
@@ -37,7 +38,9 @@ func onSmallDisks(t *testing.T, test func(f *fullDiskTest, sparePages int)) {
 		for _, spare := range spares {
 			t.Run(fmt.Sprintf("%d spare pages", spare), func(t *testing.T) {
 				disk := newSmallDisk(t)
-				test(&fullDiskTest{smallDisk: disk, async: async, storeDir: filepath.Join(disk.dir, "store"), model: newModel()}, spare)
+				test(&fullDiskTest{
+					smallDisk: disk, async: async, storeDir: filepath.Join(disk.dir, "store"), model: refmodel.NewStore(),
+				}, spare)
 			})
 		}
 	})
@@ -86,7 +89,8 @@ func (f *fullDiskTest) verifyReadOnly() {
 // allowNoSpace fails the test on any error but a plain refusal for lack of space.
 func (f *fullDiskTest) allowNoSpace(err error) {
 	f.t.Helper()
-	if !errors.Is(err, braid.ErrNoSpace) || errors.Is(err, braid.ErrWriteFailed) || errors.Is(err, braid.ErrOutcomeUnknown) {
+	if !errors.Is(err, braid.ErrNoSpace) || errors.Is(err, braid.ErrWriteFailed) ||
+		errors.Is(err, braid.ErrOutcomeUnknown) {
 		must(f.t, err)
 	}
 }

@@ -45,8 +45,8 @@ type ack struct {
 	storedAt time.Time
 }
 
-// A tally is a number of operations for each writer and the churner, counted from its first.
-type tally [writers + 1]int
+// An opCounts is a number of operations for each writer and the churner, counted from its first.
+type opCounts [writers + 1]int
 
 // A journal is what a session reported, and so what the store owes.
 type journal struct {
@@ -59,11 +59,11 @@ type journal struct {
 
 	// These stand still once the power is failing, since a dead disk can promise nothing.
 	phase   phase
-	failure string             // the first error
-	acked   tally              // survives the death of the process
-	durable tally              // survives a power cut; durable <= acked
-	syncing [writers + 1]tally // acked, when each writer last called Sync
-	synced  bool               // a sync has ended, which covers earlier sessions too
+	failure string                // the first error
+	acked   opCounts              // survives the death of the process
+	durable opCounts              // survives a power cut; durable <= acked
+	syncing [writers + 1]opCounts // acked, when each writer last called Sync
+	synced  bool                  // a sync has ended, which covers earlier sessions too
 }
 
 // record takes the session's events, in the order that they were reported.
@@ -81,17 +81,19 @@ func (j *journal) record(e event) {
 	}
 	switch e.Kind {
 	case entered:
-		if j.phase = e.Phase; j.phase == closed {
-			j.markDurable(j.acked)
+		j.phase = e.Phase
+		if j.phase == closed {
+			j.noteDurable(j.acked)
 		}
 	case acknowledged:
-		if j.acked[e.Writer]++; !j.async {
-			j.markDurable(j.acked)
+		j.acked[e.Writer]++
+		if !j.async {
+			j.noteDurable(j.acked)
 		}
 	case syncBegan:
 		j.syncing[e.Writer] = j.acked
 	case syncEnded:
-		j.markDurable(j.syncing[e.Writer])
+		j.noteDurable(j.syncing[e.Writer])
 	case refused, failed:
 		if j.failure == "" {
 			j.failure = e.Error
@@ -99,7 +101,7 @@ func (j *journal) record(e event) {
 	}
 }
 
-func (j *journal) markDurable(t tally) {
+func (j *journal) noteDurable(t opCounts) {
 	j.synced = true
 	for w, n := range t {
 		j.durable[w] = max(j.durable[w], n)
@@ -123,7 +125,7 @@ func (j *journal) begun(writer int) int {
 }
 
 // owed returns the operations that must be in the store, given the sessions that came after.
-func (j *journal) owed(later []*journal) tally {
+func (j *journal) owed(later []*journal) opCounts {
 	cut := j.cut
 	for _, l := range later {
 		if cut || l.synced {

@@ -13,15 +13,15 @@ func TestWhatIsOwed(t *testing.T) {
 		name        string
 		async       bool
 		first, next []event
-		want        tally
+		want        opCounts
 	}{
-		{"a kill spares all", true, []event{ack0, ack1}, nil, tally{1, 1}},
-		{"a cut spares durable writes", false, []event{ack0, ack1, cut, ack1}, nil, tally{1, 1}},
-		{"a sync covers what came before it began", true, []event{ack0, ack1, began, ack1, ended, cut}, nil, tally{1, 1}},
-		{"a sync that the cut overtook covers nothing", true, []event{ack0, began, cut, ended}, nil, tally{}},
-		{"Close is a sync", true, []event{ack0, {Kind: entered, Phase: closed}, cut}, nil, tally{1}},
-		{"a cut reaches back past a kill", true, []event{ack0, began, ended, ack0}, []event{cut}, tally{1}},
-		{"so does a sync", true, []event{ack0, ack1}, []event{began, ended, cut}, tally{1, 1}},
+		{"a kill spares all", true, []event{ack0, ack1}, nil, opCounts{1, 1}},
+		{"a cut spares durable writes", false, []event{ack0, ack1, cut, ack1}, nil, opCounts{1, 1}},
+		{"a sync covers what came before it began", true, []event{ack0, ack1, began, ack1, ended, cut}, nil, opCounts{1, 1}},
+		{"a sync that the cut overtook covers nothing", true, []event{ack0, began, cut, ended}, nil, opCounts{}},
+		{"Close is a sync", true, []event{ack0, {Kind: entered, Phase: closed}, cut}, nil, opCounts{1}},
+		{"a cut reaches back past a kill", true, []event{ack0, began, ended, ack0}, []event{cut}, opCounts{1}},
+		{"so does a sync", true, []event{ack0, ack1}, []event{began, ended, cut}, opCounts{1, 1}},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			replay := func(events []event) *journal {

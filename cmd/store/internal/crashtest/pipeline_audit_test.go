@@ -54,7 +54,8 @@ func inspectPipeline(ctx context.Context, dir string, stoppedAt time.Time) (stat
 			return state, fmt.Errorf("lane %d: %w", l, err)
 		}
 		if max(cursor.Offset, 0) != out.Next || total != out.Next {
-			return state, violationf("lane %d has %d outputs and a total of %d, with its cursor at %d", l, out.Next, total, cursor.Offset)
+			return state, violationf("lane %d has %d outputs and a total of %d, with its cursor at %d", l, out.Next, total,
+				cursor.Offset)
 		}
 		state.outputs += out.Messages
 		state.waiting += cursor.Lag
@@ -105,7 +106,8 @@ func auditPipeline(ctx context.Context, s *braid.Store, owed [lanes]map[string]i
 
 func auditLane(owed map[string]input, killed map[braid.Offset]int, inputs, outputs []braid.Record) error {
 	if len(inputs) != len(owed) || len(outputs) != len(owed) {
-		return violationf("%d inputs were sent, %d are stored, and they have %d outputs", len(owed), len(inputs), len(outputs))
+		return violationf("%d inputs were sent, %d are stored, and they have %d outputs", len(owed), len(inputs),
+			len(outputs))
 	}
 	seen := map[string]bool{}
 	var last [senders]input // that each sender put straight in the queue
@@ -128,7 +130,8 @@ func auditLane(owed map[string]input, killed map[braid.Offset]int, inputs, outpu
 		default:
 			last[in.Sender] = in
 		}
-		if out := outputs[i]; !bytes.Equal(out.Body, r.Body) || out.Tag != strconv.Itoa(max(in.Failures, killed[r.Offset])+1) {
+		if out := outputs[i]; !bytes.Equal(out.Body, r.Body) ||
+			out.Tag != strconv.Itoa(max(in.Failures, killed[r.Offset])+1) {
 			return violationf("input %d is %s, and its output is %s from attempt %s", i, r.Body, out.Body, out.Tag)
 		}
 	}

@@ -15,8 +15,8 @@ import (
 	"github.com/braidlog/braid"
 )
 
-// pipelinePatience ends a run that has stalled.
-const pipelinePatience = 2 * time.Minute
+// pipelineTimeout ends a run that has stalled.
+const pipelineTimeout = 2 * time.Minute
 
 // TestPipelineIsExactlyOnce kills an application that consumes and produces, over and over, and lets
 // it finish. Each input, whether appended, scheduled or committed, then has exactly one output.
@@ -30,21 +30,21 @@ func TestPipelineIsExactlyOnce(t *testing.T) {
 		t.Logf("-seed=%d; if the test fails, the store is kept in %s", o.Seed, dir)
 		must(t, createPipelineStore(ctx, dir))
 
-		var tally killTally
+		var opCounts killTally
 		rng := rand.New(rand.NewPCG(o.Seed, 0))
 		for kill := 1; kill <= kills; kill++ {
-			if err := tally.round(ctx, &o, drawPipelineKill(rng)); err != nil {
+			if err := opCounts.round(ctx, &o, drawPipelineKill(rng)); err != nil {
 				t.Fatalf("kill %d: %v", kill, err)
 			}
 		}
-		must(t, finishPipeline(ctx, o, tally.cutShort))
+		must(t, finishPipeline(ctx, o, opCounts.cutShort))
 		end, err := inspectPipeline(ctx, dir, time.Now())
 		must(t, err)
 		_, err = braid.Verify(ctx, dir, braid.Options{})
 		must(t, err)
 
-		t.Logf("%d outputs in the end; %+v", end.outputs, tally)
-		must(t, tally.checkSpread(end.outputs))
+		t.Logf("%d outputs in the end; %+v", end.outputs, opCounts)
+		must(t, opCounts.checkSpread(end.outputs))
 		must(t, os.RemoveAll(dir))
 	})
 }
@@ -64,22 +64,24 @@ func createPipelineStore(ctx context.Context, dir string) error {
 // often at no step in particular. Its operations are the handlers' successes.
 func drawPipelineKill(rng *rand.Rand) crashPoint {
 	at := crashPoint{phase: writing, operations: lanes + 1 + rng.IntN(30), delay: drawDelay(rng, 2*time.Millisecond)}
-	const rewritePatience = 500 * time.Millisecond
+	const rewriteTimeout = 500 * time.Millisecond
 	switch rng.IntN(30) {
 	case 0, 1, 2:
 		return crashPoint{phase: opening, delay: drawDelay(rng, 20*time.Millisecond)}
 	case 3:
-		at.delay, at.sign = rewritePatience, func(l leftovers) bool { return l.unfinished }
+		at.delay, at.sign = rewriteTimeout, func(l leftovers) bool { return l.unfinished }
 	case 4, 5:
-		at.delay, at.sign = rewritePatience, func(l leftovers) bool { return l.replaced }
+		at.delay, at.sign = rewriteTimeout, func(l leftovers) bool { return l.replaced }
 	}
 	return at
 }
 
 // killPipeline runs the pipeline in a child up to a point, kills it, and adds the sendings that it
 // reported to the orders.
-func killPipeline(ctx context.Context, o *pipelineOrders, at crashPoint) (reached phase, killedAt time.Time, err error) {
-	ctx, cancel := context.WithTimeout(ctx, pipelinePatience)
+func killPipeline(
+	ctx context.Context, o *pipelineOrders, at crashPoint,
+) (reached phase, killedAt time.Time, err error) {
+	ctx, cancel := context.WithTimeout(ctx, pipelineTimeout)
 	defer cancel()
 	if o.Pause = 0; at.sign != nil { // or the runs that wait for the cleaner would do most of the work
 		o.Pause = 10 * time.Millisecond
@@ -113,7 +115,7 @@ func killPipeline(ctx context.Context, o *pipelineOrders, at crashPoint) (reache
 // finishPipeline runs the pipeline in this process until every sending that may have been begun has
 // its outputs, and audits the store.
 func finishPipeline(ctx context.Context, o pipelineOrders, killed cutShort) (err error) {
-	ctx, cancel := context.WithTimeout(ctx, pipelinePatience)
+	ctx, cancel := context.WithTimeout(ctx, pipelineTimeout)
 	defer cancel()
 	s, err := braid.Open(o.Dir, braid.Options{Async: o.Async})
 	if err != nil {
@@ -197,7 +199,8 @@ func (k *killTally) checkSpread(outputs int64) error {
 		return fmt.Errorf("only %d of %d kills fell in the middle of work", k.MidWork, k.Kills)
 	case k.Kills < manyKills:
 	case max(k.MostInOneRun, outputs-k.Outputs) > outputs/5:
-		return fmt.Errorf("of %d outputs, one run made %d, and %d came after the last kill", outputs, k.MostInOneRun, outputs-k.Outputs)
+		return fmt.Errorf("of %d outputs, one run made %d, and %d came after the last kill", outputs, k.MostInOneRun,
+			outputs-k.Outputs)
 	case min(k.MidRelease, k.MidRetry, k.Prepared, k.Cleaning.Packed) == 0:
 		return fmt.Errorf("no kill met a release, a retry, a transaction or a cleaned log: %+v", *k)
 	}

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/braidlog/braid"
+	"github.com/braidlog/braid/internal/refmodel"
 )
 
 func TestPowerCuts(t *testing.T) {
@@ -34,11 +35,11 @@ func TestPowerCutsTakeUnsyncedMessages(t *testing.T) {
 
 		s := open(t, o.Dir, braid.Options{ReadOnly: true})
 		var result Result
-		must(t, audit(ctx, s, newModel(), o.Workload, []*journal{j}, &result))
+		must(t, audit(ctx, s, refmodel.NewStore(), o.Workload, []*journal{j}, &result))
 		t.Logf("%d acknowledged messages survived, and %d vanished", result.Acknowledged, result.Vanished)
 		if result.Vanished > 0 {
-			j.markDurable(j.acked)
-			wantViolation(t, audit(ctx, s, newModel(), o.Workload, []*journal{j}, &result), "is missing")
+			j.noteDurable(j.acked)
+			wantViolation(t, audit(ctx, s, refmodel.NewStore(), o.Workload, []*journal{j}, &result), "is missing")
 			return
 		}
 		must(t, s.Close())

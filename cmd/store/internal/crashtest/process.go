@@ -21,11 +21,13 @@ func crashSession(ctx context.Context, o orders, at crashPoint, power powerSuppl
 		return nil, err
 	}
 	if arrived {
-		if at.wait(o.Dir); power != nil {
+		at.wait(o.Dir)
+		if power != nil {
 			err = cutPower(p, power)
 		}
 	}
-	if err = errors.Join(err, p.Kill()); err == nil && j.failure != "" {
+	err = errors.Join(err, p.Kill())
+	if err == nil && j.failure != "" {
 		err = fmt.Errorf("the writer failed: %s", j.failure)
 	}
 	return j, errors.Join(err, ctx.Err())
@@ -33,7 +35,9 @@ func crashSession(ctx context.Context, o orders, at crashPoint, power powerSuppl
 
 // runUntil starts a child, and waits until record says that it has arrived, or it dies, or ctx ends.
 // Its events go on being recorded until the caller kills it.
-func runUntil(ctx context.Context, variable string, orders any, record func(event) (arrived bool)) (_ *childproc.Process[event], arrived bool, _ error) {
+func runUntil(
+	ctx context.Context, variable string, orders any, record func(event) (arrived bool),
+) (_ *childproc.Process[event], arrived bool, _ error) {
 	due := make(chan struct{})
 	trigger := sync.OnceFunc(func() { close(due) })
 	p, err := childproc.Start(variable, orders, func(e event) {
@@ -55,7 +59,7 @@ func runUntil(ctx context.Context, variable string, orders any, record func(even
 
 func cutPower(p *childproc.Process[event], power powerSupply) error {
 	if err := p.Mark(event{Kind: powerFailing}); err != nil {
-		return fmt.Errorf("mark the power cut: %w", err)
+		return fmt.Errorf("report the power cut: %w", err)
 	}
 	return power.cut()
 }

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/braidlog/braid"
+	"github.com/braidlog/braid/internal/refmodel"
 )
 
 const (
@@ -29,7 +30,9 @@ type reclaimTest struct {
 // newReclaimTest takes a segment size of zero for the default, which is larger than the disk.
 func newReclaimTest(t *testing.T, async bool, segmentBytes, keys int) *reclaimTest {
 	disk := newSmallDisk(t)
-	f := &fullDiskTest{smallDisk: disk, async: async, storeDir: filepath.Join(disk.dir, "store"), model: newModel()}
+	f := &fullDiskTest{
+		smallDisk: disk, async: async, storeDir: filepath.Join(disk.dir, "store"), model: refmodel.NewStore(),
+	}
 	f.open()
 	if segmentBytes != 0 {
 		f.set("segment.bytes", segmentBytes)
@@ -87,7 +90,7 @@ func (r *reclaimTest) finish(first braid.Offset) {
 	for got, err := range r.bulk.Read(r.t.Context(), braid.Start) {
 		must(r.t, err)
 		if got.Offset != want || !bytes.Equal(got.Body, r.message(want).Body) {
-			r.t.Fatalf("got %v, want the message at offset %d", sight(&got), want)
+			r.t.Fatalf("got %v, want the message at offset %d", refmodel.FingerprintOf(&got), want)
 		}
 		want++
 	}
@@ -111,7 +114,9 @@ func TestFullDiskIsFreedByCleaning(t *testing.T) {
 		{"Delete", 0, func(r *reclaimTest) error { return r.bulk.Delete(r.t.Context()) }},
 		{"DeleteBefore", few, func(r *reclaimTest) error { return r.bulk.DeleteBefore(r.t.Context(), r.next-few) }},
 		{"retention.ms", 0, func(r *reclaimTest) error { return r.configure("retention.ms", "0") }},
-		{"retention.bytes", few, func(r *reclaimTest) error { return r.configure("retention.bytes", strconv.Itoa(few*bulkBodyBytes)) }},
+		{"retention.bytes", few, func(r *reclaimTest) error {
+			return r.configure("retention.bytes", strconv.Itoa(few*bulkBodyBytes))
+		}},
 		{"compaction", few, func(r *reclaimTest) error { return r.configure("cleanup.policy", "compact") }},
 	} {
 		for layout, segmentBytes := range map[string]int{"small segments": segmentBytes, "one segment": 0} {

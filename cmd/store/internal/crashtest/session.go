@@ -31,8 +31,11 @@ func (s *session) write(ctx context.Context, operations, chores int) error {
 	}
 	for w := range writers {
 		running.Go(func() {
-			for seq := 0; seq < operations && errs[w] == nil; seq++ {
-				errs[w] = s.step(ctx, opID{s.number, w, seq})
+			for seq := range operations {
+				if err := s.step(ctx, opID{s.number, w, seq}); err != nil {
+					errs[w] = err
+					return
+				}
 			}
 		})
 	}
@@ -93,13 +96,14 @@ func (s *session) sync(ctx context.Context, writer int) error {
 }
 
 func (s *session) send(ctx context.Context, op []envelope) ([]braid.Receipt, error) {
-	if e := op[0]; len(op) == 1 {
-		receipt, err := s.store.Queue(e.to.topic, e.to.queue).Append(ctx, e.Message)
+	if len(op) == 1 {
+		e := op[0]
+		receipt, err := e.to.In(s.store).Append(ctx, e.Message)
 		return []braid.Receipt{receipt}, err
 	}
 	var batch braid.Batch
 	for _, e := range op {
-		if err := batch.Append(e.to.topic, e.to.queue, e.Message); err != nil {
+		if err := batch.Append(e.to.Topic, e.to.Queue, e.Message); err != nil {
 			return nil, err
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/braidlog/braid"
+	"github.com/braidlog/braid/internal/refmodel"
 )
 
 // passesPerOpen lets a watcher both open a store that is changing and catch up with one.
@@ -17,31 +18,28 @@ const passesPerOpen = 8
 type watcher struct {
 	dir      string
 	workload workload
-	model    *model
-	targets  []*entry // of the model's
+	model    *refmodel.Store
+	targets  []*refmodel.Entry // of the model's
 	churn    churnModel
 
-	lasting  [lastingKeys]item // the newest value seen of each
-	next     map[queueName]braid.Offset
+	lasting  [lastingKeys]*item // the newest value seen of each
+	next     map[refmodel.QueueName]braid.Offset
 	stopping atomic.Bool
 	blind    atomic.Bool // the power is failing, so answers no longer count
 }
 
 // start begins to read, until stop is called.
 func (w *watcher) start(ctx context.Context) (stop func() error) {
-	w.next = map[queueName]braid.Offset{}
-	for name, h := range w.churn.queues {
-		w.next[name] = h.next
+	w.next = map[refmodel.QueueName]braid.Offset{}
+	for name, q := range w.churn.queues {
+		w.next[name] = q.Next
 	}
 	for n := range w.lasting {
-		w.lasting[n], _ = w.churn.queues[compactedQueue].latest(churnKey(n))
+		w.lasting[n], _ = w.churn.queues[compactedQueue].Newest(churnKey(n))
 	}
 	result := make(chan error, 1)
 	go func() {
-		var err error
-		for err == nil && !w.stopping.Load() {
-			err = w.visit(ctx)
-		}
+		err := w.watch(ctx)
 		if err == nil || w.blind.Load() {
 			result <- nil
 			return
@@ -54,25 +52,38 @@ func (w *watcher) start(ctx context.Context) (stop func() error) {
 	}
 }
 
+// watch opens the store again and again, until it is stopped or finds a wrong answer.
+func (w *watcher) watch(ctx context.Context) error {
+	for !w.stopping.Load() {
+		if err := w.visit(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// visit opens the store read-only, and checks it passesPerOpen times.
 func (w *watcher) visit(ctx context.Context) error {
 	s, err := braid.Open(w.dir, braid.Options{ReadOnly: true, CacheBytes: -1})
 	if err != nil {
 		return fmt.Errorf("open: %w", err)
 	}
-	v := verifier{s, w.model, scope{from: len(w.model.entries), sample: w.targets}}
-	for pass := 0; pass < passesPerOpen && err == nil && !w.stopping.Load(); pass++ {
-		err = errors.Join(v.ids(ctx), w.checkValues(ctx, s), w.checkQueues(ctx, s))
+	v := refmodel.Verifier{Store: s, Model: w.model, Scope: refmodel.Scope{From: len(w.model.History), Sample: w.targets}}
+	for pass := 0; pass < passesPerOpen && !w.stopping.Load(); pass++ {
+		if err := errors.Join(v.IDs(ctx), w.checkValues(ctx, s), w.checkQueues(ctx, s)); err != nil {
+			return errors.Join(err, s.Close())
+		}
 	}
-	return errors.Join(err, s.Close())
+	return s.Close()
 }
 
 func (w *watcher) checkValues(ctx context.Context, s *braid.Store) error {
 	for n, seen := range w.lasting {
-		got, err := latestItem(ctx, s.Queue(compactedQueue.topic, compactedQueue.queue), w.workload, churnKey(n))
+		got, err := latestItem(ctx, compactedQueue.In(s), w.workload, churnKey(n))
 		if err != nil {
 			return err
 		}
-		if got != seen && seen != (item{}) && got.offset <= seen.offset {
+		if seen != nil && !sameItem(got, seen) && (got == nil || got.Offset <= seen.Offset) {
 			return fmt.Errorf("%s was at %v and has lost its value or gone back", churnKey(n), seen)
 		}
 		w.lasting[n] = got
@@ -82,24 +93,30 @@ func (w *watcher) checkValues(ctx context.Context, s *braid.Store) error {
 
 func (w *watcher) checkQueues(ctx context.Context, s *braid.Store) error {
 	for _, name := range churnQueues {
-		h, err := readHolding(ctx, s.Queue(name.topic, name.queue), w.workload)
-		n := len(h.items)
-		switch {
-		case errors.Is(err, braid.ErrTrimmed) && name != compactedQueue: // a trim overtook the reader
+		contents, err := readContents(ctx, name.In(s), w.workload)
+		if errors.Is(err, braid.ErrTrimmed) && name != compactedQueue { // a trim overtook the reader
 			continue
-		case err != nil:
-			return fmt.Errorf("%v: %w", name, err)
-		case h.next < w.next[name]:
-			return fmt.Errorf("the end of %v went back from %d to %d", name, w.next[name], h.next)
-		case (name == boundedQueue || name == expiringQueue) && n > 0 && h.items[n-1].offset-h.items[0].offset >= braid.Offset(n):
-			return fmt.Errorf("%v has a gap between offsets %d and %d", name, h.items[0].offset, h.items[n-1].offset)
 		}
-		w.next[name] = h.next
+		if err != nil {
+			return fmt.Errorf("%v: %w", name, err)
+		}
+		if contents.Next < w.next[name] {
+			return fmt.Errorf("the end of %v went back from %d to %d", name, w.next[name], contents.Next)
+		}
+		w.next[name] = contents.Next
+
+		// Retention removes only from the start, so it leaves no gap.
+		if n := len(contents.Messages); n > 0 && (name == boundedQueue || name == expiringQueue) {
+			first, last := contents.Messages[0].Offset, contents.Messages[n-1].Offset
+			if last-first >= braid.Offset(n) {
+				return fmt.Errorf("%v has a gap between offsets %d and %d", name, first, last)
+			}
+		}
 	}
 	return nil
 }
 
-// A watchedSupply tells a watcher of a cut before it comes.
+// A watchedSupply notifies a watcher of a power cut before it comes.
 type watchedSupply struct {
 	powerSupply
 	watcher *watcher

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/braidlog/braid"
+	"github.com/braidlog/braid/internal/refmodel"
 )
 
 const (
@@ -56,15 +57,9 @@ func identify(m *braid.Message) (id messageID, ok bool) {
 	return id, err == nil
 }
 
-type queueName struct{ topic, queue string }
-
-func (n queueName) String() string { return n.topic + "/" + n.queue }
-
-func queueOf(r *braid.Record) queueName { return queueName{r.Topic, r.Queue} }
-
 // An envelope is a message and the queue that it is for.
 type envelope struct {
-	to queueName
+	to refmodel.QueueName
 	braid.Message
 }
 
@@ -89,12 +84,12 @@ func (w workload) op(id opID) []envelope {
 	return op
 }
 
-func drawQueue(rng *rand.Rand, id opID) queueName {
+func drawQueue(rng *rand.Rand, id opID) refmodel.QueueName {
 	topic := topics[rng.IntN(len(topics))]
 	if rng.IntN(20) == 0 { // born in this session, and idle ever after
-		return queueName{topic, fmt.Sprint("session-", id.session)}
+		return refmodel.QueueName{Topic: topic, Queue: fmt.Sprint("session-", id.session)}
 	}
-	return queueName{topic, fmt.Sprint(rng.IntN(busyQueues))}
+	return refmodel.QueueName{Topic: topic, Queue: fmt.Sprint(rng.IntN(busyQueues))}
 }
 
 func drawMessage(rng *rand.Rand, id messageID) braid.Message {

@@ -18,13 +18,13 @@ const (
 	sampleEvery = time.Second
 	// warmUp is how long the store takes to reach its size: the dedupe window, and a little more.
 	warmUp = dedupeWindow + 20*time.Second
-	// settling is how long a process takes to open and map what it uses.
-	settling = 15 * time.Second
-	// fewestSamples make a life worth judging, and a run of judgedFrom has such a life.
-	fewestSamples = 60
-	judgedFrom    = 4 * time.Minute
+	// startUp is how long a process takes to open and map what it uses.
+	startUp = 15 * time.Second
+	// fewestSamples make a life worth checking, and a run of growthCheckedFrom has such a life.
+	fewestSamples     = 60
+	growthCheckedFrom = 4 * time.Minute
 
-	// A gauge is level if its median in the last third of the samples is at most that in the first
+	// A gauge is stable if its median in the last third of the samples is at most that in the first
 	// third, plus this share of it, plus the gauge's slack.
 	tolerance = 0.15
 )
@@ -61,24 +61,26 @@ func takeSample(dir string) (*sample, error) {
 		}
 		return err
 	})
-	values := [...]int64{int64(memory.HeapAlloc >> 10), int64(len(descriptors)), int64(bytes.Count(mappings, []byte("\n"))), disk >> 10}
+	values := [...]int64{
+		int64(memory.HeapAlloc >> 10), int64(len(descriptors)), int64(bytes.Count(mappings, []byte("\n"))), disk >> 10,
+	}
 	return &sample{Values: values}, errors.Join(fdErr, mapsErr, walkErr)
 }
 
-// judgeLevel judges each long life, where a process would leak, and the whole run, where the store would.
+// checkGrowth checks each long life, where a process would leak, and the whole run, where the store would.
 // It returns a table of the medians.
-func judgeLevel(samples []sample) (table string, err error) {
-	samples = slices.DeleteFunc(slices.Clone(samples), func(s sample) bool { return s.at < warmUp || s.age < settling })
+func checkGrowth(samples []sample) (table string, err error) {
+	samples = slices.DeleteFunc(slices.Clone(samples), func(s sample) bool { return s.at < warmUp || s.age < startUp })
 	table = fmt.Sprintf("%-8s %7s", "", "samples")
 	for _, g := range gauges {
 		table += fmt.Sprintf(" %16s", g.name)
 	}
-	judged := 0
-	judge := func(name string, part []sample) {
+	checked := 0
+	checkPart := func(name string, part []sample) {
 		if len(part) < fewestSamples {
 			return
 		}
-		judged++
+		checked++
 		table += fmt.Sprintf("\n%-8s %7d", name, len(part))
 		for i, g := range gauges {
 			early, late := median(part[:len(part)/3], i), median(part[len(part)-len(part)/3:], i)
@@ -93,13 +95,13 @@ func judgeLevel(samples []sample) (table string, err error) {
 		for n < len(rest) && rest[n].life == rest[0].life {
 			n++
 		}
-		judge(fmt.Sprint("life ", rest[0].life), rest[:n])
+		checkPart(fmt.Sprint("life ", rest[0].life), rest[:n])
 		rest = rest[n:]
 	}
-	if judged == 0 {
-		return table, errors.New("no life was long enough to judge")
+	if checked == 0 {
+		return table, errors.New("no life was long enough to check")
 	}
-	judge("the run", samples)
+	checkPart("the run", samples)
 	return table, err
 }
 
