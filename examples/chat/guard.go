@@ -26,7 +26,9 @@ func guard(next http.Handler, loopback bool) http.Handler {
 
 		switch {
 		case !ownHost(r.Host, loopback):
-			fail(w, r, refusal{http.StatusMisdirectedRequest, "open the chat at localhost or at the IP address that it listens on"})
+			fail(w, r, refusal{
+				http.StatusMisdirectedRequest, "open the chat at localhost or at the IP address that it listens on",
+			})
 		case strings.HasPrefix(r.URL.Path, "/api/") && !sameOrigin(r):
 			fail(w, r, refusal{http.StatusForbidden, "only the chat's own page may call its API"})
 		default:

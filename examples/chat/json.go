@@ -84,7 +84,9 @@ func decode[T any](r *http.Request) (T, error) {
 		}
 	}
 	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
-		return value, refusal{http.StatusRequestEntityTooLarge, fmt.Sprintf("the body is larger than %d KiB", maxBodyBytes>>10)}
+		return value, refusal{
+			http.StatusRequestEntityTooLarge, fmt.Sprintf("the body is larger than %d KiB", maxBodyBytes>>10),
+		}
 	}
 	return value, refusal{http.StatusBadRequest, "invalid JSON: " + err.Error()}
 }

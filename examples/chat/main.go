@@ -53,11 +53,14 @@ func main() {
 
 func parseFlags() (cfg config, _ error) {
 	flag.StringVar(&cfg.addr, "addr", "127.0.0.1:8080", "the `address` to listen on; further nodes take the next ports")
-	flag.StringVar(&cfg.dir, "dir", "", "the store's `directory` (default "+defaultDir()+", with -nodes at its end for a cluster)")
-	flag.BoolVar(&cfg.admin, "admin", false, "let the store command change the running store, through a socket in its directory")
+	flag.StringVar(&cfg.dir, "dir", "",
+		"the store's `directory` (default "+defaultDir()+", with -nodes at its end for a cluster)")
+	flag.BoolVar(&cfg.admin, "admin", false,
+		"let the store command change the running store, through a socket in its directory")
 	nodes := flag.Int("nodes", 1, "run a cluster of 3 or 5 nodes, each with its own directory and web address")
 	port := flag.Int("node-port", 7421, "the first of the loopback `port`s at which the nodes reach each other")
-	flag.StringVar(&cfg.certs, "certs", "", "the `directory` of \"store cluster certs node1 node2 node3\", so that the store command can reach the nodes")
+	flag.StringVar(&cfg.certs, "certs", "",
+		"the `directory` of \"store cluster certs node1 node2 node3\", so that the store command can reach the nodes")
 	flag.Parse()
 	switch {
 	case flag.NArg() > 0:

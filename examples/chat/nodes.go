@@ -66,11 +66,19 @@ func openNodes(ctx context.Context, cfg config) ([]*braid.Store, error) {
 func describeNodes(cfg config) ([]cluster.Config, error) {
 	nodes := make([]cluster.Config, len(cfg.peers))
 	tlsOf, err := certificates(cfg)
-	for i := 0; i < len(nodes) && err == nil; i++ {
-		nodes[i] = cluster.Config{Name: nodeName(i), Addr: cfg.peers[i], Peers: cfg.peers, Options: braid.Options{Logger: slog.Default()}}
-		nodes[i].TLS, err = tlsOf(nodes[i].Name)
+	if err != nil {
+		return nil, err
 	}
-	return nodes, err
+	for i := range nodes {
+		nodes[i] = cluster.Config{
+			Name: nodeName(i), Addr: cfg.peers[i], Peers: cfg.peers, Options: braid.Options{Logger: slog.Default()},
+		}
+		nodes[i].TLS, err = tlsOf(nodes[i].Name)
+		if err != nil {
+			return nil, err
+		}
+	}
+	return nodes, nil
 }
 
 func anyNodeIn(dir string, nodes []cluster.Config) bool {

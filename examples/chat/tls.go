@@ -41,7 +41,9 @@ func selfSigned() (*tls.Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &tls.Config{Certificates: []tls.Certificate{{Certificate: [][]byte{signed}, PrivateKey: key}}, RootCAs: x509.NewCertPool()}
+	c := &tls.Config{
+		Certificates: []tls.Certificate{{Certificate: [][]byte{signed}, PrivateKey: key}}, RootCAs: x509.NewCertPool(),
+	}
 	c.RootCAs.AddCert(certificate)
 	return c, nil
 }

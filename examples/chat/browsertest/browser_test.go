@@ -19,8 +19,8 @@ import (
 	"github.com/chromedp/chromedp/kb"
 )
 
-// patience bounds each wait. Only a failing test waits that long.
-const patience = 45 * time.Second
+// waitTimeout bounds each wait. Only a failing test waits that long.
+const waitTimeout = 45 * time.Second
 
 func findChromium(t *testing.T) string {
 	t.Helper()
@@ -101,14 +101,14 @@ func (u *user) watchConsole() {
 
 func (u *user) do(steps ...chromedp.Action[chromedp.Void]) {
 	u.t.Helper()
-	ctx, cancel := context.WithTimeout(u.ctx, patience)
+	ctx, cancel := context.WithTimeout(u.ctx, waitTimeout)
 	defer cancel()
 	check(u.t, chromedp.Do(ctx, steps...))
 }
 
 func eval[T any](u *user, script string) T {
 	u.t.Helper()
-	ctx, cancel := context.WithTimeout(u.ctx, patience)
+	ctx, cancel := context.WithTimeout(u.ctx, waitTimeout)
 	defer cancel()
 	value, err := chromedp.Run(ctx, chromedp.Evaluate[T](script, chromedp.EvalAwaitPromise))
 	if err != nil {
@@ -130,7 +130,7 @@ func (u *user) waitFor(expression string, want any) {
 			else if (Date.now() > deadline) resolve(got);
 			else setTimeout(look, 20);
 		})();
-	})`, (patience-5*time.Second).Milliseconds(), expression, wanted))
+	})`, (waitTimeout-5*time.Second).Milliseconds(), expression, wanted))
 	if got != "" {
 		u.t.Fatalf("%s: %s\n got %s\nwant %s", u.name, expression, got, wanted)
 	}

@@ -33,7 +33,7 @@ func (u *user) filter(rules ...*network.BlockPattern) {
 // reloadsAfter waits for the page to load itself again once something has been done.
 func (u *user) reloadsAfter(do func()) {
 	u.t.Helper()
-	ctx, cancel := context.WithTimeout(u.ctx, patience)
+	ctx, cancel := context.WithTimeout(u.ctx, waitTimeout)
 	defer cancel()
 	loads := chromedp.Events(ctx, page.LoadEventFired)
 	do()

@@ -32,7 +32,8 @@ func (s *sink) compare(ctx context.Context, m *message) error {
 	if outcome == skipGone && !s.warned[skipGone.Code] {
 		s.warned[skipGone.Code] = true
 		s.warnf("%s: a message is not in the store and cannot be added, since its queue has passed the offset: "+
-			"it was deleted, compacted or never imported; the summary counts all such; import into a new store to get them", m.at)
+			"it was deleted, compacted or never imported; the summary counts all such; import into a new store to get them",
+			m.at)
 	}
 	s.skip(outcome, 1)
 	return nil
@@ -49,7 +50,9 @@ func difference(a, b *braid.Message, timed bool) string {
 		return "the lookup keys"
 	case a.Tag != b.Tag:
 		return "the tag"
-	case !slices.EqualFunc(a.Headers, b.Headers, func(x, y braid.Header) bool { return x.Key == y.Key && sameBytes(x.Value, y.Value) }):
+	case !slices.EqualFunc(a.Headers, b.Headers, func(x, y braid.Header) bool {
+		return x.Key == y.Key && sameBytes(x.Value, y.Value)
+	}):
 		return "the headers"
 	case timed && !a.Time.Equal(b.Time):
 		return "the time"
@@ -57,5 +60,5 @@ func difference(a, b *braid.Message, timed bool) string {
 	return ""
 }
 
-// sameBytes tells null from empty.
+// sameBytes compares bytes, and distinguishes null from empty.
 func sameBytes(a, b []byte) bool { return (a == nil) == (b == nil) && bytes.Equal(a, b) }

@@ -27,7 +27,7 @@ type Source interface {
 	feed(ctx context.Context, to *sink) error
 }
 
-// Options say whom to tell how an import goes. Either may be nil.
+// Options are the callbacks that report how an import goes. Either may be nil.
 type Options struct {
 	Progress func(done, total int64) // in bytes of the source
 	Warn     func(text string)

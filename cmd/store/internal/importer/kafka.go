@@ -1,7 +1,6 @@
 package importer
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -44,7 +43,8 @@ func (r *kafkaReader) importPartition(ctx context.Context, p *partition, start i
 	if len(p.segments) > 0 {
 		start = max(start, p.segments[0].base)
 	}
-	if stable = max(start, min(end, txns.firstOpen())); stable < end {
+	stable = max(start, min(end, txns.firstOpen()))
+	if stable < end {
 		r.to.warnf("%s: a transaction is still open at offset %d, so the log is imported up to there; import again once it has ended", p.dir, stable)
 	}
 	if err := r.to.begin(ctx, p.id, braid.Offset(start)); err != nil {
@@ -55,7 +55,10 @@ func (r *kafkaReader) importPartition(ctx context.Context, p *partition, start i
 		err := segment.read(func(w *window) error {
 			position, _, err := walkKafka(w, func(b *kafkaBatch) error {
 				r.meter.add(b.size)
-				return cmp.Or(r.importBatch(ctx, p.id, b, &txns, start, stable), ctx.Err())
+				if err := r.importBatch(ctx, p.id, b, &txns, start, stable); err != nil {
+					return err
+				}
+				return ctx.Err()
 			})
 			if isFlaw(err) {
 				return w.at(position).wrap(damagedf("it changed during the import: %w", err))
@@ -78,19 +81,24 @@ func (r *kafkaReader) survey(ctx context.Context, segments []*logFile, txns *tra
 			continue // the rest are empty, and a broker would delete them
 		}
 		if segment.base < end {
-			return 0, segment.at(0).wrap(damagedf("the segment starts at offset %d, but the one before it goes up to %d", segment.base, end-1))
+			return 0, segment.at(0).wrap(damagedf("the segment starts at offset %d, but the one before it goes up to %d",
+				segment.base, end-1))
 		}
 		err := segment.read(func(w *window) error {
 			position, next, err := walkKafka(w, func(b *kafkaBatch) error {
 				r.meter.add(b.size)
-				_, err := txns.follow(b, &r.unpacker)
-				return cmp.Or(err, ctx.Err())
+				if _, err := txns.follow(b, &r.unpacker); err != nil {
+					return err
+				}
+				return ctx.Err()
 			})
 			if isFlaw(err) {
-				torn, err = r.judgeTail(ctx, w, position, next, err, segments[i+1:])
+				torn, err = r.classifyTail(ctx, w, position, next, err, segments[i+1:])
 			}
 			r.meter.add(segment.info.Size() - position)
-			segment.end, segment.next, end = position, next, next
+			segment.end = position
+			segment.next = next
+			end = next
 			return err
 		})
 		if err != nil {
@@ -100,9 +108,11 @@ func (r *kafkaReader) survey(ctx context.Context, segments []*logFile, txns *tra
 	return end, nil
 }
 
-// judgeTail decides what the bytes after a segment's last good batch are: space that was allocated
+// classifyTail decides what the bytes after a segment's last good batch are: space that was allocated
 // ahead, a torn write, or damage.
-func (r *kafkaReader) judgeTail(ctx context.Context, w *window, position, next int64, why error, later []*logFile) (torn bool, err error) {
+func (r *kafkaReader) classifyTail(
+	ctx context.Context, w *window, position, next int64, why error, later []*logFile,
+) (torn bool, err error) {
 	written, err := w.written(ctx, position)
 	switch {
 	case err != nil:
@@ -117,10 +127,11 @@ func (r *kafkaReader) judgeTail(ctx context.Context, w *window, position, next i
 	// and lost their end.
 	damaged := len(later) > 0 && (sizeOf(later) > 0 || !errors.Is(why, flawCutShort))
 	if !damaged {
-		damaged, err = w.intactIn(ctx, position+1, written, kafkaMagic, kafkaMagicAt, func(candidate int64) (bool, int64, error) {
-			b, err := readKafkaBatch(w, candidate, next+1)
-			return err == nil, b.size, err
-		})
+		damaged, err = w.intactIn(ctx, position+1, written, kafkaMagic, kafkaMagicAt,
+			func(candidate int64) (bool, int64, error) {
+				b, err := readKafkaBatch(w, candidate, next+1)
+				return err == nil, b.size, err
+			})
 	}
 	switch {
 	case err != nil:
@@ -132,7 +143,9 @@ func (r *kafkaReader) judgeTail(ctx context.Context, w *window, position, next i
 	return true, nil
 }
 
-func (r *kafkaReader) importBatch(ctx context.Context, id queueID, b *kafkaBatch, txns *transactions, start, stable int64) error {
+func (r *kafkaReader) importBatch(
+	ctx context.Context, id queueID, b *kafkaBatch, txns *transactions, start, stable int64,
+) error {
 	aborted, err := txns.follow(b, &r.unpacker)
 	switch {
 	case err != nil:
@@ -152,8 +165,12 @@ func (r *kafkaReader) importBatch(ctx context.Context, id queueID, b *kafkaBatch
 				return nil
 			}
 			m := &r.message
-			m.queue, m.offset, m.at = id, braid.Offset(record.offset), b.at
-			m.Key, m.Body, m.Time, m.Headers = record.key, record.value, r.to.timeOf(b.at, record.time), m.Headers[:0]
+			m.queue = id
+			m.offset = braid.Offset(record.offset)
+			m.at = b.at
+			m.Key, m.Body = record.key, record.value
+			m.Time = r.to.timeOf(b.at, record.time)
+			m.Headers = m.Headers[:0]
 			for _, h := range record.headers {
 				m.Headers = append(m.Headers, braid.Header{Key: r.to.textOf(b.at, h.name), Value: h.value})
 			}
@@ -209,7 +226,8 @@ func (t *transactions) follow(b *kafkaBatch, u *unpacker) (aborted bool, err err
 		}
 		txn = transaction{t.begun, b.first}
 		t.open[b.producer] = txn
-		if t.begun++; txn.number/64 == int64(len(t.aborted)) {
+		t.begun++
+		if txn.number/64 == int64(len(t.aborted)) {
 			t.aborted = append(t.aborted, 0)
 		}
 	}

@@ -90,7 +90,9 @@ func readKafkaBatch(w *window, position, floor int64) (b kafkaBatch, err error) 
 	}
 	b.attributes = f.int16()
 	b.next = b.first + int64(f.int32()) + 1
-	b.baseTime, b.maxTime, b.producer = f.int64(), f.int64(), f.int64()
+	b.baseTime = f.int64()
+	b.maxTime = f.int64()
+	b.producer = f.int64()
 	f.take(6) // the producer's epoch and sequence
 	b.count = int64(f.int32())
 	b.packed = f.rest
@@ -151,11 +153,14 @@ func (b *kafkaBatch) decode(data []byte, r *kafkaRecord) error {
 	f := fields{rest: data}
 	f.take(1) // attributes, of which there are none
 	previous := r.offset
-	r.time, r.offset = b.baseTime+f.varint(), b.first+f.varint()
+	r.time = b.baseTime + f.varint()
+	r.offset = b.first + f.varint()
 	if b.is(kafkaLogAppendTime) {
 		r.time = b.maxTime
 	}
-	r.key, r.value, r.headers = f.nullable(), f.nullable(), r.headers[:0]
+	r.key = f.nullable()
+	r.value = f.nullable()
+	r.headers = r.headers[:0]
 	count := f.varint()
 	if count > commitlog.MaxListItems {
 		return fmt.Errorf("%w: it has %d headers, and the limit is %d", braid.ErrTooLarge, count, commitlog.MaxListItems)

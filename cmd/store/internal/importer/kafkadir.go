@@ -21,7 +21,9 @@ var (
 	segmentName   = regexp.MustCompile(`^([0-9]{20})\.log(\.swap|\.cleaned|\.deleted|\.swap\.deleted)?$`)
 	indexName     = regexp.MustCompile(`^([0-9]{20})\.(?:index|timeindex|txnindex)$`)
 
-	internalTopics = []string{"__consumer_offsets", "__transaction_state", "__cluster_metadata", "__share_group_state", "__remote_log_metadata"}
+	internalTopics = []string{
+		"__consumer_offsets", "__transaction_state", "__cluster_metadata", "__share_group_state", "__remote_log_metadata",
+	}
 )
 
 // A kafkaSource is a log directory, or one partition of it.
@@ -178,10 +180,12 @@ func orphansIn(dir string, entries []os.DirEntry) (orphans []orphan) {
 	return orphans
 }
 
-// checkOrphans tells of the segments that only an index is left of. It comes after the survey.
+// checkOrphans reports the segments of which only an index is left. It comes after the survey.
 func (p *partition) checkOrphans(to *sink, start int64) error {
 	for _, o := range p.orphans {
-		after, _ := slices.BinarySearchFunc(p.segments, o.base, func(f *logFile, base int64) int { return cmp.Compare(f.base, base) })
+		after, _ := slices.BinarySearchFunc(p.segments, o.base, func(f *logFile, base int64) int {
+			return cmp.Compare(f.base, base)
+		})
 		switch last := after == len(p.segments); {
 		case after > 0 && p.segments[after-1].next > o.base: // merged into the one before
 		case !last && p.segments[after].base <= start: // below the log start offset
@@ -210,7 +214,9 @@ func (p *partition) finishSwaps(ctx context.Context) error {
 			return err
 		}
 		before := len(p.segments)
-		p.segments = slices.DeleteFunc(p.segments, func(f *logFile) bool { return f.base == swap.base || swap.base < f.base && f.base < next })
+		p.segments = slices.DeleteFunc(p.segments, func(f *logFile) bool {
+			return f.base == swap.base || swap.base < f.base && f.base < next
+		})
 		p.replaced += int64(before - len(p.segments))
 		p.segments = append(p.segments, swap)
 	}
@@ -265,7 +271,8 @@ func (k *kafkaSource) feed(ctx context.Context, to *sink) error {
 		to.warnf("the high watermarks are not known: %v", err)
 	}
 	for _, directory := range k.others {
-		if to.skip(directory.why, 1); directory.why == skipForeign {
+		to.skip(directory.why, 1)
+		if directory.why == skipForeign {
 			to.warnf("%s is left out, since it is not named TOPIC-PARTITION", directory.path)
 		}
 	}
@@ -282,9 +289,9 @@ func (k *kafkaSource) feed(ctx context.Context, to *sink) error {
 			return err
 		}
 		// The checkpoint lags behind a running broker, so stopping there would drop acknowledged messages.
-		if mark, known := watermarks[p.id]; known && mark < stable {
+		if watermark, known := watermarks[p.id]; known && watermark < stable {
 			to.warnf("%s: offsets %d to %d are imported, though they lie past the high watermark that was last saved and may not have been replicated",
-				p.dir, mark, stable-1)
+				p.dir, watermark, stable-1)
 		}
 	}
 	return nil

@@ -127,7 +127,10 @@ func (w *window) written(ctx context.Context, from int64) (int64, error) {
 	for end := w.end; end > from; end -= windowBytes {
 		start := max(from, end-windowBytes)
 		chunk, err := w.bytes(start, end-start)
-		if err = cmp.Or(err, ctx.Err()); err != nil {
+		if err != nil {
+			return 0, err
+		}
+		if err := ctx.Err(); err != nil {
 			return 0, err
 		}
 		if bytes.Count(chunk, []byte{0}) < len(chunk) {
@@ -141,23 +144,27 @@ func (w *window) written(ctx context.Context, from int64) (int64, error) {
 type probe func(position int64) (intact bool, checked int64, err error)
 
 // intactIn reports whether an intact record starts in a range, which makes a bad one before it
-// damage and no torn tail. A record has the byte mark at markAt. Where too much looks like a record,
+// damage and no torn tail. A record has the byte magic at magicAt. Where too much looks like a record,
 // the answer is yes, so that nothing is dropped on a guess.
-func (w *window) intactIn(ctx context.Context, from, to int64, mark byte, markAt int64, try probe) (bool, error) {
+func (w *window) intactIn(ctx context.Context, from, to int64, magic byte, magicAt int64, try probe) (bool, error) {
 	const stride = 4096
 	budget := int64(searchBytes)
 	for position := from; position < to; {
-		chunk, err := w.bytes(position+markAt, stride)
-		if err = cmp.Or(err, ctx.Err()); err != nil {
+		chunk, err := w.bytes(position+magicAt, stride)
+		if err != nil {
 			return false, err
 		}
-		i := bytes.IndexByte(chunk, mark)
+		if err := ctx.Err(); err != nil {
+			return false, err
+		}
+		i := bytes.IndexByte(chunk, magic)
 		if i < 0 {
 			position += stride
 			continue
 		}
 		intact, checked, err := try(position + int64(i))
-		if budget -= checked; intact || budget < 0 {
+		budget -= checked
+		if intact || budget < 0 {
 			return true, nil
 		}
 		if err != nil && !isAboutContent(err) {

@@ -1,7 +1,6 @@
 package importer
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"math"
@@ -31,7 +30,8 @@ func OpenRocketMQ(path string) (Source, error) {
 	}
 	for _, entry := range entries {
 		if strings.HasPrefix(entry.Name(), "dledger-") && entry.IsDir() {
-			return nil, fmt.Errorf("%s: %w", filepath.Join(path, entry.Name()), unsupportedf("the broker keeps its log in DLedger's format"))
+			return nil, fmt.Errorf("%s: %w", filepath.Join(path, entry.Name()),
+				unsupportedf("the broker keeps its log in DLedger's format"))
 		}
 	}
 	if !isDirectory(dir) {
@@ -111,7 +111,10 @@ func (src *rocketSource) feed(ctx context.Context, to *sink) error {
 		err := f.read(func(w *window) error {
 			position, _, err := walkRocket(w, func(record *rocketRecord) error {
 				r.meter.add(record.size)
-				return cmp.Or(r.importRecord(ctx, record), ctx.Err())
+				if err := r.importRecord(ctx, record); err != nil {
+					return err
+				}
+				return ctx.Err()
 			})
 			switch {
 			case !isFlaw(err):
@@ -148,13 +151,18 @@ func (r *rocketReader) survey(ctx context.Context, files []*logFile) error {
 			var length int64
 			position, length, err = walkRocket(w, func(record *rocketRecord) error {
 				r.meter.add(record.size)
-				return cmp.Or(r.note(record), ctx.Err())
+				if err := r.note(record); err != nil {
+					return err
+				}
+				return ctx.Err()
 			})
 			r.end = f.base + position
-			if expected, ended = f.base+length, isFlaw(err); !ended {
+			expected = f.base + length
+			ended = isFlaw(err)
+			if !ended {
 				return err
 			}
-			torn, err := r.judgeTail(ctx, w, position, err, files[i+1:])
+			torn, err := r.classifyTail(ctx, w, position, err, files[i+1:])
 			if torn {
 				r.tornUpTo = fileEnd(files, i)
 			}
@@ -169,7 +177,7 @@ func (r *rocketReader) survey(ctx context.Context, files []*logFile) error {
 	return nil
 }
 
-// fileEnd returns the position at which a file would end if it were whole, as its neighbours tell.
+// fileEnd returns the position at which a file would end if it were whole, going by its neighbours.
 func fileEnd(files []*logFile, i int) int64 {
 	switch {
 	case i+1 < len(files):
@@ -203,9 +211,11 @@ func (r *rocketReader) note(record *rocketRecord) error {
 	return nil
 }
 
-// judgeTail decides what the bytes after the last good record are: space that was allocated ahead, a
+// classifyTail decides what the bytes after the last good record are: space that was allocated ahead, a
 // torn write, or damage.
-func (r *rocketReader) judgeTail(ctx context.Context, w *window, position int64, why error, later []*logFile) (torn bool, err error) {
+func (r *rocketReader) classifyTail(
+	ctx context.Context, w *window, position int64, why error, later []*logFile,
+) (torn bool, err error) {
 	damage := w.at(position).wrap(damagedf("%w", why))
 	for _, f := range later {
 		err := f.read(func(next *window) error {
@@ -223,12 +233,13 @@ func (r *rocketReader) judgeTail(ctx context.Context, w *window, position int64,
 	if err != nil || written == position {
 		return false, err
 	}
-	damaged, err := w.intactIn(ctx, position+1, written, rocketMagicV1>>24, rocketMagicAt, func(candidate int64) (bool, int64, error) {
-		// A broker that recovers from a crash writes over what it has cut off, so older records may
-		// lie past the end.
-		record, err := readRocketRecord(w, candidate)
-		return err == nil && record.storeTime >= r.storeTime, record.size, err
-	})
+	damaged, err := w.intactIn(ctx, position+1, written, rocketMagicV1>>24, rocketMagicAt,
+		func(candidate int64) (bool, int64, error) {
+			// A broker that recovers from a crash writes over what it has cut off, so older records may
+			// lie past the end.
+			record, err := readRocketRecord(w, candidate)
+			return err == nil && record.storeTime >= r.storeTime, record.size, err
+		})
 	switch {
 	case err != nil:
 		return false, err
@@ -270,7 +281,8 @@ func systemTopic(topic string) (Reason, bool) {
 
 func (r *rocketReader) importRecord(ctx context.Context, record *rocketRecord) error {
 	if why, skipped := r.reasonToSkip(record); skipped {
-		if r.to.skip(why, 1); why == skipUndelivered {
+		r.to.skip(why, 1)
+		if why == skipUndelivered {
 			r.to.warnOnce(record.at, "a delayed message that the broker has not yet delivered is left out")
 		}
 		return nil
@@ -288,8 +300,11 @@ func (r *rocketReader) importRecord(ctx context.Context, record *rocketRecord) e
 	}
 	return record.each(&r.unpacker, func(offset int64, body, properties []byte) error {
 		m := &r.message
-		m.queue, m.offset, m.at = record.queue, braid.Offset(offset), record.at
-		m.Body, m.Time = body, r.to.timeOf(record.at, record.bornTime)
+		m.queue = record.queue
+		m.offset = braid.Offset(offset)
+		m.at = record.at
+		m.Body = body
+		m.Time = r.to.timeOf(record.at, record.bornTime)
 		m.label(r.to, properties)
 		return r.to.put(ctx, m)
 	})
@@ -302,15 +317,27 @@ func (src *rocketSource) importExpiredQueues(ctx context.Context, to *sink, list
 		if to.queues[cq.id] != nil {
 			continue
 		}
-		last, err := cq.entry(cq.next - 1)
-		if next := braid.Offset(cq.next); last.size > 0 && last.position < src.start() {
-			err = cmp.Or(to.begin(ctx, cq.id, next), to.end(ctx, cq.id, next))
-		}
-		if err != nil {
+		if err := src.importIfExpired(ctx, to, cq); err != nil {
 			return fmt.Errorf("%s: %w", cq.dir, err)
 		}
 	}
 	return nil
+}
+
+// importIfExpired makes an empty queue with a consume queue's next offset, if its last record lies before the
+// start of the commit log.
+func (src *rocketSource) importIfExpired(ctx context.Context, to *sink, cq *consumeQueue) error {
+	last, err := cq.entry(cq.next - 1)
+	if err != nil {
+		return err
+	}
+	if last.size <= 0 || last.position >= src.start() {
+		return nil
+	}
+	if err := to.begin(ctx, cq.id, braid.Offset(cq.next)); err != nil {
+		return err
+	}
+	return to.end(ctx, cq.id, braid.Offset(cq.next))
 }
 
 // start returns the commit log's first position.

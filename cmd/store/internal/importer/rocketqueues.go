@@ -62,17 +62,23 @@ func listConsumeQueues(ctx context.Context, storeRoot string) (listed []*consume
 // load lists the files, and finds the last whole entry.
 func (cq *consumeQueue) load(ctx context.Context) (err error) {
 	cq.files, err = listNumbered(cq.dir)
-	for i := len(cq.files) - 1; i >= 0 && cq.next == 0 && err == nil; i-- {
-		err = cq.files[i].read(func(w *window) error {
+	if err != nil {
+		return err
+	}
+	for i := len(cq.files) - 1; i >= 0 && cq.next == 0; i-- {
+		err := cq.files[i].read(func(w *window) error {
 			written, err := w.written(ctx, 0)
 			if written > 0 {
 				cq.next = (w.base+written-1)/queueEntryBytes + 1
 			}
 			return err
 		})
+		if err != nil {
+			return err
+		}
 	}
-	if err != nil || cq.next == 0 {
-		return err
+	if cq.next == 0 {
+		return nil
 	}
 	last, err := cq.entry(cq.next - 1)
 	if last.size == 0 {
@@ -135,7 +141,7 @@ func (cq *consumeQueue) cutAt(logEnd int64) (lost, furthest int64, err error) {
 }
 
 // crossCheck compares what the survey found with the consume queues. A queue's offsets are dense, so
-// its two ends settle all of it.
+// its two ends determine all of it.
 func (r *rocketReader) crossCheck(ctx context.Context, src *rocketSource, listed []*consumeQueue) error {
 	if err := r.checkEnd(src, listed); err != nil {
 		return err
@@ -146,7 +152,10 @@ func (r *rocketReader) crossCheck(ctx context.Context, src *rocketSource, listed
 	}
 	inLogOrder := func(a, b queueID) int { return cmp.Compare(r.queues[a].since, r.queues[b].since) }
 	for _, id := range slices.SortedFunc(maps.Keys(r.queues), inLogOrder) {
-		if err := cmp.Or(r.checkFirst(id, byID[id]), ctx.Err()); err != nil {
+		if err := r.checkFirst(id, byID[id]); err != nil {
+			return err
+		}
+		if err := ctx.Err(); err != nil {
 			return err
 		}
 	}
@@ -156,7 +165,10 @@ func (r *rocketReader) crossCheck(ctx context.Context, src *rocketSource, listed
 			outside = []int64{min(q.first, cq.next) - 1, q.next}
 		}
 		for _, offset := range outside {
-			if err := cmp.Or(r.checkOutside(src, cq, offset), ctx.Err()); err != nil {
+			if err := r.checkOutside(src, cq, offset); err != nil {
+				return err
+			}
+			if err := ctx.Err(); err != nil {
 				return err
 			}
 		}
@@ -212,11 +224,13 @@ func (r *rocketReader) checkFirst(id queueID, cq *consumeQueue) error {
 	case err != nil:
 		return err
 	case e.size > 0 && e.position != q.since:
-		return q.start.wrap(damagedf("the record claims offset %d of %s, which the consume queue has at position %d", q.first, id, e.position))
+		return q.start.wrap(damagedf("the record claims offset %d of %s, which the consume queue has at position %d",
+			q.first, id, e.position))
 	case q.remade && e.size == 0:
 		return q.start.wrap(damagedf("%s starts again from offset 0, and no consume queue confirms that its topic was made anew", id))
 	case q.remade:
-		r.to.warnf("%s: %s starts again from offset 0, as after a topic is deleted; its earlier messages are left out", q.start, id)
+		r.to.warnf("%s: %s starts again from offset 0, as after a topic is deleted; its earlier messages are left out",
+			q.start, id)
 	}
 	return nil
 }
@@ -238,7 +252,8 @@ func (r *rocketReader) checkOutside(src *rocketSource, cq *consumeQueue, offset 
 			return at.wrap(damagedf("the record's topic, queue, offset or flags are wrong: the consume queue has it as offset %d of %s", offset, cq.id))
 		}
 		// A broker that recovers from a crash writes over what it has cut off, and may leave its entries.
-		r.to.warnf("%s: the consume queue has offset %d of %s here, but the log holds something else, as after a crash", at, offset, cq.id)
+		r.to.warnf("%s: the consume queue has offset %d of %s here, but the log holds something else, as after a crash", at,
+			offset, cq.id)
 		return nil
 	})
 }

@@ -124,11 +124,13 @@ func (r *rocketRecord) offsets(u *unpacker) (count int64, err error) {
 // readRest reads what follows the record's position.
 func (r *rocketRecord) readRest(f *fields, magic uint32) (topic string) {
 	skipHost := func(v6 int32) {
-		if f.take(8); r.flags&v6 != 0 {
+		f.take(8)
+		if r.flags&v6 != 0 {
 			f.take(12)
 		}
 	}
-	r.flags, r.bornTime = f.int32(), f.int64()
+	r.flags = f.int32()
+	r.bornTime = f.int64()
 	skipHost(rocketBornHostV6)
 	r.storeTime = f.int64()
 	skipHost(rocketStoreHostV6)
@@ -174,7 +176,9 @@ func (r *rocketRecord) each(u *unpacker, visit func(offset int64, body, properti
 
 // label sets a message's tag, lookup keys and headers from RocketMQ's properties.
 func (m *message) label(to *sink, properties []byte) {
-	m.Tag, m.LookupKeys, m.Headers = "", m.LookupKeys[:0], m.Headers[:0]
+	m.Tag = ""
+	m.LookupKeys = m.LookupKeys[:0]
+	m.Headers = m.Headers[:0]
 	var keys, unique []byte
 	for property := range bytes.SplitSeq(properties, []byte{2}) {
 		name, value, _ := bytes.Cut(property, []byte{1})

@@ -79,12 +79,13 @@ func (s *sink) progress(done, total int64) {
 }
 
 func (s *sink) warnf(format string, args ...any) {
-	if s.summary.Warnings++; s.opts.Warn != nil {
+	s.summary.Warnings++
+	if s.opts.Warn != nil {
 		s.opts.Warn(fmt.Sprintf(format, args...))
 	}
 }
 
-// warnOnce tells of the first place where something happens that every message might repeat.
+// warnOnce warns at the first place where something happens that every message might repeat.
 func (s *sink) warnOnce(at place, text string) {
 	if !s.warned[text] {
 		s.warned[text] = true
@@ -108,10 +109,10 @@ func (s *sink) state(ctx context.Context, id queueID) (*queueState, error) {
 	q := &queueState{}
 	if s.store != nil {
 		info, err := s.store.Queue(id.topic, id.queue).Info(ctx)
-		if err == nil {
-			err = s.loadRules(ctx, id.topic)
-		}
 		if err != nil {
+			return nil, err
+		}
+		if err := s.loadRules(ctx, id.topic); err != nil {
 			return nil, err
 		}
 		q.held = info.Next
@@ -125,6 +126,9 @@ func (s *sink) loadRules(ctx context.Context, topic string) error {
 		return nil
 	}
 	settings, err := s.store.Settings(ctx, topic)
+	if err != nil {
+		return err
+	}
 	var rules topicRules
 	for _, setting := range settings {
 		switch setting.Name {
@@ -134,10 +138,11 @@ func (s *sink) loadRules(ctx context.Context, topic string) error {
 			rules.replacesTimes = setting.Value == "LogAppendTime"
 		}
 	}
-	if s.topics[topic] = rules; rules.replacesTimes {
+	s.topics[topic] = rules
+	if rules.replacesTimes {
 		s.warnf("topic %q has message.timestamp.type=LogAppendTime in the store, so the source's times are not kept", topic)
 	}
-	return err
+	return nil
 }
 
 // put adds a message, unless the store has had it. Its error names the message's place.
@@ -145,19 +150,23 @@ func (s *sink) put(ctx context.Context, m *message) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	if err := s.admit(ctx, m); err != nil {
+	if err := s.add(ctx, m); err != nil {
 		return m.at.wrap(err)
 	}
 	return s.flushIfFull(ctx)
 }
 
-func (s *sink) admit(ctx context.Context, m *message) error {
+// add checks a message. It compares the message with the store if that has passed its offset, and otherwise
+// puts it in the batch.
+func (s *sink) add(ctx context.Context, m *message) error {
 	q, err := s.state(ctx, m.queue)
 	if err != nil {
 		return err
 	}
 	// A refusal by the batch would cost the messages before this one too.
-	r := commitlog.Record{Key: m.Key, Body: m.Body, LookupKeys: m.LookupKeys, Tag: m.Tag, Time: commitlog.TimeOf(m.Time), OwnTime: true}
+	r := commitlog.Record{
+		Key: m.Key, Body: m.Body, LookupKeys: m.LookupKeys, Tag: m.Tag, Time: commitlog.TimeOf(m.Time), OwnTime: true,
+	}
 	for _, h := range m.Headers {
 		r.Headers = append(r.Headers, commitlog.Header(h))
 	}
@@ -196,17 +205,19 @@ func (s *sink) flush(ctx context.Context) error {
 	if s.batch.Len() == 0 {
 		return nil
 	}
-	err := s.open()
-	if err == nil {
-		_, err = s.store.Write(context.WithoutCancel(ctx), &s.batch)
+	defer func() {
+		s.batch.Reset()
+		s.bytes, s.cursors = 0, 0
+	}()
+	if err := s.open(); err != nil {
+		return err
 	}
-	if err == nil {
-		s.summary.Imported += int64(s.batch.Len() - s.cursors)
-		s.summary.Cursors += int64(s.cursors)
+	if _, err := s.store.Write(context.WithoutCancel(ctx), &s.batch); err != nil {
+		return err
 	}
-	s.batch.Reset()
-	s.bytes, s.cursors = 0, 0
-	return err
+	s.summary.Imported += int64(s.batch.Len() - s.cursors)
+	s.summary.Cursors += int64(s.cursors)
+	return nil
 }
 
 // begin comes before a queue's messages, and says that the source has none below start. It trims
@@ -217,7 +228,8 @@ func (s *sink) begin(ctx context.Context, id queueID, start braid.Offset) error 
 	if err != nil {
 		return err
 	}
-	if state.next = start; s.dry || start == 0 {
+	state.next = start
+	if s.dry || start == 0 {
 		return nil
 	}
 	if err := s.open(); err != nil {
@@ -225,8 +237,11 @@ func (s *sink) begin(ctx context.Context, id queueID, start braid.Offset) error 
 	}
 	q := s.store.Queue(id.topic, id.queue)
 	info, err := q.Info(ctx)
-	if err != nil || info.Messages > 0 && info.First < start {
+	if err != nil {
 		return err
+	}
+	if info.Messages > 0 && info.First < start {
+		return nil
 	}
 	if err := q.SkipTo(ctx, start); err != nil {
 		return err
@@ -240,7 +255,8 @@ func (s *sink) end(ctx context.Context, id queueID, next braid.Offset) error {
 	if err != nil {
 		return err
 	}
-	if state.next = max(state.next, next); s.dry {
+	state.next = max(state.next, next)
+	if s.dry {
 		return nil
 	}
 	if err := s.open(); err != nil {

@@ -23,8 +23,10 @@ type Reason struct {
 }
 
 var (
-	skipPresent       = Reason{"present", "message", "already in the store"}
-	skipGone          = Reason{"gone", "message", "not in the store, whose queue has passed the offset: deleted, compacted or never imported"}
+	skipPresent = Reason{"present", "message", "already in the store"}
+	skipGone    = Reason{
+		"gone", "message", "not in the store, whose queue has passed the offset: deleted, compacted or never imported",
+	}
 	skipCursorPresent = Reason{"cursor_present", "cursor", "already that far in the store"}
 	skipTorn          = Reason{"torn_tail", "byte", "a torn tail"}
 

@@ -50,7 +50,8 @@ func (u *unpacker) unpack(c codec, packed []byte) ([]byte, error) {
 	}
 	u.out = slices.Grow(u.out[:0], 4096)
 	switch err := u.decode(c, packed); {
-	case errors.Is(err, errOverLimit), errors.Is(err, zstd.ErrWindowSizeExceeded), errors.Is(err, zstd.ErrDecoderSizeExceeded):
+	case errors.Is(err, errOverLimit), errors.Is(err, zstd.ErrWindowSizeExceeded), errors.Is(err,
+		zstd.ErrDecoderSizeExceeded):
 		return nil, fmt.Errorf("%w: the %s data unpacks to more than the limit of %d bytes", braid.ErrTooLarge, c, u.limit)
 	case err != nil:
 		return nil, damagedf("the %s data does not unpack: %w", c, err)
@@ -76,7 +77,8 @@ func (u *unpacker) decode(c codec, packed []byte) (err error) {
 		stream = u.lz4
 	default:
 		if u.zstd == nil { // with a concurrency of 1 it starts no goroutine, and needs no Close
-			if u.zstd, err = zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxMemory(zstdWindowBytes)); err != nil {
+			u.zstd, err = zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxMemory(zstdWindowBytes))
+			if err != nil {
 				return err
 			}
 		}
@@ -109,7 +111,7 @@ func (u *unpacker) drain(stream io.Reader) error {
 	}
 }
 
-// Java clients frame snappy as xerial's stream does: this mark, two versions, and then blocks with
+// Java clients frame snappy as xerial's stream does: this magic, two versions, and then blocks with
 // their lengths. Other clients send one bare block.
 const (
 	xerialMark        = "\x82SNAPPY\x00"

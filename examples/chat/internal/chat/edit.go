@@ -1,7 +1,6 @@
 package chat
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 
@@ -11,38 +10,55 @@ import (
 // Edit gives one of the user's messages a new text.
 func (c *Chat) Edit(ctx context.Context, in Conversation, id, text string) error {
 	key, err := in.key(id)
-	if err = cmp.Or(err, checkText(text)); err != nil {
+	if err != nil {
 		return err
 	}
-	c.deleting.RLock()
-	defer c.deleting.RUnlock()
-	current, err := c.store.Latest(ctx, messagesTopic, key)
-	if err == nil && current[0] == nil {
-		err = ErrNotFound
+	if err := checkText(text); err != nil {
+		return err
 	}
-	if ctx = context.WithoutCancel(ctx); err == nil {
-		_, err = c.edits(in).Append(ctx, braid.Message{Key: key, Tag: string(in.user), Body: []byte(text)})
-	}
-	if err == nil {
-		err = c.retractIfDeleted(ctx, in, key)
-	}
-	if err != nil {
+	if err := c.appendEdit(ctx, in, key, text); err != nil {
 		return fmt.Errorf("edit in %s: %w", in.Name, err)
 	}
 	return nil
+}
+
+// appendEdit stores a new text for a message that exists. It holds c.deleting, so that no deletion comes between
+// the check and the append.
+func (c *Chat) appendEdit(ctx context.Context, in Conversation, key []byte, text string) error {
+	c.deleting.RLock()
+	defer c.deleting.RUnlock()
+	current, err := c.store.Latest(ctx, messagesTopic, key)
+	if err != nil {
+		return err
+	}
+	if current[0] == nil {
+		return ErrNotFound
+	}
+	ctx = context.WithoutCancel(ctx)
+	edit := braid.Message{Key: key, Tag: string(in.user), Body: []byte(text)}
+	if _, err := c.edits(in).Append(ctx, edit); err != nil {
+		return err
+	}
+	return c.retractIfDeleted(ctx, in, key)
 }
 
 // retractIfDeleted takes an edit back if its message has just been deleted on another node of a cluster,
 // which the lock does not reach.
 func (c *Chat) retractIfDeleted(ctx context.Context, in Conversation, key []byte) error {
 	original, err := c.messages(in).Latest(ctx, key)
-	if err != nil || original[0] != nil {
+	if err != nil {
 		return err
+	}
+	if original[0] != nil {
+		return nil
 	}
 	if _, err := c.edits(in).DeleteKey(ctx, key); err != nil {
 		return err
 	}
-	return cmp.Or(c.erase(ctx), ErrNotFound)
+	if err := c.erase(ctx); err != nil {
+		return err
+	}
+	return ErrNotFound
 }
 
 // Delete deletes one of the user's messages for everyone. When it returns, no version of the text is
@@ -52,7 +68,7 @@ func (c *Chat) Delete(ctx context.Context, in Conversation, id string) error {
 	if err != nil {
 		return err
 	}
-	// Neither this nor an edit may let go of the lock, when its client hangs up, with its write unsettled.
+	// A deletion or an edit keeps the lock until its write's outcome is known, even if its client hangs up.
 	ctx = context.WithoutCancel(ctx)
 
 	// The message and its edits share the key, so they go in one atomic step. With erase.on.delete that

@@ -16,7 +16,7 @@ const (
 	maxTextBytes = 16 << 10
 )
 
-// Neither pattern admits the ':' and '/' that join names into queues and keys.
+// Neither pattern allows the ':' and '/' that join names into queues and keys.
 var (
 	namePattern = regexp.MustCompile(`^[\p{Ll}\p{Lm}\p{Lo}\p{Nd}][\p{Ll}\p{Lm}\p{Lo}\p{Nd}\p{M}._-]{0,23}$`)
 	idPattern   = regexp.MustCompile(`^[A-Za-z0-9_-]{1,64}$`)

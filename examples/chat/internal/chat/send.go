@@ -1,7 +1,6 @@
 package chat
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -25,7 +24,10 @@ type Sent struct {
 // Send stores a message, once however often it is sent, and returns when it is on the disk.
 func (c *Chat) Send(ctx context.Context, in Conversation, d Draft) (Sent, error) {
 	key, err := in.key(d.ID)
-	if err = cmp.Or(err, checkText(d.Text)); err != nil {
+	if err != nil {
+		return Sent{}, err
+	}
+	if err := checkText(d.Text); err != nil {
 		return Sent{}, err
 	}
 
