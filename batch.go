@@ -24,11 +24,12 @@ type Batch struct {
 	command   command.Command
 	size      int
 	arena     arena
-	names     [view.RecentSlots]commitlog.QueueName // that have passed, so as not to check and join them again
+	names     [view.RecentSlots]commitlog.QueueName // recent valid names, which need no second check
 	cursorsOf *engine.Engine                        // the store of the cursors that it moves, or nil
 	err       error
 }
 
+// name checks and joins the names of a topic and a queue, unless the batch has done so recently.
 func (b *Batch) name(topic, queue string) (_ commitlog.QueueName, err error) {
 	recent := &b.names[(uint(len(topic))+view.RecentSlot(queue))%view.RecentSlots]
 	if !recent.Is(topic, queue) {
@@ -37,7 +38,8 @@ func (b *Batch) name(topic, queue string) (_ commitlog.QueueName, err error) {
 	return *recent, err
 }
 
-func (b *Batch) note(err error) error {
+// keepError remembers the batch's first error, with which Write will refuse it, and returns err.
+func (b *Batch) keepError(err error) error {
 	if b.err == nil {
 		b.err = err
 	}
@@ -47,7 +49,7 @@ func (b *Batch) note(err error) error {
 // Append adds a copy of a message. If it is a duplicate by its [DedupeKey], the rest of the batch is
 // stored without it. If its [ExpectNext] fails, nothing is.
 func (b *Batch) Append(topic, queue string, m Message, options ...AppendOption) error {
-	return b.note(b.add(topic, queue, &m, options))
+	return b.keepError(b.add(topic, queue, &m, options))
 }
 
 func (b *Batch) add(topic, queue string, m *Message, options []AppendOption) error {
@@ -61,25 +63,29 @@ func (b *Batch) add(topic, queue string, m *Message, options []AppendOption) err
 	if err != nil {
 		return err
 	}
-	terms, err := termsOf(name, options)
-	if err == nil {
-		err = b.grow(size)
-	}
+	opts, err := writeOptionsOf(name, options)
 	if err != nil {
 		return err
 	}
+	if err := b.grow(size); err != nil {
+		return err
+	}
 	b.arena.keep(m, len(b.command.Records)+1)
-	r.Key, r.Body, r.LookupKeys, r.Headers = m.Key, m.Body, m.LookupKeys, headersForLog(m.Headers)
-	b.command.Add(r, terms)
+	r.Key = m.Key
+	r.Body = m.Body
+	r.LookupKeys = m.LookupKeys
+	r.Headers = headersForLog(m.Headers)
+	b.command.Add(r, opts)
 	return nil
 }
 
+// grow counts one more record of some size, or fails if that takes the batch past its limits.
 func (b *Batch) grow(size int) error {
-	err := limits.Batch(b.size+size, len(b.command.Records)+1)
-	if err == nil {
-		b.size += size
+	if err := limits.Batch(b.size+size, len(b.command.Records)+1); err != nil {
+		return err
 	}
-	return err
+	b.size += size
+	return nil
 }
 
 // CommitCursor adds a [Cursor.Commit]. Storing a cursor with the messages that were made from what it has
@@ -103,20 +109,20 @@ func (b *Batch) DeleteCursor(c *Cursor) error {
 }
 
 // addMove adds a cursor's move, unless making that has failed with err.
-func (b *Batch) addMove(c *Cursor, move commitlog.Record, terms command.WriteOptions, err error) error {
+func (b *Batch) addMove(c *Cursor, move commitlog.Record, opts command.WriteOptions, err error) error {
 	if err != nil {
-		return b.note(err)
+		return b.keepError(err)
 	}
 	if c.engine == nil {
-		return b.note(errs.Invalidf("the cursor is of no store; get one from Queue.Cursor"))
+		return b.keepError(errs.Invalidf("the cursor is of no store; get one from Queue.Cursor"))
 	}
 	if err := b.checkStore(c.engine); err != nil {
-		return b.note(err)
+		return b.keepError(err)
 	}
 	if err := b.grow(0); err != nil {
-		return b.note(err)
+		return b.keepError(err)
 	}
-	b.command.Add(move, terms)
+	b.command.Add(move, opts)
 	b.cursorsOf = c.engine
 	return nil
 }
@@ -124,10 +130,11 @@ func (b *Batch) addMove(c *Cursor, move commitlog.Record, terms command.WriteOpt
 // SetDedupeKey makes the whole batch idempotent, as [DedupeKey] does one message: within the store's
 // own dedupe.window.ms, another batch with this key writes nothing, and gets the receipts of the first.
 func (b *Batch) SetDedupeKey(key string) error {
-	if b.command.Key = (dedupe.Key{}); key != "" {
+	b.command.Key = dedupe.Key{}
+	if key != "" {
 		b.command.Key = dedupe.OfBatch(key)
 	}
-	return b.note(limits.DedupeKey(key))
+	return b.keepError(limits.DedupeKey(key))
 }
 
 // Len returns the number of messages and moves of cursors together.

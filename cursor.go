@@ -1,7 +1,6 @@
 package braid
 
 import (
-	"cmp"
 	"context"
 	"math"
 	"time"
@@ -26,22 +25,34 @@ type Cursor struct {
 
 // Cursor returns the handle of a group's cursor. The name follows the rules of a queue's.
 func (q *Queue) Cursor(group string) *Cursor {
-	return &Cursor{q.engine, cursors.ID{Group: group, Queue: q.name}, cmp.Or(q.err, limits.Name("group", group))}
+	c := &Cursor{engine: q.engine, id: cursors.ID{Group: group, Queue: q.name}, err: q.err}
+	if c.err == nil {
+		c.err = limits.Name("group", group)
+	}
+	return c
 }
 
+// move returns the record that moves the cursor to an offset.
 func (c *Cursor) move(next Offset) (commitlog.Record, error) {
-	to := cursors.Value{Offset: commitlog.Offset(next)}
-	switch {
-	case c == nil:
+	if c == nil {
 		return commitlog.Record{}, errs.Invalidf("the cursor is nil")
-	case next == Start:
+	}
+	if c.err != nil {
+		return commitlog.Record{}, c.err
+	}
+	if err := next.check(); err != nil {
+		return commitlog.Record{}, err
+	}
+	to := cursors.Value{Offset: commitlog.Offset(next)}
+	if next == Start {
 		to.Offset = command.QueueStart
 	}
-	return command.Move(c.id, to), cmp.Or(c.err, next.check())
+	return command.Move(c.id, to), nil
 }
 
-func (c *Cursor) submit(ctx context.Context, move commitlog.Record, terms command.WriteOptions) error {
-	_, err := c.engine.Submit(ctx, &command.Command{Records: []commitlog.Record{move}, Terms: []command.WriteOptions{terms}}, nil)
+func (c *Cursor) submit(ctx context.Context, move commitlog.Record, opts command.WriteOptions) error {
+	cmd := command.Command{Records: []commitlog.Record{move}, Terms: []command.WriteOptions{opts}}
+	_, err := c.engine.Submit(ctx, &cmd, nil)
 	return err
 }
 

@@ -1,7 +1,6 @@
 package braid
 
 import (
-	"cmp"
 	"context"
 
 	"github.com/braidlog/braid/commitlog"
@@ -49,7 +48,10 @@ func (q *Queue) Delete(ctx context.Context) error {
 // A reader that has not come that far gets [ErrTrimmed]. Like retention, it leaves dead letters alone.
 func (q *Queue) DeleteBefore(ctx context.Context, offset Offset) error {
 	c, err := q.cleaner(ctx)
-	if err = cmp.Or(err, offset.check()); err != nil {
+	if err != nil {
+		return err
+	}
+	if err := offset.check(); err != nil {
 		return err
 	}
 	return c.Trim(ctx, q.name, commitlog.Offset(offset))
@@ -60,7 +62,10 @@ func (q *Queue) DeleteBefore(ctx context.Context, offset Offset) error {
 // are not counted, even if the message itself has expired.
 func (q *Queue) DeleteAt(ctx context.Context, offset Offset) (deleted int64, err error) {
 	c, err := q.cleaner(ctx)
-	if err = cmp.Or(err, offset.checkExact()); err != nil {
+	if err != nil {
+		return 0, err
+	}
+	if err := offset.checkExact(); err != nil {
 		return 0, err
 	}
 	return c.DeleteAt(ctx, q.name, commitlog.Offset(offset))
@@ -68,7 +73,7 @@ func (q *Queue) DeleteAt(ctx context.Context, offset Offset) (deleted int64, err
 
 // DeleteKey deletes, atomically, every message in the queue that has this key, and returns how many.
 // That includes tombstones, scheduled messages and those in open transactions. Dead letters go as for
-// [Queue.DeleteAt]. It leaves no tombstone: to tell the queue's readers, append one instead.
+// [Queue.DeleteAt]. It leaves no tombstone: to notify the queue's readers, append one instead.
 func (q *Queue) DeleteKey(ctx context.Context, key []byte) (deleted int64, err error) {
 	c, err := q.cleaner(ctx, key)
 	if err != nil {

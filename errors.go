@@ -12,8 +12,8 @@ var (
 	ErrInvalid = errs.Invalid
 	// ErrTooLarge is input past a limit. It matches ErrInvalid as well.
 	ErrTooLarge = errs.TooLarge
-	// ErrStaleToken is a [Token] from writes that the store has lost, or one that has missed a deletion of which
-	// the store can no longer tell. It matches ErrInvalid as well, and the error holds a [StaleTokenError].
+	// ErrStaleToken is a [Token] from writes that the store has lost, or one that has missed a deletion which
+	// the store can no longer report. It matches ErrInvalid as well, and the error holds a [StaleTokenError].
 	ErrStaleToken = errs.StaleToken
 	// ErrNotFound is an ID that names no message in this store, a scheduled message that has been released
 	// or cancelled, or a transaction that the store does not know.

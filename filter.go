@@ -1,7 +1,6 @@
 package braid
 
 import (
-	"cmp"
 	"math"
 	"time"
 
@@ -95,7 +94,7 @@ func OlderThan(id ID) Filter { return Filter{name: byOlderThan, text: string(id)
 func Prefix(text string) Filter { return Filter{name: byPrefix, text: text} }
 
 // AfterName pages a listing: it passes the names that sort, as bytes, after this one, which is the
-// last of the page before. An empty name passes all. A listing in which one name does not tell the
+// last of the page before. An empty name passes all. A listing in which one name does not identify the
 // place, because it spans topics or groups, refuses it: page that with [AfterQueue] or [AfterCursor].
 func AfterName(name string) Filter { return Filter{name: byAfterName, text: name} }
 
@@ -125,7 +124,8 @@ func selectionOf(filters []Filter, takes filterKind) (selection, error) {
 		if f.name == 0 || f.name == byOlderThan && f.text == "" {
 			continue
 		}
-		switch kind := filterKind(1) << f.name; {
+		kind := filterKind(1) << f.name
+		switch {
 		case kind&takes == 0:
 			return s, errs.Invalidf("%s", kind.usage())
 		case kind&tagFilters != 0 && (s.ByTag || s.NotTag):
@@ -133,16 +133,24 @@ func selectionOf(filters []Filter, takes filterKind) (selection, error) {
 		}
 		s.narrow(f)
 	}
-	if s.prefix == "" && s.after == "" {
-		return s, checkLimit(s.limit)
+	if err := checkLimit(s.limit); err != nil {
+		return s, err
 	}
-	return s, cmp.Or(checkLimit(s.limit), limits.Prefix(s.prefix), limits.Prefix(s.after))
+	if s.prefix == "" && s.after == "" {
+		return s, nil
+	}
+	if err := limits.Prefix(s.prefix); err != nil {
+		return s, err
+	}
+	return s, limits.Prefix(s.after)
 }
 
 func (s *selection) narrow(f *Filter) {
 	switch f.name {
 	case byTag, byOtherTag:
-		s.ByTag, s.NotTag, s.Tag = f.name == byTag, f.name == byOtherTag, f.text
+		s.ByTag = f.name == byTag
+		s.NotTag = f.name == byOtherTag
+		s.Tag = f.text
 	case bySince:
 		s.Since = new(f.time)
 	case byUntil:

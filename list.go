@@ -1,7 +1,6 @@
 package braid
 
 import (
-	"cmp"
 	"context"
 	"iter"
 
@@ -16,18 +15,33 @@ import (
 
 // listing turns a search into an iterator. The search passes each item, or the failure to describe
 // it, to visit.
-func listing[T any](filters []Filter, takes filterKind, search func(s *selection, visit func(T, error) bool) error) iter.Seq2[T, error] {
+func listing[T any](
+	filters []Filter, takes filterKind, search func(s *selection, visit func(T, error) bool) error,
+) iter.Seq2[T, error] {
 	return func(yield func(T, error) bool) {
+		var zero T
 		s, err := selectionOf(filters, takes|limitFilter)
-		var failure error
-		if left := s.limit; err == nil && left > 0 {
-			err = search(&s, func(item T, err error) bool {
-				failure, left = err, left-1
-				return err == nil && yield(item, nil) && left > 0
-			})
+		if err != nil {
+			yield(zero, err)
+			return
 		}
-		if err = cmp.Or(failure, err); err != nil {
-			var zero T
+		left := s.limit
+		if left == 0 {
+			return
+		}
+		var itemErr error
+		err = search(&s, func(item T, err error) bool {
+			if err != nil {
+				itemErr = err
+				return false
+			}
+			left--
+			return yield(item, nil) && left > 0
+		})
+		if itemErr != nil {
+			err = itemErr
+		}
+		if err != nil {
 			yield(zero, err)
 		}
 	}
@@ -47,7 +61,8 @@ func (s *selection) queueRange(topic string) (prefix, from commitlog.QueueName, 
 	case topic != "":
 		return commitlog.JoinName(topic, s.prefix), commitlog.JoinName(topic, s.from()), limits.Name("topic", topic)
 	case s.after != "":
-		return "", "", errs.Invalidf("AfterName pages the queues of one topic, so the listing has to name one; across topics, use AfterQueue or AfterCursor")
+		return "", "", errs.Invalidf("AfterName pages the queues of one topic, so the listing has to name one; " +
+			"across topics, use AfterQueue or AfterCursor")
 	}
 	return commitlog.QueueName(s.prefix), "", nil
 }
@@ -75,7 +90,8 @@ func (s *Store) Topics(ctx context.Context, filters ...Filter) iter.Seq2[string,
 // and [Limit], and a page costs the same however many queues there are. With an empty topic it describes
 // the queues of all topics: Prefix then narrows the topics, and AfterName is refused.
 func (s *Store) Queues(ctx context.Context, topic string, filters ...Filter) iter.Seq2[QueueInfo, error] {
-	return listing(filters, nameFilters|afterQueueFilter, func(sel *selection, visit func(QueueInfo, error) bool) error {
+	const takes = nameFilters | afterQueueFilter
+	return listing(filters, takes, func(sel *selection, visit func(QueueInfo, error) bool) error {
 		prefix, from, err := sel.queueRange(topic)
 		if err != nil {
 			return err
@@ -87,7 +103,9 @@ func (s *Store) Queues(ctx context.Context, topic string, filters ...Filter) ite
 			from = max(from, last+"\x01")
 		}
 		ctx := s.engine().Once(ctx)
-		return s.engine().Queues(ctx, prefix, from, func(info viewset.Info) bool { return visit(queueInfoOf(ctx, s.engine(), info)) })
+		return s.engine().Queues(ctx, prefix, from, func(info viewset.Info) bool {
+			return visit(queueInfoOf(ctx, s.engine(), info))
+		})
 	})
 }
 
@@ -98,7 +116,8 @@ func (s *Store) Queues(ctx context.Context, topic string, filters ...Filter) ite
 // [AfterCursor] with a page's last cursor. For one group in one topic, [AfterName] with its queue does the
 // same; any other listing refuses that.
 func (s *Store) Cursors(ctx context.Context, group, topic string, filters ...Filter) iter.Seq2[CursorInfo, error] {
-	return listing(filters, nameFilters|afterCursorFilter, func(sel *selection, visit func(CursorInfo, error) bool) error {
+	const takes = nameFilters | afterCursorFilter
+	return listing(filters, takes, func(sel *selection, visit func(CursorInfo, error) bool) error {
 		l, err := sel.cursorListing(group, topic)
 		if err != nil {
 			return err
@@ -115,7 +134,8 @@ func (s *selection) cursorListing(group, topic string) (cursors.Listing, error) 
 	case group != "":
 		return cursors.OfGroup(group, prefix, from), limits.Name("group", group)
 	case s.after != "": // a page may end among the cursors of one queue
-		return cursors.Listing{}, errs.Invalidf("AfterName pages the cursors of one group, so the listing has to name one; across groups, use AfterCursor")
+		return cursors.Listing{}, errs.Invalidf("AfterName pages the cursors of one group, " +
+			"so the listing has to name one; across groups, use AfterCursor")
 	}
 	return cursors.OnQueues(prefix, from), nil
 }
@@ -123,7 +143,8 @@ func (s *selection) cursorListing(group, topic string) (cursors.Listing, error) 
 // Cursors describes the cursors on the queue, in the order of their groups: who has seen what. It
 // takes [Prefix] and [AfterName], which apply to the groups, [AfterCursor] and [Limit].
 func (q *Queue) Cursors(ctx context.Context, filters ...Filter) iter.Seq2[CursorInfo, error] {
-	return listing(filters, nameFilters|afterCursorFilter, func(sel *selection, visit func(CursorInfo, error) bool) error {
+	const takes = nameFilters | afterCursorFilter
+	return listing(filters, takes, func(sel *selection, visit func(CursorInfo, error) bool) error {
 		if q.err != nil {
 			return q.err
 		}
@@ -131,7 +152,9 @@ func (q *Queue) Cursors(ctx context.Context, filters ...Filter) iter.Seq2[Cursor
 	})
 }
 
-func (s *selection) listCursors(ctx context.Context, e *engine.Engine, l cursors.Listing, visit func(CursorInfo, error) bool) error {
+func (s *selection) listCursors(
+	ctx context.Context, e *engine.Engine, l cursors.Listing, visit func(CursorInfo, error) bool,
+) error {
 	if s.last != "" {
 		last := cursors.IDOf(s.last)
 		if err := checkLast(last); err != nil {

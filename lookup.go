@@ -2,7 +2,6 @@ package braid
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"iter"
 
@@ -14,11 +13,12 @@ import (
 // Get returns the message with an ID. It fails with [ErrNotFound] if the store has none, and with
 // [ErrInvalid] if the text is not an ID at all.
 func (s *Store) Get(ctx context.Context, id ID) (Record, error) {
-	var r Record
 	parsed, err := query.ParseID(string(id))
-	if err == nil {
-		err = s.engine().Get(ctx, parsed, func(found *commitlog.Record) { r = owned(found) })
+	if err != nil {
+		return Record{}, err
 	}
+	var r Record
+	err = s.engine().Get(ctx, parsed, func(found *commitlog.Record) { r = owned(found) })
 	return r, err
 }
 
@@ -65,47 +65,58 @@ type lookup struct {
 	selection
 }
 
-func (q *Queue) lookup(ctx context.Context, key []byte, filters []Filter) *lookup {
-	return new(q.lookupOf(ctx, bytes.Clone(key), filters))
-}
-
-// lookupOf is lookup for a key that will not change.
-func (q *Queue) lookupOf(ctx context.Context, key []byte, filters []Filter) (l lookup) {
-	l.Queue, l.ctx, l.key = *q, ctx, key
-	var err error
-	l.selection, err = selectionOf(filters, messageFilters|olderThanFilter)
-	l.err = cmp.Or(q.checkKeys(key), err)
+// lookupOf checks the arguments of a lookup, and keeps the first error for its loop. The key must not change later.
+func (q *Queue) lookupOf(ctx context.Context, key []byte, filters []Filter) lookup {
+	l := lookup{Queue: *q, ctx: ctx, key: key}
+	l.err = q.checkKeys(key)
+	if l.err != nil {
+		return l
+	}
+	l.selection, l.err = selectionOf(filters, messageFilters|olderThanFilter)
 	return l
 }
 
+// run yields the lookup's results.
 func (l *lookup) run(yield func(Record, error) bool) {
 	plan, err := l.plan()
-	if s := (stream{yield: yield, left: l.limit}); s.check(err) {
-		s.drain(l.ctx, func(visit query.Visit) (bool, error) {
-			err := l.engine.Lookup(l.ctx, &plan, visit)
-			return plan.Done(), err
-		})
+	s := stream{yield: yield, left: l.limit}
+	if !s.check(err) {
+		return
 	}
+	s.drain(l.ctx, func(visit query.Visit) (bool, error) {
+		err := l.engine.Lookup(l.ctx, &plan, visit)
+		return plan.Done(), err
+	})
 }
 
+// plan returns the engine's query for the lookup, placed after the message that OlderThan names.
 func (l *lookup) plan() (query.Lookup, error) {
+	if l.err != nil {
+		return query.Lookup{}, l.err
+	}
 	plan := query.Lookup{Queue: l.name, Key: l.key, LookupKeys: true, Filter: l.Filter}
-	if l.err != nil || l.olderThan == "" {
-		return plan, l.err
+	if l.olderThan == "" {
+		return plan, nil
 	}
 	id, err := query.ParseID(string(l.olderThan))
-	if err == nil {
-		err = l.engine.ResumeAfter(l.ctx, &plan, id)
+	if err != nil {
+		return query.Lookup{}, err
 	}
+	err = l.engine.ResumeAfter(l.ctx, &plan, id)
 	return plan, err
 }
 
+// checkKeys fails if the queue's name or one of some keys is invalid.
 func (q *Queue) checkKeys(keys ...[]byte) error {
-	err := q.err
-	for i := 0; i < len(keys) && err == nil; i++ {
-		err = limits.Key(keys[i])
+	if q.err != nil {
+		return q.err
 	}
-	return err
+	for _, key := range keys {
+		if err := limits.Key(key); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // Latest returns the current value of each key in the queue, all as of one moment: the message
@@ -117,7 +128,8 @@ func (q *Queue) Latest(ctx context.Context, keys ...[]byte) ([]*Record, error) {
 	}
 	latest := make([]*Record, len(keys))
 	err := q.engine.Latest(ctx, q.name, keys, func(i int, found *commitlog.Record) {
-		if latest[i] = nil; found != nil {
+		latest[i] = nil // the engine may start over
+		if found != nil {
 			latest[i] = new(owned(found))
 		}
 	})

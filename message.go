@@ -29,7 +29,8 @@ const (
 func (o Offset) check() error {
 	switch {
 	case o == NoOffset:
-		return errs.Invalidf("NoOffset is no place in a queue: a scheduled message gets its offset when it is released")
+		return errs.Invalidf("NoOffset is no place in a queue: " +
+			"a scheduled message gets its offset when it is released")
 	case o < Start:
 		return errs.Invalidf("the offset %d is negative", o)
 	}
@@ -89,9 +90,15 @@ type Message struct {
 
 // lend fills a zero record with the message, as a command for the engine, and shares its bytes.
 func (m *Message) lend(r *commitlog.Record, queue commitlog.QueueName) {
-	r.Kind, r.Queue = commitlog.KindMessage, queue
-	r.Key, r.Body, r.LookupKeys, r.Tag, r.Headers = m.Key, m.Body, m.LookupKeys, m.Tag, headersForLog(m.Headers)
-	r.Time, r.OwnTime = commitlog.TimeOf(m.Time), limits.TimeGiven(m.Time)
+	r.Kind = commitlog.KindMessage
+	r.Queue = queue
+	r.Key = m.Key
+	r.Body = m.Body
+	r.LookupKeys = m.LookupKeys
+	r.Tag = m.Tag
+	r.Headers = headersForLog(m.Headers)
+	r.Time = commitlog.TimeOf(m.Time)
+	r.OwnTime = limits.TimeGiven(m.Time)
 }
 
 // A Receipt says where and when a message was stored.
@@ -122,14 +129,18 @@ func (r Receipt) ID() ID {
 
 // fill sets a zero receipt.
 func (r *Receipt) fill(from *command.Receipt) {
-	r.Offset, r.StoredAt, r.Duplicate = Offset(from.Offset), time.Unix(0, int64(from.StoredAt)).UTC(), from.Duplicate
+	r.Offset = Offset(from.Offset)
+	r.StoredAt = time.Unix(0, int64(from.StoredAt)).UTC()
+	r.Duplicate = from.Duplicate
 	if from.Deleted {
-		r.Offset, r.Deleted = NoOffset, true
+		r.Offset = NoOffset
+		r.Deleted = true
 		return
 	}
 	r.Topic, r.Queue = from.Queue.Split()
 	if from.Scheduled {
-		r.Offset, r.ScheduledID = NoOffset, scheduledID(from.Queue, from.Offset, from.StoredAt)
+		r.Offset = NoOffset
+		r.ScheduledID = scheduledID(from.Queue, from.Offset, from.StoredAt)
 	}
 }
 
@@ -145,7 +156,12 @@ type Record struct {
 func (r Record) ID() ID { return idOf(r.Topic, r.Queue, r.Offset, r.StoredAt) }
 
 func idOf(topic, queue string, offset Offset, storedAt time.Time) ID {
-	return ID(query.ID{Queue: commitlog.JoinName(topic, queue), Offset: commitlog.Offset(offset), StoredAt: commitlog.StampOf(storedAt)}.String())
+	id := query.ID{
+		Queue:    commitlog.JoinName(topic, queue),
+		Offset:   commitlog.Offset(offset),
+		StoredAt: commitlog.StampOf(storedAt),
+	}
+	return ID(id.String())
 }
 
 // scheduledID names a message for a queue by its serial among the scheduled ones.
@@ -153,8 +169,8 @@ func scheduledID(queue commitlog.QueueName, serial commitlog.Offset, storedAt co
 	return ID(query.ID{Queue: queue, Offset: serial, StoredAt: storedAt, Scheduled: true}.String())
 }
 
-// isSplitFrom reports whether the record's names are the two parts of this very string, which it can
-// tell without reading them.
+// isSplitFrom reports whether the record's names are the two parts of this very string, by their addresses,
+// without reading them.
 func (r *Record) isSplitFrom(name commitlog.QueueName) bool {
 	n := len(r.Topic)
 	return len(name) == n+1+len(r.Queue) && unsafe.StringData(r.Topic) == unsafe.StringData(string(name)) &&
@@ -168,8 +184,13 @@ func (r *Record) borrow(from *commitlog.Record) {
 	}
 	// Time.Std says the same, but is too long to be inlined.
 	r.Time = time.Unix(from.Time.Sec, int64(from.Time.Nsec)).UTC()
-	r.Offset, r.StoredAt = Offset(from.Offset), time.Unix(0, int64(from.StoredAt)).UTC()
-	r.Key, r.Body, r.Tag, r.LookupKeys, r.Headers = from.Key, from.Body, from.Tag, nil, nil
+	r.Offset = Offset(from.Offset)
+	r.StoredAt = time.Unix(0, int64(from.StoredAt)).UTC()
+	r.Key = from.Key
+	r.Body = from.Body
+	r.Tag = from.Tag
+	r.LookupKeys = nil
+	r.Headers = nil
 	if len(from.LookupKeys) > 0 {
 		r.LookupKeys = from.LookupKeys
 	}

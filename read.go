@@ -1,21 +1,41 @@
 package braid
 
 import (
-	"cmp"
 	"context"
 	"iter"
 	"slices"
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/base/errs"
+	"github.com/braidlog/braid/internal/engine"
+	"github.com/braidlog/braid/internal/engine/consumer"
 	"github.com/braidlog/braid/internal/engine/query"
 )
 
 // plan returns a reading of the offsets from..to-1, and the most messages that it may return.
 func (q *Queue) plan(from, to Offset, filters []Filter) (r query.Range, limit int, err error) {
+	if q.err != nil {
+		return query.Range{}, 0, q.err
+	}
+	if err := from.check(); err != nil {
+		return query.Range{}, 0, err
+	}
+	if err := to.check(); err != nil {
+		return query.Range{}, 0, err
+	}
 	s, err := selectionOf(filters, messageFilters)
-	r = query.Range{Queue: q.name, From: commitlog.Offset(max(from, 0)), To: commitlog.Offset(to), Filter: s.Filter, Expect: s.limit, Exact: from >= 0}
-	return r, s.limit, cmp.Or(q.err, from.check(), to.check(), err)
+	if err != nil {
+		return query.Range{}, 0, err
+	}
+	r = query.Range{
+		Queue:  q.name,
+		From:   commitlog.Offset(max(from, 0)),
+		To:     commitlog.Offset(to),
+		Filter: s.Filter,
+		Expect: s.limit,
+		Exact:  from >= 0,
+	}
+	return r, s.limit, nil
 }
 
 // Before returns the last messages whose offsets are below the given one, at most limit of them,
@@ -37,15 +57,23 @@ func (q *Queue) After(ctx context.Context, offset Offset, limit int, filters ...
 	return q.page(ctx, offset, End, false, limit, filters)
 }
 
-func (q *Queue) page(ctx context.Context, from, to Offset, backward bool, limit int, filters []Filter) ([]Record, error) {
+// page returns the first messages of the offsets from..to-1 or, backward, the last, at most limit of them.
+func (q *Queue) page(
+	ctx context.Context, from, to Offset, backward bool, limit int, filters []Filter,
+) ([]Record, error) {
 	r, most, err := q.plan(from, to, filters)
-	if err == nil {
-		err = checkLimit(limit)
-	}
-	if limit = min(limit, most); err != nil || limit == 0 {
+	if err != nil {
 		return nil, err
 	}
-	r.Backward, r.Expect = backward, limit
+	if err := checkLimit(limit); err != nil {
+		return nil, err
+	}
+	limit = min(limit, most)
+	if limit == 0 {
+		return nil, nil
+	}
+	r.Backward = backward
+	r.Expect = limit
 	var p page
 	err = q.engine.Read(ctx, &r, func(found *commitlog.Record) bool {
 		p.add(found, limit)
@@ -77,11 +105,14 @@ func (q *Queue) Read(ctx context.Context, from Offset, filters ...Filter) iter.S
 // visit must not change or keep them, nor hand them to another goroutine. It may keep the strings.
 func (q *Queue) Scan(ctx context.Context, from Offset, visit func(*Record) (more bool), filters ...Filter) error {
 	r, limit, err := q.plan(from, End, filters)
-	if err == nil && visit == nil {
-		err = errs.Invalidf("the visit function is nil")
-	}
-	if err != nil || limit == 0 {
+	if err != nil {
 		return err
+	}
+	if visit == nil {
+		return errs.Invalidf("the visit function is nil")
+	}
+	if limit == 0 {
+		return nil
 	}
 	var lent Record
 	return q.engine.Read(ctx, &r, func(found *commitlog.Record) bool {
@@ -89,4 +120,81 @@ func (q *Queue) Scan(ctx context.Context, from Offset, visit func(*Record) (more
 		limit--
 		return visit(&lent) && limit > 0
 	})
+}
+
+// Follow is [Queue.Read] that goes on with each message as it is acknowledged, with no gap and no
+// repeat, until ctx ends or the store closes; it then yields that error. From [End], it yields the
+// messages appended after Follow was called.
+//
+// A follower reads from the log at its own pace, so a slow one holds up nobody and buffers nothing.
+// It sleeps until an append wakes it, except in a read-only store, where it looks every 50 ms.
+func (q *Queue) Follow(ctx context.Context, from Offset, filters ...Filter) iter.Seq2[Record, error] {
+	r, limit, invalid := q.plan(from, End, filters)
+	if from == End && invalid == nil {
+		r.From, invalid = q.engine.Next(ctx, q.name)
+	}
+	return following(q.engine, limit, invalid, func(loop consumer.Loop) error {
+		return consumer.Follow(ctx, q.engine, r, loop)
+	})
+}
+
+// Follow is [Queue.Follow] from the cursor, which it commits by itself. A message counts as handled
+// when the loop goes on to the next, so the one on which a loop breaks or returns comes again. Those
+// that a filter passes over count too.
+//
+// It commits before it waits, every 256 messages and when it ends; a crash repeats what came since. If
+// the application moves or deletes the cursor meanwhile, the next message comes from there.
+func (c *Cursor) Follow(ctx context.Context, filters ...Filter) iter.Seq2[Record, error] {
+	q := Queue{c.engine, c.id.Queue, c.err}
+	r, limit, invalid := q.plan(Start, End, filters)
+	return following(c.engine, limit, invalid, func(loop consumer.Loop) error {
+		return consumer.FollowCursor(ctx, c.engine, c.id.Group, r, loop)
+	})
+}
+
+// following returns an iterator over what a follower delivers, or over the error invalid if that is not nil. It
+// yields an error of reading only after the follower has ended, since that may have a cursor to commit first.
+func following(e *engine.Engine, limit int, invalid error, follow func(consumer.Loop) error) iter.Seq2[Record, error] {
+	return func(yield func(Record, error) bool) {
+		if invalid != nil {
+			yield(Record{}, invalid)
+			return
+		}
+		if limit == 0 {
+			return
+		}
+		l := followLoop{engine: e, yield: yield, left: limit}
+		err := follow(l.run)
+		if err != nil && !l.stopped {
+			yield(Record{}, err)
+		}
+	}
+}
+
+// A followLoop connects a follower to the application's loop.
+type followLoop struct {
+	engine  *engine.Engine
+	yield   func(Record, error) bool
+	left    int  // how many more records the limit allows
+	stopped bool // the application has left its loop
+}
+
+// run yields the messages of one range. It is a consumer.Loop.
+func (l *followLoop) run(ctx context.Context, r *query.Range, handled func(commitlog.Offset) error) (bool, error) {
+	var failure error
+	s := stream{left: l.left, yield: func(record Record, err error) bool {
+		if err != nil {
+			failure = err
+			return false
+		}
+		l.left--
+		if !l.yield(record, nil) {
+			l.stopped = true
+			return false
+		}
+		failure = handled(commitlog.Offset(record.Offset))
+		return failure == nil
+	}}
+	s.read(ctx, l.engine, r)
+	return !l.stopped && l.left > 0, failure
 }

@@ -1,15 +1,21 @@
 package braid
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"iter"
+	"time"
 
 	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/base/errs"
 	"github.com/braidlog/braid/internal/engine"
+	"github.com/braidlog/braid/internal/engine/command"
+	"github.com/braidlog/braid/internal/engine/consumer"
 	"github.com/braidlog/braid/internal/engine/query"
 	"github.com/braidlog/braid/internal/limits"
+	"github.com/braidlog/braid/internal/view/deadletter"
 )
 
 // A Scope is a handle on all queues of one topic, or of all topics with a prefix, those that are yet
@@ -38,10 +44,11 @@ func (sc *Scope) Lookup(ctx context.Context, key []byte, filters ...Filter) iter
 	if sc.prefix.Topic() != string(sc.prefix) {
 		return q.Lookup(ctx, key, filters...)
 	}
-	l := q.lookup(ctx, key, filters)
+	l := q.lookupOf(ctx, bytes.Clone(key), filters)
 	return func(yield func(Record, error) bool) {
 		plan, err := l.plan()
-		a, s := query.Across{Prefix: string(sc.prefix), Lookup: plan}, stream{yield: yield, left: l.limit}
+		a := query.Across{Prefix: string(sc.prefix), Lookup: plan}
+		s := stream{yield: yield, left: l.limit}
 		if s.check(err) {
 			s.drain(ctx, func(visit query.Visit) (bool, error) {
 				err := sc.engine.Across(ctx, &a, visit)
@@ -99,7 +106,7 @@ func (s *Store) Token(ctx context.Context) (Token, error) {
 	return Token(t.Text(s.engine().ID())), nil
 }
 
-// A Change is what [Scope.Follow] yields: a message or, if Deleted is not nil, the news that a queue
+// A Change is what [Scope.Follow] yields: a message or, if Deleted is not nil, a notice that a queue
 // no longer has some offsets. Of the Record, only Topic and Queue are set then.
 type Change struct {
 	Record
@@ -129,27 +136,47 @@ func (c Change) Token() Token { return Token(c.token.Text(c.store)) }
 // A follower reads from the log at its own pace, and waits, as [Queue.Follow] does.
 func (sc *Scope) Follow(ctx context.Context, after Token, filters ...Filter) iter.Seq2[Change, error] {
 	return func(yield func(Change, error) bool) {
-		ctx := query.BarrierOnce(ctx) // and not pinned to one history, since its token says whether it can go on in the next
-		sel, err := selectionOf(filters, messageFilters|deletionsFilter)
-		token, tokenErr := query.ParseToken(string(after), sc.engine.ID())
-		f := feed{Scope: sc, ctx: ctx, yield: yield, left: sel.limit, size: 1}
-		f.Feed = query.Feed{Scope: sc.prefix, Filter: sel.Filter, Deletions: sel.deletions}
-		if err = cmp.Or(sc.err, err, tokenErr); err == nil {
-			err = sc.engine.Resume(ctx, &f.Feed, token)
-		}
-		for err == nil && f.left > 0 {
-			err = sc.engine.CatchUp(ctx, &f.Feed, f.tell)
-			if err == nil && f.left > 0 {
-				err = sc.engine.CheckFeed(ctx, &f.Feed)
-			}
-		}
-		if err != nil {
+		if err := sc.follow(ctx, after, filters, yield); err != nil {
 			yield(Change{}, sc.followError(err))
 		}
 	}
 }
 
-// A feed is to a scope's changes what a stream is to records.
+// follow yields changes until the loop ends, or there is an error for the caller to yield.
+func (sc *Scope) follow(ctx context.Context, after Token, filters []Filter, yield func(Change, error) bool) error {
+	if sc.err != nil {
+		return sc.err
+	}
+	sel, err := selectionOf(filters, messageFilters|deletionsFilter)
+	if err != nil {
+		return err
+	}
+	token, err := query.ParseToken(string(after), sc.engine.ID())
+	if err != nil {
+		return err
+	}
+	// The context is not pinned to one history, since the token says whether the feed can go on in the next.
+	ctx = query.BarrierOnce(ctx)
+	f := feed{Scope: sc, ctx: ctx, yield: yield, left: sel.limit, size: 1}
+	f.Feed = query.Feed{Scope: sc.prefix, Filter: sel.Filter, Deletions: sel.deletions}
+	if err := sc.engine.Resume(ctx, &f.Feed, token); err != nil {
+		return err
+	}
+	for f.left > 0 {
+		if err := sc.engine.CatchUp(ctx, &f.Feed, f.yieldPage); err != nil {
+			return err
+		}
+		if f.left == 0 {
+			break
+		}
+		if err := sc.engine.CheckFeed(ctx, &f.Feed); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// A feed yields a scope's changes to the application's loop, a page at a time.
 type feed struct {
 	*Scope
 	Feed  query.Feed
@@ -159,9 +186,9 @@ type feed struct {
 	size  int // of the next page
 }
 
-// tell yields one page, and reports whether the loop goes on. It keeps nothing, since most followers
+// yieldPage yields one page, and reports whether the loop goes on. It keeps nothing, since most followers
 // spend most of their time waiting.
-func (f *feed) tell() bool {
+func (f *feed) yieldPage() bool {
 	var page []Change
 	var a arena
 	err := f.engine.Changes(f.ctx, &f.Feed, func(c *query.Change) bool {
@@ -174,7 +201,8 @@ func (f *feed) tell() bool {
 			err = ended
 			break
 		}
-		if f.left--; !f.yield(page[i], nil) {
+		f.left--
+		if !f.yield(page[i], nil) {
 			f.left = 0
 		}
 	}
@@ -196,4 +224,104 @@ func (f *feed) changeOf(from *query.Change, a *arena) Change {
 		c.Deleted = append(c.Deleted, OffsetRange{Offset(r.From), Offset(r.To - 1)})
 	}
 	return c
+}
+
+// A Delivery is one attempt at a message. It is the handler's to keep.
+type Delivery struct {
+	Record
+	// Attempt counts from 1, across restarts. An attempt that a stop cuts short does not count, nor does
+	// one that a crash does, unless the message was in flight at the crash before that too.
+	Attempt int
+	// Missed is how many offsets before this message were trimmed before the group came to them.
+	Missed int64
+	// Output starts empty. If the handler succeeds, it is stored in one batch with the group's cursor,
+	// and so exactly once. If the store refuses it, the attempt has failed. If it is a duplicate by
+	// [Batch.SetDedupeKey], the cursor moves on without it.
+	Output Batch
+}
+
+// GroupOptions say how a consumer group works. A field that is zero takes its default.
+type GroupOptions struct {
+	_ [0]func() // not comparable, so that any kind of field can be added
+
+	// Workers is how many handlers may run at once, each in a different queue. The default is 16.
+	Workers int
+	// MaxAttempts is how often a message may fail before it goes to the dead-letter topic. The
+	// default is 10, and a negative number means for ever.
+	MaxAttempts int
+	// Backoff is the wait after the first failure, one second by default. It doubles with each
+	// further one up to MaxBackoff, by default five minutes or Backoff if that is longer.
+	Backoff, MaxBackoff time.Duration
+	// DeadLetterTopic gets a copy of each message that has failed for good, in a queue of the same name.
+	// The default is the group's name and ".dead-letters". The group never consumes this topic.
+	// docs/messaging.md lists the headers that the copy gains.
+	DeadLetterTopic string
+	// IncludeDeadLetters gives a group on a [Store.TopicPrefix] the dead letters of other groups that lie
+	// under the prefix. By default it passes over them. A group on a [Store.Topic] always gets them.
+	IncludeDeadLetters bool
+}
+
+// config fills in the defaults, and checks the options and the group's name.
+func (o GroupOptions) config(group string, scope commitlog.QueueName) (consumer.Config, error) {
+	isPrefix := scope.Topic() == string(scope)
+	c := consumer.Config{
+		Group:            group,
+		Scope:            scope,
+		Workers:          cmp.Or(o.Workers, 16),
+		MaxAttempts:      cmp.Or(o.MaxAttempts, 10),
+		Backoff:          cmp.Or(o.Backoff, time.Second),
+		MaxBackoff:       cmp.Or(o.MaxBackoff, max(5*time.Minute, o.Backoff)),
+		DeadLetterTopic:  cmp.Or(o.DeadLetterTopic, group+deadletter.TopicSuffix),
+		SkipsDeadLetters: isPrefix && !o.IncludeDeadLetters,
+	}
+	switch {
+	case o.Workers < 0 || o.Backoff < 0 || o.MaxBackoff < 0:
+		return c, errs.Invalidf("Workers, Backoff and MaxBackoff cannot be negative")
+	case scope == commitlog.JoinName(c.DeadLetterTopic, ""):
+		return c, errs.Invalidf("group %q cannot consume its own dead-letter topic", group)
+	}
+	if err := limits.Name("group", group); err != nil {
+		return c, err
+	}
+	return c, limits.Name("dead-letter topic", c.DeadLetterTopic)
+}
+
+// Consume runs a consumer group: it gives handle every message in the scope that lies past the group's
+// cursors, and commits them. A queue without a cursor starts at its first message. Each queue is
+// handled in order, by one worker at a time, and an idle queue costs nothing.
+//
+// Delivery is at least once: a crash repeats up to 256 messages of each queue that was being handled.
+// If handle fails, panics or ends its goroutine, that queue waits and tries the message again, while the
+// others go on. After its last attempt, or an error that matches [ErrPermanent], the message goes to the
+// dead-letter topic.
+//
+// After a crash, the messages that were in flight go one at a time, while the store's other handlers
+// wait, and each attempt is counted before it starts. So a message that kills the process goes to the
+// dead-letter topic too.
+//
+// Consume runs until ctx ends or [Store.Close] is called. Then the handlers' context ends; Consume waits
+// for them, commits what has succeeded, and returns the context's error or [ErrClosed]. So a handler
+// must not call Close. A group that is running in an overlapping scope is refused with [ErrConflict].
+func (sc *Scope) Consume(
+	ctx context.Context, group string, opts GroupOptions, handle func(context.Context, *Delivery) error,
+) error {
+	if sc.err != nil {
+		return sc.err
+	}
+	c, err := opts.config(group, sc.prefix)
+	if err != nil {
+		return err
+	}
+	if handle == nil {
+		return errs.Invalidf("the handler is nil")
+	}
+	c.Handler = func(ctx context.Context, from consumer.Delivery) (*command.Command, error) {
+		d := &Delivery{Attempt: from.Attempt, Missed: from.Missed}
+		d.borrow(from.Message)
+		if err := handle(ctx, d); err != nil {
+			return nil, err
+		}
+		return &d.Output.command, d.Output.checkFor(sc.engine)
+	}
+	return consumer.Run(ctx, sc.engine, c)
 }

@@ -16,7 +16,11 @@ const (
 	SourceTopic   SettingSource = "topic"   // set for this topic
 )
 
-var sources = [...]SettingSource{settings.BuiltIn: SourceDefault, settings.Store: SourceStore, settings.Topic: SourceTopic}
+var sources = [...]SettingSource{
+	settings.BuiltIn: SourceDefault,
+	settings.Store:   SourceStore,
+	settings.Topic:   SourceTopic,
+}
 
 // A Setting is a value in force.
 type Setting struct {
@@ -49,7 +53,11 @@ func (s *Store) Settings(ctx context.Context, topic string) ([]Setting, error) {
 	}
 	list := make([]Setting, len(all))
 	for i, setting := range all {
-		list[i] = Setting{Name: setting.ID.String(), Value: setting.ID.Format(setting.Value), Source: sources[setting.Source]}
+		list[i] = Setting{
+			Name:   setting.ID.String(),
+			Value:  setting.ID.Format(setting.Value),
+			Source: sources[setting.Source],
+		}
 	}
 	return list, nil
 }

@@ -1,7 +1,6 @@
 package braid
 
 import (
-	"cmp"
 	"context"
 	"iter"
 	"time"
@@ -13,70 +12,6 @@ import (
 	"github.com/braidlog/braid/internal/limits"
 	"github.com/braidlog/braid/internal/view/pending"
 )
-
-// A ScheduledMessage waits to join its queue: see [DeliverAt]. Its Time is zero unless it was given one.
-type ScheduledMessage struct {
-	Message
-	Topic, Queue        string
-	ID                  ID // for [Store.CancelScheduled]
-	StoredAt, DeliverAt time.Time
-}
-
-// Scheduled yields the messages that are scheduled for a topic or, if that is empty, for any, in the
-// order in which they will be released. It takes the filters of a read.
-func (s *Store) Scheduled(ctx context.Context, topic string, filters ...Filter) iter.Seq2[ScheduledMessage, error] {
-	scope, err := topicOrAll(topic)
-	return (&Queue{s.engine(), scope, err}).Scheduled(ctx, filters...)
-}
-
-// Scheduled is [Store.Scheduled] for this queue alone. It passes over what is scheduled for others, at
-// about 10 ms a million.
-func (q *Queue) Scheduled(ctx context.Context, filters ...Filter) iter.Seq2[ScheduledMessage, error] {
-	return listing(filters, messageFilters, func(s *selection, visit func(ScheduledMessage, error) bool) error {
-		if q.err != nil {
-			return q.err
-		}
-		return eachPending(ctx, q.engine, query.Due{For: q.name, Filter: s.Filter}, scheduledOf, visit)
-	})
-}
-
-func scheduledOf(held *commitlog.Record) ScheduledMessage {
-	r, envelope := owned(held), pending.EnvelopeOf(held)
-	m := ScheduledMessage{Message: r.Message, ID: scheduledID(envelope.Queue, held.Offset, held.StoredAt), StoredAt: r.StoredAt, DeliverAt: envelope.Due.Std()}
-	if m.Topic, m.Queue = envelope.Queue.Split(); !held.OwnTime {
-		m.Time = time.Time{}
-	}
-	return m
-}
-
-// eachPending describes pending records a page at a time, and visits them with nothing pinned.
-func eachPending[T any](ctx context.Context, e *engine.Engine, d query.Due, describe func(*commitlog.Record) T, visit func(T, error) bool) (err error) {
-	for size := 1; err == nil && !d.Done(); size = min(pageGrowth*size, maxPageRecords) {
-		var page []T
-		bytes := 0
-		err = e.Due(ctx, &d, func(held *commitlog.Record) bool {
-			page, bytes = append(page, describe(held)), bytes+int(held.Size)
-			return len(page) < size && bytes < maxPageBytes
-		})
-		for _, item := range page {
-			if !visit(item, nil) {
-				return nil
-			}
-		}
-	}
-	return err
-}
-
-// CancelScheduled takes back a scheduled message, by the ID of its receipt. It fails with [ErrNotFound] if the
-// message has been released or cancelled.
-func (s *Store) CancelScheduled(ctx context.Context, id ID) error {
-	r, err := s.engine().Releaser(ctx)
-	parsed, invalid := query.ParseID(string(id))
-	if err = cmp.Or(err, invalid); err != nil {
-		return err
-	}
-	return r.Cancel(ctx, parsed)
-}
 
 // A Transaction is a batch that has been prepared, and neither committed nor aborted.
 type Transaction struct {
@@ -93,12 +28,14 @@ type Transaction struct {
 // dedupe.window.ms. A commit must not fail, so the batch cannot hold an [ExpectNext], nor have a dedupe
 // key of its own; those of its messages are checked at the commit, and a cursor's [End] is the end then.
 func (s *Store) Prepare(ctx context.Context, name string, b *Batch, timeout time.Duration) error {
-	err := cmp.Or(limits.Name("transaction", name), b.checkFor(s.engine()))
-	if err == nil && timeout <= 0 {
-		err = errs.Invalidf("the timeout %v is not positive", timeout)
-	}
-	if err != nil {
+	if err := limits.Name("transaction", name); err != nil {
 		return err
+	}
+	if err := b.checkFor(s.engine()); err != nil {
+		return err
+	}
+	if timeout <= 0 {
+		return errs.Invalidf("the timeout %v is not positive", timeout)
 	}
 	return s.engine().Prepare(ctx, b.command, name, timeout)
 }
@@ -111,7 +48,10 @@ func (s *Store) Prepare(ctx context.Context, name string, b *Batch, timeout time
 // stored, and its receipt has [Receipt.Deleted] set.
 func (s *Store) Commit(ctx context.Context, name string) ([]Receipt, error) {
 	r, err := s.engine().Releaser(ctx)
-	if err = cmp.Or(err, limits.Name("transaction", name)); err != nil {
+	if err != nil {
+		return nil, err
+	}
+	if err := limits.Name("transaction", name); err != nil {
 		return nil, err
 	}
 	return receiptsOf(r.Commit(ctx, name))
@@ -121,7 +61,10 @@ func (s *Store) Commit(ctx context.Context, name string) ([]Receipt, error) {
 // [ErrConflict] if the transaction was committed, and with [ErrNotFound] if the name is not known.
 func (s *Store) Abort(ctx context.Context, name string) error {
 	r, err := s.engine().Releaser(ctx)
-	if err = cmp.Or(err, limits.Name("transaction", name)); err != nil {
+	if err != nil {
+		return err
+	}
+	if err := limits.Name("transaction", name); err != nil {
 		return err
 	}
 	return r.Abort(ctx, name)

@@ -1,0 +1,94 @@
+package braid
+
+import (
+	"context"
+	"iter"
+	"time"
+
+	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/engine"
+	"github.com/braidlog/braid/internal/engine/query"
+	"github.com/braidlog/braid/internal/view/pending"
+)
+
+// A ScheduledMessage waits to join its queue: see [DeliverAt]. Its Time is zero unless it was given one.
+type ScheduledMessage struct {
+	Message
+	Topic, Queue        string
+	ID                  ID // for [Store.CancelScheduled]
+	StoredAt, DeliverAt time.Time
+}
+
+// Scheduled yields the messages that are scheduled for a topic or, if that is empty, for any, in the
+// order in which they will be released. It takes the filters of a read.
+func (s *Store) Scheduled(ctx context.Context, topic string, filters ...Filter) iter.Seq2[ScheduledMessage, error] {
+	scope, err := topicOrAll(topic)
+	return (&Queue{s.engine(), scope, err}).Scheduled(ctx, filters...)
+}
+
+// Scheduled is [Store.Scheduled] for this queue alone. It passes over what is scheduled for others, at
+// about 10 ms a million.
+func (q *Queue) Scheduled(ctx context.Context, filters ...Filter) iter.Seq2[ScheduledMessage, error] {
+	return listing(filters, messageFilters, func(s *selection, visit func(ScheduledMessage, error) bool) error {
+		if q.err != nil {
+			return q.err
+		}
+		return eachPending(ctx, q.engine, query.Due{For: q.name, Filter: s.Filter}, scheduledOf, visit)
+	})
+}
+
+// scheduledOf describes a scheduled record, in bytes of its own.
+func scheduledOf(held *commitlog.Record) ScheduledMessage {
+	r := owned(held)
+	envelope := pending.EnvelopeOf(held)
+	m := ScheduledMessage{
+		Message:   r.Message,
+		ID:        scheduledID(envelope.Queue, held.Offset, held.StoredAt),
+		StoredAt:  r.StoredAt,
+		DeliverAt: envelope.Due.Std(),
+	}
+	m.Topic, m.Queue = envelope.Queue.Split()
+	if !held.OwnTime {
+		m.Time = time.Time{}
+	}
+	return m
+}
+
+// eachPending describes pending records a page at a time, and visits them with nothing pinned.
+func eachPending[T any](
+	ctx context.Context, e *engine.Engine, d query.Due, describe func(*commitlog.Record) T, visit func(T, error) bool,
+) error {
+	for size := 1; !d.Done(); size = min(pageGrowth*size, maxPageRecords) {
+		var page []T
+		bytes := 0
+		err := e.Due(ctx, &d, func(held *commitlog.Record) bool {
+			page = append(page, describe(held))
+			bytes += int(held.Size)
+			return len(page) < size && bytes < maxPageBytes
+		})
+		// What was read before an error is still good.
+		for _, item := range page {
+			if !visit(item, nil) {
+				return nil
+			}
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// CancelScheduled takes back a scheduled message, by the ID of its receipt. It fails with [ErrNotFound] if the
+// message has been released or cancelled.
+func (s *Store) CancelScheduled(ctx context.Context, id ID) error {
+	r, err := s.engine().Releaser(ctx)
+	if err != nil {
+		return err
+	}
+	parsed, err := query.ParseID(string(id))
+	if err != nil {
+		return err
+	}
+	return r.Cancel(ctx, parsed)
+}
