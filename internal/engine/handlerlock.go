@@ -7,8 +7,8 @@ import (
 )
 
 // A HandlerLock is a readers-writer lock over the handlers of all of a store's consumer groups. Handlers
-// normally share it. One that may kill the process holds it alone, so that the death can be put down to
-// its message. Unlike sync.RWMutex, it lets waits end, and the holder go from alone to shared.
+// normally share it. One that may kill the process holds it alone, so that a death can be attributed to
+// its message. Unlike with sync.RWMutex, a wait can time out or be cancelled, and a hold can go from alone to shared.
 type HandlerLock struct {
 	// entry holds a token while someone enters, or is alone. Those who wait for it are served in order.
 	entry   chan struct{}

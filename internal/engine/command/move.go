@@ -33,14 +33,20 @@ func (c *Command) AddGuardedMove(id cursors.ID, to cursors.Value, g Guard) {
 	}
 	r := Move(id, to)
 	r.Body = cursors.Value{Retry: to.Retry, Claim: to.Claim}.Body()
-	r.Envelope = wire.Buffer(nil).Int(int64(g.From.Offset)).Int(int64(g.From.Attempts)).Int(int64(g.From.Holder)).Int(int64(g.Message))
+	from := wire.Buffer(nil).Int(int64(g.From.Offset)).Int(int64(g.From.Attempts)).Int(int64(g.From.Holder))
+	r.Envelope = from.Int(int64(g.Message))
 	c.Add(r, WriteOptions{})
 }
 
+// guardOf decodes the guard in a move's envelope.
 func guardOf(move *commitlog.Record) Guard {
 	r := wire.Read(move.Envelope)
-	from := cursors.State{Offset: commitlog.Offset(r.Int()), Attempts: int(r.Int()), Holder: cursors.Holder(r.Int())}
-	return Guard{From: from, Message: commitlog.Offset(r.Int())}
+	var g Guard
+	g.From.Offset = commitlog.Offset(r.Int())
+	g.From.Attempts = int(r.Int())
+	g.From.Holder = cursors.Holder(r.Int())
+	g.Message = commitlog.Offset(r.Int())
+	return g
 }
 
 // IsAdvance reports whether a cursor got its value from a forward-only move while a reader held it. A reader stores
@@ -52,7 +58,8 @@ func IsAdvance(v cursors.Value) bool { return v.Holder == cursors.Loop && v.Unti
 func (b *Batch) move(r *commitlog.Record, t *WriteOptions) (err error) {
 	id := cursors.ID{Group: string(r.Key), Queue: r.Queue}
 	to := cursors.ValueOf(r.Body)
-	if to.Offset, err = b.target(r, 0); err != nil {
+	to.Offset, err = b.target(r, 0)
+	if err != nil {
 		return err
 	}
 	from, err := b.cursorState(id)
@@ -118,8 +125,13 @@ func (b *Batch) target(r *commitlog.Record, added commitlog.Offset) (commitlog.O
 		return state.Start, err
 	}
 	next, err := b.nextOf(r.Queue)
-	if next += added; err == nil && r.Offset > next && r.Offset != commitlog.EndOffset && !b.owed {
-		return 0, errs.Invalidf("the offset %d lies past the end of %s, whose next is %d", r.Offset, describe(r.Queue), next)
+	if err != nil {
+		return 0, err
 	}
-	return min(r.Offset, next), err
+	next += added
+	if r.Offset > next && r.Offset != commitlog.EndOffset && !b.owed {
+		return 0, errs.Invalidf("the offset %d lies past the end of %s, whose next is %d",
+			r.Offset, describe(r.Queue), next)
+	}
+	return min(r.Offset, next), nil
 }

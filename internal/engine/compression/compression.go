@@ -29,7 +29,8 @@ func New() *Codec {
 	return &Codec{
 		encoder: sync.OnceValues(func() (*zstd.Encoder, error) {
 			// The record's own checksum covers the frame.
-			return zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderCRC(false), zstd.WithWindowSize(1<<20))
+			return zstd.NewWriter(nil,
+				zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderCRC(false), zstd.WithWindowSize(1<<20))
 		}),
 		decoder: sync.OnceValues(func() (*zstd.Decoder, error) {
 			return zstd.NewReader(nil, zstd.WithDecoderMaxMemory(limits.MessageBytes), zstd.WithDecoderConcurrency(0))
@@ -37,7 +38,7 @@ func New() *Codec {
 	}
 }
 
-// Compress returns a body's frame, or nil if that would not pay.
+// Compress returns a body's frame, or nil if the body is too short or shrinks too little.
 func (c *Codec) Compress(body []byte) ([]byte, error) {
 	if len(body) < leastBytes {
 		return nil, nil

@@ -13,7 +13,7 @@ import (
 // causeBytes bounds the text of a failure.
 const causeBytes = 1024
 
-// ErrPermanent is a handler's way to say that no further attempt would help.
+// ErrPermanent is wrapped by a handler to say that no further attempt would help.
 var ErrPermanent = errors.New("permanent failure")
 
 // A failure is why an attempt has failed. It holds none of the application's values, since any method of
@@ -48,7 +48,8 @@ func ignorePanic(fn func()) {
 	fn()
 }
 
-// callHandler turns a panic into a failure, or one bad message would stop the program.
+// callHandler gives the handler one delivery, and returns its output or its failure. A panic is logged and becomes
+// a failure, so that one bad message cannot stop the program.
 func (t *turn) callHandler(d Delivery) (output *command.Command, f *failure) {
 	f = &failure{cause: "panic: nil"} // which recover does not report under GODEBUG=panicnil=1
 	defer func() {
@@ -58,7 +59,8 @@ func (t *turn) callHandler(d Delivery) (output *command.Command, f *failure) {
 		}
 		text := textOf(cause)
 		topic, queue := t.id.Queue.Split()
-		t.store.Logger().Error("a handler has panicked", "group", t.Group, "topic", topic, "queue", queue, "offset", t.current,
+		t.store.Logger().Error("a handler has panicked",
+			"group", t.Group, "topic", topic, "queue", queue, "offset", t.current,
 			"panic", text, "stack", string(debug.Stack()))
 		f.cause = textOf("panic: " + text)
 	}()
@@ -69,8 +71,9 @@ func (t *turn) callHandler(d Delivery) (output *command.Command, f *failure) {
 	return output, nil
 }
 
-// returns runs fn in a goroutine of its own. It reports false if runtime.Goexit has ended that.
-func returns(fn func()) bool {
+// runDetached runs fn in a goroutine of its own and waits for it. It reports false if fn ended that goroutine with
+// runtime.Goexit, which would otherwise have ended the worker.
+func runDetached(fn func()) bool {
 	returned := make(chan bool, 1)
 	go func() {
 		defer close(returned)

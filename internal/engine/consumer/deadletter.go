@@ -11,18 +11,19 @@ import (
 	"github.com/braidlog/braid/internal/view/settings"
 )
 
-// giveUp copies a message to the dead-letter topic, and moves the cursor past it. It copies what is in the
+// deadLetter copies a message to the dead-letter topic, and moves the cursor past it. It copies what is in the
 // store, since the handler may have changed its own. If the message has died meanwhile, it fails with
 // command.ErrOutdated.
-func (t *turn) giveUp(offset commitlog.Offset, attempts int, cause string) error {
+func (t *turn) deadLetter(offset commitlog.Offset, attempts int, cause string) error {
 	ctx := context.WithoutCancel(t.ctx)
-	compacted, err := t.readyDeadLetters(ctx)
+	compacted, err := t.prepareDeadLetterTopic(ctx)
 	if err != nil {
 		return err
 	}
 	why := deadletter.Failure{Group: t.Group, Destination: t.DeadLetterTopic, Attempts: attempts, Cause: cause}
 	var c command.Command
-	err = t.store.Read(ctx, &query.Range{Queue: t.id.Queue, From: offset, To: offset + 1, Expect: 1}, func(m *commitlog.Record) bool {
+	r := query.Range{Queue: t.id.Queue, From: offset, To: offset + 1, Expect: 1}
+	err = t.store.Read(ctx, &r, func(m *commitlog.Record) bool {
 		if deadletter.Cycles(m, t.Group) {
 			return false
 		}
@@ -36,22 +37,24 @@ func (t *turn) giveUp(offset commitlog.Offset, attempts int, cause string) error
 	if err != nil {
 		return err
 	}
-	next := t.past(offset)
+	next := t.cursorPast(offset)
 	if err := t.commit(&c, next, offset); err != nil {
 		return err
 	}
-	t.settled = next
+	t.desired = next
 	return nil
 }
 
-// readyDeadLetters keeps a store's default of compaction off the dead-letter topic, where one failure
-// would supersede another. It reports whether the topic is compacted by a setting of its own.
-func (t *turn) readyDeadLetters(ctx context.Context) (compacted bool, err error) {
+// prepareDeadLetterTopic switches compaction off for the dead-letter topic if it is only the store's default, since
+// one dead letter would supersede another with the same key. It reports whether the topic stays compacted, by a
+// setting of its own.
+func (t *turn) prepareDeadLetterTopic(ctx context.Context) (compacted bool, err error) {
 	all, err := t.store.Settings(ctx, t.DeadLetterTopic)
 	if err != nil {
 		return false, err
 	}
-	if policy := all[settings.CleanupPolicy]; policy.Value == settings.Delete || policy.Source == settings.Topic {
+	policy := all[settings.CleanupPolicy]
+	if policy.Value == settings.Delete || policy.Source == settings.Topic {
 		return policy.Value != settings.Delete, nil
 	}
 	id := settings.CleanupPolicy

@@ -14,8 +14,8 @@ import (
 // commitEvery is how many messages FollowCursor lets pass between commits.
 const commitEvery = 256
 
-// A Loop gives the application all that is in a range, and reports whether that takes more. It calls
-// handled for each message that the application has gone on from, and stops at its error.
+// A Loop gives the application every message in a range, and reports whether the application wants more. It calls
+// handled after each message that the application has finished with, and stops if that returns an error.
 type Loop func(ctx context.Context, r *query.Range, handled func(commitlog.Offset) error) (more bool, err error)
 
 // Follow feeds a loop with a queue's messages from the start of a range on, and with each as it is
@@ -23,13 +23,16 @@ type Loop func(ctx context.Context, r *query.Range, handled func(commitlog.Offse
 func Follow(ctx context.Context, store *engine.Engine, r query.Range, loop Loop) error {
 	ctx = store.Once(ctx)
 	for {
-		known, err := takeKnown(ctx, store, &r)
+		available, err := takeAvailable(ctx, store, &r)
 		if err != nil {
 			return err
 		}
-		more, err := loop(ctx, &known, func(commitlog.Offset) error { return nil })
-		if !more || err != nil {
+		more, err := loop(ctx, &available, func(commitlog.Offset) error { return nil })
+		if err != nil {
 			return err
+		}
+		if !more {
+			return nil
 		}
 		if err := store.Await(ctx, r.Queue, r.From); err != nil {
 			return err
@@ -37,28 +40,32 @@ func Follow(ctx context.Context, store *engine.Engine, r query.Range, loop Loop)
 	}
 }
 
-// takeKnown returns the part of a range that its queue has by now, and moves the range past that.
-func takeKnown(ctx context.Context, store *engine.Engine, r *query.Range) (query.Range, error) {
+// takeAvailable returns the part of a range that its queue has by now, and moves the range past that.
+func takeAvailable(ctx context.Context, store *engine.Engine, r *query.Range) (query.Range, error) {
 	end, err := store.Next(ctx, r.Queue)
 	if err != nil {
 		return query.Range{}, err
 	}
-	known := *r
-	known.To = end
+	available := *r
+	available.To = end
 	r.From = max(r.From, end)
 	r.Exact = true
-	return known, nil
+	return available, nil
 }
 
-// FollowCursor is Follow from a group's cursor, which it commits. If the application moves the cursor, the
-// next message comes from there.
+// FollowCursor feeds a loop with a queue's messages from a group's cursor on, waits for new ones, and commits the
+// cursor as the loop proceeds. If the application resets the cursor, the next message comes from the new place.
 func FollowCursor(ctx context.Context, store *engine.Engine, group string, r query.Range, loop Loop) error {
 	if err := store.Writable(ctx); err != nil {
 		return err
 	}
 	ctx = store.Pin(ctx) // The commits name offsets that the reads have found.
 	for {
-		f := cursorFollower{store: store, id: cursors.ID{Group: group, Queue: r.Queue}, commitCtx: context.WithoutCancel(ctx)}
+		f := cursorFollower{
+			store:     store,
+			id:        cursors.ID{Group: group, Queue: r.Queue},
+			commitCtx: context.WithoutCancel(ctx),
+		}
 		err := f.run(store.Once(ctx), r, loop)
 		if !errors.Is(err, command.ErrMoved) {
 			return err
@@ -88,7 +95,8 @@ type cursorFollower struct {
 	ended  bool             // the loop takes no more
 }
 
-// run fails with command.ErrMoved if the cursor has been reset.
+// run follows the queue from where the cursor stands, and commits when the loop ends. It fails with
+// command.ErrMoved if the cursor has been reset.
 func (f *cursorFollower) run(ctx context.Context, r query.Range, loop Loop) error {
 	f.ctx = ctx
 	f.watchCtx, f.stopWatch = f.store.UntilReset(ctx, f.id)
@@ -116,14 +124,15 @@ func (f *cursorFollower) run(ctx context.Context, r query.Range, loop Loop) erro
 	return commitErr
 }
 
-// feed is Follow with the commits that come before the last.
+// feed gives the loop the messages that the queue has, commits, and waits for more, until the loop ends. The caller
+// makes the last commit.
 func (f *cursorFollower) feed(ctx context.Context, r query.Range, loop Loop) error {
 	for {
-		known, err := takeKnown(ctx, f.store, &r)
+		available, err := takeAvailable(ctx, f.store, &r)
 		if err != nil {
 			return err
 		}
-		if !known.Done() {
+		if !available.Done() {
 			if err := f.claim(); err != nil {
 				return err
 			}
@@ -131,10 +140,13 @@ func (f *cursorFollower) feed(ctx context.Context, r query.Range, loop Loop) err
 		if err := f.checkReset(); err != nil {
 			return err
 		}
-		more, err := loop(ctx, &known, f.handled)
+		more, err := loop(ctx, &available, f.handled)
 		f.ended = !more
-		if f.ended || err != nil {
+		if err != nil {
 			return err
+		}
+		if f.ended {
+			return nil
 		}
 		f.next = r.From
 		if err := f.commit(); err != nil {
@@ -177,6 +189,8 @@ func (f *cursorFollower) checkReset() error {
 	return nil
 }
 
+// handled notes that the application has finished with a message, and commits from time to time. It fails with
+// command.ErrMoved if the cursor has been reset.
 func (f *cursorFollower) handled(offset commitlog.Offset) error {
 	f.next = offset + 1
 	if err := f.checkReset(); err != nil {
@@ -190,7 +204,8 @@ func (f *cursorFollower) handled(offset commitlog.Offset) error {
 	return nil
 }
 
-// refresh takes note of what other loops have committed. Any other change of the cursor is a reset.
+// refresh adopts what other loops have committed to the cursor. It fails with command.ErrMoved if the cursor has
+// been reset.
 func (f *cursorFollower) refresh() error {
 	row, err := f.store.CursorRow(f.commitCtx, f.id)
 	if err != nil {
@@ -206,7 +221,8 @@ func (f *cursorFollower) refresh() error {
 	return nil
 }
 
-// claim makes sure that a commit to where the cursor stands would change it, before the loop gets ahead.
+// claim stores the loop as the cursor's holder, before the loop gets ahead of the stored offset. Without that, a
+// reset to the stored offset would change nothing, and go unnoticed.
 func (f *cursorFollower) claim() error {
 	for f.stored.Offset != cursors.None && f.stored == (cursors.State{Offset: f.stored.Offset}) {
 		if err := f.tryMove(f.stored.Offset); err != nil {
@@ -219,10 +235,13 @@ func (f *cursorFollower) claim() error {
 // commit stores how far the loop has come, if that is past the cursor.
 func (f *cursorFollower) commit() error {
 	for f.next > max(f.stored.Offset, 0) {
-		if f.stored.Offset == cursors.None { // which a queue that has been deleted must not get back
+		if f.stored.Offset == cursors.None {
 			start, err := f.store.StartOf(f.commitCtx, f.id.Queue)
-			if f.next <= start || err != nil {
+			if err != nil {
 				return err
+			}
+			if f.next <= start {
+				return nil // The queue may have been deleted, and must not get a cursor back.
 			}
 		}
 		if err := f.tryMove(f.next); err != nil {

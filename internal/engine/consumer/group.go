@@ -1,9 +1,18 @@
-// Package consumer feeds the application as messages arrive: a loop that follows one queue, or a
-// consumer group inside the process.
+// Package consumer delivers messages to the application as they arrive, either to a loop that follows one queue
+// or to the handler of a consumer group.
 //
-// All that lasts of a group is in its cursors: where each queue stands, how often its next message has
-// failed, and which messages are in flight. Memory holds only the queues that have work. A worker takes
-// one of those for a turn, and there are workers only while there is work, so an idle queue costs nothing.
+// All durable state of a group is in its cursors: where each queue stands, how often its next message has failed,
+// and which messages are in flight. Memory holds only the queues that have work. A worker takes one of those for
+// a turn, in which it handles one page of messages. Workers exist only while there is work, so an idle queue costs
+// nothing.
+//
+// The invariants are:
+//   - A queue has at most one worker of a group at a time, so its messages are handled in order.
+//   - A handler's output, or a dead letter, is stored in one batch with the move of the cursor.
+//   - Every move that this package makes is conditional on the cursor's last known state, so it never overwrites
+//     a reset by the application.
+//   - The store calls a group's listener under its append lock, and the listener takes group.mu. So nothing calls
+//     the store while it holds group.mu.
 package consumer
 
 import (
@@ -45,11 +54,13 @@ type Config struct {
 	SkipsDeadLetters    bool // of other groups
 }
 
-// A slot is a queue that has work: it is waiting for a worker, has one, or is resting.
+// A slot is the state of a queue that has work. The queue is waiting for a worker, has one, or is waiting for its
+// next retry.
 type slot struct {
-	ready, busy bool
-	rest        *time.Timer
-	unwritten   unwritten // of the last turn
+	ready        bool         // it needs another turn
+	busy         bool         // it has a worker
+	timer        *time.Timer  // wakes it for a retry
+	failedCommit failedCommit // of the last turn
 
 	// Since the turn began:
 	moves   int              // of its cursor, the turn's own included
@@ -57,17 +68,18 @@ type slot struct {
 	dropped commitlog.Offset // the queue was deleted when this was its next offset
 }
 
+// A group is one call of Run. mu guards the fields that follow it.
 type group struct {
 	Config
 	store *engine.Engine
 
-	mu      sync.Mutex
-	ctx     context.Context // nil until the group runs
-	fail    context.CancelCauseFunc
-	slots   map[commitlog.QueueName]*slot
-	line    []commitlog.QueueName // ready and not busy, in order of arrival
-	workers int
-	working sync.WaitGroup
+	mu       sync.Mutex
+	ctx      context.Context // nil until the group runs
+	fail     context.CancelCauseFunc
+	slots    map[commitlog.QueueName]*slot
+	runQueue []commitlog.QueueName // ready and not busy, in order of arrival
+	workers  int
+	working  sync.WaitGroup
 	// skipped has the queues that have no cursor and start with dead letters, and where those end. A cursor
 	// there would hide them from the group if it asked for them later, and keep a deleted queue's name.
 	skipped map[commitlog.QueueName]commitlog.Offset
@@ -77,14 +89,9 @@ type group struct {
 // cause once every handler has returned, and what they finished has been committed.
 func Run(ctx context.Context, store *engine.Engine, c Config) error {
 	g := &group{Config: c, store: store, slots: map[commitlog.QueueName]*slot{}}
-	l := &watch.Listener{Group: c.Group, Scope: c.Scope, Appended: g.wake, Moved: g.moved, Marked: g.marked}
+	l := &watch.Listener{Group: c.Group, Scope: c.Scope, Appended: g.wake, Moved: g.onMove, Marked: g.onMark}
 	return store.RunGroup(ctx, l, func(running context.Context) error {
-		g.mu.Lock()
-		g.ctx, g.fail = context.WithCancelCause(running)
-		clear(g.slots) // of an earlier term as a cluster's leader
-		g.line = nil
-		g.skipped = map[commitlog.QueueName]commitlog.Offset{}
-		g.mu.Unlock()
+		g.start(running)
 		if err := g.findBacklog(); err != nil {
 			g.fail(err)
 		}
@@ -95,6 +102,17 @@ func Run(ctx context.Context, store *engine.Engine, c Config) error {
 		}
 		return context.Cause(g.ctx)
 	})
+}
+
+// start lets the group take work until ctx ends. In a cluster it is called each time the node becomes the leader,
+// so it forgets the state of the time before.
+func (g *group) start(ctx context.Context) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.ctx, g.fail = context.WithCancelCause(ctx)
+	clear(g.slots)
+	g.runQueue = nil
+	g.skipped = map[commitlog.QueueName]commitlog.Offset{}
 }
 
 // findBacklog wakes the queues that had work before the group began to listen.
@@ -111,14 +129,15 @@ func (g *group) findBacklog() error {
 	})
 }
 
-// wake notes that a queue may have work. The store calls it under its append lock.
+// wake notes that a queue may have work, and starts a worker if the group may have one more. The store calls it
+// under its append lock, so it must not block.
 func (g *group) wake(queue commitlog.QueueName) {
 	if queue.Topic() == g.DeadLetterTopic {
 		return
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.ctx == nil || g.ctx.Err() != nil { // findBacklog comes later, or nothing does
+	if g.ctx == nil || g.ctx.Err() != nil { // not yet started, so findBacklog will find it, or stopped
 		return
 	}
 	s := g.slots[queue]
@@ -127,7 +146,7 @@ func (g *group) wake(queue commitlog.QueueName) {
 		g.slots[queue] = s
 	}
 	if !s.ready && !s.busy {
-		g.line = append(g.line, queue)
+		g.runQueue = append(g.runQueue, queue)
 		if g.workers < g.Workers {
 			g.workers++
 			g.working.Go(g.work)
@@ -136,9 +155,9 @@ func (g *group) wake(queue commitlog.QueueName) {
 	s.ready = true
 }
 
-// moved notes that the group's cursor on a queue has moved. If the queue has a worker, that knows how
-// many of the moves are its own.
-func (g *group) moved(queue commitlog.QueueName) {
+// onMove notes that the group's cursor on a queue has moved. If the queue has a worker, it only counts the move,
+// since the worker knows how many moves are its own. The store calls it under its append lock.
+func (g *group) onMove(queue commitlog.QueueName) {
 	g.mu.Lock()
 	delete(g.skipped, queue)
 	s := g.slots[queue]
@@ -152,9 +171,10 @@ func (g *group) moved(queue commitlog.QueueName) {
 	}
 }
 
-// marked notes that some of a queue's messages have died. What its turn has read may be out of date, and
-// the message that it waits to try again may be among them.
-func (g *group) marked(mark *commitlog.Record) {
+// onMark notes that some of a queue's messages have died, and wakes the queue if it has work. The page that its
+// worker has read may be out of date, or the message that it waits to retry may be dead. The store calls it under
+// its append lock.
+func (g *group) onMark(mark *commitlog.Record) {
 	g.mu.Lock()
 	if mark.Kind == commitlog.KindDrop {
 		delete(g.skipped, mark.Queue)
@@ -169,6 +189,7 @@ func (g *group) marked(mark *commitlog.Record) {
 	}
 }
 
+// noteMark records which offsets a mark may have killed.
 func (s *slot) noteMark(mark *commitlog.Record) {
 	if mark.Kind == commitlog.KindDrop {
 		s.dropped = mark.Offset
@@ -186,6 +207,7 @@ func (g *group) skippedTo(queue commitlog.QueueName) commitlog.Offset {
 	return g.skipped[queue]
 }
 
+// noteSkipped remembers that a queue without a cursor holds only dead letters below an offset.
 func (g *group) noteSkipped(queue commitlog.QueueName, to commitlog.Offset) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -199,6 +221,7 @@ func (g *group) slotOf(queue commitlog.QueueName) slot {
 	return *g.slots[queue]
 }
 
+// work is a worker's goroutine. It runs turns until no queue is ready.
 func (g *group) work() {
 	for {
 		queue, found := g.take()
@@ -208,49 +231,56 @@ func (g *group) work() {
 		t := turn{group: g, id: cursors.ID{Group: g.Group, Queue: queue}}
 		err := t.run()
 		switch {
-		case err == nil || g.ctx.Err() != nil && errors.Is(err, g.ctx.Err()):
+		case err == nil:
+		case g.ctx.Err() != nil && errors.Is(err, g.ctx.Err()): // the group is stopping
 		case errors.Is(err, errs.WriteFailed), errors.Is(err, errs.Closed):
 			g.fail(err)
 		default: // a full disk or damage, which is no fault of the message's, nor of other queues
 			topic, name := queue.Split()
-			g.store.Logger().Error("a consumer group cannot get on in a queue", "group", g.Group, "topic", topic, "queue", name, "error", err)
-			t.again, t.rest = false, troubleRest
+			g.store.Logger().Error("a consumer group cannot get on in a queue",
+				"group", g.Group, "topic", topic, "queue", name, "error", err)
+			t.again = false
+			t.delay = storeErrorBackoff
 		}
-		g.giveBack(&t)
+		g.endTurn(&t)
 	}
 }
 
-// take returns the queue that has waited longest, or else ends the worker.
+// take removes the queue that has waited longest from the run queue, and gives it to the calling worker. If there
+// is none, or the group is stopping, it reports false, and the worker has to exit.
 func (g *group) take() (queue commitlog.QueueName, found bool) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if len(g.line) == 0 || g.ctx.Err() != nil {
-		g.workers, g.line = g.workers-1, nil
+	if len(g.runQueue) == 0 || g.ctx.Err() != nil {
+		g.workers--
+		g.runQueue = nil
 		return "", false
 	}
-	queue, g.line = g.line[0], g.line[1:]
+	queue = g.runQueue[0]
+	g.runQueue = g.runQueue[1:]
 	s := g.slots[queue]
-	if s.rest != nil {
-		s.rest.Stop()
+	if s.timer != nil {
+		s.timer.Stop()
 	}
-	*s = slot{busy: true, unwritten: s.unwritten}
+	*s = slot{busy: true, failedCommit: s.failedCommit}
 	return queue, true
 }
 
-// giveBack ends a turn. A queue with more to do goes to the end of the line.
-func (g *group) giveBack(t *turn) {
+// endTurn takes a queue back from its worker. A queue with more to do goes to the end of the run queue, one that
+// waits for a retry gets a timer, and an idle one is forgotten.
+func (g *group) endTurn(t *turn) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	queue := t.id.Queue
 	s := g.slots[queue]
 	s.busy = false
-	s.unwritten = t.unwritten
+	s.failedCommit = t.failedCommit
 	switch {
 	case s.ready || t.again || s.moves != t.moves:
 		s.ready = true
-		g.line = append(g.line, queue)
-	case t.rest > 0:
-		s.rest = time.AfterFunc(t.rest, func() { g.wake(queue) })
+		g.runQueue = append(g.runQueue, queue)
+	case t.delay > 0:
+		s.timer = time.AfterFunc(t.delay, func() { g.wake(queue) })
 	default:
 		delete(g.slots, queue)
 	}
@@ -264,8 +294,8 @@ func (g *group) stop() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	for _, s := range g.slots {
-		if s.rest != nil {
-			s.rest.Stop()
+		if s.timer != nil {
+			s.timer.Stop()
 		}
 	}
 }

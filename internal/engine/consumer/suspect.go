@@ -35,7 +35,7 @@ const (
 // timeout returns how long the turn's suspects wait for other handlers, and those for a suspect.
 func (t *turn) timeout() time.Duration {
 	const maxOverlaps = 10 // which comes to months
-	return isolationTimeout << (2 * min(t.settled.Overlaps, maxOverlaps))
+	return isolationTimeout << (2 * min(t.desired.Overlaps, maxOverlaps))
 }
 
 // enter takes the lock over the store's handlers, alone if the turn has suspects.
@@ -56,6 +56,7 @@ func (t *turn) share() {
 	}
 }
 
+// leave releases the lock over the store's handlers.
 func (t *turn) leave() {
 	t.store.Handlers().Leave() // first, so that the next suspect finds the lock free
 	t.share()
@@ -63,18 +64,19 @@ func (t *turn) leave() {
 
 // exhausted reports whether the process has died during the last attempt that the next message has.
 func (t *turn) exhausted() bool {
-	return t.settled.Cause == causeUnfinished && t.isLast(t.settled.Attempts)
+	return t.desired.Cause == causeUnfinished && t.isLast(t.desired.Attempts)
 }
 
 // recordAttempt stores an attempt at a suspect as a failure, before it starts.
 func (t *turn) recordAttempt(offset commitlog.Offset, attempt int) error {
-	to := cursors.Value{Offset: offset, Retry: t.retry(attempt, causeUnfinished), Claim: t.settled.Claim}
+	to := cursors.Value{Offset: offset, Retry: t.retry(attempt, causeUnfinished), Claim: t.desired.Claim}
 	return t.commit(nil, to, offset)
 }
 
-// overlapped returns the cursor of a suspect that runs beside other handlers.
+// overlapped returns the desired cursor with one more overlap counted, for a suspect that runs beside other
+// handlers.
 func (t *turn) overlapped() cursors.Value {
-	v := t.settled
+	v := t.desired
 	v.Overlaps++
 	return v
 }

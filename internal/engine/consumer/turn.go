@@ -19,8 +19,8 @@ const (
 	turnMessages = 256
 	turnBytes    = 1 << 20
 	turnTime     = 100 * time.Millisecond
-	// troubleRest is how long a queue waits after the store has failed it.
-	troubleRest = 5 * time.Second
+	// storeErrorBackoff is how long a queue waits after an error of the store, such as a full disk.
+	storeErrorBackoff = 5 * time.Second
 )
 
 // A turn is one worker's time with one queue. It reads a page of messages, claims them in the cursor,
@@ -29,9 +29,9 @@ type turn struct {
 	*group
 	id cursors.ID
 
-	// stored is the cursor in the store, and settled is what it has to be if the turn ends now. They differ
+	// stored is the cursor in the store, and desired is what it has to be if the turn ends now. They differ
 	// by the successes since the last commit, the turn's claim, and an attempt that was recorded ahead.
-	stored, settled cursors.Value
+	stored, desired cursors.Value
 	moves           int // that the turn has made of the cursor
 
 	page    []commitlog.Record
@@ -45,17 +45,19 @@ type turn struct {
 	began      time.Time     // when the first message was handed over
 	handling   time.Duration // how long the handler has taken over suspects
 
-	again     bool          // the queue may have more work at once
-	rest      time.Duration // or has after so long
-	unwritten unwritten
+	again        bool          // the queue may have more work at once
+	delay        time.Duration // or has after so long
+	failedCommit failedCommit
 }
 
-// unwritten is a last commit that has failed, as it does on a full disk. The next turn makes up for it, so
-// that it does not take what was left in the cursor for the trace of a crash.
-type unwritten struct{ stored, settled cursors.Value }
+// A failedCommit is the last commit of a turn, if that has failed, as it does on a full disk. The next turn starts
+// from the desired value, so that it does not mistake the claim in the stored one for the trace of a crash.
+type failedCommit struct{ stored, desired cursors.Value }
 
+// run carries out the turn. It holds the store's handler lock from before the first handler until after the last
+// commit.
 func (t *turn) run() error {
-	t.unwritten = t.slotOf(t.id.Queue).unwritten
+	t.failedCommit = t.slotOf(t.id.Queue).failedCommit
 	if err := t.read(); err != nil {
 		return err
 	}
@@ -69,7 +71,7 @@ func (t *turn) run() error {
 	defer t.leave()
 	t.again = true
 	var err error
-	if !returns(func() { err = t.deliverPage() }) {
+	if !runDetached(func() { err = t.deliverPage() }) {
 		err = t.fail(&failure{cause: "the handler has ended its goroutine"})
 	}
 	finishErr := t.finish()
@@ -80,15 +82,16 @@ func (t *turn) run() error {
 	return finishErr
 }
 
-// read finds the messages that are next, which are none while the first of them has to wait.
+// read fills the page with the queue's next messages, and decides whether they are suspects. It leaves the page
+// empty, and sets t.delay, while the first message waits for its retry.
 func (t *turn) read() error {
 	if err := t.readCursor(); err != nil {
 		return err
 	}
 	// A wait that is longer than any backoff is the clock's error.
-	wait := time.Duration(t.settled.At - t.store.Now())
-	if t.settled.Attempts > 0 && wait > 0 && wait <= t.MaxBackoff && !t.exhausted() {
-		t.rest = wait
+	wait := time.Duration(t.desired.At - t.store.Now())
+	if t.desired.Attempts > 0 && wait > 0 && wait <= t.MaxBackoff && !t.exhausted() {
+		t.delay = wait
 		return nil
 	}
 	if err := t.readPage(); err != nil {
@@ -96,17 +99,18 @@ func (t *turn) read() error {
 	}
 	if len(t.page) > 0 {
 		t.first = t.page[0].Offset
-		t.suspects = t.settled.Holder == cursors.Worker && t.first < t.settled.Until
+		t.suspects = t.desired.Holder == cursors.Worker && t.first < t.desired.Until
 	}
-	if len(t.page) == 0 || t.first != t.settled.Offset {
-		t.settled.Retry = cursors.Retry{}
+	if len(t.page) == 0 || t.first != t.desired.Offset {
+		t.desired.Retry = cursors.Retry{}
 	}
-	if t.settled.Holder == cursors.Worker && !t.suspects {
-		t.settled.Claim = cursors.Claim{}
+	if t.desired.Holder == cursors.Worker && !t.suspects {
+		t.desired.Claim = cursors.Claim{}
 	}
 	return nil
 }
 
+// readCursor sets the stored and the desired cursor from the store.
 func (t *turn) readCursor() error {
 	if err := t.store.WaitVisible(t.ctx); err != nil { // what woke the queue may not be visible yet
 		return err
@@ -116,24 +120,26 @@ func (t *turn) readCursor() error {
 		return err
 	}
 	t.stored = c.Value
-	if c.Value == t.unwritten.stored {
-		c.Value = t.unwritten.settled
+	if c.Value == t.failedCommit.stored {
+		c.Value = t.failedCommit.desired
 	}
-	t.settled = c.Value
-	t.settled.Retry, err = t.store.RetryOf(t.ctx, c)
+	t.desired = c.Value
+	t.desired.Retry, err = t.store.RetryOf(t.ctx, c)
 	return err
 }
 
+// readPage reads the messages from the cursor on, up to the limits of a turn. It leaves out dead letters if the
+// group skips those.
 func (t *turn) readPage() error {
 	start, err := t.store.StartOf(t.ctx, t.id.Queue)
 	if err != nil {
 		return err
 	}
-	r := query.Range{Queue: t.id.Queue, From: max(t.settled.Offset, start), To: commitlog.EndOffset, Exact: true}
-	if t.settled.Offset == cursors.None {
+	r := query.Range{Queue: t.id.Queue, From: max(t.desired.Offset, start), To: commitlog.EndOffset, Exact: true}
+	if t.desired.Offset == cursors.None {
 		r.From = max(r.From, t.skippedTo(t.id.Queue))
 	} else {
-		t.missed = int64(r.From - t.settled.Offset)
+		t.missed = int64(r.From - t.desired.Offset)
 	}
 	var messages, bytes int
 	var end commitlog.Offset
@@ -161,16 +167,18 @@ func (t *turn) readPage() error {
 // skipTo passes over the dead letters below an offset.
 func (t *turn) skipTo(end commitlog.Offset) {
 	t.again = true
-	if t.settled.Offset == cursors.None {
+	if t.desired.Offset == cursors.None {
 		t.noteSkipped(t.id.Queue, end)
 		return
 	}
-	t.settled = t.past(end - 1)
+	t.desired = t.cursorPast(end - 1)
 }
 
+// deliverPage gives the handler the page's messages in order, until one fails, the turn's time is up, or the page
+// is out of date.
 func (t *turn) deliverPage() error {
 	if t.exhausted() {
-		return t.giveUp(t.first, t.settled.Attempts, causeDied)
+		return t.deadLetter(t.first, t.desired.Attempts, causeDied)
 	}
 	if !t.alone {
 		if err := t.claim(); err != nil {
@@ -179,9 +187,12 @@ func (t *turn) deliverPage() error {
 	}
 	t.began = time.Now()
 	for i := 0; t.ctx.Err() == nil; i++ {
-		goOn, err := t.deliver(&t.page[i], t.page[i+1:])
-		if !goOn || err != nil || t.disturbed() {
+		more, err := t.deliver(&t.page[i], t.page[i+1:])
+		if err != nil {
 			return err
+		}
+		if !more || t.pageOutdated() {
+			return nil
 		}
 		t.missed = 0
 	}
@@ -205,16 +216,16 @@ func (t *turn) claim() error {
 	return nil
 }
 
-// disturbed reports whether the rest of the page may not be what comes next, after a reset or a deletion.
-func (t *turn) disturbed() bool {
+// pageOutdated reports whether the rest of the page may not be what comes next, after a reset or a deletion.
+func (t *turn) pageOutdated() bool {
 	s := t.slotOf(t.id.Queue)
 	return s.moves != t.moves || s.killed > t.current+1
 }
 
 // deliver makes one attempt at a message, and reports whether the turn goes on with the rest of its page.
-func (t *turn) deliver(m *commitlog.Record, rest []commitlog.Record) (goOn bool, err error) {
+func (t *turn) deliver(m *commitlog.Record, rest []commitlog.Record) (more bool, err error) {
 	t.current = m.Offset
-	d := Delivery{Message: m, Attempt: t.settled.Attempts + 1, Missed: t.missed}
+	d := Delivery{Message: m, Attempt: t.desired.Attempts + 1, Missed: t.missed}
 	if t.alone {
 		if err := t.recordAttempt(m.Offset, d.Attempt); err != nil {
 			return false, err
@@ -224,35 +235,39 @@ func (t *turn) deliver(m *commitlog.Record, rest []commitlog.Record) (goOn bool,
 	if f != nil {
 		return false, t.fail(f)
 	}
-	next := t.past(t.current)
+	next := t.cursorPast(t.current)
 	if t.suspects {
-		goOn = len(rest) > 0 && next.Holder == cursors.Worker && rest[0].Offset < next.Until
+		more = len(rest) > 0 && next.Holder == cursors.Worker && rest[0].Offset < next.Until
 	} else {
-		goOn = len(rest) > 0 && time.Since(t.began) < turnTime
+		more = len(rest) > 0 && time.Since(t.began) < turnTime
 	}
 	if !output.Empty() {
 		to := next
-		if goOn {
+		if more {
 			to.Claim = t.stored.Claim
 		}
 		err := t.commit(output, to, command.NoMessage)
-		if errors.Is(err, errs.Invalid) || errors.Is(err, errs.Conflict) { // the store has refused what the handler made
+		if errors.Is(err, errs.Invalid) || errors.Is(err, errs.Conflict) {
+			// The store has refused the handler's output.
 			return false, t.fail(failureOf(err))
 		}
 		if err != nil {
 			return false, err
 		}
 	}
-	t.settled = next
-	return goOn, nil
+	t.desired = next
+	return more, nil
 }
 
+// attempt calls the handler. For a suspect it also measures the call, and limits how long other handlers wait for
+// it.
 func (t *turn) attempt(d Delivery) (*command.Command, *failure) {
 	if !t.suspects {
 		return t.callHandler(d)
 	}
 	if t.alone {
-		defer t.limitIsolation()()
+		stop := t.limitIsolation()
+		defer stop()
 	}
 	began := time.Now()
 	output, f := t.callHandler(d)
@@ -260,12 +275,12 @@ func (t *turn) attempt(d Delivery) (*command.Command, *failure) {
 	return output, f
 }
 
-// past returns the cursor once the message at an offset is done with. The rest of a page of suspects
-// stays claimed.
-func (t *turn) past(offset commitlog.Offset) cursors.Value {
+// cursorPast returns the cursor's value once the message at an offset is finished with. The rest of a page of
+// suspects stays claimed.
+func (t *turn) cursorPast(offset commitlog.Offset) cursors.Value {
 	next := cursors.Value{Offset: offset + 1}
-	if next.Offset < t.settled.Until && t.handling < suspectTime {
-		next.Claim = t.settled.Claim
+	if next.Offset < t.desired.Until && t.handling < suspectTime {
+		next.Claim = t.desired.Claim
 	}
 	return next
 }
@@ -276,15 +291,15 @@ func (t *turn) fail(f *failure) error {
 	if t.ctx.Err() != nil { // the attempt was interrupted, which is no failure
 		return nil
 	}
-	attempt := t.settled.Attempts + 1
+	attempt := t.desired.Attempts + 1
 	var err error
 	if f.permanent || t.isLast(attempt) {
-		err = t.giveUp(t.current, attempt, f.cause)
+		err = t.deadLetter(t.current, attempt, f.cause)
 	} else {
 		err = t.retryLater(attempt, f.cause)
 	}
 	if errors.Is(err, command.ErrOutdated) {
-		t.settled = t.past(t.current)
+		t.desired = t.cursorPast(t.current)
 		return nil
 	}
 	return err
@@ -300,10 +315,11 @@ func (t *turn) retryLater(attempt int, cause string) error {
 	if err := t.commit(nil, to, t.current); err != nil {
 		return err
 	}
-	t.settled = to
+	t.desired = to
 	return nil
 }
 
+// retry returns the record of a failed attempt, with the time of the next. The backoff doubles with each attempt.
 func (t *turn) retry(attempt int, cause string) cursors.Retry {
 	wait := t.Backoff
 	for failures := attempt; failures > 1 && wait < t.MaxBackoff; failures-- {
@@ -313,29 +329,29 @@ func (t *turn) retry(attempt int, cause string) cursors.Retry {
 	return cursors.Retry{Attempts: min(attempt, cursors.MaxAttempts), At: at, Cause: cause}
 }
 
-// finish makes the turn's last commit.
+// finish stores the desired cursor, unless the application has reset the cursor or deleted the queue.
 func (t *turn) finish() error {
-	t.unwritten = unwritten{}
+	t.failedCommit = failedCommit{}
 	if t.queueDeleted() {
 		if t.stored.Holder != cursors.Worker {
 			return nil
 		}
 		// The claim may have made the cursor after the deletion had listed the queue's cursors.
-		t.settled = cursors.Value{Offset: cursors.None}
+		t.desired = cursors.Value{Offset: cursors.None}
 	}
-	if t.settled == t.stored {
+	if t.desired == t.stored {
 		return nil
 	}
-	err := t.commit(nil, t.settled, command.NoMessage)
+	err := t.commit(nil, t.desired, command.NoMessage)
 	switch {
 	case errors.Is(err, command.ErrOutdated): // the message that had failed has died
-		t.settled.Retry = cursors.Retry{}
+		t.desired.Retry = cursors.Retry{}
 		return t.finish()
 	case errors.Is(err, command.ErrMoved):
 		t.again = true
 		return nil
 	case err != nil:
-		t.unwritten = unwritten{t.stored, t.settled}
+		t.failedCommit = failedCommit{t.stored, t.desired}
 	}
 	return err
 }
@@ -351,8 +367,9 @@ func (t *turn) move(to cursors.Value, message commitlog.Offset) *command.Command
 	return c
 }
 
-// commit carries out a move, in one batch with an output if there is one. It does so even while the group
-// stops, and leaves the output as it is.
+// commit moves the cursor, in one batch with an output if there is one, and leaves the output as it is. It fails
+// with command.ErrMoved after a reset, and with command.ErrOutdated if the given message has died. It ignores the
+// end of the group's context, so that finished work is stored while the group stops.
 func (t *turn) commit(output *command.Command, to cursors.Value, message commitlog.Offset) error {
 	if to.Offset != cursors.None && t.queueDeleted() {
 		return command.ErrMoved

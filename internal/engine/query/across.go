@@ -29,34 +29,58 @@ func (a *Across) Done() bool { return a.started && len(a.heads) == 0 }
 
 // Across visits the messages that carry a key, last appended first. A second call goes on where the
 // first stopped.
-func (r *Runner) Across(ctx context.Context, a *Across, visit Visit) (err error) {
+func (r *Runner) Across(ctx context.Context, a *Across, visit Visit) error {
 	if !a.started {
-		var failure error
-		err = r.Topics(ctx, a.Prefix, "", func(topic string) bool {
-			failure = r.findHead(ctx, a, commitlog.JoinName(topic, ""), a.Below)
-			return failure == nil
-		})
-		a.started, err = true, cmp.Or(err, failure)
-	}
-	for more := true; more && err == nil && len(a.heads) > 0; {
-		h, l := a.heads[len(a.heads)-1], a.Lookup
-		a.heads, l.Queue, l.Below = a.heads[:len(a.heads)-1], h.topic, h.position+1
-		err = r.Lookup(ctx, &l, func(found *commitlog.Record) bool {
-			more = found.Position != h.position || visit(found) // or else it has died since
-			return false
-		})
-		if err == nil {
-			err = r.findHead(ctx, a, h.topic, h.position)
+		a.started = true
+		if err := r.findHeads(ctx, a); err != nil {
+			return err
 		}
 	}
-	return err
+	more := true
+	for more && len(a.heads) > 0 {
+		newest := a.heads[len(a.heads)-1]
+		a.heads = a.heads[:len(a.heads)-1]
+		l := a.Lookup
+		l.Queue = newest.topic
+		l.Below = newest.position + 1
+		err := r.Lookup(ctx, &l, func(found *commitlog.Record) bool {
+			if found.Position == newest.position { // or else the head has died since it was found
+				more = visit(found)
+			}
+			return false
+		})
+		if err != nil {
+			return err
+		}
+		if err := r.findHead(ctx, a, newest.topic, newest.position); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
+// findHeads finds the newest match in each topic that has the prefix.
+func (r *Runner) findHeads(ctx context.Context, a *Across) error {
+	var lookupErr error
+	err := r.Topics(ctx, a.Prefix, "", func(topic string) bool {
+		lookupErr = r.findHead(ctx, a, commitlog.JoinName(topic, ""), a.Below)
+		return lookupErr == nil
+	})
+	if err != nil {
+		return err
+	}
+	return lookupErr
+}
+
+// findHead adds a topic's newest match below a position to the heads, if there is one.
 func (r *Runner) findHead(ctx context.Context, a *Across, topic commitlog.QueueName, below commitlog.Position) error {
 	l := a.Lookup
-	l.Queue, l.Below = topic, below
+	l.Queue = topic
+	l.Below = below
 	return r.Lookup(ctx, &l, func(found *commitlog.Record) bool {
-		i, _ := slices.BinarySearchFunc(a.heads, found.Position, func(h head, p commitlog.Position) int { return cmp.Compare(h.position, p) })
+		i, _ := slices.BinarySearchFunc(a.heads, found.Position, func(h head, p commitlog.Position) int {
+			return cmp.Compare(h.position, p)
+		})
 		a.heads = slices.Insert(a.heads, i, head{topic, found.Position})
 		return false
 	})

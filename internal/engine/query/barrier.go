@@ -5,40 +5,43 @@ import (
 	"sync/atomic"
 )
 
-// In a cluster, a query first waits until its node has all that was acknowledged anywhere. A call that is
-// made of many queries needs that only once, and some callers not at all. The context says which.
+// In a cluster, a query first passes a read barrier: it waits until its node has every write that was
+// acknowledged anywhere. A call that is made of many queries needs the barrier only once, and some callers not at
+// all. The context says which.
 
-type currencyKey struct{}
+type barrierKey struct{}
 
-// AllowStale returns a context whose queries take the node as it is.
+// AllowStale returns a context whose queries skip the read barrier.
 func AllowStale(ctx context.Context) context.Context {
-	current := new(atomic.Bool)
-	current.Store(true)
-	return context.WithValue(ctx, currencyKey{}, current)
+	passed := new(atomic.Bool)
+	passed.Store(true)
+	return context.WithValue(ctx, barrierKey{}, passed)
 }
 
-// BarrierOnce returns a context whose queries stop waiting for the cluster when one has.
+// BarrierOnce returns a context whose queries skip the read barrier once one of them has passed it.
 func BarrierOnce(ctx context.Context) context.Context {
-	if current, _ := ctx.Value(currencyKey{}).(*atomic.Bool); current != nil && current.Load() {
+	if passed, _ := ctx.Value(barrierKey{}).(*atomic.Bool); passed != nil && passed.Load() {
 		return ctx
 	}
-	return context.WithValue(ctx, currencyKey{}, new(atomic.Bool))
+	return context.WithValue(ctx, barrierKey{}, new(atomic.Bool))
 }
 
-// RequireBarrier undoes Local and Once, for a context that is handed to the application.
+// RequireBarrier undoes AllowStale and BarrierOnce, for a context that is handed to the application.
 func RequireBarrier(ctx context.Context) context.Context {
-	return context.WithValue(ctx, currencyKey{}, (*atomic.Bool)(nil))
+	return context.WithValue(ctx, barrierKey{}, (*atomic.Bool)(nil))
 }
 
-// Current calls wait unless the context says that there is no need.
+// Current calls wait, which is the read barrier, unless the context says that it may be skipped.
 func Current(ctx context.Context, wait func(context.Context) error) error {
-	current, _ := ctx.Value(currencyKey{}).(*atomic.Bool)
-	if current != nil && current.Load() {
+	passed, _ := ctx.Value(barrierKey{}).(*atomic.Bool)
+	if passed != nil && passed.Load() {
 		return nil
 	}
-	err := wait(ctx)
-	if current != nil && err == nil {
-		current.Store(true)
+	if err := wait(ctx); err != nil {
+		return err
 	}
-	return err
+	if passed != nil {
+		passed.Store(true)
+	}
+	return nil
 }

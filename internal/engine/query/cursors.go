@@ -26,13 +26,17 @@ func (r *Runner) Cursor(ctx context.Context, id cursors.ID) (Cursor, error) {
 		return Cursor{}, err
 	}
 	if row.Position < below && row.Attempts == 0 && row.Holder != cursors.Worker {
-		return Cursor{id, cursors.Value{Offset: row.Offset, Claim: cursors.Claim{Holder: row.Holder}}, row.StoredAt}, nil
+		v := cursors.Value{Offset: row.Offset, Claim: cursors.Claim{Holder: row.Holder}}
+		return Cursor{ID: id, Value: v, MovedAt: row.StoredAt}, nil
 	}
 	// The view has neither the details of a failure or a claim, nor what came before a move that is not
 	// yet visible.
 	c, err := r.cursorInLog(ctx, id)
-	if err != nil || c.Offset != cursors.None || row.Holder != cursors.Worker {
-		return c, err
+	if err != nil {
+		return Cursor{}, err
+	}
+	if c.Offset != cursors.None || row.Holder != cursors.Worker {
+		return c, nil
 	}
 	// A claim has made the cursor, and nobody waits for the sync of a claim. The deletion of the queue has
 	// to find the cursor all the same.
@@ -78,29 +82,40 @@ func (r *Runner) RetryOf(ctx context.Context, c Cursor) (cursors.Retry, error) {
 		live, err = views.IsLive(c.Queue, c.Offset)
 		return err
 	})
-	if err != nil || !live {
+	if err != nil {
 		return cursors.Retry{}, err
+	}
+	if !live {
+		return cursors.Retry{}, nil
 	}
 	return c.Retry, nil
 }
 
 // Cursors visits the cursors of a listing in order, until visit returns false.
 func (r *Runner) Cursors(ctx context.Context, l cursors.Listing, visit func(Cursor) bool) error {
-	_, err := r.Snapshot(ctx)
-	for limit := firstNames; err == nil && !l.Done(); limit = min(2*limit, pageEntries) {
+	if _, err := r.Snapshot(ctx); err != nil {
+		return err
+	}
+	for limit := firstNames; !l.Done(); limit = min(2*limit, pageEntries) {
 		var ids []cursors.ID
 		var rest cursors.Listing
-		err = r.WithViews(ctx, func(views *viewset.Set) (err error) {
+		err := r.WithViews(ctx, func(views *viewset.Set) (err error) {
 			ids, rest, err = views.Cursors.List(l, limit)
 			return err
 		})
-		for i := 0; i < len(ids) && err == nil; i++ {
-			var c Cursor
-			if c, err = r.Cursor(ctx, ids[i]); err == nil && c.Offset != cursors.None && !visit(c) {
+		if err != nil {
+			return err
+		}
+		for _, id := range ids {
+			c, err := r.Cursor(ctx, id)
+			if err != nil {
+				return err
+			}
+			if c.Offset != cursors.None && !visit(c) {
 				return nil
 			}
 		}
 		l = rest
 	}
-	return err
+	return nil
 }

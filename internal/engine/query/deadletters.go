@@ -14,5 +14,6 @@ func (r *Runner) DeadLetters(ctx context.Context, search deadletter.Search, visi
 	if err != nil {
 		return err
 	}
-	return r.Lookup(ctx, &Lookup{Queue: search.Queue, Key: search.Key, LookupKeys: true, Raw: true, confirms: search.Matches}, visit)
+	l := Lookup{Queue: search.Queue, Key: search.Key, LookupKeys: true, Raw: true, confirms: search.Matches}
+	return r.Lookup(ctx, &l, visit)
 }

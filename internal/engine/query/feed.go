@@ -22,7 +22,7 @@ const (
 	gapsPerChange = 1024
 )
 
-// A Change is a message, or the news that some of a queue's offsets are dead.
+// A Change is a message, or a notice that some of a queue's offsets are dead.
 type Change struct {
 	Message *commitlog.Record // lent
 	Queue   commitlog.QueueName
@@ -37,7 +37,7 @@ type Feed struct {
 	Filter
 	Deletions bool
 
-	next  commitlog.Position // all before it has been told
+	next  commitlog.Position // all before it has been emitted
 	known commitlog.Position // see Token.Known
 	gaps  *gapSearch         // while it makes up for marks that have been cleaned away
 
@@ -48,19 +48,23 @@ type Feed struct {
 }
 
 // lacksHistory is the Reason of a token from another history.
-const lacksHistory = "it comes from writes that this store does not have, as after a restore, a repair or a power cut in async mode"
+const lacksHistory = "it comes from writes that this store does not have, " +
+	"as after a restore, a repair or a power cut in async mode"
 
 // Resume makes a feed start after a token. It fails with a *StaleToken if the store cannot go on from there.
 func (r *Runner) Resume(ctx context.Context, f *Feed, t Token) error {
 	var below commitlog.Position
 	return r.run(ctx, &below, func(s *session) (err error) {
 		if t.format1 != nil {
-			if t, err = s.upgradeToken(t); err != nil {
+			t, err = s.upgradeToken(t)
+			if err != nil {
 				return err
 			}
 		}
-		f.next, f.from = t.From, t.From
-		f.known, f.relied = t.Known, t.History
+		f.next = t.From
+		f.from = t.From
+		f.known = t.Known
+		f.relied = t.History
 		f.deaths = t.Deaths
 		if t.gaps.asOf != 0 && f.Deletions {
 			f.gaps = &t.gaps
@@ -90,13 +94,14 @@ func (s *session) checkHistory(f *Feed) error {
 	if f.views.Value() == views {
 		return nil
 	}
-	shared, err := s.shared(f.relied)
+	shared, err := s.sharedEnd(f.relied)
 	if err != nil {
 		return err
 	}
 	if shared == f.relied.End {
-		// What the feed has skipped since, without being told of anything, may be another log's.
-		f.next, f.known = f.from, min(f.known, shared)
+		// What the feed has skipped since its last change may have been part of another log.
+		f.next = f.from
+		f.known = min(f.known, shared)
 		f.views = weak.Make(views)
 		return nil
 	}
@@ -112,11 +117,14 @@ func (s *session) checkHistory(f *Feed) error {
 	return &StaleToken{Fork: fork, Reason: lacksHistory}
 }
 
-// Reached reports whether the feed has told all that lies below a position.
+// Reached reports whether the feed has emitted all that lies below a position.
 func (f *Feed) Reached(p commitlog.Position) bool { return f.next >= p && f.gaps == nil }
 
 // SkipTo says that the scope has had no record from where the feed is up to a position.
-func (f *Feed) SkipTo(p commitlog.Position) { f.next, f.known = max(f.next, p), max(f.known, p) }
+func (f *Feed) SkipTo(p commitlog.Position) {
+	f.next = max(f.next, p)
+	f.known = max(f.known, p)
+}
 
 // Changes visits some of a feed's next changes, until visit returns false.
 func (r *Runner) Changes(ctx context.Context, f *Feed, visit func(*Change) (more bool)) error {
@@ -127,12 +135,12 @@ func (r *Runner) Changes(ctx context.Context, f *Feed, visit func(*Change) (more
 		}
 		p := feeder{session: s, Feed: f, visit: visit}
 		if f.gaps != nil {
-			return p.tellGaps()
+			return p.emitGaps()
 		}
 		if f.next >= below {
 			return nil
 		}
-		return p.tellLog()
+		return p.emitLog()
 	})
 }
 
@@ -164,7 +172,8 @@ func (p *feeder) relyOn(position commitlog.Position) error {
 	if err != nil {
 		return err
 	}
-	p.relied, p.sameTimelineTo = h, p.below
+	p.relied = h
+	p.sameTimelineTo = p.below
 	if span.Next != nil {
 		p.sameTimelineTo = span.Next.Start
 	}
@@ -193,7 +202,9 @@ func (p *feeder) token() Token {
 	return t
 }
 
-func (p *feeder) tellLog() error {
+// emitLog emits the scope's changes in the next stretch of the log, and moves the feed past it. It asks the views
+// where the scope's records lie if that is cheaper than reading the whole stretch.
+func (p *feeder) emitLog() error {
 	var locations []commitlog.Location
 	var end commitlog.Position
 	err := p.withAcknowledged(p.ctx, "", func(views *viewset.Set) (err error) {
@@ -207,23 +218,17 @@ func (p *feeder) tellLog() error {
 	if err := p.relyOnDeaths(); err != nil {
 		return err
 	}
-	more := true
-	if end == 0 {
-		limit := p.next + walkBytes
-		end, err = p.reader.Walk(p.next, p.below, &p.record, func() (_ bool, err error) {
-			more, err = p.tell()
-			return more && p.record.Position < limit, err
-		})
+	var more bool
+	if end == 0 { // the scope has too many queues to ask each
+		end, more, err = p.emitByWalking()
+	} else {
+		more, err = p.emitAt(locations)
 	}
-	for i := 0; i < len(locations) && more && err == nil; i++ {
-		if err = p.reader.Read(locations[i], &p.record); err == nil {
-			more, err = p.tell()
-		} else if errors.Is(err, commitlog.ErrGone) {
-			err = p.relyOnDeaths()
-		}
-	}
-	if !more || err != nil {
+	if err != nil {
 		return err
+	}
+	if !more {
+		return nil
 	}
 	p.moveTo(end)
 	if err := p.relyOn(p.next); err != nil {
@@ -231,6 +236,42 @@ func (p *feeder) tellLog() error {
 	}
 	p.from = min(p.next, p.relied.End)
 	return nil
+}
+
+// emitByWalking reads the next stretch of the log, and emits the records in it that are for the feed. It returns
+// where the stretch ends, and whether the feed went through all of it.
+func (p *feeder) emitByWalking() (end commitlog.Position, more bool, err error) {
+	more = true
+	limit := p.next + walkBytes
+	end, err = p.reader.Walk(p.next, p.below, &p.record, func() (_ bool, err error) {
+		more, err = p.emitRecord()
+		return more && p.record.Position < limit, err
+	})
+	return end, more, err
+}
+
+// emitAt emits the records at some locations, and reports whether the feed went through all of them.
+func (p *feeder) emitAt(locations []commitlog.Location) (more bool, err error) {
+	for _, at := range locations {
+		err := p.reader.Read(at, &p.record)
+		if errors.Is(err, commitlog.ErrGone) {
+			if err := p.relyOnDeaths(); err != nil {
+				return false, err
+			}
+			continue
+		}
+		if err != nil {
+			return false, err
+		}
+		more, err := p.emitRecord()
+		if err != nil {
+			return false, err
+		}
+		if !more {
+			return false, nil
+		}
+	}
+	return true, nil
 }
 
 // moveTo passes the log up to a position. If marks that the follower needs may have been cleaned
@@ -244,8 +285,9 @@ func (p *feeder) moveTo(position commitlog.Position) bool {
 	return true
 }
 
-// tell passes the session's record on, if it is one for the feed.
-func (p *feeder) tell() (more bool, err error) {
+// emitRecord moves the feed past the session's record, and visits the record if it is a change that the feed wants.
+// It reports whether the feed goes on.
+func (p *feeder) emitRecord() (more bool, err error) {
 	r := &p.record
 	if !p.Scope.Covers(r.Queue) {
 		return true, nil
@@ -253,7 +295,8 @@ func (p *feeder) tell() (more bool, err error) {
 	c := Change{Queue: r.Queue}
 	switch {
 	case r.Kind == commitlog.KindMessage && p.passes(r):
-		if c.Message, err = p.liveMessage(); err != nil {
+		c.Message, err = p.liveMessage()
+		if err != nil {
 			return false, err
 		}
 	case !p.Deletions || r.Position < p.known:
@@ -292,7 +335,8 @@ func (p *feeder) liveMessage() (*commitlog.Record, error) {
 	return r, p.expand()
 }
 
-// relyOnRecord is relyOn for the end of a record. It looks a timeline up only when the feed enters it.
+// relyOnRecord extends the feed's history to the end of a record. It looks a timeline up only when the feed enters
+// it.
 func (p *feeder) relyOnRecord(at commitlog.Location) error {
 	if at.Position >= p.sameTimelineTo {
 		return p.relyOn(at.End())
@@ -309,9 +353,11 @@ type gapSearch struct {
 	offset commitlog.Offset
 }
 
-// tellGaps takes a gap search one step on.
-func (p *feeder) tellGaps() error {
-	g, c := p.gaps, Change{}
+// emitGaps emits the next dead ranges of one queue, and moves the gap search on. It ends the search after the
+// scope's last queue.
+func (p *feeder) emitGaps() error {
+	g := p.gaps
+	var c Change
 	var offset commitlog.Offset
 	err := p.withAcknowledged(p.ctx, "", func(views *viewset.Set) error {
 		names, _, err := views.Queues.Queues(p.Scope, max(g.queue, commitlog.FirstUserName), 1)
@@ -329,11 +375,14 @@ func (p *feeder) tellGaps() error {
 	case err != nil:
 		return err
 	case c.Queue == "":
-		p.known, p.gaps = max(p.known, g.asOf), nil
+		p.known = max(p.known, g.asOf)
+		p.gaps = nil
 	case offset == commitlog.EndOffset:
-		g.queue, g.offset = c.Queue+"\x00", 0
+		g.queue = c.Queue + "\x00"
+		g.offset = 0
 	default:
-		g.queue, g.offset = c.Queue, offset
+		g.queue = c.Queue
+		g.offset = offset
 	}
 	if len(c.Dead) == 0 {
 		return nil
@@ -352,8 +401,11 @@ func (p *feeder) tellGaps() error {
 // checkErased fails with a *StaleToken if the feed has missed the deletion of a queue whose name has been erased.
 func (p *feeder) checkErased(views *viewset.Set) error {
 	erased, err := views.LastErasedDeletion(p.Scope)
-	if err == nil && erased >= max(p.known, p.next) {
+	if err != nil {
+		return err
+	}
+	if erased >= max(p.known, p.next) {
 		return &StaleToken{Fork: startToken(), Reason: "a queue has been deleted since, and its name erased"}
 	}
-	return err
+	return nil
 }

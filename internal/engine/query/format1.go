@@ -11,7 +11,7 @@ import (
 const format1TokenVersion = 3
 
 // A format1Token is what such a token has in place of a timeline. Its From is where the log was durable. From
-// there up to seen, the follower has been told of the records that were stored by seenAt.
+// there up to seen, the follower has been given the records that were stored by seenAt.
 type format1Token struct {
 	seen   commitlog.Position
 	seenAt commitlog.Stamp
@@ -28,8 +28,8 @@ func readFormat1Token(r *wire.Reader) (t Token) {
 	return t
 }
 
-// upgradeToken returns the token of timeline zero that says what one of format 1 does. All histories of format 1
-// share that timeline, so it can tell another only by a position that this log does not have or lies in a record.
+// upgradeToken converts a token of format 1 to one of timeline zero. All histories of format 1 share that timeline,
+// so a token from another history is recognised only if its position is past the timeline's end or inside a record.
 func (s *session) upgradeToken(old Token) (Token, error) {
 	end := s.Applied()
 	var zero timeline.Span
@@ -61,7 +61,8 @@ func (s *session) upgradeToken(old Token) (Token, error) {
 	if err != nil {
 		return Token{}, err
 	}
-	if t.History.End, err = s.endWithin(zero, max(t.From, min(old.Known, end))); err != nil {
+	t.History.End, err = s.endWithin(zero, max(t.From, min(old.Known, end)))
+	if err != nil {
 		return Token{}, err
 	}
 	t.From = min(t.From, t.History.End)
@@ -71,7 +72,7 @@ func (s *session) upgradeToken(old Token) (Token, error) {
 }
 
 // splitsRecord reports whether a position lies inside an intact record. Reading there looks like damage, and
-// only a walk from the start of the segment tells the two apart. Any true fault is left for the feed, which
+// only a walk from the start of the segment distinguishes the two. Any true fault is left for the feed, which
 // may never meet it.
 func (s *session) splitsRecord(p, below commitlog.Position) bool {
 	var last commitlog.Record
@@ -83,5 +84,8 @@ func (s *session) splitsRecord(p, below commitlog.Position) bool {
 		return false
 	}
 	before, err := s.Log.Segments(p)
-	return err == nil && len(before) > 0 && reads(before[len(before)-1].Base, p) && last.Position < p && p < last.End()
+	if err != nil || len(before) == 0 {
+		return false
+	}
+	return reads(before[len(before)-1].Base, p) && last.Position < p && p < last.End()
 }

@@ -27,11 +27,13 @@ func (r *Runner) endWithin(span timeline.Span, p commitlog.Position) (commitlog.
 // in. If that is the timeline of an earlier history of this log, the two share their ancestors.
 func (s *session) historyAt(p commitlog.Position, earlier History) (h History, span timeline.Span, err error) {
 	err = s.WithViews(s.ctx, func(views *viewset.Set) (err error) {
-		if span, err = views.Timelines.Before(p); err != nil {
+		span, err = views.Timelines.Before(p)
+		if err != nil {
 			return err
 		}
 		h = History{timeline.Point{Number: span.Number, ID: span.ID}, earlier.ancestors}
-		if h.End, err = s.endWithin(span, p); err != nil {
+		h.End, err = s.endWithin(span, p)
+		if err != nil {
 			return err
 		}
 		if h.Number != earlier.Number || h.ID != earlier.ID {
@@ -42,6 +44,7 @@ func (s *session) historyAt(p commitlog.Position, earlier History) (h History, s
 	return h, span, err
 }
 
+// ancestorsOf returns the ends of the earlier timelines that a token of timeline n names.
 func ancestorsOf(timelines *timeline.View, n timeline.Number) (points []timeline.Point, _ error) {
 	for _, ancestor := range n.Ancestors() {
 		span, err := timelines.Numbered(ancestor)
@@ -55,8 +58,8 @@ func ancestorsOf(timelines *timeline.View, n timeline.Number) (points []timeline
 	return points, nil
 }
 
-// shared returns how far the store's log is known to be the same as the one that had a history.
-func (s *session) shared(h History) (end commitlog.Position, err error) {
+// sharedEnd returns how far the store's log is known to be the same as the one that had a history.
+func (s *session) sharedEnd(h History) (end commitlog.Position, err error) {
 	applied := s.Applied() // first, so that a timeline that begins meanwhile does not lengthen the last
 	err = s.WithViews(s.ctx, func(views *viewset.Set) error {
 		end = commitlog.Origin

@@ -23,7 +23,7 @@ const (
 var idEncoding = base64.RawURLEncoding.Strict()
 
 // An ID names a message by what never changes about it, so it needs no index of its own and is the
-// same in every copy of the store. The stored time keeps it from finding a stranger: a message at
+// same in every copy of the store. The stored time keeps it from finding a different message: one at
 // the same offset in another store, or one that took the offset of a message lost before its sync.
 type ID struct {
 	Queue    commitlog.QueueName
@@ -58,19 +58,16 @@ func ParseID(text string) (ID, error) {
 	if err != nil {
 		return invalid()
 	}
-	id := ID{queue, commitlog.Offset(offset), commitlog.Stamp(binary.LittleEndian.Uint64(b[1:])), b[0] == scheduledID}
+	id := ID{
+		Queue:     queue,
+		Offset:    commitlog.Offset(offset),
+		StoredAt:  commitlog.Stamp(binary.LittleEndian.Uint64(b[1:])),
+		Scheduled: b[0] == scheduledID,
+	}
 	if id.String() != text { // an ID has one spelling
 		return invalid()
 	}
 	return id, nil
-}
-
-// at visits the live message at an ID's offset, whatever its stored time, if there is one.
-func (r *Runner) at(ctx context.Context, id ID, visit func(*commitlog.Record)) error {
-	return r.Read(ctx, &Range{Queue: id.Queue, From: id.Offset, To: id.Offset + 1, Expect: 1}, func(found *commitlog.Record) bool {
-		visit(found)
-		return false
-	})
 }
 
 func (id ID) notFound() error { return fmt.Errorf("message %s: %w", id, errs.NotFound) }
@@ -78,18 +75,25 @@ func (id ID) notFound() error { return fmt.Errorf("message %s: %w", id, errs.Not
 // Get visits the message with an ID, or fails with errs.NotFound.
 func (r *Runner) Get(ctx context.Context, id ID, visit func(*commitlog.Record)) error {
 	if id.Scheduled {
-		return fmt.Errorf("%w: the ID is that of a scheduled message, which gets another when it is released", id.notFound())
+		return fmt.Errorf("%w: the ID is that of a scheduled message, which gets another when it is released",
+			id.notFound())
 	}
 	matched := false
-	err := r.at(ctx, id, func(found *commitlog.Record) {
-		if matched = found.StoredAt == id.StoredAt; matched {
+	rng := Range{Queue: id.Queue, From: id.Offset, To: id.Offset + 1, Expect: 1}
+	err := r.Read(ctx, &rng, func(found *commitlog.Record) bool {
+		matched = found.StoredAt == id.StoredAt
+		if matched {
 			visit(found)
 		}
+		return false
 	})
-	if err == nil && !matched {
+	if err != nil {
+		return err
+	}
+	if !matched {
 		return id.notFound()
 	}
-	return err
+	return nil
 }
 
 // ResumeAfter makes a lookup go on after the message with an ID, even if that has died since. It fails with

@@ -51,12 +51,14 @@ func (l *Lookup) matches(r *commitlog.Record) bool {
 		return false
 	}
 	isKey := func(key []byte) bool { return bytes.Equal(key, l.Key) }
-	return (r.Key != nil && isKey(r.Key) || l.LookupKeys && slices.ContainsFunc(r.LookupKeys, isKey)) && l.passes(r)
+	hasKey := r.Key != nil && isKey(r.Key) || l.LookupKeys && slices.ContainsFunc(r.LookupKeys, isKey)
+	return hasKey && l.passes(r)
 }
 
 // Lookup visits the messages that carry a key, last appended first.
 func (r *Runner) Lookup(ctx context.Context, l *Lookup, visit Visit) error {
-	for attempt, fresh := 0, l.Below == 0; ; attempt++ {
+	fresh := l.Below == 0
+	for attempt := 0; ; attempt++ {
 		var again bool
 		err := r.resume(ctx, &l.Below, &l.history, func(s *session) error {
 			visited := false
@@ -64,20 +66,24 @@ func (r *Runner) Lookup(ctx context.Context, l *Lookup, visit Visit) error {
 				visited = true
 				return visit(found)
 			})
-			again = fresh && !visited && s.overtaken(attempt)
+			again = fresh && !visited && s.mayHaveMissedVersion(attempt)
 			return err
 		})
-		if !again || err != nil {
+		if err != nil {
 			return err
 		}
-		l.Below, l.done = 0, false
+		if !again {
+			return nil
+		}
+		l.Below = 0
+		l.done = false
 	}
 }
 
-// overtaken reports whether a compaction may have killed the newest version that the session could
-// see, in favour of one that it could not. If the index has dropped that version too, the session
-// has no sign of it, so a first attempt is doubted on the mark alone.
-func (s *session) overtaken(attempt int) bool {
+// mayHaveMissedVersion reports whether a compaction may have killed the newest version of a key that the session
+// could see, in favour of one beyond its snapshot. If the index has dropped the killed version too, the session has
+// met no sign of it, so on a first attempt any mark since the snapshot counts.
+func (s *session) mayHaveMissedVersion(attempt int) bool {
 	if s.metGone { // a read-only store may have yet to see the mark; a retry reports a failure
 		if _, err := s.Snapshot(s.ctx); err != nil {
 			return true
@@ -86,6 +92,7 @@ func (s *session) overtaken(attempt int) bool {
 	return (s.skipped || attempt == 0) && s.markedSince(s.below)
 }
 
+// lookup asks the index for pages of candidates, and visits those that the log confirms.
 func (s *session) lookup(l *Lookup, visit Visit) error {
 	q := indexfile.Query{Queue: l.Queue, Key: l.Key, LookupKeys: l.LookupKeys, Since: l.Since, Until: l.Until}
 	if l.Key == nil { // which is no key, and not an empty one
@@ -99,22 +106,30 @@ func (s *session) lookup(l *Lookup, visit Visit) error {
 			hits, err = views.Keys.Find(&q, s.hits[:0:limit])
 			return err
 		})
-		if err != nil || len(hits) == 0 {
-			l.done = err == nil
+		if err != nil {
 			return err
 		}
+		if len(hits) == 0 {
+			l.done = true
+			return nil
+		}
 		if len(hits) > firstHits {
-			s.reader.Prefetch(len(hits), touchAhead, func(i int) commitlog.Location { return commitlog.Location{Position: hits[i]} })
+			s.reader.Prefetch(len(hits), touchAhead, func(i int) commitlog.Location {
+				return commitlog.Location{Position: hits[i]}
+			})
 		}
 		for _, p := range hits {
 			matches, err := s.confirm(l, p)
-			if matches && err == nil && !l.Raw {
-				err = s.expand()
-			}
 			if err != nil {
 				return err
 			}
-			if l.Below = p; matches && !visit(&s.record) {
+			if matches && !l.Raw {
+				if err := s.expand(); err != nil {
+					return err
+				}
+			}
+			l.Below = p
+			if matches && !visit(&s.record) {
 				return nil
 			}
 		}
@@ -128,11 +143,15 @@ func (s *session) lookup(l *Lookup, visit Visit) error {
 func (s *session) confirm(l *Lookup, p commitlog.Position) (matches bool, err error) {
 	err = s.reader.Read(commitlog.Location{Position: p}, &s.record)
 	if errors.Is(err, commitlog.ErrGone) {
-		s.skipped, s.metGone = true, true
+		s.skipped = true
+		s.metGone = true
 		return false, nil
 	}
-	if err != nil || !l.matches(&s.record) || s.historyEnded() {
+	if err != nil {
 		return false, err
+	}
+	if !l.matches(&s.record) || s.historyEnded() {
+		return false, nil
 	}
 	var dead bool
 	err = s.withAcknowledged(s.ctx, s.record.Queue, func(views *viewset.Set) (err error) {
@@ -146,20 +165,31 @@ func (s *session) confirm(l *Lookup, p commitlog.Position) (matches bool, err er
 // Latest visits for each of some keys the last message appended with it, or nil if there is none or
 // that is a tombstone. With an empty queue, it looks in all of the topic's. It may start over, and
 // the last visits for all keys are as of one moment.
-func (r *Runner) Latest(ctx context.Context, queue commitlog.QueueName, keys [][]byte, visit func(i int, r *commitlog.Record)) (err error) {
-	for attempt, again := 0, true; again && err == nil; attempt++ {
+func (r *Runner) Latest(
+	ctx context.Context, queue commitlog.QueueName, keys [][]byte, visit func(i int, r *commitlog.Record),
+) error {
+	for attempt := 0; ; attempt++ {
 		var below commitlog.Position
-		err = r.run(ctx, &below, func(s *session) (err error) {
-			for i := 0; i < len(keys) && err == nil; i++ {
-				err = s.latest(queue, keys[i], func(found *commitlog.Record) { visit(i, found) })
+		var again bool
+		err := r.run(ctx, &below, func(s *session) error {
+			for i, key := range keys {
+				if err := s.latest(queue, key, func(found *commitlog.Record) { visit(i, found) }); err != nil {
+					return err
+				}
 			}
-			again = s.overtaken(attempt)
-			return err
+			again = s.mayHaveMissedVersion(attempt)
+			return nil
 		})
+		if err != nil {
+			return err
+		}
+		if !again {
+			return nil
+		}
 	}
-	return err
 }
 
+// latest visits the last message with a key, or nil if there is none or that is a tombstone.
 func (s *session) latest(queue commitlog.QueueName, key []byte, visit func(*commitlog.Record)) error {
 	var value *commitlog.Record
 	err := s.lookup(&Lookup{Queue: queue, Key: key, Below: s.below}, func(found *commitlog.Record) bool {

@@ -28,58 +28,79 @@ func (d *Due) Done() bool { return d.done }
 // Due visits the pending records that have not ended, the earliest first.
 func (r *Runner) Due(ctx context.Context, d *Due, visit Visit) error {
 	below, err := r.Snapshot(ctx)
-	for limit, more := 2, true; err == nil && more && !d.done; limit = min(4*limit, pageEntries) {
+	if err != nil {
+		return err
+	}
+	for limit := 2; !d.done; limit = min(4*limit, pageEntries) {
 		var queue commitlog.QueueName
 		var entries []pending.Entry
-		err = r.withAcknowledged(ctx, "", func(views *viewset.Set) (err error) {
-			v, q := views.Schedule, pending.Query{After: d.after, For: d.For}
+		err := r.withAcknowledged(ctx, "", func(views *viewset.Set) (err error) {
+			v := views.Schedule
+			q := pending.Query{After: d.after, For: d.For}
 			if d.Transactions {
-				v, q.For = views.Deadlines, ""
+				v = views.Deadlines
+				q.For = ""
 			}
 			queue = v.Queue
 			entries, err = views.FindPending(v, q, make([]pending.Entry, 0, limit))
 			return err
 		})
-		if err == nil {
-			more, err = r.visitDue(ctx, d, queue, entries, below, visit)
+		if err != nil {
+			return err
 		}
-		d.done = err == nil && more && len(entries) < limit
+		var more bool
+		err = r.run(ctx, &below, func(s *session) (err error) {
+			more, err = s.visitDue(d, queue, entries, visit)
+			return err
+		})
+		if err != nil {
+			return err
+		}
+		if !more {
+			return nil
+		}
+		d.done = len(entries) < limit
 	}
-	return err
+	return nil
 }
 
 // visitDue visits the records of some entries that are visible, and have not been cleaned away.
-func (r *Runner) visitDue(ctx context.Context, d *Due, queue commitlog.QueueName, entries []pending.Entry, below commitlog.Position, visit Visit) (more bool, err error) {
-	more = true
-	err = r.run(ctx, &below, func(s *session) error {
-		for i := 0; i < len(entries) && more; i++ {
-			var found []consumequeue.Entry
-			d.after = &entries[i]
-			err := s.WithViews(ctx, func(views *viewset.Set) (err error) {
-				found, err = views.Queues.Find(&consumequeue.Query{Queue: queue, From: d.after.Offset, To: d.after.Offset + 1, Below: below}, s.entries[:0:1])
-				return err
-			})
-			wanted := len(found) == 1 && err == nil
-			if wanted {
-				wanted, err = s.loadDue(d, queue, found[0])
-			}
-			if wanted && err == nil {
-				more = visit(&s.record)
-			}
-			if err != nil {
-				return err
-			}
+func (s *session) visitDue(
+	d *Due, queue commitlog.QueueName, entries []pending.Entry, visit Visit,
+) (more bool, _ error) {
+	for i := range entries {
+		d.after = &entries[i]
+		var found []consumequeue.Entry
+		err := s.WithViews(s.ctx, func(views *viewset.Set) (err error) {
+			q := consumequeue.Query{Queue: queue, From: d.after.Offset, To: d.after.Offset + 1, Below: s.below}
+			found, err = views.Queues.Find(&q, s.entries[:0:1])
+			return err
+		})
+		if err != nil {
+			return false, err
 		}
-		return nil
-	})
-	return more, err
+		if len(found) == 0 {
+			continue
+		}
+		wanted, err := s.loadDue(d, queue, found[0])
+		if err != nil {
+			return false, err
+		}
+		if wanted && !visit(&s.record) {
+			return false, nil
+		}
+	}
+	return true, nil
 }
 
 // loadDue reads a pending record into s.record, and reports whether it is one that the reading wants.
 func (s *session) loadDue(d *Due, queue commitlog.QueueName, entry consumequeue.Entry) (wanted bool, err error) {
-	switch loaded, err := s.load(queue, entry); {
-	case !loaded || !d.passes(&s.record):
+	loaded, err := s.load(queue, entry)
+	switch {
+	case err != nil:
 		return false, err
+	case !loaded || !d.passes(&s.record):
+		return false, nil
 	case d.For != "" && d.Transactions:
 		return s.holdsFor(s.ctx, new(pending.TransactionOf(&s.record)), d.For)
 	case d.For != "" && !Within(pending.EnvelopeOf(&s.record).Queue, d.For):
@@ -98,7 +119,9 @@ func (r *Runner) Transaction(ctx context.Context, name string) (t *pending.Trans
 }
 
 // holdsFor reports whether a transaction holds a record for a queue or, if that is empty, for its topic.
-func (r *Runner) holdsFor(ctx context.Context, t *pending.Transaction, queue commitlog.QueueName) (holds bool, err error) {
+func (r *Runner) holdsFor(
+	ctx context.Context, t *pending.Transaction, queue commitlog.QueueName,
+) (holds bool, err error) {
 	err = r.Read(ctx, &Range{Queue: pending.Prepared, From: t.From, To: t.To}, func(held *commitlog.Record) bool {
 		holds = Within(pending.EnvelopeOf(held).Queue, queue)
 		return !holds

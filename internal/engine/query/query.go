@@ -1,5 +1,12 @@
-// Package query answers questions about messages. The views nominate, and the log confirms: every
-// record is checked and compared with what was asked before it counts.
+// Package query reads messages: by offset, time, key or ID, and in the order of the log.
+//
+// The invariants are:
+//   - A view only returns candidate positions. Each record is then read from the log, its checksum is verified, and
+//     it is compared with what was asked, so a wrong view cannot produce a wrong message.
+//   - A query sees the messages below one position, its snapshot, all of which have been acknowledged. Marks take
+//     effect as soon as they are applied, so a query that may have met a later mark waits until that is
+//     acknowledged too.
+//   - A query holds no view between two pages of candidates, and keeps nothing pinned between two calls.
 package query
 
 import (
@@ -56,10 +63,10 @@ type Runner struct {
 	Visible, Applied func() commitlog.Position
 	// RebuildViews replaces a set of views that has turned out damaged.
 	RebuildViews func(ctx context.Context, damaged *viewset.Set, cause error) error
-	// CurrentHistory, if set, returns a context that ends before the log gives way to one with other records at the same
-	// positions. Snapshot waits until the views are those of the new log.
+	// CurrentHistory, if set, returns a context that ends before the log is replaced by one with other records at
+	// the same positions. Snapshot waits until the views are those of the new log.
 	CurrentHistory func() context.Context
-	// Failed is told of the error that ends a query.
+	// Failed is called with the error that ends a query.
 	Failed func(error)
 }
 
@@ -74,27 +81,28 @@ func (r *Runner) CheckOpen(ctx context.Context) error {
 // WithViews runs a step that can be repeated, and runs it again if the views were replaced under
 // it. If it finds one damaged, it has them rebuilt first.
 func (r *Runner) WithViews(ctx context.Context, step func(*viewset.Set) error) error {
-	for healed := false; ; {
+	rebuilt := false
+	for {
 		views := r.Views.Load()
 		err := step(views)
 		switch {
 		case err == nil:
 			return nil
 		case errors.Is(err, errs.Closed) && r.Views.Load() != views:
-		case errors.Is(err, view.ErrDamaged) && !healed:
+		case errors.Is(err, view.ErrDamaged) && !rebuilt:
 			if failure := r.RebuildViews(ctx, views, err); failure != nil {
 				return fmt.Errorf("%w; and rebuilding it failed: %w", err, failure)
 			}
-			healed = true
+			rebuilt = true
 		default:
 			return err
 		}
 	}
 }
 
-// withAcknowledged is WithViews for a step whose answer depends on the marks of a queue or, if that is empty,
-// of any. Marks take effect as they are applied, so it returns only once those that the step may have met have
-// been acknowledged. If they never will be, it runs the step again without them.
+// withAcknowledged runs a repeatable step on the views, whose answer depends on the marks of a queue or, if that is
+// empty, of any queue. Marks take effect as they are applied, so it returns only once the marks that the step may
+// have met have been acknowledged. If they never will be, it runs the step again without them.
 func (r *Runner) withAcknowledged(ctx context.Context, queue commitlog.QueueName, step func(*viewset.Set) error) error {
 	for {
 		var lastMark commitlog.Position
@@ -103,17 +111,23 @@ func (r *Runner) withAcknowledged(ctx context.Context, queue commitlog.QueueName
 			lastMark = views.Marks.LastMarkOf(queue)
 			return err
 		})
-		if err != nil || lastMark == 0 || lastMark < r.Visible() {
+		if err != nil {
 			return err
 		}
-		if err := r.WaitVisible(ctx); err != nil || lastMark < r.Visible() {
+		if lastMark == 0 || lastMark < r.Visible() {
+			return nil
+		}
+		if err := r.WaitVisible(ctx); err != nil {
 			return err
+		}
+		if lastMark < r.Visible() {
+			return nil
 		}
 	}
 }
 
 // markedSince reports whether a mark has been applied that a snapshot does not include. A read-only
-// store that has moved on to other views cannot tell, and says yes.
+// store that has moved on to other views cannot know, and reports true.
 func (r *Runner) markedSince(snapshot commitlog.Position) bool {
 	views := r.Views.Load()
 	return views.Marks.LastMark() >= snapshot || views.Start > snapshot
@@ -134,6 +148,9 @@ type session struct {
 	hits    [pageEntries]commitlog.Position
 }
 
+// historyEnded reports whether the log that the session reads has been replaced by another.
+func (s *session) historyEnded() bool { return s.history != nil && s.history.Err() != nil }
+
 // keptBodyBytes is the largest buffer that a session keeps for the next.
 const keptBodyBytes = 64 << 10
 
@@ -146,21 +163,32 @@ func (r *Runner) run(ctx context.Context, below *commitlog.Position, fn func(*se
 	return r.resume(ctx, below, &history, fn)
 }
 
-// resume is run for a query of many calls, which keeps the history of its first.
-func (r *Runner) resume(ctx context.Context, below *commitlog.Position, history *context.Context, fn func(*session) error) error {
+// resume runs fn in a session, for a query that may take many calls. The first call stores its snapshot in below
+// and its history in history, and later calls see the log as it did.
+func (r *Runner) resume(
+	ctx context.Context, below *commitlog.Position, history *context.Context, fn func(*session) error,
+) error {
 	if err := r.begin(ctx, below, history); err != nil {
 		return err
 	}
 	s := sessions.Get().(*session)
-	s.Runner, s.ctx, s.below, s.history, s.skipped, s.metGone = r, ctx, *below, *history, false, false
+	s.Runner = r
+	s.ctx = ctx
+	s.below = *below
+	s.history = *history
+	s.skipped = false
+	s.metGone = false
 	err := s.reader.Use(r.Log, func() error { return fn(s) })
-	if s.historyEnded() { // and what looks like damage is the other log
+	if s.historyEnded() { // What looks like damage may be a record of the new log.
 		err = context.Cause(s.history)
 	} else if err != nil {
 		r.Failed(err)
 	}
 	// The record points into a mapping that may now go, and the pool must not keep the store alive.
-	s.Runner, s.ctx, s.history, s.reader = nil, nil, nil, commitlog.Reader{}
+	s.Runner = nil
+	s.ctx = nil
+	s.history = nil
+	s.reader = commitlog.Reader{}
 	s.record = commitlog.Record{Queue: s.record.Queue, Tag: s.record.Tag}
 	if cap(s.body) > keptBodyBytes {
 		s.body = nil
@@ -169,13 +197,43 @@ func (r *Runner) resume(ctx context.Context, below *commitlog.Position, history 
 	return err
 }
 
+// begin gives a query its snapshot and the history that this lies in, unless it has them. It fails if that history
+// has ended, since the query's positions and offsets may then stand for other records.
+func (r *Runner) begin(ctx context.Context, below *commitlog.Position, history *context.Context) (err error) {
+	if *below != 0 {
+		if *history == nil && r.CurrentHistory != nil {
+			*history = r.CurrentHistory()
+		}
+		if *history != nil && (*history).Err() != nil {
+			return context.Cause(*history)
+		}
+		return r.CheckOpen(ctx)
+	}
+	for {
+		if r.CurrentHistory != nil {
+			*history = r.CurrentHistory()
+		}
+		*below, err = r.Snapshot(ctx)
+		if err != nil {
+			return err
+		}
+		if *history == nil || (*history).Err() == nil {
+			return nil
+		}
+	}
+}
+
 // find appends live entries of a queue to dst until it is full, and returns the queue's start too.
-func (s *session) find(q consumequeue.Query, filter *Filter, dst []consumequeue.Entry) (entries []consumequeue.Entry, start commitlog.Offset, err error) {
+func (s *session) find(
+	q consumequeue.Query, filter *Filter, dst []consumequeue.Entry,
+) (entries []consumequeue.Entry, start commitlog.Offset, err error) {
 	if err := s.CheckOpen(s.ctx); err != nil {
 		return nil, 0, err
 	}
-	if q.Below = s.below; filter != nil && filter.ByTag {
-		q.ByTag, q.Tag = true, filter.Tag
+	q.Below = s.below
+	if filter != nil && filter.ByTag {
+		q.ByTag = true
+		q.Tag = filter.Tag
 	}
 	err = s.withAcknowledged(s.ctx, q.Queue, func(views *viewset.Set) (err error) {
 		entries, start, err = views.FindLive(q, dst)
@@ -188,8 +246,9 @@ func (s *session) find(q consumequeue.Query, filter *Filter, dst []consumequeue.
 // false if the message has died, and been cleaned away, since the entry was found.
 func (s *session) load(queue commitlog.QueueName, entry consumequeue.Entry) (loaded bool, err error) {
 	s.record.Queue = queue // so that decoding need not make the string again
-	if err = s.reader.Read(entry.Location, &s.record); err != nil || !s.isAt(queue, entry.Offset) {
-		return false, s.explain(queue, entry, err)
+	err = s.reader.Read(entry.Location, &s.record)
+	if err != nil || !s.isAt(queue, entry.Offset) {
+		return false, s.loadError(queue, entry, err)
 	}
 	return true, nil
 }
@@ -199,12 +258,12 @@ func (s *session) isAt(queue commitlog.QueueName, offset commitlog.Offset) bool 
 	return s.record.Kind.Queued() && s.record.Offset == offset && s.record.Queue == queue && !s.historyEnded()
 }
 
-// explain says why reading an entry, with some outcome, has not given its message. It returns nil if
-// that has died.
-func (s *session) explain(queue commitlog.QueueName, entry consumequeue.Entry, outcome error) error {
+// loadError returns the error for an entry that has not led to its message, given the result of the read. It
+// returns nil if the message has died and been cleaned away.
+func (s *session) loadError(queue commitlog.QueueName, entry consumequeue.Entry, outcome error) error {
 	switch {
 	case outcome == nil:
-		return s.misled(entry, "another record")
+		return s.indexDamage(entry, "another record")
 	case errors.Is(outcome, commitlog.ErrGone):
 		return s.confirmDead(queue, entry)
 	}
@@ -221,14 +280,17 @@ func (s *session) expand() error {
 
 func (s *session) expandFrame() (err error) {
 	// The decoder has state to lose if it faults, so it gets bytes that cannot.
-	if s.body, err = s.Codec.Expand(s.body[:0], bytes.Clone(s.record.Body)); err != nil || len(s.body) == 0 {
+	s.body, err = s.Codec.Expand(s.body[:0], bytes.Clone(s.record.Body))
+	if err != nil || len(s.body) == 0 {
 		return s.reader.Damage(s.record.Position, "the compressed body cannot be expanded")
 	}
-	s.record.Body, s.record.Compressed = slices.Clip(s.body), false
+	s.record.Body = slices.Clip(s.body)
+	s.record.Compressed = false
 	return nil
 }
 
-// confirmDead makes sure that a message whose record is gone was meant to go.
+// confirmDead returns nil if a message whose record has been cleaned away is dead, and reports damage if it is
+// alive.
 func (s *session) confirmDead(queue commitlog.QueueName, entry consumequeue.Entry) error {
 	if _, err := s.Snapshot(s.ctx); err != nil { // a read-only store has yet to see the mark
 		return err
@@ -236,12 +298,13 @@ func (s *session) confirmDead(queue commitlog.QueueName, entry consumequeue.Entr
 	var buf [1]consumequeue.Entry
 	live, _, err := s.find(consumequeue.Query{Queue: queue, From: entry.Offset, To: entry.Offset + 1}, nil, buf[:0])
 	if len(live) > 0 {
-		return s.misled(entry, "a record that is not in the log")
+		return s.indexDamage(entry, "a record that is not in the log")
 	}
 	return err
 }
 
-func (s *session) misled(entry consumequeue.Entry, where string) error {
+// indexDamage returns the error for an entry of the consume queue that points to the wrong place.
+func (s *session) indexDamage(entry consumequeue.Entry, where string) error {
 	return &errs.Damage{
 		File:   s.Views.Load().Queues.Lifecycle().Directory().Dir(),
 		Reason: fmt.Sprintf("offset %d leads to %s (log position %d)", entry.Offset, where, entry.Position),

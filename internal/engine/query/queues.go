@@ -50,8 +50,11 @@ func (r *Runner) Info(ctx context.Context, queue commitlog.QueueName) (info view
 
 // LastTime returns the time of a queue's last message before an offset, or nil. It returns nil for a
 // damaged one too, so that one record cannot keep a whole listing from its reader.
-func (r *Runner) LastTime(ctx context.Context, queue commitlog.QueueName, before commitlog.Offset) (t *commitlog.Time, err error) {
-	err = r.Read(ctx, &Range{Queue: queue, To: before, Backward: true, Raw: true, Expect: 1}, func(m *commitlog.Record) bool {
+func (r *Runner) LastTime(
+	ctx context.Context, queue commitlog.QueueName, before commitlog.Offset,
+) (t *commitlog.Time, err error) {
+	rng := Range{Queue: queue, To: before, Backward: true, Raw: true, Expect: 1}
+	err = r.Read(ctx, &rng, func(m *commitlog.Record) bool {
 		t = new(m.Time)
 		return false
 	})
@@ -64,7 +67,8 @@ func (r *Runner) LastTime(ctx context.Context, queue commitlog.QueueName, before
 // Count returns how many messages a forward range has, up to a limit. It reads none unless the range
 // has a filter.
 func (r *Runner) Count(ctx context.Context, rng *Range, limit int64) (n int64, err error) {
-	if rng.Raw = true; rng.Filter != (Filter{}) && limit > 0 {
+	rng.Raw = true
+	if rng.Filter != (Filter{}) && limit > 0 {
 		err = r.Read(ctx, rng, func(*commitlog.Record) bool {
 			n++
 			return n < limit
@@ -89,18 +93,27 @@ const firstNames = 16
 // visit returns false.
 func (r *Runner) Queues(ctx context.Context, prefix, from commitlog.QueueName, visit func(viewset.Info) bool) error {
 	below, err := r.Snapshot(ctx)
+	if err != nil {
+		return err
+	}
 	from = max(from, commitlog.FirstUserName)
-	for limit := firstNames; err == nil; limit, err = min(2*limit, pageEntries), r.CheckOpen(ctx) {
+	for limit := firstNames; ; limit = min(2*limit, pageEntries) {
 		var infos []viewset.Info
 		var next commitlog.QueueName
 		err := r.withAcknowledged(ctx, "", func(views *viewset.Set) (err error) {
 			var names []commitlog.QueueName
 			names, next, err = views.Queues.Queues(prefix, from, limit)
-			infos = make([]viewset.Info, len(names))
-			for i := 0; i < len(names) && err == nil; i++ {
-				infos[i], err = views.Info(names[i], below)
+			if err != nil {
+				return err
 			}
-			return err
+			infos = make([]viewset.Info, len(names))
+			for i, name := range names {
+				infos[i], err = views.Info(name, below)
+				if err != nil {
+					return err
+				}
+			}
+			return nil
 		})
 		if err != nil {
 			return err
@@ -110,27 +123,39 @@ func (r *Runner) Queues(ctx context.Context, prefix, from commitlog.QueueName, v
 				return nil
 			}
 		}
-		if from = next; from == "" {
+		if next == "" {
 			return nil
 		}
+		if err := r.CheckOpen(ctx); err != nil {
+			return err
+		}
+		from = next
 	}
-	return err
 }
 
 // Topics visits in order the topics that have a queue, and whose names have a prefix and are at least
 // from, until visit returns false.
 func (r *Runner) Topics(ctx context.Context, prefix, from string, visit func(topic string) bool) error {
 	below, err := r.Snapshot(ctx)
-	for next := commitlog.QueueName(from); err == nil; err = r.CheckOpen(ctx) {
+	if err != nil {
+		return err
+	}
+	next := commitlog.QueueName(from)
+	for {
 		var topic string
 		err := r.withAcknowledged(ctx, "", func(views *viewset.Set) (err error) {
 			topic, err = views.FirstTopic(commitlog.QueueName(prefix), next, below)
 			return err
 		})
-		if err != nil || topic == "" || !visit(topic) {
+		if err != nil {
+			return err
+		}
+		if topic == "" || !visit(topic) {
+			return nil
+		}
+		if err := r.CheckOpen(ctx); err != nil {
 			return err
 		}
 		next = commitlog.PastTopic(topic)
 	}
-	return err
 }

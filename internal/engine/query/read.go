@@ -42,11 +42,13 @@ type Range struct {
 // Done reports whether nothing is left to read.
 func (r *Range) Done() bool { return r.From >= r.To }
 
+// pass moves the range past an offset, in the direction of the reading.
 func (r *Range) pass(offset commitlog.Offset) {
 	if r.Backward {
 		r.To = offset
 	} else {
-		r.From, r.Exact = offset+1, true
+		r.From = offset + 1
+		r.Exact = true
 	}
 }
 
@@ -66,30 +68,41 @@ func (r *Runner) Read(ctx context.Context, rng *Range, visit Visit) error {
 // skipEarlier moves a range's start to its first message that is late enough.
 func (s *session) skipEarlier(r *Range) error {
 	first, found, err := s.seek(r.Queue, *r.Since, r.From)
-	if err == nil {
-		_, err = s.page(r, 0) // the seek will have passed over a trimmed start in silence
+	if err != nil {
+		return err
 	}
-	if r.From = max(r.From, first); !found && err == nil {
+	// The seek passes over a trimmed start in silence, so an empty page is asked for to report that.
+	if _, err := s.page(r, 0); err != nil {
+		return err
+	}
+	if found {
+		r.From = max(r.From, first)
+	} else {
 		r.From = r.To
 	}
-	return err
+	return nil
 }
 
 // page returns up to limit of a range's next entries, which are valid until the next search.
 func (s *session) page(r *Range, limit int) ([]consumequeue.Entry, error) {
 	q := consumequeue.Query{Queue: r.Queue, From: r.From, To: r.To, Backward: r.Backward}
 	entries, start, err := s.find(q, &r.Filter, s.entries[:0:limit])
-	if err != nil || r.Backward {
-		return entries, err
+	if err != nil {
+		return nil, err
+	}
+	if r.Backward {
+		return entries, nil
 	}
 	if r.Exact && r.From < start {
 		topic, queue := r.Queue.Split()
-		return nil, fmt.Errorf("%w: offsets %d to %d of queue %q in topic %q are gone", errs.Trimmed, r.From, start-1, queue, topic)
+		return nil, fmt.Errorf("%w: offsets %d to %d of queue %q in topic %q are gone",
+			errs.Trimmed, r.From, start-1, queue, topic)
 	}
 	r.From = max(r.From, start)
 	return entries, nil
 }
 
+// read visits a range's messages, in pages that double in size.
 func (s *session) read(r *Range, visit Visit) error {
 	limit := pageEntries
 	if r.Expect > 0 {
@@ -101,8 +114,11 @@ func (s *session) read(r *Range, visit Visit) error {
 			return err
 		}
 		stopped, stale, err := s.visitPage(r, entries, visit)
-		if stopped || err != nil {
+		if err != nil {
 			return err
+		}
+		if stopped {
+			return nil
 		}
 		if len(entries) < limit && !stale {
 			if err := s.finish(r); err != nil {
@@ -117,15 +133,18 @@ func (s *session) read(r *Range, visit Visit) error {
 func (s *session) visitPage(r *Range, entries []consumequeue.Entry, visit Visit) (stopped, stale bool, err error) {
 	filtered := r.Filter != Filter{}
 	s.record.Queue = r.Queue // so that decoding need not make the string again
-	for i, fetched, touched := 0, 0, 0; i < len(entries); i++ {
+	var fetched int          // the entries before this one have been asked of the disk
+	var touched int          // and those before this one of the memory
+	for i := range entries {
 		if i == fetched {
-			fetched, touched = i+s.prefetch(entries[i:]), i+touchFirst
+			fetched = i + s.prefetch(entries[i:])
+			touched = i + touchFirst
 		}
 		if ahead := i + touchAhead; ahead >= touched && ahead < fetched {
 			s.reader.Touch(entries[ahead].Location)
 		}
 		if err := s.reader.Read(entries[i].Location, &s.record); err != nil || !s.isAt(r.Queue, entries[i].Offset) {
-			return false, true, s.explain(r.Queue, entries[i], err)
+			return false, true, s.loadError(r.Queue, entries[i], err)
 		}
 		passes := !filtered || r.passes(&s.record)
 		if passes && !r.Raw {
@@ -133,7 +152,8 @@ func (s *session) visitPage(r *Range, entries []consumequeue.Entry, visit Visit)
 				return false, false, err
 			}
 		}
-		if r.pass(entries[i].Offset); passes && !visit(&s.record) {
+		r.pass(entries[i].Offset)
+		if passes && !visit(&s.record) {
 			return true, false, nil
 		}
 	}
@@ -143,21 +163,32 @@ func (s *session) visitPage(r *Range, entries []consumequeue.Entry, visit Visit)
 // finish ends a range that has no more below its snapshot. But if a compaction has run meanwhile, it
 // may have killed a key's only version in the range for one beyond, so then the range moves on to a
 // new snapshot.
-func (s *session) finish(r *Range) (err error) {
-	var state compaction.State
+func (s *session) finish(r *Range) error {
 	if r.ownSnapshot && !r.Backward && s.markedSince(s.below) {
-		err = s.WithViews(s.ctx, func(views *viewset.Set) (err error) {
-			state, err = views.Marks.State(r.Queue)
+		if err := s.renewSnapshotIfCompacted(r); err != nil {
 			return err
-		})
+		}
 	}
-	if err == nil && state.Compacted > r.From {
-		s.below, err = s.Snapshot(s.ctx)
-	}
-	if err == nil && s.below == r.Below {
+	if s.below == r.Below {
 		r.From = r.To
 	}
 	r.Below = max(r.Below, s.below)
+	return nil
+}
+
+// renewSnapshotIfCompacted gives the session a new snapshot if compaction has come past the range's place.
+func (s *session) renewSnapshotIfCompacted(r *Range) error {
+	var state compaction.State
+	err := s.WithViews(s.ctx, func(views *viewset.Set) (err error) {
+		state, err = views.Marks.State(r.Queue)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	if state.Compacted > r.From {
+		s.below, err = s.Snapshot(s.ctx)
+	}
 	return err
 }
 

@@ -11,7 +11,9 @@ import (
 )
 
 // OffsetAt returns the lowest offset in a queue whose time is at or after t.
-func (r *Runner) OffsetAt(ctx context.Context, queue commitlog.QueueName, t commitlog.Time) (offset commitlog.Offset, found bool, err error) {
+func (r *Runner) OffsetAt(
+	ctx context.Context, queue commitlog.QueueName, t commitlog.Time,
+) (offset commitlog.Offset, found bool, err error) {
 	var below commitlog.Position
 	err = r.run(ctx, &below, func(s *session) (err error) {
 		offset, found, err = s.seek(queue, t, 0)
@@ -20,8 +22,11 @@ func (r *Runner) OffsetAt(ctx context.Context, queue commitlog.QueueName, t comm
 	return offset, found, err
 }
 
-// OffsetAtOrEnd is OffsetAt that falls back on the queue's next offset.
-func (r *Runner) OffsetAtOrEnd(ctx context.Context, queue commitlog.QueueName, t commitlog.Time) (commitlog.Offset, error) {
+// OffsetAtOrEnd returns the lowest offset in a queue whose time is at or after t, or the queue's next offset if
+// there is none.
+func (r *Runner) OffsetAtOrEnd(
+	ctx context.Context, queue commitlog.QueueName, t commitlog.Time,
+) (commitlog.Offset, error) {
 	end, err := r.Next(ctx, queue) // first, so that what is appended meanwhile is not skipped
 	if err != nil {
 		return 0, err
@@ -33,8 +38,11 @@ func (r *Runner) OffsetAtOrEnd(ctx context.Context, queue commitlog.QueueName, t
 	return offset, err
 }
 
-// seek is OffsetAt among the offsets from one on.
-func (s *session) seek(queue commitlog.QueueName, t commitlog.Time, from commitlog.Offset) (commitlog.Offset, bool, error) {
+// seek returns the lowest offset, at or after from, of a live message whose time is at or after t. The time index
+// gives a span of offsets that may hold it, and the records decide.
+func (s *session) seek(
+	queue commitlog.QueueName, t commitlog.Time, from commitlog.Offset,
+) (commitlog.Offset, bool, error) {
 	for {
 		var span timeindex.Span
 		var found bool
@@ -42,15 +50,22 @@ func (s *session) seek(queue commitlog.QueueName, t commitlog.Time, from commitl
 			span, found, err = views.Times.Find(queue, t, from)
 			return err
 		})
-		if !found || err != nil {
+		if err != nil {
 			return 0, false, err
+		}
+		if !found {
+			return 0, false, nil
 		}
 		// The search may run past the span's end, which is how it crosses a run of dead spans.
 		from = max(from, span.First)
 		limit := min(span.Last-from+1, pageEntries)
-		entries, _, err := s.find(consumequeue.Query{Queue: queue, From: from, To: commitlog.EndOffset}, nil, s.entries[:0:limit])
-		if len(entries) == 0 || err != nil {
+		q := consumequeue.Query{Queue: queue, From: from, To: commitlog.EndOffset}
+		entries, _, err := s.find(q, nil, s.entries[:0:limit])
+		if err != nil {
 			return 0, false, err
+		}
+		if len(entries) == 0 {
+			return 0, false, nil
 		}
 		within := len(entries)
 		for within > 0 && entries[within-1].Offset > span.Last {
@@ -60,7 +75,7 @@ func (s *session) seek(queue commitlog.QueueName, t commitlog.Time, from commitl
 		switch {
 		case err != nil:
 			return 0, false, err
-		case stale:
+		case stale: // search the same offsets again
 		case i < within:
 			return entries[i].Offset, true, nil
 		case within < len(entries):
@@ -74,14 +89,18 @@ func (s *session) seek(queue commitlog.QueueName, t commitlog.Time, from commitl
 // firstAtOrAfter returns the index of the first entry whose message is no earlier than t, or the
 // number of entries. They are stale if one has died. If their times are sorted, it tries the
 // span's guess and then that one's neighbour, before it bisects.
-func (s *session) firstAtOrAfter(queue commitlog.QueueName, entries []consumequeue.Entry, t commitlog.Time, span *timeindex.Span) (_ int, stale bool, _ error) {
+func (s *session) firstAtOrAfter(
+	queue commitlog.QueueName, entries []consumequeue.Entry, t commitlog.Time, span *timeindex.Span,
+) (_ int, stale bool, _ error) {
 	low, high := 0, len(entries)
 	guess := max(int(math.Ceil(span.Guess*float64(high)))-1, 0)
-	for step, fetched := 0, 0; low < high; step++ {
+	fetched := 0
+	for step := 0; low < high; step++ {
 		i := (low + high) / 2
 		switch {
 		case !span.Sorted:
-			if i = low; i == fetched {
+			i = low
+			if i == fetched {
 				fetched += s.prefetch(entries[i:])
 			}
 		case step == 0:

@@ -23,10 +23,10 @@ const (
 type Token struct {
 	// From is where the follower goes on.
 	From commitlog.Position
-	// Known is how far the marks have been told, or killed only what the follower never saw. It is
+	// Known is how far the marks have been emitted, or killed only what the follower never saw. It is
 	// zero before the follower has seen anything.
 	Known commitlog.Position
-	// Deaths lies past every mark that the follower may have been told of, or that may have made it pass over a
+	// Deaths lies past every mark that the follower may have been given, or that may have made it pass over a
 	// message. If the store loses such a mark, messages before From are alive again.
 	Deaths commitlog.Position
 	// History is all that the follower relies on: the log up to From, and the later marks for whose sake it
@@ -109,7 +109,9 @@ func readToken(r *wire.Reader) (t Token) {
 	h.Number = timeline.Number(r.Count(math.MaxInt64 - 1))
 	h.ID = timeline.ID(r.Count(math.MaxUint32))
 	h.End = commitlog.Position(r.Count(math.MaxInt64))
-	position := func() commitlog.Position { return h.End - commitlog.Position(r.Count(int64(h.End-commitlog.Origin))) }
+	position := func() commitlog.Position {
+		return h.End - commitlog.Position(r.Count(int64(h.End-commitlog.Origin)))
+	}
 	t.From = position()
 	t.Known = position()
 	t.Deaths = position()

@@ -1,7 +1,7 @@
 // Package recordcache keeps records that had to be read from the disk, under a budget of bytes.
 //
 // The page cache spends 4 KiB to keep a record of 200 bytes, and loses it to any large scan. This
-// cache keeps the record alone, and admits by frequency. It holds immutable copies by position, so
+// cache keeps the record alone, and prefers those that are read often. It holds immutable copies by position, so
 // it can only ever be right or empty.
 package recordcache
 
@@ -69,7 +69,8 @@ func (c *Cache) Has(p commitlog.Position) bool {
 
 // Put implements commitlog.Cache.
 func (c *Cache) Put(p commitlog.Position, record []byte) {
-	if c.misses.Add(1); !c.started.Swap(true) {
+	c.misses.Add(1)
+	if !c.started.Swap(true) {
 		c.start()
 	}
 	if cost := int64(cap(record)); cost <= c.budget/largestShare {
@@ -117,5 +118,6 @@ func (c *Cache) Close() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.records.Close()
-	c.records, c.closed = nil, true
+	c.records = nil
+	c.closed = true
 }

@@ -1,5 +1,8 @@
-// Package watch tells those who wait that a queue has changed. An append costs it a few map lookups,
-// however many wait, and one who waits costs no processor time.
+// Package watch notifies followers and consumer groups that a queue or a cursor has changed. An append costs a few
+// map lookups however many followers wait, and a waiting follower costs no processor time.
+//
+// The package has no lock of its own: the owner of a Hub serialises all calls, and callbacks run inside them. The
+// hub keeps nothing for a scope that nobody watches.
 package watch
 
 import (
@@ -20,8 +23,8 @@ type Signal struct {
 	waiting int
 }
 
-// A Listener is told of each message and mark in a scope, and of each move of its group's cursors
-// there. Its functions run under the hub's lock, so they only take note.
+// A Listener is notified of each message and mark in a scope, and of each move of its group's cursors
+// there. Its functions run under the hub's lock, so they must not block or call the store.
 type Listener struct {
 	Group string
 	Scope commitlog.QueueName
@@ -30,7 +33,7 @@ type Listener struct {
 	Marked          func(mark *commitlog.Record)
 }
 
-// A ResetListener is told when a cursor is moved by someone who does not hold it, as an application is.
+// A ResetListener is notified when the application moves a cursor, and not when a reader commits it.
 // Its function runs under the hub's lock.
 type ResetListener struct {
 	Cursor cursors.ID
@@ -42,47 +45,57 @@ type watchers struct {
 	listeners []*Listener
 }
 
-// A Hub has those who wait, by scope: a queue, a topic with its zero byte, or the start of a topic's
-// name. Its zero value is empty, and its owner locks it.
+// A Hub holds signals and listeners by scope. A scope is a queue's name, a topic's name with its zero byte, or a
+// prefix of topics' names. The zero Hub is empty, and its owner locks it.
 type Hub struct {
 	scopes  map[commitlog.QueueName]*watchers
-	lengths []int       // that the scopes of the last form have
-	counts  map[int]int // of those scopes, by length
+	lengths []int       // the distinct lengths of the scopes that are prefixes
+	counts  map[int]int // how many prefixes have each length
 
 	resets map[string][]*ResetListener // by the key of their cursor
 }
 
 func isPrefix(scope commitlog.QueueName) bool { return len(scope.Topic()) == len(scope) }
 
-func (h *Hub) enter(scope commitlog.QueueName) *watchers {
-	if h.scopes == nil {
-		h.scopes, h.counts = map[commitlog.QueueName]*watchers{}, map[int]int{}
+// watchersOf returns the watchers of a scope, and adds the scope to the hub if it is new.
+func (h *Hub) watchersOf(scope commitlog.QueueName) *watchers {
+	if w := h.scopes[scope]; w != nil {
+		return w
 	}
-	if h.scopes[scope] == nil {
-		if h.scopes[scope] = new(watchers); isPrefix(scope) {
-			if h.counts[len(scope)]++; h.counts[len(scope)] == 1 {
-				h.lengths = append(h.lengths, len(scope))
-			}
+	if h.scopes == nil {
+		h.scopes = map[commitlog.QueueName]*watchers{}
+		h.counts = map[int]int{}
+	}
+	w := new(watchers)
+	h.scopes[scope] = w
+	if isPrefix(scope) {
+		h.counts[len(scope)]++
+		if h.counts[len(scope)] == 1 {
+			h.lengths = append(h.lengths, len(scope))
 		}
 	}
-	return h.scopes[scope]
+	return w
 }
 
-// tidy forgets a scope that nobody watches.
-func (h *Hub) tidy(scope commitlog.QueueName, w *watchers) {
+// removeIfIdle forgets a scope that nobody watches.
+func (h *Hub) removeIfIdle(scope commitlog.QueueName, w *watchers) {
 	if w.signal != nil || len(w.listeners) > 0 {
 		return
 	}
-	if delete(h.scopes, scope); isPrefix(scope) {
-		if h.counts[len(scope)]--; h.counts[len(scope)] == 0 {
-			h.lengths = slices.DeleteFunc(slices.Clone(h.lengths), func(n int) bool { return n == len(scope) })
-		}
+	delete(h.scopes, scope)
+	if !isPrefix(scope) {
+		return
+	}
+	h.counts[len(scope)]--
+	if h.counts[len(scope)] == 0 {
+		// The slice is cloned because Hub.each may be ranging over it.
+		h.lengths = slices.DeleteFunc(slices.Clone(h.lengths), func(n int) bool { return n == len(scope) })
 	}
 }
 
 // Wait returns the signal of a scope's next change. The caller passes it to Leave when done.
 func (h *Hub) Wait(scope commitlog.QueueName) *Signal {
-	w := h.enter(scope)
+	w := h.watchersOf(scope)
 	if w.signal == nil {
 		w.signal = &Signal{Changed: make(chan struct{}), scope: scope}
 	}
@@ -90,26 +103,26 @@ func (h *Hub) Wait(scope commitlog.QueueName) *Signal {
 	return w.signal
 }
 
-// Leave ends a Wait.
+// Leave gives up a signal that Wait has returned, whether or not it has fired.
 func (h *Hub) Leave(s *Signal) {
 	s.waiting--
 	if w := h.scopes[s.scope]; s.waiting == 0 && w != nil && w.signal == s {
 		w.signal = nil
-		h.tidy(s.scope, w)
+		h.removeIfIdle(s.scope, w)
 	}
 }
 
 // Listen adds a listener.
 func (h *Hub) Listen(l *Listener) {
-	w := h.enter(l.Scope)
+	w := h.watchersOf(l.Scope)
 	w.listeners = append(w.listeners, l)
 }
 
-// Remove ends a Listen.
+// Remove removes a listener that Listen has added.
 func (h *Hub) Remove(l *Listener) {
 	w := h.scopes[l.Scope]
 	w.listeners = slices.DeleteFunc(w.listeners, func(other *Listener) bool { return other == l })
-	h.tidy(l.Scope, w)
+	h.removeIfIdle(l.Scope, w)
 }
 
 // ListenForResets adds a listener.
@@ -121,7 +134,7 @@ func (h *Hub) ListenForResets(l *ResetListener) {
 	h.resets[key] = append(h.resets[key], l)
 }
 
-// RemoveResets ends a ListenForResets.
+// RemoveResets removes a listener that ListenForResets has added.
 func (h *Hub) RemoveResets(l *ResetListener) {
 	key := l.Cursor.Key()
 	h.resets[key] = slices.DeleteFunc(h.resets[key], func(other *ResetListener) bool { return other == l })
@@ -153,7 +166,8 @@ func (h *Hub) each(queue commitlog.QueueName, visit func(commitlog.QueueName, *w
 	}
 }
 
-// Changed announces a record.
+// Changed announces a record that has just been applied. It calls the listeners of each scope that covers the
+// record's queue, and fires their signals.
 func (h *Hub) Changed(r *commitlog.Record) {
 	if r.Kind == commitlog.KindCursor {
 		h.announceReset(r)
@@ -172,6 +186,7 @@ func (h *Hub) Changed(r *commitlog.Record) {
 	})
 }
 
+// announceReset calls the reset listeners of a cursor, unless the move is a reader's own commit.
 func (h *Hub) announceReset(move *commitlog.Record) {
 	listeners := h.resets[string(move.Key)]
 	if len(listeners) == 0 {
@@ -192,11 +207,13 @@ func (h *Hub) ChangedAll(from commitlog.Position) {
 	}
 }
 
+// fire wakes those who wait on a scope's signal, and gives them the position of the change.
 func (h *Hub) fire(scope commitlog.QueueName, w *watchers, at commitlog.Position) {
 	if s := w.signal; s != nil {
-		s.At, w.signal = at, nil
+		s.At = at
+		w.signal = nil
 		close(s.Changed)
-		h.tidy(scope, w)
+		h.removeIfIdle(scope, w)
 	}
 }
 

@@ -48,14 +48,18 @@ func Aliases(r *commitlog.Record) []commitlog.Record {
 		places = append(places, keyOfTopic(from), keyOfMessage(from, origin.Offset))
 	}
 	return []commitlog.Record{
-		{Location: r.Location, Time: r.Time, Queue: commitlog.JoinName(byKey, queue), Key: r.Key, LookupKeys: r.LookupKeys},
+		{
+			Location: r.Location, Time: r.Time, Queue: commitlog.JoinName(byKey, queue),
+			Key: r.Key, LookupKeys: r.LookupKeys,
+		},
 		{Location: r.Location, Time: r.Time, Queue: commitlog.JoinName(byPlace, queue), LookupKeys: places},
 	}
 }
 
 // A Search selects dead letters.
 type Search struct {
-	// Queue and Key are what to ask the index file for, among keys and lookup keys. It only nominates.
+	// Queue and Key are what to ask the index file for, among keys and lookup keys. The index returns
+	// candidates, which Matches has to confirm.
 	Queue commitlog.QueueName
 	Key   []byte
 
@@ -76,46 +80,73 @@ func (s Search) Where(test func(Origin) bool) Search {
 
 // All selects every dead letter.
 func All() Search {
-	return Search{commitlog.JoinName(byPlace, ""), keyOfAll(), func(*commitlog.Record, Origin) bool { return true }}
+	return Search{
+		Queue: commitlog.JoinName(byPlace, ""),
+		Key:   keyOfAll(),
+		matches: func(*commitlog.Record, Origin) bool {
+			return true
+		},
+	}
 }
 
 // In selects the dead letters that lie in a topic.
 func In(topic string) Search {
-	return Search{commitlog.JoinName(byPlace, ""), keyOfHome(topic), func(r *commitlog.Record, _ Origin) bool {
-		return r.Queue.Topic() == topic
-	}}
+	return Search{
+		Queue: commitlog.JoinName(byPlace, ""),
+		Key:   keyOfHome(topic),
+		matches: func(r *commitlog.Record, _ Origin) bool {
+			return r.Queue.Topic() == topic
+		},
+	}
 }
 
 // Of selects the copies of one message.
 func Of(original Origin) Search {
 	topic, queue := original.Queue.Split()
-	return Search{commitlog.JoinName(byPlace, queue), keyOfMessage(topic, original.Offset), func(_ *commitlog.Record, o Origin) bool {
-		return o == original
-	}}
+	return Search{
+		Queue: commitlog.JoinName(byPlace, queue),
+		Key:   keyOfMessage(topic, original.Offset),
+		matches: func(_ *commitlog.Record, o Origin) bool {
+			return o == original
+		},
+	}
 }
 
 // From selects the copies of the messages in a scope, which is a queue or, if that is empty, its topic.
 func From(scope commitlog.QueueName) Search {
 	topic, queue := scope.Split()
-	return Search{commitlog.JoinName(byPlace, queue), keyOfTopic(topic), func(_ *commitlog.Record, o Origin) bool {
-		return o.within(scope)
-	}}
+	return Search{
+		Queue: commitlog.JoinName(byPlace, queue),
+		Key:   keyOfTopic(topic),
+		matches: func(_ *commitlog.Record, o Origin) bool {
+			return o.within(scope)
+		},
+	}
 }
 
-// WithKey is From for the messages that have a key.
+// WithKey selects the copies of the messages in a scope that have a key.
 func WithKey(scope commitlog.QueueName, key []byte) Search {
 	_, queue := scope.Split()
-	return Search{commitlog.JoinName(byKey, queue), key, func(r *commitlog.Record, o Origin) bool {
-		return o.within(scope) && r.Key != nil && bytes.Equal(r.Key, key)
-	}}
+	return Search{
+		Queue: commitlog.JoinName(byKey, queue),
+		Key:   key,
+		matches: func(r *commitlog.Record, o Origin) bool {
+			return o.within(scope) && r.Key != nil && bytes.Equal(r.Key, key)
+		},
+	}
 }
 
-// WithLookupKey is From for the messages that carry a lookup key.
+// WithLookupKey selects the copies of the messages in a scope that carry a lookup key.
 func WithLookupKey(scope commitlog.QueueName, key []byte) Search {
 	_, queue := scope.Split()
-	return Search{commitlog.JoinName(byKey, queue), key, func(r *commitlog.Record, o Origin) bool {
-		return o.within(scope) && slices.ContainsFunc(r.LookupKeys, func(k []byte) bool { return bytes.Equal(k, key) })
-	}}
+	return Search{
+		Queue: commitlog.JoinName(byKey, queue),
+		Key:   key,
+		matches: func(r *commitlog.Record, o Origin) bool {
+			isKey := func(k []byte) bool { return bytes.Equal(k, key) }
+			return o.within(scope) && slices.ContainsFunc(r.LookupKeys, isKey)
+		},
+	}
 }
 
 func (o Origin) within(scope commitlog.QueueName) bool {
