@@ -257,12 +257,12 @@ func TestHostileFailuresAreFailedAttempts(t *testing.T) {
 		fail  func() error
 		cause string
 	}{
-		"a typed nil":     {func() error { return (*hostileError)(nil) }, "*braid_test.hostileError that panics"},
-		"Error panics":    {func() error { return &hostileError{"Error"} }, "*braid_test.hostileError that panics"},
+		"a typed nil":     {func() error { return (*hostileError)(nil) }, "*integration_test.hostileError that panics"},
+		"Error panics":    {func() error { return &hostileError{"Error"} }, "*integration_test.hostileError that panics"},
 		"Is panics":       {func() error { return &hostileError{"Is"} }, "hostile"},
 		"Unwrap panics":   {func() error { return &hostileError{"Unwrap"} }, "hostile"},
 		"a joined one":    {func() error { return errors.Join((*hostileError)(nil)) }, "that panics"},
-		"a hostile panic": {func() error { panic(unprintable{}) }, "panic: a braid_test.unprintable that panics"},
+		"a hostile panic": {func() error { panic(unprintable{}) }, "panic: a integration_test.unprintable that panics"},
 		"Goexit":          {func() error { runtime.Goexit(); return nil }, "ended its goroutine"},
 		"Goexit in Error": {func() error { return exitingError{} }, "ended its goroutine"},
 	} {
