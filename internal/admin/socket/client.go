@@ -15,8 +15,8 @@ import (
 	"github.com/braidlog/braid/internal/base/errs"
 )
 
-// answerPatience is how long a server may take to greet, and to say how far a cancelled operation came.
-const answerPatience = 2 * time.Second
+// answerTimeout is how long a server may take to greet, and to say how far a cancelled operation came.
+const answerTimeout = 2 * time.Second
 
 // ErrNoSocket says that no application is listening.
 var ErrNoSocket = errors.New("there is no admin socket")
@@ -30,7 +30,7 @@ type Client struct{ dir string }
 // Connect returns a client once the application that has the store in dir open has answered.
 func Connect(ctx context.Context, dir string) (*Client, error) {
 	c := &Client{dir}
-	if _, err := call(ctx, c, hello{}, time.Now().Add(answerPatience)); err != nil {
+	if _, err := call(ctx, c, hello{}, time.Now().Add(answerTimeout)); err != nil {
 		return nil, err
 	}
 	return c, nil
@@ -108,7 +108,7 @@ func exchange(ctx context.Context, conn *net.UnixConn, line []byte, deadline tim
 	}
 	defer context.AfterFunc(ctx, func() { // these fail only if the exchange is over
 		_ = conn.CloseWrite()
-		_ = conn.SetDeadline(time.Now().Add(answerPatience))
+		_ = conn.SetDeadline(time.Now().Add(answerTimeout))
 	})()
 	_, _ = conn.Write(line) // a server that refuses to read it has said why
 	if err = json.NewDecoder(conn).Decode(&r); err != nil {

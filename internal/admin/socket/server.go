@@ -20,10 +20,10 @@ import (
 const (
 	// maxConnections are served at once. Others wait in the system's backlog.
 	maxConnections = 16
-	// transferPatience is how long a client may take to send its request, and to take the reply.
-	transferPatience = 30 * time.Second
-	// closingPatience is how long a client may hold up a server that is ending.
-	closingPatience = time.Second
+	// transferTimeout is how long a client may take to send its request, and to take the reply.
+	transferTimeout = 30 * time.Second
+	// closingTimeout is how long a client may hold up a server that is ending.
+	closingTimeout = time.Second
 	// acceptPause follows a failure to accept, such as a lack of descriptors.
 	acceptPause = 100 * time.Millisecond
 )
@@ -88,8 +88,8 @@ func (s *Server) converse(ctx context.Context, conn *net.UnixConn) {
 	if encodeErr != nil {
 		err = errors.Join(err, fmt.Errorf("encode the result: %w", encodeErr))
 	}
-	_ = conn.SetWriteDeadline(time.Now().Add(transferPatience))
-	defer context.AfterFunc(ctx, func() { _ = conn.SetWriteDeadline(time.Now().Add(closingPatience)) })()
+	_ = conn.SetWriteDeadline(time.Now().Add(transferTimeout))
+	defer context.AfterFunc(ctx, func() { _ = conn.SetWriteDeadline(time.Now().Add(closingTimeout)) })()
 	_ = json.NewEncoder(conn).Encode(reply{encoded, wireErrorOf(err)})
 }
 
@@ -123,7 +123,7 @@ func (s *Server) answer(ctx context.Context, conn *net.UnixConn) (result any, _ 
 }
 
 func readRequest(ctx context.Context, conn *net.UnixConn) (req request, _ error) {
-	if err := conn.SetReadDeadline(time.Now().Add(transferPatience)); err != nil {
+	if err := conn.SetReadDeadline(time.Now().Add(transferTimeout)); err != nil {
 		return req, err
 	}
 	defer context.AfterFunc(ctx, func() { _ = conn.SetReadDeadline(time.Now()) })() // it fails only once conn is closed
