@@ -142,7 +142,7 @@ func TestEraseOnDeleteTakesTheNames(t *testing.T) {
 // The index of a store of format 1 does not say where a topic's older settings records lie.
 func TestEraseTakesNamesOutOfFormat1(t *testing.T) {
 	dir := t.TempDir()
-	check(t, os.CopyFS(dir, os.DirFS("tests/compat/testdata/format1/clean")))
+	check(t, os.CopyFS(dir, os.DirFS("../compat/testdata/format1/clean")))
 	s := openStore(t, dir, braid.Options{})
 	const topic = "expiring"
 	if len(filesWith(t, filepath.Join(dir, "settings"), topic)) == 0 {
