@@ -1,12 +1,12 @@
 // Package compaction is the view that knows which offsets of a queue are dead, and the pass that
 // works out which a compaction should kill.
 //
-// A message dies when a mark in the log says so, whether for compaction, retention or a deletion.
-// Marks list offsets and applying one compares no keys, so a rebuild cannot bring an old value
-// back. The view also keeps a ledger of the marks themselves, so that the cleaner can drop each once
-// it is spent. docs/formats/compaction.md draws the bytes.
+// A message dies when a mark in the log says so, whether for compaction, retention or a deletion. Marks list offsets,
+// and applying one compares no keys, so a rebuild cannot bring an old value back. A dead offset stays dead. The view
+// also keeps a note of each mark, so that the cleaner can find it and remove it once the messages that it lists have
+// left the log. docs/formats/compaction.md describes the bytes.
 //
-// The package serves Braid's engine. Programs use package braid.
+// The package serves Braid's engine, and is not covered by the compatibility promise. Programs use package braid.
 package compaction
 
 import (
@@ -34,7 +34,7 @@ type View struct {
 	hash     view.Hash
 	retired  view.Retired
 	lastMark atomic.Int64
-	// lastMarks is lastMark for the queues that share a slot. Only marks that have been applied count.
+	// lastMarks has the position of the last mark for each slot of queues. It starts at zero when the view is opened.
 	lastMarks [view.RecentSlots]atomic.Int64
 }
 
@@ -47,9 +47,9 @@ func New(directory *view.Directory, retired view.Retired) *View {
 		Apply:     view.OneByOne(v.apply),
 		Open:      view.OpenTable,
 		Recovered: v.recovered,
-		Merge: func(w *view.Writer, tables []*view.Table, census *commitlog.RemovedSet) error {
+		Merge: func(w *view.Writer, tables []*view.Table, removed *commitlog.RemovedSet) error {
 			return view.MergeTables(w, hash, tables, func(key []byte, values []view.Section) error {
-				return v.mergeRows(w, commitlog.QueueName(key), values, census)
+				return v.mergeRows(w, commitlog.QueueName(key), values, removed)
 			})
 		},
 		Dump: view.DumpByQueue(dumpRow),
@@ -72,7 +72,7 @@ func isMark(k commitlog.Kind) bool {
 }
 
 func (v *View) apply(m *memory, r *commitlog.Record) {
-	if !isMark(r.Kind) || r.Queue == commitlog.AppliedIndexQueue { // those are too many for the ledger
+	if !isMark(r.Kind) || r.Queue == commitlog.AppliedIndexQueue { // Those stubs are too many to keep notes of.
 		return
 	}
 	v.lastMark.Store(int64(r.Position)) // first, so that a query that sees the effect sees this
@@ -94,38 +94,42 @@ func (v *View) LastMarkOf(queue commitlog.QueueName) commitlog.Position {
 	return commitlog.Position(v.lastMarks[view.RecentSlot(string(queue))].Load())
 }
 
-// With calls fn with a cursor on a queue, which is valid for the call.
+// With calls fn with an iterator over a queue's dead offsets, which is valid only during the call.
 func (v *View) With(queue commitlog.QueueName, fn func(*Iterator) error) error {
 	return v.stack.Read(func(l *layers) error {
-		var c Iterator
+		var it Iterator
 		for _, m := range l.Memory {
 			if t, found := m.Get(string(queue)); found {
-				c.include(t.state, view.InMemory(t.notes))
+				it.include(t.state, view.InMemory(t.notes))
 				for _, ranges := range t.lists {
-					c.lists = append(c.lists, list{ranges: view.InMemory(ranges)})
+					it.lists = append(it.lists, list{ranges: view.InMemory(ranges)})
 				}
 			}
 		}
-		if err := v.includeFiles(&c, l, queue); err != nil {
+		if err := v.includeFiles(&it, l, queue); err != nil {
 			return err
 		}
 		retired, err := v.retired.Next(queue)
 		if err != nil {
 			return err
 		}
-		c.raise(droppedAt(retired))
-		return fn(&c)
+		it.raise(droppedAt(retired))
+		return fn(&it)
 	})
 }
 
-func (v *View) includeFiles(c *Iterator, l *layers, queue commitlog.QueueName) error {
+// includeFiles adds to an iterator the queue's row from each of the view's files.
+func (v *View) includeFiles(it *Iterator, l *layers, queue commitlog.QueueName) error {
 	hash := v.hash.OfString(string(queue))
 	for _, table := range l.Files {
 		value, found, err := table.Get(string(queue), hash)
-		if found {
-			err = c.includeRow(value)
-		}
 		if err != nil {
+			return err
+		}
+		if !found {
+			continue
+		}
+		if err := it.includeRow(value); err != nil {
 			return err
 		}
 	}
@@ -137,18 +141,18 @@ func (v *View) State(queue commitlog.QueueName) (s State, err error) {
 	if v.LastMark() == 0 {
 		return s, nil
 	}
-	err = v.With(queue, func(c *Iterator) error {
-		s = c.State
+	err = v.With(queue, func(it *Iterator) error {
+		s = it.State
 		return nil
 	})
 	return s, err
 }
 
 // Notes returns a queue's marks that the log still has, oldest first.
-func (v *View) Notes(queue commitlog.QueueName, census *commitlog.RemovedSet) (notes []Note, err error) {
-	err = v.With(queue, func(c *Iterator) (err error) {
-		notes, err = c.ledger()
-		notes = slices.DeleteFunc(notes, func(n Note) bool { return !census.Has(n.Position) })
+func (v *View) Notes(queue commitlog.QueueName, removed *commitlog.RemovedSet) (notes []Note, err error) {
+	err = v.With(queue, func(it *Iterator) (err error) {
+		notes, err = it.allNotes()
+		notes = slices.DeleteFunc(notes, func(n Note) bool { return !removed.Has(n.Position) })
 		return err
 	})
 	return notes, err
@@ -158,25 +162,27 @@ func (v *View) Notes(queue commitlog.QueueName, census *commitlog.RemovedSet) (n
 // take back. Only those have reached the view's files.
 func (v *View) DeadForGood(queue commitlog.QueueName, first, last commitlog.Offset) (dead bool, err error) {
 	err = v.stack.Read(func(l *layers) error {
-		var c Iterator
-		if err := v.includeFiles(&c, l, queue); err != nil {
+		var it Iterator
+		if err := v.includeFiles(&it, l, queue); err != nil {
 			return err
 		}
 		retired, err := v.retired.NextForGood(queue)
 		if err != nil {
 			return err
 		}
-		c.raise(droppedAt(retired))
-		live, err := c.NextLive(first)
+		it.raise(droppedAt(retired))
+		live, err := it.NextLive(first)
 		dead = live > last
 		return err
 	})
 	return dead, err
 }
 
-// Queues returns in order up to limit names of queues with marks that are at least from, and where
-// to go on, or "" at the end.
-func (v *View) Queues(from commitlog.QueueName, limit int) (names []commitlog.QueueName, next commitlog.QueueName, err error) {
+// Queues returns in order the names of up to limit queues that have marks, starting at from. It also returns the name
+// at which to go on, or "" at the end.
+func (v *View) Queues(
+	from commitlog.QueueName, limit int,
+) (names []commitlog.QueueName, next commitlog.QueueName, err error) {
 	err = v.stack.Read(func(l *layers) (err error) {
 		names, next, err = view.FirstKeys(l, "", from, limit)
 		return err

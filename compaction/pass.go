@@ -13,7 +13,7 @@ import (
 // half empty just after it has grown, and a survivor.
 const keyOverheadBytes = 96
 
-// A Pass compacts as long a stretch of one queue as has keys that fit its budget. It holds the real
+// A Pass compacts a run of one queue's messages: as many as have keys that fit its budget of memory. It holds the real
 // keys, so two that share a hash can never be taken for one.
 type Pass struct {
 	// Span is the offsets that the pass has been given, and First the position of the first.
@@ -31,6 +31,7 @@ type Pass struct {
 	spared     []survivor
 }
 
+// A survivor is a message that nothing in the pass has superseded so far.
 type survivor struct {
 	offset    commitlog.Offset
 	size      uint32
@@ -122,6 +123,14 @@ func (p *Pass) Spare(key string) {
 	tombstone := p.tombstones[key]
 	p.spared = append(p.spared, tombstone)
 	p.Superseded -= int64(tombstone.size)
+}
+
+// Spared returns the offsets of the tombstones that Spare has kept alive.
+func (p *Pass) Spared() (offsets []commitlog.Offset) {
+	for _, s := range p.spared {
+		offsets = append(offsets, s.offset)
+	}
+	return offsets
 }
 
 // Marks ends the pass, and returns the batch that carries it out: the marks that kill the superseded messages, and

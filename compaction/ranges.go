@@ -8,7 +8,7 @@ import (
 	"github.com/braidlog/braid/commitlog"
 )
 
-// rangesPerMark keeps a mark far below the largest record, and small enough to be spent soon.
+// rangesPerMark keeps a mark far below the largest record, and lets it be removed soon after its messages.
 const rangesPerMark = 1 << 14
 
 // A Range is the offsets From..To-1.
@@ -63,7 +63,8 @@ func Listed(body []byte) iter.Seq[Range] {
 			if width <= 0 || n > uint64(commitlog.EndOffset-end) {
 				return false
 			}
-			end, body = end+commitlog.Offset(n), body[width:]
+			end += commitlog.Offset(n)
+			body = body[width:]
 			return true
 		}
 		for next() {

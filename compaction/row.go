@@ -9,7 +9,7 @@ import (
 	"github.com/braidlog/braid/internal/view"
 )
 
-// A queue's row in one layer is its dead ranges, ascending, its ledger, and its State:
+// A queue's row in one layer is its dead ranges, ascending, the notes of its marks, and its State:
 //
 //	| range ... | note ... | start u64 | dropped u64 | compacted u64 | notes u32 |
 //
@@ -39,7 +39,7 @@ func (s *State) raise(to State) {
 // droppedAt returns the state of a queue that was deleted with some next offset.
 func droppedAt(next commitlog.Offset) State { return State{Start: next, Dropped: next} }
 
-// A Note is the ledger's entry for one mark.
+// A Note says where one of a queue's marks lies in the log, and what kind it is.
 type Note struct {
 	commitlog.Location
 	Kind     commitlog.Kind
@@ -76,6 +76,7 @@ type tail struct {
 	lists [][]byte
 }
 
+// add applies a mark to the row.
 func (t *tail) add(r *commitlog.Record) {
 	t.notes = Note{r.Location, r.Kind, r.StoredAt, r.Offset}.appendTo(t.notes)
 	switch r.Kind {
@@ -100,12 +101,12 @@ func (t *tail) add(r *commitlog.Record) {
 
 // unite returns the union of sorted lists of ranges in memory.
 func unite(lists ...[]byte) (united []byte) {
-	var c Iterator
+	var it Iterator
 	for _, ranges := range lists {
-		c.lists = append(c.lists, list{ranges: view.InMemory(ranges)})
+		it.lists = append(it.lists, list{ranges: view.InMemory(ranges)})
 	}
 	// Nothing in memory is checked, so nothing can fail.
-	_ = c.EachDead(func(r Range) bool {
+	_ = it.EachDead(func(r Range) bool {
 		united = r.appendTo(united)
 		return true
 	})
@@ -125,8 +126,8 @@ func putTrailer(w *view.Writer, s State, notes int) {
 	w.PutUint32(uint32(notes))
 }
 
-// includeRow adds a file's row, which is older than all that the cursor has.
-func (c *Iterator) includeRow(value view.Section) error {
+// includeRow adds a file's row, which is older than all that the iterator has.
+func (it *Iterator) includeRow(value view.Section) error {
 	rest, b, err := value.CutTail(trailerBytes)
 	if err != nil {
 		return err
@@ -137,34 +138,44 @@ func (c *Iterator) includeRow(value view.Section) error {
 		return err
 	}
 	notes, err := rest.Slice(ranges.Len(), notesLen)
-	c.include(State{commitlog.Offset(le.Uint64(b)), commitlog.Offset(le.Uint64(b[8:])), commitlog.Offset(le.Uint64(b[16:]))}, notes)
-	if ranges.Len() > 0 {
-		c.lists = append(c.lists, list{ranges: ranges})
+	if err != nil {
+		return err
 	}
-	return err
+	state := State{
+		Start:     commitlog.Offset(le.Uint64(b)),
+		Dropped:   commitlog.Offset(le.Uint64(b[8:])),
+		Compacted: commitlog.Offset(le.Uint64(b[16:])),
+	}
+	it.include(state, notes)
+	if ranges.Len() > 0 {
+		it.lists = append(it.lists, list{ranges: ranges})
+	}
+	return nil
 }
 
 // mergeRows writes one row for a queue's rows, given oldest first. It writes none if the log has lost
 // all of their marks, and the queue's retirement says as much as those did.
-func (v *View) mergeRows(w *view.Writer, queue commitlog.QueueName, values []view.Section, census *commitlog.RemovedSet) error {
-	var c Iterator
+func (v *View) mergeRows(
+	w *view.Writer, queue commitlog.QueueName, values []view.Section, removed *commitlog.RemovedSet,
+) error {
+	var it Iterator
 	for _, value := range slices.Backward(values) {
-		if err := c.includeRow(value); err != nil {
+		if err := it.includeRow(value); err != nil {
 			return err
 		}
 	}
-	notes, err := c.ledger()
+	notes, err := it.allNotes()
 	if err != nil {
 		return err
 	}
-	notes = slices.DeleteFunc(notes, func(n Note) bool { return !census.Has(n.Position) })
+	notes = slices.DeleteFunc(notes, func(n Note) bool { return !removed.Has(n.Position) })
 	if len(notes) == 0 {
-		if covered, err := v.retirementCovers(queue, &c); covered || err != nil {
+		if covered, err := v.retirementCovers(queue, &it); covered || err != nil {
 			return err
 		}
 	}
 	buf := make([]byte, 0, noteBytes)
-	err = c.EachDead(func(r Range) bool {
+	err = it.EachDead(func(r Range) bool {
 		w.Put(r.appendTo(buf))
 		return true
 	})
@@ -174,38 +185,40 @@ func (v *View) mergeRows(w *view.Writer, queue commitlog.QueueName, values []vie
 	for _, n := range notes {
 		w.Put(n.appendTo(buf))
 	}
-	putTrailer(w, c.State, len(notes))
+	putTrailer(w, it.State, len(notes))
 	return nil
 }
 
-// retirementCovers reports whether a cursor knows of nothing past the offset at which its queue was retired.
-func (v *View) retirementCovers(queue commitlog.QueueName, c *Iterator) (bool, error) {
+// retirementCovers reports whether an iterator knows of nothing past the offset at which its queue was retired.
+func (v *View) retirementCovers(queue commitlog.QueueName, it *Iterator) (bool, error) {
 	retired, err := v.retired.NextForGood(queue)
 	if err != nil {
 		return false, err
 	}
-	if retired == 0 || retired < max(c.Start, c.Compacted) {
+	if retired == 0 || retired < max(it.Start, it.Compacted) {
 		return false, nil
 	}
-	rest, err := c.At(retired)
+	rest, err := it.At(retired)
 	return !rest.Dead && rest.To == commitlog.EndOffset, err
 }
 
 func dumpRow(value view.Section, emit view.Emit) error {
-	var c Iterator
-	if err := c.includeRow(value); err != nil {
+	var it Iterator
+	if err := it.includeRow(value); err != nil {
 		return err
 	}
-	emit(slog.Int64("start_offset", int64(c.Start)), slog.Int64("dropped_at", int64(c.Dropped)), slog.Int64("compacted_to", int64(c.Compacted)))
-	err := c.EachDead(func(r Range) bool {
+	emit(slog.Int64("start_offset", int64(it.Start)),
+		slog.Int64("dropped_at", int64(it.Dropped)), slog.Int64("compacted_to", int64(it.Compacted)))
+	err := it.EachDead(func(r Range) bool {
 		return emit(slog.Int64("dead_from", int64(r.From)), slog.Int64("dead_through", int64(r.To-1)))
 	})
 	if err != nil {
 		return err
 	}
-	notes, err := c.ledger()
+	notes, err := it.allNotes()
 	for _, n := range notes {
-		emit(slog.String("mark", n.Kind.String()), slog.Int64("position", int64(n.Position)), slog.Time("stored_at", n.StoredAt.Time().Std()))
+		emit(slog.String("mark", n.Kind.String()), slog.Int64("position", int64(n.Position)),
+			slog.Time("stored_at", n.StoredAt.Time().Std()))
 	}
 	return err
 }

@@ -10,29 +10,34 @@ const (
 )
 
 const (
-	// A segment is small, and may be merged with its neighbours, below this fraction of the limit.
+	// A segment is small if it is under this fraction of the size limit. It may then be merged with its neighbours.
 	smallFraction = 8
-	// Whatever the limit, so is one that holds no record, or such husks would pile up.
-	huskBytes = 128
-	// It is tiny, and not worth a thought, below this fraction.
+	// A segment under this size holds no record, and is small whatever the limit. Otherwise such files would pile up.
+	emptySegmentBytes = 128
+	// Copying less than this fraction of the limit counts as free.
 	tinyFraction = 256
-	// So many small neighbours are merged even if none has anything dead.
-	smallCrowd = 4
+	// So many small neighbours are merged even if nothing in them is dead.
+	minSmallGroup = 4
 )
 
-func (s deadShare) reached(t tally) bool {
+// reached reports whether at least the share of a segment is dead.
+func (s deadShare) reached(t segmentUsage) bool {
 	return t.dead > 0 && float64(t.dead) >= float64(s)*float64(t.Bytes)
 }
 
 // choose returns the groups of neighbouring sealed segments to rewrite, each into one file of about
 // limit bytes at most. With a limit of zero, each is rewritten by itself.
-func choose(sealed []tally, share deadShare, limit int64) (groups [][]tally) {
-	small := min(max(limit/smallFraction, huskBytes), limit)
+func choose(sealed []segmentUsage, share deadShare, limit int64) (groups [][]segmentUsage) {
+	small := min(max(limit/smallFraction, emptySegmentBytes), limit)
 	for start := 0; start < len(sealed); {
 		end, kept := start, int64(0)
-		for end < len(sealed) && (share.reached(sealed[end]) || sealed[end].Bytes < small) &&
-			(end == start || kept+sealed[end].kept() <= limit) {
-			kept += sealed[end].kept()
+		for _, t := range sealed[start:] {
+			wanted := share.reached(t) || t.Bytes < small
+			fits := end == start || kept+t.kept() <= limit
+			if !wanted || !fits {
+				break
+			}
+			kept += t.kept()
 			end++
 		}
 		if group := worthwhile(sealed[start:end], share, kept, limit/tinyFraction); group != nil {
@@ -43,19 +48,22 @@ func choose(sealed []tally, share deadShare, limit int64) (groups [][]tally) {
 	return groups
 }
 
-// worthwhile leaves out a neighbour at either end that has no need of a rewrite and would be most of
-// the copying. Otherwise one file would be copied again for every little that it gains.
-func worthwhile(group []tally, share deadShare, kept, tiny int64) []tally {
-	heavy := func(t tally) bool { return !share.reached(t) && t.kept() > kept-t.kept()+tiny }
+// worthwhile returns the part of a group that is worth rewriting, or nil. It leaves out a segment at either end that
+// needs no rewrite itself and would be most of the copying. Otherwise one large file would be copied again each time
+// that a small neighbour appears.
+func worthwhile(group []segmentUsage, share deadShare, kept, tiny int64) []segmentUsage {
+	heavy := func(t segmentUsage) bool { return !share.reached(t) && t.kept() > kept-t.kept()+tiny }
 	for len(group) > 0 && (heavy(group[0]) || heavy(group[len(group)-1])) {
-		if first := group[0]; heavy(first) {
-			group, kept = group[1:], kept-first.kept()
+		if heavy(group[0]) {
+			kept -= group[0].kept()
+			group = group[1:]
 		} else {
-			group, kept = group[:len(group)-1], kept-group[len(group)-1].kept()
+			kept -= group[len(group)-1].kept()
+			group = group[:len(group)-1]
 		}
 	}
 	for _, t := range group {
-		if share.reached(t) || len(group) >= smallCrowd {
+		if share.reached(t) || len(group) >= minSmallGroup {
 			return group
 		}
 	}

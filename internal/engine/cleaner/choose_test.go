@@ -26,9 +26,9 @@ func TestChoose(t *testing.T) {
 		"four merge":                    {[]size{{50, 0}, {50, 0}, {50, 0}, {50, 0}}, mostlyDead, [][]commitlog.Position{{0, 1, 2, 3}}},
 		"but not with one that is most": {[]size{{120, 0}, {5, 0}, {5, 0}, {5, 0}}, mostlyDead, nil},
 	} {
-		var sealed []tally
+		var sealed []segmentUsage
 		for i, s := range c.segments {
-			sealed = append(sealed, tally{SegmentInfo: commitlog.SegmentInfo{Segment: commitlog.Segment{Base: commitlog.Position(i)}, Bytes: s.bytes}, dead: s.dead})
+			sealed = append(sealed, segmentUsage{SegmentInfo: commitlog.SegmentInfo{Segment: commitlog.Segment{Base: commitlog.Position(i)}, Bytes: s.bytes}, dead: s.dead})
 		}
 		var got [][]commitlog.Position
 		for _, group := range choose(sealed, c.share, limit) {
@@ -44,16 +44,16 @@ func TestChoose(t *testing.T) {
 	}
 }
 
-func TestHusksMergeUnderAnyLimit(t *testing.T) {
+func TestEmptySegmentsMergeUnderAnyLimit(t *testing.T) {
 	const emptyPackedBytes = 96
-	husks := make([]tally, smallCrowd)
-	for i := range husks {
-		husks[i].Bytes = emptyPackedBytes
+	empties := make([]segmentUsage, minSmallGroup)
+	for i := range empties {
+		empties[i].Bytes = emptyPackedBytes
 	}
-	if groups := choose(husks, mostlyDead, smallCrowd*emptyPackedBytes); len(groups) != 1 || len(groups[0]) != smallCrowd {
+	if groups := choose(empties, mostlyDead, minSmallGroup*emptyPackedBytes); len(groups) != 1 || len(groups[0]) != minSmallGroup {
 		t.Errorf("got %v, want one group of them all", groups)
 	}
-	if groups := choose(husks, mostlyDead, 0); groups != nil {
-		t.Errorf("got %v on a tight disk, want nothing", groups)
+	if groups := choose(empties, mostlyDead, 0); groups != nil {
+		t.Errorf("got %v on a full disk, want nothing", groups)
 	}
 }

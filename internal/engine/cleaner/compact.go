@@ -19,7 +19,7 @@ type dirtyQueue struct {
 	plan [][]commitlog.Record
 }
 
-// ignoreTrimmed ends a reading early, and without error, when a deletion has overtaken it.
+// ignoreTrimmed returns nil for the error of a read that a trim has overtaken, and any other error as it is.
 func ignoreTrimmed(err error) error {
 	if errors.Is(err, errs.Trimmed) {
 		return nil
@@ -27,8 +27,9 @@ func ignoreTrimmed(err error) error {
 	return err
 }
 
-// assess returns a queue if it is due for compaction.
-func (p *planner) assess(s *subject) (*dirtyQueue, error) {
+// dueForCompaction returns a queue if it is due for compaction, or else nil. It is due if the job is forced or space is short, if
+// its oldest uncompacted message has waited max.compaction.lag.ms, or if it has reached the dirty ratio.
+func (p *planner) dueForCompaction(s *queueState) (*dirtyQueue, error) {
 	from := max(s.Compacted, s.Start)
 	var oldest *commitlog.Stamp
 	r := query.Range{Queue: s.name, From: from, To: commitlog.EndOffset, Below: p.visible, Expect: 1, Raw: true}
@@ -39,59 +40,80 @@ func (p *planner) assess(s *subject) (*dirtyQueue, error) {
 	switch {
 	case oldest == nil || err != nil:
 		return nil, err
-	case p.forced || p.urgent || oldest.Add(s.maxLag) <= p.clock.Now:
+	case p.forced || p.lowSpace || oldest.Add(s.maxLag) <= p.clock.Now:
 		return &dirtyQueue{name: s.name, below: p.visible, ratio: 1}, nil
 	}
 	p.dueAt(oldest.Add(s.maxLag))
-	return p.measureDirt(s)
+	return p.measureDirtyRatio(s)
 }
 
-// measureDirt returns a queue if its sealed part has reached the dirty ratio. It reads only what
-// earlier rounds have not. Their count is too high if superseded messages have been trimmed or deleted
-// since, so then it counts again before it says yes.
-func (p *planner) measureDirt(s *subject) (*dirtyQueue, error) {
-	fresh := dirt{compacted: s.Compacted, to: s.Compacted}
+// measureDirtyRatio returns a queue if its sealed part has reached the dirty ratio, or else nil.
+//
+// It goes on from the count of earlier rounds, and reads only the messages that are new. That count is too high if
+// superseded messages have been trimmed or deleted since, so in that case it counts afresh before it says yes.
+func (p *planner) measureDirtyRatio(s *queueState) (*dirtyQueue, error) {
+	fresh := dirtyCount{compacted: s.Compacted, to: s.Compacted}
 	if len(s.notes) > 0 {
 		fresh.lastMark = s.notes[len(s.notes)-1].Position
 	}
-	d := p.memos[s.name].dirt
+	d := p.cleaner.memos[s.name].dirtyCount
 	if d.compacted != s.Compacted || d.to <= max(s.Start, s.Compacted) {
 		d = fresh
 	}
-	for ; ; d = fresh {
-		q := &dirtyQueue{name: s.name, below: p.sealed}
-		if s.eager {
-			q.below = p.visible
-		}
+	for {
 		planned := p.planned
-		err := p.count(s, &d, q)
-		if err == nil && d.to > s.Compacted && (d.superseded > 0 || s.dirtyRatio == 0) {
-			var all int64
-			err = p.eachLive(p.views, consumequeue.Query{Queue: s.name, From: s.Start, To: d.to, Below: p.visible}, func(e consumequeue.Entry) bool {
-				all += int64(e.Size)
-				return true
-			})
-			q.ratio = compaction.DirtyRatio(d.superseded, all)
-		}
-		reached := err == nil && d.to > s.Compacted && q.ratio >= s.dirtyRatio
-		if reached && d.lastMark == fresh.lastMark {
+		q, err := p.dirtyBy(s, &d)
+		if q != nil && d.lastMark == fresh.lastMark {
 			return q, nil
 		}
-		if p.planned = planned; !reached {
+		p.planned = planned // The queue's plan is discarded.
+		if q == nil {
 			return nil, err
 		}
+		d = fresh
 	}
 }
 
-// count reads on in a queue's sealed part. If it starts at the start, it keeps the marks that it has
-// worked out on the way, while there is room, so that compacting need not read it all again.
-func (p *planner) count(s *subject, d *dirt, q *dirtyQueue) error {
+// dirtyBy brings a count up to date, and returns the queue if it has reached the dirty ratio by that count.
+func (p *planner) dirtyBy(s *queueState, d *dirtyCount) (*dirtyQueue, error) {
+	q := &dirtyQueue{name: s.name, below: p.sealed}
+	if s.eager {
+		q.below = p.visible
+	}
+	if err := p.count(s, d, q); err != nil {
+		return nil, err
+	}
+	if d.to <= s.Compacted || d.superseded == 0 && s.dirtyRatio > 0 {
+		return nil, nil
+	}
+	var all int64
+	counted := consumequeue.Query{Queue: s.name, From: s.Start, To: d.to, Below: p.visible}
+	err := p.eachLive(p.views, counted, func(e consumequeue.Entry) bool {
+		all += int64(e.Size)
+		return true
+	})
+	if err != nil {
+		return nil, err
+	}
+	q.ratio = compaction.DirtyRatio(d.superseded, all)
+	if q.ratio < s.dirtyRatio {
+		return nil, nil
+	}
+	return q, nil
+}
+
+// count adds to d the superseded bytes of the messages that it has not counted yet. If it reads all of the
+// uncompacted part, it keeps the marks that it works out on the way in q.plan, so that compacting need not read it
+// again. It gives up on that once the plans of all queues fill a quarter of the cleaner's buffer.
+func (p *planner) count(s *queueState, d *dirtyCount, q *dirtyQueue) error {
 	const recordBytes = 256 // about what a mark takes in memory, besides its body
 	whole := d.to == s.Compacted
-	defer p.remember(s.name, func(m *memo) { m.dirt = *d })
-	return p.passes(s, max(d.to, s.Start), q.below, func(pass *compaction.Pass) error {
-		d.to, d.superseded = pass.Span.To, d.superseded+pass.Superseded
-		if whole = whole && p.planned < s.bufferBytes/4; !whole {
+	defer p.remember(s.name, func(m *memo) { m.dirtyCount = *d })
+	return p.passes(s, max(d.to, s.Start), q.below, p.tooYoung, func(pass *compaction.Pass) error {
+		d.to = pass.Span.To
+		d.superseded += pass.Superseded
+		whole = whole && p.planned < s.bufferBytes/4
+		if !whole {
 			q.plan = nil
 			return nil
 		}
@@ -104,62 +126,80 @@ func (p *planner) count(s *subject, d *dirt, q *dirtyQueue) error {
 	})
 }
 
-// compact kills what is superseded in a queue, a pass at a time.
-func (p *planner) compact(d dirtyQueue) (err error) {
-	s := subject{name: d.name, policy: policyOf(p.views.Settings, d.name)}
-	if s.State, err = p.views.Marks.State(d.name); err != nil {
+// compact kills the superseded messages of a queue, with one batch of marks for each pass.
+func (p *planner) compact(d dirtyQueue) error {
+	state, err := p.views.Marks.State(d.name)
+	if err != nil {
 		return err
 	}
-	p.remember(d.name, func(m *memo) { m.dirt = dirt{} })
-	carryOut := func(marks []commitlog.Record) error {
-		if marks[len(marks)-1].Body != nil {
+	s := queueState{name: d.name, policy: policyOf(p.views.Settings, d.name), State: state}
+	p.remember(d.name, func(m *memo) { m.dirtyCount = dirtyCount{} })
+	write := func(marks []commitlog.Record) error {
+		if keepsTombstones := marks[len(marks)-1].Body != nil; keepsTombstones {
 			p.dueAt(p.clock.Now.Add(s.deleteRetention))
 		}
 		return p.mark(marks...)
 	}
 	if d.plan == nil {
-		return p.passes(&s, s.Compacted, d.below, func(pass *compaction.Pass) error { return carryOut(pass.Marks(d.name)) })
+		return p.passes(&s, s.Compacted, d.below, p.tooYoung, func(pass *compaction.Pass) error {
+			if spared := pass.Spared(); p.forced && len(spared) > 0 {
+				p.deferred = append(p.deferred, func() error { return p.expire(d.name, spared) })
+			}
+			return write(pass.Marks(d.name))
+		})
 	}
-	for i := 0; i < len(d.plan) && err == nil; i++ {
-		err = carryOut(d.plan[i])
+	for _, marks := range d.plan {
+		if err := write(marks); err != nil {
+			return err
+		}
 	}
-	return err
+	return nil
 }
 
-// passes runs passes over a queue from an offset on, up to a position or the first message that is
-// too young. Each finds all that its own messages supersede, earlier ones included: for each key,
-// the last version before the pass, which the index has. So no round reads the clean part again.
-func (p *planner) passes(s *subject, from commitlog.Offset, below commitlog.Position, done func(*compaction.Pass) error) error {
-	for full := true; full; {
+// passes reads a queue from an offset on, up to a position or the first message that is too young. It divides the
+// messages into passes that fit the cleaner's buffer, and calls done with each.
+//
+// A pass finds all that its own messages supersede, earlier messages included, since the index gives each key's last
+// version before the pass. So no round reads the compacted part of a queue again.
+func (in *inspector) passes(
+	s *queueState, from commitlog.Offset, below commitlog.Position,
+	tooYoung func(*queueState, *commitlog.Record) bool, done func(*compaction.Pass) error,
+) error {
+	for {
 		pass := compaction.NewPass(from, s.bufferBytes)
-		full = false
+		full := false
 		r := query.Range{Queue: s.name, From: from, To: commitlog.EndOffset, Below: below, Raw: true}
-		err := p.queries.Read(p.ctx, &r, func(m *commitlog.Record) bool {
-			if p.tooYoung(s, m) {
+		err := in.queries.Read(in.ctx, &r, func(m *commitlog.Record) bool {
+			if tooYoung(s, m) {
 				return false
 			}
 			full = !pass.Add(m)
 			return !full
 		})
-		if err != nil || pass.First == 0 {
+		if err != nil {
 			return ignoreTrimmed(err)
 		}
-		if err := p.findEarlier(s, pass); err != nil {
+		if pass.First == 0 { // It has been given no message.
+			return nil
+		}
+		if err := in.findEarlier(s, pass); err != nil {
 			return err
 		}
-		if err := p.spareTombstones(s.name, pass); err != nil {
+		if err := in.spareTombstones(s.name, pass); err != nil {
 			return err
 		}
 		if err := done(pass); err != nil {
 			return err
 		}
+		if !full {
+			return nil
+		}
 		from = pass.Span.To
 	}
-	return nil
 }
 
 // tooYoung reports whether min.compaction.lag.ms keeps a message out of compaction.
-func (p *planner) tooYoung(s *subject, m *commitlog.Record) bool {
+func (p *planner) tooYoung(s *queueState, m *commitlog.Record) bool {
 	if s.minLag == 0 || p.erases {
 		return false
 	}
@@ -170,14 +210,15 @@ func (p *planner) tooYoung(s *subject, m *commitlog.Record) bool {
 }
 
 // findEarlier gives a pass the last version that each of its keys had before it.
-func (p *planner) findEarlier(s *subject, pass *compaction.Pass) error {
+func (in *inspector) findEarlier(s *queueState, pass *compaction.Pass) error {
 	if pass.Span.From <= s.Start {
 		return nil
 	}
 	key := []byte{}
 	for name := range pass.Keys() {
 		key = append(key[:0], name...)
-		err := p.queries.Lookup(p.ctx, &query.Lookup{Queue: s.name, Key: key, Below: pass.First, Raw: true}, func(m *commitlog.Record) bool {
+		earlier := query.Lookup{Queue: s.name, Key: key, Below: pass.First, Raw: true}
+		err := in.queries.Lookup(in.ctx, &earlier, func(m *commitlog.Record) bool {
 			pass.Supersede(m)
 			return false
 		})

@@ -44,8 +44,11 @@ func (c *Cleaner) findDeadLetters(ctx context.Context, searches []deadletter.Sea
 	return letters, nil
 }
 
-// findDeadLettersIf is findDeadLetters for the copies of those originals alone that pass a test which can fail.
-func (c *Cleaner) findDeadLettersIf(ctx context.Context, searches []deadletter.Search, test func(deadletter.Origin) (bool, error)) (offsetsByQueue, error) {
+// findDeadLettersIf returns the dead letters that some searches find and whose originals pass a test, and the dead
+// letters of those. It fails if the test does.
+func (c *Cleaner) findDeadLettersIf(
+	ctx context.Context, searches []deadletter.Search, test func(deadletter.Origin) (bool, error),
+) (offsetsByQueue, error) {
 	var failure error
 	passes := func(o deadletter.Origin) bool {
 		ok, err := test(o)
@@ -98,7 +101,7 @@ func (d *deletion) addDeadLetterQueues() error {
 	if err != nil {
 		return err
 	}
-	queues, err := d.namesakes(topics)
+	queues, err := d.sameNamedQueues(topics)
 	if err != nil {
 		return err
 	}
@@ -200,14 +203,14 @@ func (d *deletion) isDeadLetterTopic(topic string) (is bool, err error) {
 	return is, err
 }
 
-// namesakes returns the queues that exist in some topics, and have the name of one in the scope.
-func (d *deletion) namesakes(topics []string) (queues []commitlog.QueueName, err error) {
+// sameNamedQueues returns the queues that exist in some topics, and have the name of one in the scope.
+func (d *deletion) sameNamedQueues(topics []string) (queues []commitlog.QueueName, err error) {
 	if len(topics) == 0 {
 		return nil, nil
 	}
 	err = d.queries.WithViews(d.ctx, func(views *viewset.Set) error {
 		queues = nil
-		addNamesakes := func(original commitlog.QueueName) error {
+		addSameNamed := func(original commitlog.QueueName) error {
 			_, name := original.Split()
 			for _, topic := range topics {
 				queue := commitlog.JoinName(topic, name)
@@ -222,14 +225,14 @@ func (d *deletion) namesakes(topics []string) (queues []commitlog.QueueName, err
 			return nil
 		}
 		if _, name := d.scope.Split(); name != "" {
-			return addNamesakes(d.scope)
+			return addSameNamed(d.scope)
 		}
 		return views.EachQueue(d.scope, func(queue commitlog.QueueName) error {
 			listed, err := exists(views, queue)
 			if err != nil || !listed {
 				return err
 			}
-			return addNamesakes(queue)
+			return addSameNamed(queue)
 		})
 	})
 	return queues, err

@@ -24,13 +24,14 @@ import (
 // recordsPerDrop is how many queues and cursors one batch deletes.
 const recordsPerDrop = 1 << 16
 
-// Deletions only append marks, so they do not wait for the cleaner's turn. A mark lists offsets and
+// Deletions only append marks, so they do not wait for the running job. A mark lists offsets and
 // never a key, which is among what an erasure has to remove.
 //
 // A message moves from a transaction to the schedule, from either to its queue, and from there to a
 // dead-letter topic. A deletion looks in that order, so a message that moves while it looks is found further
 // on. If a pending message moves after it has been found, the deletion's batch is outdated, and it looks again.
 
+// delete writes the marks of a deletion in a queue or a topic as one batch.
 func (c *Cleaner) delete(ctx context.Context, scope commitlog.QueueName, marks []commitlog.Record) error {
 	if len(marks) == 0 {
 		return c.queries.CheckOpen(ctx)
@@ -40,8 +41,9 @@ func (c *Cleaner) delete(ctx context.Context, scope commitlog.QueueName, marks [
 	})
 }
 
-// Deleting runs the write of a deletion in a queue or a topic. It gives it the record that asks for an
-// erasure, to add to its batch, if the topic's settings call for one.
+// Deleting calls write, which stores a deletion in a queue or a topic, and calls it again with the reserve if the disk
+// is full. If the topic has erase.on.delete, write is given the record that asks for an erasure, and has to add it to
+// its batch.
 func (c *Cleaner) Deleting(scope commitlog.QueueName, write func(erasure []commitlog.Record) error) error {
 	var erasure []commitlog.Record
 	if c.queries.Views.Load().Settings.Get(scope.Topic(), settings.EraseOnDelete) == settings.True {
@@ -55,7 +57,7 @@ func (c *Cleaner) Trim(ctx context.Context, queue commitlog.QueueName, before co
 	if !policyOf(c.queries.Views.Load().Settings, queue).compacts {
 		return c.delete(ctx, queue, []commitlog.Record{{Kind: commitlog.KindTrim, Queue: queue, Offset: before}})
 	}
-	_, err := c.carryOut(ctx, queue, func(d *deletion) error { return d.addTrim(before) })
+	_, err := c.runDeletion(ctx, queue, func(d *deletion) error { return d.addTrim(before) })
 	return err
 }
 
@@ -87,7 +89,7 @@ type deletion struct {
 
 	records  []commitlog.Record
 	searches []deadletter.Search // for the dead letters of what it deletes
-	drops    bool                // the queues of dead letters that it leaves empty
+	drops    bool                // it also drops the queues of dead letters that it leaves empty
 	count    int64               // of the messages that it deletes in its scope
 }
 
@@ -110,9 +112,11 @@ func (o offsetsByQueue) marks() (marks []commitlog.Record, n int64) {
 	return marks, n
 }
 
-// carryOut plans and writes a deletion until the plan holds, and returns how many messages it has deleted.
-func (c *Cleaner) carryOut(ctx context.Context, scope commitlog.QueueName, plan func(*deletion) error) (int64, error) {
-	ctx = query.BarrierOnce(ctx) // A plan needs one moment of a cluster's history, and its conditions cover the rest.
+// runDeletion plans a deletion and writes it, and starts again whenever the store has changed in between. It returns how
+// many messages it has deleted.
+func (c *Cleaner) runDeletion(ctx context.Context, scope commitlog.QueueName, plan func(*deletion) error) (int64, error) {
+	// In a cluster, the plan needs one read barrier. The conditions of its marks cover what happens later.
+	ctx = query.BarrierOnce(ctx)
 	horizon, err := c.queries.Next(ctx, pending.Prepared)
 	if err != nil {
 		return 0, err
@@ -132,13 +136,17 @@ func (c *Cleaner) carryOut(ctx context.Context, scope commitlog.QueueName, plan 
 	}
 }
 
+// attempt plans the deletion and writes it. It then deletes the dead letters that groups have made in between.
 func (d *deletion) attempt(plan func(*deletion) error) error {
 	if err := plan(d); err != nil {
 		return err
 	}
 	changes := len(d.records) > 0
-	if err := d.write(); err != nil || !changes {
+	if err := d.write(); err != nil {
 		return err
+	}
+	if !changes {
+		return nil
 	}
 	// The deletion is acknowledged, so neither the caller's context nor the store's closing makes it fail.
 	d.ctx = context.WithoutCancel(d.ctx)
@@ -168,7 +176,7 @@ func (d *deletion) add(records ...commitlog.Record) error {
 
 // DropQueue deletes a queue, with its cursors, its dead letters and all that is pending for it.
 func (c *Cleaner) DropQueue(ctx context.Context, queue commitlog.QueueName) error {
-	_, err := c.carryOut(ctx, queue, func(d *deletion) error {
+	_, err := c.runDeletion(ctx, queue, func(d *deletion) error {
 		if _, err := d.addPendingFor(); err != nil {
 			return err
 		}
@@ -186,7 +194,7 @@ func (c *Cleaner) DropQueue(ctx context.Context, queue commitlog.QueueName) erro
 
 // DropTopic deletes a topic's queues as DropQueue does, and then its dedupe keys and its settings.
 func (c *Cleaner) DropTopic(ctx context.Context, topic string) error {
-	_, err := c.carryOut(ctx, commitlog.JoinName(topic, ""), func(d *deletion) error {
+	_, err := c.runDeletion(ctx, commitlog.JoinName(topic, ""), func(d *deletion) error {
 		awaited, err := d.addPendingFor()
 		if err != nil {
 			return err
@@ -239,7 +247,8 @@ func (d *deletion) addCursors(listing cursors.Listing) error {
 	return errors.Join(err, failure)
 }
 
-// counted is carryOut for deletions that count their messages. It keeps them apart, so that none is counted twice.
+// counted runs a deletion that reports how many messages it has deleted. It holds c.deleting throughout, so that two
+// deletions cannot both count one message.
 func (c *Cleaner) counted(ctx context.Context, scope commitlog.QueueName, plan func(*deletion) error) (int64, error) {
 	select {
 	case c.deleting <- struct{}{}:
@@ -247,16 +256,17 @@ func (c *Cleaner) counted(ctx context.Context, scope commitlog.QueueName, plan f
 		return 0, ctx.Err()
 	}
 	defer func() { <-c.deleting }()
-	return c.carryOut(ctx, scope, plan)
+	return c.runDeletion(ctx, scope, plan)
 }
 
+// compacts reports whether the deletion is in a compacted topic.
 func (d *deletion) compacts() bool {
 	return policyOf(d.queries.Views.Load().Settings, d.scope).compacts
 }
 
-// DeleteAt deletes the message at an offset, and returns how many that came to. On a compacted
-// topic, the versions that a message has superseded go with it, or its key would fall back to one
-// of them or not depending on when compaction last ran.
+// DeleteAt deletes the message at an offset and its dead letters, and returns how many messages it has deleted. In a
+// compacted topic, the versions that the message has superseded go with it. Otherwise the key would fall back to one of
+// them or not, depending on when compaction last ran.
 func (c *Cleaner) DeleteAt(ctx context.Context, queue commitlog.QueueName, offset commitlog.Offset) (int64, error) {
 	return c.counted(ctx, queue, func(d *deletion) error {
 		d.searches = append(d.searches, deadletter.Of(deadletter.Origin{Queue: queue, Offset: offset}))
@@ -279,14 +289,16 @@ func (c *Cleaner) DeleteAt(ctx context.Context, queue commitlog.QueueName, offse
 }
 
 // alive reports whether a queue has a live record at an offset.
-func (c *Cleaner) alive(ctx context.Context, queue commitlog.QueueName, offset commitlog.Offset) (alive bool, err error) {
+func (c *Cleaner) alive(ctx context.Context, queue commitlog.QueueName, offset commitlog.Offset) (bool, error) {
+	var alive bool
 	below, err := c.queries.Snapshot(ctx)
 	if err != nil {
 		return false, err
 	}
 	err = c.queries.WithViews(ctx, func(views *viewset.Set) error {
 		var buf [1]consumequeue.Entry
-		found, _, err := views.FindLive(consumequeue.Query{Queue: queue, From: offset, To: offset + 1, Below: below}, buf[:0])
+		q := consumequeue.Query{Queue: queue, From: offset, To: offset + 1, Below: below}
+		found, _, err := views.FindLive(q, buf[:0])
 		alive = len(found) > 0
 		return err
 	})
@@ -355,7 +367,8 @@ func withOlderVersions(
 	return offsets, key, err
 }
 
-// DeleteKey deletes every message with a key, in a queue or, if that is empty, in its topic.
+// DeleteKey deletes every message with a key, with the pending ones and the dead letters. The scope is a queue or, if
+// the queue's name is empty, a topic. It returns how many it has deleted, without the dead letters.
 func (c *Cleaner) DeleteKey(ctx context.Context, scope commitlog.QueueName, key []byte) (int64, error) {
 	return c.counted(ctx, scope, func(d *deletion) error {
 		lookup := query.Lookup{Queue: scope, Key: key, Raw: true}
@@ -375,7 +388,8 @@ func (c *Cleaner) DeleteKey(ctx context.Context, scope commitlog.QueueName, key 
 	})
 }
 
-// DeleteLookupKey is DeleteKey for a lookup key. See DeleteAt on compacted topics.
+// DeleteLookupKey deletes every message that carries a lookup key, with the pending ones and the dead letters. The
+// scope is a queue or a topic. In a compacted topic, the versions that those messages have superseded go too.
 func (c *Cleaner) DeleteLookupKey(ctx context.Context, scope commitlog.QueueName, key []byte) (int64, error) {
 	carries := func(m *commitlog.Record) bool {
 		return slices.ContainsFunc(m.LookupKeys, func(k []byte) bool { return bytes.Equal(k, key) })

@@ -5,14 +5,13 @@ import (
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/compaction"
-	"github.com/braidlog/braid/consumequeue"
 	"github.com/braidlog/braid/internal/engine/query"
 	"github.com/braidlog/braid/internal/view/cursors"
 	"github.com/braidlog/braid/internal/view/viewset"
 )
 
-// killCursorTombstones kills the records that have deleted cursors, and that hold their names. Compaction
-// would leave that to the round after the one that first keeps them.
+// killCursorTombstones kills the tombstones of deleted cursors, which hold the cursors' names. Compaction by itself
+// would keep each for one more round.
 func (j *job) killCursorTombstones() error {
 	if err := j.plan(cursors.Queue); err != nil {
 		return err
@@ -54,9 +53,9 @@ func (j *job) cursorRecordsUpTo(offset commitlog.Offset) (offsets []commitlog.Of
 
 // keptTombstones returns the offsets of the live tombstones that compactions of a queue have listed.
 func (j *job) keptTombstones(queue commitlog.QueueName) (offsets []commitlog.Offset, err error) {
-	err = j.withCensus(func(views *viewset.Set, census *commitlog.RemovedSet) error {
+	err = j.withRemovedSet(func(views *viewset.Set, removed *commitlog.RemovedSet) error {
 		offsets = nil
-		notes, err := views.Marks.Notes(queue, census)
+		notes, err := views.Marks.Notes(queue, removed)
 		if err != nil {
 			return err
 		}
@@ -64,15 +63,11 @@ func (j *job) keptTombstones(queue commitlog.QueueName) (offsets []commitlog.Off
 			if n.Kind != commitlog.KindCompacted {
 				continue
 			}
-			err := j.queries.Record(j.ctx, n.Location, func(mark *commitlog.Record) error {
-				return eachListedLive(views, mark, func(e consumequeue.Entry) bool {
-					offsets = append(offsets, e.Offset)
-					return true
-				})
-			})
+			listed, err := j.liveListed(views, n)
 			if err != nil {
 				return err
 			}
+			offsets = append(offsets, listed...)
 		}
 		return nil
 	})

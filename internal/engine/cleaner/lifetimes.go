@@ -29,10 +29,10 @@ func holdsMessages(queue commitlog.QueueName) bool {
 // A deathLog says when the records that a rewrite removes died, from the marks that killed them.
 type deathLog struct {
 	*job
-	judge *judge
+	checker *livenessChecker
 
 	queues map[commitlog.QueueName]*deaths
-	ranges int               // in all of those
+	ranges int               // how many ranges those hold in all
 	stamps []commitlog.Stamp // a sample of the stored times of the records so far, in the order of the log
 }
 
@@ -94,13 +94,14 @@ func (d *deathLog) corrected(life commitlog.Lifetime) commitlog.Lifetime {
 	return commitlog.Until(life.To)
 }
 
-// neededUntil returns when a later trim took over from one whose messages would come back without it.
+// neededUntil returns the time until which a trim was needed. That is when a later trim took over, if any message that
+// it killed stays in the log. Otherwise a restore never needs it, and the result is its own stored time.
 func (d *deathLog) neededUntil(trim *commitlog.Record) (commitlog.Stamp, error) {
 	q := consumequeue.Query{Queue: trim.Queue, To: trim.Offset, Below: consumequeue.Unbounded, Backward: true}
 	var buf [64]consumequeue.Entry
 	hides := false
-	err := d.judge.views.Queues.Each(q, buf[:], func(e consumequeue.Entry) bool {
-		hides = d.judge.stays(e.Position)
+	err := d.checker.views.Queues.Each(q, buf[:], func(e consumequeue.Entry) bool {
+		hides = d.checker.stays(e.Position)
 		return !hides
 	})
 	if !hides || err != nil {
@@ -129,11 +130,12 @@ func (d *deathLog) diedAt(queue commitlog.QueueName, offset commitlog.Offset) (c
 	return at, nil
 }
 
+// deathsOf reads the marks of a queue, unless it has them cached.
 func (d *deathLog) deathsOf(queue commitlog.QueueName) (*deaths, error) {
 	if q := d.queues[queue]; q != nil {
 		return q, nil
 	}
-	notes, err := d.judge.views.Marks.Notes(queue, d.judge.census)
+	notes, err := d.checker.views.Marks.Notes(queue, d.checker.removed)
 	if err != nil {
 		return nil, err
 	}
@@ -150,7 +152,8 @@ func (d *deathLog) deathsOf(queue commitlog.QueueName) (*deaths, error) {
 	}
 	slices.SortFunc(q.dead, func(a, b death) int { return cmp.Compare(a.From, b.From) })
 	if d.queues == nil || d.ranges > rememberedDeaths {
-		d.queues, d.ranges = map[commitlog.QueueName]*deaths{}, 0
+		d.queues = map[commitlog.QueueName]*deaths{}
+		d.ranges = 0
 	}
 	d.queues[queue] = q
 	d.ranges += 1 + len(q.trims) + len(q.dead)
@@ -173,12 +176,13 @@ func (d *deathLog) addListed(q *deaths, n compaction.Note) error {
 
 // lifetimeOfAll returns one lifetime for all records of a plain segment that is replaced without being read. It reads
 // only the first record. The lifetime has no start if that cannot be read, or was stored under a wrong clock.
-func (j *job) lifetimeOfAll(t tally) commitlog.Lifetime {
+func (j *job) lifetimeOfAll(t segmentUsage) commitlog.Lifetime {
 	if t.lastDeath == 0 {
 		return commitlog.Lifetime{}
 	}
 	life := commitlog.Until(min(t.lastDeath, j.store.Now()))
-	_ = j.queries.Record(j.ctx, commitlog.Location{Position: t.Base + commitlog.Origin}, func(first *commitlog.Record) error {
+	start := commitlog.Location{Position: t.Base + commitlog.Origin}
+	_ = j.queries.Record(j.ctx, start, func(first *commitlog.Record) error {
 		if first.StoredAt <= life.To {
 			life.From = first.StoredAt
 		}

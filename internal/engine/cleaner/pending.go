@@ -16,7 +16,8 @@ import (
 // returns the queues that the scheduled messages are for. One that is released meanwhile dies with its queue.
 func (d *deletion) addPendingFor() (awaited map[commitlog.QueueName]bool, err error) {
 	var messages, moves []commitlog.Offset
-	err = d.queries.Read(d.ctx, &query.Range{Queue: pending.Prepared, To: d.horizon, Raw: true}, func(held *commitlog.Record) bool {
+	prepared := query.Range{Queue: pending.Prepared, To: d.horizon, Raw: true}
+	err = d.queries.Read(d.ctx, &prepared, func(held *commitlog.Record) bool {
 		switch r, _ := command.Released(held); {
 		case !query.Within(r.Queue, d.scope):
 		case r.Kind == commitlog.KindMessage:
@@ -66,12 +67,16 @@ func (d *deletion) addPendingWith(l query.Lookup, test func(*commitlog.Record) b
 	return nil
 }
 
-// findPending returns in order the offsets of such messages in one of the internal queues.
-func (d *deletion) findPending(queue commitlog.QueueName, l query.Lookup, test func(*commitlog.Record) bool) (offsets []commitlog.Offset, err error) {
+// findPending returns in order the offsets, in the queue of prepared or of scheduled records, of the messages that are
+// meant for the scope, match a lookup and pass a test.
+func (d *deletion) findPending(
+	queue commitlog.QueueName, l query.Lookup, test func(*commitlog.Record) bool,
+) (offsets []commitlog.Offset, err error) {
 	l.Queue = queue
 	err = d.queries.Lookup(d.ctx, &l, func(held *commitlog.Record) bool {
 		// The key of a prepared move is its group's name.
-		if r, _ := command.Released(held); r.Kind == commitlog.KindMessage && query.Within(r.Queue, d.scope) && test(&r) {
+		r, _ := command.Released(held)
+		if r.Kind == commitlog.KindMessage && query.Within(r.Queue, d.scope) && test(&r) {
 			offsets = append(offsets, held.Offset)
 		}
 		return true
@@ -93,7 +98,8 @@ func (d *deletion) addPrepared(messages, moves []commitlog.Offset) error {
 		return err
 	}
 	unowned := len(messages) + len(moves)
-	err = d.queries.Read(d.ctx, &query.Range{Queue: pending.Transactions, To: before}, func(begin *commitlog.Record) bool {
+	begins := query.Range{Queue: pending.Transactions, To: before}
+	err = d.queries.Read(d.ctx, &begins, func(begin *commitlog.Record) bool {
 		t := pending.TransactionOf(begin)
 		itsMessages, itsMoves := between(messages, t.From, t.To), between(moves, t.From, t.To)
 		if n := len(itsMessages) + len(itsMoves); n > 0 {
@@ -106,8 +112,9 @@ func (d *deletion) addPrepared(messages, moves []commitlog.Offset) error {
 	if err != nil || unowned == 0 {
 		return err
 	}
-	// A begin record that is missing has ended, which the marks' condition finds, or has been lost to damage,
-	// or has been written anew by another deletion while it was looked for.
+	// Some prepared records have no begin record. If their transaction has ended, the condition of the marks finds
+	// that. If the begin record is corrupt, there is nothing to update. But another deletion may also have replaced it
+	// during the read, and then the queue of begin records has grown.
 	after, err := d.queries.Next(d.ctx, pending.Transactions)
 	if err != nil {
 		return err

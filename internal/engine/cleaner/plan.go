@@ -20,50 +20,52 @@ const (
 
 // A memo is what earlier rounds have learned of a queue, so that a round reads only what is new.
 type memo struct {
-	// The oldest message that retention has kept.
+	// The offset and the stored time of the oldest message that retention has kept.
 	head       commitlog.Offset
 	headStored commitlog.Stamp // zero if not known
 
-	dirt dirt
+	dirtyCount dirtyCount
 }
 
-// dirt is how much of a queue is superseded, as far as it has been read.
-type dirt struct {
-	compacted, to commitlog.Offset // the offsets compacted..to-1 supersede so many bytes
-	superseded    int64
-	lastMark      commitlog.Position // of the queue when counting began; later ones may have killed some
+// dirtyCount is how much of a queue is superseded, as far as it has been read.
+type dirtyCount struct {
+	compacted, to commitlog.Offset   // the messages at compacted..to-1 have been counted
+	superseded    int64              // the bytes that they supersede
+	lastMark      commitlog.Position // the queue's last when counting began; later ones may make the count too high
 }
 
 // A planner decides what dies, under one state of the settings and one reading of the clock.
 type planner struct {
 	*job
 	views    *viewset.Set
-	census   *commitlog.RemovedSet
-	settings *commitlog.Position // nil if the marks depend on none
+	removed  *commitlog.RemovedSet
+	settings *commitlog.Position // where the settings last changed, or nil if the marks depend on no setting
 	clock    command.Clock
-	visible  commitlog.Position
-	sealed   commitlog.Position
+	visible  commitlog.Position // the planner reads no record at or past this
+	sealed   commitlog.Position // the records below this are in sealed segments
 
-	marks     []commitlog.Record
+	marks     []commitlog.Record // the batch that is yet to be written
 	markBytes int
 	planned   int64 // the bytes of the plans that dirty queues hold
 
-	deferred []func() error // steps that a tombstone has held up: see finish
+	deferred []func() error // the steps that have had to spare a tombstone, which finish repeats
 }
 
-// A subject is a queue as the planner finds it.
-type subject struct {
+// A queueState is a queue with its policy and its marks, as the planner has found them.
+type queueState struct {
 	name commitlog.QueueName
 	policy
 	compaction.State
 	notes []compaction.Note
 }
 
-// plan applies the policies of the queues that have a prefix.
+// plan appends the marks that the policies call for in the queues whose names have a prefix. It starts again if the
+// settings change meanwhile. It does nothing on a replica that does not lead.
 func (j *job) plan(prefix commitlog.QueueName) error {
-	for !j.follows {
-		err := j.withCensus(func(views *viewset.Set, census *commitlog.RemovedSet) error {
-			p := planner{job: j, views: views, census: census, settings: new(views.Settings.Changed()), clock: j.store.Clock()}
+	for !j.reclaimOnly {
+		err := j.withRemovedSet(func(views *viewset.Set, removed *commitlog.RemovedSet) error {
+			changed := views.Settings.Changed()
+			p := planner{job: j, views: views, removed: removed, settings: &changed, clock: j.store.Clock()}
 			return p.run(prefix)
 		})
 		if !errors.Is(err, command.ErrOutdated) {
@@ -73,8 +75,9 @@ func (j *job) plan(prefix commitlog.QueueName) error {
 	return nil
 }
 
+// run applies retention to each queue, and then compacts those that are due, dirtiest first.
 func (p *planner) run(prefix commitlog.QueueName) (err error) {
-	prefixes := governed(p.views.Settings, prefix)
+	prefixes := policyPrefixes(p.views.Settings, prefix)
 	if len(prefixes) == 0 {
 		return nil
 	}
@@ -82,18 +85,19 @@ func (p *planner) run(prefix commitlog.QueueName) (err error) {
 	if err != nil {
 		return err
 	}
-	if p.visible, err = p.queries.Snapshot(p.ctx); err != nil {
+	p.visible, err = p.queries.Snapshot(p.ctx)
+	if err != nil {
 		return err
 	}
 	p.sealed = min(segments[len(segments)-1].Base+1, p.visible)
 	var dirty []dirtyQueue
 	for _, prefix := range prefixes {
 		err := p.views.EachQueue(prefix, func(name commitlog.QueueName) error {
-			d, err := p.examine(name)
+			d, err := p.planQueue(name)
 			if d != nil {
 				dirty = append(dirty, *d)
 			}
-			return p.tolerate(err)
+			return p.skipCorruption(err)
 		})
 		if err != nil {
 			return err
@@ -101,33 +105,39 @@ func (p *planner) run(prefix commitlog.QueueName) (err error) {
 	}
 	slices.SortStableFunc(dirty, func(a, b dirtyQueue) int { return cmp.Compare(b.ratio, a.ratio) })
 	for _, d := range dirty {
-		if err := p.tolerate(p.compact(d)); err != nil {
+		if err := p.skipCorruption(p.compact(d)); err != nil {
 			return err
 		}
 	}
 	return p.finish()
 }
 
-// examine applies retention to a queue and removes its expired tombstones, and returns it if it is
+// planQueue applies retention to a queue and removes its expired tombstones, and returns it if it is
 // due for compaction.
-func (p *planner) examine(name commitlog.QueueName) (_ *dirtyQueue, err error) {
-	s := subject{name: name, policy: policyOf(p.views.Settings, name)}
-	if err := p.queries.CheckOpen(p.ctx); err != nil || s.idle() {
+func (p *planner) planQueue(name commitlog.QueueName) (_ *dirtyQueue, err error) {
+	s := queueState{name: name, policy: policyOf(p.views.Settings, name)}
+	if err := p.queries.CheckOpen(p.ctx); err != nil {
 		return nil, err
+	}
+	if s.idle() {
+		return nil, nil
 	}
 	if s.State, err = p.views.Marks.State(name); err != nil {
 		return nil, err
 	}
-	if s.notes, err = p.views.Marks.Notes(name, p.census); err != nil {
+	if s.notes, err = p.views.Marks.Notes(name, p.removed); err != nil {
 		return nil, err
 	}
-	if err := p.retain(&s); err != nil || !s.compacts {
+	if err := p.retain(&s); err != nil {
 		return nil, err
+	}
+	if !s.compacts {
+		return nil, nil
 	}
 	if err := p.expireTombstones(&s); err != nil {
 		return nil, err
 	}
-	return p.assess(&s)
+	return p.dueForCompaction(&s)
 }
 
 // aged reports whether a record, stored at a time and a position, has reached an age. If it has yet to, the job
@@ -141,28 +151,34 @@ func (p *planner) aged(stored commitlog.Stamp, position commitlog.Position, age 
 	return due <= p.clock.ExpiryFor(stored) || position < p.unheldBelow
 }
 
-// mark adds marks that belong in one batch.
+// mark adds marks to the planner's batch, and writes that once it is full. The marks of one call stay together.
 func (p *planner) mark(marks ...commitlog.Record) error {
 	for i := range marks {
 		p.markBytes += len(marks[i].Body)
 	}
-	if p.marks = append(p.marks, marks...); len(p.marks) < marksPerBatch && p.markBytes < markBytesPerBatch {
+	p.marks = append(p.marks, marks...)
+	if len(p.marks) < marksPerBatch && p.markBytes < markBytesPerBatch {
 		return nil
 	}
 	return p.flush()
 }
 
+// flush writes the planner's batch. It fails with command.ErrOutdated if the settings have changed.
 func (p *planner) flush() error {
 	marks := p.marks
-	p.marks, p.markBytes = nil, 0
+	p.marks = nil
+	p.markBytes = 0
 	return p.store.Mark(p.ctx, marks, p.settings)
 }
 
 // remember changes a queue's memo.
 func (p *planner) remember(name commitlog.QueueName, change func(*memo)) {
-	m := p.memos[name]
+	memos := p.cleaner.memos
+	m := memos[name]
 	change(&m)
-	if p.memos[name] = m; m == (memo{}) {
-		delete(p.memos, name)
+	if m == (memo{}) {
+		delete(memos, name)
+	} else {
+		memos[name] = m
 	}
 }

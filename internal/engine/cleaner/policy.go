@@ -19,7 +19,7 @@ type policy struct {
 	maxBytes  settings.Value // for each queue, or settings.Unlimited
 
 	compacts        bool
-	eager           bool // in the active segment too
+	eager           bool // the dirty ratio counts the messages in the active segment too
 	dirtyRatio      float64
 	minLag, maxLag  time.Duration
 	deleteRetention time.Duration
@@ -29,19 +29,24 @@ type policy struct {
 // cursorDirtyRatio is when the cursors are compacted: once each has moved about twice.
 const cursorDirtyRatio = 0.5
 
-// internalPolicy is that of the store's own queues, whatever the topics' defaults. Cursors are
-// compacted, receipts expire, and pending records stay until they are resolved.
+// internalPolicy returns the policy of one of the store's own queues, to which the topics' defaults do not apply.
+// Cursors are compacted, receipts expire, and pending records stay until they are resolved.
 func internalPolicy(s *settings.View, queue commitlog.QueueName) policy {
 	p := policy{maxBytes: settings.Unlimited, bufferBytes: int64(s.Get("", settings.CleanerBufferBytes))}
 	switch {
 	case queue == cursors.Queue:
-		p.compacts, p.eager, p.dirtyRatio, p.maxLag = true, true, cursorDirtyRatio, math.MaxInt64
+		p.compacts = true
+		p.eager = true
+		p.dirtyRatio = cursorDirtyRatio
+		p.maxLag = math.MaxInt64
 	case strings.HasPrefix(string(queue), string(dedupe.Queues)):
-		p.expires, p.retention = true, s.Get(dedupe.TopicOf(queue), settings.DedupeWindowMs).Duration()
+		p.expires = true
+		p.retention = s.Get(dedupe.TopicOf(queue), settings.DedupeWindowMs).Duration()
 	}
 	return p
 }
 
+// policyOf returns the policy that the settings give a queue.
 func policyOf(s *settings.View, queue commitlog.QueueName) policy {
 	if queue.Internal() {
 		return internalPolicy(s, queue)
@@ -58,16 +63,19 @@ func policyOf(s *settings.View, queue commitlog.QueueName) policy {
 		bufferBytes:     int64(get(settings.CleanerBufferBytes)),
 	}
 	if get(settings.CleanupPolicy) != settings.Compact {
-		p.expires, p.retention = get(settings.RetentionMs) != settings.Unlimited, get(settings.RetentionMs).Duration()
+		p.expires = get(settings.RetentionMs) != settings.Unlimited
+		p.retention = get(settings.RetentionMs).Duration()
 		p.maxBytes = get(settings.RetentionBytes)
 	}
 	return p
 }
 
+// idle reports whether the policy never removes a message.
 func (p *policy) idle() bool { return !p.compacts && !p.expires && p.maxBytes == settings.Unlimited }
 
-// governed returns prefixes that cover the queues with a policy, among those with a given prefix.
-func governed(s *settings.View, prefix commitlog.QueueName) (prefixes []commitlog.QueueName) {
+// policyPrefixes narrows a prefix of queue names to prefixes that cover the queues which have a policy, so that a round need
+// not visit the others.
+func policyPrefixes(s *settings.View, prefix commitlog.QueueName) (prefixes []commitlog.QueueName) {
 	if p := policyOf(s, prefix); !p.idle() {
 		return []commitlog.QueueName{prefix}
 	}
@@ -76,12 +84,12 @@ func governed(s *settings.View, prefix commitlog.QueueName) (prefixes []commitlo
 	}
 	prefixes = append(prefixes, commitlog.InternalPrefix)
 	for _, topic := range s.Topics() {
-		prefixes = append(prefixes, governed(s, commitlog.JoinName(topic, ""))...)
+		prefixes = append(prefixes, policyPrefixes(s, commitlog.JoinName(topic, ""))...)
 	}
 	return prefixes
 }
 
 // HasPolicy reports whether any topic's messages die by themselves.
 func HasPolicy(s *settings.View) bool {
-	return !slices.Equal(governed(s, ""), []commitlog.QueueName{commitlog.InternalPrefix})
+	return !slices.Equal(policyPrefixes(s, ""), []commitlog.QueueName{commitlog.InternalPrefix})
 }

@@ -23,18 +23,20 @@ const receiptsPerBatch = 1024
 
 // A revision replaces or kills the records in one queue of receipts, a batch at a time.
 type revision struct {
-	*Cleaner
-	ctx   context.Context
-	queue commitlog.QueueName
+	queries *query.Runner
+	ctx     context.Context
+	queue   commitlog.QueueName
 
 	records []commitlog.Record
 	dead    []commitlog.Offset
 	bytes   int
 }
 
-// run calls revise for each record in the queue, which lends its receipts, and write for each batch that is
-// full. It returns the records of the last batch.
-func (v *revision) run(revise func(*commitlog.Record, []dedupe.Receipt) error, write func([]commitlog.Record) error) ([]commitlog.Record, error) {
+// run calls revise with each record in the queue and its receipts, which are valid only during the call. It calls write
+// with each batch that is full, and returns the last batch for the caller to write.
+func (v *revision) run(
+	revise func(*commitlog.Record, []dedupe.Receipt) error, write func([]commitlog.Record) error,
+) ([]commitlog.Record, error) {
 	var receipts []dedupe.Receipt
 	r := query.Range{Queue: v.queue, To: commitlog.EndOffset}
 	for {
@@ -49,7 +51,9 @@ func (v *revision) run(revise func(*commitlog.Record, []dedupe.Receipt) error, w
 			return nil, err
 		}
 		batch := slices.Concat(v.records, compaction.RangesOf(v.dead).Marks(commitlog.KindDead, v.queue))
-		v.records, v.dead, v.bytes = nil, nil, 0
+		v.records = nil
+		v.dead = nil
+		v.bytes = 0
 		if r.Done() {
 			return batch, nil
 		}
@@ -59,14 +63,15 @@ func (v *revision) run(revise func(*commitlog.Record, []dedupe.Receipt) error, w
 	}
 }
 
-// kill ends a record, and those that its key had before, which would otherwise count again.
+// kill kills a record of receipts and the older records with its key, which would otherwise count again.
 func (v *revision) kill(record *commitlog.Record) error {
 	versions, _, err := withOlderVersions(v.ctx, v.queries, v.queue, record.Offset)
 	v.dead = append(v.dead, versions...)
 	return err
 }
 
-// replace ends a record for one in some queue that has its key and its window, and other receipts.
+// replace kills a record of receipts, and adds one to the given queue that has the same key and window but other
+// receipts.
 func (v *revision) replace(record *commitlog.Record, queue commitlog.QueueName, receipts []dedupe.Receipt) error {
 	replacement := command.ReplaceReceipts(record, queue, receipts)
 	v.records = append(v.records, replacement)
@@ -79,7 +84,7 @@ func (v *revision) replace(record *commitlog.Record, queue commitlog.QueueName, 
 func (d *deletion) addDedupeKeys() error {
 	topic := d.scope.Topic()
 	digest := dedupe.DigestOf(topic)
-	v := revision{Cleaner: d.Cleaner, ctx: d.ctx, queue: dedupe.Queues}
+	v := revision{queries: d.queries, ctx: d.ctx, queue: dedupe.Queues}
 	forget := func(record *commitlog.Record, receipts []dedupe.Receipt) error {
 		if record.Kind != commitlog.KindReceipt { // A transaction that has been committed stays so.
 			return nil
@@ -121,7 +126,7 @@ func (j *job) eraseNamesInReceipts(views *viewset.Set, queue commitlog.QueueName
 	}
 	window := views.Settings.Get(dedupe.TopicOf(queue), settings.DedupeWindowMs).Duration()
 	clock := j.store.Clock()
-	v := revision{Cleaner: j.Cleaner, ctx: j.ctx, queue: queue}
+	v := revision{queries: j.queries, ctx: j.ctx, queue: queue}
 	revise := func(record *commitlog.Record, receipts []dedupe.Receipt) error {
 		changed, err := eraseNames(views, receipts)
 		if err != nil {
@@ -143,12 +148,18 @@ func (j *job) eraseNamesInReceipts(views *viewset.Set, queue commitlog.QueueName
 	if err != nil {
 		return err
 	}
-	if err := j.write(last); err != nil || !abandoned {
+	if err := j.write(last); err != nil {
 		return err
 	}
+	if !abandoned {
+		return nil
+	}
 	info, err := views.Info(queue, consumequeue.Unbounded)
-	if err != nil || !info.Exists || info.Messages > 0 {
+	if err != nil {
 		return err
+	}
+	if !info.Exists || info.Messages > 0 {
+		return nil
 	}
 	err = j.write([]commitlog.Record{command.DropIfAt(queue, info.Next)})
 	if errors.Is(err, command.ErrOutdated) { // The topic is in use again.

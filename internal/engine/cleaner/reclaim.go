@@ -25,48 +25,61 @@ const (
 	paceBytes = 256 << 10
 )
 
-// reclaim rewrites the segments that have a share of dead bytes. On a tight disk it takes them one
-// at a time, the cheapest first, so that each makes room for the next.
-func (j *job) reclaim(share deadShare, tight bool) error {
+// reclaim rewrites the segments of which a share is dead, and then purges the views if that is due. On a full disk it
+// takes the segments one at a time, the cheapest first, so that each makes room for the next.
+func (j *job) reclaim(share deadShare, diskFull bool) error {
 	if err := vfs.UnlessInUse(j.store.RemoveObsolete()); err != nil {
 		return err
 	}
-	var s survey
-	var err error
-	// Rewriting the dead messages spends their marks, so a forced job goes round once more.
-	for round, rewrote := 0, true; rewrote && err == nil && (round == 0 || round == 1 && j.forced); round++ {
-		if s, err = j.survey(); err == nil {
-			rewrote, err = j.rewriteAll(&s, share, tight)
+	stale, rewrote, err := j.rewriteAll(share, diskFull)
+	if err != nil {
+		return err
+	}
+	// The marks of the messages that have just gone are unneeded now, so a forced job goes round once more.
+	if rewrote && j.forced {
+		stale, _, err = j.rewriteAll(share, diskFull)
+		if err != nil {
+			return err
 		}
 	}
-	switch {
-	case err != nil || tight || j.scrubs:
-		return err
-	case j.forced && (s.stale > 0 || j.joinsViews):
+	if diskFull || j.scrubs {
+		return nil
+	}
+	if j.forced && (stale > 0 || j.joinsViews) {
 		return j.store.Purge(j.ctx)
 	}
-	if s.stale > 0 && s.stale*consumequeue.EntryBytes*staleFraction >= viewset.FileBytes(j.queries.Views.Load().Queues.Lifecycle()) {
+	viewBytes := viewset.FileBytes(j.queries.Views.Load().Queues.Lifecycle())
+	if stale > 0 && stale*consumequeue.EntryBytes*staleFraction >= viewBytes {
 		j.store.PurgeSoon()
 	}
 	return nil
 }
 
-// rewriteAll adds the records that it removes to the survey's stale entries.
-func (j *job) rewriteAll(s *survey, share deadShare, tight bool) (rewrote bool, err error) {
-	groups, err := j.groups(*s, share, tight)
-	if len(groups) == 0 || err != nil {
-		return false, err
+// rewriteAll surveys the log, and rewrites the segments of which a share is dead. It returns how many entries in the
+// views are stale afterwards, and whether it has rewritten anything.
+func (j *job) rewriteAll(share deadShare, diskFull bool) (stale int64, rewrote bool, err error) {
+	s, err := j.survey()
+	if err != nil {
+		return 0, false, err
+	}
+	groups, err := j.groups(s, share, diskFull)
+	if err != nil {
+		return 0, false, err
+	}
+	if len(groups) == 0 {
+		return s.stale, false, nil
 	}
 	last := groups[len(groups)-1]
 	if err := j.store.Release(j.ctx, last[len(last)-1].Next); err != nil {
-		return false, err
+		return 0, false, err
 	}
-	if tight {
-		slices.SortStableFunc(groups, func(a, b []tally) int { return cmp.Compare(a[0].kept(), b[0].kept()) })
+	if diskFull {
+		slices.SortStableFunc(groups, func(a, b []segmentUsage) int { return cmp.Compare(a[0].kept(), b[0].kept()) })
 	}
 	for i := 0; i < len(groups); i++ {
 		failure := j.rewrite(groups[i])
-		if errors.Is(failure, errs.Damaged) && len(groups[i]) > 1 { // then each has to do without the others
+		if errors.Is(failure, errs.Damaged) && len(groups[i]) > 1 {
+			// Try the segments one by one, so that the corrupt one does not hold up the others.
 			groups = slices.Insert(groups, i+1, choose(groups[i], share, 0)...)
 		}
 		if failure == nil {
@@ -75,15 +88,15 @@ func (j *job) rewriteAll(s *survey, share deadShare, tight bool) (rewrote bool, 
 				s.stale += t.deadRecords
 			}
 		}
-		if err := j.tolerate(failure); err != nil {
-			return rewrote, err
+		if err := j.skipCorruption(failure); err != nil {
+			return 0, false, err
 		}
 	}
-	return rewrote, nil
+	return s.stale, rewrote, nil
 }
 
-// groups chooses what to rewrite. It seals the active segment if that has to be among it.
-func (j *job) groups(s survey, share deadShare, tight bool) ([][]tally, error) {
+// groups returns the groups of segments to rewrite. It first seals the active segment if enough of that is dead.
+func (j *job) groups(s survey, share deadShare, diskFull bool) ([][]segmentUsage, error) {
 	sealed, active := s.segments[:len(s.segments)-1], s.segments[len(s.segments)-1]
 	if share.reached(active) && (share < mostlyDead || active.dead >= sealingBytes) {
 		if err := j.store.Roll(j.ctx); err != nil {
@@ -97,42 +110,49 @@ func (j *job) groups(s survey, share deadShare, tight bool) ([][]tally, error) {
 		sealed = append(sealed, active)
 	}
 	limit := min(int64(j.queries.Views.Load().Settings.Get("", settings.SegmentBytes)), maxPackedBytes)
-	if tight {
+	if diskFull {
 		limit = 0
 	}
 	return choose(sealed, share, limit), nil
 }
 
-func (j *job) rewrite(group []tally) error {
+// rewrite replaces a group of neighbouring segments by one that holds only their needed records.
+func (j *job) rewrite(group []segmentUsage) error {
 	r := commitlog.Rewrite{Base: group[0].Base, End: group[len(group)-1].Next, Lifetimes: new(commitlog.Lifetimes)}
 	var before int64
 	for _, t := range group {
-		if before += t.Bytes; !t.hollow() {
-			r.Sources = append(r.Sources, t.SegmentInfo)
-		} else {
+		before += t.Bytes
+		if t.allDead() {
 			r.Lifetimes.Add(j.lifetimeOfAll(t))
+		} else {
+			r.Sources = append(r.Sources, t.SegmentInfo)
 		}
 	}
-	err := j.withCensus(func(views *viewset.Set, census *commitlog.RemovedSet) error {
-		judge := judge{views: views, census: census, from: r.Base, to: r.End, erases: j.scrubs, spentResets: j.spentResets}
+	err := j.withRemovedSet(func(views *viewset.Set, removed *commitlog.RemovedSet) error {
+		checker := livenessChecker{
+			views: views, removed: removed, from: r.Base, to: r.End, erases: j.scrubs, removableResets: j.removableResets,
+		}
 		t := throttle{job: j, perSecond: views.Settings.Get("", settings.CleanerBytesPerSecond), since: time.Now()}
-		deaths := deathLog{job: j, judge: &judge}
+		deaths := deathLog{job: j, checker: &checker}
 		r.Keep = func(record *commitlog.Record) (bool, error) {
 			deaths.observe(record)
-			needed, err := judge.needed(record)
-			if err == nil && !needed {
-				err = deaths.addLifetime(r.Lifetimes, record)
-			}
+			needed, err := checker.needed(record)
 			if err != nil {
 				return false, err
+			}
+			if !needed {
+				if err := deaths.addLifetime(r.Lifetimes, record); err != nil {
+					return false, err
+				}
 			}
 			return needed, t.pace(int64(record.Size), needed)
 		}
 		after, err := j.store.Rewrite(j.ctx, r)
-		if err == nil {
-			j.reclaimed.Add(max(before-after, 0))
+		if err != nil {
+			return err
 		}
-		return err
+		j.cleaner.reclaimed.Add(max(before-after, 0))
+		return nil
 	})
 	return errors.Join(err, vfs.UnlessInUse(j.store.RemoveObsolete()))
 }
@@ -145,22 +165,25 @@ type throttle struct {
 	seen, copied int64
 }
 
+// pace counts a record that the rewrite has read. Now and then it sleeps until the copying is back within the limit,
+// unless someone is waiting for the job.
 func (t *throttle) pace(bytes int64, copied bool) error {
 	if copied {
 		t.copied += bytes
 	}
-	if t.seen += bytes; t.seen < paceBytes {
+	t.seen += bytes
+	if t.seen < paceBytes {
 		return nil
 	}
 	t.seen = 0
-	for !t.forced && t.perSecond != settings.Unlimited && t.waiting.Load() == 0 {
+	for !t.forced && t.perSecond != settings.Unlimited && t.cleaner.waiting.Load() == 0 {
 		ahead := time.Duration(float64(t.copied)/float64(t.perSecond)*float64(time.Second)) - time.Since(t.since)
 		if ahead <= 0 {
 			break
 		}
 		select {
 		case <-time.After(ahead):
-		case <-t.hurry:
+		case <-t.cleaner.wakeThrottle:
 		case <-t.queries.Closing.Done():
 			return errs.Closed
 		}

@@ -9,9 +9,9 @@ import (
 	"github.com/braidlog/braid/internal/view/viewset"
 )
 
-// eachSpentSetting visits the records that can go now, of the topics whose settings have all been reset.
+// eachRemovableSetting visits the records that can go now, of the topics whose settings have all been reset.
 // Those are a topic's superseded records or, once the log has none, the resets that overrode them.
-func (j *job) eachSpentSetting(views *viewset.Set, visit func(commitlog.Location)) error {
+func (j *job) eachRemovableSetting(views *viewset.Set, visit func(commitlog.Location)) error {
 	topics := views.Settings.Unset()
 	resets := make(map[string][]commitlog.Position, len(topics))
 	for _, t := range topics {
@@ -37,7 +37,7 @@ func (j *job) eachSpentSetting(views *viewset.Set, visit func(commitlog.Location
 		}
 		for _, reset := range t.Resets {
 			err := j.eachSetting(settings.Span{From: reset, To: reset + 1}, func(r *commitlog.Record) {
-				j.spentResets[r.Position] = true
+				j.removableResets[r.Position] = true
 				visit(r.Location)
 			})
 			if err != nil {

@@ -9,14 +9,15 @@ import (
 )
 
 // retain trims a queue's start as far as retention.ms or retention.bytes allows.
-func (p *planner) retain(s *subject) error {
+func (p *planner) retain(s *queueState) error {
 	bySize, err := p.startBySize(s)
 	if err != nil {
 		return err
 	}
 	start := max(s.Start, bySize)
 	if s.expires {
-		start, err = p.startByAge(s, start) // it has come so far even if it fails
+		// If this fails part of the way, the messages before that place are trimmed all the same.
+		start, err = p.startByAge(s, start)
 	}
 	if start > s.Start {
 		if err := p.trim(s, start); err != nil {
@@ -26,9 +27,9 @@ func (p *planner) retain(s *subject) error {
 	return err
 }
 
-// startBySize drops the oldest messages for as long as the rest still come to the limit, as Kafka
-// does with segments.
-func (p *planner) startBySize(s *subject) (start commitlog.Offset, err error) {
+// startBySize returns the start that retention.bytes gives a queue, or zero. It lets the oldest messages go for as long
+// as the rest still come to the limit, as Kafka does with segments.
+func (p *planner) startBySize(s *queueState) (start commitlog.Offset, err error) {
 	if s.maxBytes == settings.Unlimited {
 		return 0, nil
 	}
@@ -47,8 +48,10 @@ func (p *planner) startBySize(s *subject) (start commitlog.Offset, err error) {
 
 // startByAge returns the offset after the expired messages that a queue starts with. It reads each,
 // since stored times need not be in order, and bisecting them could kill a young message.
-func (p *planner) startByAge(s *subject, start commitlog.Offset) (commitlog.Offset, error) {
-	if m := p.memos[s.name]; !p.forced && m.headStored != 0 && m.head >= start && m.headStored <= p.clock.Now {
+func (p *planner) startByAge(s *queueState, start commitlog.Offset) (commitlog.Offset, error) {
+	// An earlier round may have found a first message that is still too young.
+	m := p.cleaner.memos[s.name]
+	if !p.forced && m.headStored != 0 && m.head >= start && m.headStored <= p.clock.Now {
 		if expiry := m.headStored.Add(s.retention); expiry > p.clock.Now {
 			p.dueAt(expiry)
 			return start, nil
@@ -63,13 +66,17 @@ func (p *planner) startByAge(s *subject, start commitlog.Offset) (commitlog.Offs
 			p.dueAt(stored.Add(s.retention))
 		}
 		if !known || !p.aged(stored, m.Position, s.retention) {
-			head, unstamped = memo{head: m.Offset, headStored: m.StoredAt}, !known
+			head = memo{head: m.Offset, headStored: m.StoredAt}
+			unstamped = !known
 			return false
 		}
 		start = m.Offset + 1
 		return true
 	})
-	p.remember(s.name, func(m *memo) { m.head, m.headStored = head.head, head.headStored })
+	p.remember(s.name, func(m *memo) {
+		m.head = head.head
+		m.headStored = head.headStored
+	})
 	if err != nil || !unstamped {
 		return start, ignoreTrimmed(err)
 	}
@@ -80,10 +87,10 @@ func (p *planner) startByAge(s *subject, start commitlog.Offset) (commitlog.Offs
 	return start, p.mark(commitlog.Record{Kind: commitlog.KindRestamp, Queue: s.name, Offset: next})
 }
 
-// storedBy returns the time from which a message's retention runs. One that was stored while the
-// clock stood in the future would hold up its queue until then, so it counts from when a round
-// first saw it. That is now, and not yet known to the log, if this is that round.
-func (p *planner) storedBy(s *subject, m *commitlog.Record) (stored commitlog.Stamp, known bool) {
+// storedBy returns the time from which a message's retention runs. A message that was stored while the clock stood in
+// the future would hold up its queue until then. So it counts from the round that first saw it, which a restamp mark
+// records. If there is no such mark yet, storedBy returns the present and false.
+func (p *planner) storedBy(s *queueState, m *commitlog.Record) (stored commitlog.Stamp, known bool) {
 	if m.StoredAt <= p.clock.Now || m.StoredAt <= p.store.Now() {
 		return m.StoredAt, true
 	}

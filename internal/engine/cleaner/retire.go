@@ -37,8 +37,8 @@ func (j *job) retire() error {
 		if err != nil {
 			return err
 		}
-		awaits := func(topic settings.Unset) bool { return !topic.Retired }
-		if len(batch) == 0 && !slices.ContainsFunc(views.Settings.Unset(), awaits) {
+		unretired := func(topic settings.Unset) bool { return !topic.Retired }
+		if len(batch) == 0 && !slices.ContainsFunc(views.Settings.Unset(), unretired) {
 			return nil
 		}
 		return j.retireBatch(views, batch)

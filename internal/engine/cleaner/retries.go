@@ -17,7 +17,7 @@ const cursorsPerPage = 4096
 // goes on to remove those. No such record comes afterwards, since a failure is stored only while its
 // message lives.
 //
-// It must not run with the reserve spent: a move frees nothing, and so waits until the reserve is back.
+// It must not run while the reserve is released: a move frees nothing, and so waits until the reserve is back.
 func (j *job) eraseRetries() error {
 	err := j.clearDeadRetries()
 	if !errors.Is(err, errs.NoSpace) {
@@ -29,6 +29,7 @@ func (j *job) eraseRetries() error {
 	return j.clearDeadRetries()
 }
 
+// clearDeadRetries applies the policies, and then clears the failures of every cursor whose message has died.
 func (j *job) clearDeadRetries() error {
 	// The messages that are due to die are part of the erasure too.
 	if err := j.plan(""); err != nil {
@@ -36,11 +37,11 @@ func (j *job) clearDeadRetries() error {
 	}
 	for listing := cursors.OnQueues("", ""); !listing.Done(); {
 		rest, err := j.clearPage(listing)
-		if err != nil && !errors.Is(err, command.ErrMoved) {
-			return err
-		}
-		if err == nil {
+		switch {
+		case err == nil:
 			listing = rest
+		case !errors.Is(err, command.ErrMoved):
+			return err
 		}
 		// A group may have cleared a failure itself. Neither the next attempt at the page nor compaction sees
 		// its record before that is visible.
@@ -51,7 +52,7 @@ func (j *job) clearDeadRetries() error {
 	return nil
 }
 
-// clearPage does the first cursors of a listing, and returns the rest. It fails with command.ErrMoved if
+// clearPage clears the first cursors of a listing, and returns the rest. It fails with command.ErrMoved if
 // one of them has changed meanwhile.
 func (j *job) clearPage(listing cursors.Listing) (rest cursors.Listing, err error) {
 	var stale []cursors.ID
@@ -64,7 +65,7 @@ func (j *job) clearPage(listing cursors.Listing) (rest cursors.Listing, err erro
 	}
 	var moves command.Command
 	for _, id := range stale {
-		if err := j.tolerate(j.addClearing(&moves, id)); err != nil {
+		if err := j.skipCorruption(j.addClearing(&moves, id)); err != nil {
 			return rest, err
 		}
 	}

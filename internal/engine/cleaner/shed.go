@@ -10,11 +10,11 @@ import (
 	"github.com/braidlog/braid/internal/view/viewset"
 )
 
-// slackFraction of the headroom is as little room as makes dropping messages needless. With less, the very next
-// writes would each wait for another round of cleaning.
+// Shed drops no live message if the policies have freed this fraction of the headroom. With less room than that, each
+// of the next writes would wait for another round of cleaning.
 const slackFraction = 8
 
-// Shed brings the store under its cap, if excess says that it is over when its turn comes. It first frees what is
+// Shed brings the store under its cap, if excess says that it is over once no other job is running. It first frees what is
 // dead or what a policy lets go. If that is not enough during a hold, it frees what the policies would let go by
 // the present clock. Only then does it drop the store's oldest messages, in whatever topic, and it drops so many
 // that the store has some headroom.
@@ -25,12 +25,12 @@ func (c *Cleaner) Shed(ctx context.Context, excess func() int64, headroom int64)
 		if excess() <= 0 { // another writer has seen to it
 			return nil
 		}
-		return j.store.WithReserve(func(tight bool) error {
-			if err := j.applyPolicies(tight); err != nil {
+		return j.store.WithReserve(func(diskFull bool) error {
+			if err := j.applyPolicies(diskFull); err != nil {
 				return err
 			}
 			if !hasRoom() && j.store.Clock().Held() {
-				if err := j.overrideHold(max(excess(), 0)+headroom, hasRoom, tight); err != nil {
+				if err := j.overrideHold(max(excess(), 0)+headroom, hasRoom, diskFull); err != nil {
 					return err
 				}
 			}
@@ -38,30 +38,30 @@ func (c *Cleaner) Shed(ctx context.Context, excess func() int64, headroom int64)
 			if over <= -slack {
 				return nil
 			}
-			return j.dropOldest(over+headroom, tight)
+			return j.dropOldest(over+headroom, diskFull)
 		})
 	})
 	return err
 }
 
 // applyPolicies kills what the policies let go, and reclaims all that is dead.
-func (j *job) applyPolicies(tight bool) error {
+func (j *job) applyPolicies(diskFull bool) error {
 	if err := j.plan(""); err != nil {
 		return err
 	}
-	return j.reclaim(anyDead, tight)
+	return j.reclaim(anyDead, diskFull)
 }
 
 // overrideHold lifts the hold from the oldest part of the log, so many more live bytes at a time, until the store
 // has room or no part is left. The clock may be wrong, so the rest stays protected.
-func (j *job) overrideHold(step int64, hasRoom func() bool, tight bool) error {
+func (j *job) overrideHold(step int64, hasRoom func() bool, diskFull bool) error {
 	for bytes := step; ; bytes += step {
 		below, whole, err := j.cutFor(bytes)
 		if err != nil {
 			return err
 		}
 		j.unheldBelow = max(j.unheldBelow, below)
-		if err := j.applyPolicies(tight); err != nil {
+		if err := j.applyPolicies(diskFull); err != nil {
 			return err
 		}
 		if whole || hasRoom() {
@@ -71,7 +71,7 @@ func (j *job) overrideHold(step int64, hasRoom func() bool, tight bool) error {
 }
 
 // dropOldest frees so many bytes of the oldest messages.
-func (j *job) dropOldest(bytes int64, tight bool) error {
+func (j *job) dropOldest(bytes int64, diskFull bool) error {
 	below, _, err := j.cutFor(bytes)
 	if err != nil {
 		return err
@@ -81,7 +81,7 @@ func (j *job) dropOldest(bytes int64, tight bool) error {
 			return err
 		}
 	}
-	return j.reclaim(anyDead, tight)
+	return j.reclaim(anyDead, diskFull)
 }
 
 // cutFor surveys the log, and returns the survey's cut for so many bytes, and whether that is the log's end.
@@ -90,17 +90,17 @@ func (j *job) cutFor(bytes int64) (below commitlog.Position, whole bool, err err
 	if err != nil {
 		return 0, false, err
 	}
-	census := j.queries.Log.Removed()
+	removed := j.queries.Log.Removed()
 	err = vfs.Guard(func() error {
-		below = s.cut(bytes, census)
+		below = s.cut(bytes, removed)
 		return nil
 	})
-	return below, below == s.end(), errors.Join(err, census.Close())
+	return below, below == s.end(), errors.Join(err, removed.Close())
 }
 
 // cut returns about the position below which all has to go to free so many bytes. That is zero if the bytes that
 // are dead already will do, and the end of the log if the whole log has to go.
-func (s *survey) cut(bytes int64, census *commitlog.RemovedSet) commitlog.Position {
+func (s *survey) cut(bytes int64, removed *commitlog.RemovedSet) commitlog.Position {
 	for _, t := range s.segments {
 		bytes -= t.dead
 	}
@@ -109,15 +109,15 @@ func (s *survey) cut(bytes int64, census *commitlog.RemovedSet) commitlog.Positi
 	}
 	for _, t := range s.segments {
 		if bytes < t.kept() { // its dead bytes are most likely its oldest
-			return census.PositionAt(t.Segment, t.dead+bytes)
+			return removed.PositionAt(t.Segment, t.dead+bytes)
 		}
 		bytes -= t.kept()
 	}
 	return s.end()
 }
 
-// trimBelow trims every queue past its last message below a position, and goes further if need be,
-// since what lies there may be settings and marks that have to stay.
+// trimBelow trims every queue past its last message below a position. If no message lies there, but only settings and
+// marks that have to stay, it trims the store's oldest message, so that shedding always makes progress.
 func (j *job) trimBelow(below commitlog.Position) error {
 	return j.withViews(func(views *viewset.Set) error {
 		p := planner{job: j, views: views}
@@ -133,7 +133,8 @@ func (j *job) trimBelow(below commitlog.Position) error {
 				return err
 			}
 			oldest = min(oldest, first[0].Position)
-			q.Below, q.Backward = below, true
+			q.Below = below
+			q.Backward = true
 			last, _, err := views.FindLive(q, buf[:0])
 			if len(last) == 0 || err != nil {
 				return err
@@ -141,13 +142,14 @@ func (j *job) trimBelow(below commitlog.Position) error {
 			trimmed = true
 			return p.mark(commitlog.Record{Kind: commitlog.KindTrim, Queue: queue, Offset: last[0].Offset + 1})
 		}
-		err := views.EachQueue("", trimQueue)
-		if err == nil && !trimmed && oldest != consumequeue.Unbounded {
-			below = oldest + 1
-			err = views.EachQueue("", trimQueue)
-		}
-		if err != nil {
+		if err := views.EachQueue("", trimQueue); err != nil {
 			return err
+		}
+		if !trimmed && oldest != consumequeue.Unbounded {
+			below = oldest + 1
+			if err := views.EachQueue("", trimQueue); err != nil {
+				return err
+			}
 		}
 		return p.flush()
 	})

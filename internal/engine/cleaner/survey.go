@@ -9,24 +9,26 @@ import (
 	"github.com/braidlog/braid/internal/view/viewset"
 )
 
-// A tally is a segment, and how much of it is no longer needed.
-type tally struct {
+// A segmentUsage is a segment, and how much of it is no longer needed.
+type segmentUsage struct {
 	commitlog.SegmentInfo
 	dead        int64
 	deadRecords int64
-	lastDeath   commitlog.Stamp // by which the dead messages among those had died, or zero if there are none
+	lastDeath   commitlog.Stamp // when the last of its dead messages had died, or zero if it has none
 }
 
-func (t tally) kept() int64 { return max(t.Bytes-t.dead, 0) }
+// kept returns the bytes that a rewrite of the segment would keep.
+func (t segmentUsage) kept() int64 { return max(t.Bytes-t.dead, 0) }
 
-// hollow reports whether the segment is a plain one in which each record is known to be unneeded.
-func (t tally) hollow() bool { return !t.Packed() && t.Bytes-t.dead == commitlog.SealedBytes }
+// allDead reports whether every record in the segment is known to be unneeded, so that it can be replaced without being
+// read. That is never known of a packed segment.
+func (t segmentUsage) allDead() bool { return !t.Packed() && t.Bytes-t.dead == commitlog.SealedBytes }
 
 // A survey is how much of the log is dead.
 type survey struct {
-	segments []tally
+	segments []segmentUsage
 	stale    int64 // entries in the views whose records are gone
-	last     int   // the segment that count came to last
+	last     int   // the index of the segment that count used last, which it tries first
 }
 
 // survey finds the dead bytes of each segment. It visits dead entries and marks, and no live message.
@@ -35,20 +37,21 @@ func (j *job) survey() (s survey, err error) {
 	if err != nil {
 		return s, err
 	}
-	err = j.withCensus(func(views *viewset.Set, census *commitlog.RemovedSet) error {
-		s = survey{segments: make([]tally, len(segments))}
+	err = j.withRemovedSet(func(views *viewset.Set, removed *commitlog.RemovedSet) error {
+		s = survey{segments: make([]segmentUsage, len(segments))}
 		for i, segment := range segments {
 			s.segments[i].SegmentInfo = segment
 		}
 		err := views.EachMarked(func(queue commitlog.QueueName) error {
-			stale, err := j.eachUnneeded(views, census, queue, s.count)
+			stale, err := j.eachUnneeded(views, removed, queue, s.count)
 			s.stale += stale
-			return j.tolerate(err)
+			return j.skipCorruption(err)
 		})
 		if err != nil || !j.scrubs {
 			return err
 		}
-		return j.tolerate(j.eachSpentSetting(views, func(at commitlog.Location) { s.count(at, j.store.Now()) }))
+		err = j.eachRemovableSetting(views, func(at commitlog.Location) { s.count(at, j.store.Now()) })
+		return j.skipCorruption(err)
 	})
 	return s, err
 }
@@ -56,7 +59,7 @@ func (j *job) survey() (s survey, err error) {
 // end returns the end of the log as it was surveyed.
 func (s *survey) end() commitlog.Position { return s.segments[len(s.segments)-1].Next }
 
-// count adds a record that is not needed to its segment's tally.
+// count adds a record that is not needed to the usage of its segment.
 func (s *survey) count(at commitlog.Location, diedBy commitlog.Stamp) {
 	if in := &s.segments[s.last]; at.Position < in.Base || at.Position >= in.Next {
 		after := sort.Search(len(s.segments), func(i int) bool { return s.segments[i].Base > at.Position })
@@ -69,14 +72,18 @@ func (s *survey) count(at commitlog.Location, diedBy commitlog.Stamp) {
 	}
 }
 
-// eachUnneeded visits a queue's dead messages and spent marks that are still in the log, and returns
-// how many dead ones are in the views alone. diedBy is the time of the queue's last mark, or zero if a restore
-// would not miss its records.
-func (j *job) eachUnneeded(views *viewset.Set, census *commitlog.RemovedSet, queue commitlog.QueueName, visit func(at commitlog.Location, diedBy commitlog.Stamp)) (stale int64, err error) {
-	if err := j.queries.CheckOpen(j.ctx); err != nil {
+// eachUnneeded visits the records of a queue that are still in the log and no longer needed: its dead messages, and
+// the marks that kill nothing any more. It returns how many dead messages have left the log but not the views.
+//
+// visit is given the time of the queue's last mark, or zero if a restore would not miss the queue's records.
+func (in *inspector) eachUnneeded(
+	views *viewset.Set, removed *commitlog.RemovedSet, queue commitlog.QueueName,
+	visit func(at commitlog.Location, diedBy commitlog.Stamp),
+) (stale int64, err error) {
+	if err := in.queries.CheckOpen(in.ctx); err != nil {
 		return 0, err
 	}
-	notes, err := views.Marks.Notes(queue, census)
+	notes, err := views.Marks.Notes(queue, removed)
 	if err != nil {
 		return 0, err
 	}
@@ -85,7 +92,7 @@ func (j *job) eachUnneeded(views *viewset.Set, census *commitlog.RemovedSet, que
 		diedBy = notes[len(notes)-1].StoredAt
 	}
 	err = views.EachDead(viewset.Everything(queue, consumequeue.Unbounded), func(e consumequeue.Entry) bool {
-		if census.Has(e.Position) {
+		if removed.Has(e.Position) {
 			visit(e.Location, diedBy)
 		} else {
 			stale++
@@ -95,21 +102,25 @@ func (j *job) eachUnneeded(views *viewset.Set, census *commitlog.RemovedSet, que
 	if err != nil {
 		return 0, err
 	}
-	judge := judge{views: views, census: census}
-	for i := 0; i < len(notes) && err == nil; i++ {
-		if notes[i].Kind == commitlog.KindRetire { // which stays for good, and need not be read
+	checker := livenessChecker{views: views, removed: removed}
+	for _, n := range notes {
+		if n.Kind == commitlog.KindRetire { // It stays for good, and need not be read.
 			continue
 		}
-		err = j.queries.Record(j.ctx, notes[i].Location, func(mark *commitlog.Record) error {
-			needed, err := judge.needed(mark)
-			if !needed && err == nil {
+		err := in.queries.Record(in.ctx, n.Location, func(mark *commitlog.Record) error {
+			needed, err := checker.needed(mark)
+			if err != nil {
+				return err
+			}
+			if !needed {
 				visit(mark.Location, diedBy)
 			}
-			return err
+			return nil
 		})
-		if errors.Is(err, commitlog.ErrGone) { // only for those who are not the cleaner
-			err = nil
+		// Measure runs beside the cleaner, which may have removed the mark.
+		if err != nil && !errors.Is(err, commitlog.ErrGone) {
+			return stale, err
 		}
 	}
-	return stale, err
+	return stale, nil
 }

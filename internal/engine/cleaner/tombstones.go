@@ -20,7 +20,7 @@ import (
 // removes it.
 
 // expireTombstones kills the tombstones that a compaction first kept delete.retention.ms ago.
-func (p *planner) expireTombstones(s *subject) error {
+func (p *planner) expireTombstones(s *queueState) error {
 	restarted := map[commitlog.Offset]bool{} // the Offsets of later marks whose time is running
 	for _, n := range slices.Backward(s.notes) {
 		if n.Kind != commitlog.KindCompacted {
@@ -52,8 +52,8 @@ func (p *planner) expireTombstones(s *subject) error {
 }
 
 // expireListed expires the tombstones that a mark lists.
-func (p *planner) expireListed(s *subject, n compaction.Note) error {
-	tombstones, err := p.liveListed(n)
+func (p *planner) expireListed(s *queueState, n compaction.Note) error {
+	tombstones, err := p.liveListed(p.views, n)
 	if err != nil {
 		return err
 	}
@@ -62,8 +62,8 @@ func (p *planner) expireListed(s *subject, n compaction.Note) error {
 
 // expireSuperseded expires those of a mark's tombstones that compaction kept only because they hid a value. They
 // need not wait for delete.retention.ms, since a reader finds the later version.
-func (p *planner) expireSuperseded(s *subject, n compaction.Note) error {
-	tombstones, err := p.liveListed(n)
+func (p *planner) expireSuperseded(s *queueState, n compaction.Note) error {
+	tombstones, err := p.liveListed(p.views, n)
 	if err != nil {
 		return err
 	}
@@ -73,7 +73,8 @@ func (p *planner) expireSuperseded(s *subject, n compaction.Note) error {
 		if err != nil {
 			return err
 		}
-		err = p.queries.Lookup(p.ctx, &query.Lookup{Queue: s.name, Key: key, Raw: true}, func(m *commitlog.Record) bool {
+		versions := query.Lookup{Queue: s.name, Key: key, Raw: true}
+		err = p.queries.Lookup(p.ctx, &versions, func(m *commitlog.Record) bool {
 			if m.Offset >= s.Compacted { // It may be too young to supersede anything.
 				return true
 			}
@@ -90,28 +91,23 @@ func (p *planner) expireSuperseded(s *subject, n compaction.Note) error {
 }
 
 // spareTombstones keeps alive the tombstones that a pass has found superseded, if they hide a value.
-func (p *planner) spareTombstones(queue commitlog.QueueName, pass *compaction.Pass) error {
-	var spared []commitlog.Offset
+func (in *inspector) spareTombstones(queue commitlog.QueueName, pass *compaction.Pass) error {
 	for key, offset := range pass.SupersededTombstones() {
-		hiding, err := hidingTombstone(p.ctx, p.queries, queue, []byte(key))
+		hiding, err := hidingTombstone(in.ctx, in.queries, queue, []byte(key))
 		if err != nil {
 			return err
 		}
 		if hiding == offset {
 			pass.Spare(key)
-			spared = append(spared, offset)
 		}
-	}
-	if p.forced && len(spared) > 0 {
-		p.deferred = append(p.deferred, func() error { return p.expire(queue, spared) })
 	}
 	return nil
 }
 
 // liveListed returns the live offsets among those that a mark lists.
-func (p *planner) liveListed(n compaction.Note) (offsets []commitlog.Offset, err error) {
-	err = p.queries.Record(p.ctx, n.Location, func(mark *commitlog.Record) error {
-		return eachListedLive(p.views, mark, func(e consumequeue.Entry) bool {
+func (in *inspector) liveListed(views *viewset.Set, n compaction.Note) (offsets []commitlog.Offset, err error) {
+	err = in.queries.Record(in.ctx, n.Location, func(mark *commitlog.Record) error {
+		return eachListedLive(views, mark, func(e consumequeue.Entry) bool {
 			offsets = append(offsets, e.Offset)
 			return true
 		})
@@ -119,6 +115,7 @@ func (p *planner) liveListed(n compaction.Note) (offsets []commitlog.Offset, err
 	return offsets, err
 }
 
+// eachListedLive visits the entries of the live records among those that a mark lists.
 func eachListedLive(views *viewset.Set, mark *commitlog.Record, visit func(consumequeue.Entry) (more bool)) error {
 	more := true
 	for r := range compaction.Listed(mark.Body) {
@@ -136,8 +133,8 @@ func eachListedLive(views *viewset.Set, mark *commitlog.Record, visit func(consu
 
 // restart lists a mark's tombstones in a new mark, so that their time starts again. It is for a mark that was
 // stored while the clock stood in the future.
-func (p *planner) restart(s *subject, n compaction.Note) error {
-	tombstones, err := p.liveListed(n)
+func (p *planner) restart(s *queueState, n compaction.Note) error {
+	tombstones, err := p.liveListed(p.views, n)
 	if len(tombstones) == 0 || err != nil {
 		return err
 	}
@@ -149,8 +146,8 @@ func (p *planner) restart(s *subject, n compaction.Note) error {
 	return p.mark(marks...)
 }
 
-// expire kills the tombstones that hide no value in another queue, and with them any older version that has
-// outlived its own mark, as one may after a repair.
+// expire kills those of some tombstones that hide no value in another queue, and leaves the others for finish to try
+// again. It also kills their older versions, one of which may have outlived its own mark in a repair.
 func (p *planner) expire(queue commitlog.QueueName, tombstones []commitlog.Offset) error {
 	var dead, held []commitlog.Offset
 	for _, offset := range tombstones {
@@ -175,7 +172,7 @@ func (p *planner) expire(queue commitlog.QueueName, tombstones []commitlog.Offse
 }
 
 // trim kills a queue's messages below an offset, for retention.
-func (p *planner) trim(s *subject, before commitlog.Offset) error {
+func (p *planner) trim(s *queueState, before commitlog.Offset) error {
 	var held []commitlog.Offset
 	if s.compacts {
 		var err error
@@ -228,14 +225,14 @@ func trimAround(
 	return marks, nil
 }
 
-// finish writes a plan's last marks. The plan may have killed the values that tombstones were hiding, so
-// it then tries once more the steps that those have held up.
+// finish writes a plan's last marks. The plan may have killed the values that some tombstones were hiding, so it then
+// repeats the steps that had to spare those tombstones.
 func (p *planner) finish() error {
 	if err := p.flush(); err != nil {
 		return err
 	}
 	for _, step := range slices.Clone(p.deferred) {
-		if err := p.tolerate(step()); err != nil {
+		if err := p.skipCorruption(step()); err != nil {
 			return err
 		}
 	}

@@ -11,12 +11,12 @@ import (
 // deleteTraces is the first step of an erasure. It kills the live records that still hold something of a
 // deleted queue, so that the erasure removes them with all else that is dead.
 func (j *job) deleteTraces() error {
-	if err := j.tolerate(j.deleteOrphanedDeadLetters()); err != nil {
+	if err := j.skipCorruption(j.deleteOrphanedDeadLetters()); err != nil {
 		return err
 	}
 	return j.withViews(func(views *viewset.Set) error {
 		return views.EachQueue(dedupe.Queues, func(queue commitlog.QueueName) error {
-			return j.tolerate(j.eraseNamesInReceipts(views, queue))
+			return j.skipCorruption(j.eraseNamesInReceipts(views, queue))
 		})
 	})
 }
@@ -24,8 +24,8 @@ func (j *job) deleteTraces() error {
 // deleteOrphanedDeadLetters kills the dead letters of dropped queues, and drops the queues that this
 // empties. A deletion takes them itself, unless it was made in format 1 or a group has raced with it.
 func (j *job) deleteOrphanedDeadLetters() error {
-	_, err := j.carryOut(j.ctx, compaction.StoreQueue, func(d *deletion) error {
-		letters, err := j.findDeadLettersIf(j.ctx, []deadletter.Search{deadletter.All()}, j.wasDropped)
+	_, err := j.cleaner.runDeletion(j.ctx, compaction.StoreQueue, func(d *deletion) error {
+		letters, err := j.cleaner.findDeadLettersIf(j.ctx, []deadletter.Search{deadletter.All()}, j.wasDropped)
 		if err != nil {
 			return err
 		}

@@ -22,70 +22,96 @@ type Usage struct {
 	DirtyRatio       float64
 }
 
-// Measure returns the usage of each topic, in order. It needs no writer, and changes nothing. If a
-// record is damaged, it returns that error with all that it could measure.
-func Measure(ctx context.Context, queries *query.Runner) (usages []Usage, err error) {
-	j := job{Cleaner: &Cleaner{queries: queries}, ctx: ctx}
+// Measure returns the usage of each topic, in order, with the store's own records under the empty topic. It needs no
+// writer, and changes nothing. If a record is corrupt, it returns that error with all that it could measure.
+func Measure(ctx context.Context, queries *query.Runner) ([]Usage, error) {
 	visible, err := queries.Snapshot(ctx)
 	if err != nil {
 		return nil, err
 	}
-	err = j.withCensus(func(views *viewset.Set, census *commitlog.RemovedSet) error {
-		p := planner{job: &j, views: views, census: census, visible: visible}
-		var superseded int64
-		usages, j.failures = nil, nil
-		return views.EachQueue("", func(queue commitlog.QueueName) error {
-			topic := queue.Topic()
-			if queue.Internal() {
-				topic = ""
-			}
-			if n := len(usages); n == 0 || usages[n-1].Topic != topic {
-				usages, superseded = append(usages, Usage{Topic: topic}), 0
-			}
-			u := &usages[len(usages)-1]
-			more, err := p.measure(queue, u)
-			superseded, err = superseded+more, j.tolerate(err)
-			if queue.Internal() {
-				u.Queues, u.Compacted = 0, false
-				return err
-			}
-			u.DirtyRatio = compaction.DirtyRatio(superseded, u.Bytes)
-			return err
-		})
+	in := inspector{ctx: ctx, queries: queries}
+	var m meter
+	err = in.withRemovedSet(func(views *viewset.Set, removed *commitlog.RemovedSet) error {
+		in.failures = nil
+		m = meter{inspector: &in, views: views, removed: removed, visible: visible}
+		return views.EachQueue("", m.addQueue)
 	})
 	if err != nil {
 		return nil, err
 	}
-	usages = slices.DeleteFunc(usages, func(u Usage) bool { return u.Queues == 0 && u.Bytes == 0 && u.ReclaimableBytes == 0 })
-	return usages, errors.Join(j.failures...)
+	unused := func(u Usage) bool { return u.Queues == 0 && u.Bytes == 0 && u.ReclaimableBytes == 0 }
+	return slices.DeleteFunc(m.usages, unused), errors.Join(in.failures...)
 }
 
-// measure adds a queue to its topic's usage, and returns the bytes that are superseded in it.
-func (p *planner) measure(queue commitlog.QueueName, u *Usage) (superseded int64, err error) {
-	s := subject{name: queue, policy: policyOf(p.views.Settings, queue)}
-	if s.State, err = p.views.Marks.State(queue); err != nil {
-		return 0, err
+// A meter adds up the usage of queues, which it is given in order.
+type meter struct {
+	*inspector
+	views   *viewset.Set
+	removed *commitlog.RemovedSet
+	visible commitlog.Position
+
+	usages     []Usage
+	superseded int64 // the bytes of superseded messages in the last of those topics
+}
+
+// addQueue adds a queue to the usage of its topic.
+func (m *meter) addQueue(queue commitlog.QueueName) error {
+	topic := queue.Topic()
+	if queue.Internal() {
+		topic = ""
 	}
-	next, err := p.views.Queues.Next(queue, p.visible)
+	if n := len(m.usages); n == 0 || m.usages[n-1].Topic != topic {
+		m.usages = append(m.usages, Usage{Topic: topic})
+		m.superseded = 0
+	}
+	u := &m.usages[len(m.usages)-1]
+	err := m.measure(queue, u)
+	if queue.Internal() {
+		u.Queues = 0
+		u.Compacted = false
+	} else {
+		u.DirtyRatio = compaction.DirtyRatio(m.superseded, u.Bytes)
+	}
+	return m.skipCorruption(err)
+}
+
+// measure adds a queue's live and reclaimable bytes to u, and its superseded bytes to m.superseded.
+func (m *meter) measure(queue commitlog.QueueName, u *Usage) error {
+	state, err := m.views.Marks.State(queue)
 	if err != nil {
-		return 0, err
+		return err
 	}
-	if next > s.Dropped {
+	next, err := m.views.Queues.Next(queue, m.visible)
+	if err != nil {
+		return err
+	}
+	if next > state.Dropped {
 		u.Queues++
 	}
-	err = p.eachLive(p.views, viewset.Everything(queue, p.visible), func(e consumequeue.Entry) bool {
-		u.Messages, u.Bytes = u.Messages+1, u.Bytes+int64(e.Size)
+	s := queueState{name: queue, policy: policyOf(m.views.Settings, queue), State: state}
+	u.Compacted = s.compacts
+	err = m.eachLive(m.views, viewset.Everything(queue, m.visible), func(e consumequeue.Entry) bool {
+		u.Messages++
+		u.Bytes += int64(e.Size)
 		return true
 	})
-	if err == nil && p.views.Marks.LastMark() != 0 {
-		_, err = p.eachUnneeded(p.views, p.census, queue, func(at commitlog.Location, _ commitlog.Stamp) { u.ReclaimableBytes += int64(at.Size) })
+	if err != nil {
+		return err
 	}
-	if u.Compacted, s.minLag = s.compacts, 0; err != nil || !s.compacts {
-		return 0, errors.Join(err, p.queries.CheckOpen(p.ctx))
+	if m.views.Marks.LastMark() != 0 {
+		_, err := m.eachUnneeded(m.views, m.removed, queue, func(at commitlog.Location, _ commitlog.Stamp) {
+			u.ReclaimableBytes += int64(at.Size)
+		})
+		if err != nil {
+			return err
+		}
 	}
-	err = p.passes(&s, s.Compacted, p.visible, func(pass *compaction.Pass) error {
-		superseded += pass.Superseded
+	if !s.compacts {
+		return m.queries.CheckOpen(m.ctx)
+	}
+	neverTooYoung := func(*queueState, *commitlog.Record) bool { return false }
+	return m.passes(&s, s.Compacted, m.visible, neverTooYoung, func(pass *compaction.Pass) error {
+		m.superseded += pass.Superseded
 		return nil
 	})
-	return superseded, err
 }

@@ -7,7 +7,7 @@ import (
 	"github.com/braidlog/braid/internal/view"
 )
 
-// A Iterator answers for one queue, across all layers, which offsets are dead. It is quickest when
+// An Iterator answers for one queue, across all layers, which offsets are dead. It is quickest when
 // asked about offsets in order, in either direction.
 type Iterator struct {
 	State
@@ -15,14 +15,15 @@ type Iterator struct {
 	notes []view.Section // newest first
 }
 
-func (c *Iterator) include(s State, notes view.Section) {
-	c.raise(s)
-	c.notes = append(c.notes, notes)
+// include adds the state and the notes of one layer, which is older than those that the iterator has.
+func (it *Iterator) include(s State, notes view.Section) {
+	it.raise(s)
+	it.notes = append(it.notes, notes)
 }
 
-// ledger returns all of the queue's notes, oldest first.
-func (c *Iterator) ledger() (notes []Note, err error) {
-	for _, section := range slices.Backward(c.notes) {
+// allNotes returns all of the queue's notes, oldest first.
+func (it *Iterator) allNotes() (notes []Note, err error) {
+	for _, section := range slices.Backward(it.notes) {
 		b, err := section.Read(0, section.Len())
 		if err != nil {
 			return nil, err
@@ -34,21 +35,21 @@ func (c *Iterator) ledger() (notes []Note, err error) {
 	return notes, nil
 }
 
-// A Stretch is neighbouring offsets that are all dead or all not. A dead one may have another right
-// beside it.
+// A Stretch is a run of offsets that are all dead or all alive. It need not be the longest such run, so a dead stretch
+// may lie right beside another.
 type Stretch struct {
 	Range
 	Dead bool
 }
 
 // At returns a stretch that holds an offset.
-func (c *Iterator) At(offset commitlog.Offset) (Stretch, error) {
-	if offset < c.Start {
-		return Stretch{Range{0, c.Start}, true}, nil
+func (it *Iterator) At(offset commitlog.Offset) (Stretch, error) {
+	if offset < it.Start {
+		return Stretch{Range{0, it.Start}, true}, nil
 	}
-	live := Range{c.Start, commitlog.EndOffset}
-	for i := range c.lists {
-		l := &c.lists[i]
+	live := Range{it.Start, commitlog.EndOffset}
+	for i := range it.lists {
+		l := &it.lists[i]
 		if err := l.moveTo(offset); err != nil {
 			return Stretch{}, err
 		}
@@ -61,9 +62,9 @@ func (c *Iterator) At(offset commitlog.Offset) (Stretch, error) {
 }
 
 // NextLive returns the first offset from one on that no mark has killed.
-func (c *Iterator) NextLive(offset commitlog.Offset) (commitlog.Offset, error) {
+func (it *Iterator) NextLive(offset commitlog.Offset) (commitlog.Offset, error) {
 	for offset < commitlog.EndOffset {
-		s, err := c.At(offset)
+		s, err := it.At(offset)
 		if !s.Dead || err != nil {
 			return offset, err
 		}
@@ -73,9 +74,9 @@ func (c *Iterator) NextLive(offset commitlog.Offset) (commitlog.Offset, error) {
 }
 
 // LiveBefore returns the end of the last offsets before one that no mark has killed, or zero.
-func (c *Iterator) LiveBefore(end commitlog.Offset) (commitlog.Offset, error) {
+func (it *Iterator) LiveBefore(end commitlog.Offset) (commitlog.Offset, error) {
 	for end > 0 {
-		s, err := c.At(end - 1)
+		s, err := it.At(end - 1)
 		if !s.Dead || err != nil {
 			return end, err
 		}
@@ -85,15 +86,22 @@ func (c *Iterator) LiveBefore(end commitlog.Offset) (commitlog.Offset, error) {
 }
 
 // EachDead visits in order the dead ranges from the queue's start on, each as wide as it is.
-func (c *Iterator) EachDead(visit func(Range) (more bool)) error {
-	for from := c.Start; from < commitlog.EndOffset; {
-		s, err := c.At(from)
-		to := s.To
-		if err == nil && s.Dead {
-			to, err = c.NextLive(to)
-		}
-		if err != nil || s.Dead && !visit(Range{from, to}) {
+func (it *Iterator) EachDead(visit func(Range) (more bool)) error {
+	for from := it.Start; from < commitlog.EndOffset; {
+		s, err := it.At(from)
+		if err != nil {
 			return err
+		}
+		if !s.Dead {
+			from = s.To
+			continue
+		}
+		to, err := it.NextLive(s.To)
+		if err != nil {
+			return err
+		}
+		if !visit(Range{from, to}) {
+			return nil
 		}
 		from = to
 	}
@@ -119,29 +127,40 @@ func (l *list) moveTo(offset commitlog.Offset) error {
 		if offset < l.gapFrom {
 			neighbour = l.index - 1
 		}
-		if err := l.load(neighbour); holds() || err != nil {
+		if err := l.load(neighbour); err != nil {
 			return err
 		}
+		if holds() {
+			return nil
+		}
 	}
-	index, err := l.ranges.Search(rangeBytes, 0, l.ranges.Len()/rangeBytes, func(b []byte) bool { return rangeOf(b).To > offset })
-	if err == nil {
-		err = l.load(index)
+	endsPast := func(b []byte) bool { return rangeOf(b).To > offset }
+	index, err := l.ranges.Search(rangeBytes, 0, l.ranges.Len()/rangeBytes, endsPast)
+	if err != nil {
+		return err
 	}
-	if err == nil && !holds() {
+	if err := l.load(index); err != nil {
+		return err
+	}
+	if !holds() {
 		return l.ranges.Malformed()
 	}
-	return err
+	return nil
 }
 
+// load moves to the range at an index, and the gap before it.
 func (l *list) load(index int64) error {
 	from, to := max(index-1, 0), min(index+1, l.ranges.Len()/rangeBytes)
 	b, err := l.ranges.Read(from*rangeBytes, (to-from)*rangeBytes)
 	if err != nil {
 		return err
 	}
-	l.index, l.gapFrom, l.next = index, 0, Range{commitlog.EndOffset, commitlog.EndOffset}
+	l.index = index
+	l.gapFrom = 0
+	l.next = Range{commitlog.EndOffset, commitlog.EndOffset}
 	if index > 0 && len(b) > 0 {
-		l.gapFrom, b = rangeOf(b).To, b[rangeBytes:]
+		l.gapFrom = rangeOf(b).To
+		b = b[rangeBytes:]
 	}
 	if len(b) > 0 {
 		l.next = rangeOf(b)

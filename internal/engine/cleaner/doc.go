@@ -1,0 +1,22 @@
+// Package cleaner deletes messages, whether a policy or a caller asks for that, and gives their space back.
+//
+// Removal takes two steps. Planning works out which offsets are dead and appends marks that list them. From then on
+// no reader sees those messages. Reclaiming later rewrites the sealed segments in which enough is dead.
+//
+//	plan.go          applies the policies to each queue: retention.go, compact.go and tombstones.go
+//	delete.go        explicit deletions, which also reach deadletters.go, pending.go and receipts.go
+//	reclaim.go       rewrites segments: survey.go finds the dead bytes, choose.go picks the segments,
+//	                 needed.go decides which records stay, and lifetimes.go notes what a restore would miss
+//	shed.go          keeps the store under its cap
+//	erase.go         removes every trace of what is dead, names included
+//	inspector.go     the read-only steps that all of those share
+//
+// # Invariants
+//
+//   - Nothing has to be remembered across a crash. The marks are in the log, and the next job finds the same work.
+//   - A mark lists offsets and never a key, so replaying the log cannot bring a message back or kill another.
+//   - A mark stays in the log for as long as any record that it has killed does.
+//   - A dead record never comes back to life, so a job may act on an old finding that a record is dead.
+//   - One job runs at a time. Deletions only append marks, and run beside it.
+//   - In a cluster only the leader plans. Each replica reclaims its own space.
+package cleaner
