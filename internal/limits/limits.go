@@ -106,8 +106,10 @@ func Time(t commitlog.Time) error {
 
 // Message checks all of a message but its queue's name, and returns its size.
 func Message(r *commitlog.Record) (size int, err error) {
-	if err := Time(r.Time); r.OwnTime && err != nil {
-		return 0, err
+	if r.OwnTime {
+		if err := Time(r.Time); err != nil {
+			return 0, err
+		}
 	}
 	if err := Key(r.Key); err != nil {
 		return 0, err
@@ -115,7 +117,8 @@ func Message(r *commitlog.Record) (size int, err error) {
 	if size, err = labels(r); err != nil {
 		return 0, err
 	}
-	if size += len(r.Key) + len(r.Body); size > MessageBytes {
+	size += len(r.Key) + len(r.Body)
+	if size > MessageBytes {
 		return 0, tooLarge("the message", size, MessageBytes, "bytes")
 	}
 	return size, nil

@@ -27,8 +27,8 @@ func ignoreTrimmed(err error) error {
 	return err
 }
 
-// dueForCompaction returns a queue if it is due for compaction, or else nil. It is due if the job is forced or space is short, if
-// its oldest uncompacted message has waited max.compaction.lag.ms, or if it has reached the dirty ratio.
+// dueForCompaction returns a queue if it is due for compaction, or else nil. It is due if the job is forced or space is
+// short, if its oldest uncompacted message has waited max.compaction.lag.ms, or if it has reached the dirty ratio.
 func (p *planner) dueForCompaction(s *queueState) (*dirtyQueue, error) {
 	from := max(s.Compacted, s.Start)
 	var oldest *commitlog.Stamp

@@ -112,9 +112,11 @@ func (o offsetsByQueue) marks() (marks []commitlog.Record, n int64) {
 	return marks, n
 }
 
-// runDeletion plans a deletion and writes it, and starts again whenever the store has changed in between. It returns how
-// many messages it has deleted.
-func (c *Cleaner) runDeletion(ctx context.Context, scope commitlog.QueueName, plan func(*deletion) error) (int64, error) {
+// runDeletion plans a deletion and writes it, and starts again whenever the store has changed in between. It returns
+// how many messages it has deleted.
+func (c *Cleaner) runDeletion(
+	ctx context.Context, scope commitlog.QueueName, plan func(*deletion) error,
+) (int64, error) {
 	// In a cluster, the plan needs one read barrier. The conditions of its marks cover what happens later.
 	ctx = query.BarrierOnce(ctx)
 	horizon, err := c.queries.Next(ctx, pending.Prepared)

@@ -12,9 +12,9 @@ import (
 // rememberedStretches bounds the cache of a livenessChecker, for segments that hold very many queues.
 const rememberedStretches = 1 << 16
 
-// A livenessChecker decides which records a rebuild of the views could not do without. A record that is not needed never becomes
-// needed again, so an old answer of "no" stays right. The marks that such an answer rests on must be durable before the
-// record is removed.
+// A livenessChecker decides which records a rebuild of the views could not do without. A record that is not needed
+// never becomes needed again, so an old answer of "no" stays right. The marks that such an answer rests on must be
+// durable before the record is removed.
 type livenessChecker struct {
 	views   *viewset.Set
 	removed *commitlog.RemovedSet

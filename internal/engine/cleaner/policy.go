@@ -73,8 +73,8 @@ func policyOf(s *settings.View, queue commitlog.QueueName) policy {
 // idle reports whether the policy never removes a message.
 func (p *policy) idle() bool { return !p.compacts && !p.expires && p.maxBytes == settings.Unlimited }
 
-// policyPrefixes narrows a prefix of queue names to prefixes that cover the queues which have a policy, so that a round need
-// not visit the others.
+// policyPrefixes narrows a prefix of queue names to prefixes that cover the queues which have a policy, so that a round
+// need not visit the others.
 func policyPrefixes(s *settings.View, prefix commitlog.QueueName) (prefixes []commitlog.QueueName) {
 	if p := policyOf(s, prefix); !p.idle() {
 		return []commitlog.QueueName{prefix}

@@ -130,7 +130,8 @@ func (j *job) rewrite(group []segmentUsage) error {
 	}
 	err := j.withRemovedSet(func(views *viewset.Set, removed *commitlog.RemovedSet) error {
 		checker := livenessChecker{
-			views: views, removed: removed, from: r.Base, to: r.End, erases: j.scrubs, removableResets: j.removableResets,
+			views: views, removed: removed, from: r.Base, to: r.End,
+			erases: j.scrubs, removableResets: j.removableResets,
 		}
 		t := throttle{job: j, perSecond: views.Settings.Get("", settings.CleanerBytesPerSecond), since: time.Now()}
 		deaths := deathLog{job: j, checker: &checker}

@@ -14,10 +14,10 @@ import (
 // of the next writes would wait for another round of cleaning.
 const slackFraction = 8
 
-// Shed brings the store under its cap, if excess says that it is over once no other job is running. It first frees what is
-// dead or what a policy lets go. If that is not enough during a hold, it frees what the policies would let go by
-// the present clock. Only then does it drop the store's oldest messages, in whatever topic, and it drops so many
-// that the store has some headroom.
+// Shed brings the store under its cap, if excess says that it is over once no other job is running. It first frees what
+// is dead or what a policy lets go. If that is not enough during a hold, it frees what the policies would let go by the
+// present clock. Only then does it drop the store's oldest messages, in whatever topic, and it drops so many that the
+// store has some headroom.
 func (c *Cleaner) Shed(ctx context.Context, excess func() int64, headroom int64) error {
 	slack := headroom / slackFraction
 	hasRoom := func() bool { return excess() <= -slack }

@@ -53,7 +53,8 @@ func DropIfAt(queue commitlog.QueueName, next commitlog.Offset) commitlog.Record
 func ReplaceBegin(t *pending.Transaction) commitlog.Record {
 	r := t.Record()
 	r.Offset = t.Serial
-	r.Time, r.OwnTime = t.PreparedAt.Time(), true
+	r.Time = t.PreparedAt.Time()
+	r.OwnTime = true
 	return r
 }
 
@@ -115,7 +116,7 @@ func (b *Batch) deleteCursors(queue commitlog.QueueName) error {
 	return nil
 }
 
-// holds reports whether the condition of a mark does.
+// holds reports whether the condition of a mark from DropIfAt or KillIfAlive is true.
 func (b *Batch) holds(mark *commitlog.Record) (bool, error) {
 	if mark.Kind == commitlog.KindDrop {
 		next, err := b.nextOf(mark.Queue)
@@ -128,6 +129,7 @@ func (b *Batch) holds(mark *commitlog.Record) (bool, error) {
 	return b.views.AllLive(mark.Queue, listed)
 }
 
+// replaceBegin decides a record from ReplaceBegin: it adds the record, and kills the one that it replaces.
 func (b *Batch) replaceBegin(r *commitlog.Record) error {
 	old := compaction.Ranges{{From: r.Offset, To: r.Offset + 1}}
 	open, err := b.views.AllLive(pending.Transactions, old)
@@ -143,13 +145,17 @@ func (b *Batch) replaceBegin(r *commitlog.Record) error {
 	return b.kill(pending.Transactions, old)
 }
 
+// replaceReceipts decides a record from ReplaceReceipts: it adds the record, unless its key has been used again.
 func (b *Batch) replaceReceipts(r *commitlog.Record) error {
 	var last bool
 	err := b.newest(dedupe.Queues, r.Key, func(found *commitlog.Record) {
 		last = found.Offset == r.Offset && dedupe.Since(found) == dedupe.Since(r)
 	})
-	if err != nil || !last {
+	if err != nil {
 		return err
+	}
+	if !last {
+		return nil
 	}
 	_, err = b.enqueue(r)
 	return err

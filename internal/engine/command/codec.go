@@ -16,8 +16,8 @@ import (
 // errMalformed is Decode's answer. Checksums have passed by then, so it means a sender's bug.
 var errMalformed = errors.New("the bytes are not a command")
 
-// Plain reports whether the command is messages with no terms. Such commands come to the same whether they
-// are decided one by one or as one, unless one of them is refused.
+// Plain reports whether the command has only messages without options. Such commands give the same records whether they
+// are decided one by one or joined into one, unless one of them is refused.
 func (c *Command) Plain() bool {
 	for i := range c.Records {
 		if c.Records[i].Kind != commitlog.KindMessage {
@@ -28,7 +28,8 @@ func (c *Command) Plain() bool {
 }
 
 func (c *Command) hasOptions() bool {
-	return !c.Key.IsZero() || len(c.Resolves) > 0 || c.NotBefore != nil || c.Txn != nil || c.Settings != nil || c.RollPast != 0
+	return !c.Key.IsZero() || len(c.Resolves) > 0 || c.NotBefore != nil || c.Txn != nil ||
+		c.Settings != nil || c.RollPast != 0
 }
 
 // Encode returns the command as bytes, without its Order.
@@ -44,9 +45,11 @@ func (c *Command) Encode() []byte {
 	b = b.Int(int64(len(c.Terms)))
 	for i := range c.Terms {
 		t := &c.Terms[i]
-		b = appendKey(b, &t.Key).Int(int64(t.Expect)).Bool(t.Expects).Bool(t.Skips).Time(t.Due).Bool(t.Scheduled).Bool(t.Forward)
+		b = appendKey(b, &t.Key).Int(int64(t.Expect)).Bool(t.Expects).Bool(t.Skips)
+		b = b.Time(t.Due).Bool(t.Scheduled).Bool(t.Forward)
 	}
-	if b = b.Bool(c.hasOptions()); c.hasOptions() {
+	b = b.Bool(c.hasOptions())
+	if c.hasOptions() {
 		b = c.appendOptions(b)
 	}
 	return b
@@ -61,7 +64,8 @@ func appendKey(b wire.Buffer, key *dedupe.Key) wire.Buffer {
 
 func appendRecord(b wire.Buffer, r *commitlog.Record) wire.Buffer {
 	b = b.Int(int64(r.Kind)).Text(string(r.Queue)).Int(int64(r.Offset)).Bool(r.Compressed)
-	if b = b.Bool(r.OwnTime); r.OwnTime {
+	b = b.Bool(r.OwnTime)
+	if r.OwnTime {
 		b = b.Time(r.Time)
 	}
 	b = b.Nullable(r.Key).Int(int64(len(r.LookupKeys)))
@@ -80,13 +84,17 @@ func (c *Command) appendOptions(b wire.Buffer) wire.Buffer {
 	for _, r := range c.Resolves {
 		b = b.Int(int64(r.From)).Int(int64(r.To))
 	}
-	if b = b.Bool(c.NotBefore != nil); c.NotBefore != nil {
+	b = b.Bool(c.NotBefore != nil)
+	if c.NotBefore != nil {
 		b = b.Time(*c.NotBefore)
 	}
-	if b = b.Bool(c.Txn != nil); c.Txn != nil {
-		b = b.Int(int64(c.Txn.Kind)).Text(c.Txn.Name).Int(int64(c.Txn.Timeout)).Bool(c.Txn.HasResolver).Int(int64(c.Txn.Serial))
+	b = b.Bool(c.Txn != nil)
+	if c.Txn != nil {
+		b = b.Int(int64(c.Txn.Kind)).Text(c.Txn.Name)
+		b = b.Int(int64(c.Txn.Timeout)).Bool(c.Txn.HasResolver).Int(int64(c.Txn.Serial))
 	}
-	if b = b.Bool(c.Settings != nil); c.Settings != nil {
+	b = b.Bool(c.Settings != nil)
+	if c.Settings != nil {
 		b = b.Int(int64(*c.Settings))
 	}
 	return b.Int(int64(c.RollPast))
@@ -119,8 +127,13 @@ func readKey(r *wire.Reader) (key dedupe.Key) {
 }
 
 func readRecord(r *wire.Reader) commitlog.Record {
-	m := commitlog.Record{Kind: commitlog.Kind(r.Int()), Queue: commitlog.QueueName(r.Text()), Offset: commitlog.Offset(r.Int()), Compressed: r.Bool()}
-	if m.OwnTime = r.Bool(); m.OwnTime {
+	var m commitlog.Record
+	m.Kind = commitlog.Kind(r.Int())
+	m.Queue = commitlog.QueueName(r.Text())
+	m.Offset = commitlog.Offset(r.Int())
+	m.Compressed = r.Bool()
+	m.OwnTime = r.Bool()
+	if m.OwnTime {
 		m.Time = r.Time()
 	}
 	m.Key = r.Nullable()
@@ -131,20 +144,29 @@ func readRecord(r *wire.Reader) commitlog.Record {
 	for n := r.Count(commitlog.MaxListItems); n > 0 && r.OK(); n-- {
 		m.Headers = append(m.Headers, commitlog.Header{Key: r.Text(), Value: r.Nullable()})
 	}
-	m.Envelope, m.Body = r.Nullable(), r.Nullable()
+	m.Envelope = r.Nullable()
+	m.Body = r.Nullable()
 	return m
 }
 
 func (c *Command) readOptions(r *wire.Reader) {
 	c.Key = readKey(r)
 	for n := r.Items(); n > 0 && r.OK(); n-- {
-		c.Resolves = append(c.Resolves, compaction.Range{From: commitlog.Offset(r.Int()), To: commitlog.Offset(r.Int())})
+		from := commitlog.Offset(r.Int())
+		to := commitlog.Offset(r.Int())
+		c.Resolves = append(c.Resolves, compaction.Range{From: from, To: to})
 	}
 	if r.Bool() {
 		c.NotBefore = new(r.Time())
 	}
 	if r.Bool() {
-		c.Txn = &TxnOp{Kind: commitlog.Kind(r.Int()), Name: r.Text(), Timeout: time.Duration(r.Int()), HasResolver: r.Bool(), Serial: commitlog.Offset(r.Int())}
+		c.Txn = &TxnOp{
+			Kind:        commitlog.Kind(r.Int()),
+			Name:        r.Text(),
+			Timeout:     time.Duration(r.Int()),
+			HasResolver: r.Bool(),
+			Serial:      commitlog.Offset(r.Int()),
+		}
 	}
 	if r.Bool() {
 		c.Settings = new(commitlog.Position(r.Int()))

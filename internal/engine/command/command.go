@@ -1,8 +1,20 @@
 // Package command is what a writer asks for, and how that is decided.
 //
-// A command becomes one atomic batch of records, or none. The outcome depends on the command, one
-// reading of the clock and what the log says so far, and on nothing physical, so replicas that are
-// given the same commands come to the same.
+// Deciding turns a Command into one atomic Batch of records, or into none. The engine does that under its append lock.
+//
+//	decide.go        messages and their offsets, releases of scheduled messages, and marks
+//	duplicates.go    the check of a dedupe key
+//	move.go          moves of cursors
+//	transaction.go   the prepare, commit and abort of a transaction
+//	amend.go         the records of a deletion, which hold only if the store is as its plan found it
+//	codec.go         a command as bytes, for a cluster
+//
+// # Invariants
+//
+//   - The outcome depends on the command, one reading of the clock and what the log says so far. It depends on nothing
+//     physical, such as positions or how far cleaning has come, so replicas that are given the same commands write
+//     the same records.
+//   - Deciding changes neither the command nor the store. A command that is refused has no effect.
 package command
 
 import (
@@ -17,8 +29,7 @@ import (
 	"github.com/braidlog/braid/internal/wire"
 )
 
-// ErrOutdated refuses a command that was worked out from a state that has changed since. Whoever
-// made it looks again.
+// ErrOutdated refuses a command that was planned from a state that has changed since. The caller plans it again.
 var ErrOutdated = errors.New("the store has changed since the command was planned")
 
 // A Receipt says where a message went.
@@ -29,13 +40,13 @@ type Command struct {
 	// Records are messages that have passed package limits, moves of cursors, settings, marks, and the
 	// replacements that amend.go describes.
 	Records []commitlog.Record
-	// Terms has an element for each record, or none if all would be zero.
+	// Terms has the options of each record, or is empty if all of them would be zero.
 	Terms []WriteOptions
 	// Key makes the whole command idempotent.
 	Key dedupe.Key
 
-	// Resolves is scheduled messages that end with the command, by release or by cancelling. It is
-	// outdated if one has ended already, or if the clock has not reached NotBefore.
+	// Resolves lists the scheduled messages that the command releases or cancels. The command is outdated if one of
+	// them has ended already, or if the clock has not reached NotBefore.
 	Resolves  compaction.Ranges
 	NotBefore *commitlog.Time
 
@@ -44,7 +55,7 @@ type Command struct {
 
 	// Settings, if set, is the position at which the settings must last have changed.
 	Settings *commitlog.Position
-	// RollPast asks the copies of a store for a new segment, if theirs has a record before a position.
+	// RollPast asks each replica to begin a new segment, if its active one has a record before this position.
 	RollPast commitlog.Position
 	// Order is set once a cluster has given the command its place.
 	Order *Order
@@ -52,9 +63,10 @@ type Command struct {
 
 // WriteOptions say how one record of a command is to be stored.
 type WriteOptions struct {
-	Key dedupe.Key // of a message
+	Key dedupe.Key // the dedupe key of a message
 
-	// Expect is the queue's next offset for a message, and the cursor's offset for a move.
+	// If Expects is set, a message needs Expect to be its queue's next offset, and a move needs it to be the
+	// cursor's offset.
 	Expect  commitlog.Offset
 	Expects bool
 	Skips   bool // a message may find the next offset lower than Expect, and leaves a gap
@@ -62,7 +74,7 @@ type WriteOptions struct {
 	Due       commitlog.Time
 	Scheduled bool
 
-	Forward bool // a move does nothing unless the cursor gains by it
+	Forward bool // a move does nothing unless it takes the cursor forward
 }
 
 // A TxnOp prepares, commits or aborts a transaction.
@@ -70,7 +82,7 @@ type TxnOp struct {
 	Kind commitlog.Kind // KindBegin, KindCommit or KindAbort
 	Name string
 
-	// Timeout and Asks are for a begin: see pending.Transaction.
+	// Timeout and HasResolver are for a begin: see pending.Transaction.
 	Timeout     time.Duration
 	HasResolver bool
 
@@ -79,7 +91,7 @@ type TxnOp struct {
 	Serial commitlog.Offset
 }
 
-// AnySerial is the Serial of a Step that goes by the name alone.
+// AnySerial is the Serial of a TxnOp that goes by the name alone.
 const AnySerial commitlog.Offset = -1
 
 // QueueStart as the offset of a move is the start of the cursor's queue, and commitlog.EndOffset is
@@ -94,10 +106,11 @@ func Move(id cursors.ID, to cursors.Value) commitlog.Record {
 	}
 }
 
-// Add appends a record.
+// Add appends a record with its options.
 func (c *Command) Add(r commitlog.Record, t WriteOptions) {
 	if t != (WriteOptions{}) || len(c.Terms) > 0 {
-		c.Terms = append(append(c.Terms, make([]WriteOptions, len(c.Records)-len(c.Terms))...), t)
+		c.Terms = append(c.Terms, make([]WriteOptions, len(c.Records)-len(c.Terms))...)
+		c.Terms = append(c.Terms, t)
 	}
 	c.Records = append(c.Records, r)
 }
@@ -129,16 +142,18 @@ func (c *Command) AddsData() bool {
 	return false
 }
 
-// FreesSpace reports whether the command is only marks and settings, which may free a full disk.
+// FreesSpace reports whether the command has only marks, settings and deletions of cursors, which may free a full disk.
 func (c *Command) FreesSpace() bool {
 	for i := range c.Records {
-		if r := &c.Records[i]; r.Kind == commitlog.KindMessage || r.Kind == commitlog.KindCursor && r.Offset != cursors.None {
+		r := &c.Records[i]
+		if r.Kind == commitlog.KindMessage || r.Kind == commitlog.KindCursor && r.Offset != cursors.None {
 			return false
 		}
 	}
 	return true
 }
 
+// messages counts the command's messages.
 func (c *Command) messages() (n int) {
 	for i := range c.Records {
 		if c.Records[i].Kind == commitlog.KindMessage {
@@ -150,6 +165,7 @@ func (c *Command) messages() (n int) {
 
 var noTerms WriteOptions
 
+// terms returns the options of a record, which the caller must not change.
 func (c *Command) terms(i int) *WriteOptions {
 	if len(c.Terms) == 0 {
 		return &noTerms
@@ -165,7 +181,8 @@ func prepared(r commitlog.Record, t *WriteOptions) commitlog.Record {
 	}
 	terms := wire.Buffer(nil).Int(int64(r.Kind)).Int(int64(r.Offset)).Bool(t.Scheduled).Bool(t.Forward).Text(key)
 	r.Envelope = pending.Envelope{Due: t.Due, Queue: r.Queue, Terms: terms}.Encode()
-	r.Kind, r.Queue = commitlog.KindPrepared, pending.Prepared
+	r.Kind = commitlog.KindPrepared
+	r.Queue = pending.Prepared
 	return r
 }
 
@@ -173,14 +190,21 @@ func prepared(r commitlog.Record, t *WriteOptions) commitlog.Record {
 func Released(held *commitlog.Record) (r commitlog.Record, t WriteOptions) {
 	envelope := pending.EnvelopeOf(held)
 	r = *held
-	r.Kind, r.Queue, r.Offset, r.Envelope = commitlog.KindMessage, envelope.Queue, 0, nil
-	if held.Kind == commitlog.KindPrepared {
-		terms := wire.Read(envelope.Terms)
-		if commitlog.Kind(terms.Int()) == commitlog.KindCursor {
-			r.Kind = commitlog.KindCursor
-		}
-		r.Offset, t.Due, t.Scheduled, t.Forward = commitlog.Offset(terms.Int()), envelope.Due, terms.Bool(), terms.Bool()
-		copy(t.Key[:], terms.Bytes())
+	r.Kind = commitlog.KindMessage
+	r.Queue = envelope.Queue
+	r.Offset = 0
+	r.Envelope = nil
+	if held.Kind != commitlog.KindPrepared {
+		return r, t
 	}
+	terms := wire.Read(envelope.Terms)
+	if commitlog.Kind(terms.Int()) == commitlog.KindCursor {
+		r.Kind = commitlog.KindCursor
+	}
+	r.Offset = commitlog.Offset(terms.Int())
+	t.Due = envelope.Due
+	t.Scheduled = terms.Bool()
+	t.Forward = terms.Bool()
+	copy(t.Key[:], terms.Bytes())
 	return r, t
 }

@@ -17,7 +17,8 @@ import (
 // keptRecords is the longest batch whose memory is kept for the next.
 const keptRecords = 4096
 
-// A Batch is what a command comes to. One can be reused for all, under the append lock.
+// A Batch is the records and the receipts that a command results in. The engine reuses one for all commands, under
+// the append lock.
 type Batch struct {
 	Records  []commitlog.Record // none if the command changes nothing
 	Receipts []Receipt          // one for each message
@@ -26,13 +27,14 @@ type Batch struct {
 	log   *commitlog.Log
 	now   commitlog.Stamp
 	clock Clock
-	owed  bool
+	owed  bool // the messages were accepted earlier, so nothing about them may refuse the command
 
-	// What the batch has done so far, which the views do not know yet.
+	// The rest is what the batch has done so far, which the views do not know yet. The next offsets of its queues are
+	// in a small hash table, so that most batches need no map.
 	recent [view.RecentSlots]queueEnd
-	filled uint32                                   // a bit for each of those that is this batch's
-	next   map[commitlog.QueueName]commitlog.Offset // of the queues that have lost their place there
-	keyed  map[dedupe.Key]Receipt
+	filled uint32                                   // a bit for each slot of recent that this batch has filled
+	next   map[commitlog.QueueName]commitlog.Offset // of the queues that another has pushed out of recent
+	keyed  map[dedupe.Key]Receipt                   // of the messages with dedupe keys
 	moved  map[cursors.ID]cursors.Value
 }
 
@@ -42,10 +44,12 @@ type queueEnd struct {
 	next  commitlog.Offset
 }
 
-// Decide fills an empty batch. Nothing may be applied to the views meanwhile.
+// Decide fills an empty batch with the outcome of a command, or returns why the command is refused. The caller holds
+// the append lock, so that nothing is applied to the views meanwhile.
 func (b *Batch) Decide(views *viewset.Set, log *commitlog.Log, c *Command, clock Clock) error {
 	now := clock.Now
-	b.views, b.log = views, log
+	b.views = views
+	b.log = log
 	b.now = now
 	b.clock = clock
 	b.owed = c.AlreadyAccepted()
@@ -54,18 +58,19 @@ func (b *Batch) Decide(views *viewset.Set, log *commitlog.Log, c *Command, clock
 	case c.Settings != nil && *c.Settings != views.Settings.Changed():
 		err = ErrOutdated
 	case c.Txn != nil:
-		err = b.step(c)
+		err = b.decideTxn(c)
 	case len(c.Resolves) > 0:
 		err = b.resolve(c)
 	case !c.Key.IsZero():
-		err = b.once(c)
+		err = b.decideKeyedCommand(c)
 	default:
 		err = b.addAll(c)
 	}
 	stored := now.Time()
 	for i := range b.Records {
 		r := &b.Records[i]
-		if r.StoredAt = now; !r.OwnTime {
+		r.StoredAt = now
+		if !r.OwnTime {
 			r.Time = stored
 		}
 	}
@@ -84,7 +89,10 @@ func (b *Batch) Reset() {
 		clear(b.moved)
 	}
 	clear(b.Records)
-	b.Records, b.Receipts, b.filled, b.views = b.Records[:0], b.Receipts[:0], 0, nil
+	b.Records = b.Records[:0]
+	b.Receipts = b.Receipts[:0]
+	b.filled = 0
+	b.views = nil
 }
 
 // addAll decides each of a command's records, in order.
@@ -116,6 +124,7 @@ func (b *Batch) addAll(c *Command) error {
 	return nil
 }
 
+// nextOf returns a queue's next offset, counting the records that the batch has added so far.
 func (b *Batch) nextOf(queue commitlog.QueueName) (commitlog.Offset, error) {
 	slot := view.RecentSlot(string(queue))
 	if b.filled&(1<<slot) == 0 {
@@ -130,14 +139,16 @@ func (b *Batch) nextOf(queue commitlog.QueueName) (commitlog.Offset, error) {
 	return b.views.Assign(queue)
 }
 
-// skip moves a queue's next offset on.
+// skip sets a queue's next offset for the rest of the batch.
 func (b *Batch) skip(queue commitlog.QueueName, next commitlog.Offset) {
 	slot := view.RecentSlot(string(queue))
 	end := &b.recent[slot]
 	if b.filled&(1<<slot) != 0 && end.queue != queue {
 		put(&b.next, end.queue, end.next)
 	}
-	end.queue, end.next, b.filled = queue, next, b.filled|1<<slot
+	end.queue = queue
+	end.next = next
+	b.filled |= 1 << slot
 }
 
 // enqueue adds a record at the end of its queue, and returns it as added.
@@ -156,6 +167,7 @@ func (b *Batch) enqueue(r *commitlog.Record) (*commitlog.Record, error) {
 	return added, nil
 }
 
+// put sets a key in a map, which it makes if it is nil.
 func put[K comparable, V any](m *map[K]V, key K, value V) {
 	if *m == nil {
 		*m = map[K]V{}
@@ -163,9 +175,10 @@ func put[K comparable, V any](m *map[K]V, key K, value V) {
 	(*m)[key] = value
 }
 
+// message decides one message, and adds its receipt.
 func (b *Batch) message(r *commitlog.Record, t *WriteOptions) error {
 	if !t.Key.IsZero() {
-		return b.messageOnce(r, t)
+		return b.decideKeyedMessage(r, t)
 	}
 	return b.place(r, t)
 }
@@ -178,7 +191,9 @@ func (b *Batch) place(r *commitlog.Record, t *WriteOptions) error {
 	queue := r.Queue
 	if t.Scheduled {
 		held := *r
-		held.Kind, held.Queue, held.Envelope = commitlog.KindScheduled, pending.Scheduled, pending.Envelope{Due: t.Due, Queue: queue}.Encode()
+		held.Kind = commitlog.KindScheduled
+		held.Queue = pending.Scheduled
+		held.Envelope = pending.Envelope{Due: t.Due, Queue: queue}.Encode()
 		r = &held
 	}
 	added, err := b.enqueue(r)
@@ -188,7 +203,8 @@ func (b *Batch) place(r *commitlog.Record, t *WriteOptions) error {
 	if added.OwnTime && b.views.Settings.For(queue, settings.MessageTimestampType) == settings.LogAppendTime {
 		added.OwnTime = false
 	}
-	b.Receipts = append(b.Receipts, Receipt{Queue: queue, Offset: added.Offset, StoredAt: b.now, Scheduled: t.Scheduled})
+	receipt := Receipt{Queue: queue, Offset: added.Offset, StoredAt: b.now, Scheduled: t.Scheduled}
+	b.Receipts = append(b.Receipts, receipt)
 	return nil
 }
 
@@ -201,12 +217,17 @@ func (b *Batch) check(r *commitlog.Record, t *WriteOptions) error {
 		return nil
 	}
 	next, err := b.nextOf(r.Queue)
-	if err == nil && t.Skips && next < t.Expect {
+	if err != nil {
+		return err
+	}
+	if t.Skips && next < t.Expect {
 		b.skip(r.Queue, t.Expect)
-	} else if err == nil && next != t.Expect {
+		return nil
+	}
+	if next != t.Expect {
 		return fmt.Errorf("%w: the next offset of %s is %d, not %d", errs.Conflict, describe(r.Queue), next, t.Expect)
 	}
-	return err
+	return nil
 }
 
 func describe(name commitlog.QueueName) string {
@@ -217,19 +238,21 @@ func describe(name commitlog.QueueName) string {
 // resolve ends scheduled messages, and appends those that the command releases.
 func (b *Batch) resolve(c *Command) error {
 	live, err := b.views.AllLive(pending.Scheduled, c.Resolves)
-	if err == nil && (!live || c.NotBefore != nil && b.now.Time().Before(*c.NotBefore)) {
+	if err != nil {
+		return err
+	}
+	early := c.NotBefore != nil && b.now.Time().Before(*c.NotBefore)
+	if !live || early {
 		return ErrOutdated
 	}
-	if err == nil {
-		err = b.addAll(c)
-	}
-	if err != nil {
+	if err := b.addAll(c); err != nil {
 		return err
 	}
 	// Without the copy, the compiler would put all that any command points to on the heap.
 	return b.kill(pending.Scheduled, append(compaction.Ranges(nil), c.Resolves...))
 }
 
+// kill adds the marks that kill some ranges of a queue's offsets.
 func (b *Batch) kill(queue commitlog.QueueName, ranges compaction.Ranges) error {
 	for _, mark := range ranges.Marks(commitlog.KindDead, queue) {
 		if err := b.mark(mark); err != nil {
@@ -239,8 +262,8 @@ func (b *Batch) kill(queue commitlog.QueueName, ranges compaction.Ranges) error 
 	return nil
 }
 
-// mark adds a mark. If that kills the queue's last message, which is the log's only evidence of the
-// next offset, a stub takes over.
+// mark adds a mark, unless it would change nothing. A queue's last message is the log's only evidence of its next
+// offset, so a mark that kills that message is followed by a stub, which states the offset.
 func (b *Batch) mark(r commitlog.Record) error {
 	next, err := b.nextOf(r.Queue)
 	if err != nil {
@@ -259,18 +282,24 @@ func (b *Batch) mark(r commitlog.Record) error {
 		}
 	case commitlog.KindTrim, commitlog.KindDrop:
 		state, err := b.views.Marks.State(r.Queue)
-		done := state.Start
-		if r.Offset = min(r.Offset, next); r.Kind == commitlog.KindDrop {
-			r.Offset, done = next, state.Dropped
-		}
-		if err != nil || r.Offset <= done {
+		if err != nil {
 			return err
+		}
+		done := state.Start
+		r.Offset = min(r.Offset, next)
+		if r.Kind == commitlog.KindDrop {
+			done = state.Dropped
+			r.Offset = next
+		}
+		if r.Offset <= done {
+			return nil
 		}
 		if r.Offset > state.Start {
 			killsTo = r.Offset
 		}
 	}
-	if b.Records = append(b.Records, r); killsTo > 0 && killsTo == next {
+	b.Records = append(b.Records, r)
+	if killsTo > 0 && killsTo == next {
 		b.Records = append(b.Records, commitlog.Record{Kind: commitlog.KindStub, Queue: r.Queue, Offset: next})
 	}
 	return nil

@@ -11,15 +11,17 @@ import (
 	"github.com/braidlog/braid/internal/view/pending"
 )
 
-// step decides a step of a transaction.
-func (b *Batch) step(c *Command) error {
+// decideTxn decides the prepare, the commit or the abort of a transaction.
+func (b *Batch) decideTxn(c *Command) error {
 	var open *pending.Transaction
-	err := b.newest(pending.Transactions, []byte(c.Txn.Name), func(r *commitlog.Record) { open = new(pending.TransactionOf(r)) })
+	err := b.newest(pending.Transactions, []byte(c.Txn.Name), func(r *commitlog.Record) {
+		open = new(pending.TransactionOf(r))
+	})
 	switch s := c.Txn; {
 	case err != nil:
 		return err
 	case open == nil:
-		return b.stepAnew(c)
+		return b.decideClosedTxn(c)
 	case s.Kind == commitlog.KindBegin:
 		return fmt.Errorf("%w: transaction %q is open already", errs.Conflict, s.Name)
 	case s.Serial == open.Serial, s.Serial == AnySerial && s.Kind == commitlog.KindAbort:
@@ -28,17 +30,20 @@ func (b *Batch) step(c *Command) error {
 	return ErrOutdated
 }
 
-// stepAnew decides a step whose transaction is not open, by how the last of that name ended.
-func (b *Batch) stepAnew(c *Command) error {
+// decideClosedTxn decides an operation on a transaction that is not open. The outcome depends on how the last
+// transaction of that name ended, if that is still remembered. Repeating its commit or its abort succeeds.
+func (b *Batch) decideClosedTxn(c *Command) error {
 	s := c.Txn
-	ended, err := b.recall(dedupe.OfTransaction(s.Name), func(r *commitlog.Record) {
+	ended, err := b.findReceipts(dedupe.OfTransaction(s.Name), func(r *commitlog.Record) {
 		if s.Kind == commitlog.KindCommit {
 			b.Receipts = dedupe.AppendReceipts(b.Receipts, r)
 		}
 	})
 	switch {
-	case err != nil || ended == s.Kind:
+	case err != nil:
 		return err
+	case ended == s.Kind:
+		return nil
 	case ended == commitlog.KindCommit:
 		return fmt.Errorf("%w: transaction %q has been committed", errs.Conflict, s.Name)
 	case s.Kind == commitlog.KindBegin:
@@ -61,14 +66,19 @@ func (b *Batch) prepare(c *Command) (err error) {
 		return err
 	}
 	t.To = t.From + commitlog.Offset(len(c.Records))
-	_, err = b.enqueue(new(t.Record()))
-	for i := 0; i < len(c.Records) && err == nil; i++ {
-		held := prepared(c.Records[i], c.terms(i))
-		_, err = b.enqueue(&held)
+	if _, err := b.enqueue(new(t.Record())); err != nil {
+		return err
 	}
-	return err
+	for i := range c.Records {
+		held := prepared(c.Records[i], c.terms(i))
+		if _, err := b.enqueue(&held); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
+// checkPrepared refuses the records of a transaction if its commit could fail, and otherwise counts its messages.
 func (b *Batch) checkPrepared(c *Command) (messages int64, err error) {
 	if !c.Key.IsZero() {
 		return 0, errs.Invalidf("a transaction's name is its dedupe key, so its batch can have none")
@@ -92,10 +102,13 @@ func (b *Batch) checkPrepared(c *Command) (messages int64, err error) {
 		if err := b.check(r, t); err != nil {
 			return 0, err
 		}
-		if messages++; r.Queue != run || *t != noTerms {
+		messages++
+		// Neighbours in one queue share a run of receipts, unless they have options.
+		if r.Queue != run || *t != noTerms {
 			receiptBytes += len(r.Queue) + dedupe.RunBytes
 		}
-		if run = r.Queue; *t != noTerms {
+		run = r.Queue
+		if *t != noTerms {
 			run = ""
 		}
 	}
@@ -128,10 +141,11 @@ func (b *Batch) end(c *Command, t *pending.Transaction) error {
 		b.addDeleted(c, t)
 	}
 	outcome := commitlog.Record{Kind: c.Txn.Kind, Queue: dedupe.Queues, Envelope: []byte(t.Name)}
-	if err := b.remember(&outcome, dedupe.OfTransaction(t.Name), b.Receipts); err != nil {
+	if err := b.addReceipts(&outcome, dedupe.OfTransaction(t.Name), b.Receipts); err != nil {
 		return err
 	}
-	if err := b.kill(pending.Prepared, compaction.Ranges{}.Add(compaction.Range{From: t.From, To: t.To})); err != nil {
+	held := compaction.Ranges{}.Add(compaction.Range{From: t.From, To: t.To})
+	if err := b.kill(pending.Prepared, held); err != nil {
 		return err
 	}
 	return b.kill(pending.Transactions, compaction.Ranges{{From: t.Serial, To: t.Serial + 1}})

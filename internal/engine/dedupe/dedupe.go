@@ -1,8 +1,9 @@
-// Package dedupe is the records that remember what a write with a dedupe key returned.
+// Package dedupe defines the records that remember what a write with a dedupe key returned. Package command checks
+// keys against them.
 //
-// They lie in an internal queue for each topic, where the index file finds them and retention trims
-// them when the window has passed. They hold nothing of the message but its place, and only a digest
-// of the key, so they can outlive an erasure. That replaces those which name a deleted queue.
+// The records lie in an internal queue for each topic, where the index file finds them and retention trims them once
+// the window has passed. They hold nothing of a message but its place, and only a digest of its key, so they may
+// outlive an erasure. An erasure replaces those that name a deleted queue.
 package dedupe
 
 import (
@@ -72,21 +73,24 @@ type Receipt struct {
 // WithoutNames returns the receipt as it is kept once its queue has been deleted and erased.
 func (r Receipt) WithoutNames() Receipt {
 	r.Topic = DigestOf(r.Queue.Topic())
-	r.Queue, r.Deleted = "", true
+	r.Queue = ""
+	r.Deleted = true
 	return r
 }
 
 // Forget returns the receipt as it is kept once its topic has been deleted.
 func (r Receipt) Forget() Receipt {
-	r.Queue, r.Topic, r.Deleted = "", 0, true
+	r.Queue = ""
+	r.Topic = 0
+	r.Deleted = true
 	return r
 }
 
 // Forgotten reports whether the message no longer counts as stored, so that its key lets it be stored again.
 func (r Receipt) Forgotten() bool { return r.Deleted && r.Topic == 0 }
 
-// Since returns when the window of a record of receipts began. One that replaces another has the other's
-// beginning for its own time.
+// Since returns when the window of a record of receipts began. That is its stored time, unless it replaces another
+// record, whose beginning it then carries as its own time.
 func Since(record *commitlog.Record) commitlog.Stamp {
 	if record.OwnTime {
 		return commitlog.StampOf(record.Time.Std())
@@ -117,7 +121,8 @@ func Body(receipts []Receipt, since commitlog.Stamp) []byte {
 		case first.Deleted:
 			flags = runDeleted
 		case afterDeleted && name == named:
-			name, flags = "", runResumes
+			name = ""
+			flags = runResumes
 		default:
 			named = name
 		}
@@ -151,7 +156,9 @@ func AppendReceipts(dst []Receipt, record *commitlog.Record) []Receipt {
 	room, since := int64(limits.BatchMessages), Since(record)
 	var named commitlog.QueueName
 	for r := wire.Read(record.Body); len(r.Rest()) > 0; {
-		next := Receipt{Queue: commitlog.QueueName(r.Text()), Offset: commitlog.Offset(r.Count(math.MaxInt64 - limits.BatchMessages)), Duplicate: true}
+		next := Receipt{Duplicate: true}
+		next.Queue = commitlog.QueueName(r.Text())
+		next.Offset = commitlog.Offset(r.Count(math.MaxInt64 - limits.BatchMessages))
 		n := r.Count(room)
 		next.StoredAt = since - commitlog.Stamp(r.Int())
 		flags := r.Count(runFlags)
@@ -165,7 +172,8 @@ func AppendReceipts(dst []Receipt, record *commitlog.Record) []Receipt {
 		default:
 			named = next.Queue
 		}
-		for room -= n; n > 0 && r.OK(); n-- {
+		room -= n
+		for ; n > 0 && r.OK(); n-- {
 			dst = append(dst, next)
 			next.Offset++
 		}

@@ -28,11 +28,12 @@ const (
 type Store interface {
 	// Now reads the store's clock.
 	Now() commitlog.Stamp
-	// Clock is Now for a step by which time destroys something.
+	// Clock reads the clock together with the hold that follows a leap. Timeouts go by this.
 	Clock() command.Clock
 	// Submit carries out a command, and returns the receipts of its messages.
 	Submit(ctx context.Context, c *command.Command) ([]command.Receipt, error)
-	// Deleting runs a write that deletes something of a queue's, as the cleaner's method does.
+	// Deleting calls write, which stores a deletion in a queue. If the topic has erase.on.delete, write is given the
+	// record that asks for an erasure, and has to add it to its batch.
 	Deleting(queue commitlog.QueueName, write func(erasure []commitlog.Record) error) error
 }
 
@@ -42,18 +43,24 @@ type Releaser struct {
 	Store   Store
 }
 
-// Deliver releases the scheduled messages that are due, and returns when the next is, or nil. A
-// damaged one is reported, and holds up no other.
-func (r Releaser) Deliver(ctx context.Context) (next *commitlog.Time, err error) {
+// Deliver releases the scheduled messages that are due, and returns when the next one is, or nil. A corrupt message is
+// reported, and holds up no other.
+func (r Releaser) Deliver(ctx context.Context) (*commitlog.Time, error) {
 	var damage error
 	for {
 		var c command.Command
-		if next, err = r.gather(ctx, &c, &damage); err == nil && !c.Empty() {
-			if _, err = r.Store.Submit(ctx, &c); err == nil || errors.Is(err, command.ErrOutdated) {
-				continue
-			}
+		next, err := r.gather(ctx, &c, &damage)
+		if err != nil {
+			return next, errors.Join(err, damage)
 		}
-		return next, errors.Join(err, damage)
+		if c.Empty() {
+			return next, damage
+		}
+		// The command is outdated if one of its messages has been cancelled or deleted meanwhile.
+		_, err = r.Store.Submit(ctx, &c)
+		if err != nil && !errors.Is(err, command.ErrOutdated) {
+			return next, errors.Join(err, damage)
+		}
 	}
 }
 
@@ -71,14 +78,17 @@ func (r Releaser) gather(ctx context.Context, c *command.Command, damage *error)
 			return false
 		}
 		c.Add(command.Released(new(held.Clone())))
-		offsets, bytes, c.NotBefore = append(offsets, held.Offset), bytes+int(held.Size), &due
+		c.NotBefore = &due
+		offsets = append(offsets, held.Offset)
+		bytes += int(held.Size)
 		return true
 	})
 	c.Resolves = compaction.RangesOf(offsets)
 	return next, err
 }
 
-// each is Runner.Due that goes on past damaged records, and notes the first.
+// each visits pending records in the order of their times. It goes on past corrupt ones, and leaves the error of the
+// first of those in damage.
 func (r Releaser) each(ctx context.Context, d *query.Due, damage *error, visit query.Visit) error {
 	for {
 		before := *d
@@ -98,21 +108,32 @@ func (r Releaser) Cancel(ctx context.Context, id query.ID) error {
 		return errs.Invalidf("%s is the ID of a message in a queue, and not of a scheduled one", id)
 	}
 	var found bool
-	err := r.Queries.Read(ctx, &query.Range{Queue: pending.Scheduled, From: id.Offset, To: id.Offset + 1, Expect: 1}, func(held *commitlog.Record) bool {
+	scheduled := query.Range{Queue: pending.Scheduled, From: id.Offset, To: id.Offset + 1, Expect: 1}
+	err := r.Queries.Read(ctx, &scheduled, func(held *commitlog.Record) bool {
 		found = held.StoredAt == id.StoredAt && pending.EnvelopeOf(held).Queue == id.Queue
 		return false
 	})
-	if found && err == nil {
-		err = r.Store.Deleting(id.Queue, func(erasure []commitlog.Record) error {
-			_, err := r.Store.Submit(ctx, &command.Command{Records: erasure, Resolves: compaction.Ranges{{From: id.Offset, To: id.Offset + 1}}})
-			return err
-		})
+	if err != nil {
+		return err
 	}
-	if errors.Is(err, command.ErrOutdated) {
-		found, err = false, r.Queries.WaitVisible(ctx)
+	if !found {
+		return errNotScheduled(id)
 	}
-	if !found && err == nil {
-		return fmt.Errorf("scheduled message %s: %w; it may have been released or cancelled", id, errs.NotFound)
+	err = r.Store.Deleting(id.Queue, func(erasure []commitlog.Record) error {
+		c := command.Command{Records: erasure, Resolves: compaction.Ranges{{From: id.Offset, To: id.Offset + 1}}}
+		_, err := r.Store.Submit(ctx, &c)
+		return err
+	})
+	if !errors.Is(err, command.ErrOutdated) {
+		return err
 	}
-	return err
+	// Another write has ended the message. The caller may look for that write next, so it has to be visible.
+	if err := r.Queries.WaitVisible(ctx); err != nil {
+		return err
+	}
+	return errNotScheduled(id)
+}
+
+func errNotScheduled(id query.ID) error {
+	return fmt.Errorf("scheduled message %s: %w; it may have been released or cancelled", id, errs.NotFound)
 }

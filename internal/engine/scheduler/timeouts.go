@@ -17,52 +17,57 @@ import (
 )
 
 const (
-	// askInterval is how long an overdue transaction rests when the application cannot decide it.
-	askInterval = 10 * time.Second
-	// askTimeout is how long the application has to answer.
-	askTimeout = time.Minute
-	// restPerUndecided is some twenty times what it takes to pass over such a transaction.
-	restPerUndecided = 100 * time.Microsecond
+	// resolveBackoff is how long an overdue transaction waits after the resolver could not decide it.
+	resolveBackoff = 10 * time.Second
+	// resolveTimeout is how long the resolver has to answer.
+	resolveTimeout = time.Minute
+	// pausePerUndecided is about twenty times what it takes a run to pass over an undecided transaction.
+	pausePerUndecided = 100 * time.Microsecond
 )
 
-// An Resolver learns from the application whether a transaction that is past its deadline commits. It
-// returns an error if that cannot be told yet.
+// A Resolver asks the application whether a transaction that is past its deadline commits. It returns an error if
+// the application does not know yet.
 type Resolver func(context.Context, *pending.Transaction) (commit bool, err error)
 
-// guarded keeps an Ask that hangs from holding up all other timeouts, and one that panics from
-// stopping the program at every start.
-func (ask Resolver) guarded(ctx context.Context, t *pending.Transaction) (commit bool, err error) {
-	ctx, cancel := context.WithTimeout(query.RequireBarrier(ctx), askTimeout)
+// call calls the resolver with a timeout, so that one that hangs does not hold up all other transactions. It turns a
+// panic into an error, since the transaction would otherwise stop the program at every start.
+func (resolve Resolver) call(ctx context.Context, t *pending.Transaction) (commit bool, err error) {
+	ctx, cancel := context.WithTimeout(query.RequireBarrier(ctx), resolveTimeout)
 	defer cancel()
 	defer func() {
 		if cause := recover(); cause != nil {
 			err = fmt.Errorf("panic: %v", cause)
 		}
 	}()
-	return ask(ctx, t)
+	return resolve(ctx, t)
 }
+
+// retryTimes says when to call the resolver again, for the serial of each transaction that it could not decide.
+type retryTimes map[commitlog.Offset]time.Time
 
 // Timeouts ends the transactions that are past their deadlines. It is for one goroutine at a time.
 type Timeouts struct {
 	Releaser
 	Logger *slog.Logger
 
-	// Each run reads all that the application could not decide, so while there are any it rests between runs.
-	askAgain  map[commitlog.Offset]time.Time
-	restUntil time.Time
+	undecided retryTimes
+	// Each run reads every undecided transaction, so while there are any, no run begins before this time.
+	pauseUntil time.Time
 }
 
-// Run returns the next deadline, or nil, and when to ask again about those that the application has
-// not decided, or the zero time. Without an Ask, those that it has to decide stay open.
-func (k *Timeouts) Run(ctx context.Context, ask Resolver) (next *commitlog.Time, retry time.Time, err error) {
-	if ask != nil && time.Now().Before(k.restUntil) {
-		return nil, k.restUntil, nil
+// Run ends the transactions that are overdue. It aborts those that were prepared without a resolver, and calls
+// resolve for the others. Those stay open if resolve is nil or fails.
+//
+// It returns the next deadline, or nil, and when to run again for the undecided transactions, or the zero time.
+func (k *Timeouts) Run(ctx context.Context, resolve Resolver) (next *commitlog.Time, retry time.Time, err error) {
+	if resolve != nil && time.Now().Before(k.pauseUntil) {
+		return nil, k.pauseUntil, nil
 	}
-	undecided := map[commitlog.Offset]time.Time{}
+	undecided := retryTimes{}
 	next, err = k.overdue(ctx, func(t *pending.Transaction) error {
 		outcome := commitlog.KindAbort
 		if t.HasResolver {
-			commit, decided := k.consult(ctx, ask, t, undecided)
+			commit, decided := k.consult(ctx, resolve, t, undecided)
 			if !decided {
 				return nil
 			}
@@ -76,26 +81,31 @@ func (k *Timeouts) Run(ctx context.Context, ask Resolver) (next *commitlog.Time,
 		}
 		return err
 	})
-	if k.askAgain, k.restUntil = undecided, (time.Time{}); len(undecided) > 0 {
+	k.undecided = undecided
+	k.pauseUntil = time.Time{}
+	if len(undecided) > 0 {
 		retry = slices.MinFunc(slices.Collect(maps.Values(undecided)), time.Time.Compare)
-		k.restUntil = time.Now().Add(max(time.Second, restPerUndecided*time.Duration(len(undecided))))
+		k.pauseUntil = time.Now().Add(max(time.Second, pausePerUndecided*time.Duration(len(undecided))))
 	}
 	return next, retry, err
 }
 
-// consult asks about a transaction unless it has just done so, and notes when to ask again.
-func (k *Timeouts) consult(ctx context.Context, ask Resolver, t *pending.Transaction, undecided map[commitlog.Offset]time.Time) (commit, decided bool) {
-	if ask == nil {
+// consult calls the resolver for a transaction, unless that is still in its backoff. If the transaction stays
+// undecided, it notes in undecided when to try again.
+func (k *Timeouts) consult(
+	ctx context.Context, resolve Resolver, t *pending.Transaction, undecided retryTimes,
+) (commit, decided bool) {
+	if resolve == nil {
 		return false, false
 	}
-	if at := k.askAgain[t.Serial]; time.Now().Before(at) {
+	if at := k.undecided[t.Serial]; time.Now().Before(at) {
 		undecided[t.Serial] = at
 		return false, false
 	}
-	commit, err := ask.guarded(ctx, t)
+	commit, err := resolve.call(ctx, t)
 	if err != nil && ctx.Err() == nil {
 		k.Logger.Warn("a transaction stays open past its deadline", "transaction", t.Name, "error", err)
-		undecided[t.Serial] = time.Now().Add(askInterval)
+		undecided[t.Serial] = time.Now().Add(resolveBackoff)
 	}
 	return commit, err == nil
 }

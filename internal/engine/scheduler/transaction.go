@@ -51,16 +51,23 @@ func (r Releaser) end(ctx context.Context, t *pending.Transaction, outcome commi
 
 // load adds a transaction's records to the command that commits it.
 func (r Releaser) load(ctx context.Context, t *pending.Transaction, c *command.Command) error {
-	err := r.Queries.Read(ctx, &query.Range{Queue: pending.Prepared, From: t.From, To: t.To}, func(held *commitlog.Record) bool {
+	prepared := query.Range{Queue: pending.Prepared, From: t.From, To: t.To}
+	err := r.Queries.Read(ctx, &prepared, func(held *commitlog.Record) bool {
 		c.Add(command.Released(new(held.Clone())))
 		return true
 	})
-	if err != nil || len(c.Records) == t.Held() {
+	if err != nil {
 		return err
 	}
-	if now, err := r.Queries.Transaction(ctx, t.Name); err != nil {
+	if len(c.Records) == t.Held() {
+		return nil
+	}
+	// Records are missing, either because the transaction has ended or changed meanwhile, or after a repair.
+	current, err := r.Queries.Transaction(ctx, t.Name)
+	if err != nil {
 		return err
-	} else if now == nil || now.Serial != t.Serial {
+	}
+	if current == nil || current.Serial != t.Serial {
 		return command.ErrOutdated
 	}
 	return fmt.Errorf("%w: transaction %q has lost records to damage, so it can only be aborted", errs.Conflict, t.Name)

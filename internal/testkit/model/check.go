@@ -30,7 +30,8 @@ type Checker struct {
 
 // Check returns the first wrong answer, or nil.
 func (c *Checker) Check(ctx context.Context) error {
-	c.ctx, c.failure = ctx, nil
+	c.ctx = ctx
+	c.failure = nil
 	c.listing()
 	for _, queue := range c.Vocabulary.Queues {
 		c.reads(queue)
@@ -129,16 +130,20 @@ func (c *Checker) filter() (f query.Filter, passes func(*Message) bool) {
 	}
 	return f, func(m *Message) bool {
 		at := m.Time.Std()
-		return (!f.ByTag || m.Tag == f.Tag) && (f.Since == nil || !at.Before(f.Since.Std())) && (f.Until == nil || at.Before(f.Until.Std()))
+		return (!f.ByTag || m.Tag == f.Tag) && (f.Since == nil || !at.Before(f.Since.Std())) &&
+			(f.Until == nil || at.Before(f.Until.Std()))
 	}
 }
 
 func (c *Checker) reads(queue commitlog.QueueName) {
 	q := c.Want.Queues[queue]
 	for i := range 5 {
-		r, passes := query.Range{Queue: queue, To: commitlog.EndOffset, Backward: i%2 == 1}, func(*Message) bool { return true }
+		r := query.Range{Queue: queue, To: commitlog.EndOffset, Backward: i%2 == 1}
+		passes := func(*Message) bool { return true }
 		if i >= 2 {
-			r.From, r.To, r.Expect = c.offset(q), c.offset(q)+q.Next/2, c.Random.IntN(4)
+			r.From = c.offset(q)
+			r.To = c.offset(q) + q.Next/2
+			r.Expect = c.Random.IntN(4)
 			r.Filter, passes = c.filter()
 		}
 		asked := r
@@ -155,9 +160,12 @@ func (c *Checker) reads(queue commitlog.QueueName) {
 		}
 	}
 	for from := max(q.Start-1, 0); from <= q.Start; from++ {
-		err := c.Store.Read(c.ctx, &query.Range{Queue: queue, From: from, To: from + 1, Exact: true}, func(*commitlog.Record) bool { return false })
-		if told := errors.Is(err, errs.Trimmed); (told || c.answered(err, "read at the start")) && told != (from < q.Start) {
-			c.fail(fmt.Errorf("got %v, and the queue starts at %d", told, q.Start), "is offset %d of %q trimmed", from, queue)
+		r := query.Range{Queue: queue, From: from, To: from + 1, Exact: true}
+		err := c.Store.Read(c.ctx, &r, func(*commitlog.Record) bool { return false })
+		trimmed := errors.Is(err, errs.Trimmed)
+		if (trimmed || c.answered(err, "read at the start")) && trimmed != (from < q.Start) {
+			err := fmt.Errorf("got %v, and the queue starts at %d", trimmed, q.Start)
+			c.fail(err, "is offset %d of %q trimmed", from, queue)
 		}
 	}
 }
@@ -181,7 +189,8 @@ func (c *Checker) keys(scope commitlog.QueueName) {
 	keys := c.Vocabulary.Keys
 	latest := make([]*Message, len(keys))
 	err := c.Store.Latest(c.ctx, scope, keys, func(i int, r *commitlog.Record) {
-		if latest[i] = nil; r != nil {
+		latest[i] = nil
+		if r != nil {
 			latest[i] = keep(r)
 		}
 	})
@@ -189,15 +198,17 @@ func (c *Checker) keys(scope commitlog.QueueName) {
 	for i, key := range keys {
 		versions := c.Want.Where(func(m *Message) bool { return Within(m, scope) && HasKey(m, key) })
 		want := slices.DeleteFunc(versions[max(len(versions)-1, 0):], func(m *Message) bool { return m.Body == nil })
-		if err := diffMessages(slices.DeleteFunc(latest[i:i+1], func(m *Message) bool { return m == nil }), want); gotLatest {
-			c.fail(err, "latest of %q in %q", key, scope)
+		if gotLatest {
+			got := slices.DeleteFunc(latest[i:i+1], func(m *Message) bool { return m == nil })
+			c.fail(diffMessages(got, want), "latest of %q in %q", key, scope)
 		}
 		c.lookup(scope, key)
 	}
 }
 
 func (c *Checker) lookup(scope commitlog.QueueName, key []byte) {
-	l, passes := query.Lookup{Queue: scope, Key: key, LookupKeys: true}, func(*Message) bool { return true }
+	l := query.Lookup{Queue: scope, Key: key, LookupKeys: true}
+	passes := func(*Message) bool { return true }
 	if c.Random.IntN(4) == 0 {
 		l.Filter, passes = c.filter()
 	}

@@ -83,11 +83,14 @@ func (c *Checker) due() {
 		}
 	}
 	var err error
-	for err == nil && !d.Done() && len(got) <= len(want) {
+	for !d.Done() && len(got) <= len(want) {
 		err = c.Store.Due(c.ctx, &d, func(held *commitlog.Record) bool {
 			got = append(got, held.Offset)
 			return c.Random.IntN(3) > 0
 		})
+		if err != nil {
+			break
+		}
 	}
 	if c.answered(err, "list the schedule") {
 		c.fail(sameList(got, want), "list what is scheduled for %q", d.For)
@@ -97,7 +100,8 @@ func (c *Checker) due() {
 		open = append(open, pending.TransactionOf(begin).Name)
 		return true
 	})
-	if slices.Sort(open); c.answered(err, "list the transactions") {
+	slices.Sort(open)
+	if c.answered(err, "list the transactions") {
 		c.fail(sameList(open, slices.Sorted(maps.Keys(c.Want.Transactions))), "list the transactions")
 	}
 }
@@ -120,17 +124,25 @@ func (c *Checker) feed() {
 	filter, passes := c.filter()
 	want := c.Want.Where(func(m *Message) bool { return strings.HasPrefix(string(m.Queue), string(scope)) && passes(m) })
 	c.fail(c.pages("follow", want, func(visit query.Visit) (done bool, err error) {
-		f, more := query.Feed{Scope: scope, Filter: filter}, true
 		end, err := c.Store.Snapshot(c.ctx)
-		if err == nil {
-			err = c.Store.Resume(c.ctx, &f, token)
+		if err != nil {
+			return false, err
 		}
-		for err == nil && more && !f.Reached(end) {
-			err = c.Store.Changes(c.ctx, &f, func(change *query.Change) bool {
-				token, more = change.Token, visit(change.Message)
+		f := query.Feed{Scope: scope, Filter: filter}
+		if err := c.Store.Resume(c.ctx, &f, token); err != nil {
+			return false, err
+		}
+		more := true
+		for more && !f.Reached(end) {
+			err := c.Store.Changes(c.ctx, &f, func(change *query.Change) bool {
+				token = change.Token
+				more = visit(change.Message)
 				return more
 			})
+			if err != nil {
+				return false, err
+			}
 		}
-		return more, err
+		return more, nil
 	}), "follow %q", scope)
 }

@@ -109,7 +109,8 @@ func (w *write) remember(key dedupe.Key, kind commitlog.Kind, topic string, rece
 	for i := range receipts {
 		receipts[i].Duplicate = true
 	}
-	w.Receipts[key], w.keys[key] = &Remembered{kind, topic, w.now, w.now, receipts}, true
+	w.Receipts[key] = &Remembered{kind, topic, w.now, w.now, receipts}
+	w.keys[key] = true
 }
 
 // Do carries out a command of messages and moves, or a step of a transaction. If it is refused, the
@@ -125,7 +126,8 @@ func (s *State) Do(c *command.Command, now commitlog.Stamp) (_ *State, _ []comma
 	case first != nil:
 		w.receipts = first.Receipts
 	default:
-		if err = w.addAll(c); !c.Key.IsZero() {
+		err = w.addAll(c)
+		if !c.Key.IsZero() {
 			w.remember(c.Key, commitlog.KindReceipt, "", w.receipts)
 		}
 	}
@@ -162,16 +164,19 @@ func (w *write) addForgotten(c *command.Command, first *Remembered) error {
 	return nil
 }
 
-func (w *write) addAll(c *command.Command) (err error) {
-	for i := 0; i < len(c.Records) && err == nil; i++ {
-		t := termsAt(c, i)
-		if r := c.Records[i]; r.Kind == commitlog.KindCursor {
-			err = w.move(&r, t)
+func (w *write) addAll(c *command.Command) error {
+	for i, r := range c.Records {
+		var err error
+		if r.Kind == commitlog.KindCursor {
+			err = w.move(&r, termsAt(c, i))
 		} else {
-			err = w.message(r, t)
+			err = w.message(r, termsAt(c, i))
+		}
+		if err != nil {
+			return err
 		}
 	}
-	return err
+	return nil
 }
 
 func (w *write) keyless(m *Message) bool {
@@ -191,8 +196,10 @@ func (w *write) message(m Message, t command.WriteOptions) error {
 	case t.Expects && t.Expect != w.Queues[m.Queue].Next:
 		return errs.Conflict
 	}
-	if m = w.stamped(m, w.now); t.Scheduled {
-		m.Offset, w.NextScheduled = w.NextScheduled, w.NextScheduled+1
+	m = w.stamped(m, w.now)
+	if t.Scheduled {
+		m.Offset = w.NextScheduled
+		w.NextScheduled++
 		w.Scheduled = append(w.Scheduled, &Scheduled{m, t.Due})
 		slices.SortStableFunc(w.Scheduled, func(a, b *Scheduled) int { return a.Due.Compare(b.Due) })
 	} else {
@@ -243,7 +250,8 @@ func (w *write) step(c *command.Command) error {
 	case s.Kind == commitlog.KindBegin:
 		return w.prepare(c)
 	case open != nil:
-		if delete(w.Transactions, s.Name); s.Kind == commitlog.KindCommit {
+		delete(w.Transactions, s.Name)
+		if s.Kind == commitlog.KindCommit {
 			w.owed = true
 			if err := w.addAll(&open.Command); err != nil {
 				return err

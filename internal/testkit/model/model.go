@@ -1,4 +1,7 @@
 // Package model is a store as a plain list in memory, and checks a real one against it.
+//
+// A State is never changed once a caller has it: each operation returns a new one, so that the simulator can keep all
+// the states that a crash may go back to. Every query is answered by a search of the whole list, with no index.
 package model
 
 import (
@@ -79,7 +82,8 @@ func (s *State) Append(batch []commitlog.Record, now commitlog.Stamp) *State {
 }
 
 func (s *State) stamped(m Message, now commitlog.Stamp) Message {
-	if m.StoredAt = now; !m.OwnTime || s.settingOr(m.Queue.Topic(), settings.MessageTimestampType, settings.CreateTime) == settings.LogAppendTime {
+	m.StoredAt = now
+	if !m.OwnTime || s.settingOr(m.Queue.Topic(), settings.MessageTimestampType, settings.CreateTime) == settings.LogAppendTime {
 		m.Time, m.OwnTime = now.Time(), false
 	}
 	return m
@@ -89,7 +93,8 @@ func (s *State) stamped(m Message, now commitlog.Stamp) Message {
 func (s *State) add(m Message) commitlog.Offset {
 	q := s.Queues[m.Queue]
 	m.Offset = q.Next
-	s.Messages, s.Queues[m.Queue] = append(s.Messages, &m), Queue{q.Start, q.Next + 1, true}
+	s.Messages = append(s.Messages, &m)
+	s.Queues[m.Queue] = Queue{q.Start, q.Next + 1, true}
 	return m.Offset
 }
 
@@ -108,7 +113,8 @@ func (s *State) Configure(topic string, id settings.ID, value *settings.Value) *
 	if id.StoreWide() {
 		topic = ""
 	}
-	if delete(s.Settings, Scoped{topic, id}); value != nil {
+	delete(s.Settings, Scoped{topic, id})
+	if value != nil {
 		s.Settings[Scoped{topic, id}] = *value
 	}
 	return s

@@ -30,12 +30,13 @@ func (s *Sim) backUp() error {
 		return brokenIf(err, "the backup")
 	}
 	b.states = append(b.states, s.history.current())
-	s.faults.failSyncIn = 0 // the simulated disk would not tell the writer too, as Linux does
+	s.faults.failSyncIn = 0 // the simulated disk would not report the failure to the writer too, as Linux does
 	report, err := backup.Backup(s.ctx, s.config, s.backupDir())
 	if err != nil || s.faults.crash != nil {
 		return err
 	}
-	if s.Backups++; report.CopiedBytes < report.Bytes {
+	s.Backups++
+	if report.CopiedBytes < report.Bytes {
 		s.Increments++
 	}
 	b.states = b.states[len(b.states)-1:]

@@ -17,9 +17,12 @@ func (s *Sim) deleteSomething() error {
 	if err != nil {
 		return err
 	}
-	before, queue, key := s.history.current(), pick(s.random, s.words.Queues...), pick(s.random, s.words.Keys...)
+	before := s.history.current()
+	queue := pick(s.random, s.words.Queues...)
+	key := pick(s.random, s.words.Keys...)
 	offset := commitlog.Offset(s.random.Int64N(int64(before.Queues[queue].Next) + 2))
-	scope, kind := pick(s.random, queue, commitlog.JoinName(queue.Topic(), "")), s.random.IntN(16)
+	scope := pick(s.random, queue, commitlog.JoinName(queue.Topic(), ""))
+	kind := s.random.IntN(16)
 	s.note("  kind %d in %q or %q, offset %d, key %q", kind, queue, scope, offset, key)
 	counted := func(deletion model.Deletion, call func() (int64, error)) error {
 		next, want := before.Delete(deletion)

@@ -38,9 +38,9 @@ func flipped(data []byte, at int) []byte {
 	return data
 }
 
-// judge holds a store with one harmed file to the rule: the right answer, or an error that says where
+// checkCorrupt holds a store with one harmed file to the rule: the right answer, or an error that says where
 // the log is damaged. It reports whether Verify found anything.
-func (f *fixture) judge(c engine.Config, path string) (noticed bool, _ error) {
+func (f *fixture) checkCorrupt(c engine.Config, path string) (noticed bool, _ error) {
 	var failures int
 	for _, readOnly := range []bool{true, false} {
 		n, err := f.ask(c, readOnly, f.want)
@@ -83,7 +83,7 @@ func TestEveryByteFlipped(t *testing.T) {
 				unvouched = 0
 			}
 			for at := 0; at < len(data); at, flips = at+stride, flips+1 {
-				noticed, err := f.judge(f.with(t, path, flipped(data, at)), path)
+				noticed, err := f.checkCorrupt(f.with(t, path, flipped(data, at)), path)
 				if err != nil || !noticed && at < unvouched {
 					t.Fatalf("%s, byte %d: Verify noticed: %v; error: %v", path, at, noticed, err)
 				}
@@ -119,7 +119,7 @@ func TestEveryFileHarmed(t *testing.T) {
 					continue
 				}
 				c := f.with(t, path, data)
-				noticed, err := f.judge(c, path)
+				noticed, err := f.checkCorrupt(c, path)
 				if err == nil && !noticed && !killed && (harm != "missing" || !optional(path)) {
 					err = errors.New("Verify finds nothing")
 				}

@@ -27,7 +27,9 @@ type crash struct {
 }
 
 func (s *Sim) use(disk *simfs.Disk) {
-	s.disk, s.config.FS, disk.Before = disk, disk, s.before
+	s.disk = disk
+	s.config.FS = disk
+	disk.Before = s.before
 }
 
 func strikes(countdown *int) bool {
@@ -48,7 +50,8 @@ func (s *Sim) before(op simfs.Op) error {
 		s.crashNow()
 	case isSync && strikes(&f.failSyncIn), !isSync && strikes(&f.failIn):
 		s.note("  fail %s", op)
-		if f.injected = true; isSync {
+		f.injected = true
+		if isSync {
 			s.FailedSyncs++
 		} else {
 			s.FailedCalls++
@@ -60,7 +63,8 @@ func (s *Sim) before(op simfs.Op) error {
 
 func (s *Sim) crashNow() {
 	f := &s.faults
-	if f.crashIn = 0; s.config.Async {
+	f.crashIn = 0
+	if s.config.Async {
 		s.AsyncCrashes++
 	}
 	if f.powerCut {
@@ -89,7 +93,8 @@ func (s *Sim) armFaults() {
 	case n == 15:
 		f.failSyncIn = 1 + s.random.IntN(12)
 	case n == 16:
-		s.disk.Capacity, f.wasTight = s.disk.Used()+1+s.random.Int64N(1500), true
+		s.disk.Capacity = s.disk.Used() + 1 + s.random.Int64N(1500)
+		f.wasTight = true
 		s.note("fill the disk")
 	case n < 30:
 		s.disk.Capacity = 0
@@ -99,7 +104,9 @@ func (s *Sim) armFaults() {
 }
 
 func (s *Sim) disarm() {
-	s.faults.crashIn, s.faults.failIn, s.faults.failSyncIn = 0, 0, 0
+	s.faults.crashIn = 0
+	s.faults.failIn = 0
+	s.faults.failSyncIn = 0
 	if s.disk != nil {
 		s.disk.Capacity = 0
 	}

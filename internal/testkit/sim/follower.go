@@ -14,10 +14,10 @@ import (
 )
 
 // A follower is a search index that lives outside the store, and so through all of its crashes. It
-// knows only its token and what the feed has told it.
+// knows only its token and what it has received from the feed.
 type follower struct {
 	token  string
-	mirror map[messageID]bool // false once told of its death
+	mirror map[messageID]bool // false once its deletion has come
 
 	// mayBeStale says that a crash has taken back writes since it last followed. Only then, or for a deletion whose
 	// name has been erased, may its token be refused. If it is not, the follower has to be exactly right.
@@ -47,7 +47,7 @@ func (s *Sim) follow() error {
 	}
 	for id, alive := range f.mirror {
 		if alive && !live[id] {
-			return broken{fmt.Errorf("the follower has not been told of the death of %+q", fmt.Sprint(id))}
+			return broken{fmt.Errorf("the follower has not received the deletion of %+q", fmt.Sprint(id))}
 		}
 	}
 	return nil
@@ -88,8 +88,8 @@ func (f *follower) take(c *query.Change) error {
 		f.mirror = map[messageID]bool{}
 	}
 	if m := c.Message; m != nil {
-		if _, told := f.mirror[idOf(m)]; told {
-			return fmt.Errorf("the follower is told of %+q twice", fmt.Sprint(idOf(m)))
+		if _, seen := f.mirror[idOf(m)]; seen {
+			return fmt.Errorf("the follower receives %+q twice", fmt.Sprint(idOf(m)))
 		}
 		f.mirror[idOf(m)] = true
 	}

@@ -54,5 +54,5 @@ func (h *history) find(got *model.State, from int) (int, error) {
 	return 0, fmt.Errorf("the store is in none of the %d states that it may be in; against the earliest: %w", len(h.steps)-from, nearest)
 }
 
-// settle forgets all but the state that a writer has recovered to, which is durable.
-func (h *history) settle(s *model.State) { *h = history{steps: []step{{state: s}}} }
+// restartFrom forgets all but the state that a writer has recovered to, which is durable.
+func (h *history) restartFrom(s *model.State) { *h = history{steps: []step{{state: s}}} }

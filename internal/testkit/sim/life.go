@@ -122,9 +122,11 @@ func (s *Sim) checkWarnings() error {
 func (s *Sim) closeStore() error {
 	err := s.store.Close()
 	if s.reader != nil {
-		err, s.reader = errors.Join(err, s.reader.Close()), nil
+		err = errors.Join(err, s.reader.Close())
+		s.reader = nil
 	}
-	if s.store = nil; s.disk != nil && len(s.disk.InUse()) > 0 {
+	s.store = nil
+	if s.disk != nil && len(s.disk.InUse()) > 0 {
 		return broken{fmt.Errorf("after Close, these are still open or mapped: %s", s.disk.InUse())}
 	}
 	return err
@@ -229,6 +231,6 @@ func (s *Sim) checkRecovered(seen *model.State) error {
 	}
 	s.clock.Add(1)
 	s.store.TrustClock() // The model does not count running time. Holds are checked by runAhead.
-	s.history.settle(got)
+	s.history.restartFrom(got)
 	return s.checkWarnings()
 }

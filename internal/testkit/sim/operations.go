@@ -92,7 +92,8 @@ func (s *Sim) acknowledges(err error) error {
 	if err != nil {
 		return err
 	}
-	if s.history.acknowledged = s.history.last(); !s.config.Async {
+	s.history.acknowledged = s.history.last()
+	if !s.config.Async {
 		s.history.durable = s.history.last()
 	}
 	return nil

@@ -7,6 +7,7 @@ package sim
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"math"
@@ -39,7 +40,7 @@ type Counts struct {
 	Refusals, Duplicates        int // writes that stored nothing, as the model said
 	Releases, Commits, Timeouts int
 	Backups, Increments         int
-	Changes                     int // that a follower was told of
+	Changes                     int // that a follower has received
 	Leaps                       int // of the clock
 	StaleTokens                 int // that it was refused with
 }
@@ -145,21 +146,26 @@ func (s *Sim) configure(dir string) {
 
 // Run carries out so many operations, and returns the first broken promise, or nil.
 func (s *Sim) Run(operations int) error {
-	err := s.recover()
-	for i := 0; i < operations && err == nil; i++ {
-		s.armFaults()
-		err = s.do(s.chooseOperation())
-	}
-	if err == nil {
-		s.disarm()
-		err = s.do(operation{"reopen", (*Sim).reopen, 0})
-	}
+	err := s.run(operations)
 	if s.store != nil {
-		if closeErr := s.closeStore(); err == nil {
-			err = closeErr
-		}
+		err = errors.Join(err, s.closeStore())
 	}
 	return s.explain(err)
+}
+
+// run opens the store, carries out so many operations with faults, and reopens it once without.
+func (s *Sim) run(operations int) error {
+	if err := s.recover(); err != nil {
+		return err
+	}
+	for range operations {
+		s.armFaults()
+		if err := s.do(s.chooseOperation()); err != nil {
+			return err
+		}
+	}
+	s.disarm()
+	return s.do(operation{"reopen", (*Sim).reopen, 0})
 }
 
 func (s *Sim) explain(err error) error {

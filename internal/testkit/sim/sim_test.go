@@ -35,7 +35,8 @@ func TestCrashes(t *testing.T) {
 				}
 			})
 		}
-		if running.Wait(); t.Failed() {
+		running.Wait()
+		if t.Failed() {
 			return
 		}
 		for _, c := range counts {

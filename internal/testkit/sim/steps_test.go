@@ -104,7 +104,7 @@ func TestCutTailStaysCut(t *testing.T) {
 	const segment = "/data/store/commitlog/00000000000000000000"
 	disk := s.disk.Kill()
 	check(t, vfs.WriteFile(disk, segment, bytes.Replace(disk.Files()[segment], []byte("body B"), make([]byte, 6), 1)))
-	s.history.settle(onlyA)
+	s.history.restartFrom(onlyA)
 	restart(disk)
 	write("body D")
 	restart(s.disk.Kill())

@@ -16,9 +16,10 @@ import (
 	"github.com/braidlog/braid/internal/view/settings"
 )
 
-// once decides a command that has a dedupe key.
-func (b *Batch) once(c *Command) error {
-	kind, err := b.recall(c.Key, func(r *commitlog.Record) { b.Receipts = dedupe.AppendReceipts(b.Receipts, r) })
+// decideKeyedCommand decides a command that has a dedupe key as a whole. If the key is within its window, it adds no
+// record, and the receipts are those of the first write.
+func (b *Batch) decideKeyedCommand(c *Command) error {
+	kind, err := b.findReceipts(c.Key, func(r *commitlog.Record) { b.Receipts = dedupe.AppendReceipts(b.Receipts, r) })
 	switch {
 	case err != nil:
 		return err
@@ -32,7 +33,7 @@ func (b *Batch) once(c *Command) error {
 	if err != nil {
 		return err
 	}
-	return b.remember(&commitlog.Record{Kind: commitlog.KindReceipt, Queue: dedupe.Queues}, c.Key, b.Receipts)
+	return b.addReceipts(&commitlog.Record{Kind: commitlog.KindReceipt, Queue: dedupe.Queues}, c.Key, b.Receipts)
 }
 
 // addForgotten decides a batch that is sent again after some of its topics have been deleted, given the
@@ -55,8 +56,9 @@ func (b *Batch) addForgotten(c *Command) error {
 	return nil
 }
 
-// messageOnce decides a message that has a dedupe key. A duplicate is not held to its condition.
-func (b *Batch) messageOnce(r *commitlog.Record, t *WriteOptions) error {
+// decideKeyedMessage decides a message that has a dedupe key. If the key has been used in this batch or within its
+// window, it adds no record and repeats the first receipt. The expected offset of such a duplicate is not checked.
+func (b *Batch) decideKeyedMessage(r *commitlog.Record, t *WriteOptions) error {
 	n := len(b.Receipts)
 	if first, again := b.keyed[t.Key]; again {
 		first.Duplicate = true
@@ -79,7 +81,9 @@ func (b *Batch) messageOnce(r *commitlog.Record, t *WriteOptions) error {
 	if len(b.Receipts) > n {
 		// An erasure may have taken the names out of the receipt, but the key is a digest of them.
 		if first := &b.Receipts[n]; first.Deleted {
-			first.Queue, first.Deleted, first.Topic = r.Queue, false, 0
+			first.Queue = r.Queue
+			first.Deleted = false
+			first.Topic = 0
 		}
 		return nil
 	}
@@ -91,23 +95,28 @@ func (b *Batch) messageOnce(r *commitlog.Record, t *WriteOptions) error {
 		return err
 	}
 	put(&b.keyed, t.Key, b.Receipts[n])
-	return b.remember(&commitlog.Record{Kind: commitlog.KindReceipt, Queue: dedupe.QueueFor(r.Queue.Topic())}, t.Key, b.Receipts[n:])
+	record := commitlog.Record{Kind: commitlog.KindReceipt, Queue: dedupe.QueueFor(r.Queue.Topic())}
+	return b.addReceipts(&record, t.Key, b.Receipts[n:])
 }
 
-// remember completes a record of receipts, and adds it.
-func (b *Batch) remember(r *commitlog.Record, key dedupe.Key, receipts []Receipt) error {
-	if r.Key, r.Body = key[:], dedupe.Body(receipts, b.now); len(r.Body) > limits.MessageBytes {
+// addReceipts gives a record its key and its receipts, and adds it.
+func (b *Batch) addReceipts(r *commitlog.Record, key dedupe.Key, receipts []Receipt) error {
+	r.Key = key[:]
+	r.Body = dedupe.Body(receipts, b.now)
+	if len(r.Body) > limits.MessageBytes {
 		return errManyQueues
 	}
 	_, err := b.enqueue(r)
 	return err
 }
 
-var errManyQueues = fmt.Errorf("%w: the batch changes queue so often that its receipts would pass %d bytes", errs.TooLarge, limits.MessageBytes)
+var errManyQueues = fmt.Errorf("%w: the batch changes queue so often that its receipts would pass %d bytes",
+	errs.TooLarge, limits.MessageBytes)
 
-// recall visits the receipt with a key if it is within its window, and returns its kind, or else zero.
-// The cleaner ends a window for good by a mark, so the answer never depends on what has been reclaimed.
-func (b *Batch) recall(key dedupe.Key, visit func(*commitlog.Record)) (kind commitlog.Kind, err error) {
+// findReceipts visits the record of receipts that has a key and is within its window, and returns its kind. It returns
+// zero if there is none. The cleaner ends a window for good by a mark, so the answer never depends on what has been
+// reclaimed.
+func (b *Batch) findReceipts(key dedupe.Key, visit func(*commitlog.Record)) (kind commitlog.Kind, err error) {
 	err = b.newest(dedupe.Queues, key[:], func(r *commitlog.Record) {
 		if b.withinWindow(r) {
 			kind = r.Kind
@@ -117,6 +126,7 @@ func (b *Batch) recall(key dedupe.Key, visit func(*commitlog.Record)) (kind comm
 	return kind, err
 }
 
+// withinWindow reports whether a record of receipts is younger than the dedupe.window.ms of its topic.
 func (b *Batch) withinWindow(receipt *commitlog.Record) bool {
 	window := b.views.Settings.Get(dedupe.TopicOf(receipt.Queue), settings.DedupeWindowMs)
 	since := dedupe.Since(receipt)
@@ -127,20 +137,32 @@ func (b *Batch) withinWindow(receipt *commitlog.Record) bool {
 // log under the append lock, but only for a key that has been used before.
 func (b *Batch) newest(topic commitlog.QueueName, key []byte, visit func(*commitlog.Record)) error {
 	var buf [4]commitlog.Position
-	for q := (indexfile.Query{Queue: topic, Key: key, Below: consumequeue.Unbounded}); ; {
+	q := indexfile.Query{Queue: topic, Key: key, Below: consumequeue.Unbounded}
+	for {
 		hits, err := b.views.Keys.Find(&q, buf[:0])
-		if len(hits) == 0 || err != nil {
+		if err != nil {
 			return err
 		}
-		for _, q.Below = range hits {
-			if found, err := b.confirm(topic, key, q.Below, visit); found || err != nil {
+		if len(hits) == 0 {
+			return nil
+		}
+		for _, p := range hits {
+			found, err := b.confirm(topic, key, p, visit)
+			if err != nil {
 				return err
 			}
+			if found {
+				return nil
+			}
+			q.Below = p
 		}
 	}
 }
 
-func (b *Batch) confirm(topic commitlog.QueueName, key []byte, p commitlog.Position, visit func(*commitlog.Record)) (found bool, err error) {
+// confirm reads a candidate that the index has returned, and visits it if it is alive and has the topic and the key.
+func (b *Batch) confirm(
+	topic commitlog.QueueName, key []byte, p commitlog.Position, visit func(*commitlog.Record),
+) (found bool, err error) {
 	var reader commitlog.Reader
 	var r commitlog.Record
 	err = reader.Use(b.log, func() error {
@@ -151,10 +173,14 @@ func (b *Batch) confirm(topic commitlog.QueueName, key []byte, p commitlog.Posit
 			return nil
 		}
 		dead, err := b.views.IsDead(r.Queue, r.Offset)
-		if found = !dead && err == nil; found {
+		if err != nil {
+			return err
+		}
+		if !dead {
+			found = true
 			visit(&r)
 		}
-		return err
+		return nil
 	})
 	if errors.Is(err, commitlog.ErrGone) {
 		return false, nil
