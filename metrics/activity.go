@@ -14,8 +14,10 @@ import (
 var (
 	cacheHits   = prometheus.NewDesc(prefix+"cache_hits_total", "Reads that the record cache served.", nil, nil)
 	cacheMisses = prometheus.NewDesc(prefix+"cache_misses_total", "Reads that went to the disk.", nil, nil)
-	reclaimed   = prometheus.NewDesc(prefix+"cleaner_reclaimed_bytes_total", "Commit log that cleaning has freed.", nil, nil)
-	cut         = prometheus.NewDesc(prefix+"log_cut_bytes_total", "Torn tail that Open has cut off the commit log.", nil, nil)
+	reclaimed   = prometheus.NewDesc(prefix+"cleaner_reclaimed_bytes_total",
+		"Commit log that cleaning has freed.", nil, nil)
+	cut = prometheus.NewDesc(prefix+"log_cut_bytes_total",
+		"Torn tail that Open has cut off the commit log.", nil, nil)
 )
 
 func countersOf(stats braid.Stats) []prometheus.Metric {
@@ -69,13 +71,19 @@ func newActivity() *activity {
 		return prometheus.CounterOpts{Name: prefix + name, Help: help}
 	}
 	// An async append takes about a microsecond, and a sync on a busy disk seconds.
-	latencies := []float64{1e-6, 5e-6, 25e-6, 1e-4, 25e-5, 5e-4, .001, .0025, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 10}
+	latencies := []float64{
+		1e-6, 5e-6, 25e-6, 1e-4, 25e-5, 5e-4, .001, .0025, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 10,
+	}
 	a := &activity{
-		appends:     histogram("append_duration_seconds", "Time from the call to the acknowledgement of a write that has messages.", latencies...),
-		syncs:       histogram("sync_duration_seconds", "Time that a sync of the commit log takes.", latencies[2:]...),
-		rounds:      histogram("cleaner_round_duration_seconds", "Time that a round of the background cleaner takes.", .001, .01, .1, 1, 10, 60, 300, 1800),
-		messages:    prometheus.NewCounter(counter("appended_messages_total", "Messages that have joined a queue, so no duplicates, and scheduled ones at their release.")),
-		roundErrors: prometheus.NewCounter(counter("cleaner_errors_total", "Rounds of the background cleaner that failed.")),
+		appends: histogram("append_duration_seconds",
+			"Time from the call to the acknowledgement of a write that has messages.", latencies...),
+		syncs: histogram("sync_duration_seconds", "Time that a sync of the commit log takes.", latencies[2:]...),
+		rounds: histogram("cleaner_round_duration_seconds",
+			"Time that a round of the background cleaner takes.", .001, .01, .1, 1, 10, 60, 300, 1800),
+		messages: prometheus.NewCounter(counter("appended_messages_total",
+			"Messages that have joined a queue, so no duplicates, and scheduled ones at their release.")),
+		roundErrors: prometheus.NewCounter(counter("cleaner_errors_total",
+			"Rounds of the background cleaner that failed.")),
 		writeErrors: prometheus.NewCounterVec(counter("write_errors_total", "Writes that failed."), []string{"cause"}),
 	}
 	// A series that starts at 1 shows no increase, so each starts at 0.
@@ -86,7 +94,7 @@ func newActivity() *activity {
 	return a
 }
 
-// Wrote leaves out the writes that only move cursors, whose latency no producer sees.
+// Wrote records one write. It does not time a write that only moves cursors, because no producer waits for that.
 func (a *activity) Wrote(took time.Duration, messages int, err error) {
 	switch {
 	case err != nil:

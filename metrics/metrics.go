@@ -37,7 +37,7 @@ type Options struct {
 	Groups []string
 
 	// Interval is the least time from the end of a survey to its next start, one minute by default. A
-	// survey also rests twenty times as long as it has run.
+	// survey also stays idle for twenty times as long as it has run.
 	Interval time.Duration
 	// Timeout is how long a survey may run, one minute by default.
 	Timeout time.Duration
@@ -72,7 +72,7 @@ type collector struct {
 // In a cluster it reports on the node as it is, and asks no other.
 //
 // A read-only store has gauges only. A closed one has braid_up 0 and what was counted of its writes.
-// Trouble in the store never fails a scrape: it shows in the metrics, and the store's logger is told why.
+// A failure of the store never fails a scrape: it shows in the metrics, and its cause goes to the store's logger.
 func NewCollector(store *braid.Store, opts Options) prometheus.Collector {
 	opts = opts.withDefaults()
 	e := engine.Of(store)
@@ -117,19 +117,17 @@ func (c *collector) Collect(ch chan<- prometheus.Metric) {
 // stateTimeout bounds what a scrape asks the store itself, which a stalled disk can hold up.
 const stateTimeout = 5 * time.Second
 
+// sample reads the store's state, starts the surveys that are due, and returns the state with their latest results.
 func (c *collector) sample() []prometheus.Metric {
 	ctx, cancel := context.WithTimeout(query.AllowStale(context.Background()), stateTimeout)
 	defer cancel()
 	stats, err := c.store.Stats(ctx)
-	var settings []braid.Setting
-	if err == nil {
-		settings, err = c.store.Settings(ctx, "")
-	}
 	if err != nil {
-		if !errors.Is(err, braid.ErrClosed) {
-			engine.Of(c.store).Logger().Warn("the store gives no metrics", "error", err)
-		}
-		return []prometheus.Metric{up.of(0), healthy.of(0)}
+		return c.down(err)
+	}
+	settings, err := c.store.Settings(ctx, "")
+	if err != nil {
+		return c.down(err)
 	}
 
 	for _, s := range c.surveys {
@@ -139,10 +137,21 @@ func (c *collector) sample() []prometheus.Metric {
 	sound := stats.Health == nil
 	for _, s := range c.surveys {
 		found, err := s.report()
-		samples, sound = append(samples, found...), sound && !errors.Is(err, braid.ErrDamaged)
+		samples = append(samples, found...)
+		if errors.Is(err, braid.ErrDamaged) {
+			sound = false
+		}
 	}
 	if c.activity != nil {
 		samples = append(samples, countersOf(stats)...)
 	}
 	return slices.Concat(samples, stateOf(stats, sound), capOf(settings), diskOf(c.dir))
+}
+
+// down returns the metrics of a store that does not answer, and logs why unless it is closed.
+func (c *collector) down(cause error) []prometheus.Metric {
+	if !errors.Is(cause, braid.ErrClosed) {
+		engine.Of(c.store).Logger().Warn("the store gives no metrics", "error", cause)
+	}
+	return []prometheus.Metric{up.of(0), healthy.of(0)}
 }

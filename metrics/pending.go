@@ -11,11 +11,13 @@ import (
 )
 
 var (
-	scheduled     = newGauge("scheduled_messages", "Messages that wait for their time.")
-	nextRelease   = newGauge("scheduled_next_timestamp_seconds", "When the first scheduled message is due, if there is one.")
+	scheduled   = newGauge("scheduled_messages", "Messages that wait for their time.")
+	nextRelease = newGauge("scheduled_next_timestamp_seconds",
+		"When the first scheduled message is due, if there is one.")
 	transactions  = newGauge("open_transactions", "Transactions that are prepared, and neither committed nor aborted.")
 	prepared      = newGauge("prepared_messages", "Messages in open transactions.")
-	firstDeadline = newGauge("transaction_deadline_timestamp_seconds", "The earliest deadline of an open transaction, if there is one.")
+	firstDeadline = newGauge("transaction_deadline_timestamp_seconds",
+		"The earliest deadline of an open transaction, if there is one.")
 
 	pendingGauges = []gauge{scheduled, nextRelease, transactions, prepared, firstDeadline}
 )
@@ -31,7 +33,8 @@ func (p pendingSurvey) measure(ctx context.Context) ([]prometheus.Metric, error)
 		if err != nil {
 			return nil, fmt.Errorf("count the scheduled messages: %w", err)
 		}
-		if waiting++; waiting == 1 {
+		waiting++
+		if waiting == 1 {
 			due = m.DeliverAt
 		}
 	}
@@ -39,7 +42,9 @@ func (p pendingSurvey) measure(ctx context.Context) ([]prometheus.Metric, error)
 		if err != nil {
 			return nil, fmt.Errorf("count the transactions: %w", err)
 		}
-		if open, held = open+1, held+t.Messages; open == 1 {
+		open++
+		held += t.Messages
+		if open == 1 {
 			deadline = t.Deadline
 		}
 	}

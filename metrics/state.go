@@ -10,8 +10,10 @@ import (
 
 // These are read at every scrape.
 var (
-	up         = newGauge("up", "1 if the store is open and answers.")
-	healthy    = newGauge("healthy", "1 unless the store is closed, a write or a background step has failed, damage was met, or a diverged log is set aside.")
+	up      = newGauge("up", "1 if the store is open and answers.")
+	healthy = newGauge("healthy",
+		"1 unless the store is closed, a write or a background step has failed, "+
+			"damage was met, or a diverged log is set aside.")
 	erasing    = newGauge("erasing", "1 while an erasure has been asked for and has not finished.")
 	expiryHold = newGauge("expiry_hold_seconds", "How much longer nothing expires, since the clock has leapt forward.")
 
@@ -37,7 +39,8 @@ var (
 func stateOf(stats braid.Stats, sound bool) []prometheus.Metric {
 	samples := []prometheus.Metric{
 		up.of(1), healthy.flag(sound), erasing.flag(stats.Erasing), expiryHold.of(stats.ExpiryHold.Seconds()),
-		written.of(float64(stats.Written)), durable.of(float64(stats.Durable)), checkpointed.of(float64(stats.Checkpointed)),
+		written.of(float64(stats.Written)), durable.of(float64(stats.Durable)),
+		checkpointed.of(float64(stats.Checkpointed)),
 		logSize.count(stats.LogBytes), segments.of(float64(stats.Segments)), cachedSize.count(stats.CacheBytes),
 	}
 	for _, v := range stats.Views {
@@ -55,7 +58,7 @@ func capOf(settings []braid.Setting) []prometheus.Metric {
 	return nil
 }
 
-// diskOf returns nothing where the system does not tell.
+// diskOf returns the gauges of the directory's file system, or nothing if the system does not report them.
 func diskOf(dir string) []prometheus.Metric {
 	size, available, ok := diskSpace(dir)
 	if !ok {

@@ -14,32 +14,33 @@ import (
 	"github.com/braidlog/braid/internal/engine/query"
 )
 
-// restFactor keeps a survey to a twentieth of one core, however large the store.
-const restFactor = 20
+// idleFactor keeps a survey to a twentieth of one core, however large the store.
+const idleFactor = 20
 
 var (
-	surveySuccess  = newGauge("survey_success", "1 if the survey's last run succeeded, and 0 if it failed or none has ended.", "survey")
+	surveySuccess = newGauge("survey_success",
+		"1 if the survey's last run succeeded, and 0 if it failed or none has ended.", "survey")
 	surveyDuration = newGauge("survey_duration_seconds", "Time that the survey's last run took.", "survey")
 	surveyTime     = newGauge("survey_timestamp_seconds", "When the run began whose figures are reported.", "survey")
 
 	surveyGauges = []gauge{surveySuccess, surveyDuration, surveyTime}
 )
 
-// A survey is a measurement that is too dear for every scrape. One run goes on at a time, on a goroutine
-// that ends at its timeout or when the store closes. A run that fails leaves the figures of the last
-// good one, since part of a sum would look like good news.
+// A survey is a measurement that is too expensive for every scrape. It has one run at a time, on a goroutine that ends
+// at its timeout or when the store closes. After a failed run, the figures of the last good one are still reported,
+// because a partial sum would look like good news.
 type survey struct {
 	name    string
 	measure func(context.Context) ([]prometheus.Metric, error)
 	opts    Options
 	logger  *slog.Logger
 
-	mu      sync.Mutex
-	running bool
-	awaited <-chan struct{} // closed when the latest run has ended, or has been waited for enough
-	due     time.Time
-	last    *run // nil until one has ended
-	good    *run // nil until one has succeeded
+	mu       sync.Mutex
+	running  bool
+	waitOver <-chan struct{} // closed when the latest run has ended, or Options.Wait has passed
+	due      time.Time
+	last     *run // nil until one has ended
+	lastGood *run // nil until one has succeeded
 }
 
 type run struct {
@@ -56,7 +57,7 @@ func (s *survey) startIfDue() {
 		return
 	}
 	waiting, stopWaiting := context.WithTimeout(context.Background(), s.opts.Wait)
-	s.running, s.awaited = true, waiting.Done()
+	s.running, s.waitOver = true, waiting.Done()
 	go func() {
 		defer stopWaiting()
 		s.record(s.run())
@@ -64,7 +65,7 @@ func (s *survey) startIfDue() {
 }
 
 func (s *survey) run() *run {
-	// A node reports on itself, and most needs to when its cluster has no leader to wait for.
+	// A node must report on itself even when its cluster has no leader, so it does not wait for one.
 	ctx, cancel := context.WithTimeout(query.AllowStale(context.Background()), s.opts.Timeout)
 	defer cancel()
 	r := &run{began: time.Now()}
@@ -79,26 +80,30 @@ func (s *survey) run() *run {
 func (s *survey) record(r *run) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.running, s.last, s.due = false, r, time.Now().Add(max(s.opts.Interval, restFactor*r.took))
+	s.running = false
+	s.last = r
+	s.due = time.Now().Add(max(s.opts.Interval, idleFactor*r.took))
 	if r.err == nil {
-		s.good = r
+		s.lastGood = r
 	}
 }
 
-// report returns the latest figures, and why the last run failed if it did. It follows startIfDue.
+// report waits for the current run, for at most Options.Wait from its start. It returns the latest figures, and the
+// error of the last run if that failed. startIfDue must have been called before.
 func (s *survey) report() (samples []prometheus.Metric, err error) {
 	s.mu.Lock()
-	awaited := s.awaited
+	awaited := s.waitOver
 	s.mu.Unlock()
 	<-awaited
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.good != nil {
-		samples = append(slices.Clone(s.good.samples), surveyTime.instant(s.good.began, s.name))
+	if s.lastGood != nil {
+		samples = append(slices.Clone(s.lastGood.samples), surveyTime.instant(s.lastGood.began, s.name))
 	}
 	if s.last != nil {
-		samples, err = append(samples, surveyDuration.of(s.last.took.Seconds(), s.name)), s.last.err
+		samples = append(samples, surveyDuration.of(s.last.took.Seconds(), s.name))
+		err = s.last.err
 	}
 	return append(samples, surveySuccess.flag(s.last != nil && err == nil, s.name)), err
 }

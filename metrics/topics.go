@@ -16,15 +16,21 @@ var (
 	topicQueues      = newGauge("topic_queues", "Queues in a topic.", "topic")
 	topicMessages    = newGauge("topic_messages", "Messages in a topic.", "topic")
 	topicSize        = newGauge("topic_size_bytes", "Commit log that a topic's messages take.", "topic")
-	topicReclaimable = newGauge("topic_reclaimable_bytes", "Commit log that a topic's dead messages still take.", "topic")
-	topicDirty       = newGauge("topic_dirty_ratio", "Share of a compacted topic's size that later messages have superseded.", "topic")
-	ownSize          = newGauge("internal_size_bytes", "Commit log that cursors, dedupe receipts and pending messages take.")
-	ownReclaimable   = newGauge("internal_reclaimable_bytes", "Commit log that dead cursors, dedupe receipts and pending messages still take.")
+	topicReclaimable = newGauge("topic_reclaimable_bytes",
+		"Commit log that a topic's dead messages still take.", "topic")
+	topicDirty = newGauge("topic_dirty_ratio",
+		"Share of a compacted topic's size that later messages have superseded.", "topic")
+	ownSize = newGauge("internal_size_bytes",
+		"Commit log that cursors, dedupe receipts and pending messages take.")
+	ownReclaimable = newGauge("internal_reclaimable_bytes",
+		"Commit log that dead cursors, dedupe receipts and pending messages still take.")
 
-	topicGauges = []gauge{topicCount, topicQueues, topicMessages, topicSize, topicReclaimable, topicDirty, ownSize, ownReclaimable}
+	topicGauges = []gauge{
+		topicCount, topicQueues, topicMessages, topicSize, topicReclaimable, topicDirty, ownSize, ownReclaimable,
+	}
 )
 
-// A topicSurvey measures where the log goes.
+// A topicSurvey measures how much of the commit log each topic takes.
 type topicSurvey struct {
 	store    *braid.Store
 	limit    int
@@ -44,9 +50,14 @@ func (t *topicSurvey) measure(ctx context.Context) ([]prometheus.Metric, error) 
 			own = u
 			continue
 		}
-		topics, count = append(topics, u), count+min(u.Queues, 1)
+		topics = append(topics, u)
+		if u.Queues > 0 {
+			count++
+		}
 	}
-	samples := []prometheus.Metric{topicCount.count(count), ownSize.count(own.Bytes), ownReclaimable.count(own.ReclaimableBytes)}
+	samples := []prometheus.Metric{
+		topicCount.count(count), ownSize.count(own.Bytes), ownReclaimable.count(own.ReclaimableBytes),
+	}
 	for _, u := range t.choose(topics) {
 		samples = append(samples,
 			topicQueues.count(u.Queues, u.Topic), topicMessages.count(u.Messages, u.Topic),
@@ -58,8 +69,8 @@ func (t *topicSurvey) measure(ctx context.Context) ([]prometheus.Metric, error) 
 	return samples, nil
 }
 
-// choose returns the largest topics and, if there are more, the sum of the rest. A topic that has a
-// label counts double, or topics of like sizes would take turns, and each turn makes new series.
+// choose returns the largest topics and, if there are more, the sum of the rest. A topic that already has a label
+// counts double. Otherwise topics of similar size would keep displacing each other, and each change creates new series.
 func (t *topicSurvey) choose(topics []braid.Usage) []braid.Usage {
 	weight := func(u braid.Usage) int64 {
 		if t.labelled[u.Topic] {
@@ -84,7 +95,8 @@ func (t *topicSurvey) choose(topics []braid.Usage) []braid.Usage {
 		rest.Messages += u.Messages
 		rest.Bytes += u.Bytes
 		rest.ReclaimableBytes += u.ReclaimableBytes
-		rest.Compacted, rest.DirtyRatio = rest.Compacted || u.Compacted, max(rest.DirtyRatio, u.DirtyRatio)
+		rest.Compacted = rest.Compacted || u.Compacted
+		rest.DirtyRatio = max(rest.DirtyRatio, u.DirtyRatio)
 	}
 	return append(topics[:n], rest)
 }

@@ -1,4 +1,5 @@
-// Package certs makes a private authority and certificates for a cluster's nodes, for those who have no other.
+// Package certs makes a private certificate authority, and certificates for a cluster's nodes, for users who have no
+// authority of their own. It never overwrites a file, and only its owner can read a key that it saves.
 package certs
 
 import (
@@ -30,7 +31,7 @@ func NewAuthority() (Pair, error) {
 	}, nil)
 }
 
-// Issue has an authority sign a pair that serves both ends of a connection, on some hosts.
+// Issue returns a new pair, signed by the authority, that is valid on the hosts for both clients and servers.
 func (authority Pair) Issue(name string, hosts ...string) (Pair, error) {
 	signer, err := tls.X509KeyPair(authority.Certificate, authority.Key)
 	if err != nil {
@@ -50,19 +51,22 @@ func (authority Pair) Issue(name string, hosts ...string) (Pair, error) {
 	return sign(c, &signer)
 }
 
-// TLS returns the configuration of a node that an authority has just certified.
+// TLS issues a new pair for a node, and returns a configuration that presents it and trusts only the authority.
 func (authority Pair) TLS(name string, hosts ...string) (*tls.Config, error) {
 	node, err := authority.Issue(name, hosts...)
 	if err != nil {
 		return nil, err
 	}
 	certificate, err := tls.X509KeyPair(node.Certificate, node.Key)
-	c := &tls.Config{Certificates: []tls.Certificate{certificate}, RootCAs: x509.NewCertPool(), MinVersion: tls.VersionTLS13}
-	c.RootCAs.AppendCertsFromPEM(authority.Certificate)
-	return c, err
+	if err != nil {
+		return nil, err
+	}
+	roots := x509.NewCertPool()
+	roots.AppendCertsFromPEM(authority.Certificate)
+	return &tls.Config{Certificates: []tls.Certificate{certificate}, RootCAs: roots, MinVersion: tls.VersionTLS13}, nil
 }
 
-// sign gives a certificate a new key. With no signer, that signs it.
+// sign generates a key for a certificate, and signs the certificate. If signer is nil, it is self-signed.
 func sign(c *x509.Certificate, signer *tls.Certificate) (Pair, error) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {

@@ -22,23 +22,23 @@ const certificateSuffix, keySuffix = ".crt", ".key"
 type Directory string
 
 // CertificateFile returns the path of a name's certificate.
-func (f Directory) CertificateFile(name string) string {
-	return filepath.Join(string(f), name+certificateSuffix)
+func (d Directory) CertificateFile(name string) string {
+	return filepath.Join(string(d), name+certificateSuffix)
 }
 
 // KeyFile returns the path of a name's key.
-func (f Directory) KeyFile(name string) string { return filepath.Join(string(f), name+keySuffix) }
+func (d Directory) KeyFile(name string) string { return filepath.Join(string(d), name+keySuffix) }
 
 // Has reports whether either file of a name's pair exists.
-func (f Directory) Has(name string) bool {
-	_, noCertificate := os.Lstat(f.CertificateFile(name))
-	_, noKey := os.Lstat(f.KeyFile(name))
+func (d Directory) Has(name string) bool {
+	_, noCertificate := os.Lstat(d.CertificateFile(name))
+	_, noKey := os.Lstat(d.KeyFile(name))
 	return noCertificate == nil || noKey == nil
 }
 
 // Nodes returns, in order, the names that have a key, other than the authority's.
-func (f Directory) Nodes() (names []string, err error) {
-	entries, err := os.ReadDir(string(f))
+func (d Directory) Nodes() (names []string, err error) {
+	entries, err := os.ReadDir(string(d))
 	for _, entry := range entries {
 		if name, isKey := strings.CutSuffix(entry.Name(), keySuffix); isKey && name != AuthorityName {
 			names = append(names, name)
@@ -48,23 +48,25 @@ func (f Directory) Nodes() (names []string, err error) {
 }
 
 // Load reads a name's pair.
-func (f Directory) Load(name string) (p Pair, err error) {
-	if p.Certificate, err = os.ReadFile(f.CertificateFile(name)); err == nil {
-		p.Key, err = os.ReadFile(f.KeyFile(name))
+func (d Directory) Load(name string) (p Pair, err error) {
+	p.Certificate, err = os.ReadFile(d.CertificateFile(name))
+	if err != nil {
+		return p, err
 	}
+	p.Key, err = os.ReadFile(d.KeyFile(name))
 	return p, err
 }
 
 // Save writes both files of a pair or neither, and replaces none. Only its owner may read the key.
-func (f Directory) Save(name string, p Pair) error {
-	if err := os.MkdirAll(string(f), 0o700); err != nil {
+func (d Directory) Save(name string, p Pair) error {
+	if err := os.MkdirAll(string(d), 0o700); err != nil {
 		return err
 	}
-	if err := writeNew(f.KeyFile(name), p.Key, 0o600); err != nil {
+	if err := writeNew(d.KeyFile(name), p.Key, 0o600); err != nil {
 		return err
 	}
-	if err := writeNew(f.CertificateFile(name), p.Certificate, 0o644); err != nil {
-		return errors.Join(err, os.Remove(f.KeyFile(name)))
+	if err := writeNew(d.CertificateFile(name), p.Certificate, 0o644); err != nil {
+		return errors.Join(err, os.Remove(d.KeyFile(name)))
 	}
 	return nil
 }
@@ -92,7 +94,8 @@ func CheckName(name string) error {
 		return errs.Invalidf("the name %q is the authority's", name)
 	}
 	if !fileName.MatchString(name) {
-		return errs.Invalidf("the name %.80q is for files too, so it takes 1 to 64 letters, digits, dots, dashes and underscores, and starts with a letter or a digit", name)
+		return errs.Invalidf("the name %.80q is for files too, so it takes 1 to 64 letters, digits, dots, "+
+			"dashes and underscores, and starts with a letter or a digit", name)
 	}
 	return nil
 }

@@ -1,8 +1,14 @@
-// Package raftlog keeps what Raft needs to be durable: a node's entries, its vote and its cluster's members.
+// Package raftlog stores what Raft needs to be durable: a node's entries, its vote and its cluster's members.
 //
-// It is a second commit log, and so has the first one's checksums, group commit and recovery. Nothing is
-// ever overwritten. An entry takes the place of any earlier one with its index, and of all after that; of the
-// other records, the last of each sort holds. docs/formats/raft.md lists them.
+// It is a second commit log, and so has the first one's checksums, group commit and recovery. docs/formats/raft.md
+// lists its records.
+//
+// # Invariants
+//
+//   - Nothing is overwritten. A new entry supersedes any earlier entry with the same or a higher index. For each other
+//     kind of record, the latest one applies.
+//   - An update is one batch, so a crash keeps all of it or none.
+//   - The state in memory changes only by applying records, with the same code for a write and for recovery.
 package raftlog
 
 import (
@@ -30,13 +36,13 @@ type Config struct {
 	Logger       *slog.Logger
 }
 
-// A Point is an entry's place.
+// A Point identifies an entry by its index and term.
 type Point struct {
 	Index uint64 `json:"index"`
 	Term  uint64 `json:"term"`
 }
 
-// A Vote is Raft's hard state.
+// A Vote is Raft's hard state: the current term, the member voted for in it, and the commit index.
 type Vote struct{ Term, For, Commit uint64 }
 
 // An Update is what Save makes durable, all or none of it. Each part is optional.
@@ -48,29 +54,29 @@ type Update struct {
 	Members []byte // opaque
 }
 
-// A slot is where an entry lies.
+// A slot locates an entry in the commit log.
 type slot struct {
 	term     uint64
 	position commitlog.Position
 	bytes    int64 // of all its records
 }
 
-// A Log is safe for concurrent use.
+// A Log is an open Raft log. It is safe for concurrent use. Its locks are taken in the order trimMu, writeMu, mu.
 type Log struct {
 	config Config
 	log    *commitlog.Log
 	writer *commitlog.Writer
 
-	reclaiming sync.Mutex // comes before writing
-	writing    sync.Mutex // keeps the records in the order of their effects, and comes before mu
+	trimMu  sync.Mutex // allows one trim at a time
+	writeMu sync.Mutex // makes records take effect in the order in which they are appended
 
 	mu      sync.RWMutex
 	base    Point  // the last entry that has been trimmed
 	slots   []slot // of the entries after it
 	vote    Vote
 	members []byte
-	// inForce is where the last record of each sort but the entries is.
-	inForce map[commitlog.QueueName]commitlog.Position
+	// latest holds the position of the latest trim, vote and members record, which a trim must keep.
+	latest map[commitlog.QueueName]commitlog.Position
 }
 
 // Create makes a log that holds one update.
@@ -95,46 +101,58 @@ func Open(c Config) (*Log, error) {
 		return nil, err
 	}
 	l, err := open(c, id)
-	if err == nil && (l.members == nil || l.vote.Commit > l.last()) {
+	if err != nil {
+		return nil, err
+	}
+	if l.members == nil || l.vote.Commit > l.last() {
 		return nil, errors.Join(&errs.Damage{File: c.Dir, Reason: "the Raft log has lost its end"}, l.Close())
 	}
-	return l, err
+	return l, nil
 }
 
 func open(c Config, id commitlog.StoreID) (*Log, error) {
 	const openSegments = 4
-	log, err := commitlog.Open(commitlog.Config{FS: c.FS, Dir: c.Dir, ID: id, MaxOpenSegments: openSegments, Logger: c.Logger})
+	log, err := commitlog.Open(commitlog.Config{
+		FS: c.FS, Dir: c.Dir, ID: id, MaxOpenSegments: openSegments, Logger: c.Logger,
+	})
 	if err != nil {
 		return nil, err
 	}
-	l := &Log{config: c, log: log, inForce: map[commitlog.QueueName]commitlog.Position{}}
-	r := replay{Log: l}
-	tail, err := log.Replay(commitlog.Origin, commitlog.Origin, r.take)
-	if err == nil {
-		err = r.finish()
-	}
-	if err == nil {
-		limits := commitlog.Limits{SegmentBytes: c.SegmentBytes, SegmentAge: forever}
-		l.writer, err = log.StartWriting(tail, commitlog.WriterConfig{Limits: limits, RoomLow: func() {}})
-	}
-	if err != nil {
+	l := &Log{config: c, log: log, latest: map[commitlog.QueueName]commitlog.Position{}}
+	if err := l.recover(); err != nil {
 		log.Close()
 		return nil, err
 	}
 	return l, nil
 }
 
+// recover replays the records, cuts a torn tail and starts the writer.
+func (l *Log) recover() error {
+	r := replay{Log: l}
+	tail, err := l.log.Replay(commitlog.Origin, commitlog.Origin, r.apply)
+	if err != nil {
+		return err
+	}
+	if err := r.finish(); err != nil {
+		return err
+	}
+	limits := commitlog.Limits{SegmentBytes: l.config.SegmentBytes, SegmentAge: forever}
+	l.writer, err = l.log.StartWriting(tail, commitlog.WriterConfig{Limits: limits, RoomLow: func() {}})
+	return err
+}
+
 // Close releases the files.
 func (l *Log) Close() error {
 	defer l.log.Close()
 	err := l.SyncDurableMark()
-	if errors.Is(err, errs.WriteFailed) { // which has been reported
+	if errors.Is(err, errs.WriteFailed) { // An earlier call has returned this failure.
 		err = nil
 	}
 	return errors.Join(err, l.writer.Close())
 }
 
-// SyncDurableMark notes that all so far is durable, so that damage to it cannot pass for a torn tail.
+// SyncDurableMark records that everything written so far is durable, so that recovery cannot mistake its corruption for
+// a torn tail.
 func (l *Log) SyncDurableMark() error { return l.writer.SyncDurableMark() }
 
 // Save returns once an update is durable. After errs.NoSpace it may be called again.
@@ -145,11 +163,13 @@ func (l *Log) Save(u Update) error {
 	return l.writer.Sync(context.Background(), l.writer.Written())
 }
 
-// write appends the records that plan returns, and gives them effect with the code that a replay uses.
+// write appends the records that plan returns as one batch, and applies them to the state in memory. It does not sync.
+// It calls plan under writeMu, so no other write comes between the two.
 func (l *Log) write(plan func() []commitlog.Record) error {
-	l.writing.Lock()
-	defer l.writing.Unlock()
-	records, now := plan(), l.config.Now()
+	l.writeMu.Lock()
+	defer l.writeMu.Unlock()
+	records := plan()
+	now := l.config.Now()
 	if len(records) == 0 {
 		return nil
 	}
@@ -158,9 +178,10 @@ func (l *Log) write(plan func() []commitlog.Record) error {
 	}
 	need, err := l.writer.Append(records)
 	for errors.Is(err, commitlog.ErrNoRoom) {
-		if err = l.writer.MakeRoom(context.Background(), need); err == nil {
-			need, err = l.writer.Append(records)
+		if err := l.writer.MakeRoom(context.Background(), need); err != nil {
+			return err
 		}
+		need, err = l.writer.Append(records)
 	}
 	if err != nil {
 		return err
@@ -168,10 +189,12 @@ func (l *Log) write(plan func() []commitlog.Record) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	r := replay{Log: l, first: l.base.Index + 1}
-	for i := 0; i < len(records) && err == nil; i++ {
-		err = r.take(&records[i])
+	for i := range records {
+		if err := r.apply(&records[i]); err != nil {
+			return errors.Join(err, r.finish())
+		}
 	}
-	return errors.Join(err, r.finish())
+	return r.finish()
 }
 
 // Saved returns the last entry that has been trimmed, the vote and the members.
@@ -183,21 +206,21 @@ func (l *Log) Saved() (Point, Vote, []byte) {
 
 func (l *Log) last() uint64 { return l.base.Index + uint64(len(l.slots)) }
 
-// FirstIndex is that of raft.Storage.
+// FirstIndex implements raft.Storage. It returns the index that follows the last trimmed entry.
 func (l *Log) FirstIndex() (uint64, error) {
 	l.mu.RLock()
 	defer l.mu.RUnlock()
 	return l.base.Index + 1, nil
 }
 
-// LastIndex is that of raft.Storage.
+// LastIndex implements raft.Storage. It never fails.
 func (l *Log) LastIndex() (uint64, error) {
 	l.mu.RLock()
 	defer l.mu.RUnlock()
 	return l.last(), nil
 }
 
-// Term is that of raft.Storage.
+// Term implements raft.Storage. It also knows the term of the last trimmed entry.
 func (l *Log) Term(index uint64) (uint64, error) {
 	l.mu.RLock()
 	defer l.mu.RUnlock()
@@ -212,7 +235,8 @@ func (l *Log) Term(index uint64) (uint64, error) {
 	return l.slots[index-l.base.Index-1].term, nil
 }
 
-// Entries is that of raft.Storage.
+// Entries implements raft.Storage. It reads the entries from low up to but excluding high, as many as fit in maxBytes
+// and at least one.
 func (l *Log) Entries(low, high, maxBytes uint64) (entries []*raftpb.Entry, err error) {
 	l.mu.RLock()
 	defer l.mu.RUnlock()
@@ -226,7 +250,8 @@ func (l *Log) Entries(low, high, maxBytes uint64) (entries []*raftpb.Entry, err 
 	err = reader.Use(l.log, func() error {
 		var bytes uint64
 		for _, s := range l.slots[low-l.base.Index-1 : high-l.base.Index-1] {
-			if bytes += uint64(s.bytes); bytes > maxBytes && len(entries) > 0 {
+			bytes += uint64(s.bytes)
+			if bytes > maxBytes && len(entries) > 0 {
 				break
 			}
 			entry, err := readEntry(&reader, s)

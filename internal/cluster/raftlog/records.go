@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"math"
+	"slices"
 	"time"
 
 	"go.etcd.io/raft/v3/raftpb"
@@ -13,40 +14,53 @@ import (
 	"github.com/braidlog/braid/internal/wire"
 )
 
-// The sorts of record, which their queues tell apart.
+// Each kind of record has a queue of its own.
 const (
-	entryQueue   commitlog.QueueName = "raft\x00entry"   // Offset is the index; Key the term and the type
-	moreQueue    commitlog.QueueName = "raft\x00more"    // the next part of the entry before it
-	trimQueue    commitlog.QueueName = "raft\x00trim"    // Offset is an index; Key its term, and whether later entries go too
-	voteQueue    commitlog.QueueName = "raft\x00vote"    // Key is the term, the vote and the commit index
-	membersQueue commitlog.QueueName = "raft\x00members" // Body
+	// An entry's Offset is its index, and its Key holds its term and type.
+	entryQueue commitlog.QueueName = "raft\x00entry"
+	// A record in moreQueue holds the next part of the entry before it.
+	moreQueue commitlog.QueueName = "raft\x00more"
+	// A trim's Offset is the last index that is dropped. Its Key holds that entry's term, and whether all later entries
+	// are dropped too.
+	trimQueue commitlog.QueueName = "raft\x00trim"
+	// A vote's Key holds the fields of a Vote.
+	voteQueue commitlog.QueueName = "raft\x00vote"
+	// The Body of a record in membersQueue is Update.Members.
+	membersQueue commitlog.QueueName = "raft\x00members"
 )
 
 const (
-	// maxPartBytes is the most of an entry that one record takes, if a segment is as large.
+	// maxPartBytes limits the part of an entry in one record. The size of a segment limits it too.
 	maxPartBytes = 16 << 20
 
 	forever time.Duration = math.MaxInt64
 )
 
 func trimRecord(to Point, all bool) commitlog.Record {
-	return commitlog.Record{Queue: trimQueue, Offset: commitlog.Offset(to.Index), Key: wire.Buffer(nil).Int(int64(to.Term)).Bool(all)}
+	key := wire.Buffer(nil).Int(int64(to.Term)).Bool(all)
+	return commitlog.Record{Queue: trimQueue, Offset: commitlog.Offset(to.Index), Key: key}
 }
 
+// recordsOf encodes an update. It splits a large entry over several records.
 func (l *Log) recordsOf(u Update) (records []commitlog.Record) {
 	if u.Restart != nil {
 		records = append(records, trimRecord(*u.Restart, true))
 	}
 	for _, e := range u.Entries {
-		r := commitlog.Record{Queue: entryQueue, Offset: commitlog.Offset(e.GetIndex()), Key: wire.Buffer(nil).Int(int64(e.GetTerm())).Int(int64(e.GetType()))}
-		for data := e.GetData(); r.Queue == entryQueue || len(data) > 0; r = (commitlog.Record{Queue: moreQueue}) {
-			n := min(int64(len(data)), l.config.SegmentBytes, maxPartBytes)
-			r.Body, data = data[:n], data[n:]
-			records = append(records, r)
+		key := wire.Buffer(nil).Int(int64(e.GetTerm())).Int(int64(e.GetType()))
+		data := e.GetData()
+		partBytes := int(min(l.config.SegmentBytes, maxPartBytes))
+		first := min(len(data), partBytes)
+		records = append(records, commitlog.Record{
+			Queue: entryQueue, Offset: commitlog.Offset(e.GetIndex()), Key: key, Body: data[:first],
+		})
+		for part := range slices.Chunk(data[first:], partBytes) {
+			records = append(records, commitlog.Record{Queue: moreQueue, Body: part})
 		}
 	}
 	if v := u.Vote; v != nil {
-		records = append(records, commitlog.Record{Queue: voteQueue, Key: wire.Buffer(nil).Int(int64(v.Term)).Int(int64(v.For)).Int(int64(v.Commit))})
+		key := wire.Buffer(nil).Int(int64(v.Term)).Int(int64(v.For)).Int(int64(v.Commit))
+		records = append(records, commitlog.Record{Queue: voteQueue, Key: key})
 	}
 	if u.Members != nil {
 		records = append(records, commitlog.Record{Queue: membersQueue, Body: u.Members})
@@ -54,14 +68,14 @@ func (l *Log) recordsOf(u Update) (records []commitlog.Record) {
 	return records
 }
 
-// A replay gives records their effect. Trimming may have removed any entry that is no longer needed, so the
-// slots need not start at the base until it has finished.
+// A replay applies records to a Log's state in memory. A trim may have removed any entry that is no longer needed, so
+// the slots need not start right after the base until finish has been called.
 type replay struct {
 	*Log
 	first uint64 // the index of the first slot
 }
 
-func (p *replay) take(r *commitlog.Record) error {
+func (p *replay) apply(r *commitlog.Record) error {
 	key, index := wire.Read(r.Key), uint64(r.Offset)
 	switch r.Queue {
 	case entryQueue:
@@ -74,7 +88,8 @@ func (p *replay) take(r *commitlog.Record) error {
 			p.slots[len(p.slots)-1].bytes += int64(r.Size)
 		}
 	case trimQueue:
-		if p.base = (Point{index, uint64(key.Int())}); key.Bool() {
+		p.base = Point{index, uint64(key.Int())}
+		if key.Bool() {
 			p.slots = nil
 		}
 	case voteQueue:
@@ -88,32 +103,38 @@ func (p *replay) take(r *commitlog.Record) error {
 		key.Fail()
 	}
 	if !key.OK() {
-		return &errs.Damage{File: p.config.Dir, Reason: fmt.Sprintf("the record at position %d is none of a Raft log's", r.Position)}
+		reason := fmt.Sprintf("the record at position %d is none of a Raft log's", r.Position)
+		return &errs.Damage{File: p.config.Dir, Reason: reason}
 	}
 	if r.Queue != entryQueue && r.Queue != moreQueue {
-		p.inForce[r.Queue] = r.Position
+		p.latest[r.Queue] = r.Position
 	}
 	return nil
 }
 
+// finish drops the slots up to the base, and fails if entries are missing between the base and the first slot.
 func (p *replay) finish() error {
 	if len(p.slots) == 0 {
 		return nil
 	}
 	if p.first > p.base.Index+1 {
-		return &errs.Damage{File: p.config.Dir, Reason: fmt.Sprintf("the Raft log lacks entries %d to %d", p.base.Index+1, p.first-1)}
+		reason := fmt.Sprintf("the Raft log lacks entries %d to %d", p.base.Index+1, p.first-1)
+		return &errs.Damage{File: p.config.Dir, Reason: reason}
 	}
 	p.slots = p.slots[min(p.base.Index+1-p.first, uint64(len(p.slots))):]
 	return nil
 }
 
+// readEntry reads the records of one entry, and joins their bodies.
 func readEntry(reader *commitlog.Reader, s slot) (*raftpb.Entry, error) {
 	var r commitlog.Record
 	if err := reader.Read(commitlog.Location{Position: s.position}, &r); err != nil {
 		return nil, err
 	}
 	key := wire.Read(r.Key)
-	e := &raftpb.Entry{Index: new(uint64(r.Offset)), Term: new(uint64(key.Int())), Type: new(raftpb.EntryType(key.Int()))}
+	e := &raftpb.Entry{Index: new(uint64(r.Offset))}
+	e.Term = new(uint64(key.Int()))
+	e.Type = new(raftpb.EntryType(key.Int()))
 	if len(r.Body) > 0 {
 		e.Data = append(make([]byte, 0, s.bytes), r.Body...)
 	}

@@ -10,7 +10,7 @@ import (
 	"github.com/braidlog/braid/internal/base/vfs"
 )
 
-// Bytes returns about how much of the log its entries span.
+// Bytes returns the approximate size of the log from its first entry to its end.
 func (l *Log) Bytes() int64 {
 	l.mu.RLock()
 	defer l.mu.RUnlock()
@@ -28,16 +28,17 @@ func (l *Log) IndexKeeping(bytes int64) uint64 {
 	return l.base.Index + uint64(sort.Search(len(l.slots), func(i int) bool { return l.slots[i].position >= from }))
 }
 
-// Trim drops the entries up to an index, and gives back the segments that hold no later one.
+// Trim drops the entries up to an index, and deletes the segments that hold no later entry.
 func (l *Log) Trim(index uint64) error { return l.trim(index, false) }
 
-// Erase is Trim that returns once no file holds a byte of any entry but those that are left.
+// Erase drops the entries up to an index, and rewrites the segments so that no file holds a byte of a dropped or
+// superseded entry.
 func (l *Log) Erase(index uint64) error { return l.trim(index, true) }
 
 func (l *Log) trim(index uint64, erase bool) error {
-	l.reclaiming.Lock()
-	defer l.reclaiming.Unlock()
-	// Saying again all that is in force spares reading the old segments for it.
+	l.trimMu.Lock()
+	defer l.trimMu.Unlock()
+	// Write the vote and the members again, so that the old segments need not be kept or read for them.
 	err := l.write(func() []commitlog.Record {
 		base, vote, members := l.Saved()
 		if term, err := l.Term(index); err == nil {
@@ -48,24 +49,29 @@ func (l *Log) trim(index uint64, erase bool) error {
 	if err != nil {
 		return err
 	}
-	r, err := l.plan(erase)
-	if r.End == 0 || err != nil {
+	r, err := l.planRewrite(erase)
+	if err != nil {
 		return err
+	}
+	if r.End == 0 { // No segment can go.
+		return nil
 	}
 	if _, err := l.log.Rewrite(r); err != nil {
 		return err
 	}
-	if err = l.log.RemoveObsolete(); erase {
+	err = l.log.RemoveObsolete()
+	if erase {
 		return err
 	}
 	return vfs.UnlessInUse(err)
 }
 
-// plan returns the rewrite of the first segments that hold nothing that is needed, or else of all.
-// It judges as of one moment, so that the records which follow replay as they were written.
-func (l *Log) plan(all bool) (r commitlog.Rewrite, err error) {
-	l.writing.Lock()
-	defer l.writing.Unlock()
+// planRewrite plans a rewrite that drops the leading segments in which nothing is needed. If all is set, it seals the
+// active segment and also rewrites the others, keeping only the records that are needed. It holds writeMu so that it
+// decides as of one moment, and the records that follow replay as they were written.
+func (l *Log) planRewrite(all bool) (r commitlog.Rewrite, err error) {
+	l.writeMu.Lock()
+	defer l.writeMu.Unlock()
 	if all {
 		if err := l.writer.Roll(context.Background(), l.config.Now()); err != nil {
 			return r, err
@@ -75,7 +81,7 @@ func (l *Log) plan(all bool) (r commitlog.Rewrite, err error) {
 	if err != nil {
 		return r, err
 	}
-	needed := slices.Collect(maps.Values(l.inForce))
+	needed := slices.Collect(maps.Values(l.latest))
 	for i := 0; i < len(l.slots) && (all || i == 0); i++ {
 		needed = append(needed, l.slots[i].position)
 	}
@@ -84,12 +90,13 @@ func (l *Log) plan(all bool) (r commitlog.Rewrite, err error) {
 		if s.Next <= needed[0] {
 			r.End = s.Next
 		} else if all {
-			r.End, r.Sources = s.Next, append(r.Sources, s)
+			r.End = s.Next
+			r.Sources = append(r.Sources, s)
 		}
 	}
 	kept := false
 	r.Keep = func(record *commitlog.Record) (bool, error) {
-		if record.Queue != moreQueue { // which goes as its entry does
+		if record.Queue != moreQueue { // The later parts of an entry are kept if its first part is.
 			_, kept = slices.BinarySearch(needed, record.Position)
 		}
 		return kept, nil

@@ -15,7 +15,7 @@ import (
 	"github.com/braidlog/braid/internal/base/errs"
 )
 
-// ErrRefused marks a failure that trying again will not mend: the two ends do not accept each other.
+// ErrRefused is a failure that retrying cannot fix: the two ends do not accept each other.
 var ErrRefused = errors.New("the connection was refused")
 
 // A Client makes calls. It keeps no connection between them.
@@ -42,9 +42,11 @@ func NewClient(s Security) *Client {
 // A Method is a call's name, with the types of its request and its answer.
 type Method[Request, Answer any] string
 
-// Call makes a call. The other end's error comes back as a *Failure, and any other matches ErrRefused or
-// errs.Unavailable.
-func (m Method[Request, Answer]) Call(ctx context.Context, c *Client, addr string, request Request) (answer Answer, _ error) {
+// Call sends a request to addr and returns the answer. An error of the handler comes back as a *Failure. Any other
+// error matches ErrRefused or errs.Unavailable.
+func (m Method[Request, Answer]) Call(
+	ctx context.Context, c *Client, addr string, request Request,
+) (answer Answer, _ error) {
 	body, err := post(ctx, c, addr, string(m), request, false)
 	if err != nil {
 		return answer, err
@@ -56,11 +58,14 @@ func (m Method[Request, Answer]) Call(ctx context.Context, c *Client, addr strin
 	return answer, nil
 }
 
-// A Stream is a call's name and the type of its request, where the connection then serves for bytes.
+// A Stream is the name and the request type of a call whose connection then carries raw bytes.
 type Stream[Request any] string
 
-// Open makes such a call, and fails as Method.Call does. ctx covers only that.
-func (s Stream[Request]) Open(ctx context.Context, c *Client, addr string, request Request) (io.ReadWriteCloser, error) {
+// Open sends a request to addr and returns the connection. It fails with the same errors as Method.Call. ctx bounds
+// only the opening.
+func (s Stream[Request]) Open(
+	ctx context.Context, c *Client, addr string, request Request,
+) (io.ReadWriteCloser, error) {
 	body, err := post(ctx, c, addr, string(s), request, true)
 	if err != nil {
 		return nil, err
@@ -72,7 +77,11 @@ func (s Stream[Request]) Open(ctx context.Context, c *Client, addr string, reque
 	return conn, nil
 }
 
-func post[Request any](ctx context.Context, c *Client, addr, name string, request Request, upgrade bool) (io.ReadCloser, error) {
+// post sends a request, checks the version and the status of the response, and returns its body. If upgrade is set, the
+// body is the connection itself.
+func post[Request any](
+	ctx context.Context, c *Client, addr, name string, request Request, upgrade bool,
+) (io.ReadCloser, error) {
 	text, err := json.Marshal(request)
 	if err != nil {
 		return nil, err
@@ -82,14 +91,15 @@ func post[Request any](ctx context.Context, c *Client, addr, name string, reques
 	if err != nil {
 		return nil, errs.Invalidf("the address %q: %w", addr, err)
 	}
-	if r.Header.Set(protocolHeader, protocol); upgrade {
+	r.Header.Set(protocolHeader, protocol)
+	if upgrade {
 		r.Header.Set("Connection", "Upgrade")
 		r.Header.Set("Upgrade", upgradeName)
 	}
 	response, err := c.transport.RoundTrip(r)
 	switch {
 	case err != nil:
-		return nil, explain(addr, err)
+		return nil, classifyDialError(addr, err)
 	case response.Header.Get(protocolHeader) == "":
 		err = fmt.Errorf("%w: %s is not a Braid node, or expects TLS (%s)", ErrRefused, addr, response.Status)
 	case response.Header.Get(protocolHeader) != protocol:
@@ -99,15 +109,17 @@ func post[Request any](ctx context.Context, c *Client, addr, name string, reques
 		return response.Body, nil
 	default:
 		failure := &Failure{Text: response.Status}
-		_ = json.NewDecoder(io.LimitReader(response.Body, maxRequestBytes)).Decode(failure) // or else the status has to do
+		// If the body does not decode, the status serves as the text.
+		_ = json.NewDecoder(io.LimitReader(response.Body, maxRequestBytes)).Decode(failure)
 		err = failure
 	}
 	_ = response.Body.Close() // only read
 	return nil, err
 }
 
-// explain tells a handshake that either end has failed from a node that cannot be reached.
-func explain(addr string, err error) error {
+// classifyDialError returns ErrRefused if either end has rejected the TLS handshake, and errs.Unavailable if the node
+// could not be reached.
+func classifyDialError(addr string, err error) error {
 	_, unverified := errors.AsType[*tls.CertificateVerificationError](err)
 	alert, isOp := errors.AsType[*net.OpError](err)
 	if _, plain := errors.AsType[tls.RecordHeaderError](err); plain {

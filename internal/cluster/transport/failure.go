@@ -26,8 +26,8 @@ var kinds = []struct {
 	{"unavailable", errs.Unavailable},
 }
 
-// A Failure is an error that the other end has answered with. One of no known kind, such as a node's own
-// trouble, matches errs.Unavailable.
+// A Failure is an error that the other end has answered with. If its kind is not known, it matches errs.Unavailable, so
+// that the caller does not mistake the other node's failure for its own.
 type Failure struct {
 	Kind string `json:"kind"`
 	Text string `json:"text"`
@@ -48,8 +48,9 @@ func failureOf(err error) *Failure {
 		f.Leader = inner.Leader
 	}
 	for _, k := range kinds {
-		if f.Kind == "" && errors.Is(err, k.err) {
+		if errors.Is(err, k.err) {
 			f.Kind = k.name
+			break
 		}
 	}
 	return f

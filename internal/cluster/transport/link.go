@@ -19,11 +19,11 @@ const (
 	frameHeaderBytes = 8
 	// MaxFrameBytes bounds a payload.
 	MaxFrameBytes = 1 << 30
-	// backlogBytes is how much may wait for a link before more is dropped.
+	// backlogBytes is how much may be queued on a link before further frames are dropped.
 	backlogBytes = 64 << 20
 	bufferBytes  = 64 << 10
-	// pulses is how often in a link's patience its receiver shows that it is there.
-	pulses = 4
+	// heartbeatsPerTimeout is how many heartbeat bytes a link's receiver sends in each idle timeout.
+	heartbeatsPerTimeout = 4
 )
 
 var (
@@ -45,7 +45,7 @@ func (f Frame) checksum() uint32 {
 // LinkConfig says where a Link leads.
 type LinkConfig struct {
 	Connect func(context.Context) (io.ReadWriteCloser, error)
-	// Broken is told of each failure, after which frames may have been lost.
+	// Broken is called after each failure, after which frames may have been lost.
 	Broken func(error)
 	// IdleTimeout is how long the other end may be silent. TCP alone takes minutes to give up, and as long
 	// again to notice that a network has healed.
@@ -65,17 +65,19 @@ type Link struct {
 	backlog int // the bytes of those, and of the frames that are being written
 }
 
-// NewLink returns a link that Run has yet to serve.
+// NewLink returns a link. It connects only once Run is called.
 func NewLink(c LinkConfig) *Link { return &Link{config: c, ready: make(chan struct{}, 1)} }
 
-// Send takes a frame, whose bytes must not change, and reports whether there was room.
+// Send queues a frame, or drops it and returns false if the queue is full. The caller must not change the payload
+// afterwards.
 func (l *Link) Send(f Frame) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.backlog > backlogBytes {
 		return false
 	}
-	l.queue, l.backlog = append(l.queue, f), l.backlog+len(f.Payload)
+	l.queue = append(l.queue, f)
+	l.backlog += len(f.Payload)
 	select {
 	case l.ready <- struct{}{}:
 	default:
@@ -90,7 +92,7 @@ func (l *Link) Busy() bool {
 	return l.backlog > bufferBytes
 }
 
-// Run serves the link until ctx ends.
+// Run connects and sends frames until ctx ends. After each failure it drops the queued frames and connects again.
 func (l *Link) Run(ctx context.Context) {
 	for {
 		err := l.serve(ctx)
@@ -111,6 +113,7 @@ func (l *Link) Run(ctx context.Context) {
 
 var errSilent = errors.New("the other end has fallen silent")
 
+// serve makes one connection, and writes frames to it until it fails or the receiver's heartbeats stop.
 func (l *Link) serve(ctx context.Context) error {
 	var listening sync.WaitGroup
 	defer listening.Wait()
@@ -122,15 +125,19 @@ func (l *Link) serve(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	context.AfterFunc(ctx, func() { _ = conn.Close() }) // what is lost, Raft sends again
+	context.AfterFunc(ctx, func() { _ = conn.Close() }) // Raft resends whatever is lost.
 	listening.Go(func() {
-		for pulse := make([]byte, pulses); ctx.Err() == nil; silence.Reset(l.config.IdleTimeout) {
-			if _, err := conn.Read(pulse); err != nil {
+		heartbeats := make([]byte, heartbeatsPerTimeout)
+		for ctx.Err() == nil {
+			if _, err := conn.Read(heartbeats); err != nil {
 				end(err)
+				return
 			}
+			silence.Reset(l.config.IdleTimeout)
 		}
 	})
-	for w := bufio.NewWriterSize(conn, bufferBytes); ctx.Err() == nil; {
+	w := bufio.NewWriterSize(conn, bufferBytes)
+	for ctx.Err() == nil {
 		select {
 		case <-l.ready:
 			if err := l.flush(w); err != nil {
@@ -142,6 +149,7 @@ func (l *Link) serve(ctx context.Context) error {
 	return context.Cause(ctx)
 }
 
+// flush writes all queued frames. It does not hold l.mu while it writes.
 func (l *Link) flush(w *bufio.Writer) error {
 	l.mu.Lock()
 	frames, bytes := l.queue, l.backlog
@@ -160,29 +168,36 @@ func (l *Link) flush(w *bufio.Writer) error {
 	return err
 }
 
-// Receive is the other end of a link with some patience. It gives each frame to take until either fails.
-func Receive(ctx context.Context, conn io.ReadWriter, patience time.Duration, take func(Frame) error) error {
+// Receive is the receiving end of a link. It passes each frame to handle, until reading or handle fails. Meanwhile it
+// sends heartbeats often enough for a sender with the given idle timeout.
+func Receive(ctx context.Context, conn io.ReadWriter, idleTimeout time.Duration, handle func(Frame) error) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	go func() { // which ends with the connection at the latest
-		ticker := time.NewTicker(patience / pulses)
-		defer ticker.Stop()
-		for err := error(nil); err == nil; {
-			select {
-			case <-ticker.C:
-				_, err = conn.Write([]byte{0})
-			case <-ctx.Done():
-				return
-			}
-		}
-	}()
-	for r := bufio.NewReaderSize(conn, bufferBytes); ; {
+	go sendHeartbeats(ctx, conn, idleTimeout/heartbeatsPerTimeout)
+	r := bufio.NewReaderSize(conn, bufferBytes)
+	for {
 		f, err := readFrame(r)
-		if err == nil {
-			err = take(f)
-		}
 		if err != nil {
 			return err
+		}
+		if err := handle(f); err != nil {
+			return err
+		}
+	}
+}
+
+// sendHeartbeats writes a zero byte at each interval, until ctx ends or the connection closes.
+func sendHeartbeats(ctx context.Context, conn io.Writer, interval time.Duration) {
+	ticker := time.NewTicker(interval)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ticker.C:
+			if _, err := conn.Write([]byte{0}); err != nil {
+				return
+			}
+		case <-ctx.Done():
+			return
 		}
 	}
 }
@@ -196,8 +211,9 @@ func readFrame(r io.Reader) (Frame, error) {
 	if length == 0 || length > 1+MaxFrameBytes {
 		return Frame{}, errBadFrame
 	}
+	// Grow the buffer in steps, so that a wrong length allocates memory only in proportion to what has arrived.
 	var rest []byte
-	for int64(len(rest)) < length { // in steps, so that a wrong length takes no more memory than has come
+	for int64(len(rest)) < length {
 		step := int(min(length-int64(len(rest)), max(int64(len(rest)), 1<<20)))
 		rest = slices.Grow(rest, step)[:len(rest)+step]
 		if _, err := io.ReadFull(r, rest[len(rest)-step:]); err != nil {

@@ -20,7 +20,7 @@ import (
 
 const upgradeName = "braid"
 
-// A Server takes calls. Until Start, they wait.
+// A Server answers calls. Connections that arrive before Start wait in the listener's backlog.
 type Server struct {
 	listener net.Listener
 	mux      *http.ServeMux
@@ -33,7 +33,7 @@ type Server struct {
 	running sync.WaitGroup
 }
 
-// Listen takes an address, for a Security that has passed Check.
+// Listen binds an address. The Security must have passed Check.
 func Listen(addr string, s Security, logger *slog.Logger) (*Server, error) {
 	listener, err := net.Listen("tcp", addr)
 	if err != nil {
@@ -47,18 +47,19 @@ func Listen(addr string, s Security, logger *slog.Logger) (*Server, error) {
 	server.http = &http.Server{
 		Handler: http.HandlerFunc(server.serve), ReadHeaderTimeout: handshakeTimeout,
 		BaseContext: func(net.Listener) context.Context { return server.ctx },
-		ErrorLog:    log.New(&sparingLog{logger: logger}, "", 0),
+		ErrorLog:    log.New(&throttledLog{logger: logger}, "", 0),
 	}
 	return server, nil
 }
 
-// A sparingLog takes net/http's complaints. A peer that fails the handshake tries again many times a second.
-type sparingLog struct {
+// A throttledLog receives net/http's errors. It logs at most one warning in ten seconds and the rest at debug level,
+// because a peer that fails the handshake retries many times a second.
+type throttledLog struct {
 	logger *slog.Logger
 	last   time.Time // under the lock of the log.Logger that writes here
 }
 
-func (l *sparingLog) Write(line []byte) (int, error) {
+func (l *throttledLog) Write(line []byte) (int, error) {
 	const pause = 10 * time.Second
 	level := slog.LevelDebug
 	if time.Since(l.last) >= pause {
@@ -71,7 +72,8 @@ func (l *sparingLog) Write(line []byte) (int, error) {
 // Start serves until Close.
 func (s *Server) Start() {
 	s.running.Go(func() {
-		if err := s.http.Serve(s.listener); s.ctx.Err() == nil {
+		err := s.http.Serve(s.listener)
+		if s.ctx.Err() == nil {
 			s.logger.Error("the node takes no more connections", "error", err)
 		}
 	})
@@ -82,10 +84,13 @@ func (s *Server) Close() {
 	s.mu.Lock()
 	s.cancel()
 	s.mu.Unlock()
-	_, _ = s.http.Close(), s.listener.Close() // of sockets that are no longer wanted
+	// An error in closing a socket loses nothing. The listener is closed too, in case Start was never called.
+	_ = s.http.Close()
+	_ = s.listener.Close()
 	s.running.Wait()
 }
 
+// serve checks a request's protocol version and routes it to its handler, for which Close will wait.
 func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
 	s.mu.Lock()
 	open := s.ctx.Err() == nil
@@ -97,49 +102,55 @@ func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set(protocolHeader, protocol)
 	switch spoken := r.Header.Get(protocolHeader); {
 	case !open:
-		refuse(w, errs.Unavailable)
+		writeFailure(w, errs.Unavailable)
 	case spoken != protocol:
-		refuse(w, errs.Invalidf("this is a Braid node, which speaks protocol %s and not %q", protocol, spoken))
+		writeFailure(w, errs.Invalidf("this is a Braid node, which speaks protocol %s and not %q", protocol, spoken))
 	default:
 		s.mux.ServeHTTP(w, r)
 	}
 }
 
-func refuse(w http.ResponseWriter, err error) {
+func writeFailure(w http.ResponseWriter, err error) {
 	w.WriteHeader(http.StatusConflict)
 	_ = json.NewEncoder(w).Encode(failureOf(err)) // the caller sees a broken connection
 }
 
+// handle registers a handler that decodes a JSON request, calls serve, and sends back any error as a Failure.
 func handle[Request any](s *Server, name string, serve func(http.ResponseWriter, *http.Request, Request) error) {
 	s.mux.HandleFunc("POST /"+name, func(w http.ResponseWriter, r *http.Request) {
-		var request Request
-		text, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxRequestBytes))
-		if err == nil {
-			err = json.Unmarshal(text, &request)
-		}
+		request, err := readRequest[Request](w, r)
 		if err != nil {
-			err = errs.Invalidf("the request: %w", err)
-		} else {
-			err = serve(w, r, request)
+			writeFailure(w, errs.Invalidf("the request: %w", err))
+			return
 		}
-		if err != nil {
-			refuse(w, err)
+		if err := serve(w, r, request); err != nil {
+			writeFailure(w, err)
 		}
 	})
+}
+
+func readRequest[Request any](w http.ResponseWriter, r *http.Request) (request Request, _ error) {
+	text, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxRequestBytes))
+	if err != nil {
+		return request, err
+	}
+	err = json.Unmarshal(text, &request)
+	return request, err
 }
 
 // Handle has a server answer the method.
 func (m Method[Request, Answer]) Handle(s *Server, answer func(context.Context, Request) (Answer, error)) {
 	handle(s, string(m), func(w http.ResponseWriter, r *http.Request, request Request) error {
 		result, err := answer(r.Context(), request)
-		if err == nil {
-			_ = json.NewEncoder(w).Encode(result) // the caller sees a broken connection
+		if err != nil {
+			return err
 		}
-		return err
+		_ = json.NewEncoder(w).Encode(result) // the caller sees a broken connection
+		return nil
 	})
 }
 
-// An Accept takes a stream's call, and returns its connection. That is closed when the handler returns.
+// An Accept accepts a stream and returns its connection, which is closed when the handler returns.
 type Accept func() (io.ReadWriteCloser, error)
 
 // Handle has a server answer the stream. An error is sent back unless the call has been accepted.
@@ -150,11 +161,13 @@ func (m Stream[Request]) Handle(s *Server, serve func(context.Context, Request, 
 		accepted := false
 		err := serve(ctx, request, func() (io.ReadWriteCloser, error) {
 			conn, _, err := http.NewResponseController(w).Hijack() // the caller sends nothing before our answer
-			if accepted = err == nil; !accepted {
+			if err != nil {
 				return nil, err
 			}
+			accepted = true
 			context.AfterFunc(ctx, func() { _ = conn.Close() }) // the other end notices what is missing
-			_, err = fmt.Fprintf(conn, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: %s\r\n%s: %s\r\n\r\n", upgradeName, protocolHeader, protocol)
+			_, err = fmt.Fprintf(conn, "HTTP/1.1 101 Switching Protocols\r\n"+
+				"Connection: Upgrade\r\nUpgrade: %s\r\n%s: %s\r\n\r\n", upgradeName, protocolHeader, protocol)
 			return conn, err
 		})
 		if !accepted {

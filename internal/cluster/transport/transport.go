@@ -1,5 +1,14 @@
-// Package transport is how nodes, and those who manage them, talk: HTTP/1.1, under mutual TLS unless that has
-// been switched off. A call is a POST of JSON. A link starts as one, and then carries frames one way.
+// Package transport carries the traffic between a cluster's nodes, and from the tools that manage them. It speaks
+// HTTP/1.1, under mutual TLS unless that has been switched off.
+//
+// A call (Method) is a POST of JSON with a JSON answer. A Stream starts as such a POST, and then takes over the
+// connection. A Link is a stream that carries frames in one direction.
+//
+// # Invariants
+//
+//   - Both ends check the protocol's version on every request.
+//   - A link never blocks its sender. It may drop frames, but on one connection it delivers them in order and intact.
+//   - An error that a handler returns keeps its kind across a call, if failure.go lists that kind.
 package transport
 
 import (
@@ -35,7 +44,7 @@ type Security struct {
 	Dial func(ctx context.Context, network, addr string) (net.Conn, error)
 }
 
-// Check refuses what would let a stranger in unless that has been asked for.
+// Check refuses a configuration that would accept unauthenticated peers, unless PlainTCP asks for that.
 func (s Security) Check() error {
 	switch c := s.TLS; {
 	case c == nil && !s.PlainTCP:
@@ -44,7 +53,8 @@ func (s Security) Check() error {
 	case s.PlainTCP:
 		return errs.Invalidf("both TLS and plain TCP are asked for")
 	case c.RootCAs == nil:
-		return errs.Invalidf("TLS.RootCAs is nil, which would trust every public authority; set it to the cluster's own")
+		return errs.Invalidf("TLS.RootCAs is nil, which would trust every public authority; " +
+			"set it to the cluster's own")
 	case c.InsecureSkipVerify || c.GetConfigForClient != nil:
 		return errs.Invalidf("TLS.InsecureSkipVerify or TLS.GetConfigForClient is set, which could let any peer in")
 	case c.MaxVersion != 0 && c.MaxVersion < tls.VersionTLS13:
@@ -62,20 +72,20 @@ func (s Security) CheckAddr(addr string) error {
 		return errs.Invalidf("TLS has a certificate for calling other nodes, but none for answering them")
 	}
 	if c == nil || len(c.Certificates) != 1 || len(c.Certificates[0].Certificate) == 0 || c.GetCertificate != nil {
-		return nil // which one it would show is not known
+		return nil // There is no TLS, or it is not known which certificate would be presented.
 	}
-	host, _, _ := net.SplitHostPort(addr) // which has passed
+	host, _, _ := net.SplitHostPort(addr) // The caller has checked the address.
 	leaf, err := x509.ParseCertificate(c.Certificates[0].Certificate[0])
-	if err == nil {
-		err = leaf.VerifyHostname(cmp.Or(c.ServerName, host))
-	}
 	if err != nil {
+		return errs.Invalidf("the node's certificate does not fit its address %s: %w", addr, err)
+	}
+	if err := leaf.VerifyHostname(cmp.Or(c.ServerName, host)); err != nil {
 		return errs.Invalidf("the node's certificate does not fit its address %s: %w", addr, err)
 	}
 	return nil
 }
 
-// config returns the TLS of either end, or nil.
+// config returns the TLS configuration for both clients and servers, or nil for plain TCP.
 func (s Security) config() *tls.Config {
 	if s.TLS == nil {
 		return nil
