@@ -81,7 +81,7 @@ func garble(t *testing.T, dir, text string) {
 	}
 }
 
-func TestAHarmedNodeCatchesUpByItself(t *testing.T) {
+func TestACorruptNodeCatchesUpByItself(t *testing.T) {
 	for name, harm := range map[string]func(t *testing.T, dir string){
 		"wiped":         func(t *testing.T, dir string) { must(t, os.RemoveAll(dir)) },
 		"no Raft log":   func(t *testing.T, dir string) { must(t, os.RemoveAll(filepath.Join(dir, "raft"))) },
@@ -111,7 +111,7 @@ func TestAHarmedNodeCatchesUpByItself(t *testing.T) {
 			r.stop(c)
 			harm(t, c.dir)
 			r.start(c)
-			eventually(t, "mending", func() error { // the query that finds the damage fails
+			eventually(t, "the repair", func() error { // the query that finds the damage fails
 				_, err := bodiesOf(t.Context(), c.Store, "q")
 				return err
 			})
@@ -127,7 +127,7 @@ func TestAHarmedNodeCatchesUpByItself(t *testing.T) {
 	}
 }
 
-func TestALeaderThatFindsDamageTakesACopy(t *testing.T) {
+func TestALeaderThatFindsDamageFetchesASnapshot(t *testing.T) {
 	r := newRig(t, 3, nil)
 	a := r.nodes[0]
 	r.lead(a)
@@ -135,7 +135,7 @@ func TestALeaderThatFindsDamageTakesACopy(t *testing.T) {
 	garble(t, filepath.Join(a.dir, "commitlog"), "precious")
 	_, err := bodiesOf(t.Context(), a.Store, "q")
 	wantError(t, err, braid.ErrDamaged)
-	eventually(t, "mending", func() error {
+	eventually(t, "the repair", func() error {
 		_, err := bodiesOf(t.Context(), a.Store, "q")
 		return err
 	})
@@ -220,7 +220,7 @@ func TestAnInterruptedSwapLeavesNoRaftLogBehind(t *testing.T) {
 	}
 }
 
-func TestCopiesKeepTheSamePositions(t *testing.T) {
+func TestReplicasKeepTheSamePositions(t *testing.T) {
 	r := newRig(t, 3, func(c *replica.Config) {
 		c.KeepBytes = 1 << 20
 		c.ElectionTimeout = 5 * time.Second // which has to cover the largest message, on a busy machine too
@@ -247,5 +247,5 @@ func TestCopiesKeepTheSamePositions(t *testing.T) {
 		}
 	}
 	r.wantEqual()
-	r.wantNoCopies()
+	r.wantNoSnapshots()
 }

@@ -32,7 +32,7 @@ type Role string
 
 // The roles.
 const (
-	// Leader orders the writes, and runs what comes due by itself.
+	// Leader orders the writes, and runs schedules, timeouts and consumer groups.
 	Leader Role = "leader"
 	// Follower is any other voter. It takes writes and queries as the leader does.
 	Follower Role = "follower"
@@ -45,8 +45,8 @@ const (
 // A Term numbers a cluster's elections. It only grows, and each has one leader at most.
 type Term uint64
 
-// An Index numbers the entries of a cluster's Raft log, each of which holds any number of writes. Of two
-// members, the one that has applied the higher has all that the other has.
+// An Index numbers the entries of a cluster's Raft log, each of which holds any number of writes. A member that has
+// applied a higher index than another has every write that the other has.
 type Index uint64
 
 // A Member is a node, as its cluster lists it and as it describes itself.
@@ -63,7 +63,7 @@ type Member struct {
 
 	// Term is the latest that it knows of. This and the next two are zero if it is [Unreachable].
 	Term Term
-	// Applied is the last entry that it has carried out.
+	// Applied is the last entry that it has applied.
 	Applied Index
 	// Position is the end of the last batch in its commit log, and the same on members that have applied the same.
 	Position braid.Position

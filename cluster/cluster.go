@@ -31,14 +31,14 @@ var (
 	ErrUnavailable = errs.Unavailable
 	// ErrRemoved is a call on a node that has been taken out of its cluster.
 	ErrRemoved = errs.Removed
-	// ErrDiverged is about a node whose log had writes that its cluster lacks, as after another node has been put back
-	// from an older copy of its directory. The node has set that log aside, and has taken the cluster's. Until someone
-	// removes it, the node's [braid.Stats.Health] is this error, and so is the result of [braid.Store.Erase] once
-	// that has erased all else. Both name it. A call that was reading from the node at the time fails with an error
-	// that matches [braid.ErrStaleToken] too, since its offsets may now stand for other messages.
+	// ErrDiverged reports that a node's log had writes which its cluster lacks, as can happen after another node has
+	// been restored from an older copy of its directory. The node has set that log aside and fetched the cluster's.
+	// Until someone removes the old log, the node's [braid.Stats.Health] is this error, and [braid.Store.Erase] returns
+	// it after erasing everything else. Both give the log's path. A call that was reading from the node at the time
+	// fails with an error that also matches [braid.ErrStaleToken], since its offsets may now refer to other messages.
 	ErrDiverged = errs.Diverged
-	// ErrRefused is a node that does not accept our certificate, whose own we do not accept, or that does not
-	// agree with us on whether to use TLS, or on the version of the protocol. Trying again does not help.
+	// ErrRefused reports that we and a node reject each other's certificates, or disagree on whether to use TLS or on
+	// the version of the protocol. Retrying does not help.
 	ErrRefused = transport.ErrRefused
 )
 
@@ -61,13 +61,14 @@ type Config struct {
 	// PlainTCP goes without TLS, and lets in whoever can connect. It has to be set if TLS is nil.
 	PlainTCP bool
 
-	// Spare is for a node that runs none of the application. It stores and votes, but passes the lead on when
-	// it can, since consumer groups and [braid.Options.ResolveTransaction] run on the leader.
+	// Spare is for a node that runs none of the application. It stores and votes, but transfers leadership
+	// when it can, since consumer groups and [braid.Options.ResolveTransaction] run on the leader.
 	Spare bool
 	// Timeout is how long a call waits for the cluster, unless its context ends sooner. The default is 10 s.
 	Timeout time.Duration
-	// ElectionTimeout is how long a leader may be silent before another stands, up to twice as long. Keep it
-	// well above the time of a round trip and a sync of the largest batch. The default is 1 s, and the least 50 ms.
+	// ElectionTimeout is how long a leader may be silent before another node starts an election. The actual wait is
+	// random, and up to twice as long. Keep it well above the time of a round trip and a sync of the largest batch.
+	// The default is 1 s, and the minimum 50 ms.
 	ElectionTimeout time.Duration
 
 	// Options are those of the node's store, and may be neither Async nor ReadOnly.
@@ -76,9 +77,11 @@ type Config struct {
 	adjust func(*replica.Config)
 }
 
-// storeConfig does for a node what package braid does for a single store.
+// storeConfig converts a store's public options to the engine's configuration.
 func storeConfig(o braid.Options, dir string) engine.Config {
-	options := engine.Options{Async: o.Async, ReadOnly: o.ReadOnly, CacheBytes: o.CacheBytes, Logger: o.Logger, Progress: o.Progress}
+	options := engine.Options{
+		Async: o.Async, ReadOnly: o.ReadOnly, CacheBytes: o.CacheBytes, Logger: o.Logger, Progress: o.Progress,
+	}
 	if resolve := o.ResolveTransaction; resolve != nil {
 		options.ResolveTransaction = func(ctx context.Context, t engine.Transaction) (bool, error) {
 			return resolve(ctx, braid.Transaction(t))
@@ -114,15 +117,16 @@ func Create(dir string, c Config) error {
 	return nil
 }
 
-// Open starts the node in a directory, and returns its store. Closing that stops the node, which stays a member.
+// Open starts the node in a directory, and returns its store. Closing the store stops the node, which stays a member.
 //
-// A node that is whole starts at once, whether or not the others are up. With an empty directory, it joins the
-// cluster at [Config.Peers], in place of any member of its name; with a damaged one, it takes a new copy. Open
-// then returns when that is done, and tries until ctx ends. It never gives up messages that only this directory
-// has: a member sets them aside (see [ErrDiverged]), and a directory that is no member's fails with [braid.ErrConflict].
-// ctx has no effect once Open has returned.
+// A node whose directory is intact starts at once, whether or not the others are up. With an empty directory, it joins
+// the cluster at [Config.Peers], in place of any member of the same name. With a damaged one, it fetches a snapshot
+// from another node. In those two cases Open returns when that is done, and retries until ctx ends. ctx has no effect
+// once Open has returned.
 //
-// It fails as [braid.Open] does too, and with [ErrRemoved] or [ErrRefused].
+// Open never discards messages that only this directory has. A member sets them aside (see [ErrDiverged]), and a
+// directory that is not a member's fails with [braid.ErrConflict]. Open can also fail with [ErrRemoved], [ErrRefused]
+// or any error of [braid.Open].
 func Open(ctx context.Context, dir string, c Config) (*braid.Store, error) {
 	e, err := replica.Open(ctx, c.replica(dir))
 	if err != nil {
@@ -133,7 +137,7 @@ func Open(ctx context.Context, dir string, c Config) (*braid.Store, error) {
 	return s, nil
 }
 
-// Local returns a context whose queries ask no other node. They are as fast as a single store's and work
-// without a majority, but may miss what other nodes have acknowledged. They see only what has been committed,
-// and all that this node has acknowledged since Open. It changes nothing for writes, nor for a store without a cluster.
+// Local returns a context whose queries ask no other node. They are as fast as a single store's and work without a
+// majority, but may miss what other nodes have acknowledged. They see only what has been committed, and all that this
+// node has acknowledged since Open. It changes nothing for writes, nor for a store without a cluster.
 func Local(ctx context.Context) context.Context { return query.AllowStale(ctx) }

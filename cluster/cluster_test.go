@@ -85,7 +85,7 @@ func TestWritesAcrossChangesOfLeaderAreStoredOnce(t *testing.T) {
 		writers.Go(func() {
 			for i := 0; ctx.Err() == nil; i++ {
 				receipt, err := r.nodes[w%3].Queue("t", fmt.Sprint(w)).Append(t.Context(), braid.Message{Body: fmt.Append(nil, i)})
-				if errors.Is(err, braid.ErrOutcomeUnknown) { // on a node that has needed a copy
+				if errors.Is(err, braid.ErrOutcomeUnknown) { // on a node that has needed a snapshot
 					next, err := r.nodes[w%3].Queue("t", fmt.Sprint(w)).Append(t.Context(), braid.Message{Body: fmt.Append(nil, i)}, braid.ExpectNext(braid.Offset(i)))
 					if receipt = next; errors.Is(err, braid.ErrConflict) {
 						receipt.Offset = braid.Offset(i)

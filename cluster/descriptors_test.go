@@ -151,7 +151,7 @@ func TestANodeRecoversFromALackOfDescriptors(t *testing.T) {
 	}
 }
 
-// Each attempt at the copy gets one call further before it finds no descriptor, so that every call fails once.
+// Each attempt at the snapshot gets one call further before it finds no descriptor, so that every call fails once.
 func TestACopyIsTakenThoughEachStepLacksADescriptorOnce(t *testing.T) {
 	s, adjust := shortAt("a")
 	f := newFork(t, false, func(c *replica.Config) {
@@ -159,7 +159,7 @@ func TestACopyIsTakenThoughEachStepLacksADescriptorOnce(t *testing.T) {
 		c.ElectionTimeout = 100 * time.Millisecond
 	})
 	f.setCut(f.a, true)
-	f.putBack()
+	f.restoreOldCopy()
 	f.b.put(t, "q", "other")
 	seen := map[[24]uintptr]bool{}
 	s.set(func(_, _ string) bool {

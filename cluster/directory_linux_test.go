@@ -23,7 +23,7 @@ func wantPrivate(t *testing.T, dir string) {
 }
 
 func TestNodesArePrivate(t *testing.T) {
-	r := newRig(t, 2, nil) // the first is created, and the second takes a copy
+	r := newRig(t, 2, nil) // the first is created, and the second fetches a snapshot
 	r.nodes[0].put(t, "q", "secret")
 	for _, n := range r.nodes {
 		r.stop(n)
@@ -43,7 +43,7 @@ func TestANodeReplacesItsLogsInALowerLayer(t *testing.T) {
 	c.put(t, "q", "first")
 	c.put(t, "q", "second")
 	r.stop(c)
-	garble(t, filepath.Join(c.dir, "raft"), "first") // so that it joins anew, with a copy and a new Raft log
+	garble(t, filepath.Join(c.dir, "raft"), "first") // so that it joins anew, with a snapshot and a new Raft log
 	merged := t.TempDir()
 	options := fmt.Sprintf("lowerdir=%s,upperdir=%s,workdir=%s,redirect_dir=nofollow", c.dir, t.TempDir(), t.TempDir())
 	if err := unix.Mount("overlay", merged, "overlay", 0, options); err != nil {

@@ -58,7 +58,7 @@ func TestACrashAtAnyStepOfSettingALogAsideLosesNothing(t *testing.T) {
 		}
 	})
 	f.a.fill(t, 72<<10) // so that it has a segment to link, and one to copy
-	f.putBack()
+	f.restoreOldCopy()
 	f.b.put(t, "q", "other")
 	f.b.fill(t, 96<<10)
 	finish := func() {

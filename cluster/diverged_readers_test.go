@@ -39,7 +39,7 @@ func TestThoseWhoReadALogThatIsSetAsideAreTold(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			f := newFork(t, false, nil)
 			f.a.put(t, "q", "own", "own", "own")
-			ctx, cancel := context.WithTimeout(cluster.Local(t.Context()), patience)
+			ctx, cancel := context.WithTimeout(cluster.Local(t.Context()), waitTimeout)
 			defer cancel()
 			q := f.a.Queue("t", "q")
 			readers := map[string]func() error{
@@ -50,13 +50,13 @@ func TestThoseWhoReadALogThatIsSetAsideAreTold(t *testing.T) {
 				"a follower of a cursor": pause(t, q.Cursor("g").Follow(ctx), 5),
 			}
 			f.setCut(f.a, true)
-			f.putBack()
+			f.restoreOldCopy()
 			f.b.put(t, "besides", "so that they have a leader")
 			for range others {
 				f.b.put(t, "q", "other")
 			}
 			f.setCut(f.a, false)
-			eventually(t, "the copy", func() error {
+			eventually(t, "the snapshot", func() error {
 				if len(setAsideIn(t, f.a)) == 0 {
 					return errors.New("nothing is set aside")
 				}
@@ -104,7 +104,7 @@ func TestAGroupCommitsNothingThatItHasReadFromALogThatIsSetAside(t *testing.T) {
 	f.lead(f.a)
 	finishOld := holdGroup(t, f.a)
 	f.setCut(f.a, true)
-	f.putBack()
+	f.restoreOldCopy()
 	f.lead(f.b)
 	f.b.put(t, "q", "other")
 	finishNew := holdGroup(t, f.b)

@@ -45,8 +45,8 @@ func newFork(t *testing.T, newTerm bool, adjust func(*replica.Config)) *fork {
 	return f
 }
 
-// putBack takes a away, and has b and c go on from the older copy. Node a is left running if it is cut off.
-func (f *fork) putBack() {
+// restoreOldCopy takes a away, and has b and c go on from the older copy. Node a is left running if it is cut off.
+func (f *fork) restoreOldCopy() {
 	if !f.a.cut {
 		f.stop(f.a)
 	}
@@ -103,16 +103,16 @@ func TestADivergedLogIsSetAside(t *testing.T) {
 	for name, write := range map[string]func(*fork){
 		"the others are behind": func(f *fork) {
 			f.a.fill(f.t, 64<<10)
-			f.putBack()
+			f.restoreOldCopy()
 			f.b.put(f.t, "q", "other")
 		},
 		"the others are ahead": func(f *fork) {
-			f.putBack()
+			f.restoreOldCopy()
 			f.b.put(f.t, "q", "other")
 			f.b.fill(f.t, 24<<10)
 		},
 		"the others have trimmed and cleaned": func(f *fork) {
-			f.putBack()
+			f.restoreOldCopy()
 			f.b.fill(f.t, 300<<10)
 			f.b.put(f.t, "q", "other")
 			must(f.t, f.b.Queue("filler", "q").Delete(f.t.Context()))
@@ -161,7 +161,7 @@ func TestADivergedLogIsSetAsideWhateverElseIsWrong(t *testing.T) {
 		t.Run(c.name, func(t *testing.T) {
 			f := newFork(t, true, nil)
 			f.a.put(t, "besides", "garbled", "last")
-			f.putBack()
+			f.restoreOldCopy()
 			f.b.put(t, "q", "other")
 			f.b.fill(t, 32<<10)
 			c.harm(t, f.a.dir)
@@ -185,7 +185,7 @@ func newForkOfLaterTerms(t *testing.T) *fork {
 		f.lead(f.b)
 		f.lead(f.a)
 	}
-	f.putBack()
+	f.restoreOldCopy()
 	f.b.put(t, "q", "other")
 	return f
 }
@@ -228,7 +228,7 @@ func TestAMajoritySetsItsLogsAside(t *testing.T) {
 func TestALogThatIsSetAsideIsReportedUntilItIsRemoved(t *testing.T) {
 	f := newFork(t, false, nil)
 	ctx := t.Context()
-	f.putBack()
+	f.restoreOldCopy()
 	f.b.put(t, "q", secret)
 	f.start(f.a)
 	aside := f.awaitSetAside(f.a)

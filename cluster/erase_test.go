@@ -62,8 +62,8 @@ func (c watchedConn) Close() error {
 	return c.Conn.Close()
 }
 
-// Node b leads, c has erased, and a has yet to. A copy comes from the first member, which is a.
-func TestErasureReachesACopyThatIsTakenMeanwhile(t *testing.T) {
+// Node b leads, c has erased, and a has yet to. A snapshot comes from the first member, which is a.
+func TestErasureReachesASnapshotThatIsFetchedMeanwhile(t *testing.T) {
 	for name, copier := range map[string]func(*rig) *node{
 		"by a joiner": (*rig).add,
 		"by a member that has erased already": func(r *rig) *node {
@@ -73,11 +73,11 @@ func TestErasureReachesACopyThatIsTakenMeanwhile(t *testing.T) {
 			return c
 		},
 	} {
-		t.Run(name, func(t *testing.T) { eraseBesideACopy(t, copier) })
+		t.Run(name, func(t *testing.T) { eraseDuringSnapshot(t, copier) })
 	}
 }
 
-func eraseBesideACopy(t *testing.T, copier func(*rig) *node) {
+func eraseDuringSnapshot(t *testing.T, copier func(*rig) *node) {
 	type heldAddr struct{} // in the context of the erasure's calls
 	answered, answer := context.WithCancel(t.Context())
 	defer answer()
@@ -112,7 +112,7 @@ func eraseBesideACopy(t *testing.T, copier func(*rig) *node) {
 	<-answered.Done()
 	n := copier(r)
 	if r.start(n); len(holders(t, n.dir, secret)) == 0 {
-		t.Fatal("the copy never had it")
+		t.Fatal("the snapshot never had it")
 	}
 	release()
 	erasing.Wait()

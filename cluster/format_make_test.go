@@ -76,7 +76,7 @@ func TestMakeFixture(t *testing.T) {
 	f.up.Clear()
 	f.stop(a)
 	must(t, os.CopyFS(filepath.Join(out, "a"), os.DirFS(a.dir)))
-	f.wantNoCopies()
+	f.wantNoSnapshots()
 	must(t, os.MkdirAll(fixtureDir, 0o755))
 	must(t, errors.Join(os.WriteFile(fixtureNodes, pack(t, out), 0o644), os.WriteFile(fixtureAnswers, []byte(want), 0o644)))
 }

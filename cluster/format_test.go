@@ -173,7 +173,7 @@ func TestNodesOfFormat1StillOpen(t *testing.T) {
 	f.nodes[2].want(t, "tx", "committed", "open")
 	// Node b has written with this release what the others had from the first, and each record is where theirs is.
 	f.wantEqual()
-	f.wantNoCopies()
+	f.wantNoSnapshots()
 }
 
 func TestARaftLogOfANewerFormatIsRefused(t *testing.T) {

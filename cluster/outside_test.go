@@ -29,7 +29,7 @@ func TestOpeningAStoppedNodeWritesNothing(t *testing.T) {
 	must(t, outside.Close())
 	r.start(stopped)
 	stopped.want(t, "q", "one")
-	r.wantNoCopies()
+	r.wantNoSnapshots()
 }
 
 func TestAStoppedNodeThatIsWrittenToReleasesWhatIsDue(t *testing.T) {

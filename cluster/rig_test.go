@@ -22,8 +22,8 @@ import (
 	"github.com/braidlog/braid/internal/view/settings"
 )
 
-// patience is how long a test waits for what has to happen. None passes or fails by being quick.
-const patience = time.Minute
+// waitTimeout is how long a test waits for what has to happen. None passes or fails by being quick.
+const waitTimeout = time.Minute
 
 func must(t testing.TB, err error) {
 	t.Helper()
@@ -42,7 +42,7 @@ func wantError(t testing.TB, err, want error) {
 // eventually polls for what no call waits for.
 func eventually(t testing.TB, what string, check func() error) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); ; time.Sleep(5 * time.Millisecond) {
+	for deadline := time.Now().Add(waitTimeout); ; time.Sleep(5 * time.Millisecond) {
 		err := check()
 		if err == nil {
 			return
@@ -119,7 +119,7 @@ func freeAddr(t testing.TB) string {
 // add describes one more node, and does not start it.
 func (r *rig) add() *node {
 	n := &node{dir: filepath.Join(r.t.TempDir(), "store")}
-	n.config = cluster.Config{Name: string(rune('a' + len(r.nodes))), Addr: freeAddr(r.t), Timeout: patience, ElectionTimeout: 300 * time.Millisecond}
+	n.config = cluster.Config{Name: string(rune('a' + len(r.nodes))), Addr: freeAddr(r.t), Timeout: waitTimeout, ElectionTimeout: 300 * time.Millisecond}
 	n.config.Options.Logger = slog.New(slog.NewTextHandler(r, nil))
 	var err error
 	n.config.TLS, err = r.authority.TLS(n.config.Name, "127.0.0.1")
@@ -145,13 +145,13 @@ func (r *rig) Write(line []byte) (int, error) {
 	return r.t.Output().Write(line)
 }
 
-// wantNoCopies checks that no node has had to mend itself, which would hide that it had gone astray.
-func (r *rig) wantNoCopies() {
+// wantNoSnapshots checks that no node has repaired itself, which would hide that it had diverged.
+func (r *rig) wantNoSnapshots() {
 	r.t.Helper()
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if bytes.Contains(r.logged, []byte("fetches a snapshot")) {
-		r.t.Error("a node has installed a snapshot")
+		r.t.Error("a node has fetched a snapshot")
 	}
 }
 
@@ -163,7 +163,7 @@ func (r *rig) addrs() (addrs []string) {
 }
 
 func (r *rig) open(n *node) (err error) {
-	ctx, cancel := context.WithTimeout(r.t.Context(), patience)
+	ctx, cancel := context.WithTimeout(r.t.Context(), waitTimeout)
 	defer cancel()
 	c := n.config
 	c.Peers = r.addrs()

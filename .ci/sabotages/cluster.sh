@@ -1,5 +1,5 @@
 # A cluster, and metrics.
-histories=(TestHistoriesUnderFaultsAreLinearizable ./cluster -faults=24)
+histories=(TestHistoriesUnderFaultsAreLinearizable ./tests/cluster -faults=24)
 sabotage "a read's wait for what was committed" internal/cluster/replica/read.go 's/ && n.member.applied >= r.index//' "${histories[@]}"
 sabotage "the leader's test that a bundle is new" internal/cluster/replica/leader.go 's/ || b.serial <= m.leader.lastSerial\[b.session\]//' "${histories[@]}"
 sabotage "the unknown outcome of a write that has left" internal/cluster/replica/propose.go 's/return nil, outcomeUnknown(cause)/return nil, cause/' "${histories[@]}"

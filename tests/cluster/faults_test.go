@@ -12,8 +12,8 @@ import (
 	"github.com/anishathalye/porcupine"
 )
 
-// A saboteur does harm to a trio while its clients work.
-type saboteur struct {
+// A nemesis injects faults into a trio while its clients work.
+type nemesis struct {
 	*trio
 	work   *workload
 	random *rand.Rand
@@ -22,36 +22,36 @@ type saboteur struct {
 // A fault is over when its function returns, though the nodes may have yet to recover.
 type fault struct {
 	name   string
-	strike func(s *saboteur, victim *process)
+	inject func(s *nemesis, victim *process)
 }
 
 // faults come in shuffled rounds, and a round that is cut short has the first of them.
 var faults = []fault{
-	{"kill", (*saboteur).kill},
-	{"pause", (*saboteur).pause},
-	{"silence", func(s *saboteur, p *process) { s.isolate(p, silent); s.mend() }},
-	{"transfer", (*saboteur).transfer},
-	{"mute", func(s *saboteur, p *process) { s.setRoutes([]*process{p}, s.nodes, s.cut()); s.mend() }},
-	{"wipe", (*saboteur).wipe},
-	{"deafen", func(s *saboteur, p *process) { s.setRoutes(s.nodes, []*process{p}, s.cut()); s.mend() }},
-	{"kill all", (*saboteur).killAll},
-	{"sever", func(s *saboteur, p *process) { s.isolate(p, severed); s.mend() }},
-	{"kill twice", (*saboteur).killTwice},
-	{"part two", (*saboteur).partTwo},
-	{"silence and kill another", (*saboteur).silenceAndKill},
+	{"kill", (*nemesis).kill},
+	{"pause", (*nemesis).pause},
+	{"silence", func(s *nemesis, p *process) { s.isolate(p, silent); s.heal() }},
+	{"transfer", (*nemesis).transfer},
+	{"mute", func(s *nemesis, p *process) { s.setRoutes([]*process{p}, s.nodes, s.cut()); s.heal() }},
+	{"wipe", (*nemesis).wipe},
+	{"deafen", func(s *nemesis, p *process) { s.setRoutes(s.nodes, []*process{p}, s.cut()); s.heal() }},
+	{"kill all", (*nemesis).killAll},
+	{"sever", func(s *nemesis, p *process) { s.isolate(p, severed); s.heal() }},
+	{"kill twice", (*nemesis).killTwice},
+	{"part two", (*nemesis).partitionTwo},
+	{"silence and kill another", (*nemesis).silenceAndKill},
 }
 
 func TestHistoriesUnderFaultsAreLinearizable(t *testing.T) {
 	c, seed := newTrio(t, forFaults), chooseSeed(t)
-	s := &saboteur{c, startWorkload(c, seed), rand.New(rand.NewPCG(seed, 0))}
+	s := &nemesis{c, startWorkload(c, seed), rand.New(rand.NewPCG(seed, 0))}
 	struck, ofLeader := map[string]int{}, 0
 	for total(struck) < *faultsFlag && !t.Failed() {
 		round := slices.Clone(faults[:min(len(faults), *faultsFlag-total(struck))])
 		s.random.Shuffle(len(round), func(i, j int) { round[i], round[j] = round[j], round[i] })
 		for _, f := range round {
 			if s.random.IntN(4) > 0 { // or else it strikes while the nodes recover from the last
-				s.settle()
-				s.lapse(300 * time.Millisecond)
+				s.awaitCaughtUp()
+				s.sleepUpTo(300 * time.Millisecond)
 			}
 			victim := s.leader()
 			if s.random.IntN(3) == 0 {
@@ -59,13 +59,13 @@ func TestHistoriesUnderFaultsAreLinearizable(t *testing.T) {
 			} else {
 				ofLeader++
 			}
-			s.note("%s: %s", f.name, victim.Name)
-			f.strike(s, victim)
-			s.note("over")
+			s.logf("%s: %s", f.name, victim.Name)
+			f.inject(s, victim)
+			s.logf("over")
 			struck[f.name]++
 		}
 	}
-	c.settle()
+	c.awaitCaughtUp()
 	s.work.stop()
 	lasted, v := time.Since(s.work.began), maps.Clone(s.work.verdicts)
 	members, err := c.admin.Status(t.Context())
@@ -74,7 +74,7 @@ func TestHistoriesUnderFaultsAreLinearizable(t *testing.T) {
 	messages := c.finish().Messages
 	t.Logf("%d faults in %v, %d of them at the leader: %v", total(struck), lasted.Round(time.Second), ofLeader, struck)
 	t.Logf("calls: %d done, %d conflicts, %d unavailable, %d unknown", v[done], v[conflict], v[unavailable], v[unknown])
-	t.Logf("%d terms, %d copies taken, %d messages on each node", members[0].Term, len(c.logged("has installed a snapshot")), messages)
+	t.Logf("%d terms, %d snapshots installed, %d messages on each node", members[0].Term, len(c.logged("has installed a snapshot")), messages)
 }
 
 func total(counts map[string]int) (sum int) {
@@ -84,52 +84,54 @@ func total(counts map[string]int) (sum int) {
 	return sum
 }
 
-// lapse lets up to so much time pass. That shapes the history, and nothing relies on it.
-func (s *saboteur) lapse(most time.Duration) { time.Sleep(time.Duration(s.random.Int64N(int64(most)))) }
+// sleepUpTo lets up to so much time pass. That shapes the history, and nothing relies on it.
+func (s *nemesis) sleepUpTo(most time.Duration) {
+	time.Sleep(time.Duration(s.random.Int64N(int64(most))))
+}
 
 // hold is how long a fault lasts: from less than an election's timeout to more than a call's and a link's,
 // after which the leader trims what the victim lacks.
-func (s *saboteur) hold() { s.lapse(1800 * time.Millisecond) }
+func (s *nemesis) hold() { s.sleepUpTo(1800 * time.Millisecond) }
 
-func (s *saboteur) another(p *process) *process { return s.besides(p)[s.random.IntN(2)] }
+func (s *nemesis) another(p *process) *process { return s.besides(p)[s.random.IntN(2)] }
 
-func (s *saboteur) cut() condition { return []condition{severed, silent}[s.random.IntN(2)] }
+func (s *nemesis) cut() condition { return []condition{severed, silent}[s.random.IntN(2)] }
 
-// mend ends a cut after a while. What a silence has held back arrives then, or is lost.
-func (s *saboteur) mend() {
+// heal ends a cut after a while. What a silence has held back arrives then, or is lost.
+func (s *nemesis) heal() {
 	s.hold()
 	loses := s.random.IntN(2) == 0
 	for _, r := range s.routes {
-		r.mend(loses)
+		r.heal(loses)
 	}
 }
 
-func (s *saboteur) kill(p *process) {
+func (s *nemesis) kill(p *process) {
 	p.kill()
 	s.hold()
 	p.start()
 }
 
 // killTwice aims the second at the node's recovery and catching up.
-func (s *saboteur) killTwice(p *process) {
+func (s *nemesis) killTwice(p *process) {
 	s.kill(p)
-	s.lapse(300 * time.Millisecond)
+	s.sleepUpTo(300 * time.Millisecond)
 	p.kill()
 	p.start()
 }
 
-func (s *saboteur) killAll(first *process) {
+func (s *nemesis) killAll(first *process) {
 	for _, p := range append([]*process{first}, s.besides(first)...) {
 		p.kill()
 	}
 	for _, i := range s.random.Perm(len(s.nodes)) {
 		s.nodes[i].start()
-		s.lapse(300 * time.Millisecond)
+		s.sleepUpTo(300 * time.Millisecond)
 	}
 }
 
 // pause has reads wait for the node, which it meets before it can have heard of another leader.
-func (s *saboteur) pause(p *process) {
+func (s *nemesis) pause(p *process) {
 	p.pause()
 	s.hold()
 	var reads []func() result
@@ -142,34 +144,34 @@ func (s *saboteur) pause(p *process) {
 	}
 }
 
-func (s *saboteur) transfer(from *process) {
+func (s *nemesis) transfer(from *process) {
 	to := s.another(from)
 	eventually(s.t, "the transfer", func() error { return s.admin.Transfer(s.t.Context(), to.Name) })
 }
 
 // wipe waits for the others to be whole, since no cluster of three outlives the loss of two directories.
-func (s *saboteur) wipe(p *process) {
-	s.settle()
+func (s *nemesis) wipe(p *process) {
+	s.awaitCaughtUp()
 	p.wipe()
 	p.start()
 	if s.random.IntN(2) == 0 { // in the middle of joining
-		s.lapse(500 * time.Millisecond)
+		s.sleepUpTo(500 * time.Millisecond)
 		p.kill()
 		p.start()
 	}
 }
 
-// partTwo leaves the third node in touch with both.
-func (s *saboteur) partTwo(p *process) {
+// partitionTwo leaves the third node in touch with both.
+func (s *nemesis) partitionTwo(p *process) {
 	pair := []*process{p, s.another(p)}
 	s.setRoutes(pair, pair, s.cut())
-	s.mend()
+	s.heal()
 }
 
 // silenceAndKill makes the node that has been away, with whatever it has not committed, part of the only majority.
-func (s *saboteur) silenceAndKill(p *process) {
+func (s *nemesis) silenceAndKill(p *process) {
 	s.isolate(p, silent)
-	s.mend()
+	s.heal()
 	s.kill(s.another(p))
 }
 
@@ -183,7 +185,7 @@ func TestStaleReadsAreNotLinearizable(t *testing.T) {
 		serial++
 		return h.begin(0, writer, &call{Kind: appendOne, Topic: topic, Messages: []draft{{Serial: serial}}})().err()
 	})
-	h.insist(writer, call{Kind: commitCursor, Topic: topic, Offset: 1})
+	h.retry(writer, call{Kind: commitCursor, Topic: topic, Offset: 1})
 	var reads []func() result
 	for i, kind := range readKinds {
 		reads = append(reads, h.begin(i, behind, &call{Kind: kind, Topic: topic}), h.begin(i, behind, &call{Kind: kind, Topic: topic, Local: true}))

@@ -48,8 +48,8 @@ func (h *history) begin(client int, p *process, c *call) (await func() result) {
 	}
 }
 
-// insist makes a call until it is done.
-func (h *history) insist(p *process, c call) (r result) {
+// retry makes a call until it is done.
+func (h *history) retry(p *process, c call) (r result) {
 	h.t.Helper()
 	eventually(h.t, string(c.Kind), func() error {
 		r = h.begin(0, p, &c)()
@@ -58,7 +58,7 @@ func (h *history) insist(p *process, c call) (r result) {
 	return r
 }
 
-// check reads what each topic has come to, once all clients have stopped, and judges its calls by that.
+// check reads what each topic has come to, once all clients have stopped, and checks its calls against that.
 func (h *history) check(p *process) {
 	h.t.Helper()
 	for _, topic := range slices.Sorted(maps.Keys(h.topics)) {
@@ -66,7 +66,7 @@ func (h *history) check(p *process) {
 		h.audit(topic, end)
 		ops := resolve(h.topics[topic], end)
 		if verdict := porcupine.CheckOperationsTimeout(topicModel, ops, 0); verdict != porcupine.Ok {
-			_, info := porcupine.CheckOperationsVerbose(topicModel, ops, patience)
+			_, info := porcupine.CheckOperationsVerbose(topicModel, ops, waitTimeout)
 			path := filepath.Join(h.t.ArtifactDir(), topic+".html")
 			must(h.t, porcupine.VisualizePath(topicModel, info, path))
 			h.t.Fatalf("the history of topic %s is not linearizable; -artifacts keeps %s", topic, path)
@@ -76,16 +76,16 @@ func (h *history) check(p *process) {
 
 // An ending is the messages that a topic is left with.
 type ending struct {
-	queues   [queueCount][]sighting
-	bySerial map[int]sighting
+	queues   [queueCount][]observation
+	bySerial map[int]observation
 }
 
 func (h *history) readEnd(p *process, topic string) ending {
 	h.t.Helper()
-	end := ending{bySerial: map[int]sighting{}}
+	end := ending{bySerial: map[int]observation{}}
 	for queue := range queueCount {
-		h.insist(p, call{Kind: readCursor, Topic: topic, Queue: queue})
-		end.queues[queue] = h.insist(p, call{Kind: readFrom, Topic: topic, Queue: queue, Offset: braid.Start}).Messages
+		h.retry(p, call{Kind: readCursor, Topic: topic, Queue: queue})
+		end.queues[queue] = h.retry(p, call{Kind: readFrom, Topic: topic, Queue: queue, Offset: braid.Start}).Messages
 		for _, m := range end.queues[queue] {
 			if first, twice := end.bySerial[m.Serial]; twice {
 				h.t.Errorf("topic %s has %+v again as %+v", topic, first, m)
@@ -103,7 +103,7 @@ func (h *history) audit(topic string, end ending) {
 	for _, op := range h.topics[topic] {
 		c, r := op.Input.(*call), op.Output.(result)
 		for _, seen := range r.Messages {
-			var kept sighting
+			var kept observation
 			if queue := end.queues[seen.Queue]; int(seen.Offset) < len(queue) {
 				kept = queue[seen.Offset]
 			}
@@ -121,7 +121,7 @@ func (h *history) audit(topic string, end ending) {
 }
 
 // of returns those of a call's messages that have been stored.
-func (e ending) of(c *call) (kept []sighting) {
+func (e ending) of(c *call) (kept []observation) {
 	for _, d := range c.Messages {
 		if m, found := e.bySerial[d.Serial]; found {
 			kept = append(kept, m)

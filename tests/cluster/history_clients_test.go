@@ -61,7 +61,8 @@ func (w *workload) topic() string { return fmt.Sprintf("t%04d", w.calls/callsPer
 func (w *workload) choose(random *rand.Rand, onlyReads bool) *call {
 	w.choosing.Lock()
 	defer w.choosing.Unlock()
-	if w.calls++; w.calls%callsPerTopic == 0 {
+	w.calls++
+	if w.calls%callsPerTopic == 0 {
 		w.next, w.unanswered = [queueCount]braid.Offset{}, nil
 	}
 	c := &call{Topic: w.topic(), Queue: random.IntN(queueCount), Key: random.IntN(keyCount)}
@@ -87,7 +88,8 @@ func (w *workload) choose(random *rand.Rand, onlyReads bool) *call {
 		d := w.draft(random, c.Queue, random.IntN(4) == 0)
 		d.DedupeKey = fmt.Sprint(w.calls/30, "-", random.IntN(2))
 		if len(w.unanswered) > 0 {
-			d.Queue, d.DedupeKey, w.unanswered = w.unanswered[0].Queue, w.unanswered[0].DedupeKey, w.unanswered[1:]
+			d.Queue, d.DedupeKey = w.unanswered[0].Queue, w.unanswered[0].DedupeKey
+			w.unanswered = w.unanswered[1:]
 		}
 		c.Kind, c.Messages = appendOne, []draft{d}
 	}

@@ -16,22 +16,22 @@ import (
 	"testing"
 )
 
-// A process is a node that runs in a child of the test, one life after another. Any goroutine may ask it;
+// A process is a node that runs in a child of the test, and may be restarted. Any goroutine may ask it;
 // the rest is for the test's own.
 type process struct {
 	t *testing.T
 	childConfig
-	log  *os.File
-	life atomic.Pointer[life]
+	log     *os.File
+	current atomic.Pointer[incarnation]
 }
 
-// A life is one run of a child.
-type life struct {
-	cmd     *exec.Cmd
-	input   io.Closer
-	doomed  atomic.Bool   // the test has ended it
-	ended   chan struct{} // it has been reaped, and its replies have been read
-	failure error         // of its exit, once it has ended
+// An incarnation is one run of a child.
+type incarnation struct {
+	cmd      *exec.Cmd
+	input    io.Closer
+	stopping atomic.Bool   // the test has ended it
+	ended    chan struct{} // it has been reaped, and its replies have been read
+	failure  error         // of its exit, once it has ended
 
 	sending sync.Mutex
 	encoder *gob.Encoder
@@ -55,18 +55,19 @@ func (p *process) start() {
 	output, err := cmd.StdoutPipe()
 	must(p.t, err)
 	must(p.t, cmd.Start())
-	l := &life{cmd: cmd, input: input, encoder: gob.NewEncoder(input), ended: make(chan struct{})}
-	p.life.Store(l)
+	l := &incarnation{cmd: cmd, input: input, encoder: gob.NewEncoder(input), ended: make(chan struct{})}
+	p.current.Store(l)
 	go func() {
 		defer close(l.ended)
 		l.deliver(gob.NewDecoder(output))
-		if l.failure = cmd.Wait(); !l.doomed.Load() {
+		l.failure = cmd.Wait()
+		if !l.stopping.Load() {
 			p.t.Errorf("node %s has ended by itself: %v", p.Name, l.failure)
 		}
 	}()
 }
 
-func (l *life) deliver(replies *gob.Decoder) {
+func (l *incarnation) deliver(replies *gob.Decoder) {
 	for {
 		var r reply
 		if replies.Decode(&r) != nil {
@@ -80,7 +81,7 @@ func (l *life) deliver(replies *gob.Decoder) {
 
 // send returns as soon as the child can read a request, with a function that waits for its reply or its death.
 func (p *process) send(r request) (await func() reply) {
-	l, replied := p.life.Load(), make(chan reply, 1)
+	l, replied := p.current.Load(), make(chan reply, 1)
 	l.sending.Lock()
 	defer l.sending.Unlock()
 	l.serial++
@@ -114,8 +115,8 @@ func (p *process) ask(r request) (reply, error) {
 
 // kill is kill -9, and returns once the child is gone.
 func (p *process) kill() {
-	l := p.life.Load()
-	l.doomed.Store(true)
+	l := p.current.Load()
+	l.stopping.Store(true)
 	if err := l.cmd.Process.Kill(); err != nil && !errors.Is(err, os.ErrProcessDone) {
 		p.t.Error(err)
 	}
@@ -132,7 +133,7 @@ func (p *process) wipe() {
 // pause returns once the child has stopped.
 func (p *process) pause() {
 	p.t.Helper()
-	child := p.life.Load().cmd.Process
+	child := p.current.Load().cmd.Process
 	must(p.t, child.Signal(syscall.SIGSTOP))
 	var err error = syscall.EINTR
 	for errors.Is(err, syscall.EINTR) {
@@ -143,14 +144,14 @@ func (p *process) pause() {
 
 func (p *process) resume() {
 	p.t.Helper()
-	must(p.t, p.life.Load().cmd.Process.Signal(syscall.SIGCONT))
+	must(p.t, p.current.Load().cmd.Process.Signal(syscall.SIGCONT))
 }
 
 // close has the child close its store and exit.
 func (p *process) close() {
 	p.t.Helper()
-	l := p.life.Load()
-	l.doomed.Store(true)
+	l := p.current.Load()
+	l.stopping.Store(true)
 	must(p.t, l.input.Close())
 	<-l.ended
 	must(p.t, l.failure)

@@ -32,7 +32,7 @@ type route struct {
 	conns     map[net.Conn]bool
 }
 
-func (c *trio) layRoutes() {
+func (c *trio) addRoutes() {
 	for _, from := range c.nodes {
 		from.Routes = map[string]string{}
 		for _, to := range c.besides(from) {
@@ -84,7 +84,8 @@ func newRoute(t *testing.T, to string) *route {
 func (r *route) set(condition condition) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.condition = condition; condition == severed {
+	r.condition = condition
+	if condition == severed {
 		for conn := range r.conns {
 			_ = conn.Close() // perhaps for the second time
 			delete(r.conns, conn)
@@ -93,8 +94,8 @@ func (r *route) set(condition condition) {
 	r.changed.Broadcast()
 }
 
-// mend lets the route flow, with or without what it has held back.
-func (r *route) mend(loses bool) {
+// heal lets the route flow, with or without what it has held back.
+func (r *route) heal(loses bool) {
 	r.mu.Lock()
 	held := r.condition == silent
 	r.mu.Unlock()

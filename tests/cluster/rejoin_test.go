@@ -17,7 +17,7 @@ func TestAWipedNodeRejoinsWhileWritesGoOn(t *testing.T) {
 	began := time.Now()
 	_, err := leader.ask(request{FillBytes: *rejoinFlag << 20})
 	must(t, err)
-	c.settle()
+	c.awaitCaughtUp()
 	t.Logf("%d MiB written in %v", *rejoinFlag, time.Since(began).Round(time.Millisecond))
 
 	wiped := c.besides(leader)[0]
@@ -34,11 +34,11 @@ func TestAWipedNodeRejoinsWhileWritesGoOn(t *testing.T) {
 	wiped.start()
 	_, err = wiped.ask(request{Call: &call{Kind: readInfo, Topic: "none"}}) // which waits for Open, and so for its vote
 	must(t, err)
-	c.settle()
+	c.awaitCaughtUp()
 	t.Logf("rejoined in %v; meanwhile: %s", time.Since(began).Round(time.Millisecond), w.lap())
-	copies := c.logged("has installed a snapshot.* node=" + wiped.Name)
-	_, last, _ := strings.Cut(copies[len(copies)-1], "from=")
-	t.Logf("copies since it first joined: %d, the last from %s", len(copies)-1, last)
+	snapshots := c.logged("has installed a snapshot.* node=" + wiped.Name)
+	_, last, _ := strings.Cut(snapshots[len(snapshots)-1], "from=")
+	t.Logf("snapshots since it first joined: %d, the last from %s", len(snapshots)-1, last)
 	for _, p := range c.nodes {
 		t.Logf("meanwhile: node %s, peak heap %d MiB (leader %t, sender %t, receiver %t)", p.Name, peakHeapMiB(p), p == leader, strings.Contains(last, p.Addr), p == wiped)
 	}
@@ -94,14 +94,16 @@ func (w *writers) write(t *testing.T, p *process, d draft) {
 		if err == nil {
 			break
 		}
-		if answer.Result.Verdict == failed || time.Since(began) > patience {
+		if answer.Result.Verdict == failed || time.Since(began) > waitTimeout {
 			t.Error(err)
 			return
 		}
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.total, w.count, w.longest = w.total+1, w.count+1, max(w.longest, time.Since(began))
+	w.total++
+	w.count++
+	w.longest = max(w.longest, time.Since(began))
 }
 
 // lap describes the writes since the last lap.
@@ -109,6 +111,7 @@ func (w *writers) lap() string {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	text := fmt.Sprintf("%.0f writes/s, the longest %v", float64(w.count)/time.Since(w.since).Seconds(), w.longest.Round(time.Millisecond))
-	w.count, w.since, w.longest = 0, time.Now(), 0
+	w.count, w.longest = 0, 0
+	w.since = time.Now()
 	return text
 }

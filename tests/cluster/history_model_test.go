@@ -33,7 +33,7 @@ var topicModel = porcupine.Model{
 }
 
 // samePlace leaves out IDs and times, which the model cannot foresee.
-func samePlace(a, b sighting) bool {
+func samePlace(a, b observation) bool {
 	return a.Serial == b.Serial && a.Duplicate == b.Duplicate && a.Queue == b.Queue && a.Offset == b.Offset
 }
 
@@ -84,7 +84,7 @@ func (s topicState) write(c *call) (next topicState, r result) {
 			}
 			next.queues[d.Queue] = append(slices.Clip(queue), d)
 		}
-		r.Messages = append(r.Messages, sighting{Serial: d.Serial, Duplicate: duplicate, Queue: d.Queue, Offset: braid.Offset(offset)})
+		r.Messages = append(r.Messages, observation{Serial: d.Serial, Duplicate: duplicate, Queue: d.Queue, Offset: braid.Offset(offset)})
 	}
 	if c.Moves {
 		next.cursors[c.Queue] = c.Offset
@@ -92,18 +92,18 @@ func (s topicState) write(c *call) (next topicState, r result) {
 	return next, r
 }
 
-func (s topicState) at(queue, offset int) sighting {
-	return sighting{Serial: s.queues[queue][offset].Serial, Queue: queue, Offset: braid.Offset(offset)}
+func (s topicState) at(queue, offset int) observation {
+	return observation{Serial: s.queues[queue][offset].Serial, Queue: queue, Offset: braid.Offset(offset)}
 }
 
-func (s topicState) from(queue, first int) (seen []sighting) {
+func (s topicState) from(queue, first int) (seen []observation) {
 	for offset := max(first, 0); offset < len(s.queues[queue]); offset++ {
 		seen = append(seen, s.at(queue, offset))
 	}
 	return seen
 }
 
-func (s topicState) withKey(queue, key, limit int) (seen []sighting) {
+func (s topicState) withKey(queue, key, limit int) (seen []observation) {
 	for offset, d := range slices.Backward(s.queues[queue]) {
 		if d.Key == key && len(seen) < limit {
 			seen = append(seen, s.at(queue, offset))

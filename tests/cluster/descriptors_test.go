@@ -31,7 +31,7 @@ func TestAProcessRecoversFromItsLimitOnOpenFiles(t *testing.T) {
 	c := newTrio(t, forFaults)
 	leader := c.leader()
 	for _, p := range []*process{leader, c.besides(leader)[0]} {
-		_, err := p.ask(request{Starve: true})
+		_, err := p.ask(request{DenyDescriptors: true})
 		must(t, err)
 		eventually(t, "a file and a connection that fail", func() error {
 			_, _ = c.besides(p)[0].ask(request{FillBytes: 32 << 10}) // It may have to wait for an election.
@@ -43,9 +43,9 @@ func TestAProcessRecoversFromItsLimitOnOpenFiles(t *testing.T) {
 			}
 			return nil
 		})
-		_, err = p.ask(request{Relieve: true})
+		_, err = p.ask(request{AllowDescriptors: true})
 		must(t, err)
-		c.settle()
+		c.awaitCaughtUp()
 		eventually(t, "a write", func() error {
 			_, err := p.ask(request{FillBytes: 8 << 10})
 			return err

@@ -25,7 +25,7 @@ func TestTimeToFailOver(t *testing.T) {
 	} {
 		var times []time.Duration
 		for range *failoversFlag {
-			c.settle()
+			c.awaitCaughtUp()
 			// So that the links are up again, and the death falls anywhere between two heartbeats.
 			time.Sleep(time.Duration(300+random.IntN(100)) * time.Millisecond)
 			leader := c.leader()
@@ -44,6 +44,6 @@ func TestTimeToFailOver(t *testing.T) {
 		slices.Sort(times)
 		t.Logf("%s: median %v, worst %v, of %v", death.signal, (times[(len(times)-1)/2]+times[len(times)/2])/2, slices.Max(times), times)
 	}
-	c.settle()
+	c.awaitCaughtUp()
 	c.finish()
 }

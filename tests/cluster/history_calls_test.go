@@ -88,7 +88,7 @@ func verdictOf(err error) verdict {
 type result struct {
 	Verdict  verdict
 	Error    string
-	Messages []sighting // a write's receipts, or what a read has found
+	Messages []observation // a write's receipts, or what a read has found
 	Number   int64
 }
 
@@ -99,8 +99,8 @@ func (r result) err() error {
 	return errors.New(r.Error)
 }
 
-// A sighting is a message as a receipt or a query has shown it.
-type sighting struct {
+// A observation is a message as a receipt or a query has shown it.
+type observation struct {
 	Serial    int // of the draft, even if that was a duplicate
 	Duplicate bool
 	Queue     int
@@ -152,7 +152,7 @@ func (d draft) message() (braid.Message, []braid.AppendOption) {
 	return braid.Message{Key: keyName(d.Queue, d.Key), Body: fmt.Append(nil, d.Serial, strings.Repeat(" ", d.Padding))}, options
 }
 
-func (c *call) write(ctx context.Context, s *braid.Store, cursor *braid.Cursor) (seen []sighting, err error) {
+func (c *call) write(ctx context.Context, s *braid.Store, cursor *braid.Cursor) (seen []observation, err error) {
 	receipts := make([]braid.Receipt, 1)
 	if c.Kind == appendOne {
 		m, options := c.Messages[0].message()
@@ -171,12 +171,12 @@ func (c *call) write(ctx context.Context, s *braid.Store, cursor *braid.Cursor) 
 	for i := 0; i < len(receipts) && err == nil; i++ {
 		r, queue := receipts[i], 0
 		queue, err = strconv.Atoi(r.Queue)
-		seen = append(seen, sighting{c.Messages[i].Serial, r.Duplicate, queue, r.Offset, r.ID(), r.StoredAt.UnixNano()})
+		seen = append(seen, observation{c.Messages[i].Serial, r.Duplicate, queue, r.Offset, r.ID(), r.StoredAt.UnixNano()})
 	}
 	return seen, err
 }
 
-func (c *call) read(ctx context.Context, s *braid.Store, q *braid.Queue) (seen []sighting, err error) {
+func (c *call) read(ctx context.Context, s *braid.Store, q *braid.Queue) (seen []observation, err error) {
 	var records []braid.Record
 	switch c.Kind {
 	case readFrom:
@@ -200,7 +200,7 @@ func (c *call) read(ctx context.Context, s *braid.Store, q *braid.Queue) (seen [
 	}
 	for i := 0; i < len(records) && err == nil; i++ {
 		r := records[i]
-		one := sighting{Offset: r.Offset, ID: r.ID(), StoredAt: r.StoredAt.UnixNano()}
+		one := observation{Offset: r.Offset, ID: r.ID(), StoredAt: r.StoredAt.UnixNano()}
 		_, err = fmt.Sscan(r.Queue+" "+string(r.Body), &one.Queue, &one.Serial)
 		seen = append(seen, one)
 	}

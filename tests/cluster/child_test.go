@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
+	"crypto/tls"
 	"encoding/gob"
 	"encoding/json"
 	"errors"
@@ -22,6 +23,7 @@ import (
 	"github.com/braidlog/braid"
 	"github.com/braidlog/braid/cluster"
 	"github.com/braidlog/braid/internal/cluster/replica"
+	"github.com/braidlog/braid/internal/engine"
 	"github.com/braidlog/braid/internal/view/settings"
 )
 
@@ -37,22 +39,54 @@ type childConfig struct {
 	SegmentBytes int64
 }
 
-func (c childConfig) config() (config cluster.Config, err error) {
-	config = cluster.Config{Name: c.Name, Addr: c.Addr, Peers: c.Peers}
-	if c.SegmentBytes > 0 {
-		config.Timeout, config.ElectionTimeout = 700*time.Millisecond, 200*time.Millisecond
+func (c childConfig) loadTLS() (*tls.Config, error) {
+	return cluster.LoadTLS(c.Authority, c.Certificate, c.Key)
+}
+
+// create makes the node's directory the first member of a new cluster.
+func (c childConfig) create() error {
+	if c.SegmentBytes == 0 {
+		return cluster.Create(c.Dir, cluster.Config{Name: c.Name, Addr: c.Addr})
 	}
-	cluster.Adjust(&config, func(r *replica.Config) {
-		if c.SegmentBytes > 0 {
-			smallLogs(r)
-			r.Store.BuiltIn[settings.SegmentBytes] = settings.Value(c.SegmentBytes)
-		}
-		r.Security.Dial = func(ctx context.Context, network, addr string) (net.Conn, error) {
-			return new(net.Dialer).DialContext(ctx, network, cmp.Or(c.Routes[addr], addr))
-		}
-	})
-	config.TLS, err = cluster.LoadTLS(c.Authority, c.Certificate, c.Key)
-	return config, err
+	return replica.Create(c.forFaults(engine.Options{}))
+}
+
+// open starts the node. One that has the defaults goes through the public API.
+func (c childConfig) open(ctx context.Context) (*braid.Store, error) {
+	certificates, err := c.loadTLS()
+	if err != nil {
+		return nil, err
+	}
+	logger := slog.New(slog.NewTextHandler(os.Stderr, nil))
+	if c.SegmentBytes == 0 {
+		return cluster.Open(ctx, c.Dir, cluster.Config{
+			Name: c.Name, Addr: c.Addr, Peers: c.Peers, TLS: certificates, Options: braid.Options{Logger: logger},
+		})
+	}
+	config := c.forFaults(engine.Options{Logger: logger})
+	config.Security.TLS = certificates
+	e, err := replica.Open(ctx, config)
+	if err != nil {
+		return nil, err
+	}
+	s := new(braid.Store)
+	engine.Bind(s, e)
+	return s, nil
+}
+
+// forFaults returns a configuration that cluster.Config cannot express: both logs are small, so that they roll and are
+// trimmed after a few writes, and connections go through the routes.
+func (c childConfig) forFaults(options engine.Options) replica.Config {
+	config := replica.Config{
+		Store: options.Config(c.Dir), Name: c.Name, Addr: c.Addr, Peers: c.Peers,
+		Timeout: 700 * time.Millisecond, ElectionTimeout: 200 * time.Millisecond, KeepBytes: 32 << 10,
+	}
+	config.Store.CheckpointBytes = 64 << 10
+	config.Store.BuiltIn = map[settings.ID]settings.Value{settings.SegmentBytes: settings.Value(c.SegmentBytes)}
+	config.Security.Dial = func(ctx context.Context, network, addr string) (net.Conn, error) {
+		return new(net.Dialer).DialContext(ctx, network, cmp.Or(c.Routes[addr], addr))
+	}
+	return config
 }
 
 // A request comes on a child's standard input, and asks for one of these or else for nothing but a reply.
@@ -61,8 +95,8 @@ type request struct {
 	Call      *call
 	FillBytes int
 	Summary   bool
-	// Starve and Relieve take away the process's right to open any more files, and give it back.
-	Starve, Relieve bool
+	// DenyDescriptors takes away the right to open any more files, and AllowDescriptors gives it back.
+	DenyDescriptors, AllowDescriptors bool
 }
 
 // A reply goes to its standard output.
@@ -79,11 +113,6 @@ func runChild(description string) error {
 	if err := json.Unmarshal([]byte(description), &c); err != nil {
 		return err
 	}
-	config, err := c.config()
-	if err != nil {
-		return err
-	}
-	config.Options.Logger = slog.New(slog.NewTextHandler(os.Stderr, nil))
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
 	var heap heapGauge
@@ -101,7 +130,7 @@ func runChild(description string) error {
 			requests <- r
 		}
 	}()
-	s, err := cluster.Open(ctx, c.Dir, config)
+	s, err := c.open(ctx)
 	if err != nil {
 		return err
 	}
@@ -116,7 +145,8 @@ func runChild(description string) error {
 			_ = out.Encode(answer) // which fails only if the test has died
 		})
 	}
-	if serving.Wait(); errors.Is(broken, io.EOF) {
+	serving.Wait()
+	if errors.Is(broken, io.EOF) {
 		broken = nil
 	}
 	return errors.Join(broken, s.Close())
@@ -130,8 +160,8 @@ func (r request) serve(ctx context.Context, s *braid.Store, heap *heapGauge) rep
 		answer.Result, err = r.Call.perform(ctx, s)
 	case r.FillBytes > 0:
 		err = fillStore(ctx, s, r.FillBytes)
-	case r.Starve || r.Relieve:
-		err = allowDescriptors(r.Relieve)
+	case r.DenyDescriptors || r.AllowDescriptors:
+		err = allowDescriptors(r.AllowDescriptors)
 	case r.Summary:
 		answer.Summary, err = summarize(ctx, s)
 	default:
@@ -186,9 +216,11 @@ func summarize(ctx context.Context, s *braid.Store) (sum summary, err error) {
 			return true
 		})
 	}
-	if sum.Digest = fmt.Sprintf("%x", digest.Sum(nil)); err == nil {
-		sum.Token, err = s.Token(ctx)
+	if err != nil {
+		return sum, err
 	}
+	sum.Digest = fmt.Sprintf("%x", digest.Sum(nil))
+	sum.Token, err = s.Token(ctx)
 	return sum, err
 }
 

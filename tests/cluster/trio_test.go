@@ -51,7 +51,7 @@ func newTrio(t *testing.T, s setup) *trio {
 		must(t, os.WriteFile(filepath.Join(dir, name), data, 0o600))
 		return filepath.Join(dir, name)
 	}
-	c.admin.Peers = []string{freeAddr(t), freeAddr(t), freeAddr(t)}
+	c.admin.Peers = freeAddrs(t, 3)
 	for i, name := range []string{"a", "b", "c"} {
 		pair, err := authority.Issue(name, "127.0.0.1")
 		must(t, err)
@@ -61,25 +61,24 @@ func newTrio(t *testing.T, s setup) *trio {
 		}})
 	}
 	if s == forFaults {
-		c.layRoutes()
-		for _, p := range c.nodes { // A copy syncs each segment, so a longer run has larger ones and no more.
+		c.addRoutes()
+		for _, p := range c.nodes { // A snapshot syncs each segment, so a longer run has larger ones and no more.
 			p.SegmentBytes = 64 << 10 * int64(max(*faultsFlag/12, 1))
 		}
 	}
-	first, err := c.nodes[0].config()
+	must(t, c.nodes[0].create())
+	c.admin.TLS, err = c.nodes[0].loadTLS()
 	must(t, err)
-	must(t, cluster.Create(c.nodes[0].Dir, first))
-	c.admin.TLS = first.TLS
 	for _, p := range c.nodes {
 		p.start()
 		t.Cleanup(p.kill)
 	}
-	c.settle()
+	c.awaitCaughtUp()
 	return c
 }
 
-// note puts a line among those of the nodes.
-func (c *trio) note(format string, args ...any) {
+// logf puts a line among those of the nodes.
+func (c *trio) logf(format string, args ...any) {
 	_, err := fmt.Fprintf(c.log, "time=%s TEST %s\n", time.Now().Format("2006-01-02T15:04:05.000Z07:00"), fmt.Sprintf(format, args...))
 	must(c.t, err)
 }
@@ -123,8 +122,8 @@ func (c *trio) leader() (leader *process) {
 	return leader
 }
 
-// settle waits until all three vote, and each has caught up with what was acknowledged before.
-func (c *trio) settle() {
+// awaitCaughtUp waits until all three vote, and each has caught up with what was acknowledged before.
+func (c *trio) awaitCaughtUp() {
 	c.t.Helper()
 	eventually(c.t, "three voters", func() error {
 		members, err := c.admin.Status(c.t.Context())
@@ -143,7 +142,7 @@ func (c *trio) settle() {
 }
 
 // finish checks that all nodes give the same answers, closes them, and checks that each directory is a whole
-// plain store which gives them too. A node that has had to mend itself would hide that it had gone astray.
+// plain store which gives them too. A node that has repaired itself would hide that it had diverged.
 func (c *trio) finish() (want summary) {
 	c.t.Helper()
 	eventually(c.t, "equal answers", func() error { // an election may come between two nodes' turns
@@ -173,7 +172,8 @@ func (c *trio) finish() (want summary) {
 		must(c.t, err)
 		got, err := summarize(c.t.Context(), s)
 		must(c.t, s.Close())
-		if must(c.t, err); got.Digest != want.Digest { // the tokens differ by the epochs that closing has begun
+		must(c.t, err)
+		if got.Digest != want.Digest { // the tokens differ by the epochs that closing has begun
 			c.t.Errorf("the directory of node %s has %+v, want %+v", p.Name, got, want)
 		}
 	}
