@@ -32,7 +32,7 @@ type Image struct {
 	log  *Log
 	file vfs.File
 	SegmentInfo
-	mark []byte // to end with, which the original may still lack
+	trailer []byte // to end with, which the original may still lack
 }
 
 // Image opens a segment. sealed says that the copy will hold its successor too.
@@ -43,7 +43,7 @@ func (l *Log) Image(s SegmentInfo, sealed bool) (*Image, error) {
 	}
 	im := &Image{log: l, file: file, SegmentInfo: s}
 	if sealed && !s.Packed() {
-		im.mark = l.salt.mark(s.Next)
+		im.trailer = l.salt.trailer(s.Next)
 	}
 	return im, nil
 }
@@ -54,14 +54,17 @@ func (im *Image) Close() error { return im.file.Close() }
 // read fills buf from a place on, or as much of it as the image reaches.
 func (im *Image) read(buf []byte, place int64) ([]byte, error) {
 	buf = buf[:min(int64(len(buf)), im.Bytes-place)]
-	own := im.Bytes - int64(len(im.mark))
+	own := im.Bytes - int64(len(im.trailer))
 	want := buf[:max(min(int64(len(buf)), own-place), 0)]
 	got, err := vfs.ReadUpTo(im.file, want, place)
-	if err == nil && len(got) < len(want) {
-		err = im.log.damageAt(im.Segment, place+int64(len(got)), pastTheEnd)
+	if err != nil {
+		return nil, err
 	}
-	copy(buf[len(want):], im.mark[max(place-own, 0):])
-	return buf, err
+	if len(got) < len(want) {
+		return nil, im.log.damageAt(im.Segment, place+int64(len(got)), pastTheEnd)
+	}
+	copy(buf[len(want):], im.trailer[max(place-own, 0):])
+	return buf, nil
 }
 
 // each gives the image to take, a step at a time.
@@ -69,17 +72,17 @@ func (im *Image) each(take func(b []byte, place int64) error) error {
 	buf := make([]byte, min(copyBufferBytes, im.Bytes))
 	for place := int64(0); place < im.Bytes; place += int64(len(buf)) {
 		b, err := im.read(buf, place)
-		if err == nil {
-			err = take(b, place)
-		}
 		if err != nil {
+			return err
+		}
+		if err := take(b, place); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// CopyTo copies the image into an empty file, and tells progress of each step. It does not sync.
+// CopyTo copies the image into an empty file, and calls progress after each step. It does not sync.
 func (im *Image) CopyTo(dst vfs.File, progress func(bytes int64) error) error {
 	return im.each(func(b []byte, place int64) error {
 		if _, err := dst.WriteAt(b, place); err != nil {
@@ -100,35 +103,45 @@ func (im *Image) WriteTo(w io.Writer) (written int64, err error) {
 	return written, err
 }
 
-// Resembles reports whether a file was a copy of the image when it was made. Its checksums say whether
-// it still is.
+// Resembles reports whether a file was made as a copy of the image, by comparing their lengths and both ends. Only
+// its checksums can say whether it is still intact.
 func (im *Image) Resembles(other vfs.File) (bool, error) {
-	if size, err := other.Size(); size != im.Bytes || err != nil {
+	size, err := other.Size()
+	if err != nil {
 		return false, err
+	}
+	if size != im.Bytes {
+		return false, nil
 	}
 	for _, place := range []int64{0, max(im.Bytes-likenessBytes, 0)} {
 		want, err := im.read(make([]byte, likenessBytes), place)
 		if err != nil {
 			return false, err
 		}
-		if got, err := vfs.ReadUpTo(other, make([]byte, len(want)), place); !bytes.Equal(got, want) || err != nil {
+		got, err := vfs.ReadUpTo(other, make([]byte, len(want)), place)
+		if err != nil {
 			return false, err
+		}
+		if !bytes.Equal(got, want) {
+			return false, nil
 		}
 	}
 	return true, nil
 }
 
-// PackFrom gives the log a packed copy of another log's segment, without the records from a position on, at which
-// this log is to end. The copy says that it was cleaned at a time, unless the original was already packed.
-func (l *Log) PackFrom(source *Log, s SegmentInfo, end Position, at Stamp, progress func(*Record) error) (size int64, err error) {
+// PackFrom gives the log a packed copy of another log's segment, without the records from end on. The copy says that
+// it was cleaned at the given time, unless the original was already packed, and when the log ended at end.
+func (l *Log) PackFrom(
+	source *Log, s SegmentInfo, end Position, at Stamp, progress func(*Record) error,
+) (size int64, err error) {
 	cleaning := Cleaning{At: at}
 	if s.Packed() {
 		if cleaning, err = source.Cleaning(s.Segment); err != nil {
 			return 0, err
 		}
 	}
-	settle := func() (Position, Stamp, error) { return end, cleaning.At, nil }
-	return l.pack(s.Base, min(s.Next, end), settle, func(p *packer) error {
+	barrier := func() (Position, Stamp, error) { return end, cleaning.At, nil }
+	return l.pack(s.Base, min(s.Next, end), barrier, func(p *packer) error {
 		for _, life := range cleaning.Lifetimes {
 			p.lifetimes.Add(life)
 		}

@@ -24,27 +24,34 @@ func (r *Record) decode(f frame, p Position) error {
 	return r.decodeAny(f, p)
 }
 
-// decodePlain is decodeAny, with fewer calls, for what most records are: a message with a short key or
-// none, a body, and nothing rare. If it reports false, it has left the record for decodeAny to fill.
+// decodePlain is the fast path for what most records are: a message with a short key or none, a body, and no rare
+// field. It makes fewer calls than decodeAny. If it reports false, decodeAny has to fill the record.
 func (r *Record) decodePlain(f frame, p Position) bool {
 	const leastBytes = frameBytes + 1
 	if len(f) < leastBytes || f.kind() != KindMessage || f[11]&^(hasTime|hasKey) != hasBody || r.hasRare() {
 		return false
 	}
-	fields, at := f[11], leastBytes+int(f[frameBytes])
+	fields := f[11]
+	at := leastBytes + int(f[frameBytes])
 	if f[frameBytes] >= 0x80 || at >= len(f) {
 		return false
 	}
 	setString(&r.Queue, f[leastBytes:at])
 	var offset uint64
-	for shift, more := 0, true; more; shift, at = shift+7, at+1 {
+	for shift, more := 0, true; more; shift += 7 { // a varint, decoded here to save the call
 		if at >= len(f) || shift > 49 {
 			return false
 		}
-		offset, more = offset|uint64(f[at]&0x7f)<<(shift&63), f[at] >= 0x80
+		offset |= uint64(f[at]&0x7f) << (shift & 63)
+		more = f[at] >= 0x80
+		at++
 	}
-	r.Location, r.Offset, r.StoredAt = Location{p, uint32(len(f))}, Offset(offset), f.storedAt()
-	r.Kind, r.Compressed, r.OwnTime = KindMessage, false, fields&hasTime != 0
+	r.Location = Location{p, uint32(len(f))}
+	r.Offset = Offset(offset)
+	r.StoredAt = f.storedAt()
+	r.Kind = KindMessage
+	r.Compressed = false
+	r.OwnTime = fields&hasTime != 0
 	if r.OwnTime {
 		var length int
 		if r.Time, length = timeAt(f[at:]); length == 0 {
@@ -59,7 +66,8 @@ func (r *Record) decodePlain(f frame, p Position) bool {
 		r.Key = nil
 	case at < len(f) && f[at] < 0x80 && at+int(f[at]) < len(f):
 		end := at + 1 + int(f[at])
-		r.Key, at = f[at+1:end:end], end
+		r.Key = f[at+1 : end : end]
+		at = end
 	default:
 		return false
 	}
@@ -67,14 +75,17 @@ func (r *Record) decodePlain(f frame, p Position) bool {
 	return true
 }
 
+// hasRare reports whether r still holds a rare field of the record that was decoded into it before.
 func (r *Record) hasRare() bool {
 	return len(r.LookupKeys)|len(r.Tag)|len(r.Headers)|cap(r.Envelope) != 0
 }
 
+// decodeAny decodes a record of any kind, with any fields.
 func (r *Record) decodeAny(f frame, p Position) error {
 	fields := f[11]
 	r.Location = Location{p, uint32(len(f))}
-	r.Kind, r.StoredAt = f.kind(), f.storedAt()
+	r.Kind = f.kind()
+	r.StoredAt = f.storedAt()
 	if !r.Kind.known() {
 		return errUnknownKind
 	}
@@ -88,18 +99,22 @@ func (r *Record) decodeAny(f frame, p Position) error {
 	queue, at := f.prefixed(frameBytes)
 	setString(&r.Queue, queue)
 	offset, at := f.number(at, math.MaxInt64-1)
-	if r.Offset, r.OwnTime = Offset(offset), fields&hasTime != 0; r.OwnTime {
+	r.Offset = Offset(offset)
+	r.OwnTime = fields&hasTime != 0
+	if r.OwnTime {
 		r.Time, at = f.time(at)
 	} else {
 		r.Time = r.StoredAt.Time()
 	}
-	if r.Key = nil; fields&hasKey != 0 {
+	r.Key = nil
+	if fields&hasKey != 0 {
 		r.Key, at = f.prefixed(at)
 	}
 	if fields&rareFields != 0 || r.hasRare() {
 		at = r.decodeRare(f, at, fields)
 	}
-	r.Compressed, r.Body = fields&isCompressed != 0, nil
+	r.Compressed = fields&isCompressed != 0
+	r.Body = nil
 	switch {
 	case at <= len(f) && fields&hasBody != 0:
 		r.Body = f[at:len(f):len(f)]
@@ -115,22 +130,26 @@ const rareFields = hasLookupKeys | hasTag | hasHeaders | hasEnvelope
 func (r *Record) decodeRare(f frame, at int, fields byte) int {
 	var b []byte
 	var n uint64
-	if r.LookupKeys = r.LookupKeys[:0]; fields&hasLookupKeys != 0 {
+	r.LookupKeys = r.LookupKeys[:0]
+	if fields&hasLookupKeys != 0 {
 		for n, at = f.number(at, MaxListItems); n > 0 && at != overran; n-- {
 			b, at = f.prefixed(at)
 			r.LookupKeys = append(r.LookupKeys, b)
 		}
 	}
-	if b = nil; fields&hasTag != 0 {
+	b = nil
+	if fields&hasTag != 0 {
 		b, at = f.prefixed(at)
 	}
 	setString(&r.Tag, b)
-	if r.Headers = r.Headers[:0]; fields&hasHeaders != 0 {
+	r.Headers = r.Headers[:0]
+	if fields&hasHeaders != 0 {
 		for n, at = f.number(at, MaxListItems); n > 0 && at != overran; n-- {
 			at = r.decodeHeader(f, at)
 		}
 	}
-	if r.Envelope = nil; fields&hasEnvelope != 0 {
+	r.Envelope = nil
+	if fields&hasEnvelope != 0 {
 		if b, at = f.prefixed(at); len(b) > 0 {
 			r.Envelope = b
 		}
@@ -141,13 +160,14 @@ func (r *Record) decodeRare(f frame, at int, fields byte) int {
 func (r *Record) decodeHeader(f frame, at int) int {
 	name, at := f.prefixed(at)
 	code, at := f.number(at, maxRecordBytes)
-	if n := len(r.Headers); n < cap(r.Headers) { // whose name the last record has left there
+	if n := len(r.Headers); n < cap(r.Headers) { // reuse the name that the last record has left there
 		r.Headers = r.Headers[:n+1]
 	} else {
 		r.Headers = append(r.Headers, Header{})
 	}
 	h := &r.Headers[len(r.Headers)-1]
-	if setString(&h.Key, name); code == 0 {
+	setString(&h.Key, name)
+	if code == 0 {
 		h.Value = nil
 	} else {
 		h.Value, at = f.take(at, code-1)

@@ -1,9 +1,28 @@
-// Package commitlog is the store's only truth: one sequence of checksummed records, shared by all
-// topics and split into segment files. docs/formats/commitlog.md draws the bytes.
+// Package commitlog is the store's source of truth: one sequence of checksummed records, shared by all topics and
+// split into segment files. docs/formats/commitlog.md draws the bytes.
 //
-// A writer calls Open, Replay and StartWriting, in that order, and then Append, MakeRoom and Sync.
-// A reader in another process calls Open, and Replay as often as it wants to catch up. Both read
-// single records through a Reader. Cleaning calls Rewrite; verifying and repairing start from Survey.
+// A writer calls Open, Replay and StartWriting, in that order, and then Append, MakeRoom and Sync. A reader in
+// another process calls Open, Replay, and then CatchUp as often as it likes. Both read single records through a
+// Reader. The cleaner calls Rewrite. Verification and repair start from Survey.
 //
-// The package serves Braid's engine. Programs use package braid.
+// # Invariants
+//
+//   - A record keeps its position for life. Cleaning removes records, but never renumbers or changes one.
+//   - A record's checksum is salted with the store's identity and the record's position, and is checked at every
+//     read.
+//   - A batch counts whole or not at all, and never spans segments.
+//   - The durable position never passes the written one, and both lie between batches.
+//   - Bad bytes that were never synced are a torn tail, which the next writer cuts. Bad bytes that were synced are
+//     corruption, which is reported as an *errs.Damage and never cut.
+//   - After a failed sync, or a failed write that cannot be undone, the Writer accepts nothing more.
+//
+// # Where things happen
+//
+//   - Appending is in writer.go, rolling and allocating in room.go, and group commit in sync.go.
+//   - replay.go finds the end of the log and decides whether a torn tail follows. recover.go cuts that tail.
+//   - Reading by position is in reader.go, and segmentset.go keeps segments open and mapped for it.
+//   - pack.go writes cleaned ("packed") segments, whose layout is in table.go.
+//   - survey.go and walk.go read past corruption, and repair.go removes it.
+//
+// The package serves Braid's engine and is not covered by the compatibility promise. Programs use package braid.
 package commitlog

@@ -64,10 +64,13 @@ func (l *Log) CheckDurableMark() error {
 		return err
 	}
 	mark, err := l.DurableMark()
-	if err == nil && (mark == 0 || size != durableFileBytes) {
+	if err != nil {
+		return err
+	}
+	if mark == 0 || size != durableFileBytes {
 		return &errs.Damage{File: l.durablePath(), Reason: "the durable mark fails its check"}
 	}
-	return err
+	return nil
 }
 
 // WriteDurableMark gives a log that has no writer, and is durable up to a position, the file that says so.
@@ -76,8 +79,8 @@ func (l *Log) WriteDurableMark(p Position) error {
 	return vfs.WriteFile(l.fs, l.durablePath(), append(slot[:], slot[:]...))
 }
 
-// A durableFile is the writer's hold on the durable mark. It is safe for concurrent use, and a store never
-// waits for a sync.
+// A durableFile is the writer's open file of the durable mark. It is safe for concurrent use, and its store method
+// never waits for its sync method.
 type durableFile struct {
 	log *Log
 
@@ -131,9 +134,10 @@ func (f *durableFile) store(p Position) (Position, error) {
 	if f.file == nil || f.closed || p <= f.stored {
 		return f.stored, nil
 	}
-	slot, place := f.log.salt.durableSlot(p), f.slot*durableSlotBytes
+	slot := f.log.salt.durableSlot(p)
+	place := f.slot * durableSlotBytes
 	if f.mapping == nil || f.storeMapped(slot, place) != nil {
-		// A fault does not say its cause, and a call does.
+		// A memory fault does not give its cause, so repeat the write as a system call, which does.
 		if _, err := f.file.WriteAt(slot[:], int64(place)); err != nil {
 			return f.stored, unlessFull(err)
 		}
@@ -161,8 +165,11 @@ func (f *durableFile) sync(durable Position) error {
 		return unlessFull(err)
 	}
 	mark, err := f.store(durable)
-	if err != nil || mark == f.synced {
+	if err != nil {
 		return err
+	}
+	if mark == f.synced {
+		return nil
 	}
 	if f.mapping != nil {
 		if err := f.mapping.Flush(); err != nil {

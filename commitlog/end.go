@@ -7,8 +7,9 @@ import (
 	"github.com/braidlog/braid/internal/base/errs"
 )
 
-// BeforeSeal returns p, unless only a seal and the next segment's header lie between the last record and p.
-// Then it returns the end of that record. A log rolls by itself, so only this says how much has been appended.
+// BeforeSeal returns the end of the last record before p, if only seals and segment headers lie between the two.
+// Otherwise it returns p. A log can roll without any append, so its length alone does not say how much has been
+// appended.
 func (l *Log) BeforeSeal(p Position) (Position, error) {
 	segments := l.names()
 	i := indexOf(segments, p)

@@ -35,7 +35,7 @@ const (
 	goldenEnd = `
 		28e6e68e 18000000 630a 82 00       # at 137: the seal
 		00000000 00002a36fe9c9717
-		3de2e0560612b908                   # the mark`
+		3de2e0560612b908                   # the trailer`
 	goldenDurable = `
 		8900000000000000 8f75bd4397ee3b43  # position 137, and its check
 		d100000000000000 75b3ebd31dca6c72  # position 209, which counts`
@@ -149,31 +149,31 @@ func TestNewerSegmentIsRefusedByName(t *testing.T) {
 func TestResolve(t *testing.T) {
 	plain := func(base Position) string { return Segment{Base: base}.String() }
 	packed := func(base, end, asOf Position) string { return Segment{base, end, asOf}.String() }
-	for name, c := range map[string]struct{ current, spent, ignored []string }{
+	for name, c := range map[string]struct{ current, obsolete, ignored []string }{
 		"plain segments are all current": {current: []string{plain(0), plain(100), plain(200)}},
 		"a packed segment replaces its range": {
-			current: []string{plain(0), packed(100, 300, 350), plain(300)},
-			spent:   []string{plain(100), plain(200)},
+			current:  []string{plain(0), packed(100, 300, 350), plain(300)},
+			obsolete: []string{plain(100), plain(200)},
 		},
-		"the later cleaning wins": {current: []string{packed(0, 100, 900)}, spent: []string{packed(0, 100, 500)}},
+		"the later cleaning wins": {current: []string{packed(0, 100, 900)}, obsolete: []string{packed(0, 100, 500)}},
 		"the wider cleaning wins": {
-			current: []string{packed(0, 300, 400), packed(300, 400, 400)},
-			spent:   []string{packed(0, 100, 400), packed(100, 200, 300), plain(200)},
+			current:  []string{packed(0, 300, 400), packed(300, 400, 400)},
+			obsolete: []string{packed(0, 100, 400), packed(100, 200, 300), plain(200)},
 		},
-		"an unfinished file replaces nothing": {current: []string{plain(0)}, spent: []string{plain(0) + ".tmp"}},
+		"an unfinished file replaces nothing": {current: []string{plain(0)}, obsolete: []string{plain(0) + ".tmp"}},
 		"other files are left alone": {ignored: []string{
 			pendingName, "notes.tmp", "100", plain(0) + ".log", "99999999999999999999", plain(0) + "-" + plain(100),
 			packed(100, 100, 200), packed(0, 200, 100),
 		}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			found := resolve(slices.Concat(c.spent, c.ignored, c.current))
+			found := resolve(slices.Concat(c.obsolete, c.ignored, c.current))
 			var current []string
 			for _, s := range found.current {
 				current = append(current, s.String())
 			}
-			if !slices.Equal(current, c.current) || !slices.Equal(found.spent, c.spent) {
-				t.Errorf("got current %v and spent %v, want %v and %v", current, found.spent, c.current, c.spent)
+			if !slices.Equal(current, c.current) || !slices.Equal(found.obsolete, c.obsolete) {
+				t.Errorf("got current %v and obsolete %v, want %v and %v", current, found.obsolete, c.current, c.obsolete)
 			}
 		})
 	}

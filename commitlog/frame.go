@@ -90,7 +90,8 @@ func (f frame) checksum(s salt, p Position) uint32 {
 func (f frame) finish(s salt, r *Record, durable Position, last bool) {
 	le.PutUint32(f[4:], r.Size)
 	le.PutUint16(f[8:], uint16(s.at(r.Position, r.Size)>>48))
-	f[10], f[11] = byte(r.Kind), r.fields()
+	f[10] = byte(r.Kind)
+	f[11] = r.fields()
 	if last {
 		f[10] |= endsBatch
 	}

@@ -10,7 +10,7 @@ import (
 )
 
 // FuzzSegment puts any bytes in the place of a log's first segment, plain or packed, and reads them
-// in every way. With restamp set it first mends their checksums, which the fuzzer could not guess,
+// in every way. With restamp set it first corrects their checksums, which the fuzzer could not guess,
 // so that the decoders behind those are reached.
 func FuzzSegment(f *testing.F) {
 	r := newRig(f, writerConfig(512, false))

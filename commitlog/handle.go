@@ -28,22 +28,33 @@ func (d *directory) openHandle(s Segment, capacity int64) (*handle, error) {
 		return nil, err
 	}
 	h := &handle{Segment: s, file: file}
-	size, err := file.Size()
-	var f footer
-	if err == nil && s.Packed() {
-		f, err = d.footer(s, file, size)
-	}
-	if err == nil {
-		h.mapping, err = file.Map(max(size, capacity), vfs.ReadOnly)
-	}
-	if err != nil {
+	if err := d.mapHandle(h, capacity); err != nil {
 		return nil, errors.Join(err, file.Close())
 	}
-	h.data, h.tableStart = h.mapping.Bytes(), f.tableStart
-	h.table = table{h.data[f.tableStart:f.tableEnd], tableSeed(d.salt, s.Base)}
-	h.warm.init(h.mapping)
 	h.refs.Start()
 	return h, nil
+}
+
+// mapHandle maps a handle's file, and finds the table if the segment is packed.
+func (d *directory) mapHandle(h *handle, capacity int64) error {
+	size, err := h.file.Size()
+	if err != nil {
+		return err
+	}
+	var f footer
+	if h.Packed() {
+		if f, err = d.footer(h.Segment, h.file, size); err != nil {
+			return err
+		}
+	}
+	if h.mapping, err = h.file.Map(max(size, capacity), vfs.ReadOnly); err != nil {
+		return err
+	}
+	h.data = h.mapping.Bytes()
+	h.tableStart = f.tableStart
+	h.table = table{h.data[f.tableStart:f.tableEnd], tableSeed(d.salt, h.Base)}
+	h.warm.init(h.mapping)
+	return nil
 }
 
 // place returns where in the file the record at p lies, or where the table is unclear about it.

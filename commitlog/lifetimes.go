@@ -18,8 +18,8 @@ const (
 	badLifetimes = "the packed segment's list of lifetimes fails its checksum"
 )
 
-// A Lifetime is the times From..To-1, at which a record that cleaning has removed was alive. The log cannot be
-// restored to such a time.
+// A Lifetime is the times From..To-1, at which a record that cleaning has removed may have been alive. The log cannot
+// be restored to such a time.
 type Lifetime struct{ From, To Stamp }
 
 // Until returns the lifetime of a record of which nothing is known but that it was dead by a time.
@@ -86,7 +86,8 @@ func (ls *Lifetimes) encode() (b []byte) {
 	return b
 }
 
-// lifetimes reads those of a packed segment. Format 1 kept none, so there any record may have lived until the cleaning.
+// lifetimes reads the lifetimes of a packed segment. Format 1 kept none, so there any record may have lived until the
+// cleaning.
 func (d *directory) lifetimes(s Segment, file vfs.File, f footer) (list []Lifetime, _ error) {
 	if f.format1 {
 		return []Lifetime{Until(f.cleanedAt)}, nil

@@ -45,8 +45,9 @@ type Log struct {
 // if there is no segment, and with errs.NotStore if the files are another program's.
 //
 // Every store has a first segment of the same name, so one is easily copied into the wrong store.
-// If the first and the last disagree, all segments vote, with any other witnesses.
-func Identify(fsys vfs.FS, dir string, witnesses ...StoreID) (StoreID, error) {
+// If the first and the last disagree, the majority of all segments decides, together with the
+// identities in others, such as the checkpoint's.
+func Identify(fsys vfs.FS, dir string, others ...StoreID) (StoreID, error) {
 	found, err := list(fsys, dir)
 	if err != nil {
 		return StoreID{}, err
@@ -56,21 +57,27 @@ func Identify(fsys vfs.FS, dir string, witnesses ...StoreID) (StoreID, error) {
 	if err != nil {
 		return first, err
 	}
-	if last, err := d.firstIdentity(slices.Backward(found.current)); err != nil || last == first {
+	last, err := d.firstIdentity(slices.Backward(found.current))
+	if err != nil {
 		return first, err
+	}
+	if last == first {
+		return first, nil
 	}
 	for _, s := range found.current {
 		if id, err := d.firstIdentity(slices.All([]Segment{s})); err == nil {
-			witnesses = append(witnesses, id)
+			others = append(others, id)
 		}
 	}
 	votes := map[StoreID]int{}
-	for _, id := range witnesses {
-		if votes[id]++; votes[id] >= votes[first] {
-			first = id
+	winner := first
+	for _, id := range others {
+		votes[id]++
+		if votes[id] >= votes[winner] {
+			winner = id
 		}
 	}
-	return first, nil
+	return winner, nil
 }
 
 // firstIdentity returns the identity in the first of some segments whose header can be read.
@@ -111,7 +118,11 @@ func Create(fsys vfs.FS, dir string, id StoreID) error {
 
 // Open lists the segments of a log. It opens none of them.
 func Open(c Config) (*Log, error) {
-	l := &Log{directory: directory{fs: c.FS, dir: c.Dir, id: c.ID, salt: saltOf(c.ID)}, cache: c.Cache, mapAhead: c.MapAheadBytes}
+	l := &Log{
+		directory: directory{fs: c.FS, dir: c.Dir, id: c.ID, salt: saltOf(c.ID)},
+		cache:     c.Cache,
+		mapAhead:  c.MapAheadBytes,
+	}
 	l.segments.init(&l.directory, c.MaxOpenSegments, c.Logger)
 	if err := l.Relist(); err != nil {
 		return nil, err
@@ -119,11 +130,11 @@ func Open(c Config) (*Log, error) {
 	return l, nil
 }
 
-// Relist learns what another process has added and cleaned.
+// Relist reads the directory again, to learn which segments another process has added or cleaned.
 func (l *Log) Relist() error { return l.segments.relist() }
 
-// Replace has install put another directory in the log's place, which holds the same records at the same
-// positions, as far as neither has been cleaned. Readers may run meanwhile; a Writer may not.
+// Replace calls install, which puts another directory in the log's place, and then lists that. The new log must hold
+// the same records at the same positions, apart from cleaning. Readers may run meanwhile; a Writer may not.
 func (l *Log) Replace(install func() error) error { return l.segments.replaceAll(install) }
 
 // names returns the current segments, in order.
@@ -163,7 +174,7 @@ type SegmentInfo struct {
 
 // Segments describes the segments that hold the log up to its end. It opens only packed ones, once.
 func (l *Log) Segments(end Position) ([]SegmentInfo, error) {
-	var sized []SegmentInfo
+	var infos []SegmentInfo
 	all := l.segments.list.Load().segments
 	for i, s := range all {
 		next := end
@@ -184,9 +195,9 @@ func (l *Log) Segments(end Position) ([]SegmentInfo, error) {
 		if s.Packed() {
 			bytes = s.bytes.Load()
 		}
-		sized = append(sized, SegmentInfo{s.Segment, next, bytes})
+		infos = append(infos, SegmentInfo{s.Segment, next, bytes})
 	}
-	return sized, nil
+	return infos, nil
 }
 
 // FileBytes returns about how much there is to read in all segments.
@@ -212,12 +223,12 @@ func (l *Log) CheckLengths(segments []SegmentInfo) error {
 			return l.damageAt(s.Segment, 0, missingSegment)
 		case err != nil:
 			return err
-		case size < s.Bytes-markBytes || s.Packed() && s.End < s.Next:
+		case size < s.Bytes-trailerBytes || s.Packed() && s.End < s.Next:
 			return l.damageAt(s.Segment, size, pastTheEnd)
 		}
 	}
 	return nil
 }
 
-// Close turns new reads away. A segment that a Reader is using stays mapped until it moves on.
+// Close makes new reads fail. A segment that a Reader is using stays mapped until that Reader moves on.
 func (l *Log) Close() { l.segments.close() }

@@ -20,7 +20,7 @@ const nameDigits = 20
 //
 // A plain segment holds the log as it was written, and is named by its first position. A packed one
 // holds what cleaning has kept of one or more older segments. Its name adds where they ended and
-// how long the log was when they were cleaned, so a listing alone tells which files are current.
+// how long the log was when they were cleaned, so a listing alone shows which files are current.
 type Segment struct {
 	Base      Position
 	End, AsOf Position // zero in a plain segment
@@ -59,8 +59,8 @@ func parseSegmentName(name string) (s Segment, ok bool) {
 
 // A listing is what the log's directory holds.
 type listing struct {
-	current []Segment // in order
-	spent   []string  // names of segments that have been replaced, and of unfinished ones
+	current  []Segment // in order
+	obsolete []string  // names of segments that have been replaced, and of unfinished ones
 }
 
 // resolve sorts out a directory's names. Cleaning takes whole segments, so ranges nest, and the widest
@@ -70,7 +70,7 @@ func resolve(names []string) (l listing) {
 	for _, name := range names {
 		s, ok := parseSegmentName(strings.TrimSuffix(name, vfs.TempSuffix))
 		if ok && strings.HasSuffix(name, vfs.TempSuffix) {
-			l.spent = append(l.spent, name)
+			l.obsolete = append(l.obsolete, name)
 		} else if ok {
 			all = append(all, s)
 		}
@@ -81,9 +81,10 @@ func resolve(names []string) (l listing) {
 	var covered Position
 	for _, s := range all {
 		if s.Base < covered {
-			l.spent = append(l.spent, s.String())
+			l.obsolete = append(l.obsolete, s.String())
 		} else {
-			l.current, covered = append(l.current, s), s.End
+			l.current = append(l.current, s)
+			covered = s.End
 		}
 	}
 	return l

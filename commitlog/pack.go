@@ -20,11 +20,11 @@ type Rewrite struct {
 	Sources []SegmentInfo
 	// Keep decides on each record. Witnesses and seals go without asking.
 	Keep func(*Record) (bool, error)
-	// Lifetimes, if set, has those of the records that go by the time of the last decision. The segments that
-	// were packed before add theirs.
+	// Lifetimes, if set, must hold the lifetimes of the removed records once Keep has been called for the last
+	// time. Rewrite adds those that the packed ones among the Sources had recorded.
 	Lifetimes *Lifetimes
-	// Settle is called after the last decision. It makes durable all that they rested on, and
-	// returns how far that is, and the time.
+	// Settle is called after the last decision. It syncs the log as far as the decisions relied on it, and
+	// returns that position and the time.
 	Settle func() (asOf Position, now Stamp, err error)
 }
 
@@ -33,13 +33,17 @@ type Rewrite struct {
 // runs at a time. It returns the new file's size.
 func (l *Log) Rewrite(r Rewrite) (int64, error) {
 	return l.pack(r.Base, r.End, r.Settle, func(p *packer) error {
-		w := walk{directory: &l.directory, forgiving: true}
+		w := walk{directory: &l.directory, lenient: true}
 		w.Record = func(record *Record) error {
 			if record.Kind.FrameOnly() {
 				return nil
 			}
-			if keep, err := r.Keep(record); !keep || err != nil {
+			keep, err := r.Keep(record)
+			if err != nil {
 				return err
+			}
+			if !keep {
+				return nil
 			}
 			return p.add(record.Position, w.frame)
 		}
@@ -85,6 +89,7 @@ type packer struct {
 
 func (p *packer) size() int64 { return p.flushed + int64(len(p.buf)) }
 
+// add appends a record's bytes, and starts a new run unless the record followed the last one in the log.
 func (p *packer) add(at Position, f frame) error {
 	if p.size()+int64(len(f)) > math.MaxUint32 {
 		return errors.New("a packed segment has outgrown 4 GiB")
@@ -92,8 +97,10 @@ func (p *packer) add(at Position, f frame) error {
 	if at != p.next {
 		p.table.add(run{at, p.size()})
 	}
-	p.buf, p.next = append(p.buf, f...), at+Position(len(f))
-	if p.records++; len(p.buf) < packBufferBytes {
+	p.buf = append(p.buf, f...)
+	p.next = at + Position(len(f))
+	p.records++
+	if len(p.buf) < packBufferBytes {
 		return nil
 	}
 	return p.flush()
@@ -101,10 +108,12 @@ func (p *packer) add(at Position, f frame) error {
 
 func (p *packer) flush() error {
 	_, err := p.file.WriteAt(p.buf, p.flushed)
-	p.flushed, p.buf = p.size(), p.buf[:0]
+	p.flushed = p.size()
+	p.buf = p.buf[:0]
 	return err
 }
 
+// finish writes the table, the lifetimes and the footer, and syncs the file.
 func (p *packer) finish(s Segment, now Stamp) error {
 	p.table.add(run{s.End, p.size()})
 	lifetimes := p.lifetimes.encode()
@@ -117,29 +126,37 @@ func (p *packer) finish(s Segment, now Stamp) error {
 	return p.file.Sync()
 }
 
-// pack puts in force a packed segment of what fill adds, and returns its size.
-func (l *Log) pack(base, end Position, settle func() (Position, Stamp, error), fill func(*packer) error) (int64, error) {
-	s := Segment{Base: base}
-	temp := l.path(s) + vfs.TempSuffix
+// A barrierFunc syncs the log as far as a packed segment relies on it, and returns that position and the time.
+type barrierFunc func() (asOf Position, now Stamp, err error)
+
+// pack writes a packed segment of the records that fill adds, and renames it into place, which replaces the
+// segments in base..end-1. It returns the file's size.
+func (l *Log) pack(base, end Position, barrier barrierFunc, fill func(*packer) error) (int64, error) {
+	temp := l.path(Segment{Base: base}) + vfs.TempSuffix
 	file, err := l.fs.Create(temp)
 	if err != nil {
 		return 0, err
 	}
 	p := packer{file: file, buf: segmentHeader{l.id, base}.encode(), table: table{seed: tableSeed(l.salt, base)}}
-	var now Stamp
-	if s.End, err = end, fill(&p); err == nil {
-		s.AsOf, now, err = settle()
+	s := Segment{Base: base, End: end}
+	write := func() (err error) {
+		if err := fill(&p); err != nil {
+			return err
+		}
+		var now Stamp
+		if s.AsOf, now, err = barrier(); err != nil {
+			return err
+		}
+		if err := p.finish(s, now); err != nil {
+			return err
+		}
+		return l.readBack(temp, s, &p)
 	}
-	if err == nil {
-		err = p.finish(s, now)
+	err = write()
+	if err := errors.Join(err, file.Close()); err != nil {
+		return 0, errors.Join(err, l.fs.Remove(temp))
 	}
-	if err == nil {
-		err = l.readBack(temp, s, &p)
-	}
-	if err = errors.Join(err, file.Close()); err == nil {
-		err = l.fs.Rename(temp, l.path(s))
-	}
-	if err != nil {
+	if err := l.fs.Rename(temp, l.path(s)); err != nil {
 		return 0, errors.Join(err, l.fs.Remove(temp))
 	}
 	if err := l.fs.SyncDir(l.dir); err != nil {
@@ -157,13 +174,19 @@ func (l *Log) readBack(path string, s Segment, p *packer) error {
 		records++
 		return nil
 	}
-	err := w.begin(p.file)
-	if err == nil {
-		err = w.packed()
+	check := func() error {
+		if err := w.begin(p.file); err != nil {
+			return err
+		}
+		if err := w.packed(); err != nil {
+			return err
+		}
+		if records != p.records {
+			return fmt.Errorf("it has %d records of %d", records, p.records)
+		}
+		return nil
 	}
-	if err == nil && records != p.records {
-		err = fmt.Errorf("it has %d records of %d", records, p.records)
-	}
+	err := check()
 	if errors.Is(err, errs.Damaged) || err != nil && records != p.records {
 		// The store itself is not damaged, so the error must not say that it is.
 		return fmt.Errorf("%s does not read back as it was written: %s", path, err.Error())
@@ -176,14 +199,17 @@ func (l *Log) readBack(path string, s Segment, p *packer) error {
 // a file, it fails until they let go. It must not run beside Rewrite.
 func (l *Log) RemoveObsolete() error {
 	found, err := list(l.fs, l.dir)
-	if err != nil || len(found.spent) == 0 {
+	if err != nil {
 		return err
+	}
+	if len(found.obsolete) == 0 {
+		return nil
 	}
 	// The writer before this one may have died before the replacement's name was durable.
 	if err := l.fs.SyncDir(l.dir); err != nil {
 		return err
 	}
-	for _, name := range found.spent {
+	for _, name := range found.obsolete {
 		if failure := l.fs.Remove(filepath.Join(l.dir, name)); !errors.Is(failure, fs.ErrNotExist) {
 			err = errors.Join(err, failure)
 		}

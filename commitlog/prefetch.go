@@ -23,7 +23,7 @@ func (r *Reader) Touch(at Location) {
 // Prefetch asks the disk, all at once, for those of n records that are not in memory, and touches the
 // first few of the others. Their positions ascend or descend. It leaves errors for Read to report.
 func (r *Reader) Prefetch(n, touched int, location func(i int) Location) {
-	if n > 0 && r.findStretch(location(0), location(n-1), n) {
+	if n > 0 && r.findResidentRange(location(0), location(n-1), n) {
 		for i := range min(n, touched) {
 			r.Touch(location(i))
 		}
@@ -54,8 +54,9 @@ func (r *Reader) Prefetch(n, touched int, location func(i int) Location) {
 	cold.request()
 }
 
-// findStretch reports whether n records, from one to another, lie in a stretch, and keeps that.
-func (r *Reader) findStretch(first, last Location, n int) bool {
+// findResidentRange reports whether n records, from one to another, lie in a range that is all in memory.
+// If so, it remembers the range for Read.
+func (r *Reader) findResidentRange(first, last Location, n int) bool {
 	start, end := min(first.Position, last.Position), max(first.End(), last.End())
 	// Where records lie further apart than a window, asking about each is the shorter way.
 	if first.Size == 0 || end <= start || int64(end-start) > int64(n)*vfs.WindowBytes {
@@ -68,7 +69,7 @@ func (r *Reader) findStretch(first, last Location, n int) bool {
 	if !h.warm.known(int64(start-h.Base), int64(end-start)) {
 		return false
 	}
-	r.warm = stretch{start, h.data[start-h.Base : end-h.Base]}
+	r.warm = residentRange{start, h.data[start-h.Base : end-h.Base]}
 	return true
 }
 

@@ -25,19 +25,19 @@ type Reader struct {
 	log    *Log
 	listed *segment // what the list had for the pinned segment
 	pinned *handle
-	end    Position // of the pinned segment, as far as the list tells
-	warm   stretch  // of the pinned segment
+	end    Position      // of the pinned segment, as far as the list tells
+	warm   residentRange // of the pinned segment
 }
 
-// A stretch is a part of a plain segment that was all in memory. A record in it needs no search for
+// A residentRange is a part of a plain segment that was all in memory. A record in it needs no search for
 // its segment, its place or its pages.
-type stretch struct {
+type residentRange struct {
 	start Position
 	bytes []byte
 }
 
-// at returns the unchecked record at a location, or nil if that is not in the stretch.
-func (s *stretch) at(l Location) frame {
+// at returns the unchecked record at a location, or nil if that is not in the range.
+func (s *residentRange) at(l Location) frame {
 	if i := uint64(l.Position - s.start); i < uint64(len(s.bytes)) && uint64(l.Size) <= uint64(len(s.bytes))-i {
 		return s.bytes[i : i+uint64(l.Size)]
 	}
@@ -64,7 +64,8 @@ func (r *Reader) Use(l *Log, fn func() error) error {
 func (r *Reader) unpin() {
 	if r.pinned != nil {
 		r.log.segments.unpin(r.pinned)
-		r.pinned, r.warm = nil, stretch{}
+		r.pinned = nil
+		r.warm = residentRange{}
 	}
 }
 
@@ -86,10 +87,13 @@ func (r *Reader) seek(p Position) error {
 	for !r.holds(p) {
 		list := r.log.segments.list.Load()
 		err := r.pin(list, p)
-		if err != nil && r.log.segments.list.Load() != list {
+		if err == nil {
+			return nil
+		}
+		if r.log.segments.list.Load() != list {
 			continue
 		}
-		if err == nil || !errors.Is(err, errs.Damaged) || !r.log.cleanedSince(list.names) {
+		if !errors.Is(err, errs.Damaged) || !r.log.cleanedSince(list.names) {
 			return err
 		}
 		if err := r.log.Relist(); err != nil {
@@ -99,6 +103,7 @@ func (r *Reader) seek(p Position) error {
 	return nil
 }
 
+// pin releases the pinned segment, and pins the one that a list has for p.
 func (r *Reader) pin(list *segmentList, p Position) (err error) {
 	r.unpin()
 	i := indexOf(list.names, p)
@@ -119,10 +124,11 @@ func (r *Reader) pin(list *segmentList, p Position) (err error) {
 		r.end = positionLimit
 	}
 	r.listed = list.segments[i]
-	if r.pinned, err = r.log.segments.pin(r.listed); err == nil {
-		r.pinned.warm.expire()
+	if r.pinned, err = r.log.segments.pin(r.listed); err != nil {
+		return err
 	}
-	return err
+	r.pinned.warm.expire()
+	return nil
 }
 
 // Read checks and decodes the record at a location, whose Size may be zero if it is not known.
@@ -135,7 +141,8 @@ func (r *Reader) Read(at Location, into *Record) error {
 	return r.find(at, into)
 }
 
-// find is Read for a record that may lie anywhere, or be damaged.
+// find is the slow path of Read. It locates the segment and the place of a record that may be anywhere, cleaned away,
+// or corrupt.
 func (r *Reader) find(at Location, into *Record) error {
 	if !r.holds(at.Position) {
 		if err := r.seek(at.Position); err != nil {
@@ -145,7 +152,8 @@ func (r *Reader) find(at Location, into *Record) error {
 	h := r.pinned
 	place, placing := h.place(at.Position)
 	if size := int64(at.Size); placing == kept && size >= frameBytes && h.warm.known(place, size) {
-		if f := frame(h.data[place : place+size]); f.intact(r.log.salt, at.Position) && into.decode(f, at.Position) == nil {
+		f := frame(h.data[place : place+size])
+		if f.intact(r.log.salt, at.Position) && into.decode(f, at.Position) == nil {
 			return nil
 		}
 	}
@@ -177,8 +185,10 @@ func (r *Reader) Walk(from, to Position, into *Record, visit func() (more bool, 
 			from = next
 			continue
 		}
-		if place, _ := h.place(from); from >= asked {
-			if asked = min(from+walkAheadBytes, to, r.end); !h.warm.probe(place, int64(asked-from)) {
+		if from >= asked {
+			place, _ := h.place(from)
+			asked = min(from+walkAheadBytes, to, r.end)
+			if !h.warm.probe(place, int64(asked-from)) {
 				h.file.WillNeed(place, int64(asked-from))
 			}
 		}
@@ -189,8 +199,9 @@ func (r *Reader) Walk(from, to Position, into *Record, visit func() (more bool, 
 		if err != nil {
 			return from, err
 		}
-		if from = into.End(); into.Kind == kindSeal {
-			from += markBytes + segmentHeaderBytes
+		from = into.End()
+		if into.Kind == kindSeal {
+			from += trailerBytes + segmentHeaderBytes
 		}
 		if !more {
 			return from, nil

@@ -12,7 +12,7 @@ type Kind uint8
 // The log writes witnesses and seals itself, and they are bare frames. All other kinds share one
 // layout, the fields of Record, so a new kind needs no new codec.
 const (
-	// kindWitness only says how far the log was durable, when no later batch is there to say it.
+	// kindWitness only says how far the log was durable, where no later batch says it. Only format 1 wrote these.
 	kindWitness Kind = 1
 	// kindSeal ends a segment.
 	kindSeal Kind = 2
@@ -143,8 +143,11 @@ type Record struct {
 // Clone returns a copy that shares no bytes with r.
 func (r *Record) Clone() Record {
 	c := *r
-	c.Key, c.Envelope, c.Body = bytes.Clone(r.Key), bytes.Clone(r.Envelope), bytes.Clone(r.Body)
-	c.LookupKeys, c.Headers = slices.Clone(r.LookupKeys), slices.Clone(r.Headers)
+	c.Key = bytes.Clone(r.Key)
+	c.Envelope = bytes.Clone(r.Envelope)
+	c.Body = bytes.Clone(r.Body)
+	c.LookupKeys = slices.Clone(r.LookupKeys)
+	c.Headers = slices.Clone(r.Headers)
 	for i, key := range c.LookupKeys {
 		c.LookupKeys[i] = bytes.Clone(key)
 	}

@@ -8,8 +8,8 @@ import (
 	"github.com/braidlog/braid/internal/base/vfs"
 )
 
-// StartWriting makes the log on disk exactly what a replay found, and returns its one Writer. The
-// caller holds the store's lock. A crash at any step leaves a log that replays to the same end or
+// StartWriting cuts the torn tail that a replay found, makes the rest of the log durable, and returns its one
+// Writer. The caller holds the store's lock. A crash at any step leaves a log that replays to the same end, or
 // to an earlier one that is no less durable.
 func (l *Log) StartWriting(t Tail, c WriterConfig) (*Writer, error) {
 	cut, err := l.tornBytes(t)
@@ -60,12 +60,15 @@ func (l *Log) tornBytes(t Tail) (bytes int64, _ error) {
 	return bytes, nil
 }
 
+// recover truncates the last segment at the tail's end, writes again whatever is not known to be durable, syncs, and
+// allocates room for the first append. Nothing else uses the Writer yet.
 func (w *Writer) recover(t Tail, firstBatchBytes int64) error {
 	if err := w.reopenUnsynced(t); err != nil {
 		return err
 	}
 	s := w.active
-	if s.allocated = w.used(); t.sealed {
+	s.allocated = w.used()
+	if t.sealed {
 		s.next = t.End + sealBytes
 		s.allocated += sealBytes
 	}
@@ -104,8 +107,11 @@ func (w *Writer) recover(t Tail, firstBatchBytes int64) error {
 // write needs room even for that.
 func (s *openSegment) cutTo(length int64) error {
 	size, err := s.file.Size()
-	if err != nil || size == length {
+	if err != nil {
 		return err
+	}
+	if size == length {
+		return nil
 	}
 	return s.file.Truncate(length)
 }
@@ -150,8 +156,11 @@ func (w *Writer) rewrite(s *openSegment, from Position) error {
 	scan := scanner{file: s.file, base: s.base}
 	for p := max(from, s.base); p < end; {
 		b, err := scan.bytes(p, 1)
-		if err != nil || len(b) == 0 { // only the place of a mark can lie past the file's end
+		if err != nil {
 			return err
+		}
+		if len(b) == 0 { // only the place of a trailer can lie past the file's end
+			return nil
 		}
 		b = b[:min(Position(len(b)), end-p)]
 		if _, err := s.file.WriteAt(b, int64(p-s.base)); err != nil {
@@ -164,7 +173,8 @@ func (w *Writer) rewrite(s *openSegment, from Position) error {
 
 // inspectActive learns the active segment's format and age.
 func (w *Writer) inspectActive() (err error) {
-	s, end := w.active, w.Written()
+	s := w.active
+	end := w.Written()
 	if s.format1, err = inFormat1(s.file); err != nil {
 		return err
 	}
@@ -175,7 +185,8 @@ func (w *Writer) inspectActive() (err error) {
 			return err
 		}
 		// A damaged first record leaves the age at its greatest, and the segment rolls.
-		if s.hasFirst = f == nil || f.kind() != kindWitness; f != nil {
+		s.hasFirst = f == nil || f.kind() != kindWitness
+		if f != nil {
 			s.first = f.storedAt()
 		}
 	}

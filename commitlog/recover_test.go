@@ -145,7 +145,7 @@ func TestBadBytesAreDamageOnlyWhereVouchedFor(t *testing.T) {
 		"an unsynced new segment": {func(r *rig) { r.put(strings.Repeat("x", 900)) }, true, false},
 		"the durable mark":        {(*rig).sync, true, true},
 		"a batch after the sync":  {func(r *rig) { r.sync(); r.put("later") }, false, true},
-		"the segment's mark":      {(*rig).roll, false, true},
+		"the segment's trailer":   {(*rig).roll, false, true},
 	} {
 		t.Run("followed by "+name, func(t *testing.T) {
 			r := newRig(t, writerConfig(1024, false))
@@ -200,7 +200,7 @@ func TestSegmentThatWasNeverDurableMayVanish(t *testing.T) {
 	r.put(strings.Repeat("B", 120))
 	im := r.image()
 	delete(im, pathOf(Segment{Base: r.ActiveBase()}))
-	mustCutTo(t, "a seal with no mark", im, a)
+	mustCutTo(t, "a seal with no trailer", im, a)
 
 	r = recoverRig(t, im.disk(t), c)
 	d := r.put("D")

@@ -20,15 +20,15 @@ type Tail struct {
 	// End is just past the last whole batch.
 	End Position
 
-	durable Position  // the furthest that a record, the checkpoint or the durable mark says was synced
-	base    Position  // of the segment that holds End
-	sealed  bool      // a seal stands at End, and its segment has no usable successor
-	judged  time.Time // when the bytes at End were last found to be a torn tail
+	durable      Position  // the furthest that a record, the checkpoint or the durable mark says was synced
+	base         Position  // of the segment that holds End
+	sealed       bool      // a seal stands at End, and its segment has no usable successor
+	classifiedAt time.Time // when the bytes at End were last found to be a torn tail
 }
 
-// researchInterval is how long CatchUp trusts that a torn tail is not damage. Telling them apart
+// reclassifyInterval is how long CatchUp trusts that a torn tail is not damage. Checking that
 // takes a search of the rest of the log.
-const researchInterval = time.Second
+const reclassifyInterval = time.Second
 
 // Durable returns the furthest position that is known to have been synced.
 func (t Tail) Durable() Position { return t.durable }
@@ -51,7 +51,14 @@ type replay struct {
 }
 
 func (l *Log) newReplay(t Tail, apply func(*Record) error) *replay {
-	return &replay{log: l, segments: l.names(), fromOrigin: t.End == Origin, apply: apply, limit: math.MaxInt64, tail: t}
+	return &replay{
+		log:        l,
+		segments:   l.names(),
+		fromOrigin: t.End == Origin,
+		apply:      apply,
+		limit:      math.MaxInt64,
+		tail:       t,
+	}
 }
 
 // Replay calls apply for each record of each whole batch from a position on. The record's bytes
@@ -68,24 +75,30 @@ func (l *Log) Replay(from, durable Position, apply func(*Record) error) (Tail, e
 	if err := r.pass(); err != nil {
 		return r.tail, err
 	}
-	return r.finish()
+	return r.classifyTail()
 }
 
-// CatchUp is Replay from where an earlier one stopped, for a log that another process is writing.
-// It does not search past blank bytes, so it is cheap when there is nothing new.
+// CatchUp applies the whole batches that another process has written since an earlier replay stopped at t. It does
+// not search past blank bytes, so it is cheap when there is nothing new.
 func (l *Log) CatchUp(t Tail, apply func(*Record) error) (Tail, error) {
 	if !t.sealed && l.blankAt(t.End) {
 		return t, nil
 	}
 	r := l.newReplay(t, apply)
-	err := r.pass()
-	if err == nil && r.tail.base != t.base {
-		err = l.Relist() // which lets go of the segments that have been cleaned meanwhile
-	}
-	if err != nil || r.blank || r.tail.End == t.End && time.Since(t.judged) < researchInterval {
+	if err := r.pass(); err != nil {
 		return r.tail, err
 	}
-	return r.finish()
+	if r.tail.base != t.base {
+		// This lets go of the segments that have been cleaned meanwhile.
+		if err := l.Relist(); err != nil {
+			return r.tail, err
+		}
+	}
+	knownTorn := r.tail.End == t.End && time.Since(t.classifiedAt) < reclassifyInterval
+	if r.blank || knownTorn {
+		return r.tail, nil
+	}
+	return r.classifyTail()
 }
 
 // blankAt reports whether nothing has been written at p, without opening a file if it can.
@@ -105,25 +118,29 @@ func (l *Log) blankAt(p Position) bool {
 	return err == nil && allZero(b)
 }
 
-// Scan is Replay over a range that is known to hold whole batches, so any gap in it is damage.
+// Scan calls apply for each record in from..to-1. That range is known to hold whole batches, so anything else in it
+// is reported as damage.
 func (l *Log) Scan(from, to Position, apply func(*Record) error) error {
 	r := l.newReplay(Tail{End: from}, apply)
 	r.limit = to
-	if err := r.pass(); err != nil || r.tail.End >= to {
+	if err := r.pass(); err != nil {
 		return err
 	}
-	return r.stop
+	if r.tail.End < to {
+		return r.stop
+	}
+	return nil
 }
 
-// finish decides what the bytes after the last pass are. Bytes that were never synced may be
-// missing in any order, so intact records after them prove nothing, unless one of those, or the
-// durable mark, says that the log was durable past them.
-func (r *replay) finish() (Tail, error) {
+// classifyTail decides whether the bytes after the last pass are a torn tail, which is no error, or corruption. Bytes
+// that were never synced may be missing in any order, so intact records after them prove nothing. They are corruption
+// only if such a record, or the durable mark, says that the log was durable past them.
+func (r *replay) classifyTail() (Tail, error) {
 	for {
 		end := r.tail.End
-		wasDurable, err := r.vouched()
+		wasDurable, err := r.durablePastEnd()
 		if err != nil || !wasDurable {
-			r.tail.judged = time.Now()
+			r.tail.classifiedAt = time.Now()
 			return r.tail, err
 		}
 		// A live writer may have finished these bytes since they were read.
@@ -136,8 +153,8 @@ func (r *replay) finish() (Tail, error) {
 	}
 }
 
-// vouched reports whether the log is known to have been durable past the tail's end.
-func (r *replay) vouched() (bool, error) {
+// durablePastEnd reports whether the log is known to have been durable past the tail's end.
+func (r *replay) durablePastEnd() (bool, error) {
 	mark, err := r.log.DurableMark()
 	if err != nil {
 		return false, err
@@ -160,8 +177,12 @@ func (r *replay) vouched() (bool, error) {
 		if err := r.log.checkOwned(s); err != nil {
 			return false, err
 		}
-		if proven, err := r.log.proofIn(s, max(s.Base, end), end); proven > end || err != nil {
-			return true, err
+		proven, err := r.log.proofIn(s, max(s.Base, end), end)
+		if err != nil {
+			return false, err
+		}
+		if proven > end {
+			return true, nil
 		}
 	}
 	return false, nil
@@ -174,43 +195,57 @@ func (l *Log) checkOwned(s Segment) error {
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
-	if _, torn := decodeSegmentHeader("", b); err != nil || errors.Is(torn, errs.Damaged) {
+	if err != nil {
 		return err
+	}
+	if _, err := decodeSegmentHeader("", b); errors.Is(err, errs.Damaged) {
+		return nil // torn
 	}
 	return l.checkHeaderBytes(b, s)
 }
 
-// pass applies batches, across segments, for as long as they are whole.
+// pass applies batches, across segments, for as long as they are whole. It leaves the reason for stopping in r.stop.
 func (r *replay) pass() error {
 	current := Segment{Base: r.tail.base}
-	if i := indexOf(r.segments, r.tail.End); i >= 0 && (r.segments[i].Base >= current.Base || r.segments[i].End > current.Base) {
-		current = r.segments[i]
+	if i := indexOf(r.segments, r.tail.End); i >= 0 {
+		if listed := r.segments[i]; listed.Base >= current.Base || listed.End > current.Base {
+			current = listed
+		}
 	}
 	file, err := r.open(current, !r.trustHeader)
-	for err == nil {
+	if err != nil {
+		return err
+	}
+	for {
 		r.tail.base = current.Base
-		var next Position
-		next, err = r.segment(current, file)
-		if err = errors.Join(err, file.Close()); err != nil || next == 0 {
-			break
+		next, err := r.segment(current, file)
+		if err := errors.Join(err, file.Close()); err != nil {
+			return err
+		}
+		if next == 0 {
+			return nil
 		}
 		previous := current
 		current = Segment{Base: next}
 		if i := indexOf(r.segments, next); i >= 0 && r.segments[i].Base == next {
 			current = r.segments[i]
 		}
-		if file, err = r.open(current, true); errors.Is(err, errs.Damaged) && !previous.Packed() && !current.Packed() {
-			r.stop, r.blank = err, false // the roll may have been under way
+		file, err = r.open(current, true)
+		if errors.Is(err, errs.Damaged) && !previous.Packed() && !current.Packed() {
+			r.stop = err // the roll may have been under way
+			r.blank = false
 			return nil
 		}
-		if err == nil {
-			r.log.segments.add(next)
-			r.tail.End = next + segmentHeaderBytes
+		if err != nil {
+			return err
 		}
+		r.log.segments.add(next)
+		r.tail.End = next + segmentHeaderBytes
 	}
-	return err
 }
 
+// open opens a segment for the replay. It fails with ErrCleaned if cleaning has replaced the segment, unless the
+// replay began at the Origin and listed the packed one.
 func (r *replay) open(s Segment, checkHeader bool) (file vfs.File, err error) {
 	if s.Packed() && !r.fromOrigin {
 		return nil, ErrCleaned
@@ -232,22 +267,22 @@ func (r *replay) segment(current Segment, file vfs.File) (next Position, err err
 	r.tail.sealed = false
 	if current.Packed() {
 		r.tail.durable = max(r.tail.durable, current.AsOf, current.End+segmentHeaderBytes)
-		w := walk{directory: &r.log.directory, forgiving: true, segment: current, Visitor: Visitor{Record: r.apply}}
+		w := walk{directory: &r.log.directory, lenient: true, segment: current, Visitor: Visitor{Record: r.apply}}
 		if err := w.begin(file); err != nil {
 			return 0, err
 		}
 		return current.End, w.packed()
 	}
 	s := &scanner{file: file, base: current.Base, salt: r.log.salt}
-	if size, err := file.Size(); err != nil {
+	size, err := file.Size()
+	if err != nil {
 		return 0, err
-	} else if size < int64(r.tail.End-current.Base) {
+	}
+	if size < int64(r.tail.End-current.Base) {
 		return 0, r.log.damageAt(current, size, atPosition(pastTheEnd, r.tail.End))
 	}
 	r.listed = r.listedAfter(current.Base)
-	for whole := true; whole && err == nil && r.tail.End < r.limit; {
-		whole, err = r.batch(s)
-	}
+	err = r.batches(s)
 	reached := r.tail.End
 	if r.tail.sealed {
 		next = r.tail.End + sealBytes
@@ -256,6 +291,21 @@ func (r *replay) segment(current Segment, file vfs.File) (next Position, err err
 	return next, errors.Join(err, r.reach(reached))
 }
 
+// batches applies the batches of a plain segment until one is not whole, or the replay has reached its limit.
+func (r *replay) batches(s *scanner) error {
+	for r.tail.End < r.limit {
+		whole, err := r.batch(s)
+		if err != nil {
+			return err
+		}
+		if !whole {
+			break
+		}
+	}
+	return nil
+}
+
+// listedAfter returns the base of the first listed segment that starts after p.
 func (r *replay) listedAfter(p Position) Position {
 	if i := indexOf(r.segments, p) + 1; i < len(r.segments) {
 		return r.segments[i].Base
@@ -263,8 +313,8 @@ func (r *replay) listedAfter(p Position) Position {
 	return math.MaxInt64
 }
 
-// reach notes that the current segment goes on to p. A segment that was listed within it lay past a
-// torn tail, and a recovering writer has removed it since.
+// reach notes that the current segment extends to p. If another segment was listed as starting before p, it lay past
+// a torn tail and a recovering writer has removed it since, so reach drops it from the list.
 func (r *replay) reach(p Position) error {
 	if p < r.listed {
 		return nil
@@ -296,7 +346,7 @@ func (r *replay) batch(s *scanner) (whole bool, err error) {
 	if err := r.reach(end); err != nil { // before apply, which may read the log
 		return false, err
 	}
-	checked := s.held(start, end) // since a new read would have dropped the batch's start
+	checked := s.held(start, end) // nil if the batch was too long to stay in the buffer
 	for p := start; p < end; p += Position(len(f)) {
 		if checked != nil {
 			f = checked[p-start:]
@@ -324,7 +374,8 @@ func (r *replay) seal(s *scanner, end Position) (whole bool, err error) {
 	case r.reread == start:
 		return false, r.log.damage(Segment{Base: s.base}, start, errMalformed.Error())
 	default: // a recovering writer may have replaced a torn batch between two reads
-		r.reread, s.buf = start, s.buf[:0]
+		r.reread = start
+		s.buf = s.buf[:0]
 		return r.batch(s)
 	}
 }

@@ -8,8 +8,8 @@ import (
 	"github.com/braidlog/braid/internal/base/vfs"
 )
 
-// residencyLife is how long a page is trusted to stay in memory once it has been seen there.
-const residencyLife = 5 * time.Second
+// residencyTimeout is how long a page is trusted to stay in memory once it has been seen there.
+const residencyTimeout = 5 * time.Second
 
 // A residency remembers which pages of a mapping were in memory. Touching any other page would
 // read far ahead and hold a scheduler slot until the disk answers, so those are read with ReadAt.
@@ -18,19 +18,21 @@ type residency struct {
 	mapping vfs.Mapping
 	length  int64
 	windows []atomic.Uint64 // a bit for each page
-	born    time.Time
-	cleared atomic.Int64 // when, as a time.Duration since born
+	created time.Time
+	cleared atomic.Int64 // when, as a time.Duration since created
 }
 
 func (r *residency) init(m vfs.Mapping) {
-	r.mapping, r.length, r.born = m, int64(len(m.Bytes())), time.Now()
+	r.mapping = m
+	r.length = int64(len(m.Bytes()))
+	r.created = time.Now()
 	r.windows = make([]atomic.Uint64, (r.length+vfs.WindowBytes-1)/vfs.WindowBytes)
 }
 
 // expire forgets what was learned too long ago.
 func (r *residency) expire() {
-	age := time.Since(r.born)
-	if age-time.Duration(r.cleared.Load()) < residencyLife {
+	age := time.Since(r.created)
+	if age-time.Duration(r.cleared.Load()) < residencyTimeout {
 		return
 	}
 	r.cleared.Store(int64(age))
@@ -56,7 +58,7 @@ func (r *residency) known(offset, length int64) bool {
 	return true
 }
 
-// probe is like known, but asks the system about the pages that it has not seen.
+// probe reports whether a range is mapped and in memory. It asks the system about pages that it has not seen there.
 func (r *residency) probe(offset, length int64) bool {
 	if offset+length > r.length {
 		return false

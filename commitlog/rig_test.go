@@ -47,7 +47,7 @@ func laden() Record {
 	return r
 }
 
-// describe spells out all of a record, and tells null from empty.
+// describe spells out all of a record, and distinguishes null from empty.
 func describe(r *Record) string {
 	b := fmt.Appendf(nil, "%v of %d bytes at %d, stored at %d: %q offset %d, time %d.%09d %t, tag %q, %d lookup keys:",
 		r.Kind, r.Size, r.Position, r.StoredAt, r.Queue, r.Offset, r.Time.Sec, r.Time.Nsec, r.OwnTime, r.Tag, len(r.LookupKeys))

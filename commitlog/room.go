@@ -1,7 +1,6 @@
 package commitlog
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"math"
@@ -30,9 +29,10 @@ const (
 	maxUnsyncedSegments = 16
 )
 
+// hasRoom reports whether the space that is allocated takes a batch of so many bytes. The caller holds mu.
 func (w *Writer) hasRoom(bytes int64) bool { return w.used()+bytes+reserveBytes <= w.active.allocated }
 
-// mustRoll reports whether a batch belongs in a new segment.
+// mustRoll reports whether a batch belongs in a new segment. The caller holds mu.
 func (w *Writer) mustRoll(n RoomRequest) bool {
 	s := w.active
 	end := w.used() + n.bytes + reserveBytes
@@ -77,8 +77,8 @@ func (w *Writer) RollPast(p Position) {
 }
 
 // LeaveFormat1 makes the next batch start a new segment, unless the log is new. Records of later formats then lie
-// only in segments that a release of format 1 refuses by their headers. end is where the log's records end.
-// That decides, and not the active segment's header, which may differ among a cluster's nodes.
+// only in segments whose headers a release of format 1 refuses. The decision rests on end, where the log's records
+// end, and not only on the active segment's header, since headers may differ among a cluster's nodes.
 func (w *Writer) LeaveFormat1(end Position) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -93,7 +93,8 @@ func (w *Writer) LeaveFormat1(end Position) {
 // Roll makes sure that all records so far are in sealed segments, and that the seals are durable.
 func (w *Writer) Roll(ctx context.Context, now Stamp) error {
 	w.RollPast(w.Written())
-	for n := (RoomRequest{at: now}); ; {
+	n := RoomRequest{at: now}
+	for {
 		w.mu.Lock()
 		due := w.mustRoll(n)
 		w.mu.Unlock()
@@ -114,10 +115,10 @@ func (w *Writer) ActiveBase() Position {
 }
 
 // SetLowSpace stops or resumes allocating more than each batch needs.
-func (w *Writer) SetLowSpace(frugal bool) {
+func (w *Writer) SetLowSpace(low bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.frugal = frugal
+	w.lowSpace = low
 }
 
 // rollFor seals the active segment and starts the next, if the batch calls for that. It syncs
@@ -125,10 +126,15 @@ func (w *Writer) SetLowSpace(frugal bool) {
 // the next call goes on from there.
 func (w *Writer) rollFor(n RoomRequest) error {
 	w.mu.Lock()
-	due, backlog, err := w.mustRoll(n), len(w.unsynced), w.err
+	due := w.mustRoll(n)
+	backlog := len(w.unsynced)
+	err := w.err
 	w.mu.Unlock()
-	if !due || err != nil {
+	if err != nil {
 		return err
+	}
+	if !due {
+		return nil
 	}
 	if backlog >= maxUnsyncedSegments {
 		if err := w.Sync(context.Background(), w.Written()); err != nil {
@@ -145,7 +151,8 @@ func (w *Writer) rollFor(n RoomRequest) error {
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.active, w.unsynced = s, append(w.unsynced, s)
+	w.active = s
+	w.unsynced = append(w.unsynced, s)
 	w.written.Store(int64(base + segmentHeaderBytes))
 	return nil
 }
@@ -168,34 +175,39 @@ func (w *Writer) seal(now Stamp) (next Position, segmentBytes int64, err error) 
 	if w.active.next == 0 {
 		seal := Record{Kind: kindSeal, StoredAt: now, Location: Location{Size: frameBytes}}
 		if err := w.write([]Record{seal}, frameBytes); err != nil {
-			return 0, 0, cmp.Or(w.err, err) // the caller's batch is certainly not stored
+			if w.err != nil {
+				err = w.err // not OutcomeUnknown, because the caller's batch is certainly not stored
+			}
+			return 0, 0, err
 		}
 		w.active.next = w.Written() + sealBytes
 	}
 	return w.active.next, w.limits.SegmentBytes, nil
 }
 
+// createSegment creates the file of a new segment with its header. It syncs neither the file nor its name.
 func (w *Writer) createSegment(base Position, capacity int64) (*openSegment, error) {
 	file, err := w.log.fs.Create(w.log.path(Segment{Base: base}))
 	if err != nil {
 		return nil, err
 	}
 	s := &openSegment{base: base, file: file, allocated: segmentHeaderBytes}
-	if _, err = file.WriteAt(segmentHeader{w.log.id, base}.encode(), 0); err == nil {
-		err = w.activate(s, capacity)
+	if _, err := file.WriteAt(segmentHeader{w.log.id, base}.encode(), 0); err != nil {
+		return nil, errors.Join(err, file.Close())
 	}
-	if err != nil {
+	if err := w.activate(s, capacity); err != nil {
 		return nil, errors.Join(err, file.Close())
 	}
 	return s, nil
 }
 
-// activate readies a segment to grow to capacity.
+// activate maps a segment if appends are mapped, and lists it for readers with the length that it may grow to.
 func (w *Writer) activate(s *openSegment, capacity int64) (err error) {
 	s.capacity = capacity
 	if w.mapped {
 		// Without a mapping, appends use WriteAt.
-		if s.mapping, err = s.file.Map(capacity, vfs.ReadWrite); err != nil && !errors.Is(err, errors.ErrUnsupported) {
+		s.mapping, err = s.file.Map(capacity, vfs.ReadWrite)
+		if err != nil && !errors.Is(err, errors.ErrUnsupported) {
 			return err
 		}
 	}
@@ -207,7 +219,9 @@ func (w *Writer) activate(s *openSegment, capacity int64) (err error) {
 // does nothing if the batch fits already. It runs inside the growing flight.
 func (w *Writer) allocate(bytes int64, ahead bool) error {
 	w.mu.Lock()
-	s, used, err := w.active, w.used(), w.err
+	s := w.active
+	used := w.used()
+	err := w.err
 	step := min(max(used, minStepBytes), w.maxStep())
 	enough := s.next != 0 || w.hasRoom(bytes) && (!ahead || w.hasRoom(step))
 	from := s.allocated
@@ -217,12 +231,15 @@ func (w *Writer) allocate(bytes int64, ahead bool) error {
 		unit = vfs.HugePageBytes
 	}
 	to := max(least, min(roundUp(max(least, from)+step, unit), s.capacity, w.limits.SegmentBytes))
-	if w.frugal {
+	if w.lowSpace {
 		to = least
 	}
 	w.mu.Unlock()
-	if err != nil || enough || to <= from {
+	if err != nil {
 		return err
+	}
+	if enough || to <= from {
+		return nil
 	}
 	err = w.extend(s, from, to)
 	if errors.Is(err, errs.NoSpace) && from < least && least < to {
@@ -234,7 +251,8 @@ func (w *Writer) allocate(bytes int64, ahead bool) error {
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	s.allocated, s.lowWater = to, to-step
+	s.allocated = to
+	s.lowWater = to - step
 	return nil
 }
 
@@ -254,8 +272,9 @@ func (w *Writer) extend(s *openSegment, from, to int64) error {
 	return err
 }
 
-// trim gives back the zeros past a length. Where a mapping stands in the way, this process's idle ones
-// go. Any other keeps the zeros there, which costs only their space.
+// trim gives back the space allocated past a length. Some systems refuse while the file is mapped, so it then closes
+// this process's idle mappings and tries again. If another mapping remains, so do the zeros, which costs only their
+// space.
 func (w *Writer) trim(s *openSegment, length int64) error {
 	err := s.file.Trim(length)
 	if errors.Is(err, vfs.ErrInUse) {
@@ -265,6 +284,7 @@ func (w *Writer) trim(s *openSegment, length int64) error {
 	return vfs.UnlessInUse(err)
 }
 
+// prepare allocates a range of a segment in the way that makes the coming appends and syncs cheapest.
 func (w *Writer) prepare(s *openSegment, from, to int64) error {
 	if s.mapping == nil {
 		// A sync into blocks that are allocated but unwritten has to commit the journal as well.

@@ -33,7 +33,8 @@ func (s *scanner) bytes(p Position, n int) ([]byte, error) {
 	}
 	place := int64(p - s.base)
 	s.step = min(max(2*s.step, minScanBytes), maxScanBytes)
-	if n = max(n, s.step); n > cap(s.buf) {
+	n = max(n, s.step)
+	if n > cap(s.buf) {
 		s.buf = make([]byte, n)
 	}
 	var err error
@@ -53,12 +54,19 @@ func (s *scanner) held(from, to Position) []byte {
 // record returns the intact record at p, or nil if there is none.
 func (s *scanner) record(p Position) (frame, error) {
 	b, err := s.bytes(p, frameBytes)
-	size, ok := frame(b).size(s.salt, p)
-	if err != nil || !ok {
+	if err != nil {
 		return nil, err
 	}
-	if b, err = s.bytes(p, size); err != nil || len(b) < size || !frame(b[:size]).intact(s.salt, p) {
+	size, ok := frame(b).size(s.salt, p)
+	if !ok {
+		return nil, nil
+	}
+	b, err = s.bytes(p, size)
+	if err != nil {
 		return nil, err
+	}
+	if len(b) < size || !frame(b[:size]).intact(s.salt, p) {
+		return nil, nil
 	}
 	return b[:size], nil
 }
@@ -67,15 +75,23 @@ func (s *scanner) record(p Position) (frame, error) {
 func (s *scanner) search(p, end Position) (Position, frame, error) {
 	for p < end {
 		b, err := s.bytes(p, frameBytes)
-		if err != nil || len(b) < frameBytes {
+		if err != nil {
 			return end, nil, err
 		}
+		if len(b) < frameBytes {
+			break
+		}
 		skip, found := s.firstFrame(b[:min(Position(len(b)-frameBytes), end-p-1)+frameBytes], p)
-		if p += Position(skip); !found {
+		p += Position(skip)
+		if !found {
 			continue
 		}
-		if f, err := s.record(p); f != nil && Position(len(f)) <= end-p || err != nil {
-			return p, f, err
+		f, err := s.record(p)
+		if err != nil {
+			return p, nil, err
+		}
+		if f != nil && Position(len(f)) <= end-p {
+			return p, f, nil
 		}
 		p++
 	}
@@ -87,15 +103,22 @@ func (s *scanner) search(p, end Position) (Position, frame, error) {
 func (s *scanner) identify(place int64, from, to Position) (frame, Position, error) {
 	s.base = from - Position(place)
 	b, err := s.bytes(from, frameBytes)
-	if err != nil || len(b) < frameBytes || le.Uint32(b[4:]) > maxRecordBytes || !frame(b).kind().known() {
+	if err != nil {
 		return nil, 0, err
+	}
+	if len(b) < frameBytes || le.Uint32(b[4:]) > maxRecordBytes || !frame(b).kind().known() {
+		return nil, 0, nil
 	}
 	head := frame(bytes.Clone(b[:frameBytes]))
 	for p := from; p < to; p++ {
 		if size, ok := head.size(s.salt, p); ok && Position(size) <= to-p {
 			s.base = p - Position(place)
-			if f, err := s.record(p); f != nil || err != nil {
-				return f, p, err
+			f, err := s.record(p)
+			if err != nil {
+				return nil, 0, err
+			}
+			if f != nil {
+				return f, p, nil
 			}
 		}
 	}
@@ -107,8 +130,11 @@ func (s *scanner) identify(place int64, from, to Position) (frame, Position, err
 func (s *scanner) writtenTo(p Position) (Position, error) {
 	for end := p; ; {
 		b, err := s.bytes(p, 1)
-		if err != nil || len(b) == 0 {
+		if err != nil {
 			return end, err
+		}
+		if len(b) == 0 {
+			return end, nil
 		}
 		if !allZero(b) {
 			end = p + Position(len(bytes.TrimRight(b, "\x00")))
@@ -134,10 +160,10 @@ func (s *scanner) firstFrame(b []byte, p Position) (skip int, found bool) {
 	return skip, false
 }
 
-// marked reports whether the seal at p is followed by its mark.
-func (s *scanner) marked(seal Position) (bool, error) {
-	b, err := s.bytes(seal+frameBytes, markBytes)
-	return bytes.HasPrefix(b, s.salt.mark(seal+sealBytes)), err
+// hasTrailer reports whether the seal at p is followed by its trailer.
+func (s *scanner) hasTrailer(seal Position) (bool, error) {
+	b, err := s.bytes(seal+frameBytes, trailerBytes)
+	return bytes.HasPrefix(b, s.salt.trailer(seal+sealBytes)), err
 }
 
 // proof returns how far the file's records from p on say that the log was durable. It stops
@@ -148,9 +174,11 @@ func (s *scanner) proof(p, enough Position) (durable Position, err error) {
 		if f == nil {
 			return durable, err
 		}
-		if p, durable = at+Position(len(f)), max(durable, f.durable(at)); f.kind() == kindSeal {
-			marked, err := s.marked(at)
-			if marked {
+		p = at + Position(len(f))
+		durable = max(durable, f.durable(at))
+		if f.kind() == kindSeal {
+			nextIsDurable, err := s.hasTrailer(at)
+			if nextIsDurable {
 				durable = at + sealBytes + segmentHeaderBytes
 			}
 			return durable, err

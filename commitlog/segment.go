@@ -8,27 +8,26 @@ import (
 	"io/fs"
 	"path/filepath"
 
-	"github.com/braidlog/braid/internal/base/format"
-
 	"github.com/braidlog/braid/internal/base/errs"
+	"github.com/braidlog/braid/internal/base/format"
 	"github.com/braidlog/braid/internal/base/vfs"
 )
 
-// A plain segment file is a header, whole batches and, once the log has moved on, a seal and a mark:
+// A plain segment file is a header, whole batches and, once the log has moved on, a seal and a trailer:
 //
-//	| header | batch | batch | ... | seal | mark |
+//	| header | batch | batch | ... | seal | trailer |
 //
 //	0       8         12         28     36        40
 //	| magic | version | store id | base | CRC-32C |
 //
-// The next segment's base is the position just past the mark. The mark is zeros until that segment
+// The next segment's base is the position just past the trailer. The trailer is zeros until that segment
 // is durable, so that a lost last segment can be told from one that a power cut kept from the disk.
 // Every format version keeps this header, so that an older release can name the newer version.
 const (
 	segmentMagic       = "BRAIDLOG"
 	segmentHeaderBytes = 40
-	markBytes          = 8
-	sealBytes          = frameBytes + markBytes
+	trailerBytes       = 8
+	sealBytes          = frameBytes + trailerBytes
 )
 
 // SealedBytes is what a sealed plain segment holds besides its batches and witnesses.
@@ -64,8 +63,8 @@ func decodeSegmentHeader(path string, b []byte) (segmentHeader, error) {
 	return h, format.Check(path, le.Uint32(b[8:]))
 }
 
-// resemblesHeader tells a damaged segment from another program's file: half of the magic is there,
-// or nothing but zeros.
+// resemblesHeader reports whether bytes look like a damaged segment's, and not like another program's file: half of
+// the magic is there, or nothing but zeros.
 func resemblesHeader(b []byte) bool {
 	matches := 0
 	for i := range min(len(b), len(segmentMagic)) {
@@ -85,7 +84,8 @@ func correctable(b []byte, h *segmentHeader) bool {
 	b = bytes.Clone(b)
 	for i := range b {
 		for range 256 { // the last turn puts the byte back
-			if b[i]++; le.Uint32(b[36:]) == crc32.Checksum(b[:36], castagnoli) {
+			b[i]++
+			if le.Uint32(b[36:]) == crc32.Checksum(b[:36], castagnoli) {
 				corrected, err := decodeSegmentHeader("", b)
 				*h = corrected
 				return err == nil
@@ -103,8 +103,8 @@ func inFormat1(f vfs.File) (bool, error) {
 
 func allZero(b []byte) bool { return bytes.Count(b, []byte{0}) == len(b) }
 
-// mark returns the bytes that say that the segment at next is durable.
-func (s salt) mark(next Position) []byte { return le.AppendUint64(nil, s.at(next, markBytes)|1) }
+// trailer returns the bytes that say that the segment at next is durable.
+func (s salt) trailer(next Position) []byte { return le.AppendUint64(nil, s.at(next, trailerBytes)|1) }
 
 // A directory is the log's files, and what it takes to check their bytes.
 type directory struct {
@@ -150,15 +150,19 @@ func (d *directory) open(s Segment, access vfs.Access) (vfs.File, error) {
 	return f, nil
 }
 
-// checkHeader checks that a file is the given segment. Records prove themselves, so those who only
-// want to read them forgive a header that has one bad byte.
-func (d *directory) checkHeader(f vfs.File, s Segment, forgiving bool) error {
+// checkHeader checks that a file is the given segment. If lenient is set, it accepts a header that has one bad byte.
+// That is safe for reading, because each record has its own checksum.
+func (d *directory) checkHeader(f vfs.File, s Segment, lenient bool) error {
 	b, err := vfs.ReadUpTo(f, make([]byte, segmentHeaderBytes), 0)
 	if err != nil {
 		return err
 	}
 	err = d.checkHeaderBytes(b, s)
-	if h := new(segmentHeader); forgiving && errors.Is(err, errs.Damaged) && correctable(b, h) && *h == (segmentHeader{d.id, s.Base}) {
+	if !lenient || !errors.Is(err, errs.Damaged) {
+		return err
+	}
+	var h segmentHeader
+	if correctable(b, &h) && h == (segmentHeader{d.id, s.Base}) {
 		return nil
 	}
 	return err

@@ -55,7 +55,9 @@ type segmentSet struct {
 }
 
 func (s *segmentSet) init(d *directory, limit int, logger *slog.Logger) {
-	s.directory, s.limit, s.logger = d, max(limit, 1), logger
+	s.directory = d
+	s.limit = max(limit, 1)
+	s.logger = logger
 	s.list.Store(new(segmentList))
 }
 
@@ -78,6 +80,7 @@ func (s *segmentSet) publish(names []Segment) {
 	}
 }
 
+// drop gives up the set's reference to a segment that is no longer listed. Readers that have pinned it keep it open.
 func (s *segmentSet) drop(seg *segment) {
 	s.mu.Lock()
 	seg.dropped = true
@@ -93,13 +96,15 @@ func (s *segmentSet) relist() error {
 	s.listMu.Lock()
 	defer s.listMu.Unlock()
 	found, err := list(s.directory.fs, s.directory.dir)
-	if err == nil {
-		s.publish(found.current)
+	if err != nil {
+		return err
 	}
-	return err
+	s.publish(found.current)
+	return nil
 }
 
-// replaceAll forgets every file, since one of the same name is another after install.
+// replaceAll calls install while no file can be opened, and then lists the directory afresh. It reuses no entry,
+// because after install the same name may stand for another file.
 func (s *segmentSet) replaceAll(install func() error) error {
 	s.directoryMu.Lock()
 	defer s.directoryMu.Unlock()
@@ -179,11 +184,13 @@ func (s *segmentSet) pin(seg *segment) (*handle, error) {
 	return h, err
 }
 
-// install returns the handle to use, pinned, and one that the set has no more use for.
+// install makes a freshly opened handle the segment's, unless another reader was first. It returns the handle to use,
+// pinned, and perhaps a spare one, which the caller unpins outside the lock.
 func (s *segmentSet) install(seg *segment, fresh *handle) (h, spare *handle, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	switch h = seg.handle.Load(); {
+	h = seg.handle.Load()
+	switch {
 	case s.closed:
 		return nil, fresh, errs.Closed
 	case seg.dropped:
@@ -200,7 +207,8 @@ func (s *segmentSet) install(seg *segment, fresh *handle) (h, spare *handle, err
 	return fresh, spare, nil
 }
 
-// evict takes the handle of the first segment that has not been read since its last turn.
+// evict removes and returns the handle of the first segment that has not been read since the eviction clock last
+// passed it. The caller holds mu.
 func (s *segmentSet) evict() *handle {
 	for turns := len(s.open); turns > 0 && s.open[0].used.Swap(false); turns-- {
 		s.open = append(s.open[1:], s.open[0])

@@ -77,8 +77,12 @@ func (l *Log) provenDurable(durable Position) (Position, error) {
 			break
 		}
 		proven, err := l.proofIn(s, s.Base, math.MaxInt64)
-		if durable = max(durable, proven); err != nil || durable > s.Base {
-			return durable, err
+		if err != nil {
+			return 0, err
+		}
+		durable = max(durable, proven)
+		if durable > s.Base {
+			return durable, nil
 		}
 	}
 	return max(durable, Origin), nil
@@ -133,13 +137,17 @@ func WalkFile(fsys vfs.FS, path string, v Visitor) (err error) {
 	}
 	w.Flaw = func(f Flaw) error {
 		if f.Damage.Byte+f.Bytes == w.size { // space allocated ahead is no flaw
-			if end, err := w.scan.writtenTo(f.From); end == f.From || err != nil {
+			end, err := w.scan.writtenTo(f.From)
+			if err != nil {
 				return err
+			}
+			if end == f.From {
+				return nil
 			}
 		}
 		return v.report(f)
 	}
-	_, _, err = w.stretch(w.segment.Base+segmentHeaderBytes, w.segment.Base+Position(w.size))
+	_, _, err = w.visitRange(w.segment.Base+segmentHeaderBytes, w.segment.Base+Position(w.size))
 	return err
 }
 
@@ -157,22 +165,28 @@ func recognize(fsys vfs.FS, path string, file vfs.File) (*directory, Segment, er
 		}
 		// Its neighbours may know the identity, and its name knows the rest.
 		if id, failure := Identify(fsys, filepath.Dir(path)); failure == nil && named {
-			h, err = segmentHeader{id, s.Base}, nil
+			h = segmentHeader{id, s.Base}
+			err = nil
 		}
 	}
 	if err != nil {
 		return nil, s, err
 	}
 	size, err := file.Size()
+	if err != nil {
+		return nil, s, err
+	}
 	if s.Base != h.base || !named {
 		s = Segment{Base: h.base}
 	}
-	if err == nil && !s.Packed() {
-		var f footer
-		var packed bool
-		if f, packed, err = readFooter(file, size); packed && f.end > s.Base {
+	if !s.Packed() {
+		f, packed, err := readFooter(file, size)
+		if err != nil {
+			return nil, s, err
+		}
+		if packed && f.end > s.Base {
 			s.End, s.AsOf = f.end, f.asOf
 		}
 	}
-	return &directory{fs: fsys, lone: path, id: h.id, salt: saltOf(h.id)}, s, err
+	return &directory{fs: fsys, lone: path, id: h.id, salt: saltOf(h.id)}, s, nil
 }

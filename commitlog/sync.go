@@ -22,13 +22,20 @@ func (w *Writer) Sync(ctx context.Context, upTo Position) error {
 	return nil
 }
 
+// syncOnce syncs all that has been written, stores the durable mark, and only then advances the durable position,
+// which lets callers be acknowledged. It runs in the syncing flight, and does not hold mu during I/O.
 func (w *Writer) syncOnce() error {
-	w.gather()
+	w.awaitGroup()
 	w.mu.Lock()
-	target, segments, err := w.Written(), w.unsynced, w.err
+	target := w.Written()
+	segments := w.unsynced
+	err := w.err
 	w.mu.Unlock()
-	if err != nil || target == w.Durable() { // as it is for a caller who just missed the last run
+	if err != nil {
 		return err
+	}
+	if target == w.Durable() { // the caller has just missed the last run, which covered its batch
+		return nil
 	}
 	began := time.Now()
 	err = w.syncSegments(segments)
@@ -62,19 +69,22 @@ func (w *Writer) syncOnce() error {
 	return nil
 }
 
-// gather lets the writers that the last sync released append again before the next one starts.
+// awaitGroup lets the writers that the last sync released append again before the next one starts.
 // Otherwise the first of them would sync alone, and groups would take turns at one and all the rest.
-func (w *Writer) gather() {
-	const patience = 3 // yields without a newcomer
-	for idle, joined := 0, 1; joined < w.lastGroup && idle < patience; idle++ {
+func (w *Writer) awaitGroup() {
+	const maxIdleYields = 3 // in a row, during which no caller has joined
+	joined := 1
+	for idle := 0; joined < w.lastGroup && idle < maxIdleYields; {
 		runtime.Gosched()
+		idle++
 		if n := w.syncing.Callers(); n > joined {
-			idle, joined = -1, n
+			joined = n
+			idle = 0
 		}
 	}
 }
 
-// syncSegments makes segments durable with their names, and then marks all but the last.
+// syncSegments makes segments and their names durable, and then writes the trailers of all but the last.
 func (w *Writer) syncSegments(segments []*openSegment) error {
 	for _, s := range segments {
 		if s.mapping != nil {
@@ -93,17 +103,17 @@ func (w *Writer) syncSegments(segments []*openSegment) error {
 		last.named = true
 	}
 	for _, s := range segments[:len(segments)-1] {
-		if err := w.mark(s); err != nil {
+		if err := w.writeTrailer(s); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// mark records in a sealed segment that its successor is durable, and cuts the file to its length.
-func (w *Writer) mark(s *openSegment) error {
+// writeTrailer records in a sealed segment that its successor is durable, and cuts the file to its length.
+func (w *Writer) writeTrailer(s *openSegment) error {
 	length := int64(s.next - s.base)
-	if _, err := s.file.WriteAt(w.log.salt.mark(s.next), length-markBytes); err != nil {
+	if _, err := s.file.WriteAt(w.log.salt.trailer(s.next), length-trailerBytes); err != nil {
 		return err
 	}
 	if err := w.trim(s, length); err != nil {
@@ -112,8 +122,8 @@ func (w *Writer) mark(s *openSegment) error {
 	return s.file.Sync()
 }
 
-// SyncDurableMark makes the durable mark survive a power cut as it is now. Until then, damage to what was
-// synced since its last call could pass for a torn tail after one. Appends and syncs go on meanwhile.
+// SyncDurableMark syncs the file of the durable mark. Until it is called, a power cut can set the mark back, and
+// corruption of recently synced bytes could then pass for a torn tail. Appends and syncs go on meanwhile.
 func (w *Writer) SyncDurableMark() error {
 	if err := w.Err(); err != nil {
 		return err

@@ -65,12 +65,13 @@ func (t *table) valid(i int) bool {
 type placing int
 
 const (
-	kept    placing = iota // the record's own checksum will tell if that is so
+	kept    placing = iota // the record's own checksum will confirm it
 	gone                   // proven
 	unclear                // the table is damaged there
 )
 
-// find returns the place of the record at p, or else that of the runs that were consulted.
+// find returns the place in the file of the record at p. If the answer is unclear, it returns the place within the
+// table of the runs that it consulted.
 func (t *table) find(p Position) (place int64, _ placing) {
 	next := sort.Search(t.len(), func(i int) bool { return t.peek(i).position > p })
 	if next == t.len() {
@@ -149,8 +150,11 @@ const (
 // footer returns the footer of a packed segment, which has to agree with its name.
 func (d *directory) footer(s Segment, file vfs.File, size int64) (footer, error) {
 	f, ok, err := readFooter(file, size)
-	if err == nil && (!ok || f.end != s.End || f.asOf != s.AsOf) {
+	if err != nil {
+		return f, err
+	}
+	if !ok || f.end != s.End || f.asOf != s.AsOf {
 		return f, d.damageAt(s, max(f.start, 0), badFooter)
 	}
-	return f, err
+	return f, nil
 }

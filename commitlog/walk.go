@@ -9,15 +9,15 @@ import (
 	"github.com/braidlog/braid/internal/base/vfs"
 )
 
-// A Flaw is a stretch of a segment file that is not what it should be.
+// A Flaw is a range of a segment file that is corrupt or missing.
 type Flaw struct {
 	Segment  Segment
-	Damage   *errs.Damage // its Byte is where the stretch starts
-	Bytes    int64        // of the file in the stretch; zero if they are missing
+	Damage   *errs.Damage // its Byte is where the range starts
+	Bytes    int64        // of the file in the range; zero if they are missing
 	From, To Position     // where records may have been lost; equal if none were
 }
 
-// A Visitor is told all that a walk finds, in order. An error from either function ends the walk.
+// A Visitor receives all that a walk finds, in order. An error from either function ends the walk.
 type Visitor struct {
 	// Record is given each intact record, whose bytes are lent for the call.
 	Record func(*Record) error
@@ -29,17 +29,18 @@ type Visitor struct {
 type walk struct {
 	*directory
 	Visitor
-	forgiving bool // of one bad byte in a header
-	segment   Segment
-	size      int64
-	scan      scanner
-	record    Record
-	frame     frame // of record
+	lenient bool // accept a header that has one bad byte
+	segment Segment
+	size    int64
+	scan    scanner
+	record  Record
+	frame   frame // of record
 }
 
-// walkSegment visits what a segment holds below a position, up to which the log was written whole.
-// sealed says that the next segment starts there, and marked that it is known to be durable.
-func (w *walk) walkSegment(s Segment, end Position, sealed, marked bool) (err error) {
+// walkSegment visits what a segment holds below end, up to which the log was written whole. sealed says that the next
+// segment starts at end. wantTrailer says that the next segment is known to be durable, so that this one must have
+// its trailer.
+func (w *walk) walkSegment(s Segment, end Position, sealed, wantTrailer bool) (err error) {
 	w.segment = s
 	file, err := w.fs.Open(w.path(s), vfs.ReadOnly)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -52,25 +53,29 @@ func (w *walk) walkSegment(s Segment, end Position, sealed, marked bool) (err er
 	if err := w.begin(file); err != nil {
 		return err
 	}
-	if s.Packed() {
-		err = w.packed()
-		if err == nil && s.End < end {
-			err = w.flaw(w.size, 0, s.End, end, "the next segment is missing")
-		}
+	if !s.Packed() {
+		return w.plain(end, sealed, wantTrailer)
+	}
+	if err := w.packed(); err != nil {
 		return err
 	}
-	return w.plain(end, sealed, marked)
+	if s.End < end {
+		return w.flaw(w.size, 0, s.End, end, "the next segment is missing")
+	}
+	return nil
 }
 
-// begin checks the header. Records prove themselves, so a walk can go on past a bad one.
+// begin starts the walk of a file, and checks its header. Each record has its own checksum, so a walk can go on past
+// a bad header.
 func (w *walk) begin(file vfs.File) (err error) {
 	if w.size, err = file.Size(); err != nil {
 		return err
 	}
 	w.scan = scanner{file: file, base: w.segment.Base, salt: w.salt, buf: w.scan.buf[:0]}
-	err = w.checkHeader(file, w.segment, w.forgiving)
+	err = w.checkHeader(file, w.segment, w.lenient)
 	if damage, ok := errors.AsType[*errs.Damage](err); ok {
-		return w.report(Flaw{w.segment, damage, min(w.size, segmentHeaderBytes) - damage.Byte, w.segment.Base, w.segment.Base})
+		base := w.segment.Base
+		return w.report(Flaw{w.segment, damage, min(w.size, segmentHeaderBytes) - damage.Byte, base, base})
 	}
 	return err
 }
@@ -82,6 +87,7 @@ func (v *Visitor) report(f Flaw) error {
 	return v.Flaw(f)
 }
 
+// flaw reports so many bad bytes at a place in the file, where the records in from..to-1 may have been lost.
 func (w *walk) flaw(place, bytes int64, from, to Position, reason string) error {
 	if from < to {
 		reason = fmt.Sprintf("%s (log positions %d to %d)", reason, from, to)
@@ -99,70 +105,89 @@ func (w *walk) visit(f frame, p Position) error {
 	return w.Record(&w.record)
 }
 
-// stretch visits the records from p up to end, or up to a seal, and returns where it stopped.
-func (w *walk) stretch(p, end Position) (_ Position, sealed bool, err error) {
-	for p < end && !sealed && err == nil {
-		at, f, failure := w.scan.search(p, end)
-		if failure != nil {
-			return p, false, failure
+// visitRange visits the records from p up to end, or up to a seal, and returns where it stopped.
+func (w *walk) visitRange(p, end Position) (_ Position, sealed bool, _ error) {
+	for p < end && !sealed {
+		at, f, err := w.scan.search(p, end)
+		if err != nil {
+			return p, false, err
 		}
 		if at > p {
+			place := int64(p - w.scan.base)
 			reason := badRecord
-			if int64(p-w.scan.base)+frameBytes > w.size {
+			if place+frameBytes > w.size {
 				reason = pastTheEnd
 			}
-			err = w.flaw(int64(p-w.scan.base), int64(at-p), p, at, reason)
+			if err := w.flaw(place, int64(at-p), p, at, reason); err != nil {
+				return at, false, err
+			}
 		}
-		if p = at; f != nil && err == nil {
-			p, sealed = at+Position(len(f)), f.kind() == kindSeal
-			err = w.visit(f, at)
+		if f == nil {
+			return at, false, nil
+		}
+		p = at + Position(len(f))
+		sealed = f.kind() == kindSeal
+		if err := w.visit(f, at); err != nil {
+			return p, sealed, err
 		}
 	}
-	return p, sealed, err
+	return p, sealed, nil
 }
 
-func (w *walk) plain(end Position, sealed, marked bool) error {
+// plain visits the records of a plain segment, and checks its seal and trailer against walkSegment's arguments.
+func (w *walk) plain(end Position, sealed, wantTrailer bool) error {
 	base, last := w.segment.Base, end
 	if sealed {
-		last -= markBytes
+		last -= trailerBytes
 	}
-	p, metSeal, err := w.stretch(base+segmentHeaderBytes, last)
+	p, metSeal, err := w.visitRange(base+segmentHeaderBytes, last)
 	switch {
 	case err != nil:
 		return err
-	case metSeal && p+markBytes < end:
-		return w.flaw(int64(p+markBytes-base), 0, p+markBytes, end, "the next segment is missing")
-	case !metSeal || !marked:
+	case metSeal && p+trailerBytes < end:
+		return w.flaw(int64(p+trailerBytes-base), 0, p+trailerBytes, end, "the next segment is missing")
+	case !metSeal || !wantTrailer:
 		return nil
 	}
-	if ok, err := w.scan.marked(p - frameBytes); ok || err != nil {
+	ok, err := w.scan.hasTrailer(p - frameBytes)
+	if err != nil {
 		return err
 	}
-	return w.flaw(int64(p-base), markBytes, p, p, "the mark after the segment's seal fails its check")
+	if ok {
+		return nil
+	}
+	return w.flaw(int64(p-base), trailerBytes, p, p, "the trailer after the segment's seal fails its check")
 }
 
-// A leg is the records between two runs of a packed segment.
-type leg struct {
+// A tableSpan is the records between two runs of a packed segment.
+type tableSpan struct {
 	from, to run
-	exact    bool // they are neighbours in the table; or else their positions are only bounds
+	exact    bool // the runs are neighbours in the table; otherwise their positions are only bounds
 }
 
-// packed visits each run that the table vouches for, and works out the rest from the records.
+// packed visits the records of a packed segment. It takes their positions from the table where that is intact, and
+// works them out from the records' own checksums elsewhere.
 func (w *walk) packed() error {
 	t, start, err := w.table()
 	if err != nil {
 		return err
 	}
-	legs, err := w.legs(t, start)
-	for i := 0; i < len(legs) && err == nil; i++ {
-		if l := legs[i]; l.exact {
-			w.scan.base = l.from.position - Position(l.from.place)
-			_, _, err = w.stretch(l.from.position, l.from.position+Position(l.to.place-l.from.place))
+	spans, err := w.tableSpans(t, start)
+	if err != nil {
+		return err
+	}
+	for _, s := range spans {
+		if s.exact {
+			w.scan.base = s.from.position - Position(s.from.place)
+			_, _, err = w.visitRange(s.from.position, s.from.position+Position(s.to.place-s.from.place))
 		} else {
-			err = w.feelThrough(l.from, l.to)
+			err = w.salvageWithoutTable(s.from, s.to)
+		}
+		if err != nil {
+			return err
 		}
 	}
-	return err
+	return nil
 }
 
 // table returns a packed segment's table and its place. Without a footer, the table's last run says
@@ -176,78 +201,101 @@ func (w *walk) table() (t table, start int64, err error) {
 		if err := w.flaw(max(f.start, 0), footerBytes, s.End, s.End, badFooter); err != nil {
 			return t, 0, err
 		}
-		var found bool
-		if found, err = w.findTable(&f); !found {
+		found, err := w.findTable(&f)
+		if !found {
 			return table{}, w.size, err
 		}
-	case err == nil:
-		if _, err = w.lifetimes(s, w.scan.file, f); errors.Is(err, errs.Damaged) {
-			err = w.flaw(f.tableEnd, f.start-f.tableEnd, s.End, s.End, badLifetimes)
+	case err != nil:
+		return t, 0, err
+	default:
+		if err := w.checkLifetimes(f); err != nil {
+			return t, 0, err
 		}
 	}
-	if err == nil {
-		t.bytes, err = vfs.ReadUpTo(w.scan.file, make([]byte, f.tableEnd-f.tableStart), f.tableStart)
-	}
+	t.bytes, err = vfs.ReadUpTo(w.scan.file, make([]byte, f.tableEnd-f.tableStart), f.tableStart)
 	return t, f.tableStart, err
+}
+
+// checkLifetimes reports a flaw if a packed segment's lifetimes fail their checksum.
+func (w *walk) checkLifetimes(f footer) error {
+	s := w.segment
+	_, err := w.lifetimes(s, w.scan.file, f)
+	if errors.Is(err, errs.Damaged) {
+		return w.flaw(f.tableEnd, f.start-f.tableEnd, s.End, s.End, badLifetimes)
+	}
+	return err
 }
 
 // findTable looks back from a damaged footer, past the lifetimes, for the table's last run. It reports whether
 // it has found that, and set the table's places by it.
 func (w *walk) findTable(f *footer) (found bool, _ error) {
 	last := table{bytes: make([]byte, runBytes)}
-	for f.tableEnd = f.start; f.tableEnd > segmentHeaderBytes && f.start-f.tableEnd <= maxLifetimes*lifetimeBytes; f.tableEnd -= lifetimeBytes {
+	lowest := max(segmentHeaderBytes+1, f.start-maxLifetimes*lifetimeBytes)
+	for f.tableEnd = f.start; f.tableEnd >= lowest; f.tableEnd -= lifetimeBytes {
 		if _, err := vfs.ReadUpTo(w.scan.file, last.bytes, f.tableEnd-runBytes); err != nil {
 			return false, err
 		}
 		if r := last.peek(0); r.position == w.segment.End {
 			f.tableStart = r.place
-			return f.tableStart >= segmentHeaderBytes && f.tableStart < f.tableEnd && (f.tableEnd-f.tableStart)%runBytes == 0, nil
+			length := f.tableEnd - f.tableStart
+			return f.tableStart >= segmentHeaderBytes && length > 0 && length%runBytes == 0, nil
 		}
 	}
 	return false, nil
 }
 
-// legs cuts the records, which end where the table starts, at the table's intact runs.
-func (w *walk) legs(t table, start int64) (legs []leg, err error) {
+// tableSpans divides the records, which end where the table starts, at the table's intact runs. It reports each
+// other run as a flaw.
+func (w *walk) tableSpans(t table, start int64) (spans []tableSpan, _ error) {
 	s := w.segment
-	before, exact := run{s.Base, segmentHeaderBytes}, t.len() > 0
-	for i := 0; i < t.len() && err == nil; i++ {
+	before := run{s.Base, segmentHeaderBytes}
+	exact := t.len() > 0
+	for i := range t.len() {
 		r := t.peek(i)
 		inOrder := r.place >= before.place && r.place <= start && r.position <= s.End &&
 			r.position >= before.position+Position(r.place-before.place)
-		if t.valid(i) && inOrder {
-			legs, before, exact = append(legs, leg{before, r, exact}), r, true
-		} else {
-			err, exact = w.flaw(start+int64(i)*runBytes, runBytes, s.End, s.End, badTable), false
+		if !t.valid(i) || !inOrder {
+			if err := w.flaw(start+int64(i)*runBytes, runBytes, s.End, s.End, badTable); err != nil {
+				return nil, err
+			}
+			exact = false
+			continue
 		}
+		spans = append(spans, tableSpan{before, r, exact})
+		before = r
+		exact = true
 	}
 	if !exact {
-		legs = append(legs, leg{before, run{s.End, start}, false})
+		spans = append(spans, tableSpan{before, run{s.End, start}, false})
 	}
-	return legs, err
+	return spans, nil
 }
 
 // longestGuess bounds the positions that are tried for one record, to some seconds' work.
 const longestGuess = 1 << 32
 
-// feelThrough visits the records between two runs where the table has lost others. A record's
-// checksum holds at one position only, so trying each in turn finds it.
-func (w *walk) feelThrough(r, to run) error {
+// salvageWithoutTable visits the records between two runs where the table has lost the runs in between. A record's
+// checksum holds at one position only, so trying each position in turn finds it.
+func (w *walk) salvageWithoutTable(r, to run) error {
 	for r.place < to.place {
 		f, p, err := w.scan.identify(r.place, r.position, min(to.position, r.position+longestGuess))
-		if f == nil && err == nil { // then look on within the same run
+		if err != nil {
+			return err
+		}
+		if f == nil { // the bytes here are bad, so look for the next record within the same run
 			w.scan.base = r.position - Position(r.place)
-			if p, f, err = w.scan.search(r.position, min(to.position, r.position+Position(to.place-r.place))); f == nil && err == nil {
+			p, f, err = w.scan.search(r.position, min(to.position, r.position+Position(to.place-r.place)))
+			if err != nil {
+				return err
+			}
+			if f == nil {
 				return w.flaw(r.place, to.place-r.place, r.position, to.position, badRecord)
 			}
-			if err == nil {
-				err = w.flaw(r.place, int64(p-r.position), r.position, p, badRecord)
+			if err := w.flaw(r.place, int64(p-r.position), r.position, p, badRecord); err != nil {
+				return err
 			}
 		}
-		if err == nil {
-			err = w.visit(f, p)
-		}
-		if err != nil {
+		if err := w.visit(f, p); err != nil {
 			return err
 		}
 		end := p + Position(len(f))

@@ -36,14 +36,15 @@ type WriterConfig struct {
 	FirstBatchBytes int64
 	// RoomLow is called, with the append lock held, when it is time to call AllocateAhead.
 	RoomLow func()
-	// Synced, if set, is told how long each sync has taken.
+	// Synced, if set, is called with the duration of each sync.
 	Synced func(time.Duration)
 }
 
 // A Writer is the writing side of the log. It is safe for concurrent use.
 //
-// Its lock covers the copying of a batch and nothing slower: syncs, allocation and new files are
-// the work of two flights, which hold the lock only to look and to publish.
+// Its lock, mu, covers the copying of a batch and nothing slower. Syncs run in the syncing flight, and allocation and
+// new files in the growing flight. Each flight runs on one goroutine at a time, and takes mu only to read the
+// Writer's state and to publish its result.
 type Writer struct {
 	log     *Log
 	mapped  bool
@@ -65,7 +66,7 @@ type Writer struct {
 	mu       sync.Mutex
 	limits   Limits
 	past     Position // no batch may share a segment with a record before this
-	frugal   bool
+	lowSpace bool     // allocate no more than each batch needs
 	active   *openSegment
 	unsynced []*openSegment // oldest first, ending in active
 	buf      []byte
@@ -128,6 +129,7 @@ func (w *Writer) Fail(cause error) error {
 	return w.fail(cause)
 }
 
+// fail records the first cause for which the log stops, and returns the resulting error. The caller holds mu.
 func (w *Writer) fail(cause error) error {
 	if w.err == nil {
 		w.err = fmt.Errorf("%w: %w", errs.WriteFailed, cause)
@@ -142,7 +144,7 @@ type RoomRequest struct {
 }
 
 // Append writes records, which share one StoredAt, as an atomic batch, and sets their locations.
-// If it fails with ErrNoRoom, the caller passes the Need to MakeRoom and tries again.
+// If it fails with ErrNoRoom, the caller passes the RoomRequest to MakeRoom and tries again.
 func (w *Writer) Append(records []Record) (RoomRequest, error) {
 	need := RoomRequest{at: records[0].StoredAt}
 	for i := range records {
@@ -167,7 +169,8 @@ func (w *Writer) Append(records []Record) (RoomRequest, error) {
 	w.written.Add(need.bytes)
 	s := w.active
 	if !s.hasFirst {
-		s.first, s.hasFirst = need.at, true
+		s.first = need.at
+		s.hasFirst = true
 	}
 	if w.used() > s.lowWater {
 		s.lowWater = s.capacity
@@ -179,7 +182,7 @@ func (w *Writer) Append(records []Record) (RoomRequest, error) {
 // used returns the length of the active segment's contents.
 func (w *Writer) used() int64 { return int64(w.Written() - w.active.base) }
 
-// write puts sized records at the end of the log, and leaves it to the caller to move the end.
+// write puts records, whose Size is set, at the end of the log. The caller holds mu, and moves the end.
 //
 // A failure other than a full disk is final. The bytes may have landed in part or in whole, and a later batch
 // written over them could be completed, after a crash, by what was left of this one.
@@ -190,16 +193,17 @@ func (w *Writer) write(records []Record, bytes int64) error {
 	} else {
 		err = w.writeAt(records, bytes)
 	}
-	if errors.Is(err, errs.NoSpace) && w.takeBack() == nil {
+	if errors.Is(err, errs.NoSpace) && w.undoWrite() == nil {
 		return err
 	}
 	if err != nil {
-		return fmt.Errorf("%w: %w", errs.OutcomeUnknown, w.fail(fmt.Errorf("append to %s: %w", w.log.path(Segment{Base: w.active.base}), err)))
+		cause := fmt.Errorf("append to %s: %w", w.log.path(Segment{Base: w.active.base}), err)
+		return fmt.Errorf("%w: %w", errs.OutcomeUnknown, w.fail(cause))
 	}
 	return nil
 }
 
-// encode writes sized records over the start of dst, as they are to lie at the end of the log.
+// encode gives records their positions at the end of the log, and writes their bytes to the start of dst.
 func (w *Writer) encode(dst []byte, records []Record) {
 	start, durable := w.Written(), w.Durable()
 	p := start
@@ -211,25 +215,28 @@ func (w *Writer) encode(dst []byte, records []Record) {
 	}
 }
 
+// writeMapped encodes records straight into the active segment's mapping. The caller holds mu.
 func (w *Writer) writeMapped(records []Record, bytes int64) error {
 	s := w.active
 	fault := vfs.Guard(func() error {
 		mapped := s.mapping.Bytes()[w.used():]
 		w.encode(mapped, records)
-		// The next unlock waits until these stores have their lines, so ask for the next ones now.
+		// The next unlock waits until these stores own their cache lines, so fetch the following lines now.
 		cpu.Prefetch(mapped[bytes:])
 		return nil
 	})
 	if fault == nil {
 		return nil
 	}
-	// Unless someone has shortened the file, the disk may only be full. A fault does not say so, and a call does.
+	// Unless someone has shortened the file, the disk may just be full. A memory fault does not give its cause,
+	// so repeat the write as a system call, which does.
 	if size, err := s.file.Size(); err != nil || size < s.allocated {
 		return fault
 	}
 	return w.writeAt(records, bytes)
 }
 
+// writeAt encodes records into a buffer, and writes that with one system call. The caller holds mu.
 func (w *Writer) writeAt(records []Record, bytes int64) error {
 	buf := slices.Grow(w.buf[:0], int(bytes))[:bytes]
 	if bytes <= keptBufferBytes {
@@ -240,14 +247,17 @@ func (w *Writer) writeAt(records []Record, bytes int64) error {
 	return err
 }
 
-// takeBack removes for good what a write has left past the end of the log before the disk ran full. Space is
-// allocated ahead, so that happens only on a file system that copies on write.
-func (w *Writer) takeBack() error {
+// undoWrite durably removes the bytes that a write left past the end of the log before the disk ran full. Space is
+// allocated ahead, so this happens only on a copy-on-write file system. The caller holds mu.
+func (w *Writer) undoWrite() error {
 	s := w.active
 	scan := scanner{file: s.file, base: s.base}
 	end, err := scan.writtenTo(w.Written())
-	if err != nil || end == w.Written() {
+	if err != nil {
 		return err
+	}
+	if end == w.Written() {
+		return nil
 	}
 	// The rest of the last block stays, since cutting inside a block takes room too.
 	blockEnd := roundUp(w.used(), vfs.PageBytes)

@@ -17,7 +17,7 @@ const pendingName = "repair-in-progress"
 
 func (d *directory) pendingPath() string { return filepath.Join(d.dir, pendingName) }
 
-// UnfinishedRepair returns the end of the log that an unfinished repair is mending, or zero if there is none.
+// UnfinishedRepair returns where the log ended when an unfinished repair began, or zero if there is none.
 func (l *Log) UnfinishedRepair() (end Position, err error) {
 	b, err := vfs.ReadPrefix(l.fs, l.pendingPath(), segmentHeaderBytes)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -33,32 +33,38 @@ func (l *Log) UnfinishedRepair() (end Position, err error) {
 // CheckRepairComplete fails with an *errs.Damage while a repair is unfinished.
 func (l *Log) CheckRepairComplete() error {
 	end, err := l.UnfinishedRepair()
-	if err == nil && end != 0 {
+	if err != nil {
+		return err
+	}
+	if end != 0 {
 		return &errs.Damage{File: l.pendingPath(), Reason: "a repair was begun and not finished; run it again"}
 	}
-	return err
+	return nil
 }
 
-// mendedName is a file that says where the log ended when it was last repaired. Cleaning leaves the same
+// lastRepairName is a file that says where the log ended when it was last repaired. Cleaning leaves the same
 // traces as a repair, so without it a backup would replace its good copy of what the repair has lost.
-const mendedName = "last-repair"
+const lastRepairName = "last-repair"
 
 // LastRepair returns where the log ended when it was last repaired, or zero if it never was.
 func (l *Log) LastRepair() (Position, error) {
-	text, err := vfs.ReadPrefix(l.fs, filepath.Join(l.dir, mendedName), nameDigits)
+	text, err := vfs.ReadPrefix(l.fs, filepath.Join(l.dir, lastRepairName), nameDigits)
 	if errors.Is(err, fs.ErrNotExist) {
 		return 0, nil
 	}
-	if s, ok := parseSegmentName(string(text)); ok || err != nil {
-		return s.Base, err
+	if err != nil {
+		return 0, err
 	}
-	return Origin, nil // at some time
+	if s, ok := parseSegmentName(string(text)); ok {
+		return s.Base, nil
+	}
+	return Origin, nil // the file is corrupt, but shows that there has been a repair
 }
 
 // BeginRepair commits the log to a repair. end is what Survey returned, and records are to follow
-// the mended log.
+// the repaired log.
 func (l *Log) BeginRepair(end Position, records []Record) error {
-	if err := vfs.WriteFile(l.fs, filepath.Join(l.dir, mendedName), []byte(padded(end))); err != nil {
+	if err := vfs.WriteFile(l.fs, filepath.Join(l.dir, lastRepairName), []byte(padded(end))); err != nil {
 		return err
 	}
 	return vfs.WriteFile(l.fs, l.pendingPath(), l.encodeSegment(end, records))
@@ -84,7 +90,8 @@ func (l *Log) FinishRepair(end Position, now Stamp, progress func(*Record) error
 	if err := l.removeAll(segments[past:]); err != nil {
 		return err
 	}
-	if segments = segments[:past]; len(segments) == 0 || segments[0].Base != 0 {
+	segments = segments[:past]
+	if len(segments) == 0 || segments[0].Base != 0 {
 		segments = slices.Insert(segments, 0, Segment{})
 	}
 	for i, s := range segments {
@@ -92,7 +99,7 @@ func (l *Log) FinishRepair(end Position, now Stamp, progress func(*Record) error
 		if i+1 < len(segments) {
 			next = segments[i+1].Base
 		}
-		if err := l.mend(s, next, end, now, progress); err != nil {
+		if err := l.repairSegment(s, next, end, now, progress); err != nil {
 			return err
 		}
 	}
@@ -105,17 +112,17 @@ func (l *Log) FinishRepair(end Position, now Stamp, progress func(*Record) error
 	return l.fs.SyncDir(l.dir)
 }
 
-// mend packs the intact records of a segment, unless it is whole and sealed as it is.
-func (l *Log) mend(s Segment, next, end Position, now Stamp, progress func(*Record) error) error {
+// repairSegment packs the intact records of a segment, unless it is whole and sealed as it is.
+func (l *Log) repairSegment(s Segment, next, end Position, now Stamp, progress func(*Record) error) error {
 	w := walk{directory: &l.directory, Visitor: Visitor{Record: progress}}
 	if s.Packed() || next < end {
 		if err := w.walkSegment(s, next, true, true); !errors.Is(err, errs.Damaged) {
 			return err
 		}
 	}
-	settle := func() (Position, Stamp, error) { return end, now, nil }
-	_, err := l.pack(s.Base, next, settle, func(p *packer) error {
-		p.lifetimes.Add(Until(now)) // of what is lost
+	barrier := func() (Position, Stamp, error) { return end, now, nil }
+	_, err := l.pack(s.Base, next, barrier, func(p *packer) error {
+		p.lifetimes.Add(Until(now)) // the lost records may have been alive at any time before
 		w.Flaw = func(Flaw) error { return nil }
 		w.Record = func(r *Record) error {
 			if r.Kind.FrameOnly() {

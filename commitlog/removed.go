@@ -8,7 +8,7 @@ import (
 	"github.com/braidlog/braid/internal/base/vfs"
 )
 
-// A RemovedSet tells which records cleaning has removed, as of when it was taken, for positions in any
+// A RemovedSet says which records cleaning has removed, as of when it was taken, for positions in any
 // order. It maps the table of each packed segment that it is asked about, and holds no descriptor.
 // It is for one goroutine, inside vfs.Guard.
 type RemovedSet struct {
@@ -20,7 +20,8 @@ type RemovedSet struct {
 	table    *table
 }
 
-// Removed returns nil if nothing has ever been cleaned. A nil RemovedSet has every record.
+// Removed returns the set of records that cleaning has removed so far. It returns nil, which is a valid and empty
+// set, if nothing has ever been cleaned.
 func (l *Log) Removed() *RemovedSet {
 	segments := l.names()
 	if !slices.ContainsFunc(segments, Segment.Packed) {
@@ -30,30 +31,31 @@ func (l *Log) Removed() *RemovedSet {
 }
 
 // Has reports whether the record at p is still in the log. In doubt, it says that it is.
-func (c *RemovedSet) Has(p Position) bool {
-	if c == nil {
+func (rs *RemovedSet) Has(p Position) bool {
+	if rs == nil {
 		return true
 	}
-	if c.last < 0 || p < c.segments[c.last].Base || p >= c.segments[c.last].End {
-		i := indexOf(c.segments, p)
-		if i < 0 || p >= c.segments[i].End {
+	if rs.last < 0 || p < rs.segments[rs.last].Base || p >= rs.segments[rs.last].End {
+		i := indexOf(rs.segments, p)
+		if i < 0 || p >= rs.segments[i].End {
 			return true
 		}
-		c.last, c.table = i, c.tableOf(i)
+		rs.last = i
+		rs.table = rs.tableOf(i)
 	}
-	if c.table == nil {
+	if rs.table == nil {
 		return true
 	}
-	_, placing := c.table.find(p)
+	_, placing := rs.table.find(p)
 	return placing != gone
 }
 
 // PositionAt returns about the position of the byte at a place in a segment's file.
-func (c *RemovedSet) PositionAt(s Segment, place int64) Position {
+func (rs *RemovedSet) PositionAt(s Segment, place int64) Position {
 	if !s.Packed() {
 		return s.Base + Position(place)
 	}
-	t := c.tableOf(indexOf(c.segments, s.Base))
+	t := rs.tableOf(indexOf(rs.segments, s.Base))
 	if t == nil {
 		return s.End
 	}
@@ -61,22 +63,22 @@ func (c *RemovedSet) PositionAt(s Segment, place int64) Position {
 	return min(max(r.position+Position(place-r.place), s.Base), s.End)
 }
 
-func (c *RemovedSet) tableOf(i int) *table {
-	t, tried := c.tables[i]
+func (rs *RemovedSet) tableOf(i int) *table {
+	t, tried := rs.tables[i]
 	if !tried {
-		t = c.load(c.segments[i])
-		c.tables[i] = t
+		t = rs.load(rs.segments[i])
+		rs.tables[i] = t
 	}
 	return t
 }
 
 // load maps a segment's table. Whoever reads the segment's records reports what is wrong with it.
-func (c *RemovedSet) load(s Segment) *table {
-	h, err := c.log.openHandle(s, 0)
+func (rs *RemovedSet) load(s Segment) *table {
+	h, err := rs.log.openHandle(s, 0)
 	if err != nil {
 		return nil
 	}
-	c.mappings = append(c.mappings, h.mapping)
+	rs.mappings = append(rs.mappings, h.mapping)
 	if h.file.Close() != nil {
 		return nil
 	}
@@ -84,11 +86,11 @@ func (c *RemovedSet) load(s Segment) *table {
 }
 
 // Close unmaps the tables.
-func (c *RemovedSet) Close() (err error) {
-	if c == nil {
+func (rs *RemovedSet) Close() (err error) {
+	if rs == nil {
 		return nil
 	}
-	for _, m := range c.mappings {
+	for _, m := range rs.mappings {
 		err = errors.Join(err, m.Unmap())
 	}
 	return err
