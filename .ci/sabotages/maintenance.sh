@@ -1,8 +1,8 @@
 # Backup, restore and repair.
-sabotage "the test of a backup's timeline" internal/maintenance/backup/backup.go 's/if !goesOnFrom(/if false \&\& !goesOnFrom(/' TestBackupKeepsTheOnlyCopyOfAnotherHistory ./tests/integration
+sabotage "the test of a backup's timeline" internal/maintenance/backup/backup.go 's/if !continuesFrom(/if false \&\& !continuesFrom(/' TestBackupKeepsTheOnlyCopyOfAnotherHistory ./tests/integration
 sabotage "the refusal of a time at which a message was alive" internal/maintenance/backup/until.go 's/if l.Covers(next) {/if l.Covers(next) \&\& false {/' TestRestoreUntilIsRefusedOnlyForMessagesThatWereAlive ./tests/integration
 sabotage "the rewinding of a cursor whose commit is gone" internal/maintenance/backup/until.go 's/, p.rewindCursors())/)/' TestRestoreUntilNeverMovesACursorForward ./tests/integration
-sabotage "repair's sorting of begin records" internal/maintenance/repair/messaging.go 's/return cmp.Compare(a.From, b.From)/return cmp.Compare(0, 0)/' TestRepairKeepsATransactionThatADeletionHasReached ./tests/integration
+sabotage "repair's sorting of begin records" internal/maintenance/repair/messaging.go 's/return cmp.Compare(x.From, y.From)/return cmp.Compare(0, 0)/' TestRepairKeepsATransactionThatADeletionHasReached ./tests/integration
 sabotage "a restore's search past a clock that was ahead" internal/maintenance/backup/boundary.go 's/if at <= b.until && at >= b.nearest {/if b.end == 0 \&\& at <= b.until {/' TestRestoreUntilSeesPastAClockThatWasAhead ./tests/integration
 sabotage "the refusal of a time that a wrong clock leaves open" internal/maintenance/backup/boundary.go 's/if b.ambiguous(/if false \&\& b.ambiguous(/' TestRestoreUntilRefusesATimeThatAWrongClockLeavesOpen ./tests/integration
 sabotage "the widening of a lifetime from a clock that was ahead" internal/maintenance/backup/boundary.go 's/if l.From >= b.leastAhead {/if false {/' TestRestoreUntilMissesNoMessageStoredWithTheClockAhead ./tests/integration

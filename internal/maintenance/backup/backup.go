@@ -1,8 +1,12 @@
-// Package backup copies a store, while its writer goes on, into a directory that is itself a store.
+// Package backup copies a store, while its writer goes on, into a directory that is itself a store. It serves both
+// backups and restores.
 //
-// The source is frozen, so the copy is of one moment. Its log is built in a directory of its own, with
-// links to the segments that an earlier copy already has, and every checksum is read back before that
-// directory takes the place of the earlier log. The views follow, and can be made again if they do not.
+// The copy is made from a snapshot, so it is of one moment. Its log is built in a staging directory, with links to
+// the segments that an earlier backup already has. Every checksum is read back before that directory replaces the
+// earlier log. The views are copied afterwards, and are rebuilt from the log if that fails.
+//
+// After a crash, the destination holds the earlier backup or the new one. A backup never replaces one that holds a
+// write which its source has not had, and a restore never overwrites a store.
 package backup
 
 import (
@@ -23,13 +27,13 @@ import (
 // them.
 const noteName = "backup-note"
 
-// A note says how far a backup goes, and names its last record and that record's timeline so that the next backup can tell
-// whether the source still has the same history.
+// A note says how far a backup goes. It names the backup's last record and that record's timeline, so that the next
+// backup can check that the source still has the same history.
 type note struct {
-	end    commitlog.Position
-	last   commitlog.Location // zero if there is no record
-	at     commitlog.Stamp
-	mended commitlog.Position // see Log.LastRepair
+	end        commitlog.Position
+	last       commitlog.Location // zero if there is no record
+	at         commitlog.Stamp
+	lastRepair commitlog.Position // see Log.LastRepair
 
 	timeline   timeline.Number
 	timelineID timeline.ID
@@ -42,9 +46,10 @@ const (
 )
 
 func (n note) encode() []byte {
-	return fmt.Appendf(nil, noteFormat, n.end, n.last.Position, n.last.Size, n.at, n.mended, n.timeline, n.timelineID)
+	return fmt.Appendf(nil, noteFormat, n.end, n.last.Position, n.last.Size, n.at, n.lastRepair, n.timeline, n.timelineID)
 }
 
+// readNote reads the note in a log's directory. A malformed note counts as not found.
 func readNote(fsys vfs.FS, logDir string) (n note, found bool, err error) {
 	const mostBytes = 256
 	text, err := vfs.ReadPrefix(fsys, filepath.Join(logDir, noteName), mostBytes)
@@ -54,8 +59,10 @@ func readNote(fsys vfs.FS, logDir string) (n note, found bool, err error) {
 	if err != nil {
 		return n, false, err
 	}
-	fields, malformed := fmt.Sscanf(string(text), noteFormat, &n.end, &n.last.Position, &n.last.Size, &n.at, &n.mended, &n.timeline, &n.timelineID)
-	return n, (malformed == nil || fields == format1Fields) && n.end >= commitlog.Origin, nil
+	fields, err := fmt.Sscanf(string(text), noteFormat,
+		&n.end, &n.last.Position, &n.last.Size, &n.at, &n.lastRepair, &n.timeline, &n.timelineID)
+	complete := err == nil || fields == format1Fields
+	return n, complete && n.end >= commitlog.Origin, nil
 }
 
 // Backup copies the store that c names into a directory that is empty or holds an earlier backup of it.
@@ -75,7 +82,7 @@ func Backup(ctx context.Context, c engine.Config, dest string) (Report, error) {
 			if err != nil {
 				return err
 			}
-			if !goesOnFrom(j.timelines, earlier) {
+			if !continuesFrom(j.timelines, earlier) {
 				return j.refuseBackup(otherHistory)
 			}
 			return vfs.WriteFile(j.dest.FS, filepath.Join(j.dest.Staged(), noteName), n.encode())
@@ -83,15 +90,16 @@ func Backup(ctx context.Context, c engine.Config, dest string) (Report, error) {
 	})
 }
 
-const otherHistory = "holds messages that the source does not, as it would if the source had been restored to an earlier time"
+const otherHistory = "holds messages that the source does not, " +
+	"as it would if the source had been restored to an earlier time"
 
 func (j *job) refuseBackup(why string) error {
 	return j.refuse(why + "; back up into another directory")
 }
 
-// goesOnFrom reports whether a log with some timelines has had all that a backup holds, whatever has been cleaned
-// since. The log is at least as long as the backup.
-func goesOnFrom(timelines []timeline.Timeline, n note) bool {
+// continuesFrom reports whether a log with the given timelines has had every record of the backup that n describes,
+// whatever has been cleaned since. The caller has checked that the log is at least as long as the backup.
+func continuesFrom(timelines []timeline.Timeline, n note) bool {
 	found := n.timeline == 0
 	for _, t := range timelines {
 		if t.Number > n.timeline {
@@ -102,8 +110,8 @@ func goesOnFrom(timelines []timeline.Timeline, n note) bool {
 	return found
 }
 
-// checkEarlier returns the note of the backup in the directory. It refuses a directory that holds anything that the new
-// backup would not, as far as that shows before the source has been read.
+// checkEarlier returns the note of the backup in the destination. It refuses a destination that holds anything which
+// the new backup would lack. Timelines are compared later, once the source has been read.
 func (j *job) checkEarlier() (note, error) {
 	n, found, err := readNote(j.dest.FS, j.dest.Log())
 	switch {
@@ -121,14 +129,17 @@ func (j *job) checkEarlier() (note, error) {
 	if written {
 		return n, j.refuseBackup("has been written to since it was a backup")
 	}
-	if j.mended != 0 && j.mended != n.mended {
+	if j.lastRepair != 0 && j.lastRepair != n.lastRepair {
 		return n, j.refuseBackup("is from before the source was repaired, and may hold the only copy of what that has lost")
 	}
 	same, err := j.sourceHas(n)
-	if err == nil && !same {
-		err = j.refuseBackup(otherHistory)
+	if err != nil {
+		return n, err
 	}
-	return n, err
+	if !same {
+		return n, j.refuseBackup(otherHistory)
+	}
+	return n, nil
 }
 
 // writtenSince reports whether the earlier backup has records past a position. Opening it for writing
@@ -143,13 +154,14 @@ func (j *job) writtenSince(end commitlog.Position) (written bool, err error) {
 		written = written || r.Position >= end && !r.Kind.FrameOnly()
 		return j.ctx.Err()
 	}
-	if _, err = log.Replay(end, end, visit); errors.Is(err, errs.Damaged) { // which may hide later writes
+	_, err = log.Replay(end, end, visit)
+	if errors.Is(err, errs.Damaged) { // corruption may hide later writes, so read past it
 		_, err = log.Survey(end, commitlog.Visitor{Record: visit, Flaw: func(commitlog.Flaw) error { return nil }})
 	}
 	switch {
 	case errors.Is(err, commitlog.ErrCleaned):
 		return true, nil
-	case errors.Is(err, errs.Damaged): // which this backup mends
+	case errors.Is(err, errs.Damaged): // the new backup replaces the corrupt segment
 		return written, nil
 	}
 	return written, err
@@ -171,9 +183,8 @@ func (j *job) sourceHas(n note) (same bool, err error) {
 	var reader commitlog.Reader
 	var r commitlog.Record
 	err = reader.Use(j.parts.Log, func() error { return reader.Read(n.last, &r) })
-	if errors.Is(err, errs.Damaged) { // or there is no record at that position
-		_, err = j.parts.Log.Survey(j.source.End, commitlog.Visitor{Record: func(*commitlog.Record) error { return j.ctx.Err() }})
-		return false, err
+	if errors.Is(err, errs.Damaged) { // either the source is corrupt, or no record starts at that position
+		return false, j.checkSource()
 	}
 	if errors.Is(err, commitlog.ErrGone) {
 		return true, nil

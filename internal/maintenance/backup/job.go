@@ -21,16 +21,16 @@ type Report struct {
 	LastStoredAt       commitlog.Stamp // zero if it holds no record
 }
 
-// A job is one copy.
+// A job is the state of one backup or restore.
 type job struct {
-	ctx      context.Context
-	config   engine.Config // of the copy
-	progress engine.Progress
-	source   *snapshot.Store
-	parts    *engine.Parts      // the source's
-	mended   commitlog.Position // see Log.LastRepair
-	dest     storedir.Dir
-	earlier  *commitlog.StoreID // of the store that dest holds already, if any
+	ctx        context.Context
+	config     engine.Config // of the copy
+	progress   engine.Progress
+	source     *snapshot.Store
+	parts      *engine.Parts      // the source's
+	lastRepair commitlog.Position // see Log.LastRepair
+	dest       storedir.Dir
+	earlier    *commitlog.StoreID // of the store that dest holds already, if any
 
 	timelines []timeline.Timeline // of the staged log, once it has been checked
 
@@ -38,7 +38,8 @@ type job struct {
 	done, total int64 // bytes, each of which is copied and then checked
 }
 
-// run freezes the source and locks the directory for some work. Before it touches the directory, plan may refuse.
+// run takes a snapshot of the source, locks the destination, and calls work. It calls plan before it touches the
+// destination, so that a refusal leaves nothing behind.
 func run(ctx context.Context, c engine.Config, dest string, plan, work func(*job) error) (_ Report, err error) {
 	j := job{ctx: ctx, config: c, progress: c.Progress}
 	if j.dest, err = storedir.At(c.FS, dest); err != nil {
@@ -55,7 +56,7 @@ func run(ctx context.Context, c engine.Config, dest string, plan, work func(*job
 	if err := checkApart(j.parts.Dir.Path, j.dest.Path); err != nil {
 		return Report{}, err
 	}
-	if j.mended, err = j.parts.Log.LastRepair(); err != nil {
+	if j.lastRepair, err = j.parts.Log.LastRepair(); err != nil {
 		return Report{}, err
 	}
 	if err := plan(&j); err != nil {
@@ -77,26 +78,31 @@ func run(ctx context.Context, c engine.Config, dest string, plan, work func(*job
 }
 
 func (j *job) openLog(dir string) (*commitlog.Log, error) {
-	return commitlog.Open(commitlog.Config{FS: j.dest.FS, Dir: dir, ID: j.parts.ID, MaxOpenSegments: 1, Logger: j.config.Logger})
+	return commitlog.Open(commitlog.Config{
+		FS: j.dest.FS, Dir: dir, ID: j.parts.ID, MaxOpenSegments: 1, Logger: j.config.Logger,
+	})
 }
 
+// advance counts bytes as done. Once in each MiB, it reports progress and checks for cancellation.
 func (j *job) advance(bytes int64) error {
 	const stepBytes = 1 << 20
-	if j.done += bytes; j.done/stepBytes == (j.done-bytes)/stepBytes {
+	j.done += bytes
+	if j.done/stepBytes == (j.done-bytes)/stepBytes {
 		return nil
 	}
-	j.tell(min(j.done, j.total))
+	j.reportProgress(min(j.done, j.total))
 	return j.ctx.Err()
 }
 
-// tell reports progress against the log's own size: a byte is half done once it has been copied.
-func (j *job) tell(done int64) {
+// reportProgress reports progress against the log's own size: a byte is half done once it has been copied.
+func (j *job) reportProgress(done int64) {
 	if j.progress != nil {
 		j.progress(done/2, j.total/2)
 	}
 }
 
-// copyStore puts in place the log that stage builds, with the source's views unless they go past a position.
+// copyStore installs the log that stage builds. It then copies the source's views, unless they cover records past
+// end.
 func (j *job) copyStore(end commitlog.Position, stage func() error) error {
 	if err := j.dest.Unstage(); err != nil {
 		return err
@@ -104,7 +110,7 @@ func (j *job) copyStore(end commitlog.Position, stage func() error) error {
 	if err := j.install(stage); err != nil {
 		return errors.Join(err, j.dest.Unstage())
 	}
-	j.tell(j.total)
+	j.reportProgress(j.total)
 	if err := j.copyViews(end); err != nil {
 		return fmt.Errorf("%w: %w", ErrNoViews, err)
 	}
@@ -140,9 +146,12 @@ func (j *job) stage(end commitlog.Position) (note, error) {
 		return note{}, err
 	}
 	last := &segments[len(segments)-1]
-	last.Next, last.Bytes = end, int64(end-last.Base)
+	last.Next = end
+	last.Bytes = int64(end - last.Base)
+	j.report.Segments = len(segments)
 	for _, s := range segments {
-		j.report.Segments, j.report.Bytes, j.total = len(segments), j.report.Bytes+s.Bytes, j.total+2*s.Bytes
+		j.report.Bytes += s.Bytes
+		j.total += 2 * s.Bytes
 	}
 	if err := j.dest.FS.Mkdir(j.dest.Staged()); err != nil {
 		return note{}, err
@@ -150,9 +159,11 @@ func (j *job) stage(end commitlog.Position) (note, error) {
 	linked := map[commitlog.Segment]commitlog.SegmentInfo{}
 	for i, s := range segments {
 		sealed := i+1 < len(segments)
-		if reused, err := j.place(s, sealed, sealed && j.earlier != nil); err != nil {
+		reused, err := j.place(s, sealed, sealed && j.earlier != nil)
+		if err != nil {
 			return note{}, err
-		} else if reused {
+		}
+		if reused {
 			linked[s.Segment] = s
 		}
 	}
@@ -176,8 +187,8 @@ func (j *job) place(s commitlog.SegmentInfo, sealed, reuse bool) (reused bool, e
 	return false, vfs.Replace(j.dest.FS, path, func(f vfs.File) error { return image.CopyTo(f, j.advance) })
 }
 
-// link gives the earlier backup's copy of a segment a second name. Whatever stands in the way, such as
-// a file system without links, a new copy will do instead.
+// link hard-links the earlier backup's copy of a segment to path, and reports whether it did. No failure is an error,
+// not even a file system without links, because the caller then copies the segment.
 func (j *job) link(image *commitlog.Image, path string) bool {
 	earlier := filepath.Join(j.dest.Log(), image.String())
 	file, err := j.dest.FS.Open(earlier, vfs.ReadOnly)
@@ -188,7 +199,8 @@ func (j *job) link(image *commitlog.Image, path string) bool {
 	return errors.Join(err, file.Close()) == nil && same && j.dest.FS.Link(earlier, path) == nil
 }
 
-// checkStaged reads every record back, and makes the log durable with its durable mark. A segment that has rotted in the earlier backup is copied anew.
+// checkStaged reads every record of the staged log back, writes its durable mark, and returns its note. A linked
+// segment that turns out to be corrupt is copied again from the source.
 func (j *job) checkStaged(end commitlog.Position, linked map[commitlog.Segment]commitlog.SegmentInfo) (note, error) {
 	log, err := j.openLog(j.dest.Staged())
 	if err != nil {
@@ -196,7 +208,8 @@ func (j *job) checkStaged(end commitlog.Position, linked map[commitlog.Segment]c
 	}
 	defer log.Close()
 	for {
-		n, rotten := note{end: end, mended: j.mended}, map[commitlog.Segment]bool{}
+		n := note{end: end, lastRepair: j.lastRepair}
+		corrupt := map[commitlog.Segment]bool{}
 		j.timelines = nil
 		_, err := log.Survey(end, commitlog.Visitor{
 			Record: func(r *commitlog.Record) error {
@@ -212,19 +225,19 @@ func (j *job) checkStaged(end commitlog.Position, linked map[commitlog.Segment]c
 			},
 			Flaw: func(f commitlog.Flaw) error {
 				if _, reused := linked[f.Segment]; !reused {
-					return j.blame(f)
+					return j.explainFlaw(f)
 				}
-				rotten[f.Segment] = true
+				corrupt[f.Segment] = true
 				return nil
 			},
 		})
 		if err != nil {
 			return n, err
 		}
-		if len(rotten) == 0 {
+		if len(corrupt) == 0 {
 			return n, log.WriteDurableMark(end)
 		}
-		for s := range rotten {
+		for s := range corrupt {
 			j.config.Logger.Warn("a segment of the earlier backup was damaged, and is copied again", "segment", s.String())
 			if _, err := j.place(linked[s], true, false); err != nil {
 				return n, err
@@ -234,11 +247,19 @@ func (j *job) checkStaged(end commitlog.Position, linked map[commitlog.Segment]c
 	}
 }
 
-// blame returns the source's own damage if it has any. Otherwise the flaw came with the copying.
-func (j *job) blame(f commitlog.Flaw) error {
-	_, err := j.parts.Log.Survey(j.source.End, commitlog.Visitor{Record: func(*commitlog.Record) error { return j.ctx.Err() }})
-	if err != nil {
+// explainFlaw returns the error for a flaw in the copy: the source's own corruption if it has any, and otherwise
+// one that does not match errs.Damaged, since the flaw came with the copying.
+func (j *job) explainFlaw(f commitlog.Flaw) error {
+	if err := j.checkSource(); err != nil {
 		return err
 	}
-	return errors.New("the copy does not read back as it was written, although the source is whole: " + f.Damage.Reason + " in " + f.Damage.File)
+	return fmt.Errorf("the copy does not read back as it was written, although the source is whole: %s in %s",
+		f.Damage.Reason, f.Damage.File)
+}
+
+// checkSource reads the source's whole log, and fails at its first flaw.
+func (j *job) checkSource() error {
+	visit := func(*commitlog.Record) error { return j.ctx.Err() }
+	_, err := j.parts.Log.Survey(j.source.End, commitlog.Visitor{Record: visit})
+	return err
 }

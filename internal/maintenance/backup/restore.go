@@ -14,7 +14,7 @@ func Restore(ctx context.Context, c engine.Config, dest string, until commitlog.
 	const occupied = "holds a store already; restore into an empty or a new directory"
 	var at cut
 	plan := func(j *job) (err error) {
-		// Asking for the lock first would tell the user to stop an application, only to be refused then.
+		// Asking for the lock first would ask the user to stop an application, only to be refused then.
 		if _, err := j.dest.Identify(); err == nil {
 			return j.refuse(occupied)
 		}
@@ -25,8 +25,8 @@ func Restore(ctx context.Context, c engine.Config, dest string, until commitlog.
 		if j.earlier != nil {
 			return j.refuse(occupied)
 		}
-		if at.amends != nil {
-			return j.copyStore(commitlog.Origin, func() error { return j.stageAmended(at) })
+		if at.corrections != nil {
+			return j.copyStore(commitlog.Origin, func() error { return j.stageCorrected(at) })
 		}
 		return j.copyStore(at.end, func() error {
 			_, err := j.stage(at.end)
@@ -36,21 +36,27 @@ func Restore(ctx context.Context, c engine.Config, dest string, until commitlog.
 	if err != nil {
 		return report, err
 	}
-	// It makes whatever views are lacking, so that the application's own first Open is quick.
-	c.Dir, c.ReadOnly = dest, false
-	e, err := engine.Open(c)
-	if err == nil {
-		err = e.Close()
-	}
-	if err != nil {
+	c.Dir = dest
+	if err := buildViews(c); err != nil {
 		return report, fmt.Errorf("%w: %w", ErrNoViews, err)
 	}
 	return report, nil
 }
 
-// stageAmended builds a log that ends at a cut which cleaning has passed. The segments that say how long the log was
-// when they were cleaned are packed anew, as is the one that holds the cut, and the amends follow in one of their own.
-func (j *job) stageAmended(c cut) error {
+// buildViews opens and closes a store. That builds the views that it lacks, so the application's first Open is quick.
+func buildViews(c engine.Config) error {
+	c.ReadOnly = false
+	e, err := engine.Open(c)
+	if err != nil {
+		return err
+	}
+	return e.Close()
+}
+
+// stageCorrected builds a log that ends at a cut which cleaning has passed. A packed segment's name says how long the
+// log was at its cleaning, so those that name a position past the cut are packed again, as is the segment that holds
+// the cut. The corrections follow in a segment of their own.
+func (j *job) stageCorrected(c cut) error {
 	segments, err := j.parts.Log.Segments(c.end)
 	if err != nil {
 		return err
@@ -72,19 +78,20 @@ func (j *job) stageAmended(c cut) error {
 			_, err = j.place(s, true, false)
 		} else {
 			var size int64
-			size, err = log.PackFrom(j.parts.Log, s, c.end, c.amends[0].StoredAt, progress)
+			size, err = log.PackFrom(j.parts.Log, s, c.end, c.corrections[0].StoredAt, progress)
 			j.report.CopiedBytes += size
 		}
 		if err != nil {
 			return err
 		}
 	}
-	end, err := log.AddSegment(c.end, c.amends)
+	end, err := log.AddSegment(c.end, c.corrections)
 	if err != nil {
 		return err
 	}
 	j.report.CopiedBytes += int64(end - c.end)
-	j.report.Segments, j.report.Bytes = len(segments)+1, j.report.CopiedBytes
+	j.report.Segments = len(segments) + 1
+	j.report.Bytes = j.report.CopiedBytes
 	_, err = j.checkStaged(end, nil)
 	j.report.LastStoredAt = c.lastStoredAt
 	return err

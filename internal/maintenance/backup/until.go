@@ -17,10 +17,10 @@ import (
 // A cut is where a restore to a time ends the source's log.
 type cut struct {
 	end commitlog.Position
-	// amends is records that make up for those that cleaning has removed since that time. If there are any, the
+	// corrections are records that make up for those that cleaning has removed since that time. If there are any, the
 	// copy is packed up to its end, and they follow.
-	amends       []commitlog.Record
-	lastStoredAt commitlog.Stamp // of the last record before the end, if there are amends
+	corrections  []commitlog.Record
+	lastStoredAt commitlog.Stamp // of the last record before the end, if there are corrections
 }
 
 // cutAt returns the cut that corresponds to a time. It refuses a time that a wrong clock has made ambiguous, and one
@@ -54,8 +54,8 @@ func (j *job) cutAt(until commitlog.Stamp) (cut, error) {
 	}
 	views := j.parts.Views.Empty()
 	defer views.Close()
-	amends := past.amends(views.Retired, timeline.ID(j.config.Random()), until)
-	return cut{end: b.end, amends: amends, lastStoredAt: past.endAt}, nil
+	corrections := past.corrections(views.Retired, timeline.ID(j.config.Random()), until)
+	return cut{end: b.end, corrections: corrections, lastStoredAt: past.endAt}, nil
 }
 
 // checkCleaning reports whether the source has been cleaned since a boundary. It fails if that cleaning has removed a
@@ -91,7 +91,8 @@ func (j *job) checkCleaning(b *boundary) (cleanedSince bool, _ error) {
 		formatStamp(b.until), formatStamp(next))
 }
 
-// A past is what the records on both sides of a cut say of the store at the cut, where others are gone.
+// A past reconstructs the store's state at a cut, where cleaning has since removed records, from the records that are
+// left on both sides of it.
 type past struct {
 	end      commitlog.Position // of the last record before the cut
 	endAt    commitlog.Stamp    // and its time
@@ -122,11 +123,12 @@ func newPast() *past {
 	}
 }
 
-// numbers reports whether a record shows that its queue had come to its offset.
-func numbers(r *commitlog.Record) bool {
+// showsOffset reports whether a record shows that its queue had come to its offset.
+func showsOffset(r *commitlog.Record) bool {
 	return r.Kind.Queued() || r.Kind == commitlog.KindStub || r.Kind == commitlog.KindDrop
 }
 
+// before takes the next record before the cut into account.
 func (p *past) before(r *commitlog.Record) {
 	if !r.Kind.FrameOnly() {
 		p.end, p.endAt = r.End(), r.StoredAt
@@ -134,7 +136,7 @@ func (p *past) before(r *commitlog.Record) {
 	if r.Kind == commitlog.KindTimeline {
 		p.timeline = timeline.Of(r).Number
 	}
-	if !numbers(r) {
+	if !showsOffset(r) {
 		return
 	}
 	if r.Queue == cursors.Queue && r.Offset > p.next[r.Queue] {
@@ -150,8 +152,9 @@ func (p *past) before(r *commitlog.Record) {
 	}
 }
 
+// after takes the next record after the cut into account.
 func (p *past) after(r *commitlog.Record) {
-	if _, seen := p.skipped[r.Queue]; numbers(r) && !seen {
+	if _, seen := p.skipped[r.Queue]; showsOffset(r) && !seen {
 		p.skipped[r.Queue] = r.Offset
 	}
 	if r.Kind == commitlog.KindRetire {
@@ -169,8 +172,8 @@ func (p *past) after(r *commitlog.Record) {
 	}
 }
 
-// amends returns the records that follow the cut, which start with a timeline.
-func (p *past) amends(digests *retired.View, id timeline.ID, at commitlog.Stamp) []commitlog.Record {
+// corrections returns the records that follow the cut, which start with a timeline.
+func (p *past) corrections(digests *retired.View, id timeline.ID, at commitlog.Stamp) []commitlog.Record {
 	first := timeline.Timeline{Number: p.timeline + 1, ID: id, ParentEnd: p.end}
 	retirements, next := digests.Rewind(p.retirements, p.end, maps.Keys(p.next))
 	for queue, offset := range next {
@@ -207,7 +210,8 @@ func (p *past) keepOffsets() (marks []commitlog.Record) {
 func (p *past) rewindCursors() (records []commitlog.Record) {
 	serial := p.next[cursors.Queue]
 	if first := p.skipped[cursors.Queue]; first > serial {
-		p.missing, serial = first, first
+		p.missing = first
+		serial = first
 	}
 	slices.SortFunc(p.dead, func(a, b compaction.Range) int { return cmp.Compare(a.From, b.From) })
 	var dead compaction.Ranges
@@ -216,7 +220,7 @@ func (p *past) rewindCursors() (records []commitlog.Record) {
 	}
 	for _, key := range slices.Sorted(maps.Keys(p.commits)) {
 		c := p.commits[key]
-		if c.serial >= p.missing || c.offset == cursors.None || !lists(dead, c.serial) {
+		if c.serial >= p.missing || c.offset == cursors.None || !containsOffset(dead, c.serial) {
 			continue
 		}
 		to := cursors.Value{Offset: cursors.None}
@@ -231,7 +235,7 @@ func (p *past) rewindCursors() (records []commitlog.Record) {
 	return records
 }
 
-func lists(ranges compaction.Ranges, offset commitlog.Offset) bool {
+func containsOffset(ranges compaction.Ranges, offset commitlog.Offset) bool {
 	i := sort.Search(len(ranges), func(i int) bool { return ranges[i].To > offset })
 	return i < len(ranges) && ranges[i].From <= offset
 }

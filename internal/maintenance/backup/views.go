@@ -14,8 +14,8 @@ import (
 
 const viewBufferBytes = 1 << 20
 
-// copyViews gives a copy that ends at a position the source's views, if they are whole and no further
-// on than that. Without them, whoever opens the copy replays its whole log.
+// copyViews copies the source's views and checkpoint, if they are intact and cover no record past end. Without them,
+// whoever opens the copy replays its whole log.
 func (j *job) copyViews(end commitlog.Position) error {
 	dest, err := engine.OpenParts(j.config, j.dest, j.parts.ID, nil)
 	if err != nil {
@@ -39,21 +39,27 @@ func (j *job) copyViews(end commitlog.Position) error {
 			return err
 		}
 	}
-	copied, err := dest.Views.At(c)
-	if err == nil {
-		err = copied.Check()
-		copied.Close()
-	}
+	err = checkViews(dest, c)
 	if errors.Is(err, view.ErrDamaged) { // which must not pass for damage to the source
 		return errors.New("the copy does not read back as it was written: " + err.Error())
-	}
-	if err == nil {
-		err = checkpoint.Write(j.dest.FS, j.dest.Path, c)
 	}
 	if err != nil {
 		return err
 	}
+	if err := checkpoint.Write(j.dest.FS, j.dest.Path, c); err != nil {
+		return err
+	}
 	return kept.Sweep(c)
+}
+
+// checkViews verifies every checksum of the view files that a checkpoint names.
+func checkViews(parts *engine.Parts, c *checkpoint.Checkpoint) error {
+	views, err := parts.Views.At(c)
+	if err != nil {
+		return err
+	}
+	defer views.Close()
+	return views.Check()
 }
 
 // copyView copies a file, unless the earlier backup has the same bytes under that name.
@@ -64,8 +70,12 @@ func (j *job) copyView(from, to string) (err error) {
 	}
 	defer func() { err = errors.Join(err, source.Close()) }()
 	size, err := source.Size()
-	if j.report.Bytes += size; err != nil || j.hasCopy(source, size, to) {
+	if err != nil {
 		return err
+	}
+	j.report.Bytes += size
+	if j.hasCopy(source, size, to) {
+		return nil
 	}
 	if err := vfs.MakeDir(j.dest.FS, filepath.Dir(to)); err != nil {
 		return err
@@ -76,18 +86,23 @@ func (j *job) copyView(from, to string) (err error) {
 		return err
 	}
 	j.report.CopiedBytes += size
-	err = j.eachBlock(source, size, func(b []byte, at int64) error {
-		_, err := dst.WriteAt(b, at)
-		return err
-	})
-	if err == nil {
-		err = dst.Sync()
-	}
+	err = j.copyAndSync(source, size, dst)
 	if err = errors.Join(err, dst.Close()); err != nil {
 		// After a failed sync the file may read back whole, and the next backup would take it for durable.
 		return errors.Join(err, j.dest.FS.Remove(to))
 	}
 	return j.dest.FS.SyncDir(filepath.Dir(to))
+}
+
+func (j *job) copyAndSync(source vfs.File, size int64, dst vfs.File) error {
+	err := j.eachBlock(source, size, func(b []byte, at int64) error {
+		_, err := dst.WriteAt(b, at)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	return dst.Sync()
 }
 
 var errDiffers = errors.New("the files differ")
@@ -116,10 +131,10 @@ func (j *job) eachBlock(file vfs.File, size int64, visit func(b []byte, at int64
 	buf := make([]byte, min(size, viewBufferBytes))
 	for at := int64(0); at < size; at += int64(len(buf)) {
 		b, err := vfs.ReadUpTo(file, buf, at)
-		if err == nil {
-			err = errors.Join(visit(b, at), j.ctx.Err())
-		}
 		if err != nil {
+			return err
+		}
+		if err := errors.Join(visit(b, at), j.ctx.Err()); err != nil {
 			return err
 		}
 	}

@@ -1,4 +1,5 @@
-// Package dump shows what a store's files hold, entry by entry, whether or not the store opens.
+// Package dump shows what a store's files hold, entry by entry, whether or not the store opens. It writes
+// nothing, takes no lock, and goes on past corruption.
 package dump
 
 import (
@@ -21,7 +22,7 @@ import (
 type Sink struct {
 	// Record takes an intact record of the log, whose bytes are lent for the call.
 	Record func(r *commitlog.Record, s State) error
-	// Flaw takes a stretch of a segment that fails its checks. The dump goes on after it.
+	// Flaw takes a range of a segment that fails its checks. The dump goes on after it.
 	Flaw func(commitlog.Flaw) error
 	// Entry takes an entry of any other file.
 	Entry func(fields []slog.Attr) error
@@ -29,10 +30,10 @@ type Sink struct {
 
 // Log dumps every segment of the store that c names.
 func Log(ctx context.Context, c engine.Config, sink Sink) error {
-	// A store that is too damaged to freeze, or has too many files, is dumped as it stands.
-	if still, err := snapshot.Take(ctx, c); err == nil {
-		defer still.Close()
-		c = still.Config
+	// A store that is too damaged for a snapshot, or has too many files, is dumped as it stands.
+	if snap, err := snapshot.Take(ctx, c); err == nil {
+		defer snap.Close()
+		c = snap.Config
 	}
 	parts, err := engine.Inspect(c)
 	if err != nil {
@@ -55,7 +56,8 @@ func File(ctx context.Context, c engine.Config, path string, sink Sink) error {
 	if err != nil {
 		return err
 	}
-	if c.Dir = ""; filepath.Base(filepath.Dir(path)) == commitlog.Dir {
+	c.Dir = ""
+	if filepath.Base(filepath.Dir(path)) == commitlog.Dir {
 		c.Dir = filepath.Dir(filepath.Dir(path))
 	}
 	// A walk passes flaws to the sink, so it fails with damage only for a header that it cannot use.
@@ -98,12 +100,19 @@ func viewFile(ctx context.Context, c engine.Config, path string, sink Sink) erro
 }
 
 func checkpointFile(c *checkpoint.Checkpoint, sink Sink) error {
-	err := sink.Entry([]slog.Attr{slog.String("store", fmt.Sprintf("%x", c.ID)), slog.Int64("position", int64(c.Position))})
+	head := []slog.Attr{slog.String("store", fmt.Sprintf("%x", c.ID)), slog.Int64("position", int64(c.Position))}
+	if err := sink.Entry(head); err != nil {
+		return err
+	}
 	for _, v := range c.Views {
-		for i := 0; i < len(v.Files) && err == nil; i++ {
-			f := v.Files[i]
-			err = sink.Entry([]slog.Attr{slog.String("view", v.Name), slog.Uint64("file", uint64(f.Number)), slog.Int64("bytes", f.Bytes)})
+		for _, f := range v.Files {
+			err := sink.Entry([]slog.Attr{
+				slog.String("view", v.Name), slog.Uint64("file", uint64(f.Number)), slog.Int64("bytes", f.Bytes),
+			})
+			if err != nil {
+				return err
+			}
 		}
 	}
-	return err
+	return nil
 }

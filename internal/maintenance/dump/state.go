@@ -41,37 +41,46 @@ func visitRecords(ctx context.Context, c engine.Config, sink Sink, walk func(com
 	return walk(commitlog.Visitor{Flaw: sink.Flaw, Record: func(r *commitlog.Record) (err error) {
 		state := Unknown
 		if store != nil && r.Kind.Queued() {
-			if state, err = stateOf(ctx, store, r); errors.Is(err, errs.Damaged) {
-				state, err = Unknown, nil
+			state, err = stateOf(ctx, store, r)
+			if errors.Is(err, errs.Damaged) {
+				state = Unknown
+			} else if err != nil {
+				return err
 			}
 		}
-		if err = errors.Join(err, ctx.Err()); err != nil {
+		if err := ctx.Err(); err != nil {
 			return err
 		}
 		return sink.Record(r, state)
 	}})
 }
 
+// stateOf asks the store's views whether a record is dead or superseded.
 func stateOf(ctx context.Context, store *engine.Engine, r *commitlog.Record) (state State, err error) {
 	var dead, compacted, moved bool
 	err = store.WithViews(ctx, func(views *viewset.Set) (err error) {
 		compacted = !r.Queue.Internal() && views.Settings.Get(r.Queue.Topic(), settings.CleanupPolicy) != settings.Delete
-		if dead, err = views.IsDead(r.Queue, r.Offset); dead || err != nil || r.Kind != commitlog.KindCursor {
+		if dead, err = views.IsDead(r.Queue, r.Offset); err != nil {
 			return err
+		}
+		if dead || r.Kind != commitlog.KindCursor {
+			return nil
 		}
 		last, err := views.Cursor(cursors.IDOf(string(r.Key)))
 		moved = last.Serial > r.Offset
 		return err
 	})
 	switch {
+	case err != nil:
+		return Unknown, err
 	case dead:
-		return Dead, err
+		return Dead, nil
 	case moved:
-		return Superseded, err
+		return Superseded, nil
+	case !compacted:
+		return Live, nil
 	}
-	if state = Live; err != nil || !compacted {
-		return state, err
-	}
+	state = Live
 	err = store.Lookup(ctx, &query.Lookup{Queue: r.Queue, Key: r.Key}, func(newest *commitlog.Record) bool {
 		if newest.Offset > r.Offset {
 			state = Superseded

@@ -30,7 +30,8 @@ func setAside(parts *engine.Parts, flaws []commitlog.Flaw, report Report) error 
 			continue
 		}
 		name := fmt.Sprintf("%s.byte-%d", f.Segment, f.Damage.Byte)
-		if err := vfs.Replace(d.FS, filepath.Join(d.Aside(), name), func(to vfs.File) error { return copyFlaw(d.FS, f, to) }); err != nil {
+		fill := func(to vfs.File) error { return copyFlaw(d.FS, f, to) }
+		if err := vfs.Replace(d.FS, filepath.Join(d.Aside(), name), fill); err != nil {
 			return err
 		}
 	}
@@ -65,10 +66,12 @@ func deliverReport(d storedir.Dir) (report Report, err error) {
 	}
 	report.SetAside = d.Aside()
 	names, err := d.FS.List(d.Aside())
-	for n := 1; err == nil; n++ {
+	if err != nil {
+		return report, err
+	}
+	for n := 1; ; n++ {
 		if name := fmt.Sprintf("report-%d.json", n); !slices.Contains(names, name) {
 			return report, errors.Join(d.FS.Rename(path, filepath.Join(d.Aside(), name)), d.FS.SyncDir(d.Aside()))
 		}
 	}
-	return report, err
 }

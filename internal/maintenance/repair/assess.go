@@ -20,9 +20,9 @@ import (
 	"github.com/braidlog/braid/timeindex"
 )
 
-// knowledge is the most that can be known of a damaged store: what the views last said, which
-// includes the records that have been lost since, and the intact records after that.
-type knowledge struct {
+// An assessment is the most that can be known of a damaged store. It joins what the views last saved, which includes
+// records that have been lost since, with the intact records after that.
+type assessment struct {
 	views *viewset.Set
 	saved commitlog.Position // the views know all below this, and only intact records from it on
 	flaws []commitlog.Flaw
@@ -36,62 +36,70 @@ type knowledge struct {
 	prepared compaction.Ranges                        // that an intact begin record accounts for
 }
 
-func survey(parts *engine.Parts, meter *engine.Meter) (*knowledge, error) {
+// survey reads the whole log, collects its flaws, and brings the saved views up to date with the intact records.
+func survey(parts *engine.Parts, meter *engine.Meter) (*assessment, error) {
 	saved, _, err := parts.Checkpoint()
 	if err != nil {
 		return nil, err
 	}
-	k := &knowledge{intactEnd: commitlog.Origin}
-	if k.views, err = usableViews(parts, *saved); err != nil {
+	a := &assessment{intactEnd: commitlog.Origin}
+	if a.views, err = usableViews(parts, *saved); err != nil {
 		return nil, err
 	}
-	k.saved = k.views.Start
-	k.end, err = parts.Log.Survey(saved.Position, commitlog.Visitor{
+	a.saved = a.views.Start
+	a.end, err = parts.Log.Survey(saved.Position, commitlog.Visitor{
 		Record: func(r *commitlog.Record) error {
-			if r.Position >= k.saved {
-				k.views.Settings.Lifecycle().Apply(view.One(r))
-				k.views.Marks.Lifecycle().Apply(view.One(r))
-				k.views.Queues.Lifecycle().Apply(view.One(r))
-				k.views.Cursors.Lifecycle().Apply(view.One(r))
-				k.views.Retired.Lifecycle().Apply(view.One(r))
-				k.views.Timelines.Lifecycle().Apply(view.One(r))
+			if r.Position >= a.saved {
+				a.views.Settings.Lifecycle().Apply(view.One(r))
+				a.views.Marks.Lifecycle().Apply(view.One(r))
+				a.views.Queues.Lifecycle().Apply(view.One(r))
+				a.views.Cursors.Lifecycle().Apply(view.One(r))
+				a.views.Retired.Lifecycle().Apply(view.One(r))
+				a.views.Timelines.Lifecycle().Apply(view.One(r))
 			}
 			if !r.Kind.FrameOnly() {
-				k.intactEnd = r.End()
+				a.intactEnd = r.End()
 			}
-			k.noteTransactions(r)
+			a.noteTransactions(r)
 			return meter.Add(r)
 		},
 		Flaw: func(f commitlog.Flaw) error {
-			if k.flaws = append(k.flaws, f); f.From < f.To {
-				k.holes = append(k.holes, f)
+			a.flaws = append(a.flaws, f)
+			if f.From < f.To {
+				a.holes = append(a.holes, f)
 			}
 			return nil
 		},
 	})
 	if err != nil {
-		k.views.Close()
+		a.views.Close()
 		return nil, err
 	}
 	meter.Done()
-	k.lostEnd = len(k.flaws) > 0 && k.mayHaveLostEnd(parts.Dir.FS)
-	return k, nil
+	a.lostEnd = len(a.flaws) > 0 && a.mayHaveLostEnd(parts.Dir.FS)
+	return a, nil
 }
 
 // usableViews opens the saved views that a repair consults, or empty ones if any of those is damaged.
 func usableViews(parts *engine.Parts, saved checkpoint.Checkpoint) (*viewset.Set, error) {
 	for i, v := range saved.Views {
-		if v.Name == timeindex.Name || v.Name == indexfile.Name || v.Name == pending.ScheduleName || v.Name == pending.DeadlinesName {
+		switch v.Name {
+		case timeindex.Name, indexfile.Name, pending.ScheduleName, pending.DeadlinesName:
 			saved.Views[i].Files = nil
 		}
 	}
 	views, err := parts.Views.At(&saved)
-	if err == nil {
-		if err = views.Check(); err == nil && !cleanedPast(parts.Log, views.Start) {
-			return views, nil
-		}
-		views.Close()
+	if errors.Is(err, view.ErrDamaged) {
+		return parts.Views.Empty(), nil
 	}
+	if err != nil {
+		return nil, err
+	}
+	err = views.Check()
+	if err == nil && !cleanedPast(parts.Log, views.Start) {
+		return views, nil
+	}
+	views.Close()
 	if err != nil && !errors.Is(err, view.ErrDamaged) {
 		return nil, err
 	}
@@ -105,44 +113,44 @@ func cleanedPast(log *commitlog.Log, p commitlog.Position) bool {
 }
 
 // holeIn reports whether records may have been lost in from..to-1.
-func (k *knowledge) holeIn(from, to commitlog.Position) bool {
-	i := sort.Search(len(k.holes), func(i int) bool { return k.holes[i].To > from })
-	return from < to && i < len(k.holes) && k.holes[i].From < to
+func (a *assessment) holeIn(from, to commitlog.Position) bool {
+	i := sort.Search(len(a.holes), func(i int) bool { return a.holes[i].To > from })
+	return from < to && i < len(a.holes) && a.holes[i].From < to
 }
 
-func (k *knowledge) lost(p commitlog.Position) bool { return k.holeIn(p, p+1) }
+func (a *assessment) lost(p commitlog.Position) bool { return a.holeIn(p, p+1) }
 
 // mayHaveLostEnd reports whether damage runs to the log's end, so that nothing says that the log did not go on. If
 // the file ends just there with all its bytes, as Close leaves it, that says so.
-func (k *knowledge) mayHaveLostEnd(fsys vfs.FS) bool {
-	last := k.flaws[len(k.flaws)-1]
-	if max(last.To, last.Segment.Base+commitlog.Origin) < k.end {
+func (a *assessment) mayHaveLostEnd(fsys vfs.FS) bool {
+	last := a.flaws[len(a.flaws)-1]
+	if max(last.To, last.Segment.Base+commitlog.Origin) < a.end {
 		return false
 	}
 	size, err := vfs.FileSize(fsys, last.Damage.File)
-	return err != nil || last.Segment.Packed() || size != int64(k.end-last.Segment.Base)
+	return err != nil || last.Segment.Packed() || size != int64(a.end-last.Segment.Base)
 }
 
 // assess returns what was lost, and records that say again what the lost ones said, as far as the
 // views remember: settings, marks, and the next offsets of queues that have lost their end.
-func (k *knowledge) assess() (report Report, records []commitlog.Record, err error) {
-	for _, f := range k.flaws {
+func (a *assessment) assess() (report Report, records []commitlog.Record, err error) {
+	for _, f := range a.flaws {
 		report.Damage = append(report.Damage, f.Damage)
 	}
-	report.Unknown = k.holeIn(k.saved, k.end) || k.lostEnd
-	records = k.views.Settings.Restate(k.lost)
-	retirements, err := k.restateRetirements()
+	report.Unknown = a.holeIn(a.saved, a.end) || a.lostEnd
+	records = a.views.Settings.Restate(a.lost)
+	retirements, err := a.restateRetirements()
 	if err != nil {
 		return report, nil, err
 	}
 	records = append(records, retirements...)
-	moves, err := k.assessCursors()
+	moves, err := a.assessCursors()
 	if err != nil {
 		return report, nil, err
 	}
-	err = k.views.EachKnown(func(name commitlog.QueueName) error {
-		return k.views.Marks.With(name, func(dead *compaction.Iterator) error {
-			q := queue{knowledge: k, name: name, dead: dead}
+	err = a.views.EachKnown(func(name commitlog.QueueName) error {
+		return a.views.Marks.With(name, func(dead *compaction.Iterator) error {
+			q := queue{assessment: a, name: name, dead: dead}
 			if err := q.findLosses(); err != nil {
 				return err
 			}
@@ -161,24 +169,27 @@ func (k *knowledge) assess() (report Report, records []commitlog.Record, err err
 	if err != nil {
 		return report, nil, err
 	}
-	records, err = k.completeMessaging(records, moves)
+	records, err = a.completeMessaging(records, moves)
 	return report, records, err
 }
 
 // restateRetirements returns all retirements again if one is lost, since the view does not know which
 // record said what.
-func (k *knowledge) restateRetirements() ([]commitlog.Record, error) {
-	notes, err := k.views.Marks.Notes(compaction.StoreQueue, nil)
-	lost := func(n compaction.Note) bool { return n.Kind == commitlog.KindRetire && k.lost(n.Position) }
-	if err != nil || !slices.ContainsFunc(notes, lost) {
+func (a *assessment) restateRetirements() ([]commitlog.Record, error) {
+	notes, err := a.views.Marks.Notes(compaction.StoreQueue, nil)
+	if err != nil {
 		return nil, err
 	}
-	return k.views.Retired.Restate()
+	lost := func(n compaction.Note) bool { return n.Kind == commitlog.KindRetire && a.lost(n.Position) }
+	if !slices.ContainsFunc(notes, lost) {
+		return nil, nil
+	}
+	return a.views.Retired.Restate()
 }
 
 // A queue is one queue under assessment.
 type queue struct {
-	*knowledge
+	*assessment
 	name   commitlog.QueueName
 	dead   *compaction.Iterator
 	losses compaction.Ranges
@@ -186,8 +197,9 @@ type queue struct {
 	shown  bool // an intact message shows what the next offset is
 }
 
-// findLosses takes as lost the entries that point into a hole and, where the views know only the
-// intact records, the gaps between offsets that have a hole between them.
+// findLosses collects the queue's lost offsets. An offset is lost if its entry points into a hole. Past the saved
+// views there are entries only for intact records, so there a gap between two offsets is lost if a hole lies between
+// their records.
 func (q *queue) findLosses() (err error) {
 	if q.next, err = q.views.Queues.Next(q.name, consumequeue.Unbounded); err != nil {
 		return err
@@ -204,7 +216,9 @@ func (q *queue) findLosses() (err error) {
 		if q.lost(e.Position) {
 			gone.To++
 		}
-		expected, after, q.shown = e.Offset+1, max(e.End(), q.saved), e.Offset+1 == q.next && !q.lost(e.Position)
+		expected = e.Offset + 1
+		after = max(e.End(), q.saved)
+		q.shown = e.Offset+1 == q.next && !q.lost(e.Position)
 		failure = q.lose(gone)
 		return failure == nil
 	})
@@ -263,14 +277,14 @@ func (q *queue) restate() (records []commitlog.Record, err error) {
 
 // beginTimeline puts a new timeline in front of the repair's records if the log has lost its end. Positions and
 // offsets may then be used again, so the tokens from that end have to go stale.
-func (k *knowledge) beginTimeline(id timeline.ID, records []commitlog.Record) ([]commitlog.Record, error) {
-	if !k.lostEnd {
+func (a *assessment) beginTimeline(id timeline.ID, records []commitlog.Record) ([]commitlog.Record, error) {
+	if !a.lostEnd {
 		return records, nil
 	}
-	parent, err := k.views.Timelines.Last()
+	parent, err := a.views.Timelines.Last()
 	if err != nil {
 		return nil, err
 	}
-	t := timeline.Timeline{Number: parent.Number + 1, ID: id, ParentEnd: k.intactEnd}
+	t := timeline.Timeline{Number: parent.Number + 1, ID: id, ParentEnd: a.intactEnd}
 	return slices.Insert(records, 0, t.Record()), nil
 }

@@ -2,7 +2,7 @@
 // puts the bad bytes aside, and says what was lost.
 //
 // Each step is durable before the next, and a repair that is run again goes on from where it was
-// stopped: put the bytes and the report aside; write the segment that will follow the mended log,
+// stopped: put the bytes and the report aside; write the segment that will follow the repaired log,
 // which from then on does not open; remove the checkpoint; pack each flawed segment; put the new
 // segment in place; make the views.
 package repair
@@ -43,7 +43,7 @@ func Run(ctx context.Context, c engine.Config) (Report, error) {
 	if err != nil {
 		return Report{}, err
 	}
-	mended, err := mendLog(ctx, c, dir)
+	repaired, err := repairLog(ctx, c, dir)
 	if err != nil {
 		return Report{}, err
 	}
@@ -52,7 +52,7 @@ func Run(ctx context.Context, c engine.Config) (Report, error) {
 	if err != nil {
 		return Report{}, err
 	}
-	if !mended {
+	if !repaired {
 		err = e.Rebuild(ctx)
 	}
 	if err = errors.Join(err, e.Close()); err != nil {
@@ -61,8 +61,9 @@ func Run(ctx context.Context, c engine.Config) (Report, error) {
 	return deliverReport(dir)
 }
 
-// mendLog leaves a log with no flaw, and reports whether it had any.
-func mendLog(ctx context.Context, c engine.Config, dir storedir.Dir) (mended bool, err error) {
+// repairLog removes every flaw from the log, or finishes an interrupted repair, and reports whether there was
+// anything to do. It holds the writer's lock throughout.
+func repairLog(ctx context.Context, c engine.Config, dir storedir.Dir) (repaired bool, err error) {
 	id, unlock, err := dir.LockOrCreate(nil)
 	if err != nil {
 		return false, err
@@ -74,11 +75,17 @@ func mendLog(ctx context.Context, c engine.Config, dir storedir.Dir) (mended boo
 	}
 	defer parts.Log.Close()
 	end, err := parts.Log.UnfinishedRepair()
-	if end == 0 && err == nil {
-		end, err = begin(parts, commitlog.StampOf(c.Now()), timeline.ID(c.Random()), parts.Meter(ctx, c.Progress))
-	}
-	if end == 0 || err != nil {
+	if err != nil {
 		return false, err
+	}
+	if end == 0 {
+		end, err = begin(parts, commitlog.StampOf(c.Now()), timeline.ID(c.Random()), parts.Meter(ctx, c.Progress))
+		if err != nil {
+			return false, err
+		}
+	}
+	if end == 0 {
+		return false, nil // the log has no flaw
 	}
 	if err := dir.FS.Remove(checkpoint.Path(dir.Path)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return false, err
@@ -93,26 +100,26 @@ func mendLog(ctx context.Context, c engine.Config, dir storedir.Dir) (mended boo
 
 // begin surveys the log and, if it has flaws, commits it to a repair and returns its end.
 func begin(parts *engine.Parts, now commitlog.Stamp, id timeline.ID, meter *engine.Meter) (commitlog.Position, error) {
-	k, err := survey(parts, meter)
+	a, err := survey(parts, meter)
 	if err != nil {
 		return 0, err
 	}
-	defer k.views.Close()
-	if len(k.flaws) == 0 {
+	defer a.views.Close()
+	if len(a.flaws) == 0 {
 		return 0, nil
 	}
-	report, records, err := k.assess()
+	report, records, err := a.assess()
 	if err != nil {
 		return 0, err
 	}
-	if records, err = k.beginTimeline(id, records); err != nil {
+	if records, err = a.beginTimeline(id, records); err != nil {
 		return 0, err
 	}
-	if err := setAside(parts, k.flaws, report); err != nil {
+	if err := setAside(parts, a.flaws, report); err != nil {
 		return 0, err
 	}
 	for i := range records {
 		records[i].StoredAt, records[i].Time = now, now.Time()
 	}
-	return k.end, parts.Log.BeginRepair(k.end, records)
+	return a.end, parts.Log.BeginRepair(a.end, records)
 }

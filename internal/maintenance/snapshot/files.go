@@ -23,7 +23,7 @@ type files struct {
 
 func (f *files) pathOf(s commitlog.Segment) string { return filepath.Join(f.logDir, s.String()) }
 
-// pin holds a file or its absence, and reports which.
+// pin opens a file and keeps it open, or remembers that it is missing. It reports whether the file exists.
 func (f *files) pin(path string) (found bool, err error) {
 	if held, tried := f.held[path]; tried {
 		return held != nil, nil
@@ -33,10 +33,11 @@ func (f *files) pin(path string) (found bool, err error) {
 		f.held[path] = nil
 		return false, nil
 	}
-	if err == nil {
-		f.held[path] = &file{opened, math.MaxInt64}
+	if err != nil {
+		return false, err
 	}
-	return err == nil, err
+	f.held[path] = &file{opened, math.MaxInt64}
+	return true, nil
 }
 
 func (f *files) unpin(path string) {
@@ -46,7 +47,8 @@ func (f *files) unpin(path string) {
 	delete(f.held, path)
 }
 
-// copy is pin for a small file that the writer replaces, which some systems refuse while it is open.
+// copy keeps a small file in memory and closes it. The writer replaces such files, which some systems refuse while
+// they are open.
 func (f *files) copy(path string) error {
 	if found, err := f.pin(path); !found {
 		return err

@@ -1,4 +1,4 @@
-// Package snapshot shows a store as it was at one moment, however long the looking takes and whatever
+// Package snapshot shows a store as it was at one moment, however long the reading takes and whatever
 // its writer does meanwhile.
 //
 // Files that a checkpoint covers never change, and an open file outlives its removal. So it is enough
@@ -35,8 +35,9 @@ type Store struct {
 // errMoved says that the writer has removed a file before it could be held.
 var errMoved = errors.New("the store has changed")
 
-// Take takes the store that c names as it is now, with all that has been acknowledged. It fails with
-// an *errs.Damage if the end of the log cannot be found.
+// Take returns a snapshot of the store that c names, with all that has been acknowledged. It takes no lock, and
+// starts again if the writer removes a file meanwhile. It fails with an *errs.Damage if the end of the log cannot be
+// found.
 func Take(ctx context.Context, c engine.Config) (*Store, error) {
 	parts, err := engine.Inspect(c)
 	if err != nil {
@@ -48,25 +49,29 @@ func Take(ctx context.Context, c engine.Config) (*Store, error) {
 	}
 	s := &Store{Config: c}
 	s.Config.ReadOnly = true
-	for err = errMoved; errors.Is(err, errMoved) || errors.Is(err, commitlog.ErrCleaned); {
+	for {
+		if err := ctx.Err(); err != nil {
+			return nil, err
+		}
 		s.files = &files{FS: c.FS, logDir: parts.Dir.Log(), held: map[string]*file{}}
-		if err = ctx.Err(); err == nil {
-			err = s.hold(parts)
+		err := s.hold(parts)
+		if err == nil {
+			s.Config.FS = s.files
+			return s, nil
 		}
-		if err != nil {
-			s.Close()
+		s.Close()
+		switch {
+		case errors.Is(err, errMoved), errors.Is(err, commitlog.ErrCleaned): // try again
+		case errors.Is(err, syscall.EMFILE):
+			return nil, fmt.Errorf("each segment takes a descriptor, so raise the limit on open files: %w", err)
+		default:
+			return nil, err
 		}
 	}
-	if errors.Is(err, syscall.EMFILE) {
-		return nil, fmt.Errorf("each segment takes a descriptor, so raise the limit on open files: %w", err)
-	}
-	if s.Config.FS = s.files; err != nil {
-		return nil, err
-	}
-	return s, nil
 }
 
-// hold takes the views and the durable mark first, so that they are no further on than the log.
+// hold makes one attempt to open all of the store's files and to find the end of its log. It takes the views and the
+// durable mark first, so that they are no further on than the log.
 func (s *Store) hold(parts *engine.Parts) error {
 	saved, err := s.holdViews(parts)
 	if err != nil {
@@ -97,7 +102,8 @@ func (s *Store) hold(parts *engine.Parts) error {
 	}
 	for _, segment := range s.Segments {
 		// A segment that was cleaned later may lack what only records past the end have killed.
-		if segment.Packed() && !slices.ContainsFunc(before, func(b commitlog.SegmentInfo) bool { return b.Segment == segment.Segment }) {
+		same := func(b commitlog.SegmentInfo) bool { return b.Segment == segment.Segment }
+		if segment.Packed() && !slices.ContainsFunc(before, same) {
 			return errMoved
 		}
 		s.listed = append(s.listed, segment.String())
@@ -107,7 +113,7 @@ func (s *Store) hold(parts *engine.Parts) error {
 	return nil
 }
 
-// holdViews returns the position of the checkpoint that it holds.
+// holdViews copies the checkpoint, opens the view files that it names, and returns its position.
 func (s *Store) holdViews(parts *engine.Parts) (commitlog.Position, error) {
 	if err := s.copy(checkpoint.Path(parts.Dir.Path)); err != nil {
 		return 0, err
@@ -134,21 +140,29 @@ func (s *Store) holdViews(parts *engine.Parts) (commitlog.Position, error) {
 	return saved.Position, nil
 }
 
+// holdSegments lists the segments that start before end, and opens each of them.
 func (s *Store) holdSegments(log *commitlog.Log, end commitlog.Position) ([]commitlog.SegmentInfo, error) {
 	if err := log.Relist(); err != nil {
 		return nil, err
 	}
 	segments, err := log.Segments(end)
-	for i := 0; i < len(segments) && err == nil; i++ {
-		var found bool
-		if found, err = s.pin(s.pathOf(segments[i].Segment)); err == nil && !found {
-			return nil, s.explainMissing(segments[i].Segment)
+	if err != nil {
+		return nil, err
+	}
+	for _, segment := range segments {
+		found, err := s.pin(s.pathOf(segment.Segment))
+		if err != nil {
+			return nil, err
+		}
+		if !found {
+			return nil, s.explainMissing(segment.Segment)
 		}
 	}
-	return segments, err
+	return segments, nil
 }
 
-// explainMissing tells a segment that has just been cleaned, or made again, from a name that leads nowhere.
+// explainMissing returns the error for a listed segment that could not be found. That is errMoved if it has just been
+// cleaned or made again. It is the failure to open it if its name is still there, as with a dangling link.
 func (s *Store) explainMissing(missing commitlog.Segment) error {
 	names, err := s.FS.List(s.logDir)
 	if err == nil && slices.Contains(names, missing.String()) {

@@ -21,17 +21,17 @@ import (
 // found through every view, and the views must hold nothing that the log does not say. Checksums
 // cannot show that; it is the check against a bug.
 type audit struct {
-	report *Report
-	views  *viewset.Set // the saved ones, brought up to end; nil once there is nothing to trust
-	fresh  *viewset.Set // of the settings and marks that the log holds
-	census *commitlog.RemovedSet
+	report  *Report
+	views   *viewset.Set // the saved ones, brought up to end; nil once there is nothing to trust
+	fresh   *viewset.Set // of the settings and marks that the log holds
+	removed *commitlog.RemovedSet
 
 	saved, end commitlog.Position // how far the views' files go, and their memory
 	live       int64              // messages below saved
 }
 
 func newAudit(parts *engine.Parts, saved engine.Saved, r *Report) (*audit, error) {
-	a := &audit{report: r, fresh: parts.Views.Empty(), census: parts.Log.Removed(), saved: saved.Views.Start}
+	a := &audit{report: r, fresh: parts.Views.Empty(), removed: parts.Log.Removed(), saved: saved.Views.Start}
 	damage := errors.Join(saved.Unusable, saved.Views.Check())
 	if damage != nil || a.saved == commitlog.Origin {
 		return a, r.add(damage)
@@ -40,7 +40,8 @@ func newAudit(parts *engine.Parts, saved engine.Saved, r *Report) (*audit, error
 	tail, err := parts.Log.Replay(a.saved, a.saved, saved.Views.Replay)
 	switch {
 	case err == nil:
-		a.views, a.end = saved.Views, tail.End
+		a.views = saved.Views
+		a.end = tail.End
 	case errors.Is(err, errs.Damaged): // which the survey will report
 	case errors.Is(err, commitlog.ErrCleaned): // so no Open will use these files
 	default:
@@ -51,15 +52,18 @@ func newAudit(parts *engine.Parts, saved engine.Saved, r *Report) (*audit, error
 
 func (a *audit) close() {
 	a.fresh.Close()
-	_ = a.census.Close() // only read, and the report is complete
+	_ = a.removed.Close() // only read, and the report is complete
 }
 
 // disagree reports a view that differs from the log. One such report is enough to call for a rebuild.
 func (a *audit) disagree(v view.View, format string, args ...any) error {
 	a.views = nil
-	return a.report.add(&errs.Damage{File: v.Directory().Dir(), Reason: "the view differs from the log: " + fmt.Sprintf(format, args...)})
+	reason := "the view differs from the log: " + fmt.Sprintf(format, args...)
+	return a.report.add(&errs.Damage{File: v.Directory().Dir(), Reason: reason})
 }
 
+// record checks that every view finds a record, if it is alive and the saved views cover it. Settings and marks are
+// applied to the fresh views instead, which finish compares with the saved ones.
 func (a *audit) record(r *commitlog.Record) error {
 	switch {
 	case a.views == nil || r.Position >= a.end:
@@ -71,19 +75,27 @@ func (a *audit) record(r *commitlog.Record) error {
 		return nil
 	}
 	dead, err := a.views.IsDead(r.Queue, r.Offset)
-	if dead || err != nil {
+	if err != nil {
 		return err
 	}
+	if dead {
+		return nil
+	}
 	a.live++
-	for _, check := range []func(*commitlog.Record) (view.View, bool, error){a.inQueue, a.inTimes, a.inKeys, a.inCursors, a.inPending} {
-		if v, found, err := check(r); err != nil {
+	for _, check := range []viewCheck{a.inQueue, a.inTimes, a.inKeys, a.inCursors, a.inPending} {
+		v, found, err := check(r)
+		if err != nil {
 			return err
-		} else if !found {
+		}
+		if !found {
 			return a.disagree(v, "it lacks the message at log position %d", r.Position)
 		}
 	}
 	return nil
 }
+
+// A viewCheck reports whether one view has a live record, or does not need to have it.
+type viewCheck func(*commitlog.Record) (v view.View, found bool, err error)
 
 func (a *audit) inQueue(r *commitlog.Record) (view.View, bool, error) {
 	v := a.views.Queues
@@ -136,14 +148,16 @@ func (a *audit) inPending(r *commitlog.Record) (view.View, bool, error) {
 	for _, v := range []*pending.View{a.views.Schedule, a.views.Deadlines} {
 		if r.Queue == v.Queue {
 			want := v.EntryOf(r)
-			found, err := a.views.FindPending(v, pending.Query{After: &pending.Entry{Due: want.Due, Offset: want.Offset - 1}}, make([]pending.Entry, 0, 1))
+			q := pending.Query{After: &pending.Entry{Due: want.Due, Offset: want.Offset - 1}}
+			found, err := a.views.FindPending(v, q, make([]pending.Entry, 0, 1))
 			return v.Lifecycle(), slices.Contains(found, want), err
 		}
 	}
 	return nil, true, nil
 }
 
-// finish checks that the views hold nothing extra. With records lost, they are bound to.
+// finish checks that the views hold nothing that the log does not say. It does nothing if the log is damaged, since
+// the views then rightly list records that are lost.
 func (a *audit) finish() error {
 	if a.views == nil || a.report.LogDamaged {
 		return nil
@@ -164,16 +178,22 @@ func (a *audit) finish() error {
 	var listed int64
 	err = views.EachKnown(func(queue commitlog.QueueName) error {
 		info, err := views.Info(queue, a.saved)
-		listed += info.Messages
-		if err != nil || a.views == nil || views.Marks.LastMark() == 0 && a.fresh.Marks.LastMark() == 0 {
+		if err != nil {
 			return err
+		}
+		listed += info.Messages
+		if a.views == nil || views.Marks.LastMark() == 0 && a.fresh.Marks.LastMark() == 0 {
+			return nil
 		}
 		return a.compareMarks(queue)
 	})
-	if err == nil && a.views != nil && listed != a.live {
+	if err != nil {
+		return err
+	}
+	if a.views != nil && listed != a.live {
 		return a.disagree(views.Queues.Lifecycle(), "it lists %d messages, and the log has %d", listed, a.live)
 	}
-	return err
+	return nil
 }
 
 // compareMarks checks that the log's own marks kill just those of a queue's records that the view does.
@@ -187,22 +207,30 @@ func (a *audit) compareMarks(queue commitlog.QueueName) error {
 		return a.fresh.Marks.With(queue, func(fresh *compaction.Iterator) (failure error) {
 			// A mark past the queue's end would hide its next messages.
 			at, err := fresh.At(next)
-			if same = saved.Start == fresh.Start && !at.Dead && at.To == commitlog.EndOffset; !same {
+			if err != nil {
 				return err
+			}
+			same = saved.Start == fresh.Start && !at.Dead && at.To == commitlog.EndOffset
+			if !same {
+				return nil
 			}
 			var buf [256]consumequeue.Entry
 			err = a.views.Queues.Each(viewset.Everything(queue, a.end), buf[:], func(e consumequeue.Entry) bool {
 				is, err := saved.At(e.Offset)
 				want, wantErr := fresh.At(e.Offset)
-				failure, same = errors.Join(err, wantErr), is.Dead == want.Dead || !a.census.Has(e.Position)
+				failure = errors.Join(err, wantErr)
+				same = is.Dead == want.Dead || !a.removed.Has(e.Position)
 				return same && failure == nil
 			})
 			return errors.Join(err, failure)
 		})
 	})
-	if err == nil && !same {
+	if err != nil {
+		return err
+	}
+	if !same {
 		topic, name := queue.Split()
 		return a.disagree(a.views.Marks.Lifecycle(), "what is dead in queue %q of topic %q", name, topic)
 	}
-	return err
+	return nil
 }

@@ -50,10 +50,10 @@ func (r *Report) add(err error) error {
 
 // Run checks the store that c names. If it finds damage, its error wraps the first.
 func Run(ctx context.Context, c engine.Config) (r Report, err error) {
-	// A store that is too damaged to freeze, or has too many files, is checked as it stands.
-	if still, err := snapshot.Take(ctx, c); err == nil {
-		defer still.Close()
-		c = still.Config
+	// A store that is too damaged for a snapshot, or has too many files, is checked as it stands.
+	if snap, err := snapshot.Take(ctx, c); err == nil {
+		defer snap.Close()
+		c = snap.Config
 	}
 	for range attempts {
 		r = Report{}
@@ -70,9 +70,11 @@ func Run(ctx context.Context, c engine.Config) (r Report, err error) {
 	return r, fmt.Errorf("%w (and %d more)", r.Damage[0], len(r.Damage)-1)
 }
 
+// run makes one attempt at the check, and adds what it finds to r.
 func run(ctx context.Context, c engine.Config, r *Report) error {
 	parts, err := engine.Inspect(c)
-	if r.LogDamaged = errors.Is(err, errs.Damaged); err != nil {
+	if err != nil {
+		r.LogDamaged = errors.Is(err, errs.Damaged)
 		return err
 	}
 	defer parts.Log.Close()
@@ -108,11 +110,13 @@ func checkSmallFiles(parts *engine.Parts) error {
 	return errors.Join(err, parts.Log.CheckDurableMark())
 }
 
+// survey reads the whole log, adds its flaws to the report, and gives each intact record to the audit.
 func survey(parts *engine.Parts, durable commitlog.Position, a *audit, meter *engine.Meter) error {
 	r := a.report
 	end, err := parts.Log.Survey(durable, commitlog.Visitor{
 		Record: func(record *commitlog.Record) error {
-			if r.Records++; record.Kind == commitlog.KindMessage {
+			r.Records++
+			if record.Kind == commitlog.KindMessage {
 				r.Messages++
 			}
 			return errors.Join(a.record(record), meter.Add(record))
@@ -126,9 +130,10 @@ func survey(parts *engine.Parts, durable commitlog.Position, a *audit, meter *en
 		return err
 	}
 	segments, err := parts.Log.Segments(end)
-	if r.Segments = len(segments); err != nil {
+	if err != nil {
 		return err
 	}
+	r.Segments = len(segments)
 	meter.Done()
 	return a.finish()
 }
