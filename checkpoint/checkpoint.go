@@ -1,8 +1,10 @@
-// Package checkpoint records how far the log is durable and which files make up each view at that
-// point. Recovery opens those files and replays the log from there. docs/formats/checkpoint.md
-// draws the bytes.
+// Package checkpoint records how far the log is durable and which files make up each view at that point. Recovery
+// opens those files and replays the log from there. docs/formats/checkpoint.md draws the bytes.
 //
-// The package serves Braid's engine. Programs use package braid.
+// The file is replaced atomically, and only after the log and every file that it names have been synced. Those files
+// hold the effect of every record before the checkpoint's position, and of none after it.
+//
+// The package serves Braid's engine and is not covered by the compatibility promise. Programs use package braid.
 package checkpoint
 
 import (
@@ -21,7 +23,7 @@ import (
 const fileName = "checkpoint"
 
 // Every format version starts with the magic and the version, and ends with a CRC-32C of all that
-// comes before, so that an older release can tell a newer version from damage.
+// comes before, so that an older release can distinguish a newer version from damage.
 const (
 	magic      = "BRAIDCKP"
 	fixedBytes = len(magic) + 4 + 16 + 8

@@ -6,7 +6,10 @@
 // geometrically. Each file is also a directory of its queues that is searched in place: opening a
 // store loads none of it. docs/formats/consumequeue.md draws the bytes.
 //
-// The package serves Braid's engine. Programs use package braid.
+// Within a queue, offsets and positions ascend together. An entry may outlive its message, so the caller checks the
+// marks.
+//
+// The package serves Braid's engine and is not covered by the compatibility promise. Programs use package braid.
 package consumequeue
 
 import (
@@ -49,8 +52,8 @@ func New(directory *view.Directory, retired view.Retired) *View {
 		New:   func() *memory { return view.NewKeyed(hash, encodeTail) },
 		Apply: v.apply,
 		Open:  view.OpenTable,
-		Merge: func(w *view.Writer, tables []*view.Table, census *commitlog.RemovedSet) error {
-			m := merger{w: w, census: census, retired: retired}
+		Merge: func(w *view.Writer, tables []*view.Table, removed *commitlog.RemovedSet) error {
+			m := merger{w: w, removed: removed, retired: retired}
 			return view.MergeTables(w, hash, tables, m.join)
 		},
 		Dump: view.DumpByQueue(dumpExtent),

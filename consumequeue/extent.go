@@ -154,10 +154,13 @@ func (e *extent) runAt(index int64) (run, error) {
 		return run{}, err
 	}
 	r, err := e.run(n)
-	if err == nil && (index < r.start || index >= r.end) {
-		err = e.jumps.Malformed()
+	if err != nil {
+		return r, err
 	}
-	return r, err
+	if index < r.start || index >= r.end {
+		return r, e.jumps.Malformed()
+	}
+	return r, nil
 }
 
 func (e *extent) offsetAt(index int64) (commitlog.Offset, error) {
@@ -172,8 +175,12 @@ func (e *extent) countBelow(p commitlog.Position) (int64, error) {
 	if n == 0 || p == Unbounded {
 		return n, nil
 	}
-	if last, err := e.entries.Read((n-1)*entryBytes, entryBytes); err != nil || !reached(last) {
+	last, err := e.entries.Read((n-1)*entryBytes, entryBytes)
+	if err != nil {
 		return n, err
+	}
+	if !reached(last) {
+		return n, nil
 	}
 	return e.entries.Search(entryBytes, 0, n-1, reached)
 }
@@ -186,10 +193,13 @@ func (e *extent) eachRun(visit func(r run, entries view.Section) error) error {
 			return err
 		}
 		entries, err := e.entries.Slice(r.start*entryBytes, (r.end-r.start)*entryBytes)
-		if err == nil && r.start < r.end {
-			err = visit(r, entries)
-		}
 		if err != nil {
+			return err
+		}
+		if r.start >= r.end {
+			continue
+		}
+		if err := visit(r, entries); err != nil {
 			return err
 		}
 	}

@@ -45,12 +45,18 @@ func (v *View) Find(q *Query, dst []Entry) ([]Entry, error) {
 			}
 			return (e.first > q.From || e.count() == 0) && len(dst) < cap(dst), err
 		})
+		if err != nil {
+			return err
+		}
 		for _, e := range slices.Backward(older) {
-			if err == nil && len(dst) < cap(dst) {
-				dst, err = e.find(q, dst)
+			if len(dst) == cap(dst) {
+				break
+			}
+			if dst, err = e.find(q, dst); err != nil {
+				return err
 			}
 		}
-		return err
+		return nil
 	})
 	return dst, err
 }
@@ -69,9 +75,10 @@ func (e *extent) find(q *Query, dst []Entry) ([]Entry, error) {
 		return found, err
 	}
 	visible, err := e.countBelow(q.Below)
-	if err == nil {
-		found, err = e.findAmong(q, low, min(high, visible), dst)
+	if err != nil {
+		return found, err
 	}
+	found, err = e.findAmong(q, low, min(high, visible), dst)
 	if errors.Is(err, errHidden) { // the positions do not ascend
 		return dst, e.entries.Malformed()
 	}
@@ -79,7 +86,7 @@ func (e *extent) find(q *Query, dst []Entry) ([]Entry, error) {
 }
 
 func (e *extent) findAmong(q *Query, low, high int64, dst []Entry) (_ []Entry, err error) {
-	for err == nil && low < high && len(dst) < cap(dst) {
+	for low < high && len(dst) < cap(dst) {
 		step := int64(checkedEntries)
 		if !q.ByTag {
 			step = min(step, int64(cap(dst)-len(dst)))
@@ -95,11 +102,14 @@ func (e *extent) findAmong(q *Query, low, high int64, dst []Entry) (_ []Entry, e
 			start, end = low, min(high, r.end, low+step)
 			low = end
 		}
-		if err == nil {
-			dst, err = e.collect(q, r, start, end, dst)
+		if err != nil {
+			return dst, err
+		}
+		if dst, err = e.collect(q, r, start, end, dst); err != nil {
+			return dst, err
 		}
 	}
-	return dst, err
+	return dst, nil
 }
 
 // indexRange returns the entries low..high-1 that are within the query's offsets.
@@ -107,8 +117,12 @@ func (e *extent) indexRange(q *Query) (low, high int64, err error) {
 	if low, err = e.indexFrom(q.From); err != nil {
 		return 0, 0, err
 	}
-	if high, err = e.indexFrom(q.To); err != nil || low >= high {
+	high, err = e.indexFrom(q.To)
+	if err != nil {
 		return 0, 0, err
+	}
+	if low >= high {
+		return 0, 0, nil
 	}
 	return low, high, nil
 }
@@ -143,13 +157,16 @@ func (e *extent) collect(q *Query, r run, start, end int64, dst []Entry) ([]Entr
 func (v *View) Each(q Query, buf []Entry, visit func(Entry) (more bool)) error {
 	for {
 		page, err := v.Find(&q, buf[:0])
+		if err != nil {
+			return err
+		}
 		for _, e := range page {
-			if err != nil || !visit(e) {
-				return err
+			if !visit(e) {
+				return nil
 			}
 		}
-		if len(page) < cap(buf) || err != nil {
-			return err
+		if len(page) < cap(buf) {
+			return nil
 		}
 		q.From = page[len(page)-1].Offset + 1
 	}

@@ -10,7 +10,7 @@ import (
 // table of its survivors, and the whole row of a retired queue that has no entry left.
 type merger struct {
 	w       *view.Writer
-	census  *commitlog.RemovedSet
+	removed *commitlog.RemovedSet
 	retired view.Retired
 	joined  tail // without its entries, which go straight to w
 	count   int64
@@ -42,13 +42,13 @@ func (m *merger) join(key []byte, values []view.Section) error {
 }
 
 func (m *merger) putRun(r run, entries view.Section) error {
-	if m.census == nil {
+	if m.removed == nil {
 		m.account(r.first, r.end-r.start)
 		m.w.PutSection(entries)
 		return nil
 	}
 	return eachEntry(r, entries, func(offset commitlog.Offset, entry []byte) bool {
-		if m.census.Has(locationOf(entry).Position) {
+		if m.removed.Has(locationOf(entry).Position) {
 			m.account(offset, 1)
 			m.w.Put(entry)
 		}

@@ -147,7 +147,7 @@ func (f *file) narrow(p *probe, start, end int64) (group word, _, _ int64, err e
 	}
 	low := from(group, ^queueMask, p.below)
 	if p.oneQueue && copyStart-low > scanEntries && err == nil {
-		// So many entries without a copy are all in one queue, and the first tells which.
+		// So many entries without a copy are all in one queue, and the first shows which.
 		b, err := f.entries.Read(low*entryBytes, entryBytes)
 		if err != nil || entryOf(b).word != p.word {
 			return group, 0, 0, err

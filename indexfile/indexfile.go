@@ -1,12 +1,14 @@
 // Package indexfile is the view that finds messages by key.
 //
-// It maps a hash of topic and key to positions in the log, newest first. A hash only nominates: the
-// caller compares each record's real key. The active file is hash slots with chained entries, in
+// It maps a hash of topic and key to positions in the log, newest first. A hash only gives candidates:
+// the caller compares each record's real key. The active file is hash slots with chained entries, in
 // memory. It rolls at every checkpoint into a sealed file that is sorted by hash, so that files can
 // merge and one key's million versions are a single run that other lookups step over.
 // docs/formats/indexfile.md draws the bytes.
 //
-// The package serves Braid's engine. Programs use package braid.
+// A lookup may return positions that do not match, but never misses a live record that does.
+//
+// The package serves Braid's engine and is not covered by the compatibility promise. Programs use package braid.
 package indexfile
 
 import (
@@ -88,7 +90,9 @@ func (v *View) hashed(queue commitlog.QueueName) *hashedQueue {
 		if topic := queue.Topic(); topic != v.topic {
 			v.topic, v.topicSeed = topic, v.hash.OfString(topic)
 		}
-		h.name, h.topicSeed, h.bits = queue, v.topicSeed, queueBits(v.hash.OfString(string(queue)))
+		h.name = queue
+		h.topicSeed = v.topicSeed
+		h.bits = queueBits(v.hash.OfString(string(queue)))
 	}
 	return h
 }
@@ -109,7 +113,8 @@ type Query struct {
 func (v *View) Find(q *Query, dst []commitlog.Position) ([]commitlog.Position, error) {
 	topic, queue := q.Queue.Split()
 	p := probe{word: keyBits(v.hash(v.hash.OfString(topic), q.Key)), below: q.Below, last: math.MaxUint32, limit: cap(dst)}
-	if p.oneQueue = queue != ""; p.oneQueue {
+	p.oneQueue = queue != ""
+	if p.oneQueue {
 		p.word |= queueBits(v.hash.OfString(string(q.Queue)))
 	}
 	if q.Since != nil {
@@ -120,12 +125,18 @@ func (v *View) Find(q *Query, dst []commitlog.Position) ([]commitlog.Position, e
 	}
 	err := v.stack.Read(func(l *layers) (err error) {
 		touch(l.Files[:min(len(l.Files), touchedFiles)], p.word)
-		for i := 0; i < len(l.Memory)+len(l.Files) && len(dst) == 0 && err == nil; i++ {
-			if dst, err = findIn(l, i, p, dst); q.LookupKeys && err == nil {
-				dst, err = addLookupKeys(l, i, p, dst)
+		for i := 0; i < len(l.Memory)+len(l.Files) && len(dst) == 0; i++ {
+			if dst, err = findIn(l, i, p, dst); err != nil {
+				return err
+			}
+			if !q.LookupKeys {
+				continue
+			}
+			if dst, err = addLookupKeys(l, i, p, dst); err != nil {
+				return err
 			}
 		}
-		return err
+		return nil
 	})
 	return dst, err
 }
@@ -145,8 +156,11 @@ func addLookupKeys(l *layers, i int, p probe, dst []commitlog.Position) ([]commi
 		return findIn(l, i, p, dst)
 	}
 	more, err := findIn(l, i, p, nil)
-	if len(more) == 0 || err != nil {
+	if err != nil {
 		return dst, err
+	}
+	if len(more) == 0 {
+		return dst, nil
 	}
 	more = append(more, dst...)
 	slices.SortFunc(more, func(a, b commitlog.Position) int { return cmp.Compare(b, a) })

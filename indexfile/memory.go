@@ -96,7 +96,8 @@ func (c *chains) slot(w word) *slot {
 	const odd = 0x9e3779b97f4a7c15
 	i, _ := bits.Mul64(uint64(w^w>>32)*odd, uint64(len(c.slots)))
 	for c.slots[i].newest != 0 && c.slots[i].word != w {
-		if i++; i == uint64(len(c.slots)) {
+		i++
+		if i == uint64(len(c.slots)) {
 			i = 0
 		}
 	}

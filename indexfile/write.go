@@ -131,7 +131,7 @@ func (s *source) advance() (bool, error) {
 
 // merge writes files, given oldest first, as one, without the entries of records that have been
 // cleaned away.
-func merge(w *view.Writer, files []*file, census *commitlog.RemovedSet) error {
+func merge(w *view.Writer, files []*file, removed *commitlog.RemovedSet) error {
 	var total int64
 	sources := make([]source, 0, len(files)) // newest first, so that the newest wins a tie
 	for _, f := range slices.Backward(files) {
@@ -154,7 +154,7 @@ func merge(w *view.Writer, files []*file, census *commitlog.RemovedSet) error {
 				least = i
 			}
 		}
-		if e := sources[least].head; census.Has(e.position) {
+		if e := sources[least].head; removed.Has(e.position) {
 			out.add(e)
 		}
 		if ok, err := sources[least].advance(); err != nil {

@@ -24,13 +24,16 @@ func (m *merger) join(key []byte, values []view.Section) error {
 	for _, spans := range values {
 		for i := range spans.Len() / spanBytes {
 			s, err := readSpan(spans, i)
+			if err != nil {
+				return err
+			}
 			var dead bool
-			if err == nil && m.cleaned {
-				dead, err = m.config.Dead(queue, s.First, s.Last)
+			if m.cleaned {
+				if dead, err = m.config.Dead(queue, s.First, s.Last); err != nil {
+					return err
+				}
 			}
 			switch {
-			case err != nil:
-				return err
 			case dead:
 			case m.open.bytes > 0 && m.open.canTake(s, interval-s.bytes):
 				m.open.take(s, commitlog.Time{Sec: minSec}) // its earliest time is not kept

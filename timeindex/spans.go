@@ -58,7 +58,9 @@ func (s *Span) canTake(next Span, interval int64) bool {
 // take extends the span over next, none of whose times is before earliest.
 func (s *Span) take(next Span, earliest commitlog.Time) {
 	s.Sorted = s.Sorted && next.Sorted && !earliest.Before(s.latest)
-	s.Last, s.bytes, s.latest = next.Last, s.bytes+next.bytes, later(s.latest, next.latest)
+	s.Last = next.Last
+	s.bytes += next.bytes
+	s.latest = later(s.latest, next.latest)
 }
 
 func later(a, b commitlog.Time) commitlog.Time {
@@ -132,23 +134,34 @@ func search(spans view.Section, t commitlog.Time, from commitlog.Offset) (s Span
 	if found && s.Last >= max(from, s.First) || passed == count {
 		return s, found, err
 	}
-	if from > 0 && err == nil {
+	if err != nil {
+		return Span{}, false, err
+	}
+	if from > 0 {
 		passed, err = spans.Search(spanBytes, passed, count, func(b []byte) bool { return spanOf(b).Last >= from })
-	}
-	for err == nil {
-		if passed, err = skipEarlier(spans, passed, t); err != nil || passed == count {
-			break
+		if err != nil {
+			return Span{}, false, err
 		}
-		if s, err = readSpan(spans, passed); err == nil && !s.latest.Before(t) {
-			if s.Last < max(from, s.First) {
-				return Span{}, false, spans.Malformed()
-			}
-			s.Guess = 0.5
-			return s, true, nil
-		}
-		passed++
 	}
-	return Span{}, false, err
+	for ; ; passed++ {
+		if passed, err = skipEarlier(spans, passed, t); err != nil {
+			return Span{}, false, err
+		}
+		if passed == count {
+			return Span{}, false, nil
+		}
+		if s, err = readSpan(spans, passed); err != nil {
+			return Span{}, false, err
+		}
+		if s.latest.Before(t) {
+			continue
+		}
+		if s.Last < max(from, s.First) {
+			return Span{}, false, spans.Malformed()
+		}
+		s.Guess = 0.5
+		return s, true, nil
+	}
 }
 
 // share returns where t lies between two times, from 0 to 1.

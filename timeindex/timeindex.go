@@ -6,7 +6,10 @@
 // been deleted, the search resumes at the next such span, in logarithmic time again.
 // docs/formats/timeindex.md draws the bytes.
 //
-// The package serves Braid's engine. Programs use package braid.
+// A span's latest time is never earlier than that of any message in it, so a search may start too early but never
+// skips a match.
+//
+// The package serves Braid's engine and is not covered by the compatibility promise. Programs use package braid.
 package timeindex
 
 import (
@@ -46,8 +49,8 @@ func New(directory *view.Directory, c Config) *View {
 		New:   func() *memory { return view.NewKeyed(v.hash, encodeTail) },
 		Apply: v.apply,
 		Open:  view.OpenTable,
-		Merge: func(w *view.Writer, tables []*view.Table, census *commitlog.RemovedSet) error {
-			m := merger{w: w, config: c, cleaned: census != nil}
+		Merge: func(w *view.Writer, tables []*view.Table, removed *commitlog.RemovedSet) error {
+			m := merger{w: w, config: c, cleaned: removed != nil}
 			return view.MergeTables(w, v.hash, tables, m.join)
 		},
 		Dump: view.DumpByQueue(dumpSpans),
@@ -113,10 +116,10 @@ func (v *View) Find(queue commitlog.QueueName, t commitlog.Time, from commitlog.
 		hash := v.hash.OfString(string(queue))
 		for _, table := range slices.Backward(l.Files) {
 			spans, _, err := table.Get(string(queue), hash)
-			if err == nil {
-				s, found, err = search(spans, t, from)
+			if err != nil {
+				return err
 			}
-			if found || err != nil {
+			if s, found, err = search(spans, t, from); found || err != nil {
 				return err
 			}
 		}

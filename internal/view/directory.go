@@ -83,10 +83,10 @@ func (d *Directory) reserve() (checkpoint.FileNumber, error) {
 	var taken []checkpoint.FileNumber
 	if !prepared {
 		err := vfs.MakeDir(d.env.FS, d.Dir())
-		if err == nil {
-			taken, err = d.list()
-		}
 		if err != nil {
+			return 0, err
+		}
+		if taken, err = d.list(); err != nil {
 			return 0, err
 		}
 	}
@@ -96,7 +96,8 @@ func (d *Directory) reserve() (checkpoint.FileNumber, error) {
 		d.next = max(d.next, n+1)
 	}
 	n := d.next
-	d.prepared, d.next = true, n+1
+	d.prepared = true
+	d.next = n + 1
 	d.held[n]++
 	return n, nil
 }
@@ -131,7 +132,8 @@ func (d *Directory) hold(n checkpoint.FileNumber) {
 func (d *Directory) release(n checkpoint.FileNumber) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.held[n]--; d.held[n] == 0 {
+	d.held[n]--
+	if d.held[n] == 0 {
 		delete(d.held, n)
 	}
 }

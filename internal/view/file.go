@@ -113,7 +113,9 @@ func (f *File) readFooter(file vfs.File) (length int64, err error) {
 	if len(b) < footerBytes || string(b[24:32]) != fileMagic || le.Uint32(b[32:]) != crc32.Checksum(b[:32], castagnoli) {
 		return 0, f.damage(at, "the footer fails its checksum")
 	}
-	length, f.info.Salt, f.kind = int64(le.Uint64(b)), le.Uint32(b[8:]), [kindBytes]byte(b[16:24])
+	length = int64(le.Uint64(b))
+	f.info.Salt = le.Uint32(b[8:])
+	f.kind = [kindBytes]byte(b[16:24])
 	if length < 0 || length > at || length+(length+chunkBytes-1)/chunkBytes*sumBytes != at {
 		return 0, f.damage(at, "the file's length is not what its footer says")
 	}

@@ -80,7 +80,8 @@ func (k *Keyed[T]) probe(key string) (_ *keyedRow[T], free *keyedSlot, hash uint
 		}
 		if slot.hash == hash {
 			row := k.rowOf(slot)
-			if cpu.PrefetchValue(row); row.key == key {
+			cpu.PrefetchValue(row)
+			if row.key == key {
 				return row, nil, hash
 			}
 		}
@@ -105,7 +106,8 @@ func (k *Keyed[T]) Value(key string) *T {
 	row, free, hash := k.probe(key)
 	if row == nil {
 		row = k.add(key)
-		if *free = (keyedSlot{hash, k.count}); 2*int(k.count) > len(k.slots) {
+		*free = keyedSlot{hash, k.count}
+		if 2*int(k.count) > len(k.slots) {
 			k.grow()
 		}
 	}
@@ -118,7 +120,8 @@ func (k *Keyed[T]) add(key string) *keyedRow[T] {
 		k.blocks = append(k.blocks, new([blockRows]keyedRow[T]))
 	}
 	row := &k.blocks[k.count/blockRows][k.count%blockRows]
-	if k.count++; len(key) <= shortKeyBytes {
+	k.count++
+	if len(key) <= shortKeyBytes {
 		row.key = unsafe.String(&row.short[0], copy(row.short[:], key))
 		return row
 	}

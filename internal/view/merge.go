@@ -39,15 +39,22 @@ func (s *Stack[M, F]) Merge(ctx context.Context, m Merging) (merged bool, err er
 	if m.All {
 		return true, s.mergeAll(ctx, m)
 	}
-	for n := 1; n > 0 && err == nil; merged = merged || n > 0 {
-		err = s.Read(func(l *Layers[M, F]) error {
+	for {
+		var n int
+		err := s.Read(func(l *Layers[M, F]) error {
 			if n = due(describe(l.raw), m.MaxBytes); n == 0 {
 				return nil
 			}
 			return s.merge(ctx, l.Files[:n], l.raw[:n], m)
 		})
+		if n == 0 {
+			return merged, err
+		}
+		merged = true
+		if err != nil {
+			return merged, err
+		}
 	}
-	return merged, err
 }
 
 // mergeAll rewrites every file, and waits for the queries that still read the old ones. A sweep passes
@@ -93,6 +100,7 @@ func (s *Stack[M, F]) merge(ctx context.Context, files []F, raw []*File, m Mergi
 	defer s.generation.Add(1)
 	return s.adopt(f, func(l *Layers[M, F], opened F) {
 		i := slices.Index(l.raw, raw[0])
-		l.Files, l.raw = slices.Replace(l.Files, i, i+len(raw), opened), slices.Replace(l.raw, i, i+len(raw), f)
+		l.Files = slices.Replace(l.Files, i, i+len(raw), opened)
+		l.raw = slices.Replace(l.raw, i, i+len(raw), f)
 	})
 }

@@ -23,7 +23,7 @@ type Memory interface {
 	Encode(w *Writer) error
 }
 
-// A Format tells a Stack about one view's layers: M in memory, F in a file.
+// A Format describes one view's layers to a Stack: M in memory, F in a file.
 type Format[M Memory, F any] struct {
 	// New returns an empty layer.
 	New func() M
@@ -34,7 +34,7 @@ type Format[M Memory, F any] struct {
 	// Recovered, if set, is shown the files that Recover has opened.
 	Recovered func(files []F) error
 	// Merge writes neighbouring files, given oldest first, as the contents of one.
-	Merge func(w *Writer, files []F, census *commitlog.RemovedSet) error
+	Merge func(w *Writer, files []F, removed *commitlog.RemovedSet) error
 	// Dump describes each entry of a file.
 	Dump func(file F, emit Emit) error
 }
@@ -152,10 +152,11 @@ func (s *Stack[M, F]) adopt(f *File, place func(l *Layers[M, F], opened F)) erro
 		opened, err = s.format.Open(f.Contents())
 		return err
 	})
-	if err == nil {
-		s.change(func(l *Layers[M, F]) { place(l, opened) })
+	if err != nil {
+		return err
 	}
-	return err
+	s.change(func(l *Layers[M, F]) { place(l, opened) })
+	return nil
 }
 
 // Recover implements View.

@@ -65,14 +65,21 @@ func (t *Table) Get(key string, hash uint64) (value Section, found bool, err err
 	}
 	for i, probes := home(hash, count), count; probes > 0; i, probes = (i+1)%count, probes-1 {
 		slot, err := t.slots.Read(i*slotBytes, slotBytes)
-		if err != nil || le.Uint32(slot[4:]) == 0 {
+		if err != nil {
 			return Section{}, false, err
+		}
+		if le.Uint32(slot[4:]) == 0 {
+			return Section{}, false, nil
 		}
 		if le.Uint32(slot) != uint32(hash) {
 			continue
 		}
-		if row, err := t.rowEndingAt(int64(le.Uint32(slot[4:]))); err != nil || string(row.Key) == key {
-			return row.Value, err == nil, err
+		row, err := t.rowEndingAt(int64(le.Uint32(slot[4:])))
+		if err != nil {
+			return Section{}, false, err
+		}
+		if string(row.Key) == key {
+			return row.Value, true, nil
 		}
 	}
 	return Section{}, false, nil
@@ -155,7 +162,8 @@ type tableCursor struct {
 func (c *tableCursor) valid() bool { return c.index < c.table.Len() }
 
 func (c *tableCursor) moveTo(index int64) (err error) {
-	if c.index = index; c.valid() {
+	c.index = index
+	if c.valid() {
 		c.row, err = c.table.Row(index)
 	}
 	return err
@@ -167,10 +175,11 @@ func Join(tables []*Table, from string, visit func(key []byte, values []Section)
 	cursors := make([]tableCursor, len(tables))
 	for i, t := range tables {
 		index, err := t.seek(from)
-		if cursors[i].table = t; err == nil {
-			err = cursors[i].moveTo(index)
-		}
 		if err != nil {
+			return err
+		}
+		cursors[i].table = t
+		if err := cursors[i].moveTo(index); err != nil {
 			return err
 		}
 	}

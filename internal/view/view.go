@@ -19,7 +19,7 @@ import (
 	"github.com/braidlog/braid/commitlog"
 )
 
-// ErrDamaged marks damage to a view, as opposed to the log. A rebuild mends it.
+// ErrDamaged marks damage to a view, as opposed to the log. A rebuild repairs it.
 var ErrDamaged = errors.New("a view must be rebuilt")
 
 // A View is the life cycle of something derived from the log. Queries are on each view's own type,

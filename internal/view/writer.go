@@ -39,13 +39,17 @@ func (d *Directory) write(ctx context.Context, fill func(*Writer) error) (*File,
 	}
 	defer d.release(number)
 	w := &Writer{ctx: ctx, file: file, salt: uint32(d.env.Random())}
-	if err = fill(w); err == nil {
-		err = w.finish(kindOf(d.name))
+	write := func() error {
+		if err := fill(w); err != nil {
+			return err
+		}
+		return w.finish(kindOf(d.name))
 	}
-	if err = errors.Join(err, file.Close()); err == nil {
-		err = d.env.FS.SyncDir(d.Dir())
+	err = write()
+	if err := errors.Join(err, file.Close()); err != nil {
+		return nil, errors.Join(err, d.env.FS.Remove(d.Path(number)))
 	}
-	if err != nil {
+	if err := d.env.FS.SyncDir(d.Dir()); err != nil {
 		return nil, errors.Join(err, d.env.FS.Remove(d.Path(number)))
 	}
 	return d.open(checkpoint.File{Number: number, Bytes: w.written, Salt: w.salt})
@@ -84,7 +88,10 @@ func (w *Writer) PutUint64(n uint64) { w.Put(le.AppendUint64(make([]byte, 0, 8),
 
 // PutSection adds all of a section, which it checks on the way.
 func (w *Writer) PutSection(s Section) {
-	for at := int64(0); at < s.Len() && w.err == nil; at += writeBufferBytes {
+	for at := int64(0); at < s.Len(); at += writeBufferBytes {
+		if w.err != nil {
+			return
+		}
 		b, err := s.Read(at, min(writeBufferBytes, s.Len()-at))
 		w.err = err
 		w.Put(b)
@@ -115,7 +122,8 @@ func (w *Writer) finish(kind [kindBytes]byte) error {
 	footer := le.AppendUint32(le.AppendUint64(nil, uint64(w.written)), w.salt)
 	footer = append(append(le.AppendUint32(footer, format.Version), kind[:]...), fileMagic...)
 	footer = le.AppendUint32(footer, crc32.Checksum(footer, castagnoli))
-	if w.emit(append(w.sums, footer...)); w.err != nil {
+	w.emit(append(w.sums, footer...))
+	if w.err != nil {
 		return w.err
 	}
 	return w.file.Sync()

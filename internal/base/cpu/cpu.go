@@ -1,5 +1,5 @@
-// Package cpu is the two things that reading asks of the processor and that Go has no cheap way to say:
-// fetching memory ahead of need, and the checksum of a few dozen bytes.
+// Package cpu provides two operations that reads need and that Go does not offer cheaply: prefetching memory,
+// and the checksum of a few dozen bytes.
 //
 // A read spends most of its time waiting for memory, since a queue's records lie apart. A load would
 // bring a record in too, but holds up all that comes after it; a prefetch holds up nothing.

@@ -9,7 +9,7 @@ import (
 	"sync"
 )
 
-// A Flight admits one run at a time. The zero value is ready for use.
+// A Flight allows one run at a time. The zero value is ready for use.
 type Flight struct {
 	mu      sync.Mutex
 	current *run

@@ -1,4 +1,5 @@
-// Package format holds the version of the files, which docs/formats describes.
+// Package format holds the version of the files, which docs/formats describes. A release reads every earlier version,
+// and refuses a later one.
 package format
 
 import (

@@ -1,4 +1,5 @@
-// Package refs counts the users of a mapping, so that the last one to leave unmaps it.
+// Package refs counts the users of a mapping, so that the last one to leave unmaps it. Once a count has reached zero,
+// nobody can acquire it again.
 package refs
 
 import "sync/atomic"

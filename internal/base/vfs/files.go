@@ -18,16 +18,21 @@ func Replace(fsys FS, path string, fill func(File) error) error {
 	if err != nil {
 		return err
 	}
-	if err = fill(f); err == nil {
-		err = f.Sync()
+	err = fillAndSync(f, fill)
+	if err := errors.Join(err, f.Close()); err != nil {
+		return errors.Join(err, fsys.Remove(temp))
 	}
-	if err = errors.Join(err, f.Close()); err == nil {
-		err = fsys.Rename(temp, path)
-	}
-	if err != nil {
+	if err := fsys.Rename(temp, path); err != nil {
 		return errors.Join(err, fsys.Remove(temp))
 	}
 	return fsys.SyncDir(filepath.Dir(path))
+}
+
+func fillAndSync(f File, fill func(File) error) error {
+	if err := fill(f); err != nil {
+		return err
+	}
+	return f.Sync()
 }
 
 // WriteFile is Replace for contents that are in memory.

@@ -23,9 +23,9 @@ const errReadOnlyVolume = windows.ERROR_WRITE_PROTECT
 // How long a call waits for a file that is in use: a reader may be reading the checkpoint, or a virus
 // scanner a new file. What cannot be removed now is removed later, so that waits least.
 const (
-	renamePatience = 2 * time.Second
-	openPatience   = 250 * time.Millisecond
-	removePatience = 10 * time.Millisecond
+	renameTimeout = 2 * time.Second
+	openTimeout   = 250 * time.Millisecond
+	removeTimeout = 10 * time.Millisecond
 )
 
 func isNoSpace(err error) bool {
@@ -40,12 +40,12 @@ func mayBeInUse(err error) bool {
 }
 
 // persist repeats a call for a while, as long as its file may be in use.
-func persist(patience time.Duration, call func() error) error {
+func persist(timeout time.Duration, call func() error) error {
 	const longestPause = 16 * time.Millisecond
 	err := call()
-	for pause := time.Millisecond; patience > 0 && mayBeInUse(err); pause = min(2*pause, longestPause) {
+	for pause := time.Millisecond; timeout > 0 && mayBeInUse(err); pause = min(2*pause, longestPause) {
 		time.Sleep(pause)
-		patience -= pause
+		timeout -= pause
 		err = call()
 	}
 	return err
@@ -54,7 +54,7 @@ func persist(patience time.Duration, call func() error) error {
 // persistOpening is persist for a call that opens a file or a directory, which another may be making,
 // renaming or removing just then.
 func persistOpening[T any](call func() (T, error)) (result T, err error) {
-	err = persist(openPatience, func() (err error) {
+	err = persist(openTimeout, func() (err error) {
 		result, err = call()
 		return err
 	})
@@ -84,7 +84,7 @@ func openShared(path string, access uint32) (*os.File, error) {
 }
 
 func remove(path string) error {
-	err := persist(removePatience, func() error { return os.Remove(path) })
+	err := persist(removeTimeout, func() error { return os.Remove(path) })
 	if !mayBeInUse(err) {
 		return err
 	}
@@ -100,7 +100,7 @@ func remove(path string) error {
 }
 
 func rename(from, to string) error {
-	return persist(renamePatience, func() error { return os.Rename(from, to) })
+	return persist(renameTimeout, func() error { return os.Rename(from, to) })
 }
 
 func readDir(dir string) ([]os.DirEntry, error) {

@@ -57,7 +57,7 @@ func (w *Worker) Err() error {
 	return w.err
 }
 
-// Run runs the step whenever it is due, until ctx ends. A failure goes to failed, which is told
+// Run runs the step whenever it is due, until ctx ends. A failure goes to failed, which is given
 // whether the run before failed too, and says whether to try again.
 func (w *Worker) Run(ctx context.Context, failed func(err error, repeated bool) (retry bool)) {
 	defer w.timer.Stop()

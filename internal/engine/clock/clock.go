@@ -142,7 +142,7 @@ func (k *Clock) release() {
 	k.config.Changed()
 }
 
-// Release ends the hold for a caller who vouches for the clock, and reports whether there was one.
+// Release ends the hold for a caller who knows that the clock is right, and reports whether there was one.
 func (k *Clock) Release() bool {
 	k.mu.Lock()
 	defer k.mu.Unlock()

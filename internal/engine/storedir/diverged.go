@@ -126,8 +126,11 @@ func (d Dir) Diverged() (paths []string, err error) {
 // CheckDiverged fails with errs.Diverged, and names them, if there are logs that have been set aside.
 func (d Dir) CheckDiverged() error {
 	paths, err := d.Diverged()
-	if err != nil || len(paths) == 0 {
+	if err != nil {
 		return err
+	}
+	if len(paths) == 0 {
+		return nil
 	}
 	return fmt.Errorf("%w and is set aside in %s, which may hold the only copy of acknowledged writes; read them from there, and then remove it",
 		errs.Diverged, strings.Join(paths, " and "))

@@ -73,8 +73,8 @@ func (d Dir) SpendReserve() error {
 		return err
 	}
 	// Some file systems hand out freed blocks only once the freeing is durable.
-	if err = f.Truncate(0); err == nil {
-		err = f.Sync()
+	if err := f.Truncate(0); err != nil {
+		return errors.Join(err, f.Close())
 	}
-	return errors.Join(err, f.Close())
+	return errors.Join(f.Sync(), f.Close())
 }

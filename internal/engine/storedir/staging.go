@@ -66,7 +66,8 @@ func (d Dir) ReplaceRaft(fill func(dir string) error) error {
 // UnstageRaft finishes an interrupted ReplaceRaft or removes what it has left, which no erasure would reach.
 func (d Dir) UnstageRaft() error { return d.finishOrDiscard(raftName) }
 
-// LockForNode is ClaimForCopy that takes a node's directory whatever has become of its store.
+// LockForNode takes the writer's lock for a cluster's node. It accepts a directory that has a Raft log, whatever has
+// become of its store, and otherwise one that LockForCopy accepts.
 func (d Dir) LockForNode() (unlock func() error, err error) {
 	if d.HasRaft() {
 		return d.lock()

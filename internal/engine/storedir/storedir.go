@@ -1,5 +1,8 @@
-// Package storedir knows a store's directory: what belongs in it, whether it is a store at all, and
-// who may write to it.
+// Package storedir manages a store's directory: what belongs in it, whether it is a store at all, who may read and
+// write it, and how a whole log in it is replaced.
+//
+// Only the holder of the directory's lock changes it, and nothing is written into a directory that holds other files.
+// After a crash in the middle of a replacement, the directory holds the old log or the new one.
 package storedir
 
 import (
@@ -46,8 +49,8 @@ func At(fsys vfs.FS, path string) (Dir, error) {
 // errVacant is Identify's answer for a directory that is missing or holds nothing.
 var errVacant = fmt.Errorf("%w: there is no store there (%w)", errs.NotStore, fs.ErrNotExist)
 
-// bystanders are what systems leave in a directory that its owner thinks of as empty.
-var bystanders = []string{"lost+found", ".DS_Store", "Thumbs.db", "desktop.ini", ".gitkeep", ".keep"}
+// systemFiles are what systems leave in a directory that its owner thinks of as empty.
+var systemFiles = []string{"lost+found", ".DS_Store", "Thumbs.db", "desktop.ini", ".gitkeep", ".keep"}
 
 // Aside returns the directory where a repair puts bad bytes.
 func (d Dir) Aside() string { return filepath.Join(d.Path, asideName) }
@@ -61,11 +64,11 @@ func (d Dir) Identify() (commitlog.StoreID, error) {
 	if errors.Is(savedErr, errs.NewerFormat) {
 		return commitlog.StoreID{}, savedErr
 	}
-	var witnesses []commitlog.StoreID
+	var others []commitlog.StoreID
 	if savedErr == nil {
-		witnesses = append(witnesses, saved.ID)
+		others = append(others, saved.ID)
 	}
-	id, err := commitlog.Identify(d.FS, d.Log(), witnesses...)
+	id, err := commitlog.Identify(d.FS, d.Log(), others...)
 	noLog := errors.Is(err, fs.ErrNotExist) || errors.Is(err, vfs.ErrNotDirectory)
 	switch {
 	case savedErr == nil && (noLog || errors.Is(err, errs.Damaged) || errors.Is(err, errs.NotStore)):
@@ -88,7 +91,7 @@ func (d Dir) checkVacant(also ...string) error {
 		return err
 	}
 	for _, name := range names {
-		if name == lockName || slices.Contains(bystanders, name) || slices.Contains(also, name) {
+		if name == lockName || slices.Contains(systemFiles, name) || slices.Contains(also, name) {
 			continue
 		}
 		if d.join(name) == d.Log() {
@@ -114,25 +117,32 @@ func (d Dir) LockOrCreate(random func() uint64) (id commitlog.StoreID, unlock fu
 	if unlock, err = d.lock(); err != nil {
 		return id, nil, err
 	}
-	if id, err = d.Identify(); random != nil && errors.Is(err, errVacant) { // again, now that nobody else can create it
-		binary.LittleEndian.PutUint64(id[:8], random())
-		binary.LittleEndian.PutUint64(id[8:], random())
-		err = commitlog.Create(d.FS, d.Log(), id)
-	}
-	if err == nil {
-		err = d.Unstage()
-	}
-	if err == nil {
-		// The last writer may have died between replacing the checkpoint and syncing its name.
-		err = d.FS.SyncDir(d.Path)
-	}
-	if err != nil {
+	if id, err = d.prepare(random); err != nil {
 		return id, nil, errors.Join(err, unlock())
 	}
 	return id, unlock, nil
 }
 
-// lock makes the directory if it is missing, takes the writer's lock, and then sees to who may read the files.
+// prepare readies the directory for a writer, and returns the store's identity. It creates the store if there is none
+// and random is set, and cleans up after an interrupted copy. The caller holds the lock.
+func (d Dir) prepare(random func() uint64) (commitlog.StoreID, error) {
+	id, err := d.Identify() // again, now that nobody else can create the store
+	if random != nil && errors.Is(err, errVacant) {
+		binary.LittleEndian.PutUint64(id[:8], random())
+		binary.LittleEndian.PutUint64(id[8:], random())
+		err = commitlog.Create(d.FS, d.Log(), id)
+	}
+	if err != nil {
+		return id, err
+	}
+	if err := d.Unstage(); err != nil {
+		return id, err
+	}
+	// The last writer may have died between replacing the checkpoint and syncing its name.
+	return id, d.FS.SyncDir(d.Path)
+}
+
+// lock makes the directory if it is missing, takes the writer's lock, and then sets the files' permissions.
 func (d Dir) lock() (unlock func() error, err error) {
 	if err := vfs.MakeDirLike(d.FS, d.Path, vfs.NoModel); err != nil {
 		return nil, err

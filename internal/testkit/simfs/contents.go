@@ -98,10 +98,13 @@ func (c *contents) writeBack(pageBytes int, lands func() bool) {
 			copy(durable[start:end], c.live[start:end])
 		}
 	})
-	if c.clean = durable; !bytes.Equal(durable, c.live) {
+	c.clean = durable
+	if !bytes.Equal(durable, c.live) {
 		c.clean = slices.Clone(c.live)
 	}
-	c.durable, c.written, c.lengths = durable, nil, nil
+	c.durable = durable
+	c.written = nil
+	c.lengths = nil
 }
 
 // afterKill returns the contents as another process finds them: the page cache is still there.

@@ -17,7 +17,9 @@ func (l luck) keeps() bool { return l.Float64() < l.share }
 // successor returns a disk like d, with no hook, lock or file.
 func (d *Disk) successor() *Disk {
 	next := New(d.random.Uint64(), d.pageBytes)
-	next.Capacity, next.KeepsOpenFiles, next.MapsOnlyToRead = d.Capacity, d.KeepsOpenFiles, d.MapsOnlyToRead
+	next.Capacity = d.Capacity
+	next.KeepsOpenFiles = d.KeepsOpenFiles
+	next.MapsOnlyToRead = d.MapsOnlyToRead
 	return next
 }
 

@@ -34,7 +34,7 @@ func (f *file) use(verb Verb, call func() error) error {
 	return pathError(Op{verb, f.path}, call())
 }
 
-// change runs a call that changes the file, and tells it of the failure that it has to act out.
+// change runs a call that changes the file, and passes it the injected failure, if any.
 func (f *file) change(verb Verb, call func(injected error) error) error {
 	injected := f.disk.before(Op{verb, f.path})
 	return f.use(verb, func() error {
@@ -71,8 +71,10 @@ func (f *file) ReadAt(p []byte, offset int64) (n int, err error) {
 func (f *file) WriteAt(p []byte, offset int64) (n int, err error) {
 	err = f.change(Write, func(injected error) error {
 		end, err := f.reach(offset + int64(len(p)))
-		if n = int(max(end-offset, 0)); injected != nil {
-			n, err = f.disk.random.IntN(n+1), injected
+		n = int(max(end-offset, 0))
+		if injected != nil {
+			n = f.disk.random.IntN(n + 1)
+			err = injected
 		}
 		f.node.write(p[:n], int(offset), f.disk.pageBytes)
 		return err

@@ -142,10 +142,13 @@ func (d *Disk) find(path string) (*node, error) {
 
 func (d *Disk) findDirectory(path string) (*node, error) {
 	n, err := d.find(path)
-	if err == nil && n.names == nil {
+	if err != nil {
+		return nil, err
+	}
+	if n.names == nil {
 		return nil, vfs.ErrNotDirectory
 	}
-	return n, err
+	return n, nil
 }
 
 func (d *Disk) before(op Op) error {
@@ -163,10 +166,10 @@ func (d *Disk) inDirectory(op Op, change func(directory *node, name string) erro
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	directory, err := d.findDirectory(filepath.Dir(op.Path))
-	if err == nil {
-		err = change(directory, filepath.Base(op.Path))
+	if err != nil {
+		return pathError(op, err)
 	}
-	return pathError(op, err)
+	return pathError(op, change(directory, filepath.Base(op.Path)))
 }
 
 // Create implements vfs.FS.
@@ -189,11 +192,11 @@ func (d *Disk) Open(path string, access vfs.Access) (vfs.File, error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	n, err := d.find(path)
-	if err == nil && n.names != nil {
-		err = syscall.EISDIR
-	}
 	if err != nil {
 		return nil, pathError(Op{"open", path}, err)
+	}
+	if n.names != nil {
+		return nil, pathError(Op{"open", path}, syscall.EISDIR)
 	}
 	return d.open(n, path, access), nil
 }
@@ -211,31 +214,35 @@ func (d *Disk) movable(n *node) error {
 // Remove implements vfs.FS.
 func (d *Disk) Remove(path string) error {
 	return d.inDirectory(Op{Remove, path}, func(directory *node, name string) error {
-		err := d.movable(directory.names[name])
-		if err == nil && len(directory.names[name].names) > 0 {
+		n := directory.names[name]
+		if err := d.movable(n); err != nil {
+			return err
+		}
+		if len(n.names) > 0 {
 			return syscall.ENOTEMPTY
 		}
-		if err == nil {
-			directory.change(nameChange{removed: name})
-		}
-		return err
+		directory.change(nameChange{removed: name})
+		return nil
 	})
 }
 
 // Rename implements vfs.FS.
 func (d *Disk) Rename(from, to string) error {
 	return d.inDirectory(Op{Rename, from}, func(directory *node, name string) error {
-		err := d.movable(directory.names[name])
-		if replaced := directory.names[filepath.Base(to)]; err == nil && replaced != nil {
-			err = d.movable(replaced)
+		n := directory.names[name]
+		if err := d.movable(n); err != nil {
+			return err
 		}
-		if err == nil && directory.names[name].lower {
+		if replaced := directory.names[filepath.Base(to)]; replaced != nil {
+			if err := d.movable(replaced); err != nil {
+				return err
+			}
+		}
+		if n.lower {
 			return vfs.ErrImmovable
 		}
-		if err == nil {
-			directory.change(nameChange{removed: name, added: filepath.Base(to), node: directory.names[name]})
-		}
-		return err
+		directory.change(nameChange{removed: name, added: filepath.Base(to), node: n})
+		return nil
 	})
 }
 
@@ -243,13 +250,14 @@ func (d *Disk) Rename(from, to string) error {
 func (d *Disk) Link(from, to string) error {
 	return d.inDirectory(Op{Link, to}, func(directory *node, name string) error {
 		n, err := d.find(from)
-		if err == nil && directory.names[name] != nil {
+		if err != nil {
+			return err
+		}
+		if directory.names[name] != nil {
 			return fs.ErrExist
 		}
-		if err == nil {
-			directory.change(nameChange{added: name, node: n})
-		}
-		return err
+		directory.change(nameChange{added: name, node: n})
+		return nil
 	})
 }
 
@@ -290,10 +298,12 @@ func (d *Disk) SyncDir(dir string) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	directory, err := d.findDirectory(dir)
-	if err == nil {
-		directory.durableNames, directory.changes = maps.Clone(directory.names), nil
+	if err != nil {
+		return pathError(op, err)
 	}
-	return pathError(op, err)
+	directory.durableNames = maps.Clone(directory.names)
+	directory.changes = nil
+	return nil
 }
 
 // Lock implements vfs.FS. It leaves no file.

@@ -1,4 +1,4 @@
-// Package cursors is the records that keep each group's place in each queue, and the view that
+// Package cursors defines the records that keep each group's place in each queue, and the view that
 // finds and lists them.
 //
 // The records lie in one internal queue, which the cleaner compacts by key like any other. So the

@@ -92,13 +92,16 @@ func New(directory *view.Directory) *View {
 		New:   func() *memory { return view.NewKeyed(hash, encodeRow) },
 		Apply: view.OneByOne(apply),
 		Open:  view.OpenTable,
-		Merge: func(w *view.Writer, tables []*view.Table, census *commitlog.RemovedSet) error {
+		Merge: func(w *view.Writer, tables []*view.Table, removed *commitlog.RemovedSet) error {
 			return view.MergeTables(w, hash, tables, func(_ []byte, values []view.Section) error {
 				row, err := decodeRow(values[len(values)-1])
-				if err == nil && census.Has(row.Position) {
+				if err != nil {
+					return err
+				}
+				if removed.Has(row.Position) {
 					encodeRow(w, &row)
 				}
-				return err
+				return nil
 			})
 		},
 		Dump: dump,
@@ -125,16 +128,23 @@ func apply(m *memory, r *commitlog.Record) {
 func (v *View) Get(id ID) (row Row, found bool, err error) {
 	key := byGroup + id.Key()
 	err = v.stack.Read(func(l *layers) (err error) {
-		for i := 0; i < len(l.Memory) && !found; i++ {
-			row, found = l.Memory[i].Get(key)
-		}
-		for i, hash := 0, v.hash.OfString(key); i < len(l.Files) && !found && err == nil; i++ {
-			var value view.Section
-			if value, found, err = l.Files[i].Get(key, hash); found {
-				row, err = decodeRow(value)
+		for _, m := range l.Memory {
+			if row, found = m.Get(key); found {
+				return nil
 			}
 		}
-		return err
+		hash := v.hash.OfString(key)
+		for _, table := range l.Files {
+			var value view.Section
+			if value, found, err = table.Get(key, hash); err != nil {
+				return err
+			}
+			if found {
+				row, err = decodeRow(value)
+				return err
+			}
+		}
+		return nil
 	})
 	return row, found, err
 }
@@ -188,9 +198,13 @@ func idOfRow(key string) ID {
 func dump(t *view.Table, emit view.Emit) error {
 	return view.Join([]*view.Table{t}, byQueue, func(key []byte, values []view.Section) (bool, error) {
 		row, err := decodeRow(values[0])
+		if err != nil {
+			return false, err
+		}
 		id := idOfRow(string(key))
 		topic, queue := id.Queue.Split()
-		return err == nil && emit(slog.String("topic", topic), slog.String("queue", queue), slog.String("group", id.Group),
-			slog.Int64("offset", int64(row.Offset)), slog.Int("attempts", row.Attempts), slog.Int64("position", int64(row.Position))), err
+		return emit(slog.String("topic", topic), slog.String("queue", queue), slog.String("group", id.Group),
+			slog.Int64("offset", int64(row.Offset)), slog.Int("attempts", row.Attempts),
+			slog.Int64("position", int64(row.Position))), nil
 	})
 }

@@ -1,4 +1,4 @@
-// Package pending is the records that wait to join a queue, and the views that order them by time.
+// Package pending defines the records that wait to join a queue, and the views that order them by time.
 //
 // A scheduled message and a prepared one are the same thing: a record in an internal queue, with an
 // envelope that says where it is to go. One batch appends the message there and marks the pending

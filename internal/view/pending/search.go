@@ -59,8 +59,9 @@ func (s *search) each(runs []*run, visit func(Entry) (more bool)) error {
 }
 
 func (s *search) start(r *run) (h head, err error) {
-	if h.run = r; s.remembers {
-		h.index = r.spent.Load()
+	h.run = r
+	if s.remembers {
+		h.index = r.deadPrefix.Load()
 	}
 	switch {
 	case s.after == nil:
@@ -88,11 +89,15 @@ func (s *search) advance(h *head) (ok bool, err error) {
 		if s.dead == nil {
 			return true, nil
 		}
-		if dead, err := s.dead(h.entry.Offset); !dead || err != nil {
-			return err == nil, err
+		dead, err := s.dead(h.entry.Offset)
+		if err != nil {
+			return false, err
+		}
+		if !dead {
+			return true, nil
 		}
 		if s.remembers {
-			h.run.spent.CompareAndSwap(h.index-1, h.index)
+			h.run.deadPrefix.CompareAndSwap(h.index-1, h.index)
 		}
 	}
 	return false, nil
@@ -101,7 +106,8 @@ func (s *search) advance(h *head) (ok bool, err error) {
 func (h *head) next() (err error) {
 	r, previous := h.run, h.entry
 	if r.entries != nil {
-		h.entry, h.index = r.entries[h.index], h.index+1
+		h.entry = r.entries[h.index]
+		h.index++
 		return nil
 	}
 	first := h.step == 0
@@ -111,7 +117,9 @@ func (h *head) next() (err error) {
 			return err
 		}
 	}
-	h.entry, h.read, h.index = entryOf(h.read), h.read[entryBytes:], h.index+1
+	h.entry = entryOf(h.read)
+	h.read = h.read[entryBytes:]
+	h.index++
 	if o := h.entry.Offset; o < 0 || o == commitlog.EndOffset || !first && compare(previous, h.entry) >= 0 {
 		return r.file.Malformed()
 	}

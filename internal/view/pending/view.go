@@ -52,9 +52,9 @@ func entryOf(b []byte) Entry {
 type run struct {
 	file    view.Section
 	entries []Entry
-	// spent is how many at the start are known to be dead. Records are mostly released in the order
+	// deadPrefix is how many at the start are known to be dead. Records are mostly released in the order
 	// of the run, so this keeps the search for the next from stepping over all that came before.
-	spent atomic.Int64
+	deadPrefix atomic.Int64
 }
 
 func openRun(contents view.Section) (*run, error) {
@@ -178,7 +178,8 @@ type Query struct {
 // Find appends the first live entries that match a query to dst, in order, until that is full.
 func (v *View) Find(q Query, dead func(commitlog.Offset) (bool, error), dst []Entry) ([]Entry, error) {
 	s := search{after: q.After, dead: dead, remembers: true}
-	if _, name := q.For.Split(); q.For != "" {
+	if q.For != "" {
+		_, name := q.For.Split()
 		topic, queue := v.hashes(q.For)
 		s.wanted = func(e Entry) bool { return e.topic == topic && (name == "" || e.queue == queue) }
 	}

@@ -110,8 +110,11 @@ func join(files []*file, visit func(entry) (more bool)) error {
 	next := make([]int64, len(files))
 	for {
 		least, found, err := leastAt(files, next)
-		if !found || err != nil {
+		if err != nil {
 			return err
+		}
+		if !found {
+			return nil
 		}
 		for i, f := range files {
 			if next[i] == f.len() {

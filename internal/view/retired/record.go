@@ -1,4 +1,4 @@
-// Package retired is the records that stand in for deleted queues once their names have been erased,
+// Package retired defines the records that stand in for deleted queues once their names have been erased,
 // and the view that finds them.
 //
 // A deleted queue leaves a drop mark and a stub in the log, so that it never gives an offset twice, and

@@ -1,4 +1,4 @@
-// Package timeline tells one history of a store from another.
+// Package timeline distinguishes one history of a store from another.
 //
 // A store can go back: by a restore, a copy of its directory, or a power cut in async mode. It then gives the
 // same positions to other records. So the first batch of each writer begins a timeline with a random identity,
@@ -18,7 +18,7 @@ import (
 // A Number counts a store's timelines. Two histories give the same numbers to different ones.
 type Number int64
 
-// An ID tells timelines of the same Number apart.
+// An ID distinguishes timelines that have the same Number.
 type ID uint32
 
 // A Timeline is what one writer has appended. The zero value is timeline zero.

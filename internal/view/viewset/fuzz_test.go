@@ -51,7 +51,7 @@ func FuzzViewFile(f *testing.F) {
 		f.Add(uint8(i), uint8(asValue), true, g.value(f)) // two layers that claim the same offsets
 	}
 	w.purge()
-	census := w.log.Removed()
+	removed := w.log.Removed()
 
 	f.Fuzz(func(t *testing.T, which, depth uint8, stacked bool, data []byte) {
 		i := int(which) % len(goldens)
@@ -79,8 +79,8 @@ func FuzzViewFile(f *testing.F) {
 		var err error
 		if p.Set, err = maker(disk, viewtest.Constant).At(&c); p.ok(err) {
 			p.queryAll()
-			for _, census := range []*commitlog.RemovedSet{nil, census} {
-				if _, err := p.All[i].Merge(t.Context(), view.Merging{All: true, MaxBytes: math.MaxInt64, RemovedSet: census}); p.ok(err) {
+			for _, removed := range []*commitlog.RemovedSet{nil, removed} {
+				if _, err := p.All[i].Merge(t.Context(), view.Merging{All: true, MaxBytes: math.MaxInt64, RemovedSet: removed}); p.ok(err) {
 					p.queryAll()
 				}
 			}

@@ -14,27 +14,37 @@ const pageEntries = 256
 func (s *Set) FindLive(q consumequeue.Query, dst []consumequeue.Entry) (_ []consumequeue.Entry, start commitlog.Offset, err error) {
 	if s.Marks.LastMark() == 0 {
 		// Entries go only after a mark, so if there is still none afterwards, none were missing.
-		if found, err := s.Queues.Find(&q, dst); s.Marks.LastMark() == 0 {
+		found, err := s.Queues.Find(&q, dst)
+		if s.Marks.LastMark() == 0 {
 			return found, 0, err
 		}
 	}
 	for {
-		before, found := s.Marks.LastMark(), dst
+		before := s.Marks.LastMark()
+		found := dst
 		err = s.Marks.With(q.Queue, func(c *compaction.Iterator) (err error) {
 			found, err = s.findLive(c, q, dst)
 			start = c.Start
 			return err
 		})
-		if err != nil || s.Marks.LastMark() == before {
+		if err != nil {
 			return found, start, err
 		}
-		// A trim that came meanwhile could have taken entries away without the reader being told.
-		if now, err := s.Marks.State(q.Queue); err != nil || now.Start == start {
+		if s.Marks.LastMark() == before {
+			return found, start, nil
+		}
+		// A trim that came meanwhile could have taken entries away unnoticed, so then try again.
+		now, err := s.Marks.State(q.Queue)
+		if err != nil {
 			return found, start, err
+		}
+		if now.Start == start {
+			return found, start, nil
 		}
 	}
 }
 
+// findLive appends to dst the entries that match a query and that the marks in c have not killed, until dst is full.
 func (s *Set) findLive(c *compaction.Iterator, q consumequeue.Query, dst []consumequeue.Entry) (_ []consumequeue.Entry, err error) {
 	for len(dst) < cap(dst) {
 		if q.Backward {
@@ -43,18 +53,26 @@ func (s *Set) findLive(c *compaction.Iterator, q consumequeue.Query, dst []consu
 		} else {
 			q.From, err = c.NextLive(q.From)
 		}
-		if err != nil || q.From >= q.To {
+		if err != nil {
 			return dst, err
+		}
+		if q.From >= q.To {
+			return dst, nil
 		}
 		page, err := s.Queues.Find(&q, dst[len(dst):])
-		if err != nil || len(page) == 0 {
+		if err != nil {
 			return dst, err
 		}
-		if last := page[len(page)-1].Offset; len(page) < cap(page) {
+		if len(page) == 0 {
+			return dst, nil
+		}
+		last := page[len(page)-1].Offset
+		switch {
+		case len(page) < cap(page):
 			q.From = q.To
-		} else if q.Backward {
+		case q.Backward:
 			q.To = last
-		} else {
+		default:
 			q.From = last + 1
 		}
 		if dst, err = keep(c, page, false, dst); err != nil {
@@ -64,7 +82,8 @@ func (s *Set) findLive(c *compaction.Iterator, q consumequeue.Query, dst []consu
 	return dst, nil
 }
 
-// keep appends to dst the entries that are dead, or those that are not. They may lie in its spare room.
+// keep appends to dst either the dead ones among some entries or the live ones. The entries may lie in dst's spare
+// capacity.
 func keep(c *compaction.Iterator, entries []consumequeue.Entry, dead bool, dst []consumequeue.Entry) (_ []consumequeue.Entry, err error) {
 	var at compaction.Stretch
 	for _, e := range entries {
@@ -90,15 +109,19 @@ func (s *Set) EachLive(q consumequeue.Query, visit func(consumequeue.Entry) (mor
 	var buf [pageEntries]consumequeue.Entry
 	for size := 4; ; size = min(4*size, pageEntries) {
 		page, _, err := s.FindLive(q, buf[:0:size])
-		for _, e := range page {
-			if err != nil || !visit(e) {
-				return err
-			}
-		}
-		if len(page) < size || err != nil {
+		if err != nil {
 			return err
 		}
-		if last := page[size-1].Offset; q.Backward {
+		for _, e := range page {
+			if !visit(e) {
+				return nil
+			}
+		}
+		if len(page) < size {
+			return nil
+		}
+		last := page[size-1].Offset
+		if q.Backward {
 			q.To = last
 		} else {
 			q.From = last + 1
@@ -121,19 +144,20 @@ func (s *Set) EachDead(q consumequeue.Query, visit func(consumequeue.Entry) (mor
 				continue
 			}
 			page, err := s.Queues.Find(&q, buf[:0])
-			if q.From = q.To; len(page) == pageEntries {
-				q.From = page[pageEntries-1].Offset + 1
-			}
-			if err == nil {
-				page, err = keep(c, page, true, buf[:0])
-			}
-			for i := 0; i < len(page) && err == nil; i++ {
-				if !visit(page[i]) {
-					return nil
-				}
-			}
 			if err != nil {
 				return err
+			}
+			q.From = q.To
+			if len(page) == pageEntries {
+				q.From = page[pageEntries-1].Offset + 1
+			}
+			if page, err = keep(c, page, true, buf[:0]); err != nil {
+				return err
+			}
+			for _, e := range page {
+				if !visit(e) {
+					return nil
+				}
 			}
 		}
 		return nil
@@ -170,30 +194,38 @@ func (s *Set) Info(queue commitlog.QueueName, below commitlog.Position) (Info, e
 	info := Info{Queue: queue, First: next, Next: next, Exists: exists}
 	var buf [1]consumequeue.Entry
 	first, _, err := s.FindLive(Everything(queue, below), buf[:0])
-	if len(first) > 0 && err == nil {
+	if err != nil {
+		return info, err
+	}
+	if len(first) > 0 {
 		info.First = first[0].Offset
 		info.Messages, err = s.CountLive(queue, info.First, below)
 	}
 	return info, err
 }
 
+// ends returns a queue's next offset as of a position, and whether the queue exists there.
 func (s *Set) ends(queue commitlog.QueueName, below commitlog.Position) (next commitlog.Offset, exists bool, err error) {
 	state, err := s.Marks.State(queue)
-	if err == nil {
-		next, err = s.Queues.Next(queue, below)
+	if err != nil {
+		return 0, false, err
 	}
+	next, err = s.Queues.Next(queue, below)
 	return next, next > state.Dropped, err
 }
 
 // CountLive returns how many live entries a queue has from an offset on and below a position.
 func (s *Set) CountLive(queue commitlog.QueueName, from commitlog.Offset, below commitlog.Position) (n int64, err error) {
 	// The count is a difference, which is wrong if a merge drops dead entries between its terms.
-	for settled := false; !settled && err == nil; {
+	for {
 		before := s.Queues.Lifecycle().Generation()
-		n, err = s.countLive(queue, from, below)
-		settled = s.Marks.LastMark() == 0 || s.Queues.Lifecycle().Generation() == before
+		if n, err = s.countLive(queue, from, below); err != nil {
+			return n, err
+		}
+		if s.Marks.LastMark() == 0 || s.Queues.Lifecycle().Generation() == before {
+			return n, nil
+		}
 	}
-	return n, err
 }
 
 func (s *Set) countLive(queue commitlog.QueueName, from commitlog.Offset, below commitlog.Position) (int64, error) {
@@ -204,7 +236,10 @@ func (s *Set) countLive(queue commitlog.QueueName, from commitlog.Offset, below 
 	q := Everything(queue, below)
 	q.From = max(from, state.Start)
 	n, err := s.Queues.Count(queue, q.From, below)
-	if err == nil && n > 0 && s.Marks.LastMark() != 0 {
+	if err != nil {
+		return n, err
+	}
+	if n > 0 && s.Marks.LastMark() != 0 {
 		err = s.EachDead(q, func(consumequeue.Entry) bool {
 			n--
 			return true
@@ -234,21 +269,35 @@ func (s *Set) EachKnown(visit func(commitlog.QueueName) error) error {
 		return err
 	}
 	return s.EachMarked(func(queue commitlog.QueueName) error {
-		if next, err := s.Queues.Next(queue, consumequeue.Unbounded); err != nil || next > 0 || queue == compaction.StoreQueue {
+		next, err := s.Queues.Next(queue, consumequeue.Unbounded)
+		if err != nil {
 			return err
+		}
+		if next > 0 || queue == compaction.StoreQueue {
+			return nil
 		}
 		return visit(queue)
 	})
 }
 
-func eachName(visit func(commitlog.QueueName) error, page func(from commitlog.QueueName) ([]commitlog.QueueName, commitlog.QueueName, error)) error {
-	for from := commitlog.QueueName(""); ; {
+// A namePager returns a page of queues' names from one on, and the name to go on from, or "" after the last page.
+type namePager func(from commitlog.QueueName) (names []commitlog.QueueName, next commitlog.QueueName, err error)
+
+func eachName(visit func(commitlog.QueueName) error, page namePager) error {
+	var from commitlog.QueueName
+	for {
 		names, next, err := page(from)
-		for i := 0; i < len(names) && err == nil; i++ {
-			err = visit(names[i])
-		}
-		if from = next; from == "" || err != nil {
+		if err != nil {
 			return err
 		}
+		for _, name := range names {
+			if err := visit(name); err != nil {
+				return err
+			}
+		}
+		if next == "" {
+			return nil
+		}
+		from = next
 	}
 }

@@ -14,8 +14,11 @@ func (s *Set) Cursor(id cursors.ID) (cursors.Row, error) {
 	// A dead record may have been superseded since it was found, so ask until the answer stays.
 	for deadRow := none; ; {
 		row, found, err := s.Cursors.Get(id)
-		if err != nil || !found || row == deadRow {
+		if err != nil {
 			return none, err
+		}
+		if !found || row == deadRow {
+			return none, nil
 		}
 		if dead, err := s.IsDead(cursors.Queue, row.Serial); !dead || err != nil {
 			return row, err
@@ -70,7 +73,7 @@ func (s *Set) IsLive(queue commitlog.QueueName, offset commitlog.Offset) (bool, 
 	return s.AllLive(queue, compaction.Ranges{{From: offset, To: offset + 1}})
 }
 
-// AllLive reports whether each offset in some ranges of a queue has a live record. The marks alone cannot tell:
+// AllLive reports whether each offset in some ranges of a queue has a live record. The marks alone cannot say:
 // views that were rebuilt after cleaning know neither a dead record nor the mark that killed it.
 func (s *Set) AllLive(queue commitlog.QueueName, ranges compaction.Ranges) (bool, error) {
 	for _, r := range ranges {
@@ -81,8 +84,11 @@ func (s *Set) AllLive(queue commitlog.QueueName, ranges compaction.Ranges) (bool
 			missing--
 			return true
 		})
-		if missing > 0 || err != nil {
+		if err != nil {
 			return false, err
+		}
+		if missing > 0 {
+			return false, nil
 		}
 	}
 	return true, nil

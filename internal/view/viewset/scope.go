@@ -22,8 +22,12 @@ func (s *Set) FirstTopic(prefix, from commitlog.QueueName, below commitlog.Posit
 			return "", err
 		}
 		for _, name := range names {
-			if _, exists, err := s.ends(name, below); exists || err != nil {
-				return name.Topic(), err
+			_, exists, err := s.ends(name, below)
+			if err != nil {
+				return "", err
+			}
+			if exists {
+				return name.Topic(), nil
 			}
 		}
 		from = next
@@ -39,8 +43,11 @@ func (s *Set) Upcoming(scope commitlog.QueueName, from, below commitlog.Position
 		return nil, 0, nil
 	}
 	names, more, err := s.Queues.Queues(scope, commitlog.FirstUserName, queues)
-	if more != "" || err != nil {
+	if err != nil {
 		return nil, 0, err
+	}
+	if more != "" {
+		return nil, 0, nil
 	}
 	u := upcoming{from: from, below: below}
 	for _, name := range names {
@@ -60,11 +67,14 @@ type upcoming struct {
 
 func (u *upcoming) addQueue(s *Set, queue commitlog.QueueName, marks bool) (err error) {
 	q := Everything(queue, u.below)
-	if q.From, err = s.Queues.Next(queue, u.from); err == nil {
-		err = s.EachLive(q, func(e consumequeue.Entry) bool { return u.add(e.Location) })
-	}
-	if err != nil || !marks {
+	if q.From, err = s.Queues.Next(queue, u.from); err != nil {
 		return err
+	}
+	if err := s.EachLive(q, func(e consumequeue.Entry) bool { return u.add(e.Location) }); err != nil {
+		return err
+	}
+	if !marks {
+		return nil
 	}
 	notes, err := s.Marks.Notes(queue, nil)
 	for _, n := range notes {
@@ -76,7 +86,8 @@ func (u *upcoming) addQueue(s *Set, queue commitlog.QueueName, marks bool) (err 
 // add takes a record, and reports whether later ones may still be among the first.
 func (u *upcoming) add(at commitlog.Location) bool {
 	if at.Position >= u.from && at.Position < u.below {
-		if u.found = append(u.found, at); len(u.found) == 2*upcomingRecords {
+		u.found = append(u.found, at)
+		if len(u.found) == 2*upcomingRecords {
 			u.keepFirst()
 		}
 	}
@@ -86,7 +97,8 @@ func (u *upcoming) add(at commitlog.Location) bool {
 func (u *upcoming) keepFirst() {
 	slices.SortFunc(u.found, func(a, b commitlog.Location) int { return cmp.Compare(a.Position, b.Position) })
 	if len(u.found) > upcomingRecords {
-		u.found, u.below = u.found[:upcomingRecords], u.found[upcomingRecords].Position
+		u.below = u.found[upcomingRecords].Position
+		u.found = u.found[:upcomingRecords]
 	}
 }
 
@@ -130,7 +142,8 @@ func (s *Set) Gaps(queue commitlog.QueueName, from commitlog.Offset, below commi
 	}
 	q.From = from
 	err = s.EachLive(q, func(e consumequeue.Entry) bool {
-		gaps, from = gaps.Add(compaction.Range{From: from, To: e.Offset}), e.Offset+1
+		gaps = gaps.Add(compaction.Range{From: from, To: e.Offset})
+		from = e.Offset + 1
 		return len(gaps) < limit
 	})
 	if len(gaps) >= limit {

@@ -1,5 +1,8 @@
-// Package viewset holds all of a store's views together, and answers what takes more than one of
-// them: which of a queue's entries are alive.
+// Package viewset holds all of a store's views together, and answers the questions that take more than one of them,
+// chiefly which of a queue's entries are alive.
+//
+// All views of a Set are given the same records in the same order, and are frozen and flushed together. An entry is
+// alive unless a mark has killed its offset; merges drop an entry only after that.
 package viewset
 
 import (
@@ -171,7 +174,8 @@ func (s *Set) Flush() error {
 func (s *Set) Merge(ctx context.Context, m view.Merging) (merged bool, err error) {
 	for _, v := range s.All {
 		did, err := v.Merge(ctx, m)
-		if merged = merged || did; err != nil {
+		merged = merged || did
+		if err != nil {
 			return merged, err
 		}
 	}

@@ -219,9 +219,9 @@ func (w *world) checkpoint() {
 }
 
 func (w *world) merge(all bool) (merged bool, err error) {
-	census := w.log.Removed()
-	merged, err = w.set.Merge(w.t.Context(), view.Merging{All: all, MaxBytes: math.MaxInt64, RemovedSet: census})
-	return merged, errors.Join(err, census.Close())
+	removed := w.log.Removed()
+	merged, err = w.set.Merge(w.t.Context(), view.Merging{All: all, MaxBytes: math.MaxInt64, RemovedSet: removed})
+	return merged, errors.Join(err, removed.Close())
 }
 
 // crash cuts the views' power, opens the last checkpoint, and replays the log from there.
@@ -238,7 +238,7 @@ func (w *world) crash() {
 func (w *world) purge() {
 	must(w.t, w.writer.Roll(w.t.Context(), 0))
 	w.checkpoint()
-	spent := func(r commitlog.Record) bool {
+	obsolete := func(r commitlog.Record) bool {
 		if q := w.queues[r.Queue]; q != nil && q.retired.Next > 0 && r.Offset <= q.retired.Next && !r.Kind.Queued() {
 			return true
 		}
@@ -248,11 +248,11 @@ func (w *world) purge() {
 	must(w.t, err)
 	_, err = w.log.Rewrite(commitlog.Rewrite{
 		Base: sealed[0].Base, End: sealed[len(sealed)-1].Next, Sources: sealed,
-		Keep:   func(r *commitlog.Record) (bool, error) { return !spent(*r), nil },
+		Keep:   func(r *commitlog.Record) (bool, error) { return !obsolete(*r), nil },
 		Settle: func() (commitlog.Position, commitlog.Stamp, error) { return w.writer.Durable(), 0, nil },
 	})
 	must(w.t, err)
-	w.records = slices.DeleteFunc(w.records, spent)
+	w.records = slices.DeleteFunc(w.records, obsolete)
 	_, err = w.merge(true)
 	must(w.t, err)
 	w.save()
