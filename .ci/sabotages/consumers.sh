@@ -17,5 +17,5 @@ sabotage "the end of a chain of dead letters" internal/view/deadletter/headers.g
 sabotage "the empty fork after lost deletions" internal/engine/query/feed.go 's/if f.deaths > shared {/if false {/' TestForkIsEmptyIfTheLostWritesKilledMessages ./tests/integration
 sabotage "the shared start of suspects' waits" internal/engine/handlerlock.go 's/since = earlier/_ = earlier/' TestLaterSuspectsDoNotWaitForTheSameHandlerAgain ./tests/integration
 sabotage "the deadline of a suspect that has waited" internal/engine/consumer/suspect.go 's/time.Until(t.aloneUntil)/t.timeout()/' TestSuspectsDelayOtherHandlersByOneTimeoutInAll ./tests/integration
-sabotage "telling an Advance from a reset" internal/engine/command/move.go 's/case t.Forward && from.Holder/case false \&\& from.Holder/' TestAdvanceNeverMoves ./tests/integration
+sabotage "telling an Advance from a reset" internal/engine/command/move.go 's/case t.Forward && from.Holder/case false \&\& from.Holder/' TestAdvanceNeverMovesALoopBack ./tests/integration
 sabotage "the position of a deleted message that ends a page" internal/engine/query/id.go 's/l.Below = entries\[0\].Position/l.olderThan = \&id/' TestOlderThanPagesAcrossADeletedMessageOfABatch ./tests/integration
