@@ -3,181 +3,300 @@ package engine
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/base/errs"
 	"github.com/braidlog/braid/internal/base/worker"
 	"github.com/braidlog/braid/internal/engine/cleaner"
 	"github.com/braidlog/braid/internal/engine/scheduler"
+	"github.com/braidlog/braid/internal/view/pending"
+	"github.com/braidlog/braid/internal/view/settings"
+	"github.com/braidlog/braid/internal/view/viewset"
 )
 
-// background is a writer's upkeep. Each worker calls a step that anyone may call, and that an append
-// calls itself when it cannot go on without, so the workers only get ahead of need.
-type background struct {
-	allocator, syncer, ager, checkpointer, merger, sweeper *worker.Worker
-	deliverer, timekeeper, clockSaver                      *worker.Worker
-	running                                                sync.WaitGroup
-	started                                                atomic.Bool
-	dormant                                                bool // Start has left the workers to the first write; under mu
+// Background is a writer's upkeep. Each worker runs a step that anyone may call, and that an append calls itself when
+// it cannot go on without it, so the workers only get ahead of need. A simulator starts none, and calls the steps.
+type Background struct {
+	*state
+	appends     *commitPipeline
+	checkpoints *checkpointer
+	clock       *savedClock
+	cleaner     *cleaner.Cleaner
+	releaser    scheduler.Releaser
 
-	// Under mu, these spare each append the workers' own locks.
-	syncDue       bool
-	cleans        bool // the store has a policy or a mark, so the cleaner has something to look at
-	cleanDue      bool
-	pressed       bool // a write has been refused for lack of space since the cleaner's last round
-	checkpointDue urgency
-	frozenTo      commitlog.Position // what the last checkpoint to start will cover
+	allocator, syncer, roller, checkpointer, merger, sweeper *worker.Worker
+	deliverer, timekeeper, clockSaver                        *worker.Worker
 
-	purgeDue atomic.Bool // the next merge is to rewrite every file
+	running sync.WaitGroup
+	started atomic.Bool
+	dormant atomic.Bool // start has left the workers to the first write
+
+	// These spare each append the workers' own locks.
+	syncDue  atomic.Bool
+	cleanDue atomic.Bool
+	cleans   atomic.Bool // the store has a policy or a mark, so the cleaner has something to look at
+	lowSpace atomic.Bool // a write has been refused for lack of space since the cleaner's last round
 
 	syncedTo       commitlog.Position // what had been applied at the syncer's last run; owned by it
 	syncsSinceMark int                // owned by the syncer
 	timeouts       scheduler.Timeouts // owned by the timekeeper
 }
 
-type urgency int
-
-const (
-	notDue urgency = iota
-	dueByTime
-	dueNow
-)
-
-func (e *Engine) newWorkers() {
-	e.allocator = worker.New("allocate log space", func() error { return e.writer().AllocateAhead() })
-	e.syncer = worker.New("sync the log", e.SyncInBackground)
-	e.ager = worker.New("roll an aged segment", e.RollIfAged)
-	e.checkpointer = worker.New("take a checkpoint", func() error { return e.Checkpoint(context.Background()) })
-	e.merger = worker.New("merge view files", func() error { return e.Merge(e.Closing) })
-	e.sweeper = worker.New("compact and reclaim", e.CleanRound)
-	e.deliverer = worker.New("release scheduled messages", e.Deliver)
-	e.clockSaver = worker.New("save the clock's state", e.SaveClock)
-	e.timeouts = scheduler.Timeouts{Releaser: e.releaser(), Logger: e.config.Logger}
-	e.timekeeper = worker.New("time out transactions", func() error { return e.TimeOut(e.config.Resolver) })
+func (b *Background) makeWorkers() {
+	b.timeouts = scheduler.Timeouts{Releaser: b.releaser, Logger: b.config.Logger}
+	b.allocator = worker.New("allocate log space", func() error { return b.writer().AllocateAhead() })
+	b.syncer = worker.New("sync the log", b.Sync)
+	b.roller = worker.New("roll an aged segment", b.RollIfAged)
+	b.checkpointer = worker.New("take a checkpoint", func() error { return b.checkpoints.take(context.Background()) })
+	b.merger = worker.New("merge view files", func() error { return b.checkpoints.mergeDue(b.queries.Closing) })
+	b.sweeper = worker.New("compact and reclaim", b.Clean)
+	b.deliverer = worker.New("release scheduled messages", b.Deliver)
+	b.timekeeper = worker.New("time out transactions", func() error { return b.TimeOut(b.config.Resolver) })
+	b.clockSaver = worker.New("save the clock's state", b.clock.save)
 }
 
-func (b *background) workers() []*worker.Worker {
-	return []*worker.Worker{b.allocator, b.syncer, b.ager, b.checkpointer, b.merger, b.sweeper, b.deliverer, b.timekeeper, b.clockSaver}
+func (b *Background) workers() []*worker.Worker {
+	return []*worker.Worker{
+		b.allocator, b.syncer, b.roller, b.checkpointer, b.merger, b.sweeper, b.deliverer, b.timekeeper, b.clockSaver,
+	}
 }
 
-// Start releases what is overdue, and runs the background steps until Close. A simulator calls the
-// steps itself instead.
+// start releases what is overdue, and runs the workers until the store closes.
 //
 // A node that is opened outside its cluster stays dormant until the caller writes, since it can never rejoin
 // with a record that the cluster has not ordered.
-func (e *Engine) Start() {
-	if e.config.ReadOnly {
+func (b *Background) start() {
+	if !b.isReplica() && b.parts.Dir.HasRaft() {
+		b.dormant.Store(true)
 		return
 	}
-	if e.config.Cluster == nil && e.parts.Dir.HasRaft() {
-		e.mu.Lock()
-		defer e.mu.Unlock()
-		e.dormant = true
-		return
+	b.endOverdue()
+	b.appends.exclusive(b.noteAppend) // for what recovery has replayed
+	if unfinished, err := cleaner.Erasing(b.queries.Closing, b.queries); unfinished || err != nil {
+		b.sweeper.RunWithin(0)
 	}
-	e.endOverdue()
-	e.mu.Lock()
-	e.scheduleUpkeep() // for what recovery replayed
-	e.mu.Unlock()
-	if unfinished, err := cleaner.Erasing(e.Closing, &e.Runner); unfinished || err != nil {
-		e.sweeper.RunWithin(0)
-	}
-	e.runWorkers()
+	b.runWorkers()
 }
 
-// wake starts the workers of a dormant store. The caller holds mu.
-func (e *Engine) wake() {
-	if e.dormant {
-		e.dormant = false
-		e.TakeLead()
-		e.runWorkers()
+// wake starts the workers of a dormant store. The caller holds the append lock, so Close has yet to wait for them.
+func (b *Background) wake() {
+	if b.dormant.Swap(false) {
+		b.TakeLead()
+		b.runWorkers()
 	}
 }
 
-func (e *Engine) runWorkers() {
-	e.started.Store(true)
-	e.ager.RunWithin(0)
-	e.merger.RunWithin(0)
-	for _, w := range e.workers() {
-		e.running.Go(func() {
-			w.Run(e.Closing, func(err error, repeated bool) bool {
-				if e.noteDamage(err); !repeated && !errors.Is(err, errs.Closed) {
-					e.config.Logger.Error("a background step failed", "step", w.Name(), "error", err)
+func (b *Background) runWorkers() {
+	b.started.Store(true)
+	b.roller.RunWithin(0)
+	b.merger.RunWithin(0)
+	for _, w := range b.workers() {
+		b.running.Go(func() {
+			w.Run(b.queries.Closing, func(err error, repeated bool) (retry bool) {
+				b.reportDamage(err)
+				if !repeated && !errors.Is(err, errs.Closed) {
+					b.config.Logger.Error("a background step failed", "step", w.Name(), "error", err)
 				}
-				return w != e.sweeper && !errors.Is(err, errs.WriteFailed) && !errors.Is(err, errs.Damaged)
+				// Clean schedules its own retries.
+				return w != b.sweeper && !errors.Is(err, errs.WriteFailed) && !errors.Is(err, errs.Damaged)
 			})
 		})
 	}
 }
 
-// scheduleUpkeep makes sure that a sync, a checkpoint and a round of cleaning will follow.
-// The caller holds mu.
-func (e *Engine) scheduleUpkeep() {
-	if !e.syncDue {
-		e.syncDue = true
-		e.syncer.RunWithin(syncInterval)
+// failures returns the errors of the steps whose last run has failed.
+func (b *Background) failures() (err error) {
+	for _, w := range b.workers() {
+		if failure := w.Err(); failure != nil {
+			err = errors.Join(err, fmt.Errorf("%s: %w", w.Name(), failure))
+		}
 	}
-	if e.cleans && !e.cleanDue {
-		e.cleanDue = true
-		e.sweeper.RunWithin(e.backoff())
-	}
-	switch grown := int64(e.appliedTo() - e.frozenTo); {
-	case e.checkpointDue < dueNow && grown >= e.config.CheckpointBytes:
-		e.checkpointDue = dueNow
-		e.checkpointer.RunWithin(0)
-	case e.checkpointDue == notDue && grown > 0:
-		e.checkpointDue = dueByTime
-		e.checkpointer.RunWithin(checkpointInterval)
+	return err
+}
+
+// TakeLead starts the work that a cluster's follower leaves to its leader.
+func (b *Background) TakeLead() {
+	b.deliverer.RunWithin(0)
+	b.timekeeper.RunWithin(0)
+	b.roller.RunWithin(0)
+	b.sweeper.RunWithin(0)
+}
+
+// NotifyLowSpace schedules a round of the cleaner within a second, since a write has been refused for lack of space.
+func (b *Background) NotifyLowSpace() {
+	b.lowSpace.Store(true)
+	if b.cleans.Load() {
+		b.sweeper.RunWithin(min(b.cleanerBackoff(), time.Second))
 	}
 }
 
-// SyncInBackground syncs what has been appended since its last call. It syncs the durable mark too on every
-// few calls, and once the store has fallen idle.
-func (e *Engine) SyncInBackground() error {
-	e.mu.Lock()
-	idle := e.appliedTo() == e.syncedTo
-	e.syncedTo = e.appliedTo()
-	e.syncDue = !idle
-	e.mu.Unlock()
-	e.scheduleRoll()
-	if !idle {
-		e.syncer.RunWithin(syncInterval)
+// noteAppend makes sure that a sync, a checkpoint and a round of cleaning will follow what has been applied. The
+// caller holds the append lock.
+func (b *Background) noteAppend() {
+	if !b.syncDue.Load() {
+		b.syncDue.Store(true)
+		b.syncer.RunWithin(syncInterval)
 	}
-	if err := e.writer().Sync(context.Background(), e.writer().Written()); err != nil {
+	if b.cleans.Load() && !b.cleanDue.Load() {
+		b.cleanDue.Store(true)
+		b.sweeper.RunWithin(b.cleanerBackoff())
+	}
+	b.checkpoints.schedule()
+}
+
+// noteRecord schedules what a record other than a message calls for.
+func (b *Background) noteRecord(r *commitlog.Record) {
+	b.cleans.Store(true)
+	switch r.Kind {
+	case commitlog.KindScheduled:
+		b.runAt(b.deliverer, new(pending.EnvelopeOf(r).Due))
+	case commitlog.KindBegin:
+		b.runAt(b.timekeeper, new(pending.EnvelopeOf(r).Due))
+	}
+}
+
+// noteSettings schedules the steps again after the settings have changed.
+func (b *Background) noteSettings(views *viewset.Set) {
+	if !b.cleans.Load() && (views.Marks.LastMark() != 0 || cleaner.HasPolicy(views.Settings)) {
+		b.cleans.Store(true)
+	}
+	b.cleanDue.Store(false) // The backoff may have become shorter.
+	b.roller.RunWithin(0)
+}
+
+// noteHoldEnded runs the steps that a leap of the clock has held up.
+func (b *Background) noteHoldEnded() {
+	b.sweeper.RunWithin(0)
+	b.timekeeper.RunWithin(0)
+}
+
+// Sync syncs what has been appended since its last call. It syncs the durable mark too on every few calls, and once
+// the store has fallen idle.
+func (b *Background) Sync() error {
+	// In this order, an append that this call does not see finds the flag clear, and schedules the next.
+	b.syncDue.Store(false)
+	applied := b.applied.Load()
+	idle := applied == b.syncedTo
+	b.syncedTo = applied
+	b.scheduleRoll()
+	if !idle {
+		b.syncDue.Store(true)
+		b.syncer.RunWithin(syncInterval)
+	}
+	if err := b.syncAll(context.Background()); err != nil {
 		return err
 	}
-	e.syncsSinceMark++
-	if !idle && e.syncsSinceMark < syncsPerDurableMark {
+	b.syncsSinceMark++
+	if !idle && b.syncsSinceMark < syncsPerDurableMark {
 		return nil
 	}
-	e.syncsSinceMark = 0
-	return e.writer().SyncDurableMark()
+	b.syncsSinceMark = 0
+	return b.writer().SyncDurableMark()
 }
 
 // RollIfAged rolls a segment that has reached segment.ms although no append has come to do it.
-func (e *Engine) RollIfAged() error {
-	before := e.writer().ActiveBase()
-	if left, begun := e.writer().UntilAged(e.Now()); begun && left <= 0 {
-		if !e.leads() {
+func (b *Background) RollIfAged() error {
+	before := b.writer().ActiveBase()
+	if left, begun := b.writer().UntilAged(b.now()); begun && left <= 0 {
+		if !b.coordinator.Leads() {
 			return nil
 		}
-		if err := e.roll(context.Background()); err != nil {
+		if err := b.appends.roll(context.Background()); err != nil {
 			return err
 		}
 	}
-	e.scheduleRoll()
-	if e.writer().ActiveBase() != before {
-		e.mu.Lock()
-		e.scheduleUpkeep() // which a sealed segment calls for as a new record does
-		e.mu.Unlock()
+	b.scheduleRoll()
+	if b.writer().ActiveBase() != before {
+		b.appends.exclusive(b.noteAppend) // A sealed segment calls for the same steps as a new record.
 	}
 	return nil
 }
 
-func (e *Engine) scheduleRoll() {
-	if left, begun := e.writer().UntilAged(e.Now()); begun {
-		e.ager.RunWithin(min(left, clockCheckInterval))
+func (b *Background) scheduleRoll() {
+	if left, begun := b.writer().UntilAged(b.now()); begun {
+		b.roller.RunWithin(min(left, clockCheckInterval))
+	}
+}
+
+func (b *Background) cleanerBackoff() time.Duration {
+	return max(b.views.Load().Settings.Get("", settings.CleanerBackoffMs).Duration(), time.Millisecond)
+}
+
+// Clean runs one round of the cleaner. It schedules the next if this one has failed, or if anything will come due by
+// time alone. An append schedules one too.
+func (b *Background) Clean() error {
+	b.cleanDue.Store(false)
+	lowSpace := b.lowSpace.Swap(false)
+	began := time.Now()
+	next, err := b.cleaner.Round(context.Background(), lowSpace)
+	b.observers.each(func(o Observer) { o.Cleaned(time.Since(began), err) })
+	switch {
+	case errors.Is(err, errs.WriteFailed):
+	case err != nil:
+		b.sweeper.RunWithin(max(b.cleanerBackoff(), time.Second))
+	case next != commitlog.Never:
+		b.sweeper.RunWithin(max(b.cleanerBackoff(), min(time.Duration(next-b.now()), clockCheckInterval)))
+	}
+	return err
+}
+
+// Deliver releases the scheduled messages that are due, and sets the timer for the next.
+func (b *Background) Deliver() error {
+	if !b.coordinator.Leads() {
+		return nil
+	}
+	next, err := b.releaser.Deliver(b.queries.Closing)
+	b.runAt(b.deliverer, next)
+	return err
+}
+
+// TimeOut ends the transactions that are past their deadlines, and sets the timer for the next.
+func (b *Background) TimeOut(resolve scheduler.Resolver) error {
+	if !b.coordinator.Leads() {
+		return nil
+	}
+	next, retry, err := b.timeouts.Run(b.queries.Closing, resolve)
+	if !retry.IsZero() {
+		b.timekeeper.RunWithin(time.Until(retry))
+	}
+	if !b.clock.Read().Held() { // Otherwise the end of the hold runs it.
+		b.runAt(b.timekeeper, next)
+	}
+	return err
+}
+
+// runAt makes a worker run at a time of day, if there is one. Timers ignore steps of the clock and
+// the machine's sleep, so a long wait is cut into pieces.
+func (b *Background) runAt(w *worker.Worker, t *commitlog.Time) {
+	const pieces = 16
+	if t != nil {
+		wait := t.Std().Sub(b.config.Now())
+		w.RunWithin(min(wait, max(wait/pieces, time.Minute), clockCheckInterval))
+	}
+}
+
+// endOverdue does for a store that has just opened what fell due while it was closed. A failure is
+// left to the workers, which retry and report it, so that a full disk cannot keep the store shut.
+func (b *Background) endOverdue() {
+	if err := b.Deliver(); err != nil {
+		b.deliverer.RunWithin(0)
+	}
+	if err := b.TimeOut(nil); err != nil || b.config.Resolver != nil {
+		b.timekeeper.RunWithin(0)
+	}
+}
+
+// deliverLast releases what is due as a running store closes, so that a short-lived writer leaves nothing
+// overdue for readers to miss. What it cannot release stays scheduled.
+func (b *Background) deliverLast() {
+	if !b.started.Load() {
+		return
+	}
+	if err := b.Deliver(); err != nil && !errors.Is(err, errs.WriteFailed) {
+		b.config.Logger.Warn("scheduled messages that are due wait for the next Open", "error", err)
 	}
 }

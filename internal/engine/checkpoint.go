@@ -4,88 +4,187 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
+	"sync/atomic"
 
 	"github.com/braidlog/braid/checkpoint"
+	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/base/errs"
-	"github.com/braidlog/braid/internal/base/vfs"
+	"github.com/braidlog/braid/internal/base/flight"
+	"github.com/braidlog/braid/internal/view"
 	"github.com/braidlog/braid/internal/view/viewset"
 )
 
-// Checkpoint returns once a checkpoint covers all that has been written.
-func (e *Engine) Checkpoint(ctx context.Context) error {
-	for target := e.writer().Written(); e.checkpointedTo() < target || e.unsaved.Load(); {
-		if err := e.checkpointing.Do(ctx, e.checkpointOnce); err != nil {
+// A checkpointer moves the views' memory to files, merges those files, and names them in the checkpoint.
+type checkpointer struct {
+	*state
+	maintenance *maintenanceLock
+	appends     *commitPipeline
+	space       *spaceManager
+	background  *Background
+
+	// running is the checkpoint that is being written. Callers that come meanwhile wait for it.
+	running flight.Flight
+	// merging lets one merge run at a time.
+	merging  sync.Mutex
+	unsaved  atomic.Bool // the checkpoint on disk does not name the views that are in use
+	purgeDue atomic.Bool // the next merge is to rewrite every file
+
+	// The append lock guards these, so that an append can test them at no cost.
+	frozenTo commitlog.Position // what the last checkpoint to start will cover
+	due      urgency
+}
+
+type urgency int
+
+const (
+	notDue urgency = iota
+	dueByTime
+	dueNow
+)
+
+// isBacklogged reports whether appends have to wait for a checkpoint.
+func (c *checkpointer) isBacklogged() bool {
+	return int64(c.applied.Load()-c.checkpointed.Load()) >= backlogCheckpoints*c.config.CheckpointBytes
+}
+
+// schedule makes sure that a checkpoint will cover what has been applied. The caller holds the append lock.
+func (c *checkpointer) schedule() {
+	switch grown := int64(c.applied.Load() - c.frozenTo); {
+	case c.due < dueNow && grown >= c.config.CheckpointBytes:
+		c.due = dueNow
+		c.background.checkpointer.RunWithin(0)
+	case c.due == notDue && grown > 0:
+		c.due = dueByTime
+		c.background.checkpointer.RunWithin(checkpointInterval)
+	}
+}
+
+// take returns once a checkpoint covers all that has been written.
+func (c *checkpointer) take(ctx context.Context) error {
+	target := c.writer().Written()
+	for c.checkpointed.Load() < target || c.unsaved.Load() {
+		if err := c.takeOrJoin(ctx); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// maintain runs a step that writes files other than the log's active segment.
-func (e *Engine) maintain(step func() error) error {
-	e.maintenance.RLock()
-	defer e.maintenance.RUnlock()
-	if e.released {
-		return errs.Closed
+// takeOrJoin takes one checkpoint, or waits for the one that is under way.
+func (c *checkpointer) takeOrJoin(ctx context.Context) error {
+	return c.running.Do(ctx, func() error { return c.maintenance.shared(c.write) })
+}
+
+// write syncs the log, then the views, then the checkpoint. In any other order a crash could leave a checkpoint that
+// names what is not there. Appends go on meanwhile.
+func (c *checkpointer) write() error {
+	if c.space.reserveInUse() {
+		return fmt.Errorf("%w: the last of it is in use for cleaning", errs.NoSpace)
 	}
-	if err := e.writer().Err(); err != nil {
+	views := c.views.Load()
+	if views.Frozen == 0 { // Otherwise an attempt has failed, and this one finishes it.
+		if err := views.Flush(); err != nil { // A rebuild may have had no room for its last layer.
+			return err
+		}
+		c.freeze(views)
+	}
+	if err := errors.Join(c.writer().Sync(context.Background(), views.Frozen), c.writer().CheckLinked()); err != nil {
 		return err
 	}
-	return e.failOnSync(step())
-}
-
-// failOnSync stops the writer if err is a failed sync, since the disk can no longer be believed.
-func (e *Engine) failOnSync(err error) error {
-	if errors.Is(err, vfs.ErrSync) {
-		return e.writer().Fail(err)
+	if err := views.Flush(); err != nil {
+		return err
 	}
-	return err
+	views.InFiles = views.Frozen
+	views.Frozen = 0
+	c.background.merger.RunWithin(0)
+	if err := c.save(views); err != nil {
+		return err
+	}
+	return c.space.topUpReserve()
 }
 
-// checkpointOnce syncs the log, then the views, then the checkpoint. In any other order a crash
-// could leave a checkpoint that names what is not there. Appends go on meanwhile.
-func (e *Engine) checkpointOnce() error {
-	return e.maintain(func() error {
-		e.mu.Lock()
-		tight := e.spenders > 0
-		e.mu.Unlock()
-		if tight {
-			return fmt.Errorf("%w: the last of it is in use for cleaning", errs.NoSpace)
-		}
-		views := e.views.Load()
-		if views.Frozen == 0 { // or else an attempt failed, and this one finishes it
-			if err := views.Flush(); err != nil { // what a rebuild had no room for
-				return err
-			}
-			e.mu.Lock()
-			views.Freeze()
-			views.Frozen = e.writer().Written()
-			e.frozenTo, e.checkpointDue, e.unflushed = views.Frozen, notDue, 0
-			e.mu.Unlock()
-		}
-		if err := errors.Join(e.writer().Sync(context.Background(), views.Frozen), e.writer().CheckLinked()); err != nil {
-			return err
-		}
-		if err := views.Flush(); err != nil {
-			return err
-		}
-		views.InFiles, views.Frozen = views.Frozen, 0
-		e.merger.RunWithin(0)
-		if err := e.save(views); err != nil || !e.reserveLow.Swap(false) {
-			return err
-		}
-		return e.fillReserve()
+// freeze ends the views' layer in memory, between two batches.
+func (c *checkpointer) freeze(views *viewset.Set) {
+	c.appends.exclusive(func() {
+		views.Freeze()
+		views.Frozen = c.writer().Written()
+		c.frozenTo = views.Frozen
+		c.due = notDue
+		c.space.unflushed.Store(0)
 	})
 }
 
-// save writes a checkpoint of the views' files as they are, and removes those that it drops. It
-// runs inside the checkpointing flight.
-func (e *Engine) save(views *viewset.Set) error {
-	c := views.Describe(e.parts.ID)
-	if err := checkpoint.Write(e.parts.Dir.FS, e.parts.Dir.Path, c); err != nil {
+// save writes a checkpoint of the views' files as they are, and removes the files that it no longer names. It runs
+// inside the running flight.
+func (c *checkpointer) save(views *viewset.Set) error {
+	saved := views.Describe(c.parts.ID)
+	if err := checkpoint.Write(c.parts.Dir.FS, c.parts.Dir.Path, saved); err != nil {
 		return err
 	}
-	e.checkpointed.Store(int64(c.Position))
-	e.unsaved.Store(false)
-	return errors.Join(views.Sweep(c), e.measure())
+	c.checkpointed.Store(saved.Position)
+	c.unsaved.Store(false)
+	return errors.Join(views.Sweep(saved), c.space.measure())
+}
+
+// mergeDue does the merges that are due, or the purge if one has been asked for.
+func (c *checkpointer) mergeDue(ctx context.Context) error {
+	if c.purgeDue.Swap(false) {
+		return c.purge(ctx)
+	}
+	return c.mergeOrRebuild(ctx, view.Merging{MaxBytes: maxMergeBytes})
+}
+
+// purge rewrites all views without the entries of records that are gone. If it fails, the cleaner's next round asks again.
+func (c *checkpointer) purge(ctx context.Context) error {
+	if err := c.take(ctx); err != nil { // Only files are rewritten, so the memory has to be in one.
+		return err
+	}
+	return c.mergeOrRebuild(ctx, view.Merging{MaxBytes: maxMergeBytes, All: true})
+}
+
+// mergeOrRebuild merges, and has the views rebuilt first if it finds one of them damaged.
+func (c *checkpointer) mergeOrRebuild(ctx context.Context, m view.Merging) error {
+	return c.queries.WithViews(ctx, func(*viewset.Set) error { return c.merge(ctx, m) })
+}
+
+// merge merges view files, and saves a checkpoint that names the results.
+func (c *checkpointer) merge(ctx context.Context, m view.Merging) error {
+	c.merging.Lock()
+	defer c.merging.Unlock()
+	var merged bool
+	err := c.maintenance.shared(func() (err error) {
+		m.RemovedSet = c.parts.Log.Removed()
+		merged, err = c.views.Load().Merge(ctx, m)
+		return errors.Join(err, m.RemovedSet.Close())
+	})
+	if err != nil {
+		return err
+	}
+	if !merged {
+		return nil
+	}
+	return c.saveMerged()
+}
+
+// saveMerged frees the inputs of merges, without cutting a new layer from the views' memory.
+func (c *checkpointer) saveMerged() error {
+	saveFiles := func() error {
+		views := c.views.Load()
+		if views.InFiles == 0 { // They have been rebuilt, and a checkpoint is due.
+			return nil
+		}
+		return c.save(views)
+	}
+	// A run that was under way already may have missed the merges, so wait for one of our own.
+	for ran := false; !ran; {
+		err := c.running.Do(context.Background(), func() error {
+			ran = true
+			return c.maintenance.shared(saveFiles)
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -3,115 +3,92 @@ package engine
 import (
 	"context"
 	"errors"
-	"time"
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/base/errs"
-	"github.com/braidlog/braid/internal/engine/cleaner"
 	"github.com/braidlog/braid/internal/engine/command"
-	"github.com/braidlog/braid/internal/view/settings"
 )
 
-// Cleaner returns what deletes, unless the store takes no writes.
-func (e *Engine) Cleaner(ctx context.Context) (*cleaner.Cleaner, error) {
-	return e.cleaner, e.prepareChange(ctx)
+// cleanerStore is the engine as a cleaner.Store.
+type cleanerStore struct {
+	*state
+	appends     *commitPipeline
+	maintenance *maintenanceLock
+	checkpoints *checkpointer
+	space       *spaceManager
+	clock       *savedClock
+	background  *Background
 }
 
-func (e *Engine) backoff() time.Duration {
-	return max(e.views.Load().Settings.Get("", settings.CleanerBackoffMs).Duration(), time.Millisecond)
-}
+func (s *cleanerStore) Now() commitlog.Stamp           { return s.now() }
+func (s *cleanerStore) Clock() command.Clock           { return s.clock.Read() }
+func (s *cleanerStore) Leads() bool                    { return s.coordinator.Leads() }
+func (s *cleanerStore) Roll(ctx context.Context) error { return s.appends.roll(ctx) }
 
-// CleanRound runs the cleaner once, and schedules the next round if anything will come due by time
-// alone or has failed. An append schedules one too.
-func (e *Engine) CleanRound() error {
-	e.mu.Lock()
-	pressed := e.pressed
-	e.cleanDue, e.pressed = false, false
-	e.mu.Unlock()
-	began := time.Now()
-	next, err := e.cleaner.Round(context.Background(), pressed)
-	e.observe(func(o Observer) { o.Cleaned(time.Since(began), err) })
-	switch {
-	case errors.Is(err, errs.WriteFailed):
-	case err != nil:
-		e.sweeper.RunWithin(max(e.backoff(), time.Second))
-	case next != commitlog.Never:
-		e.sweeper.RunWithin(max(e.backoff(), min(time.Duration(next-e.Now()), clockCheckInterval)))
-	}
+func (s *cleanerStore) Mark(ctx context.Context, marks []commitlog.Record, settings *commitlog.Position) error {
+	_, err := s.appends.submit(ctx, &command.Command{Records: marks, Settings: settings}, nil)
 	return err
 }
 
-// cleaning is the engine as a cleaner.Store.
-type cleaning struct{ *Engine }
-
-func (c cleaning) Mark(ctx context.Context, marks []commitlog.Record, settings *commitlog.Position) error {
-	_, err := c.submit(ctx, &command.Command{Records: marks, Settings: settings}, nil)
-	return err
+func (s *cleanerStore) Segments() ([]commitlog.SegmentInfo, error) {
+	return s.parts.Log.Segments(s.writer().Written())
 }
 
-func (c cleaning) Segments() ([]commitlog.SegmentInfo, error) {
-	return c.Log.Segments(c.writer().Written())
-}
-
-func (c cleaning) Roll(ctx context.Context) error { return c.roll(ctx) }
-
-func (c cleaning) Leads() bool { return c.leads() }
-
-// Release takes a checkpoint past the segments, so that no replay has to start in them. With the
-// reserve spent there may be no room for one, and it goes without: that is as safe, but a crash
-// before the next checkpoint then costs a replay of the whole log.
-func (c cleaning) Release(ctx context.Context, below commitlog.Position) error {
-	c.mu.Lock() // which also waits until all that the segments hold has been applied
-	tight := c.spenders > 0
-	c.mu.Unlock()
+// Release takes a checkpoint past the segments, so that no replay has to start in them. While the reserve is in use
+// there may be no room for one, and it only syncs. That is as safe, but a crash before the next checkpoint then costs
+// a replay of the whole log.
+func (s *cleanerStore) Release(ctx context.Context, below commitlog.Position) error {
+	s.appends.exclusive(func() {}) // This waits until all that the segments hold has been applied.
 	switch {
-	case c.checkpointedTo() > below:
+	case s.checkpointed.Load() > below:
 		return nil
-	case tight:
-		return c.writer().Sync(ctx, c.writer().Written())
+	case s.space.reserveInUse():
+		return s.syncAll(ctx)
 	}
-	return c.Checkpoint(ctx)
+	return s.checkpoints.take(ctx)
 }
 
-func (c cleaning) Rewrite(ctx context.Context, r commitlog.Rewrite) (size int64, err error) {
+func (s *cleanerStore) Rewrite(ctx context.Context, r commitlog.Rewrite) (size int64, err error) {
 	r.Settle = func() (commitlog.Position, commitlog.Stamp, error) {
 		// In async mode a power cut could otherwise take both an old value and the new.
-		asOf := c.writer().Written()
-		return asOf, c.Now(), c.writer().Sync(ctx, asOf)
+		asOf := s.writer().Written()
+		return asOf, s.now(), s.writer().Sync(ctx, asOf)
 	}
-	err = c.maintain(func() (err error) {
-		size, err = c.Log.Rewrite(r)
+	err = s.maintenance.shared(func() (err error) {
+		size, err = s.parts.Log.Rewrite(r)
 		return err
 	})
-	return size, errors.Join(err, c.measure())
+	return size, errors.Join(err, s.space.measure())
 }
 
-func (c cleaning) RemoveObsolete() error { return c.maintain(c.Log.RemoveObsolete) }
+func (s *cleanerStore) RemoveObsolete() error {
+	return s.maintenance.shared(s.parts.Log.RemoveObsolete)
+}
 
-func (c cleaning) Purge(ctx context.Context) error {
+func (s *cleanerStore) Purge(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	defer context.AfterFunc(c.Closing, cancel)()
-	err := c.mergeOrPurge(ctx, true)
-	if err != nil && c.Closing.Err() != nil {
+	stop := context.AfterFunc(s.queries.Closing, cancel)
+	defer stop()
+	err := s.checkpoints.purge(ctx)
+	if err != nil && s.isClosing() {
 		return errs.Closed
 	}
 	return err
 }
 
-func (c cleaning) PurgeSoon() {
-	c.purgeDue.Store(true)
-	c.merger.RunWithin(0)
+func (s *cleanerStore) PurgeSoon() {
+	s.checkpoints.purgeDue.Store(true)
+	s.background.merger.RunWithin(0)
 }
 
-func (c cleaning) Scrub() error {
-	c.cache.Clear()
-	return c.maintain(c.parts.Dir.RemoveAside)
+func (s *cleanerStore) Scrub() error {
+	s.cache.Clear()
+	return s.maintenance.shared(s.parts.Dir.RemoveAside)
 }
 
-func (c cleaning) ScrubCopies(ctx context.Context) error {
-	if c.config.Cluster == nil {
-		return nil
-	}
-	return c.config.Cluster.Scrub(ctx)
+func (s *cleanerStore) ScrubCopies(ctx context.Context) error { return s.coordinator.Scrub(ctx) }
+
+func (s *cleanerStore) WithReserve(step func(lowSpace bool) error) error {
+	return s.space.withReserve(step)
 }

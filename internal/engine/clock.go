@@ -15,73 +15,69 @@ import (
 // holdSaveInterval is how much of a hold's running time a crash can cost.
 const holdSaveInterval = time.Minute
 
-// savedClock is a writer's clock, and what the disk has of its state.
+// A savedClock is a writer's clock, whose state it keeps on disk so that a hold outlasts a restart.
 type savedClock struct {
-	*clock.Clock
+	*state
+	maintenance *maintenanceLock
+	background  *Background
+	clock       *clock.Clock
 
-	saving sync.Mutex
-	saved  clock.State // under saving
-	held   bool        // there was a hold at the last look; under saving
+	saving  sync.Mutex
+	saved   clock.State // under saving
+	wasHeld bool        // there was a hold at the last save; under saving
 }
 
-// Now reads the store's clock.
-func (e *Engine) Now() commitlog.Stamp { return commitlog.StampOf(e.config.Now()) }
-
-// Clock reads a writer's clock for a step by which time destroys something.
-func (e *Engine) Clock() command.Clock { return e.clock.Read() }
-
-// TrustClock ends the hold that follows a leap of the clock, if there is one.
-func (e *Engine) TrustClock() {
-	if e.clock.Release() {
-		e.wakeHeldSteps()
-	}
-}
-
-func (e *Engine) wakeHeldSteps() {
-	e.sweeper.RunWithin(0)
-	e.timekeeper.RunWithin(0)
-}
-
-// startClock compares the time with when the store last ran. Without a saved state, as in a store of format 1 or
-// one that has been restored, the last record tells.
-func (e *Engine) startClock(end commitlog.Position) error {
-	last, err := clock.Load(e.parts.Dir.FS, e.parts.Dir.Path)
-	e.clock.saved = last
+// start compares the time with when the store last ran. Without a saved state, as in a store of format 1 or
+// one that has been restored, that is the time of the last record.
+func (c *savedClock) start(end commitlog.Position) error {
+	last, err := clock.Load(c.parts.Dir.FS, c.parts.Dir.Path)
+	c.saved = last
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, errs.Damaged) {
-		last.Seen, err = e.Log.LastStoredAt(end)
+		last.Seen, err = c.parts.Log.LastStoredAt(end)
 	}
 	if err != nil {
 		return err
 	}
-	e.clock.Clock = clock.Start(clock.Config{
-		Now: e.config.Now, Uptime: e.config.Uptime, Logger: e.config.Logger,
-		Changed: func() { e.clockSaver.RunWithin(0) },
+	c.clock = clock.Start(clock.Config{
+		Now: c.config.Now, Uptime: c.config.Uptime, Logger: c.config.Logger,
+		Changed: func() { c.background.clockSaver.RunWithin(0) },
 	}, last)
 	return nil
 }
 
-// SaveClock saves the clock's state if that has changed. It comes back while a hold lasts, and then wakes the
+// Read reads the clock.
+func (c *savedClock) Read() command.Clock { return c.clock.Read() }
+
+// trust ends a hold, if there is one.
+func (c *savedClock) trust() {
+	if c.clock.Release() {
+		c.background.noteHoldEnded()
+	}
+}
+
+// save saves the clock's state if that has changed. It schedules itself again while a hold lasts, and then runs the
 // steps that were held.
-func (e *Engine) SaveClock() error {
-	e.clock.saving.Lock()
-	defer e.clock.saving.Unlock()
-	state := e.clock.State()
-	if state.HoldLeft > 0 {
-		e.clockSaver.RunWithin(min(state.HoldLeft, holdSaveInterval))
+func (c *savedClock) save() error {
+	c.saving.Lock()
+	defer c.saving.Unlock()
+	current := c.clock.State()
+	held := current.HoldLeft > 0
+	if held {
+		c.background.clockSaver.RunWithin(min(current.HoldLeft, holdSaveInterval))
+	} else if c.wasHeld {
+		c.background.noteHoldEnded()
 	}
-	if state.HoldLeft == 0 && e.clock.held {
-		e.wakeHeldSteps()
-	}
-	e.clock.held = state.HoldLeft > 0
-	if state == e.clock.saved {
+	c.wasHeld = held
+	if current == c.saved {
 		return nil
 	}
-	err := e.maintain(func() error { return clock.Save(e.parts.Dir.FS, e.parts.Dir.Path, state) })
-	if errors.Is(err, errs.NoSpace) && !errors.Is(err, errs.WriteFailed) {
-		return nil // the older state holds for longer, and the next call tries again
+	err := c.maintenance.shared(func() error { return clock.Save(c.parts.Dir.FS, c.parts.Dir.Path, current) })
+	if isFullDisk(err) {
+		return nil // The older state holds for longer, and the next call tries again.
 	}
-	if err == nil {
-		e.clock.saved = state
+	if err != nil {
+		return err
 	}
-	return err
+	c.saved = current
+	return nil
 }

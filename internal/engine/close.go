@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 
-	"github.com/braidlog/braid/internal/base/errs"
 	"github.com/braidlog/braid/internal/view"
 )
 
@@ -12,67 +11,62 @@ import (
 // are under way finish or fail with errs.Closed. Another Close waits for the first, and returns nil.
 func (e *Engine) Close() (err error) {
 	e.closeOnce.Do(func() {
-		if e.drainGroups(); e.config.Cluster != nil {
-			e.config.Cluster.Stop()
-		} else if e.started.Load() {
-			e.deliverLast()
-		}
-		e.mu.Lock()
-		e.beginClosing()
-		e.mu.Unlock()
-		if e.writer() != nil {
-			e.running.Wait()
+		e.Groups.drain()
+		e.coordinator.Stop()
+		e.source.exclusive(e.beginClosing) // No record is applied after this.
+		if !e.config.ReadOnly {
+			e.Background.running.Wait()
 			e.cleaner.Stop()
 			err = e.finishWriting()
 		}
-		err = errors.Join(err, e.letGo())
+		err = errors.Join(err, e.closeFiles())
 	})
 	return err
 }
 
+// finishWriting leaves the files so that the next Open has nothing to replay.
 func (e *Engine) finishWriting() error {
 	ctx := context.Background()
-	if e.replacing.Load() != nil { // and the next Open makes the views of whichever log is there
+	if e.Replica.replacing.Load() != nil { // The next Open makes the views of whichever log is there.
 		return nil
 	}
-	if err := e.writer().Sync(ctx, e.writer().Written()); err != nil {
+	if err := e.syncAll(ctx); err != nil {
 		return err
 	}
 	if err := e.writer().SyncDurableMark(); err != nil {
 		return err
 	}
-	if err := e.SaveClock(); err != nil {
+	if err := e.clock.save(); err != nil {
 		return err
 	}
-	if err := e.Checkpoint(ctx); err != nil {
+	if err := e.checkpoints.take(ctx); err != nil {
 		return err
 	}
 	// The merges can wait for the next writer, and are no reason to doubt what was written.
-	err := e.merge(ctx, view.Merging{MaxBytes: closingMergeBytes})
-	if errors.Is(err, view.ErrDamaged) || errors.Is(err, errs.NoSpace) && !errors.Is(err, errs.WriteFailed) {
+	err := e.checkpoints.merge(ctx, view.Merging{MaxBytes: closingMergeBytes})
+	if errors.Is(err, view.ErrDamaged) || isFullDisk(err) {
 		return nil
 	}
 	return err
 }
 
-// letGo lets go of whatever has been opened, and writes no record.
-func (e *Engine) letGo() (err error) {
+// closeFiles closes whatever has been opened, and unlocks the directory. It writes no record.
+func (e *Engine) closeFiles() error {
 	e.beginClosing()
-	e.maintenance.Lock()
-	defer e.maintenance.Unlock()
-	e.released = true
-	if e.writer() != nil {
-		err = e.writer().Close()
-	}
-	if views := e.views.Load(); views != nil {
-		views.Close()
-	}
-	if e.Log != nil {
-		e.Log.Close()
-	}
-	e.cache.Close()
-	if e.unlock != nil {
-		err = errors.Join(err, e.unlock())
-	}
-	return err
+	return e.maintenance.close(func() (err error) {
+		if w := e.writer(); w != nil {
+			err = w.Close()
+		}
+		if views := e.views.Load(); views != nil {
+			views.Close()
+		}
+		if e.Log != nil {
+			e.Log.Close()
+		}
+		e.cache.Close()
+		if e.unlockDir != nil {
+			err = errors.Join(err, e.unlockDir())
+		}
+		return err
+	})
 }

@@ -143,7 +143,7 @@ func TestAsyncAppendsDoNotWaitForSyncs(t *testing.T) {
 		release := holdSyncs(disk)
 		var stuck sync.WaitGroup
 		stuck.Go(func() { _ = r.Checkpoint(context.Background()) })
-		stuck.Go(func() { _ = r.CleanRound() })
+		stuck.Go(func() { _ = r.Background.Clean() })
 		synctest.Wait()
 		r.fill(60, 200) // across rolls, and beside a checkpoint and an expiry
 
@@ -178,12 +178,12 @@ func TestReplayIsBoundedWhateverTheStoresSize(t *testing.T) {
 			if check(t, r.write(t.Context(), m)); n%1000 == 0 {
 				check(t, r.Merge(t.Context()))
 			}
-			if ahead := r.writer().Written() - r.checkpointedTo(); ahead > backlogCheckpoints*checkpointBytes+300 {
+			if ahead := r.writer().Written() - r.checkpointed.Load(); ahead > backlogCheckpoints*checkpointBytes+300 {
 				t.Fatalf("after %d messages, %d bytes lie past the checkpoint", n, ahead)
 			}
 		}
-		if recovered := open(t, disk.Kill(), "/s"); recovered.views.Load().Start != r.checkpointedTo() {
-			t.Errorf("replay starts at %d, and the checkpoint is at %d", recovered.views.Load().Start, r.checkpointedTo())
+		if recovered := open(t, disk.Kill(), "/s"); recovered.views.Load().Start != r.checkpointed.Load() {
+			t.Errorf("replay starts at %d, and the checkpoint is at %d", recovered.views.Load().Start, r.checkpointed.Load())
 		}
 	}
 }

@@ -1,163 +1,215 @@
-// Package engine joins the log and its views into a store: one write path, recovery and the
-// background steps.
-//
-// A message goes one way. Submit decides its offset, appends it to the log and applies it to the
-// views' memory, all under one lock, and then waits for the sync if the mode asks for that. A
-// checkpoint later moves that memory to files. After a crash, Open takes the files that the last
-// checkpoint names, and applies the rest of the log with the same code.
 package engine
 
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"sync"
-	"sync/atomic"
+	"time"
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/base/errs"
-	"github.com/braidlog/braid/internal/base/flight"
 	"github.com/braidlog/braid/internal/engine/cleaner"
 	"github.com/braidlog/braid/internal/engine/command"
 	"github.com/braidlog/braid/internal/engine/query"
-	"github.com/braidlog/braid/internal/engine/recordcache"
-	"github.com/braidlog/braid/internal/engine/watch"
-	"github.com/braidlog/braid/internal/view/viewset"
+	"github.com/braidlog/braid/internal/engine/scheduler"
 )
 
 // An Engine is an open store. It is safe for concurrent use.
 type Engine struct {
 	query.Runner
+	*state
 
-	config Config
-	parts  *Parts
-	cache  *recordcache.Cache
-	views  atomic.Pointer[viewset.Set] // replaced under mu
+	Background *Background
+	Groups     *Groups
+	Replica    *Replica
 
-	// applied is how far the views cover the log. checkpointed <= durable <= written, and applied
-	// trails written only by seals and segment headers, or while mu is held.
-	applied      atomic.Int64
-	checkpointed atomic.Int64
-	unsaved      atomic.Bool // the checkpoint on disk does not name the views that are in use
+	source      source
+	appends     *commitPipeline
+	maintenance *maintenanceLock
+	checkpoints *checkpointer
+	rebuilder   *rebuilder
+	space       *spaceManager
+	clock       *savedClock
+	cleaner     *cleaner.Cleaner
 
-	observers atomic.Pointer[[]Observer] // replaced under mu
-
+	unlockDir    func() error
 	beginClosing context.CancelFunc
-	halted       context.Context // ends when its cluster will give the store nothing more
-	halt         context.CancelCauseFunc
 	closeOnce    sync.Once
-
-	// mu is the append lock: whoever holds it may apply records to the views.
-	mu    sync.Mutex
-	batch command.Batch
-	hub   watch.Hub
-	groups
-	reading // a read-only store's alone
-
-	// The rest is a writer's alone.
-	writing       atomic.Pointer[commitlog.Writer] // replaced under mu
-	cleaner       *cleaner.Cleaner
-	unlock        func() error
-	clock         savedClock
-	timelineBegun bool // this writer has appended its first batch; under mu
-	background
-	capacity
-	reserve
-
-	replicated Replicated // under mu
-	replacing  atomic.Pointer[replacement]
-
-	// maintenance is shared by all who write files but the log's. A rebuild and the end of Close
-	// hold it alone.
-	maintenance   sync.RWMutex
-	released      bool       // Close has let go of the directory; under maintenance
-	rolledBack    bool       // the views stop short of the log, after a failed sync; under maintenance
-	merging       sync.Mutex // comes before maintenance
-	checkpointing flight.Flight
-	rebuilding    flight.Flight
-	hopeless      hopeless // owned by that flight
 }
 
-func (e *Engine) writer() *commitlog.Writer { return e.writing.Load() }
-
-func (e *Engine) appliedTo() commitlog.Position { return commitlog.Position(e.applied.Load()) }
-
-func (e *Engine) checkpointedTo() commitlog.Position {
-	return commitlog.Position(e.checkpointed.Load())
-}
-
-// Writable says why a call that changes the store cannot start, if it cannot.
-func (e *Engine) Writable(ctx context.Context) error {
-	if err := e.CheckOpen(ctx); err != nil || !e.config.ReadOnly {
-		return err
-	}
-	return errs.ReadOnly
-}
-
-// visible returns the position below which messages have been acknowledged, or are about to be. The
-// views run ahead of it, and it always lies between batches.
-func (e *Engine) visible() commitlog.Position {
-	if e.config.Async || e.config.ReadOnly {
-		return e.appliedTo()
-	}
-	return min(e.appliedTo(), e.writer().Durable())
-}
-
-// snapshot is the Runner's Snapshot.
-func (e *Engine) snapshot(ctx context.Context) (commitlog.Position, error) {
-	if err := e.CheckOpen(ctx); err != nil {
-		return 0, err
-	}
-	if e.config.ReadOnly {
-		err := e.catchUp()
-		return e.visible(), err
-	}
-	if e.config.Cluster != nil {
-		if err := e.awaitCluster(ctx); err != nil {
-			return 0, err
-		}
-	}
-	if below := e.visible(); e.views.Load().Marks.LastMark() < below {
-		return below, nil
-	}
-	// A mark hides messages from the moment it is applied, so wait until it has been acknowledged.
-	if err := e.settleBatch(ctx); err != nil {
-		return 0, err
-	}
-	return e.visible(), nil
-}
-
-// settleBatch is the Runner's Settle. Reads go on after a failed sync, so that is no error here.
-func (e *Engine) settleBatch(ctx context.Context) error {
-	e.mu.Lock()
-	e.mu.Unlock() //nolint:staticcheck // it waits for the rest of a batch that is being applied
-	err := e.settle(ctx)
-	if errors.Is(err, errs.WriteFailed) {
-		return e.rollBack()
-	}
-	return err
-}
-
-// extent returns how far the log is durable, and its end.
-func (e *Engine) extent() (durable, written commitlog.Position) {
-	if e.config.Cluster != nil {
-		applied := e.appliedTo()
-		return applied, applied
-	}
-	if !e.config.ReadOnly {
-		return e.writer().Durable(), e.writer().Written()
-	}
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	return e.tail.Durable(), e.tail.End
+// A source is where the views get their records: the commitPipeline of a writer, or the tailer of a read-only store.
+type source interface {
+	// snapshot returns the position below which a query that starts now sees messages. Every mark that has been
+	// applied lies below it.
+	snapshot(context.Context) (commitlog.Position, error)
+	// visible returns the position below which messages have been acknowledged, or are about to be. It lies
+	// between batches, and the views may be ahead of it.
+	visible() commitlog.Position
+	// waitVisible waits until queries see all that has been applied, or until that has been rolled back.
+	waitVisible(context.Context) error
+	// extent returns how far the log is durable, and its end.
+	extent() (durable, written commitlog.Position)
+	// exclusive runs a function while no record is being applied.
+	exclusive(func())
+	// await returns when a queue may have a visible message at or after an offset.
+	await(context.Context, commitlog.QueueName, commitlog.Offset) error
+	// follow calls advance until a feed has reached the end of the log, and then waits for more records. It returns
+	// at once if advance returns false.
+	follow(ctx context.Context, f *query.Feed, advance func() (more bool)) error
 }
 
 // ID returns the store's identity.
 func (e *Engine) ID() commitlog.StoreID { return e.parts.ID }
 
-// settle waits until queries see all that has been applied so far.
-func (e *Engine) settle(ctx context.Context) error {
-	if e.config.ReadOnly || e.config.Async {
-		return nil
+// Dir returns the store's directory, as an absolute path.
+func (e *Engine) Dir() string { return e.parts.Dir.Path }
+
+// Logger returns where the store logs.
+func (e *Engine) Logger() *slog.Logger { return e.config.Logger }
+
+// SameStore reports whether two engines, open or closed, show one store: they have opened one directory, or are nodes
+// of a cluster. A backup and what is restored from it have their source's identity, but are stores of their own.
+func (e *Engine) SameStore(other *Engine) bool {
+	if e == other {
+		return true
 	}
-	return e.writer().Sync(ctx, e.appliedTo())
+	nodes := e.isReplica() && other.isReplica()
+	return e.ID() == other.ID() && (nodes || e.Dir() == other.Dir())
+}
+
+// Now reads the store's clock.
+func (e *Engine) Now() commitlog.Stamp { return e.now() }
+
+// Clock reads a writer's clock for a step by which time destroys something.
+func (e *Engine) Clock() command.Clock { return e.clock.Read() }
+
+// TrustClock ends the hold that follows a leap of the clock, if there is one.
+func (e *Engine) TrustClock() { e.clock.trust() }
+
+// Writable returns why a call that changes the store cannot start, or nil.
+func (e *Engine) Writable(ctx context.Context) error { return e.checkWritable(ctx) }
+
+// Submit carries out a command, and appends the receipts of its messages to dst.
+//
+// An error that matches errs.OutcomeUnknown came after the batch reached the log. After any other,
+// nothing was written.
+func (e *Engine) Submit(ctx context.Context, c *command.Command, dst []command.Receipt) ([]command.Receipt, error) {
+	var began time.Time
+	if e.observers.present() {
+		began = time.Now()
+	}
+	receipts, err := e.appends.submit(ctx, c, dst)
+	if !began.IsZero() && !errors.Is(err, command.ErrOutdated) {
+		e.observers.wrote(time.Since(began), receipts[min(len(dst), len(receipts)):], err)
+	}
+	if err != nil && errors.Is(err, errs.NoSpace) {
+		e.Background.NotifyLowSpace()
+	}
+	return receipts, err
+}
+
+// SubmitUnsynced is Submit for moves of cursors that have to outlast the process, but not a power cut.
+// It waits for no sync, so queries may not see them yet. In a cluster it waits as Submit does, since it is another
+// node that has to find them.
+func (e *Engine) SubmitUnsynced(ctx context.Context, c *command.Command) error {
+	if e.isReplica() {
+		_, err := e.Submit(ctx, c, nil)
+		return err
+	}
+	if err := e.checkWritable(ctx); err != nil {
+		return err
+	}
+	_, err := e.appends.append(ctx, c, new(attempt), nil)
+	if errors.Is(err, errs.NoSpace) {
+		e.Background.NotifyLowSpace()
+	}
+	return err
+}
+
+// Prepare stores a command's records as an open transaction.
+func (e *Engine) Prepare(ctx context.Context, c command.Command, name string, timeout time.Duration) error {
+	c.Txn = &command.TxnOp{Kind: commitlog.KindBegin, Name: name, Timeout: timeout, HasResolver: e.config.Resolver != nil}
+	_, err := e.Submit(ctx, &c, nil)
+	return err
+}
+
+// Sync makes all that has been appended durable.
+func (e *Engine) Sync(ctx context.Context) error {
+	if err := e.checkWritable(ctx); err != nil {
+		return err
+	}
+	return e.syncAll(ctx)
+}
+
+// Checkpoint returns once a checkpoint covers all that has been written.
+func (e *Engine) Checkpoint(ctx context.Context) error { return e.checkpoints.take(ctx) }
+
+// Merge does the merges of view files that are due.
+func (e *Engine) Merge(ctx context.Context) error { return e.checkpoints.mergeDue(ctx) }
+
+// Rebuild makes all views again from the log. Queries and appends go on with the old ones, which
+// stay in force, on disk too, unless it succeeds.
+func (e *Engine) Rebuild(ctx context.Context) error {
+	if err := e.checkWritable(ctx); err != nil {
+		return err
+	}
+	if err := e.rebuilder.rebuild(ctx); err != nil {
+		return err
+	}
+	return e.checkpoints.take(ctx)
+}
+
+// Await returns when a queue may have a visible message at or after an offset.
+func (e *Engine) Await(ctx context.Context, queue commitlog.QueueName, offset commitlog.Offset) error {
+	return e.source.await(ctx, queue, offset)
+}
+
+// CatchUp calls advance until a feed has reached the end of the log, and then waits for more records. It returns at
+// once if advance returns false.
+func (e *Engine) CatchUp(ctx context.Context, f *query.Feed, advance func() (more bool)) error {
+	return e.source.follow(ctx, f, advance)
+}
+
+// advanceTo calls advance until a feed has reached a position, and reports whether it has.
+func advanceTo(f *query.Feed, end commitlog.Position, advance func() (more bool)) bool {
+	for !f.Reached(end) {
+		if !advance() {
+			return false
+		}
+	}
+	return true
+}
+
+// Cleaner returns what deletes, unless the store takes no writes.
+func (e *Engine) Cleaner(ctx context.Context) (*cleaner.Cleaner, error) {
+	return e.cleaner, e.prepareChange(ctx)
+}
+
+// Releaser returns what ends pending records, unless the store takes no writes.
+func (e *Engine) Releaser(ctx context.Context) (scheduler.Releaser, error) {
+	return e.Background.releaser, e.prepareChange(ctx)
+}
+
+// prepareChange comes before a change that is planned from queries. It brings a replica up to date, whatever the
+// context allows, so that the plan is not stale.
+func (e *Engine) prepareChange(ctx context.Context) error {
+	if err := e.checkWritable(ctx); err != nil {
+		return err
+	}
+	return e.coordinator.Barrier(ctx)
+}
+
+// schedulerStore is the engine as a scheduler.Store.
+type schedulerStore struct{ engine *Engine }
+
+func (s schedulerStore) Now() commitlog.Stamp { return s.engine.Now() }
+func (s schedulerStore) Clock() command.Clock { return s.engine.Clock() }
+
+func (s schedulerStore) Submit(ctx context.Context, c *command.Command) ([]command.Receipt, error) {
+	return s.engine.Submit(ctx, c, nil)
+}
+
+func (s schedulerStore) Deleting(queue commitlog.QueueName, write func([]commitlog.Record) error) error {
+	return s.engine.cleaner.Deleting(queue, write)
 }

@@ -173,7 +173,7 @@ func TestRetentionFreesAFullDisk(t *testing.T) {
 	disk.Capacity = disk.Used()
 	r.configure(map[string]string{"retention.ms": "1000"})
 	r.clock = r.clock.Add(time.Hour)
-	check(t, r.CleanRound())
+	check(t, r.Background.Clean())
 	r.fill(200, 300)
 	r.wantOffsets(200, 300)
 	open(t, disk.PowerCutKeeping(0), "/s").wantOffsets(200, 300)
@@ -187,12 +187,12 @@ func TestRetentionFinishesOnceReadersLetGo(t *testing.T) {
 	first := "/s/commitlog/00000000000000000000"
 	disk.KeepsOpenFiles = true
 	check(t, r.Read(t.Context(), &query.Range{Queue: queue, To: 1}, func(m *commitlog.Record) bool {
-		if err := r.CleanRound(); err != nil || !bytes.Equal(m.Body, message(0).Body) {
+		if err := r.Background.Clean(); err != nil || !bytes.Equal(m.Body, message(0).Body) {
 			t.Errorf("under a reader, the round returns %v, and the lent body is %q", err, m.Body)
 		}
 		return false
 	}))
-	check(t, r.CleanRound())
+	check(t, r.Background.Clean())
 	if _, there := disk.Files()[first]; there {
 		t.Errorf("%s is still there", first)
 	}
@@ -210,11 +210,11 @@ func TestCleanerRetriesAfterAFailure(t *testing.T) {
 		}
 		return nil
 	}
-	if err := r.CleanRound(); !errors.Is(err, syscall.EIO) {
+	if err := r.Background.Clean(); !errors.Is(err, syscall.EIO) {
 		t.Fatalf("the round returns %v", err)
 	}
 	disk.Before = nil
-	if check(t, r.CleanRound()); disk.Used() > before/2 {
+	if check(t, r.Background.Clean()); disk.Used() > before/2 {
 		t.Errorf("the store has gone from %d bytes to %d", before, disk.Used())
 	}
 }
@@ -226,7 +226,7 @@ func TestStepsOfTheClock(t *testing.T) {
 		r.configure(values)
 		return r, func(d time.Duration) {
 			r.clock = r.clock.Add(d)
-			check(t, r.CleanRound())
+			check(t, r.Background.Clean())
 		}
 	}
 	t.Run("a step forward does not pin messages", func(t *testing.T) {

@@ -1,6 +1,8 @@
 package engine
 
 import (
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/braidlog/braid/internal/engine/command"
@@ -18,32 +20,40 @@ type Observer interface {
 	Cleaned(took time.Duration, err error)
 }
 
-// Observe adds an observer, until Close. Without one, a write reads the clock once and not three times.
-func (e *Engine) Observe(o Observer) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	var all []Observer
-	e.observe(func(o Observer) { all = append(all, o) })
-	e.observers.Store(new(append(all, o)))
+// observers is a list that is read without a lock.
+type observers struct {
+	adding sync.Mutex
+	list   atomic.Pointer[[]Observer]
 }
 
-func (e *Engine) observe(tell func(Observer)) {
-	if all := e.observers.Load(); all != nil {
+// Observe adds an observer, until Close. Without one, a write reads the clock once and not three times.
+func (e *Engine) Observe(o Observer) { e.observers.add(o) }
+
+func (l *observers) add(o Observer) {
+	l.adding.Lock()
+	defer l.adding.Unlock()
+	var all []Observer
+	l.each(func(o Observer) { all = append(all, o) })
+	all = append(all, o)
+	l.list.Store(&all)
+}
+
+func (l *observers) present() bool { return l.list.Load() != nil }
+
+func (l *observers) each(notify func(Observer)) {
+	if all := l.list.Load(); all != nil {
 		for _, o := range *all {
-			tell(o)
+			notify(o)
 		}
 	}
 }
 
-func (e *Engine) observeWrite(took time.Duration, receipts []command.Receipt, err error) {
+func (l *observers) wrote(took time.Duration, receipts []command.Receipt, err error) {
 	messages := 0
 	for i := range receipts {
 		if !receipts[i].Duplicate && !receipts[i].Scheduled && !receipts[i].Deleted {
 			messages++
 		}
 	}
-	e.observe(func(o Observer) { o.Wrote(took, messages, err) })
+	l.each(func(o Observer) { o.Wrote(took, messages, err) })
 }
-
-// Dir returns the store's directory, as an absolute path.
-func (e *Engine) Dir() string { return e.parts.Dir.Path }

@@ -12,159 +12,212 @@ import (
 	"github.com/braidlog/braid/internal/engine/compression"
 	"github.com/braidlog/braid/internal/engine/query"
 	"github.com/braidlog/braid/internal/engine/recordcache"
+	"github.com/braidlog/braid/internal/engine/scheduler"
 	"github.com/braidlog/braid/internal/engine/storedir"
-	"github.com/braidlog/braid/internal/engine/watch"
-	"github.com/braidlog/braid/internal/view"
 	"github.com/braidlog/braid/internal/view/viewset"
 )
 
 // Open opens or creates a store and recovers it. It starts no goroutine: see Start.
 func Open(c Config) (*Engine, error) {
-	e := &Engine{config: c, cache: recordcache.New(c.CacheBytes)}
-	e.Runner = query.Runner{
-		Views: &e.views, Codec: compression.New(), Snapshot: e.snapshot, WaitVisible: e.settleBatch,
-		Visible: e.visible, Applied: e.appliedTo, RebuildViews: e.heal, Failed: e.noteDamage,
-	}
-	if c.Cluster != nil {
-		e.CurrentHistory = c.Cluster.History
-	}
-	e.draining, e.beginDraining = context.WithCancel(context.Background())
-	e.listeners = map[string][]*watch.Listener{}
-	e.Closing, e.beginClosing = context.WithCancel(query.AllowStale(context.Background()))
-	e.halted, e.halt = context.WithCancelCause(context.Background())
-	err := e.openParts()
-	if err == nil && c.ReadOnly {
-		err = e.load()
-	} else if err == nil {
-		err = e.recover()
-	}
-	if err != nil {
-		return nil, errors.Join(err, e.letGo())
+	e := assemble(c)
+	if err := e.open(); err != nil {
+		return nil, errors.Join(err, e.closeFiles())
 	}
 	if c.Unlock != nil {
-		e.unlock = c.Unlock
+		e.unlockDir = c.Unlock
 	}
 	return e, nil
 }
 
-func (e *Engine) openParts() error {
-	dir, err := storedir.At(e.config.FS, e.config.Dir)
-	var id commitlog.StoreID
-	if err == nil && (e.config.ReadOnly || e.config.Unlock != nil) {
-		id, err = dir.Identify()
-	} else if err == nil {
-		id, e.unlock, err = dir.LockOrCreate(e.config.Random)
+// Start releases what is overdue, and runs the background steps until Close.
+func (e *Engine) Start() {
+	if !e.config.ReadOnly {
+		e.Background.start()
 	}
-	if err == nil {
-		e.parts, err = OpenParts(e.config, dir, id, e.cache)
+}
+
+// assemble makes an engine's parts, and gives each those that it needs. It touches no file.
+func assemble(c Config) *Engine {
+	s := &state{config: c, cache: recordcache.New(c.CacheBytes)}
+	e := &Engine{
+		state: s, appends: new(commitPipeline), maintenance: &maintenanceLock{state: s}, checkpoints: new(checkpointer),
+		rebuilder: new(rebuilder), space: new(spaceManager), clock: new(savedClock), Background: new(Background), Replica: new(Replica),
+	}
+	s.queries = &e.Runner
+	s.coordinator = standalone{e}
+	if c.Cluster != nil {
+		s.coordinator = c.Cluster
+	}
+	var halt context.CancelCauseFunc
+	s.halted, halt = context.WithCancelCause(context.Background())
+
+	e.cleaner = cleaner.New(s.queries, &cleanerStore{
+		state: s, appends: e.appends, maintenance: e.maintenance, checkpoints: e.checkpoints, space: e.space, clock: e.clock,
+		background: e.Background,
+	})
+	*e.appends = commitPipeline{
+		state: s, clock: e.clock, space: e.space, checkpoints: e.checkpoints, rebuilder: e.rebuilder, background: e.Background,
+		replica: e.Replica,
+	}
+	*e.checkpoints = checkpointer{state: s, maintenance: e.maintenance, appends: e.appends, space: e.space, background: e.Background}
+	*e.rebuilder = rebuilder{
+		state: s, maintenance: e.maintenance, appends: e.appends, checkpoints: e.checkpoints, cleaner: e.cleaner,
+		background: e.Background,
+	}
+	*e.space = spaceManager{state: s, maintenance: e.maintenance, cleaner: e.cleaner}
+	*e.clock = savedClock{state: s, maintenance: e.maintenance, background: e.Background}
+	*e.Background = Background{
+		state: s, appends: e.appends, checkpoints: e.checkpoints, clock: e.clock, cleaner: e.cleaner,
+		releaser: scheduler.Releaser{Queries: s.queries, Store: schedulerStore{e}},
+	}
+	*e.Replica = Replica{
+		state: s, appends: e.appends, maintenance: e.maintenance, checkpoints: e.checkpoints, rebuilder: e.rebuilder,
+		space: e.space, cleaner: e.cleaner, background: e.Background, halt: halt,
+	}
+	e.Groups = newGroups(s, e.appends)
+
+	if c.ReadOnly {
+		t := &tailer{state: s}
+		e.source = t
+		e.rebuilder.replace = t.reload
+	} else {
+		e.source = e.appends
+		e.rebuilder.replace = e.rebuilder.rebuildFor
+		e.Background.makeWorkers()
+	}
+	e.Runner = query.Runner{
+		Views: &s.views, Codec: compression.New(), Snapshot: e.source.snapshot, WaitVisible: e.source.waitVisible,
+		Visible: e.source.visible, Applied: s.applied.Load, RebuildViews: e.rebuilder.heal, Failed: s.reportDamage,
+	}
+	if c.Cluster != nil {
+		e.CurrentHistory = c.Cluster.History
+	}
+	e.Closing, e.beginClosing = context.WithCancel(query.AllowStale(context.Background()))
+	return e
+}
+
+func (e *Engine) open() error {
+	dir, err := storedir.At(e.config.FS, e.config.Dir)
+	if err != nil {
+		return err
+	}
+	var id commitlog.StoreID
+	if e.config.ReadOnly || e.config.Unlock != nil {
+		id, err = dir.Identify()
+	} else {
+		id, e.unlockDir, err = dir.LockOrCreate(e.config.Random)
 	}
 	if err != nil {
 		return err
 	}
+	e.parts, err = OpenParts(e.config, dir, id, e.cache)
+	if err != nil {
+		return err
+	}
 	e.Log = e.parts.Log
-	return nil
+	if t, readOnly := e.source.(*tailer); readOnly {
+		return t.reload(nil)
+	}
+	return e.recover()
 }
 
-// recover brings a writer's views to the end of the log, and readies the log for appends.
+// recover brings a writer's views to the end of the log, cuts a torn tail, and readies the log for appends.
 func (e *Engine) recover() error {
 	saved, tail, err := e.replay()
 	if err != nil {
 		return err
 	}
-	e.newWorkers()
-	e.cleaner = cleaner.New(&e.Runner, cleaning{e})
-	if err := e.startClock(tail.End); err != nil {
+	if err := e.clock.start(tail.End); err != nil {
 		return err
 	}
-	if err := e.startWriting(saved.Views, tail); err != nil {
+	if err := e.appends.startWriting(saved.Views, tail); err != nil {
 		return err
 	}
-	e.unsaved.Store(saved.Unusable != nil || saved.Views.InFiles == 0)
-	return e.tidy(saved)
+	e.checkpoints.unsaved.Store(saved.Unusable != nil || saved.Views.InFiles == 0)
+	return e.cleanUpAfterCrash(saved)
 }
 
-// startWriting readies the log for appends, given the views that are in use and where their replay
-// stopped. The caller holds mu, or is Open.
-func (e *Engine) startWriting(views *viewset.Set, tail commitlog.Tail) error {
-	config := commitlog.WriterConfig{
-		Limits: limitsOf(views.Settings), Mapped: e.config.Async, RoomLow: func() { e.allocator.RunWithin(0) },
-		Synced: func(took time.Duration) { e.observe(func(o Observer) { o.Synced(took) }) },
-	}
-	if e.config.Cluster != nil {
-		config.FirstBatchBytes = copyBatchBytes
-	}
-	w, err := e.Log.StartWriting(tail, config)
-	if errors.Is(err, errs.NoSpace) && !errors.Is(err, vfs.ErrSync) {
-		// Cutting the tail and writing it again take room on a file system that copies on write.
-		if err := e.parts.Dir.SpendReserve(); err != nil {
-			return err
-		}
-		w, err = e.Log.StartWriting(tail, config)
-	}
-	if err != nil {
-		return err
-	}
-	e.writing.Store(w)
-	e.applied.Store(int64(tail.End))
-	e.checkpointed.Store(int64(views.Start))
-	e.frozenTo = views.Start
-	e.adoptSettings(views.Settings)
-	if internal, _, err := views.Queues.Queues(commitlog.InternalPrefix, "", 1); len(internal) > 0 || err != nil {
-		e.cleans = true
-	}
-	if err := e.measure(); err != nil {
-		return err
-	}
-	e.replicated, err = e.findReplicated(views, tail.End)
-	return err
-}
-
-// replay applies to the saved views what the log has gained since.
+// replay applies to the checkpoint's views what the log has gained since. If cleaning has passed the checkpoint, it
+// starts over from the log's origin.
 func (e *Engine) replay() (saved Saved, tail commitlog.Tail, err error) {
-	if err = e.Log.CheckRepairComplete(); err == nil {
-		saved, err = e.parts.Saved()
+	if err := e.Log.CheckRepairComplete(); err != nil {
+		return saved, tail, err
 	}
+	saved, err = e.parts.Saved()
 	if err != nil {
 		return saved, tail, err
 	}
-	// Nothing can mend the views while startWriting asks them this.
-	if _, err := progressOf(saved.Views); errors.Is(err, view.ErrDamaged) {
-		e.parts.StartOver(&saved, err)
-	}
 	for {
-		saved.warn(e.config.Logger)
+		logRebuild(e.config.Logger, saved.Unusable)
 		e.views.Store(saved.Views)
+		fromOrigin := saved.Views.Start == commitlog.Origin
 		var progress Progress
-		if saved.Views.Start == commitlog.Origin {
+		if fromOrigin {
 			progress = e.config.Progress
 		}
 		meter := e.parts.Meter(e.Closing, progress)
-		tail, err = e.Log.Replay(saved.Views.Start, saved.Checkpoint.Position, e.builder(e.Closing, saved.Views, saved.Checkpoint, meter))
+		apply := e.rebuilder.applier(e.Closing, saved.Views, saved.Checkpoint, meter)
+		tail, err = e.Log.Replay(saved.Views.Start, saved.Checkpoint.Position, apply)
 		meter.Done()
-		if !errors.Is(err, commitlog.ErrCleaned) || saved.Views.Start == commitlog.Origin {
+		if fromOrigin || !errors.Is(err, commitlog.ErrCleaned) {
 			return saved, tail, err
 		}
 		e.parts.StartOver(&saved, err)
 	}
 }
 
-// tidy clears away what a crash left behind. None of it may keep a store on a full disk from opening.
-func (e *Engine) tidy(saved Saved) error {
+// startWriting has the log cut its torn tail and start a writer, given the views that are in use and where their
+// replay stopped. The caller holds mu, or is Open.
+func (p *commitPipeline) startWriting(views *viewset.Set, tail commitlog.Tail) error {
+	config := commitlog.WriterConfig{
+		Limits:  limitsOf(views.Settings),
+		Mapped:  p.config.Async,
+		RoomLow: func() { p.background.allocator.RunWithin(0) },
+		Synced:  func(took time.Duration) { p.observers.each(func(o Observer) { o.Synced(took) }) },
+	}
+	if p.isReplica() {
+		config.FirstBatchBytes = replicaBatchBytes
+	}
+	w, err := p.parts.Log.StartWriting(tail, config)
+	if errors.Is(err, errs.NoSpace) && !errors.Is(err, vfs.ErrSync) {
+		// Cutting the tail and writing it again take room on a file system that copies on write.
+		if err := p.parts.Dir.SpendReserve(); err != nil {
+			return err
+		}
+		w, err = p.parts.Log.StartWriting(tail, config)
+	}
+	if err != nil {
+		return err
+	}
+	p.logWriter.Store(w)
+	p.applied.Store(tail.End)
+	p.checkpointed.Store(views.Start)
+	p.checkpoints.frozenTo = views.Start
+	p.adoptSettings(views)
+	if internal, _, err := views.Queues.Queues(commitlog.InternalPrefix, "", 1); len(internal) > 0 || err != nil {
+		p.background.cleans.Store(true)
+	}
+	return p.space.measure()
+}
+
+// cleanUpAfterCrash removes the files that a crash has left, and saves rebuilt views. None of that may keep a store on
+// a full disk from opening.
+func (e *Engine) cleanUpAfterCrash(saved Saved) error {
 	// A file that cannot be removed yet is the cleaner's to retry and report.
 	if err := e.Log.RemoveObsolete(); errors.Is(err, vfs.ErrSync) {
 		return err
 	}
-	if err := e.SaveClock(); err != nil {
+	if err := e.clock.save(); err != nil {
 		return err
 	}
-	if err := e.fillReserve(); err != nil {
+	if err := e.space.fillReserve(); err != nil {
 		return err
 	}
-	e.reserveLow.Store(true) // as it is if the disk is full now
-	if !e.unsaved.Load() {
+	e.space.reserveLow.Store(true) // It is, if the disk is full now.
+	if !e.checkpoints.unsaved.Load() {
 		return saved.Views.Sweep(saved.Checkpoint)
 	}
-	if err := e.Checkpoint(context.Background()); !errors.Is(err, errs.NoSpace) {
+	if err := e.checkpoints.take(context.Background()); !errors.Is(err, errs.NoSpace) {
 		return err
 	}
 	return nil

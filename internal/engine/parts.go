@@ -3,11 +3,9 @@ package engine
 import (
 	"errors"
 	"io/fs"
-	"log/slog"
 
 	"github.com/braidlog/braid/checkpoint"
 	"github.com/braidlog/braid/commitlog"
-	"github.com/braidlog/braid/indexfile"
 	"github.com/braidlog/braid/internal/base/errs"
 	"github.com/braidlog/braid/internal/engine/storedir"
 	"github.com/braidlog/braid/internal/view"
@@ -100,12 +98,4 @@ func (p *Parts) Saved() (s Saved, err error) {
 func (p *Parts) StartOver(s *Saved, cause error) {
 	s.Views.Close()
 	s.Views, s.Unusable = p.Views.Empty(), cause
-}
-
-func (s *Saved) warn(logger *slog.Logger) {
-	if errors.Is(s.Unusable, indexfile.ErrFormat1) {
-		logger.Info("making the views again from the log", "cause", s.Unusable)
-	} else if s.Unusable != nil {
-		logger.Warn("making the views again from the log", "cause", s.Unusable)
-	}
 }

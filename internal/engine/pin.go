@@ -3,6 +3,8 @@ package engine
 import (
 	"context"
 	"sync/atomic"
+
+	"github.com/braidlog/braid/internal/engine/query"
 )
 
 // A pin holds a call of many queries and writes to the history of the log in which its first query ran. An offset
@@ -14,8 +16,18 @@ type pin struct {
 type pinKey struct{}
 
 // Pin returns the context for such a call. Its queries, waits and writes fail once its node's log has been set aside.
-func (e *Engine) Pin(ctx context.Context) context.Context {
-	if e.config.Cluster == nil || pinOf(ctx) != nil {
+func (e *Engine) Pin(ctx context.Context) context.Context { return e.pin(ctx) }
+
+// Once returns a pinned context in which only the first query asks the cluster how far the log is committed.
+func (e *Engine) Once(ctx context.Context) context.Context {
+	if !e.isReplica() {
+		return ctx
+	}
+	return query.BarrierOnce(e.pin(ctx))
+}
+
+func (s *state) pin(ctx context.Context) context.Context {
+	if !s.isReplica() || pinOf(ctx) != nil {
 		return ctx
 	}
 	return context.WithValue(ctx, pinKey{}, new(pin))
@@ -40,12 +52,4 @@ func (p *pin) held() context.Context {
 		return context.Background()
 	}
 	return *p.history.Load()
-}
-
-// history returns the cluster's History. That of a single store never ends.
-func (e *Engine) history() context.Context {
-	if e.config.Cluster == nil {
-		return context.Background()
-	}
-	return e.config.Cluster.History()
 }

@@ -3,140 +3,197 @@ package engine
 import (
 	"context"
 	"errors"
+	"log/slog"
+	"sync"
 
 	"github.com/braidlog/braid/checkpoint"
 	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/indexfile"
 	"github.com/braidlog/braid/internal/base/errs"
+	"github.com/braidlog/braid/internal/base/flight"
+	"github.com/braidlog/braid/internal/engine/cleaner"
 	"github.com/braidlog/braid/internal/view"
 	"github.com/braidlog/braid/internal/view/viewset"
 )
 
-// Rebuild makes all views again from the log. Queries and appends go on with the old ones, which
-// stay in force, on disk too, unless it succeeds.
-func (e *Engine) Rebuild(ctx context.Context) error {
-	if err := e.Writable(ctx); err != nil {
-		return err
-	}
-	if err := e.rebuild(ctx); err != nil {
-		return err
-	}
-	return e.Checkpoint(ctx)
+// A rebuilder puts new views, made from the log, in place of those in use.
+type rebuilder struct {
+	*state
+	maintenance *maintenanceLock
+	appends     *commitPipeline
+	checkpoints *checkpointer
+	cleaner     *cleaner.Cleaner
+	background  *Background
+	// replace is how this kind of store replaces damaged views.
+	replace func(cause error) error
+
+	// healing is the replacement of damaged views that is under way. It owns the two fields below.
+	healing flight.Flight
+	// failed is the views that could not be rebuilt because the log is damaged too. Reading the log again for each
+	// query would not help.
+	failed  *viewset.Set
+	failure error
+
+	// rolledBack says that the views stop short of the log, after a failed sync. The maintenance lock guards it.
+	rolledBack bool
 }
 
-// hopeless is a set of views that could not be rebuilt because the log is damaged too, and why.
-// Reading the log again for each query would not help.
-type hopeless struct {
-	views *viewset.Set
-	err   error
-}
-
-// heal is the Runner's Heal.
-func (e *Engine) heal(ctx context.Context, damaged *viewset.Set, cause error) error {
-	return e.rebuilding.Do(ctx, func() error {
-		switch damaged {
-		case e.hopeless.views:
-			return e.hopeless.err
-		case e.views.Load():
-		default:
-			return nil // someone else has
+// heal replaces views that a query has found damaged, unless another caller has done so.
+func (r *rebuilder) heal(ctx context.Context, damaged *viewset.Set, cause error) error {
+	return r.healing.Do(ctx, func() error {
+		if damaged == r.failed {
+			return r.failure
 		}
-		err := e.replaceViews(cause)
+		if damaged != r.views.Load() {
+			return nil
+		}
+		err := r.replace(cause)
 		if errors.Is(err, errs.Damaged) {
-			e.hopeless = hopeless{damaged, err}
+			r.failed = damaged
+			r.failure = err
 		}
 		return err
 	})
 }
 
-func (e *Engine) replaceViews(cause error) error {
-	if !e.config.ReadOnly {
-		(&Saved{Unusable: cause}).warn(e.config.Logger)
-		return e.rebuild(e.Closing)
-	}
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if e.Closing.Err() != nil {
-		return errs.Closed
-	}
-	return e.loadUnless(cause)
+// rebuildFor logs why a writer's views have to be made again, and does that.
+func (r *rebuilder) rebuildFor(cause error) error {
+	logRebuild(r.config.Logger, cause)
+	return r.rebuild(r.queries.Closing)
+}
+
+// alone runs a step with the maintenance lock to itself. A rewrite may hold that lock, so the cleaner's throttle is
+// lifted for the wait.
+func (r *rebuilder) alone(step func() error) error {
+	throttle := sync.OnceFunc(r.cleaner.Unthrottle())
+	defer throttle()
+	return r.maintenance.exclusive(func() error {
+		throttle()
+		return step()
+	})
 }
 
 // rebuild puts new views in use, and leaves it to the next checkpoint to name their files.
-func (e *Engine) rebuild(ctx context.Context) error {
-	done := e.cleaner.Unthrottle()
-	e.maintenance.Lock()
-	defer e.maintenance.Unlock()
-	if done(); e.released {
-		return errs.Closed
-	}
-	saved, _, err := e.parts.Checkpoint()
-	if err != nil {
-		return err
-	}
-	views := e.parts.Views.Empty()
-	if err := e.fill(ctx, views, saved); err != nil {
-		views.Close()
-		return errors.Join(e.failOnSync(err), views.Sweep(saved))
-	}
-	e.checkpointer.RunWithin(0)
-	return nil
+func (r *rebuilder) rebuild(ctx context.Context) error {
+	return r.alone(func() error {
+		saved, _, err := r.parts.Checkpoint()
+		if err != nil {
+			return err
+		}
+		views := r.parts.Views.Empty()
+		if err := r.fill(ctx, views, saved); err != nil {
+			views.Close()
+			return errors.Join(r.maintenance.failOnSync(err), views.Sweep(saved))
+		}
+		r.background.checkpointer.RunWithin(0)
+		return nil
+	})
 }
 
-// fill replays the log into new views, and holds up appends only for the last of it.
-func (e *Engine) fill(ctx context.Context, views *viewset.Set, saved *checkpoint.Checkpoint) error {
-	bulk, meter := e.writer().Written(), e.parts.Meter(ctx, e.config.Progress)
-	if e.rolledBack {
-		bulk = e.appliedTo()
+// fill replays the log into new views and puts them in use. It holds up appends only for the last of the log.
+func (r *rebuilder) fill(ctx context.Context, views *viewset.Set, saved *checkpoint.Checkpoint) (err error) {
+	bulk := r.writer().Written()
+	if r.rolledBack {
+		bulk = r.applied.Load()
 	}
-	if err := e.Log.Scan(commitlog.Origin, bulk, e.builder(ctx, views, saved, meter)); err != nil {
+	meter := r.parts.Meter(ctx, r.config.Progress)
+	if err := r.parts.Log.Scan(commitlog.Origin, bulk, r.applier(ctx, views, saved, meter)); err != nil {
 		return err
 	}
 	meter.Done()
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if err := e.Log.Scan(bulk, e.appliedTo(), views.Replay); err != nil {
-		return err
-	}
-	views.InFiles = 0 // its files must not be saved in place of those that cover more
-	e.unsaved.Store(true)
-	e.views.Swap(views).Close()
-	return nil
+	r.appends.exclusive(func() {
+		err = r.parts.Log.Scan(bulk, r.applied.Load(), views.Replay)
+		if err != nil {
+			return
+		}
+		views.InFiles = 0 // Their files must not be saved in place of those that cover more.
+		r.checkpoints.unsaved.Store(true)
+		r.views.Swap(views).Close()
+	})
+	return err
 }
 
-// builder returns how a writer applies replayed records. A replay from a checkpoint fits in memory.
-// A longer one is written out and merged as it goes, into files that no checkpoint names until the
-// end, so that the files of the saved one stay usable if it fails.
-func (e *Engine) builder(ctx context.Context, views *viewset.Set, saved *checkpoint.Checkpoint, meter *Meter) func(*commitlog.Record) error {
-	step := e.config.CheckpointBytes
-	room := (backlogCheckpoints + 1) * step
-	return func(r *commitlog.Record) error {
-		if room -= int64(r.Size); room < 0 {
-			room = step
-			if err := e.spill(ctx, views, saved); err != nil {
+// applier returns the function with which a writer applies replayed records. A replay from a checkpoint fits in
+// memory. A longer one is written out and merged as it goes, into files that no checkpoint names until the end, so
+// that the files of the saved checkpoint stay usable if it fails.
+func (r *rebuilder) applier(ctx context.Context, views *viewset.Set, saved *checkpoint.Checkpoint, meter *Meter) func(*commitlog.Record) error {
+	room := (backlogCheckpoints + 1) * r.config.CheckpointBytes
+	return func(record *commitlog.Record) error {
+		room -= int64(record.Size)
+		if room < 0 {
+			room = r.config.CheckpointBytes
+			if err := r.spill(ctx, views, saved); err != nil {
 				return err
 			}
 		}
-		views.Apply(view.One(r))
-		return meter.Add(r)
+		views.Apply(view.One(record))
+		return meter.Add(record)
 	}
 }
 
-// spill moves the views' memory to files. It may do so in the middle of a batch, where no replay
-// could resume, so these files cannot be saved until a checkpoint has added the rest.
-func (e *Engine) spill(ctx context.Context, views *viewset.Set, saved *checkpoint.Checkpoint) error {
-	if err := e.CheckOpen(ctx); err != nil {
+// spill moves the views' memory to files. It may do so in the middle of a batch, where no replay could resume, so
+// these files cannot be saved until a checkpoint has added the rest. On a full disk, the records stay in memory.
+func (r *rebuilder) spill(ctx context.Context, views *viewset.Set, saved *checkpoint.Checkpoint) error {
+	if err := r.queries.CheckOpen(ctx); err != nil {
 		return err
 	}
-	err := views.Flush()
-	if err == nil {
-		views.Freeze()
-		err = views.Flush()
-	}
-	if err == nil {
-		_, err = views.Merge(ctx, view.Merging{MaxBytes: maxMergeBytes})
-	}
-	if err != nil && !errors.Is(err, errs.NoSpace) { // on a full disk, memory has to do
+	if err := flushAndMerge(ctx, views); err != nil && !errors.Is(err, errs.NoSpace) {
 		return err
 	}
 	return views.Sweep(saved)
+}
+
+func flushAndMerge(ctx context.Context, views *viewset.Set) error {
+	if err := views.Flush(); err != nil { // The last spill may have had no room for its layer.
+		return err
+	}
+	views.Freeze()
+	if err := views.Flush(); err != nil {
+		return err
+	}
+	_, err := views.Merge(ctx, view.Merging{MaxBytes: maxMergeBytes})
+	return err
+}
+
+// rollBack takes out of the views the batches that were applied before their sync failed, and so will never be
+// acknowledged. It opens the checkpoint's views again, and replays the log into their memory as far as that is
+// durable. It writes nothing: the writer has stopped, and the next Open decides on those batches.
+func (r *rebuilder) rollBack() error {
+	return r.alone(func() error {
+		durable := r.writer().Durable()
+		if r.applied.Load() <= durable { // Another query has done it.
+			return nil
+		}
+		saved, err := r.parts.Saved()
+		if err != nil {
+			return err
+		}
+		err = r.parts.Log.Scan(saved.Views.Start, durable, saved.Views.Replay)
+		if errors.Is(err, commitlog.ErrCleaned) {
+			r.parts.StartOver(&saved, err)
+			err = r.parts.Log.Scan(commitlog.Origin, durable, saved.Views.Replay)
+		}
+		if err != nil {
+			saved.Views.Close()
+			return err
+		}
+		saved.Views.Start = durable // Queries under way cannot tell which marks they have missed.
+		r.appends.exclusive(func() {
+			r.views.Swap(saved.Views).Close()
+			r.applied.Store(durable)
+		})
+		r.rolledBack = true
+		return nil
+	})
+}
+
+// logRebuild says why the views are made again, if there is a cause.
+func logRebuild(logger *slog.Logger, cause error) {
+	const message = "making the views again from the log"
+	switch {
+	case errors.Is(cause, indexfile.ErrFormat1):
+		logger.Info(message, "cause", cause)
+	case cause != nil:
+		logger.Warn(message, "cause", cause)
+	}
 }

@@ -20,7 +20,7 @@ func TestALateReleaseIsRefusedAfterCleaningAndARebuild(t *testing.T) {
 		_, err := r.Submit(ctx, c, nil)
 		check(t, err)
 	}
-	check(t, r.Scrub(ctx))
+	check(t, r.Replica.Scrub(ctx))
 	check(t, r.Rebuild(ctx))
 	if _, err := r.Submit(ctx, &release, nil); !errors.Is(err, command.ErrOutdated) {
 		t.Errorf("got %v, want %v", err, command.ErrOutdated)

@@ -24,10 +24,10 @@ func TestALeapWhileRunningHoldsExpiry(t *testing.T) {
 	r.configure(map[string]string{"retention.minutes": "30"})
 	r.fill(0, 3)
 	r.leap(time.Hour)
-	check(t, r.CleanRound())
+	check(t, r.Background.Clean())
 	r.wantOffsets(0, 3)
 
-	check(t, r.SaveClock())
+	check(t, r.Engine.clock.save())
 	killed := open(t, disk.Kill(), "/s")
 	if held := killed.stats().ExpiryHold; held != clock.HoldTime {
 		t.Errorf("after a kill the hold has %v left", held)
@@ -35,10 +35,10 @@ func TestALeapWhileRunningHoldsExpiry(t *testing.T) {
 
 	r.leap(-time.Hour)
 	r.clock = r.clock.Add(clock.HoldTime)
-	check(t, r.CleanRound())
+	check(t, r.Background.Clean())
 	r.wantOffsets(0, 3)
 	r.clock = r.clock.Add(20 * time.Minute)
-	check(t, r.CleanRound())
+	check(t, r.Background.Clean())
 	r.wantOffsets(0, 0)
 }
 
@@ -47,7 +47,7 @@ func TestAStepOfLessThanAnHourIsNoLeap(t *testing.T) {
 	r.configure(map[string]string{"retention.minutes": "30"})
 	r.fill(0, 3)
 	r.leap(time.Hour - time.Second)
-	check(t, r.CleanRound())
+	check(t, r.Background.Clean())
 	r.wantOffsets(0, 0)
 }
 
@@ -68,9 +68,7 @@ func TestTheStoreKnowsItsSizeBeforeItHasACap(t *testing.T) {
 			size += v.Bytes
 		}
 		size += stats.LogBytes
-		r.mu.Lock()
-		known := r.excess(0) + r.maxBytes - r.unflushed
-		r.mu.Unlock()
+		known := r.space.used() - r.space.unflushed.Load()
 		if known != size {
 			t.Errorf("%s: the store takes itself for %d bytes, and has %d", policy, known, size)
 		}
@@ -83,9 +81,7 @@ func TestSheddingDropsNothingIfDeadBytesMakeRoom(t *testing.T) {
 	r.fill(0, live+dead)
 	check(t, r.cleaner.Trim(t.Context(), queue, dead))
 	check(t, r.Checkpoint(t.Context()))
-	r.mu.Lock()
-	size := r.excess(0) + r.maxBytes
-	r.mu.Unlock()
+	size := r.space.used()
 	check(t, r.Close())
 
 	capped := open(t, r.config.FS, "/s", func(c *Config) {
@@ -117,7 +113,7 @@ func TestAFailedBatchShowsInNoAnswer(t *testing.T) {
 		}
 	}
 	r.wantOffsets(0, 6)
-	check(t, r.heal(t.Context(), r.views.Load(), errors.New("as if a view were damaged")))
+	check(t, r.rebuilder.heal(t.Context(), r.views.Load(), errors.New("as if a view were damaged")))
 	r.wantOffsets(0, 6)
 }
 
@@ -170,15 +166,15 @@ func TestTheDurableMarkIsSyncedWithinASecond(t *testing.T) {
 	var ends []commitlog.Position
 	for i := range 20 {
 		r.fill(i, i+1)
-		check(t, r.SyncInBackground())
+		check(t, r.Background.Sync())
 		ends = append(ends, r.stats().Durable)
 		if aSecondAgo := i - int(time.Second/syncInterval) + 1; aSecondAgo >= 0 && markAfterPowerCut(disk) < ends[aSecondAgo] {
 			t.Fatalf("after %d intervals the mark is at %d, and the log was durable to %d a second before", i, markAfterPowerCut(disk), ends[aSecondAgo])
 		}
 	}
 	r.fill(20, 21)
-	check(t, r.SyncInBackground())
-	check(t, r.SyncInBackground())
+	check(t, r.Background.Sync())
+	check(t, r.Background.Sync())
 	if mark, durable := markAfterPowerCut(disk), r.stats().Durable; mark != durable {
 		t.Errorf("in an idle store the mark is at %d, and the log is durable to %d", mark, durable)
 	}

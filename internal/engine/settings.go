@@ -4,18 +4,21 @@ import (
 	"context"
 
 	"github.com/braidlog/braid/commitlog"
-	"github.com/braidlog/braid/internal/engine/cleaner"
+	"github.com/braidlog/braid/internal/engine/command"
 	"github.com/braidlog/braid/internal/view/settings"
 )
 
 // Configure stores a change of settings. On a full disk it may draw on the reserve, since a shorter
 // retention is one way out.
 func (e *Engine) Configure(ctx context.Context, change *settings.Change) error {
-	if err := e.Writable(ctx); err != nil {
+	if err := e.checkWritable(ctx); err != nil {
 		return err
 	}
-	c := cleaning{e}
-	if err := c.WithReserve(func(bool) error { return c.Mark(ctx, change.Records(), nil) }); err != nil {
+	err := e.space.withReserve(func(bool) error {
+		_, err := e.appends.submit(ctx, &command.Command{Records: change.Records()}, nil)
+		return err
+	})
+	if err != nil {
 		return err
 	}
 	for _, name := range change.Widened() {
@@ -26,19 +29,22 @@ func (e *Engine) Configure(ctx context.Context, change *settings.Change) error {
 
 // Settings returns every setting in force for a topic or, if that is empty, for the store.
 func (e *Engine) Settings(ctx context.Context, topic string) ([]settings.Setting, error) {
-	if _, err := e.snapshot(ctx); err != nil {
+	if _, err := e.source.snapshot(ctx); err != nil {
 		return nil, err
 	}
 	for {
-		e.mu.Lock()
-		current := e.views.Load().Settings
-		all, changed := current.All(topic), current.Changed()
-		e.mu.Unlock()
-		// The view keeps no history, so wait until what it showed has been acknowledged, or taken back.
-		if err := e.settleBatch(ctx); err != nil {
+		var all []settings.Setting
+		var changedAt commitlog.Position
+		e.source.exclusive(func() {
+			current := e.views.Load().Settings
+			all = current.All(topic)
+			changedAt = current.Changed()
+		})
+		// The view keeps no history, so wait until what it showed has been acknowledged, or rolled back.
+		if err := e.source.waitVisible(ctx); err != nil {
 			return nil, err
 		}
-		if changed < e.visible() {
+		if changedAt < e.source.visible() {
 			return all, nil
 		}
 	}
@@ -49,17 +55,4 @@ func limitsOf(s *settings.View) commitlog.Limits {
 		SegmentBytes: int64(s.Get("", settings.SegmentBytes)),
 		SegmentAge:   s.Get("", settings.SegmentMs).Duration(),
 	}
-}
-
-// adoptSettings passes the settings on to the parts that keep their own copy. The caller holds mu,
-// or is Open.
-func (e *Engine) adoptSettings(s *settings.View) {
-	e.writer().SetLimits(limitsOf(s))
-	if e.config.Cluster != nil { // or else a segment's size would depend on whether its writer has restarted
-		e.writer().RollPast(s.SetAt(settings.SegmentBytes))
-	}
-	e.maxBytes = int64(s.Get("", settings.StoreMaxBytes))
-	e.cleans = e.cleans || e.views.Load().Marks.LastMark() != 0 || cleaner.HasPolicy(s)
-	e.cleanDue = false // the backoff may have become shorter
-	e.ager.RunWithin(0)
 }

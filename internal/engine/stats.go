@@ -3,7 +3,6 @@ package engine
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/braidlog/braid/commitlog"
@@ -37,28 +36,29 @@ type Stats struct {
 
 // Stats describes the store as it is now.
 func (e *Engine) Stats(ctx context.Context) (s Stats, err error) {
-	ctx = query.AllowStale(ctx) // it is about this copy, and most wanted when the others are away
-	if _, err := e.snapshot(ctx); err != nil {
+	ctx = query.AllowStale(ctx) // It is about this node, and most wanted when the others are away.
+	if _, err := e.source.snapshot(ctx); err != nil {
 		return s, err
 	}
-	s.Checkpointed = e.checkpointedTo()
-	if s.Durable, s.Written = e.extent(); !e.config.ReadOnly {
-		s.ReclaimedBytes, s.Health = e.cleaner.Reclaimed(), e.health()
-		s.ExpiryHold = e.clock.State().HoldLeft
+	s.Checkpointed = e.checkpointed.Load()
+	s.Durable, s.Written = e.source.extent()
+	s.Health = e.health()
+	if !e.config.ReadOnly {
+		s.ReclaimedBytes = e.cleaner.Reclaimed()
+		s.ExpiryHold = e.clock.clock.State().HoldLeft
 		s.CutBytes = e.writer().CutBytes()
 	}
-	if e.config.Cluster == nil { // A running node's health has this already.
-		s.Health = errors.Join(s.Health, e.parts.Dir.CheckDiverged())
-	}
-	s.Erasing, _ = cleaner.Erasing(ctx, &e.Runner) // damage is reported by the queries that meet it
+	s.Erasing, _ = cleaner.Erasing(ctx, &e.Runner) // Damage is reported by the queries that meet it.
 	segments, err := e.Log.Segments(s.Written)
 	if err == nil {
 		err = e.Log.CheckLengths(segments)
 	}
 	if errors.Is(err, errs.Damaged) {
-		s.Health, err = errors.Join(s.Health, err), nil
+		s.Health = errors.Join(s.Health, err)
+		err = nil
 	}
-	s.Segments, s.LogBytes = len(segments), logBytes(segments)
+	s.Segments = len(segments)
+	s.LogBytes = logBytes(segments)
 	for _, v := range e.views.Load().All {
 		s.Views = append(s.Views, ViewStats{v.Directory().Name(), len(v.Files()), viewset.FileBytes(v)})
 	}
@@ -66,19 +66,14 @@ func (e *Engine) Stats(ctx context.Context) (s Stats, err error) {
 	return s, err
 }
 
-// health returns what keeps the writer from working, or nil.
+// health returns what keeps the store from working or needs the operator, or nil.
 func (e *Engine) health() error {
-	err := e.writer().Err()
-	if err != nil {
-		return err
+	if e.config.ReadOnly {
+		return e.coordinator.Health()
 	}
-	if e.config.Cluster != nil {
-		err = e.config.Cluster.Health()
+	failures := e.writer().Err()
+	if failures == nil { // Otherwise every step fails for that reason.
+		failures = e.Background.failures()
 	}
-	for _, w := range e.workers() {
-		if failure := w.Err(); failure != nil {
-			err = errors.Join(err, fmt.Errorf("%s: %w", w.Name(), failure))
-		}
-	}
-	return err
+	return errors.Join(failures, e.coordinator.Health())
 }

@@ -31,8 +31,8 @@ func TestFilesThatAnotherProcessKeepsHoldUpOnlyAnErasure(t *testing.T) {
 	reader.wantOffsets(0, 200)
 
 	r.configure(map[string]string{"retention.bytes": "0"})
-	check(t, r.CleanRound())
-	check(t, r.mergeOrPurge(t.Context(), true))
+	check(t, r.Background.Clean())
+	check(t, r.checkpoints.purge(t.Context()))
 	if err := r.cleaner.Erase(t.Context()); !errors.Is(err, vfs.ErrInUse) {
 		t.Errorf("beside the reader, the erasure returns %v", err)
 	}
@@ -48,7 +48,7 @@ func TestLogThatHasBeenReadCanBeReplaced(t *testing.T) {
 	r := open(t, disk, "/s")
 	r.fill(0, 200)
 	r.wantOffsets(0, 200)
-	check(t, r.Replace(t.Context(), func() error {
+	check(t, r.Replica.ReplaceLog(t.Context(), func() error {
 		return errors.Join(disk.Rename("/s/commitlog", "/s/moved"), disk.Rename("/s/moved", "/s/commitlog"))
 	}))
 	r.wantOffsets(0, 200)
