@@ -17,52 +17,144 @@ linters:
     - unparam
     - usetesting
   settings:
-    # Imports run one way: see the table in docs/design.md. The compiler refuses the rest, as cycles.
+    # Imports run downward, with a rule for each level: see docs/design.md.
     depguard:
       rules:
+        base:
+          list-mode: lax
+          files:
+            - "${config-path}/internal/base/**"
+            - "!$test"
+          allow:
+            - github.com/braidlog/braid/internal/base/
+          deny:
+            - pkg: github.com/braidlog/braid
+              desc: the base knows nothing of a store
         log:
           list-mode: lax
           files:
-            - "${config-path}/commitlog/*.go"
-            - "${config-path}/checkpoint/*.go"
-            - "${config-path}/internal/base/vfs/*.go"
+            - "${config-path}/commitlog/**"
+            - "${config-path}/checkpoint/**"
+            - "${config-path}/internal/wire/**"
+            - "${config-path}/internal/limits/**"
             - "!$test"
           allow:
+            - github.com/braidlog/braid/internal/base/
             - github.com/braidlog/braid/commitlog$
-            - github.com/braidlog/braid/internal/base/errs$
-            - github.com/braidlog/braid/internal/base/cpu$
-            - github.com/braidlog/braid/internal/base/flight$
-            - github.com/braidlog/braid/internal/base/format$
-            - github.com/braidlog/braid/internal/base/refs$
-            - github.com/braidlog/braid/internal/base/vfs$
           deny:
             - pkg: github.com/braidlog/braid
-              desc: the log and the checkpoint know only the seam to the disk
-        views:
+              desc: the log imports only the base
+        each-view:
           list-mode: lax
           files:
-            - "${config-path}/consumequeue/*.go"
-            - "${config-path}/indexfile/*.go"
-            - "${config-path}/timeindex/*.go"
-            - "${config-path}/compaction/*.go"
-            - "${config-path}/internal/view/settings/*.go"
-            - "${config-path}/internal/view/cursors/*.go"
-            - "${config-path}/internal/view/pending/*.go"
-            - "${config-path}/internal/view/retired/*.go"
-            - "${config-path}/internal/view/timeline/*.go"
+            - "${config-path}/consumequeue/**"
+            - "${config-path}/indexfile/**"
+            - "${config-path}/timeindex/**"
+            - "${config-path}/compaction/**"
+            - "${config-path}/internal/view/**"
+            - "!${config-path}/internal/view/viewset/**"
+            - "!${config-path}/internal/view/viewtest/**"
             - "!$test"
           allow:
-            - github.com/braidlog/braid/checkpoint$
+            - github.com/braidlog/braid/internal/base/
             - github.com/braidlog/braid/commitlog$
-            - github.com/braidlog/braid/internal/base/errs$
-            - github.com/braidlog/braid/internal/base/cpu$
-            - github.com/braidlog/braid/internal/view/deadletter$
+            - github.com/braidlog/braid/checkpoint$
+            - github.com/braidlog/braid/internal/wire$
             - github.com/braidlog/braid/internal/limits$
             - github.com/braidlog/braid/internal/view$
-            - github.com/braidlog/braid/internal/wire$
+            - github.com/braidlog/braid/internal/view/deadletter$
           deny:
             - pkg: github.com/braidlog/braid
-              desc: a view imports no other view, and never holds the store
+              desc: a view imports no other view, and nothing above the log
+        viewset:
+          list-mode: lax
+          files:
+            - "${config-path}/internal/view/viewset/**"
+            - "!$test"
+          allow:
+            - github.com/braidlog/braid/internal/base/
+            - github.com/braidlog/braid/commitlog$
+            - github.com/braidlog/braid/checkpoint$
+            - github.com/braidlog/braid/internal/wire$
+            - github.com/braidlog/braid/internal/limits$
+            - github.com/braidlog/braid/internal/view
+            - github.com/braidlog/braid/consumequeue$
+            - github.com/braidlog/braid/indexfile$
+            - github.com/braidlog/braid/timeindex$
+            - github.com/braidlog/braid/compaction$
+          deny:
+            - pkg: github.com/braidlog/braid
+              desc: the views do not know the engine
+        engine:
+          list-mode: lax
+          files:
+            - "${config-path}/internal/engine/**"
+            - "!$test"
+          allow:
+            - github.com/braidlog/braid/internal/base/
+            - github.com/braidlog/braid/commitlog$
+            - github.com/braidlog/braid/checkpoint$
+            - github.com/braidlog/braid/internal/wire$
+            - github.com/braidlog/braid/internal/limits$
+            - github.com/braidlog/braid/internal/view
+            - github.com/braidlog/braid/consumequeue$
+            - github.com/braidlog/braid/indexfile$
+            - github.com/braidlog/braid/timeindex$
+            - github.com/braidlog/braid/compaction$
+            - github.com/braidlog/braid/internal/engine
+          deny:
+            - pkg: github.com/braidlog/braid
+              desc: the engine imports only the views and the log
+        maintenance:
+          list-mode: lax
+          files:
+            - "${config-path}/internal/maintenance/**"
+            - "${config-path}/*.go"
+            - "!$test"
+          allow:
+            - github.com/braidlog/braid/internal/base/
+            - github.com/braidlog/braid/commitlog$
+            - github.com/braidlog/braid/checkpoint$
+            - github.com/braidlog/braid/internal/wire$
+            - github.com/braidlog/braid/internal/limits$
+            - github.com/braidlog/braid/internal/view
+            - github.com/braidlog/braid/consumequeue$
+            - github.com/braidlog/braid/indexfile$
+            - github.com/braidlog/braid/timeindex$
+            - github.com/braidlog/braid/compaction$
+            - github.com/braidlog/braid/internal/engine
+            - github.com/braidlog/braid/internal/maintenance/
+          deny:
+            - pkg: github.com/braidlog/braid
+              desc: the API and maintenance know neither clusters nor the command
+        optional-packages:
+          list-mode: lax
+          files:
+            - "${config-path}/admin/**"
+            - "${config-path}/cluster/**"
+            - "${config-path}/metrics/**"
+            - "${config-path}/internal/admin/**"
+            - "${config-path}/internal/cluster/**"
+            - "!$test"
+          allow:
+            - github.com/braidlog/braid/internal/base/
+            - github.com/braidlog/braid/commitlog$
+            - github.com/braidlog/braid/checkpoint$
+            - github.com/braidlog/braid/internal/wire$
+            - github.com/braidlog/braid/internal/limits$
+            - github.com/braidlog/braid/internal/view
+            - github.com/braidlog/braid/consumequeue$
+            - github.com/braidlog/braid/indexfile$
+            - github.com/braidlog/braid/timeindex$
+            - github.com/braidlog/braid/compaction$
+            - github.com/braidlog/braid/internal/engine
+            - github.com/braidlog/braid/internal/maintenance/
+            - github.com/braidlog/braid$
+            - github.com/braidlog/braid/internal/admin/
+            - github.com/braidlog/braid/internal/cluster/
+          deny:
+            - pkg: github.com/braidlog/braid
+              desc: these import only the API and what lies below it
         examples:
           list-mode: lax
           files:
@@ -91,32 +183,36 @@ linters:
               desc: a decision depends on the log's logical state alone
             - pkg: os$
               desc: a decision depends on the log's logical state alone
-        optional:
+        optional-modules:
           list-mode: lax
           files:
             - "$all"
-            - "!$test"
             - "!${config-path}/admin/**"
             - "!${config-path}/bench/**"
             - "!${config-path}/cluster/**"
             - "!${config-path}/cmd/**"
             - "!${config-path}/examples/**"
             - "!${config-path}/metrics/**"
-            - "!${config-path}/internal/cluster/raftlog/**"
-            - "!${config-path}/internal/cluster/replica/**"
+            - "!${config-path}/internal/cluster/**"
+            - "!$test"
           deny:
             - pkg: go.etcd.io/raft
-              desc: only those who use it link it
-            - pkg: github.com/braidlog/braid/internal/cluster/transport
-              desc: only those who use it link it
-            - pkg: github.com/braidlog/braid/internal/cluster/raftlog
-              desc: only those who use it link it
-            - pkg: github.com/braidlog/braid/internal/admin/socket
               desc: only those who use it link it
             - pkg: github.com/prometheus
               desc: only those who use it link it
             - pkg: github.com/urfave/cli
               desc: only those who use it link it
+        testkit:
+          list-mode: lax
+          files:
+            - "$all"
+            - "!${config-path}/bench/**"
+            - "!${config-path}/internal/testkit/**"
+            - "!${config-path}/internal/view/viewtest/**"
+            - "!$test"
+          deny:
+            - pkg: github.com/braidlog/braid/internal/testkit/
+              desc: it is for tests
     forbidigo:
       forbid:
         - pattern: ^(fmt\.Print.*|print|println)$
