@@ -10,7 +10,6 @@ import (
 	"go.etcd.io/raft/v3/raftpb"
 
 	"github.com/braidlog/braid/internal/base/errs"
-	"github.com/braidlog/braid/internal/engine"
 	"github.com/braidlog/braid/internal/engine/command"
 )
 
@@ -28,7 +27,7 @@ var errDiverged = errors.New("the store does not end where the leader's did, wit
 // falls behind, it neither delays Raft nor accumulates entries in memory.
 type applier struct {
 	*member
-	store    *engine.Engine
+	store    *stateMachine
 	repairAt time.Time         // when to try again to repair the store from a snapshot
 	decoded  []command.Command // reused from entry to entry, as merged is
 	merged   command.Command
@@ -76,7 +75,7 @@ func (a *applier) step(ctx context.Context) (idle bool, err error) {
 	low, high := a.applied+1, a.committed+1
 	sources := a.peerAddrs()
 	n.mu.Unlock()
-	had := a.store.Replicated().Progress
+	had := a.store.lastApplied().Index
 	if had.Index() < needed {
 		return false, n.fetchSnapshot(ctx, sources, who, command.Through(needed))
 	}
@@ -142,7 +141,7 @@ func (a *applier) advance(index, term uint64, complete func()) {
 	}
 	n.stateChanged.broadcast()
 	if a.isActiveLeader() {
-		a.store.TakeLead()
+		a.store.Background.TakeLead()
 	}
 }
 
@@ -170,12 +169,12 @@ func (a *applier) applyEntry(ctx context.Context, from *raftpb.Entry) error {
 // How it cuts the commands into batches, and so where it writes stubs, depends only on the entry and the last stub. A
 // node that restarts in the middle of an entry therefore writes the same bytes as the others.
 func (a *applier) applyCommands(ctx context.Context, index uint64, e *entry) (outcomes []outcome, err error) {
-	had := a.store.Replicated()
-	if had.Progress == e.leaderHad.Progress && had.End != e.leaderHad.End && had.End != 0 && e.leaderHad.End != 0 {
+	had := a.store.lastApplied()
+	if had.Index == e.leaderHad.Index && had.End != e.leaderHad.End && had.End != 0 && e.leaderHad.End != 0 {
 		a.node.Damaged(errDiverged)
 	}
-	last, done := had.Progress.Split()
-	if had.Progress >= command.Through(index) {
+	last, done := had.Index.Split()
+	if had.Index >= command.Through(index) {
 		return nil, nil
 	}
 	if last < index {
@@ -191,7 +190,7 @@ func (a *applier) applyCommands(ctx context.Context, index uint64, e *entry) (ou
 		if through == len(commands) {
 			c.Order.Applied = command.Through(index)
 		}
-		o.receipts, o.err, err = a.store.Apply(ctx, c, nil)
+		o.receipts, o.err, err = a.store.apply(ctx, c)
 		return o, err
 	}
 	for i := done; i < len(commands); {
@@ -203,12 +202,12 @@ func (a *applier) applyCommands(ctx context.Context, index uint64, e *entry) (ou
 		}
 		i += count
 	}
-	now := a.store.Replicated().Progress
-	begun := now != had.Progress || last == index
+	now := a.store.lastApplied().Index
+	begun := now != had.Index || last == index
 	needsStub := begun || e.change != nil || e.bytes() > maxBytesWithoutStub || index-last > maxEntriesWithoutStub
 	if needsStub && now < command.Through(index) {
 		stub := &command.Command{Order: &command.Order{At: e.at, Applied: command.Through(index), Always: true}}
-		_, _, err = a.store.Apply(ctx, stub, nil)
+		_, _, err = a.store.apply(ctx, stub)
 	}
 	if done > 0 {
 		outcomes = nil

@@ -34,7 +34,7 @@ func openReplica(t *testing.T, disk *simfs.Disk) *applier {
 	n, err := newNode(Config{Store: c})
 	if err == nil {
 		n.config.Store.Cluster = alone{n}
-		n.store, err = engine.Open(n.config.Store)
+		n.store, err = openStateMachine(n.config.Store)
 	}
 	if err != nil {
 		t.Fatal(err)
@@ -81,7 +81,7 @@ func drawCommand(t *testing.T, random *rand.Rand, end commitlog.Position) *comma
 	return &c
 }
 
-func recordsOf(t *testing.T, store *engine.Engine) map[commitlog.Position]commitlog.Record {
+func recordsOf(t *testing.T, store *stateMachine) map[commitlog.Position]commitlog.Record {
 	all := map[commitlog.Position]commitlog.Record{}
 	_, err := store.Log.Replay(commitlog.Origin, commitlog.Origin, func(r *commitlog.Record) error {
 		if c := r.Clone(); !r.Kind.FrameOnly() {
@@ -105,7 +105,7 @@ func TestAReplicaThatCrashesWritesTheSameRecordsAtTheSamePositions(t *testing.T)
 		var entries []*entry
 		var outcomes [][]outcome
 		for i := range 80 {
-			e := &entry{at: commitlog.Stamp(i+1) * commitlog.Stamp(time.Second), leaderHad: steady.store.Replicated()}
+			e := &entry{at: commitlog.Stamp(i+1) * commitlog.Stamp(time.Second), leaderHad: steady.store.lastApplied()}
 			for range 1 + random.IntN(6) {
 				e.commands = append(e.commands, drawCommand(t, random, e.leaderHad.End).Encode())
 			}
@@ -116,7 +116,7 @@ func TestAReplicaThatCrashesWritesTheSameRecordsAtTheSamePositions(t *testing.T)
 			entries, outcomes = append(entries, e), append(outcomes, got)
 		}
 		shaken := applyWithCrashes(t, random, simfs.New(seed, 256), entries, outcomes)
-		if got, want := shaken.store.Replicated(), steady.store.Replicated(); got != want {
+		if got, want := shaken.store.lastApplied(), steady.store.lastApplied(); got != want {
 			t.Fatalf("seed %d: the replica has come to %+v, want %+v", seed, got, want)
 		}
 		want := recordsOf(t, steady.store)
@@ -140,7 +140,7 @@ func applyWithCrashes(t *testing.T, random *rand.Rand, disk *simfs.Disk, entries
 			return nil
 		}
 		for i := 0; i < len(entries) && next == nil; i++ {
-			fresh := a.store.Replicated().Progress == entries[i].leaderHad.Progress
+			fresh := a.store.lastApplied().Index == entries[i].leaderHad.Index
 			got, err := a.applyCommands(ctx, uint64(i+1), entries[i])
 			if got != nil && fresh && describe(got) != describe(outcomes[i]) || a.node.corruption != nil {
 				t.Fatalf("entry %d comes to %v, want %v; damage: %v", i+1, describe(got), describe(outcomes[i]), a.node.corruption)
@@ -148,7 +148,7 @@ func applyWithCrashes(t *testing.T, random *rand.Rand, disk *simfs.Disk, entries
 			if chance := random.IntN(12); fresh && err == nil && chance == 0 {
 				err = a.store.Rebuild(ctx)
 			} else if fresh && err == nil && chance < 3 {
-				err = a.store.Scrub(ctx)
+				err = a.store.Replica.Scrub(ctx)
 			}
 			if err != nil && !errors.Is(err, errs.Unavailable) {
 				t.Fatal(err)

@@ -175,7 +175,7 @@ func (m *member) entryAt(index uint64) (entryID, error) {
 // storeTip describes the end of the node's store. It returns nil if the store is corrupt or is being replaced. The
 // snapshot that follows is then compared with the store when it is installed.
 func (n *Node) storeTip(ctx context.Context) (*storeTip, error) {
-	tip, found, err := n.store.Tip(ctx)
+	tip, found, err := n.store.lastBatch(ctx)
 	if errors.Is(err, errs.Damaged) {
 		n.Damaged(err)
 		return nil, nil
@@ -183,7 +183,7 @@ func (n *Node) storeTip(ctx context.Context) (*storeTip, error) {
 	if !found || err != nil {
 		return nil, err
 	}
-	index, _ := tip.Progress.Split()
+	index, _ := tip.Index.Split()
 	last := epochOf(&tip.Epoch)
 	return &storeTip{entryID{index, last.Term, &tip.StoredAt}, lineage{last, tip.End}}, nil
 }

@@ -11,7 +11,6 @@ import (
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/base/errs"
-	"github.com/braidlog/braid/internal/engine"
 	"github.com/braidlog/braid/internal/engine/command"
 	"github.com/braidlog/braid/internal/wire"
 )
@@ -108,7 +107,7 @@ type entry struct {
 	at   commitlog.Stamp
 	held time.Duration // see command.Order
 	// leaderHad is the state of the leader's store. A replica with the same progress must end at the same position.
-	leaderHad engine.Replicated
+	leaderHad appliedState
 	bundle
 	change *change
 }
@@ -116,7 +115,7 @@ type entry struct {
 func (e *entry) encode() []byte {
 	const headerBytes = 32
 	w := make(wire.Buffer, 0, headerBytes+e.bytes()).Int(entryVersion)
-	w = w.Int(int64(e.at)).Int(int64(e.leaderHad.Progress)).Int(int64(e.leaderHad.End)).Int(int64(e.held))
+	w = w.Int(int64(e.at)).Int(int64(e.leaderHad.Index)).Int(int64(e.leaderHad.End)).Int(int64(e.held))
 	w = e.appendTo(w)
 	if e.change != nil {
 		w = append(w, encode(*e.change)...)
@@ -157,7 +156,7 @@ func readEntry(data []byte, c *change) (_ *entry, err error) {
 		return nil, err
 	}
 	e.at = commitlog.Stamp(r.Int())
-	e.leaderHad.Progress = command.AppliedIndex(r.Int())
+	e.leaderHad.Index = command.AppliedIndex(r.Int())
 	e.leaderHad.End = commitlog.Position(r.Int())
 	if version > 1 {
 		e.held = time.Duration(r.Int())

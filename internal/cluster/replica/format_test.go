@@ -29,7 +29,7 @@ func TestCommandsOfANewerFormatAreRefused(t *testing.T) {
 	// The node stops at such an entry, and does not try again for ever.
 	f := newSteppedFollower(t)
 	a := openReplica(t, simfs.New(1, 256))
-	_, _, err := a.store.Apply(t.Context(), &command.Command{Order: &command.Order{Applied: command.Through(firstIndex), Always: true}}, nil)
+	_, _, err := a.store.apply(t.Context(), &command.Command{Order: &command.Order{Applied: command.Through(firstIndex), Always: true}})
 	check(t, err)
 	check(t, f.log.Save(raftlog.Update{Entries: []*raftpb.Entry{{Index: new(uint64(firstIndex + 1)), Term: new(uint64(firstTerm)), Data: newer(e.encode())}}}))
 	f.node.store, f.committed = a.store, firstIndex+1

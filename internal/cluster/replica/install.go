@@ -36,7 +36,7 @@ func (n *Node) replaceLog(ctx context.Context, diverged bool) error {
 		return n.retry(ctx, "install a snapshot", n.dir.ResumeInstall)
 	}
 	// The end of a membership must not interrupt this, or the store would be left without views.
-	return n.store.Replace(n.ctx, func() error {
+	return n.store.restore(n.ctx, func() error {
 		if diverged {
 			n.endHistory()
 			diverged = false // The engine may call again.
@@ -49,7 +49,7 @@ func (n *Node) replaceLog(ctx context.Context, diverged bool) error {
 // whether it has done so.
 func (n *Node) setAsideUnlessContinued(ctx context.Context, staged outline) (diverged bool, err error) {
 	if n.store != nil {
-		resume := n.store.PauseCleaning()
+		resume := n.store.Replica.PauseCleaning()
 		defer resume()
 	}
 	own, err := n.ownOutline(ctx)

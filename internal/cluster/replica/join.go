@@ -61,7 +61,7 @@ func (n *Node) progress() command.AppliedIndex {
 	if n.store == nil {
 		return 0
 	}
-	return n.store.Replicated().Progress
+	return n.store.lastApplied().Index
 }
 
 // updateListing waits until the roster's entry for this member differs from its configuration, in its address or in

@@ -49,7 +49,7 @@ func (m *member) isRaftLeader() bool {
 func (m *member) stampEntry(e entry) []byte {
 	clock := m.node.store.Clock()
 	e.at, e.held = clock.Now, time.Duration(clock.Now-clock.Expiry)
-	e.leaderHad = m.node.store.Replicated()
+	e.leaderHad = m.node.store.lastApplied()
 	return e.encode()
 }
 
@@ -60,7 +60,7 @@ func (m *member) proposeEpoch() bool {
 		return false
 	}
 	if !m.leader.epochProposed {
-		epoch := command.Epoch(m.term, m.node.config.Name, m.node.store.NewTimelineID())
+		epoch := command.Epoch(m.term, m.node.config.Name, m.node.store.Replica.NewTimelineID())
 		opening := bundle{term: m.term, commands: [][]byte{epoch.Encode()}}
 		m.leader.epochProposed = m.raft.Propose(m.stampEntry(entry{bundle: opening})) == nil
 	}
@@ -74,11 +74,11 @@ func (m *member) proposeBundle(b bundle) {
 	if b.term != m.term || b.serial <= m.leader.lastSerial[b.session] || !m.proposeEpoch() {
 		return
 	}
-	if store := m.node.store; store.Capped() {
+	if store := m.node.store; store.Replica.Capped() {
 		b.commands = slices.Clone(b.commands)
 		var ahead int64
 		for i, encoded := range b.commands {
-			if c := new(command.Command); c.Decode(encoded) == nil && !store.Fits(c, &ahead) {
+			if c := new(command.Command); c.Decode(encoded) == nil && !store.Replica.Fits(c, &ahead) {
 				b.commands[i] = nil
 			}
 		}

@@ -7,7 +7,6 @@ import (
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/base/errs"
-	"github.com/braidlog/braid/internal/engine"
 )
 
 // An epoch is the record that starts a leader's term. A cluster that is created again from an earlier state reuses the
@@ -32,8 +31,8 @@ var errOwnWrites = fmt.Errorf("%w: the directory's store has been written to out
 
 // checkUnwritten returns a store's history. It fails with errOwnWrites if the store has been written to outside any
 // cluster.
-func checkUnwritten(ctx context.Context, store *engine.Engine) (engine.History, error) {
-	h, err := store.History(ctx)
+func checkUnwritten(ctx context.Context, store *stateMachine) (pastTerms, error) {
+	h, err := store.pastTerms(ctx)
 	if h.OwnWrites {
 		err = errOwnWrites
 	}
@@ -42,12 +41,12 @@ func checkUnwritten(ctx context.Context, store *engine.Engine) (engine.History, 
 
 // lineageOf returns a store's lineage, or nil if it has never been part of a cluster. It fails with errOwnWrites if the
 // store has been written to outside any cluster.
-func lineageOf(ctx context.Context, store *engine.Engine) (l *lineage, _ error) {
+func lineageOf(ctx context.Context, store *stateMachine) (l *lineage, _ error) {
 	h, err := checkUnwritten(ctx, store)
 	if err != nil {
 		return nil, err
 	}
-	err = store.Epochs(ctx, 0, func(r *commitlog.Record) bool {
+	err = Epochs(ctx, store.Engine, 0, func(r *commitlog.Record) bool {
 		l = &lineage{epochOf(r), h.End}
 		return true
 	})
@@ -55,9 +54,9 @@ func lineageOf(ctx context.Context, store *engine.Engine) (l *lineage, _ error) 
 }
 
 // within reports whether a store has every record of the lineage, or will receive them in its present term.
-func (l lineage) within(ctx context.Context, store *engine.Engine) (bool, error) {
+func (l lineage) within(ctx context.Context, store *stateMachine) (bool, error) {
 	var found []epoch
-	err := store.Epochs(ctx, l.Last.Term, func(r *commitlog.Record) bool {
+	err := Epochs(ctx, store.Engine, l.Last.Term, func(r *commitlog.Record) bool {
 		found = append(found, epochOf(r))
 		return len(found) < 2
 	})
@@ -71,7 +70,7 @@ func (n *Node) checkReplaceable(ctx context.Context) (l *lineage, _ error) {
 	c := n.config.Store
 	c.ReadOnly = true
 	c.Cluster, c.Unlock = nil, nil
-	store, err := engine.Open(c)
+	store, err := openStateMachine(c)
 	if err == nil {
 		l, err = lineageOf(ctx, store)
 		err = errors.Join(err, store.Close())

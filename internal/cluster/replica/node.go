@@ -39,7 +39,6 @@ import (
 
 	"github.com/braidlog/braid/internal/base/errs"
 	"github.com/braidlog/braid/internal/cluster/transport"
-	"github.com/braidlog/braid/internal/engine"
 	"github.com/braidlog/braid/internal/engine/storedir"
 )
 
@@ -48,7 +47,7 @@ type Node struct {
 	config Config
 	logger *slog.Logger
 	dir    storedir.Dir
-	store  *engine.Engine
+	store  *stateMachine
 	client *transport.Client
 	server *transport.Server
 

@@ -43,20 +43,20 @@ func Create(c Config) (err error) {
 	if n.dir.HasRaft() {
 		return fmt.Errorf("%w: the directory is a cluster's node already", errs.Conflict)
 	}
-	if n.store, err = engine.Open(n.config.Store); err != nil {
+	if n.store, err = openStateMachine(n.config.Store); err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, n.store.Close()) }()
 	// A store that has been in a cluster before continues from its last term and index.
-	history, err := n.store.History(n.ctx)
+	history, err := n.store.pastTerms(n.ctx)
 	if err != nil {
 		return err
 	}
-	index, _ := n.store.Replicated().Progress.Split()
+	index, _ := n.store.lastApplied().Index.Split()
 	start := raftlog.Point{Index: index + 1, Term: history.LastTerm + 1}
-	opening := command.Epoch(start.Term, n.config.Name, n.store.NewTimelineID())
+	opening := command.Epoch(start.Term, n.config.Name, n.store.Replica.NewTimelineID())
 	opening.Order = &command.Order{At: n.store.Now(), Applied: command.Through(start.Index)}
-	_, refusal, err := n.store.Apply(n.ctx, opening, nil)
+	_, refusal, err := n.store.apply(n.ctx, opening)
 	if err = errors.Join(refusal, err, n.store.Sync(n.ctx)); err != nil {
 		return err
 	}
@@ -126,7 +126,7 @@ func Open(ctx context.Context, c Config) (*engine.Engine, error) {
 	}
 	n.config.Store.Unlock = unlock
 	if err = n.start(ctx); err == nil {
-		return n.store, nil
+		return n.store.Engine, nil
 	}
 	if n.store != nil {
 		return nil, errors.Join(err, n.store.Close())
@@ -209,13 +209,13 @@ func (n *Node) openStore(ctx context.Context, log *raftlog.Log, who identity) (e
 			return err
 		}
 	}
-	n.store, err = engine.Open(n.config.Store)
+	n.store, err = openStateMachine(n.config.Store)
 	if errors.Is(err, errs.Damaged) || errors.Is(err, errs.NotStore) {
 		n.logger.Warn("the store does not open, so the node fetches a snapshot", "error", err)
 		if failure := n.replaceUnopened(ctx, log, who); failure != nil {
 			return repairError(err, failure)
 		}
-		n.store, err = engine.Open(n.config.Store)
+		n.store, err = openStateMachine(n.config.Store)
 	}
 	if err != nil {
 		return err

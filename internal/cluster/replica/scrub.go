@@ -95,7 +95,7 @@ func (n *Node) handleScrub(ctx context.Context, r scrubRequest) (answer scrubAns
 	if clean {
 		return answer, nil
 	}
-	if err := n.store.Scrub(ctx); err != nil {
+	if err := n.store.Replica.Scrub(ctx); err != nil {
 		return answer, err
 	}
 	if err := n.eraseLog(ctx, m, r.Index); err != nil {

@@ -31,7 +31,7 @@ func (n *Node) handleStatus(context.Context, struct{}) (s NodeStatus, _ error) {
 		return s, fmt.Errorf("%w: node %q: %s", errs.Unavailable, s.Name, cmp.Or(s.Trouble, "it is joining"))
 	}
 	leader, _ := n.member.roster.byID(n.member.lead)
-	s.Position = n.store.Replicated().End
+	s.Position = n.store.lastApplied().End
 	s.Members = n.member.roster.Members
 	s.Leader = leader.Name
 	s.Term = n.member.term

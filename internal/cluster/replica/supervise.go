@@ -57,7 +57,7 @@ func (n *Node) fail(cause error) {
 	}
 	n.halt(cause)
 	if n.ctx.Err() == nil {
-		n.store.Halt(cause)
+		n.store.Replica.Halt(cause)
 	}
 }
 
@@ -111,7 +111,7 @@ func (n *Node) retry(ctx context.Context, name string, step func() error) error 
 	for backoff := n.config.tick(); isShortage(err); backoff = min(2*backoff, n.config.ElectionTimeout) {
 		n.recordStep(name, err)
 		if errors.Is(err, errs.NoSpace) && n.store != nil {
-			n.store.NotifyLowSpace()
+			n.store.Background.NotifyLowSpace()
 		}
 		if err := sleep(ctx, backoff); err != nil {
 			return err
