@@ -263,9 +263,7 @@ func (b *Background) TimeOut(resolve scheduler.Resolver) error {
 	if !retry.IsZero() {
 		b.timekeeper.RunWithin(time.Until(retry))
 	}
-	if !b.clock.Read().Held() { // Otherwise the end of the hold runs it.
-		b.runAt(b.timekeeper, next)
-	}
+	b.runAt(b.timekeeper, next)
 	return err
 }
 

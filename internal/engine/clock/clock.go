@@ -43,6 +43,8 @@ type State struct {
 	HoldLeft time.Duration
 	// Trusted is the time of expiry during the hold.
 	Trusted commitlog.Stamp
+	// LeaptTo is the first reading after the leap that began the hold. The hold protects no later record.
+	LeaptTo commitlog.Stamp
 }
 
 // MayHold reports whether a store with this saved state and a last record of some time may be holding expiry. A record
@@ -114,7 +116,7 @@ func (k *Clock) compare() command.Clock {
 	if k.state.HoldLeft == 0 {
 		return command.ClockAt(now)
 	}
-	return command.Clock{Now: now, Expiry: min(now, k.state.Trusted)}
+	return command.Clock{Now: now, Expiry: min(now, k.state.Trusted), LeaptTo: k.state.LeaptTo}
 }
 
 // see remembers a reading, unless the last one is about as good.
@@ -132,12 +134,16 @@ func (k *Clock) hold(trusted, now commitlog.Stamp) {
 	if k.state.HoldLeft == 0 || trusted < k.state.Trusted {
 		k.state.Trusted = trusted
 	}
+	if k.state.HoldLeft == 0 {
+		k.state.LeaptTo = now
+	}
 	k.state.HoldLeft = HoldTime
 	k.config.Changed()
 }
 
 func (k *Clock) release() {
 	k.state.HoldLeft, k.state.Trusted = 0, 0
+	k.state.LeaptTo = 0
 	k.holding.Store(false)
 	k.config.Changed()
 }

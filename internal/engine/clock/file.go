@@ -13,11 +13,11 @@ import (
 
 // FileName is the name of the file that holds a State, in a store's directory:
 //
-//	| seen i64 | hold left i64 | trusted i64 | CRC-32C |
+//	| seen i64 | hold left i64 | trusted i64 | leapt to i64 | CRC-32C |
 const FileName = "clock"
 
 const (
-	fieldsBytes = 3 * 8
+	fieldsBytes = 4 * 8
 	fileBytes   = fieldsBytes + crc32.Size
 )
 
@@ -41,6 +41,7 @@ func Load(fsys vfs.FS, dir string) (State, error) {
 		Seen:     commitlog.Stamp(le.Uint64(b)),
 		HoldLeft: time.Duration(min(le.Uint64(b[8:]), uint64(HoldTime))),
 		Trusted:  commitlog.Stamp(le.Uint64(b[16:])),
+		LeaptTo:  commitlog.Stamp(le.Uint64(b[24:])),
 	}, nil
 }
 
@@ -49,6 +50,7 @@ func Save(fsys vfs.FS, dir string, s State) error {
 	b := le.AppendUint64(nil, uint64(s.Seen))
 	b = le.AppendUint64(b, uint64(s.HoldLeft))
 	b = le.AppendUint64(b, uint64(s.Trusted))
+	b = le.AppendUint64(b, uint64(s.LeaptTo))
 	b = le.AppendUint32(b, crc32.Checksum(b, castagnoli))
 	return vfs.WriteFile(fsys, filepath.Join(dir, FileName), b)
 }
