@@ -135,6 +135,7 @@ linters:
             - "${config-path}/metrics/**"
             - "${config-path}/internal/admin/**"
             - "${config-path}/internal/cluster/**"
+            - "${config-path}/internal/refmodel/**"
             - "!$test"
           allow:
             - github.com/braidlog/braid/internal/base/

@@ -53,6 +53,8 @@ type Config struct {
 	Cluster Cluster
 	// Unlock, if set, says that the caller has locked the directory, which holds a store. Close calls it.
 	Unlock func() error
+	// Opened, if set, is the last step of Open. If it fails, Open does too, and calls neither Cluster.Stop nor Unlock.
+	Opened func(*Engine) error
 
 	FS     vfs.FS
 	Now    func() time.Time

@@ -18,15 +18,15 @@
 //	Background       runs each slow step when it is due
 //	Groups           knows the consumer groups that run
 //	Replica          is what a cluster's node does to its store
-//	tailer           follows another process's log, in a read-only store, in place of all the above
+//	tailer           follows another process's log, in a read-only store, in place of the commitPipeline
 //
 // # Invariants
 //
 //   - checkpointed <= durable <= written. The views cover the log up to applied, which trails written only by seals and
-//     segment headers, or while the append lock is held.
+//     segment headers, while the append lock is held, or after a failed sync.
 //   - Views change only by applying records, and are replaced only while the append lock is held.
 //   - Nothing waits for a sync while it holds the append lock, except to start a new log writer.
-//   - Once a sync has failed, nothing is written until the store is opened again.
+//   - Once a sync has failed, no record and no checkpoint is written until the store is opened again.
 //
 // # Lock order
 //
@@ -40,4 +40,7 @@
 //	Groups.mu
 //	commitPipeline.mu (the append lock), or tailer.mu
 //	spaceManager.measuring, spaceManager.reserveMu
+//	the locks of the clock, the log's writer and the workers
+//
+// The hub's listeners, and the callback of Replica.Apply, run under the append lock. They must not call the engine.
 package engine

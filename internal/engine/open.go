@@ -23,6 +23,11 @@ func Open(c Config) (*Engine, error) {
 	if err := e.open(); err != nil {
 		return nil, errors.Join(err, e.closeFiles())
 	}
+	if c.Opened != nil {
+		if err := c.Opened(e); err != nil {
+			return nil, errors.Join(err, e.closeFiles())
+		}
+	}
 	if c.Unlock != nil {
 		e.unlockDir = c.Unlock
 	}

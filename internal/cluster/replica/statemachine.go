@@ -35,20 +35,22 @@ type appliedState struct {
 	End commitlog.Position
 }
 
+// openStateMachine opens a store. If that fails, the node goes on and keeps its directory's lock, so that it can
+// fetch a snapshot.
 func openStateMachine(c engine.Config) (*stateMachine, error) {
-	e, err := engine.Open(c)
-	if err != nil {
-		return nil, err
+	m := new(stateMachine)
+	c.Opened = func(e *engine.Engine) (err error) {
+		m.Engine = e
+		m.applied, err = m.findApplied()
+		return err
 	}
-	m := &stateMachine{Engine: e}
-	m.applied, err = m.findApplied()
-	if err != nil {
-		return nil, errors.Join(err, e.Close())
+	if _, err := engine.Open(c); err != nil {
+		return nil, err
 	}
 	return m, nil
 }
 
-// lastApplied returns how far the store has followed its cluster.
+// lastApplied returns how far the store has followed its cluster. Until restore returns, that is as of the old log.
 func (m *stateMachine) lastApplied() appliedState {
 	m.mu.Lock()
 	defer m.mu.Unlock()
