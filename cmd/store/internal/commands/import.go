@@ -34,6 +34,7 @@ first, and with a bad line nothing of it is stored.`,
 		`store import --dir data --format kafka /var/lib/kafka/data`,
 		`store import --dir data --format rocketmq ~/store --json`,
 		`store read --dir old --json | store import --dir data --format jsonl -`,
+		`store queues --dir old --json | store import --dir data --format jsonl -`,
 	},
 	Flags: []cmdline.Flag{
 		importFormatFlag,

@@ -34,23 +34,38 @@ func (j JSONL) feed(ctx context.Context, to *sink) error {
 	entries := msgjson.NewReader(text, j.Defaults)
 	for {
 		e, err := entries.Next()
-		at := place{file: j.Name, line: e.Line}
-		switch {
-		case errors.Is(err, io.EOF):
+		if errors.Is(err, io.EOF) {
 			return nil
-		case err != nil:
-			return fmt.Errorf("%s: %w", j.Name, err)
-		case e.Offset == nil:
-			return at.wrap(errs.Invalidf(`field "offset" is missing; add it, or use "store append" to give messages new offsets`))
-		case e.DedupeKey != "" || !e.DeliverAt.IsZero():
-			return at.wrap(errs.Invalidf(`a message that keeps its offset can have no "dedupe_key" or "deliver_at"; leave the field out, or use "store append"`))
 		}
-		if err := to.put(ctx, &message{e.Message, queueID{e.Topic, e.Queue}, *e.Offset, at}); err != nil {
+		if err != nil {
+			return fmt.Errorf("%s: %w", j.Name, err)
+		}
+		if err := importEntry(ctx, to, &e, place{file: j.Name, line: e.Line}); err != nil {
 			return err
 		}
 	}
 }
 
+// importEntry gives the sink one message, or the next offset of one queue.
+func importEntry(ctx context.Context, to *sink, e *msgjson.Entry, at place) error {
+	queue := queueID{e.Topic, e.Queue}
+	switch {
+	case e.NextOffset != nil:
+		if err := to.end(ctx, queue, *e.NextOffset); err != nil {
+			return at.wrap(err)
+		}
+		return nil
+	case e.Offset == nil:
+		return at.wrap(errs.Invalidf(
+			`field "offset" is missing; add it, or use "store append" to give messages new offsets`))
+	case e.DedupeKey != "" || !e.DeliverAt.IsZero():
+		return at.wrap(errs.Invalidf(`a message that keeps its offset can have no "dedupe_key" or "deliver_at"; ` +
+			`leave the field out, or use "store append"`))
+	}
+	return to.put(ctx, &message{e.Message, queue, *e.Offset, at})
+}
+
+// A meteredReader reports to the sink how much of the input has been read.
 type meteredReader struct {
 	src         io.Reader
 	done, total int64

@@ -22,6 +22,10 @@ type Entry struct {
 	DeliverAt    time.Time     // zero for at once
 	Offset       *braid.Offset // nil if it has none, or without Defaults.Offsets
 	Line         int           // where it starts in the input, from 1
+
+	// NextOffset is set, only with Defaults.Offsets, if the entry is not a message but a line of
+	// "store queues --json". It is the offset that the queue's next message gets.
+	NextOffset *braid.Offset
 }
 
 // AddTo appends the message to a batch, on the terms that it asks for.
