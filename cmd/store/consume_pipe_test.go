@@ -140,16 +140,20 @@ func TestReaderOfConsumeCanWriteToTheStore(t *testing.T) {
 	}
 }
 
-func TestConsumeKeepsWhatItsReaderDidToTheCursor(t *testing.T) {
-	for change, want := range map[string]int{
-		`store groups reset --group g --topic t --to-start`: 1,
-		`store delete --topic t --queue 0 --yes`:            0,
-	} {
-		dir := storeWithLines(t, 3)
-		out := inShell(t, dir, `store consume --group g --topic t --json | { read -r l; `+change+`; cat; } >/dev/null; store groups --json`)
-		if cursors := strings.Count(out, "\n"); cursors != want || committedIn(t, dir) != 0 {
-			t.Errorf("after %s, the cursors are %q", change, out)
-		}
+func TestConsumeMakesNoCursorInAQueueThatItsReaderHasDeleted(t *testing.T) {
+	out := inShell(t, storeWithLines(t, 3), `store consume --group g --topic t --json 2>"$BRAID_DIR.err" |
+		{ read -r l; store delete --topic t --queue 0 --yes; cat; } >/dev/null; store groups --json; cat "$BRAID_DIR.err"`)
+	if strings.Contains(out, "{") || !strings.Contains(out, "commits nothing more") {
+		t.Errorf("got %q, want no cursor and a warning", out)
+	}
+}
+
+func TestAResetIsRefusedWhileConsumeHasTheCursor(t *testing.T) {
+	dir := storeWithLines(t, 3)
+	out := inShell(t, dir, `store consume --group g --topic t --json |
+		{ read -r l; store groups reset --group g --topic t --to-start 2>&1 || true; cat >/dev/null; }`)
+	if !strings.Contains(out, "store consume is running") || committedIn(t, dir) != 3 {
+		t.Errorf("the reset has printed %q, and %d messages are committed", out, committedIn(t, dir))
 	}
 }
 

@@ -477,9 +477,10 @@ func (k *consumer) addMove(ctx context.Context, batch *braid.Batch, q *braid.Que
 	if err != nil {
 		return err
 	}
-	emptied := info.First > b.info.First && info.First >= b.delivered
-	if at.Offset != b.stored || at.Offset == braid.Start && emptied {
+	emptied := info.First > b.info.First && info.First >= b.info.Next
+	if !b.abandoned && (at.Offset != b.stored || at.Offset == braid.Start && emptied) {
 		b.abandoned = true
+		k.Warnf("the cursor in queue %q has been changed or deleted meanwhile, so this run commits nothing more there", b.info.Queue)
 	}
 	if b.abandoned {
 		return nil

@@ -8,6 +8,7 @@ import (
 
 	"github.com/braidlog/braid"
 	"github.com/braidlog/braid/cmd/store/internal/cmdline"
+	"github.com/braidlog/braid/cmd/store/internal/consumelock"
 	"github.com/braidlog/braid/cmd/store/internal/exit"
 	"github.com/braidlog/braid/cmd/store/internal/output"
 	"github.com/braidlog/braid/cmd/store/internal/timetext"
@@ -128,6 +129,16 @@ func runGroupsReset(c *call) error {
 	req, err := resetOf(c)
 	if err != nil {
 		return err
+	}
+	// A running consume could not tell a reset to the offset that it has stored from no reset, and would undo it.
+	if !req.DryRun {
+		dir, err := c.existingDir()
+		if err != nil {
+			return err
+		}
+		if err := consumelock.CheckCursors(dir, groupFlag.Of(c), topicFlag.Of(c), queueFlag.Of(c)); err != nil {
+			return err
+		}
 	}
 	return c.changingCursors(func(t target) error {
 		if err := c.checkPlace(t); err != nil {

@@ -57,12 +57,33 @@ func (f *File) Close() error { return f.file.Close() }
 // LockCursors locks a group's cursor in one queue or, if queue is empty, in all of a topic's. It waits for another
 // process that has any of them, and fails with braid.ErrLocked after Timeout.
 func (f *File) LockCursors(ctx context.Context, group, topic, queue string) error {
+	return f.lock(ctx, cursorsOf(group, topic, queue), true)
+}
+
+func cursorsOf(group, topic, queue string) span {
 	hash := func(name string) int64 { return int64(crc32.ChecksumIEEE([]byte(name))) }
-	cursors := span{gate.length + hash(group+"\x00"+topic)*topicBytes, topicBytes}
-	if queue != "" {
-		cursors = span{cursors.start + hash(queue)%topicBytes, 1}
+	all := span{gate.length + hash(group+"\x00"+topic)*topicBytes, topicBytes}
+	if queue == "" {
+		return all
 	}
-	return f.lock(ctx, cursors, true)
+	return span{all.start + hash(queue)%topicBytes, 1}
+}
+
+// CheckCursors fails with braid.ErrLocked if a consume has locked any of some cursors: see LockCursors.
+func CheckCursors(dir, group, topic, queue string) error {
+	file, err := os.Open(filepath.Join(dir, fileName))
+	if err != nil { // no consume has run here, or opening the store will fail too and say why
+		return nil
+	}
+	defer file.Close() //nolint:errcheck // nothing was written to it
+	free, err := tryLock(file, cursorsOf(group, topic, queue), false)
+	if err != nil {
+		return fmt.Errorf("lock %s: %w", file.Name(), err)
+	}
+	if !free {
+		return fmt.Errorf("%w: store consume is running for group %q", braid.ErrLocked, group)
+	}
+	return nil
 }
 
 // LockGate takes the gate exclusively. It fails with braid.ErrLocked after Timeout.
