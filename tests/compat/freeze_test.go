@@ -235,7 +235,7 @@ func (a *author) writeMessaging() {
 
 	a.put("inbox", "bob", keyed("s", "waiting"), braid.DeliverAt(farFuture))
 	a.put("inbox", "bob", plain("released"), braid.DeliverAt(time.Unix(1, 0)))
-	check(a.t, errors.Join(a.CancelScheduled(a.ctx, a.put("inbox", "bob", plain(deadBody), braid.DeliverAt(farFuture)).ID()), a.engine.Deliver()))
+	check(a.t, errors.Join(a.CancelScheduled(a.ctx, a.put("inbox", "bob", plain(deadBody), braid.DeliverAt(farFuture)).ID()), a.engine.Background.Deliver()))
 	for _, name := range []string{"committed", "aborted", "open", "late"} {
 		a.prepare(name)
 	}

@@ -99,7 +99,7 @@ type cursorFollower struct {
 // command.ErrMoved if the cursor has been reset.
 func (f *cursorFollower) run(ctx context.Context, r query.Range, loop Loop) error {
 	f.ctx = ctx
-	f.watchCtx, f.stopWatch = f.store.UntilReset(ctx, f.id)
+	f.watchCtx, f.stopWatch = f.store.Groups.UntilReset(ctx, f.id)
 	defer func() { f.stopWatch() }()
 	found, err := f.store.Cursor(ctx, f.id)
 	if err != nil {
@@ -173,7 +173,7 @@ func (f *cursorFollower) checkReset() error {
 	if !f.wasMoved() {
 		return nil
 	}
-	watchCtx, stopWatch := f.store.UntilReset(f.ctx, f.id) // before the read, so that no move is missed
+	watchCtx, stopWatch := f.store.Groups.UntilReset(f.ctx, f.id) // before the read, so that no move is missed
 	c, err := f.store.LatestCursor(f.commitCtx, f.id)
 	if err != nil {
 		stopWatch()

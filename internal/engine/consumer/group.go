@@ -90,7 +90,7 @@ type group struct {
 func Run(ctx context.Context, store *engine.Engine, c Config) error {
 	g := &group{Config: c, store: store, slots: map[commitlog.QueueName]*slot{}}
 	l := &watch.Listener{Group: c.Group, Scope: c.Scope, Appended: g.wake, Moved: g.onMove, Marked: g.onMark}
-	return store.RunGroup(ctx, l, func(running context.Context) error {
+	return store.Groups.Run(ctx, l, func(running context.Context) error {
 		g.start(running)
 		if err := g.findBacklog(); err != nil {
 			g.fail(err)

@@ -41,10 +41,10 @@ func (t *turn) timeout() time.Duration {
 // enter takes the lock over the store's handlers, alone if the turn has suspects.
 func (t *turn) enter() (err error) {
 	if !t.suspects {
-		return t.store.Handlers().Enter(t.ctx)
+		return t.store.Groups.Handlers().Enter(t.ctx)
 	}
 	t.aloneUntil = time.Now().Add(t.timeout())
-	t.alone, err = t.store.Handlers().EnterAlone(t.ctx, t.timeout())
+	t.alone, err = t.store.Groups.Handlers().EnterAlone(t.ctx, t.timeout())
 	return err
 }
 
@@ -52,13 +52,13 @@ func (t *turn) enter() (err error) {
 func (t *turn) share() {
 	if t.alone {
 		t.alone = false
-		t.store.Handlers().Share()
+		t.store.Groups.Handlers().Share()
 	}
 }
 
 // leave releases the lock over the store's handlers.
 func (t *turn) leave() {
-	t.store.Handlers().Leave() // first, so that the next suspect finds the lock free
+	t.store.Groups.Handlers().Leave() // first, so that the next suspect finds the lock free
 	t.share()
 }
 

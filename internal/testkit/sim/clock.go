@@ -55,6 +55,6 @@ func (s *Sim) runAhead() error {
 		if len(s.history.current().Overdue(s.now().Add(-wrongBy))) > 0 {
 			return nil
 		}
-		return s.store.TimeOut(nil)
+		return s.store.Background.TimeOut(nil)
 	})
 }

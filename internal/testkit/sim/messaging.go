@@ -117,7 +117,7 @@ func (s *Sim) deliver() error {
 	before := s.history.current()
 	next := before.Deliver(s.now())
 	s.Releases += len(before.Scheduled) - len(next.Scheduled)
-	return s.atomic(next, s.store.Deliver)
+	return s.atomic(next, s.store.Background.Deliver)
 }
 
 func (s *Sim) cancel() error {
@@ -181,7 +181,7 @@ func (s *Sim) timeOut() error {
 			s.Timeouts++
 		}
 	}
-	failure := s.store.TimeOut(ask)
+	failure := s.store.Background.TimeOut(ask)
 	if failure == nil || errors.Is(failure, errs.WriteFailed) {
 		return s.acknowledges(failure)
 	}

@@ -45,8 +45,8 @@ var operations = []operation{
 	{"checkpoint", func(s *Sim) error { return s.makesDurable(s.store.Checkpoint(s.ctx)) }, 14},
 	{"merge", func(s *Sim) error { return s.store.Merge(s.ctx) }, 10},
 	{"rebuild", func(s *Sim) error { return s.store.Rebuild(s.ctx) }, 2},
-	{"background sync", simulatedOnly(func(s *Sim) error { return s.store.SyncInBackground() }), 10},
-	{"roll if aged", simulatedOnly(func(s *Sim) error { return s.store.RollIfAged() }), 4},
+	{"background sync", simulatedOnly(func(s *Sim) error { return s.store.Background.Sync() }), 10},
+	{"roll if aged", simulatedOnly(func(s *Sim) error { return s.store.Background.RollIfAged() }), 4},
 
 	{"dead letter", (*Sim).deadLetter, 8},
 	{"delete", (*Sim).deleteSomething, 8},

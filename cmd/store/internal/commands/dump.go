@@ -21,6 +21,7 @@ import (
 	"github.com/braidlog/braid/cmd/store/internal/timetext"
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/compaction"
+	"github.com/braidlog/braid/internal/cluster/replica"
 	"github.com/braidlog/braid/internal/engine"
 	decide "github.com/braidlog/braid/internal/engine/command"
 	"github.com/braidlog/braid/internal/engine/dedupe"
@@ -123,7 +124,7 @@ func runDumpEpochs(c *call) error {
 	}
 	return c.reading(func(s *braid.Store) error {
 		var rows []epochRow
-		err := engine.Of(s).Epochs(c.Ctx, 0, func(r *commitlog.Record) bool {
+		err := replica.Epochs(c.Ctx, engine.Of(s), 0, func(r *commitlog.Record) bool {
 			rows = append(rows,
 				epochRow{r.Offset, string(r.Body), r.Position, timetext.Format(r.StoredAt.Time().Std())})
 			return true
