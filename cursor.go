@@ -51,7 +51,7 @@ func (c *Cursor) move(next Offset) (commitlog.Record, error) {
 }
 
 func (c *Cursor) submit(ctx context.Context, move commitlog.Record, opts command.WriteOptions) error {
-	cmd := command.Command{Records: []commitlog.Record{move}, Terms: []command.WriteOptions{opts}}
+	cmd := command.Command{Records: []commitlog.Record{move}, Options: []command.WriteOptions{opts}}
 	_, err := c.engine.Submit(ctx, &cmd, nil)
 	return err
 }

@@ -52,7 +52,7 @@ func (q *Queue) Append(ctx context.Context, m Message, options ...AppendOption) 
 		if err != nil {
 			return Receipt{}, err
 		}
-		c.Terms = opts[:]
+		c.Options = opts[:]
 	}
 	var buf [1]command.Receipt
 	placed, err := q.engine.Submit(ctx, &c, buf[:0])

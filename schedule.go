@@ -82,7 +82,7 @@ func eachPending[T any](
 // CancelScheduled takes back a scheduled message, by the ID of its receipt. It fails with [ErrNotFound] if the
 // message has been released or cancelled.
 func (s *Store) CancelScheduled(ctx context.Context, id ID) error {
-	r, err := s.engine().Releaser(ctx)
+	r, err := s.engine().Scheduler(ctx)
 	if err != nil {
 		return err
 	}

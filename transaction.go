@@ -47,7 +47,7 @@ func (s *Store) Prepare(ctx context.Context, name string, b *Batch, timeout time
 // A message that has been deleted meanwhile, by its key, its lookup key, its queue or its topic, is not
 // stored, and its receipt has [Receipt.Deleted] set.
 func (s *Store) Commit(ctx context.Context, name string) ([]Receipt, error) {
-	r, err := s.engine().Releaser(ctx)
+	r, err := s.engine().Scheduler(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -60,7 +60,7 @@ func (s *Store) Commit(ctx context.Context, name string) ([]Receipt, error) {
 // Abort ends a transaction without its batch, and may be repeated as Commit may. It fails with
 // [ErrConflict] if the transaction was committed, and with [ErrNotFound] if the name is not known.
 func (s *Store) Abort(ctx context.Context, name string) error {
-	r, err := s.engine().Releaser(ctx)
+	r, err := s.engine().Scheduler(ctx)
 	if err != nil {
 		return err
 	}

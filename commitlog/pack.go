@@ -23,16 +23,16 @@ type Rewrite struct {
 	// Lifetimes, if set, must hold the lifetimes of the removed records once Keep has been called for the last
 	// time. Rewrite adds those that the packed ones among the Sources had recorded.
 	Lifetimes *Lifetimes
-	// Settle is called after the last decision. It syncs the log as far as the decisions relied on it, and
+	// Barrier is called after the last decision. It syncs the log as far as the decisions relied on it, and
 	// returns that position and the time.
-	Settle func() (asOf Position, now Stamp, err error)
+	Barrier func() (asOf Position, now Stamp, err error)
 }
 
 // Rewrite builds the packed segment under a temporary name, syncs it, reads it back, and only then
 // gives it the name that puts it in force. The files that it replaces stay until RemoveObsolete. One
 // runs at a time. It returns the new file's size.
 func (l *Log) Rewrite(r Rewrite) (int64, error) {
-	return l.pack(r.Base, r.End, r.Settle, func(p *packer) error {
+	return l.pack(r.Base, r.End, r.Barrier, func(p *packer) error {
 		w := walk{directory: &l.directory, lenient: true}
 		w.Record = func(record *Record) error {
 			if record.Kind.FrameOnly() {

@@ -47,13 +47,13 @@ func TestRewriteKeepsPositions(t *testing.T) {
 		c.packed()
 		census := c.log.Removed()
 		for _, want := range c.kept {
-			if got, err := read(c.log, want.Location); got != describe(&want) || err != nil || !census.Has(want.Position) {
-				t.Errorf("kept at %d: got %s, %v; in the census: %t", want.Position, got, err, census.Has(want.Position))
+			if got, err := read(c.log, want.Location); got != describe(&want) || err != nil || !census.Kept(want.Position) {
+				t.Errorf("kept at %d: got %s, %v; in the census: %t", want.Position, got, err, census.Kept(want.Position))
 			}
 		}
 		for _, r := range c.gone {
-			if _, err := read(c.log, r.Location); !errors.Is(err, ErrGone) || census.Has(r.Position) {
-				t.Errorf("gone from %d: got %v; in the census: %t", r.Position, err, census.Has(r.Position))
+			if _, err := read(c.log, r.Location); !errors.Is(err, ErrGone) || census.Kept(r.Position) {
+				t.Errorf("gone from %d: got %v; in the census: %t", r.Position, err, census.Kept(r.Position))
 			}
 		}
 		must(t, census.Close())
@@ -102,8 +102,8 @@ func TestTableDamageHidesNoRecord(t *testing.T) {
 			census := l.Removed()
 			for _, want := range c.kept {
 				got, err := read(l, want.Location)
-				if !errors.Is(err, errs.Damaged) && (err != nil || got != describe(&want)) || !census.Has(want.Position) {
-					t.Fatalf("%s: at %d got %v; in the census: %t", what, want.Position, err, census.Has(want.Position))
+				if !errors.Is(err, errs.Damaged) && (err != nil || got != describe(&want)) || !census.Kept(want.Position) {
+					t.Fatalf("%s: at %d got %v; in the census: %t", what, want.Position, err, census.Kept(want.Position))
 				}
 			}
 			got, flaws, _ := surveyAll(t, l)

@@ -30,8 +30,8 @@ func (l *Log) Removed() *RemovedSet {
 	return &RemovedSet{log: l, segments: segments, tables: map[int]*table{}, last: -1}
 }
 
-// Has reports whether the record at p is still in the log. In doubt, it says that it is.
-func (rs *RemovedSet) Has(p Position) bool {
+// Kept reports whether the record at p is still in the log. In doubt, it says that it is.
+func (rs *RemovedSet) Kept(p Position) bool {
 	if rs == nil {
 		return true
 	}

@@ -237,7 +237,7 @@ func (r *rig) rewrite(kept []Record) error {
 		Keep: func(record *Record) (bool, error) {
 			return slices.ContainsFunc(kept, func(k Record) bool { return k.Position == record.Position }), nil
 		},
-		Settle: func() (Position, Stamp, error) { return r.Durable(), testStamp, nil },
+		Barrier: func() (Position, Stamp, error) { return r.Durable(), testStamp, nil },
 	})
 	return errors.Join(err, r.log.RemoveObsolete())
 }

@@ -152,7 +152,7 @@ func (v *View) State(queue commitlog.QueueName) (s State, err error) {
 func (v *View) Notes(queue commitlog.QueueName, removed *commitlog.RemovedSet) (notes []Note, err error) {
 	err = v.With(queue, func(it *Iterator) (err error) {
 		notes, err = it.allNotes()
-		notes = slices.DeleteFunc(notes, func(n Note) bool { return !removed.Has(n.Position) })
+		notes = slices.DeleteFunc(notes, func(n Note) bool { return !removed.Kept(n.Position) })
 		return err
 	})
 	return notes, err

@@ -168,7 +168,7 @@ func (v *View) mergeRows(
 	if err != nil {
 		return err
 	}
-	notes = slices.DeleteFunc(notes, func(n Note) bool { return !removed.Has(n.Position) })
+	notes = slices.DeleteFunc(notes, func(n Note) bool { return !removed.Kept(n.Position) })
 	if len(notes) == 0 {
 		if covered, err := v.retirementCovers(queue, &it); covered || err != nil {
 			return err

@@ -48,7 +48,7 @@ func (m *merger) putRun(r run, entries view.Section) error {
 		return nil
 	}
 	return eachEntry(r, entries, func(offset commitlog.Offset, entry []byte) bool {
-		if m.removed.Has(locationOf(entry).Position) {
+		if m.removed.Kept(locationOf(entry).Position) {
 			m.account(offset, 1)
 			m.w.Put(entry)
 		}

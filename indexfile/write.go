@@ -154,7 +154,7 @@ func merge(w *view.Writer, files []*file, removed *commitlog.RemovedSet) error {
 				least = i
 			}
 		}
-		if e := sources[least].head; removed.Has(e.position) {
+		if e := sources[least].head; removed.Kept(e.position) {
 			out.add(e)
 		}
 		if ok, err := sources[least].advance(); err != nil {

@@ -15,3 +15,4 @@ sabotage "the end of a history for its readers" internal/cluster/replica/install
 sabotage "a node's wait for descriptors" internal/cluster/replica/supervise.go 's/vfs.NoDescriptors(err) || //' TestANodeRecoversFromALackOfDescriptors ./cluster
 sabotage "the leader's hold in an entry" internal/cluster/replica/apply.go 's/Held: e.held, //' TestEveryNodeKeepsDedupeKeysAfterTheLeadersClockLeaps ./cluster
 sabotage "the unit of the disk gauges" metrics/disk_linux.go 's/fs.Frsize/fs.Bsize/' TestBlocksAreCountedInFragments ./metrics
+sabotage "a candidate's test of a voter's uncommitted entries" internal/cluster/replica/vote.go 's/!has || conflicts/!has || conflicts \&\& false/' TestEntriesOfATermThatWasHeldTwiceAreToldApart ./internal/cluster/replica

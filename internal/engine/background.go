@@ -26,10 +26,10 @@ type Background struct {
 	checkpoints *checkpointer
 	clock       *savedClock
 	cleaner     *cleaner.Cleaner
-	releaser    scheduler.Releaser
+	scheduler   scheduler.Scheduler
 
-	allocator, syncer, roller, checkpointer, merger, sweeper *worker.Worker
-	deliverer, timekeeper, clockSaver                        *worker.Worker
+	allocator, syncer, roller, checkpointer, merger, cleaning *worker.Worker
+	deliverer, timekeeper, clockSaver                         *worker.Worker
 
 	running sync.WaitGroup
 	started atomic.Bool
@@ -47,13 +47,13 @@ type Background struct {
 }
 
 func (b *Background) makeWorkers() {
-	b.timeouts = scheduler.Timeouts{Releaser: b.releaser, Logger: b.config.Logger}
+	b.timeouts = scheduler.Timeouts{Scheduler: b.scheduler, Logger: b.config.Logger}
 	b.allocator = worker.New("allocate log space", func() error { return b.writer().AllocateAhead() })
 	b.syncer = worker.New("sync the log", b.Sync)
 	b.roller = worker.New("roll an aged segment", b.RollIfAged)
 	b.checkpointer = worker.New("take a checkpoint", func() error { return b.checkpoints.take(context.Background()) })
 	b.merger = worker.New("merge view files", func() error { return b.checkpoints.mergeDue(b.queries.Closing) })
-	b.sweeper = worker.New("compact and reclaim", b.Clean)
+	b.cleaning = worker.New("compact and reclaim", b.Clean)
 	b.deliverer = worker.New("release scheduled messages", b.Deliver)
 	b.timekeeper = worker.New("time out transactions", func() error { return b.TimeOut(b.config.Resolver) })
 	b.clockSaver = worker.New("save the clock's state", b.clock.save)
@@ -61,7 +61,7 @@ func (b *Background) makeWorkers() {
 
 func (b *Background) workers() []*worker.Worker {
 	return []*worker.Worker{
-		b.allocator, b.syncer, b.roller, b.checkpointer, b.merger, b.sweeper, b.deliverer, b.timekeeper, b.clockSaver,
+		b.allocator, b.syncer, b.roller, b.checkpointer, b.merger, b.cleaning, b.deliverer, b.timekeeper, b.clockSaver,
 	}
 }
 
@@ -77,7 +77,7 @@ func (b *Background) start() {
 	b.endOverdue()
 	b.appends.exclusive(b.noteAppend) // for what recovery has replayed
 	if unfinished, err := cleaner.Erasing(b.queries.Closing, b.queries); unfinished || err != nil {
-		b.sweeper.RunWithin(0)
+		b.cleaning.RunWithin(0)
 	}
 	b.runWorkers()
 }
@@ -102,7 +102,7 @@ func (b *Background) runWorkers() {
 					b.config.Logger.Error("a background step failed", "step", w.Name(), "error", err)
 				}
 				// Clean schedules its own retries.
-				return w != b.sweeper && !errors.Is(err, errs.WriteFailed) && !errors.Is(err, errs.Damaged)
+				return w != b.cleaning && !errors.Is(err, errs.WriteFailed) && !errors.Is(err, errs.Damaged)
 			})
 		})
 	}
@@ -123,14 +123,14 @@ func (b *Background) TakeLead() {
 	b.deliverer.RunWithin(0)
 	b.timekeeper.RunWithin(0)
 	b.roller.RunWithin(0)
-	b.sweeper.RunWithin(0)
+	b.cleaning.RunWithin(0)
 }
 
 // NotifyLowSpace schedules a round of the cleaner within a second, since a write has been refused for lack of space.
 func (b *Background) NotifyLowSpace() {
 	b.lowSpace.Store(true)
 	if b.cleans.Load() {
-		b.sweeper.RunWithin(min(b.cleanerBackoff(), time.Second))
+		b.cleaning.RunWithin(min(b.cleanerBackoff(), time.Second))
 	}
 }
 
@@ -143,7 +143,7 @@ func (b *Background) noteAppend() {
 	}
 	if b.cleans.Load() && !b.cleanDue.Load() {
 		b.cleanDue.Store(true)
-		b.sweeper.RunWithin(b.cleanerBackoff())
+		b.cleaning.RunWithin(b.cleanerBackoff())
 	}
 	b.checkpoints.schedule()
 }
@@ -170,7 +170,7 @@ func (b *Background) noteSettings(views *viewset.Set) {
 
 // noteHoldEnded runs the steps that a leap of the clock has held up.
 func (b *Background) noteHoldEnded() {
-	b.sweeper.RunWithin(0)
+	b.cleaning.RunWithin(0)
 	b.timekeeper.RunWithin(0)
 }
 
@@ -237,9 +237,9 @@ func (b *Background) Clean() error {
 	switch {
 	case errors.Is(err, errs.WriteFailed):
 	case err != nil:
-		b.sweeper.RunWithin(max(b.cleanerBackoff(), time.Second))
+		b.cleaning.RunWithin(max(b.cleanerBackoff(), time.Second))
 	case next != commitlog.Never:
-		b.sweeper.RunWithin(max(b.cleanerBackoff(), min(time.Duration(next-b.now()), clockCheckInterval)))
+		b.cleaning.RunWithin(max(b.cleanerBackoff(), min(time.Duration(next-b.now()), clockCheckInterval)))
 	}
 	return err
 }
@@ -249,7 +249,7 @@ func (b *Background) Deliver() error {
 	if !b.coordinator.Leads() {
 		return nil
 	}
-	next, err := b.releaser.Deliver(b.queries.Closing)
+	next, err := b.scheduler.Deliver(b.queries.Closing)
 	b.runAt(b.deliverer, next)
 	return err
 }

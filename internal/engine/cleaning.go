@@ -49,7 +49,7 @@ func (s *cleanerStore) Release(ctx context.Context, below commitlog.Position) er
 }
 
 func (s *cleanerStore) Rewrite(ctx context.Context, r commitlog.Rewrite) (size int64, err error) {
-	r.Settle = func() (commitlog.Position, commitlog.Stamp, error) {
+	r.Barrier = func() (commitlog.Position, commitlog.Stamp, error) {
 		// In async mode a power cut could otherwise take both an old value and the new.
 		asOf := s.writer().Written()
 		return asOf, s.now(), s.writer().Sync(ctx, asOf)
@@ -87,7 +87,7 @@ func (s *cleanerStore) Scrub() error {
 	return s.maintenance.shared(s.parts.Dir.RemoveAside)
 }
 
-func (s *cleanerStore) ScrubCopies(ctx context.Context) error { return s.coordinator.Scrub(ctx) }
+func (s *cleanerStore) ScrubReplicas(ctx context.Context) error { return s.coordinator.Scrub(ctx) }
 
 func (s *cleanerStore) WithReserve(step func(lowSpace bool) error) error {
 	return s.space.withReserve(step)

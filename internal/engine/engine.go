@@ -186,9 +186,9 @@ func (e *Engine) Cleaner(ctx context.Context) (*cleaner.Cleaner, error) {
 	return e.cleaner, e.prepareChange(ctx)
 }
 
-// Releaser returns what ends pending records, unless the store takes no writes.
-func (e *Engine) Releaser(ctx context.Context) (scheduler.Releaser, error) {
-	return e.Background.releaser, e.prepareChange(ctx)
+// Scheduler returns what ends pending records, unless the store takes no writes.
+func (e *Engine) Scheduler(ctx context.Context) (scheduler.Scheduler, error) {
+	return e.Background.scheduler, e.prepareChange(ctx)
 }
 
 // prepareChange comes before a change that is planned from queries. It brings a replica up to date, whatever the

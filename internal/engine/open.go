@@ -73,7 +73,7 @@ func assemble(c Config) *Engine {
 	*e.clock = savedClock{state: s, maintenance: e.maintenance, background: e.Background}
 	*e.Background = Background{
 		state: s, appends: e.appends, checkpoints: e.checkpoints, clock: e.clock, cleaner: e.cleaner,
-		releaser: scheduler.Releaser{Queries: s.queries, Store: schedulerStore{e}},
+		scheduler: scheduler.Scheduler{Queries: s.queries, Store: schedulerStore{e}},
 	}
 	*e.Replica = Replica{
 		state: s, appends: e.appends, maintenance: e.maintenance, checkpoints: e.checkpoints, rebuilder: e.rebuilder,
@@ -186,7 +186,7 @@ func (p *commitPipeline) startWriting(views *viewset.Set, tail commitlog.Tail) e
 	w, err := p.parts.Log.StartWriting(tail, config)
 	if errors.Is(err, errs.NoSpace) && !errors.Is(err, vfs.ErrSync) {
 		// Cutting the tail and writing it again take room on a file system that copies on write.
-		if err := p.parts.Dir.SpendReserve(); err != nil {
+		if err := p.parts.Dir.ReleaseReserve(); err != nil {
 			return err
 		}
 		w, err = p.parts.Log.StartWriting(tail, config)

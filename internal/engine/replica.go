@@ -160,7 +160,7 @@ func (r *Replica) ReplaceLog(ctx context.Context, install func() error) error {
 	}
 	r.replacing.Store(nil)
 	close(underWay.done)
-	r.background.sweeper.RunWithin(0)
+	r.background.cleaning.RunWithin(0)
 	err := r.checkpoints.take(ctx)
 	if errors.Is(err, errs.WriteFailed) {
 		return err

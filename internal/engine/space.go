@@ -131,7 +131,7 @@ func (m *spaceManager) withReserve(step func(lowSpace bool) error) error {
 	}
 	m.addReserveUsers(+1)
 	defer m.addReserveUsers(-1)
-	if err := m.maintenance.shared(m.parts.Dir.SpendReserve); err != nil {
+	if err := m.maintenance.shared(m.parts.Dir.ReleaseReserve); err != nil {
 		return err
 	}
 	err := step(true)

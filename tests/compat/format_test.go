@@ -18,6 +18,7 @@ import (
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/indexfile"
 	"github.com/braidlog/braid/internal/base/vfs"
+	"github.com/braidlog/braid/internal/engine/clock"
 )
 
 // A format is a directory of fixtures. Those of a format that has been released never change.
@@ -85,6 +86,10 @@ func TestFixturesHaveEveryKindOfRecordAndFile(t *testing.T) {
 						},
 					}))
 				}
+			}
+			if f == format2 {
+				_, err := clock.Load(vfs.OS{}, dir)
+				check(t, err)
 			}
 			want := []string{"packed: true", "packed: false", "compressed", "checkpoint", "LOCK", "RESERVE", "last-repair", "damaged/",
 				"settings/", "compaction/", "consumequeue/", "timeindex/", "indexfile/", "cursors/", "schedule/", "deadlines/"}

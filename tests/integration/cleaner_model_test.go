@@ -246,14 +246,45 @@ func (m *model) hasValueBefore(key []byte, order int64) bool {
 	})
 }
 
-// deleteInBoth deletes from the store and from the model, and compares how many messages went.
-func (m *model) deleteInBoth(d refmodel.Deletion) {
+// hidingTombstones returns the queue's last tombstone for each key of which the topic's other queue holds an older value.
+func (m *model) hidingTombstones(models []*model) map[braid.Offset]bool {
+	last := map[string]braid.Offset{}
+	for _, r := range m.live() {
+		if r.Body == nil {
+			last[string(r.Key)] = r.Offset
+		}
+	}
+	hiding := map[braid.Offset]bool{}
+	for _, other := range models {
+		if m.topic != "table" || other.topic != m.topic || other == m {
+			continue
+		}
+		for key, offset := range last {
+			hiding[offset] = other.hasValueBefore([]byte(key), m.order[offset])
+		}
+	}
+	return hiding
+}
+
+// deleteInBoth deletes from the store and from the model, and compares how many messages went. A tombstone that
+// hides a value goes only if the deletion names it, and never by a trim.
+func (m *model) deleteInBoth(d refmodel.Deletion, models []*model) {
 	t := m.store.t
 	t.Helper()
 	got := must(d.Call(t.Context(), m.handle()))(t)
-	want := m.contents().Delete(d, m.topic == "table")
+	q, hiding := m.contents(), m.hidingTombstones(models)
+	var want int64
+	for _, e := range q.Delete(d, m.topic == "table") {
+		if hiding[e.Offset] && (d.Kind == refmodel.DeleteBefore || !d.Covers(e)) {
+			q.Messages = append(q.Messages, e)
+			q.Start = min(q.Start, e.Offset)
+		} else {
+			want++
+		}
+	}
+	slices.SortFunc(q.Messages, func(a, b *refmodel.Entry) int { return int(a.Offset - b.Offset) })
 	if d.Counts() {
-		wantEqual(t, fmt.Sprintf("the count of %+v", d), got, int64(len(want)))
+		wantEqual(t, fmt.Sprintf("the count of %+v", d), got, want)
 	}
 }
 
@@ -266,31 +297,33 @@ func (m *model) change(pick func(n int) int, models []*model) string {
 	switch pick(20) {
 	case 0, 1:
 		offset = max(m.next()-offset%4, 0) // the last message is the only evidence of the next offset
-		m.deleteInBoth(refmodel.Deletion{Kind: refmodel.DeleteAt, Offset: offset})
+		m.deleteInBoth(refmodel.Deletion{Kind: refmodel.DeleteAt, Offset: offset}, models)
 		return "DeleteAt"
 	case 2:
-		m.deleteInBoth(refmodel.Deletion{Kind: refmodel.DeleteKey, Key: key})
+		m.deleteInBoth(refmodel.Deletion{Kind: refmodel.DeleteKey, Key: key}, models)
 		return "DeleteKey"
 	case 3:
-		m.deleteInBoth(refmodel.Deletion{Kind: refmodel.DeleteLookupKey, Key: user})
+		m.deleteInBoth(refmodel.Deletion{Kind: refmodel.DeleteLookupKey, Key: user}, models)
 		return "DeleteLookupKey"
 	case 4:
-		m.deleteInBoth(refmodel.Deletion{Kind: refmodel.DeleteBefore, Offset: offset})
+		m.deleteInBoth(refmodel.Deletion{Kind: refmodel.DeleteBefore, Offset: offset}, models)
 		return "DeleteBefore"
 	case 5:
-		m.deleteInBoth(refmodel.Deletion{Kind: refmodel.DeleteQueue})
+		m.deleteInBoth(refmodel.Deletion{Kind: refmodel.DeleteQueue}, models)
 		return "Delete"
 	case 6, 7:
 		s.compact()
 		check(t, s.Erase(t.Context())) // which is the second pass that tombstones wait for
 		for _, table := range models[:2] {
-			table.compact()
+			superseded := map[braid.Offset]bool{}
+			for _, e := range table.contents().Clone().Compact() {
+				superseded[e.Offset] = true
+			}
+			table.remove(func(r braid.Record) bool { return r.Body != nil && superseded[r.Offset] })
 		}
-		for i, table := range models[:2] {
-			other := models[1-i]
-			table.remove(func(r braid.Record) bool {
-				return r.Body == nil && !other.hasValueBefore(r.Key, table.order[r.Offset])
-			})
+		for _, table := range models[:2] {
+			hiding := table.hidingTombstones(models)
+			table.remove(func(r braid.Record) bool { return r.Body == nil && !hiding[r.Offset] })
 		}
 		return "Compact and Erase"
 	case 8:

@@ -101,7 +101,7 @@ func (l *Log) planRewrite(all bool) (r commitlog.Rewrite, err error) {
 		}
 		return kept, nil
 	}
-	r.Settle = func() (commitlog.Position, commitlog.Stamp, error) {
+	r.Barrier = func() (commitlog.Position, commitlog.Stamp, error) {
 		end := l.writer.Written()
 		return end, l.config.Now(), l.writer.Sync(context.Background(), end)
 	}

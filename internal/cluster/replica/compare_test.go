@@ -33,5 +33,12 @@ func TestEntriesOfATermThatWasHeldTwiceAreToldApart(t *testing.T) {
 		if has != c.has || mistakes != c.mistakes {
 			t.Errorf("%s: the leader has it: %t; Raft would mistake it: %t", name, has, mistakes)
 		}
+		base := entryID{Index: firstIndex, Term: firstTerm}
+		answer, err := leader.node.handleCandidateCheck(t.Context(),
+			compareRequest{Cluster: leader.roster.Cluster, Committed: base, Uncommitted: []entryID{c.id}})
+		check(t, err)
+		if answer.Lacks != c.mistakes {
+			t.Errorf("%s: as a voter's uncommitted entry, it costs the candidate that vote: %t", name, answer.Lacks)
+		}
 	}
 }

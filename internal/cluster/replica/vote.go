@@ -48,12 +48,18 @@ func (m *member) mayGrantPreVote(request *raftpb.Message) bool {
 }
 
 // handleCandidateCheck runs on a candidate. It reports whether the candidate lacks entries that a voter knows to be
-// committed.
+// committed, or that may be.
 func (n *Node) handleCandidateCheck(ctx context.Context, r compareRequest) (compareAnswer, error) {
 	m, err := n.memberOf(r.Cluster)
 	if err != nil {
 		return compareAnswer{}, err
 	}
 	has, err := m.hasCommitted(ctx, r)
-	return compareAnswer{Lacks: !has}, err
+	if err != nil {
+		return compareAnswer{}, err
+	}
+	// The voter may not have learnt yet that its last entries are committed. If the candidate has others of the same
+	// index and term, that term was held twice, which shows a divergence as well.
+	conflicts, err := m.conflictsWithAny(r.Uncommitted)
+	return compareAnswer{Lacks: !has || conflicts}, err
 }

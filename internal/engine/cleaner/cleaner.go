@@ -41,8 +41,8 @@ type Store interface {
 	PurgeSoon()
 	// Scrub discards the copies of records that lie outside the log: the cache, and what a repair has set aside.
 	Scrub() error
-	// ScrubCopies has each of the store's other replicas, if it has any, call Cleaner.Scrub.
-	ScrubCopies(ctx context.Context) error
+	// ScrubReplicas has each of the store's other replicas, if it has any, call Cleaner.Scrub.
+	ScrubReplicas(ctx context.Context) error
 	// WithReserve runs a step. If the disk is too full for it, it releases the reserve and runs the step again.
 	WithReserve(step func(diskFull bool) error) error
 }

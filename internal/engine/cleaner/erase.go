@@ -81,7 +81,7 @@ func (j *job) erase() error {
 	if len(j.failures) > 0 { // The job reports these, and the erasure stays unfinished.
 		return nil
 	}
-	if err := j.store.ScrubCopies(j.ctx); err != nil {
+	if err := j.store.ScrubReplicas(j.ctx); err != nil {
 		return err
 	}
 	return j.markStore(commitlog.KindErased, begun)

@@ -108,7 +108,7 @@ func (c *livenessChecker) showsStart(mark *commitlog.Record) (bool, error) {
 
 // stays reports whether a dead record will still be in the log after the rewrite.
 func (c *livenessChecker) stays(p commitlog.Position) bool {
-	return (p < c.from || p >= c.to) && c.removed.Has(p)
+	return (p < c.from || p >= c.to) && c.removed.Kept(p)
 }
 
 // hidesAny reports whether any message that a mark lists would come back without it.

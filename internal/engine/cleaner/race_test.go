@@ -79,7 +79,7 @@ func (r *racer) prepare(records ...commitlog.Record) {
 }
 
 func (r *racer) commit() []command.Receipt {
-	receipts, err := scheduler.Releaser{Queries: &r.engine.Runner, Store: r}.Commit(r.t.Context(), "tx")
+	receipts, err := scheduler.Scheduler{Queries: &r.engine.Runner, Store: r}.Commit(r.t.Context(), "tx")
 	check(r.t, err)
 	return receipts
 }

@@ -92,7 +92,7 @@ func (in *inspector) eachUnneeded(
 		diedBy = notes[len(notes)-1].StoredAt
 	}
 	err = views.EachDead(viewset.Everything(queue, consumequeue.Unbounded), func(e consumequeue.Entry) bool {
-		if removed.Has(e.Position) {
+		if removed.Kept(e.Position) {
 			visit(e.Location, diedBy)
 		} else {
 			stale++

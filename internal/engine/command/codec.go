@@ -24,7 +24,7 @@ func (c *Command) Plain() bool {
 			return false
 		}
 	}
-	return len(c.Records) > 0 && len(c.Terms) == 0 && !c.hasOptions()
+	return len(c.Records) > 0 && len(c.Options) == 0 && !c.hasOptions()
 }
 
 func (c *Command) hasOptions() bool {
@@ -42,9 +42,9 @@ func (c *Command) Encode() []byte {
 	for i := range c.Records {
 		b = appendRecord(b, &c.Records[i])
 	}
-	b = b.Int(int64(len(c.Terms)))
-	for i := range c.Terms {
-		t := &c.Terms[i]
+	b = b.Int(int64(len(c.Options)))
+	for i := range c.Options {
+		t := &c.Options[i]
 		b = appendKey(b, &t.Key).Int(int64(t.Expect)).Bool(t.Expects).Bool(t.Skips)
 		b = b.Time(t.Due).Bool(t.Scheduled).Bool(t.Forward)
 	}
@@ -107,7 +107,7 @@ func (c *Command) Decode(encoded []byte) error {
 		c.Records = append(c.Records, readRecord(&r))
 	}
 	for n := r.Items(); n > 0 && r.OK(); n-- {
-		c.Terms = append(c.Terms, WriteOptions{
+		c.Options = append(c.Options, WriteOptions{
 			Key: readKey(&r), Expect: commitlog.Offset(r.Int()), Expects: r.Bool(), Skips: r.Bool(),
 			Due: r.Time(), Scheduled: r.Bool(), Forward: r.Bool(),
 		})
@@ -115,7 +115,7 @@ func (c *Command) Decode(encoded []byte) error {
 	if r.Bool() {
 		c.readOptions(&r)
 	}
-	if !r.OK() || len(r.Rest()) > 0 || len(c.Terms) != 0 && len(c.Terms) != len(c.Records) {
+	if !r.OK() || len(r.Rest()) > 0 || len(c.Options) != 0 && len(c.Options) != len(c.Records) {
 		return errMalformed
 	}
 	return nil

@@ -18,7 +18,7 @@ func full() Command {
 			Key: []byte{}, LookupKeys: [][]byte{[]byte("l"), {}}, Tag: "g", Headers: []commitlog.Header{{Key: "h"}, {Key: "i", Value: []byte{}}},
 			Envelope: []byte("e"), Body: []byte("b"),
 		}, {Kind: commitlog.KindCursor}},
-		Terms:    []WriteOptions{{Key: dedupe.Key{1}, Expect: 3, Expects: true, Skips: true, Due: commitlog.Time{Sec: 7}, Scheduled: true, Forward: true}, {}},
+		Options:  []WriteOptions{{Key: dedupe.Key{1}, Expect: 3, Expects: true, Skips: true, Due: commitlog.Time{Sec: 7}, Scheduled: true, Forward: true}, {}},
 		Key:      dedupe.Key{2},
 		Resolves: compaction.Ranges{{From: 1, To: 4}}, NotBefore: &commitlog.Time{Sec: 8},
 		Txn:      &TxnOp{Kind: commitlog.KindBegin, Name: "n", Timeout: 9, HasResolver: true, Serial: AnySerial},
@@ -30,7 +30,7 @@ func TestEveryFieldTravels(t *testing.T) {
 	c := full()
 	// A field that is added to any of these has to be added to the codec, and so to full.
 	local := map[string]bool{"Order": true, "Location": true, "StoredAt": true}
-	for _, value := range []reflect.Value{reflect.ValueOf(c), reflect.ValueOf(c.Records[0]), reflect.ValueOf(c.Terms[0]), reflect.ValueOf(*c.Txn)} {
+	for _, value := range []reflect.Value{reflect.ValueOf(c), reflect.ValueOf(c.Records[0]), reflect.ValueOf(c.Options[0]), reflect.ValueOf(*c.Txn)} {
 		for field, v := range value.Fields() {
 			if v.IsZero() != local[field.Name] {
 				t.Errorf("%s.%s is not covered", value.Type(), field.Name)

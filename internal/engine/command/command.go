@@ -40,8 +40,8 @@ type Command struct {
 	// Records are messages that have passed package limits, moves of cursors, settings, marks, and the
 	// replacements that amend.go describes.
 	Records []commitlog.Record
-	// Terms has the options of each record, or is empty if all of them would be zero.
-	Terms []WriteOptions
+	// Options has the options of each record, or is empty if all of them would be zero.
+	Options []WriteOptions
 	// Key makes the whole command idempotent.
 	Key dedupe.Key
 
@@ -108,9 +108,9 @@ func Move(id cursors.ID, to cursors.Value) commitlog.Record {
 
 // Add appends a record with its options.
 func (c *Command) Add(r commitlog.Record, t WriteOptions) {
-	if t != (WriteOptions{}) || len(c.Terms) > 0 {
-		c.Terms = append(c.Terms, make([]WriteOptions, len(c.Records)-len(c.Terms))...)
-		c.Terms = append(c.Terms, t)
+	if t != (WriteOptions{}) || len(c.Options) > 0 {
+		c.Options = append(c.Options, make([]WriteOptions, len(c.Records)-len(c.Options))...)
+		c.Options = append(c.Options, t)
 	}
 	c.Records = append(c.Records, r)
 }
@@ -118,7 +118,7 @@ func (c *Command) Add(r commitlog.Record, t WriteOptions) {
 // Reset empties the command, and keeps its memory.
 func (c *Command) Reset() {
 	clear(c.Records)
-	*c = Command{Records: c.Records[:0], Terms: c.Terms[:0]}
+	*c = Command{Records: c.Records[:0], Options: c.Options[:0]}
 }
 
 // Empty reports whether the command asks for nothing.
@@ -167,10 +167,10 @@ var noTerms WriteOptions
 
 // terms returns the options of a record, which the caller must not change.
 func (c *Command) terms(i int) *WriteOptions {
-	if len(c.Terms) == 0 {
+	if len(c.Options) == 0 {
 		return &noTerms
 	}
-	return &c.Terms[i]
+	return &c.Options[i]
 }
 
 // prepared returns the record that holds one of a command's until its transaction commits.

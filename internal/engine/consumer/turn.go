@@ -379,8 +379,8 @@ func (t *turn) commit(output *command.Command, to cursors.Value, message commitl
 	if output != nil {
 		c.Key = output.Key
 		c.Records = append(c.Records, output.Records...)
-		if len(output.Terms) > 0 {
-			c.Terms = append([]command.WriteOptions{{}}, output.Terms...)
+		if len(output.Options) > 0 {
+			c.Options = append([]command.WriteOptions{{}}, output.Options...)
 		}
 	}
 	ctx := context.WithoutCancel(t.ctx)

@@ -37,15 +37,15 @@ type Store interface {
 	Deleting(queue commitlog.QueueName, write func(erasure []commitlog.Record) error) error
 }
 
-// A Releaser ends one store's pending records. It is safe for concurrent use.
-type Releaser struct {
+// A Scheduler ends one store's pending records. It is safe for concurrent use.
+type Scheduler struct {
 	Queries *query.Runner
 	Store   Store
 }
 
 // Deliver releases the scheduled messages that are due, and returns when the next one is, or nil. A corrupt message is
 // reported, and holds up no other.
-func (r Releaser) Deliver(ctx context.Context) (*commitlog.Time, error) {
+func (r Scheduler) Deliver(ctx context.Context) (*commitlog.Time, error) {
 	var damage error
 	for {
 		var c command.Command
@@ -65,7 +65,7 @@ func (r Releaser) Deliver(ctx context.Context) (*commitlog.Time, error) {
 }
 
 // gather fills a command with the first messages that are due, and returns when the next one is.
-func (r Releaser) gather(ctx context.Context, c *command.Command, damage *error) (next *commitlog.Time, err error) {
+func (r Scheduler) gather(ctx context.Context, c *command.Command, damage *error) (next *commitlog.Time, err error) {
 	if err := r.Queries.WaitVisible(ctx); err != nil { // so that all that has set a timer is visible
 		return nil, err
 	}
@@ -89,7 +89,7 @@ func (r Releaser) gather(ctx context.Context, c *command.Command, damage *error)
 
 // each visits pending records in the order of their times. It goes on past corrupt ones, and leaves the error of the
 // first of those in damage.
-func (r Releaser) each(ctx context.Context, d *query.Due, damage *error, visit query.Visit) error {
+func (r Scheduler) each(ctx context.Context, d *query.Due, damage *error, visit query.Visit) error {
 	for {
 		before := *d
 		err := r.Queries.Due(ctx, d, visit)
@@ -103,7 +103,7 @@ func (r Releaser) each(ctx context.Context, d *query.Due, damage *error, visit q
 }
 
 // Cancel ends a scheduled message that has not been released.
-func (r Releaser) Cancel(ctx context.Context, id query.ID) error {
+func (r Scheduler) Cancel(ctx context.Context, id query.ID) error {
 	if !id.Scheduled {
 		return errs.Invalidf("%s is the ID of a message in a queue, and not of a scheduled one", id)
 	}

@@ -47,7 +47,7 @@ type retryTimes map[commitlog.Offset]time.Time
 
 // Timeouts ends the transactions that are past their deadlines. It is for one goroutine at a time.
 type Timeouts struct {
-	Releaser
+	Scheduler
 	Logger *slog.Logger
 
 	undecided retryTimes
@@ -112,7 +112,7 @@ func (k *Timeouts) consult(
 
 // overdue visits the transactions that are past their deadlines, and returns the first deadline that lies in the
 // future, or nil. It passes over the transactions that a hold protects.
-func (r Releaser) overdue(ctx context.Context, visit func(*pending.Transaction) error) (*commitlog.Time, error) {
+func (r Scheduler) overdue(ctx context.Context, visit func(*pending.Transaction) error) (*commitlog.Time, error) {
 	if err := r.Queries.WaitVisible(ctx); err != nil {
 		return nil, err
 	}

@@ -13,7 +13,7 @@ import (
 )
 
 // Commit commits the transaction with a name, and returns the receipts of its messages.
-func (r Releaser) Commit(ctx context.Context, name string) ([]command.Receipt, error) {
+func (r Scheduler) Commit(ctx context.Context, name string) ([]command.Receipt, error) {
 	for {
 		t, err := r.Queries.Transaction(ctx, name)
 		if err != nil {
@@ -33,13 +33,13 @@ func (r Releaser) Commit(ctx context.Context, name string) ([]command.Receipt, e
 }
 
 // Abort aborts the transaction with a name.
-func (r Releaser) Abort(ctx context.Context, name string) error {
+func (r Scheduler) Abort(ctx context.Context, name string) error {
 	_, err := r.end(ctx, &pending.Transaction{Name: name, Serial: command.AnySerial}, commitlog.KindAbort)
 	return err
 }
 
 // end commits or aborts one transaction, and not a later one of the same name.
-func (r Releaser) end(ctx context.Context, t *pending.Transaction, outcome commitlog.Kind) ([]command.Receipt, error) {
+func (r Scheduler) end(ctx context.Context, t *pending.Transaction, outcome commitlog.Kind) ([]command.Receipt, error) {
 	c := command.Command{Txn: &command.TxnOp{Kind: outcome, Name: t.Name, Serial: t.Serial}}
 	if outcome == commitlog.KindCommit {
 		if err := r.load(ctx, t, &c); err != nil {
@@ -50,7 +50,7 @@ func (r Releaser) end(ctx context.Context, t *pending.Transaction, outcome commi
 }
 
 // load adds a transaction's records to the command that commits it.
-func (r Releaser) load(ctx context.Context, t *pending.Transaction, c *command.Command) error {
+func (r Scheduler) load(ctx context.Context, t *pending.Transaction, c *command.Command) error {
 	prepared := query.Range{Queue: pending.Prepared, From: t.From, To: t.To}
 	err := r.Queries.Read(ctx, &prepared, func(held *commitlog.Record) bool {
 		c.Add(command.Released(new(held.Clone())))

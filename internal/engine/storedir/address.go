@@ -5,7 +5,9 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/base/errs"
+	"github.com/braidlog/braid/internal/base/vfs"
 )
 
 // localColon matches the colons that a local path's first element may have: a Windows drive's, and those between
@@ -24,10 +26,20 @@ func isAddress(path string) bool {
 
 // CheckLocal refuses a path that is the address of another system. Taken as a relative path, it would leave a store
 // or a backup on the local disk while its owner believes it to be elsewhere.
-func CheckLocal(path string) error {
-	if isAddress(path) {
-		return errs.Invalidf("%.200q is an address, and only a path in the file system will do; "+
-			"mount the place, or put ./ before a local name", path)
+//
+// A store that exists already under a name such as tenant:acme is no mistake, and still opens. One under a URL is.
+func CheckLocal(fsys vfs.FS, path string) error {
+	if !isAddress(path) {
+		return nil
 	}
-	return nil
+	if !strings.Contains(path, ":/") && holdsLog(fsys, path) {
+		return nil
+	}
+	return errs.Invalidf("%.200q is an address, and only a path in the file system will do; "+
+		"mount the place, or put ./ before a local name", path)
+}
+
+func holdsLog(fsys vfs.FS, path string) bool {
+	_, err := fsys.List(filepath.Join(path, commitlog.Dir))
+	return err == nil
 }

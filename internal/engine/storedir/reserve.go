@@ -63,8 +63,8 @@ func fill(f vfs.File, bytes int64, seed [32]byte) error {
 	return nil
 }
 
-// SpendReserve gives the reserve's space back to the disk.
-func (d Dir) SpendReserve() error {
+// ReleaseReserve gives the reserve's space back to the disk.
+func (d Dir) ReleaseReserve() error {
 	f, err := d.FS.Open(d.reservePath(), vfs.ReadWrite)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil

@@ -39,7 +39,7 @@ func At(fsys vfs.FS, path string) (Dir, error) {
 	if path == "" {
 		return Dir{}, errs.Invalidf("the directory's path is empty")
 	}
-	if err := CheckLocal(path); err != nil {
+	if err := CheckLocal(fsys, path); err != nil {
 		return Dir{}, err
 	}
 	path, err := filepath.Abs(path)

@@ -219,7 +219,7 @@ func (a *audit) compareMarks(queue commitlog.QueueName) error {
 				is, err := saved.At(e.Offset)
 				want, wantErr := fresh.At(e.Offset)
 				failure = errors.Join(err, wantErr)
-				same = is.Dead == want.Dead || !a.removed.Has(e.Position)
+				same = is.Dead == want.Dead || !a.removed.Kept(e.Position)
 				return same && failure == nil
 			})
 			return errors.Join(err, failure)

@@ -71,7 +71,7 @@ func sameRemembered(a, b *Remembered) bool {
 }
 
 func sameTransaction(a, b *Transaction) bool {
-	return a.Deadline == b.Deadline && a.Asks == b.Asks && slices.Equal(a.Deleted, b.Deleted) && slices.Equal(a.Terms, b.Terms) &&
+	return a.Deadline == b.Deadline && a.Asks == b.Asks && slices.Equal(a.Deleted, b.Deleted) && slices.Equal(a.Options, b.Options) &&
 		slices.EqualFunc(a.Records, b.Records, func(x, y commitlog.Record) bool {
 			if !x.OwnTime && !y.OwnTime {
 				x.Time = y.Time
@@ -138,10 +138,10 @@ func (s *State) Do(c *command.Command, now commitlog.Stamp) (_ *State, _ []comma
 }
 
 func termsAt(c *command.Command, i int) command.WriteOptions {
-	if len(c.Terms) == 0 {
+	if len(c.Options) == 0 {
 		return command.WriteOptions{}
 	}
-	return c.Terms[i]
+	return c.Options[i]
 }
 
 // sentAgain reports whether a batch can be the one that is remembered, and some of that went to a deleted topic.
@@ -272,19 +272,19 @@ func (w *write) step(c *command.Command) error {
 }
 
 func (w *write) prepare(c *command.Command) error {
-	if !c.Key.IsZero() || slices.ContainsFunc(c.Terms, func(t command.WriteOptions) bool { return t.Expects }) ||
+	if !c.Key.IsZero() || slices.ContainsFunc(c.Options, func(t command.WriteOptions) bool { return t.Expects }) ||
 		slices.ContainsFunc(c.Records, func(m Message) bool { return w.keyless(&m) }) {
 		return errs.Invalid
 	}
 	next := map[commitlog.QueueName]commitlog.Offset{}
 	for i, r := range c.Records {
-		if r.Kind == commitlog.KindMessage && (len(c.Terms) == 0 || !c.Terms[i].Scheduled) {
+		if r.Kind == commitlog.KindMessage && (len(c.Options) == 0 || !c.Options[i].Scheduled) {
 			next[r.Queue]++
 		} else if r.Kind == commitlog.KindCursor && r.Offset != commitlog.EndOffset && r.Offset > w.Queues[r.Queue].Next+next[r.Queue] {
 			return errs.Invalid
 		}
 	}
-	t := &Transaction{Deadline: w.now.Add(c.Txn.Timeout).Time(), Asks: c.Txn.HasResolver, Command: command.Command{Records: c.Records, Terms: c.Terms}}
+	t := &Transaction{Deadline: w.now.Add(c.Txn.Timeout).Time(), Asks: c.Txn.HasResolver, Command: command.Command{Records: c.Records, Options: c.Options}}
 	for _, other := range w.Transactions {
 		t.Order = max(t.Order, other.Order+1)
 	}

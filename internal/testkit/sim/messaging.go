@@ -122,7 +122,7 @@ func (s *Sim) deliver() error {
 
 func (s *Sim) cancel() error {
 	before := s.history.current()
-	r, err := s.store.Releaser(s.ctx)
+	r, err := s.store.Scheduler(s.ctx)
 	if err != nil || len(before.Scheduled) == 0 {
 		return err
 	}
@@ -149,7 +149,7 @@ func (s *Sim) prepare() error {
 }
 
 func (s *Sim) endTransaction() error {
-	r, err := s.store.Releaser(s.ctx)
+	r, err := s.store.Scheduler(s.ctx)
 	if err != nil {
 		return err
 	}

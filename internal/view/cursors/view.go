@@ -98,7 +98,7 @@ func New(directory *view.Directory) *View {
 				if err != nil {
 					return err
 				}
-				if removed.Has(row.Position) {
+				if removed.Kept(row.Position) {
 					encodeRow(w, &row)
 				}
 				return nil

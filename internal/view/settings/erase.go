@@ -80,7 +80,7 @@ func (v *View) merge(w *view.Writer, tables []*view.Table, removed *commitlog.Re
 		}
 		topic := commitlog.QueueName(key).Topic()
 		resets, unset := s.unset()
-		if oldest && topic != "" && unset && !slices.ContainsFunc(resets, removed.Has) {
+		if oldest && topic != "" && unset && !slices.ContainsFunc(resets, removed.Kept) {
 			v.forget(topic, s.changed())
 			return nil
 		}

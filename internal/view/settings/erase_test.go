@@ -80,8 +80,8 @@ func emptyCensus(t *testing.T) *commitlog.RemovedSet {
 	}
 	viewtest.Must(t, w.Roll(t.Context(), 0))
 	_, err = log.Rewrite(commitlog.Rewrite{
-		End:    w.ActiveBase(),
-		Settle: func() (commitlog.Position, commitlog.Stamp, error) { return w.Durable(), 0, nil },
+		End:     w.ActiveBase(),
+		Barrier: func() (commitlog.Position, commitlog.Stamp, error) { return w.Durable(), 0, nil },
 	})
 	viewtest.Must(t, err)
 	return log.Removed()

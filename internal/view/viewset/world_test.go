@@ -248,8 +248,8 @@ func (w *world) purge() {
 	must(w.t, err)
 	_, err = w.log.Rewrite(commitlog.Rewrite{
 		Base: sealed[0].Base, End: sealed[len(sealed)-1].Next, Sources: sealed,
-		Keep:   func(r *commitlog.Record) (bool, error) { return !obsolete(*r), nil },
-		Settle: func() (commitlog.Position, commitlog.Stamp, error) { return w.writer.Durable(), 0, nil },
+		Keep:    func(r *commitlog.Record) (bool, error) { return !obsolete(*r), nil },
+		Barrier: func() (commitlog.Position, commitlog.Stamp, error) { return w.writer.Durable(), 0, nil },
 	})
 	must(w.t, err)
 	w.records = slices.DeleteFunc(w.records, obsolete)

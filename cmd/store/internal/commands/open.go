@@ -39,7 +39,7 @@ func (c *call) checkDirectory(path string) error {
 	if path == "-" {
 		return c.Usagef(`"-" stands for standard input or output, and this has to be a directory; put ./ before a local name`)
 	}
-	if err := storedir.CheckLocal(path); err != nil {
+	if err := storedir.CheckLocal(vfs.OS{}, path); err != nil {
 		return c.Usagef("%s", exit.Describe(err))
 	}
 	return nil
@@ -176,7 +176,7 @@ var errNode = errors.New("a cluster's node, and a change to it alone would make 
 const (
 	writeToNodeHint = "Write through the application. Commands that can use an admin socket work beside a running node that has one. " +
 		"To make this a plain store for good, stop the node and remove the directory raft in it."
-	replaceNodeHint = "Move the directory aside and start the node with an empty one, so that it takes a copy from the others. " +
+	replaceNodeHint = "Move the directory aside and start the node with an empty one, so that it fetches a snapshot from the others. " +
 		`If no other node has the data, remove the directory raft in it and run "store repair".`
 )
 
