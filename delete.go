@@ -45,7 +45,8 @@ func (q *Queue) Delete(ctx context.Context) error {
 
 // DeleteBefore trims the queue's start: it deletes the messages whose offsets are below the given
 // one. [End], or any offset past the last, empties the queue.
-// A reader that has not come that far gets [ErrTrimmed]. Like retention, it leaves dead letters alone.
+// A reader that has not come that far gets [ErrTrimmed]. Like retention, it leaves dead letters alone. In a
+// compacted topic it leaves a tombstone too, while that hides an older value in another queue.
 func (q *Queue) DeleteBefore(ctx context.Context, offset Offset) error {
 	c, err := q.cleaner(ctx)
 	if err != nil {

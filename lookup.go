@@ -37,7 +37,8 @@ func (s *Store) Lookup(ctx context.Context, topic string, key []byte, filters ..
 
 // Latest returns the current value of each key in a topic: the message appended last with that
 // key, in whichever queue. See [Queue.Latest]. In a compacted topic, a tombstone stays for as long as
-// another queue holds an older value of its key, so a deleted key stays deleted.
+// another queue holds an older value of its key, so a deleted key stays deleted. Only deleting the tombstone
+// itself, its key in that queue or its queue uncovers that value.
 func (s *Store) Latest(ctx context.Context, topic string, keys ...[]byte) ([]*Record, error) {
 	return s.wholeTopic(topic).Latest(ctx, keys...)
 }

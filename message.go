@@ -83,7 +83,7 @@ type Message struct {
 	Headers []Header
 	// Time is the producer's time, to the nanosecond, in the years 1 to 9999 and in any order. The
 	// zero value, time.Time{}, stands for the stored time, in UTC, in local time or in the zone of any place.
-	// (So to store the first instant of the year 1, give it in a [time.FixedZone].) A topic whose
+	// (So to store the first instant of the year 1, give it in an unnamed [time.FixedZone].) A topic whose
 	// message.timestamp.type is LogAppendTime always takes the stored time.
 	Time time.Time
 }

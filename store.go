@@ -51,10 +51,12 @@ func (o *Options) config(dir string) engine.Config {
 }
 
 // A Store is an open message store.
-type Store struct{ handle }
+type Store struct {
+	handle //nolint:unused // engine.Of reaches it through a method that only package engine can name
+}
 
 // handle keeps the embedded field's name out of the API.
-type handle = engine.Handle
+type handle = engine.Handle //nolint:unused // see the field
 
 func (s *Store) engine() *engine.Engine { return engine.Of(s) }
 
