@@ -13,6 +13,6 @@ sabotage "the way round a directory that cannot be renamed" internal/engine/stor
 sabotage "the sync of a log's linked files" internal/engine/storedir/replace.go 's/return d.FS.SyncDir(to)/return nil/' TestReplacementSurvivesTwoCrashesAtAnySteps ./internal/engine/storedir
 sabotage "the modes of a new store" internal/engine/storedir/storedir.go 's/d.Path, vfs.NoModel)/d.Path, "\/")/' TestNewStoreAndItsCopiesArePrivate ./tests/integration
 sabotage "the closing of a store that others can read" internal/engine/storedir/storedir.go 's/err := d.protect()/err := error(nil)/' TestWriterClosesAStoreThatOthersCanRead ./tests/integration
-sabotage "the refusal of an address" internal/engine/storedir/address.go 's/if isAddress(/if false \&\& isAddress(/' TestAddressIsNotTakenForAPath ./internal/engine/storedir
+sabotage "the refusal of an address" internal/engine/storedir/address.go 's/if !isAddress(/if true || !isAddress(/' TestAddressIsNotTakenForAPath ./internal/engine/storedir
 sabotage "the hold after a leap while running" internal/engine/clock/clock.go 's/k.hold(expected, now)/_ = now/' TestCrashes
 sabotage "the hold after a leap while closed" internal/engine/clock/clock.go 's/k.hold(last.Seen, now)/_ = now/' TestNothingExpiresForTenMinutesAfterALeap ./tests/integration
