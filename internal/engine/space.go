@@ -110,14 +110,14 @@ func (m *spaceManager) makeRoom(ctx context.Context, bytes int64) error {
 	excess := func() int64 { return m.excess(bytes) }
 	wasOver := excess()
 	reclaimed := m.cleaner.Reclaimed()
-	err := m.cleaner.Shed(ctx, excess, headroom)
+	dropped, err := m.cleaner.Shed(ctx, excess, headroom)
 	if errors.Is(err, errs.OutcomeUnknown) { // That is the outcome of the marks, and not of the caller's messages.
 		return errors.Join(ctx.Err(), m.writer().Err())
 	}
 	if err != nil {
 		return err
 	}
-	if wasOver > 0 && excess() >= wasOver && m.cleaner.Reclaimed() == reclaimed {
+	if !dropped && wasOver > 0 && excess() >= wasOver && m.cleaner.Reclaimed() == reclaimed {
 		return full // Nothing is left that can go.
 	}
 	return nil

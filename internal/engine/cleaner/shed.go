@@ -18,7 +18,9 @@ const slackFraction = 8
 // is dead or what a policy lets go. If that is not enough during a hold, it frees what the policies would let go by the
 // present clock. Only then does it drop the store's oldest messages, in whatever topic, and it drops so many that the
 // store has some headroom.
-func (c *Cleaner) Shed(ctx context.Context, excess func() int64, headroom int64) error {
+//
+// It reports whether it has dropped any. Dropping a few small ones may free no byte, and another call then drops more.
+func (c *Cleaner) Shed(ctx context.Context, excess func() int64, headroom int64) (dropped bool, _ error) {
 	slack := headroom / slackFraction
 	hasRoom := func() bool { return excess() <= -slack }
 	_, err := c.do(ctx, true, func(j *job) error {
@@ -38,10 +40,12 @@ func (c *Cleaner) Shed(ctx context.Context, excess func() int64, headroom int64)
 			if over <= -slack {
 				return nil
 			}
-			return j.dropOldest(over+headroom, diskFull)
+			trimmed, err := j.dropOldest(over+headroom, diskFull)
+			dropped = dropped || trimmed
+			return err
 		})
 	})
-	return err
+	return dropped, err
 }
 
 // applyPolicies kills what the policies let go, and reclaims all that is dead.
@@ -70,18 +74,19 @@ func (j *job) overrideHold(step int64, hasRoom func() bool, diskFull bool) error
 	}
 }
 
-// dropOldest frees so many bytes of the oldest messages.
-func (j *job) dropOldest(bytes int64, diskFull bool) error {
+// dropOldest frees so many bytes of the oldest messages, and reports whether it has trimmed any queue for that.
+func (j *job) dropOldest(bytes int64, diskFull bool) (trimmed bool, _ error) {
 	below, _, err := j.cutFor(bytes)
 	if err != nil {
-		return err
+		return false, err
 	}
 	if below > 0 {
-		if err := j.trimBelow(below); err != nil {
-			return err
+		trimmed, err = j.trimBelow(below)
+		if err != nil {
+			return false, err
 		}
 	}
-	return j.reclaim(anyDead, diskFull)
+	return trimmed, j.reclaim(anyDead, diskFull)
 }
 
 // cutFor surveys the log, and returns the survey's cut for so many bytes, and whether that is the log's end.
@@ -118,10 +123,11 @@ func (s *survey) cut(bytes int64, removed *commitlog.RemovedSet) commitlog.Posit
 
 // trimBelow trims every queue past its last message below a position. If no message lies there, but only settings and
 // marks that have to stay, it trims the store's oldest message, so that shedding always makes progress.
-func (j *job) trimBelow(below commitlog.Position) error {
-	return j.withViews(func(views *viewset.Set) error {
+func (j *job) trimBelow(below commitlog.Position) (trimmed bool, _ error) {
+	err := j.withViews(func(views *viewset.Set) error {
 		p := planner{job: j, views: views}
-		oldest, trimmed := consumequeue.Unbounded, false
+		oldest := consumequeue.Unbounded
+		trimmed = false
 		trimQueue := func(queue commitlog.QueueName) error {
 			if queue.Internal() {
 				return nil
@@ -153,4 +159,5 @@ func (j *job) trimBelow(below commitlog.Position) error {
 		}
 		return p.flush()
 	})
+	return trimmed, err
 }

@@ -84,3 +84,8 @@ func TestSeedReplaysExactly(t *testing.T) {
 		}
 	}
 }
+
+// In this run the oldest messages are so small that dropping them frees no byte, and more have to go.
+func TestSheddingGoesOnWhileMessagesAreLeft(t *testing.T) {
+	check(t, New(5013, "", new(Counts)).Run(operationsPerSeed))
+}
