@@ -7,4 +7,4 @@ sabotage "measuring a store that has no cap" internal/engine/space.go '/^func (m
 sabotage "the rollback after a failed sync" internal/engine/rebuild.go 's/saved.Views.Start, durable, saved/saved.Views.Start, r.applied.Load(), saved/' TestAFailedBatchShowsInNoAnswer ./internal/engine
 sabotage "a stopped node's dormancy" internal/engine/background.go 's/ && b.parts.Dir.HasRaft() {/ \&\& false {/' TestOpeningAStoppedNodeWritesNothing ./cluster
 sabotage "a claim's going without a sync" internal/engine/engine.go 's/^\tif e.isReplica() {/\tif true {/' TestHealthyGroupSyncsOnceForEachTurn ./tests/integration
-sabotage "dropping more where the oldest free nothing" internal/engine/space.go 's/if !dropped && /if (dropped || true) \\&\\& /' TestSheddingGoesOnWhileMessagesAreLeft
+sabotage "dropping more where the oldest free nothing" internal/engine/space.go 's/if !dropped /if (dropped || true) /' TestSheddingGoesOnWhileMessagesAreLeft
