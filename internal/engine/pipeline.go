@@ -232,7 +232,7 @@ func (p *commitPipeline) decideOrdered(views *viewset.Set, c *command.Command) e
 		p.writer().RollPast(c.RollPast)
 	}
 	if len(p.batch.Records) > 0 || c.Order.Always || c.RollPast != 0 {
-		p.batch.Records = append(p.batch.Records, c.Order.Applied.Record(c.Order.At))
+		p.batch.Records = append(p.batch.Records, c.Order.Trailer)
 	}
 	// Only the leader refuses writes at the cap. The others have to clean.
 	if p.space.isCapped() && p.space.excess(0) > 0 && !p.background.lowSpace.Load() {

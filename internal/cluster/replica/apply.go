@@ -77,7 +77,7 @@ func (a *applier) step(ctx context.Context) (idle bool, err error) {
 	n.mu.Unlock()
 	had := a.store.lastApplied().Index
 	if had.Index() < needed {
-		return false, n.fetchSnapshot(ctx, sources, who, command.Through(needed))
+		return false, n.fetchSnapshot(ctx, sources, who, indexThrough(needed))
 	}
 	if corruption != nil && time.Now().After(a.repairAt) {
 		return false, a.repair(ctx, sources, who, had, corruption)
@@ -110,7 +110,7 @@ func (a *applier) step(ctx context.Context) (idle bool, err error) {
 // repair replaces a corrupt store with a snapshot that has come at least as far. If no node gives one, it schedules
 // another attempt and returns nil, so that entries are still applied meanwhile.
 func (a *applier) repair(
-	ctx context.Context, sources []string, who identity, least command.AppliedIndex, corruption error,
+	ctx context.Context, sources []string, who identity, least AppliedIndex, corruption error,
 ) error {
 	n := a.node
 	n.transferLeadership()
@@ -174,7 +174,7 @@ func (a *applier) applyCommands(ctx context.Context, index uint64, e *entry) (ou
 		a.node.Damaged(errDiverged)
 	}
 	last, done := had.Index.Split()
-	if had.Index >= command.Through(index) {
+	if had.Index >= indexThrough(index) {
 		return nil, nil
 	}
 	if last < index {
@@ -186,10 +186,11 @@ func (a *applier) applyCommands(ctx context.Context, index uint64, e *entry) (ou
 	}
 	outcomes = make([]outcome, len(commands))
 	run := func(c *command.Command, through int) (o outcome, err error) {
-		c.Order = &command.Order{At: e.at, Held: e.held, Applied: command.Within(index, through)}
+		applied := indexWithin(index, through)
 		if through == len(commands) {
-			c.Order.Applied = command.Through(index)
+			applied = indexThrough(index)
 		}
+		c.Order = &command.Order{At: e.at, Held: e.held, Trailer: applied.Record(e.at)}
 		o.receipts, o.err, err = a.store.apply(ctx, c)
 		return o, err
 	}
@@ -205,8 +206,8 @@ func (a *applier) applyCommands(ctx context.Context, index uint64, e *entry) (ou
 	now := a.store.lastApplied().Index
 	begun := now != had.Index || last == index
 	needsStub := begun || e.change != nil || e.bytes() > maxBytesWithoutStub || index-last > maxEntriesWithoutStub
-	if needsStub && now < command.Through(index) {
-		stub := &command.Command{Order: &command.Order{At: e.at, Applied: command.Through(index), Always: true}}
+	if needsStub && now < indexThrough(index) {
+		stub := &command.Command{Order: &command.Order{At: e.at, Trailer: indexThrough(index).Record(e.at), Always: true}}
 		_, _, err = a.store.apply(ctx, stub)
 	}
 	if done > 0 {

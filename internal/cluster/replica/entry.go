@@ -156,7 +156,7 @@ func readEntry(data []byte, c *change) (_ *entry, err error) {
 		return nil, err
 	}
 	e.at = commitlog.Stamp(r.Int())
-	e.leaderHad.Index = command.AppliedIndex(r.Int())
+	e.leaderHad.Index = AppliedIndex(r.Int())
 	e.leaderHad.End = commitlog.Position(r.Int())
 	if version > 1 {
 		e.held = time.Duration(r.Int())

@@ -21,7 +21,7 @@ import (
 )
 
 func TestCommandsOfANewerFormatAreRefused(t *testing.T) {
-	e := entry{bundle: bundle{commands: [][]byte{command.Epoch(1, "a", 1).Encode()}}}
+	e := entry{bundle: bundle{commands: [][]byte{epochCommand(1, "a", 1).Encode()}}}
 	newer := func(data []byte) []byte { return append(wire.Buffer(nil).Int(entryVersion+1), data[1:]...) }
 	if _, err := decodeForwarded(newer(e.forwarded())); !errors.Is(err, errs.NewerFormat) {
 		t.Errorf("a forwarded bundle gives %v", err)
@@ -29,7 +29,7 @@ func TestCommandsOfANewerFormatAreRefused(t *testing.T) {
 	// The node stops at such an entry, and does not try again for ever.
 	f := newSteppedFollower(t)
 	a := openReplica(t, simfs.New(1, 256))
-	_, _, err := a.store.apply(t.Context(), &command.Command{Order: &command.Order{Applied: command.Through(firstIndex), Always: true}})
+	_, _, err := a.store.apply(t.Context(), &command.Command{Order: &command.Order{Trailer: indexThrough(firstIndex).Record(0), Always: true}})
 	check(t, err)
 	check(t, f.log.Save(raftlog.Update{Entries: []*raftpb.Entry{{Index: new(uint64(firstIndex + 1)), Term: new(uint64(firstTerm)), Data: newer(e.encode())}}}))
 	f.node.store, f.committed = a.store, firstIndex+1
@@ -70,7 +70,7 @@ func TestWhatNodesSendEachOther(t *testing.T) {
 }
 
 func FuzzDecodeEntry(f *testing.F) {
-	e := entry{at: 1, bundle: bundle{session: 2, serial: 3, term: 4, commands: [][]byte{nil, command.Epoch(1, "a", 1).Encode()}}}
+	e := entry{at: 1, bundle: bundle{session: 2, serial: 3, term: 4, commands: [][]byte{nil, epochCommand(1, "a", 1).Encode()}}}
 	whole := e.encode()
 	for n := range len(whole) + 1 {
 		f.Add(whole[:n])

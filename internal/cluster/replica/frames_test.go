@@ -8,7 +8,6 @@ import (
 	"go.etcd.io/raft/v3/raftpb"
 
 	"github.com/braidlog/braid/internal/cluster/transport"
-	"github.com/braidlog/braid/internal/engine/command"
 )
 
 func TestARelayedRequestLeavesTheLinkOpen(t *testing.T) {
@@ -44,7 +43,7 @@ func TestMessagesThatNoNodeSendsNeverReachRaft(t *testing.T) {
 }
 
 func TestAForwardedCommandThatCannotBeReadStaysOutOfTheLog(t *testing.T) {
-	f, whole := newSteppedFollower(t), command.Epoch(1, "b", 1).Encode()
+	f, whole := newSteppedFollower(t), epochCommand(1, "b", 1).Encode()
 	b := bundle{session: 1, serial: 1, term: firstTerm, commands: [][]byte{whole, whole}}
 	check(t, f.handleFrame(2, transport.Frame{Kind: bundleFrame, Payload: b.forwarded()}))
 	b.commands[1] = whole[:len(whole)-1]

@@ -8,7 +8,6 @@ import (
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/base/errs"
-	"github.com/braidlog/braid/internal/engine/command"
 )
 
 // A joinRequest asks the leader to list a member, in place of any other of its name.
@@ -50,14 +49,14 @@ func (n *Node) join(ctx context.Context, peers []string, had *lineage, lost erro
 		return err
 	}
 	sources := who.Roster.addrsBesides(who.Self, 0)
-	if err := n.awaitSnapshot(ctx, sources, who, command.Through(start.Point.Index), held); err != nil {
+	if err := n.awaitSnapshot(ctx, sources, who, indexThrough(start.Point.Index), held); err != nil {
 		return err
 	}
 	return n.retry(ctx, "write the Raft log", func() error { return n.createLog(start.Point, who) })
 }
 
 // progress returns the last entry and command that the store has applied, or zero if it is not open.
-func (n *Node) progress() command.AppliedIndex {
+func (n *Node) progress() AppliedIndex {
 	if n.store == nil {
 		return 0
 	}

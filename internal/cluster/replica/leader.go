@@ -60,7 +60,7 @@ func (m *member) proposeEpoch() bool {
 		return false
 	}
 	if !m.leader.epochProposed {
-		epoch := command.Epoch(m.term, m.node.config.Name, m.node.store.Replica.NewTimelineID())
+		epoch := epochCommand(m.term, m.node.config.Name, m.node.store.Replica.NewTimelineID())
 		opening := bundle{term: m.term, commands: [][]byte{epoch.Encode()}}
 		m.leader.epochProposed = m.raft.Propose(m.stampEntry(entry{bundle: opening})) == nil
 	}

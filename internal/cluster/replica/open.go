@@ -54,8 +54,9 @@ func Create(c Config) (err error) {
 	}
 	index, _ := n.store.lastApplied().Index.Split()
 	start := raftlog.Point{Index: index + 1, Term: history.LastTerm + 1}
-	opening := command.Epoch(start.Term, n.config.Name, n.store.Replica.NewTimelineID())
-	opening.Order = &command.Order{At: n.store.Now(), Applied: command.Through(start.Index)}
+	opening := epochCommand(start.Term, n.config.Name, n.store.Replica.NewTimelineID())
+	now := n.store.Now()
+	opening.Order = &command.Order{At: now, Trailer: indexThrough(start.Index).Record(now)}
 	_, refusal, err := n.store.apply(n.ctx, opening)
 	if err = errors.Join(refusal, err, n.store.Sync(n.ctx)); err != nil {
 		return err
@@ -234,6 +235,6 @@ func (n *Node) replaceUnopened(ctx context.Context, log *raftlog.Log, who identi
 		return err
 	}
 	base, _, _ := log.Saved()
-	least := command.Through(max(base.Index, who.Roster.Index))
+	least := indexThrough(max(base.Index, who.Roster.Index))
 	return n.awaitSnapshot(ctx, who.Roster.addrsBesides(who.Self, 0), who, least, held)
 }

@@ -10,7 +10,6 @@ import (
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/base/errs"
-	"github.com/braidlog/braid/internal/engine/command"
 )
 
 // An outline summarises a commit log well enough to decide whether another log contains it. Only one leader appends in
@@ -19,7 +18,7 @@ type outline struct {
 	id       commitlog.StoreID
 	epochs   []epoch
 	last     recordID // zero if no record can be read
-	progress command.AppliedIndex
+	progress AppliedIndex
 }
 
 // A recordID distinguishes a record from any that another history has at the same position.
@@ -32,7 +31,7 @@ type recordID struct {
 }
 
 func recordIDOf(r *commitlog.Record) recordID {
-	return recordID{r.Location, r.Kind, r.Offset, r.StoredAt, r.Queue == command.AppliedIndexQueue}
+	return recordID{r.Location, r.Kind, r.Offset, r.StoredAt, r.Queue == commitlog.AppliedIndexQueue}
 }
 
 // add extends the outline by the log's next record.
@@ -42,7 +41,7 @@ func (o *outline) add(r *commitlog.Record) {
 	}
 	o.last = recordIDOf(r)
 	if o.last.ordered {
-		o.progress = command.AppliedIndex(r.Offset)
+		o.progress = AppliedIndex(r.Offset)
 	}
 	if r.Kind == commitlog.KindEpoch {
 		o.epochs = append(o.epochs, epochOf(r))

@@ -23,7 +23,7 @@ import (
 const (
 	// A bundle stays within these, unless it is a single command.
 	bundleBytes    = 1 << 20
-	bundleCommands = command.EntryCommands - 1
+	bundleCommands = EntryCommands - 1
 )
 
 // An outcome is the result of applying one command.

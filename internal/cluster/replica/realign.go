@@ -8,7 +8,6 @@ import (
 
 	"github.com/braidlog/braid/internal/base/errs"
 	"github.com/braidlog/braid/internal/cluster/raftlog"
-	"github.com/braidlog/braid/internal/engine/command"
 )
 
 // A member whose logs have diverged from its leader's keeps its identity and its vote. It cannot join as a new member,
@@ -140,11 +139,11 @@ func needsSnapshot(log *raftlog.Log) bool {
 // member first before the others, unless that is zero. It prefers a snapshot that also reaches held, the progress of
 // the node's own log.
 func (n *Node) fetchNeededSnapshot(
-	ctx context.Context, log *raftlog.Log, who identity, first memberID, held command.AppliedIndex,
+	ctx context.Context, log *raftlog.Log, who identity, first memberID, held AppliedIndex,
 ) error {
 	base, _, _ := log.Saved()
 	sources := who.Roster.addrsBesides(who.Self, first)
-	if err := n.awaitSnapshot(ctx, sources, who, command.Through(base.Index), held); err != nil {
+	if err := n.awaitSnapshot(ctx, sources, who, indexThrough(base.Index), held); err != nil {
 		return repairError(errs.Diverged, err)
 	}
 	return n.retry(ctx, "write the Raft log", func() error { return log.Save(raftlog.Update{Members: encode(who)}) })

@@ -14,7 +14,6 @@ import (
 	"github.com/braidlog/braid/internal/base/vfs"
 	"github.com/braidlog/braid/internal/cluster/transport"
 	"github.com/braidlog/braid/internal/engine"
-	"github.com/braidlog/braid/internal/engine/command"
 	"github.com/braidlog/braid/internal/maintenance/snapshot"
 )
 
@@ -28,8 +27,8 @@ const archiveEnd = "end"
 
 // A snapshotRequest asks for a snapshot whose progress is at least Progress.
 type snapshotRequest struct {
-	Cluster  uint64               `json:"cluster"`
-	Progress command.AppliedIndex `json:"progress"`
+	Cluster  uint64       `json:"cluster"`
+	Progress AppliedIndex `json:"progress"`
 }
 
 // Damaged implements engine.Cluster.
@@ -113,7 +112,7 @@ func writeArchive(w *tar.Writer, log *commitlog.Log, segments []commitlog.Segmen
 // held is the progress of the node's own log. A snapshot that falls short of it causes that log to be set aside, so
 // such a snapshot is accepted only if no source has a better one.
 func (n *Node) awaitSnapshot(
-	ctx context.Context, sources []string, who identity, least, held command.AppliedIndex,
+	ctx context.Context, sources []string, who identity, least, held AppliedIndex,
 ) error {
 	const step = "fetch a snapshot"
 	defer n.recordStep(step, nil)
@@ -133,7 +132,7 @@ func (n *Node) awaitSnapshot(
 }
 
 // localProgress returns the progress of the node's commit log, whether or not the store opens.
-func (n *Node) localProgress(ctx context.Context) (command.AppliedIndex, error) {
+func (n *Node) localProgress(ctx context.Context) (AppliedIndex, error) {
 	if n.store != nil {
 		return n.progress(), nil
 	}
@@ -143,7 +142,7 @@ func (n *Node) localProgress(ctx context.Context) (command.AppliedIndex, error) 
 
 // fetchSnapshot asks the sources in turn, and installs the first valid snapshot in place of the store's log, which is
 // untouched until then. It holds n.snapshotMu throughout.
-func (n *Node) fetchSnapshot(ctx context.Context, sources []string, who identity, least command.AppliedIndex) error {
+func (n *Node) fetchSnapshot(ctx context.Context, sources []string, who identity, least AppliedIndex) error {
 	n.snapshotMu.Lock()
 	defer n.snapshotMu.Unlock()
 	if len(sources) == 0 {
@@ -234,7 +233,7 @@ func (n *Node) stageFile(name string, from io.Reader, progress func(bytes int)) 
 }
 
 // checkStaged reads the whole staged log, and fails unless it is intact, of this store and far enough along.
-func (n *Node) checkStaged(ctx context.Context, least command.AppliedIndex) (o outline, err error) {
+func (n *Node) checkStaged(ctx context.Context, least AppliedIndex) (o outline, err error) {
 	o.id, err = commitlog.Identify(n.dir.FS, n.dir.Staged())
 	if err != nil {
 		return o, err

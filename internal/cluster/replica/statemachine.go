@@ -30,7 +30,7 @@ type stateMachine struct {
 
 // An appliedState is how far a store has followed its cluster.
 type appliedState struct {
-	Index command.AppliedIndex
+	Index AppliedIndex
 	// End is just past the stub that says so, or zero if that is not the log's last record.
 	End commitlog.Position
 }
@@ -61,14 +61,14 @@ func (m *stateMachine) lastApplied() appliedState {
 // cluster has written to the log.
 func (m *stateMachine) findApplied() (a appliedState, _ error) {
 	end := m.Applied()
-	next, err := m.nextOffset(m.Closing, command.AppliedIndexQueue)
+	next, err := m.nextOffset(m.Closing, commitlog.AppliedIndexQueue)
 	if err != nil {
 		return a, err
 	}
 	if next == 0 {
 		return a, nil
 	}
-	a.Index = command.AppliedIndex(next)
+	a.Index = AppliedIndex(next)
 	want := a.Index.Record(0)
 	var reader commitlog.Reader
 	var got commitlog.Record
@@ -84,7 +84,7 @@ func (m *stateMachine) findApplied() (a appliedState, _ error) {
 }
 
 // stubLocation returns where the stub of an applied index lies, given its end.
-func stubLocation(index command.AppliedIndex, end commitlog.Position) commitlog.Location {
+func stubLocation(index AppliedIndex, end commitlog.Position) commitlog.Location {
 	stub := index.Record(0)
 	size := stub.EncodedBytes()
 	return commitlog.Location{Position: end - commitlog.Position(size), Size: uint32(size)}
@@ -104,7 +104,7 @@ func (m *stateMachine) apply(ctx context.Context, c *command.Command) (_ []comma
 	receipts, err := m.Replica.Apply(ctx, c, func(end commitlog.Position) {
 		m.mu.Lock()
 		defer m.mu.Unlock()
-		m.applied = appliedState{c.Order.Applied, end}
+		m.applied = appliedState{AppliedIndex(c.Order.Trailer.Offset), end}
 	})
 	for _, logical := range []error{errs.Invalid, errs.Conflict, errs.NotFound, command.ErrOutdated, command.ErrMoved} {
 		if errors.Is(err, logical) {
@@ -145,7 +145,7 @@ type pastTerms struct {
 
 // pastTerms reads that from the store. Nothing may be applied meanwhile.
 func (m *stateMachine) pastTerms(ctx context.Context) (p pastTerms, _ error) {
-	nextTerm, err := m.nextOffset(ctx, command.Epochs)
+	nextTerm, err := m.nextOffset(ctx, epochsQueue)
 	if err != nil {
 		return p, err
 	}
@@ -176,7 +176,7 @@ func (m *stateMachine) endsInOwnWrite(ctx context.Context, end commitlog.Positio
 	visit := func() (more bool, _ error) {
 		if !record.Kind.FrameOnly() {
 			found = true
-			own = record.Queue != command.AppliedIndexQueue
+			own = record.Queue != commitlog.AppliedIndexQueue
 		}
 		return true, ctx.Err()
 	}
@@ -195,7 +195,7 @@ func (m *stateMachine) endsInOwnWrite(ctx context.Context, end commitlog.Positio
 // Epochs visits the records with which a store's leaders have opened their terms, from a term on, until visit returns
 // false. It asks no other node.
 func Epochs(ctx context.Context, store *engine.Engine, from uint64, visit func(*commitlog.Record) (more bool)) error {
-	all := query.Range{Queue: command.Epochs, From: commitlog.Offset(from), To: commitlog.EndOffset}
+	all := query.Range{Queue: epochsQueue, From: commitlog.Offset(from), To: commitlog.EndOffset}
 	for more := true; more && !all.Done(); {
 		err := store.Read(query.AllowStale(ctx), &all, func(r *commitlog.Record) bool {
 			more = visit(r)
@@ -240,7 +240,7 @@ func (m *stateMachine) lastBatch(ctx context.Context) (b lastBatch, found bool, 
 			return b, false, err
 		}
 	}
-	epochs := query.Range{Queue: command.Epochs, To: commitlog.EndOffset, Backward: true, Expect: 1, Below: b.End}
+	epochs := query.Range{Queue: epochsQueue, To: commitlog.EndOffset, Backward: true, Expect: 1, Below: b.End}
 	err := m.Read(ctx, &epochs, func(r *commitlog.Record) bool {
 		b.Epoch = r.Clone()
 		found = true

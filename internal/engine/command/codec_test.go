@@ -64,11 +64,3 @@ func FuzzDecode(f *testing.F) {
 		}
 	})
 }
-
-func TestProgress(t *testing.T) {
-	for p, want := range map[AppliedIndex]uint64{0: 0, Within(1, 1): 0, Through(1): 1, Within(8, EntryCommands-1): 7, Through(1 << 50): 1 << 50} {
-		if got := p.Index(); got != want {
-			t.Errorf("%#x holds the whole of entry %d, want %d", p, got, want)
-		}
-	}
-}

@@ -223,8 +223,8 @@ func (m *rowMaker) of(r *commitlog.Record, state dump.State) *recordRow {
 	if r.Kind.Queued() && r.Queue.Internal() {
 		m.addInternal(row, r)
 	}
-	if r.Kind == commitlog.KindStub && r.Queue == decide.AppliedIndexQueue {
-		row.setAppliedIndex(decide.AppliedIndex(r.Offset))
+	if r.Kind == commitlog.KindStub && r.Queue == commitlog.AppliedIndexQueue {
+		row.setAppliedIndex(replica.AppliedIndex(r.Offset))
 	}
 	return row
 }
@@ -395,11 +395,11 @@ func (m *rowMaker) addInternal(row *recordRow, r *commitlog.Record) {
 }
 
 // setAppliedIndex describes the stub that ends each of a cluster's batches.
-func (r *recordRow) setAppliedIndex(p decide.AppliedIndex) {
+func (r *recordRow) setAppliedIndex(p replica.AppliedIndex) {
 	index, commands := p.Split()
 	r.Offset = nil
 	r.RaftIndex = &index
-	if commands != decide.EntryCommands {
+	if commands != replica.EntryCommands {
 		r.Commands = &commands
 	}
 }
