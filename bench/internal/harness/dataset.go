@@ -15,7 +15,7 @@ const (
 	// Mebibyte is the unit in which sizes are reported.
 	Mebibyte = 1 << 20
 
-	// Bodies are consecutive pieces of a pool of random bytes. The pool is far larger than a block
+	// PoolBytes is the size of the pool of random bytes of which bodies are consecutive pieces. It is far larger than a block
 	// that a store might compress, and its size is odd, so each lap cuts it in other places.
 	PoolBytes = 4<<20 + 1
 

@@ -99,6 +99,7 @@ type Question struct {
 	seekOffset int64
 }
 
+// Question returns what to ask a store about a message, with the right answers.
 func (l *Ledger) Question(message int) Question {
 	m := l.Message(message)
 	first, _ := slices.BinarySearch(l.latest[m.Queue*l.Depth:][:l.Depth], int32(message))
@@ -112,6 +113,7 @@ func (l *Ledger) Question(message int) Question {
 }
 
 // Questions picks n messages at random.
+// Question returns what to ask a store about a message, with the right answers.
 func (l *Ledger) Questions(n int) []Question {
 	random, list := l.Random(), make([]Question, n)
 	for i := range list {
