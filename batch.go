@@ -177,11 +177,11 @@ func (s *Store) Write(ctx context.Context, b *Batch) ([]Receipt, error) {
 	if err := b.checkFor(s.engine()); err != nil {
 		return nil, err
 	}
-	var buf [128]command.Receipt
+	var buf [128]dedupe.Receipt
 	return receiptsOf(s.engine().Submit(ctx, &b.command, buf[:0]))
 }
 
-func receiptsOf(placed []command.Receipt, err error) ([]Receipt, error) {
+func receiptsOf(placed []dedupe.Receipt, err error) ([]Receipt, error) {
 	if err != nil {
 		return nil, err
 	}

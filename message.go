@@ -5,9 +5,10 @@ import (
 	"time"
 	"unsafe"
 
+	"github.com/braidlog/braid/internal/engine/dedupe"
+
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/base/errs"
-	"github.com/braidlog/braid/internal/engine/command"
 	"github.com/braidlog/braid/internal/engine/query"
 	"github.com/braidlog/braid/internal/limits"
 )
@@ -128,7 +129,7 @@ func (r Receipt) ID() ID {
 }
 
 // fill sets a zero receipt.
-func (r *Receipt) fill(from *command.Receipt) {
+func (r *Receipt) fill(from *dedupe.Receipt) {
 	r.Offset = Offset(from.Offset)
 	r.StoredAt = time.Unix(0, int64(from.StoredAt)).UTC()
 	r.Duplicate = from.Duplicate

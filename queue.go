@@ -54,7 +54,7 @@ func (q *Queue) Append(ctx context.Context, m Message, options ...AppendOption) 
 		}
 		c.Options = opts[:]
 	}
-	var buf [1]command.Receipt
+	var buf [1]dedupe.Receipt
 	placed, err := q.engine.Submit(ctx, &c, buf[:0])
 	if err != nil {
 		return Receipt{}, err

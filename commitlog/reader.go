@@ -242,7 +242,9 @@ func (r *Reader) fetch(at Location, place int64) (frame, error) {
 	return f, err
 }
 
-// mapped returns the unchecked record at p if its pages are in memory, and else nil.
+// mapped returns the unchecked record at p, which lies at a byte offset of the pinned file. It returns nil if the
+// record's size is invalid or its pages are not in memory. With probe, it asks the kernel about pages that are not
+// known to be there.
 func (r *Reader) mapped(p Position, offset int64, probe bool) frame {
 	h := r.pinned
 	warm := func(length int64) bool {

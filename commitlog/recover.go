@@ -8,6 +8,9 @@ import (
 	"github.com/braidlog/braid/internal/base/vfs"
 )
 
+// TornTailWarning is what a writer logs when it cuts a torn tail, as it may have to after any crash.
+const TornTailWarning = "cutting a torn tail, which no sync had covered, off the log"
+
 // StartWriting cuts the torn tail that a replay found, makes the rest of the log durable, and returns its one
 // Writer. The caller holds the store's lock. A crash at any step leaves a log that replays to the same end, or
 // to an earlier one that is no less durable.
@@ -24,7 +27,7 @@ func (l *Log) StartWriting(t Tail, c WriterConfig) (*Writer, error) {
 	w.durableFile.log = l
 	w.written.Store(int64(t.End))
 	if cut > 0 {
-		l.segments.logger.Warn("cutting a torn tail, which no sync had covered, off the log",
+		l.segments.logger.Warn(TornTailWarning,
 			"file", l.path(Segment{Base: t.base}), "position", t.End, "bytes", cut)
 	}
 	if err := w.recover(t, c.FirstBatchBytes); err != nil {
@@ -52,7 +55,8 @@ func (l *Log) tornBytes(t Tail) (bytes int64, _ error) {
 		scan := scanner{file: file, base: s.Base}
 		start := max(from, s.Base)
 		end, err := scan.writtenTo(start)
-		if err = errors.Join(err, file.Close()); err != nil {
+		err = errors.Join(err, file.Close())
+		if err != nil {
 			return 0, err
 		}
 		bytes += int64(end - start)

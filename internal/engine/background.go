@@ -201,7 +201,7 @@ func (b *Background) Sync() error {
 // RollIfAged rolls a segment that has reached segment.ms although no append has come to do it.
 func (b *Background) RollIfAged() error {
 	before := b.writer().ActiveBase()
-	if left, begun := b.writer().UntilAged(b.now()); begun && left <= 0 {
+	if left, begun := b.writer().UntilAged(b.Now()); begun && left <= 0 {
 		if !b.coordinator.Leads() {
 			return nil
 		}
@@ -217,7 +217,7 @@ func (b *Background) RollIfAged() error {
 }
 
 func (b *Background) scheduleRoll() {
-	if left, begun := b.writer().UntilAged(b.now()); begun {
+	if left, begun := b.writer().UntilAged(b.Now()); begun {
 		b.roller.RunWithin(min(left, clockCheckInterval))
 	}
 }
@@ -239,7 +239,7 @@ func (b *Background) Clean() error {
 	case err != nil:
 		b.cleaning.RunWithin(max(b.cleanerBackoff(), time.Second))
 	case next != commitlog.Never:
-		b.cleaning.RunWithin(max(b.cleanerBackoff(), min(time.Duration(next-b.now()), clockCheckInterval)))
+		b.cleaning.RunWithin(max(b.cleanerBackoff(), min(time.Duration(next-b.Now()), clockCheckInterval)))
 	}
 	return err
 }

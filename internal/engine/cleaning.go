@@ -20,7 +20,6 @@ type cleanerStore struct {
 	background  *Background
 }
 
-func (s *cleanerStore) Now() commitlog.Stamp           { return s.now() }
 func (s *cleanerStore) Clock() command.Clock           { return s.clock.Read() }
 func (s *cleanerStore) Leads() bool                    { return s.coordinator.Leads() }
 func (s *cleanerStore) Roll(ctx context.Context) error { return s.appends.roll(ctx) }
@@ -52,7 +51,7 @@ func (s *cleanerStore) Rewrite(ctx context.Context, r commitlog.Rewrite) (size i
 	r.Barrier = func() (commitlog.Position, commitlog.Stamp, error) {
 		// In async mode a power cut could otherwise take both an old value and the new.
 		asOf := s.writer().Written()
-		return asOf, s.now(), s.writer().Sync(ctx, asOf)
+		return asOf, s.Now(), s.writer().Sync(ctx, asOf)
 	}
 	err = s.maintenance.shared(func() (err error) {
 		size, err = s.parts.Log.Rewrite(r)

@@ -4,9 +4,10 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/braidlog/braid/internal/engine/dedupe"
+
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/base/errs"
-	"github.com/braidlog/braid/internal/engine/command"
 )
 
 // A Coordinator says which of a store's replicas may act. Its methods fail with errs.Unavailable if they cannot reach
@@ -39,7 +40,7 @@ type Cluster interface {
 	Coordinator
 	// Propose returns what Apply has made of an encoded command on this node. It does not send the command once
 	// the history that it was planned in has ended.
-	Propose(ctx, history context.Context, encoded []byte) ([]command.Receipt, error)
+	Propose(ctx, history context.Context, encoded []byte) ([]dedupe.Receipt, error)
 }
 
 // standalone is the Coordinator of a store without a cluster, which always leads.
@@ -92,7 +93,7 @@ const (
 // Do has a job done, by this store or by its cluster's leader. After a compaction by another node, it reclaims the
 // space here too.
 func (e *Engine) Do(ctx context.Context, job Job) error {
-	if err := e.checkWritable(ctx); err != nil {
+	if err := e.Writable(ctx); err != nil {
 		return err
 	}
 	e.clock.trust()

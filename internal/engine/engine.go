@@ -7,6 +7,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/braidlog/braid/internal/engine/dedupe"
+
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/base/errs"
 	"github.com/braidlog/braid/internal/engine/cleaner"
@@ -78,23 +80,17 @@ func (e *Engine) SameStore(other *Engine) bool {
 	return e.ID() == other.ID() && (nodes || e.Dir() == other.Dir())
 }
 
-// Now reads the store's clock.
-func (e *Engine) Now() commitlog.Stamp { return e.now() }
-
 // Clock reads a writer's clock for a step by which time destroys something.
 func (e *Engine) Clock() command.Clock { return e.clock.Read() }
 
 // TrustClock ends the hold that follows a leap of the clock, if there is one.
 func (e *Engine) TrustClock() { e.clock.trust() }
 
-// Writable returns why a call that changes the store cannot start, or nil.
-func (e *Engine) Writable(ctx context.Context) error { return e.checkWritable(ctx) }
-
 // Submit carries out a command, and appends the receipts of its messages to dst.
 //
 // An error that matches errs.OutcomeUnknown came after the batch reached the log. After any other,
 // nothing was written.
-func (e *Engine) Submit(ctx context.Context, c *command.Command, dst []command.Receipt) ([]command.Receipt, error) {
+func (e *Engine) Submit(ctx context.Context, c *command.Command, dst []dedupe.Receipt) ([]dedupe.Receipt, error) {
 	var began time.Time
 	if e.observers.present() {
 		began = time.Now()
@@ -117,7 +113,7 @@ func (e *Engine) SubmitUnsynced(ctx context.Context, c *command.Command) error {
 		_, err := e.Submit(ctx, c, nil)
 		return err
 	}
-	if err := e.checkWritable(ctx); err != nil {
+	if err := e.Writable(ctx); err != nil {
 		return err
 	}
 	_, err := e.appends.append(ctx, c, new(attempt), nil)
@@ -136,7 +132,7 @@ func (e *Engine) Prepare(ctx context.Context, c command.Command, name string, ti
 
 // Sync makes all that has been appended durable.
 func (e *Engine) Sync(ctx context.Context) error {
-	if err := e.checkWritable(ctx); err != nil {
+	if err := e.Writable(ctx); err != nil {
 		return err
 	}
 	return e.syncAll(ctx)
@@ -151,7 +147,7 @@ func (e *Engine) Merge(ctx context.Context) error { return e.checkpoints.mergeDu
 // Rebuild makes all views again from the log. Queries and appends go on with the old ones, which
 // stay in force, on disk too, unless it succeeds.
 func (e *Engine) Rebuild(ctx context.Context) error {
-	if err := e.checkWritable(ctx); err != nil {
+	if err := e.Writable(ctx); err != nil {
 		return err
 	}
 	if err := e.rebuilder.rebuild(ctx); err != nil {
@@ -194,7 +190,7 @@ func (e *Engine) Scheduler(ctx context.Context) (scheduler.Scheduler, error) {
 // prepareChange comes before a change that is planned from queries. It brings a replica up to date, whatever the
 // context allows, so that the plan is not stale.
 func (e *Engine) prepareChange(ctx context.Context) error {
-	if err := e.checkWritable(ctx); err != nil {
+	if err := e.Writable(ctx); err != nil {
 		return err
 	}
 	return e.coordinator.Barrier(ctx)
@@ -206,7 +202,7 @@ type schedulerStore struct{ engine *Engine }
 func (s schedulerStore) Now() commitlog.Stamp { return s.engine.Now() }
 func (s schedulerStore) Clock() command.Clock { return s.engine.Clock() }
 
-func (s schedulerStore) Submit(ctx context.Context, c *command.Command) ([]command.Receipt, error) {
+func (s schedulerStore) Submit(ctx context.Context, c *command.Command) ([]dedupe.Receipt, error) {
 	return s.engine.Submit(ctx, c, nil)
 }
 

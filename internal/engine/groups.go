@@ -42,7 +42,7 @@ func (g *Groups) Handlers() *HandlerLock { return g.handlers }
 // cause errs.Closed, when the store is about to close. In a cluster, the group runs whenever this node leads, so that
 // it runs in one place.
 func (g *Groups) Run(ctx context.Context, l *watch.Listener, run func(context.Context) error) error {
-	if err := g.checkWritable(ctx); err != nil {
+	if err := g.Writable(ctx); err != nil {
 		return err
 	}
 	if err := g.join(l); err != nil {

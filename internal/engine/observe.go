@@ -5,7 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/braidlog/braid/internal/engine/command"
+	"github.com/braidlog/braid/internal/engine/dedupe"
 )
 
 // An Observer is told how long things take. Its methods are called from many goroutines, and return
@@ -48,7 +48,7 @@ func (l *observers) each(notify func(Observer)) {
 	}
 }
 
-func (l *observers) wrote(took time.Duration, receipts []command.Receipt, err error) {
+func (l *observers) wrote(took time.Duration, receipts []dedupe.Receipt, err error) {
 	messages := 0
 	for i := range receipts {
 		if !receipts[i].Duplicate && !receipts[i].Scheduled && !receipts[i].Deleted {

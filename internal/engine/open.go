@@ -92,7 +92,7 @@ func assemble(c Config) *Engine {
 	}
 	e.Runner = query.Runner{
 		Views: &s.views, Codec: compression.New(), Snapshot: e.source.snapshot, WaitVisible: e.source.waitVisible,
-		Visible: e.source.visible, Applied: s.applied.Load, RebuildViews: e.rebuilder.heal, Failed: s.reportDamage,
+		Visible: e.source.visible, Applied: s.applied.Load, RebuildViews: e.rebuilder.replaceDamaged, Failed: s.reportDamage,
 	}
 	if c.Cluster != nil {
 		e.CurrentHistory = c.Cluster.History

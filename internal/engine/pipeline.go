@@ -7,6 +7,8 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/braidlog/braid/internal/engine/dedupe"
+
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/base/errs"
 	"github.com/braidlog/braid/internal/engine/command"
@@ -62,8 +64,8 @@ func (p *commitPipeline) exclusive(fn func()) {
 }
 
 // submit takes a command through all stages.
-func (p *commitPipeline) submit(ctx context.Context, c *command.Command, dst []command.Receipt) ([]command.Receipt, error) {
-	if err := p.checkWritable(ctx); err != nil {
+func (p *commitPipeline) submit(ctx context.Context, c *command.Command, dst []dedupe.Receipt) ([]dedupe.Receipt, error) {
+	if err := p.Writable(ctx); err != nil {
 		return dst, err
 	}
 	if c.Empty() {
@@ -118,7 +120,7 @@ func (p *commitPipeline) compress(records []commitlog.Record) (changed []commitl
 }
 
 // append repeats stages 2 and 3 until the command is in the log or has been refused.
-func (p *commitPipeline) append(ctx context.Context, c *command.Command, a *attempt, dst []command.Receipt) (receipts []command.Receipt, _ error) {
+func (p *commitPipeline) append(ctx context.Context, c *command.Command, a *attempt, dst []dedupe.Receipt) (receipts []dedupe.Receipt, _ error) {
 	for {
 		refusal := p.queries.WithViews(ctx, func(*viewset.Set) (err error) {
 			receipts, err = p.tryAppend(c, a, dst)
@@ -135,7 +137,7 @@ func (p *commitPipeline) append(ctx context.Context, c *command.Command, a *atte
 
 // tryAppend is stage 2: decide, append, apply. It waits for nothing but the append lock. Where it would have to, it
 // changes nothing, and returns an error that resolveStall knows.
-func (p *commitPipeline) tryAppend(c *command.Command, a *attempt, dst []command.Receipt) (_ []command.Receipt, err error) {
+func (p *commitPipeline) tryAppend(c *command.Command, a *attempt, dst []dedupe.Receipt) (_ []dedupe.Receipt, err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.isClosing() {
@@ -311,7 +313,7 @@ func (p *commitPipeline) adoptSettings(views *viewset.Set) {
 func (p *commitPipeline) roll(ctx context.Context) error {
 	w := p.writer()
 	if !p.isReplica() {
-		return w.Roll(ctx, p.now())
+		return w.Roll(ctx, p.Now())
 	}
 	if _, err := p.submit(ctx, &command.Command{RollPast: w.Written()}, nil); err != nil {
 		return err

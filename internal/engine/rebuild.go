@@ -27,8 +27,8 @@ type rebuilder struct {
 	// replace is how this kind of store replaces damaged views.
 	replace func(cause error) error
 
-	// healing is the replacement of damaged views that is under way. It owns the two fields below.
-	healing flight.Flight
+	// running is the replacement of damaged views that is under way. It owns the two fields below.
+	running flight.Flight
 	// failed is the views that could not be rebuilt because the log is damaged too. Reading the log again for each
 	// query would not help.
 	failed  *viewset.Set
@@ -38,9 +38,9 @@ type rebuilder struct {
 	rolledBack bool
 }
 
-// heal replaces views that a query has found damaged, unless another caller has done so.
-func (r *rebuilder) heal(ctx context.Context, damaged *viewset.Set, cause error) error {
-	return r.healing.Do(ctx, func() error {
+// replaceDamaged replaces views that a query has found damaged, unless another caller has done so.
+func (r *rebuilder) replaceDamaged(ctx context.Context, damaged *viewset.Set, cause error) error {
+	return r.running.Do(ctx, func() error {
 		if damaged == r.failed {
 			return r.failure
 		}

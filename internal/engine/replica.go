@@ -8,6 +8,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/braidlog/braid/internal/engine/dedupe"
+
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/base/errs"
 	"github.com/braidlog/braid/internal/base/vfs"
@@ -53,7 +55,7 @@ type replacement struct {
 
 // Apply carries out a command that has its Order. If that adds a batch, it calls appended with the batch's end,
 // under the append lock. An error has changed nothing, unless it matches errs.WriteFailed.
-func (r *Replica) Apply(ctx context.Context, c *command.Command, appended func(end commitlog.Position)) ([]command.Receipt, error) {
+func (r *Replica) Apply(ctx context.Context, c *command.Command, appended func(end commitlog.Position)) ([]dedupe.Receipt, error) {
 	receipts, err := r.appends.append(ctx, c, &attempt{appended: appended}, nil)
 	r.reportDamage(err)
 	if errors.Is(err, errs.NoSpace) {
@@ -88,7 +90,7 @@ func (r *Replica) PauseCleaning() (resume func()) { return r.cleaner.Pause() }
 func (r *Replica) Halt(cause error) { r.halt(cause) }
 
 // propose has the cluster order a command, and returns what it has come to on this node.
-func (r *Replica) propose(ctx context.Context, c *command.Command, dst []command.Receipt) ([]command.Receipt, error) {
+func (r *Replica) propose(ctx context.Context, c *command.Command, dst []dedupe.Receipt) ([]dedupe.Receipt, error) {
 	if err := context.Cause(pinOf(ctx).held()); err != nil {
 		return nil, err
 	}

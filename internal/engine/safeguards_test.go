@@ -113,7 +113,7 @@ func TestAFailedBatchShowsInNoAnswer(t *testing.T) {
 		}
 	}
 	r.wantOffsets(0, 6)
-	check(t, r.rebuilder.heal(t.Context(), r.views.Load(), errors.New("as if a view were damaged")))
+	check(t, r.rebuilder.replaceDamaged(t.Context(), r.views.Load(), errors.New("as if a view were damaged")))
 	r.wantOffsets(0, 6)
 }
 

@@ -11,7 +11,7 @@ import (
 // Configure stores a change of settings. On a full disk it may draw on the reserve, since a shorter
 // retention is one way out.
 func (e *Engine) Configure(ctx context.Context, change *settings.Change) error {
-	if err := e.checkWritable(ctx); err != nil {
+	if err := e.Writable(ctx); err != nil {
 		return err
 	}
 	err := e.space.withReserve(func(bool) error {

@@ -39,7 +39,8 @@ func (p *atomicPosition) Store(to commitlog.Position) { p.value.Store(int64(to))
 
 func (s *state) writer() *commitlog.Writer { return s.logWriter.Load() }
 
-func (s *state) now() commitlog.Stamp { return commitlog.StampOf(s.config.Now()) }
+// Now reads the store's clock.
+func (s *state) Now() commitlog.Stamp { return commitlog.StampOf(s.config.Now()) }
 
 // isReplica reports whether the store is one of a cluster's. It then appends only what the cluster has ordered, so
 // that each record has the same position on every node.
@@ -47,8 +48,8 @@ func (s *state) isReplica() bool { return s.config.Cluster != nil }
 
 func (s *state) isClosing() bool { return s.queries.Closing.Err() != nil }
 
-// checkWritable returns why a call that changes the store cannot start, or nil.
-func (s *state) checkWritable(ctx context.Context) error {
+// Writable returns why a call that changes the store cannot start, or nil.
+func (s *state) Writable(ctx context.Context) error {
 	if err := s.queries.CheckOpen(ctx); err != nil {
 		return err
 	}

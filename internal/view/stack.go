@@ -226,7 +226,7 @@ func (s *Stack[M, F]) Dump(contents Section, emit Emit) error {
 	return s.format.Dump(file, emit)
 }
 
-// Files implements View.
+// Files lists the view's files for a checkpoint, newest first.
 func (s *Stack[M, F]) Files() []checkpoint.File {
 	if l := s.layers.Load(); l != nil {
 		return describe(l.raw)

@@ -3,6 +3,7 @@
 package soak
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/braidlog/braid"
 	"github.com/braidlog/braid/admin"
+	"github.com/braidlog/braid/commitlog"
 )
 
 // childVariable holds a child's brief as JSON.
@@ -88,7 +90,9 @@ func runApp(b brief, report func(event)) (err error) {
 
 // Write takes the store's warnings.
 func (a *app) Write(line []byte) (int, error) {
-	a.report(event{Error: "the store warns: " + string(line)})
+	if !bytes.Contains(line, []byte(commitlog.TornTailWarning)) { // which any kill may leave
+		a.report(event{Error: "the store warns: " + string(line)})
+	}
 	return len(line), nil
 }
 

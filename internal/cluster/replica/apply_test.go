@@ -22,7 +22,7 @@ import (
 // alone is a cluster that cannot be reached, so that a store changes only by what a test applies.
 type alone struct{ *Node }
 
-func (alone) Propose(_, _ context.Context, _ []byte) ([]command.Receipt, error) {
+func (alone) Propose(_, _ context.Context, _ []byte) ([]dedupe.Receipt, error) {
 	return nil, errs.Unavailable
 }
 

@@ -23,6 +23,29 @@ type leader struct {
 	lastCommitted uint64
 }
 
+// observeLeader handles a change of term or leader, if there has been one. It steps down or becomes the leader, and
+// sends the node's outstanding bundle and read request to the new leader.
+func (m *member) observeLeader() {
+	s := m.raft.BasicStatus()
+	if s.GetTerm() == m.term && s.Lead == m.lead {
+		return
+	}
+	m.stepDown()
+	m.term = s.GetTerm()
+	m.lead = s.Lead
+	if m.lead != 0 {
+		m.refusingSince = time.Time{}
+		leader, _ := m.roster.byID(m.lead)
+		m.node.logger.Info("the cluster has a leader", "leader", leader.Name, "term", m.term)
+	}
+	if m.lead == m.id {
+		m.becomeLeader()
+	}
+	m.node.stateChanged.broadcast()
+	m.node.resend(true)
+	m.node.requestReadIndex(true)
+}
+
 // becomeLeader sets up the leader's state for a term that the member has just won.
 func (m *member) becomeLeader() {
 	m.leader = leader{since: time.Now(), lastSerial: map[int64]int64{}}
@@ -48,7 +71,8 @@ func (m *member) isRaftLeader() bool {
 // stampEntry adds the leader's clock and its store's position to an entry, and encodes it.
 func (m *member) stampEntry(e entry) []byte {
 	clock := m.node.store.Clock()
-	e.at, e.held = clock.Now, time.Duration(clock.Now-clock.Expiry)
+	e.at = clock.Now
+	e.held = time.Duration(clock.Now - clock.Expiry)
 	e.leaderHad = m.node.store.lastApplied()
 	return e.encode()
 }
@@ -62,7 +86,8 @@ func (m *member) proposeEpoch() bool {
 	if !m.leader.epochProposed {
 		epoch := epochCommand(m.term, m.node.config.Name, m.node.store.Replica.NewTimelineID())
 		opening := bundle{term: m.term, commands: [][]byte{epoch.Encode()}}
-		m.leader.epochProposed = m.raft.Propose(m.stampEntry(entry{bundle: opening})) == nil
+		err := m.raft.Propose(m.stampEntry(entry{bundle: opening}))
+		m.leader.epochProposed = err == nil
 	}
 	return m.leader.epochProposed
 }
@@ -71,19 +96,26 @@ func (m *member) proposeEpoch() bool {
 // the sender resends until it learns the outcome. A command that would exceed the store's size limit is replaced by an
 // empty one, which every node then refuses alike.
 func (m *member) proposeBundle(b bundle) {
-	if b.term != m.term || b.serial <= m.leader.lastSerial[b.session] || !m.proposeEpoch() {
+	if b.term != m.term || b.serial <= m.leader.lastSerial[b.session] {
+		return
+	}
+	if !m.proposeEpoch() {
 		return
 	}
 	if store := m.node.store; store.Replica.Capped() {
 		b.commands = slices.Clone(b.commands)
 		var ahead int64
 		for i, encoded := range b.commands {
-			if c := new(command.Command); c.Decode(encoded) == nil && !store.Replica.Fits(c, &ahead) {
+			var c command.Command
+			if err := c.Decode(encoded); err != nil {
+				continue // Every node refuses it when it is applied.
+			}
+			if !store.Replica.Fits(&c, &ahead) {
 				b.commands[i] = nil
 			}
 		}
 	}
-	if m.raft.Propose(m.stampEntry(entry{bundle: b})) == nil {
+	if err := m.raft.Propose(m.stampEntry(entry{bundle: b})); err == nil {
 		m.leader.lastSerial[b.session] = b.serial
 	}
 }

@@ -151,28 +151,6 @@ func (m *member) setRoster(r roster) {
 	}
 }
 
-// observeLeader handles a change of term or leader, if there has been one. It steps down or becomes the leader, and
-// sends the node's outstanding bundle and read request to the new leader.
-func (m *member) observeLeader() {
-	s := m.raft.BasicStatus()
-	if s.GetTerm() == m.term && s.Lead == m.lead {
-		return
-	}
-	m.stepDown()
-	m.term, m.lead = s.GetTerm(), s.Lead
-	if m.lead != 0 {
-		m.refusingSince = time.Time{}
-		leader, _ := m.roster.byID(m.lead)
-		m.node.logger.Info("the cluster has a leader", "leader", leader.Name, "term", m.term)
-	}
-	if m.lead == m.id {
-		m.becomeLeader()
-	}
-	m.node.stateChanged.broadcast()
-	m.node.resend(true)
-	m.node.requestReadIndex(true)
-}
-
 // tickLoop advances Raft's clock, and on each tick resends the bundle and the read request if they are overdue. A sole
 // voter campaigns at once, without waiting for the election timeout.
 func (m *member) tickLoop(ctx context.Context) error {

@@ -8,9 +8,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/braidlog/braid/internal/engine/dedupe"
+
 	"github.com/braidlog/braid/internal/base/errs"
 	"github.com/braidlog/braid/internal/cluster/transport"
-	"github.com/braidlog/braid/internal/engine/command"
 )
 
 // A node has one bundle in flight at a time, and the writes that arrive meanwhile form the next. Two rules let it
@@ -28,7 +29,7 @@ const (
 
 // An outcome is the result of applying one command.
 type outcome struct {
-	receipts []command.Receipt
+	receipts []dedupe.Receipt
 	err      error
 }
 
@@ -64,7 +65,7 @@ type proposer struct {
 }
 
 // Propose implements engine.Cluster.
-func (n *Node) Propose(ctx, history context.Context, encoded []byte) ([]command.Receipt, error) {
+func (n *Node) Propose(ctx, history context.Context, encoded []byte) ([]dedupe.Receipt, error) {
 	if len(encoded) > transport.MaxFrameBytes-bundleBytes {
 		return nil, fmt.Errorf("%w: the write comes to %d bytes", errs.TooLarge, len(encoded))
 	}
@@ -93,7 +94,7 @@ func (n *Node) Propose(ctx, history context.Context, encoded []byte) ([]command.
 
 // withdraw ends a caller's wait for a proposal. If the proposal has been sent, it may still be stored, so the error is
 // then errs.OutcomeUnknown. It takes n.mu.
-func (n *Node) withdraw(p *proposal, cause error) ([]command.Receipt, error) {
+func (n *Node) withdraw(p *proposal, cause error) ([]dedupe.Receipt, error) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	select {

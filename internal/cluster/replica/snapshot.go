@@ -168,8 +168,9 @@ func (n *Node) fetchSnapshot(ctx context.Context, sources []string, who identity
 	return fmt.Errorf("%w: %s", errs.Unavailable, errors.Join(failures...).Error())
 }
 
-// stage downloads a snapshot into the staging directory, makes it durable and checks every record. It fails if the
-// source sends nothing for Config.Timeout.
+// stage downloads a snapshot into the staging directory, makes it durable and checks every record. It returns an
+// outline of that log. It first removes or completes an earlier snapshot that was interrupted, and fails if the source
+// sends nothing for Config.Timeout.
 func (n *Node) stage(ctx context.Context, addr string, r snapshotRequest) (staged outline, bytes int64, err error) {
 	if err := n.dir.Unstage(); err != nil {
 		return staged, 0, err

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"sync"
 
+	"github.com/braidlog/braid/internal/engine/dedupe"
+
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/consumequeue"
 	"github.com/braidlog/braid/internal/base/errs"
@@ -100,7 +102,7 @@ func (m *stateMachine) nextOffset(ctx context.Context, queue commitlog.QueueName
 
 // apply carries out a command that has its Order. A refusal follows from the log alone, and so is the same on every
 // node. An error is this node's own, and has changed nothing unless it matches errs.WriteFailed.
-func (m *stateMachine) apply(ctx context.Context, c *command.Command) (_ []command.Receipt, refusal, err error) {
+func (m *stateMachine) apply(ctx context.Context, c *command.Command) (_ []dedupe.Receipt, refusal, err error) {
 	receipts, err := m.Replica.Apply(ctx, c, func(end commitlog.Position) {
 		m.mu.Lock()
 		defer m.mu.Unlock()

@@ -6,6 +6,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/braidlog/braid/internal/engine/dedupe"
+
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/compaction"
 	"github.com/braidlog/braid/internal/engine"
@@ -46,7 +48,7 @@ func newRacer(t *testing.T) *racer {
 	return &racer{t: t, engine: e}
 }
 
-func (r *racer) Submit(ctx context.Context, c *command.Command) ([]command.Receipt, error) {
+func (r *racer) Submit(ctx context.Context, c *command.Command) ([]dedupe.Receipt, error) {
 	if overtake := r.overtake; overtake != nil {
 		r.overtake = nil
 		overtake()
@@ -78,7 +80,7 @@ func (r *racer) prepare(records ...commitlog.Record) {
 	check(r.t, r.engine.Prepare(r.t.Context(), command.Command{Records: records}, "tx", time.Hour))
 }
 
-func (r *racer) commit() []command.Receipt {
+func (r *racer) commit() []dedupe.Receipt {
 	receipts, err := scheduler.Scheduler{Queries: &r.engine.Runner, Store: r}.Commit(r.t.Context(), "tx")
 	check(r.t, err)
 	return receipts

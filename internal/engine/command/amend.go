@@ -60,7 +60,7 @@ func ReplaceBegin(t *pending.Transaction) commitlog.Record {
 
 // ReplaceReceipts returns a record for a queue of receipts that has the key and the window of another, and
 // says something else. It is left out if the key has been used again. The caller kills the other.
-func ReplaceReceipts(old *commitlog.Record, queue commitlog.QueueName, receipts []Receipt) commitlog.Record {
+func ReplaceReceipts(old *commitlog.Record, queue commitlog.QueueName, receipts []dedupe.Receipt) commitlog.Record {
 	since := dedupe.Since(old)
 	return commitlog.Record{
 		Kind: old.Kind, Queue: queue, Offset: old.Offset, Time: since.Time(), OwnTime: true,

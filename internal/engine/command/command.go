@@ -3,7 +3,7 @@
 // Deciding turns a Command into one atomic Batch of records, or into none. The engine does that under its append lock.
 //
 //	decide.go        messages and their offsets, releases of scheduled messages, and marks
-//	duplicates.go    the check of a dedupe key
+//	dedupe.go    the check of a dedupe key
 //	move.go          moves of cursors
 //	transaction.go   the prepare, commit and abort of a transaction
 //	amend.go         the records of a deletion, which hold only if the store is as its plan found it
@@ -31,9 +31,6 @@ import (
 
 // ErrOutdated refuses a command that was planned from a state that has changed since. The caller plans it again.
 var ErrOutdated = errors.New("the store has changed since the command was planned")
-
-// A Receipt says where a message went.
-type Receipt = dedupe.Receipt
 
 // A Command is a request for one atomic batch. Deciding leaves it as it is.
 type Command struct {

@@ -21,7 +21,7 @@ const keptRecords = 4096
 // the append lock.
 type Batch struct {
 	Records  []commitlog.Record // none if the command changes nothing
-	Receipts []Receipt          // one for each message
+	Receipts []dedupe.Receipt   // one for each message
 
 	views *viewset.Set
 	log   *commitlog.Log
@@ -34,7 +34,7 @@ type Batch struct {
 	recent [view.RecentSlots]queueEnd
 	filled uint32                                   // a bit for each slot of recent that this batch has filled
 	next   map[commitlog.QueueName]commitlog.Offset // of the queues that another has pushed out of recent
-	keyed  map[dedupe.Key]Receipt                   // of the messages with dedupe keys
+	keyed  map[dedupe.Key]dedupe.Receipt            // of the messages with dedupe keys
 	moved  map[cursors.ID]cursors.Value
 }
 
@@ -203,7 +203,7 @@ func (b *Batch) place(r *commitlog.Record, t *WriteOptions) error {
 	if added.OwnTime && b.views.Settings.For(queue, settings.MessageTimestampType) == settings.LogAppendTime {
 		added.OwnTime = false
 	}
-	receipt := Receipt{Queue: queue, Offset: added.Offset, StoredAt: b.now, Scheduled: t.Scheduled}
+	receipt := dedupe.Receipt{Queue: queue, Offset: added.Offset, StoredAt: b.now, Scheduled: t.Scheduled}
 	b.Receipts = append(b.Receipts, receipt)
 	return nil
 }

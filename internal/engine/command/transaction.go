@@ -127,7 +127,7 @@ func (b *Batch) addDeleted(c *Command, t *pending.Transaction) {
 		b.Receipts = append(b.Receipts, stored[:n]...)
 		stored = stored[n:]
 		// The offset means nothing, and counts up so that neighbours make one run.
-		b.Receipts = append(b.Receipts, Receipt{Offset: commitlog.Offset(place), StoredAt: b.now, Deleted: true})
+		b.Receipts = append(b.Receipts, dedupe.Receipt{Offset: commitlog.Offset(place), StoredAt: b.now, Deleted: true})
 	}
 	b.Receipts = append(b.Receipts, stored...)
 }

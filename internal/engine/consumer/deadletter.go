@@ -13,7 +13,7 @@ import (
 
 // deadLetter copies a message to the dead-letter topic, and moves the cursor past it. It copies what is in the
 // store, since the handler may have changed its own. If the message has died meanwhile, it fails with
-// command.ErrOutdated.
+// command.ErrOutdated. A dead letter that has come back to a group in which it failed before is not copied again.
 func (t *turn) deadLetter(offset commitlog.Offset, attempts int, cause string) error {
 	ctx := context.WithoutCancel(t.ctx)
 	compacted, err := t.prepareDeadLetterTopic(ctx)

@@ -59,7 +59,7 @@ func DigestOf(topic string) TopicDigest {
 // A Receipt says where a message went.
 type Receipt struct {
 	Queue     commitlog.QueueName // empty if Deleted is set
-	Offset    commitlog.Offset    // in the queue or, if the message is scheduled, among those
+	Offset    commitlog.Offset    // in the queue or, if the message is scheduled, among the scheduled ones
 	StoredAt  commitlog.Stamp
 	Scheduled bool
 	Duplicate bool // an earlier write has stored it

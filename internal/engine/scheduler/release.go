@@ -10,6 +10,8 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/braidlog/braid/internal/engine/dedupe"
+
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/compaction"
 	"github.com/braidlog/braid/internal/base/errs"
@@ -31,7 +33,7 @@ type Store interface {
 	// Clock reads the clock together with the hold that follows a leap. Timeouts go by this.
 	Clock() command.Clock
 	// Submit carries out a command, and returns the receipts of its messages.
-	Submit(ctx context.Context, c *command.Command) ([]command.Receipt, error)
+	Submit(ctx context.Context, c *command.Command) ([]dedupe.Receipt, error)
 	// Deleting calls write, which stores a deletion in a queue. If the topic has erase.on.delete, write is given the
 	// record that asks for an erasure, and has to add it to its batch.
 	Deleting(queue commitlog.QueueName, write func(erasure []commitlog.Record) error) error

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/braidlog/braid/internal/engine/dedupe"
+
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/base/errs"
 	"github.com/braidlog/braid/internal/engine/command"
@@ -13,7 +15,7 @@ import (
 )
 
 // Commit commits the transaction with a name, and returns the receipts of its messages.
-func (r Scheduler) Commit(ctx context.Context, name string) ([]command.Receipt, error) {
+func (r Scheduler) Commit(ctx context.Context, name string) ([]dedupe.Receipt, error) {
 	for {
 		t, err := r.Queries.Transaction(ctx, name)
 		if err != nil {
@@ -39,7 +41,7 @@ func (r Scheduler) Abort(ctx context.Context, name string) error {
 }
 
 // end commits or aborts one transaction, and not a later one of the same name.
-func (r Scheduler) end(ctx context.Context, t *pending.Transaction, outcome commitlog.Kind) ([]command.Receipt, error) {
+func (r Scheduler) end(ctx context.Context, t *pending.Transaction, outcome commitlog.Kind) ([]dedupe.Receipt, error) {
 	c := command.Command{Txn: &command.TxnOp{Kind: outcome, Name: t.Name, Serial: t.Serial}}
 	if outcome == commitlog.KindCommit {
 		if err := r.load(ctx, t, &c); err != nil {

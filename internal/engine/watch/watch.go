@@ -24,7 +24,7 @@ type Signal struct {
 }
 
 // A Listener is notified of each message and mark in a scope, and of each move of its group's cursors
-// there. Its functions run under the hub's lock, so they must not block or call the store.
+// there. Its functions run under the append lock, so they must not block or call the store.
 type Listener struct {
 	Group string
 	Scope commitlog.QueueName
@@ -34,7 +34,7 @@ type Listener struct {
 }
 
 // A ResetListener is notified when the application moves a cursor, and not when a reader commits it.
-// Its function runs under the hub's lock.
+// Its function runs under the append lock.
 type ResetListener struct {
 	Cursor cursors.ID
 	Reset  func()
@@ -125,7 +125,7 @@ func (h *Hub) Remove(l *Listener) {
 	h.removeIfIdle(l.Scope, w)
 }
 
-// ListenForResets adds a listener.
+// ListenForResets adds a listener for the resets of one cursor.
 func (h *Hub) ListenForResets(l *ResetListener) {
 	if h.resets == nil {
 		h.resets = map[string][]*ResetListener{}

@@ -66,8 +66,8 @@ func (c *Checker) answered(err error, what string) bool {
 }
 
 // pages takes a query's answer in pages of a random size, and returns how it differs from want.
-func (c *Checker) pages(what string, want []*Message, next func(query.Visit) (done bool, err error)) error {
-	var got []*Message
+func (c *Checker) pages(what string, want []*commitlog.Record, next func(query.Visit) (done bool, err error)) error {
+	var got []*commitlog.Record
 	for size, done := 1<<c.Random.IntN(8), false; !done && len(got) <= len(want); {
 		var err error
 		done, err = next(func(r *commitlog.Record) bool {
@@ -89,7 +89,7 @@ func (c *Checker) listing() {
 	var want, got []viewset.Info
 	for _, name := range c.Vocabulary.Queues {
 		q := c.Want.Queues[name]
-		in := c.Want.Where(func(m *Message) bool { return m.Queue == name })
+		in := c.Want.Where(func(m *commitlog.Record) bool { return m.Queue == name })
 		info := viewset.Info{Queue: name, First: q.Next, Next: q.Next, Messages: int64(len(in)), Exists: true}
 		if len(in) > 0 {
 			info.First = in[0].Offset
@@ -118,7 +118,7 @@ func (c *Checker) time() *commitlog.Time {
 }
 
 // filter returns a random filter, and the same as a function.
-func (c *Checker) filter() (f query.Filter, passes func(*Message) bool) {
+func (c *Checker) filter() (f query.Filter, passes func(*commitlog.Record) bool) {
 	if c.Random.IntN(2) == 0 {
 		f.ByTag, f.Tag = true, c.Vocabulary.Tags[c.Random.IntN(len(c.Vocabulary.Tags))]
 	}
@@ -128,7 +128,7 @@ func (c *Checker) filter() (f query.Filter, passes func(*Message) bool) {
 	if c.Random.IntN(3) == 0 {
 		f.Until = c.time()
 	}
-	return f, func(m *Message) bool {
+	return f, func(m *commitlog.Record) bool {
 		at := m.Time.Std()
 		return (!f.ByTag || m.Tag == f.Tag) && (f.Since == nil || !at.Before(f.Since.Std())) &&
 			(f.Until == nil || at.Before(f.Until.Std()))
@@ -139,7 +139,7 @@ func (c *Checker) reads(queue commitlog.QueueName) {
 	q := c.Want.Queues[queue]
 	for i := range 5 {
 		r := query.Range{Queue: queue, To: commitlog.EndOffset, Backward: i%2 == 1}
-		passes := func(*Message) bool { return true }
+		passes := func(*commitlog.Record) bool { return true }
 		if i >= 2 {
 			r.From = c.offset(q)
 			r.To = c.offset(q) + q.Next/2
@@ -147,7 +147,9 @@ func (c *Checker) reads(queue commitlog.QueueName) {
 			r.Filter, passes = c.filter()
 		}
 		asked := r
-		want := c.Want.Where(func(m *Message) bool { return m.Queue == queue && m.Offset >= r.From && m.Offset < r.To && passes(m) })
+		want := c.Want.Where(func(m *commitlog.Record) bool {
+			return m.Queue == queue && m.Offset >= r.From && m.Offset < r.To && passes(m)
+		})
 		if r.Backward {
 			slices.Reverse(want)
 		}
@@ -177,7 +179,7 @@ func (c *Checker) offset(q Queue) commitlog.Offset {
 func (c *Checker) seeks(queue commitlog.QueueName) {
 	for range 4 {
 		t := *c.time()
-		want := c.Want.Where(func(m *Message) bool { return m.Queue == queue && !m.Time.Std().Before(t.Std()) })
+		want := c.Want.Where(func(m *commitlog.Record) bool { return m.Queue == queue && !m.Time.Std().Before(t.Std()) })
 		offset, found, err := c.Store.OffsetAt(c.ctx, queue, t)
 		if c.answered(err, "seek") && (found != (len(want) > 0) || found && offset != want[0].Offset) {
 			c.fail(fmt.Errorf("got %d and %v, want the first of %s", offset, found, names(want)), "seek %q to %v", queue, t)
@@ -187,7 +189,7 @@ func (c *Checker) seeks(queue commitlog.QueueName) {
 
 func (c *Checker) keys(scope commitlog.QueueName) {
 	keys := c.Vocabulary.Keys
-	latest := make([]*Message, len(keys))
+	latest := make([]*commitlog.Record, len(keys))
 	err := c.Store.Latest(c.ctx, scope, keys, func(i int, r *commitlog.Record) {
 		latest[i] = nil
 		if r != nil {
@@ -196,10 +198,10 @@ func (c *Checker) keys(scope commitlog.QueueName) {
 	})
 	gotLatest := c.answered(err, "latest")
 	for i, key := range keys {
-		versions := c.Want.Where(func(m *Message) bool { return Within(m, scope) && HasKey(m, key) })
-		want := slices.DeleteFunc(versions[max(len(versions)-1, 0):], func(m *Message) bool { return m.Body == nil })
+		versions := c.Want.Where(func(m *commitlog.Record) bool { return Within(m, scope) && HasKey(m, key) })
+		want := slices.DeleteFunc(versions[max(len(versions)-1, 0):], func(m *commitlog.Record) bool { return m.Body == nil })
 		if gotLatest {
-			got := slices.DeleteFunc(latest[i:i+1], func(m *Message) bool { return m == nil })
+			got := slices.DeleteFunc(latest[i:i+1], func(m *commitlog.Record) bool { return m == nil })
 			c.fail(diffMessages(got, want), "latest of %q in %q", key, scope)
 		}
 		c.lookup(scope, key)
@@ -208,11 +210,11 @@ func (c *Checker) keys(scope commitlog.QueueName) {
 
 func (c *Checker) lookup(scope commitlog.QueueName, key []byte) {
 	l := query.Lookup{Queue: scope, Key: key, LookupKeys: true}
-	passes := func(*Message) bool { return true }
+	passes := func(*commitlog.Record) bool { return true }
 	if c.Random.IntN(4) == 0 {
 		l.Filter, passes = c.filter()
 	}
-	want := c.Want.Where(func(m *Message) bool {
+	want := c.Want.Where(func(m *commitlog.Record) bool {
 		return Within(m, scope) && (HasKey(m, key) || HasLookupKey(m, key)) && passes(m)
 	})
 	slices.Reverse(want)
@@ -226,12 +228,12 @@ func (c *Checker) ids() {
 	for range min(len(c.Want.Messages), 8) {
 		want := c.Want.Messages[c.Random.IntN(len(c.Want.Messages))]
 		id, err := query.ParseID(query.ID{Queue: want.Queue, Offset: want.Offset, StoredAt: want.StoredAt}.String())
-		var got []*Message
+		var got []*commitlog.Record
 		if err == nil {
 			err = c.Store.Get(c.ctx, id, func(r *commitlog.Record) { got = append(got, keep(r)) })
 		}
 		if c.answered(err, "get") {
-			c.fail(diffMessages(got, []*Message{want}), "get by ID")
+			c.fail(diffMessages(got, []*commitlog.Record{want}), "get by ID")
 		}
 	}
 }

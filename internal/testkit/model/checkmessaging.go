@@ -44,9 +44,9 @@ func (c *Checker) topics() {
 
 func (c *Checker) count(queue commitlog.QueueName) {
 	r := query.Range{Queue: queue, From: c.offset(c.Want.Queues[queue]), To: commitlog.EndOffset}
-	var passes func(*Message) bool
+	var passes func(*commitlog.Record) bool
 	r.Filter, passes = c.filter()
-	want := c.Want.Where(func(m *Message) bool { return m.Queue == queue && m.Offset >= r.From && passes(m) })
+	want := c.Want.Where(func(m *commitlog.Record) bool { return m.Queue == queue && m.Offset >= r.From && passes(m) })
 	if got, err := c.Store.Count(c.ctx, &r, math.MaxInt64); c.answered(err, "count") && got != int64(len(want)) {
 		c.fail(fmt.Errorf("got %d, want %s", got, names(want)), "count in %q", queue)
 	}
@@ -78,7 +78,7 @@ func (c *Checker) due() {
 	d.For = []commitlog.QueueName{"", d.For, commitlog.JoinName(d.For.Topic(), "")}[c.Random.IntN(3)]
 	var got, want []commitlog.Offset
 	for _, m := range c.Want.Scheduled {
-		if d.For == "" || Within(&m.Message, d.For) {
+		if d.For == "" || Within(&m.Record, d.For) {
 			want = append(want, m.Offset)
 		}
 	}
@@ -108,7 +108,7 @@ func (c *Checker) due() {
 
 func (c *Checker) across() {
 	a := query.Across{Prefix: c.scope().Topic(), Lookup: query.Lookup{Key: c.Vocabulary.Keys[c.Random.IntN(len(c.Vocabulary.Keys))], LookupKeys: true}}
-	want := c.Want.Where(func(m *Message) bool {
+	want := c.Want.Where(func(m *commitlog.Record) bool {
 		return strings.HasPrefix(m.Queue.Topic(), a.Prefix) && (HasKey(m, a.Key) || HasLookupKey(m, a.Key))
 	})
 	slices.Reverse(want)
@@ -122,7 +122,7 @@ func (c *Checker) across() {
 func (c *Checker) feed() {
 	scope, token := c.scope(), query.Token{From: commitlog.Origin}
 	filter, passes := c.filter()
-	want := c.Want.Where(func(m *Message) bool { return strings.HasPrefix(string(m.Queue), string(scope)) && passes(m) })
+	want := c.Want.Where(func(m *commitlog.Record) bool { return strings.HasPrefix(string(m.Queue), string(scope)) && passes(m) })
 	c.fail(c.pages("follow", want, func(visit query.Visit) (done bool, err error) {
 		end, err := c.Store.Snapshot(c.ctx)
 		if err != nil {

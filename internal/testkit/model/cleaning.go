@@ -16,7 +16,7 @@ type Cleaning struct {
 	Before *State
 	Now    commitlog.Stamp
 	// FirstSeen returns the earliest time at which any cleaning, this one included, has met a message.
-	FirstSeen func(*Message) commitlog.Stamp
+	FirstSeen func(*commitlog.Record) commitlog.Stamp
 	// Sheds says that the store may drop its oldest messages to stay under its cap.
 	Sheds bool
 	// Erases says that min.compaction.lag.ms does not hold.
@@ -25,43 +25,43 @@ type Cleaning struct {
 
 const defaultDeleteRetention settings.Value = 24 * 60 * 60 * 1000
 
-func (c *Cleaning) setting(m *Message, id settings.ID, builtIn settings.Value) settings.Value {
+func (c *Cleaning) setting(m *commitlog.Record, id settings.ID, builtIn settings.Value) settings.Value {
 	return c.Before.settingOr(m.Queue.Topic(), id, builtIn)
 }
 
 // retention returns a bound on the message's queue, or settings.Unlimited.
-func (c *Cleaning) retention(m *Message, id settings.ID) settings.Value {
+func (c *Cleaning) retention(m *commitlog.Record, id settings.ID) settings.Value {
 	if c.setting(m, settings.CleanupPolicy, settings.Delete) == settings.Compact {
 		return settings.Unlimited
 	}
 	return c.setting(m, id, settings.Unlimited)
 }
 
-func (c *Cleaning) expired(m *Message, stored commitlog.Stamp) bool {
+func (c *Cleaning) expired(m *commitlog.Record, stored commitlog.Stamp) bool {
 	ms := c.retention(m, settings.RetentionMs)
 	return ms != settings.Unlimited && stored.Add(ms.Duration()) <= c.Now
 }
 
 // surplus reports whether the messages after m in its queue come to retention.bytes without it.
-func (c *Cleaning) surplus(s *State, m *Message) bool {
+func (c *Cleaning) surplus(s *State, m *commitlog.Record) bool {
 	limit := c.retention(m, settings.RetentionBytes)
 	var bytes settings.Value
-	for _, later := range s.Where(func(o *Message) bool { return o.Queue == m.Queue && o.Offset > m.Offset }) {
+	for _, later := range s.Where(func(o *commitlog.Record) bool { return o.Queue == m.Queue && o.Offset > m.Offset }) {
 		bytes += settings.Value(later.EncodedBytes())
 	}
 	return limit != settings.Unlimited && bytes >= limit
 }
 
-func (c *Cleaning) young(m *Message) bool {
+func (c *Cleaning) young(m *commitlog.Record) bool {
 	lag := c.setting(m, settings.MinCompactionLagMs, 0).Duration()
 	return !c.Erases && m.StoredAt <= c.Now && c.Now < m.StoredAt.Add(lag)
 }
 
-func (c *Cleaning) mayTrim(m *Message) bool {
+func (c *Cleaning) mayTrim(m *commitlog.Record) bool {
 	return c.Sheds || c.expired(m, m.StoredAt) || m.StoredAt > c.Now && c.expired(m, c.FirstSeen(m)) || c.surplus(c.Before, m)
 }
 
-func (c *Cleaning) mayCompact(m *Message, after *State) bool {
+func (c *Cleaning) mayCompact(m *commitlog.Record, after *State) bool {
 	switch {
 	case !c.Before.Compacts(m.Queue.Topic()):
 		return false
@@ -70,34 +70,34 @@ func (c *Cleaning) mayCompact(m *Message, after *State) bool {
 	}
 	grace := c.setting(m, settings.DeleteRetentionMs, defaultDeleteRetention).Duration()
 	return isTombstone(m) && c.FirstSeen(m).Add(grace) <= c.Now &&
-		!slices.ContainsFunc(after.Messages, func(older *Message) bool { return supersedes(m, older) })
+		!slices.ContainsFunc(after.Messages, func(older *commitlog.Record) bool { return supersedes(m, older) })
 }
 
-func isTombstone(m *Message) bool { return m.Key != nil && m.Body == nil }
+func isTombstone(m *commitlog.Record) bool { return m.Key != nil && m.Body == nil }
 
-func (c *Cleaning) superseded(m *Message) bool {
-	return slices.ContainsFunc(c.Before.Messages, func(o *Message) bool { return supersedes(o, m) && !c.young(o) })
+func (c *Cleaning) superseded(m *commitlog.Record) bool {
+	return slices.ContainsFunc(c.Before.Messages, func(o *commitlog.Record) bool { return supersedes(o, m) && !c.young(o) })
 }
 
 // hidesValue reports whether a message is its queue's last tombstone for a key in a compacted topic, and a state
 // has an older value of that key in another of the topic's queues.
-func (c *Cleaning) hidesValue(m *Message, s *State) bool {
+func (c *Cleaning) hidesValue(m *commitlog.Record, s *State) bool {
 	if !isTombstone(m) || !c.Before.Compacts(m.Queue.Topic()) {
 		return false
 	}
-	if slices.ContainsFunc(c.Before.Messages, func(o *Message) bool { return isTombstone(o) && supersedes(o, m) }) {
+	if slices.ContainsFunc(c.Before.Messages, func(o *commitlog.Record) bool { return isTombstone(o) && supersedes(o, m) }) {
 		return false
 	}
-	place := slices.IndexFunc(c.Before.Messages, func(o *Message) bool { return Same(o, m) })
-	return slices.ContainsFunc(c.Before.Messages[:place], func(o *Message) bool {
+	place := slices.IndexFunc(c.Before.Messages, func(o *commitlog.Record) bool { return Same(o, m) })
+	return slices.ContainsFunc(c.Before.Messages[:place], func(o *commitlog.Record) bool {
 		return o.Queue != m.Queue && o.Queue.Topic() == m.Queue.Topic() && o.Body != nil && HasKey(o, m.Key) &&
-			slices.ContainsFunc(s.Messages, func(kept *Message) bool { return Same(kept, o) })
+			slices.ContainsFunc(s.Messages, func(kept *commitlog.Record) bool { return Same(kept, o) })
 	})
 }
 
 // behindTombstone reports whether a tombstone may have kept the start of a message's queue from passing it.
-func (c *Cleaning) behindTombstone(m *Message) bool {
-	return slices.ContainsFunc(c.Before.Messages, func(o *Message) bool {
+func (c *Cleaning) behindTombstone(m *commitlog.Record) bool {
+	return slices.ContainsFunc(c.Before.Messages, func(o *commitlog.Record) bool {
 		return o.Queue == m.Queue && o.Offset < m.Offset && c.hidesValue(o, c.Before)
 	})
 }
@@ -147,8 +147,8 @@ func (c *Cleaning) permitsMessaging(after *State) error {
 }
 
 // Identity stands for the receipt where a message is asked for.
-func (r *Remembered) Identity() *Message {
-	return &Message{Queue: dedupe.QueueFor(r.Topic), StoredAt: r.StoredAt}
+func (r *Remembered) Identity() *commitlog.Record {
+	return &commitlog.Record{Queue: dedupe.QueueFor(r.Topic), StoredAt: r.StoredAt}
 }
 
 // Finished returns what a cleaning that ignores thresholds should have removed and has not, or nil.
@@ -164,7 +164,7 @@ func (c *Cleaning) Finished(after *State) error {
 	first := map[commitlog.QueueName]bool{}
 	for _, m := range after.Messages {
 		// Compaction comes second, and may uncover a message that a young one had shielded.
-		wasFirst := !first[m.Queue] && !slices.ContainsFunc(c.Before.Messages, func(o *Message) bool {
+		wasFirst := !first[m.Queue] && !slices.ContainsFunc(c.Before.Messages, func(o *commitlog.Record) bool {
 			return o.Queue == m.Queue && o.Offset < m.Offset && o.Offset >= after.Queues[m.Queue].Start
 		})
 		first[m.Queue] = true
@@ -172,7 +172,7 @@ func (c *Cleaning) Finished(after *State) error {
 			return fmt.Errorf("retention has left %s", name(m))
 		}
 		compacts := after.Compacts(m.Queue.Topic()) && (c.Erases || c.setting(m, settings.MinCompactionLagMs, 0) == 0)
-		superseded := slices.ContainsFunc(after.Messages, func(o *Message) bool { return supersedes(o, m) })
+		superseded := slices.ContainsFunc(after.Messages, func(o *commitlog.Record) bool { return supersedes(o, m) })
 		if compacts && superseded && !c.hidesValue(m, after) {
 			return fmt.Errorf("compaction has left %s", name(m))
 		}

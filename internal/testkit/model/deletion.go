@@ -7,7 +7,6 @@ import (
 	"strconv"
 
 	"github.com/braidlog/braid/commitlog"
-	"github.com/braidlog/braid/internal/engine/command"
 	"github.com/braidlog/braid/internal/engine/dedupe"
 	"github.com/braidlog/braid/internal/view/cursors"
 	"github.com/braidlog/braid/internal/view/settings"
@@ -15,22 +14,22 @@ import (
 
 // A Deletion is one of single messages.
 type Deletion struct {
-	Selects func(*Message) bool
+	Selects func(*commitlog.Record) bool
 	Pending bool // it reaches scheduled and prepared messages too
 }
 
 // hidesValue reports whether a message is a tombstone that has to stay, since it hides a value in another queue.
-func (s *State) hidesValue(m *Message) bool { return (&Cleaning{Before: s}).hidesValue(m, s) }
+func (s *State) hidesValue(m *commitlog.Record) bool { return (&Cleaning{Before: s}).hidesValue(m, s) }
 
 // DeleteBefore removes a queue's messages below an offset, except for the tombstones that hide a value. The first
 // of those becomes the queue's start.
 func (s *State) DeleteBefore(queue commitlog.QueueName, before commitlog.Offset) *State {
-	below := func(m *Message) bool { return m.Queue == queue && m.Offset < before }
+	below := func(m *commitlog.Record) bool { return m.Queue == queue && m.Offset < before }
 	start := before
-	if held := s.Where(func(m *Message) bool { return below(m) && s.hidesValue(m) }); len(held) > 0 {
+	if held := s.Where(func(m *commitlog.Record) bool { return below(m) && s.hidesValue(m) }); len(held) > 0 {
 		start = held[0].Offset
 	}
-	return s.Without(func(m *Message) bool { return below(m) && !s.hidesValue(m) }).Trim(queue, start)
+	return s.Without(func(m *commitlog.Record) bool { return below(m) && !s.hidesValue(m) }).Trim(queue, start)
 }
 
 // Delete removes messages, in compacted topics the versions that they have superseded, and the dead letters
@@ -38,24 +37,24 @@ func (s *State) DeleteBefore(queue commitlog.QueueName, before commitlog.Offset)
 // without the dead letters.
 func (s *State) Delete(d Deletion) (_ *State, count int64) {
 	selected := s.Where(d.Selects)
-	covered := func(m *Message) bool {
-		supersedesIt := func(later *Message) bool { return supersedes(later, m) }
+	covered := func(m *commitlog.Record) bool {
+		supersedesIt := func(later *commitlog.Record) bool { return supersedes(later, m) }
 		return d.Selects(m) || s.Compacts(m.Queue.Topic()) && slices.ContainsFunc(selected, supersedesIt)
 	}
-	dies := func(m *Message) bool { return d.Selects(m) || covered(m) && !s.hidesValue(m) }
-	next := s.Without(func(m *Message) bool { return dies(m) || slices.ContainsFunc(originals(m), covered) })
+	dies := func(m *commitlog.Record) bool { return d.Selects(m) || covered(m) && !s.hidesValue(m) }
+	next := s.Without(func(m *commitlog.Record) bool { return dies(m) || slices.ContainsFunc(originals(m), covered) })
 	count = int64(len(s.Where(dies)))
 	if !d.Pending {
 		return next, count
 	}
 	next = next.Cancel(d.Selects)
 	count += int64(len(s.Scheduled) - len(next.Scheduled))
-	count += next.withdraw(func(m *Message) bool { return m.Kind == commitlog.KindMessage && d.Selects(m) })
+	count += next.withdraw(func(m *commitlog.Record) bool { return m.Kind == commitlog.KindMessage && d.Selects(m) })
 	return next, count
 }
 
 // DeadLetterHeaders returns the headers that a message's dead letter gains.
-func DeadLetterHeaders(m *Message) []commitlog.Header {
+func DeadLetterHeaders(m *commitlog.Record) []commitlog.Header {
 	return []commitlog.Header{
 		{Key: "dead-letter.group", Value: []byte("g")},
 		{Key: "dead-letter.topic", Value: []byte(m.Queue.Topic())},
@@ -66,7 +65,7 @@ func DeadLetterHeaders(m *Message) []commitlog.Header {
 }
 
 // originals returns the messages that a dead letter is a copy of, whether or not they are alive.
-func originals(letter *Message) (list []*Message) {
+func originals(letter *commitlog.Record) (list []*commitlog.Record) {
 	_, queue := letter.Queue.Split()
 	for i, h := range letter.Headers {
 		if h.Key == "dead-letter.topic" {
@@ -80,7 +79,7 @@ func originals(letter *Message) (list []*Message) {
 }
 
 // withdraw takes records out of the open transactions, and returns how many. It changes the state itself.
-func (s *State) withdraw(doomed func(*Message) bool) (count int64) {
+func (s *State) withdraw(doomed func(*commitlog.Record) bool) (count int64) {
 	names := slices.SortedFunc(maps.Keys(s.Transactions), func(a, b string) int {
 		return cmp.Compare(s.Transactions[a].Order, s.Transactions[b].Order)
 	})
@@ -101,7 +100,7 @@ func (s *State) withdraw(doomed func(*Message) bool) (count int64) {
 	return count
 }
 
-func (t *Transaction) without(doomed func(*Message) bool) *Transaction {
+func (t *Transaction) without(doomed func(*commitlog.Record) bool) *Transaction {
 	rest := &Transaction{Deadline: t.Deadline, Asks: t.Asks, Deleted: slices.Clone(t.Deleted)}
 	place := 0
 	for i, r := range t.Records {
@@ -123,16 +122,16 @@ func (t *Transaction) without(doomed func(*Message) bool) *Transaction {
 
 // Drop deletes a queue or, if that is empty, all of its topic's.
 func (s *State) Drop(scope commitlog.QueueName) *State {
-	within := func(m *Message) bool { return Within(m, scope) }
-	isCopy := func(m *Message) bool { return slices.ContainsFunc(originals(m), within) }
+	within := func(m *commitlog.Record) bool { return Within(m, scope) }
+	isCopy := func(m *commitlog.Record) bool { return slices.ContainsFunc(originals(m), within) }
 	next := s.Without(isCopy).Cancel(within)
 	next.withdraw(within)
-	maps.DeleteFunc(next.Cursors, func(id cursors.ID, _ cursors.Value) bool { return within(&Message{Queue: id.Queue}) })
+	maps.DeleteFunc(next.Cursors, func(id cursors.ID, _ cursors.Value) bool { return within(&commitlog.Record{Queue: id.Queue}) })
 	for name, q := range s.Queues {
-		inQueue := func(m *Message) bool { return m.Queue == name }
+		inQueue := func(m *commitlog.Record) bool { return m.Queue == name }
 		emptied := q.Listed && len(next.Where(inQueue)) == 0
 		switch {
-		case within(&Message{Queue: name}):
+		case within(&commitlog.Record{Queue: name}):
 		case emptied && (slices.ContainsFunc(s.Where(inQueue), isCopy) || s.takesDeadLetters(name, scope)):
 			maps.DeleteFunc(next.Cursors, func(id cursors.ID, _ cursors.Value) bool { return id.Queue == name })
 		default:
@@ -148,11 +147,11 @@ func (s *State) Drop(scope commitlog.QueueName) *State {
 func (s *State) takesDeadLetters(queue, scope commitlog.QueueName) bool {
 	topic, name := queue.Split()
 	namesake := commitlog.JoinName(scope.Topic(), name)
-	inScope := namesake == scope || Within(&Message{Queue: namesake}, scope) && s.Queues[namesake].Listed
+	inScope := namesake == scope || Within(&commitlog.Record{Queue: namesake}, scope) && s.Queues[namesake].Listed
 	if topic == scope.Topic() || !inScope {
 		return false
 	}
-	return slices.ContainsFunc(s.Messages, func(m *Message) bool { return m.Queue.Topic() == topic && originals(m) != nil })
+	return slices.ContainsFunc(s.Messages, func(m *commitlog.Record) bool { return m.Queue.Topic() == topic && originals(m) != nil })
 }
 
 // DropTopic deletes a topic at a time.
@@ -171,7 +170,7 @@ func (s *State) DropTopic(topic string, now commitlog.Stamp) *State {
 		}
 		switch {
 		case slices.Equal(rest.Receipts, r.Receipts):
-		case slices.ContainsFunc(rest.Receipts, func(r command.Receipt) bool { return !r.Forgotten() }):
+		case slices.ContainsFunc(rest.Receipts, func(r dedupe.Receipt) bool { return !r.Forgotten() }):
 			s.Receipts[key] = &rest
 		default:
 			delete(s.Receipts, key)

@@ -28,13 +28,13 @@ type Remembered struct {
 	Kind     commitlog.Kind
 	Topic    string
 	StoredAt commitlog.Stamp
-	Since    commitlog.Stamp   // when its window began, which is StoredAt unless it has replaced another
-	Receipts []command.Receipt // as duplicates
+	Since    commitlog.Stamp  // when its window began, which is StoredAt unless it has replaced another
+	Receipts []dedupe.Receipt // as duplicates
 }
 
 // Scheduled is a message that waits. Its Offset is its number among those.
 type Scheduled struct {
-	Message
+	commitlog.Record
 	Due commitlog.Time
 }
 
@@ -52,7 +52,7 @@ func (m Messaging) clone() Messaging {
 }
 
 func (m *Messaging) diff(want *Messaging) error {
-	sameScheduled := func(a, b *Scheduled) bool { return a.Due == b.Due && Same(&a.Message, &b.Message) }
+	sameScheduled := func(a, b *Scheduled) bool { return a.Due == b.Due && Same(&a.Record, &b.Record) }
 	switch {
 	case !maps.Equal(m.Cursors, want.Cursors):
 		return fmt.Errorf("the cursors are %+q, want %+q", fmt.Sprint(m.Cursors), fmt.Sprint(want.Cursors))
@@ -93,7 +93,7 @@ type write struct {
 	*State
 	now      commitlog.Stamp
 	owed     bool
-	receipts []command.Receipt
+	receipts []dedupe.Receipt
 	keys     map[dedupe.Key]bool // that it has used
 }
 
@@ -104,7 +104,7 @@ func (w *write) recall(key dedupe.Key) *Remembered {
 	return nil
 }
 
-func (w *write) remember(key dedupe.Key, kind commitlog.Kind, topic string, receipts []command.Receipt) {
+func (w *write) remember(key dedupe.Key, kind commitlog.Kind, topic string, receipts []dedupe.Receipt) {
 	receipts = slices.Clone(receipts)
 	for i := range receipts {
 		receipts[i].Duplicate = true
@@ -115,7 +115,7 @@ func (w *write) remember(key dedupe.Key, kind commitlog.Kind, topic string, rece
 
 // Do carries out a command of messages and moves, or a step of a transaction. If it is refused, the
 // error is one that the store's has to match.
-func (s *State) Do(c *command.Command, now commitlog.Stamp) (_ *State, _ []command.Receipt, err error) {
+func (s *State) Do(c *command.Command, now commitlog.Stamp) (_ *State, _ []dedupe.Receipt, err error) {
 	w := write{State: s.clone(), now: now, keys: map[dedupe.Key]bool{}}
 	switch first := w.recall(c.Key); {
 	case c.Txn != nil:
@@ -146,8 +146,8 @@ func termsAt(c *command.Command, i int) command.WriteOptions {
 
 // sentAgain reports whether a batch can be the one that is remembered, and some of that went to a deleted topic.
 func sentAgain(c *command.Command, first *Remembered) bool {
-	messages := slices.DeleteFunc(slices.Clone(c.Records), func(r Message) bool { return r.Kind != commitlog.KindMessage })
-	return len(messages) == len(first.Receipts) && slices.ContainsFunc(first.Receipts, command.Receipt.Forgotten)
+	messages := slices.DeleteFunc(slices.Clone(c.Records), func(r commitlog.Record) bool { return r.Kind != commitlog.KindMessage })
+	return len(messages) == len(first.Receipts) && slices.ContainsFunc(first.Receipts, dedupe.Receipt.Forgotten)
 }
 
 func (w *write) addForgotten(c *command.Command, first *Remembered) error {
@@ -179,15 +179,15 @@ func (w *write) addAll(c *command.Command) error {
 	return nil
 }
 
-func (w *write) keyless(m *Message) bool {
+func (w *write) keyless(m *commitlog.Record) bool {
 	return m.Kind == commitlog.KindMessage && m.Key == nil && w.Compacts(m.Queue.Topic())
 }
 
-func (w *write) message(m Message, t command.WriteOptions) error {
+func (w *write) message(m commitlog.Record, t command.WriteOptions) error {
 	switch first := w.recall(t.Key); {
 	case first != nil:
 		r := first.Receipts[0]
-		w.receipts = append(w.receipts, command.Receipt{Queue: m.Queue, Offset: r.Offset, StoredAt: r.StoredAt, Scheduled: r.Scheduled, Duplicate: true})
+		w.receipts = append(w.receipts, dedupe.Receipt{Queue: m.Queue, Offset: r.Offset, StoredAt: r.StoredAt, Scheduled: r.Scheduled, Duplicate: true})
 		return nil
 	case w.keyless(&m) && !w.owed:
 		return errs.Invalid
@@ -205,7 +205,7 @@ func (w *write) message(m Message, t command.WriteOptions) error {
 	} else {
 		m.Offset = w.add(m)
 	}
-	w.receipts = append(w.receipts, command.Receipt{Queue: m.Queue, Offset: m.Offset, StoredAt: w.now, Scheduled: t.Scheduled})
+	w.receipts = append(w.receipts, dedupe.Receipt{Queue: m.Queue, Offset: m.Offset, StoredAt: w.now, Scheduled: t.Scheduled})
 	if !t.Key.IsZero() {
 		w.remember(t.Key, commitlog.KindReceipt, m.Queue.Topic(), w.receipts[len(w.receipts)-1:])
 	}
@@ -257,7 +257,7 @@ func (w *write) step(c *command.Command) error {
 				return err
 			}
 			for _, place := range open.Deleted {
-				w.receipts = slices.Insert(w.receipts, place, command.Receipt{Offset: commitlog.Offset(place), StoredAt: w.now, Deleted: true})
+				w.receipts = slices.Insert(w.receipts, place, dedupe.Receipt{Offset: commitlog.Offset(place), StoredAt: w.now, Deleted: true})
 			}
 		}
 		w.remember(key, s.Kind, "", w.receipts)
@@ -273,7 +273,7 @@ func (w *write) step(c *command.Command) error {
 
 func (w *write) prepare(c *command.Command) error {
 	if !c.Key.IsZero() || slices.ContainsFunc(c.Options, func(t command.WriteOptions) bool { return t.Expects }) ||
-		slices.ContainsFunc(c.Records, func(m Message) bool { return w.keyless(&m) }) {
+		slices.ContainsFunc(c.Records, func(m commitlog.Record) bool { return w.keyless(&m) }) {
 		return errs.Invalid
 	}
 	next := map[commitlog.QueueName]commitlog.Offset{}
@@ -296,15 +296,15 @@ func (w *write) prepare(c *command.Command) error {
 func (s *State) Deliver(now commitlog.Stamp) *State {
 	s = s.clone()
 	for ; len(s.Scheduled) > 0 && !now.Time().Before(s.Scheduled[0].Due); s.Scheduled = s.Scheduled[1:] {
-		s.add(s.stamped(s.Scheduled[0].Message, now))
+		s.add(s.stamped(s.Scheduled[0].Record, now))
 	}
 	return s
 }
 
 // Cancel removes scheduled messages.
-func (s *State) Cancel(doomed func(*Message) bool) *State {
+func (s *State) Cancel(doomed func(*commitlog.Record) bool) *State {
 	s = s.clone()
-	s.Scheduled = slices.DeleteFunc(s.Scheduled, func(m *Scheduled) bool { return doomed(&m.Message) })
+	s.Scheduled = slices.DeleteFunc(s.Scheduled, func(m *Scheduled) bool { return doomed(&m.Record) })
 	return s
 }
 

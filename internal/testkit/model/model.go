@@ -17,9 +17,6 @@ import (
 	"github.com/braidlog/braid/internal/view/settings"
 )
 
-// A Message is a message as queries should find it. It never changes.
-type Message = commitlog.Record
-
 // A Queue is what is known of a queue besides its messages.
 type Queue struct {
 	Start, Next commitlog.Offset
@@ -34,7 +31,7 @@ type Scoped struct {
 
 // A State is all that a store holds. Its methods return a changed copy.
 type State struct {
-	Messages []*Message // the live ones, in order of appending
+	Messages []*commitlog.Record // the live ones, in order of appending
 	Queues   map[commitlog.QueueName]Queue
 	Settings map[Scoped]settings.Value // those that have been set
 	Messaging
@@ -81,7 +78,7 @@ func (s *State) Append(batch []commitlog.Record, now commitlog.Stamp) *State {
 	return s
 }
 
-func (s *State) stamped(m Message, now commitlog.Stamp) Message {
+func (s *State) stamped(m commitlog.Record, now commitlog.Stamp) commitlog.Record {
 	m.StoredAt = now
 	if !m.OwnTime || s.settingOr(m.Queue.Topic(), settings.MessageTimestampType, settings.CreateTime) == settings.LogAppendTime {
 		m.Time, m.OwnTime = now.Time(), false
@@ -90,7 +87,7 @@ func (s *State) stamped(m Message, now commitlog.Stamp) Message {
 }
 
 // add changes the state itself, and returns the message's offset.
-func (s *State) add(m Message) commitlog.Offset {
+func (s *State) add(m commitlog.Record) commitlog.Offset {
 	q := s.Queues[m.Queue]
 	m.Offset = q.Next
 	s.Messages = append(s.Messages, &m)
@@ -121,7 +118,7 @@ func (s *State) Configure(topic string, id settings.ID, value *settings.Value) *
 }
 
 // Without removes messages, and nothing else.
-func (s *State) Without(doomed func(*Message) bool) *State {
+func (s *State) Without(doomed func(*commitlog.Record) bool) *State {
 	s = s.clone()
 	s.Messages = slices.DeleteFunc(s.Messages, doomed)
 	return s
@@ -129,7 +126,7 @@ func (s *State) Without(doomed func(*Message) bool) *State {
 
 // Trim deletes a queue's start.
 func (s *State) Trim(name commitlog.QueueName, before commitlog.Offset) *State {
-	s = s.Without(func(m *Message) bool { return m.Queue == name && m.Offset < before })
+	s = s.Without(func(m *commitlog.Record) bool { return m.Queue == name && m.Offset < before })
 	if q, known := s.Queues[name]; known {
 		q.Start = max(q.Start, min(before, q.Next))
 		s.Queues[name] = q
@@ -138,7 +135,7 @@ func (s *State) Trim(name commitlog.QueueName, before commitlog.Offset) *State {
 }
 
 // Where returns the messages that pass a test, in order of appending.
-func (s *State) Where(test func(*Message) bool) (found []*Message) {
+func (s *State) Where(test func(*commitlog.Record) bool) (found []*commitlog.Record) {
 	for _, m := range s.Messages {
 		if test(m) {
 			found = append(found, m)
@@ -148,28 +145,28 @@ func (s *State) Where(test func(*Message) bool) (found []*Message) {
 }
 
 // HasKey reports whether a message's key is the given one.
-func HasKey(m *Message, key []byte) bool {
+func HasKey(m *commitlog.Record, key []byte) bool {
 	return m.Key != nil && key != nil && bytes.Equal(m.Key, key)
 }
 
 // HasLookupKey reports whether a message carries a lookup key.
-func HasLookupKey(m *Message, key []byte) bool {
+func HasLookupKey(m *commitlog.Record, key []byte) bool {
 	return slices.ContainsFunc(m.LookupKeys, func(k []byte) bool { return bytes.Equal(k, key) })
 }
 
 // Within reports whether a message is in a queue or, if the scope names none, in its topic.
-func Within(m *Message, scope commitlog.QueueName) bool {
+func Within(m *commitlog.Record, scope commitlog.QueueName) bool {
 	return m.Queue == scope || commitlog.JoinName(m.Queue.Topic(), "") == scope
 }
 
-func supersedes(later, m *Message) bool {
+func supersedes(later, m *commitlog.Record) bool {
 	return later.Queue == m.Queue && later.Offset > m.Offset && HasKey(later, m.Key)
 }
 
 func sameBytes(a, b []byte) bool { return (a == nil) == (b == nil) && bytes.Equal(a, b) }
 
 // Same reports whether two messages are equal in all that a user can see.
-func Same(a, b *Message) bool {
+func Same(a, b *commitlog.Record) bool {
 	return a.Queue == b.Queue && a.Offset == b.Offset && a.StoredAt == b.StoredAt && a.Time == b.Time &&
 		a.Tag == b.Tag && sameBytes(a.Key, b.Key) && sameBytes(a.Body, b.Body) &&
 		slices.EqualFunc(a.LookupKeys, b.LookupKeys, bytes.Equal) &&
@@ -187,19 +184,19 @@ func (s *State) Diff(want *State) error {
 	return cmp.Or(diffMessages(s.Messages, want.Messages), s.diff(&want.Messaging))
 }
 
-func diffMessages(got, want []*Message) error {
+func diffMessages(got, want []*commitlog.Record) error {
 	if slices.EqualFunc(got, want, Same) {
 		return nil
 	}
 	return fmt.Errorf("got %s, want %s, or their contents differ", names(got), names(want))
 }
 
-func name(m *Message) string {
+func name(m *commitlog.Record) string {
 	topic, queue := m.Queue.Split()
 	return fmt.Sprintf("%s/%s#%d", topic, queue, m.Offset)
 }
 
-func names(messages []*Message) (list []string) {
+func names(messages []*commitlog.Record) (list []string) {
 	for _, m := range messages {
 		list = append(list, name(m))
 	}

@@ -26,7 +26,7 @@ type Vocabulary struct {
 }
 
 // keep returns a copy of a record that is only lent.
-func keep(r *commitlog.Record) *Message { return new(r.Clone()) }
+func keep(r *commitlog.Record) *commitlog.Record { return new(r.Clone()) }
 
 // Observe reads the state out of a store, by reading each queue. Check tries all the other ways.
 func Observe(ctx context.Context, e *engine.Engine, v *Vocabulary) (*State, error) {
@@ -36,7 +36,7 @@ func Observe(ctx context.Context, e *engine.Engine, v *Vocabulary) (*State, erro
 			return nil, err
 		}
 	}
-	slices.SortFunc(s.Messages, func(a, b *Message) int { return cmp.Compare(a.Position, b.Position) })
+	slices.SortFunc(s.Messages, func(a, b *commitlog.Record) int { return cmp.Compare(a.Position, b.Position) })
 	for _, topic := range append([]string{""}, v.Topics...) {
 		all, err := e.Settings(ctx, topic)
 		if err != nil {
@@ -118,5 +118,5 @@ func (s *State) observeQueue(ctx context.Context, e *engine.Engine, name commitl
 	if err != nil {
 		return err
 	}
-	return readAll(ctx, e, name, func(m *Message) { s.Messages = append(s.Messages, m) })
+	return readAll(ctx, e, name, func(m *commitlog.Record) { s.Messages = append(s.Messages, m) })
 }

@@ -9,7 +9,7 @@ import (
 )
 
 func (s *State) hasMessage(queue commitlog.QueueName, offset commitlog.Offset) bool {
-	return slices.ContainsFunc(s.Messages, func(m *Message) bool { return m.Queue == queue && m.Offset == offset })
+	return slices.ContainsFunc(s.Messages, func(m *commitlog.Record) bool { return m.Queue == queue && m.Offset == offset })
 }
 
 // permitClearedRetries takes out of want the failures that an erasure has cleared, of messages that are gone.

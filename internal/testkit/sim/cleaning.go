@@ -44,20 +44,20 @@ func (s *Sim) deleteSomething() error {
 	case kind < 6:
 		return s.atomic(before.DeleteBefore(queue, offset), func() error { return c.Trim(s.ctx, queue, offset) })
 	case kind < 11:
-		at := func(m *model.Message) bool { return m.Queue == queue && m.Offset == offset }
+		at := func(m *commitlog.Record) bool { return m.Queue == queue && m.Offset == offset }
 		return counted(model.Deletion{Selects: at}, func() (int64, error) { return c.DeleteAt(s.ctx, queue, offset) })
 	case kind < 14:
-		keyed := func(m *model.Message) bool { return model.Within(m, scope) && model.HasKey(m, key) }
+		keyed := func(m *commitlog.Record) bool { return model.Within(m, scope) && model.HasKey(m, key) }
 		return counted(model.Deletion{Selects: keyed, Pending: true}, func() (int64, error) { return c.DeleteKey(s.ctx, scope, key) })
 	}
-	carries := func(m *model.Message) bool { return model.Within(m, scope) && model.HasLookupKey(m, key) }
+	carries := func(m *commitlog.Record) bool { return model.Within(m, scope) && model.HasLookupKey(m, key) }
 	return counted(model.Deletion{Selects: carries, Pending: true}, func() (int64, error) { return c.DeleteLookupKey(s.ctx, scope, key) })
 }
 
 // deadLetter copies a message to the queue of the same name in the other topic, as a group does that fails on it.
 func (s *Sim) deadLetter() error {
 	const first, second commitlog.QueueName = "t\x00a", "t2\x00a"
-	originals := s.history.current().Where(func(m *model.Message) bool { return m.Queue == first || m.Queue == second })
+	originals := s.history.current().Where(func(m *commitlog.Record) bool { return m.Queue == first || m.Queue == second })
 	if s.sheds || len(originals) == 0 || !slices.Contains(s.words.Queues, second) {
 		return nil
 	}
@@ -72,7 +72,7 @@ func (s *Sim) deadLetter() error {
 	return s.send(&command.Command{Records: []commitlog.Record{letter}})
 }
 
-func (s *Sim) seenAt(m *model.Message) commitlog.Stamp {
+func (s *Sim) seenAt(m *commitlog.Record) commitlog.Stamp {
 	if at, seen := s.firstSeen[idOf(m)]; seen {
 		return at
 	}
@@ -82,7 +82,7 @@ func (s *Sim) seenAt(m *model.Message) commitlog.Stamp {
 // beginCleaning describes a cleaning that is about to run.
 func (s *Sim) beginCleaning() *model.Cleaning {
 	before := s.history.current()
-	see := func(m *model.Message) { s.firstSeen[idOf(m)] = min(s.seenAt(m), s.now()) }
+	see := func(m *commitlog.Record) { s.firstSeen[idOf(m)] = min(s.seenAt(m), s.now()) }
 	for _, m := range before.Messages {
 		see(m)
 	}

@@ -151,7 +151,7 @@ func (f *fixture) repair(c engine.Config) (repair.Report, error) {
 	if err = errors.Join(err, e.Close()); err != nil {
 		return report, err
 	}
-	want := f.want.Without(func(m *model.Message) bool {
+	want := f.want.Without(func(m *commitlog.Record) bool {
 		topic, queue := m.Queue.Split()
 		return slices.ContainsFunc(report.Lost, func(l repair.Loss) bool {
 			return l.Topic == topic && l.Queue == queue && l.First <= m.Offset && m.Offset <= l.Last

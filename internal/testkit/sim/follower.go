@@ -7,10 +7,11 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/braidlog/braid/commitlog"
+
 	"github.com/braidlog/braid/compaction"
 	"github.com/braidlog/braid/internal/base/errs"
 	"github.com/braidlog/braid/internal/engine/query"
-	"github.com/braidlog/braid/internal/testkit/model"
 )
 
 // A follower is a search index that lives outside the store, and so through all of its crashes. It
@@ -24,7 +25,7 @@ type follower struct {
 	mayBeStale bool
 }
 
-func idOf(m *model.Message) messageID { return messageID{m.Queue, m.Offset, m.StoredAt} }
+func idOf(m *commitlog.Record) messageID { return messageID{m.Queue, m.Offset, m.StoredAt} }
 
 func (s *Sim) follow() error {
 	f := &s.follower

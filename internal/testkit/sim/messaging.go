@@ -18,9 +18,9 @@ import (
 )
 
 // submit makes a call that has to do just what the model does with a command.
-func (s *Sim) submit(c *command.Command, call func() ([]command.Receipt, error)) error {
+func (s *Sim) submit(c *command.Command, call func() ([]dedupe.Receipt, error)) error {
 	next, want, refusal := s.history.current().Do(c, s.now())
-	var got []command.Receipt
+	var got []dedupe.Receipt
 	err := s.atomic(next, func() (err error) {
 		got, err = call()
 		return err
@@ -36,14 +36,14 @@ func (s *Sim) submit(c *command.Command, call func() ([]command.Receipt, error))
 	case !slices.Equal(got, want):
 		return broken{fmt.Errorf("the receipts are %+q, want %+q", fmt.Sprint(got), fmt.Sprint(want))}
 	}
-	if slices.ContainsFunc(got, func(r command.Receipt) bool { return r.Duplicate }) {
+	if slices.ContainsFunc(got, func(r dedupe.Receipt) bool { return r.Duplicate }) {
 		s.Duplicates++
 	}
 	return nil
 }
 
 func (s *Sim) send(c *command.Command) error {
-	return s.submit(c, func() ([]command.Receipt, error) { return s.store.Submit(s.ctx, c, nil) })
+	return s.submit(c, func() ([]dedupe.Receipt, error) { return s.store.Submit(s.ctx, c, nil) })
 }
 
 func (s *Sim) soon() time.Duration {
@@ -126,9 +126,9 @@ func (s *Sim) cancel() error {
 	if err != nil || len(before.Scheduled) == 0 {
 		return err
 	}
-	m := &pick(s.random, before.Scheduled...).Message
+	m := &pick(s.random, before.Scheduled...).Record
 	id := query.ID{Queue: m.Queue, Offset: m.Offset, StoredAt: m.StoredAt, Scheduled: true}
-	if err := s.atomic(before.Cancel(func(o *model.Message) bool { return o == m }), func() error { return r.Cancel(s.ctx, id) }); err != nil {
+	if err := s.atomic(before.Cancel(func(o *commitlog.Record) bool { return o == m }), func() error { return r.Cancel(s.ctx, id) }); err != nil {
 		return err
 	}
 	if err := r.Cancel(s.ctx, id); !errors.Is(err, errs.NotFound) {
@@ -155,12 +155,12 @@ func (s *Sim) endTransaction() error {
 	}
 	step := command.TxnOp{Kind: pick(s.random, commitlog.KindCommit, commitlog.KindCommit, commitlog.KindAbort), Name: s.transactionName()}
 	if step.Kind == commitlog.KindAbort {
-		return s.submit(&command.Command{Txn: &step}, func() ([]command.Receipt, error) { return nil, r.Abort(s.ctx, step.Name) })
+		return s.submit(&command.Command{Txn: &step}, func() ([]dedupe.Receipt, error) { return nil, r.Abort(s.ctx, step.Name) })
 	}
 	if s.history.current().Transactions[step.Name] != nil {
 		s.Commits++
 	}
-	return s.submit(&command.Command{Txn: &step}, func() ([]command.Receipt, error) { return r.Commit(s.ctx, step.Name) })
+	return s.submit(&command.Command{Txn: &step}, func() ([]dedupe.Receipt, error) { return r.Commit(s.ctx, step.Name) })
 }
 
 // timeOut ends overdue transactions, each in a batch of its own. The application commits "x".

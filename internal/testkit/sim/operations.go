@@ -133,8 +133,8 @@ func (s *Sim) writeShedding(batch []commitlog.Record, call func() error) error {
 	if err != nil {
 		return brokenIf(err, "read after a write")
 	}
-	shed := cleaning.Before.Without(func(m *model.Message) bool {
-		return !slices.ContainsFunc(got.Messages, func(kept *model.Message) bool { return model.Same(kept, m) })
+	shed := cleaning.Before.Without(func(m *commitlog.Record) bool {
+		return !slices.ContainsFunc(got.Messages, func(kept *commitlog.Record) bool { return model.Same(kept, m) })
 	})
 	for name, q := range got.Queues {
 		shed = shed.Trim(name, q.Start)

@@ -95,7 +95,7 @@ func (s *Sim) tick() error {
 func (s *Sim) survivors(live *model.State) (found []string) {
 	kept := slices.Clone(live.Messages)
 	for _, m := range live.Scheduled {
-		kept = append(kept, &m.Message)
+		kept = append(kept, &m.Record)
 	}
 	for _, t := range live.Transactions {
 		for i := range t.Records {
@@ -109,7 +109,7 @@ func (s *Sim) survivors(live *model.State) (found []string) {
 		for _, after := range bytes.Split(data, []byte("<body "))[1:] {
 			serial, _, _ := strings.Cut(string(after[:min(len(after), 12)]), ">")
 			text := "<body " + serial + ">"
-			if !slices.ContainsFunc(kept, func(m *model.Message) bool { return bytes.HasPrefix(m.Body, []byte(text)) }) {
+			if !slices.ContainsFunc(kept, func(m *commitlog.Record) bool { return bytes.HasPrefix(m.Body, []byte(text)) }) {
 				found = append(found, path+" holds "+text)
 			}
 		}

@@ -74,7 +74,8 @@ func (c *contents) eachDirtyPage(pageBytes int, visit func(start, end int)) {
 // durableAfter returns a copy of the durable bytes with the first n changes of length applied.
 func (c *contents) durableAfter(n int) []byte {
 	kept, length := len(c.durable), len(c.durable)
-	for _, length = range c.lengths[:n] {
+	for _, next := range c.lengths[:n] {
+		length = next
 		kept = min(kept, length)
 	}
 	b := make([]byte, length)

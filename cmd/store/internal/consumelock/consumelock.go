@@ -86,10 +86,10 @@ func CheckCursors(dir, group, topic, queue string) error {
 	return nil
 }
 
-// LockGate takes the gate exclusively. It fails with braid.ErrLocked after Timeout.
+// LockGate keeps other commands from opening the store for writing. It fails with braid.ErrLocked after Timeout.
 func (f *File) LockGate(ctx context.Context) error { return f.lock(ctx, gate, true) }
 
-// UnlockGate releases the gate.
+// UnlockGate lets other commands open the store for writing again.
 func (f *File) UnlockGate() error { return unlock(f.file, gate) }
 
 // BetweenCommits opens the store in dir for writing, at a moment when no consume holds the writer's lock.

@@ -10,6 +10,9 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"strings"
+
+	"github.com/braidlog/braid/commitlog"
 
 	"github.com/braidlog/braid"
 	"github.com/braidlog/braid/internal/refmodel"
@@ -219,8 +222,8 @@ func (c *campaign) retire(ctx context.Context) error {
 	return os.RemoveAll(c.storeDir)
 }
 
-// inspect opens the store for a check. A warning from the store fails it too: a store that rebuilds
-// an index gives the right answers, but no crash should have made it need to.
+// inspect opens the store for a check. A warning from the store fails it too, but for that of a torn tail: a store
+// that rebuilds an index gives the right answers, but no crash should have made it need to.
 func (c *campaign) inspect(ctx context.Context, opts braid.Options, check func(*braid.Store) error) error {
 	var warnings bytes.Buffer
 	opts.Logger = slog.New(slog.NewTextHandler(&warnings, &slog.HandlerOptions{Level: slog.LevelWarn}))
@@ -235,8 +238,10 @@ func (c *campaign) inspect(ctx context.Context, opts braid.Options, check func(*
 	if err := errors.Join(c.checkStats(ctx, s), s.Close()); err != nil {
 		return err
 	}
-	if warnings.Len() > 0 {
-		return violationf("it had to repair itself: %s", &warnings)
+	for line := range strings.Lines(warnings.String()) {
+		if !strings.Contains(line, commitlog.TornTailWarning) {
+			return violationf("it had to repair itself: %s", line)
+		}
 	}
 	return nil
 }

@@ -25,7 +25,7 @@ func (b *Batch) decideKeyedCommand(c *Command) error {
 		return err
 	case kind == 0:
 		err = b.addAll(c)
-	case slices.ContainsFunc(b.Receipts, Receipt.Forgotten) && len(b.Receipts) == c.messages():
+	case slices.ContainsFunc(b.Receipts, dedupe.Receipt.Forgotten) && len(b.Receipts) == c.messages():
 		err = b.addForgotten(c)
 	default:
 		return nil
@@ -100,7 +100,7 @@ func (b *Batch) decideKeyedMessage(r *commitlog.Record, t *WriteOptions) error {
 }
 
 // addReceipts gives a record its key and its receipts, and adds it.
-func (b *Batch) addReceipts(r *commitlog.Record, key dedupe.Key, receipts []Receipt) error {
+func (b *Batch) addReceipts(r *commitlog.Record, key dedupe.Key, receipts []dedupe.Receipt) error {
 	r.Key = key[:]
 	r.Body = dedupe.Body(receipts, b.now)
 	if len(r.Body) > limits.MessageBytes {
