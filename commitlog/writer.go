@@ -193,8 +193,12 @@ func (w *Writer) write(records []Record, bytes int64) error {
 	} else {
 		err = w.writeAt(records, bytes)
 	}
-	if errors.Is(err, errs.NoSpace) && w.undoWrite() == nil {
-		return err
+	if errors.Is(err, errs.NoSpace) {
+		undoErr := w.undoWrite()
+		if undoErr == nil {
+			return err
+		}
+		err = fmt.Errorf("%w; and undoing it failed: %w", err, undoErr)
 	}
 	if err != nil {
 		cause := fmt.Errorf("append to %s: %w", w.log.path(Segment{Base: w.active.base}), err)
