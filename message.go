@@ -5,10 +5,9 @@ import (
 	"time"
 	"unsafe"
 
-	"github.com/braidlog/braid/internal/engine/dedupe"
-
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/base/errs"
+	"github.com/braidlog/braid/internal/engine/dedupe"
 	"github.com/braidlog/braid/internal/engine/query"
 	"github.com/braidlog/braid/internal/limits"
 )

@@ -13,10 +13,9 @@ import (
 	"hash/crc32"
 	"path/filepath"
 
-	"github.com/braidlog/braid/internal/base/format"
-
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/base/errs"
+	"github.com/braidlog/braid/internal/base/format"
 	"github.com/braidlog/braid/internal/base/vfs"
 )
 

@@ -11,10 +11,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/braidlog/braid/internal/base/format"
-
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/base/errs"
+	"github.com/braidlog/braid/internal/base/format"
 	"github.com/braidlog/braid/internal/testkit/simfs"
 )
 

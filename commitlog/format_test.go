@@ -9,9 +9,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/braidlog/braid/internal/base/format"
-
 	"github.com/braidlog/braid/internal/base/errs"
+	"github.com/braidlog/braid/internal/base/format"
 )
 
 // The golden bytes are what stores on disk hold. A change to them needs a new format.Version.

@@ -11,7 +11,7 @@ sabotage "the test that a dead-letter queue is still empty" internal/engine/comm
 sabotage "a deletion's test that a transaction is unchanged" internal/engine/command/amend.go 's/if !open {/if !open \&\& false {/' TestDeletionOvertakesAnotherInOneTransaction ./internal/engine/cleaner
 sabotage "the second look for dead letters" internal/engine/cleaner/delete.go 's/if !changes {/if changes || true {/' TestDeadLetterOvertakesADeletion ./internal/engine/cleaner
 sabotage "the retirement of deleted queues" internal/engine/cleaner/erase.go '/^\t\tj.retire,$/d' TestCrashAtEveryStepOfErasingNames
-sabotage "the end of cursors' tombstones in an erasure" internal/engine/cleaner/erase.go '/^\t\tj.killCursorTombstones,$/d' TestCrashAtEveryStepOfErasingNames
+sabotage "the end of cursors' tombstones in an erasure" internal/engine/cleaner/erase.go '/^\t\tj.killCursorTombstones,$/d' TestErasureTakesACursorsNameWhileTheClockGoesBack ./internal/engine
 sabotage "keeping retirements" internal/engine/cleaner/needed.go '/case commitlog.KindRetire, /{n;s/true/false/}' TestCrashAtEveryStepOfErasingNames
 sabotage "a retired queue's mark outlasting its messages" internal/engine/cleaner/needed.go 's/return c.anyStays(mark.Queue, compaction.Range{To: mark.Offset})/return false, nil/' TestEraseOfNamesGoesOnAfterASegmentWasLeft ./tests/integration
 sabotage "resets outlasting what they override" internal/engine/cleaner/resets.go 's/if overrides\[t.Topic\] || /if /' TestEraseOfNamesGoesOnAfterASegmentWasLeft ./tests/integration

@@ -4,9 +4,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/braidlog/braid/cmd/store/internal/output"
-
 	"github.com/braidlog/braid/cmd/store/internal/exit"
+	"github.com/braidlog/braid/cmd/store/internal/output"
 )
 
 // An interloper is a standard output that lets a test act once, while the command is printing.

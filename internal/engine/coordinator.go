@@ -4,10 +4,9 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/braidlog/braid/internal/engine/dedupe"
-
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/base/errs"
+	"github.com/braidlog/braid/internal/engine/dedupe"
 )
 
 // A Coordinator says which of a store's replicas may act. Its methods fail with errs.Unavailable if they cannot reach

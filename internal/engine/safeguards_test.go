@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -15,6 +16,7 @@ import (
 	"github.com/braidlog/braid/internal/engine/command"
 	"github.com/braidlog/braid/internal/engine/query"
 	"github.com/braidlog/braid/internal/testkit/simfs"
+	"github.com/braidlog/braid/internal/view/cursors"
 	"github.com/braidlog/braid/internal/view/settings"
 )
 
@@ -177,5 +179,28 @@ func TestTheDurableMarkIsSyncedWithinASecond(t *testing.T) {
 	check(t, r.Background.Sync())
 	if mark, durable := markAfterPowerCut(disk), r.stats().Durable; mark != durable {
 		t.Errorf("in an idle store the mark is at %d, and the log is durable to %d", mark, durable)
+	}
+}
+
+// Compaction lets a tombstone go only once the clock has reached the time of the round that kept it.
+func TestErasureTakesACursorsNameWhileTheClockGoesBack(t *testing.T) {
+	disk := newDisk()
+	now := time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
+	r := open(t, disk, "/s", func(c *Config) {
+		c.Now = func() time.Time {
+			now = now.Add(-time.Millisecond)
+			return now
+		}
+	})
+	r.fill(0, 3)
+	id := cursors.ID{Group: "carol@example.com", Queue: queue}
+	for _, offset := range []commitlog.Offset{1, cursors.None} {
+		check(t, r.write(t.Context(), command.Move(id, cursors.Value{Offset: offset})))
+	}
+	check(t, r.cleaner.Erase(t.Context()))
+	for path, data := range disk.Files() {
+		if bytes.Contains(data, []byte(id.Group)) {
+			t.Errorf("%s holds the name", path)
+		}
 	}
 }

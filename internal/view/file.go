@@ -8,11 +8,10 @@ import (
 	"io/fs"
 	"path/filepath"
 
-	"github.com/braidlog/braid/internal/base/format"
-
 	"github.com/braidlog/braid/checkpoint"
 	"github.com/braidlog/braid/internal/base/cpu"
 	"github.com/braidlog/braid/internal/base/errs"
+	"github.com/braidlog/braid/internal/base/format"
 	"github.com/braidlog/braid/internal/base/refs"
 	"github.com/braidlog/braid/internal/base/vfs"
 )

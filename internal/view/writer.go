@@ -6,9 +6,8 @@ import (
 	"hash/crc32"
 	"slices"
 
-	"github.com/braidlog/braid/internal/base/format"
-
 	"github.com/braidlog/braid/checkpoint"
+	"github.com/braidlog/braid/internal/base/format"
 	"github.com/braidlog/braid/internal/base/vfs"
 )
 

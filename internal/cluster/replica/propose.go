@@ -8,10 +8,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/braidlog/braid/internal/engine/dedupe"
-
 	"github.com/braidlog/braid/internal/base/errs"
 	"github.com/braidlog/braid/internal/cluster/transport"
+	"github.com/braidlog/braid/internal/engine/dedupe"
 )
 
 // A node has one bundle in flight at a time, and the writes that arrive meanwhile form the next. Two rules let it

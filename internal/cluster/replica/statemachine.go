@@ -6,13 +6,12 @@ import (
 	"fmt"
 	"sync"
 
-	"github.com/braidlog/braid/internal/engine/dedupe"
-
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/consumequeue"
 	"github.com/braidlog/braid/internal/base/errs"
 	"github.com/braidlog/braid/internal/engine"
 	"github.com/braidlog/braid/internal/engine/command"
+	"github.com/braidlog/braid/internal/engine/dedupe"
 	"github.com/braidlog/braid/internal/engine/query"
 	"github.com/braidlog/braid/internal/view/viewset"
 )

@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"github.com/braidlog/braid/commitlog"
-
 	"github.com/braidlog/braid/compaction"
 	"github.com/braidlog/braid/internal/base/errs"
 	"github.com/braidlog/braid/internal/engine/query"

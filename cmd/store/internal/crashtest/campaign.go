@@ -12,9 +12,8 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/braidlog/braid/commitlog"
-
 	"github.com/braidlog/braid"
+	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/refmodel"
 )
 
