@@ -43,9 +43,12 @@ func (s *Sim) runAhead() error {
 	if err != nil {
 		return err
 	}
+	if resumes { // An erasure replaces receipts, and the model cannot give the new ones the wrong time.
+		return nil
+	}
 	s.Leaps++
 	defer s.store.TrustClock()
-	return s.clean(false, resumes, func(c *cleaner.Cleaner) error {
+	return s.clean(false, false, func(c *cleaner.Cleaner) error {
 		s.store.TrustClock() // which has it read the right time last
 		s.uptime.leap(&s.clock, wrongBy)
 		defer s.uptime.leap(&s.clock, -wrongBy)

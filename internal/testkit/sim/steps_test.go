@@ -97,6 +97,7 @@ func TestCutTailStaysCut(t *testing.T) {
 	}
 	write("body A")
 	s.must(t, 1, "sync")
+	restart(s.disk.Kill()) // so that B begins a timeline as D will, and is as long
 	onlyA := s.history.current()
 	write("body B")
 	write("body C")
