@@ -7,7 +7,6 @@ sabotage "writing again what a failed sync dropped" commitlog/recover.go 's/w.re
 sabotage "the sync of a packed segment" commitlog/pack.go 's/return p.file.Sync()/return nil/' TestCrashes
 sabotage "a sync's second try at opening the directory" commitlog/sync.go 's/if vfs.NoDescriptors(err)/if false/' TestANodeRecoversFromALackOfDescriptors ./cluster
 sabotage "the store of the durable mark" commitlog/sync.go 's/w.durableFile.store(target)/w.durableFile.store(0)/' TestDamageToTheEndOfAKilledLogIsReported ./tests/integration
-sabotage "leaving a tail that has its length" commitlog/recover.go '/^func (s \*openSegment) cutTo/a if true { return s.file.Truncate(length) }' TestFullBtrfsOpensAndIsFreed ./cmd/store/internal/crashtest
 sabotage "the mark that puts a staged log in force" internal/engine/storedir/staging.go 's/stagedName) && d.stagedInForce/stagedName) \&\& false \&\& d.stagedInForce/' TestReplacementSurvivesTwoCrashesAtAnySteps ./internal/engine/storedir
 sabotage "the way round a directory that cannot be renamed" internal/engine/storedir/replace.go 's/^\tif errors.Is(err, vfs.ErrImmovable)/\tif false/' TestReplacementSurvivesTwoCrashesAtAnySteps ./internal/engine/storedir
 sabotage "the sync of a log's linked files" internal/engine/storedir/replace.go 's/return d.FS.SyncDir(to)/return nil/' TestReplacementSurvivesTwoCrashesAtAnySteps ./internal/engine/storedir
@@ -16,3 +15,4 @@ sabotage "the closing of a store that others can read" internal/engine/storedir/
 sabotage "the refusal of an address" internal/engine/storedir/address.go 's/if !isAddress(/if true || !isAddress(/' TestAddressIsNotTakenForAPath ./internal/engine/storedir
 sabotage "the hold after a leap while running" internal/engine/clock/clock.go 's/k.hold(expected, now)/_ = now/' TestCrashes
 sabotage "the hold after a leap while closed" internal/engine/clock/clock.go 's/k.hold(last.Seen, now)/_ = now/' TestNothingExpiresForTenMinutesAfterALeap ./tests/integration
+sabotage "undoing a write on a full disk" commitlog/writer.go 's/undoErr := w.undoWrite()/undoErr := err/' TestFullBtrfsOpensAndIsFreed ./cmd/store/internal/crashtest

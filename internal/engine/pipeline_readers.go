@@ -37,10 +37,13 @@ func (p *commitPipeline) snapshot(ctx context.Context) (commitlog.Position, erro
 			return 0, err
 		}
 	}
-	if below := p.visible(); p.views.Load().Marks.LastMark() < below {
+	below := p.visible()
+	syncFailed := below < p.applied.Load() && p.writer().Err() != nil
+	if !syncFailed && p.views.Load().Marks.LastMark() < below {
 		return below, nil
 	}
-	// A mark hides messages from the moment it is applied, so wait until it has been acknowledged.
+	// A mark hides messages from the moment it is applied, so wait until it has been acknowledged. After a failed
+	// sync, this rolls back whatever the batch was, since a skip of offsets shows in the views too.
 	if err := p.waitVisible(ctx); err != nil {
 		return 0, err
 	}

@@ -117,7 +117,7 @@ func (s *Sim) excused(err error) bool {
 	switch {
 	case errors.Is(err, errs.Damaged):
 		return false
-	case errors.Is(err, errs.StoreFull) && !s.sheds:
+	case errors.Is(err, errs.StoreFull) && (!s.sheds || len(s.history.current().Messages) == 0): // nothing is left to drop
 		return true
 	case errors.Is(err, errs.NoSpace) && s.disk != nil && s.disk.Capacity != 0:
 		s.NoSpace++

@@ -89,3 +89,8 @@ func TestSeedReplaysExactly(t *testing.T) {
 func TestSheddingGoesOnWhileMessagesAreLeft(t *testing.T) {
 	check(t, New(5013, "", new(Counts)).Run(operationsPerSeed))
 }
+
+// In this run the sync fails of a batch that skips offsets, and has no mark.
+func TestAFailedSkipLeavesTheNextOffset(t *testing.T) {
+	check(t, New(772, "", new(Counts)).Run(operationsPerSeed))
+}
