@@ -29,12 +29,13 @@ there is none.
 
 Running an import again goes on where it stopped, and adds nothing twice. Another message at one of
 the source's offsets is an error. So is damage, but a torn tail is a warning. A jsonl FILE is checked
-first, and with a bad line nothing of it is stored.`,
+first, and with a bad line nothing of it is stored.
+
+To copy a whole store, use "store backup".`,
 	Examples: []string{
 		`store import --dir data --format kafka /var/lib/kafka/data`,
 		`store import --dir data --format rocketmq ~/store --json`,
-		`store read --dir old --json | store import --dir data --format jsonl -`,
-		`store queues --dir old --json | store import --dir data --format jsonl -`,
+		`store read --dir old --topic chat --json | store import --dir data --format jsonl -`,
 	},
 	Flags: []cmdline.Flag{
 		importFormatFlag,

@@ -10,6 +10,7 @@ import (
 	"github.com/braidlog/braid"
 	"github.com/braidlog/braid/cmd/store/internal/cmdline"
 	"github.com/braidlog/braid/cmd/store/internal/exit"
+	"github.com/braidlog/braid/cmd/store/internal/msgjson"
 	"github.com/braidlog/braid/cmd/store/internal/output"
 )
 
@@ -48,7 +49,7 @@ var errLimitReached = errors.New("the limit is reached")
 type reader struct {
 	*call
 	store   *braid.Store
-	printer *output.Printer[*braid.Record]
+	printer *output.Printer[readRow]
 	filters []braid.Filter
 	left    int                        // of --limit
 	next    map[queueName]braid.Offset // where each queue goes on; kept only with --follow
@@ -57,6 +58,27 @@ type reader struct {
 }
 
 type queueName struct{ topic, queue string }
+
+// A readRow is a message as read prints it.
+type readRow struct {
+	*braid.Record
+	// nextOffset is set on a queue's last message if later offsets have been used. An import of the output would
+	// otherwise give them again.
+	nextOffset *braid.Offset
+}
+
+func (c *call) readLayout() output.Layout[readRow] {
+	messages := c.messageLayout()
+	return output.Layout[readRow]{
+		Header: messages.Header,
+		Cells:  func(row readRow) []string { return messages.Cells(row.Record) },
+		Object: func(row readRow) any {
+			object := msgjson.ObjectOf(row.Record)
+			object.NextOffset = row.nextOffset
+			return object
+		},
+	}
+}
 
 func runRead(c *call) error {
 	filters, err := c.filters()
@@ -67,7 +89,7 @@ func runRead(c *call) error {
 		if err := c.warnIfUnknown(s); err != nil {
 			return err
 		}
-		err := output.Printing(c.Console, c.messageLayout(), func(p *output.Printer[*braid.Record]) error {
+		err := output.Printing(c.Console, c.readLayout(), func(p *output.Printer[readRow]) error {
 			r := &reader{call: c, store: s, printer: p, filters: filters, left: limitFlag.Or(c, math.MaxInt)}
 			if err := r.run(); !errors.Is(err, errLimitReached) {
 				return err
@@ -158,23 +180,48 @@ func (r *reader) pastTrims(q *braid.Queue, from braid.Offset, read func(from bra
 	}
 }
 
+// printRange prints a queue's messages below end, which is its next offset. It reads one message ahead, to know
+// which is the last.
 func (r *reader) printRange(q *braid.Queue, from, end braid.Offset) error {
+	var previous readRow
+	var readErr error
 	for record, err := range q.Read(r.Ctx, from, r.filters...) {
-		if err != nil {
-			return err
+		if err != nil || record.Offset >= end {
+			readErr = err
+			break
 		}
-		if record.Offset >= end {
-			return nil
+		if previous.Record != nil {
+			if err := r.emit(previous); err != nil {
+				return err
+			}
 		}
-		if err := r.emit(&record); err != nil {
-			return err
-		}
+		previous.Record = &record
 	}
-	return nil
+	if previous.Record == nil {
+		return readErr
+	}
+	if readErr == nil && r.isGap(q, previous.Offset+1, end) {
+		previous.nextOffset = &end
+	}
+	if err := r.emit(previous); err != nil {
+		return err
+	}
+	return readErr
 }
 
-func (r *reader) emit(record *braid.Record) error {
-	if err := r.printer.Emit(record); err != nil {
+// isGap reports whether there are offsets from one up to another, and it is certain that none has a message.
+func (r *reader) isGap(q *braid.Queue, from, to braid.Offset) bool {
+	if from == to {
+		return false
+	}
+	for record, err := range q.Read(r.Ctx, from, braid.Limit(1)) {
+		return err == nil && record.Offset >= to
+	}
+	return true
+}
+
+func (r *reader) emit(row readRow) error {
+	if err := r.printer.Emit(row); err != nil {
 		return err
 	}
 	r.left--
@@ -228,7 +275,7 @@ func (r *reader) printHistory() error {
 
 // emitNow prints a message that the reader may be waiting for.
 func (r *reader) emitNow(record *braid.Record) error {
-	if err := r.emit(record); err != nil {
+	if err := r.emit(readRow{Record: record}); err != nil {
 		return err
 	}
 	return r.printer.Flush()

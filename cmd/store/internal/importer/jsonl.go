@@ -46,15 +46,24 @@ func (j JSONL) feed(ctx context.Context, to *sink) error {
 	}
 }
 
-// importEntry gives the sink one message, or the next offset of one queue.
+// importEntry gives the sink a message, its queue's next offset, or both.
 func importEntry(ctx context.Context, to *sink, e *msgjson.Entry, at place) error {
-	queue := queueID{e.Topic, e.Queue}
-	switch {
-	case e.NextOffset != nil:
-		if err := to.end(ctx, queue, *e.NextOffset); err != nil {
-			return at.wrap(err)
+	if !e.QueueOnly {
+		if err := importMessage(ctx, to, e, at); err != nil {
+			return err
 		}
+	}
+	if e.NextOffset == nil {
 		return nil
+	}
+	if err := to.end(ctx, queueID{e.Topic, e.Queue}, *e.NextOffset); err != nil {
+		return at.wrap(err)
+	}
+	return nil
+}
+
+func importMessage(ctx context.Context, to *sink, e *msgjson.Entry, at place) error {
+	switch {
 	case e.Offset == nil:
 		return at.wrap(errs.Invalidf(
 			`field "offset" is missing; add it, or use "store append" to give messages new offsets`))
@@ -62,7 +71,7 @@ func importEntry(ctx context.Context, to *sink, e *msgjson.Entry, at place) erro
 		return at.wrap(errs.Invalidf(`a message that keeps its offset can have no "dedupe_key" or "deliver_at"; ` +
 			`leave the field out, or use "store append"`))
 	}
-	return to.put(ctx, &message{e.Message, queue, *e.Offset, at})
+	return to.put(ctx, &message{e.Message, queueID{e.Topic, e.Queue}, *e.Offset, at})
 }
 
 // A meteredReader reports to the sink how much of the input has been read.

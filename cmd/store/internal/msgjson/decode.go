@@ -30,7 +30,8 @@ var messageFields = schema[draft]{
 	{"time", func(d *draft, v value) error { return d.readTime(&d.Time, v) }},
 	{"body", func(d *draft, v value) (err error) { d.Body, err = v.content(); return err }},
 	{"body_base64", func(d *draft, v value) (err error) { d.Body, err = v.binary(); return err }},
-	{"offset", (*draft).readOffset},
+	{"offset", func(d *draft, v value) error { return d.readOffset(&d.Offset, v) }},
+	{"next_offset", (*draft).readNextOffset},
 	{"id", ignore},
 	{"stored_at", ignore},
 	{"dedupe_key", (*draft).readDedupeKey},
@@ -38,7 +39,7 @@ var messageFields = schema[draft]{
 }
 
 // unadvertised are the fields that would be no use to someone who looks for the right one.
-var unadvertised = []string{"offset", "id", "stored_at"}
+var unadvertised = []string{"offset", "next_offset", "id", "stored_at"}
 
 var headerFields = schema[braid.Header]{
 	{"key", readHeaderName},
@@ -64,6 +65,8 @@ func decode(object value, defaults Defaults) (Entry, *fault) {
 		return Entry{}, &fault{0, errors.New(`field "body" is missing; write "" for an empty body, or null for a tombstone`)}
 	case d.Topic == "":
 		return Entry{}, &fault{0, errors.New(`field "topic" is missing; add it, or give --topic`)}
+	case d.Offset != nil && d.NextOffset != nil && *d.NextOffset <= *d.Offset:
+		return Entry{}, &fault{0, errors.New(`field "next_offset" must be above "offset"`)}
 	}
 	return d.Entry, nil
 }

@@ -28,6 +28,8 @@ type Object struct {
 	StoredAt         string       `json:"stored_at"`
 	Body             nullable     `json:"body,omitempty"`
 	BodyBase64       []byte       `json:"body_base64,omitempty"`
+
+	NextOffset *braid.Offset `json:"next_offset,omitempty"` // of the queue; ObjectOf leaves it out
 }
 
 type header struct {

@@ -8,7 +8,7 @@ import (
 )
 
 // readOffset takes decimal digits, in a string too: programs whose numbers are floats quote large ones.
-func (d *draft) readOffset(v value) error {
+func (d *draft) readOffset(offset **braid.Offset, v value) error {
 	if !d.offsets || v.isNull() {
 		return nil
 	}
@@ -20,6 +20,8 @@ func (d *draft) readOffset(v value) error {
 	if err != nil || braid.Offset(n) == braid.End {
 		return fmt.Errorf("%.80q is not a whole number from 0 to %d", text, braid.End-1)
 	}
-	d.Offset = new(braid.Offset(n))
+	*offset = new(braid.Offset(n))
 	return nil
 }
+
+func (d *draft) readNextOffset(v value) error { return d.readOffset(&d.NextOffset, v) }

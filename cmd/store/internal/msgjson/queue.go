@@ -9,20 +9,23 @@ import (
 var queueFields = schema[draft]{
 	{"topic", func(d *draft, v value) error { return readName(&d.Topic, v) }},
 	{"queue", func(d *draft, v value) error { return readName(&d.Queue, v) }},
-	{"next_offset", (*draft).readOffset},
+	{"next_offset", (*draft).readNextOffset},
 	{"first_offset", ignore},
 	{"messages", ignore},
 	{"last_time", ignore},
 }
 
-// describesQueue reports whether an object has the field "next_offset", which no message has.
-func describesQueue(object value) bool {
+// describesQueue reports whether an object has the field "next_offset", and no "offset" as a message would.
+func describesQueue(object value) (describes bool) {
 	for name := range object.members() {
-		if string(name.text) == `"next_offset"` {
-			return true
+		switch string(name.text) {
+		case `"offset"`:
+			return false
+		case `"next_offset"`:
+			describes = true
 		}
 	}
-	return false
+	return describes
 }
 
 // decodeQueue reads an object that describes a queue. The entry has only its names and NextOffset.
@@ -31,8 +34,9 @@ func decodeQueue(object value, defaults Defaults) (Entry, *fault) {
 	if _, failure := queueFields.read(object, &d); failure != nil {
 		return Entry{}, failure
 	}
-	if d.Offset == nil {
+	if d.NextOffset == nil {
 		return Entry{}, &fault{0, errors.New(`field "next_offset" is null; give a number`)}
 	}
-	return Entry{Topic: d.Topic, Queue: d.Queue, NextOffset: d.Offset}, nil
+	d.QueueOnly = true
+	return d.Entry, nil
 }

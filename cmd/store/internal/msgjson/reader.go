@@ -23,12 +23,12 @@ type Entry struct {
 	Offset       *braid.Offset // nil if it has none, or without Defaults.Offsets
 	Line         int           // where it starts in the input, from 1
 
-	// NextOffset is set, only with Defaults.Offsets, if the entry is not a message but a line of
-	// "store queues --json". It is the offset that the queue's next message gets.
-	NextOffset *braid.Offset
+	// These are set only with Defaults.Offsets.
+	NextOffset *braid.Offset // that the queue's next message gets; nil if the entry does not say
+	QueueOnly  bool          // the entry is no message, but a line of "store queues --json"
 }
 
-// AddTo appends the message to a batch, on the terms that it asks for.
+// AddTo appends the message to a batch, with its dedupe key and its time of delivery.
 func (e *Entry) AddTo(b *braid.Batch) error {
 	return b.Append(e.Topic, e.Queue, e.Message, braid.DedupeKey(e.DedupeKey), braid.DeliverAt(e.DeliverAt))
 }
@@ -37,7 +37,7 @@ func (e *Entry) AddTo(b *braid.Batch) error {
 type Defaults struct {
 	Topic, Queue string
 	Zone         *time.Location // of times that name none
-	Offsets      bool           // read the field "offset", which is otherwise ignored
+	Offsets      bool           // read the fields "offset" and "next_offset", which are otherwise ignored
 }
 
 // A Reader reads messages from JSON objects, which may come one to a line, spread over lines, or in
