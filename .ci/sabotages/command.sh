@@ -10,3 +10,4 @@ sabotage "the refusal of a store's setting for a topic" internal/view/settings/c
 sabotage "the refusal to reset a group with only some cursors" internal/admin/ops/cursors.go 's/existing > 0 && missing > 0/false/' TestResetCountsACursorOnAQueueWithoutMessages ./internal/admin/ops
 sabotage "the refusal of a reset beside consume" cmd/store/internal/consumelock/consumelock.go 's/if !free {/if !free \&\& false {/' TestAResetIsRefusedWhileConsumeHasTheCursor ./cmd/store
 sabotage "the next offset on a queue's last message" cmd/store/internal/commands/read.go 's/previous.nextOffset = &end/_ = end/' TestScripts/import_next_offset ./cmd/store
+sabotage "the owner of what consume makes under sudo" cmd/store/internal/consumelock/consumelock.go 's/vfs.OS{}.Create(path)/os.Create(path); _ = vfs.OS{}/' TestWhatRootsCommandsMakeBelongsToTheStoresOwner ./cmd/store

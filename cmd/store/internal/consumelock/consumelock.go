@@ -16,11 +16,13 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"time"
 
 	"github.com/braidlog/braid"
+	"github.com/braidlog/braid/internal/base/vfs"
 )
 
 const (
@@ -44,11 +46,27 @@ type File struct{ file *os.File }
 
 // Open opens the lock file of the store in dir, and creates it if need be.
 func Open(dir string) (*File, error) {
-	file, err := os.OpenFile(filepath.Join(dir, fileName), os.O_RDWR|os.O_CREATE, 0o600)
+	path := filepath.Join(dir, fileName)
+	if err := createIfMissing(path); err != nil {
+		return nil, err
+	}
+	file, err := os.OpenFile(path, os.O_RDWR, 0)
 	if err != nil {
 		return nil, err
 	}
 	return &File{file}, nil
+}
+
+// createIfMissing makes the file with the owner and the mode of the store's other files, even under sudo.
+func createIfMissing(path string) error {
+	if _, err := os.Lstat(path); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	file, err := vfs.OS{}.Create(path)
+	if err != nil {
+		return err
+	}
+	return file.Close()
 }
 
 // Close releases every lock.
