@@ -163,7 +163,7 @@ func (w *Writer) rewrite(s *openSegment, from Position) error {
 		if err != nil {
 			return err
 		}
-		if len(b) == 0 { // only the place of a trailer can lie past the file's end
+		if len(b) == 0 { // only the trailer that follows a seal can lie past the file's end
 			return nil
 		}
 		b = b[:min(Position(len(b)), end-p)]
@@ -179,7 +179,8 @@ func (w *Writer) rewrite(s *openSegment, from Position) error {
 func (w *Writer) inspectActive() (err error) {
 	s := w.active
 	end := w.Written()
-	if s.format1, err = inFormat1(s.file); err != nil {
+	s.format1, err = inFormat1(s.file)
+	if err != nil {
 		return err
 	}
 	scan := scanner{file: s.file, base: s.base, salt: w.log.salt}
@@ -188,11 +189,12 @@ func (w *Writer) inspectActive() (err error) {
 		if err != nil {
 			return err
 		}
-		// A damaged first record leaves the age at its greatest, and the segment rolls.
-		s.hasFirst = f == nil || f.kind() != kindWitness
-		if f != nil {
-			s.first = f.storedAt()
+		if f == nil { // the first record is damaged, so the age stays at its greatest and the segment rolls
+			s.hasFirst = true
+			return nil
 		}
+		s.first = f.storedAt()
+		s.hasFirst = f.kind() != kindWitness
 	}
 	return nil
 }

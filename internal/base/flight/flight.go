@@ -69,7 +69,8 @@ func (f *Flight) Wait() {
 func (f *Flight) join() (r *run, first bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if first = f.current == nil; first {
+	first = f.current == nil
+	if first {
 		f.current = &run{done: make(chan struct{})}
 	}
 	f.current.callers++

@@ -362,7 +362,7 @@ type sharedWriter struct {
 	locks *consumelock.File
 
 	mu       sync.Mutex   // the timer closes the store from its own goroutine
-	store    *braid.Store // nil while it is closed; the gate is held while it is not
+	store    *braid.Store // nil while it is closed; the commit lock is held while it is not
 	idle     *time.Timer
 	closeErr error
 }
@@ -372,12 +372,12 @@ func (w *sharedWriter) use(ctx context.Context, work func(*braid.Store) error) e
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.store == nil {
-		if err := w.locks.LockGate(ctx); err != nil {
+		if err := w.locks.LockCommit(ctx); err != nil {
 			return err
 		}
 		s, err := braid.Open(w.dir, w.opts)
 		if err != nil {
-			return errors.Join(err, w.locks.UnlockGate())
+			return errors.Join(err, w.locks.UnlockCommit())
 		}
 		w.store = s
 		w.idle = time.AfterFunc(writerIdleTimeout, w.release)
@@ -394,7 +394,7 @@ func (w *sharedWriter) release() {
 		return
 	}
 	w.idle.Stop()
-	w.closeErr = errors.Join(w.closeErr, w.store.Close(), w.locks.UnlockGate())
+	w.closeErr = errors.Join(w.closeErr, w.store.Close(), w.locks.UnlockCommit())
 	w.store = nil
 }
 

@@ -170,7 +170,8 @@ func (d *deletion) whole() bool {
 
 // String names what goes, to follow "Delete".
 func (d *deletion) String() string {
-	place, messages := ops.Place{Topic: d.Topic, Queue: d.Queue}.String(), output.Counted(d.Messages, "message")
+	place := ops.Place{Topic: d.Topic, Queue: d.Queue}.String()
+	messages := output.Counted(d.Messages, "message")
 	if !d.whole() {
 		return messages + " from " + place
 	}

@@ -3,8 +3,8 @@
 // Consume holds the store's writer's lock only while it commits, so that the reader of its output can write to the
 // store too. Two things that the writer's lock would give it come from byte-range locks on an empty file instead:
 //
-//   - The gate. Consume holds it exclusively whenever it holds the writer's lock, and other commands hold it shared
-//     while they open the store. So they wait for a commit to end, and are still refused at once by any other writer.
+//   - The commit lock. Consume holds it exclusively whenever it holds the writer's lock, and other commands hold it
+//     shared while they open the store. So they wait for a commit to end, but any other writer refuses them at once.
 //   - Cursors. Consume locks those that it reads for its whole run, so that two runs do not print the same messages.
 //
 // The locks end with the process, and the store's own safety depends on none of them. On Unix they belong to the
@@ -39,7 +39,7 @@ const (
 // A span is a range of bytes in the file, which need not exist.
 type span struct{ start, length int64 }
 
-var gate = span{0, 1}
+var commitLock = span{0, 1}
 
 // A File is a store's open lock file.
 type File struct{ file *os.File }
@@ -80,7 +80,7 @@ func (f *File) LockCursors(ctx context.Context, group, topic, queue string) erro
 
 func cursorsOf(group, topic, queue string) span {
 	hash := func(name string) int64 { return int64(crc32.ChecksumIEEE([]byte(name))) }
-	all := span{gate.length + hash(group+"\x00"+topic)*topicBytes, topicBytes}
+	all := span{commitLock.length + hash(group+"\x00"+topic)*topicBytes, topicBytes}
 	if queue == "" {
 		return all
 	}
@@ -104,11 +104,11 @@ func CheckCursors(dir, group, topic, queue string) error {
 	return nil
 }
 
-// LockGate keeps other commands from opening the store for writing. It fails with braid.ErrLocked after Timeout.
-func (f *File) LockGate(ctx context.Context) error { return f.lock(ctx, gate, true) }
+// LockCommit keeps other commands from opening the store for writing. It fails with braid.ErrLocked after Timeout.
+func (f *File) LockCommit(ctx context.Context) error { return f.lock(ctx, commitLock, true) }
 
-// UnlockGate lets other commands open the store for writing again.
-func (f *File) UnlockGate() error { return unlock(f.file, gate) }
+// UnlockCommit lets other commands open the store for writing again.
+func (f *File) UnlockCommit() error { return unlock(f.file, commitLock) }
 
 // BetweenCommits opens the store in dir for writing, at a moment when no consume holds the writer's lock.
 func BetweenCommits(ctx context.Context, dir string, opts braid.Options) (*braid.Store, error) {
@@ -118,7 +118,7 @@ func BetweenCommits(ctx context.Context, dir string, opts braid.Options) (*braid
 	}
 	f := &File{file}
 	defer f.Close() //nolint:errcheck // nothing was written to it
-	if err := f.lock(ctx, gate, false); err != nil {
+	if err := f.lock(ctx, commitLock, false); err != nil {
 		return nil, err
 	}
 	return braid.Open(dir, opts)

@@ -18,7 +18,8 @@ func (s *sink) compare(ctx context.Context, m *message) error {
 	outcome, differs := skipGone, ""
 	err := s.store.Queue(m.queue.topic, m.queue.queue).Scan(ctx, m.offset, func(r *braid.Record) bool {
 		if r.Offset == m.offset {
-			outcome, differs = skipPresent, difference(&r.Message, &m.Message, timed)
+			outcome = skipPresent
+			differs = difference(&r.Message, &m.Message, timed)
 		}
 		return false
 	}, braid.Limit(1))

@@ -14,7 +14,7 @@ var (
 
 // timeOf converts a broker's timestamp. Taking the stored time for one that is out of range, or for
 // Kafka's -1, would change the answers of seeks; the nearest time keeps them.
-func (s *sink) timeOf(at place, millis int64) time.Time {
+func (s *sink) timeOf(at location, millis int64) time.Time {
 	if millis < firstMilli || millis > lastMilli {
 		s.warnOnce(at, "a time outside the years 1 to 9999 is moved to the nearest inside them")
 	}
@@ -22,7 +22,7 @@ func (s *sink) timeOf(at place, millis int64) time.Time {
 }
 
 // textOf converts a name that a broker's clients read as UTF-8 whatever its bytes.
-func (s *sink) textOf(at place, name []byte) string {
+func (s *sink) textOf(at location, name []byte) string {
 	if utf8.Valid(name) {
 		return string(name)
 	}

@@ -69,21 +69,21 @@ func Check(ctx context.Context, store *braid.Store, src Source, opts Options) er
 	return src.feed(ctx, to)
 }
 
-// A place is where something stands in a source: at a line, or else at a byte.
-type place struct {
+// A location is where something stands in a source: at a line, or else at a byte.
+type location struct {
 	file string
 	byte int64
 	line int
 }
 
-func (p place) String() string {
+func (p location) String() string {
 	if p.line > 0 {
 		return fmt.Sprintf("%s: line %d", p.file, p.line)
 	}
 	return fmt.Sprintf("%s: byte %d", p.file, p.byte)
 }
 
-func (p place) wrap(err error) error { return fmt.Errorf("%s: %w", p, err) }
+func (p location) wrap(err error) error { return fmt.Errorf("%s: %w", p, err) }
 
 func damagedf(format string, args ...any) error {
 	return fmt.Errorf("%w: %w", ErrDamaged, fmt.Errorf(format, args...))

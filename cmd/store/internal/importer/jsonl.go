@@ -40,14 +40,14 @@ func (j JSONL) feed(ctx context.Context, to *sink) error {
 		if err != nil {
 			return fmt.Errorf("%s: %w", j.Name, err)
 		}
-		if err := importEntry(ctx, to, &e, place{file: j.Name, line: e.Line}); err != nil {
+		if err := importEntry(ctx, to, &e, location{file: j.Name, line: e.Line}); err != nil {
 			return err
 		}
 	}
 }
 
 // importEntry gives the sink a message, its queue's next offset, or both.
-func importEntry(ctx context.Context, to *sink, e *msgjson.Entry, at place) error {
+func importEntry(ctx context.Context, to *sink, e *msgjson.Entry, at location) error {
 	if !e.QueueOnly {
 		if err := importMessage(ctx, to, e, at); err != nil {
 			return err
@@ -62,7 +62,7 @@ func importEntry(ctx context.Context, to *sink, e *msgjson.Entry, at place) erro
 	return nil
 }
 
-func importMessage(ctx context.Context, to *sink, e *msgjson.Entry, at place) error {
+func importMessage(ctx context.Context, to *sink, e *msgjson.Entry, at location) error {
 	switch {
 	case e.Offset == nil:
 		return at.wrap(errs.Invalidf(

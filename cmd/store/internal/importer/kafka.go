@@ -208,7 +208,8 @@ func (t *transactions) follow(b *kafkaBatch, u *unpacker) (aborted bool, err err
 	case b.is(kafkaControl):
 		return false, b.each(u, func(marker *kafkaRecord) error {
 			key := fields{rest: marker.key}
-			_, kind := key.int16(), key.int16()
+			key.int16() // the version
+			kind := key.int16()
 			if key.bad {
 				return b.at.wrap(damagedf("a control record's key has %d bytes", len(marker.key)))
 			}

@@ -34,7 +34,7 @@ var (
 
 // A kafkaBatch has passed its checksum. Its bytes are the window's.
 type kafkaBatch struct {
-	at                place
+	at                location
 	size              int64
 	first, next       int64 // its offsets are first <= offset < next
 	attributes        int16
@@ -192,7 +192,8 @@ func walkKafka(w *window, visit func(*kafkaBatch) error) (position, next int64, 
 		if err := visit(&b); err != nil {
 			return position, next, err
 		}
-		position, next = position+b.size, b.next
+		position += b.size
+		next = b.next
 	}
 	return position, next, nil
 }

@@ -59,13 +59,15 @@ func OpenKafka(path string) (Source, error) {
 		case !named:
 			k.others = append(k.others, skippedDirectory{dir, skipForeign})
 		case slices.Contains(internalTopics, id.topic):
-			k.others, isLogDir = append(k.others, skippedDirectory{dir, skipInternal}), true
+			k.others = append(k.others, skippedDirectory{dir, skipInternal})
+			isLogDir = true
 		default:
 			p, err := listPartition(dir, id)
 			if err != nil {
 				return nil, err
 			}
-			k.partitions, isLogDir = append(k.partitions, p), isLogDir || len(p.segments)+len(p.swaps) > 0
+			k.partitions = append(k.partitions, p)
+			isLogDir = isLogDir || len(p.segments)+len(p.swaps) > 0
 		}
 	}
 	if !isLogDir {
@@ -233,7 +235,7 @@ func readCheckpoint(path string) (map[queueID]int64, error) {
 		return nil, err
 	}
 	offsets := map[queueID]int64{}
-	at, count := place{file: path}, uint64(0)
+	at, count := location{file: path}, uint64(0)
 	for line := range strings.Lines(strings.TrimSpace(string(content))) {
 		words := strings.Fields(line)
 		at.line++

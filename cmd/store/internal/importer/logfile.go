@@ -51,7 +51,7 @@ func statLog(dir, name string, base int64) (*logFile, error) {
 	return &logFile{path: path, base: base, info: info, end: info.Size()}, nil
 }
 
-func (f *logFile) at(position int64) place { return place{file: f.path, byte: position} }
+func (f *logFile) at(position int64) location { return location{file: f.path, byte: position} }
 
 // read opens the file for the time of a call.
 func (f *logFile) read(use func(*window) error) error {
@@ -80,7 +80,8 @@ func checkFormat(files []*logFile, what string, starts func(f *logFile, head []b
 		err := f.read(func(w *window) error {
 			head, err := w.bytes(0, headBytes)
 			if len(bytes.TrimRight(head, "\x00")) > 0 {
-				known, foreign = starts(f, head), cmp.Or(foreign, f)
+				known = starts(f, head)
+				foreign = cmp.Or(foreign, f)
 			}
 			return err
 		})
@@ -99,7 +100,7 @@ type window struct {
 	*logFile
 	src   io.ReaderAt
 	start int64
-	held  []byte
+	buf   []byte
 }
 
 // bytes returns n bytes, or fewer at the file's end. They last until the next call.
@@ -108,18 +109,19 @@ func (w *window) bytes(position, n int64) ([]byte, error) {
 	if n <= 0 {
 		return nil, nil
 	}
-	if position < w.start || position+n > w.start+int64(len(w.held)) {
+	if position < w.start || position+n > w.start+int64(len(w.buf)) {
 		size := min(max(n, windowBytes), w.end-position)
-		if int64(cap(w.held)) < size {
-			w.held = make([]byte, size)
+		if int64(cap(w.buf)) < size {
+			w.buf = make([]byte, size)
 		}
-		w.start, w.held = position, w.held[:size]
-		if _, err := w.src.ReadAt(w.held, position); err != nil {
-			w.held = nil
+		w.start = position
+		w.buf = w.buf[:size]
+		if _, err := w.src.ReadAt(w.buf, position); err != nil {
+			w.buf = nil
 			return nil, w.at(position).wrap(fmt.Errorf("read: %w", err))
 		}
 	}
-	return w.held[position-w.start:][:n:n], nil
+	return w.buf[position-w.start:][:n:n], nil
 }
 
 // written returns where the file's last byte other than zero ends, or from if none follows that.

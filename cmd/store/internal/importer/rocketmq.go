@@ -81,11 +81,11 @@ type rocketReader struct {
 }
 
 type rocketQueue struct {
-	since       int64 // the position of its first record since it was last made
-	start       place // of that record
-	first, next int64 // its offsets since then are first <= offset < next
-	loose       bool  // its last record may take more offsets than one
-	remade      bool  // it had records before since
+	since       int64    // the position of its first record since it was last made
+	start       location // of that record
+	first, next int64    // its offsets since then are first <= offset < next
+	loose       bool     // its last record may take more offsets than one
+	remade      bool     // it had records before since
 }
 
 func (src *rocketSource) feed(ctx context.Context, to *sink) error {
@@ -151,7 +151,7 @@ func (r *rocketReader) survey(ctx context.Context, files []*logFile) error {
 			var length int64
 			position, length, err = walkRocket(w, func(record *rocketRecord) error {
 				r.meter.add(record.size)
-				if err := r.note(record); err != nil {
+				if err := r.checkOffset(record); err != nil {
 					return err
 				}
 				return ctx.Err()
@@ -188,8 +188,8 @@ func fileEnd(files []*logFile, i int) int64 {
 	return math.MaxInt64
 }
 
-// note checks that a queue's offsets are dense. The checksum covers neither them nor the queue's name.
-func (r *rocketReader) note(record *rocketRecord) error {
+// checkOffset checks that a queue's offsets are dense. The checksum covers neither them nor the queue's name.
+func (r *rocketReader) checkOffset(record *rocketRecord) error {
 	r.storeTime = record.storeTime
 	if _, skipped := r.reasonToSkip(record); skipped {
 		return nil
@@ -207,7 +207,8 @@ func (r *rocketReader) note(record *rocketRecord) error {
 		return record.at.wrap(damagedf("offset %d of %s follows offset %d, so this record or an earlier one has a wrong topic, queue or offset",
 			record.offset, record.queue, q.next-1))
 	}
-	q.next, q.loose = record.offset+max(count, 1), count == 0
+	q.next = record.offset + max(count, 1)
+	q.loose = count == 0
 	return nil
 }
 

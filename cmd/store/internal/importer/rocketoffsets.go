@@ -93,10 +93,11 @@ func parseOffsetTable[T any](path string) (table T, found bool, err error) {
 		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 			at = syntax.Offset
 		} else if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-			at, err = mismatch.Offset, fmt.Errorf("the table of offsets has an unexpected %s", mismatch.Value)
+			at = mismatch.Offset
+			err = fmt.Errorf("the table of offsets has an unexpected %s", mismatch.Value)
 		}
 		line := 1 + bytes.Count(strict[:min(at, int64(len(strict)))], []byte("\n"))
-		return table, false, place{file: path, line: line}.wrap(damagedf("%w", err))
+		return table, false, location{file: path, line: line}.wrap(damagedf("%w", err))
 	}
 	return file.OffsetTable, true, nil
 }

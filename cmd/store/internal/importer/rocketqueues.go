@@ -98,7 +98,8 @@ func (cq *consumeQueue) entry(offset int64) (e queueEntry, err error) {
 	err = file.read(func(w *window) error {
 		data, err := w.bytes(offset*queueEntryBytes-w.base, queueEntryBytes)
 		f := fields{rest: data}
-		position, size := f.int64(), f.int32()
+		position := f.int64()
+		size := f.int32()
 		if !f.bad && size > 0 && size != math.MaxInt32 { // which is filler
 			e = queueEntry{position, int64(size)}
 		}
@@ -136,7 +137,8 @@ func (cq *consumeQueue) cutAt(logEnd int64) (lost, furthest int64, err error) {
 			low = middle + 1
 		}
 	}
-	lost, cq.next = cq.next-low, low
+	lost = cq.next - low
+	cq.next = low
 	return lost, last.position, nil
 }
 
@@ -184,12 +186,13 @@ func (r *rocketReader) checkEnd(src *rocketSource, listed []*consumeQueue) error
 		if err != nil {
 			return err
 		}
-		lost, furthest = lost+count, max(furthest, position)
+		lost += count
+		furthest = max(furthest, position)
 	}
 	if lost == 0 {
 		return nil
 	}
-	at := place{file: filepath.Join(src.root, "commitlog")}
+	at := location{file: filepath.Join(src.root, "commitlog")}
 	for _, f := range src.files {
 		if f.base <= r.end {
 			at = f.at(r.end - f.base)

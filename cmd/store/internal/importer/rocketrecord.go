@@ -34,7 +34,7 @@ var rocketCodecs = map[int32]codec{0: codecZlib, 0x100: codecLZ4, 0x200: codecZs
 
 // A rocketRecord has passed its checks. Its bytes are the window's.
 type rocketRecord struct {
-	at                  place
+	at                  location
 	size                int64
 	blank               bool
 	position            int64 // in the whole log
@@ -53,10 +53,13 @@ func readRocketRecord(w *window, position int64) (r rocketRecord, err error) {
 		return r, err
 	}
 	f := fields{rest: head}
-	size, magic := int64(f.int32()), uint32(f.int32())
-	checksum, queue := uint32(f.int32()), f.int32()
+	size := int64(f.int32())
+	magic := uint32(f.int32())
+	checksum := uint32(f.int32())
+	queue := f.int32()
 	f.take(4) // the application's flag
-	r.offset, r.position = f.int64(), f.int64()
+	r.offset = f.int64()
+	r.position = f.int64()
 	placed := !f.bad && r.position == w.base+position
 	switch known := magic == rocketMagicV1 || magic == rocketMagicV2; {
 	case magic == rocketMagicBlank && size >= w.end-position:
@@ -163,7 +166,8 @@ func (r *rocketRecord) each(u *unpacker, visit func(offset int64, body, properti
 	f := fields{rest: body}
 	for offset := r.offset; len(f.rest) > 0; offset++ {
 		f.take(16) // its length, two unused fields and the application's flag
-		body, properties := f.take(int64(f.int32())), f.take(int64(f.int16()))
+		body := f.take(int64(f.int32()))
+		properties := f.take(int64(f.int16()))
 		if f.bad {
 			return r.at.wrap(damagedf("message %d of the inner batch is cut short", offset-r.offset+1))
 		}

@@ -26,13 +26,13 @@ type message struct {
 	braid.Message
 	queue  queueID
 	offset braid.Offset
-	at     place
+	at     location
 }
 
 // A queueState is how far a queue has come on both sides.
 type queueState struct {
-	held braid.Offset // the store's next offset before the import: what lies below is compared, not added
-	next braid.Offset // one past the source's last offset so far
+	storeNext braid.Offset // the store's next offset before the import: what lies below is compared, not added
+	next      braid.Offset // one past the source's last offset so far
 }
 
 // topicRules are the settings of a topic that bear on an import.
@@ -86,14 +86,14 @@ func (s *sink) warnf(format string, args ...any) {
 }
 
 // warnOnce warns at the first place where something happens that every message might repeat.
-func (s *sink) warnOnce(at place, text string) {
+func (s *sink) warnOnce(at location, text string) {
 	if !s.warned[text] {
 		s.warned[text] = true
 		s.warnf("%s: %s, here and wherever it recurs", at, text)
 	}
 }
 
-func (s *sink) tornTail(at place, bytes int64, why error) {
+func (s *sink) tornTail(at location, bytes int64, why error) {
 	s.warnf("%s: the log ends in a torn write, which is left out: %v", at, why)
 	s.skip(skipTorn, bytes)
 }
@@ -115,7 +115,7 @@ func (s *sink) state(ctx context.Context, id queueID) (*queueState, error) {
 		if err := s.loadRules(ctx, id.topic); err != nil {
 			return nil, err
 		}
-		q.held = info.Next
+		q.storeNext = info.Next
 	}
 	s.queues[id] = q
 	return q, nil
@@ -145,7 +145,7 @@ func (s *sink) loadRules(ctx context.Context, topic string) error {
 	return nil
 }
 
-// put adds a message, unless the store has had it. Its error names the message's place.
+// put adds a message, unless the store has had it. Its error names the message's location.
 func (s *sink) put(ctx context.Context, m *message) error {
 	if err := ctx.Err(); err != nil {
 		return err
@@ -179,7 +179,7 @@ func (s *sink) add(ctx context.Context, m *message) error {
 	}
 	q.next = m.offset + 1
 	switch {
-	case m.offset < q.held:
+	case m.offset < q.storeNext:
 		return s.compare(ctx, m)
 	case m.Key == nil && s.topics[m.queue.topic].needsKeys:
 		return errs.Invalidf("topic %q is compacted, so each of its messages needs a key", m.queue.topic)

@@ -66,7 +66,8 @@ func (u *unpacker) decode(c codec, packed []byte) (err error) {
 	case codecSnappy:
 		return u.snappy(packed)
 	case codecGzip:
-		stream, err = &u.gzip, u.gzip.Reset(src)
+		stream = &u.gzip
+		err = u.gzip.Reset(src)
 	case codecZlib:
 		stream, err = zlib.NewReader(src)
 	case codecLZ4:
@@ -82,7 +83,8 @@ func (u *unpacker) decode(c codec, packed []byte) (err error) {
 				return err
 			}
 		}
-		stream, err = u.zstd, u.zstd.Reset(src)
+		stream = u.zstd
+		err = u.zstd.Reset(src)
 	}
 	if err != nil {
 		return err

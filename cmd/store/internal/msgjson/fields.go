@@ -66,7 +66,8 @@ func (s schema[T]) read(object value, target *T) (g given, _ *fault) {
 		if err != nil {
 			return 0, &fault{quoted.at, err}
 		}
-		exact, g = exact|1<<i, g|1<<first
+		exact |= 1 << i
+		g |= 1 << first
 	}
 	return g, nil
 }

@@ -18,13 +18,13 @@ const (
 	maxDepth       = 256
 )
 
-// A place is where the splitter is, between two objects.
-type place int
+// A splitState is where the splitter is, between two objects.
+type splitState int
 
 const (
-	outside      place = iota // of any array
-	wantElement               // after "[" or ","
-	afterElement              // of an array
+	outside      splitState = iota // of any array
+	wantElement                    // after "[" or ","
+	afterElement                   // of an array
 )
 
 // A splitter cuts a stream into objects by following brackets and quotes. Their syntax is for
@@ -32,7 +32,7 @@ const (
 type splitter struct {
 	src    *bufio.Reader
 	line   int
-	place  place
+	state  splitState
 	object bytes.Buffer
 }
 
@@ -72,7 +72,7 @@ func (s *splitter) seek() error {
 	for {
 		r, _, err := s.src.ReadRune()
 		switch {
-		case errors.Is(err, io.EOF) && s.place != outside:
+		case errors.Is(err, io.EOF) && s.state != outside:
 			return errs.Invalidf("broken JSON: the input ends before the array is closed")
 		case err != nil:
 			return err
@@ -80,20 +80,20 @@ func (s *splitter) seek() error {
 			s.line++
 		case r == ' ', r == '\t', r == '\r':
 		case r == '\ufeff': // files that were joined keep their byte-order marks
-		case r == ',' && s.place == outside: // lines that were cut out of an array keep their commas
+		case r == ',' && s.state == outside: // lines that were cut out of an array keep their commas
 		case r == '#', r == '/' && s.nextIs('/'):
 			if err := s.skipComment(); err != nil {
 				return err
 			}
-		case r == '[' && s.place == outside, r == ',' && s.place == afterElement:
-			s.place = wantElement
-		case r == ']' && s.place != outside:
-			s.place = outside
-		case s.place == afterElement:
+		case r == '[' && s.state == outside, r == ',' && s.state == afterElement:
+			s.state = wantElement
+		case r == ']' && s.state != outside:
+			s.state = outside
+		case s.state == afterElement:
 			return errs.Invalidf("broken JSON: %q follows an element of the array, in place of a comma or a bracket", r)
 		case r == '{':
-			if s.place == wantElement {
-				s.place = afterElement
+			if s.state == wantElement {
+				s.state = afterElement
 			}
 			return s.src.UnreadRune()
 		default:

@@ -17,10 +17,10 @@ import (
 // before it drops the rest. So the last byte is held back until all before it has been read. A reader that
 // comes back for that byte has worked through its buffer.
 type Drainer struct {
-	ctx  context.Context
-	pipe *os.File
-	out  io.Writer // writes to the pipe
-	held []byte
+	ctx       context.Context
+	pipe      *os.File
+	out       io.Writer // writes to the pipe
+	unwritten []byte
 }
 
 // DrainOutput routes standard output through a drainer. It returns nil if that is not a pipe.
@@ -39,12 +39,12 @@ func (con *Console) DrainOutput(ctx context.Context) *Drainer {
 }
 
 func (d *Drainer) Write(p []byte) (int, error) {
-	d.held = append(d.held, p...)
-	if last := len(d.held) - 1; last > 0 {
-		if _, err := d.out.Write(d.held[:last]); err != nil {
+	d.unwritten = append(d.unwritten, p...)
+	if last := len(d.unwritten) - 1; last > 0 {
+		if _, err := d.out.Write(d.unwritten[:last]); err != nil {
 			return 0, err
 		}
-		d.held = append(d.held[:0], d.held[last])
+		d.unwritten = append(d.unwritten[:0], d.unwritten[last])
 	}
 	return len(p), nil
 }
@@ -52,16 +52,16 @@ func (d *Drainer) Write(p []byte) (int, error) {
 // Drain returns once the reader has taken all that has been written. It fails with errOutputClosed if the reader
 // leaves before it has taken the last byte.
 func (d *Drainer) Drain() error {
-	if len(d.held) == 0 {
+	if len(d.unwritten) == 0 {
 		return nil
 	}
 	if err := d.awaitEmpty(); err != nil {
 		return err
 	}
-	if _, err := d.out.Write(d.held); err != nil {
+	if _, err := d.out.Write(d.unwritten); err != nil {
 		return err
 	}
-	d.held = d.held[:0]
+	d.unwritten = d.unwritten[:0]
 	err := d.awaitEmpty()
 	if errors.Is(err, exit.ErrOutputClosed) && wasReadToEnd(d.pipe) {
 		return nil

@@ -58,13 +58,13 @@ func parseCalendar(parts []string, local *time.Location) (time.Time, error) {
 	case parts[utc] != "" || parts[zoneHour] != "":
 		return t, nil
 	}
-	return place(t, local, parts[hour] == "")
+	return inZone(t, local, parts[hour] == "")
 }
 
-// place returns the moment at which the clocks of a zone show what wall shows in UTC. When clocks
+// inZone returns the moment at which the clocks of a zone show what wall shows in UTC. When clocks
 // change there may be two such moments, or none. That is an error, except that a day always has a
 // start.
-func place(wall time.Time, zone *time.Location, startOfDay bool) (time.Time, error) {
+func inZone(wall time.Time, zone *time.Location, startOfDay bool) (time.Time, error) {
 	offsetAt := func(t time.Time) time.Duration {
 		_, seconds := t.In(zone).Zone()
 		return time.Duration(seconds) * time.Second

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"strconv"
 	"strings"
 	"time"
 )
@@ -34,7 +35,8 @@ func Parse(text string, local *time.Location) (time.Time, error) {
 	if err != nil {
 		return time.Time{}, err
 	}
-	if t = t.UTC(); t.Year() < 1 || t.Year() > 9999 {
+	t = t.UTC()
+	if t.Year() < 1 || t.Year() > 9999 {
 		return time.Time{}, errYears
 	}
 	return t, nil
@@ -77,11 +79,11 @@ func ParseRelative(text string, now time.Time) (time.Time, error) {
 		}
 		return t, err
 	}
-	days, daysErr := time.ParseDuration("0" + parts[1] + "h")
+	days, daysErr := strconv.Atoi("0" + parts[1])
 	rest, restErr := time.ParseDuration("0s" + parts[2])
 	const mostDays = 100_000 // about what a Duration holds
-	if daysErr != nil || restErr != nil || days > mostDays*time.Hour {
+	if daysErr != nil || restErr != nil || days > mostDays {
 		return time.Time{}, errors.New("it is too long ago; write a date")
 	}
-	return now.Add(-24 * days).Add(-rest).UTC(), nil
+	return now.UTC().AddDate(0, 0, -days).Add(-rest), nil
 }
