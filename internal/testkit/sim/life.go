@@ -171,7 +171,7 @@ func (s *Sim) endProcess() error {
 		s.use(c.disk)
 		if c.powerCut {
 			s.history.acknowledged = s.history.durable
-			s.follower.mayBeStale = s.follower.mayBeStale || s.config.Async
+			s.follower.mayBeStale = s.follower.mayBeStale || s.config.Async || s.openedAsync
 		}
 	}
 	return nil
@@ -208,10 +208,17 @@ func (s *Sim) open() (err error) {
 	}
 	s.note("open (async %v)", s.config.Async)
 	s.faults.injected = false
-	if s.store, err = engine.Open(s.config); err == nil && s.disk == nil {
+	s.store, err = engine.Open(s.config)
+	if err != nil {
+		return err
+	}
+	if s.faults.crash == nil {
+		s.openedAsync = s.config.Async
+	}
+	if s.disk == nil {
 		s.store.Start()
 	}
-	return err
+	return nil
 }
 
 // checkRecovered checks a store that has just opened, and is in the state seen before, if any.

@@ -67,10 +67,11 @@ type Sim struct {
 	follower follower
 	backups  backups
 
-	serial     int                           // of the last body
-	firstSeen  map[messageID]commitlog.Stamp // by any cleaning
-	sheds      bool
-	compresses bool
+	serial      int                           // of the last body
+	firstSeen   map[messageID]commitlog.Stamp // by any cleaning
+	openedAsync bool                          // the last Open that succeeded was async, so the log may have a tail that is not synced
+	sheds       bool
+	compresses  bool
 
 	warnings warnings
 	trace    []string // the last operations, for a failure's report
