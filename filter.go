@@ -86,8 +86,8 @@ func Limit(n int) Filter { return Filter{name: byLimit, number: n} }
 
 // OlderThan pages a lookup: it passes the messages that were appended before the one with this ID,
 // which is the last of the page before. An empty ID passes all. That message may have been deleted since.
-// Once cleaning has reclaimed its space too, only its stored time is left to go by, so the next page may repeat
-// messages of other queues that were stored at the same instant. It never misses one.
+// If cleaning has also removed every trace of its place among results of the same stored time, the lookup fails with
+// [ErrNotFound]. Go on from the message before it on the page then.
 func OlderThan(id ID) Filter { return Filter{name: byOlderThan, text: string(id)} }
 
 // Prefix narrows a listing to the names that start with some text.

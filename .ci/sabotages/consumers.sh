@@ -18,4 +18,6 @@ sabotage "the empty fork after lost deletions" internal/engine/query/feed.go 's/
 sabotage "the shared start of suspects' waits" internal/engine/handlerlock.go 's/since = earlier/_ = earlier/' TestLaterSuspectsDoNotWaitForTheSameHandlerAgain ./tests/integration
 sabotage "the deadline of a suspect that has waited" internal/engine/consumer/suspect.go 's/time.Until(t.aloneUntil)/t.timeout()/' TestSuspectsDelayOtherHandlersByOneTimeoutInAll ./tests/integration
 sabotage "telling an Advance from a reset" internal/engine/command/move.go 's/case t.Forward && from.Holder/case false \&\& from.Holder/' TestAdvanceNeverMovesALoopBack ./tests/integration
-sabotage "the position of a deleted message that ends a page" internal/engine/query/id.go 's/l.Below = entries\[0\].Position/l.olderThan = \&id/' TestOlderThanPagesAcrossADeletedMessageOfABatch ./tests/integration
+sabotage "the position of a deleted message that ends a page" internal/engine/query/paging.go 's/if err != nil || found {/if err != nil || found \&\& false {/' TestOlderThanPagesAcrossADeletedMessageOfABatch ./tests/integration
+sabotage "the refusal to guess a reclaimed message's place" internal/engine/query/paging.go 's/case r.StoredAt == m.StoredAt:/case false:/' TestOlderThanPagesAcrossADeletedMessage ./tests/integration
+sabotage "the neighbours of a reclaimed message that ends a page" internal/engine/query/paging.go 's/case r.Position < m.previous:/case false:/' TestOlderThanPagesAcrossAReclaimedMessageWhateverTheClockDid ./tests/integration

@@ -239,9 +239,9 @@ func TestOffsetAtPassesOverADeletedFarFutureMessage(t *testing.T) {
 
 func TestOlderThanPagesAcrossADeletedMessage(t *testing.T) {
 	for name, c := range map[string]struct {
-		queues  []string
-		pause   time.Duration
-		repeats bool // nothing orders the deleted message among other queues' of the same instant
+		queues []string
+		pause  time.Duration
+		lost   bool // once it is reclaimed, nothing orders the deleted message among other queues' of the same instant
 	}{
 		"one queue at one instant":    {[]string{"q"}, 0, false},
 		"three queues in turn":        {[]string{"b", "c", "a"}, time.Millisecond, false},
@@ -262,10 +262,13 @@ func TestOlderThanPagesAcrossADeletedMessage(t *testing.T) {
 					enter func()
 				}{{"marked", func() {}}, {"reclaimed", s.compact}, {"rebuilt", s.reopenFromLog}} {
 					state.enter()
-					page := must(collect(s.Lookup(t.Context(), "t", []byte("alice"), braid.OlderThan(last.ID()))))(t)
-					if c.repeats {
-						page = page[max(len(page)-4, 0):]
+					page, err := collect(s.Lookup(t.Context(), "t", []byte("alice"), braid.OlderThan(last.ID())))
+					if c.lost && state.name != "marked" {
+						wantError(t, "the next page, "+state.name, err, braid.ErrNotFound, "the message before it")
+						wantRecords(t, "what comes before the error", page, nil)
+						page, err = collect(s.Lookup(t.Context(), "t", []byte("alice"), braid.OlderThan(all[5].ID())))
 					}
+					check(t, err)
 					wantRecords(t, "the next page, "+state.name, page, reversed(all[:4]))
 				}
 			})

@@ -27,3 +27,22 @@ func TestOlderThanPagesAcrossADeletedMessageOfABatch(t *testing.T) {
 		})
 	}
 }
+
+func TestOlderThanPagesAcrossAReclaimedMessageWhateverTheClockDid(t *testing.T) {
+	dir := t.TempDir()
+	var all []braid.Record
+	put := func(s *testStore, queue string) { all = append(all, s.put("t", queue, keyed("k", queue))) }
+	runWithClock(t, dir, 2*day, func(_ *testing.T, s *testStore) { put(s, "older") })
+	runWithClock(t, dir, day, func(_ *testing.T, s *testStore) {
+		for range 3 {
+			put(s, "q")
+		}
+	})
+	runWithClock(t, dir, 0, func(t *testing.T, s *testStore) {
+		put(s, "newer")
+		must(s.Queue("t", "q").DeleteAt(t.Context(), 1))(t)
+		s.compact()
+		page := must(collect(s.Lookup(t.Context(), "t", []byte("k"), braid.OlderThan(all[2].ID()))))(t)
+		wantRecords(t, "the next page", page, reversed(all[:2]))
+	})
+}

@@ -4,14 +4,11 @@ import (
 	"context"
 	"encoding/base64"
 	"encoding/binary"
-	"errors"
 	"fmt"
 
 	"github.com/braidlog/braid/commitlog"
-	"github.com/braidlog/braid/consumequeue"
 	"github.com/braidlog/braid/internal/base/errs"
 	"github.com/braidlog/braid/internal/limits"
-	"github.com/braidlog/braid/internal/view/viewset"
 )
 
 // One of these starts every ID, and makes its text start with a letter.
@@ -94,56 +91,4 @@ func (r *Runner) Get(ctx context.Context, id ID, visit func(*commitlog.Record)) 
 		return id.notFound()
 	}
 	return nil
-}
-
-// ResumeAfter makes a lookup go on after the message with an ID, even if that has died since. It fails with
-// errs.NotFound if the ID cannot be from this store.
-func (r *Runner) ResumeAfter(ctx context.Context, l *Lookup, id ID) error {
-	var below commitlog.Position
-	return r.run(ctx, &below, func(s *session) error {
-		var next commitlog.Offset
-		var entries []consumequeue.Entry // dead ones included
-		err := s.WithViews(ctx, func(views *viewset.Set) (err error) {
-			next, err = views.Queues.Next(id.Queue, below)
-			if err != nil {
-				return err
-			}
-			q := consumequeue.Query{Queue: id.Queue, From: id.Offset, To: id.Offset + 1, Below: below}
-			entries, err = views.Queues.Find(&q, s.entries[:0:1])
-			return err
-		})
-		if err != nil {
-			return err
-		}
-		if id.Scheduled || id.Offset >= next {
-			return id.notFound()
-		}
-		if len(entries) == 0 {
-			l.olderThan = &id
-			return nil
-		}
-		err = s.reader.Read(entries[0].Location, &s.record)
-		switch {
-		case errors.Is(err, commitlog.ErrGone):
-		case err != nil:
-			return err
-		case s.record.Kind != commitlog.KindMessage: // a stub, which only keeps the queue's next offset
-			l.olderThan = &id
-			return nil
-		case s.record.StoredAt != id.StoredAt:
-			return id.notFound()
-		}
-		l.Below = entries[0].Position
-		return nil
-	})
-}
-
-// follows reports whether the ID's message may have been appended after a record. It serves once cleaning has
-// removed the message's position from the log and the indexes. Across queues it goes by stored time, and lets a tie
-// through: a page may then repeat a message, but not lose it.
-func (id *ID) follows(r *commitlog.Record) bool {
-	if r.Queue == id.Queue {
-		return r.Offset < id.Offset
-	}
-	return r.StoredAt <= id.StoredAt
 }

@@ -24,7 +24,7 @@ type Lookup struct {
 	Filter
 	Below commitlog.Position // only records before this, which is visible; zero for all
 
-	olderThan *ID                          // of a message that has been cleaned away, and so has no position to go by
+	olderThan *lostMessage                 // only records that were appended before this
 	confirms  func(*commitlog.Record) bool // in place of the names and keys, for a search by an alias
 	done      bool
 	history   context.Context // that Below lies in
@@ -45,9 +45,6 @@ func (l *Lookup) matches(r *commitlog.Record) bool {
 		return l.confirms(r)
 	}
 	if !r.Kind.Queued() || !Within(r.Queue, l.Queue) {
-		return false
-	}
-	if l.olderThan != nil && !l.olderThan.follows(r) {
 		return false
 	}
 	isKey := func(key []byte) bool { return bytes.Equal(key, l.Key) }
@@ -159,7 +156,13 @@ func (s *session) confirm(l *Lookup, p commitlog.Position) (matches bool, err er
 		return err
 	})
 	s.skipped = s.skipped || dead
-	return !dead, err
+	if err != nil || dead {
+		return false, err
+	}
+	if l.olderThan != nil {
+		return l.olderThan.follows(&s.record)
+	}
+	return true, nil
 }
 
 // Latest visits for each of some keys the last message appended with it, or nil if there is none or
