@@ -129,12 +129,13 @@ func (im *Image) Resembles(other vfs.File) (bool, error) {
 	return true, nil
 }
 
-// PackFrom gives the log a packed copy of another log's segment, without the records from end on. The copy says that
-// it was cleaned at the given time, unless the original was already packed, and when the log ended at end.
+// PackFrom gives the log a packed copy of another log's segment, without the records from end on, and without the
+// lifetimes that begin after a moment. The copy says that it was cleaned at that moment's time, unless the original was
+// already packed, and when the log ended at end.
 func (l *Log) PackFrom(
-	source *Log, s SegmentInfo, end Position, at Stamp, progress func(*Record) error,
+	source *Log, s SegmentInfo, end Position, until Moment, progress func(*Record) error,
 ) (size int64, err error) {
-	cleaning := Cleaning{At: at}
+	cleaning := Cleaning{Moment: until}
 	if s.Packed() {
 		if cleaning, err = source.Cleaning(s.Segment); err != nil {
 			return 0, err
@@ -143,7 +144,9 @@ func (l *Log) PackFrom(
 	barrier := func() (Position, Stamp, error) { return end, cleaning.At, nil }
 	return l.pack(s.Base, min(s.Next, end), barrier, func(p *packer) error {
 		for _, life := range cleaning.Lifetimes {
-			p.lifetimes.Add(life)
+			if life.From.Length <= until.Length {
+				p.lifetimes.Add(life)
+			}
 		}
 		w := walk{directory: &source.directory}
 		w.Record = func(r *Record) error {

@@ -41,11 +41,12 @@ const (
 	goldenTable = `
 		6c00000000000000 28000000 fdee49d2 # position 108 is at byte 40
 		a900000000000000 45000000 28adc796 # the end, and the table's place
-		0100000000000000 0200000000000000  # a lifetime
+		2900000000000000 0100000000000000  # a lifetime: from length 41 at time 1
+		6d00000000000000 0200000000000000  # to length 109 at time 2
 		a900000000000000 d100000000000000  # end, as of
 		00002a36fe9c9717                   # cleaned at
-		02000000 5a6d0422 0100             # runs, the lifetimes' CRC and number
-		5032 8358b7d4                      # magic, CRC`
+		02000000 0f0abc13 0100             # runs, the lifetimes' CRC and number
+		5032 536384ed                      # magic, CRC`
 )
 
 func mustMatchGolden(t *testing.T, got []byte, golden ...string) {

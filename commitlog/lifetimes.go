@@ -11,37 +11,57 @@ import (
 )
 
 const (
-	lifetimeBytes = 16
+	momentBytes   = 16
+	lifetimeBytes = 2 * momentBytes
 	// maxLifetimes bounds what a packed segment keeps. Past it, the nearest are joined, which errs towards refusing.
 	maxLifetimes = 256
 
 	badLifetimes = "the packed segment's list of lifetimes fails its checksum"
 )
 
-// A Lifetime is the times From..To-1, at which a record that cleaning has removed may have been alive. The log cannot
-// be restored to such a time.
-type Lifetime struct{ From, To Stamp }
+// A Moment is a point in the log's history: by the time At, the log had grown to Length.
+type Moment struct {
+	Length Position
+	At     Stamp // NoStamp if it is not known
+}
 
-// Until returns the lifetime of a record of which nothing is known but that it was dead by a time.
-func Until(t Stamp) Lifetime { return Lifetime{math.MinInt64, t} }
+// NoStamp is earlier than any reading of the clock.
+const NoStamp Stamp = math.MinInt64
 
-// Covers reports whether the record was alive at a time.
-func (l Lifetime) Covers(t Stamp) bool { return l.From <= t && t < l.To }
+// MomentOf returns the moment at which the record at a position was stored. Its Length is just past the position.
+func MomentOf(p Position, storedAt Stamp) Moment { return Moment{Length: p + 1, At: storedAt} }
+
+// AtRewrite stands for the moment of the rewrite that removes a record, which the rewrite fills in.
+var AtRewrite = Moment{Length: math.MaxInt64, At: Never}
+
+// A Lifetime runs from the moment at which a removed record was stored to one by which it was dead. The log cannot be
+// restored to a length in between. Lengths decide that, since they ascend whatever the clock does.
+type Lifetime struct{ From, To Moment }
+
+// LifetimeOfAll returns a lifetime that covers any record in a segment, for when those are not known one by one.
+func LifetimeOfAll(s Segment) Lifetime {
+	return Lifetime{From: Moment{Length: s.Base + 1, At: NoStamp}, To: AtRewrite}
+}
+
+// Covers reports whether the record was alive while the log had a length.
+func (l Lifetime) Covers(length Position) bool {
+	return l.From.Length <= length && length < l.To.Length
+}
+
+// extendTo makes the lifetime last at least until a moment.
+func (l *Lifetime) extendTo(m Moment) {
+	if m.Length > l.To.Length {
+		l.To = m
+	}
+}
 
 // Lifetimes is a union of lifetimes, in bounded memory. The zero value is empty.
 type Lifetimes struct{ list []Lifetime }
 
-// Add adds a lifetime. One that ends before it begins was measured by a clock that has been set back, so its real
-// beginning is unknown.
+// Add adds a lifetime.
 func (ls *Lifetimes) Add(l Lifetime) {
-	if l.From > l.To {
-		l = Until(l.To)
-	}
-	if l.From == l.To {
-		return
-	}
-	if n := len(ls.list); n > 0 && ls.list[n-1].Covers(l.From) { // as it mostly does, for records in order
-		ls.list[n-1].To = max(ls.list[n-1].To, l.To)
+	if n := len(ls.list); n > 0 && ls.list[n-1].Covers(l.From.Length) { // as it mostly does, for records in order
+		ls.list[n-1].extendTo(l.To)
 		return
 	}
 	ls.list = append(ls.list, l)
@@ -52,25 +72,29 @@ func (ls *Lifetimes) Add(l Lifetime) {
 
 // joined returns at most maxLifetimes that cover all, in order and apart.
 func (ls *Lifetimes) joined() []Lifetime {
-	slices.SortFunc(ls.list, func(a, b Lifetime) int { return cmp.Compare(a.From, b.From) })
+	slices.SortFunc(ls.list, func(a, b Lifetime) int { return cmp.Compare(a.From.Length, b.From.Length) })
 	list := joinWithin(ls.list, 0)
 	if len(list) <= maxLifetimes {
 		return list
 	}
 	gaps := make([]uint64, len(list)-1)
 	for i := range gaps {
-		gaps[i] = uint64(list[i+1].From - list[i].To)
+		gaps[i] = timeBetween(list[i], list[i+1])
 	}
 	slices.Sort(gaps)
 	return joinWithin(list, gaps[len(list)-maxLifetimes-1])
 }
 
-// joinWithin joins the neighbours among sorted lifetimes that are at most so many nanoseconds apart.
+// timeBetween returns the nanoseconds from one lifetime's end to a later one's start. If the clock has been set back in
+// between, the result wraps round, so those are the last to be joined.
+func timeBetween(earlier, later Lifetime) uint64 { return uint64(later.From.At - earlier.To.At) }
+
+// joinWithin joins the neighbours among sorted lifetimes that overlap, or are at most so many nanoseconds apart.
 func joinWithin(sorted []Lifetime, gap uint64) (joined []Lifetime) {
 	for _, l := range sorted {
 		last := len(joined) - 1
-		if last >= 0 && (l.From <= joined[last].To || uint64(l.From-joined[last].To) <= gap) {
-			joined[last].To = max(joined[last].To, l.To)
+		if last >= 0 && (l.From.Length <= joined[last].To.Length || timeBetween(joined[last], l) <= gap) {
+			joined[last].extendTo(l.To)
 		} else {
 			joined = append(joined, l)
 		}
@@ -78,19 +102,34 @@ func joinWithin(sorted []Lifetime, gap uint64) (joined []Lifetime) {
 	return joined
 }
 
-func (ls *Lifetimes) encode() (b []byte) {
+// encode returns the lifetimes as a packed segment keeps them, given the moment of its rewrite.
+func (ls *Lifetimes) encode(rewrite Moment) (b []byte) {
 	for _, l := range ls.joined() {
-		b = le.AppendUint64(b, uint64(l.From))
-		b = le.AppendUint64(b, uint64(l.To))
+		if l.To == AtRewrite {
+			l.To = rewrite
+		}
+		b = l.From.appendTo(b)
+		b = l.To.appendTo(b)
 	}
 	return b
+}
+
+func (m Moment) appendTo(b []byte) []byte {
+	b = le.AppendUint64(b, uint64(m.Length))
+	return le.AppendUint64(b, uint64(m.At))
+}
+
+func readMoment(b []byte) Moment {
+	return Moment{Length: Position(le.Uint64(b)), At: Stamp(le.Uint64(b[8:]))}
 }
 
 // lifetimes reads the lifetimes of a packed segment. Format 1 kept none, so there any record may have lived until the
 // cleaning.
 func (d *directory) lifetimes(s Segment, file vfs.File, f footer) (list []Lifetime, _ error) {
 	if f.format1 {
-		return []Lifetime{Until(f.cleanedAt)}, nil
+		all := LifetimeOfAll(s)
+		all.To = Moment{Length: s.AsOf, At: f.cleanedAt}
+		return []Lifetime{all}, nil
 	}
 	b, err := vfs.ReadUpTo(file, make([]byte, f.start-f.tableEnd), f.tableEnd)
 	if err != nil {
@@ -100,15 +139,15 @@ func (d *directory) lifetimes(s Segment, file vfs.File, f footer) (list []Lifeti
 		return nil, d.damageAt(s, f.tableEnd, badLifetimes)
 	}
 	for ; len(b) >= lifetimeBytes; b = b[lifetimeBytes:] {
-		list = append(list, Lifetime{Stamp(le.Uint64(b)), Stamp(le.Uint64(b[8:]))})
+		list = append(list, Lifetime{From: readMoment(b), To: readMoment(b[momentBytes:])})
 	}
 	return list, nil
 }
 
 // A Cleaning is what a packed segment says of how it came about.
 type Cleaning struct {
-	At Stamp
-	// Lifetimes covers all times at which a record that a restore would miss was alive.
+	Moment // of the rewrite
+	// Lifetimes covers each length of the log at which a record that a restore would miss was alive.
 	Lifetimes []Lifetime
 }
 
@@ -127,7 +166,7 @@ func (l *Log) Cleaning(s Segment) (c Cleaning, err error) {
 	if err != nil {
 		return c, err
 	}
-	c.At = f.cleanedAt
+	c.Moment = Moment{Length: s.AsOf, At: f.cleanedAt}
 	c.Lifetimes, err = l.lifetimes(s, file, f)
 	return c, err
 }

@@ -116,7 +116,7 @@ func (p *packer) flush() error {
 // finish writes the table, the lifetimes and the footer, and syncs the file.
 func (p *packer) finish(s Segment, now Stamp) error {
 	p.table.add(run{s.End, p.size()})
-	lifetimes := p.lifetimes.encode()
+	lifetimes := p.lifetimes.encode(Moment{Length: s.AsOf, At: now})
 	p.buf = append(p.buf, p.table.bytes...)
 	p.buf = append(p.buf, lifetimes...)
 	p.buf = append(p.buf, encodeFooter(s, now, p.table.len(), lifetimes)...)

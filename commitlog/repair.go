@@ -122,7 +122,7 @@ func (l *Log) repairSegment(s Segment, next, end Position, now Stamp, progress f
 	}
 	barrier := func() (Position, Stamp, error) { return end, now, nil }
 	_, err := l.pack(s.Base, next, barrier, func(p *packer) error {
-		p.lifetimes.Add(Until(now)) // the lost records may have been alive at any time before
+		p.lifetimes.Add(LifetimeOfAll(s)) // since nothing is known of the lost records
 		w.Flaw = func(Flaw) error { return nil }
 		w.Record = func(r *Record) error {
 			if r.Kind.FrameOnly() {

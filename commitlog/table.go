@@ -11,9 +11,9 @@ import (
 //
 //	| header | record ... | run ... | lifetime ... | footer |
 //
-//	run:    | position u64 | place in the file u32 | CRC-32C |
-//	lifetime: | from i64 | to i64 |
-//	footer: | end u64 | as of u64 | cleaned at i64 | runs u32 | lifetimes' CRC-32C | lifetimes u16 | magic | CRC-32C |
+//	run:      | position u64 | place in the file u32 | CRC-32C |
+//	lifetime: | from: length u64, time i64 | to: length u64, time i64 |
+//	footer:   | end u64 | as of u64 | cleaned at i64 | runs u32 | lifetimes' CRC-32C | lifetimes u16 | magic | CRC-32C |
 //
 // A run is records that were neighbours in the log, and lasts until the place of the next. The last
 // one is empty, and stands at the segment's end and the table's place. Two neighbouring runs prove

@@ -25,5 +25,5 @@ sabotage "the flag of a dead-letter topic" internal/engine/command/decide.go 's/
 sabotage "the cap's preference for what a hold has kept" internal/engine/cleaner/plan.go 's/ || position < p.unheldBelow//' TestTheCapTakesWhatAHoldHasKeptBeforeAnythingElse ./tests/integration
 sabotage "compaction's sparing of a tombstone that hides a value" internal/engine/cleaner/tombstones.go '/pass.Spare(key)/d' TestDeletedKeyStaysDeletedWhenALaterValueGoes ./tests/integration
 sabotage "a deletion's sparing of a tombstone that hides a value" internal/engine/cleaner/delete.go 's/if len(versions) > 1 {/if false {/' TestDeletedKeyStaysDeletedWhenALaterValueGoes ./tests/integration
-sabotage "the correction of lifetimes with future times" internal/engine/cleaner/lifetimes.go 's/to.Add(d.corrected(life))/to.Add(life)/' TestRemovedMessagesWithFutureTimesHaveTrueLifetimes ./tests/integration
 sabotage "the present clock for what is stored after a leap" internal/engine/command/clock.go 's/if c.LeaptTo != 0 /if false /' TestAHoldKeepsNoDedupeKeyFromAfterTheLeap ./tests/integration
+sabotage "the reading of a wholly dead segment for its lifetimes" internal/engine/cleaner/reclaim.go 's/j.rewrite(groups\[i\], j.drops)/j.rewrite(groups[i], true)/' TestRestoreUntilFindsTheTimesWhenAWorkQueueWasEmpty ./tests/integration

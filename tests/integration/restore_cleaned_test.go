@@ -125,3 +125,41 @@ func TestRestoreUntilPassesOverWholeSegmentsThatCameAndWent(t *testing.T) {
 		wantError(t, "while they were there", errorOf(braid.Restore(t.Context(), s.dir, newPath(t), during, durable)), braid.ErrInvalid)
 	})
 }
+
+func TestRestoreUntilFindsTheTimesWhenAWorkQueueWasEmpty(t *testing.T) {
+	inBubble(t, func(t *testing.T, s *testStore) {
+		s.useSmallSegments()
+		want := s.putTexts("kept", 2)
+		var busy, empty []time.Time
+		for range 12 { // which fill segments of their own
+			s.put("jobs", "q", bulky(0, 300*kib))
+			busy = append(busy, moment())
+			check(t, s.Queue("jobs", "q").DeleteBefore(t.Context(), braid.End))
+			empty = append(empty, moment())
+		}
+		s.compact()
+		for i := range busy {
+			wantRestoreRefused(t, s.dir, busy[i], "may have been alive")
+			back := restored(t, s.dir, empty[i])
+			wantRecords(t, "the other queue", readAll(t, back.Queue("t", "q")), want)
+			wantRecords(t, "the jobs", readAll(t, back.Queue("jobs", "q")), nil)
+			check(t, back.Close())
+		}
+	})
+}
+
+func TestRestoredStoreKnowsNothingOfMessagesThatCameAndWentLater(t *testing.T) {
+	inBubble(t, func(t *testing.T, s *testStore) {
+		want := s.putTexts("kept", 2)
+		until := moment()
+		advance(time.Minute)
+		doomed := s.put("t", "q", text("doomed"))
+		alive := moment()
+		must(s.Queue("t", "q").DeleteAt(t.Context(), doomed.Offset))(t)
+		s.compact()
+
+		back := restored(t, s.dir, until)
+		back.putTexts("later", 1)
+		wantRecords(t, "a restore of the restored store", readAll(t, restored(t, back.dir, alive).Queue("t", "q")), want)
+	})
+}

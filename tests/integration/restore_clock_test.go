@@ -87,6 +87,23 @@ func TestRestoreUntilMissesNoMessageStoredWithTheClockAhead(t *testing.T) {
 	}
 }
 
+func TestRestoreUntilMissesNoMessageDeletedWithTheClockBehind(t *testing.T) {
+	dir := t.TempDir()
+	var alive time.Time
+	runWithClock(t, dir, 0, func(_ *testing.T, s *testStore) { s.putTexts("doomed", 1) })
+	runWithClock(t, dir, 2*day, func(_ *testing.T, s *testStore) { alive = s.putTexts("kept", 1)[0].StoredAt })
+	runWithClock(t, dir, 3*day, func(_ *testing.T, s *testStore) { s.putTexts("later", 1) })
+	runWithClock(t, dir, day, func(t *testing.T, s *testStore) {
+		must(s.Queue("t", "q").DeleteAt(t.Context(), 0))(t)
+		s.compact()
+	})
+	runWithClock(t, dir, 4*day, func(t *testing.T, s *testStore) {
+		s.compact()
+		wantRestoreRefused(t, dir, alive, "may have been alive")
+		wantRestoredCount(t, dir, now(), 2)
+	})
+}
+
 func TestBackupAndRestoreKeepAHold(t *testing.T) {
 	inBubble(t, func(t *testing.T, s *testStore) {
 		s.configure("t", "retention.hours", "100")

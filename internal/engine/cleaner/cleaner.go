@@ -112,6 +112,7 @@ type job struct {
 	lowSpace    bool // space is short, so compact whatever the dirty ratio
 	joinsViews  bool // merge each view into as few files as possible, even if no entry is stale
 	erases      bool // min.compaction.lag.ms does not protect a superseded message
+	drops       bool // the oldest messages have just been dropped, and a writer waits for their space
 	scrubs      bool // remove superseded settings too, and leave the purge of the views to scrub
 
 	// unheldBelow is the position below which a hold protects nothing, because the cap needs the room.

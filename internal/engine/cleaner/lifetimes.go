@@ -5,7 +5,6 @@ import (
 	"errors"
 	"slices"
 	"sort"
-	"time"
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/compaction"
@@ -16,9 +15,6 @@ import (
 
 // rememberedDeaths bounds the memory of a deathLog, in ranges.
 const rememberedDeaths = 1 << 18
-
-// stampInterval is how far the stored time has to advance for a deathLog to take another sample.
-const stampInterval = time.Minute
 
 // holdsMessages reports whether a restore has to refuse a time at which a removed record of a queue was alive.
 // It can do without receipts and the old commits of cursors.
@@ -32,8 +28,7 @@ type deathLog struct {
 	checker *livenessChecker
 
 	queues map[commitlog.QueueName]*deaths
-	ranges int               // how many ranges those hold in all
-	stamps []commitlog.Stamp // a sample of the stored times of the records so far, in the order of the log
+	ranges int // how many ranges those hold in all
 }
 
 // deaths is what a queue's marks have killed.
@@ -42,61 +37,37 @@ type deaths struct {
 	dead  []death           // ascending by From
 }
 
-// A death is some offsets and the time of a mark that lists them.
+// A death is some offsets and the moment of a mark that lists them.
 type death struct {
 	compaction.Range
-	at commitlog.Stamp
+	at commitlog.Moment
 }
 
-// addLifetime adds the times at which a restore would miss a record that is being removed.
+// addLifetime adds the part of the log's history in which a restore would miss a record that is being removed.
 func (d *deathLog) addLifetime(to *commitlog.Lifetimes, r *commitlog.Record) (err error) {
-	life := commitlog.Lifetime{From: r.StoredAt, To: r.StoredAt}
+	stored := commitlog.MomentOf(r.Position, r.StoredAt)
+	died := stored
 	switch {
 	case r.Kind == commitlog.KindSettings:
-		life.To = d.store.Now()
+		died = commitlog.AtRewrite
 	case !holdsMessages(r.Queue):
 	case r.Kind.Queued():
-		life.To, err = d.diedAt(r.Queue, r.Offset)
+		died, err = d.diedAt(r.Queue, r.Offset)
 	case r.Kind == commitlog.KindTrim || r.Kind == commitlog.KindDrop:
-		life.To, err = d.neededUntil(r)
+		died, err = d.neededUntil(r)
 	}
 	if err != nil {
 		return err
 	}
-	if life.From != life.To {
-		to.Add(d.corrected(life))
+	if died.Length > stored.Length {
+		to.Add(commitlog.Lifetime{From: stored, To: died})
 	}
 	return nil
 }
 
-// observe samples the stored time of each record that the rewrite reads, whether it is kept or not.
-func (d *deathLog) observe(r *commitlog.Record) {
-	if n := len(d.stamps); n > 0 {
-		if last := d.stamps[n-1]; r.StoredAt >= last && r.StoredAt < last.Add(stampInterval) {
-			return
-		}
-	}
-	d.stamps = append(d.stamps, r.StoredAt)
-}
-
-// corrected returns a lifetime without the times that a wrong clock has given it. The record is dead by now, whatever
-// its mark says. If it was stored after its death, it is taken to be as old as the last record before it that was not.
-func (d *deathLog) corrected(life commitlog.Lifetime) commitlog.Lifetime {
-	life.To = min(life.To, d.store.Now())
-	if life.From <= life.To {
-		return life
-	}
-	for _, stamp := range slices.Backward(d.stamps) {
-		if stamp <= life.To {
-			return commitlog.Lifetime{From: stamp, To: life.To}
-		}
-	}
-	return commitlog.Until(life.To)
-}
-
-// neededUntil returns the time until which a trim was needed. That is when a later trim took over, if any message that
-// it killed stays in the log. Otherwise a restore never needs it, and the result is its own stored time.
-func (d *deathLog) neededUntil(trim *commitlog.Record) (commitlog.Stamp, error) {
+// neededUntil returns the moment until which a trim was needed. That is when a later trim took over, if any message
+// that it killed stays in the log. Otherwise a restore never needs it, and the result is when it was stored.
+func (d *deathLog) neededUntil(trim *commitlog.Record) (commitlog.Moment, error) {
 	q := consumequeue.Query{Queue: trim.Queue, To: trim.Offset, Below: consumequeue.Unbounded, Backward: true}
 	var buf [64]consumequeue.Entry
 	hides := false
@@ -105,27 +76,24 @@ func (d *deathLog) neededUntil(trim *commitlog.Record) (commitlog.Stamp, error) 
 		return !hides
 	})
 	if !hides || err != nil {
-		return trim.StoredAt, err
+		return commitlog.MomentOf(trim.Position, trim.StoredAt), err
 	}
 	return d.diedAt(trim.Queue, trim.Offset)
 }
 
-// diedAt returns the time of the first mark that the log still has for an offset, or else the present.
-func (d *deathLog) diedAt(queue commitlog.QueueName, offset commitlog.Offset) (commitlog.Stamp, error) {
+// diedAt returns the moment of the first mark that the log still has for an offset, or else that of the rewrite.
+func (d *deathLog) diedAt(queue commitlog.QueueName, offset commitlog.Offset) (commitlog.Moment, error) {
 	q, err := d.deathsOf(queue)
 	if err != nil {
-		return 0, err
+		return commitlog.Moment{}, err
 	}
-	at := commitlog.Never
+	at := commitlog.AtRewrite
 	if i := sort.Search(len(q.trims), func(i int) bool { return q.trims[i].Offset > offset }); i < len(q.trims) {
-		at = q.trims[i].StoredAt
+		at = commitlog.MomentOf(q.trims[i].Position, q.trims[i].StoredAt)
 	}
 	i := sort.Search(len(q.dead), func(i int) bool { return q.dead[i].From > offset }) - 1
-	if i >= 0 && offset < q.dead[i].To {
-		at = min(at, q.dead[i].at)
-	}
-	if at == commitlog.Never {
-		return d.store.Now(), nil
+	if i >= 0 && offset < q.dead[i].To && q.dead[i].at.Length < at.Length {
+		at = q.dead[i].at
 	}
 	return at, nil
 }
@@ -164,7 +132,7 @@ func (d *deathLog) deathsOf(queue commitlog.QueueName) (*deaths, error) {
 func (d *deathLog) addListed(q *deaths, n compaction.Note) error {
 	err := d.queries.Record(d.ctx, n.Location, func(mark *commitlog.Record) error {
 		for r := range compaction.Listed(mark.Body) {
-			q.dead = append(q.dead, death{r, n.StoredAt})
+			q.dead = append(q.dead, death{Range: r, at: commitlog.MomentOf(n.Position, n.StoredAt)})
 		}
 		return nil
 	})
@@ -172,21 +140,4 @@ func (d *deathLog) addListed(q *deaths, n compaction.Note) error {
 		return nil
 	}
 	return err
-}
-
-// lifetimeOfAll returns one lifetime for all records of a plain segment that is replaced without being read. It reads
-// only the first record. The lifetime has no start if that cannot be read, or was stored under a wrong clock.
-func (j *job) lifetimeOfAll(t segmentUsage) commitlog.Lifetime {
-	if t.lastDeath == 0 {
-		return commitlog.Lifetime{}
-	}
-	life := commitlog.Until(min(t.lastDeath, j.store.Now()))
-	start := commitlog.Location{Position: t.Base + commitlog.Origin}
-	_ = j.queries.Record(j.ctx, start, func(first *commitlog.Record) error {
-		if first.StoredAt <= life.To {
-			life.From = first.StoredAt
-		}
-		return nil
-	})
-	return life
 }

@@ -77,7 +77,10 @@ func (j *job) rewriteAll(share deadShare, diskFull bool) (stale int64, rewrote b
 		slices.SortStableFunc(groups, func(a, b []segmentUsage) int { return cmp.Compare(a[0].kept(), b[0].kept()) })
 	}
 	for i := 0; i < len(groups); i++ {
-		failure := j.rewrite(groups[i])
+		failure := j.rewrite(groups[i], j.drops)
+		if errors.Is(failure, errs.Damaged) && slices.ContainsFunc(groups[i], segmentUsage.allDead) {
+			failure = j.rewrite(groups[i], true)
+		}
 		if errors.Is(failure, errs.Damaged) && len(groups[i]) > 1 {
 			// Try the segments one by one, so that the corrupt one does not hold up the others.
 			groups = slices.Insert(groups, i+1, choose(groups[i], share, 0)...)
@@ -116,14 +119,16 @@ func (j *job) groups(s survey, share deadShare, diskFull bool) ([][]segmentUsage
 	return choose(sealed, share, limit), nil
 }
 
-// rewrite replaces a group of neighbouring segments by one that holds only their needed records.
-func (j *job) rewrite(group []segmentUsage) error {
+// rewrite replaces a group of neighbouring segments by one that holds only their needed records. With skipsDead, it
+// does not read a segment that has none. That is quicker and works on a corrupt one, but leaves the lifetimes of its
+// records unknown.
+func (j *job) rewrite(group []segmentUsage, skipsDead bool) error {
 	r := commitlog.Rewrite{Base: group[0].Base, End: group[len(group)-1].Next, Lifetimes: new(commitlog.Lifetimes)}
 	var before int64
 	for _, t := range group {
 		before += t.Bytes
-		if t.allDead() {
-			r.Lifetimes.Add(j.lifetimeOfAll(t))
+		if skipsDead && t.allDead() {
+			r.Lifetimes.Add(commitlog.LifetimeOfAll(t.Segment))
 		} else {
 			r.Sources = append(r.Sources, t.SegmentInfo)
 		}
@@ -136,7 +141,6 @@ func (j *job) rewrite(group []segmentUsage) error {
 		t := throttle{job: j, perSecond: views.Settings.Get("", settings.CleanerBytesPerSecond), since: time.Now()}
 		deaths := deathLog{job: j, checker: &checker}
 		r.Keep = func(record *commitlog.Record) (bool, error) {
-			deaths.observe(record)
 			needed, err := checker.needed(record)
 			if err != nil {
 				return false, err

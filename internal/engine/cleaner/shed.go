@@ -86,6 +86,7 @@ func (j *job) dropOldest(bytes int64, diskFull bool) (trimmed bool, _ error) {
 			return false, err
 		}
 	}
+	j.drops = true
 	return trimmed, j.reclaim(anyDead, diskFull)
 }
 

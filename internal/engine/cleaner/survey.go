@@ -14,7 +14,6 @@ type segmentUsage struct {
 	commitlog.SegmentInfo
 	dead        int64
 	deadRecords int64
-	lastDeath   commitlog.Stamp // when the last of its dead messages had died, or zero if it has none
 }
 
 // kept returns the bytes that a rewrite of the segment would keep.
@@ -50,7 +49,7 @@ func (j *job) survey() (s survey, err error) {
 		if err != nil || !j.scrubs {
 			return err
 		}
-		err = j.eachRemovableSetting(views, func(at commitlog.Location) { s.count(at, j.store.Now()) })
+		err = j.eachRemovableSetting(views, s.count)
 		return j.skipCorruption(err)
 	})
 	return s, err
@@ -60,7 +59,7 @@ func (j *job) survey() (s survey, err error) {
 func (s *survey) end() commitlog.Position { return s.segments[len(s.segments)-1].Next }
 
 // count adds a record that is not needed to the usage of its segment.
-func (s *survey) count(at commitlog.Location, diedBy commitlog.Stamp) {
+func (s *survey) count(at commitlog.Location) {
 	if in := &s.segments[s.last]; at.Position < in.Base || at.Position >= in.Next {
 		after := sort.Search(len(s.segments), func(i int) bool { return s.segments[i].Base > at.Position })
 		s.last = max(after-1, 0)
@@ -68,17 +67,13 @@ func (s *survey) count(at commitlog.Location, diedBy commitlog.Stamp) {
 	if in := &s.segments[s.last]; at.Position < in.Next { // or else it has been appended since
 		in.dead += int64(at.Size)
 		in.deadRecords++
-		in.lastDeath = max(in.lastDeath, diedBy)
 	}
 }
 
 // eachUnneeded visits the records of a queue that are still in the log and no longer needed: its dead messages, and
 // the marks that kill nothing any more. It returns how many dead messages have left the log but not the views.
-//
-// visit is given the time of the queue's last mark, or zero if a restore would not miss the queue's records.
 func (in *inspector) eachUnneeded(
-	views *viewset.Set, removed *commitlog.RemovedSet, queue commitlog.QueueName,
-	visit func(at commitlog.Location, diedBy commitlog.Stamp),
+	views *viewset.Set, removed *commitlog.RemovedSet, queue commitlog.QueueName, visit func(commitlog.Location),
 ) (stale int64, err error) {
 	if err := in.queries.CheckOpen(in.ctx); err != nil {
 		return 0, err
@@ -87,13 +82,9 @@ func (in *inspector) eachUnneeded(
 	if err != nil {
 		return 0, err
 	}
-	var diedBy commitlog.Stamp
-	if len(notes) > 0 && holdsMessages(queue) {
-		diedBy = notes[len(notes)-1].StoredAt
-	}
 	err = views.EachDead(viewset.Everything(queue, consumequeue.Unbounded), func(e consumequeue.Entry) bool {
 		if removed.Kept(e.Position) {
-			visit(e.Location, diedBy)
+			visit(e.Location)
 		} else {
 			stale++
 		}
@@ -113,7 +104,7 @@ func (in *inspector) eachUnneeded(
 				return err
 			}
 			if !needed {
-				visit(mark.Location, diedBy)
+				visit(mark.Location)
 			}
 			return nil
 		})

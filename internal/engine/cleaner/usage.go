@@ -99,7 +99,7 @@ func (m *meter) measure(queue commitlog.QueueName, u *Usage) error {
 		return err
 	}
 	if m.views.Marks.LastMark() != 0 {
-		_, err := m.eachUnneeded(m.views, m.removed, queue, func(at commitlog.Location, _ commitlog.Stamp) {
+		_, err := m.eachUnneeded(m.views, m.removed, queue, func(at commitlog.Location) {
 			u.ReclaimableBytes += int64(at.Size)
 		})
 		if err != nil {

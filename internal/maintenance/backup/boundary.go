@@ -1,7 +1,8 @@
 package backup
 
 import (
-	"math"
+	"cmp"
+	"slices"
 	"time"
 
 	"github.com/braidlog/braid/commitlog"
@@ -15,39 +16,42 @@ const (
 	// clearlyAhead is how far a write's time must lie past the time asked for, before a restore includes it on the
 	// evidence of the writes that follow it. A nearer one may well be the mistake that the restore is to undo.
 	clearlyAhead = time.Hour
-
-	noStamp commitlog.Stamp = math.MinInt64
 )
 
 // A boundary is the place in the log that corresponds to a time.
 //
 // Stored times do not always ascend, because the clock may have been wrong for a while. So the boundary is not simply
 // at the first write with a later time. It is at the first such write after the one that is nearest to the time.
+//
+// The ends of the lifetimes count as writes, so that cleaning does not move the boundary.
 type boundary struct {
 	until commitlog.Stamp
 
-	nearest  commitlog.Stamp    // the greatest stored time that is at most until, or noStamp
+	nearest  commitlog.Stamp    // the greatest stored time that is at most until, or commitlog.NoStamp
 	lastKept commitlog.Position // of the last record before the boundary
-	end      commitlog.Position // of the first record after the boundary, or zero if there is none
+	length   commitlog.Position // of the log before the first write after the boundary, or zero if there is none
+	end      commitlog.Position // of the first of those writes that the log still has, or zero if there is none
 
-	// Each of these is commitlog.Never if there is no such record.
-	firstAfter  commitlog.Stamp // the time of the record at end
-	leastAfter  commitlog.Stamp // the least time from end on
+	// Each of these is commitlog.Never if there is no such write.
+	firstAfter  commitlog.Stamp // the time of the first write after the boundary
+	leastAfter  commitlog.Stamp // the least time after the boundary
 	leastAhead  commitlog.Stamp // the least time before the boundary that is past until by more than clockJitter
-	leastBeyond commitlog.Stamp // the same among all the records so far
+	leastBeyond commitlog.Stamp // the same among all the writes so far
 }
 
 // findBoundary reads the whole log, since any later record may show that the clock was wrong. It skips corrupt
 // bytes: those before the boundary fail the copy, and those after it must not stand in the way of a restore.
-func (j *job) findBoundary(until commitlog.Stamp) (boundary, error) {
-	b := boundary{until: until, nearest: noStamp, leastAhead: commitlog.Never, leastBeyond: commitlog.Never}
+func (j *job) findBoundary(until commitlog.Stamp, lifetimes []commitlog.Lifetime) (boundary, error) {
+	b := boundary{until: until, nearest: commitlog.NoStamp, leastAhead: commitlog.Never, leastBeyond: commitlog.Never}
 	b.reopen()
+	removed := endsOf(lifetimes)
 	meter := j.parts.Meter(j.ctx, j.progress)
 	defer meter.Done()
 	_, err := j.parts.Log.Survey(j.source.End, commitlog.Visitor{
 		Record: func(r *commitlog.Record) error {
 			if !r.Kind.FrameOnly() {
-				b.add(r)
+				removed = b.addRemoved(removed, r.Position)
+				b.addRecord(r)
 			}
 			return meter.Add(r)
 		},
@@ -56,24 +60,62 @@ func (j *job) findBoundary(until commitlog.Stamp) (boundary, error) {
 	if err != nil {
 		return boundary{}, err
 	}
+	b.addRemoved(removed, j.source.End)
 	if b.ambiguous(commitlog.StampOf(j.config.Now())) {
 		return boundary{}, b.ambiguityError()
 	}
 	if b.end == 0 {
 		b.end = j.source.End
 	}
+	if b.length == 0 {
+		b.length = j.source.End
+	}
 	return b, nil
 }
 
-// reopen forgets the end that has been found.
-func (b *boundary) reopen() {
-	b.end = 0
-	b.firstAfter, b.leastAfter = commitlog.Never, commitlog.Never
+// endsOf returns the ends of some lifetimes whose times are known, in the order of the log.
+func endsOf(lifetimes []commitlog.Lifetime) (ends []commitlog.Moment) {
+	for _, l := range lifetimes {
+		if l.From.At != commitlog.NoStamp {
+			ends = append(ends, l.From)
+		}
+		ends = append(ends, l.To)
+	}
+	slices.SortStableFunc(ends, func(a, b commitlog.Moment) int { return cmp.Compare(a.Length, b.Length) })
+	return ends
 }
 
-// add takes the next record of the log into account.
-func (b *boundary) add(r *commitlog.Record) {
-	at := r.StoredAt
+// reopen forgets the first write after the boundary that has been found.
+func (b *boundary) reopen() {
+	b.length = 0
+	b.end = 0
+	b.firstAfter = commitlog.Never
+	b.leastAfter = commitlog.Never
+}
+
+// addRemoved takes into account the ends of lifetimes that lie before a position, and returns the rest.
+func (b *boundary) addRemoved(ends []commitlog.Moment, before commitlog.Position) []commitlog.Moment {
+	for len(ends) > 0 && ends[0].Length <= before {
+		b.add(ends[0])
+		ends = ends[1:]
+	}
+	return ends
+}
+
+// addRecord takes the next record of the log into account.
+func (b *boundary) addRecord(r *commitlog.Record) {
+	b.add(commitlog.MomentOf(r.Position, r.StoredAt))
+	switch {
+	case b.length == 0:
+		b.lastKept = r.Position
+	case b.end == 0:
+		b.end = r.Position
+	}
+}
+
+// add takes the next write into account.
+func (b *boundary) add(write commitlog.Moment) {
+	at := write.At
 	if at <= b.until && at >= b.nearest {
 		b.nearest = at
 		b.leastAhead = b.leastBeyond
@@ -82,15 +124,20 @@ func (b *boundary) add(r *commitlog.Record) {
 	if at > b.until.Add(clockJitter) {
 		b.leastBeyond = min(b.leastBeyond, at)
 	}
-	if b.end == 0 && at <= b.until {
-		b.lastKept = r.Position
+	if b.length == 0 && at <= b.until {
 		return
 	}
-	if b.end == 0 {
-		b.end = r.Position
+	if b.length == 0 {
+		b.length = write.Length - 1
 		b.firstAfter = at
 	}
 	b.leastAfter = min(b.leastAfter, at)
+}
+
+// precedes reports whether a cleaning may have come after the boundary. One that came before a write which the restore
+// keeps did not, whatever the clock said.
+func (b *boundary) precedes(c commitlog.Cleaning) bool {
+	return c.Length > b.lastKept && (c.At > b.until || c.Length > b.length)
 }
 
 // ambiguous reports whether the stored times leave open which writes had been made by the time. The exact time of a
@@ -103,28 +150,16 @@ func (b *boundary) ambiguous(now commitlog.Stamp) bool {
 		return true
 	}
 	// If the clock has gone back since the first write that is left out, that write may be older than it says.
-	return b.end != 0 && b.firstAfter > min(b.leastAfter, now).Add(clockJitter)
+	return b.length != 0 && b.firstAfter > min(b.leastAfter, now).Add(clockJitter)
 }
 
 func (b *boundary) ambiguityError() error {
 	example := ""
-	if b.nearest != noStamp {
+	if b.nearest != commitlog.NoStamp {
 		example = ", such as " + formatStamp(b.nearest)
 	}
 	return errs.Invalidf("the store's clock has been set back, so it is not known which writes had been made by %s; "+
 		"give the exact stored time of the last write to keep%s", formatStamp(b.until), example)
-}
-
-// widen extends a removed record's lifetime where one of its ends may have been read from a wrong clock, on the other
-// side of the boundary than its time suggests.
-func (b *boundary) widen(l commitlog.Lifetime) commitlog.Lifetime {
-	if l.From >= b.leastAhead {
-		l.From = noStamp
-	}
-	if b.leastAfter <= l.To && l.To <= b.until {
-		l.To = b.until + 1
-	}
-	return l
 }
 
 func formatStamp(s commitlog.Stamp) string { return s.Time().Std().Format(time.RFC3339Nano) }

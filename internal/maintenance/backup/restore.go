@@ -74,11 +74,11 @@ func (j *job) stageCorrected(c cut) error {
 	defer log.Close()
 	progress := func(r *commitlog.Record) error { return j.advance(int64(r.Size)) }
 	for i, s := range segments {
-		if s.AsOf <= c.end && i+1 < len(segments) {
+		if s.AsOf <= c.until.Length && i+1 < len(segments) {
 			_, err = j.place(s, true, false)
 		} else {
 			var size int64
-			size, err = log.PackFrom(j.parts.Log, s, c.end, c.corrections[0].StoredAt, progress)
+			size, err = log.PackFrom(j.parts.Log, s, c.end, c.until, progress)
 			j.report.CopiedBytes += size
 		}
 		if err != nil {

@@ -17,6 +17,8 @@ import (
 // A cut is where a restore to a time ends the source's log.
 type cut struct {
 	end commitlog.Position
+	// until is the time, and how long the log was then. That is short of end if the next records have been removed.
+	until commitlog.Moment
 	// corrections are records that make up for those that cleaning has removed since that time. If there are any, the
 	// copy is packed up to its end, and they follow.
 	corrections  []commitlog.Record
@@ -29,15 +31,23 @@ func (j *job) cutAt(until commitlog.Stamp) (cut, error) {
 	if until == commitlog.Never {
 		return cut{end: j.source.End}, nil
 	}
-	b, err := j.findBoundary(until)
+	cleanings, err := j.cleanings()
 	if err != nil {
 		return cut{}, err
 	}
-	cleanedSince, err := j.checkCleaning(&b)
+	var lifetimes []commitlog.Lifetime
+	for _, c := range cleanings {
+		lifetimes = append(lifetimes, c.Lifetimes...)
+	}
+	b, err := j.findBoundary(until, lifetimes)
 	if err != nil {
 		return cut{}, err
 	}
-	if !cleanedSince {
+	reached := commitlog.Moment{Length: b.length, At: until}
+	if err := checkNoneAlive(lifetimes, reached); err != nil {
+		return cut{}, err
+	}
+	if !slices.ContainsFunc(cleanings, b.precedes) {
 		return cut{end: b.end}, nil
 	}
 	past := newPast()
@@ -55,40 +65,41 @@ func (j *job) cutAt(until commitlog.Stamp) (cut, error) {
 	views := j.parts.Views.Empty()
 	defer views.Close()
 	corrections := past.corrections(views.Retired, timeline.ID(j.config.Random()), until)
-	return cut{end: b.end, corrections: corrections, lastStoredAt: past.endAt}, nil
+	return cut{end: b.end, until: reached, corrections: corrections, lastStoredAt: past.endAt}, nil
 }
 
-// checkCleaning reports whether the source has been cleaned since a boundary. It fails if that cleaning has removed a
-// message that may have been alive there.
-func (j *job) checkCleaning(b *boundary) (cleanedSince bool, _ error) {
-	var lifetimes []commitlog.Lifetime
+// cleanings describes each of the source's packed segments.
+func (j *job) cleanings() (all []commitlog.Cleaning, _ error) {
 	for _, s := range j.source.Segments {
-		// What was cleaned before a write that the restore keeps was dead by then, whatever the clock said.
-		if !s.Packed() || s.AsOf <= b.lastKept {
+		if !s.Packed() {
 			continue
 		}
 		c, err := j.parts.Log.Cleaning(s.Segment)
 		if err != nil {
-			return false, err
+			return nil, err
 		}
-		cleanedSince = cleanedSince || c.At > b.until || s.AsOf > b.end
-		for _, l := range c.Lifetimes {
-			lifetimes = append(lifetimes, b.widen(l))
-		}
+		all = append(all, c)
 	}
-	next := b.until
-	slices.SortFunc(lifetimes, func(a, b commitlog.Lifetime) int { return cmp.Compare(a.From, b.From) })
+	return all, nil
+}
+
+// checkNoneAlive fails if a removed record may have been alive at a moment. It sorts the lifetimes.
+func checkNoneAlive(lifetimes []commitlog.Lifetime, until commitlog.Moment) error {
+	slices.SortFunc(lifetimes, func(a, b commitlog.Lifetime) int { return cmp.Compare(a.From.Length, b.From.Length) })
+	next := until
 	for _, l := range lifetimes {
-		if l.Covers(next) {
+		// A restore to the end of one lifetime keeps all writes of that time, one of which may begin the next.
+		adjoins := next != until && l.From.At <= next.At && l.To.Length > next.Length
+		if l.Covers(next.Length) || adjoins {
 			next = l.To
 		}
 	}
-	if next == b.until {
-		return cleanedSince, nil
+	if next == until {
+		return nil
 	}
-	return false, errs.Invalidf("cleaning has removed messages that may have been alive at %s; "+
+	return errs.Invalidf("cleaning has removed messages that may have been alive at %s; "+
 		"the next time that can be restored is %s, so choose that, or an older backup",
-		formatStamp(b.until), formatStamp(next))
+		formatStamp(until.At), formatStamp(next.At))
 }
 
 // A past reconstructs the store's state at a cut, where cleaning has since removed records, from the records that are
