@@ -181,13 +181,13 @@ func (s *Store) Write(ctx context.Context, b *Batch) ([]Receipt, error) {
 	return receiptsOf(s.engine().Submit(ctx, &b.command, buf[:0]))
 }
 
-func receiptsOf(placed []dedupe.Receipt, err error) ([]Receipt, error) {
+func receiptsOf(stored []dedupe.Receipt, err error) ([]Receipt, error) {
 	if err != nil {
 		return nil, err
 	}
-	receipts := make([]Receipt, len(placed))
-	for i := range placed {
-		receipts[i].fill(&placed[i])
+	receipts := make([]Receipt, len(stored))
+	for i := range stored {
+		receipts[i].fill(&stored[i])
 	}
 	return receipts, nil
 }

@@ -38,17 +38,17 @@ func (q *Queue) Scheduled(ctx context.Context, filters ...Filter) iter.Seq2[Sche
 }
 
 // scheduledOf describes a scheduled record, in bytes of its own.
-func scheduledOf(held *commitlog.Record) ScheduledMessage {
-	r := owned(held)
-	envelope := pending.EnvelopeOf(held)
+func scheduledOf(stored *commitlog.Record) ScheduledMessage {
+	r := owned(stored)
+	envelope := pending.EnvelopeOf(stored)
 	m := ScheduledMessage{
 		Message:   r.Message,
-		ID:        scheduledID(envelope.Queue, held.Offset, held.StoredAt),
+		ID:        scheduledID(envelope.Queue, stored.Offset, stored.StoredAt),
 		StoredAt:  r.StoredAt,
 		DeliverAt: envelope.Due.Std(),
 	}
 	m.Topic, m.Queue = envelope.Queue.Split()
-	if !held.OwnTime {
+	if !stored.OwnTime {
 		m.Time = time.Time{}
 	}
 	return m
@@ -61,9 +61,9 @@ func eachPending[T any](
 	for size := 1; !d.Done(); size = min(pageGrowth*size, maxPageRecords) {
 		var page []T
 		bytes := 0
-		err := e.Due(ctx, &d, func(held *commitlog.Record) bool {
-			page = append(page, describe(held))
-			bytes += int(held.Size)
+		err := e.Due(ctx, &d, func(stored *commitlog.Record) bool {
+			page = append(page, describe(stored))
+			bytes += int(stored.Size)
 			return len(page) < size && bytes < maxPageBytes
 		})
 		// What was read before an error is still good.

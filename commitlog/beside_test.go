@@ -77,9 +77,9 @@ func (m meddled) Open(path string, access vfs.Access) (vfs.File, error) {
 	return meddledFile{file, m.meddle}, nil
 }
 
-func (f meddledFile) ReadAt(b []byte, place int64) (int, error) {
+func (f meddledFile) ReadAt(b []byte, fileOffset int64) (int, error) {
 	f.meddle()
-	return f.File.ReadAt(b, place)
+	return f.File.ReadAt(b, fileOffset)
 }
 
 // The new seal stands where the torn record was, so it seems to end the old batch.

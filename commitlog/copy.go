@@ -51,31 +51,31 @@ func (l *Log) Image(s SegmentInfo, sealed bool) (*Image, error) {
 // Close closes the original.
 func (im *Image) Close() error { return im.file.Close() }
 
-// read fills buf from a place on, or as much of it as the image reaches.
-func (im *Image) read(buf []byte, place int64) ([]byte, error) {
-	buf = buf[:min(int64(len(buf)), im.Bytes-place)]
+// read fills buf from a file offset on, or as much of it as the image reaches.
+func (im *Image) read(buf []byte, fileOffset int64) ([]byte, error) {
+	buf = buf[:min(int64(len(buf)), im.Bytes-fileOffset)]
 	own := im.Bytes - int64(len(im.trailer))
-	want := buf[:max(min(int64(len(buf)), own-place), 0)]
-	got, err := vfs.ReadUpTo(im.file, want, place)
+	want := buf[:max(min(int64(len(buf)), own-fileOffset), 0)]
+	got, err := vfs.ReadUpTo(im.file, want, fileOffset)
 	if err != nil {
 		return nil, err
 	}
 	if len(got) < len(want) {
-		return nil, im.log.damageAt(im.Segment, place+int64(len(got)), pastTheEnd)
+		return nil, im.log.damageAt(im.Segment, fileOffset+int64(len(got)), pastTheEnd)
 	}
-	copy(buf[len(want):], im.trailer[max(place-own, 0):])
+	copy(buf[len(want):], im.trailer[max(fileOffset-own, 0):])
 	return buf, nil
 }
 
 // each gives the image to take, a step at a time.
-func (im *Image) each(take func(b []byte, place int64) error) error {
+func (im *Image) each(take func(b []byte, fileOffset int64) error) error {
 	buf := make([]byte, min(copyBufferBytes, im.Bytes))
-	for place := int64(0); place < im.Bytes; place += int64(len(buf)) {
-		b, err := im.read(buf, place)
+	for fileOffset := int64(0); fileOffset < im.Bytes; fileOffset += int64(len(buf)) {
+		b, err := im.read(buf, fileOffset)
 		if err != nil {
 			return err
 		}
-		if err := take(b, place); err != nil {
+		if err := take(b, fileOffset); err != nil {
 			return err
 		}
 	}
@@ -84,11 +84,11 @@ func (im *Image) each(take func(b []byte, place int64) error) error {
 
 // CopyTo copies the image into an empty file, and calls progress after each step. It does not sync.
 func (im *Image) CopyTo(dst vfs.File, progress func(bytes int64) error) error {
-	return im.each(func(b []byte, place int64) error {
-		if _, err := dst.WriteAt(b, place); err != nil {
+	return im.each(func(b []byte, fileOffset int64) error {
+		if _, err := dst.WriteAt(b, fileOffset); err != nil {
 			return err
 		}
-		dst.StartSync(place, int64(len(b)))
+		dst.StartSync(fileOffset, int64(len(b)))
 		return progress(int64(len(b)))
 	})
 }
@@ -113,12 +113,12 @@ func (im *Image) Resembles(other vfs.File) (bool, error) {
 	if size != im.Bytes {
 		return false, nil
 	}
-	for _, place := range []int64{0, max(im.Bytes-likenessBytes, 0)} {
-		want, err := im.read(make([]byte, likenessBytes), place)
+	for _, fileOffset := range []int64{0, max(im.Bytes-likenessBytes, 0)} {
+		want, err := im.read(make([]byte, likenessBytes), fileOffset)
 		if err != nil {
 			return false, err
 		}
-		got, err := vfs.ReadUpTo(other, make([]byte, len(want)), place)
+		got, err := vfs.ReadUpTo(other, make([]byte, len(want)), fileOffset)
 		if err != nil {
 			return false, err
 		}

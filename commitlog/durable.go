@@ -135,10 +135,10 @@ func (f *durableFile) store(p Position) (Position, error) {
 		return f.stored, nil
 	}
 	slot := f.log.salt.durableSlot(p)
-	place := f.slot * durableSlotBytes
-	if f.mapping == nil || f.storeMapped(slot, place) != nil {
+	fileOffset := f.slot * durableSlotBytes
+	if f.mapping == nil || f.storeMapped(slot, fileOffset) != nil {
 		// A memory fault does not give its cause, so repeat the write as a system call, which does.
-		if _, err := f.file.WriteAt(slot[:], int64(place)); err != nil {
+		if _, err := f.file.WriteAt(slot[:], int64(fileOffset)); err != nil {
 			return f.stored, unlessFull(err)
 		}
 	}
@@ -147,9 +147,9 @@ func (f *durableFile) store(p Position) (Position, error) {
 	return p, nil
 }
 
-func (f *durableFile) storeMapped(slot [durableSlotBytes]byte, place int) error {
+func (f *durableFile) storeMapped(slot [durableSlotBytes]byte, fileOffset int) error {
 	return vfs.Guard(func() error {
-		copy(f.mapping.Bytes()[place:], slot[:])
+		copy(f.mapping.Bytes()[fileOffset:], slot[:])
 		return nil
 	})
 }

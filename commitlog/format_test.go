@@ -40,7 +40,7 @@ const (
 		d100000000000000 75b3ebd31dca6c72  # position 209, which counts`
 	goldenTable = `
 		6c00000000000000 28000000 fdee49d2 # position 108 is at byte 40
-		a900000000000000 45000000 28adc796 # the end, and the table's place
+		a900000000000000 45000000 28adc796 # the end, and the table's fileOffset
 		2900000000000000 0100000000000000  # a lifetime: from length 41 at time 1
 		6d00000000000000 0200000000000000  # to length 109 at time 2
 		a900000000000000 d100000000000000  # end, as of
@@ -181,9 +181,9 @@ func TestResolve(t *testing.T) {
 
 func TestIdentifySurvivesAnyOneBadByteOfTheOnlyHeader(t *testing.T) {
 	im := newRig(t, writerConfig(1024, false)).image()
-	for place := range segmentHeaderBytes {
-		if id, err := Identify(im.flipped(Segment{}, place).disk(t), testDir); id != testID || err != nil {
-			t.Errorf("byte %d: got %q, %v", place, id, err)
+	for fileOffset := range segmentHeaderBytes {
+		if id, err := Identify(im.flipped(Segment{}, fileOffset).disk(t), testDir); id != testID || err != nil {
+			t.Errorf("byte %d: got %q, %v", fileOffset, id, err)
 		}
 	}
 	foreign := image{pathOf(Segment{}): []byte(strings.Repeat("another program's log ", 4))}

@@ -59,8 +59,8 @@ func restamped(s Segment, data []byte) []byte {
 	t := table{b[tableStart:footer], tableSeed(saltOf(testID), s.Base)}
 	for i := range runs {
 		le.PutUint32(t.bytes[i*runBytes+12:], t.sum(i, t.bytes[i*runBytes:][:12]))
-		if r := t.peek(i); r.place >= segmentHeaderBytes && r.place < int64(tableStart) {
-			restampRecords(b[r.place:tableStart], r.position)
+		if r := t.peek(i); r.fileOffset >= segmentHeaderBytes && r.fileOffset < int64(tableStart) {
+			restampRecords(b[r.fileOffset:tableStart], r.position)
 		}
 	}
 	return b

@@ -11,11 +11,11 @@ import (
 // write to lent bytes cannot reach the log.
 type handle struct {
 	Segment
-	refs    refs.Count
-	file    vfs.File
-	mapping vfs.Mapping
-	data    []byte
-	warm    residency
+	refs     refs.Count
+	file     vfs.File
+	mapping  vfs.Mapping
+	data     []byte
+	resident residency
 
 	table      table // of a packed segment, in the mapping
 	tableStart int64
@@ -53,20 +53,20 @@ func (d *directory) mapHandle(h *handle, capacity int64) error {
 	h.data = h.mapping.Bytes()
 	h.tableStart = f.tableStart
 	h.table = table{h.data[f.tableStart:f.tableEnd], tableSeed(d.salt, h.Base)}
-	h.warm.init(h.mapping)
+	h.resident.init(h.mapping)
 	return nil
 }
 
-// place returns where in the file the record at p lies, or where the table is unclear about it.
-func (h *handle) place(p Position) (int64, placing) {
+// locate returns where in the file the record at p lies, or where the table is unclear about it.
+func (h *handle) locate(p Position) (int64, presence) {
 	if !h.Packed() {
 		return int64(p - h.Base), kept
 	}
-	place, placing := h.table.find(p)
-	if placing == unclear {
-		place += h.tableStart
+	fileOffset, found := h.table.find(p)
+	if found == unclear {
+		fileOffset += h.tableStart
 	}
-	return place, placing
+	return fileOffset, found
 }
 
 // next returns the first position from p on at which a record can lie.

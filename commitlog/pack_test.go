@@ -94,10 +94,10 @@ func TestCrashDuringRewriteLeavesOneGenerationWhole(t *testing.T) {
 func TestTableDamageHidesNoRecord(t *testing.T) {
 	c := newCleaning(t)
 	s, tableStart := c.packed()
-	for place := tableStart; place < len(c.image()[pathOf(s)]); place++ {
+	for fileOffset := tableStart; fileOffset < len(c.image()[pathOf(s)]); fileOffset++ {
 		for _, bit := range []byte{0x01, 0x20, 0x80} {
-			what, im := fmt.Sprintf("byte %d, bit %#x", place, bit), c.image()
-			im[pathOf(s)][place] ^= bit
+			what, im := fmt.Sprintf("byte %d, bit %#x", fileOffset, bit), c.image()
+			im[pathOf(s)][fileOffset] ^= bit
 			l := im.open(t)
 			census := l.Removed()
 			for _, want := range c.kept {

@@ -11,11 +11,11 @@ const prefetchGapBytes = 16 << 10
 // Touch starts to bring a record from memory to the processor, if it lies in the segment that was read
 // last. Touching a few records ahead of the one that is being read makes their waits overlap.
 func (r *Reader) Touch(at Location) {
-	if f := r.warm.at(at); f != nil {
+	if f := r.resident.at(at); f != nil {
 		cpu.Prefetch(f)
 	} else if h := r.pinned; h != nil && at.Position >= h.Base && at.Position < r.end {
-		if place, placing := h.place(at.Position); placing == kept && place < int64(len(h.data)) {
-			cpu.Prefetch(h.data[place:min(place+int64(at.Size), int64(len(h.data)))])
+		if fileOffset, found := h.locate(at.Position); found == kept && fileOffset < int64(len(h.data)) {
+			cpu.Prefetch(h.data[fileOffset:min(fileOffset+int64(at.Size), int64(len(h.data)))])
 		}
 	}
 }
@@ -39,15 +39,15 @@ func (r *Reader) Prefetch(n, touched int, location func(i int) Location) {
 			}
 		}
 		h := r.pinned
-		offset, placing := h.place(at.Position)
+		offset, found := h.locate(at.Position)
 		switch size := int64(max(at.Size, frameBytes)); {
-		case placing != kept:
-		case h.warm.known(offset, size):
+		case found != kept:
+		case h.resident.known(offset, size):
 			if i < touched {
 				cpu.Prefetch(h.data[offset : offset+size])
 			}
 		case r.log.cache != nil && r.log.cache.Has(at.Position):
-		case !h.warm.probe(offset, size):
+		case !h.resident.probe(offset, size):
 			cold.add(h.file, offset, offset+size)
 		}
 	}
@@ -66,10 +66,10 @@ func (r *Reader) findResidentRange(first, last Location, n int) bool {
 		return false
 	}
 	h := r.pinned
-	if !h.warm.known(int64(start-h.Base), int64(end-start)) {
+	if !h.resident.known(int64(start-h.Base), int64(end-start)) {
 		return false
 	}
-	r.warm = residentRange{start, h.data[start-h.Base : end-h.Base]}
+	r.resident = residentRange{start, h.data[start-h.Base : end-h.Base]}
 	return true
 }
 

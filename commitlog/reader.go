@@ -22,15 +22,15 @@ var ErrGone = errors.New("the record has been cleaned away")
 
 // A Reader reads records by position, on one goroutine. It pins the segment that it last read.
 type Reader struct {
-	log    *Log
-	listed *segment // what the list had for the pinned segment
-	pinned *handle
-	end    Position      // of the pinned segment, as far as the list tells
-	warm   residentRange // of the pinned segment
+	log      *Log
+	listed   *segment // what the list had for the pinned segment
+	pinned   *handle
+	end      Position      // of the pinned segment, as far as the list tells
+	resident residentRange // of the pinned segment
 }
 
 // A residentRange is a part of a plain segment that was all in memory. A record in it needs no search for
-// its segment, its place or its pages.
+// its segment, its file offset or its pages.
 type residentRange struct {
 	start Position
 	bytes []byte
@@ -65,7 +65,7 @@ func (r *Reader) unpin() {
 	if r.pinned != nil {
 		r.log.segments.unpin(r.pinned)
 		r.pinned = nil
-		r.warm = residentRange{}
+		r.resident = residentRange{}
 	}
 }
 
@@ -127,7 +127,7 @@ func (r *Reader) pin(list *segmentList, p Position) (err error) {
 	if r.pinned, err = r.log.segments.pin(r.listed); err != nil {
 		return err
 	}
-	r.pinned.warm.expire()
+	r.pinned.resident.expire()
 	return nil
 }
 
@@ -135,13 +135,13 @@ func (r *Reader) pin(list *segmentList, p Position) (err error) {
 // The record's bytes are lent until the next call on r.
 func (r *Reader) Read(at Location, into *Record) error {
 	// The checksum is salted with the size, so it confirms that too.
-	if f := r.warm.at(at); f.intact(r.log.salt, at.Position) && into.decode(f, at.Position) == nil {
+	if f := r.resident.at(at); f.intact(r.log.salt, at.Position) && into.decode(f, at.Position) == nil {
 		return nil
 	}
 	return r.find(at, into)
 }
 
-// find is the slow path of Read. It locates the segment and the place of a record that may be anywhere, cleaned away,
+// find is the slow path of Read. It locates the segment and the file offset of a record that may be anywhere, cleaned away,
 // or corrupt.
 func (r *Reader) find(at Location, into *Record) error {
 	if !r.holds(at.Position) {
@@ -150,25 +150,25 @@ func (r *Reader) find(at Location, into *Record) error {
 		}
 	}
 	h := r.pinned
-	place, placing := h.place(at.Position)
-	if size := int64(at.Size); placing == kept && size >= frameBytes && h.warm.known(place, size) {
-		f := frame(h.data[place : place+size])
+	fileOffset, found := h.locate(at.Position)
+	if size := int64(at.Size); found == kept && size >= frameBytes && h.resident.known(fileOffset, size) {
+		f := frame(h.data[fileOffset : fileOffset+size])
 		if f.intact(r.log.salt, at.Position) && into.decode(f, at.Position) == nil {
 			return nil
 		}
 	}
-	switch placing {
+	switch found {
 	case gone:
 		return ErrGone
 	case unclear:
-		return r.damage(place, at.Position, badTable)
+		return r.damage(fileOffset, at.Position, badTable)
 	}
-	f, err := r.fetch(at, place)
+	f, err := r.fetch(at, fileOffset)
 	if err != nil {
 		return err
 	}
 	if err := into.decode(f, at.Position); err != nil {
-		return r.damage(place, at.Position, err.Error())
+		return r.damage(fileOffset, at.Position, err.Error())
 	}
 	return nil
 }
@@ -186,10 +186,10 @@ func (r *Reader) Walk(from, to Position, into *Record, visit func() (more bool, 
 			continue
 		}
 		if from >= asked {
-			place, _ := h.place(from)
+			fileOffset, _ := h.locate(from)
 			asked = min(from+walkAheadBytes, to, r.end)
-			if !h.warm.probe(place, int64(asked-from)) {
-				h.file.WillNeed(place, int64(asked-from))
+			if !h.resident.probe(fileOffset, int64(asked-from)) {
+				h.file.WillNeed(fileOffset, int64(asked-from))
 			}
 		}
 		if err := r.Read(Location{Position: from}, into); err != nil {
@@ -212,30 +212,30 @@ func (r *Reader) Walk(from, to Position, into *Record, visit func() (more bool, 
 
 // Damage describes a fault that the caller has found in the record that was read last.
 func (r *Reader) Damage(p Position, reason string) error {
-	place, _ := r.pinned.place(p)
-	return r.damage(place, p, reason)
+	fileOffset, _ := r.pinned.locate(p)
+	return r.damage(fileOffset, p, reason)
 }
 
-func (r *Reader) damage(place int64, p Position, reason string) error {
-	return r.log.damageAt(r.pinned.Segment, place, atPosition(reason, p))
+func (r *Reader) damage(fileOffset int64, p Position, reason string) error {
+	return r.log.damageAt(r.pinned.Segment, fileOffset, atPosition(reason, p))
 }
 
 // fetch returns an intact record from the cheapest place that has it.
-func (r *Reader) fetch(at Location, place int64) (frame, error) {
+func (r *Reader) fetch(at Location, fileOffset int64) (frame, error) {
 	p, s := at.Position, r.log.salt
 	if at.Size == 0 { // the size is in the first line, and most records are no longer than this
 		r.Touch(Location{p, typicalRecordBytes})
 	}
-	if f := r.mapped(p, place, false); f.intact(s, p) {
+	if f := r.mapped(p, fileOffset, false); f.intact(s, p) {
 		return f, nil
 	}
 	if f := r.cached(p); f.intact(s, p) {
 		return f, nil
 	}
-	if f := r.mapped(p, place, true); f.intact(s, p) {
+	if f := r.mapped(p, fileOffset, true); f.intact(s, p) {
 		return f, nil
 	}
-	f, err := r.readCold(at, place)
+	f, err := r.readCold(at, fileOffset)
 	if err == nil && r.log.cache != nil {
 		r.log.cache.Put(p, f)
 	}
@@ -247,14 +247,14 @@ func (r *Reader) fetch(at Location, place int64) (frame, error) {
 // known to be there.
 func (r *Reader) mapped(p Position, offset int64, probe bool) frame {
 	h := r.pinned
-	warm := func(length int64) bool {
-		return h.warm.known(offset, length) || probe && h.warm.probe(offset, length)
+	resident := func(length int64) bool {
+		return h.resident.known(offset, length) || probe && h.resident.probe(offset, length)
 	}
-	if !warm(frameBytes) {
+	if !resident(frameBytes) {
 		return nil
 	}
 	size, ok := frame(h.data[offset:]).size(r.log.salt, p)
-	if !ok || !warm(int64(size)) {
+	if !ok || !resident(int64(size)) {
 		return nil
 	}
 	return h.data[offset : offset+int64(size)]
@@ -270,24 +270,24 @@ func (r *Reader) cached(p Position) frame {
 
 // readCold reads a record into new memory. Every failure of a read ends up here, so a record has
 // been read twice before it is called damaged.
-func (r *Reader) readCold(at Location, place int64) (frame, error) {
+func (r *Reader) readCold(at Location, fileOffset int64) (frame, error) {
 	h, p := r.pinned, at.Position
 	guess := min(int(at.Size), maxRecordBytes)
 	if guess < frameBytes {
 		guess = coldGuessBytes
 	}
-	b, err := vfs.ReadUpTo(h.file, make([]byte, guess), place)
+	b, err := vfs.ReadUpTo(h.file, make([]byte, guess), fileOffset)
 	size, ok := frame(b).size(r.log.salt, p)
 	if ok && size > guess && err == nil {
-		b, err = vfs.ReadUpTo(h.file, make([]byte, size), place)
+		b, err = vfs.ReadUpTo(h.file, make([]byte, size), fileOffset)
 	}
 	switch {
 	case err != nil:
-		return nil, r.damage(place, p, err.Error())
+		return nil, r.damage(fileOffset, p, err.Error())
 	case len(b) < max(size, frameBytes):
-		return nil, r.damage(place, p, pastTheEnd)
+		return nil, r.damage(fileOffset, p, pastTheEnd)
 	case !ok || !frame(b[:size]).intact(r.log.salt, p):
-		return nil, r.damage(place, p, badRecord)
+		return nil, r.damage(fileOffset, p, badRecord)
 	case size < cap(b):
 		return slices.Clone(b[:size]), nil
 	}

@@ -153,8 +153,8 @@ func TestBadBytesAreDamageOnlyWhereVouchedFor(t *testing.T) {
 			r.sync()
 			b := r.put("B")
 			c.then(r)
-			for place := int(b.Position); place < int(b.End()); place++ {
-				what, im := fmt.Sprint("byte ", place), r.image().flipped(Segment{}, place)
+			for fileOffset := int(b.Position); fileOffset < int(b.End()); fileOffset++ {
+				what, im := fmt.Sprint("byte ", fileOffset), r.image().flipped(Segment{}, fileOffset)
 				if !c.marked {
 					im = im.withoutMark()
 				}
@@ -222,8 +222,8 @@ func TestEveryByteOfASyncedLogIsChecked(t *testing.T) {
 	must(t, r.Close())
 	im := r.image()
 	for _, s := range r.log.names() {
-		for place := range min(len(im[pathOf(s)]), int(r.Written()-s.Base)) {
-			p, l := s.Base+Position(place), im.flipped(s, place).open(t)
+		for fileOffset := range min(len(im[pathOf(s)]), int(r.Written()-s.Base)) {
+			p, l := s.Base+Position(fileOffset), im.flipped(s, fileOffset).open(t)
 			what := fmt.Sprint("position ", p)
 			got, flaws, _ := surveyAll(t, l)
 			got.mustBe(t, what, slices.DeleteFunc(slices.Clone(records), func(r Record) bool { return r.Position <= p && p < r.End() })...)

@@ -46,21 +46,21 @@ func (rs *RemovedSet) Kept(p Position) bool {
 	if rs.table == nil {
 		return true
 	}
-	_, placing := rs.table.find(p)
-	return placing != gone
+	_, found := rs.table.find(p)
+	return found != gone
 }
 
-// PositionAt returns about the position of the byte at a place in a segment's file.
-func (rs *RemovedSet) PositionAt(s Segment, place int64) Position {
+// PositionAt returns about the position of the byte at a file offset.
+func (rs *RemovedSet) PositionAt(s Segment, fileOffset int64) Position {
 	if !s.Packed() {
-		return s.Base + Position(place)
+		return s.Base + Position(fileOffset)
 	}
 	t := rs.tableOf(indexOf(rs.segments, s.Base))
 	if t == nil {
 		return s.End
 	}
-	r := t.peek(max(sort.Search(t.len(), func(i int) bool { return t.peek(i).place > place })-1, 0))
-	return min(max(r.position+Position(place-r.place), s.Base), s.End)
+	r := t.peek(max(sort.Search(t.len(), func(i int) bool { return t.peek(i).fileOffset > fileOffset })-1, 0))
+	return min(max(r.position+Position(fileOffset-r.fileOffset), s.Base), s.End)
 }
 
 func (rs *RemovedSet) tableOf(i int) *table {

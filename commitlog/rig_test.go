@@ -111,8 +111,8 @@ func (im image) clone() image {
 
 func (im image) flipped(s Segment, places ...int) image {
 	c := im.clone()
-	for _, place := range places {
-		c[pathOf(s)][place] ^= 0x10
+	for _, fileOffset := range places {
+		c[pathOf(s)][fileOffset] ^= 0x10
 	}
 	return c
 }

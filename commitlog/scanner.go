@@ -31,22 +31,22 @@ func (s *scanner) bytes(p Position, n int) ([]byte, error) {
 	if b := s.held(p, p+Position(n)); b != nil {
 		return b, nil
 	}
-	place := int64(p - s.base)
+	fileOffset := int64(p - s.base)
 	s.step = min(max(2*s.step, minScanBytes), maxScanBytes)
 	n = max(n, s.step)
 	if n > cap(s.buf) {
 		s.buf = make([]byte, n)
 	}
 	var err error
-	s.start = place
-	s.buf, err = vfs.ReadUpTo(s.file, s.buf[:n], place)
+	s.start = fileOffset
+	s.buf, err = vfs.ReadUpTo(s.file, s.buf[:n], fileOffset)
 	return s.buf, err
 }
 
 // held returns the bytes of the last read from a position on, if they reach to another, and else nil.
 func (s *scanner) held(from, to Position) []byte {
-	if place := int64(from - s.base); place >= s.start && int64(to-s.base) <= s.start+int64(len(s.buf)) {
-		return s.buf[place-s.start:]
+	if fileOffset := int64(from - s.base); fileOffset >= s.start && int64(to-s.base) <= s.start+int64(len(s.buf)) {
+		return s.buf[fileOffset-s.start:]
 	}
 	return nil
 }
@@ -98,10 +98,10 @@ func (s *scanner) search(p, end Position) (Position, frame, error) {
 	return end, nil, nil
 }
 
-// identify returns the record at a place in the file and its position, or nil if the bytes are not an
+// identify returns the record at a file offset and its position, or nil if the bytes are not an
 // intact record anywhere within from..to-1. It leaves base to match.
-func (s *scanner) identify(place int64, from, to Position) (frame, Position, error) {
-	s.base = from - Position(place)
+func (s *scanner) identify(fileOffset int64, from, to Position) (frame, Position, error) {
+	s.base = from - Position(fileOffset)
 	b, err := s.bytes(from, frameBytes)
 	if err != nil {
 		return nil, 0, err
@@ -112,7 +112,7 @@ func (s *scanner) identify(place int64, from, to Position) (frame, Position, err
 	head := frame(bytes.Clone(b[:frameBytes]))
 	for p := from; p < to; p++ {
 		if size, ok := head.size(s.salt, p); ok && Position(size) <= to-p {
-			s.base = p - Position(place)
+			s.base = p - Position(fileOffset)
 			f, err := s.record(p)
 			if err != nil {
 				return nil, 0, err

@@ -122,8 +122,8 @@ func (d *directory) path(s Segment) string {
 	return d.dir + string(filepath.Separator) + s.String()
 }
 
-func (d *directory) damageAt(s Segment, place int64, reason string) *errs.Damage {
-	return &errs.Damage{File: d.path(s), Byte: place, Reason: reason}
+func (d *directory) damageAt(s Segment, fileOffset int64, reason string) *errs.Damage {
+	return &errs.Damage{File: d.path(s), Byte: fileOffset, Reason: reason}
 }
 
 func atPosition(reason string, p Position) string {

@@ -177,16 +177,16 @@ func (s *segmentSet) pin(seg *segment) (*handle, error) {
 	if err != nil {
 		return nil, err
 	}
-	h, spare, err := s.install(seg, fresh)
-	if spare != nil {
-		s.unpin(spare)
+	h, evicted, err := s.install(seg, fresh)
+	if evicted != nil {
+		s.unpin(evicted)
 	}
 	return h, err
 }
 
 // install makes a freshly opened handle the segment's, unless another reader was first. It returns the handle to use,
-// pinned, and perhaps a spare one, which the caller unpins outside the lock.
-func (s *segmentSet) install(seg *segment, fresh *handle) (h, spare *handle, err error) {
+// pinned, and perhaps one that it has evicted, which the caller unpins outside the lock.
+func (s *segmentSet) install(seg *segment, fresh *handle) (h, evicted *handle, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	h = seg.handle.Load()
@@ -199,12 +199,12 @@ func (s *segmentSet) install(seg *segment, fresh *handle) (h, spare *handle, err
 		h.refs.Acquire()
 		return h, fresh, nil
 	case len(s.open) >= s.limit:
-		spare = s.evict()
+		evicted = s.evict()
 	}
 	fresh.refs.Acquire()
 	seg.handle.Store(fresh)
 	s.open = append(s.open, seg)
-	return fresh, spare, nil
+	return fresh, evicted, nil
 }
 
 // evict removes and returns the handle of the first segment that has not been read since the eviction clock last

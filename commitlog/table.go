@@ -11,12 +11,12 @@ import (
 //
 //	| header | record ... | run ... | lifetime ... | footer |
 //
-//	run:      | position u64 | place in the file u32 | CRC-32C |
+//	run:      | position u64 | file offset u32 | CRC-32C |
 //	lifetime: | from: length u64, time i64 | to: length u64, time i64 |
 //	footer:   | end u64 | as of u64 | cleaned at i64 | runs u32 | lifetimes' CRC-32C | lifetimes u16 | magic | CRC-32C |
 //
-// A run is records that were neighbours in the log, and lasts until the place of the next. The last
-// one is empty, and stands at the segment's end and the table's place. Two neighbouring runs prove
+// A run is records that were neighbours in the log, and lasts until the file offset of the next. The last
+// one is empty, and stands at the segment's end and the table's file offset. Two neighbouring runs prove
 // that a position between them is gone, so each has its own checksum.
 const (
 	runBytes    = 16
@@ -26,10 +26,10 @@ const (
 	format1PackedMagic = "BRAIDPAK"
 )
 
-// A run says that the record at a position lies at a place in the file.
+// A run says that the record at a position lies at a file offset.
 type run struct {
-	position Position
-	place    int64
+	position   Position
+	fileOffset int64
 }
 
 // A table is a packed segment's runs, encoded.
@@ -46,7 +46,7 @@ func (t *table) sum(i int, b []byte) uint32 { return crc32.Update(t.seed+uint32(
 
 func (t *table) add(r run) {
 	i := t.len()
-	t.bytes = le.AppendUint32(le.AppendUint64(t.bytes, uint64(r.position)), uint32(r.place))
+	t.bytes = le.AppendUint32(le.AppendUint64(t.bytes, uint64(r.position)), uint32(r.fileOffset))
 	t.bytes = le.AppendUint32(t.bytes, t.sum(i, t.bytes[i*runBytes:]))
 }
 
@@ -61,26 +61,26 @@ func (t *table) valid(i int) bool {
 	return le.Uint32(b[12:]) == t.sum(i, b[:12])
 }
 
-// A placing is what a table says of a position.
-type placing int
+// A presence is what a table says of a position.
+type presence int
 
 const (
-	kept    placing = iota // the record's own checksum will confirm it
-	gone                   // proven
-	unclear                // the table is damaged there
+	kept    presence = iota // the record's own checksum will confirm it
+	gone                    // proven
+	unclear                 // the table is damaged there
 )
 
-// find returns the place in the file of the record at p. If the answer is unclear, it returns the place within the
+// find returns the file offset of the record at p. If the answer is unclear, it returns the offset within the
 // table of the runs that it consulted.
-func (t *table) find(p Position) (place int64, _ placing) {
+func (t *table) find(p Position) (fileOffset int64, _ presence) {
 	next := sort.Search(t.len(), func(i int) bool { return t.peek(i).position > p })
 	if next == t.len() {
 		return int64(next-1) * runBytes, unclear
 	}
 	if next > 0 {
 		r := t.peek(next - 1)
-		if place = r.place + int64(p-r.position); place >= r.place && place < t.peek(next).place {
-			return place, kept
+		if fileOffset = r.fileOffset + int64(p-r.position); fileOffset >= r.fileOffset && fileOffset < t.peek(next).fileOffset {
+			return fileOffset, kept
 		}
 	}
 	if t.valid(next) && (next == 0 || t.valid(next-1)) {
@@ -92,7 +92,7 @@ func (t *table) find(p Position) (place int64, _ placing) {
 // next returns the first position from p on at which a record lies, or else the segment's end.
 // A p inside a run is taken to be a record's.
 func (t *table) next(p Position) Position {
-	if _, placing := t.find(p); placing != gone {
+	if _, found := t.find(p); found != gone {
 		return p
 	}
 	return t.peek(sort.Search(t.len(), func(i int) bool { return t.peek(i).position > p })).position
@@ -115,7 +115,7 @@ type footer struct {
 	cleanedAt    Stamp
 	format1      bool
 	lifetimesSum uint32
-	// Places in the file. The lifetimes lie between the table's end and the footer's own start.
+	// File offsets. The lifetimes lie between the table's end and the footer's own start.
 	tableStart, tableEnd, start int64
 }
 

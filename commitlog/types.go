@@ -8,7 +8,7 @@ import (
 	"time"
 )
 
-// A Position is the address of a byte in the log: its segment's base plus its place in the file.
+// A Position is the address of a byte in the log: its segment's base plus its file offset.
 type Position int64
 
 // Origin is the position of a log's first record.

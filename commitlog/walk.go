@@ -87,13 +87,13 @@ func (v *Visitor) report(f Flaw) error {
 	return v.Flaw(f)
 }
 
-// flaw reports so many bad bytes at a place in the file, where the records in from..to-1 may have been lost.
-func (w *walk) flaw(place, bytes int64, from, to Position, reason string) error {
+// flaw reports so many bad bytes at a file offset, where the records in from..to-1 may have been lost.
+func (w *walk) flaw(fileOffset, bytes int64, from, to Position, reason string) error {
 	if from < to {
 		reason = fmt.Sprintf("%s (log positions %d to %d)", reason, from, to)
 	}
-	place = min(place, w.size)
-	return w.report(Flaw{w.segment, w.damageAt(w.segment, place, reason), min(bytes, w.size-place), min(from, to), to})
+	fileOffset = min(fileOffset, w.size)
+	return w.report(Flaw{w.segment, w.damageAt(w.segment, fileOffset, reason), min(bytes, w.size-fileOffset), min(from, to), to})
 }
 
 // visit decodes and passes on an intact record.
@@ -113,12 +113,12 @@ func (w *walk) visitRange(p, end Position) (_ Position, sealed bool, _ error) {
 			return p, false, err
 		}
 		if at > p {
-			place := int64(p - w.scan.base)
+			fileOffset := int64(p - w.scan.base)
 			reason := badRecord
-			if place+frameBytes > w.size {
+			if fileOffset+frameBytes > w.size {
 				reason = pastTheEnd
 			}
-			if err := w.flaw(place, int64(at-p), p, at, reason); err != nil {
+			if err := w.flaw(fileOffset, int64(at-p), p, at, reason); err != nil {
 				return at, false, err
 			}
 		}
@@ -178,8 +178,8 @@ func (w *walk) packed() error {
 	}
 	for _, s := range spans {
 		if s.exact {
-			w.scan.base = s.from.position - Position(s.from.place)
-			_, _, err = w.visitRange(s.from.position, s.from.position+Position(s.to.place-s.from.place))
+			w.scan.base = s.from.position - Position(s.from.fileOffset)
+			_, _, err = w.visitRange(s.from.position, s.from.position+Position(s.to.fileOffset-s.from.fileOffset))
 		} else {
 			err = w.salvageWithoutTable(s.from, s.to)
 		}
@@ -190,7 +190,7 @@ func (w *walk) packed() error {
 	return nil
 }
 
-// table returns a packed segment's table and its place. Without a footer, the table's last run says
+// table returns a packed segment's table and its file offset. Without a footer, the table's last run says
 // where it starts. Without that either, the table is empty, and at the file's end.
 func (w *walk) table() (t table, start int64, err error) {
 	s := w.segment
@@ -227,7 +227,7 @@ func (w *walk) checkLifetimes(f footer) error {
 }
 
 // findTable looks back from a damaged footer, past the lifetimes, for the table's last run. It reports whether
-// it has found that, and set the table's places by it.
+// it has found that, and set the table's file offsets by it.
 func (w *walk) findTable(f *footer) (found bool, _ error) {
 	last := table{bytes: make([]byte, runBytes)}
 	lowest := max(segmentHeaderBytes+1, f.start-maxLifetimes*lifetimeBytes)
@@ -236,7 +236,7 @@ func (w *walk) findTable(f *footer) (found bool, _ error) {
 			return false, err
 		}
 		if r := last.peek(0); r.position == w.segment.End {
-			f.tableStart = r.place
+			f.tableStart = r.fileOffset
 			length := f.tableEnd - f.tableStart
 			return f.tableStart >= segmentHeaderBytes && length > 0 && length%runBytes == 0, nil
 		}
@@ -252,8 +252,8 @@ func (w *walk) tableSpans(t table, start int64) (spans []tableSpan, _ error) {
 	exact := t.len() > 0
 	for i := range t.len() {
 		r := t.peek(i)
-		inOrder := r.place >= before.place && r.place <= start && r.position <= s.End &&
-			r.position >= before.position+Position(r.place-before.place)
+		inOrder := r.fileOffset >= before.fileOffset && r.fileOffset <= start && r.position <= s.End &&
+			r.position >= before.position+Position(r.fileOffset-before.fileOffset)
 		if !t.valid(i) || !inOrder {
 			if err := w.flaw(start+int64(i)*runBytes, runBytes, s.End, s.End, badTable); err != nil {
 				return nil, err
@@ -277,21 +277,21 @@ const longestGuess = 1 << 32
 // salvageWithoutTable visits the records between two runs where the table has lost the runs in between. A record's
 // checksum holds at one position only, so trying each position in turn finds it.
 func (w *walk) salvageWithoutTable(r, to run) error {
-	for r.place < to.place {
-		f, p, err := w.scan.identify(r.place, r.position, min(to.position, r.position+longestGuess))
+	for r.fileOffset < to.fileOffset {
+		f, p, err := w.scan.identify(r.fileOffset, r.position, min(to.position, r.position+longestGuess))
 		if err != nil {
 			return err
 		}
 		if f == nil { // the bytes here are bad, so look for the next record within the same run
-			w.scan.base = r.position - Position(r.place)
-			p, f, err = w.scan.search(r.position, min(to.position, r.position+Position(to.place-r.place)))
+			w.scan.base = r.position - Position(r.fileOffset)
+			p, f, err = w.scan.search(r.position, min(to.position, r.position+Position(to.fileOffset-r.fileOffset)))
 			if err != nil {
 				return err
 			}
 			if f == nil {
-				return w.flaw(r.place, to.place-r.place, r.position, to.position, badRecord)
+				return w.flaw(r.fileOffset, to.fileOffset-r.fileOffset, r.position, to.position, badRecord)
 			}
-			if err := w.flaw(r.place, int64(p-r.position), r.position, p, badRecord); err != nil {
+			if err := w.flaw(r.fileOffset, int64(p-r.position), r.position, p, badRecord); err != nil {
 				return err
 			}
 		}
@@ -301,7 +301,7 @@ func (w *walk) salvageWithoutTable(r, to run) error {
 		end := p + Position(len(f))
 		r = run{end, int64(end - w.scan.base)}
 	}
-	if to.place == w.size { // the records ran into the file's end, so more may have followed
+	if to.fileOffset == w.size { // the records ran into the file's end, so more may have followed
 		return w.flaw(w.size, 0, r.position, to.position, pastTheEnd)
 	}
 	return nil

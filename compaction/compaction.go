@@ -3,7 +3,7 @@
 //
 // A message dies when a mark in the log says so, whether for compaction, retention or a deletion. Marks list offsets,
 // and applying one compares no keys, so a rebuild cannot bring an old value back. A dead offset stays dead. The view
-// also keeps a note of each mark, so that the cleaner can find it and remove it once the messages that it lists have
+// also keeps a reference to each mark, so that the cleaner can find it and remove it once the messages that it lists have
 // left the log. docs/formats/compaction.md describes the bytes.
 //
 // The package serves Braid's engine, and is not covered by the compatibility promise. Programs use package braid.
@@ -72,7 +72,7 @@ func isMark(k commitlog.Kind) bool {
 }
 
 func (v *View) apply(m *memory, r *commitlog.Record) {
-	if !isMark(r.Kind) || r.Queue == commitlog.AppliedIndexQueue { // Those stubs are too many to keep notes of.
+	if !isMark(r.Kind) || r.Queue == commitlog.AppliedIndexQueue { // Those stubs are too many to keep references to.
 		return
 	}
 	v.lastMark.Store(int64(r.Position)) // first, so that a query that sees the effect sees this
@@ -100,7 +100,7 @@ func (v *View) With(queue commitlog.QueueName, fn func(*Iterator) error) error {
 		var it Iterator
 		for _, m := range l.Memory {
 			if t, found := m.Get(string(queue)); found {
-				it.include(t.state, view.InMemory(t.notes))
+				it.include(t.state, view.InMemory(t.refs))
 				for _, ranges := range t.lists {
 					it.lists = append(it.lists, list{ranges: view.InMemory(ranges)})
 				}
@@ -148,14 +148,14 @@ func (v *View) State(queue commitlog.QueueName) (s State, err error) {
 	return s, err
 }
 
-// Notes returns a queue's marks that the log still has, oldest first.
-func (v *View) Notes(queue commitlog.QueueName, removed *commitlog.RemovedSet) (notes []Note, err error) {
+// Refs returns a queue's marks that the log still has, oldest first.
+func (v *View) Refs(queue commitlog.QueueName, removed *commitlog.RemovedSet) (refs []MarkRef, err error) {
 	err = v.With(queue, func(it *Iterator) (err error) {
-		notes, err = it.allNotes()
-		notes = slices.DeleteFunc(notes, func(n Note) bool { return !removed.Kept(n.Position) })
+		refs, err = it.allRefs()
+		refs = slices.DeleteFunc(refs, func(n MarkRef) bool { return !removed.Kept(n.Position) })
 		return err
 	})
-	return notes, err
+	return refs, err
 }
 
 // DeadForGood reports whether the offsets first..last are all dead by marks that no power cut can

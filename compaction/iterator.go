@@ -12,27 +12,27 @@ import (
 type Iterator struct {
 	State
 	lists []list
-	notes []view.Section // newest first
+	refs  []view.Section // newest first
 }
 
-// include adds the state and the notes of one layer, which is older than those that the iterator has.
-func (it *Iterator) include(s State, notes view.Section) {
+// include adds the state and the refs of one layer, which is older than those that the iterator has.
+func (it *Iterator) include(s State, refs view.Section) {
 	it.raise(s)
-	it.notes = append(it.notes, notes)
+	it.refs = append(it.refs, refs)
 }
 
-// allNotes returns all of the queue's notes, oldest first.
-func (it *Iterator) allNotes() (notes []Note, err error) {
-	for _, section := range slices.Backward(it.notes) {
+// allRefs returns all of the queue's refs, oldest first.
+func (it *Iterator) allRefs() (refs []MarkRef, err error) {
+	for _, section := range slices.Backward(it.refs) {
 		b, err := section.Read(0, section.Len())
 		if err != nil {
 			return nil, err
 		}
-		for ; len(b) >= noteBytes; b = b[noteBytes:] {
-			notes = append(notes, noteOf(b))
+		for ; len(b) >= markRefBytes; b = b[markRefBytes:] {
+			refs = append(refs, readMarkRef(b))
 		}
 	}
-	return notes, nil
+	return refs, nil
 }
 
 // A Stretch is a run of offsets that are all dead or all alive. It need not be the longest such run, so a dead stretch

@@ -28,7 +28,7 @@ type Pass struct {
 	earlier   []commitlog.Offset
 	// tombstones has the last tombstone of each key whose survivor is a value.
 	tombstones map[string]survivor
-	spared     []survivor
+	kept       []survivor
 }
 
 // A survivor is a message that nothing in the pass has superseded so far.
@@ -118,16 +118,16 @@ func (p *Pass) SupersededTombstones() iter.Seq2[string, commitlog.Offset] {
 	}
 }
 
-// Spare keeps alive the tombstone that SupersededTombstones yields for a key.
-func (p *Pass) Spare(key string) {
+// Keep keeps alive the tombstone that SupersededTombstones yields for a key.
+func (p *Pass) Keep(key string) {
 	tombstone := p.tombstones[key]
-	p.spared = append(p.spared, tombstone)
+	p.kept = append(p.kept, tombstone)
 	p.Superseded -= int64(tombstone.size)
 }
 
-// Spared returns the offsets of the tombstones that Spare has kept alive.
-func (p *Pass) Spared() (offsets []commitlog.Offset) {
-	for _, s := range p.spared {
+// Kept returns the offsets of the tombstones that Keep has kept alive.
+func (p *Pass) Kept() (offsets []commitlog.Offset) {
+	for _, s := range p.kept {
 		offsets = append(offsets, s.offset)
 	}
 	return offsets
@@ -137,16 +137,16 @@ func (p *Pass) Spared() (offsets []commitlog.Offset) {
 // then at least one that says how far the queue is compacted and lists the tombstones that the pass has kept.
 func (p *Pass) Marks(queue commitlog.QueueName) []commitlog.Record {
 	p.byKey = nil
-	sparedEarlier := map[commitlog.Offset]bool{} // The marks of earlier passes list these.
-	for _, s := range p.spared {
+	keptEarlier := map[commitlog.Offset]bool{} // The marks of earlier passes list these.
+	for _, s := range p.kept {
 		if s.offset < p.Span.From {
-			sparedEarlier[s.offset] = true
+			keptEarlier[s.offset] = true
 		} else {
 			p.survivors = append(p.survivors, s)
 		}
 	}
 	slices.SortFunc(p.survivors, func(a, b survivor) int { return cmp.Compare(a.offset, b.offset) })
-	dead := RangesOf(slices.DeleteFunc(p.earlier, func(offset commitlog.Offset) bool { return sparedEarlier[offset] }))
+	dead := RangesOf(slices.DeleteFunc(p.earlier, func(offset commitlog.Offset) bool { return keptEarlier[offset] }))
 	from := p.Span.From
 	var tombstones Ranges
 	for _, s := range p.survivors {

@@ -9,17 +9,17 @@ import (
 	"github.com/braidlog/braid/internal/view"
 )
 
-// A queue's row in one layer is its dead ranges, ascending, the notes of its marks, and its State:
+// A queue's row in one layer is its dead ranges, ascending, the references to its marks, and its State:
 //
-//	| range ... | note ... | start u64 | dropped u64 | compacted u64 | notes u32 |
+//	| range ... | ref ... | start u64 | dropped u64 | compacted u64 | refs u32 |
 //
 //	range: | from u64 | to u64 |
-//	note:  | position u64 | size u32 | kind u32 | stored at i64 | offset u64 |
+//	ref:   | position u64 | size u32 | kind u32 | stored at i64 | offset u64 |
 //
 // Merging takes the union of the ranges, so a queue has at most one more than it has survivors.
 const (
 	rangeBytes   = 16
-	noteBytes    = 32
+	markRefBytes = 32
 	trailerBytes = 28
 )
 
@@ -39,21 +39,21 @@ func (s *State) raise(to State) {
 // droppedAt returns the state of a queue that was deleted with some next offset.
 func droppedAt(next commitlog.Offset) State { return State{Start: next, Dropped: next} }
 
-// A Note says where one of a queue's marks lies in the log, and what kind it is.
-type Note struct {
+// A MarkRef says where one of a queue's marks lies in the log, and what kind it is.
+type MarkRef struct {
 	commitlog.Location
 	Kind     commitlog.Kind
 	StoredAt commitlog.Stamp
 	Offset   commitlog.Offset
 }
 
-func (n Note) appendTo(b []byte) []byte {
+func (n MarkRef) appendTo(b []byte) []byte {
 	b = le.AppendUint32(le.AppendUint32(le.AppendUint64(b, uint64(n.Position)), n.Size), uint32(n.Kind))
 	return le.AppendUint64(le.AppendUint64(b, uint64(n.StoredAt)), uint64(n.Offset))
 }
 
-func noteOf(b []byte) Note {
-	return Note{
+func readMarkRef(b []byte) MarkRef {
+	return MarkRef{
 		commitlog.Location{Position: commitlog.Position(le.Uint64(b)), Size: le.Uint32(b[8:])},
 		commitlog.Kind(le.Uint32(b[12:])), commitlog.Stamp(le.Uint64(b[16:])), commitlog.Offset(le.Uint64(b[24:])),
 	}
@@ -70,7 +70,7 @@ func rangeOf(b []byte) Range {
 // A tail is a row that is still growing in memory.
 type tail struct {
 	state State
-	notes []byte
+	refs  []byte
 	// lists are sorted lists of ranges, each less than half as long as the one before, so that a mark
 	// costs about its own length however many came before. They are replaced, never changed.
 	lists [][]byte
@@ -78,7 +78,7 @@ type tail struct {
 
 // add applies a mark to the row.
 func (t *tail) add(r *commitlog.Record) {
-	t.notes = Note{r.Location, r.Kind, r.StoredAt, r.Offset}.appendTo(t.notes)
+	t.refs = MarkRef{r.Location, r.Kind, r.StoredAt, r.Offset}.appendTo(t.refs)
 	switch r.Kind {
 	case commitlog.KindTrim:
 		t.state.raise(State{Start: r.Offset})
@@ -115,15 +115,15 @@ func unite(lists ...[]byte) (united []byte) {
 
 func encodeTail(w *view.Writer, t *tail) {
 	w.Put(unite(t.lists...))
-	w.Put(t.notes)
-	putTrailer(w, t.state, len(t.notes)/noteBytes)
+	w.Put(t.refs)
+	putTrailer(w, t.state, len(t.refs)/markRefBytes)
 }
 
-func putTrailer(w *view.Writer, s State, notes int) {
+func putTrailer(w *view.Writer, s State, refs int) {
 	w.PutUint64(uint64(s.Start))
 	w.PutUint64(uint64(s.Dropped))
 	w.PutUint64(uint64(s.Compacted))
-	w.PutUint32(uint32(notes))
+	w.PutUint32(uint32(refs))
 }
 
 // includeRow adds a file's row, which is older than all that the iterator has.
@@ -132,12 +132,12 @@ func (it *Iterator) includeRow(value view.Section) error {
 	if err != nil {
 		return err
 	}
-	notesLen := int64(le.Uint32(b[24:])) * noteBytes
-	ranges, err := rest.Slice(0, rest.Len()-notesLen)
+	refsLen := int64(le.Uint32(b[24:])) * markRefBytes
+	ranges, err := rest.Slice(0, rest.Len()-refsLen)
 	if err != nil {
 		return err
 	}
-	notes, err := rest.Slice(ranges.Len(), notesLen)
+	refs, err := rest.Slice(ranges.Len(), refsLen)
 	if err != nil {
 		return err
 	}
@@ -146,7 +146,7 @@ func (it *Iterator) includeRow(value view.Section) error {
 		Dropped:   commitlog.Offset(le.Uint64(b[8:])),
 		Compacted: commitlog.Offset(le.Uint64(b[16:])),
 	}
-	it.include(state, notes)
+	it.include(state, refs)
 	if ranges.Len() > 0 {
 		it.lists = append(it.lists, list{ranges: ranges})
 	}
@@ -164,17 +164,17 @@ func (v *View) mergeRows(
 			return err
 		}
 	}
-	notes, err := it.allNotes()
+	refs, err := it.allRefs()
 	if err != nil {
 		return err
 	}
-	notes = slices.DeleteFunc(notes, func(n Note) bool { return !removed.Kept(n.Position) })
-	if len(notes) == 0 {
+	refs = slices.DeleteFunc(refs, func(n MarkRef) bool { return !removed.Kept(n.Position) })
+	if len(refs) == 0 {
 		if covered, err := v.retirementCovers(queue, &it); covered || err != nil {
 			return err
 		}
 	}
-	buf := make([]byte, 0, noteBytes)
+	buf := make([]byte, 0, markRefBytes)
 	err = it.EachDead(func(r Range) bool {
 		w.Put(r.appendTo(buf))
 		return true
@@ -182,10 +182,10 @@ func (v *View) mergeRows(
 	if err != nil {
 		return err
 	}
-	for _, n := range notes {
+	for _, n := range refs {
 		w.Put(n.appendTo(buf))
 	}
-	putTrailer(w, it.State, len(notes))
+	putTrailer(w, it.State, len(refs))
 	return nil
 }
 
@@ -215,8 +215,8 @@ func dumpRow(value view.Section, emit view.Emit) error {
 	if err != nil {
 		return err
 	}
-	notes, err := it.allNotes()
-	for _, n := range notes {
+	refs, err := it.allRefs()
+	for _, n := range refs {
 		emit(slog.String("mark", n.Kind.String()), slog.Int64("position", int64(n.Position)),
 			slog.Time("stored_at", n.StoredAt.Time().Std()))
 	}

@@ -27,7 +27,7 @@ type pendingSurvey struct{ store *braid.Store }
 
 // measure relies on the order of both listings: the earliest comes first.
 func (p pendingSurvey) measure(ctx context.Context) ([]prometheus.Metric, error) {
-	var waiting, open, held int64
+	var waiting, open, messages int64
 	var due, deadline time.Time
 	for m, err := range p.store.Scheduled(ctx, "") {
 		if err != nil {
@@ -43,12 +43,12 @@ func (p pendingSurvey) measure(ctx context.Context) ([]prometheus.Metric, error)
 			return nil, fmt.Errorf("count the transactions: %w", err)
 		}
 		open++
-		held += t.Messages
+		messages += t.Messages
 		if open == 1 {
 			deadline = t.Deadline
 		}
 	}
-	samples := []prometheus.Metric{scheduled.count(waiting), transactions.count(open), prepared.count(held)}
+	samples := []prometheus.Metric{scheduled.count(waiting), transactions.count(open), prepared.count(messages)}
 	if waiting > 0 {
 		samples = append(samples, nextRelease.instant(due))
 	}

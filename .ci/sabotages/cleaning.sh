@@ -6,7 +6,7 @@ sabotage "a tombstone's wait for older values" internal/engine/cleaner/tombstone
 sabotage "retention's way round such a tombstone" internal/engine/cleaner/tombstones.go 's/if s.compacts {/if false {/' TestRetentionPassesOverATombstoneThatHidesAValue ./tests/integration
 sabotage "the forgetting of a topic's batches" internal/engine/cleaner/receipts.go 's/ || r.Topic == digest/ \&\& digest != 0/' TestDeleteTopicForgetsItsDedupeKeys ./tests/integration
 sabotage "the erasure of names in receipts" internal/engine/cleaner/receipts.go 's/receipts\[i\] = r.WithoutNames()/receipts[i] = r/' TestErasureTakesDeletedNamesOutOfReceipts ./tests/integration
-sabotage "a deletion's test that a message is still scheduled" internal/engine/command/amend.go 's/if !holds {/if !holds \&\& false {/' TestReleaseOvertakesADeletion ./internal/engine/cleaner
+sabotage "a deletion's test that a message is still scheduled" internal/engine/command/amend.go 's/if !met {/if !met \&\& false {/' TestReleaseOvertakesADeletion ./internal/engine/cleaner
 sabotage "the test that a dead-letter queue is still empty" internal/engine/command/amend.go 's/return next == mark.Offset, err/return next >= 0, err/' TestDeadLetterQueueIsNotDroppedUnderANewLetter ./internal/engine/cleaner
 sabotage "a deletion's test that a transaction is unchanged" internal/engine/command/amend.go 's/if !open {/if !open \&\& false {/' TestDeletionOvertakesAnotherInOneTransaction ./internal/engine/cleaner
 sabotage "the second look for dead letters" internal/engine/cleaner/delete.go 's/if !changes {/if changes || true {/' TestDeadLetterOvertakesADeletion ./internal/engine/cleaner
@@ -23,7 +23,7 @@ sabotage "the zero time in a zone that never changes" internal/limits/time.go 's
 sabotage "a drop's deletion of late cursors" internal/engine/command/amend.go 's/if r.Kind == commitlog.KindDrop {/if false {/' TestNewCursorOvertakesADeletion ./internal/engine/cleaner
 sabotage "the flag of a dead-letter topic" internal/engine/command/decide.go 's/if guarded {/if guarded \&\& false {/' TestEraseTakesTheNameOfAnEmptiedDeadLetterQueue ./tests/integration
 sabotage "the cap's preference for what a hold has kept" internal/engine/cleaner/plan.go 's/ || position < p.unheldBelow//' TestTheCapTakesWhatAHoldHasKeptBeforeAnythingElse ./tests/integration
-sabotage "compaction's sparing of a tombstone that hides a value" internal/engine/cleaner/tombstones.go '/pass.Spare(key)/d' TestDeletedKeyStaysDeletedWhenALaterValueGoes ./tests/integration
-sabotage "a deletion's sparing of a tombstone that hides a value" internal/engine/cleaner/delete.go 's/if len(versions) > 1 {/if false {/' TestDeletedKeyStaysDeletedWhenALaterValueGoes ./tests/integration
+sabotage "compaction's keeping of a tombstone that hides a value" internal/engine/cleaner/tombstones.go '/pass.Keep(key)/d' TestDeletedKeyStaysDeletedWhenALaterValueGoes ./tests/integration
+sabotage "a deletion's keeping of a tombstone that hides a value" internal/engine/cleaner/delete.go 's/if len(versions) > 1 {/if false {/' TestDeletedKeyStaysDeletedWhenALaterValueGoes ./tests/integration
 sabotage "the present clock for what is stored after a leap" internal/engine/command/clock.go 's/if c.LeaptTo != 0 /if false /' TestAHoldKeepsNoDedupeKeyFromAfterTheLeap ./tests/integration
 sabotage "the reading of a wholly dead segment for its lifetimes" internal/engine/cleaner/reclaim.go 's/j.rewrite(groups\[i\], j.drops)/j.rewrite(groups[i], true)/' TestRestoreUntilFindsTheTimesWhenAWorkQueueWasEmpty ./tests/integration

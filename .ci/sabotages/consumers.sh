@@ -13,7 +13,7 @@ sabotage "the end of a retry with its message" internal/engine/query/cursors.go 
 sabotage "a commit's change of a held cursor" internal/engine/command/move.go 's/to.State() == from:/to.Offset == from.Offset \&\& to.Attempts == from.Attempts:/' TestResetWhileAHandlerRuns ./tests/integration
 sabotage "the test under the lock that a failed message lives" internal/engine/command/move.go 's/if !live {/if !live \&\& false {/' TestFailureOfAMessageThatIsDeletedMeanwhileLeavesNoText ./tests/integration
 sabotage "the test of where a dead letter lies" internal/view/deadletter/headers.go 's/if hasQueue && (/if false \&\& hasQueue \&\& (/' TestDeletionSparesAForwardedDeadLetter ./tests/integration
-sabotage "the end of a chain of dead letters" internal/view/deadletter/headers.go 's/place = l.Queue/_ = l.Queue/' TestDeletionSparesTheDeadLetterOfAMessageThatWasSentBack ./tests/integration
+sabotage "the end of a chain of dead letters" internal/view/deadletter/headers.go 's/storedIn = l.Queue/_ = l.Queue/' TestDeletionSparesTheDeadLetterOfAMessageThatWasSentBack ./tests/integration
 sabotage "the empty fork after lost deletions" internal/engine/query/feed.go 's/if f.deaths > shared {/if false {/' TestForkIsEmptyIfTheLostWritesKilledMessages ./tests/integration
 sabotage "the shared start of suspects' waits" internal/engine/handlerlock.go 's/since = earlier/_ = earlier/' TestLaterSuspectsDoNotWaitForTheSameHandlerAgain ./tests/integration
 sabotage "the deadline of a suspect that has waited" internal/engine/consumer/suspect.go 's/time.Until(t.aloneUntil)/t.timeout()/' TestSuspectsDelayOtherHandlersByOneTimeoutInAll ./tests/integration

@@ -35,7 +35,7 @@ type Background struct {
 	started atomic.Bool
 	dormant atomic.Bool // start has left the workers to the first write
 
-	// These spare each append the workers' own locks.
+	// These save each append the workers' own locks.
 	syncDue  atomic.Bool
 	cleanDue atomic.Bool
 	cleans   atomic.Bool // the store has a policy or a mark, so the cleaner has something to look at

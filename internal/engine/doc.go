@@ -25,8 +25,8 @@
 // # Invariants
 //
 //   - checkpointed <= durable <= written: the views' files cover the log up to the first, a power cut keeps it up to
-//     the second, and the death of the process up to the third. The views cover the log up to applied, which trails written only by seals and
-//     segment headers, while the append lock is held, or after a failed sync.
+//     the second, and the death of the process up to the third. The views cover the log up to applied, which trails
+//     written only by seals and segment headers, while the append lock is held, or after a failed sync.
 //   - Views change only by applying records, and are replaced only while the append lock is held.
 //   - Nothing waits for a sync while it holds the append lock, except to start a new log writer.
 //   - Once a sync has failed, no record and no checkpoint is written until the store is opened again.

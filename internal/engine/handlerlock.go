@@ -8,7 +8,7 @@ import (
 
 // A HandlerLock is a readers-writer lock over the handlers of all of a store's consumer groups. Handlers
 // normally share it. One that may kill the process holds it alone, so that a death can be attributed to
-// its message. Unlike with sync.RWMutex, a wait can time out or be cancelled, and a hold can go from alone to shared.
+// its message. Unlike with sync.RWMutex, a wait can time out or be cancelled, and the lock can be downgraded.
 type HandlerLock struct {
 	// entry holds a token while someone enters, or is alone. Those who wait for it are served in order.
 	entry   chan struct{}
@@ -77,7 +77,7 @@ func (l *HandlerLock) takeEntry(ctx context.Context) error {
 // Share lets others in again after EnterAlone.
 func (l *HandlerLock) Share() { <-l.entry }
 
-// Leave gives up a hold.
+// Leave releases the lock.
 func (l *HandlerLock) Leave() {
 	if l.holders.Add(-1) > 0 {
 		return

@@ -7,8 +7,8 @@ import (
 	"github.com/braidlog/braid/internal/engine/query"
 )
 
-// A pin holds a call of many queries and writes to the history of the log in which its first query ran. An offset
-// that the call has learnt there may stand for another message in the next history. A nil pin holds nothing.
+// A pin ties a call of many queries and writes to the history of the log in which its first query ran. An offset
+// that the call has learnt there may stand for another message in the next history. A nil pin does nothing.
 type pin struct {
 	history atomic.Pointer[context.Context]
 }
@@ -38,16 +38,16 @@ func pinOf(ctx context.Context) *pin {
 	return p
 }
 
-// hold ties the pin to a history unless it has one, and fails if its own has ended.
-func (p *pin) hold(history context.Context) error {
+// bind ties the pin to a history unless it has one, and fails if its own has ended.
+func (p *pin) bind(history context.Context) error {
 	if p != nil && p.history.Load() == nil {
 		p.history.CompareAndSwap(nil, new(history))
 	}
-	return context.Cause(p.held())
+	return context.Cause(p.context())
 }
 
-// held returns the pin's history, or a context that never ends.
-func (p *pin) held() context.Context {
+// context returns the pin's history, or a context that never ends.
+func (p *pin) context() context.Context {
 	if p == nil || p.history.Load() == nil {
 		return context.Background()
 	}

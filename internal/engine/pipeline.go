@@ -220,7 +220,7 @@ func (p *commitPipeline) decide(views *viewset.Set, c *command.Command) error {
 	first.StoredAt = p.batch.Records[0].StoredAt
 	first.Time = first.StoredAt.Time()
 	p.batch.Records = slices.Insert(p.batch.Records, 0, first)
-	return p.placeTimeline(views)
+	return p.numberTimeline(views)
 }
 
 // decideOrdered decides a command that a cluster has ordered, by the leader's clock, and ends the batch with the
@@ -242,11 +242,11 @@ func (p *commitPipeline) decideOrdered(views *viewset.Set, c *command.Command) e
 	if len(p.batch.Records) == 0 || p.batch.Records[0].Kind != commitlog.KindTimeline {
 		return nil
 	}
-	return p.placeTimeline(views)
+	return p.numberTimeline(views)
 }
 
-// placeTimeline gives the timeline record that starts the batch its number and its parent's end. The caller holds mu.
-func (p *commitPipeline) placeTimeline(views *viewset.Set) error {
+// numberTimeline gives the timeline record that starts the batch its number and its parent's end. The caller holds mu.
+func (p *commitPipeline) numberTimeline(views *viewset.Set) error {
 	r := &p.batch.Records[0]
 	parent, err := views.Timelines.Last()
 	if err != nil {
@@ -256,9 +256,9 @@ func (p *commitPipeline) placeTimeline(views *viewset.Set) error {
 	if err != nil {
 		return err
 	}
-	placed := timeline.Timeline{Number: parent.Number + 1, ID: timeline.Of(r).ID, ParentEnd: parentEnd}.Record()
-	r.Offset = placed.Offset
-	r.Body = placed.Body
+	numbered := timeline.Timeline{Number: parent.Number + 1, ID: timeline.Of(r).ID, ParentEnd: parentEnd}.Record()
+	r.Offset = numbered.Offset
+	r.Body = numbered.Body
 	if parent.Number == 0 {
 		p.writer().LeaveFormat1(parentEnd)
 	}

@@ -90,7 +90,7 @@ func (r *Replica) Halt(cause error) { r.halt(cause) }
 
 // propose has the cluster order a command, and returns what it has come to on this node.
 func (r *Replica) propose(ctx context.Context, c *command.Command, dst []dedupe.Receipt) ([]dedupe.Receipt, error) {
-	if err := context.Cause(pinOf(ctx).held()); err != nil {
+	if err := context.Cause(pinOf(ctx).context()); err != nil {
 		return nil, err
 	}
 	encoded := c.Encode()
@@ -138,7 +138,7 @@ func (r *Replica) awaitReadable(ctx context.Context) error {
 			}
 		}
 		if history.Err() == nil {
-			return pinOf(ctx).hold(history)
+			return pinOf(ctx).bind(history)
 		}
 	}
 }

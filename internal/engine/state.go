@@ -75,7 +75,7 @@ func (s *state) reportDamage(err error) {
 // waitFor waits for an event. It fails if the context ends, the store closes or halts, or the log that the context
 // is pinned to is set aside.
 func waitFor[T struct{} | time.Time](ctx context.Context, s *state, event <-chan T) error {
-	history := pinOf(ctx).held()
+	history := pinOf(ctx).context()
 	select {
 	case <-event:
 		return nil

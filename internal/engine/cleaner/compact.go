@@ -53,8 +53,8 @@ func (p *planner) dueForCompaction(s *queueState) (*dirtyQueue, error) {
 // superseded messages have been trimmed or deleted since, so in that case it counts afresh before it says yes.
 func (p *planner) measureDirtyRatio(s *queueState) (*dirtyQueue, error) {
 	fresh := dirtyCount{compacted: s.Compacted, to: s.Compacted}
-	if len(s.notes) > 0 {
-		fresh.lastMark = s.notes[len(s.notes)-1].Position
+	if len(s.refs) > 0 {
+		fresh.lastMark = s.refs[len(s.refs)-1].Position
 	}
 	d := p.cleaner.memos[s.name].dirtyCount
 	if d.compacted != s.Compacted || d.to <= max(s.Start, s.Compacted) {
@@ -142,8 +142,8 @@ func (p *planner) compact(d dirtyQueue) error {
 	}
 	if d.plan == nil {
 		return p.passes(&s, s.Compacted, d.below, p.tooYoung, func(pass *compaction.Pass) error {
-			if spared := pass.Spared(); p.forced && len(spared) > 0 {
-				p.deferred = append(p.deferred, func() error { return p.expire(d.name, spared) })
+			if kept := pass.Kept(); p.forced && len(kept) > 0 {
+				p.deferred = append(p.deferred, func() error { return p.expire(d.name, kept) })
 			}
 			return write(pass.Marks(d.name))
 		})
@@ -185,7 +185,7 @@ func (in *inspector) passes(
 		if err := in.findEarlier(s, pass); err != nil {
 			return err
 		}
-		if err := in.spareTombstones(s.name, pass); err != nil {
+		if err := in.keepHidingTombstones(s.name, pass); err != nil {
 			return err
 		}
 		if err := done(pass); err != nil {

@@ -52,7 +52,7 @@ func (c *Cleaner) Deleting(scope commitlog.QueueName, write func(erasure []commi
 	return c.store.WithReserve(func(bool) error { return write(erasure) })
 }
 
-// Trim deletes a queue's messages below an offset. In a compacted topic, it spares the tombstones that hide a value.
+// Trim deletes a queue's messages below an offset. In a compacted topic, it keeps the tombstones that hide a value.
 func (c *Cleaner) Trim(ctx context.Context, queue commitlog.QueueName, before commitlog.Offset) error {
 	if !policyOf(c.queries.Views.Load().Settings, queue).compacts {
 		return c.delete(ctx, queue, []commitlog.Record{{Kind: commitlog.KindTrim, Queue: queue, Offset: before}})
@@ -68,12 +68,12 @@ func (d *deletion) addTrim(before commitlog.Offset) error {
 		return err
 	}
 	before = min(before, next)
-	held, err := hidingTombstones(d.ctx, d.queries, query.Range{Queue: d.scope, To: before})
+	kept, err := hidingTombstones(d.ctx, d.queries, query.Range{Queue: d.scope, To: before})
 	if err != nil && !errors.Is(err, errs.Damaged) { // A corrupt message must not prevent its own deletion.
 		return err
 	}
 	return d.queries.WithViews(d.ctx, func(views *viewset.Set) (err error) {
-		d.records, err = trimAround(views, d.scope, before, held)
+		d.records, err = trimAround(views, d.scope, before, kept)
 		return err
 	})
 }

@@ -55,11 +55,11 @@ func (j *job) cursorRecordsUpTo(offset commitlog.Offset) (offsets []commitlog.Of
 func (j *job) keptTombstones(queue commitlog.QueueName) (offsets []commitlog.Offset, err error) {
 	err = j.withRemovedSet(func(views *viewset.Set, removed *commitlog.RemovedSet) error {
 		offsets = nil
-		notes, err := views.Marks.Notes(queue, removed)
+		refs, err := views.Marks.Refs(queue, removed)
 		if err != nil {
 			return err
 		}
-		for _, n := range notes {
+		for _, n := range refs {
 			if n.Kind != commitlog.KindCompacted {
 				continue
 			}

@@ -111,8 +111,8 @@ func (j *job) markStore(kind commitlog.Kind, other commitlog.Position) error {
 }
 
 // unfinished returns the position of the mark that began the last erasure, or zero if that erasure has ended.
-func unfinished(notes []compaction.Note) (begun commitlog.Position) {
-	for _, n := range notes {
+func unfinished(refs []compaction.MarkRef) (begun commitlog.Position) {
+	for _, n := range refs {
 		if n.Kind == commitlog.KindErase {
 			begun = n.Position
 		} else if n.Kind == commitlog.KindErased && commitlog.Position(n.Offset) == begun {
@@ -132,8 +132,8 @@ func Erasing(ctx context.Context, queries *query.Runner) (bool, error) {
 // erasure returns the position of the mark that began an unfinished erasure, or zero.
 func (in *inspector) erasure() (begun commitlog.Position, err error) {
 	err = in.withRemovedSet(func(views *viewset.Set, removed *commitlog.RemovedSet) error {
-		notes, err := views.Marks.Notes(compaction.StoreQueue, removed)
-		begun = unfinished(notes)
+		refs, err := views.Marks.Refs(compaction.StoreQueue, removed)
+		begun = unfinished(refs)
 		return err
 	})
 	return begun, err

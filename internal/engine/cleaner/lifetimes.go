@@ -16,9 +16,9 @@ import (
 // rememberedDeaths bounds the memory of a deathLog, in ranges.
 const rememberedDeaths = 1 << 18
 
-// holdsMessages reports whether a restore has to refuse a time at which a removed record of a queue was alive.
+// hasMessages reports whether a restore has to refuse a time at which a removed record of a queue was alive.
 // It can do without receipts and the old commits of cursors.
-func holdsMessages(queue commitlog.QueueName) bool {
+func hasMessages(queue commitlog.QueueName) bool {
 	return !queue.Internal() || queue == pending.Scheduled || queue == pending.Prepared || queue == pending.Transactions
 }
 
@@ -33,8 +33,8 @@ type deathLog struct {
 
 // deaths is what a queue's marks have killed.
 type deaths struct {
-	trims []compaction.Note // in order, and so ascending
-	dead  []death           // ascending by From
+	trims []compaction.MarkRef // in order, and so ascending
+	dead  []death              // ascending by From
 }
 
 // A death is some offsets and the moment of a mark that lists them.
@@ -50,7 +50,7 @@ func (d *deathLog) addLifetime(to *commitlog.Lifetimes, r *commitlog.Record) (er
 	switch {
 	case r.Kind == commitlog.KindSettings:
 		died = commitlog.AtRewrite
-	case !holdsMessages(r.Queue):
+	case !hasMessages(r.Queue):
 	case r.Kind.Queued():
 		died, err = d.diedAt(r.Queue, r.Offset)
 	case r.Kind == commitlog.KindTrim || r.Kind == commitlog.KindDrop:
@@ -103,12 +103,12 @@ func (d *deathLog) deathsOf(queue commitlog.QueueName) (*deaths, error) {
 	if q := d.queues[queue]; q != nil {
 		return q, nil
 	}
-	notes, err := d.checker.views.Marks.Notes(queue, d.checker.removed)
+	refs, err := d.checker.views.Marks.Refs(queue, d.checker.removed)
 	if err != nil {
 		return nil, err
 	}
 	q := new(deaths)
-	for _, n := range notes {
+	for _, n := range refs {
 		switch n.Kind {
 		case commitlog.KindTrim, commitlog.KindDrop:
 			q.trims = append(q.trims, n)
@@ -129,7 +129,7 @@ func (d *deathLog) deathsOf(queue commitlog.QueueName) (*deaths, error) {
 }
 
 // addListed adds what a mark lists. One that cannot be read only makes its messages seem to have lived longer.
-func (d *deathLog) addListed(q *deaths, n compaction.Note) error {
+func (d *deathLog) addListed(q *deaths, n compaction.MarkRef) error {
 	err := d.queries.Record(d.ctx, n.Location, func(mark *commitlog.Record) error {
 		for r := range compaction.Listed(mark.Body) {
 			q.dead = append(q.dead, death{Range: r, at: commitlog.MomentOf(n.Position, n.StoredAt)})

@@ -139,11 +139,11 @@ func (c *livenessChecker) anyStays(queue commitlog.QueueName, r compaction.Range
 // erasureNeeds reports whether the mark of an erasure's start or end has to stay. A start stays while the erasure is
 // unfinished. An end stays while any earlier start does, which would otherwise seem unfinished.
 func (c *livenessChecker) erasureNeeds(r *commitlog.Record) (needed bool, err error) {
-	notes, err := c.views.Marks.Notes(compaction.StoreQueue, c.removed)
+	refs, err := c.views.Marks.Refs(compaction.StoreQueue, c.removed)
 	if r.Kind == commitlog.KindErase {
-		return r.Position == unfinished(notes), err
+		return r.Position == unfinished(refs), err
 	}
-	return slices.ContainsFunc(notes, func(n compaction.Note) bool {
+	return slices.ContainsFunc(refs, func(n compaction.MarkRef) bool {
 		return n.Kind == commitlog.KindErase && n.Position < r.Position && c.stays(n.Position)
 	}), err
 }

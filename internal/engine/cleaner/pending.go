@@ -17,13 +17,13 @@ import (
 func (d *deletion) addPendingFor() (awaited map[commitlog.QueueName]bool, err error) {
 	var messages, moves []commitlog.Offset
 	prepared := query.Range{Queue: pending.Prepared, To: d.horizon, Raw: true}
-	err = d.queries.Read(d.ctx, &prepared, func(held *commitlog.Record) bool {
-		switch r, _ := command.Released(held); {
+	err = d.queries.Read(d.ctx, &prepared, func(stored *commitlog.Record) bool {
+		switch r, _ := command.Released(stored); {
 		case !query.Within(r.Queue, d.scope):
 		case r.Kind == commitlog.KindMessage:
-			messages = append(messages, held.Offset)
+			messages = append(messages, stored.Offset)
 		default:
-			moves = append(moves, held.Offset)
+			moves = append(moves, stored.Offset)
 		}
 		return true
 	})
@@ -35,9 +35,9 @@ func (d *deletion) addPendingFor() (awaited map[commitlog.QueueName]bool, err er
 	}
 	var scheduled []commitlog.Offset
 	awaited = map[commitlog.QueueName]bool{}
-	err = d.queries.Due(d.ctx, &query.Due{For: d.scope}, func(held *commitlog.Record) bool {
-		scheduled = append(scheduled, held.Offset)
-		awaited[pending.EnvelopeOf(held).Queue] = true
+	err = d.queries.Due(d.ctx, &query.Due{For: d.scope}, func(stored *commitlog.Record) bool {
+		scheduled = append(scheduled, stored.Offset)
+		awaited[pending.EnvelopeOf(stored).Queue] = true
 		return true
 	})
 	if err != nil {
@@ -73,11 +73,11 @@ func (d *deletion) findPending(
 	queue commitlog.QueueName, l query.Lookup, test func(*commitlog.Record) bool,
 ) (offsets []commitlog.Offset, err error) {
 	l.Queue = queue
-	err = d.queries.Lookup(d.ctx, &l, func(held *commitlog.Record) bool {
+	err = d.queries.Lookup(d.ctx, &l, func(stored *commitlog.Record) bool {
 		// The key of a prepared move is its group's name.
-		r, _ := command.Released(held)
+		r, _ := command.Released(stored)
 		if r.Kind == commitlog.KindMessage && query.Within(r.Queue, d.scope) && test(&r) {
-			offsets = append(offsets, held.Offset)
+			offsets = append(offsets, stored.Offset)
 		}
 		return true
 	})

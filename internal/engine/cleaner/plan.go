@@ -48,7 +48,7 @@ type planner struct {
 	markBytes int
 	planned   int64 // the bytes of the plans that dirty queues hold
 
-	deferred []func() error // the steps that have had to spare a tombstone, which finish repeats
+	deferred []func() error // the steps that have had to keep a tombstone, which finish repeats
 }
 
 // A queueState is a queue with its policy and its marks, as the planner has found them.
@@ -56,7 +56,7 @@ type queueState struct {
 	name commitlog.QueueName
 	policy
 	compaction.State
-	notes []compaction.Note
+	refs []compaction.MarkRef
 }
 
 // plan appends the marks that the policies call for in the queues whose names have a prefix. It starts again if the
@@ -125,7 +125,7 @@ func (p *planner) planQueue(name commitlog.QueueName) (_ *dirtyQueue, err error)
 	if s.State, err = p.views.Marks.State(name); err != nil {
 		return nil, err
 	}
-	if s.notes, err = p.views.Marks.Notes(name, p.removed); err != nil {
+	if s.refs, err = p.views.Marks.Refs(name, p.removed); err != nil {
 		return nil, err
 	}
 	if err := p.retain(&s); err != nil {

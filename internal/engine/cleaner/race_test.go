@@ -68,9 +68,9 @@ func (*racer) Deleting(_ commitlog.QueueName, write func([]commitlog.Record) err
 
 func (r *racer) cleaner() *cleaner.Cleaner { return cleaner.New(&r.engine.Runner, r) }
 
-func (r *racer) write(m commitlog.Record, terms command.WriteOptions) {
+func (r *racer) write(m commitlog.Record, options command.WriteOptions) {
 	var c command.Command
-	c.Add(m, terms)
+	c.Add(m, options)
 	_, err := r.Submit(r.t.Context(), &c)
 	check(r.t, err)
 }

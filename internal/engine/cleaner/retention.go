@@ -94,7 +94,7 @@ func (p *planner) storedBy(s *queueState, m *commitlog.Record) (stored commitlog
 	if m.StoredAt <= p.clock.Now || m.StoredAt <= p.store.Now() {
 		return m.StoredAt, true
 	}
-	for _, n := range s.notes {
+	for _, n := range s.refs {
 		if n.Kind == commitlog.KindRestamp && n.Offset > m.Offset && n.StoredAt <= p.clock.Now {
 			return n.StoredAt, true
 		}

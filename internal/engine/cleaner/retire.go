@@ -77,12 +77,12 @@ func retirementOf(views *viewset.Set, name commitlog.QueueName) (queue retired.Q
 	if next > state.Dropped || err != nil {
 		return queue, false, err
 	}
-	notes, err := views.Marks.Notes(name, nil)
+	refs, err := views.Marks.Refs(name, nil)
 	if err != nil {
 		return queue, false, err
 	}
 	queue = retired.Queue{Name: name, Next: state.Dropped}
-	for _, n := range notes {
+	for _, n := range refs {
 		if n.Kind == commitlog.KindDrop {
 			queue.DroppedAt = n.Position
 		}

@@ -78,7 +78,7 @@ func (in *inspector) eachUnneeded(
 	if err := in.queries.CheckOpen(in.ctx); err != nil {
 		return 0, err
 	}
-	notes, err := views.Marks.Notes(queue, removed)
+	refs, err := views.Marks.Refs(queue, removed)
 	if err != nil {
 		return 0, err
 	}
@@ -94,7 +94,7 @@ func (in *inspector) eachUnneeded(
 		return 0, err
 	}
 	checker := livenessChecker{views: views, removed: removed}
-	for _, n := range notes {
+	for _, n := range refs {
 		if n.Kind == commitlog.KindRetire { // It stays for good, and need not be read.
 			continue
 		}

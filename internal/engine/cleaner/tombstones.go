@@ -22,17 +22,16 @@ import (
 // expireTombstones kills the tombstones that a compaction first kept delete.retention.ms ago.
 func (p *planner) expireTombstones(s *queueState) error {
 	restarted := map[commitlog.Offset]bool{} // the Offsets of later marks whose time is running
-	for _, n := range slices.Backward(s.notes) {
+	for _, n := range slices.Backward(s.refs) {
 		if n.Kind != commitlog.KindCompacted {
 			continue
 		}
 		switch {
-		case n.StoredAt > p.store.Now().Add(s.deleteRetention):
-			if restarted[n.Offset] {
-				break
-			}
-			if err := p.restart(s, n); err != nil {
-				return err
+		case n.StoredAt > p.store.Now().Add(s.deleteRetention): // The clock was ahead when it was stored.
+			if !restarted[n.Offset] {
+				if err := p.restartRetention(s, n); err != nil {
+					return err
+				}
 			}
 		case p.aged(n.StoredAt, n.Position, s.deleteRetention):
 			if err := p.expireListed(s, n); err != nil {
@@ -52,7 +51,7 @@ func (p *planner) expireTombstones(s *queueState) error {
 }
 
 // expireListed expires the tombstones that a mark lists.
-func (p *planner) expireListed(s *queueState, n compaction.Note) error {
+func (p *planner) expireListed(s *queueState, n compaction.MarkRef) error {
 	tombstones, err := p.liveListed(p.views, n)
 	if err != nil {
 		return err
@@ -62,7 +61,7 @@ func (p *planner) expireListed(s *queueState, n compaction.Note) error {
 
 // expireSuperseded expires those of a mark's tombstones that compaction kept only because they hid a value. They
 // need not wait for delete.retention.ms, since a reader finds the later version.
-func (p *planner) expireSuperseded(s *queueState, n compaction.Note) error {
+func (p *planner) expireSuperseded(s *queueState, n compaction.MarkRef) error {
 	tombstones, err := p.liveListed(p.views, n)
 	if err != nil {
 		return err
@@ -90,22 +89,22 @@ func (p *planner) expireSuperseded(s *queueState, n compaction.Note) error {
 	return p.expire(s.name, superseded)
 }
 
-// spareTombstones keeps alive the tombstones that a pass has found superseded, if they hide a value.
-func (in *inspector) spareTombstones(queue commitlog.QueueName, pass *compaction.Pass) error {
+// keepHidingTombstones keeps alive the tombstones that a pass has found superseded, if they hide a value.
+func (in *inspector) keepHidingTombstones(queue commitlog.QueueName, pass *compaction.Pass) error {
 	for key, offset := range pass.SupersededTombstones() {
 		hiding, err := hidingTombstone(in.ctx, in.queries, queue, []byte(key))
 		if err != nil {
 			return err
 		}
 		if hiding == offset {
-			pass.Spare(key)
+			pass.Keep(key)
 		}
 	}
 	return nil
 }
 
 // liveListed returns the live offsets among those that a mark lists.
-func (in *inspector) liveListed(views *viewset.Set, n compaction.Note) (offsets []commitlog.Offset, err error) {
+func (in *inspector) liveListed(views *viewset.Set, n compaction.MarkRef) (offsets []commitlog.Offset, err error) {
 	err = in.queries.Record(in.ctx, n.Location, func(mark *commitlog.Record) error {
 		return eachListedLive(views, mark, func(e consumequeue.Entry) bool {
 			offsets = append(offsets, e.Offset)
@@ -131,9 +130,9 @@ func eachListedLive(views *viewset.Set, mark *commitlog.Record, visit func(consu
 	return nil
 }
 
-// restart lists a mark's tombstones in a new mark, so that their time starts again. It is for a mark that was
+// restartRetention lists a mark's tombstones in a new mark, so that their time starts again. It is for a mark that was
 // stored while the clock stood in the future.
-func (p *planner) restart(s *queueState, n compaction.Note) error {
+func (p *planner) restartRetention(s *queueState, n compaction.MarkRef) error {
 	tombstones, err := p.liveListed(p.views, n)
 	if len(tombstones) == 0 || err != nil {
 		return err
@@ -146,10 +145,10 @@ func (p *planner) restart(s *queueState, n compaction.Note) error {
 	return p.mark(marks...)
 }
 
-// expire kills those of some tombstones that hide no value in another queue, and leaves the others for finish to try
-// again. It also kills their older versions, one of which may have outlived its own mark in a repair.
+// expire kills those of some tombstones that hide no value in another queue, and leaves the others for planner.finish to
+// try again. It also kills their older versions, one of which may have outlived its own mark in a repair.
 func (p *planner) expire(queue commitlog.QueueName, tombstones []commitlog.Offset) error {
-	var dead, held []commitlog.Offset
+	var dead, kept []commitlog.Offset
 	for _, offset := range tombstones {
 		versions, key, err := withOlderVersions(p.ctx, p.queries, queue, offset)
 		if err != nil {
@@ -160,36 +159,36 @@ func (p *planner) expire(queue commitlog.QueueName, tombstones []commitlog.Offse
 			return err
 		}
 		if hiding == offset {
-			held = append(held, offset)
+			kept = append(kept, offset)
 			continue
 		}
 		dead = append(dead, versions...)
 	}
-	if len(held) > 0 {
-		p.deferred = append(p.deferred, func() error { return p.expire(queue, held) })
+	if len(kept) > 0 {
+		p.deferred = append(p.deferred, func() error { return p.expire(queue, kept) })
 	}
 	return p.mark(compaction.RangesOf(dead).Marks(commitlog.KindDead, queue)...)
 }
 
 // trim kills a queue's messages below an offset, for retention.
 func (p *planner) trim(s *queueState, before commitlog.Offset) error {
-	var held []commitlog.Offset
+	var kept []commitlog.Offset
 	if s.compacts {
 		var err error
-		held, err = hidingTombstones(p.ctx, p.queries, query.Range{Queue: s.name, From: s.Start, To: before})
+		kept, err = hidingTombstones(p.ctx, p.queries, query.Range{Queue: s.name, From: s.Start, To: before})
 		if err != nil {
 			return err
 		}
 	}
-	marks, err := trimAround(p.views, s.name, before, held)
+	marks, err := trimAround(p.views, s.name, before, kept)
 	if err != nil {
 		return err
 	}
-	if len(held) == 0 {
+	if len(kept) == 0 {
 		s.Start = before
 		return p.mark(marks...)
 	}
-	s.Start = held[0]
+	s.Start = kept[0]
 	again := *s
 	p.deferred = append(p.deferred, func() error { return p.trim(&again, before) })
 	return p.mark(marks...)
@@ -198,15 +197,15 @@ func (p *planner) trim(s *queueState, before commitlog.Offset) error {
 // trimAround returns the marks that kill a queue's messages below an offset, except for some tombstones, given in
 // order. The first of those holds the queue's start back, but none of the messages after it.
 func trimAround(
-	views *viewset.Set, queue commitlog.QueueName, before commitlog.Offset, held []commitlog.Offset,
+	views *viewset.Set, queue commitlog.QueueName, before commitlog.Offset, kept []commitlog.Offset,
 ) ([]commitlog.Record, error) {
-	if len(held) == 0 {
+	if len(kept) == 0 {
 		return []commitlog.Record{{Kind: commitlog.KindTrim, Queue: queue, Offset: before}}, nil
 	}
 	var dead compaction.Ranges
-	q := consumequeue.Query{Queue: queue, From: held[0], To: before, Below: consumequeue.Unbounded}
+	q := consumequeue.Query{Queue: queue, From: kept[0], To: before, Below: consumequeue.Unbounded}
 	err := views.EachLive(q, func(e consumequeue.Entry) bool {
-		if _, stays := slices.BinarySearch(held, e.Offset); !stays {
+		if _, stays := slices.BinarySearch(kept, e.Offset); !stays {
 			dead = dead.Add(compaction.Range{From: e.Offset, To: e.Offset + 1})
 		}
 		return true
@@ -219,14 +218,14 @@ func trimAround(
 	if err != nil {
 		return nil, err
 	}
-	if held[0] > state.Start {
-		marks = append(marks, commitlog.Record{Kind: commitlog.KindTrim, Queue: queue, Offset: held[0]})
+	if kept[0] > state.Start {
+		marks = append(marks, commitlog.Record{Kind: commitlog.KindTrim, Queue: queue, Offset: kept[0]})
 	}
 	return marks, nil
 }
 
 // finish writes a plan's last marks. The plan may have killed the values that some tombstones were hiding, so it then
-// repeats the steps that had to spare those tombstones.
+// repeats the steps that had to keep those tombstones.
 func (p *planner) finish() error {
 	if err := p.flush(); err != nil {
 		return err
@@ -250,7 +249,9 @@ func hidingTombstone(
 	if queue.Internal() {
 		return noOffset, nil
 	}
-	last, hides := noOffset, false
+	// The lookup runs newest first, so it meets the queue's last tombstone before any value that is older.
+	last := noOffset
+	hides := false
 	versions := query.Lookup{Queue: commitlog.JoinName(queue.Topic(), ""), Key: key, Raw: true}
 	err := queries.Lookup(ctx, &versions, func(m *commitlog.Record) bool {
 		if last != noOffset {

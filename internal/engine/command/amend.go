@@ -76,14 +76,14 @@ func (b *Batch) amend(r *commitlog.Record) error {
 	case r.Kind == commitlog.KindReceipt, r.Kind == commitlog.KindCommit:
 		return b.replaceReceipts(r)
 	case len(r.Envelope) == 0:
-		return b.mark(*r)
+		return b.addMark(*r)
 	}
 	if bytes.Equal(r.Envelope, conditional) {
-		holds, err := b.holds(r)
+		met, err := b.conditionMet(r)
 		if err != nil {
 			return err
 		}
-		if !holds {
+		if !met {
 			return ErrOutdated
 		}
 	}
@@ -94,7 +94,7 @@ func (b *Batch) amend(r *commitlog.Record) error {
 	}
 	mark := *r
 	mark.Envelope = nil
-	return b.mark(mark)
+	return b.addMark(mark)
 }
 
 // deleteCursors deletes every cursor on a queue. The listing may include deleted cursors, depending on how far the
@@ -107,7 +107,7 @@ func (b *Batch) deleteCursors(queue commitlog.QueueName) error {
 		}
 		for _, id := range ids {
 			deletion := Move(id, cursors.Value{Offset: cursors.None})
-			if err := b.move(&deletion, &noTerms); err != nil {
+			if err := b.move(&deletion, &noOptions); err != nil {
 				return err
 			}
 		}
@@ -116,8 +116,8 @@ func (b *Batch) deleteCursors(queue commitlog.QueueName) error {
 	return nil
 }
 
-// holds reports whether the condition of a mark from DropIfAt or KillIfAlive is true.
-func (b *Batch) holds(mark *commitlog.Record) (bool, error) {
+// conditionMet reports whether the condition of a mark from DropIfAt or KillIfAlive is true.
+func (b *Batch) conditionMet(mark *commitlog.Record) (bool, error) {
 	if mark.Kind == commitlog.KindDrop {
 		next, err := b.nextOf(mark.Queue)
 		return next == mark.Offset, err

@@ -160,12 +160,12 @@ func (c *Command) messages() (n int) {
 	return n
 }
 
-var noTerms WriteOptions
+var noOptions WriteOptions
 
-// terms returns the options of a record, which the caller must not change.
-func (c *Command) terms(i int) *WriteOptions {
+// optionsOf returns the options of a record, which the caller must not change.
+func (c *Command) optionsOf(i int) *WriteOptions {
 	if len(c.Options) == 0 {
-		return &noTerms
+		return &noOptions
 	}
 	return &c.Options[i]
 }
@@ -176,32 +176,32 @@ func prepared(r commitlog.Record, t *WriteOptions) commitlog.Record {
 	if !t.Key.IsZero() {
 		key = string(t.Key[:])
 	}
-	terms := wire.Buffer(nil).Int(int64(r.Kind)).Int(int64(r.Offset)).Bool(t.Scheduled).Bool(t.Forward).Text(key)
-	r.Envelope = pending.Envelope{Due: t.Due, Queue: r.Queue, Terms: terms}.Encode()
+	options := wire.Buffer(nil).Int(int64(r.Kind)).Int(int64(r.Offset)).Bool(t.Scheduled).Bool(t.Forward).Text(key)
+	r.Envelope = pending.Envelope{Due: t.Due, Queue: r.Queue, Options: options}.Encode()
 	r.Kind = commitlog.KindPrepared
 	r.Queue = pending.Prepared
 	return r
 }
 
 // Released returns what a scheduled or a prepared record asks for. It shares the record's bytes.
-func Released(held *commitlog.Record) (r commitlog.Record, t WriteOptions) {
-	envelope := pending.EnvelopeOf(held)
-	r = *held
+func Released(stored *commitlog.Record) (r commitlog.Record, t WriteOptions) {
+	envelope := pending.EnvelopeOf(stored)
+	r = *stored
 	r.Kind = commitlog.KindMessage
 	r.Queue = envelope.Queue
 	r.Offset = 0
 	r.Envelope = nil
-	if held.Kind != commitlog.KindPrepared {
+	if stored.Kind != commitlog.KindPrepared {
 		return r, t
 	}
-	terms := wire.Read(envelope.Terms)
-	if commitlog.Kind(terms.Int()) == commitlog.KindCursor {
+	options := wire.Read(envelope.Options)
+	if commitlog.Kind(options.Int()) == commitlog.KindCursor {
 		r.Kind = commitlog.KindCursor
 	}
-	r.Offset = commitlog.Offset(terms.Int())
+	r.Offset = commitlog.Offset(options.Int())
 	t.Due = envelope.Due
-	t.Scheduled = terms.Bool()
-	t.Forward = terms.Bool()
-	copy(t.Key[:], terms.Bytes())
+	t.Scheduled = options.Bool()
+	t.Forward = options.Bool()
+	copy(t.Key[:], options.Bytes())
 	return r, t
 }

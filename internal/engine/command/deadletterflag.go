@@ -29,7 +29,7 @@ func (b *Batch) flagDeadLetterTopics(c *Command) error {
 			return err
 		}
 		// The stub is left out if the queue exists, since its next offset is then past Dropped.
-		err = b.mark(commitlog.Record{Kind: commitlog.KindStub, Queue: flag, Offset: state.Dropped + 1})
+		err = b.addMark(commitlog.Record{Kind: commitlog.KindStub, Queue: flag, Offset: state.Dropped + 1})
 		if err != nil {
 			return err
 		}

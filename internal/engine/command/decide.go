@@ -103,10 +103,10 @@ func (b *Batch) addAll(c *Command) error {
 		var err error
 		switch r.Kind {
 		case commitlog.KindMessage:
-			err = b.message(r, c.terms(i))
+			err = b.message(r, c.optionsOf(i))
 		case commitlog.KindCursor:
 			guarded = guarded || len(r.Envelope) > 0
-			err = b.move(r, c.terms(i))
+			err = b.move(r, c.optionsOf(i))
 		case commitlog.KindSettings:
 			if b.views.Settings.Changes(r) {
 				b.Records = append(b.Records, *r)
@@ -180,21 +180,21 @@ func (b *Batch) message(r *commitlog.Record, t *WriteOptions) error {
 	if !t.Key.IsZero() {
 		return b.decideKeyedMessage(r, t)
 	}
-	return b.place(r, t)
+	return b.assignOffset(r, t)
 }
 
-// place gives a message its offset and the time that its topic calls for, or else schedules it.
-func (b *Batch) place(r *commitlog.Record, t *WriteOptions) error {
+// assignOffset gives a message its offset and the time that its topic calls for, or else schedules it.
+func (b *Batch) assignOffset(r *commitlog.Record, t *WriteOptions) error {
 	if err := b.check(r, t); err != nil {
 		return err
 	}
 	queue := r.Queue
 	if t.Scheduled {
-		held := *r
-		held.Kind = commitlog.KindScheduled
-		held.Queue = pending.Scheduled
-		held.Envelope = pending.Envelope{Due: t.Due, Queue: queue}.Encode()
-		r = &held
+		stored := *r
+		stored.Kind = commitlog.KindScheduled
+		stored.Queue = pending.Scheduled
+		stored.Envelope = pending.Envelope{Due: t.Due, Queue: queue}.Encode()
+		r = &stored
 	}
 	added, err := b.enqueue(r)
 	if err != nil {
@@ -255,16 +255,16 @@ func (b *Batch) resolve(c *Command) error {
 // kill adds the marks that kill some ranges of a queue's offsets.
 func (b *Batch) kill(queue commitlog.QueueName, ranges compaction.Ranges) error {
 	for _, mark := range ranges.Marks(commitlog.KindDead, queue) {
-		if err := b.mark(mark); err != nil {
+		if err := b.addMark(mark); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// mark adds a mark, unless it would change nothing. A queue's last message is the log's only evidence of its next
+// addMark adds a mark, unless it would change nothing. A queue's last message is the log's only evidence of its next
 // offset, so a mark that kills that message is followed by a stub, which states the offset.
-func (b *Batch) mark(r commitlog.Record) error {
+func (b *Batch) addMark(r commitlog.Record) error {
 	next, err := b.nextOf(r.Queue)
 	if err != nil {
 		return err

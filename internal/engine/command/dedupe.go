@@ -49,7 +49,7 @@ func (b *Batch) addForgotten(c *Command) error {
 			b.Receipts = append(b.Receipts, earlier)
 			continue
 		}
-		if err := b.message(&c.Records[i], c.terms(i)); err != nil {
+		if err := b.message(&c.Records[i], c.optionsOf(i)); err != nil {
 			return err
 		}
 	}
@@ -91,7 +91,7 @@ func (b *Batch) decideKeyedMessage(r *commitlog.Record, t *WriteOptions) error {
 	if err := b.kill(dedupe.Queues, moved); err != nil {
 		return err
 	}
-	if err := b.place(r, t); err != nil {
+	if err := b.assignOffset(r, t); err != nil {
 		return err
 	}
 	put(&b.keyed, t.Key, b.Receipts[n])

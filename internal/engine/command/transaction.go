@@ -70,8 +70,8 @@ func (b *Batch) prepare(c *Command) (err error) {
 		return err
 	}
 	for i := range c.Records {
-		held := prepared(c.Records[i], c.terms(i))
-		if _, err := b.enqueue(&held); err != nil {
+		stored := prepared(c.Records[i], c.optionsOf(i))
+		if _, err := b.enqueue(&stored); err != nil {
 			return err
 		}
 	}
@@ -86,7 +86,7 @@ func (b *Batch) checkPrepared(c *Command) (messages int64, err error) {
 	receiptBytes, run := 0, commitlog.QueueName("")
 	added := map[commitlog.QueueName]commitlog.Offset{}
 	for i := range c.Records {
-		r, t := &c.Records[i], c.terms(i)
+		r, t := &c.Records[i], c.optionsOf(i)
 		if t.Expects {
 			return 0, errs.Invalidf("a transaction cannot hold a conditional append, since its commit must not fail")
 		}
@@ -104,11 +104,11 @@ func (b *Batch) checkPrepared(c *Command) (messages int64, err error) {
 		}
 		messages++
 		// Neighbours in one queue share a run of receipts, unless they have options.
-		if r.Queue != run || *t != noTerms {
+		if r.Queue != run || *t != noOptions {
 			receiptBytes += len(r.Queue) + dedupe.RunBytes
 		}
 		run = r.Queue
-		if *t != noTerms {
+		if *t != noOptions {
 			run = ""
 		}
 	}
@@ -122,12 +122,12 @@ func (b *Batch) checkPrepared(c *Command) (messages int64, err error) {
 func (b *Batch) addDeleted(c *Command, t *pending.Transaction) {
 	stored := b.Receipts
 	b.Receipts = nil
-	for _, place := range t.DeletedPlaces(c.Records) {
-		n := min(place-len(b.Receipts), len(stored))
+	for _, index := range t.DeletedIndexes(c.Records) {
+		n := min(index-len(b.Receipts), len(stored))
 		b.Receipts = append(b.Receipts, stored[:n]...)
 		stored = stored[n:]
 		// The offset means nothing, and counts up so that neighbours make one run.
-		b.Receipts = append(b.Receipts, dedupe.Receipt{Offset: commitlog.Offset(place), StoredAt: b.now, Deleted: true})
+		b.Receipts = append(b.Receipts, dedupe.Receipt{Offset: commitlog.Offset(index), StoredAt: b.now, Deleted: true})
 	}
 	b.Receipts = append(b.Receipts, stored...)
 }
@@ -144,8 +144,8 @@ func (b *Batch) end(c *Command, t *pending.Transaction) error {
 	if err := b.addReceipts(&outcome, dedupe.OfTransaction(t.Name), b.Receipts); err != nil {
 		return err
 	}
-	held := compaction.Ranges{}.Add(compaction.Range{From: t.From, To: t.To})
-	if err := b.kill(pending.Prepared, held); err != nil {
+	stored := compaction.Ranges{}.Add(compaction.Range{From: t.From, To: t.To})
+	if err := b.kill(pending.Prepared, stored); err != nil {
 		return err
 	}
 	return b.kill(pending.Transactions, compaction.Ranges{{From: t.Serial, To: t.Serial + 1}})

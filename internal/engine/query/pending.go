@@ -102,7 +102,7 @@ func (s *session) loadDue(d *Due, queue commitlog.QueueName, entry consumequeue.
 	case !loaded || !d.passes(&s.record):
 		return false, nil
 	case d.For != "" && d.Transactions:
-		return s.holdsFor(s.ctx, new(pending.TransactionOf(&s.record)), d.For)
+		return s.hasRecordFor(s.ctx, new(pending.TransactionOf(&s.record)), d.For)
 	case d.For != "" && !Within(pending.EnvelopeOf(&s.record).Queue, d.For):
 		return false, nil
 	}
@@ -118,13 +118,13 @@ func (r *Runner) Transaction(ctx context.Context, name string) (t *pending.Trans
 	return t, err
 }
 
-// holdsFor reports whether a transaction holds a record for a queue or, if that is empty, for its topic.
-func (r *Runner) holdsFor(
+// hasRecordFor reports whether a transaction holds a record for a queue or, if that is empty, for its topic.
+func (r *Runner) hasRecordFor(
 	ctx context.Context, t *pending.Transaction, queue commitlog.QueueName,
-) (holds bool, err error) {
-	err = r.Read(ctx, &Range{Queue: pending.Prepared, From: t.From, To: t.To}, func(held *commitlog.Record) bool {
-		holds = Within(pending.EnvelopeOf(held).Queue, queue)
-		return !holds
+) (found bool, err error) {
+	err = r.Read(ctx, &Range{Queue: pending.Prepared, From: t.From, To: t.To}, func(stored *commitlog.Record) bool {
+		found = Within(pending.EnvelopeOf(stored).Queue, queue)
+		return !found
 	})
-	return holds, err
+	return found, err
 }

@@ -72,16 +72,16 @@ func (r Scheduler) gather(ctx context.Context, c *command.Command, damage *error
 	}
 	var offsets []commitlog.Offset
 	now, bytes := r.Store.Now().Time(), 0
-	err = r.each(ctx, &query.Due{}, damage, func(held *commitlog.Record) bool {
-		due := pending.EnvelopeOf(held).Due
+	err = r.each(ctx, &query.Due{}, damage, func(stored *commitlog.Record) bool {
+		due := pending.EnvelopeOf(stored).Due
 		if now.Before(due) || len(offsets) == messagesPerBatch || bytes >= bytesPerBatch {
 			next = &due
 			return false
 		}
-		c.Add(command.Released(new(held.Clone())))
+		c.Add(command.Released(new(stored.Clone())))
 		c.NotBefore = &due
-		offsets = append(offsets, held.Offset)
-		bytes += int(held.Size)
+		offsets = append(offsets, stored.Offset)
+		bytes += int(stored.Size)
 		return true
 	})
 	c.Resolves = compaction.RangesOf(offsets)
@@ -110,8 +110,8 @@ func (r Scheduler) Cancel(ctx context.Context, id query.ID) error {
 	}
 	var found bool
 	scheduled := query.Range{Queue: pending.Scheduled, From: id.Offset, To: id.Offset + 1, Expect: 1}
-	err := r.Queries.Read(ctx, &scheduled, func(held *commitlog.Record) bool {
-		found = held.StoredAt == id.StoredAt && pending.EnvelopeOf(held).Queue == id.Queue
+	err := r.Queries.Read(ctx, &scheduled, func(stored *commitlog.Record) bool {
+		found = stored.StoredAt == id.StoredAt && pending.EnvelopeOf(stored).Queue == id.Queue
 		return false
 	})
 	if err != nil {

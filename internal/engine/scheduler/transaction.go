@@ -53,14 +53,14 @@ func (r Scheduler) end(ctx context.Context, t *pending.Transaction, outcome comm
 // load adds a transaction's records to the command that commits it.
 func (r Scheduler) load(ctx context.Context, t *pending.Transaction, c *command.Command) error {
 	prepared := query.Range{Queue: pending.Prepared, From: t.From, To: t.To}
-	err := r.Queries.Read(ctx, &prepared, func(held *commitlog.Record) bool {
-		c.Add(command.Released(new(held.Clone())))
+	err := r.Queries.Read(ctx, &prepared, func(stored *commitlog.Record) bool {
+		c.Add(command.Released(new(stored.Clone())))
 		return true
 	})
 	if err != nil {
 		return err
 	}
-	if len(c.Records) == t.Held() {
+	if len(c.Records) == t.Remaining() {
 		return nil
 	}
 	// Records are missing, either because the transaction has ended or changed meanwhile, or after a repair.

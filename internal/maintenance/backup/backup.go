@@ -23,13 +23,13 @@ import (
 	"github.com/braidlog/braid/internal/view/timeline"
 )
 
-// noteName is the file, among a backup's segments, that says that they are one. It is swapped in with
+// manifestName is the file, among a backup's segments, that says that they are one. It is swapped in with
 // them.
-const noteName = "backup-note"
+const manifestName = "backup-note"
 
-// A note says how far a backup goes. It names the backup's last record and that record's timeline, so that the next
+// A manifest says how far a backup goes. It names the backup's last record and that record's timeline, so that the next
 // backup can check that the source still has the same history.
-type note struct {
+type manifest struct {
 	end        commitlog.Position
 	last       commitlog.Location // zero if there is no record
 	at         commitlog.Stamp
@@ -39,27 +39,27 @@ type note struct {
 	timelineID timeline.ID
 }
 
-// A note of format 1 ends before the last line, and so names timeline zero.
+// A manifest of format 1 ends before the last line, and so names timeline zero.
 const (
-	noteFormat    = "end %d\nlast record %d %d %d\nlast repair %d\ntimeline %d %d\n"
-	format1Fields = 5
+	manifestFormat = "end %d\nlast record %d %d %d\nlast repair %d\ntimeline %d %d\n"
+	format1Fields  = 5
 )
 
-func (n note) encode() []byte {
-	return fmt.Appendf(nil, noteFormat, n.end, n.last.Position, n.last.Size, n.at, n.lastRepair, n.timeline, n.timelineID)
+func (n manifest) encode() []byte {
+	return fmt.Appendf(nil, manifestFormat, n.end, n.last.Position, n.last.Size, n.at, n.lastRepair, n.timeline, n.timelineID)
 }
 
-// readNote reads the note in a log's directory. A malformed note counts as not found.
-func readNote(fsys vfs.FS, logDir string) (n note, found bool, err error) {
+// readManifest reads the manifest in a log's directory. A malformed manifest counts as not found.
+func readManifest(fsys vfs.FS, logDir string) (n manifest, found bool, err error) {
 	const mostBytes = 256
-	text, err := vfs.ReadPrefix(fsys, filepath.Join(logDir, noteName), mostBytes)
+	text, err := vfs.ReadPrefix(fsys, filepath.Join(logDir, manifestName), mostBytes)
 	if errors.Is(err, fs.ErrNotExist) {
 		return n, false, nil
 	}
 	if err != nil {
 		return n, false, err
 	}
-	fields, err := fmt.Sscanf(string(text), noteFormat,
+	fields, err := fmt.Sscanf(string(text), manifestFormat,
 		&n.end, &n.last.Position, &n.last.Size, &n.at, &n.lastRepair, &n.timeline, &n.timelineID)
 	complete := err == nil || fields == format1Fields
 	return n, complete && n.end >= commitlog.Origin, nil
@@ -70,7 +70,7 @@ func Backup(ctx context.Context, c engine.Config, dest string) (Report, error) {
 	// What a power cut could still take from the source would make the two histories differ.
 	syncSource := func(j *job) error { return j.source.Sync() }
 	return run(ctx, c, dest, syncSource, func(j *job) error {
-		var earlier note
+		var earlier manifest
 		if j.earlier != nil {
 			var err error
 			if earlier, err = j.checkEarlier(); err != nil {
@@ -85,7 +85,7 @@ func Backup(ctx context.Context, c engine.Config, dest string) (Report, error) {
 			if !continuesFrom(j.timelines, earlier) {
 				return j.refuseBackup(otherHistory)
 			}
-			return vfs.WriteFile(j.dest.FS, filepath.Join(j.dest.Staged(), noteName), n.encode())
+			return vfs.WriteFile(j.dest.FS, filepath.Join(j.dest.Staged(), manifestName), n.encode())
 		})
 	})
 }
@@ -99,7 +99,7 @@ func (j *job) refuseBackup(why string) error {
 
 // continuesFrom reports whether a log with the given timelines has had every record of the backup that n describes,
 // whatever has been cleaned since. The caller has checked that the log is at least as long as the backup.
-func continuesFrom(timelines []timeline.Timeline, n note) bool {
+func continuesFrom(timelines []timeline.Timeline, n manifest) bool {
 	found := n.timeline == 0
 	for _, t := range timelines {
 		if t.Number > n.timeline {
@@ -110,10 +110,10 @@ func continuesFrom(timelines []timeline.Timeline, n note) bool {
 	return found
 }
 
-// checkEarlier returns the note of the backup in the destination. It refuses a destination that holds anything which
+// checkEarlier returns the manifest of the backup in the destination. It refuses a destination that holds anything which
 // the new backup would lack. Timelines are compared later, once the source has been read.
-func (j *job) checkEarlier() (note, error) {
-	n, found, err := readNote(j.dest.FS, j.dest.Log())
+func (j *job) checkEarlier() (manifest, error) {
+	n, found, err := readManifest(j.dest.FS, j.dest.Log())
 	switch {
 	case err != nil:
 		return n, err
@@ -168,7 +168,7 @@ func (j *job) writtenSince(end commitlog.Position) (written bool, err error) {
 }
 
 // sourceHas reports whether the source has, or has cleaned away, the last record of a backup.
-func (j *job) sourceHas(n note) (same bool, err error) {
+func (j *job) sourceHas(n manifest) (same bool, err error) {
 	if n.last.Size == 0 {
 		return true, nil
 	}

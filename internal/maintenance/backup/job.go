@@ -140,10 +140,10 @@ func (j *job) install(stage func() error) error {
 }
 
 // stage builds the log in its own directory, checks it and makes it durable.
-func (j *job) stage(end commitlog.Position) (note, error) {
+func (j *job) stage(end commitlog.Position) (manifest, error) {
 	segments, err := j.parts.Log.Segments(end)
 	if err != nil {
-		return note{}, err
+		return manifest{}, err
 	}
 	last := &segments[len(segments)-1]
 	last.Next = end
@@ -154,14 +154,14 @@ func (j *job) stage(end commitlog.Position) (note, error) {
 		j.total += 2 * s.Bytes
 	}
 	if err := j.dest.FS.Mkdir(j.dest.Staged()); err != nil {
-		return note{}, err
+		return manifest{}, err
 	}
 	linked := map[commitlog.Segment]commitlog.SegmentInfo{}
 	for i, s := range segments {
 		sealed := i+1 < len(segments)
-		reused, err := j.place(s, sealed, sealed && j.earlier != nil)
+		reused, err := j.stageSegment(s, sealed, sealed && j.earlier != nil)
 		if err != nil {
-			return note{}, err
+			return manifest{}, err
 		}
 		if reused {
 			linked[s.Segment] = s
@@ -172,8 +172,8 @@ func (j *job) stage(end commitlog.Position) (note, error) {
 	return n, err
 }
 
-// place puts a segment into the staged log, and reports whether the earlier backup's could be used.
-func (j *job) place(s commitlog.SegmentInfo, sealed, reuse bool) (reused bool, err error) {
+// stageSegment puts a segment into the staged log, and reports whether the earlier backup's could be used.
+func (j *job) stageSegment(s commitlog.SegmentInfo, sealed, reuse bool) (reused bool, err error) {
 	image, err := j.parts.Log.Image(s, sealed)
 	if err != nil {
 		return false, err
@@ -199,16 +199,16 @@ func (j *job) link(image *commitlog.Image, path string) bool {
 	return errors.Join(err, file.Close()) == nil && same && j.dest.FS.Link(earlier, path) == nil
 }
 
-// checkStaged reads every record of the staged log back, writes its durable mark, and returns its note. A linked
+// checkStaged reads every record of the staged log back, writes its durable mark, and returns its manifest. A linked
 // segment that turns out to be corrupt is copied again from the source.
-func (j *job) checkStaged(end commitlog.Position, linked map[commitlog.Segment]commitlog.SegmentInfo) (note, error) {
+func (j *job) checkStaged(end commitlog.Position, linked map[commitlog.Segment]commitlog.SegmentInfo) (manifest, error) {
 	log, err := j.openLog(j.dest.Staged())
 	if err != nil {
-		return note{}, err
+		return manifest{}, err
 	}
 	defer log.Close()
 	for {
-		n := note{end: end, lastRepair: j.lastRepair}
+		n := manifest{end: end, lastRepair: j.lastRepair}
 		corrupt := map[commitlog.Segment]bool{}
 		j.timelines = nil
 		_, err := log.Survey(end, commitlog.Visitor{
@@ -239,7 +239,7 @@ func (j *job) checkStaged(end commitlog.Position, linked map[commitlog.Segment]c
 		}
 		for s := range corrupt {
 			j.config.Logger.Warn("a segment of the earlier backup was damaged, and is copied again", "segment", s.String())
-			if _, err := j.place(linked[s], true, false); err != nil {
+			if _, err := j.stageSegment(linked[s], true, false); err != nil {
 				return n, err
 			}
 			delete(linked, s)

@@ -75,7 +75,7 @@ func (j *job) stageCorrected(c cut) error {
 	progress := func(r *commitlog.Record) error { return j.advance(int64(r.Size)) }
 	for i, s := range segments {
 		if s.AsOf <= c.until.Length && i+1 < len(segments) {
-			_, err = j.place(s, true, false)
+			_, err = j.stageSegment(s, true, false)
 		} else {
 			var size int64
 			size, err = log.PackFrom(j.parts.Log, s, c.end, c.until, progress)

@@ -176,12 +176,12 @@ func (a *assessment) assess() (report Report, records []commitlog.Record, err er
 // restateRetirements returns all retirements again if one is lost, since the view does not know which
 // record said what.
 func (a *assessment) restateRetirements() ([]commitlog.Record, error) {
-	notes, err := a.views.Marks.Notes(compaction.StoreQueue, nil)
+	refs, err := a.views.Marks.Refs(compaction.StoreQueue, nil)
 	if err != nil {
 		return nil, err
 	}
-	lost := func(n compaction.Note) bool { return n.Kind == commitlog.KindRetire && a.lost(n.Position) }
-	if !slices.ContainsFunc(notes, lost) {
+	lost := func(n compaction.MarkRef) bool { return n.Kind == commitlog.KindRetire && a.lost(n.Position) }
+	if !slices.ContainsFunc(refs, lost) {
 		return nil, nil
 	}
 	return a.views.Retired.Restate()
@@ -242,14 +242,14 @@ func (q *queue) lose(r compaction.Range) error {
 
 // restate returns the marks that keep the queue's dead messages dead and its numbering as it was.
 func (q *queue) restate() (records []commitlog.Record, err error) {
-	notes, err := q.views.Marks.Notes(q.name, nil)
+	refs, err := q.views.Marks.Refs(q.name, nil)
 	if err != nil {
 		return nil, err
 	}
 	mark := func(kind commitlog.Kind, offset commitlog.Offset) {
 		records = append(records, commitlog.Record{Kind: kind, Queue: q.name, Offset: offset})
 	}
-	lostMark := slices.ContainsFunc(notes, func(n compaction.Note) bool { return q.lost(n.Position) })
+	lostMark := slices.ContainsFunc(refs, func(n compaction.MarkRef) bool { return q.lost(n.Position) })
 	var dead compaction.Ranges
 	err = q.dead.EachDead(func(r compaction.Range) bool {
 		dead = dead.Add(r)

@@ -108,7 +108,7 @@ func (t *Transaction) without(doomed func(*commitlog.Record) bool) *Transaction 
 			place++
 		}
 		if !doomed(&r) {
-			rest.Add(r, termsAt(&t.Command, i))
+			rest.Add(r, optionsAt(&t.Command, i))
 		} else if r.Kind == commitlog.KindMessage {
 			rest.Deleted = append(rest.Deleted, place)
 		}

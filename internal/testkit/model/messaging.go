@@ -137,7 +137,7 @@ func (s *State) Do(c *command.Command, now commitlog.Stamp) (_ *State, _ []dedup
 	return w.State, w.receipts, nil
 }
 
-func termsAt(c *command.Command, i int) command.WriteOptions {
+func optionsAt(c *command.Command, i int) command.WriteOptions {
 	if len(c.Options) == 0 {
 		return command.WriteOptions{}
 	}
@@ -157,7 +157,7 @@ func (w *write) addForgotten(c *command.Command, first *Remembered) error {
 		}
 		if earlier := first.Receipts[len(w.receipts)]; !earlier.Forgotten() {
 			w.receipts = append(w.receipts, earlier)
-		} else if err := w.message(r, termsAt(c, i)); err != nil {
+		} else if err := w.message(r, optionsAt(c, i)); err != nil {
 			return err
 		}
 	}
@@ -168,9 +168,9 @@ func (w *write) addAll(c *command.Command) error {
 	for i, r := range c.Records {
 		var err error
 		if r.Kind == commitlog.KindCursor {
-			err = w.move(&r, termsAt(c, i))
+			err = w.move(&r, optionsAt(c, i))
 		} else {
-			err = w.message(r, termsAt(c, i))
+			err = w.message(r, optionsAt(c, i))
 		}
 		if err != nil {
 			return err

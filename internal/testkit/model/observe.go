@@ -97,7 +97,7 @@ func (s *State) observeMessaging(ctx context.Context, e *engine.Engine, v *Vocab
 		s.Transactions[name].Add(command.Released(held))
 	})
 	for _, t := range open {
-		s.Transactions[t.Name].Deleted = t.DeletedPlaces(s.Transactions[t.Name].Records)
+		s.Transactions[t.Name].Deleted = t.DeletedIndexes(s.Transactions[t.Name].Records)
 	}
 	if err == nil {
 		s.NextScheduled, err = e.Next(ctx, pending.Scheduled)

@@ -23,7 +23,7 @@ func (s *Sim) deleteSomething() error {
 	offset := commitlog.Offset(s.random.Int64N(int64(before.Queues[queue].Next) + 2))
 	scope := pick(s.random, queue, commitlog.JoinName(queue.Topic(), ""))
 	kind := s.random.IntN(16)
-	s.note("  kind %d in %q or %q, offset %d, key %q", kind, queue, scope, offset, key)
+	s.record("  kind %d in %q or %q, offset %d, key %q", kind, queue, scope, offset, key)
 	counted := func(deletion model.Deletion, call func() (int64, error)) error {
 		next, want := before.Delete(deletion)
 		var n int64

@@ -46,10 +46,10 @@ func (s *Sim) before(op simfs.Op) error {
 	switch {
 	case f.crash != nil:
 	case strikes(&f.crashIn):
-		s.note("  crash before %s", op)
+		s.record("  crash before %s", op)
 		s.crashNow()
 	case isSync && strikes(&f.failSyncIn), !isSync && strikes(&f.failIn):
-		s.note("  fail %s", op)
+		s.record("  fail %s", op)
 		f.injected = true
 		if isSync {
 			s.FailedSyncs++
@@ -74,7 +74,7 @@ func (s *Sim) crashNow() {
 		s.Kills++
 		f.crash = &crash{s.disk.Kill(), false}
 	}
-	s.note("  power cut: %v", f.powerCut)
+	s.record("  power cut: %v", f.powerCut)
 	f.powerCut = !s.oneIn(3)
 }
 
@@ -95,7 +95,7 @@ func (s *Sim) armFaults() {
 	case n == 16:
 		s.disk.Capacity = s.disk.Used() + 1 + s.random.Int64N(1500)
 		f.wasTight = true
-		s.note("fill the disk")
+		s.record("fill the disk")
 	case n < 30:
 		s.disk.Capacity = 0
 	case n < 40:

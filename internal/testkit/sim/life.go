@@ -27,7 +27,7 @@ func brokenIf(err error, what string) error {
 // do carries out an operation, and whatever its faults then call for.
 func (s *Sim) do(op operation) error {
 	s.Operations++
-	s.note("%s (async %v)", op.name, s.config.Async)
+	s.record("%s (async %v)", op.name, s.config.Async)
 	s.faults.injected = false
 	promised, failedSyncs := s.history.promises, s.FailedSyncs
 	failure := op.run(s)
@@ -206,7 +206,7 @@ func (s *Sim) open() (err error) {
 	if s.disk != nil && s.oneIn(5) {
 		s.faults.crashIn = 1 + s.random.IntN(16)
 	}
-	s.note("open (async %v)", s.config.Async)
+	s.record("open (async %v)", s.config.Async)
 	s.faults.injected = false
 	s.store, err = engine.Open(s.config)
 	if err != nil {

@@ -57,32 +57,32 @@ func (s *Sim) addMove(c *command.Command) {
 	if s.oneIn(5) && to.Offset != cursors.None {
 		to.Retry = cursors.Retry{Attempts: 1 + s.random.IntN(3), At: s.now(), Cause: "failed"}
 	}
-	terms := command.WriteOptions{Forward: s.oneIn(4)}
+	options := command.WriteOptions{Forward: s.oneIn(4)}
 	if s.oneIn(8) {
-		terms.Expect, terms.Expects = before.Cursor(id).Offset+pick[commitlog.Offset](s.random, 0, 0, 1), true
+		options.Expect, options.Expects = before.Cursor(id).Offset+pick[commitlog.Offset](s.random, 0, 0, 1), true
 	}
-	c.Add(command.Move(id, to), terms)
+	c.Add(command.Move(id, to), options)
 }
 
 func (s *Sim) addMessage(c *command.Command) {
 	m := s.message()
-	var terms command.WriteOptions
+	var options command.WriteOptions
 	if s.oneIn(2) {
-		terms.Key = dedupe.InQueue(m.Queue, pick(s.random, "1", "2", "3"))
+		options.Key = dedupe.InQueue(m.Queue, pick(s.random, "1", "2", "3"))
 	}
 	// On a real disk the engine's own timers would release it, at a moment that the model cannot know.
 	if s.oneIn(3) && s.disk != nil {
-		terms.Due, terms.Scheduled = s.now().Add(pick(s.random, s.soon(), s.soon(), -s.soon())).Time(), true
+		options.Due, options.Scheduled = s.now().Add(pick(s.random, s.soon(), s.soon(), -s.soon())).Time(), true
 	} else if s.oneIn(6) {
-		terms.Expect, terms.Expects = s.history.current().Queues[m.Queue].Next+pick[commitlog.Offset](s.random, 0, 0, 1), true
-		if terms.Skips = s.oneIn(2); terms.Skips {
-			terms.Expect = max(terms.Expect+pick[commitlog.Offset](s.random, -1, 0, 7, 1<<33), 0)
+		options.Expect, options.Expects = s.history.current().Queues[m.Queue].Next+pick[commitlog.Offset](s.random, 0, 0, 1), true
+		if options.Skips = s.oneIn(2); options.Skips {
+			options.Expect = max(options.Expect+pick[commitlog.Offset](s.random, -1, 0, 7, 1<<33), 0)
 		}
 	}
-	c.Add(m, terms)
+	c.Add(m, options)
 }
 
-// mixture returns a command of messages on all terms, and moves. Where a write may shed, only moves.
+// mixture returns a command of messages with all kinds of options, and moves. Where a write may shed, only moves.
 func (s *Sim) mixture() *command.Command {
 	c := new(command.Command)
 	for range 1 + s.random.IntN(pick(s.random, 1, 5)) {

@@ -30,7 +30,7 @@ var operations = []operation{
 	{"reopen", (*Sim).reopen, 3},
 	{"reopen from the log alone", (*Sim).reopenFromLog, 2},
 
-	{"write on terms", func(s *Sim) error { return s.send(s.mixture()) }, 40},
+	{"write with options", func(s *Sim) error { return s.send(s.mixture()) }, 40},
 	{"move a cursor", (*Sim).moveCursor, 15},
 	{"deliver", simulatedOnly((*Sim).deliver), 8},
 	{"cancel", (*Sim).cancel, 2},
@@ -164,7 +164,7 @@ func (s *Sim) set(topic string, id settings.ID, value *settings.Value) error {
 	if value != nil {
 		text = id.Format(*value)
 	}
-	s.note("  %q %s=%s", topic, id, text)
+	s.record("  %q %s=%s", topic, id, text)
 	change, err := settings.Parse(topic, map[string]string{id.String(): text})
 	if err != nil {
 		return err

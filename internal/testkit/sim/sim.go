@@ -176,7 +176,7 @@ func (s *Sim) explain(err error) error {
 	return fmt.Errorf("seed %d: %w\nafter:\n  %s", s.seed, err, strings.Join(s.trace, "\n  "))
 }
 
-func (s *Sim) note(format string, args ...any) {
+func (s *Sim) record(format string, args ...any) {
 	const kept = 25
 	s.trace = append(s.trace[max(len(s.trace)-kept, 0):], fmt.Sprintf(format, args...))
 }

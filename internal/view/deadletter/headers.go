@@ -70,24 +70,24 @@ func chain(r *commitlog.Record) (links []link) {
 	if r.Kind != commitlog.KindMessage {
 		return nil
 	}
-	place := r.Queue
+	storedIn := r.Queue
 	for i := len(r.Headers) - 1; i > 0; i-- {
 		if r.Headers[i].Key != offsetHeader {
 			continue
 		}
-		l, ok := readLink(r.Headers[:i+1], place)
+		l, ok := readLink(r.Headers[:i+1], storedIn)
 		if !ok {
 			break
 		}
 		links = append(links, l)
-		place = l.Queue
+		storedIn = l.Queue
 	}
 	return links
 }
 
 // readLink parses the set of headers whose offset is the last of headers. It reports false if the set is
-// malformed, or does not describe a dead letter that was stored in place.
-func readLink(headers []commitlog.Header, place commitlog.QueueName) (link, bool) {
+// malformed, or does not describe a dead letter that was stored in the given queue.
+func readLink(headers []commitlog.Header, storedIn commitlog.QueueName) (link, bool) {
 	pop := func(key string) (value string, found bool) {
 		last := len(headers) - 1
 		if last < 0 || headers[last].Key != key {
@@ -107,14 +107,14 @@ func readLink(headers []commitlog.Header, place commitlog.QueueName) (link, bool
 	if err != nil {
 		return link{}, false
 	}
-	placeTopic, placeQueue := place.Split()
-	if !hasTopic || topic == placeTopic {
+	storedTopic, storedQueue := storedIn.Split()
+	if !hasTopic || topic == storedTopic {
 		return link{}, false
 	}
-	if hasQueue && (destination != placeTopic || queue != placeQueue) {
+	if hasQueue && (destination != storedTopic || queue != storedQueue) {
 		return link{}, false
 	}
-	origin := Origin{Queue: commitlog.JoinName(topic, placeQueue), Offset: commitlog.Offset(offset)}
+	origin := Origin{Queue: commitlog.JoinName(topic, storedQueue), Offset: commitlog.Offset(offset)}
 	return link{Origin: origin, group: group}, true
 }
 

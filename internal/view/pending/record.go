@@ -23,20 +23,20 @@ const (
 
 // An Envelope says what is to become of a pending record.
 type Envelope struct {
-	Due   commitlog.Time      // of a scheduled message, or a transaction's deadline
-	Queue commitlog.QueueName // where it goes
-	Terms []byte              // of a prepared record, in package command's form
+	Due     commitlog.Time      // of a scheduled message, or a transaction's deadline
+	Queue   commitlog.QueueName // where it goes
+	Options []byte              // of a prepared record, in package command's form
 }
 
 // Encode returns what a record's Envelope field holds.
 func (e Envelope) Encode() []byte {
-	return append(wire.Buffer(nil).Time(e.Due).Text(string(e.Queue)), e.Terms...)
+	return append(wire.Buffer(nil).Time(e.Due).Text(string(e.Queue)), e.Options...)
 }
 
 // EnvelopeOf decodes a record's envelope, and shares its bytes.
 func EnvelopeOf(record *commitlog.Record) Envelope {
 	r := wire.Read(record.Envelope)
-	return Envelope{Due: r.Time(), Queue: commitlog.QueueName(r.Text()), Terms: r.Rest()}
+	return Envelope{Due: r.Time(), Queue: commitlog.QueueName(r.Text()), Options: r.Rest()}
 }
 
 // A Transaction is what a begin record says.
@@ -54,8 +54,8 @@ type Transaction struct {
 	DeletedMessages, DeletedMoves []commitlog.Offset
 }
 
-// Held returns how many records the transaction still holds.
-func (t *Transaction) Held() int {
+// Remaining returns how many records the transaction still holds.
+func (t *Transaction) Remaining() int {
 	return int(t.To-t.From) - len(t.DeletedMessages) - len(t.DeletedMoves)
 }
 
@@ -68,29 +68,29 @@ func (t *Transaction) Delete(messages, moves []commitlog.Offset) {
 	slices.Sort(t.DeletedMoves)
 }
 
-// DeletedPlaces returns the indexes of the deleted messages among all that were prepared, given what the
+// DeletedIndexes returns the indexes of the deleted messages among all that were prepared, given what the
 // records that are still held ask for.
-func (t *Transaction) DeletedPlaces(held []commitlog.Record) (places []int) {
+func (t *Transaction) DeletedIndexes(stored []commitlog.Record) (indexes []int) {
 	messages, moves := t.DeletedMessages, t.DeletedMoves
-	place := 0
+	index := 0
 	for offset := t.From; len(messages) > 0; offset++ {
 		switch {
 		case offset == messages[0]:
 			messages = messages[1:]
-			places = append(places, place)
-			place++
+			indexes = append(indexes, index)
+			index++
 		case len(moves) > 0 && offset == moves[0]:
 			moves = moves[1:]
-		case len(held) == 0:
-			return places
+		case len(stored) == 0:
+			return indexes
 		default:
-			if held[0].Kind == commitlog.KindMessage {
-				place++
+			if stored[0].Kind == commitlog.KindMessage {
+				index++
 			}
-			held = held[1:]
+			stored = stored[1:]
 		}
 	}
-	return places
+	return indexes
 }
 
 // Record returns the begin record.

@@ -135,7 +135,7 @@ func (p prober) queryAll() {
 		}
 		_, err := p.Info(name, 1000)
 		p.ok(err)
-		_, err = p.Marks.Notes(name, nil)
+		_, err = p.Marks.Refs(name, nil)
 		p.ok(err)
 		p.ok(p.Marks.With(name, func(c *compaction.Iterator) error { return c.EachDead(func(compaction.Range) bool { return true }) }))
 		p.keys(indexfile.Query{Queue: name, Below: math.MaxInt64})

@@ -85,18 +85,18 @@ func askMarks(w *world, name commitlog.QueueName) error {
 			return differ(offset, dead, q.isDead(offset), err)
 		}
 	}
-	var want []compaction.Note
+	var want []compaction.MarkRef
 	for _, r := range w.records {
 		if r.Queue == name && r.Kind >= commitlog.KindStub && r.Kind <= commitlog.KindErased {
-			want = append(want, compaction.Note{Location: r.Location, Kind: r.Kind, Offset: r.Offset})
+			want = append(want, compaction.MarkRef{Location: r.Location, Kind: r.Kind, Offset: r.Offset})
 		}
 	}
-	notes, notesErr := w.set.Marks.Notes(name, nil)
+	refs, refsErr := w.set.Marks.Refs(name, nil)
 	state, err := w.set.Marks.State(name)
 	if max(q.Compacted, state.Compacted) <= q.retired.Next { // A merge may forget it, since all offsets below are dead.
 		state.Compacted = q.Compacted
 	}
-	return errors.Join(differ("notes", notes, want, notesErr), differ("state", state, q.State, err))
+	return errors.Join(differ("notes", refs, want, refsErr), differ("state", state, q.State, err))
 }
 
 func askRetired(w *world, name commitlog.QueueName) error {

@@ -76,8 +76,8 @@ func (u *upcoming) addQueue(s *Set, queue commitlog.QueueName, marks bool) (err 
 	if !marks {
 		return nil
 	}
-	notes, err := s.Marks.Notes(queue, nil)
-	for _, n := range notes {
+	refs, err := s.Marks.Refs(queue, nil)
+	for _, n := range refs {
 		u.add(n.Location)
 	}
 	return err
