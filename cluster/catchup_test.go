@@ -12,6 +12,7 @@ import (
 	"github.com/braidlog/braid"
 	"github.com/braidlog/braid/cluster"
 	"github.com/braidlog/braid/internal/cluster/replica"
+	"github.com/braidlog/braid/internal/testkit/clustertest"
 )
 
 func TestCatchUpFromTheLog(t *testing.T) {
@@ -24,7 +25,7 @@ func TestCatchUpFromTheLog(t *testing.T) {
 }
 
 func TestCatchUpFromACopyUnderAFollower(t *testing.T) {
-	r := newRig(t, 3, smallLogs)
+	r := newRig(t, 3, clustertest.SmallLogs)
 	a, c := r.nodes[0], r.nodes[2]
 	r.lead(a)
 	must(t, a.Configure(t.Context(), "filler", map[string]string{"cleanup.policy": "compact"}))
@@ -42,7 +43,7 @@ func TestCatchUpFromACopyUnderAFollower(t *testing.T) {
 	a.put(t, "q", "missed")
 	a.fill(t, 2500<<10) // which is more than a leader holds back for anyone
 	must(t, a.Compact(t.Context(), ""))
-	eventually(t, "trimming", func() error {
+	clustertest.Eventually(t, "trimming", func() error {
 		if a.fill(t, 16<<10); len(holders(t, filepath.Join(a.dir, "raft"), "missed")) > 0 {
 			return errors.New("the Raft log still has the message")
 		}
@@ -102,7 +103,7 @@ func TestACorruptNodeCatchesUpByItself(t *testing.T) {
 		"a byte of an old message": func(t *testing.T, dir string) { garble(t, filepath.Join(dir, "commitlog"), "oldest") },
 	} {
 		t.Run(name, func(t *testing.T) {
-			r := newRig(t, 3, smallLogs)
+			r := newRig(t, 3, clustertest.SmallLogs)
 			a, c := r.nodes[0], r.nodes[2]
 			r.lead(a)
 			a.put(t, "q", "oldest")
@@ -111,7 +112,7 @@ func TestACorruptNodeCatchesUpByItself(t *testing.T) {
 			r.stop(c)
 			harm(t, c.dir)
 			r.start(c)
-			eventually(t, "the repair", func() error { // the query that finds the damage fails
+			clustertest.Eventually(t, "the repair", func() error { // the query that finds the damage fails
 				_, err := bodiesOf(t.Context(), c.Store, "q")
 				return err
 			})
@@ -135,7 +136,7 @@ func TestALeaderThatFindsDamageFetchesASnapshot(t *testing.T) {
 	garble(t, filepath.Join(a.dir, "commitlog"), "precious")
 	_, err := bodiesOf(t.Context(), a.Store, "q")
 	wantError(t, err, braid.ErrDamaged)
-	eventually(t, "the repair", func() error {
+	clustertest.Eventually(t, "the repair", func() error {
 		_, err := bodiesOf(t.Context(), a.Store, "q")
 		return err
 	})

@@ -14,6 +14,7 @@ import (
 	"github.com/braidlog/braid"
 	"github.com/braidlog/braid/cluster"
 	"github.com/braidlog/braid/internal/cluster/replica"
+	"github.com/braidlog/braid/internal/testkit/clustertest"
 )
 
 func TestElectionAndWritesOnEveryNode(t *testing.T) {
@@ -77,7 +78,7 @@ func TestFailoverDeposesTheLeader(t *testing.T) {
 }
 
 func TestWritesAcrossChangesOfLeaderAreStoredOnce(t *testing.T) {
-	r := newRig(t, 3, smallLogs)
+	r := newRig(t, 3, clustertest.SmallLogs)
 	ctx, stop := context.WithCancel(t.Context())
 	var writers sync.WaitGroup
 	sent := make([][]string, 9)

@@ -15,6 +15,7 @@ import (
 	"github.com/braidlog/braid"
 	"github.com/braidlog/braid/internal/base/vfs"
 	"github.com/braidlog/braid/internal/cluster/replica"
+	"github.com/braidlog/braid/internal/testkit/clustertest"
 )
 
 // A shortage is a file system on which some of the calls that take a descriptor find none.
@@ -79,7 +80,7 @@ func (s *shortage) SyncDir(dir string) error {
 func shortAt(name string) (*shortage, func(*replica.Config)) {
 	s := &shortage{FS: vfs.OS{}}
 	return s, func(c *replica.Config) {
-		smallLogs(c)
+		clustertest.SmallLogs(c)
 		if c.Name == name {
 			c.Store.FS = s
 		}
@@ -88,7 +89,7 @@ func shortAt(name string) (*shortage, func(*replica.Config)) {
 
 func (n *node) awaitHealth(t *testing.T) {
 	t.Helper()
-	eventually(t, "the health of node "+n.config.Name, func() error {
+	clustertest.Eventually(t, "the health of node "+n.config.Name, func() error {
 		stats, err := n.Stats(t.Context())
 		if errors.Is(errors.Join(err, stats.Health), braid.ErrWriteFailed) {
 			t.Fatalf("node %s has stopped for good: %v", n.config.Name, errors.Join(err, stats.Health))
@@ -100,7 +101,7 @@ func (n *node) awaitHealth(t *testing.T) {
 // writeThrough appends through another node until a shortage has been met, and then ends it.
 func writeThrough(t *testing.T, s *shortage, n *node) {
 	t.Helper()
-	eventually(t, "the shortage", func() error {
+	clustertest.Eventually(t, "the shortage", func() error {
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
 		_, _ = n.Queue("filler", "q").Append(ctx, braid.Message{Body: make([]byte, 8<<10)}) // It may have to wait for an election.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/braidlog/braid/internal/base/vfs"
 	"github.com/braidlog/braid/internal/cluster/replica"
+	"github.com/braidlog/braid/internal/testkit/clustertest"
 	"github.com/braidlog/braid/internal/testkit/simfs"
 )
 
@@ -51,7 +52,7 @@ func extractSetAside(t *testing.T, disk *simfs.Disk) (dirs []string) {
 func TestACrashAtAnyStepOfSettingALogAsideLosesNothing(t *testing.T) {
 	var disk *simfs.Disk
 	f := newFork(t, true, func(c *replica.Config) {
-		smallLogs(c)
+		clustertest.SmallLogs(c)
 		c.Store.ReserveBytes = 0
 		if c.Name == "a" && disk != nil {
 			c.Store.FS = disk

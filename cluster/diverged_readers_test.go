@@ -10,6 +10,7 @@ import (
 	"github.com/braidlog/braid"
 	"github.com/braidlog/braid/cluster"
 	"github.com/braidlog/braid/internal/base/errs"
+	"github.com/braidlog/braid/internal/testkit/clustertest"
 )
 
 // pause takes so many records from an iterator, and returns a function that takes the rest and gives their error.
@@ -39,7 +40,7 @@ func TestThoseWhoReadALogThatIsSetAsideAreTold(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			f := newFork(t, false, nil)
 			f.a.put(t, "q", "own", "own", "own")
-			ctx, cancel := context.WithTimeout(cluster.Local(t.Context()), waitTimeout)
+			ctx, cancel := context.WithTimeout(cluster.Local(t.Context()), clustertest.Timeout)
 			defer cancel()
 			q := f.a.Queue("t", "q")
 			readers := map[string]func() error{
@@ -56,7 +57,7 @@ func TestThoseWhoReadALogThatIsSetAsideAreTold(t *testing.T) {
 				f.b.put(t, "q", "other")
 			}
 			f.setCut(f.a, false)
-			eventually(t, "the snapshot", func() error {
+			clustertest.Eventually(t, "the snapshot", func() error {
 				if len(setAsideIn(t, f.a)) == 0 {
 					return errors.New("nothing is set aside")
 				}

@@ -13,6 +13,7 @@ import (
 	"github.com/braidlog/braid/checkpoint"
 	"github.com/braidlog/braid/cluster"
 	"github.com/braidlog/braid/internal/cluster/replica"
+	"github.com/braidlog/braid/internal/testkit/clustertest"
 )
 
 // onlyCopy is the acknowledged write that a majority forgets.
@@ -66,7 +67,7 @@ func setAsideIn(t *testing.T, n *node) []string {
 // awaitOtherHistory returns what a node has set aside, once it has the cluster's log in place of its own.
 func (f *fork) awaitOtherHistory(n *node) []string {
 	f.t.Helper()
-	eventually(f.t, "the other history", func() error {
+	clustertest.Eventually(f.t, "the other history", func() error {
 		bodies, err := bodiesOf(f.t.Context(), n.Store, "q")
 		if slices.Contains(bodies, onlyCopy) {
 			f.t.Fatalf("a linearizable read gives %q", bodies)
@@ -121,7 +122,7 @@ func TestADivergedLogIsSetAside(t *testing.T) {
 	} {
 		for _, newTerm := range []bool{false, true} {
 			t.Run(fmt.Sprintf("%s, a term held twice=%t", name, newTerm), func(t *testing.T) {
-				f := newFork(t, newTerm, smallLogs)
+				f := newFork(t, newTerm, clustertest.SmallLogs)
 				write(f)
 				f.start(f.a)
 				wantInStore(t, f.awaitSetAside(f.a), "shared", onlyCopy)
@@ -276,7 +277,7 @@ func TestALogThatIsSetAsideIsReportedUntilItIsRemoved(t *testing.T) {
 
 	must(t, os.RemoveAll(aside))
 	must(t, f.c.Erase(ctx))
-	eventually(t, "health", func() error {
+	clustertest.Eventually(t, "health", func() error {
 		stats, err := f.a.Stats(ctx)
 		return errors.Join(err, stats.Health)
 	})

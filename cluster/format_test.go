@@ -22,6 +22,7 @@ import (
 	"github.com/braidlog/braid/cluster"
 	"github.com/braidlog/braid/internal/cluster/replica"
 	"github.com/braidlog/braid/internal/cluster/transport"
+	"github.com/braidlog/braid/internal/testkit/clustertest"
 )
 
 // The fixture is three nodes of one cluster, as the first release wrote them. It never changes.
@@ -109,7 +110,7 @@ func unpack(t *testing.T, path, dir string) {
 func transcript(ctx context.Context, s *braid.Store) (string, error) {
 	a, err := answersOf(ctx, s)
 	var open []braid.Transaction
-	s.Transactions(ctx, "")(collect(&open, &err))
+	s.Transactions(ctx, "")(clustertest.Collect(&open, &err))
 	var text strings.Builder
 	say := func(format string, args ...any) { fmt.Fprintf(&text, format+"\n", args...) }
 	at := func(t time.Time) string { return t.UTC().Format(time.RFC3339Nano) }
@@ -157,7 +158,7 @@ func TestNodesOfFormat1StillOpen(t *testing.T) {
 	}
 	for _, n := range f.nodes { // each from its own files, since none can call another yet
 		f.start(n)
-		eventually(t, "alone", func() error { return wantTranscript(cluster.Local(ctx), n, string(want)) })
+		clustertest.Eventually(t, "alone", func() error { return wantTranscript(cluster.Local(ctx), n, string(want)) })
 	}
 	for _, n := range f.nodes {
 		f.connect(n)

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/braidlog/braid"
+	"github.com/braidlog/braid/internal/testkit/clustertest"
 )
 
 func TestMessageThatTakesLeadersDownBecomesADeadLetter(t *testing.T) {
@@ -47,7 +48,7 @@ func TestMessageThatTakesLeadersDownBecomesADeadLetter(t *testing.T) {
 	r.setCut(first.node, false)
 	defer r.setCut(second.node, false)
 	for topic, want := range map[string][]string{"g.dead-letters": {"poison"}, "t-out": {"before", "after"}} {
-		eventually(t, topic, func() error {
+		clustertest.Eventually(t, topic, func() error {
 			var got []string
 			for m, err := range first.node.Queue(topic, "q").Read(ctx, braid.Start) {
 				if err != nil {

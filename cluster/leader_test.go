@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/braidlog/braid"
+	"github.com/braidlog/braid/internal/testkit/clustertest"
 )
 
 func TestWhatComesDueHappensOnceUnderANewLeader(t *testing.T) {
@@ -29,10 +30,10 @@ func TestWhatComesDueHappensOnceUnderANewLeader(t *testing.T) {
 	for _, err := range c.Queue("t", "q").Follow(ctx, braid.Start, braid.Limit(1)) {
 		must(t, err)
 	}
-	eventually(t, "the timeout and retention", func() error {
+	clustertest.Eventually(t, "the timeout and retention", func() error {
 		var open []braid.Transaction
 		info, err := c.Queue("brief", "q").Info(ctx)
-		if c.Transactions(ctx, "")(collect(&open, &err)); err == nil && (len(open) != 1 || info.Messages > 0) {
+		if c.Transactions(ctx, "")(clustertest.Collect(&open, &err)); err == nil && (len(open) != 1 || info.Messages > 0) {
 			return fmt.Errorf("there are %+v and %+v", open, info)
 		}
 		return err

@@ -13,6 +13,7 @@ import (
 	"github.com/braidlog/braid/cluster"
 	"github.com/braidlog/braid/internal/cluster/certs"
 	"github.com/braidlog/braid/internal/cluster/replica"
+	"github.com/braidlog/braid/internal/testkit/clustertest"
 )
 
 func TestRefusedCertificate(t *testing.T) {
@@ -34,7 +35,7 @@ func TestRefusedCertificate(t *testing.T) {
 		_, err := client.Status(t.Context())
 		wantError(t, err, cluster.ErrRefused)
 		wantError(t, client.Remove(t.Context(), "a"), cluster.ErrRefused)
-		_, err = cluster.Open(t.Context(), t.TempDir(), cluster.Config{Addr: freeAddr(t), Peers: client.Peers, TLS: c, PlainTCP: c == nil})
+		_, err = cluster.Open(t.Context(), t.TempDir(), cluster.Config{Addr: clustertest.InProcessPorts.FreeAddr(t), Peers: client.Peers, TLS: c, PlainTCP: c == nil})
 		wantError(t, err, cluster.ErrRefused)
 	}
 	if members := r.status(); len(members) != 1 {
@@ -78,7 +79,7 @@ func TestConfigsThatAreRefused(t *testing.T) {
 	}
 	r.start(n)
 	second := n.config
-	second.Addr = freeAddr(t)
+	second.Addr = clustertest.InProcessPorts.FreeAddr(t)
 	_, err = cluster.Open(t.Context(), n.dir, second)
 	wantError(t, err, braid.ErrLocked)
 }
@@ -91,14 +92,14 @@ func TestGrowToFiveAndShrink(t *testing.T) {
 	r.stop(b)
 	e.put(t, "q", "with three of five")
 	for _, name := range []string{"a", "b"} {
-		eventually(t, "noticing who is down", func() error { return invert(client.Transfer(ctx, name), braid.ErrConflict) })
+		clustertest.Eventually(t, "noticing who is down", func() error { return invert(client.Transfer(ctx, name), braid.ErrConflict) })
 	}
 	wantError(t, client.Remove(ctx, "c"), braid.ErrConflict)
 	wantError(t, client.Remove(ctx, "nobody"), braid.ErrNotFound)
 	must(t, client.Remove(ctx, "a"))
 	r.start(b)
 	r.lead(e)
-	eventually(t, "removing the leader", func() error { return client.Remove(ctx, "e") })
+	clustertest.Eventually(t, "removing the leader", func() error { return client.Remove(ctx, "e") })
 	r.start(a) // which has not heard of it
 	for _, removed := range []*node{a, e} {
 		_, err := removed.Queue("t", "q").Info(ctx)
@@ -123,11 +124,11 @@ func TestANodeMoves(t *testing.T) {
 	c := r.nodes[2]
 	r.stop(c)
 	r.mu.Lock()
-	c.config.Addr = freeAddr(t)
+	c.config.Addr = clustertest.InProcessPorts.FreeAddr(t)
 	r.mu.Unlock()
 	r.start(c)
 	c.put(t, "q", "moved")
-	eventually(t, "the new address", func() error {
+	clustertest.Eventually(t, "the new address", func() error {
 		if listed := r.status()[2]; listed.Addr != c.config.Addr || listed.Role != cluster.Follower {
 			return fmt.Errorf("it is listed as %+v", listed)
 		}
@@ -156,7 +157,7 @@ func TestASpareGivesUpTheLead(t *testing.T) {
 	must(t, cluster.Create(spare.dir, spare.config))
 	r.start(spare)
 	r.start(app)
-	eventually(t, "the handover", func() error {
+	clustertest.Eventually(t, "the handover", func() error {
 		if members := r.status(); members[1].Role != cluster.Leader {
 			return fmt.Errorf("the members are %+v", members)
 		}
@@ -180,7 +181,7 @@ func TestATwinWithTheSameAddressDoesNotOustIt(t *testing.T) {
 	b := r.nodes[1]
 	b.put(t, "q", "before")
 	twin := b.config
-	twin.Listen, twin.Peers = freeAddr(t), r.addrs()
+	twin.Listen, twin.Peers = clustertest.InProcessPorts.FreeAddr(t), r.addrs()
 	ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 	defer cancel()
 	_, err := cluster.Open(ctx, t.TempDir(), twin)
@@ -216,7 +217,7 @@ func TestAFollowerOnARemovedNodeIsTold(t *testing.T) {
 			wantError(t, err, cluster.ErrRemoved)
 			return
 		}
-		eventually(t, "the removal", func() error { return r.client().Remove(t.Context(), "c") })
+		clustertest.Eventually(t, "the removal", func() error { return r.client().Remove(t.Context(), "c") })
 	}
 	t.Error("the follower has ended without an error")
 }

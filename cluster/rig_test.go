@@ -19,11 +19,8 @@ import (
 	"github.com/braidlog/braid/cluster"
 	"github.com/braidlog/braid/internal/cluster/certs"
 	"github.com/braidlog/braid/internal/cluster/replica"
-	"github.com/braidlog/braid/internal/view/settings"
+	"github.com/braidlog/braid/internal/testkit/clustertest"
 )
-
-// waitTimeout is how long a test waits for what has to happen. None passes or fails by being quick.
-const waitTimeout = time.Minute
 
 func must(t testing.TB, err error) {
 	t.Helper()
@@ -36,20 +33,6 @@ func wantError(t testing.TB, err, want error) {
 	t.Helper()
 	if !errors.Is(err, want) {
 		t.Fatalf("got %v, want %v", err, want)
-	}
-}
-
-// eventually polls for what no call waits for.
-func eventually(t testing.TB, what string, check func() error) {
-	t.Helper()
-	for deadline := time.Now().Add(waitTimeout); ; time.Sleep(5 * time.Millisecond) {
-		err := check()
-		if err == nil {
-			return
-		}
-		if time.Now().After(deadline) {
-			t.Fatalf("%s: %v", what, err)
-		}
 	}
 }
 
@@ -88,38 +71,10 @@ func newRig(t *testing.T, nodes int, adjust func(*replica.Config)) *rig {
 	return r
 }
 
-// hosts gives each node of the process a loopback port that no other has had.
-var hosts struct {
-	sync.Mutex
-	used map[string]bool
-}
-
-func freeAddr(t testing.TB) string {
-	hosts.Lock()
-	defer hosts.Unlock()
-	// Ports from below the range that outgoing connections take theirs from stay free while a node is down.
-	for port := 10_000 + os.Getpid()%100*200; port < 32_000; port++ {
-		addr := fmt.Sprint("127.0.0.1:", port)
-		if hosts.used[addr] {
-			continue
-		}
-		if l, err := net.Listen("tcp", addr); err == nil {
-			if hosts.used == nil {
-				hosts.used = map[string]bool{}
-			}
-			hosts.used[addr] = true
-			must(t, l.Close())
-			return addr
-		}
-	}
-	t.Fatal("no port is free")
-	return ""
-}
-
 // add describes one more node, and does not start it.
 func (r *rig) add() *node {
 	n := &node{dir: filepath.Join(r.t.TempDir(), "store")}
-	n.config = cluster.Config{Name: string(rune('a' + len(r.nodes))), Addr: freeAddr(r.t), Timeout: waitTimeout, ElectionTimeout: 300 * time.Millisecond}
+	n.config = cluster.Config{Name: string(rune('a' + len(r.nodes))), Addr: clustertest.InProcessPorts.FreeAddr(r.t), Timeout: clustertest.Timeout, ElectionTimeout: 300 * time.Millisecond}
 	n.config.Options.Logger = slog.New(slog.NewTextHandler(r, nil))
 	var err error
 	n.config.TLS, err = r.authority.TLS(n.config.Name, "127.0.0.1")
@@ -163,7 +118,7 @@ func (r *rig) addrs() (addrs []string) {
 }
 
 func (r *rig) open(n *node) (err error) {
-	ctx, cancel := context.WithTimeout(r.t.Context(), waitTimeout)
+	ctx, cancel := context.WithTimeout(r.t.Context(), clustertest.Timeout)
 	defer cancel()
 	c := n.config
 	c.Peers = r.addrs()
@@ -226,7 +181,7 @@ func (r *rig) status() []cluster.Member {
 // lead makes a node the leader.
 func (r *rig) lead(n *node) {
 	r.t.Helper()
-	eventually(r.t, "the transfer", func() error { return r.client().Transfer(r.t.Context(), n.config.Name) })
+	clustertest.Eventually(r.t, "the transfer", func() error { return r.client().Transfer(r.t.Context(), n.config.Name) })
 }
 
 func (n *node) put(t testing.TB, queue string, bodies ...string) (last braid.Receipt) {
@@ -275,24 +230,17 @@ type answers struct {
 	Token     braid.Token
 }
 
-func collect[T any](into *[]T, failure *error) func(T, error) bool {
-	return func(item T, err error) bool {
-		*into, *failure = append(*into, item), errors.Join(*failure, err)
-		return err == nil
-	}
-}
-
 func answersOf(ctx context.Context, s *braid.Store) (a answers, err error) {
 	var topics []string
-	s.Topics(ctx)(collect(&topics, &err))
+	s.Topics(ctx)(clustertest.Collect(&topics, &err))
 	for _, topic := range topics {
-		s.Queues(ctx, topic)(collect(&a.Queues, &err))
+		s.Queues(ctx, topic)(clustertest.Collect(&a.Queues, &err))
 	}
 	for _, q := range a.Queues {
-		s.Queue(q.Topic, q.Queue).Read(ctx, braid.Start)(collect(&a.Records, &err))
+		s.Queue(q.Topic, q.Queue).Read(ctx, braid.Start)(clustertest.Collect(&a.Records, &err))
 	}
-	s.Cursors(ctx, "", "")(collect(&a.Cursors, &err))
-	s.Scheduled(ctx, "")(collect(&a.Scheduled, &err))
+	s.Cursors(ctx, "", "")(clustertest.Collect(&a.Cursors, &err))
+	s.Scheduled(ctx, "")(clustertest.Collect(&a.Scheduled, &err))
 	if err == nil {
 		a.Token, err = s.Token(ctx)
 	}
@@ -302,7 +250,7 @@ func answersOf(ctx context.Context, s *braid.Store) (a answers, err error) {
 // wantEqual checks that all nodes that are up give the same answers, and so have logs of the same length.
 func (r *rig) wantEqual() {
 	r.t.Helper()
-	eventually(r.t, "equal answers", func() error { // a leader's background work may come between two nodes' turns
+	clustertest.Eventually(r.t, "equal answers", func() error { // a leader's background work may come between two nodes' turns
 		var first *answers
 		for _, n := range r.nodes {
 			if n.Store == nil {
@@ -317,12 +265,6 @@ func (r *rig) wantEqual() {
 		}
 		return nil
 	})
-}
-
-// smallLogs makes both logs roll, and the Raft log be trimmed, after a few writes.
-func smallLogs(c *replica.Config) {
-	c.KeepBytes, c.Store.CheckpointBytes = 32<<10, 64<<10
-	c.Store.BuiltIn = map[settings.ID]settings.Value{settings.SegmentBytes: 64 << 10}
 }
 
 // holders returns the files under a directory that hold some text.

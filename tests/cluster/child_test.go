@@ -7,11 +7,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"crypto/tls"
-	"encoding/gob"
-	"encoding/json"
-	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"math/rand/v2"
 	"net"
@@ -24,6 +20,7 @@ import (
 	"github.com/braidlog/braid/cluster"
 	"github.com/braidlog/braid/internal/cluster/replica"
 	"github.com/braidlog/braid/internal/engine"
+	"github.com/braidlog/braid/internal/testkit/clustertest"
 	"github.com/braidlog/braid/internal/view/settings"
 )
 
@@ -48,7 +45,7 @@ func (c childConfig) create() error {
 	if c.SegmentBytes == 0 {
 		return cluster.Create(c.Dir, cluster.Config{Name: c.Name, Addr: c.Addr})
 	}
-	return replica.Create(c.forFaults(engine.Options{}))
+	return replica.Create(c.forFaults())
 }
 
 // open starts the node. One that has the defaults goes through the public API.
@@ -63,7 +60,8 @@ func (c childConfig) open(ctx context.Context) (*braid.Store, error) {
 			Name: c.Name, Addr: c.Addr, Peers: c.Peers, TLS: certificates, Options: braid.Options{Logger: logger},
 		})
 	}
-	config := c.forFaults(engine.Options{Logger: logger})
+	config := c.forFaults()
+	config.Store.Logger = logger
 	config.Security.TLS = certificates
 	e, err := replica.Open(ctx, config)
 	if err != nil {
@@ -76,22 +74,22 @@ func (c childConfig) open(ctx context.Context) (*braid.Store, error) {
 
 // forFaults returns a configuration that cluster.Config cannot express: both logs are small, so that they roll and are
 // trimmed after a few writes, and connections go through the routes.
-func (c childConfig) forFaults(options engine.Options) replica.Config {
+func (c childConfig) forFaults() replica.Config {
 	config := replica.Config{
-		Store: options.Config(c.Dir), Name: c.Name, Addr: c.Addr, Peers: c.Peers,
-		Timeout: 700 * time.Millisecond, ElectionTimeout: 200 * time.Millisecond, KeepBytes: 32 << 10,
+		Store: engine.Defaults(c.Dir), Name: c.Name, Addr: c.Addr, Peers: c.Peers,
+		Timeout: 700 * time.Millisecond, ElectionTimeout: 200 * time.Millisecond,
 	}
-	config.Store.CheckpointBytes = 64 << 10
-	config.Store.BuiltIn = map[settings.ID]settings.Value{settings.SegmentBytes: settings.Value(c.SegmentBytes)}
+	clustertest.SmallLogs(&config)
+	config.Store.BuiltIn[settings.SegmentBytes] = settings.Value(c.SegmentBytes)
 	config.Security.Dial = func(ctx context.Context, network, addr string) (net.Conn, error) {
 		return new(net.Dialer).DialContext(ctx, network, cmp.Or(c.Routes[addr], addr))
 	}
 	return config
 }
 
-// A request comes on a child's standard input, and asks for one of these or else for nothing but a reply.
+// A request asks a child for one of these, or else for nothing but a reply.
 type request struct {
-	ID        int
+	ID        int64
 	Call      *call
 	FillBytes int
 	Summary   bool
@@ -99,57 +97,28 @@ type request struct {
 	DenyDescriptors, AllowDescriptors bool
 }
 
-// A reply goes to its standard output.
+// A reply answers the request with the same ID.
 type reply struct {
-	ID            int
+	ID            int64
 	Result        result
 	Summary       summary
 	PeakHeapBytes uint64 // since the last request for nothing
 }
 
-// runChild serves requests side by side until its input ends, and then closes the node.
-func runChild(description string) error {
-	var c childConfig
-	if err := json.Unmarshal([]byte(description), &c); err != nil {
-		return err
-	}
-	ctx, cancel := context.WithCancel(context.Background())
-	defer cancel()
+// runChild serves requests side by side until they end, and then closes the node.
+func runChild(ctx context.Context, c childConfig, requests <-chan request, send func(reply)) error {
 	var heap heapGauge
 	go heap.watch(ctx)
-	requests := make(chan request, 1024)
-	var broken error
-	go func() { // apart from the serving, so that a child whose test has died does not go on trying to join
-		defer close(requests)
-		defer cancel()
-		for in := gob.NewDecoder(os.Stdin); ; {
-			var r request
-			if broken = in.Decode(&r); broken != nil {
-				return
-			}
-			requests <- r
-		}
-	}()
 	s, err := c.open(ctx)
 	if err != nil {
 		return err
 	}
 	var serving sync.WaitGroup
-	var sending sync.Mutex
-	out := gob.NewEncoder(os.Stdout)
 	for r := range requests {
-		serving.Go(func() {
-			answer := r.serve(ctx, s, &heap)
-			sending.Lock()
-			defer sending.Unlock()
-			_ = out.Encode(answer) // which fails only if the test has died
-		})
+		serving.Go(func() { send(r.serve(ctx, s, &heap)) })
 	}
 	serving.Wait()
-	if errors.Is(broken, io.EOF) {
-		broken = nil
-	}
-	return errors.Join(broken, s.Close())
+	return s.Close()
 }
 
 func (r request) serve(ctx context.Context, s *braid.Store, heap *heapGauge) reply {
@@ -202,8 +171,8 @@ type summary struct {
 func summarize(ctx context.Context, s *braid.Store) (sum summary, err error) {
 	var queues []braid.QueueInfo
 	var cursors []braid.CursorInfo
-	s.Queues(ctx, "")(collect(&queues, &err))
-	s.Cursors(ctx, "", "")(collect(&cursors, &err))
+	s.Queues(ctx, "")(clustertest.Collect(&queues, &err))
+	s.Cursors(ctx, "", "")(clustertest.Collect(&cursors, &err))
 	digest := sha256.New()
 	line := fmt.Appendln(nil, queues, cursors)
 	digest.Write(line)

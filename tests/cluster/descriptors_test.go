@@ -8,6 +8,8 @@ import (
 	"sync"
 	"syscall"
 	"testing"
+
+	"github.com/braidlog/braid/internal/testkit/clustertest"
 )
 
 var startingLimit = sync.OnceValues(func() (limit syscall.Rlimit, err error) {
@@ -33,7 +35,7 @@ func TestAProcessRecoversFromItsLimitOnOpenFiles(t *testing.T) {
 	for _, p := range []*process{leader, c.besides(leader)[0]} {
 		_, err := p.ask(request{DenyDescriptors: true})
 		must(t, err)
-		eventually(t, "a file and a connection that fail", func() error {
+		clustertest.Eventually(t, "a file and a connection that fail", func() error {
 			_, _ = c.besides(p)[0].ask(request{FillBytes: 32 << 10}) // It may have to wait for an election.
 			_, _ = c.admin.Status(t.Context())
 			for _, step := range []string{"open .*", "accept.*"} {
@@ -46,12 +48,12 @@ func TestAProcessRecoversFromItsLimitOnOpenFiles(t *testing.T) {
 		_, err = p.ask(request{AllowDescriptors: true})
 		must(t, err)
 		c.awaitCaughtUp()
-		eventually(t, "a write", func() error {
+		clustertest.Eventually(t, "a write", func() error {
 			_, err := p.ask(request{FillBytes: 8 << 10})
 			return err
 		})
 	}
-	eventually(t, "health", func() error {
+	clustertest.Eventually(t, "health", func() error {
 		members, err := c.admin.Status(t.Context())
 		for _, m := range members {
 			if m.Trouble != "" || m.Position != members[0].Position {

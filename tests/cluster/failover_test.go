@@ -7,6 +7,8 @@ import (
 	"slices"
 	"testing"
 	"time"
+
+	"github.com/braidlog/braid/internal/testkit/clustertest"
 )
 
 // TestTimeToFailOver logs how long after the signal to a leader a write on another node is acknowledged.
@@ -34,7 +36,7 @@ func TestTimeToFailOver(t *testing.T) {
 			must(t, err)
 			began := time.Now()
 			death.strike(leader)
-			eventually(t, "a write", func() error {
+			clustertest.Eventually(t, "a write", func() error {
 				_, err := writer.ask(write)
 				return err
 			})

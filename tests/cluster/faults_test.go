@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/anishathalye/porcupine"
+
+	"github.com/braidlog/braid/internal/testkit/clustertest"
 )
 
 // A nemesis injects faults into a trio while its clients work.
@@ -146,7 +148,7 @@ func (s *nemesis) pause(p *process) {
 
 func (s *nemesis) transfer(from *process) {
 	to := s.another(from)
-	eventually(s.t, "the transfer", func() error { return s.admin.Transfer(s.t.Context(), to.Name) })
+	clustertest.Eventually(s.t, "the transfer", func() error { return s.admin.Transfer(s.t.Context(), to.Name) })
 }
 
 // wipe waits for the others to be whole, since no cluster of three outlives the loss of two directories.
@@ -181,7 +183,7 @@ func TestStaleReadsAreNotLinearizable(t *testing.T) {
 	behind, writer := c.nodes[0], c.nodes[1]
 	c.isolate(behind, severed)
 	serial := 0
-	eventually(t, "an append", func() error {
+	clustertest.Eventually(t, "an append", func() error {
 		serial++
 		return h.begin(0, writer, &call{Kind: appendOne, Topic: topic, Messages: []draft{{Serial: serial}}})().err()
 	})

@@ -12,6 +12,7 @@ import (
 
 	"github.com/braidlog/braid"
 	"github.com/braidlog/braid/cluster"
+	"github.com/braidlog/braid/internal/testkit/clustertest"
 )
 
 // Each topic of a history has so many queues, and each queue one cursor and so many keys.
@@ -180,11 +181,11 @@ func (c *call) read(ctx context.Context, s *braid.Store, q *braid.Queue) (seen [
 	var records []braid.Record
 	switch c.Kind {
 	case readFrom:
-		q.Read(ctx, c.Offset)(collect(&records, &err))
+		q.Read(ctx, c.Offset)(clustertest.Collect(&records, &err))
 	case readNewest:
 		records, err = q.Before(ctx, braid.End, pageSize)
 	case readKey:
-		q.Lookup(ctx, keyName(c.Queue, c.Key), braid.Limit(pageSize))(collect(&records, &err))
+		q.Lookup(ctx, keyName(c.Queue, c.Key), braid.Limit(pageSize))(clustertest.Collect(&records, &err))
 	default:
 		var keys [][]byte
 		for queue := range queueCount {

@@ -14,6 +14,7 @@ import (
 	"github.com/anishathalye/porcupine"
 
 	"github.com/braidlog/braid"
+	"github.com/braidlog/braid/internal/testkit/clustertest"
 )
 
 // A history is every call that a test has made, timed by the test's own clock.
@@ -51,7 +52,7 @@ func (h *history) begin(client int, p *process, c *call) (await func() result) {
 // retry makes a call until it is done.
 func (h *history) retry(p *process, c call) (r result) {
 	h.t.Helper()
-	eventually(h.t, string(c.Kind), func() error {
+	clustertest.Eventually(h.t, string(c.Kind), func() error {
 		r = h.begin(0, p, &c)()
 		return r.err()
 	})
@@ -66,7 +67,7 @@ func (h *history) check(p *process) {
 		h.audit(topic, end)
 		ops := resolve(h.topics[topic], end)
 		if verdict := porcupine.CheckOperationsTimeout(topicModel, ops, 0); verdict != porcupine.Ok {
-			_, info := porcupine.CheckOperationsVerbose(topicModel, ops, waitTimeout)
+			_, info := porcupine.CheckOperationsVerbose(topicModel, ops, clustertest.Timeout)
 			path := filepath.Join(h.t.ArtifactDir(), topic+".html")
 			must(h.t, porcupine.VisualizePath(topicModel, info, path))
 			h.t.Fatalf("the history of topic %s is not linearizable; -artifacts keeps %s", topic, path)

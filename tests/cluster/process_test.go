@@ -3,17 +3,13 @@
 package cluster_test
 
 import (
-	"encoding/gob"
-	"encoding/json"
-	"errors"
 	"fmt"
-	"io"
 	"os"
-	"os/exec"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"testing"
+
+	"github.com/braidlog/braid/internal/base/childproc"
 )
 
 // A process is a node that runs in a child of the test, and may be restarted. Any goroutine may ask it;
@@ -27,67 +23,51 @@ type process struct {
 
 // An incarnation is one run of a child.
 type incarnation struct {
-	cmd      *exec.Cmd
-	input    io.Closer
-	stopping atomic.Bool   // the test has ended it
-	ended    chan struct{} // it has been reaped, and its replies have been read
-	failure  error         // of its exit, once it has ended
-
-	sending sync.Mutex
-	encoder *gob.Encoder
-	serial  int
+	child   *childproc.Server[request, reply]
+	serial  atomic.Int64
 	waiting sync.Map // a channel for the reply to each request, by ID
+
+	ending sync.Once
+	ended  chan struct{} // it has been reaped, and its replies have been read
 }
 
 // start does not wait for the node to open. Requests do.
 func (p *process) start() {
 	p.t.Helper()
-	self, err := os.Executable()
+	l := &incarnation{ended: make(chan struct{})}
+	var err error
+	l.child, err = childproc.StartServer[request](childVariable, p.childConfig, p.log, l.deliver)
 	must(p.t, err)
-	description, err := json.Marshal(p.childConfig)
-	must(p.t, err)
-	cmd := exec.Command(self)
-	cmd.Env, cmd.Stderr = append(os.Environ(), childVariable+"="+string(description)), p.log
-	// If the test dies while the child is stopped, the system hangs up on the group that it has orphaned.
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	input, err := cmd.StdinPipe()
-	must(p.t, err)
-	output, err := cmd.StdoutPipe()
-	must(p.t, err)
-	must(p.t, cmd.Start())
-	l := &incarnation{cmd: cmd, input: input, encoder: gob.NewEncoder(input), ended: make(chan struct{})}
 	p.current.Store(l)
 	go func() {
-		defer close(l.ended)
-		l.deliver(gob.NewDecoder(output))
-		l.failure = cmd.Wait()
-		if !l.stopping.Load() {
-			p.t.Errorf("node %s has ended by itself: %v", p.Name, l.failure)
-		}
+		<-l.child.Broken()
+		p.end(l, l.child.Kill) // which fails the test, if the child has ended by itself
 	}()
 }
 
-func (l *incarnation) deliver(replies *gob.Decoder) {
-	for {
-		var r reply
-		if replies.Decode(&r) != nil {
-			return
+// end ends an incarnation in the way given, unless it has been ended already, and returns once it is gone.
+func (p *process) end(l *incarnation, how func() error) {
+	l.ending.Do(func() {
+		defer close(l.ended)
+		if err := how(); err != nil {
+			p.t.Errorf("node %s: %v", p.Name, err)
 		}
-		if waiter, found := l.waiting.LoadAndDelete(r.ID); found {
-			waiter.(chan reply) <- r
-		}
+	})
+}
+
+func (l *incarnation) deliver(r reply) {
+	if waiter, found := l.waiting.LoadAndDelete(r.ID); found {
+		waiter.(chan reply) <- r
 	}
 }
 
 // send returns as soon as the child can read a request, with a function that waits for its reply or its death.
 func (p *process) send(r request) (await func() reply) {
-	l, replied := p.current.Load(), make(chan reply, 1)
-	l.sending.Lock()
-	defer l.sending.Unlock()
-	l.serial++
-	r.ID = l.serial
+	l := p.current.Load()
+	r.ID = l.serial.Add(1)
+	replied := make(chan reply, 1)
 	l.waiting.Store(r.ID, replied)
-	if err := l.encoder.Encode(r); err != nil {
+	if err := l.child.Send(r); err != nil {
 		return func() reply {
 			return reply{Result: result{Verdict: unavailable, Error: "the node is down: " + err.Error()}}
 		}
@@ -116,11 +96,7 @@ func (p *process) ask(r request) (reply, error) {
 // kill is kill -9, and returns once the child is gone.
 func (p *process) kill() {
 	l := p.current.Load()
-	l.stopping.Store(true)
-	if err := l.cmd.Process.Kill(); err != nil && !errors.Is(err, os.ErrProcessDone) {
-		p.t.Error(err)
-	}
-	<-l.ended
+	p.end(l, l.child.Kill)
 }
 
 // wipe kills the child, and deletes its directory.
@@ -133,26 +109,16 @@ func (p *process) wipe() {
 // pause returns once the child has stopped.
 func (p *process) pause() {
 	p.t.Helper()
-	child := p.current.Load().cmd.Process
-	must(p.t, child.Signal(syscall.SIGSTOP))
-	var err error = syscall.EINTR
-	for errors.Is(err, syscall.EINTR) {
-		_, err = syscall.Wait4(child.Pid, nil, syscall.WUNTRACED, nil)
-	}
-	must(p.t, err)
+	must(p.t, p.current.Load().child.Pause())
 }
 
 func (p *process) resume() {
 	p.t.Helper()
-	must(p.t, p.current.Load().cmd.Process.Signal(syscall.SIGCONT))
+	must(p.t, p.current.Load().child.Resume())
 }
 
 // close has the child close its store and exit.
 func (p *process) close() {
-	p.t.Helper()
 	l := p.current.Load()
-	l.stopping.Store(true)
-	must(p.t, l.input.Close())
-	<-l.ended
-	must(p.t, l.failure)
+	p.end(l, l.child.Stop)
 }

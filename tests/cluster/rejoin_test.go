@@ -9,6 +9,8 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/braidlog/braid/internal/testkit/clustertest"
 )
 
 func TestAWipedNodeRejoinsWhileWritesGoOn(t *testing.T) {
@@ -94,7 +96,7 @@ func (w *writers) write(t *testing.T, p *process, d draft) {
 		if err == nil {
 			break
 		}
-		if answer.Result.Verdict == failed || time.Since(began) > waitTimeout {
+		if answer.Result.Verdict == failed || time.Since(began) > clustertest.Timeout {
 			t.Error(err)
 			return
 		}

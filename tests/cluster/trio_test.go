@@ -15,6 +15,7 @@ import (
 	"github.com/braidlog/braid"
 	"github.com/braidlog/braid/cluster"
 	"github.com/braidlog/braid/internal/cluster/certs"
+	"github.com/braidlog/braid/internal/testkit/clustertest"
 )
 
 // A trio is a cluster of three processes, on loopback and under mutual TLS.
@@ -51,7 +52,9 @@ func newTrio(t *testing.T, s setup) *trio {
 		must(t, os.WriteFile(filepath.Join(dir, name), data, 0o600))
 		return filepath.Join(dir, name)
 	}
-	c.admin.Peers = freeAddrs(t, 3)
+	for range 3 {
+		c.admin.Peers = append(c.admin.Peers, clustertest.ChildPorts.FreeAddr(t))
+	}
 	for i, name := range []string{"a", "b", "c"} {
 		pair, err := authority.Issue(name, "127.0.0.1")
 		must(t, err)
@@ -106,7 +109,7 @@ func (c *trio) besides(p *process) []*process {
 // leader waits for a node to say that it leads, and returns the one with the latest term.
 func (c *trio) leader() (leader *process) {
 	c.t.Helper()
-	eventually(c.t, "a leader", func() error {
+	clustertest.Eventually(c.t, "a leader", func() error {
 		members, err := c.admin.Status(c.t.Context())
 		var term cluster.Term
 		for _, m := range members {
@@ -125,7 +128,7 @@ func (c *trio) leader() (leader *process) {
 // awaitCaughtUp waits until all three vote, and each has caught up with what was acknowledged before.
 func (c *trio) awaitCaughtUp() {
 	c.t.Helper()
-	eventually(c.t, "three voters", func() error {
+	clustertest.Eventually(c.t, "three voters", func() error {
 		members, err := c.admin.Status(c.t.Context())
 		absent := func(m cluster.Member) bool { return m.Role == cluster.Learner || m.Role == cluster.Unreachable }
 		if err == nil && (len(members) != len(c.nodes) || slices.ContainsFunc(members, absent)) {
@@ -134,7 +137,7 @@ func (c *trio) awaitCaughtUp() {
 		return err
 	})
 	for _, p := range c.nodes {
-		eventually(c.t, "a read", func() error {
+		clustertest.Eventually(c.t, "a read", func() error {
 			_, err := p.ask(request{Call: &call{Kind: readInfo, Topic: "none"}})
 			return err
 		})
@@ -145,7 +148,7 @@ func (c *trio) awaitCaughtUp() {
 // plain store which gives them too. A node that has repaired itself would hide that it had diverged.
 func (c *trio) finish() (want summary) {
 	c.t.Helper()
-	eventually(c.t, "equal answers", func() error { // an election may come between two nodes' turns
+	clustertest.Eventually(c.t, "equal answers", func() error { // an election may come between two nodes' turns
 		for i, p := range c.nodes {
 			answer, err := p.ask(request{Summary: true})
 			if err != nil {

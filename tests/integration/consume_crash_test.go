@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"slices"
 	"strconv"
 	"strings"
@@ -16,6 +15,7 @@ import (
 	"time"
 
 	"github.com/braidlog/braid"
+	"github.com/braidlog/braid/internal/base/childproc"
 )
 
 // killedCopy opens the store's files as a kill would leave them now.
@@ -210,7 +210,9 @@ func runKilledGroups(t *testing.T, dir string, opts braid.Options) {
 
 func TestMessageThatKillsTheProcessBecomesADeadLetter(t *testing.T) {
 	inBothModes(t, func(t *testing.T, opts braid.Options) {
-		if dir := os.Getenv(killedDirVariable); dir != "" {
+		dir, isChild, err := childproc.Orders[string](killedDirVariable)
+		check(t, err)
+		if isChild {
 			runKilledGroups(t, dir, opts)
 			return
 		}
@@ -226,14 +228,13 @@ func TestMessageThatKillsTheProcessBecomesADeadLetter(t *testing.T) {
 
 		var deaths []string
 		for {
-			child := exec.CommandContext(t.Context(), must(os.Executable())(t), "-test.timeout=5m", "-test.run=^"+t.Name()+"$")
-			child.Env = append(os.Environ(), killedDirVariable+"="+s.dir)
-			out, err := child.Output()
+			out, err := childproc.RunTest(t.Context(), t.Name(), killedDirVariable, s.dir)
 			if err == nil {
 				break
 			}
 			var attempt, running int
-			_, scanErr := fmt.Sscanf(string(out), "poison %d %d", &attempt, &running)
+			_, counts, _ := strings.Cut(out, "\npoison ")
+			_, scanErr := fmt.Sscanf(counts, "%d %d", &attempt, &running)
 			if scanErr != nil || len(deaths) > killedMaxAttempts {
 				t.Fatalf("after the deaths %q: %v: %s", deaths, errors.Join(err, scanErr), out)
 			}

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"runtime/debug"
 	"strconv"
@@ -18,6 +17,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/braidlog/braid"
+	"github.com/braidlog/braid/internal/base/childproc"
 )
 
 const descriptorLimit = 256
@@ -26,8 +26,10 @@ const descriptorLimit = 256
 // descriptorLimit files.
 func underDescriptorLimit(t *testing.T, body func()) {
 	const childVariable = "BRAID_TEST_DESCRIPTOR_LIMIT"
-	if os.Getenv(childVariable) != "" {
-		check(t, unix.Setrlimit(unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: descriptorLimit, Max: descriptorLimit}))
+	limit, isChild, err := childproc.Orders[unix.Rlimit](childVariable)
+	check(t, err)
+	if isChild {
+		check(t, unix.Setrlimit(unix.RLIMIT_NOFILE, &limit))
 		body()
 		return
 	}
@@ -35,10 +37,8 @@ func underDescriptorLimit(t *testing.T, body func()) {
 		t.Skip("builds a large store")
 	}
 	t.Parallel()
-	child := exec.CommandContext(t.Context(), must(os.Executable())(t), "-test.run=^"+t.Name()+"$", "-test.v", "-test.timeout=9m")
-	child.Env = append(os.Environ(), childVariable+"=1")
-	output, err := child.CombinedOutput()
-	if err != nil || !strings.Contains(string(output), "--- PASS: "+t.Name()) {
+	limit = unix.Rlimit{Cur: descriptorLimit, Max: descriptorLimit}
+	if output, err := childproc.RunTest(t.Context(), t.Name(), childVariable, limit); err != nil {
 		t.Fatalf("the child failed: %v\n%s", err, output)
 	}
 }
