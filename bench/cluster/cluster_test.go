@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/braidlog/braid/bench/internal/harness"
 	"github.com/braidlog/braid/bench/internal/report"
 )
 
@@ -43,12 +44,12 @@ func TestWrongReplicaFailsTheTurn(t *testing.T) {
 		want  error
 	}{
 		{"honest", func(s []stored) []stored { return s }, nil},
-		{"first lost", func(s []stored) []stored { return s[1:] }, errWrong},
-		{"last lost", func(s []stored) []stored { return s[:len(s)-1] }, errWrong},
-		{"repeated", func(s []stored) []stored { return append(s, s[0]) }, errWrong},
-		{"moved", func(s []stored) []stored { s[0].offset++; return s }, errWrong},
-		{"changed", func(s []stored) []stored { s[0].body[bodyBytes-1]++; return s }, errWrong},
-		{"foreign", func(s []stored) []stored { return append(s, stored{}) }, errWrong},
+		{"first lost", func(s []stored) []stored { return s[1:] }, harness.ErrWrong},
+		{"last lost", func(s []stored) []stored { return s[:len(s)-1] }, harness.ErrWrong},
+		{"repeated", func(s []stored) []stored { return append(s, s[0]) }, harness.ErrWrong},
+		{"moved", func(s []stored) []stored { s[0].offset++; return s }, harness.ErrWrong},
+		{"changed", func(s []stored) []stored { s[0].body[bodyBytes-1]++; return s }, harness.ErrWrong},
+		{"foreign", func(s []stored) []stored { return append(s, stored{}) }, harness.ErrWrong},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			t.Parallel()

@@ -13,6 +13,8 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/braidlog/braid/bench/internal/harness"
 )
 
 const (
@@ -200,7 +202,7 @@ func (n *natsCluster) replica(ctx context.Context, node int, visit visitor) erro
 	err = await(ctx, "it to catch up", func() error {
 		own, err := held(n.servers[node])
 		if err == nil && own != count {
-			err = fmt.Errorf("%w: it has %d messages, and the leader %d", errWrong, own, count)
+			err = harness.Wrongf("it has %d messages, and the leader %d", own, count)
 		}
 		return err
 	})

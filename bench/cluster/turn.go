@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/braidlog/braid/bench/internal/harness"
 	"github.com/braidlog/braid/bench/internal/machine"
 )
 
@@ -37,7 +38,7 @@ func (r row) turn(parent string, duration time.Duration) (_ sample, err error) {
 		return sample{}, fmt.Errorf("start: %w", err)
 	}
 
-	acknowledged := make(ledger, r.callers)
+	acknowledged := make(receipts, r.callers)
 	messages := make([]message, r.callers)
 	call := func(writer int) error {
 		m := &messages[writer]
@@ -67,7 +68,7 @@ func (r row) turn(parent string, duration time.Duration) (_ sample, err error) {
 func readOne(ctx context.Context, r reader) error {
 	count, err := r.read(ctx)
 	if err == nil && count != 1 {
-		return fmt.Errorf("%w: a read counts %d messages, not 1", errWrong, count)
+		return harness.Wrongf("a read counts %d messages, not 1", count)
 	}
 	return err
 }

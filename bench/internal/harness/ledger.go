@@ -90,7 +90,6 @@ func (l *Ledger) CheckRecord(queue int, offset int64, got Record) error {
 
 // A Question is a message to ask for, and the answers. Timed loops go through a list of them, which
 // spares them the cache misses of picking from the dataset.
-// Question returns the question about one message, with its answers.
 type Question struct {
 	key        [KeyBytes]byte
 	Queue      int
@@ -113,7 +112,6 @@ func (l *Ledger) Question(message int) Question {
 }
 
 // Questions picks n messages at random.
-// Question returns what to ask a store about a message, with the right answers.
 func (l *Ledger) Questions(n int) []Question {
 	random, list := l.Random(), make([]Question, n)
 	for i := range list {

@@ -4,9 +4,10 @@ import (
 	"bytes"
 	"context"
 	"encoding/binary"
-	"errors"
 	"fmt"
 	"math/rand/v2"
+
+	"github.com/braidlog/braid/bench/internal/harness"
 )
 
 const (
@@ -37,50 +38,48 @@ func visitJoined(visit visitor, offset int64, value []byte) error {
 	return visit(offset, value[:split], value[split:])
 }
 
-// errWrong is a system that has not kept what it acknowledged.
-var errWrong = errors.New("wrong result")
-
-// A ledger has the offsets that each writer was given, in order.
-type ledger [][]int64
+// receipts are the offsets that each writer was given, in order. A harness.Ledger does not serve here: it needs a
+// dataset of known size and offsets from 0 without gaps, whereas these writers go on for a time, on any system.
+type receipts [][]int64
 
 // verify checks that each replica has every acknowledged message once, whole and at the offset that its writer
 // was given, and has nothing else.
-func (l ledger) verify(ctx context.Context, s system) error {
+func (r receipts) verify(ctx context.Context, s system) error {
 	for node := range nodes {
-		if err := l.verifyReplica(ctx, s, node); err != nil {
+		if err := r.verifyReplica(ctx, s, node); err != nil {
 			return fmt.Errorf("node %d: %w", node, err)
 		}
 	}
 	return nil
 }
 
-func (l ledger) verifyReplica(ctx context.Context, s system, node int) error {
-	seen := make([]int, len(l))
+func (r receipts) verifyReplica(ctx context.Context, s system, node int) error {
+	seen := make([]int, len(r))
 	var want message
 	err := s.replica(ctx, node, func(offset int64, key, body []byte) error {
-		if len(key) != keyBytes || binary.BigEndian.Uint32(key[8:]) >= uint32(len(l)) {
-			return fmt.Errorf("%w: no writer sent the key %x, at offset %d", errWrong, key, offset)
+		if len(key) != keyBytes || binary.BigEndian.Uint32(key[8:]) >= uint32(len(r)) {
+			return harness.Wrongf("no writer sent the key %x, at offset %d", key, offset)
 		}
 		writer := int(binary.BigEndian.Uint32(key[8:]))
 		serial := seen[writer] // a writer waits for each message, so its next is the only one that may come
 		seen[writer]++
 		want.fill(writer, serial)
 		switch {
-		case serial >= len(l[writer]):
-			return fmt.Errorf("%w: offset %d is one more than writer %d sent", errWrong, offset, writer)
+		case serial >= len(r[writer]):
+			return harness.Wrongf("offset %d is one more than writer %d sent", offset, writer)
 		case !bytes.Equal(key, want.key()) || !bytes.Equal(body, want.body()):
-			return fmt.Errorf("%w: offset %d is not message %d of writer %d", errWrong, offset, serial, writer)
-		case offset != l[writer][serial]:
-			return fmt.Errorf("%w: offset %d was acknowledged as %d", errWrong, offset, l[writer][serial])
+			return harness.Wrongf("offset %d is not message %d of writer %d", offset, serial, writer)
+		case offset != r[writer][serial]:
+			return harness.Wrongf("offset %d was acknowledged as %d", offset, r[writer][serial])
 		}
 		return nil
 	})
 	if err != nil {
 		return err
 	}
-	for writer := range l {
-		if seen[writer] < len(l[writer]) {
-			return fmt.Errorf("%w: it has %d of writer %d's %d messages", errWrong, seen[writer], writer, len(l[writer]))
+	for writer := range r {
+		if seen[writer] < len(r[writer]) {
+			return harness.Wrongf("it has %d of writer %d's %d messages", seen[writer], writer, len(r[writer]))
 		}
 	}
 	return nil
