@@ -44,14 +44,16 @@ func TestCatchUpFromACopyUnderAFollower(t *testing.T) {
 	a.fill(t, 2500<<10) // which is more than a leader holds back for anyone
 	must(t, a.Compact(t.Context(), ""))
 	clustertest.Eventually(t, "trimming", func() error {
-		if a.fill(t, 16<<10); len(holders(t, filepath.Join(a.dir, "raft"), "missed")) > 0 {
+		a.fill(t, 16<<10)
+		if len(holders(t, filepath.Join(a.dir, "raft"), "missed")) > 0 {
 			return errors.New("the Raft log still has the message")
 		}
 		return nil
 	})
 	r.setCut(c, false)
 	a.put(t, "q", "last")
-	if got = append(got, <-followed, <-followed); strings.Join(got, ",") != "first <nil>,missed <nil>,last <nil>" {
+	got = append(got, <-followed, <-followed)
+	if strings.Join(got, ",") != "first <nil>,missed <nil>,last <nil>" {
 		t.Errorf("the follower has seen %q", got)
 	}
 	c.put(t, "q", "own")
@@ -60,7 +62,8 @@ func TestCatchUpFromACopyUnderAFollower(t *testing.T) {
 
 func segmentsOf(t *testing.T, dir string) []string {
 	paths, err := filepath.Glob(filepath.Join(dir, "0*"))
-	if must(t, err); len(paths) == 0 {
+	must(t, err)
+	if len(paths) == 0 {
 		t.Fatalf("%s has no segment", dir)
 	}
 	return paths
@@ -243,7 +246,8 @@ func TestReplicasKeepTheSamePositions(t *testing.T) {
 	must(t, err)
 	a.put(t, "q", "next")
 	for change, err := range b.Topic("t").Follow(t.Context(), token, braid.Limit(1)) {
-		if must(t, err); string(change.Body) != "next" {
+		must(t, err)
+		if string(change.Body) != "next" {
 			t.Errorf("another node's token leads to %q", change.Body)
 		}
 	}

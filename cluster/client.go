@@ -90,7 +90,8 @@ func (c Client) Status(ctx context.Context) ([]Member, error) {
 		}
 		switch {
 		case r.Err != nil:
-			m.Role, m.Trouble = Unreachable, r.Err.Error()
+			m.Role = Unreachable
+			m.Trouble = r.Err.Error()
 		case s.Leader == r.Name:
 			m.Role = Leader
 		case !r.Voter:

@@ -88,7 +88,8 @@ func TestWritesAcrossChangesOfLeaderAreStoredOnce(t *testing.T) {
 				receipt, err := r.nodes[w%3].Queue("t", fmt.Sprint(w)).Append(t.Context(), braid.Message{Body: fmt.Append(nil, i)})
 				if errors.Is(err, braid.ErrOutcomeUnknown) { // on a node that has needed a snapshot
 					next, err := r.nodes[w%3].Queue("t", fmt.Sprint(w)).Append(t.Context(), braid.Message{Body: fmt.Append(nil, i)}, braid.ExpectNext(braid.Offset(i)))
-					if receipt = next; errors.Is(err, braid.ErrConflict) {
+					receipt = next
+					if errors.Is(err, braid.ErrConflict) {
 						receipt.Offset = braid.Offset(i)
 					}
 				} else if err != nil || int(receipt.Offset) != i {
@@ -138,7 +139,8 @@ func TestWithoutAMajority(t *testing.T) {
 		t.Errorf("a local read gives %q, %v", got, err)
 	}
 	stats, err := a.Stats(t.Context())
-	if must(t, err); stats.Health == nil {
+	must(t, err)
+	if stats.Health == nil {
 		t.Error("the node calls itself healthy")
 	}
 	r.start(r.nodes[1])
@@ -170,7 +172,8 @@ func TestRefusalsAreTheSameAsInOneStore(t *testing.T) {
 	first, err := b.Queue("t", "q").Append(ctx, braid.Message{Body: []byte("x")}, braid.DedupeKey("k"))
 	must(t, err)
 	again, err := c.Queue("t", "q").Append(ctx, braid.Message{Body: []byte("x")}, braid.DedupeKey("k"))
-	if must(t, err); !again.Duplicate || again.ID() != first.ID() {
+	must(t, err)
+	if !again.Duplicate || again.ID() != first.ID() {
 		t.Errorf("got %+v after %+v", again, first)
 	}
 	_, err = c.Queue("t", "q").Append(ctx, braid.Message{}, braid.ExpectNext(0))
@@ -183,7 +186,8 @@ func TestRefusalsAreTheSameAsInOneStore(t *testing.T) {
 func TestOnlyTheClusterPackageLinksRaft(t *testing.T) {
 	for pkg, links := range map[string]bool{"..": false, "../admin": false, "../metrics": false, ".": true} {
 		deps, err := exec.CommandContext(t.Context(), "go", "list", "-deps", pkg).Output()
-		if must(t, err); strings.Contains(string(deps), "go.etcd.io/raft") != links {
+		must(t, err)
+		if strings.Contains(string(deps), "go.etcd.io/raft") != links {
 			t.Errorf("%s links Raft: %t", pkg, !links)
 		}
 	}

@@ -179,6 +179,21 @@ func TestADivergedLogIsSetAsideWhateverElseIsWrong(t *testing.T) {
 	}
 }
 
+func TestANodeThatLosesItsRaftLogWhileRunningSetsADivergedLogAside(t *testing.T) {
+	f := newFork(t, false, nil)
+	f.setCut(f.a, true)
+	f.restoreOldCopy()
+	f.b.put(t, "q", "other")
+	garble(t, filepath.Join(f.a.dir, "raft"), onlyCopy) // which a reads when it compares its log with the new leader's
+	f.setCut(f.a, false)
+	wantInStore(t, f.awaitSetAside(f.a), "shared", onlyCopy)
+	if !f.hasLogged("joins anew") {
+		t.Error("the node has not noticed the loss of its Raft log")
+	}
+	f.a.want(t, "q", "shared", "other")
+	f.wantEqual()
+}
+
 // newForkOfLaterTerms returns a fork in which node a has the later term, so that Raft would elect it.
 func newForkOfLaterTerms(t *testing.T) *fork {
 	f := newFork(t, true, nil)

@@ -110,10 +110,10 @@ func (n *node) add(t *testing.T, topic, queue string, m braid.Message, options .
 }
 
 // submit has a command ordered that only background work would make.
-func (n *node) submit(t *testing.T, r commitlog.Record, terms command.WriteOptions) {
+func (n *node) submit(t *testing.T, r commitlog.Record, options command.WriteOptions) {
 	t.Helper()
 	var c command.Command
-	c.Add(r, terms)
+	c.Add(r, options)
 	_, err := engine.Of(n.Store).Submit(t.Context(), &c, nil)
 	must(t, err)
 }

@@ -153,12 +153,15 @@ func TestNodesOfFormat1StillOpen(t *testing.T) {
 	behind, err := braid.Open(b.dir, braid.Options{ReadOnly: true})
 	must(t, err)
 	had, err := transcript(ctx, behind)
-	if must(t, errors.Join(err, behind.Close())); had == string(want) {
+	must(t, errors.Join(err, behind.Close()))
+	if had == string(want) {
 		t.Fatal("node b has nothing left to apply")
 	}
 	for _, n := range f.nodes { // each from its own files, since none can call another yet
 		f.start(n)
-		clustertest.Eventually(t, "alone", func() error { return wantTranscript(cluster.Local(ctx), n, string(want)) })
+		clustertest.Eventually(t, "alone", func() error {
+			return wantTranscript(cluster.Local(ctx), n, string(want))
+		})
 	}
 	for _, n := range f.nodes {
 		f.connect(n)

@@ -33,7 +33,8 @@ func TestWhatComesDueHappensOnceUnderANewLeader(t *testing.T) {
 	clustertest.Eventually(t, "the timeout and retention", func() error {
 		var open []braid.Transaction
 		info, err := c.Queue("brief", "q").Info(ctx)
-		if c.Transactions(ctx, "")(clustertest.Collect(&open, &err)); err == nil && (len(open) != 1 || info.Messages > 0) {
+		c.Transactions(ctx, "")(clustertest.Collect(&open, &err))
+		if err == nil && (len(open) != 1 || info.Messages > 0) {
 			return fmt.Errorf("there are %+v and %+v", open, info)
 		}
 		return err
@@ -64,7 +65,8 @@ func TestAGroupOnEveryNodeHandlesEachMessageOnce(t *testing.T) {
 		r.lead(n)
 		r.nodes[1].put(t, "q", fmt.Sprint(i))
 		for out, err := range r.nodes[2].Queue("out", "q").Follow(ctx, braid.Offset(i), braid.Limit(1)) {
-			if must(t, err); string(out.Body) != fmt.Sprint(i, " on ", n.config.Name) {
+			must(t, err)
+			if string(out.Body) != fmt.Sprint(i, " on ", n.config.Name) {
 				t.Errorf("output %d is %q", i, out.Body)
 			}
 		}

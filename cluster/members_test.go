@@ -35,7 +35,9 @@ func TestRefusedCertificate(t *testing.T) {
 		_, err := client.Status(t.Context())
 		wantError(t, err, cluster.ErrRefused)
 		wantError(t, client.Remove(t.Context(), "a"), cluster.ErrRefused)
-		_, err = cluster.Open(t.Context(), t.TempDir(), cluster.Config{Addr: clustertest.InProcessPorts.FreeAddr(t), Peers: client.Peers, TLS: c, PlainTCP: c == nil})
+		_, err = cluster.Open(t.Context(), t.TempDir(), cluster.Config{
+			Addr: clustertest.InProcessPorts.FreeAddr(t), Peers: client.Peers, TLS: c, PlainTCP: c == nil,
+		})
 		wantError(t, err, cluster.ErrRefused)
 	}
 	if members := r.status(); len(members) != 1 {
@@ -92,7 +94,9 @@ func TestGrowToFiveAndShrink(t *testing.T) {
 	r.stop(b)
 	e.put(t, "q", "with three of five")
 	for _, name := range []string{"a", "b"} {
-		clustertest.Eventually(t, "noticing who is down", func() error { return invert(client.Transfer(ctx, name), braid.ErrConflict) })
+		clustertest.Eventually(t, "noticing who is down", func() error {
+			return invert(client.Transfer(ctx, name), braid.ErrConflict)
+		})
 	}
 	wantError(t, client.Remove(ctx, "c"), braid.ErrConflict)
 	wantError(t, client.Remove(ctx, "nobody"), braid.ErrNotFound)

@@ -65,7 +65,8 @@ func TestEveryNodeKeepsDedupeKeysAfterTheLeadersClockLeaps(t *testing.T) {
 	r := newRig(t, 3, ahead.adjust)
 	for i, n := range r.nodes {
 		receipt, err := n.Queue("t", "q").Append(t.Context(), braid.Message{Body: []byte("once")}, braid.DedupeKey("k"))
-		if must(t, err); receipt.Duplicate != (i > 0) {
+		must(t, err)
+		if receipt.Duplicate != (i > 0) {
 			t.Errorf("append %d gives %+v", i, receipt)
 		}
 		ahead.Store(int64(1000 * 24 * time.Hour))

@@ -74,7 +74,9 @@ func newRig(t *testing.T, nodes int, adjust func(*replica.Config)) *rig {
 // add describes one more node, and does not start it.
 func (r *rig) add() *node {
 	n := &node{dir: filepath.Join(r.t.TempDir(), "store")}
-	n.config = cluster.Config{Name: string(rune('a' + len(r.nodes))), Addr: clustertest.InProcessPorts.FreeAddr(r.t), Timeout: clustertest.Timeout, ElectionTimeout: 300 * time.Millisecond}
+	n.config = cluster.Config{
+		Name: string(rune('a' + len(r.nodes))), Addr: clustertest.InProcessPorts.FreeAddr(r.t), Timeout: clustertest.Timeout, ElectionTimeout: 300 * time.Millisecond,
+	}
 	n.config.Options.Logger = slog.New(slog.NewTextHandler(r, nil))
 	var err error
 	n.config.TLS, err = r.authority.TLS(n.config.Name, "127.0.0.1")
@@ -100,12 +102,16 @@ func (r *rig) Write(line []byte) (int, error) {
 	return r.t.Output().Write(line)
 }
 
+func (r *rig) hasLogged(text string) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return bytes.Contains(r.logged, []byte(text))
+}
+
 // wantNoSnapshots checks that no node has repaired itself, which would hide that it had diverged.
 func (r *rig) wantNoSnapshots() {
 	r.t.Helper()
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if bytes.Contains(r.logged, []byte("fetches a snapshot")) {
+	if r.hasLogged("fetches a snapshot") {
 		r.t.Error("a node has fetched a snapshot")
 	}
 }
@@ -181,7 +187,9 @@ func (r *rig) status() []cluster.Member {
 // lead makes a node the leader.
 func (r *rig) lead(n *node) {
 	r.t.Helper()
-	clustertest.Eventually(r.t, "the transfer", func() error { return r.client().Transfer(r.t.Context(), n.config.Name) })
+	clustertest.Eventually(r.t, "the transfer", func() error {
+		return r.client().Transfer(r.t.Context(), n.config.Name)
+	})
 }
 
 func (n *node) put(t testing.TB, queue string, bodies ...string) (last braid.Receipt) {
@@ -216,7 +224,8 @@ func bodiesOf(ctx context.Context, s *braid.Store, queue string) (bodies []strin
 func (n *node) want(t testing.TB, queue string, want ...string) {
 	t.Helper()
 	got, err := bodiesOf(t.Context(), n.Store, queue)
-	if must(t, err); !slices.Equal(got, want) {
+	must(t, err)
+	if !slices.Equal(got, want) {
 		t.Fatalf("node %s has %q, want %q", n.config.Name, got, want)
 	}
 }
@@ -250,14 +259,16 @@ func answersOf(ctx context.Context, s *braid.Store) (a answers, err error) {
 // wantEqual checks that all nodes that are up give the same answers, and so have logs of the same length.
 func (r *rig) wantEqual() {
 	r.t.Helper()
-	clustertest.Eventually(r.t, "equal answers", func() error { // a leader's background work may come between two nodes' turns
+	// A leader's background work may come between two nodes' turns.
+	clustertest.Eventually(r.t, "equal answers", func() error {
 		var first *answers
 		for _, n := range r.nodes {
 			if n.Store == nil {
 				continue
 			}
 			a, err := answersOf(r.t.Context(), n.Store)
-			if must(r.t, err); first == nil {
+			must(r.t, err)
+			if first == nil {
 				first = &a
 			} else if !reflect.DeepEqual(&a, first) {
 				return fmt.Errorf("node %s has %d messages to %s, and another %d to %s", n.config.Name, len(a.Records), a.Token, len(first.Records), first.Token)

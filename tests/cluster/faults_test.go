@@ -91,9 +91,9 @@ func (s *nemesis) sleepUpTo(most time.Duration) {
 	time.Sleep(time.Duration(s.random.Int64N(int64(most))))
 }
 
-// hold is how long a fault lasts: from less than an election's timeout to more than a call's and a link's,
+// sleepDuringFault lets a fault last: from less than an election's timeout to more than a call's and a link's,
 // after which the leader trims what the victim lacks.
-func (s *nemesis) hold() { s.sleepUpTo(1800 * time.Millisecond) }
+func (s *nemesis) sleepDuringFault() { s.sleepUpTo(1800 * time.Millisecond) }
 
 func (s *nemesis) another(p *process) *process { return s.besides(p)[s.random.IntN(2)] }
 
@@ -101,7 +101,7 @@ func (s *nemesis) cut() condition { return []condition{severed, silent}[s.random
 
 // heal ends a cut after a while. What a silence has held back arrives then, or is lost.
 func (s *nemesis) heal() {
-	s.hold()
+	s.sleepDuringFault()
 	loses := s.random.IntN(2) == 0
 	for _, r := range s.routes {
 		r.heal(loses)
@@ -110,7 +110,7 @@ func (s *nemesis) heal() {
 
 func (s *nemesis) kill(p *process) {
 	p.kill()
-	s.hold()
+	s.sleepDuringFault()
 	p.start()
 }
 
@@ -135,7 +135,7 @@ func (s *nemesis) killAll(first *process) {
 // pause has reads wait for the node, which it meets before it can have heard of another leader.
 func (s *nemesis) pause(p *process) {
 	p.pause()
-	s.hold()
+	s.sleepDuringFault()
 	var reads []func() result
 	for i := range 3 {
 		reads = append(reads, s.work.begin(clientsPerNode*len(s.nodes)+i, p, s.work.choose(s.random, true)))

@@ -100,7 +100,7 @@ func (r result) err() error {
 	return errors.New(r.Error)
 }
 
-// A observation is a message as a receipt or a query has shown it.
+// An observation is a message as a receipt or a query has shown it.
 type observation struct {
 	Serial    int // of the draft, even if that was a duplicate
 	Duplicate bool

@@ -79,7 +79,8 @@ func (s topicState) write(c *call) (next topicState, r result) {
 		offset := slices.IndexFunc(queue, func(old *draft) bool { return d.DedupeKey != "" && old.DedupeKey == d.DedupeKey })
 		duplicate := offset >= 0
 		if !duplicate {
-			if offset = len(queue); d.Expects && d.Next != braid.Offset(offset) {
+			offset = len(queue)
+			if d.Expects && d.Next != braid.Offset(offset) {
 				return s, result{Verdict: conflict}
 			}
 			next.queues[d.Queue] = append(slices.Clip(queue), d)

@@ -47,11 +47,11 @@ type Vote struct{ Term, For, Commit uint64 }
 
 // An Update is what Save makes durable, all or none of it. Each part is optional.
 type Update struct {
-	// Restart drops every entry, for a snapshot that covers the log up to a point.
-	Restart *Point
-	Entries []*raftpb.Entry
-	Vote    *Vote
-	Members []byte // opaque
+	// Snapshot drops every entry, for a snapshot that covers the log up to a point.
+	Snapshot *Point
+	Entries  []*raftpb.Entry
+	Vote     *Vote
+	Members  []byte // opaque
 }
 
 // A slot locates an entry in the commit log.
@@ -174,7 +174,8 @@ func (l *Log) write(plan func() []commitlog.Record) error {
 		return nil
 	}
 	for i := range records {
-		records[i].Kind, records[i].StoredAt = commitlog.KindMessage, now
+		records[i].Kind = commitlog.KindMessage
+		records[i].StoredAt = now
 	}
 	need, err := l.writer.Append(records)
 	for errors.Is(err, commitlog.ErrNoRoom) {

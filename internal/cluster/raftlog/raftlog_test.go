@@ -64,7 +64,7 @@ func stateOf(t *testing.T, l *Log) (s state) {
 func (s state) last() uint64 { return s.Base.Index + uint64(len(s.Entries)) }
 
 func create(t *testing.T, c Config) (*Log, state) {
-	must(t, Create(c, commitlog.StoreID{1}, Update{Restart: &Point{1, 1}, Vote: &Vote{1, 0, 1}, Members: []byte("first")}))
+	must(t, Create(c, commitlog.StoreID{1}, Update{Snapshot: &Point{1, 1}, Vote: &Vote{1, 0, 1}, Members: []byte("first")}))
 	l, err := Open(c)
 	must(t, err)
 	return l, state{Point{1, 1}, Vote{1, 0, 1}, "first", []item{}}
@@ -86,7 +86,7 @@ func draw(random *rand.Rand, s state, serial int) (step func(*Log) error, _ stat
 		s.Vote.Term++
 		s.Vote.Commit += 1 + random.Uint64N(5)
 		s.Base, s.Entries = Point{s.Vote.Commit, s.Vote.Term}, []item{}
-		u.Restart = &s.Base
+		u.Snapshot = &s.Base
 	case 1: // a new leader's entries take the place of some
 		s.Vote.Term, s.Vote.For = s.Vote.Term+1, random.Uint64()
 		s.Entries = s.Entries[:s.Vote.Commit-s.Base.Index+random.Uint64N(s.last()-s.Vote.Commit+1)]
@@ -120,7 +120,8 @@ func TestACrashLeavesTheStateBeforeAStepOrAfterIt(t *testing.T) {
 				return nil
 			}
 			must(t, step(l))
-			if disk.Before = nil; !reflect.DeepEqual(stateOf(t, l), after) {
+			disk.Before = nil
+			if !reflect.DeepEqual(stateOf(t, l), after) {
 				t.Fatalf("seed %d, step %d: got %+v, want %+v", seed, serial, stateOf(t, l), after)
 			}
 			for _, cut := range append(cuts, disk.PowerCutKeeping(0)) {
@@ -128,11 +129,13 @@ func TestACrashLeavesTheStateBeforeAStepOrAfterIt(t *testing.T) {
 				must(t, err)
 				// A trim need not be durable when it returns, and all else must.
 				got := stateOf(t, found)
-				if got = got.trimmedTo(after.Base); !reflect.DeepEqual(got, after) && (!slices.Contains(cuts, cut) || !reflect.DeepEqual(stateOf(t, found).trimmedTo(before.Base), before)) {
+				got = got.trimmedTo(after.Base)
+				if !reflect.DeepEqual(got, after) && (!slices.Contains(cuts, cut) || !reflect.DeepEqual(stateOf(t, found).trimmedTo(before.Base), before)) {
 					t.Fatalf("seed %d, step %d: a power cut leaves %+v, want %+v", seed, serial, got, after)
 				}
 			}
-			if before = after; random.IntN(10) == 0 {
+			before = after
+			if random.IntN(10) == 0 {
 				var err error
 				disk = disk.Kill()
 				l, err = Open(configOn(disk, "/raft"))
@@ -161,7 +164,8 @@ func TestEraseLeavesNoByteOfAnyOtherEntry(t *testing.T) {
 				written = append(written, e.Data)
 			}
 		}
-		if s = after; !erases {
+		s = after
+		if !erases {
 			continue
 		}
 		var all []byte
@@ -210,11 +214,11 @@ func TestAFlippedByteIsDamageOrHarmless(t *testing.T) {
 	must(t, l.Close())
 	noticed := 0
 	for path, data := range disk.Files() {
-		for place := 0; place < len(data); place += 7 {
+		for fileOffset := 0; fileOffset < len(data); fileOffset += 7 {
 			flipped := disk.Kill()
 			file, err := flipped.Open(path, vfs.ReadWrite)
 			must(t, err)
-			_, err = file.WriteAt([]byte{data[place] ^ 4}, int64(place))
+			_, err = file.WriteAt([]byte{data[fileOffset] ^ 4}, int64(fileOffset))
 			must(t, err)
 			if l, err = Open(configOn(flipped, "/raft")); err == nil {
 				base, _, _ := l.Saved()
@@ -222,8 +226,11 @@ func TestAFlippedByteIsDamageOrHarmless(t *testing.T) {
 			}
 			if errors.Is(err, errs.Damaged) {
 				noticed++
-			} else if must(t, err); !reflect.DeepEqual(stateOf(t, l), want) {
-				t.Fatalf("%s, byte %d: got %+v, want %+v", path, place, stateOf(t, l), want)
+				continue
+			}
+			must(t, err)
+			if !reflect.DeepEqual(stateOf(t, l), want) {
+				t.Fatalf("%s, byte %d: got %+v, want %+v", path, fileOffset, stateOf(t, l), want)
 			}
 		}
 	}

@@ -43,8 +43,8 @@ func trimRecord(to Point, all bool) commitlog.Record {
 
 // recordsOf encodes an update. It splits a large entry over several records.
 func (l *Log) recordsOf(u Update) (records []commitlog.Record) {
-	if u.Restart != nil {
-		records = append(records, trimRecord(*u.Restart, true))
+	if u.Snapshot != nil {
+		records = append(records, trimRecord(*u.Snapshot, true))
 	}
 	for _, e := range u.Entries {
 		key := wire.Buffer(nil).Int(int64(e.GetTerm())).Int(int64(e.GetType()))
@@ -76,7 +76,8 @@ type replay struct {
 }
 
 func (p *replay) apply(r *commitlog.Record) error {
-	key, index := wire.Read(r.Key), uint64(r.Offset)
+	key := wire.Read(r.Key)
+	index := uint64(r.Offset)
 	switch r.Queue {
 	case entryQueue:
 		if index < p.first || index > p.first+uint64(len(p.slots)) {

@@ -133,7 +133,8 @@ func (a *applier) advance(index, term uint64, complete func()) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	newTerm := term != a.appliedTerm
-	a.applied, a.appliedTerm = index, term
+	a.applied = index
+	a.appliedTerm = term
 	complete()
 	n.progressed.broadcast()
 	if !newTerm {
@@ -190,7 +191,7 @@ func (a *applier) applyCommands(ctx context.Context, index uint64, e *entry) (ou
 		if through == len(commands) {
 			applied = indexThrough(index)
 		}
-		c.Order = &command.Order{At: e.at, Held: e.held, Trailer: applied.Record(e.at)}
+		c.Order = &command.Order{At: e.at, Held: e.expiryLag, Trailer: applied.Record(e.at)}
 		o.receipts, o.err, err = a.store.apply(ctx, c)
 		return o, err
 	}
@@ -251,7 +252,8 @@ func (a *applier) applyRun(
 		if all.err == nil {
 			for i := range count {
 				n := len(commands[i].Records)
-				outcomes[i].receipts, all.receipts = all.receipts[:n], all.receipts[n:]
+				outcomes[i].receipts = all.receipts[:n]
+				all.receipts = all.receipts[n:]
 			}
 			return count, nil
 		}

@@ -154,7 +154,8 @@ func applyWithCrashes(t *testing.T, random *rand.Rand, disk *simfs.Disk, entries
 				t.Fatal(err)
 			}
 		}
-		if disk.Before = nil; next == nil {
+		disk.Before = nil
+		if next == nil {
 			return a
 		}
 		disk = next

@@ -88,7 +88,7 @@ func askLeader[Request, Answer any](
 			return answer, last
 		}
 		failed(last)
-		if sleep(ctx, pause) != nil {
+		if err := sleep(ctx, pause); err != nil {
 			return answer, errors.Join(ctx.Err(), last)
 		}
 	}

@@ -71,8 +71,8 @@ type storeTip struct {
 
 // A compareAnswer is the result of comparing logs. It is empty if Raft itself can bring the member's log in line.
 type compareAnswer struct {
-	// Restart is the snapshot from which the member must start again, if its logs have diverged.
-	Restart *snapshotMeta `json:"restart"`
+	// Snapshot is the one from which the member must start again, if its logs have diverged.
+	Snapshot *snapshotMeta `json:"restart"`
 	// Lacks says that the leader lacks what the member knows to be committed.
 	Lacks bool `json:"lacks"`
 }
@@ -116,7 +116,7 @@ func (m *member) mayFollow(leader leadership) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	if answer.Restart != nil {
+	if answer.Snapshot != nil {
 		m.diverge(leader, request, answer)
 		return false, context.Cause(m.ctx)
 	}
@@ -188,7 +188,7 @@ func (n *Node) storeTip(ctx context.Context) (*storeTip, error) {
 	return &storeTip{entryID{index, last.Term, &tip.StoredAt}, lineage{last, tip.End}}, nil
 }
 
-// handleCompare runs on the leader. It compares a member's logs with its own, and answers with a snapshot to restart
+// handleCompare runs on the leader. It compares a member's logs with its own, and answers with a snapshot to start
 // from if they have diverged.
 func (n *Node) handleCompare(ctx context.Context, r compareRequest) (compareAnswer, error) {
 	m, err := n.memberOf(r.Cluster)
@@ -216,7 +216,7 @@ func (n *Node) handleCompare(ctx context.Context, r compareRequest) (compareAnsw
 		return compareAnswer{}, nil
 	}
 	start, err := m.latestSnapshot()
-	return compareAnswer{Restart: &start, Lacks: !has}, err
+	return compareAnswer{Snapshot: &start, Lacks: !has}, err
 }
 
 // awaitSent waits until the Raft log has every entry that the member can have received from this leader. That may take
@@ -246,7 +246,7 @@ func (m *member) hasCommitted(ctx context.Context, r compareRequest) (bool, erro
 	if certain || err != nil {
 		return has, err
 	}
-	if m.node.progress().Index() < r.Store.Entry.Index {
+	if m.node.appliedIndex().Index() < r.Store.Entry.Index {
 		return true, nil // The leader's own store is waiting for a snapshot.
 	}
 	return r.Store.Lineage.within(ctx, m.node.store)

@@ -95,7 +95,7 @@ func decodeForwarded(payload []byte) (b bundle, err error) {
 	var c command.Command
 	for _, encoded := range b.commands {
 		c.Reset()
-		if c.Decode(encoded) != nil {
+		if err := c.Decode(encoded); err != nil {
 			return b, errMalformed
 		}
 	}
@@ -104,9 +104,9 @@ func decodeForwarded(payload []byte) (b bundle, err error) {
 
 // An entry is what a leader appends to the Raft log: a bundle or a change of membership, with the leader's time.
 type entry struct {
-	at   commitlog.Stamp
-	held time.Duration // see command.Order
-	// leaderHad is the state of the leader's store. A replica with the same progress must end at the same position.
+	at        commitlog.Stamp
+	expiryLag time.Duration // how far expiry is behind at, during a hold: see command.Order
+	// leaderHad is the state of the leader's store. A replica with that applied index must end at the same position.
 	leaderHad appliedState
 	bundle
 	change *change
@@ -115,7 +115,7 @@ type entry struct {
 func (e *entry) encode() []byte {
 	const headerBytes = 32
 	w := make(wire.Buffer, 0, headerBytes+e.bytes()).Int(entryVersion)
-	w = w.Int(int64(e.at)).Int(int64(e.leaderHad.Index)).Int(int64(e.leaderHad.End)).Int(int64(e.held))
+	w = w.Int(int64(e.at)).Int(int64(e.leaderHad.Index)).Int(int64(e.leaderHad.End)).Int(int64(e.expiryLag))
 	w = e.appendTo(w)
 	if e.change != nil {
 		w = append(w, encode(*e.change)...)
@@ -124,20 +124,19 @@ func (e *entry) encode() []byte {
 }
 
 func (c change) confChange(context []byte) *raftpb.ConfChange {
-	return &raftpb.ConfChange{Type: new(c.raftType()), NodeId: new(c.Member.ID), Context: context}
+	return &raftpb.ConfChange{Type: new(c.raftType()), NodeId: new(uint64(c.Member.ID)), Context: context}
 }
 
 // decodeEntry decodes a Raft entry, or returns nil for an empty one that Raft has made itself. The result shares the
 // entry's bytes. It fails with errMalformed or errs.NewerFormat.
 func decodeEntry(from *raftpb.Entry) (e *entry, err error) {
-	var cc raftpb.ConfChange
 	switch kind, data := from.GetType(), from.GetData(); {
 	case kind == raftpb.EntryNormal && len(data) == 0:
 		return nil, nil
 	case kind == raftpb.EntryNormal:
 		e, err = readEntry(data, nil)
-	case kind == raftpb.EntryConfChange && proto.Unmarshal(data, &cc) == nil:
-		e, err = readEntry(cc.GetContext(), new(change))
+	case kind == raftpb.EntryConfChange:
+		e, err = readChangeEntry(data)
 	default:
 		err = errMalformed
 	}
@@ -147,10 +146,20 @@ func decodeEntry(from *raftpb.Entry) (e *entry, err error) {
 	return e, nil
 }
 
+// readChangeEntry decodes the data of an entry that changes the membership.
+func readChangeEntry(data []byte) (*entry, error) {
+	var cc raftpb.ConfChange
+	if err := proto.Unmarshal(data, &cc); err != nil {
+		return nil, errMalformed
+	}
+	return readEntry(cc.GetContext(), new(change))
+}
+
 // readEntry decodes an entry's data. If c is not nil, the data must end in a change of membership, which it stores
 // there.
 func readEntry(data []byte, c *change) (_ *entry, err error) {
-	r, e := wire.Read(data), &entry{change: c}
+	r := wire.Read(data)
+	e := &entry{change: c}
 	version, err := readVersion(&r)
 	if err != nil {
 		return nil, err
@@ -159,12 +168,16 @@ func readEntry(data []byte, c *change) (_ *entry, err error) {
 	e.leaderHad.Index = AppliedIndex(r.Int())
 	e.leaderHad.End = commitlog.Position(r.Int())
 	if version > 1 {
-		e.held = time.Duration(r.Int())
+		e.expiryLag = time.Duration(r.Int())
 	}
 	if e.bundle, err = readBundle(&r); err != nil {
 		return nil, err
 	}
-	if c == nil && len(r.Rest()) > 0 || c != nil && json.Unmarshal(r.Rest(), c) != nil {
+	if c != nil {
+		if err := json.Unmarshal(r.Rest(), c); err != nil {
+			return nil, errMalformed
+		}
+	} else if len(r.Rest()) > 0 {
 		return nil, errMalformed
 	}
 	return e, nil

@@ -48,11 +48,12 @@ func (m *member) stepForMessage(from memberID, payload []byte) (func(), error) {
 		return nil, fmt.Errorf("%w: %w", errMalformed, err)
 	}
 	kind := message.GetType()
-	if kind == raftpb.MsgTransferLeader || kind == raftpb.MsgReadIndex && message.GetFrom() != from {
+	forwarded := memberID(message.GetFrom()) != from
+	if kind == raftpb.MsgTransferLeader || kind == raftpb.MsgReadIndex && forwarded {
 		// A node that has just lost leadership forwards these in another's name. Their sender retries.
 		return func() {}, nil
 	}
-	if message.GetFrom() != from || message.GetTo() != m.id || !wellFormed(message) {
+	if forwarded || memberID(message.GetTo()) != m.id || !wellFormed(message) {
 		return nil, fmt.Errorf("%w: Raft's %v", errMalformed, kind)
 	}
 	if kind == raftpb.MsgPreVote && !m.mayGrantPreVote(message) {
@@ -99,5 +100,9 @@ func wellFormed(message *raftpb.Message) bool {
 
 // hasDurably reports whether the store has all entries up to an index, and syncs the store if so.
 func (n *Node) hasDurably(index uint64) bool {
-	return n.progress().Index() >= index && n.store.Sync(n.ctx) == nil
+	if n.appliedIndex().Index() < index {
+		return false
+	}
+	err := n.store.Sync(n.ctx)
+	return err == nil
 }

@@ -10,7 +10,7 @@ import (
 
 // install replaces the store's log with the staged one. Every snapshot passes through here, whatever it was fetched
 // for, so this is the one place that sets the old log aside if the snapshot lacks any of its records.
-func (n *Node) install(ctx context.Context, staged outline) error {
+func (n *Node) install(ctx context.Context, staged logSummary) error {
 	diverged, err := n.setAsideUnlessContinued(ctx, staged)
 	if err != nil {
 		return errors.Join(fmt.Errorf("compare the store with a snapshot, or set it aside: %w", err), n.dir.Unstage())
@@ -47,12 +47,12 @@ func (n *Node) replaceLog(ctx context.Context, diverged bool) error {
 
 // setAsideUnlessContinued sets the node's commit log aside unless the staged log has all of its records, and reports
 // whether it has done so.
-func (n *Node) setAsideUnlessContinued(ctx context.Context, staged outline) (diverged bool, err error) {
+func (n *Node) setAsideUnlessContinued(ctx context.Context, staged logSummary) (diverged bool, err error) {
 	if n.store != nil {
 		resume := n.store.Replica.PauseCleaning()
 		defer resume()
 	}
-	own, err := n.ownOutline(ctx)
+	own, err := n.summarizeOwnLog(ctx)
 	if err != nil {
 		return false, err
 	}

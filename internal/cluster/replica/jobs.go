@@ -24,9 +24,11 @@ func (n *Node) Delegate(ctx context.Context, job engine.Job) error {
 		var term uint64
 		waiting, cancel := n.withTimeout(ctx)
 		err := n.await(waiting, &n.stateChanged, func() (known bool) {
-			if m = n.member; m != nil && m.appliedTerm == m.term {
+			m = n.member
+			if m != nil && m.appliedTerm == m.term {
 				leader, known = m.roster.byID(m.lead)
-				request, term = jobRequest{m.roster.Cluster, job}, m.term
+				request = jobRequest{m.roster.Cluster, job}
+				term = m.term
 			}
 			return known
 		})
@@ -43,11 +45,14 @@ func (n *Node) Delegate(ctx context.Context, job engine.Job) error {
 			})
 		}
 		retryable := isRetryable(err) || errors.Is(err, errs.OutcomeUnknown)
-		if !retryable || sleep(ctx, n.config.tick()) != nil {
+		if !retryable {
 			if ctx.Err() != nil {
 				return ctx.Err()
 			}
 			return err
+		}
+		if err := sleep(ctx, n.config.tick()); err != nil {
+			return ctx.Err()
 		}
 		n.mu.Lock()
 		same := m.term == term && m.lead == leader.ID

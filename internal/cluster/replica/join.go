@@ -32,7 +32,7 @@ func (n *Node) join(ctx context.Context, peers []string, had *lineage, lost erro
 	if len(peers) == 0 {
 		return errors.Join(lost, errs.Invalidf("the node has to join its cluster, and knows no other member's address"))
 	}
-	request := joinRequest{Member: n.config.member(n.newID()), Lineage: had}
+	request := joinRequest{Member: n.config.member(memberID(n.newID())), Lineage: had}
 	if id, err := n.dir.Identify(); err == nil {
 		request.Store = &id
 	}
@@ -44,19 +44,19 @@ func (n *Node) join(ctx context.Context, peers []string, had *lineage, lost erro
 		return fmt.Errorf("%s: %w", step, err)
 	}
 	who := identity{request.Member.ID, start.Roster}
-	held, err := n.localProgress(ctx)
+	own, err := n.localAppliedIndex(ctx)
 	if err != nil {
 		return err
 	}
 	sources := who.Roster.addrsBesides(who.Self, 0)
-	if err := n.awaitSnapshot(ctx, sources, who, indexThrough(start.Point.Index), held); err != nil {
+	if err := n.awaitSnapshot(ctx, sources, who, indexThrough(start.Point.Index), own); err != nil {
 		return err
 	}
 	return n.retry(ctx, "write the Raft log", func() error { return n.createLog(start.Point, who) })
 }
 
-// progress returns the last entry and command that the store has applied, or zero if it is not open.
-func (n *Node) progress() AppliedIndex {
+// appliedIndex returns the last entry and command that the store has applied, or zero if it is not open.
+func (n *Node) appliedIndex() AppliedIndex {
 	if n.store == nil {
 		return 0
 	}

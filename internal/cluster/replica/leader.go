@@ -27,12 +27,12 @@ type leader struct {
 // sends the node's outstanding bundle and read request to the new leader.
 func (m *member) observeLeader() {
 	s := m.raft.BasicStatus()
-	if s.GetTerm() == m.term && s.Lead == m.lead {
+	if s.GetTerm() == m.term && memberID(s.Lead) == m.lead {
 		return
 	}
 	m.stepDown()
 	m.term = s.GetTerm()
-	m.lead = s.Lead
+	m.lead = memberID(s.Lead)
 	if m.lead != 0 {
 		m.refusingSince = time.Time{}
 		leader, _ := m.roster.byID(m.lead)
@@ -72,7 +72,7 @@ func (m *member) isRaftLeader() bool {
 func (m *member) stampEntry(e entry) []byte {
 	clock := m.node.store.Clock()
 	e.at = clock.Now
-	e.held = time.Duration(clock.Now - clock.Expiry)
+	e.expiryLag = time.Duration(clock.Now - clock.Expiry)
 	e.leaderHad = m.node.store.lastApplied()
 	return e.encode()
 }
@@ -131,7 +131,10 @@ func (m *member) proposeChange(c change) {
 // leaderTick does the leader's periodic work. It promotes a learner that has caught up to voter, and a leader that is a
 // spare transfers leadership to a node that runs the application.
 func (m *member) leaderTick() {
-	if !m.proposeEpoch() || !m.isActiveLeader() {
+	if !m.proposeEpoch() {
+		return
+	}
+	if !m.isActiveLeader() {
 		return
 	}
 	for _, other := range m.caughtUp() {
@@ -141,17 +144,18 @@ func (m *member) leaderTick() {
 			break
 		}
 		if m.node.config.Spare && !other.Spare {
-			m.raft.TransferLeader(other.ID)
+			m.raft.TransferLeader(uint64(other.ID))
 			break
 		}
 	}
 	m.leader.lastCommitted = m.committed
 }
 
-// caughtUp returns the other members that are connected and nearly up to date. The first is not a spare, unless all
-// are.
-func (m *member) caughtUp() (members []Member) {
-	m.raft.WithProgress(func(id uint64, _ raft.ProgressType, p tracker.Progress) {
+// caughtUp returns the other members that are connected and nearly up to date. The spares come last.
+func (m *member) caughtUp() []Member {
+	var members, spares []Member
+	m.raft.WithProgress(func(raftID uint64, _ raft.ProgressType, p tracker.Progress) {
+		id := memberID(raftID)
 		other, listed := m.roster.byID(id)
 		if !listed || id == m.id {
 			return
@@ -159,12 +163,13 @@ func (m *member) caughtUp() (members []Member) {
 		if p.Match < max(m.leader.lastCommitted, m.roster.Index) || !m.heardWithin(id, 3*m.node.config.tick()) {
 			return
 		}
-		members = append(members, other)
-		if !other.Spare {
-			members[0], members[len(members)-1] = other, members[0]
+		if other.Spare {
+			spares = append(spares, other)
+		} else {
+			members = append(members, other)
 		}
 	})
-	return members
+	return append(members, spares...)
 }
 
 // startTransfer begins to transfer leadership to a voter that is caught up, and reports whether it has done so.
@@ -172,7 +177,7 @@ func (m *member) startTransfer() (found bool) {
 	m.withRaft(func() {
 		others := m.caughtUp()
 		if i := slices.IndexFunc(others, func(other Member) bool { return other.Voter }); i >= 0 && m.isRaftLeader() {
-			m.raft.TransferLeader(others[i].ID)
+			m.raft.TransferLeader(uint64(others[i].ID))
 			found = true
 		}
 	})
@@ -184,7 +189,10 @@ func (m *member) startTransfer() (found bool) {
 func (n *Node) transferLeadership() {
 	n.mu.Lock()
 	m := n.member
-	started := m != nil && m.startTransfer()
+	started := false
+	if m != nil {
+		started = m.startTransfer()
+	}
 	n.mu.Unlock()
 	if !started {
 		return
@@ -213,14 +221,14 @@ func (n *Node) Leads() bool {
 }
 
 // AwaitLead implements engine.Cluster.
-func (n *Node) AwaitLead(ctx context.Context) (term context.Context, err error) {
+func (n *Node) AwaitLead(ctx context.Context) (leading context.Context, err error) {
 	err = n.await(ctx, &n.stateChanged, func() bool {
 		if n.member != nil && n.member.isActiveLeader() {
-			term = n.member.leader.ctx
+			leading = n.member.leader.ctx
 		}
-		return term != nil
+		return leading != nil
 	})
-	return term, err
+	return leading, err
 }
 
 // notLeader returns the error for a call that only the leader accepts, with the leader's address if that is known. The

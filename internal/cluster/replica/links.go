@@ -65,7 +65,7 @@ func (m *member) openLink(id memberID, addr string) {
 			}
 			n.mu.Lock()
 			defer n.mu.Unlock()
-			m.withRaft(func() { m.raft.ReportUnreachable(id) })
+			m.withRaft(func() { m.raft.ReportUnreachable(uint64(id)) })
 		},
 	})}
 	if old := m.links[id]; old != nil {
@@ -82,7 +82,7 @@ func (m *member) openLink(id memberID, addr string) {
 func (m *member) send(messages []*raftpb.Message) {
 	for _, message := range messages {
 		payload, err := proto.Marshal(message)
-		l := m.linkTo(message.GetTo())
+		l := m.linkTo(memberID(message.GetTo()))
 		if l == nil || err != nil || !l.Send(transport.Frame{Kind: raftFrame, Payload: payload}) {
 			m.raft.ReportUnreachable(message.GetTo())
 		}
@@ -181,11 +181,11 @@ func (m *member) campaignIfLeaderGone(id memberID) {
 	turn := slices.Index(slices.DeleteFunc(m.roster.voters(), func(voter memberID) bool { return voter == id }), m.id)
 	term := m.term
 	m.withRaft(func() {
-		if m.raft.ForgetLeader() != nil || turn < 0 {
+		if err := m.raft.ForgetLeader(); err != nil || turn < 0 {
 			return
 		}
 		m.workers.Go(func() {
-			if sleep(m.ctx, time.Duration(1+4*turn)*n.config.tick()/8) != nil {
+			if err := sleep(m.ctx, time.Duration(1+4*turn)*n.config.tick()/8); err != nil {
 				return
 			}
 			n.mu.Lock()

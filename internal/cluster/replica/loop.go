@@ -51,7 +51,8 @@ func (m *member) takeReady(saved raftlog.Vote) (ready raft.Ready, found bool) {
 		return ready, false
 	}
 	m.withRaft(func() {
-		ready, found = m.raft.Ready(), true
+		ready = m.raft.Ready()
+		found = true
 		m.savingSince = time.Now()
 		if s := m.raft.BasicStatus(); s.RaftState == raft.StateLeader && s.GetTerm() == saved.Term {
 			m.send(ready.Messages)
@@ -91,12 +92,12 @@ func (m *member) save(ctx context.Context, ready *raft.Ready, vote raftlog.Vote,
 	u := raftlog.Update{Entries: ready.Entries, Vote: &vote}
 	if !raft.IsEmptySnap(ready.Snapshot) {
 		meta := ready.Snapshot.GetMetadata()
-		u.Restart = &raftlog.Point{Index: meta.GetIndex(), Term: meta.GetTerm()}
+		u.Snapshot = &raftlog.Point{Index: meta.GetIndex(), Term: meta.GetTerm()}
 	}
 	if r.Index != m.roster.Index {
 		u.Members = encode(identity{m.id, r})
 	}
-	if !ready.MustSync && u.Restart == nil && u.Members == nil {
+	if !ready.MustSync && u.Snapshot == nil && u.Members == nil {
 		return nil
 	}
 	// Without space or descriptors the node falls silent, and the others go on without it, until it has some again.

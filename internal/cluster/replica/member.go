@@ -69,7 +69,7 @@ func (n *Node) newMember(log *raftlog.Log, who identity) (m *member, err error) 
 	// Raft delivers all entries after the base again. The store and the roster skip those that they have applied.
 	m.withRaft(func() {
 		m.raft, err = raft.NewRawNode(&raft.Config{
-			ID: m.id, Storage: storage{log, m}, Applied: base.Index, Logger: raftLogger{n.logger},
+			ID: uint64(m.id), Storage: storage{log, m}, Applied: base.Index, Logger: raftLogger{n.logger},
 			ElectionTick: electionTicks, HeartbeatTick: 1, CheckQuorum: true, PreVote: true, StepDownOnRemoval: true,
 			DisableProposalForwarding: true, // since a bundle has to be stamped, and held to its term
 			MaxSizePerMsg:             bundleBytes, MaxCommittedSizePerReady: 4 * bundleBytes,

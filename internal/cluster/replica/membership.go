@@ -171,7 +171,7 @@ func (n *Node) handleTransfer(ctx context.Context, r memberRequest) (done struct
 		case to.Spare && !n.config.Spare:
 			err = fmt.Errorf("%w: node %q is a spare, and would pass the lead back", errs.Conflict, r.Name)
 		default:
-			m.withRaft(func() { m.raft.TransferLeader(to.ID) })
+			m.withRaft(func() { m.raft.TransferLeader(uint64(to.ID)) })
 		}
 		return nil, err
 	})
@@ -192,17 +192,18 @@ func (n *Node) changeMembers(ctx context.Context, plan func() (*change, error)) 
 		var c *change
 		err := n.notLeader()
 		if m := n.member; m != nil && m.isActiveLeader() {
-			if c, err = plan(); c != nil {
+			c, err = plan()
+			if c != nil {
 				m.withRaft(func() { m.proposeChange(*c) })
 			}
 		}
-		shifted := n.stateChanged.next()
+		changed := n.stateChanged.next()
 		n.mu.Unlock()
 		if c == nil {
 			return err
 		}
 		select {
-		case <-shifted:
+		case <-changed:
 		case <-time.After(n.config.tick()):
 		case <-ctx.Done():
 			return ctx.Err()

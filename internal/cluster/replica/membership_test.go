@@ -27,7 +27,7 @@ func TestWhoMayAskToBeListed(t *testing.T) {
 		"a member that has since been replaced": {3, "b", true, errs.Removed},
 		"another member's id":                   {1, "c", false, errs.Conflict},
 		"no id":                                 {0, "c", false, errs.Invalid},
-		"one of Raft's own ids":                 {raft.LocalAppendThread, "c", false, errs.Invalid},
+		"one of Raft's own ids":                 {memberID(raft.LocalAppendThread), "c", false, errs.Invalid},
 		"no name":                               {3, "", false, errs.Invalid},
 	} {
 		request := joinRequest{Member: Member{ID: c.id, Name: c.name, Addr: DefaultAddr}, Listed: c.listed}

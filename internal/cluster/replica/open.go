@@ -61,7 +61,7 @@ func Create(c Config) (err error) {
 	if err = errors.Join(refusal, err, n.store.Sync(n.ctx)); err != nil {
 		return err
 	}
-	self := n.config.member(n.newID())
+	self := n.config.member(memberID(n.newID()))
 	self.Voter = true
 	return n.createLog(start, identity{self.ID, roster{n.newID(), start.Index, []Member{self}}})
 }
@@ -77,7 +77,7 @@ func (n *Node) createLog(start raftlog.Point, who identity) error {
 	binary.LittleEndian.PutUint64(salt[:], n.config.Store.Random())
 	return n.dir.ReplaceRaft(func(dir string) error {
 		return raftlog.Create(n.logConfig(dir), salt, raftlog.Update{
-			Restart: &start, Vote: &raftlog.Vote{Term: start.Term, Commit: start.Index}, Members: encode(who),
+			Snapshot: &start, Vote: &raftlog.Vote{Term: start.Term, Commit: start.Index}, Members: encode(who),
 		})
 	})
 }
@@ -171,7 +171,8 @@ func (n *Node) start(ctx context.Context) (err error) {
 func (n *Node) recoverState(ctx context.Context) (log *raftlog.Log, who identity, joined bool, err error) {
 	var lost error
 	if n.dir.HasRaft() {
-		if log, who, lost = n.openLog(); lost != nil && !errors.Is(lost, errs.Damaged) {
+		log, who, lost = n.openLog()
+		if lost != nil && !errors.Is(lost, errs.Damaged) {
 			return nil, who, false, lost
 		}
 	}
@@ -202,11 +203,11 @@ func (n *Node) recoverState(ctx context.Context) (log *raftlog.Log, who identity
 // openStore opens the engine. It first fetches a snapshot if the Raft log asks for one or the store does not open.
 func (n *Node) openStore(ctx context.Context, log *raftlog.Log, who identity) (err error) {
 	if needsSnapshot(log) {
-		held, err := n.localProgress(ctx)
+		own, err := n.localAppliedIndex(ctx)
 		if err != nil {
 			return err
 		}
-		if err := n.fetchNeededSnapshot(ctx, log, who, 0, held); err != nil {
+		if err := n.fetchNeededSnapshot(ctx, log, who, 0, own); err != nil {
 			return err
 		}
 	}
@@ -230,11 +231,11 @@ func (n *Node) openStore(ctx context.Context, log *raftlog.Log, who identity) (e
 
 // replaceUnopened fetches a snapshot in place of a store that does not open.
 func (n *Node) replaceUnopened(ctx context.Context, log *raftlog.Log, who identity) error {
-	held, err := n.localProgress(ctx)
+	own, err := n.localAppliedIndex(ctx)
 	if err != nil {
 		return err
 	}
 	base, _, _ := log.Saved()
 	least := indexThrough(max(base.Index, who.Roster.Index))
-	return n.awaitSnapshot(ctx, who.Roster.addrsBesides(who.Self, 0), who, least, held)
+	return n.awaitSnapshot(ctx, who.Roster.addrsBesides(who.Self, 0), who, least, own)
 }

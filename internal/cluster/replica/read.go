@@ -50,7 +50,8 @@ func (n *Node) Barrier(ctx context.Context) error {
 // if that has not been sent for two ticks. It runs inside withRaft.
 func (n *Node) requestReadIndex(now bool) {
 	if n.currentRound == nil && n.nextRound != nil {
-		n.currentRound, n.nextRound = n.nextRound, nil
+		n.currentRound = n.nextRound
+		n.nextRound = nil
 		n.rounds++
 		n.currentRound.token = wire.Buffer(nil).Int(n.member.session).Int(n.rounds)
 	}
@@ -65,7 +66,8 @@ func (n *Node) requestReadIndex(now bool) {
 func (n *Node) handleReadState(answer raft.ReadState) {
 	if r := n.currentRound; r != nil && bytes.Equal(r.token, answer.RequestCtx) {
 		r.answered = true
-		r.index, r.term = answer.Index, n.member.term
+		r.index = answer.Index
+		r.term = n.member.term
 		n.currentRound = nil
 		n.progressed.broadcast()
 		n.requestReadIndex(false)

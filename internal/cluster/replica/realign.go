@@ -15,7 +15,7 @@ import (
 //
 //  1. It applies every entry that it knows to be committed, so that the store has every write that it may have
 //     acknowledged. If that is in doubt, as it is with a corrupt store, it sets the Raft log aside too.
-//  2. It restarts its Raft log from the leader's snapshot metadata, and sets NeedsSnapshot in the same update.
+//  2. It empties its Raft log to go on from the leader's snapshot, and sets NeedsSnapshot in the same update.
 //  3. It fetches the snapshot, which sets the store's log aside (install.go).
 //  4. It clears NeedsSnapshot.
 //
@@ -62,26 +62,26 @@ func (m *member) diverge(leader leadership, logs compareRequest, answer compareA
 func (n *Node) realign(old *member, d *divergence) (*member, error) {
 	n.logger.Warn("the node's log has diverged from the leader's, so the node fetches a snapshot",
 		"term", d.leader.term)
-	who := identity{old.id, d.Restart.Roster}
+	who := identity{old.id, d.Snapshot.Roster}
 	if _, listed := who.Roster.byID(who.Self); !listed {
 		return nil, errRemoved
 	}
-	// Until the leader's log is known to lack something of the store's, a snapshot must reach the store's progress.
-	held := n.progress()
+	// Until the leader's log is known to lack something of the store's, a snapshot must have all that the store has.
+	own := n.appliedIndex()
 	if d.Lacks {
-		held = 0
+		own = 0
 	}
 	if d.Lacks && !d.stored {
 		if err := n.setAsideRaftLog(); err != nil {
 			return nil, err
 		}
 	}
-	err := n.withLog(func(log *raftlog.Log) error { return n.restartLog(log, who, d) })
+	err := n.withLog(func(log *raftlog.Log) error { return n.emptyLog(log, who, d) })
 	if err != nil {
 		return nil, err
 	}
 	err = n.withLog(func(log *raftlog.Log) error {
-		return n.fetchNeededSnapshot(n.ctx, log, who, d.leader.id, held)
+		return n.fetchNeededSnapshot(n.ctx, log, who, d.leader.id, own)
 	})
 	if err != nil {
 		return nil, err
@@ -115,8 +115,8 @@ func (n *Node) withLog(step func(*raftlog.Log) error) error {
 	})
 }
 
-// restartLog empties the Raft log so that it continues from the leader's snapshot, and sets NeedsSnapshot.
-func (n *Node) restartLog(log *raftlog.Log, who identity, d *divergence) error {
+// emptyLog empties the Raft log so that it continues from the leader's snapshot, and sets NeedsSnapshot.
+func (n *Node) emptyLog(log *raftlog.Log, who identity, d *divergence) error {
 	if err := n.store.Sync(n.ctx); err != nil {
 		return err
 	}
@@ -124,26 +124,27 @@ func (n *Node) restartLog(log *raftlog.Log, who identity, d *divergence) error {
 	if vote.Term < d.leader.term {
 		vote = raftlog.Vote{Term: d.leader.term}
 	}
-	vote.Commit = d.Restart.Point.Index
-	return log.Save(raftlog.Update{Restart: &d.Restart.Point, Vote: &vote, Members: encode(savedIdentity{who, true})})
+	vote.Commit = d.Snapshot.Point.Index
+	return log.Save(raftlog.Update{Snapshot: &d.Snapshot.Point, Vote: &vote, Members: encode(savedIdentity{who, true})})
 }
 
 // needsSnapshot reports whether NeedsSnapshot is set in a Raft log that openLog has accepted.
 func needsSnapshot(log *raftlog.Log) bool {
 	_, _, members := log.Saved()
 	var saved savedIdentity
-	return json.Unmarshal(members, &saved) == nil && saved.NeedsSnapshot
+	err := json.Unmarshal(members, &saved)
+	return err == nil && saved.NeedsSnapshot
 }
 
 // fetchNeededSnapshot fetches a snapshot that reaches the Raft log's base, and then clears NeedsSnapshot. It asks the
-// member first before the others, unless that is zero. It prefers a snapshot that also reaches held, the progress of
-// the node's own log.
+// member first before the others, unless that is zero. It prefers a snapshot that also reaches own, the applied
+// index of the node's own log.
 func (n *Node) fetchNeededSnapshot(
-	ctx context.Context, log *raftlog.Log, who identity, first memberID, held AppliedIndex,
+	ctx context.Context, log *raftlog.Log, who identity, first memberID, own AppliedIndex,
 ) error {
 	base, _, _ := log.Saved()
 	sources := who.Roster.addrsBesides(who.Self, first)
-	if err := n.awaitSnapshot(ctx, sources, who, indexThrough(base.Index), held); err != nil {
+	if err := n.awaitSnapshot(ctx, sources, who, indexThrough(base.Index), own); err != nil {
 		return repairError(errs.Diverged, err)
 	}
 	return n.retry(ctx, "write the Raft log", func() error { return log.Save(raftlog.Update{Members: encode(who)}) })

@@ -11,7 +11,7 @@ import (
 
 // A memberID is what Raft knows a node by. A node that has lost its Raft log has forgotten its votes and
 // promises, so it comes back under a new one. Its name stays.
-type memberID = uint64
+type memberID uint64
 
 // maxMemberID keeps clear of the ids that Raft has for itself.
 const maxMemberID memberID = 1<<63 - 1
@@ -48,7 +48,12 @@ func (r roster) byName(name string) (Member, bool) {
 }
 
 func (r roster) voters() (ids []memberID) {
-	return r.confState().GetVoters()
+	for _, m := range r.Members {
+		if m.Voter {
+			ids = append(ids, m.ID)
+		}
+	}
+	return ids
 }
 
 // addrsBesides returns the addresses of all members but self. That of the member first comes first.
@@ -67,9 +72,9 @@ func (r roster) confState() *raftpb.ConfState {
 	s := raftpb.EnsureConfState(nil)
 	for _, m := range r.Members {
 		if m.Voter {
-			s.Voters = append(s.Voters, m.ID)
+			s.Voters = append(s.Voters, uint64(m.ID))
 		} else {
-			s.Learners = append(s.Learners, m.ID)
+			s.Learners = append(s.Learners, uint64(m.ID))
 		}
 	}
 	return s

@@ -28,7 +28,7 @@ type scrubAnswer struct {
 // A node may join, or fetch a snapshot, from a node that has not erased yet. So Scrub repeats its round of calls until
 // no member had anything to do. All were then clean when that round began, and so is every later snapshot.
 func (n *Node) Scrub(ctx context.Context) error {
-	index := n.progress().Index()
+	index := n.appliedIndex().Index()
 	n.mu.Lock()
 	m := n.member
 	if m == nil || m.leader.ctx == nil {

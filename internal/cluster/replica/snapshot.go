@@ -25,10 +25,10 @@ import (
 // look complete.
 const archiveEnd = "end"
 
-// A snapshotRequest asks for a snapshot whose progress is at least Progress.
+// A snapshotRequest asks for a snapshot whose applied index is Least or more.
 type snapshotRequest struct {
-	Cluster  uint64       `json:"cluster"`
-	Progress AppliedIndex `json:"progress"`
+	Cluster uint64       `json:"cluster"`
+	Least   AppliedIndex `json:"progress"`
 }
 
 // Damaged implements engine.Cluster.
@@ -55,7 +55,7 @@ func repairError(corruption, failure error) error {
 }
 
 // serveSnapshot sends the node's commit log to another node. It first waits briefly for the store to reach the
-// requested progress, and refuses if the store does not or is corrupt.
+// requested applied index, and refuses if the store does not or is corrupt.
 func (n *Node) serveSnapshot(ctx context.Context, r snapshotRequest, accept transport.Accept) error {
 	if _, err := n.memberOf(r.Cluster); err != nil {
 		return err
@@ -65,7 +65,7 @@ func (n *Node) serveSnapshot(ctx context.Context, r snapshotRequest, accept tran
 	var corrupt bool
 	err := n.await(waiting, &n.progressed, func() bool {
 		corrupt = n.corruption != nil
-		return corrupt || n.progress() >= r.Progress
+		return corrupt || n.appliedIndex() >= r.Least
 	})
 	if err != nil || corrupt {
 		return fmt.Errorf("%w: node %q is behind or damaged itself", errs.Unavailable, n.config.Name)
@@ -106,38 +106,38 @@ func writeArchive(w *tar.Writer, log *commitlog.Log, segments []commitlog.Segmen
 	return errors.Join(w.WriteHeader(&tar.Header{Name: archiveEnd, Mode: 0o600}), w.Close())
 }
 
-// awaitSnapshot fetches a snapshot whose progress is at least least, and retries until ctx ends. It is for a node that
-// can do nothing without one.
+// awaitSnapshot fetches a snapshot whose applied index is least or more, and retries until ctx ends. It is for a node
+// that can do nothing without one.
 //
-// held is the progress of the node's own log. A snapshot that falls short of it causes that log to be set aside, so
-// such a snapshot is accepted only if no source has a better one.
+// own is the applied index of the node's own log. A snapshot that falls short of it causes that log to be set aside,
+// so such a snapshot is accepted only if no source has a better one.
 func (n *Node) awaitSnapshot(
-	ctx context.Context, sources []string, who identity, least, held AppliedIndex,
+	ctx context.Context, sources []string, who identity, least, own AppliedIndex,
 ) error {
 	const step = "fetch a snapshot"
 	defer n.recordStep(step, nil)
 	for {
-		err := n.fetchSnapshot(ctx, sources, who, max(least, held))
-		if errors.Is(err, errs.Unavailable) && held > least {
+		err := n.fetchSnapshot(ctx, sources, who, max(least, own))
+		if errors.Is(err, errs.Unavailable) && own > least {
 			err = n.fetchSnapshot(ctx, sources, who, least)
 		}
 		if err == nil || len(sources) == 0 || errors.Is(err, errs.WriteFailed) {
 			return err
 		}
 		n.recordStep(step, err)
-		if sleep(ctx, n.config.ElectionTimeout) != nil {
+		if stopped := sleep(ctx, n.config.ElectionTimeout); stopped != nil {
 			return errors.Join(ctx.Err(), err)
 		}
 	}
 }
 
-// localProgress returns the progress of the node's commit log, whether or not the store opens.
-func (n *Node) localProgress(ctx context.Context) (AppliedIndex, error) {
+// localAppliedIndex returns the applied index of the node's commit log, whether or not the store opens.
+func (n *Node) localAppliedIndex(ctx context.Context) (AppliedIndex, error) {
 	if n.store != nil {
-		return n.progress(), nil
+		return n.appliedIndex(), nil
 	}
-	own, err := n.ownOutline(ctx)
-	return own.progress, err
+	own, err := n.summarizeOwnLog(ctx)
+	return own.applied, err
 }
 
 // fetchSnapshot asks the sources in turn, and installs the first valid snapshot in place of the store's log, which is
@@ -168,10 +168,10 @@ func (n *Node) fetchSnapshot(ctx context.Context, sources []string, who identity
 	return fmt.Errorf("%w: %s", errs.Unavailable, errors.Join(failures...).Error())
 }
 
-// stage downloads a snapshot into the staging directory, makes it durable and checks every record. It returns an
-// outline of that log. It first removes or completes an earlier snapshot that was interrupted, and fails if the source
+// stage downloads a snapshot into the staging directory, makes it durable and checks every record. It returns a
+// summary of that log. It first removes or completes an earlier snapshot that was interrupted, and fails if the source
 // sends nothing for Config.Timeout.
-func (n *Node) stage(ctx context.Context, addr string, r snapshotRequest) (staged outline, bytes int64, err error) {
+func (n *Node) stage(ctx context.Context, addr string, r snapshotRequest) (staged logSummary, bytes int64, err error) {
 	if err := n.dir.Unstage(); err != nil {
 		return staged, 0, err
 	}
@@ -195,7 +195,7 @@ func (n *Node) stage(ctx context.Context, addr string, r snapshotRequest) (stage
 		}
 		if h.Name == archiveEnd {
 			silence.Stop()
-			staged, err = n.checkStaged(ctx, r.Progress)
+			staged, err = n.checkStaged(ctx, r.Least)
 			return staged, bytes, err
 		}
 		err = n.stageFile(h.Name, archive, func(more int) {
@@ -215,13 +215,13 @@ func (n *Node) stageFile(name string, from io.Reader, progress func(bytes int)) 
 	}
 	return vfs.Replace(n.dir.FS, filepath.Join(n.dir.Staged(), name), func(f vfs.File) error {
 		buf := make([]byte, 1<<20)
-		for place := int64(0); ; {
+		for fileOffset := int64(0); ; {
 			length, err := io.ReadFull(from, buf)
-			if _, err := f.WriteAt(buf[:length], place); err != nil {
+			if _, err := f.WriteAt(buf[:length], fileOffset); err != nil {
 				return err
 			}
-			f.StartSync(place, int64(length))
-			place += int64(length)
+			f.StartSync(fileOffset, int64(length))
+			fileOffset += int64(length)
 			progress(length)
 			if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
 				return nil // If the end is premature, reading the archive's next header fails.
@@ -234,25 +234,25 @@ func (n *Node) stageFile(name string, from io.Reader, progress func(bytes int)) 
 }
 
 // checkStaged reads the whole staged log, and fails unless it is intact, of this store and far enough along.
-func (n *Node) checkStaged(ctx context.Context, least AppliedIndex) (o outline, err error) {
-	o.id, err = commitlog.Identify(n.dir.FS, n.dir.Staged())
+func (n *Node) checkStaged(ctx context.Context, least AppliedIndex) (s logSummary, err error) {
+	s.id, err = commitlog.Identify(n.dir.FS, n.dir.Staged())
 	if err != nil {
-		return o, err
+		return s, err
 	}
-	if n.store != nil && o.id != n.store.ID() {
-		return o, errors.New("it is another store")
+	if n.store != nil && s.id != n.store.ID() {
+		return s, errors.New("it is another store")
 	}
-	log, err := n.openCommitLog(n.dir.Staged(), o.id)
+	log, err := n.openCommitLog(n.dir.Staged(), s.id)
 	if err != nil {
-		return o, err
+		return s, err
 	}
 	defer log.Close()
 	_, err = log.Replay(commitlog.Origin, commitlog.Origin, func(r *commitlog.Record) error {
-		o.add(r)
+		s.add(r)
 		return ctx.Err()
 	})
-	if err == nil && o.progress < least {
+	if err == nil && s.applied < least {
 		err = errors.New("it stops short")
 	}
-	return o, err
+	return s, err
 }

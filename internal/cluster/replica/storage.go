@@ -27,7 +27,7 @@ func (m *member) snapshotPoint() (p raftlog.Point, err error) {
 func (m *member) latestSnapshot() (s snapshotMeta, err error) {
 	base, _, _ := m.log.Saved()
 	s.Roster = m.roster
-	s.Point.Index = max(min(m.node.progress().Index(), m.committed), m.roster.Index, base.Index)
+	s.Point.Index = max(min(m.node.appliedIndex().Index(), m.committed), m.roster.Index, base.Index)
 	s.Point.Term, err = m.log.Term(s.Point.Index)
 	return s, err
 }

@@ -42,13 +42,13 @@ func (m *member) trimLoop(ctx context.Context) error {
 // learner still needs. Otherwise that member would need another snapshot as soon as it had installed one.
 func (m *member) trim(ctx context.Context) error {
 	n := m.node
-	index := min(m.log.IndexKeeping(n.config.KeepBytes), n.progress().Index())
+	index := min(m.log.IndexKeeping(n.config.KeepBytes), n.appliedIndex().Index())
 	least := m.log.IndexKeeping(catchUpFactor * n.config.KeepBytes)
 	n.mu.Lock()
 	index = min(index, m.applied)
 	if m.leader.ctx != nil {
 		m.raft.WithProgress(func(id uint64, _ raft.ProgressType, p tracker.Progress) {
-			if p.IsLearner || m.heardWithin(id, n.config.Timeout) {
+			if p.IsLearner || m.heardWithin(memberID(id), n.config.Timeout) {
 				index = min(index, max(p.Match, least))
 			}
 		})

@@ -23,7 +23,7 @@ func (m *member) mayGrantPreVote(request *raftpb.Message) bool {
 	lastTerm, err := m.log.Term(last)
 	ahead := request.GetLogTerm() > lastTerm || request.GetLogTerm() == lastTerm && request.GetIndex() > last
 	n.mu.Lock()
-	link := m.inbound[request.GetFrom()]
+	link := m.inbound[memberID(request.GetFrom())]
 	n.mu.Unlock()
 	if !ahead || link == nil || err != nil {
 		// Raft itself rejects a candidate that is behind. The usual one has the same log, and should not have to wait.

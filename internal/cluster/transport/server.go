@@ -63,7 +63,8 @@ func (l *throttledLog) Write(line []byte) (int, error) {
 	const pause = 10 * time.Second
 	level := slog.LevelDebug
 	if time.Since(l.last) >= pause {
-		level, l.last = slog.LevelWarn, time.Now()
+		level = slog.LevelWarn
+		l.last = time.Now()
 	}
 	l.logger.Log(context.Background(), level, "a connection has failed", "error", strings.TrimSpace(string(line)))
 	return len(line), nil

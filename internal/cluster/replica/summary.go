@@ -12,13 +12,13 @@ import (
 	"github.com/braidlog/braid/internal/base/errs"
 )
 
-// An outline summarises a commit log well enough to decide whether another log contains it. Only one leader appends in
+// A logSummary describes a commit log well enough to decide whether another log contains it. Only one leader appends in
 // an epoch, so two logs that share an epoch agree in it for as far as both go.
-type outline struct {
-	id       commitlog.StoreID
-	epochs   []epoch
-	last     recordID // zero if no record can be read
-	progress AppliedIndex
+type logSummary struct {
+	id      commitlog.StoreID
+	epochs  []epoch
+	last    recordID // zero if no record can be read
+	applied AppliedIndex
 }
 
 // A recordID distinguishes a record from any that another history has at the same position.
@@ -34,23 +34,23 @@ func recordIDOf(r *commitlog.Record) recordID {
 	return recordID{r.Location, r.Kind, r.Offset, r.StoredAt, r.Queue == commitlog.AppliedIndexQueue}
 }
 
-// add extends the outline by the log's next record.
-func (o *outline) add(r *commitlog.Record) {
+// add extends the summary by the log's next record.
+func (s *logSummary) add(r *commitlog.Record) {
 	if r.Kind.FrameOnly() {
 		return
 	}
-	o.last = recordIDOf(r)
-	if o.last.ordered {
-		o.progress = AppliedIndex(r.Offset)
+	s.last = recordIDOf(r)
+	if s.last.ordered {
+		s.applied = AppliedIndex(r.Offset)
 	}
 	if r.Kind == commitlog.KindEpoch {
-		o.epochs = append(o.epochs, epochOf(r))
+		s.epochs = append(s.epochs, epochOf(r))
 	}
 }
 
 // label names the log's contents by the time and the end of its last record.
-func (o *outline) label() string {
-	return fmt.Sprintf("%s-%d", labelOf(time.Unix(0, int64(o.last.storedAt))), o.last.End())
+func (s *logSummary) label() string {
+	return fmt.Sprintf("%s-%d", labelOf(time.Unix(0, int64(s.last.storedAt))), s.last.End())
 }
 
 func labelOf(t time.Time) string { return t.UTC().Format("20060102T150405.000000000Z") }
@@ -59,34 +59,34 @@ func (n *Node) openCommitLog(dir string, id commitlog.StoreID) (*commitlog.Log, 
 	return commitlog.Open(commitlog.Config{FS: n.dir.FS, Dir: dir, ID: id, MaxOpenSegments: 1, Logger: n.logger})
 }
 
-// ownOutline outlines whatever can be read of the node's commit log, even if the log is corrupt or the store is not
-// open. The cleaner must not run meanwhile.
-func (n *Node) ownOutline(ctx context.Context) (o outline, err error) {
-	o.id, err = n.dir.Identify()
+// summarizeOwnLog summarises whatever can be read of the node's commit log, even if the log is corrupt or the store is
+// not open. The cleaner must not run meanwhile.
+func (n *Node) summarizeOwnLog(ctx context.Context) (s logSummary, err error) {
+	s.id, err = n.dir.Identify()
 	if errors.Is(err, errs.NotStore) || errors.Is(err, errs.Damaged) || errors.Is(err, fs.ErrNotExist) {
-		return outline{}, nil
+		return logSummary{}, nil
 	}
 	if err != nil {
-		return o, err
+		return s, err
 	}
-	log, err := n.openCommitLog(n.dir.Log(), o.id)
+	log, err := n.openCommitLog(n.dir.Log(), s.id)
 	if err != nil {
-		return o, err
+		return s, err
 	}
 	defer log.Close()
 	_, err = log.Survey(commitlog.Origin, commitlog.Visitor{
 		Record: func(r *commitlog.Record) error {
-			o.add(r)
+			s.add(r)
 			return ctx.Err()
 		},
 		Flaw: func(commitlog.Flaw) error { return nil },
 	})
-	return o, err
+	return s, err
 }
 
 // stagedContinues reports whether the staged log is known to have every record of the node's own, except those that
 // have been cleaned since. It returns false if corruption leaves that in doubt.
-func (n *Node) stagedContinues(own, staged outline) (bool, error) {
+func (n *Node) stagedContinues(own, staged logSummary) (bool, error) {
 	if own.last == (recordID{}) {
 		return true, nil
 	}
