@@ -16,3 +16,5 @@ sabotage "a node's wait for descriptors" internal/cluster/replica/supervise.go '
 sabotage "the leader's hold in an entry" internal/cluster/replica/apply.go 's/Held: e.expiryLag, //' TestEveryNodeKeepsDedupeKeysAfterTheLeadersClockLeaps ./cluster
 sabotage "the unit of the disk gauges" metrics/disk_linux.go 's/fs.Frsize/fs.Bsize/' TestBlocksAreCountedInFragments ./metrics
 sabotage "a candidate's test of a voter's uncommitted entries" internal/cluster/replica/vote.go 's/!has || conflicts/!has || conflicts \&\& false/' TestEntriesOfATermThatWasHeldTwiceAreToldApart ./internal/cluster/replica
+sabotage "the setting aside of a log whose node has lost its Raft log while running" internal/cluster/replica/install.go 's/if continued || err != nil/if true || continued/' \
+  TestANodeThatLosesItsRaftLogWhileRunningSetsADivergedLogAside ./cluster
