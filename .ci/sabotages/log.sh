@@ -16,3 +16,5 @@ sabotage "the refusal of an address" internal/engine/storedir/address.go 's/if !
 sabotage "the hold after a leap while running" internal/engine/clock/clock.go 's/k.hold(expected, now)/_ = now/' TestCrashes
 sabotage "the hold after a leap while closed" internal/engine/clock/clock.go 's/k.hold(last.Seen, now)/_ = now/' TestNothingExpiresForTenMinutesAfterALeap ./tests/integration
 sabotage "undoing a write on a full disk" commitlog/writer.go 's/undoErr := w.undoWrite()/undoErr := err/' TestFullBtrfsOpensAndIsFreed ./cmd/store/internal/crashtest
+sabotage "opening a full disk without a needless truncation" commitlog/recover.go 's/if size == length {/if size < 0 {/' TestClosedStoreOpensWithoutSpaceToTruncate ./internal/engine
+sabotage "opening a full disk with the reserve" internal/engine/open.go 's/p.parts.Dir.ReleaseReserve()/error(nil)/' TestKilledStoreCutsItsTailWithTheReserve ./internal/engine
