@@ -10,6 +10,7 @@ import (
 	"bytes"
 	"compress/flate"
 	"compress/gzip"
+	"encoding/binary"
 	"errors"
 	"io"
 
@@ -46,9 +47,15 @@ func Decode(src io.Reader, content Content) (*bufio.Reader, error) {
 		return nil, errs.Invalidf("the text is UTF-32; save it as UTF-8")
 	}
 	var text io.Reader = in
+	switch {
+	case startsWith(in, "\xff\xfe"):
+		text = transform.NewReader(in, utf16Validator{order: binary.LittleEndian})
+	case startsWith(in, "\xfe\xff"):
+		text = transform.NewReader(in, utf16Validator{order: binary.BigEndian})
+	}
 	// BOMOverride waits for three bytes, which would hold up a short first line.
 	if startsWith(in, "\xef") || startsWith(in, "\xfe") || startsWith(in, "\xff") {
-		text = transform.NewReader(in, unicode.BOMOverride(transform.Nop))
+		text = transform.NewReader(text, unicode.BOMOverride(transform.Nop))
 	}
 	return bufio.NewReaderSize(&checker{src: text, content: content}, bufferBytes), nil
 }

@@ -110,6 +110,10 @@ func TestDecodeRefuses(t *testing.T) {
 	whole := zipped(t, sample)
 	for text, want := range map[string]string{
 		"\xff\xfe\x00\x00a\x00\x00\x00":   "UTF-32",
+		"\xff\xfea\x00b":                  "half of a character",
+		"\xff\xfea\x00\x3d\xd8":           "half of a character",
+		"\xff\xfe\x3d\xd8a\x00":           "half of a character",
+		"\xfe\xff\xde\x00\x00a":           "half of a character",
 		"a\x00b\x00":                      "byte 1 is zero",
 		"\x00a\x00b":                      "byte 0 is zero",
 		whole[:len(whole)-3]:              "cut short",
