@@ -11,3 +11,5 @@ sabotage "the refusal to reset a group with only some cursors" internal/admin/op
 sabotage "the refusal of a reset beside consume" cmd/store/internal/consumelock/consumelock.go 's/if !free {/if !free \&\& false {/' TestAResetIsRefusedWhileConsumeHasTheCursor ./cmd/store
 sabotage "the next offset on a queue's last message" cmd/store/internal/commands/read.go 's/previous.nextOffset = &end/_ = end/' TestScripts/import_next_offset ./cmd/store
 sabotage "the owner of what consume makes under sudo" cmd/store/internal/consumelock/consumelock.go 's/vfs.OS{}.Create(path)/os.Create(path); _ = vfs.OS{}/' TestWhatRootsCommandsMakeBelongsToTheStoresOwner ./cmd/store
+sabotage "the refusal of malformed UTF-16" cmd/store/internal/textinput/textinput.go 's/NewReader(text, unicode/NewReader(in, unicode/' TestDecodeRefuses ./cmd/store/internal/textinput
+sabotage "leaving out RocketMQ's deleted topics" cmd/store/internal/importer/rockettopics.go 's/return t != nil && /return false \&\& /' TestRocketMQDeletedTopic ./cmd/store/internal/importer

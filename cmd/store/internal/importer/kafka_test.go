@@ -75,6 +75,7 @@ func TestKafka(t *testing.T) {
 		"length":                               {files{segment(0): join(flip(a, 9), b)}, damagedAt0},
 		"hole":                                 {files{segment(0): join(zeros, b)}, damagedAt0},
 		"cut in the middle":                    {files{segment(0): a[:40], segment(1): b}, damagedAt0},
+		"tiered segments":                      {files{segment(5): plain(5, "f"), "log-start-offset-checkpoint": []byte("0\n1\nt 0 2\n")}, []string{"warning:", "offsets 2 to 4 are left out", "t/0[5:f]"}},
 		"damaged checkpoint":                   {files{segment(0): a, "log-start-offset-checkpoint": []byte("0\n1\nt 0 x\n")}, []string{"error:", "line 3"}},
 		"magic 1":                              {files{segment(0): legacy}, []string{"error:", "byte 0: unsupported format", "(magic) 1"}},
 		"bomb":                                 {files{segment(0): bomb}, []string{"error:", "byte 0", "more than the limit"}},

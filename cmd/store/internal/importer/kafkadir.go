@@ -290,6 +290,10 @@ func (k *kafkaSource) feed(ctx context.Context, to *sink) error {
 		if err != nil {
 			return err
 		}
+		if start, known := starts[p.id]; known && len(p.segments) > 0 && start < p.segments[0].base {
+			to.warnf("%s: offsets %d to %d are left out, since no segment here has them; they are in tiered storage, or have just expired",
+				p.dir, start, p.segments[0].base-1)
+		}
 		// The checkpoint lags behind a running broker, so stopping there would drop acknowledged messages.
 		if watermark, known := watermarks[p.id]; known && watermark < stable {
 			to.warnf("%s: offsets %d to %d are imported, though they lie past the high watermark that was last saved and may not have been replicated",

@@ -74,6 +74,7 @@ type rocketReader struct {
 	unpacker  unpacker
 	message   message
 	queues    map[queueID]*rocketQueue
+	topics    rocketTopics
 	delivered map[string]int64 // by queue of the delay topic, the offset up to which it is
 	storeTime int64            // of the last good record
 	end       int64            // the position after that
@@ -101,6 +102,7 @@ func (src *rocketSource) feed(ctx context.Context, to *sink) error {
 	if err != nil {
 		return err
 	}
+	r.topics = readTopics(to, src.root, listed)
 	if err := r.survey(ctx, src.files); err != nil {
 		return err
 	}
@@ -191,7 +193,7 @@ func fileEnd(files []*logFile, i int) int64 {
 // checkOffset checks that a queue's offsets are dense. The checksum covers neither them nor the queue's name.
 func (r *rocketReader) checkOffset(record *rocketRecord) error {
 	r.storeTime = record.storeTime
-	if _, skipped := r.reasonToSkip(record); skipped {
+	if _, skipped := r.reasonToSkip(record); skipped || r.topics.isDeleted(record.queue.topic) {
 		return nil
 	}
 	count, err := record.offsets(&r.unpacker)
@@ -286,6 +288,11 @@ func (r *rocketReader) importRecord(ctx context.Context, record *rocketRecord) e
 		if why == skipUndelivered {
 			r.to.warnOnce(record.at, "a delayed message that the broker has not yet delivered is left out")
 		}
+		return nil
+	}
+	if r.topics.isDeleted(record.queue.topic) {
+		r.to.skip(skipDeletedTopic, 1)
+		r.to.warnOnce(record.at, fmt.Sprintf("topic %q has been deleted from the broker, and is left out", record.queue.topic))
 		return nil
 	}
 	switch q := r.queues[record.queue]; {

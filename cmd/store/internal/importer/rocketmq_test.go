@@ -109,6 +109,24 @@ func TestRocketMQFieldsOutsideTheChecksum(t *testing.T) {
 	runCases(t, OpenRocketMQ, cases)
 }
 
+func TestRocketMQDeletedTopic(t *testing.T) {
+	const topicsFile = "config/topics.json"
+	log := rocketFile(0, false, numbered(0), rocket{topic: "u", offset: 1, body: "y"})
+	topics := func(name string) []byte {
+		return fmt.Appendf(nil, `{"dataVersion":{"counter":3},"topicConfigTable":{%q:{"perm":6}}}`, name)
+	}
+	runCases(t, OpenRocketMQ, map[string]sourceCase{
+		"deleted": {files{commitFile(0): log, queueFile: entries(0, 93), topicsFile: topics("t")},
+			[]string{"warning:", `topic "u" has been deleted`, "imported=1", "deleted_topic=1"}},
+		"each is known to one":    {files{commitFile(0): log, queueFile: entries(0, 93), topicsFile: topics("u")}, []string{"imported=2"}},
+		"without consume queues":  {files{commitFile(0): log, topicsFile: topics("t")}, []string{"imported=2"}},
+		"without a list":          {files{commitFile(0): log, queueFile: entries(0, 93)}, []string{"imported=2"}},
+		"with an unreadable list": {files{commitFile(0): log, queueFile: entries(0, 93), topicsFile: []byte("{")}, []string{"warning:", "imported=2"}},
+		"a damaged topic's name": {files{commitFile(0): log, queueFile: entries(0, 93, 93, 186), topicsFile: topics("t")},
+			[]string{"error:", "the source is damaged", "imported=0"}},
+	})
+}
+
 func TestRerunNeverMovesACursorBack(t *testing.T) {
 	s := newStore(t)
 	dir := files{commitFile(0): rocketFile(0, false, rocket{topic: "t"}, rocket{topic: "t", offset: 1}), offsetsFile: []byte(`{"offsetTable":{"t@g":{0:1}}}`)}.write(t)

@@ -45,6 +45,7 @@ var (
 	skipUndelivered  = Reason{"undelivered", "message", "delayed, and not yet delivered"}
 	skipSystem       = Reason{"system_topic", "record", "RocketMQ's own topics"}
 	skipRecreated    = Reason{"recreated", "record", "of a topic that was deleted and made again"}
+	skipDeletedTopic = Reason{"deleted_topic", "record", "of a topic that was deleted"}
 	skipSystemCursor = Reason{"system_cursor", "cursor", "on RocketMQ's own topics"}
 	skipBadCursor    = Reason{"bad_cursor", "cursor", "with a negative offset or a name that is not valid"}
 )
