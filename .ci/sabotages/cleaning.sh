@@ -27,3 +27,5 @@ sabotage "compaction's keeping of a tombstone that hides a value" internal/engin
 sabotage "a deletion's keeping of a tombstone that hides a value" internal/engine/cleaner/delete.go 's/if len(versions) > 1 {/if false {/' TestDeletedKeyStaysDeletedWhenALaterValueGoes ./tests/integration
 sabotage "the present clock for what is stored after a leap" internal/engine/command/clock.go 's/if c.LeaptTo != 0 /if false /' TestAHoldKeepsNoDedupeKeyFromAfterTheLeap ./tests/integration
 sabotage "the reading of a wholly dead segment for its lifetimes" internal/engine/cleaner/reclaim.go 's/j.rewrite(groups\[i\], j.drops)/j.rewrite(groups[i], true)/' TestRestoreUntilFindsTheTimesWhenAWorkQueueWasEmpty ./tests/integration
+sabotage "counting the marks that a drop leaves" internal/engine/cleaner/dropoldest.go 's/uncounted = -trimBytes - 2\*name/uncounted = 0/' TestSheddingNeverMakesTheStoreLarger ./internal/engine
+sabotage "dropping nothing where that cannot make room" internal/engine/cleaner/dropoldest.go 's/ || gain < needed {/ {/' TestSheddingDropsNothingForAWriteThatWouldStillNotFit ./internal/engine

@@ -118,7 +118,7 @@ func (m *spaceManager) makeRoom(ctx context.Context, bytes int64) error {
 		return err
 	}
 	if !dropped && wasOver > 0 && excess() >= wasOver && m.cleaner.Reclaimed() == reclaimed {
-		return full // Nothing is left that can go.
+		return full // What is left to drop would not make room.
 	}
 	return nil
 }

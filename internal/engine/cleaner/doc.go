@@ -7,7 +7,7 @@
 //	delete.go        explicit deletions, which also reach deadletters.go, pending.go and receipts.go
 //	reclaim.go       rewrites segments: survey.go finds the dead bytes, choose.go picks the segments,
 //	                 needed.go decides which records stay, and lifetimes.go notes what a restore would miss
-//	shed.go          keeps the store under its cap
+//	shed.go          keeps the store under its cap, if need be through dropoldest.go
 //	erase.go         removes every trace of what is dead, names included
 //	inspector.go     the read-only steps that all of those share
 //

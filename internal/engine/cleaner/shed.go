@@ -5,9 +5,7 @@ import (
 	"errors"
 
 	"github.com/braidlog/braid/commitlog"
-	"github.com/braidlog/braid/consumequeue"
 	"github.com/braidlog/braid/internal/base/vfs"
-	"github.com/braidlog/braid/internal/view/viewset"
 )
 
 // Shed drops no live message if the policies have freed this fraction of the headroom. With less room than that, each
@@ -17,9 +15,9 @@ const slackFraction = 8
 // Shed brings the store under its cap, if excess says that it is over once no other job is running. It first frees what
 // is dead or what a policy lets go. If that is not enough during a hold, it frees what the policies would let go by the
 // present clock. Only then does it drop the store's oldest messages, in whatever topic, and it drops so many that the
-// store has some headroom.
+// store has some headroom. It drops none if all together would not make room.
 //
-// It reports whether it has dropped any. Dropping a few small ones may free no byte, and another call then drops more.
+// It reports whether it has dropped any. What that frees is an estimate, so another call may have to drop more.
 func (c *Cleaner) Shed(ctx context.Context, excess func() int64, headroom int64) (dropped bool, _ error) {
 	slack := headroom / slackFraction
 	hasRoom := func() bool { return excess() <= -slack }
@@ -40,7 +38,7 @@ func (c *Cleaner) Shed(ctx context.Context, excess func() int64, headroom int64)
 			if over <= -slack {
 				return nil
 			}
-			trimmed, err := j.dropOldest(over+headroom, diskFull)
+			trimmed, err := j.dropOldest(over, over+headroom, diskFull)
 			dropped = dropped || trimmed
 			return err
 		})
@@ -74,22 +72,6 @@ func (j *job) overrideHold(step int64, hasRoom func() bool, diskFull bool) error
 	}
 }
 
-// dropOldest frees so many bytes of the oldest messages, and reports whether it has trimmed any queue for that.
-func (j *job) dropOldest(bytes int64, diskFull bool) (trimmed bool, _ error) {
-	below, _, err := j.cutFor(bytes)
-	if err != nil {
-		return false, err
-	}
-	if below > 0 {
-		trimmed, err = j.trimBelow(below)
-		if err != nil {
-			return false, err
-		}
-	}
-	j.drops = true
-	return trimmed, j.reclaim(anyDead, diskFull)
-}
-
 // cutFor surveys the log, and returns the survey's cut for so many bytes, and whether that is the log's end.
 func (j *job) cutFor(bytes int64) (below commitlog.Position, whole bool, err error) {
 	s, err := j.survey()
@@ -120,45 +102,4 @@ func (s *survey) cut(bytes int64, removed *commitlog.RemovedSet) commitlog.Posit
 		bytes -= t.kept()
 	}
 	return s.end()
-}
-
-// trimBelow trims every queue past its last message below a position. If no message lies there, but only settings and
-// marks that have to stay, it trims the store's oldest message, so that shedding always makes progress.
-func (j *job) trimBelow(below commitlog.Position) (trimmed bool, _ error) {
-	err := j.withViews(func(views *viewset.Set) error {
-		p := planner{job: j, views: views}
-		oldest := consumequeue.Unbounded
-		trimmed = false
-		trimQueue := func(queue commitlog.QueueName) error {
-			if queue.Internal() {
-				return nil
-			}
-			var buf [1]consumequeue.Entry
-			q := viewset.Everything(queue, consumequeue.Unbounded)
-			first, _, err := views.FindLive(q, buf[:0])
-			if len(first) == 0 || err != nil {
-				return err
-			}
-			oldest = min(oldest, first[0].Position)
-			q.Below = below
-			q.Backward = true
-			last, _, err := views.FindLive(q, buf[:0])
-			if len(last) == 0 || err != nil {
-				return err
-			}
-			trimmed = true
-			return p.mark(commitlog.Record{Kind: commitlog.KindTrim, Queue: queue, Offset: last[0].Offset + 1})
-		}
-		if err := views.EachQueue("", trimQueue); err != nil {
-			return err
-		}
-		if !trimmed && oldest != consumequeue.Unbounded {
-			below = oldest + 1
-			if err := views.EachQueue("", trimQueue); err != nil {
-				return err
-			}
-		}
-		return p.flush()
-	})
-	return trimmed, err
 }

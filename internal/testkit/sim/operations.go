@@ -2,6 +2,7 @@ package sim
 
 import (
 	"errors"
+	"fmt"
 	"path/filepath"
 	"slices"
 
@@ -147,7 +148,41 @@ func (s *Sim) writeShedding(batch []commitlog.Record, call func() error) error {
 	if _, lost := s.history.find(got, s.history.acknowledged); lost != nil {
 		return brokenIf(lost, "after a write under the cap")
 	}
+	if errors.Is(err, errs.StoreFull) && s.faults.crash == nil {
+		return s.checkNoRoom(shed, batch)
+	}
 	return err
+}
+
+// checkNoRoom checks the refusal of a batch under drop.oldest: it would not have fitted without any of the messages.
+func (s *Sim) checkNoRoom(state *model.State, batch []commitlog.Record) error {
+	const emptiedQueueBytes, mostIndexBytes = 300, 150
+	stats, err := s.store.Stats(s.ctx)
+	if err != nil {
+		return err
+	}
+	// What follows the checkpoint counts twice, for what it will add to the views.
+	bytes := stats.LogBytes + int64(stats.Written-stats.Checkpointed)
+	for _, v := range stats.Views {
+		bytes += v.Bytes
+	}
+	for i := range batch {
+		bytes += int64(batch[i].EncodedBytes()) + mostIndexBytes
+	}
+	queueBytes := map[commitlog.QueueName]int64{}
+	for _, m := range state.Messages {
+		queueBytes[m.Queue] += int64(m.EncodedBytes() - len(m.Body))
+		if !s.compresses {
+			queueBytes[m.Queue] += int64(len(m.Body))
+		}
+	}
+	for _, n := range queueBytes {
+		bytes -= max(n-emptiedQueueBytes, 0)
+	}
+	if limit := int64(s.config.BuiltIn[settings.StoreMaxBytes]); bytes <= limit {
+		return broken{fmt.Errorf("a write is refused, though the store would have taken %d bytes of %d", bytes, limit)}
+	}
+	return nil
 }
 
 func (s *Sim) setSomething() error {
