@@ -5,11 +5,21 @@ import (
 	"encoding/binary"
 	"math"
 	"strings"
+	"sync/atomic"
 	"time"
 )
 
 // A Position is the address of a byte in the log: its segment's base plus its file offset.
 type Position int64
+
+// An AtomicPosition is a Position that is safe for concurrent use.
+type AtomicPosition struct{ value atomic.Int64 }
+
+// Load returns the position.
+func (p *AtomicPosition) Load() Position { return Position(p.value.Load()) }
+
+// Store sets the position.
+func (p *AtomicPosition) Store(to Position) { p.value.Store(int64(to)) }
 
 // Origin is the position of a log's first record.
 const Origin Position = segmentHeaderBytes

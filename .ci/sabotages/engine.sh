@@ -8,3 +8,4 @@ sabotage "the rollback after a failed sync" internal/engine/rebuild.go 's/saved.
 sabotage "a stopped node's dormancy" internal/engine/background.go 's/ && b.parts.Dir.HasRaft() {/ \&\& false {/' TestOpeningAStoppedNodeWritesNothing ./cluster
 sabotage "a claim's going without a sync" internal/engine/engine.go 's/^\tif e.isReplica() {/\tif true {/' TestHealthyGroupSyncsOnceForEachTurn ./tests/integration
 sabotage "dropping more where the oldest free nothing" internal/engine/space.go 's/if !dropped /if (dropped || true) /' TestSheddingGoesOnWhileMessagesAreLeft
+sabotage "the wait for a skip of offsets" internal/engine/pipeline.go 's/if p.batch.Skips {/if false {/' TestASkipOfOffsetsDoesNotShowBeforeItsSync ./internal/engine

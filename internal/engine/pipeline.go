@@ -167,6 +167,9 @@ func (p *commitPipeline) tryAppend(c *command.Command, a *attempt, dst []dedupe.
 	if err != nil {
 		return nil, err
 	}
+	if p.batch.Skips {
+		views.LastSkip.Store(records[0].Position)
+	}
 	views.Apply(records)
 	a.end = records[len(records)-1].End()
 	p.applied.Store(a.end)

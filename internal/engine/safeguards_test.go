@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"syscall"
 	"testing"
 	"testing/synctest"
@@ -203,4 +204,30 @@ func TestErasureTakesACursorsNameWhileTheClockGoesBack(t *testing.T) {
 			t.Errorf("%s holds the name", path)
 		}
 	}
+}
+
+func TestASkipOfOffsetsDoesNotShowBeforeItsSync(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		disk := newDisk()
+		r := open(t, disk, "/s")
+		r.fill(0, 3)
+		release := holdSyncs(disk)
+		var running sync.WaitGroup
+		running.Go(func() {
+			var c command.Command
+			c.Add(message(3), command.WriteOptions{Expect: 1000, Expects: true, Skips: true})
+			if _, err := r.Submit(t.Context(), &c, nil); !errors.Is(err, errs.OutcomeUnknown) {
+				t.Errorf("the write returns %v", err)
+			}
+		})
+		synctest.Wait()
+		running.Go(func() {
+			if next, err := r.Next(t.Context(), queue); next != 3 || err != nil {
+				t.Errorf("the next offset is %d, with the error %v", next, err)
+			}
+		})
+		synctest.Wait()
+		release(syscall.EIO)
+		running.Wait()
+	})
 }

@@ -27,15 +27,10 @@ type state struct {
 	views     atomic.Pointer[viewset.Set]
 	logWriter atomic.Pointer[commitlog.Writer] // nil in a read-only store
 	// applied is how far the views cover the log, and checkpointed how far their files do.
-	applied, checkpointed atomicPosition
+	applied, checkpointed commitlog.AtomicPosition
 
 	observers observers
 }
-
-type atomicPosition struct{ value atomic.Int64 }
-
-func (p *atomicPosition) Load() commitlog.Position    { return commitlog.Position(p.value.Load()) }
-func (p *atomicPosition) Store(to commitlog.Position) { p.value.Store(int64(to)) }
 
 func (s *state) writer() *commitlog.Writer { return s.logWriter.Load() }
 

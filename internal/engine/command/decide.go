@@ -22,6 +22,7 @@ const keptRecords = 4096
 type Batch struct {
 	Records  []commitlog.Record // none if the command changes nothing
 	Receipts []dedupe.Receipt   // one for each message
+	Skips    bool               // a message leaves a gap in its queue's offsets
 
 	views *viewset.Set
 	log   *commitlog.Log
@@ -91,6 +92,7 @@ func (b *Batch) Reset() {
 	clear(b.Records)
 	b.Records = b.Records[:0]
 	b.Receipts = b.Receipts[:0]
+	b.Skips = false
 	b.filled = 0
 	b.views = nil
 }
@@ -139,8 +141,8 @@ func (b *Batch) nextOf(queue commitlog.QueueName) (commitlog.Offset, error) {
 	return b.views.Assign(queue)
 }
 
-// skip sets a queue's next offset for the rest of the batch.
-func (b *Batch) skip(queue commitlog.QueueName, next commitlog.Offset) {
+// setNext sets a queue's next offset for the rest of the batch.
+func (b *Batch) setNext(queue commitlog.QueueName, next commitlog.Offset) {
 	slot := view.RecentSlot(string(queue))
 	end := &b.recent[slot]
 	if b.filled&(1<<slot) != 0 && end.queue != queue {
@@ -160,7 +162,7 @@ func (b *Batch) enqueue(r *commitlog.Record) (*commitlog.Record, error) {
 	if offset == commitlog.EndOffset {
 		return nil, fmt.Errorf("%w: the queue has used up its offsets", errs.TooLarge)
 	}
-	b.skip(r.Queue, offset+1)
+	b.setNext(r.Queue, offset+1)
 	b.Records = append(b.Records, *r)
 	added := &b.Records[len(b.Records)-1]
 	added.Offset = offset
@@ -221,7 +223,8 @@ func (b *Batch) check(r *commitlog.Record, t *WriteOptions) error {
 		return err
 	}
 	if t.Skips && next < t.Expect {
-		b.skip(r.Queue, t.Expect)
+		b.Skips = true
+		b.setNext(r.Queue, t.Expect)
 		return nil
 	}
 	if next != t.Expect {
@@ -275,7 +278,7 @@ func (b *Batch) addMark(r commitlog.Record) error {
 		if r.Offset <= next {
 			return nil
 		}
-		b.skip(r.Queue, r.Offset)
+		b.setNext(r.Queue, r.Offset)
 	case commitlog.KindDead:
 		for dead := range compaction.Listed(r.Body) {
 			killsTo = dead.To

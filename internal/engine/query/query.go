@@ -102,13 +102,14 @@ func (r *Runner) WithViews(ctx context.Context, step func(*viewset.Set) error) e
 
 // withAcknowledged runs a repeatable step on the views, whose answer depends on the marks of a queue or, if that is
 // empty, of any queue. Marks take effect as they are applied, so it returns only once the marks that the step may
-// have met have been acknowledged. If they never will be, it runs the step again without them.
+// have met have been acknowledged. If they never will be, it runs the step again without them. A skip of
+// offsets counts as a mark.
 func (r *Runner) withAcknowledged(ctx context.Context, queue commitlog.QueueName, step func(*viewset.Set) error) error {
 	for {
 		var lastMark commitlog.Position
 		err := r.WithViews(ctx, func(views *viewset.Set) error {
 			err := step(views)
-			lastMark = views.Marks.LastMarkOf(queue)
+			lastMark = max(views.Marks.LastMarkOf(queue), views.LastSkip.Load())
 			return err
 		})
 		if err != nil {

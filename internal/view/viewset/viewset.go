@@ -61,6 +61,9 @@ type Set struct {
 
 	// Start is where the replay into this set began.
 	Start commitlog.Position
+	// LastSkip is where the last batch starts that has left a gap in a queue's offsets. The writer sets it before it
+	// applies that batch, since the gap shows in the queue's next offset at once.
+	LastSkip commitlog.AtomicPosition
 
 	// These are owned by whoever takes checkpoints, and are zero while there is no such position.
 	InFiles commitlog.Position // the files cover the log up to here, and no further
