@@ -39,15 +39,8 @@ type Options struct {
 	ResolveTransaction func(context.Context, Transaction) (commit bool, err error)
 }
 
-// config has a twin in package cluster.
 func (o *Options) config(dir string) engine.Config {
-	options := engine.Options{Async: o.Async, ReadOnly: o.ReadOnly, CacheBytes: o.CacheBytes, Logger: o.Logger, Progress: o.Progress}
-	if resolve := o.ResolveTransaction; resolve != nil {
-		options.ResolveTransaction = func(ctx context.Context, t engine.Transaction) (bool, error) {
-			return resolve(ctx, Transaction(t))
-		}
-	}
-	return options.Config(dir)
+	return engine.Options[Transaction](*o).Config(dir)
 }
 
 // A Store is an open message store.

@@ -79,7 +79,7 @@ func (s *Store) Transactions(ctx context.Context, topic string, filters ...Filte
 			return err
 		}
 		describe := func(begin *commitlog.Record) Transaction {
-			return Transaction(engine.Describe(new(pending.TransactionOf(begin))))
+			return engine.Describe[Transaction](new(pending.TransactionOf(begin)))
 		}
 		return eachPending(ctx, s.engine(), query.Due{Transactions: true, For: scope}, describe, visit)
 	})

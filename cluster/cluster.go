@@ -77,22 +77,9 @@ type Config struct {
 	adjust func(*replica.Config)
 }
 
-// storeConfig converts a store's public options to the engine's configuration.
-func storeConfig(o braid.Options, dir string) engine.Config {
-	options := engine.Options{
-		Async: o.Async, ReadOnly: o.ReadOnly, CacheBytes: o.CacheBytes, Logger: o.Logger, Progress: o.Progress,
-	}
-	if resolve := o.ResolveTransaction; resolve != nil {
-		options.ResolveTransaction = func(ctx context.Context, t engine.Transaction) (bool, error) {
-			return resolve(ctx, braid.Transaction(t))
-		}
-	}
-	return options.Config(dir)
-}
-
 func (c *Config) replica(dir string) replica.Config {
 	r := replica.Config{
-		Store: storeConfig(c.Options, dir),
+		Store: engine.Options[braid.Transaction](c.Options).Config(dir),
 		Name:  c.Name, Addr: c.Addr, Listen: c.Listen, Peers: c.Peers, Spare: c.Spare,
 		Security: transport.Security{TLS: c.TLS, PlainTCP: c.PlainTCP},
 		Timeout:  c.Timeout, ElectionTimeout: c.ElectionTimeout,

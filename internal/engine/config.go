@@ -72,29 +72,32 @@ type Config struct {
 	ReserveBytes int64
 }
 
-// Options are what an application chooses: see braid.Options, which has the same fields.
-type Options struct {
+// Options are what an application chooses. With T as braid.Transaction, braid.Options converts to this type, so the
+// compiler keeps the fields of the two the same.
+type Options[T Transaction] struct {
 	Async, ReadOnly    bool
 	CacheBytes         int64
 	Logger             *slog.Logger
-	Progress           Progress
-	ResolveTransaction func(context.Context, Transaction) (commit bool, err error)
+	Progress           func(done, total int64)
+	ResolveTransaction func(context.Context, T) (commit bool, err error)
 }
 
-// A Transaction is what an application is told of an open one. It converts to braid.Transaction.
-type Transaction struct {
-	Name                 string
-	Messages             int64
-	PreparedAt, Deadline time.Time
+// Transaction stands for braid.Transaction, which this package cannot import.
+type Transaction interface {
+	~struct {
+		Name                 string
+		Messages             int64
+		PreparedAt, Deadline time.Time
+	}
 }
 
 // Describe returns what an application is told of a transaction.
-func Describe(t *pending.Transaction) Transaction {
-	return Transaction{t.Name, t.Messages, t.PreparedAt.Time().Std(), t.Deadline.Std()}
+func Describe[T Transaction](t *pending.Transaction) T {
+	return T{t.Name, t.Messages, t.PreparedAt.Time().Std(), t.Deadline.Std()}
 }
 
 // Config returns the defaults for a store in dir, with the options applied.
-func (o Options) Config(dir string) Config {
+func (o Options[T]) Config(dir string) Config {
 	c := Defaults(dir)
 	c.Async = o.Async
 	c.ReadOnly = o.ReadOnly
@@ -107,7 +110,7 @@ func (o Options) Config(dir string) Config {
 	}
 	if o.ResolveTransaction != nil {
 		c.Resolver = func(ctx context.Context, t *pending.Transaction) (bool, error) {
-			return o.ResolveTransaction(ctx, Describe(t))
+			return o.ResolveTransaction(ctx, Describe[T](t))
 		}
 	}
 	return c
