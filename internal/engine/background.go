@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -90,6 +91,16 @@ func (b *Background) wake() {
 	}
 }
 
+// failureLevel returns the level at which a step's failure is logged. A write that the cluster has not answered, as
+// happens to a leader that is deposed, needs nobody's attention: whoever leads next takes the step again.
+func failureLevel(err error) slog.Level {
+	unanswered := errors.Is(err, errs.Unavailable) || errors.Is(err, errs.OutcomeUnknown)
+	if unanswered && !errors.Is(err, errs.WriteFailed) && !errors.Is(err, errs.Damaged) {
+		return slog.LevelWarn
+	}
+	return slog.LevelError
+}
+
 func (b *Background) runWorkers() {
 	b.started.Store(true)
 	b.roller.RunWithin(0)
@@ -99,7 +110,8 @@ func (b *Background) runWorkers() {
 			w.Run(b.queries.Closing, func(err error, repeated bool) (retry bool) {
 				b.reportDamage(err)
 				if !repeated && !errors.Is(err, errs.Closed) {
-					b.config.Logger.Error("a background step failed", "step", w.Name(), "error", err)
+					b.config.Logger.Log(context.Background(), failureLevel(err), "a background step failed",
+						"step", w.Name(), "error", err)
 				}
 				// Clean schedules its own retries.
 				return w != b.cleaning && !errors.Is(err, errs.WriteFailed) && !errors.Is(err, errs.Damaged)
