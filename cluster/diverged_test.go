@@ -207,10 +207,22 @@ func newForkOfLaterTerms(t *testing.T) *fork {
 }
 
 func TestANodeThatHasDivergedDoesNotDeposeTheMajority(t *testing.T) {
-	f := newForkOfLaterTerms(t)
+	newForkOfLaterTerms(t).wantMajorityToKeepItsHistory(t)
+}
+
+func TestANodeThatHasDivergedWithALogAsLongDoesNotDeposeTheMajority(t *testing.T) {
+	f := newFork(t, true, nil)
+	f.restoreOldCopy()
+	f.b.put(t, "q", "other")
+	f.c.want(t, "q", "shared", "other")
+	f.wantMajorityToKeepItsHistory(t)
+}
+
+// wantMajorityToKeepItsHistory starts all nodes again, so that a, which has diverged, stands for election first.
+func (f *fork) wantMajorityToKeepItsHistory(t *testing.T) {
 	f.stop(f.c)
 	f.stop(f.b)
-	f.b.config.ElectionTimeout *= 6 // so that a stands first
+	f.b.config.ElectionTimeout *= 6
 	f.c.config.ElectionTimeout *= 6
 	f.start(f.b)
 	f.start(f.c)

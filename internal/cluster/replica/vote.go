@@ -13,7 +13,7 @@ const refusalTimeouts = 10
 // mayGrantPreVote reports whether Raft may be given a request for a pre-vote. It may call the candidate, so it runs
 // without Node.mu.
 //
-// A node that has diverged may have the longer log or the later term. Raft would elect it, and the majority that has
+// A node that has diverged may have a log as long, or a later term. Raft would elect it, and the majority that has
 // continued without it would set aside everything written since. So a member rejects a candidate that lacks entries
 // which the member knows to be committed. It stops rejecting if no other leader is elected in time, because the cluster
 // would otherwise stay down. This only chooses which history continues, so any failure counts as a yes.
@@ -21,13 +21,13 @@ func (m *member) mayGrantPreVote(request *raftpb.Message) bool {
 	n := m.node
 	last, _ := m.log.LastIndex()
 	lastTerm, err := m.log.Term(last)
-	ahead := request.GetLogTerm() > lastTerm || request.GetLogTerm() == lastTerm && request.GetIndex() > last
+	// Equal ends do not show equal logs, since a term may have been held twice.
+	behind := request.GetLogTerm() < lastTerm || request.GetLogTerm() == lastTerm && request.GetIndex() < last
 	n.mu.Lock()
 	link := m.inbound[memberID(request.GetFrom())]
 	n.mu.Unlock()
-	if !ahead || link == nil || err != nil {
-		// Raft itself rejects a candidate that is behind. The usual one has the same log, and should not have to wait.
-		return true
+	if behind || link == nil || err != nil {
+		return true // Raft itself rejects a candidate that is behind.
 	}
 	ctx, cancel := context.WithTimeout(m.ctx, n.config.ElectionTimeout)
 	defer cancel()
@@ -41,6 +41,9 @@ func (m *member) mayGrantPreVote(request *raftpb.Message) bool {
 	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
+	if m.lead != 0 { // The cluster is not down, so the time does not run.
+		return false
+	}
 	if m.refusingSince.IsZero() {
 		m.refusingSince = time.Now()
 	}
