@@ -116,3 +116,20 @@ func TestATokenFromBeforeAClusterWasRefoundedOnAnOlderCopyIsStale(t *testing.T) 
 		wantError(t, err, braid.ErrStaleToken)
 	}
 }
+
+func TestDedupeKeysFromAfterALeapExpireDuringTheHold(t *testing.T) {
+	var ahead clockSkew
+	r := newRig(t, 3, ahead.adjust)
+	n := r.nodes[0]
+	must(t, n.Configure(t.Context(), "t", map[string]string{"dedupe.window.ms": "600000"}))
+	ahead.Store(int64(1000 * 24 * time.Hour))
+	for i, want := range []bool{false, true, false} {
+		receipt, err := n.Queue("t", "q").Append(t.Context(), braid.Message{Body: []byte("x")}, braid.DedupeKey("k"))
+		must(t, err)
+		if receipt.Duplicate != want {
+			t.Errorf("append %d gives %+v", i, receipt)
+		}
+		ahead.Add(int64(6 * time.Minute))
+	}
+	r.wantEqual()
+}

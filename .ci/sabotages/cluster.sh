@@ -13,8 +13,9 @@ sabotage "the setting aside of a Raft log" internal/cluster/replica/realign.go '
 sabotage "an erasure's report of what is set aside" internal/cluster/replica/scrub.go 's/if len(found) == 0/if true/' TestALogThatIsSetAsideIsReportedUntilItIsRemoved ./cluster
 sabotage "the end of a history for its readers" internal/cluster/replica/install.go 's/^\t\t\tn.endHistory()//' TestThoseWhoReadALogThatIsSetAsideAreTold ./cluster
 sabotage "a node's wait for descriptors" internal/cluster/replica/supervise.go 's/vfs.NoDescriptors(err) || //' TestANodeRecoversFromALackOfDescriptors ./cluster
-sabotage "the leader's hold in an entry" internal/cluster/replica/apply.go 's/Held: e.expiryLag, //' TestEveryNodeKeepsDedupeKeysAfterTheLeadersClockLeaps ./cluster
+sabotage "the leader's hold in an entry" internal/cluster/replica/apply.go 's/Order{Clock: e.clock, Trailer: applied/Order{Clock: command.ClockAt(e.clock.Now), Trailer: applied/' TestEveryNodeKeepsDedupeKeysAfterTheLeadersClockLeaps ./cluster
 sabotage "the unit of the disk gauges" metrics/disk_linux.go 's/fs.Frsize/fs.Bsize/' TestBlocksAreCountedInFragments ./metrics
 sabotage "a candidate's test of a voter's uncommitted entries" internal/cluster/replica/vote.go 's/!has || conflicts/!has || conflicts \&\& false/' TestEntriesOfATermThatWasHeldTwiceAreToldApart ./internal/cluster/replica
 sabotage "the setting aside of a log whose node has lost its Raft log while running" internal/cluster/replica/install.go 's/if continued || err != nil/if true || continued/' \
   TestANodeThatLosesItsRaftLogWhileRunningSetsADivergedLogAside ./cluster
+sabotage "a leap's first reading in an entry" internal/cluster/replica/entry.go 's/e.clock.LeaptTo = commitlog.Stamp(r.Int())/r.Int()/' TestDedupeKeysFromAfterALeapExpireDuringTheHold ./cluster

@@ -229,7 +229,7 @@ func (p *commitPipeline) decide(views *viewset.Set, c *command.Command) error {
 // decideOrdered decides a command that a cluster has ordered, by the leader's clock, and ends the batch with the
 // order's trailer. There it is each leader's first command that begins a timeline. The caller holds mu.
 func (p *commitPipeline) decideOrdered(views *viewset.Set, c *command.Command) error {
-	if err := p.batch.Decide(views, p.parts.Log, c, c.Order.Clock()); err != nil {
+	if err := p.batch.Decide(views, p.parts.Log, c, c.Order.Clock); err != nil {
 		return err
 	}
 	if c.RollPast != 0 {

@@ -191,7 +191,7 @@ func (a *applier) applyCommands(ctx context.Context, index uint64, e *entry) (ou
 		if through == len(commands) {
 			applied = indexThrough(index)
 		}
-		c.Order = &command.Order{At: e.at, Held: e.expiryLag, Trailer: applied.Record(e.at)}
+		c.Order = &command.Order{Clock: e.clock, Trailer: applied.Record(e.clock.Now)}
 		o.receipts, o.err, err = a.store.apply(ctx, c)
 		return o, err
 	}
@@ -208,7 +208,8 @@ func (a *applier) applyCommands(ctx context.Context, index uint64, e *entry) (ou
 	begun := now != had.Index || last == index
 	needsStub := begun || e.change != nil || e.bytes() > maxBytesWithoutStub || index-last > maxEntriesWithoutStub
 	if needsStub && now < indexThrough(index) {
-		stub := &command.Command{Order: &command.Order{At: e.at, Trailer: indexThrough(index).Record(e.at), Always: true}}
+		order := command.Order{Clock: e.clock, Trailer: indexThrough(index).Record(e.clock.Now), Always: true}
+		stub := &command.Command{Order: &order}
 		_, _, err = a.store.apply(ctx, stub)
 	}
 	if done > 0 {

@@ -105,7 +105,7 @@ func TestAReplicaThatCrashesWritesTheSameRecordsAtTheSamePositions(t *testing.T)
 		var entries []*entry
 		var outcomes [][]outcome
 		for i := range 80 {
-			e := &entry{at: commitlog.Stamp(i+1) * commitlog.Stamp(time.Second), leaderHad: steady.store.lastApplied()}
+			e := &entry{clock: command.ClockAt(commitlog.Stamp(i+1) * commitlog.Stamp(time.Second)), leaderHad: steady.store.lastApplied()}
 			for range 1 + random.IntN(6) {
 				e.commands = append(e.commands, drawCommand(t, random, e.leaderHad.End).Encode())
 			}

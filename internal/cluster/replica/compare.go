@@ -43,7 +43,7 @@ func entryIDOf(from *raftpb.Entry) entryID {
 	case e == nil:
 		id.At = new(commitlog.Stamp)
 	default:
-		id.At = &e.at
+		id.At = &e.clock.Now
 	}
 	return id
 }

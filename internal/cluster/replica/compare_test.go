@@ -7,12 +7,13 @@ import (
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/cluster/raftlog"
+	"github.com/braidlog/braid/internal/engine/command"
 )
 
 func TestEntriesOfATermThatWasHeldTwiceAreToldApart(t *testing.T) {
 	const index, at = firstIndex + 1, 1000
 	leader := newSteppedFollower(t)
-	own := &raftpb.Entry{Index: new(uint64(index)), Term: new(uint64(firstTerm)), Data: (&entry{at: at}).encode()}
+	own := &raftpb.Entry{Index: new(uint64(index)), Term: new(uint64(firstTerm)), Data: (&entry{clock: command.ClockAt(at)}).encode()}
 	check(t, leader.log.Save(raftlog.Update{Entries: []*raftpb.Entry{own}}))
 	for name, c := range map[string]struct {
 		id            entryID

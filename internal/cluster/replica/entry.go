@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"time"
 
 	"go.etcd.io/raft/v3/raftpb"
 	"google.golang.org/protobuf/proto"
@@ -104,8 +103,7 @@ func decodeForwarded(payload []byte) (b bundle, err error) {
 
 // An entry is what a leader appends to the Raft log: a bundle or a change of membership, with the leader's time.
 type entry struct {
-	at        commitlog.Stamp
-	expiryLag time.Duration // how far expiry is behind at, during a hold: see command.Order
+	clock command.Clock
 	// leaderHad is the state of the leader's store. A replica with that applied index must end at the same position.
 	leaderHad appliedState
 	bundle
@@ -115,7 +113,8 @@ type entry struct {
 func (e *entry) encode() []byte {
 	const headerBytes = 32
 	w := make(wire.Buffer, 0, headerBytes+e.bytes()).Int(entryVersion)
-	w = w.Int(int64(e.at)).Int(int64(e.leaderHad.Index)).Int(int64(e.leaderHad.End)).Int(int64(e.expiryLag))
+	w = w.Int(int64(e.clock.Now)).Int(int64(e.leaderHad.Index)).Int(int64(e.leaderHad.End))
+	w = w.Int(int64(e.clock.Now - e.clock.Expiry)).Int(int64(e.clock.LeaptTo))
 	w = e.appendTo(w)
 	if e.change != nil {
 		w = append(w, encode(*e.change)...)
@@ -164,11 +163,12 @@ func readEntry(data []byte, c *change) (_ *entry, err error) {
 	if err != nil {
 		return nil, err
 	}
-	e.at = commitlog.Stamp(r.Int())
+	e.clock = command.ClockAt(commitlog.Stamp(r.Int()))
 	e.leaderHad.Index = AppliedIndex(r.Int())
 	e.leaderHad.End = commitlog.Position(r.Int())
 	if version > 1 {
-		e.expiryLag = time.Duration(r.Int())
+		e.clock.Expiry -= commitlog.Stamp(r.Int())
+		e.clock.LeaptTo = commitlog.Stamp(r.Int())
 	}
 	if e.bundle, err = readBundle(&r); err != nil {
 		return nil, err

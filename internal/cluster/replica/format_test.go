@@ -70,7 +70,7 @@ func TestWhatNodesSendEachOther(t *testing.T) {
 }
 
 func FuzzDecodeEntry(f *testing.F) {
-	e := entry{at: 1, bundle: bundle{session: 2, serial: 3, term: 4, commands: [][]byte{nil, epochCommand(1, "a", 1).Encode()}}}
+	e := entry{clock: command.ClockAt(1), bundle: bundle{session: 2, serial: 3, term: 4, commands: [][]byte{nil, epochCommand(1, "a", 1).Encode()}}}
 	whole := e.encode()
 	for n := range len(whole) + 1 {
 		f.Add(whole[:n])

@@ -70,9 +70,7 @@ func (m *member) isRaftLeader() bool {
 
 // stampEntry adds the leader's clock and its store's position to an entry, and encodes it.
 func (m *member) stampEntry(e entry) []byte {
-	clock := m.node.store.Clock()
-	e.at = clock.Now
-	e.expiryLag = time.Duration(clock.Now - clock.Expiry)
+	e.clock = m.node.store.Clock()
 	e.leaderHad = m.node.store.lastApplied()
 	return e.encode()
 }

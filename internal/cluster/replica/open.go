@@ -56,7 +56,7 @@ func Create(c Config) (err error) {
 	start := raftlog.Point{Index: index + 1, Term: history.LastTerm + 1}
 	opening := epochCommand(start.Term, n.config.Name, n.store.Replica.NewTimelineID())
 	now := n.store.Now()
-	opening.Order = &command.Order{At: now, Trailer: indexThrough(start.Index).Record(now)}
+	opening.Order = &command.Order{Clock: command.ClockAt(now), Trailer: indexThrough(start.Index).Record(now)}
 	_, refusal, err := n.store.apply(n.ctx, opening)
 	if err = errors.Join(refusal, err, n.store.Sync(n.ctx)); err != nil {
 		return err

@@ -23,7 +23,7 @@ func TestAnUnreadableAppliedIndexLeavesTheNodeRunningAndLocked(t *testing.T) {
 	check(t, err)
 	for i := range uint64(100) {
 		message := commitlog.Record{Kind: commitlog.KindMessage, Queue: commitlog.JoinName("t", "q"), Body: make([]byte, 100)}
-		order := command.Order{At: m.Now(), Trailer: indexThrough(i + 1).Record(m.Now())}
+		order := command.Order{Clock: command.ClockAt(m.Now()), Trailer: indexThrough(i + 1).Record(m.Now())}
 		_, refusal, err := m.apply(t.Context(), &command.Command{Records: []commitlog.Record{message}, Order: &order})
 		check(t, errors.Join(refusal, err))
 	}

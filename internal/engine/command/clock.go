@@ -9,8 +9,7 @@ type Clock struct {
 	// Expiry equals Now, except during the hold that follows a leap of the clock. Then it stays at the last
 	// reading before the leap.
 	Expiry commitlog.Stamp
-	// LeaptTo is the first reading after the leap that began the hold. It is zero if there is no hold, or if
-	// that reading is not known, as in a command that a cluster has ordered.
+	// LeaptTo is the first reading after the leap that began the hold. It is zero if there is no hold.
 	LeaptTo commitlog.Stamp
 }
 
