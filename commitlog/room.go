@@ -11,7 +11,8 @@ import (
 )
 
 const (
-	// Space is allocated in steps as large as the segment's contents so far, within these bounds.
+	// Space is allocated in steps as large as what the segment has gained since it began, or since the disk was
+	// last full, within these bounds.
 	// Unmapped steps are smaller, because the next sync has to write their zeros.
 	minStepBytes         = 64 << 10
 	maxMappedStepBytes   = 4 << 20
@@ -160,17 +161,21 @@ func (w *Writer) rollFor(n RoomRequest) error {
 // seal ends the active segment, and returns the base and the size limit of the next.
 func (w *Writer) seal(now Stamp) (next Position, segmentBytes int64, err error) {
 	w.mu.Lock()
+	err = w.readyToWrite()
 	short := w.active.next == 0 && w.used()+sealBytes > w.active.allocated
 	w.mu.Unlock()
-	if short { // only just after recovery, which gives up the reserve
+	if err != nil {
+		return 0, 0, err
+	}
+	if short { // only just after recovery or an undone write, which give up the reserve
 		if err := w.allocate(0, false); err != nil {
 			return 0, 0, err
 		}
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.err != nil {
-		return 0, 0, w.err
+	if err := w.readyToWrite(); err != nil {
+		return 0, 0, err
 	}
 	if w.active.next == 0 {
 		seal := Record{Kind: kindSeal, StoredAt: now, Location: Location{Size: frameBytes}}
@@ -222,7 +227,7 @@ func (w *Writer) allocate(bytes int64, ahead bool) error {
 	s := w.active
 	used := w.used()
 	err := w.err
-	step := min(max(used, minStepBytes), w.maxStep())
+	step := min(max(used-s.fullAt, minStepBytes), w.maxStep())
 	enough := s.next != 0 || w.hasRoom(bytes) && (!ahead || w.hasRoom(step))
 	from := s.allocated
 	least := min(used+bytes+reserveBytes, s.capacity)
@@ -251,8 +256,10 @@ func (w *Writer) allocate(bytes int64, ahead bool) error {
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	s.allocated = to
-	s.lowWater = to - step
+	if s.allocated == from { // or else undoWrite has shortened the file meanwhile
+		s.allocated = to
+		s.lowWater = to - step
+	}
 	return nil
 }
 
@@ -266,10 +273,13 @@ func (w *Writer) maxStep() int64 {
 // extend allocates a range, or none of it: what is left of a full disk may be needed for cleaning.
 func (w *Writer) extend(s *openSegment, from, to int64) error {
 	err := w.prepare(s, from, to)
-	if errors.Is(err, errs.NoSpace) {
-		return errors.Join(err, w.trim(s, from))
+	if !errors.Is(err, errs.NoSpace) {
+		return err
 	}
-	return err
+	w.mu.Lock()
+	s.wasFull = true
+	w.mu.Unlock()
+	return errors.Join(err, w.trim(s, from))
 }
 
 // trim gives back the space allocated past a length. Some systems refuse while the file is mapped, so it then closes

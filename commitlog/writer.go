@@ -70,6 +70,7 @@ type Writer struct {
 	active   *openSegment
 	unsynced []*openSegment // oldest first, ending in active
 	buf      []byte
+	undoDue  bool  // part of a batch that found no space may lie past the end, so nothing may be written there
 	err      error // why the log takes no more writes
 }
 
@@ -84,6 +85,11 @@ type openSegment struct {
 	capacity  int64
 	allocated int64
 	lowWater  int64 // RoomLow is due when the writer passes this
+	fullAt    int64 // where a batch last found the disk full, or zero
+
+	// wasFull is set, under the Writer's lock, once a write or an allocation has found the disk full. Appends then
+	// leave the mapping alone, since a write through it to the last free blocks of Btrfs can fault without end.
+	wasFull bool
 
 	first    Stamp // of the first batch, if hasFirst
 	hasFirst bool
@@ -157,17 +163,22 @@ func (w *Writer) Append(records []Record) (RoomRequest, error) {
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.err != nil {
-		return need, w.err
+	if err := w.readyToWrite(); err != nil {
+		return need, err
 	}
 	if w.mustRoll(need) || !w.hasRoom(need.bytes) {
 		return need, ErrNoRoom
 	}
+	s := w.active
 	if err := w.write(records, need.bytes); err != nil {
+		if w.err == nil && s.fullAt != w.used() {
+			// What was allocated ahead may have filled the disk, and is free again. A smaller step may fit.
+			s.fullAt = w.used()
+			return need, ErrNoRoom
+		}
 		return need, err
 	}
 	w.written.Add(need.bytes)
-	s := w.active
 	if !s.hasFirst {
 		s.first = need.at
 		s.hasFirst = true
@@ -188,14 +199,15 @@ func (w *Writer) used() int64 { return int64(w.Written() - w.active.base) }
 // written over them could be completed, after a crash, by what was left of this one.
 func (w *Writer) write(records []Record, bytes int64) error {
 	var err error
-	if w.active.mapping != nil {
+	if w.active.mapping != nil && !w.active.wasFull {
 		err = w.writeMapped(records, bytes)
 	} else {
 		err = w.writeAt(records, bytes)
 	}
 	if errors.Is(err, errs.NoSpace) {
+		w.active.wasFull = true
 		undoErr := w.undoWrite()
-		if undoErr == nil {
+		if undoErr == nil || w.canDeferUndo(undoErr, records, bytes) {
 			return err
 		}
 		err = fmt.Errorf("%w; and undoing it failed: %w", err, undoErr)
@@ -249,32 +261,6 @@ func (w *Writer) writeAt(records []Record, bytes int64) error {
 	w.encode(buf, records)
 	_, err := w.active.file.WriteAt(buf, w.used())
 	return err
-}
-
-// undoWrite durably removes the bytes that a write left past the end of the log before the disk ran full. Space is
-// allocated ahead, so this happens only on a copy-on-write file system. The caller holds mu.
-func (w *Writer) undoWrite() error {
-	s := w.active
-	scan := scanner{file: s.file, base: s.base}
-	end, err := scan.writtenTo(w.Written())
-	if err != nil {
-		return err
-	}
-	if end == w.Written() {
-		return nil
-	}
-	// The rest of the last block stays, since cutting inside a block takes room too.
-	blockEnd := roundUp(w.used(), vfs.PageBytes)
-	if err := vfs.WriteZeros(s.file, w.used(), min(blockEnd, int64(end-s.base))-w.used()); err != nil {
-		return err
-	}
-	if blockEnd < s.allocated {
-		if err := s.file.Truncate(blockEnd); err != nil {
-			return err
-		}
-		s.allocated = blockEnd
-	}
-	return s.file.Sync()
 }
 
 // Close releases the files, and gives back the space allocated ahead. It does not sync.

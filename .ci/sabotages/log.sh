@@ -1,4 +1,4 @@
-# The commit log, the store's directory and its clock. The test on Btrfs needs root and btrfs-progs.
+# The commit log, the store's directory and its clock.
 sabotage "the log's sync" commitlog/sync.go 's/if err := s.file.Sync(); err/if err := error(nil); err/' TestCrashes
 sabotage "the sync of the log's directory" commitlog/sync.go 's/w.log.fs.SyncDir(w.log.dir)/error(nil)/' TestCrashes
 sabotage "the records' checksum test" commitlog/frame.go 's/ && le.Uint32(f) == f.checksum(s, p)//' TestEveryByteFlipped
@@ -15,6 +15,11 @@ sabotage "the closing of a store that others can read" internal/engine/storedir/
 sabotage "the refusal of an address" internal/engine/storedir/address.go 's/if !isAddress(/if true || !isAddress(/' TestAddressIsNotTakenForAPath ./internal/engine/storedir
 sabotage "the hold after a leap while running" internal/engine/clock/clock.go 's/k.hold(expected, now)/_ = now/' TestCrashes
 sabotage "the hold after a leap while closed" internal/engine/clock/clock.go 's/k.hold(last.Seen, now)/_ = now/' TestNothingExpiresForTenMinutesAfterALeap ./tests/integration
-sabotage "undoing a write on a full disk" commitlog/writer.go 's/undoErr := w.undoWrite()/undoErr := err/' TestFullBtrfsOpensAndIsFreed ./cmd/store/internal/crashtest
+sabotage "undoing a write on a full disk" commitlog/writer.go 's/undoErr := w.undoWrite()/undoErr := error(nil)/' TestWriteOnAFullDiskIsUndoneOnceThereIsSpace ./commitlog
+sabotage "deferring an undo that finds no space" commitlog/writer.go 's/ || w.canDeferUndo(undoErr, records, bytes)//' TestWriteOnAFullDiskIsUndoneOnceThereIsSpace ./commitlog
+sabotage "finishing a deferred undo before the next write" commitlog/undo.go 's/w.err != nil || !w.undoDue/true/' TestWriteOnAFullDiskIsUndoneOnceThereIsSpace ./commitlog
+sabotage "deferring no undo of a whole batch" commitlog/undo.go 's/!bytes.Equal(found, batch)/(true || bytes.Equal(found, batch))/' TestWholeBatchThatCannotBeUndoneStopsTheLog ./commitlog
+sabotage "leaving the mapping on a full disk" commitlog/writer.go 's/ && !w.active.wasFull//' TestAppendsLeaveTheMappingOnceTheDiskWasFull ./commitlog
+sabotage "a smaller step on a full disk" commitlog/room.go 's/used-s.fullAt/used/' TestWriteTakesTheSpaceThatWasAllocatedAhead ./commitlog
 sabotage "opening a full disk without a needless truncation" commitlog/recover.go 's/if size == length {/if size < 0 {/' TestClosedStoreOpensWithoutSpaceToTruncate ./internal/engine
 sabotage "opening a full disk with the reserve" internal/engine/open.go 's/p.parts.Dir.ReleaseReserve()/error(nil)/' TestKilledStoreCutsItsTailWithTheReserve ./internal/engine

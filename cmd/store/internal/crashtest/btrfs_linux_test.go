@@ -56,13 +56,6 @@ func fillWithNoise(d *smallDisk) {
 	must(d.t, f.Close())
 }
 
-// commitFileSystem has Btrfs commit, which is when the blocks of removed files become free.
-func commitFileSystem(t *testing.T, dir string) {
-	f, err := os.Open(dir)
-	must(t, err)
-	must(t, errors.Join(unix.Syncfs(int(f.Fd())), f.Close()))
-}
-
 // copyFiles copies a store that is open and idle, which gives what a kill would leave.
 func copyFiles(t *testing.T, from, to string) { must(t, os.CopyFS(to, os.DirFS(from))) }
 
@@ -118,7 +111,6 @@ func TestFullBtrfsOpensAndIsFreed(t *testing.T) {
 
 				must(t, s.DeleteTopic(ctx, "bulk"))
 				must(t, s.Compact(ctx, ""))
-				commitFileSystem(t, disk.dir)
 				must(t, appendBulk(messages/2))
 				kept, err := s.Queue("kept", "0").Before(ctx, braid.End, 2)
 				if err != nil || len(kept) != 1 {

@@ -1,0 +1,74 @@
+package commitlog
+
+import (
+	"bytes"
+	"errors"
+
+	"github.com/braidlog/braid/internal/base/errs"
+	"github.com/braidlog/braid/internal/base/vfs"
+)
+
+// Space is allocated ahead, so only on a copy-on-write file system can the write of a batch find the disk full. What
+// it has left past the end of the log has to be gone, durably, before another batch is written there. Removing it
+// may take space too. If there is none, the removal waits for the next write: a crash meanwhile finds a torn tail.
+
+// undoWrite durably removes the bytes that a write left past the end of the log before the disk ran full, and gives
+// back the space that is allocated ahead. The caller holds mu.
+func (w *Writer) undoWrite() error {
+	s := w.active
+	scan := scanner{file: s.file, base: s.base}
+	end, err := scan.writtenTo(w.Written())
+	if err != nil {
+		return err
+	}
+	if end > w.Written() {
+		w.undoDue = true
+	}
+	// Whole blocks go first, which frees space. Cutting inside a block takes some, so its rest is zeroed instead.
+	blockEnd := roundUp(w.used(), vfs.PageBytes)
+	if blockEnd < s.allocated {
+		if err := s.file.Truncate(blockEnd); err != nil {
+			return err
+		}
+		s.allocated = blockEnd
+	}
+	if !w.undoDue {
+		return nil
+	}
+	if err := vfs.WriteZeros(s.file, w.used(), min(blockEnd, int64(end-s.base))-w.used()); err != nil {
+		return err
+	}
+	if err := s.file.Sync(); err != nil {
+		return err
+	}
+	w.undoDue = false
+	return nil
+}
+
+// canDeferUndo reports whether an undo that has failed may wait for space. It may not unless the batch is certainly
+// incomplete in the file. A write that stopped short leaves a whole batch if that ends in zeros. The caller holds mu.
+func (w *Writer) canDeferUndo(undoErr error, records []Record, size int64) bool {
+	if !isOutOfSpace(undoErr) {
+		return false
+	}
+	batch := make([]byte, size)
+	w.encode(batch, records)
+	found, err := vfs.ReadUpTo(w.active.file, make([]byte, size), w.used())
+	return err == nil && !bytes.Equal(found, batch)
+}
+
+// readyToWrite returns why nothing can be written at the end of the log, after it has tried an undo that is due. The
+// caller holds mu.
+func (w *Writer) readyToWrite() error {
+	if w.err != nil || !w.undoDue {
+		return w.err
+	}
+	err := w.undoWrite()
+	if err == nil || isOutOfSpace(err) {
+		return err
+	}
+	return w.fail(err)
+}
+
+// isOutOfSpace reports whether a call has failed for lack of space, and may be repeated. A sync never may.
+func isOutOfSpace(err error) bool { return errors.Is(err, errs.NoSpace) && !errors.Is(err, vfs.ErrSync) }
