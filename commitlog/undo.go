@@ -71,4 +71,6 @@ func (w *Writer) readyToWrite() error {
 }
 
 // isOutOfSpace reports whether a call has failed for lack of space, and may be repeated. A sync never may.
-func isOutOfSpace(err error) bool { return errors.Is(err, errs.NoSpace) && !errors.Is(err, vfs.ErrSync) }
+func isOutOfSpace(err error) bool {
+	return errors.Is(err, errs.NoSpace) && !errors.Is(err, vfs.ErrSync)
+}

@@ -11,7 +11,7 @@ sabotage "the mark that puts a staged log in force" internal/engine/storedir/sta
 sabotage "the way round a directory that cannot be renamed" internal/engine/storedir/replace.go 's/^\tif errors.Is(err, vfs.ErrImmovable)/\tif false/' TestReplacementSurvivesTwoCrashesAtAnySteps ./internal/engine/storedir
 sabotage "the sync of a log's linked files" internal/engine/storedir/replace.go 's/return d.FS.SyncDir(to)/return nil/' TestReplacementSurvivesTwoCrashesAtAnySteps ./internal/engine/storedir
 sabotage "the modes of a new store" internal/engine/storedir/storedir.go 's/d.Path, vfs.NoModel)/d.Path, "\/")/' TestNewStoreAndItsCopiesArePrivate ./tests/integration
-sabotage "the closing of a store that others can read" internal/engine/storedir/storedir.go 's/err := d.protect()/err := error(nil)/' TestWriterClosesAStoreThatOthersCanRead ./tests/integration
+sabotage "the closing of a store that others can read" internal/engine/storedir/storedir.go 's/err := d.protect(logger)/err := error(nil)/' TestWriterClosesAStoreThatOthersCanRead ./tests/integration
 sabotage "the refusal of an address" internal/engine/storedir/address.go 's/if !isAddress(/if true || !isAddress(/' TestAddressIsNotTakenForAPath ./internal/engine/storedir
 sabotage "the hold after a leap while running" internal/engine/clock/clock.go 's/k.hold(expected, now)/_ = now/' TestCrashes
 sabotage "the hold after a leap while closed" internal/engine/clock/clock.go 's/k.hold(last.Seen, now)/_ = now/' TestNothingExpiresForTenMinutesAfterALeap ./tests/integration
@@ -23,3 +23,4 @@ sabotage "leaving the mapping on a full disk" commitlog/writer.go 's/ && !w.acti
 sabotage "a smaller step on a full disk" commitlog/room.go 's/used-s.fullAt/used/' TestWriteTakesTheSpaceThatWasAllocatedAhead ./commitlog
 sabotage "opening a full disk without a needless truncation" commitlog/recover.go 's/if size == length {/if size < 0 {/' TestClosedStoreOpensWithoutSpaceToTruncate ./internal/engine
 sabotage "opening a full disk with the reserve" internal/engine/open.go 's/p.parts.Dir.ReleaseReserve()/error(nil)/' TestKilledStoreCutsItsTailWithTheReserve ./internal/engine
+sabotage "the warning of access that stays open" internal/engine/storedir/access.go 's/len(exposed) > 0/len(exposed) < 0/' TestOpenWarnsOnceOfAccessThatStaysOpen ./internal/engine

@@ -110,7 +110,7 @@ func (e *Engine) open() error {
 	if e.config.ReadOnly || e.config.Unlock != nil {
 		id, err = dir.Identify()
 	} else {
-		id, e.unlockDir, err = dir.LockOrCreate(e.config.Random)
+		id, e.unlockDir, err = dir.LockOrCreate(e.config.Random, e.config.Logger)
 	}
 	if err != nil {
 		return err

@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"syscall"
 	"testing"
 
@@ -52,11 +53,25 @@ func wantAccess(t *testing.T, path string, uid, gid int, mode uint32) {
 	}
 }
 
+func protect(t *testing.T, dir string, names ...string) (exposed []string) {
+	t.Helper()
+	exposed, err := disk.Protect(dir, names)
+	must(t, err)
+	return exposed
+}
+
+func wantExposed(t *testing.T, got []string, want ...string) {
+	t.Helper()
+	if !slices.Equal(got, want) {
+		t.Errorf("%q stay open to others, want %q", got, want)
+	}
+}
+
 // makeLog makes a directory with a file in it, as a writer does.
 func makeLog(t *testing.T, dir string) (log, file string) {
 	log = filepath.Join(dir, "log")
 	file = filepath.Join(log, "file")
-	must(t, disk.Protect(dir, []string{"log"}))
+	protect(t, dir, "log")
 	must(t, disk.Mkdir(log))
 	must(t, vfs.WriteFile(disk, file, nil))
 	return log, file
@@ -79,7 +94,11 @@ func TestOnlyTheDirectorysOwnGroupMayRead(t *testing.T) {
 			dir := ownedDir(t, c.given)
 			asUser(t, c.groups, func() {
 				log, file := makeLog(t, dir)
-				must(t, disk.Protect(dir, []string{"log"}))
+				var want []string
+				if c.top&0o007 != 0 {
+					want = []string{dir}
+				}
+				wantExposed(t, protect(t, dir, "log"), want...)
 				wantAccess(t, dir, user, readers, c.top)
 				wantAccess(t, log, user, c.gid, c.log)
 				wantAccess(t, file, user, c.gid, c.logFile)
@@ -105,8 +124,8 @@ func TestProtectLeavesAnotherUsersFile(t *testing.T) {
 	file := filepath.Join(dir, "file")
 	must(t, os.WriteFile(file, nil, 0o600))
 	must(t, os.Chmod(file, 0o644))
-	must(t, disk.Protect(dir, []string{"file"}))
-	asUser(t, nil, func() { must(t, disk.Protect(dir, []string{"file", "missing"})) })
+	wantExposed(t, protect(t, dir, "file"), file)
+	asUser(t, nil, func() { wantExposed(t, protect(t, dir, "file", "missing"), file) })
 	wantAccess(t, file, 0, os.Getegid(), 0o644)
 	wantAccess(t, dir, user, readers, 0o750)
 }
@@ -114,6 +133,6 @@ func TestProtectLeavesAnotherUsersFile(t *testing.T) {
 func TestProtectClosesTheDirectoryBehindALink(t *testing.T) {
 	dir, elsewhere := ownedDir(t, 0o700), ownedDir(t, 0o755)
 	must(t, os.Symlink(elsewhere, filepath.Join(dir, "log")))
-	must(t, disk.Protect(dir, []string{"log"}))
+	wantExposed(t, protect(t, dir, "log"))
 	wantAccess(t, elsewhere, user, readers, 0o750)
 }

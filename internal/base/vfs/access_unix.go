@@ -166,24 +166,59 @@ func (p policy) mkdir(path string) error {
 	return errors.Join(p.applyToNew(f, dirMode), f.Close())
 }
 
-func protect(dir string, names []string) error {
-	p, err := policyOf(dir)
+// A protector applies a policy to what exists already.
+type protector struct {
+	policy
+	exposed []string // the paths that it has had to leave open to others
+}
+
+func protect(dir string, names []string) (exposed []string, _ error) {
+	policy, err := policyOf(dir)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	if err := p.closeToOthers(dir); err != nil {
-		return err
+	p := &protector{policy: policy}
+	if err := p.protectDir(dir); err != nil {
+		return nil, err
 	}
 	root, err := os.OpenRoot(dir)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	for _, name := range names {
 		if err := p.protectEntry(root, name); err != nil {
-			return errors.Join(err, root.Close())
+			return nil, errors.Join(err, root.Close())
 		}
 	}
-	return root.Close()
+	return p.exposed, root.Close()
+}
+
+// protectDir closes a directory to others, or else lists it as exposed.
+func (p *protector) protectDir(dir string) error {
+	if err := p.closeToOthers(dir); err != nil {
+		return err
+	}
+	return p.listIfExposed(dir, func(info fs.FileInfo) bool { return info.Mode()&otherBits != 0 })
+}
+
+// listIfExposed looks at a path after the attempt to change it, since some file systems ignore a mode without an error.
+func (p *protector) listIfExposed(path string, exposed func(fs.FileInfo) bool) error {
+	info, err := os.Stat(path)
+	if err != nil {
+		return unlessRefused(err)
+	}
+	if exposed(info) {
+		p.exposed = append(p.exposed, path)
+	}
+	return nil
+}
+
+// isExceededBy reports whether a file gives rights to others, or to a group that the policy does not let read.
+func (p policy) isExceededBy(info fs.FileInfo) bool {
+	if _, gid := ownersOf(info); p.shared && gid == p.gid {
+		return info.Mode()&otherBits != 0
+	}
+	return info.Mode()&(groupBits|otherBits) != 0
 }
 
 // mayChange keeps root from changing a file that the directory's owner could not.
@@ -212,7 +247,7 @@ func (p policy) closeToOthers(dir string) (err error) {
 
 // protectEntry applies the policy to a file, or to a directory and all in it. A symbolic link may lead anywhere, so
 // the directory behind one is only closed to others.
-func (p policy) protectEntry(root *os.Root, name string) error {
+func (p *protector) protectEntry(root *os.Root, name string) error {
 	info, err := root.Lstat(name)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
@@ -220,8 +255,9 @@ func (p policy) protectEntry(root *os.Root, name string) error {
 	if err != nil {
 		return unlessRefused(err)
 	}
+	path := filepath.Join(root.Name(), name)
 	if info.Mode().Type() == fs.ModeSymlink {
-		err := p.closeToOthers(filepath.Join(root.Name(), name))
+		err := p.protectDir(path)
 		if errors.Is(err, fs.ErrNotExist) || errors.Is(err, ErrNotDirectory) {
 			return nil
 		}
@@ -231,8 +267,11 @@ func (p policy) protectEntry(root *os.Root, name string) error {
 		return nil
 	}
 	children, err := p.applyAndList(root, name, info)
-	if err != nil {
-		return unlessRefused(err)
+	if err != nil && !isRefusal(err) {
+		return err
+	}
+	if err := p.listIfExposed(path, p.isExceededBy); err != nil {
+		return err
 	}
 	for _, child := range children {
 		if err := p.protectEntry(root, filepath.Join(name, child)); err != nil {

@@ -78,7 +78,7 @@ func (OS) Mkdir(path string) error { return typed(mkdir(path)) }
 func (OS) MkdirLike(path, model string) error { return typed(mkdirLike(path, model)) }
 
 // Protect implements FS.
-func (OS) Protect(dir string, names []string) error { return protect(dir, names) }
+func (OS) Protect(dir string, names []string) ([]string, error) { return protect(dir, names) }
 
 // List implements FS.
 func (OS) List(dir string) ([]string, error) {

@@ -58,8 +58,8 @@ type FS interface {
 	// MkdirLike is Mkdir that takes the group and its access from a model directory, in place of the parent.
 	MkdirLike(path, model string) error
 	// Protect closes a directory to others. It gives the entries that have some names, and all in them, the access that
-	// new ones would get. It leaves what this process cannot change.
-	Protect(dir string, names []string) error
+	// new ones would get. It leaves what this process cannot change, and returns the paths that stay open to others.
+	Protect(dir string, names []string) (exposed []string, _ error)
 	// List returns the names in a directory, sorted.
 	List(dir string) ([]string, error)
 	// SyncDir makes the directory's list of names durable. Its errors match ErrSync.

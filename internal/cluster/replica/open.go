@@ -121,7 +121,7 @@ func Open(ctx context.Context, c Config) (*engine.Engine, error) {
 			"give the address of a member to join, or create a cluster there first")
 	}
 	n.client = transport.NewClient(c.Security)
-	unlock, err := n.dir.LockForNode()
+	unlock, err := n.dir.LockForNode(n.logger)
 	if err != nil {
 		return nil, err
 	}

@@ -1,6 +1,7 @@
 package storedir
 
 import (
+	"log/slog"
 	"path/filepath"
 
 	"github.com/braidlog/braid/checkpoint"
@@ -18,12 +19,12 @@ import (
 
 // protect gives the store's files the access that its directory calls for now. That may have changed since they were
 // made, and the first release made them readable by all. Whatever else the directory holds, such as a node's private
-// key, must not become readable by the group, so it is left alone.
-func (d Dir) protect() error {
+// key, must not become readable by the group, so it is left alone. One warning covers all that stays open to others.
+func (d Dir) protect(logger *slog.Logger) error {
 	names := []string{
 		filepath.Base(d.Log()), filepath.Base(d.Raft()), asideName, filepath.Base(checkpoint.Path(d.Path)), lockName, reserveName,
 		settings.Name, compaction.Name, consumequeue.Name, timeindex.Name, indexfile.Name, cursors.Name,
-		pending.ScheduleName, pending.DeadlinesName, retired.Name, timeline.Name, clock.FileName,
+		pending.ScheduleName, pending.DeadlinesName, retired.Name, timeline.Name, clock.FileName, ConsumeLockName,
 	}
 	diverged, err := d.Diverged()
 	if err != nil {
@@ -32,5 +33,10 @@ func (d Dir) protect() error {
 	for _, path := range diverged {
 		names = append(names, filepath.Base(path))
 	}
-	return d.FS.Protect(d.Path, names)
+	exposed, err := d.FS.Protect(d.Path, names)
+	if len(exposed) > 0 {
+		logger.Warn("other users have access to the store that it cannot take away; check the owners and the modes",
+			"first", exposed[0], "paths", len(exposed))
+	}
+	return err
 }

@@ -3,6 +3,7 @@ package storedir
 import (
 	"errors"
 	"io/fs"
+	"log/slog"
 	"path/filepath"
 	"slices"
 
@@ -68,17 +69,17 @@ func (d Dir) UnstageRaft() error { return d.finishOrDiscard(raftName) }
 
 // LockForNode takes the writer's lock for a cluster's node. It accepts a directory that has a Raft log, whatever has
 // become of its store, and otherwise one that LockForCopy accepts.
-func (d Dir) LockForNode() (unlock func() error, err error) {
+func (d Dir) LockForNode(logger *slog.Logger) (unlock func() error, err error) {
 	if d.HasRaft() {
-		return d.lock()
+		return d.lock(logger)
 	}
-	_, unlock, err = d.LockForCopy()
+	_, unlock, err = d.LockForCopy(logger)
 	return unlock, err
 }
 
 // LockForCopy takes the writer's lock on a directory that holds a store, or nothing but what an
 // interrupted copy leaves. The identity is nil if there is no store.
-func (d Dir) LockForCopy() (id *commitlog.StoreID, unlock func() error, err error) {
+func (d Dir) LockForCopy(logger *slog.Logger) (id *commitlog.StoreID, unlock func() error, err error) {
 	identify := func() (*commitlog.StoreID, error) {
 		id, err := d.Identify()
 		if err == nil {
@@ -92,7 +93,7 @@ func (d Dir) LockForCopy() (id *commitlog.StoreID, unlock func() error, err erro
 	if _, err := identify(); err != nil {
 		return nil, nil, err
 	}
-	if unlock, err = d.lock(); err != nil {
+	if unlock, err = d.lock(logger); err != nil {
 		return nil, nil, err
 	}
 	if id, err = identify(); err != nil {

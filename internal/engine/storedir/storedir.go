@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"log/slog"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -27,6 +28,9 @@ const (
 	asideName   = "damaged"
 	raftName    = "raft"
 )
+
+// ConsumeLockName is the file through which "store consume" and the other commands coordinate.
+const ConsumeLockName = "CONSUME"
 
 // A Dir is a store's directory.
 type Dir struct {
@@ -110,11 +114,11 @@ func (d Dir) checkVacant(also ...string) error {
 
 // LockOrCreate takes the writer's lock. If there is no store, it creates one with an identity from random,
 // unless that is nil. It writes nothing into a directory that holds something else.
-func (d Dir) LockOrCreate(random func() uint64) (id commitlog.StoreID, unlock func() error, err error) {
+func (d Dir) LockOrCreate(random func() uint64, logger *slog.Logger) (id commitlog.StoreID, unlock func() error, err error) {
 	if _, err := d.Identify(); err != nil && (random == nil || !errors.Is(err, errVacant)) {
 		return id, nil, err
 	}
-	if unlock, err = d.lock(); err != nil {
+	if unlock, err = d.lock(logger); err != nil {
 		return id, nil, err
 	}
 	if id, err = d.prepare(random); err != nil {
@@ -143,7 +147,7 @@ func (d Dir) prepare(random func() uint64) (commitlog.StoreID, error) {
 }
 
 // lock makes the directory if it is missing, takes the writer's lock, and then sets the files' permissions.
-func (d Dir) lock() (unlock func() error, err error) {
+func (d Dir) lock(logger *slog.Logger) (unlock func() error, err error) {
 	if err := vfs.MakeDirLike(d.FS, d.Path, vfs.NoModel); err != nil {
 		return nil, err
 	}
@@ -151,7 +155,7 @@ func (d Dir) lock() (unlock func() error, err error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := d.protect(); err != nil {
+	if err := d.protect(logger); err != nil {
 		return nil, errors.Join(err, lock.Close())
 	}
 	return lock.Close, nil

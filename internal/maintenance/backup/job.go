@@ -68,7 +68,7 @@ func run(ctx context.Context, c engine.Config, dest string, plan, work func(*job
 	}
 	var unlock func() error
 	j.config.Dir = j.dest.Path
-	if j.earlier, unlock, err = j.dest.LockForCopy(); err != nil {
+	if j.earlier, unlock, err = j.dest.LockForCopy(c.Logger); err != nil {
 		return Report{}, &DestError{fmt.Errorf("%s: %w", j.dest.Path, err)}
 	}
 	if err = errors.Join(work(&j), unlock()); err != nil {

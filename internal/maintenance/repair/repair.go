@@ -11,6 +11,7 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"log/slog"
 
 	"github.com/braidlog/braid/checkpoint"
 	"github.com/braidlog/braid/commitlog"
@@ -64,7 +65,7 @@ func Run(ctx context.Context, c engine.Config) (Report, error) {
 // repairLog removes every flaw from the log, or finishes an interrupted repair, and reports whether there was
 // anything to do. It holds the writer's lock throughout.
 func repairLog(ctx context.Context, c engine.Config, dir storedir.Dir) (repaired bool, err error) {
-	id, unlock, err := dir.LockOrCreate(nil)
+	id, unlock, err := dir.LockOrCreate(nil, slog.New(slog.DiscardHandler)) // the Open that follows gives the warning
 	if err != nil {
 		return false, err
 	}

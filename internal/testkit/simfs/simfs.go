@@ -276,7 +276,7 @@ func (d *Disk) Mkdir(path string) error {
 func (d *Disk) MkdirLike(path, _ string) error { return d.Mkdir(path) }
 
 // Protect implements vfs.FS, and has nothing to do.
-func (*Disk) Protect(string, []string) error { return nil }
+func (*Disk) Protect(string, []string) ([]string, error) { return nil, nil }
 
 // List implements vfs.FS.
 func (d *Disk) List(dir string) ([]string, error) {

@@ -23,11 +23,10 @@ import (
 
 	"github.com/braidlog/braid"
 	"github.com/braidlog/braid/internal/base/vfs"
+	"github.com/braidlog/braid/internal/engine/storedir"
 )
 
 const (
-	fileName = "CONSUME"
-
 	// Timeout bounds each wait for a lock.
 	Timeout       = 30 * time.Second
 	retryInterval = 2 * time.Millisecond
@@ -46,7 +45,7 @@ type File struct{ file *os.File }
 
 // Open opens the lock file of the store in dir, and creates it if need be.
 func Open(dir string) (*File, error) {
-	path := filepath.Join(dir, fileName)
+	path := filepath.Join(dir, storedir.ConsumeLockName)
 	if err := createIfMissing(path); err != nil {
 		return nil, err
 	}
@@ -89,7 +88,7 @@ func cursorsOf(group, topic, queue string) span {
 
 // CheckCursors fails with braid.ErrLocked if a consume has locked any of some cursors: see LockCursors.
 func CheckCursors(dir, group, topic, queue string) error {
-	file, err := os.Open(filepath.Join(dir, fileName))
+	file, err := os.Open(filepath.Join(dir, storedir.ConsumeLockName))
 	if err != nil { // no consume has run here, or opening the store will fail too and say why
 		return nil
 	}
@@ -112,7 +111,7 @@ func (f *File) UnlockCommit() error { return unlock(f.file, commitLock) }
 
 // BetweenCommits opens the store in dir for writing, at a moment when no consume holds the writer's lock.
 func BetweenCommits(ctx context.Context, dir string, opts braid.Options) (*braid.Store, error) {
-	file, err := os.Open(filepath.Join(dir, fileName))
+	file, err := os.Open(filepath.Join(dir, storedir.ConsumeLockName))
 	if err != nil { // no consume has run here, or braid.Open will fail too and say why
 		return braid.Open(dir, opts)
 	}
