@@ -94,6 +94,28 @@ func TestStaleSocketIsReplaced(t *testing.T) {
 	listen(t, s, dir)
 }
 
+func TestRootsDirectoryDoesNotKeepTheOwnerFromListening(t *testing.T) {
+	const user = 12001 // who needs no account
+	for _, killed := range []bool{false, true} {
+		dir := t.TempDir()
+		if err := os.Chown(dir, user, user); err != nil || os.Geteuid() != 0 {
+			t.Skipf("cannot give a directory away: %v", err)
+		}
+		check(t, os.Chmod(filepath.Dir(dir), 0o755))
+		check(t, open(t, dir, braid.Options{}).Close())
+		check(t, os.Mkdir(filepath.Join(dir, "admin"), 0o700))
+		if killed {
+			check(t, syscall.Mknod(filepath.Join(dir, "admin/socket"), syscall.S_IFSOCK|0o600, 0))
+		}
+		func() {
+			check(t, syscall.Seteuid(user))
+			defer func() { check(t, syscall.Seteuid(0)) }()
+			s := open(t, dir, braid.Options{})
+			check(t, errors.Join(listen(t, s, dir).Close(), s.Close()))
+		}()
+	}
+}
+
 func TestLinksAreNotFollowed(t *testing.T) {
 	for link, target := range map[string]string{"admin": ".", "admin/socket": "socket"} {
 		dir, elsewhere := t.TempDir(), t.TempDir()

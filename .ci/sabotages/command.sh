@@ -13,3 +13,4 @@ sabotage "the next offset on a queue's last message" cmd/store/internal/commands
 sabotage "the owner of what consume makes under sudo" cmd/store/internal/consumelock/consumelock.go 's/vfs.OS{}.Create(path)/os.Create(path); _ = vfs.OS{}/' TestWhatRootsCommandsMakeBelongsToTheStoresOwner ./cmd/store
 sabotage "the refusal of malformed UTF-16" cmd/store/internal/textinput/textinput.go 's/NewReader(text, unicode/NewReader(in, unicode/' TestDecodeRefuses ./cmd/store/internal/textinput
 sabotage "leaving out RocketMQ's deleted topics" cmd/store/internal/importer/rockettopics.go 's/return t != nil && /return false \&\& /' TestRocketMQDeletedTopic ./cmd/store/internal/importer
+sabotage "moving root's admin directory aside" internal/admin/socket/directory_unix.go 's/return removeOthers(path)/return err/' TestRootsDirectoryDoesNotKeepTheOwnerFromListening ./admin

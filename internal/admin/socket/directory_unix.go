@@ -3,6 +3,7 @@
 package socket
 
 import (
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -56,6 +57,9 @@ func removeStale(path string) error {
 		return err
 	case info.IsDir():
 		f, err := openUnfollowed(path)
+		if errors.Is(err, fs.ErrPermission) {
+			return removeOthers(path)
+		}
 		if err != nil {
 			return err
 		}
@@ -66,6 +70,15 @@ func removeStale(path string) error {
 		return fmt.Errorf("the file %s is in the way; move it", path)
 	}
 	return os.Remove(path)
+}
+
+// removeOthers gets another user's directory out of the way, such as root's after a run under sudo. If a kill has left
+// the socket in it, only that user could empty it, so it gets another name.
+func removeOthers(path string) error {
+	if err := os.Remove(path); !errors.Is(err, unix.ENOTEMPTY) && !errors.Is(err, unix.EEXIST) {
+		return err
+	}
+	return os.Rename(path, path+"-stale-"+rand.Text())
 }
 
 func openUnfollowed(path string) (*directory, error) {
