@@ -29,3 +29,4 @@ sabotage "the present clock for what is stored after a leap" internal/engine/com
 sabotage "the reading of a wholly dead segment for its lifetimes" internal/engine/cleaner/reclaim.go 's/j.rewrite(groups\[i\], j.drops)/j.rewrite(groups[i], true)/' TestRestoreUntilFindsTheTimesWhenAWorkQueueWasEmpty ./tests/integration
 sabotage "counting the marks that a drop leaves" internal/engine/cleaner/dropoldest.go 's/uncounted = -trimBytes - 2\*name/uncounted = 0/' TestSheddingNeverMakesTheStoreLarger ./internal/engine
 sabotage "dropping nothing where that cannot make room" internal/engine/cleaner/dropoldest.go 's/ || gain < needed {/ {/' TestSheddingDropsNothingForAWriteThatWouldStillNotFit ./internal/engine
+sabotage "an erasure's wait for view files that are in use" internal/view/directory.go 's/d.leftOver = leftOver/_ = leftOver/' TestAnErasureIsNotDoneWhileAnotherProcessKeepsAnOldViewFile ./internal/engine

@@ -43,6 +43,27 @@ func TestFilesThatAnotherProcessKeepsHoldUpOnlyAnErasure(t *testing.T) {
 	}
 }
 
+func TestAnErasureIsNotDoneWhileAnotherProcessKeepsAnOldViewFile(t *testing.T) {
+	disk := newWindowsDisk()
+	r := open(t, disk, "/s")
+	r.fill(0, 200)
+	check(t, r.Checkpoint(t.Context()))
+	view := r.views.Load().Queues.Lifecycle()
+	path := view.Directory().Path(view.Files()[0].Number)
+	kept, err := disk.Open(path, vfs.ReadOnly)
+	check(t, err)
+
+	check(t, r.cleaner.DropQueue(t.Context(), queue))
+	if err := r.cleaner.Erase(t.Context()); !errors.Is(err, vfs.ErrInUse) || !r.stats().Erasing {
+		t.Errorf("the erasure returns %v, and is unfinished: %v", err, r.stats().Erasing)
+	}
+	check(t, kept.Close())
+	check(t, r.cleaner.Erase(t.Context()))
+	if _, there := disk.Files()[path]; there {
+		t.Error("the old file is still there")
+	}
+}
+
 func TestLogThatHasBeenReadCanBeReplaced(t *testing.T) {
 	disk := newWindowsDisk()
 	r := open(t, disk, "/s")

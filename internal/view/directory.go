@@ -34,12 +34,14 @@ type Directory struct {
 	mu       sync.Mutex
 	prepared bool
 	next     checkpoint.FileNumber
-	held     map[checkpoint.FileNumber]int // being written, or mapped
+	// leftOver is why the last Sweep has had to leave files that another process has open, or nil.
+	leftOver error
+	users    map[checkpoint.FileNumber]int // being written, or mapped
 }
 
 // NewDirectory describes the directory of the named view. It touches nothing.
 func NewDirectory(env Env, name string) *Directory {
-	return &Directory{env: env, name: name, next: 1, held: map[checkpoint.FileNumber]int{}}
+	return &Directory{env: env, name: name, next: 1, users: map[checkpoint.FileNumber]int{}}
 }
 
 // Name returns the view's name, which is the directory's too.
@@ -98,7 +100,7 @@ func (d *Directory) reserve() (checkpoint.FileNumber, error) {
 	n := d.next
 	d.prepared = true
 	d.next = n + 1
-	d.held[n]++
+	d.users[n]++
 	return n, nil
 }
 
@@ -123,38 +125,53 @@ func (d *Directory) create() (checkpoint.FileNumber, vfs.File, error) {
 	}
 }
 
-func (d *Directory) hold(n checkpoint.FileNumber) {
+func (d *Directory) use(n checkpoint.FileNumber) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.held[n]++
+	d.users[n]++
 }
 
 func (d *Directory) release(n checkpoint.FileNumber) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.held[n]--
-	if d.held[n] == 0 {
-		delete(d.held, n)
+	d.users[n]--
+	if d.users[n] == 0 {
+		delete(d.users, n)
 	}
 }
 
-func (d *Directory) isHeld(n checkpoint.FileNumber) bool {
+func (d *Directory) isUsed(n checkpoint.FileNumber) bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	return d.held[n] > 0
+	return d.users[n] > 0
 }
 
 // Sweep removes every file that is neither in use nor named by the checkpoint on disk: the inputs
 // of merges, and whatever a crash left behind.
 func (d *Directory) Sweep(named []checkpoint.File) error {
+	var leftOver error
 	numbers, err := d.list()
 	for _, n := range numbers {
-		if d.isHeld(n) || slices.ContainsFunc(named, func(f checkpoint.File) bool { return f.Number == n }) {
+		if d.isUsed(n) || slices.ContainsFunc(named, func(f checkpoint.File) bool { return f.Number == n }) {
 			continue
 		}
-		if failure := d.env.FS.Remove(d.Path(n)); !errors.Is(failure, fs.ErrNotExist) {
-			err = errors.Join(err, vfs.UnlessInUse(failure))
+		failure := d.env.FS.Remove(d.Path(n))
+		switch {
+		case errors.Is(failure, vfs.ErrInUse):
+			leftOver = failure
+		case !errors.Is(failure, fs.ErrNotExist):
+			err = errors.Join(err, failure)
 		}
 	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.leftOver = leftOver
 	return err
+}
+
+// CheckSwept fails if the last Sweep has left a file for later, because another process has it open.
+func (d *Directory) CheckSwept() error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.leftOver
 }

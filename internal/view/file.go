@@ -73,7 +73,7 @@ func (d *Directory) open(info checkpoint.File) (*File, error) {
 	f.directory = d
 	f.released = make(chan struct{})
 	f.refs.Start()
-	d.hold(info.Number)
+	d.use(info.Number)
 	return f, nil
 }
 

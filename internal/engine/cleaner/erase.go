@@ -50,6 +50,9 @@ func (j *job) scrub() error {
 	if err := j.store.RemoveObsolete(); err != nil {
 		return err
 	}
+	if err := j.queries.Views.Load().CheckSwept(); err != nil {
+		return err
+	}
 	return j.store.Scrub()
 }
 

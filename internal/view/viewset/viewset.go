@@ -211,6 +211,14 @@ func (s *Set) Sweep(onDisk *checkpoint.Checkpoint) (err error) {
 	return err
 }
 
+// CheckSwept fails if the last Sweep has left a file for later, because another process has it open.
+func (s *Set) CheckSwept() (err error) {
+	for _, v := range s.All {
+		err = errors.Join(err, v.Directory().CheckSwept())
+	}
+	return err
+}
+
 // FileBytes returns the size of a view's files.
 func FileBytes(v view.View) (bytes int64) {
 	for _, f := range v.Files() {
