@@ -47,8 +47,8 @@ func Backup(ctx context.Context, dir, dest string, opts Options) (CopyReport, er
 // Restore makes a store in dir, which must be missing or empty, from a backup or any other store, and
 // leaves that as it is. Unless until is zero, it stops after the last write that was stored by then. It
 // fails with [ErrInvalid] if a message that may have been alive then has been cleaned away, or a clock that was set
-// back leaves the time ambiguous, and names a time that it can restore. A cursor whose commit has been cleaned away stands further back than it did, never
-// further on.
+// back leaves the time ambiguous, and names a time that it can restore. A cursor whose commit has been cleaned away
+// stands further back than it did, never further on.
 //
 // If Restore is interrupted, dir holds either the whole store or none. If none, call Restore again.
 func Restore(ctx context.Context, source, dir string, until time.Time, opts Options) (CopyReport, error) {

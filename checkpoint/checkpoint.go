@@ -134,7 +134,8 @@ func decode(path string, b []byte) (*Checkpoint, error) {
 		if size == 0 {
 			return nil, malformed
 		}
-		c.Views, rest = append(c.Views, v), rest[size:]
+		c.Views = append(c.Views, v)
+		rest = rest[size:]
 	}
 	return c, nil
 }

@@ -122,7 +122,8 @@ func (f *durableFile) open(durable Position) error {
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.file, f.mapping = file, mapping
+	f.file = file
+	f.mapping = mapping
 	f.stored = mark
 	return nil
 }

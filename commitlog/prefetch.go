@@ -81,7 +81,8 @@ type coldRange struct {
 
 func (c *coldRange) add(file vfs.File, start, end int64) {
 	if c.file != nil && start <= c.end+prefetchGapBytes && end >= c.start-prefetchGapBytes {
-		c.start, c.end = min(c.start, start), max(c.end, end)
+		c.start = min(c.start, start)
+		c.end = max(c.end, end)
 		return
 	}
 	c.request()

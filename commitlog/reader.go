@@ -141,8 +141,8 @@ func (r *Reader) Read(at Location, into *Record) error {
 	return r.find(at, into)
 }
 
-// find is the slow path of Read. It locates the segment and the file offset of a record that may be anywhere, cleaned away,
-// or corrupt.
+// find is the slow path of Read. It locates the segment and the file offset of a record that may be anywhere, cleaned
+// away, or corrupt.
 func (r *Reader) find(at Location, into *Record) error {
 	if !r.holds(at.Position) {
 		if err := r.seek(at.Position); err != nil {

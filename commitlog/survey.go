@@ -185,7 +185,8 @@ func recognize(fsys vfs.FS, path string, file vfs.File) (*directory, Segment, er
 			return nil, s, err
 		}
 		if packed && f.end > s.Base {
-			s.End, s.AsOf = f.end, f.asOf
+			s.End = f.end
+			s.AsOf = f.asOf
 		}
 	}
 	return &directory{fs: fsys, lone: path, id: h.id, salt: saltOf(h.id)}, s, nil

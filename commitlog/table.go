@@ -79,7 +79,8 @@ func (t *table) find(p Position) (fileOffset int64, _ presence) {
 	}
 	if next > 0 {
 		r := t.peek(next - 1)
-		if fileOffset = r.fileOffset + int64(p-r.position); fileOffset >= r.fileOffset && fileOffset < t.peek(next).fileOffset {
+		fileOffset = r.fileOffset + int64(p-r.position)
+		if fileOffset >= r.fileOffset && fileOffset < t.peek(next).fileOffset {
 			return fileOffset, kept
 		}
 	}
@@ -136,7 +137,8 @@ func readFooter(file vfs.File, size int64) (footer, bool, error) {
 	default:
 		return f, false, err
 	}
-	f.end, f.asOf = Position(le.Uint64(b)), Position(le.Uint64(b[8:]))
+	f.end = Position(le.Uint64(b))
+	f.asOf = Position(le.Uint64(b[8:]))
 	f.cleanedAt = Stamp(le.Uint64(b[16:]))
 	f.tableStart = f.tableEnd - int64(le.Uint32(b[24:]))*runBytes
 	return f, f.tableStart >= segmentHeaderBytes && f.tableStart < f.tableEnd, err

@@ -93,7 +93,8 @@ func (w *walk) flaw(fileOffset, bytes int64, from, to Position, reason string) e
 		reason = fmt.Sprintf("%s (log positions %d to %d)", reason, from, to)
 	}
 	fileOffset = min(fileOffset, w.size)
-	return w.report(Flaw{w.segment, w.damageAt(w.segment, fileOffset, reason), min(bytes, w.size-fileOffset), min(from, to), to})
+	damage := w.damageAt(w.segment, fileOffset, reason)
+	return w.report(Flaw{w.segment, damage, min(bytes, w.size-fileOffset), min(from, to), to})
 }
 
 // visit decodes and passes on an intact record.

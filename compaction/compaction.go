@@ -3,8 +3,8 @@
 //
 // A message dies when a mark in the log says so, whether for compaction, retention or a deletion. Marks list offsets,
 // and applying one compares no keys, so a rebuild cannot bring an old value back. A dead offset stays dead. The view
-// also keeps a reference to each mark, so that the cleaner can find it and remove it once the messages that it lists have
-// left the log. docs/formats/compaction.md describes the bytes.
+// also keeps a reference to each mark, so that the cleaner can find it and remove it once the messages that it lists
+// have left the log. docs/formats/compaction.md describes the bytes.
 //
 // The package serves Braid's engine, and is not covered by the compatibility promise. Programs use package braid.
 package compaction

@@ -47,7 +47,9 @@ func (v *View) Count(queue commitlog.QueueName, from commitlog.Offset, below com
 
 // Queues returns in order up to limit names that have a prefix and are at least from, and where to
 // go on, or "" at the end. Deleted queues are among them until they have been retired and merged away.
-func (v *View) Queues(prefix, from commitlog.QueueName, limit int) (names []commitlog.QueueName, next commitlog.QueueName, err error) {
+func (v *View) Queues(
+	prefix, from commitlog.QueueName, limit int,
+) (names []commitlog.QueueName, next commitlog.QueueName, err error) {
 	err = v.stack.Read(func(l *layers) (err error) {
 		names, next, err = view.FirstKeys(l, prefix, from, limit)
 		return err

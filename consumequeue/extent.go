@@ -45,7 +45,8 @@ func appendJump(jumps []byte, offset commitlog.Offset, index int64) []byte {
 func (t *tail) add(offset commitlog.Offset, at commitlog.Location, tag tagHash) {
 	switch {
 	case len(t.entries) == 0:
-		t.first, t.entries = offset, make([]byte, 0, entryBytes)
+		t.first = offset
+		t.entries = make([]byte, 0, entryBytes)
 	case offset != t.expected:
 		t.jumps = appendJump(t.jumps, offset, int64(len(t.entries)/entryBytes))
 	}
@@ -54,7 +55,8 @@ func (t *tail) add(offset commitlog.Offset, at commitlog.Location, tag tagHash) 
 	}
 	rest := uint64(tag)<<sizeBits | uint64(at.Size)
 	t.entries = append(le.AppendUint32(le.AppendUint64(t.entries, uint64(at.Position)), uint32(rest)), byte(rest>>32))
-	t.next, t.expected = offset+1, offset+1
+	t.next = offset + 1
+	t.expected = offset + 1
 }
 
 // endsAfter reports whether the tail has an entry past a position.
@@ -84,7 +86,8 @@ func openExtent(value view.Section) (e extent, err error) {
 	if err != nil {
 		return extent{}, err
 	}
-	e.first, e.next = commitlog.Offset(le.Uint64(trailer)), commitlog.Offset(le.Uint64(trailer[8:]))
+	e.first = commitlog.Offset(le.Uint64(trailer))
+	e.next = commitlog.Offset(le.Uint64(trailer[8:]))
 	jumpsLen := int64(le.Uint32(trailer[16:])) * jumpBytes
 	if e.entries, err = rest.Slice(0, rest.Len()-jumpsLen); err != nil {
 		return extent{}, err
@@ -115,7 +118,8 @@ func (e *extent) run(n int64) (run, error) {
 		if err != nil {
 			return run{}, err
 		}
-		r.first, r.start = commitlog.Offset(le.Uint64(jump)), int64(le.Uint32(jump[8:]))
+		r.first = commitlog.Offset(le.Uint64(jump))
+		r.start = int64(le.Uint32(jump[8:]))
 	}
 	if n+1 < e.runs() {
 		jump, err := e.jumps.Read(n*jumpBytes, jumpBytes)

@@ -95,11 +95,13 @@ func (e *extent) findAmong(q *Query, low, high int64, dst []Entry) (_ []Entry, e
 		var start, end int64
 		if q.Backward {
 			r, err = e.runAt(high - 1)
-			start, end = max(low, r.start, high-step), high
+			start = max(low, r.start, high-step)
+			end = high
 			high = start
 		} else {
 			r, err = e.runAt(low)
-			start, end = low, min(high, r.end, low+step)
+			start = low
+			end = min(high, r.end, low+step)
 			low = end
 		}
 		if err != nil {
@@ -142,7 +144,8 @@ func (e *extent) collect(q *Query, r run, start, end int64, dst []Entry) ([]Entr
 	}
 	i, stride := start, int64(1)
 	if q.Backward {
-		i, stride = end-1, -1
+		i = end - 1
+		stride = -1
 	}
 	for ; i >= start && i < end && len(dst) < cap(dst); i += stride {
 		entry := b[(i-start)*entryBytes:][:entryBytes]

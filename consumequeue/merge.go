@@ -17,7 +17,8 @@ type merger struct {
 }
 
 func (m *merger) join(key []byte, values []view.Section) error {
-	m.joined, m.count = tail{jumps: m.joined.jumps[:0]}, 0
+	m.joined = tail{jumps: m.joined.jumps[:0]}
+	m.count = 0
 	for _, value := range values {
 		e, err := openExtent(value)
 		if err != nil {
@@ -64,5 +65,6 @@ func (m *merger) account(first commitlog.Offset, n int64) {
 	case first != m.joined.expected:
 		m.joined.jumps = appendJump(m.joined.jumps, first, m.count)
 	}
-	m.count, m.joined.expected = m.count+n, first+commitlog.Offset(n)
+	m.count += n
+	m.joined.expected = first + commitlog.Offset(n)
 }

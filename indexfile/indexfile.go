@@ -88,7 +88,8 @@ func (v *View) hashed(queue commitlog.QueueName) *hashedQueue {
 	h := &v.recent[view.RecentSlot(string(queue))]
 	if h.name != queue || queue == "" {
 		if topic := queue.Topic(); topic != v.topic {
-			v.topic, v.topicSeed = topic, v.hash.OfString(topic)
+			v.topic = topic
+			v.topicSeed = v.hash.OfString(topic)
 		}
 		h.name = queue
 		h.topicSeed = v.topicSeed

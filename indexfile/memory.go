@@ -59,7 +59,8 @@ func (m *memory) find(p *probe, dst []commitlog.Position) []commitlog.Position {
 	}
 	c, mask := &m.byKey, ^queueMask
 	if p.oneQueue {
-		c, mask = &m.byQueue, ^word(0)
+		c = &m.byQueue
+		mask = ^word(0)
 	}
 	m.chainMu.RLock()
 	if c.list.count < list.count {
@@ -169,7 +170,8 @@ func (m *memory) sorted() []entry {
 	}
 	var total uint32
 	for bucket, n := range ends {
-		ends[bucket], total = total, total+n
+		ends[bucket] = total
+		total += n
 	}
 	sorted := make([]entry, m.count)
 	for i := m.count; i > 0; i-- {

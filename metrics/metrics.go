@@ -89,7 +89,8 @@ func NewCollector(store *braid.Store, opts Options) prometheus.Collector {
 		{name: "pending", measure: pendingSurvey{store}.measure},
 	}
 	for _, s := range c.surveys {
-		s.opts, s.logger = opts, e.Logger()
+		s.opts = opts
+		s.logger = e.Logger()
 	}
 	return c
 }

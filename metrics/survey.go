@@ -57,7 +57,8 @@ func (s *survey) startIfDue() {
 		return
 	}
 	waiting, stopWaiting := context.WithTimeout(context.Background(), s.opts.Wait)
-	s.running, s.waitOver = true, waiting.Done()
+	s.running = true
+	s.waitOver = waiting.Done()
 	go func() {
 		defer stopWaiting()
 		s.record(s.run())

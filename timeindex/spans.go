@@ -84,7 +84,10 @@ type covers struct {
 	stack []commitlog.Time
 }
 
-func (c *covers) reset() { c.count, c.stack = 0, c.stack[:0] }
+func (c *covers) reset() {
+	c.count = 0
+	c.stack = c.stack[:0]
+}
 
 // appendSpan encodes the array's next span.
 func (c *covers) appendSpan(b []byte, s Span) []byte {
@@ -188,7 +191,8 @@ func guess(spans view.Section, t commitlog.Time) (passed int64, s Span, found bo
 	}
 	if at < count {
 		s = spanOf(b[len(b)-spanBytes:])
-		s.Guess, found = share(t, before.latest, s.latest), !s.latest.Before(t)
+		s.Guess = share(t, before.latest, s.latest)
+		found = !s.latest.Before(t)
 	}
 	return at, s, found, nil
 }
@@ -212,9 +216,11 @@ func interpolate(spans view.Section, count int64, t commitlog.Time) int64 {
 		}
 		spans.Touch(i*spanBytes, spanBytes)
 		if at := latest(i); at.Before(t) {
-			low, early = i, at
+			low = i
+			early = at
 		} else {
-			high, late = i, at
+			high = i
+			late = at
 		}
 	}
 	return high

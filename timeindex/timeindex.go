@@ -100,7 +100,8 @@ func (v *View) add(t *tail, r *commitlog.Record) {
 		if t.interval != 0 {
 			t.closed = t.covers.appendSpan(t.closed, t.open)
 		}
-		t.open, t.interval = one, max(v.config.Interval(r.Queue), 1)
+		t.open = one
+		t.interval = max(v.config.Interval(r.Queue), 1)
 	}
 }
 
@@ -111,7 +112,9 @@ func encodeTail(w *view.Writer, t *tail) {
 
 // Find returns a queue's first span that ends at or after an offset and has held a time at or
 // after t. The caller reads the span's messages, and asks again if none is that late.
-func (v *View) Find(queue commitlog.QueueName, t commitlog.Time, from commitlog.Offset) (s Span, found bool, err error) {
+func (v *View) Find(
+	queue commitlog.QueueName, t commitlog.Time, from commitlog.Offset,
+) (s Span, found bool, err error) {
 	err = v.stack.Read(func(l *layers) error {
 		hash := v.hash.OfString(string(queue))
 		for _, table := range slices.Backward(l.Files) {
@@ -129,7 +132,8 @@ func (v *View) Find(queue commitlog.QueueName, t commitlog.Time, from commitlog.
 				return err
 			}
 			if exists && tail.open.Last >= from && !tail.open.latest.Before(t) {
-				s, found = tail.open, true
+				s = tail.open
+				found = true
 				s.Guess = 0.5
 				break
 			}

@@ -131,7 +131,7 @@ func TestCursorChangesRefuseAnEmptyName(t *testing.T) {
 	if _, err := (ops.ResetCursors{Cursors: ops.Cursors{Group: "g"}}).Run(t.Context(), s); !errors.Is(err, braid.ErrInvalid) {
 		t.Errorf("a reset with no topic returns %v", err)
 	}
-	if _, err := (ops.DeleteCursors{Cursors: ops.Cursors{Place: ops.Place{Topic: "t"}}}).Run(t.Context(), s); !errors.Is(err, braid.ErrInvalid) {
+	if _, err := (ops.DeleteCursors{Cursors: ops.Cursors{Subject: ops.Subject{Topic: "t"}}}).Run(t.Context(), s); !errors.Is(err, braid.ErrInvalid) {
 		t.Errorf("a deletion with no group returns %v", err)
 	}
 }

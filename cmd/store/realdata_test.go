@@ -177,7 +177,7 @@ func (h *history) checkKey(queue, key string, want []event, throughCLI bool) {
 	if i := slices.IndexFunc(want, func(e event) bool { return e.Key == key }); i >= 0 && want[i].Body != nil {
 		wantLatest = want[i : i+1]
 	}
-	scope := ops.Place{Topic: "files", Queue: queue}.Keys(h.store)
+	scope := ops.Subject{Topic: "files", Queue: queue}.Keys(h.store)
 	for record, err := range scope.Lookup(h.Context(), []byte(key)) {
 		check(h.T, err)
 		got = append(got, eventOf(&record))

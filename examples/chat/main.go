@@ -121,7 +121,8 @@ func run(ctx context.Context, cfg config, out io.Writer) (err error) {
 	for i := 0; i < len(stores) && ctx.Err() == nil; i++ {
 		own, announced := cfg, make(chan struct{})
 		if len(stores) > 1 {
-			own.addr, own.dir = nthAddr(cfg.addr, i), filepath.Join(cfg.dir, nodeName(i))
+			own.addr = nthAddr(cfg.addr, i)
+			own.dir = filepath.Join(cfg.dir, nodeName(i))
 		}
 		serving.Go(func() {
 			defer stop()

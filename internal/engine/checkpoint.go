@@ -135,7 +135,8 @@ func (c *checkpointer) mergeDue(ctx context.Context) error {
 	return c.mergeOrRebuild(ctx, view.Merging{MaxBytes: maxMergeBytes})
 }
 
-// purge rewrites all views without the entries of records that are gone. If it fails, the cleaner's next round asks again.
+// purge rewrites all views without the entries of records that are gone. If it fails, the cleaner's next round asks
+// again.
 func (c *checkpointer) purge(ctx context.Context) error {
 	if err := c.take(ctx); err != nil { // Only files are rewritten, so the memory has to be in one.
 		return err

@@ -1,9 +1,9 @@
 // Package engine joins the log and its views into a store: one write path, recovery and the background steps.
 //
 // A message goes one way. Submit decides its offset, appends it to the log and applies it to the views' memory, all
-// under the append lock, and then waits for the sync unless Config.Async is set. A checkpoint later moves that memory to
-// files. After a crash, Open takes the files that the last checkpoint names, and applies the rest of the log with the
-// same code.
+// under the append lock, and then waits for the sync unless Config.Async is set. A checkpoint later moves that memory
+// to files. After a crash, Open takes the files that the last checkpoint names, and applies the rest of the log with
+// the same code.
 //
 // # Parts
 //

@@ -97,5 +97,6 @@ func (p *Parts) Saved() (s Saved, err error) {
 // StartOver gives up the saved views for empty ones.
 func (p *Parts) StartOver(s *Saved, cause error) {
 	s.Views.Close()
-	s.Views, s.Unusable = p.Views.Empty(), cause
+	s.Views = p.Views.Empty()
+	s.Unusable = cause
 }

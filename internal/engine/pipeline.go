@@ -63,7 +63,9 @@ func (p *commitPipeline) exclusive(fn func()) {
 }
 
 // submit takes a command through all stages.
-func (p *commitPipeline) submit(ctx context.Context, c *command.Command, dst []dedupe.Receipt) ([]dedupe.Receipt, error) {
+func (p *commitPipeline) submit(
+	ctx context.Context, c *command.Command, dst []dedupe.Receipt,
+) ([]dedupe.Receipt, error) {
 	if err := p.Writable(ctx); err != nil {
 		return dst, err
 	}
@@ -119,7 +121,9 @@ func (p *commitPipeline) compress(records []commitlog.Record) (changed []commitl
 }
 
 // append repeats stages 2 and 3 until the command is in the log or has been refused.
-func (p *commitPipeline) append(ctx context.Context, c *command.Command, a *attempt, dst []dedupe.Receipt) (receipts []dedupe.Receipt, _ error) {
+func (p *commitPipeline) append(
+	ctx context.Context, c *command.Command, a *attempt, dst []dedupe.Receipt,
+) (receipts []dedupe.Receipt, _ error) {
 	for {
 		refusal := p.queries.WithViews(ctx, func(*viewset.Set) (err error) {
 			receipts, err = p.tryAppend(c, a, dst)
@@ -136,7 +140,9 @@ func (p *commitPipeline) append(ctx context.Context, c *command.Command, a *atte
 
 // tryAppend is stage 2: decide, append, apply. It waits for nothing but the append lock. Where it would have to, it
 // changes nothing, and returns an error that resolveStall knows.
-func (p *commitPipeline) tryAppend(c *command.Command, a *attempt, dst []dedupe.Receipt) (_ []dedupe.Receipt, err error) {
+func (p *commitPipeline) tryAppend(
+	c *command.Command, a *attempt, dst []dedupe.Receipt,
+) (_ []dedupe.Receipt, err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.isClosing() {
@@ -268,7 +274,8 @@ func (p *commitPipeline) numberTimeline(views *viewset.Set) error {
 	return nil
 }
 
-// announce tells the other parts, and the readers that wait, of records that have just been applied. The caller holds mu.
+// announce tells the other parts, and the readers that wait, of records that have just been applied. The caller holds
+// mu.
 func (p *commitPipeline) announce(views *viewset.Set, records []commitlog.Record) {
 	var inViews int64
 	for i := range records {

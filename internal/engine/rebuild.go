@@ -116,7 +116,9 @@ func (r *rebuilder) fill(ctx context.Context, views *viewset.Set, saved *checkpo
 // applier returns the function with which a writer applies replayed records. A replay from a checkpoint fits in
 // memory. A longer one is written out and merged as it goes, into files that no checkpoint names until the end, so
 // that the files of the saved checkpoint stay usable if it fails.
-func (r *rebuilder) applier(ctx context.Context, views *viewset.Set, saved *checkpoint.Checkpoint, meter *Meter) func(*commitlog.Record) error {
+func (r *rebuilder) applier(
+	ctx context.Context, views *viewset.Set, saved *checkpoint.Checkpoint, meter *Meter,
+) func(*commitlog.Record) error {
 	room := (backlogCheckpoints + 1) * r.config.CheckpointBytes
 	return func(record *commitlog.Record) error {
 		room -= int64(record.Size)

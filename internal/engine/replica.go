@@ -54,7 +54,9 @@ type replacement struct {
 
 // Apply carries out a command that has its Order. If that adds a batch, it calls appended with the batch's end,
 // under the append lock. An error has changed nothing, unless it matches errs.WriteFailed.
-func (r *Replica) Apply(ctx context.Context, c *command.Command, appended func(end commitlog.Position)) ([]dedupe.Receipt, error) {
+func (r *Replica) Apply(
+	ctx context.Context, c *command.Command, appended func(end commitlog.Position),
+) ([]dedupe.Receipt, error) {
 	receipts, err := r.appends.append(ctx, c, &attempt{appended: appended}, nil)
 	r.reportDamage(err)
 	if errors.Is(err, errs.NoSpace) {

@@ -10,7 +10,9 @@ import (
 
 // FirstKeys returns in order the first keys, across all layers of a view, that have a prefix and are
 // at least from. It returns where to go on too, or "" at the end.
-func FirstKeys[T any, K ~string](l *Layers[*Keyed[T], *Table], prefix, from K, limit int) (keys []K, next K, err error) {
+func FirstKeys[T any, K ~string](
+	l *Layers[*Keyed[T], *Table], prefix, from K, limit int,
+) (keys []K, next K, err error) {
 	from = max(from, prefix)
 	foreign := func(key K) bool { return !strings.HasPrefix(string(key), string(prefix)) }
 	err = Join(l.Files, string(from), func(key []byte, _ []Section) (bool, error) {

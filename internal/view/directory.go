@@ -34,9 +34,8 @@ type Directory struct {
 	mu       sync.Mutex
 	prepared bool
 	next     checkpoint.FileNumber
-	// leftOver is why the last Sweep has had to leave files that another process has open, or nil.
-	leftOver error
 	users    map[checkpoint.FileNumber]int // being written, or mapped
+	leftOver error                         // why the last Sweep has left a file that another process has open
 }
 
 // NewDirectory describes the directory of the named view. It touches nothing.

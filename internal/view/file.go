@@ -95,7 +95,8 @@ func mapFile(fsys vfs.FS, path string) (_ *File, err error) {
 		return nil, err
 	}
 	mapped := f.mapping.Bytes()
-	f.data, f.sums = mapped[:length], mapped[length:len(mapped)-footerBytes]
+	f.data = mapped[:length]
+	f.sums = mapped[length : len(mapped)-footerBytes]
 	return f, nil
 }
 

@@ -68,7 +68,8 @@ func (s *Stack[M, F]) mergeAll(ctx context.Context, m Merging) error {
 			if err := s.merge(ctx, files[:n], raw[:n], m); err != nil {
 				return err
 			}
-			files, raw = files[n:], raw[n:]
+			files = files[n:]
+			raw = raw[n:]
 		}
 		return nil
 	})

@@ -167,7 +167,8 @@ func (s *Stack[M, F]) Recover(files []checkpoint.File) error {
 			return err
 		}
 		err = s.adopt(f, func(l *Layers[M, F], opened F) {
-			l.Files, l.raw = append(l.Files, opened), append(l.raw, f)
+			l.Files = append(l.Files, opened)
+			l.raw = append(l.raw, f)
 		})
 		if err != nil {
 			return err
@@ -203,7 +204,8 @@ func (s *Stack[M, F]) Flush() error {
 	}
 	return s.adopt(f, func(l *Layers[M, F], opened F) {
 		l.Memory = slices.Delete(l.Memory, 1, 2)
-		l.Files, l.raw = slices.Insert(l.Files, 0, opened), slices.Insert(l.raw, 0, f)
+		l.Files = slices.Insert(l.Files, 0, opened)
+		l.raw = slices.Insert(l.raw, 0, f)
 	})
 }
 

@@ -210,7 +210,8 @@ func Join(tables []*Table, from string, visit func(key []byte, values []Section)
 func leastKey(cursors []tableCursor) (key []byte, found bool) {
 	for i := range cursors {
 		if c := &cursors[i]; c.valid() && (!found || bytes.Compare(c.row.Key, key) < 0) {
-			key, found = c.row.Key, true
+			key = c.row.Key
+			found = true
 		}
 	}
 	return key, found

@@ -51,7 +51,8 @@ func (t *tableWriter) endRow(key []byte) {
 	t.w.Put(key)
 	t.w.Put(le.AppendUint32(le.AppendUint16(make([]byte, 0, rowTrailerBytes), uint16(len(key))), uint32(valueLen)))
 	t.rowStart = t.w.Len()
-	t.ends, t.hashes = append(t.ends, uint32(t.rowStart)), append(t.hashes, t.hash(0, key))
+	t.ends = append(t.ends, uint32(t.rowStart))
+	t.hashes = append(t.hashes, t.hash(0, key))
 }
 
 // finish writes what follows the rows.

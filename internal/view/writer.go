@@ -72,7 +72,8 @@ func (w *Writer) Put(b []byte) {
 		if size := len(w.buf) + n; size > cap(w.buf) && size > smallBufferBytes {
 			w.buf = slices.Grow(w.buf, writeBufferBytes-len(w.buf))
 		}
-		w.buf, b = append(w.buf, b[:n]...), b[n:]
+		w.buf = append(w.buf, b[:n]...)
+		b = b[n:]
 		if len(w.buf) == writeBufferBytes {
 			w.flush()
 		}

@@ -52,7 +52,10 @@ func (r *Reader) OK() bool { return !r.failed }
 func (r *Reader) Rest() []byte { return r.rest }
 
 // Fail makes the bytes count as malformed.
-func (r *Reader) Fail() { r.rest, r.failed = nil, true }
+func (r *Reader) Fail() {
+	r.rest = nil
+	r.failed = true
+}
 
 // Int reads a signed varint.
 func (r *Reader) Int() int64 {

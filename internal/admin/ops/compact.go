@@ -42,7 +42,7 @@ func measure(ctx context.Context, s *braid.Store) (logBytes, messages int64, _ e
 	if err != nil {
 		return 0, 0, err
 	}
-	_, messages, err = Place{}.count(ctx, s)
+	_, messages, err = Subject{}.count(ctx, s)
 	return stats.LogBytes, messages, err
 }
 

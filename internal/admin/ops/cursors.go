@@ -16,7 +16,7 @@ import (
 // Cursors picks cursors by their names. An empty name picks all.
 type Cursors struct {
 	Group string
-	Place
+	Subject
 }
 
 // In yields the cursors of a store that are picked, by topic, queue and group.
@@ -201,7 +201,7 @@ func (op ResetCursors) chooseQueues(ctx context.Context, s *braid.Store) (queues
 	existing, missing := len(hasCursor), len(queues)-len(hasCursor)
 	if op.Missing == RefuseIfMixed && existing > 0 && missing > 0 {
 		return nil, errs.Invalidf("group %q has a cursor in %d of the %d queues of %s; give --existing to move only what it has, or --create to make the other %d as well",
-			op.Group, existing, len(queues), op.Place, missing)
+			op.Group, existing, len(queues), op.Subject, missing)
 	}
 	slices.SortFunc(queues, func(a, b braid.QueueInfo) int { return strings.Compare(a.Queue, b.Queue) })
 	return queues, nil
@@ -218,7 +218,8 @@ func (op ResetCursors) plan(ctx context.Context, q *braid.Queue, info braid.Queu
 	}
 	lag, err := q.Count(ctx, to)
 	change := removalOf(old)
-	change.New, change.Lag = &to, &lag
+	change.New = &to
+	change.Lag = &lag
 	return change, err
 }
 
@@ -234,7 +235,7 @@ func (op ResetCursors) offsetIn(ctx context.Context, q *braid.Queue, info braid.
 		return offset, err
 	case op.Queue != "" && op.Offset > info.Next && op.Offset != braid.End:
 		return 0, errs.Invalidf("the offset %d lies past the end of %s; give at most %d, or --to-end", op.Offset,
-			op.Place, info.Next)
+			op.Subject, info.Next)
 	}
 	return min(max(op.Offset, info.First), info.Next), nil
 }

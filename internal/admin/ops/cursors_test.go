@@ -26,7 +26,7 @@ func TestResetCountsACursorOnAQueueWithoutMessages(t *testing.T) {
 	must(t, err)
 	must(t, s.Queue("chat", "new").Cursor("bob").Commit(ctx, 0))
 
-	op := ops.ResetCursors{Cursors: ops.Cursors{Group: "bob", Place: ops.Place{Topic: "chat"}}, Offset: braid.End}
+	op := ops.ResetCursors{Cursors: ops.Cursors{Group: "bob", Subject: ops.Subject{Topic: "chat"}}, Offset: braid.End}
 	if _, err := op.Run(ctx, s); !errors.Is(err, braid.ErrInvalid) || !strings.Contains(err.Error(), "1 of the 2 queues") {
 		t.Errorf("without a choice: got %v", err)
 	}

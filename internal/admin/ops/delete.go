@@ -18,7 +18,7 @@ type Deletion struct {
 	Cursors   int64 `json:"deleted_cursors,omitempty"`
 }
 
-// A Selector says which of a place's messages are meant.
+// A Selector says which of a subject's messages are meant.
 type Selector string
 
 // The first two need a queue.
@@ -29,9 +29,9 @@ const (
 	ByLookupKey Selector = "lookup key"
 )
 
-// DeleteMessages deletes some of a place's messages.
+// DeleteMessages deletes some of a subject's messages.
 type DeleteMessages struct {
-	Place
+	Subject
 	Selector Selector
 	Offset   braid.Offset
 	Key      []byte
@@ -71,15 +71,15 @@ func trim(ctx context.Context, q *braid.Queue, before braid.Offset) (int64, erro
 	return was.Messages + appended - is.Messages, nil
 }
 
-// DeletePlace deletes a whole topic or queue. Its result is what that held just before. It deletes even
+// DeleteWhole deletes a whole topic or queue. Its result is what that held just before. It deletes even
 // if that is nothing, since open transactions, dead letters and dedupe keys are not counted.
-type DeletePlace struct {
-	Place
+type DeleteWhole struct {
+	Subject
 	DryRun bool
 }
 
 // Run implements Op.
-func (op DeletePlace) Run(ctx context.Context, s *braid.Store) (Deletion, error) {
+func (op DeleteWhole) Run(ctx context.Context, s *braid.Store) (Deletion, error) {
 	if err := limits.Name("topic", op.Topic); err != nil { // an empty one would count all
 		return Deletion{}, err
 	}
@@ -94,14 +94,14 @@ func (op DeletePlace) Run(ctx context.Context, s *braid.Store) (Deletion, error)
 }
 
 // survey counts scheduled messages and cursors too, which may be there before a queue's first message.
-func (op DeletePlace) survey(ctx context.Context, s *braid.Store) (d Deletion, err error) {
+func (op DeleteWhole) survey(ctx context.Context, s *braid.Store) (d Deletion, err error) {
 	if d.Queues, d.Messages, err = op.count(ctx, s); err != nil {
 		return d, err
 	}
 	if d.Scheduled, err = length(op.scheduled(ctx, s)); err != nil {
 		return d, err
 	}
-	if d.Cursors, err = length(Cursors{Place: op.Place}.In(ctx, s)); err != nil {
+	if d.Cursors, err = length(Cursors{Subject: op.Subject}.In(ctx, s)); err != nil {
 		return d, err
 	}
 	if op.Queue != "" { // only a topic has settings

@@ -12,12 +12,12 @@ import (
 // suggestionCandidates is how far a listing is searched for what a mistyped name was meant to be.
 const suggestionCandidates = 20_000
 
-// CheckPlace returns a warning if the store does not have a topic or a queue, and else nothing. That
+// CheckExists returns a warning if the store does not have a topic or a queue, and else nothing. That
 // is no error, since a queue exists from its first message on, but it is often a misspelling.
-type CheckPlace struct{ Place }
+type CheckExists struct{ Subject }
 
 // Run implements Op.
-func (op CheckPlace) Run(ctx context.Context, s *braid.Store) (warning string, _ error) {
+func (op CheckExists) Run(ctx context.Context, s *braid.Store) (warning string, _ error) {
 	if op.Topic == "" {
 		return "", nil
 	}
@@ -25,7 +25,7 @@ func (op CheckPlace) Run(ctx context.Context, s *braid.Store) (warning string, _
 		return "", err
 	}
 	for _, err := range op.scheduled(ctx, s) {
-		return fmt.Sprintf("%s has only scheduled messages so far", op.Place), err
+		return fmt.Sprintf("%s has only scheduled messages so far", op.Subject), err
 	}
 	limit := braid.Limit(suggestionCandidates)
 	for _, err := range s.Queues(ctx, op.Topic) {

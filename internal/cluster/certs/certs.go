@@ -75,7 +75,8 @@ func sign(c *x509.Certificate, signer *tls.Certificate) (Pair, error) {
 	if signer == nil {
 		signer = &tls.Certificate{Leaf: c, PrivateKey: key}
 	}
-	c.NotBefore, c.NotAfter = time.Now().Add(-skew), time.Now().Add(lifetime)
+	c.NotBefore = time.Now().Add(-skew)
+	c.NotAfter = time.Now().Add(lifetime)
 	certificate, err := x509.CreateCertificate(rand.Reader, c, signer.Leaf, key.Public(), signer.PrivateKey)
 	if err != nil {
 		return Pair{}, err

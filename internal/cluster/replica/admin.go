@@ -90,7 +90,8 @@ func (a *Admin) Status(ctx context.Context) ([]Report, error) {
 		listed[i].Member = m
 		for _, r := range reports {
 			if r.Addr == m.Addr {
-				listed[i].Status, listed[i].Err = r.Status, r.Err
+				listed[i].Status = r.Status
+				listed[i].Err = r.Err
 			}
 		}
 	}

@@ -69,7 +69,8 @@ func (l lineage) within(ctx context.Context, store *stateMachine) (bool, error) 
 func (n *Node) checkReplaceable(ctx context.Context) (l *lineage, _ error) {
 	c := n.config.Store
 	c.ReadOnly = true
-	c.Cluster, c.Unlock = nil, nil
+	c.Cluster = nil
+	c.Unlock = nil
 	store, err := openStateMachine(c)
 	if err == nil {
 		l, err = lineageOf(ctx, store)

@@ -71,7 +71,8 @@ func (n *Node) serveSnapshot(ctx context.Context, r snapshotRequest, accept tran
 		return fmt.Errorf("%w: node %q is behind or damaged itself", errs.Unavailable, n.config.Name)
 	}
 	c := n.config.Store
-	c.Cluster, c.Unlock = nil, nil
+	c.Cluster = nil
+	c.Unlock = nil
 	source, err := snapshot.Take(ctx, c)
 	if err != nil {
 		return err

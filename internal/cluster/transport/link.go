@@ -97,7 +97,8 @@ func (l *Link) Run(ctx context.Context) {
 	for {
 		err := l.serve(ctx)
 		l.mu.Lock()
-		l.queue, l.backlog = nil, 0
+		l.queue = nil
+		l.backlog = 0
 		l.mu.Unlock()
 		if ctx.Err() != nil {
 			return

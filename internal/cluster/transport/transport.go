@@ -91,7 +91,9 @@ func (s Security) config() *tls.Config {
 		return nil
 	}
 	c := s.TLS.Clone()
-	c.ClientAuth, c.ClientCAs = tls.RequireAndVerifyClientCert, c.RootCAs
-	c.MinVersion, c.NextProtos = tls.VersionTLS13, []string{"http/1.1"}
+	c.ClientAuth = tls.RequireAndVerifyClientCert
+	c.ClientCAs = c.RootCAs
+	c.MinVersion = tls.VersionTLS13
+	c.NextProtos = []string{"http/1.1"}
 	return c
 }

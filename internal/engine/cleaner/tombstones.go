@@ -145,8 +145,8 @@ func (p *planner) restartRetention(s *queueState, n compaction.MarkRef) error {
 	return p.mark(marks...)
 }
 
-// expire kills those of some tombstones that hide no value in another queue, and leaves the others for planner.finish to
-// try again. It also kills their older versions, one of which may have outlived its own mark in a repair.
+// expire kills those of some tombstones that hide no value in another queue, and leaves the others for planner.finish
+// to try again. It also kills their older versions, one of which may have outlived its own mark in a repair.
 func (p *planner) expire(queue commitlog.QueueName, tombstones []commitlog.Offset) error {
 	var dead, kept []commitlog.Offset
 	for _, offset := range tombstones {

@@ -142,7 +142,8 @@ func (k *Clock) hold(trusted, now commitlog.Stamp) {
 }
 
 func (k *Clock) release() {
-	k.state.HoldLeft, k.state.Trusted = 0, 0
+	k.state.HoldLeft = 0
+	k.state.Trusted = 0
 	k.state.LeaptTo = 0
 	k.holding.Store(false)
 	k.config.Changed()

@@ -8,7 +8,8 @@ import (
 type Order struct {
 	// Clock is the leader's reading of the clock.
 	Clock Clock
-	// Trailer ends the command's batch. The cluster says in it how far the store has come, so a crash cannot part the two.
+	// Trailer ends the command's batch. The cluster says in it how far the store has come, so a crash cannot part the
+	// two.
 	Trailer commitlog.Record
 	// Always stores the trailer even if the command changes nothing.
 	Always bool

@@ -184,7 +184,8 @@ func (f *cursorFollower) checkReset() error {
 		return command.ErrMoved
 	}
 	f.stopWatch()
-	f.watchCtx, f.stopWatch = watchCtx, stopWatch
+	f.watchCtx = watchCtx
+	f.stopWatch = stopWatch
 	f.stored = c.State()
 	return nil
 }

@@ -10,7 +10,8 @@ import (
 	"github.com/braidlog/braid/internal/view/viewset"
 )
 
-// A lostMessage ends the page before a lookup, and cleaning has since removed its position from the log and the indexes.
+// A lostMessage ends the page before a lookup, and cleaning has since removed its position from the log and the
+// indexes.
 type lostMessage struct {
 	ID
 	// previous is the position of the last message before it that its queue's index still has, or zero.

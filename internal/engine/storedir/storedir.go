@@ -114,7 +114,9 @@ func (d Dir) checkVacant(also ...string) error {
 
 // LockOrCreate takes the writer's lock. If there is no store, it creates one with an identity from random,
 // unless that is nil. It writes nothing into a directory that holds something else.
-func (d Dir) LockOrCreate(random func() uint64, logger *slog.Logger) (id commitlog.StoreID, unlock func() error, err error) {
+func (d Dir) LockOrCreate(
+	random func() uint64, logger *slog.Logger,
+) (id commitlog.StoreID, unlock func() error, err error) {
 	if _, err := d.Identify(); err != nil && (random == nil || !errors.Is(err, errVacant)) {
 		return id, nil, err
 	}

@@ -46,7 +46,8 @@ const (
 )
 
 func (n manifest) encode() []byte {
-	return fmt.Appendf(nil, manifestFormat, n.end, n.last.Position, n.last.Size, n.at, n.lastRepair, n.timeline, n.timelineID)
+	return fmt.Appendf(nil, manifestFormat,
+		n.end, n.last.Position, n.last.Size, n.at, n.lastRepair, n.timeline, n.timelineID)
 }
 
 // readManifest reads the manifest in a log's directory. A malformed manifest counts as not found.
@@ -110,8 +111,8 @@ func continuesFrom(timelines []timeline.Timeline, n manifest) bool {
 	return found
 }
 
-// checkEarlier returns the manifest of the backup in the destination. It refuses a destination that holds anything which
-// the new backup would lack. Timelines are compared later, once the source has been read.
+// checkEarlier returns the manifest of the backup in the destination. It refuses a destination that holds anything
+// which the new backup would lack. Timelines are compared later, once the source has been read.
 func (j *job) checkEarlier() (manifest, error) {
 	n, found, err := readManifest(j.dest.FS, j.dest.Log())
 	switch {

@@ -201,7 +201,9 @@ func (j *job) link(image *commitlog.Image, path string) bool {
 
 // checkStaged reads every record of the staged log back, writes its durable mark, and returns its manifest. A linked
 // segment that turns out to be corrupt is copied again from the source.
-func (j *job) checkStaged(end commitlog.Position, linked map[commitlog.Segment]commitlog.SegmentInfo) (manifest, error) {
+func (j *job) checkStaged(
+	end commitlog.Position, linked map[commitlog.Segment]commitlog.SegmentInfo,
+) (manifest, error) {
 	log, err := j.openLog(j.dest.Staged())
 	if err != nil {
 		return manifest{}, err
@@ -215,11 +217,13 @@ func (j *job) checkStaged(end commitlog.Position, linked map[commitlog.Segment]c
 			Record: func(r *commitlog.Record) error {
 				if r.Kind == commitlog.KindTimeline {
 					t := timeline.Of(r)
-					n.timeline, n.timelineID = t.Number, t.ID
+					n.timeline = t.Number
+					n.timelineID = t.ID
 					j.timelines = append(j.timelines, t)
 				}
 				if !r.Kind.FrameOnly() {
-					n.last, n.at = r.Location, r.StoredAt
+					n.last = r.Location
+					n.at = r.StoredAt
 				}
 				return j.advance(int64(r.Size))
 			},

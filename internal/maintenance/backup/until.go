@@ -142,7 +142,8 @@ func showsOffset(r *commitlog.Record) bool {
 // before takes the next record before the cut into account.
 func (p *past) before(r *commitlog.Record) {
 	if !r.Kind.FrameOnly() {
-		p.end, p.endAt = r.End(), r.StoredAt
+		p.end = r.End()
+		p.endAt = r.StoredAt
 	}
 	if r.Kind == commitlog.KindTimeline {
 		p.timeline = timeline.Of(r).Number
@@ -194,7 +195,8 @@ func (p *past) corrections(digests *retired.View, id timeline.ID, at commitlog.S
 	}
 	records := slices.Concat([]commitlog.Record{first.Record()}, retirements, p.keepOffsets(), p.rewindCursors())
 	for i := range records {
-		records[i].StoredAt, records[i].Time = at, at.Time()
+		records[i].StoredAt = at
+		records[i].Time = at.Time()
 	}
 	return records
 }

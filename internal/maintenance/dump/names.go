@@ -30,7 +30,8 @@ var impliedQueues = map[string]commitlog.QueueName{
 func readable(viewName string, fields []slog.Attr) []slog.Attr {
 	name, rest := impliedQueues[viewName], fields
 	if len(fields) >= 2 && fields[0].Key == "topic" && fields[1].Key == "queue" {
-		name, rest = commitlog.JoinName(fields[0].Value.String(), fields[1].Value.String()), fields[2:]
+		name = commitlog.JoinName(fields[0].Value.String(), fields[1].Value.String())
+		rest = fields[2:]
 	}
 	internal, topic, _ := Split(name)
 	if internal == "" {

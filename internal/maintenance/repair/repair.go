@@ -120,7 +120,8 @@ func begin(parts *engine.Parts, now commitlog.Stamp, id timeline.ID, meter *engi
 		return 0, err
 	}
 	for i := range records {
-		records[i].StoredAt, records[i].Time = now, now.Time()
+		records[i].StoredAt = now
+		records[i].Time = now.Time()
 	}
 	return a.end, parts.Log.BeginRepair(a.end, records)
 }

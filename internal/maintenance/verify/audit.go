@@ -124,7 +124,8 @@ func (a *audit) inKeys(r *commitlog.Record) (_ view.View, found bool, err error)
 	}
 	found = r.Key == nil || has()
 	for i := 0; i < len(r.LookupKeys) && found; i++ {
-		q.Key, q.LookupKeys = r.LookupKeys[i], true
+		q.Key = r.LookupKeys[i]
+		q.LookupKeys = true
 		found = has()
 	}
 	return a.views.Keys.Lifecycle(), found, err

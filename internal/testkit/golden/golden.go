@@ -1,4 +1,5 @@
-// Package golden holds the API and the command's flags to listings, so that a break of docs/compatibility.md fails a test.
+// Package golden holds the API and the command's flags to listings, so that a break of docs/compatibility.md fails a
+// test.
 package golden
 
 import (

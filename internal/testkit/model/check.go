@@ -120,7 +120,8 @@ func (c *Checker) time() *commitlog.Time {
 // filter returns a random filter, and the same as a function.
 func (c *Checker) filter() (f query.Filter, passes func(*commitlog.Record) bool) {
 	if c.Random.IntN(2) == 0 {
-		f.ByTag, f.Tag = true, c.Vocabulary.Tags[c.Random.IntN(len(c.Vocabulary.Tags))]
+		f.ByTag = true
+		f.Tag = c.Vocabulary.Tags[c.Random.IntN(len(c.Vocabulary.Tags))]
 	}
 	if c.Random.IntN(3) == 0 {
 		f.Since = c.time()

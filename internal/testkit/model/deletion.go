@@ -71,7 +71,8 @@ func originals(letter *commitlog.Record) (list []*commitlog.Record) {
 		if h.Key == "dead-letter.topic" {
 			offset, _ := strconv.ParseInt(string(letter.Headers[i+1].Value), 10, 64) // DeadLetterHeaders has written it.
 			m := *letter
-			m.Queue, m.Offset = commitlog.JoinName(string(h.Value), queue), commitlog.Offset(offset)
+			m.Queue = commitlog.JoinName(string(h.Value), queue)
+			m.Offset = commitlog.Offset(offset)
 			list = append(list, &m)
 		}
 	}

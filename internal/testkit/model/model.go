@@ -81,7 +81,8 @@ func (s *State) Append(batch []commitlog.Record, now commitlog.Stamp) *State {
 func (s *State) stamped(m commitlog.Record, now commitlog.Stamp) commitlog.Record {
 	m.StoredAt = now
 	if !m.OwnTime || s.settingOr(m.Queue.Topic(), settings.MessageTimestampType, settings.CreateTime) == settings.LogAppendTime {
-		m.Time, m.OwnTime = now.Time(), false
+		m.Time = now.Time()
+		m.OwnTime = false
 	}
 	return m
 }

@@ -85,7 +85,8 @@ func (s *State) observeMessaging(ctx context.Context, e *engine.Engine, v *Vocab
 	var open []pending.Transaction
 	read(pending.Transactions, func(begin *commitlog.Record) {
 		t := pending.TransactionOf(begin)
-		open, s.Transactions[t.Name] = append(open, t), &Transaction{Deadline: t.Deadline, Asks: t.HasResolver, Order: t.Serial}
+		open = append(open, t)
+		s.Transactions[t.Name] = &Transaction{Deadline: t.Deadline, Asks: t.HasResolver, Order: t.Serial}
 	})
 	read(pending.Prepared, func(held *commitlog.Record) {
 		const orphans = "(no transaction)"

@@ -45,7 +45,8 @@ func (s *Sim) backUp() error {
 
 func (s *Sim) checkBackup() error {
 	c := s.config
-	c.Dir, c.ReadOnly = s.backupDir(), true
+	c.Dir = s.backupDir()
+	c.ReadOnly = true
 	e, err := engine.Open(c)
 	if errors.Is(err, errs.NotStore) && s.backups.states[0] == nil {
 		return nil

@@ -59,7 +59,8 @@ func (s *Sim) addMove(c *command.Command) {
 	}
 	options := command.WriteOptions{Forward: s.oneIn(4)}
 	if s.oneIn(8) {
-		options.Expect, options.Expects = before.Cursor(id).Offset+pick[commitlog.Offset](s.random, 0, 0, 1), true
+		options.Expect = before.Cursor(id).Offset + pick[commitlog.Offset](s.random, 0, 0, 1)
+		options.Expects = true
 	}
 	c.Add(command.Move(id, to), options)
 }
@@ -72,9 +73,11 @@ func (s *Sim) addMessage(c *command.Command) {
 	}
 	// On a real disk the engine's own timers would release it, at a moment that the model cannot know.
 	if s.oneIn(3) && s.disk != nil {
-		options.Due, options.Scheduled = s.now().Add(pick(s.random, s.soon(), s.soon(), -s.soon())).Time(), true
+		options.Due = s.now().Add(pick(s.random, s.soon(), s.soon(), -s.soon())).Time()
+		options.Scheduled = true
 	} else if s.oneIn(6) {
-		options.Expect, options.Expects = s.history.current().Queues[m.Queue].Next+pick[commitlog.Offset](s.random, 0, 0, 1), true
+		options.Expect = s.history.current().Queues[m.Queue].Next + pick[commitlog.Offset](s.random, 0, 0, 1)
+		options.Expects = true
 		if options.Skips = s.oneIn(2); options.Skips {
 			options.Expect = max(options.Expect+pick[commitlog.Offset](s.random, -1, 0, 7, 1<<33), 0)
 		}

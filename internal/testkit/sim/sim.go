@@ -206,6 +206,7 @@ func (w *warnings) Handle(_ context.Context, r slog.Record) error {
 func (w *warnings) take() (causes []error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	causes, w.causes = w.causes, nil
+	causes = w.causes
+	w.causes = nil
 	return causes
 }

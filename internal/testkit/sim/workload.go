@@ -15,7 +15,8 @@ import (
 
 // vocabulary has names that are prefixes of each other, and an empty key.
 func vocabulary(random *rand.Rand) (v model.Vocabulary) {
-	v.Topics, v.Tags = []string{"t", "t2"}, []string{"", "red", "blue"}
+	v.Topics = []string{"t", "t2"}
+	v.Tags = []string{"", "red", "blue"}
 	v.Queues = []commitlog.QueueName{"t\x00a", "t\x00a:b", "t2\x00a", "t2\x00é"}[:pick(random, 1, 3, 4)]
 	v.Keys = [][]byte{[]byte("k"), {}, []byte("k\x00\xff"), []byte("alice"), []byte("bob")}[:pick(random, 1, 3, 5)]
 	v.Groups = []string{"g", "g2"}

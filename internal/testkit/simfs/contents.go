@@ -36,7 +36,8 @@ func (c *contents) resize(length int) {
 		c.reserve(2 * length)
 	}
 	clear(c.live[min(length, len(c.live)):])
-	c.live, c.clean = c.live[:length], c.clean[:min(length, len(c.clean))]
+	c.live = c.live[:length]
+	c.clean = c.clean[:min(length, len(c.clean))]
 	c.lengths = append(c.lengths, length)
 }
 

@@ -116,7 +116,8 @@ func (d *Disk) WriteBack() {
 			return
 		}
 		// The lengths land first, so that the pages have somewhere to go.
-		n.durable, n.lengths = n.durableAfter(len(n.lengths)), nil
+		n.durable = n.durableAfter(len(n.lengths))
+		n.lengths = nil
 		n.durable = n.survivors(d.pageBytes, luck{d.random, 0.5})
 	})
 }

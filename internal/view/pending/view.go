@@ -164,7 +164,8 @@ func (v *View) apply(m *memory, r *commitlog.Record) {
 	}
 	e := v.EntryOf(r)
 	m.mu.Lock()
-	m.fresh, m.count = append(m.fresh, e), m.count+1
+	m.fresh = append(m.fresh, e)
+	m.count++
 	m.mu.Unlock()
 }
 

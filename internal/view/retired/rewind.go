@@ -9,7 +9,9 @@ import (
 // Rewind returns what a log that is cut at a position has to keep of the retirements that followed, since the drop
 // marks and stubs that they stand in for may be gone from before the cut. A retirement would kill the messages of the
 // queues that still have records there, so their next offsets are returned apart.
-func (v *View) Rewind(later []commitlog.Record, cut commitlog.Position, queues iter.Seq[commitlog.QueueName]) ([]commitlog.Record, map[commitlog.QueueName]commitlog.Offset) {
+func (v *View) Rewind(
+	later []commitlog.Record, cut commitlog.Position, queues iter.Seq[commitlog.QueueName],
+) ([]commitlog.Record, map[commitlog.QueueName]commitlog.Offset) {
 	if len(later) == 0 {
 		return nil, nil
 	}

@@ -11,7 +11,9 @@ const pageEntries = 256
 
 // FindLive appends the first entries that match a query and are alive to dst, until that is full.
 // It returns the queue's start too: the offset below which it has been trimmed.
-func (s *Set) FindLive(q consumequeue.Query, dst []consumequeue.Entry) (_ []consumequeue.Entry, start commitlog.Offset, err error) {
+func (s *Set) FindLive(
+	q consumequeue.Query, dst []consumequeue.Entry,
+) (_ []consumequeue.Entry, start commitlog.Offset, err error) {
 	if s.Marks.LastMark() == 0 {
 		// Entries go only after a mark, so if there is still none afterwards, none were missing.
 		found, err := s.Queues.Find(&q, dst)
@@ -45,7 +47,9 @@ func (s *Set) FindLive(q consumequeue.Query, dst []consumequeue.Entry) (_ []cons
 }
 
 // findLive appends to dst the entries that match a query and that the marks in c have not killed, until dst is full.
-func (s *Set) findLive(c *compaction.Iterator, q consumequeue.Query, dst []consumequeue.Entry) (_ []consumequeue.Entry, err error) {
+func (s *Set) findLive(
+	c *compaction.Iterator, q consumequeue.Query, dst []consumequeue.Entry,
+) (_ []consumequeue.Entry, err error) {
 	for len(dst) < cap(dst) {
 		if q.Backward {
 			q.From = max(q.From, c.Start)
@@ -84,7 +88,9 @@ func (s *Set) findLive(c *compaction.Iterator, q consumequeue.Query, dst []consu
 
 // keep appends to dst either the dead ones among some entries or the live ones. The entries may lie in dst's spare
 // capacity.
-func keep(c *compaction.Iterator, entries []consumequeue.Entry, dead bool, dst []consumequeue.Entry) (_ []consumequeue.Entry, err error) {
+func keep(
+	c *compaction.Iterator, entries []consumequeue.Entry, dead bool, dst []consumequeue.Entry,
+) (_ []consumequeue.Entry, err error) {
 	var at compaction.Stretch
 	for _, e := range entries {
 		if e.Offset < at.From || e.Offset >= at.To {
@@ -205,7 +211,9 @@ func (s *Set) Info(queue commitlog.QueueName, below commitlog.Position) (Info, e
 }
 
 // ends returns a queue's next offset as of a position, and whether the queue exists there.
-func (s *Set) ends(queue commitlog.QueueName, below commitlog.Position) (next commitlog.Offset, exists bool, err error) {
+func (s *Set) ends(
+	queue commitlog.QueueName, below commitlog.Position,
+) (next commitlog.Offset, exists bool, err error) {
 	state, err := s.Marks.State(queue)
 	if err != nil {
 		return 0, false, err
@@ -215,7 +223,9 @@ func (s *Set) ends(queue commitlog.QueueName, below commitlog.Position) (next co
 }
 
 // CountLive returns how many live entries a queue has from an offset on and below a position.
-func (s *Set) CountLive(queue commitlog.QueueName, from commitlog.Offset, below commitlog.Position) (n int64, err error) {
+func (s *Set) CountLive(
+	queue commitlog.QueueName, from commitlog.Offset, below commitlog.Position,
+) (n int64, err error) {
 	// The count is a difference, which is wrong if a merge drops dead entries between its terms.
 	for {
 		before := s.Queues.Lifecycle().Generation()

@@ -78,7 +78,8 @@ func (s *Set) IsLive(queue commitlog.QueueName, offset commitlog.Offset) (bool, 
 func (s *Set) AllLive(queue commitlog.QueueName, ranges compaction.Ranges) (bool, error) {
 	for _, r := range ranges {
 		q := Everything(queue, consumequeue.Unbounded)
-		q.From, q.To = r.From, r.To
+		q.From = r.From
+		q.To = r.To
 		missing := r.To - r.From
 		err := s.EachLive(q, func(consumequeue.Entry) bool {
 			missing--

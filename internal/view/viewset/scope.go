@@ -38,7 +38,9 @@ func (s *Set) FirstTopic(prefix, from commitlog.QueueName, below commitlog.Posit
 // Upcoming returns in order where the first live messages of a scope lie in from..below-1, and its
 // marks too if asked, and the position up to which that is all of them. The position is zero if the
 // scope has more than so many queues.
-func (s *Set) Upcoming(scope commitlog.QueueName, from, below commitlog.Position, queues int, marks bool) ([]commitlog.Location, commitlog.Position, error) {
+func (s *Set) Upcoming(
+	scope commitlog.QueueName, from, below commitlog.Position, queues int, marks bool,
+) ([]commitlog.Location, commitlog.Position, error) {
 	if queues == 0 {
 		return nil, 0, nil
 	}
@@ -135,7 +137,9 @@ func (s *Set) LastErasedDeletion(scope commitlog.QueueName) (commitlog.Position,
 // Gaps returns about limit of the ranges, from an offset on, in which a queue has no live message
 // although it had passed them by a position. It returns where to go on too, or commitlog.EndOffset.
 // It goes by the survivors, since a rebuild forgets what the marks that are gone had said.
-func (s *Set) Gaps(queue commitlog.QueueName, from commitlog.Offset, below commitlog.Position, limit int) (gaps compaction.Ranges, _ commitlog.Offset, err error) {
+func (s *Set) Gaps(
+	queue commitlog.QueueName, from commitlog.Offset, below commitlog.Position, limit int,
+) (gaps compaction.Ranges, _ commitlog.Offset, err error) {
 	q := Everything(queue, consumequeue.Unbounded)
 	if q.To, err = s.Queues.Next(queue, below); err != nil {
 		return nil, 0, err

@@ -107,7 +107,8 @@ func (m *Maker) Paths(c *checkpoint.Checkpoint) (paths []string) {
 // At opens the files that a checkpoint names.
 func (m *Maker) At(c *checkpoint.Checkpoint) (*Set, error) {
 	s := m.Empty()
-	s.Start, s.InFiles = c.Position, c.Position
+	s.Start = c.Position
+	s.InFiles = c.Position
 	for _, v := range s.All {
 		files, listed := c.Files(v.Directory().Name())
 		err := v.Recover(files)
@@ -140,7 +141,8 @@ func (s *Set) Apply(records []commitlog.Record) {
 			n++
 		}
 		if n == 0 {
-			n, takers = 1, s.All
+			n = 1
+			takers = s.All
 		}
 		for _, v := range takers {
 			v.Apply(records[:n])

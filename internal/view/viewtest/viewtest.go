@@ -62,7 +62,9 @@ func Flush(t testing.TB, v view.View) {
 
 // EachShape applies records to a view, and runs check on every shape that they can take there: all
 // in memory; spread over files, a frozen layer and the active one; and merged into one file.
-func EachShape[V interface{ Lifecycle() view.View }](t *testing.T, newView func() V, records []commitlog.Record, check func(*testing.T, V)) {
+func EachShape[V interface{ Lifecycle() view.View }](
+	t *testing.T, newView func() V, records []commitlog.Record, check func(*testing.T, V),
+) {
 	const layers = 5
 	inMemory, inLayers := newView(), newView()
 	whole, cut := inMemory.Lifecycle(), inLayers.Lifecycle()

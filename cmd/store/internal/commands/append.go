@@ -130,7 +130,9 @@ func stoppedAfter(done tally, err error) error {
 
 // eachMessage calls visit with every message of the input, once it is known that the store would
 // accept it. It calls beforeWait, unless that is nil, whenever it has to wait for input.
-func (b *batcher) eachMessage(name string, src io.Reader, beforeWait func() error, visit func(*msgjson.Entry) error) error {
+func (b *batcher) eachMessage(
+	name string, src io.Reader, beforeWait func() error, visit func(*msgjson.Entry) error,
+) error {
 	ctx, stopReading := context.WithCancel(b.Ctx)
 	defer stopReading()
 	next, err := messagesIn(b.call, input.NewFeed(ctx, src, beforeWait))

@@ -68,7 +68,8 @@ func runClusterCerts(c *call) error {
 			if err := directory.Save(row.Name, pair); err != nil {
 				return err
 			}
-			row.Certificate, row.Key = directory.CertificateFile(row.Name), directory.KeyFile(row.Name)
+			row.Certificate = directory.CertificateFile(row.Name)
+			row.Key = directory.KeyFile(row.Name)
 			return p.Emit(row)
 		}
 		if isNew {

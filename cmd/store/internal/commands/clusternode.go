@@ -184,7 +184,8 @@ func startFailure(c *call, dir string, err error) error {
 	netErr, isNet := errors.AsType[*net.OpError](err)
 	switch {
 	case c.Ctx.Err() != nil:
-		status, hint = exit.Failed, "The node had not finished joining. Run the command again."
+		status = exit.Failed
+		hint = "The node had not finished joining. Run the command again."
 	case isNet && netErr.Op == "listen":
 		hint = "--addr, or else --listen, must be a free port at an address of this machine."
 	case errors.Is(err, braid.ErrLocked):

@@ -23,7 +23,7 @@ run that meets it. It never makes a store.
 func runCompact(c *call) error {
 	var r ops.Compaction
 	err := c.changing(func(t target) (err error) {
-		if err := c.checkPlace(t); err != nil {
+		if err := c.checkExists(t); err != nil {
 			return err
 		}
 		r, err = perform(c, t, ops.Compact{Topic: topicFlag.Of(c), Erase: eraseFlag.On(c)})

@@ -96,7 +96,7 @@ func noteNearTopic(c *call, t target) {
 	if topic == "" {
 		return
 	}
-	warning, err := perform(c, t, ops.CheckPlace{Place: ops.Place{Topic: topic}})
+	warning, err := perform(c, t, ops.CheckExists{Subject: ops.Subject{Topic: topic}})
 	hint, unknown := strings.CutPrefix(warning, fmt.Sprintf("there is no topic %q", topic))
 	if err == nil && unknown && hint != "" {
 		c.Notef("Topic %q has no messages yet%s", topic, hint)
@@ -149,7 +149,8 @@ type assignments map[string]string
 
 // add checks one assignment for a topic or the store, so that an error can say where it was made.
 func (a assignments) add(topic, name, value string) error {
-	name, value = strings.ToLower(strings.TrimSpace(name)), strings.TrimSpace(value)
+	name = strings.ToLower(strings.TrimSpace(name))
+	value = strings.TrimSpace(value)
 	if _, err := settings.Parse(topic, assignments{name: value}); err != nil {
 		return err
 	}

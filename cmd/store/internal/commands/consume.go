@@ -135,7 +135,7 @@ func (k *consumer) printQueues() error {
 // backlogs yields the queues that the group has not come to the end of, in the order of their names.
 func (k *consumer) backlogs() iter.Seq2[*queueBacklog, error] {
 	return func(yield func(*queueBacklog, error) bool) {
-		for info, err := range k.place().Queues(k.Ctx, k.store) {
+		for info, err := range k.subject().Queues(k.Ctx, k.store) {
 			if err != nil {
 				yield(nil, err)
 				return

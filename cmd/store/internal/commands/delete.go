@@ -70,7 +70,7 @@ func runDelete(c *call) error {
 		remove = d.deleteWhole
 	}
 	return c.changing(func(t target) error {
-		if err := c.checkPlace(t); err != nil {
+		if err := c.checkExists(t); err != nil {
 			return err
 		}
 		if err := remove(c, t); err != nil {
@@ -102,7 +102,7 @@ func checkDelete(c *call) (whole bool, _ error) {
 		return false, c.Usagef("--before and --offset need --queue, since each queue has offsets of its own")
 	case whole && !yesFlag.On(c) && !output.IsTerminal(c.In):
 		return false, exit.Error(
-			exit.Usage, fmt.Errorf("this would delete all of %s, and there is no terminal to ask at", c.place()),
+			exit.Usage, fmt.Errorf("this would delete all of %s, and there is no terminal to ask at", c.subject()),
 			"Nothing was deleted. Add --yes to go ahead.",
 		)
 	}
@@ -110,16 +110,20 @@ func checkDelete(c *call) (whole bool, _ error) {
 }
 
 func (d *deletion) deleteSelected(c *call, t target) (err error) {
-	op := ops.DeleteMessages{Place: c.place()}
+	op := ops.DeleteMessages{Subject: c.subject()}
 	switch {
 	case c.Has(beforeFlag):
-		op.Selector, op.Offset = ops.Before, beforeFlag.Of(c)
+		op.Selector = ops.Before
+		op.Offset = beforeFlag.Of(c)
 	case c.Has(offsetFlag):
-		op.Selector, op.Offset = ops.AtOffset, offsetFlag.Of(c)
+		op.Selector = ops.AtOffset
+		op.Offset = offsetFlag.Of(c)
 	case c.Has(lookupKeyFlag):
-		op.Selector, op.Key = ops.ByLookupKey, lookupKeyFlag.Of(c)
+		op.Selector = ops.ByLookupKey
+		op.Key = lookupKeyFlag.Of(c)
 	default:
-		op.Selector, op.Key = ops.ByKey, keyBase64Flag.Or(c, keyFlag.Of(c))
+		op.Selector = ops.ByKey
+		op.Key = keyBase64Flag.Or(c, keyFlag.Of(c))
 	}
 	d.Deletion, err = perform(c, t, op)
 	return err
@@ -129,13 +133,13 @@ func (d *deletion) deleteSelected(c *call, t target) (err error) {
 // may add to the place while the user thinks.
 func (d *deletion) deleteWhole(c *call, t target) (err error) {
 	if !yesFlag.On(c) {
-		if d.Deletion, err = perform(c, t, ops.DeletePlace{Place: c.place(), DryRun: true}); err != nil {
+		if d.Deletion, err = perform(c, t, ops.DeleteWhole{Subject: c.subject(), DryRun: true}); err != nil {
 			return err
 		}
 		question := "Delete " + d.String() + "?"
 		if d.empty() {
 			question = fmt.Sprintf(
-				"Nothing is in %s. Delete what open transactions and dead-letter topics may hold of it?", c.place())
+				"Nothing is in %s. Delete what open transactions and dead-letter topics may hold of it?", c.subject())
 		}
 		switch yes, err := input.Confirm(c.Ctx, c.Console, question); {
 		case err != nil:
@@ -144,7 +148,7 @@ func (d *deletion) deleteWhole(c *call, t target) (err error) {
 			return exit.Error(exit.Usage, errors.New("the deletion was not confirmed"), "Nothing was deleted.")
 		}
 	}
-	d.Deletion, err = perform(c, t, ops.DeletePlace{Place: c.place()})
+	d.Deletion, err = perform(c, t, ops.DeleteWhole{Subject: c.subject()})
 	return err
 }
 
@@ -170,7 +174,7 @@ func (d *deletion) whole() bool {
 
 // String names what goes, to follow "Delete".
 func (d *deletion) String() string {
-	place := ops.Place{Topic: d.Topic, Queue: d.Queue}.String()
+	place := ops.Subject{Topic: d.Topic, Queue: d.Queue}.String()
 	messages := output.Counted(d.Messages, "message")
 	if !d.whole() {
 		return messages + " from " + place
@@ -198,7 +202,7 @@ func (d *deletion) print(c *call) (err error) {
 	case c.JSON:
 		return c.JSONLines().Encode(d)
 	case d.empty():
-		err = c.Sayf("Nothing was deleted from %s: no message there matches.", c.place())
+		err = c.Sayf("Nothing was deleted from %s: no message there matches.", c.subject())
 	default:
 		err = c.Sayf("Deleted %s.", d)
 	}

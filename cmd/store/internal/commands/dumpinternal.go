@@ -62,7 +62,8 @@ func (m *rowMaker) addInternal(row *recordRow, r *commitlog.Record) {
 		row.Digest = hex.EncodeToString(r.Key)
 		row.Receipts = receiptsIn(r)
 		if len(row.Receipts) == 1 {
-			row.Topic, row.Queue = row.Receipts[0].Topic, row.Receipts[0].Queue
+			row.Topic = row.Receipts[0].Topic
+			row.Queue = row.Receipts[0].Queue
 		}
 	case commitlog.KindEpoch:
 		row.Serial = nil

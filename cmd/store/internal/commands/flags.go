@@ -77,20 +77,24 @@ func (c *call) passes(r *braid.Record) bool {
 		r.Tag == tagFlag.Or(c, r.Tag)
 }
 
-// place returns what --topic and --queue name.
-func (c *call) place() ops.Place { return ops.Place{Topic: topicFlag.Of(c), Queue: queueFlag.Of(c)} }
+// subject returns what --topic and --queue name.
+func (c *call) subject() ops.Subject {
+	return ops.Subject{Topic: topicFlag.Of(c), Queue: queueFlag.Of(c)}
+}
 
 // cursors returns what --group, --topic and --queue select.
-func (c *call) cursors() ops.Cursors { return ops.Cursors{Group: groupFlag.Of(c), Place: c.place()} }
+func (c *call) cursors() ops.Cursors {
+	return ops.Cursors{Group: groupFlag.Of(c), Subject: c.subject()}
+}
 
 // warnIfUnknown warns of a --topic or a --queue that the store does not have.
-func (c *call) warnIfUnknown(s *braid.Store) error { return c.checkPlace(target{store: s}) }
+func (c *call) warnIfUnknown(s *braid.Store) error { return c.checkExists(target{store: s}) }
 
-func (c *call) checkPlace(t target) error { return c.warnOf(t, ops.CheckPlace{Place: c.place()}) }
+func (c *call) checkExists(t target) error { return c.warnOf(t, ops.CheckExists{Subject: c.subject()}) }
 
 // warnOfNoCursor says which of --group, --topic and --queue the store does not know.
 func (c *call) warnOfNoCursor(t target) error {
-	if err := c.checkPlace(t); err != nil {
+	if err := c.checkExists(t); err != nil {
 		return err
 	}
 	if !c.Has(groupFlag) {

@@ -93,7 +93,7 @@ func getByID(c *call, s *braid.Store) error {
 }
 
 func getLatest(c *call, s *braid.Store, key []byte) error {
-	latest, err := c.place().Keys(s).Latest(c.Ctx, key)
+	latest, err := c.subject().Keys(s).Latest(c.Ctx, key)
 	switch {
 	case err != nil:
 		return err
@@ -106,7 +106,7 @@ func getLatest(c *call, s *braid.Store, key []byte) error {
 func getAll(c *call, s *braid.Store, key []byte, filters []braid.Filter) error {
 	found := false
 	err := output.Printing(c.Console, c.messageLayout(), func(p *output.Printer[*braid.Record]) error {
-		for record, err := range c.place().Keys(s).Lookup(c.Ctx, key, filters...) {
+		for record, err := range c.subject().Keys(s).Lookup(c.Ctx, key, filters...) {
 			if err != nil {
 				return err
 			}

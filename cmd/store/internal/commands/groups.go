@@ -141,7 +141,7 @@ func runGroupsReset(c *call) error {
 		}
 	}
 	return c.changingCursors(func(t target) error {
-		if err := c.checkPlace(t); err != nil {
+		if err := c.checkExists(t); err != nil {
 			return err
 		}
 		changes, err := perform(c, t, req)

@@ -176,11 +176,14 @@ func importStopped(stored int64, err error) error {
 	switch {
 	case hint != "":
 	case errors.Is(err, importer.ErrDamaged):
-		status, hint = exit.Usage, "Take a whole copy of the source, from another replica if need be, and import again."
+		status = exit.Usage
+		hint = "Take a whole copy of the source, from another replica if need be, and import again."
 	case errors.Is(err, importer.ErrUnsupported):
-		status, hint = exit.Usage, "Export those messages with the broker's own consumer, and import them as jsonl."
+		status = exit.Usage
+		hint = "Export those messages with the broker's own consumer, and import them as jsonl."
 	case errors.Is(err, braid.ErrConflict):
-		status, hint = exit.Usage, "Import into another store: an offset is never used twice."
+		status = exit.Usage
+		hint = "Import into another store: an offset is never used twice."
 	case errors.Is(err, braid.ErrInvalid):
 		hint = "Correct the source and import it again; what is stored is not added twice."
 	default:

@@ -280,7 +280,8 @@ func usageLayout(logBytes int64) output.Layout[usageRow] {
 		Cells: func(u usageRow) []string {
 			name, queues := u.Topic, output.NumberCell(u.Queues)
 			if u.Topic == "" {
-				name, queues = "(internal)", output.AbsentCell
+				name = "(internal)"
+				queues = output.AbsentCell
 			}
 			ratio := output.AbsentCell
 			if u.Compacted {

@@ -106,7 +106,8 @@ func (a *auditor) explainWriter(j *journal, writer, owed int) error {
 		var answer *ack
 		count := &a.totals.InFlight
 		if seq < len(acks) {
-			answer, count = &acks[seq], &a.totals.Acknowledged
+			answer = &acks[seq]
+			count = &a.totals.Acknowledged
 		}
 		if err := compareOp(id, op, found, answer); err != nil {
 			return err

@@ -89,11 +89,13 @@ func (w workload) chore(session, seq int) chore {
 	case left == 0:
 		c.verb = []verb{compact, erase}[n%2]
 	case left == 1:
-		c.verb, c.kind = deleteMessages, refmodel.DeleteAt
+		c.verb = deleteMessages
+		c.kind = refmodel.DeleteAt
 		c.back = 1
 	case left == 2, n < 4:
 	case n < 6:
-		c.verb, c.kind = deleteMessages, refmodel.DeletionKind(rng.IntN(int(refmodel.DeleteQueue)+1))
+		c.verb = deleteMessages
+		c.kind = refmodel.DeletionKind(rng.IntN(int(refmodel.DeleteQueue) + 1))
 	case n < 9:
 		c.queue = boundedQueue
 	case n < 11:
@@ -101,10 +103,12 @@ func (w workload) chore(session, seq int) chore {
 	case n < 16 || key < lastingKeys:
 		c.queue = compactedQueue
 	case n < 19:
-		c.queue, c.tombstone = compactedQueue, true
+		c.queue = compactedQueue
+		c.tombstone = true
 	default:
 		c.queue = compactedQueue
-		c.verb, c.kind = deleteMessages, refmodel.DeleteKey
+		c.verb = deleteMessages
+		c.kind = refmodel.DeleteKey
 	}
 	return c
 }

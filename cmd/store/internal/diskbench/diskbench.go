@@ -144,7 +144,8 @@ func (r *run) measure(row row) error {
 		PerSecond: float64(done.Load()) * float64(row.perCall) / time.Since(began).Seconds(),
 	}
 	all := slices.Sorted(slices.Values(slices.Concat(latencies...)))
-	result.Median, result.Percent99 = all[len(all)/2], all[len(all)*99/100]
+	result.Median = all[len(all)/2]
+	result.Percent99 = all[len(all)*99/100]
 	r.results = append(r.results, result)
 	if r.Progress != nil {
 		r.Progress(int64(len(r.results)), rows)

@@ -9,7 +9,10 @@ type fields struct {
 	bad  bool
 }
 
-func (f *fields) fail() { f.rest, f.bad = nil, true }
+func (f *fields) fail() {
+	f.rest = nil
+	f.bad = true
+}
 
 func (f *fields) take(n int64) []byte {
 	if n < 0 || n > int64(len(f.rest)) {

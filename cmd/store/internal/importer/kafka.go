@@ -168,7 +168,8 @@ func (r *kafkaReader) importBatch(
 			m.queue = id
 			m.offset = braid.Offset(record.offset)
 			m.at = b.at
-			m.Key, m.Body = record.key, record.value
+			m.Key = record.key
+			m.Body = record.value
 			m.Time = r.to.timeOf(b.at, record.time)
 			m.Headers = m.Headers[:0]
 			for _, h := range record.headers {
@@ -197,7 +198,10 @@ type transactions struct {
 type transaction struct{ number, firstOffset int64 }
 
 // rewind starts the second pass.
-func (t *transactions) rewind() { t.open, t.begun = nil, 0 }
+func (t *transactions) rewind() {
+	t.open = nil
+	t.begun = 0
+}
 
 // follow takes the log's next batch, and reports whether its transaction is known to be aborted.
 func (t *transactions) follow(b *kafkaBatch, u *unpacker) (aborted bool, err error) {

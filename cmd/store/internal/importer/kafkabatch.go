@@ -80,7 +80,8 @@ func readKafkaBatch(w *window, position, floor int64) (b kafkaBatch, err error) 
 	if err != nil {
 		return b, err
 	}
-	b.at, b.size = w.at(position), size
+	b.at = w.at(position)
+	b.size = size
 	f = fields{rest: whole[kafkaMagicAt+1:]}
 	if uint32(f.int32()) != crc32.Checksum(whole[kafkaChecksumEnd:], castagnoli) {
 		return b, flawChecksum

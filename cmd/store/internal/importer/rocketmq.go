@@ -26,7 +26,8 @@ func OpenRocketMQ(path string) (Source, error) {
 	}
 	src, dir := &rocketSource{root: path}, filepath.Join(path, "commitlog")
 	if full, err := filepath.Abs(path); err == nil && filepath.Base(full) == "commitlog" && !isDirectory(dir) {
-		src.root, dir = filepath.Dir(full), path
+		src.root = filepath.Dir(full)
+		dir = path
 	}
 	for _, entry := range entries {
 		if strings.HasPrefix(entry.Name(), "dledger-") && entry.IsDir() {

@@ -81,7 +81,8 @@ func readRocketRecord(w *window, position int64) (r rocketRecord, err error) {
 	if err != nil {
 		return r, err
 	}
-	r.at, r.size = w.at(position), size
+	r.at = w.at(position)
+	r.size = size
 	f = fields{rest: whole[rocketPrefixBytes:size]}
 	r.queue = queueID{r.readRest(&f, magic), strconv.Itoa(int(queue))}
 	switch {

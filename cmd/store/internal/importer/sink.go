@@ -207,7 +207,8 @@ func (s *sink) flush(ctx context.Context) error {
 	}
 	defer func() {
 		s.batch.Reset()
-		s.bytes, s.cursors = 0, 0
+		s.bytes = 0
+		s.cursors = 0
 	}()
 	if err := s.open(); err != nil {
 		return err

@@ -89,14 +89,17 @@ func (c *Chat) eventOf(ctx context.Context, user User, change braid.Change) (Eve
 	e := Event{Token: change.Token(), Conversation: in.Name}
 	switch {
 	case change.Topic == messagesTopic && !edit && change.Deleted != nil:
-		e.Kind, e.Deleted = KindDeleted, change.Deleted
+		e.Kind = KindDeleted
+		e.Deleted = change.Deleted
 	case change.Body == nil: // the end of some edits or signals
 	case change.Topic == signalsTopic:
 		return c.signalled(ctx, in, change.Record, e)
 	case edit:
-		e.Kind, e.Edit = KindEdit, &Edit{idIn(change.Key), User(change.Tag), string(change.Body), revisionOf(change.Record)}
+		e.Kind = KindEdit
+		e.Edit = &Edit{idIn(change.Key), User(change.Tag), string(change.Body), revisionOf(change.Record)}
 	default:
-		e.Kind, e.Message = KindMessage, new(messageOf(change.Record))
+		e.Kind = KindMessage
+		e.Message = new(messageOf(change.Record))
 	}
 	return e, nil
 }
@@ -113,7 +116,8 @@ func (c *Chat) signalled(ctx context.Context, in Conversation, signal braid.Reco
 	switch {
 	case kind == KindSeen:
 		cursor, err := c.messages(in).Cursor(string(from)).Info(ctx)
-		e.Kind, e.Seen = kind, &Seen{from, cursor.Offset}
+		e.Kind = kind
+		e.Seen = &Seen{from, cursor.Offset}
 		return e, err
 	case kind == KindScheduled && from == in.user:
 		e.Kind = kind

@@ -100,7 +100,8 @@ func (c *Chat) withEdits(ctx context.Context, records []braid.Record) ([]Message
 		}
 		m := messageOf(r)
 		if latest[i].Queue != r.Queue {
-			m.Text, m.Revision = string(latest[i].Body), revisionOf(*latest[i])
+			m.Text = string(latest[i].Body)
+			m.Revision = revisionOf(*latest[i])
 		}
 		messages = append(messages, m)
 	}

@@ -8,19 +8,19 @@ import (
 	"github.com/braidlog/braid"
 )
 
-// A Place is a queue or, if that is empty, a whole topic.
-type Place struct{ Topic, Queue string }
+// A Subject is what an operation is about: a queue or, if that is empty, a whole topic.
+type Subject struct{ Topic, Queue string }
 
-// String names the place in a sentence.
-func (p Place) String() string {
+// String names the subject in a sentence.
+func (p Subject) String() string {
 	if p.Queue == "" {
 		return fmt.Sprintf("topic %q", p.Topic)
 	}
 	return fmt.Sprintf("queue %q of topic %q", p.Queue, p.Topic)
 }
 
-// Queues yields those of the place's queues that the store lists.
-func (p Place) Queues(ctx context.Context, s *braid.Store) iter.Seq2[braid.QueueInfo, error] {
+// Queues yields those of the subject's queues that the store lists.
+func (p Subject) Queues(ctx context.Context, s *braid.Store) iter.Seq2[braid.QueueInfo, error] {
 	if p.Queue == "" {
 		return s.Queues(ctx, p.Topic)
 	}
@@ -33,7 +33,7 @@ func (p Place) Queues(ctx context.Context, s *braid.Store) iter.Seq2[braid.Queue
 
 // find describes a queue, and reports whether its topic lists it. Only the list separates a queue that
 // has been emptied from one that has been deleted.
-func (p Place) find(ctx context.Context, s *braid.Store) (_ braid.QueueInfo, listed bool, _ error) {
+func (p Subject) find(ctx context.Context, s *braid.Store) (_ braid.QueueInfo, listed bool, _ error) {
 	info, err := s.Queue(p.Topic, p.Queue).Info(ctx)
 	if err != nil || info.Messages > 0 || info.Next == 0 {
 		return info, info.Messages > 0, err
@@ -44,14 +44,14 @@ func (p Place) find(ctx context.Context, s *braid.Store) (_ braid.QueueInfo, lis
 	return info, false, nil
 }
 
-func (p Place) scheduled(ctx context.Context, s *braid.Store) iter.Seq2[braid.ScheduledMessage, error] {
+func (p Subject) scheduled(ctx context.Context, s *braid.Store) iter.Seq2[braid.ScheduledMessage, error] {
 	if p.Queue == "" {
 		return s.Scheduled(ctx, p.Topic)
 	}
 	return s.Queue(p.Topic, p.Queue).Scheduled(ctx)
 }
 
-func (p Place) count(ctx context.Context, s *braid.Store) (queues, messages int64, _ error) {
+func (p Subject) count(ctx context.Context, s *braid.Store) (queues, messages int64, _ error) {
 	for info, err := range p.Queues(ctx, s) {
 		if err != nil {
 			return 0, 0, err
@@ -70,8 +70,8 @@ type KeyScope interface {
 	DeleteLookupKey(ctx context.Context, key []byte) (int64, error)
 }
 
-// Keys returns the place's keys in a store.
-func (p Place) Keys(s *braid.Store) KeyScope {
+// Keys returns the subject's keys in a store.
+func (p Subject) Keys(s *braid.Store) KeyScope {
 	if p.Queue == "" {
 		return wholeTopic{s, p.Topic}
 	}
