@@ -45,6 +45,9 @@ func (w *Writer) syncOnce() error {
 	if err != nil {
 		return w.Fail(err)
 	}
+	if err := w.checkUndoSyncs(); err != nil {
+		return w.Fail(err)
+	}
 	if w.synced != nil {
 		w.synced(time.Since(began))
 	}

@@ -39,22 +39,28 @@ func (w *Writer) undoWrite() error {
 		return err
 	}
 	if err := s.file.Sync(); err != nil {
+		w.undoSyncErr = err
 		return err
 	}
 	w.undoDue = false
 	return nil
 }
 
-// canDeferUndo reports whether an undo that has failed may wait for space. It may not unless the batch is certainly
-// incomplete in the file. A write that stopped short leaves a whole batch if that ends in zeros. The caller holds mu.
-func (w *Writer) canDeferUndo(undoErr error, records []Record, size int64) bool {
-	if !isOutOfSpace(undoErr) {
-		return false
-	}
+// isTorn reports whether a batch whose write has failed is certainly incomplete in the file, so that its undo may wait.
+// It is not if it lacks only zeros, which the file has already or may grow by. The caller holds mu.
+func (w *Writer) isTorn(records []Record, size int64) bool {
 	batch := make([]byte, size)
 	w.encode(batch, records)
 	found, err := vfs.ReadUpTo(w.active.file, make([]byte, size), w.used())
-	return err == nil && !bytes.Equal(found, batch)
+	return err == nil && !bytes.Equal(bytes.TrimRight(found, "\x00"), bytes.TrimRight(batch, "\x00"))
+}
+
+// checkUndoSyncs fails if an undo's sync has failed. Linux reports lost pages to only one sync of an open file, so
+// another that ran beside it proves nothing by its success.
+func (w *Writer) checkUndoSyncs() error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.undoSyncErr
 }
 
 // readyToWrite returns why nothing can be written at the end of the log, after it has tried an undo that is due. The

@@ -118,3 +118,60 @@ func TestAppendsLeaveTheMappingOnceTheDiskWasFull(t *testing.T) {
 	}
 	mustCutTo(t, "afterwards", r.image(), first, second)
 }
+
+// A fillingFile takes so many more blocks, and then refuses writes but not cuts, as a copy-on-write disk does.
+type fillingFile struct {
+	vfs.File
+	blocks int
+}
+
+func (f *fillingFile) WriteAt(p []byte, at int64) (n int, _ error) {
+	for ; n < len(p); f.blocks-- {
+		if f.blocks == 0 {
+			return n, errs.NoSpace
+		}
+		inBlock := min(len(p)-n, int(vfs.PageBytes-(at+int64(n))%vfs.PageBytes))
+		if _, err := f.File.WriteAt(p[n:n+inBlock], at+int64(n)); err != nil {
+			return n, err
+		}
+		n += inBlock
+	}
+	return n, nil
+}
+
+// The file may grow by those zeros, or a power cut may undo its cut, and the batch is then in the log.
+func TestBatchThatLacksOnlyZerosIsNeverRefused(t *testing.T) {
+	r := newRig(t, writerConfig(1<<20, false))
+	r.put("before")
+	r.sync()
+	r.active.file = &fillingFile{File: r.active.file, blocks: 1}
+	_, err := r.Append([]Record{message("zeros" + strings.Repeat("\x00", 5000))})
+	if !errors.Is(err, errs.OutcomeUnknown) {
+		t.Errorf("the append returns %v", err)
+	}
+}
+
+func TestSyncBesideAnUndosFailedSyncAcknowledgesNothing(t *testing.T) {
+	r := newRig(t, writerConfig(1<<20, false))
+	r.put("before")
+	r.sync()
+	written := r.put("waiting")
+	r.disk.Before = func(simfs.Op) error { // The sync has begun, and another batch finds the disk full.
+		refused := false
+		r.disk.Before = func(op simfs.Op) error {
+			if op.Verb == simfs.Sync || op.Verb == simfs.Write && !refused {
+				refused = true
+				return errs.NoSpace
+			}
+			return nil
+		}
+		if _, err := r.Append([]Record{message(strings.Repeat("x", 9000))}); !errors.Is(err, errs.WriteFailed) {
+			t.Errorf("the append returns %v", err)
+		}
+		r.disk.Before = nil
+		return nil
+	}
+	if err := r.Sync(t.Context(), written.End()); !errors.Is(err, errs.WriteFailed) {
+		t.Errorf("the sync returns %v", err)
+	}
+}

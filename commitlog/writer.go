@@ -63,15 +63,16 @@ type Writer struct {
 	growing   flight.Flight
 	lastStep  time.Time // when space was last mapped; owned by that flight
 
-	mu       sync.Mutex
-	limits   Limits
-	past     Position // no batch may share a segment with a record before this
-	lowSpace bool     // allocate no more than each batch needs
-	active   *openSegment
-	unsynced []*openSegment // oldest first, ending in active
-	buf      []byte
-	undoDue  bool  // part of a batch that found no space may lie past the end, so nothing may be written there
-	err      error // why the log takes no more writes
+	mu          sync.Mutex
+	limits      Limits
+	past        Position // no batch may share a segment with a record before this
+	lowSpace    bool     // allocate no more than each batch needs
+	active      *openSegment
+	unsynced    []*openSegment // oldest first, ending in active
+	buf         []byte
+	undoDue     bool  // part of a batch that found no space may lie past the end, so nothing may be written there
+	undoSyncErr error // of an undo's own sync
+	err         error // why the log takes no more writes
 }
 
 // An openSegment is a segment that is being written, or has bytes that are not yet durable.
@@ -206,8 +207,9 @@ func (w *Writer) write(records []Record, bytes int64) error {
 	}
 	if errors.Is(err, errs.NoSpace) {
 		w.active.wasFull = true
+		torn := w.isTorn(records, bytes)
 		undoErr := w.undoWrite()
-		if undoErr == nil || w.canDeferUndo(undoErr, records, bytes) {
+		if undoErr == nil || torn && isOutOfSpace(undoErr) {
 			return err
 		}
 		err = fmt.Errorf("%w; and undoing it failed: %w", err, undoErr)

@@ -16,11 +16,13 @@ sabotage "the refusal of an address" internal/engine/storedir/address.go 's/if !
 sabotage "the hold after a leap while running" internal/engine/clock/clock.go 's/k.hold(expected, now)/_ = now/' TestCrashes
 sabotage "the hold after a leap while closed" internal/engine/clock/clock.go 's/k.hold(last.Seen, now)/_ = now/' TestNothingExpiresForTenMinutesAfterALeap ./tests/integration
 sabotage "undoing a write on a full disk" commitlog/writer.go 's/undoErr := w.undoWrite()/undoErr := error(nil)/' TestWriteOnAFullDiskIsUndoneOnceThereIsSpace ./commitlog
-sabotage "deferring an undo that finds no space" commitlog/writer.go 's/ || w.canDeferUndo(undoErr, records, bytes)//' TestWriteOnAFullDiskIsUndoneOnceThereIsSpace ./commitlog
+sabotage "deferring an undo that finds no space" commitlog/writer.go 's/ || torn && / || torn \&\& false \&\& /' TestWriteOnAFullDiskIsUndoneOnceThereIsSpace ./commitlog
 sabotage "finishing a deferred undo before the next write" commitlog/undo.go 's/w.err != nil || !w.undoDue/true/' TestWriteOnAFullDiskIsUndoneOnceThereIsSpace ./commitlog
-sabotage "deferring no undo of a whole batch" commitlog/undo.go 's/!bytes.Equal(found, batch)/(true || bytes.Equal(found, batch))/' TestWholeBatchThatCannotBeUndoneStopsTheLog ./commitlog
+sabotage "deferring no undo of a whole batch" commitlog/writer.go 's/ || torn && / || (torn || true) \&\& /' TestWholeBatchThatCannotBeUndoneStopsTheLog ./commitlog
 sabotage "leaving the mapping on a full disk" commitlog/writer.go 's/ && !w.active.wasFull//' TestAppendsLeaveTheMappingOnceTheDiskWasFull ./commitlog
 sabotage "a smaller step on a full disk" commitlog/room.go 's/used-s.fullAt/used/' TestWriteTakesTheSpaceThatWasAllocatedAhead ./commitlog
 sabotage "opening a full disk without a needless truncation" commitlog/recover.go 's/if size == length {/if size < 0 {/' TestClosedStoreOpensWithoutSpaceToTruncate ./internal/engine
 sabotage "opening a full disk with the reserve" internal/engine/open.go 's/p.parts.Dir.ReleaseReserve()/error(nil)/' TestKilledStoreCutsItsTailWithTheReserve ./internal/engine
 sabotage "the warning of access that stays open" internal/engine/storedir/access.go 's/len(exposed) > 0/len(exposed) < 0/' TestOpenWarnsOnceOfAccessThatStaysOpen ./internal/engine
+sabotage "taking a batch that lacks only zeros for whole" commitlog/undo.go 's/bytes.TrimRight(found, "\\x00")/found[:0]/' TestBatchThatLacksOnlyZerosIsNeverRefused ./commitlog
+sabotage "the failure of an undo's sync reaching the one beside it" commitlog/undo.go '/w.undoSyncErr = err/d' TestSyncBesideAnUndosFailedSyncAcknowledgesNothing ./commitlog
