@@ -15,11 +15,11 @@ var queueFields = schema[draft]{
 	{"last_time", ignore},
 }
 
-// describesQueue reports whether an object has the field "next_offset", and no "offset" as a message would.
+// describesQueue reports whether an object has the field "next_offset", and neither an offset nor a body.
 func describesQueue(object value) (describes bool) {
 	for name := range object.members() {
 		switch string(name.text) {
-		case `"offset"`:
+		case `"offset"`, `"body"`, `"body_base64"`:
 			return false
 		case `"next_offset"`:
 			describes = true
