@@ -2,6 +2,8 @@ package cluster_test
 
 import (
 	"errors"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -39,4 +41,29 @@ func TestDeletionThroughAFollowerReachesTransactionsDeadLettersAndReceipts(t *te
 	}
 	leader.want(t, "q", "kept")
 	r.wantEqual()
+}
+
+func TestDeletionsAtOnceThroughAllNodesCountAMessageOnce(t *testing.T) {
+	const messages = 20
+	r := newRig(t, 3, nil)
+	for range messages {
+		r.nodes[0].put(t, "q", "x")
+	}
+	var deleted atomic.Int64
+	for offset := range braid.Offset(messages) {
+		var running sync.WaitGroup
+		for _, n := range r.nodes {
+			running.Go(func() {
+				count, err := n.Queue("t", "q").DeleteAt(t.Context(), offset)
+				if err != nil {
+					t.Error(err)
+				}
+				deleted.Add(count)
+			})
+		}
+		running.Wait()
+	}
+	if deleted.Load() != messages {
+		t.Errorf("the deletions count %d of %d messages", deleted.Load(), messages)
+	}
 }

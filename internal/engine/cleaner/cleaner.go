@@ -53,8 +53,7 @@ type Cleaner struct {
 	store   Store
 
 	// These two channels are locks for which a caller can stop waiting.
-	running  chan struct{} // holds a token while a job runs
-	deleting chan struct{} // holds a token while a deletion counts its messages
+	running chan struct{} // holds a token while a job runs
 
 	waiting      atomic.Int32  // the callers that wait for the running job, which is not throttled meanwhile
 	wakeThrottle chan struct{} // wakes a job that the throttle has put to sleep
@@ -68,7 +67,6 @@ func New(queries *query.Runner, store Store) *Cleaner {
 		queries:      queries,
 		store:        store,
 		running:      make(chan struct{}, 1),
-		deleting:     make(chan struct{}, 1),
 		wakeThrottle: make(chan struct{}, 1),
 		memos:        map[commitlog.QueueName]memo{},
 	}

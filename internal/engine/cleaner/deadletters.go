@@ -114,8 +114,7 @@ func (d *deletion) addDeadLetterQueues() error {
 // addDeadLetters kills dead letters.
 func (d *deletion) addDeadLetters(letters offsetsByQueue) error {
 	if !d.drops {
-		marks, _ := letters.marks()
-		d.records = append(d.records, marks...)
+		d.records = append(d.records, letters.marks()...)
 		return nil
 	}
 	for _, queue := range slices.Sorted(maps.Keys(letters)) {

@@ -25,8 +25,8 @@ var (
 // cursorsPerPage is how many of a dropped queue's cursors are listed at a time.
 const cursorsPerPage = 256
 
-// KillIfAlive returns the marks that kill pending records. The command is outdated if one of those has
-// ended, since its message may now be in a queue, where the plan has not seen it.
+// KillIfAlive returns the marks that kill some records. The command is outdated if one of those has died, since the
+// plan has counted it. A pending one may also have moved to a queue, where the plan has not seen it.
 func KillIfAlive(queue commitlog.QueueName, offsets compaction.Ranges) []commitlog.Record {
 	marks := offsets.Marks(commitlog.KindDead, queue)
 	for i := range marks {
