@@ -225,3 +225,51 @@ func TestDropOldestTakesWhatIsSupersededFirst(t *testing.T) {
 		t.Error("the oldest key was dropped while nearly all else was superseded")
 	}
 }
+
+func newSheddingStore(t *testing.T) *testStore {
+	s := newStore(t, async)
+	s.configure("", "store.max.bytes", strconv.Itoa(2*mib))
+	s.configure("", "store.full.policy", "drop.oldest")
+	return s
+}
+
+func TestDropOldestUncoversNoOlderValue(t *testing.T) {
+	s := newSheddingStore(t)
+	s.put("t", "eu", keyed("k", "old"))
+	s.put("t", "us", braid.Message{Key: []byte("k")})
+	for i := range 300 {
+		s.put("t", "us", braid.Message{Body: noise(i, 10*kib)})
+	}
+	if r := must(s.Latest(t.Context(), "t", []byte("k")))(t)[0]; r != nil {
+		t.Errorf("the deleted key has the value %q", r.Body)
+	}
+}
+
+func TestDropOldestCountsWhatMessagesTakeInTheIndexes(t *testing.T) {
+	for _, keys := range []int{10, 60} {
+		q := newSheddingStore(t).Queue("t", "q")
+		var info braid.QueueInfo
+		for i := 0; info.First == 0; i++ {
+			m := text("hello")
+			for k := range keys {
+				m.LookupKeys = append(m.LookupKeys, fmt.Appendf(nil, "%x", i+977*k))
+			}
+			must(q.Append(t.Context(), m))(t)
+			info = must(q.Info(t.Context()))(t)
+		}
+		if info.First > info.Next/5 {
+			t.Errorf("with %d lookup keys each, %d of %d messages are dropped at once", keys, info.First, info.Next)
+		}
+		must(q.Append(t.Context(), braid.Message{Body: noise(1, 1600*kib)}))(t)
+	}
+}
+
+func TestDropOldestDropsNothingForAWriteThatJustFailsToFit(t *testing.T) {
+	const messages = 13_000
+	s := newSheddingStore(t)
+	s.send("t", "q", braid.Message{Body: noise(1, mib)}, after(time.Hour))
+	s.putTexts("x", messages)
+	_, err := s.Queue("t", "q").Append(t.Context(), braid.Message{Body: noise(1, 1080*kib)})
+	wantError(t, "Append", err, braid.ErrStoreFull)
+	wantEqual(t, "messages", must(s.Queue("t", "q").Info(t.Context()))(t).Messages, messages)
+}

@@ -13,22 +13,30 @@ import (
 // more than its messages did. So this file counts what a drop gains: the difference.
 
 const (
-	// indexBytes is about what a message takes in the views.
-	indexBytes = 37
 	// A queue's first trim takes about trimBytes in the log and the views, and twice its name. Later ones replace it.
 	trimBytes = 150
 	// The stub of an emptied queue takes about stubBytes, and its name.
 	stubBytes = 80
 	// dropSteps is how finely the place to drop to is chosen, as a fraction of the bytes that are wanted.
 	dropSteps = 256
+	// A gain may be off by this fraction, since a rewrite adds a little to the records that it keeps.
+	gainErrorFraction = 16
 )
 
-// dropOldest drops the oldest messages until that gains the wanted bytes, or all that gain any. It drops nothing if
-// that would not gain the needed bytes. It reports whether it has dropped any.
-func (j *job) dropOldest(needed, wanted int64, diskFull bool) (dropped bool, _ error) {
+// A gain is what dropping some messages frees, without their entries in the index of keys.
+type gain struct{ bytes, messages int64 }
+
+// dropOldest drops the oldest messages until the store has some headroom, or else as many as gain the most. It drops
+// none if the store would still be over its cap, and reports whether it has dropped any.
+func (j *job) dropOldest(excess func() int64, headroom int64, diskFull bool) (dropped bool, _ error) {
+	// The views' share of a message is measured by their files, so those have to cover it.
+	if err := j.store.Release(j.ctx, j.queries.Applied()-1); err != nil {
+		return false, err
+	}
+	over := excess()
 	err := j.withViews(func(views *viewset.Set) error {
-		below, gain, err := j.chooseDrop(views, wanted)
-		if err != nil || gain == 0 || gain < needed {
+		below, gained, err := j.chooseDrop(views, over+headroom)
+		if err != nil || gained <= 0 || gained-gained/gainErrorFraction < over {
 			return err
 		}
 		dropped = true
@@ -41,54 +49,45 @@ func (j *job) dropOldest(needed, wanted int64, diskFull bool) (dropped bool, _ e
 	return true, j.reclaim(anyDead, diskFull)
 }
 
-// chooseDrop returns the position below which messages have to go to gain so many bytes, and what they gain. That is
-// less only if it is all that can be gained.
-func (j *job) chooseDrop(views *viewset.Set, wanted int64) (below commitlog.Position, gain int64, _ error) {
+// chooseDrop returns the position below which all messages have to go to gain so many bytes, and what they gain. That
+// is less only if no position gains more.
+func (j *job) chooseDrop(views *viewset.Set, wanted int64) (below commitlog.Position, most int64, _ error) {
+	if wanted <= 0 {
+		return 0, 0, nil
+	}
 	step := commitlog.Position(wanted/dropSteps + 1)
-	gains := map[commitlog.Position]int64{} // by the end of a step of the log
+	gains := map[commitlog.Position]gain{} // by the end of a step of the log
+	var records int64
 	err := views.EachQueue("", func(queue commitlog.QueueName) error {
-		return j.eachGain(views, queue, consumequeue.Unbounded, func(e consumequeue.Entry, more int64) {
-			gains[(e.Position/step+1)*step] += more
+		return j.eachGain(views, queue, func(at commitlog.Position, bytes int64) {
+			records++
+			if !queue.Internal() {
+				end := (at/step + 1) * step
+				gains[end] = gain{gains[end].bytes + bytes, gains[end].messages + 1}
+			}
 		})
 	})
 	if err != nil {
 		return 0, 0, err
 	}
+	keyBytes := float64(viewset.FileBytes(views.Keys.Lifecycle())) / float64(max(records, 1))
+	var sum gain
 	for _, end := range slices.Sorted(maps.Keys(gains)) {
-		below = end
-		gain += gains[end]
-		if gain >= wanted {
+		sum = gain{sum.bytes + gains[end].bytes, sum.messages + gains[end].messages}
+		if gained := sum.bytes + int64(keyBytes*float64(sum.messages)); gained > most {
+			below = end
+			most = gained
+		}
+		if most >= wanted {
 			break
 		}
 	}
-	return below, gain, nil
+	return below, most, nil
 }
 
-// trimBelow trims each queue past the last of its messages below a position whose drop gains anything.
-func (j *job) trimBelow(views *viewset.Set, below commitlog.Position) error {
-	p := planner{job: j, views: views}
-	err := views.EachQueue("", func(queue commitlog.QueueName) error {
-		var start commitlog.Offset
-		err := j.eachGain(views, queue, below, func(e consumequeue.Entry, _ int64) { start = e.Offset + 1 })
-		if err != nil || start == 0 {
-			return err
-		}
-		return p.mark(commitlog.Record{Kind: commitlog.KindTrim, Queue: queue, Offset: start})
-	})
-	if err != nil {
-		return err
-	}
-	return p.flush()
-}
-
-// eachGain visits those of a queue's live messages below a position, at which a trim would gain more than at any
-// earlier one. It gives visit how much more.
-func (j *job) eachGain(
-	views *viewset.Set, queue commitlog.QueueName, below commitlog.Position, visit func(e consumequeue.Entry, more int64),
-) error {
-	if queue.Internal() {
-		return nil
-	}
+// eachGain visits a queue's live records, with the bytes that dropping each one gains once those before it have gone.
+// That is negative for one that leaves a mark which is larger.
+func (j *job) eachGain(views *viewset.Set, queue commitlog.QueueName, visit func(commitlog.Position, int64)) error {
 	state, err := views.Marks.State(queue)
 	if err != nil {
 		return err
@@ -98,19 +97,40 @@ func (j *job) eachGain(
 		return err
 	}
 	name := int64(len(queue))
-	var uncounted int64 // what has been freed since the last visit, less what the marks take
-	if state.Start == 0 {
-		uncounted = -trimBytes - 2*name
-	}
-	return j.eachLive(views, viewset.Everything(queue, below), func(e consumequeue.Entry) bool {
-		uncounted += int64(e.Size) + indexBytes
+	trimmed := state.Start > 0
+	return j.eachLive(views, viewset.Everything(queue, consumequeue.Unbounded), func(e consumequeue.Entry) bool {
+		bytes := int64(e.Size) + consumequeue.EntryBytes
+		if !trimmed {
+			bytes -= trimBytes + 2*name
+			trimmed = true
+		}
 		if e.Offset+1 == next {
-			uncounted -= stubBytes + name
+			bytes -= stubBytes + name
 		}
-		if uncounted > 0 {
-			visit(e, uncounted)
-			uncounted = 0
-		}
+		visit(e.Position, bytes)
 		return true
 	})
+}
+
+// trimBelow trims every queue past its last message below a position. It passes over none, not even where that gains
+// nothing, since an old value that outlived a later one in another queue would be its key's latest again.
+func (j *job) trimBelow(views *viewset.Set, below commitlog.Position) error {
+	p := planner{job: j, views: views}
+	err := views.EachQueue("", func(queue commitlog.QueueName) error {
+		if queue.Internal() {
+			return nil
+		}
+		var buf [1]consumequeue.Entry
+		q := viewset.Everything(queue, below)
+		q.Backward = true
+		last, _, err := views.FindLive(q, buf[:0])
+		if err != nil || len(last) == 0 {
+			return err
+		}
+		return p.mark(commitlog.Record{Kind: commitlog.KindTrim, Queue: queue, Offset: last[0].Offset + 1})
+	})
+	if err != nil {
+		return err
+	}
+	return p.flush()
 }

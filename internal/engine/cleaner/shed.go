@@ -34,11 +34,10 @@ func (c *Cleaner) Shed(ctx context.Context, excess func() int64, headroom int64)
 					return err
 				}
 			}
-			over := excess()
-			if over <= -slack {
+			if hasRoom() {
 				return nil
 			}
-			trimmed, err := j.dropOldest(over, over+headroom, diskFull)
+			trimmed, err := j.dropOldest(excess, headroom, diskFull)
 			dropped = dropped || trimmed
 			return err
 		})

@@ -148,15 +148,18 @@ func (s *Sim) writeShedding(batch []commitlog.Record, call func() error) error {
 	if _, lost := s.history.find(got, s.history.acknowledged); lost != nil {
 		return brokenIf(lost, "after a write under the cap")
 	}
-	if errors.Is(err, errs.StoreFull) && s.faults.crash == nil {
-		return s.checkNoRoom(shed, batch)
+	if !errors.Is(err, errs.StoreFull) {
+		return err
 	}
-	return err
+	if s.faults.crash != nil { // Nobody lived to see the refusal.
+		return nil
+	}
+	return s.checkNoRoom(shed, batch)
 }
 
 // checkNoRoom checks the refusal of a batch under drop.oldest: it would not have fitted without any of the messages.
 func (s *Sim) checkNoRoom(state *model.State, batch []commitlog.Record) error {
-	const emptiedQueueBytes, mostIndexBytes = 300, 150
+	const emptiedQueueBytes, leastIndexBytes, mostIndexBytes = 300, 12, 150
 	stats, err := s.store.Stats(s.ctx)
 	if err != nil {
 		return err
@@ -171,13 +174,13 @@ func (s *Sim) checkNoRoom(state *model.State, batch []commitlog.Record) error {
 	}
 	queueBytes := map[commitlog.QueueName]int64{}
 	for _, m := range state.Messages {
-		queueBytes[m.Queue] += int64(m.EncodedBytes() - len(m.Body))
+		queueBytes[m.Queue] += int64(m.EncodedBytes()-len(m.Body)) + leastIndexBytes
 		if !s.compresses {
 			queueBytes[m.Queue] += int64(len(m.Body))
 		}
 	}
 	for _, n := range queueBytes {
-		bytes -= max(n-emptiedQueueBytes, 0)
+		bytes -= n - n/8 - emptiedQueueBytes
 	}
 	if limit := int64(s.config.BuiltIn[settings.StoreMaxBytes]); bytes <= limit {
 		return broken{fmt.Errorf("a write is refused, though the store would have taken %d bytes of %d", bytes, limit)}
