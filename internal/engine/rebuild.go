@@ -106,6 +106,7 @@ func (r *rebuilder) fill(ctx context.Context, views *viewset.Set, saved *checkpo
 		if err != nil {
 			return
 		}
+		views.LastSkip.Store(r.views.Load().LastSkip.Load())
 		views.InFiles = 0 // Their files must not be saved in place of those that cover more.
 		r.checkpoints.unsaved.Store(true)
 		r.views.Swap(views).Close()

@@ -221,6 +221,7 @@ func TestASkipOfOffsetsDoesNotShowBeforeItsSync(t *testing.T) {
 			}
 		})
 		synctest.Wait()
+		check(t, r.rebuilder.rebuild(t.Context()))
 		running.Go(func() {
 			if next, err := r.Next(t.Context(), queue); next != 3 || err != nil {
 				t.Errorf("the next offset is %d, with the error %v", next, err)
