@@ -12,7 +12,7 @@ import (
 
 const (
 	momentBytes   = 16
-	lifetimeBytes = 2 * momentBytes
+	lifetimeBytes = 2*momentBytes + 8
 	// maxLifetimes bounds what a packed segment keeps. Past it, the nearest are joined, which errs towards refusing.
 	maxLifetimes = 256
 
@@ -36,7 +36,12 @@ var AtRewrite = Moment{Length: math.MaxInt64, At: Never}
 
 // A Lifetime runs from the moment at which a removed record was stored to one by which it was dead. The log cannot be
 // restored to a length in between. Lengths decide that, since they ascend whatever the clock does.
-type Lifetime struct{ From, To Moment }
+type Lifetime struct {
+	From, To Moment
+	// Latest is the greatest time at which any of the records that it stands for was stored or died, or zero if it
+	// stands for one. It is past To.At only if the clock was set back.
+	Latest Stamp
+}
 
 // LifetimeOfAll returns a lifetime that covers any record in a segment, for when those are not known one by one.
 func LifetimeOfAll(s Segment) Lifetime {
@@ -48,11 +53,22 @@ func (l Lifetime) Covers(length Position) bool {
 	return l.From.Length <= length && length < l.To.Length
 }
 
-// extendTo makes the lifetime last at least until a moment.
-func (l *Lifetime) extendTo(m Moment) {
-	if m.Length > l.To.Length {
-		l.To = m
+// join makes the lifetime cover another that starts no sooner. If the clock was set back in between, the start takes
+// the earliest of the times, since a restore to any of them could have ended inside.
+func (l *Lifetime) join(later Lifetime) {
+	l.Latest = max(l.latest(), later.latest())
+	l.From.At = min(l.From.At, later.From.At, later.To.At)
+	if later.To.Length > l.To.Length {
+		l.To = later.To
 	}
+}
+
+// latest returns the greatest time that is known within the lifetime.
+func (l *Lifetime) latest() Stamp {
+	if l.To == AtRewrite {
+		return max(l.Latest, l.From.At)
+	}
+	return max(l.Latest, l.From.At, l.To.At)
 }
 
 // Lifetimes is a union of lifetimes, in bounded memory. The zero value is empty.
@@ -61,7 +77,7 @@ type Lifetimes struct{ list []Lifetime }
 // Add adds a lifetime.
 func (ls *Lifetimes) Add(l Lifetime) {
 	if n := len(ls.list); n > 0 && ls.list[n-1].Covers(l.From.Length) { // as it mostly does, for records in order
-		ls.list[n-1].extendTo(l.To)
+		ls.list[n-1].join(l)
 		return
 	}
 	ls.list = append(ls.list, l)
@@ -94,7 +110,7 @@ func joinWithin(sorted []Lifetime, gap uint64) (joined []Lifetime) {
 	for _, l := range sorted {
 		last := len(joined) - 1
 		if last >= 0 && (l.From.Length <= joined[last].To.Length || timeBetween(joined[last], l) <= gap) {
-			joined[last].extendTo(l.To)
+			joined[last].join(l)
 		} else {
 			joined = append(joined, l)
 		}
@@ -110,6 +126,7 @@ func (ls *Lifetimes) encode(rewrite Moment) (b []byte) {
 		}
 		b = l.From.appendTo(b)
 		b = l.To.appendTo(b)
+		b = le.AppendUint64(b, uint64(l.Latest))
 	}
 	return b
 }
@@ -139,7 +156,8 @@ func (d *directory) lifetimes(s Segment, file vfs.File, f footer) (list []Lifeti
 		return nil, d.damageAt(s, f.tableEnd, badLifetimes)
 	}
 	for ; len(b) >= lifetimeBytes; b = b[lifetimeBytes:] {
-		list = append(list, Lifetime{From: readMoment(b), To: readMoment(b[momentBytes:])})
+		latest := Stamp(le.Uint64(b[2*momentBytes:]))
+		list = append(list, Lifetime{From: readMoment(b), To: readMoment(b[momentBytes:]), Latest: latest})
 	}
 	return list, nil
 }

@@ -10,3 +10,7 @@ sabotage "a backup's discounting of a seal" internal/maintenance/backup/backup.g
 sabotage "the ends of lifetimes in a restore's search" internal/maintenance/backup/boundary.go 's/removed := endsOf(lifetimes)/removed := endsOf(nil)/' TestRestoreUntilFindsTheTimesWhenAWorkQueueWasEmpty ./tests/integration
 sabotage "lengths, not times, deciding what was alive" internal/maintenance/backup/until.go 's/if l.Covers(next.Length) ||/if l.From.At <= next.At \&\& next.At < l.To.At ||/' TestRestoreUntilMissesNoMessageStoredWithTheClockAhead ./tests/integration
 sabotage "the dropping of later lifetimes from a restored store" commitlog/copy.go 's/if life.From.Length <= until.Length {/if true {/' TestRestoredStoreKnowsNothingOfMessagesThatCameAndWentLater ./tests/integration
+sabotage "ending at the write whose exact time is given" internal/maintenance/backup/boundary.go 's/ && b.nearest != b.until) {/) {/' TestRestoreUntilKeepsNoLaterWriteFromAClockThatWasBehind ./tests/integration
+sabotage "the refusal of a time before a clock was set back" internal/maintenance/backup/boundary.go 's/if b.keepsEarlier && /if false \&\& /' TestRestoreUntilKeepsNoLaterWriteFromAClockThatWasBehind ./tests/integration
+sabotage "the earliest time within joined lifetimes" commitlog/lifetimes.go '/l.From.At = min(/d' TestRestoreUntilIsRightOrRefusedWhateverTheClockAndTheCleanerDid ./tests/integration
+sabotage "the latest time within joined lifetimes" commitlog/lifetimes.go '/l.Latest = max(l.latest/d' TestRestoreUntilIsRightOrRefusedWhateverTheClockAndTheCleanerDid ./tests/integration

@@ -34,7 +34,7 @@ type deathLog struct {
 // deaths is what a queue's marks have killed.
 type deaths struct {
 	trims []compaction.MarkRef // in order, and so ascending
-	dead  []death              // ascending by From
+	dead  []death              // ascending, and apart
 }
 
 // A death is some offsets and the moment of a mark that lists them.
@@ -49,7 +49,7 @@ func (d *deathLog) addLifetime(to *commitlog.Lifetimes, r *commitlog.Record) (er
 	died := stored
 	switch {
 	case r.Kind == commitlog.KindSettings:
-		died = commitlog.AtRewrite
+		died, err = d.supersededAt(r)
 	case !hasMessages(r.Queue):
 	case r.Kind.Queued():
 		died, err = d.diedAt(r.Queue, r.Offset)
@@ -63,6 +63,20 @@ func (d *deathLog) addLifetime(to *commitlog.Lifetimes, r *commitlog.Record) (er
 		to.Add(commitlog.Lifetime{From: stored, To: died})
 	}
 	return nil
+}
+
+// supersededAt returns a moment by which a settings record was no longer in force: that of its topic's last change.
+func (d *deathLog) supersededAt(r *commitlog.Record) (commitlog.Moment, error) {
+	at := commitlog.AtRewrite
+	last := d.checker.views.Settings.LastChangeOf(r.Queue.Topic())
+	if last < r.Position {
+		return at, nil
+	}
+	err := d.queries.Record(d.ctx, commitlog.Location{Position: last}, func(change *commitlog.Record) error {
+		at = commitlog.MomentOf(last, change.StoredAt)
+		return nil
+	})
+	return at, unlessUnreadable(err)
 }
 
 // neededUntil returns the moment until which a trim was needed. That is when a later trim took over, if any message
@@ -118,7 +132,7 @@ func (d *deathLog) deathsOf(queue commitlog.QueueName) (*deaths, error) {
 			}
 		}
 	}
-	slices.SortFunc(q.dead, func(a, b death) int { return cmp.Compare(a.From, b.From) })
+	q.dead = firstDeaths(q.dead)
 	if d.queues == nil || d.ranges > rememberedDeaths {
 		d.queues = map[commitlog.QueueName]*deaths{}
 		d.ranges = 0
@@ -136,8 +150,38 @@ func (d *deathLog) addListed(q *deaths, n compaction.MarkRef) error {
 		}
 		return nil
 	})
+	return unlessUnreadable(err)
+}
+
+func unlessUnreadable(err error) error {
 	if errors.Is(err, commitlog.ErrGone) || errors.Is(err, errs.Damaged) {
 		return nil
 	}
 	return err
+}
+
+// firstDeaths returns deaths that are in order and apart, and give each offset the first mark that lists it. Marks
+// overlap, because a compaction's range may span offsets that are dead already.
+func firstDeaths(listed []death) (apart []death) {
+	slices.SortFunc(listed, func(a, b death) int { return cmp.Compare(a.From, b.From) })
+	var open []death // those that list the offset from
+	var from commitlog.Offset
+	for len(listed) > 0 || len(open) > 0 {
+		if len(open) == 0 {
+			from = listed[0].From
+		}
+		for len(listed) > 0 && listed[0].From <= from {
+			open = append(open, listed[0])
+			listed = listed[1:]
+		}
+		first := slices.MinFunc(open, func(a, b death) int { return cmp.Compare(a.at.Length, b.at.Length) })
+		first.From = from
+		if len(listed) > 0 {
+			first.To = min(first.To, listed[0].From)
+		}
+		apart = append(apart, first)
+		from = first.To
+		open = slices.DeleteFunc(open, func(d death) bool { return d.To <= from })
+	}
+	return apart
 }

@@ -14,7 +14,7 @@ import (
 // indexes.
 type lostMessage struct {
 	ID
-	// previous is the position of the last message before it that its queue's index still has, or zero.
+	// previous is the last position that is known to lie before it, or zero.
 	previous commitlog.Position
 }
 
@@ -94,5 +94,9 @@ func (m *lostMessage) follows(r *commitlog.Record) (bool, error) {
 		return false, fmt.Errorf("%w: cleaning has removed it, and with it its place among the messages that were "+
 			"stored at the same instant; go on from the message before it on the page", m.notFound())
 	}
-	return r.StoredAt < m.StoredAt, nil
+	if r.StoredAt > m.StoredAt {
+		return false, nil
+	}
+	m.previous = r.Position // So no earlier record is missed for a time from a clock that was ahead.
+	return true, nil
 }

@@ -31,6 +31,8 @@ type boundary struct {
 	lastKept commitlog.Position // of the last record before the boundary
 	length   commitlog.Position // of the log before the first write after the boundary, or zero if there is none
 	end      commitlog.Position // of the first of those writes that the log still has, or zero if there is none
+	// keepsEarlier says that a write between the nearest and the boundary has a much earlier time than the nearest.
+	keepsEarlier bool
 
 	// Each of these is commitlog.Never if there is no such write.
 	firstAfter  commitlog.Stamp // the time of the first write after the boundary
@@ -61,7 +63,9 @@ func (j *job) findBoundary(until commitlog.Stamp, lifetimes []commitlog.Lifetime
 		return boundary{}, err
 	}
 	b.addRemoved(removed, j.source.End)
-	if b.ambiguous(commitlog.StampOf(j.config.Now())) {
+	now := commitlog.StampOf(j.config.Now())
+	hidesNearer := func(l commitlog.Lifetime) bool { return b.mayHideNearer(l, now) }
+	if b.ambiguous(now) || slices.ContainsFunc(lifetimes, hidesNearer) {
 		return boundary{}, b.ambiguityError()
 	}
 	if b.end == 0 {
@@ -89,6 +93,7 @@ func endsOf(lifetimes []commitlog.Lifetime) (ends []commitlog.Moment) {
 func (b *boundary) reopen() {
 	b.length = 0
 	b.end = 0
+	b.keepsEarlier = false
 	b.firstAfter = commitlog.Never
 	b.leastAfter = commitlog.Never
 }
@@ -124,7 +129,9 @@ func (b *boundary) add(write commitlog.Moment) {
 	if at > b.until.Add(clockJitter) {
 		b.leastBeyond = min(b.leastBeyond, at)
 	}
-	if b.length == 0 && at <= b.until {
+	// The exact time of a write ends the log with that write, whatever times the later ones have.
+	if b.length == 0 && (at == b.until || at < b.until && b.nearest != b.until) {
+		b.keepsEarlier = b.keepsEarlier || at.Add(clockJitter) < b.nearest
 		return
 	}
 	if b.length == 0 {
@@ -146,11 +153,22 @@ func (b *boundary) ambiguous(now commitlog.Stamp) bool {
 	if b.nearest == b.until {
 		return false
 	}
+	if b.keepsEarlier && b.until < now { // A write from after the clock was set back may be younger than it says.
+		return true
+	}
 	if b.leastAhead < b.until.Add(clearlyAhead) {
 		return true
 	}
 	// If the clock has gone back since the first write that is left out, that write may be older than it says.
 	return b.length != 0 && b.firstAfter > min(b.leastAfter, now).Add(clockJitter)
+}
+
+// mayHideNearer reports whether a write within a lifetime, from before the clock was set back, may have been nearer to
+// the time than the nearest that is left.
+func (b *boundary) mayHideNearer(l commitlog.Lifetime, now commitlog.Stamp) bool {
+	setBack := l.Latest > l.To.At.Add(clockJitter)
+	nearer := l.Latest > b.nearest && l.Latest < b.until.Add(clearlyAhead) && l.From.At <= b.until
+	return setBack && nearer && b.nearest != b.until && b.until < now
 }
 
 func (b *boundary) ambiguityError() error {

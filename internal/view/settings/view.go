@@ -324,6 +324,14 @@ func (v *View) InForce(r *commitlog.Record) bool {
 	return false
 }
 
+// LastChangeOf returns the position of the last record that sets or resets any of a topic's own settings, or zero.
+func (v *View) LastChangeOf(topic string) (last commitlog.Position) {
+	for _, setting := range v.own(&commitlog.Record{Queue: commitlog.JoinName(topic, "")}).values {
+		last = max(last, setting.at)
+	}
+	return last
+}
+
 // Restate returns records that say again what is in force, where its own record passes a test.
 func (v *View) Restate(test func(commitlog.Position) bool) (records []commitlog.Record) {
 	for _, topic := range append([]string{""}, v.Topics()...) {
