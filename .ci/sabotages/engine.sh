@@ -9,3 +9,4 @@ sabotage "a stopped node's dormancy" internal/engine/background.go 's/ && b.part
 sabotage "a claim's going without a sync" internal/engine/engine.go 's/^\tif e.isReplica() {/\tif true {/' TestHealthyGroupSyncsOnceForEachTurn ./tests/integration
 sabotage "dropping more where the oldest free nothing" internal/engine/space.go 's/if !dropped /if (dropped || true) /' TestSheddingGoesOnWhileMessagesAreLeft
 sabotage "the wait for a skip of offsets" internal/engine/pipeline.go 's/if p.batch.Skips {/if false {/' TestASkipOfOffsetsDoesNotShowBeforeItsSync ./internal/engine
+sabotage "measuring the store after a failed merge" internal/engine/checkpoint.go 's/return errors.Join(err, c.space.measure()) .. Some.*/return err/' TestTheStoreKnowsItsSizeAfterAFailedMerge

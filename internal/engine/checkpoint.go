@@ -160,7 +160,7 @@ func (c *checkpointer) merge(ctx context.Context, m view.Merging) error {
 		return errors.Join(err, m.RemovedSet.Close())
 	})
 	if err != nil {
-		return err
+		return errors.Join(err, c.space.measure()) // Some of the views may have been merged.
 	}
 	if !merged {
 		return nil
