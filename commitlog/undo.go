@@ -48,9 +48,9 @@ func (w *Writer) undoWrite() error {
 
 // isTorn reports whether a batch whose write has failed is certainly incomplete in the file, so that its undo may wait.
 // It is not if it lacks only zeros, which the file has already or may grow by. The caller holds mu.
-func (w *Writer) isTorn(records []Record, size int64) bool {
+func (w *Writer) isTorn(records []Record, size int64, durable Position) bool {
 	batch := make([]byte, size)
-	w.encode(batch, records)
+	w.encode(batch, records, durable)
 	found, err := vfs.ReadUpTo(w.active.file, make([]byte, size), w.used())
 	return err == nil && !bytes.Equal(bytes.TrimRight(found, "\x00"), bytes.TrimRight(batch, "\x00"))
 }

@@ -199,15 +199,16 @@ func (w *Writer) used() int64 { return int64(w.Written() - w.active.base) }
 // A failure other than a full disk is final. The bytes may have landed in part or in whole, and a later batch
 // written over them could be completed, after a crash, by what was left of this one.
 func (w *Writer) write(records []Record, bytes int64) error {
+	durable := w.Durable() // The records say this, and every encoding of them has to give the same bytes.
 	var err error
 	if w.active.mapping != nil && !w.active.wasFull {
-		err = w.writeMapped(records, bytes)
+		err = w.writeMapped(records, bytes, durable)
 	} else {
-		err = w.writeAt(records, bytes)
+		err = w.writeAt(records, bytes, durable)
 	}
 	if errors.Is(err, errs.NoSpace) {
 		w.active.wasFull = true
-		torn := w.isTorn(records, bytes)
+		torn := w.isTorn(records, bytes, durable)
 		undoErr := w.undoWrite()
 		if undoErr == nil || torn && isOutOfSpace(undoErr) {
 			return err
@@ -222,8 +223,8 @@ func (w *Writer) write(records []Record, bytes int64) error {
 }
 
 // encode gives records their positions at the end of the log, and writes their bytes to the start of dst.
-func (w *Writer) encode(dst []byte, records []Record) {
-	start, durable := w.Written(), w.Durable()
+func (w *Writer) encode(dst []byte, records []Record, durable Position) {
+	start := w.Written()
 	p := start
 	for i := range records {
 		r := &records[i]
@@ -234,11 +235,11 @@ func (w *Writer) encode(dst []byte, records []Record) {
 }
 
 // writeMapped encodes records straight into the active segment's mapping. The caller holds mu.
-func (w *Writer) writeMapped(records []Record, bytes int64) error {
+func (w *Writer) writeMapped(records []Record, bytes int64, durable Position) error {
 	s := w.active
 	fault := vfs.Guard(func() error {
 		mapped := s.mapping.Bytes()[w.used():]
-		w.encode(mapped, records)
+		w.encode(mapped, records, durable)
 		// The next unlock waits until these stores own their cache lines, so fetch the following lines now.
 		cpu.Prefetch(mapped[bytes:])
 		return nil
@@ -251,16 +252,16 @@ func (w *Writer) writeMapped(records []Record, bytes int64) error {
 	if size, err := s.file.Size(); err != nil || size < s.allocated {
 		return fault
 	}
-	return w.writeAt(records, bytes)
+	return w.writeAt(records, bytes, durable)
 }
 
 // writeAt encodes records into a buffer, and writes that with one system call. The caller holds mu.
-func (w *Writer) writeAt(records []Record, bytes int64) error {
+func (w *Writer) writeAt(records []Record, bytes int64, durable Position) error {
 	buf := slices.Grow(w.buf[:0], int(bytes))[:bytes]
 	if bytes <= keptBufferBytes {
 		w.buf = buf
 	}
-	w.encode(buf, records)
+	w.encode(buf, records, durable)
 	_, err := w.active.file.WriteAt(buf, w.used())
 	return err
 }
