@@ -28,7 +28,7 @@ sabotage "a deletion's keeping of a tombstone that hides a value" internal/engin
 sabotage "the present clock for what is stored after a leap" internal/engine/command/clock.go 's/if c.LeaptTo != 0 /if false /' TestAHoldKeepsNoDedupeKeyFromAfterTheLeap ./tests/integration
 sabotage "the reading of a wholly dead segment for its lifetimes" internal/engine/cleaner/reclaim.go 's/j.rewrite(groups\[i\], j.drops)/j.rewrite(groups[i], true)/' TestRestoreUntilFindsTheTimesWhenAWorkQueueWasEmpty ./tests/integration
 sabotage "counting the marks that a drop leaves" internal/engine/cleaner/dropoldest.go '/bytes -= /d;s/name := int64/_ = int64/' TestSheddingNeverMakesTheStoreLarger ./internal/engine
-sabotage "dropping nothing where that cannot make room" internal/engine/cleaner/dropoldest.go 's/ || gained-gained.gainErrorFraction < over {/ {/' TestSheddingDropsNothingForAWriteThatWouldStillNotFit ./internal/engine
+sabotage "dropping nothing where that cannot make room" internal/engine/cleaner/dropoldest.go 's/ || fallsShort {/ || fallsShort \&\& false {/' TestSheddingDropsNothingForAWriteThatWouldStillNotFit ./internal/engine
 sabotage "an erasure's wait for view files that are in use" internal/view/directory.go 's/d.leftOver = leftOver/_ = leftOver/' TestAnErasureIsNotDoneWhileAnotherProcessKeepsAnOldViewFile ./internal/engine
 sabotage "counting the keys that a drop frees" internal/engine/cleaner/dropoldest.go 's/int64(keyBytes\*float64/int64(0*keyBytes*float64/' TestDropOldestCountsWhatMessagesTakeInTheIndexes ./tests/integration
 sabotage "taking the first of the marks that list a message" internal/engine/cleaner/lifetimes.go 's/first := slices.MinFunc/first := slices.MaxFunc/' TestRestoreUntilIsNotRefusedForWhatWasDeadAlready ./tests/integration

@@ -273,3 +273,16 @@ func TestDropOldestDropsNothingForAWriteThatJustFailsToFit(t *testing.T) {
 	wantError(t, "Append", err, braid.ErrStoreFull)
 	wantEqual(t, "messages", must(s.Queue("t", "q").Info(t.Context()))(t).Messages, messages)
 }
+
+func TestDropOldestComesDownToAMuchLowerCap(t *testing.T) {
+	s := newStore(t, async)
+	for i := range 100 {
+		s.put("t", "q", braid.Message{Body: noise(i, 100*kib)})
+	}
+	s.configure("", "store.full.policy", "drop.oldest")
+	s.configure("", "store.max.bytes", strconv.Itoa(2*mib))
+	s.put("t", "q", text("fits"))
+	if left := must(s.Queue("t", "q").Info(t.Context()))(t).Messages; left < 15 || left > 21 {
+		t.Errorf("%d messages of 100 KiB are left under a cap of 2 MiB", left)
+	}
+}

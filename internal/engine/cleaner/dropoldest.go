@@ -34,10 +34,18 @@ func (j *job) dropOldest(excess func() int64, headroom int64, diskFull bool) (dr
 		return false, err
 	}
 	over := excess()
+	if over <= -headroom/slackFraction {
+		return false, nil
+	}
+	wanted := over + headroom
 	err := j.withViews(func(views *viewset.Set) error {
-		below, gained, err := j.chooseDrop(views, over+headroom)
-		if err != nil || gained <= 0 || gained-gained/gainErrorFraction < over {
+		below, gained, err := j.chooseDrop(views, wanted)
+		if err != nil {
 			return err
+		}
+		fallsShort := gained < wanted && gained-gained/gainErrorFraction < over
+		if gained == 0 || fallsShort {
+			return nil
 		}
 		dropped = true
 		return j.trimBelow(views, below)
@@ -52,9 +60,6 @@ func (j *job) dropOldest(excess func() int64, headroom int64, diskFull bool) (dr
 // chooseDrop returns the position below which all messages have to go to gain so many bytes, and what they gain. That
 // is less only if no position gains more.
 func (j *job) chooseDrop(views *viewset.Set, wanted int64) (below commitlog.Position, most int64, _ error) {
-	if wanted <= 0 {
-		return 0, 0, nil
-	}
 	step := commitlog.Position(wanted/dropSteps + 1)
 	gains := map[commitlog.Position]gain{} // by the end of a step of the log
 	var records int64
