@@ -22,6 +22,7 @@ type cleanerStore struct {
 
 func (s *cleanerStore) Clock() command.Clock           { return s.clock.Read() }
 func (s *cleanerStore) Leads() bool                    { return s.coordinator.Leads() }
+func (s *cleanerStore) Replicated() bool               { return s.isReplica() }
 func (s *cleanerStore) Roll(ctx context.Context) error { return s.appends.roll(ctx) }
 
 func (s *cleanerStore) Mark(ctx context.Context, marks []commitlog.Record, settings *commitlog.Position) error {

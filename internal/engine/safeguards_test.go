@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/compaction"
 	"github.com/braidlog/braid/internal/base/errs"
 	"github.com/braidlog/braid/internal/engine/clock"
 	"github.com/braidlog/braid/internal/engine/command"
@@ -231,4 +232,19 @@ func TestASkipOfOffsetsDoesNotShowBeforeItsSync(t *testing.T) {
 		release(syscall.EIO)
 		running.Wait()
 	})
+}
+
+func TestOnlyAnotherDeletionMakesADeletionsMarksOutdated(t *testing.T) {
+	r := open(t, newDisk(), "/s")
+	r.fill(0, 10)
+	kill := func(from, to commitlog.Offset) error {
+		marks := command.KillIfAlive(queue, compaction.Ranges{{From: from, To: to}})
+		return errorOf(r.Submit(t.Context(), &command.Command{Records: marks}, nil))
+	}
+	check(t, r.cleaner.Trim(t.Context(), queue, 2))
+	check(t, kill(0, 4))
+	if err := kill(3, 6); !errors.Is(err, command.ErrOutdated) {
+		t.Errorf("a mark that lists a deleted message gives %v", err)
+	}
+	r.wantOffsets(4, 10)
 }

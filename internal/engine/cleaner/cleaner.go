@@ -21,6 +21,8 @@ type Store interface {
 	Clock() command.Clock
 	// Leads reports whether this store plans. In a cluster only the leader does, and the others only reclaim.
 	Leads() bool
+	// Replicated reports whether other nodes write to the store too.
+	Replicated() bool
 	// Mark writes marks as one batch. Given the position at which the settings last changed, it fails
 	// with command.ErrOutdated if they have changed again.
 	Mark(ctx context.Context, marks []commitlog.Record, settings *commitlog.Position) error
@@ -53,7 +55,8 @@ type Cleaner struct {
 	store   Store
 
 	// These two channels are locks for which a caller can stop waiting.
-	running chan struct{} // holds a token while a job runs
+	running  chan struct{} // holds a token while a job runs
+	deleting chan struct{} // holds a token while a deletion counts its messages
 
 	waiting      atomic.Int32  // the callers that wait for the running job, which is not throttled meanwhile
 	wakeThrottle chan struct{} // wakes a job that the throttle has put to sleep
@@ -67,6 +70,7 @@ func New(queries *query.Runner, store Store) *Cleaner {
 		queries:      queries,
 		store:        store,
 		running:      make(chan struct{}, 1),
+		deleting:     make(chan struct{}, 1),
 		wakeThrottle: make(chan struct{}, 1),
 		memos:        map[commitlog.QueueName]memo{},
 	}

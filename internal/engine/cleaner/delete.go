@@ -245,6 +245,18 @@ func (d *deletion) addCursors(listing cursors.Listing) error {
 	return errors.Join(err, failure)
 }
 
+// counted runs a deletion that reports how many messages it has deleted. It holds c.deleting throughout, so that two
+// deletions on one node cannot both count one message.
+func (c *Cleaner) counted(ctx context.Context, scope commitlog.QueueName, plan func(*deletion) error) (int64, error) {
+	select {
+	case c.deleting <- struct{}{}:
+	case <-ctx.Done():
+		return 0, ctx.Err()
+	}
+	defer func() { <-c.deleting }()
+	return c.runDeletion(ctx, scope, plan)
+}
+
 // compacts reports whether the deletion is in a compacted topic.
 func (d *deletion) compacts() bool {
 	return policyOf(d.queries.Views.Load().Settings, d.scope).compacts
@@ -254,7 +266,7 @@ func (d *deletion) compacts() bool {
 // compacted topic, the versions that the message has superseded go with it. Otherwise the key would fall back to one of
 // them or not, depending on when compaction last ran.
 func (c *Cleaner) DeleteAt(ctx context.Context, queue commitlog.QueueName, offset commitlog.Offset) (int64, error) {
-	return c.runDeletion(ctx, queue, func(d *deletion) error {
+	return c.counted(ctx, queue, func(d *deletion) error {
 		d.searches = append(d.searches, deadletter.Of(deadletter.Origin{Queue: queue, Offset: offset}))
 		dead := offsetsByQueue{}
 		if d.compacts() {
@@ -356,7 +368,7 @@ func withOlderVersions(
 // DeleteKey deletes every message with a key, with the pending ones and the dead letters. The scope is a queue or, if
 // the queue's name is empty, a topic. It returns how many it has deleted, without the dead letters.
 func (c *Cleaner) DeleteKey(ctx context.Context, scope commitlog.QueueName, key []byte) (int64, error) {
-	return c.runDeletion(ctx, scope, func(d *deletion) error {
+	return c.counted(ctx, scope, func(d *deletion) error {
 		lookup := query.Lookup{Queue: scope, Key: key, Raw: true}
 		if err := d.addPendingWith(lookup, func(*commitlog.Record) bool { return true }); err != nil {
 			return err
@@ -384,7 +396,7 @@ func (c *Cleaner) DeleteLookupKey(ctx context.Context, scope commitlog.QueueName
 		queue commitlog.QueueName
 		key   string
 	}
-	return c.runDeletion(ctx, scope, func(d *deletion) error {
+	return c.counted(ctx, scope, func(d *deletion) error {
 		lookup := query.Lookup{Queue: scope, Key: key, LookupKeys: true, Raw: true}
 		if err := d.addPendingWith(lookup, carries); err != nil {
 			return err
@@ -416,8 +428,8 @@ func (c *Cleaner) DeleteLookupKey(ctx context.Context, scope commitlog.QueueName
 	})
 }
 
-// addMessages kills messages, and the dead letters that the deletion's searches find. If one of the messages dies
-// first, the deletion starts again, so two deletions never both count it.
+// addMessages kills messages, and the dead letters that the deletion's searches find. If another node of a cluster
+// deletes one of the messages first, the deletion starts again, so the two never both count it.
 func (d *deletion) addMessages(dead offsetsByQueue) error {
 	letters, err := d.findDeadLetters(d.ctx, d.searches)
 	if err != nil {
@@ -428,7 +440,11 @@ func (d *deletion) addMessages(dead offsetsByQueue) error {
 		for _, r := range ranges {
 			d.count += int64(r.To - r.From)
 		}
-		d.records = append(d.records, command.KillIfAlive(queue, ranges)...)
+		if d.store.Replicated() {
+			d.records = append(d.records, command.KillIfAlive(queue, ranges)...)
+		} else {
+			d.records = append(d.records, ranges.Marks(commitlog.KindDead, queue)...)
+		}
 	}
 	return d.addDeadLetters(letters)
 }

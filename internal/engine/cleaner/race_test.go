@@ -55,6 +55,8 @@ func (r *racer) Submit(ctx context.Context, c *command.Command) ([]dedupe.Receip
 	return r.engine.Submit(ctx, c, nil)
 }
 
+func (*racer) Replicated() bool { return false }
+
 func (r *racer) Mark(ctx context.Context, marks []commitlog.Record, _ *commitlog.Position) error {
 	_, err := r.Submit(ctx, &command.Command{Records: marks})
 	return err

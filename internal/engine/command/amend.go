@@ -122,9 +122,20 @@ func (b *Batch) conditionMet(mark *commitlog.Record) (bool, error) {
 		next, err := b.nextOf(mark.Queue)
 		return next == mark.Offset, err
 	}
+	// A trim reports no count, so it may as well have come second. Otherwise steady trimming would starve a deletion.
+	var start commitlog.Offset
+	if !mark.Queue.Internal() {
+		state, err := b.views.Marks.State(mark.Queue)
+		if err != nil {
+			return false, err
+		}
+		start = state.Start
+	}
 	var listed compaction.Ranges
 	for r := range compaction.Listed(mark.Body) {
-		listed = append(listed, r)
+		if r.To > start {
+			listed = append(listed, compaction.Range{From: max(r.From, start), To: r.To})
+		}
 	}
 	return b.views.AllLive(mark.Queue, listed)
 }
