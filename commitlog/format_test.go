@@ -43,11 +43,11 @@ const (
 		a900000000000000 45000000 28adc796 # the end, and the table's fileOffset
 		2900000000000000 0100000000000000  # a lifetime: from length 41 at time 1
 		6d00000000000000 0200000000000000  # to length 109 at time 2
-		0300000000000000                   # and the latest time within
+		0100000000000000 0300000000000000  # and the earliest and the latest time within
 		a900000000000000 d100000000000000  # end, as of
 		00002a36fe9c9717                   # cleaned at
-		02000000 d4ff373d 0100             # runs, the lifetimes' CRC and number
-		5032 b396ac3b                      # magic, CRC`
+		02000000 3967eb0a 0100             # runs, the lifetimes' CRC and number
+		5032 4675a029                      # magic, CRC`
 )
 
 func mustMatchGolden(t *testing.T, got []byte, golden ...string) {

@@ -12,7 +12,7 @@ import (
 
 const (
 	momentBytes   = 16
-	lifetimeBytes = 2*momentBytes + 8
+	lifetimeBytes = 2*momentBytes + 16
 	// maxLifetimes bounds what a packed segment keeps. Past it, the nearest are joined, which errs towards refusing.
 	maxLifetimes = 256
 
@@ -38,9 +38,9 @@ var AtRewrite = Moment{Length: math.MaxInt64, At: Never}
 // restored to a length in between. Lengths decide that, since they ascend whatever the clock does.
 type Lifetime struct {
 	From, To Moment
-	// Latest is the greatest time at which any of the records that it stands for was stored or died, or zero if it
-	// stands for one. It is past To.At only if the clock was set back.
-	Latest Stamp
+	// A lifetime that has been joined from several has the least and the greatest of their times here. Those lie
+	// outside its own only if the clock was set back. In any other lifetime, both are zero.
+	Earliest, Latest Stamp
 }
 
 // LifetimeOfAll returns a lifetime that covers any record in a segment, for when those are not known one by one.
@@ -53,22 +53,27 @@ func (l Lifetime) Covers(length Position) bool {
 	return l.From.Length <= length && length < l.To.Length
 }
 
-// join makes the lifetime cover another that starts no sooner. If the clock was set back in between, the start takes
-// the earliest of the times, since a restore to any of them could have ended inside.
+// join makes the lifetime cover another that starts no sooner.
 func (l *Lifetime) join(later Lifetime) {
-	l.Latest = max(l.latest(), later.latest())
-	l.From.At = min(l.From.At, later.From.At, later.To.At)
+	earliest, latest := l.knownTimes()
+	laterEarliest, laterLatest := later.knownTimes()
+	l.Earliest = min(earliest, laterEarliest)
+	l.Latest = max(latest, laterLatest)
 	if later.To.Length > l.To.Length {
 		l.To = later.To
 	}
 }
 
-// latest returns the greatest time that is known within the lifetime.
-func (l *Lifetime) latest() Stamp {
-	if l.To == AtRewrite {
-		return max(l.Latest, l.From.At)
+// knownTimes returns the least and the greatest time within the lifetime, or Never and NoStamp if it has none.
+func (l *Lifetime) knownTimes() (earliest, latest Stamp) {
+	earliest, latest = Never, NoStamp
+	for _, t := range [...]Stamp{l.From.At, l.To.At, l.Earliest, l.Latest} {
+		if t != 0 && t != NoStamp && t != Never {
+			earliest = min(earliest, t)
+			latest = max(latest, t)
+		}
 	}
-	return max(l.Latest, l.From.At, l.To.At)
+	return earliest, latest
 }
 
 // Lifetimes is a union of lifetimes, in bounded memory. The zero value is empty.
@@ -126,6 +131,7 @@ func (ls *Lifetimes) encode(rewrite Moment) (b []byte) {
 		}
 		b = l.From.appendTo(b)
 		b = l.To.appendTo(b)
+		b = le.AppendUint64(b, uint64(l.Earliest))
 		b = le.AppendUint64(b, uint64(l.Latest))
 	}
 	return b
@@ -156,8 +162,11 @@ func (d *directory) lifetimes(s Segment, file vfs.File, f footer) (list []Lifeti
 		return nil, d.damageAt(s, f.tableEnd, badLifetimes)
 	}
 	for ; len(b) >= lifetimeBytes; b = b[lifetimeBytes:] {
-		latest := Stamp(le.Uint64(b[2*momentBytes:]))
-		list = append(list, Lifetime{From: readMoment(b), To: readMoment(b[momentBytes:]), Latest: latest})
+		times := b[2*momentBytes:]
+		list = append(list, Lifetime{
+			From: readMoment(b), To: readMoment(b[momentBytes:]),
+			Earliest: Stamp(le.Uint64(times)), Latest: Stamp(le.Uint64(times[8:])),
+		})
 	}
 	return list, nil
 }

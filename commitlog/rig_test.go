@@ -231,7 +231,7 @@ func (r *rig) rewrite(kept []Record) error {
 	sealed, err := r.log.Segments(r.ActiveBase())
 	must(r.t, err)
 	var lifetimes Lifetimes
-	lifetimes.Add(Lifetime{From: Moment{Length: 41, At: 1}, To: Moment{Length: 109, At: 2}, Latest: 3})
+	lifetimes.Add(Lifetime{From: Moment{Length: 41, At: 1}, To: Moment{Length: 109, At: 2}, Earliest: 1, Latest: 3})
 	_, err = r.log.Rewrite(Rewrite{
 		Base: sealed[0].Base, End: sealed[len(sealed)-1].Next, Sources: sealed, Lifetimes: &lifetimes,
 		Keep: func(record *Record) (bool, error) {

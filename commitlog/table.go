@@ -12,7 +12,7 @@ import (
 //	| header | record ... | run ... | lifetime ... | footer |
 //
 //	run:      | position u64 | file offset u32 | CRC-32C |
-//	lifetime: | from: length u64, time i64 | to: length u64, time i64 | latest i64 |
+//	lifetime: | from: length u64, time i64 | to: length u64, time i64 | earliest i64 | latest i64 |
 //	footer:   | end u64 | as of u64 | cleaned at i64 | runs u32 | lifetimes' CRC-32C | lifetimes u16 | magic | CRC-32C |
 //
 // A run is records that were neighbours in the log, and lasts until the file offset of the next. The last

@@ -88,6 +88,21 @@ func TestRestoreUntilIsNotRefusedForWhatWasDeadAlready(t *testing.T) {
 	s.wantRestored(wanted.StoredAt, "wanted")
 }
 
+func TestRestoreUntilGivesNoHalfOfABatch(t *testing.T) {
+	s, ctx := newSteeredStore(t), t.Context()
+	until := s.now()
+	var b braid.Batch
+	check(t, errors.Join(b.Append("t", "q", text("kept")), b.Append("t", "q", text("deleted"))))
+	must(s.Write(ctx, &b))(t)
+	s.step(-100 * time.Millisecond)
+	s.put("t", text("deleted too"))
+	s.step(time.Minute)
+	must(s.Queue("t", "q").DeleteAt(ctx, 1))(t)
+	must(s.Queue("t", "q").DeleteAt(ctx, 2))(t)
+	check(t, s.Compact(ctx, ""))
+	wantError(t, "Restore", errorOf(s.restoredBodies(until)), braid.ErrInvalid, "may have been alive")
+}
+
 func TestRestoreUntilIsRightOrRefusedWhateverTheClockAndTheCleanerDid(t *testing.T) {
 	const seeds, steps = 12, 24
 	outcomes := map[bool]int{}
@@ -97,8 +112,11 @@ func TestRestoreUntilIsRightOrRefusedWhateverTheClockAndTheCleanerDid(t *testing
 		states := map[time.Time][]string{} // after each append
 		for i := range steps {
 			s.step(10 * time.Second)
-			if random.IntN(4) == 0 {
-				s.step(time.Duration(random.IntN(5)-2) * (10*time.Minute + time.Duration(i)*time.Millisecond))
+			switch jitter := time.Duration(i+1) * time.Millisecond; random.IntN(8) {
+			case 0, 1:
+				s.step(time.Duration(random.IntN(5)-2) * (10*time.Minute + jitter))
+			case 2:
+				s.step(-10*time.Second - jitter)
 			}
 			topic := []string{"t", "u", "compacted"}[random.IntN(3)]
 			q := s.Queue(topic, "q")

@@ -163,12 +163,17 @@ func (b *boundary) ambiguous(now commitlog.Stamp) bool {
 	return b.length != 0 && b.firstAfter > min(b.leastAfter, now).Add(clockJitter)
 }
 
-// mayHideNearer reports whether a write within a lifetime, from before the clock was set back, may have been nearer to
-// the time than the nearest that is left.
+// mayHideNearer reports whether a clock that was set back within a lifetime may have given one of its writes a time
+// that is nearer than the nearest that is left.
 func (b *boundary) mayHideNearer(l commitlog.Lifetime, now commitlog.Stamp) bool {
-	setBack := l.Latest > l.To.At.Add(clockJitter)
-	nearer := l.Latest > b.nearest && l.Latest < b.until.Add(clearlyAhead) && l.From.At <= b.until
-	return setBack && nearer && b.nearest != b.until && b.until < now
+	joined := l.Latest != 0
+	if !joined || b.nearest == b.until || b.until >= now || l.Earliest > b.until || l.Latest <= b.nearest {
+		return false
+	}
+	if b.length != 0 && l.From.Length > b.length { // It lies after the boundary, and yet is not all later.
+		return true
+	}
+	return l.Latest > l.To.At && l.Latest < b.until.Add(clearlyAhead)
 }
 
 func (b *boundary) ambiguityError() error {
