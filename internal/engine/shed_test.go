@@ -84,7 +84,10 @@ func TestOneSheddingMakesRoomBehindTheStoresOwnRecords(t *testing.T) {
 	r := openShedding(t)
 	r.schedule(shedCap / 4)
 	for r.space.excess(1000) < 0 {
-		check(t, r.write(t.Context(), sized(queue, 500)))
+		for r.space.excess(1000) < 0 {
+			check(t, r.write(t.Context(), sized(queue, 500)))
+		}
+		check(t, r.Checkpoint(t.Context())) // which replaces the estimate of the views' size
 	}
 	excess := func() int64 { return r.space.excess(1000) }
 	_, err := r.cleaner.Shed(t.Context(), excess, shedCap/headroomFraction)
