@@ -151,6 +151,28 @@ func TestBatchThatLacksOnlyZerosIsNeverRefused(t *testing.T) {
 	}
 }
 
+// A racedFile has a sync finish during each of its writes.
+type racedFile struct {
+	vfs.File
+	writer *Writer
+}
+
+func (f racedFile) WriteAt(p []byte, at int64) (int, error) {
+	f.writer.durable.Store(f.writer.written.Load())
+	return f.File.WriteAt(p, at)
+}
+
+// Records say how much of the log is durable, so a second encoding could differ from the bytes in the file.
+func TestBatchThatLacksOnlyZerosIsNotRefusedBesideASync(t *testing.T) {
+	r := newRig(t, writerConfig(1<<20, false))
+	r.put("before")
+	r.active.file = racedFile{File: &fillingFile{File: r.active.file, blocks: 1}, writer: r.Writer}
+	_, err := r.Append([]Record{message("zeros" + strings.Repeat("\x00", 5000))})
+	if !errors.Is(err, errs.OutcomeUnknown) {
+		t.Errorf("the append returns %v", err)
+	}
+}
+
 func TestSyncBesideAnUndosFailedSyncAcknowledgesNothing(t *testing.T) {
 	r := newRig(t, writerConfig(1<<20, false))
 	r.put("before")
