@@ -103,6 +103,41 @@ func TestRestoreUntilGivesNoHalfOfABatch(t *testing.T) {
 	wantError(t, "Restore", errorOf(s.restoredBodies(until)), braid.ErrInvalid, "may have been alive")
 }
 
+// The deleted messages share one lifetime, which does not keep the time of the wanted one.
+func TestRestoreUntilRefusesARemovedWriteFromBeforeTheClockWasSetBack(t *testing.T) {
+	const hours = 3 * time.Hour
+	for name, c := range map[string]struct {
+		start                 time.Time
+		runsOn, setBack       time.Duration
+		deletesBeforeTheReset bool
+	}{
+		"by hours":           {start: time.Now().Add(-day), runsOn: hours, setBack: hours + time.Minute},
+		"after the deletion": {start: time.Now().Add(-day), runsOn: hours, setBack: hours + time.Minute, deletesBeforeTheReset: true},
+		"to before the time": {start: time.Now().Add(day), runsOn: time.Minute, setBack: 2 * time.Minute},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s, ctx := newSteeredStore(t), t.Context()
+			s.nanos.Store(c.start.UnixNano())
+			s.put("t", text("first"))
+			s.step(10 * time.Minute)
+			wanted := s.put("t", text("wanted"))
+			s.step(c.runsOn)
+			s.put("t", text("last"))
+			if c.deletesBeforeTheReset {
+				check(t, s.Queue("t", "q").DeleteBefore(ctx, braid.End))
+			}
+			s.step(-c.setBack)
+			check(t, s.Queue("t", "q").DeleteBefore(ctx, braid.End))
+			s.put("u", text("later"))
+			s.wantRestored(wanted.StoredAt, "first", "wanted")
+			check(t, s.Compact(ctx, ""))
+			if got, err := s.restoredBodies(wanted.StoredAt); !errors.Is(err, braid.ErrInvalid) {
+				t.Errorf("the restore holds %q, with the error %v", got, err)
+			}
+		})
+	}
+}
+
 func TestRestoreUntilIsRightOrRefusedWhateverTheClockAndTheCleanerDid(t *testing.T) {
 	const seeds, steps = 12, 24
 	outcomes := map[bool]int{}

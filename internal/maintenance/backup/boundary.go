@@ -16,6 +16,9 @@ const (
 	// clearlyAhead is how far a write's time must lie past the time asked for, before a restore includes it on the
 	// evidence of the writes that follow it. A nearer one may well be the mistake that the restore is to undo.
 	clearlyAhead = time.Hour
+	// maxSetBack is how far past the time asked for the removed writes may reach, and still count as made by a right
+	// clock that was then set back. One that was further ahead has leapt, and so has left out the times in between.
+	maxSetBack = 30 * 24 * time.Hour
 )
 
 // A boundary is the place in the log that corresponds to a time.
@@ -167,13 +170,17 @@ func (b *boundary) ambiguous(now commitlog.Stamp) bool {
 // that is nearer than the nearest that is left.
 func (b *boundary) mayHideNearer(l commitlog.Lifetime, now commitlog.Stamp) bool {
 	joined := l.Latest != 0
-	if !joined || b.nearest == b.until || b.until >= now || l.Earliest > b.until || l.Latest <= b.nearest {
+	if !joined || b.nearest == b.until || l.Earliest > b.until || l.Latest <= b.nearest {
+		return false
+	}
+	if b.until >= now && b.until > l.Latest { // The time is after all of its writes, by any clock.
 		return false
 	}
 	if b.length != 0 && l.From.Length > b.length { // It lies after the boundary, and yet is not all later.
 		return true
 	}
-	return l.Latest > l.To.At && l.Latest < b.until.Add(clearlyAhead)
+	beforeBoundary := b.length == 0 || l.To.Length <= b.length
+	return beforeBoundary && l.Latest < b.until.Add(maxSetBack)
 }
 
 func (b *boundary) ambiguityError() error {
