@@ -159,7 +159,7 @@ func (l *Log) PackFrom(
 	})
 }
 
-// AddSegment gives a log that has no writer, and whose last segment is packed up to a position, a plain one that
+// AddSegment gives a log that has no writer, and that is empty or packed up to a position, a plain segment that
 // holds some records. It returns the log's new end.
 func (l *Log) AddSegment(base Position, records []Record) (Position, error) {
 	b := l.encodeSegment(base, records)

@@ -88,6 +88,24 @@ func TestRestoreUntilIsNotRefusedForWhatWasDeadAlready(t *testing.T) {
 	s.wantRestored(wanted.StoredAt, "wanted")
 }
 
+func TestRestoreUntilBeforeTheFirstWriteGivesAnEmptyStore(t *testing.T) {
+	s, ctx := newSteeredStore(t), t.Context()
+	until := s.now()
+	s.step(time.Minute)
+	s.put("t", text("deleted"))
+	s.put("u", text("kept"))
+	check(t, s.Queue("t", "q").Delete(ctx))
+	check(t, s.Compact(ctx, ""))
+	dir := newPath(t)
+	must(braid.Restore(ctx, s.dir, dir, until, async))(t)
+	for _, want := range [][]string{nil, {"new"}} {
+		back := must(braid.Open(dir, async))(t)
+		wantEqual(t, "the bodies", bodiesIn(t, back), want)
+		must(back.Queue("u", "q").Append(ctx, text("new")))(t)
+		check(t, back.Close())
+	}
+}
+
 func TestRestoreUntilGivesNoHalfOfABatch(t *testing.T) {
 	s, ctx := newSteeredStore(t), t.Context()
 	until := s.now()

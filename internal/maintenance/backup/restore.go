@@ -61,6 +61,11 @@ func (j *job) stageCorrected(c cut) error {
 	if err != nil {
 		return err
 	}
+	base := c.end
+	if base == commitlog.Origin { // A replay starts there, so no segment's header may. Nothing comes before the cut.
+		segments = nil
+		base = 0
+	}
 	for _, s := range segments {
 		j.total += 2 * s.Bytes
 	}
@@ -85,11 +90,11 @@ func (j *job) stageCorrected(c cut) error {
 			return err
 		}
 	}
-	end, err := log.AddSegment(c.end, c.corrections)
+	end, err := log.AddSegment(base, c.corrections)
 	if err != nil {
 		return err
 	}
-	j.report.CopiedBytes += int64(end - c.end)
+	j.report.CopiedBytes += int64(end - base)
 	j.report.Segments = len(segments) + 1
 	j.report.Bytes = j.report.CopiedBytes
 	_, err = j.checkStaged(end, nil)
