@@ -286,3 +286,43 @@ func TestDropOldestComesDownToAMuchLowerCap(t *testing.T) {
 		t.Errorf("%d messages of 100 KiB are left under a cap of 2 MiB", left)
 	}
 }
+
+func TestDropOldestKeepsWhatAMuchLowerCapHolds(t *testing.T) {
+	s, body := newStore(t, async), noise(1, 400)
+	for range 200_000 {
+		s.put("t", "q", braid.Message{Body: body})
+	}
+	s.configure("", "store.full.policy", "drop.oldest")
+	s.configure("", "store.max.bytes", strconv.Itoa(mib))
+	s.put("t", "q", text("fits"))
+	if left := must(s.Queue("t", "q").Info(t.Context()))(t).Messages; left < 1800 || left > 2400 {
+		t.Errorf("%d messages of 400 bytes are left under a cap of 1 MiB", left)
+	}
+}
+
+func TestDropOldestComesDownToAMuchLowerCapBesideScheduledMessages(t *testing.T) {
+	for _, c := range []struct {
+		scheduled, written int
+		want               error
+		leastLeft          int64
+	}{
+		{scheduled: 900 * kib, written: 10, leastLeft: 1},
+		{scheduled: 500 * kib, written: 400 * kib, leastLeft: 1},
+		// This write only just fails to fit, and the messages that the cap would hold stay.
+		{scheduled: 500 * kib, written: 600 * kib, want: braid.ErrStoreFull, leastLeft: 10},
+		{scheduled: 2 * mib, written: 10, want: braid.ErrStoreFull, leastLeft: 100},
+	} {
+		s := newStore(t, async)
+		s.send("t", "later", braid.Message{Body: noise(1, c.scheduled)}, after(time.Hour))
+		for i := range 100 {
+			s.put("t", "q", braid.Message{Body: noise(i, 100*kib)})
+		}
+		s.configure("", "store.full.policy", "drop.oldest")
+		s.configure("", "store.max.bytes", strconv.Itoa(mib))
+		q := s.Queue("t", "q")
+		_, err := q.Append(t.Context(), braid.Message{Body: noise(1, c.written)})
+		if left := must(q.Info(t.Context()))(t).Messages; !errors.Is(err, c.want) || left < c.leastLeft {
+			t.Errorf("%+v: the append returns %v, and leaves %d messages", c, err, left)
+		}
+	}
+}

@@ -27,7 +27,8 @@ const (
 type gain struct{ bytes, messages int64 }
 
 // dropOldest drops the oldest messages until the store has some headroom, or else as many as gain the most. It drops
-// none if the store would still be over its cap, and reports whether it has dropped any.
+// none if the store would still be over its cap, and reports whether it has dropped any. A store that is far over its
+// cap takes several calls.
 func (j *job) dropOldest(excess func() int64, headroom int64, diskFull bool) (dropped bool, _ error) {
 	// The views' share of a message is measured by their files, so those have to cover it.
 	if err := j.store.Release(j.ctx, j.queries.Applied()-1); err != nil {
@@ -43,7 +44,17 @@ func (j *job) dropOldest(excess func() int64, headroom int64, diskFull bool) (dr
 		if err != nil {
 			return err
 		}
-		fallsShort := gained < wanted && gained-gained/gainErrorFraction < over
+		margin := gained / gainErrorFraction
+		fallsShort := gained < wanted && gained-margin < over
+		if margin > headroom && gained+margin >= over {
+			// These messages take over twice the cap, and the estimate's error could be all that it holds. Half of
+			// them have to go whatever is written, and the next call estimates the rest more closely.
+			below, gained, err = j.chooseDrop(views, min(wanted, gained/2))
+			if err != nil {
+				return err
+			}
+			fallsShort = false
+		}
 		if gained == 0 || fallsShort {
 			return nil
 		}

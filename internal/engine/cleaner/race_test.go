@@ -3,7 +3,9 @@ package cleaner_test
 import (
 	"context"
 	"slices"
+	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/braidlog/braid/commitlog"
@@ -38,6 +40,7 @@ type racer struct {
 	t             *testing.T
 	engine        *engine.Engine
 	overtake      func()
+	replicated    bool
 }
 
 func newRacer(t *testing.T) *racer {
@@ -55,7 +58,7 @@ func (r *racer) Submit(ctx context.Context, c *command.Command) ([]dedupe.Receip
 	return r.engine.Submit(ctx, c, nil)
 }
 
-func (*racer) Replicated() bool { return false }
+func (r *racer) Replicated() bool { return r.replicated }
 
 func (r *racer) Mark(ctx context.Context, marks []commitlog.Record, _ *commitlog.Position) error {
 	_, err := r.Submit(ctx, &command.Command{Records: marks})
@@ -195,6 +198,43 @@ func TestDeletionOvertakesAnotherInOneTransaction(t *testing.T) {
 		t.Errorf("the receipts are %+v", receipts)
 	}
 	r.want(queue, "kept")
+}
+
+// Each node of a cluster has its own cleaner.
+func TestDeletionOnAnotherNodeOvertakesADeletion(t *testing.T) {
+	r := newRacer(t)
+	r.replicated = true
+	r.write(message(key, "counted by the other node"), command.WriteOptions{})
+	r.write(message(key, "counted here"), command.WriteOptions{})
+	r.overtake = func() {
+		_, err := r.cleaner().DeleteAt(t.Context(), queue, 0)
+		check(t, err)
+	}
+	if count, err := r.cleaner().DeleteKey(t.Context(), queue, key); count != 1 || err != nil {
+		t.Errorf("the deletion counts %d messages, with the error %v; want 1", count, err)
+	}
+	r.want(queue)
+}
+
+func TestDeletionWaitsForAnotherInASingleStore(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRacer(t)
+		c := r.cleaner()
+		r.write(message(key, "secret"), command.WriteOptions{})
+		var second sync.WaitGroup
+		r.overtake = func() {
+			second.Go(func() {
+				if count, err := c.DeleteAt(t.Context(), queue, 0); count != 0 || err != nil {
+					t.Errorf("the second deletion counts %d messages, with the error %v", count, err)
+				}
+			})
+			synctest.Wait()
+		}
+		if count, err := c.DeleteKey(t.Context(), queue, key); count != 1 || err != nil {
+			t.Errorf("the first deletion counts %d messages, with the error %v", count, err)
+		}
+		second.Wait()
+	})
 }
 
 func TestReleaseOvertakesADeletion(t *testing.T) {
