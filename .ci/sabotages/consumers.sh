@@ -8,7 +8,7 @@ sabotage "a suspect's running alone" internal/engine/handlerlock.go 's/for l.hol
 sabotage "a follower's search for cleaned marks" internal/engine/query/feed.go 's/if p.Deletions && p.Log/if false \&\& p.Log/' TestCrashes ./internal/testkit/sim -crashes=30000
 sabotage "the test of a token's history" internal/engine/query/feed.go 's/if shared == f.relied.End {/if shared >= 0 {/' TestCrashes
 sabotage "a timeline's identity" internal/engine/query/history.go 's/ && span.ID == point.ID//' TestATokenFromLostWritesIsStale ./tests/integration
-sabotage "the visibility of a cursor that a claim has made" internal/engine/query/cursors.go 's/if err := r.WaitVisible(ctx); err/if err := error(nil); err/' TestDeletingAQueueTakesTheCursorThatAClaimHasMade ./tests/integration
+sabotage "the visibility of a cursor that a claim has made" internal/engine/query/cursors.go 's/if err := r.WaitVisible(ctx); err/if err := error(nil); err/' TestTheCursorThatAClaimHasMadeIsListed ./tests/integration
 sabotage "the end of a retry with its message" internal/engine/query/cursors.go 's/if !live {/if !live \&\& false {/' TestRemovingTheFailingMessageEndsTheWait ./tests/integration
 sabotage "a commit's change of a held cursor" internal/engine/command/move.go 's/to.State() == from:/to.Offset == from.Offset \&\& to.Attempts == from.Attempts:/' TestResetWhileAHandlerRuns ./tests/integration
 sabotage "the test under the lock that a failed message lives" internal/engine/command/move.go 's/if !live {/if !live \&\& false {/' TestFailureOfAMessageThatIsDeletedMeanwhileLeavesNoText ./tests/integration

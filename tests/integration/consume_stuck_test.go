@@ -129,6 +129,15 @@ func TestFailureOfAMessageThatIsDeletedMeanwhileLeavesNoText(t *testing.T) {
 	}
 }
 
+func TestTheCursorThatAClaimHasMadeIsListed(t *testing.T) {
+	inBubbles(t, func(t *testing.T, s *testStore) {
+		s.put("t", "q", text("x"))
+		g := startGroup(t, s.Topic("t"), braid.GroupOptions{}, slowly(time.Hour))
+		wantEqual(t, "cursors while the handler runs", len(must(collect(s.Cursors(t.Context(), "", "")))(t)), 1)
+		g.stop()
+	})
+}
+
 func TestDeletingAQueueTakesTheCursorThatAClaimHasMade(t *testing.T) {
 	inBubbles(t, func(t *testing.T, s *testStore) {
 		s.put("t", "q", text("x"))

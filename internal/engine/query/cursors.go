@@ -38,8 +38,8 @@ func (r *Runner) Cursor(ctx context.Context, id cursors.ID) (Cursor, error) {
 	if c.Offset != cursors.None || row.Holder != cursors.Worker {
 		return c, nil
 	}
-	// A claim has made the cursor, and nobody waits for the sync of a claim. The deletion of the queue has
-	// to find the cursor all the same.
+	// A claim has made the cursor, and nobody waits for the sync of a claim. A query has to find the cursor
+	// all the same.
 	return r.LatestCursor(ctx, id)
 }
 
