@@ -7,6 +7,6 @@ sabotage "measuring a store that has no cap" internal/engine/space.go '/^func (m
 sabotage "the rollback after a failed sync" internal/engine/rebuild.go 's/saved.Views.Start, durable, saved/saved.Views.Start, r.applied.Load(), saved/' TestAFailedBatchShowsInNoAnswer ./internal/engine
 sabotage "a stopped node's dormancy" internal/engine/background.go 's/ && b.parts.Dir.HasRaft() {/ \&\& false {/' TestOpeningAStoppedNodeWritesNothing ./cluster
 sabotage "a claim's going without a sync" internal/engine/engine.go 's/^\tif e.isReplica() {/\tif true {/' TestHealthyGroupSyncsOnceForEachTurn ./tests/integration
-sabotage "dropping more where the oldest free nothing" internal/engine/space.go 's/if !dropped /if (dropped || true) /' TestSheddingGoesOnWhileMessagesAreLeft
+sabotage "dropping more where the oldest free nothing" internal/engine/space.go 's/if !dropped /if (dropped || true) /' TestAWriteIsRefusedOnlyOnceSheddingDropsNoMore ./internal/engine
 sabotage "the wait for a skip of offsets" internal/engine/pipeline.go 's/if p.batch.Skips {/if false {/' TestASkipOfOffsetsDoesNotShowBeforeItsSync ./internal/engine
 sabotage "measuring the store after a failed merge" internal/engine/checkpoint.go 's/return errors.Join(err, c.space.measure()) .. Some.*/return err/' TestTheStoreKnowsItsSizeAfterAFailedMerge

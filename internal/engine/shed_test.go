@@ -4,11 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"testing"
 	"time"
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/base/errs"
+	"github.com/braidlog/braid/internal/engine/cleaner"
 	"github.com/braidlog/braid/internal/engine/command"
 	"github.com/braidlog/braid/internal/view/viewset"
 )
@@ -94,5 +96,36 @@ func TestOneSheddingMakesRoomBehindTheStoresOwnRecords(t *testing.T) {
 	check(t, err)
 	if room := -excess(); room < shedCap/headroomFraction/2 || room > shedCap/headroomFraction*2 {
 		t.Errorf("there is room for %d bytes, under a cap of %d", room, shedCap)
+	}
+}
+
+// A futileStore's rewrites free no byte, as where a packed segment's overhead outweighs a few small messages.
+type futileStore struct{ cleaner.Store }
+
+func (futileStore) Rewrite(context.Context, commitlog.Rewrite) (int64, error) {
+	return math.MaxInt32, nil
+}
+
+func TestAWriteIsRefusedOnlyOnceSheddingDropsNoMore(t *testing.T) {
+	const bytes = shedCap / 2
+	r := openShedding(t)
+	for r.space.excess(bytes) < shedCap/16 {
+		check(t, r.write(t.Context(), sized(queue, 1000)))
+	}
+	check(t, r.Checkpoint(t.Context()))
+	r.space.cleaner = cleaner.New(r.queries, futileStore{&cleanerStore{
+		state: r.state, appends: r.appends, maintenance: r.maintenance, checkpoints: r.checkpoints, space: r.space,
+		clock: r.Engine.clock, background: r.Background,
+	}})
+	for {
+		before := r.liveMessages()
+		err := r.space.makeRoom(t.Context(), bytes)
+		dropped := before - r.liveMessages()
+		if errors.Is(err, errs.StoreFull) && dropped == 0 {
+			return
+		}
+		if err != nil || dropped == 0 {
+			t.Fatalf("making room drops %d of %d messages, and returns %v", dropped, before, err)
+		}
 	}
 }
