@@ -51,6 +51,7 @@ func (r *Record) decodePlain(f frame, p Position) bool {
 	r.StoredAt = f.storedAt()
 	r.Kind = KindMessage
 	r.Compressed = false
+	r.KeyIsDedupeKey = f[10]&keyIsDedupeKey != 0
 	r.OwnTime = fields&hasTime != 0
 	if r.OwnTime {
 		var length int
@@ -85,6 +86,7 @@ func (r *Record) decodeAny(f frame, p Position) error {
 	fields := f[11]
 	r.Location = Location{p, uint32(len(f))}
 	r.Kind = f.kind()
+	r.KeyIsDedupeKey = f[10]&keyIsDedupeKey != 0
 	r.StoredAt = f.storedAt()
 	if !r.Kind.known() {
 		return errUnknownKind

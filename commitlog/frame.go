@@ -24,8 +24,9 @@ const (
 	// maxRecordBytes bounds a record, and so what a bad size can make a reader allocate.
 	maxRecordBytes = 18 << 20
 
-	endsBatch  = 0x80 // set in the kind byte of a batch's last record
-	unknownLag = math.MaxUint32
+	endsBatch      = 0x80 // set in the kind byte of a batch's last record
+	keyIsDedupeKey = 0x40 // set in the kind byte for Record.KeyIsDedupeKey
+	unknownLag     = math.MaxUint32
 )
 
 var (
@@ -53,7 +54,7 @@ func (s salt) at(p Position, size uint32) uint64 {
 // A frame is a record's bytes, from its first on.
 type frame []byte
 
-func (f frame) kind() Kind      { return Kind(f[10] &^ endsBatch) }
+func (f frame) kind() Kind      { return Kind(f[10] &^ (endsBatch | keyIsDedupeKey)) }
 func (f frame) endsBatch() bool { return f[10]&endsBatch != 0 }
 func (f frame) storedAt() Stamp { return Stamp(le.Uint64(f[16:])) }
 
@@ -92,6 +93,9 @@ func (f frame) finish(s salt, r *Record, durable Position, last bool) {
 	le.PutUint16(f[8:], uint16(s.at(r.Position, r.Size)>>48))
 	f[10] = byte(r.Kind)
 	f[11] = r.fields()
+	if r.KeyIsDedupeKey {
+		f[10] |= keyIsDedupeKey
+	}
 	if last {
 		f[10] |= endsBatch
 	}

@@ -127,7 +127,9 @@ type Record struct {
 	Kind       Kind
 	OwnTime    bool
 	Compressed bool // the Body is a Zstandard frame
-	StoredAt   Stamp
+	// KeyIsDedupeKey says that the message was appended with its Key as its dedupe key.
+	KeyIsDedupeKey bool
+	StoredAt       Stamp
 
 	Queue      QueueName
 	Offset     Offset
