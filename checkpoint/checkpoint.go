@@ -42,6 +42,8 @@ type Checkpoint struct {
 	ID       commitlog.StoreID
 	Position commitlog.Position
 	Views    []View
+	// Outdated says that the checkpoint is of an older format, whose view files are not read. Its Position still holds.
+	Outdated bool
 }
 
 // A View lists the files of one view, newest first. Any other file in its directory is ignored.
@@ -72,7 +74,7 @@ func (c *Checkpoint) Files(view string) ([]File, bool) {
 
 // Equal reports whether two checkpoints say the same. The other may be nil.
 func (c *Checkpoint) Equal(other *Checkpoint) bool {
-	return other != nil && bytes.Equal(c.encode(), other.encode())
+	return other != nil && c.Outdated == other.Outdated && bytes.Equal(c.encode(), other.encode())
 }
 
 // Path returns the path of the checkpoint of the store in dir.
@@ -126,6 +128,7 @@ func decode(path string, b []byte) (*Checkpoint, error) {
 		return nil, malformed
 	}
 	c := &Checkpoint{ID: commitlog.StoreID(b[12:28]), Position: commitlog.Position(le.Uint64(b[28:]))}
+	c.Outdated = le.Uint32(b[len(magic):]) < format.Version
 	if c.Position < commitlog.Origin {
 		return nil, malformed
 	}

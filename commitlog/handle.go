@@ -15,7 +15,7 @@ type handle struct {
 	file     vfs.File
 	mapping  vfs.Mapping
 	data     []byte
-	resident residency
+	resident vfs.Residency
 
 	table      table // of a packed segment, in the mapping
 	tableStart int64
@@ -53,7 +53,7 @@ func (d *directory) mapHandle(h *handle, capacity int64) error {
 	h.data = h.mapping.Bytes()
 	h.tableStart = f.tableStart
 	h.table = table{h.data[f.tableStart:f.tableEnd], tableSeed(d.salt, h.Base)}
-	h.resident.init(h.mapping)
+	h.resident.Init(h.mapping)
 	return nil
 }
 

@@ -42,12 +42,12 @@ func (r *Reader) Prefetch(n, touched int, location func(i int) Location) {
 		offset, found := h.locate(at.Position)
 		switch size := int64(max(at.Size, frameBytes)); {
 		case found != kept:
-		case h.resident.known(offset, size):
+		case h.resident.Known(offset, size):
 			if i < touched {
 				cpu.Prefetch(h.data[offset : offset+size])
 			}
 		case r.log.cache != nil && r.log.cache.Has(at.Position):
-		case !h.resident.probe(offset, size):
+		case !h.resident.Probe(offset, size):
 			cold.add(h.file, offset, offset+size)
 		}
 	}
@@ -66,7 +66,7 @@ func (r *Reader) findResidentRange(first, last Location, n int) bool {
 		return false
 	}
 	h := r.pinned
-	if !h.resident.known(int64(start-h.Base), int64(end-start)) {
+	if !h.resident.Known(int64(start-h.Base), int64(end-start)) {
 		return false
 	}
 	r.resident = residentRange{start, h.data[start-h.Base : end-h.Base]}

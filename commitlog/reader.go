@@ -127,7 +127,7 @@ func (r *Reader) pin(list *segmentList, p Position) (err error) {
 	if r.pinned, err = r.log.segments.pin(r.listed); err != nil {
 		return err
 	}
-	r.pinned.resident.expire()
+	r.pinned.resident.Expire()
 	return nil
 }
 
@@ -151,7 +151,7 @@ func (r *Reader) find(at Location, into *Record) error {
 	}
 	h := r.pinned
 	fileOffset, found := h.locate(at.Position)
-	if size := int64(at.Size); found == kept && size >= frameBytes && h.resident.known(fileOffset, size) {
+	if size := int64(at.Size); found == kept && size >= frameBytes && h.resident.Known(fileOffset, size) {
 		f := frame(h.data[fileOffset : fileOffset+size])
 		if f.intact(r.log.salt, at.Position) && into.decode(f, at.Position) == nil {
 			return nil
@@ -188,7 +188,7 @@ func (r *Reader) Walk(from, to Position, into *Record, visit func() (more bool, 
 		if from >= asked {
 			fileOffset, _ := h.locate(from)
 			asked = min(from+walkAheadBytes, to, r.end)
-			if !h.resident.probe(fileOffset, int64(asked-from)) {
+			if !h.resident.Probe(fileOffset, int64(asked-from)) {
 				h.file.WillNeed(fileOffset, int64(asked-from))
 			}
 		}
@@ -248,7 +248,7 @@ func (r *Reader) fetch(at Location, fileOffset int64) (frame, error) {
 func (r *Reader) mapped(p Position, offset int64, probe bool) frame {
 	h := r.pinned
 	resident := func(length int64) bool {
-		return h.resident.known(offset, length) || probe && h.resident.probe(offset, length)
+		return h.resident.Known(offset, length) || probe && h.resident.Probe(offset, length)
 	}
 	if !resident(frameBytes) {
 		return nil

@@ -14,6 +14,7 @@ package consumequeue
 
 import (
 	"encoding/binary"
+	"sync"
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/base/cpu"
@@ -42,6 +43,9 @@ type View struct {
 	// retiredAt is the position of the last retirement that has been applied, or zero. Only Apply and
 	// Assign use it.
 	retiredAt commitlog.Position
+
+	mu     sync.Mutex
+	loaded map[commitlog.QueueName]commitlog.Offset // since the last Freeze
 }
 
 // New returns an empty view in a directory.
@@ -49,7 +53,10 @@ func New(directory *view.Directory, retired view.Retired) *View {
 	hash := directory.Hash()
 	v := &View{hash: hash, retired: retired}
 	v.stack = view.NewStack(directory, view.Format[*memory, *view.Table]{
-		New:   func() *memory { return view.NewKeyed(hash, encodeTail) },
+		New: func() *memory {
+			v.forget()
+			return view.NewKeyed(hash, encodeTail)
+		},
 		Apply: v.apply,
 		Open:  view.OpenTable,
 		Merge: func(w *view.Writer, tables []*view.Table, removed *commitlog.RemovedSet) error {
@@ -79,17 +86,41 @@ func (v *View) apply(m *memory, records []commitlog.Record) {
 	for i := range records {
 		switch r := &records[i]; {
 		case r.Kind.Queued():
-			m.Value(string(r.Queue)).add(r.Offset, r.Location, v.hashTag(r.Tag))
+			m.Value(string(r.Queue)).add(r.Offset, r.Location, v.hashTag(r.Tag), r.KeyIsDedupeKey)
 		case r.Kind == commitlog.KindStub:
 			m.Value(string(r.Queue)).next = r.Offset
 		case r.Kind == commitlog.KindRetire:
 			v.retiredAt = r.Position
+			v.forget()
 		}
 	}
 	m.Done()
 }
 
-// Assign returns the offset that a queue's next message gets. It must not run beside Apply.
+// Load makes a queue's next offset resident, for Assign.
+func (v *View) Load(queue commitlog.QueueName) error {
+	v.mu.Lock()
+	loaded := v.loaded
+	v.mu.Unlock()
+	next, err := v.Next(queue, Unbounded)
+	if err != nil {
+		return err
+	}
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	loaded[queue] = max(loaded[queue], next)
+	return nil
+}
+
+// forget drops what Load has found, and what those under way will find.
+func (v *View) forget() {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.loaded = map[commitlog.QueueName]commitlog.Offset{}
+}
+
+// Assign returns the offset that a queue's next message gets, or fails with view.ErrNotResident. It must not run
+// beside Apply.
 func (v *View) Assign(queue commitlog.QueueName) (commitlog.Offset, error) {
 	// A replay may have met a retired queue's first messages and not its stub, so a tail shows the next
 	// offset only if its last entry has come since the last retirement.
@@ -97,7 +128,16 @@ func (v *View) Assign(queue commitlog.QueueName) (commitlog.Offset, error) {
 		cpu.Prefetch(t.entries[len(t.entries):min(len(t.entries)+entryBytes, cap(t.entries))]) // for Apply
 		return t.next, nil
 	}
-	return v.Next(queue, Unbounded)
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	next, found := v.loaded[queue]
+	if !found {
+		return 0, view.ErrNotResident
+	}
+	if t := v.stack.Active().Peek(string(queue)); t != nil {
+		next = max(next, t.next)
+	}
+	return next, nil
 }
 
 // eachExtent visits a queue's extents, newest first, until visit returns false.

@@ -89,6 +89,7 @@ func TestStubAloneKeepsTheNextOffset(t *testing.T) {
 	records = append(records, commitlog.Record{Kind: commitlog.KindStub, Queue: "t\x00emptied", Offset: 70})
 	eachShape(t, viewtest.Constant, records, func(t *testing.T, v *consumequeue.View) {
 		for name, want := range map[commitlog.QueueName]commitlog.Offset{queue: 9, "t\x00emptied": 70, "t\x00unknown": 0} {
+			viewtest.Must(t, v.Load(name))
 			if got, err := v.Assign(name); got != want || err != nil {
 				t.Errorf("%q: got %d, %v, want %d", name, got, err, want)
 			}

@@ -2,6 +2,7 @@ package consumequeue
 
 import (
 	"log/slog"
+	"math"
 	"slices"
 
 	"github.com/braidlog/braid/commitlog"
@@ -42,7 +43,7 @@ func appendJump(jumps []byte, offset commitlog.Offset, index int64) []byte {
 	return le.AppendUint32(le.AppendUint64(jumps, uint64(offset)), uint32(index))
 }
 
-func (t *tail) add(offset commitlog.Offset, at commitlog.Location, tag tagHash) {
+func (t *tail) add(offset commitlog.Offset, at commitlog.Location, tag tagHash, keyIsDedupeKey bool) {
 	switch {
 	case len(t.entries) == 0:
 		t.first = offset
@@ -54,6 +55,9 @@ func (t *tail) add(offset commitlog.Offset, at commitlog.Location, tag tagHash) 
 		t.entries = slices.Grow(t.entries, max(min(3*n, 1024), n))
 	}
 	rest := uint64(tag)<<sizeBits | uint64(at.Size)
+	if keyIsDedupeKey {
+		at.Position |= math.MinInt64
+	}
 	t.entries = append(le.AppendUint32(le.AppendUint64(t.entries, uint64(at.Position)), uint32(rest)), byte(rest>>32))
 	t.next = offset + 1
 	t.expected = offset + 1
@@ -174,7 +178,7 @@ func (e *extent) offsetAt(index int64) (commitlog.Offset, error) {
 
 // countBelow returns how many entries point below a position. Nearly always that is all of them.
 func (e *extent) countBelow(p commitlog.Position) (int64, error) {
-	reached := func(entry []byte) bool { return commitlog.Position(le.Uint64(entry)) >= p }
+	reached := func(entry []byte) bool { return locationOf(entry).Position >= p }
 	n := e.count()
 	if n == 0 || p == Unbounded {
 		return n, nil
@@ -227,7 +231,7 @@ func eachEntry(r run, entries view.Section, visit func(offset commitlog.Offset, 
 }
 
 func locationOf(entry []byte) commitlog.Location {
-	return commitlog.Location{Position: commitlog.Position(le.Uint64(entry)), Size: le.Uint32(entry[8:]) % (1 << sizeBits)}
+	return commitlog.Location{Position: commitlog.Position(le.Uint64(entry) & math.MaxInt64), Size: le.Uint32(entry[8:]) % (1 << sizeBits)}
 }
 
 func tagOf(entry []byte) tagHash { return tagHash(le.Uint16(entry[11:]) >> (16 - tagBits)) }

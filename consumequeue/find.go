@@ -18,6 +18,8 @@ const checkedEntries = 256
 type Entry struct {
 	commitlog.Location
 	Offset commitlog.Offset
+	// KeyIsDedupeKey is the record's flag of that name.
+	KeyIsDedupeKey bool
 }
 
 // A Query selects entries of one queue.
@@ -150,7 +152,7 @@ func (e *extent) collect(q *Query, r run, start, end int64, dst []Entry) ([]Entr
 	for ; i >= start && i < end && len(dst) < cap(dst); i += stride {
 		entry := b[(i-start)*entryBytes:][:entryBytes]
 		if !q.ByTag || tagOf(entry) == q.tagHash {
-			dst = append(dst, Entry{locationOf(entry), r.offsetAt(i)})
+			dst = append(dst, Entry{locationOf(entry), r.offsetAt(i), int64(le.Uint64(entry)) < 0})
 		}
 	}
 	return dst, nil

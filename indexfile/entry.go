@@ -20,6 +20,7 @@ type entry struct {
 	word     word
 	position commitlog.Position
 	second   uint32
+	dedupe   bool
 }
 
 type word uint64
@@ -33,7 +34,7 @@ const (
 var le = binary.LittleEndian
 
 func keyBits(hash uint64) word   { return word(hash) &^ (lookupBit | copyBit | queueMask) }
-func queueBits(hash uint64) word { return word(hash) & queueMask }
+func queueBits(hash uint64) word { return word(hash >> 40) }
 
 // group returns what all entries of one key share, whatever their queues.
 func (w word) group() word { return w &^ queueMask }
@@ -41,10 +42,13 @@ func (w word) group() word { return w &^ queueMask }
 func secondOf(t commitlog.Time) uint32 { return uint32(min(max(t.Sec, 0), math.MaxUint32)) }
 
 func entryOf(b []byte) entry {
-	return entry{word(le.Uint64(b)), commitlog.Position(le.Uint64(b[8:])), le.Uint32(b[16:])}
+	return entry{word(le.Uint64(b)), commitlog.Position(le.Uint64(b[8:]) & math.MaxInt64), le.Uint32(b[16:]), int64(le.Uint64(b[8:])) < 0}
 }
 
 func (e entry) appendTo(b []byte) []byte {
+	if e.dedupe {
+		e.position |= math.MinInt64
+	}
 	return le.AppendUint32(le.AppendUint64(le.AppendUint64(b, uint64(e.word)), uint64(e.position)), e.second)
 }
 
@@ -52,6 +56,7 @@ func (e entry) appendTo(b []byte) []byte {
 type probe struct {
 	word        word
 	oneQueue    bool
+	dedupeOnly  bool
 	below       commitlog.Position
 	first, last uint32 // seconds
 	limit       int
@@ -59,11 +64,11 @@ type probe struct {
 
 // take appends the position of an entry in the probe's group, if the rest of it matches too.
 // Entries come newest first, so a message that repeats a lookup key repeats the last position.
-func (p *probe) take(e entry, dst []commitlog.Position) []commitlog.Position {
-	matches := e.position < p.below && e.second >= p.first && e.second <= p.last &&
+func (p *probe) take(e entry, dst []Hit) []Hit {
+	matches := e.position < p.below && e.second >= p.first && e.second <= p.last && (e.dedupe || !p.dedupeOnly) &&
 		(!p.oneQueue || (e.word^p.word)&queueMask == 0)
-	if matches && (len(dst) == 0 || dst[len(dst)-1] != e.position) {
-		dst = append(dst, e.position)
+	if matches && (len(dst) == 0 || dst[len(dst)-1].Position != e.position) {
+		dst = append(dst, Hit{e.position, uint16(e.word & queueMask >> 8)})
 	}
 	return dst
 }

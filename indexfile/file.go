@@ -29,13 +29,13 @@ const (
 	slotReadBytes  = slotBytes + indexBytes // a slot ends where the next begins
 	entriesPerSlot = 2                      // at least, and fewer than twice as many
 	scanEntries    = 32
+	flagLookupKeys = 1
 )
 
 type file struct {
-	entries, slots   view.Section
-	hasLookupKeys    bool
-	lacksDeadLetters bool
-	lowest           commitlog.Position
+	entries, slots view.Section
+	hasLookupKeys  bool
+	lowest         commitlog.Position
 }
 
 func openFile(contents view.Section) (*file, error) {
@@ -45,8 +45,8 @@ func openFile(contents view.Section) (*file, error) {
 	}
 	flags := le.Uint32(trailer[4:])
 	f := &file{
-		hasLookupKeys: flags&flagLookupKeys != 0, lacksDeadLetters: flags&flagDeadLetters == 0,
-		lowest: commitlog.Position(le.Uint64(trailer[8:])),
+		hasLookupKeys: flags&flagLookupKeys != 0,
+		lowest:        commitlog.Position(le.Uint64(trailer[8:])),
 	}
 	slotsLen := int64(le.Uint32(trailer))*slotBytes + indexBytes
 	if f.entries, err = rest.Slice(0, rest.Len()-slotsLen); err != nil {
@@ -95,7 +95,7 @@ func touch(files []*file, w word) {
 	}
 }
 
-func (f *file) find(p *probe, dst []commitlog.Position) ([]commitlog.Position, error) {
+func (f *file) find(p *probe, dst []Hit) ([]Hit, error) {
 	if p.word&lookupBit != 0 && !f.hasLookupKeys || f.lowest >= p.below {
 		return dst, nil
 	}

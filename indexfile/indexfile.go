@@ -15,9 +15,11 @@ import (
 	"cmp"
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/view"
+	"github.com/braidlog/braid/internal/view/deadletter"
 )
 
 // Name is the view's name, and its directory's.
@@ -65,7 +67,10 @@ func (v *View) apply(m *memory, records []commitlog.Record) {
 			v.add(m, r)
 		}
 		if r := &records[i]; len(r.Headers) > 1 {
-			v.addAliases(m, r)
+			aliases := deadletter.Aliases(r)
+			for i := range aliases {
+				v.add(m, &aliases[i])
+			}
 		}
 	}
 	m.mu.Unlock()
@@ -76,8 +81,10 @@ func (v *View) add(m *memory, r *commitlog.Record) {
 	e := entry{position: r.Position, second: secondOf(r.Time)}
 	if r.Key != nil {
 		e.word = keyBits(v.hash(queue.topicSeed, r.Key)) | queue.bits
+		e.dedupe = r.KeyIsDedupeKey
 		m.add(e)
 	}
+	e.dedupe = false
 	for _, key := range r.LookupKeys {
 		e.word = keyBits(v.hash(queue.topicSeed, key)) | lookupBit | queue.bits
 		m.add(e)
@@ -88,10 +95,10 @@ func (v *View) hashed(queue commitlog.QueueName) *hashedQueue {
 	h := &v.recent[view.RecentSlot(string(queue))]
 	if h.name != queue || queue == "" {
 		if topic := queue.Topic(); topic != v.topic {
-			v.topic = topic
+			v.topic = strings.Clone(topic)
 			v.topicSeed = v.hash.OfString(topic)
 		}
-		h.name = queue
+		h.name = commitlog.QueueName(strings.Clone(string(queue)))
 		h.topicSeed = v.topicSeed
 		h.bits = queueBits(v.hash.OfString(string(queue)))
 	}
@@ -100,20 +107,30 @@ func (v *View) hashed(queue commitlog.QueueName) *hashedQueue {
 
 // A Query selects the messages that may carry a key.
 type Query struct {
-	Queue      commitlog.QueueName // with an empty queue, all of the topic's
-	Key        []byte
-	LookupKeys bool               // match lookup keys as well as the key
-	Below      commitlog.Position // only records before this
+	Queue          commitlog.QueueName // with an empty queue, all of the topic's
+	Key            []byte
+	LookupKeys     bool               // match lookup keys as well as the key
+	DedupeKeysOnly bool               // match only the keys of records that have KeyIsDedupeKey set
+	Below          commitlog.Position // only records before this
 	// Since <= time <= Until, which the index checks to the second. Nil is no bound.
 	Since, Until *commitlog.Time
+}
+
+// A Hit is a record that may match a Query.
+type Hit struct {
+	Position commitlog.Position
+	// QueueHash is the top 16 bits of the hash of the queue's name. A dead letter that is found under an alias has the
+	// alias's.
+	QueueHash uint16
 }
 
 // Find appends candidates to dst, newest first and each once, until dst is full. It stops after the
 // first layer that has any, so only an empty result means that there are no more; to go on, ask for
 // those below the last.
-func (v *View) Find(q *Query, dst []commitlog.Position) ([]commitlog.Position, error) {
+func (v *View) Find(q *Query, dst []Hit) ([]Hit, error) {
 	topic, queue := q.Queue.Split()
 	p := probe{word: keyBits(v.hash(v.hash.OfString(topic), q.Key)), below: q.Below, last: math.MaxUint32, limit: cap(dst)}
+	p.dedupeOnly = q.DedupeKeysOnly
 	p.oneQueue = queue != ""
 	if p.oneQueue {
 		p.word |= queueBits(v.hash.OfString(string(q.Queue)))
@@ -143,7 +160,7 @@ func (v *View) Find(q *Query, dst []commitlog.Position) ([]commitlog.Position, e
 }
 
 // findIn searches the ith newest layer.
-func findIn(l *layers, i int, p probe, dst []commitlog.Position) ([]commitlog.Position, error) {
+func findIn(l *layers, i int, p probe, dst []Hit) ([]Hit, error) {
 	if i < len(l.Memory) {
 		return l.Memory[i].find(&p, dst), nil
 	}
@@ -151,7 +168,7 @@ func findIn(l *layers, i int, p probe, dst []commitlog.Position) ([]commitlog.Po
 }
 
 // addLookupKeys merges the layer's matches by lookup key into its matches by key.
-func addLookupKeys(l *layers, i int, p probe, dst []commitlog.Position) ([]commitlog.Position, error) {
+func addLookupKeys(l *layers, i int, p probe, dst []Hit) ([]Hit, error) {
 	p.word |= lookupBit
 	if len(dst) == 0 {
 		return findIn(l, i, p, dst)
@@ -164,7 +181,7 @@ func addLookupKeys(l *layers, i int, p probe, dst []commitlog.Position) ([]commi
 		return dst, nil
 	}
 	more = append(more, dst...)
-	slices.SortFunc(more, func(a, b commitlog.Position) int { return cmp.Compare(b, a) })
-	more = slices.Compact(more)
+	slices.SortFunc(more, func(a, b Hit) int { return cmp.Compare(b.Position, a.Position) })
+	more = slices.CompactFunc(more, func(a, b Hit) bool { return a.Position == b.Position })
 	return append(dst[:0], more[:min(len(more), p.limit)]...), nil
 }

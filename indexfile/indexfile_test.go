@@ -41,10 +41,13 @@ func mustFind(t *testing.T, v *indexfile.View, q indexfile.Query, pageSize int, 
 	t.Helper()
 	var got []commitlog.Position
 	for page := q; ; page.Below = got[len(got)-1] {
-		hits, err := v.Find(&page, make([]commitlog.Position, 0, pageSize))
+		hits, err := v.Find(&page, make([]indexfile.Hit, 0, pageSize))
 		viewtest.Must(t, err)
-		if got = append(got, hits...); len(hits) == 0 {
+		if len(hits) == 0 {
 			break
+		}
+		for _, hit := range hits {
+			got = append(got, hit.Position)
 		}
 	}
 	if slices.Reverse(got); !slices.Equal(got, want) {
@@ -143,5 +146,43 @@ func TestEmptyKeyIsIndexedAndAbsentKeyIsNot(t *testing.T) {
 		l.eachShape(t, hash, func(t *testing.T, v *indexfile.View) {
 			mustFind(t, v, query("a", ""), 8, []commitlog.Position{empty})
 		})
+	})
+}
+
+func TestDedupeKeysOnly(t *testing.T) {
+	var l log
+	var flagged []commitlog.Position
+	for i := range 300 {
+		p := l.add(strconv.Itoa(i%3), "k", "k")
+		if i%70 == 0 {
+			l[i].KeyIsDedupeKey = true
+			flagged = append(flagged, p)
+		}
+	}
+	l.add("a", "other", "k")
+	l[300].KeyIsDedupeKey = true
+	l.eachShape(t, keyed, func(t *testing.T, v *indexfile.View) {
+		q := query("", "k")
+		q.DedupeKeysOnly = true
+		mustFind(t, v, q, 2, flagged)
+		q.LookupKeys = true
+		mustFind(t, v, q, 2, flagged)
+	})
+}
+
+func TestHitHasTheTopOfItsQueuesHash(t *testing.T) {
+	var l log
+	for i := range 20 {
+		l.add(strconv.Itoa(i), strconv.Itoa(i))
+	}
+	l.eachShape(t, keyed, func(t *testing.T, v *indexfile.View) {
+		for _, r := range l {
+			q := query("", string(r.Key))
+			hits, err := v.Find(&q, make([]indexfile.Hit, 0, 2))
+			want := indexfile.Hit{Position: r.Position, QueueHash: uint16(keyed(0, []byte(r.Queue)) >> 48)}
+			if len(hits) != 1 || hits[0] != want || err != nil {
+				t.Errorf("got %v, %v, want %v", hits, err, want)
+			}
+		}
 	})
 }

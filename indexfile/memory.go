@@ -50,7 +50,7 @@ func (m *memory) add(e entry) {
 // Empty implements view.Memory.
 func (m *memory) Empty() bool { return m.count == 0 }
 
-func (m *memory) find(p *probe, dst []commitlog.Position) []commitlog.Position {
+func (m *memory) find(p *probe, dst []Hit) []Hit {
 	m.mu.Lock()
 	list, hasLookupKeys := m.entryList, m.hasLookupKeys
 	m.mu.Unlock()

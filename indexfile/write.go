@@ -27,7 +27,7 @@ type slotSummary struct{ entries, filter uint32 }
 // newFileWriter sizes the slots for at most so many entries.
 func newFileWriter(w *view.Writer, entries int64) *fileWriter {
 	slots := int64(1) << bits.Len64(uint64(entries/(2*entriesPerSlot)))
-	return &fileWriter{w: w, slots: make([]slotSummary, slots), flags: flagDeadLetters, lowest: math.MaxInt64}
+	return &fileWriter{w: w, slots: make([]slotSummary, slots), lowest: math.MaxInt64}
 }
 
 func (f *fileWriter) add(e entry) {
@@ -144,9 +144,6 @@ func merge(w *view.Writer, files []*file, removed *commitlog.RemovedSet) error {
 		}
 	}
 	out := newFileWriter(w, total)
-	if slices.ContainsFunc(files, func(f *file) bool { return f.lacksDeadLetters }) {
-		out.flags &^= flagDeadLetters
-	}
 	for len(sources) > 0 && w.Err() == nil {
 		least := 0
 		for i := range sources {

@@ -50,7 +50,7 @@ func wantEachFound(t *testing.T, f *file, entries []entry) {
 	t.Helper()
 	for _, e := range entries {
 		got, err := f.find(&probe{word: e.word, oneQueue: true, below: math.MaxInt64, limit: 2}, nil)
-		if err != nil || !slices.Equal(got, []commitlog.Position{e.position}) {
+		if err != nil || len(got) != 1 || got[0].Position != e.position {
 			t.Fatalf("in %d slots, the key at %d finds %v, %v", f.slots.Len()/slotBytes, e.position, got, err)
 		}
 	}

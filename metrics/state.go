@@ -6,6 +6,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/braidlog/braid"
+	"github.com/braidlog/braid/internal/base/vfs"
 )
 
 // These are read at every scrape.
@@ -60,9 +61,9 @@ func capOf(settings []braid.Setting) []prometheus.Metric {
 
 // diskOf returns the gauges of the directory's file system, or nothing if the system does not report them.
 func diskOf(dir string) []prometheus.Metric {
-	size, available, ok := diskSpace(dir)
-	if !ok {
+	space, err := vfs.SpaceOf(dir)
+	if err != nil {
 		return nil
 	}
-	return []prometheus.Metric{diskSize.of(size), diskFree.of(available)}
+	return []prometheus.Metric{diskSize.of(float64(space.Bytes)), diskFree.of(float64(space.FreeBytes))}
 }

@@ -14,7 +14,7 @@ sabotage "an erasure's report of what is set aside" internal/cluster/replica/scr
 sabotage "the end of a history for its readers" internal/cluster/replica/install.go 's/^\t\t\tn.endHistory()//' TestThoseWhoReadALogThatIsSetAsideAreTold ./cluster
 sabotage "a node's wait for descriptors" internal/cluster/replica/supervise.go 's/vfs.NoDescriptors(err) || //' TestANodeRecoversFromALackOfDescriptors ./cluster
 sabotage "the leader's hold in an entry" internal/cluster/replica/apply.go 's/Order{Clock: e.clock, Trailer: applied/Order{Clock: command.ClockAt(e.clock.Now), Trailer: applied/' TestEveryNodeKeepsDedupeKeysAfterTheLeadersClockLeaps ./cluster
-sabotage "the unit of the disk gauges" metrics/disk_linux.go 's/fs.Frsize/fs.Bsize/' TestBlocksAreCountedInFragments ./metrics
+sabotage "the unit of the disk gauges" internal/base/vfs/space_linux.go 's/fs.Frsize/fs.Bsize/' TestBlocksAreCountedInFragments ./internal/base/vfs
 sabotage "a candidate's test of a voter's uncommitted entries" internal/cluster/replica/vote.go 's/!has || conflicts/!has || conflicts \&\& false/' TestEntriesOfATermThatWasHeldTwiceAreToldApart ./internal/cluster/replica
 sabotage "the setting aside of a log whose node has lost its Raft log while running" internal/cluster/replica/install.go 's/if continued || err != nil/if true || continued/' \
   TestANodeThatLosesItsRaftLogWhileRunningSetsADivergedLogAside ./cluster

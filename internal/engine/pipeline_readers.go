@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/consumequeue"
 	"github.com/braidlog/braid/internal/base/errs"
 	"github.com/braidlog/braid/internal/engine/query"
 	"github.com/braidlog/braid/internal/engine/watch"
@@ -74,7 +75,7 @@ func (p *commitPipeline) await(ctx context.Context, queue commitlog.QueueName, o
 	err := p.queries.WithViews(ctx, func(*viewset.Set) error {
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		next, err := p.views.Load().Queues.Assign(queue)
+		next, err := p.views.Load().Queues.Next(queue, consumequeue.Unbounded)
 		if err != nil {
 			return err
 		}

@@ -8,7 +8,6 @@ import (
 
 	"github.com/braidlog/braid/checkpoint"
 	"github.com/braidlog/braid/commitlog"
-	"github.com/braidlog/braid/indexfile"
 	"github.com/braidlog/braid/internal/base/errs"
 	"github.com/braidlog/braid/internal/base/flight"
 	"github.com/braidlog/braid/internal/engine/cleaner"
@@ -194,7 +193,7 @@ func (r *rebuilder) rollBack() error {
 func logRebuild(logger *slog.Logger, cause error) {
 	const message = "making the views again from the log"
 	switch {
-	case errors.Is(cause, indexfile.ErrFormat1):
+	case errors.Is(cause, view.ErrOlderFormat):
 		logger.Info(message, "cause", cause)
 	case cause != nil:
 		logger.Warn(message, "cause", cause)

@@ -30,6 +30,9 @@ const (
 	fileMagic   = "BRAIDVEW"
 )
 
+// readAheadBytes is how much a merge or a check asks of the disk at a time.
+const readAheadBytes = 512 << 10
+
 var (
 	le         = binary.LittleEndian
 	castagnoli = crc32.MakeTable(crc32.Castagnoli)
@@ -55,6 +58,9 @@ type File struct {
 	data    []byte // the contents
 	sums    []byte
 
+	resident      vfs.Residency
+	points, scans reader
+
 	directory *Directory
 	refs      refs.Count
 	released  chan struct{} // closed once the last reference has gone
@@ -79,6 +85,8 @@ func (d *Directory) open(info checkpoint.File) (*File, error) {
 
 func mapFile(fsys vfs.FS, path string) (_ *File, err error) {
 	f := &File{path: path}
+	f.points = reader{File: f}
+	f.scans = reader{File: f, aheadBytes: readAheadBytes}
 	file, err := fsys.Open(path, vfs.ReadOnly)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, f.damage(0, "the file is missing")
@@ -94,6 +102,8 @@ func mapFile(fsys vfs.FS, path string) (_ *File, err error) {
 	if f.mapping, err = file.Map(f.info.Bytes, vfs.ReadOnly); err != nil {
 		return nil, err
 	}
+	f.mapping.NoReadAhead()
+	f.resident.Init(f.mapping)
 	mapped := f.mapping.Bytes()
 	f.data = mapped[:length]
 	f.sums = mapped[length : len(mapped)-footerBytes]
@@ -118,6 +128,9 @@ func (f *File) readFooter(file vfs.File) (length int64, err error) {
 	f.kind = [kindBytes]byte(b[16:24])
 	if length < 0 || length > at || length+(length+chunkBytes-1)/chunkBytes*sumBytes != at {
 		return 0, f.damage(at, "the file's length is not what its footer says")
+	}
+	if le.Uint32(b[12:]) < format.Version {
+		return 0, fmt.Errorf("%s: %w", f.path, ErrOlderFormat)
 	}
 	return length, format.Check(f.path, le.Uint32(b[12:]))
 }
@@ -145,15 +158,51 @@ func (f *File) explain(fault *vfs.Fault) error {
 	return nil
 }
 
-// Contents returns all that the view wrote into the file.
-func (f *File) Contents() Section { return Section{file: f, bytes: f.data} }
+// Contents returns all that the view wrote into the file, for point queries. They read only the pages that they need.
+func (f *File) Contents() Section { return Section{reader: &f.points, bytes: f.data} }
+
+// sequential is Contents for those who read all of it in order.
+func (f *File) sequential() Section { return Section{reader: &f.scans, bytes: f.data} }
+
+// A reader is a way to read a file.
+type reader struct {
+	*File
+	aheadBytes int64 // are read from the disk after a range that is not in memory
+}
+
+// load brings a range of the mapping into memory, if it is not there.
+func (r *reader) load(start, length int64) {
+	if length <= vfs.PageBytes && r.resident.HasByte(start) && r.resident.HasByte(start+length-1) {
+		return
+	}
+	if !r.resident.Probe(start, length) {
+		r.resident.Load(start, min(length+r.aheadBytes, r.info.Bytes-start))
+	}
+}
 
 // check verifies the chunks that a range of the contents touches.
-func (f *File) check(start, length int64) error {
-	for n := int64(uint64(start) / chunkBytes); n*chunkBytes < start+length; n++ {
+func (r *reader) check(start, length int64) error {
+	if length == 0 {
+		return nil
+	}
+	f := r.File
+	first, last := int64(uint64(start)/chunkBytes), int64(uint64(start+length-1)/chunkBytes)
+	r.load(start, length) // No chunk lies in two pages.
+	r.load(int64(len(f.data))+first*sumBytes, (last-first+1)*sumBytes)
+	for n := first; n <= last; n++ {
 		want := le.Uint32(f.sums[n*sumBytes:]) // first, so that the two waits for memory overlap
 		if chunk := f.data[n*chunkBytes : min((n+1)*chunkBytes, int64(len(f.data)))]; want != chunkSum(f.info.Salt, n, chunk) {
 			return f.damage(n*chunkBytes, "a chunk fails its checksum")
+		}
+	}
+	return nil
+}
+
+// checkAll verifies every chunk.
+func (f *File) checkAll() error {
+	for at, end := int64(0), int64(len(f.data)); at < end; at += readAheadBytes {
+		if err := f.scans.check(at, min(readAheadBytes, end-at)); err != nil {
+			return err
 		}
 	}
 	return nil
@@ -173,14 +222,14 @@ var ErrNotViewFile = errors.New("not a file of a view")
 // view it belongs to.
 func ReadLone(fsys vfs.FS, path string, fn func(contents Section, isOf func(view string) bool) error) error {
 	f, err := mapFile(fsys, path)
-	if _, named := parseFileName(filepath.Base(path)); errors.Is(err, ErrDamaged) && !named {
+	if _, named := parseFileName(filepath.Base(path)); errors.Is(err, errs.Damaged) && !named {
 		return ErrNotViewFile
 	}
 	if err != nil {
 		return err
 	}
 	err = guard([]*File{f}, func() error {
-		return fn(f.Contents(), func(view string) bool { return f.kind == kindOf(view) })
+		return fn(f.sequential(), func(view string) bool { return f.kind == kindOf(view) })
 	})
 	return errors.Join(err, f.mapping.Unmap())
 }

@@ -45,7 +45,7 @@ func (s *Stack[M, F]) Merge(ctx context.Context, m Merging) (merged bool, err er
 			if n = due(describe(l.raw), m.MaxBytes); n == 0 {
 				return nil
 			}
-			return s.merge(ctx, l.Files[:n], l.raw[:n], m)
+			return s.merge(ctx, l.raw[:n], m)
 		})
 		if n == 0 {
 			return merged, err
@@ -63,12 +63,11 @@ func (s *Stack[M, F]) mergeAll(ctx context.Context, m Merging) error {
 	var replaced []*File
 	err := s.Read(func(l *Layers[M, F]) error {
 		replaced = l.raw
-		for files, raw := l.Files, l.raw; len(raw) > 0; {
+		for raw := l.raw; len(raw) > 0; {
 			n := fitting(describe(raw), m.MaxBytes)
-			if err := s.merge(ctx, files[:n], raw[:n], m); err != nil {
+			if err := s.merge(ctx, raw[:n], m); err != nil {
 				return err
 			}
-			files = files[n:]
 			raw = raw[n:]
 		}
 		return nil
@@ -87,11 +86,9 @@ func (s *Stack[M, F]) mergeAll(ctx context.Context, m Merging) error {
 }
 
 // merge replaces neighbouring files, given newest first, by one.
-func (s *Stack[M, F]) merge(ctx context.Context, files []F, raw []*File, m Merging) error {
-	files = slices.Clone(files)
-	slices.Reverse(files)
+func (s *Stack[M, F]) merge(ctx context.Context, raw []*File, m Merging) error {
 	f, err := s.directory.write(ctx, func(w *Writer) error {
-		return guard(raw, func() error { return s.format.Merge(w, files, m.RemovedSet) })
+		return guard(raw, func() error { return s.writeMerged(w, raw, m) })
 	})
 	if err != nil {
 		return err
@@ -104,4 +101,16 @@ func (s *Stack[M, F]) merge(ctx context.Context, files []F, raw []*File, m Mergi
 		l.Files = slices.Replace(l.Files, i, i+len(raw), opened)
 		l.raw = slices.Replace(l.raw, i, i+len(raw), f)
 	})
+}
+
+func (s *Stack[M, F]) writeMerged(w *Writer, raw []*File, m Merging) error {
+	files := make([]F, 0, len(raw))
+	for _, f := range slices.Backward(raw) {
+		opened, err := s.format.Open(f.sequential())
+		if err != nil {
+			return err
+		}
+		files = append(files, opened)
+	}
+	return s.format.Merge(w, files, m.RemovedSet)
 }

@@ -5,9 +5,9 @@ import "errors"
 // A Section is a run of bytes in memory or in a view file, so that one piece of code can search
 // either. Bytes in a file are checked as they are read.
 type Section struct {
-	file  *File // nil in memory
-	start int64 // in the file
-	bytes []byte
+	reader *reader // nil in memory
+	start  int64   // in the file
+	bytes  []byte
 }
 
 // InMemory returns a Section of bytes that will not change.
@@ -19,10 +19,10 @@ func (s Section) Len() int64 { return int64(len(s.bytes)) }
 // Malformed returns the error for a section that passes its checksums and still makes no sense.
 func (s Section) Malformed() error {
 	const reason = "the contents do not fit their own description"
-	if s.file == nil {
+	if s.reader == nil {
 		return errors.Join(ErrDamaged, errors.New(reason))
 	}
-	return s.file.damage(s.start, reason)
+	return s.reader.damage(s.start, reason)
 }
 
 func (s Section) holds(offset, length int64) bool {
@@ -34,7 +34,7 @@ func (s Section) Slice(offset, length int64) (Section, error) {
 	if !s.holds(offset, length) {
 		return Section{}, s.Malformed()
 	}
-	return Section{s.file, s.start + offset, s.bytes[offset : offset+length]}, nil
+	return Section{s.reader, s.start + offset, s.bytes[offset : offset+length]}, nil
 }
 
 // Read returns checked bytes, which are valid while the file is pinned.
@@ -42,8 +42,8 @@ func (s Section) Read(offset, length int64) ([]byte, error) {
 	if !s.holds(offset, length) {
 		return nil, s.Malformed()
 	}
-	if s.file != nil {
-		if err := s.file.check(s.start+offset, length); err != nil {
+	if s.reader != nil {
+		if err := s.reader.check(s.start+offset, length); err != nil {
 			return nil, err
 		}
 	}
@@ -52,8 +52,8 @@ func (s Section) Read(offset, length int64) ([]byte, error) {
 
 // Touch starts to bring a part of the section to the processor, for a Read that is to come.
 func (s Section) Touch(offset, length int64) {
-	if s.file != nil && s.holds(offset, length) {
-		s.file.touch(s.start+offset, length)
+	if s.reader != nil && s.holds(offset, length) {
+		s.reader.touch(s.start+offset, length)
 	}
 }
 
@@ -62,6 +62,9 @@ func (s Section) Touch(offset, length int64) {
 func (s Section) Peek(offset, length int64) []byte {
 	if !s.holds(offset, length) {
 		return nil
+	}
+	if s.reader != nil && length > 0 {
+		s.reader.load(s.start+offset, length)
 	}
 	return s.bytes[offset : offset+length]
 }

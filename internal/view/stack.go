@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/braidlog/braid/checkpoint"
 	"github.com/braidlog/braid/commitlog"
@@ -53,8 +54,27 @@ type Layers[M Memory, F any] struct {
 	Memory []M // the active layer, and perhaps a frozen one
 	Files  []F
 
-	raw  []*File // parallel to Files
-	refs refs.Count
+	raw     []*File // parallel to Files
+	refs    refs.Count
+	expired atomic.Int64 // when expire last ran, as a time.Duration since made
+	made    time.Time
+}
+
+// expireInterval is how often the files are told to forget which of their pages were in memory too long ago.
+const expireInterval = 250 * time.Millisecond
+
+func (l *Layers[M, F]) expire() {
+	if len(l.raw) == 0 {
+		return
+	}
+	age := time.Since(l.made)
+	if age-time.Duration(l.expired.Load()) < expireInterval {
+		return
+	}
+	l.expired.Store(int64(age))
+	for _, f := range l.raw {
+		f.resident.Expire()
+	}
 }
 
 func (l *Layers[M, F]) release() {
@@ -108,6 +128,7 @@ func (s *Stack[M, F]) Read(fn func(*Layers[M, F]) error) error {
 		return errs.Closed
 	}
 	defer l.release()
+	l.expire()
 	return guard(l.raw, func() error { return fn(l) })
 }
 
@@ -135,6 +156,7 @@ func (s *Stack[M, F]) change(edit func(*Layers[M, F])) {
 		return
 	}
 	l := &Layers[M, F]{Memory: slices.Clone(old.Memory), Files: slices.Clone(old.Files), raw: slices.Clone(old.raw)}
+	l.made = time.Now().Add(-expireInterval)
 	edit(l)
 	for _, f := range l.raw {
 		f.refs.Acquire()
@@ -213,7 +235,7 @@ func (s *Stack[M, F]) Flush() error {
 func (s *Stack[M, F]) Check() error {
 	return s.Read(func(l *Layers[M, F]) (err error) {
 		for _, f := range l.raw {
-			err = errors.Join(err, f.check(0, int64(len(f.data))))
+			err = errors.Join(err, f.checkAll())
 		}
 		return err
 	})

@@ -49,6 +49,9 @@ func OpenTable(contents Section) (*Table, error) {
 	return &t, errors.Join(failures[:]...)
 }
 
+// SameFile reports whether two tables have been opened in one file.
+func (t *Table) SameFile(other *Table) bool { return t.rows.reader.File == other.rows.reader.File }
+
 // Len returns the number of rows.
 func (t *Table) Len() int64 { return t.ends.Len() / rowEndBytes }
 

@@ -12,6 +12,7 @@ package view
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"unsafe"
 
@@ -21,6 +22,12 @@ import (
 
 // ErrDamaged marks damage to a view, as opposed to the log. A rebuild repairs it.
 var ErrDamaged = errors.New("a view must be rebuilt")
+
+// ErrOlderFormat calls for a rebuild as damage to a view does, although nothing is wrong.
+var ErrOlderFormat = fmt.Errorf("%w: it is of an older format", ErrDamaged)
+
+// ErrNotResident says that an answer would take a read of a file, which the caller must not wait for.
+var ErrNotResident = errors.New("the queue's next offset is not in memory")
 
 // A View is the life cycle of something derived from the log. Queries are on each view's own type,
 // whose Life method returns this, and may run beside all of these.

@@ -16,9 +16,9 @@ import (
 
 	"github.com/braidlog/braid"
 	"github.com/braidlog/braid/commitlog"
-	"github.com/braidlog/braid/indexfile"
 	"github.com/braidlog/braid/internal/base/vfs"
 	"github.com/braidlog/braid/internal/engine/clock"
+	"github.com/braidlog/braid/internal/view"
 )
 
 // A format is a directory of fixtures. Those of a format that has been released never change.
@@ -220,8 +220,10 @@ func (f format) wantAnswers(t *testing.T, dir, answers string) {
 		}
 		check(t, s.Close())
 		for line := range strings.Lines(logged.String()) { // as it would, if it had to rebuild a view that it could not read
-			// An erasure has the dead letters listed, which takes indexes of format 2.
-			expected := []string{"torn tail", "the clock has leapt", indexfile.ErrFormat1.Error()}
+			expected := []string{"torn tail", "the clock has leapt"}
+			if f != format2 && strings.Contains(line, "level=INFO") {
+				expected = append(expected, view.ErrOlderFormat.Error())
+			}
 			if !slices.ContainsFunc(expected, func(words string) bool { return strings.Contains(line, words) }) {
 				t.Errorf("the store has logged: %s", line)
 			}

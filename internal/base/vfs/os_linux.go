@@ -61,6 +61,19 @@ func (m *osMapping) PreferHuge(offset, length int64) {
 	_ = unix.Madvise(m.data[start:offset+length], unix.MADV_HUGEPAGE)
 }
 
+func (m *osMapping) NoReadAhead() { _ = unix.Madvise(m.data, unix.MADV_RANDOM) }
+
+// Load leaves it to the fault on kernels before 5.14, which refuse MADV_POPULATE_READ.
+func (m *osMapping) Load(offset, length int64) bool {
+	pageBytes := int64(os.Getpagesize())
+	pages := m.data[offset-offset%pageBytes : offset+length]
+	if int64(len(pages)) > pageBytes { // Without read-ahead, each page would be a request of its own.
+		_ = unix.Madvise(pages, unix.MADV_WILLNEED)
+	}
+	_ = unix.Madvise(pages, unix.MADV_POPULATE_READ)
+	return true
+}
+
 func (m *osMapping) Resident(offset int64) (pages uint64) {
 	window := m.data[offset:min(offset+WindowBytes, int64(len(m.data)))]
 	var status [WindowBytes / PageBytes]byte

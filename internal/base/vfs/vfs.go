@@ -64,6 +64,9 @@ type FS interface {
 	List(dir string) ([]string, error)
 	// SyncDir makes the directory's list of names durable. Its errors match ErrSync.
 	SyncDir(dir string) error
+	// Free returns how many more bytes this process may store on the file system that holds a directory. It fails with
+	// errors.ErrUnsupported on a system that does not report them.
+	Free(dir string) (int64, error)
 	// Lock takes an exclusive lock that ends with the process, or fails with errs.Locked.
 	Lock(path string) (io.Closer, error)
 }
@@ -117,6 +120,11 @@ type Mapping interface {
 	// Resident returns a bit for each page of the window at offset, lowest first, that is set if
 	// reading the page is known not to wait for the disk.
 	Resident(offset int64) uint64
+	// NoReadAhead is a hint that touching a page, or loading it, is to read no others from the disk.
+	NoReadAhead()
+	// Load brings a range into memory by a system call, which unlike a fault holds no scheduler slot while it waits
+	// for the disk. It leaves failures for the touch that follows, and reports whether a second Load is needless for now.
+	Load(offset, length int64) (cached bool)
 	// Flush hands what was written through the mapping to the file, for File.Sync to make durable.
 	Flush() error
 	// Unmap ends the mapping.

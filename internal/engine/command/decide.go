@@ -1,6 +1,7 @@
 package command
 
 import (
+	"errors"
 	"fmt"
 
 	"github.com/braidlog/braid/commitlog"
@@ -130,13 +131,25 @@ func (b *Batch) addAll(c *Command) error {
 func (b *Batch) nextOf(queue commitlog.QueueName) (commitlog.Offset, error) {
 	slot := view.RecentSlot(string(queue))
 	if b.filled&(1<<slot) == 0 {
-		return b.views.Assign(queue)
+		return b.assign(queue)
 	}
 	if end := &b.recent[slot]; end.queue == queue {
 		return end.next, nil
 	}
 	if next, added := b.next[queue]; added {
 		return next, nil
+	}
+	return b.assign(queue)
+}
+
+// assign returns a queue's next offset before the batch, and loads the queue if it has to.
+func (b *Batch) assign(queue commitlog.QueueName) (commitlog.Offset, error) {
+	next, err := b.views.Assign(queue)
+	if !errors.Is(err, view.ErrNotResident) {
+		return next, err
+	}
+	if err := b.views.LoadQueue(queue); err != nil {
+		return 0, err
 	}
 	return b.views.Assign(queue)
 }

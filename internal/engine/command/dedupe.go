@@ -136,7 +136,7 @@ func (b *Batch) withinWindow(receipt *commitlog.Record) bool {
 // newest visits the last live record with a key in an internal topic, if there is one. It reads the
 // log under the append lock, but only for a key that has been used before.
 func (b *Batch) newest(topic commitlog.QueueName, key []byte, visit func(*commitlog.Record)) error {
-	var buf [4]commitlog.Position
+	var buf [4]indexfile.Hit
 	q := indexfile.Query{Queue: topic, Key: key, Below: consumequeue.Unbounded}
 	for {
 		hits, err := b.views.Keys.Find(&q, buf[:0])
@@ -146,15 +146,15 @@ func (b *Batch) newest(topic commitlog.QueueName, key []byte, visit func(*commit
 		if len(hits) == 0 {
 			return nil
 		}
-		for _, p := range hits {
-			found, err := b.confirm(topic, key, p, visit)
+		for _, hit := range hits {
+			found, err := b.confirm(topic, key, hit.Position, visit)
 			if err != nil {
 				return err
 			}
 			if found {
 				return nil
 			}
-			q.Below = p
+			q.Below = hit.Position
 		}
 	}
 }

@@ -97,7 +97,7 @@ func (s *session) lookup(l *Lookup, visit Visit) error {
 		return nil
 	}
 	for limit := firstHits; ; limit = min(4*limit, pageEntries) {
-		var hits []commitlog.Position
+		var hits []indexfile.Hit
 		q.Below = l.Below
 		err := s.WithViews(s.ctx, func(views *viewset.Set) (err error) {
 			hits, err = views.Keys.Find(&q, s.hits[:0:limit])
@@ -112,11 +112,11 @@ func (s *session) lookup(l *Lookup, visit Visit) error {
 		}
 		if len(hits) > firstHits {
 			s.reader.Prefetch(len(hits), touchAhead, func(i int) commitlog.Location {
-				return commitlog.Location{Position: hits[i]}
+				return commitlog.Location{Position: hits[i].Position}
 			})
 		}
-		for _, p := range hits {
-			matches, err := s.confirm(l, p)
+		for _, hit := range hits {
+			matches, err := s.confirm(l, hit.Position)
 			if err != nil {
 				return err
 			}
@@ -125,7 +125,7 @@ func (s *session) lookup(l *Lookup, visit Visit) error {
 					return err
 				}
 			}
-			l.Below = p
+			l.Below = hit.Position
 			if matches && !visit(&s.record) {
 				return nil
 			}

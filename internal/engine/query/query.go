@@ -20,6 +20,7 @@ import (
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/consumequeue"
+	"github.com/braidlog/braid/indexfile"
 	"github.com/braidlog/braid/internal/base/errs"
 	"github.com/braidlog/braid/internal/engine/compression"
 	"github.com/braidlog/braid/internal/view"
@@ -146,7 +147,7 @@ type session struct {
 	record  commitlog.Record
 	body    []byte // of the record, if that is compressed
 	entries [pageEntries]consumequeue.Entry
-	hits    [pageEntries]commitlog.Position
+	hits    [pageEntries]indexfile.Hit
 }
 
 // historyEnded reports whether the log that the session reads has been replaced by another.

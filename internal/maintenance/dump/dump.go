@@ -66,7 +66,11 @@ func File(ctx context.Context, c engine.Config, path string, sink Sink) error {
 	if !errors.Is(asSegment, commitlog.ErrNotSegment) && !errors.Is(asSegment, errs.Damaged) {
 		return asSegment
 	}
-	if err = viewFile(ctx, c, path, sink); !errors.Is(err, view.ErrNotViewFile) {
+	err = viewFile(ctx, c, path, sink)
+	if errors.Is(err, view.ErrOlderFormat) {
+		return errs.Invalidf("%s is an index of an older format, which the next writer replaces", path)
+	}
+	if !errors.Is(err, view.ErrNotViewFile) {
 		return err
 	}
 	switch saved, err := checkpoint.ReadFile(c.FS, path); {

@@ -32,6 +32,9 @@ type audit struct {
 
 func newAudit(parts *engine.Parts, saved engine.Saved, r *Report) (*audit, error) {
 	a := &audit{report: r, fresh: parts.Views.Empty(), removed: parts.Log.Removed(), saved: saved.Views.Start}
+	if errors.Is(saved.Unusable, view.ErrOlderFormat) { // The next writer rebuilds them.
+		return a, nil
+	}
 	damage := errors.Join(saved.Unusable, saved.Views.Check())
 	if damage != nil || a.saved == commitlog.Origin {
 		return a, r.add(damage)
@@ -103,7 +106,8 @@ func (a *audit) inQueue(r *commitlog.Record) (view.View, bool, error) {
 	found, err := v.Find(&consumequeue.Query{
 		Queue: r.Queue, From: r.Offset, To: r.Offset + 1, Below: a.end, ByTag: true, Tag: r.Tag,
 	}, buf[:0])
-	return v.Lifecycle(), len(found) == 1 && found[0].Location == r.Location, err
+	want := consumequeue.Entry{Location: r.Location, Offset: r.Offset, KeyIsDedupeKey: r.KeyIsDedupeKey}
+	return v.Lifecycle(), len(found) == 1 && found[0] == want, err
 }
 
 func (a *audit) inTimes(r *commitlog.Record) (view.View, bool, error) {
@@ -116,16 +120,18 @@ func (a *audit) inTimes(r *commitlog.Record) (view.View, bool, error) {
 
 func (a *audit) inKeys(r *commitlog.Record) (_ view.View, found bool, err error) {
 	q := indexfile.Query{Queue: r.Queue, Key: r.Key, Below: r.Position + 1, Since: &r.Time, Until: &r.Time}
+	q.DedupeKeysOnly = r.KeyIsDedupeKey
 	has := func() bool {
-		var buf [1]commitlog.Position
-		var hits []commitlog.Position
+		var buf [1]indexfile.Hit
+		var hits []indexfile.Hit
 		hits, err = a.views.Keys.Find(&q, buf[:0])
-		return slices.Contains(hits, r.Position)
+		return len(hits) == 1 && hits[0].Position == r.Position
 	}
 	found = r.Key == nil || has()
 	for i := 0; i < len(r.LookupKeys) && found; i++ {
 		q.Key = r.LookupKeys[i]
 		q.LookupKeys = true
+		q.DedupeKeysOnly = false
 		found = has()
 	}
 	return a.views.Keys.Lifecycle(), found, err

@@ -58,6 +58,7 @@ func (f *file) reach(end int64) (int64, error) {
 }
 
 func (f *file) ReadAt(p []byte, offset int64) (n int, err error) {
+	f.disk.read(f.node, f.path, offset, int64(len(p)))
 	err = f.use("read", func() error {
 		n = copy(p, f.node.live[min(offset, int64(len(f.node.live))):])
 		return nil
@@ -128,7 +129,8 @@ func (f *file) Size() (size int64, err error) {
 }
 
 func (*file) StartSync(_, _ int64) {}
-func (*file) WillNeed(_, _ int64)  {}
+
+func (f *file) WillNeed(offset, length int64) { f.disk.read(f.node, f.path, offset, length) }
 
 func (f *file) Close() error {
 	return f.use("close", func() error {
@@ -151,7 +153,7 @@ func (f *file) Map(length int64, access vfs.Access) (m vfs.Mapping, err error) {
 		}
 		f.node.reserve(int(length))
 		f.node.users++
-		m = &mapping{f.disk, f.node, f.node.live[:length:length], f.node.moves}
+		m = &mapping{f.disk, f.node, f.path, f.node.live[:length:length], f.node.moves}
 		return nil
 	})
 	return m, err
@@ -161,6 +163,7 @@ func (f *file) Map(length int64, access vfs.Access) (m vfs.Mapping, err error) {
 type mapping struct {
 	disk  *Disk
 	node  *node
+	path  string
 	bytes []byte
 	moves int // of the node's bytes, when it was made
 }
@@ -168,19 +171,8 @@ type mapping struct {
 func (m *mapping) Bytes() []byte       { return m.bytes }
 func (*mapping) Populate(_, _ int64)   {}
 func (*mapping) PreferHuge(_, _ int64) {}
+func (*mapping) NoReadAhead()          {}
 func (*mapping) Flush() error          { return nil }
-
-// Resident calls a fixed scattering of pages cold, so that both ways of reading get used. A mapping
-// that the file's bytes have moved away from is all cold.
-func (m *mapping) Resident(offset int64) uint64 {
-	m.disk.mu.Lock()
-	defer m.disk.mu.Unlock()
-	if m.moves != m.node.moves {
-		return 0
-	}
-	scatter := uint64(offset+int64(len(m.bytes))) * 0x9e3779b97f4a7c15
-	return scatter>>29 | scatter>>17 | scatter<<9
-}
 
 func (m *mapping) Unmap() error {
 	m.disk.mu.Lock()

@@ -10,6 +10,7 @@ import (
 	"io"
 	"io/fs"
 	"maps"
+	"math"
 	"math/rand/v2"
 	"path/filepath"
 	"slices"
@@ -59,12 +60,18 @@ type Disk struct {
 	KeepsOpenFiles bool
 	// MapsOnlyToRead refuses ReadWrite mappings, as the seam does on Windows.
 	MapsOnlyToRead bool
+	// Uncached keeps no page in the cache, so that every read of a file goes to the device.
+	Uncached bool
+	// Reading, if set, is called for each read that goes to the device, with no lock held. There are none until Evict
+	// is called or Uncached is set.
+	Reading func(Read)
 
 	mu        sync.Mutex
 	pageBytes int
 	random    *rand.Rand
 	root      *node
 	locks     map[string]bool
+	evicted   bool // Evict has been called
 }
 
 // sectorsPerPage is how many pieces a power cut may tear a page into.
@@ -78,6 +85,7 @@ func New(seed uint64, pageBytes int) *Disk {
 // A node is a file or, if names is not nil, a directory.
 type node struct {
 	contents
+	cold map[int64]bool // the pages that are not in the cache, by their file offsets
 
 	names        map[string]*node
 	durableNames map[string]*node
@@ -304,6 +312,19 @@ func (d *Disk) SyncDir(dir string) error {
 	directory.durableNames = maps.Clone(directory.names)
 	directory.changes = nil
 	return nil
+}
+
+// Free implements vfs.FS. A disk without a Capacity has as much as an int64 holds.
+func (d *Disk) Free(dir string) (int64, error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if _, err := d.findDirectory(dir); err != nil {
+		return 0, pathError(Op{"statfs", dir}, err)
+	}
+	if d.Capacity == 0 {
+		return math.MaxInt64, nil
+	}
+	return max(d.Capacity-d.used(), 0), nil
 }
 
 // Lock implements vfs.FS. It leaves no file.

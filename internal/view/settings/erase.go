@@ -66,7 +66,7 @@ func (v *View) Unset() (topics []Unset) {
 func (v *View) merge(w *view.Writer, tables []*view.Table, removed *commitlog.RemovedSet) error {
 	var oldest bool
 	err := v.stack.Read(func(l *view.Layers[*memory, *view.Table]) error {
-		oldest = len(tables) > 0 && tables[0] == l.Files[len(l.Files)-1]
+		oldest = len(tables) > 0 && tables[0].SameFile(l.Files[len(l.Files)-1])
 		return nil
 	})
 	if err != nil {

@@ -76,11 +76,11 @@ var goldens = []golden{
 		0700000000000000 00000000 20000080
 		0300000000000000 00000000 0900000000000000 01000000     # the second cover takes in both`},
 	{indexfile.Name, "", `
-		1032547498badcfe 0004000000000000 03000000    # word, position, second
-		1032547498badcfe 0002000000000000 05000000
-		1032547698badcfe 0003000000000000 09000000    # a lookup key
+		badcfe7498badcfe 0004000000000000 03000000    # word, position, second
+		badcfe7498badcfe 0002000000000000 05000000
+		badcfe7698badcfe 0003000000000000 09000000    # a lookup key
 		00000000 00020120 03000000                    # the one slot, with bits 29, 16 and 9 in its filter; the count
-		01000000 03000000 0002000000000000            # slots, flags, lowest position`},
+		01000000 01000000 0002000000000000            # slots, flags, lowest position`},
 	{cursors.Name, "", `
 		0007000000000000 20000000 03000000                     # position, size, attempts
 		0000000000000000 0200000000000000 0000000000000000     # serial, offset, stored at

@@ -216,13 +216,15 @@ func (p prober) spans(name commitlog.QueueName, from commitlog.Offset) {
 
 func (p prober) keys(q indexfile.Query) {
 	for {
-		page, err := p.Keys.Find(&q, make([]commitlog.Position, 0, 8))
+		page, err := p.Keys.Find(&q, make([]indexfile.Hit, 0, 8))
 		if !p.ok(err) || len(page) == 0 {
 			return
 		}
-		if slices.Max(page) >= q.Below {
-			p.t.Fatalf("a search below %d finds %v", q.Below, page)
+		for _, hit := range page {
+			if hit.Position >= q.Below {
+				p.t.Fatalf("a search below %d finds %v", q.Below, page)
+			}
 		}
-		q.Below = page[len(page)-1]
+		q.Below = page[len(page)-1].Position
 	}
 }

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/braidlog/braid/checkpoint"
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/base/errs"
 	"github.com/braidlog/braid/internal/base/vfs"
@@ -179,13 +178,13 @@ func TestCheckpointHasToCoverEveryView(t *testing.T) {
 	}
 }
 
-func TestCheckpointOfFormat1NeedsNoRebuild(t *testing.T) {
-	w := newWorld(t, 1, viewtest.Constant)
-	w.grow(60)
-	w.checkpoint()
-	w.saved.Views = slices.DeleteFunc(w.saved.Views, func(v checkpoint.View) bool { return v.Name == retired.Name })
-	w.crash()
-	w.check("opened")
+func TestCheckpointOfAnOlderFormatCallsForARebuild(t *testing.T) {
+	m := viewset.NewMaker(viewtest.Env(viewtest.NewDisk(), viewtest.Constant), nil)
+	c := m.Empty().Describe(commitlog.StoreID{})
+	c.Outdated = true
+	if _, err := m.At(c); !errors.Is(err, view.ErrOlderFormat) || errors.Is(err, errs.Damaged) {
+		t.Errorf("got %v, want %v", err, view.ErrOlderFormat)
+	}
 }
 
 // The cleaner may take a retired queue's stub before its first messages, and a rebuild then meets only those.
@@ -198,7 +197,7 @@ func TestRetirementOutranksTheMessagesThatAreLeft(t *testing.T) {
 		records[i].Location = commitlog.Location{Position: commitlog.Position(256 * (i + 1)), Size: 32}
 	}
 	set.Apply(records)
-	next, err := set.Assign(queues[0])
+	next, err := assign(set, queues[0])
 	must(t, differ("next", next, 9, err))
 	dead, err := set.IsDead(queues[0], 0)
 	must(t, differ("dead", dead, true, err))

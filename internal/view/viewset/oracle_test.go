@@ -10,6 +10,7 @@ import (
 	"github.com/braidlog/braid/compaction"
 	"github.com/braidlog/braid/consumequeue"
 	"github.com/braidlog/braid/indexfile"
+	"github.com/braidlog/braid/internal/view"
 	"github.com/braidlog/braid/internal/view/cursors"
 	"github.com/braidlog/braid/internal/view/pending"
 	"github.com/braidlog/braid/internal/view/retired"
@@ -123,7 +124,7 @@ func (w *world) anyRange(name commitlog.QueueName, passes func(commitlog.Offset)
 	}
 	for _, r := range w.messages(name) {
 		if r.Offset >= q.From && r.Offset < q.To && r.Position < q.Below && passes(r.Offset) && (!q.ByTag || w.sameHash(r.Tag, q.Tag)) {
-			want = append(want, consumequeue.Entry{Location: r.Location, Offset: r.Offset})
+			want = append(want, consumequeue.Entry{Location: r.Location, Offset: r.Offset, KeyIsDedupeKey: r.KeyIsDedupeKey})
 		}
 	}
 	if q.Backward {
@@ -132,11 +133,23 @@ func (w *world) anyRange(name commitlog.QueueName, passes func(commitlog.Offset)
 	return q, want
 }
 
+// assign returns a queue's next offset as a writer does, who loads the queue only if it has to.
+func assign(set *viewset.Set, name commitlog.QueueName) (commitlog.Offset, error) {
+	next, err := set.Assign(name)
+	if !errors.Is(err, view.ErrNotResident) {
+		return next, err
+	}
+	if err := set.LoadQueue(name); err != nil {
+		return 0, err
+	}
+	return set.Assign(name)
+}
+
 func askQueues(w *world, name commitlog.QueueName) error {
 	q, want := w.anyRange(name, func(commitlog.Offset) bool { return true })
 	limit := pick(w, 1, 7, 1000)
 	got, findErr := w.set.Queues.Find(&q, make([]consumequeue.Entry, 0, limit))
-	next, nextErr := w.set.Queues.Assign(name)
+	next, nextErr := assign(w.set, name)
 
 	var gotNames, wantNames []commitlog.QueueName
 	for _, other := range queues {
@@ -213,8 +226,11 @@ func askKeys(w *world, name commitlog.QueueName) error {
 		}
 	}
 	for page := q; ; page.Below = got[len(got)-1] {
-		hits, err := w.set.Keys.Find(&page, make([]commitlog.Position, 0, pick(w, 1, 5, 100)))
-		if got = append(got, hits...); len(hits) == 0 || err != nil {
+		hits, err := w.set.Keys.Find(&page, make([]indexfile.Hit, 0, pick(w, 1, 5, 100)))
+		for _, hit := range hits {
+			got = append(got, hit.Position)
+		}
+		if len(hits) == 0 || err != nil {
 			return differ(q, slices.DeleteFunc(got, func(p commitlog.Position) bool { return others[p] }), want, err)
 		}
 	}

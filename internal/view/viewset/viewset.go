@@ -106,14 +106,16 @@ func (m *Maker) Paths(c *checkpoint.Checkpoint) (paths []string) {
 
 // At opens the files that a checkpoint names.
 func (m *Maker) At(c *checkpoint.Checkpoint) (*Set, error) {
+	if c.Outdated {
+		return nil, view.ErrOlderFormat
+	}
 	s := m.Empty()
 	s.Start = c.Position
 	s.InFiles = c.Position
 	for _, v := range s.All {
 		files, listed := c.Files(v.Directory().Name())
 		err := v.Recover(files)
-		// Format 1 has neither retirements nor timelines, so its checkpoints lack those views and lose nothing by it.
-		if !listed && v != s.Retired.Lifecycle() && v != s.Timelines.Lifecycle() {
+		if !listed {
 			err = fmt.Errorf("%w: the checkpoint does not cover %s", view.ErrDamaged, v.Directory().Name())
 		}
 		if err != nil {
@@ -124,7 +126,12 @@ func (m *Maker) At(c *checkpoint.Checkpoint) (*Set, error) {
 	return s, nil
 }
 
-// Assign returns the offset that a queue's next message gets. It must not run beside Apply.
+// LoadQueue makes a queue's next offset resident, for Assign. It may wait for the disk, and may run beside anything.
+func (s *Set) LoadQueue(queue commitlog.QueueName) error { return s.Queues.Load(queue) }
+
+// Assign returns the offset that a queue's next message gets. It reads no file, and fails with view.ErrNotResident
+// where it would have to. It succeeds after LoadQueue, unless a Freeze or a retirement has come between the two.
+// It must not run beside Apply or Freeze.
 func (s *Set) Assign(queue commitlog.QueueName) (next commitlog.Offset, err error) {
 	// The time index's waits for memory overlap with the consume queue's, and with the append to the log.
 	s.Times.Expect(queue, func() { next, err = s.Queues.Assign(queue) })

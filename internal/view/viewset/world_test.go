@@ -146,6 +146,7 @@ func (w *world) appendMessage(name commitlog.QueueName) {
 	q := w.queues[name]
 	r := commitlog.Record{Kind: commitlog.KindMessage, Queue: name, Offset: q.next, OwnTime: true, Time: w.anyTime(), Tag: pick(w, tags...)}
 	r.Key = pick(w, nil, w.anyKey(), w.anyKey())
+	r.KeyIsDedupeKey = r.Key != nil && q.next%3 == 0
 	for range w.random.IntN(3) {
 		r.LookupKeys = append(r.LookupKeys, w.anyKey())
 	}
