@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"io"
 	"log"
 	"os"
@@ -9,9 +10,11 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/pprof/profile"
 
+	"github.com/braidlog/braid/bench/internal/chat"
 	"github.com/braidlog/braid/bench/internal/harness"
 	"github.com/braidlog/braid/bench/internal/report"
 	"github.com/braidlog/braid/bench/internal/stores"
@@ -29,8 +32,8 @@ func TestMain(m *testing.M) {
 func tinyConfig(t *testing.T, args ...string) config {
 	t.Helper()
 	args = append([]string{
-		"-messages", strconv.Itoa(minMessages), "-runs", "1", "-steady", "60ms", "-settle", "10ms", "-idle", "10ms", "-dir",
-		t.TempDir(),
+		"-messages", strconv.Itoa(minMessages), "-runs", "1", "-steady", "60ms", "-settle", "10ms", "-idle", "10ms",
+		"-sustain", "30ms", "-dir", t.TempDir(),
 	}, args...)
 	c, err := parseFlags(args, io.Discard)
 	if err != nil {
@@ -61,11 +64,14 @@ func TestEveryRowPassesItsChecks(t *testing.T) {
 	if err := run(c, &out, silent); err != nil {
 		t.Fatal(err)
 	}
-	want := []string{"n/a: NATS in read/key-lookup"}
+	want := []string{"n/a: NATS in read/key-lookup", "\nMiB of background work owed  Braid"}
 	for _, c := range stores.All {
 		want = append(want, " "+c.Name+" ")
 	}
 	for _, w := range harness.Workloads {
+		want = append(want, "\n"+w.Name+" ")
+	}
+	for _, w := range chat.Workloads {
 		want = append(want, "\n"+w.Name+" ")
 	}
 	for _, s := range studies.All {
@@ -113,9 +119,45 @@ func TestProfileIsWritten(t *testing.T) {
 	}
 }
 
+func TestKeptChatStoreServesTwoProfiledRuns(t *testing.T) {
+	keep, profile := filepath.Join(t.TempDir(), "kept"), filepath.Join(t.TempDir(), "cpu.prof")
+	var loadedAt []time.Time
+	for range 2 {
+		c := tinyConfig(t, "-only", "^chat/warm$", "-stores", "bbolt", "-keep", keep, "-rate", "777", "-cpuprofile", profile)
+		var out strings.Builder
+		if err := run(c, &out, silent); err != nil || !strings.Contains(out.String(), "At 777 a second") {
+			t.Fatalf("the run gave %v, and:\n%s", err, &out)
+		}
+		summaries, err := filepath.Glob(filepath.Join(keep, "*.json"))
+		if err != nil || len(summaries) != 2 {
+			t.Fatalf("the run kept %v (error: %v)", summaries, err)
+		}
+		info, err := os.Stat(summaries[0])
+		if err != nil {
+			t.Fatal(err)
+		}
+		loadedAt = append(loadedAt, info.ModTime())
+	}
+	if !loadedAt[0].Equal(loadedAt[1]) {
+		t.Error("the second run loaded the store again")
+	}
+	if err := errors.Join(os.Remove(profile), os.Remove(profile+".bbolt")); err != nil {
+		t.Errorf("a profile is missing: %v", err)
+	}
+}
+
+func TestMigrationOfAGivenStore(t *testing.T) {
+	c := tinyConfig(t, "-only", "^migrate/", "-format1", "../tests/compat/testdata/format1/clean")
+	var out strings.Builder
+	if err := run(c, &out, silent); err != nil || !strings.Contains(out.String(), "disk after") {
+		t.Errorf("the run gave %v, and:\n%s", err, &out)
+	}
+}
+
 func TestBadFlagsAreRefused(t *testing.T) {
 	for _, args := range [][]string{{"-messages", "10"}, {"-runs", "0"}, {"-steady", "0"}, {"-settle", "0"},
-		{"-idle", "0"}, {"-budget", "-1s"}, {"-stores", "pebble,none"}, {"-only", "("}, {"append/async"}} {
+		{"-idle", "0"}, {"-sustain", "0"}, {"-budget", "-1s"}, {"-stores", "pebble,none"}, {"-only", "("},
+		{"-rate", "-1"}, {"-rate", "NaN"}, {"-rate", "100", "-check"}, {"append/async"}} {
 		if _, err := parseFlags(args, io.Discard); err == nil {
 			t.Errorf("%q was accepted", args)
 		}

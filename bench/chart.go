@@ -4,10 +4,12 @@ import (
 	"errors"
 	"fmt"
 	"html"
+	"math"
 	"os"
 	"slices"
 	"strings"
 
+	"github.com/braidlog/braid/bench/internal/chat"
 	"github.com/braidlog/braid/bench/internal/harness"
 	"github.com/braidlog/braid/bench/internal/report"
 	"github.com/braidlog/braid/bench/internal/stores"
@@ -15,7 +17,7 @@ import (
 
 // The chart is a panel of bars for each row, each on a linear scale of its own. Sizes are in pixels.
 const (
-	chartColumns = 3
+	chartColumns = 2
 	chartMargin  = 20
 	chartTop     = 72
 	panelWidth   = 330
@@ -40,10 +42,25 @@ func (r *runResults) saveChart(path string) error {
 	return nil
 }
 
+// chartRows returns the chat's rows if any was run, since they are the headline, and otherwise all.
+func (r *runResults) chartRows() (_ []comparison, caption string) {
+	rows := slices.DeleteFunc(slices.Clone(r.comparisons), func(row comparison) bool {
+		return !slices.ContainsFunc(chat.Workloads, func(w chat.Workload) bool { return w.Name == row.name })
+	})
+	if len(rows) > 0 {
+		return rows, fmt.Sprintf("A chat server's reads and durable writes: the highest rate with 99%% of calls under %d ms, "+
+			"and the disk once compacted.", chat.LatencyLimit.Milliseconds())
+	}
+	return r.comparisons, fmt.Sprintf(
+		"Medians of %d runs, and their range. Pale bars are bare loops. %s marks a turn that was cut short.",
+		r.config.runs, partialFootnote)
+}
+
 func (r *runResults) chart() string {
+	rows, caption := r.chartRows()
 	var panels strings.Builder
 	y := chartTop
-	for line := range slices.Chunk(r.comparisons, chartColumns) {
+	for line := range slices.Chunk(rows, chartColumns) {
 		height := 0
 		for i, row := range line {
 			drawn, bottom := r.panel(row)
@@ -56,15 +73,15 @@ func (r *runResults) chart() string {
 <title>Braid beside other embedded stores</title>
 <rect width="%[1]d" height="%[2]d" fill="#fff"/>
 <text x="%[3]d" y="30" font-size="18" font-weight="bold">Braid beside other embedded stores</text>
-<text x="%[3]d" y="50" fill="#59636e">Bars are medians, and lines go from the least to the most; runs of each row: %[4]d. Pale bars are bare loops, with no index. %[5]s marks a turn that its time budget cut short.</text>
-%[6]s</svg>
-`, 2*chartMargin+chartColumns*panelWidth, y, chartMargin, r.config.runs, partialFootnote, &panels)
+<text x="%[3]d" y="50" fill="#59636e">%[4]s</text>
+%[5]s</svg>
+`, 2*chartMargin+chartColumns*panelWidth, y, chartMargin, caption, &panels)
 }
 
 // panel draws a row, and returns its height too.
 func (r *runResults) panel(row comparison) (svg string, y int) {
 	var b strings.Builder
-	better, most := "more", 0.0
+	better, most := "more", math.SmallestNonzeroFloat64
 	if harness.LessIsBetter(row.unit) {
 		better = "less"
 	}
@@ -80,7 +97,7 @@ func (r *runResults) panel(row comparison) (svg string, y int) {
 	for i, e := range row.entries {
 		c, colour := r.contenders[i], peerColour
 		switch {
-		case c.Bound && e.absent != "":
+		case e.omitted:
 			continue
 		case c.Bound:
 			colour = boundColour

@@ -8,12 +8,14 @@ import (
 	"github.com/braidlog/braid/bench/internal/harness"
 	"github.com/braidlog/braid/bench/internal/report"
 	"github.com/braidlog/braid/bench/internal/stores"
+	"github.com/braidlog/braid/bench/internal/studies"
 )
 
 // A target's rival is a contender's name, or one of these.
 const (
-	bestPeer = "the best peer"
-	ceiling  = "a ceiling"
+	bestChatPeer = "the best peer"
+	ceiling      = "a ceiling"
+	ownFreshRate = "its fresh rate"
 )
 
 // A target is what Braid must reach in a row: so many times better than a rival, or at most a ceiling.
@@ -22,26 +24,41 @@ type target struct {
 	factor     float64
 }
 
+// reopenFactor stands for a fifth of the 163 ms that Braid once took, on a machine where Pebble took 2,010 ms.
+const reopenFactor = 61.7
+
 var targets = []target{
-	{"append/async", stores.PebbleName, 6},
-	{"append/async-10k-queues", stores.PebbleName, 6},
-	{"append/async-1m-queues", stores.PebbleName, 2},
-	{"append/batch-100", stores.PebbleName, 10},
-	{"append/durable-1-writer", stores.BareSyncName, 0.85},
-	{"append/durable-1-writer", bestPeer, 1},
-	{"append/durable-64-writers", bestPeer, 2},
-	{"read/owned", stores.PebbleName, 2.5},
-	{"read/lent", stores.BoltName, 1},
-	{"read/newest-20", stores.BoltName, 1},
-	{"read/newest-20-cold", stores.BoltName, 0.5},
-	{"read/key-lookup", stores.PebbleName, 8},
-	{"read/time-seek", stores.PebbleName, 2},
-	{"reopen/after-kill", stores.PebbleName, 20},
-	{"disk/after-close", ceiling, 225},
+	{"chat/warm", bestChatPeer, 2},
+	{"chat/large", bestChatPeer, 1.3},
+	{"disk/chat", ceiling, 100},
+	{"disk/chat", bestChatPeer, 1},
+	{"append/async", stores.NATSName, 3.5},
+	{"append/async-1m-queues", stores.NATSName, 3},
+	{"append/durable-1-writer", stores.NATSName, 1.36},
+	{"append/durable-64-writers", stores.NATSName, 1.3},
+	{"read/owned", stores.PebbleName, 1.5},
+	{"read/owned", stores.CheckedBoltName, 1},
+	{"read/lent", stores.PebbleName, 1.3},
+	{"read/lent", stores.CheckedBoltName, 1},
+	{"read/newest-20", stores.BoltName, 1.1},
+	{"read/newest-20-cold", stores.BoltName, 1.3},
+	{"read/key-lookup", stores.BoltName, 1.4},
+	{"read/time-seek", stores.BoltName, 1},
+	{"reopen/after-kill", stores.PebbleName, reopenFactor},
+	{"disk/after-close", stores.NATSName, 1},
+	{"follow/from-start", ownFreshRate, 0.5},
+	{"follow/from-start-100k-queues", ownFreshRate, 0.5},
+}
+
+func hasTarget(row string) bool {
+	return slices.ContainsFunc(targets, func(t target) bool { return t.row == row })
 }
 
 func (t target) names(c harness.Contender) bool {
-	return t.rival == c.Name || t.rival == bestPeer && !c.Bound && c.Name != stores.BraidName
+	if t.rival == bestChatPeer {
+		return c.Name != stores.BraidName && hasChat(c.Name)
+	}
+	return t.rival == c.Name
 }
 
 // runsInFull reports whether a contender is spared the budget, because a verdict rests on it.
@@ -66,6 +83,9 @@ const (
 
 // evaluate returns what Braid reached, and the verdict. It needs every rival that the target names.
 func (r *runResults) evaluate(t target) (reached, verdict string) {
+	if t.rival == ownFreshRate {
+		return r.evaluateFollower(t)
+	}
 	own, ok := r.median(t.row, stores.BraidName)
 	if !ok {
 		return "", notRun
@@ -89,6 +109,16 @@ func (r *runResults) evaluate(t target) (reached, verdict string) {
 	return fmt.Sprintf("%.2f × %s", report.RoundDown(least), rival), verdictOf(least >= t.factor)
 }
 
+func (r *runResults) evaluateFollower(t target) (reached, verdict string) {
+	for _, f := range r.findings {
+		if f.name == t.row && f.label == studies.FollowShare {
+			share := f.samples.Median()
+			return fmt.Sprintf("%.2f", report.RoundDown(share)), verdictOf(share >= t.factor)
+		}
+	}
+	return "", notRun
+}
+
 func verdictOf(reached bool) string {
 	if reached {
 		return met
@@ -98,6 +128,9 @@ func verdictOf(reached bool) string {
 
 // advantage is how many times better one value is than another.
 func advantage(unit string, own, theirs float64) float64 {
+	if own == theirs { // also where neither sustains any rate
+		return 1
+	}
 	if harness.LessIsBetter(unit) {
 		return theirs / own
 	}

@@ -8,14 +8,31 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/braidlog/braid/bench/internal/chat"
 	"github.com/braidlog/braid/bench/internal/harness"
 	"github.com/braidlog/braid/bench/internal/report"
 	"github.com/braidlog/braid/bench/internal/stores"
+	"github.com/braidlog/braid/bench/internal/studies"
 )
 
 // winningReport has Braid a hundred times better than every other contender in every row.
 func winningReport() *runResults {
 	r := &runResults{contenders: stores.All}
+	for _, w := range chat.Workloads {
+		row := comparison{name: w.Name, unit: chat.Unit}
+		for _, c := range stores.All {
+			row.entries = append(row.entries, entry{samples: report.Samples{1}, omitted: !hasChat(c.Name)})
+		}
+		row.entries[0].samples[0] = 100
+		if w.Compacted {
+			row.unit = harness.DiskUnit
+			row.entries[0].samples[0] = 0.01
+		}
+		r.comparisons = append(r.comparisons, row)
+	}
+	for _, s := range studies.All {
+		r.findings = append(r.findings, finding{name: s.Name, label: studies.FollowShare, samples: report.Samples{0.5}})
+	}
 	for _, w := range harness.Workloads {
 		row := comparison{name: w.Name, unit: w.Unit}
 		for _, c := range stores.All {
@@ -24,7 +41,7 @@ func winningReport() *runResults {
 				e.samples[0] = 100
 			}
 			if reason := whyAbsent(c, w); reason != "" && !w.Cold {
-				e = entry{absent: reason}
+				e = emptyEntry(c, w)
 			}
 			row.entries = append(row.entries, e)
 		}
@@ -42,11 +59,13 @@ func TestCheck(t *testing.T) {
 		samples    report.Samples
 		want       string
 	}{
-		{"append/async", stores.PebbleName, report.Samples{20}, "| 6 × Pebble | 5.00 × Pebble | SHORT |"},
-		{"append/durable-64-writers", "NATS", report.Samples{80}, "| 2 × the best peer | 1.25 × NATS | SHORT |"},
-		{"append/durable-64-writers", "SQLite", nil, "| 2 × the best peer |  | NOT RUN |"},
-		{"reopen/after-kill", stores.BraidName, report.Samples{10}, "| 20 × Pebble | 10.00 × Pebble | SHORT |"},
-		{"disk/after-close", stores.BraidName, report.Samples{226}, "| at most 225 | 226 | SHORT |"},
+		{"chat/large", "SQLite", report.Samples{80}, "| 1.3 × the best peer | 1.25 × SQLite | SHORT |"},
+		{"chat/warm", "SQLite", nil, "| 2 × the best peer |  | NOT RUN |"},
+		{"append/async", stores.NATSName, report.Samples{50}, "| 3.5 × NATS | 2.00 × NATS | SHORT |"},
+		{"read/lent", stores.CheckedBoltName, report.Samples{200}, "| 1 × bbolt+CRC | 0.50 × bbolt+CRC | SHORT |"},
+		{"reopen/after-kill", stores.BraidName, report.Samples{10}, "| 61.7 × Pebble | 10.00 × Pebble | SHORT |"},
+		{"disk/chat", stores.BraidName, report.Samples{101}, "| at most 100 | 101 | SHORT |"},
+		{"disk/chat", stores.PebbleName, report.Samples{0.005}, "| 1 × the best peer | 0.50 × Pebble | SHORT |"},
 	} {
 		r := winningReport()
 		i := slices.IndexFunc(stores.All, func(o harness.Contender) bool { return o.Name == c.store })
@@ -56,6 +75,13 @@ func TestCheck(t *testing.T) {
 			t.Errorf("the check gave %v, and should fail with %q in:\n%s", r.check(), c.want, table)
 		}
 	}
+	slowFollower := winningReport()
+	for _, f := range slowFollower.findings {
+		f.samples[0] = 0.49
+	}
+	if err := slowFollower.check(); err == nil || !strings.Contains(err.Error(), "2 short") {
+		t.Errorf("the check of a slow follower gave %v", err)
+	}
 	oneRow := tinyConfig(t, "-check", "-stores", "braid", "-only", "^append/async$")
 	if err := run(oneRow, io.Discard, silent); !errors.Is(err, report.ErrShort) {
 		t.Errorf("a check of one row gave %v, want unmet targets", err)
@@ -64,8 +90,8 @@ func TestCheck(t *testing.T) {
 
 func TestOnlyTheNamedRivalsRunInFull(t *testing.T) {
 	for row, want := range map[string]string{
-		"read/lent":                 "Braid bbolt",
-		"append/durable-64-writers": "Braid Pebble bbolt Badger SQLite NATS",
+		"read/lent":                 "Braid Pebble bbolt+CRC",
+		"append/durable-64-writers": "Braid NATS",
 	} {
 		var got []string
 		for _, c := range stores.All {
@@ -79,17 +105,25 @@ func TestOnlyTheNamedRivalsRunInFull(t *testing.T) {
 	}
 }
 
-func TestChartAndMarkdownHaveEveryRow(t *testing.T) {
+func TestChartHasTheChatRowsOrElseAll(t *testing.T) {
 	r := winningReport()
-	var chart struct {
-		Panels []struct{} `xml:"g"`
+	for _, want := range []int{len(chat.Workloads), len(harness.Workloads)} {
+		var chart struct {
+			Panels []struct{} `xml:"g"`
+		}
+		if err := xml.Unmarshal([]byte(r.chart()), &chart); err != nil || len(chart.Panels) != want {
+			t.Errorf("the chart has %d panels (error: %v), want %d", len(chart.Panels), err, want)
+		}
+		r.comparisons = r.comparisons[len(chat.Workloads):]
 	}
-	if err := xml.Unmarshal([]byte(r.chart()), &chart); err != nil || len(chart.Panels) != len(harness.Workloads) {
-		t.Errorf("the chart has %d panels (error: %v), want %d", len(chart.Panels), err, len(harness.Workloads))
-	}
+}
+
+func TestMarkdownHasEveryRow(t *testing.T) {
+	r := winningReport()
+	r.row("read/owned").entries[0].samples = report.Samples{90, 110}
 	table := report.MarkdownTable(r.wideTable())
-	if want := "| `read/owned` | 0 | messages/s | 100<br><sub>100–100</sub> |"; !strings.Contains(table, want) ||
-		strings.Count(table, "\n") != len(harness.Workloads)+2 {
+	if want := "| `read/owned` | 0 | messages/s | 100<br><sub>90–110</sub> |"; !strings.Contains(table, want) ||
+		strings.Count(table, "\n") != len(r.comparisons)+2 {
 		t.Errorf("the table lacks a row, or %q:\n%s", want, table)
 	}
 }

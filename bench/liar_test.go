@@ -109,6 +109,7 @@ func TestRowsCatchWrongAnswers(t *testing.T) {
 		"append/async-4kib":         {changesBody},
 		"read/key-lookup":           {losesKeys, changesBody},
 		"read/time-seek":            {seeksLate},
+		"read-fresh/newest-20":      {changesBody},
 		"disk/after-close":          {losesMessage},
 	} {
 		for _, told := range lies {
@@ -119,11 +120,9 @@ func TestRowsCatchWrongAnswers(t *testing.T) {
 					t.Skip("this system cannot drop pages")
 				}
 				// A preloaded store starts honest, so that it is the row's own check that catches it.
-				honest := w.Preloaded
 				open := func(c harness.StoreConfig) (harness.Store, error) {
 					s, err := stores.OpenBraid(c)
-					if honest || err != nil {
-						honest = false
+					if w.Preloaded && !c.OnlyReads || err != nil {
 						return s, err
 					}
 					return liar{s, told}, nil
@@ -164,12 +163,45 @@ func TestTurnsCutShortAreMarkedAndStillChecked(t *testing.T) {
 	}
 }
 
-func TestReopeningCatchesALostMessage(t *testing.T) {
-	r := tinyRunner(t, harness.Contender{Name: stores.BraidName, Open: func(c harness.StoreConfig) (harness.Store, error) {
+func TestReopeningCatchesALostMessageAndAWrongPage(t *testing.T) {
+	for _, told := range []lie{losesMessage, shortensPage} {
+		open := func(c harness.StoreConfig) (harness.Store, error) {
+			s, err := stores.OpenBraid(c)
+			return liar{s, told}, err
+		}
+		r := tinyRunner(t, harness.Contender{Name: stores.BraidName, Open: open})
+		if _, err := r.compare(workloadNamed(t, "reopen/after-kill")); !errors.Is(err, harness.ErrWrong) {
+			t.Errorf("a store that %s gives %v, want a wrong answer", told, err)
+		}
+	}
+}
+
+// A compactionCounter is a store that counts its compactions.
+type compactionCounter struct {
+	harness.Store
+	count *int
+}
+
+func (c compactionCounter) Compact() error {
+	*c.count++
+	return c.Store.Compact()
+}
+
+func TestFreshRowsComeBeforeTheOneCompaction(t *testing.T) {
+	compactions := 0
+	r := tinyRunner(t, harness.Contender{Name: "a", Open: func(c harness.StoreConfig) (harness.Store, error) {
 		s, err := stores.OpenBraid(c)
-		return liar{s, losesMessage}, err
+		return compactionCounter{s, &compactions}, err
 	}})
-	if _, err := r.compare(workloadNamed(t, "reopen/after-kill")); !errors.Is(err, harness.ErrWrong) {
-		t.Errorf("got %v, want a wrong answer", err)
+	for _, w := range harness.Workloads {
+		if !w.InOrder {
+			continue
+		}
+		if _, err := r.compare(w); err != nil {
+			t.Fatal(err)
+		}
+		if compactions > 1 || w.Fresh != (compactions == 0) {
+			t.Errorf("%s ran after %d compactions", w.Name, compactions)
+		}
 	}
 }

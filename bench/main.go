@@ -1,18 +1,23 @@
 // Bench runs Braid beside other embedded stores on the same work, and checks every store's answers.
 //
 //	cd bench && go run .
-//	go run . -studies=false -check -markdown -chart comparison.svg
+//	go run . -studies=false -check -markdown
+//	go run . -only '^chat/' -text lines.jsonl.gz -chart comparison.svg
+//	go run . -only '^chat/large$' -stores braid -keep loaded -rate 20000 -cpuprofile cpu.prof
 //	go run . -stores pebble,bbolt -only '^read/'
 //	go run . -only '^append/async$' -cpuprofile cpu.prof
 //
-// The first table compares the stores, which take turns within each row. The second holds what is measured of
-// Braid alone. This package parses the flags, runs the rows and lays out their results. The rest is in internal/:
+// The first table compares the stores, which take turns within each row. Each chat row then has a table of its own, and
+// the last holds what is measured of Braid alone. This package parses the flags, runs the rows and lays out their
+// results. The rest is in internal/:
 //
-//	harness   the dataset, the checks of every answer, and the rows of the comparison
-//	stores    Braid and each peer behind one interface
-//	studies   the rows that measure Braid alone
-//	machine   what the operating system reports or does for a measurement
-//	report    medians, numbers and tables, shared with ./cluster
+//	chat        a chat server's mix of calls, at fixed rates, with the checks of every answer
+//	chatstores  Braid and each peer as a chat server's storage
+//	harness     the dataset, the checks of every answer, and the rows that time one call each
+//	stores      Braid and each peer behind the interface of those rows
+//	studies     the rows that measure Braid alone
+//	machine     what the operating system reports or does for a measurement
+//	report      medians, numbers and tables, shared with ./cluster
 package main
 
 import (
@@ -30,6 +35,8 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/braidlog/braid/bench/internal/chat"
+	"github.com/braidlog/braid/bench/internal/chatstores"
 	"github.com/braidlog/braid/bench/internal/harness"
 	"github.com/braidlog/braid/bench/internal/stores"
 	"github.com/braidlog/braid/bench/internal/studies"
@@ -52,6 +59,12 @@ type config struct {
 	steady      time.Duration
 	quietPeriod time.Duration
 	idle        time.Duration
+	sustain     time.Duration
+	text        string
+	cgroup      string
+	keep        string
+	rate        float64
+	oldStore    string
 	budget      harness.Budget
 	contenders  []harness.Contender // Braid first
 	studies     bool
@@ -72,23 +85,22 @@ func main() {
 	}
 }
 
-// runWriterIfAsked returns at once, unless a row has started this process as a writer that is to be killed.
+// runWriterIfAsked returns at once, unless a row has started this process as a child that is to be killed.
 func runWriterIfAsked() {
 	harness.ServeContenderWriter(stores.All)
 	studies.ServeLapWriter()
+	chat.ServeIfAsked(chatstores.All)
 }
 
-func parseFlags(args []string, usage io.Writer) (config, error) {
-	var c config
-	flags := flag.NewFlagSet("bench", flag.ContinueOnError)
-	flags.SetOutput(usage)
+// define adds the flags that set a field directly.
+func (c *config) define(flags *flag.FlagSet) {
 	flags.IntVar(&c.messages, "messages", fullMessages, "messages in a full-sized row; the other rows scale with it")
-	flags.IntVar(&c.runs, "runs", fullRuns, "runs of each row for each store")
+	flags.IntVar(&c.runs, "runs", fullRuns, "runs of each row for each store, but for the chat rows, which have one")
 	flags.Uint64Var(&c.seed, "seed", 1, "seed of the keys, the bodies and the order of the work")
 	flags.StringVar(&c.dir, "dir", os.TempDir(),
 		"existing `directory` on the disk to measure; a sync on tmpfs costs nothing")
 	flags.StringVar(&c.cpuProfile, "cpuprofile", "",
-		"write a CPU profile of Braid's timed parts, in the first table and the messaging rows, to this `file`")
+		"write a CPU profile of Braid's timed parts to this `file`, and a peer's in a chat row to FILE.PEER")
 	flags.DurationVar(&c.steady, "steady", time.Minute,
 		"how long clean/steady appends; the background cleaner starts every 15 s")
 	flags.DurationVar(&c.quietPeriod, "settle", 35*time.Second,
@@ -97,10 +109,29 @@ func parseFlags(args []string, usage io.Writer) (config, error) {
 		"how long the follow rows measure an idle store, and cold/10-gib one with no reader")
 	flags.DurationVar((*time.Duration)(&c.budget), "budget", 1500*time.Millisecond,
 		"how long a turn may be timed, unless the row's target names its store; 0 is no limit")
-	flags.BoolVar(&c.studies, "studies", true, "run the rows that measure Braid alone too")
+	flags.DurationVar(&c.sustain, "sustain", 30*time.Second,
+		"how long a store has to keep up a rate in the chat rows; Braid's cleaner runs every 15 s")
+	flags.StringVar(&c.text, "text", "",
+		"`file` of the chat rows' text, as gzipped JSON lines with a field \"text\"; by default the comments in Go's source")
+	flags.StringVar(&c.cgroup, "cgroup", "",
+		"`directory` of a control group in which the large chat rows may make one; by default that of this process")
+	flags.StringVar(&c.keep, "keep", "",
+		"`directory` in which the chat rows keep their loaded stores for later runs; empty it when the format changes")
+	flags.Float64Var(&c.rate, "rate", 0,
+		"offer so many `calls` a second in the chat rows, and profile that run, in place of the search for the highest")
+	flags.StringVar(&c.oldStore, "format1", "",
+		"`directory` of a closed store of format 1 with no retention or compaction due, of which migrate/ takes a copy")
+	flags.BoolVar(&c.studies, "studies", true, "run the rows that measure Braid alone and have no target too")
 	flags.BoolVar(&c.check, "check", false, "hold the rows to their targets, and fail if any falls short or was not run")
 	flags.BoolVar(&c.markdown, "markdown", false, "print the tables in Markdown")
-	flags.StringVar(&c.chart, "chart", "", "draw the comparison as SVG in this `file`")
+	flags.StringVar(&c.chart, "chart", "", "draw the chat rows, or else those that were run, as SVG in this `file`")
+}
+
+func parseFlags(args []string, usage io.Writer) (config, error) {
+	var c config
+	flags := flag.NewFlagSet("bench", flag.ContinueOnError)
+	flags.SetOutput(usage)
+	c.define(flags)
 	names := flags.String("stores", "", "run only these `names` beside Braid, separated by commas: "+contenderNames())
 	only := flags.String("only", "", "run only the rows whose names match this `regexp`")
 
@@ -114,10 +145,14 @@ func parseFlags(args []string, usage io.Writer) (config, error) {
 		return c, fmt.Errorf("-messages must be from %d to %d", minMessages, math.MaxInt32)
 	case c.runs < 1:
 		return c, errors.New("-runs must be at least 1")
-	case min(c.steady, c.quietPeriod, c.idle) <= 0:
-		return c, errors.New("-steady, -settle and -idle must be positive")
+	case min(c.steady, c.quietPeriod, c.idle, c.sustain) <= 0:
+		return c, errors.New("-steady, -settle, -idle and -sustain must be positive")
 	case c.budget < 0:
 		return c, errors.New("-budget must not be negative")
+	case c.rate != 0 && !(c.rate >= 1):
+		return c, errors.New("-rate must be at least 1")
+	case c.rate != 0 && c.check:
+		return c, errors.New("-check needs the highest rates, which -rate does not look for")
 	}
 	if c.contenders, err = chooseContenders(*names); err != nil {
 		return c, fmt.Errorf("-stores: %w", err)

@@ -3,11 +3,13 @@ package main
 import (
 	"fmt"
 	"io"
+	"math"
 	"runtime"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/braidlog/braid/bench/internal/chat"
 	"github.com/braidlog/braid/bench/internal/harness"
 	"github.com/braidlog/braid/bench/internal/report"
 )
@@ -22,8 +24,11 @@ type comparison struct {
 // An entry is one contender's outcomes in a row.
 type entry struct {
 	samples report.Samples
-	partial bool   // the budget ended a turn early
-	absent  string // why there are no samples
+	owed    report.Samples // MiB of background work, at the end of each turn in a row of appends
+	partial bool           // the budget ended a turn early
+	absent  string         // why there are no samples
+	omitted bool           // the row is not meant for the contender, so the report does not mention it
+	chat    *chat.Result   // all that a chat row has measured
 }
 
 const partialFootnote = "†"
@@ -81,6 +86,14 @@ func (r *runResults) write(out io.Writer) error {
 	if len(r.comparisons) > 0 {
 		parts = append(append(parts, layOut(compare())), r.notes()...)
 	}
+	if table := r.owedTable(); len(table) > 1 {
+		parts = append(parts, layOut(table))
+	}
+	for _, row := range r.comparisons {
+		if table := r.chatTable(row); table != nil {
+			parts = append(parts, layOut(table))
+		}
+	}
 	if len(r.findings) > 0 {
 		parts = append(parts, layOut(r.findingTable()))
 	}
@@ -104,14 +117,15 @@ func (r *runResults) comparisonTable() [][]string {
 	for _, row := range r.comparisons {
 		head := rowHead(row.name, row.shape, row.unit)
 		for i, e := range row.entries {
+			if e.omitted {
+				continue
+			}
 			cells := []string{"n/a"}
 			if e.absent == "" {
 				cells = e.samples.Cells()
 				cells[0] += e.footnote()
-			} else if r.contenders[i].Bound {
-				continue
 			}
-			if i > 0 && e.absent == "" {
+			if i > 0 && e.absent == "" && e.samples.Median() > 0 {
 				cells = append(cells, fmt.Sprintf("%.2f", advantage(row.unit, row.entries[0].samples.Median(), e.samples.Median())))
 			}
 			table = append(table, slices.Concat(head, []string{r.contenders[i].Name}, cells))
@@ -129,16 +143,41 @@ func (r *runResults) wideTable() [][]string {
 	}
 	for _, row := range r.comparisons {
 		cells := []string{"`" + row.name + "`", report.Abbreviate(float64(row.shape.Messages())), row.unit}
-		for i, e := range row.entries {
+		for _, e := range row.entries {
 			switch {
+			case e.omitted:
+				cells = append(cells, "")
+			case len(e.samples) == 1:
+				cells = append(cells, report.Abbreviate(e.samples[0])+e.footnote())
 			case e.absent == "":
 				cells = append(cells, fmt.Sprintf("%s%s<br><sub>%s–%s</sub>",
 					report.Abbreviate(e.samples.Median()), e.footnote(), report.Abbreviate(slices.Min(e.samples)),
 					report.Abbreviate(slices.Max(e.samples))))
-			case r.contenders[i].Bound:
-				cells = append(cells, "")
 			default:
 				cells = append(cells, "n/a")
+			}
+		}
+		table = append(table, cells)
+	}
+	return table
+}
+
+// owedTable has the background work that each store has left untimed in each row of appends.
+func (r *runResults) owedTable() [][]string {
+	table := [][]string{{"MiB of background work owed"}}
+	for _, c := range r.contenders {
+		if !c.Bound && !c.Variant {
+			table[0] = append(table[0], c.Name)
+		}
+	}
+	for _, row := range r.comparisons {
+		if len(row.entries[0].owed) == 0 {
+			continue
+		}
+		cells := []string{row.name}
+		for i, e := range row.entries {
+			if c := r.contenders[i]; !c.Bound && !c.Variant {
+				cells = append(cells, report.Abbreviate(math.Round(e.owed.Median()))+e.footnote())
 			}
 		}
 		table = append(table, cells)
@@ -152,8 +191,8 @@ func (r *runResults) notes() (notes []string) {
 	for _, row := range r.comparisons {
 		for i, e := range row.entries {
 			partial = partial || e.partial
-			if c := r.contenders[i]; e.absent != "" && !c.Bound {
-				notes = append(notes, fmt.Sprintf("n/a: %s in %s: %s.\n", c.Name, row.name, e.absent))
+			if e.absent != "" {
+				notes = append(notes, fmt.Sprintf("n/a: %s in %s: %s.\n", r.contenders[i].Name, row.name, e.absent))
 			}
 		}
 	}

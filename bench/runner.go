@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/braidlog/braid/bench/internal/chat"
 	"github.com/braidlog/braid/bench/internal/harness"
 	"github.com/braidlog/braid/bench/internal/machine"
 	"github.com/braidlog/braid/bench/internal/report"
@@ -29,6 +30,16 @@ type runner struct {
 func (r *runner) runAll() (*runResults, error) {
 	results := &runResults{config: r.config, contenders: r.contenders}
 	var names []string
+	for _, w := range chat.Workloads {
+		names = append(names, w.Name)
+		if r.only.MatchString(w.Name) {
+			row, err := r.compareChat(w)
+			if err != nil {
+				return results, fmt.Errorf("%s: %w", w.Name, err)
+			}
+			results.comparisons = append(results.comparisons, row)
+		}
+	}
 	for _, w := range harness.Workloads {
 		names = append(names, w.Name)
 		if r.only.MatchString(w.Name) {
@@ -45,7 +56,7 @@ func (r *runner) runAll() (*runResults, error) {
 	var failures error // of studies, which do not stop the others
 	for _, s := range studies.All {
 		names = append(names, s.Name)
-		if r.studies && r.only.MatchString(s.Name) {
+		if (r.studies || hasTarget(s.Name)) && r.only.MatchString(s.Name) {
 			rows, err := r.study(s)
 			if err != nil {
 				failures = errors.Join(failures, fmt.Errorf("%s: %w", s.Name, err))
@@ -65,13 +76,13 @@ func (r *runner) compare(w harness.Workload) (comparison, error) {
 	data := harness.NewDataset(w.Shape(r.messages), r.seed)
 	row := comparison{name: w.Name, unit: w.Unit, shape: data.Shape, entries: make([]entry, len(r.contenders))}
 	for i, c := range r.contenders {
-		row.entries[i].absent = whyAbsent(c, w)
+		row.entries[i] = emptyEntry(c, w)
 	}
 	for run := range r.runs {
 		for turn := range r.contenders {
 			i := (run + turn) % len(r.contenders)
 			e, name := &row.entries[i], r.contenders[i].Name
-			if e.absent != "" {
+			if e.omitted || e.absent != "" {
 				continue
 			}
 			start := time.Now()
@@ -80,12 +91,24 @@ func (r *runner) compare(w harness.Workload) (comparison, error) {
 				return row, fmt.Errorf("%s: %w", name, err)
 			}
 			e.samples = append(e.samples, result.Value)
+			if w.Plan != nil {
+				e.owed = append(e.owed, float64(result.OwedBytes)/harness.Mebibyte)
+			}
 			e.partial = e.partial || result.Partial
 			r.progress.Printf("%s %d/%d: %s %s%s %s (the turn took %.1f s)",
 				w.Name, run+1, r.runs, name, report.FormatValue(result.Value), e.footnote(), w.Unit, time.Since(start).Seconds())
 		}
 	}
 	return row, nil
+}
+
+// emptyEntry returns a contender's entry in a row before its first turn.
+func emptyEntry(c harness.Contender, w harness.Workload) entry {
+	reason := whyAbsent(c, w)
+	if reason != "" && (c.Bound || c.Variant) {
+		return entry{omitted: true}
+	}
+	return entry{absent: reason}
 }
 
 // whyAbsent gives the reason why a contender sits a row out, or "".
@@ -103,7 +126,7 @@ func (r *runner) newTrial(contender int, data *harness.Dataset) *harness.Trial {
 	c := r.contenders[contender]
 	t := &harness.Trial{
 		Contender: c, Dir: filepath.Join(r.scratch, c.Name), Data: data,
-		Steady: r.steady, QuietPeriod: r.quietPeriod, Idle: r.idle,
+		Steady: r.steady, QuietPeriod: r.quietPeriod, Idle: r.idle, TextPath: r.text, OldStore: r.oldStore,
 	}
 	if c.Name == stores.BraidName {
 		t.Profiler = r.profiler
@@ -121,6 +144,11 @@ func (r *runner) takeTurn(
 		}
 	}
 	t.Budget = r.budget
+	if w.Preloaded && !w.Fresh {
+		if err := t.Compact(); err != nil {
+			return result, err
+		}
+	}
 	if runsInFull(w.Name, t.Contender) {
 		t.Budget = harness.Unlimited
 	}
@@ -149,7 +177,7 @@ func (r *runner) loadOnce(contender int, data *harness.Dataset) (*harness.Trial,
 	t.Dir = fmt.Sprintf("%s-%dx%d", t.Dir, data.Queues, data.Depth)
 	t.Budget = r.budget
 	r.loaded[data.Shape][contender] = t
-	return t, t.Load()
+	return t, t.LoadFresh()
 }
 
 func (r *runner) unload() (err error) {

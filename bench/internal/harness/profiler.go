@@ -46,6 +46,20 @@ func Stopwatch(fn func() error) (time.Duration, error) {
 	return time.Since(start), err
 }
 
+// AddFile adds a profile that another process has saved.
+func (p *Profiler) AddFile(path string) error {
+	encoded, err := os.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	part, err := profile.ParseData(encoded)
+	if err != nil {
+		return fmt.Errorf("read the profile %s: %w", path, err)
+	}
+	p.parts = append(p.parts, part)
+	return nil
+}
+
 // Save merges the profiles of all timed parts into one file. A nil profiler writes nothing.
 func (p *Profiler) Save(path string) error {
 	if p == nil {

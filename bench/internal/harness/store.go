@@ -35,6 +35,8 @@ type Store interface {
 	Sync() error
 	// Compact does whatever leaves the store at its smallest and its fastest to read. It is never timed.
 	Compact() error
+	// Owed returns how many bytes the store's background work has yet to go through.
+	Owed() (int64, error)
 
 	// Read visits a whole queue in order. The records are the caller's.
 	Read(queue int, visit func(Record)) error
@@ -70,6 +72,7 @@ type StoreConfig struct {
 	Shape      Shape
 	Concurrent bool // appends overlap
 	Batched    bool // appends come in batches
+	StaysFresh bool // the store is to be read as it was written, until Compact
 	OnlyReads  bool // the store was closed cleanly, and gets no appends
 }
 
@@ -82,6 +85,8 @@ type Contender struct {
 	Open func(StoreConfig) (Store, error)
 	// Bound marks a bare loop, which is no store and so no peer.
 	Bound bool
+	// Variant marks a peer with one change, which is meant only for the rows that Cannot leaves it.
+	Variant bool
 	// LoadBatch, if set, is the length of batch that fills the store soonest when that is not timed.
 	LoadBatch int
 	// Cannot, if set, gives the reason for sitting a row out, or "".

@@ -21,6 +21,10 @@ type Trial struct {
 	Budget      Budget        // for each part of a turn
 	Ledger      *Ledger       // set by Load
 	Profiler    *Profiler     // nil unless the timed parts are profiled
+	TextPath    string        // of a row with a chat's messages; empty for the default text
+	OldStore    string        // the directory of a store of format 1, or empty
+
+	compacted bool
 }
 
 // WithStore has the store open for as long as fn runs. Only one store is ever open, so none does
@@ -63,18 +67,39 @@ func (t *Trial) WithBraid(opts braid.Options, fn func(*braid.Store) error) error
 
 // Load leaves the dataset in a compacted, closed store.
 func (t *Trial) Load() error {
+	if err := t.LoadFresh(); err != nil {
+		return err
+	}
+	return t.Compact()
+}
+
+// LoadFresh leaves the dataset in a closed store, as its appends have laid it out.
+func (t *Trial) LoadFresh() error {
 	plan := LoadPlan
 	plan.Batch = max(plan.Batch, t.Contender.LoadBatch)
-	return t.withConfig(t.configFor(plan), func(s Store) (err error) {
+	c := t.configFor(plan)
+	c.StaysFresh = true
+	return t.withConfig(c, func(s Store) (err error) {
 		offsets := make([]int64, t.Data.Messages())
 		if err := plan.Write(s, t.Data, offsets); err != nil {
 			return err
 		}
+		t.Ledger, err = plan.VerifyWithin(s, t.Data, offsets, t.Budget)
+		return err
+	})
+}
+
+// Compact compacts the store that LoadFresh has left, unless it has done so already.
+func (t *Trial) Compact() error {
+	if t.compacted {
+		return nil
+	}
+	t.compacted = true
+	return t.withConfig(t.configFor(LoadPlan), func(s Store) error {
 		if err := s.Compact(); err != nil {
 			return fmt.Errorf("compact: %w", err)
 		}
-		t.Ledger, err = plan.VerifyWithin(s, t.Data, offsets, t.Budget)
-		return err
+		return auditWithin(s, t.Ledger, t.Budget)
 	})
 }
 

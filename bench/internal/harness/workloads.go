@@ -3,6 +3,8 @@ package harness
 import (
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/braidlog/braid/bench/internal/machine"
@@ -16,20 +18,24 @@ type Workload struct {
 	// Preloaded rows only read. Each contender's store is loaded once, and serves every run of every
 	// such row of the same shape. The other rows start each run with an empty directory.
 	Preloaded bool
-	Plan      *AppendPlan // nil unless the row times appends
-	ByKey     bool        // the row needs an index by key
-	Cold      bool        // the row drops pages from the cache
-	Measure   func(*Trial) (Outcome, error)
+	// Fresh rows are preloaded ones that read the store before it is compacted. They run before the others.
+	Fresh   bool
+	InOrder bool        // the row reads whole queues
+	Plan    *AppendPlan // nil unless the row times appends
+	ByKey   bool        // the row needs an index by key
+	Cold    bool        // the row drops pages from the cache
+	Measure func(*Trial) (Outcome, error)
 }
 
 // An Outcome is what one turn measured.
 type Outcome struct {
-	Value   float64
-	Partial bool // the budget ended the turn early
+	Value     float64
+	Partial   bool  // the budget ended the turn early
+	OwedBytes int64 // of background work, when the clock of a row of appends has stopped
 }
 
 func rateOf(done, wanted int, elapsed time.Duration) Outcome {
-	return Outcome{float64(done) / elapsed.Seconds(), done < wanted}
+	return Outcome{Value: float64(done) / elapsed.Seconds(), Partial: done < wanted}
 }
 
 // Less is better in these units, and more in all the others.
@@ -76,7 +82,9 @@ const (
 var Singly = AppendPlan{Durability: Async, Writers: 1}
 
 // Workloads lists the rows of the comparison, in the order in which they run.
-var Workloads = []Workload{
+var Workloads = slices.Concat(appendRows, fresh(readRows), readRows, lastRows)
+
+var appendRows = []Workload{
 	appendRow("append/async", OneIn(1), Singly),
 	appendRow("append/async-10k-queues", overQueues(10_000, 2), Singly),
 	appendRow("append/async-1m-queues", overQueues(1_000_000, 2), Singly),
@@ -85,6 +93,9 @@ var Workloads = []Workload{
 	appendRow("append/durable-64-writers", OneIn(10), AppendPlan{Durability: Durable, Writers: ManyWriters}),
 	appendRow("append/async-4kib", withBodies(4<<10), Singly),
 	appendRow("append/async-1mib", withBodies(Mebibyte), Singly),
+}
+
+var readRows = []Workload{
 	inOrderRow("read/owned", Store.Read),
 	inOrderRow("read/lent", Store.Scan),
 	{
@@ -103,8 +114,21 @@ var Workloads = []Workload{
 		Name: "read/time-seek", Unit: "seeks/s", Shape: OneIn(1),
 		Preloaded: true, Measure: warmQueries((*Checker).Seeks),
 	},
+}
+
+var lastRows = []Workload{
 	{Name: "reopen/after-kill", Unit: timeUnit, Shape: OneIn(1), Measure: reopenAfterKill},
 	{Name: "disk/after-close", Unit: DiskUnit, Shape: OneIn(1), Preloaded: true, Measure: diskBytes},
+}
+
+// fresh returns the rows that do the same reads before the store is compacted.
+func fresh(rows []Workload) []Workload {
+	rows = slices.Clone(rows)
+	for i := range rows {
+		rows[i].Name = strings.Replace(rows[i].Name, "read/", "read-fresh/", 1)
+		rows[i].Fresh = true
+	}
+	return rows
 }
 
 // appendRow times the appends to a new store and the final sync.
@@ -121,6 +145,10 @@ func appendRow(name string, size Shaper, plan AppendPlan) Workload {
 				return err
 			}
 			result = rateOf(written, len(offsets), elapsed)
+			result.OwedBytes, err = s.Owed()
+			if err != nil {
+				return err
+			}
 			t.Ledger, err = plan.VerifyWithin(s, t.Data, offsets[:written], t.Budget/AuditShare)
 			return err
 		})
@@ -143,7 +171,7 @@ func inOrderRow(name string, read ReadMethod) Workload {
 		result.Value *= float64(t.Data.Depth)
 		return result, err
 	}
-	return Workload{Name: name, Unit: "messages/s", Shape: OneIn(1), Preloaded: true, Measure: measure}
+	return Workload{Name: name, Unit: "messages/s", Shape: OneIn(1), Preloaded: true, InOrder: true, Measure: measure}
 }
 
 // warmQueries times random queries, one for every four messages in the store.
@@ -205,7 +233,8 @@ func coldPages(t *Trial) (result Outcome, err error) {
 }
 
 // reopenAfterKill has another process write and sync the dataset, kills it, and times the opening
-// of its store for writing. The files' pages are still in memory, as they are after a real kill.
+// of its store for writing, and the reading of a newest page. The files' pages are still in memory, as they are
+// after a real kill.
 func reopenAfterKill(t *Trial) (Outcome, error) {
 	d := t.Data
 	orders := contenderOrders{
@@ -215,21 +244,36 @@ func reopenAfterKill(t *Trial) (Outcome, error) {
 	if err != nil {
 		return Outcome{}, err
 	}
-	var s Store
-	elapsed, err := t.Profiler.Time(func() (err error) {
-		s, err = t.Contender.Open(t.configFor(LoadPlan))
-		return err
-	})
-	if err != nil {
-		return Outcome{}, fmt.Errorf("after the kill: %w", err)
-	}
 	offsets := make([]int64, written)
 	for i := range offsets {
 		offsets[i] = int64(i / d.Queues)
 	}
-	return Outcome{elapsed.Seconds() * 1000, written < d.Messages()}, Using(s, func(s Store) error {
-		_, err := LoadPlan.VerifyWithin(s, d, offsets, t.Budget/AuditShare)
-		return err
+	lastQueue := int(d.QueueOf[written-1])
+	var s Store
+	var page []Record
+	elapsed, err := t.Profiler.Time(func() (err error) {
+		s, err = t.Contender.Open(t.configFor(LoadPlan))
+		if err != nil {
+			return err
+		}
+		page, err = s.Newest(lastQueue, make([]Record, PageLength))
+		if err != nil {
+			return errors.Join(err, s.Close())
+		}
+		return nil
+	})
+	if err != nil {
+		return Outcome{}, fmt.Errorf("after the kill: %w", err)
+	}
+	return Outcome{Value: elapsed.Seconds() * 1000, Partial: written < d.Messages()}, Using(s, func(s Store) error {
+		ledger, err := LoadPlan.VerifyWithin(s, d, offsets, t.Budget/AuditShare)
+		if err != nil {
+			return err
+		}
+		if len(page) == 0 {
+			return Wrongf("the first page after the kill is empty")
+		}
+		return ledger.CheckRecord(lastQueue, offsets[written-1], page[len(page)-1])
 	})
 }
 

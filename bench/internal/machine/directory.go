@@ -5,7 +5,9 @@ package machine
 import (
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
+	"os"
 	"path/filepath"
 )
 
@@ -38,3 +40,21 @@ func MeasureDirectory(dir string) (DirectoryUsage, error) {
 	}
 	return usage, nil
 }
+
+// ReadPages reads a directory's files, so that they are in the page cache.
+func ReadPages(dir string) error {
+	return filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() {
+			return err
+		}
+		file, err := os.Open(path)
+		if err != nil {
+			return err
+		}
+		_, err = io.Copy(io.Discard, file)
+		return errors.Join(err, file.Close())
+	})
+}
+
+// Counts are what a device has done.
+type Counts struct{ Reads, ReadBytes, WriteBytes int64 }

@@ -91,20 +91,30 @@ func ProcessWriteBytes() (bytes int64, ok bool) {
 	return numberField(rest, 0)
 }
 
-// DeviceWriteBytes returns how much has been written, by anyone, to the device that holds a path.
-func DeviceWriteBytes(path string) (bytes int64, ok bool) {
-	const sectorsWrittenField = 6
+// DeviceCounts returns what has been read and written so far, by anyone, on the device that holds a path.
+func DeviceCounts(path string) (c Counts, ok bool) {
+	const readsField, sectorsReadField, sectorsWrittenField = 0, 2, 6
 	var stat unix.Stat_t
 	if unix.Stat(path, &stat) != nil {
-		return 0, false
+		return c, false
 	}
 	device := uint64(stat.Dev) //nolint:unconvert // narrower on some processors
 	text, err := os.ReadFile(fmt.Sprintf("/sys/dev/block/%d:%d/stat", unix.Major(device), unix.Minor(device)))
 	if err != nil {
-		return 0, false
+		return c, false
 	}
-	sectors, ok := numberField(string(text), sectorsWrittenField)
-	return sectors * sectorBytes, ok
+	reads, _ := numberField(string(text), readsField)
+	read, _ := numberField(string(text), sectorsReadField)
+	written, ok := numberField(string(text), sectorsWrittenField)
+	return Counts{Reads: reads, ReadBytes: read * sectorBytes, WriteBytes: written * sectorBytes}, ok
+}
+
+// AnonymousBytes returns how much memory the process has that is backed by no file.
+func AnonymousBytes() (bytes int64, ok bool) {
+	status, err := os.ReadFile("/proc/self/status")
+	_, rest, _ := strings.Cut(string(status), "\nRssAnon:")
+	kib, ok := numberField(rest, 0)
+	return kib << 10, ok && err == nil
 }
 
 func numberField(text string, i int) (n int64, ok bool) {

@@ -33,8 +33,11 @@ func ProcessCPU() (used time.Duration, ok bool) { return 0, false }
 // ProcessWriteBytes is not known here.
 func ProcessWriteBytes() (bytes int64, ok bool) { return 0, false }
 
-// DeviceWriteBytes is not known here.
-func DeviceWriteBytes(string) (bytes int64, ok bool) { return 0, false }
+// DeviceCounts is not known here.
+func DeviceCounts(string) (c Counts, ok bool) { return c, false }
+
+// AnonymousBytes is not known here.
+func AnonymousBytes() (bytes int64, ok bool) { return 0, false }
 
 // AddressSpace is not known here.
 func AddressSpace() (mappings int, pageTableKiB int64, ok bool) { return 0, 0, false }

@@ -104,6 +104,18 @@ func (s *badgerStore) Compact() error {
 	return db.Flatten(runtime.GOMAXPROCS(0))
 }
 
+// Owed returns level 0, and what the other levels have above their targets. Badger does not tell of its memtables.
+func (s *badgerStore) Owed() (owed int64, _ error) {
+	for _, level := range s.db.Levels() {
+		if level.Level == 0 {
+			owed += level.Size
+		} else {
+			owed += max(level.Size-level.TargetSize, 0)
+		}
+	}
+	return owed, nil
+}
+
 func (s *badgerStore) beginView() {
 	if s.view == nil {
 		s.view = s.db.NewTransactionAt(math.MaxUint64, false)

@@ -178,6 +178,7 @@ func (s *bareLoop) Close() (err error) {
 type noQueries struct{}
 
 func (noQueries) Compact() error                       { return nil }
+func (noQueries) Owed() (int64, error)                 { return 0, nil }
 func (noQueries) Read(int, func(harness.Record)) error { return errors.ErrUnsupported }
 func (noQueries) Scan(int, func(harness.Record)) error { return errors.ErrUnsupported }
 func (noQueries) Newest(int, []harness.Record) ([]harness.Record, error) {

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"math"
 	"os"
 	"path/filepath"
@@ -26,13 +27,15 @@ import (
 //
 // A durable append promises what Braid's does. An async one uses NoSync, which survives kill -9 as
 // Braid's does, but a power cut may corrupt the whole file. bbolt has no checksums on its data.
+// So a variant adds a CRC-32C to the value of each message, and checks it on every read, as Braid does.
 type boltStore struct {
 	groupCommit
 	sequencer
 	copier
-	db      *bolt.DB
-	options *bolt.Options
-	names   []string
+	db        *bolt.DB
+	options   *bolt.Options
+	names     []string
+	checksums bool
 
 	view    *bolt.Tx // nil between an append and the next query
 	cursors [byTime + 1]*bolt.Cursor
@@ -42,8 +45,21 @@ type boltStore struct {
 // boltFewQueues is the most queues for which a split at the very end of a page pays.
 const boltFewQueues = 1000
 
-func openBolt(c harness.StoreConfig) (harness.Store, error) {
-	s := &boltStore{sequencer: newSequencer(c), names: c.Queues, options: &bolt.Options{
+var errChecksum = errors.New("a message's checksum is wrong")
+
+func openPlainBolt(c harness.StoreConfig) (harness.Store, error) { return openBolt(c, false) }
+
+func openCheckedBolt(c harness.StoreConfig) (harness.Store, error) { return openBolt(c, true) }
+
+func onlyInOrder(w harness.Workload) string {
+	if !w.InOrder {
+		return "it is for the reads in order"
+	}
+	return ""
+}
+
+func openBolt(c harness.StoreConfig, checksums bool) (harness.Store, error) {
+	s := &boltStore{sequencer: newSequencer(c), names: c.Queues, checksums: checksums, options: &bolt.Options{
 		NoSync:          c.Durability == harness.Async,
 		NoGrowSync:      c.Durability == harness.Async,
 		NoFreelistSync:  true,
@@ -102,7 +118,7 @@ func (s *boltStore) put(buckets *[byTime + 1]*bolt.Bucket, m harness.Message) (i
 	queue := s.names[m.Queue]
 	place := append(binary.BigEndian.AppendUint64(s.reserve(numberBytes+len(queue)), uint64(offset)), queue...)
 	s.key = appendBoltKey(s.key[:0], queue, uint64(offset))
-	if err := buckets[byOffset].Put(s.key, appendValue(s.reserve(valueBytes(m)), m)); err != nil {
+	if err := buckets[byOffset].Put(s.key, s.encode(m)); err != nil {
 		return 0, err
 	}
 	if err := buckets[byKey].Put(appendBoltKey(s.key[:0], m.Key, ^s.sequence), place); err != nil {
@@ -113,6 +129,34 @@ func (s *boltStore) put(buckets *[byTime + 1]*bolt.Bucket, m harness.Message) (i
 	}
 	return offset, buckets[byTime].Put(appendBoltKey(s.key[:0], queue, uint64(m.UnixNanos)), place[:numberBytes])
 }
+
+func (s *boltStore) encode(m harness.Message) []byte {
+	value := appendValue(s.reserve(valueBytes(m)+crc32.Size), m)
+	if s.checksums {
+		value = binary.LittleEndian.AppendUint32(value, crc32.Checksum(value, castagnoli))
+	}
+	return value
+}
+
+// checked returns a message's value without any checksum, or nil if that is wrong.
+func (s *boltStore) checked(value []byte) []byte {
+	if !s.checksums {
+		return value
+	}
+	return withoutChecksum(value)
+}
+
+// withoutChecksum is apart from checked, so that the compiler inlines that and the plain bbolt pays for no call.
+func withoutChecksum(value []byte) []byte {
+	end := len(value) - crc32.Size
+	if crc32.Checksum(value[:end], castagnoli) != binary.LittleEndian.Uint32(value[end:]) {
+		return nil
+	}
+	return value[:end]
+}
+
+// Owed returns zero, since bbolt does nothing in the background.
+func (s *boltStore) Owed() (int64, error) { return 0, nil }
 
 func (s *boltStore) Sync() error { return s.db.Sync() }
 
@@ -177,6 +221,9 @@ func (s *boltStore) walk(queue int, owned bool, visit func(harness.Record)) erro
 	s.key = appendBoltKey(s.key[:0], s.names[queue], 0)
 	c := s.cursors[byOffset]
 	for k, v := c.Seek(s.key); s.sameName(k); k, v = c.Next() {
+		if v = s.checked(v); v == nil {
+			return errChecksum
+		}
 		if owned {
 			v = s.clone(v)
 		}
@@ -196,6 +243,9 @@ func (s *boltStore) Newest(queue int, page []harness.Record) ([]harness.Record, 
 		back = c.Last
 	}
 	for k, v := back(); s.sameName(k); k, v = c.Prev() {
+		if v = s.checked(v); v == nil {
+			return nil, errChecksum
+		}
 		first--
 		page[first] = decodeValue(k, s.clone(v))
 		if first == 0 {
@@ -218,6 +268,9 @@ func (s *boltStore) Lookup(key []byte) (harness.Record, bool, error) {
 	k, v := s.cursors[byOffset].Seek(s.key)
 	if !bytes.Equal(k, s.key) {
 		return harness.Record{}, false, fmt.Errorf("key %x leads to no message", key)
+	}
+	if v = s.checked(v); v == nil {
+		return harness.Record{}, false, errChecksum
 	}
 	return decodeValue(k, s.clone(v)), true, nil
 }

@@ -2,6 +2,7 @@ package stores
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -22,6 +23,11 @@ func OpenBraid(c harness.StoreConfig) (harness.Store, error) {
 	s, err := OpenBareBraid(c.Dir, c.Queues, braid.Options{Async: c.Durability == harness.Async})
 	if err != nil {
 		return nil, err
+	}
+	if c.StaysFresh {
+		if err := harness.PostponeCleaning(s.DB); err != nil {
+			return nil, errors.Join(err, s.Close())
+		}
 	}
 	s.handles = make([]*braid.Queue, len(c.Queues))
 	for i, name := range c.Queues {
@@ -78,8 +84,11 @@ func (s *Braid) AppendBatch(batch []harness.Message, offsets []int64) error {
 // Sync implements [harness.Store].
 func (s *Braid) Sync() error { return s.DB.Sync(context.Background()) }
 
-// Compact compacts, which finds nothing dead to reclaim but joins the indexes' files.
+// Compact finds nothing dead to reclaim, but does all other background work at once.
 func (s *Braid) Compact() error { return s.DB.Compact(context.Background(), "") }
+
+// Owed implements [harness.Store].
+func (s *Braid) Owed() (int64, error) { return harness.BraidOwed(s.DB) }
 
 // Read implements [harness.Store].
 func (s *Braid) Read(queue int, visit func(harness.Record)) error {

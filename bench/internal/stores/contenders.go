@@ -10,20 +10,24 @@ import (
 
 // The names of the contenders that targets refer to.
 const (
-	BraidName    = "Braid"
-	PebbleName   = "Pebble"
-	BoltName     = "bbolt"
-	BareSyncName = "bare-sync"
+	BraidName       = "Braid"
+	PebbleName      = "Pebble"
+	BoltName        = "bbolt"
+	CheckedBoltName = "bbolt+CRC"
+	NATSName        = "NATS"
 )
+
+const boltLoadBatch = 20_000
 
 // All lists every contender. It starts with Braid, which the others are compared with.
 var All = []harness.Contender{
 	{Name: BraidName, Open: OpenBraid},
 	{Name: PebbleName, Open: openPebble},
-	{Name: BoltName, Open: openBolt, LoadBatch: 20_000},
+	{Name: BoltName, Open: openPlainBolt, LoadBatch: boltLoadBatch},
+	{Name: CheckedBoltName, Open: openCheckedBolt, LoadBatch: boltLoadBatch, Variant: true, Cannot: onlyInOrder},
 	{Name: "Badger", Open: openBadger, LoadBatch: 2000},
 	{Name: "SQLite", Open: openSQLite, LoadBatch: 100_000},
-	{Name: "NATS", Open: openNATS, Cannot: natsCannot},
+	{Name: NATSName, Open: openNATS, Cannot: natsCannot},
 	{Name: "bare-copy", Open: openBareCopy, Bound: true, Cannot: onlyAppends(harness.Async)},
-	{Name: BareSyncName, Open: openBareSync, Bound: true, Cannot: onlyAppends(harness.Durable)},
+	{Name: "bare-sync", Open: openBareSync, Bound: true, Cannot: onlyAppends(harness.Durable)},
 }

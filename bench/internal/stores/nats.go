@@ -90,6 +90,9 @@ func (s *natsStore) Sync() error {
 // Compact has nothing to do: a stream with no deletions is as compact as it gets.
 func (s *natsStore) Compact() error { return nil }
 
+// Owed returns zero, since no block is rewritten unless messages are deleted.
+func (s *natsStore) Owed() (int64, error) { return 0, nil }
+
 func (s *natsStore) decode(m *natsMessage, owned bool) harness.Record {
 	behind, n := binary.Varint(m.header[natsOffsetBytes:])
 	r := harness.Record{

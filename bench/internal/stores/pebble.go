@@ -140,4 +140,12 @@ func (s *pebbleStore) Compact() error {
 	return nil
 }
 
+func (s *pebbleStore) Owed() (int64, error) { return PebbleOwed(s.db), nil }
+
+// PebbleOwed returns the bytes that Pebble has yet to flush, and its estimate of the compactions that are due.
+func PebbleOwed(db *pebble.DB) int64 {
+	m := db.Metrics()
+	return int64(m.WAL.Size + m.Compact.EstimatedDebt)
+}
+
 func (s *pebbleStore) Close() error { return errors.Join(s.closeIterators(), s.db.Close()) }

@@ -51,6 +51,7 @@ const (
 	sqlNewest
 	sqlLookup
 	sqlSeek
+	sqlLogPages
 )
 
 var sqliteStatements = [...]string{
@@ -61,6 +62,8 @@ var sqliteStatements = [...]string{
 	sqlNewest: `SELECT id, time, key, body FROM messages WHERE id >= ? AND id < ? ORDER BY id DESC LIMIT ?`,
 	sqlLookup: `SELECT id, time, key, body FROM messages INDEXED BY by_key WHERE key = ? ORDER BY sequence DESC LIMIT 1`,
 	sqlSeek:   `SELECT id FROM messages INDEXED BY by_time WHERE latest AND id >> 32 = ? AND time >= ? ORDER BY time LIMIT 1`,
+
+	sqlLogPages: `PRAGMA wal_checkpoint(NOOP)`,
 }
 
 func openSQLite(c harness.StoreConfig) (harness.Store, error) {
@@ -170,6 +173,13 @@ func (s *sqliteStore) Sync() error {
 }
 
 func (s *sqliteStore) Compact() error { return s.script(`VACUUM; PRAGMA wal_checkpoint(TRUNCATE)`) }
+
+// Owed returns the pages of the log that no checkpoint has copied.
+func (s *sqliteStore) Owed() (owed int64, _ error) {
+	const pageBytes = 4096
+	err := s.query(sqlLogPages, 3, func() { owed = (s.row[1].(int64) - s.row[2].(int64)) * pageBytes })
+	return owed, err
+}
 
 func (s *sqliteStore) Read(queue int, visit func(harness.Record)) error {
 	return s.query(sqlRead, len(s.row), func() { visit(s.rowRecord()) }, sqliteID(queue, 0), sqliteID(queue+1, 0))

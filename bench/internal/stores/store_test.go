@@ -1,8 +1,11 @@
 package stores
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"reflect"
 	"testing"
 
@@ -47,6 +50,36 @@ func TestStoresHandleRepeatedKeysAndTimesOutOfOrder(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+func TestCheckedBoltNoticesAChangedByte(t *testing.T) {
+	c := harness.StoreConfig{Dir: t.TempDir(), Queues: []string{"1"}}
+	with := func(fn func(harness.Store) error) error {
+		s, err := openCheckedBolt(c)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return harness.Using(s, fn)
+	}
+	err := with(func(s harness.Store) error {
+		_, err := s.Append(harness.Message{Key: []byte("key"), Body: []byte("the body")})
+		return err
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	path := filepath.Join(c.Dir, "bolt")
+	file, err := os.ReadFile(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if err := os.WriteFile(path, bytes.ReplaceAll(file, []byte("the body"), []byte("the bodY")), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	err = with(func(s harness.Store) error { return s.Scan(0, func(harness.Record) {}) })
+	if !errors.Is(err, errChecksum) {
+		t.Errorf("the scan gave %v", err)
 	}
 }
 

@@ -44,7 +44,9 @@ func cursorStudy(name string, messagesPerCursor int) Study {
 				}
 				return backoff(db, "")
 			}},
-			{"directory after background cleaning", func(db *braid.Store) error { return awaitQuiet(t, db) }},
+			{"directory after background cleaning", func(db *braid.Store) error {
+				return harness.AwaitQuiet(db, t.QuietPeriod)
+			}},
 			{"directory after Compact", func(db *braid.Store) error {
 				elapsed, err := harness.Stopwatch(func() error { return db.Compact(ctx, "") })
 				compactSeconds = elapsed.Seconds()

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"path/filepath"
 
+	"github.com/braidlog/braid/bench/internal/chat"
 	"github.com/braidlog/braid/bench/internal/harness"
 	"github.com/braidlog/braid/bench/internal/machine"
 )
@@ -24,7 +25,8 @@ func deviceWrites(t *harness.Trial) ([]Figure, error) {
 	counters := []writeCounter{
 		{"bytes/append, by the process's count", machine.ProcessWriteBytes},
 		{"bytes/append, by the device's count", func() (int64, bool) {
-			return machine.DeviceWriteBytes(filepath.Dir(t.Dir))
+			counts, ok := machine.DeviceCounts(filepath.Dir(t.Dir))
+			return counts.WriteBytes, ok
 		}},
 	}
 	before, known := make([]int64, len(counters)), make([]bool, len(counters))
@@ -53,4 +55,30 @@ func deviceWrites(t *harness.Trial) ([]Figure, error) {
 		return nil, fmt.Errorf("after reopening: %w", err)
 	}
 	return figures, nil
+}
+
+// historyWrites measures what a chat's history sends to the device, with every rewrite that the store then makes by
+// itself. The appends are async and in batches, so the figure has little of the rounding that a sync adds.
+func historyWrites(t *harness.Trial) ([]Figure, error) {
+	parent := filepath.Dir(t.Dir)
+	before, _ := machine.DeviceCounts(parent)
+	size := chat.Size{Conversations: t.Data.Queues, Messages: t.Data.Messages()}.Times(1)
+	loaded, err := chat.Load(chat.Orders{
+		Contender: t.Contender.Name, Workload: chat.Workload{MeanBurst: chat.MeanBurst, NoCursors: true}, Size: size,
+		Seed: t.Data.Seed, Dir: t.Dir, TextPath: t.TextPath, QuietPeriod: t.QuietPeriod,
+	})
+	if err != nil {
+		return nil, err
+	}
+	if err := machine.FlushFileSystem(parent); err != nil {
+		return nil, err
+	}
+	after, known := machine.DeviceCounts(parent)
+	written := float64(after.WriteBytes - before.WriteBytes)
+	known = known && written > 0
+	return []Figure{
+		{"bytes written for each byte of key, tag and body", written / float64(loaded.ContentBytes), known},
+		{"bytes written/message", written / float64(size.Messages), known},
+		measured("disk, bytes/message", loaded.DiskBytes),
+	}, nil
 }

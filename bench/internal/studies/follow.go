@@ -81,7 +81,7 @@ func readProcessUsage() processUsage {
 func measureSubscribers(t *harness.Trial, a *subscriberSet, before processUsage) ([]Figure, error) {
 	catchingUp, err := harness.Stopwatch(a.awaitGroup)
 	if err == nil {
-		err = awaitQuiet(t, a.db)
+		err = harness.AwaitQuiet(a.db, t.QuietPeriod)
 	}
 	if err != nil {
 		return nil, err

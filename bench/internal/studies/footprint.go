@@ -1,10 +1,7 @@
 package studies
 
 import (
-	"context"
-	"errors"
 	"fmt"
-	"reflect"
 	"time"
 
 	"github.com/braidlog/braid"
@@ -14,29 +11,6 @@ import (
 
 // waitTimeout ends a wait for something that a faulty store would never bring.
 const waitTimeout = 10 * time.Minute
-
-// awaitQuiet returns once the store's statistics have stayed the same for t.QuietPeriod, with the
-// processors mostly free: the cleaner looks for a long time before it changes anything.
-func awaitQuiet(t *harness.Trial, db *braid.Store) error {
-	const looks, cpuSlack = 20, 20 * time.Millisecond
-	period := t.QuietPeriod / looks
-	ctx, cancel := context.WithTimeout(context.Background(), waitTimeout+t.QuietPeriod)
-	defer cancel()
-	var last braid.Stats
-	for same := 0; same < looks; same++ {
-		began, _ := machine.ProcessCPU()
-		time.Sleep(period)
-		ended, _ := machine.ProcessCPU()
-		stats, err := db.Stats(ctx)
-		if err = errors.Join(err, stats.Health); err != nil {
-			return fmt.Errorf("wait for the store to go quiet: %w", err)
-		}
-		if ended-began > period/4+cpuSlack || !reflect.DeepEqual(stats, last) {
-			last, same = stats, -1
-		}
-	}
-	return nil
-}
 
 // measureRate times a step for each of n items, and returns how many it did in a second.
 func measureRate(t *harness.Trial, n int, step func(i int) error) (float64, error) {

@@ -26,6 +26,7 @@ func measured(label string, value float64) Figure { return Figure{label, value, 
 // All lists the studies, in the order in which they run.
 var All = []Study{
 	{"device/durable-append", harness.OneIn(200), deviceWrites},
+	{"device/chat-history", longHistory, historyWrites},
 	{"allocations/per-operation", harness.OneIn(10), allocations},
 	{"latency/rolls", harness.OneIn(1), latencyDuringRolls},
 	{"latency/checkpoints", harness.OneIn(1), latencyDuringCheckpoints},
@@ -49,6 +50,9 @@ var All = []Study{
 	followStudy("follow/topic-durable", followTopic, harness.Durable),
 	followStudy("follow/queue-async", followQueue, harness.Async),
 	followStudy("follow/queue-durable", followQueue, harness.Durable),
+	{"follow/from-start", harness.OneIn(1), followFromStart},
+	{"follow/from-start-100k-queues", onePageEach, followFromStart},
+	{"migrate/format-1", harness.OneIn(1), migrateOldStore},
 	{"scheduled/hold", halfOverManyQueues, holdScheduled},
 	releaseStudy("scheduled/release-in-order", inOrder),
 	releaseStudy("scheduled/release-scattered", scattered),
@@ -64,3 +68,11 @@ func pairs(queues int) harness.Shaper {
 
 // halfOverManyQueues is, at the full size, a million messages in a thousand queues.
 func halfOverManyQueues(messages int) harness.Shape { return harness.Spread(messages/2, 1000, 10) }
+
+// onePageEach is, at the full size, 100,000 queues of 20 messages.
+func onePageEach(messages int) harness.Shape {
+	return harness.Spread(messages, 100_000, harness.PageLength)
+}
+
+// longHistory is, at the full size, ten million messages in 200,000 queues.
+func longHistory(messages int) harness.Shape { return harness.Shape{Queues: messages / 10, Depth: 50} }
