@@ -63,6 +63,7 @@ linters:
             - github.com/braidlog/braid/internal/limits$
             - github.com/braidlog/braid/internal/view$
             - github.com/braidlog/braid/internal/view/deadletter$
+            - github.com/braidlog/braid/internal/view/queuetable$
           deny:
             - pkg: github.com/braidlog/braid
               desc: a view imports no other view, and nothing above the log

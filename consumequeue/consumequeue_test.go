@@ -19,7 +19,8 @@ func eachShape(t *testing.T, hash view.Hash, records []commitlog.Record, check f
 		records[i].Location = commitlog.Location{Position: positionOf(i), Size: 50}
 	}
 	newView := func() *consumequeue.View {
-		return consumequeue.New(viewtest.Directory(consumequeue.Name, hash), retired.New(viewtest.Directory(retired.Name, hash)))
+		gone := retired.New(viewtest.Directory(retired.Name, hash))
+		return consumequeue.New(viewtest.Directory(consumequeue.Name, hash), viewtest.Queues(hash), gone)
 	}
 	viewtest.EachShape(t, newView, records, check)
 }
@@ -89,8 +90,7 @@ func TestStubAloneKeepsTheNextOffset(t *testing.T) {
 	records = append(records, commitlog.Record{Kind: commitlog.KindStub, Queue: "t\x00emptied", Offset: 70})
 	eachShape(t, viewtest.Constant, records, func(t *testing.T, v *consumequeue.View) {
 		for name, want := range map[commitlog.QueueName]commitlog.Offset{queue: 9, "t\x00emptied": 70, "t\x00unknown": 0} {
-			viewtest.Must(t, v.Load(name))
-			if got, err := v.Assign(name); got != want || err != nil {
+			if got, err := v.Next(name, consumequeue.Unbounded); got != want || err != nil {
 				t.Errorf("%q: got %d, %v, want %d", name, got, err, want)
 			}
 		}

@@ -9,17 +9,21 @@ import (
 // that has never had one.
 func (v *View) Next(queue commitlog.QueueName, below commitlog.Position) (next commitlog.Offset, err error) {
 	err = v.stack.Read(func(l *layers) error {
-		return v.eachExtent(l, queue, func(e extent) (bool, error) {
+		e := extents{layers: l, queue: queue, hash: v.hash}
+		for e.advance() {
 			visible, err := e.countBelow(below)
 			switch {
 			case err != nil:
-			case visible == e.count():
+			case visible == e.count:
 				next = max(next, e.next)
 			default: // the first hidden message took what was then the next offset
 				next, err = e.offsetAt(visible)
 			}
-			return visible == 0, err
-		})
+			if visible > 0 || err != nil {
+				return err
+			}
+		}
+		return e.err
 	})
 	if err != nil {
 		return 0, err
@@ -32,15 +36,19 @@ func (v *View) Next(queue commitlog.QueueName, below commitlog.Position) (next c
 func (v *View) Count(queue commitlog.QueueName, from commitlog.Offset, below commitlog.Position) (n int64, err error) {
 	q := Query{From: from, To: commitlog.EndOffset}
 	err = v.stack.Read(func(l *layers) error {
-		return v.eachExtent(l, queue, func(e extent) (bool, error) {
+		e := extents{layers: l, queue: queue, hash: v.hash}
+		for e.advance() {
 			low, high, err := e.indexRange(&q)
 			if low < high {
 				var visible int64
 				visible, err = e.countBelow(below)
 				n += max(min(high, visible)-low, 0)
 			}
-			return true, err
-		})
+			if err != nil || e.reaches(from) {
+				return err
+			}
+		}
+		return e.err
 	})
 	return n, err
 }

@@ -1,9 +1,9 @@
 package consumequeue
 
 import (
+	"encoding/binary"
 	"log/slog"
 	"math"
-	"slices"
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/view"
@@ -11,100 +11,95 @@ import (
 
 // An extent is a queue's entries in one layer, by ascending offset and position:
 //
-//	| entry ... | jump ... | first offset u64 | next offset u64 | jumps u32 |
+//	| entry ... | jump ... | header | header's length u8 |
 //
-//	entry: | position u64 | size, 25 bits | tag hash, 15 bits |
-//	jump:  | offset u64 | index of its entry u32 |
+//	jump:   | offset u64 | index of its entry u32 |
+//	header: | position bits u8 | size bits and flags u8 | base | entries | first offset | jumps | next offset |
 //
 // Offsets count up from the first, so finding an entry is arithmetic. Where they skip, a jump says
 // where the count resumes; the jumps are sorted, and searched by bisection.
+//
+// The header's last five numbers are varints, and only an irregular extent has the last two.
 const (
-	entryBytes   = 13
-	sizeBits     = 25
-	tagBits      = 15
-	jumpBytes    = 12
-	trailerBytes = 20
+	jumpBytes      = 12
+	maxHeaderBytes = 2 + 5*binary.MaxVarintLen64 + 1
+
+	sizeBitsMask  = 1<<5 - 1
+	flagTagged    = 1 << 5
+	flagIrregular = 1 << 6 // it has jumps, or its next offset does not follow its last entry
 )
 
 type extent struct {
+	layout
 	entries, jumps view.Section
+	count          int64            // of entries
 	first          commitlog.Offset // of the first entry
 	next           commitlog.Offset // the queue's next offset as of this layer
 }
 
-// A tail is an extent that is still growing in memory.
-type tail struct {
-	entries, jumps []byte
-	first, next    commitlog.Offset
-	expected       commitlog.Offset // of an entry that would need no jump
-}
-
-func appendJump(jumps []byte, offset commitlog.Offset, index int64) []byte {
-	return le.AppendUint32(le.AppendUint64(jumps, uint64(offset)), uint32(index))
-}
-
-func (t *tail) add(offset commitlog.Offset, at commitlog.Location, tag tagHash, keyIsDedupeKey bool) {
-	switch {
-	case len(t.entries) == 0:
-		t.first = offset
-		t.entries = make([]byte, 0, entryBytes)
-	case offset != t.expected:
-		t.jumps = appendJump(t.jumps, offset, int64(len(t.entries)/entryBytes))
-	}
-	if n := len(t.entries); n > cap(t.entries)-entryBytes { // faster than append grows, while that is cheap
-		t.entries = slices.Grow(t.entries, max(min(3*n, 1024), n))
-	}
-	rest := uint64(tag)<<sizeBits | uint64(at.Size)
-	if keyIsDedupeKey {
-		at.Position |= math.MinInt64
-	}
-	t.entries = append(le.AppendUint32(le.AppendUint64(t.entries, uint64(at.Position)), uint32(rest)), byte(rest>>32))
-	t.next = offset + 1
-	t.expected = offset + 1
-}
-
-// endsAfter reports whether the tail has an entry past a position.
-func (t *tail) endsAfter(p commitlog.Position) bool {
-	return len(t.entries) > 0 && locationOf(t.entries[len(t.entries)-entryBytes:]).Position > p
-}
-
-func (t *tail) extent() extent {
-	return extent{view.InMemory(t.entries), view.InMemory(t.jumps), t.first, t.next}
-}
-
-func encodeTail(w *view.Writer, t *tail) {
-	w.Put(t.entries)
-	t.putTrailer(w)
-}
-
-// putTrailer writes all that follows the entries.
-func (t *tail) putTrailer(w *view.Writer) {
-	w.Put(t.jumps)
-	w.PutUint64(uint64(t.first))
-	w.PutUint64(uint64(t.next))
-	w.PutUint32(uint32(len(t.jumps) / jumpBytes))
-}
-
-func openExtent(value view.Section) (e extent, err error) {
-	rest, trailer, err := value.CutTail(trailerBytes)
+// open makes e the extent that a row's value holds.
+func (e *extent) open(value view.Section) error {
+	length := min(value.Len(), maxHeaderBytes)
+	b, err := value.Read(value.Len()-length, length)
 	if err != nil {
-		return extent{}, err
+		return err
 	}
-	e.first = commitlog.Offset(le.Uint64(trailer))
-	e.next = commitlog.Offset(le.Uint64(trailer[8:]))
-	jumpsLen := int64(le.Uint32(trailer[16:])) * jumpBytes
-	if e.entries, err = rest.Slice(0, rest.Len()-jumpsLen); err != nil {
-		return extent{}, err
+	start := len(b) - 1 - int(b[len(b)-1])
+	if start < 0 {
+		return value.Malformed()
 	}
-	if e.entries.Len()%entryBytes != 0 || e.first < 0 || e.next < e.first {
-		return extent{}, value.Malformed()
+	jumps, ok := e.parseHeader(b[start : len(b)-1])
+	rest := value.Len() - int64(len(b)-start)
+	if !ok || e.count > 8*rest || jumps > rest {
+		return value.Malformed()
 	}
-	e.jumps, err = rest.Slice(e.entries.Len(), jumpsLen)
-	return e, err
+	entriesLen := (e.count*e.entryBits() + 7) / 8
+	if entriesLen+jumps*jumpBytes != rest || e.next < e.first {
+		return value.Malformed()
+	}
+	if e.entries, err = value.Slice(0, entriesLen); err != nil {
+		return err
+	}
+	e.jumps, err = value.Slice(entriesLen, jumps*jumpBytes)
+	return err
 }
 
-func (e *extent) count() int64 { return e.entries.Len() / entryBytes }
-func (e *extent) runs() int64  { return e.jumps.Len()/jumpBytes + 1 }
+// parseHeader fills in what a header says, and returns the number of jumps.
+func (e *extent) parseHeader(b []byte) (jumps int64, ok bool) {
+	if len(b) < 2 {
+		return 0, false
+	}
+	flags := b[1]
+	e.layout = layout{positionBits: b[0], sizeBits: flags & sizeBitsMask}
+	if flags&flagTagged != 0 {
+		e.tagBits = tagBits
+	}
+	var numbers [5]int64
+	count := 0
+	for b = b[2:]; len(b) > 0 && count < len(numbers); count++ {
+		number, n := binary.Uvarint(b)
+		if n <= 0 || number > math.MaxInt64 {
+			return 0, false
+		}
+		numbers[count] = int64(number)
+		b = b[n:]
+	}
+	e.base = commitlog.Position(numbers[0])
+	e.count = numbers[1]
+	e.first = commitlog.Offset(numbers[2])
+	e.next = e.first + commitlog.Offset(e.count)
+	wanted := 3
+	if flags&flagIrregular != 0 {
+		e.next = commitlog.Offset(numbers[4])
+		wanted = 5
+	}
+	return numbers[3], count == wanted && e.positionBits < 64 && e.sizeBits <= maxSizeBits
+}
+
+// reaches reports whether the extent goes back as far as an offset, so that no older one has any from there on.
+func (e *extent) reaches(offset commitlog.Offset) bool { return e.count > 0 && e.first <= offset }
+
+func (e *extent) runs() int64 { return e.jumps.Len()/jumpBytes + 1 }
 
 // A run is entries start..end-1 of an extent, whose offsets count up from first.
 type run struct {
@@ -116,7 +111,7 @@ func (r run) offsetAt(index int64) commitlog.Offset { return r.first + commitlog
 
 // run returns the extent's nth run: the one after n jumps.
 func (e *extent) run(n int64) (run, error) {
-	r := run{first: e.first, end: e.count()}
+	r := run{first: e.first, end: e.count}
 	if n > 0 {
 		jump, err := e.jumps.Read((n-1)*jumpBytes, jumpBytes)
 		if err != nil {
@@ -132,7 +127,7 @@ func (e *extent) run(n int64) (run, error) {
 		}
 		r.end = int64(le.Uint32(jump[8:]))
 	}
-	if r.first < 0 || r.start > r.end || r.end > e.count() {
+	if r.first < 0 || r.start > r.end || r.end > e.count {
 		return run{}, e.jumps.Malformed()
 	}
 	return r, nil
@@ -142,6 +137,9 @@ func (e *extent) run(n int64) (run, error) {
 func (e *extent) indexFrom(offset commitlog.Offset) (int64, error) {
 	if offset <= e.first {
 		return 0, nil
+	}
+	if e.jumps.Len() == 0 {
+		return min(int64(offset-e.first), e.count), nil
 	}
 	n, err := e.jumps.Search(jumpBytes, 0, e.runs()-1, func(jump []byte) bool {
 		return commitlog.Offset(le.Uint64(jump)) > offset
@@ -155,6 +153,9 @@ func (e *extent) indexFrom(offset commitlog.Offset) (int64, error) {
 
 // runAt returns the run that holds the entry at an index.
 func (e *extent) runAt(index int64) (run, error) {
+	if e.jumps.Len() == 0 {
+		return run{first: e.first, end: e.count}, nil
+	}
 	n, err := e.jumps.Search(jumpBytes, 0, e.runs()-1, func(jump []byte) bool {
 		return int64(le.Uint32(jump[8:])) > index
 	})
@@ -178,74 +179,74 @@ func (e *extent) offsetAt(index int64) (commitlog.Offset, error) {
 
 // countBelow returns how many entries point below a position. Nearly always that is all of them.
 func (e *extent) countBelow(p commitlog.Position) (int64, error) {
-	reached := func(entry []byte) bool { return locationOf(entry).Position >= p }
-	n := e.count()
-	if n == 0 || p == Unbounded {
-		return n, nil
+	if e.count == 0 || p == Unbounded {
+		return e.count, nil
 	}
-	last, err := e.entries.Read((n-1)*entryBytes, entryBytes)
+	low, high := int64(0), e.count
+	for i := high - 1; low < high; i = low + (high-low)/2 {
+		at, err := e.positionAt(i)
+		if err != nil {
+			return 0, err
+		}
+		if at < p {
+			low = i + 1
+		} else {
+			high = i
+		}
+	}
+	return low, nil
+}
+
+func (e *extent) positionAt(index int64) (commitlog.Position, error) {
+	w, err := e.read(index, index+1)
 	if err != nil {
-		return n, err
+		return 0, err
 	}
-	if !reached(last) {
-		return n, nil
-	}
-	return e.entries.Search(entryBytes, 0, n-1, reached)
+	return w.position(index), nil
 }
 
-// eachRun visits the extent's runs that are not empty.
-func (e *extent) eachRun(visit func(r run, entries view.Section) error) error {
+// read checks the entries start..end-1.
+func (e *extent) read(start, end int64) (window, error) {
+	width := e.entryBits()
+	e.entries.Touch(start*width/8, (end-start)*width/8)
+	b, at, err := e.entries.ReadBits(start*width, (end-start)*width)
+	return window{e.layout, b, int64(at) - start*width, width}, err
+}
+
+// eachWindow visits all entries in order, a part of one run at a time.
+func (e *extent) eachWindow(visit func(w window, r run) error) error {
+	var w window
 	for n := range e.runs() {
-		r, err := e.run(n)
+		whole, err := e.run(n)
 		if err != nil {
 			return err
 		}
-		entries, err := e.entries.Slice(r.start*entryBytes, (r.end-r.start)*entryBytes)
-		if err != nil {
-			return err
-		}
-		if r.start >= r.end {
-			continue
-		}
-		if err := visit(r, entries); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// eachEntry visits the entries of a run, encoded.
-func eachEntry(r run, entries view.Section, visit func(offset commitlog.Offset, entry []byte) (more bool)) error {
-	for offset, at := r.first, int64(0); at < entries.Len(); at += checkedEntries * entryBytes {
-		b, err := entries.Read(at, min(entries.Len()-at, checkedEntries*entryBytes))
-		if err != nil {
-			return err
-		}
-		for ; len(b) > 0; offset, b = offset+1, b[entryBytes:] {
-			if !visit(offset, b[:entryBytes]) {
-				return nil
+		for start := whole.start; start < whole.end; start += checkedEntries {
+			part := run{whole.offsetAt(start), start, min(start+checkedEntries, whole.end)}
+			if w, err = e.read(part.start, part.end); err != nil {
+				return err
+			}
+			if err := visit(w, part); err != nil {
+				return err
 			}
 		}
 	}
 	return nil
 }
 
-func locationOf(entry []byte) commitlog.Location {
-	return commitlog.Location{Position: commitlog.Position(le.Uint64(entry) & math.MaxInt64), Size: le.Uint32(entry[8:]) % (1 << sizeBits)}
-}
-
-func tagOf(entry []byte) tagHash { return tagHash(le.Uint16(entry[11:]) >> (16 - tagBits)) }
-
 func dumpExtent(value view.Section, emit view.Emit) error {
-	e, err := openExtent(value)
-	if err != nil || !emit(slog.Int64("next_offset", int64(e.next)), slog.Int64("entries", e.count())) {
+	var e extent
+	if err := e.open(value); err != nil {
 		return err
 	}
-	return e.eachRun(func(r run, entries view.Section) error {
-		return eachEntry(r, entries, func(offset commitlog.Offset, entry []byte) bool {
-			at := locationOf(entry)
-			return emit(slog.Int64("offset", int64(offset)), slog.Int64("position", int64(at.Position)),
-				slog.Int64("size", int64(at.Size)), slog.Int64("tag_hash", int64(tagOf(entry))))
-		})
+	more := emit(slog.Int64("next_offset", int64(e.next)), slog.Int64("entries", e.count))
+	return e.eachWindow(func(w window, r run) error {
+		for i := r.start; i < r.end && more; i++ {
+			rest := w.rest(i)
+			more = emit(slog.Int64("offset", int64(r.offsetAt(i))), slog.Int64("position", int64(w.position(i))),
+				slog.Int64("size", int64(w.sizeOf(rest))), slog.Int64("tag_hash", int64(w.tagOf(rest))),
+				slog.Bool("key_is_dedupe_key", flagOf(rest)))
+		}
+		return nil
 	})
 }

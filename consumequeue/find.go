@@ -37,18 +37,24 @@ type Query struct {
 // Find appends the first matching entries to dst, in the query's order, until dst is full.
 func (v *View) Find(q *Query, dst []Entry) ([]Entry, error) {
 	q.tagHash = v.hashTag(q.Tag)
-	err := v.stack.Read(func(l *layers) error {
-		older := make([]extent, 0, 8)
-		err := v.eachExtent(l, q.Queue, func(e extent) (more bool, err error) {
-			if q.Backward {
-				dst, err = e.find(q, dst)
-			} else if e.first < q.To && e.count() > 0 {
-				older = append(older, e)
+	err := v.stack.Read(func(l *layers) (err error) {
+		older := make([]extent, 0, 4)
+		e := extents{layers: l, queue: q.Queue, hash: v.hash}
+		for e.advance() {
+			// A forward query starts in the oldest extent that it reaches.
+			if q.Backward || e.reaches(q.From) {
+				if dst, err = e.find(q, dst); err != nil {
+					return err
+				}
+			} else if e.first < q.To && e.count > 0 {
+				older = append(older, e.extent)
 			}
-			return (e.first > q.From || e.count() == 0) && len(dst) < cap(dst), err
-		})
-		if err != nil {
-			return err
+			if e.reaches(q.From) || len(dst) == cap(dst) {
+				break
+			}
+		}
+		if e.err != nil {
+			return e.err
 		}
 		for _, e := range slices.Backward(older) {
 			if len(dst) == cap(dst) {
@@ -133,15 +139,14 @@ func (e *extent) indexRange(q *Query) (low, high int64, err error) {
 
 // collect appends the matching entries among start..end-1, which all lie in one run.
 func (e *extent) collect(q *Query, r run, start, end int64, dst []Entry) ([]Entry, error) {
-	e.entries.Touch(start*entryBytes, (end-start)*entryBytes)
-	b, err := e.entries.Read(start*entryBytes, (end-start)*entryBytes)
+	w, err := e.read(start, end)
 	if err != nil {
 		return dst, err
 	}
 	if r.offsetAt(start) < q.From || r.offsetAt(end-1) >= q.To || r.offsetAt(end-1) < r.first {
 		return dst, e.jumps.Malformed()
 	}
-	if locationOf(b[len(b)-entryBytes:]).Position >= q.Below {
+	if w.position(end-1) >= q.Below {
 		return dst, errHidden
 	}
 	i, stride := start, int64(1)
@@ -150,10 +155,16 @@ func (e *extent) collect(q *Query, r run, start, end int64, dst []Entry) ([]Entr
 		stride = -1
 	}
 	for ; i >= start && i < end && len(dst) < cap(dst); i += stride {
-		entry := b[(i-start)*entryBytes:][:entryBytes]
-		if !q.ByTag || tagOf(entry) == q.tagHash {
-			dst = append(dst, Entry{locationOf(entry), r.offsetAt(i), int64(le.Uint64(entry)) < 0})
+		rest := w.rest(i)
+		if q.ByTag && w.tagOf(rest) != q.tagHash {
+			continue
 		}
+		dst = dst[:len(dst)+1]
+		found := &dst[len(dst)-1]
+		found.Position = w.position(i)
+		found.Size = w.sizeOf(rest)
+		found.Offset = r.offsetAt(i)
+		found.KeyIsDedupeKey = flagOf(rest)
 	}
 	return dst, nil
 }

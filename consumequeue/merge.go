@@ -1,6 +1,8 @@
 package consumequeue
 
 import (
+	"slices"
+
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/view"
 )
@@ -12,59 +14,90 @@ type merger struct {
 	w       *view.Writer
 	removed *commitlog.RemovedSet
 	retired view.Retired
-	joined  tail // without its entries, which go straight to w
-	count   int64
+
+	// These are of the queue that is being joined.
+	extents  []extent
+	out      extentWriter
+	last     commitlog.Position // of its last entry
+	expected commitlog.Offset   // of an entry that would need no jump
 }
 
 func (m *merger) join(key []byte, values []view.Section) error {
-	m.joined = tail{jumps: m.joined.jumps[:0]}
-	m.count = 0
-	for _, value := range values {
-		e, err := openExtent(value)
+	if err := m.start(values); err != nil {
+		return err
+	}
+	if len(values) == 1 && m.removed == nil && m.extents[0].count > 0 {
+		m.w.PutSection(values[0])
+		return nil
+	}
+	for i := range m.extents {
+		e := &m.extents[i]
+		err := e.eachWindow(func(w window, r run) error {
+			if !m.putRun(&w, r) {
+				return e.entries.Malformed()
+			}
+			return nil
+		})
 		if err != nil {
 			return err
 		}
-		if err := e.eachRun(m.putRun); err != nil {
-			return err
-		}
-		m.joined.next = e.next
 	}
-	if m.count == 0 {
+	next := m.extents[len(m.extents)-1].next
+	if m.out.count == 0 {
 		retired, err := m.retired.NextForGood(commitlog.QueueName(key))
 		if err != nil {
 			return err
 		}
-		if retired > 0 && retired >= m.joined.next {
+		if retired > 0 && retired >= next {
 			return nil
 		}
 	}
-	m.joined.putTrailer(m.w)
+	m.out.finish(next)
 	return nil
 }
 
-func (m *merger) putRun(r run, entries view.Section) error {
-	if m.removed == nil {
-		m.account(r.first, r.end-r.start)
-		m.w.PutSection(entries)
-		return nil
-	}
-	return eachEntry(r, entries, func(offset commitlog.Offset, entry []byte) bool {
-		if m.removed.Kept(locationOf(entry).Position) {
-			m.account(offset, 1)
-			m.w.Put(entry)
+// start opens a queue's extents, and makes the fields of the joined one wide enough for them all.
+func (m *merger) start(values []view.Section) (err error) {
+	m.out = extentWriter{w: m.w, jumps: m.out.jumps[:0]}
+	m.extents = slices.Grow(m.extents[:0], len(values))[:len(values)]
+	for i, value := range values {
+		e := &m.extents[i]
+		if err := e.open(value); err != nil {
+			return err
 		}
-		return true
-	})
+		if e.count == 0 {
+			continue
+		}
+		m.out.sizeBits = max(m.out.sizeBits, e.sizeBits)
+		m.out.tagBits = max(m.out.tagBits, e.tagBits)
+		if m.last, err = e.positionAt(e.count - 1); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
-// account notes that n entries come next, whose offsets count up from first.
-func (m *merger) account(first commitlog.Offset, n int64) {
-	switch {
-	case m.count == 0:
-		m.joined.first = first
-	case first != m.joined.expected:
-		m.joined.jumps = appendJump(m.joined.jumps, first, m.count)
+// putRun adds the entries of a run that are kept, and reports whether their positions are in order.
+func (m *merger) putRun(w *window, r run) bool {
+	out := &m.out
+	for i := r.start; i < r.end; i++ {
+		position, offset := w.position(i), r.offsetAt(i)
+		if position < out.base || position > m.last {
+			return false
+		}
+		if m.removed != nil && !m.removed.Kept(position) {
+			continue
+		}
+		switch {
+		case out.count == 0:
+			out.first = offset
+			out.span(position, m.last)
+		case offset != m.expected:
+			out.jumps = appendJump(out.jumps, offset, out.count)
+		}
+		out.put(position, w.rest(i), &w.layout)
+		out.count++
+		m.expected = offset + 1
 	}
-	m.count += n
-	m.joined.expected = first + commitlog.Offset(n)
+	return true
 }

@@ -3,167 +3,134 @@ package indexfile
 import (
 	"fmt"
 	"log/slog"
-	"math"
-	"math/bits"
 
-	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/view"
 )
 
-// A sealed file's contents are its entries, by group and then newest first, and the slots:
+// A sealed file's contents are its entries, by group and then newest first, cut into parts:
 //
-//	| entry ... | slot ... | count of entries u32 | trailer |
+//	| part ... | summary of each part ... | parts u32 |
 //
-//	slot:    | index of its first entry u32 | filter u32 |
-//	trailer: | slots u32 | flags u32 | lowest position u64 |
-//
-// Most files lack the key that is looked for. A slot's filter, the union of its keys' filterBits, says so
-// without a second wait for memory, so a lookup slows little as files are added.
-//
-// A group of more than scanEntries, in more than one queue, is followed by a copy of itself that
-// has copyBit set and is sorted by queue first. A lookup in one queue bisects the copy.
-const (
-	trailerBytes   = 16
-	indexBytes     = 4
-	slotBytes      = indexBytes + 4
-	slotReadBytes  = slotBytes + indexBytes // a slot ends where the next begins
-	entriesPerSlot = 2                      // at least, and fewer than twice as many
-	scanEntries    = 32
-	flagLookupKeys = 1
-)
-
+// The summaries are held in memory, at about a byte for every 60 entries. A group may go on in the next part.
 type file struct {
-	entries, slots view.Section
-	hasLookupKeys  bool
-	lowest         commitlog.Position
+	parts []part
+	lasts []group // of each part, side by side for the search
 }
+
+const countBytes = 4
 
 func openFile(contents view.Section) (*file, error) {
-	rest, trailer, err := contents.CutTail(trailerBytes)
+	rest, count, err := contents.CutTail(countBytes)
 	if err != nil {
 		return nil, err
 	}
-	flags := le.Uint32(trailer[4:])
-	f := &file{
-		hasLookupKeys: flags&flagLookupKeys != 0,
-		lowest:        commitlog.Position(le.Uint64(trailer[8:])),
-	}
-	slotsLen := int64(le.Uint32(trailer))*slotBytes + indexBytes
-	if f.entries, err = rest.Slice(0, rest.Len()-slotsLen); err != nil {
+	rest, summaries, err := rest.CutTail(int64(le.Uint32(count)) * summaryBytes)
+	if err != nil {
 		return nil, err
 	}
-	if f.entries.Len()%entryBytes != 0 {
+	f := &file{parts: make([]part, le.Uint32(count)), lasts: make([]group, le.Uint32(count))}
+	for i := range f.parts {
+		p := &f.parts[i]
+		p.summary = summaryOf(summaries[i*summaryBytes:])
+		if !p.valid() || i > 0 && p.first < f.lasts[i-1] {
+			return nil, contents.Malformed()
+		}
+		if rest, err = p.open(rest); err != nil {
+			return nil, err
+		}
+		f.lasts[i] = p.last
+	}
+	if rest.Len() != 0 {
 		return nil, contents.Malformed()
 	}
-	f.slots, err = rest.Slice(f.entries.Len(), slotsLen)
-	return f, err
+	return f, nil
 }
 
-func (f *file) count() int64 { return f.entries.Len() / entryBytes }
-
-// slotOf keeps the order of hashes, so slots are ranges of the sorted entries.
-func slotOf(w word, slots int64) int64 {
-	slot, _ := bits.Mul64(uint64(keyBits(uint64(w))), uint64(slots))
-	return int64(slot)
-}
-
-func (f *file) slotAt(w word) int64 { return slotOf(w, f.slots.Len()/slotBytes) * slotBytes }
-
-// filterBits returns up to three bits, chosen by the low end of the key's hash, which slotOf does not reach.
-func filterBits(w word) uint32 { return 1<<(w>>26&31) | 1<<(w>>31&31) | 1<<(w>>36&31) }
-
-// candidates returns the entries start..end-1 of a slot, or none if its filter rules a word's key out.
-func candidates(slot []byte, w word) (start, end int64) {
-	if filterBits(w)&^le.Uint32(slot[indexBytes:]) != 0 {
-		return 0, 0
+// partFor returns the index of the first part that reaches a group. Groups are spread evenly, so it starts from a guess.
+func (f *file) partFor(g group) int {
+	i := int(uint64(g) * uint64(len(f.lasts)) >> groupBits)
+	for i > 0 && f.lasts[i-1] >= g {
+		i--
 	}
-	return int64(le.Uint32(slot)), int64(le.Uint32(slot[slotBytes:]))
+	for i < len(f.lasts) && f.lasts[i] < g {
+		i++
+	}
+	return i
 }
 
-// touch starts to bring in what a search for a word will read in each file, so that it waits for memory
-// twice in all and not twice for each.
-func touch(files []*file, w word) {
-	for _, f := range files {
-		f.slots.Touch(f.slotAt(w), slotReadBytes)
+// touch starts to bring in what a search will read first, so that it waits for memory once for all files.
+func (f *file) touch(p *probe) {
+	g := p.word.group()
+	if i := f.partFor(g); i < len(f.parts) && f.parts[i].mayMatch(p) {
+		f.parts[i].touch(g)
 	}
-	for _, f := range files {
-		if slot := f.slots.Peek(f.slotAt(w), slotReadBytes); slot != nil {
-			if start, end := candidates(slot, w); start < end {
-				f.entries.Touch(start*entryBytes, (end-start)*entryBytes)
-			}
+}
+
+func (f *file) find(p *probe, dst []Hit) (_ []Hit, err error) {
+	g := p.word.group()
+	for i := f.partFor(g); i < len(f.parts) && f.parts[i].first <= g && len(dst) < p.limit; i++ {
+		if !f.parts[i].mayMatch(p) {
+			continue
 		}
-	}
-}
-
-func (f *file) find(p *probe, dst []Hit) ([]Hit, error) {
-	if p.word&lookupBit != 0 && !f.hasLookupKeys || f.lowest >= p.below {
-		return dst, nil
-	}
-	slot, err := f.slots.Read(f.slotAt(p.word), slotReadBytes)
-	if err != nil {
-		return dst, err
-	}
-	start, end := candidates(slot, p.word)
-	group := p.word.group()
-	if end-start > scanEntries {
-		if group, start, end, err = f.narrow(p, start, end); err != nil {
+		if dst, err = f.parts[i].find(p, dst); err != nil {
 			return dst, err
-		}
-	}
-	for ; start < end && len(dst) < p.limit; start += scanEntries {
-		b, err := f.entries.Read(start*entryBytes, min(end-start, scanEntries)*entryBytes)
-		if err != nil {
-			return dst, err
-		}
-		for ; len(b) > 0 && len(dst) < p.limit; b = b[entryBytes:] {
-			if word(le.Uint64(b)).group() == group {
-				dst = p.take(entryOf(b), dst)
-			}
 		}
 	}
 	return dst, nil
 }
 
-// narrow bisects a crowded slot down to the entries that the probe has to look at, and returns the
-// group that they are in: the probe's own, or its copy.
-func (f *file) narrow(p *probe, start, end int64) (group word, _, _ int64, err error) {
-	// from returns the first entry of the slot that is not before (w, position) under a mask.
-	from := func(w, mask word, below commitlog.Position) int64 {
-		i, failure := f.entries.Search(entryBytes, start, end, func(b []byte) bool {
-			e := entryOf(b)
-			return e.word&mask > w || e.word&mask == w && e.position < below
-		})
-		if failure != nil {
-			err = failure
+// A source reads a file's entries in order.
+type source struct {
+	head entry
+
+	parts       []part // from the current one on
+	window      window
+	slots       []byte
+	slot, index int // of the next entry in the part
+}
+
+// advance moves head to the next entry, and reports whether there was one.
+func (s *source) advance() (_ bool, err error) {
+	if s.slots != nil && s.index == s.parts[0].count {
+		*s = source{head: s.head, parts: s.parts[1:]}
+	}
+	if len(s.parts) == 0 {
+		return false, nil
+	}
+	p := &s.parts[0]
+	if s.slots == nil {
+		if s.window, err = p.read(0, p.count); err != nil {
+			return false, err
 		}
-		return i
-	}
-	group = p.word.group()
-	copyStart := from(group|copyBit, ^queueMask, math.MaxInt64)
-	if p.oneQueue && copyStart < from(group|copyBit, ^queueMask, 0) {
-		w := p.word | copyBit
-		low, high := from(w, ^word(0), p.below), from(w, ^word(0), 0)
-		return w.group(), low, high, err
-	}
-	low := from(group, ^queueMask, p.below)
-	if p.oneQueue && copyStart-low > scanEntries && err == nil {
-		// So many entries without a copy are all in one queue, and the first shows which.
-		b, err := f.entries.Read(low*entryBytes, entryBytes)
-		if err != nil || entryOf(b).word != p.word {
-			return group, 0, 0, err
+		if s.slots, err = p.slots.Read(0, p.slots.Len()); err != nil {
+			return false, err
 		}
 	}
-	return group, low, copyStart, err
+	for s.slot+1 < p.slotCount() && int(le.Uint16(s.slots[(s.slot+1)*indexBytes:])) <= s.index {
+		s.slot++
+	}
+	passed := s.head.word.group()
+	s.window.decode(s.slot, s.index, &s.head)
+	s.index++
+	if g := s.head.word.group(); g < passed || g > p.last {
+		return false, p.entries.Malformed()
+	}
+	return true, nil
 }
 
 func dump(f *file, emit view.Emit) error {
-	for s := (source{entries: f.entries}); ; {
+	for s := (source{parts: f.parts}); ; {
 		ok, err := s.advance()
-		e := s.head
-		if !ok || !emit(slog.String("key_hash", fmt.Sprintf("%010x", uint64(keyBits(uint64(e.word))>>26))),
-			slog.Bool("lookup_key", e.word&lookupBit != 0), slog.String("queue_hash", fmt.Sprintf("%06x", uint64(e.word&queueMask))),
-			slog.Int64("position", int64(e.position)), slog.Int64("second", int64(e.second))) {
+		if !ok {
 			return err
+		}
+		e := &s.head
+		more := emit(slog.String("key_hash", fmt.Sprintf("%010x", uint64(e.word.group()>>1))),
+			slog.Bool("lookup_key", e.word&lookupBit != 0), slog.Bool("dedupe_key", e.dedupe),
+			slog.String("queue_hash", fmt.Sprintf("%05x", uint64(e.word&queueMask))),
+			slog.Int64("position", int64(e.position)), slog.Int64("second", int64(e.second)))
+		if !more {
+			return nil
 		}
 	}
 }

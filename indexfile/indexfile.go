@@ -15,11 +15,11 @@ import (
 	"cmp"
 	"math"
 	"slices"
-	"strings"
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/view"
 	"github.com/braidlog/braid/internal/view/deadletter"
+	"github.com/braidlog/braid/internal/view/queuetable"
 )
 
 // Name is the view's name, and its directory's.
@@ -34,25 +34,17 @@ type layers = view.Layers[*memory, *file]
 type View struct {
 	stack *view.Stack[*memory, *file]
 	hash  view.Hash
-
-	// Appends tend to stay in one topic, and often in a few queues, so Apply keeps their hashes.
-	topic     string
-	topicSeed uint64
-	recent    [view.RecentSlots]hashedQueue
-}
-
-// A hashedQueue is what a queue's name gives to the words of its entries.
-type hashedQueue struct {
-	name      commitlog.QueueName
-	topicSeed uint64
-	bits      word
 }
 
 // New returns an empty view in a directory.
-func New(directory *view.Directory) *View {
-	v := &View{hash: directory.Hash(), topicSeed: directory.Hash().OfString("")}
+func New(directory *view.Directory, queues *queuetable.Table) *View {
+	v := &View{hash: directory.Hash()}
 	v.stack = view.NewStack(directory, view.Format[*memory, *file]{
-		New: func() *memory { return new(memory) }, Apply: v.apply, Open: openFile, Merge: merge, Dump: dump,
+		New:   func() *memory { return &memory{mu: queues.Locker()} },
+		Apply: func(_ *memory, records []commitlog.Record) { queues.Place(records, v.Add) },
+		Open:  openFile,
+		Merge: merge,
+		Dump:  dump,
 	})
 	return v
 }
@@ -60,49 +52,36 @@ func New(directory *view.Directory) *View {
 // Lifecycle returns the view's life cycle.
 func (v *View) Lifecycle() view.View { return v.stack }
 
-func (v *View) apply(m *memory, records []commitlog.Record) {
-	m.mu.Lock()
+// Add is Apply for records that the table of queues has just placed.
+func (v *View) Add(records []commitlog.Record, places []queuetable.Place) {
 	for i := range records {
-		if r := &records[i]; r.Kind.Queued() && (r.Key != nil || len(r.LookupKeys) > 0) {
-			v.add(m, r)
+		r := &records[i]
+		if r.Kind.Queued() {
+			v.add(r, places[i].TopicSeed, places[i].Hash)
 		}
-		if r := &records[i]; len(r.Headers) > 1 {
-			aliases := deadletter.Aliases(r)
-			for i := range aliases {
-				v.add(m, &aliases[i])
-			}
+		if len(r.Headers) > 1 {
+			v.addAliases(r)
 		}
 	}
-	m.mu.Unlock()
 }
 
-func (v *View) add(m *memory, r *commitlog.Record) {
-	queue := v.hashed(r.Queue)
-	e := entry{position: r.Position, second: secondOf(r.Time)}
+func (v *View) add(r *commitlog.Record, topicSeed, queueHash uint64) {
+	m, queue, second := v.stack.Active(), queueWord(queueHash), secondOf(r.Time)
 	if r.Key != nil {
-		e.word = keyBits(v.hash(queue.topicSeed, r.Key)) | queue.bits
-		e.dedupe = r.KeyIsDedupeKey
-		m.add(e)
+		m.add(entry{keyWord(v.hash(topicSeed, r.Key)) | queue, r.Position, second, r.KeyIsDedupeKey})
 	}
-	e.dedupe = false
 	for _, key := range r.LookupKeys {
-		e.word = keyBits(v.hash(queue.topicSeed, key)) | lookupBit | queue.bits
-		m.add(e)
+		m.add(entry{keyWord(v.hash(topicSeed, key)) | lookupBit | queue, r.Position, second, false})
 	}
 }
 
-func (v *View) hashed(queue commitlog.QueueName) *hashedQueue {
-	h := &v.recent[view.RecentSlot(string(queue))]
-	if h.name != queue || queue == "" {
-		if topic := queue.Topic(); topic != v.topic {
-			v.topic = strings.Clone(topic)
-			v.topicSeed = v.hash.OfString(topic)
-		}
-		h.name = commitlog.QueueName(strings.Clone(string(queue)))
-		h.topicSeed = v.topicSeed
-		h.bits = queueBits(v.hash.OfString(string(queue)))
+// addAliases lists a record under more keys, if it is a dead letter.
+func (v *View) addAliases(r *commitlog.Record) {
+	aliases := deadletter.Aliases(r)
+	for i := range aliases {
+		queue := aliases[i].Queue
+		v.add(&aliases[i], v.hash.OfString(queue.Topic()), v.hash.OfString(string(queue)))
 	}
-	return h
 }
 
 // A Query selects the messages that may carry a key.
@@ -111,6 +90,7 @@ type Query struct {
 	Key            []byte
 	LookupKeys     bool               // match lookup keys as well as the key
 	DedupeKeysOnly bool               // match only the keys of records that have KeyIsDedupeKey set
+	From           commitlog.Position // only records from here on; no file that ends before it is read
 	Below          commitlog.Position // only records before this
 	// Since <= time <= Until, which the index checks to the second. Nil is no bound.
 	Since, Until *commitlog.Time
@@ -129,11 +109,12 @@ type Hit struct {
 // those below the last.
 func (v *View) Find(q *Query, dst []Hit) ([]Hit, error) {
 	topic, queue := q.Queue.Split()
-	p := probe{word: keyBits(v.hash(v.hash.OfString(topic), q.Key)), below: q.Below, last: math.MaxUint32, limit: cap(dst)}
-	p.dedupeOnly = q.DedupeKeysOnly
-	p.oneQueue = queue != ""
+	p := probe{
+		word: keyWord(v.hash(v.hash.OfString(topic), q.Key)), oneQueue: queue != "", dedupeOnly: q.DedupeKeysOnly,
+		from: q.From, below: q.Below, last: math.MaxUint32, limit: cap(dst),
+	}
 	if p.oneQueue {
-		p.word |= queueBits(v.hash.OfString(string(q.Queue)))
+		p.word |= queueWord(v.hash.OfString(string(q.Queue)))
 	}
 	if q.Since != nil {
 		p.first = secondOf(*q.Since)
@@ -142,9 +123,11 @@ func (v *View) Find(q *Query, dst []Hit) ([]Hit, error) {
 		p.last = secondOf(*q.Until)
 	}
 	err := v.stack.Read(func(l *layers) (err error) {
-		touch(l.Files[:min(len(l.Files), touchedFiles)], p.word)
+		for _, f := range l.Files[:min(len(l.Files), touchedFiles)] {
+			f.touch(&p)
+		}
 		for i := 0; i < len(l.Memory)+len(l.Files) && len(dst) == 0; i++ {
-			if dst, err = findIn(l, i, p, dst); err != nil {
+			if dst, err = findIn(l, i, &p, dst); err != nil {
 				return err
 			}
 			if !q.LookupKeys {
@@ -160,20 +143,20 @@ func (v *View) Find(q *Query, dst []Hit) ([]Hit, error) {
 }
 
 // findIn searches the ith newest layer.
-func findIn(l *layers, i int, p probe, dst []Hit) ([]Hit, error) {
+func findIn(l *layers, i int, p *probe, dst []Hit) ([]Hit, error) {
 	if i < len(l.Memory) {
-		return l.Memory[i].find(&p, dst), nil
+		return l.Memory[i].find(p, dst), nil
 	}
-	return l.Files[i-len(l.Memory)].find(&p, dst)
+	return l.Files[i-len(l.Memory)].find(p, dst)
 }
 
 // addLookupKeys merges the layer's matches by lookup key into its matches by key.
 func addLookupKeys(l *layers, i int, p probe, dst []Hit) ([]Hit, error) {
 	p.word |= lookupBit
 	if len(dst) == 0 {
-		return findIn(l, i, p, dst)
+		return findIn(l, i, &p, dst)
 	}
-	more, err := findIn(l, i, p, nil)
+	more, err := findIn(l, i, &p, nil)
 	if err != nil {
 		return dst, err
 	}

@@ -29,7 +29,9 @@ func (l *log) add(queue, key string, lookupKeys ...string) commitlog.Position {
 }
 
 func (l log) eachShape(t *testing.T, hash view.Hash, check func(*testing.T, *indexfile.View)) {
-	viewtest.EachShape(t, func() *indexfile.View { return indexfile.New(viewtest.Directory(indexfile.Name, hash)) }, l, check)
+	viewtest.EachShape(t, func() *indexfile.View {
+		return indexfile.New(viewtest.Directory(indexfile.Name, hash), viewtest.Queues(hash))
+	}, l, check)
 }
 
 func query(queue, key string) indexfile.Query {

@@ -33,7 +33,7 @@ func (l *entryList) add(e entry) {
 // A memory is the active index file. An append only adds to its list. The first lookup after that
 // chains the new entries into the slots, so a writer that nobody queries takes no cache miss.
 type memory struct {
-	mu sync.Mutex
+	mu *sync.Mutex // the table of queues' lock, which guards the list
 	entryList
 	hasLookupKeys bool
 
@@ -54,7 +54,8 @@ func (m *memory) find(p *probe, dst []Hit) []Hit {
 	m.mu.Lock()
 	list, hasLookupKeys := m.entryList, m.hasLookupKeys
 	m.mu.Unlock()
-	if list.count == 0 || p.word&lookupBit != 0 && !hasLookupKeys || list.at(0).position >= p.below {
+	if list.count == 0 || p.word&lookupBit != 0 && !hasLookupKeys || list.at(0).position >= p.below ||
+		list.at(list.count-1).position < p.from {
 		return dst
 	}
 	c, mask := &m.byKey, ^queueMask
@@ -72,7 +73,7 @@ func (m *memory) find(p *probe, dst []Hit) []Hit {
 	}
 	defer m.chainMu.RUnlock()
 	for link := c.firstBelow(p.word&mask, mask, p.below); link != 0 && len(dst) < p.limit; link = c.older[link-1] {
-		dst = p.take(*c.list.at(link - 1), dst)
+		dst = p.take(c.list.at(link-1), dst)
 	}
 	return dst
 }
@@ -153,9 +154,9 @@ func (c *chains) grow() {
 
 // Encode implements view.Memory.
 func (m *memory) Encode(w *view.Writer) error {
-	out := newFileWriter(w, int64(m.count))
-	for _, e := range m.sorted() {
-		out.add(e)
+	out := fileWriter{w: w}
+	for entries := range slices.Chunk(m.sorted(), partEntries) {
+		out.putPart(entries)
 	}
 	return out.finish()
 }

@@ -1,6 +1,8 @@
 package timeindex
 
 import (
+	"unsafe"
+
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/view"
 )
@@ -13,44 +15,50 @@ type merger struct {
 	cleaned bool // the log has been, so spans may be dead
 
 	covers covers
-	open   Span // not yet written, if it has bytes
+	open   span // not yet written, if it has bytes
 	buf    []byte
 }
 
 func (m *merger) join(key []byte, values []view.Section) error {
-	queue := commitlog.QueueName(key)
+	if len(values) == 1 && !m.cleaned {
+		m.w.PutSection(values[0])
+		return nil
+	}
+	queue := commitlog.QueueName(unsafe.String(unsafe.SliceData(key), len(key))) // Config's functions do not keep it.
 	interval := m.config.Interval(queue)
 	m.covers.reset()
-	for _, spans := range values {
-		for i := range spans.Len() / spanBytes {
-			s, err := readSpan(spans, i)
-			if err != nil {
-				return err
-			}
+	m.open = span{}
+	for _, value := range values {
+		err := eachSpan(value, func(s span) (_ bool, err error) {
 			var dead bool
 			if m.cleaned {
-				if dead, err = m.config.Dead(queue, s.First, s.Last); err != nil {
-					return err
-				}
+				dead, err = m.config.Dead(queue, s.first, s.last)
 			}
-			switch {
-			case dead:
-			case m.open.bytes > 0 && m.open.canTake(s, interval-s.bytes):
-				m.open.take(s, commitlog.Time{Sec: minSec}) // its earliest time is not kept
-			default:
-				m.flush()
-				m.open = s
+			if !dead {
+				m.add(&s, interval)
 			}
+			return true, err
+		})
+		if err != nil {
+			return err
 		}
 	}
-	m.flush()
+	if m.open.bytes > 0 {
+		putLast(m.w, &m.open)
+	}
 	return nil
 }
 
-func (m *merger) flush() {
-	if m.open.bytes > 0 {
-		m.buf = m.covers.appendSpan(m.buf[:0], m.open)
-		m.w.Put(m.buf)
+func (m *merger) add(s *span, interval int64) {
+	if m.open.bytes == 0 {
+		m.open = *s
+		return
 	}
-	m.open = Span{}
+	if m.open.canTake(s, interval-int64(s.bytes)) {
+		m.open.take(s, commitlog.Time{Sec: minSec}) // Its earliest time is not kept.
+		return
+	}
+	m.buf = m.covers.appendSpan(m.buf[:0], &m.open)
+	m.w.Put(m.buf)
+	m.open = *s
 }

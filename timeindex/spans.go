@@ -2,7 +2,6 @@ package timeindex
 
 import (
 	"encoding/binary"
-	"log/slog"
 	"math"
 	"math/bits"
 	"slices"
@@ -11,7 +10,7 @@ import (
 	"github.com/braidlog/braid/internal/view"
 )
 
-// A queue's spans in one layer are an array, by ascending offset:
+// A queue's spans in one layer, but for the last, are an array, by ascending offset:
 //
 //	| first offset u64 | last - first u32 | sorted bit, peak bit, bytes u30 | latest time | cover time |
 //
@@ -29,37 +28,37 @@ const (
 	coverAt   = 28
 	timeBytes = 12
 
-	sortedBit = 1 << 31
-	peakBit   = 1 << 30
-	minSec    = math.MinInt64
+	sortedBit    = 1 << 31
+	peakBit      = 1 << 30
+	maxSpanBytes = peakBit - 1
+	minSec       = math.MinInt64
 )
 
 var le = binary.LittleEndian
 
-// A Span is a stretch of one queue.
-type Span struct {
-	First, Last commitlog.Offset // both included
-	Sorted      bool             // its times are known never to fall
+// A span is a stretch of one queue, as the index keeps it.
+type span struct {
+	first, last commitlog.Offset // both included
+	latest      commitlog.Time
+	bytes       uint32 // of its records
+	sorted      bool   // its times are known never to fall
+	peak        bool
+}
 
-	// Guess is about where the time that was asked for lies, if times rise evenly: 0 is the span's
-	// start, and 1 its end.
-	Guess float64
-
-	peak   bool
-	latest commitlog.Time
-	bytes  int64 // of its records
+func (s *span) result(guess float64) Span {
+	return Span{First: s.first, Last: s.last, Sorted: s.sorted, Guess: guess}
 }
 
 // canTake reports whether the span is still short of an interval, and can reach to the end of next.
-func (s *Span) canTake(next Span, interval int64) bool {
-	return s.bytes < interval && next.Last-s.First <= math.MaxUint32
+func (s *span) canTake(next *span, interval int64) bool {
+	return int64(s.bytes) < interval && next.last-s.first <= math.MaxUint32
 }
 
 // take extends the span over next, none of whose times is before earliest.
-func (s *Span) take(next Span, earliest commitlog.Time) {
-	s.Sorted = s.Sorted && next.Sorted && !earliest.Before(s.latest)
-	s.Last = next.Last
-	s.bytes += next.bytes
+func (s *span) take(next *span, earliest commitlog.Time) {
+	s.sorted = s.sorted && next.sorted && !earliest.Before(s.latest)
+	s.last = next.last
+	s.bytes = min(s.bytes+next.bytes, maxSpanBytes)
 	s.latest = later(s.latest, next.latest)
 }
 
@@ -89,48 +88,53 @@ func (c *covers) reset() {
 	c.stack = c.stack[:0]
 }
 
-// appendSpan encodes the array's next span.
-func (c *covers) appendSpan(b []byte, s Span) []byte {
-	b = c.appendLast(b, s)
-	c.count++
-	c.stack = append(c.stack[:len(c.stack)-bits.TrailingZeros64(c.count)], timeOf(b[len(b)-timeBytes:]))
-	return b
+// resume makes c ready to extend an array in memory.
+func (c *covers) resume(spans []byte) {
+	c.reset()
+	c.count = uint64(len(spans) / spanBytes)
+	for n := c.count; n > 0; n &= n - 1 {
+		c.stack = append(c.stack, timeOf(spans[(n-1)*spanBytes+coverAt:]))
+	}
+	slices.Reverse(c.stack)
 }
 
-// appendLast encodes a span that no other will follow, and so leaves c as it is.
-func (c *covers) appendLast(b []byte, s Span) []byte {
-	peak, cover := !slices.ContainsFunc(c.stack, s.latest.Before), s.latest
-	for _, t := range c.stack[len(c.stack)-bits.TrailingZeros64(c.count+1):] {
-		cover = later(cover, t)
-	}
-	size := uint32(min(s.bytes, peakBit-1))
-	if peak {
+// appendSpan encodes the array's next span.
+func (c *covers) appendSpan(b []byte, s *span) []byte {
+	size := s.bytes
+	if !slices.ContainsFunc(c.stack, s.latest.Before) {
 		size |= peakBit
 	}
-	if s.Sorted {
+	if s.sorted {
 		size |= sortedBit
 	}
-	b = le.AppendUint32(le.AppendUint32(le.AppendUint64(b, uint64(s.First)), uint32(s.Last-s.First)), size)
+	c.count++
+	kept := len(c.stack) - bits.TrailingZeros64(c.count)
+	cover := s.latest
+	for _, t := range c.stack[kept:] {
+		cover = later(cover, t)
+	}
+	c.stack = append(c.stack[:kept], cover)
+	b = le.AppendUint32(le.AppendUint32(le.AppendUint64(b, uint64(s.first)), uint32(s.last-s.first)), size)
 	return appendTime(appendTime(b, s.latest), cover)
 }
 
-func spanOf(b []byte) Span {
+func spanOf(b []byte) span {
 	first, size := commitlog.Offset(le.Uint64(b)), le.Uint32(b[12:])
-	return Span{
-		First: first, Last: first + commitlog.Offset(le.Uint32(b[8:])), Sorted: size&sortedBit != 0,
-		peak: size&peakBit != 0, latest: timeOf(b[latestAt:]), bytes: int64(size % peakBit),
+	return span{
+		first: first, last: first + commitlog.Offset(le.Uint32(b[8:])), sorted: size&sortedBit != 0,
+		peak: size&peakBit != 0, latest: timeOf(b[latestAt:]), bytes: size % peakBit,
 	}
 }
 
-func readSpan(spans view.Section, index int64) (Span, error) {
+func readSpan(spans view.Section, index int64) (span, error) {
 	b, err := spans.Read(index*spanBytes, spanBytes)
 	if err != nil {
-		return Span{}, err
+		return span{}, err
 	}
 	return spanOf(b), nil
 }
 
-// search returns the first span that ends at or after from and has a time at or after t.
+// search returns the first span of an array that ends at or after from and has a time at or after t.
 func search(spans view.Section, t commitlog.Time, from commitlog.Offset) (s Span, found bool, err error) {
 	count := spans.Len() / spanBytes
 	passed, s, found, err := guess(spans, t)
@@ -141,7 +145,7 @@ func search(spans view.Section, t commitlog.Time, from commitlog.Offset) (s Span
 		return Span{}, false, err
 	}
 	if from > 0 {
-		passed, err = spans.Search(spanBytes, passed, count, func(b []byte) bool { return spanOf(b).Last >= from })
+		passed, err = spans.Search(spanBytes, passed, count, func(b []byte) bool { return spanOf(b).last >= from })
 		if err != nil {
 			return Span{}, false, err
 		}
@@ -153,17 +157,17 @@ func search(spans view.Section, t commitlog.Time, from commitlog.Offset) (s Span
 		if passed == count {
 			return Span{}, false, nil
 		}
-		if s, err = readSpan(spans, passed); err != nil {
+		next, err := readSpan(spans, passed)
+		if err != nil {
 			return Span{}, false, err
 		}
-		if s.latest.Before(t) {
+		if next.latest.Before(t) {
 			continue
 		}
-		if s.Last < max(from, s.First) {
+		if next.last < max(from, next.first) {
 			return Span{}, false, spans.Malformed()
 		}
-		s.Guess = 0.5
-		return s, true, nil
+		return next.result(0.5), true, nil
 	}
 }
 
@@ -190,9 +194,9 @@ func guess(spans view.Section, t commitlog.Time) (passed int64, s Span, found bo
 		return 0, s, false, nil
 	}
 	if at < count {
-		s = spanOf(b[len(b)-spanBytes:])
-		s.Guess = share(t, before.latest, s.latest)
-		found = !s.latest.Before(t)
+		next := spanOf(b[len(b)-spanBytes:])
+		s = next.result(share(t, before.latest, next.latest))
+		found = !next.latest.Before(t)
 	}
 	return at, s, found, nil
 }
@@ -246,15 +250,4 @@ func skipEarlier(spans view.Section, passed int64, t commitlog.Time) (int64, err
 		}
 	}
 	return passed, nil
-}
-
-func dumpSpans(spans view.Section, emit view.Emit) error {
-	for i := range spans.Len() / spanBytes {
-		s, err := readSpan(spans, i)
-		if err != nil || !emit(slog.Int64("first_offset", int64(s.First)), slog.Int64("last_offset", int64(s.Last)),
-			slog.Time("latest_time", s.latest.Std()), slog.Bool("sorted", s.Sorted), slog.Int64("bytes", s.bytes)) {
-			return err
-		}
-	}
-	return nil
 }

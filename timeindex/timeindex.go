@@ -13,17 +13,19 @@
 package timeindex
 
 import (
+	"math"
 	"slices"
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/view"
+	"github.com/braidlog/braid/internal/view/queuetable"
 )
 
 // Name is the view's name, and its directory's.
 const Name = "timeindex"
 
 type (
-	memory = view.Keyed[tail]
+	memory = queuetable.Values[tail]
 	layers = view.Layers[*memory, *view.Table]
 )
 
@@ -40,74 +42,75 @@ type View struct {
 	stack  *view.Stack[*memory, *view.Table]
 	hash   view.Hash
 	config Config
+	covers covers // for Add to work in
 }
 
 // New returns an empty view in a directory.
-func New(directory *view.Directory, c Config) *View {
+func New(directory *view.Directory, queues *queuetable.Table, c Config) *View {
 	v := &View{hash: directory.Hash(), config: c}
 	v.stack = view.NewStack(directory, view.Format[*memory, *view.Table]{
-		New:   func() *memory { return view.NewKeyed(v.hash, encodeTail) },
-		Apply: v.apply,
+		New:   func() *memory { return queuetable.NewValues(queues, encodeTail) },
+		Apply: func(_ *memory, records []commitlog.Record) { queues.Place(records, v.Add) },
 		Open:  view.OpenTable,
 		Merge: func(w *view.Writer, tables []*view.Table, removed *commitlog.RemovedSet) error {
 			m := merger{w: w, config: c, cleaned: removed != nil}
 			return view.MergeTables(w, v.hash, tables, m.join)
 		},
-		Dump: view.DumpByQueue(dumpSpans),
+		Dump: view.DumpByQueue(dumpRow),
 	})
 	return v
 }
 
 // A tail is a queue's spans in memory.
 type tail struct {
-	closed   []byte // encoded
-	covers   covers
-	open     Span
-	interval int64 // at which the open span closes; zero while none is open
+	open     span
+	closed   queuetable.Run // encoded
+	interval uint32         // at which the open span closes; zero while none is open
 }
 
 // Lifecycle returns the view's life cycle.
 func (v *View) Lifecycle() view.View { return v.stack }
 
-// Expect starts to bring in what applying a queue's next message will need, and runs a step meanwhile.
-// Among many queues that takes two waits for memory. It must not run beside Apply.
-func (v *View) Expect(queue commitlog.QueueName, meanwhile func()) {
+// Add is Apply for records that the table of queues has just placed.
+func (v *View) Add(records []commitlog.Record, places []queuetable.Place) {
 	m := v.stack.Active()
-	if !m.Crowded() {
-		meanwhile()
-		return
-	}
-	hash := m.TouchSlot(string(queue))
-	meanwhile()
-	m.TouchRow(hash)
-}
-
-func (v *View) apply(m *memory, records []commitlog.Record) {
-	m.Begin()
 	for i := range records {
 		if r := &records[i]; r.Kind == commitlog.KindMessage {
-			v.add(m.Value(string(r.Queue)), r)
+			v.add(&m.Arena, m.Edit(&places[i]), r)
 		}
-	}
-	m.Done()
-}
-
-func (v *View) add(t *tail, r *commitlog.Record) {
-	one := Span{First: r.Offset, Last: r.Offset, Sorted: true, latest: r.Time, bytes: int64(r.Size)}
-	if t.interval != 0 && t.open.canTake(one, t.interval) {
-		t.open.take(one, r.Time)
-	} else {
-		if t.interval != 0 {
-			t.closed = t.covers.appendSpan(t.closed, t.open)
-		}
-		t.open = one
-		t.interval = max(v.config.Interval(r.Queue), 1)
 	}
 }
 
-func encodeTail(w *view.Writer, t *tail) {
-	w.Put(t.closed)
-	w.Put(t.covers.appendLast(make([]byte, 0, spanBytes), t.open))
+func (v *View) add(arena *queuetable.Arena, t *tail, r *commitlog.Record) {
+	one := span{first: r.Offset, last: r.Offset, latest: r.Time, bytes: r.Size, sorted: true}
+	if t.open.canTake(&one, int64(t.interval)) {
+		t.open.take(&one, r.Time)
+		return
+	}
+	if t.interval != 0 {
+		v.covers.resume(arena.Bytes(t.closed))
+		v.covers.appendSpan(arena.Extend(&t.closed, spanBytes)[:0], &t.open)
+	}
+	t.open = one
+	t.interval = uint32(min(max(v.config.Interval(r.Queue), 1), math.MaxInt32))
+}
+
+func encodeTail(w *view.Writer, arena *queuetable.Arena, t *tail) error {
+	if t.interval != 0 {
+		w.Put(arena.Bytes(t.closed))
+		putLast(w, &t.open)
+	}
+	return nil
+}
+
+// A Span is a stretch of one queue.
+type Span struct {
+	First, Last commitlog.Offset // both included
+	Sorted      bool             // its times are known never to fall
+
+	// Guess is about where the time that was asked for lies, if times rise evenly: 0 is the span's
+	// start, and 1 its end.
+	Guess float64
 }
 
 // Find returns a queue's first span that ends at or after an offset and has held a time at or
@@ -118,24 +121,26 @@ func (v *View) Find(
 	err = v.stack.Read(func(l *layers) error {
 		hash := v.hash.OfString(string(queue))
 		for _, table := range slices.Backward(l.Files) {
-			spans, _, err := table.Get(string(queue), hash)
-			if err != nil {
-				return err
+			value, exists, err := table.Get(string(queue), hash)
+			if exists {
+				s, found, err = searchValue(value, t, from)
 			}
-			if s, found, err = search(spans, t, from); found || err != nil {
+			if found || err != nil {
 				return err
 			}
 		}
 		for _, m := range slices.Backward(l.Memory) {
-			tail, exists := m.Get(string(queue))
-			if s, found, err = search(view.InMemory(tail.closed), t, from); found || err != nil {
-				return err
+			var r row
+			var exists bool
+			m.Read(queue, func(t *tail) {
+				r = row{view.InMemory(m.Bytes(t.closed)), t.open}
+				exists = t.interval != 0
+			})
+			if !exists {
+				continue
 			}
-			if exists && tail.open.Last >= from && !tail.open.latest.Before(t) {
-				s = tail.open
-				found = true
-				s.Guess = 0.5
-				break
+			if s, found, err = r.search(t, from); found || err != nil {
+				return err
 			}
 		}
 		return nil

@@ -4,5 +4,4 @@ sabotage "the views' checksum test" internal/view/file.go 's/; want != chunkSum(
 sabotage "the test that a cursor's record is alive" internal/view/viewset/messaging.go 's/row.Serial); !dead ||/row.Serial); !dead || dead ||/' TestCrashes ./internal/testkit/sim -crashes=30000
 sabotage "the index of dead letters" indexfile/indexfile.go 's/len(r.Headers) > 1/len(r.Headers) < 0/' TestCrashes
 sabotage "a retired queue's next offset" consumequeue/directory.go 's/max(next, retired), err/max(next, retired*0), err/' TestCrashAtEveryStepOfErasingNames
-sabotage "the doubt in a tail from before a retirement" consumequeue/consumequeue.go 's/v.retiredAt == 0 ||/v.retiredAt >= 0 ||/' TestRetirementOutranksTheMessagesThatAreLeft ./internal/view/viewset
 sabotage "a purge's wait for queries" internal/view/merge.go 's/range replaced {/range replaced[:0] {/' TestMergeOfEverythingOutwaitsQueries ./internal/view

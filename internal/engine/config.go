@@ -32,7 +32,7 @@ const (
 	// clockCheckInterval bounds a wait for a time of day, since timers ignore steps of the clock.
 	clockCheckInterval = time.Hour
 
-	// maxMergeBytes bounds one merge, and so its time and memory.
+	// maxMergeBytes bounds one merge, and so its time and memory, where segment.bytes is larger.
 	maxMergeBytes = 512 << 20
 	// closingMergeBytes bounds the merges that Close waits for. Without them, a store that only
 	// ever sees short-lived writers would gain files without end.

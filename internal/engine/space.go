@@ -47,7 +47,7 @@ func logBytes(segments []commitlog.SegmentInfo) (bytes int64) {
 
 // viewBytes returns about what a message adds to the views.
 func viewBytes(r *commitlog.Record) int64 {
-	const queueEntry, keyEntry, queueRow = 15, 22, 45
+	const queueEntry, keyEntry, queueRow = 8, 12, 24
 	bytes := queueEntry + keyEntry*int64(1+len(r.LookupKeys)) + int64(r.Size)/100
 	if r.Offset == 0 { // A new queue gets a row in the consume queue, and one in the time index.
 		bytes += 2 * (queueRow + int64(len(r.Queue)))

@@ -7,6 +7,7 @@ import (
 	"hash/crc32"
 	"io/fs"
 	"path/filepath"
+	"sync/atomic"
 
 	"github.com/braidlog/braid/checkpoint"
 	"github.com/braidlog/braid/internal/base/cpu"
@@ -58,11 +59,12 @@ type File struct {
 	data    []byte // the contents
 	sums    []byte
 
-	resident      vfs.Residency
-	points, scans reader
+	resident               vfs.Residency
+	points, scans, checked reader
 
 	directory *Directory
 	refs      refs.Count
+	full      atomic.Bool   // a merge with newer files has come out too large
 	released  chan struct{} // closed once the last reference has gone
 }
 
@@ -86,6 +88,7 @@ func (d *Directory) open(info checkpoint.File) (*File, error) {
 func mapFile(fsys vfs.FS, path string) (_ *File, err error) {
 	f := &File{path: path}
 	f.points = reader{File: f}
+	f.checked = reader{File: f, done: true}
 	f.scans = reader{File: f, aheadBytes: readAheadBytes}
 	file, err := fsys.Open(path, vfs.ReadOnly)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -168,7 +171,11 @@ func (f *File) sequential() Section { return Section{reader: &f.scans, bytes: f.
 type reader struct {
 	*File
 	aheadBytes int64 // are read from the disk after a range that is not in memory
+	done       bool  // the bytes have been checked
 }
+
+// checks reports whether bytes have to be loaded and checked. A nil reader is that of bytes in memory.
+func (r *reader) checks() bool { return r != nil && !r.done }
 
 // load brings a range of the mapping into memory, if it is not there.
 func (r *reader) load(start, length int64) {

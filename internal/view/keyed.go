@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/binary"
 	"hash/maphash"
+	"slices"
 	"strings"
 	"sync"
 	"unsafe"
@@ -18,17 +19,12 @@ const (
 	firstSlots    = 16
 	// shortKeyBytes is the longest key that lies in its row, where comparing it costs no further miss.
 	shortKeyBytes = 24
-	// cachedRows is about how many rows stay in the processor's cache beside the rest of an append.
-	cachedRows = 512
 )
 
 // Keyed is a layer in memory that holds a T for each key, and is written out as a table.
 //
 // One goroutine at a time may Edit it, beside any number of readers. A reader gets a copy of the T,
 // so a slice in a T may grow but must not change what it already holds.
-//
-// It is not a Go map because, with a million queues, nearly every append adds a key: growing a map
-// hashes each key again, and its keys lie wherever their callers made them.
 type Keyed[T any] struct {
 	hash   Hash
 	encode func(*Writer, *T)
@@ -39,8 +35,6 @@ type Keyed[T any] struct {
 	blocks []*[blockRows]keyedRow[T]
 	count  uint32
 	keys   strings.Builder // the block that takes the next key
-
-	recent [RecentSlots]*keyedRow[T] // that Edit or Peek found
 
 	// Sorting is left to those who need it.
 	sortMu sync.Mutex
@@ -90,19 +84,7 @@ func (k *Keyed[T]) probe(key string) (_ *keyedRow[T], free *keyedSlot, hash uint
 
 // Edit returns a key's value, zero if the key is new, and locks the layer until Done.
 func (k *Keyed[T]) Edit(key string) *T {
-	k.Begin()
-	return k.Value(key)
-}
-
-// Begin locks the layer until Done, for any number of calls of Value.
-func (k *Keyed[T]) Begin() { k.mu.Lock() }
-
-// Value is Edit in a layer that is locked already.
-func (k *Keyed[T]) Value(key string) *T {
-	recent := &k.recent[RecentSlot(key)]
-	if row := *recent; row != nil && row.key == key {
-		return &row.value
-	}
+	k.mu.Lock()
 	row, free, hash := k.probe(key)
 	if row == nil {
 		row = k.add(key)
@@ -111,7 +93,6 @@ func (k *Keyed[T]) Value(key string) *T {
 			k.grow()
 		}
 	}
-	*recent = row
 	return &row.value
 }
 
@@ -150,41 +131,8 @@ func (k *Keyed[T]) grow() {
 	}
 }
 
-// Done ends an Edit or a Begin.
+// Done ends an Edit.
 func (k *Keyed[T]) Done() { k.mu.Unlock() }
-
-// Peek returns a key's value, or nil, without locking. It is for the goroutine that edits, which mostly
-// asks for one key twice in a row.
-func (k *Keyed[T]) Peek(key string) *T {
-	recent := &k.recent[RecentSlot(key)]
-	if *recent == nil || (*recent).key != key {
-		if *recent, _, _ = k.probe(key); *recent == nil {
-			return nil
-		}
-	}
-	return &(*recent).value
-}
-
-// Crowded reports whether there are so many keys that finding one is likely to wait for memory. Like
-// TouchSlot and TouchRow, it is for the goroutine that edits.
-func (k *Keyed[T]) Crowded() bool { return k.count > cachedRows }
-
-// TouchSlot starts to bring in the slot of a key, and returns what TouchRow needs.
-func (k *Keyed[T]) TouchSlot(key string) (hash uint32) {
-	hash = k.hashOf(key)
-	cpu.PrefetchValue(&k.slots[hash&uint32(len(k.slots)-1)])
-	return hash
-}
-
-// TouchRow starts to bring in the row that a slot leads to.
-func (k *Keyed[T]) TouchRow(hash uint32) {
-	for i, mask := hash, uint32(len(k.slots)-1); k.slots[i&mask].row != 0; i++ {
-		if slot := &k.slots[i&mask]; slot.hash == hash {
-			cpu.PrefetchValue(k.rowOf(slot))
-			return
-		}
-	}
-}
 
 // Get returns a copy of a key's value.
 func (k *Keyed[T]) Get(key string) (value T, found bool) {
@@ -240,13 +188,24 @@ func (k *Keyed[T]) Empty() bool { return k.count == 0 }
 // Encode implements Memory.
 func (k *Keyed[T]) Encode(w *Writer) error {
 	const ahead = 8 // rows, which lie in the order of their arrival
-	table, rows := newTableWriter(w, k.hash, int64(k.count)), k.runs().Merged(compareRows)
-	var key []byte
+	table, rows := NewTableWriter(w), k.runs().Merged(compareRows)
 	for i, row := range rows {
 		cpu.PrefetchValue(rows[min(i+ahead, len(rows)-1)].keyedRow)
 		k.encode(w, &row.value)
-		key = append(key[:0], row.key...)
-		table.endRow(key)
+		table.EndRow(row.key, k.hash.OfString(row.key))
 	}
-	return table.finish()
+	return table.Finish()
+}
+
+// AppendKeys implements Sorted.
+func (k *Keyed[T]) AppendKeys(keys []string, prefix, from string, limit int) []string {
+	for _, run := range k.runs() {
+		i, _ := slices.BinarySearchFunc(run, from, func(r sortedRow[T], key string) int {
+			return strings.Compare(r.key, key)
+		})
+		for end := min(i+limit, len(run)); i < end && strings.HasPrefix(run[i].key, prefix); i++ {
+			keys = append(keys, run[i].key)
+		}
+	}
+	return keys
 }

@@ -2,6 +2,8 @@ package view
 
 import (
 	"context"
+	"errors"
+	"math"
 	"slices"
 
 	"github.com/braidlog/braid/checkpoint"
@@ -34,6 +36,16 @@ func fitting(files []checkpoint.File, maxBytes int64) (n int) {
 	return n
 }
 
+// mergeable returns the first files, up to one that is known to have no room for those before it.
+func mergeable(files []*File) []*File {
+	for i, f := range files {
+		if i > 0 && f.full.Load() {
+			return files[:i]
+		}
+	}
+	return files
+}
+
 // Merge implements View. Flushes may add newer files meanwhile.
 func (s *Stack[M, F]) Merge(ctx context.Context, m Merging) (merged bool, err error) {
 	if m.All {
@@ -42,13 +54,16 @@ func (s *Stack[M, F]) Merge(ctx context.Context, m Merging) (merged bool, err er
 	for {
 		var n int
 		err := s.Read(func(l *Layers[M, F]) error {
-			if n = due(describe(l.raw), m.MaxBytes); n == 0 {
+			if n = due(describe(mergeable(l.raw)), m.MaxBytes); n == 0 {
 				return nil
 			}
 			return s.merge(ctx, l.raw[:n], m)
 		})
 		if n == 0 {
 			return merged, err
+		}
+		if errors.Is(err, errTooLarge) {
+			continue
 		}
 		merged = true
 		if err != nil {
@@ -64,8 +79,12 @@ func (s *Stack[M, F]) mergeAll(ctx context.Context, m Merging) error {
 	err := s.Read(func(l *Layers[M, F]) error {
 		replaced = l.raw
 		for raw := l.raw; len(raw) > 0; {
-			n := fitting(describe(raw), m.MaxBytes)
-			if err := s.merge(ctx, raw[:n], m); err != nil {
+			n := fitting(describe(mergeable(raw)), m.MaxBytes)
+			err := s.merge(ctx, raw[:n], m)
+			if errors.Is(err, errTooLarge) {
+				continue
+			}
+			if err != nil {
 				return err
 			}
 			raw = raw[n:]
@@ -85,11 +104,19 @@ func (s *Stack[M, F]) mergeAll(ctx context.Context, m Merging) error {
 	return nil
 }
 
-// merge replaces neighbouring files, given newest first, by one.
+// merge replaces neighbouring files, given newest first, by one. That may be larger than they are, since its fields
+// have to be as wide as the widest of theirs. If it is too large, the oldest of them takes no part in the next attempt.
 func (s *Stack[M, F]) merge(ctx context.Context, raw []*File, m Merging) error {
-	f, err := s.directory.write(ctx, func(w *Writer) error {
+	maxBytes := m.MaxBytes
+	if len(raw) == 1 { // It has to be rewritten, and cannot be split.
+		maxBytes = math.MaxInt64
+	}
+	f, err := s.directory.write(ctx, maxBytes, func(w *Writer) error {
 		return guard(raw, func() error { return s.writeMerged(w, raw, m) })
 	})
+	if errors.Is(err, errTooLarge) {
+		raw[len(raw)-1].full.Store(true)
+	}
 	if err != nil {
 		return err
 	}

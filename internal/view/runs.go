@@ -8,10 +8,15 @@ type Runs[T any] [][]T
 
 // Add returns the runs with more items, which it sorts and keeps.
 func (rs Runs[T]) Add(items []T, compare func(a, b T) int) Runs[T] {
+	slices.SortFunc(items, compare)
+	return rs.AddSorted(items, compare)
+}
+
+// AddSorted is Add for items that are in order.
+func (rs Runs[T]) AddSorted(items []T, compare func(a, b T) int) Runs[T] {
 	if len(items) == 0 {
 		return rs
 	}
-	slices.SortFunc(items, compare)
 	n := len(rs)
 	for ; n > 0 && len(rs[n-1]) <= 2*len(items); n-- {
 		items = interleave(rs[n-1], items, compare)

@@ -42,7 +42,7 @@ func (s Section) Read(offset, length int64) ([]byte, error) {
 	if !s.holds(offset, length) {
 		return nil, s.Malformed()
 	}
-	if s.reader != nil {
+	if s.reader.checks() {
 		if err := s.reader.check(s.start+offset, length); err != nil {
 			return nil, err
 		}
@@ -50,9 +50,19 @@ func (s Section) Read(offset, length int64) ([]byte, error) {
 	return s.bytes[offset : offset+length], nil
 }
 
+// Checked returns a part of the section that has been checked, so that reading from it costs nothing more. Like the
+// bytes that Read returns, it serves one query.
+func (s Section) Checked(offset, length int64) (Section, error) {
+	b, err := s.Read(offset, length)
+	if err != nil || s.reader == nil {
+		return InMemory(b), err
+	}
+	return Section{&s.reader.checked, s.start + offset, b}, nil
+}
+
 // Touch starts to bring a part of the section to the processor, for a Read that is to come.
 func (s Section) Touch(offset, length int64) {
-	if s.reader != nil && s.holds(offset, length) {
+	if s.reader.checks() && s.holds(offset, length) {
 		s.reader.touch(s.start+offset, length)
 	}
 }
@@ -63,7 +73,7 @@ func (s Section) Peek(offset, length int64) []byte {
 	if !s.holds(offset, length) {
 		return nil
 	}
-	if s.reader != nil && length > 0 {
+	if s.reader.checks() && length > 0 {
 		s.reader.load(s.start+offset, length)
 	}
 	return s.bytes[offset : offset+length]

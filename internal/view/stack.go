@@ -3,6 +3,7 @@ package view
 import (
 	"context"
 	"errors"
+	"math"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -220,7 +221,7 @@ func (s *Stack[M, F]) Flush() error {
 	if len(l.Memory) == 1 {
 		return nil
 	}
-	f, err := s.directory.write(context.Background(), l.Memory[1].Encode)
+	f, err := s.directory.write(context.Background(), math.MaxInt64, l.Memory[1].Encode)
 	if err != nil {
 		return err
 	}

@@ -7,11 +7,13 @@ import (
 	"fmt"
 	"math"
 	"math/bits"
+	"path/filepath"
 	"testing"
 	"testing/synctest"
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/base/errs"
+	"github.com/braidlog/braid/internal/base/vfs"
 	"github.com/braidlog/braid/internal/view"
 	"github.com/braidlog/braid/internal/view/viewtest"
 )
@@ -84,6 +86,43 @@ func TestTableHoldsValuesOfAnySize(t *testing.T) {
 	})
 }
 
+// A search is steered by bytes that it has not checked, so each bit of them has to lead to the value or to an error.
+func TestFlippedBitHidesNoKey(t *testing.T) {
+	disk, hash := viewtest.NewDisk(), view.KeyedHash(viewtest.ID)
+	directory := view.NewDirectory(viewtest.Env(disk, hash), "bodies")
+	b, want := newBodies(directory), map[string][]byte{}
+	for i := range 40 {
+		key := fmt.Sprint("topic\x00", i)
+		want[key] = []byte{byte(i)}
+		b.put(key, want[key])
+	}
+	viewtest.Flush(t, b)
+	path := directory.Path(b.Files()[0].Number)
+	whole := disk.Files()[filepath.ToSlash(path)]
+	file, err := disk.Open(path, vfs.ReadWrite)
+	viewtest.Must(t, err)
+	for bit := range 8 * len(viewtest.Contents(whole)) {
+		at := bit / 8
+		_, err := file.WriteAt([]byte{whole[at] ^ 1<<(bit%8)}, int64(at))
+		viewtest.Must(t, err)
+		viewtest.Must(t, b.Read(func(l *layers) error {
+			for key, body := range want {
+				var got []byte
+				value, found, err := l.Files[0].Get(key, hash.OfString(key))
+				if found {
+					got, err = value.Read(0, value.Len())
+				}
+				if !bytes.Equal(got, body) && !errors.Is(err, view.ErrDamaged) {
+					t.Fatalf("bit %d: %q has the value %v, %v", bit, key, got, err)
+				}
+			}
+			return nil
+		}))
+		_, err = file.WriteAt(whole[at:at+1], int64(at))
+		viewtest.Must(t, err)
+	}
+}
+
 func TestFilesStayLogarithmicallyMany(t *testing.T) {
 	disk := viewtest.NewDisk()
 	b := newBodies(view.NewDirectory(viewtest.Env(disk, view.KeyedHash(viewtest.ID)), "bodies"))
@@ -111,6 +150,45 @@ func TestMergeKeepsToMaxBytesAndToItsContext(t *testing.T) {
 	}
 	if _, err := b.Merge(t.Context(), view.Merging{All: true, MaxBytes: 2 * b.Files()[0].Bytes}); err != nil || len(b.Files()) != 3 {
 		t.Errorf("in pairs: got %v and %d files", err, len(b.Files()))
+	}
+}
+
+// The merge writes each value three times, as wider fields might.
+func TestMergeThatComesOutTooLargeIsDoneWithFewerFiles(t *testing.T) {
+	disk := viewtest.NewDisk()
+	directory := view.NewDirectory(viewtest.Env(disk, viewtest.Constant), "bodies")
+	small := newBodies(directory)
+	for i := range 5 {
+		small.put(fmt.Sprint(i), make([]byte, 1000))
+		viewtest.Flush(t, small)
+	}
+	for _, all := range []bool{false, true} {
+		large := view.NewStack(directory, view.Format[*view.Keyed[[]byte], *view.Table]{
+			New:  func() *view.Keyed[[]byte] { return view.NewKeyed[[]byte](directory.Hash(), nil) },
+			Open: view.OpenTable,
+			Merge: func(w *view.Writer, tables []*view.Table, _ *commitlog.RemovedSet) error {
+				return view.MergeTables(w, directory.Hash(), tables, func(_ []byte, values []view.Section) error {
+					w.Put(make([]byte, 3*values[0].Len()))
+					return nil
+				})
+			},
+		})
+		viewtest.Must(t, large.Recover(small.Files()))
+		const maxBytes = 7000
+		_, err := large.Merge(t.Context(), view.Merging{All: all, MaxBytes: maxBytes})
+		viewtest.Must(t, err)
+		for _, f := range large.Files() {
+			if f.Bytes > maxBytes {
+				t.Errorf("a file has %d bytes", f.Bytes)
+			}
+		}
+		viewtest.Must(t, large.Read(func(l *layers) error {
+			keys, _, err := view.FirstKeys(l, "", "", 10)
+			if len(keys) != 5 || all && len(l.Files) == 5 {
+				t.Errorf("%d files have the keys %q", len(l.Files), keys)
+			}
+			return err
+		}))
 	}
 }
 

@@ -1,8 +1,12 @@
 package view
 
 import (
+	"encoding/binary"
 	"errors"
 	"math"
+	"math/bits"
+	"slices"
+	"unsafe"
 
 	"github.com/braidlog/braid/internal/base/cpu"
 )
@@ -10,70 +14,88 @@ import (
 // MergeTables writes one table from several. For each key, put writes the value that stands for
 // the given ones; if it writes nothing, the key is left out.
 func MergeTables(w *Writer, hash Hash, tables []*Table, put func(key []byte, values []Section) error) error {
-	var rows int64
-	for _, t := range tables {
-		rows = max(rows, t.Len())
-	}
-	out := newTableWriter(w, hash, rows)
+	out := NewTableWriter(w)
 	err := Join(tables, "", func(key []byte, values []Section) (bool, error) {
 		if err := put(key, values); err != nil {
 			return false, err
 		}
-		out.endRow(key)
+		out.EndRow(unsafe.String(unsafe.SliceData(key), len(key)), hash(0, key))
 		return true, w.Err()
 	})
 	if err != nil {
 		return err
 	}
-	return out.finish()
+	return out.Finish()
 }
 
-// A tableWriter frames as rows the values that are put to a Writer.
-type tableWriter struct {
+// A TableWriter frames as rows the values that are put to a Writer. It holds 8 bytes of memory for each row, and the
+// slots and the filter at the end.
+type TableWriter struct {
 	w        *Writer
-	hash     Hash
 	rowStart int64
-	ends     []uint32
-	hashes   []uint64
+	blocks   [][]writtenRow // so that growing copies none
+	count    int
 }
 
-// newTableWriter starts a table at the start of a file, of about so many rows.
-func newTableWriter(w *Writer, hash Hash, rows int64) *tableWriter {
-	return &tableWriter{w: w, hash: hash, ends: make([]uint32, 0, rows), hashes: make([]uint64, 0, rows)}
-}
+type writtenRow struct{ end, hash uint32 }
 
-// endRow makes what was put since the last row, if anything, the value of a key. Keys ascend.
-func (t *tableWriter) endRow(key []byte) {
+// NewTableWriter starts a table at the start of a file.
+func NewTableWriter(w *Writer) *TableWriter { return &TableWriter{w: w} }
+
+// EndRow makes what was put since the last row, if anything, the value of a key with a Hash.OfString. Keys ascend.
+func (t *TableWriter) EndRow(key string, hash uint64) {
 	valueLen := t.w.Len() - t.rowStart
 	if valueLen == 0 {
 		return
 	}
-	t.w.Put(key)
-	t.w.Put(le.AppendUint32(le.AppendUint16(make([]byte, 0, rowTrailerBytes), uint16(len(key))), uint32(valueLen)))
+	lengths := binary.AppendUvarint(make([]byte, 0, 2*binary.MaxVarintLen64), uint64(len(key)))
+	lengths = binary.AppendUvarint(lengths, uint64(valueLen))
+	slices.Reverse(lengths)
+	t.w.Put(unsafe.Slice(unsafe.StringData(key), len(key)))
+	t.w.Put(lengths)
 	t.rowStart = t.w.Len()
-	t.ends = append(t.ends, uint32(t.rowStart))
-	t.hashes = append(t.hashes, t.hash(0, key))
+
+	const fewestRows, mostRows = groupRows, 8 << 10 // in a block
+	if n := len(t.blocks); n == 0 || len(t.blocks[n-1]) == cap(t.blocks[n-1]) {
+		t.blocks = append(t.blocks, make([]writtenRow, 0, min(max(t.count, fewestRows), mostRows)))
+	}
+	last := &t.blocks[len(t.blocks)-1]
+	*last = append(*last, writtenRow{uint32(t.rowStart), shortHash(hash)})
+	t.count++
 }
 
-// finish writes what follows the rows.
-func (t *tableWriter) finish() error {
+// Finish writes what follows the rows.
+func (t *TableWriter) Finish() error {
 	if t.rowStart > math.MaxUint32 {
 		return errors.New("a view's table has outgrown 4 GiB")
 	}
-	count := int64(len(t.ends) + len(t.ends)/2 + 1)
 	const ahead = 8 // rows
+	count := int64(t.count + t.count/4 + 1)
+	endBits := bits.Len32(uint32(t.rowStart))
 	slots := make([]byte, count*slotBytes)
-	for row, end := range t.ends {
-		t.w.PutUint32(end)
-		cpu.Prefetch(slots[home(t.hashes[min(row+ahead, len(t.ends)-1)], count)*slotBytes:][:slotBytes])
-		i := home(t.hashes[row], count)
-		for le.Uint32(slots[i*slotBytes+4:]) != 0 {
-			i = (i + 1) % count
+	filter := make([]byte, FilterBytes(t.count))
+	written := 0
+	for _, block := range t.blocks {
+		for n, r := range block {
+			written++
+			if written%groupRows == 0 || written == t.count {
+				t.w.PutUint32(r.end)
+			}
+			cpu.PrefetchValue(&slots[home(block[min(n+ahead, len(block)-1)].hash, count)*slotBytes])
+			AddToFilter(filter, uint64(r.hash))
+			i := home(r.hash, count)
+			for le.Uint32(slots[i*slotBytes:]) != 0 {
+				i++
+				if i == count {
+					i = 0
+				}
+			}
+			le.PutUint32(slots[i*slotBytes:], r.hash<<endBits|r.end)
 		}
-		le.PutUint64(slots[i*slotBytes:], uint64(end)<<32|t.hashes[row]&math.MaxUint32)
 	}
 	t.w.Put(slots)
-	t.w.PutUint32(uint32(len(t.ends)))
+	t.w.Put(filter)
+	t.w.PutUint32(uint32(t.count))
 	t.w.PutUint32(uint32(count))
 	return t.w.Err()
 }

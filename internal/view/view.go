@@ -34,7 +34,7 @@ var ErrNotResident = errors.New("the queue's next offset is not in memory")
 type View interface {
 	// Recover opens the files that a checkpoint lists. It comes first, if at all.
 	Recover(files []checkpoint.File) error
-	// Apply takes the log's next records, whose bytes are only lent. It does no I/O.
+	// Apply takes the log's next records, whose bytes and strings are only lent. It does no I/O.
 	Apply(records []commitlog.Record)
 	// Freeze sets aside all that has been applied, for Flush. It does not run beside Apply, nor
 	// again before Flush has succeeded.
@@ -73,7 +73,7 @@ func One(r *commitlog.Record) []commitlog.Record { return unsafe.Slice(r, 1) }
 
 // Merging says how far Merge goes.
 type Merging struct {
-	MaxBytes   int64                 // that the inputs of one merge may hold
+	MaxBytes   int64                 // that the inputs of one merge may hold, and its output
 	All        bool                  // rewrite every file, due or not
 	RemovedSet *commitlog.RemovedSet // entries of records that the log no longer has are dropped
 }

@@ -18,26 +18,29 @@ const (
 	smallBufferBytes = 32 << 10 // up to which the buffer grows by steps
 )
 
+var errTooLarge = errors.New("the view file would be too large")
+
 // A Writer streams the contents of a new view file. After an error it ignores what it is given, so
 // a caller need only look at Err now and then, to stop early.
 type Writer struct {
-	ctx     context.Context
-	file    vfs.File
-	salt    uint32
-	buf     []byte
-	sums    []byte
-	written int64
-	err     error
+	ctx      context.Context
+	file     vfs.File
+	salt     uint32
+	maxBytes int64
+	buf      []byte
+	sums     []byte
+	written  int64
+	err      error
 }
 
-// write makes a durable file of what fill writes, and opens it.
-func (d *Directory) write(ctx context.Context, fill func(*Writer) error) (*File, error) {
+// write makes a durable file of what fill writes, and opens it. It fails with errTooLarge past maxBytes.
+func (d *Directory) write(ctx context.Context, maxBytes int64, fill func(*Writer) error) (*File, error) {
 	number, file, err := d.create()
 	if err != nil {
 		return nil, err
 	}
 	defer d.release(number)
-	w := &Writer{ctx: ctx, file: file, salt: uint32(d.env.Random())}
+	w := &Writer{ctx: ctx, file: file, salt: uint32(d.env.Random()), maxBytes: maxBytes}
 	write := func() error {
 		if err := fill(w); err != nil {
 			return err
@@ -84,7 +87,13 @@ func (w *Writer) Put(b []byte) {
 func (w *Writer) PutUint32(n uint32) { w.Put(le.AppendUint32(make([]byte, 0, 4), n)) }
 
 // PutUint64 adds a little-endian number.
-func (w *Writer) PutUint64(n uint64) { w.Put(le.AppendUint64(make([]byte, 0, 8), n)) }
+func (w *Writer) PutUint64(n uint64) {
+	if len(w.buf)+8 < min(cap(w.buf), writeBufferBytes) {
+		w.buf = le.AppendUint64(w.buf, n)
+		return
+	}
+	w.Put(le.AppendUint64(make([]byte, 0, 8), n))
+}
 
 // PutSection adds all of a section, which it checks on the way.
 func (w *Writer) PutSection(s Section) {
@@ -110,6 +119,9 @@ func (w *Writer) flush() {
 func (w *Writer) emit(b []byte) {
 	if w.err == nil {
 		w.err = w.ctx.Err()
+	}
+	if w.err == nil && w.written+int64(len(b)) > w.maxBytes {
+		w.err = errTooLarge
 	}
 	if w.err == nil {
 		_, w.err = w.file.WriteAt(b, w.written)

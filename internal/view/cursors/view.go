@@ -1,9 +1,12 @@
 package cursors
 
 import (
+	"bytes"
 	"encoding/binary"
 	"log/slog"
+	"slices"
 	"strings"
+	"unsafe"
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/view"
@@ -16,17 +19,17 @@ const Name = "cursors"
 // and by queue. A newer row replaces an older.
 //
 //	key:   "g" group 0 topic 0 queue, or "q" topic 0 queue 0 group
-//	value: | position u64 | size u32 | attempts u32 | serial u64 | offset i64 | stored at i64 |
+//	value: | position | size | attempts, holder | serial | offset + 1 | stored at |
 //
-// The bits of attempts above attemptBits are the Holder.
+// The numbers are varints. The holder has the lowest holderBits of its number.
 const (
 	byGroup     = "g"
 	byQueue     = "q"
-	rowBytes    = 40
+	rowNumbers  = 6
+	maxRowBytes = rowNumbers * binary.MaxVarintLen64
 	attemptBits = 30
+	holderBits  = 2
 )
-
-var le = binary.LittleEndian
 
 // A Row is a cursor's last record. It counts only while that record is alive: the tombstone that
 // has deleted a cursor may be cleaned away before the records that it hid.
@@ -49,23 +52,34 @@ func RowOf(r *commitlog.Record) Row {
 }
 
 func encodeRow(w *view.Writer, r *Row) {
-	w.PutUint64(uint64(r.Position))
-	w.PutUint64((uint64(r.Holder)<<attemptBits|uint64(r.Attempts))<<32 | uint64(r.Size))
-	w.PutUint64(uint64(r.Serial))
-	w.PutUint64(uint64(r.Offset))
-	w.PutUint64(uint64(r.StoredAt))
+	b := make([]byte, 0, maxRowBytes)
+	for _, number := range [rowNumbers]uint64{
+		uint64(r.Position), uint64(r.Size), uint64(r.Attempts)<<holderBits | uint64(r.Holder),
+		uint64(r.Serial), uint64(r.Offset + 1), uint64(r.StoredAt),
+	} {
+		b = binary.AppendUvarint(b, number)
+	}
+	w.Put(b)
 }
 
 func decodeRow(value view.Section) (Row, error) {
-	b, err := value.Read(0, rowBytes)
+	b, err := value.Read(0, min(value.Len(), maxRowBytes))
 	if err != nil {
 		return Row{}, err
 	}
+	var numbers [rowNumbers]uint64
+	for i := range numbers {
+		var n int
+		numbers[i], n = binary.Uvarint(b)
+		if n <= 0 {
+			return Row{}, value.Malformed()
+		}
+		b = b[n:]
+	}
 	r := Row{
-		Location: commitlog.Location{Position: commitlog.Position(le.Uint64(b)), Size: le.Uint32(b[8:])},
-		Attempts: int(le.Uint32(b[12:]) & MaxAttempts), Holder: Holder(le.Uint32(b[12:]) >> attemptBits),
-		Serial: commitlog.Offset(le.Uint64(b[16:])),
-		Offset: commitlog.Offset(le.Uint64(b[24:])), StoredAt: commitlog.Stamp(le.Uint64(b[32:])),
+		Location: commitlog.Location{Position: commitlog.Position(numbers[0]), Size: uint32(numbers[1])},
+		Attempts: int(numbers[2] >> holderBits & MaxAttempts), Holder: Holder(numbers[2] % (1 << holderBits)),
+		Serial: commitlog.Offset(numbers[3]), Offset: commitlog.Offset(numbers[4] - 1), StoredAt: commitlog.Stamp(numbers[5]),
 	}
 	if r.Serial < 0 || r.Serial == commitlog.EndOffset || r.Offset < None {
 		return Row{}, value.Malformed()
@@ -82,6 +96,7 @@ type (
 type View struct {
 	stack *view.Stack[*memory, *view.Table]
 	hash  view.Hash
+	key   []byte // for apply to work in
 }
 
 // New returns an empty view in a directory.
@@ -90,7 +105,7 @@ func New(directory *view.Directory) *View {
 	v := &View{hash: hash}
 	v.stack = view.NewStack(directory, view.Format[*memory, *view.Table]{
 		New:   func() *memory { return view.NewKeyed(hash, encodeRow) },
-		Apply: view.OneByOne(apply),
+		Apply: view.OneByOne(v.apply),
 		Open:  view.OpenTable,
 		Merge: func(w *view.Writer, tables []*view.Table, removed *commitlog.RemovedSet) error {
 			return view.MergeTables(w, hash, tables, func(_ []byte, values []view.Section) error {
@@ -112,21 +127,27 @@ func New(directory *view.Directory) *View {
 // Lifecycle returns the view's life cycle.
 func (v *View) Lifecycle() view.View { return v.stack }
 
-func apply(m *memory, r *commitlog.Record) {
+func (v *View) apply(m *memory, r *commitlog.Record) {
 	if r.Kind != commitlog.KindCursor {
 		return
 	}
-	row, key := RowOf(r), byGroup+string(r.Key)
-	id := IDOf(key[len(byGroup):])
-	for _, key := range [...]string{key, byQueue + string(id.Queue) + "\x00" + id.Group} {
-		*m.Edit(key) = row
-		m.Done()
-	}
+	row := RowOf(r)
+	v.key = append(append(v.key[:0], byGroup...), r.Key...)
+	*m.Edit(borrow(v.key)) = row
+	m.Done()
+
+	group, queue, _ := bytes.Cut(r.Key, []byte{0})
+	v.key = append(append(append(append(v.key[:0], byQueue...), queue...), 0), group...)
+	*m.Edit(borrow(v.key)) = row
+	m.Done()
 }
+
+// borrow returns bytes as a string, for a function that does not keep it.
+func borrow(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
 
 // Get returns a cursor's row.
 func (v *View) Get(id ID) (row Row, found bool, err error) {
-	key := byGroup + id.Key()
+	key := byGroup + id.Group + "\x00" + string(id.Queue)
 	err = v.stack.Read(func(l *layers) (err error) {
 		for _, m := range l.Memory {
 			if row, found = m.Get(key); found {
@@ -134,6 +155,9 @@ func (v *View) Get(id ID) (row Row, found bool, err error) {
 			}
 		}
 		hash := v.hash.OfString(key)
+		for _, table := range l.Files {
+			table.Touch(hash)
+		}
 		for _, table := range l.Files {
 			var value view.Section
 			if value, found, err = table.Get(key, hash); err != nil {
@@ -180,6 +204,7 @@ func (v *View) List(l Listing, limit int) (ids []ID, rest Listing, err error) {
 		keys, l.from, err = view.FirstKeys(layers, l.prefix, l.from, limit)
 		return err
 	})
+	ids = slices.Grow(ids, len(keys))
 	for _, key := range keys {
 		ids = append(ids, idOfRow(key))
 	}

@@ -45,24 +45,6 @@ func TestUnsetTopicKnowsWhereItsRecordsLie(t *testing.T) {
 	}
 }
 
-func TestRowOfFormat1MayHaveSupersededRecordsAnywhere(t *testing.T) {
-	directory := viewtest.Directory(settings.Name, viewtest.Constant)
-	old := view.NewStack(directory, view.Format[*view.Keyed[string], *view.Table]{
-		New: func() *view.Keyed[string] {
-			return view.NewKeyed(directory.Hash(), func(w *view.Writer, row *string) { w.Put([]byte(*row)) })
-		},
-		Open: view.OpenTable,
-	})
-	*old.Active().Edit("t\x00") = "retention.ms 400 -\n"
-	old.Active().Done()
-	viewtest.Flush(t, old)
-	v := settings.New(directory, nil)
-	viewtest.Must(t, v.Lifecycle().Recover(old.Files()))
-	if got, want := v.Unset()[0].Superseded, (settings.Span{From: commitlog.Origin, To: 400}); got != want {
-		t.Errorf("got %v, want %v", got, want)
-	}
-}
-
 // emptyCensus returns the census of a log from which cleaning has removed every record below position 1000.
 func emptyCensus(t *testing.T) *commitlog.RemovedSet {
 	t.Helper()

@@ -98,9 +98,7 @@ func (s *scope) decode(row view.Section) error {
 			return row.Malformed()
 		}
 	}
-	// A row of format 1 does not say where the superseded records lie.
-	s.superseded = Span{commitlog.Origin, s.changed()}
-	return nil
+	return row.Malformed()
 }
 
 // changed returns the position of the last record that the scope has taken.
@@ -183,7 +181,7 @@ func (v *View) scope(topic string) *scope {
 		return &v.store
 	}
 	if v.topics[topic] == nil {
-		v.topics[topic] = new(scope)
+		v.topics[strings.Clone(topic)] = new(scope)
 	}
 	return v.topics[topic]
 }

@@ -36,7 +36,7 @@ func goldenRecords() []commitlog.Record {
 		{Kind: commitlog.KindSettings, Queue: "t\x00", Headers: []commitlog.Header{{Key: "index.interval.bytes", Value: []byte("64")}, {Key: "retention.ms"}}},
 		{Kind: commitlog.KindMessage, Queue: goldenQueue, Offset: 1, Time: commitlog.Time{Sec: 5}, Key: []byte("k"), Tag: "red"},
 		{Kind: commitlog.KindMessage, Queue: goldenQueue, Offset: 2, Time: commitlog.Time{Sec: 9, Nsec: 1}, LookupKeys: [][]byte{[]byte("k")}},
-		{Kind: commitlog.KindMessage, Queue: goldenQueue, Offset: 7, Time: commitlog.Time{Sec: 3}, Key: []byte("k")},
+		{Kind: commitlog.KindMessage, Queue: goldenQueue, Offset: 7, Time: commitlog.Time{Sec: 3}, Key: []byte("k"), KeyIsDedupeKey: true},
 		{Kind: commitlog.KindDead, Queue: goldenQueue, StoredAt: 6, Body: []byte{2, 1}},
 		{Kind: commitlog.KindTrim, Queue: goldenQueue, StoredAt: 7, Offset: 1},
 		cursors.Record(goldenCursor, cursors.Value{Offset: 2, Retry: cursors.Retry{Attempts: 3}}),
@@ -65,32 +65,30 @@ var goldens = []golden{
 		0006000000000000 20000000 07000000 0700000000000000 0100000000000000
 		0100000000000000 0000000000000000 0000000000000000 02000000             # start, dropped, compacted, refs`},
 	{consumequeue.Name, goldenQueue, `
-		0002000000000000 2000002064                   # position; size and tag hash
-		0003000000000000 2000000000
-		0004000000000000 2000000000
-		0700000000000000 02000000                     # offset 7 is entry 2
-		0100000000000000 0800000000000000 01000000    # first, next, jumps`},
+		00002164 00010100 00060100    # 10 bits of position, the dedupe bit, 6 bits of size and 15 of tag hash
+		0700000000000000 02000000     # offset 7 is entry 2
+		0a 66                         # the widths; tagged and irregular
+		8004 03 01 01 08 08           # base, entries, first, jumps, next; the header's length`},
 	{timeindex.Name, goldenQueue, `
-		0100000000000000 01000000 400000c0                      # first, last - first, sorted, peak and bytes
-		0900000000000000 01000000 0900000000000000 01000000     # latest, cover
-		0700000000000000 00000000 20000080
-		0300000000000000 00000000 0900000000000000 01000000     # the second cover takes in both`},
+		0100000000000000 01000000 400000c0                     # first, last - first, sorted, peak and bytes
+		0900000000000000 01000000 0900000000000000 01000000    # latest, cover
+		07 00 41 03 00000000                                   # the last span: first, last - first, bytes and sorted, latest`},
 	{indexfile.Name, "", `
-		badcfe7498badcfe 0004000000000000 03000000    # word, position, second
-		badcfe7498badcfe 0002000000000000 05000000
-		badcfe7698badcfe 0003000000000000 09000000    # a lookup key
-		00000000 00020120 03000000                    # the one slot, with bits 29, 16 and 9 in its filter; the count
-		01000000 01000000 0002000000000000            # slots, flags, lowest position`},
+		cbed1f002eb73f01b0dcfe0c10    # three times 20 bits of queue, the dedupe bit, 3 of second and 10 of position
+		0000 0200 0300                # a slot for the key and one for the lookup key; the count
+		0000001002000000 0000020000001140 0000000000000200 0000004104100000    # filter
+		1ca62eb73f000000 1da62eb73f000000 0002000000000000 0004000000000000    # groups, positions
+		03000000 09000000 0300 0200 0000 0300                                  # seconds, entries, groups, crowded, flags
+		01000000                                                               # parts`},
 	{cursors.Name, "", `
-		0007000000000000 20000000 03000000                     # position, size, attempts
-		0000000000000000 0200000000000000 0000000000000000     # serial, offset, stored at
-		67 6700 7400 61 0600 28000000                          # by group: the key, and the lengths
-		0007000000000000 20000000 03000000
-		0000000000000000 0200000000000000 0000000000000000
-		71 7400 6100 67 0600 28000000                          # by queue
-		34000000 68000000                                      # the ends of the rows
-		1032547668000000 0000000000000000 0000000000000000 1032547634000000    # slots
-		02000000 04000000`},
+		800e 20 0c 00 03 00         # position, size, attempts and holder, serial, offset + 1, stored at
+		67 6700 7400 61 07 06       # by group: the key, and the lengths
+		800e 20 0c 00 03 00
+		71 7400 6100 67 07 06       # by queue
+		1e000000                    # the end of the one group of rows
+		1e5397db 00000000 0f5397db  # slots
+		0000000000000000 0000000000000000 4000080000002202 0000000000008000    # filter
+		02000000 03000000`},
 	{pending.ScheduleName, "", `0900000000000000 01000000 0400000000000000 10325476 10325476    # due, offset, topic, queue`},
 	{pending.DeadlinesName, "", `feffffffffffffff 00000000 0000000000000000 10325476 10325476`},
 	{retired.Name, "", `
@@ -139,13 +137,18 @@ func goldenStore(t testing.TB) (*simfs.Disk, *checkpoint.Checkpoint) {
 
 func firstFile(name string) string { return "/" + name + "/000000000001" }
 
+func saltOf(c *checkpoint.Checkpoint, name string) uint32 {
+	files, _ := c.Files(name)
+	return files[0].Salt
+}
+
 func TestGoldenFiles(t *testing.T) {
 	disk, c := goldenStore(t)
 	if len(c.Views) != len(goldens) {
 		t.Fatalf("there are %d views and %d goldens", len(c.Views), len(goldens))
 	}
-	for i, g := range goldens {
-		got, want := disk.Files()[firstFile(g.name)], viewtest.Seal(g.name, 2, c.Views[i].Files[0].Salt, g.contents(g.value(t)))
+	for _, g := range goldens {
+		got, want := disk.Files()[firstFile(g.name)], viewtest.Seal(g.name, 2, saltOf(c, g.name), g.contents(g.value(t)))
 		if !bytes.Equal(got, want) {
 			t.Errorf("the format of %s has changed:\n got %x\nwant %x", g.name, got, want)
 		}
@@ -153,9 +156,9 @@ func TestGoldenFiles(t *testing.T) {
 }
 
 func TestOnlyTheCheckpointsOwnFileOpens(t *testing.T) {
-	for i, g := range goldens {
+	for _, g := range goldens {
 		disk, c := goldenStore(t)
-		path, salt, contents := firstFile(g.name), c.Views[i].Files[0].Salt, g.contents(g.value(t))
+		path, salt, contents := firstFile(g.name), saltOf(c, g.name), g.contents(g.value(t))
 		whole := disk.Files()[path]
 		for what, file := range map[string]struct {
 			bytes []byte
@@ -163,6 +166,7 @@ func TestOnlyTheCheckpointsOwnFileOpens(t *testing.T) {
 			says  string
 		}{
 			"a newer version":     {viewtest.Seal(g.name, 3, salt, contents), errs.NewerFormat, "000000000001 is in format version 3"},
+			"an older version":    {viewtest.Seal(g.name, 1, salt, contents), view.ErrOlderFormat, "000000000001"},
 			"another salt":        {viewtest.Seal(g.name, 2, salt+1, contents), view.ErrDamaged, "000000000001 at byte"},
 			"another view's file": {viewtest.Seal("other", 2, salt, contents), view.ErrDamaged, "000000000001 at byte"},
 			"a lost start":        {whole[1:], view.ErrDamaged, "000000000001 at byte"},

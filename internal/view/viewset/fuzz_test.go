@@ -21,6 +21,7 @@ import (
 	"github.com/braidlog/braid/internal/view/pending"
 	"github.com/braidlog/braid/internal/view/viewset"
 	"github.com/braidlog/braid/internal/view/viewtest"
+	"github.com/braidlog/braid/timeindex"
 )
 
 // How much of a file the fuzzer's bytes stand for. The rest is made to fit them.
@@ -47,20 +48,29 @@ func FuzzViewFile(f *testing.F) {
 	for i, g := range goldens {
 		f.Add(uint8(i), uint8(asValue), false, g.value(f))
 		f.Add(uint8(i), uint8(asContents), false, viewtest.Contents(w.disk.Files()[firstFile(g.name)]))
-		f.Add(uint8(i), uint8(asFile), false, viewtest.Seal(g.name, 1, salt, g.contents(g.value(f))))
+		f.Add(uint8(i), uint8(asFile), false, viewtest.Seal(g.name, 2, salt, g.contents(g.value(f))))
 		f.Add(uint8(i), uint8(asValue), true, g.value(f)) // two layers that claim the same offsets
+	}
+	for i, g := range goldens {
+		switch value := g.value(f); g.name {
+		case cursors.Name: // The keys are out of order.
+			f.Add(uint8(i), uint8(asContents), false, slices.Concat(value[15:30], value[:15], value[30:]))
+		case timeindex.Name: // The spans are.
+			later := append([]byte{9}, value[1:40]...)
+			f.Add(uint8(i), uint8(asValue), false, slices.Concat(later, value))
+		}
 	}
 	w.purge()
 	removed := w.log.Removed()
 
 	f.Fuzz(func(t *testing.T, which, depth uint8, stacked bool, data []byte) {
-		i := int(which) % len(goldens)
-		g, disk := goldens[i], base.Kill()
+		g, disk := goldens[int(which)%len(goldens)], base.Kill()
+		i := slices.IndexFunc(saved.Views, func(v checkpoint.View) bool { return v.Name == g.name })
 		switch depth % depths {
 		case asValue:
-			data = viewtest.Seal(g.name, 1, salt, g.contents(data))
+			data = viewtest.Seal(g.name, 2, salt, g.contents(data))
 		case asContents:
-			data = viewtest.Seal(g.name, 1, salt, data)
+			data = viewtest.Seal(g.name, 2, salt, data)
 		}
 		path := "/" + g.name + "/000000000002"
 		must(t, vfs.WriteFile(disk, path, data))

@@ -19,6 +19,7 @@ import (
 	"github.com/braidlog/braid/internal/view"
 	"github.com/braidlog/braid/internal/view/cursors"
 	"github.com/braidlog/braid/internal/view/pending"
+	"github.com/braidlog/braid/internal/view/queuetable"
 	"github.com/braidlog/braid/internal/view/retired"
 	"github.com/braidlog/braid/internal/view/settings"
 	"github.com/braidlog/braid/internal/view/timeline"
@@ -28,12 +29,13 @@ import (
 // A Maker makes sets of views in a store's directories. Several may exist at once.
 type Maker struct {
 	directories map[string]*view.Directory
+	hash        view.Hash
 	builtIn     map[settings.ID]settings.Value
 }
 
 // NewMaker describes a store's views. builtIn replaces the defaults of the settings in it.
 func NewMaker(env view.Env, builtIn map[settings.ID]settings.Value) *Maker {
-	m := &Maker{map[string]*view.Directory{}, builtIn}
+	m := &Maker{map[string]*view.Directory{}, env.Hash, builtIn}
 	for _, name := range []string{settings.Name, compaction.Name, consumequeue.Name, timeindex.Name, indexfile.Name,
 		cursors.Name, pending.ScheduleName, pending.DeadlinesName, retired.Name, timeline.Name} {
 		m.directories[name] = view.NewDirectory(env, name)
@@ -55,9 +57,12 @@ type Set struct {
 	Retired   *retired.View
 	Timelines *timeline.View
 
-	// All is the life cycle of each, and ofMessages of those that take messages.
-	All        []view.View
-	ofMessages [3]view.View
+	// All is the life cycle of each.
+	All []view.View
+
+	// The three indexes share the table, and alone take messages. The other views take a record before or after them.
+	table         *queuetable.Table
+	before, after []view.View
 
 	// Start is where the replay into this set began.
 	Start commitlog.Position
@@ -73,24 +78,25 @@ type Set struct {
 // Empty returns the views of an empty log.
 func (m *Maker) Empty() *Set {
 	s := &Set{Start: commitlog.Origin, InFiles: commitlog.Origin}
+	s.table = queuetable.New(m.hash, queuetable.DefaultMaxBytes)
 	s.Settings = settings.New(m.directories[settings.Name], m.builtIn)
 	s.Retired = retired.New(m.directories[retired.Name])
 	s.Marks = compaction.New(m.directories[compaction.Name], s.Retired)
-	s.Queues = consumequeue.New(m.directories[consumequeue.Name], s.Retired)
-	s.Times = timeindex.New(m.directories[timeindex.Name], timeindex.Config{
+	s.Queues = consumequeue.New(m.directories[consumequeue.Name], s.table, s.Retired)
+	s.Times = timeindex.New(m.directories[timeindex.Name], s.table, timeindex.Config{
 		Interval: func(queue commitlog.QueueName) int64 {
 			return int64(s.Settings.For(queue, settings.IndexIntervalBytes))
 		},
 		Dead: s.Marks.DeadForGood,
 	})
-	s.Keys = indexfile.New(m.directories[indexfile.Name])
+	s.Keys = indexfile.New(m.directories[indexfile.Name], s.table)
 	s.Cursors = cursors.New(m.directories[cursors.Name])
 	s.Schedule = pending.New(m.directories[pending.ScheduleName], commitlog.KindScheduled, s.Marks.DeadForGood)
 	s.Deadlines = pending.New(m.directories[pending.DeadlinesName], commitlog.KindBegin, s.Marks.DeadForGood)
 	s.Timelines = timeline.New(m.directories[timeline.Name])
-	s.ofMessages = [...]view.View{s.Queues.Lifecycle(), s.Times.Lifecycle(), s.Keys.Lifecycle()}
-	s.All = slices.Concat([]view.View{s.Settings.Lifecycle(), s.Marks.Lifecycle()}, s.ofMessages[:],
-		[]view.View{s.Cursors.Lifecycle(), s.Schedule.Lifecycle(), s.Deadlines.Lifecycle(), s.Retired.Lifecycle(), s.Timelines.Lifecycle()})
+	s.before = []view.View{s.Settings.Lifecycle(), s.Marks.Lifecycle(), s.Retired.Lifecycle()}
+	s.after = []view.View{s.Cursors.Lifecycle(), s.Schedule.Lifecycle(), s.Deadlines.Lifecycle(), s.Timelines.Lifecycle()}
+	s.All = slices.Concat(s.before, []view.View{s.Queues.Lifecycle(), s.Times.Lifecycle(), s.Keys.Lifecycle()}, s.after)
 	return s
 }
 
@@ -122,40 +128,62 @@ func (m *Maker) At(c *checkpoint.Checkpoint) (*Set, error) {
 			s.Close()
 			return nil, err
 		}
+		if len(files) > 0 {
+			s.table.SetIncomplete()
+		}
 	}
 	return s, nil
 }
 
 // LoadQueue makes a queue's next offset resident, for Assign. It may wait for the disk, and may run beside anything.
-func (s *Set) LoadQueue(queue commitlog.QueueName) error { return s.Queues.Load(queue) }
-
-// Assign returns the offset that a queue's next message gets. It reads no file, and fails with view.ErrNotResident
-// where it would have to. It succeeds after LoadQueue, unless a Freeze or a retirement has come between the two.
-// It must not run beside Apply or Freeze.
-func (s *Set) Assign(queue commitlog.QueueName) (next commitlog.Offset, err error) {
-	// The time index's waits for memory overlap with the consume queue's, and with the append to the log.
-	s.Times.Expect(queue, func() { next, err = s.Queues.Assign(queue) })
-	return next, err
+func (s *Set) LoadQueue(queue commitlog.QueueName) error {
+	return s.table.Load(queue, func() (commitlog.Offset, error) { return s.Queues.Next(queue, consumequeue.Unbounded) })
 }
 
-// Apply is the only way that a view changes, whether the records are new or replayed. It gives each
-// view a run of messages at a time.
+// Assign returns the offset that a queue's next message gets. It reads no file, and fails with view.ErrNotResident
+// where it would have to. It succeeds after LoadQueue, unless a retirement or millions of other queues have come
+// between the two. It must not run beside Apply or Freeze.
+func (s *Set) Assign(queue commitlog.QueueName) (commitlog.Offset, error) {
+	next, resident := s.table.Assign(queue)
+	if !resident {
+		return 0, view.ErrNotResident
+	}
+	return next, nil
+}
+
+// Apply is the only way that a view changes, whether the records are new or replayed. It gives the indexes a run of
+// messages at a time. It keeps none of the records' bytes or strings.
 func (s *Set) Apply(records []commitlog.Record) {
 	const longestRun = 128 // for which a query may have to wait
 	for len(records) > 0 {
-		n, takers := 0, s.ofMessages[:]
+		n := 0
 		for n < min(len(records), longestRun) && records[n].Kind == commitlog.KindMessage {
 			n++
 		}
 		if n == 0 {
 			n = 1
-			takers = s.All
-		}
-		for _, v := range takers {
-			v.Apply(records[:n])
+			s.applyToAll(records[:n])
+		} else {
+			s.table.Place(records[:n], s.index)
 		}
 		records = records[n:]
 	}
+}
+
+func (s *Set) applyToAll(records []commitlog.Record) {
+	for _, v := range s.before {
+		v.Apply(records)
+	}
+	s.table.Place(records, s.index)
+	for _, v := range s.after {
+		v.Apply(records)
+	}
+}
+
+func (s *Set) index(records []commitlog.Record, places []queuetable.Place) {
+	s.Queues.Add(records, places)
+	s.Times.Add(records, places)
+	s.Keys.Add(records, places)
 }
 
 // Replay is Apply in the form that the log calls.
@@ -169,6 +197,7 @@ func (s *Set) Freeze() {
 	for _, v := range s.All {
 		v.Freeze()
 	}
+	s.table.Freeze()
 	s.InFiles = 0
 }
 
@@ -182,8 +211,12 @@ func (s *Set) Flush() error {
 	return nil
 }
 
-// Merge merges each view's files, and reports whether any changed.
+// leastMergeBytes is the lowest segment.bytes that a user can set. Tests have smaller segments, and still need merges.
+const leastMergeBytes = 1 << 20
+
+// Merge merges each view's files into ones of at most segment.bytes, and reports whether any changed.
 func (s *Set) Merge(ctx context.Context, m view.Merging) (merged bool, err error) {
+	m.MaxBytes = min(m.MaxBytes, max(int64(s.Settings.Get("", settings.SegmentBytes)), leastMergeBytes))
 	for _, v := range s.All {
 		did, err := v.Merge(ctx, m)
 		merged = merged || did

@@ -6,12 +6,14 @@ import (
 	"hash/crc32"
 	"log/slog"
 	"math"
+	"math/bits"
 	"sync/atomic"
 	"testing"
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/testkit/simfs"
 	"github.com/braidlog/braid/internal/view"
+	"github.com/braidlog/braid/internal/view/queuetable"
 )
 
 var (
@@ -104,12 +106,31 @@ func Seal(name string, version, salt uint32, contents []byte) []byte {
 // Contents returns the contents of an intact view file.
 func Contents(file []byte) []byte { return file[:le.Uint64(file[len(file)-36:])] }
 
-// OneRow returns the table that holds one key and its value under the Constant hash.
+// OneRow returns the table that holds one key and its value under the Constant hash. Each is shorter than 128 bytes.
 func OneRow(key commitlog.QueueName, value []byte) []byte {
 	b := append(append([]byte{}, value...), key...)
-	b = le.AppendUint32(le.AppendUint16(b, uint16(len(key))), uint32(len(value)))
-	end := uint32(len(b))
-	b = le.AppendUint64(le.AppendUint32(b, end), 0) // the hash is high, so the first slot is free
-	b = le.AppendUint32(le.AppendUint32(b, uint32(Constant(0, nil))), end)
+	b = append(b, byte(len(value)), byte(len(key)))
+	end, hash := uint32(len(b)), uint32(Constant(0, nil)>>32)
+	b = le.AppendUint32(le.AppendUint32(b, end), 0) // The hash is high, so the first slot is free.
+	b = le.AppendUint32(b, hash<<bits.Len32(end)|end)
+	b = append(b, Filter(uint64(hash))...)
 	return le.AppendUint32(le.AppendUint32(b, 1), 2)
+}
+
+// Filter returns the filter of a few hashes, which is one block.
+func Filter(hashes ...uint64) []byte {
+	const odd = 0x9e3779b97f4a7c15
+	block := make([]byte, 32)
+	for _, hash := range hashes {
+		mixed := hash * odd
+		for _, bit := range le.AppendUint64(nil, (mixed^mixed>>32)*odd)[2:] {
+			block[bit/8] |= 1 << (bit % 8)
+		}
+	}
+	return block
+}
+
+// Queues returns an empty table of queues.
+func Queues(hash view.Hash) *queuetable.Table {
+	return queuetable.New(hash, queuetable.DefaultMaxBytes)
 }

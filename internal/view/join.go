@@ -1,0 +1,185 @@
+package view
+
+import (
+	"bytes"
+	"errors"
+	"slices"
+)
+
+// smallGroupBytes is the size up to which a group is checked whole, so that its rows need not be.
+const smallGroupBytes = 4 << 10
+
+// A tableCursor stands on one row of a table, or past its end.
+type tableCursor struct {
+	table *Table
+	group int64
+	rows  [groupRows]row // of the group, last first
+	left  int            // how many of those have not been passed
+}
+
+func (c *tableCursor) valid() bool { return c.left > 0 }
+func (c *tableCursor) row() *row   { return &c.rows[c.left-1] }
+
+// seek moves to the first row whose key is at least key.
+func (c *tableCursor) seek(key string) error {
+	t := c.table
+	var failure error
+	group, err := t.ends.Search(groupEndBytes, 0, t.ends.Len()/groupEndBytes, func(end []byte) bool {
+		last, err := rowEndingAt(t.rows, int64(le.Uint32(end)))
+		if err != nil {
+			failure = err
+		}
+		return string(last.key) >= key
+	})
+	if err := errors.Join(err, failure); err != nil {
+		return err
+	}
+	return c.load(group, key)
+}
+
+// load reads a group's rows, from its last back to the first whose key is at least from.
+func (c *tableCursor) load(group int64, from string) error {
+	t := c.table
+	c.group = group
+	c.left = 0
+	count := min(t.count-group*groupRows, groupRows)
+	if count <= 0 {
+		return nil
+	}
+	rows, err := t.groupAt(group)
+	if err != nil {
+		return err
+	}
+	for end := rows.Len(); int64(c.left) < count; c.left++ {
+		r, err := rowEndingAt(rows, end)
+		if err != nil {
+			return err
+		}
+		if string(r.key) < from {
+			break
+		}
+		c.rows[c.left] = r
+		end = r.value.start - rows.start
+	}
+	return nil
+}
+
+// groupAt returns the bytes of a group's rows.
+func (t *Table) groupAt(group int64) (Section, error) {
+	before := max(group-1, 0)
+	ends, err := t.ends.Read(before*groupEndBytes, (group-before+1)*groupEndBytes)
+	if err != nil {
+		return Section{}, err
+	}
+	start, end := int64(0), int64(le.Uint32(ends[len(ends)-groupEndBytes:]))
+	if group > 0 {
+		start = int64(le.Uint32(ends))
+	}
+	if end-start <= smallGroupBytes {
+		return t.rows.Checked(start, end-start)
+	}
+	return t.rows.Slice(start, end-start)
+}
+
+// next moves to the next row.
+func (c *tableCursor) next() error {
+	passed := c.row().key
+	c.left--
+	if c.left == 0 {
+		if err := c.load(c.group+1, ""); err != nil {
+			return err
+		}
+	}
+	if c.valid() && bytes.Compare(c.row().key, passed) <= 0 {
+		return c.table.rows.Malformed()
+	}
+	return nil
+}
+
+// Join visits the keys of several tables in order, starting at from, until visit returns false.
+// It passes each key's values in the order of their tables.
+func Join(tables []*Table, from string, visit func(key []byte, values []Section) (more bool, err error)) error {
+	cursors := make([]tableCursor, len(tables))
+	for i, t := range tables {
+		cursors[i].table = t
+		if err := cursors[i].seek(from); err != nil {
+			return err
+		}
+	}
+	values := make([]Section, 0, len(tables))
+	least := make([]*tableCursor, 0, len(tables))
+	for {
+		least = onLeastKey(cursors, least[:0])
+		if len(least) == 0 {
+			return nil
+		}
+		key := least[0].row().key
+		values = values[:0]
+		for _, c := range least {
+			values = append(values, c.row().value)
+			if err := c.next(); err != nil {
+				return err
+			}
+		}
+		if more, err := visit(key, values); !more || err != nil {
+			return err
+		}
+	}
+}
+
+// onLeastKey appends to an empty list the cursors that stand on the least key.
+func onLeastKey(cursors []tableCursor, least []*tableCursor) []*tableCursor {
+	for i := range cursors {
+		c := &cursors[i]
+		if !c.valid() {
+			continue
+		}
+		order := -1
+		if len(least) > 0 {
+			order = bytes.Compare(c.row().key, least[0].row().key)
+		}
+		if order < 0 {
+			least = least[:0]
+		}
+		if order <= 0 {
+			least = append(least, c)
+		}
+	}
+	return least
+}
+
+// Sorted is a layer in memory that can list its keys.
+type Sorted interface {
+	Memory
+	// AppendKeys appends keys that have a prefix and are at least from, in any order. The first limit of them are
+	// among those.
+	AppendKeys(keys []string, prefix, from string, limit int) []string
+}
+
+// FirstKeys returns in order the first keys, across all layers of a view, that have a prefix and are
+// at least from. It returns where to go on too, or "" at the end.
+func FirstKeys[M Sorted, K ~string](l *Layers[M, *Table], prefix, from K, limit int) (keys []K, next K, err error) {
+	from = max(from, prefix)
+	var found []string
+	err = Join(l.Files, string(from), func(key []byte, _ []Section) (bool, error) {
+		if string(key[:min(len(key), len(prefix))]) != string(prefix) {
+			return false, nil
+		}
+		found = append(found, string(key))
+		return len(found) <= limit, nil
+	})
+	for _, m := range l.Memory {
+		found = m.AppendKeys(found, string(prefix), string(from), limit+1)
+	}
+	slices.Sort(found)
+	found = slices.Compact(found)
+	if len(found) > limit {
+		next = K(found[limit])
+		found = found[:limit]
+	}
+	keys = slices.Grow(keys, len(found))
+	for _, key := range found {
+		keys = append(keys, K(key))
+	}
+	return keys, next, err
+}
