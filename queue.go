@@ -173,6 +173,9 @@ const (
 // dedupe.window.ms, 24 hours by default, the append writes nothing and returns the first receipt,
 // marked as a duplicate, even if that message has been deleted or cancelled. Only [Store.DeleteTopic]
 // forgets keys early. The messages are not compared. A key is at most 32 KiB, and an empty one is none.
+//
+// A dedupe key that equals the message's Key is the cheapest, since the message then stands for its own
+// receipt. Any other adds a small record to the log.
 func DedupeKey(key string) AppendOption { return AppendOption{kind: dedupeOption, key: key} }
 
 // ExpectNext makes an append fail with [ErrConflict] unless the message gets this offset. A
@@ -208,10 +211,7 @@ func writeOptionsOf(queue commitlog.QueueName, options []AppendOption) (command.
 func (o *AppendOption) applyTo(w *command.WriteOptions, queue commitlog.QueueName) error {
 	switch o.kind {
 	case dedupeOption:
-		w.Key = dedupe.Key{}
-		if o.key != "" {
-			w.Key = dedupe.InQueue(queue, o.key)
-		}
+		w.SetKey(queue, o.key)
 		return limits.DedupeKey(o.key)
 	case expectOption, offsetOption:
 		w.Expect = commitlog.Offset(o.offset)

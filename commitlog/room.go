@@ -179,7 +179,7 @@ func (w *Writer) seal(now Stamp) (next Position, segmentBytes int64, err error) 
 	}
 	if w.active.next == 0 {
 		seal := Record{Kind: kindSeal, StoredAt: now, Location: Location{Size: frameBytes}}
-		if err := w.write([]Record{seal}, frameBytes); err != nil {
+		if _, err := w.write(&group{records: []Record{seal}, ends: []int{1}, bytes: frameBytes}); err != nil {
 			if w.err != nil {
 				err = w.err // not OutcomeUnknown, because the caller's batch is certainly not stored
 			}

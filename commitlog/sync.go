@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"io/fs"
-	"runtime"
 	"slices"
 	"time"
 
@@ -22,10 +21,13 @@ func (w *Writer) Sync(ctx context.Context, upTo Position) error {
 	return nil
 }
 
+// AwaitSync returns once the sync that is under way, if any, has ended.
+func (w *Writer) AwaitSync() { w.syncing.Wait() }
+
 // syncOnce syncs all that has been written, stores the durable mark, and only then advances the durable position,
 // which lets callers be acknowledged. It runs in the syncing flight, and does not hold mu during I/O.
 func (w *Writer) syncOnce() error {
-	w.awaitGroup()
+	w.syncing.Gather()
 	w.mu.Lock()
 	target := w.Written()
 	segments := w.unsynced
@@ -54,7 +56,6 @@ func (w *Writer) syncOnce() error {
 	if _, err := w.durableFile.store(target); err != nil {
 		return w.Fail(err)
 	}
-	w.lastGroup = w.syncing.Callers()
 	w.durable.Store(int64(target))
 
 	finished := segments[:len(segments)-1]
@@ -70,21 +71,6 @@ func (w *Writer) syncOnce() error {
 		}
 	}
 	return nil
-}
-
-// awaitGroup lets the writers that the last sync released append again before the next one starts.
-// Otherwise the first of them would sync alone, and groups would take turns at one and all the rest.
-func (w *Writer) awaitGroup() {
-	const maxIdleYields = 3 // in a row, during which no caller has joined
-	joined := 1
-	for idle := 0; joined < w.lastGroup && idle < maxIdleYields; {
-		runtime.Gosched()
-		idle++
-		if n := w.syncing.Callers(); n > joined {
-			joined = n
-			idle = 0
-		}
-	}
 }
 
 // syncSegments makes segments and their names durable, and then writes the trailers of all but the last.

@@ -46,13 +46,28 @@ func (w *Writer) undoWrite() error {
 	return nil
 }
 
-// isTorn reports whether a batch whose write has failed is certainly incomplete in the file, so that its undo may wait.
-// It is not if it lacks only zeros, which the file has already or may grow by. The caller holds mu.
-func (w *Writer) isTorn(records []Record, size int64, durable Position) bool {
-	batch := make([]byte, size)
-	w.encode(batch, records, durable)
-	found, err := vfs.ReadUpTo(w.active.file, make([]byte, size), w.used())
-	return err == nil && !bytes.Equal(bytes.TrimRight(found, "\x00"), bytes.TrimRight(batch, "\x00"))
+// landed looks at what the failed write of a group has left in the file. It returns how many records are in whole
+// batches before the one that has failed. It also reports whether that one is certainly incomplete, so that its undo
+// may wait. It is not if it lacks only zeros, which the file has already or may grow by. The caller holds mu.
+func (w *Writer) landed(g *group, durable Position) (whole int, torn bool) {
+	want := make([]byte, g.bytes)
+	w.encode(want, g, durable)
+	found, err := vfs.ReadUpTo(w.active.file, make([]byte, g.bytes), w.used())
+	if err != nil {
+		return 0, false
+	}
+	for _, end := range g.ends {
+		size := sizeOf(g.records[whole:end])
+		if end == len(g.records) || !bytes.HasPrefix(found, want[:size]) {
+			found = found[:min(int64(len(found)), size)]
+			want = want[:size]
+			break
+		}
+		whole = end
+		found = found[size:]
+		want = want[size:]
+	}
+	return whole, !bytes.Equal(bytes.TrimRight(found, "\x00"), bytes.TrimRight(want, "\x00"))
 }
 
 // checkUndoSyncs fails if an undo's sync has failed. Linux reports lost pages to only one sync of an open file, so

@@ -58,10 +58,9 @@ type Writer struct {
 	durableFile durableFile
 	cutBytes    int64
 
-	syncing   flight.Flight
-	lastGroup int // how many callers the last sync served; owned by that flight
-	growing   flight.Flight
-	lastStep  time.Time // when space was last mapped; owned by that flight
+	syncing  flight.Flight
+	growing  flight.Flight
+	lastStep time.Time // when space was last mapped; owned by that flight
 
 	mu          sync.Mutex
 	limits      Limits
@@ -150,98 +149,153 @@ type RoomRequest struct {
 	at    Stamp
 }
 
+// A group is batches that one call writes.
+type group struct {
+	records []Record // whose Size is set
+	ends    []int    // of each batch among the records, ascending
+	bytes   int64
+}
+
 // Append writes records, which share one StoredAt, as an atomic batch, and sets their locations.
 // If it fails with ErrNoRoom, the caller passes the RoomRequest to MakeRoom and tries again.
 func (w *Writer) Append(records []Record) (RoomRequest, error) {
-	need := RoomRequest{at: records[0].StoredAt}
+	_, need, err := w.AppendGroup(records, []int{len(records)})
+	return need, err
+}
+
+// AppendGroup is Append for several batches, with one write. Each batch ends at one of the indexes in ends, which
+// ascend to the last record. It returns how many records it has appended, which are whole batches. If those are not
+// all, the error and the RoomRequest are those of the next batch. An error that matches errs.OutcomeUnknown holds for
+// all the rest.
+func (w *Writer) AppendGroup(records []Record, ends []int) (appended int, need RoomRequest, err error) {
 	for i := range records {
 		size := records[i].EncodedBytes()
 		if size > maxRecordBytes {
-			return need, fmt.Errorf("%w: a record of %d bytes", errs.TooLarge, size)
+			return 0, need, fmt.Errorf("%w: a record of %d bytes", errs.TooLarge, size)
 		}
 		records[i].Size = uint32(size)
-		need.bytes += int64(size)
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if err := w.readyToWrite(); err != nil {
-		return need, err
+		return 0, need, err
 	}
-	if w.mustRoll(need) || !w.hasRoom(need.bytes) {
-		return need, ErrNoRoom
+	g := w.fitting(records, ends)
+	if g.bytes > 0 {
+		appended, err = w.write(&g)
 	}
-	s := w.active
-	if err := w.write(records, need.bytes); err != nil {
-		if w.err == nil && s.fullAt != w.used() {
-			// What was allocated ahead may have filled the disk, and is free again. A smaller step may fit.
-			s.fullAt = w.used()
-			return need, ErrNoRoom
+	if appended > 0 {
+		w.advance(&records[appended-1])
+	}
+	if appended == len(records) {
+		return appended, need, nil
+	}
+	next, _ := slices.BinarySearch(ends, appended+1)
+	need = RoomRequest{bytes: sizeOf(records[appended:ends[next]]), at: records[0].StoredAt}
+	if err == nil {
+		return appended, need, ErrNoRoom
+	}
+	if s := w.active; w.err == nil && s.fullAt != w.used() {
+		// What was allocated ahead may have filled the disk, and is free again. A smaller step may fit.
+		s.fullAt = w.used()
+		return appended, need, ErrNoRoom
+	}
+	return appended, need, err
+}
+
+func sizeOf(records []Record) (bytes int64) {
+	for i := range records {
+		bytes += int64(records[i].Size)
+	}
+	return bytes
+}
+
+// fitting returns the first of some batches, as many as the active segment has room for. The caller holds mu.
+func (w *Writer) fitting(records []Record, ends []int) (g group) {
+	for i, end := range ends {
+		need := RoomRequest{bytes: g.bytes + sizeOf(records[len(g.records):end]), at: records[0].StoredAt}
+		if w.mustRoll(need) || !w.hasRoom(need.bytes) {
+			break
 		}
-		return need, err
+		g.records = records[:end]
+		g.ends = ends[:i+1]
+		g.bytes = need.bytes
 	}
-	w.written.Add(need.bytes)
+	return g
+}
+
+// advance moves the end of the log past a record that has been written. The caller holds mu.
+func (w *Writer) advance(last *Record) {
+	s := w.active
+	w.written.Store(int64(last.End()))
 	if !s.hasFirst {
-		s.first = need.at
+		s.first = last.StoredAt
 		s.hasFirst = true
 	}
 	if w.used() > s.lowWater {
 		s.lowWater = s.capacity
 		w.roomLow()
 	}
-	return need, nil
 }
 
 // used returns the length of the active segment's contents.
 func (w *Writer) used() int64 { return int64(w.Written() - w.active.base) }
 
-// write puts records, whose Size is set, at the end of the log. The caller holds mu, and moves the end.
+// write puts a group at the end of the log, and returns how many of its records are there. The caller holds mu, and
+// moves the end.
 //
 // A failure other than a full disk is final. The bytes may have landed in part or in whole, and a later batch
 // written over them could be completed, after a crash, by what was left of this one.
-func (w *Writer) write(records []Record, bytes int64) error {
+func (w *Writer) write(g *group) (written int, err error) {
 	durable := w.Durable() // The records say this, and every encoding of them has to give the same bytes.
-	var err error
 	if w.active.mapping != nil && !w.active.wasFull {
-		err = w.writeMapped(records, bytes, durable)
+		err = w.writeMapped(g, durable)
 	} else {
-		err = w.writeAt(records, bytes, durable)
+		err = w.writeAt(g, durable)
+	}
+	if err == nil {
+		return len(g.records), nil
 	}
 	if errors.Is(err, errs.NoSpace) {
 		w.active.wasFull = true
-		torn := w.isTorn(records, bytes, durable)
+		whole, torn := w.landed(g, durable)
+		if whole > 0 { // Another process may have read those batches, so they stay.
+			w.advance(&g.records[whole-1])
+		}
 		undoErr := w.undoWrite()
 		if undoErr == nil || torn && isOutOfSpace(undoErr) {
-			return err
+			return whole, err
 		}
+		written = whole
 		err = fmt.Errorf("%w; and undoing it failed: %w", err, undoErr)
 	}
-	if err != nil {
-		cause := fmt.Errorf("append to %s: %w", w.log.path(Segment{Base: w.active.base}), err)
-		return fmt.Errorf("%w: %w", errs.OutcomeUnknown, w.fail(cause))
-	}
-	return nil
+	cause := fmt.Errorf("append to %s: %w", w.log.path(Segment{Base: w.active.base}), err)
+	return written, fmt.Errorf("%w: %w", errs.OutcomeUnknown, w.fail(cause))
 }
 
-// encode gives records their positions at the end of the log, and writes their bytes to the start of dst.
-func (w *Writer) encode(dst []byte, records []Record, durable Position) {
+// encode gives a group's records their positions at the end of the log, and writes their bytes to the start of dst.
+func (w *Writer) encode(dst []byte, g *group, durable Position) {
 	start := w.Written()
 	p := start
-	for i := range records {
-		r := &records[i]
-		r.Position = p
-		r.encode(dst[p-start:], w.log.salt, durable, i == len(records)-1)
-		p = r.End()
+	i := 0
+	for _, end := range g.ends {
+		for ; i < end; i++ {
+			r := &g.records[i]
+			r.Position = p
+			r.encode(dst[p-start:], w.log.salt, durable, i == end-1)
+			p = r.End()
+		}
 	}
 }
 
 // writeMapped encodes records straight into the active segment's mapping. The caller holds mu.
-func (w *Writer) writeMapped(records []Record, bytes int64, durable Position) error {
+func (w *Writer) writeMapped(g *group, durable Position) error {
 	s := w.active
 	fault := vfs.Guard(func() error {
 		mapped := s.mapping.Bytes()[w.used():]
-		w.encode(mapped, records, durable)
+		w.encode(mapped, g, durable)
 		// The next unlock waits until these stores own their cache lines, so fetch the following lines now.
-		cpu.Prefetch(mapped[bytes:])
+		cpu.Prefetch(mapped[g.bytes:])
 		return nil
 	})
 	if fault == nil {
@@ -252,16 +306,16 @@ func (w *Writer) writeMapped(records []Record, bytes int64, durable Position) er
 	if size, err := s.file.Size(); err != nil || size < s.allocated {
 		return fault
 	}
-	return w.writeAt(records, bytes, durable)
+	return w.writeAt(g, durable)
 }
 
 // writeAt encodes records into a buffer, and writes that with one system call. The caller holds mu.
-func (w *Writer) writeAt(records []Record, bytes int64, durable Position) error {
-	buf := slices.Grow(w.buf[:0], int(bytes))[:bytes]
-	if bytes <= keptBufferBytes {
+func (w *Writer) writeAt(g *group, durable Position) error {
+	buf := slices.Grow(w.buf[:0], int(g.bytes))[:g.bytes]
+	if g.bytes <= keptBufferBytes {
 		w.buf = buf
 	}
-	w.encode(buf, records, durable)
+	w.encode(buf, g, durable)
 	_, err := w.active.file.WriteAt(buf, w.used())
 	return err
 }

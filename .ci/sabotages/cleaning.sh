@@ -7,7 +7,7 @@ sabotage "retention's way round such a tombstone" internal/engine/cleaner/tombst
 sabotage "the forgetting of a topic's batches" internal/engine/cleaner/receipts.go 's/ || r.Topic == digest/ \&\& digest != 0/' TestDeleteTopicForgetsItsDedupeKeys ./tests/integration
 sabotage "the erasure of names in receipts" internal/engine/cleaner/receipts.go 's/receipts\[i\] = r.WithoutNames()/receipts[i] = r/' TestErasureTakesDeletedNamesOutOfReceipts ./tests/integration
 sabotage "a deletion's test that a message is still scheduled" internal/engine/command/amend.go 's/if !met {/if !met \&\& false {/' TestReleaseOvertakesADeletion ./internal/engine/cleaner
-sabotage "the test that a dead-letter queue is still empty" internal/engine/command/amend.go 's/return next == mark.Offset, err/return next >= 0, err/' TestDeadLetterQueueIsNotDroppedUnderANewLetter ./internal/engine/cleaner
+sabotage "the test that a dead-letter queue is still empty" internal/engine/command/amend.go 's/return next == mark.Offset /return next >= 0 /' TestDeadLetterQueueIsNotDroppedUnderANewLetter ./internal/engine/cleaner
 sabotage "a deletion's test that a transaction is unchanged" internal/engine/command/amend.go 's/if !open {/if !open \&\& false {/' TestDeletionOvertakesAnotherInOneTransaction ./internal/engine/cleaner
 sabotage "the second look for dead letters" internal/engine/cleaner/delete.go 's/if !changes {/if changes || true {/' TestDeadLetterOvertakesADeletion ./internal/engine/cleaner
 sabotage "the retirement of deleted queues" internal/engine/cleaner/erase.go '/^\t\tj.retire,$/d' TestCrashAtEveryStepOfErasingNames

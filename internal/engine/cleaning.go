@@ -26,8 +26,7 @@ func (s *cleanerStore) Replicated() bool               { return s.isReplica() }
 func (s *cleanerStore) Roll(ctx context.Context) error { return s.appends.roll(ctx) }
 
 func (s *cleanerStore) Mark(ctx context.Context, marks []commitlog.Record, settings *commitlog.Position) error {
-	_, err := s.appends.submit(ctx, &command.Command{Records: marks, Settings: settings}, nil)
-	return err
+	return s.appends.submitMarks(ctx, marks, settings)
 }
 
 func (s *cleanerStore) Segments() ([]commitlog.SegmentInfo, error) {

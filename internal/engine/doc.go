@@ -1,9 +1,9 @@
 // Package engine joins the log and its views into a store: one write path, recovery and the background steps.
 //
 // A message goes one way. Submit decides its offset, appends it to the log and applies it to the views' memory, all
-// under the append lock, and then waits for the sync unless Config.Async is set. A checkpoint later moves that memory
-// to files. After a crash, Open takes the files that the last checkpoint names, and applies the rest of the log with
-// the same code.
+// under the append lock, and then waits for the sync unless Config.Async is set. Durable writers leave that to one
+// leader, which writes once for all of them. A checkpoint later moves the views' memory to files. After a crash, Open
+// takes the files that the last checkpoint names, and applies the rest of the log with the same code.
 //
 // # Parts
 //
@@ -29,6 +29,7 @@
 //     written only by seals and segment headers, while the append lock is held, or after a failed sync.
 //   - Views change only by applying records, and are replaced only while the append lock is held.
 //   - Nothing waits for a sync while it holds the append lock, except to start a new log writer.
+//   - A command reads under the append lock only what its rehearsal has just brought into memory.
 //   - Once a sync has failed, no record and no checkpoint is written until the store is opened again.
 //
 // # Lock order
@@ -42,8 +43,9 @@
 //	checkpointer.running, savedClock.saving
 //	maintenanceLock
 //	Groups.mu
+//	groupCommit.leading
 //	commitPipeline.mu (the append lock), or tailer.mu
-//	spaceManager.measuring, spaceManager.reserveMu
+//	groupCommit.mu, spaceManager.measuring, spaceManager.reserveMu
 //	the locks of the clock, the log's writer, the cache, the observers, the workers and each running group
 //
 // The hub's listeners, and the callback of Replica.Apply, run under the append lock. They must not call the engine.

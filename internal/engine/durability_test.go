@@ -65,16 +65,24 @@ func TestFailedSyncFailsEveryWriterThatItCovered(t *testing.T) {
 		release := holdSyncs(disk)
 		results := r.inFlight(t.Context(), 64)
 		release(syscall.EIO)
+		covered := 0 // The others had yet to be written.
 		for _, err := range results() {
-			if !errors.Is(err, errs.WriteFailed) || !errors.Is(err, errs.OutcomeUnknown) || !errors.Is(err, syscall.EIO) {
+			if !errors.Is(err, errs.WriteFailed) || !errors.Is(err, syscall.EIO) {
 				t.Fatalf("a writer got %v", err)
 			}
+			if errors.Is(err, errs.OutcomeUnknown) {
+				covered++
+			}
+		}
+		if covered == 0 {
+			t.Error("no writer was told that its outcome is unknown")
 		}
 		disk.Before = nil // a retry would now succeed, and prove nothing
 		if err := r.Sync(t.Context()); !errors.Is(err, errs.WriteFailed) || r.stats().Durable != durable {
 			t.Errorf("Sync returns %v, and the durable mark has gone from %d to %d", err, durable, r.stats().Durable)
 		}
 		r.wantOffsets(0, 3)
+		open(t, disk.Kill(), "/s").wantOffsets(0, commitlog.Offset(3+covered))
 	})
 }
 
@@ -118,18 +126,23 @@ func TestCancelledWriteSaysThatItsOutcomeIsUnknown(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		disk := newDisk()
 		r := open(t, disk, "/s")
+		r.fill(0, 1)
 		release := holdSyncs(disk)
 		ctx, cancel := context.WithCancel(t.Context())
-		results := r.inFlight(ctx, 2)
+		written := r.inFlight(ctx, 1)
+		waiting := r.inFlight(ctx, 2)
 		cancel()
-		for _, err := range results() {
-			if !errors.Is(err, errs.OutcomeUnknown) || !errors.Is(err, context.Canceled) {
-				t.Errorf("a writer got %v", err)
+		if err := written()[0]; !errors.Is(err, errs.OutcomeUnknown) || !errors.Is(err, context.Canceled) {
+			t.Errorf("the writer whose sync is under way got %v", err)
+		}
+		for _, err := range waiting() {
+			if errors.Is(err, errs.OutcomeUnknown) || !errors.Is(err, context.Canceled) {
+				t.Errorf("a writer that waits for the next group got %v", err)
 			}
 		}
 		release(nil)
-		check(t, r.Sync(t.Context()))
-		r.wantOffsets(0, 2)
+		r.fill(2, 3)
+		r.wantOffsets(0, 3)
 	})
 }
 

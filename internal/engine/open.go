@@ -10,6 +10,7 @@ import (
 	"github.com/braidlog/braid/internal/base/vfs"
 	"github.com/braidlog/braid/internal/engine/cleaner"
 	"github.com/braidlog/braid/internal/engine/compression"
+	"github.com/braidlog/braid/internal/engine/dedupe"
 	"github.com/braidlog/braid/internal/engine/query"
 	"github.com/braidlog/braid/internal/engine/recordcache"
 	"github.com/braidlog/braid/internal/engine/scheduler"
@@ -201,6 +202,9 @@ func (p *commitPipeline) startWriting(views *viewset.Set, tail commitlog.Tail) e
 	p.adoptSettings(views)
 	if internal, _, err := views.Queues.Queues(commitlog.InternalPrefix, "", 1); len(internal) > 0 || err != nil {
 		p.background.cleans.Store(true)
+	}
+	if receipts, _, err := views.Queues.Queues(dedupe.Queues, "", 1); len(receipts) > 0 || err != nil {
+		p.changes.HasReceipts.Store(true)
 	}
 	return p.space.measure()
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/base/errs"
@@ -14,7 +15,6 @@ import (
 	"github.com/braidlog/braid/internal/engine/watch"
 	"github.com/braidlog/braid/internal/view/cursors"
 	"github.com/braidlog/braid/internal/view/settings"
-	"github.com/braidlog/braid/internal/view/timeline"
 	"github.com/braidlog/braid/internal/view/viewset"
 )
 
@@ -23,8 +23,10 @@ var errBacklog = errors.New("too much of the log lies past the checkpoint")
 
 // A commitPipeline is the write path. A command goes through four stages:
 //
-//  1. Its bodies are compressed, outside any lock. A replica then proposes it, and goes on once it is ordered.
-//  2. Under the append lock it is decided, appended to the log's page cache, and applied to the views' memory.
+//  1. Its bodies are compressed, outside any lock. A replica then proposes it, and goes on once it is ordered. Its
+//     decision is rehearsed, which reads whatever that needs from the disk.
+//  2. Under the append lock it is decided, appended to the log's page cache, and applied to the views' memory. In
+//     durable mode, one leader does this for all the small commands that wait: see pipeline_group.go.
 //  3. If that needs something slow first, such as a new segment, a checkpoint or room under the cap, nothing has
 //     changed. The caller does that work outside the lock, and tries stage 2 again.
 //  4. In durable mode it waits for a sync, which it shares with the other callers, and is acknowledged.
@@ -39,17 +41,26 @@ type commitPipeline struct {
 	background  *Background
 	replica     *Replica
 
+	group         groupCommit
+	timelineBegun atomic.Bool // this writer has appended its first batch
+
 	// mu is the append lock. Its holder may apply records to the views, or replace them.
-	mu            sync.Mutex
-	batch         command.Batch
-	hub           watch.Hub
-	timelineBegun bool // this writer has appended its first batch
+	mu      sync.Mutex
+	batch   command.Batch
+	changes command.Changes
+	hub     watch.Hub
 }
 
 // An attempt is one command's way through stages 2 and 3.
 type attempt struct {
 	// appended, if set, is called under the append lock with the end of the batch.
 	appended func(end commitlog.Position)
+	// joins says that the command goes through stage 2 in a group.
+	joins bool
+
+	rehearsal *command.Rehearsal  // nil if there has been none
+	parent    *parentTimeline     // looked up for a command that may begin a timeline
+	missing   commitlog.QueueName // that was not resident at the last try
 
 	end   commitlog.Position    // that has to be durable before the command is acknowledged
 	room  commitlog.RoomRequest // that the log lacked
@@ -84,7 +95,7 @@ func (p *commitPipeline) submit(
 	if p.isReplica() {
 		return p.replica.propose(ctx, c, dst)
 	}
-	var a attempt
+	a := attempt{joins: !p.config.Async && c.Joinable() && p.timelineBegun.Load()}
 	receipts, err := p.append(ctx, c, &a, dst)
 	if err != nil || p.config.Async {
 		return receipts, err
@@ -124,71 +135,156 @@ func (p *commitPipeline) compress(records []commitlog.Record) (changed []commitl
 func (p *commitPipeline) append(
 	ctx context.Context, c *command.Command, a *attempt, dst []dedupe.Receipt,
 ) (receipts []dedupe.Receipt, _ error) {
+	defer func() { a.rehearsal.Release() }()
+	// A plain command needs only its queues' next offsets, which are mostly resident. But in a group it would take a
+	// whole sync to learn that one is not.
+	rehearses := a.joins || !c.Plain()
 	for {
-		refusal := p.queries.WithViews(ctx, func(*viewset.Set) (err error) {
-			receipts, err = p.tryAppend(c, a, dst)
+		refusal := p.queries.WithViews(ctx, func(views *viewset.Set) (err error) {
+			if rehearses {
+				if err := p.rehearse(views, c, a); err != nil {
+					return err
+				}
+			}
+			if a.joins {
+				receipts, err = p.appendInGroup(ctx, c, a, dst)
+			} else {
+				receipts, err = p.tryAppend(c, a, dst)
+			}
 			return err
 		})
 		if refusal == nil {
 			return receipts, nil
 		}
-		if err := p.resolveStall(ctx, c, a, refusal); err != nil {
+		rehearses = true
+		if missing, ok := errors.AsType[*command.NotLoaded](refusal); ok {
+			a.missing = missing.Queue
+		} else if err := p.resolveStall(ctx, c, a, refusal); err != nil {
 			return nil, err
 		}
 	}
 }
 
+// rehearse makes the lookups that deciding a command takes, outside the append lock.
+func (p *commitPipeline) rehearse(views *viewset.Set, c *command.Command, a *attempt) (err error) {
+	if p.mayBeginTimeline(c) {
+		if a.parent, err = p.findParentTimeline(); err != nil {
+			return err
+		}
+	}
+	if c.Plain() {
+		return c.LoadQueues(views)
+	}
+	a.rehearsal.Release()
+	a.rehearsal = command.Rehearse(p.current(), c, p.clockFor(c))
+	if a.missing == "" {
+		return nil
+	}
+	return views.LoadQueue(a.missing) // The rehearsal may have taken another path than the real decision.
+}
+
+// current returns the store as a command that is decided now finds it.
+func (p *commitPipeline) current() command.Store {
+	// In this order, the views have at least what the position says, even if they are being replaced.
+	applied := p.applied.Load()
+	return command.Store{Views: p.views.Load(), Log: p.parts.Log, Applied: applied, Changes: &p.changes}
+}
+
+// clockFor returns the reading of the clock by which a command is decided. In a cluster that is the leader's.
+func (p *commitPipeline) clockFor(c *command.Command) command.Clock {
+	if c.Order != nil {
+		return c.Order.Clock
+	}
+	return p.clock.Read()
+}
+
 // tryAppend is stage 2: decide, append, apply. It waits for nothing but the append lock. Where it would have to, it
-// changes nothing, and returns an error that resolveStall knows.
+// changes nothing, and returns an error that append knows.
 func (p *commitPipeline) tryAppend(
 	c *command.Command, a *attempt, dst []dedupe.Receipt,
 ) (_ []dedupe.Receipt, err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	defer p.batch.Reset()
+	if err := p.admit(c, a, p.clockFor(c), 0); err != nil {
+		return nil, err
+	}
+	if _, a.room, err = p.write([]int{len(p.batch.Records)}, a.appended); err != nil {
+		return nil, err
+	}
+	// Even if the command changes nothing, its caller waits for the sync, since what it relies on may not be durable.
+	a.end = p.applied.Load()
+	return append(dst, p.batch.Receipts...), nil
+}
+
+// admit adds the records that a command comes to to the batch, or returns why it cannot be appended now. The records
+// that the batch has already will add so many bytes to the store. The caller holds mu.
+func (p *commitPipeline) admit(c *command.Command, a *attempt, clock command.Clock, ahead int64) error {
 	if p.isClosing() {
-		return nil, errs.Closed
+		return errs.Closed
 	}
 	// On a full disk there may be no room for a checkpoint, so the marks that free it do not wait for one.
 	if p.checkpoints.isBacklogged() && (!p.space.reserveInUse() || !c.FreesSpace()) {
-		return nil, errBacklog
+		return errBacklog
 	}
-	views := p.views.Load()
-	defer p.batch.Reset()
-	if err := p.decide(views, c); err != nil {
-		return nil, err
+	first := len(p.batch.Records)
+	if err := p.batch.Decide(p.current(), c, clock, a.rehearsal); err != nil {
+		return err
 	}
-	records := p.batch.Records
-	if len(records) == 0 {
-		// The command changes nothing. Its caller still waits for the sync, since what it relies on may not be durable.
-		a.end = p.applied.Load()
-		return append(dst, p.batch.Receipts...), p.writer().Err()
+	if c.Order != nil {
+		p.endOrdered(c)
 	}
-	if p.space.isCapped() && c.Order == nil && c.AddsData() {
-		a.bytes = growth(records)
-		if p.space.excess(a.bytes) > 0 {
-			return nil, errs.StoreFull
+	added := p.batch.Records[first:]
+	if len(added) > 0 && p.mayBeginTimeline(c) {
+		if err := p.beginTimeline(a.parent); err != nil {
+			return err
 		}
+		added = p.batch.Records
 	}
-	a.room, err = p.writer().Append(records)
-	if err != nil {
-		return nil, err
+	if !p.space.isCapped() || c.Order != nil {
+		return nil
 	}
+	a.bytes = growth(added)
+	if len(added) > 0 && c.AddsData() && p.space.excess(ahead+a.bytes) > 0 {
+		return errs.StoreFull
+	}
+	return nil
+}
+
+// write appends the batch's records to the log, as atomic batches that end at some indexes, and applies those that
+// the log has taken. It returns how many that is. If it is not all, the error says why. The caller holds mu.
+func (p *commitPipeline) write(
+	ends []int, appended func(end commitlog.Position),
+) (n int, room commitlog.RoomRequest, err error) {
+	records := p.batch.Records[:ends[len(ends)-1]]
+	if len(records) == 0 {
+		return 0, room, p.writer().Err()
+	}
+	n, room, err = p.writer().AppendGroup(records, ends)
+	if n == 0 {
+		return 0, room, err
+	}
+	records = records[:n]
+	views := p.views.Load()
 	if p.batch.Skips {
 		views.LastSkip.Store(records[0].Position)
 	}
 	views.Apply(records)
-	a.end = records[len(records)-1].End()
-	p.applied.Store(a.end)
-	if a.appended != nil {
-		a.appended(a.end)
+	end := records[n-1].End()
+	p.applied.Store(end)
+	if appended != nil {
+		appended(end)
 	}
 	p.announce(views, records)
-	return append(dst, p.batch.Receipts...), nil
+	return n, room, err
 }
 
 // resolveStall is stage 3. It does the slow work that tryAppend has asked for, or else returns the refusal.
 func (p *commitPipeline) resolveStall(ctx context.Context, c *command.Command, a *attempt, refusal error) error {
-	if err := p.writer().Err(); err != nil && !errors.Is(refusal, errs.OutcomeUnknown) {
+	if errors.Is(refusal, errs.OutcomeUnknown) {
+		return refusal
+	}
+	if err := p.writer().Err(); err != nil {
 		return err
 	}
 	noRoom := errors.Is(refusal, commitlog.ErrNoRoom)
@@ -201,6 +297,8 @@ func (p *commitPipeline) resolveStall(ctx context.Context, c *command.Command, a
 	switch {
 	case noRoom:
 		return p.writer().MakeRoom(ctx, a.room)
+	case errors.Is(refusal, errNoParent):
+		return nil // The next rehearsal looks it up.
 	case backlog:
 		return p.checkpoints.takeOrJoin(ctx)
 	case errors.Is(refusal, errs.StoreFull):
@@ -214,30 +312,8 @@ func (p *commitPipeline) resolveStall(ctx context.Context, c *command.Command, a
 	return refusal
 }
 
-// decide fills the batch with the records that a command comes to. The caller holds mu.
-func (p *commitPipeline) decide(views *viewset.Set, c *command.Command) error {
-	if c.Order != nil {
-		return p.decideOrdered(views, c)
-	}
-	if err := p.batch.Decide(views, p.parts.Log, c, p.clock.Read()); err != nil {
-		return err
-	}
-	if p.timelineBegun || len(p.batch.Records) == 0 {
-		return nil
-	}
-	first := timeline.Timeline{ID: timeline.ID(p.config.Random())}.Record()
-	first.StoredAt = p.batch.Records[0].StoredAt
-	first.Time = first.StoredAt.Time()
-	p.batch.Records = slices.Insert(p.batch.Records, 0, first)
-	return p.numberTimeline(views)
-}
-
-// decideOrdered decides a command that a cluster has ordered, by the leader's clock, and ends the batch with the
-// order's trailer. There it is each leader's first command that begins a timeline. The caller holds mu.
-func (p *commitPipeline) decideOrdered(views *viewset.Set, c *command.Command) error {
-	if err := p.batch.Decide(views, p.parts.Log, c, c.Order.Clock); err != nil {
-		return err
-	}
+// endOrdered ends the batch of a command that a cluster has ordered with the order's trailer. The caller holds mu.
+func (p *commitPipeline) endOrdered(c *command.Command) {
 	if c.RollPast != 0 {
 		p.writer().RollPast(c.RollPast)
 	}
@@ -248,30 +324,6 @@ func (p *commitPipeline) decideOrdered(views *viewset.Set, c *command.Command) e
 	if p.space.isCapped() && p.space.excess(0) > 0 && !p.background.lowSpace.Load() {
 		p.background.NotifyLowSpace()
 	}
-	if len(p.batch.Records) == 0 || p.batch.Records[0].Kind != commitlog.KindTimeline {
-		return nil
-	}
-	return p.numberTimeline(views)
-}
-
-// numberTimeline gives the timeline record that starts the batch its number and its parent's end. The caller holds mu.
-func (p *commitPipeline) numberTimeline(views *viewset.Set) error {
-	r := &p.batch.Records[0]
-	parent, err := views.Timelines.Last()
-	if err != nil {
-		return err
-	}
-	parentEnd, err := p.parts.Log.BeforeSeal(p.applied.Load())
-	if err != nil {
-		return err
-	}
-	numbered := timeline.Timeline{Number: parent.Number + 1, ID: timeline.Of(r).ID, ParentEnd: parentEnd}.Record()
-	r.Offset = numbered.Offset
-	r.Body = numbered.Body
-	if parent.Number == 0 {
-		p.writer().LeaveFormat1(parentEnd)
-	}
-	return nil
 }
 
 // announce tells the other parts, and the readers that wait, of records that have just been applied. The caller holds
@@ -282,7 +334,7 @@ func (p *commitPipeline) announce(views *viewset.Set, records []commitlog.Record
 		r := &records[i]
 		switch r.Kind {
 		case commitlog.KindTimeline:
-			p.timelineBegun = true
+			p.timelineBegun.Store(true)
 			p.background.wake()
 			continue
 		case commitlog.KindSettings:

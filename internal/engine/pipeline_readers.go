@@ -69,30 +69,22 @@ func (p *commitPipeline) syncApplied(ctx context.Context) error {
 	return p.writer().Sync(ctx, p.applied.Load())
 }
 
-// await checks the queue and starts to wait under the append lock, so no append can fall between the two.
+// await starts to wait before it checks the queue, so no append can fall between the two.
 func (p *commitPipeline) await(ctx context.Context, queue commitlog.QueueName, offset commitlog.Offset) error {
-	var signal *watch.Signal
-	err := p.queries.WithViews(ctx, func(*viewset.Set) error {
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		next, err := p.views.Load().Queues.Next(queue, consumequeue.Unbounded)
-		if err != nil {
-			return err
-		}
-		if next <= offset {
-			signal = p.hub.Wait(queue)
-		}
-		return nil
+	p.mu.Lock()
+	signal := p.hub.Wait(queue)
+	p.mu.Unlock()
+	var next commitlog.Offset
+	err := p.queries.WithViews(ctx, func(views *viewset.Set) (err error) {
+		next, err = views.Queues.Next(queue, consumequeue.Unbounded)
+		return err
 	})
+	if err == nil && next <= offset {
+		err = waitFor(ctx, p.state, signal.Changed)
+	}
+	p.leave(signal) // This also waits for the rest of a batch that is being applied.
 	if err != nil {
 		return err
-	}
-	if signal != nil {
-		err := waitFor(ctx, p.state, signal.Changed)
-		p.leave(signal)
-		if err != nil {
-			return err
-		}
 	}
 	return p.syncApplied(ctx)
 }

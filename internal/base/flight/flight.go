@@ -6,6 +6,7 @@ package flight
 
 import (
 	"context"
+	"runtime"
 	"sync"
 )
 
@@ -13,6 +14,7 @@ import (
 type Flight struct {
 	mu      sync.Mutex
 	current *run
+	served  int // how many callers the last run had
 }
 
 type run struct {
@@ -46,14 +48,30 @@ func (f *Flight) Do(ctx context.Context, step func() error) error {
 	}
 }
 
-// Callers returns how many calls have joined the run in progress, the first included.
-func (f *Flight) Callers() int {
+// Gather is for the start of a step whose callers tend to come back at once, such as writers that wait for a sync. It
+// lets those that the last run released join this one. Otherwise the first of them would be served alone, and runs
+// would take turns at one caller and all the rest.
+func (f *Flight) Gather() {
+	const maxIdleYields = 3 // in a row, during which no caller has joined
+	joined, expected := f.callers()
+	for idle := 0; joined < expected && idle < maxIdleYields; {
+		runtime.Gosched()
+		idle++
+		if n, _ := f.callers(); n > joined {
+			joined = n
+			idle = 0
+		}
+	}
+}
+
+// callers returns how many calls have joined the run in progress, and how many joined the one before.
+func (f *Flight) callers() (current, last int) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.current == nil {
-		return 0
+		return 0, 0
 	}
-	return f.current.callers
+	return f.current.callers, f.served
 }
 
 // Wait returns once the run in progress, if any, has ended.
@@ -81,6 +99,7 @@ func (f *Flight) run(r *run, step func() error) {
 	r.err = step()
 	f.mu.Lock()
 	f.current = nil
+	f.served = r.callers
 	f.mu.Unlock()
 	close(r.done)
 }

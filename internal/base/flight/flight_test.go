@@ -25,17 +25,14 @@ func TestCallersShareOneRunAndItsResult(t *testing.T) {
 			go func() { results <- f.Do(context.Background(), step) }()
 		}
 		synctest.Wait()
-		if got := f.Callers(); got != callers {
-			t.Errorf("got %d callers, want %d", got, callers)
-		}
 		close(finish)
 		for range callers {
 			if err := <-results; !errors.Is(err, errStep) || runs != 1 {
 				t.Errorf("got %v after %d runs", err, runs)
 			}
 		}
-		if err := f.Do(t.Context(), step); !errors.Is(err, errStep) || runs != 2 || f.Callers() != 0 {
-			t.Errorf("a later call: got %v after %d runs, with %d callers left", err, runs, f.Callers())
+		if err := f.Do(t.Context(), step); !errors.Is(err, errStep) || runs != 2 {
+			t.Errorf("a later call: got %v after %d runs", err, runs)
 		}
 	})
 }

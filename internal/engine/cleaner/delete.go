@@ -220,7 +220,7 @@ func (c *Cleaner) DropTopic(ctx context.Context, topic string) error {
 func (d *deletion) addQueues(awaited map[commitlog.QueueName]bool) error {
 	drop := func(queue commitlog.QueueName) error {
 		delete(awaited, queue)
-		return d.add(command.Drop(queue))
+		return d.add(command.DropWithKeys(queue))
 	}
 	err := d.queries.WithViews(d.ctx, func(views *viewset.Set) error { return views.EachQueue(d.scope, drop) })
 	if err != nil {

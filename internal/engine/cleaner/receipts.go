@@ -120,6 +120,11 @@ func (d *deletion) addDedupeKeys() error {
 // eraseNamesInReceipts takes the names of deleted queues out of one queue of receipts. If that is named after
 // a topic which nothing uses any more, it moves them to the store's own, and drops it.
 func (j *job) eraseNamesInReceipts(views *viewset.Set, queue commitlog.QueueName) error {
+	// A receipt that comes after this may be of a topic that is in use again.
+	end, err := views.Queues.Next(queue, consumequeue.Unbounded)
+	if err != nil {
+		return err
+	}
 	abandoned, err := isAbandoned(views, queue)
 	if err != nil {
 		return err
@@ -131,6 +136,9 @@ func (j *job) eraseNamesInReceipts(views *viewset.Set, queue commitlog.QueueName
 		changed, err := eraseNames(views, receipts)
 		if err != nil {
 			return err
+		}
+		if abandoned && record.Offset < end {
+			tieToTopic(receipts, dedupe.TopicOf(queue))
 		}
 		moves := abandoned && !slices.ContainsFunc(receipts, func(r dedupe.Receipt) bool { return !r.Deleted })
 		since := dedupe.Since(record)
@@ -168,6 +176,17 @@ func (j *job) eraseNamesInReceipts(views *viewset.Set, queue commitlog.QueueName
 	return err
 }
 
+// tieToTopic gives the receipts that never had a name the digest of their topic, which is gone. That lets a deletion of
+// the topic find them once they have left its queue of receipts.
+func tieToTopic(receipts []dedupe.Receipt, topic string) {
+	for i, r := range receipts {
+		if r.Queue == "" && !r.Deleted {
+			r.Queue = commitlog.JoinName(topic, "")
+			receipts[i] = r.WithoutNames()
+		}
+	}
+}
+
 // isAbandoned reports whether a queue of receipts is that of a topic which has neither queues nor settings.
 func isAbandoned(views *viewset.Set, queue commitlog.QueueName) (bool, error) {
 	topic := dedupe.TopicOf(queue)
@@ -188,7 +207,7 @@ func isAbandoned(views *viewset.Set, queue commitlog.QueueName) (bool, error) {
 func eraseNames(views *viewset.Set, receipts []dedupe.Receipt) (changed bool, err error) {
 	var listed commitlog.QueueName // the last queue that was found to exist
 	for i, r := range receipts {
-		if r.Deleted || r.Queue == listed {
+		if r.Queue == "" || r.Queue == listed {
 			continue
 		}
 		// The schedule comes first, since a release moves the message from there to its queue.

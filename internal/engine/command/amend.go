@@ -6,6 +6,7 @@ import (
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/compaction"
+	"github.com/braidlog/braid/indexfile"
 	"github.com/braidlog/braid/internal/engine/dedupe"
 	"github.com/braidlog/braid/internal/view/cursors"
 	"github.com/braidlog/braid/internal/view/pending"
@@ -20,6 +21,8 @@ var (
 	conditional = []byte{1}
 	// withCursors makes a drop delete its queue's cursors.
 	withCursors = []byte{2}
+	// withKeys is withCursors for a drop that also forgets the dedupe keys of its messages.
+	withKeys = []byte{3}
 )
 
 // cursorsPerPage is how many of a dropped queue's cursors are listed at a time.
@@ -39,6 +42,11 @@ func KillIfAlive(queue commitlog.QueueName, offsets compaction.Ranges) []commitl
 // a group that is running cannot make one that the drop misses.
 func Drop(queue commitlog.QueueName) commitlog.Record {
 	return commitlog.Record{Kind: commitlog.KindDrop, Queue: queue, Envelope: withCursors}
+}
+
+// DropWithKeys is Drop for a queue whose topic is being deleted, so that none of its dedupe keys has to be kept.
+func DropWithKeys(queue commitlog.QueueName) commitlog.Record {
+	return commitlog.Record{Kind: commitlog.KindDrop, Queue: queue, Envelope: withKeys}
 }
 
 // DropIfAt returns the mark that drops a queue and deletes its cursors. The command is outdated if the queue has
@@ -73,6 +81,8 @@ func (b *Batch) amend(r *commitlog.Record) error {
 	switch {
 	case r.Kind == commitlog.KindBegin:
 		return b.replaceBegin(r)
+	case r.Kind == commitlog.KindReceipt && !r.Queue.Internal():
+		return b.keepKeys(r)
 	case r.Kind == commitlog.KindReceipt, r.Kind == commitlog.KindCommit:
 		return b.replaceReceipts(r)
 	case len(r.Envelope) == 0:
@@ -101,7 +111,7 @@ func (b *Batch) amend(r *commitlog.Record) error {
 // view has been merged, but those add no record.
 func (b *Batch) deleteCursors(queue commitlog.QueueName) error {
 	for listing := cursors.OnQueue(queue, "", ""); !listing.Done(); {
-		ids, rest, err := b.views.Cursors.List(listing, cursorsPerPage)
+		ids, rest, err := b.Views.Cursors.List(listing, cursorsPerPage)
 		if err != nil {
 			return err
 		}
@@ -120,12 +130,12 @@ func (b *Batch) deleteCursors(queue commitlog.QueueName) error {
 func (b *Batch) conditionMet(mark *commitlog.Record) (bool, error) {
 	if mark.Kind == commitlog.KindDrop {
 		next, err := b.nextOf(mark.Queue)
-		return next == mark.Offset, err
+		return next == mark.Offset || b.rehearses, err
 	}
 	// A trim reports no count, so it may as well have come second. Otherwise steady trimming would starve a deletion.
 	var start commitlog.Offset
 	if !mark.Queue.Internal() {
-		state, err := b.views.Marks.State(mark.Queue)
+		state, err := b.Views.Marks.State(mark.Queue)
 		if err != nil {
 			return false, err
 		}
@@ -137,13 +147,13 @@ func (b *Batch) conditionMet(mark *commitlog.Record) (bool, error) {
 			listed = append(listed, compaction.Range{From: max(r.From, start), To: r.To})
 		}
 	}
-	return b.views.AllLive(mark.Queue, listed)
+	return b.Views.AllLive(mark.Queue, listed)
 }
 
 // replaceBegin decides a record from ReplaceBegin: it adds the record, and kills the one that it replaces.
 func (b *Batch) replaceBegin(r *commitlog.Record) error {
 	old := compaction.Ranges{{From: r.Offset, To: r.Offset + 1}}
-	open, err := b.views.AllLive(pending.Transactions, old)
+	open, err := b.Views.AllLive(pending.Transactions, old)
 	if err != nil {
 		return err
 	}
@@ -159,7 +169,7 @@ func (b *Batch) replaceBegin(r *commitlog.Record) error {
 // replaceReceipts decides a record from ReplaceReceipts: it adds the record, unless its key has been used again.
 func (b *Batch) replaceReceipts(r *commitlog.Record) error {
 	var last bool
-	err := b.newest(dedupe.Queues, r.Key, func(found *commitlog.Record) {
+	err := b.newest(indexfile.Query{Queue: dedupe.Queues, Key: r.Key}, func(found *commitlog.Record) {
 		last = found.Offset == r.Offset && dedupe.Since(found) == dedupe.Since(r)
 	})
 	if err != nil {
@@ -168,6 +178,5 @@ func (b *Batch) replaceReceipts(r *commitlog.Record) error {
 	if !last {
 		return nil
 	}
-	_, err = b.enqueue(r)
-	return err
+	return b.enqueueReceipts(r)
 }

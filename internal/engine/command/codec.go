@@ -45,7 +45,7 @@ func (c *Command) Encode() []byte {
 	b = b.Int(int64(len(c.Options)))
 	for i := range c.Options {
 		t := &c.Options[i]
-		b = appendKey(b, &t.Key).Int(int64(t.Expect)).Bool(t.Expects).Bool(t.Skips)
+		b = b.Nullable(t.encodeKey()).Int(int64(t.Expect)).Bool(t.Expects).Bool(t.Skips)
 		b = b.Time(t.Due).Bool(t.Scheduled).Bool(t.Forward)
 	}
 	b = b.Bool(c.hasOptions())
@@ -107,10 +107,7 @@ func (c *Command) Decode(encoded []byte) error {
 		c.Records = append(c.Records, readRecord(&r))
 	}
 	for n := r.Items(); n > 0 && r.OK(); n-- {
-		c.Options = append(c.Options, WriteOptions{
-			Key: readKey(&r), Expect: commitlog.Offset(r.Int()), Expects: r.Bool(), Skips: r.Bool(),
-			Due: r.Time(), Scheduled: r.Bool(), Forward: r.Bool(),
-		})
+		c.Options = append(c.Options, readWriteOptions(&r))
 	}
 	if r.Bool() {
 		c.readOptions(&r)
@@ -119,6 +116,17 @@ func (c *Command) Decode(encoded []byte) error {
 		return errMalformed
 	}
 	return nil
+}
+
+func readWriteOptions(r *wire.Reader) (t WriteOptions) {
+	t.decodeKey(r.Nullable())
+	t.Expect = commitlog.Offset(r.Int())
+	t.Expects = r.Bool()
+	t.Skips = r.Bool()
+	t.Due = r.Time()
+	t.Scheduled = r.Bool()
+	t.Forward = r.Bool()
+	return t
 }
 
 func readKey(r *wire.Reader) (key dedupe.Key) {

@@ -3,7 +3,9 @@
 // Deciding turns a Command into one atomic Batch of records, or into none. The engine does that under its append lock.
 //
 //	decide.go        messages and their offsets, releases of scheduled messages, and marks
-//	dedupe.go    the check of a dedupe key
+//	rehearsal.go     the same decision outside the lock, which does the waiting for the disk
+//	dedupe.go        the check of a dedupe key
+//	keep.go          the receipts of messages that stood for their own, and are about to die
 //	move.go          moves of cursors
 //	transaction.go   the prepare, commit and abort of a transaction
 //	amend.go         the records of a deletion, which hold only if the store is as its plan found it
@@ -19,6 +21,7 @@ package command
 
 import (
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/braidlog/braid/commitlog"
@@ -60,7 +63,9 @@ type Command struct {
 
 // WriteOptions say how one record of a command is to be stored.
 type WriteOptions struct {
-	Key dedupe.Key // the dedupe key of a message
+	// The dedupe key of a message, as its digest and as it was given: see SetKey.
+	Key     dedupe.Key
+	KeyText string
 
 	// If Expects is set, a message needs Expect to be its queue's next offset, and a move needs it to be the
 	// cursor's offset.
@@ -72,6 +77,31 @@ type WriteOptions struct {
 	Scheduled bool
 
 	Forward bool // a move does nothing unless it takes the cursor forward
+}
+
+// SetKey gives a message for a queue a dedupe key, or none if that is empty.
+func (t *WriteOptions) SetKey(queue commitlog.QueueName, key string) {
+	t.Key = dedupe.Key{}
+	t.KeyText = key
+	if key != "" {
+		t.Key = dedupe.InQueue(queue, key)
+	}
+}
+
+// encodeKey returns the digest of the dedupe key followed by its text, or nil if there is no key.
+func (t *WriteOptions) encodeKey() []byte {
+	if t.Key.IsZero() {
+		return nil
+	}
+	return slices.Concat(t.Key[:], []byte(t.KeyText))
+}
+
+// decodeKey is the inverse of encodeKey.
+func (t *WriteOptions) decodeKey(b []byte) {
+	n := copy(t.Key[:], b)
+	if !t.Key.IsZero() {
+		t.KeyText = string(b[n:])
+	}
 }
 
 // A TxnOp prepares, commits or aborts a transaction.
@@ -115,6 +145,7 @@ func (c *Command) Add(r commitlog.Record, t WriteOptions) {
 // Reset empties the command, and keeps its memory.
 func (c *Command) Reset() {
 	clear(c.Records)
+	clear(c.Options)
 	*c = Command{Records: c.Records[:0], Options: c.Options[:0]}
 }
 
@@ -150,6 +181,23 @@ func (c *Command) FreesSpace() bool {
 	return true
 }
 
+// joinableBytes is the size up to which a command gains by sharing its write with others.
+const joinableBytes = 32 << 10
+
+// Joinable reports whether the command is small, and has only messages and moves. A Batch keeps track of all that those
+// do, so it can decide one such command after another before any is applied.
+func (c *Command) Joinable() bool {
+	bytes := 0
+	for i := range c.Records {
+		r := &c.Records[i]
+		bytes += r.EncodedBytes()
+		if r.Kind != commitlog.KindMessage && r.Kind != commitlog.KindCursor || bytes > joinableBytes {
+			return false
+		}
+	}
+	return !c.hasOptions()
+}
+
 // messages counts the command's messages.
 func (c *Command) messages() (n int) {
 	for i := range c.Records {
@@ -172,11 +220,8 @@ func (c *Command) optionsOf(i int) *WriteOptions {
 
 // prepared returns the record that holds one of a command's until its transaction commits.
 func prepared(r commitlog.Record, t *WriteOptions) commitlog.Record {
-	var key string
-	if !t.Key.IsZero() {
-		key = string(t.Key[:])
-	}
-	options := wire.Buffer(nil).Int(int64(r.Kind)).Int(int64(r.Offset)).Bool(t.Scheduled).Bool(t.Forward).Text(key)
+	options := wire.Buffer(nil).Int(int64(r.Kind)).Int(int64(r.Offset)).Bool(t.Scheduled).Bool(t.Forward)
+	options = options.Text(string(t.encodeKey()))
 	r.Envelope = pending.Envelope{Due: t.Due, Queue: r.Queue, Options: options}.Encode()
 	r.Kind = commitlog.KindPrepared
 	r.Queue = pending.Prepared
@@ -202,6 +247,6 @@ func Released(stored *commitlog.Record) (r commitlog.Record, t WriteOptions) {
 	t.Due = envelope.Due
 	t.Scheduled = options.Bool()
 	t.Forward = options.Bool()
-	copy(t.Key[:], options.Bytes())
+	t.decodeKey(options.Bytes())
 	return r, t
 }

@@ -24,7 +24,7 @@ func (b *Batch) flagDeadLetterTopics(c *Command) error {
 			continue
 		}
 		flag := DeadLetterFlag(r.Queue.Topic())
-		state, err := b.views.Marks.State(flag)
+		state, err := b.Views.Marks.State(flag)
 		if err != nil {
 			return err
 		}

@@ -18,25 +18,35 @@ import (
 // keptRecords is the longest batch whose memory is kept for the next.
 const keptRecords = 4096
 
-// A Batch is the records and the receipts that a command results in. The engine reuses one for all commands, under
-// the append lock.
+// A Store is what a command is decided against.
+type Store struct {
+	Views   *viewset.Set
+	Log     *commitlog.Log
+	Applied commitlog.Position // the views cover the log at least up to here
+	Changes *Changes
+}
+
+// A Batch is the records and the receipts that a command results in, or those of several Joinable commands, one after
+// another. The engine reuses one for all commands, under the append lock.
 type Batch struct {
 	Records  []commitlog.Record // none if the command changes nothing
 	Receipts []dedupe.Receipt   // one for each message
 	Skips    bool               // a message leaves a gap in its queue's offsets
 
-	views *viewset.Set
-	log   *commitlog.Log
-	now   commitlog.Stamp
-	clock Clock
-	owed  bool // the messages were accepted earlier, so nothing about them may refuse the command
+	Store
+	rehearsal *Rehearsal // may be nil
+	rehearses bool       // the batch is the rehearsal's own
+	commands  int        // how many it has begun to decide
+	now       commitlog.Stamp
+	clock     Clock
+	owed      bool // the messages were accepted earlier, so nothing about them may refuse the command
 
 	// The rest is what the batch has done so far, which the views do not know yet. The next offsets of its queues are
 	// in a small hash table, so that most batches need no map.
 	recent [view.RecentSlots]queueEnd
 	filled uint32                                   // a bit for each slot of recent that this batch has filled
 	next   map[commitlog.QueueName]commitlog.Offset // of the queues that another has pushed out of recent
-	keyed  map[dedupe.Key]dedupe.Receipt            // of the messages with dedupe keys
+	keyed  map[dedupe.Key]keyUse                    // of the messages with dedupe keys
 	moved  map[cursors.ID]cursors.Value
 }
 
@@ -46,18 +56,21 @@ type queueEnd struct {
 	next  commitlog.Offset
 }
 
-// Decide fills an empty batch with the outcome of a command, or returns why the command is refused. The caller holds
-// the append lock, so that nothing is applied to the views meanwhile.
-func (b *Batch) Decide(views *viewset.Set, log *commitlog.Log, c *Command, clock Clock) error {
+// Decide adds the outcome of a command to the batch, or returns why the command is refused, after which the batch
+// takes no other. The error is a *NotLoaded if it needs a queue that is not resident. The caller holds the append
+// lock, so that nothing is applied to the views meanwhile.
+func (b *Batch) Decide(s Store, c *Command, clock Clock, rehearsal *Rehearsal) error {
 	now := clock.Now
-	b.views = views
-	b.log = log
+	first := len(b.Records)
+	b.Store = s
+	b.rehearsal = rehearsal
+	b.commands++
 	b.now = now
 	b.clock = clock
 	b.owed = c.AlreadyAccepted()
 	var err error
 	switch {
-	case c.Settings != nil && *c.Settings != views.Settings.Changed():
+	case c.Settings != nil && *c.Settings != s.Views.Settings.Changed():
 		err = ErrOutdated
 	case c.Txn != nil:
 		err = b.decideTxn(c)
@@ -69,7 +82,7 @@ func (b *Batch) Decide(views *viewset.Set, log *commitlog.Log, c *Command, clock
 		err = b.addAll(c)
 	}
 	stored := now.Time()
-	for i := range b.Records {
+	for i := first; i < len(b.Records); i++ {
 		r := &b.Records[i]
 		r.StoredAt = now
 		if !r.OwnTime {
@@ -95,7 +108,8 @@ func (b *Batch) Reset() {
 	b.Receipts = b.Receipts[:0]
 	b.Skips = false
 	b.filled = 0
-	b.views = nil
+	b.Views = nil
+	b.rehearsal = nil
 }
 
 // addAll decides each of a command's records, in order.
@@ -111,13 +125,13 @@ func (b *Batch) addAll(c *Command) error {
 			guarded = guarded || len(r.Envelope) > 0
 			err = b.move(r, c.optionsOf(i))
 		case commitlog.KindSettings:
-			if b.views.Settings.Changes(r) {
+			if b.Views.Settings.Changes(r) {
 				b.Records = append(b.Records, *r)
 			}
 		default:
 			err = b.amend(r)
 		}
-		if err != nil {
+		if err != nil && !b.rehearses { // The real decision may get further than its rehearsal.
 			return err
 		}
 	}
@@ -142,16 +156,17 @@ func (b *Batch) nextOf(queue commitlog.QueueName) (commitlog.Offset, error) {
 	return b.assign(queue)
 }
 
-// assign returns a queue's next offset before the batch, and loads the queue if it has to.
+// assign returns a queue's next offset before the batch.
 func (b *Batch) assign(queue commitlog.QueueName) (commitlog.Offset, error) {
-	next, err := b.views.Assign(queue)
-	if !errors.Is(err, view.ErrNotResident) {
-		return next, err
+	if b.rehearses {
+		// Only the holder of the append lock may ask for the offset, so a rehearsal takes all conditions on it as met.
+		return 0, b.Views.LoadQueue(queue)
 	}
-	if err := b.views.LoadQueue(queue); err != nil {
-		return 0, err
+	next, err := b.Views.Assign(queue)
+	if errors.Is(err, view.ErrNotResident) {
+		return 0, &NotLoaded{queue}
 	}
-	return b.views.Assign(queue)
+	return next, err
 }
 
 // setNext sets a queue's next offset for the rest of the batch.
@@ -215,7 +230,8 @@ func (b *Batch) assignOffset(r *commitlog.Record, t *WriteOptions) error {
 	if err != nil {
 		return err
 	}
-	if added.OwnTime && b.views.Settings.For(queue, settings.MessageTimestampType) == settings.LogAppendTime {
+	added.KeyIsDedupeKey = false // Whatever the record is a copy of, only its own options count.
+	if added.OwnTime && b.Views.Settings.For(queue, settings.MessageTimestampType) == settings.LogAppendTime {
 		added.OwnTime = false
 	}
 	receipt := dedupe.Receipt{Queue: queue, Offset: added.Offset, StoredAt: b.now, Scheduled: t.Scheduled}
@@ -225,10 +241,10 @@ func (b *Batch) assignOffset(r *commitlog.Record, t *WriteOptions) error {
 
 // check refuses a message that its topic cannot take, or whose condition does not hold.
 func (b *Batch) check(r *commitlog.Record, t *WriteOptions) error {
-	if r.Key == nil && !b.owed && b.views.Settings.For(r.Queue, settings.CleanupPolicy) != settings.Delete {
+	if r.Key == nil && !b.owed && b.Views.Settings.For(r.Queue, settings.CleanupPolicy) != settings.Delete {
 		return errs.Invalidf("topic %q is compacted, so each of its messages needs a key", r.Queue.Topic())
 	}
-	if !t.Expects {
+	if !t.Expects || b.rehearses {
 		return nil
 	}
 	next, err := b.nextOf(r.Queue)
@@ -253,7 +269,7 @@ func describe(name commitlog.QueueName) string {
 
 // resolve ends scheduled messages, and appends those that the command releases.
 func (b *Batch) resolve(c *Command) error {
-	live, err := b.views.AllLive(pending.Scheduled, c.Resolves)
+	live, err := b.Views.AllLive(pending.Scheduled, c.Resolves)
 	if err != nil {
 		return err
 	}
@@ -297,7 +313,7 @@ func (b *Batch) addMark(r commitlog.Record) error {
 			killsTo = dead.To
 		}
 	case commitlog.KindTrim, commitlog.KindDrop:
-		state, err := b.views.Marks.State(r.Queue)
+		state, err := b.Views.Marks.State(r.Queue)
 		if err != nil {
 			return err
 		}

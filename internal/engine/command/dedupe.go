@@ -56,47 +56,127 @@ func (b *Batch) addForgotten(c *Command) error {
 	return nil
 }
 
+// A keyUse is the message of a batch that has a dedupe key.
+type keyUse struct {
+	receipt dedupe.Receipt
+	command int // which of the batch's it belongs to
+}
+
+// errSameKey refuses a command whose dedupe key an earlier one in the Batch has used. Whether it is a duplicate
+// depends on the window, so it is decided again once that one has been applied.
+var errSameKey = errors.New("an earlier command of the group has the same dedupe key")
+
 // decideKeyedMessage decides a message that has a dedupe key. If the key has been used in this batch or within its
 // window, it adds no record and repeats the first receipt. The expected offset of such a duplicate is not checked.
 func (b *Batch) decideKeyedMessage(r *commitlog.Record, t *WriteOptions) error {
-	n := len(b.Receipts)
 	if first, again := b.keyed[t.Key]; again {
-		first.Duplicate = true
-		b.Receipts = append(b.Receipts, first)
+		if first.command != b.commands {
+			return errSameKey
+		}
+		first.receipt.Duplicate = true
+		b.Receipts = append(b.Receipts, first.receipt)
 		return nil
 	}
-	var moved compaction.Ranges
-	key := t.Key // Without the copy, the compiler would put every append's command on the heap.
-	err := b.newest(dedupe.Queues, key[:], func(found *commitlog.Record) {
-		if b.withinWindow(found) {
-			b.Receipts = dedupe.AppendReceipts(b.Receipts, found)
-			b.Receipts = b.Receipts[:min(n+1, len(b.Receipts))]
-		} else if found.OwnTime && found.Queue == dedupe.Queues {
-			moved = compaction.Ranges{{From: found.Offset, To: found.Offset + 1}}
-		}
-	})
+	last, err := b.lastUse(r, t)
 	if err != nil {
 		return err
 	}
-	if len(b.Receipts) > n {
-		// An erasure may have taken the names out of the receipt, but the key is a digest of them.
-		if first := &b.Receipts[n]; first.Deleted {
-			first.Queue = r.Queue
-			first.Deleted = false
-			first.Topic = 0
-		}
+	if last.found && b.withinWindow(last.topic, last.since) {
+		b.Receipts = append(b.Receipts, last.receipt)
 		return nil
 	}
 	// An expired receipt that an erasure has moved out of its topic's queue could outlast the new one.
-	if err := b.kill(dedupe.Queues, moved); err != nil {
+	if err := b.kill(dedupe.Queues, last.moved); err != nil {
 		return err
 	}
 	if err := b.assignOffset(r, t); err != nil {
 		return err
 	}
-	put(&b.keyed, t.Key, b.Receipts[n])
+	receipt := b.Receipts[len(b.Receipts)-1]
+	put(&b.keyed, t.Key, keyUse{receipt, b.commands})
+	if !t.Scheduled && t.KeyText != "" {
+		if t.KeyText == string(r.Key) && b.outlastsWindow(r.Queue) {
+			b.Records[len(b.Records)-1].KeyIsDedupeKey = true
+			b.noteChange(b.Changes.ofKey(t.Key))
+			return nil
+		}
+		receipt.Queue = "" // The digest covers it.
+	}
 	record := commitlog.Record{Kind: commitlog.KindReceipt, Queue: dedupe.QueueFor(r.Queue.Topic())}
-	return b.addReceipts(&record, t.Key, b.Receipts[n:])
+	return b.addReceipts(&record, t.Key, []dedupe.Receipt{receipt})
+}
+
+// outlastsWindow reports whether a message that joins a queue now can be expected to outlive its dedupe key. If it
+// cannot, its receipt is cheaper to write at once than when the message dies.
+func (b *Batch) outlastsWindow(queue commitlog.QueueName) bool {
+	s := b.Views.Settings
+	window := s.For(queue, settings.DedupeWindowMs)
+	if window == 0 || s.Get("", settings.StoreMaxBytes) > 0 && s.Get("", settings.StoreFullPolicy) == settings.DropOldest {
+		return false
+	}
+	if s.For(queue, settings.CleanupPolicy) == settings.Compact {
+		return true
+	}
+	retention := s.For(queue, settings.RetentionMs)
+	return s.For(queue, settings.RetentionBytes) == settings.Unlimited && (retention == settings.Unlimited || retention >= window)
+}
+
+// A trace is what the store has of the last use of a message's dedupe key, whether or not that is within its window.
+type trace struct {
+	found   bool
+	receipt dedupe.Receipt // as a duplicate
+	since   commitlog.Stamp
+	topic   string            // whose window counts
+	moved   compaction.Ranges // the offset of the key's receipt, if an erasure has moved that to the store's own queue
+}
+
+// lastUse looks for a message's dedupe key among the receipts and among the messages that stand for their own. If it
+// finds both, the later one counts.
+func (b *Batch) lastUse(r *commitlog.Record, t *WriteOptions) (last trace, err error) {
+	if b.knownUnused(t.Key) {
+		return last, nil
+	}
+	err = b.newestReceipts(t.Key, func(found *commitlog.Record) {
+		var buf [1]dedupe.Receipt
+		if receipts := dedupe.AppendReceipts(buf[:0], found); len(receipts) > 0 {
+			last = trace{found: true, receipt: receipts[0], since: dedupe.Since(found), topic: dedupe.TopicOf(found.Queue)}
+		}
+		if found.OwnTime && found.Queue == dedupe.Queues {
+			last.moved = compaction.Ranges{{From: found.Offset, To: found.Offset + 1}}
+		}
+	})
+	if err != nil {
+		return last, err
+	}
+	q := indexfile.Query{Queue: r.Queue, Key: keyTextOf(r, t), DedupeKeysOnly: true}
+	err = b.newest(q, func(m *commitlog.Record) {
+		if !last.found || m.StoredAt > last.since {
+			last.found = true
+			last.receipt = dedupe.Receipt{Offset: m.Offset, StoredAt: m.StoredAt, Duplicate: true}
+			last.since = m.StoredAt
+			last.topic = r.Queue.Topic()
+		}
+	})
+	if err == nil && !last.found && b.rehearses {
+		put(&b.rehearsal.unused, t.Key, true)
+	}
+	// The receipt may lack its names, but the key is a digest of them.
+	last.receipt.Queue = r.Queue
+	last.receipt.Deleted = false
+	last.receipt.Topic = 0
+	return last, err
+}
+
+// keyTextOf returns a message's dedupe key as it was given. Format 1 kept only the digest in prepared records and Raft
+// entries, so for those it has the text only if that is the message's key.
+func keyTextOf(r *commitlog.Record, t *WriteOptions) []byte {
+	switch {
+	case t.KeyText == "" && dedupe.InQueue(r.Queue, string(r.Key)) != t.Key:
+		return nil
+	case t.KeyText == "", t.KeyText == string(r.Key):
+		return r.Key
+	}
+	return []byte(t.KeyText)
 }
 
 // addReceipts gives a record its key and its receipts, and adds it.
@@ -106,6 +186,17 @@ func (b *Batch) addReceipts(r *commitlog.Record, key dedupe.Key, receipts []dedu
 	if len(r.Body) > limits.MessageBytes {
 		return errManyQueues
 	}
+	return b.enqueueReceipts(r)
+}
+
+// enqueueReceipts adds a record of receipts that has its key.
+func (b *Batch) enqueueReceipts(r *commitlog.Record) error {
+	if !b.rehearses {
+		b.Changes.HasReceipts.Store(true)
+	}
+	var key dedupe.Key
+	copy(key[:], r.Key)
+	b.noteChange(b.Changes.ofKey(key))
 	_, err := b.enqueue(r)
 	return err
 }
@@ -117,8 +208,8 @@ var errManyQueues = fmt.Errorf("%w: the batch changes queue so often that its re
 // zero if there is none. The cleaner ends a window for good by a mark, so the answer never depends on what has been
 // reclaimed.
 func (b *Batch) findReceipts(key dedupe.Key, visit func(*commitlog.Record)) (kind commitlog.Kind, err error) {
-	err = b.newest(dedupe.Queues, key[:], func(r *commitlog.Record) {
-		if b.withinWindow(r) {
+	err = b.newestReceipts(key, func(r *commitlog.Record) {
+		if b.withinWindow(dedupe.TopicOf(r.Queue), dedupe.Since(r)) {
 			kind = r.Kind
 			visit(r)
 		}
@@ -126,28 +217,38 @@ func (b *Batch) findReceipts(key dedupe.Key, visit func(*commitlog.Record)) (kin
 	return kind, err
 }
 
-// withinWindow reports whether a record of receipts is younger than the dedupe.window.ms of its topic.
-func (b *Batch) withinWindow(receipt *commitlog.Record) bool {
-	window := b.views.Settings.Get(dedupe.TopicOf(receipt.Queue), settings.DedupeWindowMs)
-	since := dedupe.Since(receipt)
-	return window > 0 && b.clock.ExpiryFor(since) < since.Add(window.Duration())
+func (b *Batch) withinWindow(topic string, since commitlog.Stamp) bool {
+	return WithinWindow(b.Views.Settings, b.clock, topic, since)
 }
 
-// newest visits the last live record with a key in an internal topic, if there is one. It reads the
-// log under the append lock, but only for a key that has been used before.
-func (b *Batch) newest(topic commitlog.QueueName, key []byte, visit func(*commitlog.Record)) error {
+// WithinWindow reports whether a dedupe key that was used at some time is younger than a topic's dedupe.window.ms.
+func WithinWindow(s *settings.View, clock Clock, topic string, since commitlog.Stamp) bool {
+	window := s.Get(topic, settings.DedupeWindowMs)
+	return window > 0 && clock.ExpiryFor(since) < since.Add(window.Duration())
+}
+
+// newestReceipts visits the last live record of receipts with a key, if there is one.
+func (b *Batch) newestReceipts(key dedupe.Key, visit func(*commitlog.Record)) error {
+	if !b.Changes.HasReceipts.Load() {
+		return nil
+	}
+	return b.newest(indexfile.Query{Queue: dedupe.Queues, Key: key[:]}, visit)
+}
+
+// newest visits the last live record that matches a query of the index, if there is one. A nil key matches none.
+func (b *Batch) newest(q indexfile.Query, visit func(*commitlog.Record)) error {
 	var buf [4]indexfile.Hit
-	q := indexfile.Query{Queue: topic, Key: key, Below: consumequeue.Unbounded}
-	for {
-		hits, err := b.views.Keys.Find(&q, buf[:0])
+	q.Below = consumequeue.Unbounded
+	for q.Key != nil {
+		hits, err := b.Views.Keys.Find(&q, buf[:0])
 		if err != nil {
 			return err
 		}
 		if len(hits) == 0 {
-			return nil
+			break
 		}
 		for _, hit := range hits {
-			found, err := b.confirm(topic, key, hit.Position, visit)
+			found, err := b.confirm(&q, hit, visit)
 			if err != nil {
 				return err
 			}
@@ -157,22 +258,22 @@ func (b *Batch) newest(topic commitlog.QueueName, key []byte, visit func(*commit
 			q.Below = hit.Position
 		}
 	}
+	return nil
 }
 
-// confirm reads a candidate that the index has returned, and visits it if it is alive and has the topic and the key.
-func (b *Batch) confirm(
-	topic commitlog.QueueName, key []byte, p commitlog.Position, visit func(*commitlog.Record),
-) (found bool, err error) {
+// confirm reads a candidate that the index has returned, and visits it if it is alive and matches the query.
+func (b *Batch) confirm(q *indexfile.Query, hit indexfile.Hit, visit func(*commitlog.Record)) (found bool, err error) {
 	var reader commitlog.Reader
 	var r commitlog.Record
-	err = reader.Use(b.log, func() error {
-		if err := reader.Read(commitlog.Location{Position: p}, &r); err != nil {
+	err = reader.Use(b.Log, func() error {
+		if err := reader.Read(commitlog.Location{Position: hit.Position}, &r); err != nil {
 			return err
 		}
-		if !r.Kind.Queued() || commitlog.JoinName(r.Queue.Topic(), "") != topic || !bytes.Equal(r.Key, key) {
+		inScope := r.Queue == q.Queue || commitlog.JoinName(r.Queue.Topic(), "") == q.Queue
+		if !r.Kind.Queued() || !inScope || !bytes.Equal(r.Key, q.Key) || q.DedupeKeysOnly && !r.KeyIsDedupeKey {
 			return nil
 		}
-		dead, err := b.views.IsDead(r.Queue, r.Offset)
+		dead, err := b.Views.IsDead(r.Queue, r.Offset)
 		if err != nil {
 			return err
 		}

@@ -79,6 +79,7 @@ func (b *Batch) move(r *commitlog.Record, t *WriteOptions) (err error) {
 		to.Claim = cursors.Claim{Holder: cursors.Loop, Until: to.Offset} // see IsAdvance
 	}
 	put(&b.moved, id, to)
+	b.noteChange(b.Changes.ofCursor(id))
 	_, err = b.enqueue(new(cursors.Record(id, to)))
 	return err
 }
@@ -88,8 +89,7 @@ func (b *Batch) cursorState(id cursors.ID) (cursors.State, error) {
 	if v, moved := b.moved[id]; moved {
 		return v.State(), nil
 	}
-	row, err := b.views.Cursor(id)
-	return row.State(), err
+	return b.storedCursor(id)
 }
 
 // checkGuard returns why a guard refuses the move of a cursor that is in some state, or nil.
@@ -104,7 +104,7 @@ func (b *Batch) checkGuard(g Guard, queue commitlog.QueueName, state cursors.Sta
 	if g.Message == NoMessage {
 		return nil
 	}
-	live, err := b.views.IsLive(queue, g.Message)
+	live, err := b.Views.IsLive(queue, g.Message)
 	if err != nil {
 		return err
 	}
@@ -121,12 +121,14 @@ func (b *Batch) target(r *commitlog.Record, added commitlog.Offset) (commitlog.O
 	case cursors.None:
 		return cursors.None, nil
 	case QueueStart:
-		state, err := b.views.Marks.State(r.Queue)
-		return state.Start, err
+		return b.startOf(r.Queue)
 	}
 	next, err := b.nextOf(r.Queue)
 	if err != nil {
 		return 0, err
+	}
+	if b.rehearses {
+		return r.Offset, nil
 	}
 	next += added
 	if r.Offset > next && r.Offset != commitlog.EndOffset && !b.owed {

@@ -5,6 +5,7 @@ import (
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/compaction"
+	"github.com/braidlog/braid/indexfile"
 	"github.com/braidlog/braid/internal/base/errs"
 	"github.com/braidlog/braid/internal/engine/dedupe"
 	"github.com/braidlog/braid/internal/limits"
@@ -14,7 +15,7 @@ import (
 // decideTxn decides the prepare, the commit or the abort of a transaction.
 func (b *Batch) decideTxn(c *Command) error {
 	var open *pending.Transaction
-	err := b.newest(pending.Transactions, []byte(c.Txn.Name), func(r *commitlog.Record) {
+	err := b.newest(indexfile.Query{Queue: pending.Transactions, Key: []byte(c.Txn.Name)}, func(r *commitlog.Record) {
 		open = new(pending.TransactionOf(r))
 	})
 	switch s := c.Txn; {

@@ -4,6 +4,8 @@
 // The records lie in an internal queue for each topic, where the index file finds them and retention trims them once
 // the window has passed. They hold nothing of a message but its place, and only a digest of its key, so they may
 // outlive an erasure. An erasure replaces those that name a deleted queue.
+//
+// A message whose key is its dedupe key mostly needs no such record: while it is alive, it stands for its own.
 package dedupe
 
 import (
@@ -58,8 +60,10 @@ func DigestOf(topic string) TopicDigest {
 
 // A Receipt says where a message went.
 type Receipt struct {
-	Queue     commitlog.QueueName // empty if Deleted is set
-	Offset    commitlog.Offset    // in the queue or, if the message is scheduled, among the scheduled ones
+	// Queue is empty if Deleted is set. It is also left out of the record for one message that is not scheduled,
+	// whose key covers the name.
+	Queue     commitlog.QueueName
+	Offset    commitlog.Offset // in the queue or, if the message is scheduled, among the scheduled ones
 	StoredAt  commitlog.Stamp
 	Scheduled bool
 	Duplicate bool // an earlier write has stored it

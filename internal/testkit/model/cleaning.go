@@ -131,9 +131,18 @@ func (c *Cleaning) Permits(after *State) error {
 }
 
 // permitsMessaging lets receipts go that have left their window, an erasure take names out of them, and nothing
-// else change. One that was stored in the future counts from when a cleaning first saw it.
+// else change. One that was stored in the future counts from when a cleaning first saw it. The messages that have gone
+// must have left their dedupe keys.
 func (c *Cleaning) permitsMessaging(after *State) error {
-	want := c.Before.Messaging.clone()
+	gone := func(m *commitlog.Record) bool {
+		return !slices.ContainsFunc(after.Messages, func(kept *commitlog.Record) bool { return Same(kept, m) })
+	}
+	want := c.Before.Without(gone).KeepKeys(c.Now).Messaging.clone()
+	for key, r := range want.Receipts {
+		if got := after.Receipts[key]; r != c.Before.Receipts[key] && got != nil {
+			r.StoredAt = got.StoredAt // The clock may have been ahead, which does not move the window.
+		}
+	}
 	maps.DeleteFunc(want.Receipts, func(key dedupe.Key, r *Remembered) bool {
 		return after.Receipts[key] == nil && c.Before.expiry(r.Topic, min(r.Since, r.StoredAt, c.FirstSeen(r.Identity()))) <= c.Now
 	})

@@ -158,6 +158,7 @@ func (s *State) takesDeadLetters(queue, scope commitlog.QueueName) bool {
 // DropTopic deletes a topic at a time.
 func (s *State) DropTopic(topic string, now commitlog.Stamp) *State {
 	s = s.Drop(commitlog.JoinName(topic, ""))
+	s.dying = slices.DeleteFunc(s.dying, func(m *commitlog.Record) bool { return m.Queue.Topic() == topic })
 	maps.DeleteFunc(s.Settings, func(k Scoped, _ settings.Value) bool { return k.Topic == topic })
 	for key, r := range s.Receipts {
 		if r.Kind != commitlog.KindReceipt {
@@ -165,7 +166,7 @@ func (s *State) DropTopic(topic string, now commitlog.Stamp) *State {
 		}
 		rest := Remembered{r.Kind, r.Topic, now, r.Since, slices.Clone(r.Receipts)}
 		for i, receipt := range r.Receipts {
-			if receipt.Queue.Topic() == topic || receipt.Topic == dedupe.DigestOf(topic) {
+			if r.Topic == topic || receipt.Queue.Topic() == topic || receipt.Topic == dedupe.DigestOf(topic) {
 				rest.Receipts[i] = receipt.Forget()
 			}
 		}
@@ -185,7 +186,12 @@ func (s *State) erased(r *Remembered, now commitlog.Stamp) *Remembered {
 	rest := Remembered{r.Kind, r.Topic, now, r.Since, slices.Clone(r.Receipts)}
 	for i, receipt := range r.Receipts {
 		waits := receipt.Scheduled && slices.ContainsFunc(s.Scheduled, func(m *Scheduled) bool { return m.Offset == receipt.Offset })
-		if !receipt.Deleted && !waits && !s.Queues[receipt.Queue].Listed {
+		switch {
+		case receipt.Deleted, waits:
+		case receipt.Queue == "" && !s.usesTopic(r.Topic):
+			receipt.Queue = commitlog.JoinName(r.Topic, "")
+			rest.Receipts[i] = receipt.WithoutNames()
+		case receipt.Queue != "" && !s.Queues[receipt.Queue].Listed:
 			rest.Receipts[i] = receipt.WithoutNames()
 		}
 	}

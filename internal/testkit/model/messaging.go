@@ -94,14 +94,62 @@ type write struct {
 	now      commitlog.Stamp
 	owed     bool
 	receipts []dedupe.Receipt
-	keys     map[dedupe.Key]bool // that it has used
+	keys     map[dedupe.Key]*Remembered // that it has used
 }
 
+func (s *State) withinWindow(r *Remembered, now commitlog.Stamp) bool {
+	return now < s.expiry(r.Topic, r.Since) && s.expiry(r.Topic, 0) > 0
+}
+
+// ownReceipt returns the key and the receipt that a message stands for, as they are written at a time.
+func ownReceipt(m *commitlog.Record, now commitlog.Stamp) (dedupe.Key, *Remembered) {
+	receipts := []dedupe.Receipt{{Offset: m.Offset, StoredAt: m.StoredAt, Duplicate: true}}
+	return dedupe.InQueue(m.Queue, string(m.Key)), &Remembered{commitlog.KindReceipt, m.Queue.Topic(), now, m.StoredAt, receipts}
+}
+
+// KeepKeys gives their receipts to the messages that stood for their own and have gone within their window.
+func (s *State) KeepKeys(now commitlog.Stamp) *State {
+	if len(s.dying) == 0 {
+		return s
+	}
+	s = s.clone()
+	for _, m := range s.dying {
+		key, r := ownReceipt(m, now)
+		if last := s.Receipts[key]; m.KeyIsDedupeKey && s.withinWindow(r, now) && (last == nil || last.Since < r.Since) {
+			s.Receipts[key] = r
+		}
+	}
+	s.dying = nil
+	return s
+}
+
+// recall returns the last use of a key, if that is within its window.
 func (w *write) recall(key dedupe.Key) *Remembered {
-	if r := w.Receipts[key]; r != nil && (w.keys[key] || w.now < w.expiry(r.Topic, r.Since) && w.expiry(r.Topic, 0) > 0) {
+	if r := w.keys[key]; r != nil {
 		return r
 	}
-	return nil
+	last := w.Receipts[key]
+	for _, m := range w.Where(func(m *commitlog.Record) bool { return m.KeyIsDedupeKey }) {
+		if its, r := ownReceipt(m, w.now); its == key && (last == nil || r.Since > last.Since) {
+			last = r
+		}
+	}
+	if last == nil || !w.withinWindow(last, w.now) {
+		return nil
+	}
+	return last
+}
+
+// standsAlone reports whether a message gets no receipt, since its key is its dedupe key and no policy is bound to
+// kill it within its window.
+func (w *write) standsAlone(m *commitlog.Record, t command.WriteOptions) bool {
+	topic := m.Queue.Topic()
+	window := w.settingOr(topic, settings.DedupeWindowMs, defaultDedupeWindow)
+	retention := w.settingOr(topic, settings.RetentionMs, settings.Unlimited)
+	trimmed := w.settingOr(topic, settings.RetentionBytes, settings.Unlimited) != settings.Unlimited ||
+		retention != settings.Unlimited && retention < window
+	compactsOnly := w.settingOr(topic, settings.CleanupPolicy, settings.Delete) == settings.Compact
+	return t.KeyText != "" && t.KeyText == string(m.Key) && !t.Scheduled && window > 0 && (compactsOnly || !trimmed)
 }
 
 func (w *write) remember(key dedupe.Key, kind commitlog.Kind, topic string, receipts []dedupe.Receipt) {
@@ -110,13 +158,13 @@ func (w *write) remember(key dedupe.Key, kind commitlog.Kind, topic string, rece
 		receipts[i].Duplicate = true
 	}
 	w.Receipts[key] = &Remembered{kind, topic, w.now, w.now, receipts}
-	w.keys[key] = true
+	w.keys[key] = w.Receipts[key]
 }
 
 // Do carries out a command of messages and moves, or a step of a transaction. If it is refused, the
 // error is one that the store's has to match.
 func (s *State) Do(c *command.Command, now commitlog.Stamp) (_ *State, _ []dedupe.Receipt, err error) {
-	w := write{State: s.clone(), now: now, keys: map[dedupe.Key]bool{}}
+	w := write{State: s.clone(), now: now, keys: map[dedupe.Key]*Remembered{}}
 	switch first := w.recall(c.Key); {
 	case c.Txn != nil:
 		err = w.step(c)
@@ -197,6 +245,7 @@ func (w *write) message(m commitlog.Record, t command.WriteOptions) error {
 		return errs.Conflict
 	}
 	m = w.stamped(m, w.now)
+	m.KeyIsDedupeKey = w.standsAlone(&m, t)
 	if t.Scheduled {
 		m.Offset = w.NextScheduled
 		w.NextScheduled++
@@ -205,9 +254,16 @@ func (w *write) message(m commitlog.Record, t command.WriteOptions) error {
 	} else {
 		m.Offset = w.add(m)
 	}
-	w.receipts = append(w.receipts, dedupe.Receipt{Queue: m.Queue, Offset: m.Offset, StoredAt: w.now, Scheduled: t.Scheduled})
-	if !t.Key.IsZero() {
-		w.remember(t.Key, commitlog.KindReceipt, m.Queue.Topic(), w.receipts[len(w.receipts)-1:])
+	receipt := dedupe.Receipt{Queue: m.Queue, Offset: m.Offset, StoredAt: w.now, Scheduled: t.Scheduled}
+	w.receipts = append(w.receipts, receipt)
+	if !t.Scheduled {
+		receipt.Queue = ""
+	}
+	switch {
+	case m.KeyIsDedupeKey:
+		_, w.keys[t.Key] = ownReceipt(&m, w.now)
+	case !t.Key.IsZero():
+		w.remember(t.Key, commitlog.KindReceipt, m.Queue.Topic(), []dedupe.Receipt{receipt})
 	}
 	return nil
 }

@@ -35,6 +35,8 @@ type State struct {
 	Queues   map[commitlog.QueueName]Queue
 	Settings map[Scoped]settings.Value // those that have been set
 	Messaging
+
+	dying []*commitlog.Record // the messages that have gone since the last call of KeepKeys
 }
 
 // Empty returns the state of a new store.
@@ -45,7 +47,7 @@ func Empty() *State {
 }
 
 func (s *State) clone() *State {
-	return &State{slices.Clone(s.Messages), maps.Clone(s.Queues), maps.Clone(s.Settings), s.Messaging.clone()}
+	return &State{slices.Clone(s.Messages), maps.Clone(s.Queues), maps.Clone(s.Settings), s.Messaging.clone(), slices.Clone(s.dying)}
 }
 
 // Setting returns a topic's value of a setting, and whether it has been set at all.
@@ -118,9 +120,10 @@ func (s *State) Configure(topic string, id settings.ID, value *settings.Value) *
 	return s
 }
 
-// Without removes messages, and nothing else.
+// Without removes messages, and nothing else. KeepKeys has to follow.
 func (s *State) Without(doomed func(*commitlog.Record) bool) *State {
 	s = s.clone()
+	s.dying = append(s.dying, s.Where(doomed)...)
 	s.Messages = slices.DeleteFunc(s.Messages, doomed)
 	return s
 }
@@ -166,10 +169,10 @@ func supersedes(later, m *commitlog.Record) bool {
 
 func sameBytes(a, b []byte) bool { return (a == nil) == (b == nil) && bytes.Equal(a, b) }
 
-// Same reports whether two messages are equal in all that a user can see.
+// Same reports whether two messages are equal in all that a user can see or depends on.
 func Same(a, b *commitlog.Record) bool {
 	return a.Queue == b.Queue && a.Offset == b.Offset && a.StoredAt == b.StoredAt && a.Time == b.Time &&
-		a.Tag == b.Tag && sameBytes(a.Key, b.Key) && sameBytes(a.Body, b.Body) &&
+		a.KeyIsDedupeKey == b.KeyIsDedupeKey && a.Tag == b.Tag && sameBytes(a.Key, b.Key) && sameBytes(a.Body, b.Body) &&
 		slices.EqualFunc(a.LookupKeys, b.LookupKeys, bytes.Equal) &&
 		slices.EqualFunc(a.Headers, b.Headers, func(x, y commitlog.Header) bool { return x.Key == y.Key && sameBytes(x.Value, y.Value) })
 }

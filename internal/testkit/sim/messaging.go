@@ -69,7 +69,9 @@ func (s *Sim) addMessage(c *command.Command) {
 	m := s.message()
 	var options command.WriteOptions
 	if s.oneIn(2) {
-		options.Key = dedupe.InQueue(m.Queue, pick(s.random, "1", "2", "3"))
+		// The dedupe key may be the message's own key, another message's, or none's.
+		other := string(pick(s.random, s.words.Keys...))
+		options.SetKey(m.Queue, pick(s.random, string(m.Key), string(m.Key), string(m.Key), other, "1", "2"))
 	}
 	// On a real disk the engine's own timers would release it, at a moment that the model cannot know.
 	if s.oneIn(3) && s.disk != nil {

@@ -81,7 +81,7 @@ func (s *Sim) chooseOperation() operation {
 
 // atomic makes a call that brings about a state or, if it fails, changes nothing.
 func (s *Sim) atomic(next *model.State, call func() error) error {
-	s.history.attempt(step{state: next})
+	s.history.attempt(step{state: next.KeepKeys(s.now())})
 	err := call()
 	if err != nil && !errors.Is(err, errs.OutcomeUnknown) {
 		s.history.withdraw()

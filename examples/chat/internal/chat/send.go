@@ -33,6 +33,7 @@ func (c *Chat) Send(ctx context.Context, in Conversation, d Draft) (Sent, error)
 
 	// A batch remembers what it refuses, so Write reports the errors of all these calls.
 	var b braid.Batch
+	// A dedupe key that is also the message's key takes no space of its own.
 	m := braid.Message{Key: key, Tag: string(in.user), Body: []byte(d.Text)}
 	_ = b.Append(messagesTopic, in.queue, m, braid.DedupeKey(string(key)), braid.DeliverAt(d.DeliverAt))
 	if in.peer != "" {

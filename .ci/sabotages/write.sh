@@ -1,0 +1,14 @@
+# Group commit, rehearsals and dedupe keys.
+sabotage "the sharing of a write" internal/engine/pipeline.go 's/joins: !p.config.Async/joins: false/' TestSixtyFourDurableWritersShareTheirWrites ./internal/engine
+sabotage "the end of each batch of a group" commitlog/writer.go 's/i == end-1/i == len(g.records)-1/' TestAGroupThatFindsTheDiskFullKeepsJustWhatItAcknowledges ./internal/engine
+sabotage "keeping the batches that a failed write has stored" commitlog/undo.go 's/if end == len(g.records) || /if true || /' TestAGroupThatFindsTheDiskFullKeepsJustWhatItAcknowledges ./internal/engine
+sabotage "the withdrawal of a cancelled request" internal/engine/pipeline_group.go 's/p.group.withdraw(r)//' TestCancelledWriteSaysThatItsOutcomeIsUnknown ./internal/engine
+sabotage "counting a group against the cap" internal/engine/pipeline_group.go '/ahead += /d' TestAGroupStopsAtTheCap ./internal/engine
+sabotage "the window between two commands of a group" internal/engine/command/dedupe.go 's/first.command != b.commands/false/' TestNoDedupeKeyHoldsWithinAGroupIfTheWindowIsZero ./internal/engine
+sabotage "the rehearsal" internal/engine/command/rehearsal.go '/_ = r.batch.Decide/d' TestNoCommandReadsTheDiskUnderTheAppendLock ./internal/engine
+sabotage "taking a rehearsal's answers" internal/engine/command/rehearsal.go 's/return !b.rehearses && /return false \&\& /' TestCommonCommandsMakeTheirLookupsOnce ./internal/engine
+sabotage "noting what a batch changes" internal/engine/command/rehearsal.go '/\*slot = b.Applied/d' TestARehearsalsAnswerGivesWayToALaterBatch ./internal/engine
+sabotage "finding the receipts of an earlier run" internal/engine/open.go '/p.changes.HasReceipts.Store/d' TestCrashes
+sabotage "the receipts of messages that die" internal/engine/pipeline_marks.go 's/slices.Concat(k.requests, /slices.Concat(/' TestCrashes
+sabotage "the receipts of messages that come after a plan" internal/engine/pipeline_marks.go 's/k.late, marks)/marks)/' TestADropKeepsTheKeyOfAMessageThatCameAfterItsPlan ./internal/engine
+sabotage "the bound on receipts on a full disk" internal/engine/pipeline_marks.go 's/diskFull: p.space.reserveInUse()/diskFull: false/' TestAFullDiskIsFreedThoughNotAllKeysFit ./internal/engine
