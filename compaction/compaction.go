@@ -120,9 +120,9 @@ func (v *View) With(queue commitlog.QueueName, fn func(*Iterator) error) error {
 
 // includeFiles adds to an iterator the queue's row from each of the view's files.
 func (v *View) includeFiles(it *Iterator, l *layers, queue commitlog.QueueName) error {
-	hash := v.hash.OfString(string(queue))
-	for _, table := range l.Files {
-		value, found, err := table.Get(string(queue), hash)
+	key := v.hash.Key(string(queue))
+	for i := range l.Files {
+		value, found, err := key.In(l.Files[i:])
 		if err != nil {
 			return err
 		}

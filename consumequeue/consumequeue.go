@@ -92,9 +92,8 @@ type extents struct {
 
 	layers *layers
 	queue  commitlog.QueueName
-	hash   view.Hash
-	hashed uint64 // of the queue, once the files have been reached
-	passed int    // layers
+	key    view.Key
+	passed int // layers
 }
 
 // advance moves to the next extent. It returns false after the last, or on an error.
@@ -108,15 +107,8 @@ func (it *extents) advance() (found bool) {
 		})
 	}
 	for ; !found && it.err == nil && it.passed < len(l.Memory)+len(l.Files); it.passed++ {
-		i := it.passed - len(l.Memory)
-		if i == 0 {
-			it.hashed = it.hash.OfString(string(it.queue))
-			for _, table := range l.Files[1:] {
-				table.Touch(it.hashed)
-			}
-		}
 		var value view.Section
-		value, found, it.err = l.Files[i].Get(string(it.queue), it.hashed)
+		value, found, it.err = it.key.In(l.Files[it.passed-len(l.Memory):])
 		if found {
 			it.err = it.open(value)
 		}

@@ -2,6 +2,7 @@ package consumequeue_test
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"testing"
 
@@ -18,11 +19,14 @@ func eachShape(t *testing.T, hash view.Hash, records []commitlog.Record, check f
 	for i := range records {
 		records[i].Location = commitlog.Location{Position: positionOf(i), Size: 50}
 	}
-	newView := func() *consumequeue.View {
+	viewtest.EachShape(t, maker(hash), records, check)
+}
+
+func maker(hash view.Hash) func() *consumequeue.View {
+	return func() *consumequeue.View {
 		gone := retired.New(viewtest.Directory(retired.Name, hash))
 		return consumequeue.New(viewtest.Directory(consumequeue.Name, hash), viewtest.Queues(hash), gone)
 	}
-	viewtest.EachShape(t, newView, records, check)
 }
 
 func positionOf(i int) commitlog.Position { return commitlog.Position(100 * (i + 1)) }
@@ -156,4 +160,37 @@ func TestQueuesPageWithinATopic(t *testing.T) {
 			}
 		})
 	})
+}
+
+// Each extent has fields of its own widths, up to the widest there are, and a merge has to hold them all.
+func TestEntriesKeepTheirFieldsAtAnyWidth(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	for _, gapBits := range []int{0, 7, 20, 50} {
+		var records []commitlog.Record
+		var want []consumequeue.Entry
+		position := commitlog.Position(1) << gapBits
+		for i := range 2000 {
+			r := messagesAt(commitlog.Offset(i))[0]
+			position += 1 + commitlog.Position(random.Int64N(1<<gapBits))
+			r.Location = commitlog.Location{Position: position, Size: random.Uint32N(1 << (1 + i/80))}
+			r.KeyIsDedupeKey = i%3 == 0
+			r.Tag = []string{"", "late"}[i/1500]
+			records = append(records, r)
+			want = append(want, consumequeue.Entry{Location: r.Location, Offset: r.Offset, KeyIsDedupeKey: r.KeyIsDedupeKey})
+		}
+		viewtest.EachShape(t, maker(viewtest.Constant), records, func(t *testing.T, v *consumequeue.View) {
+			for range 200 { // So many queries make a file remember the queue.
+				from := random.IntN(len(want))
+				q := consumequeue.Query{
+					Queue: queue, From: commitlog.Offset(from), To: commitlog.EndOffset, Below: consumequeue.Unbounded,
+				}
+				got, err := v.Find(&q, make([]consumequeue.Entry, 0, 300))
+				if !slices.Equal(got, want[from:min(from+300, len(want))]) || err != nil {
+					t.Fatalf("with gaps of %d bits, from %d: got %v, %v", gapBits, from, got, err)
+				}
+				q.Queue = "u\x00q" // It shares the queue's place among those that a file remembers.
+				mustFind(t, v, q, 1, nil)
+			}
+		})
+	}
 }

@@ -9,7 +9,7 @@ import (
 // that has never had one.
 func (v *View) Next(queue commitlog.QueueName, below commitlog.Position) (next commitlog.Offset, err error) {
 	err = v.stack.Read(func(l *layers) error {
-		e := extents{layers: l, queue: queue, hash: v.hash}
+		e := extents{layers: l, queue: queue, key: v.hash.Key(string(queue))}
 		for e.advance() {
 			visible, err := e.countBelow(below)
 			switch {
@@ -36,7 +36,7 @@ func (v *View) Next(queue commitlog.QueueName, below commitlog.Position) (next c
 func (v *View) Count(queue commitlog.QueueName, from commitlog.Offset, below commitlog.Position) (n int64, err error) {
 	q := Query{From: from, To: commitlog.EndOffset}
 	err = v.stack.Read(func(l *layers) error {
-		e := extents{layers: l, queue: queue, hash: v.hash}
+		e := extents{layers: l, queue: queue, key: v.hash.Key(string(queue))}
 		for e.advance() {
 			low, high, err := e.indexRange(&q)
 			if low < high {

@@ -7,7 +7,7 @@ import (
 
 const (
 	maxSizeBits = 25
-	tagBits     = 15
+	tagBits     = 12
 )
 
 // A layout gives the widths of an extent's entries, which lie side by side without padding. From its lowest bit, an

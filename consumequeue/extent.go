@@ -208,7 +208,7 @@ func (e *extent) positionAt(index int64) (commitlog.Position, error) {
 // read checks the entries start..end-1.
 func (e *extent) read(start, end int64) (window, error) {
 	width := e.entryBits()
-	e.entries.Touch(start*width/8, (end-start)*width/8)
+	e.entries.Touch(start*width>>3, (end-start)*width>>3)
 	b, at, err := e.entries.ReadBits(start*width, (end-start)*width)
 	return window{e.layout, b, int64(at) - start*width, width}, err
 }

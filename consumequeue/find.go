@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/view"
 )
 
 // Unbounded is a position that every record lies below.
@@ -39,7 +40,7 @@ func (v *View) Find(q *Query, dst []Entry) ([]Entry, error) {
 	q.tagHash = v.hashTag(q.Tag)
 	err := v.stack.Read(func(l *layers) (err error) {
 		older := make([]extent, 0, 4)
-		e := extents{layers: l, queue: q.Queue, hash: v.hash}
+		e := extents{layers: l, queue: q.Queue, key: v.hash.Key(string(q.Queue))}
 		for e.advance() {
 			// A forward query starts in the oldest extent that it reaches.
 			if q.Backward || e.reaches(q.From) {
@@ -149,24 +150,39 @@ func (e *extent) collect(q *Query, r run, start, end int64, dst []Entry) ([]Entr
 	if w.position(end-1) >= q.Below {
 		return dst, errHidden
 	}
-	i, stride := start, int64(1)
 	if q.Backward {
-		i = end - 1
-		stride = -1
+		return w.collect(q, end-1, end-start, -1, r.offsetAt(end-1), dst), nil
 	}
-	for ; i >= start && i < end && len(dst) < cap(dst); i += stride {
-		rest := w.rest(i)
-		if q.ByTag && w.tagOf(rest) != q.tagHash {
-			continue
+	return w.collect(q, start, end-start, 1, r.offsetAt(start), dst), nil
+}
+
+// collect appends the matching ones of n entries, from one with a given offset on, by steps of 1 or -1. It is the inner
+// loop of every read, so it works out the fields' masks once, and takes an entry that is narrow enough in one load.
+func (w *window) collect(q *Query, index, n, step int64, offset commitlog.Offset, dst []Entry) []Entry {
+	const narrowBits = 64 - 7
+	at, stride := w.origin+index*w.stride, step*w.stride
+	positionBits, positionMask := w.positionBits%64, uint64(1)<<w.positionBits-1
+	restMask, sizeMask := uint64(1)<<w.restBits()-1, uint32(1)<<w.sizeBits-1
+	count, room := len(dst), dst[:cap(dst)]
+	for ; n > 0 && count < len(room); n-- {
+		first := le.Uint64(w.bytes[at>>3:at>>3+8]) >> (at & 7)
+		position, rest := first&positionMask, first>>positionBits&restMask
+		if w.stride > narrowBits {
+			position = view.Bits(w.bytes, uint(at), uint(w.positionBits))
+			rest = view.Bits(w.bytes, uint(at)+uint(w.positionBits), w.restBits())
 		}
-		dst = dst[:len(dst)+1]
-		found := &dst[len(dst)-1]
-		found.Position = w.position(i)
-		found.Size = w.sizeOf(rest)
-		found.Offset = r.offsetAt(i)
-		found.KeyIsDedupeKey = flagOf(rest)
+		if !q.ByTag || w.tagOf(rest) == q.tagHash {
+			found := &room[count]
+			found.Position = w.base + commitlog.Position(position)
+			found.Size = uint32(rest>>1) & sizeMask
+			found.Offset = offset
+			found.KeyIsDedupeKey = flagOf(rest)
+			count++
+		}
+		at += stride
+		offset += commitlog.Offset(step)
 	}
-	return dst, nil
+	return room[:count]
 }
 
 // Each visits the entries that match a forward query until visit returns false. It works in buf.

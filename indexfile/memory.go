@@ -16,7 +16,7 @@ const blockEntries = 1 << 10
 
 // An entryList is entries in order of arrival. A copy of one stays valid as the original grows.
 type entryList struct {
-	blocks []*[blockEntries]entry
+	blocks [][]entry
 	count  uint32
 }
 
@@ -24,7 +24,7 @@ func (l *entryList) at(i uint32) *entry { return &l.blocks[i/blockEntries][i%blo
 
 func (l *entryList) add(e entry) {
 	if l.count%blockEntries == 0 {
-		l.blocks = append(l.blocks, new([blockEntries]entry))
+		l.blocks = append(l.blocks, make([]entry, blockEntries))
 	}
 	*l.at(l.count) = e
 	l.count++

@@ -19,7 +19,7 @@ func (p *part) find(q *probe, dst []Hit) ([]Hit, error) {
 	if passes, err := p.filter.Passes(uint64(g)); !passes {
 		return dst, err
 	}
-	s := search{part: p, probe: q, slot: p.slotOf(g)}
+	s := search{part: p, probe: *q, slot: p.slotOf(g)}
 	bounds, err := p.slots.Read(int64(s.slot*indexBytes), 2*indexBytes)
 	if err != nil {
 		return dst, err
@@ -38,7 +38,7 @@ func (p *part) find(q *probe, dst []Hit) ([]Hit, error) {
 // A search looks for a probe among the entries start..end-1, which lie in one slot.
 type search struct {
 	part       *part
-	probe      *probe
+	probe      probe
 	slot       int
 	start, end int
 	err        error // the first that at or listed has met
@@ -99,7 +99,7 @@ func (s *search) narrow(below, from commitlog.Position) {
 
 // inQueue searches the group by way of its list by queue, which starts at first.
 func (s *search) inQueue(first int, dst []Hit) ([]Hit, error) {
-	q, end := s.probe, first+s.end-s.start
+	q, end := &s.probe, first+s.end-s.start
 	first += sort.Search(end-first, func(n int) bool {
 		e := s.at(s.listed(first + n))
 		return e.word > q.word || e.word == q.word && e.position < q.below

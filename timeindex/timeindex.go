@@ -119,9 +119,9 @@ func (v *View) Find(
 	queue commitlog.QueueName, t commitlog.Time, from commitlog.Offset,
 ) (s Span, found bool, err error) {
 	err = v.stack.Read(func(l *layers) error {
-		hash := v.hash.OfString(string(queue))
-		for _, table := range slices.Backward(l.Files) {
-			value, exists, err := table.Get(string(queue), hash)
+		key := v.hash.Key(string(queue))
+		for i := range slices.Backward(l.Files) {
+			value, exists, err := key.In(l.Files[i : i+1])
 			if exists {
 				s, found, err = searchValue(value, t, from)
 			}

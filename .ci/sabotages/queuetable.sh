@@ -6,5 +6,5 @@ sabotage "the doubt in a queue that a new generation lacks" internal/view/queuet
 sabotage "the removal of erased names from memory" internal/view/queuetable/table.go 's/case t.erasing || /case /' TestNamesLeaveAtTheCheckpointAfterARetirement ./internal/view/queuetable
 sabotage "an old layer's own search" internal/view/queuetable/layer.go 's/l.layers-l.serial >= /l.layers-l.serial > 99*/' TestEachLayerKeepsItsValuesHoweverOldItIs ./internal/view/queuetable
 sabotage "the check of a filter that refuses" internal/view/filter.go 's/return false, err$/return err == nil \&\& false, nil/' TestFlippedBitHidesNoKey ./internal/view
-sabotage "the check of the slots that lack a key" internal/view/table.go 's/t.checkSlots(first, probes+1)/t.checkSlots(first, 0)/' TestFlippedBitHidesNoKey ./internal/view
+sabotage "the check of the slots that lack a key" internal/view/table.go 's/t.checkSlots(first, probes)/t.checkSlots(first, 0)/' TestFlippedBitHidesNoKey ./internal/view
 sabotage "the bound on a merged file" internal/view/writer.go 's/w.err = errTooLarge/_ = errTooLarge/' TestMergeThatComesOutTooLargeIsDoneWithFewerFiles ./internal/view

@@ -9,32 +9,56 @@ import (
 // smallGroupBytes is the size up to which a group is checked whole, so that its rows need not be.
 const smallGroupBytes = 4 << 10
 
+// usualKeyBytes is the length up to which a cursor holds a key without growing.
+const usualKeyBytes = 64
+
 // A tableCursor stands on one row of a table, or past its end.
 type tableCursor struct {
 	table *Table
 	group int64
 	rows  [groupRows]row // of the group, last first
 	left  int            // how many of those have not been passed
+
+	// The whole keys of the row and of the one before it.
+	key, passed []byte
 }
 
-func (c *tableCursor) valid() bool { return c.left > 0 }
-func (c *tableCursor) row() *row   { return &c.rows[c.left-1] }
+func (c *tableCursor) valid() bool    { return c.left > 0 }
+func (c *tableCursor) value() Section { return c.rows[c.left-1].value }
+
+// appendKey appends the whole key of one of the table's rows. Any place within a row has the prefix of its end.
+func (t *Table) appendKey(b []byte, r *row) []byte {
+	return append(append(b, t.prefixes.of(r.value.start()+1)...), r.key...)
+}
 
 // seek moves to the first row whose key is at least key.
 func (c *tableCursor) seek(key string) error {
 	t := c.table
 	var failure error
 	group, err := t.ends.Search(groupEndBytes, 0, t.ends.Len()/groupEndBytes, func(end []byte) bool {
-		last, err := rowEndingAt(t.rows, int64(le.Uint32(end)))
-		if err != nil {
+		var last row
+		if err := last.read(t.rows, int64(le.Uint32(end))); err != nil {
 			failure = err
+			return true
 		}
-		return string(last.key) >= key
+		c.key = t.appendKey(c.key[:0], &last)
+		return string(c.key) >= key
 	})
 	if err := errors.Join(err, failure); err != nil {
 		return err
 	}
-	return c.load(group, key)
+	if err := c.load(group, key); err != nil {
+		return err
+	}
+	c.readKey()
+	return nil
+}
+
+// readKey sets the key to that of the current row, if there is one.
+func (c *tableCursor) readKey() {
+	if c.valid() {
+		c.key = c.table.appendKey(c.key[:0], &c.rows[c.left-1])
+	}
 }
 
 // load reads a group's rows, from its last back to the first whose key is at least from.
@@ -51,15 +75,17 @@ func (c *tableCursor) load(group int64, from string) error {
 		return err
 	}
 	for end := rows.Len(); int64(c.left) < count; c.left++ {
-		r, err := rowEndingAt(rows, end)
-		if err != nil {
+		r := &c.rows[c.left]
+		if err := r.read(rows, end); err != nil {
 			return err
 		}
-		if string(r.key) < from {
-			break
+		if from != "" {
+			c.key = t.appendKey(c.key[:0], r)
+			if string(c.key) < from {
+				break
+			}
 		}
-		c.rows[c.left] = r
-		end = r.value.start - rows.start
+		end = r.value.start() - rows.start()
 	}
 	return nil
 }
@@ -83,25 +109,29 @@ func (t *Table) groupAt(group int64) (Section, error) {
 
 // next moves to the next row.
 func (c *tableCursor) next() error {
-	passed := c.row().key
+	c.key, c.passed = c.passed, c.key
 	c.left--
 	if c.left == 0 {
 		if err := c.load(c.group+1, ""); err != nil {
 			return err
 		}
 	}
-	if c.valid() && bytes.Compare(c.row().key, passed) <= 0 {
+	c.readKey()
+	if c.valid() && bytes.Compare(c.key, c.passed) <= 0 {
 		return c.table.rows.Malformed()
 	}
 	return nil
 }
 
 // Join visits the keys of several tables in order, starting at from, until visit returns false.
-// It passes each key's values in the order of their tables.
+// It passes each key's values in the order of their tables. The key is valid only during the call.
 func Join(tables []*Table, from string, visit func(key []byte, values []Section) (more bool, err error)) error {
 	cursors := make([]tableCursor, len(tables))
+	keys := make([][2][usualKeyBytes]byte, len(tables))
 	for i, t := range tables {
 		cursors[i].table = t
+		cursors[i].key = keys[i][0][:0]
+		cursors[i].passed = keys[i][1][:0]
 		if err := cursors[i].seek(from); err != nil {
 			return err
 		}
@@ -113,10 +143,10 @@ func Join(tables []*Table, from string, visit func(key []byte, values []Section)
 		if len(least) == 0 {
 			return nil
 		}
-		key := least[0].row().key
+		key := least[0].key
 		values = values[:0]
 		for _, c := range least {
-			values = append(values, c.row().value)
+			values = append(values, c.value())
 			if err := c.next(); err != nil {
 				return err
 			}
@@ -136,7 +166,7 @@ func onLeastKey(cursors []tableCursor, least []*tableCursor) []*tableCursor {
 		}
 		order := -1
 		if len(least) > 0 {
-			order = bytes.Compare(c.row().key, least[0].row().key)
+			order = bytes.Compare(c.key, least[0].key)
 		}
 		if order < 0 {
 			least = least[:0]

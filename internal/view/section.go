@@ -4,11 +4,15 @@ import "errors"
 
 // A Section is a run of bytes in memory or in a view file, so that one piece of code can search
 // either. Bytes in a file are checked as they are read.
+//
+// It is four words, which is the most that the compiler keeps in registers.
 type Section struct {
 	reader *reader // nil in memory
-	start  int64   // in the file
-	bytes  []byte
+	bytes  []byte  // in a file, its capacity reaches to the end of the mapping
 }
+
+// start returns where the section lies in its file.
+func (s Section) start() int64 { return int64(cap(s.reader.data) - cap(s.bytes)) }
 
 // InMemory returns a Section of bytes that will not change.
 func InMemory(b []byte) Section { return Section{bytes: b} }
@@ -22,7 +26,7 @@ func (s Section) Malformed() error {
 	if s.reader == nil {
 		return errors.Join(ErrDamaged, errors.New(reason))
 	}
-	return s.reader.damage(s.start, reason)
+	return s.reader.damage(s.start(), reason)
 }
 
 func (s Section) holds(offset, length int64) bool {
@@ -34,7 +38,7 @@ func (s Section) Slice(offset, length int64) (Section, error) {
 	if !s.holds(offset, length) {
 		return Section{}, s.Malformed()
 	}
-	return Section{s.reader, s.start + offset, s.bytes[offset : offset+length]}, nil
+	return Section{s.reader, s.bytes[offset : offset+length]}, nil
 }
 
 // Read returns checked bytes, which are valid while the file is pinned.
@@ -43,7 +47,7 @@ func (s Section) Read(offset, length int64) ([]byte, error) {
 		return nil, s.Malformed()
 	}
 	if s.reader.checks() {
-		if err := s.reader.check(s.start+offset, length); err != nil {
+		if err := s.reader.check(s.start()+offset, length); err != nil {
 			return nil, err
 		}
 	}
@@ -57,13 +61,13 @@ func (s Section) Checked(offset, length int64) (Section, error) {
 	if err != nil || s.reader == nil {
 		return InMemory(b), err
 	}
-	return Section{&s.reader.checked, s.start + offset, b}, nil
+	return Section{&s.reader.checked, b}, nil
 }
 
 // Touch starts to bring a part of the section to the processor, for a Read that is to come.
 func (s Section) Touch(offset, length int64) {
 	if s.reader.checks() && s.holds(offset, length) {
-		s.reader.touch(s.start+offset, length)
+		s.reader.touch(s.start()+offset, length)
 	}
 }
 
@@ -74,7 +78,7 @@ func (s Section) Peek(offset, length int64) []byte {
 		return nil
 	}
 	if s.reader.checks() && length > 0 {
-		s.reader.load(s.start+offset, length)
+		s.reader.load(s.start()+offset, length)
 	}
 	return s.bytes[offset : offset+length]
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"math"
+	"math/rand/v2"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -61,11 +62,15 @@ type Layers[M Memory, F any] struct {
 	made    time.Time
 }
 
-// expireInterval is how often the files are told to forget which of their pages were in memory too long ago.
-const expireInterval = 250 * time.Millisecond
+const (
+	// expireInterval is how often the files are told to forget which of their pages were in memory too long ago.
+	expireInterval = 250 * time.Millisecond
+	// One query in expireOdds looks whether that is due, since reading the clock is a tenth of a warm one.
+	expireOdds = 8
+)
 
 func (l *Layers[M, F]) expire() {
-	if len(l.raw) == 0 {
+	if len(l.raw) == 0 || rand.Uint32()%expireOdds != 0 {
 		return
 	}
 	age := time.Since(l.made)

@@ -8,6 +8,7 @@ import (
 	"math"
 	"math/bits"
 	"path/filepath"
+	"slices"
 	"testing"
 	"testing/synctest"
 
@@ -84,6 +85,35 @@ func TestTableHoldsValuesOfAnySize(t *testing.T) {
 			return nil
 		}))
 	})
+}
+
+// Topics of many rows and of few alternate, and there are more of the first than a table has prefixes for.
+func TestKeysComeBackWholeWithOrWithoutAPrefix(t *testing.T) {
+	b := newBodies(viewtest.Directory("bodies", view.KeyedHash(viewtest.ID)))
+	var want []string
+	for topic := range 200 {
+		for queue := range []int{40, 3, 17}[topic%3] {
+			want = append(want, fmt.Sprint(topic, "\x00", queue))
+		}
+	}
+	for _, key := range want {
+		b.put(key, []byte(key))
+	}
+	slices.Sort(want)
+	viewtest.Flush(t, b)
+	_, err := b.Merge(t.Context(), everything)
+	viewtest.Must(t, err)
+	viewtest.Must(t, b.Read(func(l *layers) error {
+		for i, key := range want {
+			b.mustHold(t, l, key, []byte(key))
+			b.mustHold(t, l, "x"+key, nil)
+			got, _, err := view.FirstKeys(l, "", key, 20)
+			if want := want[i:min(i+20, len(want))]; !slices.Equal(got, want) || err != nil {
+				t.Fatalf("got %q, %v, want %q", got, err, want)
+			}
+		}
+		return nil
+	}))
 }
 
 // A search is steered by bytes that it has not checked, so each bit of them has to lead to the value or to an error.

@@ -1,13 +1,15 @@
 package view
 
 import (
+	"cmp"
 	"errors"
 	"math/bits"
+	"strings"
 )
 
 // A table is file contents that map keys to values of any length, and are searched in place:
 //
-//	| row ... | end of each group, u32 ... | slot u32 ... | filter | rows u32 | slots u32 |
+//	| row ... | end of each group, u32 ... | slot u32 ... | filter | prefixes | rows u32 | slots u32 | prefix bytes u32 |
 //
 //	row: | value | key | value length | key length |
 //
@@ -33,9 +35,11 @@ type Table struct {
 	filter            Filter
 	count             int64 // of rows
 	endBits           uint
+	prefixes          prefixes
+	recent            recentRows
 }
 
-// A row is a key and its value. The key is valid while the file is pinned.
+// A row is a key and its value. The key lacks its prefix, and is valid while the file is pinned.
 type row struct {
 	key   []byte
 	value Section
@@ -43,11 +47,19 @@ type row struct {
 
 // OpenTable opens file contents that hold a table.
 func OpenTable(contents Section) (*Table, error) {
-	rest, counts, err := contents.CutTail(8)
+	rest, counts, err := contents.CutTail(12)
 	if err != nil {
 		return nil, err
 	}
-	t := &Table{count: int64(le.Uint32(counts))}
+	rest, listed, err := rest.CutTail(int64(le.Uint32(counts[8:])))
+	if err != nil {
+		return nil, err
+	}
+	prefixes, ok := parsePrefixes(listed)
+	if !ok {
+		return nil, contents.Malformed()
+	}
+	t := &Table{count: int64(le.Uint32(counts)), prefixes: prefixes}
 	endsLen := (t.count + groupRows - 1) / groupRows * groupEndBytes
 	slotsLen := int64(le.Uint32(counts[4:])) * slotBytes
 	filterLen := int64(FilterBytes(int(t.count)))
@@ -69,8 +81,8 @@ func shortHash(hash uint64) uint32 { return uint32(hash >> 32) }
 
 func home(hash uint32, slots int64) int64 { return int64(uint64(hash) * uint64(slots) >> 32) }
 
-// Touch starts to bring in what leads to a key, so that a Get in each of several tables waits only once.
-func (t *Table) Touch(hash uint64) {
+// touch starts to bring in what leads to a key, so that a Get in each of several tables waits only once.
+func (t *Table) touch(hash uint64) {
 	t.filter.Touch(uint64(shortHash(hash)))
 	t.slots.Touch(home(shortHash(hash), t.slots.Len()/slotBytes)*slotBytes, slotBytes)
 }
@@ -84,21 +96,17 @@ func (t *Table) Get(key string, hash uint64) (value Section, found bool, err err
 	if passes, err := t.filter.Passes(uint64(short)); !passes {
 		return Section{}, false, err
 	}
-	// A row that passes its checks and has the key needs no other proof. That there is none, only checked slots can say.
-	var failure error
-	for probes, i := int64(0), first; probes < count; probes++ {
+	// The slots are checked once the search has ended, so that it need not wait for them.
+	for probes, i := int64(1), first; probes <= count; probes++ {
 		slot := le.Uint32(t.slots.Peek(i*slotBytes, slotBytes))
 		if slot == 0 {
-			return Section{}, false, errors.Join(t.checkSlots(first, probes+1), failure)
+			return Section{}, false, t.checkSlots(first, probes)
 		}
 		if end := slot ^ short<<t.endBits; end>>t.endBits == 0 {
-			const nearBytes = 3 * chunkBytes // of a value's end, which most callers read next
-			t.rows.Touch(max(int64(end)-nearBytes, 0), min(int64(end), nearBytes))
-			r, err := rowEndingAt(t.rows, int64(end))
-			if err != nil {
-				failure = err
-			} else if string(r.key) == key {
-				return r.value, true, nil
+			value, found, err = t.valueAt(int64(end), key)
+			if found || err != nil {
+				err = cmp.Or(t.checkSlots(first, probes), err)
+				return value, err == nil, err
 			}
 		}
 		i++
@@ -109,25 +117,37 @@ func (t *Table) Get(key string, hash uint64) (value Section, found bool, err err
 	return Section{}, false, t.slots.Malformed()
 }
 
+// valueAt returns the value of the row that has an end, if it has a key.
+func (t *Table) valueAt(end int64, key string) (value Section, found bool, err error) {
+	const nearBytes = 3 * chunkBytes // of a value's end, which most callers read next
+	t.rows.Touch(max(end-nearBytes, 0), min(end, nearBytes))
+	var r row
+	if err := r.read(t.rows, end); err != nil {
+		return Section{}, false, err
+	}
+	rest, found := strings.CutPrefix(key, t.prefixes.of(end))
+	return r.value, found && rest == string(r.key), nil
+}
+
 // checkSlots verifies n slots from one on, going round at the end.
 func (t *Table) checkSlots(first, n int64) error {
 	wrapped := max(first+n-t.slots.Len()/slotBytes, 0)
-	if _, err := t.slots.Read(first*slotBytes, (n-wrapped)*slotBytes); err != nil {
+	if _, err := t.slots.Read(first*slotBytes, (n-wrapped)*slotBytes); err != nil || wrapped == 0 {
 		return err
 	}
 	_, err := t.slots.Read(0, wrapped*slotBytes)
 	return err
 }
 
-// rowEndingAt reads a row. It takes the lengths from unchecked bytes, and then checks them with the key.
-func rowEndingAt(rows Section, end int64) (r row, err error) {
+// read makes r the row that has an end. It takes the lengths from unchecked bytes, and then checks them with the key.
+func (r *row) read(rows Section, end int64) error {
 	lengths := rows.Peek(max(end-lengthsBytes, 0), min(end, lengthsBytes))
 	keyLen, rest := cutLength(lengths)
 	valueLen, rest := cutLength(rest)
 	keyStart := end - int64(len(lengths)-len(rest)) - keyLen
 	start := keyStart - valueLen
 	if keyLen < 0 || valueLen <= 0 || start < 0 {
-		return row{}, rows.Malformed()
+		return rows.Malformed()
 	}
 	checkedFrom := keyStart
 	if end-start <= smallRowBytes {
@@ -135,7 +155,7 @@ func rowEndingAt(rows Section, end int64) (r row, err error) {
 	}
 	checked, err := rows.Checked(checkedFrom, end-checkedFrom)
 	if err != nil {
-		return row{}, err
+		return err
 	}
 	r.key = checked.bytes[keyStart-checkedFrom:][:keyLen]
 	if checkedFrom == start {
@@ -143,7 +163,7 @@ func rowEndingAt(rows Section, end int64) (r row, err error) {
 	} else {
 		r.value, err = rows.Slice(start, valueLen)
 	}
-	return r, err
+	return err
 }
 
 // cutLength reads a varint backwards from the end of b, and returns -1 if there is none.

@@ -35,6 +35,7 @@ type TableWriter struct {
 	rowStart int64
 	blocks   [][]writtenRow // so that growing copies none
 	count    int
+	prefixes prefixChooser
 }
 
 type writtenRow struct{ end, hash uint32 }
@@ -48,6 +49,7 @@ func (t *TableWriter) EndRow(key string, hash uint64) {
 	if valueLen == 0 {
 		return
 	}
+	key = t.prefixes.strip(key, t.rowStart)
 	lengths := binary.AppendUvarint(make([]byte, 0, 2*binary.MaxVarintLen64), uint64(len(key)))
 	lengths = binary.AppendUvarint(lengths, uint64(valueLen))
 	slices.Reverse(lengths)
@@ -95,7 +97,10 @@ func (t *TableWriter) Finish() error {
 	}
 	t.w.Put(slots)
 	t.w.Put(filter)
+	prefixes := t.prefixes.chosen.appendTo(nil)
+	t.w.Put(prefixes)
 	t.w.PutUint32(uint32(t.count))
 	t.w.PutUint32(uint32(count))
+	t.w.PutUint32(uint32(len(prefixes)))
 	return t.w.Err()
 }

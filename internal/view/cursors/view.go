@@ -154,13 +154,10 @@ func (v *View) Get(id ID) (row Row, found bool, err error) {
 				return nil
 			}
 		}
-		hash := v.hash.OfString(key)
-		for _, table := range l.Files {
-			table.Touch(hash)
-		}
-		for _, table := range l.Files {
+		k := v.hash.Key(key)
+		for i := range l.Files {
 			var value view.Section
-			if value, found, err = table.Get(key, hash); err != nil {
+			if value, found, err = k.In(l.Files[i:]); err != nil {
 				return err
 			}
 			if found {

@@ -35,7 +35,7 @@ type slot struct {
 
 // rows holds queues by number. A copy of it stays valid as the original grows.
 type rows struct {
-	blocks []*[blockRows]row
+	blocks [][]row // not arrays, since the test of a pointer to one would wait for its start
 	count  uint32
 	long   Arena // for the names that do not fit their rows
 }
@@ -98,7 +98,7 @@ func (g *generation) find(name string, hash uint32) (_ numbered, free *slot) {
 func (g *generation) add(name string, hash uint32, free *slot) numbered {
 	number := g.count
 	if number%blockRows == 0 {
-		g.blocks = append(g.blocks, new([blockRows]row))
+		g.blocks = append(g.blocks, make([]row, blockRows))
 	}
 	g.count++
 	r := g.row(number)

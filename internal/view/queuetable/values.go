@@ -20,7 +20,7 @@ type Values[T any] struct {
 	table  *Table
 	encode func(*view.Writer, *Arena, *T) error
 	layer  atomic.Pointer[layer] // that was active at the first Edit
-	blocks []*[blockValues]T     // by index
+	blocks [][]T                 // by index
 }
 
 // NewValues returns an empty layer. encode puts the value of a row, or nothing for a zero T.
@@ -32,7 +32,7 @@ func NewValues[T any](table *Table, encode func(*view.Writer, *Arena, *T) error)
 func (v *Values[T]) Edit(p *Place) *T {
 	for int(p.index/blockValues) >= len(v.blocks) {
 		v.layer.Store(v.table.active)
-		v.blocks = append(v.blocks, new([blockValues]T))
+		v.blocks = append(v.blocks, make([]T, blockValues))
 	}
 	return &v.blocks[p.index/blockValues][p.index%blockValues]
 }

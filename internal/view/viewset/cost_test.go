@@ -90,7 +90,7 @@ func mergeAll(t testing.TB, set *viewset.Set) {
 }
 
 func TestChatMessageTakesFewBytesInTheIndexes(t *testing.T) {
-	const messages, mostBytes = 600_000, 31
+	const messages, mostBytes = 600_000, 29
 	set := viewset.NewMaker(viewtest.Env(simfs.New(1, 1<<20), keyed), nil).Empty()
 	defer set.Close()
 	newChat(100_000, true).store(t, set, messages, 3)
@@ -150,7 +150,7 @@ func TestColdQueriesReadFewPages(t *testing.T) {
 			q.Backward = true
 			_, err := s.Queues.Find(&q, make([]consumequeue.Entry, 0, 20))
 			return err
-		}, 5},
+		}, 6},
 		"a next offset that is not resident": {func(s *viewset.Set) error {
 			if _, err := s.Assign(c.names[1]); !errors.Is(err, view.ErrNotResident) {
 				return fmt.Errorf("Assign has failed with %w", err)

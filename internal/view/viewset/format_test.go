@@ -65,7 +65,7 @@ var goldens = []golden{
 		0006000000000000 20000000 07000000 0700000000000000 0100000000000000
 		0100000000000000 0000000000000000 0000000000000000 02000000             # start, dropped, compacted, refs`},
 	{consumequeue.Name, goldenQueue, `
-		00002164 00010100 00060100    # 10 bits of position, the dedupe bit, 6 bits of size and 15 of tag hash
+		0000210420200000180400        # three times 10 bits of position, the dedupe bit, 6 of size and 12 of tag hash
 		0700000000000000 02000000     # offset 7 is entry 2
 		0a 66                         # the widths; tagged and irregular
 		8004 03 01 01 08 08           # base, entries, first, jumps, next; the header's length`},
@@ -88,7 +88,7 @@ var goldens = []golden{
 		1e000000                    # the end of the one group of rows
 		1e5397db 00000000 0f5397db  # slots
 		0000000000000000 0000000000000000 4000080000002202 0000000000008000    # filter
-		02000000 03000000`},
+		02000000 03000000 00000000  # rows, slots, bytes of prefixes`},
 	{pending.ScheduleName, "", `0900000000000000 01000000 0400000000000000 10325476 10325476    # due, offset, topic, queue`},
 	{pending.DeadlinesName, "", `feffffffffffffff 00000000 0000000000000000 10325476 10325476`},
 	{retired.Name, "", `

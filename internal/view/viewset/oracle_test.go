@@ -242,7 +242,7 @@ func (w *world) sameHash(a, b string) bool {
 		if tag == "" {
 			return 0
 		}
-		return w.hash.OfString(tag) % (1 << 15)
+		return w.hash.OfString(tag) % (1 << 12)
 	}
 	return hash(a) == hash(b)
 }

@@ -114,7 +114,7 @@ func OneRow(key commitlog.QueueName, value []byte) []byte {
 	b = le.AppendUint32(le.AppendUint32(b, end), 0) // The hash is high, so the first slot is free.
 	b = le.AppendUint32(b, hash<<bits.Len32(end)|end)
 	b = append(b, Filter(uint64(hash))...)
-	return le.AppendUint32(le.AppendUint32(b, 1), 2)
+	return le.AppendUint32(le.AppendUint32(le.AppendUint32(b, 1), 2), 0)
 }
 
 // Filter returns the filter of a few hashes, which is one block.

@@ -1,0 +1,89 @@
+package view
+
+import (
+	"math"
+	"strings"
+)
+
+// The keys of a table mostly start with one of a few topics. Once prefixRows in a row have agreed up to their first zero
+// byte, the rows that follow leave that prefix out, and the table lists it:
+//
+//	| start u32 | length u8 | prefix |
+//
+// A prefix holds for the rows that end after its start, up to the next prefix, which may be empty. An open table has the
+// list in memory, so it is short.
+const (
+	prefixRows       = 16
+	maxPrefixes      = 128
+	prefixFixedBytes = 5
+)
+
+type prefix struct {
+	start int64
+	text  string
+}
+
+type prefixes []prefix
+
+// of returns the prefix of the row that has an end.
+func (ps prefixes) of(end int64) string {
+	for i := len(ps) - 1; i >= 0; i-- {
+		if ps[i].start < end {
+			return ps[i].text
+		}
+	}
+	return ""
+}
+
+func (ps prefixes) appendTo(b []byte) []byte {
+	for _, p := range ps {
+		b = append(append(le.AppendUint32(b, uint32(p.start)), byte(len(p.text))), p.text...)
+	}
+	return b
+}
+
+func parsePrefixes(b []byte) (ps prefixes, ok bool) {
+	for len(b) > 0 {
+		if len(b) < prefixFixedBytes || len(b) < prefixFixedBytes+int(b[4]) || len(ps) == maxPrefixes {
+			return nil, false
+		}
+		end := prefixFixedBytes + int(b[4])
+		ps = append(ps, prefix{int64(le.Uint32(b)), string(b[prefixFixedBytes:end])})
+		b = b[end:]
+	}
+	return ps, true
+}
+
+// A prefixChooser chooses prefixes while a table is written.
+type prefixChooser struct {
+	chosen    prefixes
+	current   string // that is left out
+	candidate []byte
+	agreeing  int // rows with the candidate
+}
+
+// strip returns what has to be written of the key of a row that starts somewhere.
+func (c *prefixChooser) strip(key string, start int64) string {
+	if c.current != "" {
+		if rest, found := strings.CutPrefix(key, c.current); found {
+			return rest
+		}
+		c.choose("", start)
+	}
+	text := key[:strings.IndexByte(key, 0)+1]
+	if text != string(c.candidate) {
+		c.candidate = append(c.candidate[:0], text...)
+		c.agreeing = 0
+	}
+	c.agreeing++
+	// The list keeps room for the empty prefix that ends this one.
+	if c.agreeing > prefixRows && text != "" && len(text) <= math.MaxUint8 && len(c.chosen)+2 <= maxPrefixes {
+		c.choose(strings.Clone(text), start)
+	}
+	return key[len(c.current):]
+}
+
+func (c *prefixChooser) choose(text string, start int64) {
+	c.current = text
+	c.chosen = append(c.chosen, prefix{start, text})
+}
