@@ -8,7 +8,7 @@ import (
 )
 
 const (
-	blockRows  = 128
+	blockRows  = 512
 	firstSlots = 16
 	// shortNameBytes is the longest name that lies in its row. A row is then one line of the processor's cache.
 	shortNameBytes = 29

@@ -4,12 +4,16 @@ import (
 	"cmp"
 	"encoding/binary"
 	"slices"
+
+	"github.com/braidlog/braid/internal/base/cpu"
 )
 
 const (
 	keyBytes = 8
 	// fewItems is how many are sorted faster by comparing than by their digits.
 	fewItems = 128
+	// ahead is how many rows are asked of memory before they are needed. They lie in the order of their arrival.
+	ahead = 8
 )
 
 // An item is a queue with keyBytes of its name, so that sorting need not look for the name at each step.
@@ -41,6 +45,7 @@ func (s *listing) sortFrom(first int) []uint32 {
 func (s *listing) sort(items, spare []item, depth int) {
 	longest := 0
 	for i := range items {
+		cpu.PrefetchValue(s.at(items[min(i+ahead, len(items)-1)].index))
 		name := s.name(items[i].index)
 		var key [keyBytes]byte
 		copy(key[:], name[min(depth, len(name)):])

@@ -10,7 +10,7 @@ import (
 	"github.com/braidlog/braid/internal/view"
 )
 
-const blockValues = 64
+const blockValues = 128
 
 // Values is a view's layer in memory that holds a T for each queue, and is written out as a table. A T holds no
 // pointer: what grows lies in the Arena. A zero T stands for a queue that the view has nothing of.
@@ -68,11 +68,11 @@ func (v *Values[T]) Empty() bool { return v.layer.Load() == nil }
 
 // Encode implements view.Memory.
 func (v *Values[T]) Encode(w *view.Writer) error {
-	const ahead = 8 // rows, which lie in the order of their arrival
 	s := v.table.list(v.layer.Load())
 	indexes := s.sorted.Merged(s.compare)
 	out := view.NewTableWriter(w)
 	for i, index := range indexes {
+		cpu.PrefetchValue(&s.numbers[indexes[min(i+2*ahead, len(indexes)-1)]])
 		soon := indexes[min(i+ahead, len(indexes)-1)]
 		cpu.PrefetchValue(s.at(soon))
 		cpu.PrefetchValue(v.at(soon))
