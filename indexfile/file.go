@@ -11,7 +11,7 @@ import (
 //
 //	| part ... | summary of each part ... | parts u32 |
 //
-// The summaries are held in memory, at about a byte for every 60 entries. A group may go on in the next part.
+// The summaries are held in memory, at about a byte for every 64 entries. A group may go on in the next part.
 type file struct {
 	parts []part
 	lasts []group // of each part, side by side for the search
