@@ -3,7 +3,6 @@ package braid
 import (
 	"context"
 	"iter"
-	"slices"
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/base/errs"
@@ -36,53 +35,6 @@ func (q *Queue) plan(from, to Offset, filters []Filter) (r query.Range, limit in
 		Exact:  from >= 0,
 	}
 	return r, s.limit, nil
-}
-
-// Before returns the last messages whose offsets are below the given one, at most limit of them,
-// oldest first. Pass [End] for the newest page, and a page's first offset for the page before it.
-// Only a page that reaches the queue's start is short, so a short or empty one is the last.
-func (q *Queue) Before(ctx context.Context, offset Offset, limit int, filters ...Filter) ([]Record, error) {
-	page, err := q.page(ctx, Start, offset, true, limit, filters)
-	slices.Reverse(page)
-	return page, err
-}
-
-// After returns the first messages whose offsets are above the given one, at most limit of them,
-// oldest first. Pass [Start] for the oldest page, and a page's last offset for the page after it.
-// It fails as [Queue.Read] does if what follows the offset has been trimmed.
-func (q *Queue) After(ctx context.Context, offset Offset, limit int, filters ...Filter) ([]Record, error) {
-	if offset >= 0 {
-		offset = min(offset, End-1) + 1
-	}
-	return q.page(ctx, offset, End, false, limit, filters)
-}
-
-// page returns the first messages of the offsets from..to-1 or, backward, the last, at most limit of them.
-func (q *Queue) page(
-	ctx context.Context, from, to Offset, backward bool, limit int, filters []Filter,
-) ([]Record, error) {
-	r, most, err := q.plan(from, to, filters)
-	if err != nil {
-		return nil, err
-	}
-	if err := checkLimit(limit); err != nil {
-		return nil, err
-	}
-	limit = min(limit, most)
-	if limit == 0 {
-		return nil, nil
-	}
-	r.Backward = backward
-	r.Expect = limit
-	var p page
-	err = q.engine.Read(ctx, &r, func(found *commitlog.Record) bool {
-		p.add(found, limit)
-		return len(p.records) < limit
-	})
-	if err != nil {
-		return nil, err
-	}
-	return p.records, nil
 }
 
 // Read yields the messages from an offset on, that one included, up to the end that the queue has

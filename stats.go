@@ -16,6 +16,9 @@ type Stats struct {
 	FormatVersion int
 	Segments      int   // files of the commit log
 	LogBytes      int64 // in them, not counting space allocated ahead
+	// UnsortedBytes is the part of those that the background has yet to sort by queue or to merge. Sorting makes old
+	// pages quick to read, and compresses small messages. It gives way to writers, and needs free space on the disk.
+	UnsortedBytes int64
 
 	// Checkpointed <= Durable <= Written. A read-only store knows the first two only as far as the
 	// writer has recorded them.
@@ -57,7 +60,8 @@ func (s *Store) Stats(ctx context.Context) (Stats, error) {
 	}
 	stats := Stats{
 		FormatVersion: format.Version, Segments: from.Segments, LogBytes: from.LogBytes,
-		Written: Position(from.Written), Durable: Position(from.Durable), Checkpointed: Position(from.Checkpointed),
+		UnsortedBytes: from.UnsortedBytes,
+		Written:       Position(from.Written), Durable: Position(from.Durable), Checkpointed: Position(from.Checkpointed),
 		CacheHits: from.CacheHits, CacheMisses: from.CacheMisses, CacheBytes: from.CacheBytes,
 		ReclaimedBytes: from.ReclaimedBytes, CutBytes: from.CutBytes, Erasing: from.Erasing,
 		ExpiryHold: from.ExpiryHold, Health: from.Health,
@@ -73,8 +77,8 @@ func (s *Store) Stats(ctx context.Context) (Stats, error) {
 type Usage struct {
 	Topic            string
 	Queues, Messages int64
-	Bytes            int64 // of the records of its messages
-	ReclaimableBytes int64 // of its dead records that are still on the disk
+	Bytes            int64 // of the records of its messages, as they were written; sorting makes them smaller
+	ReclaimableBytes int64 // of its dead records that are still on the disk, likewise
 	Compacted        bool  // by its cleanup.policy
 	// DirtyRatio is, in a compacted topic, the share of Bytes that a later message with the same
 	// key has superseded.

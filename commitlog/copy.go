@@ -19,7 +19,7 @@ const (
 // known to have reached, or from where cleaning has seen it if that is further.
 func (l *Log) End(from Position) (Position, error) {
 	for _, s := range l.names() {
-		if s.Packed() {
+		if s.Rewritten() {
 			from = max(from, s.AsOf, s.End+segmentHeaderBytes)
 		}
 	}
@@ -42,7 +42,7 @@ func (l *Log) Image(s SegmentInfo, sealed bool) (*Image, error) {
 		return nil, err
 	}
 	im := &Image{log: l, file: file, SegmentInfo: s}
-	if sealed && !s.Packed() {
+	if sealed && !s.Rewritten() {
 		im.trailer = l.salt.trailer(s.Next)
 	}
 	return im, nil
@@ -129,25 +129,34 @@ func (im *Image) Resembles(other vfs.File) (bool, error) {
 	return true, nil
 }
 
-// PackFrom gives the log a packed copy of another log's segment, without the records from end on, and without the
-// lifetimes that begin after a moment. The copy says that it was cleaned at that moment's time, unless the original was
-// already packed, and when the log ended at end.
-func (l *Log) PackFrom(
+// RewriteFrom gives the log a copy of another log's file, without the records from end on, and without the lifetimes
+// that begin after a moment. The copy is packed unless the original is sorted. It says that it was cleaned when the log
+// ended at end, and at that moment's time unless the original was rewritten already.
+func (l *Log) RewriteFrom(
 	source *Log, s SegmentInfo, end Position, until Moment, progress func(*Record) error,
 ) (size int64, err error) {
 	cleaning := Cleaning{Moment: until}
-	if s.Packed() {
+	if s.Rewritten() {
 		if cleaning, err = source.Cleaning(s.Segment); err != nil {
 			return 0, err
 		}
 	}
 	barrier := func() (Position, Stamp, error) { return end, cleaning.At, nil }
-	return l.pack(s.Base, min(s.Next, end), barrier, func(p *packer) error {
-		for _, life := range cleaning.Lifetimes {
-			if life.From.Length <= until.Length {
-				p.lifetimes.Add(life)
-			}
+	var lifetimes Lifetimes
+	for _, life := range cleaning.Lifetimes {
+		if life.From.Length <= until.Length {
+			lifetimes.Add(life)
 		}
+	}
+	if s.Sorted() {
+		return l.rewritePart(source, Rewrite{
+			Base: s.Base, End: min(s.Next, end), Part: s.Segment, Sources: []SegmentInfo{s}, Barrier: barrier,
+			Lifetimes: &lifetimes, inherited: true,
+			Keep: func(r *Record) (bool, error) { return r.Position < end, progress(r) },
+		}, false)
+	}
+	return l.pack(s.Base, min(s.Next, end), barrier, func(p *packer) error {
+		p.lifetimes = lifetimes
 		w := walk{directory: &source.directory}
 		w.Record = func(r *Record) error {
 			if r.Kind.FrameOnly() || r.Position >= end {

@@ -67,14 +67,19 @@ func (r *Record) appendFields(b []byte) []byte {
 	if r.Key != nil {
 		b = appendPrefixed(b, r.Key)
 	}
+	return append(r.appendLists(b, r.Tag), r.Body...)
+}
+
+// appendLists adds the parts that lie between the key and the body. A block has a way of its own for the tag.
+func (r *Record) appendLists(b []byte, tag string) []byte {
 	if len(r.LookupKeys) > 0 {
 		b = binary.AppendUvarint(b, uint64(len(r.LookupKeys)))
 		for _, key := range r.LookupKeys {
 			b = appendPrefixed(b, key)
 		}
 	}
-	if r.Tag != "" {
-		b = appendPrefixed(b, r.Tag)
+	if tag != "" {
+		b = appendPrefixed(b, tag)
 	}
 	if len(r.Headers) > 0 {
 		b = binary.AppendUvarint(b, uint64(len(r.Headers)))
@@ -86,7 +91,7 @@ func (r *Record) appendFields(b []byte) []byte {
 	if len(r.Envelope) > 0 {
 		b = appendPrefixed(b, r.Envelope)
 	}
-	return append(b, r.Body...)
+	return b
 }
 
 func appendPrefixed[S ~string | ~[]byte](b []byte, s S) []byte {

@@ -23,7 +23,7 @@ func (l *Log) BeforeSeal(p Position) (Position, error) {
 	switch {
 	case errors.Is(err, ErrGone), err == nil && r.Kind == kindSeal:
 		return l.BeforeSeal(seal)
-	case segments[i-1].Packed() && (err == nil || errors.Is(err, errs.Damaged)):
+	case segments[i-1].Rewritten() && (err == nil || errors.Is(err, errs.Damaged)):
 		return p, nil // a repair has begun the segment, and sealed none
 	case errors.Is(err, errs.Damaged):
 		return seal, nil // which the reads that need the segment report
@@ -39,7 +39,7 @@ func (l *Log) LastStoredAt(end Position) (at Stamp, _ error) {
 		return 0, err
 	}
 	for _, s := range slices.Backward(segments) {
-		if s.Packed() {
+		if s.Rewritten() {
 			var c Cleaning
 			c, err = l.Cleaning(s.Segment)
 			at = c.At
@@ -62,10 +62,12 @@ func (l *Log) LastStoredAt(end Position) (at Stamp, _ error) {
 	return at, nil
 }
 
-// CleanedTo returns how long the log was when it was last cleaned, or zero if it never was.
+// CleanedTo returns how long the log was when a message or a mark may last have been removed, or else zero.
 func (l *Log) CleanedTo() (asOf Position) {
 	for _, s := range l.names() {
-		asOf = max(asOf, s.AsOf)
+		if s.cleaned() {
+			asOf = max(asOf, s.AsOf)
+		}
 	}
 	return asOf
 }

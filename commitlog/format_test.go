@@ -149,7 +149,7 @@ func TestNewerSegmentIsRefusedByName(t *testing.T) {
 
 func TestResolve(t *testing.T) {
 	plain := func(base Position) string { return Segment{Base: base}.String() }
-	packed := func(base, end, asOf Position) string { return Segment{base, end, asOf}.String() }
+	packed := func(base, end, asOf Position) string { return Segment{Base: base, End: end, AsOf: asOf}.String() }
 	for name, c := range map[string]struct{ current, obsolete, ignored []string }{
 		"plain segments are all current": {current: []string{plain(0), plain(100), plain(200)}},
 		"a packed segment replaces its range": {

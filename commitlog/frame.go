@@ -51,10 +51,20 @@ func (s salt) at(p Position, size uint32) uint64 {
 	return high ^ low
 }
 
+func kindOf(kindByte byte) Kind { return Kind(kindByte &^ (endsBatch | keyIsDedupeKey)) }
+
+// kindByte returns the record's kind with its flag, as it is stored.
+func (r *Record) kindByte() byte {
+	if r.KeyIsDedupeKey {
+		return byte(r.Kind) | keyIsDedupeKey
+	}
+	return byte(r.Kind)
+}
+
 // A frame is a record's bytes, from its first on.
 type frame []byte
 
-func (f frame) kind() Kind      { return Kind(f[10] &^ (endsBatch | keyIsDedupeKey)) }
+func (f frame) kind() Kind      { return kindOf(f[10]) }
 func (f frame) endsBatch() bool { return f[10]&endsBatch != 0 }
 func (f frame) storedAt() Stamp { return Stamp(le.Uint64(f[16:])) }
 
@@ -91,11 +101,8 @@ func (f frame) checksum(s salt, p Position) uint32 {
 func (f frame) finish(s salt, r *Record, durable Position, last bool) {
 	le.PutUint32(f[4:], r.Size)
 	le.PutUint16(f[8:], uint16(s.at(r.Position, r.Size)>>48))
-	f[10] = byte(r.Kind)
+	f[10] = r.kindByte()
 	f[11] = r.fields()
-	if r.KeyIsDedupeKey {
-		f[10] |= keyIsDedupeKey
-	}
 	if last {
 		f[10] |= endsBatch
 	}

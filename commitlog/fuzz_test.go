@@ -49,7 +49,7 @@ func FuzzSegment(f *testing.F) {
 func restamped(s Segment, data []byte) []byte {
 	b := append(segmentHeader{testID, s.Base}.encode(), data[min(len(data), segmentHeaderBytes):]...)
 	footer := len(b) - footerBytes
-	if !s.Packed() || footer < segmentHeaderBytes {
+	if !s.Rewritten() || footer < segmentHeaderBytes {
 		restampRecords(b[segmentHeaderBytes:], Origin)
 		return b
 	}

@@ -3,7 +3,6 @@ package commitlog
 import (
 	"cmp"
 	"errors"
-	"hash/crc32"
 	"math"
 	"slices"
 
@@ -16,7 +15,7 @@ const (
 	// maxLifetimes bounds what a packed segment keeps. Past it, the nearest are joined, which errs towards refusing.
 	maxLifetimes = 256
 
-	badLifetimes = "the packed segment's list of lifetimes fails its checksum"
+	badLifetimes = "the segment's list of lifetimes fails its checksum"
 )
 
 // A Moment is a point in the log's history: by the time At, the log had grown to Length.
@@ -148,18 +147,19 @@ func readMoment(b []byte) Moment {
 
 // lifetimes reads the lifetimes of a packed segment. Format 1 kept none, so there any record may have lived until the
 // cleaning.
-func (d *directory) lifetimes(s Segment, file vfs.File, f footer) (list []Lifetime, _ error) {
+func (d *directory) lifetimes(s Segment, file vfs.File, f footer) ([]Lifetime, error) {
 	if f.format1 {
 		all := LifetimeOfAll(s)
 		all.To = Moment{Length: s.AsOf, At: f.cleanedAt}
 		return []Lifetime{all}, nil
 	}
-	b, err := vfs.ReadUpTo(file, make([]byte, f.start-f.tableEnd), f.tableEnd)
+	return d.readLifetimes(s, file, f.tableEnd, f.start, f.lifetimesSum)
+}
+
+func (d *directory) readLifetimes(s Segment, file vfs.File, from, to int64, sum uint32) (list []Lifetime, _ error) {
+	b, err := d.readSection(s, file, from, to, sum, badLifetimes)
 	if err != nil {
 		return nil, err
-	}
-	if crc32.Checksum(b, castagnoli) != f.lifetimesSum {
-		return nil, d.damageAt(s, f.tableEnd, badLifetimes)
 	}
 	for ; len(b) >= lifetimeBytes; b = b[lifetimeBytes:] {
 		times := b[2*momentBytes:]
@@ -171,14 +171,14 @@ func (d *directory) lifetimes(s Segment, file vfs.File, f footer) (list []Lifeti
 	return list, nil
 }
 
-// A Cleaning is what a packed segment says of how it came about.
+// A Cleaning is what a rewritten file says of how it came about.
 type Cleaning struct {
 	Moment // of the rewrite
 	// Lifetimes covers each length of the log at which a record that a restore would miss was alive.
 	Lifetimes []Lifetime
 }
 
-// Cleaning describes a packed segment.
+// Cleaning describes a rewritten file.
 func (l *Log) Cleaning(s Segment) (c Cleaning, err error) {
 	file, err := l.open(s, vfs.ReadOnly)
 	if err != nil {
@@ -187,6 +187,15 @@ func (l *Log) Cleaning(s Segment) (c Cleaning, err error) {
 	defer func() { err = errors.Join(err, file.Close()) }()
 	size, err := file.Size()
 	if err != nil {
+		return c, err
+	}
+	if s.Sorted() {
+		f, err := l.partFooter(s, file, size)
+		if err != nil {
+			return c, err
+		}
+		c.Moment = Moment{Length: s.AsOf, At: f.cleanedAt}
+		c.Lifetimes, err = l.readLifetimes(s, file, f.lifetimesAt, f.footerAt, f.lifetimesSum)
 		return c, err
 	}
 	f, err := l.footer(s, file, size)

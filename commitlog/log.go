@@ -147,52 +147,56 @@ func (l *Log) cleanedSince(segments []Segment) bool {
 		return false
 	}
 	for _, s := range found.current {
-		if i := indexOf(segments, s.Base); s.Packed() && (i < 0 || segments[i] != s) {
+		if s.Rewritten() && indexOfName(segments, s) < 0 {
 			return true
 		}
 	}
 	return false
 }
 
-// CleanedWithin reports whether cleaning may have removed a record from from..to-1.
+// CleanedWithin reports whether cleaning may have removed a message or a mark from from..to-1.
 func (l *Log) CleanedWithin(from, to Position) bool {
 	segments := l.names()
-	for i := max(indexOf(segments, from), 0); from < to && i < len(segments) && segments[i].Base < to; i++ {
-		if segments[i].End > from {
+	for i := indexOf(segments, to-1); from < to && i >= 0; i-- {
+		s := segments[i]
+		if s.cleaned() && s.End > from {
 			return true
+		}
+		if s.Base <= from && (!s.Sorted() || s.Part == 0) {
+			break
 		}
 	}
 	return false
 }
 
-// A SegmentInfo is a segment with its extent.
+// A SegmentInfo is a file with the extent of its segment.
 type SegmentInfo struct {
 	Segment
 	Next  Position // where the next segment starts, or the log ends
 	Bytes int64    // in the file, not counting space allocated ahead
 }
 
-// Segments describes the segments that hold the log up to its end. It opens only packed ones, once.
+// Segments describes the files that hold the log up to its end. It opens only rewritten ones, once.
 func (l *Log) Segments(end Position) ([]SegmentInfo, error) {
 	var infos []SegmentInfo
-	all := l.segments.list.Load().segments
-	for i, s := range all {
+	list := l.segments.list.Load()
+	for _, s := range list.segments {
 		next := end
-		if i+1 < len(all) {
-			next = min(all[i+1].Base, end)
+		if i := indexOf(list.names, s.Base) + 1; i < len(list.names) {
+			next = min(list.names[i].Base, end)
 		}
 		if s.Base >= end {
 			break
 		}
 		bytes := int64(next - s.Base)
-		if s.Packed() && s.bytes.Load() == 0 {
+		if s.Rewritten() && s.bytes.Load() == 0 {
 			size, err := vfs.FileSize(l.fs, l.path(s.Segment))
 			if err != nil && !errors.Is(err, fs.ErrNotExist) {
 				return nil, err
 			}
 			s.bytes.Store(size)
 		}
-		if s.Packed() {
+		if s.Rewritten() {
 			bytes = s.bytes.Load()
 		}
 		infos = append(infos, SegmentInfo{s.Segment, next, bytes})
@@ -215,7 +219,10 @@ func (l *Log) CheckLengths(segments []SegmentInfo) error {
 	if len(segments) == 0 || segments[0].Base != 0 {
 		return l.damageAt(Segment{}, 0, missingSegment)
 	}
-	for _, s := range segments {
+	for i, s := range segments {
+		if s.Sorted() && !hasNeighbourParts(segments, i) {
+			return l.damageAt(s.Segment, 0, missingPart)
+		}
 		size, err := vfs.FileSize(l.fs, l.path(s.Segment))
 		switch {
 		case errors.Is(err, fs.ErrNotExist) && l.cleanedSince([]Segment{s.Segment}):
@@ -223,12 +230,42 @@ func (l *Log) CheckLengths(segments []SegmentInfo) error {
 			return l.damageAt(s.Segment, 0, missingSegment)
 		case err != nil:
 			return err
-		case size < s.Bytes-trailerBytes || s.Packed() && s.End < s.Next:
+		case size < s.Bytes-trailerBytes || s.Rewritten() && s.End < s.Next:
 			return l.damageAt(s.Segment, size, pastTheEnd)
 		}
 	}
 	return nil
 }
+
+// hasNeighbourParts reports whether a part comes with the one before it and the one after it, where those exist.
+func hasNeighbourParts(segments []SegmentInfo, i int) bool {
+	s := segments[i]
+	has := func(j int) bool {
+		number := s.Part + j - i
+		return number < 0 || number == s.Parts || j >= 0 && j < len(segments) &&
+			segments[j].sameSegment(s.Segment) && segments[j].Part == number
+	}
+	return has(i-1) && has(i+1)
+}
+
+// Contents describes a current part of a sorted segment.
+func (l *Log) Contents(s Segment) (*Contents, error) {
+	list := l.segments.list.Load()
+	i := indexOfName(list.names, s)
+	if i < 0 {
+		return nil, ErrCleaned
+	}
+	return l.segments.contents(list.segments[i])
+}
+
+// A Place finds the part that has a record of one queue.
+type Place struct{ key sortKey }
+
+// PlaceOf returns the place of a queue in the order of sorted segments.
+func (l *Log) PlaceOf(queue QueueName) Place { return Place{l.sortKeyOf(queue)} }
+
+// Holds reports whether the part is the one that has a record, given that its segment does.
+func (c *Contents) Holds(queue Place, p Position) bool { return c.holds(rank{queue.key, p}) }
 
 // Close makes new reads fail. A segment that a Reader is using stays mapped until that Reader moves on.
 func (l *Log) Close() { l.segments.close() }

@@ -3,8 +3,11 @@ package commitlog
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"io/fs"
+	"iter"
 	"slices"
+	"sort"
 	"strconv"
 	"strings"
 
@@ -16,25 +19,55 @@ const Dir = "commitlog"
 
 const nameDigits = 20
 
+// The words in the name of a sorted segment's part.
+const (
+	sortedWord  = "sorted"
+	cleanedWord = "cleaned"
+	maxParts    = 1 << 16
+)
+
 // A Segment is the name of one file of the log.
 //
-// A plain segment holds the log as it was written, and is named by its first position. A packed one
-// holds what cleaning has kept of one or more older segments. Its name adds where they ended and
-// how long the log was when they were cleaned, so a listing alone shows which files are current.
+// A plain segment holds the log as it was written, and is named by its first position. A rewritten one holds what
+// cleaning has kept of one or more older segments. Its name adds where they ended and how long the log was when they
+// were rewritten, so a listing alone shows which files are current. It is packed, which is in the order of the log, or
+// sorted by queue. A sorted one has several files if it is large, which share Base, End and Parts.
 type Segment struct {
-	Base      Position
-	End, AsOf Position // zero in a plain segment
+	Base        Position
+	End, AsOf   Position // zero in a plain segment
+	Part, Parts int      // the file's number, from zero, and their count; zero unless the segment is sorted
+	// KeepsAll says that a part lacks no record of a user's queue that the log has had in its range.
+	KeepsAll bool
 }
 
-// Packed reports whether the segment is the output of cleaning.
-func (s Segment) Packed() bool { return s.End != 0 }
+// Rewritten reports whether the segment is packed or sorted.
+func (s Segment) Rewritten() bool { return s.End != 0 }
+
+// Sorted reports whether the file is a part of a sorted segment.
+func (s Segment) Sorted() bool { return s.Parts != 0 }
+
+// cleaned reports whether messages or marks may have been removed from the file.
+func (s Segment) cleaned() bool { return s.Rewritten() && !s.KeepsAll }
+
+// sameSegment reports whether two files are the same segment, or parts of one, whenever they were written.
+func (s Segment) sameSegment(other Segment) bool {
+	return s.Base == other.Base && s.End == other.End && s.Parts == other.Parts
+}
 
 // String returns the file's name.
 func (s Segment) String() string {
-	if s.Packed() {
-		return padded(s.Base) + "-" + padded(s.End) + "-" + padded(s.AsOf)
+	if !s.Rewritten() {
+		return padded(s.Base)
 	}
-	return padded(s.Base)
+	name := padded(s.Base) + "-" + padded(s.End) + "-" + padded(s.AsOf)
+	if !s.Sorted() {
+		return name
+	}
+	word := cleanedWord
+	if s.KeepsAll {
+		word = sortedWord
+	}
+	return fmt.Sprintf("%s.%s-%d-of-%d", name, word, s.Part+1, s.Parts)
 }
 
 func padded(p Position) string {
@@ -43,7 +76,8 @@ func padded(p Position) string {
 }
 
 func parseSegmentName(name string) (s Segment, ok bool) {
-	parts := strings.Split(name, "-")
+	positions, suffix, sorted := strings.Cut(name, ".")
+	parts := strings.Split(positions, "-")
 	if len(parts) != 1 && len(parts) != 3 {
 		return s, false
 	}
@@ -54,7 +88,22 @@ func parseSegmentName(name string) (s Segment, ok bool) {
 		}
 		*field = Position(n)
 	}
-	return s, len(parts) == 1 || s.Base < s.End && s.End <= s.AsOf
+	if len(parts) == 1 {
+		return s, !sorted
+	}
+	if sorted && !parsePart(suffix, &s) {
+		return s, false
+	}
+	return s, s.Base < s.End && s.End <= s.AsOf && s.String() == name
+}
+
+// parsePart reads the end of a part's name into s. The caller checks the spelling.
+func parsePart(suffix string, s *Segment) bool {
+	word, numbers, _ := strings.Cut(suffix, "-")
+	_, err := fmt.Sscanf(numbers, "%d-of-%d", &s.Part, &s.Parts)
+	s.KeepsAll = word == sortedWord
+	s.Part--
+	return err == nil && s.Part >= 0 && s.Part < s.Parts && s.Parts <= maxParts
 }
 
 // A listing is what the log's directory holds.
@@ -63,8 +112,11 @@ type listing struct {
 	obsolete []string  // names of segments that have been replaced, and of unfinished ones
 }
 
-// resolve sorts out a directory's names. Cleaning takes whole segments, so ranges nest, and the widest
-// and latest file replaces all within it.
+// resolve sorts out a directory's names. Rewrites take whole segments, so ranges nest. The widest segment replaces all
+// within it, a sorted one replaces a packed one of the same range, and the latest file of a name's place counts.
+//
+// A sorted segment is in force once it has all its parts. One that lacks a part is unfinished if what it was made from
+// is still there. Otherwise the part has been lost, and the others must stay.
 func resolve(names []string) (l listing) {
 	var all []Segment
 	for _, name := range names {
@@ -75,19 +127,85 @@ func resolve(names []string) (l listing) {
 			all = append(all, s)
 		}
 	}
-	slices.SortFunc(all, func(a, b Segment) int {
-		return cmp.Or(cmp.Compare(a.Base, b.Base), cmp.Compare(b.End, a.End), cmp.Compare(b.AsOf, a.AsOf))
-	})
+	slices.SortFunc(all, comparePrecedence)
 	var covered Position
-	for _, s := range all {
-		if s.Base < covered {
-			l.obsolete = append(l.obsolete, s.String())
+	for len(all) > 0 {
+		n := 1
+		for n < len(all) && all[n].sameSegment(all[0]) {
+			n++
+		}
+		files := all[:n]
+		all = all[n:]
+		latest := slices.CompactFunc(slices.Clone(files), func(a, b Segment) bool { return a.Part == b.Part })
+		unfinished := len(latest) < files[0].Parts && len(all) > 0 && all[0].Base == files[0].Base
+		if files[0].Base < covered || unfinished {
+			latest = nil
 		} else {
-			l.current = append(l.current, s)
-			covered = s.End
+			covered = files[0].End
+		}
+		l.current = append(l.current, latest...)
+		for _, s := range files {
+			if len(latest) > 0 && latest[0] == s {
+				latest = latest[1:]
+			} else {
+				l.obsolete = append(l.obsolete, s.String())
+			}
 		}
 	}
 	return l
+}
+
+// comparePrecedence orders files by their places in the log, and puts each before those that it replaces.
+func comparePrecedence(a, b Segment) int {
+	order := cmp.Or(
+		cmp.Compare(a.Base, b.Base), cmp.Compare(b.End, a.End), cmp.Compare(b.Parts, a.Parts),
+		cmp.Compare(a.Part, b.Part), cmp.Compare(b.AsOf, a.AsOf),
+	)
+	switch {
+	case order != 0 || a.KeepsAll == b.KeepsAll:
+		return order
+	case a.KeepsAll:
+		return +1
+	}
+	return -1
+}
+
+// indexOf returns the index of the last file of the segment that p falls in, or -1.
+func indexOf(segments []Segment, p Position) int {
+	return sort.Search(len(segments), func(i int) bool { return segments[i].Base > p }) - 1
+}
+
+// indexFrom returns the index of the first file that starts at p or later.
+func indexFrom(segments []Segment, p Position) int { return indexOf(segments, p-1) + 1 }
+
+// indexOfName returns the index of a file, or -1.
+func indexOfName(segments []Segment, s Segment) int {
+	i, found := slices.BinarySearchFunc(segments, s, comparePrecedence)
+	if !found {
+		return -1
+	}
+	return i
+}
+
+// filesAt returns the files of the segment that has a base.
+func filesAt(segments []Segment, base Position) []Segment {
+	return segments[indexFrom(segments, base) : indexOf(segments, base)+1]
+}
+
+// eachSegment yields the files of each segment, with the base of the next segment or else end.
+func eachSegment(segments []Segment, end Position) iter.Seq2[[]Segment, Position] {
+	return func(yield func([]Segment, Position) bool) {
+		for len(segments) > 0 {
+			files, next := filesAt(segments, segments[0].Base), end
+			segments = segments[len(files):]
+			if len(segments) > 0 {
+				next = segments[0].Base
+			}
+			if !yield(files, next) {
+				return
+			}
+		}
+	}
 }
 
 // list reads a directory, which has no segments if it is missing. Reading a directory is not atomic, and
@@ -111,7 +229,7 @@ func list(fsys vfs.FS, dir string) (listing, error) {
 // onlyGrew reports whether no segment has been cleaned between two listings.
 func onlyGrew(before, now []Segment) bool {
 	return len(now) >= len(before) && slices.Equal(before, now[:len(before)]) &&
-		!slices.ContainsFunc(now[len(before):], Segment.Packed)
+		!slices.ContainsFunc(now[len(before):], Segment.Rewritten)
 }
 
 // IsSegmentName reports whether a name is one that a segment's file may have.

@@ -13,10 +13,16 @@ import (
 
 const packBufferBytes = 256 << 10
 
-// A Rewrite replaces neighbouring sealed segments by one packed segment.
+// A Rewrite replaces neighbouring sealed segments by a packed or a sorted one, or one part of a sorted segment by
+// another.
 type Rewrite struct {
 	Base, End Position
-	// Sources are those of the segments that may hold something to keep. The rest are not read.
+	// PartBytes, if set, asks for a sorted segment, with no file that is larger unless one record is.
+	PartBytes int64
+	// Part, if set, is the one part that is replaced.
+	Part Segment
+	// Sources are those of the replaced files that may hold something to keep. The rest are not read. For a sorted
+	// segment, they are all.
 	Sources []SegmentInfo
 	// Keep decides on each record. Witnesses and seals go without asking.
 	Keep func(*Record) (bool, error)
@@ -26,12 +32,29 @@ type Rewrite struct {
 	// Barrier is called after the last decision. It syncs the log as far as the decisions relied on it, and
 	// returns that position and the time.
 	Barrier func() (asOf Position, now Stamp, err error)
+	// Pace, if set, is told of the bytes that sorting moves after Keep has decided on them. It may wait, or fail.
+	Pace func(bytes int64) error
+
+	inherited bool // Lifetimes has those of the Sources already
 }
 
-// Rewrite builds the packed segment under a temporary name, syncs it, reads it back, and only then
-// gives it the name that puts it in force. The files that it replaces stay until RemoveObsolete. One
-// runs at a time. It returns the new file's size.
+func (r *Rewrite) pace(bytes int64) error {
+	if r.Pace == nil {
+		return nil
+	}
+	return r.Pace(bytes)
+}
+
+// Rewrite builds the new files under temporary names, syncs them, reads them back, and only then
+// gives them the names that put them in force. The files that it replaces stay until RemoveObsolete. One
+// runs at a time. It returns the new files' size.
 func (l *Log) Rewrite(r Rewrite) (int64, error) {
+	switch {
+	case r.PartBytes != 0:
+		return l.sort(r)
+	case r.Part.Sorted():
+		return l.rewritePart(l, r, false)
+	}
 	return l.pack(r.Base, r.End, r.Barrier, func(p *packer) error {
 		w := walk{directory: &l.directory, lenient: true}
 		w.Record = func(record *Record) error {
@@ -52,27 +75,30 @@ func (l *Log) Rewrite(r Rewrite) (int64, error) {
 				return err
 			}
 		}
-		if r.Lifetimes != nil {
-			p.lifetimes = *r.Lifetimes
-		}
-		return l.inheritLifetimes(p, r.Sources)
+		var err error
+		p.lifetimes, err = l.lifetimesAfter(&r)
+		return err
 	})
 }
 
-func (l *Log) inheritLifetimes(p *packer, sources []SegmentInfo) error {
-	for _, s := range sources {
-		if !s.Packed() {
+// lifetimesAfter returns the lifetimes of all that a rewrite has removed, and that its sources had.
+func (l *Log) lifetimesAfter(r *Rewrite) (all Lifetimes, _ error) {
+	if r.Lifetimes != nil {
+		all = *r.Lifetimes
+	}
+	for _, s := range r.Sources {
+		if !s.Rewritten() || r.inherited {
 			continue
 		}
 		c, err := l.Cleaning(s.Segment)
 		if err != nil {
-			return err
+			return all, err
 		}
 		for _, life := range c.Lifetimes {
-			p.lifetimes.Add(life)
+			all.Add(life)
 		}
 	}
-	return nil
+	return all, nil
 }
 
 // A packer writes a packed segment.
@@ -209,7 +235,7 @@ func (l *Log) RemoveObsolete() error {
 	if err := l.fs.SyncDir(l.dir); err != nil {
 		return err
 	}
-	for _, name := range found.obsolete {
+	for _, name := range found.obsolete { // in order, so a sorted segment's first source is the first to go
 		if failure := l.fs.Remove(filepath.Join(l.dir, name)); !errors.Is(failure, fs.ErrNotExist) {
 			err = errors.Join(err, failure)
 		}

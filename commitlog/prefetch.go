@@ -1,6 +1,8 @@
 package commitlog
 
 import (
+	"sort"
+
 	"github.com/braidlog/braid/internal/base/cpu"
 	"github.com/braidlog/braid/internal/base/vfs"
 )
@@ -13,7 +15,7 @@ const prefetchGapBytes = 16 << 10
 func (r *Reader) Touch(at Location) {
 	if f := r.resident.at(at); f != nil {
 		cpu.Prefetch(f)
-	} else if h := r.pinned; h != nil && at.Position >= h.Base && at.Position < r.end {
+	} else if h := r.pinned; h != nil && at.Position >= r.start && at.Position < r.end {
 		if fileOffset, found := h.locate(at.Position); found == kept && fileOffset < int64(len(h.data)) {
 			cpu.Prefetch(h.data[fileOffset:min(fileOffset+int64(at.Size), int64(len(h.data)))])
 		}
@@ -30,13 +32,20 @@ func (r *Reader) Prefetch(n, touched int, location func(i int) Location) {
 		return
 	}
 	var cold coldRange
-	for i := range n {
+	for i := 0; i < n; i++ {
 		at := location(i)
 		if !r.holds(at.Position) {
 			cold.request()
 			if r.seek(at.Position) != nil {
 				return
 			}
+		}
+		if r.inSorted() {
+			// Positions ascend or descend, so all that lie in this segment come together.
+			i += sort.Search(n-i, func(j int) bool { return !r.holds(location(i + j).Position) }) - 1
+			last := location(i).Position
+			r.sorted.prefetch(r.expected, min(at.Position, last), max(at.Position, last))
+			continue
 		}
 		h := r.pinned
 		offset, found := h.locate(at.Position)
@@ -62,7 +71,7 @@ func (r *Reader) findResidentRange(first, last Location, n int) bool {
 	if first.Size == 0 || end <= start || int64(end-start) > int64(n)*vfs.WindowBytes {
 		return false
 	}
-	if r.seek(first.Position) != nil || r.pinned.Packed() || !r.holds(start) || !r.holds(end-1) {
+	if r.seek(first.Position) != nil || r.inSorted() || r.pinned.Rewritten() || !r.holds(start) || !r.holds(end-1) {
 		return false
 	}
 	h := r.pinned

@@ -20,14 +20,36 @@ const (
 // ErrGone is Read's answer for a record that cleaning has removed.
 var ErrGone = errors.New("the record has been cleaned away")
 
-// A Reader reads records by position, on one goroutine. It pins the segment that it last read.
+// A Reader reads records by position, on one goroutine. It pins the segment that it last read. It may be used again
+// after Use has returned, and then keeps its buffers and nothing of the log.
 type Reader struct {
-	log      *Log
-	listed   *segment // what the list had for the pinned segment
-	pinned   *handle
-	end      Position      // of the pinned segment, as far as the list tells
-	resident residentRange // of the pinned segment
+	log       *Log
+	start     Position // of the current segment
+	end       Position // of the current segment, as far as the list tells; zero if there is none
+	list      *segmentList
+	pinned    *handle       // of the current segment, unless that is sorted
+	listed    *segment      // what the list had for pinned
+	resident  residentRange // of the pinned segment
+	sorted    *sortedReader // made for the first sorted segment
+	expected  QueueName
+	hintedKey sortKey // the top bits of the key of the queue that is expected by its hash, or zero
 }
+
+// Expect says that the next records are a queue's, or that nothing is known of them if it is empty. In a sorted
+// segment that makes them quicker to find. It never changes an answer.
+func (r *Reader) Expect(queue QueueName) {
+	r.expected = queue
+	r.hintedKey = 0
+}
+
+// ExpectHash is Expect for a user's queue of which only the top bits of the store's hash of its name are known.
+func (r *Reader) ExpectHash(top uint16) {
+	r.expected = ""
+	r.hintedKey = firstUserKey | sortKey(top)<<unhintedBits
+}
+
+// unhintedBits are those of a sort key that ExpectHash leaves open.
+const unhintedBits = 15
 
 // A residentRange is a part of a plain segment that was all in memory. A record in it needs no search for
 // its segment, its file offset or its pages.
@@ -48,31 +70,69 @@ func (s *residentRange) at(l Location) frame {
 // in fn's use of a record, comes back as damage.
 func (r *Reader) Use(l *Log, fn func() error) error {
 	r.log = l
-	defer r.unpin()
+	defer r.release()
 	err := vfs.Guard(fn)
-	if err == nil || r.pinned == nil {
-		return err
+	if err == nil {
+		return nil
 	}
 	if fault, ok := errors.AsType[*vfs.Fault](err); ok {
-		if offset, ok := fault.Within(r.pinned.data); ok {
-			return l.damageAt(r.pinned.Segment, offset, vfs.FaultReason)
+		if damage := l.explainFault(fault, r.handles()); damage != nil {
+			return damage
 		}
 	}
 	return err
 }
 
-func (r *Reader) unpin() {
-	if r.pinned != nil {
-		r.log.segments.unpin(r.pinned)
-		r.pinned = nil
-		r.resident = residentRange{}
+// explainFault returns the damage that a fault in one of some handles' mappings stands for, or else nil.
+func (d *directory) explainFault(fault *vfs.Fault, handles []*handle) error {
+	for _, h := range handles {
+		if h == nil {
+			continue
+		}
+		if offset, ok := fault.Within(h.data); ok {
+			return d.damageAt(h.Segment, offset, vfs.FaultReason)
+		}
+	}
+	return nil
+}
+
+// handles returns the pinned handles, and perhaps nils.
+func (r *Reader) handles() []*handle {
+	if r.inSorted() {
+		return r.sorted.pinned
+	}
+	return []*handle{r.pinned}
+}
+
+func (r *Reader) release() {
+	r.unpin()
+	r.log = nil
+	r.Expect("")
+	if r.sorted != nil {
+		r.sorted.forgetLog()
 	}
 }
 
-// holds reports whether p is in the pinned segment. The last segment has no known end, so there
+func (r *Reader) unpin() {
+	switch {
+	case r.pinned != nil:
+		r.log.segments.unpin(r.pinned)
+	case r.inSorted():
+		r.sorted.leave()
+	}
+	r.end = 0
+	r.list = nil
+	r.pinned = nil
+	r.listed = nil
+	r.resident = residentRange{}
+}
+
+func (r *Reader) inSorted() bool { return r.end != 0 && r.pinned == nil }
+
+// holds reports whether p is in the current segment. The last segment has no known end, so there
 // it has to check that the segment is still the last.
 func (r *Reader) holds(p Position) bool {
-	if r.pinned == nil || p < r.pinned.Base || p >= r.end {
+	if p < r.start || p >= r.end {
 		return false
 	}
 	if r.end != positionLimit {
@@ -82,52 +142,66 @@ func (r *Reader) holds(p Position) bool {
 	return segments[len(segments)-1] == r.listed
 }
 
-// seek pins the segment of p. If the file has gone, cleaning or Replace may have put another in its place.
+// seek makes the segment of p the current one.
 func (r *Reader) seek(p Position) error {
 	for !r.holds(p) {
 		list := r.log.segments.list.Load()
-		err := r.pin(list, p)
-		if err == nil {
-			return nil
-		}
-		if r.log.segments.list.Load() != list {
-			continue
-		}
-		if !errors.Is(err, errs.Damaged) || !r.log.cleanedSince(list.names) {
-			return err
-		}
-		if err := r.log.Relist(); err != nil {
-			return err
+		if err := r.pin(list, p); err != nil {
+			if err := r.unlessReplaced(list, err); err != nil {
+				return err
+			}
 		}
 	}
 	return nil
 }
 
-// pin releases the pinned segment, and pins the one that a list has for p.
+// unlessReplaced returns the failure to use a listed file. If the file has gone because cleaning or Replace has put
+// another in its place, it leaves the current segment and returns nil, for the caller to try again.
+func (r *Reader) unlessReplaced(list *segmentList, err error) error {
+	if r.log.segments.list.Load() != list {
+		r.unpin()
+		return nil
+	}
+	if !errors.Is(err, errs.Damaged) || !r.log.cleanedSince(list.names) {
+		return err
+	}
+	r.unpin()
+	return r.log.Relist()
+}
+
+// pin leaves the current segment for the one that a list has for p. The parts of a sorted one are pinned as needed.
 func (r *Reader) pin(list *segmentList, p Position) (err error) {
 	r.unpin()
 	i := indexOf(list.names, p)
 	if i < 0 {
 		return r.log.damageAt(Segment{}, 0, missingSegment)
 	}
-	s := list.names[i]
+	s, end := list.names[i], positionLimit
 	switch {
 	case p >= positionLimit:
 		return r.log.damageAt(s, 0, atPosition(pastTheEnd, p))
-	case s.Packed() && p >= s.End:
+	case s.Rewritten() && p >= s.End:
 		return r.log.damageAt(Segment{Base: s.End}, 0, atPosition(missingSegment, p))
-	case s.Packed():
-		r.end = s.End
+	case s.Rewritten():
+		end = s.End
 	case i+1 < len(list.names):
-		r.end = list.names[i+1].Base
-	default:
-		r.end = positionLimit
+		end = list.names[i+1].Base
 	}
-	r.listed = list.segments[i]
-	if r.pinned, err = r.log.segments.pin(r.listed); err != nil {
-		return err
+	if s.Sorted() {
+		if r.sorted == nil {
+			r.sorted = new(sortedReader)
+		}
+		r.sorted.enter(r.log, list.segments[indexFrom(list.names, s.Base):i+1])
+	} else {
+		if r.pinned, err = r.log.segments.pin(list.segments[i]); err != nil {
+			return err
+		}
+		r.listed = list.segments[i]
+		r.pinned.resident.Expire()
 	}
-	r.pinned.resident.Expire()
+	r.list = list
+	r.start = s.Base
+	r.end = end
 	return nil
 }
 
@@ -144,11 +218,27 @@ func (r *Reader) Read(at Location, into *Record) error {
 // find is the slow path of Read. It locates the segment and the file offset of a record that may be anywhere, cleaned
 // away, or corrupt.
 func (r *Reader) find(at Location, into *Record) error {
-	if !r.holds(at.Position) {
-		if err := r.seek(at.Position); err != nil {
+	for {
+		if !r.holds(at.Position) {
+			if err := r.seek(at.Position); err != nil {
+				return err
+			}
+		}
+		if r.pinned != nil {
+			return r.findInOrder(at, into)
+		}
+		err := r.sorted.read(at, r.expected, r.hintedKey, into)
+		if err == nil || errors.Is(err, ErrGone) {
+			return err
+		}
+		if err := r.unlessReplaced(r.list, err); err != nil {
 			return err
 		}
 	}
+}
+
+// findInOrder is find within the pinned segment, which is plain or packed.
+func (r *Reader) findInOrder(at Location, into *Record) error {
 	h := r.pinned
 	fileOffset, found := h.locate(at.Position)
 	if size := int64(at.Size); found == kept && size >= frameBytes && h.resident.Known(fileOffset, size) {
@@ -176,9 +266,18 @@ func (r *Reader) find(at Location, into *Record) error {
 // Walk visits in order the records that lie in from..to-1, where from is a record's position or the
 // end of one, until visit returns false. It returns where to go on.
 func (r *Reader) Walk(from, to Position, into *Record, visit func() (more bool, err error)) (Position, error) {
+	r.Expect("")
 	for asked := from; from < to; {
 		if err := r.seek(from); err != nil {
 			return from, err
+		}
+		if r.inSorted() {
+			next, more, err := r.walkSorted(from, to, into, visit)
+			if err != nil || !more {
+				return next, err
+			}
+			from = next
+			continue
 		}
 		h := r.pinned
 		if next := h.next(from); next != from {
@@ -210,8 +309,38 @@ func (r *Reader) Walk(from, to Position, into *Record, visit func() (more bool, 
 	return to, nil
 }
 
+// walkSorted is Walk within the current segment, which is sorted.
+func (r *Reader) walkSorted(
+	from, to Position, into *Record, visit func() (more bool, err error),
+) (next Position, more bool, _ error) {
+	to = min(to, r.end)
+	if err := r.sorted.startScan(from); err != nil {
+		return from, true, r.unlessReplaced(r.list, err)
+	}
+	for {
+		found, err := r.sorted.scanNext(to, into)
+		if err != nil {
+			return from, false, err
+		}
+		if !found {
+			return to, true, nil
+		}
+		more, err := visit()
+		if err != nil {
+			return into.Position, false, err
+		}
+		from = into.End()
+		if !more {
+			return from, false, nil
+		}
+	}
+}
+
 // Damage describes a fault that the caller has found in the record that was read last.
 func (r *Reader) Damage(p Position, reason string) error {
+	if r.inSorted() {
+		return r.sorted.current.damage(atPosition(reason, p))
+	}
 	fileOffset, _ := r.pinned.locate(p)
 	return r.damage(fileOffset, p, reason)
 }

@@ -86,7 +86,7 @@ func (l *Log) encodeSegment(base Position, records []Record) []byte {
 // The caller has put aside the bad bytes, and has removed the checkpoint.
 func (l *Log) FinishRepair(end Position, now Stamp, progress func(*Record) error) error {
 	segments := l.names()
-	past, _ := slices.BinarySearchFunc(segments, end, compareBase)
+	past := indexFrom(segments, end)
 	if err := l.removeAll(segments[past:]); err != nil {
 		return err
 	}
@@ -94,10 +94,16 @@ func (l *Log) FinishRepair(end Position, now Stamp, progress func(*Record) error
 	if len(segments) == 0 || segments[0].Base != 0 {
 		segments = slices.Insert(segments, 0, Segment{})
 	}
-	for i, s := range segments {
-		next := end
-		if i+1 < len(segments) {
-			next = segments[i+1].Base
+	for files, next := range eachSegment(segments, end) {
+		s := files[0]
+		if s.Sorted() {
+			if err := l.repairParts(files, end, now, progress); err != nil {
+				return err
+			}
+			s = Segment{Base: s.End} // which is missing, if there is room for it
+		}
+		if s.Base >= next {
+			continue
 		}
 		if err := l.repairSegment(s, next, end, now, progress); err != nil {
 			return err
@@ -112,10 +118,36 @@ func (l *Log) FinishRepair(end Position, now Stamp, progress func(*Record) error
 	return l.fs.SyncDir(l.dir)
 }
 
+// repairParts writes each flawed part of a sorted segment again with its intact records, and each missing one empty.
+func (l *Log) repairParts(files []Segment, end Position, now Stamp, progress func(*Record) error) error {
+	for _, s := range slices.Concat(files, missingParts(files)) {
+		w := walk{directory: &l.directory, Visitor: Visitor{Record: progress}}
+		err := w.walkSorted([]Segment{s}, false)
+		if err == nil {
+			continue
+		}
+		if !errors.Is(err, errs.Damaged) {
+			return err
+		}
+		var lifetimes Lifetimes
+		lifetimes.Add(LifetimeOfAll(s)) // since nothing is known of the lost records
+		_, err = l.rewritePart(l, Rewrite{
+			Base: s.Base, End: s.End, Part: s, Sources: []SegmentInfo{{Segment: s}},
+			Lifetimes: &lifetimes, inherited: true,
+			Keep:    func(r *Record) (bool, error) { return true, progress(r) },
+			Barrier: func() (Position, Stamp, error) { return end, now, nil },
+		}, true)
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // repairSegment packs the intact records of a segment, unless it is whole and sealed as it is.
 func (l *Log) repairSegment(s Segment, next, end Position, now Stamp, progress func(*Record) error) error {
 	w := walk{directory: &l.directory, Visitor: Visitor{Record: progress}}
-	if s.Packed() || next < end {
+	if s.Rewritten() || next < end {
 		if err := w.walkSegment(s, next, true, true); !errors.Is(err, errs.Damaged) {
 			return err
 		}

@@ -105,7 +105,7 @@ func (l *Log) CatchUp(t Tail, apply func(*Record) error) (Tail, error) {
 func (l *Log) blankAt(p Position) bool {
 	list := l.segments.list.Load()
 	i := indexOf(list.names, p)
-	if i < 0 || list.names[i].Packed() {
+	if i < 0 || list.names[i].Rewritten() {
 		return false
 	}
 	list.segments[i].capacity.CompareAndSwap(0, int64(p-list.names[i].Base)+l.mapAhead)
@@ -171,7 +171,7 @@ func (r *replay) durablePastEnd() (bool, error) {
 		}
 	}
 	for _, s := range later {
-		if s.Packed() {
+		if s.Rewritten() {
 			return true, nil
 		}
 		if err := r.log.checkOwned(s); err != nil {
@@ -231,7 +231,7 @@ func (r *replay) pass() error {
 			current = r.segments[i]
 		}
 		file, err = r.open(current, true)
-		if errors.Is(err, errs.Damaged) && !previous.Packed() && !current.Packed() {
+		if errors.Is(err, errs.Damaged) && !previous.Rewritten() && !current.Rewritten() {
 			r.stop = err // the roll may have been under way
 			r.blank = false
 			return nil
@@ -247,7 +247,7 @@ func (r *replay) pass() error {
 // open opens a segment for the replay. It fails with ErrCleaned if cleaning has replaced the segment, unless the
 // replay began at the Origin and listed the packed one.
 func (r *replay) open(s Segment, checkHeader bool) (file vfs.File, err error) {
-	if s.Packed() && !r.fromOrigin {
+	if s.Rewritten() && !r.fromOrigin {
 		return nil, ErrCleaned
 	}
 	if !checkHeader {
@@ -265,13 +265,8 @@ func (r *replay) open(s Segment, checkHeader bool) (file vfs.File, err error) {
 // segment applies the whole batches of one segment, and returns the base of the next if it ends.
 func (r *replay) segment(current Segment, file vfs.File) (next Position, err error) {
 	r.tail.sealed = false
-	if current.Packed() {
-		r.tail.durable = max(r.tail.durable, current.AsOf, current.End+segmentHeaderBytes)
-		w := walk{directory: &r.log.directory, lenient: true, segment: current, Visitor: Visitor{Record: r.apply}}
-		if err := w.begin(file); err != nil {
-			return 0, err
-		}
-		return current.End, w.packed()
+	if current.Rewritten() {
+		return current.End, r.rewritten(filesAt(r.segments, current.Base))
 	}
 	s := &scanner{file: file, base: current.Base, salt: r.log.salt}
 	size, err := file.Size()
@@ -289,6 +284,19 @@ func (r *replay) segment(current Segment, file vfs.File) (next Position, err err
 		reached = next - 1
 	}
 	return next, errors.Join(err, r.reach(reached))
+}
+
+// rewritten applies all records of a packed or a sorted segment.
+func (r *replay) rewritten(files []Segment) error {
+	for _, s := range files {
+		r.tail.durable = max(r.tail.durable, s.AsOf, s.End+segmentHeaderBytes)
+	}
+	w := walk{directory: &r.log.directory, lenient: true, Visitor: Visitor{Record: r.apply}}
+	err := w.walkFiles(files, files[0].End, true, false)
+	if errors.Is(err, errs.Damaged) && r.log.cleanedSince(r.segments) {
+		return ErrCleaned
+	}
+	return err
 }
 
 // batches applies the batches of a plain segment until one is not whole, or the replay has reached its limit.

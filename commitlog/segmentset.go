@@ -1,10 +1,9 @@
 package commitlog
 
 import (
-	"cmp"
-	"errors"
 	"log/slog"
 	"slices"
+	"sort"
 	"sync"
 	"sync/atomic"
 
@@ -14,28 +13,18 @@ import (
 // A segment is one file of the log, as readers see it. It costs no descriptor until it is read.
 type segment struct {
 	Segment
-	capacity atomic.Int64           // the length that this process may grow it to, if any
-	bytes    atomic.Int64           // the length of a packed one, once known
-	handle   atomic.Pointer[handle] // nil while closed
-	used     atomic.Bool            // read since the eviction clock last passed
-	dropped  bool                   // no longer listed; under the set's lock
+	capacity atomic.Int64             // the length that this process may grow it to, if any
+	bytes    atomic.Int64             // the length of a rewritten one, once known
+	contents atomic.Pointer[Contents] // of a sorted one, once known
+	handle   atomic.Pointer[handle]   // nil while closed
+	used     atomic.Bool              // read since the eviction clock last passed
+	dropped  bool                     // no longer listed; under the set's lock
 }
 
 // A segmentList is the current segments in order, in two forms. It is replaced, never changed.
 type segmentList struct {
 	names    []Segment
 	segments []*segment
-}
-
-func compareBase(s Segment, p Position) int { return cmp.Compare(s.Base, p) }
-
-// indexOf returns the index of the segment that p falls in, or -1.
-func indexOf(segments []Segment, p Position) int {
-	i, exact := slices.BinarySearchFunc(segments, p, compareBase)
-	if exact {
-		return i
-	}
-	return i - 1
 }
 
 // A segmentSet lists the segments, and keeps at most limit of them open. Finding and pinning an
@@ -66,7 +55,7 @@ func (s *segmentSet) publish(names []Segment) {
 	old := s.list.Load()
 	next := &segmentList{names, make([]*segment, len(names))}
 	for i, name := range names {
-		if j := indexOf(old.names, name.Base); j >= 0 && old.names[j] == name {
+		if j := indexOfName(old.names, name); j >= 0 {
 			next.segments[i] = old.segments[j]
 		} else {
 			next.segments[i] = &segment{Segment: name}
@@ -74,7 +63,7 @@ func (s *segmentSet) publish(names []Segment) {
 	}
 	s.list.Store(next)
 	for _, seg := range old.segments {
-		if j := indexOf(names, seg.Base); j < 0 || next.segments[j] != seg {
+		if indexOfName(names, seg.Segment) < 0 {
 			s.drop(seg)
 		}
 	}
@@ -145,21 +134,45 @@ func (s *segmentSet) add(base Position) *segment {
 	return s.list.Load().segments[i+1]
 }
 
-// replace lists a packed segment in place of those in its range.
-func (s *segmentSet) replace(packed Segment) {
+// replace lists some rewritten files in place of the segments in their range. One part of a listed segment replaces
+// only its predecessor.
+func (s *segmentSet) replace(files ...Segment) {
 	s.listMu.Lock()
 	defer s.listMu.Unlock()
 	l := s.list.Load()
-	first, _ := slices.BinarySearchFunc(l.names, packed.Base, compareBase)
-	past, _ := slices.BinarySearchFunc(l.names, packed.End, compareBase)
-	// The new file may bear the name of the old, so the old entry has to go in any case.
+	first, past := indexFrom(l.names, files[0].Base), indexFrom(l.names, files[0].End)
+	if first < past && l.names[first].sameSegment(files[0]) {
+		siblings := l.names[first:past]
+		past = first + sort.Search(len(siblings), func(i int) bool { return siblings[i].Part > files[0].Part })
+		first += sort.Search(len(siblings), func(i int) bool { return siblings[i].Part >= files[0].Part })
+	}
+	// A new file may bear the name of an old one, so the old entries have to go in any case.
+	entries := make([]*segment, len(files))
+	for i, name := range files {
+		entries[i] = &segment{Segment: name}
+	}
 	s.list.Store(&segmentList{
-		slices.Concat(l.names[:first], []Segment{packed}, l.names[past:]),
-		slices.Concat(l.segments[:first], []*segment{{Segment: packed}}, l.segments[past:]),
+		slices.Concat(l.names[:first], files, l.names[past:]),
+		slices.Concat(l.segments[:first], entries, l.segments[past:]),
 	})
 	for _, seg := range l.segments[first:past] {
 		s.drop(seg)
 	}
+}
+
+// contents returns what a part holds. It reads the footer once.
+func (s *segmentSet) contents(seg *segment) (*Contents, error) {
+	if c := seg.contents.Load(); c != nil {
+		return c, nil
+	}
+	h, err := s.pin(seg)
+	if err != nil {
+		return nil, err
+	}
+	defer s.unpin(h)
+	c := new(h.part.Contents)
+	seg.contents.Store(c)
+	return c, nil
 }
 
 // pin returns the segment's handle, which stays valid until unpin.
@@ -223,7 +236,7 @@ func (s *segmentSet) unpin(h *handle) {
 		return
 	}
 	// Nothing was written through the handle, and the reader that happens to be last has its answer.
-	if err := errors.Join(h.mapping.Unmap(), h.file.Close()); err != nil {
+	if err := h.close(); err != nil {
 		s.logger.Warn("cannot close a segment", "file", s.directory.path(h.Segment), "error", err)
 	}
 }

@@ -46,12 +46,8 @@ func (l *Log) walkAll(segments []Segment, end, durable Position, v Visitor) erro
 	if len(list) == 0 || list[0].Base != 0 {
 		list = slices.Insert(list, 0, Segment{})
 	}
-	for i, s := range list {
-		next, sealed := end, i+1 < len(list)
-		if sealed {
-			next = list[i+1].Base
-		}
-		if err := w.walkSegment(s, next, sealed, durable > next); err != nil {
+	for files, next := range eachSegment(list, end) {
+		if err := w.walkFiles(files, next, next < end, durable > next); err != nil {
 			return err
 		}
 	}
@@ -68,12 +64,12 @@ func (l *Log) provenDurable(durable Position) (Position, error) {
 	durable = max(durable, mark)
 	segments := l.names()
 	for _, s := range segments {
-		if s.Packed() {
+		if s.Rewritten() {
 			durable = max(durable, s.AsOf, s.End+segmentHeaderBytes)
 		}
 	}
 	for _, s := range slices.Backward(segments) {
-		if s.Packed() {
+		if s.Rewritten() {
 			break
 		}
 		proven, err := l.proofIn(s, s.Base, math.MaxInt64)
@@ -129,10 +125,13 @@ func WalkFile(fsys vfs.FS, path string, v Visitor) (err error) {
 	if w.directory, w.segment, err = recognize(fsys, path, file); err != nil {
 		return err
 	}
+	if w.segment.Sorted() {
+		return w.walkSorted([]Segment{w.segment}, false)
+	}
 	if err := w.begin(file); err != nil {
 		return err
 	}
-	if w.segment.Packed() {
+	if w.segment.Rewritten() {
 		return w.packed()
 	}
 	w.Flaw = func(f Flaw) error {
@@ -179,15 +178,24 @@ func recognize(fsys vfs.FS, path string, file vfs.File) (*directory, Segment, er
 	if s.Base != h.base || !named {
 		s = Segment{Base: h.base}
 	}
-	if !s.Packed() {
-		f, packed, err := readFooter(file, size)
-		if err != nil {
-			return nil, s, err
-		}
-		if packed && f.end > s.Base {
-			s.End = f.end
-			s.AsOf = f.asOf
-		}
+	if !s.Rewritten() {
+		s, err = nameByFooter(s.Base, file, size)
 	}
-	return &directory{fs: fsys, lone: path, id: h.id, salt: saltOf(h.id)}, s, nil
+	return &directory{fs: fsys, lone: path, id: h.id, salt: saltOf(h.id)}, s, err
+}
+
+// nameByFooter returns a name for a segment's file that agrees with its footer, if it has one.
+func nameByFooter(base Position, file vfs.File, size int64) (Segment, error) {
+	f, packed, err := readFooter(file, size)
+	if err != nil {
+		return Segment{}, err
+	}
+	if packed && f.end > base {
+		return Segment{Base: base, End: f.end, AsOf: f.asOf}, nil
+	}
+	p, sorted, err := readPartFooter(file, size)
+	if sorted && p.end > base {
+		return Segment{Base: base, End: p.end, AsOf: p.asOf, Part: p.number, Parts: p.number + 1}, nil
+	}
+	return Segment{Base: base}, err
 }

@@ -15,6 +15,9 @@ type Flaw struct {
 	Damage   *errs.Damage // its Byte is where the range starts
 	Bytes    int64        // of the file in the range; zero if they are missing
 	From, To Position     // where records may have been lost; equal if none were
+	// Repeats says that the flaw has been reported before, and only adds positions. A sorted segment's bad bytes may
+	// have held records from anywhere in its range, so such a flaw follows for each gap between two intact records.
+	Repeats bool
 }
 
 // A Visitor receives all that a walk finds, in order. An error from either function ends the walk.
@@ -37,7 +40,22 @@ type walk struct {
 	frame   frame // of record
 }
 
-// walkSegment visits what a segment holds below end, up to which the log was written whole. sealed says that the next
+// walkFiles is walkSegment for a segment of any kind, given all its files.
+func (w *walk) walkFiles(files []Segment, end Position, sealed, wantTrailer bool) error {
+	s := files[0]
+	if !s.Sorted() {
+		return w.walkSegment(s, end, sealed, wantTrailer)
+	}
+	if err := w.walkSorted(files, true); err != nil {
+		return err
+	}
+	if s.End >= end {
+		return nil
+	}
+	return w.report(Flaw{Segment: s, Damage: w.damageAt(Segment{Base: s.End}, 0, missingSegment), From: s.End, To: end})
+}
+
+// walkSegment visits what a plain or a packed segment holds below end, up to which the log was written whole. sealed says that the next
 // segment starts at end. wantTrailer says that the next segment is known to be durable, so that this one must have
 // its trailer.
 func (w *walk) walkSegment(s Segment, end Position, sealed, wantTrailer bool) (err error) {
@@ -53,7 +71,7 @@ func (w *walk) walkSegment(s Segment, end Position, sealed, wantTrailer bool) (e
 	if err := w.begin(file); err != nil {
 		return err
 	}
-	if !s.Packed() {
+	if !s.Rewritten() {
 		return w.plain(end, sealed, wantTrailer)
 	}
 	if err := w.packed(); err != nil {
@@ -75,7 +93,7 @@ func (w *walk) begin(file vfs.File) (err error) {
 	err = w.checkHeader(file, w.segment, w.lenient)
 	if damage, ok := errors.AsType[*errs.Damage](err); ok {
 		base := w.segment.Base
-		return w.report(Flaw{w.segment, damage, min(w.size, segmentHeaderBytes) - damage.Byte, base, base})
+		return w.report(Flaw{w.segment, damage, min(w.size, segmentHeaderBytes) - damage.Byte, base, base, false})
 	}
 	return err
 }
@@ -94,7 +112,7 @@ func (w *walk) flaw(fileOffset, bytes int64, from, to Position, reason string) e
 	}
 	fileOffset = min(fileOffset, w.size)
 	damage := w.damageAt(w.segment, fileOffset, reason)
-	return w.report(Flaw{w.segment, damage, min(bytes, w.size-fileOffset), min(from, to), to})
+	return w.report(Flaw{w.segment, damage, min(bytes, w.size-fileOffset), min(from, to), to, false})
 }
 
 // visit decodes and passes on an intact record.

@@ -30,7 +30,7 @@ type Background struct {
 	scheduler   scheduler.Scheduler
 
 	allocator, syncer, roller, checkpointer, merger, cleaning *worker.Worker
-	deliverer, timekeeper, clockSaver                         *worker.Worker
+	deliverer, timekeeper, clockSaver, sorter                 *worker.Worker
 
 	running sync.WaitGroup
 	started atomic.Bool
@@ -42,9 +42,10 @@ type Background struct {
 	cleans   atomic.Bool // the store has a policy or a mark, so the cleaner has something to look at
 	lowSpace atomic.Bool // a write has been refused for lack of space since the cleaner's last round
 
-	syncedTo       commitlog.Position // what had been applied at the syncer's last run; owned by it
-	syncsSinceMark int                // owned by the syncer
-	timeouts       scheduler.Timeouts // owned by the timekeeper
+	syncedTo       commitlog.Position       // what had been applied at the syncer's last run; owned by it
+	syncsSinceMark int                      // owned by the syncer
+	sealedTo       commitlog.AtomicPosition // for which the sorter has been scheduled
+	timeouts       scheduler.Timeouts       // owned by the timekeeper
 }
 
 func (b *Background) makeWorkers() {
@@ -55,6 +56,7 @@ func (b *Background) makeWorkers() {
 	b.checkpointer = worker.New("take a checkpoint", func() error { return b.checkpoints.take(context.Background()) })
 	b.merger = worker.New("merge view files", func() error { return b.checkpoints.mergeDue(b.queries.Closing) })
 	b.cleaning = worker.New("compact and reclaim", b.Clean)
+	b.sorter = worker.New("sort segments by queue", b.Sort)
 	b.deliverer = worker.New("release scheduled messages", b.Deliver)
 	b.timekeeper = worker.New("time out transactions", func() error { return b.TimeOut(b.config.Resolver) })
 	b.clockSaver = worker.New("save the clock's state", b.clock.save)
@@ -63,6 +65,7 @@ func (b *Background) makeWorkers() {
 func (b *Background) workers() []*worker.Worker {
 	return []*worker.Worker{
 		b.allocator, b.syncer, b.roller, b.checkpointer, b.merger, b.cleaning, b.deliverer, b.timekeeper, b.clockSaver,
+		b.sorter,
 	}
 }
 
@@ -105,6 +108,7 @@ func (b *Background) runWorkers() {
 	b.started.Store(true)
 	b.roller.RunWithin(0)
 	b.merger.RunWithin(0)
+	b.scheduleSort()
 	for _, w := range b.workers() {
 		b.running.Go(func() {
 			w.Run(b.queries.Closing, func(err error, repeated bool) (retry bool) {
@@ -194,6 +198,7 @@ func (b *Background) Sync() error {
 	applied := b.applied.Load()
 	idle := applied == b.syncedTo
 	b.syncedTo = applied
+	b.scheduleSort()
 	b.scheduleRoll()
 	if !idle {
 		b.syncDue.Store(true)
@@ -246,6 +251,7 @@ func (b *Background) Clean() error {
 	began := time.Now()
 	next, err := b.cleaner.Round(context.Background(), lowSpace)
 	b.observers.each(func(o Observer) { o.Cleaned(time.Since(began), err) })
+	b.sorter.RunWithin(0)
 	switch {
 	case errors.Is(err, errs.WriteFailed):
 	case err != nil:

@@ -33,6 +33,8 @@ func (s *cleanerStore) Segments() ([]commitlog.SegmentInfo, error) {
 	return s.parts.Log.Segments(s.writer().Written())
 }
 
+func (s *cleanerStore) FreeBytes() (int64, error) { return s.parts.Dir.FS.Free(s.parts.Dir.Path) }
+
 // Release takes a checkpoint past the segments, so that no replay has to start in them. While the reserve is in use
 // there may be no room for one, and it only syncs. That is as safe, but a crash before the next checkpoint then costs
 // a replay of the whole log.

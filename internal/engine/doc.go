@@ -37,7 +37,7 @@
 // A goroutine takes these from the top down:
 //
 //	HandlerLock, which a group's handlers hold while they call the store
-//	the cleaner's right to run a job
+//	the cleaner's right to run a job, and then its right to rewrite segments
 //	rebuilder.running
 //	checkpointer.merging
 //	checkpointer.running, savedClock.saving

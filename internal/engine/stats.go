@@ -22,7 +22,7 @@ type ViewStats struct {
 // Stats describes a store. Package braid documents the fields.
 type Stats struct {
 	Segments                       int
-	LogBytes                       int64
+	LogBytes, UnsortedBytes        int64
 	Written, Durable, Checkpointed commitlog.Position
 	Views                          []ViewStats
 	CacheHits, CacheMisses         int64
@@ -56,6 +56,9 @@ func (e *Engine) Stats(ctx context.Context) (s Stats, err error) {
 	if errors.Is(err, errs.Damaged) {
 		s.Health = errors.Join(s.Health, err)
 		err = nil
+	}
+	if err == nil {
+		s.UnsortedBytes, err = cleaner.Unsorted(ctx, &e.Runner, segments)
 	}
 	s.Segments = len(segments)
 	s.LogBytes = logBytes(segments)

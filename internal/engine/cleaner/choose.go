@@ -22,19 +22,26 @@ const (
 
 // reached reports whether at least the share of a segment is dead.
 func (s deadShare) reached(t segmentUsage) bool {
-	return t.dead > 0 && float64(t.dead) >= float64(s)*float64(t.Bytes)
+	return t.dead > 0 && float64(t.dead) >= float64(s)*float64(t.recordBytes())
 }
 
 // choose returns the groups of neighbouring sealed segments to rewrite, each into one file of about
-// limit bytes at most. With a limit of zero, each is rewritten by itself.
+// limit bytes at most. With a limit of zero, each is rewritten by itself, as a sorted segment's part always is.
 func choose(sealed []segmentUsage, share deadShare, limit int64) (groups [][]segmentUsage) {
 	small := min(max(limit/smallFraction, emptySegmentBytes), limit)
 	for start := 0; start < len(sealed); {
+		if t := sealed[start]; t.Sorted() {
+			if share.reached(t) {
+				groups = append(groups, sealed[start:start+1])
+			}
+			start++
+			continue
+		}
 		end, kept := start, int64(0)
 		for _, t := range sealed[start:] {
 			wanted := share.reached(t) || t.Bytes < small
 			fits := end == start || kept+t.kept() <= limit
-			if !wanted || !fits {
+			if !wanted || !fits || t.Sorted() {
 				break
 			}
 			kept += t.kept()

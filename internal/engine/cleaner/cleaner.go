@@ -3,14 +3,12 @@ package cleaner
 import (
 	"context"
 	"errors"
-	"slices"
 	"sync/atomic"
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/base/errs"
 	"github.com/braidlog/braid/internal/engine/command"
 	"github.com/braidlog/braid/internal/engine/query"
-	"github.com/braidlog/braid/internal/view"
 )
 
 // A Store is what cleaning needs from a writer, besides queries.
@@ -28,6 +26,8 @@ type Store interface {
 	Mark(ctx context.Context, marks []commitlog.Record, settings *commitlog.Position) error
 	// Segments describes the log's segments. All but the last are sealed.
 	Segments() ([]commitlog.SegmentInfo, error)
+	// FreeBytes returns the room on the store's disk, or fails with errors.ErrUnsupported.
+	FreeBytes() (int64, error)
 	// Roll seals the active segment.
 	Roll(ctx context.Context) error
 	// Release lets the segments below a position be rewritten, by taking a checkpoint past it.
@@ -54,14 +54,18 @@ type Cleaner struct {
 	queries *query.Runner
 	store   Store
 
-	// These two channels are locks for which a caller can stop waiting.
-	running  chan struct{} // holds a token while a job runs
-	deleting chan struct{} // holds a token while a deletion counts its messages
+	// These channels are locks for which a caller can stop waiting.
+	running   chan struct{} // holds a token while a job runs
+	rewriting chan struct{} // holds a token while a job or a sort may rewrite segments; comes after running
+	deleting  chan struct{} // holds a token while a deletion counts its messages
 
 	waiting      atomic.Int32  // the callers that wait for the running job, which is not throttled meanwhile
 	wakeThrottle chan struct{} // wakes a job that the throttle has put to sleep
 	reclaimed    atomic.Int64
 	memos        map[commitlog.QueueName]memo // owned by the running job
+
+	roundOwed  atomic.Bool                 // the last round could not reclaim, since a sort was under way
+	unsortable map[commitlog.Segment]error // by the first file of a corrupt segment; under rewriting
 }
 
 // New returns the cleaner of a store.
@@ -70,6 +74,8 @@ func New(queries *query.Runner, store Store) *Cleaner {
 		queries:      queries,
 		store:        store,
 		running:      make(chan struct{}, 1),
+		rewriting:    make(chan struct{}, 1),
+		unsortable:   map[commitlog.Segment]error{},
 		deleting:     make(chan struct{}, 1),
 		wakeThrottle: make(chan struct{}, 1),
 		memos:        map[commitlog.QueueName]memo{},
@@ -87,8 +93,11 @@ func (c *Cleaner) Stop() { c.running <- struct{}{} }
 func (c *Cleaner) Pause() (resume func()) {
 	defer c.Unthrottle()()
 	c.running <- struct{}{}
+	c.rewriting <- struct{}{}
 	return func() {
 		clear(c.memos)
+		clear(c.unsortable)
+		<-c.rewriting
 		<-c.running
 	}
 }
@@ -112,7 +121,9 @@ type job struct {
 	reclaimOnly bool // another replica plans, and this one only reclaims
 	forced      bool // ignore the thresholds and the throttle
 	lowSpace    bool // space is short, so compact whatever the dirty ratio
-	joinsViews  bool // merge each view into as few files as possible, even if no entry is stale
+	sorts       bool // sort all segments, and merge each view into as few files as possible
+	yields      bool // it is a background sort
+	rewrites    bool // it holds the lock for that
 	erases      bool // min.compaction.lag.ms does not protect a superseded message
 	drops       bool // the oldest messages have just been dropped, and a writer waits for their space
 	scrubs      bool // remove superseded settings too, and leave the purge of the views to scrub
@@ -131,30 +142,71 @@ func (j *job) dueAt(t commitlog.Stamp) { j.next = min(j.next, t) }
 // do waits until no other job is running, and then runs work as a job. It returns when more work comes due. Its
 // error includes the corruption that the job has worked around.
 func (c *Cleaner) do(ctx context.Context, forced bool, work func(*job) error) (next commitlog.Stamp, err error) {
-	if err := c.acquire(ctx); err != nil {
+	if err := c.hurryAndLock(ctx, c.running); err != nil {
 		return commitlog.Never, err
 	}
 	defer func() { <-c.running }()
-	j := job{
-		inspector: inspector{ctx: query.AllowStale(ctx), queries: c.queries},
-		cleaner:   c,
-		store:     c.store,
-		forced:    forced,
-		next:      commitlog.Never,
+
+	j := c.newJob(ctx)
+	j.forced = forced
+	defer j.endRewrites()
+	if forced {
+		if err := j.beginRewrites(); err != nil {
+			return commitlog.Never, err
+		}
 	}
-	err = work(&j)
+	err = work(j)
 	return j.next, errors.Join(append(j.failures, err)...)
 }
 
-// acquire takes the lock that a job holds. It lifts the throttle from the running job while it waits.
-func (c *Cleaner) acquire(ctx context.Context) error {
+func (c *Cleaner) newJob(ctx context.Context) *job {
+	return &job{
+		inspector: inspector{ctx: query.AllowStale(ctx), queries: c.queries},
+		cleaner:   c,
+		store:     c.store,
+		next:      commitlog.Never,
+	}
+}
+
+// beginRewrites takes the lock that a rewrite needs. A sort that holds it gives up.
+func (j *job) beginRewrites() error {
+	err := j.cleaner.hurryAndLock(j.ctx, j.cleaner.rewriting)
+	j.rewrites = err == nil
+	return err
+}
+
+func (j *job) endRewrites() {
+	if j.rewrites {
+		<-j.cleaner.rewriting
+	}
+}
+
+// tryLock takes a lock if it is free, and reports whether it was.
+func tryLock(lock chan struct{}) bool {
+	select {
+	case lock <- struct{}{}:
+		return true
+	default:
+		return false
+	}
+}
+
+// hurryAndLock takes a lock. It lifts the throttle from the holder while it waits.
+func (c *Cleaner) hurryAndLock(ctx context.Context, lock chan struct{}) error {
 	if err := c.queries.CheckOpen(ctx); err != nil {
 		return err
 	}
+	if tryLock(lock) {
+		return nil
+	}
 	done := c.Unthrottle()
 	defer done()
+	return c.lock(ctx, lock)
+}
+
+func (c *Cleaner) lock(ctx context.Context, lock chan struct{}) error {
 	select {
-	case c.running <- struct{}{}:
+	case lock <- struct{}{}:
 		return nil
 	case <-ctx.Done():
 		return ctx.Err()
@@ -172,19 +224,35 @@ func (c *Cleaner) Round(ctx context.Context, lowSpace bool) (next commitlog.Stam
 		if err != nil {
 			return err
 		}
-		if begun != 0 && !j.reclaimOnly {
+		erases := begun != 0 && !j.reclaimOnly
+		if !erases && !lowSpace {
+			return j.routineRound()
+		}
+		if err := j.beginRewrites(); err != nil {
+			return err
+		}
+		if erases {
 			return j.erase()
 		}
-		if lowSpace {
-			j.lowSpace = true
-			return j.clean("", partlyDead)
-		}
-		return j.clean("", mostlyDead)
+		j.lowSpace = true
+		return j.clean("", partlyDead)
 	})
 }
 
+// routineRound is a round that nothing presses. Beside a sort it only plans, and the sort then asks for another.
+func (j *job) routineRound() error {
+	c := j.cleaner
+	c.roundOwed.Store(true) // first, so that a sort which ends just now cannot miss it
+	j.rewrites = tryLock(c.rewriting)
+	if !j.rewrites {
+		return j.plan("")
+	}
+	c.roundOwed.Store(false)
+	return j.clean("", mostlyDead)
+}
+
 // Compact applies the policies of the queues whose names have a prefix, whatever the thresholds. It then reclaims the
-// space of every dead record, in any topic.
+// space of every dead record, in any topic, and sorts the whole log.
 func (c *Cleaner) Compact(ctx context.Context, prefix commitlog.QueueName) error {
 	return c.compact(ctx, prefix, false)
 }
@@ -196,8 +264,7 @@ func (c *Cleaner) Reclaim(ctx context.Context) error { return c.compact(ctx, "",
 func (c *Cleaner) compact(ctx context.Context, prefix commitlog.QueueName, reclaimOnly bool) error {
 	_, err := c.do(ctx, true, func(j *job) error {
 		j.reclaimOnly = reclaimOnly
-		hasManyFiles := func(v view.View) bool { return len(v.Files()) > 1 }
-		j.joinsViews = slices.ContainsFunc(j.queries.Views.Load().All, hasManyFiles)
+		j.sorts = true
 		return j.clean(prefix, anyDead)
 	})
 	return err

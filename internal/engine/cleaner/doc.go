@@ -7,6 +7,7 @@
 //	delete.go        explicit deletions, which also reach deadletters.go, pending.go and receipts.go
 //	reclaim.go       rewrites segments: survey.go finds the dead bytes, choose.go picks the segments,
 //	                 needed.go decides which records stay, and lifetimes.go notes what a restore would miss
+//	sort.go          sorts sealed segments by queue, and merges them by the rules in tiers.go
 //	shed.go          keeps the store under its cap, if need be through dropoldest.go
 //	erase.go         removes every trace of what is dead, names included
 //	inspector.go     the read-only steps that all of those share
@@ -17,6 +18,7 @@
 //   - A mark lists offsets and never a key, so replaying the log cannot bring a message back or kill another.
 //   - A mark stays in the log for as long as any record that it has killed does.
 //   - A dead record never comes back to life, so a job may act on an old finding that a record is dead.
-//   - One job runs at a time. Deletions only append marks, and run beside it.
+//   - One job runs at a time. Deletions only append marks, and run beside it. A background sort runs beside a job that
+//     only plans, so one rewrite runs at a time.
 //   - In a cluster only the leader plans. Each replica reclaims its own space.
 package cleaner

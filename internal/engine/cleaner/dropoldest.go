@@ -3,6 +3,7 @@ package cleaner
 import (
 	"maps"
 	"slices"
+	"sort"
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/consumequeue"
@@ -73,9 +74,13 @@ func (j *job) dropOldest(excess func() int64, headroom int64, diskFull bool) (dr
 func (j *job) chooseDrop(views *viewset.Set, wanted int64) (below commitlog.Position, most int64, _ error) {
 	step := commitlog.Position(wanted/dropSteps + 1)
 	gains := map[commitlog.Position]gain{} // by the end of a step of the log
+	stored, err := j.storedSizes()
+	if err != nil {
+		return 0, 0, err
+	}
 	var records int64
-	err := views.EachQueue("", func(queue commitlog.QueueName) error {
-		return j.eachGain(views, queue, func(at commitlog.Position, bytes int64) {
+	err = views.EachQueue("", func(queue commitlog.QueueName) error {
+		return j.eachGain(views, queue, stored, func(at commitlog.Position, bytes int64) {
 			records++
 			if !queue.Internal() {
 				end := (at/step + 1) * step
@@ -101,9 +106,32 @@ func (j *job) chooseDrop(views *viewset.Set, wanted int64) (below commitlog.Posi
 	return below, most, nil
 }
 
+// A storedSize returns about what a record takes in the log's files.
+type storedSize func(commitlog.Location) int64
+
+// storedSizes takes a record in a sorted segment to have shrunk as much as the whole segment has.
+func (j *job) storedSizes() (storedSize, error) {
+	files, err := j.store.Segments()
+	if err != nil {
+		return nil, err
+	}
+	usages, err := j.usages(files)
+	segments := bySegment(usages)
+	shares := make([]float64, len(segments))
+	for i, s := range segments {
+		shares[i] = min(float64(s.bytes())/float64(max(s.sum(segmentUsage.recordBytes), 1)), 1)
+	}
+	return func(at commitlog.Location) int64 {
+		after := sort.Search(len(segments), func(i int) bool { return segments[i][0].Base > at.Position })
+		return int64(shares[max(after-1, 0)] * float64(at.Size))
+	}, err
+}
+
 // eachGain visits a queue's live records, with the bytes that dropping each one gains once those before it have gone.
 // That is negative for one that leaves a mark which is larger.
-func (j *job) eachGain(views *viewset.Set, queue commitlog.QueueName, visit func(commitlog.Position, int64)) error {
+func (j *job) eachGain(
+	views *viewset.Set, queue commitlog.QueueName, stored storedSize, visit func(commitlog.Position, int64),
+) error {
 	state, err := views.Marks.State(queue)
 	if err != nil {
 		return err
@@ -115,7 +143,7 @@ func (j *job) eachGain(views *viewset.Set, queue commitlog.QueueName, visit func
 	name := int64(len(queue))
 	trimmed := state.Start > 0
 	return j.eachLive(views, viewset.Everything(queue, consumequeue.Unbounded), func(e consumequeue.Entry) bool {
-		bytes := int64(e.Size) + consumequeue.EntryBytes
+		bytes := stored(e.Location) + consumequeue.EntryBytes
 		if !trimmed {
 			bytes -= trimBytes + 2*name
 			trimmed = true

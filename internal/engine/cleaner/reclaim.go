@@ -10,19 +10,18 @@ import (
 	"github.com/braidlog/braid/consumequeue"
 	"github.com/braidlog/braid/internal/base/errs"
 	"github.com/braidlog/braid/internal/base/vfs"
+	"github.com/braidlog/braid/internal/view"
 	"github.com/braidlog/braid/internal/view/settings"
 	"github.com/braidlog/braid/internal/view/viewset"
 )
 
 const (
-	// maxPackedBytes bounds a merged segment, however large segment.bytes is.
-	maxPackedBytes = 1 << 30
+	// maxFileBytes bounds a rewritten file, however large segment.bytes is.
+	maxFileBytes = 1 << 30
 	// sealingBytes is how much has to be dead in the active segment for a round to seal it early.
 	sealingBytes = 16 << 20
 	// Views are rewritten once entries of records that are gone make up this fraction of them.
 	staleFraction = 3
-	// paceBytes is how much is looked at between checks of the throttle and of the context.
-	paceBytes = 256 << 10
 )
 
 // reclaim rewrites the segments of which a share is dead, and then purges the views if that is due. On a full disk it
@@ -45,7 +44,13 @@ func (j *job) reclaim(share deadShare, diskFull bool) error {
 	if diskFull || j.scrubs {
 		return nil
 	}
-	if j.forced && (stale > 0 || j.joinsViews) {
+	if j.sorts {
+		if err := j.sortAll(); err != nil {
+			return err
+		}
+	}
+	hasManyFiles := func(v view.View) bool { return len(v.Files()) > 1 }
+	if j.forced && stale > 0 || j.sorts && slices.ContainsFunc(j.queries.Views.Load().All, hasManyFiles) {
 		return j.store.Purge(j.ctx)
 	}
 	viewBytes := viewset.FileBytes(j.queries.Views.Load().Queues.Lifecycle())
@@ -112,38 +117,53 @@ func (j *job) groups(s survey, share deadShare, diskFull bool) ([][]segmentUsage
 		active.SegmentInfo = now[len(sealed)]
 		sealed = append(sealed, active)
 	}
-	limit := min(int64(j.queries.Views.Load().Settings.Get("", settings.SegmentBytes)), maxPackedBytes)
+	limit := j.fileLimit()
 	if diskFull {
 		limit = 0
 	}
 	return choose(sealed, share, limit), nil
 }
 
-// rewrite replaces a group of neighbouring segments by one that holds only their needed records. With skipsDead, it
-// does not read a segment that has none. That is quicker and works on a corrupt one, but leaves the lifetimes of its
-// records unknown.
+// fileLimit returns the most that a rewritten file should hold.
+func (in *inspector) fileLimit() int64 {
+	return min(int64(in.queries.Views.Load().Settings.Get("", settings.SegmentBytes)), maxFileBytes)
+}
+
+// rewrite replaces a group of neighbouring segments, or one part of a sorted one, by a file that holds only their needed
+// records. With skipsDead, it does not read a file that has none. That is quicker and works on a corrupt one, but
+// leaves the lifetimes of its records unknown.
 func (j *job) rewrite(group []segmentUsage, skipsDead bool) error {
 	r := commitlog.Rewrite{Base: group[0].Base, End: group[len(group)-1].Next, Lifetimes: new(commitlog.Lifetimes)}
-	var before int64
+	if group[0].Sorted() {
+		r.Part = group[0].Segment
+	}
 	for _, t := range group {
-		before += t.Bytes
 		if skipsDead && t.allDead() {
 			r.Lifetimes.Add(commitlog.LifetimeOfAll(t.Segment))
 		} else {
 			r.Sources = append(r.Sources, t.SegmentInfo)
 		}
 	}
+	return j.carryOut(r, segmentFiles(group).bytes(), func(commitlog.QueueName) bool { return true })
+}
+
+// carryOut runs a rewrite of files of some size, which removes the unneeded records of the queues that it cleans.
+func (j *job) carryOut(r commitlog.Rewrite, before int64, cleans func(commitlog.QueueName) bool) error {
 	err := j.withRemovedSet(func(views *viewset.Set, removed *commitlog.RemovedSet) error {
-		checker := livenessChecker{
-			views: views, removed: removed, from: r.Base, to: r.End,
-			erases: j.scrubs, removableResets: j.removableResets,
+		checker := livenessChecker{views: views, removed: removed, erases: j.scrubs, removableResets: j.removableResets}
+		if r.Part.Parts <= 1 { // Otherwise the other parts keep their dead records.
+			checker.from = r.Base
+			checker.to = r.End
 		}
 		t := throttle{job: j, perSecond: views.Settings.Get("", settings.CleanerBytesPerSecond), since: time.Now()}
 		deaths := deathLog{job: j, checker: &checker}
-		r.Keep = func(record *commitlog.Record) (bool, error) {
-			needed, err := checker.needed(record)
-			if err != nil {
-				return false, err
+		r.Pace = func(bytes int64) error { return t.pace(bytes, false) }
+		r.Keep = func(record *commitlog.Record) (needed bool, err error) {
+			needed = true
+			if cleans(record.Queue) {
+				if needed, err = checker.needed(record); err != nil {
+					return false, err
+				}
 			}
 			if !needed {
 				if err := deaths.addLifetime(r.Lifetimes, record); err != nil {
@@ -160,38 +180,4 @@ func (j *job) rewrite(group []segmentUsage, skipsDead bool) error {
 		return nil
 	})
 	return errors.Join(err, vfs.UnlessInUse(j.store.RemoveObsolete()))
-}
-
-// A throttle holds a background rewrite's copying to log.cleaner.io.max.bytes.per.second.
-type throttle struct {
-	*job
-	perSecond    settings.Value
-	since        time.Time
-	seen, copied int64
-}
-
-// pace counts a record that the rewrite has read. Now and then it sleeps until the copying is back within the limit,
-// unless someone is waiting for the job.
-func (t *throttle) pace(bytes int64, copied bool) error {
-	if copied {
-		t.copied += bytes
-	}
-	t.seen += bytes
-	if t.seen < paceBytes {
-		return nil
-	}
-	t.seen = 0
-	for !t.forced && t.perSecond != settings.Unlimited && t.cleaner.waiting.Load() == 0 {
-		ahead := time.Duration(float64(t.copied)/float64(t.perSecond)*float64(time.Second)) - time.Since(t.since)
-		if ahead <= 0 {
-			break
-		}
-		select {
-		case <-time.After(ahead):
-		case <-t.cleaner.wakeThrottle:
-		case <-t.queries.Closing.Done():
-			return errs.Closed
-		}
-	}
-	return t.queries.CheckOpen(t.ctx)
 }

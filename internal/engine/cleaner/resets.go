@@ -11,7 +11,7 @@ import (
 
 // eachRemovableSetting visits the records that can go now, of the topics whose settings have all been reset.
 // Those are a topic's superseded records or, once the log has none, the resets that overrode them.
-func (j *job) eachRemovableSetting(views *viewset.Set, visit func(commitlog.Location)) error {
+func (j *job) eachRemovableSetting(views *viewset.Set, visit func(*commitlog.Record)) error {
 	topics := views.Settings.Unset()
 	resets := make(map[string][]commitlog.Position, len(topics))
 	for _, t := range topics {
@@ -24,7 +24,7 @@ func (j *job) eachRemovableSetting(views *viewset.Set, visit func(commitlog.Loca
 			// A record that has come since the topics were listed lies past every span.
 			if inForce, unset := resets[topic]; unset && !slices.Contains(inForce, r.Position) {
 				overrides[topic] = true
-				visit(r.Location)
+				visit(r)
 			}
 		})
 		if err != nil {
@@ -38,7 +38,7 @@ func (j *job) eachRemovableSetting(views *viewset.Set, visit func(commitlog.Loca
 		for _, reset := range t.Resets {
 			err := j.eachSetting(settings.Span{From: reset, To: reset + 1}, func(r *commitlog.Record) {
 				j.removableResets[r.Position] = true
-				visit(r.Location)
+				visit(r)
 			})
 			if err != nil {
 				return err

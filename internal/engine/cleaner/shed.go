@@ -89,16 +89,22 @@ func (j *job) cutFor(bytes int64) (below commitlog.Position, whole bool, err err
 // are dead already will do, and the end of the log if the whole log has to go.
 func (s *survey) cut(bytes int64, removed *commitlog.RemovedSet) commitlog.Position {
 	for _, t := range s.segments {
-		bytes -= t.dead
+		bytes -= t.freed()
 	}
 	if bytes <= 0 {
 		return 0
 	}
-	for _, t := range s.segments {
-		if bytes < t.kept() { // its dead bytes are most likely its oldest
+	for _, files := range bySegment(s.segments) {
+		t, kept := files[0], files.sum(segmentUsage.kept)
+		switch {
+		case bytes >= kept:
+			bytes -= kept
+		case t.Sorted(): // Its dead bytes are most likely its oldest, here and below.
+			share := 1 - float64(kept-bytes)/float64(files.bytes())
+			return t.Base + commitlog.Position(share*float64(t.Next-t.Base))
+		default:
 			return removed.PositionAt(t.Segment, t.dead+bytes)
 		}
-		bytes -= t.kept()
 	}
 	return s.end()
 }

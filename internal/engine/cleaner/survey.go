@@ -2,6 +2,7 @@ package cleaner
 
 import (
 	"errors"
+	"slices"
 	"sort"
 
 	"github.com/braidlog/braid/commitlog"
@@ -9,47 +10,89 @@ import (
 	"github.com/braidlog/braid/internal/view/viewset"
 )
 
-// A segmentUsage is a segment, and how much of it is no longer needed.
+// A segmentUsage is a file of the log, and how much of it is no longer needed.
 type segmentUsage struct {
 	commitlog.SegmentInfo
-	dead        int64
+	contents    *commitlog.Contents // of a sorted segment's part, unless that cannot be read
+	dead        int64               // in bytes of records as they were written
 	deadRecords int64
 }
 
-// kept returns the bytes that a rewrite of the segment would keep.
-func (t segmentUsage) kept() int64 { return max(t.Bytes-t.dead, 0) }
+// recordBytes returns about what the file's records took as they were written.
+func (t segmentUsage) recordBytes() int64 {
+	if t.contents != nil {
+		return t.contents.RecordBytes
+	}
+	return t.Bytes
+}
 
-// allDead reports whether every record in the segment is known to be unneeded, so that it can be replaced without being
+// freed returns the bytes of the file that a rewrite would give back.
+func (t segmentUsage) freed() int64 {
+	if t.contents == nil || t.dead == 0 {
+		return t.dead
+	}
+	return int64(float64(t.Bytes) * float64(t.dead) / float64(max(t.contents.RecordBytes, t.dead)))
+}
+
+// kept returns the bytes that a rewrite of the file would keep.
+func (t segmentUsage) kept() int64 { return max(t.Bytes-t.freed(), 0) }
+
+// allDead reports whether every record in the file is known to be unneeded, so that it can be replaced without being
 // read. That is never known of a packed segment.
-func (t segmentUsage) allDead() bool { return !t.Packed() && t.Bytes-t.dead == commitlog.SealedBytes }
+func (t segmentUsage) allDead() bool {
+	if c := t.contents; c != nil {
+		return t.deadRecords == c.Records && t.dead == c.RecordBytes
+	}
+	return !t.Rewritten() && t.Bytes-t.dead == commitlog.SealedBytes
+}
+
+// usages describes some of the log's files, with nothing counted as dead.
+func (in *inspector) usages(files []commitlog.SegmentInfo) ([]segmentUsage, error) {
+	usages := make([]segmentUsage, len(files))
+	for i, s := range files {
+		usages[i].SegmentInfo = s
+		if !s.Sorted() {
+			continue
+		}
+		contents, err := in.queries.Log.Contents(s.Segment)
+		if err := in.skipCorruption(err); err != nil {
+			return nil, err
+		}
+		usages[i].contents = contents
+	}
+	return usages, nil
+}
 
 // A survey is how much of the log is dead.
 type survey struct {
 	segments []segmentUsage
 	stale    int64 // entries in the views whose records are gone
-	last     int   // the index of the segment that count used last, which it tries first
+	last     int   // the index of the file that count used last, which it tries first
 }
 
-// survey finds the dead bytes of each segment. It visits dead entries and marks, and no live message.
+// survey finds the dead bytes of each file. It visits dead entries and marks, and no live message.
 func (j *job) survey() (s survey, err error) {
-	segments, err := j.store.Segments()
+	files, err := j.store.Segments()
 	if err != nil {
 		return s, err
 	}
+	usages, err := j.usages(files)
+	if err != nil {
+		return s, err
+	}
+	log := j.queries.Log
 	err = j.withRemovedSet(func(views *viewset.Set, removed *commitlog.RemovedSet) error {
-		s = survey{segments: make([]segmentUsage, len(segments))}
-		for i, segment := range segments {
-			s.segments[i].SegmentInfo = segment
-		}
+		s = survey{segments: slices.Clone(usages)}
 		err := views.EachMarked(func(queue commitlog.QueueName) error {
-			stale, err := j.eachUnneeded(views, removed, queue, s.count)
+			place := log.PlaceOf(queue)
+			stale, err := j.eachUnneeded(views, removed, queue, func(at commitlog.Location) { s.count(place, at) })
 			s.stale += stale
 			return j.skipCorruption(err)
 		})
 		if err != nil || !j.scrubs {
 			return err
 		}
-		err = j.eachRemovableSetting(views, s.count)
+		err = j.eachRemovableSetting(views, func(r *commitlog.Record) { s.count(log.PlaceOf(r.Queue), r.Location) })
 		return j.skipCorruption(err)
 	})
 	return s, err
@@ -58,17 +101,57 @@ func (j *job) survey() (s survey, err error) {
 // end returns the end of the log as it was surveyed.
 func (s *survey) end() commitlog.Position { return s.segments[len(s.segments)-1].Next }
 
-// count adds a record that is not needed to the usage of its segment.
-func (s *survey) count(at commitlog.Location) {
-	if in := &s.segments[s.last]; at.Position < in.Base || at.Position >= in.Next {
-		after := sort.Search(len(s.segments), func(i int) bool { return s.segments[i].Base > at.Position })
-		s.last = max(after-1, 0)
-	}
-	if in := &s.segments[s.last]; at.Position < in.Next { // or else it has been appended since
-		in.dead += int64(at.Size)
-		in.deadRecords++
-	}
+// holds reports whether the file is the one that has a record of a queue.
+func (t *segmentUsage) holds(queue commitlog.Place, p commitlog.Position) bool {
+	return p >= t.Base && p < t.Next && (!t.Sorted() || t.contents != nil && t.contents.Holds(queue, p))
 }
+
+// count adds a record that is not needed to the usage of its file.
+func (s *survey) count(queue commitlog.Place, at commitlog.Location) {
+	if !s.segments[s.last].holds(queue, at.Position) {
+		first := sort.Search(len(s.segments), func(i int) bool { return s.segments[i].Next > at.Position })
+		i := slices.IndexFunc(firstSegment(s.segments[first:]), func(t segmentUsage) bool {
+			return t.holds(queue, at.Position)
+		})
+		if i < 0 { // It has been appended since, or its part cannot be read.
+			return
+		}
+		s.last = first + i
+	}
+	s.segments[s.last].dead += int64(at.Size)
+	s.segments[s.last].deadRecords++
+}
+
+// A segmentFiles is the files of one segment, of which only a sorted one has several.
+type segmentFiles []segmentUsage
+
+// firstSegment returns the files of the first segment in a list, if it has one.
+func firstSegment(files []segmentUsage) segmentFiles {
+	n := 0
+	for n < len(files) && files[n].Base == files[0].Base {
+		n++
+	}
+	return files[:n]
+}
+
+// bySegment groups a list of files.
+func bySegment(files []segmentUsage) (segments []segmentFiles) {
+	for len(files) > 0 {
+		segments = append(segments, firstSegment(files))
+		files = files[len(segments[len(segments)-1]):]
+	}
+	return segments
+}
+
+// sum adds up a measure of the files.
+func (s segmentFiles) sum(measure func(segmentUsage) int64) (total int64) {
+	for _, t := range s {
+		total += measure(t)
+	}
+	return total
+}
+
+func (s segmentFiles) bytes() int64 { return s.sum(func(t segmentUsage) int64 { return t.Bytes }) }
 
 // eachUnneeded visits the records of a queue that are still in the log and no longer needed: its dead messages, and
 // the marks that kill nothing any more. It returns how many dead messages have left the log but not the views.

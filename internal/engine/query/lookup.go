@@ -116,6 +116,7 @@ func (s *session) lookup(l *Lookup, visit Visit) error {
 			})
 		}
 		for _, hit := range hits {
+			s.expectHit(l, hit)
 			matches, err := s.confirm(l, hit.Position)
 			if err != nil {
 				return err
@@ -133,6 +134,15 @@ func (s *session) lookup(l *Lookup, visit Visit) error {
 		if err := s.CheckOpen(s.ctx); err != nil {
 			return err
 		}
+	}
+}
+
+// expectHit tells the reader what is known of a candidate's queue.
+func (s *session) expectHit(l *Lookup, hit indexfile.Hit) {
+	if _, queue := l.Queue.Split(); queue != "" || l.Queue.Internal() {
+		s.reader.Expect(l.Queue)
+	} else {
+		s.reader.ExpectHash(hit.QueueHash)
 	}
 }
 

@@ -190,7 +190,6 @@ func (r *Runner) resume(
 	s.Runner = nil
 	s.ctx = nil
 	s.history = nil
-	s.reader = commitlog.Reader{}
 	s.record = commitlog.Record{Queue: s.record.Queue, Tag: s.record.Tag}
 	if cap(s.body) > keptBodyBytes {
 		s.body = nil
@@ -248,6 +247,7 @@ func (s *session) find(
 // false if the message has died, and been cleaned away, since the entry was found.
 func (s *session) load(queue commitlog.QueueName, entry consumequeue.Entry) (loaded bool, err error) {
 	s.record.Queue = queue // so that decoding need not make the string again
+	s.reader.Expect(queue)
 	err = s.reader.Read(entry.Location, &s.record)
 	if err != nil || !s.isAt(queue, entry.Offset) {
 		return false, s.loadError(queue, entry, err)

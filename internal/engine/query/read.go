@@ -3,6 +3,7 @@ package query
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/compaction"
@@ -62,6 +63,30 @@ func (r *Runner) Read(ctx context.Context, rng *Range, visit Visit) error {
 			}
 		}
 		return s.read(rng, visit)
+	})
+}
+
+// IsLastPage reports whether the range is one that ReadLast takes: backward, unfiltered, and expected to be short.
+func (r *Range) IsLastPage() bool {
+	return r.Backward && r.Filter == Filter{} && r.Expect > 0 && r.Expect <= pageEntries
+}
+
+// ReadLast visits the last so many messages that a range expects, oldest first, which is how they lie in the log. It
+// first tells begin how many there are. If one dies meanwhile, it begins again.
+func (r *Runner) ReadLast(ctx context.Context, rng *Range, begin func(messages int), visit Visit) error {
+	return r.resume(ctx, &rng.Below, &rng.history, func(s *session) error {
+		for {
+			entries, err := s.page(rng, rng.Expect)
+			if err != nil {
+				return err
+			}
+			slices.Reverse(entries)
+			begin(len(entries))
+			_, stale, err := s.visitPage(&Range{Queue: rng.Queue, Raw: rng.Raw}, entries, visit)
+			if err != nil || !stale {
+				return err
+			}
+		}
 	})
 }
 
@@ -133,8 +158,9 @@ func (s *session) read(r *Range, visit Visit) error {
 func (s *session) visitPage(r *Range, entries []consumequeue.Entry, visit Visit) (stopped, stale bool, err error) {
 	filtered := r.Filter != Filter{}
 	s.record.Queue = r.Queue // so that decoding need not make the string again
-	var fetched int          // the entries before this one have been asked of the disk
-	var touched int          // and those before this one of the memory
+	s.reader.Expect(r.Queue)
+	var fetched int // the entries before this one have been asked of the disk
+	var touched int // and those before this one of the memory
 	for i := range entries {
 		if i == fetched {
 			fetched = i + s.prefetch(entries[i:])

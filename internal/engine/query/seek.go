@@ -92,6 +92,7 @@ func (s *session) seek(
 func (s *session) firstAtOrAfter(
 	queue commitlog.QueueName, entries []consumequeue.Entry, t commitlog.Time, span *timeindex.Span,
 ) (_ int, stale bool, _ error) {
+	s.reader.Expect(queue)
 	low, high := 0, len(entries)
 	guess := max(int(math.Ceil(span.Guess*float64(high)))-1, 0)
 	fetched := 0

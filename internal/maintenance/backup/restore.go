@@ -83,7 +83,7 @@ func (j *job) stageCorrected(c cut) error {
 			_, err = j.stageSegment(s, true, false)
 		} else {
 			var size int64
-			size, err = log.PackFrom(j.parts.Log, s, c.end, c.until, progress)
+			size, err = log.RewriteFrom(j.parts.Log, s, c.end, c.until, progress)
 			j.report.CopiedBytes += size
 		}
 		if err != nil {

@@ -71,7 +71,7 @@ func (j *job) cutAt(until commitlog.Stamp) (cut, error) {
 // cleanings describes each of the source's packed segments.
 func (j *job) cleanings() (all []commitlog.Cleaning, _ error) {
 	for _, s := range j.source.Segments {
-		if !s.Packed() {
+		if !s.Rewritten() {
 			continue
 		}
 		c, err := j.parts.Log.Cleaning(s.Segment)

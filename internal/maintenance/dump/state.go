@@ -38,7 +38,13 @@ func visitRecords(ctx context.Context, c engine.Config, sink Sink, walk func(com
 	if err == nil { // or else the records still speak for themselves
 		defer func() { _ = store.Close() }() // only read
 	}
-	return walk(commitlog.Visitor{Flaw: sink.Flaw, Record: func(r *commitlog.Record) (err error) {
+	flaw := func(f commitlog.Flaw) error {
+		if f.Repeats {
+			return nil
+		}
+		return sink.Flaw(f)
+	}
+	return walk(commitlog.Visitor{Flaw: flaw, Record: func(r *commitlog.Record) (err error) {
 		state := Unknown
 		if store != nil && r.Kind.Queued() {
 			state, err = stateOf(ctx, store, r)

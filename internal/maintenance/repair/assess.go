@@ -64,7 +64,9 @@ func survey(parts *engine.Parts, meter *engine.Meter) (*assessment, error) {
 			return meter.Add(r)
 		},
 		Flaw: func(f commitlog.Flaw) error {
-			a.flaws = append(a.flaws, f)
+			if !f.Repeats {
+				a.flaws = append(a.flaws, f)
+			}
 			if f.From < f.To {
 				a.holes = append(a.holes, f)
 			}
@@ -128,7 +130,7 @@ func (a *assessment) mayHaveLostEnd(fsys vfs.FS) bool {
 		return false
 	}
 	size, err := vfs.FileSize(fsys, last.Damage.File)
-	return err != nil || last.Segment.Packed() || size != int64(a.end-last.Segment.Base)
+	return err != nil || last.Segment.Rewritten() || size != int64(a.end-last.Segment.Base)
 }
 
 // assess returns what was lost, and records that say again what the lost ones said, as far as the

@@ -93,7 +93,7 @@ func (s *Store) hold(parts *engine.Parts) error {
 	s.End = end
 	for _, segment := range before {
 		// One that lay past a torn tail may have been removed and made again by a recovering writer.
-		if !segment.Packed() && segment.Base >= known {
+		if !segment.Rewritten() && segment.Base >= known {
 			s.unpin(s.pathOf(segment.Segment))
 		}
 	}
@@ -103,7 +103,7 @@ func (s *Store) hold(parts *engine.Parts) error {
 	for _, segment := range s.Segments {
 		// A segment that was cleaned later may lack what only records past the end have killed.
 		same := func(b commitlog.SegmentInfo) bool { return b.Segment == segment.Segment }
-		if segment.Packed() && !slices.ContainsFunc(before, same) {
+		if segment.Rewritten() && !slices.ContainsFunc(before, same) {
 			return errMoved
 		}
 		s.listed = append(s.listed, segment.String())
@@ -176,7 +176,7 @@ func (s *Store) explainMissing(missing commitlog.Segment) error {
 // Sync makes the log durable up to End, as far as another process can.
 func (s *Store) Sync() error {
 	for _, segment := range s.Segments {
-		if !segment.Packed() {
+		if !segment.Rewritten() {
 			if err := s.held[s.pathOf(segment.Segment)].Sync(); err != nil && !vfs.Unsyncable(err) {
 				return err
 			}

@@ -123,6 +123,9 @@ func survey(parts *engine.Parts, durable commitlog.Position, a *audit, meter *en
 		},
 		Flaw: func(f commitlog.Flaw) error {
 			r.LogDamaged = true
+			if f.Repeats {
+				return nil
+			}
 			return r.add(f.Damage)
 		},
 	})

@@ -132,6 +132,14 @@ func (s *Sim) round() error {
 	})
 }
 
+// sort takes a step of the background's sorting, which may change no answer.
+func (s *Sim) sort() error {
+	return s.clean(false, false, func(c *cleaner.Cleaner) error {
+		_, err := c.Sort(s.ctx)
+		return err
+	})
+}
+
 func (s *Sim) compact() error {
 	return s.clean(true, false, func(c *cleaner.Cleaner) error { return c.Compact(s.ctx, "") })
 }

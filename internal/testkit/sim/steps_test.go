@@ -24,7 +24,7 @@ func TestCrashAtEveryStep(t *testing.T) {
 		s.must(t, 4, "batch", "append", "checkpoint")
 		s.must(t, 1, "delete", "batch", "append")
 	}
-	for _, name := range []string{"batch", "checkpoint", "merge", "rebuild", "reopen", "cleaner's round", "compact", "erase"} {
+	for _, name := range []string{"batch", "checkpoint", "merge", "rebuild", "reopen", "cleaner's round", "sort", "compact", "erase"} {
 		for _, async := range []bool{false, true} {
 			t.Run(fmt.Sprintf("%s/async=%v", name, async), func(t *testing.T) {
 				t.Parallel()

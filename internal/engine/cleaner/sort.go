@@ -1,0 +1,187 @@
+package cleaner
+
+import (
+	"context"
+	"errors"
+	"path/filepath"
+	"slices"
+
+	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/base/errs"
+	"github.com/braidlog/braid/internal/base/vfs"
+	"github.com/braidlog/braid/internal/engine/query"
+	"github.com/braidlog/braid/internal/view/settings"
+)
+
+// sortMarginBytes stays free on the disk for appends and checkpoints, beside twice the size of what is sorted.
+const sortMarginBytes = 16 << 20
+
+// A SortOutcome says what should follow a call of Sort.
+type SortOutcome int
+
+// The outcomes.
+const (
+	SortDone    SortOutcome = iota // nothing, until a segment is sealed or space is freed
+	SortMore                       // another call
+	SortYielded                    // another call, once the job that it has made way for is likely to be done
+	RoundOwed                      // a round, which has had to leave its reclaiming meanwhile
+)
+
+// Sort sorts some sealed segments by queue, or merges some sorted ones, if that is due. It runs beside rounds, which then
+// only plan, and gives up its work for any other job.
+func (c *Cleaner) Sort(ctx context.Context) (SortOutcome, error) {
+	j := c.newJob(ctx)
+	j.yields = true
+	if err := c.lock(ctx, c.rewriting); err != nil {
+		return SortDone, err
+	}
+	sorted, err := j.sortNext()
+	<-c.rewriting
+
+	outcome := SortDone
+	switch {
+	case errors.Is(err, errYielded):
+		outcome = SortYielded
+		err = nil
+	case c.roundOwed.Swap(false):
+		outcome = RoundOwed
+	case sorted:
+		outcome = SortMore
+	}
+	return outcome, errors.Join(append(j.failures, err)...)
+}
+
+// sortAll seals the active segment, and sorts and merges for as long as any is due.
+func (j *job) sortAll() error {
+	files, err := j.store.Segments()
+	if err != nil {
+		return err
+	}
+	active := files[len(files)-1]
+	hasRoom, err := j.hasRoomToSort(active.Bytes)
+	if err != nil {
+		return err
+	}
+	if hasRoom && !j.reclaimOnly && active.Next > active.Base+commitlog.Origin {
+		if err := j.store.Roll(j.ctx); err != nil {
+			return err
+		}
+	}
+	earlier := j.failures
+	for sorted := true; sorted; {
+		j.failures = earlier // Each step reports all that cannot be sorted.
+		if sorted, err = j.sortNext(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (j *job) hasRoomToSort(bytes int64) (bool, error) {
+	free, err := j.store.FreeBytes()
+	if errors.Is(err, errors.ErrUnsupported) {
+		return true, nil
+	}
+	return free >= 2*bytes+sortMarginBytes, err
+}
+
+// sortNext carries out the first sort or merge that is due and has room, and reports whether there was one.
+func (j *job) sortNext() (sorted bool, _ error) {
+	files, err := j.store.Segments()
+	if err != nil {
+		return false, err
+	}
+	segments, err := j.sortable(files)
+	if err != nil {
+		return false, err
+	}
+	for _, s := range segments {
+		_ = j.skipCorruption(j.cleaner.unsortable[s[0].Segment])
+	}
+	t := j.tiers()
+	t.thorough = j.forced
+	t.isCorrupt = func(s segmentUsage) bool { return j.cleaner.unsortable[s.Segment] != nil }
+	for group := range t.due(segments) {
+		hasRoom, err := j.hasRoomToSort(group.bytes())
+		if err != nil {
+			return false, err
+		}
+		if hasRoom {
+			return j.sortGroup(group)
+		}
+	}
+	return false, nil
+}
+
+// sortable returns the sealed segments among the log's files.
+func (in *inspector) sortable(files []commitlog.SegmentInfo) ([]segmentFiles, error) {
+	usages, err := in.usages(files[:max(len(files)-1, 0)])
+	return bySegment(usages), err
+}
+
+// tiers returns the rules for the store's settings.
+func (in *inspector) tiers() tiers {
+	t := tiers{fileBytes: in.fileLimit(), isCorrupt: func(segmentUsage) bool { return false }}
+	t.segmentBytes = maxMergedSegments * t.fileBytes
+	if limit := int64(in.queries.Views.Load().Settings.Get("", settings.StoreMaxBytes)); limit > 0 {
+		t.segmentBytes = min(t.segmentBytes, limit/capFraction)
+	}
+	return t
+}
+
+// sortGroup replaces whole segments by a sorted one. It keeps dead messages and their marks, which a restore to an
+// earlier time and a follower of deletions may need, until they are worth a rewrite of their own.
+func (j *job) sortGroup(group segmentFiles) (sorted bool, _ error) {
+	r := commitlog.Rewrite{
+		Base: group[0].Base, End: group[len(group)-1].Next, PartBytes: j.fileLimit(), Lifetimes: new(commitlog.Lifetimes),
+	}
+	for _, t := range group {
+		r.Sources = append(r.Sources, t.SegmentInfo)
+	}
+	err := j.store.Release(j.ctx, r.End)
+	if err == nil {
+		err = j.carryOut(r, group.bytes(), func(queue commitlog.QueueName) bool { return !hasMessages(queue) })
+	}
+	switch {
+	case errors.Is(err, errs.WriteFailed):
+	case errors.Is(err, errs.NoSpace), errors.Is(err, vfs.ErrInUse): // Nothing depends on sorting, so it can wait.
+		return false, nil
+	case err != nil && j.skipCorruption(err) == nil:
+		j.cleaner.noteUnsortable(group, err)
+		return true, nil
+	}
+	return err == nil, err
+}
+
+// noteUnsortable remembers the segment that some damage names, or else all of a group, so that it is not read again
+// and again.
+func (c *Cleaner) noteUnsortable(group segmentFiles, err error) {
+	segments := bySegment(group)
+	if damage, ok := errors.AsType[*errs.Damage](err); ok {
+		isNamed := func(t segmentUsage) bool { return filepath.Base(damage.File) == t.String() }
+		if i := slices.IndexFunc(segments, func(s segmentFiles) bool { return slices.ContainsFunc(s, isNamed) }); i >= 0 {
+			segments = segments[i : i+1]
+		}
+	}
+	for _, s := range segments {
+		c.unsortable[s[0].Segment] = err
+	}
+}
+
+// Unsorted returns the size of the sealed files that are due to be sorted or merged. It needs no writer.
+func Unsorted(ctx context.Context, queries *query.Runner, files []commitlog.SegmentInfo) (bytes int64, _ error) {
+	in := inspector{ctx: ctx, queries: queries}
+	segments, err := in.sortable(files)
+	if errors.Is(err, commitlog.ErrCleaned) { // A rewrite has just ended, so only the files' names can tell.
+		for _, s := range files[:len(files)-1] {
+			if !s.Sorted() {
+				bytes += s.Bytes
+			}
+		}
+		return bytes, nil
+	}
+	for group := range in.tiers().due(segments) {
+		bytes += group.bytes()
+	}
+	return bytes, err
+}
