@@ -20,6 +20,7 @@ import (
 	"github.com/braidlog/braid/internal/cluster/certs"
 	"github.com/braidlog/braid/internal/cluster/replica"
 	"github.com/braidlog/braid/internal/testkit/clustertest"
+	"github.com/braidlog/braid/internal/testkit/decoded"
 )
 
 func must(t testing.TB, err error) {
@@ -285,7 +286,7 @@ func holders(t testing.TB, dir, text string) (paths []string) {
 		if err == nil && !entry.IsDir() {
 			data, err = os.ReadFile(path)
 		}
-		if bytes.Contains(data, []byte(text)) {
+		if bytes.Contains(decoded.File(path, data), []byte(text)) {
 			paths = append(paths, path)
 		}
 		if errors.Is(err, os.ErrNotExist) { // as a file that has been merged is

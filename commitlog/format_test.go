@@ -150,6 +150,9 @@ func TestNewerSegmentIsRefusedByName(t *testing.T) {
 func TestResolve(t *testing.T) {
 	plain := func(base Position) string { return Segment{Base: base}.String() }
 	packed := func(base, end, asOf Position) string { return Segment{Base: base, End: end, AsOf: asOf}.String() }
+	part := func(end, asOf Position, part int, keepsAll bool) string {
+		return Segment{End: end, AsOf: asOf, Part: part, Parts: 2, KeepsAll: keepsAll}.String()
+	}
 	for name, c := range map[string]struct{ current, obsolete, ignored []string }{
 		"plain segments are all current": {current: []string{plain(0), plain(100), plain(200)}},
 		"a packed segment replaces its range": {
@@ -161,10 +164,19 @@ func TestResolve(t *testing.T) {
 			current:  []string{packed(0, 300, 400), packed(300, 400, 400)},
 			obsolete: []string{packed(0, 100, 400), packed(100, 200, 300), plain(200)},
 		},
+		"a sorted segment replaces a packed one of its range": {
+			current: []string{part(100, 200, 0, true), part(100, 200, 1, true)}, obsolete: []string{packed(0, 100, 200)},
+		},
+		"each part has its own successor": {
+			current:  []string{part(100, 200, 0, false), part(100, 300, 1, true)},
+			obsolete: []string{part(100, 200, 0, true), part(100, 200, 1, true)},
+		},
+		"some parts replace nothing":          {current: []string{plain(0)}, obsolete: []string{part(100, 200, 1, true)}},
+		"a lost part leaves the others":       {current: []string{part(100, 200, 1, true), plain(100)}},
 		"an unfinished file replaces nothing": {current: []string{plain(0)}, obsolete: []string{plain(0) + ".tmp"}},
 		"other files are left alone": {ignored: []string{
 			pendingName, "notes.tmp", "100", plain(0) + ".log", "99999999999999999999", plain(0) + "-" + plain(100),
-			packed(100, 100, 200), packed(0, 200, 100),
+			packed(100, 100, 200), packed(0, 200, 100), part(100, 200, 2, true), packed(0, 100, 200) + ".sorted-01-of-2",
 		}},
 	} {
 		t.Run(name, func(t *testing.T) {

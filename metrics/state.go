@@ -24,6 +24,7 @@ var (
 
 	logSize    = newGauge("log_size_bytes", "Size of the commit log, without the space allocated ahead.")
 	segments   = newGauge("log_segments", "Files of the commit log.")
+	unsorted   = newGauge("log_unsorted_bytes", "Sealed files of the commit log that wait to be sorted by queue or merged.")
 	viewSize   = newGauge("view_size_bytes", "Size of a view's files.", "view")
 	viewFiles  = newGauge("view_files", "Files of a view.", "view")
 	sizeLimit  = newGauge("size_limit_bytes", "The setting store.max.bytes, if it sets a limit.")
@@ -33,7 +34,7 @@ var (
 
 	stateGauges = []gauge{
 		up, healthy, erasing, expiryHold, written, durable, checkpointed,
-		logSize, segments, viewSize, viewFiles, sizeLimit, diskSize, diskFree, cachedSize,
+		logSize, segments, unsorted, viewSize, viewFiles, sizeLimit, diskSize, diskFree, cachedSize,
 	}
 )
 
@@ -43,6 +44,7 @@ func stateOf(stats braid.Stats, sound bool) []prometheus.Metric {
 		written.of(float64(stats.Written)), durable.of(float64(stats.Durable)),
 		checkpointed.of(float64(stats.Checkpointed)),
 		logSize.count(stats.LogBytes), segments.of(float64(stats.Segments)), cachedSize.count(stats.CacheBytes),
+		unsorted.count(stats.UnsortedBytes),
 	}
 	for _, v := range stats.Views {
 		samples = append(samples, viewSize.count(v.Bytes, v.Name), viewFiles.of(float64(v.Files), v.Name))

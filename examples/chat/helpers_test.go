@@ -19,6 +19,7 @@ import (
 
 	"github.com/braidlog/braid"
 	"github.com/braidlog/braid/examples/chat/internal/chat"
+	"github.com/braidlog/braid/internal/testkit/decoded"
 )
 
 // A fixture is the whole server without a socket, so that it works in a synctest bubble too.
@@ -150,7 +151,7 @@ func (f *fixture) onDisk(text string) (found bool) {
 		if err == nil && !entry.IsDir() {
 			var content []byte
 			content, err = os.ReadFile(path)
-			found = found || bytes.Contains(content, []byte(text))
+			found = found || bytes.Contains(decoded.File(path, content), []byte(text))
 		}
 		if errors.Is(err, fs.ErrNotExist) { // the store has just replaced it
 			return nil

@@ -17,6 +17,7 @@ import (
 	"github.com/braidlog/braid/internal/engine/clock"
 	"github.com/braidlog/braid/internal/engine/command"
 	"github.com/braidlog/braid/internal/engine/query"
+	"github.com/braidlog/braid/internal/testkit/decoded"
 	"github.com/braidlog/braid/internal/testkit/simfs"
 	"github.com/braidlog/braid/internal/view/cursors"
 	"github.com/braidlog/braid/internal/view/settings"
@@ -201,7 +202,7 @@ func TestErasureTakesACursorsNameWhileTheClockGoesBack(t *testing.T) {
 	}
 	check(t, r.cleaner.Erase(t.Context()))
 	for path, data := range disk.Files() {
-		if bytes.Contains(data, []byte(id.Group)) {
+		if bytes.Contains(decoded.File(path, data), []byte(id.Group)) {
 			t.Errorf("%s holds the name", path)
 		}
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/engine/command"
+	"github.com/braidlog/braid/internal/testkit/decoded"
 	"github.com/braidlog/braid/internal/view/cursors"
 	"github.com/braidlog/braid/internal/view/settings"
 )
@@ -64,7 +65,7 @@ func withDeletedNames(t *testing.T, async bool) *Sim {
 func (s *Sim) wantNoSecretName(t *testing.T, when string) {
 	t.Helper()
 	for path, data := range s.disk.Files() {
-		if bytes.Contains(data, []byte("SECRET")) {
+		if bytes.Contains(decoded.File(path, data), []byte("SECRET")) {
 			t.Fatal(s.explain(fmt.Errorf("%s, a name is still in %s", when, path)))
 		}
 	}

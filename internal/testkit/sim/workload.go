@@ -4,11 +4,13 @@ import (
 	"bytes"
 	"fmt"
 	"math/rand/v2"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/testkit/decoded"
 	"github.com/braidlog/braid/internal/testkit/model"
 	"github.com/braidlog/braid/internal/view/settings"
 )
@@ -92,6 +94,8 @@ func (s *Sim) tick() error {
 	return nil
 }
 
+var wholeToken = regexp.MustCompile(`<body \d+>`)
+
 // survivors returns the tokens of dead messages that some file still holds.
 func (s *Sim) survivors(live *model.State) (found []string) {
 	kept := slices.Clone(live.Messages)
@@ -106,6 +110,9 @@ func (s *Sim) survivors(live *model.State) (found []string) {
 	for path, data := range s.disk.Files() {
 		if strings.HasPrefix(path, s.backupDir()) {
 			continue
+		}
+		if decoded.IsSorted(path) { // Its symbols may hold the start of a token that live messages share.
+			data = slices.Concat(bytes.Join(wholeToken.FindAll(data, -1), nil), decoded.Records(path, data))
 		}
 		for _, after := range bytes.Split(data, []byte("<body "))[1:] {
 			serial, _, _ := strings.Cut(string(after[:min(len(after), 12)]), ">")

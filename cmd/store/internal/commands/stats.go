@@ -69,12 +69,13 @@ type statsReport struct {
 	Health        string `json:"health"`
 	FormatVersion int    `json:"format_version"`
 	totals
-	Segments     int            `json:"segments"`
-	LogBytes     int64          `json:"log_bytes"`
-	Written      braid.Position `json:"written"`
-	Durable      braid.Position `json:"durable"`
-	Checkpointed braid.Position `json:"checkpointed"`
-	Views        []viewReport   `json:"views"`
+	Segments      int            `json:"segments"`
+	LogBytes      int64          `json:"log_bytes"`
+	UnsortedBytes int64          `json:"unsorted_bytes"`
+	Written       braid.Position `json:"written"`
+	Durable       braid.Position `json:"durable"`
+	Checkpointed  braid.Position `json:"checkpointed"`
+	Views         []viewReport   `json:"views"`
 	// Both are null where damage keeps them from being measured.
 	ReclaimableBytes *int64         `json:"reclaimable_bytes"`
 	Usage            []usageRow     `json:"usage"`
@@ -159,7 +160,7 @@ func countTotals(ctx context.Context, s *braid.Store) (counts totals, _ error) {
 func reportOf(stats braid.Stats, counts totals) *statsReport {
 	r := &statsReport{
 		Healthy: true, Health: "ok", FormatVersion: stats.FormatVersion, totals: counts,
-		Segments: stats.Segments, LogBytes: stats.LogBytes,
+		Segments: stats.Segments, LogBytes: stats.LogBytes, UnsortedBytes: stats.UnsortedBytes,
 		Written: stats.Written, Durable: stats.Durable, Checkpointed: stats.Checkpointed,
 	}
 	if stats.Erasing {
@@ -220,6 +221,7 @@ func (r *statsReport) rows() [][]string {
 		{"  durable to", output.NumberCell(r.Durable)},
 		{"  checkpointed to", output.NumberCell(r.Checkpointed)},
 		{"  reclaimable", reclaimable},
+		{"  to be sorted", output.SizeCell(r.UnsortedBytes)},
 		{"Views", ""},
 	}
 	for _, v := range r.Views {
