@@ -19,6 +19,7 @@ import (
 
 	"github.com/braidlog/braid"
 	"github.com/braidlog/braid/cmd/store/internal/crashtest"
+	"github.com/braidlog/braid/internal/testkit/decoded"
 )
 
 // TestMain puts the test binary on the PATH as "store".
@@ -195,7 +196,7 @@ func cmdLocate(ts *testscript.TestScript, args []string) {
 func cmdHolders(ts *testscript.TestScript, args []string) {
 	var holders []string
 	ts.Check(filepath.WalkDir(ts.MkAbs(args[1]), func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && !entry.IsDir() && strings.Contains(ts.ReadFile(path), args[2]) {
+		if err == nil && !entry.IsDir() && strings.Contains(string(decoded.File(path, []byte(ts.ReadFile(path)))), args[2]) {
 			holders = append(holders, path)
 		}
 		return err

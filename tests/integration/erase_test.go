@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/braidlog/braid"
+	"github.com/braidlog/braid/internal/testkit/decoded"
 )
 
 // filesWith returns the files below a directory that hold some text, once for each time that they do.
@@ -23,7 +24,8 @@ func filesWith(t *testing.T, dir, text string) (paths []string) {
 		if err == nil && !entry.IsDir() {
 			content, err = os.ReadFile(path)
 		}
-		paths = append(paths, slices.Repeat([]string{path}, bytes.Count(content, []byte(text)))...)
+		n := max(bytes.Count(content, []byte(text)), bytes.Count(decoded.Records(path, content), []byte(text)))
+		paths = append(paths, slices.Repeat([]string{path}, n)...)
 		if errors.Is(err, fs.ErrNotExist) { // the background has removed it
 			return nil
 		}
