@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"math"
+	"unsafe"
 )
 
 // Checksums pass before decoding starts, so these mean a writer's bug or a forged file.
@@ -18,17 +19,45 @@ const MaxListItems = 1<<16 - 1
 // decode fills r from the intact record at p. It reuses r's lists, and r's strings where they are
 // equal, so that reading along a queue allocates nothing.
 func (r *Record) decode(f frame, p Position) error {
-	if r.decodePlain(f, p) {
+	if r.decodePlain(f, p, copyNames) {
 		return nil
 	}
 	return r.decodeAny(f, p)
 }
 
-// decodePlain is the fast path for what most records are: a message with a short key or none, a body, and no rare
-// field. It makes fewer calls than decodeAny. If it reports false, decodeAny has to fill the record.
-func (r *Record) decodePlain(f frame, p Position) bool {
+// decodeLent is decode for a record whose queue and tag are lent like its byte slices, so that reading across queues
+// allocates nothing either.
+func (r *Record) decodeLent(f frame, p Position) error {
+	if r.decodePlain(f, p, lendNames) {
+		return nil
+	}
+	queue, _ := f.prefixed(frameBytes)
+	setName(&r.Queue, queue, lendNames) // decodeAny keeps a string that is equal.
+	r.Tag = ""
+	return r.decodeAny(f, p)
+}
+
+// A naming says whether a decoded record's queue and tag are copies, or point into its bytes.
+type naming bool
+
+const (
+	copyNames naming = false
+	lendNames naming = true
+)
+
+func setName[S ~string](s *S, b []byte, n naming) {
+	if n == lendNames {
+		*s = S(unsafe.String(unsafe.SliceData(b), len(b)))
+	} else {
+		setString(s, b)
+	}
+}
+
+// decodePlain is the fast path for what most records are: a message with a body, perhaps a short key and a short tag,
+// and no list. It makes fewer calls than decodeAny. If it reports false, decodeAny has to fill the record.
+func (r *Record) decodePlain(f frame, p Position, names naming) bool {
 	const leastBytes = frameBytes + 1
-	if len(f) < leastBytes || f.kind() != KindMessage || f[11]&^(hasTime|hasKey) != hasBody || r.hasRare() {
+	if len(f) < leastBytes || f.kind() != KindMessage || f[11]&^(hasTime|hasKey|hasTag) != hasBody || r.hasLists() {
 		return false
 	}
 	fields := f[11]
@@ -36,7 +65,7 @@ func (r *Record) decodePlain(f frame, p Position) bool {
 	if f[frameBytes] >= 0x80 || at >= len(f) {
 		return false
 	}
-	setString(&r.Queue, f[leastBytes:at])
+	setName(&r.Queue, f[leastBytes:at], names)
 	var offset uint64
 	for shift, more := 0, true; more; shift += 7 { // a varint, decoded here to save the call
 		if at >= len(f) || shift > 49 {
@@ -72,14 +101,22 @@ func (r *Record) decodePlain(f frame, p Position) bool {
 	default:
 		return false
 	}
+	switch {
+	case fields&hasTag == 0:
+		r.Tag = ""
+	case at < len(f) && f[at] < 0x80 && at+int(f[at]) < len(f):
+		end := at + 1 + int(f[at])
+		setName(&r.Tag, f[at+1:end], names)
+		at = end
+	default:
+		return false
+	}
 	r.Body = f[at:len(f):len(f)]
 	return true
 }
 
-// hasRare reports whether r still holds a rare field of the record that was decoded into it before.
-func (r *Record) hasRare() bool {
-	return len(r.LookupKeys)|len(r.Tag)|len(r.Headers)|cap(r.Envelope) != 0
-}
+// hasLists reports whether r still holds a list or the envelope of the record that was decoded into it before.
+func (r *Record) hasLists() bool { return len(r.LookupKeys)|len(r.Headers)|cap(r.Envelope) != 0 }
 
 // decodeAny decodes a record of any kind, with any fields.
 func (r *Record) decodeAny(f frame, p Position) error {
@@ -112,7 +149,7 @@ func (r *Record) decodeAny(f frame, p Position) error {
 	if fields&hasKey != 0 {
 		r.Key, at = f.prefixed(at)
 	}
-	if fields&rareFields != 0 || r.hasRare() {
+	if fields&rareFields != 0 || r.Tag != "" || r.hasLists() {
 		at = r.decodeRare(f, at, fields)
 	}
 	r.Compressed = fields&isCompressed != 0

@@ -1,6 +1,7 @@
 package commitlog
 
 import (
+	"context"
 	"errors"
 	"slices"
 
@@ -11,9 +12,9 @@ import (
 // TornTailWarning is what a writer logs when it cuts a torn tail, as it may have to after any crash.
 const TornTailWarning = "cutting a torn tail, which no sync had covered, off the log"
 
-// StartWriting cuts the torn tail that a replay found, makes the rest of the log durable, and returns its one
-// Writer. The caller holds the store's lock. A crash at any step leaves a log that replays to the same end, or
-// to an earlier one that is no less durable.
+// StartWriting cuts the torn tail that a replay found, makes the rest of the log durable unless that is to be left
+// for later, and returns its one Writer. The caller holds the store's lock. A crash at any step leaves a log that
+// replays to the same end, or to an earlier one that is no less durable.
 func (l *Log) StartWriting(t Tail, c WriterConfig) (*Writer, error) {
 	cut, err := l.tornBytes(t)
 	if err != nil {
@@ -26,11 +27,12 @@ func (l *Log) StartWriting(t Tail, c WriterConfig) (*Writer, error) {
 	w := &Writer{log: l, mapped: c.Mapped, roomLow: c.RoomLow, synced: c.Synced, limits: c.Limits, cutBytes: cut}
 	w.durableFile.log = l
 	w.written.Store(int64(t.End))
+	w.durable.Store(int64(t.durable))
 	if cut > 0 {
 		l.segments.logger.Warn(TornTailWarning,
 			"file", l.path(Segment{Base: t.base}), "position", t.End, "bytes", cut)
 	}
-	if err := w.recover(t, c.FirstBatchBytes); err != nil {
+	if err := w.recover(t, c); err != nil {
 		for _, s := range w.unsynced {
 			err = errors.Join(err, s.close())
 		}
@@ -64,9 +66,9 @@ func (l *Log) tornBytes(t Tail) (bytes int64, _ error) {
 	return bytes, nil
 }
 
-// recover truncates the last segment at the tail's end, writes again whatever is not known to be durable, syncs, and
+// recover truncates the last segment at the tail's end. Unless the rest is left for later, it finishes the recovery and
 // allocates room for the first append. Nothing else uses the Writer yet.
-func (w *Writer) recover(t Tail, firstBatchBytes int64) error {
+func (w *Writer) recover(t Tail, c WriterConfig) error {
 	if err := w.reopenUnsynced(t); err != nil {
 		return err
 	}
@@ -81,19 +83,54 @@ func (w *Writer) recover(t Tail, firstBatchBytes int64) error {
 	if err := s.cutTo(s.allocated); err != nil {
 		return err
 	}
-	for _, s := range w.unsynced {
-		if err := w.rewrite(s, t.durable); err != nil {
-			return err
-		}
-	}
 	if err := w.inspectActive(); err != nil {
 		return err
 	}
+	firstBatchBytes := c.FirstBatchBytes
 	if s.hasFirst {
 		firstBatchBytes = 0
 	}
 	if err := w.activate(s, max(w.limits.SegmentBytes, s.allocated+firstBatchBytes+reserveBytes)); err != nil {
 		return err
+	}
+	if c.RecoverLater {
+		return nil
+	}
+	if err := w.finishRecovery(); err != nil {
+		return err
+	}
+	if err := w.allocate(0, false); !errors.Is(err, errs.NoSpace) {
+		return err
+	}
+	return nil // reads work on a full disk, and the first append will try again
+}
+
+// awaitRecovery returns once the recovery is finished. Until then the active segment has no room, so every append
+// comes here first, by way of MakeRoom.
+func (w *Writer) awaitRecovery(ctx context.Context) error {
+	if w.recovered.Load() {
+		return nil
+	}
+	return w.syncing.Do(ctx, w.finishRecovery)
+}
+
+// finishRecovery writes again whatever is not known to be durable, and syncs that, the cut and the durable mark. It
+// runs in the syncing flight, in which nothing else runs until it has succeeded. After a full disk it may be repeated.
+func (w *Writer) finishRecovery() error {
+	if w.recovered.Load() {
+		return nil
+	}
+	if err := w.Err(); err != nil {
+		return err
+	}
+	for _, s := range w.unsynced {
+		err := w.rewrite(s, w.Durable())
+		if errors.Is(err, errs.NoSpace) {
+			return err
+		}
+		if err != nil {
+			return w.Fail(err)
+		}
 	}
 	if err := w.syncOnce(); err != nil {
 		return err
@@ -101,10 +138,8 @@ func (w *Writer) recover(t Tail, firstBatchBytes int64) error {
 	if err := w.SyncDurableMark(); err != nil {
 		return err
 	}
-	if err := w.allocate(0, false); !errors.Is(err, errs.NoSpace) {
-		return err
-	}
-	return nil // reads work on a full disk, and the first append will try again
+	w.recovered.Store(true)
+	return nil
 }
 
 // cutTo gives the segment's file a length. It leaves alone one that has it, since a file system that copies on

@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 	"time"
+	"unsafe"
 
 	"github.com/braidlog/braid/internal/base/errs"
 	"github.com/braidlog/braid/internal/base/vfs"
@@ -40,12 +41,14 @@ type replay struct {
 	fromOrigin  bool
 	trustHeader bool // of the segment that it starts in
 	apply       func(*Record) error
+	applyRun    ApplyRun // if set, it takes the batches that lie whole in the scanner's buffer
 	limit       Position
 
 	tail   Tail
 	reread Position // the start of the last batch that was given a second look
 	listed Position // the base of the next listed segment, which the current one should end before
 	rec    Record
+	run    []Record
 	stop   error // an *errs.Damage that says why the last pass went no further than it did
 	blank  bool  // the last pass stopped at bytes that were never written
 }
@@ -67,11 +70,28 @@ func (l *Log) newReplay(t Tail, apply func(*Record) error) *replay {
 // The log ends at the first bytes that are not a whole batch. If they were never durable, they are
 // a torn tail, and no error. If they were, the error is an *errs.Damage.
 func (l *Log) Replay(from, durable Position, apply func(*Record) error) (Tail, error) {
-	mark, err := l.DurableMark()
+	return l.newReplay(Tail{End: from, durable: durable}, apply).toEnd()
+}
+
+// An ApplyRun takes the log's next records. Their strings are lent for the call, as their bytes are.
+type ApplyRun func([]Record) error
+
+func (apply ApplyRun) one(r *Record) error { return apply(unsafe.Slice(r, 1)) }
+
+// ReplayRuns is Replay for a caller that takes many records at a time. It allocates nothing for most of them.
+func (l *Log) ReplayRuns(from, durable Position, apply ApplyRun) (Tail, error) {
+	r := l.newReplay(Tail{End: from, durable: durable}, apply.one)
+	r.applyRun = apply
+	return r.toEnd()
+}
+
+// toEnd replays the rest of the log, and classifies what follows.
+func (r *replay) toEnd() (Tail, error) {
+	mark, err := r.log.DurableMark()
 	if err != nil {
 		return Tail{}, err
 	}
-	r := l.newReplay(Tail{End: from, durable: max(durable, mark)}, apply)
+	r.tail.durable = max(r.tail.durable, mark)
 	if err := r.pass(); err != nil {
 		return r.tail, err
 	}
@@ -121,7 +141,18 @@ func (l *Log) blankAt(p Position) bool {
 // Scan calls apply for each record in from..to-1. That range is known to hold whole batches, so anything else in it
 // is reported as damage.
 func (l *Log) Scan(from, to Position, apply func(*Record) error) error {
-	r := l.newReplay(Tail{End: from}, apply)
+	return l.newReplay(Tail{End: from}, apply).upTo(to)
+}
+
+// ScanRuns is Scan for a caller that takes many records at a time.
+func (l *Log) ScanRuns(from, to Position, apply ApplyRun) error {
+	r := l.newReplay(Tail{End: from}, apply.one)
+	r.applyRun = apply
+	return r.upTo(to)
+}
+
+// upTo replays the log up to a position, which it has to reach.
+func (r *replay) upTo(to Position) error {
 	r.limit = to
 	if err := r.pass(); err != nil {
 		return err
@@ -302,6 +333,15 @@ func (r *replay) rewritten(files []Segment) error {
 // batches applies the batches of a plain segment until one is not whole, or the replay has reached its limit.
 func (r *replay) batches(s *scanner) error {
 	for r.tail.End < r.limit {
+		if r.applyRun != nil {
+			applied, err := r.applyHeld(s)
+			if err != nil {
+				return err
+			}
+			if applied {
+				continue
+			}
+		}
 		whole, err := r.batch(s)
 		if err != nil {
 			return err
@@ -311,6 +351,67 @@ func (r *replay) batches(s *scanner) error {
 		}
 	}
 	return nil
+}
+
+// A run ends with the first batch that gives it runRecords, so that its records stay in the processor's cache. A batch
+// that would take it past maxRunRecords is left out.
+const (
+	runRecords    = 64
+	maxRunRecords = 4096
+)
+
+// applyHeld applies a run of the batches that lie whole in the scanner's buffer, and reports whether there were any.
+// It leaves all else to batch: a long one, a seal, and bytes that are no record.
+func (r *replay) applyHeld(s *scanner) (applied bool, err error) {
+	run, last := r.decodeRun(s.held(r.tail.End, r.tail.End))
+	if len(run) == 0 { // The buffer may end within the next batch.
+		s.buf = s.buf[:0]
+		b, err := s.bytes(r.tail.End, frameBytes)
+		if err != nil {
+			return false, err
+		}
+		run, last = r.decodeRun(b)
+	}
+	if len(run) == 0 {
+		return false, nil
+	}
+	at := run[len(run)-1].Location
+	r.tail.durable = max(r.tail.durable, last.durable(at.Position))
+	if err := r.reach(at.End()); err != nil { // before apply, which may read the log
+		return false, err
+	}
+	if err := r.applyRun(run); err != nil {
+		return false, err
+	}
+	r.tail.End = at.End()
+	return true, nil
+}
+
+// decodeRun checks and decodes whole batches from the start of b, which lies at the tail's end. It returns their
+// records, and the last one's bytes.
+func (r *replay) decodeRun(b []byte) (run []Record, last frame) {
+	salt, p := r.log.salt, r.tail.End
+	for n := 0; n < maxRunRecords && len(run) < runRecords && p < r.limit && len(b) >= frameBytes; n++ {
+		// The checksum is salted with the size, so it confirms that too.
+		size := uint64(le.Uint32(b[4:]))
+		if size > uint64(len(b)) || !frame(b[:size]).intact(salt, p) {
+			break
+		}
+		if n == len(r.run) {
+			r.run = append(r.run, Record{})
+		}
+		f := frame(b[:size])
+		if f.kind().FrameOnly() || r.run[n].decodeLent(f, p) != nil {
+			break
+		}
+		if f.endsBatch() {
+			run = r.run[:n+1]
+			last = f
+		}
+		b = b[size:]
+		p += Position(size)
+	}
+	return run, last
 }
 
 // listedAfter returns the base of the first listed segment that starts after p.

@@ -46,6 +46,9 @@ func (w *Writer) mustRoll(n RoomRequest) bool {
 // MakeRoom rolls the segment or allocates space, as the batch needs. Another batch may use the
 // room first. A failure to allocate is not final: a later call may succeed.
 func (w *Writer) MakeRoom(ctx context.Context, n RoomRequest) error {
+	if err := w.awaitRecovery(ctx); err != nil {
+		return err
+	}
 	return w.growing.Do(ctx, func() error {
 		if err := w.rollFor(n); err != nil {
 			return err
@@ -56,6 +59,9 @@ func (w *Writer) MakeRoom(ctx context.Context, n RoomRequest) error {
 
 // AllocateAhead allocates the next step before appends have to wait for it.
 func (w *Writer) AllocateAhead() error {
+	if err := w.awaitRecovery(context.Background()); err != nil {
+		return err
+	}
 	return w.growing.Do(context.Background(), func() error { return w.allocate(0, true) })
 }
 

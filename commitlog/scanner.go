@@ -7,10 +7,11 @@ import (
 	"github.com/braidlog/braid/internal/base/vfs"
 )
 
-// A scanner's reads start small, since most catch-ups find nothing, and double from there.
+// A scanner's reads start small, since most catch-ups find nothing, and double from there. The largest stays
+// in the processor's cache.
 const (
 	minScanBytes = 512
-	maxScanBytes = 1 << 20
+	maxScanBytes = 256 << 10
 )
 
 // A scanner reads one segment file in order, and trusts none of it. It uses ReadAt and not a

@@ -13,6 +13,9 @@ import (
 // Sync returns once the log is durable up to a position. Callers share syncs: that is group commit.
 // A failed sync fails everyone who waits on it, and every later write.
 func (w *Writer) Sync(ctx context.Context, upTo Position) error {
+	if err := w.awaitRecovery(ctx); err != nil {
+		return err
+	}
 	for w.Durable() < upTo {
 		if err := w.syncing.Do(ctx, w.syncOnce); err != nil && w.Durable() < upTo {
 			return err
@@ -36,7 +39,7 @@ func (w *Writer) syncOnce() error {
 	if err != nil {
 		return err
 	}
-	if target == w.Durable() { // the caller has just missed the last run, which covered its batch
+	if target == w.Durable() && w.recovered.Load() { // the caller has just missed the last run, which covered its batch
 		return nil
 	}
 	began := time.Now()

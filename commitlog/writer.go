@@ -34,6 +34,8 @@ type WriterConfig struct {
 	Mapped bool
 	// FirstBatchBytes is a batch that the last segment can take if it is empty, whatever the limit.
 	FirstBatchBytes int64
+	// RecoverLater leaves it to the first Sync or MakeRoom to make the log durable, so that it can be read sooner.
+	RecoverLater bool
 	// RoomLow is called, with the append lock held, when it is time to call AllocateAhead.
 	RoomLow func()
 	// Synced, if set, is called with the duration of each sync.
@@ -55,6 +57,7 @@ type Writer struct {
 	written atomic.Int64 // survives the death of the process
 	durable atomic.Int64 // survives a power cut
 
+	recovered   atomic.Bool // the log as the writer found it, and the cut of its tail, are durable
 	durableFile durableFile
 	cutBytes    int64
 

@@ -3,7 +3,7 @@ sabotage "the log's sync" commitlog/sync.go 's/if err := s.file.Sync(); err/if e
 sabotage "the sync of the log's directory" commitlog/sync.go 's/w.log.fs.SyncDir(w.log.dir)/error(nil)/' TestCrashes
 sabotage "the records' checksum test" commitlog/frame.go 's/ && le.Uint32(f) == f.checksum(s, p)//' TestEveryByteFlipped
 sabotage "the clearing of a cut tail" commitlog/recover.go 's/s.cutTo(s.allocated)/error(nil)/' TestCutTailStaysCut
-sabotage "writing again what a failed sync dropped" commitlog/recover.go 's/w.rewrite(s, t.durable)/w.rewrite(s, positionLimit)/' TestCrashes
+sabotage "writing again what a failed sync dropped" commitlog/recover.go 's/w.rewrite(s, w.Durable())/w.rewrite(s, positionLimit)/' TestCrashes
 sabotage "the sync of a packed segment" commitlog/pack.go 's/return p.file.Sync()/return nil/' TestCrashes
 sabotage "a sync's second try at opening the directory" commitlog/sync.go 's/if vfs.NoDescriptors(err)/if false/' TestANodeRecoversFromALackOfDescriptors ./cluster
 sabotage "the store of the durable mark" commitlog/sync.go 's/w.durableFile.store(target)/w.durableFile.store(0)/' TestDamageToTheEndOfAKilledLogIsReported ./tests/integration

@@ -79,6 +79,7 @@ func (b *Background) start() {
 		return
 	}
 	b.endOverdue()
+	b.syncer.RunWithin(0)             // which finishes the log's recovery
 	b.appends.exclusive(b.noteAppend) // for what recovery has replayed
 	if unfinished, err := cleaner.Erasing(b.queries.Closing, b.queries); unfinished || err != nil {
 		b.cleaning.RunWithin(0)
@@ -206,6 +207,9 @@ func (b *Background) Sync() error {
 	}
 	if err := b.syncAll(context.Background()); err != nil {
 		return err
+	}
+	if idle {
+		b.checkpoints.noteIdle()
 	}
 	b.syncsSinceMark++
 	if !idle && b.syncsSinceMark < syncsPerDurableMark {

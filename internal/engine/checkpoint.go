@@ -60,6 +60,14 @@ func (c *checkpointer) schedule() {
 	}
 }
 
+// noteIdle starts a checkpoint now that no writer has to share the machine with it, so that a crash leaves little to
+// replay. A short tail is replayed in no time, and is not worth new files.
+func (c *checkpointer) noteIdle() {
+	if int64(c.applied.Load()-c.checkpointed.Load()) >= c.config.CheckpointBytes/idleCheckpointFraction {
+		c.background.checkpointer.RunWithin(0)
+	}
+}
+
 // take returns once a checkpoint covers all that has been written.
 func (c *checkpointer) take(ctx context.Context) error {
 	target := c.writer().Written()

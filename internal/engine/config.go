@@ -25,6 +25,8 @@ const (
 	syncsPerDurableMark = 4
 	// checkpointInterval is the longest that an applied record waits for a checkpoint.
 	checkpointInterval = 30 * time.Second
+	// idleCheckpointFraction of Config.CheckpointBytes is enough for a checkpoint once the store has fallen idle.
+	idleCheckpointFraction = 16
 	// pollInterval is how often a follower in a read-only store looks for another process's appends.
 	pollInterval = 50 * time.Millisecond
 	// recheckInterval is how long a read-only store may miss a repair.

@@ -10,9 +10,11 @@ import (
 	"syscall"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/base/errs"
+	"github.com/braidlog/braid/internal/engine/query"
 	"github.com/braidlog/braid/internal/testkit/simfs"
 )
 
@@ -34,6 +36,7 @@ func TestWritersShareSyncsAndReadersWaitForThem(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		disk := newDisk()
 		r := open(t, disk, "/s", segmentBytes(1<<20))
+		check(t, r.Sync(t.Context())) // which finishes the recovery
 		release := holdSyncs(disk)
 		var syncs atomic.Int32
 		hold := disk.Before
@@ -104,10 +107,75 @@ func TestWhatRecoveryCallsDurableIs(t *testing.T) {
 	open(t, disk, "/s", async).fill(0, 100)
 	open(t, disk.PowerCutKeeping(0), "/s").wantOffsets(0, 0) // so nothing had been synced
 	disk = disk.Kill()
-	if s := open(t, disk, "/s", async).stats(); s.Durable != s.Written {
+	if s := open(t, disk, "/s").stats(); s.Durable != s.Written {
 		t.Fatalf("after recovery, the log is durable to %d of %d", s.Durable, s.Written)
 	}
 	open(t, disk.PowerCutKeeping(0), "/s").wantOffsets(0, 100)
+}
+
+// With no sync ever ending, an Open or a read that waited for one would hang the test.
+func TestReadsAfterAKillDoNotWaitForTheLogsSyncButWritesDo(t *testing.T) {
+	for _, mode := range []func(*Config){func(*Config) {}, async} {
+		synctest.Test(t, func(t *testing.T) {
+			disk := newDisk()
+			open(t, disk, "/s", mode).fill(0, 100)
+			disk = disk.Kill()
+			release := holdSyncs(disk)
+			r := open(t, disk, "/s", mode)
+			r.wantOffsets(0, 100)
+			check(t, r.Await(t.Context(), queue, 99))
+			written := r.writer().Written()
+			results := r.inFlight(t.Context(), 1)
+			if r.writer().Written() != written {
+				t.Error("a batch has been written before the cut of the tail is durable")
+			}
+			release(nil)
+			check(t, results()[0])
+			if got, err := open(t, disk.PowerCutKeeping(0), "/s").offsets(query.Filter{}); len(got) < 100 || err != nil {
+				t.Errorf("a power cut leaves %d messages, with error %v", len(got), err)
+			}
+		})
+	}
+}
+
+func TestAStoreThatFallsIdleTakesACheckpointUnlessItsTailIsShort(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := open(t, newDisk(), "/s", async, segmentBytes(1<<20), func(c *Config) { c.CheckpointBytes = 160_000 })
+		r.Start()
+		before := r.checkpointed.Load()
+		for n := range 20 {
+			r.fill(n, n+1)
+			time.Sleep(time.Second)
+		}
+		if r.checkpointed.Load() != before {
+			t.Error("a trickle of writes has led to a checkpoint")
+		}
+		r.fill(20, 100)
+		time.Sleep(time.Second)
+		if s := r.stats(); s.Checkpointed != s.Written {
+			t.Errorf("the checkpoint is at %d of %d", s.Checkpointed, s.Written)
+		}
+	})
+}
+
+func TestReplayAllocatesNothingForEachMessage(t *testing.T) {
+	const messages = 20_000
+	disk := newDisk()
+	r := open(t, disk, "/s", async, segmentBytes(16<<20))
+	for n := range messages {
+		m := message(n)
+		m.Queue += commitlog.QueueName(rune('a' + n%8))
+		m.Tag = string(rune('a'+n%3)) + "-sender"
+		check(t, r.write(t.Context(), m))
+	}
+	killed := []*simfs.Disk{disk.Kill(), disk.Kill()}
+	allocations := testing.AllocsPerRun(1, func() {
+		open(t, killed[0], "/s", async, segmentBytes(16<<20))
+		killed = killed[1:]
+	})
+	if allocations > messages/10 {
+		t.Errorf("the replay of %d messages has made %v allocations", messages, allocations)
+	}
 }
 
 func TestNewDirectoriesAndSegmentsSurviveWithTheirFirstRecord(t *testing.T) {

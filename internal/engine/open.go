@@ -163,7 +163,7 @@ func (e *Engine) replay() (saved Saved, tail commitlog.Tail, err error) {
 		}
 		meter := e.parts.Meter(e.Closing, progress)
 		apply := e.rebuilder.applier(e.Closing, saved.Views, saved.Checkpoint, meter)
-		tail, err = e.Log.Replay(saved.Views.Start, saved.Checkpoint.Position, apply)
+		tail, err = e.Log.ReplayRuns(saved.Views.Start, saved.Checkpoint.Position, apply)
 		meter.Done()
 		if fromOrigin || !errors.Is(err, commitlog.ErrCleaned) {
 			return saved, tail, err
@@ -183,6 +183,10 @@ func (p *commitPipeline) startWriting(views *viewset.Set, tail commitlog.Tail) e
 	}
 	if p.isReplica() {
 		config.FirstBatchBytes = replicaBatchBytes
+	} else {
+		// In durable mode queries show only what is durable, and must show all that an earlier writer has acknowledged.
+		// That may lie past the durable mark, after a power cut or an async writer.
+		config.RecoverLater = p.config.Async || tail.Durable() >= tail.End
 	}
 	w, err := p.parts.Log.StartWriting(tail, config)
 	if errors.Is(err, errs.NoSpace) && !errors.Is(err, vfs.ErrSync) {

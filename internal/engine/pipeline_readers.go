@@ -63,10 +63,11 @@ func (p *commitPipeline) waitVisible(ctx context.Context) error {
 
 // syncApplied waits until all that has been applied so far is visible, which in durable mode takes a sync.
 func (p *commitPipeline) syncApplied(ctx context.Context) error {
-	if p.config.Async {
+	applied := p.applied.Load()
+	if p.visible() >= applied { // Sync would wait for the log's recovery too.
 		return nil
 	}
-	return p.writer().Sync(ctx, p.applied.Load())
+	return p.writer().Sync(ctx, applied)
 }
 
 // await starts to wait before it checks the queue, so no append can fall between the two.

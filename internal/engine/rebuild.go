@@ -96,7 +96,7 @@ func (r *rebuilder) fill(ctx context.Context, views *viewset.Set, saved *checkpo
 		bulk = r.applied.Load()
 	}
 	meter := r.parts.Meter(ctx, r.config.Progress)
-	if err := r.parts.Log.Scan(commitlog.Origin, bulk, r.applier(ctx, views, saved, meter)); err != nil {
+	if err := r.parts.Log.ScanRuns(commitlog.Origin, bulk, r.applier(ctx, views, saved, meter)); err != nil {
 		return err
 	}
 	meter.Done()
@@ -118,18 +118,23 @@ func (r *rebuilder) fill(ctx context.Context, views *viewset.Set, saved *checkpo
 // that the files of the saved checkpoint stay usable if it fails.
 func (r *rebuilder) applier(
 	ctx context.Context, views *viewset.Set, saved *checkpoint.Checkpoint, meter *Meter,
-) func(*commitlog.Record) error {
+) commitlog.ApplyRun {
 	room := (backlogCheckpoints + 1) * r.config.CheckpointBytes
-	return func(record *commitlog.Record) error {
-		room -= int64(record.Size)
+	return func(records []commitlog.Record) error {
+		for i := range records {
+			room -= int64(records[i].Size)
+			if err := meter.Add(&records[i]); err != nil {
+				return err
+			}
+		}
 		if room < 0 {
 			room = r.config.CheckpointBytes
 			if err := r.spill(ctx, views, saved); err != nil {
 				return err
 			}
 		}
-		views.Apply(view.One(record))
-		return meter.Add(record)
+		views.Apply(records)
+		return nil
 	}
 }
 

@@ -220,7 +220,7 @@ func (r *Replica) adoptLog(ctx context.Context, install func() error) error {
 	}
 	views := r.parts.Views.Empty()
 	meter := r.parts.Meter(ctx, r.config.Progress)
-	tail, err := r.parts.Log.Replay(commitlog.Origin, commitlog.Origin, r.rebuilder.applier(ctx, views, saved, meter))
+	tail, err := r.parts.Log.ReplayRuns(commitlog.Origin, commitlog.Origin, r.rebuilder.applier(ctx, views, saved, meter))
 	meter.Done()
 	if err != nil {
 		views.Close()

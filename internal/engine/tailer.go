@@ -166,7 +166,10 @@ func (t *tailer) replayInto(saved Saved) error {
 		return err
 	}
 	views := saved.Views
-	tail, err := t.parts.Log.Replay(views.Start, saved.Checkpoint.Position, views.Replay)
+	tail, err := t.parts.Log.ReplayRuns(views.Start, saved.Checkpoint.Position, func(records []commitlog.Record) error {
+		views.Apply(records)
+		return nil
+	})
 	if err != nil {
 		return err
 	}

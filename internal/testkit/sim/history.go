@@ -56,3 +56,10 @@ func (h *history) find(got *model.State, from int) (int, error) {
 
 // restartFrom forgets all but the state that a writer has recovered to, which is durable.
 func (h *history) restartFrom(s *model.State) { *h = history{steps: []step{{state: s}}} }
+
+// resumeFrom is restartFrom for an async writer that has recovered to a step, and has yet to sync that. A power cut may
+// still take it back as far as the last durable one.
+func (h *history) resumeFrom(s *model.State, at int) {
+	h.steps = append(h.steps[:at+1], step{state: s})
+	h.acknowledged = h.last()
+}

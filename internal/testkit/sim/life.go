@@ -233,11 +233,20 @@ func (s *Sim) checkRecovered(seen *model.State) error {
 	if err != nil {
 		return fmt.Errorf("after recovery: %w", err)
 	}
-	if at, _ := s.history.find(got, 0); at < s.history.last()-1 {
+	at, _ := s.history.find(got, 0)
+	if at < s.history.last()-1 {
 		s.LostWrites++
+	}
+	stats, err := s.store.Stats(s.ctx)
+	if err != nil {
+		return err
 	}
 	s.clock.Add(1)
 	s.store.TrustClock() // The model does not count running time. Holds are checked by runAhead.
-	s.history.restartFrom(got)
+	if s.config.Async && stats.Durable < stats.Written {
+		s.history.resumeFrom(got, at)
+	} else {
+		s.history.restartFrom(got)
+	}
 	return s.checkWarnings()
 }
