@@ -46,7 +46,7 @@ func openFile(contents view.Section) (*file, error) {
 	return f, nil
 }
 
-// partFor returns the index of the first part that reaches a group. Groups are spread evenly, so it starts from a guess.
+// partFor returns the index of the first part that reaches a group. Groups are spread evenly, so it guesses.
 func (f *file) partFor(g group) int {
 	i := int(uint64(g) * uint64(len(f.lasts)) >> groupBits)
 	for i > 0 && f.lasts[i-1] >= g {

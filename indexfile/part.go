@@ -11,8 +11,8 @@ import (
 //
 //	| entry ... | index of each slot's first entry, u16 ... | entries u16 | index of an entry, u16 ... | filter |
 //
-// The slots cut the part's range of groups into equal ranges, so an entry keeps only its group's distance from the start
-// of its slot. Its fields are as wide as the part needs, and lie side by side without padding:
+// The slots cut the part's range of groups into equal ranges, so an entry keeps only its group's distance from the
+// start of its slot. Its fields are as wide as the part needs, and lie side by side without padding:
 //
 //	| group in its slot | queue | dedupe bit | second less the first | position less the lowest |
 //

@@ -21,7 +21,8 @@ const (
 )
 
 func newView(interval int64, deadBelow commitlog.Offset) *timeindex.View {
-	return timeindex.New(viewtest.Directory(timeindex.Name, viewtest.Constant), viewtest.Queues(viewtest.Constant), timeindex.Config{
+	directory := viewtest.Directory(timeindex.Name, viewtest.Constant)
+	return timeindex.New(directory, viewtest.Queues(viewtest.Constant), timeindex.Config{
 		Interval: func(commitlog.QueueName) int64 { return interval },
 		Dead:     func(_ commitlog.QueueName, _, last commitlog.Offset) (bool, error) { return last < deadBelow, nil },
 	})

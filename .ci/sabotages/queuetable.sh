@@ -7,4 +7,5 @@ sabotage "the removal of erased names from memory" internal/view/queuetable/tabl
 sabotage "an old layer's own search" internal/view/queuetable/layer.go 's/l.layers-l.serial >= /l.layers-l.serial > 99*/' TestEachLayerKeepsItsValuesHoweverOldItIs ./internal/view/queuetable
 sabotage "the check of a filter that refuses" internal/view/filter.go 's/return false, err$/return err == nil \&\& false, nil/' TestFlippedBitHidesNoKey ./internal/view
 sabotage "the check of the slots that lack a key" internal/view/table.go 's/t.checkSlots(first, probes)/t.checkSlots(first, 0)/' TestFlippedBitHidesNoKey ./internal/view
+sabotage "the doubt in the row that a head leads to" internal/view/join.go 's/low, high := int64(0), groups/low, high := min(group+1, groups), groups/' TestListingOfOneHead ./internal/view
 sabotage "the bound on a merged file" internal/view/writer.go 's/w.err = errTooLarge/_ = errTooLarge/' TestMergeThatComesOutTooLargeIsDoneWithFewerFiles ./internal/view

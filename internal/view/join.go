@@ -2,7 +2,6 @@ package view
 
 import (
 	"bytes"
-	"errors"
 	"slices"
 )
 
@@ -33,25 +32,89 @@ func (t *Table) appendKey(b []byte, r *row) []byte {
 
 // seek moves to the first row whose key is at least key.
 func (c *tableCursor) seek(key string) error {
-	t := c.table
-	var failure error
-	group, err := t.ends.Search(groupEndBytes, 0, t.ends.Len()/groupEndBytes, func(end []byte) bool {
-		var last row
-		if err := last.read(t.rows, int64(le.Uint32(end))); err != nil {
-			failure = err
-			return true
+	return c.seekAmong(key, 0, c.table.ends.Len()/groupEndBytes)
+}
+
+// seekAmong is seek, where the row is known to be in one of the groups low..high, if there is one.
+func (c *tableCursor) seekAmong(key string, low, high int64) error {
+	for low < high {
+		middle := low + (high-low)/2
+		reached, err := c.reaches(middle, key)
+		if err != nil {
+			return err
 		}
-		c.key = t.appendKey(c.key[:0], &last)
-		return string(c.key) >= key
-	})
-	if err := errors.Join(err, failure); err != nil {
-		return err
+		if reached {
+			high = middle
+		} else {
+			low = middle + 1
+		}
 	}
-	if err := c.load(group, key); err != nil {
+	if err := c.load(low, key); err != nil {
 		return err
 	}
 	c.readKey()
 	return nil
+}
+
+// reaches reports whether the last key of a group is at least key.
+func (c *tableCursor) reaches(group int64, key string) (bool, error) {
+	end, err := c.table.ends.Read(group*groupEndBytes, groupEndBytes)
+	if err != nil {
+		return false, err
+	}
+	err = c.readKeyAt(int64(le.Uint32(end)))
+	return string(c.key) >= key, err
+}
+
+// readKeyAt sets the key to that of the row that has an end.
+func (c *tableCursor) readKeyAt(end int64) error {
+	var r row
+	if err := r.read(c.table.rows, end); err != nil {
+		return err
+	}
+	c.key = c.table.appendKey(c.key[:0], &r)
+	return nil
+}
+
+// seekInHead is seek for one who wants only the rows with the key's head, whose hash is given. If there are none, it
+// moves past the table's end.
+func (c *tableCursor) seekInHead(key string, hash uint64) error {
+	t, head := c.table, headOf(key)
+	var rowEnd int64
+	found, err := t.probe(hash, func(end int64) (bool, error) {
+		rowEnd = end
+		err := c.readKeyAt(end)
+		return hasPrefix(c.key, head), err
+	})
+	if !found {
+		return err
+	}
+	groups := t.ends.Len() / groupEndBytes
+	group, err := t.ends.Search(groupEndBytes, 0, groups, func(end []byte) bool { return int64(le.Uint32(end)) >= rowEnd })
+	if err != nil {
+		return err
+	}
+	// The row is the head's first unless hashes have collided, and the key may lie further on. So the group is a guess.
+	low, high := int64(0), groups
+	for _, guess := range [...]int64{group, group - 1} {
+		if guess < low || guess >= high {
+			continue
+		}
+		reached, err := c.reaches(guess, key)
+		if err != nil {
+			return err
+		}
+		if reached {
+			high = guess
+		} else {
+			low = guess + 1
+		}
+	}
+	return c.seekAmong(key, low, high)
+}
+
+func hasPrefix(key []byte, prefix string) bool {
+	return string(key[:min(len(key), len(prefix))]) == prefix
 }
 
 // readKey sets the key to that of the current row, if there is one.
@@ -126,13 +189,18 @@ func (c *tableCursor) next() error {
 // Join visits the keys of several tables in order, starting at from, until visit returns false.
 // It passes each key's values in the order of their tables. The key is valid only during the call.
 func Join(tables []*Table, from string, visit func(key []byte, values []Section) (more bool, err error)) error {
+	return join(tables, func(c *tableCursor) error { return c.seek(from) }, visit)
+}
+
+// join is Join from where seek puts each cursor.
+func join(tables []*Table, seek func(*tableCursor) error, visit func([]byte, []Section) (bool, error)) error {
 	cursors := make([]tableCursor, len(tables))
 	keys := make([][2][usualKeyBytes]byte, len(tables))
 	for i, t := range tables {
 		cursors[i].table = t
 		cursors[i].key = keys[i][0][:0]
 		cursors[i].passed = keys[i][1][:0]
-		if err := cursors[i].seek(from); err != nil {
+		if err := seek(&cursors[i]); err != nil {
 			return err
 		}
 	}
@@ -191,8 +259,13 @@ type Sorted interface {
 func FirstKeys[M Sorted, K ~string](l *Layers[M, *Table], prefix, from K, limit int) (keys []K, next K, err error) {
 	from = max(from, prefix)
 	var found []string
-	err = Join(l.Files, string(from), func(key []byte, _ []Section) (bool, error) {
-		if string(key[:min(len(key), len(prefix))]) != string(prefix) {
+	seek := func(c *tableCursor) error { return c.seek(string(from)) }
+	if head := headOf(string(prefix)); head != "" && headOf(string(from)) == head && len(l.raw) > 0 {
+		hash := l.raw[0].directory.Hash().OfString(head)
+		seek = func(c *tableCursor) error { return c.seekInHead(string(from), hash) }
+	}
+	err = join(l.Files, seek, func(key []byte, _ []Section) (bool, error) {
+		if !hasPrefix(key, string(prefix)) {
 			return false, nil
 		}
 		found = append(found, string(key))

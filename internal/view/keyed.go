@@ -188,7 +188,7 @@ func (k *Keyed[T]) Empty() bool { return k.count == 0 }
 // Encode implements Memory.
 func (k *Keyed[T]) Encode(w *Writer) error {
 	const ahead = 8 // rows, which lie in the order of their arrival
-	table, rows := NewTableWriter(w), k.runs().Merged(compareRows)
+	table, rows := NewTableWriter(w, k.hash), k.runs().Merged(compareRows)
 	for i, row := range rows {
 		cpu.PrefetchValue(rows[min(i+ahead, len(rows)-1)].keyedRow)
 		k.encode(w, &row.value)

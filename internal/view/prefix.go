@@ -5,13 +5,13 @@ import (
 	"strings"
 )
 
-// The keys of a table mostly start with one of a few topics. Once prefixRows in a row have agreed up to their first zero
-// byte, the rows that follow leave that prefix out, and the table lists it:
+// The keys of a table mostly have one of a few heads. Once prefixRows in a row have had the same, the rows that follow
+// leave it out, and the table lists it as a prefix:
 //
 //	| start u32 | length u8 | prefix |
 //
-// A prefix holds for the rows that end after its start, up to the next prefix, which may be empty. An open table has the
-// list in memory, so it is short.
+// A prefix holds for the rows that end after its start, up to the next prefix, which may be empty. An open table has
+// the list in memory, so it is short.
 const (
 	prefixRows       = 16
 	maxPrefixes      = 128
@@ -70,7 +70,7 @@ func (c *prefixChooser) strip(key string, start int64) string {
 		}
 		c.choose("", start)
 	}
-	text := key[:strings.IndexByte(key, 0)+1]
+	text := headOf(key)
 	if text != string(c.candidate) {
 		c.candidate = append(c.candidate[:0], text...)
 		c.agreeing = 0

@@ -9,6 +9,7 @@ import (
 	"math/bits"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 	"testing/synctest"
 
@@ -114,6 +115,39 @@ func TestKeysComeBackWholeWithOrWithoutAPrefix(t *testing.T) {
 		}
 		return nil
 	}))
+}
+
+func TestListingOfOneHead(t *testing.T) {
+	viewtest.EachHash(t, func(t *testing.T, hash view.Hash) {
+		b := newBodies(viewtest.Directory("bodies", hash))
+		var keys []string
+		for file := range 3 {
+			for head := file; head < 12; head += 1 + file {
+				for i := range head * head / 2 {
+					keys = append(keys, fmt.Sprint(head, "\x00", i*3+file))
+					b.put(keys[len(keys)-1], []byte{1})
+				}
+			}
+			viewtest.Flush(t, b)
+		}
+		slices.Sort(keys)
+		viewtest.Must(t, b.Read(func(l *layers) error {
+			for head := range 13 {
+				for _, within := range []string{"", "1"} {
+					prefix := fmt.Sprint(head, "\x00", within)
+					for _, from := range []string{"", prefix + "2", prefix + "8", prefix + "~", "5"} {
+						want := slices.DeleteFunc(slices.Clone(keys), func(key string) bool {
+							return key < from || !strings.HasPrefix(key, prefix)
+						})
+						if got, _, err := view.FirstKeys(l, prefix, from, len(keys)); !slices.Equal(got, want) || err != nil {
+							t.Fatalf("%q from %q: got %q, %v, want %q", prefix, from, got, err, want)
+						}
+					}
+				}
+			}
+			return nil
+		}))
+	})
 }
 
 // A search is steered by bytes that it has not checked, so each bit of them has to lead to the value or to an error.

@@ -19,6 +19,9 @@ import (
 // The slots are a hash table with linear probing, which finds one key in two reads however many there are. A slot has
 // the end of its row in as many low bits as the rows need, and bits of the key's hash in the rest. Only the top half of
 // a key's hash is used.
+//
+// A key's head is all of it up to its first zero byte, such as a topic. Each head has a slot too, which leads to its
+// first row, so a listing of one head need not search among the others.
 const (
 	groupRows     = 16
 	groupEndBytes = 4
@@ -62,7 +65,7 @@ func OpenTable(contents Section) (*Table, error) {
 	t := &Table{count: int64(le.Uint32(counts)), prefixes: prefixes}
 	endsLen := (t.count + groupRows - 1) / groupRows * groupEndBytes
 	slotsLen := int64(le.Uint32(counts[4:])) * slotBytes
-	filterLen := int64(FilterBytes(int(t.count)))
+	filterLen := int64(FilterBytes(keysIn(slotsLen / slotBytes)))
 	rowsLen := rest.Len() - endsLen - slotsLen - filterLen
 	t.endBits = uint(bits.Len32(uint32(rowsLen)))
 	var failures [4]error
@@ -75,6 +78,13 @@ func OpenTable(contents Section) (*Table, error) {
 
 // SameFile reports whether two tables have been opened in one file.
 func (t *Table) SameFile(other *Table) bool { return t.rows.reader.File == other.rows.reader.File }
+
+// slotsFor returns the number of slots for so many keys and heads, and keysIn is its inverse.
+func slotsFor(keys int) int64 { return int64(keys + keys/4 + 1) }
+func keysIn(slots int64) int  { return int(slots * 4 / 5) }
+
+// headOf returns a key's head, or "" if it has none.
+func headOf(key string) string { return key[:strings.IndexByte(key, 0)+1] }
 
 // shortHash returns the part of a key's hash that a table uses.
 func shortHash(hash uint64) uint32 { return uint32(hash >> 32) }
@@ -89,24 +99,36 @@ func (t *Table) touch(hash uint64) {
 
 // Get returns the value of a key, given the key's Hash.OfString.
 func (t *Table) Get(key string, hash uint64) (value Section, found bool, err error) {
+	found, err = t.probe(hash, func(end int64) (matches bool, err error) {
+		value, matches, err = t.valueAt(end, key)
+		return matches, err
+	})
+	if !found {
+		return Section{}, false, err
+	}
+	return value, true, nil
+}
+
+// probe passes to test the end of each row that a hash may lead to, until one matches.
+func (t *Table) probe(hash uint64, test func(end int64) (matches bool, err error)) (found bool, err error) {
 	short := shortHash(hash)
 	count := t.slots.Len() / slotBytes
 	first := home(short, count)
 	t.slots.Touch(first*slotBytes, slotBytes)
 	if passes, err := t.filter.Passes(uint64(short)); !passes {
-		return Section{}, false, err
+		return false, err
 	}
 	// The slots are checked once the search has ended, so that it need not wait for them.
 	for probes, i := int64(1), first; probes <= count; probes++ {
 		slot := le.Uint32(t.slots.Peek(i*slotBytes, slotBytes))
 		if slot == 0 {
-			return Section{}, false, t.checkSlots(first, probes)
+			return false, t.checkSlots(first, probes)
 		}
 		if end := slot ^ short<<t.endBits; end>>t.endBits == 0 {
-			value, found, err = t.valueAt(int64(end), key)
+			found, err = test(int64(end))
 			if found || err != nil {
 				err = cmp.Or(t.checkSlots(first, probes), err)
-				return value, err == nil, err
+				return err == nil, err
 			}
 		}
 		i++
@@ -114,7 +136,7 @@ func (t *Table) Get(key string, hash uint64) (value Section, found bool, err err
 			i = 0
 		}
 	}
-	return Section{}, false, t.slots.Malformed()
+	return false, t.slots.Malformed()
 }
 
 // valueAt returns the value of the row that has an end, if it has a key.

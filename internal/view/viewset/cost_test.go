@@ -212,7 +212,7 @@ func TestViewsKeepNoStringOfARecord(t *testing.T) {
 }
 
 func realSet(b *testing.B) *viewset.Set {
-	env := view.Env{FS: vfs.OS{}, Dir: b.TempDir(), Hash: keyed, Random: rand.Uint64, Logger: slog.New(slog.DiscardHandler)}
+	env := view.Env{FS: vfs.OS{}, Dir: b.TempDir(), Hash: keyed, Random: rand.Uint64, Logger: slog.Default()}
 	set := viewset.NewMaker(env, nil).Empty()
 	b.Cleanup(set.Close)
 	return set

@@ -36,7 +36,8 @@ func goldenRecords() []commitlog.Record {
 		{Kind: commitlog.KindSettings, Queue: "t\x00", Headers: []commitlog.Header{{Key: "index.interval.bytes", Value: []byte("64")}, {Key: "retention.ms"}}},
 		{Kind: commitlog.KindMessage, Queue: goldenQueue, Offset: 1, Time: commitlog.Time{Sec: 5}, Key: []byte("k"), Tag: "red"},
 		{Kind: commitlog.KindMessage, Queue: goldenQueue, Offset: 2, Time: commitlog.Time{Sec: 9, Nsec: 1}, LookupKeys: [][]byte{[]byte("k")}},
-		{Kind: commitlog.KindMessage, Queue: goldenQueue, Offset: 7, Time: commitlog.Time{Sec: 3}, Key: []byte("k"), KeyIsDedupeKey: true},
+		{Kind: commitlog.KindMessage, Queue: goldenQueue, Offset: 7, Time: commitlog.Time{Sec: 3}, Key: []byte("k"),
+			KeyIsDedupeKey: true},
 		{Kind: commitlog.KindDead, Queue: goldenQueue, StoredAt: 6, Body: []byte{2, 1}},
 		{Kind: commitlog.KindTrim, Queue: goldenQueue, StoredAt: 7, Offset: 1},
 		cursors.Record(goldenCursor, cursors.Value{Offset: 2, Retry: cursors.Retry{Attempts: 3}}),
@@ -72,7 +73,7 @@ var goldens = []golden{
 	{timeindex.Name, goldenQueue, `
 		0100000000000000 01000000 400000c0                     # first, last - first, sorted, peak and bytes
 		0900000000000000 01000000 0900000000000000 01000000    # latest, cover
-		07 00 41 03 00000000                                   # the last span: first, last - first, bytes and sorted, latest`},
+		07 00 41 03 00000000                                   # the last span, in its short form`},
 	{indexfile.Name, "", `
 		cbed1f002eb73f01b0dcfe0c10    # three times 20 bits of queue, the dedupe bit, 3 of second and 10 of position
 		0000 0200 0300                # a slot for the key and one for the lookup key; the count
@@ -86,9 +87,9 @@ var goldens = []golden{
 		800e 20 0c 00 03 00
 		71 7400 6100 67 07 06       # by queue
 		1e000000                    # the end of the one group of rows
-		1e5397db 00000000 0f5397db  # slots
+		1e5397db 0f5397db 1e5397db 00000000 00000000 0f5397db  # slots: the rows from the last on, and their heads
 		0000000000000000 0000000000000000 4000080000002202 0000000000008000    # filter
-		02000000 03000000 00000000  # rows, slots, bytes of prefixes`},
+		02000000 06000000 00000000  # rows, slots, bytes of prefixes`},
 	{pending.ScheduleName, "", `0900000000000000 01000000 0400000000000000 10325476 10325476    # due, offset, topic, queue`},
 	{pending.DeadlinesName, "", `feffffffffffffff 00000000 0000000000000000 10325476 10325476`},
 	{retired.Name, "", `

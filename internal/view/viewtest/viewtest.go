@@ -111,10 +111,12 @@ func OneRow(key commitlog.QueueName, value []byte) []byte {
 	b := append(append([]byte{}, value...), key...)
 	b = append(b, byte(len(value)), byte(len(key)))
 	end, hash := uint32(len(b)), uint32(Constant(0, nil)>>32)
-	b = le.AppendUint32(le.AppendUint32(b, end), 0) // The hash is high, so the first slot is free.
-	b = le.AppendUint32(b, hash<<bits.Len32(end)|end)
+	slot := hash<<bits.Len32(end) | end
+	for _, number := range []uint32{end, slot, 0, slot} { // The key takes the last slot, and its head the first.
+		b = le.AppendUint32(b, number)
+	}
 	b = append(b, Filter(uint64(hash))...)
-	return le.AppendUint32(le.AppendUint32(le.AppendUint32(b, 1), 2), 0)
+	return le.AppendUint32(le.AppendUint32(le.AppendUint32(b, 1), 3), 0)
 }
 
 // Filter returns the filter of a few hashes, which is one block.
