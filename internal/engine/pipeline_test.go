@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"sync"
@@ -144,6 +145,63 @@ func TestEachCommandOfAGroupHasItsOwnOutcome(t *testing.T) {
 		}
 		open(t, disk.PowerCutKeeping(0), "/s").wantOffsets(0, 6)
 	})
+}
+
+// randomCommand returns a few messages and moves in many queues, with all the options that a group may meet.
+func randomCommand(random *rand.Rand) *command.Command {
+	c := new(command.Command)
+	for range 1 + random.IntN(3) {
+		m := message(random.IntN(3))
+		m.Queue += commitlog.QueueName(fmt.Sprint(random.IntN(1 + random.IntN(40))))
+		options := command.WriteOptions{Expect: commitlog.Offset(random.IntN(4)), Expects: random.IntN(8) == 0}
+		if random.IntN(3) == 0 {
+			options.Forward = random.IntN(2) == 0
+			to := commitlog.Offset(random.IntN(5)) + command.QueueStart
+			c.Add(command.Move(cursors.ID{Group: "g", Queue: m.Queue}, cursors.Value{Offset: to}), options)
+			continue
+		}
+		options.Skips = options.Expects && random.IntN(2) == 0
+		options.Scheduled = !options.Expects && random.IntN(8) == 0
+		options.SetKey(m.Queue, []string{"", "", string(m.Key), "key 0"}[random.IntN(4)])
+		c.Add(m, options)
+	}
+	return c
+}
+
+func TestAGroupComesToWhatItsCommandsDoOneByOne(t *testing.T) {
+	logOf := func(r *rig) (records []string) {
+		check(t, r.Log.Scan(commitlog.Origin, r.applied.Load(), func(m *commitlog.Record) error {
+			if m.Kind.Queued() {
+				records = append(records, fmt.Sprintf("%v %q %d %q %t %q", m.Kind, m.Queue, m.Offset, m.Key, m.KeyIsDedupeKey, m.Body))
+			}
+			return nil
+		}))
+		return records
+	}
+	for seed := range uint64(20) {
+		synctest.Test(t, func(t *testing.T) {
+			random := rand.New(rand.NewPCG(seed, 0))
+			disk := newDisk()
+			grouped := open(t, disk, "/s", segmentBytes(1<<20))
+			single := open(t, newDisk(), "/s", async, segmentBytes(1<<20))
+			grouped.fill(0, 1)
+			single.fill(0, 1)
+			single.fill(0, 1) // which inOneGroup appends first
+			var commands []*command.Command
+			for range 100 {
+				commands = append(commands, randomCommand(random))
+			}
+			for i, got := range grouped.inOneGroup(disk, nil, commands...) {
+				receipts, err := single.Submit(t.Context(), commands[i], nil)
+				if !slices.Equal(got.receipts, receipts) || fmt.Sprint(got.err) != fmt.Sprint(err) {
+					t.Fatalf("seed %d, command %d: got %v, want %v, %v", seed, i, got, receipts, err)
+				}
+			}
+			if !slices.Equal(logOf(grouped), logOf(single)) {
+				t.Errorf("seed %d: the logs differ", seed)
+			}
+		})
+	}
 }
 
 func TestNoDedupeKeyHoldsWithinAGroupIfTheWindowIsZero(t *testing.T) {

@@ -8,6 +8,7 @@ import (
 	"context"
 	"runtime"
 	"sync"
+	"time"
 )
 
 // A Flight allows one run at a time. The zero value is ready for use.
@@ -52,9 +53,17 @@ func (f *Flight) Do(ctx context.Context, step func() error) error {
 // lets those that the last run released join this one. Otherwise the first of them would be served alone, and runs
 // would take turns at one caller and all the rest.
 func (f *Flight) Gather() {
-	const maxIdleYields = 3 // in a row, during which no caller has joined
+	const (
+		maxIdleYields = 3 // in a row, during which no caller has joined
+		// On a busy machine a yield can hand the processor to other work for milliseconds, and one such is enough.
+		maxWait = 500 * time.Microsecond
+	)
 	joined, expected := f.callers()
-	for idle := 0; joined < expected && idle < maxIdleYields; {
+	if joined >= expected {
+		return
+	}
+	began := time.Now()
+	for idle := 0; joined < expected && idle < maxIdleYields && time.Since(began) < maxWait; {
 		runtime.Gosched()
 		idle++
 		if n, _ := f.callers(); n > joined {

@@ -39,7 +39,8 @@ type Batch struct {
 	commands  int        // how many it has begun to decide
 	now       commitlog.Stamp
 	clock     Clock
-	owed      bool // the messages were accepted earlier, so nothing about them may refuse the command
+	digest    dedupe.Key // that is being looked up
+	owed      bool       // the messages were accepted earlier, so nothing about them may refuse the command
 
 	// The rest is what the batch has done so far, which the views do not know yet. The next offsets of its queues are
 	// in a small hash table, so that most batches need no map.
@@ -108,7 +109,7 @@ func (b *Batch) Reset() {
 	b.Receipts = b.Receipts[:0]
 	b.Skips = false
 	b.filled = 0
-	b.Views = nil
+	b.Store = Store{}
 	b.rehearsal = nil
 }
 

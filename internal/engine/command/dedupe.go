@@ -93,7 +93,9 @@ func (b *Batch) decideKeyedMessage(r *commitlog.Record, t *WriteOptions) error {
 		return err
 	}
 	receipt := b.Receipts[len(b.Receipts)-1]
-	put(&b.keyed, t.Key, keyUse{receipt, b.commands})
+	if !b.rehearses {
+		put(&b.keyed, t.Key, keyUse{receipt, b.commands})
+	}
 	if !t.Scheduled && t.KeyText != "" {
 		if t.KeyText == string(r.Key) && b.outlastsWindow(r.Queue) {
 			b.Records[len(b.Records)-1].KeyIsDedupeKey = true
@@ -232,7 +234,8 @@ func (b *Batch) newestReceipts(key dedupe.Key, visit func(*commitlog.Record)) er
 	if !b.Changes.HasReceipts.Load() {
 		return nil
 	}
-	return b.newest(indexfile.Query{Queue: dedupe.Queues, Key: key[:]}, visit)
+	b.digest = key // A slice of the argument would put that on the heap.
+	return b.newest(indexfile.Query{Queue: dedupe.Queues, Key: b.digest[:]}, visit)
 }
 
 // newest visits the last live record that matches a query of the index, if there is one. A nil key matches none.
@@ -265,6 +268,7 @@ func (b *Batch) newest(q indexfile.Query, visit func(*commitlog.Record)) error {
 func (b *Batch) confirm(q *indexfile.Query, hit indexfile.Hit, visit func(*commitlog.Record)) (found bool, err error) {
 	var reader commitlog.Reader
 	var r commitlog.Record
+	reader.Expect(q.Queue)
 	err = reader.Use(b.Log, func() error {
 		if err := reader.Read(commitlog.Location{Position: hit.Position}, &r); err != nil {
 			return err

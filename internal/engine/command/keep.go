@@ -55,6 +55,7 @@ func (b *Batch) keepKeys(request *commitlog.Record) error {
 	}
 	var reader commitlog.Reader
 	var m commitlog.Record
+	reader.Expect(request.Queue)
 	return reader.Use(b.Log, func() error {
 		for _, e := range entries {
 			if err := reader.Read(e.Location, &m); err != nil {

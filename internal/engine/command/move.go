@@ -78,6 +78,10 @@ func (b *Batch) move(r *commitlog.Record, t *WriteOptions) (err error) {
 	case t.Forward && from.Holder != cursors.Nobody:
 		to.Claim = cursors.Claim{Holder: cursors.Loop, Until: to.Offset} // see IsAdvance
 	}
+	if b.rehearses {
+		_, err = b.nextOf(cursors.Queue)
+		return err
+	}
 	put(&b.moved, id, to)
 	b.noteChange(b.Changes.ofCursor(id))
 	_, err = b.enqueue(new(cursors.Record(id, to)))
