@@ -13,16 +13,15 @@ import (
 //
 //	| entry ... | jump ... | header | header's length u8 |
 //
-//	jump:   | offset u64 | index of its entry u32 |
-//	header: | position bits u8 | size bits and flags u8 | base | entries | first offset | jumps | next offset |
+//	header: | position bits u8 | size bits and flags u8 | base | entries | first offset |
+//	        | next offset | jumps | bits of a jump's offset |
 //
 // Offsets count up from the first, so finding an entry is arithmetic. Where they skip, a jump says
 // where the count resumes; the jumps are sorted, and searched by bisection.
 //
-// The header's last five numbers are varints, and only an irregular extent has the last two.
+// The header's last six numbers are varints, and only an irregular extent has the last three.
 const (
-	jumpBytes      = 12
-	maxHeaderBytes = 2 + 5*binary.MaxVarintLen64 + 1
+	maxHeaderBytes = 2 + 6*binary.MaxVarintLen64 + 1
 
 	sizeBitsMask  = 1<<5 - 1
 	flagTagged    = 1 << 5
@@ -31,10 +30,11 @@ const (
 
 type extent struct {
 	layout
-	entries, jumps view.Section
-	count          int64            // of entries
-	first          commitlog.Offset // of the first entry
-	next           commitlog.Offset // the queue's next offset as of this layer
+	entries view.Section
+	jumps   jumps
+	count   int64            // of entries
+	first   commitlog.Offset // of the first entry
+	next    commitlog.Offset // the queue's next offset as of this layer
 }
 
 // open makes e the extent that a row's value holds.
@@ -48,38 +48,39 @@ func (e *extent) open(value view.Section) error {
 	if start < 0 {
 		return value.Malformed()
 	}
-	jumps, ok := e.parseHeader(b[start : len(b)-1])
+	ok := e.parseHeader(b[start : len(b)-1])
 	rest := value.Len() - int64(len(b)-start)
-	if !ok || e.count > 8*rest || jumps > rest {
+	if !ok || e.count > 8*rest || e.jumps.count > e.count {
 		return value.Malformed()
 	}
 	entriesLen := (e.count*e.entryBits() + 7) / 8
-	if entriesLen+jumps*jumpBytes != rest || e.next < e.first {
+	jumpsLen := (e.jumps.count*e.jumps.width() + 7) / 8
+	if entriesLen+jumpsLen != rest || e.next < e.first {
 		return value.Malformed()
 	}
 	if e.entries, err = value.Slice(0, entriesLen); err != nil {
 		return err
 	}
-	e.jumps, err = value.Slice(entriesLen, jumps*jumpBytes)
+	e.jumps.section, err = value.Slice(entriesLen, jumpsLen)
 	return err
 }
 
-// parseHeader fills in what a header says, and returns the number of jumps.
-func (e *extent) parseHeader(b []byte) (jumps int64, ok bool) {
+// parseHeader fills in what a header says, and reports whether it makes sense.
+func (e *extent) parseHeader(b []byte) bool {
 	if len(b) < 2 {
-		return 0, false
+		return false
 	}
 	flags := b[1]
 	e.layout = layout{positionBits: b[0], sizeBits: flags & sizeBitsMask}
 	if flags&flagTagged != 0 {
 		e.tagBits = tagBits
 	}
-	var numbers [5]int64
+	var numbers [6]int64
 	count := 0
 	for b = b[2:]; len(b) > 0 && count < len(numbers); count++ {
 		number, n := binary.Uvarint(b)
 		if n <= 0 || number > math.MaxInt64 {
-			return 0, false
+			return false
 		}
 		numbers[count] = int64(number)
 		b = b[n:]
@@ -90,16 +91,15 @@ func (e *extent) parseHeader(b []byte) (jumps int64, ok bool) {
 	e.next = e.first + commitlog.Offset(e.count)
 	wanted := 3
 	if flags&flagIrregular != 0 {
-		e.next = commitlog.Offset(numbers[4])
-		wanted = 5
+		e.next = commitlog.Offset(numbers[3])
+		wanted = 6
 	}
-	return numbers[3], count == wanted && e.positionBits < 64 && e.sizeBits <= maxSizeBits
+	e.jumps = jumps{count: numbers[4], offsetBits: uint8(numbers[5]), indexBits: indexBitsOf(e.count)}
+	return count == wanted && numbers[5] < 64 && e.positionBits < 64 && e.sizeBits <= maxSizeBits
 }
 
 // reaches reports whether the extent goes back as far as an offset, so that no older one has any from there on.
 func (e *extent) reaches(offset commitlog.Offset) bool { return e.count > 0 && e.first <= offset }
-
-func (e *extent) runs() int64 { return e.jumps.Len()/jumpBytes + 1 }
 
 // A run is entries start..end-1 of an extent, whose offsets count up from first.
 type run struct {
@@ -113,22 +113,22 @@ func (r run) offsetAt(index int64) commitlog.Offset { return r.first + commitlog
 func (e *extent) run(n int64) (run, error) {
 	r := run{first: e.first, end: e.count}
 	if n > 0 {
-		jump, err := e.jumps.Read((n-1)*jumpBytes, jumpBytes)
+		j, err := e.jump(n - 1)
 		if err != nil {
 			return run{}, err
 		}
-		r.first = commitlog.Offset(le.Uint64(jump))
-		r.start = int64(le.Uint32(jump[8:]))
+		r.first = j.offset
+		r.start = j.index
 	}
-	if n+1 < e.runs() {
-		jump, err := e.jumps.Read(n*jumpBytes, jumpBytes)
+	if n < e.jumps.count {
+		j, err := e.jump(n)
 		if err != nil {
 			return run{}, err
 		}
-		r.end = int64(le.Uint32(jump[8:]))
+		r.end = j.index
 	}
 	if r.first < 0 || r.start > r.end || r.end > e.count {
-		return run{}, e.jumps.Malformed()
+		return run{}, e.entries.Malformed()
 	}
 	return r, nil
 }
@@ -138,36 +138,24 @@ func (e *extent) indexFrom(offset commitlog.Offset) (int64, error) {
 	if offset <= e.first {
 		return 0, nil
 	}
-	if e.jumps.Len() == 0 {
+	if e.jumps.count == 0 {
 		return min(int64(offset-e.first), e.count), nil
 	}
-	n, err := e.jumps.Search(jumpBytes, 0, e.runs()-1, func(jump []byte) bool {
-		return commitlog.Offset(le.Uint64(jump)) > offset
-	})
-	if err != nil {
-		return 0, err
-	}
-	r, err := e.run(n)
+	r, err := e.runBefore(func(j jump) bool { return j.offset > offset })
 	return r.start + min(int64(offset-r.first), r.end-r.start), err
 }
 
 // runAt returns the run that holds the entry at an index.
 func (e *extent) runAt(index int64) (run, error) {
-	if e.jumps.Len() == 0 {
+	if e.jumps.count == 0 {
 		return run{first: e.first, end: e.count}, nil
 	}
-	n, err := e.jumps.Search(jumpBytes, 0, e.runs()-1, func(jump []byte) bool {
-		return int64(le.Uint32(jump[8:])) > index
-	})
-	if err != nil {
-		return run{}, err
-	}
-	r, err := e.run(n)
+	r, err := e.runBefore(func(j jump) bool { return j.index > index })
 	if err != nil {
 		return r, err
 	}
 	if index < r.start || index >= r.end {
-		return r, e.jumps.Malformed()
+		return r, e.entries.Malformed()
 	}
 	return r, nil
 }
@@ -216,7 +204,7 @@ func (e *extent) read(start, end int64) (window, error) {
 // eachWindow visits all entries in order, a part of one run at a time.
 func (e *extent) eachWindow(visit func(w window, r run) error) error {
 	var w window
-	for n := range e.runs() {
+	for n := range e.jumps.count + 1 {
 		whole, err := e.run(n)
 		if err != nil {
 			return err

@@ -145,7 +145,7 @@ func (e *extent) collect(q *Query, r run, start, end int64, dst []Entry) ([]Entr
 		return dst, err
 	}
 	if r.offsetAt(start) < q.From || r.offsetAt(end-1) >= q.To || r.offsetAt(end-1) < r.first {
-		return dst, e.jumps.Malformed()
+		return dst, e.entries.Malformed()
 	}
 	if w.position(end-1) >= q.Below {
 		return dst, errHidden

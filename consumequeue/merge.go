@@ -58,7 +58,7 @@ func (m *merger) join(key []byte, values []view.Section) error {
 
 // start opens a queue's extents, and makes the fields of the joined one wide enough for them all.
 func (m *merger) start(values []view.Section) (err error) {
-	m.out = extentWriter{w: m.w, jumps: m.out.jumps[:0]}
+	m.out = extentWriter{w: m.w, jumps: jumpList{differences: m.out.jumps.differences[:0]}}
 	m.extents = slices.Grow(m.extents[:0], len(values))[:len(values)]
 	for i, value := range values {
 		e := &m.extents[i]
@@ -77,12 +77,12 @@ func (m *merger) start(values []view.Section) (err error) {
 	return nil
 }
 
-// putRun adds the entries of a run that are kept, and reports whether their positions are in order.
+// putRun adds the entries of a run that are kept, and reports whether they are in order.
 func (m *merger) putRun(w *window, r run) bool {
 	out := &m.out
 	for i := r.start; i < r.end; i++ {
 		position, offset := w.position(i), r.offsetAt(i)
-		if position < out.base || position > m.last {
+		if position < out.base || position > m.last || out.count > 0 && offset < m.expected {
 			return false
 		}
 		if m.removed != nil && !m.removed.Kept(position) {
@@ -93,7 +93,7 @@ func (m *merger) putRun(w *window, r run) bool {
 			out.first = offset
 			out.span(position, m.last)
 		case offset != m.expected:
-			out.jumps = appendJump(out.jumps, offset, out.count)
+			out.jumps.add(jump{offset, out.count})
 		}
 		out.put(position, w.rest(i), &w.layout)
 		out.count++

@@ -8,8 +8,12 @@ import (
 	"github.com/braidlog/braid/internal/view/queuetable"
 )
 
-// In memory an entry is two whole words, so that reading one never looks at the next, which may be being written.
-const memoryEntryBytes = 16
+// In memory an entry or a jump is two whole words, so that reading one never looks at the next, which may be being
+// written.
+const (
+	memoryEntryBytes = 16
+	memoryJumpBytes  = 16
+)
 
 var memoryLayout = layout{positionBits: 64, sizeBits: maxSizeBits, tagBits: 64 - 1 - maxSizeBits}
 
@@ -27,16 +31,14 @@ func (t *tail) empty() bool { return t.entries.Len() == 0 && !t.stubbed }
 
 func (t *tail) count() int64 { return int64(t.entries.Len() / memoryEntryBytes) }
 
-func appendJump(jumps []byte, offset commitlog.Offset, index int64) []byte {
-	return le.AppendUint32(le.AppendUint64(jumps, uint64(offset)), uint32(index))
-}
-
 func (t *tail) add(arena *queuetable.Arena, r *commitlog.Record, tag tagHash) {
 	switch {
 	case t.entries.Len() == 0:
 		t.first = r.Offset
 	case r.Offset != t.expected:
-		appendJump(arena.Extend(&t.jumps, jumpBytes)[:0], r.Offset, t.count())
+		j := arena.Extend(&t.jumps, memoryJumpBytes)
+		le.PutUint64(j, uint64(r.Offset-t.first))
+		le.PutUint64(j[8:], uint64(t.count()))
 	}
 	entry := arena.Extend(&t.entries, memoryEntryBytes)
 	le.PutUint64(entry, uint64(r.Position))
@@ -49,8 +51,8 @@ func (t *tail) add(arena *queuetable.Arena, r *commitlog.Record, tag tagHash) {
 
 func (t *tail) extent(arena *queuetable.Arena) extent {
 	return extent{
-		layout: memoryLayout, entries: view.InMemory(arena.Bytes(t.entries)), jumps: view.InMemory(arena.Bytes(t.jumps)),
-		count: t.count(), first: t.first, next: t.next,
+		layout: memoryLayout, entries: view.InMemory(arena.Bytes(t.entries)), count: t.count(), first: t.first, next: t.next,
+		jumps: jumps{view.InMemory(arena.Bytes(t.jumps)), int64(t.jumps.Len() / memoryJumpBytes), 64, 64},
 	}
 }
 
@@ -58,7 +60,10 @@ func encodeTail(w *view.Writer, arena *queuetable.Arena, t *tail) error {
 	if t.empty() {
 		return nil
 	}
-	out := extentWriter{w: w, first: t.first, count: t.count(), jumps: arena.Bytes(t.jumps)}
+	out := extentWriter{w: w, first: t.first, count: t.count()}
+	for b := arena.Bytes(t.jumps); len(b) > 0; b = b[memoryJumpBytes:] {
+		out.jumps.add(jump{t.first + commitlog.Offset(le.Uint64(b)), int64(le.Uint64(b[8:]))})
+	}
 	out.sizeBits = uint8(bits.Len32(t.sizes))
 	if t.tagged {
 		out.tagBits = tagBits

@@ -15,7 +15,7 @@ type extentWriter struct {
 	bits  view.BitWriter
 	first commitlog.Offset
 	count int64
-	jumps []byte
+	jumps jumpList
 }
 
 // span makes the entries wide enough for the positions first..last. It does without a base if that is shorter.
@@ -36,7 +36,7 @@ func (x *extentWriter) put(position commitlog.Position, rest uint64, from *layou
 // finish writes all that follows the entries.
 func (x *extentWriter) finish(next commitlog.Offset) {
 	x.bits.Flush(x.w)
-	x.w.Put(x.jumps)
+	offsetBits := x.jumps.put(x.w, x.first, x.count)
 	if x.count == 0 {
 		x.first = next
 	}
@@ -44,7 +44,7 @@ func (x *extentWriter) finish(next commitlog.Offset) {
 	if x.tagBits != 0 {
 		flags |= flagTagged
 	}
-	irregular := len(x.jumps) > 0 || next != x.first+commitlog.Offset(x.count)
+	irregular := x.jumps.count > 0 || next != x.first+commitlog.Offset(x.count)
 	if irregular {
 		flags |= flagIrregular
 	}
@@ -53,8 +53,9 @@ func (x *extentWriter) finish(next commitlog.Offset) {
 	b = binary.AppendUvarint(b, uint64(x.count))
 	b = binary.AppendUvarint(b, uint64(x.first))
 	if irregular {
-		b = binary.AppendUvarint(b, uint64(len(x.jumps)/jumpBytes))
 		b = binary.AppendUvarint(b, uint64(next))
+		b = binary.AppendUvarint(b, uint64(x.jumps.count))
+		b = binary.AppendUvarint(b, uint64(offsetBits))
 	}
 	x.w.Put(append(b, byte(len(b))))
 }

@@ -67,9 +67,9 @@ var goldens = []golden{
 		0100000000000000 0000000000000000 0000000000000000 02000000             # start, dropped, compacted, refs`},
 	{consumequeue.Name, goldenQueue, `
 		0000210420200000180400        # three times 10 bits of position, the dedupe bit, 6 of size and 12 of tag hash
-		0700000000000000 02000000     # offset 7 is entry 2
+		16                            # 3 bits say that offset 1 + 6, and 2 bits that entry 2, follows a gap
 		0a 66                         # the widths; tagged and irregular
-		8004 03 01 01 08 08           # base, entries, first, jumps, next; the header's length`},
+		8004 03 01 08 01 03 09        # base, entries, first, next, jumps, their offsets' bits; the header's length`},
 	{timeindex.Name, goldenQueue, `
 		0100000000000000 01000000 400000c0                     # first, last - first, sorted, peak and bytes
 		0900000000000000 01000000 0900000000000000 01000000    # latest, cover
