@@ -16,6 +16,7 @@ import (
 	"github.com/braidlog/braid/indexfile"
 	"github.com/braidlog/braid/internal/base/errs"
 	"github.com/braidlog/braid/internal/base/vfs"
+	"github.com/braidlog/braid/internal/testkit/simfs"
 	"github.com/braidlog/braid/internal/view"
 	"github.com/braidlog/braid/internal/view/cursors"
 	"github.com/braidlog/braid/internal/view/pending"
@@ -32,6 +33,9 @@ const (
 	depths
 )
 
+// salt is that of a forged file.
+const salt = 99
+
 // FuzzViewFile puts a file of any bytes in the place of one view's golden file, or stacks it on top,
 // and then opens, queries, dumps and merges the views. Answers may be nonsense, but never so that a
 // caller who pages through them would go round in circles.
@@ -44,7 +48,6 @@ func FuzzViewFile(f *testing.F) {
 	}
 	w.dropAndRetire(queues[0])
 	w.checkpoint()
-	const salt = 99
 	for i, g := range goldens {
 		f.Add(uint8(i), uint8(asValue), false, g.value(f))
 		f.Add(uint8(i), uint8(asContents), false, viewtest.Contents(w.disk.Files()[firstFile(g.name)]))
@@ -64,46 +67,74 @@ func FuzzViewFile(f *testing.F) {
 	removed := w.log.Removed()
 
 	f.Fuzz(func(t *testing.T, which, depth uint8, stacked bool, data []byte) {
-		g, disk := goldens[int(which)%len(goldens)], base.Kill()
-		i := slices.IndexFunc(saved.Views, func(v checkpoint.View) bool { return v.Name == g.name })
-		switch depth % depths {
-		case asValue:
-			data = viewtest.Seal(g.name, 2, salt, g.contents(data))
-		case asContents:
-			data = viewtest.Seal(g.name, 2, salt, data)
-		}
-		path := "/" + g.name + "/000000000002"
-		must(t, vfs.WriteFile(disk, path, data))
-		c := *saved
-		c.Views = slices.Clone(c.Views)
-		if c.Views[i].Files = []checkpoint.File{{Number: 2, Bytes: int64(len(data)), Salt: salt}}; stacked {
-			c.Views[i].Files = append(c.Views[i].Files, saved.Views[i].Files...)
-		}
-
 		var before, after runtime.MemStats
 		runtime.ReadMemStats(&before)
-		p := prober{t: t}
-		p.ok(view.ReadLone(disk, path, func(contents view.Section, _ func(string) bool) error {
-			return maker(disk, viewtest.Constant).Empty().All[i].Dump(contents, func(...slog.Attr) bool { return true })
-		}))
-		var err error
-		if p.Set, err = maker(disk, viewtest.Constant).At(&c); p.ok(err) {
-			p.queryAll()
-			for _, removed := range []*commitlog.RemovedSet{nil, removed} {
-				if _, err := p.All[i].Merge(t.Context(), view.Merging{All: true, MaxBytes: math.MaxInt64, RemovedSet: removed}); p.ok(err) {
-					p.queryAll()
-				}
-			}
-			p.Close()
-		}
+		probeFile(t, base, saved, removed, forgery{goldens[int(which)%len(goldens)], depth, stacked, data})
 		runtime.ReadMemStats(&after)
 		if n := after.TotalAlloc - before.TotalAlloc; n > 64<<20+10_000*uint64(len(data)) {
 			t.Fatalf("allocated %d bytes for a file of %d", n, len(data))
 		}
-		if open := disk.InUse(); len(open) > 0 {
-			t.Fatalf("%v stay mapped", open)
-		}
 	})
+}
+
+// The fuzzer is slow to find the few bytes that hold widths and counts.
+func TestEveryBitOfAnIndexForged(t *testing.T) {
+	base, saved := goldenStore(t)
+	for _, g := range goldens {
+		if g.name != consumequeue.Name && g.name != timeindex.Name && g.name != indexfile.Name {
+			continue
+		}
+		for bit := range 8 * len(g.contents(g.value(t))) {
+			contents := g.contents(g.value(t))
+			contents[bit/8] ^= 1 << (bit % 8)
+			probeFile(t, base, saved, nil, forgery{g, asContents, bit%2 == 0, contents})
+		}
+	}
+}
+
+// A forgery is bytes that stand for a view's file, or for part of one.
+type forgery struct {
+	of      golden
+	depth   uint8
+	stacked bool
+	data    []byte
+}
+
+func probeFile(t *testing.T, base *simfs.Disk, saved *checkpoint.Checkpoint, removed *commitlog.RemovedSet, f forgery) {
+	g, data := f.of, f.data
+	disk := base.Kill()
+	i := slices.IndexFunc(saved.Views, func(v checkpoint.View) bool { return v.Name == g.name })
+	switch f.depth % depths {
+	case asValue:
+		data = viewtest.Seal(g.name, 2, salt, g.contents(data))
+	case asContents:
+		data = viewtest.Seal(g.name, 2, salt, data)
+	}
+	path := "/" + g.name + "/000000000002"
+	must(t, vfs.WriteFile(disk, path, data))
+	c := *saved
+	c.Views = slices.Clone(c.Views)
+	if c.Views[i].Files = []checkpoint.File{{Number: 2, Bytes: int64(len(data)), Salt: salt}}; f.stacked {
+		c.Views[i].Files = append(c.Views[i].Files, saved.Views[i].Files...)
+	}
+
+	p := prober{t: t}
+	p.ok(view.ReadLone(disk, path, func(contents view.Section, _ func(string) bool) error {
+		return maker(disk, viewtest.Constant).Empty().All[i].Dump(contents, func(...slog.Attr) bool { return true })
+	}))
+	var err error
+	if p.Set, err = maker(disk, viewtest.Constant).At(&c); p.ok(err) {
+		p.queryAll()
+		for _, removed := range []*commitlog.RemovedSet{nil, removed} {
+			if _, err := p.All[i].Merge(t.Context(), view.Merging{All: true, MaxBytes: math.MaxInt64, RemovedSet: removed}); p.ok(err) {
+				p.queryAll()
+			}
+		}
+		p.Close()
+	}
+	if open := disk.InUse(); len(open) > 0 {
+		t.Fatalf("%v stay mapped", open)
+	}
 }
 
 // A prober makes every query of views that may hold nonsense.
