@@ -76,11 +76,12 @@ func (s braidStore) Load(messages []chat.Message, cursors []chat.Cursor) error {
 }
 
 func (s braidStore) Page(conversation string, before chat.Offset, page *chat.Page) ([]chat.Record, error) {
-	records, err := s.Queue(topic, conversation).Before(s.ctx, min(braid.Offset(before), braid.End), chat.PageLength)
-	for i := range records {
-		page.Records[i] = fromBraid(&records[i])
+	p := bufferOf[braid.Page](page)
+	err := s.Queue(topic, conversation).ReadBefore(s.ctx, p, min(braid.Offset(before), braid.End), chat.PageLength)
+	for i := range p.Records {
+		page.Records[i] = fromBraid(&p.Records[i])
 	}
-	return page.Records[:len(records)], err
+	return page.Records[:len(p.Records)], err
 }
 
 func (s braidStore) Inbox(user string, visit func(string, int64)) error {

@@ -23,3 +23,11 @@ var All = []chat.Contender{
 	{Name: "bbolt", Open: openBolt, LoadBatch: 50_000, LoadRun: math.MaxInt},
 	{Name: "SQLite", Open: openSQLite, LoadBatch: 200_000, LoadRun: 200_000},
 }
+
+// bufferOf returns what a store keeps in a page from one call to the next.
+func bufferOf[T any](page *chat.Page) *T {
+	if page.Buffer == nil {
+		page.Buffer = new(T)
+	}
+	return page.Buffer.(*T)
+}

@@ -257,7 +257,8 @@ func (s *kvStore) Load(messages []chat.Message, cursors []chat.Cursor) error {
 
 func (s *kvStore) Page(name string, before chat.Offset, page *chat.Page) ([]chat.Record, error) {
 	first := len(page.Records)
-	buffer := emptyBuffer(page)
+	buffer := bufferOf[[]byte](page)
+	*buffer = (*buffer)[:0]
 	err := s.view(func(r kvReader) error {
 		prefix, err := s.findPrefix(r, name)
 		if err != nil {
@@ -271,17 +272,6 @@ func (s *kvStore) Page(name string, before chat.Offset, page *chat.Page) ([]chat
 		})
 	})
 	return page.Records[first:], err
-}
-
-// emptyBuffer returns the room for a page's bytes, which is kept from one call to the next.
-func emptyBuffer(page *chat.Page) *[]byte {
-	buffer, used := page.Buffer.(*[]byte)
-	if !used {
-		buffer = new([]byte)
-		page.Buffer = buffer
-	}
-	*buffer = (*buffer)[:0]
-	return buffer
 }
 
 func (s *kvStore) Inbox(user string, visit func(string, int64)) error {

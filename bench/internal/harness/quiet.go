@@ -37,14 +37,8 @@ func AwaitQuiet(db *braid.Store, quietPeriod time.Duration) error {
 	return nil
 }
 
-// BraidOwed returns the bytes of log that Braid's background work has yet to go through.
+// BraidOwed returns the bytes of log that Braid has yet to take into a checkpoint, and those that it has yet to sort.
 func BraidOwed(db *braid.Store) (int64, error) {
 	stats, err := db.Stats(context.Background())
-	return int64(stats.Written - stats.Checkpointed), err
-}
-
-// PostponeCleaning keeps Braid's background cleaner from rewriting a store while a row measures it as it was written.
-func PostponeCleaning(db *braid.Store) error {
-	const day = "86400000"
-	return db.Configure(context.Background(), "", map[string]string{"log.cleaner.backoff.ms": day})
+	return int64(stats.Written-stats.Checkpointed) + stats.UnsortedBytes, err
 }

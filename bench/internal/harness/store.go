@@ -43,7 +43,7 @@ type Store interface {
 	// Scan visits a whole queue in order, like Read, but a record's bytes are only lent for the visit.
 	Scan(queue int, visit func(Record)) error
 	// Newest fills page with the queue's last records, oldest first, and returns the part filled.
-	// The records are the caller's.
+	// The records last until its next call, so a store may use their memory again.
 	Newest(queue int, page []Record) ([]Record, error)
 	// Lookup returns the last record appended with a key, in any queue. It is the caller's.
 	Lookup(key []byte) (r Record, found bool, err error)

@@ -173,6 +173,7 @@ func (s *badgerStore) walk(queue int, owned bool, visit func(harness.Record)) er
 }
 
 func (s *badgerStore) Newest(queue int, page []harness.Record) (_ []harness.Record, err error) {
+	defer s.endPage(s.beginPage())
 	s.beginView()
 	s.key = appendIndexKey(s.key[:0], byOffset, s.names[queue], math.MaxUint64)
 	it, first := s.backward, len(page)

@@ -233,6 +233,7 @@ func (s *boltStore) walk(queue int, owned bool, visit func(harness.Record)) erro
 }
 
 func (s *boltStore) Newest(queue int, page []harness.Record) ([]harness.Record, error) {
+	defer s.endPage(s.beginPage())
 	if err := s.beginView(); err != nil {
 		return nil, err
 	}

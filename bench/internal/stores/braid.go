@@ -16,24 +16,37 @@ type Braid struct {
 	Names   []string
 	handles []*braid.Queue // nil if they are made for each call
 	batch   braid.Batch
+	page    braid.Page
 }
 
 // OpenBraid opens Braid with a handle for each queue, as an application would keep them.
 func OpenBraid(c harness.StoreConfig) (harness.Store, error) {
+	if c.StaysFresh {
+		if err := postponeCleaning(c.Dir); err != nil {
+			return nil, err
+		}
+	}
 	s, err := OpenBareBraid(c.Dir, c.Queues, braid.Options{Async: c.Durability == harness.Async})
 	if err != nil {
 		return nil, err
-	}
-	if c.StaysFresh {
-		if err := harness.PostponeCleaning(s.DB); err != nil {
-			return nil, errors.Join(err, s.Close())
-		}
 	}
 	s.handles = make([]*braid.Queue, len(c.Queues))
 	for i, name := range c.Queues {
 		s.handles[i] = s.DB.Queue(harness.Topic, name)
 	}
 	return s, nil
+}
+
+// postponeCleaning keeps the background from sorting a store's log while a row measures it as it was written. It opens
+// the store by itself, since a step that an Open has scheduled keeps its time.
+func postponeCleaning(dir string) error {
+	const day = "86400000"
+	db, err := braid.Open(dir, braid.Options{})
+	if err != nil {
+		return fmt.Errorf("open: %w", err)
+	}
+	err = db.Configure(context.Background(), "", map[string]string{"log.cleaner.backoff.ms": day})
+	return errors.Join(err, db.Close())
 }
 
 // OpenBareBraid keeps no queue handles, so the time and the heap that it takes are Braid's own.
@@ -111,10 +124,10 @@ func (s *Braid) Scan(queue int, visit func(harness.Record)) error {
 
 // Newest implements [harness.Store].
 func (s *Braid) Newest(queue int, page []harness.Record) ([]harness.Record, error) {
-	records, err := s.queue(queue).Before(context.Background(), braid.End, len(page))
+	err := s.queue(queue).ReadBefore(context.Background(), &s.page, braid.End, len(page))
 	page = page[:0]
-	for i := range records {
-		page = append(page, fromBraid(&records[i]))
+	for i := range s.page.Records {
+		page = append(page, fromBraid(&s.page.Records[i]))
 	}
 	return page, err
 }

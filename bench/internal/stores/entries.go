@@ -64,7 +64,10 @@ func valueBytes(m harness.Message) int { return numberBytes + 1 + len(m.Key) + l
 const copyChunkBytes = 32 << 10
 
 // A copier cuts small slices from larger allocations.
-type copier struct{ spare []byte }
+type copier struct {
+	spare []byte
+	page  []byte // serves one page after another
+}
 
 // reserve returns an empty slice with room for n bytes.
 func (c *copier) reserve(n int) []byte {
@@ -77,6 +80,18 @@ func (c *copier) reserve(n int) []byte {
 }
 
 func (c *copier) clone(b []byte) []byte { return append(c.reserve(len(b)), b...) }
+
+// beginPage has the next copies overwrite those of the last page, until endPage is called with its result.
+func (c *copier) beginPage() (spare []byte) {
+	if c.page == nil {
+		c.page = make([]byte, copyChunkBytes)
+	}
+	spare = c.spare
+	c.spare = c.page
+	return spare
+}
+
+func (c *copier) endPage(spare []byte) { c.spare = spare }
 
 // A sequencer numbers the messages of a peer. It is in memory only, and is not recovered at open.
 type sequencer struct {

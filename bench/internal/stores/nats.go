@@ -134,6 +134,7 @@ func (s *natsStore) walk(queue int, owned bool, visit func(harness.Record)) erro
 }
 
 func (s *natsStore) Newest(queue int, page []harness.Record) ([]harness.Record, error) {
+	defer s.endPage(s.beginPage())
 	first := len(page)
 	m, err := natsLast(s.files, s.names[queue], &s.found)
 	for {

@@ -75,6 +75,7 @@ func (s *pebbleStore) walk(queue int, visit func(*pebble.Iterator)) error {
 }
 
 func (s *pebbleStore) Newest(queue int, page []harness.Record) ([]harness.Record, error) {
+	defer s.endPage(s.beginPage())
 	if err := s.refresh(); err != nil {
 		return nil, err
 	}
