@@ -7,9 +7,10 @@
 //
 // # Invariants
 //
-//   - A record keeps its position for life. Cleaning removes records, but never renumbers or changes one.
+//   - A record keeps its position for life. Cleaning removes records, and sorting moves them, but neither
+//     renumbers or changes one.
 //   - A record's checksum is salted with the store's identity and the record's position, and is checked at every
-//     read.
+//     read. In a sorted segment, the checksum of its block is.
 //   - A batch counts whole or not at all, and never spans segments.
 //   - The durable position never passes the written one, and both lie between batches.
 //   - Bad bytes that were never synced are a torn tail, which the next writer cuts. Bad bytes that were synced are
@@ -22,7 +23,9 @@
 //   - replay.go finds the end of the log and decides whether a torn tail follows. recover.go cuts that tail.
 //   - Reading by position is in reader.go, and segmentset.go keeps segments open and mapped for it.
 //   - pack.go writes cleaned ("packed") segments, whose layout is in table.go.
-//   - survey.go and walk.go read past corruption, and repair.go removes it.
+//   - sort.go writes sorted segments, from sources.go and through partwriter.go. Their layout is in part.go, block.go
+//     and order.go, and sortedreader.go reads them.
+//   - survey.go, walk.go and sortedwalk.go read past corruption, and repair.go removes it.
 //
 // The package serves Braid's engine and is not covered by the compatibility promise. Programs use package braid.
 package commitlog

@@ -90,7 +90,7 @@ func TestRepairKeepsTheNumberingOfAQueueThatHasOnlyAMarkLeft(t *testing.T) {
 	h := newHarmed(t, 3)
 	h.use(func(s *braid.Store) {
 		check(t, s.Queue("t", "q").DeleteBefore(t.Context(), braid.End))
-		check(t, s.Compact(t.Context(), ""))
+		check(t, s.Erase(t.Context())) // which does not sort, so the stub can be damaged without the mark
 	})
 	h.flip(h.segments()[0], func(data []byte) int { return bytes.LastIndex(data, []byte("t\x00q")) }) // the stub
 	check(t, os.Remove(filepath.Join(h.dir, "checkpoint")))

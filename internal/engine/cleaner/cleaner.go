@@ -64,8 +64,8 @@ type Cleaner struct {
 	reclaimed    atomic.Int64
 	memos        map[commitlog.QueueName]memo // owned by the running job
 
-	roundOwed  atomic.Bool                 // the last round could not reclaim, since a sort was under way
-	unsortable map[commitlog.Segment]error // by the first file of a corrupt segment; under rewriting
+	roundOwed  atomic.Bool                       // the last round could not reclaim, since a sort was under way
+	unsortable map[commitlog.Segment]sortFailure // by the first file of a corrupt segment; under rewriting
 }
 
 // New returns the cleaner of a store.
@@ -75,7 +75,7 @@ func New(queries *query.Runner, store Store) *Cleaner {
 		store:        store,
 		running:      make(chan struct{}, 1),
 		rewriting:    make(chan struct{}, 1),
-		unsortable:   map[commitlog.Segment]error{},
+		unsortable:   map[commitlog.Segment]sortFailure{},
 		deleting:     make(chan struct{}, 1),
 		wakeThrottle: make(chan struct{}, 1),
 		memos:        map[commitlog.QueueName]memo{},

@@ -5,16 +5,21 @@ import (
 	"errors"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/base/errs"
 	"github.com/braidlog/braid/internal/base/vfs"
 	"github.com/braidlog/braid/internal/engine/query"
+	"github.com/braidlog/braid/internal/view/cursors"
 	"github.com/braidlog/braid/internal/view/settings"
 )
 
-// sortMarginBytes stays free on the disk for appends and checkpoints, beside twice the size of what is sorted.
-const sortMarginBytes = 16 << 20
+const (
+	// sortMarginBytes stays free on the disk for appends and checkpoints, beside twice the size of what is sorted.
+	sortMarginBytes = 16 << 20
+	maxSortBackoff  = time.Hour
+)
 
 // A SortOutcome says what should follow a call of Sort.
 type SortOutcome int
@@ -67,6 +72,7 @@ func (j *job) sortAll() error {
 			return err
 		}
 	}
+	clear(j.cleaner.unsortable)
 	earlier := j.failures
 	for sorted := true; sorted; {
 		j.failures = earlier // Each step reports all that cannot be sorted.
@@ -95,12 +101,18 @@ func (j *job) sortNext() (sorted bool, _ error) {
 	if err != nil {
 		return false, err
 	}
-	for _, s := range segments {
-		_ = j.skipCorruption(j.cleaner.unsortable[s[0].Segment])
-	}
+	now := j.store.Now()
 	t := j.tiers()
 	t.thorough = j.forced
-	t.isCorrupt = func(s segmentUsage) bool { return j.cleaner.unsortable[s.Segment] != nil }
+	t.isCorrupt = func(s segmentUsage) bool {
+		failure, failed := j.cleaner.unsortable[s.Segment]
+		return failed && (j.forced || now < failure.retryAt)
+	}
+	for _, s := range segments {
+		if t.isCorrupt(s[0]) {
+			_ = j.skipCorruption(j.cleaner.unsortable[s[0].Segment].damage)
+		}
+	}
 	for group := range t.due(segments) {
 		hasRoom, err := j.hasRoomToSort(group.bytes())
 		if err != nil {
@@ -129,8 +141,13 @@ func (in *inspector) tiers() tiers {
 	return t
 }
 
-// sortGroup replaces whole segments by a sorted one. It keeps dead messages and their marks, which a restore to an
-// earlier time and a follower of deletions may need, until they are worth a rewrite of their own.
+// isNeverRestored reports whether no restore to an earlier time and no follower has a use for a queue's dead records.
+func isNeverRestored(queue commitlog.QueueName) bool {
+	return !hasMessages(queue) && queue != cursors.Queue
+}
+
+// sortGroup replaces whole segments by a sorted one. It keeps dead messages, cursors' commits and their marks until
+// they are worth a rewrite of their own.
 func (j *job) sortGroup(group segmentFiles) (sorted bool, _ error) {
 	r := commitlog.Rewrite{
 		Base: group[0].Base, End: group[len(group)-1].Next, PartBytes: j.fileLimit(), Lifetimes: new(commitlog.Lifetimes),
@@ -140,22 +157,28 @@ func (j *job) sortGroup(group segmentFiles) (sorted bool, _ error) {
 	}
 	err := j.store.Release(j.ctx, r.End)
 	if err == nil {
-		err = j.carryOut(r, group.bytes(), func(queue commitlog.QueueName) bool { return !hasMessages(queue) })
+		err = j.carryOut(r, group.bytes(), isNeverRestored)
 	}
 	switch {
 	case errors.Is(err, errs.WriteFailed):
 	case errors.Is(err, errs.NoSpace), errors.Is(err, vfs.ErrInUse): // Nothing depends on sorting, so it can wait.
 		return false, nil
 	case err != nil && j.skipCorruption(err) == nil:
-		j.cleaner.noteUnsortable(group, err)
+		j.noteUnsortable(group, err)
 		return true, nil
 	}
 	return err == nil, err
 }
 
-// noteUnsortable remembers the segment that some damage names, or else all of a group, so that it is not read again
-// and again.
-func (c *Cleaner) noteUnsortable(group segmentFiles, err error) {
+// A sortFailure keeps a corrupt segment from being read again and again. The wait doubles with each attempt.
+type sortFailure struct {
+	damage  error
+	wait    time.Duration
+	retryAt commitlog.Stamp
+}
+
+// noteUnsortable puts off the segment that some damage names, or else all of a group.
+func (j *job) noteUnsortable(group segmentFiles, err error) {
 	segments := bySegment(group)
 	if damage, ok := errors.AsType[*errs.Damage](err); ok {
 		isNamed := func(t segmentUsage) bool { return filepath.Base(damage.File) == t.String() }
@@ -163,8 +186,10 @@ func (c *Cleaner) noteUnsortable(group segmentFiles, err error) {
 			segments = segments[i : i+1]
 		}
 	}
+	backoff := j.queries.Views.Load().Settings.Get("", settings.CleanerBackoffMs).Duration()
 	for _, s := range segments {
-		c.unsortable[s[0].Segment] = err
+		wait := min(max(2*j.cleaner.unsortable[s[0].Segment].wait, backoff, time.Second), maxSortBackoff)
+		j.cleaner.unsortable[s[0].Segment] = sortFailure{err, wait, j.store.Now().Add(wait)}
 	}
 }
 
