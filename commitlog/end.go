@@ -19,7 +19,12 @@ func (l *Log) BeforeSeal(p Position) (Position, error) {
 	seal := segments[i].Base - sealBytes
 	var reader Reader
 	var r Record
-	err := reader.Use(l, func() error { return reader.Read(Location{seal, frameBytes}, &r) })
+	err := reader.Use(l, func() error {
+		if segments[i-1].Sorted() {
+			return reader.readLastSorted(seal, &r)
+		}
+		return reader.Read(Location{seal, frameBytes}, &r)
+	})
 	switch {
 	case errors.Is(err, ErrGone), err == nil && r.Kind == kindSeal:
 		return l.BeforeSeal(seal)
@@ -29,6 +34,31 @@ func (l *Log) BeforeSeal(p Position) (Position, error) {
 		return seal, nil // which the reads that need the segment report
 	}
 	return p, err
+}
+
+// readLastSorted reads the last record of the sorted segment that a position lies in. It fails with ErrGone unless that
+// record reaches past the position. A packed segment's runs show that by themselves.
+func (r *Reader) readLastSorted(p Position, into *Record) error {
+	if err := r.seek(p); err != nil {
+		return err
+	}
+	last := p
+	if r.inSorted() {
+		var err error
+		if last, err = r.sorted.lastPosition(); err != nil {
+			return err
+		}
+	}
+	if last == 0 {
+		return ErrGone
+	}
+	if err := r.Read(Location{Position: last}, into); err != nil {
+		return err
+	}
+	if into.End() <= p {
+		return ErrGone
+	}
+	return nil
 }
 
 // LastStoredAt returns the time of the last intact record below a position, or of the cleaning that has

@@ -168,8 +168,11 @@ func TestResolve(t *testing.T) {
 			current: []string{part(100, 200, 0, true), part(100, 200, 1, true)}, obsolete: []string{packed(0, 100, 200)},
 		},
 		"each part has its own successor": {
-			current:  []string{part(100, 200, 0, false), part(100, 300, 1, true)},
+			current:  []string{part(100, 200, 0, false) + ".r1", part(100, 300, 1, true)},
 			obsolete: []string{part(100, 200, 0, true), part(100, 200, 1, true)},
+		},
+		"the later revision wins": {
+			current: []string{packed(0, 100, 200) + ".r10"}, obsolete: []string{packed(0, 100, 200) + ".r9", packed(0, 100, 200)},
 		},
 		"some parts replace nothing":          {current: []string{plain(0)}, obsolete: []string{part(100, 200, 1, true)}},
 		"a lost part leaves the others":       {current: []string{part(100, 200, 1, true), plain(100)}},
@@ -177,6 +180,7 @@ func TestResolve(t *testing.T) {
 		"other files are left alone": {ignored: []string{
 			pendingName, "notes.tmp", "100", plain(0) + ".log", "99999999999999999999", plain(0) + "-" + plain(100),
 			packed(100, 100, 200), packed(0, 200, 100), part(100, 200, 2, true), packed(0, 100, 200) + ".sorted-01-of-2",
+			plain(0) + ".r1", packed(0, 100, 200) + ".r0", packed(0, 100, 200) + ".r-1",
 		}},
 	} {
 		t.Run(name, func(t *testing.T) {

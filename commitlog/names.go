@@ -26,6 +26,8 @@ const (
 	maxParts    = 1 << 16
 )
 
+const revisionPrefix = ".r"
+
 // A Segment is the name of one file of the log.
 //
 // A plain segment holds the log as it was written, and is named by its first position. A rewritten one holds what
@@ -38,6 +40,9 @@ type Segment struct {
 	Part, Parts int      // the file's number, from zero, and their count; zero unless the segment is sorted
 	// KeepsAll says that a part lacks no record of a user's queue that the log has had in its range.
 	KeepsAll bool
+	// Revision counts the files that this one has replaced while the log kept its length. So no name ever stands for
+	// two files, and a reader in another process notices each rewrite.
+	Revision int
 }
 
 // Rewritten reports whether the segment is packed or sorted.
@@ -60,14 +65,28 @@ func (s Segment) String() string {
 		return padded(s.Base)
 	}
 	name := padded(s.Base) + "-" + padded(s.End) + "-" + padded(s.AsOf)
-	if !s.Sorted() {
-		return name
+	if s.Sorted() {
+		word := cleanedWord
+		if s.KeepsAll {
+			word = sortedWord
+		}
+		name += fmt.Sprintf(".%s-%d-of-%d", word, s.Part+1, s.Parts)
 	}
-	word := cleanedWord
-	if s.KeepsAll {
-		word = sortedWord
+	if s.Revision > 0 {
+		name += revisionPrefix + strconv.Itoa(s.Revision)
 	}
-	return fmt.Sprintf("%s.%s-%d-of-%d", name, word, s.Part+1, s.Parts)
+	return name
+}
+
+// after returns the name with the Revision that makes it replace its predecessor among the current files.
+func (s Segment) after(current []Segment) Segment {
+	s.Revision = 0
+	for _, old := range filesAt(current, s.Base) {
+		if old.sameSegment(s) && old.Part == s.Part && old.AsOf == s.AsOf {
+			s.Revision = old.Revision + 1
+		}
+	}
+	return s
 }
 
 func padded(p Position) string {
@@ -76,7 +95,11 @@ func padded(p Position) string {
 }
 
 func parseSegmentName(name string) (s Segment, ok bool) {
-	positions, suffix, sorted := strings.Cut(name, ".")
+	unrevised, revision, revised := strings.Cut(name, revisionPrefix)
+	if revised {
+		s.Revision, _ = strconv.Atoi(revision) // The spelling is checked below.
+	}
+	positions, suffix, sorted := strings.Cut(unrevised, ".")
 	parts := strings.Split(positions, "-")
 	if len(parts) != 1 && len(parts) != 3 {
 		return s, false
@@ -89,7 +112,7 @@ func parseSegmentName(name string) (s Segment, ok bool) {
 		*field = Position(n)
 	}
 	if len(parts) == 1 {
-		return s, !sorted
+		return s, !sorted && !revised
 	}
 	if sorted && !parsePart(suffix, &s) {
 		return s, false
@@ -157,17 +180,10 @@ func resolve(names []string) (l listing) {
 
 // comparePrecedence orders files by their places in the log, and puts each before those that it replaces.
 func comparePrecedence(a, b Segment) int {
-	order := cmp.Or(
+	return cmp.Or(
 		cmp.Compare(a.Base, b.Base), cmp.Compare(b.End, a.End), cmp.Compare(b.Parts, a.Parts),
-		cmp.Compare(a.Part, b.Part), cmp.Compare(b.AsOf, a.AsOf),
+		cmp.Compare(a.Part, b.Part), cmp.Compare(b.AsOf, a.AsOf), cmp.Compare(b.Revision, a.Revision),
 	)
-	switch {
-	case order != 0 || a.KeepsAll == b.KeepsAll:
-		return order
-	case a.KeepsAll:
-		return +1
-	}
-	return -1
 }
 
 // indexOf returns the index of the last file of the segment that p falls in, or -1.
@@ -181,7 +197,7 @@ func indexFrom(segments []Segment, p Position) int { return indexOf(segments, p-
 // indexOfName returns the index of a file, or -1.
 func indexOfName(segments []Segment, s Segment) int {
 	i, found := slices.BinarySearchFunc(segments, s, comparePrecedence)
-	if !found {
+	if !found || segments[i] != s {
 		return -1
 	}
 	return i

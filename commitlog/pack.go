@@ -182,14 +182,19 @@ func (l *Log) pack(base, end Position, barrier barrierFunc, fill func(*packer) e
 	if err := errors.Join(err, file.Close()); err != nil {
 		return 0, errors.Join(err, l.fs.Remove(temp))
 	}
+	s = s.after(l.names())
 	if err := l.fs.Rename(temp, l.path(s)); err != nil {
 		return 0, errors.Join(err, l.fs.Remove(temp))
 	}
-	if err := l.fs.SyncDir(l.dir); err != nil {
-		return 0, err
-	}
-	l.segments.replace(s)
-	return p.size(), nil
+	return p.size(), l.commit(s)
+}
+
+// commit makes the names of some rewritten files durable, and lists them. They are in force even if that fails, and
+// RemoveObsolete syncs the directory again before it removes what they replace.
+func (l *Log) commit(files ...Segment) error {
+	err := l.fs.SyncDir(l.dir)
+	l.segments.replace(files...)
+	return err
 }
 
 // readBack checks a packed segment before it becomes the only copy of its records.

@@ -13,9 +13,8 @@ import (
 )
 
 const (
-	// A part's symbols are trained on its first records, so they hold nothing of a message that is in another file, or
-	// in none. The sample ends at so many bytes of bodies or of records.
-	sampleBodyBytes   = 384 << 10
+	// A new part's symbols are trained on its first records, which are those of queues at random. They end at
+	// sampleBodyBytes, or at so many bytes of records.
 	sampleRecordBytes = 2 << 20
 
 	// syncAheadBytes is how much of a part is written before the disk is asked to start on it. A sync of the log has to
@@ -108,19 +107,13 @@ func (w *partWriter) add(key sortKey, r *Record) error {
 
 // endSample chooses the symbols for a part with about so many bytes of bodies, and writes them and the sample.
 func (w *partWriter) endSample(bodyBytes int64) error {
-	var bodies [][]byte
+	sample := bodySample{allBytes: bodyBytes}
 	for i := range w.sample {
 		if r := &w.sample[i].Record; codable(r) {
-			bodies = append(bodies, r.Body)
+			sample.bodies = append(sample.bodies, r.Body)
 		}
 	}
-	table := symbols.Train(bodies, bodyBytes/2) // It stands twice, so it has to gain twice as much.
-	if table != nil {
-		w.encoder.symbols = table.Encoder()
-	}
-	w.symbolsSection = w.log.encodeSymbols(w.name.Base, table)
-	w.seal = newBlockSeal(w.log.salt, w.name.Base, le.Uint32(w.symbolsSection[4:]))
-	w.buf = append(w.buf, w.symbolsSection...)
+	w.useSymbols(&sample)
 	for i := range w.sample {
 		if err := w.write(w.sample[i].key, &w.sample[i].Record); err != nil {
 			return err
@@ -129,6 +122,17 @@ func (w *partWriter) endSample(bodyBytes int64) error {
 	w.sample = nil
 	w.sampleAll = 0
 	return nil
+}
+
+// useSymbols trains the part's symbols, and writes them. It comes before any record is written.
+func (w *partWriter) useSymbols(sample *bodySample) {
+	table := symbols.Train(sample.bodies, sample.allBytes/2) // It stands twice, so it has to gain twice as much.
+	if table != nil {
+		w.encoder.symbols = table.Encoder()
+	}
+	w.symbolsSection = w.log.encodeSymbols(w.name.Base, table)
+	w.seal = newBlockSeal(w.log.salt, w.name.Base, le.Uint32(w.symbolsSection[4:]))
+	w.buf = append(w.buf, w.symbolsSection...)
 }
 
 func (w *partWriter) write(key sortKey, r *Record) error {

@@ -146,7 +146,6 @@ func (s *segmentSet) replace(files ...Segment) {
 		past = first + sort.Search(len(siblings), func(i int) bool { return siblings[i].Part > files[0].Part })
 		first += sort.Search(len(siblings), func(i int) bool { return siblings[i].Part >= files[0].Part })
 	}
-	// A new file may bear the name of an old one, so the old entries have to go in any case.
 	entries := make([]*segment, len(files))
 	for i, name := range files {
 		entries[i] = &segment{Segment: name}

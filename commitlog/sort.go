@@ -63,26 +63,47 @@ func (l *Log) rewritePart(from *Log, r Rewrite, salvages bool) (_ int64, err err
 	name := part
 	name.End = min(part.End, r.End)
 	name.KeepsAll = part.KeepsAll && !salvages && len(r.Sources) > 0
-	s := sorting{log: l, Rewrite: &r, name: name, limit: math.MaxInt64, single: true}
-	if c, err := from.Contents(part); err == nil { // or else reading the part says what is wrong
-		s.expectedBytes = c.RecordBytes
+	s := sorting{log: l, Rewrite: &r, name: name, limit: math.MaxInt64}
+	keep := s.noteRemovals(r.Keep)
+	read := func(keep func(*Record) (bool, error)) *partSource {
+		source := &partSource{directory: &from.directory, keep: keep, salvages: salvages}
+		if len(r.Sources) > 0 {
+			source.files = []Segment{part}
+		}
+		return source
 	}
-	r.Keep = s.noteRemovals(r.Keep)
-	source := partSource{directory: &from.directory, keep: r.Keep, salvages: salvages}
-	if len(r.Sources) > 0 {
-		source.files = []Segment{part}
+
+	// The records have to fit one file again, so the symbols are trained on a sample of all that stay.
+	var removed []Position
+	s.sample, err = sampleOf(read(func(record *Record) (bool, error) {
+		kept, err := keep(record)
+		if !kept {
+			removed = append(removed, record.Position)
+		}
+		return kept, err
+	}))
+	if err != nil {
+		return 0, err
 	}
+	source := read(func(record *Record) (bool, error) {
+		if len(removed) == 0 || removed[0] != record.Position {
+			return true, nil
+		}
+		removed = removed[1:]
+		return false, nil
+	})
 	defer func() { err = errors.Join(err, source.close()) }()
-	return s.run(&source)
+	return s.run(source)
 }
 
 // A sorting writes the parts of one sorted segment, or one part again.
 type sorting struct {
 	*Rewrite
-	log    *Log
-	name   Segment // of the part that comes next, as far as it is known
-	limit  int64
-	single bool
+	log   *Log
+	name  Segment // of the part that comes next, as far as it is known
+	limit int64
+	// sample is set if one part is written again, and is of its records. Otherwise each part takes its own.
+	sample *bodySample
 
 	expectedBytes int64 // of the records that are yet to be written
 	written       []Segment
@@ -125,20 +146,17 @@ func (s *sorting) run(records source) (int64, error) {
 	for i := range s.written {
 		name := &s.written[i]
 		name.KeepsAll = s.name.KeepsAll
-		if !s.single {
+		if s.sample == nil {
 			name.Parts = len(s.written)
 		}
+		*name = name.after(s.log.names())
 	}
 	for _, name := range s.written {
 		if err := s.log.fs.Rename(s.log.tempPath(name), s.log.path(name)); err != nil {
 			return 0, errors.Join(err, s.discard()) // What has been renamed lacks a part, and so is obsolete.
 		}
 	}
-	if err := s.log.fs.SyncDir(s.log.dir); err != nil {
-		return 0, err
-	}
-	s.log.segments.replace(s.written...)
-	return s.bytes, nil
+	return s.bytes, s.log.commit(s.written...)
 }
 
 // discard removes the temporary files.
@@ -164,6 +182,9 @@ func (s *sorting) writeParts(records source) error {
 		if err != nil {
 			return err
 		}
+		if s.sample != nil {
+			w.useSymbols(s.sample)
+		}
 		key, r, err = s.fill(w, records, key, r)
 		if err == nil {
 			err = s.finish(w, r == nil)
@@ -180,7 +201,7 @@ func (s *sorting) writeParts(records source) error {
 
 // fill gives a part records, starting with one that has been read, and returns the first that it has no room for.
 func (s *sorting) fill(w *partWriter, records source, key sortKey, r *Record) (_ sortKey, _ *Record, err error) {
-	for r != nil && (s.single || !w.endsBefore(key, r, s.limit)) {
+	for r != nil && (s.sample != nil || !w.endsBefore(key, r, s.limit)) {
 		if err := w.add(key, r); err != nil {
 			return 0, nil, err
 		}

@@ -122,8 +122,10 @@ func (r *sortedReader) part(i int) (*part, error) {
 // read finds a record, first where its queue or the top of its key suggests, and then by the order of each part.
 func (r *sortedReader) read(at Location, queue QueueName, hintedKey sortKey, into *Record) error {
 	p := at.Position
-	// A failure on the way that the queue suggests is met again on the other, if it matters.
-	found := r.current != nil && r.current.onRecord && r.current.advanceTo(p) || queue != "" && r.seekInQueue(queue, p)
+	found := r.current != nil && r.current.onRecord && r.current.advanceTo(p)
+	if !found && queue != "" { // A failure on this way is met again on the next, if it matters.
+		found = r.seekInQueue(queue, p)
+	}
 	if !found {
 		if err := r.seekByOrder(p, hintedKey); err != nil {
 			return err
@@ -233,6 +235,20 @@ func (r *sortedReader) findInPart(i int, p Position) (bool, error) {
 		return false, err
 	}
 	return r.order.find(part, p)
+}
+
+// lastPosition returns the position of the segment's last record, or zero if it has none.
+func (r *sortedReader) lastPosition() (last Position, _ error) {
+	for i, s := range r.listed {
+		// The search ends on the last entry of the last chunk, unless the part is empty.
+		if _, err := r.findInPart(i, s.End-1); err != nil {
+			return 0, err
+		}
+		if r.order.part.Records > 0 {
+			last = max(last, r.order.position)
+		}
+	}
+	return last, nil
 }
 
 // checkComplete fails if the listing lacks a part.

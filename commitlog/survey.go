@@ -37,7 +37,7 @@ func (l *Log) Survey(durable Position, v Visitor) (end Position, err error) {
 func (l *Log) walkAll(segments []Segment, end, durable Position, v Visitor) error {
 	w := walk{directory: &l.directory, Visitor: v}
 	w.Flaw = func(f Flaw) error {
-		if f.Bytes == 0 && l.cleanedSince(segments) {
+		if f.Bytes == 0 && !f.Repeats && l.cleanedSince(segments) {
 			return ErrCleaned
 		}
 		return v.report(f)

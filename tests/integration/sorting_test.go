@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -72,7 +73,7 @@ func TestTheBackgroundSortsAndMergesAndChangesNoAnswer(t *testing.T) {
 		wantRooms(t, "the writer", s.Store, all)
 		wantRooms(t, "another process", reader.Store, all)
 		wantEqual(t, "the changes, with their tokens", changesSoFar(t, s.Topic("t"), "", braid.WithDeletions()), before)
-		wantEqual(t, "the changes after a token", changesSoFar(t, s.Topic("t"), before[999].Token), before[1000:])
+		wantEqual(t, "the changes after a token", changesSoFar(t, s.Topic("t"), before[999].Token()), before[1000:])
 		s.wantSound()
 		s.reopenFromLog()
 		wantRooms(t, "after a rebuild", s.Store, all)
@@ -201,4 +202,48 @@ func TestAPageThatIsUsedAgainAllocatesNothing(t *testing.T) {
 		s.compact()
 	}
 	wantError(t, "no page", q.ReadBefore(ctx, nil, braid.End, 20), braid.ErrInvalid)
+}
+
+func TestAPartStaysUnderItsLimitWhenItsFirstMessagesGo(t *testing.T) {
+	s := newStore(t, async)
+	s.useSmallSegments()
+	random, words := seeded(1), strings.Fields("the quick brown fox jumps over a lazy dog while nobody is watching")
+	var messages []braid.Message
+	for n := range 9800 {
+		body := noise(n, 500)
+		if n < 900 || n >= 1800 {
+			for body = nil; len(body) < 500; {
+				body = append(append(body, words[random.IntN(len(words))]...), ' ')
+			}
+		}
+		messages = append(messages, braid.Message{Body: body})
+	}
+	for batch := range slices.Chunk(messages, 100) {
+		s.putBatch("t", "q", batch...)
+	}
+	s.compact()
+	check(t, s.Queue("t", "q").DeleteBefore(t.Context(), 900))
+	check(t, s.Erase(t.Context()))
+	for _, path := range sortedPaths(t, s.dir) {
+		wantAtMost(t, path, must(os.Stat(path))(t).Size(), mib)
+	}
+}
+
+// A repair begins a segment without sealing the one before.
+func TestATokenAndABackupOutlastTheSortingOfARepairedLog(t *testing.T) {
+	s, backup := newStore(t, durable), newPath(t)
+	s.putBatch("t", "q", text("a victim of damage"))
+	s.putBatch("t", "q", text("the second message"), text("the last message"))
+	check(t, s.Close())
+	damageAfter(t, filepath.Join(s.dir, "commitlog"), "a victim")
+	must(braid.Repair(t.Context(), s.dir, durable))(t)
+	s = openStore(t, s.dir, durable)
+	must(braid.Backup(t.Context(), s.dir, backup, durable))(t)
+	token := must(s.Token(t.Context()))(t)
+
+	s.compact()
+	later := s.put("t", "q", text("later"))
+	must(braid.Backup(t.Context(), s.dir, backup, durable))(t)
+	got := must(collect(messagesOf(s.Topic("t").Follow(t.Context(), token, braid.Limit(1)))))(t)
+	wantRecords(t, "after the token", got, []braid.Record{later})
 }

@@ -64,8 +64,9 @@ type Cleaner struct {
 	reclaimed    atomic.Int64
 	memos        map[commitlog.QueueName]memo // owned by the running job
 
-	roundOwed  atomic.Bool                       // the last round could not reclaim, since a sort was under way
-	unsortable map[commitlog.Segment]sortFailure // by the first file of a corrupt segment; under rewriting
+	roundOwed    atomic.Bool                       // the last round could not reclaim, since a sort was under way
+	yieldsInARow int                               // of background sorts; under rewriting
+	unsortable   map[commitlog.Segment]sortFailure // by the first file of a corrupt segment; under rewriting
 }
 
 // New returns the cleaner of a store.
@@ -118,15 +119,15 @@ type job struct {
 	cleaner *Cleaner
 	store   Store
 
-	reclaimOnly bool // another replica plans, and this one only reclaims
-	forced      bool // ignore the thresholds and the throttle
-	lowSpace    bool // space is short, so compact whatever the dirty ratio
-	sorts       bool // sort all segments, and merge each view into as few files as possible
-	yields      bool // it is a background sort
-	rewrites    bool // it holds the lock for that
-	erases      bool // min.compaction.lag.ms does not protect a superseded message
-	drops       bool // the oldest messages have just been dropped, and a writer waits for their space
-	scrubs      bool // remove superseded settings too, and leave the purge of the views to scrub
+	reclaimOnly    bool // another replica plans, and this one only reclaims
+	forced         bool // ignore the thresholds and the throttle
+	lowSpace       bool // space is short, so compact whatever the dirty ratio
+	sorts          bool // sort all segments, and merge each view into as few files as possible
+	givesWay       bool // it is a background sort
+	holdsRewriting bool
+	erases         bool // min.compaction.lag.ms does not protect a superseded message
+	drops          bool // the oldest messages have just been dropped, and a writer waits for their space
+	scrubs         bool // remove superseded settings too, and leave the purge of the views to scrub
 
 	// unheldBelow is the position below which a hold protects nothing, because the cap needs the room.
 	unheldBelow commitlog.Position
@@ -171,12 +172,12 @@ func (c *Cleaner) newJob(ctx context.Context) *job {
 // beginRewrites takes the lock that a rewrite needs. A sort that holds it gives up.
 func (j *job) beginRewrites() error {
 	err := j.cleaner.hurryAndLock(j.ctx, j.cleaner.rewriting)
-	j.rewrites = err == nil
+	j.holdsRewriting = err == nil
 	return err
 }
 
 func (j *job) endRewrites() {
-	if j.rewrites {
+	if j.holdsRewriting {
 		<-j.cleaner.rewriting
 	}
 }
@@ -243,8 +244,8 @@ func (c *Cleaner) Round(ctx context.Context, lowSpace bool) (next commitlog.Stam
 func (j *job) routineRound() error {
 	c := j.cleaner
 	c.roundOwed.Store(true) // first, so that a sort which ends just now cannot miss it
-	j.rewrites = tryLock(c.rewriting)
-	if !j.rewrites {
+	j.holdsRewriting = tryLock(c.rewriting)
+	if !j.holdsRewriting {
 		return j.plan("")
 	}
 	c.roundOwed.Store(false)

@@ -33,14 +33,19 @@ const (
 )
 
 // Sort sorts some sealed segments by queue, or merges some sorted ones, if that is due. It runs beside rounds, which then
-// only plan, and gives up its work for any other job.
+// only plan, and gives up its work for any other job, though not again and again.
 func (c *Cleaner) Sort(ctx context.Context) (SortOutcome, error) {
 	j := c.newJob(ctx)
-	j.yields = true
+	j.givesWay = true
 	if err := c.lock(ctx, c.rewriting); err != nil {
 		return SortDone, err
 	}
-	sorted, err := j.sortNext()
+	tried, err := j.sortNext()
+	if errors.Is(err, errYielded) {
+		c.yieldsInARow++
+	} else {
+		c.yieldsInARow = 0
+	}
 	<-c.rewriting
 
 	outcome := SortDone
@@ -50,7 +55,7 @@ func (c *Cleaner) Sort(ctx context.Context) (SortOutcome, error) {
 		err = nil
 	case c.roundOwed.Swap(false):
 		outcome = RoundOwed
-	case sorted:
+	case tried:
 		outcome = SortMore
 	}
 	return outcome, errors.Join(append(j.failures, err)...)
@@ -74,9 +79,9 @@ func (j *job) sortAll() error {
 	}
 	clear(j.cleaner.unsortable)
 	earlier := j.failures
-	for sorted := true; sorted; {
+	for tried := true; tried; {
 		j.failures = earlier // Each step reports all that cannot be sorted.
-		if sorted, err = j.sortNext(); err != nil {
+		if tried, err = j.sortNext(); err != nil {
 			return err
 		}
 	}
@@ -91,8 +96,8 @@ func (j *job) hasRoomToSort(bytes int64) (bool, error) {
 	return free >= 2*bytes+sortMarginBytes, err
 }
 
-// sortNext carries out the first sort or merge that is due and has room, and reports whether there was one.
-func (j *job) sortNext() (sorted bool, _ error) {
+// sortNext carries out the first sort or merge that is due and has room, and reports whether it has tried one.
+func (j *job) sortNext() (tried bool, _ error) {
 	files, err := j.store.Segments()
 	if err != nil {
 		return false, err
@@ -148,7 +153,7 @@ func isNeverRestored(queue commitlog.QueueName) bool {
 
 // sortGroup replaces whole segments by a sorted one. It keeps dead messages, cursors' commits and their marks until
 // they are worth a rewrite of their own.
-func (j *job) sortGroup(group segmentFiles) (sorted bool, _ error) {
+func (j *job) sortGroup(group segmentFiles) (tried bool, _ error) {
 	r := commitlog.Rewrite{
 		Base: group[0].Base, End: group[len(group)-1].Next, PartBytes: j.fileLimit(), Lifetimes: new(commitlog.Lifetimes),
 	}

@@ -15,6 +15,8 @@ const (
 	// While the store takes writes, sorting rests so many times as long as it works, and at most maxRest at a time.
 	restFactor = 3
 	maxRest    = 100 * time.Millisecond
+	// A sort that has been given up so often runs to its end, at full speed. Frequent erasures would starve it otherwise.
+	maxYieldsInARow = 2
 )
 
 // errYielded ends a background sort for which another job would have to wait.
@@ -43,7 +45,7 @@ func (t *throttle) pace(bytes int64, copied bool) error {
 		return nil
 	}
 	t.seen = 0
-	if t.yields {
+	if t.givesWay {
 		if err := t.yield(); err != nil {
 			return err
 		}
@@ -60,10 +62,14 @@ func (t *throttle) pace(bytes int64, copied bool) error {
 	return t.queries.CheckOpen(t.ctx)
 }
 
-// yield fails if another job waits, and rests if anything has been written since its last call.
+// yield fails if another job waits, unless the sort has its turn. Otherwise it rests if anything has been written since
+// its last call.
 func (t *throttle) yield() error {
 	if t.cleaner.waiting.Load() > 0 {
-		return errYielded
+		if t.cleaner.yieldsInARow < maxYieldsInARow {
+			return errYielded
+		}
+		return nil
 	}
 	applied := t.queries.Applied()
 	if t.applied != 0 && applied != t.applied {

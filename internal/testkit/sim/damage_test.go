@@ -17,6 +17,7 @@ import (
 	"github.com/braidlog/braid/internal/engine/clock"
 	"github.com/braidlog/braid/internal/maintenance/repair"
 	"github.com/braidlog/braid/internal/maintenance/verify"
+	"github.com/braidlog/braid/internal/testkit/decoded"
 	"github.com/braidlog/braid/internal/testkit/model"
 	"github.com/braidlog/braid/internal/testkit/simfs"
 )
@@ -179,7 +180,7 @@ func (f *fixture) repair(c engine.Config) (repair.Report, error) {
 	return report, nil
 }
 
-func TestRepairLosesOneRecordToOneFlip(t *testing.T) {
+func TestRepairLosesOneRecordOrBlockToOneFlip(t *testing.T) {
 	stride := 2 * *flipStride
 	if testing.Short() {
 		stride = 211
@@ -194,7 +195,8 @@ func TestRepairLosesOneRecordToOneFlip(t *testing.T) {
 				if err != nil || report.Unknown && !killed {
 					t.Fatalf("%s, byte %d: %+v: %v", path, at, report, err)
 				}
-				if len(report.Lost) > 1 || len(report.Lost) == 1 && report.Lost[0].First != report.Lost[0].Last {
+				several := len(report.Lost) > 1 || len(report.Lost) == 1 && report.Lost[0].First != report.Lost[0].Last
+				if several && !decoded.IsSorted(path) || len(report.Damage) > 1 && decoded.IsSorted(path) {
 					t.Fatalf("%s, byte %d: one flip has lost %v", path, at, report.Lost)
 				}
 				if losses += len(report.Lost); len(report.Damage) == 0 {
