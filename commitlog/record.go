@@ -159,6 +159,25 @@ func (r *Record) Clone() Record {
 	return c
 }
 
+// keptListItems is the longest list whose memory Release keeps.
+const keptListItems = 16
+
+// Release lets go of the bytes that a decoded record points into. It keeps the record's strings and the room of short
+// lists, so that decoding the like again allocates nothing.
+func (r *Record) Release() {
+	keys, headers := r.LookupKeys[:cap(r.LookupKeys)], r.Headers[:cap(r.Headers)]
+	*r = Record{Queue: r.Queue, Tag: r.Tag}
+	if len(keys)+len(headers) > keptListItems {
+		return
+	}
+	clear(keys)
+	for i := range headers {
+		headers[i].Value = nil
+	}
+	r.LookupKeys = keys[:0]
+	r.Headers = headers[:0]
+}
+
 // Bits of a frame's fields byte: the optional parts that follow the offset, in this order, but
 // with the body last.
 const (

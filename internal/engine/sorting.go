@@ -2,12 +2,15 @@ package engine
 
 import (
 	"context"
+	"errors"
+	"time"
 
+	"github.com/braidlog/braid/internal/base/errs"
 	"github.com/braidlog/braid/internal/engine/cleaner"
 )
 
-// scheduleSort makes sure that a sort follows the sealing of a segment. It comes no sooner than a round of the cleaner
-// would, so a short-lived writer starts none, and followers have passed the segment by then.
+// scheduleSort makes sure that a sort follows the sealing of a segment. It waits as a round of the cleaner does, so a
+// short-lived writer starts none.
 func (b *Background) scheduleSort() {
 	if base := b.writer().ActiveBase(); base != b.sealedTo.Load() {
 		b.sealedTo.Store(base)
@@ -26,6 +29,9 @@ func (b *Background) Sort() error {
 	case cleaner.RoundOwed:
 		b.cleaning.RunWithin(0) // which schedules the next step
 	case cleaner.SortDone:
+		if errors.Is(err, errs.Damaged) { // The cleaner says when the segment is read again.
+			b.sorter.RunWithin(max(b.cleanerBackoff(), time.Second))
+		}
 	}
 	return err
 }

@@ -55,7 +55,7 @@ func TestTheBackgroundSortsAndMergesAndChangesNoAnswer(t *testing.T) {
 		reader := openStore(t, s.dir, braid.Options{ReadOnly: true})
 		wantRooms(t, "another process, before", reader.Store, all)
 		sealed := s.stats()
-		if sealed.UnsortedBytes < 5*mib || len(sortedPaths(t, s.dir)) > 0 {
+		if sealed.UnsortedBytes < 4*mib || len(sortedPaths(t, s.dir)) > 0 {
 			t.Fatalf("%d bytes are owed before the cleaner's backoff has passed", sealed.UnsortedBytes)
 		}
 

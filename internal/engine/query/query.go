@@ -190,7 +190,7 @@ func (r *Runner) resume(
 	s.Runner = nil
 	s.ctx = nil
 	s.history = nil
-	s.record = commitlog.Record{Queue: s.record.Queue, Tag: s.record.Tag}
+	s.record.Release()
 	if cap(s.body) > keptBodyBytes {
 		s.body = nil
 	}
