@@ -25,7 +25,9 @@ const (
 // submitMarks is submit for the cleaner's batches, which are the only way that a message dies. The messages that stand
 // for their own receipts get real ones first: in the same batch if they are few, and otherwise in earlier ones, which
 // do no harm if the marks never follow.
-func (p *commitPipeline) submitMarks(ctx context.Context, marks []commitlog.Record, settings *commitlog.Position) error {
+func (p *commitPipeline) submitMarks(
+	ctx context.Context, marks []commitlog.Record, settings *commitlog.Position,
+) error {
 	k := keyKeeper{commitPipeline: p, ctx: ctx, diskFull: p.space.reserveInUse()}
 	for i := range marks {
 		for _, doomed := range command.KeysEndangered(&marks[i]) {

@@ -120,7 +120,8 @@ func (b *Batch) outlastsWindow(queue commitlog.QueueName) bool {
 		return true
 	}
 	retention := s.For(queue, settings.RetentionMs)
-	return s.For(queue, settings.RetentionBytes) == settings.Unlimited && (retention == settings.Unlimited || retention >= window)
+	keptLongEnough := retention == settings.Unlimited || retention >= window
+	return keptLongEnough && s.For(queue, settings.RetentionBytes) == settings.Unlimited
 }
 
 // A trace is what the store has of the last use of a message's dedupe key, whether or not that is within its window.
