@@ -149,6 +149,9 @@ func (r *recordRow) setPending(stored *commitlog.Record) {
 func receiptsIn(r *commitlog.Record) (runs []receiptRun) {
 	for _, receipt := range dedupe.AppendReceipts(nil, r) {
 		topic, queue := receipt.Queue.Split()
+		if topic == "" && strings.HasPrefix(string(r.Queue), string(dedupe.Queues)) {
+			topic = dedupe.TopicOf(r.Queue) // The receipt of one message has no names, but lies in its topic's queue.
+		}
 		if n := len(runs); n > 0 {
 			last := &runs[n-1]
 			if last.Topic == topic && last.Queue == queue && last.Scheduled == receipt.Scheduled && last.Last+1 == receipt.Offset {
