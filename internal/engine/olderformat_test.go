@@ -1,0 +1,91 @@
+package engine
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"hash/crc32"
+	"log/slog"
+	"reflect"
+	"strings"
+	"testing"
+
+	"github.com/braidlog/braid/checkpoint"
+	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/base/errs"
+	"github.com/braidlog/braid/internal/base/vfs"
+	"github.com/braidlog/braid/internal/testkit/simfs"
+)
+
+const olderMessages = 60
+
+// diskOfFormat1 returns a closed store whose checkpoint has version 1.
+func diskOfFormat1(t *testing.T) *simfs.Disk {
+	disk := newDisk()
+	r := open(t, disk, "/store")
+	r.fill(0, olderMessages)
+	check(t, r.Close())
+	path := checkpoint.Path("/store")
+	b, err := vfs.ReadPrefix(disk, path, 1<<20)
+	check(t, err)
+	b = b[:len(b)-4]
+	binary.LittleEndian.PutUint32(b[8:], 1)
+	b = binary.LittleEndian.AppendUint32(b, crc32.Checksum(b, crc32.MakeTable(crc32.Castagnoli)))
+	check(t, vfs.WriteFile(disk, path, b))
+	return disk
+}
+
+func TestViewsOfFormat1AreRebuiltThroughACrashAtAnyStep(t *testing.T) {
+	disk := diskOfFormat1(t)
+	var crashes []*simfs.Disk
+	disk.Before = func(simfs.Op) error {
+		crashes = append(crashes, disk.Kill(), disk.PowerCut())
+		return nil
+	}
+	var logged bytes.Buffer
+	var progressed bool
+	r := open(t, disk, "/store", func(c *Config) {
+		c.CheckpointBytes = 1 << 10 // The rebuild writes and merges files as it goes.
+		c.Logger = slog.New(slog.NewTextHandler(&logged, nil))
+		c.Progress = func(_, _ int64) { progressed = true }
+	})
+	disk.Before = nil
+	if text := logged.String(); !strings.Contains(text, "level=INFO") || strings.Contains(text, "WARN") || !progressed {
+		t.Errorf("the rebuild has shown progress: %t, and has logged: %s", progressed, text)
+	}
+	if saved, _, err := r.parts.Checkpoint(); err != nil || saved.Outdated {
+		t.Errorf("the checkpoint has not been replaced: %v", err)
+	}
+	for _, crashed := range crashes {
+		r := open(t, crashed, "/store", func(c *Config) { c.Logger = slog.New(slog.DiscardHandler) })
+		r.wantOffsets(0, olderMessages)
+		check(t, r.Close())
+	}
+}
+
+func TestReadOnlyStoreLeavesViewsOfFormat1Alone(t *testing.T) {
+	disk := diskOfFormat1(t)
+	before := disk.Files()
+	r := open(t, disk, "/store", func(c *Config) { c.ReadOnly = true })
+	r.wantOffsets(0, olderMessages)
+	check(t, r.Close())
+	if !reflect.DeepEqual(disk.Files(), before) {
+		t.Error("the files have changed")
+	}
+}
+
+// Nothing else says that the last message was durable, so its loss would pass for a torn tail.
+func TestCheckpointOfFormat1StillSaysHowFarTheLogIsDurable(t *testing.T) {
+	disk := diskOfFormat1(t)
+	check(t, disk.Remove("/store/"+commitlog.Dir+"/"+commitlog.DurableName))
+	for path, b := range disk.Files() {
+		if at := bytes.Index(b, message(olderMessages-1).Body); at >= 0 {
+			check(t, vfs.WriteFile(disk, path, b[:at]))
+		}
+	}
+	c := Defaults("/store")
+	c.FS = disk
+	if _, err := Open(c); !errors.Is(err, errs.Damaged) {
+		t.Errorf("got %v, want damage", err)
+	}
+}
