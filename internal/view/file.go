@@ -31,9 +31,6 @@ const (
 	fileMagic   = "BRAIDVEW"
 )
 
-// readAheadBytes is how much a merge or a check asks of the disk at a time.
-const readAheadBytes = 512 << 10
-
 var (
 	le         = binary.LittleEndian
 	castagnoli = crc32.MakeTable(crc32.Castagnoli)
@@ -61,6 +58,8 @@ type File struct {
 
 	resident               vfs.Residency
 	points, scans, checked reader
+	denseFrom              atomic.Int64 // where the bytes start that all queries need some of
+	denseLoads             atomic.Int64 // how often a query has found those missing
 
 	directory *Directory
 	refs      refs.Count
@@ -109,6 +108,7 @@ func mapFile(fsys vfs.FS, path string) (_ *File, err error) {
 	f.resident.Init(f.mapping)
 	mapped := f.mapping.Bytes()
 	f.data = mapped[:length]
+	f.denseFrom.Store(length)
 	f.sums = mapped[length : len(mapped)-footerBytes]
 	return f, nil
 }
@@ -166,61 +166,6 @@ func (f *File) Contents() Section { return Section{reader: &f.points, bytes: f.d
 
 // sequential is Contents for those who read all of it in order.
 func (f *File) sequential() Section { return Section{reader: &f.scans, bytes: f.data} }
-
-// A reader is a way to read a file.
-type reader struct {
-	*File
-	aheadBytes int64 // are read from the disk after a range that is not in memory
-	done       bool  // the bytes have been checked
-}
-
-// checks reports whether bytes have to be loaded and checked. A nil reader is that of bytes in memory.
-func (r *reader) checks() bool { return r != nil && !r.done }
-
-// load brings a range of the mapping into memory, if it is not there.
-func (r *reader) load(start, length int64) {
-	if length <= vfs.PageBytes && r.resident.HasByte(start) && r.resident.HasByte(start+length-1) {
-		return
-	}
-	if !r.resident.Probe(start, length) {
-		r.resident.Load(start, min(length+r.aheadBytes, r.info.Bytes-start))
-	}
-}
-
-// check verifies the chunks that a range of the contents touches.
-func (r *reader) check(start, length int64) error {
-	if length == 0 {
-		return nil
-	}
-	f := r.File
-	first, last := int64(uint64(start)/chunkBytes), int64(uint64(start+length-1)/chunkBytes)
-	r.load(start, length) // No chunk lies in two pages.
-	r.load(int64(len(f.data))+first*sumBytes, (last-first+1)*sumBytes)
-	for n := first; n <= last; n++ {
-		want := le.Uint32(f.sums[n*sumBytes:]) // first, so that the two waits for memory overlap
-		if chunk := f.data[n*chunkBytes : min((n+1)*chunkBytes, int64(len(f.data)))]; want != chunkSum(f.info.Salt, n, chunk) {
-			return f.damage(n*chunkBytes, "a chunk fails its checksum")
-		}
-	}
-	return nil
-}
-
-// checkAll verifies every chunk.
-func (f *File) checkAll() error {
-	for at, end := int64(0), int64(len(f.data)); at < end; at += readAheadBytes {
-		if err := f.scans.check(at, min(readAheadBytes, end-at)); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// touch starts to bring in the first chunks of a range, and their checksums.
-func (f *File) touch(start, length int64) {
-	first := uint64(start) / chunkBytes
-	cpu.Prefetch(f.data[first*chunkBytes : min((start+length+chunkBytes-1)/chunkBytes*chunkBytes, int64(len(f.data)))])
-	cpu.Prefetch(f.sums[first*sumBytes:][:0])
-}
 
 // ErrNotViewFile is ReadLone's answer for a file that does not end like a view file.
 var ErrNotViewFile = errors.New("not a file of a view")

@@ -64,6 +64,13 @@ func (s Section) Checked(offset, length int64) (Section, error) {
 	return Section{&s.reader.checked, b}, nil
 }
 
+// markDense says that every query reads some of the bytes from an offset to the end of the file.
+func (s Section) markDense(offset int64) {
+	if s.reader != nil && s.holds(offset, 0) {
+		s.reader.denseFrom.Store(s.start() + offset)
+	}
+}
+
 // Touch starts to bring a part of the section to the processor, for a Read that is to come.
 func (s Section) Touch(offset, length int64) {
 	if s.reader.checks() && s.holds(offset, length) {

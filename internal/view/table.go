@@ -68,6 +68,7 @@ func OpenTable(contents Section) (*Table, error) {
 	filterLen := int64(FilterBytes(keysIn(slotsLen / slotBytes)))
 	rowsLen := rest.Len() - endsLen - slotsLen - filterLen
 	t.endBits = uint(bits.Len32(uint32(rowsLen)))
+	contents.markDense(rowsLen)
 	var failures [4]error
 	t.rows, failures[0] = rest.Slice(0, rowsLen)
 	t.ends, failures[1] = rest.Slice(rowsLen, endsLen)

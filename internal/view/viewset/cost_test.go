@@ -170,6 +170,28 @@ func TestColdQueriesReadFewPages(t *testing.T) {
 	}
 }
 
+func TestColdFileInSteadyUseLoadsItsSlotsInFewReads(t *testing.T) {
+	const queries = 300
+	disk := simfs.New(1, 1<<20)
+	m, c := viewset.NewMaker(viewtest.Env(disk, keyed), nil), newChat(100_000, false)
+	set := m.Empty()
+	c.store(t, set, 200_000, 1)
+	saved := set.Describe(viewtest.ID)
+	set.Close()
+	disk.Evict()
+	set, err := m.At(saved)
+	must(t, err)
+	defer set.Close()
+	reads := 0
+	disk.Reading = func(simfs.Read) { reads++ }
+	for _, name := range c.names[:queries] {
+		must(t, set.LoadQueue(name))
+	}
+	if reads > queries {
+		t.Errorf("%d queries take %d reads", queries, reads)
+	}
+}
+
 func TestNewQueueAllocatesNothingOfItsOwn(t *testing.T) {
 	const queues = 50_000
 	c := newChat(queues, false)
