@@ -190,3 +190,18 @@ func TestTombstoneExpiresInOneRoundWithTheValueThatItHides(t *testing.T) {
 		wantError(t, "a read after the tombstone", errorOf(collect(s.Queue("t", "eu").Read(t.Context(), 1))), braid.ErrTrimmed)
 	})
 }
+
+func TestATombstoneThatHidesNothingAnyMoreKeepsToALagThatWasRaisedMeanwhile(t *testing.T) {
+	s := newStore(t, async)
+	s.configure("t", "cleanup.policy", "compact")
+	s.put("t", "eu", keyed("k", "old"))
+	want := s.putBatch("t", "us", braid.Message{Key: []byte("k")}, keyed("k", "new"))
+	s.compact()
+	s.configure("t", "min.compaction.lag.ms", "3600000")
+	must(s.Queue("t", "eu").DeleteAt(t.Context(), 0))(t)
+	s.compact()
+	wantRecords(t, "within the lag", readAll(t, s.Queue("t", "us")), want)
+	s.configure("t", "min.compaction.lag.ms", "0")
+	s.compact()
+	wantRecords(t, "after the lag", readAll(t, s.Queue("t", "us")), want[1:])
+}

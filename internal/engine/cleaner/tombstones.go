@@ -74,7 +74,7 @@ func (p *planner) expireSuperseded(s *queueState, n compaction.MarkRef) error {
 		}
 		versions := query.Lookup{Queue: s.name, Key: key, Raw: true}
 		err = p.queries.Lookup(p.ctx, &versions, func(m *commitlog.Record) bool {
-			if m.Offset >= s.Compacted { // It may be too young to supersede anything.
+			if m.Offset >= s.Compacted || p.tooYoung(s, m) { // The lag may have been raised since the compaction.
 				return true
 			}
 			if m.Offset > offset {
