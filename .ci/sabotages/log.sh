@@ -25,5 +25,5 @@ sabotage "opening a full disk without a needless truncation" commitlog/recover.g
 sabotage "opening a full disk with the reserve" internal/engine/open.go 's/p.parts.Dir.ReleaseReserve()/error(nil)/' TestKilledStoreCutsItsTailWithTheReserve ./internal/engine
 sabotage "the warning of access that stays open" internal/engine/storedir/access.go 's/len(exposed) > 0/len(exposed) < 0/' TestOpenWarnsOnceOfAccessThatStaysOpen ./internal/engine
 sabotage "taking a batch that lacks only zeros for whole" commitlog/undo.go 's/bytes.TrimRight(found, "\\x00")/found[:0]/' TestBatchThatLacksOnlyZerosIsNeverRefused ./commitlog
-sabotage "one durable position for every encoding of a batch" commitlog/undo.go 's/w.encode(batch, records, durable)/w.encode(batch, records, w.Durable())/' TestBatchThatLacksOnlyZerosIsNotRefusedBesideASync ./commitlog
+sabotage "one durable position for every encoding of a batch" commitlog/undo.go 's/w.encode(want, g, durable)/w.encode(want, g, w.Durable())/' TestBatchThatLacksOnlyZerosIsNotRefusedBesideASync ./commitlog
 sabotage "the failure of an undo's sync reaching the one beside it" commitlog/undo.go '/w.undoSyncErr = err/d' TestSyncBesideAnUndosFailedSyncAcknowledgesNothing ./commitlog

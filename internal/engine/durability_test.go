@@ -208,6 +208,9 @@ func TestCancelledWriteSaysThatItsOutcomeIsUnknown(t *testing.T) {
 				t.Errorf("a writer that waits for the next group got %v", err)
 			}
 		}
+		if left := len(r.appends.group.waiting); left > 0 {
+			t.Errorf("%d requests are left for the next leader, though their writers have returned", left)
+		}
 		release(nil)
 		r.fill(2, 3)
 		r.wantOffsets(0, 3)
