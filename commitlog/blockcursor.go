@@ -229,7 +229,7 @@ func (d *recordDecoder) decode(c *blockCursor, table *symbols.Table, r *Record) 
 
 	at := c.keyBytes
 	if c.fields&listFields != 0 || len(r.LookupKeys)|len(r.Headers)|cap(r.Envelope) != 0 {
-		at = r.decodeRare(c.rest, at, c.fields&listFields)
+		at = r.decodeRare(c.rest, at, c.fields&listFields, naming{})
 	}
 	if c.fields&hasTag == 0 {
 		r.Tag = ""

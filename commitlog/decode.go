@@ -18,38 +18,46 @@ const MaxListItems = 1<<16 - 1
 
 // decode fills r from the intact record at p. It reuses r's lists, and r's strings where they are
 // equal, so that reading along a queue allocates nothing.
-func (r *Record) decode(f frame, p Position) error {
-	if r.decodePlain(f, p, copyNames) {
+func (r *Record) decode(f frame, p Position) error { return r.decodeNaming(f, p, naming{}) }
+
+func (r *Record) decodeNaming(f frame, p Position, names naming) error {
+	if r.decodePlain(f, p, names) {
 		return nil
 	}
-	return r.decodeAny(f, p)
+	return r.decodeAny(f, p, names)
 }
 
 // decodeLent is decode for a record whose queue and tag are lent like its byte slices, so that reading across queues
 // allocates nothing either.
 func (r *Record) decodeLent(f frame, p Position) error {
-	if r.decodePlain(f, p, lendNames) {
-		return nil
-	}
-	queue, _ := f.prefixed(frameBytes)
-	setName(&r.Queue, queue, lendNames) // decodeAny keeps a string that is equal.
-	r.Tag = ""
-	return r.decodeAny(f, p)
+	return r.decodeNaming(f, p, naming{lends: true})
 }
 
-// A naming says whether a decoded record's queue and tag are copies, or point into its bytes.
-type naming bool
+// A naming says what a decoded record's queue and tag are. The zero value makes each a copy of its own.
+type naming struct {
+	lends bool      // they point into the record's bytes
+	tags  *interner // or else makes the tags, if it is set
+}
 
-const (
-	copyNames naming = false
-	lendNames naming = true
-)
+func lentString(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
 
-func setName[S ~string](s *S, b []byte, n naming) {
-	if n == lendNames {
-		*s = S(unsafe.String(unsafe.SliceData(b), len(b)))
+func (n naming) setQueue(r *Record, b []byte) {
+	if n.lends {
+		r.Queue = QueueName(lentString(b))
 	} else {
-		setString(s, b)
+		setString(&r.Queue, b)
+	}
+}
+
+func (n naming) setTag(r *Record, b []byte) {
+	switch {
+	case n.lends:
+		r.Tag = lentString(b)
+	case r.Tag == string(b):
+	case n.tags != nil:
+		r.Tag = n.tags.intern(b)
+	default:
+		r.Tag = string(b)
 	}
 }
 
@@ -65,7 +73,7 @@ func (r *Record) decodePlain(f frame, p Position, names naming) bool {
 	if f[frameBytes] >= 0x80 || at >= len(f) {
 		return false
 	}
-	setName(&r.Queue, f[leastBytes:at], names)
+	names.setQueue(r, f[leastBytes:at])
 	var offset uint64
 	for shift, more := 0, true; more; shift += 7 { // a varint, decoded here to save the call
 		if at >= len(f) || shift > 49 {
@@ -106,7 +114,7 @@ func (r *Record) decodePlain(f frame, p Position, names naming) bool {
 		r.Tag = ""
 	case at < len(f) && f[at] < 0x80 && at+int(f[at]) < len(f):
 		end := at + 1 + int(f[at])
-		setName(&r.Tag, f[at+1:end], names)
+		names.setTag(r, f[at+1:end])
 		at = end
 	default:
 		return false
@@ -119,7 +127,7 @@ func (r *Record) decodePlain(f frame, p Position, names naming) bool {
 func (r *Record) hasLists() bool { return len(r.LookupKeys)|len(r.Headers)|cap(r.Envelope) != 0 }
 
 // decodeAny decodes a record of any kind, with any fields.
-func (r *Record) decodeAny(f frame, p Position) error {
+func (r *Record) decodeAny(f frame, p Position, names naming) error {
 	fields := f[11]
 	r.Location = Location{p, uint32(len(f))}
 	r.Kind = f.kind()
@@ -136,7 +144,7 @@ func (r *Record) decodeAny(f frame, p Position) error {
 		return nil
 	}
 	queue, at := f.prefixed(frameBytes)
-	setString(&r.Queue, queue)
+	names.setQueue(r, queue)
 	offset, at := f.number(at, math.MaxInt64-1)
 	r.Offset = Offset(offset)
 	r.OwnTime = fields&hasTime != 0
@@ -150,7 +158,7 @@ func (r *Record) decodeAny(f frame, p Position) error {
 		r.Key, at = f.prefixed(at)
 	}
 	if fields&rareFields != 0 || r.Tag != "" || r.hasLists() {
-		at = r.decodeRare(f, at, fields)
+		at = r.decodeRare(f, at, fields, names)
 	}
 	r.Compressed = fields&isCompressed != 0
 	r.Body = nil
@@ -166,7 +174,7 @@ func (r *Record) decodeAny(f frame, p Position) error {
 const rareFields = hasLookupKeys | hasTag | hasHeaders | hasEnvelope
 
 // decodeRare decodes or clears the fields that many records have none of.
-func (r *Record) decodeRare(f frame, at int, fields byte) int {
+func (r *Record) decodeRare(f frame, at int, fields byte, names naming) int {
 	var b []byte
 	var n uint64
 	r.LookupKeys = r.LookupKeys[:0]
@@ -180,7 +188,7 @@ func (r *Record) decodeRare(f frame, at int, fields byte) int {
 	if fields&hasTag != 0 {
 		b, at = f.prefixed(at)
 	}
-	setString(&r.Tag, b)
+	names.setTag(r, b)
 	r.Headers = r.Headers[:0]
 	if fields&hasHeaders != 0 {
 		for n, at = f.number(at, MaxListItems); n > 0 && at != overran; n-- {

@@ -12,10 +12,10 @@ func TestPlainDecodingAgreesWithTheGeneral(t *testing.T) {
 	agree := func(f frame) bool {
 		var short, long Record
 		short.Key, short.OwnTime, short.Compressed, short.Tag = []byte("stale"), true, true, "stale"
-		if !short.decodePlain(f, Origin, naming(len(f)%2 == 0)) {
+		if !short.decodePlain(f, Origin, naming{lends: len(f)%2 == 0}) {
 			return false
 		}
-		if err := long.decodeAny(f, Origin); err != nil || describe(&short) != describe(&long) || short.Compressed {
+		if err := long.decodeAny(f, Origin, naming{}); err != nil || describe(&short) != describe(&long) || short.Compressed {
 			t.Fatalf("%x: got %s, want %s (%v)", f, describe(&short), describe(&long), err)
 		}
 		return true

@@ -31,6 +31,7 @@ type Reader struct {
 	listed    *segment      // what the list had for pinned
 	resident  residentRange // of the pinned segment
 	sorted    *sortedReader // made for the first sorted segment
+	tags      interner
 	expected  QueueName
 	hintedKey sortKey // the top bits of the key of the queue that is expected by its hash, or zero
 }
@@ -209,10 +210,14 @@ func (r *Reader) pin(list *segmentList, p Position) (err error) {
 // The record's bytes are lent until the next call on r.
 func (r *Reader) Read(at Location, into *Record) error {
 	// The checksum is salted with the size, so it confirms that too.
-	if f := r.resident.at(at); f.intact(r.log.salt, at.Position) && into.decode(f, at.Position) == nil {
+	if f := r.resident.at(at); f.intact(r.log.salt, at.Position) && r.decode(f, at.Position, into) == nil {
 		return nil
 	}
 	return r.find(at, into)
+}
+
+func (r *Reader) decode(f frame, p Position, into *Record) error {
+	return into.decodeNaming(f, p, naming{tags: &r.tags})
 }
 
 // find is the slow path of Read. It locates the segment and the file offset of a record that may be anywhere, cleaned
@@ -243,7 +248,7 @@ func (r *Reader) findInOrder(at Location, into *Record) error {
 	fileOffset, found := h.locate(at.Position)
 	if size := int64(at.Size); found == kept && size >= frameBytes && h.resident.Known(fileOffset, size) {
 		f := frame(h.data[fileOffset : fileOffset+size])
-		if f.intact(r.log.salt, at.Position) && into.decode(f, at.Position) == nil {
+		if f.intact(r.log.salt, at.Position) && r.decode(f, at.Position, into) == nil {
 			return nil
 		}
 	}
@@ -257,7 +262,7 @@ func (r *Reader) findInOrder(at Location, into *Record) error {
 	if err != nil {
 		return err
 	}
-	if err := into.decode(f, at.Position); err != nil {
+	if err := r.decode(f, at.Position, into); err != nil {
 		return r.damage(fileOffset, at.Position, err.Error())
 	}
 	return nil

@@ -74,7 +74,9 @@ func TestFixturesHaveEveryKindOfRecordAndFile(t *testing.T) {
 			for _, path := range filesOf(t, dir) {
 				directory, name := filepath.Split(path)
 				if seen[directory], seen[name] = true, true; directory == commitlog.Dir+"/" && commitlog.IsSegmentName(name) {
-					seen[fmt.Sprint("packed: ", strings.Contains(name, "-"))] = true
+					sorted := strings.Contains(name, "-of-")
+					seen[fmt.Sprint("packed: ", strings.Contains(name, "-"))] = !sorted || seen["packed: true"]
+					seen["sorted"] = seen["sorted"] || sorted
 					check(t, commitlog.WalkFile(vfs.OS{}, filepath.Join(dir, path), commitlog.Visitor{
 						Record: func(r *commitlog.Record) error {
 							seen[r.Kind.String()], seen["compressed"] = true, seen["compressed"] || r.Compressed
@@ -96,7 +98,7 @@ func TestFixturesHaveEveryKindOfRecordAndFile(t *testing.T) {
 			firstKind, lastKind := commitlog.Kind(1), commitlog.KindEpoch
 			if f == format2 { // which writes no witness
 				firstKind, lastKind = 2, commitlog.KindRetire
-				want = append(want, "durable", "clock", "timelines/", "retired/")
+				want = append(want, "durable", "clock", "timelines/", "retired/", "sorted")
 			}
 			for kind := firstKind; kind <= lastKind; kind++ {
 				want = append(want, kind.String())

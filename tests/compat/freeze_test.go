@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"strconv"
 	"testing"
 	"time"
 
@@ -65,6 +66,7 @@ func TestFreeze(t *testing.T) {
 	a.startAsANode()
 	a.open()
 	a.writeMessages()
+	a.writeAndSort()
 	a.writeAndClean()
 	a.damageAndRepair()
 	token, err := a.Token(a.ctx)
@@ -128,6 +130,17 @@ func (a *author) startAsANode() {
 		data, err := os.ReadFile(filepath.Join(dir, "commitlog", name))
 		check(a.t, errors.Join(err, vfs.WriteFile(a.disk, simulatedDir+"/commitlog/"+name, data)))
 	}
+}
+
+// writeAndSort leaves a sorted segment with symbols, and messages whose keys are their dedupe keys.
+func (a *author) writeAndSort() {
+	for n := range 30 {
+		key := strconv.Itoa(n)
+		m := keyed(key, "the same thing is said again and again, for the symbols' sake")
+		m.Tag = "sender " + strconv.Itoa(n%3)
+		a.put("chat", "sorted", m, braid.DedupeKey(key))
+	}
+	check(a.t, a.Compact(a.ctx, ""))
 }
 
 // writeMessages uses each field, and each form of a time.

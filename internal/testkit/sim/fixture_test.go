@@ -78,6 +78,9 @@ func newFixture(t *testing.T, killed bool) *fixture {
 	check(t, s.atomic(s.history.current().Trim("t2\x00a", 2), func() error { return c.Trim(s.ctx, "t2\x00a", 2) }))
 	s.must(t, 1, "compact")
 	s.must(t, 2, "append", "batch", "tick")
+	last := s.history.current().Queues["t2\x00a"].Next
+	check(t, s.atomic(s.history.current().Trim("t2\x00a", last), func() error { return c.Trim(s.ctx, "t2\x00a", last) }))
+	s.must(t, 1, "erase", "append") // which packs what has not been sorted
 	s.addMessaging(t)
 	check(t, s.set("t2", settings.IndexIntervalBytes, new(settings.Value(0))))
 	s.must(t, 1, "delete", "checkpoint", "batch", "append", "delete", "append")
@@ -87,7 +90,11 @@ func newFixture(t *testing.T, killed bool) *fixture {
 	}
 	s.disk = disk
 	f := &fixture{s, s.history.current(), disk.Files()}
-	for _, kind := range []string{"commitlog/00000000000000000000-", "checkpoint", "settings/", "compaction/", "consumequeue/", "timeindex/", "indexfile/", "cursors/", "schedule/", "deadlines/"} {
+	isPacked := func(path string) bool { return strings.Count(path, "-") == 2 }
+	if !slices.ContainsFunc(f.paths(), isPacked) {
+		t.Fatalf("the fixture has no packed segment: %s", f.paths())
+	}
+	for _, kind := range []string{"-1-of-", "checkpoint", "settings/", "compaction/", "consumequeue/", "timeindex/", "indexfile/", "cursors/", "schedule/", "deadlines/"} {
 		if !slices.ContainsFunc(f.paths(), func(path string) bool { return strings.Contains(path, kind) }) {
 			t.Fatalf("the fixture has no %s: %s", kind, f.paths())
 		}
