@@ -11,7 +11,7 @@ sabotage "noting what a batch changes" internal/engine/command/rehearsal.go '/\*
 sabotage "finding the receipts of an earlier run" internal/engine/open.go '/p.changes.HasReceipts.Store/d' TestCrashes
 sabotage "the receipts of messages that die" internal/engine/pipeline_marks.go 's/slices.Concat(k.requests, /slices.Concat(/' TestCrashes
 sabotage "the receipts of messages that come after a plan" internal/engine/pipeline_marks.go 's/k.late, marks)/marks)/' TestADropKeepsTheKeyOfAMessageThatCameAfterItsPlan ./internal/engine
-sabotage "the bound on receipts on a full disk" internal/engine/pipeline_marks.go 's/diskFull: p.space.reserveInUse()/diskFull: false/' TestAFullDiskIsFreedThoughNotAllKeysFit ./internal/engine
+sabotage "the bound on receipts on a full disk" internal/engine/pipeline_marks.go 's/if room < 0 {/if false {/' TestAFullDiskIsFreedThoughNotAllKeysFit ./internal/engine
 sabotage "an append's wait for the recovery" commitlog/room.go 's/w.awaitRecovery(ctx)/error(nil)/' TestReadsAfterAKillDoNotWaitForTheLogsSyncButWritesDo ./internal/engine
 sabotage "syncing at Open what durable queries have to show" internal/engine/open.go 's/tail.Durable() >= tail.End/true/' TestWhatRecoveryCallsDurableIs ./internal/engine
 sabotage "sparing a trickle of writes the idle checkpoint" internal/engine/checkpoint.go 's/>= c.config.CheckpointBytes.idleCheckpointFraction/> 0/' TestAStoreThatFallsIdleTakesACheckpointUnlessItsTailIsShort ./internal/engine

@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/braidlog/braid/commitlog"
@@ -17,10 +18,13 @@ import (
 const (
 	// keysPerBatch bounds the messages that one batch reads under the append lock, to write their receipts.
 	keysPerBatch = 1024
-	// keysOnFullDisk bounds the receipts that go with a batch of marks while the reserve is in use. More could use up
-	// the space that cleaning needs, so the dedupe keys of the other messages are forgotten.
-	keysOnFullDisk = 256
+	// fewKeysBytes is what the receipts of a batch of marks may take however little of the disk is left.
+	fewKeysBytes = 16 << 10
 )
+
+// errNoRoomForKeys refuses marks on a full disk. Only the user can decide that dedupe keys are to be forgotten.
+var errNoRoomForKeys = fmt.Errorf("%w: the dedupe keys of the messages to be deleted do not fit; "+
+	"delete fewer at a time, shorten dedupe.window.ms, or delete the topic", errs.NoSpace)
 
 // submitMarks is submit for the cleaner's batches, which are the only way that a message dies. The messages that stand
 // for their own receipts get real ones first: in the same batch if they are few, and otherwise in earlier ones, which
@@ -28,7 +32,59 @@ const (
 func (p *commitPipeline) submitMarks(
 	ctx context.Context, marks []commitlog.Record, settings *commitlog.Position,
 ) error {
-	k := keyKeeper{commitPipeline: p, ctx: ctx, diskFull: p.space.reserveInUse()}
+	if p.space.reserveInUse() {
+		if err := p.checkRoomForKeys(ctx, marks); err != nil {
+			return err
+		}
+	}
+	k := keyKeeper{commitPipeline: p, ctx: ctx}
+	k.take = func(requests []commitlog.Record) error {
+		_, err := p.submit(ctx, &command.Command{Records: requests}, nil)
+		return err
+	}
+	if err := k.addAll(marks); err != nil {
+		return err
+	}
+	_, err := p.submit(ctx, &command.Command{Records: slices.Concat(k.requests, k.late, marks), Settings: settings}, nil)
+	return err
+}
+
+// checkRoomForKeys refuses marks whose receipts would take over half of the room on the disk, since cleaning needs the
+// rest. It writes nothing, so a refusal leaves the reserve whole.
+func (p *commitPipeline) checkRoomForKeys(ctx context.Context, marks []commitlog.Record) error {
+	free, err := p.parts.Dir.FS.Free(p.parts.Dir.Path)
+	if err != nil { // Not every system says, and the reserve has just been released.
+		free = p.config.ReserveBytes
+	}
+	room := max(free/2, fewKeysBytes)
+	k := keyKeeper{commitPipeline: p, ctx: ctx}
+	k.take = func(requests []commitlog.Record) error {
+		room -= command.KeptBytes(p.current(), requests, p.clock.Read())
+		if room < 0 {
+			return errNoRoomForKeys
+		}
+		return nil
+	}
+	if err := k.addAll(marks); err != nil {
+		return err
+	}
+	return k.flush()
+}
+
+// A keyKeeper gathers the requests for the receipts that some marks call for.
+type keyKeeper struct {
+	*commitPipeline
+	ctx  context.Context
+	take func(requests []commitlog.Record) error // is given each batch that is full
+
+	below    commitlog.Position // it reads no message at or past this; zero until it has begun
+	requests []commitlog.Record // that are yet to be taken
+	keys     int                // that those ask for
+	late     []commitlog.Record // for the messages past below, which have to go in the marks' own batch
+}
+
+// addAll asks for the receipts of the messages that some marks kill.
+func (k *keyKeeper) addAll(marks []commitlog.Record) error {
 	for i := range marks {
 		for _, doomed := range command.KeysEndangered(&marks[i]) {
 			if err := k.add(marks[i].Queue, doomed); err != nil {
@@ -36,24 +92,7 @@ func (p *commitPipeline) submitMarks(
 			}
 		}
 	}
-	_, err := p.submit(ctx, &command.Command{Records: slices.Concat(k.requests, k.late, marks), Settings: settings}, nil)
-	if err == nil && k.forgets {
-		p.config.Logger.Warn("the disk is too full to keep the dedupe keys of all the messages that are deleted")
-	}
-	return err
-}
-
-// A keyKeeper gathers the requests for the receipts that some marks call for.
-type keyKeeper struct {
-	*commitPipeline
-	ctx      context.Context
-	diskFull bool
-
-	below    commitlog.Position // it reads no message at or past this; zero until it has begun
-	requests []commitlog.Record // that are yet to be written
-	keys     int                // that those ask for
-	late     []commitlog.Record // for the messages past below, which have to go in the marks' own batch
-	forgets  bool               // it has left some out for lack of space
+	return nil
 }
 
 // add asks for the receipts of a range of a queue's messages.
@@ -71,7 +110,7 @@ func (k *keyKeeper) add(queue commitlog.QueueName, doomed compaction.Range) (err
 	if err != nil {
 		return err
 	}
-	for seen := (compaction.Range{From: doomed.From, To: min(doomed.To, next)}); seen.From < seen.To && !k.forgets; {
+	for seen := (compaction.Range{From: doomed.From, To: min(doomed.To, next)}); seen.From < seen.To; {
 		if seen.From, err = k.addFirst(queue, seen); err != nil {
 			return err
 		}
@@ -84,7 +123,7 @@ func (k *keyKeeper) add(queue commitlog.QueueName, doomed compaction.Range) (err
 	return nil
 }
 
-// addFirst asks for the receipts of the first messages in a range, as many as fill a batch, and writes a batch that
+// addFirst asks for the receipts of the first messages in a range, as many as fill a batch, and flushes a batch that
 // is full. It returns where to go on.
 func (k *keyKeeper) addFirst(queue commitlog.QueueName, r compaction.Range) (commitlog.Offset, error) {
 	flagged, err := k.flagged(queue, r)
@@ -98,11 +137,7 @@ func (k *keyKeeper) addFirst(queue commitlog.QueueName, r compaction.Range) (com
 	if err != nil {
 		return 0, err
 	}
-	switch {
-	case k.diskFull && k.keys+len(young) > keysOnFullDisk:
-		young = young[:keysOnFullDisk-k.keys]
-		k.forgets = true
-	case k.keys+len(young) > keysPerBatch:
+	if k.keys+len(young) > keysPerBatch {
 		if err := k.flush(); err != nil {
 			return 0, err
 		}
@@ -155,9 +190,9 @@ func (k *keyKeeper) withinWindow(
 	return young, nil
 }
 
-// flush writes the requests so far.
+// flush passes on the requests so far.
 func (k *keyKeeper) flush() error {
-	_, err := k.submit(k.ctx, &command.Command{Records: k.requests}, nil)
+	err := k.take(k.requests)
 	k.requests = nil
 	k.keys = 0
 	return err

@@ -1,11 +1,13 @@
 package engine
 
 import (
+	"errors"
 	"slices"
 	"testing"
 	"time"
 
 	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/base/errs"
 	"github.com/braidlog/braid/internal/engine/command"
 	"github.com/braidlog/braid/internal/engine/dedupe"
 	"github.com/braidlog/braid/internal/testkit/simfs"
@@ -112,21 +114,58 @@ func TestADamagedMessageCostsOnlyItsOwnKey(t *testing.T) {
 	}
 }
 
-func TestAFullDiskIsFreedThoughNotAllKeysFit(t *testing.T) {
-	const messages = 5000
+// fullOfKeys returns a store whose disk has no room but the reserve, and the receipts of its messages as duplicates.
+func fullOfKeys(t *testing.T, messages int) (*rig, *simfs.Disk, []dedupe.Receipt) {
 	disk := newDisk()
-	r := open(t, disk, "/s", async, segmentBytes(16<<10), func(c *Config) { c.ReserveBytes = 64 << 10 })
-	r.sendByKey(0, messages)
+	r := open(t, disk, "/s", async, segmentBytes(16<<10), func(c *Config) { c.ReserveBytes = 128 << 10 })
+	receipts := asDuplicates(r.sendByKey(0, messages))
 	check(t, r.Checkpoint(t.Context()))
 	disk.Capacity = disk.Used()
+	return r, disk, receipts
+}
+
+func TestADeletionOnAFullDiskKeepsTheKeysThatFit(t *testing.T) {
+	const messages = 700
+	r, _, want := fullOfKeys(t, messages)
 	check(t, r.cleaner.DropQueue(t.Context(), queue))
-	check(t, r.cleaner.Compact(t.Context(), ""))
-	if disk.Used() > disk.Capacity/2 {
-		t.Errorf("the store has gone from %d bytes to %d", disk.Capacity, disk.Used())
+	if !slices.Equal(r.sendByKey(0, messages), want) {
+		t.Error("the keys do not give their first receipts")
 	}
-	for n, receipt := range r.sendByKey(0, keysOnFullDisk) {
-		if !receipt.Duplicate {
-			t.Fatalf("the key of message %d is forgotten", n)
-		}
+}
+
+func TestAFullDiskIsFreedThoughNotAllKeysFit(t *testing.T) {
+	const messages = 5000
+	for _, test := range []struct {
+		name   string
+		wayOut func(*rig) error
+		left   float64 // the share of the disk that may stay in use
+	}{
+		{"a shorter window", func(r *rig) error {
+			r.configure(map[string]string{"dedupe.window.ms": "0"})
+			return r.cleaner.DropQueue(t.Context(), queue)
+		}, 0.5},
+		{"the deletion of the topic", func(r *rig) error { return r.cleaner.DropTopic(t.Context(), queue.Topic()) }, 0.5},
+		{"fewer messages at a time, which keeps all keys", func(r *rig) (err error) {
+			for before := commitlog.Offset(500); before <= messages && err == nil; before += 500 {
+				err = errors.Join(r.cleaner.Trim(t.Context(), queue, before), r.cleaner.Compact(t.Context(), ""))
+			}
+			return err
+		}, 0.7},
+	} {
+		t.Run(test.name, func(t *testing.T) {
+			r, disk, want := fullOfKeys(t, messages)
+			if err := r.cleaner.DropQueue(t.Context(), queue); !errors.Is(err, errs.NoSpace) {
+				t.Fatalf("a deletion that cannot keep its keys returns %v", err)
+			}
+			r.wantOffsets(0, messages)
+			if !slices.Equal(r.sendByKey(0, messages), want) {
+				t.Error("the keys do not give their first receipts")
+			}
+			check(t, test.wayOut(r))
+			check(t, r.cleaner.Compact(t.Context(), ""))
+			if float64(disk.Used()) > test.left*float64(disk.Capacity) {
+				t.Errorf("the store has gone from %d bytes to %d", disk.Capacity, disk.Used())
+			}
+		})
 	}
 }

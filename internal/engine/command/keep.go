@@ -36,6 +36,17 @@ func KeepKeys(queue commitlog.QueueName, offsets compaction.Ranges) []commitlog.
 	return offsets.Marks(commitlog.KindReceipt, queue)
 }
 
+// KeptBytes returns about how much log some records from KeepKeys come to, which is nothing for the receipts that the
+// store has already. Like a rehearsal, it may run beside anything.
+func KeptBytes(s Store, requests []commitlog.Record, clock Clock) (total int64) {
+	b := Batch{rehearses: true}
+	_ = b.Decide(s, &Command{Records: requests}, clock, new(Rehearsal)) // The real decision meets any error.
+	for i := range b.Records {
+		total += int64(b.Records[i].EncodedBytes())
+	}
+	return total
+}
+
 // keepKeys decides a record from KeepKeys.
 func (b *Batch) keepKeys(request *commitlog.Record) error {
 	var entries []consumequeue.Entry
