@@ -9,3 +9,5 @@ sabotage "the check of a filter that refuses" internal/view/filter.go 's/return 
 sabotage "the check of the slots that lack a key" internal/view/table.go 's/t.checkSlots(first, probes)/t.checkSlots(first, 0)/' TestFlippedBitHidesNoKey ./internal/view
 sabotage "the doubt in the row that a head leads to" internal/view/join.go 's/low, high := int64(0), groups/low, high := min(group+1, groups), groups/' TestListingOfOneHead ./internal/view
 sabotage "the bound on a merged file" internal/view/writer.go 's/w.err = errTooLarge/_ = errTooLarge/' TestMergeThatComesOutTooLargeIsDoneWithFewerFiles ./internal/view
+sabotage "the doubt in a stub that follows a retirement" internal/view/queuetable/table.go 's/p = t.placeStub(/p = t.place(/' TestRetirementOutranksALaterStub ./internal/view/viewset
+sabotage "a load's regard for a stub that came meanwhile" internal/view/queuetable/table.go 's/max(q.next, next)/next/' TestLoadDoesNotUndoAStubThatCameWhileItRead ./internal/view/queuetable

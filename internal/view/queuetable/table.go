@@ -128,7 +128,7 @@ func (t *Table) Load(queue commitlog.QueueName, read func() (commitlog.Offset, e
 		}
 		// An append that has come meanwhile has made the row known, unless the table has forgotten that again.
 		if t.version == version && !q.known {
-			q.next = next
+			q.next = max(q.next, next) // A stub may have come meanwhile.
 			q.known = true
 			return nil
 		}
@@ -159,7 +159,7 @@ func (t *Table) Place(records []commitlog.Record, apply func([]commitlog.Record,
 		case r.Kind.Queued():
 			p = t.place(string(r.Queue), r.Offset+1)
 		case r.Kind == commitlog.KindStub:
-			p = t.place(string(r.Queue), r.Offset)
+			p = t.placeStub(string(r.Queue), r.Offset)
 		case r.Kind == commitlog.KindRetire:
 			t.retire()
 		}
@@ -174,8 +174,19 @@ func (t *Table) place(name string, next commitlog.Offset) Place {
 	if q.name != name || q.row == nil {
 		*q = t.intern(name)
 	}
-	q.next = next
 	q.known = true
+	return t.advance(q, next)
+}
+
+// placeStub leaves an unknown next offset unknown, since an earlier retirement may say more than the stub does.
+func (t *Table) placeStub(name string, next commitlog.Offset) Place {
+	q := t.intern(name)
+	return t.advance(&q, next)
+}
+
+// advance sets a queue's next offset, and enters the queue in the active layer.
+func (t *Table) advance(q *numbered, next commitlog.Offset) Place {
+	q.next = next
 	q.grace = 0
 	return Place{Hash: q.hash, TopicSeed: q.topicSeed, index: t.active.enter(q)}
 }

@@ -117,6 +117,17 @@ func TestLoadDoesNotUndoWhatCameWhileItRead(t *testing.T) {
 	}
 }
 
+func TestLoadDoesNotUndoAStubThatCameWhileItRead(t *testing.T) {
+	table := queuetable.New(viewtest.Constant, smallBytes)
+	table.SetIncomplete()
+	viewtest.Must(t, table.Load(nameOf(0), func() (commitlog.Offset, error) {
+		stub := commitlog.Record{Kind: commitlog.KindStub, Queue: nameOf(0), Offset: 9}
+		table.Place([]commitlog.Record{stub}, func([]commitlog.Record, []queuetable.Place) {})
+		return 5, nil
+	}))
+	wantNext(t, table, nameOf(0), 9)
+}
+
 func TestFailedLoadLeavesTheQueueUnknown(t *testing.T) {
 	table := queuetable.New(viewtest.Constant, smallBytes)
 	table.SetIncomplete()

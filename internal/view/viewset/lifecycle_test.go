@@ -202,3 +202,17 @@ func TestRetirementOutranksTheMessagesThatAreLeft(t *testing.T) {
 	dead, err := set.IsDead(queues[0], 0)
 	must(t, differ("dead", dead, true, err))
 }
+
+// A restore to a time keeps the later retirements, and follows them with a stub for the first offset after its cut.
+func TestRetirementOutranksALaterStub(t *testing.T) {
+	set := maker(viewtest.NewDisk(), viewtest.Constant).Empty()
+	defer set.Close()
+	records := set.Retired.Records([]retired.Queue{{Name: queues[0], Next: 9}})
+	records = append(records, commitlog.Record{Kind: commitlog.KindStub, Queue: queues[0], Offset: 3})
+	for i := range records {
+		records[i].Location = commitlog.Location{Position: commitlog.Position(256 * (i + 1)), Size: 32}
+	}
+	set.Apply(records)
+	next, err := assign(set, queues[0])
+	must(t, differ("next", next, 9, err))
+}
