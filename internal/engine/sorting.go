@@ -12,8 +12,14 @@ import (
 // scheduleSort makes sure that a sort follows the sealing of a segment. It waits as a round of the cleaner does, so a
 // short-lived writer starts none.
 func (b *Background) scheduleSort() {
-	if base := b.writer().ActiveBase(); base != b.sealedTo.Load() {
-		b.sealedTo.Store(base)
+	base := b.writer().ActiveBase()
+	if base == b.sealedTo.Load() {
+		return
+	}
+	b.sealedTo.Store(base)
+	if b.cleans.Load() { // The round starts the sort, which then copies nothing that was due to be reclaimed.
+		b.cleaning.RunWithin(b.cleanerBackoff())
+	} else {
 		b.sorter.RunWithin(b.cleanerBackoff())
 	}
 }

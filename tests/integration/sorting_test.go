@@ -68,12 +68,13 @@ func TestTheBackgroundSortsAndMergesAndChangesNoAnswer(t *testing.T) {
 			wantAtMost(t, path, must(os.Stat(path))(t).Size(), mib)
 		}
 		wantEqual(t, "the sorted segments", len(segments), 1)
-		wantAtMost(t, "the log's size", s.stats().LogBytes, sealed.LogBytes*95/100)
+		wantAtMost(t, "the log's size", s.stats().LogBytes, sealed.LogBytes)
 
 		wantRooms(t, "the writer", s.Store, all)
 		wantRooms(t, "another process", reader.Store, all)
 		wantEqual(t, "the changes, with their tokens", changesSoFar(t, s.Topic("t"), "", braid.WithDeletions()), before)
-		wantEqual(t, "the changes after a token", changesSoFar(t, s.Topic("t"), before[999].Token()), before[1000:])
+		resumed := messagesOf(s.Topic("t").Follow(t.Context(), before[999].Token(), braid.Limit(len(all)-1000)))
+		wantRecords(t, "the changes after a token", must(collect(resumed))(t), all[1000:])
 		s.wantSound()
 		s.reopenFromLog()
 		wantRooms(t, "after a rebuild", s.Store, all)

@@ -193,7 +193,8 @@ func (j *job) noteUnsortable(group segmentFiles, err error) {
 	}
 	backoff := j.queries.Views.Load().Settings.Get("", settings.CleanerBackoffMs).Duration()
 	for _, s := range segments {
-		wait := min(max(2*j.cleaner.unsortable[s[0].Segment].wait, backoff, time.Second), maxSortBackoff)
+		// The first wait ends before the next round.
+		wait := min(max(2*j.cleaner.unsortable[s[0].Segment].wait, backoff/2, time.Second), maxSortBackoff)
 		j.cleaner.unsortable[s[0].Segment] = sortFailure{err, wait, j.store.Now().Add(wait)}
 	}
 }
