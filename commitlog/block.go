@@ -157,7 +157,8 @@ func (e *blockEncoder) add(r *Record) {
 	e.run = appendNumber(e.run, uint64(r.Position-e.position))
 	e.position = r.Position
 
-	b := append(e.record[:0], 0) // the flags
+	b := e.record[:0]
+	b = append(b, 0) // the flags
 	b = e.appendNumbers(b, r)
 	tagAt := len(b)
 	b = e.appendTag(b, r.Tag)

@@ -1,7 +1,6 @@
 package commitlog
 
 import (
-	"cmp"
 	"unsafe"
 
 	"github.com/dchest/siphash"
@@ -29,13 +28,6 @@ type rank struct {
 }
 
 const rankBytes = 12
-
-func (r rank) compare(other rank) int {
-	if r.key != other.key {
-		return cmp.Compare(r.key, other.key)
-	}
-	return cmp.Compare(r.position, other.position)
-}
 
 func (r rank) before(other rank) bool {
 	return r.key < other.key || r.key == other.key && r.position < other.position
