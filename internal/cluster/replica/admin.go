@@ -40,25 +40,42 @@ func NewAdmin(peers []string, s transport.Security) (*Admin, error) {
 
 // Remove takes a member out of the cluster.
 func (a *Admin) Remove(ctx context.Context, name string) error {
-	return a.change(ctx, removeCall, name)
+	if err := limits.Name("node", name); err != nil {
+		return err
+	}
+	ctx, cancel := withAdminTimeout(ctx)
+	defer cancel()
+	member, err := adminCall(ctx, a, findCall, memberRequest{name})
+	if err != nil {
+		return err
+	}
+	_, err = adminCall(ctx, a, removeCall, member)
+	return err
 }
 
 // Transfer makes a member the leader.
 func (a *Admin) Transfer(ctx context.Context, name string) error {
-	return a.change(ctx, transferCall, name)
-}
-
-func (a *Admin) change(ctx context.Context, method transport.Method[memberRequest, struct{}], name string) error {
 	if err := limits.Name("node", name); err != nil {
 		return err
 	}
-	if _, bounded := ctx.Deadline(); !bounded {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, adminTimeout)
-		defer cancel()
-	}
-	_, err := askLeader(ctx, a.client, a.peers, adminTimeout/3, func(error) {}, method, memberRequest{name})
+	ctx, cancel := withAdminTimeout(ctx)
+	defer cancel()
+	_, err := adminCall(ctx, a, transferCall, memberRequest{name})
 	return err
+}
+
+// withAdminTimeout gives a context a deadline, unless it has one.
+func withAdminTimeout(ctx context.Context) (context.Context, context.CancelFunc) {
+	if _, bounded := ctx.Deadline(); bounded {
+		return context.WithCancel(ctx)
+	}
+	return context.WithTimeout(ctx, adminTimeout)
+}
+
+func adminCall[Request, Answer any](
+	ctx context.Context, a *Admin, method transport.Method[Request, Answer], request Request,
+) (Answer, error) {
+	return askLeader(ctx, a.client, a.peers, adminTimeout/3, func(error) {}, method, request)
 }
 
 // A Report is a member with its status, or with the error that asking for it gave.

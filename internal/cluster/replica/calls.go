@@ -21,7 +21,8 @@ const (
 	scrubCall      transport.Method[scrubRequest, scrubAnswer]     = "scrub"
 	divergedCall   transport.Method[struct{}, divergedAnswer]      = "diverged"
 	statusCall     transport.Method[struct{}, NodeStatus]          = "status"
-	removeCall     transport.Method[memberRequest, struct{}]       = "remove"
+	findCall       transport.Method[memberRequest, listing]        = "find"
+	removeCall     transport.Method[listing, struct{}]             = "remove"
 	transferCall   transport.Method[memberRequest, struct{}]       = "transfer"
 )
 
@@ -35,6 +36,7 @@ func (n *Node) serve() {
 	scrubCall.Handle(n.server, n.handleScrub)
 	divergedCall.Handle(n.server, n.handleDiverged)
 	statusCall.Handle(n.server, n.handleStatus)
+	findCall.Handle(n.server, n.handleFind)
 	removeCall.Handle(n.server, n.handleRemove)
 	transferCall.Handle(n.server, n.handleTransfer)
 	n.server.Start()

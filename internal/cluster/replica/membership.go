@@ -112,13 +112,33 @@ func (n *Node) memberNamed(name string) (Member, error) {
 	return m, nil
 }
 
-// handleRemove runs on the leader. It removes a member, unless the voters that are up would then be no majority. Asked
-// to remove itself, the leader transfers leadership and redirects the caller.
-func (n *Node) handleRemove(ctx context.Context, r memberRequest) (done struct{}, _ error) {
-	var begun, self bool
+// A listing says that a name was in the roster of some index.
+type listing struct {
+	Name  string `json:"name"`
+	Index uint64 `json:"index"`
+}
+
+// handleFind runs on the leader, and fails unless a name is a member's.
+func (n *Node) handleFind(ctx context.Context, r memberRequest) (found listing, _ error) {
 	err := n.changeMembers(ctx, func() (*change, error) {
-		m, err := n.memberNamed(r.Name)
-		if err != nil && begun {
+		found = listing{r.Name, n.member.roster.Index}
+		_, err := n.memberNamed(r.Name)
+		return nil, err
+	})
+	return found, err
+}
+
+// handleRemove runs on the leader. It removes a member, unless the voters that are up would then be no majority. Asked
+// to remove itself, the leader transfers leadership and redirects the caller. It succeeds if the member has gone since
+// it was listed, so a caller may repeat a call whose outcome it did not learn.
+func (n *Node) handleRemove(ctx context.Context, r listing) (done struct{}, _ error) {
+	var self bool
+	err := n.changeMembers(ctx, func() (*change, error) {
+		if n.member.roster.Index < r.Index { // This leader has been deposed.
+			return nil, transport.NotLeader("")
+		}
+		m, listed := n.member.roster.byName(r.Name)
+		if !listed {
 			return nil, nil
 		}
 		voters := slices.DeleteFunc(n.member.roster.voters(), func(id memberID) bool { return id == m.ID })
@@ -131,8 +151,6 @@ func (n *Node) handleRemove(ctx context.Context, r memberRequest) (done struct{}
 		majority := 2*up > len(voters)
 		self = m.ID == n.member.id
 		switch {
-		case err != nil:
-			return nil, err
 		case !majority && len(voters) > 0 && !n.member.hasLedLongEnough():
 			self = false
 			return nil, transport.NotLeader("") // so the caller asks again
@@ -142,7 +160,6 @@ func (n *Node) handleRemove(ctx context.Context, r memberRequest) (done struct{}
 		case self:
 			return nil, transport.NotLeader("")
 		}
-		begun = true
 		return &change{Member: m, Removes: true}, nil
 	})
 	if self && errors.Is(err, transport.ErrNotLeader) {

@@ -43,12 +43,29 @@ func TestANewLeaderTakesNobodyForDown(t *testing.T) {
 		f.leader = leader{since: time.Now(), ctx: t.Context()}
 		f.term = f.appliedTerm
 		for _, want := range []error{transport.ErrNotLeader, errs.Conflict} {
-			_, removal := f.node.handleRemove(t.Context(), memberRequest{"b"})
+			_, removal := f.node.handleRemove(t.Context(), listing{Name: "b"})
 			_, transfer := f.node.handleTransfer(t.Context(), memberRequest{"c"})
 			if !errors.Is(removal, want) || !errors.Is(transfer, want) {
 				t.Errorf("a removal gets %v and a transfer %v, want %v", removal, transfer, want)
 			}
 			time.Sleep(f.node.config.idleTimeout())
+		}
+	})
+}
+
+func TestARemovalThatIsRepeatedSucceeds(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newSteppedFollower(t)
+		f.leader = leader{since: time.Now(), ctx: t.Context()}
+		f.term = f.appliedTerm
+		if _, err := f.node.handleFind(t.Context(), memberRequest{"gone"}); !errors.Is(err, errs.NotFound) {
+			t.Errorf("a name that is no member's gets %v", err)
+		}
+		if _, err := f.node.handleRemove(t.Context(), listing{"gone", f.roster.Index}); err != nil {
+			t.Errorf("a member that has gone since it was listed gets %v", err)
+		}
+		if _, err := f.node.handleRemove(t.Context(), listing{"new", f.roster.Index + 1}); !errors.Is(err, transport.ErrNotLeader) {
+			t.Errorf("a member that this leader has not heard of gets %v", err)
 		}
 	})
 }
