@@ -210,6 +210,7 @@ func (c *Cleaner) DropTopic(ctx context.Context, topic string) error {
 			return err
 		}
 		d.records = append(d.records, commitlog.Record{Kind: commitlog.KindDrop, Queue: command.DeadLetterFlag(topic)})
+		d.records = append(d.records, command.DropHorizons(topic))
 		d.records = append(d.records, settings.ResetAll(topic).Records()...)
 		return nil
 	})

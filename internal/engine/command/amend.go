@@ -23,6 +23,8 @@ var (
 	withCursors = []byte{2}
 	// withKeys is withCursors for a drop that also forgets the dedupe keys of its messages.
 	withKeys = []byte{3}
+	// byPrefix makes a drop stand for those of all the horizons whose names start with its own.
+	byPrefix = []byte{4}
 )
 
 // cursorsPerPage is how many of a dropped queue's cursors are listed at a time.
@@ -87,6 +89,8 @@ func (b *Batch) amend(r *commitlog.Record) error {
 		return b.replaceReceipts(r)
 	case len(r.Envelope) == 0:
 		return b.addMark(*r)
+	case bytes.Equal(r.Envelope, byPrefix):
+		return b.dropHorizons(r.Queue)
 	}
 	if bytes.Equal(r.Envelope, conditional) {
 		met, err := b.conditionMet(r)

@@ -126,9 +126,7 @@ func (b *Batch) addAll(c *Command) error {
 			guarded = guarded || len(r.Envelope) > 0
 			err = b.move(r, c.optionsOf(i))
 		case commitlog.KindSettings:
-			if b.Views.Settings.Changes(r) {
-				b.Records = append(b.Records, *r)
-			}
+			err = b.configure(c, r)
 		default:
 			err = b.amend(r)
 		}

@@ -151,8 +151,7 @@ func (b *Batch) lastUse(r *commitlog.Record, t *WriteOptions) (last trace, err e
 	if err != nil {
 		return last, err
 	}
-	q := indexfile.Query{Queue: r.Queue, Key: keyTextOf(r, t), DedupeKeysOnly: true}
-	err = b.newest(q, func(m *commitlog.Record) {
+	err = b.newestStandIn(r.Queue, keyTextOf(r, t), func(m *commitlog.Record) {
 		if !last.found || m.StoredAt > last.since {
 			last.found = true
 			last.receipt = dedupe.Receipt{Offset: m.Offset, StoredAt: m.StoredAt, Duplicate: true}
@@ -168,6 +167,20 @@ func (b *Batch) lastUse(r *commitlog.Record, t *WriteOptions) (last trace, err e
 	last.receipt.Deleted = false
 	last.receipt.Topic = 0
 	return last, err
+}
+
+// newestStandIn visits the last live message with a key that stands for its own receipt, unless a horizon covers it.
+func (b *Batch) newestStandIn(queue commitlog.QueueName, key []byte, visit func(*commitlog.Record)) error {
+	var failure error
+	err := b.newest(indexfile.Query{Queue: queue, Key: key, DedupeKeysOnly: true}, func(m *commitlog.Record) {
+		var expired bool
+		horizons := Horizons{Views: b.Views, Topic: queue.Topic()}
+		expired, failure = horizons.Cover(m)
+		if failure == nil && !expired {
+			visit(m)
+		}
+	})
+	return errors.Join(err, failure)
 }
 
 // keyTextOf returns a message's dedupe key as it was given. Format 1 kept only the digest in prepared records and Raft

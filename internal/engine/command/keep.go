@@ -67,12 +67,13 @@ func (b *Batch) keepKeys(request *commitlog.Record) error {
 	var reader commitlog.Reader
 	var m commitlog.Record
 	reader.Expect(request.Queue)
+	horizons := Horizons{Views: b.Views, Topic: request.Queue.Topic()}
 	return reader.Use(b.Log, func() error {
 		for _, e := range entries {
 			if err := reader.Read(e.Location, &m); err != nil {
 				return err
 			}
-			if err := b.keepKey(&m); err != nil {
+			if err := b.keepKey(&m, &horizons); err != nil {
 				return err
 			}
 		}
@@ -81,14 +82,18 @@ func (b *Batch) keepKeys(request *commitlog.Record) error {
 }
 
 // keepKey adds the receipt of a message, unless its window has passed, or the store has this receipt or a later one.
-func (b *Batch) keepKey(m *commitlog.Record) error {
+func (b *Batch) keepKey(m *commitlog.Record, horizons *Horizons) error {
 	topic := m.Queue.Topic()
 	if !b.withinWindow(topic, m.StoredAt) {
 		return nil
 	}
+	expired, err := horizons.Cover(m)
+	if err != nil || expired {
+		return err
+	}
 	key := dedupe.InQueue(m.Queue, string(m.Key))
 	var kept bool
-	err := b.newestReceipts(key, func(found *commitlog.Record) { kept = dedupe.Since(found) >= m.StoredAt })
+	err = b.newestReceipts(key, func(found *commitlog.Record) { kept = dedupe.Since(found) >= m.StoredAt })
 	if err != nil {
 		return err
 	}

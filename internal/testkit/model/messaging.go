@@ -107,6 +107,9 @@ func ownReceipt(m *commitlog.Record, now commitlog.Stamp) (dedupe.Key, *Remember
 	return dedupe.InQueue(m.Queue, string(m.Key)), &Remembered{commitlog.KindReceipt, m.Queue.Topic(), now, m.StoredAt, receipts}
 }
 
+// standsIn reports whether a message stands for its own receipt, and its key has not expired for good.
+func (s *State) standsIn(m *commitlog.Record) bool { return m.KeyIsDedupeKey && !s.expired[placeOf(m)] }
+
 // KeepKeys gives their receipts to the messages that stood for their own and have gone within their window.
 func (s *State) KeepKeys(now commitlog.Stamp) *State {
 	if len(s.dying) == 0 {
@@ -115,7 +118,7 @@ func (s *State) KeepKeys(now commitlog.Stamp) *State {
 	s = s.clone()
 	for _, m := range s.dying {
 		key, r := ownReceipt(m, now)
-		if last := s.Receipts[key]; m.KeyIsDedupeKey && s.withinWindow(r, now) && (last == nil || last.Since < r.Since) {
+		if last := s.Receipts[key]; s.standsIn(m) && s.withinWindow(r, now) && (last == nil || last.Since < r.Since) {
 			s.Receipts[key] = r
 		}
 	}
@@ -129,7 +132,7 @@ func (w *write) recall(key dedupe.Key) *Remembered {
 		return r
 	}
 	last := w.Receipts[key]
-	for _, m := range w.Where(func(m *commitlog.Record) bool { return m.KeyIsDedupeKey }) {
+	for _, m := range w.Where(w.standsIn) {
 		if its, r := ownReceipt(m, w.now); its == key && (last == nil || r.Since > last.Since) {
 			last = r
 		}

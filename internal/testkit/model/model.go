@@ -29,12 +29,24 @@ type Scoped struct {
 	ID    settings.ID
 }
 
+// A place identifies a message.
+type place struct {
+	queue  commitlog.QueueName
+	offset commitlog.Offset
+}
+
+func placeOf(m *commitlog.Record) place { return place{m.Queue, m.Offset} }
+
 // A State is all that a store holds. Its methods return a changed copy.
 type State struct {
 	Messages []*commitlog.Record // the live ones, in order of appending
 	Queues   map[commitlog.QueueName]Queue
 	Settings map[Scoped]settings.Value // those that have been set
 	Messaging
+
+	// expired has the messages that stand for their own receipts, and whose keys had expired when their window was
+	// lengthened. It may have dead ones too.
+	expired map[place]bool
 
 	dying []*commitlog.Record // the messages that have gone since the last call of KeepKeys
 }
@@ -43,11 +55,14 @@ type State struct {
 func Empty() *State {
 	return &State{Queues: map[commitlog.QueueName]Queue{}, Settings: map[Scoped]settings.Value{}, Messaging: Messaging{
 		Cursors: map[cursors.ID]cursors.Value{}, Receipts: map[dedupe.Key]*Remembered{}, Transactions: map[string]*Transaction{},
-	}}
+	}, expired: map[place]bool{}}
 }
 
 func (s *State) clone() *State {
-	return &State{slices.Clone(s.Messages), maps.Clone(s.Queues), maps.Clone(s.Settings), s.Messaging.clone(), slices.Clone(s.dying)}
+	return &State{
+		slices.Clone(s.Messages), maps.Clone(s.Queues), maps.Clone(s.Settings), s.Messaging.clone(),
+		maps.Clone(s.expired), slices.Clone(s.dying),
+	}
 }
 
 // Setting returns a topic's value of a setting, and whether it has been set at all.
@@ -107,8 +122,9 @@ func (s *State) SkipTo(name commitlog.QueueName, next commitlog.Offset) *State {
 	return s
 }
 
-// Configure sets a setting or, given nil, resets it.
-func (s *State) Configure(topic string, id settings.ID, value *settings.Value) *State {
+// Configure sets a setting or, given nil, resets it. A longer dedupe window brings back no message's key.
+func (s *State) Configure(topic string, id settings.ID, value *settings.Value, now commitlog.Stamp) *State {
+	before := s
 	s = s.clone()
 	if id.StoreWide() {
 		topic = ""
@@ -116,6 +132,12 @@ func (s *State) Configure(topic string, id settings.ID, value *settings.Value) *
 	delete(s.Settings, Scoped{topic, id})
 	if value != nil {
 		s.Settings[Scoped{topic, id}] = *value
+	}
+	for _, m := range s.Where(func(m *commitlog.Record) bool { return m.KeyIsDedupeKey }) {
+		_, r := ownReceipt(m, now)
+		if s.expiry(r.Topic, 0) > before.expiry(r.Topic, 0) && !before.withinWindow(r, now) {
+			s.expired[placeOf(m)] = true
+		}
 	}
 	return s
 }
@@ -185,7 +207,15 @@ func (s *State) Diff(want *State) error {
 	case !maps.Equal(s.Settings, want.Settings):
 		return fmt.Errorf("the settings are %v, want %v", s.Settings, want.Settings)
 	}
-	return cmp.Or(diffMessages(s.Messages, want.Messages), s.diff(&want.Messaging))
+	return cmp.Or(diffMessages(s.Messages, want.Messages), s.diffExpired(want), s.diff(&want.Messaging))
+}
+
+func (s *State) diffExpired(want *State) error {
+	differ := s.Where(func(m *commitlog.Record) bool { return s.expired[placeOf(m)] != want.expired[placeOf(m)] })
+	if len(differ) == 0 {
+		return nil
+	}
+	return fmt.Errorf("the keys of %s have expired for good and should not have, or the reverse", names(differ))
 }
 
 func diffMessages(got, want []*commitlog.Record) error {

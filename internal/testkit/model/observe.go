@@ -119,5 +119,19 @@ func (s *State) observeQueue(ctx context.Context, e *engine.Engine, name commitl
 	if err != nil {
 		return err
 	}
-	return readAll(ctx, e, name, func(m *commitlog.Record) { s.Messages = append(s.Messages, m) })
+	first := len(s.Messages)
+	if err := readAll(ctx, e, name, func(m *commitlog.Record) { s.Messages = append(s.Messages, m) }); err != nil {
+		return err
+	}
+	return e.WithViews(ctx, func(views *viewset.Set) error {
+		horizons := command.Horizons{Views: views, Topic: name.Topic()}
+		for _, m := range s.Messages[first:] {
+			covered, err := horizons.Cover(m)
+			if err != nil {
+				return err
+			}
+			s.expired[placeOf(m)] = covered && m.KeyIsDedupeKey
+		}
+		return nil
+	})
 }

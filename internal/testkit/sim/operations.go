@@ -208,7 +208,8 @@ func (s *Sim) set(topic string, id settings.ID, value *settings.Value) error {
 	if err != nil {
 		return err
 	}
-	return s.atomic(s.history.current().Configure(topic, id, value), func() error { return s.store.Configure(s.ctx, change) })
+	next := s.history.current().Configure(topic, id, value, s.now())
+	return s.atomic(next, func() error { return s.store.Configure(s.ctx, change) })
 }
 
 func (s *Sim) query() error { return brokenIf(s.check(s.store, s.history.current()), "query") }

@@ -312,6 +312,30 @@ func (v *View) Changes(r *commitlog.Record) bool {
 	return false
 }
 
+// After returns the value that a settings record would put in force for its scope, and whether it gives the setting.
+func (v *View) After(r *commitlog.Record, id ID) (value Value, given bool) {
+	var s scope
+	for _, h := range r.Headers {
+		s.set(h.Key, h.Value, 0)
+		given = given || h.Key == id.String()
+	}
+	switch {
+	case s.values[id].set:
+		return s.values[id].value, given
+	case r.Queue.Topic() == "":
+		return v.builtIn[id], given
+	}
+	return v.Get("", id), given
+}
+
+// HasOwn reports whether a topic has its own value of a setting.
+func (v *View) HasOwn(topic string, id ID) bool {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	_, source := v.get(topic, id)
+	return source == Topic
+}
+
 // InForce reports whether a settings record is the last word on any setting.
 func (v *View) InForce(r *commitlog.Record) bool {
 	for _, setting := range v.own(r).values {

@@ -1,0 +1,120 @@
+package engine
+
+import (
+	"testing"
+	"time"
+
+	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/consumequeue"
+	"github.com/braidlog/braid/internal/view/settings"
+)
+
+const (
+	minuteMs = "60000"
+	dayMs    = "86400000"
+	weekMs   = "604800000"
+)
+
+// A windowChange sets the dedupe window of the test's topic or of the store, or resets it if ms is empty.
+type windowChange struct {
+	ofTopic bool
+	ms      string
+}
+
+func storeWindow(ms string) windowChange { return windowChange{false, ms} }
+func topicWindow(ms string) windowChange { return windowChange{true, ms} }
+
+func (r *rig) changeWindows(changes ...windowChange) {
+	r.t.Helper()
+	for _, c := range changes {
+		var scope string
+		if c.ofTopic {
+			scope = queue.Topic()
+		}
+		change, err := settings.Parse(scope, map[string]string{"dedupe.window.ms": c.ms})
+		check(r.t, err)
+		check(r.t, r.Configure(r.t.Context(), change))
+	}
+}
+
+func TestALongerWindowBringsBackNoKey(t *testing.T) {
+	type changes = []windowChange
+	sequels := map[string]func(*rig) error{
+		"at once": func(*rig) error { return nil },
+		"after a rebuild": func(r *rig) error {
+			check(r.t, r.cleaner.Erase(r.t.Context()))
+			return r.Rebuild(r.t.Context())
+		},
+		"after a deletion": func(r *rig) error { return r.cleaner.DropQueue(r.t.Context(), queue) },
+	}
+	for _, test := range []struct {
+		name          string
+		before, after changes
+		remembered    bool // the key that is an hour old
+	}{
+		{"the store's is set", changes{storeWindow(minuteMs)}, changes{storeWindow(dayMs)}, false},
+		{"the store's is reset", changes{storeWindow(minuteMs)}, changes{storeWindow("")}, false},
+		{"the topic's is set", changes{storeWindow(minuteMs)}, changes{topicWindow(dayMs)}, false},
+		{"the topic's is reset", changes{topicWindow(minuteMs)}, changes{topicWindow("")}, false},
+		{"twice", changes{topicWindow(minuteMs)}, changes{topicWindow(dayMs), topicWindow(weekMs)}, false},
+		{"the topic inherits", changes{storeWindow(minuteMs)}, changes{storeWindow(weekMs), topicWindow(dayMs)}, false},
+		{"the topic follows the store again", changes{topicWindow("1"), storeWindow(minuteMs), topicWindow("")},
+			changes{storeWindow(dayMs)}, false},
+		{"the topic has its own", changes{storeWindow(minuteMs), topicWindow(dayMs)}, changes{storeWindow(dayMs)}, true},
+		{"the topic had its own", changes{storeWindow(minuteMs), topicWindow(dayMs)},
+			changes{storeWindow(dayMs), topicWindow(""), storeWindow(weekMs)}, true},
+		{"the topic had the default", changes{topicWindow(dayMs), storeWindow(minuteMs)},
+			changes{storeWindow(dayMs), topicWindow(""), storeWindow(weekMs)}, true},
+	} {
+		for when, sequel := range sequels {
+			t.Run(test.name+"/"+when, func(t *testing.T) {
+				r := open(t, newDisk(), "/s")
+				r.changeWindows(test.before...)
+				r.sendByKey(0, 1)
+				r.clock = r.clock.Add(time.Hour)
+				r.sendByKey(1, 2)
+				r.changeWindows(test.after...)
+				r.clock = r.clock.Add(time.Hour)
+				check(t, sequel(r))
+				if got := r.sendByKey(0, 2); got[0].Duplicate != test.remembered || !got[1].Duplicate {
+					t.Errorf("duplicates: the older key %t, the newer %t", got[0].Duplicate, got[1].Duplicate)
+				}
+				if !r.sendByKey(0, 1)[0].Duplicate {
+					t.Error("the key does not count after it has been used again")
+				}
+			})
+		}
+	}
+}
+
+func TestAHorizonSparesLaterMessages(t *testing.T) {
+	r := open(t, newDisk(), "/s")
+	r.sendByKey(0, 1)
+	r.changeWindows(storeWindow("0"), storeWindow(dayMs)) // The horizon's time is as far ahead as any clock.
+	r.sendByKey(1, 2)
+	r.changeWindows(storeWindow(weekMs))
+	if got := r.sendByKey(0, 2); got[0].Duplicate || !got[1].Duplicate {
+		t.Errorf("duplicates: the older key %t, the newer %t", got[0].Duplicate, got[1].Duplicate)
+	}
+}
+
+func TestADeletedTopicLeavesNoHorizon(t *testing.T) {
+	r := open(t, newDisk(), "/s")
+	r.changeWindows(topicWindow("1"), topicWindow(minuteMs))
+	horizons := func() (n int) {
+		views := r.views.Load()
+		check(t, views.EachQueue("\x01dedupe horizons\x00", func(name commitlog.QueueName) error {
+			info, err := views.Info(name, consumequeue.Unbounded)
+			if info.Exists {
+				n++
+			}
+			return err
+		}))
+		return n
+	}
+	before := horizons()
+	check(t, r.cleaner.DropTopic(t.Context(), queue.Topic()))
+	if after := horizons(); before != 1 || after != 0 {
+		t.Errorf("the horizons have gone from %d to %d", before, after)
+	}
+}
