@@ -80,6 +80,12 @@ func (c *blockCursor) step() bool {
 	return c.enterRecord(c.position+Position(distance), at)
 }
 
+// stepTo moves to the run's next record if that is at p, and reports whether it is.
+func (c *blockCursor) stepTo(p Position) bool {
+	distance, at := numberAt(c.run, c.next)
+	return c.onRecord && distance == uint64(p-c.position) && at != overran && c.enterRecord(p, at)
+}
+
 // advanceTo moves forward within the run to the record at p, and reports whether there is one.
 func (c *blockCursor) advanceTo(p Position) bool {
 	for c.position < p && c.next < len(c.run) {

@@ -62,6 +62,11 @@ func (c *Contents) holds(r rank) bool {
 	return c.Records > 0 && !r.before(c.first) && !c.last.before(r)
 }
 
+// mayHave reports whether a key with some top bits lies within the part's range.
+func (c *Contents) mayHave(hintedKey sortKey) bool {
+	return c.Records > 0 && c.first.key>>unhintedBits <= hintedKey>>unhintedBits && hintedKey <= c.last.key
+}
+
 // A partFooter describes a part, and says where its sections lie.
 type partFooter struct {
 	Contents
@@ -304,6 +309,7 @@ func (p *part) block(s blockSpan, buf *[]byte) ([]byte, error) {
 		size, _ := p.seal.size(b, s.start)
 		b = b[:min(size, len(b))]
 	}
+	cpu.PrefetchAll(b)
 	if !p.seal.intact(b, s.start) {
 		return nil, p.damage(s.start, badBlock)
 	}

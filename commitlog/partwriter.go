@@ -17,9 +17,9 @@ const (
 	// sampleBodyBytes, or at so many bytes of records.
 	sampleRecordBytes = 2 << 20
 
-	// syncAheadBytes is how much of a part is written before the disk is asked to start on it. A sync of the log has to
-	// wait behind all that the disk has been given at once.
-	syncAheadBytes = 1 << 20
+	// A part is written a huge page at a time, so that the system can cache it in those. Queries read it at random, and
+	// would otherwise miss the TLB at each step.
+	partBufferBytes = vfs.HugePageBytes
 )
 
 // A partWriter writes one part of a sorted segment, under a temporary name.
@@ -36,12 +36,12 @@ type partWriter struct {
 	symbolsSection          []byte // nil until the sample has ended
 	ownOnly                 bool   // the sample had none but the store's own records
 
-	seal           blockSeal
-	encoder        blockEncoder
-	index          indexBuilder
-	digest         recordDigest
-	buf            []byte
-	flushed, begun int64 // begun is how far the disk has been asked to write
+	seal    blockSeal
+	encoder blockEncoder
+	index   indexBuilder
+	digest  recordDigest
+	buf     []byte
+	flushed int64
 }
 
 type rankedRecord struct {
@@ -157,10 +157,10 @@ func (w *partWriter) put(b []byte) error {
 		return errors.New("a part of a sorted segment has outgrown 4 GiB")
 	}
 	for len(b) > 0 {
-		n := min(len(b), packBufferBytes)
+		n := min(len(b), partBufferBytes-len(w.buf))
 		w.buf = append(w.buf, b[:n]...)
 		b = b[n:]
-		if len(w.buf) >= packBufferBytes {
+		if len(w.buf) == partBufferBytes {
 			if err := w.flush(); err != nil {
 				return err
 			}
@@ -173,12 +173,10 @@ func (w *partWriter) flush() error {
 	if _, err := w.file.WriteAt(w.buf, w.flushed); err != nil {
 		return err
 	}
+	// A sync of the log has to wait behind all that the disk has been given at once, so the disk starts on it now.
+	w.file.StartSync(w.flushed, int64(len(w.buf)))
 	w.flushed = w.offset()
 	w.buf = w.buf[:0]
-	if w.flushed-w.begun >= syncAheadBytes {
-		w.file.StartSync(w.begun, w.flushed-w.begun)
-		w.begun = w.flushed
-	}
 	return nil
 }
 

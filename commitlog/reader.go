@@ -209,6 +209,9 @@ func (r *Reader) pin(list *segmentList, p Position) (err error) {
 // Read checks and decodes the record at a location, whose Size may be zero if it is not known.
 // The record's bytes are lent until the next call on r.
 func (r *Reader) Read(at Location, into *Record) error {
+	if r.sorted != nil && r.sorted.readNext(at, into) {
+		return nil
+	}
 	// The checksum is salted with the size, so it confirms that too.
 	if f := r.resident.at(at); f.intact(r.log.salt, at.Position) && r.decode(f, at.Position, into) == nil {
 		return nil

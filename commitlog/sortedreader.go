@@ -1,6 +1,8 @@
 package commitlog
 
 import (
+	"slices"
+
 	"github.com/braidlog/braid/internal/base/cpu"
 	"github.com/braidlog/braid/internal/base/symbols"
 )
@@ -126,23 +128,25 @@ func (r *sortedReader) read(at Location, queue QueueName, hintedKey sortKey, int
 	if !found && queue != "" { // A failure on this way is met again on the next, if it matters.
 		found = r.seekInQueue(queue, p)
 	}
+	if !found && hintedKey != 0 {
+		found = r.seekByHint(hintedKey, p)
+	}
 	if !found {
 		if err := r.seekByOrder(p, hintedKey); err != nil {
 			return err
 		}
 	}
-	if err := r.decode(into); err != nil {
-		return err
-	}
-	into.Size = at.Size
-	if at.Size == 0 {
-		into.Size = uint32(into.EncodedBytes())
-	}
-	return nil
+	return r.decode(into, at.Size)
 }
 
-// decode fills a record, but for its Size, from the current block.
-func (r *sortedReader) decode(into *Record) (err error) {
+// readNext reports whether a record is the next of the current run, as most of a queue's are, and has been read.
+func (r *sortedReader) readNext(at Location, into *Record) bool {
+	b := r.current
+	return b != nil && b.stepTo(at.Position) && r.decode(into, at.Size) == nil
+}
+
+// decode fills a record from the current block. Its size is zero if the caller does not know it.
+func (r *sortedReader) decode(into *Record, size uint32) (err error) {
 	b := r.current
 	var table *symbols.Table
 	if b.isCoded() {
@@ -152,6 +156,10 @@ func (r *sortedReader) decode(into *Record) (err error) {
 	}
 	if err := r.decoder.decode(&b.blockCursor, table, into); err != nil {
 		return b.damage(atPosition(err.Error(), b.position))
+	}
+	into.Size = size
+	if size == 0 {
+		into.Size = uint32(into.EncodedBytes())
 	}
 	return nil
 }
@@ -165,29 +173,56 @@ func (r *sortedReader) locate(at rank) bool {
 	var err error
 	if l.part != nil && l.to == at && l.number+1 < l.part.blocks { // as a queue is read in order
 		l.blockSpan, err = l.part.span(l.number+1, &r.fences)
+		l.part.touchAfter(l.blockSpan)
 		return err == nil
 	}
 	l.part = nil
 	for i, listed := range r.listed {
-		if contents, err := r.log.segments.contents(listed); err != nil || !contents.holds(at) {
-			continue
+		if contents, err := r.log.segments.contents(listed); err == nil && contents.holds(at) {
+			return r.locateIn(i, at)
 		}
-		p, err := r.part(i)
-		if err != nil {
-			return false
-		}
-		l.part = p
-		l.blockSpan, err = p.spanAt(at, &r.fences)
-		return err == nil
 	}
 	return false
 }
 
-// seekInQueue reports whether it has found the record at p where the fences put it.
-func (r *sortedReader) seekInQueue(queue QueueName, p Position) bool {
-	if !r.locate(rank{r.keys.keyOf(&r.log.directory, queue), p}) {
+// locateIn is locate within a part, given by its index in the listing.
+func (r *sortedReader) locateIn(i int, at rank) bool {
+	p, err := r.part(i)
+	if err != nil {
 		return false
 	}
+	r.located.part = p
+	r.located.blockSpan, err = p.spanAt(at, &r.fences)
+	return err == nil
+}
+
+// seekInQueue reports whether it has found the record at p where the fences put it.
+func (r *sortedReader) seekInQueue(queue QueueName, p Position) bool {
+	return r.locate(rank{r.keys.keyOf(&r.log.directory, queue), p}) && r.seekInLocated(p, queue)
+}
+
+// seekByHint is seekInQueue for the last queue whose key has the given top bits. Mostly no other has them.
+func (r *sortedReader) seekByHint(hintedKey sortKey, p Position) bool {
+	for i := range slices.Backward(r.listed) {
+		contents, err := r.log.segments.contents(r.listed[i])
+		if err != nil || !contents.mayHave(hintedKey) {
+			continue
+		}
+		last := rank{hintedKey | (1<<unhintedBits - 1), positionLimit}
+		if !r.locateIn(i, last) {
+			return false
+		}
+		// If the queue starts its last block, it may have earlier ones, and the fence has the rest of its key.
+		if key := r.located.from.key; key >= hintedKey && !r.locate(rank{key, p}) {
+			return false
+		}
+		return r.seekInLocated(p, "")
+	}
+	return false
+}
+
+// seekInLocated reports whether it has found the record at p in the located block.
+func (r *sortedReader) seekInLocated(p Position, queue QueueName) bool {
 	l := &r.located
 	if !r.resume(blockID{l.part, l.number}) && r.open(l.part, l.blockSpan) != nil {
 		return false
@@ -226,7 +261,7 @@ func (r *sortedReader) isLikely(i int, hintedKey sortKey) bool {
 		return true
 	}
 	c, err := r.log.segments.contents(r.listed[i])
-	return err == nil && c.first.key>>unhintedBits <= hintedKey>>unhintedBits && hintedKey <= c.last.key
+	return err == nil && c.mayHave(hintedKey)
 }
 
 func (r *sortedReader) findInPart(i int, p Position) (bool, error) {
@@ -345,9 +380,13 @@ func (p *part) request(start, end int64) {
 		h.file.WillNeed(start, end-start)
 		return
 	}
-	const stepBytes = 512 // the most that one hint takes
-	for at := start; at < min(end, start+2*fullBlockBytes); at += stepBytes {
-		cpu.Prefetch(h.data[at:end])
+	cpu.PrefetchAll(h.data[start:end])
+}
+
+// touchAfter starts to bring to the processor what follows a block, if that is in memory.
+func (p *part) touchAfter(s blockSpan) {
+	if h := p.handle; s.end > 0 && h.resident.Known(s.end, fullBlockBytes) {
+		cpu.PrefetchAll(h.data[s.end : s.end+fullBlockBytes])
 	}
 }
 
@@ -393,10 +432,9 @@ func (r *sortedReader) scanNext(to Position, into *Record) (bool, error) {
 	if err := r.seekInBlock(next.block, next.position); err != nil {
 		return false, err
 	}
-	if err := r.decode(into); err != nil {
+	if err := r.decode(into, 0); err != nil {
 		return false, err
 	}
-	into.Size = uint32(into.EncodedBytes())
 	return true, nil
 }
 

@@ -9,3 +9,4 @@ sabotage "the name of a part that has lost a message" commitlog/sort.go 's/^\t\t
 sabotage "a mark's wait for the records in other parts" internal/engine/cleaner/reclaim.go 's/if r.Part.Parts <= 1/if true/' TestCrashes
 sabotage "keeping dead messages through a sort" internal/engine/cleaner/sort.go 's/return !hasMessages(queue) && queue != cursors.Queue/return queue != cursors.Queue/' TestASortedLogIsBackedUpAndRestoredToAnyTime ./tests/integration
 sabotage "a new name for each rewrite" commitlog/names.go 's/s.Revision = old.Revision + 1/s.Revision = old.Revision/' TestAReplayNoticesARewriteOfAnIdleLog ./internal/engine
+sabotage "the checkpoints of a store with small segments" internal/engine/config.go 's/min(c.CheckpointBytes, views.MaxFileBytes())/c.CheckpointBytes/' TestNoIndexFileOutgrowsASegment ./tests/integration

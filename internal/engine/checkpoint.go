@@ -29,6 +29,8 @@ type checkpointer struct {
 	merging  sync.Mutex
 	unsaved  atomic.Bool // the checkpoint on disk does not name the views that are in use
 	purgeDue atomic.Bool // the next merge is to rewrite every file
+	// everyBytes is Config.checkpointBytes for the settings that are in force.
+	everyBytes atomic.Int64
 
 	// The append lock guards these, so that an append can test them at no cost.
 	frozenTo commitlog.Position // what the last checkpoint to start will cover
@@ -45,13 +47,13 @@ const (
 
 // isBacklogged reports whether appends have to wait for a checkpoint.
 func (c *checkpointer) isBacklogged() bool {
-	return int64(c.applied.Load()-c.checkpointed.Load()) >= backlogCheckpoints*c.config.CheckpointBytes
+	return int64(c.applied.Load()-c.checkpointed.Load()) >= backlogCheckpoints*c.everyBytes.Load()
 }
 
 // schedule makes sure that a checkpoint will cover what has been applied. The caller holds the append lock.
 func (c *checkpointer) schedule() {
 	switch grown := int64(c.applied.Load() - c.frozenTo); {
-	case c.due < dueNow && grown >= c.config.CheckpointBytes:
+	case c.due < dueNow && grown >= c.everyBytes.Load():
 		c.due = dueNow
 		c.background.checkpointer.RunWithin(0)
 	case c.due == notDue && grown > 0:
@@ -63,7 +65,7 @@ func (c *checkpointer) schedule() {
 // noteIdle starts a checkpoint now that no writer has to share the machine with it, so that a crash leaves little to
 // replay. A short tail is replayed in no time, and is not worth new files.
 func (c *checkpointer) noteIdle() {
-	if int64(c.applied.Load()-c.checkpointed.Load()) >= c.config.CheckpointBytes/idleCheckpointFraction {
+	if int64(c.applied.Load()-c.checkpointed.Load()) >= c.everyBytes.Load()/idleCheckpointFraction {
 		c.background.checkpointer.RunWithin(0)
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/braidlog/braid/internal/view"
 	"github.com/braidlog/braid/internal/view/pending"
 	"github.com/braidlog/braid/internal/view/settings"
+	"github.com/braidlog/braid/internal/view/viewset"
 )
 
 const (
@@ -72,6 +73,12 @@ type Config struct {
 	MaxOpenSegments int
 	// ReserveBytes is held back from appends, so that cleaning can work on a full disk.
 	ReserveBytes int64
+}
+
+// checkpointBytes returns CheckpointBytes, or less where segments are smaller. A checkpoint writes each view's memory
+// as one file, and an erasure rewrites such a file whole.
+func (c *Config) checkpointBytes(views *viewset.Set) int64 {
+	return min(c.CheckpointBytes, views.MaxFileBytes())
 }
 
 // Options are what an application chooses. With T as braid.Transaction, braid.Options converts to this type, so the

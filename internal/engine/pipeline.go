@@ -366,6 +366,7 @@ func (p *commitPipeline) adoptSettings(views *viewset.Set) {
 	if p.isReplica() { // Otherwise a segment's size would depend on whether its writer has restarted.
 		p.writer().RollPast(views.Settings.SetAt(settings.SegmentBytes))
 	}
+	p.checkpoints.everyBytes.Store(p.config.checkpointBytes(views))
 	p.space.maxBytes.Store(int64(views.Settings.Get("", settings.StoreMaxBytes)))
 	p.background.noteSettings(views)
 }

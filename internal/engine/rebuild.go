@@ -119,16 +119,18 @@ func (r *rebuilder) fill(ctx context.Context, views *viewset.Set, saved *checkpo
 func (r *rebuilder) applier(
 	ctx context.Context, views *viewset.Set, saved *checkpoint.Checkpoint, meter *Meter,
 ) commitlog.ApplyRun {
-	room := (backlogCheckpoints + 1) * r.config.CheckpointBytes
+	var held int64 // of log, in the views' memory
+	checkpoints := int64(backlogCheckpoints + 1)
 	return func(records []commitlog.Record) error {
 		for i := range records {
-			room -= int64(records[i].Size)
+			held += int64(records[i].Size)
 			if err := meter.Add(&records[i]); err != nil {
 				return err
 			}
 		}
-		if room < 0 {
-			room = r.config.CheckpointBytes
+		if held > checkpoints*r.config.checkpointBytes(views) {
+			held = 0
+			checkpoints = 1
 			if err := r.spill(ctx, views, saved); err != nil {
 				return err
 			}

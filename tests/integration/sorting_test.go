@@ -248,3 +248,31 @@ func TestATokenAndABackupOutlastTheSortingOfARepairedLog(t *testing.T) {
 	got := must(collect(messagesOf(s.Topic("t").Follow(t.Context(), token, braid.Limit(1)))))(t)
 	wantRecords(t, "after the token", got, []braid.Record{later})
 }
+
+func TestNoIndexFileOutgrowsASegment(t *testing.T) {
+	inBubble(t, func(t *testing.T, s *testStore) {
+		s.useSmallSegments()
+		for first := 0; first < 150_000; first += 1000 {
+			var b braid.Batch
+			for n := first; n < first+1000; n++ {
+				check(t, b.Append("t", "q", braid.Message{Key: fmt.Append(nil, n), Body: []byte{}}))
+			}
+			must(s.Write(t.Context(), &b))(t)
+		}
+		wantSmallFiles := func() {
+			check(t, s.Compact(t.Context(), ""))
+			var total int64
+			for _, path := range must(filepath.Glob(filepath.Join(s.dir, "indexfile", "*")))(t) {
+				size := must(os.Stat(path))(t).Size()
+				wantAtMost(t, path, size, mib)
+				total += size
+			}
+			if total <= mib {
+				t.Fatalf("the index has only %d bytes", total)
+			}
+		}
+		wantSmallFiles()
+		s.reopenFromLog()
+		wantSmallFiles()
+	})
+}

@@ -13,6 +13,8 @@ import (
 const (
 	// prefetchBytes is the most of one run that is asked for. The hardware follows a longer one itself.
 	prefetchBytes = 512
+	// prefetchAllBytes is about as much as the processor can have on its way at once.
+	prefetchAllBytes = 4 << 10
 	// shortBytes is the length up to which the standard library's preparations cost more than they gain.
 	shortBytes = 512
 )
@@ -21,6 +23,9 @@ var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
 // Prefetch starts to bring the first of some bytes into the cache. It is a hint, and never faults.
 func Prefetch(b []byte) { prefetch(unsafe.SliceData(b), min(len(b), prefetchBytes)) }
+
+// PrefetchAll is Prefetch for bytes that will be read too quickly for the hardware to keep ahead, as by a checksum.
+func PrefetchAll(b []byte) { prefetch(unsafe.SliceData(b), min(len(b), prefetchAllBytes)) }
 
 // PrefetchString is Prefetch for a string.
 func PrefetchString(s string) { prefetch(unsafe.StringData(s), min(len(s), prefetchBytes)) }

@@ -87,14 +87,14 @@ func (s *session) seek(
 }
 
 // firstAtOrAfter returns the index of the first entry whose message is no earlier than t, or the
-// number of entries. They are stale if one has died. If their times are sorted, it tries the
-// span's guess and then that one's neighbour, before it bisects.
+// number of entries. They are stale if one has died. If their times are sorted, it starts just before
+// the span's guess, since a block is quicker to read forward, and tries a few neighbours before it bisects.
 func (s *session) firstAtOrAfter(
 	queue commitlog.QueueName, entries []consumequeue.Entry, t commitlog.Time, span *timeindex.Span,
 ) (_ int, stale bool, _ error) {
 	s.reader.Expect(queue)
 	low, high := 0, len(entries)
-	guess := max(int(math.Ceil(span.Guess*float64(high)))-1, 0)
+	guess := max(int(math.Ceil(span.Guess*float64(high)))-2, 0)
 	fetched := 0
 	for step := 0; low < high; step++ {
 		i := (low + high) / 2
@@ -106,8 +106,8 @@ func (s *session) firstAtOrAfter(
 			}
 		case step == 0:
 			i = min(guess, high-1)
-			s.prefetch(entries[max(i-1, 0):min(i+2, high)])
-		case step <= 2:
+			s.prefetch(entries[i:min(i+3, high)])
+		case step <= 3:
 			i = min(max(guess, low), high-1)
 		}
 		if loaded, err := s.load(queue, entries[i]); !loaded {

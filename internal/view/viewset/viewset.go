@@ -211,12 +211,15 @@ func (s *Set) Flush() error {
 	return nil
 }
 
-// leastMergeBytes is the lowest segment.bytes that a user can set. Tests have smaller segments, and still need merges.
-const leastMergeBytes = 1 << 20
+// MaxFileBytes returns the size that a view's files should stay under, which is segment.bytes.
+func (s *Set) MaxFileBytes() int64 {
+	const least = 1 << 20 // that a user can set. Tests have smaller segments, and still need merges.
+	return max(int64(s.Settings.Get("", settings.SegmentBytes)), least)
+}
 
 // Merge merges each view's files into ones of at most segment.bytes, and reports whether any changed.
 func (s *Set) Merge(ctx context.Context, m view.Merging) (merged bool, err error) {
-	m.MaxBytes = min(m.MaxBytes, max(int64(s.Settings.Get("", settings.SegmentBytes)), leastMergeBytes))
+	m.MaxBytes = min(m.MaxBytes, s.MaxFileBytes())
 	for _, v := range s.All {
 		did, err := v.Merge(ctx, m)
 		merged = merged || did
