@@ -19,6 +19,26 @@ func try(err error) {
 	}
 }
 
+func ExampleQueue_ReadBefore() {
+	s, remove := exampleStore()
+	defer remove()
+	ctx := context.Background()
+	mustAppend(s.Queue("chat", "lobby"), text("Hello"), text("Lunch?"), text("Yes"))
+
+	room := s.Queue("chat", "lobby")
+	var page braid.Page // one for each connection, or from a sync.Pool
+	for before := braid.End; ; before = page.Records[0].Offset {
+		try(room.ReadBefore(ctx, &page, before, 2))
+		if len(page.Records) == 0 {
+			break
+		}
+		fmt.Printf("from offset %d: %s\n", page.Records[0].Offset, page.Records[0].Body)
+	}
+	// Output:
+	// from offset 1: Lunch?
+	// from offset 0: Hello
+}
+
 func ExampleCursor_Advance() {
 	s, remove := exampleStore()
 	defer remove()

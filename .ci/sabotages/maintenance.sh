@@ -17,3 +17,4 @@ sabotage "the latest time within joined lifetimes" commitlog/lifetimes.go 's/l.L
 sabotage "the refusal of a removed write from before a long step back" internal/maintenance/backup/boundary.go 's/b.until.Add(maxSetBack)/b.until.Add(clearlyAhead)/' TestRestoreUntilRefusesARemovedWriteFromBeforeTheClockWasSetBack ./tests/integration
 sabotage "the refusal of a removed write whose time is still to come" internal/maintenance/backup/boundary.go 's/ && b.until > l.Latest {/ {/' TestRestoreUntilRefusesARemovedWriteFromBeforeTheClockWasSetBack ./tests/integration
 sabotage "a restore's start where nothing comes before the cut" internal/maintenance/backup/restore.go 's/if base == commitlog.Origin {/if false {/' TestRestoreUntilBeforeTheFirstWriteGivesAnEmptyStore ./tests/integration
+sabotage "the offsets of the store's own queues in a restore" internal/maintenance/backup/until.go 's/ \&\& !p.marked\[queue\]//' TestARestoredStoreKeepsNewDedupeKeys ./tests/integration

@@ -1,6 +1,8 @@
 package engine
 
 import (
+	"errors"
+	"io/fs"
 	"path/filepath"
 	"testing"
 
@@ -36,8 +38,8 @@ func TestKilledStoreCutsItsTailWithTheReserve(t *testing.T) {
 	disk = disk.Kill()
 
 	refuseTruncation(disk, func() bool {
-		reserve, err := vfs.FileSize(disk, "/store/RESERVE")
-		return err != nil || reserve > 0
+		_, err := vfs.FileSize(disk, "/store/RESERVE")
+		return !errors.Is(err, fs.ErrNotExist)
 	})
 	r := open(t, disk, "/store")
 	r.fill(10, 11)

@@ -36,7 +36,9 @@ func TestWritersShareSyncsAndReadersWaitForThem(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		disk := newDisk()
 		r := open(t, disk, "/s", segmentBytes(1<<20))
-		check(t, r.Sync(t.Context())) // which finishes the recovery
+		first := message(0) // A writer's first batch begins its timeline, and joins no group.
+		first.Queue = commitlog.JoinName("other", "q")
+		check(t, r.write(t.Context(), first))
 		release := holdSyncs(disk)
 		var syncs atomic.Int32
 		hold := disk.Before

@@ -4,16 +4,23 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"hash/crc32"
+	"io/fs"
 	"log/slog"
+	"os"
+	"path"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/braidlog/braid/checkpoint"
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/base/errs"
 	"github.com/braidlog/braid/internal/base/vfs"
+	"github.com/braidlog/braid/internal/engine/query"
 	"github.com/braidlog/braid/internal/testkit/simfs"
 )
 
@@ -87,5 +94,66 @@ func TestCheckpointOfFormat1StillSaysHowFarTheLogIsDurable(t *testing.T) {
 	c.FS = disk
 	if _, err := Open(c); !errors.Is(err, errs.Damaged) {
 		t.Errorf("got %v, want damage", err)
+	}
+}
+
+// frozenDisk returns a disk with one of the stores that the release of format 1 has written.
+func frozenDisk(t *testing.T, state string) *simfs.Disk {
+	disk, frozen := newDisk(), os.DirFS("../../tests/compat/testdata/format1/"+state)
+	check(t, fs.WalkDir(frozen, ".", func(name string, e fs.DirEntry, err error) error {
+		check(t, err)
+		to := path.Join("/s", name)
+		if e.IsDir() {
+			check(t, disk.Mkdir(to))
+		} else {
+			b, err := fs.ReadFile(frozen, name)
+			check(t, err)
+			check(t, vfs.WriteFile(disk, to, b))
+		}
+		return disk.SyncDir(path.Dir(to))
+	}))
+	return disk
+}
+
+// migrate opens a store, sorts it, and describes its messages.
+func migrate(t *testing.T, disk *simfs.Disk) (messages []string) {
+	r := open(t, disk, "/s", func(c *Config) {
+		c.Logger = slog.New(slog.DiscardHandler)
+		c.Now = func() time.Time { return time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC) }
+	})
+	check(t, r.cleaner.Compact(t.Context(), ""))
+	check(t, r.views.Load().EachQueue("", func(q commitlog.QueueName) error {
+		if q.Internal() {
+			return nil
+		}
+		return r.Read(t.Context(), &query.Range{Queue: q, To: commitlog.EndOffset}, func(m *commitlog.Record) bool {
+			messages = append(messages, fmt.Sprintf("%q %d %d %q %q", q, m.Offset, m.StoredAt, m.Key, m.Body))
+			return true
+		})
+	}))
+	check(t, r.Close())
+	return messages
+}
+
+func TestStoresOfFormat1MigrateThroughACrashAtAnyStep(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it takes thousands of crashes")
+	}
+	for _, state := range []string{"crashed", "clean", "erasing", "backup"} {
+		disk := frozenDisk(t, state)
+		var crashes []*simfs.Disk
+		disk.Before = func(simfs.Op) error {
+			crashes = append(crashes, disk.Kill(), disk.PowerCut())
+			return nil
+		}
+		want := migrate(t, disk)
+		if len(want) == 0 {
+			t.Fatalf("%s has no messages", state)
+		}
+		for i, crashed := range crashes {
+			if got := migrate(t, crashed); !slices.Equal(got, want) {
+				t.Fatalf("%s, crash %d: the %d messages differ from the %d without a crash", state, i, len(got), len(want))
+			}
+		}
 	}
 }

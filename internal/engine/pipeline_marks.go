@@ -24,7 +24,7 @@ const (
 
 // errNoRoomForKeys refuses marks on a full disk. Only the user can decide that dedupe keys are to be forgotten.
 var errNoRoomForKeys = fmt.Errorf("%w: the dedupe keys of the messages to be deleted do not fit; "+
-	"delete fewer at a time, shorten dedupe.window.ms, or delete the topic", errs.NoSpace)
+	"delete fewer and compact, shorten dedupe.window.ms, or delete the topic", errs.NoSpace)
 
 // submitMarks is submit for the cleaner's batches, which are the only way that a message dies. The messages that stand
 // for their own receipts get real ones first: in the same batch if they are few, and otherwise in earlier ones, which

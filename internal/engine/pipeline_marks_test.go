@@ -2,7 +2,9 @@ package engine
 
 import (
 	"errors"
+	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -10,6 +12,7 @@ import (
 	"github.com/braidlog/braid/internal/base/errs"
 	"github.com/braidlog/braid/internal/engine/command"
 	"github.com/braidlog/braid/internal/engine/dedupe"
+	"github.com/braidlog/braid/internal/engine/query"
 	"github.com/braidlog/braid/internal/testkit/simfs"
 )
 
@@ -168,4 +171,27 @@ func TestAFullDiskIsFreedThoughNotAllKeysFit(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestOneTopicsKeysDoNotStopTheRetentionOfOthersOnAFullDisk(t *testing.T) {
+	disk := newDisk()
+	r := open(t, disk, "/s", async, segmentBytes(1<<20), func(c *Config) { c.ReserveBytes = 1 << 20 })
+	r.fill(0, 50_000)
+	for n := range 20_000 {
+		m := message(n)
+		m.Queue = commitlog.JoinName("chat", fmt.Sprint(n%100))
+		_, err := r.Submit(t.Context(), send(m, string(m.Key)), nil)
+		check(t, err)
+	}
+	check(t, r.Checkpoint(t.Context()))
+	r.clock = r.clock.Add(2 * time.Hour)
+	disk.Capacity = disk.Used()
+	r.configure(map[string]string{"retention.ms": "3600000"})
+	if err := r.cleaner.Compact(t.Context(), ""); !errors.Is(err, errs.NoSpace) || !strings.Contains(err.Error(), `"chat"`) {
+		t.Errorf("the first compaction gives %v", err)
+	}
+	if left, _ := r.offsets(query.Filter{}); len(left) > 0 {
+		t.Errorf("%d expired messages are left in the topic without keys", len(left))
+	}
+	check(t, r.cleaner.Compact(t.Context(), "")) // The keys fit now.
 }

@@ -120,7 +120,7 @@ func (r *rebuilder) applier(
 	ctx context.Context, views *viewset.Set, saved *checkpoint.Checkpoint, meter *Meter,
 ) commitlog.ApplyRun {
 	var held int64 // of log, in the views' memory
-	checkpoints := int64(backlogCheckpoints + 1)
+	room := (backlogCheckpoints + 1) * r.config.CheckpointBytes
 	return func(records []commitlog.Record) error {
 		for i := range records {
 			held += int64(records[i].Size)
@@ -128,9 +128,9 @@ func (r *rebuilder) applier(
 				return err
 			}
 		}
-		if held > checkpoints*r.config.checkpointBytes(views) {
+		if held > min(room, backlogCheckpoints*views.MaxFileBytes()) {
 			held = 0
-			checkpoints = 1
+			room = r.config.CheckpointBytes
 			if err := r.spill(ctx, views, saved); err != nil {
 				return err
 			}

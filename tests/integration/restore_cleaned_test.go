@@ -1,6 +1,7 @@
 package integration_test
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
@@ -161,5 +162,67 @@ func TestRestoredStoreKnowsNothingOfMessagesThatCameAndWentLater(t *testing.T) {
 		back := restored(t, s.dir, until)
 		back.putTexts("later", 1)
 		wantRecords(t, "a restore of the restored store", readAll(t, restored(t, back.dir, alive).Queue("t", "q")), want)
+	})
+}
+
+func openRestored(t *testing.T, s *testStore, until time.Time) *testStore {
+	dir := newPath(t)
+	must(braid.Restore(t.Context(), s.dir, dir, until, async))(t)
+	return openStore(t, dir, async)
+}
+
+// The cursors' records from before the cut are reclaimed, and the marks that killed them stay in another file.
+func TestARestoredStoreKeepsNewCursorCommits(t *testing.T) {
+	inBubble(t, func(t *testing.T, s *testStore) {
+		commit := func(group string) { check(t, s.Queue("t", "q").Cursor(group).Commit(t.Context(), braid.End)) }
+		chat := func(first int) {
+			for n := range 1000 {
+				s.put("t", "q", braid.Message{Body: noise(first+n, 2000)})
+				for user := range 10 {
+					commit(fmt.Sprint("user", user))
+				}
+			}
+			advance(time.Minute)
+		}
+		chat(0)
+		chat(1000)
+		until := moment()
+		chat(2000)
+		for user := range 2000 {
+			commit(fmt.Sprint("later", user))
+		}
+		advance(8 * day)
+		for range 5 { // Each write brings a round of the cleaner.
+			s.put("t", "q", text("later"))
+			advance(time.Hour)
+		}
+		back := openRestored(t, s, until)
+		check(t, back.Queue("t", "q").Cursor("new").Commit(t.Context(), 7))
+		wantEqual(t, "the new cursor", cursorOf(t, back.Store, "new"), 7)
+		back.wantSound()
+	})
+}
+
+func TestARestoredStoreKeepsNewDedupeKeys(t *testing.T) {
+	inBubble(t, func(t *testing.T, s *testStore) {
+		s.useSmallSegments()
+		for n := range 4000 {
+			if n == 2000 {
+				advance(12 * time.Hour)
+			}
+			s.send("t", "q", text("x"), braid.DedupeKey(fmt.Sprint("key ", n)))
+		}
+		s.chat(0, 1)
+		advance(13 * time.Hour)
+		s.put("t", "q", text("before"))
+		until := moment()
+		for range 20 {
+			advance(time.Hour)
+			s.put("t", "q", text("later"))
+		}
+		back := openRestored(t, s, until)
+		back.send("t", "q", text("once"), braid.DedupeKey("new"))
+		wantEqual(t, "whether a retry is a duplicate", back.send("t", "q", text("once"), braid.DedupeKey("new")).Duplicate, true)
+		back.wantSound()
 	})
 }

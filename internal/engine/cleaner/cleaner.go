@@ -282,6 +282,9 @@ func (j *job) clean(prefix commitlog.QueueName, share deadShare) error {
 			j.lowSpace = true
 		}
 		err := j.plan(prefix)
+		if diskFull && prefix == "" && errors.Is(err, errs.NoSpace) {
+			err = j.planEachTopic()
+		}
 		if err != nil && !errors.Is(err, errs.NoSpace) {
 			return err
 		}

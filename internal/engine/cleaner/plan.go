@@ -3,11 +3,14 @@ package cleaner
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/compaction"
+	"github.com/braidlog/braid/consumequeue"
+	"github.com/braidlog/braid/internal/base/errs"
 	"github.com/braidlog/braid/internal/engine/command"
 	"github.com/braidlog/braid/internal/view/viewset"
 )
@@ -73,6 +76,30 @@ func (j *job) plan(prefix commitlog.QueueName) error {
 		}
 	}
 	return nil
+}
+
+// planEachTopic is plan with separate batches for each topic. On a full disk, a topic whose dedupe keys do not fit then
+// does not keep the others from making room.
+func (j *job) planEachTopic() error {
+	refusal := j.plan(commitlog.InternalPrefix)
+	for from := commitlog.FirstUserName; refusal == nil || errors.Is(refusal, errs.NoSpace); {
+		var topic string
+		err := j.queries.WithViews(j.ctx, func(views *viewset.Set) (err error) {
+			topic, err = views.FirstTopic("", from, consumequeue.Unbounded)
+			return err
+		})
+		if err != nil {
+			return err
+		}
+		if topic == "" {
+			break
+		}
+		if err := j.plan(commitlog.JoinName(topic, "")); err != nil {
+			refusal = fmt.Errorf("topic %q: %w", topic, err)
+		}
+		from = commitlog.QueueName(topic + "\x01") // past all of the topic's queues
+	}
+	return refusal
 }
 
 // run applies retention to each queue, and then compacts those that are due, dirtiest first.

@@ -63,18 +63,15 @@ func fill(f vfs.File, bytes int64, seed [32]byte) error {
 	return nil
 }
 
-// ReleaseReserve gives the reserve's space back to the disk.
+// ReleaseReserve gives the reserve's space back to the disk. It removes the file, since a Btrfs that has no room for
+// metadata refuses even to truncate it.
 func (d Dir) ReleaseReserve() error {
-	f, err := d.FS.Open(d.reservePath(), vfs.ReadWrite)
+	err := d.FS.Remove(d.reservePath())
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
 	if err != nil {
 		return err
 	}
-	// Some file systems hand out freed blocks only once the freeing is durable.
-	if err := f.Truncate(0); err != nil {
-		return errors.Join(err, f.Close())
-	}
-	return errors.Join(f.Sync(), f.Close())
+	return d.FS.SyncDir(d.Path) // Some file systems hand out freed blocks only once the freeing is durable.
 }

@@ -111,6 +111,7 @@ type past struct {
 
 	next        map[commitlog.QueueName]commitlog.Offset // as far as the records before the cut show
 	skipped     map[commitlog.QueueName]commitlog.Offset // the first offset after the cut, of the queues that have one
+	marked      map[commitlog.QueueName]bool             // the store's own queues that have a mark before the cut
 	retirements []commitlog.Record                       // after the cut
 
 	commits map[string]*commit // the last of each cursor before the cut
@@ -130,6 +131,7 @@ func newPast() *past {
 		end:     commitlog.Origin,
 		next:    map[commitlog.QueueName]commitlog.Offset{},
 		skipped: map[commitlog.QueueName]commitlog.Offset{},
+		marked:  map[commitlog.QueueName]bool{},
 		commits: map[string]*commit{},
 	}
 }
@@ -147,6 +149,9 @@ func (p *past) before(r *commitlog.Record) {
 	}
 	if r.Kind == commitlog.KindTimeline {
 		p.timeline = timeline.Of(r).Number
+	}
+	if (r.Kind == commitlog.KindDead || r.Kind == commitlog.KindTrim) && r.Queue.Internal() {
+		p.marked[r.Queue] = true
 	}
 	if !showsOffset(r) {
 		return
@@ -202,15 +207,16 @@ func (p *past) corrections(digests *retired.View, id timeline.ID, at commitlog.S
 }
 
 // keepOffsets returns the marks that keep offsets from being used again. Those between a queue's last record
-// before the cut and its first after it may have been given out before the cut.
+// before the cut and its first after it may have been given out before the cut. In one of the store's own queues
+// that matters only if a mark has outlived them, since it would kill the new records that got those offsets.
 func (p *past) keepOffsets() (marks []commitlog.Record) {
 	for _, queue := range slices.Sorted(maps.Keys(p.skipped)) {
 		next, offset := p.next[queue], p.skipped[queue]
-		if offset <= next || queue.Internal() {
+		if offset <= next || queue.Internal() && !p.marked[queue] {
 			continue
 		}
 		marks = append(marks, commitlog.Record{Kind: commitlog.KindStub, Queue: queue, Offset: offset})
-		if next == 0 { // nothing says that it existed
+		if next == 0 && !queue.Internal() { // nothing says that it existed
 			marks = append(marks, commitlog.Record{Kind: commitlog.KindDrop, Queue: queue, Offset: offset})
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"testing"
 
 	"golang.org/x/sys/unix"
@@ -19,13 +20,13 @@ import (
 
 // newBtrfsDisk returns a small Btrfs on a loop device. It copies on write, so overwriting takes room, and it
 // compresses, so zeros take none.
-func newBtrfsDisk(t *testing.T) *smallDisk {
+func newBtrfsDisk(t *testing.T, layout ...string) *smallDisk {
 	const imageBytes = 128 << 20
 	needRoot(t)
 	image, dir := filepath.Join(t.TempDir(), "btrfs.img"), t.TempDir()
 	must(t, os.WriteFile(image, nil, 0o600))
 	must(t, os.Truncate(image, imageBytes))
-	mkfs := exec.CommandContext(t.Context(), "mkfs.btrfs", "-q", "-m", "single", image)
+	mkfs := exec.CommandContext(t.Context(), "mkfs.btrfs", slices.Concat(layout, []string{"-q", image})...)
 	if out, err := mkfs.CombinedOutput(); err != nil {
 		mustMount(t, fmt.Errorf("mkfs.btrfs: %w: %s", err, out))
 	}
@@ -70,7 +71,9 @@ func TestFullBtrfsOpensAndIsFreed(t *testing.T) {
 	for _, state := range []string{"open", "closed", "killed"} {
 		t.Run(state, func(t *testing.T) {
 			inBothModes(t, func(t *testing.T, async bool) {
-				disk, ctx, opts := newBtrfsDisk(t), t.Context(), braid.Options{Async: async}
+				// With larger nodes, the little metadata that so small a disk starts with may not even let a file be created.
+				disk := newBtrfsDisk(t, "--metadata", "single", "--nodesize", "4096")
+				ctx, opts := t.Context(), braid.Options{Async: async}
 				f := &fullDiskTest{smallDisk: disk}
 				dir := filepath.Join(disk.dir, "store")
 				s := open(t, dir, opts)
@@ -122,6 +125,22 @@ func TestFullBtrfsOpensAndIsFreed(t *testing.T) {
 			})
 		})
 	}
+}
+
+// Where data and metadata share their blocks, a full disk refuses even to truncate a file.
+func TestBtrfsWithoutRoomForMetadataOpens(t *testing.T) {
+	disk := newBtrfsDisk(t, "--mixed")
+	dir := filepath.Join(disk.dir, "store")
+	s := open(t, dir, braid.Options{})
+	_, err := s.Queue("t", "q").Append(t.Context(), braid.Message{Body: []byte("kept")})
+	must(t, err)
+	must(t, s.Close())
+	fillWithNoise(disk)
+	s = open(t, dir, braid.Options{})
+	if page, err := s.Queue("t", "q").Before(t.Context(), braid.End, 2); err != nil || len(page) != 1 {
+		t.Errorf("the store has %d messages: %v", len(page), err)
+	}
+	(&fullDiskTest{smallDisk: disk}).allowNoSpace(s.Close())
 }
 
 func TestReserveCannotBeCompressed(t *testing.T) {
