@@ -33,8 +33,9 @@ type RemovedSet struct {
 // A removedIn is one rewritten segment of a RemovedSet. Without a table or parts, it cannot be read.
 type removedIn struct {
 	Segment
-	table *table
-	parts []*part // the one that had the last record is first
+	table   *table
+	parts   []*part // the one that had the last record is first
+	cleaned bool    // any of the parts is
 }
 
 type windowID struct{ base, number Position }
@@ -56,7 +57,13 @@ func (l *Log) Removed() *RemovedSet {
 }
 
 // Kept reports whether the record at p is still in the log. In doubt, it says that it is.
-func (rs *RemovedSet) Kept(p Position) bool {
+func (rs *RemovedSet) Kept(p Position) bool { return rs.kept(p, false) }
+
+// KeptIn is Kept for a record of a given queue. It need not search a segment that has only been sorted, which has all
+// the records of users' queues.
+func (rs *RemovedSet) KeptIn(queue QueueName, p Position) bool { return rs.kept(p, !queue.Internal()) }
+
+func (rs *RemovedSet) kept(p Position, ofUser bool) bool {
 	if rs == nil {
 		return true
 	}
@@ -71,7 +78,7 @@ func (rs *RemovedSet) Kept(p Position) bool {
 	case in.table != nil:
 		_, found := in.table.find(p)
 		return found != gone
-	case in.parts != nil:
+	case in.parts != nil && (in.cleaned || !ofUser):
 		return rs.keptInParts(in, p)
 	}
 	return true
@@ -156,6 +163,7 @@ func (rs *RemovedSet) load(s Segment) *removedIn {
 			in.table = &h.table
 			return in
 		}
+		in.cleaned = in.cleaned || name.cleaned()
 		h.part.mappedOnly = true
 		parts = append(parts, h.part)
 	}

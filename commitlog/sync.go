@@ -12,12 +12,22 @@ import (
 
 // Sync returns once the log is durable up to a position. Callers share syncs: that is group commit.
 // A failed sync fails everyone who waits on it, and every later write.
-func (w *Writer) Sync(ctx context.Context, upTo Position) error {
+func (w *Writer) Sync(ctx context.Context, upTo Position) error { return w.sync(ctx, upTo, w.syncOnce) }
+
+// SyncWithOthers is Sync for one of several writers that tend to come back at once. It lets the others join first.
+func (w *Writer) SyncWithOthers(ctx context.Context, upTo Position) error {
+	return w.sync(ctx, upTo, func() error {
+		w.syncing.Gather()
+		return w.syncOnce()
+	})
+}
+
+func (w *Writer) sync(ctx context.Context, upTo Position, step func() error) error {
 	if err := w.awaitRecovery(ctx); err != nil {
 		return err
 	}
 	for w.Durable() < upTo {
-		if err := w.syncing.Do(ctx, w.syncOnce); err != nil && w.Durable() < upTo {
+		if err := w.syncing.Do(ctx, step); err != nil && w.Durable() < upTo {
 			return err
 		}
 	}
@@ -30,7 +40,6 @@ func (w *Writer) AwaitSync() { w.syncing.Wait() }
 // syncOnce syncs all that has been written, stores the durable mark, and only then advances the durable position,
 // which lets callers be acknowledged. It runs in the syncing flight, and does not hold mu during I/O.
 func (w *Writer) syncOnce() error {
-	w.syncing.Gather()
 	w.mu.Lock()
 	target := w.Written()
 	segments := w.unsynced

@@ -2,6 +2,7 @@ package consumequeue
 
 import (
 	"slices"
+	"unsafe"
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/view"
@@ -16,6 +17,7 @@ type merger struct {
 	retired view.Retired
 
 	// These are of the queue that is being joined.
+	queue    commitlog.QueueName // in the bytes of its key
 	extents  []extent
 	out      extentWriter
 	last     commitlog.Position // of its last entry
@@ -23,6 +25,7 @@ type merger struct {
 }
 
 func (m *merger) join(key []byte, values []view.Section) error {
+	m.queue = commitlog.QueueName(unsafe.String(unsafe.SliceData(key), len(key)))
 	if err := m.start(values); err != nil {
 		return err
 	}
@@ -85,7 +88,7 @@ func (m *merger) putRun(w *window, r run) bool {
 		if position < out.base || position > m.last || out.count > 0 && offset < m.expected {
 			return false
 		}
-		if m.removed != nil && !m.removed.Kept(position) {
+		if m.removed != nil && !m.removed.KeptIn(m.queue, position) {
 			continue
 		}
 		switch {

@@ -6,11 +6,13 @@ import (
 	"fmt"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/braidlog/braid/checkpoint"
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/base/errs"
 	"github.com/braidlog/braid/internal/base/flight"
+	"github.com/braidlog/braid/internal/base/pace"
 	"github.com/braidlog/braid/internal/view"
 	"github.com/braidlog/braid/internal/view/viewset"
 )
@@ -27,8 +29,9 @@ type checkpointer struct {
 	running flight.Flight
 	// merging lets one merge run at a time.
 	merging  sync.Mutex
-	unsaved  atomic.Bool // the checkpoint on disk does not name the views that are in use
-	purgeDue atomic.Bool // the next merge is to rewrite every file
+	mergers  atomic.Int32 // that hold it or wait for it
+	unsaved  atomic.Bool  // the checkpoint on disk does not name the views that are in use
+	purgeDue atomic.Bool  // the next merge is to rewrite every file
 	// everyBytes is Config.checkpointBytes for the settings that are in force.
 	everyBytes atomic.Int64
 
@@ -142,7 +145,14 @@ func (c *checkpointer) mergeDue(ctx context.Context) error {
 	if c.purgeDue.Swap(false) {
 		return c.purge(ctx)
 	}
-	return c.mergeOrRebuild(ctx, view.Merging{MaxBytes: maxMergeBytes})
+	return c.mergeOrRebuild(ctx, view.Merging{MaxBytes: maxMergeBytes, Pacer: c.newMergePacer()})
+}
+
+// newMergePacer returns the pacer of a background merge, which rests while the store takes writes. It stops doing so
+// when the next checkpoint is half due, and while another merge waits.
+func (c *checkpointer) newMergePacer() *pace.Pacer {
+	growing := pace.WhileGrowing(c.queries.Applied, commitlog.Position(c.everyBytes.Load()/2))
+	return pace.New(func() bool { return growing() && c.mergers.Load() == 1 }, time.Sleep)
 }
 
 // purge rewrites all views without the entries of records that are gone. If it fails, the cleaner's next round asks
@@ -161,6 +171,8 @@ func (c *checkpointer) mergeOrRebuild(ctx context.Context, m view.Merging) error
 
 // merge merges view files, and saves a checkpoint that names the results.
 func (c *checkpointer) merge(ctx context.Context, m view.Merging) error {
+	c.mergers.Add(1)
+	defer c.mergers.Add(-1)
 	c.merging.Lock()
 	defer c.merging.Unlock()
 	var merged bool

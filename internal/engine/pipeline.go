@@ -100,7 +100,7 @@ func (p *commitPipeline) submit(
 	if err != nil || p.config.Async {
 		return receipts, err
 	}
-	if err := p.writer().Sync(ctx, a.end); err != nil {
+	if err := p.writer().SyncWithOthers(ctx, a.end); err != nil {
 		return receipts, fmt.Errorf("%w: %w", errs.OutcomeUnknown, err)
 	}
 	return receipts, nil

@@ -112,6 +112,7 @@ func (s *Stack[M, F]) merge(ctx context.Context, raw []*File, m Merging) error {
 		maxBytes = math.MaxInt64
 	}
 	f, err := s.directory.write(ctx, maxBytes, func(w *Writer) error {
+		w.pacer = m.Pacer
 		return guard(raw, func() error { return s.writeMerged(w, raw, m) })
 	})
 	if errors.Is(err, errTooLarge) {

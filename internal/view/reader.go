@@ -28,7 +28,8 @@ func (r *reader) load(start, length int64) {
 	if length <= vfs.PageBytes && r.resident.HasByte(start) && r.resident.HasByte(start+length-1) {
 		return
 	}
-	if r.resident.Probe(start, length) {
+	// Where pages are missing, loading one that is there after all is no slower than asking, and maps it too.
+	if r.resident.Known(start, length) || !r.resident.Pressed() && r.resident.Probe(start, length) {
 		return
 	}
 	end := start + length + r.aheadBytes

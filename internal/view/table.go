@@ -77,6 +77,9 @@ func OpenTable(contents Section) (*Table, error) {
 	return t, errors.Join(failures[:]...)
 }
 
+// Rows returns the number of the table's keys.
+func (t *Table) Rows() int64 { return t.count }
+
 // SameFile reports whether two tables have been opened in one file.
 func (t *Table) SameFile(other *Table) bool { return t.rows.reader.File == other.rows.reader.File }
 

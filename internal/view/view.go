@@ -18,6 +18,7 @@ import (
 
 	"github.com/braidlog/braid/checkpoint"
 	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/base/pace"
 )
 
 // ErrDamaged marks damage to a view, as opposed to the log. A rebuild repairs it.
@@ -76,6 +77,7 @@ type Merging struct {
 	MaxBytes   int64                 // that the inputs of one merge may hold, and its output
 	All        bool                  // rewrite every file, due or not
 	RemovedSet *commitlog.RemovedSet // entries of records that the log no longer has are dropped
+	Pacer      *pace.Pacer           // nil for full speed
 }
 
 // An Emit takes the fields of one entry, and says whether to go on.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/braidlog/braid/checkpoint"
 	"github.com/braidlog/braid/internal/base/format"
+	"github.com/braidlog/braid/internal/base/pace"
 	"github.com/braidlog/braid/internal/base/vfs"
 )
 
@@ -27,6 +28,7 @@ type Writer struct {
 	file     vfs.File
 	salt     uint32
 	maxBytes int64
+	pacer    *pace.Pacer
 	buf      []byte
 	sums     []byte
 	written  int64
@@ -65,6 +67,7 @@ func (w *Writer) Err() error { return w.err }
 
 // Put adds bytes to the contents.
 func (w *Writer) Put(b []byte) {
+	w.pacer.Count(1)
 	if n := len(w.buf); len(b) < min(cap(w.buf), writeBufferBytes)-n {
 		w.buf = w.buf[:n+len(b)]
 		copy(w.buf[n:], b)

@@ -16,6 +16,9 @@ type Flight struct {
 	mu      sync.Mutex
 	current *run
 	served  int // how many callers the last run had
+
+	// Gather lets so many runs go by without a yield, and backoff is the next such number. The run owns them.
+	skips, backoff int
 }
 
 type run struct {
@@ -52,25 +55,47 @@ func (f *Flight) Do(ctx context.Context, step func() error) error {
 // Gather is for the start of a step whose callers tend to come back at once, such as writers that wait for a sync. It
 // lets those that the last run released join this one. Otherwise the first of them would be served alone, and runs
 // would take turns at one caller and all the rest.
+//
+// A yield puts the step behind all else that can run. So once that has been slow or in vain, Gather does nothing for a
+// number of runs, which doubles each time.
 func (f *Flight) Gather() {
-	const (
-		maxIdleYields = 3 // in a row, during which no caller has joined
-		// On a busy machine a yield can hand the processor to other work for milliseconds, and one such is enough.
-		maxWait = 500 * time.Microsecond
-	)
+	const maxBackoff = 256
+	if f.skips > 0 {
+		f.skips--
+		return
+	}
 	joined, expected := f.callers()
 	if joined >= expected {
 		return
 	}
+	if f.yieldUntil(joined, expected) {
+		f.backoff = 0
+		return
+	}
+	f.skips = f.backoff
+	f.backoff = min(2*f.backoff+1, maxBackoff)
+}
+
+// yieldUntil lets callers join the run, and reports whether half of those that were missing have come in time.
+func (f *Flight) yieldUntil(joined, expected int) bool {
+	const (
+		maxIdleYields = 3 // in a row, during which no caller has joined
+		maxWait       = 500 * time.Microsecond
+	)
+	enough := (joined + expected + 1) / 2
 	began := time.Now()
-	for idle := 0; joined < expected && idle < maxIdleYields && time.Since(began) < maxWait; {
+	for idle := 0; joined < expected && idle < maxIdleYields; {
 		runtime.Gosched()
+		if time.Since(began) > maxWait {
+			return false
+		}
 		idle++
 		if n, _ := f.callers(); n > joined {
 			joined = n
 			idle = 0
 		}
 	}
+	return joined >= enough
 }
 
 // callers returns how many calls have joined the run in progress, and how many joined the one before.

@@ -74,17 +74,17 @@ func (m *osMapping) Load(offset, length int64) bool {
 	return true
 }
 
-func (m *osMapping) Resident(offset int64) (pages uint64) {
-	window := m.data[offset:min(offset+WindowBytes, int64(len(m.data)))]
+func (m *osMapping) Resident(offset, length int64) (pages uint64) {
+	start := offset - offset%int64(os.Getpagesize())
+	window := m.data[start:min(offset+length, int64(len(m.data)))]
 	var status [WindowBytes / PageBytes]byte
 	_, _, errno := unix.Syscall(unix.SYS_MINCORE,
 		uintptr(unsafe.Pointer(&window[0])), uintptr(len(window)), uintptr(unsafe.Pointer(&status)))
 	if errno != 0 {
 		return 0
 	}
-	perSystemPage := os.Getpagesize() / PageBytes
-	for i := range status {
-		pages |= uint64(status[i/perSystemPage]&1) << i
+	for i := range length / PageBytes {
+		pages |= uint64(status[(offset-start+i*PageBytes)/int64(os.Getpagesize())]&1) << i
 	}
 	return pages
 }

@@ -16,4 +16,4 @@ func (*osMapping) NoReadAhead()          {}
 func (*osMapping) Load(_, _ int64) bool { return true }
 
 // Resident knows of no page, so records are read with ReadAt, through the store's cache.
-func (*osMapping) Resident(int64) uint64 { return 0 }
+func (*osMapping) Resident(_, _ int64) uint64 { return 0 }

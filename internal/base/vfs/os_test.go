@@ -133,7 +133,7 @@ func TestWritesThroughAMappingReachTheFile(t *testing.T) {
 	must(t, f.Allocate(at, 2))
 	m.Populate(at, 2)
 	m.Bytes()[at] = 'y'
-	if pages := m.Resident(vfs.WindowBytes); runtime.GOOS == "linux" && (pages&(1<<3) == 0 || pages>>16 != 0) {
+	if pages := m.Resident(vfs.WindowBytes, vfs.WindowBytes); runtime.GOOS == "linux" && (pages&(1<<3) == 0 || pages>>16 != 0) {
 		t.Errorf("the resident pages are %b, want the fourth and none far past the end", pages)
 	}
 	must(t, errors.Join(m.Flush(), f.Sync(), m.Unmap()))

@@ -50,6 +50,9 @@ func (r *Residency) Expire() {
 	}
 }
 
+// Pressed reports whether a page has been found missing lately.
+func (r *Residency) Pressed() bool { return r.missed.Load() }
+
 // HasByte reports whether the page that holds a byte of the mapping was in memory.
 func (r *Residency) HasByte(offset int64) bool { return r.has(uint64(offset) / PageBytes) }
 
@@ -70,16 +73,22 @@ func (r *Residency) Known(offset, length int64) bool {
 	return true
 }
 
-// Probe reports whether a range is mapped and in memory. It asks the system about pages that it has not seen there.
+// Probe reports whether a range is mapped and in memory. It asks the system about pages that it has not seen there, and
+// about their neighbours unless some have been missing lately. Each page takes time, and is then soon forgotten.
 func (r *Residency) Probe(offset, length int64) bool {
 	if offset+length > r.length {
 		return false
 	}
-	for page := uint64(offset) / PageBytes; page <= uint64(offset+length-1)/PageBytes; page++ {
+	last := uint64(offset+length-1) / PageBytes
+	for page := uint64(offset) / PageBytes; page <= last; page++ {
 		if r.has(page) {
 			continue
 		}
-		r.windows[page/64].Or(r.mapping.Resident(int64(page/64) * WindowBytes))
+		first, end := page/64*64, (page/64+1)*64
+		if r.Pressed() {
+			first, end = page, min(end, last+1)
+		}
+		r.windows[page/64].Or(r.mapping.Resident(int64(first)*PageBytes, int64(end-first)*PageBytes) << (first % 64))
 		if !r.has(page) {
 			r.missed.Store(true)
 			return false

@@ -117,9 +117,9 @@ type Mapping interface {
 	// PreferHuge is a hint, ahead of Populate, to keep a range in pages of HugePageBytes. They are cheaper
 	// to get, to write back and to read at random, but a sync writes a whole one for any change.
 	PreferHuge(offset, length int64)
-	// Resident returns a bit for each page of the window at offset, lowest first, that is set if
-	// reading the page is known not to wait for the disk.
-	Resident(offset int64) uint64
+	// Resident returns a bit for each page of a range, lowest first, that is set if reading the page is known not to
+	// wait for the disk. The range is whole pages within one window.
+	Resident(offset, length int64) uint64
 	// NoReadAhead is a hint that touching a page, or loading it, is to read no others from the disk.
 	NoReadAhead()
 	// Load brings a range into memory by a system call, which unlike a fault holds no scheduler slot while it waits

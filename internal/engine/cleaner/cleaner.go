@@ -243,6 +243,7 @@ func (c *Cleaner) Round(ctx context.Context, lowSpace bool) (next commitlog.Stam
 // routineRound is a round that nothing presses. Beside a sort it only plans, and the sort then asks for another.
 func (j *job) routineRound() error {
 	c := j.cleaner
+	j.pacer = c.newPacer(j.fileLimit())
 	c.roundOwed.Store(true) // first, so that a sort which ends just now cannot miss it
 	j.holdsRewriting = tryLock(c.rewriting)
 	if !j.holdsRewriting {
@@ -280,6 +281,7 @@ func (j *job) clean(prefix commitlog.QueueName, share deadShare) error {
 		if diskFull {
 			share = min(share, partlyDead)
 			j.lowSpace = true
+			j.pacer = nil
 		}
 		err := j.plan(prefix)
 		if diskFull && prefix == "" && errors.Is(err, errs.NoSpace) {

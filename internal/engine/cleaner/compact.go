@@ -8,6 +8,7 @@ import (
 	"github.com/braidlog/braid/consumequeue"
 	"github.com/braidlog/braid/internal/base/errs"
 	"github.com/braidlog/braid/internal/engine/query"
+	"github.com/braidlog/braid/internal/view/cursors"
 )
 
 // A dirtyQueue is due for compaction of its records below a position.
@@ -44,7 +45,31 @@ func (p *planner) dueForCompaction(s *queueState) (*dirtyQueue, error) {
 		return &dirtyQueue{name: s.name, below: p.visible, ratio: 1}, nil
 	}
 	p.dueAt(oldest.Add(s.maxLag))
+	if s.name == cursors.Queue {
+		if dirty, err := p.cursorsMayBeDirty(from); !dirty {
+			return nil, err
+		}
+	}
 	return p.measureDirtyRatio(s)
+}
+
+// cursorsMayBeDirty reports whether the cursors' records, which are compacted up to an offset, may have reached their
+// dirty ratio. It goes by their number, since measuring would take a lookup for each cursor that has moved.
+func (p *planner) cursorsMayBeDirty(compacted commitlog.Offset) (bool, error) {
+	records, err := p.views.Queues.Count(cursors.Queue, 0, p.visible)
+	if err != nil {
+		return false, err
+	}
+	commits, err := p.views.Queues.Count(cursors.Queue, compacted, p.visible)
+	if err != nil {
+		return false, err
+	}
+	distinct, err := p.views.Cursors.AtLeast()
+	if err != nil {
+		return false, err
+	}
+	superseded := min(commits, records-distinct) // at most
+	return compaction.DirtyRatio(superseded, superseded+distinct) >= cursorDirtyRatio, nil
 }
 
 // measureDirtyRatio returns a queue if its sealed part has reached the dirty ratio, or else nil.
@@ -170,6 +195,7 @@ func (in *inspector) passes(
 		full := false
 		r := query.Range{Queue: s.name, From: from, To: commitlog.EndOffset, Below: below, Raw: true}
 		err := in.queries.Read(in.ctx, &r, func(m *commitlog.Record) bool {
+			in.pacer.Count(1)
 			if tooYoung(s, m) {
 				return false
 			}
@@ -216,6 +242,9 @@ func (in *inspector) findEarlier(s *queueState, pass *compaction.Pass) error {
 	}
 	key := []byte{}
 	for name := range pass.Keys() {
+		if err := in.checkOpen(); err != nil {
+			return err
+		}
 		key = append(key[:0], name...)
 		earlier := query.Lookup{Queue: s.name, Key: key, Below: pass.First, Raw: true}
 		err := in.queries.Lookup(in.ctx, &earlier, func(m *commitlog.Record) bool {

@@ -7,6 +7,7 @@ import (
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/consumequeue"
 	"github.com/braidlog/braid/internal/base/errs"
+	"github.com/braidlog/braid/internal/base/pace"
 	"github.com/braidlog/braid/internal/engine/query"
 	"github.com/braidlog/braid/internal/view"
 	"github.com/braidlog/braid/internal/view/viewset"
@@ -19,7 +20,8 @@ const maxFailures = 3
 type inspector struct {
 	ctx      context.Context
 	queries  *query.Runner
-	failures []error // corruption that has stopped the work on one queue or segment only
+	failures []error     // corruption that has stopped the work on one queue or segment only
+	pacer    *pace.Pacer // nil unless the work is in the background
 }
 
 // skipCorruption notes an error that reports corruption in the log, and returns nil so that the work goes on with the
@@ -37,16 +39,26 @@ func (in *inspector) skipCorruption(err error) error {
 // eachLive visits the live entries that a query selects. It stops early, with an error, if the context ends or the
 // store closes.
 func (in *inspector) eachLive(views *viewset.Set, q consumequeue.Query, visit func(consumequeue.Entry) bool) error {
-	const entriesPerCheck = 1 << 16
+	const entriesPerStep, entriesPerCheck = 32, 1 << 16
 	seen := 0
 	err := views.EachLive(q, func(e consumequeue.Entry) bool {
 		seen++
+		if seen%entriesPerStep == 0 {
+			in.pacer.Count(1)
+		}
 		if seen%entriesPerCheck == 0 && in.queries.CheckOpen(in.ctx) != nil {
 			return false
 		}
 		return visit(e)
 	})
 	return errors.Join(err, in.queries.CheckOpen(in.ctx))
+}
+
+// checkOpen is for each turn of a loop over queues or keys. It says why the work cannot go on, if it cannot.
+func (in *inspector) checkOpen() error {
+	const lookupSteps = 16
+	in.pacer.Count(lookupSteps)
+	return in.queries.CheckOpen(in.ctx)
 }
 
 // withViews calls step with the store's views. If those turn out to be corrupt, it calls step again with rebuilt

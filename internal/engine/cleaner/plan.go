@@ -143,7 +143,7 @@ func (p *planner) run(prefix commitlog.QueueName) (err error) {
 // due for compaction.
 func (p *planner) planQueue(name commitlog.QueueName) (_ *dirtyQueue, err error) {
 	s := queueState{name: name, policy: policyOf(p.views.Settings, name)}
-	if err := p.queries.CheckOpen(p.ctx); err != nil {
+	if err := p.checkOpen(); err != nil {
 		return nil, err
 	}
 	if s.idle() {

@@ -3,6 +3,7 @@ package cleaner
 import (
 	"context"
 	"errors"
+	"math"
 	"path/filepath"
 	"slices"
 	"time"
@@ -37,6 +38,7 @@ const (
 func (c *Cleaner) Sort(ctx context.Context) (SortOutcome, error) {
 	j := c.newJob(ctx)
 	j.givesWay = true
+	j.pacer = c.newPacer(math.MaxInt64)
 	if err := c.lock(ctx, c.rewriting); err != nil {
 		return SortDone, err
 	}

@@ -158,7 +158,7 @@ func (s segmentFiles) bytes() int64 { return s.sum(func(t segmentUsage) int64 { 
 func (in *inspector) eachUnneeded(
 	views *viewset.Set, removed *commitlog.RemovedSet, queue commitlog.QueueName, visit func(commitlog.Location),
 ) (stale int64, err error) {
-	if err := in.queries.CheckOpen(in.ctx); err != nil {
+	if err := in.checkOpen(); err != nil {
 		return 0, err
 	}
 	refs, err := views.Marks.Refs(queue, removed)
@@ -166,7 +166,8 @@ func (in *inspector) eachUnneeded(
 		return 0, err
 	}
 	err = views.EachDead(viewset.Everything(queue, consumequeue.Unbounded), func(e consumequeue.Entry) bool {
-		if removed.Kept(e.Position) {
+		in.pacer.Count(1)
+		if removed.KeptIn(queue, e.Position) {
 			visit(e.Location)
 		} else {
 			stale++

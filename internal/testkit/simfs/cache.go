@@ -50,17 +50,18 @@ func (d *Disk) read(n *node, path string, offset, length int64) {
 
 // Resident calls a fixed scattering of pages cold until Evict is called, so that both ways of reading get used.
 // A mapping that the file's bytes have moved away from is all cold.
-func (m *mapping) Resident(offset int64) (pages uint64) {
+func (m *mapping) Resident(offset, length int64) (pages uint64) {
 	m.disk.mu.Lock()
 	defer m.disk.mu.Unlock()
 	if m.moves != m.node.moves || m.disk.Uncached {
 		return 0
 	}
 	if !m.disk.evicted {
-		scatter := uint64(offset+int64(len(m.bytes))) * 0x9e3779b97f4a7c15
-		return scatter>>29 | scatter>>17 | scatter<<9
+		within := offset % vfs.WindowBytes
+		scatter := uint64(offset-within+int64(len(m.bytes))) * 0x9e3779b97f4a7c15
+		return (scatter>>29 | scatter>>17 | scatter<<9) >> (within / vfs.PageBytes) & (1<<(length/vfs.PageBytes) - 1)
 	}
-	for i := range int64(vfs.WindowBytes / vfs.PageBytes) {
+	for i := range length / vfs.PageBytes {
 		if !m.node.cold[offset+i*vfs.PageBytes] {
 			pages |= 1 << i
 		}

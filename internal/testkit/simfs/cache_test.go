@@ -31,7 +31,7 @@ func TestOnlyColdPagesAreReadFromTheDevice(t *testing.T) {
 	if _, err := file.ReadAt(make([]byte, page), page); err != nil {
 		t.Fatal(err)
 	}
-	if got := mapping.Resident(0) & 0b11111; got != 0b01111 {
+	if got := mapping.Resident(0, vfs.WindowBytes) & 0b11111; got != 0b01111 {
 		t.Errorf("the resident pages are %05b", got)
 	}
 	disk.Uncached = true

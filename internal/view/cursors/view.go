@@ -170,6 +170,18 @@ func (v *View) Get(id ID) (row Row, found bool, err error) {
 	return row, found, err
 }
 
+// AtLeast returns how many cursors the view's largest file has, deleted ones included. It reads none of them.
+func (v *View) AtLeast() (n int64, err error) {
+	const rowsPerCursor = 2
+	err = v.stack.Read(func(l *layers) error {
+		for _, t := range l.Files {
+			n = max(n, t.Rows()/rowsPerCursor)
+		}
+		return nil
+	})
+	return n, err
+}
+
 // A Listing is the cursors that have yet to be listed.
 type Listing struct {
 	prefix, from string
