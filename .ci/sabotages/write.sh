@@ -14,6 +14,6 @@ sabotage "the receipts of messages that come after a plan" internal/engine/pipel
 sabotage "the bound on receipts on a full disk" internal/engine/pipeline_marks.go 's/if room < 0 {/if false {/' TestAFullDiskIsFreedThoughNotAllKeysFit ./internal/engine
 sabotage "an append's wait for the recovery" commitlog/room.go 's/w.awaitRecovery(ctx)/error(nil)/' TestReadsAfterAKillDoNotWaitForTheLogsSyncButWritesDo ./internal/engine
 sabotage "syncing at Open what durable queries have to show" internal/engine/open.go 's/tail.Durable() >= tail.End/true/' TestWhatRecoveryCallsDurableIs ./internal/engine
-sabotage "sparing a trickle of writes the idle checkpoint" internal/engine/checkpoint.go 's/>= c.config.CheckpointBytes.idleCheckpointFraction/> 0/' TestAStoreThatFallsIdleTakesACheckpointUnlessItsTailIsShort ./internal/engine
+sabotage "sparing a trickle of writes the idle checkpoint" internal/engine/checkpoint.go 's/>= c.everyBytes.Load().idleCheckpointFraction/> 0/' TestAStoreThatFallsIdleTakesACheckpointUnlessItsTailIsShort ./internal/engine
 sabotage "the horizon of a longer dedupe window" internal/engine/command/horizon.go 's/window > old {/window > old \&\& false {/' TestALongerWindowBringsBackNoKey ./internal/engine
 sabotage "the position of a dedupe horizon" internal/engine/command/horizon.go 's/m.Position < h.position && //' TestAHorizonSparesLaterMessages ./internal/engine

@@ -11,6 +11,7 @@ import (
 	"github.com/braidlog/braid/consumequeue"
 	"github.com/braidlog/braid/internal/base/errs"
 	"github.com/braidlog/braid/internal/base/vfs"
+	"github.com/braidlog/braid/internal/engine/command"
 	"github.com/braidlog/braid/internal/testkit/simfs"
 	"github.com/braidlog/braid/internal/view/cursors"
 )
@@ -36,7 +37,7 @@ func TestCursorsAreCompactedByTheirNumberAndNotReadBefore(t *testing.T) {
 	commit := func(n int, offset commitlog.Offset) {
 		for group := range n {
 			id := cursors.ID{Group: fmt.Sprintf("group %03d", group), Queue: queue}
-			check(t, r.write(t.Context(), cursors.Record(id, cursors.Value{Offset: offset})))
+			check(t, r.write(t.Context(), command.Move(id, cursors.Value{Offset: offset})))
 		}
 	}
 	records := func() int64 {
