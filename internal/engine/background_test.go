@@ -64,7 +64,7 @@ func TestCursorsAreCompactedByTheirNumberAndNotReadBefore(t *testing.T) {
 	if n := records(); n != 2*groups-1 || logBytes > 2*vfs.PageBytes {
 		t.Errorf("just under the ratio, %d records are left and %d bytes of log have been read", n, logBytes)
 	}
-	commit(2, 3)
+	commit(groups/10, 3)
 	if n := records(); n != groups {
 		t.Errorf("past the ratio, %d records are left", n)
 	}
