@@ -29,7 +29,7 @@ type checkpointer struct {
 	running flight.Flight
 	// merging lets one merge run at a time.
 	merging  sync.Mutex
-	mergers  atomic.Int32 // that hold it or wait for it
+	mergers  atomic.Int32 // the merge that runs, and all who wait for it
 	unsaved  atomic.Bool  // the checkpoint on disk does not name the views that are in use
 	purgeDue atomic.Bool  // the next merge is to rewrite every file
 	// everyBytes is Config.checkpointBytes for the settings that are in force.
@@ -149,7 +149,7 @@ func (c *checkpointer) mergeDue(ctx context.Context) error {
 }
 
 // newMergePacer returns the pacer of a background merge, which rests while the store takes writes. It stops doing so
-// when the next checkpoint is half due, and while another merge waits.
+// when the next checkpoint is half due, and while someone waits for it.
 func (c *checkpointer) newMergePacer() *pace.Pacer {
 	growing := pace.WhileGrowing(c.queries.Applied, commitlog.Position(c.everyBytes.Load()/2))
 	return pace.New(func() bool { return growing() && c.mergers.Load() == 1 }, time.Sleep)

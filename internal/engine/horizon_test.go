@@ -6,6 +6,7 @@ import (
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/consumequeue"
+	"github.com/braidlog/braid/internal/engine/command"
 	"github.com/braidlog/braid/internal/view/settings"
 )
 
@@ -116,5 +117,19 @@ func TestADeletedTopicLeavesNoHorizon(t *testing.T) {
 	check(t, r.cleaner.DropTopic(t.Context(), queue.Topic()))
 	if after := horizons(); before != 1 || after != 0 {
 		t.Errorf("the horizons have gone from %d to %d", before, after)
+	}
+}
+
+func TestACommandThatFormat1HasOrderedWritesNoHorizon(t *testing.T) {
+	r := open(t, newDisk(), "/s")
+	change, err := settings.Parse("", map[string]string{"dedupe.window.ms": weekMs})
+	check(t, err)
+	for format1, want := range map[bool]int{true: 1, false: 2} {
+		var b command.Batch
+		c := command.Command{Records: []commitlog.Record{change.Record()}, Order: &command.Order{Format1: format1}}
+		check(t, b.Decide(r.appends.current(), &c, command.ClockAt(r.Now()), nil))
+		if len(b.Records) != want {
+			t.Errorf("with Format1 %v, the batch has %d records, want %d", format1, len(b.Records), want)
+		}
 	}
 }

@@ -61,11 +61,13 @@ func (r *rebuilder) rebuildFor(cause error) error {
 	return r.rebuild(r.queries.Closing)
 }
 
-// alone runs a step with the maintenance lock to itself. A rewrite may hold that lock, so the cleaner's throttle is
-// lifted for the wait.
+// alone runs a step with the maintenance lock to itself. A rewrite or a merge may hold that lock, so neither
+// is throttled during the wait.
 func (r *rebuilder) alone(step func() error) error {
 	throttle := sync.OnceFunc(r.cleaner.Unthrottle())
 	defer throttle()
+	r.checkpoints.mergers.Add(1)
+	defer r.checkpoints.mergers.Add(-1)
 	return r.maintenance.exclusive(func() error {
 		throttle()
 		return step()

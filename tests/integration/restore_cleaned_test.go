@@ -226,3 +226,26 @@ func TestARestoredStoreKeepsNewDedupeKeys(t *testing.T) {
 		back.wantSound()
 	})
 }
+
+// Only the mark that lists the deleted cursor's tombstone is left from before the cut.
+func TestARestoredStoreTakesNoNewCursorForAnOldTombstone(t *testing.T) {
+	inBubble(t, func(t *testing.T, s *testStore) {
+		s.put("t", "q", text("hello"))
+		gone := s.Queue("t", "q").Cursor("gone")
+		check(t, gone.Commit(t.Context(), 1))
+		check(t, gone.Delete(t.Context()))
+		advance(backoff + time.Minute)
+		until := moment()
+		s.compact()
+		back := openRestored(t, s, until)
+		groups := []string{"a", "b", "c"}
+		for _, group := range groups {
+			check(t, back.Queue("t", "q").Cursor(group).Commit(t.Context(), 1))
+		}
+		back.compact()
+		for _, group := range groups {
+			wantEqual(t, "the cursor of "+group, cursorOf(t, back.Store, group), 1)
+		}
+		back.wantSound()
+	})
+}

@@ -191,7 +191,7 @@ func (a *applier) applyCommands(ctx context.Context, index uint64, e *entry) (ou
 		if through == len(commands) {
 			applied = indexThrough(index)
 		}
-		c.Order = &command.Order{Clock: e.clock, Trailer: applied.Record(e.clock.Now)}
+		c.Order = &command.Order{Clock: e.clock, Trailer: applied.Record(e.clock.Now), Format1: e.format1}
 		o.receipts, o.err, err = a.store.apply(ctx, c)
 		return o, err
 	}

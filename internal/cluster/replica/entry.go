@@ -107,7 +107,8 @@ type entry struct {
 	// leaderHad is the state of the leader's store. A replica with that applied index must end at the same position.
 	leaderHad appliedState
 	bundle
-	change *change
+	change  *change
+	format1 bool // it has been read, and has version 1
 }
 
 func (e *entry) encode() []byte {
@@ -166,7 +167,8 @@ func readEntry(data []byte, c *change) (_ *entry, err error) {
 	e.clock = command.ClockAt(commitlog.Stamp(r.Int()))
 	e.leaderHad.Index = AppliedIndex(r.Int())
 	e.leaderHad.End = commitlog.Position(r.Int())
-	if version > 1 {
+	e.format1 = version == 1
+	if !e.format1 {
 		e.clock.Expiry -= commitlog.Stamp(r.Int())
 		e.clock.LeaptTo = commitlog.Stamp(r.Int())
 	}

@@ -97,7 +97,7 @@ func (j *job) planEachTopic() error {
 		if err := j.plan(commitlog.JoinName(topic, "")); err != nil {
 			refusal = fmt.Errorf("topic %q: %w", topic, err)
 		}
-		from = commitlog.QueueName(topic + "\x01") // past all of the topic's queues
+		from = commitlog.PastTopic(topic)
 	}
 	return refusal
 }

@@ -76,7 +76,7 @@ func (p *policy) idle() bool { return !p.compacts && !p.expires && p.maxBytes ==
 // policyPrefixes narrows a prefix of queue names to prefixes that cover the queues which have a policy, so that a round
 // need not visit the others.
 func policyPrefixes(s *settings.View, prefix commitlog.QueueName) (prefixes []commitlog.QueueName) {
-	if p := policyOf(s, prefix); !p.idle() {
+	if p := policyOf(s, prefix); !p.idle() || prefix == commitlog.InternalPrefix {
 		return []commitlog.QueueName{prefix}
 	}
 	if prefix != "" {

@@ -13,4 +13,6 @@ type Order struct {
 	Trailer commitlog.Record
 	// Always stores the trailer even if the command changes nothing.
 	Always bool
+	// Format1 says that a leader of that format has ordered the command, so other nodes have written no horizon for it.
+	Format1 bool
 }

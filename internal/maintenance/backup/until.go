@@ -150,10 +150,10 @@ func (p *past) before(r *commitlog.Record) {
 	if r.Kind == commitlog.KindTimeline {
 		p.timeline = timeline.Of(r).Number
 	}
-	if (r.Kind == commitlog.KindDead || r.Kind == commitlog.KindTrim) && r.Queue.Internal() {
-		p.marked[r.Queue] = true
-	}
 	if !showsOffset(r) {
+		if r.Queue.Internal() { // It is a mark, and all kinds name offsets.
+			p.marked[r.Queue] = true
+		}
 		return
 	}
 	if r.Queue == cursors.Queue && r.Offset > p.next[r.Queue] {
