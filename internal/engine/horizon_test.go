@@ -133,3 +133,28 @@ func TestACommandThatFormat1HasOrderedWritesNoHorizon(t *testing.T) {
 		}
 	}
 }
+
+func TestALongerWindowBringsBackNoKeyThatHasAReceipt(t *testing.T) {
+	r := open(t, newDisk(), "/s")
+	isDuplicate := func(key string) bool {
+		receipts, err := r.Submit(t.Context(), send(message(0), key), nil)
+		check(t, err)
+		return receipts[0].Duplicate
+	}
+	keys := []string{string(message(0).Key), "another"}
+	for _, key := range keys {
+		isDuplicate(key)
+	}
+	r.clock = r.clock.Add(23 * time.Hour)
+	check(t, r.cleaner.DropQueue(t.Context(), queue)) // which writes the first one's receipt
+	r.clock = r.clock.Add(7 * time.Hour)
+	r.changeWindows(topicWindow(weekMs))
+	for _, key := range keys {
+		if isDuplicate(key) {
+			t.Errorf("the key %q has come back", key)
+		}
+		if !isDuplicate(key) {
+			t.Errorf("the key %q does not count after it has been used again", key)
+		}
+	}
+}

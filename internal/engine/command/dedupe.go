@@ -81,7 +81,7 @@ func (b *Batch) decideKeyedMessage(r *commitlog.Record, t *WriteOptions) error {
 	if err != nil {
 		return err
 	}
-	if last.found && b.withinWindow(last.topic, last.since) {
+	if last.found && !last.ended && b.withinWindow(last.topic, last.since) {
 		b.Receipts = append(b.Receipts, last.receipt)
 		return nil
 	}
@@ -127,6 +127,7 @@ func (b *Batch) outlastsWindow(queue commitlog.QueueName) bool {
 // A trace is what the store has of the last use of a message's dedupe key, whether or not that is within its window.
 type trace struct {
 	found   bool
+	ended   bool           // by a horizon
 	receipt dedupe.Receipt // as a duplicate
 	since   commitlog.Stamp
 	topic   string            // whose window counts
@@ -139,21 +140,24 @@ func (b *Batch) lastUse(r *commitlog.Record, t *WriteOptions) (last trace, err e
 	if b.knownUnused(t.Key) {
 		return last, nil
 	}
+	var failure error
 	err = b.newestReceipts(t.Key, func(found *commitlog.Record) {
 		var buf [1]dedupe.Receipt
 		if receipts := dedupe.AppendReceipts(buf[:0], found); len(receipts) > 0 {
 			last = trace{found: true, receipt: receipts[0], since: dedupe.Since(found), topic: dedupe.TopicOf(found.Queue)}
+			last.ended, failure = b.hasEnded(found)
 		}
 		if found.OwnTime && found.Queue == dedupe.Queues {
 			last.moved = compaction.Ranges{{From: found.Offset, To: found.Offset + 1}}
 		}
 	})
-	if err != nil {
+	if err := errors.Join(err, failure); err != nil {
 		return last, err
 	}
 	err = b.newestStandIn(r.Queue, keyTextOf(r, t), func(m *commitlog.Record) {
 		if !last.found || m.StoredAt > last.since {
 			last.found = true
+			last.ended = false
 			last.receipt = dedupe.Receipt{Offset: m.Offset, StoredAt: m.StoredAt, Duplicate: true}
 			last.since = m.StoredAt
 			last.topic = r.Queue.Topic()
@@ -224,13 +228,22 @@ var errManyQueues = fmt.Errorf("%w: the batch changes queue so often that its re
 // zero if there is none. The cleaner ends a window for good by a mark, so the answer never depends on what has been
 // reclaimed.
 func (b *Batch) findReceipts(key dedupe.Key, visit func(*commitlog.Record)) (kind commitlog.Kind, err error) {
+	var failure error
 	err = b.newestReceipts(key, func(r *commitlog.Record) {
-		if b.withinWindow(dedupe.TopicOf(r.Queue), dedupe.Since(r)) {
+		var ended bool
+		ended, failure = b.hasEnded(r)
+		if failure == nil && !ended && b.withinWindow(dedupe.TopicOf(r.Queue), dedupe.Since(r)) {
 			kind = r.Kind
 			visit(r)
 		}
 	})
-	return kind, err
+	return kind, errors.Join(err, failure)
+}
+
+// hasEnded reports whether a horizon has ended the key of a record of receipts.
+func (b *Batch) hasEnded(receipts *commitlog.Record) (bool, error) {
+	horizons := Horizons{Views: b.Views, Topic: dedupe.TopicOf(receipts.Queue)}
+	return horizons.Cover(receipts)
 }
 
 func (b *Batch) withinWindow(topic string, since commitlog.Stamp) bool {

@@ -15,13 +15,14 @@ import (
 	"github.com/braidlog/braid/internal/view/viewset"
 )
 
-// No mark ends the window of a message that stands for its own receipt, so a longer window would bring its key back.
-// The batch that lengthens a window therefore records which keys had expired, as a horizon.
+// No mark ends the window of a message that stands for its own receipt, and that of a receipt only some time later. A
+// longer window would bring those keys back. The batch that lengthens one therefore records which keys had expired, as
+// a horizon.
 //
 // A scope is a topic or, if that is empty, the store. A topic follows the store's horizons until it has a window or a
 // horizon of its own. Then it takes copies of them, and gets each later one that applies to it.
 
-// A horizon says that a dedupe key has expired for good, if its message precedes both a position and a time. The
+// A horizon says that a dedupe key has expired for good, if its record precedes both a position and a time. The
 // position keeps a clock that has run ahead from ending later keys.
 type horizon struct {
 	position commitlog.Position
@@ -78,7 +79,7 @@ func horizonsOf(views *viewset.Set, scope string) ([]horizon, error) {
 	return found[prefix], err
 }
 
-// Horizons tells which messages of one topic have keys that expired before their window was lengthened. It reads the
+// Horizons tells which of one topic's dedupe keys expired before their window was lengthened. It reads the
 // horizons once, and only if it needs them.
 type Horizons struct {
 	Views *viewset.Set
@@ -88,7 +89,7 @@ type Horizons struct {
 	list []horizon
 }
 
-// Cover reports whether a horizon has ended the dedupe key that a message stands for.
+// Cover reports whether a horizon has ended the dedupe key of a receipt, or of a message that stands for its own.
 func (h *Horizons) Cover(m *commitlog.Record) (covered bool, err error) {
 	if m.Position > h.Views.Settings.Changed() { // Only a change of settings writes a horizon.
 		return false, nil
@@ -100,7 +101,11 @@ func (h *Horizons) Cover(m *commitlog.Record) (covered bool, err error) {
 		}
 		h.read = err == nil
 	}
-	covers := func(h horizon) bool { return m.Position < h.position && m.StoredAt < h.time }
+	since := m.StoredAt
+	if m.Queue.Internal() {
+		since = dedupe.Since(m)
+	}
+	covers := func(h horizon) bool { return m.Position < h.position && since < h.time }
 	return slices.ContainsFunc(h.list, covers), err
 }
 

@@ -30,6 +30,7 @@ type Remembered struct {
 	StoredAt commitlog.Stamp
 	Since    commitlog.Stamp  // when its window began, which is StoredAt unless it has replaced another
 	Receipts []dedupe.Receipt // as duplicates
+	Ended    bool             // it had expired when its window was lengthened
 }
 
 // Scheduled is a message that waits. Its Offset is its number among those.
@@ -67,7 +68,8 @@ func (m *Messaging) diff(want *Messaging) error {
 }
 
 func sameRemembered(a, b *Remembered) bool {
-	return a.Kind == b.Kind && a.Topic == b.Topic && a.StoredAt == b.StoredAt && a.Since == b.Since && slices.Equal(a.Receipts, b.Receipts)
+	return a.Kind == b.Kind && a.Topic == b.Topic && a.StoredAt == b.StoredAt && a.Since == b.Since && a.Ended == b.Ended &&
+		slices.Equal(a.Receipts, b.Receipts)
 }
 
 func sameTransaction(a, b *Transaction) bool {
@@ -104,7 +106,7 @@ func (s *State) withinWindow(r *Remembered, now commitlog.Stamp) bool {
 // ownReceipt returns the key and the receipt that a message stands for, as they are written at a time.
 func ownReceipt(m *commitlog.Record, now commitlog.Stamp) (dedupe.Key, *Remembered) {
 	receipts := []dedupe.Receipt{{Offset: m.Offset, StoredAt: m.StoredAt, Duplicate: true}}
-	return dedupe.InQueue(m.Queue, string(m.Key)), &Remembered{commitlog.KindReceipt, m.Queue.Topic(), now, m.StoredAt, receipts}
+	return dedupe.InQueue(m.Queue, string(m.Key)), &Remembered{commitlog.KindReceipt, m.Queue.Topic(), now, m.StoredAt, receipts, false}
 }
 
 // standsIn reports whether a message stands for its own receipt, and its key has not expired for good.
@@ -137,7 +139,7 @@ func (w *write) recall(key dedupe.Key) *Remembered {
 			last = r
 		}
 	}
-	if last == nil || !w.withinWindow(last, w.now) {
+	if last == nil || last.Ended || !w.withinWindow(last, w.now) {
 		return nil
 	}
 	return last
@@ -160,7 +162,7 @@ func (w *write) remember(key dedupe.Key, kind commitlog.Kind, topic string, rece
 	for i := range receipts {
 		receipts[i].Duplicate = true
 	}
-	w.Receipts[key] = &Remembered{kind, topic, w.now, w.now, receipts}
+	w.Receipts[key] = &Remembered{kind, topic, w.now, w.now, receipts, false}
 	w.keys[key] = w.Receipts[key]
 }
 

@@ -122,7 +122,7 @@ func (s *State) SkipTo(name commitlog.QueueName, next commitlog.Offset) *State {
 	return s
 }
 
-// Configure sets a setting or, given nil, resets it. A longer dedupe window brings back no message's key.
+// Configure sets a setting or, given nil, resets it. A longer dedupe window brings back no key.
 func (s *State) Configure(topic string, id settings.ID, value *settings.Value, now commitlog.Stamp) *State {
 	before := s
 	s = s.clone()
@@ -137,6 +137,13 @@ func (s *State) Configure(topic string, id settings.ID, value *settings.Value, n
 		_, r := ownReceipt(m, now)
 		if s.expiry(r.Topic, 0) > before.expiry(r.Topic, 0) && !before.withinWindow(r, now) {
 			s.expired[placeOf(m)] = true
+		}
+	}
+	for key, r := range before.Receipts {
+		if s.expiry(r.Topic, 0) > before.expiry(r.Topic, 0) && !before.withinWindow(r, now) {
+			ended := *r
+			ended.Ended = true
+			s.Receipts[key] = &ended
 		}
 	}
 	return s

@@ -71,10 +71,14 @@ func (s *State) observeMessaging(ctx context.Context, e *engine.Engine, v *Vocab
 			err = readAll(ctx, e, queue, visit)
 		}
 	}
+	var receipts []*commitlog.Record
 	for _, topic := range append([]string{""}, v.Topics...) {
 		read(dedupe.QueueFor(topic), func(r *commitlog.Record) {
-			s.Receipts[dedupe.Key(r.Key)] = &Remembered{r.Kind, topic, r.StoredAt, dedupe.Since(r), dedupe.AppendReceipts(nil, r)}
+			receipts = append(receipts, r)
 		})
+	}
+	if err == nil {
+		err = e.WithViews(ctx, func(views *viewset.Set) error { return s.observeReceipts(views, receipts) })
 	}
 	read(pending.Scheduled, func(held *commitlog.Record) {
 		m, _ := command.Released(held)
@@ -104,6 +108,20 @@ func (s *State) observeMessaging(ctx context.Context, e *engine.Engine, v *Vocab
 		s.NextScheduled, err = e.Next(ctx, pending.Scheduled)
 	}
 	return err
+}
+
+func (s *State) observeReceipts(views *viewset.Set, records []*commitlog.Record) error {
+	for _, r := range records {
+		horizons := command.Horizons{Views: views, Topic: dedupe.TopicOf(r.Queue)}
+		ended, err := horizons.Cover(r)
+		if err != nil {
+			return err
+		}
+		s.Receipts[dedupe.Key(r.Key)] = &Remembered{
+			r.Kind, horizons.Topic, r.StoredAt, dedupe.Since(r), dedupe.AppendReceipts(nil, r), ended,
+		}
+	}
+	return nil
 }
 
 func (s *State) observeQueue(ctx context.Context, e *engine.Engine, name commitlog.QueueName) error {
