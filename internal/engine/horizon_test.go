@@ -126,7 +126,7 @@ func TestACommandThatFormat1HasOrderedWritesNoHorizon(t *testing.T) {
 	check(t, err)
 	for format1, want := range map[bool]int{true: 1, false: 2} {
 		var b command.Batch
-		c := command.Command{Records: []commitlog.Record{change.Record()}, Order: &command.Order{Format1: format1}}
+		c := command.Command{Records: change.Records(), Order: &command.Order{Format1: format1}}
 		check(t, b.Decide(r.appends.current(), &c, command.ClockAt(r.Now()), nil))
 		if len(b.Records) != want {
 			t.Errorf("with Format1 %v, the batch has %d records, want %d", format1, len(b.Records), want)
