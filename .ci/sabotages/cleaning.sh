@@ -38,3 +38,4 @@ sabotage "a deletion's passing over what a trim has taken" internal/engine/comma
 sabotage "dropping by halves far above the cap" internal/engine/cleaner/dropoldest.go 's/if margin > headroom /if false \&\& margin > headroom /' TestDropOldestKeepsWhatAMuchLowerCapHolds ./tests/integration
 sabotage "dropping no half where that cannot make room" internal/engine/cleaner/dropoldest.go 's/ && gained+margin >= over {/ {/' TestDropOldestComesDownToAMuchLowerCapBesideScheduledMessages ./tests/integration
 sabotage "counting the cursors before reading them" internal/engine/cleaner/compact.go 's/if s.name == cursors.Queue {/if false {/' TestCursorsAreCompactedByTheirNumberAndNotReadBefore ./internal/engine
+sabotage "planning each topic by itself on a full disk" internal/engine/cleaner/cleaner.go 's/if diskFull \&\& prefix == ""/if false \&\& prefix == ""/' TestOneTopicsKeysDoNotStopTheRetentionOfOthersOnAFullDisk ./internal/engine

@@ -17,3 +17,4 @@ sabotage "syncing at Open what durable queries have to show" internal/engine/ope
 sabotage "sparing a trickle of writes the idle checkpoint" internal/engine/checkpoint.go 's/>= c.everyBytes.Load().idleCheckpointFraction/> 0/' TestAStoreThatFallsIdleTakesACheckpointUnlessItsTailIsShort ./internal/engine
 sabotage "the horizon of a longer dedupe window" internal/engine/command/horizon.go 's/window > old {/window > old \&\& false {/' TestALongerWindowBringsBackNoKey ./internal/engine
 sabotage "the position of a dedupe horizon" internal/engine/command/horizon.go 's/m.Position < h.position && //' TestAHorizonSparesLaterMessages ./internal/engine
+sabotage "the horizon of a receipt" internal/engine/command/dedupe.go 's/ !last.ended \&\&//' TestALongerWindowBringsBackNoKeyThatHasAReceipt ./internal/engine

@@ -7,6 +7,7 @@ import (
 	"io"
 	"math"
 	"runtime"
+	"runtime/debug"
 	"sync"
 	"time"
 
@@ -45,6 +46,7 @@ func openPebble(c chat.Config) (chat.Store, error) {
 	if c.MemoryBytes > 0 && !c.Loading { // The page cache gets the rest, and holds blocks compressed.
 		o.CacheSize = c.MemoryBytes / 4
 		o.MemTableSize = uint64(c.MemoryBytes / 32)
+		debug.SetMemoryLimit(debug.SetMemoryLimit(-1) - o.CacheSize) // The cache lies outside Go's heap.
 	}
 	for i := range o.Levels {
 		o.Levels[i].FilterPolicy = bloom.FilterPolicy(10)
