@@ -43,7 +43,7 @@ func TestCursorsAreCompactedByTheirNumberAndNotReadBefore(t *testing.T) {
 	records := func() int64 {
 		_, err := r.cleaner.Round(t.Context(), false)
 		check(t, err)
-		n, err := r.views.Load().CountLive(cursors.Queue, 0, consumequeue.Unbounded)
+		n, _, err := r.views.Load().CountLive(cursors.Queue, 0, consumequeue.Unbounded)
 		check(t, err)
 		return n
 	}

@@ -105,7 +105,7 @@ func TestADeletedTopicLeavesNoHorizon(t *testing.T) {
 	horizons := func() (n int) {
 		views := r.views.Load()
 		check(t, views.EachQueue("\x01dedupe horizons\x00", func(name commitlog.QueueName) error {
-			info, err := views.Info(name, consumequeue.Unbounded)
+			info, _, err := views.Info(name, consumequeue.Unbounded)
 			if info.Exists {
 				n++
 			}

@@ -162,7 +162,7 @@ func (j *job) eraseNamesInReceipts(views *viewset.Set, queue commitlog.QueueName
 	if !abandoned {
 		return nil
 	}
-	info, err := views.Info(queue, consumequeue.Unbounded)
+	info, _, err := views.Info(queue, consumequeue.Unbounded)
 	if err != nil {
 		return err
 	}

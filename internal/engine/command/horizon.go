@@ -56,7 +56,7 @@ func (h horizon) mark(kind commitlog.Kind, prefix commitlog.QueueName) commitlog
 func readHorizons(views *viewset.Set, prefix commitlog.QueueName) (map[commitlog.QueueName][]horizon, error) {
 	var found map[commitlog.QueueName][]horizon
 	err := views.EachQueue(prefix, func(queue commitlog.QueueName) error {
-		info, err := views.Info(queue, consumequeue.Unbounded)
+		info, _, err := views.Info(queue, consumequeue.Unbounded)
 		if err != nil || !info.Exists {
 			return err
 		}

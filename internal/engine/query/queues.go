@@ -36,16 +36,54 @@ func (r *Runner) StartOf(ctx context.Context, queue commitlog.QueueName) (start 
 }
 
 // Info describes a queue.
-func (r *Runner) Info(ctx context.Context, queue commitlog.QueueName) (info viewset.Info, err error) {
+func (r *Runner) Info(ctx context.Context, queue commitlog.QueueName) (viewset.Info, error) {
 	below, err := r.Snapshot(ctx)
 	if err != nil {
-		return info, err
+		return viewset.Info{}, err
 	}
-	err = r.withAcknowledged(ctx, queue, func(views *viewset.Set) (err error) {
-		info, err = views.Info(queue, below)
-		return err
-	})
+	return r.infoSince(ctx, queue, below)
+}
+
+// infoSince describes a queue as it was at a snapshot, or at some moment since.
+func (r *Runner) infoSince(
+	ctx context.Context, queue commitlog.QueueName, snapshot commitlog.Position,
+) (info viewset.Info, err error) {
+	describe := func(views *viewset.Set, below commitlog.Position) (lastMark commitlog.Position, err error) {
+		info, lastMark, err = views.Info(queue, below)
+		return lastMark, err
+	}
+	err = r.countSince(ctx, queue, snapshot, describe)
 	return info, err
+}
+
+// countSince repeats a count of a queue's messages until that is true of one acknowledged position: the snapshot
+// or, if the queue has had a mark since, a later one.
+func (r *Runner) countSince(
+	ctx context.Context, queue commitlog.QueueName, snapshot commitlog.Position,
+	count func(views *viewset.Set, below commitlog.Position) (lastMark commitlog.Position, err error),
+) error {
+	// A new snapshot would not do: beside steady deletions, some mark is always applied and not yet visible.
+	for below := snapshot; ; below = r.Applied() {
+		var lastMark commitlog.Position
+		err := r.withAcknowledged(ctx, queue, func(views *viewset.Set) (err error) {
+			lastMark, err = count(views, below)
+			return err
+		})
+		if err != nil {
+			return err
+		}
+		if below > r.Visible() {
+			if err := r.WaitVisible(ctx); err != nil {
+				return err
+			}
+		}
+		if lastMark < below && below <= r.Visible() {
+			return nil
+		}
+		if err := r.CheckOpen(ctx); err != nil {
+			return err
+		}
+	}
 }
 
 // LastTime returns the time of a queue's last message before an offset, or nil. It returns nil for a
@@ -79,10 +117,11 @@ func (r *Runner) Count(ctx context.Context, rng *Range, limit int64) (n int64, e
 	if err != nil {
 		return 0, err
 	}
-	err = r.withAcknowledged(ctx, rng.Queue, func(views *viewset.Set) (err error) {
-		n, err = views.CountLive(rng.Queue, rng.From, below)
-		return err
-	})
+	count := func(views *viewset.Set, below commitlog.Position) (lastMark commitlog.Position, err error) {
+		n, lastMark, err = views.CountLive(rng.Queue, rng.From, below)
+		return lastMark, err
+	}
+	err = r.countSince(ctx, rng.Queue, below, count)
 	return min(n, limit), err
 }
 
@@ -98,27 +137,20 @@ func (r *Runner) Queues(ctx context.Context, prefix, from commitlog.QueueName, v
 	}
 	from = max(from, commitlog.FirstUserName)
 	for limit := firstNames; ; limit = min(2*limit, pageEntries) {
-		var infos []viewset.Info
+		var names []commitlog.QueueName
 		var next commitlog.QueueName
 		err := r.withAcknowledged(ctx, "", func(views *viewset.Set) (err error) {
-			var names []commitlog.QueueName
 			names, next, err = views.Queues.Queues(prefix, from, limit)
-			if err != nil {
-				return err
-			}
-			infos = make([]viewset.Info, len(names))
-			for i, name := range names {
-				infos[i], err = views.Info(name, below)
-				if err != nil {
-					return err
-				}
-			}
-			return nil
+			return err
 		})
 		if err != nil {
 			return err
 		}
-		for _, info := range infos {
+		for _, name := range names {
+			info, err := r.infoSince(ctx, name, below)
+			if err != nil {
+				return err
+			}
 			if info.Exists && !visit(info) {
 				return nil
 			}

@@ -184,7 +184,7 @@ func (a *audit) finish() error {
 	}
 	var listed int64
 	err = views.EachKnown(func(queue commitlog.QueueName) error {
-		info, err := views.Info(queue, a.saved)
+		info, _, err := views.Info(queue, a.saved)
 		if err != nil {
 			return err
 		}

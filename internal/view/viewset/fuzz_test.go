@@ -174,7 +174,7 @@ func (p prober) queryAll() {
 			_, err := p.Marks.DeadForGood(name, offset, offset+3)
 			p.ok(err)
 		}
-		_, err := p.Info(name, 1000)
+		_, _, err := p.Info(name, 1000)
 		p.ok(err)
 		_, err = p.Marks.Refs(name, nil)
 		p.ok(err)

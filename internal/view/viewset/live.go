@@ -1,6 +1,8 @@
 package viewset
 
 import (
+	"slices"
+
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/compaction"
 	"github.com/braidlog/braid/consumequeue"
@@ -138,36 +140,39 @@ func (s *Set) EachLive(q consumequeue.Query, visit func(consumequeue.Entry) (mor
 // EachDead visits in order the entries that match a query and are dead, until visit returns false.
 // It steps over long stretches of live ones.
 func (s *Set) EachDead(q consumequeue.Query, visit func(consumequeue.Entry) (more bool)) error {
-	var buf [pageEntries]consumequeue.Entry
-	return s.Marks.With(q.Queue, func(c *compaction.Iterator) error {
-		for q.From < q.To {
-			at, err := c.At(q.From)
-			if err != nil {
-				return err
-			}
-			if !at.Dead {
-				q.From = at.To
-				continue
-			}
-			page, err := s.Queues.Find(&q, buf[:0])
-			if err != nil {
-				return err
-			}
-			q.From = q.To
-			if len(page) == pageEntries {
-				q.From = page[pageEntries-1].Offset + 1
-			}
-			if page, err = keep(c, page, true, buf[:0]); err != nil {
-				return err
-			}
-			for _, e := range page {
-				if !visit(e) {
-					return nil
-				}
+	return s.Marks.With(q.Queue, func(c *compaction.Iterator) error { return s.eachDead(c, q, visit) })
+}
+
+func (s *Set) eachDead(c *compaction.Iterator, q consumequeue.Query, visit func(consumequeue.Entry) (more bool)) error {
+	var buf []consumequeue.Entry
+	for q.From < q.To {
+		at, err := c.At(q.From)
+		if err != nil {
+			return err
+		}
+		if !at.Dead {
+			q.From = at.To
+			continue
+		}
+		buf = slices.Grow(buf, pageEntries)[:0:pageEntries]
+		page, err := s.Queues.Find(&q, buf)
+		if err != nil {
+			return err
+		}
+		q.From = q.To
+		if len(page) == pageEntries {
+			q.From = page[pageEntries-1].Offset + 1
+		}
+		if page, err = keep(c, page, true, buf); err != nil {
+			return err
+		}
+		for _, e := range page {
+			if !visit(e) {
+				return nil
 			}
 		}
-		return nil
-	})
+	}
+	return nil
 }
 
 // IsDead reports whether a mark has killed an offset.
@@ -181,81 +186,6 @@ func (s *Set) IsDead(queue commitlog.QueueName, offset commitlog.Offset) (dead b
 		return err
 	})
 	return dead, err
-}
-
-// Info describes a queue as of some position in the log.
-type Info struct {
-	Queue       commitlog.QueueName
-	First, Next commitlog.Offset // equal if the queue holds no message
-	Messages    int64
-	Exists      bool // it has had a message, and has not been deleted since the last
-}
-
-// Info describes a queue, counting the messages below a position.
-func (s *Set) Info(queue commitlog.QueueName, below commitlog.Position) (Info, error) {
-	next, exists, err := s.ends(queue, below)
-	if err != nil {
-		return Info{}, err
-	}
-	info := Info{Queue: queue, First: next, Next: next, Exists: exists}
-	var buf [1]consumequeue.Entry
-	first, _, err := s.FindLive(Everything(queue, below), buf[:0])
-	if err != nil {
-		return info, err
-	}
-	if len(first) > 0 {
-		info.First = first[0].Offset
-		info.Messages, err = s.CountLive(queue, info.First, below)
-	}
-	return info, err
-}
-
-// ends returns a queue's next offset as of a position, and whether the queue exists there.
-func (s *Set) ends(
-	queue commitlog.QueueName, below commitlog.Position,
-) (next commitlog.Offset, exists bool, err error) {
-	state, err := s.Marks.State(queue)
-	if err != nil {
-		return 0, false, err
-	}
-	next, err = s.Queues.Next(queue, below)
-	return next, next > state.Dropped, err
-}
-
-// CountLive returns how many live entries a queue has from an offset on and below a position.
-func (s *Set) CountLive(
-	queue commitlog.QueueName, from commitlog.Offset, below commitlog.Position,
-) (n int64, err error) {
-	// The count is a difference, which is wrong if a merge drops dead entries between its terms.
-	for {
-		before := s.Queues.Lifecycle().Generation()
-		if n, err = s.countLive(queue, from, below); err != nil {
-			return n, err
-		}
-		if s.Marks.LastMark() == 0 || s.Queues.Lifecycle().Generation() == before {
-			return n, nil
-		}
-	}
-}
-
-func (s *Set) countLive(queue commitlog.QueueName, from commitlog.Offset, below commitlog.Position) (int64, error) {
-	state, err := s.Marks.State(queue)
-	if err != nil {
-		return 0, err
-	}
-	q := Everything(queue, below)
-	q.From = max(from, state.Start)
-	n, err := s.Queues.Count(queue, q.From, below)
-	if err != nil {
-		return n, err
-	}
-	if n > 0 && s.Marks.LastMark() != 0 {
-		err = s.EachDead(q, func(consumequeue.Entry) bool {
-			n--
-			return true
-		})
-	}
-	return n, err
 }
 
 // EachQueue visits in order the names of the queues that have a prefix, internal ones included,

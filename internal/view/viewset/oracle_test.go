@@ -181,7 +181,7 @@ func askLive(w *world, name commitlog.QueueName) error {
 			wantInfo.First, wantInfo.Messages = min(wantInfo.First, r.Offset), wantInfo.Messages+1
 		}
 	}
-	info, err := w.set.Info(name, w.writer.Written())
+	info, _, err := w.set.Info(name, w.writer.Written())
 	return errors.Join(differ(q, got, want, liveErr), differ("info", info, wantInfo, err))
 }
 

@@ -22,7 +22,7 @@ func (s *Set) FirstTopic(prefix, from commitlog.QueueName, below commitlog.Posit
 			return "", err
 		}
 		for _, name := range names {
-			_, exists, err := s.ends(name, below)
+			exists, err := s.exists(name, below)
 			if err != nil {
 				return "", err
 			}
