@@ -7,6 +7,7 @@ import (
 	"sort"
 
 	"github.com/braidlog/braid/internal/base/cpu"
+	"github.com/braidlog/braid/internal/base/pace"
 )
 
 // A part's order lists its records by position, each with the number of its block. It is cut into chunks of one size,
@@ -43,6 +44,7 @@ func (f *partFooter) blockBits() int { return bits.Len64(uint64(max(f.blocks-1, 
 type indexBuilder struct {
 	Contents
 	base   Position
+	pacer  *pace.Pacer
 	fences []byte
 	order  []uint64 // the distance from the base, above the block's number
 }
@@ -80,7 +82,7 @@ func (x *indexBuilder) finish(f *partFooter, seal blockSeal, blocksEnd int64) []
 	x.addBlock(rank{x.last.key, x.last.position + 1}, blocksEnd)
 	f.fencesSum = crc32.Checksum(x.fences, castagnoli)
 
-	slices.Sort(x.order)
+	pace.Sort(x.pacer, x.order)
 	b := slices.Grow(x.fences, int(x.mostBytes()))
 	b = x.appendOrder(b, f, seal)
 	f.orderBytes = int64(len(b) - len(x.fences))
@@ -119,6 +121,7 @@ func (x *indexBuilder) appendOrder(b []byte, f *partFooter, seal blockSeal) []by
 		putUint48(chunk[10:], to)
 		chunk[16] = byte(n)
 		le.PutUint32(chunk, chunkSum(seal, number, chunk))
+		x.pacer.Count(n)
 		entries = entries[n:]
 		from = to
 	}

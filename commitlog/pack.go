@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 
 	"github.com/braidlog/braid/internal/base/errs"
+	"github.com/braidlog/braid/internal/base/pace"
 	"github.com/braidlog/braid/internal/base/vfs"
 )
 
@@ -34,11 +35,13 @@ type Rewrite struct {
 	Barrier func() (asOf Position, now Stamp, err error)
 	// Pace, if set, is told of the bytes that sorting moves after Keep has decided on them. It may wait, or fail.
 	Pace func(bytes int64) error
+	// Pacer, if set, paces the long computations between those calls.
+	Pacer *pace.Pacer
 
 	inherited bool // Lifetimes has those of the Sources already
 }
 
-func (r *Rewrite) pace(bytes int64) error {
+func (r *Rewrite) moved(bytes int64) error {
 	if r.Pace == nil {
 		return nil
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/braidlog/braid/internal/base/cpu"
 	"github.com/braidlog/braid/internal/base/errs"
+	"github.com/braidlog/braid/internal/base/pace"
 	"github.com/braidlog/braid/internal/base/symbols"
 	"github.com/braidlog/braid/internal/base/vfs"
 )
@@ -24,9 +25,10 @@ const (
 
 // A partWriter writes one part of a sorted segment, under a temporary name.
 type partWriter struct {
-	log  *Log
-	name Segment // its Base, End and Part
-	file vfs.File
+	log   *Log
+	name  Segment // its Base, End and Part
+	file  vfs.File
+	pacer *pace.Pacer
 	// expectedBytes is about what the part's records took as they were written.
 	expectedBytes int64
 
@@ -55,14 +57,15 @@ func (l *Log) tempPath(s Segment) string {
 }
 
 // createPart begins a part that is to stay under a size.
-func (l *Log) createPart(name Segment, limit, expectedBytes int64) (*partWriter, error) {
+func (l *Log) createPart(name Segment, limit, expectedBytes int64, pacer *pace.Pacer) (*partWriter, error) {
 	file, err := l.fs.Create(l.tempPath(name))
 	if err != nil {
 		return nil, err
 	}
 	return &partWriter{
-		log: l, name: name, file: file, expectedBytes: expectedBytes, sampleLimit: min(sampleRecordBytes, limit/4),
-		encoder: blockEncoder{base: name.Base}, index: indexBuilder{base: name.Base},
+		log: l, name: name, file: file, pacer: pacer,
+		expectedBytes: expectedBytes, sampleLimit: min(sampleRecordBytes, limit/4),
+		encoder: blockEncoder{base: name.Base}, index: indexBuilder{base: name.Base, pacer: pacer},
 		buf: segmentHeader{l.id, name.Base}.encode(),
 	}, nil
 }
@@ -126,7 +129,8 @@ func (w *partWriter) endSample(bodyBytes int64) error {
 
 // useSymbols trains the part's symbols, and writes them. It comes before any record is written.
 func (w *partWriter) useSymbols(sample *bodySample) {
-	table := symbols.Train(sample.bodies, sample.allBytes/2) // It stands twice, so it has to gain twice as much.
+	// The table stands twice, so it has to gain twice as much.
+	table := symbols.Train(sample.bodies, sample.allBytes/2, w.pacer)
 	if table != nil {
 		w.encoder.symbols = table.Encoder()
 	}
@@ -213,7 +217,7 @@ func (w *partWriter) finish(rewrite Moment, lifetimes *Lifetimes) error {
 }
 
 // readBack decodes the finished part and compares it with what it was given, before it becomes the only copy.
-func (w *partWriter) readBack(pace func(bytes int64) error) error {
+func (w *partWriter) readBack(moved func(bytes int64) error) error {
 	path := w.log.tempPath(w.name)
 	scan := blockScanner{
 		directory: &directory{fs: w.log.fs, lone: path, id: w.log.id, salt: w.log.salt},
@@ -233,7 +237,7 @@ func (w *partWriter) readBack(pace func(bytes int64) error) error {
 				return scan.checkIndex()
 			}
 			digest.add(&scan.record)
-			if err := pace(int64(scan.record.Size)); err != nil {
+			if err := moved(int64(scan.record.Size)); err != nil {
 				return err
 			}
 		}

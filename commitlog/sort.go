@@ -178,7 +178,7 @@ func (s *sorting) writeParts(records source) error {
 		if len(s.written) == maxParts {
 			return fmt.Errorf("a sorted segment cannot have more than %d parts", maxParts)
 		}
-		w, err := s.log.createPart(s.name, s.limit, min(s.expectedBytes, s.limit))
+		w, err := s.log.createPart(s.name, s.limit, min(s.expectedBytes, s.limit), s.Pacer)
 		if err != nil {
 			return err
 		}
@@ -206,7 +206,7 @@ func (s *sorting) fill(w *partWriter, records source, key sortKey, r *Record) (_
 			return 0, nil, err
 		}
 		s.expectedBytes -= int64(r.Size)
-		if err := s.pace(int64(r.Size)); err != nil {
+		if err := s.moved(int64(r.Size)); err != nil {
 			return 0, nil, err
 		}
 		if key, r, err = records.next(); err != nil {
@@ -232,5 +232,5 @@ func (s *sorting) finish(w *partWriter, last bool) error {
 	if err := w.finish(Moment{Length: asOf, At: now}, &lifetimes); err != nil {
 		return err
 	}
-	return w.readBack(s.pace)
+	return w.readBack(s.moved)
 }

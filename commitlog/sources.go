@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"slices"
 
+	"github.com/braidlog/braid/internal/base/pace"
 	"github.com/braidlog/braid/internal/base/vfs"
 )
 
@@ -97,7 +98,7 @@ func (s *partSource) close() error {
 type unsortedSource struct {
 	directory *directory
 	segment   Segment
-	pace      func(bytes int64) error
+	rewrite   *Rewrite
 
 	file      vfs.File
 	places    []filePlace // in the order of the file
@@ -114,7 +115,7 @@ type unsortedSource struct {
 type filePlace struct{ fileOffset, size uint32 }
 
 func (d *directory) openUnsorted(s SegmentInfo, r *Rewrite) (source, error) {
-	u := &unsortedSource{directory: d, segment: s.Segment, pace: r.pace}
+	u := &unsortedSource{directory: d, segment: s.Segment, rewrite: r}
 	u.passBytes = max(s.Bytes/sortPasses, leastPassBytes)
 	var keys keyCache
 	w := walk{directory: d, lenient: true}
@@ -131,7 +132,7 @@ func (d *directory) openUnsorted(s SegmentInfo, r *Rewrite) (source, error) {
 	if err := w.walkSegment(s.Segment, s.Next, true, false); err != nil {
 		return nil, err
 	}
-	slices.Sort(u.ranks)
+	pace.Sort(r.Pacer, u.ranks)
 	var err error
 	u.file, err = d.open(s.Segment, vfs.ReadOnly)
 	return u, err
@@ -188,7 +189,7 @@ func (u *unsortedSource) fetch() error {
 		moves = append(moves, ranked<<32|uint64(bytes))
 		bytes += int64(u.places[uint32(ranked)].size)
 	}
-	slices.Sort(moves)
+	pace.Sort(u.rewrite.Pacer, moves)
 	u.buf = slices.Grow(u.buf[:0], int(bytes))[:bytes]
 	scan := scanner{file: u.file}
 	for _, move := range moves {
@@ -198,7 +199,7 @@ func (u *unsortedSource) fetch() error {
 			return err
 		}
 		copy(u.buf[uint32(move):][:place.size], b)
-		if err := u.pace(int64(place.size)); err != nil {
+		if err := u.rewrite.moved(int64(place.size)); err != nil {
 			return err
 		}
 	}

@@ -116,7 +116,7 @@ func TestOnlyFlushedMarksAreForGood(t *testing.T) {
 	mustBe("applied", 4, false)
 	v.Lifecycle().Freeze()
 	mustBe("frozen", 4, false)
-	viewtest.Must(t, v.Lifecycle().Flush())
+	viewtest.Must(t, v.Lifecycle().Flush(nil))
 	mustBe("flushed", 4, true)
 	mustBe("flushed", 5, false)
 }

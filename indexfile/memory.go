@@ -82,10 +82,17 @@ func (m *memory) find(p *probe, dst []Hit) []Hit {
 // of its own, found by linear probing, so a long chain lies in no other word's way. A link is an
 // entry's index plus one.
 type chains struct {
-	list  entryList // the entries that have been chained
+	list entryList // the entries that have been chained
+	// Every lookup waits while a table grows, so there are many small ones.
+	tables [1 << tableBits]slotTable
+	older  []uint32 // for each entry, the link to the next in its chain
+}
+
+const tableBits = 6
+
+type slotTable struct {
 	slots []slot
 	used  int
-	older []uint32 // for each entry, the link to the next in its chain
 }
 
 type slot struct {
@@ -93,23 +100,34 @@ type slot struct {
 	newest uint32 // zero in a free slot
 }
 
-// slot returns the word's slot, or the free one that it would take.
-func (c *chains) slot(w word) *slot {
+// spread returns a number whose top bits choose a word's table, and whose next bits choose its slot.
+func spread(w word) uint64 {
 	const odd = 0x9e3779b97f4a7c15
-	i, _ := bits.Mul64(uint64(w^w>>32)*odd, uint64(len(c.slots)))
-	for c.slots[i].newest != 0 && c.slots[i].word != w {
+	return uint64(w^w>>32) * odd
+}
+
+func (c *chains) tableOf(w word) *slotTable { return &c.tables[spread(w)>>(64-tableBits)] }
+
+// slot returns the word's slot, or the free one that it would take. The table must have slots.
+func (t *slotTable) slot(w word) *slot {
+	i, _ := bits.Mul64(spread(w)<<tableBits, uint64(len(t.slots)))
+	for t.slots[i].newest != 0 && t.slots[i].word != w {
 		i++
-		if i == uint64(len(c.slots)) {
+		if i == uint64(len(t.slots)) {
 			i = 0
 		}
 	}
-	return &c.slots[i]
+	return &t.slots[i]
 }
 
 // firstBelow returns a link in a word's chain with no entry below a position before it. A lookup
 // that pages asks for what is below its last hit, so the chain can be taken up at that hit.
 func (c *chains) firstBelow(w, mask word, below commitlog.Position) uint32 {
-	head := c.slot(w).newest
+	t := c.tableOf(w)
+	if t.used == 0 {
+		return 0
+	}
+	head := t.slot(w).newest
 	if head == 0 || c.list.at(head-1).position < below {
 		return head
 	}
@@ -128,13 +146,14 @@ func (c *chains) catchUp(list entryList, mask word) {
 		return
 	}
 	for i := c.list.count; i < list.count; i++ {
-		if c.used >= len(c.slots)*2/3 {
-			c.grow()
-		}
 		w := list.at(i).word & mask
-		s := c.slot(w)
+		t := c.tableOf(w)
+		if t.used >= len(t.slots)*2/3 {
+			t.grow()
+		}
+		s := t.slot(w)
 		if s.newest == 0 {
-			c.used++
+			t.used++
 		}
 		c.older = append(c.older, s.newest)
 		*s = slot{w, i + 1}
@@ -142,12 +161,12 @@ func (c *chains) catchUp(list entryList, mask word) {
 	c.list = list
 }
 
-func (c *chains) grow() {
-	old := c.slots
-	c.slots = make([]slot, max(2*len(old), 16))
+func (t *slotTable) grow() {
+	old := t.slots
+	t.slots = make([]slot, max(2*len(old), 16))
 	for _, s := range old {
 		if s.newest != 0 {
-			*c.slot(s.word) = s
+			*t.slot(s.word) = s
 		}
 	}
 }

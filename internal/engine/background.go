@@ -53,7 +53,9 @@ func (b *Background) makeWorkers() {
 	b.allocator = worker.New("allocate log space", func() error { return b.writer().AllocateAhead() })
 	b.syncer = worker.New("sync the log", b.Sync)
 	b.roller = worker.New("roll an aged segment", b.RollIfAged)
-	b.checkpointer = worker.New("take a checkpoint", func() error { return b.checkpoints.take(context.Background()) })
+	b.checkpointer = worker.New("take a checkpoint", func() error {
+		return b.checkpoints.takePaced(context.Background())
+	})
 	b.merger = worker.New("merge view files", func() error { return b.checkpoints.mergeDue(b.queries.Closing) })
 	b.cleaning = worker.New("compact and reclaim", b.Clean)
 	b.sorter = worker.New("sort segments by queue", b.Sort)

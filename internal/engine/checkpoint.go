@@ -27,6 +27,7 @@ type checkpointer struct {
 
 	// running is the checkpoint that is being written. Callers that come meanwhile wait for it.
 	running flight.Flight
+	takers  atomic.Int32 // all who wait for a checkpoint, but for the background
 	// merging lets one merge run at a time.
 	merging  sync.Mutex
 	mergers  atomic.Int32 // the merge that runs, and all who wait for it
@@ -75,9 +76,16 @@ func (c *checkpointer) noteIdle() {
 
 // take returns once a checkpoint covers all that has been written.
 func (c *checkpointer) take(ctx context.Context) error {
+	c.takers.Add(1)
+	defer c.takers.Add(-1)
+	return c.takePaced(ctx)
+}
+
+// takePaced is take for the background, which may rest while the store takes writes.
+func (c *checkpointer) takePaced(ctx context.Context) error {
 	target := c.writer().Written()
 	for c.checkpointed.Load() < target || c.unsaved.Load() {
-		if err := c.takeOrJoin(ctx); err != nil {
+		if err := c.running.Do(ctx, c.writeShared); err != nil {
 			return err
 		}
 	}
@@ -86,7 +94,18 @@ func (c *checkpointer) take(ctx context.Context) error {
 
 // takeOrJoin takes one checkpoint, or waits for the one that is under way.
 func (c *checkpointer) takeOrJoin(ctx context.Context) error {
-	return c.running.Do(ctx, func() error { return c.maintenance.shared(c.write) })
+	c.takers.Add(1)
+	defer c.takers.Add(-1)
+	return c.running.Do(ctx, c.writeShared)
+}
+
+func (c *checkpointer) writeShared() error { return c.maintenance.shared(c.write) }
+
+// newFlushPacer returns the pacer of a checkpoint, which rests while the store takes writes. It stops doing so when the
+// next one is a quarter due, and while someone waits for it.
+func (c *checkpointer) newFlushPacer() *pace.Pacer {
+	growing := pace.WhileGrowing(c.queries.Applied, commitlog.Position(c.everyBytes.Load()/4))
+	return pace.New(func() bool { return growing() && c.takers.Load() == 0 }, time.Sleep)
 }
 
 // write syncs the log, then the views, then the checkpoint. In any other order a crash could leave a checkpoint that
@@ -97,7 +116,7 @@ func (c *checkpointer) write() error {
 	}
 	views := c.views.Load()
 	if views.Frozen == 0 { // Otherwise an attempt has failed, and this one finishes it.
-		if err := views.Flush(); err != nil { // A rebuild may have had no room for its last layer.
+		if err := views.Flush(nil); err != nil { // A rebuild may have had no room for its last layer.
 			return err
 		}
 		c.freeze(views)
@@ -105,7 +124,7 @@ func (c *checkpointer) write() error {
 	if err := errors.Join(c.writer().Sync(context.Background(), views.Frozen), c.writer().CheckLinked()); err != nil {
 		return err
 	}
-	if err := views.Flush(); err != nil {
+	if err := views.Flush(c.newFlushPacer()); err != nil {
 		return err
 	}
 	views.InFiles = views.Frozen

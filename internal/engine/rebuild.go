@@ -155,11 +155,11 @@ func (r *rebuilder) spill(ctx context.Context, views *viewset.Set, saved *checkp
 }
 
 func flushAndMerge(ctx context.Context, views *viewset.Set) error {
-	if err := views.Flush(); err != nil { // The last spill may have had no room for its layer.
+	if err := views.Flush(nil); err != nil { // The last spill may have had no room for its layer.
 		return err
 	}
 	views.Freeze()
-	if err := views.Flush(); err != nil {
+	if err := views.Flush(nil); err != nil {
 		return err
 	}
 	_, err := views.Merge(ctx, view.Merging{MaxBytes: maxMergeBytes})

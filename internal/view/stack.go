@@ -13,6 +13,7 @@ import (
 	"github.com/braidlog/braid/checkpoint"
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/base/errs"
+	"github.com/braidlog/braid/internal/base/pace"
 	"github.com/braidlog/braid/internal/base/refs"
 	"github.com/braidlog/braid/internal/base/vfs"
 )
@@ -218,7 +219,7 @@ func (s *Stack[M, F]) Freeze() {
 }
 
 // Flush implements View.
-func (s *Stack[M, F]) Flush() error {
+func (s *Stack[M, F]) Flush(pacer *pace.Pacer) error {
 	l := s.layers.Load()
 	if l == nil {
 		return errs.Closed
@@ -226,7 +227,10 @@ func (s *Stack[M, F]) Flush() error {
 	if len(l.Memory) == 1 {
 		return nil
 	}
-	f, err := s.directory.write(context.Background(), math.MaxInt64, l.Memory[1].Encode)
+	f, err := s.directory.write(context.Background(), math.MaxInt64, func(w *Writer) error {
+		w.pacer = pacer
+		return l.Memory[1].Encode(w)
+	})
 	if err != nil {
 		return err
 	}

@@ -40,8 +40,8 @@ type View interface {
 	// Freeze sets aside all that has been applied, for Flush. It does not run beside Apply, nor
 	// again before Flush has succeeded.
 	Freeze()
-	// Flush writes what is frozen to a durable file. After a failure it may be called again.
-	Flush() error
+	// Flush writes what is frozen to a durable file. After a failure it may be called again. The pacer may be nil.
+	Flush(*pace.Pacer) error
 	// Merge does the merges that are due, and reports whether there were any. One runs at a time.
 	Merge(ctx context.Context, m Merging) (merged bool, err error)
 	// Generation returns a number that differs after any merge.

@@ -91,6 +91,7 @@ func (w *Writer) PutUint32(n uint32) { w.Put(le.AppendUint32(make([]byte, 0, 4),
 
 // PutUint64 adds a little-endian number.
 func (w *Writer) PutUint64(n uint64) {
+	w.pacer.Count(1)
 	if len(w.buf)+8 < min(cap(w.buf), writeBufferBytes) {
 		w.buf = le.AppendUint64(w.buf, n)
 		return
@@ -128,6 +129,8 @@ func (w *Writer) emit(b []byte) {
 	}
 	if w.err == nil {
 		_, w.err = w.file.WriteAt(b, w.written)
+		// A sync of the log has to wait behind all that the disk has been given at once, so the disk starts on it now.
+		w.file.StartSync(w.written, int64(len(b)))
 	}
 	w.written += int64(len(b))
 }

@@ -4,7 +4,11 @@
 // machine the calls that wait for it are the slowest of all.
 package pace
 
-import "time"
+import (
+	"cmp"
+	"slices"
+	"time"
+)
 
 const (
 	// Work goes on for about workSlice, and then rests restFactor times as long, but at most maxRest.
@@ -51,6 +55,18 @@ func (p *Pacer) rest() {
 		p.sleep(min(restFactor*worked, maxRest))
 	}
 	p.restedAt = time.Now()
+}
+
+// Sort sorts a slice in ascending order, and counts each comparison as a step.
+func Sort[E cmp.Ordered](p *Pacer, s []E) {
+	if p == nil {
+		slices.Sort(s)
+		return
+	}
+	slices.SortFunc(s, func(a, b E) int {
+		p.Count(1)
+		return cmp.Compare(a, b)
+	})
 }
 
 // WhileGrowing returns a busy function that reports whether a length, such as the log's, has grown since its last call.

@@ -48,7 +48,7 @@ func randomMessages(count, size int) [][]byte {
 
 func train(t testing.TB, samples [][]byte, totalBytes int64) *Table {
 	t.Helper()
-	table := Train(samples, totalBytes)
+	table := Train(samples, totalBytes, nil)
 	if table == nil {
 		t.Fatal("Train found no table")
 	}
@@ -152,7 +152,7 @@ func TestNoTableWhereItWouldNotGain(t *testing.T) {
 		"random bytes":        {randomMessages(2000, 128), 1 << 30},
 		"mostly random bytes": {append(randomMessages(2000, 128), text...), 1 << 30},
 	} {
-		if Train(c.samples, c.totalBytes) != nil {
+		if Train(c.samples, c.totalBytes, nil) != nil {
 			t.Errorf("%s: Train returned a table", name)
 		}
 	}
@@ -241,7 +241,7 @@ func FuzzParseAndDecode(f *testing.F) {
 func BenchmarkTrain(b *testing.B) {
 	samples := messages(alphabets["Latin"], 8000)
 	for b.Loop() {
-		Train(samples, 1<<30)
+		Train(samples, 1<<30, nil)
 	}
 }
 

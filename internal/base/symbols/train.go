@@ -3,6 +3,8 @@ package symbols
 import (
 	"bytes"
 	"slices"
+
+	"github.com/braidlog/braid/internal/base/pace"
 )
 
 // Train encodes the samples in rounds. After each it keeps the symbols that were used most, and adds the most frequent
@@ -14,10 +16,10 @@ const (
 
 // Train returns a table for messages that are like the samples and have totalBytes in all. It returns nil if the
 // table would save less than a tenth of those bytes, with its stored form counted, and with each message whose code is
-// no smaller kept as it is. The result depends on nothing but the arguments.
+// no smaller kept as it is. The result depends on nothing but the samples and totalBytes.
 //
 // A sample is one message. The time is proportional to their bytes, of which 256 to 512 KiB fill a table well.
-func Train(samples [][]byte, totalBytes int64) *Table {
+func Train(samples [][]byte, totalBytes int64, pacer *pace.Pacer) *Table {
 	sampleBytes := 0
 	for _, sample := range samples {
 		sampleBytes += len(sample)
@@ -25,7 +27,7 @@ func Train(samples [][]byte, totalBytes int64) *Table {
 	if sampleBytes == 0 || totalBytes <= 0 || looksRandom(samples) {
 		return nil
 	}
-	tr := trainer{samples: samples, scale: float64(totalBytes) / float64(sampleBytes)}
+	tr := trainer{samples: samples, scale: float64(totalBytes) / float64(sampleBytes), pacer: pacer}
 	table := newTable(0)
 	for round := range rounds {
 		tr.count(table)
@@ -64,6 +66,7 @@ func looksRandom(samples [][]byte) bool {
 type trainer struct {
 	samples [][]byte
 	scale   float64 // the bytes of all messages for each byte of the samples
+	pacer   *pace.Pacer
 
 	uses         [1 << codeBits]int // by number
 	pairs        []uint32           // every two adjacent numbers, the first in the high bits
@@ -94,6 +97,7 @@ func (tr *trainer) count(table *Table) {
 			}
 			previous = number
 		}
+		tr.pacer.Count(numbers)
 		tr.encodedBytes += min(codeSize(numbers), len(sample))
 	}
 }
@@ -127,6 +131,7 @@ func (tr *trainer) joined(table *Table) []candidate {
 			uses++
 		}
 		rest = rest[uses:]
+		tr.pacer.Count(1)
 		first, second := int(pair>>codeBits), int(pair&codeMask)
 		length := min(int(table.lengths[first]+table.lengths[second]), maxSymbolLen)
 		if table.lengths[first] == maxSymbolLen || !tr.pays(uses, length) {

@@ -54,7 +54,7 @@ func TestLoadsAndQueriesRunBesideTheWriter(t *testing.T) {
 			apply(set.Retired.Records([]retired.Queue{{Name: "t\x00gone", Next: 1}})[0])
 		}
 		if n%200 == 0 {
-			must(t, set.Flush())
+			must(t, set.Flush(nil))
 			set.Freeze()
 		}
 	}

@@ -79,7 +79,7 @@ func (c *chat) store(t testing.TB, set *viewset.Set, messages, files int) {
 	for range files {
 		c.send(set, messages/files)
 		set.Freeze()
-		must(t, set.Flush())
+		must(t, set.Flush(nil))
 	}
 	set.InFiles = c.position
 }
@@ -225,7 +225,7 @@ func TestViewsKeepNoStringOfARecord(t *testing.T) {
 		t.Errorf("the topic's interval is %d, want 64", got)
 	}
 	set.Freeze()
-	must(t, set.Flush())
+	must(t, set.Flush(nil))
 	for path, file := range disk.Files() {
 		if !slices.Equal(viewtest.Contents(file), viewtest.Contents(want.Files()[path])) {
 			t.Errorf("%s differs", path)

@@ -132,7 +132,7 @@ func goldenStore(t testing.TB) (*simfs.Disk, *checkpoint.Checkpoint) {
 	begins.Position = 0xa00
 	set.Apply(view.One(&begins))
 	set.Freeze()
-	must(t, set.Flush())
+	must(t, set.Flush(nil))
 	return disk, set.Describe(viewtest.ID)
 }
 

@@ -64,7 +64,7 @@ func liveThrough(w *world) {
 		}
 		w.check("frozen")
 		if round%8 == 0 {
-			w.failEachOp("flush", w.set.Flush)
+			w.failEachOp("flush", func() error { return w.set.Flush(nil) })
 		}
 		w.save()
 		w.check("flushed")
@@ -132,7 +132,7 @@ func TestQueriesRunBesideFlushesAndMerges(t *testing.T) {
 		w.grow(30)
 		done := make(chan error, 1)
 		go func() {
-			err := w.set.Flush()
+			err := w.set.Flush(nil)
 			_, mergeErr := w.merge(true)
 			done <- errors.Join(err, mergeErr, w.set.Sweep(w.saved))
 		}()

@@ -16,6 +16,7 @@ import (
 	"github.com/braidlog/braid/compaction"
 	"github.com/braidlog/braid/consumequeue"
 	"github.com/braidlog/braid/indexfile"
+	"github.com/braidlog/braid/internal/base/pace"
 	"github.com/braidlog/braid/internal/view"
 	"github.com/braidlog/braid/internal/view/cursors"
 	"github.com/braidlog/braid/internal/view/pending"
@@ -201,10 +202,10 @@ func (s *Set) Freeze() {
 	s.InFiles = 0
 }
 
-// Flush writes what is frozen to durable files.
-func (s *Set) Flush() error {
+// Flush writes what is frozen to durable files. The pacer may be nil.
+func (s *Set) Flush(pacer *pace.Pacer) error {
 	for _, v := range s.All {
-		if err := v.Flush(); err != nil {
+		if err := v.Flush(pacer); err != nil {
 			return err
 		}
 	}

@@ -208,7 +208,7 @@ func (w *world) freeze() {
 
 // save flushes what is frozen, takes a checkpoint, and removes the files that it drops.
 func (w *world) save() {
-	must(w.t, w.set.Flush())
+	must(w.t, w.set.Flush(nil))
 	w.set.InFiles = w.set.Frozen
 	w.saved = w.set.Describe(viewtest.ID)
 	must(w.t, w.set.Sweep(w.saved))

@@ -59,7 +59,7 @@ func Directory(name string, hash view.Hash) *view.Directory {
 func Flush(t testing.TB, v view.View) {
 	t.Helper()
 	v.Freeze()
-	Must(t, v.Flush())
+	Must(t, v.Flush(nil))
 }
 
 // EachShape applies records to a view, and runs check on every shape that they can take there: all
@@ -74,7 +74,7 @@ func EachShape[V interface{ Lifecycle() view.View }](
 	defer cut.Close()
 	for i := range records {
 		if i > 0 && i%(len(records)/layers+1) == 0 {
-			Must(t, cut.Flush())
+			Must(t, cut.Flush(nil))
 			cut.Freeze()
 		}
 		whole.Apply(records[i : i+1])
@@ -82,7 +82,7 @@ func EachShape[V interface{ Lifecycle() view.View }](
 	}
 	t.Run("memory", func(t *testing.T) { check(t, inMemory) })
 	t.Run("layers", func(t *testing.T) { check(t, inLayers) })
-	Must(t, cut.Flush())
+	Must(t, cut.Flush(nil))
 	Flush(t, cut)
 	_, err := cut.Merge(t.Context(), view.Merging{All: true, MaxBytes: math.MaxInt64})
 	Must(t, err)
