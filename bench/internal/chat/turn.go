@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"runtime"
 	"runtime/debug"
 	"slices"
@@ -119,6 +120,11 @@ func Measure(o Orders) (Result, error) {
 
 // runChild has a process do one part, and kills it once it has reported.
 func runChild(o Orders) (event, error) {
+	// With an arena for each thread, glibc's malloc lets Pebble's cache take so much more than its size that the
+	// memory limit kills the process.
+	if err := os.Setenv("MALLOC_ARENA_MAX", "2"); err != nil {
+		return event{}, err
+	}
 	events := make(chan event, 1)
 	child, err := childproc.Start(ordersVariable, o, func(e event) { events <- e })
 	if err != nil {

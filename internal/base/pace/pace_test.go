@@ -1,6 +1,8 @@
 package pace
 
 import (
+	"math/rand/v2"
+	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -29,6 +31,19 @@ func TestWorkRestsWhileTheLogGrowsAndUntilItIsBehind(t *testing.T) {
 			if rested != c.want {
 				t.Errorf("slice %d: it has rested for %v, want %v", i, rested, c.want)
 			}
+		}
+	})
+}
+
+func TestALongSortRests(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		numbers := rand.New(rand.NewPCG(1, 2)).Perm(1000)
+		rests := 0
+		p := New(func() bool { return true }, func(time.Duration) { rests++ })
+		time.Sleep(workSlice)
+		Sort(p, numbers)
+		if sorted := slices.IsSorted(numbers); !sorted || rests != 1 {
+			t.Errorf("sorted: %t, with %d rests; want true, with 1", sorted, rests)
 		}
 	})
 }
