@@ -1,12 +1,14 @@
 package engine
 
 import (
+	"errors"
 	"testing"
 	"time"
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/consumequeue"
 	"github.com/braidlog/braid/internal/engine/command"
+	"github.com/braidlog/braid/internal/engine/dedupe"
 	"github.com/braidlog/braid/internal/view/settings"
 )
 
@@ -156,5 +158,58 @@ func TestALongerWindowBringsBackNoKeyThatHasAReceipt(t *testing.T) {
 		if !isDuplicate(key) {
 			t.Errorf("the key %q does not count after it has been used again", key)
 		}
+	}
+}
+
+func TestReplacingAReceiptBringsBackNoKey(t *testing.T) {
+	elsewhere := message(1)
+	elsewhere.Queue = commitlog.JoinName("other", "q")
+	for name, test := range map[string]struct {
+		command func() *command.Command
+		replace func(*rig) error
+	}{
+		"an erasure": {
+			func() *command.Command { return send(message(0), "another") },
+			func(r *rig) error {
+				return errors.Join(r.cleaner.DropQueue(t.Context(), queue), r.cleaner.Erase(t.Context()))
+			},
+		},
+		"the deletion of a topic": {
+			func() *command.Command {
+				return &command.Command{Records: []commitlog.Record{message(0), elsewhere}, Key: dedupe.InQueue("", "batch")}
+			},
+			func(r *rig) error { return r.cleaner.DropTopic(t.Context(), "other") },
+		},
+	} {
+		r := open(t, newDisk(), "/s")
+		_, err := r.Submit(t.Context(), test.command(), nil)
+		check(t, err)
+		r.clock = r.clock.Add(30 * time.Hour)
+		r.changeWindows(storeWindow(weekMs))
+		check(t, test.replace(r))
+		receipts, err := r.Submit(t.Context(), test.command(), nil)
+		check(t, err)
+		if receipts[0].Duplicate {
+			t.Errorf("%s has brought the key back", name)
+		}
+	}
+}
+
+// The clock is set back, so that the receipt seems the later of the two.
+func TestAnEndedReceiptHidesNoLaterUseOfItsKey(t *testing.T) {
+	r := open(t, newDisk(), "/s")
+	r.changeWindows(storeWindow("0"))
+	r.sendByKey(0, 1)
+	r.changeWindows(storeWindow(weekMs))
+	r.leap(-time.Minute)
+	if r.sendByKey(0, 1)[0].Duplicate {
+		t.Error("the key has come back")
+	}
+	if !r.sendByKey(0, 1)[0].Duplicate {
+		t.Error("the key does not count after it has been used again")
+	}
+	check(t, r.cleaner.DropQueue(t.Context(), queue))
+	if !r.sendByKey(0, 1)[0].Duplicate {
+		t.Error("the key has gone with its message")
 	}
 }

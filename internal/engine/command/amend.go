@@ -2,6 +2,7 @@ package command
 
 import (
 	"bytes"
+	"errors"
 	"slices"
 
 	"github.com/braidlog/braid/commitlog"
@@ -170,16 +171,19 @@ func (b *Batch) replaceBegin(r *commitlog.Record) error {
 	return b.kill(pending.Transactions, old)
 }
 
-// replaceReceipts decides a record from ReplaceReceipts: it adds the record, unless its key has been used again.
+// replaceReceipts decides a record from ReplaceReceipts: it adds the record, unless its key has been used again,
+// or has been ended by a horizon that would not cover the new record.
 func (b *Batch) replaceReceipts(r *commitlog.Record) error {
-	var last bool
+	var last, ended bool
+	var failure error
 	err := b.newest(indexfile.Query{Queue: dedupe.Queues, Key: r.Key}, func(found *commitlog.Record) {
 		last = found.Offset == r.Offset && dedupe.Since(found) == dedupe.Since(r)
+		ended, failure = b.hasEnded(found)
 	})
-	if err != nil {
+	if err := errors.Join(err, failure); err != nil {
 		return err
 	}
-	if !last {
+	if !last || ended {
 		return nil
 	}
 	return b.enqueueReceipts(r)

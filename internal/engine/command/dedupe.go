@@ -135,7 +135,7 @@ type trace struct {
 }
 
 // lastUse looks for a message's dedupe key among the receipts and among the messages that stand for their own. If it
-// finds both, the later one counts.
+// finds both, the later one counts, unless that has ended.
 func (b *Batch) lastUse(r *commitlog.Record, t *WriteOptions) (last trace, err error) {
 	if b.knownUnused(t.Key) {
 		return last, nil
@@ -155,7 +155,7 @@ func (b *Batch) lastUse(r *commitlog.Record, t *WriteOptions) (last trace, err e
 		return last, err
 	}
 	err = b.newestStandIn(r.Queue, keyTextOf(r, t), func(m *commitlog.Record) {
-		if !last.found || m.StoredAt > last.since {
+		if !last.found || last.ended || m.StoredAt > last.since {
 			last.found = true
 			last.ended = false
 			last.receipt = dedupe.Receipt{Offset: m.Offset, StoredAt: m.StoredAt, Duplicate: true}

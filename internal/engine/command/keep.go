@@ -2,6 +2,7 @@ package command
 
 import (
 	"bytes"
+	"errors"
 	"slices"
 
 	"github.com/braidlog/braid/commitlog"
@@ -92,12 +93,16 @@ func (b *Batch) keepKey(m *commitlog.Record, horizons *Horizons) error {
 		return err
 	}
 	key := dedupe.InQueue(m.Queue, string(m.Key))
-	var kept bool
-	err = b.newestReceipts(key, func(found *commitlog.Record) { kept = dedupe.Since(found) >= m.StoredAt })
-	if err != nil {
+	var kept, ended bool
+	var failure error
+	err = b.newestReceipts(key, func(found *commitlog.Record) {
+		kept = dedupe.Since(found) >= m.StoredAt
+		ended, failure = b.hasEnded(found)
+	})
+	if err := errors.Join(err, failure); err != nil {
 		return err
 	}
-	if kept {
+	if kept && !ended {
 		return nil
 	}
 	return b.enqueueReceipts(&commitlog.Record{

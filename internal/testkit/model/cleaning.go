@@ -144,7 +144,8 @@ func (c *Cleaning) permitsMessaging(after *State) error {
 		}
 	}
 	maps.DeleteFunc(want.Receipts, func(key dedupe.Key, r *Remembered) bool {
-		return after.Receipts[key] == nil && c.Before.expiry(r.Topic, min(r.Since, r.StoredAt, c.FirstSeen(r.Identity()))) <= c.Now
+		expired := c.Before.expiry(r.Topic, min(r.Since, r.StoredAt, c.FirstSeen(r.Identity()))) <= c.Now
+		return after.Receipts[key] == nil && (expired || r.Ended)
 	})
 	c.permitClearedRetries(&want, after)
 	for key, r := range want.Receipts {

@@ -164,7 +164,7 @@ func (s *State) DropTopic(topic string, now commitlog.Stamp) *State {
 		if r.Kind != commitlog.KindReceipt {
 			continue
 		}
-		rest := Remembered{r.Kind, r.Topic, now, r.Since, slices.Clone(r.Receipts), false}
+		rest := Remembered{r.Kind, r.Topic, now, r.Since, slices.Clone(r.Receipts), r.Ended}
 		for i, receipt := range r.Receipts {
 			if r.Topic == topic || receipt.Queue.Topic() == topic || receipt.Topic == dedupe.DigestOf(topic) {
 				rest.Receipts[i] = receipt.Forget()
@@ -172,7 +172,7 @@ func (s *State) DropTopic(topic string, now commitlog.Stamp) *State {
 		}
 		switch {
 		case slices.Equal(rest.Receipts, r.Receipts):
-		case slices.ContainsFunc(rest.Receipts, func(r dedupe.Receipt) bool { return !r.Forgotten() }):
+		case !r.Ended && slices.ContainsFunc(rest.Receipts, func(r dedupe.Receipt) bool { return !r.Forgotten() }):
 			s.Receipts[key] = &rest
 		default:
 			delete(s.Receipts, key)
@@ -183,7 +183,7 @@ func (s *State) DropTopic(topic string, now commitlog.Stamp) *State {
 
 // erased returns what an erasure at a time makes of some receipts, which is the same pointer if it leaves them.
 func (s *State) erased(r *Remembered, now commitlog.Stamp) *Remembered {
-	rest := Remembered{r.Kind, r.Topic, now, r.Since, slices.Clone(r.Receipts), false}
+	rest := Remembered{r.Kind, r.Topic, now, r.Since, slices.Clone(r.Receipts), r.Ended}
 	for i, receipt := range r.Receipts {
 		waits := receipt.Scheduled && slices.ContainsFunc(s.Scheduled, func(m *Scheduled) bool { return m.Offset == receipt.Offset })
 		switch {

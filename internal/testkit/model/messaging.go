@@ -120,12 +120,17 @@ func (s *State) KeepKeys(now commitlog.Stamp) *State {
 	s = s.clone()
 	for _, m := range s.dying {
 		key, r := ownReceipt(m, now)
-		if last := s.Receipts[key]; s.standsIn(m) && s.withinWindow(r, now) && (last == nil || last.Since < r.Since) {
+		if last := s.Receipts[key]; s.standsIn(m) && s.withinWindow(r, now) && r.supersedes(last) {
 			s.Receipts[key] = r
 		}
 	}
 	s.dying = nil
 	return s
+}
+
+// supersedes reports whether a message's own receipt counts in place of the last that its key has, which may be nil.
+func (r *Remembered) supersedes(last *Remembered) bool {
+	return last == nil || last.Ended || r.Since > last.Since
 }
 
 // recall returns the last use of a key, if that is within its window.
@@ -135,7 +140,7 @@ func (w *write) recall(key dedupe.Key) *Remembered {
 	}
 	last := w.Receipts[key]
 	for _, m := range w.Where(w.standsIn) {
-		if its, r := ownReceipt(m, w.now); its == key && (last == nil || r.Since > last.Since) {
+		if its, r := ownReceipt(m, w.now); its == key && r.supersedes(last) {
 			last = r
 		}
 	}
