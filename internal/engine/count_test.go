@@ -1,11 +1,18 @@
 package engine
 
 import (
+	"bytes"
 	"context"
+	"errors"
 	"math"
+	"strings"
+	"sync"
 	"testing"
+	"time"
 
 	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/base/errs"
+	"github.com/braidlog/braid/internal/base/vfs"
 	"github.com/braidlog/braid/internal/engine/query"
 	"github.com/braidlog/braid/internal/view/viewset"
 )
@@ -42,5 +49,40 @@ func TestACountIsTrueOfOneMoment(t *testing.T) {
 		if n, err := count(t.Context(), &overtaken); n != keys || err != nil {
 			t.Errorf("%s counts %d messages (%v), want %d", name, n, err, keys)
 		}
+	}
+}
+
+// A catch-up applies a mark and then meets damage, so the mark never becomes visible.
+func TestAReadOnlyListingFailsWithTheCatchUpThatHasOvertakenIt(t *testing.T) {
+	disk := newDisk()
+	writer := open(t, disk, "/s")
+	first := message(0)
+	first.Queue = commitlog.JoinName("a", "a")
+	check(t, writer.write(t.Context(), first))
+	writer.fill(0, 3)
+	reader := open(t, disk, "/s", func(c *Config) { c.ReadOnly = true })
+	overtake := sync.OnceFunc(func() {
+		check(t, writer.cleaner.Trim(t.Context(), queue, 1))
+		writer.fill(3, 100)
+		for path, data := range disk.Files() {
+			if i := bytes.Index(data, message(50).Key); i >= 0 && strings.Contains(path, commitlog.Dir) {
+				f, err := disk.Open(path, vfs.ReadWrite)
+				check(t, err)
+				_, err = f.WriteAt([]byte("X"), int64(i))
+				check(t, errors.Join(err, f.Close()))
+			}
+		}
+		if _, err := reader.Next(t.Context(), queue); !errors.Is(err, errs.Damaged) {
+			t.Errorf("the catch-up gives %v, want %v", err, errs.Damaged)
+		}
+	})
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute) // only so that a failure ends
+	defer cancel()
+	err := reader.Queues(ctx, "", "", func(viewset.Info) bool {
+		overtake()
+		return true
+	})
+	if !errors.Is(err, errs.Damaged) {
+		t.Errorf("the listing gives %v, want %v", err, errs.Damaged)
 	}
 }

@@ -136,7 +136,7 @@ func (e *Engine) recover() error {
 	if err := e.clock.start(tail.End); err != nil {
 		return err
 	}
-	if err := e.appends.startWriting(saved.Views, tail); err != nil {
+	if err := e.appends.startWriting(saved.Views, saved.Views.Start, tail); err != nil {
 		return err
 	}
 	e.checkpoints.unsaved.Store(saved.Unusable != nil || saved.Views.InFiles == 0)
@@ -174,7 +174,7 @@ func (e *Engine) replay() (saved Saved, tail commitlog.Tail, err error) {
 
 // startWriting has the log cut its torn tail and start a writer, given the views that are in use and where their
 // replay stopped. The caller holds mu, or is Open.
-func (p *commitPipeline) startWriting(views *viewset.Set, tail commitlog.Tail) error {
+func (p *commitPipeline) startWriting(views *viewset.Set, replayedFrom commitlog.Position, tail commitlog.Tail) error {
 	config := commitlog.WriterConfig{
 		Limits:  limitsOf(views.Settings),
 		Mapped:  p.config.Async,
@@ -201,8 +201,8 @@ func (p *commitPipeline) startWriting(views *viewset.Set, tail commitlog.Tail) e
 	}
 	p.logWriter.Store(w)
 	p.applied.Store(tail.End)
-	p.checkpointed.Store(views.Start)
-	p.checkpoints.frozenTo = views.Start
+	p.checkpointed.Store(replayedFrom)
+	p.checkpoints.frozenTo = replayedFrom
 	p.adoptSettings(views)
 	if internal, _, err := views.Queues.Queues(commitlog.InternalPrefix, "", 1); len(internal) > 0 || err != nil {
 		p.background.cleans.Store(true)

@@ -61,13 +61,15 @@ func (r *rebuilder) rebuildFor(cause error) error {
 	return r.rebuild(r.queries.Closing)
 }
 
-// alone runs a step with the maintenance lock to itself. A rewrite or a merge may hold that lock, so neither
-// is throttled during the wait.
+// alone runs a step with the maintenance lock to itself. A rewrite, a merge or a checkpoint may hold that lock, so
+// none is throttled during the wait.
 func (r *rebuilder) alone(step func() error) error {
 	throttle := sync.OnceFunc(r.cleaner.Unthrottle())
 	defer throttle()
 	r.checkpoints.mergers.Add(1)
 	defer r.checkpoints.mergers.Add(-1)
+	r.checkpoints.takers.Add(1)
+	defer r.checkpoints.takers.Add(-1)
 	return r.maintenance.exclusive(func() error {
 		throttle()
 		return step()

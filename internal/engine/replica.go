@@ -226,14 +226,15 @@ func (r *Replica) adoptLog(ctx context.Context, install func() error) error {
 		views.Close()
 		return err
 	}
+	replayedFrom := views.Start
+	views.Start = tail.End // Queries under way cannot tell which marks they have missed.
 	r.appends.exclusive(func() {
 		views.InFiles = 0
 		r.views.Swap(views).Close()
-		err = r.appends.startWriting(views, tail)
+		err = r.appends.startWriting(views, replayedFrom, tail)
 		if err != nil {
 			return
 		}
-		views.Start = tail.End // Queries under way cannot tell which marks they have missed.
 		r.checkpoints.unsaved.Store(true)
 	})
 	return err

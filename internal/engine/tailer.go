@@ -33,9 +33,18 @@ func (t *tailer) exclusive(fn func()) {
 
 func (t *tailer) visible() commitlog.Position { return t.applied.Load() }
 
+// waitVisible waits for the rest of a batch that is being applied. If a catch-up has failed, the views may hold marks
+// that will never be visible, so it replaces them or fails too.
 func (t *tailer) waitVisible(context.Context) error {
-	t.exclusive(func() {}) // This waits for the rest of a batch that is being applied.
-	return nil
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	switch {
+	case !t.stale:
+		return nil
+	case t.isClosing():
+		return errs.Closed
+	}
+	return t.load(nil)
 }
 
 func (t *tailer) extent() (durable, written commitlog.Position) {

@@ -125,6 +125,9 @@ func (r *Runner) withAcknowledged(ctx context.Context, queue commitlog.QueueName
 		if lastMark < r.Visible() {
 			return nil
 		}
+		if err := r.CheckOpen(ctx); err != nil {
+			return err
+		}
 	}
 }
 
