@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io"
 	"reflect"
+	"runtime"
 	"strings"
 	"testing"
 	"testing/iotest"
@@ -196,6 +197,33 @@ func TestTheLargestMessageComesBack(t *testing.T) {
 		if got, err := readerOf(bytes.NewReader(text)).Next(); err != nil || !bytes.Equal(got.Body, body) {
 			t.Errorf("a body of %#x came back with %d bytes, %v", c, len(got.Body), err)
 		}
+	}
+}
+
+func TestTooManyEscapesTakeNoMoreMemoryThanTheLargestMessage(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it reads 200 MiB of escapes")
+	}
+	const perPiece = 1 << 16
+	piece := strings.Repeat(`\u0041`, perPiece)
+	read := func(escapes int) (allocated uint64, err error) {
+		pieces := []io.Reader{strings.NewReader(`{"topic":"t","body":"`)}
+		for range escapes / perPiece {
+			pieces = append(pieces, strings.NewReader(piece))
+		}
+		reader := readerOf(io.MultiReader(append(pieces, strings.NewReader(`"}`))...))
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		_, err = reader.Next()
+		runtime.ReadMemStats(&after)
+		return after.TotalAlloc - before.TotalAlloc, err
+	}
+	legal, err := read(limits.MessageBytes)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if refused, err := read(4 * limits.MessageBytes); !errors.Is(err, errs.TooLarge) || refused > legal {
+		t.Errorf("got %v after %d bytes of memory, and the largest message takes %d", err, refused, legal)
 	}
 }
 

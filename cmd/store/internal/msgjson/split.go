@@ -15,7 +15,10 @@ const (
 	// maxObjectBytes has room for the largest message in base64, with the most headers. An escape
 	// counts as one byte, so that the same message fits as text too.
 	maxObjectBytes = 2 * limits.MessageBytes
-	maxDepth       = 256
+	// maxTextBytes bounds the object as it is written, which is what the splitter holds. It has room for the largest
+	// message with an escape of six bytes for each of its own.
+	maxTextBytes = 7 * limits.MessageBytes
+	maxDepth     = 256
 )
 
 // A splitState is where the splitter is, between two objects.
@@ -56,6 +59,10 @@ func (s *splitter) next() (object []byte, line int, err error) {
 		if n.weight > maxObjectBytes {
 			return nil, line, fmt.Errorf("%w: the object has more than %d bytes, and the limit for a message is %d",
 				errs.TooLarge, maxObjectBytes, limits.MessageBytes)
+		}
+		if s.object.Len()+size > maxTextBytes {
+			return nil, line, fmt.Errorf("%w: with its escapes the object has over %d bytes, and a message's limit is %d",
+				errs.TooLarge, maxTextBytes, limits.MessageBytes)
 		}
 		s.object.Write(ready[:size])
 		_, _ = s.src.Discard(size) // buffered, so it cannot fail
