@@ -28,7 +28,7 @@ const (
 	checkpointInterval = 30 * time.Second
 	// idleCheckpointFraction of Config.CheckpointBytes is enough for a checkpoint once the store has fallen idle.
 	idleCheckpointFraction = 16
-	// pollInterval is how often a follower in a read-only store looks for another process's appends.
+	// pollInterval is how often a read-only store looks for another process's appends, while a follower waits.
 	pollInterval = 50 * time.Millisecond
 	// recheckInterval is how long a read-only store may miss a repair.
 	recheckInterval = time.Second

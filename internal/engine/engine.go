@@ -166,16 +166,6 @@ func (e *Engine) CatchUp(ctx context.Context, f *query.Feed, advance func() (mor
 	return e.source.follow(ctx, f, advance)
 }
 
-// advanceTo calls advance until a feed has reached a position, and reports whether it has.
-func advanceTo(f *query.Feed, end commitlog.Position, advance func() (more bool)) bool {
-	for !f.Reached(end) {
-		if !advance() {
-			return false
-		}
-	}
-	return true
-}
-
 // Cleaner returns what deletes, unless the store takes no writes.
 func (e *Engine) Cleaner(ctx context.Context) (*cleaner.Cleaner, error) {
 	return e.cleaner, e.prepareChange(ctx)

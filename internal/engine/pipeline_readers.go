@@ -5,11 +5,9 @@ import (
 	"errors"
 
 	"github.com/braidlog/braid/commitlog"
-	"github.com/braidlog/braid/consumequeue"
 	"github.com/braidlog/braid/internal/base/errs"
 	"github.com/braidlog/braid/internal/engine/query"
 	"github.com/braidlog/braid/internal/engine/watch"
-	"github.com/braidlog/braid/internal/view/viewset"
 )
 
 // This file has the commitPipeline as a source: what readers see of it, and how they wait for it.
@@ -75,14 +73,7 @@ func (p *commitPipeline) await(ctx context.Context, queue commitlog.QueueName, o
 	p.mu.Lock()
 	signal := p.hub.Wait(queue)
 	p.mu.Unlock()
-	var next commitlog.Offset
-	err := p.queries.WithViews(ctx, func(views *viewset.Set) (err error) {
-		next, err = views.Queues.Next(queue, consumequeue.Unbounded)
-		return err
-	})
-	if err == nil && next <= offset {
-		err = waitFor(ctx, p.state, signal.Changed)
-	}
+	err := awaitOffset(ctx, p.state, signal, queue, offset)
 	p.leave(signal) // This also waits for the rest of a batch that is being applied.
 	if err != nil {
 		return err
@@ -101,14 +92,7 @@ func (p *commitPipeline) follow(ctx context.Context, f *query.Feed, advance func
 	if err := p.syncApplied(ctx); err != nil {
 		return err
 	}
-	if !advanceTo(f, end, advance) {
-		return nil
-	}
-	if err := waitFor(ctx, p.state, signal.Changed); err != nil {
-		return err
-	}
-	f.SkipTo(signal.At)
-	return nil
+	return followTo(ctx, p.state, signal, f, end, advance)
 }
 
 func (p *commitPipeline) leave(s *watch.Signal) {

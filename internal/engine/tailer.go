@@ -8,7 +8,7 @@ import (
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/base/errs"
-	"github.com/braidlog/braid/internal/engine/query"
+	"github.com/braidlog/braid/internal/engine/watch"
 )
 
 var errFarBehind = errors.New("far behind the writer")
@@ -23,6 +23,8 @@ type tailer struct {
 	reloadAt  commitlog.Position // past this, the writer's newer files are cheaper than more replay
 	checkedAt time.Time          // when the tail was last compared with the rest of the directory
 	stale     bool               // a catch-up stopped, perhaps inside a batch, so the views cannot take another
+	hub       watch.Hub          // has the followers that wait
+	polling   bool               // a poll is scheduled
 }
 
 func (t *tailer) exclusive(fn func()) {
@@ -57,37 +59,15 @@ func (t *tailer) snapshot(ctx context.Context) (commitlog.Position, error) {
 	if err := t.queries.CheckOpen(ctx); err != nil {
 		return 0, err
 	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
 	err := t.catchUp()
 	return t.visible(), err
 }
 
-// await only sleeps. Writes through another process's mapping raise no event, so the caller has to look again.
-func (t *tailer) await(ctx context.Context, _ commitlog.QueueName, _ commitlog.Offset) error {
-	return t.sleep(ctx)
-}
-
-func (t *tailer) follow(ctx context.Context, f *query.Feed, advance func() (more bool)) error {
-	end, err := t.snapshot(ctx)
-	if err != nil {
-		return err
-	}
-	if !advanceTo(f, end, advance) {
-		return nil
-	}
-	return t.sleep(ctx)
-}
-
-func (t *tailer) sleep(ctx context.Context) error {
-	timer := time.NewTimer(pollInterval)
-	defer timer.Stop()
-	return waitFor(ctx, t.state, timer.C)
-}
-
 // catchUp applies what has been appended since the last query. Once that has come to more than the writer itself
-// keeps in memory, or has been cleaned, it moves on to the writer's newer files instead.
+// keeps in memory, or has been cleaned, it moves on to the writer's newer files instead. The caller holds mu.
 func (t *tailer) catchUp() error {
-	t.mu.Lock()
-	defer t.mu.Unlock()
 	if t.isClosing() {
 		return errs.Closed
 	}
@@ -99,6 +79,9 @@ func (t *tailer) catchUp() error {
 	tail, err := t.parts.Log.CatchUp(t.tail, func(r *commitlog.Record) error {
 		if r.Position > t.reloadAt {
 			return errFarBehind
+		}
+		if !t.hub.Idle() {
+			t.hub.Changed(r) // Those who wake wait for mu, and so for the whole batch.
 		}
 		return views.Replay(r)
 	})
@@ -192,6 +175,7 @@ func (t *tailer) replayInto(saved Saved) error {
 	t.reloadAt = tail.End + backlogCheckpoints*commitlog.Position(t.config.CheckpointBytes)
 	t.stale = false
 	t.checkpointed.Store(saved.Checkpoint.Position)
+	t.hub.ChangedAll(t.applied.Load()) // The records from there on have not been announced.
 	t.applied.Store(tail.End)
 	return nil
 }

@@ -1,0 +1,50 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/base/errs"
+)
+
+func TestAReadOnlyStoreWakesOnlyTheFollowersThatAnAppendConcerns(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		disk := newDisk()
+		writer := open(t, disk, "/s")
+		writer.fill(0, 1)
+		reader := open(t, disk, "/s", func(c *Config) { c.ReadOnly = true })
+
+		var followers sync.WaitGroup
+		var woken atomic.Int64
+		await := func(queue commitlog.QueueName, offset commitlog.Offset, want error) {
+			if err := reader.Await(context.Background(), queue, offset); !errors.Is(err, want) {
+				t.Errorf("the follower of %q got %v, want %v", queue, err, want)
+			}
+			woken.Add(1)
+		}
+		for i := range 5000 {
+			followers.Go(func() { await(commitlog.JoinName("idle", strconv.Itoa(i)), 0, errs.Closed) })
+		}
+		followers.Go(func() { await(queue, 1, nil) })
+		time.Sleep(time.Minute)
+		if n := woken.Load(); n != 0 {
+			t.Errorf("%d followers woke in an idle minute", n)
+		}
+
+		writer.fill(1, 2)
+		time.Sleep(pollInterval)
+		synctest.Wait()
+		if n := woken.Load(); n != 1 {
+			t.Errorf("%d followers woke for one append, want 1", n)
+		}
+		check(t, reader.Close())
+		followers.Wait()
+	})
+}
