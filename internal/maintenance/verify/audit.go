@@ -153,12 +153,18 @@ func (a *audit) inCursors(r *commitlog.Record) (view.View, bool, error) {
 
 func (a *audit) inPending(r *commitlog.Record) (view.View, bool, error) {
 	for _, v := range []*pending.View{a.views.Schedule, a.views.Deadlines} {
-		if r.Queue == v.Queue {
-			want := v.EntryOf(r)
-			q := pending.Query{After: &pending.Entry{Due: want.Due, Offset: want.Offset - 1}}
-			found, err := a.views.FindPending(v, q, make([]pending.Entry, 0, 1))
-			return v.Lifecycle(), slices.Contains(found, want), err
+		if r.Queue != v.Queue {
+			continue
 		}
+		want := v.EntryOf(r)
+		for _, scope := range []commitlog.QueueName{"", pending.EnvelopeOf(r).Queue} { // The view has an order for each.
+			q := pending.Query{After: &pending.Entry{Due: want.Due, Offset: want.Offset - 1}, For: scope}
+			found, err := a.views.FindPending(v, q, make([]pending.Entry, 0, 1))
+			if err != nil || !slices.Contains(found, want) {
+				return v.Lifecycle(), false, err
+			}
+		}
+		return v.Lifecycle(), true, nil
 	}
 	return nil, true, nil
 }

@@ -9,9 +9,10 @@ import (
 // checkedEntries is the most entries of a file that are checked at a time.
 const checkedEntries = 128
 
-// A search goes through several runs as one. Its zero value finds every entry.
+// A search goes through several runs as one. Its zero value finds every entry, by time.
 type search struct {
-	after     *Entry
+	order     order  // of the runs
+	after     *Entry // by queue, the search ends with this entry's queue
 	wanted    func(Entry) bool
 	dead      func(commitlog.Offset) (bool, error)
 	remembers bool // what is dead at the start of each run, and starts past that
@@ -42,7 +43,7 @@ func (s *search) each(runs []*run, visit func(Entry) (more bool)) error {
 	for len(heads) > 0 {
 		least := 0
 		for i := range heads {
-			if compare(heads[i].entry, heads[least].entry) < 0 {
+			if s.order.compare(heads[i].entry, heads[least].entry) < 0 {
 				least = i
 			}
 		}
@@ -66,13 +67,14 @@ func (s *search) start(r *run) (h head, err error) {
 	switch {
 	case s.after == nil:
 	case r.entries != nil:
-		i, found := slices.BinarySearchFunc(r.entries, *s.after, compare)
+		i, found := slices.BinarySearchFunc(r.entries, *s.after, s.order.compare)
 		if found {
 			i++
 		}
 		h.index = max(h.index, int64(i))
 	default:
-		h.index, err = r.file.Search(entryBytes, h.index, r.len(), func(b []byte) bool { return compare(entryOf(b), *s.after) > 0 })
+		past := func(b []byte) bool { return s.order.compare(entryOf(b), *s.after) > 0 }
+		h.index, err = r.file.Search(entryBytes, h.index, r.len(), past)
 	}
 	return h, err
 }
@@ -80,8 +82,11 @@ func (s *search) start(r *run) (h head, err error) {
 // advance moves a head to its run's next entry that counts, and reports whether there is one.
 func (s *search) advance(h *head) (ok bool, err error) {
 	for h.index < h.run.len() {
-		if err := h.next(); err != nil {
+		if err := h.next(s.order); err != nil {
 			return false, err
+		}
+		if s.order == byQueue && s.after != nil && h.entry.destination() != s.after.destination() {
+			return false, nil
 		}
 		if s.wanted != nil && !s.wanted(h.entry) {
 			continue
@@ -103,7 +108,7 @@ func (s *search) advance(h *head) (ok bool, err error) {
 	return false, nil
 }
 
-func (h *head) next() (err error) {
+func (h *head) next(sorted order) (err error) {
 	r, previous := h.run, h.entry
 	if r.entries != nil {
 		h.entry = r.entries[h.index]
@@ -120,7 +125,7 @@ func (h *head) next() (err error) {
 	h.entry = entryOf(h.read)
 	h.read = h.read[entryBytes:]
 	h.index++
-	if o := h.entry.Offset; o < 0 || o == commitlog.EndOffset || !first && compare(previous, h.entry) >= 0 {
+	if o := h.entry.Offset; o < 0 || o == commitlog.EndOffset || !first && sorted.compare(previous, h.entry) >= 0 {
 		return r.file.Malformed()
 	}
 	return nil

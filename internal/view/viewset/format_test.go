@@ -90,8 +90,14 @@ var goldens = []golden{
 		1e5397db 0f5397db 1e5397db 00000000 00000000 0f5397db  # slots: the rows from the last on, and their heads
 		0000000000000000 0000000000000000 4000080000002202 0000000000008000    # filter
 		02000000 06000000 00000000  # rows, slots, bytes of prefixes`},
-	{pending.ScheduleName, "", `0900000000000000 01000000 0400000000000000 10325476 10325476    # due, offset, topic, queue`},
-	{pending.DeadlinesName, "", `feffffffffffffff 00000000 0000000000000000 10325476 10325476`},
+	{pending.ScheduleName, "", `
+		0900000000000000 01000000 0400000000000000 10325476 10325476    # by time: due, offset, topic, queue
+		0900000000000000 01000000 0400000000000000 10325476 10325476    # by queue
+		0100000000000000                                                # entries by time`},
+	{pending.DeadlinesName, "", `
+		feffffffffffffff 00000000 0000000000000000 10325476 10325476
+		feffffffffffffff 00000000 0000000000000000 10325476 10325476
+		0100000000000000`},
 	{retired.Name, "", `
 		a8a6293481601dfcbbef6b05 0009    # its topic, and the position of the drop mark
 		c592659be7ec76e4a0ae0dbf 0500    # the queue, and its next offset

@@ -164,8 +164,9 @@ func (p prober) queryAll() {
 	_, err := p.Retired.Restate()
 	p.ok(err)
 	p.cursors()
-	p.pending(p.Schedule)
-	p.pending(p.Deadlines)
+	p.pending(p.Schedule, "")
+	p.pending(p.Schedule, queues[0])
+	p.pending(p.Deadlines, "")
 	for _, name := range queues[:2] {
 		for _, offset := range []commitlog.Offset{0, 2, 8, 1 << 40} {
 			p.entries(consumequeue.Query{Queue: name, From: offset, To: commitlog.EndOffset, Below: consumequeue.Unbounded})
@@ -212,9 +213,9 @@ func (p prober) cursors() {
 	}
 }
 
-func (p prober) pending(v *pending.View) {
+func (p prober) pending(v *pending.View, scope commitlog.QueueName) {
 	seen := map[pending.Entry]bool{}
-	for q := (pending.Query{}); ; {
+	for q := (pending.Query{For: scope}); ; {
 		page, err := p.FindPending(v, q, make([]pending.Entry, 0, 1))
 		if !p.ok(err) || len(page) == 0 {
 			return
