@@ -145,7 +145,7 @@ func (c *Cleaning) permitsMessaging(after *State) error {
 	}
 	maps.DeleteFunc(want.Receipts, func(key dedupe.Key, r *Remembered) bool {
 		expired := c.Before.expiry(r.Topic, min(r.Since, r.StoredAt, c.FirstSeen(r.Identity()))) <= c.Now
-		return after.Receipts[key] == nil && (expired || r.Ended)
+		return after.Receipts[key] == nil && (expired || c.Erases && r.Ended)
 	})
 	c.permitClearedRetries(&want, after)
 	for key, r := range want.Receipts {
