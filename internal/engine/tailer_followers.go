@@ -22,12 +22,18 @@ func (t *tailer) follow(ctx context.Context, f *query.Feed, advance func() (more
 	if _, err := t.snapshot(ctx); err != nil {
 		return err
 	}
+	views := t.views.Load()
 	signal, end := t.watch(f.Scope)
 	defer t.leave(signal)
 	if err := t.queries.CheckFeed(ctx, f); err != nil { // A change of logs before the watch fires no signal.
 		return err
 	}
-	return followTo(ctx, t.state, signal, f, end, advance)
+	// Once the feed may have read other views, end and the signal may be positions of another log than its own.
+	unchanged := func() bool { return t.views.Load() == views }
+	if !unchanged() {
+		return nil
+	}
+	return followTo(ctx, t.state, signal, f, end, func() bool { return advance() && unchanged() })
 }
 
 // watch returns the signal of a scope's first change from a position on, and that position.
