@@ -308,3 +308,38 @@ syncdir /s`, "\n")
 		t.Errorf("a checkpoint does:\n%s", strings.Join(got, "\n"))
 	}
 }
+
+func TestAStoreOpensAfterAKillInItsCreationAndAPowerCutInTheNextOpen(t *testing.T) {
+	// crashedAt opens a store, and returns what a crash before one of its steps leaves, or nil if it has too few.
+	crashedAt := func(disk *simfs.Disk, step int, crash func(*simfs.Disk) *simfs.Disk) (left *simfs.Disk) {
+		steps := 0
+		disk.Before = func(simfs.Op) error {
+			if steps == step {
+				left = crash(disk)
+			}
+			steps++
+			return nil
+		}
+		c := Defaults("/s")
+		c.FS = disk
+		c.ReserveBytes = 4096
+		e, err := Open(c)
+		disk.Before = nil
+		if err == nil {
+			_ = e.Close() // It fails on a disk that has crashed.
+		}
+		return left
+	}
+	losesAll := func(disk *simfs.Disk) *simfs.Disk { return disk.PowerCutKeeping(0) }
+	for first := 0; crashedAt(newDisk(), first, (*simfs.Disk).Kill) != nil; first++ {
+		for second := 0; ; second++ {
+			left := crashedAt(crashedAt(newDisk(), first, (*simfs.Disk).Kill), second, losesAll)
+			if left == nil {
+				break
+			}
+			r := open(t, left, "/s")
+			r.fill(0, 1)
+			check(t, r.Close())
+		}
+	}
+}

@@ -144,6 +144,12 @@ func (d Dir) prepare(random func() uint64) (commitlog.StoreID, error) {
 	if err := d.Unstage(); err != nil {
 		return id, err
 	}
+	// The last writer may have died before it synced the first segment's name. A power cut would then leave the files
+	// that this one writes in a directory without a log. A log that is missing is for the replay to report.
+	err = d.FS.SyncDir(d.Log())
+	if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, vfs.ErrNotDirectory) {
+		return id, err
+	}
 	// The last writer may have died between replacing the checkpoint and syncing its name.
 	return id, d.FS.SyncDir(d.Path)
 }
