@@ -160,6 +160,9 @@ func TestAFullDiskIsFreedThoughNotAllKeysFit(t *testing.T) {
 			if err := r.cleaner.DropQueue(t.Context(), queue); !errors.Is(err, errs.NoSpace) {
 				t.Fatalf("a deletion that cannot keep its keys returns %v", err)
 			}
+			if n := r.receiptRecords(); n != 0 {
+				t.Errorf("the refused deletion has spent the reserve on %d receipts", n)
+			}
 			r.wantOffsets(0, messages)
 			if !slices.Equal(r.sendByKey(0, messages), want) {
 				t.Error("the keys do not give their first receipts")

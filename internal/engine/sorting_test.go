@@ -66,6 +66,24 @@ func TestErasingFromAPartUnderWindowsRules(t *testing.T) {
 	check(t, r.cleaner.Erase(t.Context()))
 }
 
+// The part that has the mark of the first message is mostly dead, and the one that has the message is not.
+func TestAMarkOutlastsItsPartWhileAnotherHasItsMessage(t *testing.T) {
+	for messages := commitlog.Offset(80); messages < 130; messages += 5 {
+		r := open(t, newDisk(), "/s")
+		r.putNoise(queue, int(messages))
+		r.killOffsets(queue, 0, 1)
+		r.killOffsets(queue, messages/2, messages)
+		check(t, r.appends.roll(t.Context()))
+		r.sortSealed()
+		_, err := r.cleaner.Round(t.Context(), false)
+		check(t, err)
+		check(t, r.Rebuild(t.Context()))
+		if alive, err := r.views.Load().IsLive(queue, 0); alive || err != nil {
+			t.Errorf("of %d messages, the first is alive: %t, %v", messages, alive, err)
+		}
+	}
+}
+
 func TestAReplayNoticesARewriteOfAnIdleLog(t *testing.T) {
 	disk := newDisk()
 	r := open(t, disk, "/s")

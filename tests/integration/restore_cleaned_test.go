@@ -234,7 +234,7 @@ func TestARestoredStoreTakesNoNewCursorForAnOldTombstone(t *testing.T) {
 		gone := s.Queue("t", "q").Cursor("gone")
 		check(t, gone.Commit(t.Context(), 1))
 		check(t, gone.Delete(t.Context()))
-		advance(backoff + time.Minute)
+		advance(backoff + time.Second) // One round lists the tombstone, and the next would kill it.
 		until := moment()
 		s.compact()
 		back := openRestored(t, s, until)

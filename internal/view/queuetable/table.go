@@ -126,9 +126,8 @@ func (t *Table) Load(queue commitlog.QueueName, read func() (commitlog.Offset, e
 		if err != nil {
 			return err
 		}
-		// An append that has come meanwhile has made the row known, unless the table has forgotten that again.
-		if t.version == version && !q.known {
-			q.next = max(q.next, next) // A stub may have come meanwhile.
+		if t.version == version { // Otherwise the row may be an old generation's, or the answer older than a retirement.
+			q.next = max(q.next, next) // An append or a stub may have come meanwhile.
 			q.known = true
 			return nil
 		}
