@@ -264,3 +264,36 @@ func TestStepsOfTheClock(t *testing.T) {
 		r.wantOffsets(0, 0)
 	})
 }
+
+// A purge fails at each of its files in turn, after it has replaced those of the views before.
+func TestTheStoreKnowsItsSizeAfterAFailedMerge(t *testing.T) {
+	for allowed := 0; ; allowed++ {
+		disk := newDisk()
+		r := open(t, disk, "/s")
+		for from := 0; from < 30; from += 10 {
+			r.fill(from, from+10)
+			check(t, r.Checkpoint(t.Context()))
+		}
+		created := 0
+		disk.Before = func(op simfs.Op) error {
+			if op.Verb != simfs.Create || strings.Contains(op.Path, "checkpoint") {
+				return nil
+			}
+			created++
+			if created > allowed {
+				return errs.NoSpace
+			}
+			return nil
+		}
+		err := r.checkpoints.purge(t.Context())
+		disk.Before = nil
+		known := r.space.used()
+		check(t, r.space.measure())
+		if size := r.space.used(); known != size {
+			t.Errorf("after %d files the store takes its size for %d bytes, and has %d", allowed, known, size)
+		}
+		if err == nil {
+			return
+		}
+	}
+}

@@ -90,11 +90,6 @@ func TestSheddingGoesOnWhileMessagesAreLeft(t *testing.T) {
 	check(t, New(5013, "", new(Counts)).Run(operationsPerSeed))
 }
 
-// In this run a full disk stops a purge of the views half way, in a store that is at its cap.
-func TestTheStoreKnowsItsSizeAfterAFailedMerge(t *testing.T) {
-	check(t, New(617, "", new(Counts)).Run(operationsPerSeed))
-}
-
 // In this run the sync fails of a batch that skips offsets, and has no mark.
 func TestAFailedSkipLeavesTheNextOffset(t *testing.T) {
 	check(t, New(772, "", new(Counts)).Run(operationsPerSeed))
