@@ -73,7 +73,8 @@ func TestShortenedMappings(t *testing.T) {
 func spoil(t *testing.T, disk *simfs.Disk, n int) {
 	t.Helper()
 	for path, data := range disk.Files() {
-		if at := bytes.Index(data, message(n).Body); at >= 0 {
+		// With more blanks before it, a match is a shorter number's body and the byte that follows that.
+		if at := bytes.Index(data, message(n).Body); at > 0 && data[at-1] != ' ' {
 			data[at] ^= 1
 			check(t, vfs.WriteFile(disk, path, data))
 			return
