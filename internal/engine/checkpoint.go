@@ -218,15 +218,15 @@ func (c *checkpointer) saveMerged() error {
 		}
 		return c.save(views)
 	}
-	// A run that was under way already may have missed the merges, so wait for one of our own.
-	for ran := false; !ran; {
-		err := c.running.Do(context.Background(), func() error {
-			ran = true
-			return c.maintenance.shared(saveFiles)
-		})
-		if err != nil {
-			return err
-		}
+	var ran bool
+	save := func() error {
+		ran = true
+		return c.maintenance.shared(saveFiles)
 	}
-	return nil
+	if err := c.running.Do(context.Background(), save); err != nil || ran {
+		return err
+	}
+	// That run was under way already, and may have missed the merges. The next has not, whoever starts it. Waiting for
+	// one of our own would hold up all merges for as long as one checkpoint follows another.
+	return c.running.Do(context.Background(), save)
 }
