@@ -18,6 +18,6 @@ sabotage "sparing a trickle of writes the idle checkpoint" internal/engine/check
 sabotage "the horizon of a longer dedupe window" internal/engine/command/horizon.go 's/window > old {/window > old \&\& false {/' TestALongerWindowBringsBackNoKey ./internal/engine
 sabotage "the position of a dedupe horizon" internal/engine/command/horizon.go 's/m.Position < h.position && //' TestAHorizonSparesLaterMessages ./internal/engine
 sabotage "the horizon of a receipt" internal/engine/command/dedupe.go 's/ !last.ended \&\&//' TestALongerWindowBringsBackNoKeyThatHasAReceipt ./internal/engine
-sabotage "the horizon of a receipt that is replaced" internal/engine/command/amend.go 's/if !last || ended {/if !last || ended \&\& false {/' TestReplacingAReceiptBringsBackNoKey ./internal/engine
+sabotage "the horizon of a receipt that is replaced" internal/engine/command/amend.go 's/inForce = !ended \&\& /inForce = /' TestReplacingAReceiptBringsBackNoKey ./internal/engine
 sabotage "passing over an ended receipt for a message" internal/engine/command/dedupe.go 's/!last.found || last.ended ||/!last.found ||/' TestAnEndedReceiptHidesNoLaterUseOfItsKey ./internal/engine
-sabotage "keeping a key beside an ended receipt" internal/engine/command/keep.go 's/if kept && !ended {/if kept \&\& (!ended || true) {/' TestAnEndedReceiptHidesNoLaterUseOfItsKey ./internal/engine
+sabotage "keeping a key beside an ended receipt" internal/engine/command/keep.go 's/kept = !ended \&\& /kept = /' TestAnEndedReceiptHidesNoLaterUseOfItsKey ./internal/engine

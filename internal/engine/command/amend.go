@@ -2,12 +2,10 @@ package command
 
 import (
 	"bytes"
-	"errors"
 	"slices"
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/compaction"
-	"github.com/braidlog/braid/indexfile"
 	"github.com/braidlog/braid/internal/engine/dedupe"
 	"github.com/braidlog/braid/internal/view/cursors"
 	"github.com/braidlog/braid/internal/view/pending"
@@ -174,17 +172,14 @@ func (b *Batch) replaceBegin(r *commitlog.Record) error {
 // replaceReceipts decides a record from ReplaceReceipts: it adds the record, unless its key has been used again,
 // or has been ended by a horizon that would not cover the new record.
 func (b *Batch) replaceReceipts(r *commitlog.Record) error {
-	var last, ended bool
-	var failure error
-	err := b.newest(indexfile.Query{Queue: dedupe.Queues, Key: r.Key}, func(found *commitlog.Record) {
-		last = found.Offset == r.Offset && dedupe.Since(found) == dedupe.Since(r)
-		ended, failure = b.hasEnded(found)
+	var key dedupe.Key
+	copy(key[:], r.Key)
+	var inForce bool
+	err := b.newestReceipts(key, func(found *commitlog.Record, ended bool) {
+		inForce = !ended && found.Offset == r.Offset && dedupe.Since(found) == dedupe.Since(r)
 	})
-	if err := errors.Join(err, failure); err != nil {
+	if err != nil || !inForce {
 		return err
-	}
-	if !last || ended {
-		return nil
 	}
 	return b.enqueueReceipts(r)
 }

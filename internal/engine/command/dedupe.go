@@ -140,18 +140,17 @@ func (b *Batch) lastUse(r *commitlog.Record, t *WriteOptions) (last trace, err e
 	if b.knownUnused(t.Key) {
 		return last, nil
 	}
-	var failure error
-	err = b.newestReceipts(t.Key, func(found *commitlog.Record) {
+	err = b.newestReceipts(t.Key, func(found *commitlog.Record, ended bool) {
 		var buf [1]dedupe.Receipt
 		if receipts := dedupe.AppendReceipts(buf[:0], found); len(receipts) > 0 {
 			last = trace{found: true, receipt: receipts[0], since: dedupe.Since(found), topic: dedupe.TopicOf(found.Queue)}
-			last.ended, failure = b.hasEnded(found)
+			last.ended = ended
 		}
 		if found.OwnTime && found.Queue == dedupe.Queues {
 			last.moved = compaction.Ranges{{From: found.Offset, To: found.Offset + 1}}
 		}
 	})
-	if err := errors.Join(err, failure); err != nil {
+	if err != nil {
 		return last, err
 	}
 	err = b.newestStandIn(r.Queue, keyTextOf(r, t), func(m *commitlog.Record) {
@@ -175,16 +174,14 @@ func (b *Batch) lastUse(r *commitlog.Record, t *WriteOptions) (last trace, err e
 
 // newestStandIn visits the last live message with a key that stands for its own receipt, unless a horizon covers it.
 func (b *Batch) newestStandIn(queue commitlog.QueueName, key []byte, visit func(*commitlog.Record)) error {
-	var failure error
-	err := b.newest(indexfile.Query{Queue: queue, Key: key, DedupeKeysOnly: true}, func(m *commitlog.Record) {
-		var expired bool
+	return b.newest(indexfile.Query{Queue: queue, Key: key, DedupeKeysOnly: true}, func(m *commitlog.Record) error {
 		horizons := Horizons{Views: b.Views, Topic: queue.Topic()}
-		expired, failure = horizons.Cover(m)
-		if failure == nil && !expired {
+		ended, err := horizons.Cover(m)
+		if err == nil && !ended {
 			visit(m)
 		}
+		return err
 	})
-	return errors.Join(err, failure)
 }
 
 // keyTextOf returns a message's dedupe key as it was given. Format 1 kept only the digest in prepared records and Raft
@@ -228,22 +225,13 @@ var errManyQueues = fmt.Errorf("%w: the batch changes queue so often that its re
 // zero if there is none. The cleaner ends a window for good by a mark, so the answer never depends on what has been
 // reclaimed.
 func (b *Batch) findReceipts(key dedupe.Key, visit func(*commitlog.Record)) (kind commitlog.Kind, err error) {
-	var failure error
-	err = b.newestReceipts(key, func(r *commitlog.Record) {
-		var ended bool
-		ended, failure = b.hasEnded(r)
-		if failure == nil && !ended && b.withinWindow(dedupe.TopicOf(r.Queue), dedupe.Since(r)) {
+	err = b.newestReceipts(key, func(r *commitlog.Record, ended bool) {
+		if !ended && b.withinWindow(dedupe.TopicOf(r.Queue), dedupe.Since(r)) {
 			kind = r.Kind
 			visit(r)
 		}
 	})
-	return kind, errors.Join(err, failure)
-}
-
-// hasEnded reports whether a horizon has ended the key of a record of receipts.
-func (b *Batch) hasEnded(receipts *commitlog.Record) (bool, error) {
-	horizons := Horizons{Views: b.Views, Topic: dedupe.TopicOf(receipts.Queue)}
-	return horizons.Cover(receipts)
+	return kind, err
 }
 
 func (b *Batch) withinWindow(topic string, since commitlog.Stamp) bool {
@@ -256,17 +244,25 @@ func WithinWindow(s *settings.View, clock Clock, topic string, since commitlog.S
 	return window > 0 && clock.ExpiryFor(since) < since.Add(window.Duration())
 }
 
-// newestReceipts visits the last live record of receipts with a key, if there is one.
-func (b *Batch) newestReceipts(key dedupe.Key, visit func(*commitlog.Record)) error {
+// newestReceipts visits the last live record of receipts with a key, if there is one, and says whether a horizon has
+// ended that key.
+func (b *Batch) newestReceipts(key dedupe.Key, visit func(r *commitlog.Record, ended bool)) error {
 	if !b.Changes.HasReceipts.Load() {
 		return nil
 	}
 	b.digest = key // A slice of the argument would put that on the heap.
-	return b.newest(indexfile.Query{Queue: dedupe.Queues, Key: b.digest[:]}, visit)
+	return b.newest(indexfile.Query{Queue: dedupe.Queues, Key: b.digest[:]}, func(r *commitlog.Record) error {
+		horizons := Horizons{Views: b.Views, Topic: dedupe.TopicOf(r.Queue)}
+		ended, err := horizons.Cover(r)
+		if err == nil {
+			visit(r, ended)
+		}
+		return err
+	})
 }
 
 // newest visits the last live record that matches a query of the index, if there is one. A nil key matches none.
-func (b *Batch) newest(q indexfile.Query, visit func(*commitlog.Record)) error {
+func (b *Batch) newest(q indexfile.Query, visit func(*commitlog.Record) error) error {
 	var buf [4]indexfile.Hit
 	q.Below = consumequeue.Unbounded
 	for q.Key != nil {
@@ -292,7 +288,9 @@ func (b *Batch) newest(q indexfile.Query, visit func(*commitlog.Record)) error {
 }
 
 // confirm reads a candidate that the index has returned, and visits it if it is alive and matches the query.
-func (b *Batch) confirm(q *indexfile.Query, hit indexfile.Hit, visit func(*commitlog.Record)) (found bool, err error) {
+func (b *Batch) confirm(
+	q *indexfile.Query, hit indexfile.Hit, visit func(*commitlog.Record) error,
+) (found bool, err error) {
 	var reader commitlog.Reader
 	var r commitlog.Record
 	reader.Expect(q.Queue)
@@ -305,14 +303,11 @@ func (b *Batch) confirm(q *indexfile.Query, hit indexfile.Hit, visit func(*commi
 			return nil
 		}
 		dead, err := b.Views.IsDead(r.Queue, r.Offset)
-		if err != nil {
+		if err != nil || dead {
 			return err
 		}
-		if !dead {
-			found = true
-			visit(&r)
-		}
-		return nil
+		found = true
+		return visit(&r)
 	})
 	if errors.Is(err, commitlog.ErrGone) {
 		return false, nil

@@ -2,7 +2,6 @@ package command
 
 import (
 	"bytes"
-	"errors"
 	"slices"
 
 	"github.com/braidlog/braid/commitlog"
@@ -93,17 +92,12 @@ func (b *Batch) keepKey(m *commitlog.Record, horizons *Horizons) error {
 		return err
 	}
 	key := dedupe.InQueue(m.Queue, string(m.Key))
-	var kept, ended bool
-	var failure error
-	err = b.newestReceipts(key, func(found *commitlog.Record) {
-		kept = dedupe.Since(found) >= m.StoredAt
-		ended, failure = b.hasEnded(found)
+	var kept bool
+	err = b.newestReceipts(key, func(found *commitlog.Record, ended bool) {
+		kept = !ended && dedupe.Since(found) >= m.StoredAt
 	})
-	if err := errors.Join(err, failure); err != nil {
+	if err != nil || kept {
 		return err
-	}
-	if kept && !ended {
-		return nil
 	}
 	return b.enqueueReceipts(&commitlog.Record{
 		Kind: commitlog.KindReceipt, Queue: dedupe.QueueFor(topic), Time: m.StoredAt.Time(), OwnTime: true, Key: key[:],

@@ -15,8 +15,10 @@ import (
 // decideTxn decides the prepare, the commit or the abort of a transaction.
 func (b *Batch) decideTxn(c *Command) error {
 	var open *pending.Transaction
-	err := b.newest(indexfile.Query{Queue: pending.Transactions, Key: []byte(c.Txn.Name)}, func(r *commitlog.Record) {
+	byName := indexfile.Query{Queue: pending.Transactions, Key: []byte(c.Txn.Name)}
+	err := b.newest(byName, func(r *commitlog.Record) error {
 		open = new(pending.TransactionOf(r))
+		return nil
 	})
 	switch s := c.Txn; {
 	case err != nil:
