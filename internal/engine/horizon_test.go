@@ -2,6 +2,7 @@ package engine
 
 import (
 	"errors"
+	"fmt"
 	"testing"
 	"time"
 
@@ -38,6 +39,20 @@ func (r *rig) changeWindows(changes ...windowChange) {
 		check(r.t, err)
 		check(r.t, r.Configure(r.t.Context(), change))
 	}
+}
+
+// horizons counts those of all scopes.
+func (r *rig) horizons() (n int) {
+	r.t.Helper()
+	views := r.views.Load()
+	check(r.t, views.EachQueue("\x01dedupe horizons\x00", func(name commitlog.QueueName) error {
+		info, _, err := views.Info(name, consumequeue.Unbounded)
+		if info.Exists {
+			n++
+		}
+		return err
+	}))
+	return n
 }
 
 func TestALongerWindowBringsBackNoKey(t *testing.T) {
@@ -90,6 +105,55 @@ func TestALongerWindowBringsBackNoKey(t *testing.T) {
 	}
 }
 
+func TestALongerWindowDuringAHoldKeepsEachKeyAsItWas(t *testing.T) {
+	for name, changes := range map[string][]windowChange{
+		"the store's":        {storeWindow(dayMs)},
+		"the topic's":        {topicWindow(dayMs)},
+		"both, which copies": {storeWindow(dayMs), topicWindow(weekMs)},
+		"twice":              {topicWindow("90000"), topicWindow(dayMs)},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := open(t, newDisk(), "/s")
+			duplicates := func(n int) [2]bool {
+				receipts, err := r.Submit(t.Context(), send(message(n), fmt.Sprint("with a receipt ", n)), nil)
+				check(t, err)
+				return [2]bool{receipts[0].Duplicate, r.sendByKey(n, n+1)[0].Duplicate}
+			}
+			r.changeWindows(storeWindow(minuteMs))
+			duplicates(0) // expires before the leap
+			r.clock = r.clock.Add(time.Minute)
+			duplicates(1) // is held
+			r.leap(2 * time.Hour)
+			duplicates(2) // expires during the hold, just as the window changes
+			r.clock = r.clock.Add(1)
+			duplicates(3) // has a nanosecond left
+			r.clock = r.clock.Add(time.Minute - 1)
+			r.changeWindows(changes...)
+			check(t, r.Rebuild(t.Context()))
+			for n, want := range []bool{false, true, false, true} {
+				if got := duplicates(n); got != [2]bool{want, want} {
+					t.Errorf("key %d makes duplicates, with a receipt and without: %v, want %t", n, got, want)
+				}
+			}
+		})
+	}
+}
+
+func TestALaterHorizonReplacesThoseOfAHold(t *testing.T) {
+	r := open(t, newDisk(), "/s")
+	r.changeWindows(topicWindow("1"))
+	r.leap(2 * time.Hour)
+	r.sendByKey(0, 1)
+	r.clock = r.clock.Add(2 * time.Minute)
+	r.changeWindows(topicWindow(minuteMs))
+	during := r.horizons()
+	r.clock = r.clock.Add(time.Hour)
+	r.changeWindows(topicWindow(dayMs))
+	if after := r.horizons(); during != 2 || after != 1 {
+		t.Errorf("the horizons have gone from %d to %d", during, after)
+	}
+}
+
 func TestAHorizonSparesLaterMessages(t *testing.T) {
 	r := open(t, newDisk(), "/s")
 	r.sendByKey(0, 1)
@@ -104,20 +168,9 @@ func TestAHorizonSparesLaterMessages(t *testing.T) {
 func TestADeletedTopicLeavesNoHorizon(t *testing.T) {
 	r := open(t, newDisk(), "/s")
 	r.changeWindows(topicWindow("1"), topicWindow(minuteMs))
-	horizons := func() (n int) {
-		views := r.views.Load()
-		check(t, views.EachQueue("\x01dedupe horizons\x00", func(name commitlog.QueueName) error {
-			info, _, err := views.Info(name, consumequeue.Unbounded)
-			if info.Exists {
-				n++
-			}
-			return err
-		}))
-		return n
-	}
-	before := horizons()
+	before := r.horizons()
 	check(t, r.cleaner.DropTopic(t.Context(), queue.Topic()))
-	if after := horizons(); before != 1 || after != 0 {
+	if after := r.horizons(); before != 1 || after != 0 {
 		t.Errorf("the horizons have gone from %d to %d", before, after)
 	}
 }

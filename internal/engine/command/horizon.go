@@ -1,11 +1,12 @@
 package command
 
 import (
+	"encoding/binary"
+	"math"
 	"encoding/hex"
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/consumequeue"
@@ -22,22 +23,30 @@ import (
 // A scope is a topic or, if that is empty, the store. A topic follows the store's horizons until it has a window or a
 // horizon of its own. Then it takes copies of them, and gets each later one that applies to it.
 
-// A horizon says that a dedupe key has expired for good, if its record precedes both a position and a time. The
-// position keeps a clock that has run ahead from ending later keys.
+// A horizon says that a dedupe key has expired for good, if its record precedes a position and its window began in a
+// span of time. The position keeps a clock that has run ahead from ending later keys.
 type horizon struct {
 	position commitlog.Position
-	time     commitlog.Stamp
+	from     commitlog.Stamp // the span's start: the time of a leap of the clock, or else unbounded
+	time     commitlog.Stamp // the first time past the span
 }
 
-// A horizon is stored as an internal queue that holds only a stub. The name ends in the position, and the stub's
-// offset is the time.
+// A horizon is stored as an internal queue that holds only a stub. The name ends in the position, and then in the
+// span's start if it has one. The stub's offset is the time.
 const (
-	horizonQueues  = commitlog.InternalPrefix + "dedupe horizons\x00"
-	positionDigits = 16
+	horizonQueues = commitlog.InternalPrefix + "dedupe horizons\x00"
+	prefixBytes   = len(horizonQueues) + 2*len(dedupe.Key{})
+
+	unbounded = commitlog.Stamp(math.MinInt64)
 	// The bounds of a horizon's time, which has to be a stub's offset.
 	noneExpired = commitlog.Stamp(1)
 	allExpired  = commitlog.Never - 1
 )
+
+// includes reports whether a horizon ends all keys that an earlier one does.
+func (h horizon) includes(earlier horizon) bool {
+	return h.from <= earlier.from && earlier.time <= h.time
+}
 
 // horizonPrefix returns the start of the names of a scope's horizons. It has a digest of the topic's name, which an
 // erasure may have to remove.
@@ -48,8 +57,27 @@ func horizonPrefix(scope string) commitlog.QueueName {
 
 // mark returns the stub that stores the horizon under a prefix, or the drop that deletes it.
 func (h horizon) mark(kind commitlog.Kind, prefix commitlog.QueueName) commitlog.Record {
-	queue := prefix + commitlog.QueueName(fmt.Sprintf("%0*x", positionDigits, int64(h.position)))
+	fields := binary.BigEndian.AppendUint64(nil, uint64(h.position))
+	if h.from != unbounded {
+		fields = binary.BigEndian.AppendUint64(fields, uint64(h.from))
+	}
+	queue := prefix + commitlog.QueueName(hex.EncodeToString(fields))
 	return commitlog.Record{Kind: kind, Queue: queue, Offset: commitlog.Offset(h.time)}
+}
+
+// parseHorizon is the inverse of mark, given the queue and its next offset.
+func parseHorizon(queue commitlog.QueueName, next commitlog.Offset) (h horizon, prefix commitlog.QueueName, _ error) {
+	const fieldBytes = 8
+	prefix = queue[:min(prefixBytes, len(queue))]
+	fields, err := hex.DecodeString(string(queue[len(prefix):]))
+	if err != nil || len(fields) != fieldBytes && len(fields) != 2*fieldBytes {
+		return h, "", fmt.Errorf("%w: %q is not the name of a dedupe horizon", errs.Damaged, queue)
+	}
+	h = horizon{commitlog.Position(binary.BigEndian.Uint64(fields)), unbounded, commitlog.Stamp(next)}
+	if len(fields) > fieldBytes {
+		h.from = commitlog.Stamp(binary.BigEndian.Uint64(fields[fieldBytes:]))
+	}
+	return h, prefix, nil
 }
 
 // readHorizons returns the horizons whose names start with a prefix, by the prefixes of their scopes.
@@ -60,13 +88,11 @@ func readHorizons(views *viewset.Set, prefix commitlog.QueueName) (map[commitlog
 		if err != nil || !info.Exists {
 			return err
 		}
-		split := len(queue) - positionDigits // The name is at least as long as horizonQueues.
-		position, err := strconv.ParseInt(string(queue[split:]), 16, 64)
+		h, scope, err := parseHorizon(queue, info.Next)
 		if err != nil {
-			return fmt.Errorf("%w: the name of a dedupe horizon: %w", errs.Damaged, err)
+			return err
 		}
-		h := horizon{commitlog.Position(position), commitlog.Stamp(info.Next)}
-		put(&found, queue[:split], append(found[queue[:split]], h))
+		put(&found, scope, append(found[scope], h))
 		return nil
 	})
 	return found, err
@@ -105,7 +131,7 @@ func (h *Horizons) Cover(m *commitlog.Record) (covered bool, err error) {
 	if m.Queue.Internal() {
 		since = dedupe.Since(m)
 	}
-	covers := func(h horizon) bool { return m.Position < h.position && since < h.time }
+	covers := func(h horizon) bool { return m.Position < h.position && h.from <= since && since < h.time }
 	return slices.ContainsFunc(h.list, covers), err
 }
 
@@ -150,27 +176,35 @@ func (b *Batch) configure(c *Command, r *commitlog.Record) error {
 	if slices.ContainsFunc(c.Records, func(other commitlog.Record) bool { return other.Queue == prefix }) {
 		return nil // The topic is being deleted.
 	}
-	h := horizon{b.Applied, noneExpired}
+	var added []horizon
 	if old := s.Get(scope, settings.DedupeWindowMs); window > old {
-		h.time = expiredBefore(b.clock, old)
+		added = b.expiredUnder(old)
 	}
 	if scope == "" {
-		return b.addStoreHorizon(h)
+		return b.addStoreHorizons(added)
 	}
-	return b.addTopicHorizon(scope, h)
+	return b.addTopicHorizons(scope, added)
 }
 
-// expiredBefore returns the stored time before which every key is past a window.
-func expiredBefore(clock Clock, window settings.Value) commitlog.Stamp {
+// expiredUnder returns the horizons that cover just the keys that are past a window now. During a hold there may be two,
+// since the keys from after the leap expire while older ones are held.
+func (b *Batch) expiredUnder(window settings.Value) (horizons []horizon) {
 	if window == 0 {
-		return allExpired
+		return []horizon{{b.Applied, unbounded, allExpired}}
 	}
-	return max(clock.Expiry.Add(-window.Duration())+1, noneExpired)
+	if time := b.clock.Expiry.Add(-window.Duration()) + 1; time > noneExpired {
+		horizons = append(horizons, horizon{b.Applied, unbounded, time})
+	}
+	leap := b.clock.LeaptTo
+	if time := b.clock.Now.Add(-window.Duration()) + 1; leap != 0 && time > max(leap, noneExpired) {
+		horizons = append(horizons, horizon{b.Applied, leap, time})
+	}
+	return horizons
 }
 
-// addStoreHorizon gives a horizon to the store, and to the topics that have the store's window but not its horizons.
-func (b *Batch) addStoreHorizon(h horizon) error {
-	if h.time == noneExpired {
+// addStoreHorizons gives horizons to the store, and to the topics that have the store's window but not its horizons.
+func (b *Batch) addStoreHorizons(added []horizon) error {
+	if len(added) == 0 {
 		return nil
 	}
 	scopes, err := readHorizons(b.Views, horizonQueues)
@@ -185,16 +219,15 @@ func (b *Batch) addStoreHorizon(h horizon) error {
 		}
 	}
 	for _, prefix := range slices.Sorted(maps.Keys(scopes)) {
-		if err := b.addHorizon(prefix, h, scopes[prefix]); err != nil {
+		if err := b.addHorizons(prefix, added, scopes[prefix]); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// addTopicHorizon gives a horizon to a topic whose window is being set or reset. One that covers no key is needed only
-// to keep the store's horizons from applying to the time when the topic had its own window.
-func (b *Batch) addTopicHorizon(topic string, h horizon) error {
+// addTopicHorizons gives horizons, perhaps none, to a topic whose window is being set or reset.
+func (b *Batch) addTopicHorizons(topic string, added []horizon) error {
 	own, err := horizonsOf(b.Views, topic)
 	if err != nil {
 		return err
@@ -204,24 +237,27 @@ func (b *Batch) addTopicHorizon(topic string, h horizon) error {
 		return err
 	}
 	prefix := horizonPrefix(topic)
-	if len(own) == 0 && len(store) > 0 {
-		if b.Views.Settings.HasOwn(topic, settings.DedupeWindowMs) {
-			return b.addHorizon(prefix, h, nil)
-		}
+	switch {
+	case len(own) > 0, len(store) == 0:
+	case !b.Views.Settings.HasOwn(topic, settings.DedupeWindowMs):
 		if err := b.markHorizons(commitlog.KindStub, prefix, store); err != nil {
 			return err
 		}
+	case len(added) == 0:
+		// This covers no key. It keeps the store's horizons from applying to the time when the topic had its own window.
+		added = []horizon{{b.Applied, unbounded, noneExpired}}
 	}
-	if h.time == noneExpired {
-		return nil
-	}
-	return b.addHorizon(prefix, h, own)
+	return b.addHorizons(prefix, added, own)
 }
 
-// addHorizon stores a horizon at the batch's own position, and drops those of a scope's earlier ones that it covers.
-func (b *Batch) addHorizon(prefix commitlog.QueueName, h horizon, earlier []horizon) error {
-	// The position makes the queue a new one. It need not be loaded, nor could a rehearsal know its name.
-	b.Records = append(b.Records, h.mark(commitlog.KindStub, prefix))
-	covered := slices.DeleteFunc(earlier, func(e horizon) bool { return e.time > h.time })
-	return b.markHorizons(commitlog.KindDrop, prefix, covered)
+// addHorizons stores horizons at the batch's own position, and drops those of a scope's earlier ones that they include.
+func (b *Batch) addHorizons(prefix commitlog.QueueName, added, earlier []horizon) error {
+	for _, h := range added {
+		// The position makes the queue a new one. It need not be loaded, nor could a rehearsal know its name.
+		b.Records = append(b.Records, h.mark(commitlog.KindStub, prefix))
+	}
+	stays := func(e horizon) bool {
+		return !slices.ContainsFunc(added, func(h horizon) bool { return h.includes(e) })
+	}
+	return b.markHorizons(commitlog.KindDrop, prefix, slices.DeleteFunc(earlier, stays))
 }
