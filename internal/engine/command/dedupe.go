@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/braidlog/braid/internal/view"
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/compaction"
 	"github.com/braidlog/braid/consumequeue"
@@ -309,8 +310,39 @@ func (b *Batch) confirm(
 		found = true
 		return visit(&r)
 	})
-	if errors.Is(err, commitlog.ErrGone) {
+	switch {
+	case found:
+		return true, err
+	case errors.Is(err, commitlog.ErrGone):
 		return false, nil
+	case errors.Is(err, errs.Damaged) && !errors.Is(err, view.ErrDamaged):
+		return false, b.damageIfAlive(q.Queue, hit.Position, err)
 	}
-	return found, err
+	return false, err
+}
+
+// damageIfAlive returns the error for a damaged candidate, or nil if it is no live record of a queue or a topic. A
+// replica whose copy is intact passes over such a candidate too. A live one has to fail the command: to call that a
+// duplicate would hide a loss, and to store it would differ from what that replica does.
+func (b *Batch) damageIfAlive(scope commitlog.QueueName, position commitlog.Position, damage error) error {
+	inQueue := func(queue commitlog.QueueName) error {
+		offset, err := b.Views.Queues.Next(queue, position)
+		if err != nil {
+			return err
+		}
+		var buf [1]consumequeue.Entry
+		q := consumequeue.Query{Queue: queue, From: offset, To: commitlog.EndOffset, Below: consumequeue.Unbounded}
+		first, _, err := b.Views.FindLive(q, buf[:0])
+		switch {
+		case err != nil, len(first) == 0, first[0].Position != position:
+			return err
+		case queue.Internal():
+			return damage
+		}
+		return fmt.Errorf("the dedupe key is that of the message at offset %d of %s: %w", offset, describe(queue), damage)
+	}
+	if _, queue := scope.Split(); queue == "" {
+		return b.Views.EachQueue(scope, inQueue)
+	}
+	return inQueue(scope)
 }

@@ -14,6 +14,9 @@ import (
 // A live message that has KeyIsDedupeKey set stands for its own receipt. A dead one does not, since one replica may
 // have reclaimed it and another not. So before a mark kills such a message within its window, its receipt is written,
 // in the mark's batch or an earlier one. The functions here ask for those receipts, and decide them.
+//
+// A damaged message gets none, since nothing else holds its key. The plan leaves it out of the request, so that all
+// replicas lose that key alike. A decision must not pass over damage, which another replica may not have.
 
 // KeysEndangered returns the offsets of a user's queue whose messages a record kills, if it is a mark that has to leave
 // their dedupe keys in force.
