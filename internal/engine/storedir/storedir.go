@@ -144,14 +144,25 @@ func (d Dir) prepare(random func() uint64) (commitlog.StoreID, error) {
 	if err := d.Unstage(); err != nil {
 		return id, err
 	}
-	// The last writer may have died before it synced the first segment's name. A power cut would then leave the files
-	// that this one writes in a directory without a log. A log that is missing is for the replay to report.
-	err = d.FS.SyncDir(d.Log())
-	if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, vfs.ErrNotDirectory) {
+	if err := d.syncNewLog(); err != nil {
 		return id, err
 	}
 	// The last writer may have died between replacing the checkpoint and syncing its name.
 	return id, d.FS.SyncDir(d.Path)
+}
+
+// syncNewLog syncs the directory of a log that has no checkpoint. The last writer may have died before it synced the
+// first segment's name, and a power cut would then leave the files that this one writes in a directory without a log.
+// A checkpoint is written only after that sync.
+func (d Dir) syncNewLog() error {
+	names, err := d.FS.List(d.Path)
+	if err != nil {
+		return err
+	}
+	if slices.Contains(names, filepath.Base(checkpoint.Path(d.Path))) {
+		return nil
+	}
+	return d.FS.SyncDir(d.Log())
 }
 
 // lock makes the directory if it is missing, takes the writer's lock, and then sets the files' permissions.
