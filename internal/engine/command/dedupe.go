@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/braidlog/braid/internal/view"
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/compaction"
 	"github.com/braidlog/braid/consumequeue"
@@ -14,6 +13,7 @@ import (
 	"github.com/braidlog/braid/internal/base/errs"
 	"github.com/braidlog/braid/internal/engine/dedupe"
 	"github.com/braidlog/braid/internal/limits"
+	"github.com/braidlog/braid/internal/view"
 	"github.com/braidlog/braid/internal/view/settings"
 )
 
@@ -339,7 +339,7 @@ func (b *Batch) damageIfAlive(scope commitlog.QueueName, position commitlog.Posi
 		case queue.Internal():
 			return damage
 		}
-		return fmt.Errorf("the dedupe key is that of the message at offset %d of %s: %w", offset, describe(queue), damage)
+		return fmt.Errorf("the message with this dedupe key, at offset %d of %s: %w", offset, describe(queue), damage)
 	}
 	if _, queue := scope.Split(); queue == "" {
 		return b.Views.EachQueue(scope, inQueue)

@@ -2,10 +2,10 @@ package command
 
 import (
 	"encoding/binary"
-	"math"
 	"encoding/hex"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 
 	"github.com/braidlog/braid/commitlog"
@@ -186,8 +186,8 @@ func (b *Batch) configure(c *Command, r *commitlog.Record) error {
 	return b.addTopicHorizons(scope, added)
 }
 
-// expiredUnder returns the horizons that cover just the keys that are past a window now. During a hold there may be two,
-// since the keys from after the leap expire while older ones are held.
+// expiredUnder returns the horizons that cover just the keys that are past a window now. During a hold there may be
+// two, since the keys from after the leap expire while older ones are held.
 func (b *Batch) expiredUnder(window settings.Value) (horizons []horizon) {
 	if window == 0 {
 		return []horizon{{b.Applied, unbounded, allExpired}}
