@@ -124,6 +124,8 @@ func TestALongerWindowDuringAHoldKeepsEachKeyAsItWas(t *testing.T) {
 			r.clock = r.clock.Add(time.Minute)
 			duplicates(1) // is held
 			r.leap(2 * time.Hour)
+			r.fill(9, 10) // The store notices the leap.
+			r.clock = r.clock.Add(time.Minute)
 			duplicates(2) // expires during the hold, just as the window changes
 			r.clock = r.clock.Add(1)
 			duplicates(3) // has a nanosecond left
