@@ -64,7 +64,7 @@ func TestEveryRowPassesItsChecks(t *testing.T) {
 	if err := run(c, &out, silent); err != nil {
 		t.Fatal(err)
 	}
-	want := []string{"n/a: NATS in read/key-lookup", "\nMiB of background work owed  Braid"}
+	want := []string{"n/a: NATS in read/key-lookup", "\nMiB of background work owed  Braid", "\nAged: call "}
 	for _, c := range stores.All {
 		want = append(want, " "+c.Name+" ")
 	}

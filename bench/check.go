@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/braidlog/braid/bench/internal/aged"
 	"github.com/braidlog/braid/bench/internal/harness"
 	"github.com/braidlog/braid/bench/internal/report"
 	"github.com/braidlog/braid/bench/internal/stores"
@@ -16,6 +17,8 @@ const (
 	bestChatPeer = "the best peer"
 	ceiling      = "a ceiling"
 	ownFreshRate = "its fresh rate"
+	ownSmallRate = "its rate at a tenth of the size"
+	level        = "level"
 )
 
 // A target is what Braid must reach in a row: so many times better than a rival, or at most a ceiling.
@@ -48,6 +51,8 @@ var targets = []target{
 	{"disk/after-close", stores.NATSName, 1},
 	{"follow/from-start", ownFreshRate, 0.5},
 	{"follow/from-start-100k-queues", ownFreshRate, 0.5},
+	{aged.Name, ownSmallRate, aged.Share},
+	{row: aged.FootprintName, rival: level},
 }
 
 func hasTarget(row string) bool {
@@ -69,8 +74,11 @@ func runsInFull(row string, c harness.Contender) bool {
 }
 
 func (t target) String() string {
-	if t.rival == ceiling {
+	switch t.rival {
+	case ceiling:
 		return fmt.Sprintf("at most %g", t.factor)
+	case level:
+		return level
 	}
 	return fmt.Sprintf("%g × %s", t.factor, t.rival)
 }
@@ -83,8 +91,13 @@ const (
 
 // evaluate returns what Braid reached, and the verdict. It needs every rival that the target names.
 func (r *runResults) evaluate(t target) (reached, verdict string) {
-	if t.rival == ownFreshRate {
+	switch t.rival {
+	case ownFreshRate:
 		return r.evaluateFollower(t)
+	case ownSmallRate:
+		return evaluateAged(r.aged.Rates)
+	case level:
+		return evaluateAged(r.aged.Footprint)
 	}
 	own, ok := r.median(t.row, stores.BraidName)
 	if !ok {
@@ -117,6 +130,13 @@ func (r *runResults) evaluateFollower(t target) (reached, verdict string) {
 		}
 	}
 	return "", notRun
+}
+
+func evaluateAged(v aged.Verdict) (reached, verdict string) {
+	if !v.Whole {
+		return "", notRun
+	}
+	return fmt.Sprintf("%d of %d figures", v.Met, v.Measured), verdictOf(v.Met == v.Measured)
 }
 
 func verdictOf(reached bool) string {

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/braidlog/braid/bench/internal/aged"
 	"github.com/braidlog/braid/bench/internal/chat"
 	"github.com/braidlog/braid/bench/internal/harness"
 	"github.com/braidlog/braid/bench/internal/report"
@@ -17,7 +18,8 @@ import (
 
 // winningReport has Braid a hundred times better than every other contender in every row.
 func winningReport() *runResults {
-	r := &runResults{contenders: stores.All}
+	allMet := aged.Verdict{Met: 6, Measured: 6, Whole: true}
+	r := &runResults{contenders: stores.All, aged: aged.Result{Rates: allMet, Footprint: allMet}}
 	for _, w := range chat.Workloads {
 		row := comparison{name: w.Name, unit: chat.Unit}
 		for _, c := range stores.All {
@@ -81,6 +83,12 @@ func TestCheck(t *testing.T) {
 	}
 	if err := slowFollower.check(); err == nil || !strings.Contains(err.Error(), "2 short") {
 		t.Errorf("the check of a slow follower gave %v", err)
+	}
+	slowCall := winningReport()
+	slowCall.aged.Rates.Met--
+	slowCall.aged.Footprint.Whole = false
+	if err := slowCall.check(); err == nil || !strings.Contains(err.Error(), "1 short and 1 not run") {
+		t.Errorf("the check of a slow call in an aged store gave %v", err)
 	}
 	oneRow := tinyConfig(t, "-check", "-stores", "braid", "-only", "^append/async$")
 	if err := run(oneRow, io.Discard, silent); !errors.Is(err, report.ErrShort) {

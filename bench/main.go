@@ -4,13 +4,16 @@
 //	go run . -studies=false -check -markdown
 //	go run . -only '^chat/' -text lines.jsonl.gz -chart comparison.svg
 //	go run . -only '^chat/large$' -stores braid -keep loaded -rate 20000 -cpuprofile cpu.prof
+//	go run . -only '^aged' -markdown
+//	go run . -only '^aged/Queue.Info' -keep loaded -cpuprofile cpu.prof
 //	go run . -stores pebble,bbolt -only '^read/'
 //	go run . -only '^append/async$' -cpuprofile cpu.prof
 //
 // The first table compares the stores, which take turns within each row. Each chat row then has a table of its own, and
-// the last holds what is measured of Braid alone. This package parses the flags, runs the rows and lays out their
+// the last ones hold what is measured of Braid alone. This package parses the flags, runs the rows and lays out their
 // results. The rest is in internal/:
 //
+//	aged        every public call, in stores of two sizes that have lived for months
 //	chat        a chat server's mix of calls, at fixed rates, with the checks of every answer
 //	chatstores  Braid and each peer as a chat server's storage
 //	harness     the dataset, the checks of every answer, and the rows that time one call each
@@ -47,6 +50,8 @@ const (
 	minMessages = 2000
 	// The targets are set for so many messages, and a median of so many runs.
 	fullMessages, fullRuns = 2_000_000, 5
+	// agedDivisor gives the aged stores 100,000 messages and a million, at the full size.
+	agedDivisor = 20
 )
 
 type config struct {
@@ -95,7 +100,7 @@ func runWriterIfAsked() {
 // define adds the flags that set a field directly.
 func (c *config) define(flags *flag.FlagSet) {
 	flags.IntVar(&c.messages, "messages", fullMessages, "messages in a full-sized row; the other rows scale with it")
-	flags.IntVar(&c.runs, "runs", fullRuns, "runs of each row for each store, but for the chat rows, which have one")
+	flags.IntVar(&c.runs, "runs", fullRuns, "runs of each row for each store, but for the chat and aged rows, which have one")
 	flags.Uint64Var(&c.seed, "seed", 1, "seed of the keys, the bodies and the order of the work")
 	flags.StringVar(&c.dir, "dir", os.TempDir(),
 		"existing `directory` on the disk to measure; a sync on tmpfs costs nothing")
@@ -116,7 +121,7 @@ func (c *config) define(flags *flag.FlagSet) {
 	flags.StringVar(&c.cgroup, "cgroup", "",
 		"`directory` of a control group in which the large chat rows may make one; by default that of this process")
 	flags.StringVar(&c.keep, "keep", "",
-		"`directory` in which the chat rows keep their loaded stores for later runs; empty it when the format changes")
+		"`directory` in which the chat and aged rows keep their stores for later runs; empty it when the format changes")
 	flags.Float64Var(&c.rate, "rate", 0,
 		"offer so many `calls` a second in the chat rows, and profile that run, in place of the search for the highest")
 	flags.StringVar(&c.oldStore, "format1", "",

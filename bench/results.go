@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/braidlog/braid/bench/internal/aged"
 	"github.com/braidlog/braid/bench/internal/chat"
 	"github.com/braidlog/braid/bench/internal/harness"
 	"github.com/braidlog/braid/bench/internal/report"
@@ -52,9 +53,12 @@ type runResults struct {
 	contenders  []harness.Contender
 	comparisons []comparison
 	findings    []finding
+	aged        aged.Result
 }
 
-func (r *runResults) empty() bool { return len(r.comparisons)+len(r.findings) == 0 }
+func (r *runResults) empty() bool {
+	return len(r.comparisons)+len(r.findings) == 0 && len(r.aged.Tables) == 0
+}
 
 // row returns a row with no entries if there is none of the name.
 func (r *runResults) row(name string) comparison {
@@ -96,6 +100,9 @@ func (r *runResults) write(out io.Writer) error {
 	}
 	if len(r.findings) > 0 {
 		parts = append(parts, layOut(r.findingTable()))
+	}
+	for _, table := range r.aged.Tables {
+		parts = append(parts, layOut(table))
 	}
 	if r.config.check {
 		parts = append(parts, layOut(r.checkTable()))

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/braidlog/braid/bench/internal/aged"
 	"github.com/braidlog/braid/bench/internal/chat"
 	"github.com/braidlog/braid/bench/internal/harness"
 	"github.com/braidlog/braid/bench/internal/machine"
@@ -63,6 +64,12 @@ func (r *runner) runAll() (*runResults, error) {
 			}
 			results.findings = append(results.findings, rows...)
 		}
+	}
+	names = append(names, aged.Name)
+	if aged.Chosen(r.only) {
+		var err error
+		results.aged, err = r.age()
+		failures = errors.Join(failures, err)
 	}
 	if results.empty() && failures == nil {
 		return results, fmt.Errorf("-only matches none of %s", strings.Join(names, ", "))
@@ -216,4 +223,16 @@ func (r *runner) study(s studies.Study) ([]finding, error) {
 		}
 	}
 	return rows, nil
+}
+
+// age runs the study of aged stores. It runs once, since each of its figures is already a median of turns.
+func (r *runner) age() (aged.Result, error) {
+	result, err := aged.Run(aged.Orders{
+		Messages: r.messages / agedDivisor, Seed: r.seed, Only: r.only, Dir: r.scratch, Keep: r.keep,
+		Profiler: r.profiler, Progress: r.progress,
+	})
+	if err != nil {
+		return result, fmt.Errorf("%s: %w", aged.Name, err)
+	}
+	return result, nil
 }

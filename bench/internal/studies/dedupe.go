@@ -7,6 +7,7 @@ import (
 
 	"github.com/braidlog/braid"
 	"github.com/braidlog/braid/bench/internal/harness"
+	"github.com/braidlog/braid/bench/internal/machine"
 )
 
 // dedupeKeys appends each message with a dedupe key of its own, and then all of them again in another
@@ -15,7 +16,7 @@ func dedupeKeys(t *harness.Trial) ([]Figure, error) {
 	n := t.Data.Messages()
 	d := deduper{t, make([]braid.Offset, n), make([]braid.Offset, t.Data.Queues)}
 	var figures []Figure
-	heap := liveHeapBytes()
+	heap := machine.LiveHeapBytes()
 	err := t.WithBraid(braid.Options{Async: true}, func(db *braid.Store) error {
 		fresh, err := measureRate(t, n, func(i int) error { return d.appendNew(db, i) })
 		if err != nil {

@@ -72,7 +72,7 @@ type processUsage struct {
 }
 
 func readProcessUsage() processUsage {
-	heap := liveHeapBytes()
+	heap := machine.LiveHeapBytes()
 	var stats runtime.MemStats
 	runtime.ReadMemStats(&stats)
 	return processUsage{heap, int64(stats.StackInuse), runtime.NumGoroutine()}

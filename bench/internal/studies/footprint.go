@@ -26,7 +26,7 @@ func measureRate(t *harness.Trial, n int, step func(i int) error) (float64, erro
 }
 
 func heapSince(label string, before int64) Figure {
-	return measured(label+", MiB", float64(liveHeapBytes()-before)/harness.Mebibyte)
+	return measured(label+", MiB", float64(machine.LiveHeapBytes()-before)/harness.Mebibyte)
 }
 
 // measureReopened measures what a closed store takes on the disk and to open, and then runs a step in it.
@@ -37,7 +37,7 @@ func measureReopened(t *harness.Trial, step func(db *braid.Store, heap int64) ([
 		return nil, err
 	}
 	figures := []Figure{measured("disk after close, MiB", float64(usage.Bytes)/harness.Mebibyte)}
-	heap, start := liveHeapBytes(), time.Now()
+	heap, start := machine.LiveHeapBytes(), time.Now()
 	err = t.WithBraid(braid.Options{Async: true}, func(db *braid.Store) error {
 		figures = append(figures, measured("open, ms", time.Since(start).Seconds()*1000))
 		figures = append(figures, heapSince("live heap after reopening", heap))

@@ -2,7 +2,6 @@ package studies
 
 import (
 	"fmt"
-	"runtime"
 	"time"
 
 	"github.com/braidlog/braid"
@@ -32,7 +31,7 @@ func manyQueues(t *harness.Trial) (_ []Figure, err error) {
 
 func writeQueues(t *harness.Trial) ([]Figure, error) {
 	plan, offsets := harness.AppendPlan{Durability: harness.Async, Writers: 1}, make([]int64, t.Data.Messages())
-	heap := -liveHeapBytes()
+	heap := -machine.LiveHeapBytes()
 	s, err := stores.OpenBareBraid(t.Dir, t.Data.Names, braid.Options{Async: true})
 	if err != nil {
 		return nil, err
@@ -41,7 +40,7 @@ func writeQueues(t *harness.Trial) ([]Figure, error) {
 		if err := plan.Write(s, t.Data, offsets); err != nil {
 			return err
 		}
-		heap += liveHeapBytes()
+		heap += machine.LiveHeapBytes()
 		t.Ledger, err = plan.Verify(s, t.Data, offsets)
 		return err
 	})
@@ -58,7 +57,7 @@ func writeQueues(t *harness.Trial) ([]Figure, error) {
 
 func reopenQueues(t *harness.Trial) ([]Figure, error) {
 	var s *stores.Braid
-	before := liveHeapBytes()
+	before := machine.LiveHeapBytes()
 	elapsed, err := harness.Stopwatch(func() (err error) {
 		s, err = stores.OpenBareBraid(t.Dir, t.Data.Names, braid.Options{Async: true})
 		return err
@@ -66,7 +65,7 @@ func reopenQueues(t *harness.Trial) ([]Figure, error) {
 	if err != nil {
 		return nil, err
 	}
-	heap := liveHeapBytes() - before
+	heap := machine.LiveHeapBytes() - before
 	if err := harness.Using(s, func(s *stores.Braid) error { return harness.Audit(s, t.Ledger) }); err != nil {
 		return nil, fmt.Errorf("after reopening: %w", err)
 	}
@@ -74,14 +73,6 @@ func reopenQueues(t *harness.Trial) ([]Figure, error) {
 		measured("live heap after reopening, MiB", float64(heap)/harness.Mebibyte),
 		measured("open, ms", elapsed.Seconds()*1000),
 	}, nil
-}
-
-func liveHeapBytes() int64 {
-	runtime.GC()
-	runtime.GC() // a sync.Pool outlives one collection
-	var stats runtime.MemStats
-	runtime.ReadMemStats(&stats)
-	return int64(stats.HeapAlloc)
 }
 
 // watchDescriptors counts the open descriptors until stop is called, which returns the most that it

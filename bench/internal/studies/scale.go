@@ -54,7 +54,7 @@ func measureAtSize(t *harness.Trial, queries int) ([]Figure, error) {
 		}
 	}
 	questions := t.Ledger.Questions(queries)
-	heap, descriptors := liveHeapBytes(), machine.OpenDescriptors()
+	heap, descriptors := machine.LiveHeapBytes(), machine.OpenDescriptors()
 	err = t.WithStore(harness.Async, func(s harness.Store) error {
 		e := &harness.Checker{Store: s, Ledger: t.Ledger}
 		written, err := queryRates(t, e, questions, "")
@@ -77,7 +77,7 @@ func measureAtSize(t *harness.Trial, queries int) ([]Figure, error) {
 // measureWriter fills the store, and looks at the process before that is closed.
 func measureWriter(t *harness.Trial) (figures []Figure, err error) {
 	offsets := make([]int64, t.Data.Messages())
-	heap, descriptors := liveHeapBytes(), machine.OpenDescriptors()
+	heap, descriptors := machine.LiveHeapBytes(), machine.OpenDescriptors()
 	err = t.WithStore(harness.Async, func(s harness.Store) error {
 		peak := watchDescriptors()
 		elapsed, err := t.Profiler.Time(func() error { return harness.Singly.Write(s, t.Data, offsets) })

@@ -10,6 +10,7 @@ import (
 
 	"github.com/braidlog/braid"
 	"github.com/braidlog/braid/bench/internal/harness"
+	"github.com/braidlog/braid/bench/internal/machine"
 )
 
 // A timetable gives each message of a dataset a time of its own: its slot, in steps from the first.
@@ -47,7 +48,7 @@ func (tt *timetable) schedule(db *braid.Store, i int) error {
 func holdScheduled(t *harness.Trial) ([]Figure, error) {
 	tt := newTimetable(t.Data, scattered, time.Second)
 	var figures []Figure
-	heap := liveHeapBytes()
+	heap := machine.LiveHeapBytes()
 	err := t.WithBraid(braid.Options{Async: true}, func(db *braid.Store) error {
 		rate, err := measureRate(t, t.Data.Messages(), func(i int) error { return tt.schedule(db, i) })
 		figures = []Figure{measured("scheduled: messages/s", rate), heapSince("live heap after scheduling", heap)}
@@ -99,7 +100,7 @@ func releaseStudy(name string, slotOf permutation) Study {
 			return nil, err
 		}
 		var figures []Figure
-		heap := liveHeapBytes()
+		heap := machine.LiveHeapBytes()
 		err = t.WithBraid(braid.Options{Async: true}, func(db *braid.Store) error {
 			tt.first = time.Now().Add(2 * rehearsal)
 			if err := scheduleAll(db); err != nil {
