@@ -21,7 +21,7 @@ import (
 // stored with a part missing. A batch that moves cursors is for their store alone: any other refuses it
 // with [ErrInvalid].
 type Batch struct {
-	command   command.Command
+	command   command.Builder
 	size      int
 	arena     arena
 	names     [view.RecentSlots]commitlog.QueueName // recent valid names, which need no second check
@@ -70,7 +70,7 @@ func (b *Batch) add(topic, queue string, m *Message, options []AppendOption) err
 	if err := b.grow(size); err != nil {
 		return err
 	}
-	b.arena.keep(m, len(b.command.Records)+1)
+	b.arena.keep(m, b.command.Len()+1)
 	r.Key = m.Key
 	r.Body = m.Body
 	r.LookupKeys = m.LookupKeys
@@ -81,7 +81,7 @@ func (b *Batch) add(topic, queue string, m *Message, options []AppendOption) err
 
 // grow counts one more record of some size, or fails if that takes the batch past its limits.
 func (b *Batch) grow(size int) error {
-	if err := limits.Batch(b.size+size, len(b.command.Records)+1); err != nil {
+	if err := limits.Batch(b.size+size, b.command.Len()+1); err != nil {
 		return err
 	}
 	b.size += size
@@ -130,15 +130,16 @@ func (b *Batch) addMove(c *Cursor, move commitlog.Record, opts command.WriteOpti
 // SetDedupeKey makes the whole batch idempotent, as [DedupeKey] does one message: within the store's
 // own dedupe.window.ms, another batch with this key writes nothing, and gets the receipts of the first.
 func (b *Batch) SetDedupeKey(key string) error {
-	b.command.Key = dedupe.Key{}
+	var digest dedupe.Key
 	if key != "" {
-		b.command.Key = dedupe.OfBatch(key)
+		digest = dedupe.OfBatch(key)
 	}
+	b.command.SetKey(digest)
 	return b.keepError(limits.DedupeKey(key))
 }
 
 // Len returns the number of messages and moves of cursors together.
-func (b *Batch) Len() int { return len(b.command.Records) }
+func (b *Batch) Len() int { return b.command.Len() }
 
 // Reset empties the batch for reuse.
 func (b *Batch) Reset() {
@@ -149,15 +150,18 @@ func (b *Batch) Reset() {
 	b.err = nil
 }
 
-// checkFor returns why a store must refuse the batch, if it must.
-func (b *Batch) checkFor(e *engine.Engine) error {
+// commandFor returns the batch as a command for a store, or why that store must refuse it.
+func (b *Batch) commandFor(e *engine.Engine) (*command.Command, error) {
 	if b == nil {
-		return errs.Invalidf("the batch is nil")
+		return nil, errs.Invalidf("the batch is nil")
 	}
 	if b.err != nil {
-		return b.err
+		return nil, b.err
 	}
-	return b.checkStore(e)
+	if err := b.checkStore(e); err != nil {
+		return nil, err
+	}
+	return b.command.Command()
 }
 
 // checkStore refuses a store that is not that of the batch's cursors. A move holds only names, so it would move that
@@ -174,11 +178,12 @@ func (b *Batch) checkStore(e *engine.Engine) error {
 // [Batch.SetDedupeKey] gets the first batch's receipts instead, however many those are. It fails as
 // [Queue.Append] does.
 func (s *Store) Write(ctx context.Context, b *Batch) ([]Receipt, error) {
-	if err := b.checkFor(s.engine()); err != nil {
+	c, err := b.commandFor(s.engine())
+	if err != nil {
 		return nil, err
 	}
 	var buf [128]dedupe.Receipt
-	return receiptsOf(s.engine().Submit(ctx, &b.command, buf[:0]))
+	return receiptsOf(s.engine().Submit(ctx, c, buf[:0]))
 }
 
 func receiptsOf(stored []dedupe.Receipt, err error) ([]Receipt, error) {

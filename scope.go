@@ -321,7 +321,7 @@ func (sc *Scope) Consume(
 		if err := handle(ctx, d); err != nil {
 			return nil, err
 		}
-		return &d.Output.command, d.Output.checkFor(sc.engine)
+		return d.Output.commandFor(sc.engine)
 	}
 	return consumer.Run(ctx, sc.engine, c)
 }

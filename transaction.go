@@ -31,13 +31,14 @@ func (s *Store) Prepare(ctx context.Context, name string, b *Batch, timeout time
 	if err := limits.Name("transaction", name); err != nil {
 		return err
 	}
-	if err := b.checkFor(s.engine()); err != nil {
+	c, err := b.commandFor(s.engine())
+	if err != nil {
 		return err
 	}
 	if timeout <= 0 {
 		return errs.Invalidf("the timeout %v is not positive", timeout)
 	}
-	return s.engine().Prepare(ctx, b.command, name, timeout)
+	return s.engine().Prepare(ctx, *c, name, timeout)
 }
 
 // Commit writes a prepared batch as [Store.Write] would, and ends its transaction. For the store's

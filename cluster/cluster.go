@@ -64,11 +64,12 @@ type Config struct {
 	// Spare is for a node that runs none of the application. It stores and votes, but transfers leadership
 	// when it can, since consumer groups and [braid.Options.ResolveTransaction] run on the leader.
 	Spare bool
-	// Timeout is how long a call waits for the cluster, unless its context ends sooner. The default is 10 s.
+	// Timeout is how long a call waits for the cluster, unless its context ends sooner. The default is 10 s. A
+	// large write waits longer, by a tenth of ElectionTimeout for each MiB.
 	Timeout time.Duration
 	// ElectionTimeout is how long a leader may be silent before another node starts an election. The actual wait is
-	// random, and up to twice as long. Keep it well above the time of a round trip and a sync of the largest batch.
-	// The default is 1 s, and the minimum 50 ms.
+	// random, and up to twice as long. Keep it well above the time of a round trip and a sync. The default is 1 s,
+	// and the minimum 50 ms.
 	ElectionTimeout time.Duration
 
 	// Options are those of the node's store, and may be neither Async nor ReadOnly.

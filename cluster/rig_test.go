@@ -59,6 +59,11 @@ type node struct {
 // newRig starts so many nodes. adjust may be nil.
 func newRig(t *testing.T, nodes int, adjust func(*replica.Config)) *rig {
 	t.Parallel()
+	return newSerialRig(t, nodes, adjust)
+}
+
+// newSerialRig is newRig for a test that has the process to itself.
+func newSerialRig(t *testing.T, nodes int, adjust func(*replica.Config)) *rig {
 	authority, err := certs.NewAuthority()
 	must(t, err)
 	r := &rig{t: t, authority: authority, adjust: adjust, conns: map[net.Conn][2]*node{}}

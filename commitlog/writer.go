@@ -312,15 +312,39 @@ func (w *Writer) writeMapped(g *group, durable Position) error {
 	return w.writeAt(g, durable)
 }
 
-// writeAt encodes records into a buffer, and writes that with one system call. The caller holds mu.
+// writeAt encodes records into a buffer, and writes that with one system call unless they are too many for it. The
+// caller holds mu.
 func (w *Writer) writeAt(g *group, durable Position) error {
-	buf := slices.Grow(w.buf[:0], int(g.bytes))[:g.bytes]
-	if g.bytes <= keptBufferBytes {
-		w.buf = buf
+	if g.bytes > keptBufferBytes {
+		return w.writeInParts(g, durable)
 	}
-	w.encode(buf, g, durable)
-	_, err := w.active.file.WriteAt(buf, w.used())
+	w.buf = slices.Grow(w.buf[:0], int(g.bytes))[:g.bytes]
+	w.encode(w.buf, g, durable)
+	_, err := w.active.file.WriteAt(w.buf, w.used())
 	return err
+}
+
+// writeInParts writes a large group a few records at a time, so that no buffer has to hold it all. The caller holds mu.
+func (w *Writer) writeInParts(g *group, durable Position) error {
+	buf := w.buf[:0]
+	p := w.Written()
+	for i := range g.records {
+		r := &g.records[i]
+		r.Position = p
+		p = r.End()
+		_, last := slices.BinarySearch(g.ends, i+1)
+		start := len(buf)
+		buf = slices.Grow(buf, int(r.Size))[:start+int(r.Size)]
+		r.encode(buf[start:], w.log.salt, durable, last)
+		if len(buf) < keptBufferBytes && i+1 < len(g.records) {
+			continue
+		}
+		if _, err := w.active.file.WriteAt(buf, int64(p-w.active.base)-int64(len(buf))); err != nil {
+			return err
+		}
+		buf = buf[:0]
+	}
+	return nil
 }
 
 // Close releases the files, and gives back the space allocated ahead. It does not sync.

@@ -16,6 +16,7 @@ import (
 	"github.com/braidlog/braid/internal/engine/dedupe"
 	"github.com/braidlog/braid/internal/engine/query"
 	"github.com/braidlog/braid/internal/engine/watch"
+	"github.com/braidlog/braid/internal/view"
 	"github.com/braidlog/braid/internal/view/timeline"
 )
 
@@ -68,14 +69,18 @@ func (r *Replica) Apply(
 // Capped reports whether the store has a cap.
 func (r *Replica) Capped() bool { return r.space.isCapped() }
 
-// Fits reports whether a command stays under the cap after so many bytes more, and adds its own to those.
-func (r *Replica) Fits(c *command.Command, ahead *int64) bool {
-	bytes := growth(c.Records)
-	if c.AddsData() && r.space.excess(*ahead+bytes) > 0 {
-		return false
+// Fits reports whether an encoded command stays under the cap after so many bytes more, and adds its own to those.
+func (r *Replica) Fits(encoded []byte, ahead *int64) (bool, error) {
+	var bytes int64
+	addsData, err := command.Scan(encoded, func(record *commitlog.Record) { bytes += growth(view.One(record)) })
+	if err != nil {
+		return false, err
+	}
+	if addsData && r.space.excess(*ahead+bytes) > 0 {
+		return false, nil
 	}
 	*ahead += bytes
-	return true
+	return true, nil
 }
 
 // NewTimelineID returns a random identity for the timeline that a leader begins.
@@ -95,22 +100,28 @@ func (r *Replica) propose(ctx context.Context, c *command.Command, dst []dedupe.
 	if err := context.Cause(pinOf(ctx).context()); err != nil {
 		return nil, err
 	}
+	// Nothing below uses the command, so the records of a large one can be collected while it is replicated.
 	encoded := c.Encode()
+	planned := namesOffsets(c)
+	bytes := growth(c.Records)
 	for {
 		// A deletion or a cursor's commit names offsets that were read from this log. So it is withdrawn if it is
 		// still waiting when the log is set aside.
 		history := context.Background()
-		if namesOffsets(c) {
+		if planned {
 			history = r.coordinator.History()
 		}
 		receipts, err := r.config.Cluster.Propose(ctx, history, encoded)
+		if err == nil && len(dst) == 0 && len(receipts) > cap(dst) {
+			return slices.Clip(receipts), nil
+		}
 		if err == nil {
 			return append(dst, receipts...), nil
 		}
 		if !errors.Is(err, errs.StoreFull) {
 			return nil, err
 		}
-		if err := r.space.makeRoom(ctx, growth(c.Records)); err != nil {
+		if err := r.space.makeRoom(ctx, bytes); err != nil {
 			return nil, err
 		}
 	}

@@ -26,11 +26,14 @@ func (b Buffer) Bool(is bool) Buffer {
 func (b Buffer) Text(s string) Buffer { return append(b.Int(int64(len(s))), s...) }
 
 // Nullable adds one more than a length and so many bytes, or zero for nil.
-func (b Buffer) Nullable(bytes []byte) Buffer {
+func (b Buffer) Nullable(bytes []byte) Buffer { return append(b.NullableLength(bytes), bytes...) }
+
+// NullableLength adds what Nullable puts before the bytes.
+func (b Buffer) NullableLength(bytes []byte) Buffer {
 	if bytes == nil {
 		return b.Int(0)
 	}
-	return append(b.Int(int64(len(bytes))+1), bytes...)
+	return b.Int(int64(len(bytes)) + 1)
 }
 
 // Time adds seconds and nanoseconds.

@@ -27,6 +27,9 @@ import (
 	"github.com/braidlog/braid/internal/base/vfs"
 )
 
+// LargeBytes is the size above which an entry is large.
+const LargeBytes = 1 << 20
+
 // Config says where a Log is.
 type Config struct {
 	FS           vfs.FS
@@ -77,6 +80,8 @@ type Log struct {
 	members []byte
 	// latest holds the position of the latest trim, vote and members record, which a trim must keep.
 	latest map[commitlog.QueueName]commitlog.Position
+	// held is the large entry that was saved last, until Release. Raft and the applier are both about to read it.
+	held *raftpb.Entry
 }
 
 // Create makes a log that holds one update.
@@ -155,12 +160,33 @@ func (l *Log) Close() error {
 // a torn tail.
 func (l *Log) SyncDurableMark() error { return l.writer.SyncDurableMark() }
 
-// Save returns once an update is durable. After errs.NoSpace it may be called again.
+// Save returns once an update is durable. After errs.NoSpace it may be called again. The caller must not change the
+// entries afterwards.
 func (l *Log) Save(u Update) error {
 	if err := l.write(func() []commitlog.Record { return l.recordsOf(u) }); err != nil {
 		return err
 	}
+	for _, e := range u.Entries {
+		if len(e.GetData()) > LargeBytes {
+			l.hold(e)
+		}
+	}
 	return l.writer.Sync(context.Background(), l.writer.Written())
+}
+
+func (l *Log) hold(e *raftpb.Entry) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.held = e
+}
+
+// Release says that the entries up to an index have been applied, and so need not stay in memory.
+func (l *Log) Release(index uint64) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.held.GetIndex() <= index {
+		l.held = nil
+	}
 }
 
 // write appends the records that plan returns as one batch, and applies them to the state in memory. It does not sync.
@@ -250,10 +276,14 @@ func (l *Log) Entries(low, high, maxBytes uint64) (entries []*raftpb.Entry, err 
 	var reader commitlog.Reader
 	err = reader.Use(l.log, func() error {
 		var bytes uint64
-		for _, s := range l.slots[low-l.base.Index-1 : high-l.base.Index-1] {
+		for i, s := range l.slots[low-l.base.Index-1 : high-l.base.Index-1] {
 			bytes += uint64(s.bytes)
 			if bytes > maxBytes && len(entries) > 0 {
 				break
+			}
+			if l.held != nil && l.held.GetIndex() == low+uint64(i) {
+				entries = append(entries, l.held)
+				continue
 			}
 			entry, err := readEntry(&reader, s)
 			if err != nil {
@@ -264,4 +294,14 @@ func (l *Log) Entries(low, high, maxBytes uint64) (entries []*raftpb.Entry, err 
 		return nil
 	})
 	return slices.Clip(entries), err
+}
+
+// EntryBytes returns about the size of the entry at an index, or zero if the log does not have it.
+func (l *Log) EntryBytes(index uint64) int {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	if index <= l.base.Index || index > l.last() {
+		return 0
+	}
+	return int(l.slots[index-l.base.Index-1].bytes)
 }

@@ -238,3 +238,29 @@ func TestAFlippedByteIsDamageOrHarmless(t *testing.T) {
 		t.Error("no flip was noticed")
 	}
 }
+
+func TestALargeEntryIsReadFromMemoryUntilItIsReleasedOrSuperseded(t *testing.T) {
+	c := configOn(simfs.New(1, 4096), "/raft")
+	c.SegmentBytes = 4 * LargeBytes
+	l, _ := create(t, c)
+	defer func() { must(t, l.Close()) }()
+	save := func(term uint64, data []byte) *raftpb.Entry {
+		e := &raftpb.Entry{Index: new(uint64(2)), Term: &term, Data: data}
+		must(t, l.Save(Update{Entries: []*raftpb.Entry{e}}))
+		return e
+	}
+	want := func(when string, saved *raftpb.Entry, shared bool) {
+		got, err := l.Entries(2, 3, 0)
+		must(t, err)
+		if !bytes.Equal(got[0].GetData(), saved.GetData()) || (got[0] == saved) != shared {
+			t.Errorf("%s: got %d bytes of term %d, and shared is %v", when, len(got[0].GetData()), got[0].GetTerm(), !shared)
+		}
+	}
+	large := save(1, bytes.Repeat([]byte("x"), LargeBytes+1))
+	l.Release(1)
+	want("before it is applied", large, true)
+	l.Release(2)
+	want("after it is applied", large, false)
+	save(2, large.GetData())
+	want("after it is superseded", save(3, []byte("small")), false)
+}

@@ -31,7 +31,7 @@ const (
 
 const (
 	// maxPartBytes limits the part of an entry in one record. The size of a segment limits it too.
-	maxPartBytes = 16 << 20
+	maxPartBytes = 1 << 20
 
 	forever time.Duration = math.MaxInt64
 )
@@ -80,6 +80,9 @@ func (p *replay) apply(r *commitlog.Record) error {
 	index := uint64(r.Offset)
 	switch r.Queue {
 	case entryQueue:
+		if index <= p.held.GetIndex() { // It is superseded.
+			p.held = nil
+		}
 		if index < p.first || index > p.first+uint64(len(p.slots)) {
 			p.first = index
 		}
@@ -92,6 +95,7 @@ func (p *replay) apply(r *commitlog.Record) error {
 		p.base = Point{index, uint64(key.Int())}
 		if key.Bool() {
 			p.slots = nil
+			p.held = nil
 		}
 	case voteQueue:
 		p.vote = Vote{uint64(key.Int()), uint64(key.Int()), uint64(key.Int())}

@@ -100,6 +100,7 @@ func (a *applier) step(ctx context.Context) (idle bool, err error) {
 		if err = a.applyEntry(ctx, e); err != nil {
 			break
 		}
+		a.log.Release(e.GetIndex())
 	}
 	if a.log.Bytes() > 2*n.config.KeepBytes {
 		a.wakeTrimmer.notify()
@@ -181,6 +182,7 @@ func (a *applier) applyCommands(ctx context.Context, index uint64, e *entry) (ou
 	if last < index {
 		done = 0
 	}
+	defer a.forget(len(e.commands))
 	commands, err := a.decode(e.commands)
 	if err != nil {
 		return nil, err
@@ -218,14 +220,13 @@ func (a *applier) applyCommands(ctx context.Context, index uint64, e *entry) (ou
 	return outcomes, err
 }
 
-// decode decodes an entry's commands into memory that the next call reuses.
+// decode decodes an entry's commands into memory that the next call reuses. The caller calls forget between.
 func (a *applier) decode(encoded [][]byte) ([]command.Command, error) {
 	for len(a.decoded) < len(encoded) {
 		a.decoded = append(a.decoded, command.Command{})
 	}
-	for i := range a.decoded {
-		a.decoded[i].Reset()
-		if i >= len(encoded) || len(encoded[i]) == 0 {
+	for i := range encoded {
+		if len(encoded[i]) == 0 {
 			continue
 		}
 		if err := a.decoded[i].Decode(encoded[i]); err != nil {
@@ -235,6 +236,13 @@ func (a *applier) decode(encoded [][]byte) ([]command.Command, error) {
 	return a.decoded[:len(encoded)], nil
 }
 
+// forget empties so many decoded commands, which would otherwise keep their entry in memory until the next.
+func (a *applier) forget(count int) {
+	for i := range count {
+		a.decoded[i].Reset()
+	}
+}
+
 // applyRun applies the leading run of plain commands as one batch with one stub. If there is no such run, or the store
 // refuses the batch, it applies the first command alone. It fills in the outcomes, and returns how many commands it has
 // applied.
@@ -242,10 +250,13 @@ func (a *applier) applyRun(
 	commands []command.Command, outcomes []outcome, run func(c *command.Command, count int) (outcome, error),
 ) (count int, err error) {
 	defer a.merged.Reset()
-	for ; count < len(commands) && commands[count].Plain(); count++ {
-		a.merged.Records = append(a.merged.Records, commands[count].Records...)
+	for count < len(commands) && commands[count].Plain() {
+		count++
 	}
 	if count > 1 {
+		for i := range count {
+			a.merged.Records = append(a.merged.Records, commands[i].Records...)
+		}
 		all, err := run(&a.merged, count)
 		if err != nil {
 			return count, err

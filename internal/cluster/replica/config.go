@@ -81,6 +81,11 @@ func CheckAddrs(addrs ...string) error {
 
 func (c *Config) tick() time.Duration { return c.ElectionTimeout / electionTicks }
 
+// timeoutFor returns how long the cluster may take over so many bytes: Timeout, and a tick for each whole MiB.
+func (c *Config) timeoutFor(bytes int) time.Duration {
+	return c.Timeout + c.tick()*time.Duration(bytes>>20)
+}
+
 // idleTimeout is how long a connection may be silent.
 func (c *Config) idleTimeout() time.Duration { return max(2*c.ElectionTimeout, time.Second) }
 

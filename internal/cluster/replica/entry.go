@@ -10,6 +10,7 @@ import (
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/base/errs"
+	"github.com/braidlog/braid/internal/cluster/transport"
 	"github.com/braidlog/braid/internal/engine/command"
 	"github.com/braidlog/braid/internal/wire"
 )
@@ -44,11 +45,18 @@ type bundle struct {
 }
 
 func (b *bundle) appendTo(w wire.Buffer) wire.Buffer {
+	w, last := b.appendHead(w)
+	return append(w, last...)
+}
+
+// appendHead appends all of the bundle but the bytes of its last command, and returns those too.
+func (b *bundle) appendHead(w wire.Buffer) (_ wire.Buffer, last []byte) {
 	w = w.Int(b.session).Int(b.serial).Int(int64(b.term)).Int(int64(len(b.commands)))
 	for _, c := range b.commands {
-		w = w.Nullable(c)
+		w = append(w, last...).NullableLength(c)
+		last = c
 	}
-	return w
+	return w, last
 }
 
 func (b *bundle) bytes() (n int) {
@@ -73,9 +81,12 @@ func readBundle(r *wire.Reader) (b bundle, err error) {
 	return b, nil
 }
 
-// forwarded returns the bundle as a follower sends it to its leader.
-func (b *bundle) forwarded() []byte {
-	return b.appendTo(make(wire.Buffer, 0, b.bytes()).Int(entryVersion))
+// forwarded returns the bundle as a follower sends it to its leader. A large bundle is one command, and that is not
+// copied.
+func (b *bundle) forwarded() transport.Frame {
+	size := b.bytes() - len(b.commands[len(b.commands)-1])
+	head, last := b.appendHead(make(wire.Buffer, 0, size).Int(entryVersion))
+	return transport.Frame{Kind: bundleFrame, Payload: head, Tail: last}
 }
 
 // decodeForwarded decodes a bundle that a follower has sent. It also checks that each command decodes, because an
@@ -91,10 +102,8 @@ func decodeForwarded(payload []byte) (b bundle, err error) {
 	if len(r.Rest()) > 0 {
 		return b, errMalformed
 	}
-	var c command.Command
 	for _, encoded := range b.commands {
-		c.Reset()
-		if err := c.Decode(encoded); err != nil {
+		if _, err := command.Scan(encoded, func(*commitlog.Record) {}); err != nil {
 			return b, errMalformed
 		}
 	}

@@ -23,7 +23,7 @@ import (
 func TestCommandsOfANewerFormatAreRefused(t *testing.T) {
 	e := entry{bundle: bundle{commands: [][]byte{epochCommand(1, "a", 1).Encode()}}}
 	newer := func(data []byte) []byte { return append(wire.Buffer(nil).Int(entryVersion+1), data[1:]...) }
-	if _, err := decodeForwarded(newer(e.forwarded())); !errors.Is(err, errs.NewerFormat) {
+	if _, err := decodeForwarded(newer(received(e.forwarded()).Payload)); !errors.Is(err, errs.NewerFormat) {
 		t.Errorf("a forwarded bundle gives %v", err)
 	}
 	// The node stops at such an entry, and does not try again for ever.
@@ -64,7 +64,7 @@ func TestWhatNodesSendEachOther(t *testing.T) {
 		}
 	}
 	b := bundle{session: 2, serial: 3, term: 4, commands: [][]byte{{9}}}
-	if got, want := hex.EncodeToString(b.forwarded()), "04040608020409"; got != want {
+	if got, want := hex.EncodeToString(received(b.forwarded()).Payload), "04040608020409"; got != want {
 		t.Errorf("a bundle is forwarded as %s, want %s", got, want)
 	}
 }

@@ -9,20 +9,72 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/braidlog/braid/internal/cluster/transport"
+	"github.com/braidlog/braid/internal/wire"
 )
 
 // The kinds of frame on a link.
 const (
 	raftFrame   = 1 // a raftpb.Message
 	bundleFrame = 2
+	entryFrame  = 3 // a raftpb.Message with one large entry, whose data follows it
 )
+
+// hasLargeEntry reports whether a message appends a large entry. Raft sends such an entry by itself.
+func hasLargeEntry(message *raftpb.Message) bool {
+	entries := message.GetEntries()
+	return message.GetType() == raftpb.MsgApp && len(entries) == 1 && len(entries[0].GetData()) > bundleBytes
+}
+
+// withEntries returns a copy of a MsgApp that has other entries.
+func withEntries(m *raftpb.Message, entries []*raftpb.Entry) *raftpb.Message {
+	return &raftpb.Message{
+		Type: m.Type, From: m.From, To: m.To, Term: m.Term, LogTerm: m.LogTerm, Index: m.Index, Commit: m.Commit,
+		Entries: entries,
+	}
+}
+
+// frameOf encodes a Raft message. The data of a large entry stays outside the protobuf, so that neither end copies it.
+//
+// Heartbeats and their answers are urgent. Their order does not matter, since a heartbeat commits only what its
+// receiver has acknowledged.
+func frameOf(message *raftpb.Message) (transport.Frame, error) {
+	if !hasLargeEntry(message) {
+		payload, err := proto.Marshal(message)
+		urgent := message.GetType() == raftpb.MsgHeartbeat || message.GetType() == raftpb.MsgHeartbeatResp
+		return transport.Frame{Kind: raftFrame, Payload: payload, Urgent: urgent}, err
+	}
+	e := message.GetEntries()[0]
+	head, err := proto.Marshal(withEntries(message, []*raftpb.Entry{{Term: e.Term, Index: e.Index, Type: e.Type}}))
+	return transport.Frame{Kind: entryFrame, Payload: wire.Buffer(nil).Nullable(head), Tail: e.GetData()}, err
+}
+
+// messageOf is the inverse of frameOf. A large entry shares the frame's bytes.
+func messageOf(f transport.Frame) (*raftpb.Message, error) {
+	head := f.Payload
+	r := wire.Read(f.Payload)
+	if f.Kind == entryFrame {
+		head = r.Nullable()
+	}
+	message := new(raftpb.Message)
+	if err := proto.Unmarshal(head, message); err != nil {
+		return nil, fmt.Errorf("%w: %w", errMalformed, err)
+	}
+	if f.Kind != entryFrame {
+		return message, nil
+	}
+	if message.GetType() != raftpb.MsgApp || len(message.GetEntries()) != 1 {
+		return nil, errMalformed
+	}
+	message.Entries[0].Data = r.Rest()
+	return message, nil
+}
 
 // handleFrame handles one frame from another member. An error closes the link. It takes Node.mu.
 func (m *member) handleFrame(from memberID, f transport.Frame) (err error) {
 	var step func()
 	switch f.Kind {
-	case raftFrame:
-		step, err = m.stepForMessage(from, f.Payload)
+	case raftFrame, entryFrame:
+		step, err = m.stepForMessage(from, f)
 	case bundleFrame:
 		var b bundle
 		b, err = decodeForwarded(f.Payload)
@@ -42,10 +94,10 @@ func (m *member) handleFrame(from memberID, f transport.Frame) (err error) {
 
 // stepForMessage decodes and checks a Raft message, and returns the step to run for it inside withRaft. It runs without
 // Node.mu, because it may call the sender or sync the store.
-func (m *member) stepForMessage(from memberID, payload []byte) (func(), error) {
-	message := new(raftpb.Message)
-	if err := proto.Unmarshal(payload, message); err != nil {
-		return nil, fmt.Errorf("%w: %w", errMalformed, err)
+func (m *member) stepForMessage(from memberID, f transport.Frame) (func(), error) {
+	message, err := messageOf(f)
+	if err != nil {
+		return nil, err
 	}
 	kind := message.GetType()
 	forwarded := memberID(message.GetFrom()) != from

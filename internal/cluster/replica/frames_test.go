@@ -3,6 +3,7 @@ package replica
 import (
 	"context"
 	"errors"
+	"slices"
 	"testing"
 
 	"go.etcd.io/raft/v3/raftpb"
@@ -45,9 +46,14 @@ func TestMessagesThatNoNodeSendsNeverReachRaft(t *testing.T) {
 func TestAForwardedCommandThatCannotBeReadStaysOutOfTheLog(t *testing.T) {
 	f, whole := newSteppedFollower(t), epochCommand(1, "b", 1).Encode()
 	b := bundle{session: 1, serial: 1, term: firstTerm, commands: [][]byte{whole, whole}}
-	check(t, f.handleFrame(2, transport.Frame{Kind: bundleFrame, Payload: b.forwarded()}))
+	check(t, f.handleFrame(2, received(b.forwarded())))
 	b.commands[1] = whole[:len(whole)-1]
-	if err := f.handleFrame(2, transport.Frame{Kind: bundleFrame, Payload: b.forwarded()}); !errors.Is(err, errMalformed) {
+	if err := f.handleFrame(2, received(b.forwarded())); !errors.Is(err, errMalformed) {
 		t.Errorf("got %v, want %v", err, errMalformed)
 	}
+}
+
+// received returns a frame as it comes out of a link.
+func received(f transport.Frame) transport.Frame {
+	return transport.Frame{Kind: f.Kind, Payload: slices.Concat(f.Payload, f.Tail)}
 }

@@ -9,7 +9,6 @@ import (
 	"go.etcd.io/raft/v3/tracker"
 
 	"github.com/braidlog/braid/internal/cluster/transport"
-	"github.com/braidlog/braid/internal/engine/command"
 )
 
 // A leader is the state that a member keeps during one term as the leader.
@@ -41,6 +40,7 @@ func (m *member) observeLeader() {
 	if m.lead == m.id {
 		m.becomeLeader()
 	}
+	m.planKeepalives()
 	m.node.stateChanged.broadcast()
 	m.node.resend(true)
 	m.node.requestReadIndex(true)
@@ -100,15 +100,16 @@ func (m *member) proposeBundle(b bundle) {
 	if !m.proposeEpoch() {
 		return
 	}
+	m.expectStall(b.bytes())
 	if store := m.node.store; store.Replica.Capped() {
 		b.commands = slices.Clone(b.commands)
 		var ahead int64
 		for i, encoded := range b.commands {
-			var c command.Command
-			if err := c.Decode(encoded); err != nil {
+			fits, err := store.Replica.Fits(encoded, &ahead)
+			if err != nil {
 				continue // Every node refuses it when it is applied.
 			}
-			if !store.Replica.Fits(&c, &ahead) {
+			if !fits {
 				b.commands[i] = nil
 			}
 		}

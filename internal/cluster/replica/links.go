@@ -10,7 +10,7 @@ import (
 
 	"go.etcd.io/raft/v3"
 	"go.etcd.io/raft/v3/raftpb"
-	"google.golang.org/protobuf/proto"
+	"go.etcd.io/raft/v3/tracker"
 
 	"github.com/braidlog/braid/internal/base/errs"
 	"github.com/braidlog/braid/internal/cluster/transport"
@@ -72,6 +72,7 @@ func (m *member) openLink(id memberID, addr string) {
 		old.close()
 	}
 	m.links[id] = l
+	m.planKeepalives()
 	m.workers.Go(func() {
 		l.Run(ctx)
 		n.recordStep(step, nil)
@@ -81,9 +82,9 @@ func (m *member) openLink(id memberID, addr string) {
 // send queues Raft's messages on their links, and reports to Raft those that it cannot. It runs inside withRaft.
 func (m *member) send(messages []*raftpb.Message) {
 	for _, message := range messages {
-		payload, err := proto.Marshal(message)
+		frame, err := frameOf(m.withoutLargeProbe(message))
 		l := m.linkTo(memberID(message.GetTo()))
-		if l == nil || err != nil || !l.Send(transport.Frame{Kind: raftFrame, Payload: payload}) {
+		if l == nil || err != nil || !l.Send(frame) {
 			m.raft.ReportUnreachable(message.GetTo())
 		}
 		if message.GetType() == raftpb.MsgSnap {
@@ -91,6 +92,23 @@ func (m *member) send(messages []*raftpb.Message) {
 			m.raft.ReportSnapshot(message.GetTo(), raft.SnapshotFailure)
 		}
 	}
+}
+
+// withoutLargeProbe returns a message, but without its entry if that is large and Raft is still probing for the end of
+// the receiver's log. Raft repeats a probe after each heartbeat, and heartbeats overtake a large entry, so it would be
+// sent many times. Once the receiver has accepted the empty probe, Raft sends the entry once.
+func (m *member) withoutLargeProbe(message *raftpb.Message) *raftpb.Message {
+	if !hasLargeEntry(message) {
+		return message
+	}
+	probing := false
+	m.raft.WithProgress(func(id uint64, _ raft.ProgressType, p tracker.Progress) {
+		probing = probing || id == message.GetTo() && p.State == tracker.StateProbe
+	})
+	if !probing {
+		return message
+	}
+	return withEntries(message, nil)
 }
 
 // serveLink reads frames from another member's link until it closes.

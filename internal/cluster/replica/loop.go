@@ -54,12 +54,20 @@ func (m *member) takeReady(saved raftlog.Vote) (ready raft.Ready, found bool) {
 		ready = m.raft.Ready()
 		found = true
 		m.savingSince = time.Now()
+		m.expectStall(dataBytes(ready.Entries))
 		if s := m.raft.BasicStatus(); s.RaftState == raft.StateLeader && s.GetTerm() == saved.Term {
 			m.send(ready.Messages)
 			ready.Messages = nil
 		}
 	})
 	return ready, found
+}
+
+func dataBytes(entries []*raftpb.Entry) (n int) {
+	for _, e := range entries {
+		n += len(e.GetData())
+	}
+	return n
 }
 
 // rosterAfter returns the roster as it will be after a Ready, and the committed changes that lead to it. It reads
@@ -101,7 +109,13 @@ func (m *member) save(ctx context.Context, ready *raft.Ready, vote raftlog.Vote,
 		return nil
 	}
 	// Without space or descriptors the node falls silent, and the others go on without it, until it has some again.
-	return m.node.retry(ctx, "write the Raft log", func() error { return m.log.Save(u) })
+	return m.node.retry(ctx, "write the Raft log", func() error {
+		err := m.log.Save(u)
+		if err != nil {
+			m.keepalives.Store(nil)
+		}
+		return err
+	})
 }
 
 // finishReady acts on a Ready that has been saved: it sends the messages, applies changes of membership, wakes the
@@ -164,7 +178,7 @@ func (m *member) tickLoop(ctx context.Context) error {
 			if voters := m.roster.voters(); m.lead == 0 && len(voters) == 1 && voters[0] == m.id && first {
 				m.campaign()
 			}
-			// Nothing is sent during a long save, so the silence that follows says nothing about the others.
+			// Raft sends nothing during a long save, so the silence that follows says nothing about the others.
 			if m.savingSince.IsZero() || time.Since(m.savingSince) < n.config.tick() {
 				m.raft.Tick()
 			}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.etcd.io/raft/v3"
@@ -28,7 +29,10 @@ type member struct {
 	end     context.CancelCauseFunc
 	workers sync.WaitGroup
 
-	wakeLoop, wakeApplier, wakeTrimmer notifier
+	wakeLoop, wakeApplier, wakeTrimmer, wakeKeepalives notifier
+
+	// keepalives is nil unless a large entry may stall the member. It is read without Node.mu.
+	keepalives atomic.Pointer[keepalives]
 
 	raft      *raft.RawNode
 	roster    roster
@@ -61,7 +65,7 @@ func (n *Node) newMember(log *raftlog.Log, who identity) (m *member, err error) 
 	base, vote, _ := log.Saved()
 	m = &member{
 		node: n, id: who.Self, session: int64(n.newID()), log: log, roster: who.Roster,
-		wakeLoop: newNotifier(), wakeApplier: newNotifier(), wakeTrimmer: newNotifier(),
+		wakeLoop: newNotifier(), wakeApplier: newNotifier(), wakeTrimmer: newNotifier(), wakeKeepalives: newNotifier(),
 		links: map[memberID]*link{}, lastHeard: map[memberID]time.Time{}, inbound: map[memberID]*hello{},
 		term: vote.Term, committed: base.Index,
 	}
@@ -81,7 +85,8 @@ func (n *Node) newMember(log *raftlog.Log, who identity) (m *member, err error) 
 
 // run starts the membership's goroutines and waits until it ends. It then closes the Raft log and returns the cause.
 func (m *member) run() error {
-	for _, work := range []func(context.Context) error{m.readyLoop, m.tickLoop, m.applyLoop, m.trimLoop} {
+	loops := []func(context.Context) error{m.readyLoop, m.tickLoop, m.keepaliveLoop, m.applyLoop, m.trimLoop}
+	for _, work := range loops {
 		m.workers.Go(func() { m.end(work(m.ctx)) })
 	}
 	m.workers.Go(func() { m.updateListing(m.ctx) })

@@ -5,7 +5,8 @@
 // The node that takes a write adds it to a bundle of commands and sends the bundle to the leader (propose.go). The
 // leader stamps the bundle with its clock and appends it to the Raft log (leader.go). Each node saves the entry and
 // exchanges Raft's messages (loop.go). Once a majority has the entry, each node applies it to its own engine
-// (apply.go), and the node that took the write returns its engine's result to the caller.
+// (apply.go), and the node that took the write returns its engine's result to the caller. A large entry makes
+// some of these steps slow, and keepalives prevent an election meanwhile (keepalive.go).
 //
 // # Recovery
 //

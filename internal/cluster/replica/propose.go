@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/braidlog/braid/internal/base/errs"
+	"github.com/braidlog/braid/internal/cluster/raftlog"
 	"github.com/braidlog/braid/internal/cluster/transport"
 	"github.com/braidlog/braid/internal/engine/dedupe"
 )
@@ -22,7 +23,7 @@ import (
 
 const (
 	// A bundle stays within these, unless it is a single command.
-	bundleBytes    = 1 << 20
+	bundleBytes    = raftlog.LargeBytes
 	bundleCommands = EntryCommands - 1
 )
 
@@ -79,7 +80,7 @@ func (n *Node) Propose(ctx, history context.Context, encoded []byte) ([]dedupe.R
 		n.wakeSender.notify()
 	}
 	n.mu.Unlock()
-	timeout := time.NewTimer(n.config.Timeout)
+	timeout := time.NewTimer(n.config.timeoutFor(len(encoded)))
 	defer timeout.Stop()
 	select {
 	case <-p.done:
@@ -205,7 +206,7 @@ func (n *Node) resend(now bool) {
 	if n.member.lead == n.member.id {
 		n.member.proposeBundle(f.bundle)
 	} else if l := n.member.linkTo(n.member.lead); l != nil && (f.attempts == 0 || !l.Busy()) {
-		l.Send(transport.Frame{Kind: bundleFrame, Payload: f.forwarded()})
+		l.Send(f.forwarded())
 	}
 	f.attempts++
 	ticks := min(f.attempts, electionTicks) + f.bytes()/bundleBytes

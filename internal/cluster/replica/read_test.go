@@ -5,10 +5,8 @@ import (
 	"testing/synctest"
 
 	"go.etcd.io/raft/v3/raftpb"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/braidlog/braid/internal/cluster/raftlog"
-	"github.com/braidlog/braid/internal/cluster/transport"
 	"github.com/braidlog/braid/internal/engine"
 	"github.com/braidlog/braid/internal/testkit/simfs"
 )
@@ -56,9 +54,9 @@ func fromLeader(kind raftpb.MessageType) *raftpb.Message {
 
 // hear has a message come over the leader's link.
 func (f steppedFollower) hear(message *raftpb.Message) error {
-	payload, err := proto.Marshal(message)
+	frame, err := frameOf(message)
 	check(f.t, err)
-	return f.handleFrame(2, transport.Frame{Kind: raftFrame, Payload: payload})
+	return f.handleFrame(2, received(frame))
 }
 
 // sent takes Raft's loop round until it rests, and returns the messages that would have left.

@@ -44,6 +44,12 @@ func (s storage) InitialState() (*raftpb.HardState, *raftpb.ConfState, error) {
 	return state, s.m.roster.confState(), nil
 }
 
+// Entries may read a large entry from the disk, for a member that is behind.
+func (s storage) Entries(low, high, maxBytes uint64) ([]*raftpb.Entry, error) {
+	s.m.expectStall(s.EntryBytes(low))
+	return s.Log.Entries(low, high, maxBytes)
+}
+
 func (s storage) Snapshot() (*raftpb.Snapshot, error) {
 	p, err := s.m.snapshotPoint()
 	return &raftpb.Snapshot{

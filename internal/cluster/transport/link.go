@@ -3,44 +3,26 @@ package transport
 import (
 	"bufio"
 	"context"
-	"encoding/binary"
 	"errors"
-	"hash/crc32"
 	"io"
 	"slices"
 	"sync"
 	"time"
 )
 
-// A frame on a link, little-endian:
-//
-//	| length of the rest u32 | CRC-32C of the rest | kind u8 | payload |
 const (
-	frameHeaderBytes = 8
-	// MaxFrameBytes bounds a payload.
-	MaxFrameBytes = 1 << 30
 	// backlogBytes is how much may be queued on a link before further frames are dropped.
 	backlogBytes = 64 << 20
-	bufferBytes  = 64 << 10
+	// backlogUrgentFrames is how many urgent frames may be queued on a link that is full.
+	backlogUrgentFrames = 64
+	bufferBytes         = 64 << 10
 	// heartbeatsPerTimeout is how many heartbeat bytes a link's receiver sends in each idle timeout.
 	heartbeatsPerTimeout = 4
 )
 
-var (
-	castagnoli = crc32.MakeTable(crc32.Castagnoli)
-
-	errBadFrame = errors.New("a frame does not match its checksum")
-)
-
-// A Frame is a message on a link.
-type Frame struct {
-	Kind    byte
-	Payload []byte
-}
-
-func (f Frame) checksum() uint32 {
-	return crc32.Update(crc32.Checksum([]byte{f.Kind}, castagnoli), castagnoli, f.Payload)
-}
+// backlog returns how much a frame counts towards backlogBytes. No single frame fills a link, since those behind it
+// would be dropped, and Raft would take that for a reason to send it again.
+func (f Frame) backlog() int { return min(f.bytes(), backlogBytes/4) }
 
 // LinkConfig says where a Link leads.
 type LinkConfig struct {
@@ -54,14 +36,15 @@ type LinkConfig struct {
 	Backoff time.Duration
 }
 
-// A Link sends frames to one node, in order, and connects again as often as it has to. It never makes a
-// sender wait: what cannot be sent is dropped.
+// A Link sends frames to one node, and connects again as often as it has to. It never makes a sender wait: what
+// cannot be sent is dropped. Frames keep their order, except that an urgent one overtakes a large one.
 type Link struct {
 	config LinkConfig
 	ready  chan struct{}
 
 	mu      sync.Mutex
 	queue   []Frame
+	urgent  int // how many of those are urgent
 	backlog int // the bytes of those, and of the frames that are being written
 }
 
@@ -73,11 +56,14 @@ func NewLink(c LinkConfig) *Link { return &Link{config: c, ready: make(chan stru
 func (l *Link) Send(f Frame) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.backlog > backlogBytes {
+	if l.backlog > backlogBytes && (!f.Urgent || l.urgent >= backlogUrgentFrames) {
 		return false
 	}
 	l.queue = append(l.queue, f)
-	l.backlog += len(f.Payload)
+	l.backlog += f.backlog()
+	if f.Urgent {
+		l.urgent++
+	}
 	select {
 	case l.ready <- struct{}{}:
 	default:
@@ -98,6 +84,7 @@ func (l *Link) Run(ctx context.Context) {
 		err := l.serve(ctx)
 		l.mu.Lock()
 		l.queue = nil
+		l.urgent = 0
 		l.backlog = 0
 		l.mu.Unlock()
 		if ctx.Err() != nil {
@@ -152,21 +139,63 @@ func (l *Link) serve(ctx context.Context) error {
 
 // flush writes all queued frames. It does not hold l.mu while it writes.
 func (l *Link) flush(w *bufio.Writer) error {
-	l.mu.Lock()
-	frames, bytes := l.queue, l.backlog
-	l.queue = nil
-	l.mu.Unlock()
-	for _, f := range frames {
-		header := binary.LittleEndian.AppendUint32(w.AvailableBuffer(), uint32(1+len(f.Payload)))
-		// Flush reports a failure of either.
-		_, _ = w.Write(append(binary.LittleEndian.AppendUint32(header, f.checksum()), f.Kind))
-		_, _ = w.Write(f.Payload)
+	for {
+		f, found := l.take(false)
+		if !found {
+			return w.Flush()
+		}
+		if err := l.write(w, f); err != nil {
+			return err
+		}
 	}
-	err := w.Flush()
+}
+
+// take removes the first frame from the queue, or the first urgent one.
+func (l *Link) take(onlyUrgent bool) (f Frame, found bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.backlog -= bytes
+	switch {
+	case len(l.queue) == 0, onlyUrgent && l.urgent == 0:
+		return f, false
+	case onlyUrgent:
+		i := slices.IndexFunc(l.queue, func(f Frame) bool { return f.Urgent })
+		f = l.queue[i]
+		l.queue = slices.Delete(l.queue, i, i+1)
+	default:
+		f = l.queue[0]
+		l.queue[0] = Frame{}
+		l.queue = l.queue[1:]
+	}
+	if f.Urgent {
+		l.urgent--
+	}
+	return f, true
+}
+
+// write writes a frame that has been taken from the queue.
+func (l *Link) write(w *bufio.Writer, f Frame) (err error) {
+	if f.bytes() > partBytes {
+		err = writeInParts(w, f, func() error { return l.writeUrgent(w) })
+	} else {
+		err = writeFrame(w, f)
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.backlog -= f.backlog()
 	return err
+}
+
+// writeUrgent writes the urgent frames that are queued.
+func (l *Link) writeUrgent(w *bufio.Writer) error {
+	for {
+		f, found := l.take(true)
+		if !found {
+			return nil
+		}
+		if err := l.write(w, f); err != nil {
+			return err
+		}
+	}
 }
 
 // Receive is the receiving end of a link. It passes each frame to handle, until reading or handle fails. Meanwhile it
@@ -175,9 +204,9 @@ func Receive(ctx context.Context, conn io.ReadWriter, idleTimeout time.Duration,
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	go sendHeartbeats(ctx, conn, idleTimeout/heartbeatsPerTimeout)
-	r := bufio.NewReaderSize(conn, bufferBytes)
+	r := frameReader{r: bufio.NewReaderSize(conn, bufferBytes)}
 	for {
-		f, err := readFrame(r)
+		f, err := r.next()
 		if err != nil {
 			return err
 		}
@@ -201,29 +230,4 @@ func sendHeartbeats(ctx context.Context, conn io.Writer, interval time.Duration)
 			return
 		}
 	}
-}
-
-func readFrame(r io.Reader) (Frame, error) {
-	var header [frameHeaderBytes]byte
-	if _, err := io.ReadFull(r, header[:]); err != nil {
-		return Frame{}, err
-	}
-	length := int64(binary.LittleEndian.Uint32(header[:]))
-	if length == 0 || length > 1+MaxFrameBytes {
-		return Frame{}, errBadFrame
-	}
-	// Grow the buffer in steps, so that a wrong length allocates memory only in proportion to what has arrived.
-	var rest []byte
-	for int64(len(rest)) < length {
-		step := int(min(length-int64(len(rest)), max(int64(len(rest)), 1<<20)))
-		rest = slices.Grow(rest, step)[:len(rest)+step]
-		if _, err := io.ReadFull(r, rest[len(rest)-step:]); err != nil {
-			return Frame{}, err
-		}
-	}
-	f := Frame{rest[0], rest[1:]}
-	if f.checksum() != binary.LittleEndian.Uint32(header[4:]) {
-		return Frame{}, errBadFrame
-	}
-	return f, nil
 }

@@ -7,7 +7,8 @@
 // # Invariants
 //
 //   - Both ends check the protocol's version on every request.
-//   - A link never blocks its sender. It may drop frames, but on one connection it delivers them in order and intact.
+//   - A link never blocks its sender. It may drop frames, but on one connection it delivers them intact, and in order
+//     unless they are urgent.
 //   - An error that a handler returns keeps its kind across a call, if failure.go lists that kind.
 package transport
 

@@ -2,6 +2,7 @@ package command
 
 import (
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/braidlog/braid/commitlog"
@@ -12,6 +13,9 @@ import (
 
 // A command travels between nodes, and lies in the Raft log, as the fields of package wire in the order
 // of their declaration. docs/formats/raft.md lists them.
+
+// minRecordBytes is the size of an encoded record whose fields are all empty.
+const minRecordBytes = 11
 
 // errMalformed is Decode's answer. Checksums have passed by then, so it means a sender's bug.
 var errMalformed = errors.New("the bytes are not a command")
@@ -34,11 +38,7 @@ func (c *Command) hasOptions() bool {
 
 // Encode returns the command as bytes, without its Order.
 func (c *Command) Encode() []byte {
-	size := 8
-	for i := range c.Records {
-		size += c.Records[i].EncodedBytes() + 8
-	}
-	b := make(wire.Buffer, 0, size).Int(int64(len(c.Records)))
+	b := make(wire.Buffer, 0, c.encodedBytes()).Int(int64(len(c.Records)))
 	for i := range c.Records {
 		b = appendRecord(b, &c.Records[i])
 	}
@@ -53,6 +53,20 @@ func (c *Command) Encode() []byte {
 		b = c.appendOptions(b)
 	}
 	return b
+}
+
+// encodedBytes returns room enough for nearly any command's encoding, so that a large one is not copied as it grows.
+func (c *Command) encodedBytes() int {
+	const optionsBytes = 32 // of one record, without the text of its key
+	size := 8
+	for i := range c.Records {
+		r := &c.Records[i]
+		size += r.EncodedBytes() + len(r.LookupKeys) + len(r.Headers)
+	}
+	for i := range c.Options {
+		size += optionsBytes + len(c.Options[i].KeyText)
+	}
+	return size
 }
 
 func appendKey(b wire.Buffer, key *dedupe.Key) wire.Buffer {
@@ -100,22 +114,88 @@ func (c *Command) appendOptions(b wire.Buffer) wire.Buffer {
 	return b.Int(int64(c.RollPast))
 }
 
-// Decode fills an empty command from what Encode has made, and shares its bytes.
+// Decode fills an empty command from what Encode has made, and shares its bytes. A decision may write to the records
+// of a large one: see decidesInPlace.
 func (c *Command) Decode(encoded []byte) error {
 	r := wire.Read(encoded)
-	for n := r.Items(); n > 0 && r.OK(); n-- {
-		c.Records = append(c.Records, readRecord(&r))
+	c.reserve(int(countRecords(&r)))
+	return c.appendEncoded(encoded)
+}
+
+// reserve gives an empty command room for so many records that it is about to decode, and for an Order's trailer.
+func (c *Command) reserve(records int) {
+	if records > keptRecords {
+		memory := make([]commitlog.Record, records+1)
+		c.decoded = &memory
+		c.Records = memory[:0]
 	}
-	for n := r.Items(); n > 0 && r.OK(); n-- {
-		c.Options = append(c.Options, readWriteOptions(&r))
+}
+
+// countRecords reads the number of a command's records, which the bytes that follow have to have room for.
+func countRecords(r *wire.Reader) int64 { return r.Count(int64(len(r.Rest()) / minRecordBytes)) }
+
+// appendEncoded adds the records of an encoded command with their options, and takes the options of the whole.
+func (c *Command) appendEncoded(encoded []byte) error {
+	first := len(c.Records)
+	r := wire.Read(encoded)
+	var m commitlog.Record
+	records := countRecords(&r)
+	for n := records; n > 0 && r.OK(); n-- {
+		readRecord(&r, &m)
+		c.Records = append(c.Records, m)
 	}
+	options := countOptions(&r, records)
+	if r.OK() && (options > 0 || len(c.Options) > 0) {
+		c.Options = slices.Grow(c.Options, cap(c.Records)-len(c.Options))
+		c.Options = append(c.Options, make([]WriteOptions, len(c.Records)-len(c.Options))...)
+	}
+	for i := 0; i < int(options) && r.OK(); i++ {
+		c.Options[first+i] = readWriteOptions(&r)
+	}
+	return c.readEnd(&r)
+}
+
+// countOptions reads the number of a command's write options, which is zero or that of its records.
+func countOptions(r *wire.Reader, records int64) int64 {
+	n := r.Int()
+	if n != 0 && n != records {
+		r.Fail()
+		return 0
+	}
+	return n
+}
+
+// readEnd reads what follows the write options, and reports whether the whole command was well formed.
+func (c *Command) readEnd(r *wire.Reader) error {
 	if r.Bool() {
-		c.readOptions(&r)
+		c.readOptions(r)
 	}
-	if !r.OK() || len(r.Rest()) > 0 || len(c.Options) != 0 && len(c.Options) != len(c.Records) {
+	if !r.OK() || len(r.Rest()) > 0 {
 		return errMalformed
 	}
 	return nil
+}
+
+// Scan checks an encoded command as Decode does, but holds only one record at a time, which it passes to visit. It
+// returns what AddsData would.
+func Scan(encoded []byte, visit func(*commitlog.Record)) (addsData bool, _ error) {
+	r := wire.Read(encoded)
+	var m commitlog.Record
+	hasMessage := false
+	records := countRecords(&r)
+	for n := records; n > 0 && r.OK(); n-- {
+		readRecord(&r, &m)
+		hasMessage = hasMessage || m.Kind == commitlog.KindMessage
+		visit(&m)
+	}
+	for n := countOptions(&r, records); n > 0 && r.OK(); n-- {
+		readWriteOptions(&r)
+	}
+	var c Command
+	if err := c.readEnd(&r); err != nil {
+		return false, err
+	}
+	return hasMessage && !c.AlreadyAccepted(), nil
 }
 
 func readWriteOptions(r *wire.Reader) (t WriteOptions) {
@@ -134,10 +214,11 @@ func readKey(r *wire.Reader) (key dedupe.Key) {
 	return key
 }
 
-func readRecord(r *wire.Reader) commitlog.Record {
-	var m commitlog.Record
+// readRecord overwrites m, and keeps its strings if they repeat.
+func readRecord(r *wire.Reader, m *commitlog.Record) {
+	*m = commitlog.Record{Queue: m.Queue, Tag: m.Tag}
 	m.Kind = commitlog.Kind(r.Int())
-	m.Queue = commitlog.QueueName(r.Text())
+	m.Queue = readRepeated(r, m.Queue)
 	m.Offset = commitlog.Offset(r.Int())
 	m.Compressed = r.Bool()
 	m.OwnTime = r.Bool()
@@ -148,13 +229,21 @@ func readRecord(r *wire.Reader) commitlog.Record {
 	for n := r.Count(commitlog.MaxListItems); n > 0 && r.OK(); n-- {
 		m.LookupKeys = append(m.LookupKeys, r.Nullable())
 	}
-	m.Tag = r.Text()
+	m.Tag = readRepeated(r, m.Tag)
 	for n := r.Count(commitlog.MaxListItems); n > 0 && r.OK(); n-- {
 		m.Headers = append(m.Headers, commitlog.Header{Key: r.Text(), Value: r.Nullable()})
 	}
 	m.Envelope = r.Nullable()
 	m.Body = r.Nullable()
-	return m
+}
+
+// readRepeated reads a string, and allocates nothing if it equals the last.
+func readRepeated[S ~string](r *wire.Reader, last S) S {
+	text := r.Bytes()
+	if string(text) == string(last) {
+		return last
+	}
+	return S(text)
 }
 
 func (c *Command) readOptions(r *wire.Reader) {

@@ -29,7 +29,7 @@ func full() Command {
 func TestEveryFieldTravels(t *testing.T) {
 	c := full()
 	// A field that is added to any of these has to be added to the codec, and so to full.
-	local := map[string]bool{"Order": true, "Location": true, "StoredAt": true, "KeyIsDedupeKey": true}
+	local := map[string]bool{"Order": true, "Location": true, "StoredAt": true, "KeyIsDedupeKey": true, "decoded": true}
 	for _, value := range []reflect.Value{reflect.ValueOf(c), reflect.ValueOf(c.Records[0]), reflect.ValueOf(c.Options[0]), reflect.ValueOf(*c.Txn)} {
 		for field, v := range value.Fields() {
 			if v.IsZero() != local[field.Name] {
@@ -56,11 +56,34 @@ func FuzzDecode(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
 		var c, again Command
-		if c.Decode(data) != nil {
+		err := c.Decode(data)
+		addsData, scanErr := Scan(data, func(*commitlog.Record) {})
+		if (err == nil) != (scanErr == nil) || err == nil && addsData != c.AddsData() {
+			t.Fatalf("Decode gives %+v, %v, and Scan %v, %v", c, err, addsData, scanErr)
+		}
+		if err != nil {
 			return
 		}
 		if err := again.Decode(c.Encode()); err != nil || !reflect.DeepEqual(again, c) {
 			t.Fatalf("%+v comes back as %+v, %v", c, again, err)
 		}
 	})
+}
+
+func TestScanAllocatesNothingForEachRecord(t *testing.T) {
+	var c Command
+	for range 1000 {
+		c.Add(commitlog.Record{Kind: commitlog.KindMessage, Queue: "t\x00q", Tag: "tag", Body: []byte("b")}, WriteOptions{})
+	}
+	encoded := c.Encode()
+	allocations := testing.AllocsPerRun(1, func() {
+		visited := 0
+		addsData, err := Scan(encoded, func(*commitlog.Record) { visited++ })
+		if err != nil || !addsData || visited != len(c.Records) {
+			t.Errorf("got %v, %v after %d records", addsData, err, visited)
+		}
+	})
+	if allocations > 5 {
+		t.Errorf("%v allocations", allocations)
+	}
 }

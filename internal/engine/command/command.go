@@ -9,14 +9,16 @@
 //	move.go          moves of cursors
 //	transaction.go   the prepare, commit and abort of a transaction
 //	amend.go         the records of a deletion, which hold only if the store is as its plan found it
+//	large.go         the memory in which a large command is decided
 //	codec.go         a command as bytes, for a cluster
+//	builder.go       a command that a caller adds to, record by record
 //
 // # Invariants
 //
 //   - The outcome depends on the command, one reading of the clock and what the log says so far. It depends on nothing
 //     physical, such as positions or how far cleaning has come, so replicas that are given the same commands write
 //     the same records.
-//   - Deciding changes neither the command nor the store. A command that is refused has no effect.
+//   - Deciding changes neither what the command asks for nor the store. A command that is refused has no effect.
 package command
 
 import (
@@ -35,7 +37,7 @@ import (
 // ErrOutdated refuses a command that was planned from a state that has changed since. The caller plans it again.
 var ErrOutdated = errors.New("the store has changed since the command was planned")
 
-// A Command is a request for one atomic batch. Deciding leaves it as it is.
+// A Command is a request for one atomic batch. It can be decided any number of times.
 type Command struct {
 	// Records are messages that have passed package limits, moves of cursors, settings, marks, and the
 	// replacements that amend.go describes.
@@ -59,6 +61,10 @@ type Command struct {
 	RollPast commitlog.Position
 	// Order is set once a cluster has given the command its place.
 	Order *Order
+
+	// decoded is the memory of Records if the command is large and has been decoded, and otherwise nil. A Batch borrows
+	// it through this pointer, since borrowing Records would make the compiler put every command's on the heap.
+	decoded *[]commitlog.Record
 }
 
 // WriteOptions say how one record of a command is to be stored.
@@ -142,8 +148,12 @@ func (c *Command) Add(r commitlog.Record, t WriteOptions) {
 	c.Records = append(c.Records, r)
 }
 
-// Reset empties the command, and keeps its memory.
+// Reset empties the command, and keeps its memory unless it is large.
 func (c *Command) Reset() {
+	if len(c.Records) > keptRecords || c.decoded != nil {
+		*c = Command{}
+		return
+	}
 	clear(c.Records)
 	clear(c.Options)
 	*c = Command{Records: c.Records[:0], Options: c.Options[:0]}

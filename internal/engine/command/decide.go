@@ -3,6 +3,7 @@ package command
 import (
 	"errors"
 	"fmt"
+	"weak"
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/compaction"
@@ -15,7 +16,7 @@ import (
 	"github.com/braidlog/braid/internal/view/viewset"
 )
 
-// keptRecords is the longest batch whose memory is kept for the next.
+// keptRecords is the longest command or batch whose memory is kept for the next. A longer one is large.
 const keptRecords = 4096
 
 // A Store is what a command is decided against.
@@ -41,6 +42,9 @@ type Batch struct {
 	clock     Clock
 	digest    dedupe.Key // that is being looked up
 	owed      bool       // the messages were accepted earlier, so nothing about them may refuse the command
+
+	large *largeMemory // nil unless the command is large
+	spare weak.Pointer[largeMemory]
 
 	// The rest is what the batch has done so far, which the views do not know yet. The next offsets of its queues are
 	// in a small hash table, so that most batches need no map.
@@ -69,6 +73,9 @@ func (b *Batch) Decide(s Store, c *Command, clock Clock, rehearsal *Rehearsal) e
 	b.now = now
 	b.clock = clock
 	b.owed = c.AlreadyAccepted()
+	if len(c.Records) > keptRecords && first == 0 {
+		b.reserve(c)
+	}
 	var err error
 	switch {
 	case c.Settings != nil && *c.Settings != s.Views.Settings.Changed():
@@ -93,8 +100,17 @@ func (b *Batch) Decide(s Store, c *Command, clock Clock, rehearsal *Rehearsal) e
 	return err
 }
 
+// overridesTime reports whether a message for a queue has a time of its own that its topic does not keep.
+func (b *Batch) overridesTime(r *commitlog.Record, queue commitlog.QueueName) bool {
+	return r.OwnTime && b.Views.Settings.For(queue, settings.MessageTimestampType) == settings.LogAppendTime
+}
+
 // Reset forgets the batch, and with it the caller's bytes.
 func (b *Batch) Reset() {
+	if b.large != nil {
+		*b = Batch{spare: weak.Make(b.large)}
+		return
+	}
 	if max(len(b.Records), len(b.Receipts)) > keptRecords {
 		*b = Batch{}
 		return
@@ -132,6 +148,9 @@ func (b *Batch) addAll(c *Command) error {
 		}
 		if err != nil && !b.rehearses { // The real decision may get further than its rehearsal.
 			return err
+		}
+		if b.rehearses && b.large != nil { // Nobody reads a rehearsal's records.
+			b.Records = b.Records[:0]
 		}
 	}
 	if guarded { // Only a group's own commit has both a guard and messages.
@@ -230,7 +249,7 @@ func (b *Batch) assignOffset(r *commitlog.Record, t *WriteOptions) error {
 		return err
 	}
 	added.KeyIsDedupeKey = false // Whatever the record is a copy of, only its own options count.
-	if added.OwnTime && b.Views.Settings.For(queue, settings.MessageTimestampType) == settings.LogAppendTime {
+	if b.overridesTime(added, queue) {
 		added.OwnTime = false
 	}
 	receipt := dedupe.Receipt{Queue: queue, Offset: added.Offset, StoredAt: b.now, Scheduled: t.Scheduled}
