@@ -73,6 +73,7 @@ func trimRoom(s *store) error {
 	return s.time(func() error { return h.DeleteBefore(ctx, offset) })
 }
 
+// deleteTopic makes a topic whose queues have a message and a cursor each, and deletes it.
 func deleteTopic(s *store) error {
 	topic := fmt.Sprint("tenant-", s.nextSerial())
 	for i := range listLength {

@@ -31,6 +31,8 @@ const (
 	restartEvery, eraseEvery, lateDeletionDay = 10, 25, days - 3
 
 	callsPerUnit = 3
+	// On the last day, a tenant's topic is made and deleted for every unitsPerTenant units.
+	unitsPerTenant = 50
 )
 
 // These keys of the compacted queue get versions from every unit. The second is deleted on lateDeletionDay.
@@ -103,6 +105,13 @@ func (s *store) liveDay(today int) error {
 	if today == lateDeletionDay {
 		if err := errors.Join(s.deleteQueue(s.Hall), s.deletePresence(deletedKey)); err != nil {
 			return err
+		}
+	}
+	if today == days-1 {
+		for range s.Units / unitsPerTenant {
+			if err := deleteTopic(s); err != nil {
+				return err
+			}
 		}
 	}
 	s.clock.skipTo(morning.Add(upkeepTime))

@@ -22,6 +22,8 @@ const (
 	callTime = 2 * time.Second
 	// The first call after Open is timed once for every turnsPerOpening turns.
 	turnsPerOpening = 10
+	// readsPerTurn is how often each read of the warm-up is made, for each turn that follows.
+	readsPerTurn = 50
 )
 
 // A call is one use of a public function or method.
@@ -114,6 +116,9 @@ func timeCall(c call, pair [2]*store) (timing, error) {
 			return t, err
 		}
 		t.first = [2]float64{firsts[0].Median(), firsts[1].Median()}
+		if err := errors.Join(pair[0].warmUp(readsPerTurn*turns), pair[1].warmUp(readsPerTurn*turns)); err != nil {
+			return t, err
+		}
 	}
 	samples, err := alternate(pair, atLeast, turns, func(s *store) (float64, error) { return s.takeTurn(c, c.perTurn) })
 	if err != nil {
@@ -139,6 +144,19 @@ func (s *store) getReady(c call) error {
 		return nil
 	}
 	return s.untimed(func() error { return c.prepare(s) })
+}
+
+// warmUp makes some reads of random rooms, as many in either store. Without them, the few calls that a deletion has in
+// its turns would all be among the first after Open, which wait for the files' pages to be mapped.
+func (s *store) warmUp(times int) error {
+	return s.untimed(func() error {
+		for range times {
+			if err := errors.Join(lookUpKey(s, aRoom), describeCursor(s)); err != nil {
+				return fmt.Errorf("warm up: %w", err)
+			}
+		}
+		return nil
+	})
 }
 
 // alternate gives each store some turns, and a different one starts each time.
