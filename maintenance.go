@@ -17,10 +17,13 @@ type CopyReport struct {
 	Bytes        int64     // of its log and the indexes that were copied
 	CopiedBytes  int64     // among those, that an earlier backup did not have
 	LastStoredAt time.Time // of its last record, or zero if it has none
+	// Overdue is how many messages a restored store has that are past their retention. The next program that opens it
+	// for writing removes them, unless that changes their topics' settings at once. The logger is told the topics.
+	Overdue int64
 }
 
 func copyReportOf(from backup.Report) CopyReport {
-	r := CopyReport{Segments: from.Segments, Bytes: from.Bytes, CopiedBytes: from.CopiedBytes}
+	r := CopyReport{Segments: from.Segments, Bytes: from.Bytes, CopiedBytes: from.CopiedBytes, Overdue: from.Overdue}
 	if from.LastStoredAt != 0 {
 		r.LastStoredAt = from.LastStoredAt.Time().Std()
 	}

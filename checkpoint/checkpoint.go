@@ -24,11 +24,12 @@ const fileName = "checkpoint"
 // Every format version starts with the magic and the version, and ends with a CRC-32C of all that
 // comes before, so that an older release can distinguish a newer version from damage.
 const (
-	magic      = "BRAIDCKP"
-	fixedBytes = len(magic) + 4 + 16 + 8
-	fileBytes  = 8 + 8 + 4
-	crcBytes   = 4
-	maxBytes   = 16 << 20
+	magic       = "BRAIDCKP"
+	fixedBytes  = len(magic) + 4 + 16 + 8
+	expiryBytes = 8 + 8 // which format 1 lacks
+	fileBytes   = 8 + 8 + 4
+	crcBytes    = 4
+	maxBytes    = 16 << 20
 )
 
 var (
@@ -41,10 +42,15 @@ var (
 type Checkpoint struct {
 	ID       commitlog.StoreID
 	Position commitlog.Position
+	Expiry   Expiry
 	Views    []View
 	// Outdated says that the checkpoint is of an older format, whose view files are not read. Its Position still holds.
 	Outdated bool
 }
+
+// An Expiry says that retention has nothing to do in the log up to the checkpoint, while the clock stands at From or
+// later and before Until. The zero value says nothing.
+type Expiry struct{ From, Until commitlog.Stamp }
 
 // A View lists the files of one view, newest first. Any other file in its directory is ignored.
 type View struct {
@@ -104,6 +110,7 @@ func ReadFile(fsys vfs.FS, path string) (*Checkpoint, error) {
 func (c *Checkpoint) encode() []byte {
 	b := le.AppendUint32([]byte(magic), format.Version)
 	b = le.AppendUint64(append(b, c.ID[:]...), uint64(c.Position))
+	b = le.AppendUint64(le.AppendUint64(b, uint64(c.Expiry.From)), uint64(c.Expiry.Until))
 	for _, v := range c.Views {
 		b = append(append(b, byte(len(v.Name))), v.Name...)
 		b = le.AppendUint32(b, uint32(len(v.Files)))
@@ -129,10 +136,15 @@ func decode(path string, b []byte) (*Checkpoint, error) {
 	}
 	c := &Checkpoint{ID: commitlog.StoreID(b[12:28]), Position: commitlog.Position(le.Uint64(b[28:]))}
 	c.Outdated = le.Uint32(b[len(magic):]) < format.Version
-	if c.Position < commitlog.Origin {
+	rest := b[fixedBytes:end]
+	if c.Position < commitlog.Origin || !c.Outdated && len(rest) < expiryBytes {
 		return nil, malformed
 	}
-	for rest := b[fixedBytes:end]; len(rest) > 0; {
+	if !c.Outdated {
+		c.Expiry = Expiry{commitlog.Stamp(le.Uint64(rest)), commitlog.Stamp(le.Uint64(rest[8:]))}
+		rest = rest[expiryBytes:]
+	}
+	for len(rest) > 0 {
 		v, size := decodeView(rest)
 		if size == 0 {
 			return nil, malformed

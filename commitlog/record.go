@@ -61,8 +61,13 @@ const (
 	// KindTimeline starts a stretch of history with an identity of its own. Offset is its number.
 	KindTimeline Kind = 21
 	// KindRetire is a mark about the whole store. Body lists digests of the names of deleted queues, each
-	// with the offset that its KindDrop and its KindStub gave, so that an erasure can remove those two.
+	// with the offset that its KindDrop and its KindStub gave, so that an erasure can remove those two. It replaces the
+	// drop lists up to the position in Offset.
 	KindRetire Kind = 22
+	// KindDropList is a KindRetire that keeps the names, and so may be written without an erasure.
+	KindDropList Kind = 23
+	// KindDeadKey says that the key whose digest is Key has no live message at the positions that Body lists.
+	KindDeadKey Kind = 24
 )
 
 var kindNames = [...]string{
@@ -88,10 +93,15 @@ var kindNames = [...]string{
 	KindEpoch:     "epoch",
 	KindTimeline:  "timeline",
 	KindRetire:    "retire",
+	KindDropList:  "droplist",
+	KindDeadKey:   "deadkey",
 }
 
 // Queued reports whether a record of the kind takes an offset in a queue.
 func (k Kind) Queued() bool { return k == KindMessage || k >= KindCursor && k <= KindEpoch }
+
+// Retires reports whether a record of the kind stands in for the drop marks and stubs of deleted queues.
+func (k Kind) Retires() bool { return k == KindRetire || k == KindDropList }
 
 func (k Kind) known() bool { return k > 0 && int(k) < len(kindNames) }
 

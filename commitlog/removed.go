@@ -56,6 +56,23 @@ func (l *Log) Removed() *RemovedSet {
 	return &RemovedSet{log: l, segments: segments, loaded: map[Position]*removedIn{}, windows: map[windowID]*keptWindow{}}
 }
 
+// RemovedBy is Removed without the segments that have been rewritten since the log had some length. So all of its
+// records have died by marks before that.
+func (l *Log) RemovedBy(length Position) *RemovedSet {
+	rs := l.Removed()
+	if rs == nil {
+		return nil
+	}
+	all := rs.segments
+	rs.segments = nil
+	for files := range eachSegment(all, 0) {
+		if !slices.ContainsFunc(files, func(s Segment) bool { return s.AsOf > length }) {
+			rs.segments = append(rs.segments, files...)
+		}
+	}
+	return rs
+}
+
 // Kept reports whether the record at p is still in the log. In doubt, it says that it is.
 func (rs *RemovedSet) Kept(p Position) bool { return rs.kept(p, false) }
 

@@ -33,17 +33,23 @@ type View struct {
 	stack    *view.Stack[*memory, *view.Table]
 	hash     view.Hash
 	retired  view.Retired
+	entries  func(commitlog.QueueName, Range) (int64, error)
 	lastMark atomic.Int64
 	// lastMarks has the position of the last mark for each slot of queues. It starts at zero when the view is opened.
 	lastMarks [view.RecentSlots]atomic.Int64
+
+	hasDeadKeys atomic.Bool
+	censusDue   bool // owned by whoever applies records
 }
 
-// New returns an empty view in a directory.
-func New(directory *view.Directory, retired view.Retired) *View {
+// New returns an empty view in a directory. entries counts a queue's entries in a range, dead or alive.
+func New(
+	directory *view.Directory, retired view.Retired, entries func(commitlog.QueueName, Range) (int64, error),
+) *View {
 	hash := directory.Hash()
-	v := &View{hash: hash, retired: retired}
+	v := &View{hash: hash, retired: retired, entries: entries}
 	v.stack = view.NewStack(directory, view.Format[*memory, *view.Table]{
-		New:       func() *memory { return view.NewKeyed(hash, encodeTail) },
+		New:       func() *memory { return view.NewKeyed(hash, v.encodeTail) },
 		Apply:     view.OneByOne(v.apply),
 		Open:      view.OpenTable,
 		Recovered: v.recovered,
@@ -64,11 +70,11 @@ func (v *View) recovered(files []*view.Table) error {
 	if len(files) > 0 {
 		v.lastMark.Store(int64(commitlog.Origin))
 	}
-	return nil
+	return v.findDeadKeys(files)
 }
 
 func isMark(k commitlog.Kind) bool {
-	return k >= commitlog.KindStub && k <= commitlog.KindErased || k == commitlog.KindRetire
+	return k >= commitlog.KindStub && k <= commitlog.KindErased || k.Retires() || k == commitlog.KindDeadKey
 }
 
 func (v *View) apply(m *memory, r *commitlog.Record) {
@@ -77,8 +83,22 @@ func (v *View) apply(m *memory, r *commitlog.Record) {
 	}
 	v.lastMark.Store(int64(r.Position)) // first, so that a query that sees the effect sees this
 	v.lastMarks[view.RecentSlot(string(r.Queue))].Store(int64(r.Position))
-	m.Edit(string(r.Queue)).add(r)
+	if r.Kind == commitlog.KindDeadKey {
+		v.applyDeadKey(m, r)
+		return
+	}
+	t := m.Edit(string(r.Queue))
+	t.add(r)
+	v.censusDue = v.censusDue || t.ranges() > maxUncountedRanges && !r.Queue.Internal()
 	m.Done()
+}
+
+// TakeCensusDue reports whether a mark since its last call has left a queue with so many ranges in memory that they
+// slow its counts. A checkpoint ends that. It must not run beside Apply.
+func (v *View) TakeCensusDue() bool {
+	due := v.censusDue
+	v.censusDue = false
+	return due
 }
 
 // LastMark returns the position of the last mark that has been applied, or a lower one if that was
@@ -158,6 +178,11 @@ func (v *View) Refs(queue commitlog.QueueName, removed *commitlog.RemovedSet) (r
 	return refs, err
 }
 
+// EachRefBackward visits a queue's marks, newest first, until visit returns false. The log may have lost some.
+func (v *View) EachRefBackward(queue commitlog.QueueName, visit func(MarkRef) (more bool)) error {
+	return v.With(queue, func(it *Iterator) error { return it.eachRefBackward(visit) })
+}
+
 // DeadForGood reports whether the offsets first..last are all dead by marks that no power cut can
 // take back. Only those have reached the view's files.
 func (v *View) DeadForGood(queue commitlog.QueueName, first, last commitlog.Offset) (dead bool, err error) {
@@ -183,9 +208,12 @@ func (v *View) DeadForGood(queue commitlog.QueueName, first, last commitlog.Offs
 func (v *View) Queues(
 	from commitlog.QueueName, limit int,
 ) (names []commitlog.QueueName, next commitlog.QueueName, err error) {
+	if isDeadKeyRow(from) {
+		from = pastDeadKeys
+	}
 	err = v.stack.Read(func(l *layers) (err error) {
 		names, next, err = view.FirstKeys(l, "", from, limit)
 		return err
 	})
-	return names, next, err
+	return slices.DeleteFunc(names, isDeadKeyRow), next, err
 }

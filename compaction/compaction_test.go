@@ -14,7 +14,10 @@ import (
 const queue commitlog.QueueName = "t\x00q"
 
 func newView() *View {
-	return New(viewtest.Directory(Name, viewtest.Constant), retired.New(viewtest.Directory(retired.Name, viewtest.Constant)))
+	retirements := retired.New(viewtest.Directory(retired.Name, viewtest.Constant))
+	return New(viewtest.Directory(Name, viewtest.Constant), retirements, func(_ commitlog.QueueName, r Range) (int64, error) {
+		return entriesIn(r)
+	})
 }
 
 // A deadSet says of each offset whether it is dead. All past its end are alive.
@@ -57,6 +60,7 @@ func TestCursorAgreesWithAPlainSet(t *testing.T) {
 						checkCursorAt(t, c, dead, o)
 					}
 					checkEachDead(t, c, dead, start)
+					checkCounts(t, c, dead)
 					return nil
 				}))
 			})
@@ -204,6 +208,28 @@ func TestPassesOfAnySizeLeaveTheLastOfEachKey(t *testing.T) {
 		}
 		if want := int64(10 * (len(records) - len(last) - keyless)); superseded != want {
 			t.Errorf("budget %d: %d bytes superseded, want %d", budget, superseded, want)
+		}
+	}
+}
+
+// entriesIn counts the entries of a queue that has one at each offset below 300 that is not a multiple of 7.
+func entriesIn(r Range) (n int64, _ error) {
+	for o := r.From; o < min(r.To, 300); o++ {
+		if o%7 != 0 {
+			n++
+		}
+	}
+	return n, nil
+}
+
+func checkCounts(t *testing.T, c *Iterator, dead deadSet) {
+	var want int64
+	for from := commitlog.Offset(len(dead)); from >= 0; from-- {
+		if n, _ := entriesIn(Range{from, from + 1}); !dead.has(from) {
+			want += n
+		}
+		if got, err := c.CountLive(from, entriesIn); got != want || err != nil {
+			t.Fatalf("CountLive(%d) = %d, %v, want %d", from, got, err, want)
 		}
 	}
 }

@@ -11,8 +11,11 @@ import (
 // asked about offsets in order, in either direction.
 type Iterator struct {
 	State
-	lists []list
+	lists []list         // newest first
 	refs  []view.Section // newest first
+
+	census    view.Section // the newest, if there is one
+	uncounted int          // how many lists are newer than that
 }
 
 // include adds the state and the refs of one layer, which is older than those that the iterator has.
@@ -33,6 +36,22 @@ func (it *Iterator) allRefs() (refs []MarkRef, err error) {
 		}
 	}
 	return refs, nil
+}
+
+// eachRefBackward visits the queue's refs, newest first, until visit returns false.
+func (it *Iterator) eachRefBackward(visit func(MarkRef) (more bool)) error {
+	for _, section := range it.refs {
+		for end := section.Len(); end >= markRefBytes; end -= markRefBytes {
+			b, err := section.Read(end-markRefBytes, markRefBytes)
+			if err != nil {
+				return err
+			}
+			if !visit(readMarkRef(b)) {
+				return nil
+			}
+		}
+	}
+	return nil
 }
 
 // A Stretch is a run of offsets that are all dead or all alive. It need not be the longest such run, so a dead stretch

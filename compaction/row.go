@@ -9,9 +9,9 @@ import (
 	"github.com/braidlog/braid/internal/view"
 )
 
-// A queue's row in one layer is its dead ranges, ascending, the references to its marks, and its State:
+// A queue's row in one layer is its dead ranges, ascending, its census, the references to its marks, and its State:
 //
-//	| range ... | ref ... | start u64 | dropped u64 | compacted u64 | refs u32 |
+//	| range ... | tally ... | ref ... | start u64 | dropped u64 | compacted u64 | refs u32 | tallies u32 |
 //
 //	range: | from u64 | to u64 |
 //	ref:   | position u64 | size u32 | kind u32 | stored at i64 | offset u64 |
@@ -20,7 +20,7 @@ import (
 const (
 	rangeBytes   = 16
 	markRefBytes = 32
-	trailerBytes = 28
+	trailerBytes = 32
 )
 
 var le = binary.LittleEndian
@@ -87,16 +87,29 @@ func (t *tail) add(r *commitlog.Record) {
 	case commitlog.KindCompacted:
 		t.state.raise(State{Compacted: r.Offset})
 	case commitlog.KindDead:
-		var added []byte
-		for dead := range Listed(r.Body) {
-			added = dead.appendTo(added)
-		}
-		n := len(t.lists)
-		for ; n > 0 && len(t.lists[n-1]) <= 2*len(added); n-- {
-			added = unite(t.lists[n-1], added)
-		}
-		t.lists = append(slices.Clone(t.lists[:n]), added)
+		t.addRanges(r.Body)
 	}
+}
+
+// addRanges adds the ranges that a mark lists.
+func (t *tail) addRanges(body []byte) {
+	var added []byte
+	for dead := range Listed(body) {
+		added = dead.appendTo(added)
+	}
+	n := len(t.lists)
+	for ; n > 0 && len(t.lists[n-1]) <= 2*len(added); n-- {
+		added = unite(t.lists[n-1], added)
+	}
+	t.lists = append(slices.Clone(t.lists[:n]), added)
+}
+
+// ranges returns about how many ranges the row has.
+func (t *tail) ranges() (n int) {
+	for _, list := range t.lists {
+		n += len(list) / rangeBytes
+	}
+	return n
 }
 
 // unite returns the union of sorted lists of ranges in memory.
@@ -113,17 +126,59 @@ func unite(lists ...[]byte) (united []byte) {
 	return united
 }
 
-func encodeTail(w *view.Writer, t *tail) {
-	w.Put(unite(t.lists...))
+// encodeTail writes a queue's row, as the next layer above the view's files.
+func (v *View) encodeTail(w *view.Writer, name string, t *tail) error {
+	var tallies int
+	if len(t.lists) > 0 {
+		err := v.stack.Read(func(l *layers) (err error) {
+			tallies, err = v.putRanges(w, l, commitlog.QueueName(name), t)
+			return err
+		})
+		if err != nil {
+			return err
+		}
+	}
 	w.Put(t.refs)
-	putTrailer(w, t.state, len(t.refs)/markRefBytes)
+	putTrailer(w, t.state, len(t.refs)/markRefBytes, tallies)
+	return w.Err()
 }
 
-func putTrailer(w *view.Writer, s State, refs int) {
+// putRanges writes a row's ranges and its census, and returns the number of tallies. It widens each range over the
+// older ones that it touches, so that a search crosses any run of dead offsets in one step.
+func (v *View) putRanges(w *view.Writer, l *layers, queue commitlog.QueueName, t *tail) (tallies int, _ error) {
+	own := unite(t.lists...)
+	it := Iterator{State: t.state, lists: []list{{ranges: view.InMemory(own)}}}
+	if err := v.includeFiles(&it, l, queue); err != nil {
+		return 0, err
+	}
+	buf := make([]byte, 0, rangeBytes)
+	for end := it.Start; len(own) > 0; own = own[rangeBytes:] {
+		r := rangeOf(own)
+		if r.To <= end {
+			continue
+		}
+		from, err := it.LiveBefore(r.From)
+		if err != nil {
+			return 0, err
+		}
+		end, err = it.NextLive(r.To)
+		if err != nil {
+			return 0, err
+		}
+		w.Put(Range{max(from, it.Start), end}.appendTo(buf))
+	}
+	if !it.needsCensus() {
+		return 0, nil
+	}
+	return it.putCensus(w, func(r Range) (int64, error) { return v.entries(queue, r) })
+}
+
+func putTrailer(w *view.Writer, s State, refs, tallies int) {
 	w.PutUint64(uint64(s.Start))
 	w.PutUint64(uint64(s.Dropped))
 	w.PutUint64(uint64(s.Compacted))
 	w.PutUint32(uint32(refs))
+	w.PutUint32(uint32(tallies))
 }
 
 // includeRow adds a file's row, which is older than all that the iterator has.
@@ -132,12 +187,16 @@ func (it *Iterator) includeRow(value view.Section) error {
 	if err != nil {
 		return err
 	}
-	refsLen := int64(le.Uint32(b[24:])) * markRefBytes
-	ranges, err := rest.Slice(0, rest.Len()-refsLen)
+	refsLen, censusLen := int64(le.Uint32(b[24:]))*markRefBytes, int64(le.Uint32(b[28:]))*tallyBytes
+	ranges, err := rest.Slice(0, rest.Len()-censusLen-refsLen)
 	if err != nil {
 		return err
 	}
-	refs, err := rest.Slice(ranges.Len(), refsLen)
+	census, err := rest.Slice(ranges.Len(), censusLen)
+	if err != nil {
+		return err
+	}
+	refs, err := rest.Slice(rest.Len()-refsLen, refsLen)
 	if err != nil {
 		return err
 	}
@@ -147,6 +206,10 @@ func (it *Iterator) includeRow(value view.Section) error {
 		Compacted: commitlog.Offset(le.Uint64(b[16:])),
 	}
 	it.include(state, refs)
+	if it.tallies() == 0 {
+		it.census = census
+		it.uncounted = len(it.lists)
+	}
 	if ranges.Len() > 0 {
 		it.lists = append(it.lists, list{ranges: ranges})
 	}
@@ -182,10 +245,11 @@ func (v *View) mergeRows(
 	if err != nil {
 		return err
 	}
+	w.PutSection(it.census)
 	for _, n := range refs {
 		w.Put(n.appendTo(buf))
 	}
-	putTrailer(w, it.State, len(refs))
+	putTrailer(w, it.State, len(refs), int(it.tallies()))
 	return nil
 }
 
@@ -214,6 +278,13 @@ func dumpRow(value view.Section, emit view.Emit) error {
 	})
 	if err != nil {
 		return err
+	}
+	for index := range it.tallies() {
+		t, err := it.tallyAt(index)
+		if err != nil {
+			return err
+		}
+		emit(slog.Int64("tally_at", int64(t.offset)), slog.Int64("live", t.live))
 	}
 	refs, err := it.allRefs()
 	for _, n := range refs {

@@ -69,7 +69,7 @@ func TestEveryRangeOfAQueueWithGaps(t *testing.T) {
 				q := consumequeue.Query{Queue: queue, From: from, To: to, Below: consumequeue.Unbounded}
 				mustFind(t, v, q, 2, want)
 				mustFind(t, v, q, 100, want)
-				if n, err := v.Count(queue, from, q.Below); to == commitlog.EndOffset && n != int64(len(want)) || err != nil {
+				if n, err := v.Count(queue, from, to, q.Below); n != int64(len(want)) || err != nil {
 					t.Fatalf("count from %d: got %d, %v, want %d", from, n, err, len(want))
 				}
 			}

@@ -32,9 +32,11 @@ func (v *View) Next(queue commitlog.QueueName, below commitlog.Position) (next c
 	return max(next, retired), err
 }
 
-// Count returns how many entries a queue has from an offset on and below a position.
-func (v *View) Count(queue commitlog.QueueName, from commitlog.Offset, below commitlog.Position) (n int64, err error) {
-	q := Query{From: from, To: commitlog.EndOffset}
+// Count returns how many entries a queue has at the offsets from..to-1 and below a position.
+func (v *View) Count(
+	queue commitlog.QueueName, from, to commitlog.Offset, below commitlog.Position,
+) (n int64, err error) {
+	q := Query{From: from, To: to}
 	err = v.stack.Read(func(l *layers) error {
 		e := extents{layers: l, queue: queue, key: v.hash.Key(string(queue))}
 		for e.advance() {

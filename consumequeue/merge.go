@@ -2,7 +2,6 @@ package consumequeue
 
 import (
 	"slices"
-	"unsafe"
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/view"
@@ -25,7 +24,7 @@ type merger struct {
 }
 
 func (m *merger) join(key []byte, values []view.Section) error {
-	m.queue = commitlog.QueueName(unsafe.String(unsafe.SliceData(key), len(key)))
+	m.queue = commitlog.QueueName(view.Borrow(key))
 	if err := m.start(values); err != nil {
 		return err
 	}

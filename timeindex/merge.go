@@ -1,8 +1,6 @@
 package timeindex
 
 import (
-	"unsafe"
-
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/view"
 )
@@ -24,7 +22,7 @@ func (m *merger) join(key []byte, values []view.Section) error {
 		m.w.PutSection(values[0])
 		return nil
 	}
-	queue := commitlog.QueueName(unsafe.String(unsafe.SliceData(key), len(key))) // Config's functions do not keep it.
+	queue := commitlog.QueueName(view.Borrow(key)) // Config's functions do not keep it.
 	interval := m.config.Interval(queue)
 	m.covers.reset()
 	m.open = span{}

@@ -30,7 +30,7 @@ type Background struct {
 	scheduler   scheduler.Scheduler
 
 	allocator, syncer, roller, checkpointer, merger, cleaning *worker.Worker
-	deliverer, timekeeper, clockSaver, sorter                 *worker.Worker
+	deliverer, timekeeper, clockSaver, sorter, expirer        *worker.Worker
 
 	running sync.WaitGroup
 	started atomic.Bool
@@ -42,6 +42,7 @@ type Background struct {
 	cleans   atomic.Bool // the store has a policy or a mark, so the cleaner has something to look at
 	lowSpace atomic.Bool // a write has been refused for lack of space since the cleaner's last round
 
+	hasPolicy      bool                     // the messages of some topic die by themselves; under the append lock
 	syncedTo       commitlog.Position       // what had been applied at the syncer's last run; owned by it
 	syncsSinceMark int                      // owned by the syncer
 	sealedTo       commitlog.AtomicPosition // for which the sorter has been scheduled
@@ -58,6 +59,7 @@ func (b *Background) makeWorkers() {
 	})
 	b.merger = worker.New("merge view files", func() error { return b.checkpoints.mergeDue(b.queries.Closing) })
 	b.cleaning = worker.New("compact and reclaim", b.Clean)
+	b.expirer = worker.New("expire messages", b.Expire)
 	b.sorter = worker.New("sort segments by queue", b.Sort)
 	b.deliverer = worker.New("release scheduled messages", b.Deliver)
 	b.timekeeper = worker.New("time out transactions", func() error { return b.TimeOut(b.config.Resolver) })
@@ -67,7 +69,7 @@ func (b *Background) makeWorkers() {
 func (b *Background) workers() []*worker.Worker {
 	return []*worker.Worker{
 		b.allocator, b.syncer, b.roller, b.checkpointer, b.merger, b.cleaning, b.deliverer, b.timekeeper, b.clockSaver,
-		b.sorter,
+		b.sorter, b.expirer,
 	}
 }
 
@@ -112,6 +114,9 @@ func (b *Background) runWorkers() {
 	b.roller.RunWithin(0)
 	b.merger.RunWithin(0)
 	b.scheduleSort()
+	if cleaner.HasPolicy(b.views.Load().Settings) {
+		b.scheduleExpiry(b.cleaner.NextExpiry())
+	}
 	for _, w := range b.workers() {
 		b.running.Go(func() {
 			w.Run(b.queries.Closing, func(err error, repeated bool) (retry bool) {
@@ -142,7 +147,7 @@ func (b *Background) TakeLead() {
 	b.deliverer.RunWithin(0)
 	b.timekeeper.RunWithin(0)
 	b.roller.RunWithin(0)
-	b.cleaning.RunWithin(0)
+	b.cleaning.RunWithin(0) // which schedules the next expiry
 }
 
 // NotifyLowSpace schedules a round of the cleaner within a second, since a write has been refused for lack of space.
@@ -180,7 +185,8 @@ func (b *Background) noteRecord(r *commitlog.Record) {
 
 // noteSettings schedules the steps again after the settings have changed.
 func (b *Background) noteSettings(views *viewset.Set) {
-	if !b.cleans.Load() && (views.Marks.LastMark() != 0 || cleaner.HasPolicy(views.Settings)) {
+	b.hasPolicy = cleaner.HasPolicy(views.Settings)
+	if b.hasPolicy || views.Marks.LastMark() != 0 {
 		b.cleans.Store(true)
 	}
 	b.cleanDue.Store(false) // The backoff may have become shorter.
@@ -258,6 +264,9 @@ func (b *Background) Clean() error {
 	next, err := b.cleaner.Round(context.Background(), lowSpace)
 	b.observers.each(func(o Observer) { o.Cleaned(time.Since(began), err) })
 	b.sorter.RunWithin(0)
+	if b.coordinator.Leads() {
+		b.scheduleExpiry(b.cleaner.NextExpiry())
+	}
 	switch {
 	case errors.Is(err, errs.WriteFailed):
 	case err != nil:
@@ -291,14 +300,17 @@ func (b *Background) TimeOut(resolve scheduler.Resolver) error {
 	return err
 }
 
-// runAt makes a worker run at a time of day, if there is one. Timers ignore steps of the clock and
-// the machine's sleep, so a long wait is cut into pieces.
+// runAt makes a worker run at a time of day, if there is one.
 func (b *Background) runAt(w *worker.Worker, t *commitlog.Time) {
-	const pieces = 16
 	if t != nil {
-		wait := t.Std().Sub(b.config.Now())
-		w.RunWithin(min(wait, max(wait/pieces, time.Minute), clockCheckInterval))
+		w.RunWithin(firstPiece(t.Std().Sub(b.config.Now())))
 	}
+}
+
+// firstPiece cuts short a long wait for a time of day, since timers ignore steps of the clock and the machine's sleep.
+func firstPiece(wait time.Duration) time.Duration {
+	const pieces = 16
+	return min(wait, max(wait/pieces, time.Minute), clockCheckInterval)
 }
 
 // endOverdue does for a store that has just opened what fell due while it was closed. A failure is
@@ -312,13 +324,16 @@ func (b *Background) endOverdue() {
 	}
 }
 
-// deliverLast releases what is due as a running store closes, so that a short-lived writer leaves nothing
-// overdue for readers to miss. What it cannot release stays scheduled.
-func (b *Background) deliverLast() {
+// finish releases and expires what is due as a running store closes, so that a short-lived writer leaves nothing overdue.
+// What it cannot do waits for the next.
+func (b *Background) finish() {
 	if !b.started.Load() {
 		return
 	}
 	if err := b.Deliver(); err != nil && !errors.Is(err, errs.WriteFailed) {
 		b.config.Logger.Warn("scheduled messages that are due wait for the next Open", "error", err)
+	}
+	if err := b.expireAtClose(); err != nil && !errors.Is(err, errs.WriteFailed) {
+		b.config.Logger.Warn("messages that have expired stay until the next Open", "error", err)
 	}
 }

@@ -36,6 +36,9 @@ type checkpointer struct {
 	// everyBytes is Config.checkpointBytes for the settings that are in force.
 	everyBytes atomic.Int64
 
+	// expiry goes into each checkpoint once the store is closing, and savedExpiry is that of the one on disk.
+	expiry, savedExpiry atomic.Pointer[checkpoint.Expiry]
+
 	// The append lock guards these, so that an append can test them at no cost.
 	frozenTo commitlog.Position // what the last checkpoint to start will cover
 	due      urgency
@@ -66,6 +69,14 @@ func (c *checkpointer) schedule() {
 	}
 }
 
+// noteMark starts a checkpoint if a queue's counts need one. The caller holds the append lock.
+func (c *checkpointer) noteMark(views *viewset.Set) {
+	if views.Marks.TakeCensusDue() && c.due < dueNow {
+		c.due = dueNow
+		c.background.checkpointer.RunWithin(0)
+	}
+}
+
 // noteIdle starts a checkpoint now that no writer has to share the machine with it, so that a crash leaves little to
 // replay. A short tail is replayed in no time, and is not worth new files.
 func (c *checkpointer) noteIdle() {
@@ -79,6 +90,21 @@ func (c *checkpointer) take(ctx context.Context) error {
 	c.takers.Add(1)
 	defer c.takers.Add(-1)
 	return c.takePaced(ctx)
+}
+
+// takeLast is take for a store that applies no more records. It also saves until when retention has nothing to do.
+func (c *checkpointer) takeLast(ctx context.Context, expiry checkpoint.Expiry) error {
+	c.expiry.Store(&expiry)
+	if err := c.take(ctx); err != nil {
+		return err
+	}
+	if saved := c.savedExpiry.Load(); expiry.Until == saved.Until || expiry.Until == 0 {
+		return nil
+	}
+	if err := c.saveMerged(); !isFullDisk(err) {
+		return err
+	}
+	return nil
 }
 
 // takePaced is take for the background, which may rest while the store takes writes.
@@ -151,9 +177,13 @@ func (c *checkpointer) freeze(views *viewset.Set) {
 // inside the running flight.
 func (c *checkpointer) save(views *viewset.Set) error {
 	saved := views.Describe(c.parts.ID)
+	if expiry := c.expiry.Load(); expiry != nil {
+		saved.Expiry = *expiry
+	}
 	if err := checkpoint.Write(c.parts.Dir.FS, c.parts.Dir.Path, saved); err != nil {
 		return err
 	}
+	c.savedExpiry.Store(&saved.Expiry)
 	c.checkpointed.Store(saved.Position)
 	c.unsaved.Store(false)
 	return errors.Join(views.Sweep(saved), c.space.measure())
@@ -164,7 +194,7 @@ func (c *checkpointer) mergeDue(ctx context.Context) error {
 	if c.purgeDue.Swap(false) {
 		return c.purge(ctx)
 	}
-	return c.mergeOrRebuild(ctx, view.Merging{MaxBytes: maxMergeBytes, Pacer: c.newMergePacer()})
+	return c.mergeOrRebuild(ctx, mergeBy(ctx, view.Merging{MaxBytes: maxMergeBytes, Pacer: c.newMergePacer()}))
 }
 
 // newMergePacer returns the pacer of a background merge, which rests while the store takes writes. It stops doing so
@@ -180,25 +210,51 @@ func (c *checkpointer) purge(ctx context.Context) error {
 	if err := c.take(ctx); err != nil { // Only files are rewritten, so the memory has to be in one.
 		return err
 	}
-	return c.mergeOrRebuild(ctx, view.Merging{MaxBytes: maxMergeBytes, All: true})
+	return c.mergeOrRebuild(ctx, mergeBy(ctx, view.Merging{MaxBytes: maxMergeBytes, All: true}))
+}
+
+// eraseNames is the part of a purge that an erasure needs.
+func (c *checkpointer) eraseNames(ctx context.Context, ofQueues bool) error {
+	if err := c.take(ctx); err != nil {
+		return err
+	}
+	return c.mergeOrRebuild(ctx, func(views *viewset.Set, removed *commitlog.RemovedSet) (bool, error) {
+		return true, views.EraseNames(ctx, view.Merging{MaxBytes: maxMergeBytes, RemovedSet: removed}, ofQueues)
+	})
+}
+
+// A mergeStep merges some of the views' files, and reports whether it may have.
+type mergeStep func(*viewset.Set, *commitlog.RemovedSet) (merged bool, err error)
+
+// mergeBy returns the step that merges each view.
+func mergeBy(ctx context.Context, m view.Merging) mergeStep {
+	return func(views *viewset.Set, removed *commitlog.RemovedSet) (bool, error) {
+		m.RemovedSet = removed
+		return views.Merge(ctx, m)
+	}
 }
 
 // mergeOrRebuild merges, and has the views rebuilt first if it finds one of them damaged.
-func (c *checkpointer) mergeOrRebuild(ctx context.Context, m view.Merging) error {
-	return c.queries.WithViews(ctx, func(*viewset.Set) error { return c.merge(ctx, m) })
+func (c *checkpointer) mergeOrRebuild(ctx context.Context, step mergeStep) error {
+	return c.queries.WithViews(ctx, func(*viewset.Set) error { return c.merge(step) })
 }
 
 // merge merges view files, and saves a checkpoint that names the results.
-func (c *checkpointer) merge(ctx context.Context, m view.Merging) error {
+func (c *checkpointer) merge(step mergeStep) error {
 	c.mergers.Add(1)
 	defer c.mergers.Add(-1)
 	c.merging.Lock()
 	defer c.merging.Unlock()
 	var merged bool
 	err := c.maintenance.shared(func() (err error) {
-		m.RemovedSet = c.parts.Log.Removed()
-		merged, err = c.views.Load().Merge(ctx, m)
-		return errors.Join(err, m.RemovedSet.Close())
+		// An entry has to stay until the mark that killed it is in a file: see compaction/census.go.
+		var inFiles commitlog.Position
+		if !c.unsaved.Load() {
+			inFiles = c.checkpointed.Load()
+		}
+		removed := c.parts.Log.RemovedBy(inFiles)
+		merged, err = step(c.views.Load(), removed)
+		return errors.Join(err, removed.Close())
 	})
 	if err != nil {
 		return errors.Join(err, c.space.measure()) // Some of the views may have been merged.
@@ -209,7 +265,7 @@ func (c *checkpointer) merge(ctx context.Context, m view.Merging) error {
 	return c.saveMerged()
 }
 
-// saveMerged frees the inputs of merges, without cutting a new layer from the views' memory.
+// saveMerged saves a checkpoint, which frees the inputs of merges, without cutting a new layer from the views' memory.
 func (c *checkpointer) saveMerged() error {
 	saveFiles := func() error {
 		views := c.views.Load()

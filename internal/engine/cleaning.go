@@ -33,6 +33,8 @@ func (s *cleanerStore) Segments() ([]commitlog.SegmentInfo, error) {
 	return s.parts.Log.Segments(s.writer().Written())
 }
 
+func (s *cleanerStore) ActiveBase() commitlog.Position { return s.writer().ActiveBase() }
+
 func (s *cleanerStore) FreeBytes() (int64, error) { return s.parts.Dir.FS.Free(s.parts.Dir.Path) }
 
 // Release takes a checkpoint past the segments, so that no replay has to start in them. While the reserve is in use
@@ -67,11 +69,20 @@ func (s *cleanerStore) RemoveObsolete() error {
 }
 
 func (s *cleanerStore) Purge(ctx context.Context) error {
+	return s.untilClosing(ctx, s.checkpoints.purge)
+}
+
+func (s *cleanerStore) EraseNames(ctx context.Context, ofQueues bool) error {
+	return s.untilClosing(ctx, func(ctx context.Context) error { return s.checkpoints.eraseNames(ctx, ofQueues) })
+}
+
+// untilClosing runs a step with a context that also ends when the store closes.
+func (s *cleanerStore) untilClosing(ctx context.Context, step func(context.Context) error) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	stop := context.AfterFunc(s.queries.Closing, cancel)
 	defer stop()
-	err := s.checkpoints.purge(ctx)
+	err := step(ctx)
 	if err != nil && s.isClosing() {
 		return errs.Closed
 	}

@@ -39,11 +39,11 @@ func (e *Engine) finishWriting() error {
 	if err := e.clock.save(); err != nil {
 		return err
 	}
-	if err := e.checkpoints.take(ctx); err != nil {
+	if err := e.checkpoints.takeLast(ctx, e.cleaner.Expiry()); err != nil {
 		return err
 	}
 	// The merges can wait for the next writer, and are no reason to doubt what was written.
-	err := e.checkpoints.merge(ctx, view.Merging{MaxBytes: closingMergeBytes})
+	err := e.checkpoints.merge(mergeBy(ctx, view.Merging{MaxBytes: closingMergeBytes}))
 	if errors.Is(err, view.ErrDamaged) || isFullDisk(err) {
 		return nil
 	}

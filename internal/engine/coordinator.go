@@ -53,7 +53,7 @@ func (standalone) AwaitLead(context.Context) (context.Context, error) {
 func (standalone) Scrub(context.Context) error { return nil }
 func (standalone) Damaged(error)               {}
 func (standalone) History() context.Context    { return context.Background() }
-func (s standalone) Stop()                     { s.engine.Background.deliverLast() }
+func (s standalone) Stop()                     { s.engine.Background.finish() }
 
 // Health reports the logs that the directory has had set aside as a node.
 func (s standalone) Health() error { return s.engine.parts.Dir.CheckDiverged() }

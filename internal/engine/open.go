@@ -140,6 +140,10 @@ func (e *Engine) recover() error {
 		return err
 	}
 	e.checkpoints.unsaved.Store(saved.Unusable != nil || saved.Views.InFiles == 0)
+	e.checkpoints.savedExpiry.Store(&saved.Checkpoint.Expiry)
+	if saved.Unusable == nil && saved.Checkpoint.Position == tail.End {
+		e.cleaner.ResumeExpiry(saved.Checkpoint.Expiry)
+	}
 	return e.cleanUpAfterCrash(saved)
 }
 

@@ -332,6 +332,9 @@ func (p *commitPipeline) announce(views *viewset.Set, records []commitlog.Record
 	var inViews int64
 	for i := range records {
 		r := &records[i]
+		if r.Kind != commitlog.KindMessage || p.background.hasPolicy {
+			p.background.scheduleExpiry(p.background.cleaner.Note(r, views.Settings))
+		}
 		switch r.Kind {
 		case commitlog.KindTimeline:
 			p.timelineBegun.Store(true)
@@ -348,6 +351,7 @@ func (p *commitPipeline) announce(views *viewset.Set, records []commitlog.Record
 		}
 		if r.Kind != commitlog.KindMessage {
 			p.background.noteRecord(r)
+			p.checkpoints.noteMark(views)
 		}
 		if r.Kind.Queued() {
 			inViews += viewBytes(r)

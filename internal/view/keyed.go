@@ -27,7 +27,7 @@ const (
 // so a slice in a T may grow but must not change what it already holds.
 type Keyed[T any] struct {
 	hash   Hash
-	encode func(*Writer, *T)
+	encode func(w *Writer, key string, value *T) error
 	seed   maphash.Seed
 
 	mu     sync.Mutex
@@ -54,7 +54,7 @@ type keyedRow[T any] struct {
 }
 
 // NewKeyed returns an empty layer. encode puts the value of a row.
-func NewKeyed[T any](hash Hash, encode func(*Writer, *T)) *Keyed[T] {
+func NewKeyed[T any](hash Hash, encode func(w *Writer, key string, value *T) error) *Keyed[T] {
 	return &Keyed[T]{hash: hash, encode: encode, seed: maphash.MakeSeed(), slots: make([]keyedSlot, firstSlots)}
 }
 
@@ -191,7 +191,9 @@ func (k *Keyed[T]) Encode(w *Writer) error {
 	table, rows := NewTableWriter(w, k.hash), k.runs().Merged(compareRows)
 	for i, row := range rows {
 		cpu.PrefetchValue(rows[min(i+ahead, len(rows)-1)].keyedRow)
-		k.encode(w, &row.value)
+		if err := k.encode(w, row.key, &row.value); err != nil {
+			return err
+		}
 		table.EndRow(row.key, k.hash.OfString(row.key))
 	}
 	return table.Finish()

@@ -48,8 +48,8 @@ func mergeable(files []*File) []*File {
 
 // Merge implements View. Flushes may add newer files meanwhile.
 func (s *Stack[M, F]) Merge(ctx context.Context, m Merging) (merged bool, err error) {
-	if m.All {
-		return true, s.mergeAll(ctx, m)
+	if m.All || m.Only != nil {
+		return true, s.rewrite(ctx, m)
 	}
 	for {
 		var n int
@@ -72,36 +72,72 @@ func (s *Stack[M, F]) Merge(ctx context.Context, m Merging) (merged bool, err er
 	}
 }
 
-// mergeAll rewrites every file, and waits for the queries that still read the old ones. A sweep passes
-// over a file that is in use, and an erasure has to know that the next one removes them all.
-func (s *Stack[M, F]) mergeAll(ctx context.Context, m Merging) error {
-	var replaced []*File
+// rewrite rewrites all files or the chosen ones, and waits for the queries that still read any file that has been
+// replaced. A sweep passes over a file that is in use, and an erasure has to know that the next one removes them all.
+func (s *Stack[M, F]) rewrite(ctx context.Context, m Merging) error {
 	err := s.Read(func(l *Layers[M, F]) error {
-		replaced = l.raw
-		for raw := l.raw; len(raw) > 0; {
-			n := fitting(describe(mergeable(raw)), m.MaxBytes)
-			err := s.merge(ctx, raw[:n], m)
-			if errors.Is(err, errTooLarge) {
-				continue
-			}
-			if err != nil {
-				return err
-			}
-			raw = raw[n:]
+		if m.All {
+			return s.mergeAll(ctx, l.raw, m)
 		}
-		return nil
+		return s.rewriteChosen(ctx, l.raw, m)
 	})
 	if err != nil {
 		return err
 	}
-	for _, f := range replaced {
+	for _, released := range s.replaced {
 		select {
-		case <-f.released:
+		case <-released:
 		case <-ctx.Done():
 			return ctx.Err()
 		}
 	}
 	return nil
+}
+
+func (s *Stack[M, F]) mergeAll(ctx context.Context, raw []*File, m Merging) error {
+	for len(raw) > 0 {
+		n := fitting(describe(mergeable(raw)), m.MaxBytes)
+		err := s.merge(ctx, raw[:n], m)
+		if errors.Is(err, errTooLarge) {
+			continue
+		}
+		if err != nil {
+			return err
+		}
+		raw = raw[n:]
+	}
+	return nil
+}
+
+func (s *Stack[M, F]) rewriteChosen(ctx context.Context, raw []*File, m Merging) error {
+	for i, f := range raw {
+		chosen, err := m.Only(f.sequential())
+		if err != nil {
+			return err
+		}
+		if !chosen {
+			continue
+		}
+		if err := s.merge(ctx, raw[i:i+1], m); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// noteReplaced adds files to those that rewrite waits for, and takes out those that are no longer in use.
+func (s *Stack[M, F]) noteReplaced(files []*File) {
+	s.replaced = slices.DeleteFunc(s.replaced, func(released chan struct{}) bool {
+		select {
+		case <-released:
+			return true
+		default:
+			return false
+		}
+	})
+	for _, f := range files {
+		s.replaced = append(s.replaced, f.released)
+	}
 }
 
 // merge replaces neighbouring files, given newest first, by one. That may be larger than they are, since its fields
@@ -125,6 +161,7 @@ func (s *Stack[M, F]) merge(ctx context.Context, raw []*File, m Merging) error {
 	s.generation.Add(1)
 	defer s.generation.Add(1)
 	return s.adopt(f, func(l *Layers[M, F], opened F) {
+		s.noteReplaced(raw)
 		i := slices.Index(l.raw, raw[0])
 		l.Files = slices.Replace(l.Files, i, i+len(raw), opened)
 		l.raw = slices.Replace(l.raw, i, i+len(raw), f)

@@ -101,6 +101,7 @@ type Stack[M Memory, F any] struct {
 	mu         sync.Mutex                   // serializes changes of layers
 	layers     atomic.Pointer[Layers[M, F]] // nil once closed
 	generation atomic.Uint64
+	replaced   []chan struct{} // are closed once the inputs of merges are no longer in use; owned by the merge that runs
 }
 
 // NewStack returns an empty view in a directory.

@@ -30,7 +30,10 @@ type bodies struct {
 func newBodies(directory *view.Directory) bodies {
 	return bodies{view.NewStack(directory, view.Format[*view.Keyed[[]byte], *view.Table]{
 		New: func() *view.Keyed[[]byte] {
-			return view.NewKeyed(directory.Hash(), func(w *view.Writer, body *[]byte) { w.Put(*body) })
+			return view.NewKeyed(directory.Hash(), func(w *view.Writer, _ string, body *[]byte) error {
+				w.Put(*body)
+				return w.Err()
+			})
 		},
 		Apply: view.OneByOne(func(m *view.Keyed[[]byte], r *commitlog.Record) {
 			*m.Edit(string(r.Queue)) = r.Body

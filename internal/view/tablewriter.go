@@ -19,7 +19,7 @@ func MergeTables(w *Writer, hash Hash, tables []*Table, put func(key []byte, val
 		if err := put(key, values); err != nil {
 			return false, err
 		}
-		out.EndRow(unsafe.String(unsafe.SliceData(key), len(key)), hash(0, key))
+		out.EndRow(Borrow(key), hash(0, key))
 		return true, w.Err()
 	})
 	if err != nil {

@@ -72,12 +72,17 @@ type Retired interface {
 // One returns a record as a run of one, for Apply. It copies nothing.
 func One(r *commitlog.Record) []commitlog.Record { return unsafe.Slice(r, 1) }
 
+// Borrow returns bytes as a string, for a function that does not keep it.
+func Borrow(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
+
 // Merging says how far Merge goes.
 type Merging struct {
 	MaxBytes   int64                 // that the inputs of one merge may hold, and its output
 	All        bool                  // rewrite every file, due or not
 	RemovedSet *commitlog.RemovedSet // entries of records that the log no longer has are dropped
 	Pacer      *pace.Pacer           // nil for full speed
+	// Only, if set, chooses by their contents the files that are rewritten, each by itself. No merge that is due is done.
+	Only func(contents Section) (bool, error)
 }
 
 // An Emit takes the fields of one entry, and says whether to go on.

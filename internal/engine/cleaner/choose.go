@@ -25,6 +25,11 @@ func (s deadShare) reached(t segmentUsage) bool {
 	return t.dead > 0 && float64(t.dead) >= float64(s)*float64(t.recordBytes())
 }
 
+// seals reports whether so much of the active segment is dead that it should be sealed early, and rewritten.
+func (s deadShare) seals(active segmentUsage) bool {
+	return s.reached(active) && (s < mostlyDead || active.dead >= sealingBytes)
+}
+
 // choose returns the groups of neighbouring sealed segments to rewrite, each into one file of about
 // limit bytes at most. With a limit of zero, each is rewritten by itself, as a sorted segment's part always is.
 func choose(sealed []segmentUsage, share deadShare, limit int64) (groups [][]segmentUsage) {
@@ -51,6 +56,16 @@ func choose(sealed []segmentUsage, share deadShare, limit int64) (groups [][]seg
 			groups = append(groups, group)
 		}
 		start = max(end, start+1)
+	}
+	return groups
+}
+
+// chooseErasable returns the files that an erasure has to rewrite, each by itself.
+func chooseErasable(sealed []segmentUsage) (groups [][]segmentUsage) {
+	for i, t := range sealed {
+		if t.erasable {
+			groups = append(groups, sealed[i:i+1])
+		}
 	}
 	return groups
 }

@@ -26,6 +26,8 @@ type Store interface {
 	Mark(ctx context.Context, marks []commitlog.Record, settings *commitlog.Position) error
 	// Segments describes the log's segments. All but the last are sealed.
 	Segments() ([]commitlog.SegmentInfo, error)
+	// ActiveBase returns where the last segment starts.
+	ActiveBase() commitlog.Position
 	// FreeBytes returns the room on the store's disk, or fails with errors.ErrUnsupported.
 	FreeBytes() (int64, error)
 	// Roll seals the active segment.
@@ -39,6 +41,8 @@ type Store interface {
 	RemoveObsolete() error
 	// Purge rewrites the views without the entries of records that are gone.
 	Purge(ctx context.Context) error
+	// EraseNames rewrites those of the views' files that hold names which have left the log: see viewset.Set.EraseNames.
+	EraseNames(ctx context.Context, ofQueues bool) error
 	// PurgeSoon schedules a purge in the background, so that the next round need not wait for it.
 	PurgeSoon()
 	// Scrub discards the copies of records that lie outside the log: the cache, and what a repair has set aside.
@@ -55,14 +59,20 @@ type Cleaner struct {
 	store   Store
 
 	// These channels are locks for which a caller can stop waiting.
-	running   chan struct{} // holds a token while a job runs
-	rewriting chan struct{} // holds a token while a job or a sort may rewrite segments; comes after running
-	deleting  chan struct{} // holds a token while a deletion counts its messages
+	running     chan struct{} // holds a token while a job runs
+	rewriting   chan struct{} // holds a token while a job or a sort may rewrite segments; comes after running
+	deleting    chan struct{} // holds a token while a deletion counts its messages
+	expiringNow chan struct{} // holds a token while an expiry runs; comes after rewriting
 
 	waiting      atomic.Int32  // the callers that wait for the running job, which is not throttled meanwhile
 	wakeThrottle chan struct{} // wakes a job that the throttle has put to sleep
 	reclaimed    atomic.Int64
-	memos        map[commitlog.QueueName]memo // owned by the running job
+
+	changes
+	// The running job owns these.
+	dirtyCounts map[commitlog.QueueName]dirtyCount // so that a round reads only what is new
+	postponed   postponedQueues
+	estimate    *survey // see estimate.go; nil if the next round has to survey
 
 	roundOwed    atomic.Bool                       // the last round could not reclaim, since a sort was under way
 	yieldsInARow int                               // of background sorts; under rewriting
@@ -71,7 +81,7 @@ type Cleaner struct {
 
 // New returns the cleaner of a store.
 func New(queries *query.Runner, store Store) *Cleaner {
-	return &Cleaner{
+	c := &Cleaner{
 		queries:      queries,
 		store:        store,
 		running:      make(chan struct{}, 1),
@@ -79,8 +89,11 @@ func New(queries *query.Runner, store Store) *Cleaner {
 		unsortable:   map[commitlog.Segment]sortFailure{},
 		deleting:     make(chan struct{}, 1),
 		wakeThrottle: make(chan struct{}, 1),
-		memos:        map[commitlog.QueueName]memo{},
+		expiringNow:  make(chan struct{}, 1),
+		dirtyCounts:  map[commitlog.QueueName]dirtyCount{},
 	}
+	c.forget()
+	return c
 }
 
 // Reclaimed returns the bytes of log that the cleaner has freed.
@@ -95,9 +108,12 @@ func (c *Cleaner) Pause() (resume func()) {
 	defer c.Unthrottle()()
 	c.running <- struct{}{}
 	c.rewriting <- struct{}{}
+	c.expiringNow <- struct{}{}
 	return func() {
-		clear(c.memos)
+		c.forget()
+		clear(c.dirtyCounts)
 		clear(c.unsortable)
+		<-c.expiringNow
 		<-c.rewriting
 		<-c.running
 	}
@@ -120,6 +136,7 @@ type job struct {
 	store   Store
 
 	reclaimOnly    bool // another replica plans, and this one only reclaims
+	routine        bool // visit only the queues that have changed or are due
 	forced         bool // ignore the thresholds and the throttle
 	lowSpace       bool // space is short, so compact whatever the dirty ratio
 	sorts          bool // sort all segments, and merge each view into as few files as possible
@@ -127,7 +144,7 @@ type job struct {
 	holdsRewriting bool
 	erases         bool // min.compaction.lag.ms does not protect a superseded message
 	drops          bool // the oldest messages have just been dropped, and a writer waits for their space
-	scrubs         bool // remove superseded settings too, and leave the purge of the views to scrub
+	scrubs         bool // rewrite only what an erasure has to, which includes superseded settings
 
 	// unheldBelow is the position below which a hold protects nothing, because the cap needs the room.
 	unheldBelow commitlog.Position
@@ -216,43 +233,6 @@ func (c *Cleaner) lock(ctx context.Context, lock chan struct{}) error {
 	}
 }
 
-// Round does the work that is due, and returns when more will be due even if nothing is appended. It first finishes
-// an erasure that has been interrupted. With lowSpace, it also compacts and reclaims what it would leave for later.
-func (c *Cleaner) Round(ctx context.Context, lowSpace bool) (next commitlog.Stamp, err error) {
-	return c.do(ctx, false, func(j *job) error {
-		j.reclaimOnly = !c.store.Leads()
-		begun, err := j.erasure()
-		if err != nil {
-			return err
-		}
-		erases := begun != 0 && !j.reclaimOnly
-		if !erases && !lowSpace {
-			return j.routineRound()
-		}
-		if err := j.beginRewrites(); err != nil {
-			return err
-		}
-		if erases {
-			return j.erase()
-		}
-		j.lowSpace = true
-		return j.clean("", partlyDead)
-	})
-}
-
-// routineRound is a round that nothing presses. Beside a sort it only plans, and the sort then asks for another.
-func (j *job) routineRound() error {
-	c := j.cleaner
-	j.pacer = c.newPacer(j.fileLimit())
-	c.roundOwed.Store(true) // first, so that a sort which ends just now cannot miss it
-	j.holdsRewriting = tryLock(c.rewriting)
-	if !j.holdsRewriting {
-		return j.plan("")
-	}
-	c.roundOwed.Store(false)
-	return j.clean("", mostlyDead)
-}
-
 // Compact applies the policies of the queues whose names have a prefix, whatever the thresholds. It then reclaims the
 // space of every dead record, in any topic, and sorts the whole log.
 func (c *Cleaner) Compact(ctx context.Context, prefix commitlog.QueueName) error {
@@ -281,9 +261,11 @@ func (j *job) clean(prefix commitlog.QueueName, share deadShare) error {
 		if diskFull {
 			share = min(share, partlyDead)
 			j.lowSpace = true
+			j.routine = false
 			j.pacer = nil
+			j.dueAt(0) // A routine round has yet to say what is due.
 		}
-		err := j.plan(prefix)
+		err := j.planFor(prefix)
 		if diskFull && prefix == "" && errors.Is(err, errs.NoSpace) {
 			err = j.planEachTopic()
 		}
@@ -293,4 +275,18 @@ func (j *job) clean(prefix commitlog.QueueName, share deadShare) error {
 		// Even if there was no room for all the marks, those that were written may free some.
 		return errors.Join(err, j.reclaim(share, diskFull))
 	})
+}
+
+// planFor writes the marks that a job calls for.
+func (j *job) planFor(prefix commitlog.QueueName) error {
+	if j.routine {
+		return j.planDue()
+	}
+	if err := j.plan(prefix); err != nil {
+		return err
+	}
+	if !j.sorts || j.reclaimOnly || j.lowSpace {
+		return nil
+	}
+	return j.listDropped(1)
 }

@@ -40,6 +40,7 @@ func (p *planner) dueForCompaction(s *queueState) (*dirtyQueue, error) {
 	})
 	switch {
 	case oldest == nil || err != nil:
+		delete(p.cleaner.dirtyCounts, s.name)
 		return nil, err
 	case p.forced || p.lowSpace || oldest.Add(s.maxLag) <= p.clock.Now:
 		return &dirtyQueue{name: s.name, below: p.visible, ratio: 1}, nil
@@ -56,15 +57,15 @@ func (p *planner) dueForCompaction(s *queueState) (*dirtyQueue, error) {
 // cursorsMayBeDirty reports whether the cursors' records, which are compacted up to an offset, may have reached their
 // dirty ratio. It goes by their number, since measuring would take a lookup for each cursor that has moved.
 func (p *planner) cursorsMayBeDirty(compacted commitlog.Offset) (bool, error) {
-	records, err := p.views.Queues.Count(cursors.Queue, 0, p.visible)
+	records, err := p.views.Queues.Count(cursors.Queue, 0, commitlog.EndOffset, p.visible)
 	if err != nil {
 		return false, err
 	}
-	commits, err := p.views.Queues.Count(cursors.Queue, compacted, p.visible)
+	commits, err := p.views.Queues.Count(cursors.Queue, compacted, commitlog.EndOffset, p.visible)
 	if err != nil {
 		return false, err
 	}
-	distinct, err := p.views.Cursors.AtLeast()
+	distinct, err := p.views.Cursors.CountInLargestFile()
 	if err != nil {
 		return false, err
 	}
@@ -81,7 +82,7 @@ func (p *planner) measureDirtyRatio(s *queueState) (*dirtyQueue, error) {
 	if len(s.refs) > 0 {
 		fresh.lastMark = s.refs[len(s.refs)-1].Position
 	}
-	d := p.cleaner.memos[s.name].dirtyCount
+	d := p.cleaner.dirtyCounts[s.name]
 	if d.compacted != s.Compacted || d.to <= max(s.Start, s.Compacted) {
 		d = fresh
 	}
@@ -133,7 +134,7 @@ func (p *planner) dirtyBy(s *queueState, d *dirtyCount) (*dirtyQueue, error) {
 func (p *planner) count(s *queueState, d *dirtyCount, q *dirtyQueue) error {
 	const recordBytes = 256 // about what a mark takes in memory, besides its body
 	whole := d.to == s.Compacted
-	defer p.remember(s.name, func(m *memo) { m.dirtyCount = *d })
+	defer p.remember(s, d)
 	return p.passes(s, max(d.to, s.Start), q.below, p.tooYoung, func(pass *compaction.Pass) error {
 		d.to = pass.Span.To
 		d.superseded += pass.Superseded
@@ -151,6 +152,15 @@ func (p *planner) count(s *queueState, d *dirtyCount, q *dirtyQueue) error {
 	})
 }
 
+// remember keeps a queue's count for the next round, if it has counted anything.
+func (p *planner) remember(s *queueState, d *dirtyCount) {
+	if d.to > s.Compacted {
+		p.cleaner.dirtyCounts[s.name] = *d
+	} else {
+		delete(p.cleaner.dirtyCounts, s.name)
+	}
+}
+
 // compact kills the superseded messages of a queue, with one batch of marks for each pass.
 func (p *planner) compact(d dirtyQueue) error {
 	state, err := p.views.Marks.State(d.name)
@@ -158,7 +168,7 @@ func (p *planner) compact(d dirtyQueue) error {
 		return err
 	}
 	s := queueState{name: d.name, policy: policyOf(p.views.Settings, d.name), State: state}
-	p.remember(d.name, func(m *memo) { m.dirtyCount = dirtyCount{} })
+	delete(p.cleaner.dirtyCounts, d.name)
 	write := func(marks []commitlog.Record) error {
 		if keepsTombstones := marks[len(marks)-1].Body != nil; keepsTombstones {
 			p.dueAt(p.clock.Now.Add(s.deleteRetention))
@@ -168,7 +178,7 @@ func (p *planner) compact(d dirtyQueue) error {
 	if d.plan == nil {
 		return p.passes(&s, s.Compacted, d.below, p.tooYoung, func(pass *compaction.Pass) error {
 			if kept := pass.Kept(); p.forced && len(kept) > 0 {
-				p.deferred = append(p.deferred, func() error { return p.expire(d.name, kept) })
+				p.repeatLater(d.name, func() error { return p.expire(d.name, kept) })
 			}
 			return write(pass.Marks(d.name))
 		})

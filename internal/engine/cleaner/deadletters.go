@@ -189,7 +189,7 @@ func (d *deletion) isDeadLetterTopic(topic string) (is bool, err error) {
 		return true, nil
 	}
 	err = d.queries.WithViews(d.ctx, func(views *viewset.Set) (err error) {
-		is, err = exists(views, command.DeadLetterFlag(topic))
+		is, err = views.Exists(command.DeadLetterFlag(topic), consumequeue.Unbounded)
 		return err
 	})
 	if is || err != nil {
@@ -213,7 +213,7 @@ func (d *deletion) sameNamedQueues(topics []string) (queues []commitlog.QueueNam
 			_, name := original.Split()
 			for _, topic := range topics {
 				queue := commitlog.JoinName(topic, name)
-				listed, err := exists(views, queue)
+				listed, err := views.Exists(queue, consumequeue.Unbounded)
 				if err != nil {
 					return err
 				}
@@ -227,7 +227,7 @@ func (d *deletion) sameNamedQueues(topics []string) (queues []commitlog.QueueNam
 			return addSameNamed(d.scope)
 		}
 		return views.EachQueue(d.scope, func(queue commitlog.QueueName) error {
-			listed, err := exists(views, queue)
+			listed, err := views.Exists(queue, consumequeue.Unbounded)
 			if err != nil || !listed {
 				return err
 			}
@@ -235,14 +235,4 @@ func (d *deletion) sameNamedQueues(topics []string) (queues []commitlog.QueueNam
 		})
 	})
 	return queues, err
-}
-
-// exists reports whether a queue has had a message, and has not been deleted since the last.
-func exists(views *viewset.Set, queue commitlog.QueueName) (bool, error) {
-	state, err := views.Marks.State(queue)
-	if err != nil {
-		return false, err
-	}
-	next, err := views.Queues.Next(queue, consumequeue.Unbounded)
-	return next > state.Dropped, err
 }

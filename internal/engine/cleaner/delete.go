@@ -88,6 +88,7 @@ type deletion struct {
 	horizon commitlog.Offset
 
 	records  []commitlog.Record
+	lookups  []query.Lookup      // by which it has found its messages
 	searches []deadletter.Search // for the dead letters of what it deletes
 	drops    bool                // it also drops the queues of dead letters that it leaves empty
 	count    int64               // of the messages that it deletes in its scope
@@ -187,12 +188,28 @@ func (c *Cleaner) DropQueue(ctx context.Context, queue commitlog.QueueName) erro
 		d.records = append(d.records, command.Drop(queue))
 		return nil
 	})
+	if err == nil {
+		c.passOverDeleted(ctx, queue, cursors.OnQueue(queue, "", ""))
+	}
 	return err
+}
+
+// passOverDeleted lists the queues and the cursors that a deletion has left without any, so that the next listing need
+// not step over their rows. That one meets and reports whatever fails here.
+func (c *Cleaner) passOverDeleted(ctx context.Context, scope commitlog.QueueName, listing cursors.Listing) {
+	_ = c.queries.WithViews(ctx, func(views *viewset.Set) error {
+		_, err := views.SkipDeletedCursors(listing)
+		if _, queue := scope.Split(); queue == "" && err == nil {
+			_, err = views.SkipDeletedQueues(scope, scope)
+		}
+		return err
+	})
 }
 
 // DropTopic deletes a topic's queues as DropQueue does, and then its dedupe keys and its settings.
 func (c *Cleaner) DropTopic(ctx context.Context, topic string) error {
-	_, err := c.runDeletion(ctx, commitlog.JoinName(topic, ""), func(d *deletion) error {
+	scope := commitlog.JoinName(topic, "")
+	_, err := c.runDeletion(ctx, scope, func(d *deletion) error {
 		awaited, err := d.addPendingFor()
 		if err != nil {
 			return err
@@ -214,6 +231,9 @@ func (c *Cleaner) DropTopic(ctx context.Context, topic string) error {
 		d.records = append(d.records, settings.ResetAll(topic).Records()...)
 		return nil
 	})
+	if err == nil {
+		c.passOverDeleted(ctx, scope, cursors.OnQueues(scope, ""))
+	}
 	return err
 }
 
@@ -307,10 +327,12 @@ func (c *Cleaner) alive(ctx context.Context, queue commitlog.QueueName, offset c
 // findVersions adds to dead a message and the versions that it has superseded, except for a tombstone that hides a
 // value. Their dead letters go too, whether or not compaction has removed the versions themselves.
 func (d *deletion) findVersions(dead offsetsByQueue, queue commitlog.QueueName, offset commitlog.Offset) error {
-	versions, key, err := withOlderVersions(d.ctx, d.queries, queue, offset)
+	versions, lookup, err := withOlderVersions(d.ctx, d.queries, queue, offset)
 	if err != nil {
 		return err
 	}
+	key := lookup.Key
+	d.lookups = append(d.lookups, lookup)
 	hiding := noOffset
 	if len(versions) > 1 {
 		hiding, err = hidingTombstone(d.ctx, d.queries, queue, key)
@@ -344,26 +366,23 @@ func keyAt(
 }
 
 // withOlderVersions returns the given offset followed by those of the older live records that have the same key,
-// and that key. It returns nothing if the record at the offset is dead.
+// and the lookup of that key that has found them. It returns nothing if the record at the offset is dead.
 func withOlderVersions(
 	ctx context.Context, queries *query.Runner, queue commitlog.QueueName, offset commitlog.Offset,
-) (offsets []commitlog.Offset, key []byte, err error) {
+) (offsets []commitlog.Offset, older query.Lookup, err error) {
 	key, position, err := keyAt(ctx, queries, queue, offset)
 	if position == 0 || err != nil {
-		return nil, nil, err
+		return nil, older, err
 	}
 	offsets = []commitlog.Offset{offset}
-	if key == nil {
-		return offsets, nil, nil
-	}
-	older := query.Lookup{Queue: queue, Key: key, Below: position, Raw: true}
+	older = query.Lookup{Queue: queue, Key: key, Below: position, Raw: true}
 	err = queries.Lookup(ctx, &older, func(m *commitlog.Record) bool {
 		if m.Queue == queue { // The store's own queue of receipts has the name that stands for all of them.
 			offsets = append(offsets, m.Offset)
 		}
 		return true
 	})
-	return offsets, key, err
+	return offsets, older, err
 }
 
 // DeleteKey deletes every message with a key, with the pending ones and the dead letters. The scope is a queue or, if
@@ -382,6 +401,7 @@ func (c *Cleaner) DeleteKey(ctx context.Context, scope commitlog.QueueName, key 
 		if err != nil {
 			return err
 		}
+		d.lookups = append(d.lookups, lookup)
 		d.searches = append(d.searches, deadletter.WithKey(scope, key))
 		return d.addMessages(dead)
 	})
@@ -424,6 +444,7 @@ func (c *Cleaner) DeleteLookupKey(ctx context.Context, scope commitlog.QueueName
 				return err
 			}
 		}
+		d.lookups = append(d.lookups, lookup)
 		d.searches = append(d.searches, deadletter.WithLookupKey(scope, key))
 		return d.addMessages(dead)
 	})
@@ -437,7 +458,7 @@ func (d *deletion) addMessages(dead offsetsByQueue) error {
 		return err
 	}
 	for _, queue := range slices.Sorted(maps.Keys(dead)) {
-		ranges := compaction.RangesOf(dead[queue])
+		ranges := compaction.RangesOf(dead[queue]) // which sorts them
 		for _, r := range ranges {
 			d.count += int64(r.To - r.From)
 		}
@@ -446,6 +467,13 @@ func (d *deletion) addMessages(dead offsetsByQueue) error {
 		} else {
 			d.records = append(d.records, ranges.Marks(commitlog.KindDead, queue)...)
 		}
+	}
+	for i := range d.lookups {
+		marks, err := deadKeyMarks(d.ctx, d.queries, &d.lookups[i], dead)
+		if err != nil {
+			return err
+		}
+		d.records = append(d.records, marks...)
 	}
 	return d.addDeadLetters(letters)
 }

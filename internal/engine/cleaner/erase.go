@@ -3,11 +3,13 @@ package cleaner
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/compaction"
 	"github.com/braidlog/braid/internal/base/errs"
 	"github.com/braidlog/braid/internal/engine/query"
+	"github.com/braidlog/braid/internal/view/settings"
 	"github.com/braidlog/braid/internal/view/viewset"
 )
 
@@ -39,8 +41,11 @@ func (j *job) scrub() error {
 	if err := j.clean("", anyDead); err != nil {
 		return err
 	}
-	// The views' rows hold names, and nothing says whether a crash has cut the last purge short.
-	if err := j.store.Purge(j.ctx); err != nil {
+	hasRetired, err := j.hasRetiredSinceErasure()
+	if err != nil {
+		return err
+	}
+	if err := j.store.EraseNames(j.ctx, hasRetired); err != nil {
 		return err
 	}
 	if len(j.failures) > 0 { // The job reports these, and the erasure stays unfinished.
@@ -61,6 +66,7 @@ func (j *job) scrub() error {
 func (j *job) erase() error {
 	j.forced = true
 	j.erases = true
+	j.cleaner.erasureAskedAt.Store(0) // first, so that a deletion that this erasure misses starts a new wait
 	begun, err := j.erasure()
 	if begun == 0 || err != nil {
 		return err
@@ -97,6 +103,7 @@ func (j *job) prepareErasure() error {
 		// Steps that delete queues or cursors come first, since those below free their names.
 		j.deleteTraces,
 		j.killCursorTombstones,
+		j.replaceDropLists,
 		j.retire,
 	}
 	for _, step := range steps {
@@ -135,9 +142,65 @@ func Erasing(ctx context.Context, queries *query.Runner) (bool, error) {
 // erasure returns the position of the mark that began an unfinished erasure, or zero.
 func (in *inspector) erasure() (begun commitlog.Position, err error) {
 	err = in.withRemovedSet(func(views *viewset.Set, removed *commitlog.RemovedSet) error {
-		refs, err := views.Marks.Refs(compaction.StoreQueue, removed)
-		begun = unfinished(refs)
+		var recent []compaction.MarkRef
+		err := views.Marks.EachRefBackward(compaction.StoreQueue, func(n compaction.MarkRef) bool {
+			if !removed.Kept(n.Position) {
+				return true
+			}
+			recent = append(recent, n)
+			return n.Kind != commitlog.KindErase
+		})
+		slices.Reverse(recent)
+		begun = unfinished(recent)
 		return err
 	})
 	return begun, err
+}
+
+// hasRetiredSinceErasure reports whether queues have been retired since the last erasure that has finished, so that the
+// views may still have their names.
+func (in *inspector) hasRetiredSinceErasure() (retired bool, err error) {
+	err = in.withViews(func(views *viewset.Set) error {
+		return views.Marks.EachRefBackward(compaction.StoreQueue, func(n compaction.MarkRef) bool {
+			retired = n.Kind == commitlog.KindRetire
+			return !retired && n.Kind != commitlog.KindErased
+		})
+	})
+	return retired, err
+}
+
+// An erasure that deletions ask for waits, so that it serves many with one rewrite of each file. It waits one
+// log.cleaner.backoff.ms for each waitBytes of the log, and at most maxErasureWaits.
+const (
+	waitBytes       = 16 << 20
+	maxErasureWaits = 8
+)
+
+// isErasureDue reports whether a round has to carry out an erasure. If one is still waiting, it notes until when.
+func (j *job) isErasureDue() (bool, error) {
+	begun, err := j.erasure()
+	if begun == 0 || j.reclaimOnly || err != nil {
+		j.cleaner.erasureAskedAt.Store(0)
+		return false, err
+	}
+	files, err := j.store.Segments()
+	if err != nil {
+		return false, err
+	}
+	var bytes int64
+	for _, f := range files {
+		bytes += f.Bytes
+	}
+	backoff := j.queries.Views.Load().Settings.Get("", settings.CleanerBackoffMs).Duration()
+	due, now := commitlog.Stamp(j.cleaner.erasureAskedAt.Load()), j.store.Now()
+	if due > now { // The clock has been set back.
+		return true, nil
+	}
+	for range min(bytes/waitBytes, maxErasureWaits) {
+		due = due.Add(backoff)
+	}
+	if due > now {
+		j.dueAt(due)
+	}
+	return due <= now, nil
 }

@@ -24,10 +24,15 @@ type inspector struct {
 	pacer    *pace.Pacer // nil unless the work is in the background
 }
 
+// isCorruption reports whether an error is about corruption in the log.
+func isCorruption(err error) bool {
+	return errors.Is(err, errs.Damaged) && !errors.Is(err, view.ErrDamaged)
+}
+
 // skipCorruption notes an error that reports corruption in the log, and returns nil so that the work goes on with the
 // next queue or segment. It returns any other error, including a corrupt view, which the caller rebuilds.
 func (in *inspector) skipCorruption(err error) error {
-	if !errors.Is(err, errs.Damaged) || errors.Is(err, view.ErrDamaged) {
+	if !isCorruption(err) {
 		return err
 	}
 	if len(in.failures) < maxFailures {

@@ -25,6 +25,7 @@ type livenessChecker struct {
 	removableResets map[commitlog.Position]bool
 
 	stretches map[commitlog.QueueName]compaction.Stretch // the last that was looked up in each queue
+	store     *storeMarks                                // nil until it is needed
 }
 
 // needed reports whether a record has to stay in the log.
@@ -41,10 +42,10 @@ func (c *livenessChecker) needed(r *commitlog.Record) (bool, error) {
 		return c.hidesAny(r)
 	case commitlog.KindStub:
 		return c.showsNext(r)
-	case commitlog.KindRetire, commitlog.KindTimeline:
+	case commitlog.KindRetire, commitlog.KindDeadKey, commitlog.KindTimeline:
 		return true, nil
-	case commitlog.KindErase, commitlog.KindErased:
-		return c.erasureNeeds(r)
+	case commitlog.KindErase, commitlog.KindErased, commitlog.KindDropList:
+		return c.storeNeeds(r)
 	}
 	state, err := c.views.Marks.State(r.Queue)
 	switch {
@@ -136,14 +137,42 @@ func (c *livenessChecker) anyStays(queue commitlog.QueueName, r compaction.Range
 	return stays, err
 }
 
-// erasureNeeds reports whether the mark of an erasure's start or end has to stay. A start stays while the erasure is
-// unfinished. An end stays while any earlier start does, which would otherwise seem unfinished.
-func (c *livenessChecker) erasureNeeds(r *commitlog.Record) (needed bool, err error) {
-	refs, err := c.views.Marks.Refs(compaction.StoreQueue, c.removed)
-	if r.Kind == commitlog.KindErase {
-		return r.Position == unfinished(refs), err
+// storeMarks is what the marks about the whole store came to at one moment.
+type storeMarks struct {
+	last       commitlog.Position // of the last of them
+	unfinished commitlog.Position // of the erasure's start, or zero
+	firstErase commitlog.Position // the first start of an erasure that stays in the log, or zero
+	replaced   commitlog.Position // the drop lists up to here
+}
+
+// storeNeeds reports whether a drop list, or the mark of an erasure's start or end, has to stay. A start stays while the
+// erasure is unfinished. An end stays while any earlier start does, which would otherwise seem unfinished.
+func (c *livenessChecker) storeNeeds(r *commitlog.Record) (needed bool, _ error) {
+	if c.store == nil || c.store.last < r.Position {
+		if err := c.readStoreMarks(); err != nil {
+			return true, err
+		}
 	}
-	return slices.ContainsFunc(refs, func(n compaction.MarkRef) bool {
-		return n.Kind == commitlog.KindErase && n.Position < r.Position && c.stays(n.Position)
-	}), err
+	switch r.Kind {
+	case commitlog.KindErase:
+		return r.Position == c.store.unfinished, nil
+	case commitlog.KindErased:
+		return c.store.firstErase != 0 && c.store.firstErase < r.Position, nil
+	}
+	return r.Position > c.store.replaced, nil
+}
+
+func (c *livenessChecker) readStoreMarks() error {
+	refs, err := c.views.Marks.Refs(compaction.StoreQueue, c.removed)
+	if err != nil {
+		return err
+	}
+	c.store = &storeMarks{unfinished: unfinished(refs), replaced: replacedDropLists(refs)}
+	for _, n := range slices.Backward(refs) {
+		c.store.last = max(c.store.last, n.Position)
+		if n.Kind == commitlog.KindErase && c.stays(n.Position) {
+			c.store.firstErase = n.Position
+		}
+	}
+	return nil
 }

@@ -21,15 +21,6 @@ const (
 	markBytesPerBatch = 4 << 20
 )
 
-// A memo is what earlier rounds have learned of a queue, so that a round reads only what is new.
-type memo struct {
-	// The offset and the stored time of the oldest message that retention has kept.
-	head       commitlog.Offset
-	headStored commitlog.Stamp // zero if not known
-
-	dirtyCount dirtyCount
-}
-
 // dirtyCount is how much of a queue is superseded, as far as it has been read.
 type dirtyCount struct {
 	compacted, to commitlog.Offset   // the messages at compacted..to-1 have been counted
@@ -51,7 +42,13 @@ type planner struct {
 	markBytes int
 	planned   int64 // the bytes of the plans that dirty queues hold
 
-	deferred []func() error // the steps that have had to keep a tombstone, which finish repeats
+	deferred []deferredStep
+}
+
+// A deferredStep has had to keep a tombstone, and is repeated when the plan finishes.
+type deferredStep struct {
+	queue commitlog.QueueName
+	run   func() error
 }
 
 // A queueState is a queue with its policy and its marks, as the planner has found them.
@@ -59,23 +56,35 @@ type queueState struct {
 	name commitlog.QueueName
 	policy
 	compaction.State
-	refs []compaction.MarkRef
+	refs []compaction.MarkRef // of a compacted queue
 }
 
-// plan appends the marks that the policies call for in the queues whose names have a prefix. It starts again if the
-// settings change meanwhile. It does nothing on a replica that does not lead.
+// plan appends the marks that the policies call for in the queues whose names have a prefix. It does nothing on a
+// replica that does not lead.
 func (j *job) plan(prefix commitlog.QueueName) error {
-	for !j.reclaimOnly {
-		err := j.withRemovedSet(func(views *viewset.Set, removed *commitlog.RemovedSet) error {
+	if j.reclaimOnly {
+		return nil
+	}
+	return j.withPlanner(func(p *planner) error { return p.run(prefix) })
+}
+
+// withPlanner calls plan with a new planner, and again if the store changes under it.
+func (j *job) withPlanner(plan func(*planner) error) error {
+	for {
+		err := j.withRemovedSet(func(views *viewset.Set, removed *commitlog.RemovedSet) (err error) {
 			changed := views.Settings.Changed()
 			p := planner{job: j, views: views, removed: removed, settings: &changed, clock: j.store.Clock()}
-			return p.run(prefix)
+			p.visible, err = j.queries.SnapshotOfApplied(j.ctx)
+			if err != nil {
+				return err
+			}
+			p.sealed = min(j.store.ActiveBase()+1, p.visible)
+			return plan(&p)
 		})
 		if !errors.Is(err, command.ErrOutdated) {
 			return err
 		}
 	}
-	return nil
 }
 
 // planEachTopic is plan with separate batches for each topic. On a full disk, a topic whose dedupe keys do not fit then
@@ -102,69 +111,106 @@ func (j *job) planEachTopic() error {
 	return refusal
 }
 
-// run applies retention to each queue, and then compacts those that are due, dirtiest first.
-func (p *planner) run(prefix commitlog.QueueName) (err error) {
-	prefixes := policyPrefixes(p.views.Settings, prefix)
-	if len(prefixes) == 0 {
-		return nil
-	}
-	segments, err := p.store.Segments()
-	if err != nil {
-		return err
-	}
-	p.visible, err = p.queries.Snapshot(p.ctx)
-	if err != nil {
-		return err
-	}
-	p.sealed = min(segments[len(segments)-1].Base+1, p.visible)
+// run applies retention to each queue, and then compacts those that are due.
+func (p *planner) run(prefix commitlog.QueueName) error {
 	var dirty []dirtyQueue
-	for _, prefix := range prefixes {
-		err := p.views.EachQueue(prefix, func(name commitlog.QueueName) error {
-			d, err := p.planQueue(name)
-			if d != nil {
-				dirty = append(dirty, *d)
+	err := p.eachVisited(visitsTo(prefix), func(name commitlog.QueueName) error {
+		s, err := p.stateOf(name)
+		if err != nil || s.idle() {
+			return err
+		}
+		d, err := p.planQueue(&s)
+		if d != nil {
+			dirty = append(dirty, *d)
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	if err := p.compactAll(dirty); err != nil {
+		return err
+	}
+	return p.finish(func(commitlog.QueueName) {})
+}
+
+// eachVisited visits some queues, but no topic that has no policy. It goes on after corruption in one.
+func (p *planner) eachVisited(v visits, visit func(commitlog.QueueName) error) error {
+	tolerant := func(name commitlog.QueueName) error {
+		if err := p.checkOpen(); err != nil {
+			return err
+		}
+		return p.skipCorruption(visit(name))
+	}
+	for _, wide := range v.prefixes {
+		for _, prefix := range policyPrefixes(p.views.Settings, wide) {
+			if err := p.views.EachQueue(prefix, tolerant); err != nil {
+				return err
 			}
-			return p.skipCorruption(err)
-		})
-		if err != nil {
-			return err
 		}
 	}
-	slices.SortStableFunc(dirty, func(a, b dirtyQueue) int { return cmp.Compare(b.ratio, a.ratio) })
-	for _, d := range dirty {
-		if err := p.skipCorruption(p.compact(d)); err != nil {
-			return err
-		}
+	return eachOf(v.names, tolerant)
+}
+
+// visitFor applies a step to a queue that has a policy, and puts it on an agenda for when the step has more to do.
+// A queue in which the step fails is due again at once.
+func (p *planner) visitFor(a *agenda, name commitlog.QueueName, step func(*queueState) error) error {
+	s, err := p.stateOf(name)
+	if err != nil || s.idle() {
+		return err
 	}
-	return p.finish()
+	others := p.next
+	p.next = commitlog.Never
+	err = step(&s)
+	if err != nil {
+		p.next = 0
+	}
+	a.add(name, p.next)
+	if p.clock.Held() {
+		a.noteHold()
+	}
+	p.next = others
+	return err
+}
+
+// stateOf returns a queue's policy and, unless that is idle, its state.
+func (p *planner) stateOf(name commitlog.QueueName) (s queueState, err error) {
+	s = queueState{name: name, policy: policyOf(p.views.Settings, name)}
+	if !s.idle() {
+		s.State, err = p.views.Marks.State(name)
+	}
+	return s, err
 }
 
 // planQueue applies retention to a queue and removes its expired tombstones, and returns it if it is
 // due for compaction.
-func (p *planner) planQueue(name commitlog.QueueName) (_ *dirtyQueue, err error) {
-	s := queueState{name: name, policy: policyOf(p.views.Settings, name)}
-	if err := p.checkOpen(); err != nil {
+func (p *planner) planQueue(s *queueState) (_ *dirtyQueue, err error) {
+	if err := p.retain(s); err != nil || !s.compacts {
 		return nil, err
 	}
-	if s.idle() {
-		return nil, nil
-	}
-	if s.State, err = p.views.Marks.State(name); err != nil {
+	s.refs, err = p.views.Marks.Refs(s.name, p.removed)
+	if err != nil {
 		return nil, err
 	}
-	if s.refs, err = p.views.Marks.Refs(name, p.removed); err != nil {
+	if err := p.expireTombstones(s); err != nil {
 		return nil, err
 	}
-	if err := p.retain(&s); err != nil {
-		return nil, err
+	return p.dueForCompaction(s)
+}
+
+// compactAll compacts some queues, dirtiest first.
+func (p *planner) compactAll(dirty []dirtyQueue) error {
+	slices.SortStableFunc(dirty, func(a, b dirtyQueue) int { return cmp.Compare(b.ratio, a.ratio) })
+	for _, d := range dirty {
+		err := p.compact(d)
+		if err != nil {
+			p.cleaner.planned.add(d.name, 0)
+		}
+		if err := p.skipCorruption(err); err != nil {
+			return err
+		}
 	}
-	if !s.compacts {
-		return nil, nil
-	}
-	if err := p.expireTombstones(&s); err != nil {
-		return nil, err
-	}
-	return p.dueForCompaction(&s)
+	return nil
 }
 
 // aged reports whether a record, stored at a time and a position, has reached an age. If it has yet to, the job
@@ -196,16 +242,4 @@ func (p *planner) flush() error {
 	p.marks = nil
 	p.markBytes = 0
 	return p.store.Mark(p.ctx, marks, p.settings)
-}
-
-// remember changes a queue's memo.
-func (p *planner) remember(name commitlog.QueueName, change func(*memo)) {
-	memos := p.cleaner.memos
-	m := memos[name]
-	change(&m)
-	if m == (memo{}) {
-		delete(memos, name)
-	} else {
-		memos[name] = m
-	}
 }

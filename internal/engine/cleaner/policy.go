@@ -39,11 +39,15 @@ func internalPolicy(s *settings.View, queue commitlog.QueueName) policy {
 		p.eager = true
 		p.dirtyRatio = cursorDirtyRatio
 		p.maxLag = math.MaxInt64
-	case strings.HasPrefix(string(queue), string(dedupe.Queues)):
+	case isReceipts(queue):
 		p.expires = true
 		p.retention = s.Get(dedupe.TopicOf(queue), settings.DedupeWindowMs).Duration()
 	}
 	return p
+}
+
+func isReceipts(queue commitlog.QueueName) bool {
+	return strings.HasPrefix(string(queue), string(dedupe.Queues))
 }
 
 // policyOf returns the policy that the settings give a queue.

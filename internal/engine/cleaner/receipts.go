@@ -220,7 +220,7 @@ func eraseNames(views *viewset.Set, receipts []dedupe.Receipt) (changed bool, er
 				continue
 			}
 		}
-		found, err := exists(views, r.Queue)
+		found, err := views.Exists(r.Queue, consumequeue.Unbounded)
 		if err != nil {
 			return false, err
 		}

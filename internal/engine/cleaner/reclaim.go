@@ -30,6 +30,11 @@ func (j *job) reclaim(share deadShare, diskFull bool) error {
 	if err := vfs.UnlessInUse(j.store.RemoveObsolete()); err != nil {
 		return err
 	}
+	if j.routine {
+		if needed, err := j.needsSurvey(share); !needed || err != nil {
+			return err
+		}
+	}
 	stale, rewrote, err := j.rewriteAll(share, diskFull)
 	if err != nil {
 		return err
@@ -55,6 +60,7 @@ func (j *job) reclaim(share deadShare, diskFull bool) error {
 	}
 	viewBytes := viewset.FileBytes(j.queries.Views.Load().Queues.Lifecycle())
 	if stale > 0 && stale*consumequeue.EntryBytes*staleFraction >= viewBytes {
+		j.cleaner.estimate = nil // so that the next round asks again, if this fails
 		j.store.PurgeSoon()
 	}
 	return nil
@@ -63,6 +69,7 @@ func (j *job) reclaim(share deadShare, diskFull bool) error {
 // rewriteAll surveys the log, and rewrites the segments of which a share is dead. It returns how many entries in the
 // views are stale afterwards, and whether it has rewritten anything.
 func (j *job) rewriteAll(share deadShare, diskFull bool) (stale int64, rewrote bool, err error) {
+	j.cleaner.estimate = nil
 	s, err := j.survey()
 	if err != nil {
 		return 0, false, err
@@ -72,6 +79,9 @@ func (j *job) rewriteAll(share deadShare, diskFull bool) (stale int64, rewrote b
 		return 0, false, err
 	}
 	if len(groups) == 0 {
+		if j.routine && len(j.failures) == 0 { // Otherwise the next round has to report them again.
+			j.cleaner.estimate = &s
+		}
 		return s.stale, false, nil
 	}
 	last := groups[len(groups)-1]
@@ -106,7 +116,8 @@ func (j *job) rewriteAll(share deadShare, diskFull bool) (stale int64, rewrote b
 // groups returns the groups of segments to rewrite. It first seals the active segment if enough of that is dead.
 func (j *job) groups(s survey, share deadShare, diskFull bool) ([][]segmentUsage, error) {
 	sealed, active := s.segments[:len(s.segments)-1], s.segments[len(s.segments)-1]
-	if share.reached(active) && (share < mostlyDead || active.dead >= sealingBytes) {
+	onlyErasable := j.scrubs && !diskFull
+	if share.seals(active) && (active.erasable || !onlyErasable) {
 		if err := j.store.Roll(j.ctx); err != nil {
 			return nil, err
 		}
@@ -116,6 +127,9 @@ func (j *job) groups(s survey, share deadShare, diskFull bool) ([][]segmentUsage
 		}
 		active.SegmentInfo = now[len(sealed)]
 		sealed = append(sealed, active)
+	}
+	if onlyErasable {
+		return chooseErasable(sealed), nil
 	}
 	limit := j.fileLimit()
 	if diskFull {

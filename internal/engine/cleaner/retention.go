@@ -1,8 +1,11 @@
 package cleaner
 
 import (
+	"errors"
+
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/consumequeue"
+	"github.com/braidlog/braid/internal/base/errs"
 	"github.com/braidlog/braid/internal/engine/query"
 	"github.com/braidlog/braid/internal/view/settings"
 	"github.com/braidlog/braid/internal/view/viewset"
@@ -10,14 +13,10 @@ import (
 
 // retain trims a queue's start as far as retention.ms or retention.bytes allows.
 func (p *planner) retain(s *queueState) error {
-	bySize, err := p.startBySize(s)
-	if err != nil {
-		return err
-	}
-	start := max(s.Start, bySize)
-	if s.expires {
-		// If this fails part of the way, the messages before that place are trimmed all the same.
-		start, err = p.startByAge(s, start)
+	// If this fails part of the way, the messages before that place are trimmed all the same.
+	start, unstamped, err := p.retainedFrom(s)
+	if unstamped && err == nil {
+		err = p.restamp(s.name)
 	}
 	if start > s.Start {
 		if err := p.trim(s, start); err != nil {
@@ -25,6 +24,19 @@ func (p *planner) retain(s *queueState) error {
 		}
 	}
 	return err
+}
+
+// retainedFrom returns the start that retention gives a queue, and whether the message there needs a restamp mark.
+func (p *planner) retainedFrom(s *queueState) (start commitlog.Offset, unstamped bool, _ error) {
+	bySize, err := p.startBySize(s)
+	if err != nil {
+		return s.Start, false, err
+	}
+	start = max(s.Start, bySize)
+	if !s.expires {
+		return start, false, nil
+	}
+	return p.startByAge(s, start)
 }
 
 // startBySize returns the start that retention.bytes gives a queue, or zero. It lets the oldest messages go for as long
@@ -48,56 +60,48 @@ func (p *planner) startBySize(s *queueState) (start commitlog.Offset, err error)
 
 // startByAge returns the offset after the expired messages that a queue starts with. It reads each,
 // since stored times need not be in order, and bisecting them could kill a young message.
-func (p *planner) startByAge(s *queueState, start commitlog.Offset) (commitlog.Offset, error) {
-	// An earlier round may have found a first message that is still too young.
-	m := p.cleaner.memos[s.name]
-	if !p.forced && m.headStored != 0 && m.head >= start && m.headStored <= p.clock.Now {
-		if expiry := m.headStored.Add(s.retention); expiry > p.clock.Now {
-			p.dueAt(expiry)
-			return start, nil
-		}
-	}
-	var head memo
-	var unstamped bool
+func (p *planner) startByAge(s *queueState, start commitlog.Offset) (_ commitlog.Offset, unstamped bool, _ error) {
+	var failure error
 	r := query.Range{Queue: s.name, From: start, To: commitlog.EndOffset, Below: p.visible, Expect: 1, Raw: true}
 	err := p.queries.Read(p.ctx, &r, func(m *commitlog.Record) bool {
-		stored, known := p.storedBy(s, m)
-		if !known {
+		var stored commitlog.Stamp
+		stored, unstamped, failure = p.storedBy(m)
+		if unstamped {
 			p.dueAt(stored.Add(s.retention))
 		}
-		if !known || !p.aged(stored, m.Position, s.retention) {
-			head = memo{head: m.Offset, headStored: m.StoredAt}
-			unstamped = !known
+		if unstamped || failure != nil || !p.aged(stored, m.Position, s.retention) {
 			return false
 		}
 		start = m.Offset + 1
 		return true
 	})
-	p.remember(s.name, func(m *memo) {
-		m.head = head.head
-		m.headStored = head.headStored
-	})
-	if err != nil || !unstamped {
-		return start, ignoreTrimmed(err)
+	if errors.Is(err, errs.Trimmed) { // A deletion has overtaken the reading, which has not seen what is left.
+		p.dueAt(0)
 	}
-	next, err := p.views.Queues.Next(s.name, p.visible)
-	if err != nil {
-		return start, err
-	}
-	return start, p.mark(commitlog.Record{Kind: commitlog.KindRestamp, Queue: s.name, Offset: next})
+	return start, unstamped, errors.Join(ignoreTrimmed(err), failure)
 }
 
 // storedBy returns the time from which a message's retention runs. A message that was stored while the clock stood in
 // the future would hold up its queue until then. So it counts from the round that first saw it, which a restamp mark
-// records. If there is no such mark yet, storedBy returns the present and false.
-func (p *planner) storedBy(s *queueState, m *commitlog.Record) (stored commitlog.Stamp, known bool) {
+// records. If there is no such mark yet, storedBy returns the present.
+func (p *planner) storedBy(m *commitlog.Record) (stored commitlog.Stamp, unstamped bool, _ error) {
 	if m.StoredAt <= p.clock.Now || m.StoredAt <= p.store.Now() {
-		return m.StoredAt, true
+		return m.StoredAt, false, nil
 	}
-	for _, n := range s.refs {
+	refs, err := p.views.Marks.Refs(m.Queue, p.removed)
+	for _, n := range refs {
 		if n.Kind == commitlog.KindRestamp && n.Offset > m.Offset && n.StoredAt <= p.clock.Now {
-			return n.StoredAt, true
+			return n.StoredAt, false, err
 		}
 	}
-	return p.clock.Now, false
+	return p.clock.Now, true, err
+}
+
+// restamp says that all of a queue's messages have been stored by now.
+func (p *planner) restamp(queue commitlog.QueueName) error {
+	next, err := p.views.Queues.Next(queue, p.visible)
+	if err != nil {
+		return err
+	}
+	return p.mark(commitlog.Record{Kind: commitlog.KindRestamp, Queue: queue, Offset: next})
 }

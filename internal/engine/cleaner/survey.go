@@ -6,6 +6,7 @@ import (
 	"sort"
 
 	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/compaction"
 	"github.com/braidlog/braid/consumequeue"
 	"github.com/braidlog/braid/internal/view/viewset"
 )
@@ -16,6 +17,7 @@ type segmentUsage struct {
 	contents    *commitlog.Contents // of a sorted segment's part, unless that cannot be read
 	dead        int64               // in bytes of records as they were written
 	deadRecords int64
+	erasable    bool // it holds something that the erasure which is under way has to remove
 }
 
 // recordBytes returns about what the file's records took as they were written.
@@ -84,18 +86,32 @@ func (j *job) survey() (s survey, err error) {
 	err = j.withRemovedSet(func(views *viewset.Set, removed *commitlog.RemovedSet) error {
 		s = survey{segments: slices.Clone(usages)}
 		err := views.EachMarked(func(queue commitlog.QueueName) error {
-			place := log.PlaceOf(queue)
-			stale, err := j.eachUnneeded(views, removed, queue, func(at commitlog.Location) { s.count(place, at) })
-			s.stale += stale
-			return j.skipCorruption(err)
+			return j.skipCorruption(j.surveyQueue(&s, views, removed, queue))
 		})
 		if err != nil || !j.scrubs {
 			return err
 		}
-		err = j.eachRemovableSetting(views, func(r *commitlog.Record) { s.count(log.PlaceOf(r.Queue), r.Location) })
+		err = j.eachRemovableSetting(views, func(r *commitlog.Record) {
+			if t := s.count(log.PlaceOf(r.Queue), r.Location); t != nil {
+				t.erasable = true
+			}
+		})
 		return j.skipCorruption(err)
 	})
 	return s, err
+}
+
+// surveyQueue adds a queue's needless records to a survey.
+func (j *job) surveyQueue(s *survey, views *viewset.Set, removed *commitlog.RemovedSet, queue commitlog.QueueName) error {
+	place := j.queries.Log.PlaceOf(queue)
+	stale, err := j.eachUnneeded(views, removed, queue, func(at commitlog.Location, isMark bool) (err error) {
+		if t := s.count(place, at); j.scrubs && t != nil && !t.erasable {
+			t.erasable, err = j.isErasable(views, queue, at, isMark)
+		}
+		return err
+	})
+	s.stale += stale
+	return err
 }
 
 // end returns the end of the log as it was surveyed.
@@ -106,20 +122,21 @@ func (t *segmentUsage) holds(queue commitlog.Place, p commitlog.Position) bool {
 	return p >= t.Base && p < t.Next && (!t.Sorted() || t.contents != nil && t.contents.Holds(queue, p))
 }
 
-// count adds a record that is not needed to the usage of its file.
-func (s *survey) count(queue commitlog.Place, at commitlog.Location) {
+// count adds a record that is not needed to the usage of its file, and returns that, or nil.
+func (s *survey) count(queue commitlog.Place, at commitlog.Location) *segmentUsage {
 	if !s.segments[s.last].holds(queue, at.Position) {
 		first := sort.Search(len(s.segments), func(i int) bool { return s.segments[i].Next > at.Position })
 		i := slices.IndexFunc(firstSegment(s.segments[first:]), func(t segmentUsage) bool {
 			return t.holds(queue, at.Position)
 		})
 		if i < 0 { // It has been appended since, or its part cannot be read.
-			return
+			return nil
 		}
 		s.last = first + i
 	}
 	s.segments[s.last].dead += int64(at.Size)
 	s.segments[s.last].deadRecords++
+	return &s.segments[s.last]
 }
 
 // A segmentFiles is the files of one segment, of which only a sorted one has several.
@@ -153,10 +170,15 @@ func (s segmentFiles) sum(measure func(segmentUsage) int64) (total int64) {
 
 func (s segmentFiles) bytes() int64 { return s.sum(func(t segmentUsage) int64 { return t.Bytes }) }
 
+// rowEntries is about how many entries take as much room in the consume queue as the row of a queue does.
+const rowEntries = 5
+
 // eachUnneeded visits the records of a queue that are still in the log and no longer needed: its dead messages, and
-// the marks that kill nothing any more. It returns how many dead messages have left the log but not the views.
+// the marks that kill nothing any more. It returns how many dead messages have left the log but not the views. The row
+// of a queue that has left the log altogether counts as several.
 func (in *inspector) eachUnneeded(
-	views *viewset.Set, removed *commitlog.RemovedSet, queue commitlog.QueueName, visit func(commitlog.Location),
+	views *viewset.Set, removed *commitlog.RemovedSet, queue commitlog.QueueName,
+	visit func(at commitlog.Location, isMark bool) error,
 ) (stale int64, err error) {
 	if err := in.checkOpen(); err != nil {
 		return 0, err
@@ -165,37 +187,48 @@ func (in *inspector) eachUnneeded(
 	if err != nil {
 		return 0, err
 	}
+	var failure error
 	err = views.EachDead(viewset.Everything(queue, consumequeue.Unbounded), func(e consumequeue.Entry) bool {
 		in.pacer.Count(1)
 		if removed.KeptIn(queue, e.Position) {
-			visit(e.Location)
+			failure = visit(e.Location, false)
 		} else {
 			stale++
 		}
-		return true
+		return failure == nil
 	})
-	if err != nil {
+	if err := errors.Join(err, failure); err != nil {
 		return 0, err
 	}
-	checker := livenessChecker{views: views, removed: removed}
+	if len(refs) == 0 {
+		retired, err := views.IsRetired(queue)
+		if retired {
+			stale += rowEntries
+		}
+		return stale, err
+	}
+	return stale, in.eachUnneededMark(&livenessChecker{views: views, removed: removed}, refs, visit)
+}
+
+func (in *inspector) eachUnneededMark(
+	checker *livenessChecker, refs []compaction.MarkRef, visit func(at commitlog.Location, isMark bool) error,
+) error {
 	for _, n := range refs {
 		if n.Kind == commitlog.KindRetire { // It stays for good, and need not be read.
 			continue
 		}
-		err := in.queries.Record(in.ctx, n.Location, func(mark *commitlog.Record) error {
-			needed, err := checker.needed(mark)
-			if err != nil {
-				return err
-			}
-			if !needed {
-				visit(mark.Location)
-			}
-			return nil
+		var needed bool
+		err := in.queries.Record(in.ctx, n.Location, func(mark *commitlog.Record) (err error) {
+			needed, err = checker.needed(mark)
+			return err
 		})
+		if err == nil && !needed {
+			err = visit(n.Location, true)
+		}
 		// Measure runs beside the cleaner, which may have removed the mark.
 		if err != nil && !errors.Is(err, commitlog.ErrGone) {
-			return stale, err
+			return err
 		}
 	}
-	return stale, nil
+	return nil
 }

@@ -149,12 +149,13 @@ func (p *planner) restartRetention(s *queueState, n compaction.MarkRef) error {
 // to try again. It also kills their older versions, one of which may have outlived its own mark in a repair.
 func (p *planner) expire(queue commitlog.QueueName, tombstones []commitlog.Offset) error {
 	var dead, kept []commitlog.Offset
+	var deadKeys []commitlog.Record
 	for _, offset := range tombstones {
-		versions, key, err := withOlderVersions(p.ctx, p.queries, queue, offset)
+		versions, lookup, err := withOlderVersions(p.ctx, p.queries, queue, offset)
 		if err != nil {
 			return err
 		}
-		hiding, err := hidingTombstone(p.ctx, p.queries, queue, key)
+		hiding, err := hidingTombstone(p.ctx, p.queries, queue, lookup.Key)
 		if err != nil {
 			return err
 		}
@@ -163,11 +164,17 @@ func (p *planner) expire(queue commitlog.QueueName, tombstones []commitlog.Offse
 			continue
 		}
 		dead = append(dead, versions...)
+		slices.Reverse(versions)
+		marks, err := deadKeyMarks(p.ctx, p.queries, &lookup, offsetsByQueue{queue: versions})
+		if err != nil {
+			return err
+		}
+		deadKeys = append(deadKeys, marks...)
 	}
 	if len(kept) > 0 {
-		p.deferred = append(p.deferred, func() error { return p.expire(queue, kept) })
+		p.repeatLater(queue, func() error { return p.expire(queue, kept) })
 	}
-	return p.mark(compaction.RangesOf(dead).Marks(commitlog.KindDead, queue)...)
+	return p.mark(append(compaction.RangesOf(dead).Marks(commitlog.KindDead, queue), deadKeys...)...)
 }
 
 // trim kills a queue's messages below an offset, for retention.
@@ -190,7 +197,7 @@ func (p *planner) trim(s *queueState, before commitlog.Offset) error {
 	}
 	s.Start = kept[0]
 	again := *s
-	p.deferred = append(p.deferred, func() error { return p.trim(&again, before) })
+	p.repeatLater(s.name, func() error { return p.trim(&again, before) })
 	return p.mark(marks...)
 }
 
@@ -224,16 +231,25 @@ func trimAround(
 	return marks, nil
 }
 
+func (p *planner) repeatLater(queue commitlog.QueueName, step func() error) {
+	p.deferred = append(p.deferred, deferredStep{queue, step})
+}
+
 // finish writes a plan's last marks. The plan may have killed the values that some tombstones were hiding, so it then
-// repeats the steps that had to keep those tombstones.
-func (p *planner) finish() error {
+// repeats the steps that had to keep those tombstones. It tells keeps of the queues that still have to.
+func (p *planner) finish(keeps func(commitlog.QueueName)) error {
 	if err := p.flush(); err != nil {
 		return err
 	}
-	for _, step := range slices.Clone(p.deferred) {
-		if err := p.skipCorruption(step()); err != nil {
+	steps := p.deferred
+	p.deferred = nil
+	for _, step := range steps {
+		if err := p.skipCorruption(step.run()); err != nil {
 			return err
 		}
+	}
+	for _, step := range p.deferred {
+		keeps(step.queue)
 	}
 	return p.flush()
 }

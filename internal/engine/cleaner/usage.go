@@ -99,8 +99,9 @@ func (m *meter) measure(queue commitlog.QueueName, u *Usage) error {
 		return err
 	}
 	if m.views.Marks.LastMark() != 0 {
-		_, err := m.eachUnneeded(m.views, m.removed, queue, func(at commitlog.Location) {
+		_, err := m.eachUnneeded(m.views, m.removed, queue, func(at commitlog.Location, _ bool) error {
 			u.ReclaimableBytes += int64(at.Size)
+			return nil
 		})
 		if err != nil {
 			return err

@@ -99,23 +99,48 @@ func (r *Runner) Cursors(ctx context.Context, l cursors.Listing, visit func(Curs
 	for limit := firstNames; !l.Done(); limit = min(2*limit, pageEntries) {
 		var ids []cursors.ID
 		var rest cursors.Listing
-		err := r.WithViews(ctx, func(views *viewset.Set) (err error) {
+		err := r.withVisibleVacancies(ctx, func(views *viewset.Set) (err error) {
 			ids, rest, err = views.Cursors.List(l, limit)
 			return err
 		})
 		if err != nil {
 			return err
 		}
-		for _, id := range ids {
+		var last cursors.ID // that exists
+		deleted, more, err := visitExisting(ids, func(id cursors.ID) (exists, more bool, _ error) {
 			c, err := r.Cursor(ctx, id)
+			if err != nil || c.Offset == cursors.None {
+				return false, true, err
+			}
+			last = id
+			return true, visit(c), nil
+		})
+		if err != nil || !more {
+			return err
+		}
+		if deleted != nil {
+			limit = firstNames / 2
+			if last != (cursors.ID{}) {
+				l = l.After(last)
+			}
+			err := r.withVisibleVacancies(ctx, func(views *viewset.Set) (err error) {
+				rest, err = views.SkipDeletedCursors(l)
+				return err
+			})
 			if err != nil {
 				return err
 			}
-			if c.Offset != cursors.None && !visit(c) {
-				return nil
-			}
+			rest = rest.After(*deleted) // A cursor before that may have come meanwhile.
 		}
 		l = rest
 	}
 	return nil
+}
+
+// withVisibleVacancies runs a repeatable step that may pass over deleted cursors, and returns once those deletions have
+// been acknowledged. If they never will be, it runs the step again without them.
+func (r *Runner) withVisibleVacancies(ctx context.Context, step func(*viewset.Set) error) error {
+	return r.untilAcknowledged(ctx, step, func(views *viewset.Set) commitlog.Position {
+		return max(views.Cursors.LastDeletion(), views.Marks.LastMarkOf(cursors.Queue))
+	})
 }

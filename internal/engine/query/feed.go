@@ -18,8 +18,6 @@ const (
 	maxAskedQueues = 1024
 	// walkBytes is how much of the log is read between checks of the context.
 	walkBytes = 4 << 20
-	// gapsPerChange bounds the memory of one Change.
-	gapsPerChange = 1024
 )
 
 // A Change is a message, or a notice that some of a queue's offsets are dead.
@@ -342,70 +340,5 @@ func (p *feeder) relyOnRecord(at commitlog.Location) error {
 		return p.relyOn(at.End())
 	}
 	p.relied.End = max(p.relied.End, at.End())
-	return nil
-}
-
-// A gapSearch goes through a scope's queues for the offsets that are dead. Those that the feed has
-// yet to come to count too, since the follower may have read them in a snapshot.
-type gapSearch struct {
-	asOf   commitlog.Position // it covers all marks below this
-	queue  commitlog.QueueName
-	offset commitlog.Offset
-}
-
-// emitGaps emits the next dead ranges of one queue, and moves the gap search on. It ends the search after the
-// scope's last queue.
-func (p *feeder) emitGaps() error {
-	g := p.gaps
-	var c Change
-	var offset commitlog.Offset
-	err := p.withAcknowledged(p.ctx, "", func(views *viewset.Set) error {
-		names, _, err := views.Queues.Queues(p.Scope, max(g.queue, commitlog.FirstUserName), 1)
-		if err != nil {
-			return err
-		}
-		if len(names) == 0 { // only now, since a queue leaves the listing after it has been retired
-			return p.checkErased(views)
-		}
-		c.Queue = names[0]
-		c.Dead, offset, err = views.Gaps(c.Queue, g.offset, p.below, gapsPerChange)
-		return err
-	})
-	switch {
-	case err != nil:
-		return err
-	case c.Queue == "":
-		p.known = max(p.known, g.asOf)
-		p.gaps = nil
-	case offset == commitlog.EndOffset:
-		g.queue = c.Queue + "\x00"
-		g.offset = 0
-	default:
-		g.queue = c.Queue
-		g.offset = offset
-	}
-	if len(c.Dead) == 0 {
-		return nil
-	}
-	if err := p.relyOn(p.Visible()); err != nil {
-		return err
-	}
-	if err := p.relyOnDeaths(); err != nil {
-		return err
-	}
-	c.Token = p.token()
-	p.visit(&c)
-	return nil
-}
-
-// checkErased fails with a *StaleToken if the feed has missed the deletion of a queue whose name has been erased.
-func (p *feeder) checkErased(views *viewset.Set) error {
-	erased, err := views.LastErasedDeletion(p.Scope)
-	if err != nil {
-		return err
-	}
-	if erased >= max(p.known, p.next) {
-		return &StaleToken{Fork: startToken(), Reason: "a queue has been deleted since, and its name erased"}
-	}
 	return nil
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/compaction"
 	"github.com/braidlog/braid/indexfile"
 	"github.com/braidlog/braid/internal/view/viewset"
 )
@@ -23,6 +24,8 @@ type Lookup struct {
 	Raw        bool // bodies may stay compressed
 	Filter
 	Below commitlog.Position // only records before this, which is visible; zero for all
+	// Candidates is how many entries of the index it has gone through, dead or alive.
+	Candidates int
 
 	olderThan *lostMessage                 // only records that were appended before this
 	confirms  func(*commitlog.Record) bool // in place of the names and keys, for a search by an alias
@@ -32,6 +35,11 @@ type Lookup struct {
 
 // Done reports whether nothing is left to find.
 func (l *Lookup) Done() bool { return l.done }
+
+// Target returns what the lookup looks for, without its filter.
+func (l *Lookup) Target() compaction.Key {
+	return compaction.Key{Scope: l.Queue, Key: l.Key, LookupKeys: l.LookupKeys}
+}
 
 // Within reports whether a queue is the given one or, if that names none, lies in its topic.
 func Within(queue, given commitlog.QueueName) bool {
@@ -115,26 +123,57 @@ func (s *session) lookup(l *Lookup, visit Visit) error {
 				return commitlog.Location{Position: hits[i].Position}
 			})
 		}
-		for _, hit := range hits {
-			s.expectHit(l, hit)
-			matches, err := s.confirm(l, hit.Position)
-			if err != nil {
-				return err
-			}
-			if matches && !l.Raw {
-				if err := s.expand(); err != nil {
-					return err
-				}
-			}
-			l.Below = hit.Position
-			if matches && !visit(&s.record) {
-				return nil
-			}
+		more, err := s.visitHits(l, hits, visit)
+		if err != nil || !more {
+			return err
 		}
 		if err := s.CheckOpen(s.ctx); err != nil {
 			return err
 		}
 	}
+}
+
+// visitHits visits those of a page of candidates that the log confirms, and moves the lookup past them. At the first
+// that it does not confirm, it looks whether the key is known to be dead from there on, and if so leaves the page.
+func (s *session) visitHits(l *Lookup, hits []indexfile.Hit, visit Visit) (more bool, _ error) {
+	maySkip := true
+	for _, hit := range hits {
+		s.expectHit(l, hit)
+		matches, err := s.confirm(l, hit.Position)
+		if err != nil {
+			return false, err
+		}
+		if matches && !l.Raw {
+			if err := s.expand(); err != nil {
+				return false, err
+			}
+		}
+		l.Below = hit.Position
+		l.Candidates++
+		if matches && !visit(&s.record) {
+			return false, nil
+		}
+		if !matches && maySkip && s.skipped {
+			maySkip = false
+			if err := s.skipDeadKey(l); err != nil || l.Below < hit.Position {
+				return true, err
+			}
+		}
+	}
+	return true, nil
+}
+
+// skipDeadKey moves a lookup past the positions at which a mark says that its key is dead.
+func (s *session) skipDeadKey(l *Lookup) error {
+	var below commitlog.Position
+	err := s.withAcknowledged(s.ctx, compaction.StoreQueue, func(views *viewset.Set) (err error) {
+		below, err = views.Marks.SkipDeadKey(l.Target(), l.Below)
+		return err
+	})
+	if err == nil {
+		l.Below = below
+	}
+	return err
 }
 
 // expectHit tells the reader what is known of a candidate's queue.

@@ -79,6 +79,14 @@ func (r *Runner) CheckOpen(ctx context.Context) error {
 	return ctx.Err()
 }
 
+// SnapshotOfApplied is Snapshot, but first waits until all that has been applied is visible.
+func (r *Runner) SnapshotOfApplied(ctx context.Context) (commitlog.Position, error) {
+	if err := r.WaitVisible(ctx); err != nil {
+		return 0, err
+	}
+	return r.Snapshot(ctx)
+}
+
 // WithViews runs a step that can be repeated, and runs it again if the views were replaced under
 // it. If it finds one damaged, it has them rebuilt first.
 func (r *Runner) WithViews(ctx context.Context, step func(*viewset.Set) error) error {
@@ -106,11 +114,20 @@ func (r *Runner) WithViews(ctx context.Context, step func(*viewset.Set) error) e
 // have met have been acknowledged. If they never will be, it runs the step again without them. A skip of
 // offsets counts as a mark.
 func (r *Runner) withAcknowledged(ctx context.Context, queue commitlog.QueueName, step func(*viewset.Set) error) error {
+	return r.untilAcknowledged(ctx, step, func(views *viewset.Set) commitlog.Position {
+		return max(views.Marks.LastMarkOf(queue), views.LastSkip.Load())
+	})
+}
+
+// untilAcknowledged repeats a step until the last record that it may have depended on is acknowledged.
+func (r *Runner) untilAcknowledged(
+	ctx context.Context, step func(*viewset.Set) error, last func(*viewset.Set) commitlog.Position,
+) error {
 	for {
 		var lastMark commitlog.Position
 		err := r.WithViews(ctx, func(views *viewset.Set) error {
 			err := step(views)
-			lastMark = max(views.Marks.LastMarkOf(queue), views.LastSkip.Load())
+			lastMark = last(views)
 			return err
 		})
 		if err != nil {

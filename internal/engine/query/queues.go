@@ -1,6 +1,7 @@
 package query
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -136,33 +137,64 @@ func (r *Runner) Queues(ctx context.Context, prefix, from commitlog.QueueName, v
 		return err
 	}
 	from = max(from, commitlog.FirstUserName)
-	for limit := firstNames; ; limit = min(2*limit, pageEntries) {
+	for limit := firstNames; from != ""; limit = min(2*limit, pageEntries) {
 		var names []commitlog.QueueName
 		var next commitlog.QueueName
 		err := r.withAcknowledged(ctx, "", func(views *viewset.Set) (err error) {
-			names, next, err = views.Queues.Queues(prefix, from, limit)
+			names, next, err = views.ListQueues(prefix, from, limit)
 			return err
 		})
 		if err != nil {
 			return err
 		}
-		for _, name := range names {
+		deleted, more, err := visitExisting(names, func(name commitlog.QueueName) (exists, more bool, _ error) {
 			info, err := r.infoSince(ctx, name, below)
-			if err != nil {
+			if err != nil || !info.Exists {
+				return false, true, err
+			}
+			from = name + "\x00"
+			return true, visit(info), nil
+		})
+		if err != nil || !more {
+			return err
+		}
+		if deleted != nil {
+			limit = firstNames / 2
+			err = r.withAcknowledged(ctx, "", func(views *viewset.Set) (err error) {
+				next, err = views.SkipDeletedQueues(prefix, from)
 				return err
-			}
-			if info.Exists && !visit(info) {
-				return nil
-			}
+			})
+			next = max(next, *deleted+"\x00") // A queue before that may have come since the snapshot.
 		}
-		if next == "" {
-			return nil
-		}
-		if err := r.CheckOpen(ctx); err != nil {
+		if err := cmp.Or(err, r.CheckOpen(ctx)); err != nil {
 			return err
 		}
 		from = next
 	}
+	return nil
+}
+
+// deletedBeforeSkip is how many deleted things in a row make a listing search for the next that exists.
+const deletedBeforeSkip = 4
+
+// visitExisting goes through a page of a listing for as long as visit wants more. It stops at the last of
+// deletedBeforeSkip in a row that do not exist, and returns that one.
+func visitExisting[T any](page []T, visit func(T) (exists, more bool, err error)) (deleted *T, more bool, _ error) {
+	inARow := 0
+	for i := range page {
+		exists, more, err := visit(page[i])
+		if err != nil || !more {
+			return nil, false, err
+		}
+		inARow++
+		if exists {
+			inARow = 0
+		}
+		if inARow == deletedBeforeSkip {
+			return &page[i], true, nil
+		}
+	}
+	return nil, true, nil
 }
 
 // Topics visits in order the topics that have a queue, and whose names have a prefix and are at least

@@ -131,7 +131,11 @@ func (g *gapSearch) appendTo(b wire.Buffer) wire.Buffer {
 	if g.asOf == 0 {
 		return b
 	}
-	return b.Int(int64(g.asOf)).Text(string(g.queue)).Int(int64(g.offset))
+	b = b.Int(int64(g.asOf)).Text(string(g.queue)).Int(int64(g.offset))
+	if g.list == 0 {
+		return b
+	}
+	return b.Int(int64(g.list))
 }
 
 func readGapSearch(r *wire.Reader) (g gapSearch) {
@@ -141,5 +145,8 @@ func readGapSearch(r *wire.Reader) (g gapSearch) {
 	g.asOf = commitlog.Position(r.Int())
 	g.queue = commitlog.QueueName(r.Text())
 	g.offset = commitlog.Offset(r.Count(math.MaxInt64))
+	if len(r.Rest()) > 0 {
+		g.list = commitlog.Position(r.Count(math.MaxInt64))
+	}
 	return g
 }

@@ -19,6 +19,7 @@ type Report struct {
 	Segments           int
 	Bytes, CopiedBytes int64
 	LastStoredAt       commitlog.Stamp // zero if it holds no record
+	Overdue            int64           // the messages that are past their retention; only of a restore
 }
 
 // A job is the state of one backup or restore.

@@ -2,7 +2,10 @@ package backup
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"maps"
+	"slices"
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/engine"
@@ -37,20 +40,29 @@ func Restore(ctx context.Context, c engine.Config, dest string, until commitlog.
 		return report, err
 	}
 	c.Dir = dest
-	if err := buildViews(c); err != nil {
+	report.Overdue, err = buildViews(ctx, c)
+	if err != nil {
 		return report, fmt.Errorf("%w: %w", ErrNoViews, err)
 	}
 	return report, nil
 }
 
-// buildViews opens and closes a store. That builds the views that it lacks, so the application's first Open is quick.
-func buildViews(c engine.Config) error {
+// buildViews opens and closes a store. That builds the views that it lacks, so the application's first Open is quick. It
+// starts no background work, and so leaves the messages that are past their retention. It warns of those, and returns
+// their number.
+func buildViews(ctx context.Context, c engine.Config) (overdue int64, _ error) {
 	c.ReadOnly = false
 	e, err := engine.Open(c)
 	if err != nil {
-		return err
+		return 0, err
 	}
-	return e.Close()
+	byTopic, err := e.Overdue(context.WithoutCancel(ctx))
+	for _, topic := range slices.Sorted(maps.Keys(byTopic)) {
+		overdue += byTopic[topic]
+		c.Logger.Warn("restored messages are past their retention; to keep them, change it before any other write",
+			"topic", topic, "messages", byTopic[topic])
+	}
+	return overdue, errors.Join(err, e.Close())
 }
 
 // stageCorrected builds a log that ends at a cut which cleaning has passed. A packed segment's name says how long the

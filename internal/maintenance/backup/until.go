@@ -174,7 +174,7 @@ func (p *past) after(r *commitlog.Record) {
 	if _, seen := p.skipped[r.Queue]; showsOffset(r) && !seen {
 		p.skipped[r.Queue] = r.Offset
 	}
-	if r.Kind == commitlog.KindRetire {
+	if r.Kind.Retires() {
 		p.retirements = append(p.retirements, r.Clone())
 	}
 	if r.Queue != cursors.Queue {

@@ -31,6 +31,8 @@ type assessment struct {
 	// intactEnd is just past the last intact record, other than a seal.
 	intactEnd commitlog.Position
 	lostEnd   bool // see mayHaveLostEnd
+	// hasDeadKeys says that a mark of a dead key is intact, which a lost mark may have made untrue.
+	hasDeadKeys bool
 
 	passed   map[commitlog.QueueName]commitlog.Offset // by some cursor, where that is past the queue's known end
 	prepared compaction.Ranges                        // that an intact begin record accounts for
@@ -60,6 +62,7 @@ func survey(parts *engine.Parts, meter *engine.Meter) (*assessment, error) {
 			if !r.Kind.FrameOnly() {
 				a.intactEnd = r.End()
 			}
+			a.hasDeadKeys = a.hasDeadKeys || r.Kind == commitlog.KindDeadKey
 			a.noteTransactions(r)
 			return meter.Add(r)
 		},
@@ -146,6 +149,9 @@ func (a *assessment) assess() (report Report, records []commitlog.Record, err er
 		return report, nil, err
 	}
 	records = append(records, retirements...)
+	if a.hasDeadKeys {
+		records = append(records, compaction.ForgetDeadKeys())
+	}
 	moves, err := a.assessCursors()
 	if err != nil {
 		return report, nil, err
@@ -182,7 +188,7 @@ func (a *assessment) restateRetirements() ([]commitlog.Record, error) {
 	if err != nil {
 		return nil, err
 	}
-	lost := func(n compaction.MarkRef) bool { return n.Kind == commitlog.KindRetire && a.lost(n.Position) }
+	lost := func(n compaction.MarkRef) bool { return n.Kind.Retires() && a.lost(n.Position) }
 	if !slices.ContainsFunc(refs, lost) {
 		return nil, nil
 	}

@@ -4,9 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"log/slog"
-	"slices"
 	"strings"
-	"unsafe"
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/view"
@@ -51,7 +49,7 @@ func RowOf(r *commitlog.Record) Row {
 	return Row{r.Location, r.Offset, v.Offset, v.Attempts, v.Holder, r.StoredAt}
 }
 
-func encodeRow(w *view.Writer, r *Row) {
+func encodeRow(w *view.Writer, _ string, r *Row) error {
 	b := make([]byte, 0, maxRowBytes)
 	for _, number := range [rowNumbers]uint64{
 		uint64(r.Position), uint64(r.Size), uint64(r.Attempts)<<holderBits | uint64(r.Holder),
@@ -60,6 +58,7 @@ func encodeRow(w *view.Writer, r *Row) {
 		b = binary.AppendUvarint(b, number)
 	}
 	w.Put(b)
+	return w.Err()
 }
 
 func decodeRow(value view.Section) (Row, error) {
@@ -97,6 +96,9 @@ type View struct {
 	stack *view.Stack[*memory, *view.Table]
 	hash  view.Hash
 	key   []byte // for apply to work in
+
+	vacancies    view.Vacancies
+	lastDeletion commitlog.AtomicPosition
 }
 
 // New returns an empty view in a directory.
@@ -113,10 +115,10 @@ func New(directory *view.Directory) *View {
 				if err != nil {
 					return err
 				}
-				if removed.Kept(row.Position) {
-					encodeRow(w, &row)
+				if !removed.Kept(row.Position) {
+					return nil
 				}
-				return nil
+				return encodeRow(w, "", &row)
 			})
 		},
 		Dump: dump,
@@ -132,18 +134,26 @@ func (v *View) apply(m *memory, r *commitlog.Record) {
 		return
 	}
 	row := RowOf(r)
+	if row.Offset == None {
+		v.lastDeletion.Store(r.Position) // first, so that a query that sees the effect sees this
+	}
 	v.key = append(append(v.key[:0], byGroup...), r.Key...)
-	*m.Edit(borrow(v.key)) = row
-	m.Done()
-
+	v.set(m, view.Borrow(v.key), row)
 	group, queue, _ := bytes.Cut(r.Key, []byte{0})
 	v.key = append(append(append(append(v.key[:0], byQueue...), queue...), 0), group...)
-	*m.Edit(borrow(v.key)) = row
-	m.Done()
+	v.set(m, view.Borrow(v.key), row)
 }
 
-// borrow returns bytes as a string, for a function that does not keep it.
-func borrow(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
+func (v *View) set(m *memory, key string, row Row) {
+	*m.Edit(key) = row
+	m.Done()
+	if row.Offset != None {
+		v.vacancies.Occupy(key)
+	}
+}
+
+// LastDeletion returns the position of the last deletion of a cursor since the view was opened, or zero.
+func (v *View) LastDeletion() commitlog.Position { return v.lastDeletion.Load() }
 
 // Get returns a cursor's row.
 func (v *View) Get(id ID) (row Row, found bool, err error) {
@@ -170,8 +180,8 @@ func (v *View) Get(id ID) (row Row, found bool, err error) {
 	return row, found, err
 }
 
-// AtLeast returns how many cursors the view's largest file has, deleted ones included. It reads none of them.
-func (v *View) AtLeast() (n int64, err error) {
+// CountInLargestFile returns how many cursors the view's largest file has, deleted ones included.
+func (v *View) CountInLargestFile() (n int64, err error) {
 	const rowsPerCursor = 2
 	err = v.stack.Read(func(l *layers) error {
 		for _, t := range l.Files {
@@ -180,45 +190,6 @@ func (v *View) AtLeast() (n int64, err error) {
 		return nil
 	})
 	return n, err
-}
-
-// A Listing is the cursors that have yet to be listed.
-type Listing struct {
-	prefix, from string
-	done         bool
-}
-
-// OfGroup lists a group's cursors on the queues that have a prefix and are at least from.
-func OfGroup(group string, prefix, from commitlog.QueueName) Listing {
-	return Listing{prefix: byGroup + ID{group, prefix}.Key(), from: byGroup + ID{group, from}.Key()}
-}
-
-// OnQueues lists all groups' cursors on the queues that have a prefix and are at least from.
-func OnQueues(prefix, from commitlog.QueueName) Listing {
-	return Listing{prefix: byQueue + string(prefix), from: byQueue + string(from)}
-}
-
-// OnQueue lists the cursors on one queue whose groups have a prefix and are at least from.
-func OnQueue(queue commitlog.QueueName, prefix, from string) Listing {
-	return OnQueues(queue+"\x00"+commitlog.QueueName(prefix), queue+"\x00"+commitlog.QueueName(from))
-}
-
-// Done reports whether nothing is left.
-func (l Listing) Done() bool { return l.done }
-
-// List returns the first cursors of a listing, deleted ones among them, and the rest of it.
-func (v *View) List(l Listing, limit int) (ids []ID, rest Listing, err error) {
-	var keys []string
-	err = v.stack.Read(func(layers *layers) (err error) {
-		keys, l.from, err = view.FirstKeys(layers, l.prefix, l.from, limit)
-		return err
-	})
-	ids = slices.Grow(ids, len(keys))
-	for _, key := range keys {
-		ids = append(ids, idOfRow(key))
-	}
-	l.done = l.from == ""
-	return ids, l, err
 }
 
 func idOfRow(key string) ID {

@@ -37,7 +37,7 @@ type Table struct {
 	renewAt  int64  // the size of the generation at which it is to be replaced
 	complete bool   // a queue that has no row has never had a record
 	version  uint64 // changes whenever the table forgets next offsets
-	erasing  bool   // a retirement has come since the generation began
+	erasing  bool   // an erasure has retired queues since the generation began
 
 	// Queues tend to come from one topic.
 	topic     []byte
@@ -159,8 +159,9 @@ func (t *Table) Place(records []commitlog.Record, apply func([]commitlog.Record,
 			p = t.place(string(r.Queue), r.Offset+1)
 		case r.Kind == commitlog.KindStub:
 			p = t.placeStub(string(r.Queue), r.Offset)
-		case r.Kind == commitlog.KindRetire:
+		case r.Kind.Retires():
 			t.retire()
+			t.erasing = t.erasing || r.Kind == commitlog.KindRetire
 		}
 		t.places = append(t.places, p)
 	}
@@ -197,7 +198,6 @@ func (t *Table) retire() {
 	for number := range g.count {
 		g.row(number).known = false
 	}
-	t.erasing = true
 	t.forget()
 }
 

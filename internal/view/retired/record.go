@@ -3,7 +3,8 @@
 //
 // A deleted queue leaves a drop mark and a stub in the log, so that it never gives an offset twice, and
 // both hold its name. An erasure retires the queue: it appends a digest of the name with the same offset,
-// after which the cleaner removes the two. A retirement says only what the drop mark has said already,
+// after which the cleaner removes the two. Ordinary cleaning retires queues too, by lists that keep their names.
+// A retirement says only what the drop mark has said already,
 // and that stays true when the queue is appended to again. So it changes no answer and no decision,
 // needs no condition, and the name appears in no command either. docs/formats/views.md draws the bytes.
 package retired
@@ -69,7 +70,7 @@ func (k *key) digest(s subject, name string) digest {
 type Queue struct {
 	Name      commitlog.QueueName
 	Next      commitlog.Offset   // when it was deleted
-	DroppedAt commitlog.Position // of the mark that deleted it
+	DroppedAt commitlog.Position // of the mark that deleted it, or zero if the queue is in use again
 	Vanishes  bool               // its topic has no queue left, so the topic's name goes too
 }
 
@@ -83,7 +84,7 @@ func (v *View) Records(queues []Queue) []commitlog.Record {
 	}
 	for _, q := range queues {
 		raise(ofQueue, string(q.Name), int64(q.Next))
-		if q.Name.Internal() {
+		if q.Name.Internal() || q.DroppedAt == 0 {
 			continue
 		}
 		raise(ofTopic, q.Name.Topic(), int64(q.DroppedAt))
@@ -110,6 +111,21 @@ func recordsOf(entries []entry) []commitlog.Record {
 		records = append(records, record)
 	}
 	return records
+}
+
+// entriesOf yields what a retirement or a drop list adds to the view. A drop list says nothing of topics, since it
+// keeps no follower from learning of a deletion.
+func (v *View) entriesOf(r *commitlog.Record) iter.Seq[entry] {
+	if r.Kind == commitlog.KindRetire {
+		return listed(r.Body)
+	}
+	return func(yield func(entry) bool) {
+		for q := range Dropped(r) {
+			if !yield(entry{v.key.digest(ofQueue, string(q.Name)), int64(q.Next)}) {
+				return
+			}
+		}
+	}
 }
 
 // listed yields the entries in a record's body. The body has passed its checksum, so only a forged one

@@ -16,8 +16,8 @@ func (v *View) Rewind(
 		return nil, nil
 	}
 	values := map[digest]int64{}
-	for i := range later {
-		for e := range listed(later[i].Body) {
+	for _, r := range v.withoutNames(later) {
+		for e := range listed(r.Body) {
 			values[e.digest] = max(values[e.digest], e.value)
 		}
 	}
@@ -36,4 +36,21 @@ func (v *View) Rewind(
 		}
 	}
 	return recordsOf(sorted(values)), next
+}
+
+// withoutNames returns some retirements, with digests in place of the drop lists among them.
+func (v *View) withoutNames(retirements []commitlog.Record) (records []commitlog.Record) {
+	for _, r := range retirements {
+		if r.Kind == commitlog.KindRetire {
+			records = append(records, r)
+			continue
+		}
+		var queues []Queue
+		for q := range Dropped(&r) {
+			q.Vanishes = true // It may.
+			queues = append(queues, q)
+		}
+		records = append(records, v.Records(queues)...)
+	}
+	return records
 }

@@ -72,12 +72,12 @@ func (v *View) recovered(files []*file) error {
 }
 
 func (v *View) apply(m *memory, r *commitlog.Record) {
-	if r.Kind != commitlog.KindRetire {
+	if !r.Kind.Retires() {
 		return
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	for e := range listed(r.Body) {
+	for e := range v.entriesOf(r) {
 		v.used.Store(true)
 		m.values[e.digest] = max(m.values[e.digest], e.value)
 	}

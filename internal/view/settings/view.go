@@ -47,7 +47,7 @@ const (
 	historyFormat = "# %d %d %d\n"
 )
 
-func encodeScope(w *view.Writer, s *scope) {
+func encodeScope(w *view.Writer, _ string, s *scope) error {
 	for id, v := range s.values {
 		text := resetText
 		if v.set {
@@ -58,6 +58,7 @@ func encodeScope(w *view.Writer, s *scope) {
 		}
 	}
 	w.Put(fmt.Appendf(nil, historyFormat, s.superseded.From, s.superseded.To, s.retiredAt))
+	return w.Err()
 }
 
 // set takes a value in its stored form, which is nil for a reset, and reports whether it is valid.

@@ -24,15 +24,13 @@ func (s *Set) Info(
 			return err
 		}
 		info = Info{Queue: queue, First: next, Next: next, Exists: next > c.Dropped}
-		q := Everything(queue, below)
 		var buf [1]consumequeue.Entry
-		first, err := s.findLive(c, q, buf[:0])
+		first, err := s.findLive(c, Everything(queue, below), buf[:0])
 		if err != nil || len(first) == 0 {
 			return err
 		}
 		info.First = first[0].Offset
-		q.From = info.First
-		info.Messages, err = s.countLive(c, q)
+		info.Messages, err = s.countLive(c, queue, info.First, below)
 		return err
 	})
 	return info, lastMark, err
@@ -45,9 +43,7 @@ func (s *Set) CountLive(
 	queue commitlog.QueueName, from commitlog.Offset, below commitlog.Position,
 ) (n int64, lastMark commitlog.Position, err error) {
 	lastMark, err = s.countWithMarks(queue, func(c *compaction.Iterator) (err error) {
-		q := Everything(queue, below)
-		q.From = max(from, c.Start)
-		n, err = s.countLive(c, q)
+		n, err = s.countLive(c, queue, from, below)
 		return err
 	})
 	return n, lastMark, err
@@ -71,20 +67,21 @@ func (s *Set) countWithMarks(
 	}
 }
 
-func (s *Set) countLive(c *compaction.Iterator, q consumequeue.Query) (int64, error) {
-	n, err := s.Queues.Count(q.Queue, q.From, q.Below)
-	if err != nil || n == 0 {
-		return n, err
-	}
-	err = s.eachDead(c, q, func(consumequeue.Entry) bool {
-		n--
-		return true
+// countLive is right only if all of the marks lie below the position, since a census does not know about that.
+func (s *Set) countLive(
+	c *compaction.Iterator, queue commitlog.QueueName, from commitlog.Offset, below commitlog.Position,
+) (int64, error) {
+	return c.CountLive(from, func(r compaction.Range) (int64, error) {
+		return s.Queues.Count(queue, r.From, r.To, below)
 	})
-	return n, err
 }
 
-// exists reports whether a queue has had a message below a position, and has not been deleted since the last.
-func (s *Set) exists(queue commitlog.QueueName, below commitlog.Position) (bool, error) {
+func (s *Set) countEntries(queue commitlog.QueueName, r compaction.Range) (int64, error) {
+	return s.Queues.Count(queue, r.From, r.To, consumequeue.Unbounded)
+}
+
+// Exists reports whether a queue has had a message below a position, and has not been deleted since the last.
+func (s *Set) Exists(queue commitlog.QueueName, below commitlog.Position) (bool, error) {
 	state, err := s.Marks.State(queue)
 	if err != nil {
 		return false, err

@@ -64,7 +64,7 @@ var goldens = []golden{
 		0200000000000000 0300000000000000                                       # dead from, to
 		0005000000000000 20000000 06000000 0600000000000000 0000000000000000    # position, size, kind, stored at, offset
 		0006000000000000 20000000 07000000 0700000000000000 0100000000000000
-		0100000000000000 0000000000000000 0000000000000000 02000000             # start, dropped, compacted, refs`},
+		0100000000000000 0000000000000000 0000000000000000 02000000 00000000    # start, dropped, compacted, refs, tallies`},
 	{consumequeue.Name, goldenQueue, `
 		0000210420200000180400        # three times 10 bits of position, the dedupe bit, 6 of size and 12 of tag hash
 		16                            # 3 bits say that offset 1 + 6, and 2 bits that entry 2, follows a gap

@@ -16,21 +16,23 @@ const upcomingRecords = 1024
 // has a prefix and is at least from. It returns "" if there is none.
 func (s *Set) FirstTopic(prefix, from commitlog.QueueName, below commitlog.Position) (string, error) {
 	from = max(from, commitlog.FirstUserName)
-	for limit := 1; from != ""; limit = min(4*limit, pageEntries) {
-		names, next, err := s.Queues.Queues(prefix, from, limit)
+	for from != "" {
+		names, next, err := s.ListQueues(prefix, from, 1)
+		if err != nil || len(names) == 0 {
+			return "", err
+		}
+		exists, err := s.Exists(names[0], below)
+		if err != nil || exists {
+			return names[0].Topic(), err
+		}
+		if next == "" {
+			break
+		}
+		first, err := s.SkipDeletedQueues(prefix, from)
 		if err != nil {
 			return "", err
 		}
-		for _, name := range names {
-			exists, err := s.exists(name, below)
-			if err != nil {
-				return "", err
-			}
-			if exists {
-				return name.Topic(), nil
-			}
-		}
-		from = next
+		from = max(first, next) // The first may not be visible yet.
 	}
 	return "", nil
 }
@@ -132,6 +134,21 @@ func (s *Set) LastErasedDeletion(scope commitlog.QueueName) (commitlog.Position,
 	// This comes last, so that it covers a topic that has left the listing meanwhile.
 	vanishing, err := s.Retired.LastVanishing()
 	return max(last, vanishing), err
+}
+
+// FirstDropList returns the first drop list from a position on that has a deletion at or past another, or else the zero
+// Location. The log may have lost it.
+func (s *Set) FirstDropList(from, deletedSince commitlog.Position) (first commitlog.Location, err error) {
+	err = s.Marks.EachRefBackward(compaction.StoreQueue, func(n compaction.MarkRef) bool {
+		if n.Position < max(from, deletedSince) {
+			return false
+		}
+		if n.Kind == commitlog.KindDropList && commitlog.Position(n.Offset) >= deletedSince {
+			first = n.Location
+		}
+		return true
+	})
+	return first, err
 }
 
 // Gaps returns about limit of the ranges, from an offset on, in which a queue has no live message

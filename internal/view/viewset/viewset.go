@@ -64,6 +64,8 @@ type Set struct {
 	// The three indexes share the table, and alone take messages. The other views take a record before or after them.
 	table         *queuetable.Table
 	before, after []view.View
+	// vacancies is where listings have found no queue.
+	vacancies view.Vacancies
 
 	// Start is where the replay into this set began.
 	Start commitlog.Position
@@ -82,7 +84,7 @@ func (m *Maker) Empty() *Set {
 	s.table = queuetable.New(m.hash, queuetable.DefaultMaxBytes)
 	s.Settings = settings.New(m.directories[settings.Name], m.builtIn)
 	s.Retired = retired.New(m.directories[retired.Name])
-	s.Marks = compaction.New(m.directories[compaction.Name], s.Retired)
+	s.Marks = compaction.New(m.directories[compaction.Name], s.Retired, s.countEntries)
 	s.Queues = consumequeue.New(m.directories[consumequeue.Name], s.table, s.Retired)
 	s.Times = timeindex.New(m.directories[timeindex.Name], s.table, timeindex.Config{
 		Interval: func(queue commitlog.QueueName) int64 {
@@ -185,6 +187,11 @@ func (s *Set) index(records []commitlog.Record, places []queuetable.Place) {
 	s.Queues.Add(records, places)
 	s.Times.Add(records, places)
 	s.Keys.Add(records, places)
+	for i := range records {
+		if r := &records[i]; r.Kind.Queued() || r.Kind == commitlog.KindStub {
+			s.vacancies.Occupy(string(r.Queue))
+		}
+	}
 }
 
 // Replay is Apply in the form that the log calls.
@@ -221,6 +228,9 @@ func (s *Set) MaxFileBytes() int64 {
 // Merge merges each view's files into ones of at most segment.bytes, and reports whether any changed.
 func (s *Set) Merge(ctx context.Context, m view.Merging) (merged bool, err error) {
 	m.MaxBytes = min(m.MaxBytes, s.MaxFileBytes())
+	if m.All {
+		defer s.forgetVacancies()
+	}
 	for _, v := range s.All {
 		did, err := v.Merge(ctx, m)
 		merged = merged || did

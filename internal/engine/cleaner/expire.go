@@ -1,0 +1,142 @@
+package cleaner
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/braidlog/braid/checkpoint"
+	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/engine/command"
+	"github.com/braidlog/braid/internal/view/viewset"
+)
+
+// scanAhead is how long before it is needed the background starts a visit to all queues, so that this delays no expiry.
+const scanAhead = time.Minute
+
+// An expiry is one application of the users' retention, to the queues that are due. It only appends marks, and runs
+// beside any job, so that no long rewrite keeps a message past its time.
+type expiry struct {
+	*job
+	bySize  bool // it also visits the queues that have grown
+	closing bool // it leaves out the topics whose settings have changed since the last one
+}
+
+// Expire kills the messages that have reached retention.ms, and returns when the next will.
+func (c *Cleaner) Expire(ctx context.Context) (next commitlog.Stamp, err error) {
+	if !c.store.Leads() {
+		return commitlog.Never, nil
+	}
+	j := c.newJob(ctx)
+	err = expiry{job: j}.run()
+	return c.NextExpiry(), errors.Join(append(j.failures, err)...)
+}
+
+// NextExpiry returns when Expire has work.
+func (c *Cleaner) NextExpiry() commitlog.Stamp { return c.expiring.next(commitlog.Stamp(scanAhead)) }
+
+// ExpireAtClose applies retention for a store that is closing, which may not have run long enough for the background to.
+// It passes over the topics whose settings have just changed, so that the next run can still correct a mistake.
+func (c *Cleaner) ExpireAtClose(ctx context.Context) error {
+	j := c.newJob(ctx)
+	err := expiry{job: j, bySize: true, closing: true}.run()
+	return errors.Join(append(j.failures, err)...)
+}
+
+func (e expiry) run() error {
+	c := e.cleaner
+	if err := c.lock(e.ctx, c.expiringNow); err != nil {
+		return err
+	}
+	defer func() { <-c.expiringNow }()
+	ahead := commitlog.Stamp(scanAhead)
+	if e.closing {
+		ahead = 0
+	}
+	due, reconfigured := c.expiring.take(e.store.Clock, ahead)
+	if e.bySize {
+		grown, all := c.grown.take(1)
+		due = due.with(visits{names: slices.Sorted(maps.Keys(grown))})
+		if all {
+			due = visitsTo("")
+		}
+	}
+	spared := func(commitlog.QueueName) bool { return false }
+	visited := due.with(reconfigured)
+	if e.closing {
+		c.expiring.putBack(visits{}, reconfigured)
+		spared = reconfigured.covers
+		visited = due
+	}
+	err := e.withPlanner(func(p *planner) error {
+		err := p.eachVisited(visited, func(name commitlog.QueueName) error {
+			if name.Internal() || spared(name) {
+				return nil
+			}
+			return p.visitFor(&c.expiring, name, p.retain)
+		})
+		if err != nil {
+			return err
+		}
+		return p.finish(func(name commitlog.QueueName) { c.planned.add(name, 0) })
+	})
+	if err != nil {
+		c.expiring.putBack(due, reconfigured)
+	}
+	return err
+}
+
+// Expiry returns what the checkpoint of a store that has been closed should say, so that the next brief run need not
+// visit every queue.
+func (c *Cleaner) Expiry() checkpoint.Expiry {
+	if !HasPolicy(c.queries.Views.Load().Settings) || !c.grown.isEmpty() {
+		return checkpoint.Expiry{}
+	}
+	return c.expiring.summary()
+}
+
+// ResumeExpiry takes up what Expiry has returned, for a log that has not changed since.
+func (c *Cleaner) ResumeExpiry(saved checkpoint.Expiry) { c.expiring.resume(saved) }
+
+// Overdue returns how many messages each topic has that retention would kill now, or once a hold has ended.
+func (c *Cleaner) Overdue(ctx context.Context) (map[string]int64, error) {
+	overdue := map[string]int64{}
+	j := c.newJob(ctx)
+	err := j.withPlanner(func(p *planner) error {
+		clear(overdue)
+		p.clock = command.ClockAt(p.clock.Now)
+		return p.eachVisited(visitsTo(""), func(name commitlog.QueueName) error {
+			n, err := p.countOverdue(name)
+			if n > 0 {
+				overdue[name.Topic()] += n
+			}
+			return err
+		})
+	})
+	return overdue, errors.Join(append(j.failures, err)...)
+}
+
+func (p *planner) countOverdue(name commitlog.QueueName) (int64, error) {
+	s, err := p.stateOf(name)
+	if err != nil || name.Internal() {
+		return 0, err
+	}
+	start, _, err := p.retainedFrom(&s)
+	if err != nil || start == s.Start {
+		return 0, err
+	}
+	return countBetween(p.views, name, s.Start, start, p.visible)
+}
+
+func countBetween(
+	views *viewset.Set, queue commitlog.QueueName, from, to commitlog.Offset, below commitlog.Position,
+) (int64, error) {
+	all, _, err := views.CountLive(queue, from, below)
+	if err != nil {
+		return 0, err
+	}
+	kept, _, err := views.CountLive(queue, to, below)
+	return all - kept, err
+}
