@@ -18,7 +18,7 @@ import (
 )
 
 func sample(p commitlog.Position) *Checkpoint {
-	return &Checkpoint{ID: commitlog.StoreID([]byte("0123456789abcdef")), Position: p, Views: []View{
+	return &Checkpoint{ID: commitlog.StoreID([]byte("0123456789abcdef")), Position: p, Expiry: Expiry{5, 9}, Views: []View{
 		{Name: "none"},
 		{Name: "two", Files: []File{{Number: 7, Bytes: 256, Salt: 0xaabbccdd}, {Number: 3, Bytes: 1 << 32, Salt: 1}}},
 	}}
@@ -32,11 +32,12 @@ func TestGolden(t *testing.T) {
 		4252414944434b50 02000000                    # magic, version
 		30313233343536373839616263646566             # store id
 		0010000000000000                             # position
+		0500000000000000 0900000000000000            # no expiry from, until
 		04 6e6f6e65 00000000                         # a view with no files
 		03 74776f 02000000                           # a view with two
 		0700000000000000 0001000000000000 ddccbbaa   # number, bytes, salt
 		0300000000000000 0000000001000000 01000000
-		f435c4e5                                     # CRC`
+		754d5ae4                                     # CRC`
 	want := regexp.MustCompile(`#.*|\s`).ReplaceAllString(golden, "")
 	b := sample(4096).encode()
 	if hex.EncodeToString(b) != want {
@@ -98,7 +99,7 @@ func FuzzDecode(f *testing.F) {
 	whole := sample(4096).encode()
 	f.Add(whole[:len(whole)-crcBytes])
 	f.Add(whole[:fixedBytes])
-	f.Add(append(whole[:fixedBytes:fixedBytes], 0, 0xff, 0xff, 0xff, 0xff)) // four billion files
+	f.Add(append(bytes.Clone(whole[:fixedBytes+expiryBytes]), 0, 0xff, 0xff, 0xff, 0xff)) // four billion files
 	f.Add([]byte(magic))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		for _, b := range [][]byte{data, withCRC(data)} {
@@ -110,7 +111,7 @@ func FuzzDecode(f *testing.F) {
 				t.Fatalf("untyped error: %v", err)
 			}
 			fields := func(b []byte) []byte { return b[len(magic)+4 : len(b)-crcBytes] }
-			if !bytes.Equal(fields(c.encode()), fields(b)) || c.Position < commitlog.Origin {
+			if !c.Outdated && !bytes.Equal(fields(c.encode()), fields(b)) || c.Position < commitlog.Origin {
 				t.Fatalf("%x decodes to %+v", b, c)
 			}
 		}

@@ -218,9 +218,14 @@ func (c *checkpointer) eraseNames(ctx context.Context, ofQueues bool) error {
 	if err := c.take(ctx); err != nil {
 		return err
 	}
-	return c.mergeOrRebuild(ctx, func(views *viewset.Set, removed *commitlog.RemovedSet) (bool, error) {
-		return true, views.EraseNames(ctx, view.Merging{MaxBytes: maxMergeBytes, RemovedSet: removed}, ofQueues)
+	err := c.mergeOrRebuild(ctx, func(views *viewset.Set, removed *commitlog.RemovedSet) (bool, error) {
+		m := view.Merging{MaxBytes: maxMergeBytes, RemovedSet: removed}
+		return true, views.EraseNames(ctx, m, ofQueues, c.config.TidyingBytes/int64(2*len(views.All)))
 	})
+	if err != nil || !c.unsaved.Load() {
+		return err
+	}
+	return c.take(ctx) // The old files stay until a checkpoint names the new ones.
 }
 
 // A mergeStep merges some of the views' files, and reports whether it may have.
@@ -269,7 +274,8 @@ func (c *checkpointer) merge(step mergeStep) error {
 func (c *checkpointer) saveMerged() error {
 	saveFiles := func() error {
 		views := c.views.Load()
-		if views.InFiles == 0 { // They have been rebuilt, and a checkpoint is due.
+		if views.InFiles == 0 { // They have been rebuilt, or a checkpoint has failed, and another is due.
+			c.unsaved.Store(true)
 			return nil
 		}
 		return c.save(views)

@@ -73,6 +73,9 @@ type Config struct {
 	MaxOpenSegments int
 	// ReserveBytes is held back from appends, so that cleaning can work on a full disk.
 	ReserveBytes int64
+	// TidyingBytes is how much of the log an erasure copies besides what it has to, and about twice as much as of the
+	// views. A store that is used only briefly sees no background round, and would gain ever more small files and marks.
+	TidyingBytes int64
 }
 
 // checkpointBytes returns CheckpointBytes, or less where segments are smaller. A checkpoint writes each view's memory
@@ -140,6 +143,7 @@ func Defaults(dir string) Config {
 		CheckpointBytes: 32 << 20,
 		MaxOpenSegments: 64,
 		ReserveBytes:    1 << 20,
+		TidyingBytes:    2 << 20,
 	}
 }
 

@@ -10,8 +10,9 @@ import (
 	"github.com/braidlog/braid/internal/engine/cleaner"
 )
 
-// expiryInterval is the least time between two runs of Expire, so that many messages share a batch of marks.
-const expiryInterval = time.Second
+// expiriesPerBackoff is how often Expire runs at most in a log.cleaner.backoff.ms. By default that is once a second, so
+// that many messages share a batch of marks.
+const expiriesPerBackoff = 15
 
 // Expire kills the messages that have reached retention.ms, and schedules its next run.
 func (b *Background) Expire() error {
@@ -28,7 +29,7 @@ func (b *Background) scheduleExpiry(due commitlog.Stamp) {
 		return
 	}
 	wait := firstPiece(time.Duration(max(due, 0) - b.Now()))
-	b.expirer.RunWithin(max(wait, min(expiryInterval, b.cleanerBackoff())))
+	b.expirer.RunWithin(max(wait, b.cleanerBackoff()/expiriesPerBackoff))
 }
 
 func (b *Background) expireAtClose() error {

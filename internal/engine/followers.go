@@ -27,13 +27,19 @@ func awaitOffset(
 
 // followTo calls advance until a feed has reached the position at which its signal was taken. It then waits for the
 // signal, and moves the feed to the record that has fired it. It returns at once if advance returns false.
+//
+// It also returns once the views are no longer those of the signal, whose positions may be of another log.
 func followTo(
-	ctx context.Context, s *state, signal *watch.Signal, f *query.Feed, end commitlog.Position, advance func() (more bool),
+	ctx context.Context, s *state, views *viewset.Set, signal *watch.Signal, f *query.Feed, end commitlog.Position,
+	advance func() (more bool),
 ) error {
-	for !f.Reached(end) {
+	for s.views.Load() == views && !f.Reached(end) {
 		if !advance() {
 			return nil
 		}
+	}
+	if s.views.Load() != views {
+		return nil
 	}
 	if err := waitFor(ctx, s, signal.Changed); err != nil {
 		return err

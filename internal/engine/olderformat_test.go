@@ -35,7 +35,7 @@ func diskOfFormat1(t *testing.T) *simfs.Disk {
 	path := checkpoint.Path("/store")
 	b, err := vfs.ReadPrefix(disk, path, 1<<20)
 	check(t, err)
-	b = b[:len(b)-4]
+	b = slices.Delete(b[:len(b)-4], 36, 52) // Format 1 says nothing of expiry.
 	binary.LittleEndian.PutUint32(b[8:], 1)
 	b = binary.LittleEndian.AppendUint32(b, crc32.Checksum(b, crc32.MakeTable(crc32.Castagnoli)))
 	check(t, vfs.WriteFile(disk, path, b))

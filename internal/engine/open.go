@@ -60,7 +60,7 @@ func assemble(c Config) *Engine {
 	e.cleaner = cleaner.New(s.queries, &cleanerStore{
 		state: s, appends: e.appends, maintenance: e.maintenance, checkpoints: e.checkpoints, space: e.space, clock: e.clock,
 		background: e.Background,
-	})
+	}, c.TidyingBytes)
 	*e.appends = commitPipeline{
 		state: s, clock: e.clock, space: e.space, checkpoints: e.checkpoints, rebuilder: e.rebuilder, background: e.Background,
 		replica: e.Replica,

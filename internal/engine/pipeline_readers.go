@@ -85,6 +85,7 @@ func (p *commitPipeline) await(ctx context.Context, queue commitlog.QueueName, o
 // not read what other topics append meanwhile.
 func (p *commitPipeline) follow(ctx context.Context, f *query.Feed, advance func() (more bool)) error {
 	p.mu.Lock()
+	views := p.views.Load()
 	signal := p.hub.Wait(f.Scope)
 	end := p.applied.Load()
 	p.mu.Unlock()
@@ -92,7 +93,7 @@ func (p *commitPipeline) follow(ctx context.Context, f *query.Feed, advance func
 	if err := p.syncApplied(ctx); err != nil {
 		return err
 	}
-	return followTo(ctx, p.state, signal, f, end, advance)
+	return followTo(ctx, p.state, views, signal, f, end, advance)
 }
 
 func (p *commitPipeline) leave(s *watch.Signal) {

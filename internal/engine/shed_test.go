@@ -116,7 +116,7 @@ func TestAWriteIsRefusedOnlyOnceSheddingDropsNoMore(t *testing.T) {
 	r.space.cleaner = cleaner.New(r.queries, futileStore{&cleanerStore{
 		state: r.state, appends: r.appends, maintenance: r.maintenance, checkpoints: r.checkpoints, space: r.space,
 		clock: r.Engine.clock, background: r.Background,
-	}})
+	}}, 0)
 	for {
 		before := r.liveMessages()
 		err := r.space.makeRoom(t.Context(), bytes)

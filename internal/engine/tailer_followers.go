@@ -28,12 +28,7 @@ func (t *tailer) follow(ctx context.Context, f *query.Feed, advance func() (more
 	if err := t.queries.CheckFeed(ctx, f); err != nil { // A change of logs before the watch fires no signal.
 		return err
 	}
-	// Once the feed may have read other views, end and the signal may be positions of another log than its own.
-	unchanged := func() bool { return t.views.Load() == views }
-	if !unchanged() {
-		return nil
-	}
-	return followTo(ctx, t.state, signal, f, end, func() bool { return advance() && unchanged() })
+	return followTo(ctx, t.state, views, signal, f, end, advance)
 }
 
 // watch returns the signal of a scope's first change from a position on, and that position.

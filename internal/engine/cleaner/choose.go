@@ -60,14 +60,26 @@ func choose(sealed []segmentUsage, share deadShare, limit int64) (groups [][]seg
 	return groups
 }
 
-// chooseErasable returns the files that an erasure has to rewrite, each by itself.
-func chooseErasable(sealed []segmentUsage) (groups [][]segmentUsage) {
-	for i, t := range sealed {
-		if t.erasable {
-			groups = append(groups, sealed[i:i+1])
+// narrowToErasable narrows groups to the files that an erasure has to rewrite. It leaves a group whole if the others in it
+// keep no more than some spare bytes, and returns how many of those are left.
+func narrowToErasable(groups [][]segmentUsage, spare int64) (narrowed [][]segmentUsage, _ int64) {
+	for _, group := range groups {
+		var needed [][]segmentUsage
+		var others int64
+		for i, t := range group {
+			if t.erasable {
+				needed = append(needed, group[i:i+1])
+			} else {
+				others += t.kept()
+			}
 		}
+		if others <= spare {
+			spare -= others
+			needed = [][]segmentUsage{group}
+		}
+		narrowed = append(narrowed, needed...)
 	}
-	return groups
+	return narrowed, spare
 }
 
 // worthwhile returns the part of a group that is worth rewriting, or nil. It leaves out a segment at either end that

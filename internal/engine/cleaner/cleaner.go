@@ -55,8 +55,9 @@ type Store interface {
 
 // A Cleaner cleans one store. It is safe for concurrent use, and runs one job at a time.
 type Cleaner struct {
-	queries *query.Runner
-	store   Store
+	queries      *query.Runner
+	store        Store
+	tidyingBytes int64
 
 	// These channels are locks for which a caller can stop waiting.
 	running     chan struct{} // holds a token while a job runs
@@ -79,11 +80,12 @@ type Cleaner struct {
 	unsortable   map[commitlog.Segment]sortFailure // by the first file of a corrupt segment; under rewriting
 }
 
-// New returns the cleaner of a store.
-func New(queries *query.Runner, store Store) *Cleaner {
+// New returns the cleaner of a store. An erasure may copy tidyingBytes of the log besides what it has to.
+func New(queries *query.Runner, store Store, tidyingBytes int64) *Cleaner {
 	c := &Cleaner{
 		queries:      queries,
 		store:        store,
+		tidyingBytes: tidyingBytes,
 		running:      make(chan struct{}, 1),
 		rewriting:    make(chan struct{}, 1),
 		unsortable:   map[commitlog.Segment]sortFailure{},
@@ -146,6 +148,8 @@ type job struct {
 	drops          bool // the oldest messages have just been dropped, and a writer waits for their space
 	scrubs         bool // rewrite only what an erasure has to, which includes superseded settings
 
+	// spareBytes is how much more a job that scrubs may copy of the files that it does not have to rewrite.
+	spareBytes int64
 	// unheldBelow is the position below which a hold protects nothing, because the cap needs the room.
 	unheldBelow commitlog.Position
 	// removableResets holds the settings records that are in force, but that a rebuild can do without.

@@ -156,11 +156,10 @@ func (d *deletion) deadLetterTopics() (found []string, err error) {
 	err = d.queries.WithViews(d.ctx, func(views *viewset.Set) error {
 		topics = nil
 		for from := commitlog.FirstUserName; ; {
-			names, _, err := views.Queues.Queues("", from, 1)
-			if err != nil || len(names) == 0 {
+			topic, err := views.FirstTopic("", from, consumequeue.Unbounded)
+			if err != nil || topic == "" {
 				return err
 			}
-			topic := names[0].Topic()
 			if topic != d.scope.Topic() {
 				topics = append(topics, topic)
 			}

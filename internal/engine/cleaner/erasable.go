@@ -30,7 +30,7 @@ func (in *inspector) isErasable(
 // isOwnRecordErasable reads one of the store's own records to see. One that is corrupt may hold anything.
 func (in *inspector) isOwnRecordErasable(views *viewset.Set, at commitlog.Location) (erasable bool, _ error) {
 	err := in.queries.Record(in.ctx, at, func(r *commitlog.Record) (err error) {
-		erasable, err = holdsUnusedText(views, r)
+		erasable, err = holdsErasableText(views, r)
 		return err
 	})
 	switch {
@@ -42,14 +42,14 @@ func (in *inspector) isOwnRecordErasable(views *viewset.Set, at commitlog.Locati
 	return erasable, err
 }
 
-// holdsUnusedText reports whether one of the store's own records, which is needless, holds a name that nothing uses any
-// more, or the text of a handler's error.
-func holdsUnusedText(views *viewset.Set, r *commitlog.Record) (bool, error) {
+// holdsErasableText reports whether one of the store's own records, which is needless, holds the name of something that has
+// been deleted, or the text of a handler's error.
+func holdsErasableText(views *viewset.Set, r *commitlog.Record) (bool, error) {
 	switch r.Kind {
 	case commitlog.KindErase, commitlog.KindErased:
 		return false, nil
 	case commitlog.KindCursor:
-		if cursors.ValueOf(r.Body).Cause != "" {
+		if r.Body == nil || cursors.ValueOf(r.Body).Cause != "" {
 			return true, nil
 		}
 		exists, err := views.HasCursor(cursors.IDOf(string(r.Key)))

@@ -37,6 +37,7 @@ func (c *Cleaner) Scrub(ctx context.Context) error {
 // scrub removes every dead record from the log, the views, the cache and the files that have been set aside.
 func (j *job) scrub() error {
 	j.scrubs = true
+	j.spareBytes = j.cleaner.tidyingBytes
 	j.removableResets = map[commitlog.Position]bool{}
 	if err := j.clean("", anyDead); err != nil {
 		return err
@@ -144,14 +145,14 @@ func (in *inspector) erasure() (begun commitlog.Position, err error) {
 	err = in.withRemovedSet(func(views *viewset.Set, removed *commitlog.RemovedSet) error {
 		var recent []compaction.MarkRef
 		err := views.Marks.EachRefBackward(compaction.StoreQueue, func(n compaction.MarkRef) bool {
-			if !removed.Kept(n.Position) {
-				return true
-			}
 			recent = append(recent, n)
 			return n.Kind != commitlog.KindErase
 		})
 		slices.Reverse(recent)
 		begun = unfinished(recent)
+		if begun != 0 && !removed.Kept(begun) { // The views have lost its end already.
+			begun = 0
+		}
 		return err
 	})
 	return begun, err

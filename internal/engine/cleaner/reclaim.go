@@ -117,7 +117,7 @@ func (j *job) rewriteAll(share deadShare, diskFull bool) (stale int64, rewrote b
 func (j *job) groups(s survey, share deadShare, diskFull bool) ([][]segmentUsage, error) {
 	sealed, active := s.segments[:len(s.segments)-1], s.segments[len(s.segments)-1]
 	onlyErasable := j.scrubs && !diskFull
-	if share.seals(active) && (active.erasable || !onlyErasable) {
+	if share.seals(active) && (!onlyErasable || active.erasable || active.kept() <= j.spareBytes) {
 		if err := j.store.Roll(j.ctx); err != nil {
 			return nil, err
 		}
@@ -128,14 +128,15 @@ func (j *job) groups(s survey, share deadShare, diskFull bool) ([][]segmentUsage
 		active.SegmentInfo = now[len(sealed)]
 		sealed = append(sealed, active)
 	}
-	if onlyErasable {
-		return chooseErasable(sealed), nil
-	}
 	limit := j.fileLimit()
 	if diskFull {
 		limit = 0
 	}
-	return choose(sealed, share, limit), nil
+	groups := choose(sealed, share, limit)
+	if onlyErasable {
+		groups, j.spareBytes = narrowToErasable(groups, j.spareBytes)
+	}
+	return groups, nil
 }
 
 // fileLimit returns the most that a rewritten file should hold.

@@ -73,7 +73,7 @@ func (j *job) planDue() error {
 		c.planned.putBack(due, reconfigured)
 		return err
 	}
-	j.dueAt(c.planned.next(0))
+	j.dueAt(min(c.planned.next(0), c.expiring.next(0)))
 	return j.listDropped(fewestListed)
 }
 

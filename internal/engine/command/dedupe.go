@@ -325,24 +325,12 @@ func (b *Batch) confirm(
 // replica whose copy is intact passes over such a candidate too. A live one has to fail the command: to call that a
 // duplicate would hide a loss, and to store it would differ from what that replica does.
 func (b *Batch) damageIfAlive(scope commitlog.QueueName, position commitlog.Position, damage error) error {
-	inQueue := func(queue commitlog.QueueName) error {
-		offset, err := b.Views.Queues.Next(queue, position)
-		if err != nil {
-			return err
-		}
-		var buf [1]consumequeue.Entry
-		q := consumequeue.Query{Queue: queue, From: offset, To: commitlog.EndOffset, Below: consumequeue.Unbounded}
-		first, _, err := b.Views.FindLive(q, buf[:0])
-		switch {
-		case err != nil, len(first) == 0, first[0].Position != position:
-			return err
-		case queue.Internal():
-			return damage
-		}
-		return fmt.Errorf("the message with this dedupe key, at offset %d of %s: %w", offset, describe(queue), damage)
+	queue, offset, err := b.Views.LiveAt(scope, position)
+	switch {
+	case err != nil, queue == "":
+		return err
+	case queue.Internal():
+		return damage
 	}
-	if _, queue := scope.Split(); queue == "" {
-		return b.Views.EachQueue(scope, inQueue)
-	}
-	return inQueue(scope)
+	return fmt.Errorf("the message with this dedupe key, at offset %d of %s: %w", offset, describe(queue), damage)
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/compaction"
 	"github.com/braidlog/braid/indexfile"
+	"github.com/braidlog/braid/internal/base/errs"
 	"github.com/braidlog/braid/internal/view/viewset"
 )
 
@@ -193,6 +194,9 @@ func (s *session) confirm(l *Lookup, p commitlog.Position) (matches bool, err er
 		s.metGone = true
 		return false, nil
 	}
+	if errors.Is(err, errs.Damaged) && l.confirms == nil {
+		return false, s.damageIfAlive(l.Queue, p, err)
+	}
 	if err != nil {
 		return false, err
 	}
@@ -212,6 +216,20 @@ func (s *session) confirm(l *Lookup, p commitlog.Position) (matches bool, err er
 		return l.olderThan.follows(&s.record)
 	}
 	return true, nil
+}
+
+// damageIfAlive returns the error for a damaged candidate, or nil if that is no live record of a queue or a topic.
+func (s *session) damageIfAlive(scope commitlog.QueueName, p commitlog.Position, damage error) error {
+	var queue commitlog.QueueName
+	err := s.withAcknowledged(s.ctx, "", func(views *viewset.Set) (err error) {
+		queue, _, err = views.LiveAt(scope, p)
+		return err
+	})
+	if err != nil || queue != "" {
+		return errors.Join(damage, err)
+	}
+	s.skipped = true
+	return nil
 }
 
 // Latest visits for each of some keys the last message appended with it, or nil if there is none or

@@ -202,7 +202,7 @@ type queue struct {
 	dead   *compaction.Iterator
 	losses compaction.Ranges
 	next   commitlog.Offset
-	shown  bool // an intact message shows what the next offset is
+	shown  bool // a live and intact message shows what the next offset is
 }
 
 // findLosses collects the queue's lost offsets. An offset is lost if its entry points into a hole. Past the saved
@@ -230,7 +230,12 @@ func (q *queue) findLosses() (err error) {
 		failure = q.lose(gone)
 		return failure == nil
 	})
-	return errors.Join(err, failure)
+	if err := errors.Join(err, failure); err != nil || !q.shown {
+		return err
+	}
+	last, err := q.dead.At(q.next - 1)
+	q.shown = !last.Dead // A dead message may have left the log, though not the views.
+	return err
 }
 
 // lose notes the offsets in a range that were not dead anyway.

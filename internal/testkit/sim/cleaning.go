@@ -132,6 +132,17 @@ func (s *Sim) round() error {
 	})
 }
 
+func (s *Sim) expire() error {
+	return s.clean(false, false, func(c *cleaner.Cleaner) error {
+		_, err := c.Expire(s.ctx)
+		return err
+	})
+}
+
+func (s *Sim) expireAtClose() error {
+	return s.clean(false, false, func(c *cleaner.Cleaner) error { return c.ExpireAtClose(s.ctx) })
+}
+
 // sort takes a step of the background's sorting, which may change no answer.
 func (s *Sim) sort() error {
 	return s.clean(false, false, func(c *cleaner.Cleaner) error {

@@ -52,6 +52,7 @@ var operations = []operation{
 	{"dead letter", (*Sim).deadLetter, 8},
 	{"delete", (*Sim).deleteSomething, 8},
 	{"cleaner's round", (*Sim).round, 12},
+	{"expire", (*Sim).expire, 4},
 	{"sort", (*Sim).sort, 16},
 	{"run with the clock ahead", simulatedOnly((*Sim).runAhead), 3},
 	{"compact", (*Sim).compact, 4},

@@ -127,6 +127,9 @@ func (s *Sim) configure(dir string) {
 	c.CheckpointBytes = pick[int64](s.random, 300, 1500, 20_000)
 	c.MaxOpenSegments = pick(s.random, 1, 3, 64)
 	c.ReserveBytes = 4 << 10
+	if s.seed%2 == 1 { // as in a large store
+		c.TidyingBytes = 0
+	}
 	c.BuiltIn = map[settings.ID]settings.Value{
 		settings.SegmentBytes:       pick[settings.Value](s.random, 400, 1500, 6000),
 		settings.CleanerBufferBytes: pick[settings.Value](s.random, 1, 300, 1<<20),

@@ -126,11 +126,14 @@ func (t *Table) Load(queue commitlog.QueueName, read func() (commitlog.Offset, e
 		if err != nil {
 			return err
 		}
-		if t.version == version { // Otherwise the row may be an old generation's, or the answer older than a retirement.
-			q.next = max(q.next, next) // An append or a stub may have come meanwhile.
-			q.known = true
-			return nil
+		if t.version != version { // The row may be an old generation's, or the answer older than a retirement.
+			continue
 		}
+		if !q.known { // Otherwise an append has come meanwhile, and the writer reads the row without the lock.
+			q.next = max(q.next, next) // A stub may have come.
+			q.known = true
+		}
+		return nil
 	}
 }
 

@@ -65,8 +65,9 @@ func (s *Set) IsRetired(queue commitlog.QueueName) (bool, error) {
 }
 
 // EraseNames rewrites those of the views' files that name a topic, a cursor or, if asked, a queue whose records an
-// erasure has removed from the log. A view holds nothing else that an erasure has to reach.
-func (s *Set) EraseNames(ctx context.Context, m view.Merging, ofQueues bool) error {
+// erasure has removed from the log. A view holds nothing else that an erasure has to reach. One of up to smallBytes
+// is rewritten whole.
+func (s *Set) EraseNames(ctx context.Context, m view.Merging, ofQueues bool, smallBytes int64) error {
 	defer s.forgetVacancies()
 	m.MaxBytes = min(m.MaxBytes, s.MaxFileBytes())
 	byQueue := []view.View{s.Marks.Lifecycle(), s.Queues.Lifecycle(), s.Times.Lifecycle()}
@@ -74,6 +75,8 @@ func (s *Set) EraseNames(ctx context.Context, m view.Merging, ofQueues bool) err
 		m := m
 		m.Only = func(view.Section) (bool, error) { return false, nil }
 		switch {
+		case FileBytes(v) <= smallBytes:
+			m.All = true
 		case v == s.Settings.Lifecycle():
 			m.All = len(s.Settings.Unset()) > 0 // A topic's row goes only together with the oldest file.
 		case v == s.Cursors.Lifecycle():

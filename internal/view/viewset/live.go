@@ -188,6 +188,32 @@ func (s *Set) IsDead(queue commitlog.QueueName, offset commitlog.Offset) (dead b
 	return dead, err
 }
 
+// LiveAt returns the queue and the offset of the live record at a position, if a scope has one, or else an empty name.
+// It is for a record that cannot be read, and in a topic takes a step for each queue.
+func (s *Set) LiveAt(
+	scope commitlog.QueueName, position commitlog.Position,
+) (queue commitlog.QueueName, offset commitlog.Offset, err error) {
+	inQueue := func(name commitlog.QueueName) (err error) {
+		q := Everything(name, consumequeue.Unbounded)
+		q.From, err = s.Queues.Next(name, position)
+		if err != nil {
+			return err
+		}
+		var buf [1]consumequeue.Entry
+		first, _, err := s.FindLive(q, buf[:0])
+		if len(first) > 0 && first[0].Position == position {
+			queue, offset = name, first[0].Offset
+		}
+		return err
+	}
+	if _, name := scope.Split(); name == "" {
+		err = s.EachQueue(scope, inQueue)
+	} else {
+		err = inQueue(scope)
+	}
+	return queue, offset, err
+}
+
 // EachQueue visits in order the names of the queues that have a prefix, internal ones included,
 // and deleted ones until an erasure has removed their names.
 func (s *Set) EachQueue(prefix commitlog.QueueName, visit func(commitlog.QueueName) error) error {
