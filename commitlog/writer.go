@@ -326,7 +326,7 @@ func (w *Writer) writeAt(g *group, durable Position) error {
 
 // writeInParts writes a large group a few records at a time, so that no buffer has to hold it all. The caller holds mu.
 func (w *Writer) writeInParts(g *group, durable Position) error {
-	buf := w.buf[:0]
+	buf := make([]byte, 0, 2*keptBufferBytes)
 	p := w.Written()
 	for i := range g.records {
 		r := &g.records[i]

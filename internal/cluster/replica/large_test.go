@@ -99,10 +99,10 @@ func (w *wiredMember) tell(kind raftpb.MessageType, term, index uint64, entries 
 }
 
 func (w *wiredMember) step(step func()) {
+	defer synctest.Wait()
 	w.node.mu.Lock()
+	defer w.node.mu.Unlock()
 	w.withRaft(step)
-	w.node.mu.Unlock()
-	synctest.Wait()
 }
 
 // The log of a member that has just won ends in Raft's empty entry and the epoch.
