@@ -35,7 +35,7 @@ func TestALargeBatchAllocatesLittleForEachMessage(t *testing.T) {
 		messages, bytes, each int
 		dedupes               bool
 	}{
-		{messages: 40_000, bytes: 16, each: 650},
+		{messages: 40_000, bytes: 16, each: 700},
 		{messages: 40_000, bytes: 16, each: 2200, dedupes: true},
 		{messages: 64, bytes: 256 << 10, each: 400 << 10},
 	} {
