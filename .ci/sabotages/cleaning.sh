@@ -16,7 +16,7 @@ sabotage "keeping retirements" internal/engine/cleaner/needed.go '/case commitlo
 sabotage "a retired queue's mark outlasting its messages" internal/engine/cleaner/needed.go 's/return c.anyStays(mark.Queue, compaction.Range{To: mark.Offset})/return false, nil/' TestEraseOfNamesGoesOnAfterASegmentWasLeft ./tests/integration
 sabotage "resets outlasting what they override" internal/engine/cleaner/resets.go 's/if overrides\[t.Topic\] || /if /' TestEraseOfNamesGoesOnAfterASegmentWasLeft ./tests/integration
 sabotage "a retired queue's start" compaction/compaction.go '0,/it.raise(droppedAt(retired))/s//_ = retired/' TestCrashAtEveryStepOfErasingNames
-sabotage "the purge of a resumed erasure" internal/engine/cleaner/erase.go 's/j.store.Purge(j.ctx); err/error(nil); err/' TestCrashAtEveryStepOfErasingNames
+sabotage "the purge of a resumed erasure" internal/engine/cleaner/erase.go 's/j.store.EraseNames(j.ctx, hasRetired); err != nil/error(nil); hasRetired \&\& err != nil/' TestCrashAtEveryStepOfErasingNames
 sabotage "the erasure of a handler's error" internal/engine/cleaner/retries.go 's/j.store.Mark(j.ctx, moves.Records, nil)/nil/' TestEraseTakesTheErrorTextOfADeletedMessage ./tests/integration
 sabotage "the zero time in local time" internal/limits/time.go 's/zone == time.UTC || zone == time.Local {/zone == time.Local { return true } else if zone == time.UTC {/' TestZeroTimeMeansNowAfterAConversion ./tests/integration
 sabotage "the zero time in a zone that never changes" internal/limits/time.go 's/zone.String() == "UTC"$/zone.String() == "UTC" || zone.String() == "Etc\/UTC"/' TestZeroTimeIsNotGivenInAnyLoadedZone ./internal/limits

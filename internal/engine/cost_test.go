@@ -14,6 +14,7 @@ import (
 	"github.com/braidlog/braid/compaction"
 	"github.com/braidlog/braid/internal/base/vfs"
 	"github.com/braidlog/braid/internal/engine/command"
+	"github.com/braidlog/braid/internal/engine/dedupe"
 	"github.com/braidlog/braid/internal/engine/query"
 	"github.com/braidlog/braid/internal/testkit/simfs"
 	"github.com/braidlog/braid/internal/view"
@@ -452,6 +453,40 @@ func TestAnErasureWritesTheFileThatHeldTheMessageAndLittleMore(t *testing.T) {
 			if strings.Contains(string(data), string(secret.Body)) {
 				t.Errorf("%s still has the message", path)
 			}
+		}
+	}
+}
+
+// Each name lies in files of its own, which hold nothing else that an erasure has to remove.
+func TestErasureInALargeStoreLeavesNoName(t *testing.T) {
+	r := open(t, newDisk(), "/s", async, func(c *Config) { c.TidyingBytes = 0 })
+	ctx, secret := t.Context(), commitlog.JoinName("topic", "SECRET queue")
+	alone := func(c command.Command) {
+		_, err := r.Submit(ctx, &c, nil)
+		check(t, errors.Join(err, r.appends.roll(ctx), r.Checkpoint(ctx)))
+	}
+	move := func(group string, to cursors.Value) command.Command {
+		return command.Command{Records: []commitlog.Record{command.Move(cursors.ID{Group: group, Queue: queue}, to)}}
+	}
+	r.fill(0, 3)
+	alone(command.Command{Records: []commitlog.Record{{Kind: commitlog.KindMessage, Queue: secret}}, Key: dedupe.OfBatch("k")})
+	// A receipt that replaces this one lies apart from the message.
+	var replacement commitlog.Record
+	check(t, r.Read(ctx, &query.Range{Queue: dedupe.Queues, To: 1}, func(old *commitlog.Record) bool {
+		replacement = command.ReplaceReceipts(old, dedupe.Queues, dedupe.AppendReceipts(nil, old))
+		return false
+	}))
+	alone(command.Command{Records: []commitlog.Record{replacement}})
+	alone(move("SECRET group", cursors.Value{Offset: 1}))
+	alone(move("SECRET group", cursors.Value{Offset: cursors.None}))
+	alone(move("group", cursors.Value{Offset: 1, Retry: cursors.Retry{Attempts: 1, Cause: "SECRET error"}}))
+	alone(move("group", cursors.Value{Offset: 2}))
+	check(t, r.cleaner.DropQueue(ctx, secret))
+	check(t, r.cleaner.Erase(ctx))
+	disk, _ := r.config.FS.(*simfs.Disk)
+	for path, data := range disk.Files() {
+		if _, rest, found := strings.Cut(string(data), "SECRET"); found {
+			t.Errorf("%s has %.6q", path, rest)
 		}
 	}
 }

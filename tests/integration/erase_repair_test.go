@@ -1,7 +1,10 @@
 package integration_test
 
 import (
+	"bytes"
+	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 
 	"github.com/braidlog/braid"
@@ -47,4 +50,31 @@ func TestRepairKeepsTheOffsetsOfErasedQueues(t *testing.T) {
 			wantEqual(t, "the next offset", s.put("chat", "SECRET:bob", text("c")).Offset, 2)
 		})
 	}
+}
+
+// The mark that has killed some versions is lost with the views, and the one that says that their key is dead is not.
+func TestAMessageThatARepairBringsBackIsFoundByItsKey(t *testing.T) {
+	s := newStore(t, async)
+	s.putBatch("t", "DAMAGED", slices.Repeat([]braid.Message{keyed("k", "v")}, 100)...)
+	s.putBatch("t", "other", keyed("k", "v"))
+	must(s.DeleteKey(t.Context(), "t", []byte("k")))(t)
+	check(t, s.Close())
+	path := must(filepath.Glob(filepath.Join(s.dir, commitlog.Dir, "0*")))(t)[0]
+	for range 2 { // the queue's stub, and then its mark
+		flipBit(t, path, int64(bytes.LastIndex(must(os.ReadFile(path))(t), []byte("DAMAGED"))))
+	}
+	check(t, os.Remove(filepath.Join(s.dir, "checkpoint")))
+	must(braid.Repair(t.Context(), s.dir, braid.Options{}))(t)
+	s = openStore(t, s.dir, async)
+	wantEqual(t, "messages that are back", len(readAll(t, s.Queue("t", "DAMAGED"))), 100)
+	wantEqual(t, "messages that the key finds", must(s.DeleteKey(t.Context(), "t", []byte("k")))(t), 100)
+}
+
+func TestADamagedVersionStopsNoLookupOnceItIsDeleted(t *testing.T) {
+	s := newStore(t, async)
+	s.putBatch("t", "q", keyed("k", "older"), keyed("k", "DAMAGE"))
+	s.damageAt()
+	wantError(t, "Latest", errorOf(s.Latest(t.Context(), "t", []byte("k"))), braid.ErrDamaged)
+	must(s.Queue("t", "q").DeleteAt(t.Context(), 1))(t)
+	wantEqual(t, "Latest", string(must(s.Latest(t.Context(), "t", []byte("k")))(t)[0].Body), "older")
 }

@@ -1,0 +1,29 @@
+# Costs that follow the work, and the shortcuts' own safeguards.
+c=internal/engine/cleaner
+sabotage "the census of a queue" compaction/census.go 's/return ranges > rangesPerTally || it.tallies() > 0/return ranges < 0/' TestCountsSkipTheGapsOfACompactedQueue ./internal/engine
+sabotage "the ranges that a census lacks" compaction/census.go 's/first.live - killed/first.live - 0*killed/' TestCursorAgreesWithAPlainSet ./compaction
+sabotage "the entries that a count subtracts" internal/engine/checkpoint.go 's/RemovedBy(inFiles)/RemovedBy(inFiles << 20)/' TestACountSurvivesAMergeBeforeTheNextCheckpoint ./internal/engine
+sabotage "the skip of a dead key" internal/engine/query/lookup.go 's/maySkip := true/maySkip := false/' TestLatestSkipsTheVersionsOfADeletedKey ./internal/engine
+sabotage "the survivors of a dead key" $c/deadkeys.go 's/m.Offset); !dies {/m.Offset); !dies \&\& false {/' TestADeadKeyHidesNothingInAnotherQueue ./internal/engine
+sabotage "a repair's end to the marks of dead keys" internal/maintenance/repair/assess.go 's/if a.hasDeadKeys {/if false {/' TestAMessageThatARepairBringsBackIsFoundByItsKey ./tests/integration
+sabotage "passing over a damaged version that is dead" internal/engine/query/lookup.go 's/return false, s.damageIfAlive(.*/return false, err/' TestADamagedVersionStopsNoLookupOnceItIsDeleted ./tests/integration
+sabotage "remembering where no queue is" internal/view/vacancies.go 's/err == nil && passed >= minVacantRows/passed < 0/' TestDeletedQueuesCostAListingNothingAndTakeFewBytes ./internal/engine
+sabotage "a queue that is used again among deleted ones" internal/view/viewset/viewset.go 's/s.vacancies.Occupy(string(r.Queue))/continue/' TestDeletedQueuesCostAListingNothingAndTakeFewBytes ./internal/engine
+sabotage "a key that comes during a search of vacancies" internal/view/vacancies.go 's/s.to = strings.Clone(key)/continue/' TestVacanciesNeverSkipAKeyThatIsAlive ./internal/view
+sabotage "a deletion's pass over its cursors" $c/delete.go 's/c.passOverDeleted(ctx, queue, .*//' TestCursorsOfADeletedQueueCostAsNone ./internal/engine
+sabotage "a follower's reading of drop lists" internal/engine/query/gaps.go 's/if q.Name < g.queue ||/if true ||/' TestAFollowerLearnsOfDeletedQueuesFromTheirDropList ./internal/engine
+sabotage "the erasure of drop lists" $c/erase.go '/j.replaceDropLists,/d' TestDeletedQueuesCostAListingNothingAndTakeFewBytes ./internal/engine
+sabotage "a round's estimate" $c/reclaim.go 's/j.cleaner.estimate = &s//' TestARoundVisitsOnlyWhatHasChangedOrIsDue ./internal/engine
+sabotage "the new marks in an estimate" $c/changes.go '/c.marked.add(r.Queue, r.Position)/d' TestRoundsMissNoQueue ./internal/engine
+sabotage "the visit that follows a seal" $c/round.go 's/if next > sealed {/if next < sealed {/' TestRoundsMissNoQueue ./internal/engine
+sabotage "the visit to all after the clock has gone back" $c/agenda.go 's/clock.Now < a.latest || //' TestRoundsMissNoQueue ./internal/engine
+sabotage "the visit to all after a hold" $c/agenda.go 's/ || a.held && !clock.Held()//' TestRoundsMissNoQueue ./internal/engine
+sabotage "the expiry in a checkpoint" internal/engine/open.go 's/e.cleaner.ResumeExpiry(.*//' TestABriefRunVisitsNoQueueUntilOneIsDue ./internal/engine
+sabotage "sparing a topic whose retention has just changed" $c/expire.go 's/visited = due$//; s/spared = reconfigured.covers//' TestABriefRunExpiresWhatIsDueAndLetsAMistypedRetentionBeCorrected ./tests/integration
+sabotage "an erasure's choice of files" $c/reclaim.go 's/onlyErasable := j.scrubs && !diskFull/onlyErasable := false/' TestAnErasureWritesTheFileThatHeldTheMessageAndLittleMore ./internal/engine
+sabotage "the erasure of a retired queue's rows" internal/view/viewset/deleted.go 's/case ofQueues && /case false \&\& /' TestErasureInALargeStoreLeavesNoName ./internal/engine
+sabotage "the erasure of a deleted cursor's rows" internal/view/cursors/listing.go 's/found = !alive/found = false/' TestErasureInALargeStoreLeavesNoName ./internal/engine
+sabotage "the erasure of a deleted cursor's commits" $c/erasable.go 's/return !exists, err/return exists \&\& false, err/' TestErasureInALargeStoreLeavesNoName ./internal/engine
+sabotage "the erasure of a handler's error" $c/erasable.go 's/ || cursors.ValueOf(r.Body).Cause != ""//' TestErasureInALargeStoreLeavesNoName ./internal/engine
+sabotage "the erasure of a name in a dead receipt" $c/erasable.go 's/return eraseNames(views, \(.*\))$/return len(\1) < 0, nil/' TestErasureInALargeStoreLeavesNoName ./internal/engine
+sabotage "the stub of a queue whose last message has been reclaimed" internal/maintenance/repair/assess.go 's/q.shown = !last.Dead/_ = last/' TestEveryFileHarmed
