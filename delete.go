@@ -123,7 +123,7 @@ func (s *Store) Compact(ctx context.Context, topic string) error {
 // log that a cluster's node has set aside, erases all else, and then fails with an error that names that log.
 // docs/cleaning.md says what it cannot reach.
 //
-// It rewrites every segment that holds a dead message, so call it once after many deletions. If it is
+// It rewrites each file that holds a dead message, so call it once after many deletions. If it is
 // interrupted, the store goes on with it in the background, after the next Open if need be.
 func (s *Store) Erase(ctx context.Context) error {
 	return s.engine().Do(ctx, engine.Job{Kind: engine.EraseJob})

@@ -70,8 +70,8 @@ func Open(dir string, opts Options) (*Store, error) {
 	return s, nil
 }
 
-// Close stops consumer groups and waits for their handlers, makes every write durable and releases
-// the store. Followers end with [ErrClosed], as do later calls. On a full disk it fails with
+// Close stops consumer groups and waits for their handlers, applies retention, makes every write durable and
+// releases the store. Followers end with [ErrClosed], as do later calls. On a full disk it fails with
 // [ErrNoSpace]; nothing is lost, and the next Open replays more of the log. Another Close waits for the
 // first, and returns nil.
 func (s *Store) Close() error { return s.engine().Close() }

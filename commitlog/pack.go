@@ -33,8 +33,8 @@ type Rewrite struct {
 	// Barrier is called after the last decision. It syncs the log as far as the decisions relied on it, and
 	// returns that position and the time.
 	Barrier func() (asOf Position, now Stamp, err error)
-	// Pace, if set, is told of the bytes that sorting moves after Keep has decided on them. It may wait, or fail.
-	Pace func(bytes int64) error
+	// Moved, if set, is told of the bytes that sorting moves after Keep has decided on them. It may wait, or fail.
+	Moved func(bytes int64) error
 	// Pacer, if set, paces the long computations between those calls.
 	Pacer *pace.Pacer
 
@@ -42,10 +42,10 @@ type Rewrite struct {
 }
 
 func (r *Rewrite) moved(bytes int64) error {
-	if r.Pace == nil {
+	if r.Moved == nil {
 		return nil
 	}
-	return r.Pace(bytes)
+	return r.Moved(bytes)
 }
 
 // Rewrite builds the new files under temporary names, syncs them, reads them back, and only then

@@ -37,7 +37,7 @@
 // A goroutine takes these from the top down:
 //
 //	HandlerLock, which a group's handlers hold while they call the store
-//	the cleaner's right to run a job, and then its right to rewrite segments
+//	the cleaner's right to run a job, and then its right to rewrite segments, and then its right to expire messages
 //	rebuilder.running
 //	checkpointer.merging
 //	checkpointer.running, savedClock.saving
@@ -47,6 +47,8 @@
 //	commitPipeline.mu (the append lock), or tailer.mu
 //	groupCommit.mu, spaceManager.measuring, spaceManager.reserveMu
 //	the locks of the clock, the log's writer, the cache, the observers, the workers and each running group
+//
+// The cleaner's agendas are locked after the append lock, and before the clock.
 //
 // The hub's listeners, and the callback of Replica.Apply, run under the append lock. They must not call the engine.
 package engine

@@ -29,7 +29,7 @@ func (r *reader) load(start, length int64) {
 		return
 	}
 	// Where pages are missing, loading one that is there after all is no slower than asking, and maps it too.
-	if r.resident.Known(start, length) || !r.resident.Pressed() && r.resident.Probe(start, length) {
+	if r.resident.Known(start, length) || !r.resident.MissedLately() && r.resident.Probe(start, length) {
 		return
 	}
 	end := start + length + r.aheadBytes

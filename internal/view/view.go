@@ -58,7 +58,7 @@ type View interface {
 	Close()
 }
 
-// Retired knows the deleted queues whose names an erasure has replaced by digests. A view that is keyed
+// Retired knows deleted queues by the digests of their names. A view that is keyed
 // by queue leaves their rows out when it merges, and asks this instead. It asks after it has taken its
 // own layers, so that a row cannot go between the two readings.
 type Retired interface {

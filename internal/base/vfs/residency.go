@@ -50,8 +50,8 @@ func (r *Residency) Expire() {
 	}
 }
 
-// Pressed reports whether a page has been found missing lately.
-func (r *Residency) Pressed() bool { return r.missed.Load() }
+// MissedLately reports whether a page has been found missing lately.
+func (r *Residency) MissedLately() bool { return r.missed.Load() }
 
 // HasByte reports whether the page that holds a byte of the mapping was in memory.
 func (r *Residency) HasByte(offset int64) bool { return r.has(uint64(offset) / PageBytes) }
@@ -85,7 +85,7 @@ func (r *Residency) Probe(offset, length int64) bool {
 			continue
 		}
 		first, end := page/64*64, (page/64+1)*64
-		if r.Pressed() {
+		if r.MissedLately() {
 			first, end = page, min(end, last+1)
 		}
 		r.windows[page/64].Or(r.mapping.Resident(int64(first)*PageBytes, int64(end-first)*PageBytes) << (first % 64))

@@ -111,7 +111,7 @@ func (j *job) planEachTopic() error {
 	return refusal
 }
 
-// run applies retention to each queue, and then compacts those that are due.
+// run applies retention to each queue with a prefix, and then compacts those that are due.
 func (p *planner) run(prefix commitlog.QueueName) error {
 	var dirty []dirtyQueue
 	err := p.eachVisited(visitsTo(prefix), func(name commitlog.QueueName) error {

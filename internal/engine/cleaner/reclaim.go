@@ -172,7 +172,7 @@ func (j *job) carryOut(r commitlog.Rewrite, before int64, cleans func(commitlog.
 		}
 		t := throttle{job: j, perSecond: views.Settings.Get("", settings.CleanerBytesPerSecond), since: time.Now()}
 		deaths := deathLog{job: j, checker: &checker}
-		r.Pace = func(bytes int64) error { return t.pace(bytes, false) }
+		r.Moved = func(bytes int64) error { return t.pace(bytes, false) }
 		r.Pacer = j.pacer
 		r.Keep = func(record *commitlog.Record) (needed bool, err error) {
 			needed = true

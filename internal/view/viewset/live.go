@@ -215,7 +215,7 @@ func (s *Set) LiveAt(
 }
 
 // EachQueue visits in order the names of the queues that have a prefix, internal ones included,
-// and deleted ones until an erasure has removed their names.
+// and deleted ones until they have been retired and merged away.
 func (s *Set) EachQueue(prefix commitlog.QueueName, visit func(commitlog.QueueName) error) error {
 	return eachName(visit, func(from commitlog.QueueName) ([]commitlog.QueueName, commitlog.QueueName, error) {
 		return s.Queues.Queues(prefix, from, pageEntries)

@@ -54,7 +54,7 @@ type Set struct {
 	Cursors  *cursors.View
 	// Schedule has the scheduled messages by their times, and Deadlines the open transactions.
 	Schedule, Deadlines *pending.View
-	// Retired has the deleted queues whose names have been erased. Marks and Queues consult it.
+	// Retired has deleted queues by the digests of their names. Marks and Queues consult it.
 	Retired   *retired.View
 	Timelines *timeline.View
 

@@ -22,6 +22,9 @@ reads every checksum back. It never overwrites a store, and leaves SOURCE as it 
 write that was stored at that very instant. It is refused if the cleaner has since reclaimed a
 message that was alive at that time, or an erasure has removed a setting that was in force.
 
+It warns of messages that are past their retention. To keep those, change the setting with
+"store config" before anything else opens the new store for writing.
+
 ` + timeHelp,
 	Examples: []string{
 		`store restore --dir data /mnt/backups/data`,
