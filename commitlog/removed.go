@@ -56,9 +56,9 @@ func (l *Log) Removed() *RemovedSet {
 	return &RemovedSet{log: l, segments: segments, loaded: map[Position]*removedIn{}, windows: map[windowID]*keptWindow{}}
 }
 
-// RemovedBy is Removed without the segments that have been rewritten since the log had some length. So all of its
-// records have died by marks before that.
-func (l *Log) RemovedBy(length Position) *RemovedSet {
+// RemovedBy returns a set that has only records which marks below a position have killed. It leaves out each segment that
+// was rewritten when the log was longer than that.
+func (l *Log) RemovedBy(p Position) *RemovedSet {
 	rs := l.Removed()
 	if rs == nil {
 		return nil
@@ -66,7 +66,7 @@ func (l *Log) RemovedBy(length Position) *RemovedSet {
 	all := rs.segments
 	rs.segments = nil
 	for files := range eachSegment(all, 0) {
-		if !slices.ContainsFunc(files, func(s Segment) bool { return s.AsOf > length }) {
+		if !slices.ContainsFunc(files, func(s Segment) bool { return s.AsOf > p }) {
 			rs.segments = append(rs.segments, files...)
 		}
 	}

@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/braidlog/braid/commitlog"
-	"github.com/braidlog/braid/internal/view"
 )
 
 // A census lets a count of a queue's live messages skip its dead ranges. It is tallies, by ascending offset:
@@ -30,6 +29,10 @@ type tally struct {
 }
 
 func tallyOf(b []byte) tally { return tally{commitlog.Offset(le.Uint64(b)), int64(le.Uint64(b[8:]))} }
+
+func (t tally) appendTo(b []byte) []byte {
+	return le.AppendUint64(le.AppendUint64(b, uint64(t.offset)), uint64(t.live))
+}
 
 func (it *Iterator) tallies() int64 { return it.census.Len() / tallyBytes }
 
@@ -118,30 +121,32 @@ type censusTaker struct {
 	end       commitlog.Offset
 }
 
-// putCensus writes the census of all that the iterator has, and returns the number of its tallies.
-func (it *Iterator) putCensus(w *view.Writer, entries EntryCounter) (int, error) {
+// takeCensus returns the census of all that the iterator has.
+func (it *Iterator) takeCensus(entries EntryCounter) (census []byte, _ error) {
 	c := censusTaker{Iterator: it, entries: entries, end: it.Start}
 	if err := c.takeOver(); err != nil {
-		return 0, err
+		return nil, err
 	}
-	lastDead, err := it.At(commitlog.EndOffset - 1)
+	lastAlive, err := it.At(commitlog.EndOffset - 1)
 	if err != nil {
-		return 0, err
+		return nil, err
 	}
-	if err := c.countUpTo(lastDead.From); err != nil {
-		return 0, err
+	if err := c.countUpTo(lastAlive.From); err != nil {
+		return nil, err
 	}
 	var live int64
 	for _, interval := range c.intervals {
 		live += interval.live
 	}
 	for _, interval := range append(c.intervals, tally{offset: c.end}) {
-		w.PutUint64(uint64(interval.offset))
-		w.PutUint64(uint64(live))
+		census = tally{interval.offset, live}.appendTo(census)
 		live -= interval.live
 	}
-	return len(c.intervals) + 1, nil
+	return census, nil
 }
+
+// emptyCensus returns a census that covers no offset, and so only keeps an older one from counting.
+func emptyCensus() []byte { return tally{}.appendTo(nil) }
 
 // takeOver goes through the intervals of the last census, and counts again those in which something has died.
 func (c *censusTaker) takeOver() error {
@@ -186,7 +191,8 @@ func (c *censusTaker) countUpTo(end commitlog.Offset) error {
 		}
 		if ranges == rangesPerTally || at == end {
 			c.add(at, live)
-			live, ranges = 0, 0
+			live = 0
+			ranges = 0
 		}
 	}
 	return nil

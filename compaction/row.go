@@ -2,6 +2,7 @@ package compaction
 
 import (
 	"encoding/binary"
+	"errors"
 	"log/slog"
 	"slices"
 
@@ -128,49 +129,59 @@ func unite(lists ...[]byte) (united []byte) {
 
 // encodeTail writes a queue's row, as the next layer above the view's files.
 func (v *View) encodeTail(w *view.Writer, name string, t *tail) error {
-	var tallies int
-	if len(t.lists) > 0 {
-		err := v.stack.Read(func(l *layers) (err error) {
-			tallies, err = v.putRanges(w, l, commitlog.QueueName(name), t)
-			return err
-		})
-		if err != nil {
-			return err
-		}
+	ranges, census, err := v.settle(commitlog.QueueName(name), t.state, unite(t.lists...))
+	if err != nil {
+		return err
 	}
+	w.Put(ranges)
+	w.Put(census)
 	w.Put(t.refs)
-	putTrailer(w, t.state, len(t.refs)/markRefBytes, tallies)
+	putTrailer(w, t.state, len(t.refs)/markRefBytes, len(census)/tallyBytes)
 	return w.Err()
 }
 
-// putRanges writes a row's ranges and its census, and returns the number of tallies. It widens each range over the
-// older ones that it touches, so that a search crosses any run of dead offsets in one step.
-func (v *View) putRanges(w *view.Writer, l *layers, queue commitlog.QueueName, t *tail) (tallies int, _ error) {
-	own := unite(t.lists...)
-	it := Iterator{State: t.state, lists: []list{{ranges: view.InMemory(own)}}}
-	if err := v.includeFiles(&it, l, queue); err != nil {
-		return 0, err
+// settle returns the ranges and the census that a row is written with, given its own state and ranges.
+func (v *View) settle(queue commitlog.QueueName, s State, own []byte) (ranges, census []byte, err error) {
+	if len(own) == 0 {
+		return nil, nil, nil
 	}
-	buf := make([]byte, 0, rangeBytes)
-	for end := it.Start; len(own) > 0; own = own[rangeBytes:] {
-		r := rangeOf(own)
+	err = v.stack.Read(func(l *layers) (err error) {
+		it := Iterator{State: s, lists: []list{{ranges: view.InMemory(own)}}}
+		if err := v.includeFiles(&it, l, queue); err != nil {
+			return err
+		}
+		ranges, err = it.widen(own)
+		if err != nil || queue < commitlog.FirstUserName || !it.needsCensus() {
+			return err
+		}
+		census, err = it.takeCensus(func(r Range) (int64, error) { return v.entries(queue, r) })
+		return err
+	})
+	if errors.Is(err, view.ErrDamaged) { // That must not stop checkpoints. The next query or merge to meet it rebuilds.
+		return own, emptyCensus(), nil
+	}
+	return ranges, census, err
+}
+
+// widen widens some of the iterator's ranges over the others that they touch, so that a search crosses any run of dead
+// offsets in one step.
+func (it *Iterator) widen(ranges []byte) (wide []byte, _ error) {
+	for end := it.Start; len(ranges) > 0; ranges = ranges[rangeBytes:] {
+		r := rangeOf(ranges)
 		if r.To <= end {
 			continue
 		}
 		from, err := it.LiveBefore(r.From)
 		if err != nil {
-			return 0, err
+			return nil, err
 		}
 		end, err = it.NextLive(r.To)
 		if err != nil {
-			return 0, err
+			return nil, err
 		}
-		w.Put(Range{max(from, it.Start), end}.appendTo(buf))
+		wide = Range{max(from, it.Start), end}.appendTo(wide)
 	}
-	if !it.needsCensus() {
-		return 0, nil
-	}
-	return it.putCensus(w, func(r Range) (int64, error) { return v.entries(queue, r) })
+	return wide, nil
 }
 
 func putTrailer(w *view.Writer, s State, refs, tallies int) {

@@ -14,12 +14,12 @@ sabotage "a deletion's pass over its cursors" $c/delete.go 's/c.passOverDeleted(
 sabotage "a follower's reading of drop lists" internal/engine/query/gaps.go 's/if q.Name < g.queue ||/if true ||/' TestAFollowerLearnsOfDeletedQueuesFromTheirDropList ./internal/engine
 sabotage "the erasure of drop lists" $c/erase.go '/j.replaceDropLists,/d' TestDeletedQueuesCostAListingNothingAndTakeFewBytes ./internal/engine
 sabotage "a round's estimate" $c/reclaim.go 's/j.cleaner.estimate = &s//' TestARoundVisitsOnlyWhatHasChangedOrIsDue ./internal/engine
-sabotage "the new marks in an estimate" $c/changes.go '/c.marked.add(r.Queue, r.Position)/d' TestRoundsMissNoQueue ./internal/engine
+sabotage "the new marks in an estimate" $c/changes.go '/c.marked.add(r.Queue, r.Position)/d' TestARoundReclaimsWhatHasDiedSinceItsLastSurvey ./internal/engine
 sabotage "the visit that follows a seal" $c/round.go 's/if next > sealed {/if next < sealed {/' TestRoundsMissNoQueue ./internal/engine
-sabotage "the visit to all after the clock has gone back" $c/agenda.go 's/clock.Now < a.latest || //' TestRoundsMissNoQueue ./internal/engine
-sabotage "the visit to all after a hold" $c/agenda.go 's/ || a.held && !clock.Held()//' TestRoundsMissNoQueue ./internal/engine
+sabotage "the visit to all after the clock has gone back" $c/agenda.go 's/if clock.Now < a.latest {/if false {/' TestRoundsMissNoQueue ./internal/engine
+sabotage "the visit to all after a hold" $c/agenda.go 's/if a.hold != hold && /if false \&\& /' TestRoundsMissNoQueue ./internal/engine
 sabotage "the expiry in a checkpoint" internal/engine/open.go 's/e.cleaner.ResumeExpiry(.*//' TestABriefRunVisitsNoQueueUntilOneIsDue ./internal/engine
-sabotage "sparing a topic whose retention has just changed" $c/expire.go 's/visited = due$//; s/spared = reconfigured.covers//' TestABriefRunExpiresWhatIsDueAndLetsAMistypedRetentionBeCorrected ./tests/integration
+sabotage "no expiry at the end of a run that has changed a setting" $c/expire.go 's/if c.expiring.isReconfigured() {/if false {/' TestABriefRunExpiresWhatIsDueAndLetsAMistypedRetentionBeCorrected ./tests/integration
 sabotage "an erasure's choice of files" $c/reclaim.go 's/onlyErasable := j.scrubs && !diskFull/onlyErasable := false/' TestAnErasureWritesTheFileThatHeldTheMessageAndLittleMore ./internal/engine
 sabotage "the erasure of a retired queue's rows" internal/view/viewset/deleted.go 's/case ofQueues && /case false \&\& /' TestErasureInALargeStoreLeavesNoName ./internal/engine
 sabotage "the erasure of a deleted cursor's rows" internal/view/cursors/listing.go 's/found = !alive/found = false/' TestErasureInALargeStoreLeavesNoName ./internal/engine
@@ -27,3 +27,5 @@ sabotage "the erasure of a deleted cursor's commits" $c/erasable.go 's/return !e
 sabotage "the erasure of a handler's error" $c/erasable.go 's/ || cursors.ValueOf(r.Body).Cause != ""//' TestErasureInALargeStoreLeavesNoName ./internal/engine
 sabotage "the erasure of a name in a dead receipt" $c/erasable.go 's/return eraseNames(views, \(.*\))$/return len(\1) < 0, nil/' TestErasureInALargeStoreLeavesNoName ./internal/engine
 sabotage "the stub of a queue whose last message has been reclaimed" internal/maintenance/repair/assess.go 's/q.shown = !last.Dead/_ = last/' TestEveryFileHarmed
+sabotage "a checkpoint beside a damaged census" compaction/row.go 's/errors.Is(err, view.ErrDamaged) {/errors.Is(err, errors.ErrUnsupported) {/' TestADamagedCensusStopsNoCheckpoint ./internal/engine
+sabotage "the end of an erasure that has served several deletions" $c/erase.go 's/(n.Offset) >= begun/(n.Offset) == begun/' TestAnEndFinishesEveryEarlierErasure ./$c

@@ -69,8 +69,8 @@ func (c *checkpointer) schedule() {
 	}
 }
 
-// noteMark starts a checkpoint if a queue's counts need one. The caller holds the append lock.
-func (c *checkpointer) noteMark(views *viewset.Set) {
+// scheduleCensus starts a checkpoint if a queue's counts need one. The caller holds the append lock.
+func (c *checkpointer) scheduleCensus(views *viewset.Set) {
 	if views.Marks.TakeCensusDue() && c.due < dueNow {
 		c.due = dueNow
 		c.background.checkpointer.RunWithin(0)
@@ -218,9 +218,11 @@ func (c *checkpointer) eraseNames(ctx context.Context, ofQueues bool) error {
 	if err := c.take(ctx); err != nil {
 		return err
 	}
-	err := c.mergeOrRebuild(ctx, func(views *viewset.Set, removed *commitlog.RemovedSet) (bool, error) {
-		m := view.Merging{MaxBytes: maxMergeBytes, RemovedSet: removed}
-		return true, views.EraseNames(ctx, m, ofQueues, c.config.TidyingBytes/int64(2*len(views.All)))
+	err := c.mergeOrRebuild(ctx, func(views *viewset.Set, _ *commitlog.RemovedSet) (bool, error) {
+		// No removal may be left out. None has to be, since the checkpoint above has followed the last rewrite.
+		m := view.Merging{MaxBytes: maxMergeBytes, RemovedSet: c.parts.Log.Removed()}
+		err := views.EraseNames(ctx, m, ofQueues, c.config.TidyingBytes/int64(2*len(views.All)))
+		return true, errors.Join(err, m.RemovedSet.Close())
 	})
 	if err != nil || !c.unsaved.Load() {
 		return err

@@ -73,8 +73,8 @@ type Config struct {
 	MaxOpenSegments int
 	// ReserveBytes is held back from appends, so that cleaning can work on a full disk.
 	ReserveBytes int64
-	// TidyingBytes is how much of the log an erasure copies besides what it has to, and about twice as much as of the
-	// views. A store that is used only briefly sees no background round, and would gain ever more small files and marks.
+	// TidyingBytes is how much of the log an erasure may copy without need, to merge small files and drop old marks. It
+	// may rewrite half as much of the views. A store that is only used briefly has no background round to do that.
 	TidyingBytes int64
 }
 

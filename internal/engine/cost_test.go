@@ -114,7 +114,10 @@ func (r *rig) round() {
 // settle runs rounds and the other background steps until they change nothing.
 func (r *rig) settle() {
 	r.t.Helper()
-	for before := ""; before != r.logFiles(); {
+	for rounds, before := 0, ""; before != r.logFiles(); rounds++ {
+		if rounds == 50 {
+			r.t.Fatalf("the rounds do not come to an end: the log is %s", before)
+		}
 		before = r.logFiles()
 		r.round()
 		check(r.t, r.Background.Sort())
@@ -126,7 +129,7 @@ func (r *rig) settle() {
 func (r *rig) logFiles() string {
 	files, err := r.Log.Segments(r.writer().Written())
 	check(r.t, err)
-	return fmt.Sprint(files)
+	return fmt.Sprint(files, r.writer().Written())
 }
 
 func (r *rig) info(name commitlog.QueueName) viewset.Info {
@@ -189,6 +192,25 @@ func TestCountsSkipTheGapsOfACompactedQueue(t *testing.T) {
 	count("after Compact", keys-1)
 	check(t, m.Rebuild(t.Context()))
 	count("after a rebuild", keys-1)
+}
+
+func TestADamagedCensusStopsNoCheckpoint(t *testing.T) {
+	m := openMetered(t)
+	m.put(3000, message)
+	var odd compaction.Ranges
+	for offset := commitlog.Offset(1); offset < 3000; offset += 2 {
+		odd = odd.Add(compaction.Range{From: offset, To: offset + 1})
+	}
+	check(t, m.appends.submitMarks(t.Context(), odd.Marks(commitlog.KindDead, queue), nil))
+	check(t, m.Checkpoint(t.Context()))
+	marks := m.Views.Load().Marks.Lifecycle()
+	f, err := m.disk.Open(marks.Directory().Path(marks.Files()[0].Number), vfs.ReadWrite)
+	check(t, err)
+	_, err = f.WriteAt([]byte("X"), int64(16*len(odd)+700)) // The census follows the ranges.
+	check(t, errors.Join(err, f.Close()))
+	_, err = m.cleaner.DeleteAt(t.Context(), queue, 0)
+	check(t, errors.Join(err, m.Checkpoint(t.Context())))
+	wantSame(t, "messages", m.info(queue).Messages, 1499)
 }
 
 // A merge finds that the record of a message is gone, while the mark that killed it is only in memory.
@@ -260,6 +282,19 @@ func TestLatestSkipsTheVersionsOfADeletedKey(t *testing.T) {
 		m.fill(0, 1)
 		wantSame(t, "found once it is used again", latest(topic), true)
 	}
+}
+
+func TestALookupInAQueueSkipsWhatHasBeenTrimmed(t *testing.T) {
+	m := openMetered(t)
+	m.put(1000, func(int) commitlog.Record { return message(0) })
+	check(t, m.cleaner.Trim(t.Context(), queue, 998))
+	found := 0
+	l := query.Lookup{Queue: queue, Key: message(0).Key}
+	check(t, m.Lookup(t.Context(), &l, func(*commitlog.Record) bool {
+		found++
+		return true
+	}))
+	wantSame(t, "versions found, and records read", []int{found, l.Candidates}, []int{2, 3})
 }
 
 func TestADeadKeyHidesNothingInAnotherQueue(t *testing.T) {
@@ -407,6 +442,24 @@ func TestARoundVisitsOnlyWhatHasChangedOrIsDue(t *testing.T) {
 		m.wantSteps(policy+": a round with one message due", 100, m.round)
 		wantSame(t, "the start of the queue that was due", m.info(room(0)).First, 1)
 		wantSame(t, "the messages of another", m.info(room(1)).Messages, 2)
+	}
+}
+
+func TestARoundReclaimsWhatHasDiedSinceItsLastSurvey(t *testing.T) {
+	for name, kill := range map[string]func(*rig) error{
+		"a trim": func(r *rig) error { return r.cleaner.Trim(t.Context(), queue, 70) },
+		"a list": func(r *rig) error {
+			return r.appends.submitMarks(t.Context(), compaction.Ranges{{From: 20, To: 90}}.Marks(commitlog.KindDead, queue), nil)
+		},
+	} {
+		m := openMetered(t)
+		m.fill(0, 100)
+		check(t, errors.Join(m.appends.roll(t.Context()), m.cleaner.Trim(t.Context(), queue, 10)))
+		m.round()
+		before := m.cleaner.Reclaimed()
+		check(t, kill(m.rig))
+		m.round()
+		wantSame(t, "reclaimed before and after "+name, []bool{before > 0, m.cleaner.Reclaimed() > 0}, []bool{false, true})
 	}
 }
 

@@ -351,7 +351,7 @@ func (p *commitPipeline) announce(views *viewset.Set, records []commitlog.Record
 		}
 		if r.Kind != commitlog.KindMessage {
 			p.background.noteRecord(r)
-			p.checkpoints.noteMark(views)
+			p.checkpoints.scheduleCensus(views)
 		}
 		if r.Kind.Queued() {
 			inViews += viewBytes(r)

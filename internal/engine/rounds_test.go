@@ -14,9 +14,9 @@ import (
 
 // Once the rounds have nothing left to do in the queues that they know of, one that visits all finds nothing either.
 func TestRoundsMissNoQueue(t *testing.T) {
-	for seed := range uint64(12) {
+	for seed := range uint64(20) {
 		random := rand.New(rand.NewPCG(seed, 0))
-		r := open(t, newDisk(), "/s", async, segmentBytes(2000))
+		r := open(t, newDisk(), "/s", async, segmentBytes(2000), func(c *Config) { c.Random = rand.New(rand.NewPCG(seed, 1)).Uint64 })
 		for step := range 40 {
 			for range 1 + random.IntN(12) {
 				changeAtRandom(r, random)
@@ -25,11 +25,12 @@ func TestRoundsMissNoQueue(t *testing.T) {
 			if random.IntN(3) > 0 {
 				continue
 			}
-			before := r.logFiles()
-			r.cleaner.Pause()() // which makes it forget
+			// It is told of a change of the store's settings, which has it visit all queues.
+			r.cleaner.Note(&commitlog.Record{Kind: commitlog.KindSettings}, r.Views.Load().Settings)
+			before := r.Applied()
 			r.round()
-			if after := r.logFiles(); after != before {
-				t.Fatalf("seed %d, step %d: a visit to all queues has changed the log from %s to %s", seed, step, before, after)
+			if r.Applied() != before {
+				t.Fatalf("seed %d, step %d: a visit to all queues has found marks to write", seed, step)
 			}
 		}
 	}

@@ -72,8 +72,7 @@ func (s *Stack[M, F]) Merge(ctx context.Context, m Merging) (merged bool, err er
 	}
 }
 
-// rewrite rewrites all files or the chosen ones, and waits for the queries that still read any file that has been
-// replaced. A sweep passes over a file that is in use, and an erasure has to know that the next one removes them all.
+// rewrite rewrites all files or the chosen ones, and waits until the old ones are no longer in use.
 func (s *Stack[M, F]) rewrite(ctx context.Context, m Merging) error {
 	err := s.Read(func(l *Layers[M, F]) error {
 		if m.All {
@@ -84,6 +83,11 @@ func (s *Stack[M, F]) rewrite(ctx context.Context, m Merging) error {
 	if err != nil {
 		return err
 	}
+	return s.AwaitReplaced(ctx)
+}
+
+// AwaitReplaced implements View.
+func (s *Stack[M, F]) AwaitReplaced(ctx context.Context) error {
 	for _, released := range s.replaced {
 		select {
 		case <-released:
@@ -125,7 +129,7 @@ func (s *Stack[M, F]) rewriteChosen(ctx context.Context, raw []*File, m Merging)
 	return nil
 }
 
-// noteReplaced adds files to those that rewrite waits for, and takes out those that are no longer in use.
+// noteReplaced adds files to those that AwaitReplaced waits for, and takes out those that are no longer in use.
 func (s *Stack[M, F]) noteReplaced(files []*File) {
 	s.replaced = slices.DeleteFunc(s.replaced, func(released chan struct{}) bool {
 		select {

@@ -44,6 +44,9 @@ type View interface {
 	Flush(*pace.Pacer) error
 	// Merge does the merges that are due, and reports whether there were any. One runs at a time.
 	Merge(ctx context.Context, m Merging) (merged bool, err error)
+	// AwaitReplaced waits for the queries that still read the inputs of merges. A sweep passes over a file that is in use,
+	// and an erasure has to know that the next one removes them all. It does not run beside Merge.
+	AwaitReplaced(ctx context.Context) error
 	// Generation returns a number that differs after any merge.
 	Generation() uint64
 	// Check verifies every checksum of the files.

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/braidlog/braid/checkpoint"
 	"github.com/braidlog/braid/commitlog"
@@ -21,13 +22,14 @@ type agenda struct {
 	byName map[commitlog.QueueName]*appointment
 	byTime appointments
 	// horizon is the time from which queues may be due that are not listed.
-	horizon commitlog.Stamp
+	horizon   commitlog.Stamp
+	scannedAt commitlog.Stamp // when the last visit to all queues began
 	// reconfigured has the prefixes of the queues whose settings have changed.
 	reconfigured map[commitlog.QueueName]bool
 
 	// The times above hold only while the clock runs on from here.
 	latest commitlog.Stamp
-	held   bool
+	hold   command.Clock // without its Now; zero if there is none
 }
 
 type appointment struct {
@@ -123,11 +125,22 @@ func (a *agenda) reconfigure(prefix commitlog.QueueName) {
 	a.reconfigured[prefix] = true
 }
 
-// noteHold has all queues visited once the hold has ended that is keeping some from being due.
-func (a *agenda) noteHold() {
+// noteHold has all queues visited once a hold, which may be keeping some from being due, has ended or moved.
+func (a *agenda) noteHold(clock command.Clock) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.held = true
+	a.noteHoldLocked(clock)
+}
+
+func (a *agenda) noteHoldLocked(clock command.Clock) {
+	var hold command.Clock
+	if clock.Held() {
+		hold = command.Clock{Expiry: clock.Expiry, LeaptTo: clock.LeaptTo}
+	}
+	if a.hold != hold && a.hold != (command.Clock{}) {
+		a.horizon = 0
+	}
+	a.hold = hold
 }
 
 // forget has all queues visited.
@@ -138,23 +151,35 @@ func (a *agenda) forget() {
 }
 
 // next returns when take next has work, if it starts a visit to all queues so far ahead.
-func (a *agenda) next(ahead commitlog.Stamp) commitlog.Stamp {
+func (a *agenda) next(ahead time.Duration) commitlog.Stamp {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	switch {
-	case len(a.reconfigured) > 0:
+	if len(a.reconfigured) > 0 {
 		return 0
-	case a.horizon == commitlog.Never:
-		return a.nextLocked()
 	}
-	return min(a.nextLocked(), a.horizon-ahead)
+	return min(a.nextLocked(), a.scanTime(ahead))
+}
+
+// scanTime returns when the next visit to all queues starts. One that would be no later than the last does not start
+// ahead, since it would leave the horizon where it is.
+func (a *agenda) scanTime(ahead time.Duration) commitlog.Stamp {
+	if early := a.horizon.Add(-ahead); a.horizon != commitlog.Never && early > a.scannedAt {
+		return early
+	}
+	return a.horizon
+}
+
+func (a *agenda) isReconfigured() bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return len(a.reconfigured) > 0
 }
 
 // summary returns until when nothing is due, or zero if that is not known.
 func (a *agenda) summary() checkpoint.Expiry {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if len(a.reconfigured) > 0 || a.held {
+	if len(a.reconfigured) > 0 || a.hold != (command.Clock{}) {
 		return checkpoint.Expiry{}
 	}
 	return checkpoint.Expiry{From: a.latest, Until: a.nextLocked()}
@@ -178,19 +203,22 @@ func (a *agenda) nextLocked() commitlog.Stamp {
 // take removes and returns the queues that are due, and apart from them the prefixes of those whose settings have
 // changed. It starts a visit to all queues ahead of its horizon by some time. The visitor adds each queue again that will
 // be due later.
-func (a *agenda) take(readClock func() command.Clock, ahead commitlog.Stamp) (due, reconfigured visits) {
+func (a *agenda) take(readClock func() command.Clock, ahead time.Duration) (due, reconfigured visits) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	clock := readClock() // under the lock, so that no record has a later time unless the clock has been set back
-	if clock.Now < a.latest || a.held && !clock.Held() {
+	if clock.Now < a.latest {
 		a.horizon = 0
 	}
 	a.latest = clock.Now
-	a.held = clock.Held()
+	a.noteHoldLocked(clock)
 	reconfigured.prefixes = slices.Sorted(maps.Keys(a.reconfigured))
 	a.reconfigured = nil
-	if a.horizon-ahead <= clock.Now {
-		a.byName, a.byTime, a.horizon = nil, nil, commitlog.Never
+	if a.scanTime(ahead) <= clock.Now {
+		a.byName = nil
+		a.byTime = nil
+		a.horizon = commitlog.Never
+		a.scannedAt = clock.Now
 		return visitsTo(""), reconfigured
 	}
 	for len(a.byTime) > 0 && a.byTime[0].due <= clock.Now {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/engine/command"
@@ -21,6 +22,9 @@ func TestAFullAgendaKeepsTheEarliestQueuesAndThenVisitsAll(t *testing.T) {
 	}
 	if len(a.byName) > maxRemembered/2+1 {
 		t.Errorf("it holds %d queues", len(a.byName))
+	}
+	if next := a.next(time.Hour); next != 1 {
+		t.Errorf("it is next due at %d, although a visit to all queues would find the same", next)
 	}
 	if due := take(2); !slices.Equal(due.names, []commitlog.QueueName{"1", "2"}) || due.prefixes != nil {
 		t.Errorf("at first %v are due", due)

@@ -72,6 +72,8 @@ func (c *Cleaner) noteMark(r *commitlog.Record, s *settings.View) {
 	c.marked.add(r.Queue, r.Position)
 	c.noteIfPlanned(r, s)
 	switch {
+	case r.Kind == commitlog.KindDead && !r.Queue.Internal() && s.For(r.Queue, settings.RetentionMs) != settings.Unlimited:
+		c.expiring.add(r.Queue, 0) // Stored times need not be in order, so its new first message may be due sooner.
 	case r.Kind == commitlog.KindErase:
 		c.erasureAskedAt.CompareAndSwap(0, int64(r.StoredAt))
 	case r.Kind == commitlog.KindDrop && !r.Queue.Internal():

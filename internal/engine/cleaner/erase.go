@@ -126,7 +126,7 @@ func unfinished(refs []compaction.MarkRef) (begun commitlog.Position) {
 	for _, n := range refs {
 		if n.Kind == commitlog.KindErase {
 			begun = n.Position
-		} else if n.Kind == commitlog.KindErased && commitlog.Position(n.Offset) == begun {
+		} else if n.Kind == commitlog.KindErased && commitlog.Position(n.Offset) >= begun {
 			begun = 0
 		}
 	}

@@ -20,8 +20,8 @@ const scanAhead = time.Minute
 // beside any job, so that no long rewrite keeps a message past its time.
 type expiry struct {
 	*job
-	bySize  bool // it also visits the queues that have grown
-	closing bool // it leaves out the topics whose settings have changed since the last one
+	bySize bool          // it also visits the queues that have grown
+	ahead  time.Duration // see scanAhead
 }
 
 // Expire kills the messages that have reached retention.ms, and returns when the next will.
@@ -30,18 +30,21 @@ func (c *Cleaner) Expire(ctx context.Context) (next commitlog.Stamp, err error) 
 		return commitlog.Never, nil
 	}
 	j := c.newJob(ctx)
-	err = expiry{job: j}.run()
+	err = expiry{job: j, ahead: scanAhead}.run()
 	return c.NextExpiry(), errors.Join(append(j.failures, err)...)
 }
 
 // NextExpiry returns when Expire has work.
-func (c *Cleaner) NextExpiry() commitlog.Stamp { return c.expiring.next(commitlog.Stamp(scanAhead)) }
+func (c *Cleaner) NextExpiry() commitlog.Stamp { return c.expiring.next(scanAhead) }
 
 // ExpireAtClose applies retention for a store that is closing, which may not have run long enough for the background to.
-// It passes over the topics whose settings have just changed, so that the next run can still correct a mistake.
+// It does nothing if a setting has just changed, so that the next run can still correct a mistake, or change another.
 func (c *Cleaner) ExpireAtClose(ctx context.Context) error {
+	if c.expiring.isReconfigured() {
+		return nil
+	}
 	j := c.newJob(ctx)
-	err := expiry{job: j, bySize: true, closing: true}.run()
+	err := expiry{job: j, bySize: true}.run()
 	return errors.Join(append(j.failures, err)...)
 }
 
@@ -51,11 +54,7 @@ func (e expiry) run() error {
 		return err
 	}
 	defer func() { <-c.expiringNow }()
-	ahead := commitlog.Stamp(scanAhead)
-	if e.closing {
-		ahead = 0
-	}
-	due, reconfigured := c.expiring.take(e.store.Clock, ahead)
+	due, reconfigured := c.expiring.take(e.store.Clock, e.ahead)
 	if e.bySize {
 		grown, all := c.grown.take(1)
 		due = due.with(visits{names: slices.Sorted(maps.Keys(grown))})
@@ -63,16 +62,9 @@ func (e expiry) run() error {
 			due = visitsTo("")
 		}
 	}
-	spared := func(commitlog.QueueName) bool { return false }
-	visited := due.with(reconfigured)
-	if e.closing {
-		c.expiring.putBack(visits{}, reconfigured)
-		spared = reconfigured.covers
-		visited = due
-	}
 	err := e.withPlanner(func(p *planner) error {
-		err := p.eachVisited(visited, func(name commitlog.QueueName) error {
-			if name.Internal() || spared(name) {
+		err := p.eachVisited(due.with(reconfigured), func(name commitlog.QueueName) error {
+			if name.Internal() {
 				return nil
 			}
 			return p.visitFor(&c.expiring, name, p.retain)

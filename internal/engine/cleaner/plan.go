@@ -159,16 +159,14 @@ func (p *planner) visitFor(a *agenda, name commitlog.QueueName, step func(*queue
 	if err != nil || s.idle() {
 		return err
 	}
-	others := p.next
+	others := p.next // The step says through dueAt when it has more to do.
 	p.next = commitlog.Never
 	err = step(&s)
 	if err != nil {
 		p.next = 0
 	}
 	a.add(name, p.next)
-	if p.clock.Held() {
-		a.noteHold()
-	}
+	a.noteHold(p.clock)
 	p.next = others
 	return err
 }

@@ -88,6 +88,7 @@ func (p *planner) storedBy(m *commitlog.Record) (stored commitlog.Stamp, unstamp
 	if m.StoredAt <= p.clock.Now || m.StoredAt <= p.store.Now() {
 		return m.StoredAt, false, nil
 	}
+	p.dueAt(m.StoredAt) // From then on its own time counts again.
 	refs, err := p.views.Marks.Refs(m.Queue, p.removed)
 	for _, n := range refs {
 		if n.Kind == commitlog.KindRestamp && n.Offset > m.Offset && n.StoredAt <= p.clock.Now {

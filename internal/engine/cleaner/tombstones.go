@@ -21,7 +21,7 @@ import (
 
 // expireTombstones kills the tombstones that a compaction first kept delete.retention.ms ago.
 func (p *planner) expireTombstones(s *queueState) error {
-	restarted := map[commitlog.Offset]bool{} // the Offsets of later marks whose time is running
+	restarted := map[commitlog.Offset]bool{} // the Offsets of later marks whose time has begun
 	for _, n := range slices.Backward(s.refs) {
 		if n.Kind != commitlog.KindCompacted {
 			continue
@@ -34,6 +34,7 @@ func (p *planner) expireTombstones(s *queueState) error {
 				}
 			}
 		case p.aged(n.StoredAt, n.Position, s.deleteRetention):
+			restarted[n.Offset] = true
 			if err := p.expireListed(s, n); err != nil {
 				return err
 			}

@@ -154,7 +154,7 @@ func (s *session) visitHits(l *Lookup, hits []indexfile.Hit, visit Visit) (more 
 		if matches && !visit(&s.record) {
 			return false, nil
 		}
-		if !matches && maySkip && s.skipped {
+		if !matches && maySkip && s.skipped && l.confirms == nil {
 			maySkip = false
 			if err := s.skipDeadKey(l); err != nil || l.Below < hit.Position {
 				return true, err
@@ -164,11 +164,11 @@ func (s *session) visitHits(l *Lookup, hits []indexfile.Hit, visit Visit) (more 
 	return true, nil
 }
 
-// skipDeadKey moves a lookup past the positions at which a mark says that its key is dead.
+// skipDeadKey moves a lookup past the positions at which the marks say that it finds nothing.
 func (s *session) skipDeadKey(l *Lookup) error {
 	var below commitlog.Position
-	err := s.withAcknowledged(s.ctx, compaction.StoreQueue, func(views *viewset.Set) (err error) {
-		below, err = views.Marks.SkipDeadKey(l.Target(), l.Below)
+	err := s.withAcknowledged(s.ctx, "", func(views *viewset.Set) (err error) {
+		below, err = views.SkipDead(l.Target(), l.Below)
 		return err
 	})
 	if err == nil {

@@ -73,7 +73,6 @@ func (s *Set) EraseNames(ctx context.Context, m view.Merging, ofQueues bool, sma
 	byQueue := []view.View{s.Marks.Lifecycle(), s.Queues.Lifecycle(), s.Times.Lifecycle()}
 	for _, v := range s.All {
 		m := m
-		m.Only = func(view.Section) (bool, error) { return false, nil }
 		switch {
 		case FileBytes(v) <= smallBytes:
 			m.All = true
@@ -84,7 +83,12 @@ func (s *Set) EraseNames(ctx context.Context, m view.Merging, ofQueues bool, sma
 		case ofQueues && slices.Contains(byQueue, v):
 			m.Only = inTable(s.namesRetiredQueue)
 		}
-		if _, err := v.Merge(ctx, m); err != nil {
+		if m.All || m.Only != nil {
+			if _, err := v.Merge(ctx, m); err != nil {
+				return err
+			}
+		}
+		if err := v.AwaitReplaced(ctx); err != nil {
 			return err
 		}
 	}

@@ -188,6 +188,18 @@ func (s *Set) IsDead(queue commitlog.QueueName, offset commitlog.Offset) (dead b
 	return dead, err
 }
 
+// SkipDead lowers the position below which the lookup of a key goes on, past those at which it would find nothing alive.
+func (s *Set) SkipDead(k compaction.Key, below commitlog.Position) (commitlog.Position, error) {
+	if _, queue := k.Scope.Split(); queue != "" {
+		var buf [1]consumequeue.Entry
+		first, _, err := s.FindLive(Everything(k.Scope, below), buf[:0])
+		if err != nil || len(first) == 0 {
+			return commitlog.Origin, err
+		}
+	}
+	return s.Marks.SkipDeadKey(k, below)
+}
+
 // LiveAt returns the queue and the offset of the live record at a position, if a scope has one, or else an empty name.
 // It is for a record that cannot be read, and in a topic takes a step for each queue.
 func (s *Set) LiveAt(
