@@ -29,3 +29,5 @@ sabotage "the erasure of a name in a dead receipt" $c/erasable.go 's/return eras
 sabotage "the stub of a queue whose last message has been reclaimed" internal/maintenance/repair/assess.go 's/q.shown = !last.Dead/_ = last/' TestEveryFileHarmed
 sabotage "a checkpoint beside a damaged census" compaction/row.go 's/errors.Is(err, view.ErrDamaged) {/errors.Is(err, errors.ErrUnsupported) {/' TestADamagedCensusStopsNoCheckpoint ./internal/engine
 sabotage "the end of an erasure that has served several deletions" $c/erase.go 's/(n.Offset) >= begun/(n.Offset) == begun/' TestAnEndFinishesEveryEarlierErasure ./$c
+sabotage "leaving out a mark that follows its queue's deletion" internal/engine/command/decide.go 's/return reach <= state.Dropped/return reach < 0/' TestErasureInALargeStoreLeavesNoName ./internal/engine
+sabotage "an end to the restarts of a tombstone's time" $c/tombstones.go '0,/restarted\[n.Offset\] = true/{//d}' TestRoundsMissNoQueue ./internal/engine

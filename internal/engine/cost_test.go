@@ -536,6 +536,8 @@ func TestErasureInALargeStoreLeavesNoName(t *testing.T) {
 	alone(move("group", cursors.Value{Offset: 2}))
 	check(t, r.cleaner.DropQueue(ctx, secret))
 	check(t, r.cleaner.Erase(ctx))
+	late := compaction.Ranges{{From: 0, To: 1}}.Marks(commitlog.KindDead, secret) // as if planned before the deletion
+	check(t, r.appends.submitMarks(ctx, late, nil))
 	disk, _ := r.config.FS.(*simfs.Disk)
 	for path, data := range disk.Files() {
 		if _, rest, found := strings.Cut(string(data), "SECRET"); found {

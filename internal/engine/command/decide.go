@@ -41,6 +41,7 @@ type Batch struct {
 	now       commitlog.Stamp
 	clock     Clock
 	digest    dedupe.Key // that is being looked up
+	format1   bool       // a leader of that format has ordered the command, and other nodes may have decided it by its rules
 	owed      bool       // the messages were accepted earlier, so nothing about them may refuse the command
 
 	large *largeMemory // nil unless the command is large
@@ -73,6 +74,7 @@ func (b *Batch) Decide(s Store, c *Command, clock Clock, rehearsal *Rehearsal) e
 	b.now = now
 	b.clock = clock
 	b.owed = c.AlreadyAccepted()
+	b.format1 = c.Order != nil && c.Order.Format1
 	if len(c.Records) > keptRecords && first == 0 {
 		b.reserve(c)
 	}
@@ -330,6 +332,13 @@ func (b *Batch) addMark(r commitlog.Record) error {
 		for dead := range compaction.Listed(r.Body) {
 			killsTo = dead.To
 		}
+		if late, err := b.isLate(r.Queue, killsTo); late || err != nil {
+			return err
+		}
+	case commitlog.KindCompacted, commitlog.KindRestamp:
+		if late, err := b.isLate(r.Queue, r.Offset); late || err != nil {
+			return err
+		}
 	case commitlog.KindTrim, commitlog.KindDrop:
 		state, err := b.Views.Marks.State(r.Queue)
 		if err != nil {
@@ -353,4 +362,14 @@ func (b *Batch) addMark(r commitlog.Record) error {
 		b.Records = append(b.Records, commitlog.Record{Kind: commitlog.KindStub, Queue: r.Queue, Offset: next})
 	}
 	return nil
+}
+
+// isLate reports whether a mark that reaches up to an offset comes after its queue's deletion. It would say nothing new,
+// and could bring back a name that has been erased.
+func (b *Batch) isLate(queue commitlog.QueueName, reach commitlog.Offset) (bool, error) {
+	if b.format1 {
+		return false, nil
+	}
+	state, err := b.Views.Marks.State(queue)
+	return reach <= state.Dropped && state.Dropped > 0, err
 }

@@ -168,7 +168,7 @@ func (b *Batch) configure(c *Command, r *commitlog.Record) error {
 	}
 	b.Records = append(b.Records, *r)
 	window, given := s.After(r, settings.DedupeWindowMs)
-	if !given || c.Order != nil && c.Order.Format1 {
+	if !given || b.format1 {
 		return nil
 	}
 	scope := r.Queue.Topic()
