@@ -111,7 +111,7 @@ func TestKindNumbersAreFrozen(t *testing.T) {
 	want := []string{
 		"kind 0", "witness", "seal", "message", "settings", "stub", "dead", "trim", "drop", "compacted",
 		"restamp", "erase", "erased", "cursor", "receipt", "scheduled", "begin", "prepared", "commit", "abort", "epoch", "timeline", "retire",
-		"kind 23",
+		"droplist", "deadkey", "kind 25",
 	}
 	for number, name := range want {
 		if got := Kind(number).String(); got != name {

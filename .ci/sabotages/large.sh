@@ -30,3 +30,5 @@ sabotage "large: the longer wait" $replica/propose.go 's/n.config.timeoutFor(len
 sabotage "large: the urgency of heartbeats" $replica/frames.go 's/Urgent: urgent}/Urgent: urgent \&\& false}/' TestOnlyHeartbeatsAndTheirAnswersOvertake ./$replica
 sabotage "large: urgent frames between parts" internal/cluster/transport/link.go 's/return l.writeUrgent(w)/return nil/' TestAnUrgentFrameOvertakesALargeOne ./internal/cluster/transport
 sabotage "large: room on a link behind one frame" internal/cluster/transport/link.go 's/min(f.bytes(), backlogBytes\/4)/f.bytes()/' TestOneLargeFrameDoesNotFillALink ./internal/cluster/transport
+sabotage "the end of keepalives during a save" internal/cluster/replica/keepalive.go 's/if since.IsZero() {/if true {/' TestAProbedMemberNeitherKeepsAHungLeaderAliveNorFillsItsMemory ./internal/cluster/replica
+sabotage "no probe during a long save" internal/cluster/replica/frames.go 's/if !m.wouldPileUp(message) {/if true {/' TestAProbedMemberNeitherKeepsAHungLeaderAliveNorFillsItsMemory ./internal/cluster/replica

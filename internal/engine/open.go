@@ -42,6 +42,10 @@ func (e *Engine) Start() {
 	}
 }
 
+// EndOverdue releases the scheduled messages that are due and ends the transactions that have timed out, as Start does.
+// It starts no background step, and so no message expires, at Close either.
+func (e *Engine) EndOverdue() { e.Background.endOverdue() }
+
 // assemble makes an engine's parts, and gives each those that it needs. It touches no file.
 func assemble(c Config) *Engine {
 	s := &state{config: c, cache: recordcache.New(c.CacheBytes)}

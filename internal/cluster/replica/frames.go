@@ -129,7 +129,11 @@ func (m *member) stepForMessage(from memberID, f transport.Frame) (func(), error
 			}
 		}, nil
 	}
-	return func() { _ = m.raft.Step(message) }, nil // Step fails only for a sender that is no member.
+	return func() {
+		if !m.wouldPileUp(message) {
+			_ = m.raft.Step(message) // It fails only for a sender that is no member.
+		}
+	}, nil
 }
 
 // wellFormed reports whether a message is one that a node would send. Raft checks little of this itself: it treats a

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"go.etcd.io/raft/v3/raftpb"
+	"go.etcd.io/raft/v3/tracker"
 
 	"github.com/braidlog/braid/internal/cluster/transport"
 )
@@ -31,17 +32,33 @@ func (m *member) expectStall(bytes int) {
 	if bytes <= bundleBytes {
 		return
 	}
-	until := time.Now().Add(m.node.config.timeoutFor(bytes))
+	since := m.savingSince // Nothing that comes during a save may hide for longer that the disk has hung.
+	if since.IsZero() {
+		since = time.Now()
+	}
+	until := since.Add(m.node.config.timeoutFor(bytes))
 	if k := m.keepalives.Load(); k == nil || until.After(k.until) {
 		m.keepalives.Store(&keepalives{until, m.keepaliveFrames()})
 		m.wakeKeepalives.notify()
 	}
 }
 
+// inLongSave reports whether a Ready has been on its way to the disk for a tick or more. Raft sends nothing meanwhile.
+func (m *member) inLongSave() bool {
+	return !m.savingSince.IsZero() && time.Since(m.savingSince) >= m.node.config.tick()
+}
+
+// wouldPileUp reports whether a message answers a keepalive for a member that is being probed. For each such answer Raft
+// would read that member's next entries again, and hold them until the save has ended.
+func (m *member) wouldPileUp(message *raftpb.Message) bool {
+	return message.GetType() == raftpb.MsgHeartbeatResp && m.inLongSave() &&
+		m.raft.Status().Progress[message.GetFrom()].State == tracker.StateProbe
+}
+
 // planKeepalives brings the keepalives, if there are any, in line with a new term, leader or link.
 func (m *member) planKeepalives() {
 	if k := m.keepalives.Load(); k != nil {
-		m.keepalives.Store(&keepalives{k.until, m.keepaliveFrames()})
+		m.keepalives.CompareAndSwap(k, &keepalives{k.until, m.keepaliveFrames()}) // A failed save ends them, unlocked.
 	}
 }
 

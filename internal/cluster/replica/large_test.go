@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 	"net"
+	"runtime"
 	"strings"
 	"sync"
 	"testing"
@@ -282,6 +283,43 @@ func TestALargeEntryIsSentOnceToAMemberThatIsBeingProbed(t *testing.T) {
 		}
 		if sent != 1 {
 			t.Errorf("the entry has been sent %d times", sent)
+		}
+	})
+}
+
+func TestAProbedMemberNeitherKeepsAHungLeaderAliveNorFillsItsMemory(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := newWiredMember(t)
+		w.win()
+		w.step(func() { w.raft.ReportUnreachable(2) })
+		w.propose(largeBytes)
+		w.log.Release(epochIndex + 1) // as once it is applied
+		w.start(w.tickLoop)
+		held := w.holdDisk("/raft")
+		w.step(func() {
+			w.proposeBundle(bundle{session: 1, serial: 2, term: ledTerm, commands: [][]byte{encodedMessage(100)}})
+		})
+		<-held
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		began := time.Now()
+		var alive time.Duration
+		for time.Since(began) < 2*w.node.config.Timeout {
+			time.Sleep(w.node.config.tick())
+			w.step(func() { w.expectStall(largeBytes) }) // as for another large write
+			for _, m := range w.received() {
+				if m.GetType() == raftpb.MsgHeartbeat {
+					alive = time.Since(began)
+					w.tell(raftpb.MsgHeartbeatResp, ledTerm, 0)
+				}
+			}
+		}
+		runtime.ReadMemStats(&after)
+		if most := w.node.config.timeoutFor(largeBytes) + 2*w.node.config.tick(); alive == 0 || alive > most {
+			t.Errorf("it sends heartbeats for %v, want at most %v", alive, most)
+		}
+		if copies := (after.TotalAlloc - before.TotalAlloc) / largeBytes; copies > 10 {
+			t.Errorf("it allocates %d times the entry", copies)
 		}
 	})
 }

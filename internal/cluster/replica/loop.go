@@ -179,7 +179,7 @@ func (m *member) tickLoop(ctx context.Context) error {
 				m.campaign()
 			}
 			// Raft sends nothing during a long save, so the silence that follows says nothing about the others.
-			if m.savingSince.IsZero() || time.Since(m.savingSince) < n.config.tick() {
+			if !m.inLongSave() {
 				m.raft.Tick()
 			}
 			if m.lead == m.id {

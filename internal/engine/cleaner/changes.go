@@ -45,6 +45,11 @@ func (c *Cleaner) Note(r *commitlog.Record, s *settings.View) (expiry commitlog.
 		c.noteIfPlanned(r, s)
 	default:
 		c.noteMark(r, s)
+		// Stored times need not be in order, so the queue's new first message may be due sooner than its old one was.
+		if r.Kind == commitlog.KindDead && !r.Queue.Internal() && s.For(r.Queue, settings.RetentionMs) != settings.Unlimited {
+			c.expiring.add(r.Queue, 0)
+			return 0
+		}
 	}
 	return commitlog.Never
 }
@@ -72,8 +77,6 @@ func (c *Cleaner) noteMark(r *commitlog.Record, s *settings.View) {
 	c.marked.add(r.Queue, r.Position)
 	c.noteIfPlanned(r, s)
 	switch {
-	case r.Kind == commitlog.KindDead && !r.Queue.Internal() && s.For(r.Queue, settings.RetentionMs) != settings.Unlimited:
-		c.expiring.add(r.Queue, 0) // Stored times need not be in order, so its new first message may be due sooner.
 	case r.Kind == commitlog.KindErase:
 		c.erasureAskedAt.CompareAndSwap(0, int64(r.StoredAt))
 	case r.Kind == commitlog.KindDrop && !r.Queue.Internal():

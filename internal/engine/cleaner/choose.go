@@ -27,7 +27,7 @@ func (s deadShare) reached(t segmentUsage) bool {
 
 // seals reports whether so much of the active segment is dead that it should be sealed early, and rewritten.
 func (s deadShare) seals(active segmentUsage) bool {
-	return s.reached(active) && (s < mostlyDead || active.dead >= sealingBytes)
+	return s.reached(active) && (s < mostlyDead || active.dead+active.deadRecords*recordViewBytes >= sealingBytes)
 }
 
 // choose returns the groups of neighbouring sealed segments to rewrite, each into one file of about

@@ -18,8 +18,10 @@ import (
 const (
 	// maxFileBytes bounds a rewritten file, however large segment.bytes is.
 	maxFileBytes = 1 << 30
-	// sealingBytes is how much has to be dead in the active segment for a round to seal it early.
-	sealingBytes = 16 << 20
+	// sealingBytes is how much has to be dead in the active segment for a round to seal it early. Each record counts
+	// recordViewBytes more for what it takes in the views, which for a deleted queue is more than in the log.
+	sealingBytes    = 16 << 20
+	recordViewBytes = 32
 	// Views are rewritten once entries of records that are gone make up this fraction of them.
 	staleFraction = 3
 )

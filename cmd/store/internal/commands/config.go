@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"math"
+	"slices"
 	"strings"
 
 	"github.com/braidlog/braid"
@@ -13,6 +14,7 @@ import (
 	"github.com/braidlog/braid/cmd/store/internal/properties"
 	"github.com/braidlog/braid/internal/admin/ops"
 	"github.com/braidlog/braid/internal/base/errs"
+	"github.com/braidlog/braid/internal/engine"
 	"github.com/braidlog/braid/internal/view/settings"
 )
 
@@ -29,6 +31,9 @@ all that is given or none of it, makes the store if there is none, and shows the
 Names and values are Kafka's, a topic's or a broker's. NAME= resets a setting. An argument overrides
 the file. Without --topic, the settings are the store's, and the defaults of every topic.
 With it, store.max.bytes and the like are refused, and segment.* applies to the whole store.
+
+It removes no message, but warns of those that are past their retention. The next command that
+writes removes them, and a running application does so within two seconds.
 
 Setting needs the writer's lock, or the admin socket of the application that holds that.`,
 	Examples: []string{
@@ -73,7 +78,7 @@ func runConfig(c *call) error {
 	if err != nil {
 		return err
 	}
-	return c.reach(c.creating, func(t target) error {
+	return c.reach(c.creatingWithoutExpiry, func(t target) error {
 		noteNearTopic(c, t)
 		all, err := perform(c, t, ops.Configure{Topic: topic, Values: values})
 		if err != nil {
@@ -85,8 +90,20 @@ func runConfig(c *call) error {
 					name)
 			}
 		}
+		if t.store != nil {
+			warnOfOverdue(c, t.store)
+		}
 		return showSettings(c, all)
 	})
+}
+
+// warnOfOverdue says how many messages the next write will remove. The settings have been stored, so it ignores errors.
+func warnOfOverdue(c *call, s *braid.Store) {
+	overdue, _ := engine.Of(s).Overdue(c.Ctx)
+	for _, topic := range slices.Sorted(maps.Keys(overdue)) {
+		c.Warnf("topic %q has %s past its retention, which the next command that writes will remove",
+			topic, output.Counted(overdue[topic], "message"))
+	}
 }
 
 // noteNearTopic mentions a --topic that looks like a misspelling of another. It says nothing of other

@@ -16,6 +16,7 @@ import (
 	"github.com/braidlog/braid/internal/admin/ops"
 	"github.com/braidlog/braid/internal/admin/socket"
 	"github.com/braidlog/braid/internal/base/vfs"
+	"github.com/braidlog/braid/internal/engine"
 	"github.com/braidlog/braid/internal/engine/storedir"
 )
 
@@ -62,10 +63,36 @@ func (c *call) open(opts braid.Options) (*braid.Store, error) {
 	if opts.ReadOnly {
 		return braid.Open(dir, opts)
 	}
+	return c.openToWrite(dir, func() (*braid.Store, error) { return braid.Open(dir, opts) })
+}
+
+func (c *call) openToWrite(dir string, open func() (*braid.Store, error)) (*braid.Store, error) {
 	if err := refuseNode(dir, writeToNodeHint); err != nil {
 		return nil, err
 	}
-	return consumelock.BetweenCommits(c.Ctx, dir, opts)
+	return consumelock.BetweenCommits(c.Ctx, dir, open)
+}
+
+// creatingWithoutExpiry is creating for a store in which no message expires, so that a wrong retention can be corrected.
+func (c *call) creatingWithoutExpiry(work func(*braid.Store) error) error {
+	dir, err := c.dir()
+	if err != nil {
+		return err
+	}
+	s, err := c.openToWrite(dir, func() (*braid.Store, error) {
+		e, err := engine.Open(engine.Options[braid.Transaction]{Logger: c.Logger()}.Config(dir))
+		if err != nil {
+			return nil, fmt.Errorf("open %s: %w", dir, err)
+		}
+		e.EndOverdue()
+		s := new(braid.Store)
+		engine.Bind(s, e)
+		return s, nil
+	})
+	if err != nil {
+		return err
+	}
+	return closeStore(s, work(s))
 }
 
 // closeStore closes a store after work that ended with workErr, and returns what went wrong in all.

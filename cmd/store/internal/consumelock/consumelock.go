@@ -109,18 +109,18 @@ func (f *File) LockCommit(ctx context.Context) error { return f.lock(ctx, commit
 // UnlockCommit lets other commands open the store for writing again.
 func (f *File) UnlockCommit() error { return unlock(f.file, commitLock) }
 
-// BetweenCommits opens the store in dir for writing, at a moment when no consume holds the writer's lock.
-func BetweenCommits(ctx context.Context, dir string, opts braid.Options) (*braid.Store, error) {
+// BetweenCommits calls open, which opens the store in dir for writing, at a moment when no consume holds the writer's lock.
+func BetweenCommits(ctx context.Context, dir string, open func() (*braid.Store, error)) (*braid.Store, error) {
 	file, err := os.Open(filepath.Join(dir, storedir.ConsumeLockName))
-	if err != nil { // no consume has run here, or braid.Open will fail too and say why
-		return braid.Open(dir, opts)
+	if err != nil { // no consume has run here, or open will fail too and say why
+		return open()
 	}
 	f := &File{file}
 	defer f.Close() //nolint:errcheck // nothing was written to it
 	if err := f.lock(ctx, commitLock, false); err != nil {
 		return nil, err
 	}
-	return braid.Open(dir, opts)
+	return open()
 }
 
 func (f *File) lock(ctx context.Context, s span, exclusive bool) error {
