@@ -26,6 +26,8 @@ type keepalives struct {
 	frames map[*link]transport.Frame
 }
 
+func (k *keepalives) areSent() bool { return k != nil && time.Now().Before(k.until) }
+
 // expectStall starts or extends the keepalives if the member is about to copy, read or save many bytes. They last as
 // long as the writer waits, and so also cover the syncs that the store's own write of those bytes slows down.
 func (m *member) expectStall(bytes int) {
@@ -51,7 +53,7 @@ func (m *member) inLongSave() bool {
 // wouldPileUp reports whether a message answers a keepalive for a member that is being probed. For each such answer Raft
 // would read that member's next entries again, and hold them until the save has ended.
 func (m *member) wouldPileUp(message *raftpb.Message) bool {
-	return message.GetType() == raftpb.MsgHeartbeatResp && m.inLongSave() &&
+	return message.GetType() == raftpb.MsgHeartbeatResp && m.keepalives.Load().areSent() && m.inLongSave() &&
 		m.raft.Status().Progress[message.GetFrom()].State == tracker.StateProbe
 }
 
@@ -87,7 +89,7 @@ func (m *member) keepaliveLoop(ctx context.Context) error {
 	for {
 		var nextTick <-chan time.Time
 		wake := m.wakeKeepalives
-		if k := m.keepalives.Load(); k != nil && time.Now().Before(k.until) {
+		if k := m.keepalives.Load(); k.areSent() {
 			for l, frame := range k.frames {
 				l.Send(frame)
 			}
