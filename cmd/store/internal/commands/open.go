@@ -73,7 +73,8 @@ func (c *call) openToWrite(dir string, open func() (*braid.Store, error)) (*brai
 	return consumelock.BetweenCommits(c.Ctx, dir, open)
 }
 
-// creatingWithoutExpiry is creating for a store in which no message expires, so that a wrong retention can be corrected.
+// creatingWithoutExpiry runs work on the store, opened for writing and made first if there is none. No message expires
+// meanwhile, so that a wrong retention can be corrected.
 func (c *call) creatingWithoutExpiry(work func(*braid.Store) error) error {
 	dir, err := c.dir()
 	if err != nil {
@@ -118,9 +119,6 @@ func (c *call) with(opts braid.Options, work func(*braid.Store) error) error {
 func (c *call) reading(work func(*braid.Store) error) error {
 	return c.with(braid.Options{ReadOnly: true}, work)
 }
-
-// creating runs work on the store, opened for writing and made first if there is none.
-func (c *call) creating(work func(*braid.Store) error) error { return c.with(braid.Options{}, work) }
 
 // existingDir returns the directory of a store that exists already.
 func (c *call) existingDir() (string, error) {
