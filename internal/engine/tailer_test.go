@@ -33,7 +33,9 @@ func TestAReadOnlyStoreWakesOnlyTheFollowersThatAnAppendConcerns(t *testing.T) {
 			followers.Go(func() { await(commitlog.JoinName("idle", strconv.Itoa(i)), 0, errs.Closed) })
 		}
 		followers.Go(func() { await(queue, 1, nil) })
-		time.Sleep(time.Minute)
+		// The append falls between two polls. The simulated disk gives both stores one memory for the durable mark, so the
+		// race detector would take a read during its store, which the mark's two slots allow, for a fault.
+		time.Sleep(time.Minute + pollInterval/2)
 		if n := woken.Load(); n != 0 {
 			t.Errorf("%d followers woke in an idle minute", n)
 		}
