@@ -21,7 +21,7 @@ type Options struct {
 	// ReadOnly opens an existing store without locking it or writing anything. Each query first
 	// catches up with the process that is writing, if there is one.
 	ReadOnly bool
-	// CacheBytes bounds the cache of records that had to be read from the disk, in segments that are not yet sorted.
+	// CacheBytes bounds the cache of records that had to be read from the disk.
 	// Zero means 32 MiB, and a negative number means no cache.
 	CacheBytes int64
 	// Logger is told of rebuilds and of failures in the background. Nil discards them.

@@ -12,16 +12,6 @@ import (
 	"github.com/braidlog/braid/internal/base/vfs"
 )
 
-// A Cache keeps copies of records that had to be read from the disk. It may forget any of them.
-type Cache interface {
-	// Get returns the bytes that were put at p.
-	Get(p Position) ([]byte, bool)
-	// Has reports whether Get would find p, without counting as a use.
-	Has(p Position) bool
-	// Put offers a record, whose bytes will not change.
-	Put(p Position, record []byte)
-}
-
 // Config is what a Log needs from its owner.
 type Config struct {
 	FS              vfs.FS
@@ -123,7 +113,7 @@ func Open(c Config) (*Log, error) {
 		cache:     c.Cache,
 		mapAhead:  c.MapAheadBytes,
 	}
-	l.segments.init(&l.directory, c.MaxOpenSegments, c.Logger)
+	l.segments.init(&l.directory, c.Cache, c.MaxOpenSegments, c.Logger)
 	if err := l.Relist(); err != nil {
 		return nil, err
 	}

@@ -170,6 +170,9 @@ type part struct {
 	fenceSummary, orderSummary []byte
 	table                      atomic.Pointer[symbols.Table] // once a body has needed it
 
+	cache  Cache // nil unless the part is listed, and its log has one
+	serial fileSerial
+
 	// rebuilt, if set, stands for the bytes from the fences on. A walk makes it from the blocks of a damaged file.
 	rebuilt []byte
 	// mappedOnly says that the file has been closed.
@@ -221,10 +224,15 @@ func (p *part) read(fileOffset, length int64, buf *[]byte) ([]byte, error) {
 	if p.mappedOnly || h.inMemory(fileOffset, length+numberSlack) {
 		return h.data[fileOffset : fileOffset+length], nil
 	}
+	return p.readFile(fileOffset, length, buf)
+}
+
+// readFile is read for bytes that are not in memory.
+func (p *part) readFile(fileOffset, length int64, buf *[]byte) ([]byte, error) {
 	if int64(cap(*buf)) < length+numberSlack {
 		*buf = make([]byte, max(length, 2*fullBlockBytes)+numberSlack)
 	}
-	b, err := vfs.ReadUpTo(h.file, (*buf)[:length], fileOffset)
+	b, err := vfs.ReadUpTo(p.handle.file, (*buf)[:length], fileOffset)
 	if err != nil {
 		return nil, p.damage(fileOffset, err.Error())
 	}
@@ -293,12 +301,17 @@ func lastNotAfter(items []byte, width int64, r rank) int64 {
 	return low
 }
 
+// liesInBlocks reports whether a span that unchecked fences have given can be a block's.
+func (p *part) liesInBlocks(s blockSpan) bool {
+	return s.start >= segmentHeaderBytes && s.end >= s.start && s.end <= p.fencesAt && s.end-s.start <= maxBlockBytes
+}
+
 // block returns the checked bytes of a block.
 func (p *part) block(s blockSpan, buf *[]byte) ([]byte, error) {
 	if p.rebuilt != nil { // Bad bytes may lie between two blocks.
 		s.end = min(s.end, s.start+maxBlockBytes)
 	}
-	if s.start < segmentHeaderBytes || s.end < s.start || s.end > p.fencesAt || s.end-s.start > maxBlockBytes {
+	if !p.liesInBlocks(s) {
 		return nil, p.damage(p.fencesAt+s.number*fenceBytes, badFences)
 	}
 	b, err := p.read(s.start, s.end-s.start, buf)
@@ -314,6 +327,39 @@ func (p *part) block(s blockSpan, buf *[]byte) ([]byte, error) {
 		return nil, p.damage(s.start, badBlock)
 	}
 	return b, nil
+}
+
+// cachedBlock is block for a query. It takes a block that is not in memory from the cache, or else offers it to that.
+func (p *part) cachedBlock(s blockSpan, buf *[]byte) ([]byte, error) {
+	if p.cache == nil || !p.liesInBlocks(s) || p.handle.resident.Known(s.start, s.end-s.start+numberSlack) {
+		return p.block(s, buf)
+	}
+	key := p.serial.blockKey(s.number)
+	if b, _ := p.cache.Get(key); p.seal.intact(b, s.start) {
+		return b, nil
+	}
+	if p.handle.inMemory(s.start, s.end-s.start+numberSlack) {
+		return p.block(s, buf)
+	}
+	b, err := p.readFile(s.start, s.end-s.start, buf)
+	if err != nil {
+		return nil, err
+	}
+	if !p.seal.intact(b, s.start) {
+		return nil, p.damage(s.start, badBlock)
+	}
+	p.cache.Put(key, append(make([]byte, 0, len(b)+numberSlack), b...))
+	return b, nil
+}
+
+// areCached reports whether the cache has the blocks first..last.
+func (p *part) areCached(first, last int64) bool {
+	for number := first; number <= last; number++ {
+		if p.cache == nil || !p.cache.Has(p.serial.blockKey(number)) {
+			return false
+		}
+	}
+	return true
 }
 
 // symbols returns the table that the file's bodies are coded with, from either of its copies.

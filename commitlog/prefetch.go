@@ -55,7 +55,7 @@ func (r *Reader) Prefetch(n, touched int, location func(i int) Location) {
 			if i < touched {
 				cpu.Prefetch(h.data[offset : offset+size])
 			}
-		case r.log.cache != nil && r.log.cache.Has(at.Position):
+		case r.log.cache != nil && r.log.cache.Has(recordKey(at.Position)):
 		case !h.resident.Probe(offset, size):
 			cold.add(h.file, offset, offset+size)
 		}

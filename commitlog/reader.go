@@ -374,7 +374,7 @@ func (r *Reader) fetch(at Location, fileOffset int64) (frame, error) {
 	}
 	f, err := r.readCold(at, fileOffset)
 	if err == nil && r.log.cache != nil {
-		r.log.cache.Put(p, f)
+		r.log.cache.Put(recordKey(p), f)
 	}
 	return f, err
 }
@@ -401,7 +401,7 @@ func (r *Reader) cached(p Position) frame {
 	if r.log.cache == nil {
 		return nil
 	}
-	b, _ := r.log.cache.Get(p)
+	b, _ := r.log.cache.Get(recordKey(p))
 	return b
 }
 

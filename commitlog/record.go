@@ -66,7 +66,7 @@ const (
 	KindRetire Kind = 22
 	// KindDropList is a KindRetire that keeps the names, and so may be written without an erasure.
 	KindDropList Kind = 23
-	// KindDeadKey says that the key whose digest is Key has no live message at the positions that Body lists.
+	// KindDeadKey says that the key whose digest starts Key has no live message at the positions that Body lists.
 	KindDeadKey Kind = 24
 )
 

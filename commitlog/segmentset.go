@@ -13,6 +13,7 @@ import (
 // A segment is one file of the log, as readers see it. It costs no descriptor until it is read.
 type segment struct {
 	Segment
+	serial   fileSerial
 	capacity atomic.Int64             // the length that this process may grow it to, if any
 	bytes    atomic.Int64             // the length of a rewritten one, once known
 	contents atomic.Pointer[Contents] // of a sorted one, once known
@@ -20,6 +21,8 @@ type segment struct {
 	used     atomic.Bool              // read since the eviction clock last passed
 	dropped  bool                     // no longer listed; under the set's lock
 }
+
+func newSegment(name Segment) *segment { return &segment{Segment: name, serial: newFileSerial()} }
 
 // A segmentList is the current segments in order, in two forms. It is replaced, never changed.
 type segmentList struct {
@@ -31,6 +34,7 @@ type segmentList struct {
 // open one takes no lock.
 type segmentSet struct {
 	directory *directory
+	cache     Cache // may be nil
 	limit     int
 	logger    *slog.Logger
 	list      atomic.Pointer[segmentList]
@@ -43,8 +47,9 @@ type segmentSet struct {
 	closed bool
 }
 
-func (s *segmentSet) init(d *directory, limit int, logger *slog.Logger) {
+func (s *segmentSet) init(d *directory, cache Cache, limit int, logger *slog.Logger) {
 	s.directory = d
+	s.cache = cache
 	s.limit = max(limit, 1)
 	s.logger = logger
 	s.list.Store(new(segmentList))
@@ -58,7 +63,7 @@ func (s *segmentSet) publish(names []Segment) {
 		if j := indexOfName(old.names, name); j >= 0 {
 			next.segments[i] = old.segments[j]
 		} else {
-			next.segments[i] = &segment{Segment: name}
+			next.segments[i] = newSegment(name)
 		}
 	}
 	s.list.Store(next)
@@ -109,7 +114,7 @@ func (s *segmentSet) replaceAll(install func() error) error {
 	}
 	next := &segmentList{names: found.current}
 	for _, name := range found.current {
-		next.segments = append(next.segments, &segment{Segment: name})
+		next.segments = append(next.segments, newSegment(name))
 	}
 	for _, seg := range s.list.Swap(next).segments {
 		s.drop(seg)
@@ -127,7 +132,7 @@ func (s *segmentSet) add(base Position) *segment {
 	case i >= 0 && (l.names[i] == name || l.names[i].End > base):
 		return l.segments[i]
 	case i == len(l.names)-1: // readers of the old list do not look past its end
-		s.list.Store(&segmentList{append(l.names, name), append(l.segments, &segment{Segment: name})})
+		s.list.Store(&segmentList{append(l.names, name), append(l.segments, newSegment(name))})
 	default:
 		s.publish(slices.Insert(slices.Clone(l.names), i+1, name))
 	}
@@ -148,7 +153,7 @@ func (s *segmentSet) replace(files ...Segment) {
 	}
 	entries := make([]*segment, len(files))
 	for i, name := range files {
-		entries[i] = &segment{Segment: name}
+		entries[i] = newSegment(name)
 	}
 	s.list.Store(&segmentList{
 		slices.Concat(l.names[:first], files, l.names[past:]),
@@ -188,6 +193,10 @@ func (s *segmentSet) pin(seg *segment) (*handle, error) {
 	s.directoryMu.RUnlock()
 	if err != nil {
 		return nil, err
+	}
+	if fresh.part != nil {
+		fresh.part.cache = s.cache
+		fresh.part.serial = seg.serial
 	}
 	h, evicted, err := s.install(seg, fresh)
 	if evicted != nil {

@@ -224,7 +224,7 @@ func (r *sortedReader) seekByHint(hintedKey sortKey, p Position) bool {
 // seekInLocated reports whether it has found the record at p in the located block.
 func (r *sortedReader) seekInLocated(p Position, queue QueueName) bool {
 	l := &r.located
-	if !r.resume(blockID{l.part, l.number}) && r.open(l.part, l.blockSpan) != nil {
+	if !r.resume(blockID{l.part, l.number}) && r.open(l.part, l.blockSpan, (*part).cachedBlock) != nil {
 		return false
 	}
 	return r.current.seek(p, queue)
@@ -240,7 +240,7 @@ func (r *sortedReader) seekByOrder(p Position, hintedKey sortKey) error {
 			}
 			found, err := r.findInPart(i, p)
 			if found {
-				return r.seekInBlock(blockID{r.order.part, r.order.block}, p)
+				return r.seekInBlock(blockID{r.order.part, r.order.block}, p, (*part).cachedBlock)
 			}
 			if failure == nil {
 				failure = err
@@ -295,13 +295,13 @@ func (r *sortedReader) checkComplete() error {
 }
 
 // seekInBlock finds a record in the block that the order names for it.
-func (r *sortedReader) seekInBlock(id blockID, p Position) error {
+func (r *sortedReader) seekInBlock(id blockID, p Position, read blockReader) error {
 	if !r.resume(id) {
 		span, err := id.part.span(id.number, &r.fences)
 		if err != nil {
 			return err
 		}
-		if err := r.open(id.part, span); err != nil {
+		if err := r.open(id.part, span, read); err != nil {
 			return err
 		}
 	}
@@ -330,14 +330,17 @@ func (r *sortedReader) resume(id blockID) bool {
 	return i >= 0
 }
 
+// A blockReader returns the checked bytes of a block. A scan passes the cache by, since it would only flush it.
+type blockReader func(p *part, s blockSpan, buf *[]byte) ([]byte, error)
+
 // open reads and checks a block, and makes it the current one, in place of the one that was opened first.
-func (r *sortedReader) open(p *part, span blockSpan) error {
+func (r *sortedReader) open(p *part, span blockSpan, read blockReader) error {
 	i := r.opened % openBlocks
 	r.opened++
 	r.ids[i] = blockID{}
 	r.current = nil
 	b := &r.blocks[i]
-	block, err := p.block(span, &b.buf)
+	block, err := read(p, span, &b.buf)
 	if err != nil {
 		return err
 	}
@@ -350,24 +353,26 @@ func (r *sortedReader) open(p *part, span blockSpan) error {
 }
 
 // prefetch asks the disk, in one request, for the blocks that hold a queue's records between two positions.
-func (r *sortedReader) prefetch(queue QueueName, first, last Position) {
+func (r *sortedReader) prefetch(queue QueueName, from, to Position) {
 	if queue == "" {
 		return
 	}
 	key := r.keys.keyOf(&r.log.directory, queue)
-	if !r.locate(rank{key, first}) {
+	if !r.locate(rank{key, from}) {
 		return
 	}
 	p, span := r.located.part, r.located.blockSpan
-	start := span.start
-	for !(rank{key, last}).before(span.to) && span.number+1 < p.blocks && span.end-start < prefetchBlockBytes {
+	start, first := span.start, span.number
+	for !(rank{key, to}).before(span.to) && span.number+1 < p.blocks && span.end-start < prefetchBlockBytes {
 		next, err := p.span(span.number+1, &r.fences)
 		if err != nil || next.end <= span.end {
 			return
 		}
 		span = next
 	}
-	p.request(start, span.end)
+	if !p.handle.resident.MissedLately() || !p.areCached(first, span.number) {
+		p.request(start, span.end)
+	}
 }
 
 // request starts to bring a range of blocks from the disk or, if it is in memory, to the processor.
@@ -429,7 +434,7 @@ func (r *sortedReader) scanNext(to Position, into *Record) (bool, error) {
 	}
 	next := r.upcoming[r.taken]
 	r.taken++
-	if err := r.seekInBlock(next.block, next.position); err != nil {
+	if err := r.seekInBlock(next.block, next.position, (*part).block); err != nil {
 		return false, err
 	}
 	if err := r.decode(into, 0); err != nil {

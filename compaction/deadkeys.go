@@ -10,7 +10,8 @@ import (
 
 // The index file keeps the entries of dead messages until those have left the log, and a lookup has to read each. So
 // whoever kills many versions of a key also writes a KindDeadKey mark, which gives the positions in which the key has
-// no live message. The view holds those as the dead ranges of a row that is named by a digest of the key.
+// no live message. The view holds those as the dead ranges of a row that is named by a digest of the key. The mark
+// leaves the log once the index file has dropped those entries, and the row leaves the view with its last mark.
 //
 // A repair may lose marks, and so bring such a message back. It then writes a KindDeadKey mark without a key, whose
 // position goes into all later digests, so that the earlier rows are no longer found.
@@ -36,15 +37,24 @@ func ForgetDeadKeys() commitlog.Record {
 }
 
 // DeadKeyMark returns the mark that says that a lookup of a key finds nothing alive at the positions from..below-1.
-func (v *View) DeadKeyMark(k Key, from, below commitlog.Position) (commitlog.Record, error) {
+// The mark carries the fingerprint by which the index file knows that lookup.
+func (v *View) DeadKeyMark(k Key, fingerprint uint64, from, below commitlog.Position) (commitlog.Record, error) {
 	forgotten, err := v.State(deadKeyRows)
 	if err != nil {
 		return commitlog.Record{}, err
 	}
 	positions := Ranges{{commitlog.Offset(from), commitlog.Offset(below)}}
 	mark := positions.Marks(commitlog.KindDeadKey, StoreQueue)[0]
-	mark.Key = v.digestOf(k, forgotten.Start)
+	mark.Key = le.AppendUint64(v.digestOf(k, forgotten.Start), fingerprint)
 	return mark, nil
+}
+
+// FingerprintIn returns the fingerprint in a KindDeadKey mark. The mark from ForgetDeadKeys has none.
+func FingerprintIn(mark *commitlog.Record) (fingerprint uint64, ok bool) {
+	if len(mark.Key) != keyDigestBytes+8 {
+		return 0, false
+	}
+	return le.Uint64(mark.Key[keyDigestBytes:]), true
 }
 
 func (v *View) digestOf(k Key, forgottenAt commitlog.Offset) []byte {
@@ -55,13 +65,24 @@ func (v *View) digestOf(k Key, forgottenAt commitlog.Offset) []byte {
 
 func (v *View) applyDeadKey(m *memory, r *commitlog.Record) {
 	v.hasDeadKeys.Store(true)
-	t := m.Edit(string(deadKeyRows) + string(r.Key))
+	t := m.Edit(string(deadKeyRows) + string(r.Key[:min(len(r.Key), keyDigestBytes)]))
 	if r.Key == nil {
 		t.state.raise(State{Start: commitlog.Offset(r.Position)})
 	} else {
-		t.addRanges(r.Body)
+		t.add(r)
 	}
 	m.Done()
+}
+
+// DeadKeyRows is Queues for the rows of dead keys, whose names Refs takes.
+func (v *View) DeadKeyRows(
+	from commitlog.QueueName, limit int,
+) (names []commitlog.QueueName, next commitlog.QueueName, err error) {
+	err = v.stack.Read(func(l *layers) (err error) {
+		names, next, err = view.FirstKeys(l, deadKeyRows, from, limit)
+		return err
+	})
+	return names, next, err
 }
 
 // findDeadKeys notes whether any of the view's files has the row of a dead key.

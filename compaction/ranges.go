@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"iter"
 	"slices"
+	"sort"
 
 	"github.com/braidlog/braid/commitlog"
 )
@@ -27,6 +28,12 @@ func (rs Ranges) Add(r Range) Ranges {
 		rs = append(rs, r)
 	}
 	return rs
+}
+
+// Contains reports whether an offset lies in one of the ranges.
+func (rs Ranges) Contains(offset commitlog.Offset) bool {
+	i := sort.Search(len(rs), func(i int) bool { return rs[i].To > offset })
+	return i < len(rs) && rs[i].From <= offset
 }
 
 // RangesOf returns the ranges that hold just the given offsets, which it sorts.

@@ -87,7 +87,7 @@ func (t *tail) add(r *commitlog.Record) {
 		t.state.raise(droppedAt(r.Offset))
 	case commitlog.KindCompacted:
 		t.state.raise(State{Compacted: r.Offset})
-	case commitlog.KindDead:
+	case commitlog.KindDead, commitlog.KindDeadKey:
 		t.addRanges(r.Body)
 	}
 }
@@ -228,7 +228,7 @@ func (it *Iterator) includeRow(value view.Section) error {
 }
 
 // mergeRows writes one row for a queue's rows, given oldest first. It writes none if the log has lost
-// all of their marks, and the queue's retirement says as much as those did.
+// all of their marks, and the row is a dead key's, or the queue's retirement says as much as those did.
 func (v *View) mergeRows(
 	w *view.Writer, queue commitlog.QueueName, values []view.Section, removed *commitlog.RemovedSet,
 ) error {
@@ -243,6 +243,9 @@ func (v *View) mergeRows(
 		return err
 	}
 	refs = slices.DeleteFunc(refs, func(n MarkRef) bool { return !removed.Kept(n.Position) })
+	if len(refs) == 0 && isDeadKeyRow(queue) && queue != deadKeyRows {
+		return nil
+	}
 	if len(refs) == 0 {
 		if covered, err := v.retirementCovers(queue, &it); covered || err != nil {
 			return err

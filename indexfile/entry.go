@@ -28,7 +28,23 @@ const (
 
 	queueMask word = 1<<queueBits - 1
 	lookupBit word = 1 << (64 - groupBits)
+	// oneQueueBit is set only in a Fingerprint.
+	oneQueueBit word = 1 << queueBits
 )
+
+// A Fingerprint is the word that a query looks for. It has lookupBit if the query matches lookup keys as well as keys,
+// and oneQueueBit unless it looks in a whole topic.
+type Fingerprint word
+
+func (f Fingerprint) matchesLookupKeys() bool { return word(f)&lookupBit != 0 }
+
+// probe returns the probe for up to limit keys at the positions from..below-1.
+func (f Fingerprint) probe(from, below commitlog.Position, limit int) probe {
+	return probe{
+		word: word(f) &^ (lookupBit | oneQueueBit), oneQueue: word(f)&oneQueueBit != 0,
+		from: from, below: below, last: math.MaxUint32, limit: limit,
+	}
+}
 
 var le = binary.LittleEndian
 

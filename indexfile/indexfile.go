@@ -13,7 +13,6 @@ package indexfile
 
 import (
 	"cmp"
-	"math"
 	"slices"
 
 	"github.com/braidlog/braid/commitlog"
@@ -96,6 +95,19 @@ type Query struct {
 	Since, Until *commitlog.Time
 }
 
+// FingerprintOf returns what the view knows of the key and the queue that a query names.
+func (v *View) FingerprintOf(q *Query) Fingerprint {
+	topic, queue := q.Queue.Split()
+	w := keyWord(v.hash(v.hash.OfString(topic), q.Key))
+	if queue != "" {
+		w |= oneQueueBit | queueWord(v.hash.OfString(string(q.Queue)))
+	}
+	if q.LookupKeys {
+		w |= lookupBit
+	}
+	return Fingerprint(w)
+}
+
 // A Hit is a record that may match a Query.
 type Hit struct {
 	Position commitlog.Position
@@ -108,32 +120,39 @@ type Hit struct {
 // first layer that has any, so only an empty result means that there are no more; to go on, ask for
 // those below the last.
 func (v *View) Find(q *Query, dst []Hit) ([]Hit, error) {
-	topic, queue := q.Queue.Split()
-	p := probe{
-		word: keyWord(v.hash(v.hash.OfString(topic), q.Key)), oneQueue: queue != "", dedupeOnly: q.DedupeKeysOnly,
-		from: q.From, below: q.Below, last: math.MaxUint32, limit: cap(dst),
-	}
-	if p.oneQueue {
-		p.word |= queueWord(v.hash.OfString(string(q.Queue)))
-	}
+	p := v.FingerprintOf(q).probe(q.From, q.Below, cap(dst))
+	p.dedupeOnly = q.DedupeKeysOnly
 	if q.Since != nil {
 		p.first = secondOf(*q.Since)
 	}
 	if q.Until != nil {
 		p.last = secondOf(*q.Until)
 	}
+	return v.find(&p, q.LookupKeys, dst)
+}
+
+// HasAny reports whether the view has an entry that a query with some fingerprint would find at the positions
+// from..below-1, even if its record has left the log.
+func (v *View) HasAny(f Fingerprint, from, below commitlog.Position) (bool, error) {
+	var buf [1]Hit
+	p := f.probe(from, below, len(buf))
+	hits, err := v.find(&p, f.matchesLookupKeys(), buf[:0])
+	return len(hits) > 0, err
+}
+
+func (v *View) find(p *probe, lookupKeys bool, dst []Hit) ([]Hit, error) {
 	err := v.stack.Read(func(l *layers) (err error) {
 		for _, f := range l.Files[:min(len(l.Files), touchedFiles)] {
-			f.touch(&p)
+			f.touch(p)
 		}
 		for i := 0; i < len(l.Memory)+len(l.Files) && len(dst) == 0; i++ {
-			if dst, err = findIn(l, i, &p, dst); err != nil {
+			if dst, err = findIn(l, i, p, dst); err != nil {
 				return err
 			}
-			if !q.LookupKeys {
+			if !lookupKeys {
 				continue
 			}
-			if dst, err = addLookupKeys(l, i, p, dst); err != nil {
+			if dst, err = addLookupKeys(l, i, *p, dst); err != nil {
 				return err
 			}
 		}

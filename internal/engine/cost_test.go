@@ -284,6 +284,27 @@ func TestLatestSkipsTheVersionsOfADeletedKey(t *testing.T) {
 	}
 }
 
+func TestTheMarkOfADeadKeyGoesWithItsVersions(t *testing.T) {
+	m := openMetered(t)
+	m.put(200, func(i int) commitlog.Record { return message(i % 2) })
+	_, err := m.cleaner.DeleteKey(t.Context(), queue, message(0).Key)
+	check(t, err)
+	rows := func() (n int) {
+		check(t, m.Views.Load().EachDeadKeyRow(func(commitlog.QueueName) error {
+			n++
+			return nil
+		}))
+		return n
+	}
+	wantSame(t, "rows, for the queue and for the topic", rows(), 2)
+	check(t, m.cleaner.Compact(t.Context(), "")) // takes the versions out of the index
+	check(t, m.cleaner.Erase(t.Context()))
+	check(t, m.cleaner.Compact(t.Context(), ""))
+	wantSame(t, "rows afterwards", rows(), 0)
+	check(t, m.Rebuild(t.Context()))
+	wantSame(t, "rows that the log gives", rows(), 0)
+}
+
 func TestALookupInAQueueSkipsWhatHasBeenTrimmed(t *testing.T) {
 	m := openMetered(t)
 	m.put(1000, func(int) commitlog.Record { return message(0) })

@@ -17,7 +17,7 @@ import (
 func dropPages(t *testing.T, dir string) (left float64) {
 	t.Helper()
 	var resident, pages int
-	for _, path := range segmentPaths(t, dir) {
+	for _, path := range slices.Concat(segmentPaths(t, dir), sortedPaths(t, dir)) {
 		f := must(os.Open(path))(t)
 		size := int(must(f.Stat())(t).Size())
 		check(t, f.Sync())
@@ -88,6 +88,20 @@ func TestCacheServesRecordsThatWereCold(t *testing.T) {
 		for name, answer := range copyingQueries(t, s.Store, records) {
 			wantRecords(t, name, answer.got, answer.want)
 		}
+	})
+}
+
+func TestCacheServesTheBlocksOfASortedSegmentUntilItIsRewritten(t *testing.T) {
+	onColdStore(t, 0, func(t *testing.T, s *testStore, records []braid.Record) {
+		s.compact()
+		s.reopen()
+		first := getCold(t, s, records)
+		if second := getCold(t, s, records); first.CacheMisses == 0 || second.CacheHits < first.CacheMisses {
+			t.Errorf("%d misses were followed by %d hits", first.CacheMisses, second.CacheHits)
+		}
+		must(s.Queue("t", "q").DeleteAt(t.Context(), 0))(t)
+		s.compact() // which gives the same numbers to other blocks
+		getCold(t, s, records[1:])
 	})
 }
 

@@ -3,6 +3,7 @@ package integration_test
 import (
 	"bytes"
 	"os"
+	"path/filepath"
 	"testing"
 
 	"github.com/braidlog/braid"
@@ -89,4 +90,56 @@ func TestAReceiptAnswersForAMessageThatIsDamaged(t *testing.T) {
 	s.damageAt()
 	wantEqual(t, "a retry", s.send("t", "q", text("again"), braid.DedupeKey("key")), duplicate(first))
 	wantError(t, "the message", errorOf(s.Get(t.Context(), first.ID())), braid.ErrDamaged)
+}
+
+func TestARepairFreesTheKeysOfTheMessagesThatItLoses(t *testing.T) {
+	for _, layout := range []string{"plain", "without views", "sorted"} {
+		t.Run(layout, func(t *testing.T) {
+			s := newStore(t, async)
+			// A message this large has a block to itself once it is sorted.
+			body := func(word string) braid.Message { return braid.Message{Body: append(noise(0, 5*kib), word...)} }
+			send := func(queue, word string) braid.Receipt { return s.send("t", queue, body(word), braid.DedupeKey(word)) }
+			write := func() []braid.Receipt {
+				var b braid.Batch
+				for _, word := range []string{"first", "LOST in a batch", "last"} {
+					check(t, b.Append("t", "batch", body(word)))
+				}
+				check(t, b.SetDedupeKey("key"))
+				return must(s.Write(t.Context(), &b))(t)
+			}
+			before := send("q", "before")
+			send("q", "LOST by itself")
+			after := send("q", "after")
+			write()
+			deleted := send("other", "LOST and deleted")
+			victims := []string{"LOST by itself", "LOST in a batch"}
+			if layout == "plain" { // Only the views know whose a lost record was.
+				victims = append(victims, "LOST and deleted")
+			}
+			must(s.Queue("t", "other").DeleteAt(t.Context(), deleted.Offset))(t)
+			if layout == "sorted" {
+				s.compact()
+			}
+			s.put("t", "q", text("intact"))
+			check(t, s.Close())
+			for _, word := range victims {
+				damageAfter(t, filepath.Join(s.dir, "commitlog"), word[:len(word)-3])
+			}
+			if layout == "without views" {
+				check(t, os.RemoveAll(filepath.Join(s.dir, "checkpoint")))
+			}
+			must(braid.Repair(t.Context(), s.dir, s.opts))(t)
+			s.reopen()
+
+			again := send("q", "LOST by itself")
+			wantEqual(t, "the offset of a retry", again.Offset, 4)
+			wantEqual(t, "a further retry", send("q", "LOST by itself"), duplicate(again))
+			wantEqual(t, "the key before", send("q", "before"), duplicate(before))
+			wantEqual(t, "the key after", send("q", "after"), duplicate(after))
+			wantEqual(t, "a deleted message", send("other", "LOST and deleted"), duplicate(deleted))
+			wantEqual(t, "a retry of the batch", areDuplicates(write()), []bool{true, false, true})
+			wantEqual(t, "a further retry of it", areDuplicates(write()), []bool{true, true, true})
+			s.wantSound()
+		})
+	}
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/compaction"
+	"github.com/braidlog/braid/indexfile"
 	"github.com/braidlog/braid/internal/engine/query"
 	"github.com/braidlog/braid/internal/view/viewset"
 )
@@ -31,7 +32,8 @@ func deadKeyMarks(
 			continue
 		}
 		err = queries.WithViews(ctx, func(views *viewset.Set) error {
-			mark, err := views.Marks.DeadKeyMark(key, from, below)
+			entries := indexfile.Query{Queue: key.Scope, Key: key.Key, LookupKeys: key.LookupKeys}
+			mark, err := views.Marks.DeadKeyMark(key, uint64(views.Keys.FingerprintOf(&entries)), from, below)
 			if err == nil {
 				marks = append(marks, mark)
 			}
@@ -73,4 +75,39 @@ func longestDeadRun(
 		endRun(commitlog.Origin)
 	}
 	return from, below, err
+}
+
+// skipsEntries reports whether the index file still has an entry that the mark of a dead key lets lookups skip. The mark
+// that a repair writes has no key, and stays.
+func skipsEntries(views *viewset.Set, mark *commitlog.Record) (bool, error) {
+	fingerprint, ok := compaction.FingerprintIn(mark)
+	if !ok {
+		return true, nil
+	}
+	for r := range compaction.Listed(mark.Body) {
+		from, below := commitlog.Position(r.From), commitlog.Position(r.To)
+		found, err := views.Keys.HasAny(indexfile.Fingerprint(fingerprint), from, below)
+		if found || err != nil {
+			return true, err
+		}
+	}
+	return false, nil
+}
+
+// surveyDeadKeys adds the needless marks of dead keys to a survey.
+func (j *job) surveyDeadKeys(s *survey, views *viewset.Set, removed *commitlog.RemovedSet) error {
+	place := j.queries.Log.PlaceOf(compaction.StoreQueue)
+	checker := livenessChecker{views: views, removed: removed}
+	return views.EachDeadKeyRow(func(row commitlog.QueueName) error {
+		refs, err := views.Marks.Refs(row, removed)
+		if err != nil {
+			return err
+		}
+		return j.skipCorruption(j.eachUnneededMark(&checker, refs, func(at commitlog.Location, _ bool) error {
+			if t := s.count(place, at); t != nil && j.scrubs {
+				t.erasable = true
+			}
+			return nil
+		}))
+	})
 }

@@ -42,7 +42,9 @@ func (c *livenessChecker) needed(r *commitlog.Record) (bool, error) {
 		return c.hidesAny(r)
 	case commitlog.KindStub:
 		return c.showsNext(r)
-	case commitlog.KindRetire, commitlog.KindDeadKey, commitlog.KindTimeline:
+	case commitlog.KindDeadKey:
+		return skipsEntries(c.views, r)
+	case commitlog.KindRetire, commitlog.KindTimeline:
 		return true, nil
 	case commitlog.KindErase, commitlog.KindErased, commitlog.KindDropList:
 		return c.storeNeeds(r)

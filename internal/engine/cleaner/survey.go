@@ -88,7 +88,10 @@ func (j *job) survey() (s survey, err error) {
 		err := views.EachMarked(func(queue commitlog.QueueName) error {
 			return j.skipCorruption(j.surveyQueue(&s, views, removed, queue))
 		})
-		if err != nil || !j.scrubs {
+		if err != nil {
+			return err
+		}
+		if err := j.surveyDeadKeys(&s, views, removed); err != nil || !j.scrubs {
 			return err
 		}
 		err = j.eachRemovableSetting(views, func(r *commitlog.Record) {

@@ -1,7 +1,7 @@
-// Package recordcache keeps records that had to be read from the disk, under a budget of bytes.
+// Package recordcache keeps records, and blocks of them, that had to be read from the disk, under a budget of bytes.
 //
 // The page cache spends 4 KiB to keep a record of 200 bytes, and loses it to any large scan. This
-// cache keeps the record alone, and prefers those that are read often. It holds immutable copies by position, so
+// cache keeps the record or its block alone, and prefers those that are read often. It holds immutable copies, so
 // it can only ever be right or empty.
 package recordcache
 
@@ -41,7 +41,7 @@ type Cache struct {
 // counters of frequency come on top.
 func New(budget int64) *Cache { return &Cache{budget: budget} }
 
-// scatter is a bijection. Ristretto uses integer keys as their own hashes, and positions are far
+// scatter is a bijection. Ristretto uses integer keys as their own hashes, and these are far
 // from uniform.
 func scatter(key uint64) (hash, conflict uint64) {
 	key *= 0x9e3779b97f4a7c15
@@ -49,10 +49,10 @@ func scatter(key uint64) (hash, conflict uint64) {
 }
 
 // Get implements commitlog.Cache.
-func (c *Cache) Get(p commitlog.Position) ([]byte, bool) {
+func (c *Cache) Get(key commitlog.CacheKey) ([]byte, bool) {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
-	record, found := c.records.Get(uint64(p)) // a nil cache is an empty one
+	record, found := c.records.Get(uint64(key)) // a nil cache is an empty one
 	if found {
 		c.hits.Add(1)
 	}
@@ -60,15 +60,15 @@ func (c *Cache) Get(p commitlog.Position) ([]byte, bool) {
 }
 
 // Has implements commitlog.Cache.
-func (c *Cache) Has(p commitlog.Position) bool {
+func (c *Cache) Has(key commitlog.CacheKey) bool {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
-	_, found := c.records.GetTTL(uint64(p))
+	_, found := c.records.GetTTL(uint64(key))
 	return found
 }
 
 // Put implements commitlog.Cache.
-func (c *Cache) Put(p commitlog.Position, record []byte) {
+func (c *Cache) Put(key commitlog.CacheKey, record []byte) {
 	c.misses.Add(1)
 	if !c.started.Swap(true) {
 		c.start()
@@ -76,7 +76,7 @@ func (c *Cache) Put(p commitlog.Position, record []byte) {
 	if cost := int64(cap(record)); cost <= c.budget/largestShare {
 		c.mu.RLock()
 		defer c.mu.RUnlock()
-		c.records.Set(uint64(p), record, cost)
+		c.records.Set(uint64(key), record, cost)
 	}
 }
 

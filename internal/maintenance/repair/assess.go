@@ -36,6 +36,12 @@ type assessment struct {
 
 	passed   map[commitlog.QueueName]commitlog.Offset // by some cursor, where that is past the queue's known end
 	prepared compaction.Ranges                        // that an intact begin record accounts for
+
+	suspects    []suspect
+	holesPassed int             // by the last intact record
+	afterHole   commitlog.Stamp // the stored time of the first intact record after those
+	lostOffsets map[commitlog.QueueName]compaction.Ranges
+	lostEnds    map[commitlog.Position]bool // where the lost messages end that the saved views know
 }
 
 // survey reads the whole log, collects its flaws, and brings the saved views up to date with the intact records.
@@ -44,7 +50,11 @@ func survey(parts *engine.Parts, meter *engine.Meter) (*assessment, error) {
 	if err != nil {
 		return nil, err
 	}
-	a := &assessment{intactEnd: commitlog.Origin}
+	a := &assessment{
+		intactEnd:   commitlog.Origin,
+		lostOffsets: map[commitlog.QueueName]compaction.Ranges{},
+		lostEnds:    map[commitlog.Position]bool{},
+	}
 	if a.views, err = usableViews(parts, *saved); err != nil {
 		return nil, err
 	}
@@ -61,6 +71,7 @@ func survey(parts *engine.Parts, meter *engine.Meter) (*assessment, error) {
 			}
 			if !r.Kind.FrameOnly() {
 				a.intactEnd = r.End()
+				a.noteReceipts(r)
 			}
 			a.hasDeadKeys = a.hasDeadKeys || r.Kind == commitlog.KindDeadKey
 			a.noteTransactions(r)
@@ -166,6 +177,9 @@ func (a *assessment) assess() (report Report, records []commitlog.Record, err er
 			if name.Internal() {
 				topic, queue = "", topic[len(commitlog.InternalPrefix):]
 			}
+			if len(q.losses) > 0 {
+				a.lostOffsets[name] = q.losses
+			}
 			for _, r := range q.losses {
 				report.Lost = append(report.Lost, Loss{topic, queue, r.From, r.To - 1})
 			}
@@ -178,6 +192,10 @@ func (a *assessment) assess() (report Report, records []commitlog.Record, err er
 		return report, nil, err
 	}
 	records, err = a.completeMessaging(records, moves)
+	if err != nil {
+		return report, nil, err
+	}
+	records, err = a.forgetLostMessages(records)
 	return report, records, err
 }
 
@@ -228,6 +246,9 @@ func (q *queue) findLosses() (err error) {
 		after = max(e.End(), q.saved)
 		q.shown = e.Offset+1 == q.next && !q.lost(e.Position)
 		failure = q.lose(gone)
+		if q.losses.Contains(e.Offset) {
+			q.lostEnds[e.End()] = true
+		}
 		return failure == nil
 	})
 	if err := errors.Join(err, failure); err != nil || !q.shown {

@@ -121,7 +121,9 @@ func begin(parts *engine.Parts, now commitlog.Stamp, id timeline.ID, meter *engi
 	}
 	for i := range records {
 		records[i].StoredAt = now
-		records[i].Time = now.Time()
+		if !records[i].OwnTime {
+			records[i].Time = now.Time()
+		}
 	}
 	return a.end, parts.Log.BeginRepair(a.end, records)
 }

@@ -241,6 +241,13 @@ func (s *Set) EachMarked(visit func(commitlog.QueueName) error) error {
 	})
 }
 
+// EachDeadKeyRow visits the names under which the marks of dead keys are listed.
+func (s *Set) EachDeadKeyRow(visit func(commitlog.QueueName) error) error {
+	return eachName(visit, func(from commitlog.QueueName) ([]commitlog.QueueName, commitlog.QueueName, error) {
+		return s.Marks.DeadKeyRows(from, pageEntries)
+	})
+}
+
 // EachKnown visits each queue that has had a message or a mark. Only damage leaves one with a mark alone.
 func (s *Set) EachKnown(visit func(commitlog.QueueName) error) error {
 	if err := s.EachQueue("", visit); err != nil {
