@@ -9,8 +9,11 @@ type Cache interface {
 	Get(key CacheKey) ([]byte, bool)
 	// Has reports whether Get would find a key, without counting as a use.
 	Has(key CacheKey) bool
-	// Put offers some bytes, which will not change.
+	// Put gives it some bytes, which will not change.
 	Put(key CacheKey, b []byte)
+	// Offer is Put for bytes that are only lent, and that are worth keeping only if they are soon offered again. The
+	// copy has at least their spare capacity.
+	Offer(key CacheKey, b []byte)
 }
 
 // A CacheKey names a record by its position, or a block by its file and its number. A rewritten file has a new serial

@@ -348,7 +348,7 @@ func (p *part) cachedBlock(s blockSpan, buf *[]byte) ([]byte, error) {
 	if !p.seal.intact(b, s.start) {
 		return nil, p.damage(s.start, badBlock)
 	}
-	p.cache.Put(key, append(make([]byte, 0, len(b)+numberSlack), b...))
+	p.cache.Offer(key, b[:len(b):len(b)+numberSlack])
 	return b, nil
 }
 

@@ -95,10 +95,13 @@ func TestCacheServesTheBlocksOfASortedSegmentUntilItIsRewritten(t *testing.T) {
 	onColdStore(t, 0, func(t *testing.T, s *testStore, records []braid.Record) {
 		s.compact()
 		s.reopen()
-		first := getCold(t, s, records)
-		if second := getCold(t, s, records); first.CacheMisses == 0 || second.CacheHits < first.CacheMisses {
-			t.Errorf("%d misses were followed by %d hits", first.CacheMisses, second.CacheHits)
+		if first := getCold(t, s, records[:1]); first.CacheMisses != 1 || first.CacheBytes != 0 {
+			t.Errorf("after one reading: %+v", first)
 		}
+		if third := getCold(t, s, slices.Repeat(records[:1], 2)); third.CacheMisses != 2 || third.CacheHits != 1 {
+			t.Errorf("after three: %+v", third)
+		}
+		getCold(t, s, slices.Repeat(records, 2))
 		must(s.Queue("t", "q").DeleteAt(t.Context(), 0))(t)
 		s.compact() // which gives the same numbers to other blocks
 		getCold(t, s, records[1:])

@@ -22,6 +22,8 @@ const (
 	largestShare = 16
 	// ttlSweepSeconds all but stops a ticker that has nothing to do, since no item has a TTL.
 	ttlSweepSeconds = 365 * 24 * 60 * 60
+	// recentOffers is how many of the last blocks that came from the disk are remembered.
+	recentOffers = 4096
 )
 
 type records = ristretto.Cache[uint64, []byte]
@@ -31,6 +33,7 @@ type Cache struct {
 	budget       int64
 	hits, misses atomic.Int64
 	started      atomic.Bool
+	offered      [recentOffers]atomic.Uint64 // keys, by their hashes
 
 	mu      sync.RWMutex // ristretto panics if Set races Close
 	records *records
@@ -78,6 +81,17 @@ func (c *Cache) Put(key commitlog.CacheKey, record []byte) {
 		defer c.mu.RUnlock()
 		c.records.Set(uint64(key), record, cost)
 	}
+}
+
+// Offer implements commitlog.Cache. A block is not much smaller than a page, and the heap takes its memory from the page
+// cache. So the cache keeps only a block that the page cache has lost soon after its last read.
+func (c *Cache) Offer(key commitlog.CacheKey, block []byte) {
+	hash, _ := scatter(uint64(key))
+	if c.offered[hash%recentOffers].Swap(uint64(key)) != uint64(key) {
+		c.misses.Add(1)
+		return
+	}
+	c.Put(key, append(make([]byte, 0, cap(block)), block...))
 }
 
 func (c *Cache) start() {
