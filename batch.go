@@ -13,20 +13,20 @@ import (
 	"github.com/braidlog/braid/internal/view/cursors"
 )
 
-// A Batch is messages for any number of queues, and moves of cursors, that [Store.Write] stores all
+// A Batch is messages for any number of queues, moves of cursors and deletions, that [Store.Write] carries out all
 // together or not at all. It holds up to 64 MiB in up to 1,048,576 of these. The zero value is an
 // empty batch. A Batch is for one goroutine at a time.
 //
 // If a method refuses its input, it returns why, and so does Write until Reset: a batch is never
-// stored with a part missing. A batch that moves cursors is for their store alone: any other refuses it
+// stored with a part missing. A batch with a cursor or a scope is for its store alone: any other refuses it
 // with [ErrInvalid].
 type Batch struct {
-	command   command.Builder
-	size      int
-	arena     arena
-	names     [view.RecentSlots]commitlog.QueueName // recent valid names, which need no second check
-	cursorsOf *engine.Engine                        // the store of the cursors that it moves, or nil
-	err       error
+	command command.Builder
+	size    int
+	arena   arena
+	names   [view.RecentSlots]commitlog.QueueName // recent valid names, which need no second check
+	store   *engine.Engine                        // of the cursors and scopes that it has been given, or nil
+	err     error
 }
 
 // name checks and joins the names of a topic and a queue, unless the batch has done so recently.
@@ -47,7 +47,7 @@ func (b *Batch) keepError(err error) error {
 }
 
 // Append adds a copy of a message. If it is a duplicate by its [DedupeKey], the rest of the batch is
-// stored without it. If its [ExpectNext] fails, nothing is.
+// stored without it. If a condition such as [ExpectNext] fails, nothing is.
 func (b *Batch) Append(topic, queue string, m Message, options ...AppendOption) error {
 	return b.keepError(b.add(topic, queue, &m, options))
 }
@@ -58,12 +58,11 @@ func (b *Batch) add(topic, queue string, m *Message, options []AppendOption) err
 		return err
 	}
 	var r commitlog.Record
-	m.lend(&r, name)
-	size, err := limits.Message(&r)
+	size, err := m.lend(&r, name)
 	if err != nil {
 		return err
 	}
-	opts, err := writeOptionsOf(name, options)
+	opts, err := writeOptionsOf(&r, options)
 	if err != nil {
 		return err
 	}
@@ -101,6 +100,13 @@ func (b *Batch) AdvanceCursor(c *Cursor, next Offset) error {
 	return b.addMove(c, move, command.WriteOptions{Forward: true}, err)
 }
 
+// MarkRead adds an [Inbox.MarkRead] of a cursor. If that does not exist, the batch fails with [ErrNotFound]. So a
+// message that is sent with it is stored only while its sender is in the conversation.
+func (b *Batch) MarkRead(c *Cursor, next Offset) error {
+	move, err := c.move(next)
+	return b.addMove(c, move, markingRead, err)
+}
+
 // DeleteCursor adds a [Cursor.Delete].
 func (b *Batch) DeleteCursor(c *Cursor) error {
 	move, err := c.move(0)
@@ -116,14 +122,13 @@ func (b *Batch) addMove(c *Cursor, move commitlog.Record, opts command.WriteOpti
 	if c.engine == nil {
 		return b.keepError(errs.Invalidf("the cursor is of no store; get one from Queue.Cursor"))
 	}
-	if err := b.checkStore(c.engine); err != nil {
+	if err := b.bindTo(c.engine); err != nil {
 		return b.keepError(err)
 	}
 	if err := b.grow(0); err != nil {
 		return b.keepError(err)
 	}
 	b.command.Add(move, opts)
-	b.cursorsOf = c.engine
 	return nil
 }
 
@@ -138,7 +143,7 @@ func (b *Batch) SetDedupeKey(key string) error {
 	return b.keepError(limits.DedupeKey(key))
 }
 
-// Len returns the number of messages and moves of cursors together.
+// Len returns the number of messages, moves of cursors and deletions together.
 func (b *Batch) Len() int { return b.command.Len() }
 
 // Reset empties the batch for reuse.
@@ -146,7 +151,7 @@ func (b *Batch) Reset() {
 	b.command.Reset()
 	b.arena.reuse()
 	b.size = 0
-	b.cursorsOf = nil
+	b.store = nil
 	b.err = nil
 }
 
@@ -164,19 +169,28 @@ func (b *Batch) commandFor(e *engine.Engine) (*command.Command, error) {
 	return b.command.Command()
 }
 
+// bindTo makes the batch one for the store of a handle, unless it is for another already.
+func (b *Batch) bindTo(e *engine.Engine) error {
+	if err := b.checkStore(e); err != nil {
+		return err
+	}
+	b.store = e
+	return nil
+}
+
 // checkStore refuses a store that is not that of the batch's cursors. A move holds only names, so it would move that
 // store's own cursor.
 func (b *Batch) checkStore(e *engine.Engine) error {
-	if b.cursorsOf == nil || b.cursorsOf.SameStore(e) {
+	if b.store == nil || b.store.SameStore(e) {
 		return nil
 	}
-	return errs.Invalidf("the batch holds a cursor of another store, the one in %s", b.cursorsOf.Dir())
+	return errs.Invalidf("the batch holds a cursor or a scope of another store, the one in %s", b.store.Dir())
 }
 
 // Write stores a batch atomically: readers, and the store after any crash, have all of it or none.
 // It returns a receipt for each message, in order, and leaves the batch as it is. A duplicate by
 // [Batch.SetDedupeKey] gets the first batch's receipts instead, however many those are. It fails as
-// [Queue.Append] does.
+// [Queue.Append] does, and with [ErrNotFound] for a [Batch.MarkRead] or a [Batch.CancelScheduled].
 func (s *Store) Write(ctx context.Context, b *Batch) ([]Receipt, error) {
 	c, err := b.commandFor(s.engine())
 	if err != nil {

@@ -19,8 +19,11 @@ const (
 
 // A stream feeds the loop over an iterator.
 type stream struct {
-	yield func(Record, error) bool
-	left  int // how many more records the loop takes; zero once it has ended
+	engine *engine.Engine
+	yield  func(Record, error) bool
+	left   int // how many more records the loop takes; zero once it has ended
+	// firstPage, if set, is the size of the first page, for a query that costs much to take up again.
+	firstPage int
 }
 
 // check yields an error, if there is one, and reports whether the loop goes on.
@@ -33,9 +36,9 @@ func (s *stream) check(err error) bool {
 }
 
 // read yields all that is in a range.
-func (s *stream) read(ctx context.Context, e *engine.Engine, r *query.Range) {
+func (s *stream) read(ctx context.Context, r *query.Range) {
 	s.drain(ctx, func(visit query.Visit) (bool, error) {
-		err := e.Read(ctx, r, visit)
+		err := s.engine.Read(ctx, r, visit)
 		return r.Done(), err
 	})
 }
@@ -43,7 +46,7 @@ func (s *stream) read(ctx context.Context, e *engine.Engine, r *query.Range) {
 // drain yields all that a query finds. Each call of fetch goes on where the last one stopped.
 func (s *stream) drain(ctx context.Context, fetch func(query.Visit) (done bool, err error)) {
 	p := pagers.Get().(*pager)
-	for size := 1; s.left > 0; size = min(pageGrowth*size, maxPageRecords) {
+	for size := max(s.firstPage, 1); s.left > 0; size = min(pageGrowth*size, maxPageRecords) {
 		p.size = min(size, s.left)
 		p.bytes = 0
 		done, err := fetch(p.visit)
@@ -51,6 +54,9 @@ func (s *stream) drain(ctx context.Context, fetch func(query.Visit) (done bool, 
 		for i := range p.Records {
 			if !s.check(ctx.Err()) {
 				break
+			}
+			if p.Records[i].hasExpired(s.engine) {
+				continue
 			}
 			s.left--
 			if !s.yield(p.Records[i], nil) {

@@ -2,6 +2,7 @@ package braid
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"iter"
 
@@ -10,8 +11,8 @@ import (
 	"github.com/braidlog/braid/internal/limits"
 )
 
-// Get returns the message with an ID. It fails with [ErrNotFound] if the store has none, and with
-// [ErrInvalid] if the text is not an ID at all.
+// Get returns the message with an ID, which may be the one that it had while it was scheduled. It fails
+// with [ErrNotFound] if no queue has it, and with [ErrInvalid] if the text is not an ID at all.
 func (s *Store) Get(ctx context.Context, id ID) (Record, error) {
 	parsed, err := query.ParseID(string(id))
 	if err != nil {
@@ -61,8 +62,10 @@ func (q *Queue) Lookup(ctx context.Context, key []byte, filters ...Filter) iter.
 // A lookup is a call of Lookup, whose loop runs later, and may be run several times.
 type lookup struct {
 	Queue
-	ctx context.Context
-	key []byte
+	ctx      context.Context
+	key      []byte
+	moreKeys [][]byte // that have to match too
+	group    string   // whose inbox it is limited to, if any
 	selection
 }
 
@@ -80,7 +83,7 @@ func (q *Queue) lookupOf(ctx context.Context, key []byte, filters []Filter) look
 // run yields the lookup's results.
 func (l *lookup) run(yield func(Record, error) bool) {
 	plan, err := l.plan()
-	s := stream{yield: yield, left: l.limit}
+	s := stream{engine: l.engine, yield: yield, left: l.limit}
 	if !s.check(err) {
 		return
 	}
@@ -95,7 +98,7 @@ func (l *lookup) plan() (query.Lookup, error) {
 	if l.err != nil {
 		return query.Lookup{}, l.err
 	}
-	plan := query.Lookup{Queue: l.name, Key: l.key, LookupKeys: true, Filter: l.Filter}
+	plan := query.Lookup{Queue: l.name, Key: l.key, MoreKeys: l.moreKeys, LookupKeys: true, Group: l.group, Filter: l.Filter}
 	if l.olderThan == "" {
 		return plan, nil
 	}
@@ -138,4 +141,28 @@ func (q *Queue) Latest(ctx context.Context, keys ...[]byte) ([]*Record, error) {
 		return nil, err
 	}
 	return latest, nil
+}
+
+// Keys yields the queue's keyed state: for each key that has a value, the message that [Queue.Latest] would return, in the
+// order of the keys' bytes. It takes [Prefix], [AfterKey] and [Limit], and a page costs the same however many keys there are.
+//
+// It fails with [ErrInvalid] unless the topic is compacted. If the queue has messages from before it was, the first call
+// makes the indexes again, as [Store.Rebuild] does.
+func (q *Queue) Keys(ctx context.Context, filters ...Filter) iter.Seq2[Record, error] {
+	return func(yield func(Record, error) bool) {
+		sel, err := selectionOf(filters, 1<<byPrefix|afterKeyFilter|limitFilter)
+		l := query.KeyListing{Queue: q.name, Prefix: []byte(sel.prefix), Expect: min(sel.limit, maxPageRecords)}
+		if sel.afterKey != nil {
+			l.From = []byte(*sel.afterKey + "\x00")
+		}
+		s := stream{engine: q.engine, yield: yield, left: sel.limit, firstPage: l.Expect}
+		if !s.check(cmp.Or(q.err, err)) {
+			return
+		}
+		ctx := q.engine.Once(ctx)
+		s.drain(ctx, func(visit query.Visit) (bool, error) {
+			err := q.engine.Keys(ctx, &l, visit)
+			return l.Done(), err
+		})
+	}
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/base/errs"
+	"github.com/braidlog/braid/internal/engine"
 	"github.com/braidlog/braid/internal/engine/dedupe"
 	"github.com/braidlog/braid/internal/engine/query"
 	"github.com/braidlog/braid/internal/limits"
@@ -86,10 +87,19 @@ type Message struct {
 	// (So to store the first instant of the year 1, give it in an unnamed [time.FixedZone].) A topic whose
 	// message.timestamp.type is LogAppendTime always takes the stored time.
 	Time time.Time
+	// ExpiresAt, unless it is zero, is when the message disappears, in the years 1971 to 2261. From that instant of the
+	// store's clock no query, count or consumer gives it, and it is deleted as by [Queue.DeleteAt].
+	ExpiresAt time.Time
 }
 
-// lend fills a zero record with the message, as a command for the engine, and shares its bytes.
-func (m *Message) lend(r *commitlog.Record, queue commitlog.QueueName) {
+// lend fills a zero record with the message, as a command for the engine, and shares its bytes. It returns the
+// message's size, or why the store cannot take it.
+func (m *Message) lend(r *commitlog.Record, queue commitlog.QueueName) (size int, err error) {
+	if !m.ExpiresAt.IsZero() {
+		if r.Expires, err = limits.Expiry(m.ExpiresAt); err != nil {
+			return 0, err
+		}
+	}
 	r.Kind = commitlog.KindMessage
 	r.Queue = queue
 	r.Key = m.Key
@@ -99,6 +109,7 @@ func (m *Message) lend(r *commitlog.Record, queue commitlog.QueueName) {
 	r.Headers = headersForLog(m.Headers)
 	r.Time = commitlog.TimeOf(m.Time)
 	r.OwnTime = limits.TimeGiven(m.Time)
+	return limits.Message(r)
 }
 
 // A Receipt says where and when a message was stored.
@@ -115,7 +126,7 @@ type Receipt struct {
 	// queue has since been deleted and erased.
 	Deleted bool
 	// ScheduledID is set for a scheduled message alone, whose Offset is [NoOffset]. It is for
-	// [Store.CancelScheduled]; the message gets another ID when it is released.
+	// [Store.CancelScheduled]. The message gets another ID when it is released, and [Store.Get] then finds it by both.
 	ScheduledID ID
 }
 
@@ -169,6 +180,12 @@ func scheduledID(queue commitlog.QueueName, serial commitlog.Offset, storedAt co
 	return ID(query.ID{Queue: queue, Offset: serial, StoredAt: storedAt, Scheduled: true}.String())
 }
 
+// hasExpired reports whether the message has expired since a query found it.
+func (r *Record) hasExpired(e *engine.Engine) bool {
+	return !r.ExpiresAt.IsZero() &&
+		e.HasExpired(&commitlog.Record{Expires: commitlog.StampOf(r.ExpiresAt), StoredAt: commitlog.StampOf(r.StoredAt)})
+}
+
 // isSplitFrom reports whether the record's names are the two parts of this very string, by their addresses,
 // without reading them.
 func (r *Record) isSplitFrom(name commitlog.QueueName) bool {
@@ -186,6 +203,10 @@ func (r *Record) borrow(from *commitlog.Record) {
 	r.Time = time.Unix(from.Time.Sec, int64(from.Time.Nsec)).UTC()
 	r.Offset = Offset(from.Offset)
 	r.StoredAt = time.Unix(0, int64(from.StoredAt)).UTC()
+	r.ExpiresAt = time.Time{}
+	if from.Expires != 0 {
+		r.ExpiresAt = from.Expires.Time().Std()
+	}
 	r.Key = from.Key
 	r.Body = from.Body
 	r.Tag = from.Tag

@@ -6,7 +6,6 @@ import (
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/base/cpu"
-	"github.com/braidlog/braid/internal/base/errs"
 	"github.com/braidlog/braid/internal/engine"
 	"github.com/braidlog/braid/internal/engine/command"
 	"github.com/braidlog/braid/internal/engine/dedupe"
@@ -31,7 +30,7 @@ func (s *Store) Queue(topic, queue string) *Queue {
 
 // Append stores a message at the end of the queue, and returns once that is acknowledged: see the
 // package's comment. It fails with [ErrInvalid] for a message past a limit, with [ErrConflict] for a
-// failed [ExpectNext], and with [ErrNoSpace] on a full disk or store.
+// failed condition such as [ExpectNext], and with [ErrNoSpace] on a full disk or store.
 //
 // After an error that matches [ErrOutcomeUnknown], as when ctx ends during the sync, the message may
 // be stored; give a [DedupeKey], and it is safe to send again. After any other error it is not stored.
@@ -41,14 +40,13 @@ func (q *Queue) Append(ctx context.Context, m Message, options ...AppendOption) 
 	}
 	cpu.PrefetchString(string(q.name)) // with many queues it is far away, and is first read under the lock
 	c := command.Command{Records: make([]commitlog.Record, 1)}
-	m.lend(&c.Records[0], q.name)
-	_, err := limits.Message(&c.Records[0])
+	_, err := m.lend(&c.Records[0], q.name)
 	if err != nil {
 		return Receipt{}, err
 	}
 	var opts [1]command.WriteOptions
 	if len(options) > 0 {
-		opts[0], err = writeOptionsOf(q.name, options)
+		opts[0], err = writeOptionsOf(&c.Records[0], options)
 		if err != nil {
 			return Receipt{}, err
 		}
@@ -147,84 +145,4 @@ func (q *Queue) Info(ctx context.Context) (QueueInfo, error) {
 		return QueueInfo{}, err
 	}
 	return queueInfoOf(ctx, q.engine, info)
-}
-
-// An AppendOption says how a message is to be stored. Of two of a kind, the later counts. The zero
-// AppendOption changes nothing.
-type AppendOption struct {
-	_ [0]func() // not comparable, so that any kind of field can be added
-
-	kind   optionKind
-	key    string
-	offset Offset
-	time   time.Time
-}
-
-type optionKind uint8
-
-const (
-	dedupeOption optionKind = iota + 1
-	expectOption
-	offsetOption
-	deliverOption
-)
-
-// DedupeKey makes an append idempotent. If the queue has had this key within its topic's
-// dedupe.window.ms, 24 hours by default, the append writes nothing and returns the first receipt,
-// marked as a duplicate, even if that message has been deleted or cancelled. Only [Store.DeleteTopic]
-// forgets keys early. The messages are not compared. A key is at most 32 KiB, and an empty one is none.
-//
-// A dedupe key that equals the message's Key is the cheapest, since the message then stands for its own
-// receipt. Any other adds a small record to the log.
-func DedupeKey(key string) AppendOption { return AppendOption{kind: dedupeOption, key: key} }
-
-// ExpectNext makes an append fail with [ErrConflict] unless the message gets this offset. A
-// [DedupeKey] is checked first, so a retry does not conflict with itself.
-func ExpectNext(offset Offset) AppendOption { return AppendOption{kind: expectOption, offset: offset} }
-
-// AtOffset gives a message an offset of the caller's choice, for bringing a queue in from elsewhere. It
-// is [ExpectNext] that also takes any higher offset than the queue's next, and leaves a gap before it.
-func AtOffset(offset Offset) AppendOption { return AppendOption{kind: offsetOption, offset: offset} }
-
-// DeliverAt schedules a message: it joins its queue once, at t or soon after, and no query finds it
-// before. Its receipt has [NoOffset], and an ID for [Store.CancelScheduled]. If the store is closed at t, the
-// next Open for writing releases the message before it returns. Messages are released in the order of
-// their times, and of their appends where those are equal. A time that has passed schedules it too,
-// for release at once; only the zero time schedules nothing.
-func DeliverAt(t time.Time) AppendOption { return AppendOption{kind: deliverOption, time: t} }
-
-// writeOptionsOf gathers and checks the options of an append to a queue.
-func writeOptionsOf(queue commitlog.QueueName, options []AppendOption) (command.WriteOptions, error) {
-	var w command.WriteOptions
-	for i := range options {
-		if err := options[i].applyTo(&w, queue); err != nil {
-			return command.WriteOptions{}, err
-		}
-	}
-	if w.Expects && w.Scheduled {
-		return command.WriteOptions{}, errs.Invalidf("a scheduled message has no offset yet, so it cannot expect one")
-	}
-	return w, nil
-}
-
-// applyTo sets the option in w, in place of any earlier one of its kind, and checks its value.
-func (o *AppendOption) applyTo(w *command.WriteOptions, queue commitlog.QueueName) error {
-	switch o.kind {
-	case dedupeOption:
-		w.SetKey(queue, o.key)
-		return limits.DedupeKey(o.key)
-	case expectOption, offsetOption:
-		w.Expect = commitlog.Offset(o.offset)
-		w.Expects = true
-		w.Skips = o.kind == offsetOption
-		return o.offset.checkExact()
-	case deliverOption:
-		w.Due = commitlog.Time{}
-		w.Scheduled = !o.time.IsZero()
-		if w.Scheduled {
-			w.Due = commitlog.TimeOf(o.time)
-			return limits.Time(w.Due)
-		}
-	}
-	return nil
 }

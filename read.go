@@ -45,9 +45,9 @@ func (q *Queue) plan(from, to Offset, filters []Filter) (r query.Range, limit in
 func (q *Queue) Read(ctx context.Context, from Offset, filters ...Filter) iter.Seq2[Record, error] {
 	return func(yield func(Record, error) bool) {
 		r, limit, err := q.plan(from, End, filters)
-		s := stream{yield: yield, left: limit}
+		s := stream{engine: q.engine, yield: yield, left: limit}
 		if s.check(err) {
-			s.read(ctx, q.engine, &r)
+			s.read(ctx, &r)
 		}
 	}
 }
@@ -68,6 +68,9 @@ func (q *Queue) Scan(ctx context.Context, from Offset, visit func(*Record) (more
 	}
 	var lent Record
 	return q.engine.Read(ctx, &r, func(found *commitlog.Record) bool {
+		if q.engine.HasExpired(found) {
+			return true
+		}
 		lent.borrow(found)
 		limit--
 		return visit(&lent) && limit > 0
@@ -134,7 +137,7 @@ type followLoop struct {
 // run yields the messages of one range. It is a consumer.Loop.
 func (l *followLoop) run(ctx context.Context, r *query.Range, handled func(commitlog.Offset) error) (bool, error) {
 	var failure error
-	s := stream{left: l.left, yield: func(record Record, err error) bool {
+	s := stream{engine: l.engine, left: l.left, yield: func(record Record, err error) bool {
 		if err != nil {
 			failure = err
 			return false
@@ -147,6 +150,6 @@ func (l *followLoop) run(ctx context.Context, r *query.Range, handled func(commi
 		failure = handled(commitlog.Offset(record.Offset))
 		return failure == nil
 	}}
-	s.read(ctx, l.engine, r)
+	s.read(ctx, r)
 	return !l.stopped && l.left > 0, failure
 }

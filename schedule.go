@@ -26,10 +26,9 @@ func (s *Store) Scheduled(ctx context.Context, topic string, filters ...Filter) 
 	return (&Queue{s.engine(), scope, err}).Scheduled(ctx, filters...)
 }
 
-// Scheduled is [Store.Scheduled] for this queue alone. It passes over what is scheduled for others, at
-// about 10 ms a million.
+// Scheduled is [Store.Scheduled] for this queue alone.
 func (q *Queue) Scheduled(ctx context.Context, filters ...Filter) iter.Seq2[ScheduledMessage, error] {
-	return listing(filters, messageFilters, func(s *selection, visit func(ScheduledMessage, error) bool) error {
+	return listing(filters, contentFilters, func(s *selection, visit func(ScheduledMessage, error) bool) error {
 		if q.err != nil {
 			return q.err
 		}
@@ -86,7 +85,7 @@ func (s *Store) CancelScheduled(ctx context.Context, id ID) error {
 	if err != nil {
 		return err
 	}
-	parsed, err := query.ParseID(string(id))
+	parsed, err := query.ParseScheduledID(string(id))
 	if err != nil {
 		return err
 	}

@@ -25,8 +25,8 @@ type Transaction struct {
 // timeout, at which [Options.ResolveTransaction] decides. The name follows the rules of a queue's.
 //
 // It fails with [ErrConflict] if a transaction of that name is open, or was committed within the store's
-// dedupe.window.ms. A commit must not fail, so the batch cannot hold an [ExpectNext], nor have a dedupe
-// key of its own; those of its messages are checked at the commit, and a cursor's [End] is the end then.
+// dedupe.window.ms. A commit must not fail, so the batch cannot hold a condition or a deletion, nor have a
+// dedupe key of its own; those of its messages are checked at the commit, and a cursor's [End] is the end then.
 func (s *Store) Prepare(ctx context.Context, name string, b *Batch, timeout time.Duration) error {
 	if err := limits.Name("transaction", name); err != nil {
 		return err

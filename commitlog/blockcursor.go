@@ -237,6 +237,10 @@ func (d *recordDecoder) decode(c *blockCursor, table *symbols.Table, r *Record) 
 	if c.fields&listFields != 0 || len(r.LookupKeys)|len(r.Headers)|cap(r.Envelope) != 0 {
 		at = r.decodeRare(c.rest, at, c.fields&listFields, naming{})
 	}
+	r.Expires = 0
+	if c.kind&hasExpiry != 0 {
+		r.Expires, at = frame(c.rest).expiry(at)
+	}
 	if c.fields&hasTag == 0 {
 		r.Tag = ""
 	} else if r.Tag != string(c.tags[0]) {

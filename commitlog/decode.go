@@ -65,7 +65,10 @@ func (n naming) setTag(r *Record, b []byte) {
 // and no list. It makes fewer calls than decodeAny. If it reports false, decodeAny has to fill the record.
 func (r *Record) decodePlain(f frame, p Position, names naming) bool {
 	const leastBytes = frameBytes + 1
-	if len(f) < leastBytes || f.kind() != KindMessage || f[11]&^(hasTime|hasKey|hasTag) != hasBody || r.hasLists() {
+	if len(f) < leastBytes || Kind(f[10]&^(endsBatch|keyIsDedupeKey)) != KindMessage {
+		return false
+	}
+	if f[11]&^(hasTime|hasKey|hasTag) != hasBody || r.hasLists() {
 		return false
 	}
 	fields := f[11]
@@ -86,6 +89,7 @@ func (r *Record) decodePlain(f frame, p Position, names naming) bool {
 	r.Location = Location{p, uint32(len(f))}
 	r.Offset = Offset(offset)
 	r.StoredAt = f.storedAt()
+	r.Expires = 0
 	r.Kind = KindMessage
 	r.Compressed = false
 	r.KeyIsDedupeKey = f[10]&keyIsDedupeKey != 0
@@ -159,6 +163,10 @@ func (r *Record) decodeAny(f frame, p Position, names naming) error {
 	}
 	if fields&rareFields != 0 || r.Tag != "" || r.hasLists() {
 		at = r.decodeRare(f, at, fields, names)
+	}
+	r.Expires = 0
+	if f[10]&hasExpiry != 0 {
+		r.Expires, at = f.expiry(at)
 	}
 	r.Compressed = fields&isCompressed != 0
 	r.Body = nil
@@ -265,4 +273,12 @@ func (f frame) time(at int) (Time, int) {
 		return t, overran
 	}
 	return t, at + length
+}
+
+func (f frame) expiry(at int) (Stamp, int) {
+	b, at := f.take(at, stampBytes)
+	if b == nil || Stamp(le.Uint64(b)) <= 0 {
+		return 0, overran
+	}
+	return Stamp(le.Uint64(b)), at
 }

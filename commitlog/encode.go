@@ -5,6 +5,8 @@ import (
 	"math/bits"
 )
 
+const stampBytes = 8
+
 func uvarintBytes(n uint64) int { return (bits.Len64(n|1) + 6) / 7 }
 func prefixedBytes(n int) int   { return uvarintBytes(uint64(n)) + n }
 
@@ -45,6 +47,9 @@ func (r *Record) EncodedBytes() int {
 	}
 	if len(r.Envelope) > 0 {
 		n += prefixedBytes(len(r.Envelope))
+	}
+	if r.Expires != 0 {
+		n += stampBytes
 	}
 	return n
 }
@@ -90,6 +95,9 @@ func (r *Record) appendLists(b []byte, tag string) []byte {
 	}
 	if len(r.Envelope) > 0 {
 		b = appendPrefixed(b, r.Envelope)
+	}
+	if r.Expires != 0 {
+		b = le.AppendUint64(b, uint64(r.Expires))
 	}
 	return b
 }

@@ -26,6 +26,7 @@ const (
 
 	endsBatch      = 0x80 // set in the kind byte of a batch's last record
 	keyIsDedupeKey = 0x40 // set in the kind byte for Record.KeyIsDedupeKey
+	hasExpiry      = 0x20 // set in the kind byte if Record.Expires follows the envelope
 	unknownLag     = math.MaxUint32
 )
 
@@ -51,14 +52,18 @@ func (s salt) at(p Position, size uint32) uint64 {
 	return high ^ low
 }
 
-func kindOf(kindByte byte) Kind { return Kind(kindByte &^ (endsBatch | keyIsDedupeKey)) }
+func kindOf(kindByte byte) Kind { return Kind(kindByte &^ (endsBatch | keyIsDedupeKey | hasExpiry)) }
 
-// kindByte returns the record's kind with its flag, as it is stored.
+// kindByte returns the record's kind with its flags, as it is stored.
 func (r *Record) kindByte() byte {
+	b := byte(r.Kind)
 	if r.KeyIsDedupeKey {
-		return byte(r.Kind) | keyIsDedupeKey
+		b |= keyIsDedupeKey
 	}
-	return byte(r.Kind)
+	if r.Expires != 0 {
+		b |= hasExpiry
+	}
+	return b
 }
 
 // A frame is a record's bytes, from its first on.

@@ -140,6 +140,7 @@ type Record struct {
 	// KeyIsDedupeKey says that the message was appended with its Key as its dedupe key.
 	KeyIsDedupeKey bool
 	StoredAt       Stamp
+	Expires        Stamp // when a message expires, or zero
 
 	Queue      QueueName
 	Offset     Offset
@@ -148,9 +149,15 @@ type Record struct {
 	LookupKeys [][]byte
 	Tag        string
 	Headers    []Header
-	Envelope   []byte // of a pending record: where and when it is to go
+	Envelope   []byte // the store's own additions, such as where and when a pending record is to go
 	Body       []byte // nil for a tombstone
 }
+
+// ExpiryDue returns when a message that has an expiry time counts as expired, which is never before it was stored.
+func (r *Record) ExpiryDue() Stamp { return max(r.Expires, r.StoredAt) }
+
+// HasExpired reports whether the record has an expiry time, and a clock has reached it.
+func (r *Record) HasExpired(now Stamp) bool { return r.Expires != 0 && r.ExpiryDue() <= now }
 
 // Clone returns a copy that shares no bytes with r.
 func (r *Record) Clone() Record {

@@ -89,6 +89,12 @@ func (n QueueName) Covers(queue QueueName) bool {
 	return queue >= FirstUserName && strings.HasPrefix(string(queue), string(n))
 }
 
+// Within reports whether a queue is the given one or, if that names none, lies in its topic.
+func (n QueueName) Within(given QueueName) bool {
+	topic, name := given.Split()
+	return n == given || name == "" && n.Topic() == topic
+}
+
 // A Time is an instant since the Unix epoch. Nanoseconds in an int64 would end in the year 2262.
 type Time struct {
 	Sec  int64

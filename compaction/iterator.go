@@ -24,6 +24,19 @@ func (it *Iterator) include(s State, refs view.Section) {
 	it.refs = append(it.refs, refs)
 }
 
+// Exclude makes more offsets count as dead. It comes before any question.
+func (it *Iterator) Exclude(offsets Ranges) {
+	if len(offsets) == 0 {
+		return
+	}
+	ranges := make([]byte, 0, len(offsets)*rangeBytes)
+	for _, r := range offsets {
+		ranges = r.appendTo(ranges)
+	}
+	it.lists = slices.Insert(it.lists, 0, list{ranges: view.InMemory(ranges)})
+	it.uncounted++
+}
+
 // allRefs returns all of the queue's refs, oldest first.
 func (it *Iterator) allRefs() (refs []MarkRef, err error) {
 	for _, section := range slices.Backward(it.refs) {

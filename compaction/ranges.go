@@ -1,6 +1,7 @@
 package compaction
 
 import (
+	"cmp"
 	"encoding/binary"
 	"iter"
 	"slices"
@@ -34,6 +35,24 @@ func (rs Ranges) Add(r Range) Ranges {
 func (rs Ranges) Contains(offset commitlog.Offset) bool {
 	i := sort.Search(len(rs), func(i int) bool { return rs[i].To > offset })
 	return i < len(rs) && rs[i].From <= offset
+}
+
+// Len returns the number of offsets.
+func (rs Ranges) Len() (n int64) {
+	for _, r := range rs {
+		n += int64(r.To - r.From)
+	}
+	return n
+}
+
+// Union returns the offsets that lie in either of two lists, and changes neither.
+func (rs Ranges) Union(other Ranges) (union Ranges) {
+	all := slices.Concat(rs, other)
+	slices.SortFunc(all, func(a, b Range) int { return cmp.Compare(a.From, b.From) })
+	for _, r := range all {
+		union = union.Add(r)
+	}
+	return union
 }
 
 // RangesOf returns the ranges that hold just the given offsets, which it sorts.

@@ -48,6 +48,11 @@ type MarkRef struct {
 	Offset   commitlog.Offset
 }
 
+// Kills reports whether the mark is of a kind that kills messages.
+func (n MarkRef) Kills() bool {
+	return n.Kind == commitlog.KindDead || n.Kind == commitlog.KindTrim || n.Kind == commitlog.KindDrop
+}
+
 func (n MarkRef) appendTo(b []byte) []byte {
 	b = le.AppendUint32(le.AppendUint32(le.AppendUint64(b, uint64(n.Position)), n.Size), uint32(n.Kind))
 	return le.AppendUint64(le.AppendUint64(b, uint64(n.StoredAt)), uint64(n.Offset))

@@ -31,13 +31,24 @@ type Query struct {
 	Backward bool               // start at To and descend
 	ByTag    bool               // skip most entries of other tags; some share the Tag's hash
 	Tag      string
+	MoreTags []string // that pass as well
 
-	tagHash tagHash // set by Find
+	// Find sets these.
+	tagHash    tagHash
+	moreHashes []tagHash
+}
+
+func (q *Query) passesTag(tag tagHash) bool {
+	return tag == q.tagHash || slices.Contains(q.moreHashes, tag)
 }
 
 // Find appends the first matching entries to dst, in the query's order, until dst is full.
 func (v *View) Find(q *Query, dst []Entry) ([]Entry, error) {
 	q.tagHash = v.hashTag(q.Tag)
+	q.moreHashes = nil
+	for _, tag := range q.MoreTags {
+		q.moreHashes = append(q.moreHashes, v.hashTag(tag))
+	}
 	err := v.stack.Read(func(l *layers) (err error) {
 		older := make([]extent, 0, 4)
 		e := extents{layers: l, queue: q.Queue, key: v.hash.Key(string(q.Queue))}
@@ -171,7 +182,7 @@ func (w *window) collect(q *Query, index, n, step int64, offset commitlog.Offset
 			position = view.Bits(w.bytes, uint(at), uint(w.positionBits))
 			rest = view.Bits(w.bytes, uint(at)+uint(w.positionBits), w.restBits())
 		}
-		if !q.ByTag || w.tagOf(rest) == q.tagHash {
+		if !q.ByTag || q.passesTag(w.tagOf(rest)) {
 			found := &room[count]
 			found.Position = w.base + commitlog.Position(position)
 			found.Size = uint32(rest>>1) & sizeMask

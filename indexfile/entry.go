@@ -54,6 +54,8 @@ func queueWord(hash uint64) word { return word(hash >> (64 - queueBits)) }
 func (w word) group() group { return group(w >> (64 - groupBits)) }
 func (g group) word() word  { return word(g) << (64 - groupBits) }
 
+func (w word) queueHash() uint16 { return uint16(w & queueMask >> (queueBits - 16)) }
+
 func secondOf(t commitlog.Time) uint32 { return uint32(min(max(t.Sec, 0), math.MaxUint32)) }
 
 // A probe is a Query in the terms of entries, for keys or for lookup keys.
@@ -72,7 +74,7 @@ func (p *probe) take(e *entry, dst []Hit) []Hit {
 	matches := e.position >= p.from && e.position < p.below && e.second >= p.first && e.second <= p.last &&
 		(e.dedupe || !p.dedupeOnly) && (!p.oneQueue || e.word == p.word)
 	if matches && (len(dst) == 0 || dst[len(dst)-1].Position != e.position) {
-		dst = append(dst, Hit{Position: e.position, QueueHash: uint16(e.word & queueMask >> (queueBits - 16))})
+		dst = append(dst, Hit{Position: e.position, QueueHash: e.word.queueHash()})
 	}
 	return dst
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/view"
 	"github.com/braidlog/braid/internal/view/deadletter"
+	"github.com/braidlog/braid/internal/view/pending"
 	"github.com/braidlog/braid/internal/view/queuetable"
 )
 
@@ -61,6 +62,9 @@ func (v *View) Add(records []commitlog.Record, places []queuetable.Place) {
 		if len(r.Headers) > 1 {
 			v.addAliases(r)
 		}
+		if r.Kind == commitlog.KindMessage && len(r.Envelope) > 0 {
+			v.addAlias(&commitlog.Record{Location: r.Location, Time: r.Time, Queue: pending.Released, Key: r.Envelope})
+		}
 	}
 }
 
@@ -78,9 +82,13 @@ func (v *View) add(r *commitlog.Record, topicSeed, queueHash uint64) {
 func (v *View) addAliases(r *commitlog.Record) {
 	aliases := deadletter.Aliases(r)
 	for i := range aliases {
-		queue := aliases[i].Queue
-		v.add(&aliases[i], v.hash.OfString(queue.Topic()), v.hash.OfString(string(queue)))
+		v.addAlias(&aliases[i])
 	}
+}
+
+// addAlias lists the keys of a record that stands for another, under a topic that holds no records.
+func (v *View) addAlias(alias *commitlog.Record) {
+	v.add(alias, v.hash.OfString(alias.Queue.Topic()), v.hash.OfString(string(alias.Queue)))
 }
 
 // A Query selects the messages that may carry a key.
@@ -114,6 +122,11 @@ type Hit struct {
 	// QueueHash is the top 16 bits of the hash of the queue's name. A dead letter that is found under an alias has the
 	// alias's.
 	QueueHash uint16
+}
+
+// QueueHash returns what a Hit has for a message of a queue.
+func (v *View) QueueHash(queue commitlog.QueueName) uint16 {
+	return queueWord(v.hash.OfString(string(queue))).queueHash()
 }
 
 // Find appends candidates to dst, newest first and each once, until dst is full. It stops after the

@@ -114,9 +114,7 @@ func (b *Background) runWorkers() {
 	b.roller.RunWithin(0)
 	b.merger.RunWithin(0)
 	b.scheduleSort()
-	if cleaner.HasPolicy(b.views.Load().Settings) {
-		b.scheduleExpiry(b.cleaner.NextExpiry())
-	}
+	b.scheduleExpiry(b.cleaner.NextExpiry())
 	for _, w := range b.workers() {
 		b.running.Go(func() {
 			w.Run(b.queries.Closing, func(err error, repeated bool) (retry bool) {
@@ -264,9 +262,7 @@ func (b *Background) Clean() error {
 	next, err := b.cleaner.Round(context.Background(), lowSpace)
 	b.observers.each(func(o Observer) { o.Cleaned(time.Since(began), err) })
 	b.sorter.RunWithin(0)
-	if b.coordinator.Leads() {
-		b.scheduleExpiry(b.cleaner.NextExpiry())
-	}
+	b.scheduleExpiry(b.cleaner.NextExpiry())
 	switch {
 	case errors.Is(err, errs.WriteFailed):
 	case err != nil:
@@ -333,7 +329,7 @@ func (b *Background) finish() {
 	if err := b.Deliver(); err != nil && !errors.Is(err, errs.WriteFailed) {
 		b.config.Logger.Warn("scheduled messages that are due wait for the next Open", "error", err)
 	}
-	if err := b.expireAtClose(); err != nil && !errors.Is(err, errs.WriteFailed) {
+	if err := b.cleaner.ExpireAtClose(b.queries.Closing); err != nil && !errors.Is(err, errs.WriteFailed) {
 		b.config.Logger.Warn("messages that have expired stay until the next Open", "error", err)
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/base/errs"
 	"github.com/braidlog/braid/internal/engine/command"
+	"github.com/braidlog/braid/internal/engine/dedupe"
 )
 
 // cleanerStore is the engine as a cleaner.Store.
@@ -26,7 +27,12 @@ func (s *cleanerStore) Replicated() bool               { return s.isReplica() }
 func (s *cleanerStore) Roll(ctx context.Context) error { return s.appends.roll(ctx) }
 
 func (s *cleanerStore) Mark(ctx context.Context, marks []commitlog.Record, settings *commitlog.Position) error {
-	return s.appends.submitMarks(ctx, marks, settings)
+	_, err := s.Submit(ctx, &command.Command{Records: marks, Settings: settings})
+	return err
+}
+
+func (s *cleanerStore) Submit(ctx context.Context, c *command.Command) ([]dedupe.Receipt, error) {
+	return s.appends.submitMarks(ctx, c)
 }
 
 func (s *cleanerStore) Segments() ([]commitlog.SegmentInfo, error) {

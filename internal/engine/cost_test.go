@@ -201,7 +201,7 @@ func TestADamagedCensusStopsNoCheckpoint(t *testing.T) {
 	for offset := commitlog.Offset(1); offset < 3000; offset += 2 {
 		odd = odd.Add(compaction.Range{From: offset, To: offset + 1})
 	}
-	check(t, m.appends.submitMarks(t.Context(), odd.Marks(commitlog.KindDead, queue), nil))
+	check(t, m.mark(t.Context(), odd.Marks(commitlog.KindDead, queue)...))
 	check(t, m.Checkpoint(t.Context()))
 	marks := m.Views.Load().Marks.Lifecycle()
 	f, err := m.disk.Open(marks.Directory().Path(marks.Files()[0].Number), vfs.ReadWrite)
@@ -470,7 +470,7 @@ func TestARoundReclaimsWhatHasDiedSinceItsLastSurvey(t *testing.T) {
 	for name, kill := range map[string]func(*rig) error{
 		"a trim": func(r *rig) error { return r.cleaner.Trim(t.Context(), queue, 70) },
 		"a list": func(r *rig) error {
-			return r.appends.submitMarks(t.Context(), compaction.Ranges{{From: 20, To: 90}}.Marks(commitlog.KindDead, queue), nil)
+			return r.mark(t.Context(), compaction.Ranges{{From: 20, To: 90}}.Marks(commitlog.KindDead, queue)...)
 		},
 	} {
 		m := openMetered(t)
@@ -558,7 +558,7 @@ func TestErasureInALargeStoreLeavesNoName(t *testing.T) {
 	check(t, r.cleaner.DropQueue(ctx, secret))
 	check(t, r.cleaner.Erase(ctx))
 	late := compaction.Ranges{{From: 0, To: 1}}.Marks(commitlog.KindDead, secret) // as if planned before the deletion
-	check(t, r.appends.submitMarks(ctx, late, nil))
+	check(t, r.mark(ctx, late...))
 	disk, _ := r.config.FS.(*simfs.Disk)
 	for path, data := range disk.Files() {
 		if _, rest, found := strings.Cut(string(data), "SECRET"); found {

@@ -14,6 +14,7 @@ import (
 	"github.com/braidlog/braid/internal/engine/dedupe"
 	"github.com/braidlog/braid/internal/engine/query"
 	"github.com/braidlog/braid/internal/engine/scheduler"
+	"github.com/braidlog/braid/internal/engine/watch"
 )
 
 // An Engine is an open store. It is safe for concurrent use.
@@ -58,6 +59,8 @@ type source interface {
 	// follow calls advance until a feed has reached the end of the log, and then waits for more records. It returns
 	// at once if advance returns false.
 	follow(ctx context.Context, f *query.Feed, advance func() (more bool)) error
+	// withHub runs a function on the hub of waiting readers, while no record is being applied.
+	withHub(func(*watch.Hub))
 }
 
 // ID returns the store's identity.
@@ -94,7 +97,13 @@ func (e *Engine) Submit(ctx context.Context, c *command.Command, dst []dedupe.Re
 	if e.observers.present() {
 		began = time.Now()
 	}
-	receipts, err := e.appends.submit(ctx, c, dst)
+	var receipts []dedupe.Receipt
+	var err error
+	if len(c.Deletions) == 0 {
+		receipts, err = e.appends.submit(ctx, c, dst)
+	} else {
+		receipts, err = e.submitWithDeletions(ctx, c, dst)
+	}
 	if !began.IsZero() && !errors.Is(err, command.ErrOutdated) {
 		e.observers.wrote(time.Since(began), receipts[min(len(dst), len(receipts)):], err)
 	}
@@ -102,6 +111,18 @@ func (e *Engine) Submit(ctx context.Context, c *command.Command, dst []dedupe.Re
 		e.Background.NotifyLowSpace()
 	}
 	return receipts, err
+}
+
+// submitWithDeletions has the cleaner plan a command's deletions, and write them with the rest.
+func (e *Engine) submitWithDeletions(ctx context.Context, c *command.Command, dst []dedupe.Receipt) ([]dedupe.Receipt, error) {
+	if err := e.prepareChange(ctx); err != nil {
+		return dst, err
+	}
+	// Without the copy, the compiler would put every command's records on the heap.
+	own := new(command.Command)
+	own.Append(c)
+	receipts, err := e.cleaner.Write(ctx, own)
+	return append(dst, receipts...), err
 }
 
 // SubmitUnsynced is Submit for moves of cursors that have to outlast the process, but not a power cut.
@@ -124,6 +145,9 @@ func (e *Engine) SubmitUnsynced(ctx context.Context, c *command.Command) error {
 
 // Prepare stores a command's records as an open transaction.
 func (e *Engine) Prepare(ctx context.Context, c command.Command, name string, timeout time.Duration) error {
+	if len(c.Deletions) > 0 {
+		return errs.Invalidf("a transaction cannot hold a deletion")
+	}
 	c.Txn = &command.TxnOp{Kind: commitlog.KindBegin, Name: name, Timeout: timeout, HasResolver: e.config.Resolver != nil}
 	_, err := e.Submit(ctx, &c, nil)
 	return err

@@ -7,14 +7,13 @@ import (
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/base/errs"
-	"github.com/braidlog/braid/internal/engine/cleaner"
 )
 
 // expiriesPerBackoff is how often Expire runs at most in a log.cleaner.backoff.ms. By default that is once a second, so
 // that many messages share a batch of marks.
 const expiriesPerBackoff = 15
 
-// Expire kills the messages that have reached retention.ms, and schedules its next run.
+// Expire kills the messages whose time has come, and schedules its next run.
 func (b *Background) Expire() error {
 	next, err := b.cleaner.Expire(b.queries.Closing)
 	if !errors.Is(err, errs.WriteFailed) {
@@ -30,13 +29,6 @@ func (b *Background) scheduleExpiry(due commitlog.Stamp) {
 	}
 	wait := firstPiece(time.Duration(max(due, 0) - b.Now()))
 	b.expirer.RunWithin(max(wait, b.cleanerBackoff()/expiriesPerBackoff))
-}
-
-func (b *Background) expireAtClose() error {
-	if !cleaner.HasPolicy(b.views.Load().Settings) {
-		return nil
-	}
-	return b.cleaner.ExpireAtClose(b.queries.Closing)
 }
 
 // Overdue returns how many messages each topic of a writable store has that are past their retention.

@@ -53,7 +53,8 @@ func assemble(c Config) *Engine {
 		state: s, appends: new(commitPipeline), maintenance: &maintenanceLock{state: s}, checkpoints: new(checkpointer),
 		rebuilder: new(rebuilder), space: new(spaceManager), clock: new(savedClock), Background: new(Background), Replica: new(Replica),
 	}
-	s.queries = &e.Runner
+	s.queries = new(query.Runner)
+	expiry := &query.Expiry{Now: s.Now, Unmarked: s.queries}
 	s.coordinator = standalone{e}
 	if c.Cluster != nil {
 		s.coordinator = c.Cluster
@@ -61,7 +62,7 @@ func assemble(c Config) *Engine {
 	var halt context.CancelCauseFunc
 	s.halted, halt = context.WithCancelCause(context.Background())
 
-	e.cleaner = cleaner.New(s.queries, &cleanerStore{
+	e.cleaner = cleaner.New(expiry, &cleanerStore{
 		state: s, appends: e.appends, maintenance: e.maintenance, checkpoints: e.checkpoints, space: e.space, clock: e.clock,
 		background: e.Background,
 	}, c.TidyingBytes)
@@ -95,14 +96,16 @@ func assemble(c Config) *Engine {
 		e.rebuilder.replace = e.rebuilder.rebuildFor
 		e.Background.makeWorkers()
 	}
-	e.Runner = query.Runner{
+	*s.queries = query.Runner{
 		Views: &s.views, Codec: compression.New(), Snapshot: e.source.snapshot, WaitVisible: e.source.waitVisible,
 		Visible: e.source.visible, Applied: s.applied.Load, RebuildViews: e.rebuilder.replaceDamaged, Failed: s.reportDamage,
 	}
 	if c.Cluster != nil {
-		e.CurrentHistory = c.Cluster.History
+		s.queries.CurrentHistory = c.Cluster.History
 	}
-	e.Closing, e.beginClosing = context.WithCancel(query.AllowStale(context.Background()))
+	s.queries.Closing, e.beginClosing = context.WithCancel(query.AllowStale(context.Background()))
+	e.Runner = *s.queries
+	e.Expiry = expiry
 	return e
 }
 
@@ -125,6 +128,7 @@ func (e *Engine) open() error {
 		return err
 	}
 	e.Log = e.parts.Log
+	e.queries.Log = e.Log
 	if t, readOnly := e.source.(*tailer); readOnly {
 		return t.reload(nil)
 	}

@@ -335,6 +335,9 @@ func (p *commitPipeline) announce(views *viewset.Set, records []commitlog.Record
 		if r.Kind != commitlog.KindMessage || p.background.hasPolicy {
 			p.background.scheduleExpiry(p.background.cleaner.Note(r, views.Settings))
 		}
+		if r.Expires != 0 && r.ExpiryDue() <= views.Expiries.Next() {
+			p.background.scheduleExpiry(r.ExpiryDue())
+		}
 		switch r.Kind {
 		case commitlog.KindTimeline:
 			p.timelineBegun.Store(true)

@@ -11,6 +11,7 @@ import (
 	"github.com/braidlog/braid/consumequeue"
 	"github.com/braidlog/braid/internal/base/errs"
 	"github.com/braidlog/braid/internal/engine/command"
+	"github.com/braidlog/braid/internal/engine/dedupe"
 	"github.com/braidlog/braid/internal/engine/query"
 	"github.com/braidlog/braid/internal/view/viewset"
 )
@@ -29,12 +30,10 @@ var errNoRoomForKeys = fmt.Errorf("%w: the dedupe keys of the messages to be del
 // submitMarks is submit for the cleaner's batches, which are the only way that a message dies. The messages that stand
 // for their own receipts get real ones first: in the same batch if they are few, and otherwise in earlier ones, which
 // do no harm if the marks never follow.
-func (p *commitPipeline) submitMarks(
-	ctx context.Context, marks []commitlog.Record, settings *commitlog.Position,
-) error {
+func (p *commitPipeline) submitMarks(ctx context.Context, c *command.Command) ([]dedupe.Receipt, error) {
 	if p.space.reserveInUse() {
-		if err := p.checkRoomForKeys(ctx, marks); err != nil {
-			return err
+		if err := p.checkRoomForKeys(ctx, c.Records); err != nil {
+			return nil, err
 		}
 	}
 	k := keyKeeper{commitPipeline: p, ctx: ctx}
@@ -42,11 +41,12 @@ func (p *commitPipeline) submitMarks(
 		_, err := p.submit(ctx, &command.Command{Records: requests}, nil)
 		return err
 	}
-	if err := k.addAll(marks); err != nil {
-		return err
+	if err := k.addAll(c.Records); err != nil {
+		return nil, err
 	}
-	_, err := p.submit(ctx, &command.Command{Records: slices.Concat(k.requests, k.late, marks), Settings: settings}, nil)
-	return err
+	whole := command.Command{Records: slices.Concat(k.requests, k.late), Settings: c.Settings}
+	whole.Append(c)
+	return p.submit(ctx, &whole, nil)
 }
 
 // checkRoomForKeys refuses marks whose receipts would take over half of the room on the disk, since cleaning needs the

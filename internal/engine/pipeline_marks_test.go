@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -96,7 +97,7 @@ func TestADropKeepsTheKeyOfAMessageThatCameAfterItsPlan(t *testing.T) {
 		disk.Reading = nil
 		want = asDuplicates(r.sendByKey(1, 2))
 	}
-	check(t, r.appends.submitMarks(t.Context(), []commitlog.Record{command.Drop(queue)}, nil))
+	check(t, r.mark(t.Context(), command.Drop(queue)))
 	if got := r.sendByKey(1, 2); !slices.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}
@@ -197,4 +198,9 @@ func TestOneTopicsKeysDoNotStopTheRetentionOfOthersOnAFullDisk(t *testing.T) {
 		t.Errorf("%d expired messages are left in the topic without keys", len(left))
 	}
 	check(t, r.cleaner.Compact(t.Context(), "")) // The keys fit now.
+}
+
+func (r *rig) mark(ctx context.Context, marks ...commitlog.Record) error {
+	_, err := r.appends.submitMarks(ctx, &command.Command{Records: marks})
+	return err
 }

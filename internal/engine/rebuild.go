@@ -84,6 +84,7 @@ func (r *rebuilder) rebuild(ctx context.Context) error {
 			return err
 		}
 		views := r.parts.Views.Empty()
+		views.KeyOrder.Foresee(r.views.Load().Settings)
 		if err := r.fill(ctx, views, saved); err != nil {
 			views.Close()
 			return errors.Join(r.maintenance.failOnSync(err), views.Sweep(saved))
@@ -204,7 +205,7 @@ func (r *rebuilder) rollBack() error {
 func logRebuild(logger *slog.Logger, cause error) {
 	const message = "making the views again from the log"
 	switch {
-	case errors.Is(cause, view.ErrOlderFormat):
+	case errors.Is(cause, view.ErrOlderFormat), errors.Is(cause, view.ErrIncomplete):
 		logger.Info(message, "cause", cause)
 	case cause != nil:
 		logger.Warn(message, "cause", cause)

@@ -129,7 +129,8 @@ func (r *Replica) propose(ctx context.Context, c *command.Command, dst []dedupe.
 
 func namesOffsets(c *command.Command) bool {
 	notMessage := func(r commitlog.Record) bool { return r.Kind != commitlog.KindMessage }
-	return len(c.Resolves) > 0 || slices.ContainsFunc(c.Records, notMessage)
+	onKey := func(t command.WriteOptions) bool { return t.OnKey == command.KeyAt }
+	return len(c.Resolves) > 0 || slices.ContainsFunc(c.Records, notMessage) || slices.ContainsFunc(c.Options, onKey)
 }
 
 // awaitReadable returns when a query may start on this node: it is as current as the context asks, and its log is not

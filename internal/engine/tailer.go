@@ -136,6 +136,7 @@ func (t *tailer) load(damage error) error {
 		}
 		if damage != nil {
 			t.parts.StartOver(&saved, damage)
+			saved.Views.KeyOrder.Foresee(t.views.Load().Settings)
 		} else if saved.Checkpoint.Position == cleanedPast {
 			t.parts.StartOver(&saved, commitlog.ErrCleaned)
 		}

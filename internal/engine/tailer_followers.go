@@ -32,20 +32,24 @@ func (t *tailer) follow(ctx context.Context, f *query.Feed, advance func() (more
 }
 
 // watch returns the signal of a scope's first change from a position on, and that position.
-func (t *tailer) watch(scope commitlog.QueueName) (*watch.Signal, commitlog.Position) {
+func (t *tailer) watch(scope commitlog.QueueName) (signal *watch.Signal, from commitlog.Position) {
+	t.withHub(func(hub *watch.Hub) {
+		signal = hub.Wait(scope)
+		from = t.applied.Load()
+	})
+	return signal, from
+}
+
+func (t *tailer) leave(s *watch.Signal) { t.withHub(func(hub *watch.Hub) { hub.Leave(s) }) }
+
+func (t *tailer) withHub(fn func(*watch.Hub)) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if !t.polling {
+	fn(&t.hub)
+	if !t.polling && !t.hub.Idle() {
 		t.polling = true
 		time.AfterFunc(pollInterval, t.poll)
 	}
-	return t.hub.Wait(scope), t.applied.Load()
-}
-
-func (t *tailer) leave(s *watch.Signal) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.hub.Leave(s)
 }
 
 // poll catches up, and schedules the next poll unless nobody waits.

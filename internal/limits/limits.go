@@ -23,6 +23,12 @@ const (
 	BatchMessages = 1 << 20
 )
 
+// In any zone, these years lie within what a positive commitlog.Stamp can hold.
+const (
+	firstExpiryYear = 1971
+	lastExpiryYear  = 2261
+)
+
 var (
 	firstSecond = time.Date(1, 1, 1, 0, 0, 0, 0, time.UTC).Unix()
 	lastSecond  = time.Date(9999, 12, 31, 23, 59, 59, 0, time.UTC).Unix()
@@ -102,6 +108,15 @@ func Time(t commitlog.Time) error {
 		return errs.Invalidf("the time %s is outside the years 1 to 9999", t.Std().Format(time.RFC3339))
 	}
 	return nil
+}
+
+// Expiry checks the time at which a message expires, and returns it as the store keeps it.
+func Expiry(t time.Time) (commitlog.Stamp, error) {
+	if t.Year() < firstExpiryYear || t.Year() > lastExpiryYear {
+		return 0, errs.Invalidf("the expiry time %s is outside the years %d to %d",
+			t.Format(time.RFC3339), firstExpiryYear, lastExpiryYear)
+	}
+	return commitlog.StampOf(t), nil
 }
 
 // Message checks all of a message but its queue's name, and returns its size.

@@ -246,6 +246,24 @@ func onLeastKey(cursors []tableCursor, least []*tableCursor) []*tableCursor {
 	return least
 }
 
+// JoinPrefix is Join for the keys in a view's files that have a prefix and are at least from.
+func JoinPrefix[M Memory](
+	l *Layers[M, *Table], prefix, from string, visit func(key []byte, values []Section) (more bool, err error),
+) error {
+	from = max(from, prefix)
+	seek := func(c *tableCursor) error { return c.seek(from) }
+	if head := headOf(prefix); head != "" && headOf(from) == head && len(l.raw) > 0 {
+		hash := l.raw[0].directory.Hash().OfString(head)
+		seek = func(c *tableCursor) error { return c.seekInHead(from, hash) }
+	}
+	return join(l.Files, seek, func(key []byte, values []Section) (bool, error) {
+		if !hasPrefix(key, prefix) {
+			return false, nil
+		}
+		return visit(key, values)
+	})
+}
+
 // Sorted is a layer in memory that can list its keys.
 type Sorted interface {
 	Memory
@@ -259,15 +277,7 @@ type Sorted interface {
 func FirstKeys[M Sorted, K ~string](l *Layers[M, *Table], prefix, from K, limit int) (keys []K, next K, err error) {
 	from = max(from, prefix)
 	var found []string
-	seek := func(c *tableCursor) error { return c.seek(string(from)) }
-	if head := headOf(string(prefix)); head != "" && headOf(string(from)) == head && len(l.raw) > 0 {
-		hash := l.raw[0].directory.Hash().OfString(head)
-		seek = func(c *tableCursor) error { return c.seekInHead(string(from), hash) }
-	}
-	err = join(l.Files, seek, func(key []byte, _ []Section) (bool, error) {
-		if !hasPrefix(key, string(prefix)) {
-			return false, nil
-		}
+	err = JoinPrefix(l, string(prefix), string(from), func(key []byte, _ []Section) (bool, error) {
 		found = append(found, string(key))
 		return len(found) <= limit, nil
 	})

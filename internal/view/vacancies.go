@@ -12,8 +12,6 @@ const (
 	// A range is remembered if it spares a listing minVacantRows. If there are more than maxVacancies, all are forgotten.
 	minVacantRows = 32
 	maxVacancies  = 4096
-	// afterPrefix sorts after all that can follow a prefix, since names are UTF-8.
-	afterPrefix = "\xff"
 )
 
 // Vacancies remembers ranges of a view's keys in which nothing is alive. The rows of deleted queues and cursors stay
@@ -38,6 +36,17 @@ type Listing struct {
 	Page func(from string, limit int) (keys []string, next string, err error)
 	// Alive reports whether a key is alive by all that has been applied.
 	Alive func(key string) (bool, error)
+}
+
+// pastPrefix returns a key that sorts after all with a prefix, and at or before any later one. Keys start with a name, which
+// is UTF-8 and so has no byte 0xff.
+func pastPrefix(prefix string) string {
+	for i := len(prefix) - 1; i >= 0; i-- {
+		if prefix[i] != 0xff {
+			return prefix[:i] + string([]byte{prefix[i] + 1})
+		}
+	}
+	return "\xff"
 }
 
 // firstEndingPast returns the index of the first range that ends past a key. The caller holds mu.
@@ -91,7 +100,7 @@ func (v *Vacancies) Skip(key string) string {
 // Search returns a listing's first key from one on that is alive, or else a key past them all. It remembers the range.
 func (v *Vacancies) Search(l Listing, from string) (string, error) {
 	from = max(from, l.Prefix)
-	vacant := v.beginSearch(keyRange{from, l.Prefix + afterPrefix})
+	vacant := v.beginSearch(keyRange{from, pastPrefix(l.Prefix)})
 	alive, passed, err := v.firstAlive(l, from)
 	v.endSearch(vacant, alive, err == nil && passed >= minVacantRows)
 	return alive, err
@@ -118,7 +127,7 @@ func (v *Vacancies) firstAlive(l Listing, from string) (_ string, passed int, _ 
 		}
 		from = next
 	}
-	return l.Prefix + afterPrefix, passed, nil
+	return pastPrefix(l.Prefix), passed, nil
 }
 
 func (v *Vacancies) beginSearch(r keyRange) *keyRange {

@@ -18,14 +18,21 @@ import (
 
 	"github.com/braidlog/braid/checkpoint"
 	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/base/errs"
 	"github.com/braidlog/braid/internal/base/pace"
 )
 
 // ErrDamaged marks damage to a view, as opposed to the log. A rebuild repairs it.
 var ErrDamaged = errors.New("a view must be rebuilt")
 
+// IsLogDamage reports whether an error is about damage to the log, which no rebuild repairs.
+func IsLogDamage(err error) bool { return errors.Is(err, errs.Damaged) && !errors.Is(err, ErrDamaged) }
+
 // ErrOlderFormat calls for a rebuild as damage to a view does, although nothing is wrong.
 var ErrOlderFormat = fmt.Errorf("%w: it is of an older format", ErrDamaged)
+
+// ErrIncomplete calls for a rebuild too. The view lacks messages that were appended under other settings.
+var ErrIncomplete = fmt.Errorf("%w: it lacks the keys from before a topic was compacted", ErrDamaged)
 
 // ErrNotResident says that an answer would take a read of a file, which the caller must not wait for.
 var ErrNotResident = errors.New("the queue's next offset is not in memory")

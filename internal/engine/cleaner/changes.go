@@ -12,7 +12,7 @@ import (
 // changes is what the cleaner has been told of the log, so that it visits only the queues that have changed or are due.
 // A store that has just been opened has told it nothing, and so it starts by visiting them all.
 type changes struct {
-	expiring agenda   // the users' queues that have retention.ms
+	expiring agenda   // the users' queues that have retention.ms or queue.idle.ms
 	planned  agenda   // the compacted queues, and the store's own
 	grown    queueSet // those that have retention.bytes, and have had a message
 	marked   queueSet // those that have had a mark since the last survey
@@ -45,6 +45,9 @@ func (c *Cleaner) Note(r *commitlog.Record, s *settings.View) (expiry commitlog.
 		c.noteIfPlanned(r, s)
 	default:
 		c.noteMark(r, s)
+		if r.Kind == commitlog.KindStub && !r.Queue.Internal() {
+			return c.expireAfter(r, s, settings.QueueIdleMs)
+		}
 		// Stored times need not be in order, so the queue's new first message may be due sooner than its old one was.
 		if r.Kind == commitlog.KindDead && !r.Queue.Internal() && s.For(r.Queue, settings.RetentionMs) != settings.Unlimited {
 			c.expiring.add(r.Queue, 0)
@@ -60,13 +63,19 @@ func (c *Cleaner) noteMessage(r *commitlog.Record, s *settings.View) (expiry com
 		c.planned.addFor(r, 0)
 	}
 	if cleanup == settings.Compact {
-		return commitlog.Never
+		return c.expireAfter(r, s, settings.QueueIdleMs)
 	}
 	if s.For(r.Queue, settings.RetentionBytes) != settings.Unlimited {
 		c.grown.add(r.Queue, r.Position)
 	}
-	if retention := s.For(r.Queue, settings.RetentionMs); retention != settings.Unlimited {
-		if due := r.StoredAt.Add(retention.Duration()); c.expiring.addFor(r, due) {
+	return min(c.expireAfter(r, s, settings.RetentionMs), c.expireAfter(r, s, settings.QueueIdleMs))
+}
+
+// expireAfter has a record's queue visited once the time that a setting gives has passed. It returns when, if nothing
+// else was due by then.
+func (c *Cleaner) expireAfter(r *commitlog.Record, s *settings.View, setting settings.ID) (expiry commitlog.Stamp) {
+	if wait := s.For(r.Queue, setting); wait != settings.Unlimited {
+		if due := r.StoredAt.Add(wait.Duration()); c.expiring.addFor(r, due) {
 			return due
 		}
 	}

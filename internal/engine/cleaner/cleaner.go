@@ -8,6 +8,7 @@ import (
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/base/errs"
 	"github.com/braidlog/braid/internal/engine/command"
+	"github.com/braidlog/braid/internal/engine/dedupe"
 	"github.com/braidlog/braid/internal/engine/query"
 )
 
@@ -24,6 +25,8 @@ type Store interface {
 	// Mark writes marks as one batch. Given the position at which the settings last changed, it fails
 	// with command.ErrOutdated if they have changed again.
 	Mark(ctx context.Context, marks []commitlog.Record, settings *commitlog.Position) error
+	// Submit is Mark for a command that may have messages too.
+	Submit(ctx context.Context, c *command.Command) ([]dedupe.Receipt, error)
 	// Segments describes the log's segments. All but the last are sealed.
 	Segments() ([]commitlog.SegmentInfo, error)
 	// ActiveBase returns where the last segment starts.
@@ -55,7 +58,8 @@ type Store interface {
 
 // A Cleaner cleans one store. It is safe for concurrent use, and runs one job at a time.
 type Cleaner struct {
-	queries      *query.Runner
+	queries      *query.Runner // which go by the marks alone
+	expiry       *query.Expiry
 	store        Store
 	tidyingBytes int64
 
@@ -81,9 +85,10 @@ type Cleaner struct {
 }
 
 // New returns the cleaner of a store. An erasure may copy tidyingBytes of the log besides what it has to.
-func New(queries *query.Runner, store Store, tidyingBytes int64) *Cleaner {
+func New(expiry *query.Expiry, store Store, tidyingBytes int64) *Cleaner {
 	c := &Cleaner{
-		queries:      queries,
+		queries:      expiry.Unmarked,
+		expiry:       expiry,
 		store:        store,
 		tidyingBytes: tidyingBytes,
 		running:      make(chan struct{}, 1),

@@ -15,16 +15,16 @@ import (
 const manyVersions = 64
 
 // deadKeyMarks returns the marks that let later lookups skip the versions of a key, given a lookup that has gone through
-// them all, and in order the messages that are about to die. The marks go into the batch that kills those.
+// them all, and a test for the messages that are about to die. The marks go into the batch that kills those.
 func deadKeyMarks(
-	ctx context.Context, queries *query.Runner, done *query.Lookup, dying offsetsByQueue,
+	ctx context.Context, queries *query.Runner, done *query.Lookup, dies func(*commitlog.Record) bool,
 ) (marks []commitlog.Record, _ error) {
 	if done.Candidates < manyVersions {
 		return nil, nil
 	}
 	key := done.Target()
 	for _, key.Scope = range slices.Compact([]commitlog.QueueName{key.Scope, commitlog.JoinName(key.Scope.Topic(), "")}) {
-		from, below, err := longestDeadRun(ctx, queries, key, dying)
+		from, below, err := longestDeadRun(ctx, queries, key, dies)
 		if err != nil {
 			return nil, err
 		}
@@ -49,7 +49,7 @@ func deadKeyMarks(
 // longestDeadRun returns the positions from..below-1 between two of a key's survivors that have the most candidates, if
 // those are many. It gives up after as many survivors, since a key may be in use in any number of queues.
 func longestDeadRun(
-	ctx context.Context, queries *query.Runner, key compaction.Key, dying offsetsByQueue,
+	ctx context.Context, queries *query.Runner, key compaction.Key, dies func(*commitlog.Record) bool,
 ) (from, below commitlog.Position, _ error) {
 	end, err := queries.Snapshot(ctx)
 	if err != nil {
@@ -64,7 +64,7 @@ func longestDeadRun(
 		passed = l.Candidates
 	}
 	err = queries.Lookup(ctx, &l, func(m *commitlog.Record) bool {
-		if _, dies := slices.BinarySearch(dying[m.Queue], m.Offset); !dies {
+		if !dies(m) {
 			endRun(m.End())
 			end = m.Position
 			survivors++

@@ -11,7 +11,6 @@ import (
 	"github.com/braidlog/braid/compaction"
 	"github.com/braidlog/braid/consumequeue"
 	"github.com/braidlog/braid/internal/engine/command"
-	"github.com/braidlog/braid/internal/engine/query"
 	"github.com/braidlog/braid/internal/view/deadletter"
 	"github.com/braidlog/braid/internal/view/viewset"
 )
@@ -144,7 +143,7 @@ func (d *deletion) addDeadLetterQueue(queue commitlog.QueueName, letters []commi
 	if err != nil {
 		return err
 	}
-	if others || query.Within(queue, d.scope) {
+	if others || queue.Within(d.scope) {
 		return d.add(compaction.RangesOf(letters).Marks(commitlog.KindDead, queue)...)
 	}
 	return d.add(command.DropIfAt(queue, next))

@@ -1,17 +1,17 @@
 package cleaner
 
 import (
-	"bytes"
+	"maps"
+	"slices"
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/compaction"
-	"github.com/braidlog/braid/internal/engine/query"
 	"github.com/braidlog/braid/internal/view/cursors"
 	"github.com/braidlog/braid/internal/view/viewset"
 )
 
 // killCursorTombstones kills the tombstones of deleted cursors, which hold the cursors' names. Compaction by itself
-// would keep each for one more round.
+// keeps each until its group's inbox has had time to report it.
 func (j *job) killCursorTombstones() error {
 	if err := j.plan(cursors.Queue); err != nil {
 		return err
@@ -21,34 +21,34 @@ func (j *job) killCursorTombstones() error {
 		return err
 	}
 	var dead []commitlog.Offset
+	lost := map[commitlog.QueueName]commitlog.Position{}
+	hash := j.queries.Views.Load().Hash
 	for _, offset := range tombstones {
-		versions, err := j.cursorRecordsUpTo(offset)
+		key, position, err := j.queries.KeyAt(j.ctx, cursors.Queue, offset)
+		if err != nil {
+			return err
+		}
+		// A record may have outlived its own mark in a repair, and would bring the cursor back once the tombstone had gone.
+		versions, _, err := j.queries.WithOlderVersions(j.ctx, cursors.Queue, offset)
 		if err != nil {
 			return err
 		}
 		dead = append(dead, versions...)
+		id := cursors.IDOf(string(key))
+		leaves := cursors.ErasedLeaves(hash, id.Group, id.Queue.Topic())
+		lost[leaves] = max(lost[leaves], position)
 	}
-	return j.store.Mark(j.ctx, compaction.RangesOf(dead).Marks(commitlog.KindDead, cursors.Queue), nil)
+	marks := compaction.RangesOf(dead).Marks(commitlog.KindDead, cursors.Queue)
+	for _, leaves := range slices.Sorted(maps.Keys(lost)) {
+		marks = append(marks, lostLeave(leaves, lost[leaves]))
+	}
+	return j.store.Mark(j.ctx, marks, nil)
 }
 
-// cursorRecordsUpTo returns the offsets of a cursor's live records, up to the one at an offset. A record
-// may have outlived its own mark in a repair, and would bring the cursor back once the tombstone had gone.
-func (j *job) cursorRecordsUpTo(offset commitlog.Offset) (offsets []commitlog.Offset, err error) {
-	versions := query.Lookup{Queue: cursors.Queue, Raw: true}
-	last := query.Range{Queue: cursors.Queue, From: offset, To: offset + 1, Expect: 1, Raw: true}
-	err = j.queries.Read(j.ctx, &last, func(r *commitlog.Record) bool {
-		versions.Key = bytes.Clone(r.Key)
-		versions.Below = r.End()
-		return false
-	})
-	if versions.Key == nil || err != nil {
-		return nil, err
-	}
-	err = j.queries.Lookup(j.ctx, &versions, func(r *commitlog.Record) bool {
-		offsets = append(offsets, r.Offset)
-		return true
-	})
-	return offsets, err
+// lostLeave returns the stub that goes with the death of the tombstone at a position. Inboxes that have not come that far
+// then reset.
+func lostLeave(leaves commitlog.QueueName, tombstone commitlog.Position) commitlog.Record {
+	return commitlog.Record{Kind: commitlog.KindStub, Queue: leaves, Offset: commitlog.Offset(tombstone + 1)}
 }
 
 // keptTombstones returns the offsets of the live tombstones that compactions of a queue have listed.

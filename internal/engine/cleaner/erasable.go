@@ -6,6 +6,7 @@ import (
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/compaction"
 	"github.com/braidlog/braid/internal/engine/dedupe"
+	"github.com/braidlog/braid/internal/view"
 	"github.com/braidlog/braid/internal/view/cursors"
 	"github.com/braidlog/braid/internal/view/viewset"
 )
@@ -34,7 +35,7 @@ func (in *inspector) isOwnRecordErasable(views *viewset.Set, at commitlog.Locati
 		return err
 	})
 	switch {
-	case isCorruption(err):
+	case view.IsLogDamage(err):
 		return true, nil
 	case errors.Is(err, commitlog.ErrGone):
 		return false, nil

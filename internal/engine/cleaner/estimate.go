@@ -8,6 +8,7 @@ import (
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/compaction"
 	"github.com/braidlog/braid/consumequeue"
+	"github.com/braidlog/braid/internal/view"
 	"github.com/braidlog/braid/internal/view/viewset"
 )
 
@@ -40,7 +41,7 @@ func (j *job) needsSurvey(share deadShare) (bool, error) {
 		}
 		return nil
 	})
-	if isCorruption(err) { // The survey works around it.
+	if view.IsLogDamage(err) { // The survey works around it.
 		return true, nil
 	}
 	if err != nil {

@@ -24,27 +24,35 @@ type expiry struct {
 	ahead  time.Duration // see scanAhead
 }
 
-// Expire kills the messages that have reached retention.ms, and returns when the next will.
+// Expire kills the messages that have reached retention.ms or their own expiry times, drops the queues that have been idle
+// for too long, and returns when there is more to do.
 func (c *Cleaner) Expire(ctx context.Context) (next commitlog.Stamp, err error) {
-	if !c.store.Leads() {
-		return commitlog.Never, nil
-	}
 	j := c.newJob(ctx)
-	err = expiry{job: j, ahead: scanAhead}.run()
+	j.reclaimOnly = !c.store.Leads()
+	err = j.expireOwnTimes()
+	if !j.reclaimOnly {
+		err = errors.Join(err, expiry{job: j, ahead: scanAhead}.run())
+	}
 	return c.NextExpiry(), errors.Join(append(j.failures, err)...)
 }
 
 // NextExpiry returns when Expire has work.
-func (c *Cleaner) NextExpiry() commitlog.Stamp { return c.expiring.next(scanAhead) }
-
-// ExpireAtClose applies retention for a store that is closing, which may not have run long enough for the background to.
-// It does nothing if a setting has just changed, so that the next run can still correct a mistake, or change another.
-func (c *Cleaner) ExpireAtClose(ctx context.Context) error {
-	if c.expiring.isReconfigured() {
-		return nil
+func (c *Cleaner) NextExpiry() commitlog.Stamp {
+	views := c.queries.Views.Load()
+	if !c.store.Leads() || !HasPolicy(views.Settings) {
+		return views.Expiries.Next()
 	}
+	return min(c.expiring.next(scanAhead), views.Expiries.Next())
+}
+
+// ExpireAtClose is Expire for a store that is closing, which may not have run long enough for the background to. It applies
+// no retention if a setting has just changed, so that the next run can still correct a mistake, or change another.
+func (c *Cleaner) ExpireAtClose(ctx context.Context) error {
 	j := c.newJob(ctx)
-	err := expiry{job: j, bySize: true}.run()
+	err := j.expireOwnTimes()
+	if HasPolicy(c.queries.Views.Load().Settings) && !c.expiring.isReconfigured() {
+		err = errors.Join(err, expiry{job: j, bySize: true}.run())
+	}
 	return errors.Join(append(j.failures, err)...)
 }
 
@@ -67,7 +75,7 @@ func (e expiry) run() error {
 			if name.Internal() {
 				return nil
 			}
-			return p.visitFor(&c.expiring, name, p.retain)
+			return p.visitFor(&c.expiring, name, p.expireQueue)
 		})
 		if err != nil {
 			return err

@@ -6,7 +6,6 @@ import (
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/consumequeue"
-	"github.com/braidlog/braid/internal/base/errs"
 	"github.com/braidlog/braid/internal/base/pace"
 	"github.com/braidlog/braid/internal/engine/query"
 	"github.com/braidlog/braid/internal/view"
@@ -24,15 +23,10 @@ type inspector struct {
 	pacer    *pace.Pacer // nil unless the work is in the background
 }
 
-// isCorruption reports whether an error is about corruption in the log.
-func isCorruption(err error) bool {
-	return errors.Is(err, errs.Damaged) && !errors.Is(err, view.ErrDamaged)
-}
-
 // skipCorruption notes an error that reports corruption in the log, and returns nil so that the work goes on with the
 // next queue or segment. It returns any other error, including a corrupt view, which the caller rebuilds.
 func (in *inspector) skipCorruption(err error) error {
-	if !isCorruption(err) {
+	if !view.IsLogDamage(err) {
 		return err
 	}
 	if len(in.failures) < maxFailures {

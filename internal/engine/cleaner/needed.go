@@ -39,7 +39,10 @@ func (c *livenessChecker) needed(r *commitlog.Record) (bool, error) {
 		// A restore to an earlier time needs the settings of that time, so only an erasure removes them.
 		return !c.erases || c.views.Settings.InForce(r) && !c.removableResets[r.Position], nil
 	case commitlog.KindDead:
-		return c.hidesAny(r)
+		if hides, err := c.hidesAny(r); hides || err != nil {
+			return true, err
+		}
+		return c.tellsInboxes(r)
 	case commitlog.KindStub:
 		return c.showsNext(r)
 	case commitlog.KindDeadKey:
@@ -126,6 +129,19 @@ func (c *livenessChecker) hidesAny(mark *commitlog.Record) (bool, error) {
 		}
 	}
 	return false, nil
+}
+
+// tellsInboxes reports whether a mark is the last to have killed messages of a queue that has a cursor. From that one, an
+// inbox knows whether it has missed any.
+func (c *livenessChecker) tellsInboxes(mark *commitlog.Record) (bool, error) {
+	if mark.Queue.Internal() {
+		return false, nil
+	}
+	last, err := c.views.LastDeath(mark.Queue)
+	if last != mark.Position || err != nil {
+		return false, err
+	}
+	return c.views.HasCursorOn(mark.Queue)
 }
 
 // anyStays reports whether any record in a dead range of a queue will still be in the log after the rewrite.

@@ -19,7 +19,7 @@ func (d *deletion) addPendingFor() (awaited map[commitlog.QueueName]bool, err er
 	prepared := query.Range{Queue: pending.Prepared, To: d.horizon, Raw: true}
 	err = d.queries.Read(d.ctx, &prepared, func(stored *commitlog.Record) bool {
 		switch r, _ := command.Released(stored); {
-		case !query.Within(r.Queue, d.scope):
+		case !r.Queue.Within(d.scope):
 		case r.Kind == commitlog.KindMessage:
 			messages = append(messages, stored.Offset)
 		default:
@@ -30,9 +30,7 @@ func (d *deletion) addPendingFor() (awaited map[commitlog.QueueName]bool, err er
 	if err != nil {
 		return nil, err
 	}
-	if err := d.addPrepared(messages, moves); err != nil {
-		return nil, err
-	}
+	d.prepared.add(messages, moves)
 	var scheduled []commitlog.Offset
 	awaited = map[commitlog.QueueName]bool{}
 	err = d.queries.Due(d.ctx, &query.Due{For: d.scope}, func(stored *commitlog.Record) bool {
@@ -50,43 +48,66 @@ func (d *deletion) addPendingFor() (awaited map[commitlog.QueueName]bool, err er
 // addPendingWith kills the prepared and scheduled messages that a lookup would find once they were in their
 // queues, and that pass a test.
 func (d *deletion) addPendingWith(l query.Lookup, test func(*commitlog.Record) bool) error {
-	prepared, err := d.findPending(pending.Prepared, l, test)
+	prepared, _, err := d.findPending(pending.Prepared, l, test)
 	if err != nil {
 		return err
 	}
 	prepared = slices.DeleteFunc(prepared, func(offset commitlog.Offset) bool { return offset >= d.horizon })
-	if err := d.addPrepared(prepared, nil); err != nil {
-		return err
-	}
-	scheduled, err := d.findPending(pending.Scheduled, l, test)
+	d.prepared.add(prepared, nil)
+	scheduled, queues, err := d.findPending(pending.Scheduled, l, test)
 	if err != nil {
 		return err
 	}
 	d.records = append(d.records, command.KillIfAlive(pending.Scheduled, compaction.RangesOf(scheduled))...)
+	for _, queue := range queues {
+		d.records = append(d.records, command.Reschedule(queue))
+	}
 	d.count += int64(len(prepared) + len(scheduled))
 	return nil
 }
 
+// addCancellation kills a scheduled message, or else makes the batch fail.
+func (d *deletion) addCancellation(asked *command.Deletion) error {
+	id := query.ID{Queue: asked.Scope, Offset: asked.Offset, StoredAt: asked.StoredAt, Scheduled: true}
+	waits, err := d.queries.IsScheduled(d.ctx, id)
+	d.records = append(d.records, command.Cancel(id.Offset, waits), command.Reschedule(id.Queue))
+	return err
+}
+
 // findPending returns in order the offsets, in the queue of prepared or of scheduled records, of the messages that are
-// meant for the scope, match a lookup and pass a test.
+// meant for the scope, match a lookup and pass a test. It also returns the queues that they are for.
 func (d *deletion) findPending(
 	queue commitlog.QueueName, l query.Lookup, test func(*commitlog.Record) bool,
-) (offsets []commitlog.Offset, err error) {
+) (offsets []commitlog.Offset, queues []commitlog.QueueName, err error) {
 	l.Queue = queue
 	err = d.queries.Lookup(d.ctx, &l, func(stored *commitlog.Record) bool {
 		// The key of a prepared move is its group's name.
 		r, _ := command.Released(stored)
-		if r.Kind == commitlog.KindMessage && query.Within(r.Queue, d.scope) && test(&r) {
+		if r.Kind == commitlog.KindMessage && r.Queue.Within(d.scope) && test(&r) {
 			offsets = append(offsets, stored.Offset)
+			queues = append(queues, r.Queue)
 		}
 		return true
 	})
 	slices.Reverse(offsets)
-	return offsets, err
+	slices.Sort(queues)
+	return offsets, slices.Compact(queues), err
 }
 
-// addPrepared kills prepared records, given in order, and notes them in their transactions' begin records.
-func (d *deletion) addPrepared(messages, moves []commitlog.Offset) error {
+// preparedRecords is the offsets of the prepared records that a deletion has found. A batch can replace a transaction's
+// begin record only once, so they are gathered until it is written.
+type preparedRecords struct{ messages, moves []commitlog.Offset }
+
+func (p *preparedRecords) add(messages, moves []commitlog.Offset) {
+	p.messages = append(p.messages, messages...)
+	p.moves = append(p.moves, moves...)
+}
+
+// killPrepared kills the prepared records that have been found, and notes them in their transactions' begin records.
+func (d *deletion) killPrepared() error {
+	messages := slices.Compact(slices.Sorted(slices.Values(d.prepared.messages)))
+	moves := slices.Compact(slices.Sorted(slices.Values(d.prepared.moves)))
+	d.prepared = preparedRecords{}
 	if len(messages)+len(moves) == 0 {
 		return nil
 	}

@@ -65,6 +65,9 @@ func (j *job) plan(prefix commitlog.QueueName) error {
 	if j.reclaimOnly {
 		return nil
 	}
+	if err := j.expireOwnTimes(); err != nil {
+		return err
+	}
 	return j.withPlanner(func(p *planner) error { return p.run(prefix) })
 }
 
@@ -116,7 +119,7 @@ func (p *planner) run(prefix commitlog.QueueName) error {
 	var dirty []dirtyQueue
 	err := p.eachVisited(visitsTo(prefix), func(name commitlog.QueueName) error {
 		s, err := p.stateOf(name)
-		if err != nil || s.idle() {
+		if err != nil || s.keepsAll() {
 			return err
 		}
 		d, err := p.planQueue(&s)
@@ -156,7 +159,7 @@ func (p *planner) eachVisited(v visits, visit func(commitlog.QueueName) error) e
 // A queue in which the step fails is due again at once.
 func (p *planner) visitFor(a *agenda, name commitlog.QueueName, step func(*queueState) error) error {
 	s, err := p.stateOf(name)
-	if err != nil || s.idle() {
+	if err != nil || s.keepsAll() {
 		return err
 	}
 	others := p.next // The step says through dueAt when it has more to do.
@@ -171,10 +174,10 @@ func (p *planner) visitFor(a *agenda, name commitlog.QueueName, step func(*queue
 	return err
 }
 
-// stateOf returns a queue's policy and, unless that is idle, its state.
+// stateOf returns a queue's policy and, unless that keeps all, its state.
 func (p *planner) stateOf(name commitlog.QueueName) (s queueState, err error) {
 	s = queueState{name: name, policy: policyOf(p.views.Settings, name)}
-	if !s.idle() {
+	if !s.keepsAll() {
 		s.State, err = p.views.Marks.State(name)
 	}
 	return s, err
@@ -183,7 +186,7 @@ func (p *planner) stateOf(name commitlog.QueueName) (s queueState, err error) {
 // planQueue applies retention to a queue and removes its expired tombstones, and returns it if it is
 // due for compaction.
 func (p *planner) planQueue(s *queueState) (_ *dirtyQueue, err error) {
-	if err := p.retain(s); err != nil || !s.compacts {
+	if err := p.expireQueue(s); err != nil || !s.compacts {
 		return nil, err
 	}
 	s.refs, err = p.views.Marks.Refs(s.name, p.removed)

@@ -17,6 +17,7 @@ type policy struct {
 	expires   bool
 	retention time.Duration
 	maxBytes  settings.Value // for each queue, or settings.Unlimited
+	dropAfter time.Duration  // for which a queue may be idle, or zero for ever
 
 	compacts        bool
 	eager           bool // the dirty ratio counts the messages in the active segment too
@@ -39,6 +40,7 @@ func internalPolicy(s *settings.View, queue commitlog.QueueName) policy {
 		p.eager = true
 		p.dirtyRatio = cursorDirtyRatio
 		p.maxLag = math.MaxInt64
+		p.deleteRetention = cursors.TombstoneRetention
 	case isReceipts(queue):
 		p.expires = true
 		p.retention = s.Get(dedupe.TopicOf(queue), settings.DedupeWindowMs).Duration()
@@ -66,6 +68,9 @@ func policyOf(s *settings.View, queue commitlog.QueueName) policy {
 		deleteRetention: get(settings.DeleteRetentionMs).Duration(),
 		bufferBytes:     int64(get(settings.CleanerBufferBytes)),
 	}
+	if idle := get(settings.QueueIdleMs); idle != settings.Unlimited {
+		p.dropAfter = idle.Duration()
+	}
 	if get(settings.CleanupPolicy) != settings.Compact {
 		p.expires = get(settings.RetentionMs) != settings.Unlimited
 		p.retention = get(settings.RetentionMs).Duration()
@@ -74,13 +79,15 @@ func policyOf(s *settings.View, queue commitlog.QueueName) policy {
 	return p
 }
 
-// idle reports whether the policy never removes a message.
-func (p *policy) idle() bool { return !p.compacts && !p.expires && p.maxBytes == settings.Unlimited }
+// keepsAll reports whether the policy never removes a message.
+func (p *policy) keepsAll() bool {
+	return !p.compacts && !p.expires && p.maxBytes == settings.Unlimited && p.dropAfter == 0
+}
 
 // policyPrefixes narrows a prefix of queue names to prefixes that cover the queues which have a policy, so that a round
 // need not visit the others.
 func policyPrefixes(s *settings.View, prefix commitlog.QueueName) (prefixes []commitlog.QueueName) {
-	if p := policyOf(s, prefix); !p.idle() || prefix == commitlog.InternalPrefix {
+	if p := policyOf(s, prefix); !p.keepsAll() || prefix == commitlog.InternalPrefix {
 		return []commitlog.QueueName{prefix}
 	}
 	if prefix != "" {

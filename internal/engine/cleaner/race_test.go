@@ -71,7 +71,7 @@ func (*racer) Deleting(_ commitlog.QueueName, write func([]commitlog.Record) err
 	return write(nil)
 }
 
-func (r *racer) cleaner() *cleaner.Cleaner { return cleaner.New(&r.engine.Runner, r, 0) }
+func (r *racer) cleaner() *cleaner.Cleaner { return cleaner.New(r.engine.Expiry, r, 0) }
 
 func (r *racer) write(m commitlog.Record, options command.WriteOptions) {
 	var c command.Command

@@ -60,6 +60,9 @@ func (j *job) planDue() error {
 	if j.reclaimOnly {
 		return nil
 	}
+	if err := j.expireOwnTimes(); err != nil {
+		return err
+	}
 	if err := (expiry{job: j, bySize: true}).run(); err != nil {
 		return err
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/braidlog/braid/internal/base/errs"
 	"github.com/braidlog/braid/internal/engine/command"
 	"github.com/braidlog/braid/internal/engine/query"
+	"github.com/braidlog/braid/internal/view/cursors"
 	"github.com/braidlog/braid/internal/view/viewset"
 )
 
@@ -69,7 +70,7 @@ func (p *planner) expireSuperseded(s *queueState, n compaction.MarkRef) error {
 	}
 	var superseded []commitlog.Offset
 	for _, offset := range tombstones {
-		key, _, err := keyAt(p.ctx, p.queries, s.name, offset)
+		key, _, err := p.queries.KeyAt(p.ctx, s.name, offset)
 		if err != nil {
 			return err
 		}
@@ -93,7 +94,7 @@ func (p *planner) expireSuperseded(s *queueState, n compaction.MarkRef) error {
 // keepHidingTombstones keeps alive the tombstones that a pass has found superseded, if they hide a value.
 func (in *inspector) keepHidingTombstones(queue commitlog.QueueName, pass *compaction.Pass) error {
 	for key, offset := range pass.SupersededTombstones() {
-		hiding, err := hidingTombstone(in.ctx, in.queries, queue, []byte(key))
+		hiding, err := in.queries.HidingTombstone(in.ctx, queue, []byte(key))
 		if err != nil {
 			return err
 		}
@@ -150,13 +151,14 @@ func (p *planner) restartRetention(s *queueState, n compaction.MarkRef) error {
 // to try again. It also kills their older versions, one of which may have outlived its own mark in a repair.
 func (p *planner) expire(queue commitlog.QueueName, tombstones []commitlog.Offset) error {
 	var dead, kept []commitlog.Offset
-	var deadKeys []commitlog.Record
+	var notes []commitlog.Record // that go with the marks
+	var last commitlog.Position  // of the cursors' tombstones that die
 	for _, offset := range tombstones {
-		versions, lookup, err := withOlderVersions(p.ctx, p.queries, queue, offset)
+		versions, lookup, err := p.queries.WithOlderVersions(p.ctx, queue, offset)
 		if err != nil {
 			return err
 		}
-		hiding, err := hidingTombstone(p.ctx, p.queries, queue, lookup.Key)
+		hiding, err := p.queries.HidingTombstone(p.ctx, queue, lookup.Key)
 		if err != nil {
 			return err
 		}
@@ -165,17 +167,27 @@ func (p *planner) expire(queue commitlog.QueueName, tombstones []commitlog.Offse
 			continue
 		}
 		dead = append(dead, versions...)
+		if queue == cursors.Queue {
+			_, position, err := p.queries.KeyAt(p.ctx, queue, offset)
+			if err != nil {
+				return err
+			}
+			last = max(last, position)
+		}
 		slices.Reverse(versions)
-		marks, err := deadKeyMarks(p.ctx, p.queries, &lookup, offsetsByQueue{queue: versions})
+		marks, err := deadKeyMarks(p.ctx, p.queries, &lookup, offsetsByQueue{queue: versions}.has)
 		if err != nil {
 			return err
 		}
-		deadKeys = append(deadKeys, marks...)
+		notes = append(notes, marks...)
 	}
 	if len(kept) > 0 {
 		p.repeatLater(queue, func() error { return p.expire(queue, kept) })
 	}
-	return p.mark(append(compaction.RangesOf(dead).Marks(commitlog.KindDead, queue), deadKeys...)...)
+	if last != 0 {
+		notes = append(notes, lostLeave(cursors.ForgottenLeaves, last))
+	}
+	return p.mark(append(compaction.RangesOf(dead).Marks(commitlog.KindDead, queue), notes...)...)
 }
 
 // trim kills a queue's messages below an offset, for retention.
@@ -255,35 +267,6 @@ func (p *planner) finish(keeps func(commitlog.QueueName)) error {
 	return p.flush()
 }
 
-// noOffset is the offset of no message.
-const noOffset commitlog.Offset = -1
-
-// hidingTombstone returns the offset of a queue's last tombstone for a key, if another queue of the topic holds an
-// older value of that key. Otherwise it returns noOffset.
-func hidingTombstone(
-	ctx context.Context, queries *query.Runner, queue commitlog.QueueName, key []byte,
-) (commitlog.Offset, error) {
-	if queue.Internal() {
-		return noOffset, nil
-	}
-	// The lookup runs newest first, so it meets the queue's last tombstone before any value that is older.
-	last := noOffset
-	hides := false
-	versions := query.Lookup{Queue: commitlog.JoinName(queue.Topic(), ""), Key: key, Raw: true}
-	err := queries.Lookup(ctx, &versions, func(m *commitlog.Record) bool {
-		if last != noOffset {
-			hides = m.Queue != queue && m.Body != nil
-		} else if m.Queue == queue && m.Body == nil {
-			last = m.Offset
-		}
-		return !hides
-	})
-	if !hides {
-		return noOffset, err
-	}
-	return last, err
-}
-
 // hidingTombstones returns in order the tombstones in a range that hide an older value in another queue. With an
 // error, it returns those that it has found so far.
 func hidingTombstones(ctx context.Context, queries *query.Runner, r query.Range) ([]commitlog.Offset, error) {
@@ -295,7 +278,7 @@ func hidingTombstones(ctx context.Context, queries *query.Runner, r query.Range)
 			return true
 		}
 		var hiding commitlog.Offset
-		hiding, failure = hidingTombstone(ctx, queries, r.Queue, m.Key)
+		hiding, failure = queries.HidingTombstone(ctx, r.Queue, m.Key)
 		if hiding == m.Offset {
 			found = append(found, hiding)
 		}

@@ -90,7 +90,15 @@ func (m *meter) measure(queue commitlog.QueueName, u *Usage) error {
 	}
 	s := queueState{name: queue, policy: policyOf(m.views.Settings, queue), State: state}
 	u.Compacted = s.compacts
+	expired, err := m.queries.Expired(m.ctx, queue)
+	if err != nil {
+		return err
+	}
 	err = m.eachLive(m.views, viewset.Everything(queue, m.visible), func(e consumequeue.Entry) bool {
+		if expired.Contains(e.Offset) {
+			u.ReclaimableBytes += int64(e.Size)
+			return true
+		}
 		u.Messages++
 		u.Bytes += int64(e.Size)
 		return true

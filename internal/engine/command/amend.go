@@ -24,7 +24,16 @@ var (
 	withKeys = []byte{3}
 	// byPrefix makes a drop stand for those of all the horizons whose names start with its own.
 	byPrefix = []byte{4}
+	// ifIdle makes a drop, which also deletes cursors, do nothing unless its queue is still idle.
+	ifIdle = []byte{5}
+	// cancelling makes the command fail unless the scheduled message that the mark kills is alive.
+	cancelling = []byte{6}
+	// rescheduling makes a stub stand for the notice that its queue's schedule has changed.
+	rescheduling = []byte{7}
 )
+
+// lateKill starts the Envelope of a record from KillLate.
+const lateKill = 8
 
 // cursorsPerPage is how many of a dropped queue's cursors are listed at a time.
 const cursorsPerPage = 256
@@ -54,6 +63,12 @@ func DropWithKeys(queue commitlog.QueueName) commitlog.Record {
 // another next offset.
 func DropIfAt(queue commitlog.QueueName, next commitlog.Offset) commitlog.Record {
 	return commitlog.Record{Kind: commitlog.KindDrop, Queue: queue, Offset: next, Envelope: conditional}
+}
+
+// DropIfIdle returns the mark that drops a queue and deletes its cursors, unless the queue has another next offset, or a
+// message is scheduled for it.
+func DropIfIdle(queue commitlog.QueueName, next commitlog.Offset) commitlog.Record {
+	return commitlog.Record{Kind: commitlog.KindDrop, Queue: queue, Offset: next, Envelope: ifIdle}
 }
 
 // ReplaceBegin returns the record that takes the place of a transaction's begin record. The command is
@@ -90,15 +105,13 @@ func (b *Batch) amend(r *commitlog.Record) error {
 		return b.addMark(*r)
 	case bytes.Equal(r.Envelope, byPrefix):
 		return b.dropHorizons(r.Queue)
+	case bytes.Equal(r.Envelope, rescheduling):
+		return b.noteReschedule(r.Queue)
+	case isLateKill(r):
+		return b.killLate(r)
 	}
-	if bytes.Equal(r.Envelope, conditional) {
-		met, err := b.conditionMet(r)
-		if err != nil {
-			return err
-		}
-		if !met {
-			return ErrOutdated
-		}
+	if applies, err := b.applies(r); !applies || err != nil {
+		return err
 	}
 	if r.Kind == commitlog.KindDrop {
 		if err := b.deleteCursors(r.Queue); err != nil {
@@ -110,6 +123,28 @@ func (b *Batch) amend(r *commitlog.Record) error {
 	return b.addMark(mark)
 }
 
+// applies reports whether a mark is to be added, or returns why its condition refuses the command.
+func (b *Batch) applies(mark *commitlog.Record) (bool, error) {
+	var refusal error
+	switch {
+	case bytes.Equal(mark.Envelope, conditional):
+		refusal = ErrOutdated
+	case bytes.Equal(mark.Envelope, cancelling):
+		refusal = errNotScheduled
+	case bytes.Equal(mark.Envelope, ifIdle):
+		if scheduled, err := b.Views.HasScheduled(mark.Queue); scheduled || err != nil {
+			return false, err
+		}
+	default:
+		return true, nil
+	}
+	met, err := b.conditionMet(mark)
+	if err != nil || met {
+		return met, err
+	}
+	return false, refusal
+}
+
 // deleteCursors deletes every cursor on a queue. The listing may include deleted cursors, depending on how far the
 // view has been merged, but those add no record.
 func (b *Batch) deleteCursors(queue commitlog.QueueName) error {
@@ -118,18 +153,26 @@ func (b *Batch) deleteCursors(queue commitlog.QueueName) error {
 		if err != nil {
 			return err
 		}
-		for _, id := range ids {
-			deletion := Move(id, cursors.Value{Offset: cursors.None})
-			if err := b.move(&deletion, &noOptions); err != nil {
-				return err
-			}
+		if err := b.deleteEach(ids); err != nil {
+			return err
 		}
 		listing = rest
+	}
+	return b.deleteEach(b.joined[queue])
+}
+
+func (b *Batch) deleteEach(ids []cursors.ID) error {
+	for _, id := range ids {
+		deletion := Move(id, cursors.Value{Offset: cursors.None})
+		if err := b.move(&deletion, &noOptions); err != nil {
+			return err
+		}
 	}
 	return nil
 }
 
-// conditionMet reports whether the condition of a mark from DropIfAt or KillIfAlive is true.
+// conditionMet reports whether the condition of a mark is true: that a dropped queue has some next offset, or that
+// the records which it kills are alive.
 func (b *Batch) conditionMet(mark *commitlog.Record) (bool, error) {
 	if mark.Kind == commitlog.KindDrop {
 		next, err := b.nextOf(mark.Queue)

@@ -14,8 +14,10 @@ type Builder struct {
 	last    Command
 }
 
-// Len returns the number of records.
-func (b *Builder) Len() int { return b.inParts + len(b.last.Records) }
+// Len returns the number of records and deletions.
+func (b *Builder) Len() int { return b.records() + len(b.last.Deletions) }
+
+func (b *Builder) records() int { return b.inParts + len(b.last.Records) }
 
 // Add appends a record with its options.
 func (b *Builder) Add(r commitlog.Record, t WriteOptions) {
@@ -29,9 +31,16 @@ func (b *Builder) encodeLast() {
 	part := Command{Records: b.last.Records, Options: b.last.Options}
 	b.parts = append(b.parts, part.Encode())
 	b.inParts += len(part.Records)
-	key := b.last.Key
+	key, deletions := b.last.Key, b.last.Deletions
 	b.last.Reset()
 	b.last.Key = key
+	b.last.Deletions = deletions
+}
+
+// Delete appends a deletion.
+func (b *Builder) Delete(d Deletion) {
+	d.After = b.records()
+	b.last.Deletions = append(b.last.Deletions, d)
 }
 
 // SetKey sets the Key of the command.
@@ -53,8 +62,8 @@ func (b *Builder) Command() (*Command, error) {
 }
 
 func (b *Builder) join() (*Command, error) {
-	c := &Command{Key: b.last.Key}
-	c.reserve(b.Len())
+	c := &Command{Key: b.last.Key, Deletions: b.last.Deletions}
+	c.reserve(b.records())
 	for _, part := range b.parts {
 		if err := c.appendEncoded(part); err != nil {
 			return nil, err

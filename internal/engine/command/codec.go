@@ -17,6 +17,28 @@ import (
 // minRecordBytes is the size of an encoded record whose fields are all empty.
 const minRecordBytes = 11
 
+// The bits of a record's flags, and of the last flags of its write options.
+const (
+	compressedFlag = 1 << iota
+	expiresFlag    // the time follows
+	recordFlags    = 1<<iota - 1
+)
+
+const (
+	forwardFlag = 1 << iota
+	existingFlag
+	diesFlag
+	onKeyFlag   // the condition and its offset follow
+	optionFlags = 1<<iota - 1
+)
+
+func flagIf(is bool, flag int64) int64 {
+	if is {
+		return flag
+	}
+	return 0
+}
+
 // errMalformed is Decode's answer. Checksums have passed by then, so it means a sender's bug.
 var errMalformed = errors.New("the bytes are not a command")
 
@@ -44,9 +66,7 @@ func (c *Command) Encode() []byte {
 	}
 	b = b.Int(int64(len(c.Options)))
 	for i := range c.Options {
-		t := &c.Options[i]
-		b = b.Nullable(t.encodeKey()).Int(int64(t.Expect)).Bool(t.Expects).Bool(t.Skips)
-		b = b.Time(t.Due).Bool(t.Scheduled).Bool(t.Forward)
+		b = appendWriteOptions(b, &c.Options[i])
 	}
 	b = b.Bool(c.hasOptions())
 	if c.hasOptions() {
@@ -69,6 +89,16 @@ func (c *Command) encodedBytes() int {
 	return size
 }
 
+func appendWriteOptions(b wire.Buffer, t *WriteOptions) wire.Buffer {
+	b = b.Nullable(t.encodeKey()).Int(int64(t.Expect)).Bool(t.Expects).Bool(t.Skips)
+	b = b.Time(t.Due).Bool(t.Scheduled)
+	flags := flagIf(t.Forward, forwardFlag) | flagIf(t.Existing, existingFlag) | flagIf(t.Dies, diesFlag)
+	if t.OnKey == AnyKey {
+		return b.Int(flags)
+	}
+	return b.Int(flags | onKeyFlag).Int(int64(t.OnKey)).Int(int64(t.Latest))
+}
+
 func appendKey(b wire.Buffer, key *dedupe.Key) wire.Buffer {
 	if key.IsZero() {
 		return b.Nullable(nil)
@@ -77,7 +107,11 @@ func appendKey(b wire.Buffer, key *dedupe.Key) wire.Buffer {
 }
 
 func appendRecord(b wire.Buffer, r *commitlog.Record) wire.Buffer {
-	b = b.Int(int64(r.Kind)).Text(string(r.Queue)).Int(int64(r.Offset)).Bool(r.Compressed)
+	b = b.Int(int64(r.Kind)).Text(string(r.Queue)).Int(int64(r.Offset))
+	b = b.Int(flagIf(r.Compressed, compressedFlag) | flagIf(r.Expires != 0, expiresFlag))
+	if r.Expires != 0 {
+		b = b.Int(int64(r.Expires))
+	}
 	b = b.Bool(r.OwnTime)
 	if r.OwnTime {
 		b = b.Time(r.Time)
@@ -205,7 +239,14 @@ func readWriteOptions(r *wire.Reader) (t WriteOptions) {
 	t.Skips = r.Bool()
 	t.Due = r.Time()
 	t.Scheduled = r.Bool()
-	t.Forward = r.Bool()
+	flags := r.Count(optionFlags)
+	t.Forward = flags&forwardFlag != 0
+	t.Existing = flags&existingFlag != 0
+	t.Dies = flags&diesFlag != 0
+	if flags&onKeyFlag != 0 {
+		t.OnKey = KeyCondition(r.Count(int64(KeyAt)))
+		t.Latest = commitlog.Offset(r.Int())
+	}
 	return t
 }
 
@@ -220,7 +261,11 @@ func readRecord(r *wire.Reader, m *commitlog.Record) {
 	m.Kind = commitlog.Kind(r.Int())
 	m.Queue = readRepeated(r, m.Queue)
 	m.Offset = commitlog.Offset(r.Int())
-	m.Compressed = r.Bool()
+	flags := r.Count(recordFlags)
+	m.Compressed = flags&compressedFlag != 0
+	if flags&expiresFlag != 0 {
+		m.Expires = commitlog.Stamp(r.Count(int64(commitlog.Never)))
+	}
 	m.OwnTime = r.Bool()
 	if m.OwnTime {
 		m.Time = r.Time()

@@ -2,13 +2,16 @@
 //
 // Deciding turns a Command into one atomic Batch of records, or into none. The engine does that under its append lock.
 //
-//	decide.go        messages and their offsets, releases of scheduled messages, and marks
+//	decide.go        messages and their offsets, and marks
 //	rehearsal.go     the same decision outside the lock, which does the waiting for the disk
 //	dedupe.go        the check of a dedupe key
 //	keep.go          the receipts of messages that stood for their own, and are about to die
+//	condition.go     the conditions of an append on its key
 //	move.go          moves of cursors
+//	schedule.go      releases of scheduled messages, and the notice that a queue's schedule has changed
 //	transaction.go   the prepare, commit and abort of a transaction
 //	amend.go         the records of a deletion, which hold only if the store is as its plan found it
+//	deletion.go      the deletions that a caller asks for, and the messages that come too late for their plan
 //	large.go         the memory in which a large command is decided
 //	codec.go         a command as bytes, for a cluster
 //	builder.go       a command that a caller adds to, record by record
@@ -46,6 +49,8 @@ type Command struct {
 	Options []WriteOptions
 	// Key makes the whole command idempotent.
 	Key dedupe.Key
+	// Deletions are what else a caller's batch asks for. The cleaner turns them into marks before the command is decided.
+	Deletions []Deletion
 
 	// Resolves lists the scheduled messages that the command releases or cancels. The command is outdated if one of
 	// them has ended already, or if the clock has not reached NotBefore.
@@ -82,7 +87,14 @@ type WriteOptions struct {
 	Due       commitlog.Time
 	Scheduled bool
 
-	Forward bool // a move does nothing unless it takes the cursor forward
+	Forward  bool // a move does nothing unless it takes the cursor forward
+	Existing bool // a move fails unless the cursor exists
+
+	// OnKey is what a message needs of its key's latest version in its queue, and Latest is the offset for KeyAt.
+	OnKey  KeyCondition
+	Latest commitlog.Offset
+
+	Dies bool // a later deletion of the command kills the message
 }
 
 // SetKey gives a message for a queue a dedupe key, or none if that is empty.
@@ -148,6 +160,18 @@ func (c *Command) Add(r commitlog.Record, t WriteOptions) {
 	c.Records = append(c.Records, r)
 }
 
+// Append adds all that another command asks for, if that has only what a caller's batch can have.
+func (c *Command) Append(other *Command) {
+	c.Key = other.Key
+	for _, d := range other.Deletions {
+		d.After += len(c.Records)
+		c.Deletions = append(c.Deletions, d)
+	}
+	for i := range other.Records {
+		c.Add(other.Records[i], *other.optionsOf(i))
+	}
+}
+
 // Reset empties the command, and keeps its memory unless it is large.
 func (c *Command) Reset() {
 	if len(c.Records) > keptRecords || c.decoded != nil {
@@ -161,7 +185,7 @@ func (c *Command) Reset() {
 
 // Empty reports whether the command asks for nothing.
 func (c *Command) Empty() bool {
-	return len(c.Records) == 0 && len(c.Resolves) == 0 && c.Txn == nil && c.Key.IsZero() && c.RollPast == 0
+	return len(c.Records)+len(c.Deletions)+len(c.Resolves) == 0 && c.Txn == nil && c.Key.IsZero() && c.RollPast == 0
 }
 
 // AlreadyAccepted reports whether the command's messages were accepted earlier, so that nothing about them is
@@ -247,6 +271,7 @@ func Released(stored *commitlog.Record) (r commitlog.Record, t WriteOptions) {
 	r.Offset = 0
 	r.Envelope = nil
 	if stored.Kind != commitlog.KindPrepared {
+		r.Envelope = pending.ReleaseKey(stored.Offset, stored.StoredAt)
 		return r, t
 	}
 	options := wire.Read(envelope.Options)

@@ -53,7 +53,12 @@ type Batch struct {
 	filled uint32                                   // a bit for each slot of recent that this batch has filled
 	next   map[commitlog.QueueName]commitlog.Offset // of the queues that another has pushed out of recent
 	keyed  map[dedupe.Key]keyUse                    // of the messages with dedupe keys
-	moved  map[cursors.ID]cursors.Value
+	moved  map[cursors.ID]cursorState
+	joined map[commitlog.QueueName][]cursors.ID // the cursors that it has made
+	// latest has the index of each key's last message among the first so many records. Only a condition fills it.
+	latest      map[queueKey]int
+	latestAmong int
+	rescheduled map[commitlog.QueueName]int // the command that has last given notice of a change to the queue's schedule
 }
 
 // A queueEnd is a queue's next offset.
@@ -117,10 +122,14 @@ func (b *Batch) Reset() {
 		*b = Batch{}
 		return
 	}
-	if len(b.next)+len(b.keyed)+len(b.moved) > 0 {
+	if len(b.next)+len(b.keyed)+len(b.moved)+b.latestAmong+len(b.rescheduled) > 0 {
+		clear(b.latest)
+		b.latestAmong = 0
+		clear(b.rescheduled)
 		clear(b.next)
 		clear(b.keyed)
 		clear(b.moved)
+		clear(b.joined)
 	}
 	clear(b.Records)
 	b.Records = b.Records[:0]
@@ -226,11 +235,23 @@ func put[K comparable, V any](m *map[K]V, key K, value V) {
 }
 
 // message decides one message, and adds its receipt.
-func (b *Batch) message(r *commitlog.Record, t *WriteOptions) error {
-	if !t.Key.IsZero() {
-		return b.decideKeyedMessage(r, t)
+func (b *Batch) message(r *commitlog.Record, t *WriteOptions) (err error) {
+	if t.Key.IsZero() {
+		err = b.assignOffset(r, t)
+	} else {
+		err = b.decideKeyedMessage(r, t)
 	}
-	return b.assignOffset(r, t)
+	if err != nil || !t.Scheduled && !t.Dies {
+		return err
+	}
+	receipt := b.Receipts[len(b.Receipts)-1]
+	if receipt.Duplicate {
+		return nil
+	}
+	if t.Dies {
+		return b.killOwn(receipt)
+	}
+	return b.noteReschedule(r.Queue)
 }
 
 // assignOffset gives a message its offset and the time that its topic calls for, or else schedules it.
@@ -261,8 +282,13 @@ func (b *Batch) assignOffset(r *commitlog.Record, t *WriteOptions) error {
 
 // check refuses a message that its topic cannot take, or whose condition does not hold.
 func (b *Batch) check(r *commitlog.Record, t *WriteOptions) error {
-	if r.Key == nil && !b.owed && b.Views.Settings.For(r.Queue, settings.CleanupPolicy) != settings.Delete {
+	if r.Key == nil && !b.owed && b.Views.Settings.Compacts(r.Queue) {
 		return errs.Invalidf("topic %q is compacted, so each of its messages needs a key", r.Queue.Topic())
+	}
+	if t.OnKey != AnyKey {
+		if err := b.checkKey(r, t); err != nil {
+			return err
+		}
 	}
 	if !t.Expects || b.rehearses {
 		return nil
@@ -285,23 +311,6 @@ func (b *Batch) check(r *commitlog.Record, t *WriteOptions) error {
 func describe(name commitlog.QueueName) string {
 	topic, queue := name.Split()
 	return fmt.Sprintf("queue %q in topic %q", queue, topic)
-}
-
-// resolve ends scheduled messages, and appends those that the command releases.
-func (b *Batch) resolve(c *Command) error {
-	live, err := b.Views.AllLive(pending.Scheduled, c.Resolves)
-	if err != nil {
-		return err
-	}
-	early := c.NotBefore != nil && b.now.Time().Before(*c.NotBefore)
-	if !live || early {
-		return ErrOutdated
-	}
-	if err := b.addAll(c); err != nil {
-		return err
-	}
-	// Without the copy, the compiler would put all that any command points to on the heap.
-	return b.kill(pending.Scheduled, append(compaction.Ranges(nil), c.Resolves...))
 }
 
 // kill adds the marks that kill some ranges of a queue's offsets.

@@ -1,19 +1,16 @@
 package command
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/compaction"
-	"github.com/braidlog/braid/consumequeue"
 	"github.com/braidlog/braid/indexfile"
 	"github.com/braidlog/braid/internal/base/errs"
 	"github.com/braidlog/braid/internal/engine/dedupe"
 	"github.com/braidlog/braid/internal/limits"
-	"github.com/braidlog/braid/internal/view"
 	"github.com/braidlog/braid/internal/view/settings"
 )
 
@@ -98,7 +95,7 @@ func (b *Batch) decideKeyedMessage(r *commitlog.Record, t *WriteOptions) error {
 		put(&b.keyed, t.Key, keyUse{receipt, b.commands})
 	}
 	if !t.Scheduled && t.KeyText != "" {
-		if t.KeyText == string(r.Key) && b.outlastsWindow(r.Queue) {
+		if t.KeyText == string(r.Key) && !t.Dies && b.outlastsWindow(r) {
 			b.Records[len(b.Records)-1].KeyIsDedupeKey = true
 			b.noteChange(b.Changes.ofKey(t.Key))
 			return nil
@@ -109,11 +106,14 @@ func (b *Batch) decideKeyedMessage(r *commitlog.Record, t *WriteOptions) error {
 	return b.addReceipts(&record, t.Key, []dedupe.Receipt{receipt})
 }
 
-// outlastsWindow reports whether a message that joins a queue now can be expected to outlive its dedupe key. If it
+// outlastsWindow reports whether a message that joins its queue now can be expected to outlive its dedupe key. If it
 // cannot, its receipt is cheaper to write at once than when the message dies.
-func (b *Batch) outlastsWindow(queue commitlog.QueueName) bool {
-	s := b.Views.Settings
+func (b *Batch) outlastsWindow(m *commitlog.Record) bool {
+	s, queue := b.Views.Settings, m.Queue
 	window := s.For(queue, settings.DedupeWindowMs)
+	if m.Expires != 0 && m.Expires < b.now.Add(window.Duration()) {
+		return false
+	}
 	if window == 0 || s.Get("", settings.StoreMaxBytes) > 0 && s.Get("", settings.StoreFullPolicy) == settings.DropOldest {
 		return false
 	}
@@ -260,77 +260,4 @@ func (b *Batch) newestReceipts(key dedupe.Key, visit func(r *commitlog.Record, e
 		}
 		return err
 	})
-}
-
-// newest visits the last live record that matches a query of the index, if there is one. A nil key matches none.
-func (b *Batch) newest(q indexfile.Query, visit func(*commitlog.Record) error) error {
-	var buf [4]indexfile.Hit
-	q.Below = consumequeue.Unbounded
-	for q.Key != nil {
-		hits, err := b.Views.Keys.Find(&q, buf[:0])
-		if err != nil {
-			return err
-		}
-		if len(hits) == 0 {
-			break
-		}
-		for _, hit := range hits {
-			found, err := b.confirm(&q, hit, visit)
-			if err != nil {
-				return err
-			}
-			if found {
-				return nil
-			}
-			q.Below = hit.Position
-		}
-	}
-	return nil
-}
-
-// confirm reads a candidate that the index has returned, and visits it if it is alive and matches the query.
-func (b *Batch) confirm(
-	q *indexfile.Query, hit indexfile.Hit, visit func(*commitlog.Record) error,
-) (found bool, err error) {
-	var reader commitlog.Reader
-	var r commitlog.Record
-	reader.Expect(q.Queue)
-	err = reader.Use(b.Log, func() error {
-		if err := reader.Read(commitlog.Location{Position: hit.Position}, &r); err != nil {
-			return err
-		}
-		inScope := r.Queue == q.Queue || commitlog.JoinName(r.Queue.Topic(), "") == q.Queue
-		if !r.Kind.Queued() || !inScope || !bytes.Equal(r.Key, q.Key) || q.DedupeKeysOnly && !r.KeyIsDedupeKey {
-			return nil
-		}
-		dead, err := b.Views.IsDead(r.Queue, r.Offset)
-		if err != nil || dead {
-			return err
-		}
-		found = true
-		return visit(&r)
-	})
-	switch {
-	case found:
-		return true, err
-	case errors.Is(err, commitlog.ErrGone):
-		return false, nil
-	case errors.Is(err, errs.Damaged) && !errors.Is(err, view.ErrDamaged):
-		return false, b.damageIfAlive(q.Queue, hit.Position, err)
-	}
-	return false, err
-}
-
-// damageIfAlive returns the error for a damaged candidate, or nil if it is no live record of a queue or a topic. A
-// replica whose copy is intact passes over such a candidate too. A live one has to fail the command: to call that a
-// duplicate would hide a loss, and to store it would differ from what that replica does.
-func (b *Batch) damageIfAlive(scope commitlog.QueueName, position commitlog.Position, damage error) error {
-	queue, offset, err := b.Views.LiveAt(scope, position)
-	switch {
-	case err != nil, queue == "":
-		return err
-	case queue.Internal():
-		return damage
-	}
-	return fmt.Errorf("the message with this dedupe key, at offset %d of %s: %w", offset, describe(queue), damage)
 }

@@ -2,6 +2,7 @@ package command
 
 import (
 	"errors"
+	"fmt"
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/base/errs"
@@ -62,18 +63,20 @@ func (b *Batch) move(r *commitlog.Record, t *WriteOptions) (err error) {
 	if err != nil {
 		return err
 	}
-	from, err := b.cursorState(id)
+	from, err := b.stateOf(id)
 	if err != nil {
 		return err
 	}
 	switch {
 	case len(r.Envelope) > 0:
-		if err := b.checkGuard(guardOf(r), id.Queue, from); err != nil {
+		if err := b.checkGuard(guardOf(r), id.Queue, from.State); err != nil {
 			return err
 		}
+	case t.Existing && from.Offset == cursors.None:
+		return fmt.Errorf("the cursor of group %q on %s: %w", id.Group, describe(id.Queue), errs.NotFound)
 	case t.Expects && from.Offset != t.Expect:
 		return ErrMoved
-	case t.Forward && to.Offset <= from.Offset, to.State() == from:
+	case t.Forward && to.Offset <= from.Offset, to.State() == from.State:
 		return nil
 	case t.Forward && from.Holder != cursors.Nobody:
 		to.Claim = cursors.Claim{Holder: cursors.Loop, Until: to.Offset} // see IsAdvance
@@ -82,16 +85,30 @@ func (b *Batch) move(r *commitlog.Record, t *WriteOptions) (err error) {
 		_, err = b.nextOf(cursors.Queue)
 		return err
 	}
-	put(&b.moved, id, to)
+	if from.Offset == cursors.None || b.format1 {
+		from.joined = cursors.Join{}
+	}
+	if from.Offset == cursors.None {
+		put(&b.joined, id.Queue, append(b.joined[id.Queue], id))
+	}
+	put(&b.moved, id, cursorState{to.State(), from.joined})
 	b.noteChange(b.Changes.ofCursor(id))
-	_, err = b.enqueue(new(cursors.Record(id, to)))
+	_, err = b.enqueue(new(cursors.Record(id, to, from.joined)))
 	return err
 }
 
-// cursorState returns a cursor's state as of this place in the batch.
-func (b *Batch) cursorState(id cursors.ID) (cursors.State, error) {
+// A cursorState is what a move needs to know of its cursor.
+type cursorState struct {
+	cursors.State
+	// joined is zero for a cursor that the batch has made, since no record has a position yet. Each of that batch's
+	// records then counts as making it.
+	joined cursors.Join
+}
+
+// stateOf returns a cursor's state as of this place in the batch.
+func (b *Batch) stateOf(id cursors.ID) (cursorState, error) {
 	if v, moved := b.moved[id]; moved {
-		return v.State(), nil
+		return v, nil
 	}
 	return b.storedCursor(id)
 }

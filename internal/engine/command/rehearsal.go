@@ -21,7 +21,7 @@ type Rehearsal struct {
 	asOf  commitlog.Position // the answers take in every batch that starts before this
 
 	unused  map[dedupe.Key]bool // the keys of messages of which the store has no trace
-	cursors map[cursors.ID]cursors.State
+	cursors map[cursors.ID]cursorState
 	starts  map[commitlog.QueueName]commitlog.Offset
 }
 
@@ -107,17 +107,18 @@ func (b *Batch) knownUnused(key dedupe.Key) bool {
 }
 
 // storedCursor returns a cursor's state before the batch.
-func (b *Batch) storedCursor(id cursors.ID) (cursors.State, error) {
+func (b *Batch) storedCursor(id cursors.ID) (cursorState, error) {
 	if b.rehearsed() && max(*b.Changes.ofCursor(id), b.Views.Marks.LastMarkOf(cursors.Queue)) < b.rehearsal.asOf {
 		if state, known := b.rehearsal.cursors[id]; known {
 			return state, nil
 		}
 	}
 	row, err := b.Views.Cursor(id)
+	state := cursorState{row.State(), row.Joined}
 	if err == nil && b.rehearses {
-		put(&b.rehearsal.cursors, id, row.State())
+		put(&b.rehearsal.cursors, id, state)
 	}
-	return row.State(), err
+	return state, err
 }
 
 // startOf returns the offset below which a queue has been trimmed.

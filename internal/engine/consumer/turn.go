@@ -187,6 +187,9 @@ func (t *turn) deliverPage() error {
 	}
 	t.began = time.Now()
 	for i := 0; t.ctx.Err() == nil; i++ {
+		if t.store.HasExpired(&t.page[i]) { // The next turn reads what is left.
+			return nil
+		}
 		more, err := t.deliver(&t.page[i], t.page[i+1:])
 		if err != nil {
 			return err
@@ -247,7 +250,7 @@ func (t *turn) deliver(m *commitlog.Record, rest []commitlog.Record) (more bool,
 			to.Claim = t.stored.Claim
 		}
 		err := t.commit(output, to, command.NoMessage)
-		if errors.Is(err, errs.Invalid) || errors.Is(err, errs.Conflict) {
+		if errors.Is(err, errs.Invalid) || errors.Is(err, errs.Conflict) || errors.Is(err, errs.NotFound) {
 			// The store has refused the handler's output.
 			return false, t.fail(failureOf(err))
 		}
@@ -377,11 +380,7 @@ func (t *turn) commit(output *command.Command, to cursors.Value, message commitl
 	// The move comes first, so that the output may move the same cursor on from there.
 	c := t.move(to, message)
 	if output != nil {
-		c.Key = output.Key
-		c.Records = append(c.Records, output.Records...)
-		if len(output.Options) > 0 {
-			c.Options = append([]command.WriteOptions{{}}, output.Options...)
-		}
+		c.Append(output)
 	}
 	ctx := context.WithoutCancel(t.ctx)
 	_, err := t.store.Submit(ctx, c, nil)

@@ -85,3 +85,22 @@ func (r *Runner) findHead(ctx context.Context, a *Across, topic commitlog.QueueN
 		return false
 	})
 }
+
+// LatestAcross returns, in bytes of its own, the last message with a key in the topics that have a prefix. It returns nil
+// if there is none, or if that is a tombstone.
+func (r *Runner) LatestAcross(ctx context.Context, prefix string, key []byte) (latest *commitlog.Record, _ error) {
+	var lookupErr error
+	err := r.Topics(ctx, prefix, "", func(topic string) bool {
+		lookupErr = r.Lookup(ctx, &Lookup{Queue: commitlog.JoinName(topic, ""), Key: key}, func(m *commitlog.Record) bool {
+			if latest == nil || m.Position > latest.Position {
+				latest = new(m.Clone())
+			}
+			return false
+		})
+		return lookupErr == nil
+	})
+	if err := cmp.Or(err, lookupErr); err != nil || latest == nil || latest.Body == nil {
+		return nil, err
+	}
+	return latest, nil
+}

@@ -85,8 +85,9 @@ func (r *Runner) RetryOf(ctx context.Context, c Cursor) (cursors.Retry, error) {
 	if err != nil {
 		return cursors.Retry{}, err
 	}
-	if !live {
-		return cursors.Retry{}, nil
+	expired, err := r.Expired(ctx, c.Queue)
+	if err != nil || !live || expired.Contains(c.Offset) {
+		return cursors.Retry{}, err
 	}
 	return c.Retry, nil
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/compaction"
+	"github.com/braidlog/braid/internal/base/errs"
 	"github.com/braidlog/braid/internal/view/viewset"
 )
 
@@ -20,11 +21,27 @@ const (
 	walkBytes = 4 << 20
 )
 
-// A Change is a message, or a notice that some of a queue's offsets are dead.
+// A ChangeKind says what a Change is. Package braid documents them.
+type ChangeKind string
+
+// The kinds of Change.
+const (
+	Appended    ChangeKind = "message"
+	Deleted     ChangeKind = "deleted"
+	Moved       ChangeKind = "cursor"
+	Joined      ChangeKind = "joined"
+	Left        ChangeKind = "left"
+	Rescheduled ChangeKind = "scheduled"
+	Reset       ChangeKind = "reset"
+)
+
+// A Change is one thing that has happened to a queue.
 type Change struct {
-	Message *commitlog.Record // lent
+	Kind    ChangeKind
 	Queue   commitlog.QueueName
-	Dead    compaction.Ranges
+	Message *commitlog.Record // that has been Appended; lent
+	Dead    compaction.Ranges // that have been Deleted
+	Cursor  commitlog.Offset  // where it has Joined or Moved to
 	Token   Token
 }
 
@@ -34,15 +51,21 @@ type Feed struct {
 	Scope commitlog.QueueName
 	Filter
 	Deletions bool
+	// Group, if set, makes it the feed of that group's inbox in a topic: see inboxfeed.go.
+	Group string
+
+	place inboxPlace
+	only  *narrowing // nil if the inbox's feed looks at all of its queues
 
 	next  commitlog.Position // all before it has been emitted
 	known commitlog.Position // see Token.Known
 	gaps  *gapSearch         // while it makes up for marks that have been cleaned away
 
-	relied History                   // see Token.History
-	deaths commitlog.Position        // see Token.Deaths
-	from   commitlog.Position        // the last value of next that lay within that history
-	views  weak.Pointer[viewset.Set] // under which the store was last found to have that history
+	relied    History                   // see Token.History
+	deaths    commitlog.Position        // see Token.Deaths
+	from      commitlog.Position        // the last value of next that lay within that history
+	fromPlace inboxPlace                // and the value of place then
+	views     weak.Pointer[viewset.Set] // under which the store was last found to have that history
 }
 
 // lacksHistory is the Reason of a token from another history.
@@ -51,6 +74,9 @@ const lacksHistory = "it comes from writes that this store does not have, " +
 
 // Resume makes a feed start after a token. It fails with a *StaleToken if the store cannot go on from there.
 func (r *Runner) Resume(ctx context.Context, f *Feed, t Token) error {
+	if f.Group == "" && t.inbox != (inboxPlace{}) {
+		return errs.Invalidf("the token came with a change of an inbox, and holds only for that")
+	}
 	var below commitlog.Position
 	return r.run(ctx, &below, func(s *session) (err error) {
 		if t.format1 != nil {
@@ -64,6 +90,10 @@ func (r *Runner) Resume(ctx context.Context, f *Feed, t Token) error {
 		f.known = t.Known
 		f.relied = t.History
 		f.deaths = t.Deaths
+		f.place = t.inbox
+		f.fromPlace = t.inbox
+		f.gaps = nil
+		f.views = weak.Pointer[viewset.Set]{}
 		if t.gaps.asOf != 0 && f.Deletions {
 			f.gaps = &t.gaps
 		}
@@ -99,6 +129,7 @@ func (s *session) checkHistory(f *Feed) error {
 	if shared == f.relied.End {
 		// What the feed has skipped since its last change may have been part of another log.
 		f.next = f.from
+		f.place = f.fromPlace
 		f.known = min(f.known, shared)
 		f.views = weak.Make(views)
 		return nil
@@ -120,7 +151,13 @@ func (f *Feed) Reached(p commitlog.Position) bool { return f.next >= p && f.gaps
 
 // SkipTo says that the scope has had no record from where the feed is up to a position.
 func (f *Feed) SkipTo(p commitlog.Position) {
-	f.next = max(f.next, p)
+	if p > f.next {
+		f.next = p
+		f.place.step = 0
+	}
+	if p >= f.place.marksFrom {
+		f.place.marksFrom = 0
+	}
 	f.known = max(f.known, p)
 }
 
@@ -132,6 +169,9 @@ func (r *Runner) Changes(ctx context.Context, f *Feed, visit func(*Change) (more
 			return err
 		}
 		p := feeder{session: s, Feed: f, visit: visit}
+		if f.Group != "" {
+			return p.emitInbox()
+		}
 		if f.gaps != nil {
 			return p.emitGaps()
 		}
@@ -188,13 +228,15 @@ func (p *feeder) relyOnDeaths() error {
 	return nil
 }
 
-// token returns the token of the feed as it is now, whose history reaches at least to next.
-func (p *feeder) token() Token {
-	end := p.relied.End
-	p.from = min(p.next, end)
-	t := Token{From: p.from, Known: min(p.known, end), Deaths: p.deaths, History: p.relied}
-	if p.gaps != nil {
-		t.gaps = *p.gaps
+// Token returns the token of the feed as it is now. If its history does not reach as far as it has come, it is that of an
+// earlier place, after which the feed has emitted nothing.
+func (f *Feed) Token() Token {
+	end := f.relied.End
+	f.from = min(f.next, end)
+	f.fromPlace = f.place
+	t := Token{From: f.from, Known: min(f.known, end), Deaths: f.deaths, History: f.relied, inbox: f.place}
+	if f.gaps != nil {
+		t.gaps = *f.gaps
 		t.gaps.asOf = min(t.gaps.asOf, end)
 	}
 	return t
@@ -290,9 +332,10 @@ func (p *feeder) emitRecord() (more bool, err error) {
 	if !p.Scope.Covers(r.Queue) {
 		return true, nil
 	}
-	c := Change{Queue: r.Queue}
+	c := Change{Kind: Deleted, Queue: r.Queue}
 	switch {
 	case r.Kind == commitlog.KindMessage && p.passes(r):
+		c.Kind = Appended
 		c.Message, err = p.liveMessage()
 		if err != nil {
 			return false, err
@@ -312,25 +355,23 @@ func (p *feeder) emitRecord() (more bool, err error) {
 	if err := p.relyOnRecord(r.Location); err != nil {
 		return false, err
 	}
-	c.Token = p.token()
+	c.Token = p.Token()
 	return p.visit(&c), nil
 }
 
-// liveMessage returns the session's record with its body expanded, or nil if it is dead.
+// liveMessage returns the session's record with its body expanded, or nil if it is dead or superseded for the filter.
 func (p *feeder) liveMessage() (*commitlog.Record, error) {
-	r := &p.record
-	var dead bool
-	err := p.withAcknowledged(p.ctx, r.Queue, func(views *viewset.Set) (err error) {
-		dead, err = views.IsDead(r.Queue, r.Offset)
-		return err
-	})
+	dead, err := p.isDead()
 	if err != nil {
 		return nil, err
 	}
 	if dead {
 		return nil, p.relyOnDeaths()
 	}
-	return r, p.expand()
+	if selected, err := p.selects(&p.Filter); !selected || err != nil {
+		return nil, err
+	}
+	return &p.record, p.expand()
 }
 
 // relyOnRecord extends the feed's history to the end of a record. It looks a timeline up only when the feed enters

@@ -128,7 +128,8 @@ func (p *feeder) emitGap(c *Change) (more bool, _ error) {
 	if err := p.relyOnDeaths(); err != nil {
 		return false, err
 	}
-	c.Token = p.token()
+	c.Kind = Deleted
+	c.Token = p.Token()
 	return p.visit(c), nil
 }
 

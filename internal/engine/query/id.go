@@ -1,6 +1,7 @@
 package query
 
 import (
+	"bytes"
 	"context"
 	"encoding/base64"
 	"encoding/binary"
@@ -9,6 +10,7 @@ import (
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/base/errs"
 	"github.com/braidlog/braid/internal/limits"
+	"github.com/braidlog/braid/internal/view/pending"
 )
 
 // One of these starts every ID, and makes its text start with a letter.
@@ -67,13 +69,21 @@ func ParseID(text string) (ID, error) {
 	return id, nil
 }
 
+// ParseScheduledID is ParseID for the ID of a scheduled message.
+func ParseScheduledID(text string) (ID, error) {
+	id, err := ParseID(text)
+	if err == nil && !id.Scheduled {
+		return ID{}, errs.Invalidf("%s is the ID of a message in a queue, and not of a scheduled one", id)
+	}
+	return id, err
+}
+
 func (id ID) notFound() error { return fmt.Errorf("message %s: %w", id, errs.NotFound) }
 
 // Get visits the message with an ID, or fails with errs.NotFound.
 func (r *Runner) Get(ctx context.Context, id ID, visit func(*commitlog.Record)) error {
 	if id.Scheduled {
-		return fmt.Errorf("%w: the ID is that of a scheduled message, which gets another when it is released",
-			id.notFound())
+		return r.getReleased(ctx, id, visit)
 	}
 	matched := false
 	rng := Range{Queue: id.Queue, From: id.Offset, To: id.Offset + 1, Expect: 1}
@@ -91,4 +101,22 @@ func (r *Runner) Get(ctx context.Context, id ID, visit func(*commitlog.Record)) 
 		return id.notFound()
 	}
 	return nil
+}
+
+// getReleased is Get for the ID that a message had while it was scheduled.
+func (r *Runner) getReleased(ctx context.Context, id ID, visit func(*commitlog.Record)) error {
+	key := pending.ReleaseKey(id.Offset, id.StoredAt)
+	l := Lookup{Queue: pending.Released, Key: key, confirms: func(m *commitlog.Record) bool {
+		return m.Kind == commitlog.KindMessage && m.Queue == id.Queue && bytes.Equal(m.Envelope, key)
+	}}
+	matched := false
+	err := r.Lookup(ctx, &l, func(found *commitlog.Record) bool {
+		matched = true
+		visit(found)
+		return false
+	})
+	if err != nil || matched {
+		return err
+	}
+	return fmt.Errorf("%w: it is still scheduled, or has been cancelled or deleted", id.notFound())
 }

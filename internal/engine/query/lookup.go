@@ -23,11 +23,17 @@ type Lookup struct {
 	Key        []byte
 	LookupKeys bool // match lookup keys as well as the key
 	Raw        bool // bodies may stay compressed
+	// MoreKeys have to match as well as Key does.
+	MoreKeys [][]byte
+	// Group, if set, keeps the messages in those of a topic's queues on which the group has a cursor.
+	Group string
 	Filter
 	Below commitlog.Position // only records before this, which is visible; zero for all
 	// Candidates is how many entries of the index it has gone through, dead or alive.
 	Candidates int
 
+	from      commitlog.Position           // only records from here on
+	members   *memberSet                   // the queues of Group, once they have been listed
 	olderThan *lostMessage                 // only records that were appended before this
 	confirms  func(*commitlog.Record) bool // in place of the names and keys, for a search by an alias
 	done      bool
@@ -42,23 +48,19 @@ func (l *Lookup) Target() compaction.Key {
 	return compaction.Key{Scope: l.Queue, Key: l.Key, LookupKeys: l.LookupKeys}
 }
 
-// Within reports whether a queue is the given one or, if that names none, lies in its topic.
-func Within(queue, given commitlog.QueueName) bool {
-	topic, name := given.Split()
-	return queue == given || name == "" && queue.Topic() == topic
-}
-
 // matches compares the real names and keys, which the index knows only by their hashes.
 func (l *Lookup) matches(r *commitlog.Record) bool {
 	if l.confirms != nil {
 		return l.confirms(r)
 	}
-	if !r.Kind.Queued() || !Within(r.Queue, l.Queue) {
+	if !r.Kind.Queued() || !r.Queue.Within(l.Queue) {
 		return false
 	}
-	isKey := func(key []byte) bool { return bytes.Equal(key, l.Key) }
-	hasKey := r.Key != nil && isKey(r.Key) || l.LookupKeys && slices.ContainsFunc(r.LookupKeys, isKey)
-	return hasKey && l.passes(r)
+	lacks := func(wanted []byte) bool {
+		isKey := func(key []byte) bool { return bytes.Equal(key, wanted) }
+		return (r.Key == nil || !isKey(r.Key)) && (!l.LookupKeys || !slices.ContainsFunc(r.LookupKeys, isKey))
+	}
+	return !lacks(l.Key) && !slices.ContainsFunc(l.MoreKeys, lacks) && l.passes(r)
 }
 
 // Lookup visits the messages that carry a key, last appended first.
@@ -100,16 +102,21 @@ func (s *session) mayHaveMissedVersion(attempt int) bool {
 
 // lookup asks the index for pages of candidates, and visits those that the log confirms.
 func (s *session) lookup(l *Lookup, visit Visit) error {
-	q := indexfile.Query{Queue: l.Queue, Key: l.Key, LookupKeys: l.LookupKeys, Since: l.Since, Until: l.Until}
 	if l.Key == nil { // which is no key, and not an empty one
 		l.done = true
 		return nil
 	}
+	if l.Group != "" && l.members == nil {
+		members, err := s.memberSetOf(l.Group, l.Queue)
+		if err != nil {
+			return err
+		}
+		l.members = members
+	}
 	for limit := firstHits; ; limit = min(4*limit, pageEntries) {
 		var hits []indexfile.Hit
-		q.Below = l.Below
 		err := s.WithViews(s.ctx, func(views *viewset.Set) (err error) {
-			hits, err = views.Keys.Find(&q, s.hits[:0:limit])
+			hits, err = l.candidates(views.Keys, s.hits[:0:limit])
 			return err
 		})
 		if err != nil {
@@ -119,7 +126,7 @@ func (s *session) lookup(l *Lookup, visit Visit) error {
 			l.done = true
 			return nil
 		}
-		if len(hits) > firstHits {
+		if len(hits) > firstHits && l.members == nil {
 			s.reader.Prefetch(len(hits), touchAhead, func(i int) commitlog.Location {
 				return commitlog.Location{Position: hits[i].Position}
 			})
@@ -134,11 +141,48 @@ func (s *session) lookup(l *Lookup, visit Visit) error {
 	}
 }
 
+// candidates returns the index's next hits for the lookup. Of several keys it takes those of the key whose hits reach
+// furthest back, so that the lookup takes no more pages than its rarest key has.
+func (l *Lookup) candidates(index *indexfile.View, dst []indexfile.Hit) ([]indexfile.Hit, error) {
+	q := indexfile.Query{
+		Queue: l.Queue, Key: l.Key, LookupKeys: l.LookupKeys, From: l.from, Below: l.Below, Since: l.Since, Until: l.Until,
+	}
+	hits, err := index.Find(&q, dst)
+	if err != nil || len(l.MoreKeys) == 0 {
+		return hits, err
+	}
+	others := make([]indexfile.Hit, 0, cap(dst))
+	for i := 0; i < len(l.MoreKeys) && len(hits) > 0; i++ {
+		q.Key = l.MoreKeys[i]
+		others, err = index.Find(&q, others[:0:cap(dst)])
+		if err != nil {
+			return nil, err
+		}
+		if len(others) == 0 || isSparser(others, hits) {
+			hits = append(dst, others...)
+		}
+	}
+	return hits, nil
+}
+
+// isSparser reports whether one page of hits covers more of the log for each hit than another. A page ends early with
+// its layer, so it goes by how far they reach only if they are as long.
+func isSparser(page, other []indexfile.Hit) bool {
+	if len(page) != len(other) {
+		return len(page) < len(other)
+	}
+	return page[len(page)-1].Position < other[len(other)-1].Position
+}
+
 // visitHits visits those of a page of candidates that the log confirms, and moves the lookup past them. At the first
 // that it does not confirm, it looks whether the key is known to be dead from there on, and if so leaves the page.
 func (s *session) visitHits(l *Lookup, hits []indexfile.Hit, visit Visit) (more bool, _ error) {
 	maySkip := true
 	for _, hit := range hits {
+		if l.members != nil && !l.members.mayHave(hit.QueueHash) {
+			l.Below = hit.Position
+			continue
+		}
 		s.expectHit(l, hit)
 		matches, err := s.confirm(l, hit.Position)
 		if err != nil {
@@ -203,19 +247,22 @@ func (s *session) confirm(l *Lookup, p commitlog.Position) (matches bool, err er
 	if !l.matches(&s.record) || s.historyEnded() {
 		return false, nil
 	}
-	var dead bool
-	err = s.withAcknowledged(s.ctx, s.record.Queue, func(views *viewset.Set) (err error) {
-		dead, err = views.IsDead(s.record.Queue, s.record.Offset)
-		return err
-	})
+	dead, err := s.isDead()
 	s.skipped = s.skipped || dead
 	if err != nil || dead {
 		return false, err
 	}
-	if l.olderThan != nil {
-		return l.olderThan.follows(&s.record)
+	if l.members != nil {
+		if member, err := s.isMember(l.members, s.record.Queue); !member || err != nil {
+			return false, err
+		}
 	}
-	return true, nil
+	if l.olderThan != nil {
+		if follows, err := l.olderThan.follows(&s.record); !follows || err != nil {
+			return false, err
+		}
+	}
+	return s.selects(&l.Filter)
 }
 
 // damageIfAlive returns the error for a damaged candidate, or nil if that is no live record of a queue or a topic.

@@ -99,14 +99,24 @@ func (s *session) loadDue(d *Due, queue commitlog.QueueName, entry consumequeue.
 	switch {
 	case err != nil:
 		return false, err
-	case !loaded || !d.passes(&s.record):
+	case !loaded || !d.passes(&s.record) || s.HasExpired(&s.record):
 		return false, nil
 	case d.For != "" && d.Transactions:
 		return s.hasRecordFor(s.ctx, new(pending.TransactionOf(&s.record)), d.For)
-	case d.For != "" && !Within(pending.EnvelopeOf(&s.record).Queue, d.For):
+	case d.For != "" && !pending.EnvelopeOf(&s.record).Queue.Within(d.For):
 		return false, nil
 	}
 	return true, s.expand()
+}
+
+// IsScheduled reports whether the scheduled message with an ID is still waiting.
+func (r *Runner) IsScheduled(ctx context.Context, id ID) (found bool, err error) {
+	scheduled := Range{Queue: pending.Scheduled, From: id.Offset, To: id.Offset + 1, Expect: 1, Raw: true}
+	err = r.Read(ctx, &scheduled, func(stored *commitlog.Record) bool {
+		found = stored.StoredAt == id.StoredAt && pending.EnvelopeOf(stored).Queue == id.Queue
+		return false
+	})
+	return found, err
 }
 
 // Transaction returns the open transaction with a name, or nil.
@@ -123,7 +133,7 @@ func (r *Runner) hasRecordFor(
 	ctx context.Context, t *pending.Transaction, queue commitlog.QueueName,
 ) (found bool, err error) {
 	err = r.Read(ctx, &Range{Queue: pending.Prepared, From: t.From, To: t.To}, func(stored *commitlog.Record) bool {
-		found = Within(pending.EnvelopeOf(stored).Queue, queue)
+		found = pending.EnvelopeOf(stored).Queue.Within(queue)
 		return !found
 	})
 	return found, err

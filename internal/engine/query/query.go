@@ -35,19 +35,6 @@ const pageEntries = 256
 // bytes are lent for the call.
 type Visit func(r *commitlog.Record) (more bool)
 
-// A Filter narrows a query. The zero value passes every message.
-type Filter struct {
-	ByTag, NotTag bool // the message has the Tag, or has not
-	Tag           string
-	Since, Until  *commitlog.Time // Since <= time < Until; nil is no bound
-}
-
-func (f *Filter) passes(r *commitlog.Record) bool {
-	return (!f.ByTag || r.Tag == f.Tag) && (!f.NotTag || r.Tag != f.Tag) &&
-		(f.Since == nil || !r.Time.Before(*f.Since)) &&
-		(f.Until == nil || r.Time.Before(*f.Until))
-}
-
 // A Runner runs queries on a store. Its fields are set once, by the store.
 type Runner struct {
 	Log     *commitlog.Log
@@ -69,6 +56,8 @@ type Runner struct {
 	CurrentHistory func() context.Context
 	// Failed is called with the error that ends a query.
 	Failed func(error)
+	// Expiry, if set, hides the messages that have expired and are yet to be marked. The store's own work goes without.
+	Expiry *Expiry
 }
 
 // CheckOpen says why a call cannot start or go on, if it cannot.
@@ -168,6 +157,7 @@ type session struct {
 	body    []byte // of the record, if that is compressed
 	entries [pageEntries]consumequeue.Entry
 	hits    [pageEntries]indexfile.Hit
+	members members
 }
 
 // historyEnded reports whether the log that the session reads has been replaced by another.
@@ -211,6 +201,7 @@ func (r *Runner) resume(
 	s.ctx = nil
 	s.history = nil
 	s.record.Release()
+	s.members.release()
 	if cap(s.body) > keptBodyBytes {
 		s.body = nil
 	}
@@ -252,15 +243,30 @@ func (s *session) find(
 		return nil, 0, err
 	}
 	q.Below = s.below
-	if filter != nil && filter.ByTag {
-		q.ByTag = true
-		q.Tag = filter.Tag
+	filter.narrow(&q)
+	expired, err := s.Expired(s.ctx, q.Queue)
+	if err != nil {
+		return nil, 0, err
 	}
 	err = s.withAcknowledged(s.ctx, q.Queue, func(views *viewset.Set) (err error) {
-		entries, start, err = views.FindLive(q, dst)
+		entries, start, err = views.Without(expired).FindLive(q, dst)
 		return err
 	})
 	return entries, start, err
+}
+
+// isDead reports whether the session's record has been killed, or has expired.
+func (s *session) isDead() (dead bool, _ error) {
+	r := &s.record
+	expired, err := s.Expired(s.ctx, r.Queue)
+	if err != nil {
+		return false, err
+	}
+	err = s.withAcknowledged(s.ctx, r.Queue, func(views *viewset.Set) (err error) {
+		dead, err = views.IsDead(r.Queue, r.Offset)
+		return err
+	})
+	return dead || expired.Contains(r.Offset), err
 }
 
 // load reads the message of an entry into s.record, and checks the entry against it. It returns

@@ -50,7 +50,11 @@ func (r *Runner) infoSince(
 	ctx context.Context, queue commitlog.QueueName, snapshot commitlog.Position,
 ) (info viewset.Info, err error) {
 	describe := func(views *viewset.Set, below commitlog.Position) (lastMark commitlog.Position, err error) {
-		info, lastMark, err = views.Info(queue, below)
+		expired, err := r.Expired(ctx, queue)
+		if err != nil {
+			return 0, err
+		}
+		info, lastMark, err = views.Without(expired).Info(queue, below)
 		return lastMark, err
 	}
 	err = r.countSince(ctx, queue, snapshot, describe)
@@ -101,29 +105,6 @@ func (r *Runner) LastTime(
 		return nil, nil
 	}
 	return t, err
-}
-
-// Count returns how many messages a forward range has, up to a limit. It reads none unless the range
-// has a filter.
-func (r *Runner) Count(ctx context.Context, rng *Range, limit int64) (n int64, err error) {
-	rng.Raw = true
-	if rng.Filter != (Filter{}) && limit > 0 {
-		err = r.Read(ctx, rng, func(*commitlog.Record) bool {
-			n++
-			return n < limit
-		})
-		return n, err
-	}
-	below, err := r.Snapshot(ctx)
-	if err != nil {
-		return 0, err
-	}
-	count := func(views *viewset.Set, below commitlog.Position) (lastMark commitlog.Position, err error) {
-		n, lastMark, err = views.CountLive(rng.Queue, rng.From, below)
-		return lastMark, err
-	}
-	err = r.countSince(ctx, rng.Queue, below, count)
-	return min(n, limit), err
 }
 
 // firstNames is how many names a listing starts with, since most want one screen of them.

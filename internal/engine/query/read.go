@@ -172,7 +172,12 @@ func (s *session) visitPage(r *Range, entries []consumequeue.Entry, visit Visit)
 		if err := s.reader.Read(entries[i].Location, &s.record); err != nil || !s.isAt(r.Queue, entries[i].Offset) {
 			return false, true, s.loadError(r.Queue, entries[i], err)
 		}
-		passes := !filtered || r.passes(&s.record)
+		passes := true
+		if filtered {
+			if passes, err = s.selects(&r.Filter); err != nil {
+				return false, false, err
+			}
+		}
 		if passes && !r.Raw {
 			if err := s.expand(); err != nil {
 				return false, false, err

@@ -13,8 +13,9 @@ import (
 )
 
 const (
-	// tokenVersion starts every token that this release makes.
-	tokenVersion = 4
+	// tokenVersion starts the tokens that this release makes, and inboxTokenVersion those that hold only for an inbox.
+	tokenVersion      = 4
+	inboxTokenVersion = 5
 	// maxAncestors is more than any timeline's number has bits.
 	maxAncestors = 64
 )
@@ -34,6 +35,7 @@ type Token struct {
 	History History
 
 	gaps    gapSearch     // how far a search for gaps has come, if its asOf is not zero
+	inbox   inboxPlace    // zero unless it holds only for an inbox
 	format1 *format1Token // the rest of a token that format 1 has given out
 }
 
@@ -65,6 +67,10 @@ func (t Token) Text(store commitlog.StoreID) string {
 	}
 	h := t.History
 	b := append(make(wire.Buffer, 0, 64), tokenVersion)
+	if t.inbox != (inboxPlace{}) {
+		b[0] = inboxTokenVersion
+		b = b.Int(int64(t.inbox.step)).Int(int64(t.inbox.marksFrom))
+	}
 	b = b.Int(int64(h.Number)).Int(int64(h.ID)).Int(int64(h.End))
 	b = b.Int(int64(h.End - t.From)).Int(int64(h.End - t.Known))
 	b = b.Int(int64(h.End - max(t.Deaths, commitlog.Origin)))
@@ -95,6 +101,10 @@ func ParseToken(text string, store commitlog.StoreID) (Token, error) {
 	switch signed[0] {
 	case tokenVersion:
 		t = readToken(&r)
+	case inboxTokenVersion:
+		place := inboxPlace{step(r.Count(math.MaxInt64)), commitlog.Position(r.Count(math.MaxInt64))}
+		t = readToken(&r)
+		t.inbox = place
 	case format1TokenVersion:
 		t = readFormat1Token(&r)
 	}

@@ -105,15 +105,7 @@ func (r Scheduler) each(ctx context.Context, d *query.Due, damage *error, visit 
 
 // Cancel ends a scheduled message that has not been released.
 func (r Scheduler) Cancel(ctx context.Context, id query.ID) error {
-	if !id.Scheduled {
-		return errs.Invalidf("%s is the ID of a message in a queue, and not of a scheduled one", id)
-	}
-	var found bool
-	scheduled := query.Range{Queue: pending.Scheduled, From: id.Offset, To: id.Offset + 1, Expect: 1}
-	err := r.Queries.Read(ctx, &scheduled, func(stored *commitlog.Record) bool {
-		found = stored.StoredAt == id.StoredAt && pending.EnvelopeOf(stored).Queue == id.Queue
-		return false
-	})
+	found, err := r.Queries.IsScheduled(ctx, id)
 	if err != nil {
 		return err
 	}
@@ -121,7 +113,8 @@ func (r Scheduler) Cancel(ctx context.Context, id query.ID) error {
 		return errNotScheduled(id)
 	}
 	err = r.Store.Deleting(id.Queue, func(erasure []commitlog.Record) error {
-		c := command.Command{Records: erasure, Resolves: compaction.Ranges{{From: id.Offset, To: id.Offset + 1}}}
+		c := command.Command{Resolves: compaction.Ranges{{From: id.Offset, To: id.Offset + 1}}}
+		c.Records = append([]commitlog.Record{command.Reschedule(id.Queue)}, erasure...)
 		_, err := r.Store.Submit(ctx, &c)
 		return err
 	})

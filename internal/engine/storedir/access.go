@@ -5,16 +5,8 @@ import (
 	"path/filepath"
 
 	"github.com/braidlog/braid/checkpoint"
-	"github.com/braidlog/braid/compaction"
-	"github.com/braidlog/braid/consumequeue"
-	"github.com/braidlog/braid/indexfile"
 	"github.com/braidlog/braid/internal/engine/clock"
-	"github.com/braidlog/braid/internal/view/cursors"
-	"github.com/braidlog/braid/internal/view/pending"
-	"github.com/braidlog/braid/internal/view/retired"
-	"github.com/braidlog/braid/internal/view/settings"
-	"github.com/braidlog/braid/internal/view/timeline"
-	"github.com/braidlog/braid/timeindex"
+	"github.com/braidlog/braid/internal/view/viewset"
 )
 
 // protect gives the store's files the access that its directory calls for now. That may have changed since they were
@@ -23,9 +15,9 @@ import (
 func (d Dir) protect(logger *slog.Logger) error {
 	names := []string{
 		filepath.Base(d.Log()), filepath.Base(d.Raft()), asideName, filepath.Base(checkpoint.Path(d.Path)), lockName, reserveName,
-		settings.Name, compaction.Name, consumequeue.Name, timeindex.Name, indexfile.Name, cursors.Name,
-		pending.ScheduleName, pending.DeadlinesName, retired.Name, timeline.Name, clock.FileName, ConsumeLockName,
+		clock.FileName, ConsumeLockName,
 	}
+	names = append(names, viewset.Names...)
 	diverged, err := d.Diverged()
 	if err != nil {
 		return err

@@ -53,6 +53,8 @@ type Hub struct {
 	counts  map[int]int // how many prefixes have each length
 
 	resets map[string][]*ResetListener // by the key of their cursor
+
+	inboxes
 }
 
 func isPrefix(scope commitlog.QueueName) bool { return len(scope.Topic()) == len(scope) }
@@ -144,7 +146,7 @@ func (h *Hub) RemoveResets(l *ResetListener) {
 }
 
 // Idle reports whether nobody waits or listens.
-func (h *Hub) Idle() bool { return len(h.scopes) == 0 && len(h.resets) == 0 }
+func (h *Hub) Idle() bool { return len(h.scopes)+len(h.resets)+len(h.byGroup) == 0 }
 
 // each visits the watchers of the scopes that a user's queue lies in.
 func (h *Hub) each(queue commitlog.QueueName, visit func(commitlog.QueueName, *watchers)) {
@@ -169,6 +171,9 @@ func (h *Hub) each(queue commitlog.QueueName, visit func(commitlog.QueueName, *w
 // Changed announces a record that has just been applied. It calls the listeners of each scope that covers the
 // record's queue, and fires their signals.
 func (h *Hub) Changed(r *commitlog.Record) {
+	if len(h.byGroup) > 0 {
+		h.changed(r)
+	}
 	if r.Kind == commitlog.KindCursor {
 		h.announceReset(r)
 		return
@@ -205,6 +210,7 @@ func (h *Hub) ChangedAll(from commitlog.Position) {
 	for scope, w := range h.scopes {
 		h.fire(scope, w, from)
 	}
+	h.loseTrack()
 }
 
 // fire wakes those who wait on a scope's signal, and gives them the position of the change.

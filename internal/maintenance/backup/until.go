@@ -246,7 +246,7 @@ func (p *past) rewindCursors() (records []commitlog.Record) {
 		if c.kept {
 			to.Offset = 0
 		}
-		r := cursors.Record(cursors.IDOf(key), to)
+		r := cursors.Record(cursors.IDOf(key), to, cursors.Join{})
 		r.Offset = serial
 		serial++
 		records = append(records, r)

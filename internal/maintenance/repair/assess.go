@@ -14,6 +14,7 @@ import (
 	"github.com/braidlog/braid/internal/base/vfs"
 	"github.com/braidlog/braid/internal/engine"
 	"github.com/braidlog/braid/internal/view"
+	"github.com/braidlog/braid/internal/view/keyorder"
 	"github.com/braidlog/braid/internal/view/pending"
 	"github.com/braidlog/braid/internal/view/timeline"
 	"github.com/braidlog/braid/internal/view/viewset"
@@ -100,7 +101,7 @@ func survey(parts *engine.Parts, meter *engine.Meter) (*assessment, error) {
 func usableViews(parts *engine.Parts, saved checkpoint.Checkpoint) (*viewset.Set, error) {
 	for i, v := range saved.Views {
 		switch v.Name {
-		case timeindex.Name, indexfile.Name, pending.ScheduleName, pending.DeadlinesName:
+		case timeindex.Name, indexfile.Name, keyorder.Name, pending.ScheduleName, pending.DeadlinesName, pending.ExpiriesName:
 			saved.Views[i].Files = nil
 		}
 	}

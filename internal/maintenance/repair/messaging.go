@@ -36,7 +36,7 @@ func (a *assessment) assessCursors() (moves []commitlog.Record, err error) {
 				return nil, err
 			}
 			if row.Position != 0 && a.lost(row.Position) {
-				moves = append(moves, cursors.Record(id, cursors.Value{Offset: row.Offset}))
+				moves = append(moves, cursors.Record(id, cursors.Value{Offset: row.Offset}, row.Joined))
 			}
 			next, err := a.views.Queues.Next(id.Queue, consumequeue.Unbounded)
 			if err != nil {

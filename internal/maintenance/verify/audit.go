@@ -13,6 +13,7 @@ import (
 	"github.com/braidlog/braid/internal/engine"
 	"github.com/braidlog/braid/internal/view"
 	"github.com/braidlog/braid/internal/view/cursors"
+	"github.com/braidlog/braid/internal/view/keyorder"
 	"github.com/braidlog/braid/internal/view/pending"
 	"github.com/braidlog/braid/internal/view/viewset"
 )
@@ -85,7 +86,7 @@ func (a *audit) record(r *commitlog.Record) error {
 		return nil
 	}
 	a.live++
-	for _, check := range []viewCheck{a.inQueue, a.inTimes, a.inKeys, a.inCursors, a.inPending} {
+	for _, check := range []viewCheck{a.inQueue, a.inTimes, a.inKeys, a.inKeyOrder, a.inExpiries, a.inCursors, a.inPending} {
 		v, found, err := check(r)
 		if err != nil {
 			return err
@@ -135,6 +136,43 @@ func (a *audit) inKeys(r *commitlog.Record) (_ view.View, found bool, err error)
 		found = has()
 	}
 	return a.views.Keys.Lifecycle(), found, err
+}
+
+// inKeyOrder checks a message of a compacted topic, unless the view knows that it lacks that one.
+func (a *audit) inKeyOrder(r *commitlog.Record) (_ view.View, found bool, _ error) {
+	v := a.views.KeyOrder
+	if r.Kind != commitlog.KindMessage || r.Key == nil || !a.views.Settings.Compacts(r.Queue) {
+		return nil, true, nil
+	}
+	from, err := v.CompleteFrom(r.Queue.Topic())
+	if err != nil || r.Position < from {
+		return nil, true, err
+	}
+	err = v.EachVersion(r.Queue, r.Key, func(version keyorder.Version) (bool, error) {
+		// To search for each of a key's versions would take the square of their number.
+		found = version.Position > r.Position || version == keyorder.VersionOf(r)
+		return false, nil
+	})
+	return v.Lifecycle(), found, err
+}
+
+func (a *audit) inExpiries(r *commitlog.Record) (view.View, bool, error) {
+	v := a.views.Expiries
+	if r.Kind != commitlog.KindMessage || r.Expires == 0 {
+		return nil, true, nil
+	}
+	want := pending.Expiry{Due: r.ExpiryDue(), Position: r.Position}
+	for _, scope := range []commitlog.QueueName{"", r.Queue} { // The view has an order for each.
+		var first pending.Expiry
+		err := v.Each(scope, pending.Expiry{Due: want.Due, Position: want.Position - 1}, func(e pending.Expiry) bool {
+			first = e
+			return false
+		})
+		if err != nil || first != want {
+			return v.Lifecycle(), false, err
+		}
+	}
+	return v.Lifecycle(), true, nil
 }
 
 // inCursors checks that a cursor stands on this record or a later one, in both of its listings.

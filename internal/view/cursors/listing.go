@@ -1,6 +1,7 @@
 package cursors
 
 import (
+	"math"
 	"slices"
 	"strings"
 
@@ -94,4 +95,66 @@ func NamesRemoved(t *view.Table, removed *commitlog.RemovedSet, exists func(ID) 
 		return alive, err
 	})
 	return found, err
+}
+
+// Members is one group's cursors in one topic, in the order of their queues. It has the rows of deleted cursors too.
+type Members struct {
+	Queues []commitlog.QueueName
+	Rows   []Row
+}
+
+// Add appends a cursor.
+func (m *Members) Add(queue commitlog.QueueName, row Row) {
+	m.Queues = append(m.Queues, queue)
+	m.Rows = append(m.Rows, row)
+}
+
+// Reset empties the list, and keeps its memory.
+func (m *Members) Reset() {
+	clear(m.Queues)
+	m.Queues = m.Queues[:0]
+	m.Rows = m.Rows[:0]
+}
+
+// AllOf fills a list with a group's cursors on the queues that have a prefix.
+func (v *View) AllOf(group string, prefix commitlog.QueueName, into *Members) error {
+	const nameBlockBytes = 4096
+	start := byGroup + ID{group, prefix}.Key()
+	skipped := len(start) - len(prefix)
+	return v.stack.Read(func(l *layers) error {
+		into.Reset()
+		var newer []string // the keys in memory
+		for _, m := range l.Memory {
+			newer = m.AppendKeys(newer, start, start, math.MaxInt32)
+		}
+		slices.Sort(newer)
+		newer = slices.Compact(newer)
+		takeNewer := func() {
+			row, _ := inMemory(l, newer[0])
+			into.Add(commitlog.QueueName(newer[0][skipped:]), row)
+			newer = newer[1:]
+		}
+		var names []byte // that the queues from the files share, and that is only ever appended to
+		err := view.JoinPrefix(l, start, start, func(key []byte, values []view.Section) (bool, error) {
+			for len(newer) > 0 && newer[0] < string(key) {
+				takeNewer()
+			}
+			if len(newer) > 0 && newer[0] == string(key) {
+				takeNewer()
+				return true, nil
+			}
+			name := key[skipped:]
+			if len(name) > cap(names)-len(names) {
+				names = make([]byte, 0, nameBlockBytes)
+			}
+			names = append(names, name...)
+			row, err := decodeRow(values[0])
+			into.Add(commitlog.QueueName(view.Borrow(names[len(names)-len(name):])), row)
+			return true, err
+		})
+		for len(newer) > 0 {
+			takeNewer()
+		}
+		return err
+	})
 }

@@ -117,7 +117,28 @@ func ValueOf(body []byte) Value {
 	return v
 }
 
+// A Join is how a cursor came into being. Each of its later records carries that in its envelope, the tombstone included,
+// so compaction loses nothing that an inbox needs. The zero Join says that the record at hand makes the cursor.
+type Join struct {
+	At   commitlog.Position // of the cursor's first record
+	From commitlog.Offset   // the offset that it gave the cursor
+}
+
+// joinOf returns the Join of a record that gives its cursor an offset.
+func joinOf(r *commitlog.Record, offset commitlog.Offset) Join {
+	envelope := wire.Read(r.Envelope)
+	j := Join{commitlog.Position(envelope.Count(int64(r.Position))), commitlog.Offset(envelope.Count(math.MaxInt64))}
+	if !envelope.OK() {
+		return Join{r.Position, offset}
+	}
+	return j
+}
+
 // Record returns the record that gives a cursor a value.
-func Record(id ID, v Value) commitlog.Record {
-	return commitlog.Record{Kind: commitlog.KindCursor, Queue: Queue, Key: []byte(id.Key()), Body: v.Body()}
+func Record(id ID, v Value, joined Join) commitlog.Record {
+	r := commitlog.Record{Kind: commitlog.KindCursor, Queue: Queue, Key: []byte(id.Key()), Body: v.Body()}
+	if joined.At != 0 && joined.From != None {
+		r.Envelope = wire.Buffer(nil).Int(int64(joined.At)).Int(int64(joined.From))
+	}
+	return r
 }

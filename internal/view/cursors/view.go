@@ -17,13 +17,13 @@ const Name = "cursors"
 // and by queue. A newer row replaces an older.
 //
 //	key:   "g" group 0 topic 0 queue, or "q" topic 0 queue 0 group
-//	value: | position | size | attempts, holder | serial | offset + 1 | stored at |
+//	value: | position | size | attempts, holder | serial | offset + 1 | stored at | since the join | from + 1 |
 //
 // The numbers are varints. The holder has the lowest holderBits of its number.
 const (
 	byGroup     = "g"
 	byQueue     = "q"
-	rowNumbers  = 6
+	rowNumbers  = 8
 	maxRowBytes = rowNumbers * binary.MaxVarintLen64
 	attemptBits = 30
 	holderBits  = 2
@@ -38,6 +38,7 @@ type Row struct {
 	Attempts int
 	Holder   Holder
 	StoredAt commitlog.Stamp
+	Joined   Join
 }
 
 // State returns the state that the row gives its cursor.
@@ -46,7 +47,7 @@ func (r Row) State() State { return State{r.Offset, r.Attempts, r.Holder} }
 // RowOf returns the row of a cursor's record.
 func RowOf(r *commitlog.Record) Row {
 	v := ValueOf(r.Body)
-	return Row{r.Location, r.Offset, v.Offset, v.Attempts, v.Holder, r.StoredAt}
+	return Row{r.Location, r.Offset, v.Offset, v.Attempts, v.Holder, r.StoredAt, joinOf(r, v.Offset)}
 }
 
 func encodeRow(w *view.Writer, _ string, r *Row) error {
@@ -54,6 +55,7 @@ func encodeRow(w *view.Writer, _ string, r *Row) error {
 	for _, number := range [rowNumbers]uint64{
 		uint64(r.Position), uint64(r.Size), uint64(r.Attempts)<<holderBits | uint64(r.Holder),
 		uint64(r.Serial), uint64(r.Offset + 1), uint64(r.StoredAt),
+		uint64(r.Position - r.Joined.At), uint64(r.Joined.From + 1),
 	} {
 		b = binary.AppendUvarint(b, number)
 	}
@@ -79,8 +81,9 @@ func decodeRow(value view.Section) (Row, error) {
 		Location: commitlog.Location{Position: commitlog.Position(numbers[0]), Size: uint32(numbers[1])},
 		Attempts: int(numbers[2] >> holderBits & MaxAttempts), Holder: Holder(numbers[2] % (1 << holderBits)),
 		Serial: commitlog.Offset(numbers[3]), Offset: commitlog.Offset(numbers[4] - 1), StoredAt: commitlog.Stamp(numbers[5]),
+		Joined: Join{commitlog.Position(numbers[0] - numbers[6]), commitlog.Offset(numbers[7] - 1)},
 	}
-	if r.Serial < 0 || r.Serial == commitlog.EndOffset || r.Offset < None {
+	if r.Serial < 0 || r.Serial == commitlog.EndOffset || r.Offset < None || r.Joined.From < None {
 		return Row{}, value.Malformed()
 	}
 	return r, nil
@@ -159,10 +162,8 @@ func (v *View) LastDeletion() commitlog.Position { return v.lastDeletion.Load() 
 func (v *View) Get(id ID) (row Row, found bool, err error) {
 	key := byGroup + id.Group + "\x00" + string(id.Queue)
 	err = v.stack.Read(func(l *layers) (err error) {
-		for _, m := range l.Memory {
-			if row, found = m.Get(key); found {
-				return nil
-			}
+		if row, found = inMemory(l, key); found {
+			return nil
 		}
 		k := v.hash.Key(key)
 		for i := range l.Files {
@@ -178,6 +179,15 @@ func (v *View) Get(id ID) (row Row, found bool, err error) {
 		return nil
 	})
 	return row, found, err
+}
+
+func inMemory(l *layers, key string) (row Row, found bool) {
+	for _, m := range l.Memory {
+		if row, found = m.Get(key); found {
+			break
+		}
+	}
+	return row, found
 }
 
 // CountInLargestFile returns how many cursors the view's largest file has, deleted ones included.

@@ -119,7 +119,7 @@ func From(scope commitlog.QueueName) Search {
 		Queue: commitlog.JoinName(byPlace, queue),
 		Key:   keyOfTopic(topic),
 		matches: func(_ *commitlog.Record, o Origin) bool {
-			return o.within(scope)
+			return o.Queue.Within(scope)
 		},
 	}
 }
@@ -131,7 +131,7 @@ func WithKey(scope commitlog.QueueName, key []byte) Search {
 		Queue: commitlog.JoinName(byKey, queue),
 		Key:   key,
 		matches: func(r *commitlog.Record, o Origin) bool {
-			return o.within(scope) && r.Key != nil && bytes.Equal(r.Key, key)
+			return o.Queue.Within(scope) && r.Key != nil && bytes.Equal(r.Key, key)
 		},
 	}
 }
@@ -144,11 +144,7 @@ func WithLookupKey(scope commitlog.QueueName, key []byte) Search {
 		Key:   key,
 		matches: func(r *commitlog.Record, o Origin) bool {
 			isKey := func(k []byte) bool { return bytes.Equal(k, key) }
-			return o.within(scope) && slices.ContainsFunc(r.LookupKeys, isKey)
+			return o.Queue.Within(scope) && slices.ContainsFunc(r.LookupKeys, isKey)
 		},
 	}
-}
-
-func (o Origin) within(scope commitlog.QueueName) bool {
-	return o.Queue == scope || commitlog.JoinName(o.Queue.Topic(), "") == scope
 }

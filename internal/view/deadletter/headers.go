@@ -52,6 +52,7 @@ func New(m commitlog.Record, f Failure) commitlog.Record {
 	m.Headers = slices.Concat(m.Headers[:kept], gained)
 	m.Queue = commitlog.JoinName(f.Destination, queue)
 	m.OwnTime = true
+	m.Envelope = nil
 	return m
 }
 

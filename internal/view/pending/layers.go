@@ -26,7 +26,7 @@ var le = binary.LittleEndian
 // An Entry says when a pending record is due.
 type Entry struct {
 	Due          commitlog.Time
-	Offset       commitlog.Offset // of the record, in its internal queue
+	Offset       commitlog.Offset // of the record in its internal queue, or the position of a message that expires
 	topic, queue uint32           // where it is to go
 }
 
@@ -119,10 +119,10 @@ func runsOf(files []*file, o order) []*run {
 	return runs
 }
 
-// merge writes the entries of some files as one, without the dead. More may have died by the second order.
-func merge(w *view.Writer, files []*file, dead func(commitlog.Offset) (bool, error)) error {
+// merge writes as one file the entries of some files that a search finds in each order. More may have died by the second.
+func merge(w *view.Writer, files []*file, s search) error {
 	return writeFile(w, func(o order) error {
-		s := search{order: o, dead: dead}
+		s.order = o
 		return s.each(runsOf(files, o), func(e Entry) bool {
 			e.put(w)
 			return w.Err() == nil

@@ -1,4 +1,5 @@
-// Package pending defines the records that wait to join a queue, and the views that order them by time.
+// Package pending defines the records that wait to join a queue, and the views that order by time those and the
+// messages that will expire.
 //
 // A scheduled message and a prepared one are the same thing: a record in an internal queue, with an
 // envelope that says where it is to go. One batch appends the message there and marks the pending
@@ -20,6 +21,15 @@ const (
 	Prepared     = commitlog.InternalPrefix + "prepared\x00"
 	Transactions = commitlog.InternalPrefix + "transactions\x00" // their begin records, keyed by name
 )
+
+// Released is the topic under which the index file lists the messages that were scheduled, by their ReleaseKey.
+const Released = commitlog.InternalPrefix + "released\x00"
+
+// ReleaseKey returns the envelope that a scheduled message has once it is released, given its offset among the scheduled
+// ones and the time at which it was stored there.
+func ReleaseKey(serial commitlog.Offset, storedAt commitlog.Stamp) []byte {
+	return wire.Buffer(nil).Int(int64(serial)).Int(int64(storedAt))
+}
 
 // An Envelope says what is to become of a pending record.
 type Envelope struct {

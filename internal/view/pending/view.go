@@ -39,7 +39,7 @@ func New(directory *view.Directory, kind commitlog.Kind, deadForGood func(queue 
 		Apply: view.OneByOne(v.apply),
 		Open:  openFile,
 		Merge: func(w *view.Writer, files []*file, _ *commitlog.RemovedSet) error {
-			return merge(w, files, func(o commitlog.Offset) (bool, error) { return deadForGood(v.Queue, o, o) })
+			return merge(w, files, search{dead: func(o commitlog.Offset) (bool, error) { return deadForGood(v.Queue, o, o) }})
 		},
 		Dump: func(f *file, emit view.Emit) error {
 			return new(search).each([]*run{f[byTime]}, func(e Entry) bool {
@@ -50,14 +50,14 @@ func New(directory *view.Directory, kind commitlog.Kind, deadForGood func(queue 
 	return v
 }
 
-func (v *View) hashes(queue commitlog.QueueName) (ofTopic, ofQueue uint32) {
-	return uint32(v.hash.OfString(queue.Topic())), uint32(v.hash.OfString(string(queue)))
+func hashes(hash view.Hash, queue commitlog.QueueName) (ofTopic, ofQueue uint32) {
+	return uint32(hash.OfString(queue.Topic())), uint32(hash.OfString(string(queue)))
 }
 
 // EntryOf returns the entry of a record.
 func (v *View) EntryOf(r *commitlog.Record) Entry {
 	envelope := EnvelopeOf(r)
-	topic, queue := v.hashes(envelope.Queue)
+	topic, queue := hashes(v.hash, envelope.Queue)
 	return Entry{envelope.Due, r.Offset, topic, queue}
 }
 
@@ -79,7 +79,7 @@ type Query struct {
 
 // Find appends the first live entries that match a query to dst, in order, until that is full.
 func (v *View) Find(q Query, dead func(commitlog.Offset) (bool, error), dst []Entry) ([]Entry, error) {
-	s := v.searchFor(q)
+	s := searchFor(v.hash, q)
 	s.dead = dead
 	err := v.stack.Read(func(l *layers) error {
 		runs := runsOf(l.Files, s.order)
@@ -96,11 +96,11 @@ func (v *View) Find(q Query, dead func(commitlog.Offset) (bool, error), dst []En
 }
 
 // searchFor returns the search for a query. That of one queue visits no other queue's entries.
-func (v *View) searchFor(q Query) search {
+func searchFor(hash view.Hash, q Query) search {
 	if q.For == "" {
 		return search{after: q.After, remembers: true}
 	}
-	topic, queue := v.hashes(q.For)
+	topic, queue := hashes(hash, q.For)
 	if _, name := q.For.Split(); name == "" {
 		return search{after: q.After, remembers: true, wanted: func(e Entry) bool { return e.topic == topic }}
 	}

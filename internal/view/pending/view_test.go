@@ -50,7 +50,7 @@ func TestASearchForOneQueueVisitsOnlyItsEntries(t *testing.T) {
 		t.Errorf("found %v, want %v", got, want)
 	}
 
-	s := v.searchFor(Query{For: own})
+	s := searchFor(v.hash, Query{For: own})
 	viewtest.Must(t, v.stack.Read(func(l *layers) error {
 		inMemory, _ := l.Memory[0].inRuns(s.order)
 		runs := append(runsOf(l.Files, s.order), inMemory...)

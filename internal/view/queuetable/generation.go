@@ -68,6 +68,8 @@ type generation struct {
 	rows
 	slots  []slot // at most half used, and probed linearly
 	layers uint32 // the serial of its newest layer
+	// activity has the positions of the last records of the first so many rows, or zero. See Table.Activity.
+	activity []commitlog.Position
 }
 
 func newGeneration() *generation { return &generation{slots: make([]slot, firstSlots)} }

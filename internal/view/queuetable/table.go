@@ -159,12 +159,14 @@ func (t *Table) Place(records []commitlog.Record, apply func([]commitlog.Record,
 		var p Place
 		switch r := &records[i]; {
 		case r.Kind.Queued():
-			p = t.place(string(r.Queue), r.Offset+1)
+			p = t.place(string(r.Queue), r.Offset+1, r.Position)
 		case r.Kind == commitlog.KindStub:
-			p = t.placeStub(string(r.Queue), r.Offset)
+			p = t.placeStub(string(r.Queue), r.Offset, r.Position)
 		case r.Kind.Retires():
 			t.retire()
 			t.erasing = t.erasing || r.Kind == commitlog.KindRetire
+		default:
+			t.noteMark(r)
 		}
 		t.places = append(t.places, p)
 	}
@@ -172,23 +174,24 @@ func (t *Table) Place(records []commitlog.Record, apply func([]commitlog.Record,
 	t.mu.Unlock()
 }
 
-func (t *Table) place(name string, next commitlog.Offset) Place {
+func (t *Table) place(name string, next commitlog.Offset, at commitlog.Position) Place {
 	q := &t.recent[view.RecentSlot(name)]
 	if q.name != name || q.row == nil {
 		*q = t.intern(name)
 	}
 	q.known = true
-	return t.advance(q, next)
+	return t.advance(q, next, at)
 }
 
 // placeStub leaves an unknown next offset unknown, since an earlier retirement may say more than the stub does.
-func (t *Table) placeStub(name string, next commitlog.Offset) Place {
+func (t *Table) placeStub(name string, next commitlog.Offset, at commitlog.Position) Place {
 	q := t.intern(name)
-	return t.advance(&q, next)
+	return t.advance(&q, next, at)
 }
 
 // advance sets a queue's next offset, and enters the queue in the active layer.
-func (t *Table) advance(q *numbered, next commitlog.Offset) Place {
+func (t *Table) advance(q *numbered, next commitlog.Offset, at commitlog.Position) Place {
+	t.active.noteActivity(q.number, at)
 	q.next = next
 	q.grace = 0
 	return Place{Hash: q.hash, TopicSeed: q.topicSeed, index: t.active.enter(q)}

@@ -36,6 +36,7 @@ const (
 	CleanupPolicy
 	RetentionMs
 	RetentionBytes
+	QueueIdleMs
 	MinCleanableDirtyRatio
 	MinCompactionLagMs
 	MaxCompactionLagMs
@@ -132,6 +133,7 @@ var definitions = [count]definition{
 	CleanupPolicy:          {name: "cleanup.policy", words: []string{"delete", "compact", "compact,delete"}},
 	RetentionMs:            {name: "retention.ms", builtIn: Unlimited, high: math.MaxInt64, unlimited: true},
 	RetentionBytes:         {name: "retention.bytes", builtIn: Unlimited, high: math.MaxInt64, unlimited: true},
+	QueueIdleMs:            {name: "queue.idle.ms", builtIn: Unlimited, low: 1, high: math.MaxInt64, unlimited: true},
 	MinCleanableDirtyRatio: {name: "min.cleanable.dirty.ratio", builtIn: billion / 2, fraction: true},
 	MinCompactionLagMs:     {name: "min.compaction.lag.ms", high: math.MaxInt64},
 	MaxCompactionLagMs:     {name: "max.compaction.lag.ms", builtIn: math.MaxInt64, low: 1, high: math.MaxInt64},

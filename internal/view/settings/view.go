@@ -235,6 +235,9 @@ func (v *View) For(queue commitlog.QueueName, id ID) Value {
 	return v.Get(queue.Topic(), id)
 }
 
+// Compacts reports whether a queue's topic is compacted.
+func (v *View) Compacts(queue commitlog.QueueName) bool { return v.For(queue, CleanupPolicy) != Delete }
+
 func (v *View) get(topic string, id ID) (Value, Source) {
 	if s := v.topics[topic]; s != nil && s.values[id].set {
 		return s.values[id].value, Topic

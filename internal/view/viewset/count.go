@@ -18,7 +18,15 @@ type Info struct {
 func (s *Set) Info(
 	queue commitlog.QueueName, below commitlog.Position,
 ) (info Info, lastMark commitlog.Position, err error) {
-	lastMark, err = s.countWithMarks(queue, func(c *compaction.Iterator) error {
+	return s.Without(nil).Info(queue, below)
+}
+
+// Info is Set.Info without the expired messages.
+func (u Unexpired) Info(
+	queue commitlog.QueueName, below commitlog.Position,
+) (info Info, lastMark commitlog.Position, err error) {
+	s := u.set
+	lastMark, err = u.countWithMarks(queue, func(c *compaction.Iterator) error {
 		next, err := s.Queues.Next(queue, below)
 		if err != nil {
 			return err
@@ -42,8 +50,15 @@ func (s *Set) Info(
 func (s *Set) CountLive(
 	queue commitlog.QueueName, from commitlog.Offset, below commitlog.Position,
 ) (n int64, lastMark commitlog.Position, err error) {
-	lastMark, err = s.countWithMarks(queue, func(c *compaction.Iterator) (err error) {
-		n, err = s.countLive(c, queue, from, below)
+	return s.Without(nil).CountLive(queue, from, below)
+}
+
+// CountLive is Set.CountLive without the expired messages.
+func (u Unexpired) CountLive(
+	queue commitlog.QueueName, from commitlog.Offset, below commitlog.Position,
+) (n int64, lastMark commitlog.Position, err error) {
+	lastMark, err = u.countWithMarks(queue, func(c *compaction.Iterator) (err error) {
+		n, err = u.set.countLive(c, queue, from, below)
 		return err
 	})
 	return n, lastMark, err
@@ -51,14 +66,16 @@ func (s *Set) CountLive(
 
 // countWithMarks runs a repeatable count on one state of a queue's marks. It returns a position at or past the last
 // of them.
-func (s *Set) countWithMarks(
+func (u Unexpired) countWithMarks(
 	queue commitlog.QueueName, count func(*compaction.Iterator) error,
 ) (lastMark commitlog.Position, err error) {
+	s := u.set
 	// A count is a difference, which is wrong if a merge drops dead entries between its terms.
 	for {
 		before := s.Queues.Lifecycle().Generation()
 		err = s.Marks.With(queue, func(c *compaction.Iterator) error {
 			lastMark = max(s.Marks.LastMarkOf(queue), s.Start-1) // The files may have any mark before the replay.
+			c.Exclude(u.expired)
 			return count(c)
 		})
 		if err != nil || s.Marks.LastMark() == 0 || s.Queues.Lifecycle().Generation() == before {

@@ -8,6 +8,7 @@ import (
 	"github.com/braidlog/braid/consumequeue"
 	"github.com/braidlog/braid/internal/view"
 	"github.com/braidlog/braid/internal/view/cursors"
+	"github.com/braidlog/braid/internal/view/keyorder"
 )
 
 // This file is about the rows that deleted queues and cursors leave in the views: how a listing steps over them, and
@@ -52,6 +53,7 @@ func (s *Set) HasCursor(id cursors.ID) (bool, error) {
 func (s *Set) forgetVacancies() {
 	s.vacancies.Forget()
 	s.Cursors.ForgetVacancies()
+	s.KeyOrder.ForgetVacancies()
 }
 
 // IsRetired reports whether a queue has been retired, and has not been used since.
@@ -64,7 +66,7 @@ func (s *Set) IsRetired(queue commitlog.QueueName) (bool, error) {
 	return next == retired, err
 }
 
-// EraseNames rewrites those of the views' files that name a topic, a cursor or, if asked, a queue whose records an
+// EraseNames rewrites those of the views' files that name a topic, a cursor, a key or, if asked, a queue whose records an
 // erasure has removed from the log. A view holds nothing else that an erasure has to reach. One of up to smallBytes
 // is rewritten whole.
 func (s *Set) EraseNames(ctx context.Context, m view.Merging, ofQueues bool, smallBytes int64) error {
@@ -80,6 +82,8 @@ func (s *Set) EraseNames(ctx context.Context, m view.Merging, ofQueues bool, sma
 			m.All = len(s.Settings.Unset()) > 0 // A topic's row goes only together with the oldest file.
 		case v == s.Cursors.Lifecycle():
 			m.Only = inTable(func(t *view.Table) (bool, error) { return cursors.NamesRemoved(t, m.RemovedSet, s.HasCursor) })
+		case v == s.KeyOrder.Lifecycle():
+			m.Only = inTable(func(t *view.Table) (bool, error) { return keyorder.NamesRemoved(t, m.RemovedSet, s.hasVersion) })
 		case ofQueues && slices.Contains(byQueue, v):
 			m.Only = inTable(s.namesRetiredQueue)
 		}

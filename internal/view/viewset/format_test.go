@@ -40,7 +40,7 @@ func goldenRecords() []commitlog.Record {
 			KeyIsDedupeKey: true},
 		{Kind: commitlog.KindDead, Queue: goldenQueue, StoredAt: 6, Body: []byte{2, 1}},
 		{Kind: commitlog.KindTrim, Queue: goldenQueue, StoredAt: 7, Offset: 1},
-		cursors.Record(goldenCursor, cursors.Value{Offset: 2, Retry: cursors.Retry{Attempts: 3}}),
+		cursors.Record(goldenCursor, cursors.Value{Offset: 2, Retry: cursors.Retry{Attempts: 3}}, cursors.Join{At: 0x600, From: 1}),
 		{Kind: commitlog.KindScheduled, Queue: pending.Scheduled, Offset: 4, Envelope: pending.Envelope{Due: commitlog.Time{Sec: 9, Nsec: 1}, Queue: goldenQueue}.Encode()},
 		new(pending.Transaction{Name: "x", Deadline: commitlog.Time{Sec: -2}}).Record(),
 	}

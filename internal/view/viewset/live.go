@@ -11,12 +11,30 @@ import (
 // pageEntries is how many entries, or names, are taken from a view at a time.
 const pageEntries = 256
 
+// An Unexpired answers for one queue as a Set does, but counts as dead some messages that have expired and are yet to be
+// marked. Only queries ask it: what is written, and what is removed, goes by the marks alone.
+type Unexpired struct {
+	set     *Set
+	expired compaction.Ranges
+}
+
+// Without returns the views of a queue without the messages at some offsets.
+func (s *Set) Without(expired compaction.Ranges) Unexpired { return Unexpired{s, expired} }
+
 // FindLive appends the first entries that match a query and are alive to dst, until that is full.
 // It returns the queue's start too: the offset below which it has been trimmed.
 func (s *Set) FindLive(
 	q consumequeue.Query, dst []consumequeue.Entry,
 ) (_ []consumequeue.Entry, start commitlog.Offset, err error) {
-	if s.Marks.LastMark() == 0 {
+	return s.Without(nil).FindLive(q, dst)
+}
+
+// FindLive is Set.FindLive without the expired messages.
+func (u Unexpired) FindLive(
+	q consumequeue.Query, dst []consumequeue.Entry,
+) (_ []consumequeue.Entry, start commitlog.Offset, err error) {
+	s := u.set
+	if s.Marks.LastMark() == 0 && len(u.expired) == 0 {
 		// Entries go only after a mark, so if there is still none afterwards, none were missing.
 		found, err := s.Queues.Find(&q, dst)
 		if s.Marks.LastMark() == 0 {
@@ -27,6 +45,7 @@ func (s *Set) FindLive(
 		before := s.Marks.LastMark()
 		found := dst
 		err = s.Marks.With(q.Queue, func(c *compaction.Iterator) (err error) {
+			c.Exclude(u.expired)
 			found, err = s.findLive(c, q, dst)
 			start = c.Start
 			return err

@@ -19,7 +19,7 @@ var (
 func (w *world) appendInternal(name commitlog.QueueName) {
 	envelope := pending.Envelope{Due: w.anyTime(), Queue: name}.Encode()
 	r := pick(w,
-		cursors.Record(cursors.ID{Group: pick(w, groups...), Queue: name}, cursors.Value{Offset: pick(w, cursors.None, 0, 7, 8)}),
+		cursors.Record(cursors.ID{Group: pick(w, groups...), Queue: name}, cursors.Value{Offset: pick(w, cursors.None, 0, 7, 8)}, cursors.Join{}),
 		commitlog.Record{Kind: commitlog.KindScheduled, Queue: pending.Scheduled, Envelope: envelope},
 		commitlog.Record{Kind: commitlog.KindBegin, Queue: pending.Transactions, Envelope: envelope},
 	)

@@ -19,6 +19,7 @@ import (
 	"github.com/braidlog/braid/internal/base/pace"
 	"github.com/braidlog/braid/internal/view"
 	"github.com/braidlog/braid/internal/view/cursors"
+	"github.com/braidlog/braid/internal/view/keyorder"
 	"github.com/braidlog/braid/internal/view/pending"
 	"github.com/braidlog/braid/internal/view/queuetable"
 	"github.com/braidlog/braid/internal/view/retired"
@@ -26,6 +27,12 @@ import (
 	"github.com/braidlog/braid/internal/view/timeline"
 	"github.com/braidlog/braid/timeindex"
 )
+
+// Names are the views' names, and their directories'.
+var Names = []string{
+	settings.Name, compaction.Name, consumequeue.Name, timeindex.Name, indexfile.Name, keyorder.Name, cursors.Name,
+	pending.ScheduleName, pending.DeadlinesName, pending.ExpiriesName, retired.Name, timeline.Name,
+}
 
 // A Maker makes sets of views in a store's directories. Several may exist at once.
 type Maker struct {
@@ -37,8 +44,7 @@ type Maker struct {
 // NewMaker describes a store's views. builtIn replaces the defaults of the settings in it.
 func NewMaker(env view.Env, builtIn map[settings.ID]settings.Value) *Maker {
 	m := &Maker{map[string]*view.Directory{}, env.Hash, builtIn}
-	for _, name := range []string{settings.Name, compaction.Name, consumequeue.Name, timeindex.Name, indexfile.Name,
-		cursors.Name, pending.ScheduleName, pending.DeadlinesName, retired.Name, timeline.Name} {
+	for _, name := range Names {
 		m.directories[name] = view.NewDirectory(env, name)
 	}
 	return m
@@ -51,6 +57,8 @@ type Set struct {
 	Queues   *consumequeue.View
 	Times    *timeindex.View
 	Keys     *indexfile.View
+	KeyOrder *keyorder.View
+	Expiries *pending.Expiries
 	Cursors  *cursors.View
 	// Schedule has the scheduled messages by their times, and Deadlines the open transactions.
 	Schedule, Deadlines *pending.View
@@ -60,12 +68,16 @@ type Set struct {
 
 	// All is the life cycle of each.
 	All []view.View
+	// Hash is the store's keyed hash.
+	Hash view.Hash
 
-	// The three indexes share the table, and alone take messages. The other views take a record before or after them.
+	// The three indexes share the table. They, KeyOrder and Expiries alone take messages.
+	// The other views take a record before or after them.
 	table         *queuetable.Table
 	before, after []view.View
 	// vacancies is where listings have found no queue.
-	vacancies view.Vacancies
+	vacancies      view.Vacancies
+	lastReschedule commitlog.AtomicPosition
 
 	// Start is where the replay into this set began.
 	Start commitlog.Position
@@ -80,7 +92,7 @@ type Set struct {
 
 // Empty returns the views of an empty log.
 func (m *Maker) Empty() *Set {
-	s := &Set{Start: commitlog.Origin, InFiles: commitlog.Origin}
+	s := &Set{Start: commitlog.Origin, InFiles: commitlog.Origin, Hash: m.hash}
 	s.table = queuetable.New(m.hash, queuetable.DefaultMaxBytes)
 	s.Settings = settings.New(m.directories[settings.Name], m.builtIn)
 	s.Retired = retired.New(m.directories[retired.Name])
@@ -93,13 +105,18 @@ func (m *Maker) Empty() *Set {
 		Dead: s.Marks.DeadForGood,
 	})
 	s.Keys = indexfile.New(m.directories[indexfile.Name], s.table)
+	s.KeyOrder = keyorder.New(m.directories[keyorder.Name], s.Settings)
+	s.Expiries = pending.NewExpiries(m.directories[pending.ExpiriesName])
 	s.Cursors = cursors.New(m.directories[cursors.Name])
 	s.Schedule = pending.New(m.directories[pending.ScheduleName], commitlog.KindScheduled, s.Marks.DeadForGood)
 	s.Deadlines = pending.New(m.directories[pending.DeadlinesName], commitlog.KindBegin, s.Marks.DeadForGood)
 	s.Timelines = timeline.New(m.directories[timeline.Name])
 	s.before = []view.View{s.Settings.Lifecycle(), s.Marks.Lifecycle(), s.Retired.Lifecycle()}
 	s.after = []view.View{s.Cursors.Lifecycle(), s.Schedule.Lifecycle(), s.Deadlines.Lifecycle(), s.Timelines.Lifecycle()}
-	s.All = slices.Concat(s.before, []view.View{s.Queues.Lifecycle(), s.Times.Lifecycle(), s.Keys.Lifecycle()}, s.after)
+	ofMessages := []view.View{
+		s.Queues.Lifecycle(), s.Times.Lifecycle(), s.Keys.Lifecycle(), s.KeyOrder.Lifecycle(), s.Expiries.Lifecycle(),
+	}
+	s.All = slices.Concat(s.before, ofMessages, s.after)
 	return s
 }
 
@@ -167,15 +184,25 @@ func (s *Set) Apply(records []commitlog.Record) {
 			n = 1
 			s.applyToAll(records[:n])
 		} else {
+			s.Expiries.Add(records[:n]) // first, so that a query which finds a message finds its expiry
 			s.table.Place(records[:n], s.index)
+			s.KeyOrder.Add(records[:n])
 		}
 		records = records[n:]
 	}
 }
 
 func (s *Set) applyToAll(records []commitlog.Record) {
+	r := &records[0]
+	if _, ok := cursors.Rescheduled(r); ok {
+		s.lastReschedule.Store(r.Position)
+	}
+	mayCompact := r.Kind == commitlog.KindSettings && !s.KeyOrder.Takes(r)
 	for _, v := range s.before {
 		v.Apply(records)
+	}
+	if mayCompact && s.KeyOrder.Takes(r) {
+		s.KeyOrder.Begin(r)
 	}
 	s.table.Place(records, s.index)
 	for _, v := range s.after {

@@ -1,0 +1,161 @@
+package query
+
+import (
+	"context"
+
+	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/base/minheap"
+	"github.com/braidlog/braid/internal/view"
+	"github.com/braidlog/braid/internal/view/cursors"
+	"github.com/braidlog/braid/internal/view/viewset"
+)
+
+// An InboxListing asks for the queues of a topic on which a group has a cursor, the most recent first.
+type InboxListing struct {
+	Group string
+	Topic commitlog.QueueName
+	// Filter chooses the messages that can be a queue's last, and Unread those that count as unread, up to MaxUnread.
+	Filter, Unread Filter
+	MaxUnread      int64
+	// Before, unless it is zero, leaves out the queues whose place is that recent or more.
+	Before commitlog.Position
+}
+
+// A Conversation is a queue in an inbox.
+type Conversation struct {
+	Queue  commitlog.QueueName
+	Cursor commitlog.Offset
+	Unread int64
+	Last   *commitlog.Record // in bytes of its own, or nil
+	// Token has for its From the place by which the inbox is ordered: that of the last message, or else of the join.
+	Token Token
+}
+
+// A candidate is a queue that a listing has yet to visit.
+type candidate struct {
+	// place is at first only a bound: the position of the queue's last record of any kind. Most queues never come to the
+	// top of the heap, and so are never read.
+	place  commitlog.Position
+	queue  commitlog.QueueName
+	row    cursors.Row
+	placed bool // place is exact
+	last   *commitlog.Record
+}
+
+func moreRecent(a, b **candidate) bool { return (*a).place > (*b).place }
+
+// Inbox visits the conversations of a listing until visit returns false. It keeps nothing pinned meanwhile.
+func (r *Runner) Inbox(ctx context.Context, l *InboxListing, visit func(*Conversation) (more bool)) error {
+	heap, snapshot, err := r.candidates(ctx, l)
+	if err != nil {
+		return err
+	}
+	for len(heap) > 0 {
+		c := heap[0]
+		if !c.placed {
+			listed, err := r.place(ctx, l, c, snapshot)
+			if err != nil {
+				return err
+			}
+			if listed {
+				minheap.FixFirst(heap, moreRecent)
+			} else {
+				heap = minheap.DropFirst(heap, moreRecent)
+			}
+			continue
+		}
+		if c.last != nil && r.HasExpired(c.last) {
+			c.placed = false
+			continue
+		}
+		heap = minheap.DropFirst(heap, moreRecent)
+		found, err := r.describe(ctx, l, c, snapshot)
+		if err != nil {
+			return err
+		}
+		if !visit(&found) {
+			return nil
+		}
+	}
+	return nil
+}
+
+// An inboxSnapshot is the log as a listing sees it.
+type inboxSnapshot struct {
+	below   commitlog.Position
+	history context.Context
+	token   Token
+}
+
+func (s *inboxSnapshot) reading(queue commitlog.QueueName, filter Filter) Range {
+	return Range{Queue: queue, To: commitlog.EndOffset, Filter: filter, Below: s.below, history: s.history}
+}
+
+// candidates returns a heap of the inbox's queues.
+func (r *Runner) candidates(ctx context.Context, l *InboxListing) (heap []*candidate, _ *inboxSnapshot, _ error) {
+	snapshot := new(inboxSnapshot)
+	err := r.resume(ctx, &snapshot.below, &snapshot.history, func(s *session) error {
+		// The snapshot moves on to what is visible afterwards, so that it has the messages that the cursors stand on.
+		err := s.listMembers(l.Group, l.Topic, nil, func(*viewset.Set) error { return nil })
+		if err != nil {
+			return err
+		}
+		snapshot.below = max(s.below, s.Visible())
+		if err := s.WithViews(ctx, s.members.findActivity); err != nil {
+			return err
+		}
+		all := make([]candidate, len(s.members.Rows))
+		heap = make([]*candidate, 0, len(all))
+		for i, row := range s.members.Rows {
+			if row.Offset != cursors.None {
+				all[i] = candidate{place: max(s.members.activity[i], row.Joined.At), queue: s.members.Queues[i], row: row}
+				heap = append(heap, &all[i])
+			}
+		}
+		snapshot.token.History, _, err = s.historyAt(snapshot.below, History{})
+		return err
+	})
+	minheap.Init(heap, moreRecent)
+	return heap, snapshot, err
+}
+
+// place finds a candidate's last message and its place, and reports whether the listing has it.
+func (r *Runner) place(ctx context.Context, l *InboxListing, c *candidate, snapshot *inboxSnapshot) (listed bool, _ error) {
+	err := r.WithViews(ctx, func(views *viewset.Set) (err error) {
+		listed, err = isCurrent(views, cursors.ID{Group: l.Group, Queue: c.queue}, &c.row)
+		return err
+	})
+	if err != nil || !listed {
+		return false, err
+	}
+	c.placed = true
+	c.place = c.row.Joined.At
+	c.last = nil
+	newest := snapshot.reading(c.queue, l.Filter)
+	newest.Backward = true
+	newest.Expect = 1
+	err = r.Read(ctx, &newest, func(m *commitlog.Record) bool {
+		c.last = new(m.Clone())
+		c.place = m.Position
+		return false
+	})
+	if err != nil && !view.IsLogDamage(err) { // One record must not keep a whole inbox from its reader.
+		return false, err
+	}
+	return l.Before == 0 || c.place < l.Before, nil
+}
+
+func (r *Runner) describe(ctx context.Context, l *InboxListing, c *candidate, snapshot *inboxSnapshot) (Conversation, error) {
+	found := Conversation{Queue: c.queue, Cursor: c.row.Offset, Last: c.last, Token: snapshot.token}
+	found.Token.From = c.place
+	found.Token.Known = c.place
+	found.Token.Deaths = found.Token.History.End
+	if c.last != nil && c.last.Offset < c.row.Offset && (l.Filter == Filter{} || l.Filter == l.Unread) {
+		return found, nil
+	}
+	unread := snapshot.reading(c.queue, l.Unread)
+	unread.From = c.row.Offset
+	var err error
+	found.Unread, err = r.Count(ctx, &unread, l.MaxUnread)
+	return found, err
+}

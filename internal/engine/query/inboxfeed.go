@@ -1,0 +1,410 @@
+package query
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/compaction"
+	"github.com/braidlog/braid/consumequeue"
+	"github.com/braidlog/braid/internal/base/minheap"
+	"github.com/braidlog/braid/internal/view/cursors"
+	"github.com/braidlog/braid/internal/view/viewset"
+)
+
+// The feed of an inbox never reads the log in order. It asks the views what has happened to each of the group's queues since
+// the feed's place, and merges that by position. So it pays nothing for other users, and cleaning takes nothing that it needs:
+//
+//   - A message that has been cleaned away is dead.
+//   - A cursor's last record says where the cursor stands and where it was made. A tombstone stays for 30 days, and one
+//     that goes leaves its position behind, from which the feed knows that it has to reset.
+//   - The last mark that has killed messages of a queue stays. If earlier ones may be gone, the queue's gaps stand for them.
+//   - The last change to a queue's schedule leaves a stub.
+
+// A step orders the changes at one position. Only a join has several: it is followed by the messages that its queue had
+// then from the cursor on, each with its offset plus one.
+type step int64
+
+// An inboxPlace is what the place of an inbox's feed has besides a position.
+type inboxPlace struct {
+	step step // of the next change at that position
+	// marksFrom is where the last search for gaps has ended, until the feed has come that far. It stands for the marks below.
+	marksFrom commitlog.Position
+}
+
+// A narrowing is what a follower knows from having been woken: up to a position, only some queues have changed.
+type narrowing struct {
+	queues []commitlog.QueueName // in order
+	until  commitlog.Position
+}
+
+// Narrow says that only some queues, given in order, have changed from where an inbox's feed is up to a position. Without any, the feed
+// looks at all again.
+func (f *Feed) Narrow(queues []commitlog.QueueName, until commitlog.Position) {
+	f.only = nil
+	if len(queues) > 0 {
+		f.only = &narrowing{queues, until}
+	}
+}
+
+// An event is one of an inbox's changes, or a run of one queue's messages and the first of those.
+type event struct {
+	position commitlog.Position
+	step     step
+	*eventSource
+}
+
+func earlierEvent(a, b *event) bool {
+	return a.position < b.position || a.position == b.position && a.step < b.step
+}
+
+// An eventSource is what it takes to emit an event.
+type eventSource struct {
+	kind   ChangeKind
+	queue  commitlog.QueueName
+	cursor commitlog.Offset   // Joined or Moved to
+	mark   compaction.MarkRef // that has Deleted
+
+	// These are for a run of messages.
+	entries    []consumequeue.Entry // that have been found, and are yet to be emitted
+	rest       commitlog.Offset     // from which more may be found, or commitlog.EndOffset
+	joinedAt   commitlog.Position
+	below      commitlog.Position
+	pageLength int
+}
+
+// An inboxFeeder is one call of Changes for an inbox.
+type inboxFeeder struct {
+	*feeder
+	until  commitlog.Position // the call emits the changes before this
+	events []event
+}
+
+// emitInbox emits an inbox's changes up to the snapshot, or until visit returns false.
+func (p *feeder) emitInbox() error {
+	f := inboxFeeder{feeder: p, until: p.below}
+	var only []commitlog.QueueName
+	if p.only != nil {
+		only = p.only.queues
+		f.until = min(f.until, p.only.until)
+	}
+	if p.Reached(f.until) {
+		return p.relyOnVisible()
+	}
+	if err := p.listMembers(p.Group, p.Scope, only, f.findEvents); err != nil {
+		return err
+	}
+	if err := p.relyOnVisible(); err != nil {
+		return err
+	}
+	// Marks may have gone until now, so this comes after the search for them.
+	if p.gaps == nil && p.Log.CleanedWithin(f.marksFrom(), f.until) {
+		p.gaps = &gapSearch{asOf: f.until}
+	}
+	if p.gaps != nil {
+		if more, err := f.emitGaps(); !more || err != nil {
+			return err
+		}
+	}
+	return f.emitEvents()
+}
+
+// relyOnVisible makes the feed rely on all that has been acknowledged. An inbox is read from the views as they are now, where
+// a later record may have taken the place of one that the feed would have emitted.
+func (p *feeder) relyOnVisible() error {
+	if err := p.relyOn(max(p.below, p.Visible())); err != nil {
+		return err
+	}
+	p.deaths = p.relied.End
+	return nil
+}
+
+// marksFrom returns the position from which the follower has yet to hear of marks.
+func (f *inboxFeeder) marksFrom() commitlog.Position { return max(f.known, f.next, f.place.marksFrom) }
+
+// hasPassed reports whether the feed has emitted the change at a position, if there was one.
+func (f *inboxFeeder) hasPassed(position commitlog.Position) bool {
+	return position < f.next || position == f.next && f.place.step > 0
+}
+
+// add adds the event of one change, unless the feed has passed it or has yet to come near it.
+func (f *inboxFeeder) add(position commitlog.Position, source eventSource) {
+	if !f.hasPassed(position) && position < f.until {
+		f.events = append(f.events, event{position, 0, new(source)})
+	}
+}
+
+// findEvents finds what has happened to the inbox's queues. It fails with a *StaleToken if the group may have left one
+// that the store no longer knows of.
+func (f *inboxFeeder) findEvents(views *viewset.Set) error {
+	m := &f.members
+	f.events = nil
+	if err := m.findActivity(views); err != nil {
+		return err
+	}
+	rescheduled, err := f.findReschedules(views)
+	if err != nil {
+		return err
+	}
+	for i := range m.Rows {
+		var rescheduledAt commitlog.Position
+		if rescheduled != nil {
+			rescheduledAt = rescheduled[i]
+		}
+		if max(m.activity[i], m.Rows[i].Position, rescheduledAt) < f.next {
+			continue
+		}
+		if err := f.addQueue(views, m.Queues[i], &m.Rows[i], rescheduledAt); err != nil {
+			return err
+		}
+	}
+	lost, err := views.LostLeaves(f.Group, f.Scope.Topic())
+	if err == nil && lost > max(f.known, f.next) {
+		return &StaleToken{Fork: startToken(), Reason: "the group may have left a queue since, which the store has forgotten"}
+	}
+	return err
+}
+
+// findReschedules returns where each queue's schedule has last changed, or nil if none has since the feed's place.
+func (f *inboxFeeder) findReschedules(views *viewset.Set) ([]commitlog.Position, error) {
+	last, err := views.LastReschedule()
+	if err != nil || last < f.next {
+		return nil, err
+	}
+	names := make([]commitlog.QueueName, len(f.members.Queues))
+	for i, queue := range f.members.Queues {
+		names[i] = cursors.ScheduleChanges(views.Hash, queue)
+	}
+	positions := make([]commitlog.Position, len(names))
+	return positions, views.Activity(names, positions)
+}
+
+// addQueue adds the events of one queue, which are those between the group's last join and its leave.
+func (f *inboxFeeder) addQueue(
+	views *viewset.Set, queue commitlog.QueueName, row *cursors.Row, rescheduledAt commitlog.Position,
+) error {
+	left := row.Offset == cursors.None
+	if left && row.Position < max(f.known, f.next) || row.Joined.At >= f.until {
+		return nil
+	}
+	if current, err := isCurrent(views, cursors.ID{Group: f.Group, Queue: queue}, row); !current || err != nil {
+		return err
+	}
+	below := f.until
+	switch {
+	case left:
+		f.add(row.Position, eventSource{kind: Left, queue: queue})
+		below = min(below, row.Position)
+	case row.Position != row.Joined.At:
+		f.add(row.Position, eventSource{kind: Moved, queue: queue, cursor: row.Offset})
+	}
+	if row.Joined.From == cursors.None { // The tombstone does not know of its cursor's past.
+		return nil
+	}
+	f.add(row.Joined.At, eventSource{kind: Joined, queue: queue, cursor: row.Joined.From})
+	if rescheduledAt > row.Joined.At && !left {
+		f.add(rescheduledAt, eventSource{kind: Rescheduled, queue: queue})
+	}
+	marksFrom := max(f.marksFrom(), row.Joined.At)
+	err := views.Marks.EachRefBackward(queue, func(n compaction.MarkRef) bool {
+		if n.Kills() && n.Position >= marksFrom && n.Position < below {
+			f.add(n.Position, eventSource{kind: Deleted, queue: queue, mark: n})
+		}
+		return n.Position >= marksFrom
+	})
+	if err != nil {
+		return err
+	}
+	return f.addMessages(views, queue, row.Joined, below)
+}
+
+// addMessages adds the run of a queue's messages below a position, which starts at the feed's place until it is read.
+func (f *inboxFeeder) addMessages(
+	views *viewset.Set, queue commitlog.QueueName, joined cursors.Join, below commitlog.Position,
+) (err error) {
+	run := &eventSource{kind: Appended, queue: queue, rest: joined.From, joinedAt: joined.At, below: below}
+	switch {
+	case joined.At < f.next:
+		run.rest, err = views.Queues.Next(queue, f.next)
+	case joined.At == f.next:
+		run.rest = max(run.rest, commitlog.Offset(f.place.step-1))
+	}
+	f.events = append(f.events, event{f.next, 0, run})
+	return err
+}
+
+// emitEvents emits the events in order, and then moves the feed to where they end.
+func (f *inboxFeeder) emitEvents() error {
+	minheap.Init(f.events, earlierEvent)
+	for len(f.events) > 0 {
+		first := &f.events[0]
+		more, err := f.emitEvent(first)
+		if !more || err != nil {
+			return err
+		}
+		if first.kind == Appended {
+			if more, err = f.advance(first); err != nil {
+				return err
+			}
+		}
+		if first.kind == Appended && more {
+			minheap.FixFirst(f.events, earlierEvent)
+		} else {
+			f.events = minheap.DropFirst(f.events, earlierEvent)
+		}
+	}
+	f.SkipTo(f.until)
+	f.from = min(f.next, f.relied.End)
+	f.fromPlace = f.place
+	return nil
+}
+
+// advance moves a run of messages to its next, and reports whether there is one.
+func (f *inboxFeeder) advance(run *event) (bool, error) {
+	if len(run.entries) > 0 {
+		run.entries = run.entries[1:]
+	}
+	if len(run.entries) == 0 && run.rest != commitlog.EndOffset {
+		if err := f.findEntries(run.eventSource); err != nil {
+			return false, err
+		}
+	}
+	if len(run.entries) == 0 || run.entries[0].Position >= run.below {
+		return false, nil
+	}
+	run.position = run.entries[0].Position
+	run.step = 0
+	if run.position < run.joinedAt {
+		run.position = run.joinedAt
+		run.step = step(run.entries[0].Offset) + 1
+	}
+	return true, nil
+}
+
+// findEntries finds a run's next entries, more each time.
+func (f *inboxFeeder) findEntries(run *eventSource) error {
+	run.pageLength = min(max(4*run.pageLength, firstNames), pageEntries)
+	q := consumequeue.Query{Queue: run.queue, From: run.rest, To: commitlog.EndOffset}
+	entries, _, err := f.find(q, &f.Filter, f.entries[:0:run.pageLength])
+	if err != nil {
+		return err
+	}
+	run.entries = slices.Clone(entries)
+	run.rest = commitlog.EndOffset
+	if len(entries) == run.pageLength {
+		run.rest = entries[len(entries)-1].Offset + 1
+	}
+	if f.Views.Load().Marks.LastMarkOf(run.queue) < f.relied.End {
+		return nil
+	}
+	return f.relyOnVisible()
+}
+
+// emitEvent emits an event, unless that has turned out to be nothing, and reports whether the feed goes on.
+func (f *inboxFeeder) emitEvent(e *event) (more bool, err error) {
+	c := Change{Kind: e.kind, Queue: e.queue, Cursor: e.cursor}
+	switch {
+	case e.kind == Appended:
+		c.Message, err = f.firstOf(e.eventSource)
+		if c.Message == nil || err != nil {
+			return true, err
+		}
+	case e.kind == Deleted && e.position < f.marksFrom():
+		return true, nil
+	case e.kind == Deleted:
+		c.Dead, err = f.killedBy(e.mark)
+		if errors.Is(err, commitlog.ErrGone) {
+			f.gaps = &gapSearch{asOf: f.until}
+			return false, nil
+		}
+		if err != nil {
+			return false, err
+		}
+	}
+	f.next = e.position
+	f.place.step = e.step + 1
+	c.Token = f.Token()
+	return f.visit(&c), nil
+}
+
+// firstOf returns the first message of a run, or nil if there is none yet or the feed leaves it out.
+func (f *inboxFeeder) firstOf(run *eventSource) (*commitlog.Record, error) {
+	if len(run.entries) == 0 {
+		return nil, nil
+	}
+	loaded, err := f.load(run.queue, run.entries[0])
+	if err != nil {
+		return nil, err
+	}
+	if !loaded {
+		return nil, f.relyOnVisible()
+	}
+	if selected, err := f.selects(&f.Filter); !selected || err != nil {
+		return nil, err
+	}
+	return &f.record, f.expand()
+}
+
+// killedBy returns the offsets that a mark kills.
+func (f *inboxFeeder) killedBy(mark compaction.MarkRef) (compaction.Ranges, error) {
+	if mark.Kind != commitlog.KindDead {
+		return compaction.Ranges{{To: mark.Offset}}, nil
+	}
+	if err := f.reader.Read(mark.Location, &f.record); err != nil {
+		return nil, err
+	}
+	return slices.Collect(compaction.Listed(f.record.Body)), nil
+}
+
+// emitGaps emits the gaps of each queue that has had a death which the follower may not have heard of. It reports whether it
+// has come to their end.
+func (f *inboxFeeder) emitGaps() (more bool, _ error) {
+	m, g := &f.members, f.gaps
+	for i, queue := range m.Queues {
+		if queue < g.queue || m.Rows[i].Offset == cursors.None || !f.hasPassed(m.Rows[i].Joined.At) {
+			continue
+		}
+		if m.activity[i] < f.marksFrom() {
+			continue
+		}
+		if queue != g.queue {
+			*g = gapSearch{asOf: g.asOf, queue: queue}
+		}
+		if more, err := f.emitGapsOf(queue, &m.Rows[i]); !more || err != nil {
+			return false, err
+		}
+	}
+	f.place.marksFrom = min(g.asOf, f.relied.End)
+	f.gaps = nil
+	// A search that was begun by an earlier call leaves the marks since then to another.
+	return g.asOf >= f.until, nil
+}
+
+func (f *inboxFeeder) emitGapsOf(queue commitlog.QueueName, row *cursors.Row) (more bool, _ error) {
+	for g := f.gaps; g.offset != commitlog.EndOffset; {
+		c := Change{Queue: queue}
+		rest := commitlog.EndOffset
+		err := f.withAcknowledged(f.ctx, queue, func(views *viewset.Set) error {
+			lastDeath, err := views.LastDeath(queue)
+			if err != nil || lastDeath < f.marksFrom() {
+				return err
+			}
+			if current, err := isCurrent(views, cursors.ID{Group: f.Group, Queue: queue}, row); !current || err != nil {
+				return err
+			}
+			c.Dead, rest, err = views.Gaps(queue, g.offset, f.below, gapsPerChange)
+			return err
+		})
+		if err != nil {
+			return false, err
+		}
+		g.offset = rest
+		if len(c.Dead) == 0 {
+			continue
+		}
+		if more, err := f.emitGap(&c); !more || err != nil {
+			return false, err
+		}
+	}
+	return true, nil
+}

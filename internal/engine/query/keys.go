@@ -1,0 +1,109 @@
+package query
+
+import (
+	"context"
+	"slices"
+
+	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/consumequeue"
+	"github.com/braidlog/braid/internal/base/errs"
+	"github.com/braidlog/braid/internal/view/viewset"
+)
+
+// A KeyListing is a reading of the keys that have a value in one queue of a compacted topic, in the order of their
+// bytes. Runner.Keys moves it past each that it visits. Each call sees the store as it is then.
+type KeyListing struct {
+	Queue        commitlog.QueueName
+	Prefix, From []byte
+	Expect       int // how many the caller is likely to take
+
+	done bool
+}
+
+// Done reports whether nothing is left to read.
+func (l *KeyListing) Done() bool { return l.done }
+
+// pass moves the listing past a key.
+func (l *KeyListing) pass(key []byte) { l.From = append(slices.Clip(key), 0) }
+
+// Keys visits the last message of each key in a listing, until visit returns false.
+func (r *Runner) Keys(ctx context.Context, l *KeyListing, visit Visit) error {
+	for stopped := false; !stopped && !l.done; {
+		var below commitlog.Position
+		err := r.run(ctx, &below, func(s *session) (err error) {
+			stopped, err = s.listKeys(l, visit)
+			return err
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// listKeys goes through one page of keys, and reports whether visit has stopped it. It leaves the page early at a key
+// that has changed since the snapshot, if that may have taken away the version which the snapshot has.
+func (s *session) listKeys(l *KeyListing, visit Visit) (stopped bool, _ error) {
+	limit := min(max(l.Expect, firstNames), pageEntries)
+	keys, states, err := s.pageOfKeys(l, limit)
+	if err != nil {
+		return false, err
+	}
+	deleted := 0 // in a row
+	for i, state := range states {
+		if state.Position == 0 && state.ChangedSince && s.markedSince(s.below) {
+			return false, s.WaitVisible(s.ctx)
+		}
+		if !state.IsValue() {
+			deleted++
+			l.pass(keys[i])
+			continue
+		}
+		loaded, err := s.load(l.Queue, consumequeue.Entry{Location: state.Location, Offset: state.Offset})
+		if !loaded {
+			return false, err
+		}
+		if err := s.expand(); err != nil {
+			return false, err
+		}
+		deleted = 0
+		l.pass(keys[i])
+		if !visit(&s.record) {
+			return true, nil
+		}
+	}
+	l.done = len(keys) < limit
+	if deleted < deletedBeforeSkip || l.done {
+		return false, nil
+	}
+	return false, s.WithViews(s.ctx, func(views *viewset.Set) error {
+		return views.SkipDeletedKeys(l.Queue, l.Prefix, keys[len(keys)-deleted])
+	})
+}
+
+// pageOfKeys returns a listing's next keys, and their states.
+func (s *session) pageOfKeys(l *KeyListing, limit int) (keys [][]byte, states []viewset.KeyState, _ error) {
+	expired, err := s.Expired(s.ctx, l.Queue)
+	if err != nil {
+		return nil, nil, err
+	}
+	step := func(views *viewset.Set) (err error) {
+		if !views.Settings.Compacts(l.Queue) {
+			return errs.Invalidf("only a compacted topic lists its keys; set the cleanup.policy of topic %q to compact",
+				l.Queue.Topic())
+		}
+		if err := views.CheckKeyOrder(l.Queue); err != nil {
+			return err
+		}
+		keys, err = views.KeyOrder.Keys(l.Queue, l.Prefix, l.From, limit)
+		if err != nil {
+			return err
+		}
+		states, err = views.Without(expired).KeyStates(l.Queue, keys, s.below)
+		return err
+	}
+	err = s.untilAcknowledged(s.ctx, step, func(views *viewset.Set) commitlog.Position {
+		return max(views.Marks.LastMarkOf(l.Queue), views.KeyOrder.LastSkipped())
+	})
+	return keys, states, err
+}

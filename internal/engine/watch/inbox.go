@@ -1,0 +1,208 @@
+package watch
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/view"
+	"github.com/braidlog/braid/internal/view/cursors"
+)
+
+// maxNews is how many changed queues an Inbox remembers. With more, its follower may as well look at all.
+const maxNews = 256
+
+// An Inbox is one follower of the queues in a topic on which a group has a cursor. It takes 16 bytes for each of those.
+type Inbox struct {
+	// Wake has a token while there may be news.
+	Wake chan struct{}
+
+	key     string // that all of its cursors' keys start with
+	queues  []*watchedQueue
+	changed map[*watchedQueue]struct{}
+	from    commitlog.Position // of the first of those changes
+	unknown bool
+}
+
+// News is what has happened to an inbox since its follower last asked.
+type News struct {
+	Queues []commitlog.QueueName // that have changed
+	From   commitlog.Position    // of the first of those changes
+	// Unknown says instead that anything may have changed, and that the hub may not be watching all of the inbox's queues.
+	Unknown bool
+}
+
+type watchedQueue struct {
+	name    commitlog.QueueName
+	hash    uint64
+	inboxes []*Inbox
+}
+
+// inboxes is the part of a Hub that wakes Inboxes. It knows queues by their hashes, as the notice of a change to a schedule
+// does.
+type inboxes struct {
+	hash    view.Hash
+	byGroup map[string][]*Inbox // by Inbox.key
+	byQueue map[uint64]*watchedQueue
+}
+
+// NewInbox returns the follower of a group's inbox in a topic, which starts with news that is Unknown.
+func NewInbox(group string, topic commitlog.QueueName) *Inbox {
+	in := &Inbox{Wake: make(chan struct{}, 1), key: cursors.ID{Group: group, Queue: topic}.Key()}
+	in.LoseTrack()
+	return in
+}
+
+// LoseTrack wakes the follower with news that is Unknown.
+func (in *Inbox) LoseTrack() {
+	in.unknown = true
+	in.changed = nil
+	in.wake()
+}
+
+func (in *Inbox) wake() {
+	select {
+	case in.Wake <- struct{}{}:
+	default:
+	}
+}
+
+// note takes a change to one of the inbox's queues.
+func (in *Inbox) note(q *watchedQueue, at commitlog.Position) {
+	switch {
+	case in.unknown:
+	case len(in.changed) == maxNews:
+		in.LoseTrack()
+	case in.changed == nil:
+		in.changed = map[*watchedQueue]struct{}{q: {}}
+		in.from = at
+		in.wake()
+	default:
+		in.changed[q] = struct{}{}
+	}
+}
+
+// Take returns the inbox's news, and forgets it.
+func (in *Inbox) Take() News {
+	news := News{From: in.from, Unknown: in.unknown}
+	for q := range in.changed {
+		news.Queues = append(news.Queues, q.name)
+	}
+	slices.Sort(news.Queues)
+	news.Queues = slices.Compact(news.Queues)
+	in.changed = nil
+	in.unknown = false
+	return news
+}
+
+// Subscribe adds an inbox, given the store's hash. From then on the hub watches each queue on which its group moves a cursor,
+// until the group deletes that.
+func (h *Hub) Subscribe(in *Inbox, hash view.Hash) {
+	if h.byGroup == nil {
+		h.inboxes = inboxes{hash, map[string][]*Inbox{}, map[uint64]*watchedQueue{}}
+	}
+	h.byGroup[in.key] = append(h.byGroup[in.key], in)
+}
+
+// Unsubscribe removes an inbox that Subscribe has added.
+func (h *Hub) Unsubscribe(in *Inbox) {
+	for _, q := range in.queues {
+		h.forget(q, in)
+	}
+	h.byGroup[in.key] = without(h.byGroup[in.key], in)
+	if len(h.byGroup[in.key]) == 0 {
+		delete(h.byGroup, in.key)
+	}
+}
+
+// without removes an item from a list whose order does not matter.
+func without[T any](list []*T, item *T) []*T {
+	i, last := slices.Index(list, item), len(list)-1
+	if i < 0 {
+		return list
+	}
+	list[i] = list[last]
+	list[last] = nil
+	return list[:last]
+}
+
+// Watch has an inbox woken by the changes to some queues.
+func (h *Hub) Watch(in *Inbox, queues []commitlog.QueueName) {
+	for _, name := range queues {
+		h.watch(in, name)
+	}
+}
+
+func (s *inboxes) watch(in *Inbox, name commitlog.QueueName) *watchedQueue {
+	hash := s.hash.OfString(string(name))
+	q := s.byQueue[hash]
+	if q == nil {
+		q = &watchedQueue{name: commitlog.QueueName(strings.Clone(string(name))), hash: hash}
+		s.byQueue[hash] = q
+	}
+	if !in.watches(q) {
+		q.inboxes = append(q.inboxes, in)
+		in.queues = append(in.queues, q)
+	}
+	return q
+}
+
+// watches searches the shorter of the two lists that say so.
+func (in *Inbox) watches(q *watchedQueue) bool {
+	if len(q.inboxes) < len(in.queues) {
+		return slices.Contains(q.inboxes, in)
+	}
+	return slices.Contains(in.queues, q)
+}
+
+func (s *inboxes) forget(q *watchedQueue, in *Inbox) {
+	q.inboxes = without(q.inboxes, in)
+	if len(q.inboxes) == 0 {
+		delete(s.byQueue, q.hash)
+	}
+}
+
+// changed wakes the inboxes that a record concerns.
+func (s *inboxes) changed(r *commitlog.Record) {
+	var hash uint64
+	switch r.Kind {
+	case commitlog.KindCursor:
+		s.moved(r)
+		return
+	case commitlog.KindMessage, commitlog.KindDead, commitlog.KindTrim, commitlog.KindDrop:
+		hash = s.hash.OfString(string(r.Queue))
+	default:
+		var rescheduled bool
+		if hash, rescheduled = cursors.Rescheduled(r); !rescheduled {
+			return
+		}
+	}
+	if q := s.byQueue[hash]; q != nil {
+		for _, in := range q.inboxes {
+			in.note(q, r.Position)
+		}
+	}
+}
+
+// moved wakes the inboxes of a cursor's group, and keeps their queues up to date.
+func (s *inboxes) moved(r *commitlog.Record) {
+	id := cursors.IDOf(view.Borrow(r.Key))
+	topicEnd := min(len(id.Group)+1+len(id.Queue.Topic())+1, len(r.Key))
+	for _, in := range s.byGroup[string(r.Key[:topicEnd])] {
+		q := s.watch(in, id.Queue)
+		in.note(q, r.Position)
+		if r.Body == nil {
+			s.forget(q, in)
+			in.queues = without(in.queues, q)
+		}
+	}
+}
+
+// loseTrack wakes all inboxes with news that is Unknown.
+func (s *inboxes) loseTrack() {
+	for _, group := range s.byGroup {
+		for _, in := range group {
+			in.LoseTrack()
+		}
+	}
+}
