@@ -16,6 +16,7 @@ import (
 
 	"github.com/braidlog/braid/bench/internal/chat"
 	"github.com/braidlog/braid/bench/internal/harness"
+	"github.com/braidlog/braid/bench/internal/inbox"
 	"github.com/braidlog/braid/bench/internal/report"
 	"github.com/braidlog/braid/bench/internal/stores"
 	"github.com/braidlog/braid/bench/internal/studies"
@@ -76,6 +77,9 @@ func TestEveryRowPassesItsChecks(t *testing.T) {
 	}
 	for _, s := range studies.All {
 		want = append(want, "\n"+s.Name+" ")
+	}
+	for _, name := range inbox.Names {
+		want = append(want, "\n"+name+" ")
 	}
 	for _, text := range want {
 		if !strings.Contains(out.String(), text) {

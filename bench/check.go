@@ -7,6 +7,7 @@ import (
 
 	"github.com/braidlog/braid/bench/internal/aged"
 	"github.com/braidlog/braid/bench/internal/harness"
+	"github.com/braidlog/braid/bench/internal/inbox"
 	"github.com/braidlog/braid/bench/internal/report"
 	"github.com/braidlog/braid/bench/internal/stores"
 	"github.com/braidlog/braid/bench/internal/studies"
@@ -18,6 +19,9 @@ const (
 	ceiling      = "a ceiling"
 	ownFreshRate = "its fresh rate"
 	ownSmallRate = "its rate at a tenth of the size"
+	ownQuietRate = "its rate at a tenth of the others' traffic"
+	ownFewKeys   = "its rate among a thousand keys"
+	idleCeiling  = "a ceiling on idle followers"
 	level        = "level"
 )
 
@@ -51,6 +55,15 @@ var targets = []target{
 	{"disk/after-close", stores.NATSName, 1},
 	{"follow/from-start", ownFreshRate, 0.5},
 	{"follow/from-start-100k-queues", ownFreshRate, 0.5},
+	{inbox.ListName, stores.SQLiteName, 1},
+	{inbox.NothingName, stores.SQLiteName, 1},
+	{inbox.ChangesName, stores.SQLiteName, 1},
+	{inbox.ListName, ownQuietRate, 0.7},
+	{inbox.NothingName, ownQuietRate, 0.7},
+	{inbox.ChangesName, ownQuietRate, 0.7},
+	{inbox.KeysName, ownFewKeys, 0.7},
+	{"follow/inbox", idleCeiling, 2},
+	{"follow/inbox-read-only", idleCeiling, 2},
 	{aged.Name, ownSmallRate, aged.Share},
 	{row: aged.FootprintName, rival: level},
 }
@@ -77,6 +90,8 @@ func (t target) String() string {
 	switch t.rival {
 	case ceiling:
 		return fmt.Sprintf("at most %g", t.factor)
+	case idleCeiling:
+		return fmt.Sprintf("under %g%% of a core", t.factor)
 	case level:
 		return level
 	}
@@ -91,9 +106,14 @@ const (
 
 // evaluate returns what Braid reached, and the verdict. It needs every rival that the target names.
 func (r *runResults) evaluate(t target) (reached, verdict string) {
+	if slices.Contains(inbox.Names, t.row) {
+		return r.evaluateInbox(t)
+	}
 	switch t.rival {
 	case ownFreshRate:
 		return r.evaluateFollower(t)
+	case idleCeiling:
+		return r.evaluateIdle(t)
 	case ownSmallRate:
 		return evaluateAged(r.aged.Rates)
 	case level:
@@ -123,13 +143,34 @@ func (r *runResults) evaluate(t target) (reached, verdict string) {
 }
 
 func (r *runResults) evaluateFollower(t target) (reached, verdict string) {
-	for _, f := range r.findings {
-		if f.name == t.row && f.label == studies.FollowShare {
-			share := f.samples.Median()
-			return fmt.Sprintf("%.2f", report.RoundDown(share)), verdictOf(share >= t.factor)
-		}
+	share, ok := r.figure(t.row, studies.FollowShare)
+	if !ok {
+		return "", notRun
 	}
-	return "", notRun
+	return fmt.Sprintf("%.2f", report.RoundDown(share)), verdictOf(share >= t.factor)
+}
+
+func (r *runResults) evaluateIdle(t target) (reached, verdict string) {
+	percent, ok := r.figure(t.row, studies.IdleShare)
+	if !ok {
+		return "", notRun
+	}
+	return fmt.Sprintf("%.2f%%", percent), verdictOf(percent < t.factor)
+}
+
+func (r *runResults) evaluateInbox(t target) (reached, verdict string) {
+	i := slices.IndexFunc(r.inbox, func(row inbox.Row) bool { return row.Name == t.row })
+	if i < 0 {
+		return "", notRun
+	}
+	ratio := r.inbox[i].Braid.Keeps
+	if t.rival == stores.SQLiteName {
+		ratio = r.inbox[i].Lead
+	}
+	if ratio == 0 {
+		return "", notRun
+	}
+	return fmt.Sprintf("%.2f", report.RoundDown(ratio)), verdictOf(ratio >= t.factor)
 }
 
 func evaluateAged(v aged.Verdict) (reached, verdict string) {

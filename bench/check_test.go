@@ -11,6 +11,7 @@ import (
 	"github.com/braidlog/braid/bench/internal/aged"
 	"github.com/braidlog/braid/bench/internal/chat"
 	"github.com/braidlog/braid/bench/internal/harness"
+	"github.com/braidlog/braid/bench/internal/inbox"
 	"github.com/braidlog/braid/bench/internal/report"
 	"github.com/braidlog/braid/bench/internal/stores"
 	"github.com/braidlog/braid/bench/internal/studies"
@@ -33,7 +34,12 @@ func winningReport() *runResults {
 		r.comparisons = append(r.comparisons, row)
 	}
 	for _, s := range studies.All {
-		r.findings = append(r.findings, finding{name: s.Name, label: studies.FollowShare, samples: report.Samples{0.5}})
+		for _, label := range []string{studies.FollowShare, studies.IdleShare} {
+			r.findings = append(r.findings, finding{name: s.Name, label: label, samples: report.Samples{0.5}})
+		}
+	}
+	for _, name := range inbox.Names {
+		r.inbox = append(r.inbox, inbox.Row{Name: name, Braid: inbox.Timing{Keeps: 0.7}, Lead: 1})
 	}
 	for _, w := range harness.Workloads {
 		row := comparison{name: w.Name, unit: w.Unit}
@@ -93,6 +99,31 @@ func TestCheck(t *testing.T) {
 	oneRow := tinyConfig(t, "-check", "-stores", "braid", "-only", "^append/async$")
 	if err := run(oneRow, io.Discard, silent); !errors.Is(err, report.ErrShort) {
 		t.Errorf("a check of one row gave %v, want unmet targets", err)
+	}
+}
+
+func TestCheckOfInboxes(t *testing.T) {
+	r := winningReport()
+	r.inbox[0].Lead = 0.999
+	r.inbox[1].Lead = 0
+	r.inbox[2].Braid.Keeps = 0.69
+	r.inbox = r.inbox[:3]
+	for _, f := range r.findings {
+		if f.name == "follow/inbox" {
+			f.samples[0] = 2
+		}
+	}
+	table := report.MarkdownTable(r.checkTable())
+	for _, want := range []string{
+		"| inbox/first-page | 1 × SQLite | 0.99 | SHORT |",
+		"| inbox/sync-nothing | 1 × SQLite |  | NOT RUN |",
+		"| inbox/sync-changes | 0.7 × its rate at a tenth of the others' traffic | 0.69 | SHORT |",
+		"| inbox/page-of-keys | 0.7 × its rate among a thousand keys |  | NOT RUN |",
+		"| follow/inbox | under 2% of a core | 2.00% | SHORT |",
+	} {
+		if !strings.Contains(table, want) {
+			t.Errorf("the check lacks %q:\n%s", want, table)
+		}
 	}
 }
 

@@ -4,6 +4,7 @@
 //	go run . -studies=false -check -markdown
 //	go run . -only '^chat/' -text lines.jsonl.gz -chart comparison.svg
 //	go run . -only '^chat/large$' -stores braid -keep loaded -rate 20000 -cpuprofile cpu.prof
+//	go run . -only '^(follow/)?inbox' -keep loaded -text lines.jsonl.gz
 //	go run . -only '^aged' -markdown
 //	go run . -only '^aged/Queue.Info' -keep loaded -cpuprofile cpu.prof
 //	go run . -stores pebble,bbolt -only '^read/'
@@ -17,6 +18,8 @@
 //	chat        a chat server's mix of calls, at fixed rates, with the checks of every answer
 //	chatstores  Braid and each peer as a chat server's storage
 //	harness     the dataset, the checks of every answer, and the rows that time one call each
+//	inbox       a user's inbox beside SQLite's, and a page of keys, each in stores of two sizes
+//	sqlite      a connection to SQLite, for chatstores and inbox
 //	stores      Braid and each peer behind the interface of those rows
 //	studies     the rows that measure Braid alone
 //	machine     what the operating system reports or does for a measurement
@@ -52,6 +55,8 @@ const (
 	fullMessages, fullRuns = 2_000_000, 5
 	// agedDivisor gives the aged stores 100,000 messages and a million, at the full size.
 	agedDivisor = 20
+	// inboxHalves of -messages give the inbox rows five million, at the full size.
+	inboxHalves = 5
 )
 
 type config struct {
@@ -117,11 +122,11 @@ func (c *config) define(flags *flag.FlagSet) {
 	flags.DurationVar(&c.sustain, "sustain", 30*time.Second,
 		"how long a store has to keep up a rate in the chat rows; Braid's cleaner runs every 15 s")
 	flags.StringVar(&c.text, "text", "",
-		"`file` of the chat rows' text, as gzipped JSON lines with a field \"text\"; by default the comments in Go's source")
+		"`file` of the chat and inbox rows' text, as gzipped JSON lines with a field \"text\"; by default Go's comments")
 	flags.StringVar(&c.cgroup, "cgroup", "",
 		"`directory` of a control group in which the large chat rows may make one; by default that of this process")
 	flags.StringVar(&c.keep, "keep", "",
-		"`directory` in which the chat and aged rows keep their stores for later runs; empty it when the format changes")
+		"`directory` in which the chat, inbox and aged rows keep their stores for later runs; empty it when the format changes")
 	flags.Float64Var(&c.rate, "rate", 0,
 		"offer so many `calls` a second in the chat rows, and profile that run, in place of the search for the highest")
 	flags.StringVar(&c.oldStore, "format1", "",

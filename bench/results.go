@@ -12,6 +12,7 @@ import (
 	"github.com/braidlog/braid/bench/internal/aged"
 	"github.com/braidlog/braid/bench/internal/chat"
 	"github.com/braidlog/braid/bench/internal/harness"
+	"github.com/braidlog/braid/bench/internal/inbox"
 	"github.com/braidlog/braid/bench/internal/report"
 )
 
@@ -53,11 +54,12 @@ type runResults struct {
 	contenders  []harness.Contender
 	comparisons []comparison
 	findings    []finding
+	inbox       []inbox.Row
 	aged        aged.Result
 }
 
 func (r *runResults) empty() bool {
-	return len(r.comparisons)+len(r.findings) == 0 && len(r.aged.Tables) == 0
+	return len(r.comparisons)+len(r.findings)+len(r.inbox) == 0 && len(r.aged.Tables) == 0
 }
 
 // row returns a row with no entries if there is none of the name.
@@ -72,6 +74,16 @@ func (r *runResults) median(row, contender string) (_ float64, ok bool) {
 	for i, e := range r.row(row).entries {
 		if r.contenders[i].Name == contender && len(e.samples) > 0 {
 			return e.samples.Median(), true
+		}
+	}
+	return 0, false
+}
+
+// figure returns the median of a study's figure.
+func (r *runResults) figure(study, label string) (_ float64, ok bool) {
+	for _, f := range r.findings {
+		if f.name == study && f.label == label && len(f.samples) > 0 {
+			return f.samples.Median(), true
 		}
 	}
 	return 0, false
@@ -100,6 +112,9 @@ func (r *runResults) write(out io.Writer) error {
 	}
 	if len(r.findings) > 0 {
 		parts = append(parts, layOut(r.findingTable()))
+	}
+	if len(r.inbox) > 0 {
+		parts = append(parts, layOut(inbox.Table(r.inbox)))
 	}
 	for _, table := range r.aged.Tables {
 		parts = append(parts, layOut(table))

@@ -6,12 +6,14 @@ import (
 	"log"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/braidlog/braid/bench/internal/aged"
 	"github.com/braidlog/braid/bench/internal/chat"
 	"github.com/braidlog/braid/bench/internal/harness"
+	"github.com/braidlog/braid/bench/internal/inbox"
 	"github.com/braidlog/braid/bench/internal/machine"
 	"github.com/braidlog/braid/bench/internal/report"
 	"github.com/braidlog/braid/bench/internal/stores"
@@ -64,6 +66,12 @@ func (r *runner) runAll() (*runResults, error) {
 			}
 			results.findings = append(results.findings, rows...)
 		}
+	}
+	names = append(names, inbox.Names...)
+	if inbox.Chosen(r.only) {
+		var err error
+		results.inbox, err = r.timeInbox()
+		failures = errors.Join(failures, err)
 	}
 	names = append(names, aged.Name)
 	if aged.Chosen(r.only) {
@@ -223,6 +231,16 @@ func (r *runner) study(s studies.Study) ([]finding, error) {
 		}
 	}
 	return rows, nil
+}
+
+// timeInbox runs the study of an inbox and of keyed state.
+func (r *runner) timeInbox() ([]inbox.Row, error) {
+	return inbox.Run(inbox.Orders{
+		Messages: r.messages / 2 * inboxHalves, Runs: r.runs, Seed: r.seed, Only: r.only,
+		SQLite:   slices.ContainsFunc(r.contenders, func(c harness.Contender) bool { return c.Name == stores.SQLiteName }),
+		TextPath: r.text, QuietPeriod: r.quietPeriod, Dir: r.scratch, Keep: r.keep,
+		Profiler: r.profiler, Progress: r.progress,
+	})
 }
 
 // age runs the study of aged stores. It runs once, since each of its figures is already a median of turns.

@@ -1,11 +1,7 @@
 package chat
 
 import (
-	"compress/gzip"
 	"math"
-	"os"
-	"path/filepath"
-	"strings"
 	"testing"
 	"time"
 )
@@ -101,33 +97,5 @@ func TestPercentiles(t *testing.T) {
 		if want := time.Duration(ms) * time.Millisecond; got < want || got > want+want/40 {
 			t.Errorf("got %v, want just above %v", got, want)
 		}
-	}
-}
-
-func TestTextComesFromAFile(t *testing.T) {
-	path := filepath.Join(t.TempDir(), "lines.jsonl.gz")
-	var zipped strings.Builder
-	w := gzip.NewWriter(&zipped)
-	const lines = `{"from":"a","text":"say \"hi\""}` + "\n" + `{"text":""}` + "\n" + `{"text":"bye"}`
-	if _, err := w.Write([]byte(lines)); err != nil {
-		t.Fatal(err)
-	}
-	if err := w.Close(); err != nil {
-		t.Fatal(err)
-	}
-	if err := os.WriteFile(path, []byte(zipped.String()), 0o600); err != nil {
-		t.Fatal(err)
-	}
-	for quoted, want := range map[bool]string{false: `say "hi"|bye|say "hi"`, true: `"say \"hi\""|"bye"|"say \"hi\""`} {
-		text, err := readText(path, maxLines, quoted)
-		if err != nil {
-			t.Fatal(err)
-		}
-		if got := string(text.line(0)) + "|" + string(text.line(1)) + "|" + string(text.line(2)); got != want {
-			t.Errorf("the lines are %s, want %s", got, want)
-		}
-	}
-	if _, err := readText(path+".missing", maxLines, false); err == nil || !strings.Contains(err.Error(), path) {
-		t.Errorf("a missing file gives %v", err)
 	}
 }

@@ -24,7 +24,7 @@ type rank int32
 
 // A content makes each message from its conversation and its offset.
 type content struct {
-	text     *text
+	text     *harness.Text
 	seed     uint64
 	users    rank
 	envelope bool
@@ -118,7 +118,7 @@ func (c *content) message(buf []byte, in *conversation, offset, first Offset, un
 	start := len(buf)
 	buf = c.appendKey(buf, in.rank, first)
 	// A conversation goes through the text line by line, from a place of its own.
-	line := c.text.line(c.hash(in.rank, -2)>>32 + uint64(offset))
+	line := c.text.Line(c.hash(in.rank, -2)>>32 + uint64(offset))
 	if c.envelope {
 		buf = append(buf, `{"type":"message","version":2,"room":"`...)
 		buf = append(buf, in.name...)

@@ -2,6 +2,8 @@ package chat
 
 import (
 	"math/rand/v2"
+
+	"github.com/braidlog/braid/bench/internal/harness"
 )
 
 const (
@@ -25,7 +27,7 @@ type world struct {
 }
 
 func newWorld(o *Orders) (*world, error) {
-	t, err := readText(o.TextPath, o.Size.Messages, o.Workload.Envelope)
+	t, err := harness.ReadText(o.TextPath, o.Size.Messages, o.Workload.Envelope)
 	if err != nil {
 		return nil, err
 	}

@@ -25,7 +25,7 @@ type Orders struct {
 	Size      Size // that of the workload, scaled
 	Seed      uint64
 	Dir       string
-	TextPath  string        // see readText
+	TextPath  string        // see harness.ReadText
 	Duration  time.Duration // for which a rate has to be sustained
 	// QuietPeriod is for how long a loaded store must stay unchanged, if it cannot tell that it has settled.
 	QuietPeriod time.Duration

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/braidlog/braid/bench/internal/chat"
+	"github.com/braidlog/braid/bench/internal/sqlite"
 )
 
 // sqliteStore is SQLite's own C code, through the driver and not database/sql. It has no compression, and no checksums
@@ -20,9 +21,9 @@ import (
 // fault would read ahead, and a writer first reads the rows that it will change on one of the queries' connections.
 type sqliteStore struct {
 	feed
-	writer     *sqliteConn
-	writes     groupCommit[*sqliteConn]
-	readers    chan *sqliteConn
+	writer     *sqlite.Conn
+	writes     groupCommit[*sqlite.Conn]
+	readers    chan *sqlite.Conn
 	readsFirst bool
 	loaded     loadedHeads
 
@@ -48,35 +49,31 @@ const sqliteSchema = `
 	INSERT INTO last VALUES (0);`
 
 const (
-	sqlBegin    statement = `BEGIN`
-	sqlCommit   statement = `COMMIT`
-	sqlRollback statement = `ROLLBACK`
-
-	sqlNewID     statement = `UPDATE last SET id = id + 1 RETURNING id`
-	sqlSetLastID statement = `UPDATE last SET id = ?`
-	sqlHead      statement = `SELECT id, next, latest FROM conversations WHERE name = ?`
-	sqlSetHead   statement = `INSERT INTO conversations VALUES (?1, ?2, ?3, ?4)
+	sqlNewID     sqlite.Statement = `UPDATE last SET id = id + 1 RETURNING id`
+	sqlSetLastID sqlite.Statement = `UPDATE last SET id = ?`
+	sqlHead      sqlite.Statement = `SELECT id, next, latest FROM conversations WHERE name = ?`
+	sqlSetHead   sqlite.Statement = `INSERT INTO conversations VALUES (?1, ?2, ?3, ?4)
 		ON CONFLICT DO UPDATE SET next = ?3, latest = ?4`
 	// sqlHeadAndKey also gives the offset of a key, or -1.
-	sqlHeadAndKey statement = `SELECT c.id, next, latest, coalesce(n, -1) FROM conversations c
+	sqlHeadAndKey sqlite.Statement = `SELECT c.id, next, latest, coalesce(n, -1) FROM conversations c
 		LEFT JOIN keys ON conversation = c.id AND key = ?2 WHERE name = ?1`
-	sqlSetKey    statement = `INSERT OR REPLACE INTO keys VALUES (?, ?, ?)`
-	sqlDeleteKey statement = `DELETE FROM keys WHERE conversation = ? AND key = ?`
-	sqlInsert    statement = `INSERT INTO messages VALUES (?, ?)`
-	sqlDelete    statement = `DELETE FROM messages WHERE id = ? RETURNING id, value`
-	sqlSetCursor statement = `INSERT INTO cursors VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET next = ?3`
-	sqlCursor    statement = `SELECT next FROM cursors WHERE user = ? AND name = ?`
+	sqlSetKey    sqlite.Statement = `INSERT OR REPLACE INTO keys VALUES (?, ?, ?)`
+	sqlDeleteKey sqlite.Statement = `DELETE FROM keys WHERE conversation = ? AND key = ?`
+	sqlInsert    sqlite.Statement = `INSERT INTO messages VALUES (?, ?)`
+	sqlDelete    sqlite.Statement = `DELETE FROM messages WHERE id = ? RETURNING id, value`
+	sqlSetCursor sqlite.Statement = `INSERT INTO cursors VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET next = ?3`
+	sqlCursor    sqlite.Statement = `SELECT next FROM cursors WHERE user = ? AND name = ?`
 
-	sqlPage statement = `SELECT m.id, value FROM conversations c
+	sqlPage sqlite.Statement = `SELECT m.id, value FROM conversations c
 		JOIN messages m ON m.id >= c.id << 32 AND m.id < (c.id << 32) + ?2 WHERE name = ?1 ORDER BY m.id DESC LIMIT ?3`
-	sqlInbox statement = `SELECT name, coalesce(c.next, 0) - cursors.next FROM cursors
+	sqlInbox sqlite.Statement = `SELECT name, coalesce(c.next, 0) - cursors.next FROM cursors
 		LEFT JOIN conversations c USING (name) WHERE user = ?`
-	sqlLookup statement = `SELECT m.id, value FROM conversations c
+	sqlLookup sqlite.Statement = `SELECT m.id, value FROM conversations c
 		JOIN keys k ON conversation = c.id JOIN messages m ON m.id = (c.id << 32) + n WHERE name = ? AND k.key = ?`
-	sqlFirstFrom  statement = `SELECT id, value FROM messages WHERE id >= ? AND id < ? ORDER BY id LIMIT 1`
-	sqlCheckpoint statement = `PRAGMA wal_checkpoint(PASSIVE)`
-	sqlLogPages   statement = `PRAGMA wal_checkpoint(NOOP)`
-	sqlVacuum     statement = `VACUUM`
+	sqlFirstFrom  sqlite.Statement = `SELECT id, value FROM messages WHERE id >= ? AND id < ? ORDER BY id LIMIT 1`
+	sqlCheckpoint sqlite.Statement = `PRAGMA wal_checkpoint(PASSIVE)`
+	sqlLogPages   sqlite.Statement = `PRAGMA wal_checkpoint(NOOP)`
+	sqlVacuum     sqlite.Statement = `VACUUM`
 )
 
 func openSQLite(c chat.Config) (chat.Store, error) {
@@ -95,28 +92,28 @@ func openSQLite(c chat.Config) (chat.Store, error) {
 	if c.Loading {
 		setup += `PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;` + sqliteSchema
 	}
-	writer, err := connect(path, setup)
+	writer, err := sqlite.Connect(path, setup)
 	if err != nil {
 		return nil, err
 	}
 	s := &sqliteStore{
-		feed: newFeed(), writer: writer, readers: make(chan *sqliteConn, sqliteReaders), readsFirst: mapped == 0,
+		feed: newFeed(), writer: writer, readers: make(chan *sqlite.Conn, sqliteReaders), readsFirst: mapped == 0,
 		loaded: loadedHeads{},
 	}
-	s.writes.transact = writer.transact
+	s.writes.transact = writer.Transact
 	s.stopCheckpoints = func() error { return nil }
 	if c.Loading {
 		s.readers <- writer
 		return s, nil
 	}
 	for range sqliteReaders {
-		reader, err := connect(path, common+`PRAGMA cache_size = -512;`)
+		reader, err := sqlite.Connect(path, common+`PRAGMA cache_size = -512;`)
 		if err != nil {
 			return nil, errors.Join(err, s.Close())
 		}
 		s.readers <- reader
 	}
-	checkpointer, err := connect(path, common+`PRAGMA synchronous = FULL;`)
+	checkpointer, err := sqlite.Connect(path, common+`PRAGMA synchronous = FULL;`)
 	if err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
@@ -125,7 +122,7 @@ func openSQLite(c chat.Config) (chat.Store, error) {
 }
 
 // startCheckpoints takes checkpoints on a connection until stop is called, which closes it.
-func startCheckpoints(conn *sqliteConn) (stop func() error) {
+func startCheckpoints(conn *sqlite.Conn) (stop func() error) {
 	stopped := make(chan struct{})
 	ended := make(chan error, 1)
 	go func() {
@@ -136,7 +133,7 @@ func startCheckpoints(conn *sqliteConn) (stop func() error) {
 				ended <- nil
 				return
 			case <-time.After(sqliteCheckpointInterval):
-				err = conn.query(sqlCheckpoint, func(row) {})
+				err = conn.Query(sqlCheckpoint, func(sqlite.Row) {})
 			}
 		}
 		ended <- err
@@ -144,18 +141,18 @@ func startCheckpoints(conn *sqliteConn) (stop func() error) {
 	return func() error {
 		close(stopped)
 		err := <-ended
-		return errors.Join(err, conn.close())
+		return errors.Join(err, conn.Close())
 	}
 }
 
-func (s *sqliteStore) read(query func(*sqliteConn) error) error {
+func (s *sqliteStore) read(query func(*sqlite.Conn) error) error {
 	conn := <-s.readers
 	defer func() { s.readers <- conn }()
 	return query(conn)
 }
 
 // write commits a change. If the file does not fit in memory, it first reads with prepare.
-func (s *sqliteStore) write(prepare, change func(*sqliteConn) error) error {
+func (s *sqliteStore) write(prepare, change func(*sqlite.Conn) error) error {
 	if s.readsFirst {
 		if err := s.read(prepare); err != nil {
 			return err
@@ -168,24 +165,26 @@ func rowID(h head, offset chat.Offset) int64 { return int64(h.id)<<sqliteOffsetB
 
 func offsetOfRow(id int64) chat.Offset { return chat.Offset(id & (1<<sqliteOffsetBits - 1)) }
 
-func (r row) head() head { return head{uint32(r.number(0)), chat.Offset(r.number(1)), r.number(2)} }
-
-func (r row) record(name string) (_ chat.Record, behind int64) {
-	return decodeMessage(name, offsetOfRow(r.number(0)), r[1].([]byte))
+func headOfRow(r sqlite.Row) head {
+	return head{uint32(r.Number(0)), chat.Offset(r.Number(1)), r.Number(2)}
 }
 
-func (c *sqliteConn) head(name string) (h head, _ error) {
-	err := c.query(sqlHead, func(r row) { h = r.head() }, name)
+func recordOfRow(r sqlite.Row, name string) (_ chat.Record, behind int64) {
+	return decodeMessage(name, offsetOfRow(r.Number(0)), r[1].([]byte))
+}
+
+func selectHead(c *sqlite.Conn, name string) (h head, _ error) {
+	err := c.Query(sqlHead, func(r sqlite.Row) { h = headOfRow(r) }, name)
 	return h, err
 }
 
-// appendMessage appends a message, unless it is to be deduplicated and its key is there.
-func (c *sqliteConn) appendMessage(m *chat.Message, dedupe bool) (_ chat.Offset, duplicate bool, _ error) {
+// insertMessage appends a message, unless it is to be deduplicated and its key is there.
+func insertMessage(c *sqlite.Conn, m *chat.Message, dedupe bool) (_ chat.Offset, duplicate bool, _ error) {
 	var h head
 	first := chat.Offset(-1)
-	err := c.query(sqlHeadAndKey, func(r row) {
-		h = r.head()
-		first = chat.Offset(r.number(3))
+	err := c.Query(sqlHeadAndKey, func(r sqlite.Row) {
+		h = headOfRow(r)
+		first = chat.Offset(r.Number(3))
 	}, m.Conversation, m.Key)
 	if err != nil {
 		return 0, false, err
@@ -194,32 +193,32 @@ func (c *sqliteConn) appendMessage(m *chat.Message, dedupe bool) (_ chat.Offset,
 		return first, true, nil
 	}
 	if h.id == 0 {
-		if err := c.query(sqlNewID, func(r row) { h.id = uint32(r.number(0)) }); err != nil {
+		if err := c.Query(sqlNewID, func(r sqlite.Row) { h.id = uint32(r.Number(0)) }); err != nil {
 			return 0, false, err
 		}
 	}
 	offset, behind := h.add(m)
-	return offset, false, errors.Join(c.insert(h, m, offset, behind), c.saveHead(m.Conversation, h))
+	return offset, false, errors.Join(insertRows(c, h, m, offset, behind), upsertHead(c, m.Conversation, h))
 }
 
-func (c *sqliteConn) insert(h head, m *chat.Message, offset chat.Offset, behind int64) error {
+func insertRows(c *sqlite.Conn, h head, m *chat.Message, offset chat.Offset, behind int64) error {
 	return errors.Join(
-		c.exec(sqlInsert, rowID(h, offset), encodeMessage(m, behind)),
-		c.exec(sqlSetKey, int64(h.id), m.Key, int64(offset)))
+		c.Exec(sqlInsert, rowID(h, offset), encodeMessage(m, behind)),
+		c.Exec(sqlSetKey, int64(h.id), m.Key, int64(offset)))
 }
 
-func (c *sqliteConn) saveHead(name string, h head) error {
-	return c.exec(sqlSetHead, name, int64(h.id), int64(h.next), h.latest)
+func upsertHead(c *sqlite.Conn, name string, h head) error {
+	return c.Exec(sqlSetHead, name, int64(h.id), int64(h.next), h.latest)
 }
 
 func (s *sqliteStore) send(m chat.Message, dedupe bool) (offset chat.Offset, duplicate bool, _ error) {
-	prepare := func(c *sqliteConn) error {
+	prepare := func(c *sqlite.Conn) error {
 		return errors.Join(
-			c.query(sqlHeadAndKey, func(row) {}, m.Conversation, m.Key),
-			c.query(sqlPage, func(row) {}, m.Conversation, int64(math.MaxUint32), int64(1)))
+			c.Query(sqlHeadAndKey, func(sqlite.Row) {}, m.Conversation, m.Key),
+			c.Query(sqlPage, func(sqlite.Row) {}, m.Conversation, int64(math.MaxUint32), int64(1)))
 	}
-	err := s.write(prepare, func(c *sqliteConn) (err error) {
-		offset, duplicate, err = c.appendMessage(&m, dedupe)
+	err := s.write(prepare, func(c *sqlite.Conn) (err error) {
+		offset, duplicate, err = insertMessage(c, &m, dedupe)
 		return err
 	})
 	if err == nil && !duplicate {
@@ -236,64 +235,72 @@ func (s *sqliteStore) Edit(m chat.Message) (chat.Offset, error) {
 }
 
 func (s *sqliteStore) Delete(name string, offset chat.Offset) error {
-	prepare := func(c *sqliteConn) error { return c.query(sqlPage, func(row) {}, name, int64(offset+1), int64(1)) }
-	return s.write(prepare, func(c *sqliteConn) error {
-		h, err := c.head(name)
+	prepare := func(c *sqlite.Conn) error {
+		return c.Query(sqlPage, func(sqlite.Row) {}, name, int64(offset+1), int64(1))
+	}
+	return s.write(prepare, func(c *sqlite.Conn) error {
+		h, err := selectHead(c, name)
 		if err != nil {
 			return err
 		}
 		var deleted chat.Record
-		if err := c.query(sqlDelete, func(r row) { deleted, _ = r.record(name) }, rowID(h, offset)); err != nil {
+		if err := c.Query(sqlDelete, func(r sqlite.Row) { deleted, _ = recordOfRow(r, name) }, rowID(h, offset)); err != nil {
 			return err
 		}
-		return c.exec(sqlDeleteKey, int64(h.id), deleted.Key)
+		return c.Exec(sqlDeleteKey, int64(h.id), deleted.Key)
 	})
 }
 
-func (c *sqliteConn) setCursor(cursor chat.Cursor) error {
-	return c.exec(sqlSetCursor, cursor.User, cursor.Conversation, int64(cursor.Next))
+func upsertCursor(c *sqlite.Conn, cursor chat.Cursor) error {
+	return c.Exec(sqlSetCursor, cursor.User, cursor.Conversation, int64(cursor.Next))
 }
 
 func (s *sqliteStore) MarkRead(cursor chat.Cursor) error {
-	prepare := func(c *sqliteConn) error { return c.query(sqlCursor, func(row) {}, cursor.User, cursor.Conversation) }
-	return s.write(prepare, func(c *sqliteConn) error { return c.setCursor(cursor) })
+	prepare := func(c *sqlite.Conn) error {
+		return c.Query(sqlCursor, func(sqlite.Row) {}, cursor.User, cursor.Conversation)
+	}
+	return s.write(prepare, func(c *sqlite.Conn) error { return upsertCursor(c, cursor) })
 }
 
 func (s *sqliteStore) Load(messages []chat.Message, cursors []chat.Cursor) error {
-	return s.writer.transact(func(c *sqliteConn) error {
-		if err := s.loaded.load(messages, c.insert, c.saveHead); err != nil {
+	return s.writer.Transact(func(c *sqlite.Conn) error {
+		insert := func(h head, m *chat.Message, offset chat.Offset, behind int64) error {
+			return insertRows(c, h, m, offset, behind)
+		}
+		saveHead := func(name string, h head) error { return upsertHead(c, name, h) }
+		if err := s.loaded.load(messages, insert, saveHead); err != nil {
 			return err
 		}
 		for _, cursor := range cursors {
-			if err := c.setCursor(cursor); err != nil {
+			if err := upsertCursor(c, cursor); err != nil {
 				return err
 			}
 		}
-		return c.exec(sqlSetLastID, int64(len(s.loaded)))
+		return c.Exec(sqlSetLastID, int64(len(s.loaded)))
 	})
 }
 
 func (s *sqliteStore) Page(name string, before chat.Offset, page *chat.Page) ([]chat.Record, error) {
 	first := len(page.Records)
-	err := s.read(func(c *sqliteConn) error {
-		return c.query(sqlPage, func(r row) {
+	err := s.read(func(c *sqlite.Conn) error {
+		return c.Query(sqlPage, func(r sqlite.Row) {
 			first--
-			page.Records[first], _ = r.record(name)
+			page.Records[first], _ = recordOfRow(r, name)
 		}, name, int64(min(before, math.MaxUint32)), int64(len(page.Records)))
 	})
 	return page.Records[first:], err
 }
 
 func (s *sqliteStore) Inbox(user string, visit func(string, int64)) error {
-	return s.read(func(c *sqliteConn) error {
-		return c.query(sqlInbox, func(r row) { visit(r[0].(string), r.number(1)) }, user)
+	return s.read(func(c *sqlite.Conn) error {
+		return c.Query(sqlInbox, func(r sqlite.Row) { visit(r[0].(string), r.Number(1)) }, user)
 	})
 }
 
 func (s *sqliteStore) Lookup(name string, key []byte) (record chat.Record, found bool, _ error) {
-	err := s.read(func(c *sqliteConn) error {
-		return c.query(sqlLookup, func(r row) {
-			record, _ = r.record(name)
+	err := s.read(func(c *sqlite.Conn) error {
+		return c.Query(sqlLookup, func(r sqlite.Row) {
+			record, _ = recordOfRow(r, name)
 			found = true
 		}, name, key)
 	})
@@ -301,14 +308,14 @@ func (s *sqliteStore) Lookup(name string, key []byte) (record chat.Record, found
 }
 
 func (s *sqliteStore) Seek(name string, unixNanos int64) (answer chat.Offset, answered bool, _ error) {
-	seek := func(c *sqliteConn) error {
-		h, err := c.head(name)
+	seek := func(c *sqlite.Conn) error {
+		h, err := selectHead(c, name)
 		if err != nil {
 			return err
 		}
 		firstFrom := func(from chat.Offset) (offset chat.Offset, latest int64, found bool, _ error) {
-			err := c.query(sqlFirstFrom, func(r row) {
-				record, behind := r.record(name)
+			err := c.Query(sqlFirstFrom, func(r sqlite.Row) {
+				record, behind := recordOfRow(r, name)
 				offset = record.Offset
 				latest = record.UnixNanos + behind
 				found = true
@@ -318,14 +325,14 @@ func (s *sqliteStore) Seek(name string, unixNanos int64) (answer chat.Offset, an
 		answer, answered, err = bisect(h.next, unixNanos, firstFrom)
 		return err
 	}
-	err := s.read(func(c *sqliteConn) error { return c.transact(seek) })
+	err := s.read(func(c *sqlite.Conn) error { return c.Transact(seek) })
 	return answer, answered, err
 }
 
 // Owed returns the bytes of the log that no checkpoint has copied.
 func (s *sqliteStore) Owed() (bytes int64, _ error) {
-	err := s.read(func(c *sqliteConn) error {
-		return c.query(sqlLogPages, func(r row) { bytes = (r.number(1) - r.number(2)) * sqlitePageBytes })
+	err := s.read(func(c *sqlite.Conn) error {
+		return c.Query(sqlLogPages, func(r sqlite.Row) { bytes = (r.Number(1) - r.Number(2)) * sqlitePageBytes })
 	})
 	return bytes, err
 }
@@ -333,7 +340,7 @@ func (s *sqliteStore) Owed() (bytes int64, _ error) {
 // Settle has nothing to wait for, since a load keeps no log.
 func (*sqliteStore) Settle(time.Duration) error { return nil }
 
-func (s *sqliteStore) Compact() error { return s.writer.exec(sqlVacuum) }
+func (s *sqliteStore) Compact() error { return s.writer.Exec(sqlVacuum) }
 
 // FreeBytes returns zero, since a load frees no page.
 func (*sqliteStore) FreeBytes() (int64, error) { return 0, nil }
@@ -343,8 +350,8 @@ func (s *sqliteStore) Close() error {
 	close(s.readers)
 	for reader := range s.readers {
 		if reader != s.writer { // A load has only one connection.
-			err = errors.Join(err, reader.close())
+			err = errors.Join(err, reader.Close())
 		}
 	}
-	return errors.Join(err, s.writer.close())
+	return errors.Join(err, s.writer.Close())
 }

@@ -14,6 +14,7 @@ const (
 	PebbleName      = "Pebble"
 	BoltName        = "bbolt"
 	CheckedBoltName = "bbolt+CRC"
+	SQLiteName      = "SQLite"
 	NATSName        = "NATS"
 )
 
@@ -26,7 +27,7 @@ var All = []harness.Contender{
 	{Name: BoltName, Open: openPlainBolt, LoadBatch: boltLoadBatch},
 	{Name: CheckedBoltName, Open: openCheckedBolt, LoadBatch: boltLoadBatch, Variant: true, Cannot: onlyInOrder},
 	{Name: "Badger", Open: openBadger, LoadBatch: 2000},
-	{Name: "SQLite", Open: openSQLite, LoadBatch: 100_000},
+	{Name: SQLiteName, Open: openSQLite, LoadBatch: 100_000},
 	{Name: NATSName, Open: openNATS, Cannot: natsCannot},
 	{Name: "bare-copy", Open: openBareCopy, Bound: true, Cannot: onlyAppends(harness.Async)},
 	{Name: "bare-sync", Open: openBareSync, Bound: true, Cannot: onlyAppends(harness.Durable)},

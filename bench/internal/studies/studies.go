@@ -50,6 +50,8 @@ var All = []Study{
 	followStudy("follow/topic-durable", followTopic, harness.Durable),
 	followStudy("follow/queue-async", followQueue, harness.Async),
 	followStudy("follow/queue-durable", followQueue, harness.Durable),
+	inboxStudy("follow/inbox", false),
+	inboxStudy("follow/inbox-read-only", true),
 	{"follow/from-start", harness.OneIn(1), followFromStart},
 	{"follow/from-start-100k-queues", onePageEach, followFromStart},
 	{"migrate/format-1", harness.OneIn(1), migrateOldStore},

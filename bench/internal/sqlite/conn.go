@@ -1,4 +1,5 @@
-package chatstores
+// Package sqlite calls SQLite's own C code through the driver, without the cost of database/sql.
+package sqlite
 
 import (
 	"context"
@@ -10,37 +11,38 @@ import (
 	"github.com/mattn/go-sqlite3"
 )
 
-// A statement is the text of an SQL statement.
-type statement string
+// A Statement is the text of an SQL statement.
+type Statement string
 
-// A row is one row of an answer. It is valid until the next, but its values are the caller's.
-type row []driver.Value
+// A Row is one row of an answer. It is valid until the next, but its values are the caller's.
+type Row []driver.Value
 
-func (r row) number(column int) int64 { return r[column].(int64) }
+// Number returns the value of a column of integers.
+func (r Row) Number(column int) int64 { return r[column].(int64) }
 
-// An sqliteConn is a connection for one goroutine at a time. It prepares each statement once.
-type sqliteConn struct {
+// A Conn is a connection for one goroutine at a time. It prepares each statement once.
+type Conn struct {
 	conn     *sqlite3.SQLiteConn
-	prepared map[statement]*sqlite3.SQLiteStmt
+	prepared map[Statement]*sqlite3.SQLiteStmt
 	args     []driver.NamedValue
 	row      [4]driver.Value
 }
 
-// connect opens a connection, and runs a script on it.
-func connect(path, setup string) (*sqliteConn, error) {
+// Connect opens a connection, and runs a script on it.
+func Connect(path, setup string) (*Conn, error) {
 	conn, err := new(sqlite3.SQLiteDriver).Open(path + "?_mutex=no")
 	if err != nil {
 		return nil, fmt.Errorf("open: %w", err)
 	}
-	c := &sqliteConn{conn: conn.(*sqlite3.SQLiteConn), prepared: map[statement]*sqlite3.SQLiteStmt{}}
+	c := &Conn{conn: conn.(*sqlite3.SQLiteConn), prepared: map[Statement]*sqlite3.SQLiteStmt{}}
 	if _, err := c.conn.ExecContext(context.Background(), setup, nil); err != nil {
-		return nil, errors.Join(fmt.Errorf("set up: %w", err), c.close())
+		return nil, errors.Join(fmt.Errorf("set up: %w", err), c.Close())
 	}
 	return c, nil
 }
 
 // bind returns a prepared statement, and puts its values into c.args.
-func (c *sqliteConn) bind(text statement, values []driver.Value) (*sqlite3.SQLiteStmt, error) {
+func (c *Conn) bind(text Statement, values []driver.Value) (*sqlite3.SQLiteStmt, error) {
 	c.args = c.args[:0]
 	for i, v := range values {
 		c.args = append(c.args, driver.NamedValue{Ordinal: i + 1, Value: v})
@@ -56,7 +58,8 @@ func (c *sqliteConn) bind(text statement, values []driver.Value) (*sqlite3.SQLit
 	return c.prepared[text], nil
 }
 
-func (c *sqliteConn) exec(text statement, values ...driver.Value) error {
+// Exec runs a statement that has no answer.
+func (c *Conn) Exec(text Statement, values ...driver.Value) error {
 	stmt, err := c.bind(text, values)
 	if err != nil {
 		return err
@@ -65,8 +68,8 @@ func (c *sqliteConn) exec(text statement, values ...driver.Value) error {
 	return err
 }
 
-// query visits each row of a statement's answer.
-func (c *sqliteConn) query(text statement, visit func(row), values ...driver.Value) error {
+// Query visits each row of a statement's answer.
+func (c *Conn) Query(text Statement, visit func(Row), values ...driver.Value) error {
 	stmt, err := c.bind(text, values)
 	if err != nil {
 		return err
@@ -88,18 +91,19 @@ func (c *sqliteConn) query(text statement, visit func(row), values ...driver.Val
 	}
 }
 
-// transact calls fn in a transaction, and commits that unless fn fails.
-func (c *sqliteConn) transact(fn func(*sqliteConn) error) error {
-	if err := c.exec(sqlBegin); err != nil {
+// Transact calls fn in a transaction, and commits that unless fn fails.
+func (c *Conn) Transact(fn func(*Conn) error) error {
+	if err := c.Exec(`BEGIN`); err != nil {
 		return err
 	}
 	if err := fn(c); err != nil {
-		return errors.Join(err, c.exec(sqlRollback))
+		return errors.Join(err, c.Exec(`ROLLBACK`))
 	}
-	return c.exec(sqlCommit)
+	return c.Exec(`COMMIT`)
 }
 
-func (c *sqliteConn) close() (err error) {
+// Close closes the connection and its statements.
+func (c *Conn) Close() (err error) {
 	for _, stmt := range c.prepared {
 		err = errors.Join(err, stmt.Close())
 	}

@@ -1,4 +1,4 @@
-package chat
+package harness
 
 import (
 	"bytes"
@@ -16,19 +16,19 @@ import (
 // maxLines bounds the memory of a text. It is far more than the messages of the busiest conversation.
 const maxLines = 120_000
 
-// A text is the lines from which the messages' bodies come.
-type text struct {
+// A Text is the lines from which the messages' bodies come.
+type Text struct {
 	bytes []byte
 	ends  []uint32
 }
 
-func (t *text) add(line []byte) {
+func (t *Text) add(line []byte) {
 	t.bytes = append(t.bytes, line...)
 	t.ends = append(t.ends, uint32(len(t.bytes)))
 }
 
-// line returns the line with a number, counting round.
-func (t *text) line(n uint64) []byte {
+// Line returns the line with a number, counting round.
+func (t *Text) Line(n uint64) []byte {
 	i := n % uint64(len(t.ends))
 	if i == 0 {
 		return t.bytes[:t.ends[0]]
@@ -36,10 +36,10 @@ func (t *text) line(n uint64) []byte {
 	return t.bytes[t.ends[i-1]:t.ends[i]]
 }
 
-// readText reads up to so many lines, and with quoted turns each into a JSON string. The file has gzipped JSON objects
+// ReadText reads up to so many lines, and with quoted turns each into a JSON string. The file has gzipped JSON objects
 // with the field "text". Without a path, the lines are the comments in the source of Go's standard library.
-func readText(path string, lines int, quoted bool) (*text, error) {
-	t := new(text)
+func ReadText(path string, lines int, quoted bool) (*Text, error) {
+	t := new(Text)
 	add := func(line string) (more bool) {
 		b := []byte(line)
 		if quoted {
