@@ -12,12 +12,16 @@ import (
 
 // send appends a message. In a chat, the key of a first version is its dedupe key too.
 func (s *store) send(q *queue, e entry) error {
-	m := e.message(q.next())
 	var option braid.AppendOption
 	if q.Topic == chatTopic && e.Previous == braid.Start {
-		option = braid.DedupeKey(string(m.Key))
+		option = braid.DedupeKey(string(keyOf(e.Key)))
 	}
-	h := s.handle(q)
+	return s.sendIf(q, e, option)
+}
+
+// sendIf appends a message with a condition that holds.
+func (s *store) sendIf(q *queue, e entry, option braid.AppendOption) error {
+	h, m := s.handle(q), e.message(q.next())
 	receipt, err := timed(s, func() (braid.Receipt, error) { return h.Append(ctx, m, option) })
 	if err != nil {
 		return err
@@ -40,6 +44,12 @@ func (s *store) post(room int, e entry) error {
 	q, sender := s.room(room), &s.Accounts[e.Sender]
 	sender.Sent = append(sender.Sent, messageRef{room, q.next()})
 	return s.send(q, e)
+}
+
+// postExpiring posts a message that disappears so long after the start of a day.
+func (s *store) postExpiring(room, account, today int, after time.Duration) error {
+	s.Expiring = append(s.Expiring, messageRef{room, s.room(room).next()})
+	return s.post(room, s.newEntry(account).expiring(s.morning(today).Add(after)))
 }
 
 // edit posts a new version of a message.
@@ -96,8 +106,12 @@ func (s *store) deleteKey(q *queue, offset braid.Offset) error {
 
 // deleteSent deletes all that an account has said in any room.
 func (s *store) deleteSent(account int) error {
+	return s.deleteSentBy(account, func(key []byte) (int64, error) { return s.db.DeleteLookupKey(ctx, chatTopic, key) })
+}
+
+func (s *store) deleteSentBy(account int, deletion func(key []byte) (int64, error)) error {
 	key := []byte(accountName(account))
-	deleted, err := timed(s, func() (int64, error) { return s.db.DeleteLookupKey(ctx, chatTopic, key) })
+	deleted, err := timed(s, func() (int64, error) { return deletion(key) })
 	if err != nil {
 		return err
 	}

@@ -22,13 +22,16 @@ const (
 // leftOut says why a public function or method is not timed. Those that make a Filter or an AppendOption need no entry.
 var leftOut = map[string]string{
 	"Store.Queue": makesHandle, "Store.Topic": makesHandle, "Store.TopicPrefix": makesHandle,
-	"Queue.Cursor": makesHandle,
+	"Queue.Cursor": makesHandle, "Scope.Inbox": makesHandle,
 
 	"Batch.Append": buildsBatch, "Batch.CommitCursor": buildsBatch, "Batch.AdvanceCursor": buildsBatch,
 	"Batch.DeleteCursor": buildsBatch, "Batch.SetDedupeKey": buildsBatch, "Batch.Reset": buildsBatch,
+	"Batch.MarkRead": buildsBatch, "Batch.CancelScheduled": buildsBatch, "Batch.DeleteAt": buildsBatch,
+	"Batch.DeleteKey": buildsBatch, "Batch.DeleteKeyIn": buildsBatch, "Batch.DeleteQueue": buildsBatch,
+	"Batch.DeleteLookupKey": buildsBatch, "Batch.DeleteLookupKeyIn": buildsBatch,
 
 	"Batch.Len": readsValue, "Change.Token": readsValue, "Receipt.ID": readsValue, "Record.ID": readsValue,
-	"StaleTokenError.Error": readsValue, "StaleTokenError.Unwrap": readsValue,
+	"Conversation.Token": readsValue, "StaleTokenError.Error": readsValue, "StaleTokenError.Unwrap": readsValue,
 }
 
 // publicCalls returns the functions and methods of package braid, but for those that make a filter or an option.

@@ -56,7 +56,8 @@ func (q *queue) checkRecord(got braid.Record, offset braid.Offset) error {
 	}
 	want := q.Entries[offset].message(offset)
 	same := bytes.Equal(got.Key, want.Key) && bytes.Equal(got.Body, want.Body) && got.Tag == want.Tag &&
-		slices.EqualFunc(got.LookupKeys, want.LookupKeys, bytes.Equal) && got.Time.Equal(q.timeOf(offset))
+		slices.EqualFunc(got.LookupKeys, want.LookupKeys, bytes.Equal) && got.Time.Equal(q.timeOf(offset)) &&
+		got.ExpiresAt.Equal(want.ExpiresAt)
 	if !same {
 		return q.wrongf("offset %d holds %+v, want %+v", offset, got.Message, want)
 	}

@@ -22,6 +22,13 @@ func deleteCalls() []call {
 			{method: "Store.DeleteLookupKey", detail: "an account", do: func(s *store) error {
 				return s.deleteSent(take(s, &s.census.accounts))
 			}},
+			{method: "Scope.DeleteKey", detail: "in all topics", do: deleteKeyInAllTopics},
+			{method: "Scope.DeleteLookupKey", detail: "an account, in all topics", do: func(s *store) error {
+				return s.deleteSentBy(s.takeSender(), func(key []byte) (int64, error) {
+					return s.db.TopicPrefix("").DeleteLookupKey(ctx, key)
+				})
+			}},
+			{method: "Store.Write", detail: "two deletions and an append", do: deleteInBatch},
 			{method: "Queue.DeleteBefore", detail: "half a room", do: trimRoom},
 			{method: "Cursor.Delete", do: func(s *store) error { return s.deleteCursor(s.pickCursor()) }},
 			{method: "Store.CancelScheduled", do: func(s *store) error {
@@ -52,6 +59,41 @@ func deleteKeyInTopic(s *store) error {
 	q, offset := s.pickMessage(aRoom)
 	key := keyOf(q.Entries[offset].Key)
 	return s.deleting(q, q.versions(offset), func() (int64, error) { return s.db.DeleteKey(ctx, chatTopic, key) })
+}
+
+func deleteKeyInAllTopics(s *store) error {
+	q, offset := s.pickMessage(aRoom)
+	key := keyOf(q.Entries[offset].Key)
+	return s.deleting(q, q.versions(offset), func() (int64, error) { return s.db.TopicPrefix("").DeleteKey(ctx, key) })
+}
+
+// takeSender takes an account whose messages no earlier call has deleted.
+func (s *store) takeSender() int {
+	for {
+		if account := take(s, &s.census.accounts); len(s.liveSent(account)) > 0 {
+			return account
+		}
+	}
+}
+
+// deleteInBatch deletes a message of the lobby and a key of a room, and tells the room.
+func deleteInBatch(s *store) error {
+	_, public := s.pickMessage(lobby)
+	q, offset := s.pickMessage(aRoom)
+	notice := s.newEntry(nobody)
+	var b braid.Batch
+	err := errors.Join(b.DeleteAt(chatTopic, s.Lobby.Name, public),
+		b.DeleteKey(chatTopic, q.Name, keyOf(q.Entries[offset].Key)), b.Append(chatTopic, q.Name, notice.message(q.next())))
+	if err != nil {
+		return err
+	}
+	receipts, err := timed(s, func() ([]braid.Receipt, error) { return s.db.Write(ctx, &b) })
+	if err != nil {
+		return err
+	}
+	s.Lobby.kill(public)
+	q.kill(q.versions(offset)...)
+	return checkEach(receipts, []entry{notice}, func(r braid.Receipt, e entry) error { return s.noteStored(q, e, r) })
 }
 
 func deleteMember(s *store) error {

@@ -23,6 +23,7 @@ const (
 	busyTime, upkeepTime = 6 * time.Hour, 8 * time.Hour
 	retention            = 7*day + day/2
 	orderTimeout         = 2*day + day/2
+	shortLife, longLife  = day + day/2, 365 * day // of messages that disappear
 	orderLength          = 2
 
 	// These are ages of a unit, in days.
@@ -129,6 +130,14 @@ func (m *model) expire(now time.Time) {
 	for _, q := range append(slices.Clone(m.Notices), m.Journal) {
 		q.Live = q.since(now.Add(-retention))
 	}
+	m.Expiring = slices.DeleteFunc(m.Expiring, func(ref messageRef) bool {
+		q := m.room(ref.Room)
+		expired := q.Entries[ref.Offset].ExpiresAt <= now.UnixNano()
+		if expired {
+			q.kill(ref.Offset)
+		}
+		return expired
+	})
 	m.Transactions = slices.DeleteFunc(m.Transactions, func(t transaction) bool { return t.Deadline.Before(now) })
 }
 
@@ -137,7 +146,7 @@ func (s *store) liveUnit(unit, age, today int) error {
 	switch {
 	case age < activeDays:
 		s.addQueues(unit)
-		return errors.Join(s.chat(unit, age), s.meet(unit, age, today), s.notify(unit, age),
+		return errors.Join(s.chat(unit, age, today), s.meet(unit, age, today), s.notify(unit, age),
 			s.showPresence(unit, age, today), s.plan(unit, age))
 	case age == accountDeletionAge && unit%10 == 3:
 		return s.deleteAccount(unit)
@@ -160,8 +169,9 @@ func (m *model) addQueues(unit int) {
 	}
 }
 
-// chat has each member of a room say something and move its cursor. Most days also bring an edit or a deletion.
-func (s *store) chat(unit, age int) error {
+// chat has each member of a room say something and move its cursor. Most days also bring an edit, a deletion or a
+// message that disappears.
+func (s *store) chat(unit, age, today int) error {
 	room := s.Rooms[unit]
 	for member := unit; member < unit+members; member++ {
 		if s.Accounts[member].Deleted {
@@ -175,6 +185,10 @@ func (s *store) chat(unit, age int) error {
 		}
 	}
 	switch age {
+	case 0:
+		return s.postExpiring(unit, unit, today, longLife)
+	case 6:
+		return s.postExpiring(unit, unit, today, shortLife)
 	case 1, 4, 7:
 		return s.edit(unit, room.next()-2)
 	case 3, 9:
@@ -207,6 +221,8 @@ func (s *store) meet(unit, age, today int) error {
 		err = s.edit(inLobby, s.Lobby.next()-1)
 	case age == 6:
 		err = s.deleteAt(s.Lobby, s.Lobby.next()-1)
+	case age == 8:
+		err = s.postExpiring(inLobby, unit, today, shortLife)
 	}
 	return err
 }

@@ -49,6 +49,7 @@ type model struct {
 	Versions     map[uint64]braid.Offset // the last of each key in Presence
 	Tokens       []braid.Token           // from the start of each day
 	Transactions []transaction           // the open ones, in the order of their deadlines
+	Expiring     []messageRef            // of the history, and yet to expire
 	Orders       int64                   // the messages that transactions have committed
 	Writer       footprint               // on the last day
 }
@@ -81,6 +82,7 @@ type queue struct {
 type entry struct {
 	Key        uint64
 	StoredAt   int64        // in Unix nanoseconds
+	ExpiresAt  int64        // likewise, or zero
 	Previous   braid.Offset // the version that this one supersedes, or braid.Start
 	Sender     int32        // an account, or nobody
 	Tombstone  bool
@@ -95,6 +97,11 @@ func (m *model) nextSerial() uint64 {
 // newEntry returns the first version of a new key.
 func (m *model) newEntry(sender int) entry {
 	return entry{Key: m.nextSerial(), Previous: braid.Start, Sender: int32(sender)}
+}
+
+func (e entry) expiring(at time.Time) entry {
+	e.ExpiresAt = at.UnixNano()
+	return e
 }
 
 func (m *model) room(number int) *queue {
@@ -120,6 +127,9 @@ func (m *model) liveSent(account int) (live []messageRef) {
 }
 
 func (q *queue) next() braid.Offset { return braid.Offset(len(q.Entries)) }
+
+// newest returns the last live offset.
+func (q *queue) newest() braid.Offset { return q.Live[len(q.Live)-1] }
 
 // from returns the live offsets from one on.
 func (q *queue) from(offset braid.Offset) []braid.Offset {
@@ -206,6 +216,9 @@ func (e entry) message(offset braid.Offset) braid.Message {
 	}
 	if e.Sender != nobody {
 		m.LookupKeys = [][]byte{[]byte(accountName(int(e.Sender)))}
+	}
+	if e.ExpiresAt != 0 {
+		m.ExpiresAt = time.Unix(0, e.ExpiresAt)
 	}
 	if e.Tombstone {
 		return m

@@ -1,6 +1,7 @@
 package aged
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -15,6 +16,7 @@ type census struct {
 	expired     []*queue // of notices, which retention has emptied
 	listed      map[string][]*queue
 	lobbyGroups []string
+	values      []braid.Offset // of the compacted queue, in the order of their keys
 	roomsByName map[string]*queue
 }
 
@@ -42,6 +44,14 @@ func (s *store) takeCensus() {
 	for _, q := range c.listed[chatTopic] {
 		c.roomsByName[q.Name] = q
 	}
+	for _, offset := range s.Versions {
+		if s.Presence.isLive(offset) && !s.Presence.Entries[offset].Tombstone {
+			c.values = append(c.values, offset)
+		}
+	}
+	slices.SortFunc(c.values, func(a, b braid.Offset) int {
+		return cmp.Compare(scramble(s.Presence.Entries[a].Key), scramble(s.Presence.Entries[b].Key))
+	})
 	s.census = c
 }
 

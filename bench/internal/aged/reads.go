@@ -13,7 +13,7 @@ import (
 const pageLength, listLength = 20, 10
 
 // readCalls change nothing.
-func readCalls() []call { return slices.Concat(queueCalls(), lookupCalls(), listCalls()) }
+func readCalls() []call { return slices.Concat(queueCalls(), lookupCalls(), listCalls(), inboxCalls()) }
 
 // in returns a call for each of some places.
 func in(method, detail string, do func(*store, place) error, places ...place) (calls []call) {
@@ -51,6 +51,8 @@ func queueCalls() []call {
 		in("Queue.Follow", "oldest of", oldestPage(func(_ *store, h *braid.Queue) ([]braid.Record, error) {
 			return collect(h.Follow(ctx, braid.Start, limit))
 		}), aRoom),
+		in("Queue.Before", "newest last versions of", newestVersions, aRoom),
+		in("Queue.Keys", "anywhere in", pageOfKeys, compacted),
 		in("Queue.Scan", "oldest of", scanOldest, aRoom),
 		in("Queue.Count", "", count, aRoom, lobby, compacted),
 		in("Queue.Count", "a tag in", countMentions, lobby),
@@ -89,6 +91,23 @@ func pageAnywhere(s *store, p place) error {
 	after := pick(s, q.Live[:len(q.Live)-pageLength])
 	return s.readPage(q, first(q.from(after+1), pageLength), func(_ *store, h *braid.Queue) ([]braid.Record, error) {
 		return h.After(ctx, after, pageLength)
+	})
+}
+
+func newestVersions(s *store, p place) error {
+	q := p.pick(s)
+	latest := slices.DeleteFunc(slices.Clone(q.Live), func(o braid.Offset) bool { return q.Entries[o].Superseded })
+	return s.readPage(q, last(latest, pageLength), func(_ *store, h *braid.Queue) ([]braid.Record, error) {
+		return h.Before(ctx, braid.End, pageLength, braid.LatestOnly())
+	})
+}
+
+func pageOfKeys(s *store, p place) error {
+	q, values := p.pick(s), s.census.values
+	i := s.random.IntN(len(values) - pageLength)
+	after := braid.AfterKey(keyOf(q.Entries[values[i]].Key))
+	return s.readPage(q, values[i+1:][:pageLength], func(_ *store, h *braid.Queue) ([]braid.Record, error) {
+		return collect(h.Keys(ctx, after, braid.Limit(pageLength)))
 	})
 }
 
@@ -176,6 +195,7 @@ func lookupCalls() []call {
 			{method: "Store.Latest", detail: "the deleted hot key", do: func(s *store) error {
 				return s.latestPresence(deletedKey)
 			}},
+			{method: "Scope.Latest", detail: "a key, in all topics", do: latestInAllTopics},
 			{method: "Store.Lookup", detail: "an account", do: func(s *store) error {
 				return s.lookUpAccount(func(key []byte) iter.Seq2[braid.Record, error] {
 					return s.db.Lookup(ctx, chatTopic, key, limit)
@@ -187,7 +207,17 @@ func lookupCalls() []call {
 				})
 			}},
 			{method: "Store.Token", do: takeToken},
-			{method: "Scope.Follow", detail: "the chat from any day", do: followChat},
+			{method: "Scope.Follow", detail: "the chat from any day", do: func(s *store) error {
+				return s.readChat(func(after braid.Token) ([]braid.Change, error) {
+					return collect(s.db.Topic(chatTopic).Follow(ctx, after, braid.Limit(pageLength)))
+				})
+			}},
+			{method: "Scope.Changes", detail: "the chat from any day", do: func(s *store) error {
+				return s.readChat(func(after braid.Token) ([]braid.Change, error) {
+					changes, err := s.db.Topic(chatTopic).Changes(ctx, after, pageLength)
+					return changes.List, err
+				})
+			}},
 			{
 				method: "Scope.Follow", detail: "the notices from the start", do: followNotices,
 				grows: "It reads the log in order, past other topics, up to the first notice that has not expired",
@@ -219,6 +249,12 @@ func latestInQueue(s *store, p place) error {
 	q, offset := s.pickMessage(p)
 	h, key := s.handle(q), keyOf(q.Entries[offset].Key)
 	return s.latest(q, offset, func() ([]*braid.Record, error) { return h.Latest(ctx, key) })
+}
+
+func latestInAllTopics(s *store) error {
+	q, offset := s.pickMessage(aRoom)
+	key := keyOf(q.Entries[offset].Key)
+	return s.latest(q, offset, func() ([]*braid.Record, error) { return s.db.TopicPrefix("").Latest(ctx, key) })
 }
 
 func (s *store) latestPresence(number uint64) error {
@@ -263,12 +299,10 @@ func takeToken(s *store) error {
 	return err
 }
 
-// followChat checks that a page from the start of a day has live messages from then on, in the order of their appends.
-func followChat(s *store) error {
+// readChat checks that a page from the start of a day has live messages from then on, in the order of their appends.
+func (s *store) readChat(read func(after braid.Token) ([]braid.Change, error)) error {
 	today := s.random.IntN(days - 1)
-	got, err := list(s, func() iter.Seq2[braid.Change, error] {
-		return s.db.Topic(chatTopic).Follow(ctx, s.Tokens[today], braid.Limit(pageLength))
-	})
+	got, err := timed(s, func() ([]braid.Change, error) { return read(s.Tokens[today]) })
 	if err != nil {
 		return err
 	}

@@ -102,6 +102,7 @@ func (s *store) keepUp() error {
 	e := engine.Of(s.db)
 	steps := []func() error{
 		e.Background.Deliver,
+		e.Background.Expire,
 		func() error { return e.Background.TimeOut(nil) },
 		e.Background.RollIfAged,
 		s.round,

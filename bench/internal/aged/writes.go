@@ -33,6 +33,19 @@ func writeCalls() []call {
 		{method: "Queue.Append", detail: "scheduled", do: func(s *store) error {
 			return s.remindNextYear(pick(s, s.census.accounts))
 		}},
+		{method: "Queue.Append", detail: "expiring", do: func(s *store) error {
+			return s.send(aRoom.pick(s), s.newEntry(nobody).expiring(s.clock.now().Add(365*day)))
+		}},
+		{method: "Queue.Append", detail: "if the key is absent", do: func(s *store) error {
+			return s.sendIf(aRoom.pick(s), s.newEntry(nobody), braid.ExpectAbsent())
+		}},
+		{method: "Queue.Append", detail: "if the key is unchanged", do: func(s *store) error {
+			q, offset := s.pickMessage(compacted)
+			e := entry{Key: q.Entries[offset].Key, Previous: offset, Sender: nobody}
+			s.Versions[e.Key] = q.next()
+			return s.sendIf(q, e, braid.ExpectLatest(offset))
+		}},
+		{method: "Queue.Count", detail: "a room whose last message has just expired", do: countPastExpiry, perTurn: 2},
 		{method: "Store.Write", detail: "ten rooms", do: writeBatch, perTurn: 2},
 		{method: "Store.Sync", detail: "one message", perTurn: 2, do: func(s *store) error {
 			err := s.untimed(func() error { return postAnywhere(s) })
@@ -46,7 +59,10 @@ func writeCalls() []call {
 		{method: "Cursor.Advance", do: advanceCursor},
 		{method: "Cursor.CommitTime", do: commitTime},
 		{method: "Cursor.Follow", detail: "a room", do: followCursor},
-		{method: "Scope.Follow", detail: "a new message and its deletion", do: followDeletion, perTurn: 2},
+		{method: "Scope.Follow", detail: "a new message and its deletion", do: hearOfDeletion(followTopic), perTurn: 2},
+		{method: "Inbox.Follow", detail: "a new message and its deletion", do: hearOfDeletion(followInbox), perTurn: 2},
+		{method: "Inbox.Changes", detail: "a new message and its deletion", do: hearOfDeletion(syncInbox), perTurn: 2},
+		{method: "Inbox.MarkRead", do: markRead},
 		{method: "Scope.Consume", detail: "from an append to its handler", do: consumeNotices, perTurn: 1},
 		{
 			method: "Scope.Consume", detail: "starting", do: startConsuming, perTurn: 1,
@@ -116,6 +132,15 @@ func writeBatch(s *store) error {
 	return errors.Join(err, expect("the count of receipts", len(receipts), len(rooms)))
 }
 
+func countPastExpiry(s *store) error {
+	q := aRoom.pick(s)
+	if err := s.untimed(func() error { return s.send(q, s.newEntry(nobody).expiring(s.clock.now())) }); err != nil {
+		return err
+	}
+	q.kill(q.newest())
+	return count(s, place{pick: func(*store) *queue { return q }})
+}
+
 func skip(s *store) error {
 	q := aRoom.pick(s)
 	h := s.handle(q)
@@ -155,29 +180,6 @@ func followCursor(s *store) error {
 	}
 	q.setCursor(group, want[len(want)-1]+1)
 	return checkEach(got, want, q.checkRecord)
-}
-
-// followDeletion follows the chat from just before a message is posted and an old one is deleted.
-func followDeletion(s *store) error {
-	token, err := s.db.Token(ctx)
-	if err != nil {
-		return err
-	}
-	q, offset := s.pickMessage(aRoom)
-	err = s.untimed(func() error { return errors.Join(s.send(q, s.newEntry(nobody)), s.deleteAt(q, offset)) })
-	if err != nil {
-		return err
-	}
-	got, err := list(s, func() iter.Seq2[braid.Change, error] {
-		return s.db.Topic(chatTopic).Follow(ctx, token, braid.WithDeletions(), braid.Limit(2))
-	})
-	if err != nil {
-		return err
-	}
-	if len(got) != 2 || !slices.Equal(got[1].Deleted, []braid.OffsetRange{{First: offset, Last: offset}}) {
-		return q.wrongf("the changes are %+v, want a message and the deletion of offset %d", got, offset)
-	}
-	return q.checkRecord(got[0].Record, q.next()-1)
 }
 
 // A consumer is the push group, while it runs.
