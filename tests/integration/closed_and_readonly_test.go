@@ -65,6 +65,22 @@ func scopeCalls(sc *braid.Scope) []call {
 		{"Scope.Lookup", false, func(ctx context.Context) error {
 			return errorOf(collect(sc.Lookup(ctx, []byte("k"), braid.Limit(2))))
 		}},
+		{"Scope.Changes", false, func(ctx context.Context) error { return errorOf(sc.Changes(ctx, "", 1)) }},
+		{"Scope.Latest", false, func(ctx context.Context) error { return errorOf(sc.Latest(ctx, []byte("k"))) }},
+		{"Scope.DeleteKey", true, func(ctx context.Context) error { return errorOf(sc.DeleteKey(ctx, []byte("none"))) }},
+		{"Scope.DeleteLookupKey", true, func(ctx context.Context) error { return errorOf(sc.DeleteLookupKey(ctx, []byte("none"))) }},
+	}
+}
+
+func inboxCalls(in *braid.Inbox) []call {
+	return []call{
+		{"Inbox.List", false, func(ctx context.Context) error { return errorOf(collect(in.List(ctx, braid.Limit(2)))) }},
+		{"Inbox.Changes", false, func(ctx context.Context) error { return errorOf(in.Changes(ctx, "", 2)) }},
+		{"Inbox.Follow", false, func(ctx context.Context) error { return errorOf(collect(in.Follow(ctx, "", braid.Limit(0)))) }},
+		{"Inbox.MarkRead", true, func(ctx context.Context) error { return apartFrom(braid.ErrNotFound, in.MarkRead(ctx, "q", 0)) }},
+		{"Inbox.Lookup", false, func(ctx context.Context) error {
+			return errorOf(collect(in.Lookup(ctx, [][]byte{[]byte("k")}, braid.Limit(2))))
+		}},
 	}
 }
 
@@ -104,7 +120,7 @@ func queueCalls(q *braid.Queue) []call {
 
 func topicCalls(s *braid.Store, topic string) []call {
 	key, setting := []byte("k"), map[string]string{"index.interval.bytes": "100"}
-	return append(scopeCalls(s.Topic(topic)), []call{
+	return slices.Concat(scopeCalls(s.Topic(topic)), inboxCalls(s.Topic(topic).Inbox("g")), []call{
 		{"Store.Cursors", false, func(ctx context.Context) error { return errorOf(collect(s.Cursors(ctx, "g", topic))) }},
 		{"Store.Scheduled", false, func(ctx context.Context) error { return errorOf(collect(s.Scheduled(ctx, topic))) }},
 		{"Transactions", false, func(ctx context.Context) error { return errorOf(collect(s.Transactions(ctx, topic, braid.Limit(2)))) }},
@@ -116,7 +132,7 @@ func topicCalls(s *braid.Store, topic string) []call {
 		{"Store.Lookup", false, func(ctx context.Context) error {
 			return errorOf(collect(s.Lookup(ctx, topic, key, braid.Limit(2))))
 		}},
-	}...)
+	})
 }
 
 // queueDeletions each delete a first message that has "k" for its key and lookup key.
@@ -136,6 +152,10 @@ func topicDeletions(s *braid.Store, topic string) []call {
 	return []call{
 		{"Store.DeleteKey", true, func(ctx context.Context) error { return errorOf(s.DeleteKey(ctx, topic, key)) }},
 		{"Store.DeleteLookupKey", true, func(ctx context.Context) error { return errorOf(s.DeleteLookupKey(ctx, topic, key)) }},
+		{"Write with a deletion", true, func(ctx context.Context) error {
+			var b braid.Batch
+			return errors.Join(b.DeleteKeyIn(s.Topic(topic), key), errorOf(s.Write(ctx, &b)))
+		}},
 		{"DeleteTopic", true, func(ctx context.Context) error { return s.DeleteTopic(ctx, topic) }},
 	}
 }

@@ -105,7 +105,7 @@ func TestBackgroundReclaimsOwnRecordsThatHaveEnded(t *testing.T) {
 			s.prepare(name, time.Minute)
 			check(t, errors.Join(c.Commit(ctx, 0), c.Delete(ctx)))
 		}
-		advance(16 * day)
+		advance(46 * day) // An inbox has 30 days to hear of the last deletion.
 		wantEqual(t, "live bytes", s.usage("").Bytes, 0)
 		wantAtMost(t, "dead bytes", s.usage("").ReclaimableBytes, 500)
 		s.throughout(func(when string, s *braid.Store) {

@@ -65,12 +65,7 @@ func (c *livenessChecker) needed(r *commitlog.Record) (bool, error) {
 		return false, nil
 	case r.Kind == commitlog.KindCompacted && r.Offset < state.Compacted:
 		// A later compaction says more, but the time of this mark starts the wait of the tombstones that it lists.
-		waiting := false
-		err = eachListedLive(c.views, r, func(consumequeue.Entry) bool {
-			waiting = true
-			return false
-		})
-		return waiting, err
+		return listsLive(c.views, r)
 	}
 	return true, nil
 }

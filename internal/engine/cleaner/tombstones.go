@@ -1,9 +1,11 @@
 package cleaner
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/compaction"
@@ -23,6 +25,7 @@ import (
 // expireTombstones kills the tombstones that a compaction first kept delete.retention.ms ago.
 func (p *planner) expireTombstones(s *queueState) error {
 	restarted := map[commitlog.Offset]bool{} // the Offsets of later marks whose time has begun
+	var young []compaction.MarkRef
 	for _, n := range slices.Backward(s.refs) {
 		if n.Kind != commitlog.KindCompacted {
 			continue
@@ -34,6 +37,9 @@ func (p *planner) expireTombstones(s *queueState) error {
 					return err
 				}
 			}
+		case n.StoredAt.Add(s.deleteRetention) > p.clock.Now:
+			restarted[n.Offset] = true
+			young = append(young, n)
 		case p.aged(n.StoredAt, n.Position, s.deleteRetention):
 			restarted[n.Offset] = true
 			if err := p.expireListed(s, n); err != nil {
@@ -47,6 +53,23 @@ func (p *planner) expireTombstones(s *queueState) error {
 			if err := p.expireSuperseded(s, n); err != nil {
 				return err
 			}
+		}
+	}
+	return p.awaitTombstones(young, s.deleteRetention)
+}
+
+// awaitTombstones notes when the first of some marks that lists a live tombstone reaches an age.
+func (p *planner) awaitTombstones(marks []compaction.MarkRef, age time.Duration) error {
+	slices.SortFunc(marks, func(a, b compaction.MarkRef) int { return cmp.Compare(a.StoredAt, b.StoredAt) })
+	for _, n := range marks {
+		var waiting bool
+		err := p.queries.Record(p.ctx, n.Location, func(mark *commitlog.Record) (err error) {
+			waiting, err = listsLive(p.views, mark)
+			return err
+		})
+		if waiting || err != nil {
+			p.dueAt(n.StoredAt.Add(age))
+			return err
 		}
 	}
 	return nil
@@ -114,6 +137,15 @@ func (in *inspector) liveListed(views *viewset.Set, n compaction.MarkRef) (offse
 		})
 	})
 	return offsets, err
+}
+
+// listsLive reports whether a mark lists a live record.
+func listsLive(views *viewset.Set, mark *commitlog.Record) (found bool, err error) {
+	err = eachListedLive(views, mark, func(consumequeue.Entry) bool {
+		found = true
+		return false
+	})
+	return found, err
 }
 
 // eachListedLive visits the entries of the live records among those that a mark lists.

@@ -16,9 +16,12 @@ func full() Command {
 		Records: []commitlog.Record{{
 			Kind: commitlog.KindMessage, OwnTime: true, Compressed: true, Queue: "t\x00q", Offset: -2, Time: commitlog.Time{Sec: -5, Nsec: 6},
 			Key: []byte{}, LookupKeys: [][]byte{[]byte("l"), {}}, Tag: "g", Headers: []commitlog.Header{{Key: "h"}, {Key: "i", Value: []byte{}}},
-			Envelope: []byte("e"), Body: []byte("b"),
+			Expires: 12, Envelope: []byte("e"), Body: []byte("b"),
 		}, {Kind: commitlog.KindCursor}},
-		Options:  []WriteOptions{{Key: dedupe.Key{1}, KeyText: "k", Expect: 3, Expects: true, Skips: true, Due: commitlog.Time{Sec: 7}, Scheduled: true, Forward: true}, {}},
+		Options: []WriteOptions{{
+			Key: dedupe.Key{1}, KeyText: "k", Expect: 3, Expects: true, Skips: true, Due: commitlog.Time{Sec: 7}, Scheduled: true,
+			Forward: true, Existing: true, OnKey: KeyAt, Latest: 13, Dies: true,
+		}, {}},
 		Key:      dedupe.Key{2},
 		Resolves: compaction.Ranges{{From: 1, To: 4}}, NotBefore: &commitlog.Time{Sec: 8},
 		Txn:      &TxnOp{Kind: commitlog.KindBegin, Name: "n", Timeout: 9, HasResolver: true, Serial: AnySerial},
@@ -29,7 +32,7 @@ func full() Command {
 func TestEveryFieldTravels(t *testing.T) {
 	c := full()
 	// A field that is added to any of these has to be added to the codec, and so to full.
-	local := map[string]bool{"Order": true, "Location": true, "StoredAt": true, "KeyIsDedupeKey": true, "decoded": true}
+	local := map[string]bool{"Order": true, "Location": true, "StoredAt": true, "KeyIsDedupeKey": true, "Deletions": true, "decoded": true}
 	for _, value := range []reflect.Value{reflect.ValueOf(c), reflect.ValueOf(c.Records[0]), reflect.ValueOf(c.Options[0]), reflect.ValueOf(*c.Txn)} {
 		for field, v := range value.Fields() {
 			if v.IsZero() != local[field.Name] {
@@ -42,7 +45,7 @@ func TestEveryFieldTravels(t *testing.T) {
 		t.Errorf("got %+v, %v, want %+v", got, err, c)
 	}
 	// Raft logs on disk hold these bytes, so a change needs a new format version.
-	const golden = "040606740071030202090c0204046c02026704026800026902046504621a000000000000000000000424010000000000000000000000000000006b0602020e00020200000000000000000222020000000000000000000000000000000202080210000220026e120201021416"
+	const golden = "04060674007103061802090c0204046c02026704026800026902046504621a000000000000000000000424010000000000000000000000000000006b0602020e00021e041a00000000000000000222020000000000000000000000000000000202080210000220026e120201021416"
 	if got := hex.EncodeToString(c.Encode()); got != golden {
 		t.Errorf("the encoding has changed to %s", got)
 	}

@@ -18,6 +18,7 @@ import (
 	"github.com/braidlog/braid/internal/testkit/simfs"
 	"github.com/braidlog/braid/internal/view"
 	"github.com/braidlog/braid/internal/view/cursors"
+	"github.com/braidlog/braid/internal/view/keyorder"
 	"github.com/braidlog/braid/internal/view/pending"
 	"github.com/braidlog/braid/internal/view/retired"
 	"github.com/braidlog/braid/internal/view/settings"
@@ -33,9 +34,11 @@ var goldenCursor = cursors.ID{Group: "g", Queue: goldenQueue}
 // goldenRecords has a little for each view. The nth is at position 256n, and has 32 bytes.
 func goldenRecords() []commitlog.Record {
 	records := []commitlog.Record{
-		{Kind: commitlog.KindSettings, Queue: "t\x00", Headers: []commitlog.Header{{Key: "index.interval.bytes", Value: []byte("64")}, {Key: "retention.ms"}}},
+		{Kind: commitlog.KindSettings, Queue: "t\x00", Headers: []commitlog.Header{{Key: "index.interval.bytes", Value: []byte("64")}, {Key: "retention.ms"},
+			{Key: "cleanup.policy", Value: []byte("compact")}}},
 		{Kind: commitlog.KindMessage, Queue: goldenQueue, Offset: 1, Time: commitlog.Time{Sec: 5}, Key: []byte("k"), Tag: "red"},
-		{Kind: commitlog.KindMessage, Queue: goldenQueue, Offset: 2, Time: commitlog.Time{Sec: 9, Nsec: 1}, LookupKeys: [][]byte{[]byte("k")}},
+		{Kind: commitlog.KindMessage, Queue: goldenQueue, Offset: 2, Time: commitlog.Time{Sec: 9, Nsec: 1}, LookupKeys: [][]byte{[]byte("k")},
+			Expires: 3e9 + 1},
 		{Kind: commitlog.KindMessage, Queue: goldenQueue, Offset: 7, Time: commitlog.Time{Sec: 3}, Key: []byte("k"),
 			KeyIsDedupeKey: true},
 		{Kind: commitlog.KindDead, Queue: goldenQueue, StoredAt: 6, Body: []byte{2, 1}},
@@ -59,7 +62,7 @@ type golden struct {
 }
 
 var goldens = []golden{
-	{settings.Name, "t\x00", hex.EncodeToString([]byte("index.interval.bytes 256 64\nretention.ms 256 -\n# 0 0 0\n"))},
+	{settings.Name, "t\x00", hex.EncodeToString([]byte("index.interval.bytes 256 64\ncleanup.policy 256 compact\nretention.ms 256 -\n# 0 0 0\n"))},
 	{compaction.Name, goldenQueue, `
 		0200000000000000 0300000000000000                                       # dead from, to
 		0005000000000000 20000000 06000000 0600000000000000 0000000000000000    # position, size, kind, stored at, offset
@@ -81,13 +84,23 @@ var goldens = []golden{
 		1ca62eb73f000000 1da62eb73f000000 0002000000000000 0004000000000000    # groups, positions
 		03000000 09000000 0300 0200 0000 0300                                  # seconds, entries, groups, crowded, flags
 		01000000                                                               # parts`},
+	{keyorder.Name, "", `
+		8002 40 00 00 1032547698badcfe 04 09          # where the view began to take the topic; its hash; the lengths
+		8008 41 07 8004 41 01 7400 6100 6b 08 05      # two versions: position, size and tombstone, offset; the key
+		1e000000 1e5397db 0f5397db 1e5397db 00000000 00000000 0f5397db         # groups and slots, as for the cursors
+		0000000000000000 0000000000000000 4000080000002202 0000000000008000    # filter
+		02000000 06000000 00000000`},
+	{pending.ExpiriesName, "", `
+		0300000000000000 01000000 0003000000000000 10325476 10325476    # by time: due, position, topic, queue
+		0300000000000000 01000000 0003000000000000 10325476 10325476    # by queue
+		0100000000000000 0000000000000000                               # entries by time; all are dead up to`},
 	{cursors.Name, "", `
-		800e 20 0c 00 03 00         # position, size, attempts and holder, serial, offset + 1, stored at
-		67 6700 7400 61 07 06       # by group: the key, and the lengths
-		800e 20 0c 00 03 00
-		71 7400 6100 67 07 06       # by queue
-		1e000000                    # the end of the one group of rows
-		1e5397db 0f5397db 1e5397db 00000000 00000000 0f5397db  # slots: the rows from the last on, and their heads
+		800e 20 0c 00 03 00 8002 02 # position, size, attempts and holder, serial, offset + 1, stored at, join
+		67 6700 7400 61 0a 06       # by group: the key, and the lengths
+		800e 20 0c 00 03 00 8002 02
+		71 7400 6100 67 0a 06       # by queue
+		24000000                    # the end of the one group of rows
+		24a62eb7 12a62eb7 24a62eb7 00000000 00000000 12a62eb7  # slots: the rows from the last on, and their heads
 		0000000000000000 0000000000000000 4000080000002202 0000000000008000    # filter
 		02000000 06000000 00000000  # rows, slots, bytes of prefixes`},
 	{pending.ScheduleName, "", `

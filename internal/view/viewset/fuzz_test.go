@@ -57,7 +57,7 @@ func FuzzViewFile(f *testing.F) {
 	for i, g := range goldens {
 		switch value := g.value(f); g.name {
 		case cursors.Name: // The keys are out of order.
-			f.Add(uint8(i), uint8(asContents), false, slices.Concat(value[15:30], value[:15], value[30:]))
+			f.Add(uint8(i), uint8(asContents), false, slices.Concat(value[18:36], value[:18], value[36:]))
 		case timeindex.Name: // The spans are.
 			later := append([]byte{9}, value[1:40]...)
 			f.Add(uint8(i), uint8(asValue), false, slices.Concat(later, value))
@@ -168,6 +168,9 @@ func (p prober) queryAll() {
 	p.pending(p.Schedule, queues[0])
 	p.pending(p.Deadlines, "")
 	for _, name := range queues[:2] {
+		p.keyOrder(name)
+		p.ok(p.Expiries.Each(name, pending.Expiry{}, func(pending.Expiry) bool { return true }))
+		p.ok(p.Cursors.AllOf(goldenCursor.Group, name, new(cursors.Members)))
 		for _, offset := range []commitlog.Offset{0, 2, 8, 1 << 40} {
 			p.entries(consumequeue.Query{Queue: name, From: offset, To: commitlog.EndOffset, Below: consumequeue.Unbounded})
 			p.entries(consumequeue.Query{Queue: name, To: offset, Below: 1000, Backward: true, ByTag: offset > 8})
@@ -196,6 +199,15 @@ func (p prober) names(page func(from commitlog.QueueName) ([]commitlog.QueueName
 		}
 		from = next
 	}
+}
+
+func (p prober) keyOrder(name commitlog.QueueName) {
+	_, err := p.KeyOrder.CompleteFrom(name.Topic())
+	p.ok(err)
+	keys, err := p.KeyOrder.Keys(name, nil, nil, 4)
+	p.ok(err)
+	_, err = p.Without(nil).KeyStates(name, keys, 1000)
+	p.ok(err)
 }
 
 func (p prober) cursors() {

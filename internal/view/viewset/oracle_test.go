@@ -2,6 +2,7 @@ package viewset_test
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -12,6 +13,7 @@ import (
 	"github.com/braidlog/braid/indexfile"
 	"github.com/braidlog/braid/internal/view"
 	"github.com/braidlog/braid/internal/view/cursors"
+	"github.com/braidlog/braid/internal/view/keyorder"
 	"github.com/braidlog/braid/internal/view/pending"
 	"github.com/braidlog/braid/internal/view/retired"
 	"github.com/braidlog/braid/internal/view/settings"
@@ -30,6 +32,8 @@ var oracles = map[string]oracle{
 	consumequeue.Name:     askQueues,
 	timeindex.Name:        askTimes,
 	indexfile.Name:        askKeys,
+	keyorder.Name:         askKeyOrder,
+	pending.ExpiriesName:  askExpiries,
 	cursors.Name:          askCursors,
 	pending.ScheduleName:  func(w *world, _ commitlog.QueueName) error { return askPending(w, w.set.Schedule) },
 	pending.DeadlinesName: func(w *world, _ commitlog.QueueName) error { return askPending(w, w.set.Deadlines) },
@@ -234,6 +238,56 @@ func askKeys(w *world, name commitlog.QueueName) error {
 			return differ(q, slices.DeleteFunc(got, func(p commitlog.Position) bool { return others[p] }), want, err)
 		}
 	}
+}
+
+// askKeyOrder demands the messages that were appended while their topic was compacted, and that the view knows
+// whether it lacks others.
+func askKeyOrder(w *world, name commitlog.QueueName) error {
+	key, prefix := w.anyKey(), w.anyKey()
+	var got, want []keyorder.Version
+	var wantKeys [][]byte
+	from, fromErr := w.set.KeyOrder.CompleteFrom(name.Topic())
+	for _, r := range slices.Backward(w.messages(name)) {
+		if !w.compacted[r.Position] && r.Position >= from && w.set.Settings.Compacts(name) {
+			return errors.Join(fromErr, fmt.Errorf("the view lacks position %d, but is complete from %d", r.Position, from))
+		}
+		if !w.compacted[r.Position] || r.Key == nil {
+			continue
+		}
+		if bytes.Equal(r.Key, key) {
+			want = append(want, keyorder.VersionOf(&r))
+		}
+		if bytes.HasPrefix(r.Key, prefix) {
+			wantKeys = append(wantKeys, r.Key)
+		}
+	}
+	slices.SortFunc(wantKeys, bytes.Compare)
+	versionsErr := w.set.KeyOrder.EachVersion(name, key, func(v keyorder.Version) (bool, error) {
+		got = append(got, v)
+		return true, nil
+	})
+	gotKeys, keysErr := w.set.KeyOrder.Keys(name, prefix, nil, 10)
+	return errors.Join(fromErr, differ(key, got, want, versionsErr),
+		differ(prefix, gotKeys, slices.CompactFunc(wantKeys, bytes.Equal), keysErr))
+}
+
+// askExpiries takes the entries of all queues, since a constant hash lets them all through.
+func askExpiries(w *world, _ commitlog.QueueName) error {
+	var got, want []pending.Expiry
+	for _, r := range w.records {
+		if r.Expires != 0 {
+			want = append(want, pending.Expiry{Due: r.Expires, Position: r.Position})
+		}
+	}
+	slices.SortStableFunc(want, func(a, b pending.Expiry) int { return cmp.Compare(a.Due, b.Due) })
+	err := w.set.Expiries.Each("", pending.Expiry{}, func(e pending.Expiry) bool {
+		got = append(got, e)
+		return true
+	})
+	if len(want) > 0 && w.set.Expiries.Next() > want[0].Due {
+		return differ("next", w.set.Expiries.Next(), want[0].Due, err)
+	}
+	return differ("all", got, want, err)
 }
 
 // sameHash reports whether the consume queue takes two tags for one, as docs/formats/consumequeue.md has it.

@@ -44,8 +44,9 @@ type world struct {
 	set    *viewset.Set
 	saved  *checkpoint.Checkpoint
 
-	records []commitlog.Record // that the log still has
-	queues  map[commitlog.QueueName]*queueModel
+	records   []commitlog.Record // that the log still has
+	queues    map[commitlog.QueueName]*queueModel
+	compacted map[commitlog.Position]bool // the messages whose topic was compacted when they came
 }
 
 type queueModel struct {
@@ -62,6 +63,7 @@ func (q *queueModel) isDead(offset commitlog.Offset) bool { return offset < q.St
 
 func newWorld(t testing.TB, seed uint64, hash view.Hash) *world {
 	w := &world{t: t, random: rand.New(rand.NewPCG(seed, 0)), hash: hash, disk: viewtest.NewDisk(), queues: map[commitlog.QueueName]*queueModel{}}
+	w.compacted = map[commitlog.Position]bool{}
 	for _, name := range slices.Concat(queues, internalQueues) {
 		w.queues[name] = &queueModel{dead: map[commitlog.Offset]bool{}}
 	}
@@ -77,6 +79,9 @@ func newWorld(t testing.TB, seed uint64, hash view.Hash) *world {
 	limits := commitlog.Limits{SegmentBytes: 16 << 10, SegmentAge: time.Hour}
 	w.writer, err = w.log.StartWriting(tail, commitlog.WriterConfig{Limits: limits, RoomLow: func() {}})
 	must(t, err)
+	change, err := settings.Parse("t", map[string]string{"cleanup.policy": "compact"})
+	must(t, err)
+	w.append(change.Records()...)
 	return w
 }
 
@@ -97,6 +102,7 @@ func (w *world) append(records ...commitlog.Record) {
 	w.records = append(w.records, records...)
 	for _, r := range records {
 		q := w.queues[r.Queue]
+		w.compacted[r.Position] = r.Kind == commitlog.KindMessage && w.set.Settings.Compacts(r.Queue)
 		if r.Kind == commitlog.KindDrop {
 			q.droppedAt = r.Position
 		}
@@ -147,6 +153,9 @@ func (w *world) appendMessage(name commitlog.QueueName) {
 	r := commitlog.Record{Kind: commitlog.KindMessage, Queue: name, Offset: q.next, OwnTime: true, Time: w.anyTime(), Tag: pick(w, tags...)}
 	r.Key = pick(w, nil, w.anyKey(), w.anyKey())
 	r.KeyIsDedupeKey = r.Key != nil && q.next%3 == 0
+	if q.next%4 == 1 {
+		r.Expires = commitlog.Stamp(1 + q.next%7)
+	}
 	for range w.random.IntN(3) {
 		r.LookupKeys = append(r.LookupKeys, w.anyKey())
 	}
