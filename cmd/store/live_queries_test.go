@@ -15,6 +15,7 @@ var liveQueries = []func(liveAsker) error{
 	liveAsker.readEvents, liveAsker.readTable, liveAsker.readLast, liveAsker.follow,
 	liveAsker.getKey, liveAsker.getLatest, liveAsker.getID, liveAsker.seek, liveAsker.queues,
 	liveAsker.groups, liveAsker.pending, liveAsker.config, liveAsker.stats, liveAsker.verify, liveAsker.dump,
+	liveAsker.keys, liveAsker.inbox, liveAsker.changes,
 }
 
 // A liveRow is what the commands print of a message, a cursor or a record.
@@ -131,6 +132,35 @@ func (a liveAsker) queues() error {
 func (a liveAsker) groups() error {
 	row, err := liveAskOne[liveRow](a, "groups")
 	return cmp.Or(err, a.wantRounds("the cursor", row.Offset), a.wantRounds("the cursor with its lag", row.Offset+row.Lag))
+}
+
+func (a liveAsker) keys() error {
+	rows, err := a.messages("keys", "--topic", "table", "--queue", "0")
+	for k, r := range rows {
+		err = cmp.Or(err, liveWant("a key", r.Offset%liveKeys, k), a.wantRounds("keys", r.Offset/liveKeys+1))
+	}
+	return cmp.Or(err, liveWant("the number of keys", len(rows), liveKeys))
+}
+
+func (a liveAsker) inbox() error {
+	row, err := liveAskOne[struct{ Last liveRow }](a, "inbox", "--topic", "events", "--group", "g")
+	return cmp.Or(err, a.wantRounds("the inbox's last message", row.Last.Offset+1))
+}
+
+// changes must give every event after the group's join, which came with the first.
+func (a liveAsker) changes() error {
+	rows, err := liveAsk[liveRow](a, "changes", "--topic", "events", "--group", "g")
+	if err != nil || len(rows) < 2 || rows[0].Kind != "joined" || rows[len(rows)-1].Kind != "end" {
+		return cmp.Or(err, fmt.Errorf("changes prints %+v", rows))
+	}
+	next := rows[0].Offset
+	for _, r := range rows {
+		if r.Kind == "message" {
+			err = cmp.Or(err, liveWant("the offset of a change", r.Offset, next))
+			next++
+		}
+	}
+	return cmp.Or(err, a.wantRounds("changes", next))
 }
 
 func (a liveAsker) pending() error {

@@ -19,8 +19,9 @@ func crashedStore(t *testing.T) string {
 	dir := filepath.Join(t.TempDir(), "data")
 	storeOutput(t, strings.NewReader(`{"key":"k","body":"old"}`), "append", "--dir", dir, "--topic", "t")
 	storeOutput(t, nil, "groups", "reset", "--dir", dir, "--group", "g", "--topic", "t", "--to-end")
+	storeOutput(t, nil, "config", "--dir", dir, "--topic", "t", "cleanup.policy=compact")
 	p := start(t, dir, "append", "--topic", "t", "--ack")
-	p.send(`{"key":"k","body":"acknowledged"}` + "\n" + `{"body":"later","deliver_at":"2999-01-01"}` + "\n")
+	p.send(`{"key":"k","body":"acknowledged"}` + "\n" + `{"key":"l","body":"later","deliver_at":"2999-01-01"}` + "\n")
 	p.expect(`"offset":1,`, `"offset":null,`)
 	check(t, p.cmd.Process.Kill())
 	p.ends(-1, "")
@@ -35,14 +36,17 @@ func checkReading(t *testing.T, dir string, program func(args ...string) *exec.C
 		"read --follow --limit 2":        "acknowledged",
 		"get --topic t --key k --latest": "acknowledged",
 		"seek --topic t --queue 0 --time 2000-01-01 --json": `"offset":0`,
-		"queues --json":        `"messages":2`,
-		"stats --json":         `"healthy":true`,
-		"config":               "segment.bytes",
-		"verify --json":        `"ok":true`,
-		"dump":                 "scheduled",
-		"groups --json":        `"lag":1`,
-		"pending":              "later",
-		"backup --json BACKUP": "segments",
+		"queues --json":             `"messages":2`,
+		"stats --json":              `"healthy":true`,
+		"config":                    "segment.bytes",
+		"verify --json":             `"ok":true`,
+		"dump":                      "scheduled",
+		"groups --json":             `"lag":1`,
+		"inbox --group g --topic t": "acknowledged",
+		"changes --topic t --group g --follow --limit 2": "acknowledged",
+		"keys --topic t --queue 0":                       "acknowledged",
+		"pending":                                        "later",
+		"backup --json BACKUP":                           "segments",
 	} {
 		args := strings.Fields(line)
 		if last := len(args) - 1; args[last] == "BACKUP" {

@@ -107,9 +107,9 @@ func cmdCapture(ts *testscript.TestScript, args []string) {
 	ts.Setenv(args[0], match[1])
 }
 
-var varying = regexp.MustCompile(`"(id|stored_at)":"[^"]+"`)
+var varying = regexp.MustCompile(`"(id|stored_at|token)":"[^"]+"`)
 
-// mask replaces the IDs and stored times in standard output, which differ from run to run.
+// mask replaces the IDs, stored times and tokens in standard output, which differ from run to run.
 func cmdMask(ts *testscript.TestScript, _ []string) {
 	masked := varying.ReplaceAllString(ts.ReadFile("stdout"), `"$1":"*"`)
 	_, err := ts.Stdout().Write([]byte(masked))

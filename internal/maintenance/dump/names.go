@@ -1,11 +1,16 @@
 package dump
 
 import (
+	"encoding/base64"
 	"log/slog"
 	"slices"
+	"strings"
+	"unicode/utf8"
 
 	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/view/cursors"
 	"github.com/braidlog/braid/internal/view/pending"
+	"github.com/braidlog/braid/internal/wire"
 )
 
 // Split takes a queue's name apart for showing. One of the store's own queues has a word for
@@ -16,7 +21,28 @@ func Split(name commitlog.QueueName) (internal, topic, queue string) {
 		return "", topic, queue
 	}
 	internal, topic = name[len(commitlog.InternalPrefix):].Split()
+	if Digest(name) != "" {
+		return internal, "", ""
+	}
 	return internal, topic, ""
+}
+
+// Digest returns the hash that ends the name of a queue whose stubs tell inboxes of lost leaves or of changes to a
+// schedule. For any other queue it is empty.
+func Digest(name commitlog.QueueName) string {
+	_, reschedules := cursors.Rescheduled(&commitlog.Record{Queue: name})
+	if !reschedules && !strings.HasPrefix(string(name), string(cursors.ForgottenLeaves)) {
+		return ""
+	}
+	_, digest := name.Split()
+	return digest
+}
+
+// ReleasedFrom returns the serial that a message had while it was scheduled, which starts its [pending.ReleaseKey].
+func ReleasedFrom(message *commitlog.Record) (serial commitlog.Offset, released bool) {
+	envelope := wire.Read(message.Envelope)
+	serial = commitlog.Offset(envelope.Int())
+	return serial, envelope.OK()
 }
 
 // impliedQueues are the queues of the views whose entries name none.
@@ -35,16 +61,29 @@ func readable(viewName string, fields []slog.Attr) []slog.Attr {
 	}
 	internal, topic, _ := Split(name)
 	if internal == "" {
-		return fields
+		return withBinaryKeyEncoded(fields)
 	}
 	place := []slog.Attr{slog.String("internal", internal)}
 	if topic != "" {
 		place = append(place, slog.String("topic", topic))
 	}
+	if digest := Digest(name); digest != "" {
+		place = append(place, slog.String("digest", digest))
+	}
 	fields = slices.Concat(place, rest)
 	for i := range fields {
 		if fields[i].Key == "offset" {
 			fields[i].Key = "serial"
+		}
+	}
+	return fields
+}
+
+// withBinaryKeyEncoded gives a key that is not UTF-8 as a message does, since JSON would lose its bytes.
+func withBinaryKeyEncoded(fields []slog.Attr) []slog.Attr {
+	for i, field := range fields {
+		if field.Key == "key" && !utf8.ValidString(field.Value.String()) {
+			fields[i] = slog.String("key_base64", base64.StdEncoding.EncodeToString([]byte(field.Value.String())))
 		}
 	}
 	return fields

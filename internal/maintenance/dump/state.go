@@ -25,7 +25,7 @@ const (
 	// Superseded messages are still found, but their topic is compacted and their key has a later one.
 	// So is a cursor's record once the cursor has moved again.
 	Superseded State = "superseded"
-	// Dead messages have been compacted, trimmed or deleted, and wait for the cleaner. So do
+	// Dead messages have been compacted, trimmed or deleted, or have expired, and wait for the cleaner. So do
 	// receipts that have expired, and pending records that have been released, cancelled or aborted.
 	Dead State = "dead"
 )
@@ -63,6 +63,13 @@ func visitRecords(ctx context.Context, c engine.Config, sink Sink, walk func(com
 
 // stateOf asks the store's views whether a record is dead or superseded.
 func stateOf(ctx context.Context, store *engine.Engine, r *commitlog.Record) (state State, err error) {
+	expired, err := store.Expired(ctx, r.Queue) // No mark says so until a writer has run.
+	if err != nil {
+		return Unknown, err
+	}
+	if expired.Contains(r.Offset) {
+		return Dead, nil
+	}
 	var dead, compacted, moved bool
 	err = store.WithViews(ctx, func(views *viewset.Set) (err error) {
 		compacted = !r.Queue.Internal() && views.Settings.Get(r.Queue.Topic(), settings.CleanupPolicy) != settings.Delete

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"time"
 
 	"github.com/braidlog/braid"
 	"github.com/braidlog/braid/cmd/store/internal/cmdline"
@@ -13,6 +14,7 @@ import (
 	"github.com/braidlog/braid/cmd/store/internal/input"
 	"github.com/braidlog/braid/cmd/store/internal/msgjson"
 	"github.com/braidlog/braid/cmd/store/internal/textinput"
+	"github.com/braidlog/braid/cmd/store/internal/timetext"
 	"github.com/braidlog/braid/internal/base/errs"
 	"github.com/braidlog/braid/internal/limits"
 	"github.com/braidlog/braid/internal/view/settings"
@@ -23,7 +25,19 @@ var (
 		"acknowledge a message once it survives the death of the process, not a power cut")
 	ackFlag = cmdline.Switch("ack", "print a line of JSON for each message as soon as it is acknowledged")
 	rawFlag = cmdline.Switch("raw", "take each line as a body, not as JSON")
+
+	expiresInFlag = cmdline.Value("expires-in",
+		"make messages without an expires_at disappear after the span `D`, such as 30s, 2h or 7d", parseLifetime)
 )
+
+// parseLifetime refuses zero, which other programs take for "never".
+func parseLifetime(text string) (time.Duration, error) {
+	lifetime, err := timetext.ParseSpan(text)
+	if err == nil && lifetime == 0 {
+		return 0, errors.New("the messages would expire at once; leave the flag out to keep them")
+	}
+	return lifetime, err
+}
 
 var appendCommand = &cmdline.Command{
 	Name:     "append",
@@ -33,7 +47,8 @@ var appendCommand = &cmdline.Command{
 headers and time. In a compacted topic it needs a key. The store is made if there is none.
 
 A message with a dedupe_key that its queue has had within dedupe.window.ms is skipped, and one with
-a deliver_at joins its queue at that time; "store pending" lists it until then.
+a deliver_at joins its queue at that time; "store pending" lists it until then. One with an
+expires_at disappears at that time.
 
 A FILE is checked first, and with a bad line nothing of it is stored. From standard input or a
 pipe, the messages before a bad line are stored, and the error says how many.`,
@@ -45,7 +60,7 @@ pipe, the messages before a bad line are stored, and the error says how many.`,
 	Flags: []cmdline.Flag{
 		topicFlag.Described("the topic `T` of messages that name none"),
 		queueFlag.Described("the queue `Q` of messages that name none; without it, 0"),
-		asyncFlag, ackFlag, rawFlag,
+		asyncFlag, ackFlag, rawFlag, expiresInFlag,
 	},
 	MaxArgs: 1,
 	Run:     action(runAppend),
@@ -148,6 +163,7 @@ func (b *batcher) eachMessage(
 		if err != nil {
 			return fmt.Errorf("%s: %w", name, err)
 		}
+		b.fillExpiry(&entry)
 		trial.Reset()
 		if err := entry.AddTo(&trial); err != nil {
 			return fmt.Errorf("%s: line %d: %w", name, entry.Line, err)
@@ -159,6 +175,18 @@ func (b *batcher) eachMessage(
 			return err
 		}
 	}
+}
+
+// fillExpiry applies --expires-in. The span starts now, or when a scheduled message is due.
+func (b *batcher) fillExpiry(e *msgjson.Entry) {
+	if !b.Has(expiresInFlag) || !e.ExpiresAt.IsZero() {
+		return
+	}
+	start := time.Now()
+	if e.DeliverAt.After(start) {
+		start = e.DeliverAt
+	}
+	e.ExpiresAt = start.Add(expiresInFlag.Of(b.call))
 }
 
 // messagesIn returns the function that reads the input's next message, or returns io.EOF.

@@ -33,13 +33,17 @@ type internalFields struct {
 	RetryAt   string `json:"retry_at,omitempty"`
 	LastError string `json:"last_error,omitempty"`
 
+	// These are set on each record of a cursor but its first, and give that one's position and offset.
+	JoinPosition commitlog.Position `json:"join_position,omitempty"`
+	JoinOffset   *commitlog.Offset  `json:"join_offset,omitempty"`
+
 	Term   *commitlog.Offset `json:"term,omitempty"`
 	Leader string            `json:"leader,omitempty"`
 
 	RaftIndex *uint64 `json:"raft_index,omitempty"` // of the entry that a node had come to
 	Commands  *int    `json:"commands,omitempty"`   // how many of that entry's it had carried out, unless all
 
-	Digest   string       `json:"digest,omitempty"` // of a dedupe key
+	Digest   string       `json:"digest,omitempty"` // of a dedupe key, or of the names that a stub is about
 	Receipts []receiptRun `json:"receipts,omitempty"`
 }
 
@@ -58,6 +62,10 @@ func (m *rowMaker) addInternal(row *recordRow, r *commitlog.Record) {
 	switch r.Kind {
 	case commitlog.KindCursor:
 		row.setCursor(cursors.IDOf(string(r.Key)), cursors.ValueOf(r.Body))
+		if join := cursors.RowOf(r).Joined; join.At != r.Position {
+			row.JoinPosition = join.At
+			row.JoinOffset = &join.From
+		}
 	case commitlog.KindReceipt:
 		row.Digest = hex.EncodeToString(r.Key)
 		row.Receipts = receiptsIn(r)
@@ -181,15 +189,11 @@ func (r *recordRow) internalDetail() string {
 	add(r.Attempts > 0, "attempts", output.NumberCell(r.Attempts))
 	add(r.Attempts > 0, "retry_at", r.RetryAt)
 	add(r.Attempts > 0, "last_error", strconv.Quote(r.LastError))
+	add(r.JoinOffset != nil, "join_position", output.NumberCell(r.JoinPosition))
+	add(r.JoinOffset != nil, "join_offset", output.OptionalCell(r.JoinOffset))
 	add(r.Digest != "", "digest", r.Digest)
 	add(r.Receipts != nil, "receipts", runsCell(r.Receipts))
-	if r.Tombstone {
-		items = append(items, output.TombstoneCell)
-	}
-	if r.Compressed {
-		items = append(items, compressedCell)
-	}
-	return strings.Join(items, " ")
+	return strings.Join(append(items, r.messageDetail()...), " ")
 }
 
 func runsCell(runs []receiptRun) string {

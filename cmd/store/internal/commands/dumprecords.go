@@ -29,6 +29,7 @@ type recordRow struct {
 	KeyBase64 []byte             `json:"key_base64,omitempty"`
 	Time      string             `json:"time,omitempty"`
 	StoredAt  string             `json:"stored_at,omitempty"`
+	ExpiresAt string             `json:"expires_at,omitempty"`
 	Size      int64              `json:"size"`
 	Checksum  string             `json:"checksum"`
 	State     dump.State         `json:"state,omitempty"`
@@ -39,6 +40,8 @@ type recordRow struct {
 	Settings   map[string]*string `json:"settings,omitempty"`   // nil resets one
 	Timeline   *timeline.Number   `json:"timeline,omitempty"`   // that the record begins
 	Damage     *damageRow         `json:"damage,omitempty"`
+	// ReleasedFrom is the serial that a message had while it was scheduled.
+	ReleasedFrom *commitlog.Offset `json:"released_from,omitempty"`
 	internalFields
 
 	key []byte
@@ -47,6 +50,14 @@ type recordRow struct {
 type offsetRange struct {
 	First commitlog.Offset `json:"first"`
 	Last  commitlog.Offset `json:"last"`
+}
+
+func rangesCell(ranges []offsetRange) string {
+	items := make([]string, len(ranges))
+	for i, r := range ranges {
+		items[i] = output.RangeCell(r.First, r.Last)
+	}
+	return output.ListCell(items)
 }
 
 var recordLayout = output.Layout[*recordRow]{
@@ -81,11 +92,15 @@ func (m *rowMaker) of(r *commitlog.Record, state dump.State) *recordRow {
 		Size: int64(r.Size), Checksum: "ok", State: state,
 	}
 	row.Internal, row.Topic, row.Queue = dump.Split(r.Queue)
+	row.Digest = dump.Digest(r.Queue)
 	switch r.Kind {
 	case commitlog.KindMessage:
 		row.Offset = &r.Offset
 		row.Time = timetext.Format(r.Time.Std())
 		row.setMessage(r)
+		if serial, released := dump.ReleasedFrom(r); released {
+			row.ReleasedFrom = &serial
+		}
 	case commitlog.KindSettings:
 		row.Settings = settingsIn(r)
 	case commitlog.KindTimeline:
@@ -112,6 +127,26 @@ func (r *recordRow) setMessage(m *commitlog.Record) {
 	r.Compressed = m.Compressed
 	r.key = m.Key
 	r.Key, r.KeyBase64 = msgjson.TextOrBinary(m.Key)
+	if m.Expires != 0 {
+		r.ExpiresAt = timetext.Format(m.Expires.Time().Std())
+	}
+}
+
+// messageDetail words what setMessage has found, besides the key.
+func (r *recordRow) messageDetail() (items []string) {
+	if r.ExpiresAt != "" {
+		items = append(items, "expires_at="+r.ExpiresAt)
+	}
+	if r.ReleasedFrom != nil {
+		items = append(items, "released_from="+output.NumberCell(*r.ReleasedFrom))
+	}
+	if r.Tombstone {
+		items = append(items, output.TombstoneCell)
+	}
+	if r.Compressed {
+		items = append(items, compressedCell)
+	}
+	return items
 }
 
 func rowOfFlaw(f commitlog.Flaw) *recordRow {
@@ -137,7 +172,6 @@ const compressedCell = "(compressed)"
 
 // detail words what a table has no column for.
 func (r *recordRow) detail() string {
-	var items []string
 	switch {
 	case r.Term != nil || r.RaftIndex != nil:
 		return r.clusterDetail()
@@ -145,24 +179,20 @@ func (r *recordRow) detail() string {
 		return fmt.Sprint("timeline ", *r.Timeline)
 	case r.Serial != nil:
 		return r.internalDetail()
-	case r.Tombstone:
-		return output.TombstoneCell
-	case r.Compressed:
-		return compressedCell
+	case r.Digest != "":
+		return "digest=" + r.Digest
 	case r.Damage != nil:
 		return fmt.Sprintf("%s at byte %d: %s", r.Damage.File, r.Damage.Byte, r.Damage.Reason)
 	case r.Offsets != nil:
-		for _, o := range r.Offsets {
-			items = append(items, output.RangeCell(o.First, o.Last))
-		}
 		if r.Kind == commitlog.KindCompacted.String() {
-			return "tombstones " + output.ListCell(items)
+			return "tombstones " + rangesCell(r.Offsets)
 		}
 		if r.Internal != "" {
-			return "serials " + output.ListCell(items)
+			return "serials " + rangesCell(r.Offsets)
 		}
-		return "offsets " + output.ListCell(items)
+		return "offsets " + rangesCell(r.Offsets)
 	}
+	items := r.messageDetail()
 	for _, name := range slices.Sorted(maps.Keys(r.Settings)) {
 		items = append(items, name+"="+*cmp.Or(r.Settings[name], new("")))
 	}

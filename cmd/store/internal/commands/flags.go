@@ -21,6 +21,8 @@ var (
 	untilFlag = cmdline.Value("until", "only messages whose time is before `TIME`", parseTime)
 	tagFlag   = cmdline.Value("tag", "only messages with the tag `X`; an empty one stands for none", cmdline.ParseText)
 	limitFlag = cmdline.Value("limit", "stop after `N` messages in all", cmdline.ParseCount)
+
+	withoutTagFlag = cmdline.Value("without-tag", "only messages whose tag is not `X`", cmdline.ParseText)
 )
 
 // timeHelp is for the details of a command that takes a time.
@@ -51,8 +53,11 @@ func (c *call) messageDefaults() msgjson.Defaults {
 	return msgjson.Defaults{Topic: topicFlag.Of(c), Queue: queueFlag.Or(c, "0"), Zone: time.Local}
 }
 
-// filters returns what --since, --until and --tag ask for.
+// filters returns what --since, --until, --tag and --without-tag ask for.
 func (c *call) filters() (filters []braid.Filter, err error) {
+	if err := c.Exclude(tagFlag, "leaves out all other tags", withoutTagFlag); err != nil {
+		return nil, err
+	}
 	since, until := sinceFlag.Of(c), untilFlag.Of(c)
 	if c.Has(sinceFlag) && c.Has(untilFlag) && since.After(until) {
 		return nil, c.Usagef("--since %s is after --until %s, so no message could match; swap them",
@@ -67,10 +72,13 @@ func (c *call) filters() (filters []braid.Filter, err error) {
 	if c.Has(tagFlag) {
 		filters = append(filters, braid.WithTag(tagFlag.Of(c)))
 	}
+	if c.Has(withoutTagFlag) {
+		filters = append(filters, braid.WithoutTag(withoutTagFlag.Of(c)))
+	}
 	return filters, nil
 }
 
-// passes reports whether a message passes the call's filters.
+// passes reports whether a message passes --since, --until and --tag.
 func (c *call) passes(r *braid.Record) bool {
 	return (!c.Has(sinceFlag) || !r.Time.Before(sinceFlag.Of(c))) &&
 		(!c.Has(untilFlag) || r.Time.Before(untilFlag.Of(c))) &&

@@ -23,8 +23,8 @@ var getCommand = &cmdline.Command{
 	Summary:  "Find messages by key, lookup key or ID",
 	Synopsis: "(--topic T --key K | --id ID)",
 	Details: `Prints the messages that have the key as their key or as a lookup key, last appended first.
-With --latest, lookup keys play no part. The exit status is 1 if nothing is found. The store is
-opened read-only.
+With --latest, lookup keys play no part. The ID of a scheduled message finds it once it has been
+released. The exit status is 1 if nothing is found. The store is opened read-only.
 
 ` + timeHelp,
 	Examples: []string{

@@ -2,6 +2,7 @@ package commands
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/dustin/go-humanize"
 
@@ -12,14 +13,14 @@ import (
 	"github.com/braidlog/braid/cmd/store/internal/timetext"
 )
 
-var wideFlag = cmdline.Switch("wide", "add the ID, stored time, lookup keys and headers to the table")
+var wideFlag = cmdline.Switch("wide", "add the expiry time, ID, stored time, lookup keys and headers to the table")
 
 // messageLayout is how every command prints messages.
 func (c *call) messageLayout() output.Layout[*braid.Record] {
 	wide := wideFlag.On(c)
 	header := []string{"TOPIC", "QUEUE", "OFFSET", "TIME", "KEY", "TAG"}
 	if wide {
-		header = append(header, "ID", "STORED AT", "LOOKUP KEYS", "HEADERS")
+		header = append(header, "EXPIRES AT", "ID", "STORED AT", "LOOKUP KEYS", "HEADERS")
 	}
 	return output.Layout[*braid.Record]{
 		Header: append(header, "BODY"),
@@ -41,6 +42,14 @@ func (c *call) messageLayout() output.Layout[*braid.Record] {
 	}
 }
 
+// offsetColumn is the first column of messageLayout after the names of the topic and the queue.
+const offsetColumn = 2
+
+// padded fills up the cells of a row that has no message.
+func padded(columns int, cells ...string) []string {
+	return append(cells, slices.Repeat([]string{output.AbsentCell}, columns-len(cells))...)
+}
+
 func wideCells(r *braid.Record) []string {
 	var keys, headers []string
 	for _, key := range r.LookupKeys {
@@ -49,7 +58,10 @@ func wideCells(r *braid.Record) []string {
 	for _, h := range r.Headers {
 		headers = append(headers, h.Key+"="+output.BytesCell(h.Value, output.AbsentCell))
 	}
-	return []string{string(r.ID()), timetext.Format(r.StoredAt), output.ListCell(keys), output.ListCell(headers)}
+	return []string{
+		output.TextCell(output.OptionalTime(r.ExpiresAt)), string(r.ID()), timetext.Format(r.StoredAt),
+		output.ListCell(keys), output.ListCell(headers),
+	}
 }
 
 // An ack is a receipt as it is printed.

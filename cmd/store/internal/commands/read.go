@@ -18,6 +18,8 @@ var (
 	fromFlag   = cmdline.Value("from", "start each queue at the offset `N`", parseOffset)
 	lastFlag   = cmdline.Value("last", "only the last `N` matching messages of each queue", cmdline.ParseCount)
 	followFlag = cmdline.Switch("follow", "go on with new messages and new queues until interrupted")
+
+	latestOnlyFlag = cmdline.Switch("latest", "leave out a message if a later one in its queue has the same key")
 )
 
 var readCommand = &cmdline.Command{
@@ -34,7 +36,8 @@ The store is opened read-only.
 		`store read --dir data --last 0 --follow`,
 	},
 	Flags: []cmdline.Flag{
-		topicFlag, queueFlag, fromFlag, sinceFlag, untilFlag, lastFlag, limitFlag, tagFlag, followFlag, wideFlag,
+		topicFlag, queueFlag, fromFlag, sinceFlag, untilFlag, lastFlag, limitFlag, tagFlag, latestOnlyFlag,
+		followFlag, wideFlag,
 	},
 	Run: action(runRead),
 }
@@ -81,9 +84,15 @@ func (c *call) readLayout() output.Layout[readRow] {
 }
 
 func runRead(c *call) error {
+	if err := c.Exclude(followFlag, "cannot know what will be superseded", latestOnlyFlag); err != nil {
+		return err
+	}
 	filters, err := c.filters()
 	if err != nil {
 		return err
+	}
+	if latestOnlyFlag.On(c) {
+		filters = append(filters, braid.LatestOnly())
 	}
 	return c.reading(func(s *braid.Store) error {
 		if err := c.warnIfUnknown(s); err != nil {

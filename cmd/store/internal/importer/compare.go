@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/braidlog/braid"
 	"github.com/braidlog/braid/internal/limits"
@@ -30,7 +31,8 @@ func (s *sink) compare(ctx context.Context, m *message) error {
 		return fmt.Errorf("%w: the store holds another message at offset %d of %s: they differ in %s",
 			braid.ErrConflict, m.offset, m.queue, differs)
 	}
-	if outcome == skipGone && !s.warned[skipGone.Code] {
+	expired := !m.ExpiresAt.IsZero() && !m.ExpiresAt.After(time.Now()) // No other store would have it either.
+	if outcome == skipGone && !expired && !s.warned[skipGone.Code] {
 		s.warned[skipGone.Code] = true
 		s.warnf("%s: a message is not in the store and cannot be added, since its queue has passed the offset: "+
 			"it was deleted, compacted or never imported; the summary counts all such; import into a new store to get them",
@@ -57,6 +59,8 @@ func difference(a, b *braid.Message, timed bool) string {
 		return "the headers"
 	case timed && !a.Time.Equal(b.Time):
 		return "the time"
+	case !a.ExpiresAt.Equal(b.ExpiresAt):
+		return "the expiry time"
 	}
 	return ""
 }

@@ -36,6 +36,7 @@ var messageFields = schema[draft]{
 	{"stored_at", ignore},
 	{"dedupe_key", (*draft).readDedupeKey},
 	{"deliver_at", func(d *draft, v value) error { return d.readTime(&d.DeliverAt, v) }},
+	{"expires_at", (*draft).readExpiry},
 }
 
 // unadvertised are the fields that would be no use to someone who looks for the right one.
@@ -123,6 +124,18 @@ func (d *draft) readTime(t *time.Time, v value) (err error) {
 	}
 	if t.IsZero() {
 		*t = t.In(explicitUTC)
+	}
+	return nil
+}
+
+// readExpiry refuses a time that the store cannot keep. So a 0 that is meant as "never", or a number of seconds to live,
+// does not make a message vanish.
+func (d *draft) readExpiry(v value) error {
+	if err := d.readTime(&d.ExpiresAt, v); err != nil || v.isNull() {
+		return err
+	}
+	if _, err := limits.Expiry(d.ExpiresAt); err != nil {
+		return fmt.Errorf("%w; give the time at which the message expires, or null for never", err)
 	}
 	return nil
 }

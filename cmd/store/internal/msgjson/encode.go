@@ -26,6 +26,7 @@ type Object struct {
 	Headers          []header     `json:"headers,omitempty"`
 	Time             string       `json:"time"`
 	StoredAt         string       `json:"stored_at"`
+	ExpiresAt        string       `json:"expires_at,omitempty"`
 	Body             nullable     `json:"body,omitempty"`
 	BodyBase64       []byte       `json:"body_base64,omitempty"`
 
@@ -46,6 +47,9 @@ func ObjectOf(r *braid.Record) *Object {
 	o := &Object{
 		Topic: r.Topic, Queue: r.Queue, Offset: r.Offset, ID: r.ID(), Tag: r.Tag,
 		Time: timetext.Format(r.Time), StoredAt: timetext.Format(r.StoredAt),
+	}
+	if !r.ExpiresAt.IsZero() {
+		o.ExpiresAt = timetext.Format(r.ExpiresAt)
 	}
 	o.Key, o.KeyBase64 = TextOrBinary(r.Key)
 	o.Body, o.BodyBase64 = nullableOrBinary(r.Body)

@@ -5,6 +5,7 @@ package timetext
 import (
 	"errors"
 	"fmt"
+	"math"
 	"regexp"
 	"strconv"
 	"strings"
@@ -61,29 +62,45 @@ func parse(text string, local *time.Location) (time.Time, error) {
 	return time.Time{}, errUnknown
 }
 
-// ago matches days and then what time.ParseDuration takes, either of which may be missing.
-var ago = regexp.MustCompile(`^(?:(\d+)d)?((?:\d+(?:\.\d+)?(?:h|m|s|ms))*)(?: +ago)?$`)
+// span matches days and then what time.ParseDuration takes, either of which may be missing.
+var span = regexp.MustCompile(`^(?:(\d+)d)?((?:\d+(?:\.\d+)?(?:h|m|s|ms))*)$`)
 
-// ParseRelative is Parse, in the zone of now, that also takes "now" and a span before it: 15m,
-// 1h30m, 7d. A day is 24 hours.
+var (
+	errNotSpan  = errors.New("it is not a span of time; write 30s, 15m, 1h30m or 7d")
+	errLongSpan = errors.New("it is too long")
+)
+
+// ParseSpan reads a length of time: 15m, 1h30m, 7d. A day is 24 hours.
+func ParseSpan(text string) (time.Duration, error) {
+	parts := span.FindStringSubmatch(strings.TrimSpace(text))
+	if parts == nil || parts[0] == "" {
+		return 0, errNotSpan
+	}
+	const day = 24 * time.Hour
+	days, daysErr := strconv.ParseInt("0"+parts[1], 10, 64)
+	rest, restErr := time.ParseDuration("0s" + parts[2])
+	if daysErr != nil || restErr != nil || days > int64((math.MaxInt64-rest)/day) {
+		return 0, errLongSpan
+	}
+	return time.Duration(days)*day + rest, nil
+}
+
+// ParseRelative is Parse, in the zone of now, that also takes "now" and a span before it.
 func ParseRelative(text string, now time.Time) (time.Time, error) {
 	text = strings.TrimSpace(text)
 	if strings.EqualFold(text, "now") {
 		return now.UTC(), nil
 	}
-	parts := ago.FindStringSubmatch(text)
-	if parts == nil || text == "" {
-		t, err := Parse(text, now.Location())
-		if errors.Is(err, errUnknown) {
-			err = fmt.Errorf("%w, or how long ago, as in 15m, 2h or 7d", err)
-		}
-		return t, err
+	ago, err := ParseSpan(strings.TrimSuffix(text, " ago"))
+	if err == nil {
+		return now.UTC().Add(-ago), nil
 	}
-	days, daysErr := strconv.Atoi("0" + parts[1])
-	rest, restErr := time.ParseDuration("0s" + parts[2])
-	const mostDays = 100_000 // about what a Duration holds
-	if daysErr != nil || restErr != nil || days > mostDays {
+	if errors.Is(err, errLongSpan) {
 		return time.Time{}, errors.New("it is too long ago; write a date")
 	}
-	return now.UTC().AddDate(0, 0, -days).Add(-rest), nil
+	t, err := Parse(text, now.Location())
+	if errors.Is(err, errUnknown) {
+		err = fmt.Errorf("%w, or how long ago, as in 15m, 2h or 7d", err)
+	}
+	return t, err
 }
