@@ -16,7 +16,7 @@ func TestCodeInTheMessagingPageIsThatOfTheExamples(t *testing.T) {
 		}
 		return indent.ReplaceAllString(string(text), "")
 	}
-	examples := read("example_messaging_test.go")
+	examples := read("example_chat_test.go") + read("example_messaging_test.go")
 	blocks := regexp.MustCompile("(?s)```go(\n.*?\n)```").FindAllStringSubmatch(read("docs/messaging.md"), -1)
 	if len(blocks) == 0 {
 		t.Fatal("the page has no Go blocks")

@@ -50,7 +50,7 @@ func ExampleCursor_Advance() {
 	try(room.Cursor("bob").Advance(ctx, 2)) // his phone has shown offsets 0 and 1
 	try(room.Cursor("bob").Advance(ctx, 1)) // his laptop is behind, and changes nothing
 
-	for c, err := range s.Cursors(ctx, "bob", "chat") { // his inbox
+	for c, err := range s.Cursors(ctx, "bob", "chat") {
 		try(err)
 		mentions, err := s.Queue(c.Topic, c.Queue).Count(ctx, c.Offset, braid.WithTag("mention"), braid.Limit(100))
 		try(err)
