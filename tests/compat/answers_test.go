@@ -51,6 +51,9 @@ func timeText(t time.Time) string { return t.Format(time.RFC3339Nano) }
 
 func messageText(m braid.Message) string {
 	text := fmt.Sprintf("key=%s body=%s tag=%q lookup=%q time=%s", bytesText(m.Key), bytesText(m.Body), m.Tag, m.LookupKeys, timeText(m.Time))
+	if !m.ExpiresAt.IsZero() {
+		text += " expires=" + timeText(m.ExpiresAt)
+	}
 	for _, h := range m.Headers {
 		text += fmt.Sprintf(" header:%s=%s", h.Key, bytesText(h.Value))
 	}
@@ -140,6 +143,29 @@ func (w *transcript) keys(topic string, records []braid.Record) {
 		}
 		w.line("  key %q finds %s; latest %.20s", key, placesOf(all(w, w.s.Lookup(w.ctx, topic, []byte(key)))), value)
 	}
+}
+
+// inbox asks what only the fixtures from format 2 on can answer.
+func inbox(t *testing.T, s *braid.Store, f format) string {
+	w := &transcript{t: t, ctx: t.Context(), s: s}
+	in := s.Topic("rooms").Inbox("bob")
+	for _, c := range all(w, in.List(w.ctx)) {
+		w.line("conversation %q: cursor=%d unread=%d last=%s", c.Queue, c.Cursor, c.Unread, bytesText(c.Last.Body))
+	}
+	changes, err := in.Changes(w.ctx, braid.Token(strings.TrimSpace(f.readText(t, "inbox-token.txt"))), 100)
+	check(t, err)
+	var lines []string
+	for _, c := range changes.List {
+		lines = append(lines, fmt.Sprintf("change %s in %q: offset=%d deleted=%v", c.Kind, c.Queue, c.Offset, c.Deleted))
+	}
+	for _, line := range slices.Sorted(slices.Values(lines)) { // Cleaning may bring a deletion forward.
+		w.line("%s", line)
+	}
+	released, err := s.Get(w.ctx, braid.ID(strings.TrimSpace(f.readText(t, "scheduled-id.txt"))))
+	check(t, err)
+	w.line("the scheduled ID finds #%d", released.Offset)
+	w.line("the keys are at %s", placesOf(all(w, s.Queue("state", "0").Keys(w.ctx))))
+	return w.String()
 }
 
 // writes asks what only a write can tell: what the store remembers of keys, transactions and deleted queues.

@@ -98,7 +98,7 @@ func TestFixturesHaveEveryKindOfRecordAndFile(t *testing.T) {
 			firstKind, lastKind := commitlog.Kind(1), commitlog.KindEpoch
 			if f == format2 { // which writes no witness
 				firstKind, lastKind = 2, commitlog.KindRetire
-				want = append(want, "durable", "clock", "timelines/", "retired/", "sorted")
+				want = append(want, "durable", "clock", "timelines/", "retired/", "keyorder/", "expiries/", "sorted")
 			}
 			for kind := firstKind; kind <= lastKind; kind++ {
 				want = append(want, kind.String())
@@ -213,7 +213,10 @@ func (f format) wantAnswers(t *testing.T, dir, answers string) {
 		if f.wantText(t, answers+"-queries.txt", queries(t, s, token)); !readOnly {
 			f.wantText(t, answers+"-writes.txt", writes(t, s))
 		}
-		if f == format2 {
+		if f == format1 {
+			wantFormat1Inbox(t, s, token)
+		} else {
+			f.wantText(t, "inbox.txt", inbox(t, s, f))
 			info, err := s.Queue("gaps", "erased").Info(t.Context())
 			check(t, err)
 			if info.Next != 1 {
@@ -233,6 +236,22 @@ func (f format) wantAnswers(t *testing.T, dir, answers string) {
 	}
 	_, err := braid.Verify(t.Context(), dir, braid.Options{})
 	check(t, err)
+}
+
+// wantFormat1Inbox checks that cursors and keys from before there were inboxes are listed, and that a token from then resets.
+func wantFormat1Inbox(t *testing.T, s *braid.Store, token braid.Token) {
+	w := &transcript{t: t, ctx: t.Context(), s: s}
+	in := s.Topic("chat").Inbox("alice")
+	if listed := all(w, in.List(w.ctx)); len(listed) != 1 || listed[0].Queue != "alice:bob" {
+		t.Errorf("the inbox has %+v", listed)
+	}
+	changes, err := in.Changes(w.ctx, token, 100)
+	if err != nil || len(changes.List) != 1 || changes.List[0].Kind != braid.ChangeReset {
+		t.Errorf("the changes since the token are %+v, %v", changes, err)
+	}
+	if keys := placesOf(all(w, s.Queue("state", "0").Keys(w.ctx))); !slices.Equal(keys, []string{"0#3", "0#1"}) {
+		t.Errorf("the keys are at %s", keys)
+	}
 }
 
 func (f format) wantText(t *testing.T, name, text string) {

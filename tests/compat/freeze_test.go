@@ -29,7 +29,7 @@ var freezeInto = flag.String("freeze", "", "make fixtures of the present format 
 
 const (
 	simulatedDir = "/store"
-	// Nothing in a fixture may expire, or its answers would change.
+	// Nothing in a fixture may expire later, or its answers would change.
 	twoCenturies   = 200 * 365 * 24 * time.Hour
 	twoCenturiesMs = "6307200000000"
 	deadBody       = "taken back in time"
@@ -74,6 +74,7 @@ func TestFreeze(t *testing.T) {
 	a.save("token.txt", []byte(token+"\n"))
 	a.writeMarks()
 	a.writeMessaging()
+	a.writeInbox()
 	a.writeOverdue()
 	check(t, a.Close())
 	clean := a.disk
@@ -256,6 +257,21 @@ func (a *author) writeMessaging() {
 	check(a.t, errors.Join(err, a.Abort(a.ctx, "aborted")))
 }
 
+// writeInbox leaves a change of each kind in an inbox, and messages that have expired or will.
+func (a *author) writeInbox() {
+	room, other := a.Queue("rooms", "a"), a.Queue("rooms", "b")
+	check(a.t, errors.Join(room.Cursor("bob").Commit(a.ctx, 0), other.Cursor("bob").Commit(a.ctx, 0)))
+	a.put("rooms", "a", braid.Message{Body: []byte("expired, and marked"), ExpiresAt: time.Unix(1e9, 0)})
+	check(a.t, a.engine.Background.Expire())
+	a.put("rooms", "a", braid.Message{Body: []byte("expires"), ExpiresAt: time.Date(2250, 1, 1, 0, 0, 0, 1, time.UTC)})
+	released := a.put("rooms", "a", plain("released"), braid.DeliverAt(time.Unix(1, 0)))
+	a.save("scheduled-id.txt", []byte(released.ID()+"\n"))
+	check(a.t, errors.Join(a.engine.Background.Deliver(), room.Cursor("bob").Advance(a.ctx, 2), other.Cursor("bob").Delete(a.ctx)))
+	first, err := a.Topic("rooms").Inbox("bob").Changes(a.ctx, "", 1)
+	check(a.t, err)
+	a.save("inbox-token.txt", []byte(first.Next+"\n"))
+}
+
 // writeOverdue leaves two transactions past their deadlines, of which the application has to decide one.
 func (a *author) writeOverdue() {
 	for _, name := range []string{"overdue", "overdue, and asks"} {
@@ -372,6 +388,7 @@ func (a *author) saveAnswers(state string, token braid.Token) {
 	s, err := braid.Open(dir, braid.Options{})
 	check(a.t, err)
 	a.save(state+"-queries.txt", []byte(queries(a.t, s, token)))
+	a.save("inbox.txt", []byte(inbox(a.t, s, format(*freezeInto))))
 	a.save(state+"-writes.txt", []byte(writes(a.t, s)))
 	check(a.t, s.Close())
 }

@@ -77,6 +77,9 @@ func (r *Runner) Resume(ctx context.Context, f *Feed, t Token) error {
 	if f.Group == "" && t.inbox != (inboxPlace{}) {
 		return errs.Invalidf("the token came with a change of an inbox, and holds only for that")
 	}
+	if f.Group != "" && t.format1 != nil {
+		return &StaleToken{Fork: startToken(), Reason: "it comes from format 1, which kept no record of a deleted cursor"}
+	}
 	var below commitlog.Position
 	return r.run(ctx, &below, func(s *session) (err error) {
 		if t.format1 != nil {
