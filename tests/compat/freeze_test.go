@@ -261,15 +261,15 @@ func (a *author) writeMessaging() {
 func (a *author) writeInbox() {
 	room, other := a.Queue("rooms", "a"), a.Queue("rooms", "b")
 	check(a.t, errors.Join(room.Cursor("bob").Commit(a.ctx, 0), other.Cursor("bob").Commit(a.ctx, 0)))
+	first, err := a.Topic("rooms").Inbox("bob").Changes(a.ctx, "", 1)
+	check(a.t, err)
+	a.save("inbox-token.txt", []byte(first.Next+"\n"))
 	a.put("rooms", "a", braid.Message{Body: []byte("expired, and marked"), ExpiresAt: time.Unix(1e9, 0)})
 	check(a.t, a.engine.Background.Expire())
 	a.put("rooms", "a", braid.Message{Body: []byte("expires"), ExpiresAt: time.Date(2250, 1, 1, 0, 0, 0, 1, time.UTC)})
 	released := a.put("rooms", "a", plain("released"), braid.DeliverAt(time.Unix(1, 0)))
 	a.save("scheduled-id.txt", []byte(released.ID()+"\n"))
 	check(a.t, errors.Join(a.engine.Background.Deliver(), room.Cursor("bob").Advance(a.ctx, 2), other.Cursor("bob").Delete(a.ctx)))
-	first, err := a.Topic("rooms").Inbox("bob").Changes(a.ctx, "", 1)
-	check(a.t, err)
-	a.save("inbox-token.txt", []byte(first.Next+"\n"))
 }
 
 // writeOverdue leaves two transactions past their deadlines, of which the application has to decide one.
