@@ -257,10 +257,11 @@ func (a *author) writeMessaging() {
 	check(a.t, errors.Join(err, a.Abort(a.ctx, "aborted")))
 }
 
-// writeInbox leaves a change of each kind in an inbox, and messages that have expired or will.
+// writeInbox leaves changes in an inbox, and messages that have expired or will. The leave precedes the token, since the
+// erasure in one of the states takes it.
 func (a *author) writeInbox() {
 	room, other := a.Queue("rooms", "a"), a.Queue("rooms", "b")
-	check(a.t, errors.Join(room.Cursor("bob").Commit(a.ctx, 0), other.Cursor("bob").Commit(a.ctx, 0)))
+	check(a.t, errors.Join(room.Cursor("bob").Commit(a.ctx, 0), other.Cursor("bob").Commit(a.ctx, 0), other.Cursor("bob").Delete(a.ctx)))
 	first, err := a.Topic("rooms").Inbox("bob").Changes(a.ctx, "", 1)
 	check(a.t, err)
 	a.save("inbox-token.txt", []byte(first.Next+"\n"))
@@ -269,7 +270,7 @@ func (a *author) writeInbox() {
 	a.put("rooms", "a", braid.Message{Body: []byte("expires"), ExpiresAt: time.Date(2250, 1, 1, 0, 0, 0, 1, time.UTC)})
 	released := a.put("rooms", "a", plain("released"), braid.DeliverAt(time.Unix(1, 0)))
 	a.save("scheduled-id.txt", []byte(released.ID()+"\n"))
-	check(a.t, errors.Join(a.engine.Background.Deliver(), room.Cursor("bob").Advance(a.ctx, 2), other.Cursor("bob").Delete(a.ctx)))
+	check(a.t, errors.Join(a.engine.Background.Deliver(), room.Cursor("bob").Advance(a.ctx, 2)))
 }
 
 // writeOverdue leaves two transactions past their deadlines, of which the application has to decide one.
