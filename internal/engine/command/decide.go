@@ -49,12 +49,13 @@ type Batch struct {
 
 	// The rest is what the batch has done so far, which the views do not know yet. The next offsets of its queues are
 	// in a small hash table, so that most batches need no map.
-	recent [view.RecentSlots]queueEnd
-	filled uint32                                   // a bit for each slot of recent that this batch has filled
-	next   map[commitlog.QueueName]commitlog.Offset // of the queues that another has pushed out of recent
-	keyed  map[dedupe.Key]keyUse                    // of the messages with dedupe keys
-	moved  map[cursors.ID]cursorState
-	joined map[commitlog.QueueName][]cursors.ID // the cursors that it has made
+	recent  [view.RecentSlots]queueEnd
+	filled  uint32                                   // a bit for each slot of recent that this batch has filled
+	next    map[commitlog.QueueName]commitlog.Offset // of the queues that another has pushed out of recent
+	keyed   map[dedupe.Key]keyUse                    // of the messages with dedupe keys
+	moved   map[cursors.ID]cursorState
+	joined  map[commitlog.QueueName][]cursors.ID     // the cursors that it has made
+	dropped map[commitlog.QueueName]commitlog.Offset // the starts of the queues that it has deleted
 	// latest has the index of each key's last message among the first so many records. Only a condition fills it.
 	latest      map[queueKey]int
 	latestAmong int
@@ -122,7 +123,7 @@ func (b *Batch) Reset() {
 		*b = Batch{}
 		return
 	}
-	if len(b.next)+len(b.keyed)+len(b.moved)+b.latestAmong+len(b.rescheduled) > 0 {
+	if len(b.next)+len(b.keyed)+len(b.moved)+len(b.dropped)+b.latestAmong+len(b.rescheduled) > 0 {
 		clear(b.latest)
 		b.latestAmong = 0
 		clear(b.rescheduled)
@@ -130,6 +131,7 @@ func (b *Batch) Reset() {
 		clear(b.keyed)
 		clear(b.moved)
 		clear(b.joined)
+		clear(b.dropped)
 	}
 	clear(b.Records)
 	b.Records = b.Records[:0]
@@ -358,6 +360,7 @@ func (b *Batch) addMark(r commitlog.Record) error {
 		if r.Kind == commitlog.KindDrop {
 			done = state.Dropped
 			r.Offset = next
+			put(&b.dropped, r.Queue, next)
 		}
 		if r.Offset <= done {
 			return nil

@@ -142,6 +142,9 @@ func (b *Batch) target(r *commitlog.Record, added commitlog.Offset) (commitlog.O
 	case cursors.None:
 		return cursors.None, nil
 	case QueueStart:
+		if start, dropped := b.dropped[r.Queue]; dropped {
+			return start, nil
+		}
 		return b.startOf(r.Queue)
 	}
 	next, err := b.nextOf(r.Queue)

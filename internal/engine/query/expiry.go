@@ -96,7 +96,9 @@ func (e *Expiry) extend(
 	if err != nil || len(due) == 0 {
 		return set.offsets, err
 	}
-	added, err := e.Unmarked.Expiring(AllowStale(ctx), views, queue, due, nil)
+	added, err := e.Unmarked.Expiring(AllowStale(ctx), views, queue, due, func(versions Lookup) {
+		complete = complete && !versions.spared // Any write to the topic may end what that tombstone hides.
+	})
 	if err != nil {
 		return nil, err
 	}

@@ -371,7 +371,7 @@ func (p *feeder) liveMessage() (*commitlog.Record, error) {
 	if dead {
 		return nil, p.relyOnDeaths()
 	}
-	if selected, err := p.selects(&p.Filter); !selected || err != nil {
+	if selected, err := p.selects(&p.Filter, p.below); !selected || err != nil {
 		return nil, err
 	}
 	return &p.record, p.expand()

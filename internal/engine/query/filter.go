@@ -39,8 +39,8 @@ func (f *Filter) narrow(q *consumequeue.Query) {
 	}
 }
 
-// selects reports whether the session's record passes a filter.
-func (s *session) selects(f *Filter) (bool, error) {
+// selects reports whether the session's record passes a filter. For LatestOnly, the versions below a position count.
+func (s *session) selects(f *Filter, below commitlog.Position) (bool, error) {
 	if !f.passes(&s.record) {
 		return false, nil
 	}
@@ -49,7 +49,7 @@ func (s *session) selects(f *Filter) (bool, error) {
 	}
 	latest := true
 	r := &s.record
-	later := Lookup{Queue: r.Queue, Key: r.Key, Raw: true, Below: s.below, from: r.End(), history: s.history}
+	later := Lookup{Queue: r.Queue, Key: r.Key, Raw: true, Below: below, from: r.End(), history: s.history}
 	err := s.Lookup(s.ctx, &later, func(*commitlog.Record) bool {
 		latest = false
 		return false

@@ -2,6 +2,7 @@ package query
 
 import (
 	"errors"
+	"hash/crc32"
 	"slices"
 
 	"github.com/braidlog/braid/commitlog"
@@ -21,8 +22,8 @@ import (
 //   - The last mark that has killed messages of a queue stays. If earlier ones may be gone, the queue's gaps stand for them.
 //   - The last change to a queue's schedule leaves a stub.
 
-// A step orders the changes at one position. Only a join has several: it is followed by the messages that its queue had
-// then from the cursor on, each with its offset plus one.
+// A step orders the changes at one position. A join is followed by the messages that its queue had then from the cursor on,
+// each with its offset plus one. Queues whose hashes collide share the stubs of their schedules, and go by their checksums.
 type step int64
 
 // An inboxPlace is what the place of an inbox's feed has besides a position.
@@ -122,15 +123,23 @@ func (p *feeder) relyOnVisible() error {
 // marksFrom returns the position from which the follower has yet to hear of marks.
 func (f *inboxFeeder) marksFrom() commitlog.Position { return max(f.known, f.next, f.place.marksFrom) }
 
-// hasPassed reports whether the feed has emitted the change at a position, if there was one.
-func (f *inboxFeeder) hasPassed(position commitlog.Position) bool {
-	return position < f.next || position == f.next && f.place.step > 0
+// firstUnpassed returns the lowest position whose change, if it has one, the feed has yet to emit.
+func (f *inboxFeeder) firstUnpassed() commitlog.Position {
+	if f.place.step > 0 {
+		return f.next + 1
+	}
+	return f.next
 }
 
 // add adds the event of one change, unless the feed has passed it or has yet to come near it.
 func (f *inboxFeeder) add(position commitlog.Position, source eventSource) {
-	if !f.hasPassed(position) && position < f.until {
-		f.events = append(f.events, event{position, 0, new(source)})
+	e := event{position: position}
+	if source.kind == Rescheduled {
+		e.step = step(crc32.ChecksumIEEE([]byte(source.queue)))
+	}
+	if position < f.until && !earlierEvent(&e, &event{position: f.next, step: f.place.step}) {
+		e.eventSource = new(source)
+		f.events = append(f.events, e)
 	}
 }
 
@@ -159,7 +168,7 @@ func (f *inboxFeeder) findEvents(views *viewset.Set) error {
 		}
 	}
 	lost, err := views.LostLeaves(f.Group, f.Scope.Topic())
-	if err == nil && lost > max(f.known, f.next) {
+	if err == nil && lost > max(f.known, f.firstUnpassed()) {
 		return &StaleToken{Fork: startToken(), Reason: "the group may have left a queue since, which the store has forgotten"}
 	}
 	return err
@@ -225,7 +234,7 @@ func (f *inboxFeeder) addMessages(
 	run := &eventSource{kind: Appended, queue: queue, rest: joined.From, joinedAt: joined.At, below: below}
 	switch {
 	case joined.At < f.next:
-		run.rest, err = views.Queues.Next(queue, f.next)
+		run.rest, err = views.Queues.Next(queue, f.firstUnpassed())
 	case joined.At == f.next:
 		run.rest = max(run.rest, commitlog.Offset(f.place.step-1))
 	}
@@ -339,7 +348,7 @@ func (f *inboxFeeder) firstOf(run *eventSource) (*commitlog.Record, error) {
 	if !loaded {
 		return nil, f.relyOnVisible()
 	}
-	if selected, err := f.selects(&f.Filter); !selected || err != nil {
+	if selected, err := f.selects(&f.Filter, f.below); !selected || err != nil {
 		return nil, err
 	}
 	return &f.record, f.expand()
@@ -361,7 +370,7 @@ func (f *inboxFeeder) killedBy(mark compaction.MarkRef) (compaction.Ranges, erro
 func (f *inboxFeeder) emitGaps() (more bool, _ error) {
 	m, g := &f.members, f.gaps
 	for i, queue := range m.Queues {
-		if queue < g.queue || m.Rows[i].Offset == cursors.None || !f.hasPassed(m.Rows[i].Joined.At) {
+		if queue < g.queue || m.Rows[i].Offset == cursors.None || m.Rows[i].Joined.At >= f.firstUnpassed() {
 			continue
 		}
 		if m.activity[i] < f.marksFrom() {

@@ -2,6 +2,7 @@ package query
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -33,9 +34,11 @@ type Lookup struct {
 	Candidates int
 
 	from      commitlog.Position           // only records from here on
+	snapshot  commitlog.Position           // what Below was at first, unless the caller has set that
 	members   *memberSet                   // the queues of Group, once they have been listed
 	olderThan *lostMessage                 // only records that were appended before this
 	confirms  func(*commitlog.Record) bool // in place of the names and keys, for a search by an alias
+	spared    bool                         // DyingWith has left out a tombstone that it found
 	done      bool
 	history   context.Context // that Below lies in
 }
@@ -69,6 +72,9 @@ func (r *Runner) Lookup(ctx context.Context, l *Lookup, visit Visit) error {
 	for attempt := 0; ; attempt++ {
 		var again bool
 		err := r.resume(ctx, &l.Below, &l.history, func(s *session) error {
+			if fresh {
+				l.snapshot = s.below
+			}
 			visited := false
 			err := s.lookup(l, func(found *commitlog.Record) bool {
 				visited = true
@@ -262,7 +268,7 @@ func (s *session) confirm(l *Lookup, p commitlog.Position) (matches bool, err er
 			return false, err
 		}
 	}
-	return s.selects(&l.Filter)
+	return s.selects(&l.Filter, cmp.Or(l.snapshot, s.Visible()))
 }
 
 // damageIfAlive returns the error for a damaged candidate, or nil if that is no live record of a queue or a topic.

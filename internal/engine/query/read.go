@@ -174,7 +174,7 @@ func (s *session) visitPage(r *Range, entries []consumequeue.Entry, visit Visit)
 		}
 		passes := true
 		if filtered {
-			if passes, err = s.selects(&r.Filter); err != nil {
+			if passes, err = s.selects(&r.Filter, s.below); err != nil {
 				return false, false, err
 			}
 		}

@@ -54,7 +54,8 @@ func (r *Runner) DyingWith(
 		return offsets, older, err
 	}
 	hiding, err := r.HidingTombstone(ctx, queue, older.Key)
-	if hiding != offset {
+	older.spared = hiding != offset && slices.Contains(offsets, hiding)
+	if older.spared {
 		offsets = slices.DeleteFunc(offsets, func(version commitlog.Offset) bool { return version == hiding })
 	}
 	return offsets, older, err
