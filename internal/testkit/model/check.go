@@ -12,12 +12,14 @@ import (
 	"github.com/braidlog/braid/internal/engine"
 	"github.com/braidlog/braid/internal/engine/query"
 	"github.com/braidlog/braid/internal/view/viewset"
+	"github.com/braidlog/braid/internal/wire"
 )
 
 // A Checker asks a store every kind of query, and compares the answers with a brute-force search.
 type Checker struct {
 	Store      *engine.Engine
 	Want       *State
+	Now        commitlog.Stamp // by the store's clock
 	Vocabulary *Vocabulary
 	Random     *rand.Rand // picks ranges, times and page sizes
 	// Excuse, if set, is given each error from the store, and passes it by returning true. What
@@ -25,13 +27,13 @@ type Checker struct {
 	Excuse func(error) bool
 
 	ctx     context.Context
+	shown   *State // what queries have to find now
 	failure error
 }
 
 // Check returns the first wrong answer, or nil.
 func (c *Checker) Check(ctx context.Context) error {
-	c.ctx = ctx
-	c.failure = nil
+	c.begin(ctx)
 	c.listing()
 	for _, queue := range c.Vocabulary.Queues {
 		c.reads(queue)
@@ -47,9 +49,19 @@ func (c *Checker) Check(ctx context.Context) error {
 	c.groups()
 	c.due()
 	c.across()
+	c.latestAcross()
 	c.feed()
+	c.inboxes()
 	return c.failure
 }
+
+func (c *Checker) begin(ctx context.Context) {
+	c.ctx = ctx
+	c.shown = c.Want.At(c.Now)
+	c.failure = nil
+}
+
+func pick[T any](random *rand.Rand, choices []T) T { return choices[random.IntN(len(choices))] }
 
 func (c *Checker) fail(err error, format string, args ...any) {
 	if c.failure == nil && err != nil {
@@ -88,8 +100,8 @@ func (c *Checker) pages(what string, want []*commitlog.Record, next func(query.V
 func (c *Checker) listing() {
 	var want, got []viewset.Info
 	for _, name := range c.Vocabulary.Queues {
-		q := c.Want.Queues[name]
-		in := c.Want.Where(func(m *commitlog.Record) bool { return m.Queue == name })
+		q := c.shown.Queues[name]
+		in := c.shown.Where(func(m *commitlog.Record) bool { return m.Queue == name })
 		info := viewset.Info{Queue: name, First: q.Next, Next: q.Next, Messages: int64(len(in)), Exists: true}
 		if len(in) > 0 {
 			info.First = in[0].Offset
@@ -110,8 +122,8 @@ func (c *Checker) listing() {
 // time returns a time at or just after that of some message.
 func (c *Checker) time() *commitlog.Time {
 	var t commitlog.Time
-	if n := len(c.Want.Messages); n > 0 {
-		t = c.Want.Messages[c.Random.IntN(n)].Time
+	if n := len(c.shown.Messages); n > 0 {
+		t = c.shown.Messages[c.Random.IntN(n)].Time
 	}
 	t.Nsec = min(t.Nsec+c.Random.Int32N(2), 1e9-1)
 	return &t
@@ -119,10 +131,17 @@ func (c *Checker) time() *commitlog.Time {
 
 // filter returns a random filter, and the same as a function.
 func (c *Checker) filter() (f query.Filter, passes func(*commitlog.Record) bool) {
+	tags := []string{pick(c.Random, c.Vocabulary.Tags)}
 	if c.Random.IntN(2) == 0 {
-		f.ByTag = true
-		f.Tag = c.Vocabulary.Tags[c.Random.IntN(len(c.Vocabulary.Tags))]
+		f.NotTag = c.Random.IntN(3) == 0
+		f.ByTag = !f.NotTag
+		f.Tag = tags[0]
+		if c.Random.IntN(3) == 0 {
+			tags = append(tags, pick(c.Random, c.Vocabulary.Tags))
+			f.MoreTags = new(tags[1:])
+		}
 	}
+	f.LatestOnly = c.Random.IntN(4) == 0
 	if c.Random.IntN(3) == 0 {
 		f.Since = c.time()
 	}
@@ -131,13 +150,24 @@ func (c *Checker) filter() (f query.Filter, passes func(*commitlog.Record) bool)
 	}
 	return f, func(m *commitlog.Record) bool {
 		at := m.Time.Std()
-		return (!f.ByTag || m.Tag == f.Tag) && (f.Since == nil || !at.Before(f.Since.Std())) &&
-			(f.Until == nil || at.Before(f.Until.Std()))
+		tagged := slices.Contains(tags, m.Tag)
+		return (!f.ByTag || tagged) && (!f.NotTag || !tagged) &&
+			(f.Since == nil || !at.Before(f.Since.Std())) && (f.Until == nil || at.Before(f.Until.Std())) &&
+			(!f.LatestOnly || m.Key == nil || c.shown.LastVersion(m.Queue, m.Key) == m)
 	}
 }
 
+// sometimesFilter sets a random filter now and then, and returns what it has left there as a function.
+func (c *Checker) sometimesFilter(f *query.Filter) (passes func(*commitlog.Record) bool) {
+	if c.Random.IntN(4) > 0 {
+		return func(*commitlog.Record) bool { return true }
+	}
+	*f, passes = c.filter()
+	return passes
+}
+
 func (c *Checker) reads(queue commitlog.QueueName) {
-	q := c.Want.Queues[queue]
+	q := c.shown.Queues[queue]
 	for i := range 5 {
 		r := query.Range{Queue: queue, To: commitlog.EndOffset, Backward: i%2 == 1}
 		passes := func(*commitlog.Record) bool { return true }
@@ -148,7 +178,7 @@ func (c *Checker) reads(queue commitlog.QueueName) {
 			r.Filter, passes = c.filter()
 		}
 		asked := r
-		want := c.Want.Where(func(m *commitlog.Record) bool {
+		want := c.shown.Where(func(m *commitlog.Record) bool {
 			return m.Queue == queue && m.Offset >= r.From && m.Offset < r.To && passes(m)
 		})
 		if r.Backward {
@@ -180,7 +210,7 @@ func (c *Checker) offset(q Queue) commitlog.Offset {
 func (c *Checker) seeks(queue commitlog.QueueName) {
 	for range 4 {
 		t := *c.time()
-		want := c.Want.Where(func(m *commitlog.Record) bool { return m.Queue == queue && !m.Time.Std().Before(t.Std()) })
+		want := c.shown.Where(func(m *commitlog.Record) bool { return m.Queue == queue && !m.Time.Std().Before(t.Std()) })
 		offset, found, err := c.Store.OffsetAt(c.ctx, queue, t)
 		if c.answered(err, "seek") && (found != (len(want) > 0) || found && offset != want[0].Offset) {
 			c.fail(fmt.Errorf("got %d and %v, want the first of %s", offset, found, names(want)), "seek %q to %v", queue, t)
@@ -199,11 +229,8 @@ func (c *Checker) keys(scope commitlog.QueueName) {
 	})
 	gotLatest := c.answered(err, "latest")
 	for i, key := range keys {
-		versions := c.Want.Where(func(m *commitlog.Record) bool { return Within(m, scope) && HasKey(m, key) })
-		want := slices.DeleteFunc(versions[max(len(versions)-1, 0):], func(m *commitlog.Record) bool { return m.Body == nil })
 		if gotLatest {
-			got := slices.DeleteFunc(latest[i:i+1], func(m *commitlog.Record) bool { return m == nil })
-			c.fail(diffMessages(got, want), "latest of %q in %q", key, scope)
+			c.fail(diffMessages(listOf(latest[i]), c.valueOf(scope, key)), "latest of %q in %q", key, scope)
 		}
 		c.lookup(scope, key)
 	}
@@ -211,11 +238,8 @@ func (c *Checker) keys(scope commitlog.QueueName) {
 
 func (c *Checker) lookup(scope commitlog.QueueName, key []byte) {
 	l := query.Lookup{Queue: scope, Key: key, LookupKeys: true}
-	passes := func(*commitlog.Record) bool { return true }
-	if c.Random.IntN(4) == 0 {
-		l.Filter, passes = c.filter()
-	}
-	want := c.Want.Where(func(m *commitlog.Record) bool {
+	passes := c.sometimesFilter(&l.Filter)
+	want := c.shown.Where(func(m *commitlog.Record) bool {
 		return Within(m, scope) && (HasKey(m, key) || HasLookupKey(m, key)) && passes(m)
 	})
 	slices.Reverse(want)
@@ -225,16 +249,35 @@ func (c *Checker) lookup(scope commitlog.QueueName, key []byte) {
 	}), "look up %q in %q", key, scope)
 }
 
+// ids gets some messages by their IDs, and by those that they had while they were scheduled.
 func (c *Checker) ids() {
 	for range min(len(c.Want.Messages), 8) {
-		want := c.Want.Messages[c.Random.IntN(len(c.Want.Messages))]
-		id, err := query.ParseID(query.ID{Queue: want.Queue, Offset: want.Offset, StoredAt: want.StoredAt}.String())
-		var got []*commitlog.Record
-		if err == nil {
-			err = c.Store.Get(c.ctx, id, func(r *commitlog.Record) { got = append(got, keep(r)) })
+		m := pick(c.Random, c.Want.Messages)
+		want := c.shown.messageAt(m.Queue, m.Offset)
+		c.get(query.ID{Queue: m.Queue, Offset: m.Offset, StoredAt: m.StoredAt}, want)
+		if len(m.Envelope) > 0 {
+			c.get(scheduledID(m), want)
 		}
-		if c.answered(err, "get") {
-			c.fail(diffMessages(got, []*commitlog.Record{want}), "get by ID")
-		}
+	}
+	if len(c.Want.Scheduled) > 0 {
+		c.get(scheduledID(&pick(c.Random, c.Want.Scheduled).Record), nil)
+	}
+}
+
+// scheduledID returns the ID in the receipt of a message that was scheduled.
+func scheduledID(m *commitlog.Record) query.ID {
+	key := wire.Read(m.Envelope)
+	return query.ID{Queue: m.Queue, Offset: commitlog.Offset(key.Int()), StoredAt: commitlog.Stamp(key.Int()), Scheduled: true}
+}
+
+// get checks that an ID finds a message or, given nil, none.
+func (c *Checker) get(id query.ID, want *commitlog.Record) {
+	parsed, err := query.ParseID(id.String())
+	var got []*commitlog.Record
+	if err == nil {
+		err = c.Store.Get(c.ctx, parsed, func(r *commitlog.Record) { got = append(got, keep(r)) })
+	}
+	if errors.Is(err, errs.NotFound) || c.answered(err, "get") {
+		c.fail(diffMessages(got, listOf(want)), "get by the ID %+v", id)
 	}
 }

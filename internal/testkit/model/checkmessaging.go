@@ -29,7 +29,7 @@ func (c *Checker) scope() commitlog.QueueName {
 func (c *Checker) topics() {
 	var want, got []string
 	for _, name := range c.Vocabulary.Queues {
-		if c.Want.Queues[name].Listed {
+		if c.shown.Queues[name].Listed {
 			want = slices.Compact(append(want, name.Topic()))
 		}
 	}
@@ -43,10 +43,10 @@ func (c *Checker) topics() {
 }
 
 func (c *Checker) count(queue commitlog.QueueName) {
-	r := query.Range{Queue: queue, From: c.offset(c.Want.Queues[queue]), To: commitlog.EndOffset}
+	r := query.Range{Queue: queue, From: c.offset(c.shown.Queues[queue]), To: commitlog.EndOffset}
 	var passes func(*commitlog.Record) bool
 	r.Filter, passes = c.filter()
-	want := c.Want.Where(func(m *commitlog.Record) bool { return m.Queue == queue && m.Offset >= r.From && passes(m) })
+	want := c.shown.Where(func(m *commitlog.Record) bool { return m.Queue == queue && m.Offset >= r.From && passes(m) })
 	if got, err := c.Store.Count(c.ctx, &r, math.MaxInt64); c.answered(err, "count") && got != int64(len(want)) {
 		c.fail(fmt.Errorf("got %d, want %s", got, names(want)), "count in %q", queue)
 	}
@@ -58,7 +58,7 @@ func (c *Checker) groups() {
 		var got, want []query.Cursor
 		for _, queue := range c.Vocabulary.Queues {
 			id := cursors.ID{Group: group, Queue: queue}
-			if v, exists := c.Want.Cursors[id]; exists {
+			if v, exists := c.shown.Cursors[id]; exists {
 				want = append(want, query.Cursor{ID: id, Value: v})
 			}
 		}
@@ -77,8 +77,8 @@ func (c *Checker) due() {
 	d := query.Due{For: c.Vocabulary.Queues[c.Random.IntN(len(c.Vocabulary.Queues))]}
 	d.For = []commitlog.QueueName{"", d.For, commitlog.JoinName(d.For.Topic(), "")}[c.Random.IntN(3)]
 	var got, want []commitlog.Offset
-	for _, m := range c.Want.Scheduled {
-		if d.For == "" || Within(&m.Record, d.For) {
+	for _, m := range c.shown.Scheduled {
+		if (d.For == "" || Within(&m.Record, d.For)) && !hasExpired(&m.Record, c.Now) {
 			want = append(want, m.Offset)
 		}
 	}
@@ -102,13 +102,13 @@ func (c *Checker) due() {
 	})
 	slices.Sort(open)
 	if c.answered(err, "list the transactions") {
-		c.fail(sameList(open, slices.Sorted(maps.Keys(c.Want.Transactions))), "list the transactions")
+		c.fail(sameList(open, slices.Sorted(maps.Keys(c.shown.Transactions))), "list the transactions")
 	}
 }
 
 func (c *Checker) across() {
 	a := query.Across{Prefix: c.scope().Topic(), Lookup: query.Lookup{Key: c.Vocabulary.Keys[c.Random.IntN(len(c.Vocabulary.Keys))], LookupKeys: true}}
-	want := c.Want.Where(func(m *commitlog.Record) bool {
+	want := c.shown.Where(func(m *commitlog.Record) bool {
 		return strings.HasPrefix(m.Queue.Topic(), a.Prefix) && (HasKey(m, a.Key) || HasLookupKey(m, a.Key))
 	})
 	slices.Reverse(want)
@@ -122,7 +122,7 @@ func (c *Checker) across() {
 func (c *Checker) feed() {
 	scope, token := c.scope(), query.Token{From: commitlog.Origin}
 	filter, passes := c.filter()
-	want := c.Want.Where(func(m *commitlog.Record) bool { return strings.HasPrefix(string(m.Queue), string(scope)) && passes(m) })
+	want := c.shown.Where(func(m *commitlog.Record) bool { return strings.HasPrefix(string(m.Queue), string(scope)) && passes(m) })
 	c.fail(c.pages("follow", want, func(visit query.Visit) (done bool, err error) {
 		end, err := c.Store.Snapshot(c.ctx)
 		if err != nil {

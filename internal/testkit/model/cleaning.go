@@ -1,6 +1,7 @@
 package model
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -17,6 +18,8 @@ type Cleaning struct {
 	Now    commitlog.Stamp
 	// FirstSeen returns the earliest time at which any cleaning, this one included, has met a message.
 	FirstSeen func(*commitlog.Record) commitlog.Stamp
+	// UnusedSince returns the earliest time that the clock has shown since a queue got a next offset.
+	UnusedSince func(commitlog.QueueName, commitlog.Offset) commitlog.Stamp
 	// Sheds says that the store may drop its oldest messages to stay under its cap.
 	Sheds bool
 	// Erases says that min.compaction.lag.ms does not hold.
@@ -104,22 +107,28 @@ func (c *Cleaning) behindTombstone(m *commitlog.Record) bool {
 
 // Permits returns why the cleaning cannot have led to a state, or nil if it can.
 func (c *Cleaning) Permits(after *State) error {
+	rest, err := c.withoutIdle(after)
+	if err != nil {
+		return err
+	}
 	sameButStart := func(a, b Queue) bool { return a.Next == b.Next && a.Listed == b.Listed && a.Start <= b.Start }
-	if !maps.EqualFunc(c.Before.Queues, after.Queues, sameButStart) || !maps.Equal(c.Before.Settings, after.Settings) {
+	if !maps.EqualFunc(rest.Queues, after.Queues, sameButStart) || !maps.Equal(c.Before.Settings, after.Settings) {
 		return after.Diff(c.Before)
 	}
-	if err := c.permitsMessaging(after); err != nil {
+	if err := c.permitsMessaging(rest, after); err != nil {
 		return err
 	}
 	kept := after.Messages
-	for _, m := range c.Before.Messages {
+	for _, m := range rest.Messages {
 		trimmed := m.Offset < after.Queues[m.Queue].Start
 		switch {
 		case len(kept) > 0 && Same(kept[0], m) && !trimmed:
 			kept = kept[1:]
+		case hasExpired(m, c.Now):
 		case c.hidesValue(m, after):
 			return fmt.Errorf("cleaning has removed %s, which hides a value in another queue", name(m))
 		case (trimmed || c.behindTombstone(m)) && c.mayTrim(m), c.mayCompact(m, after):
+		case c.Before.supersededByExpired(m, c.Now):
 		default:
 			return fmt.Errorf("cleaning has removed or changed %s, which had to stay", name(m))
 		}
@@ -132,12 +141,13 @@ func (c *Cleaning) Permits(after *State) error {
 
 // permitsMessaging lets receipts go that have left their window, an erasure take names out of them, and nothing
 // else change. One that was stored in the future counts from when a cleaning first saw it. The messages that have gone
-// must have left their dedupe keys.
-func (c *Cleaning) permitsMessaging(after *State) error {
+// must have left their dedupe keys. rest is the state before, without the idle queues that have gone.
+func (c *Cleaning) permitsMessaging(rest, after *State) error {
 	gone := func(m *commitlog.Record) bool {
 		return !slices.ContainsFunc(after.Messages, func(kept *commitlog.Record) bool { return Same(kept, m) })
 	}
-	want := c.Before.Without(gone).KeepKeys(c.Now).Messaging.clone()
+	rest = rest.Without(gone).KeepKeys(c.Now)
+	want := rest.Messaging.clone()
 	for key, r := range want.Receipts {
 		if got := after.Receipts[key]; r != c.Before.Receipts[key] && got != nil {
 			r.StoredAt = got.StoredAt // The clock may have been ahead, which does not move the window.
@@ -153,7 +163,7 @@ func (c *Cleaning) permitsMessaging(after *State) error {
 			want.Receipts[key] = c.Before.erased(r, c.Now)
 		}
 	}
-	return after.diff(&want)
+	return cmp.Or(after.diff(&want), after.diffJoins(rest))
 }
 
 // Identity stands for the receipt where a message is asked for.
@@ -163,11 +173,11 @@ func (r *Remembered) Identity() *commitlog.Record {
 
 // Finished returns what a cleaning that ignores thresholds should have removed and has not, or nil.
 func (c *Cleaning) Finished(after *State) error {
-	if err := c.retriesCleared(after); err != nil {
+	if err := cmp.Or(c.retriesCleared(after), c.ExpiredLeft(after), c.idleLeft(after)); err != nil {
 		return err
 	}
 	for _, r := range after.Receipts {
-		if c.Erases && after.erased(r, c.Now) != r {
+		if c.Erases && c.Before.erased(r, c.Now) != r {
 			return fmt.Errorf("an erasure has left a deleted name in the receipts %+q of topic %q", fmt.Sprint(r.Receipts), r.Topic)
 		}
 	}

@@ -33,9 +33,15 @@ func (s *State) DeleteBefore(queue commitlog.QueueName, before commitlog.Offset)
 }
 
 // Delete removes messages, in compacted topics the versions that they have superseded, and the dead letters
-// of all those. It keeps a superseded tombstone that hides a value. It returns how many messages it has removed,
-// without the dead letters.
-func (s *State) Delete(d Deletion) (_ *State, count int64) {
+// of all those. It keeps a superseded tombstone that hides a value.
+func (s *State) Delete(d Deletion) *State {
+	next, _ := s.DeleteCounting(d, 0)
+	return next
+}
+
+// DeleteCounting is Delete that also returns how many messages it has removed, without the dead letters and those that
+// had expired by a time.
+func (s *State) DeleteCounting(d Deletion, now commitlog.Stamp) (_ *State, count int64) {
 	selected := s.Where(d.Selects)
 	covered := func(m *commitlog.Record) bool {
 		supersedesIt := func(later *commitlog.Record) bool { return supersedes(later, m) }
@@ -43,7 +49,7 @@ func (s *State) Delete(d Deletion) (_ *State, count int64) {
 	}
 	dies := func(m *commitlog.Record) bool { return d.Selects(m) || covered(m) && !s.hidesValue(m) }
 	next := s.Without(func(m *commitlog.Record) bool { return dies(m) || slices.ContainsFunc(originals(m), covered) })
-	count = int64(len(s.Where(dies)))
+	count = int64(len(s.At(now).Where(dies)))
 	if !d.Pending {
 		return next, count
 	}

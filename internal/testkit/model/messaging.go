@@ -11,14 +11,16 @@ import (
 	"github.com/braidlog/braid/internal/engine/command"
 	"github.com/braidlog/braid/internal/engine/dedupe"
 	"github.com/braidlog/braid/internal/view/cursors"
+	"github.com/braidlog/braid/internal/view/pending"
 	"github.com/braidlog/braid/internal/view/settings"
 )
 
 // Messaging is what a store holds besides messages and settings.
 type Messaging struct {
 	Cursors       map[cursors.ID]cursors.Value
-	Receipts      map[dedupe.Key]*Remembered // the last with each key, until cleaning has trimmed it
-	Scheduled     []*Scheduled               // in the order of their release
+	Joins         map[cursors.ID]cursors.Join // the last of each cursor, which may have been deleted since
+	Receipts      map[dedupe.Key]*Remembered  // the last with each key, until cleaning has trimmed it
+	Scheduled     []*Scheduled                // in the order of their release
 	NextScheduled commitlog.Offset
 	Transactions  map[string]*Transaction
 }
@@ -49,7 +51,10 @@ type Transaction struct {
 }
 
 func (m Messaging) clone() Messaging {
-	return Messaging{maps.Clone(m.Cursors), maps.Clone(m.Receipts), slices.Clone(m.Scheduled), m.NextScheduled, maps.Clone(m.Transactions)}
+	return Messaging{
+		maps.Clone(m.Cursors), maps.Clone(m.Joins), maps.Clone(m.Receipts), slices.Clone(m.Scheduled), m.NextScheduled,
+		maps.Clone(m.Transactions),
+	}
 }
 
 func (m *Messaging) diff(want *Messaging) error {
@@ -97,6 +102,8 @@ type write struct {
 	owed     bool
 	receipts []dedupe.Receipt
 	keys     map[dedupe.Key]*Remembered // that it has used
+	began    commitlog.Position         // the state's end before it
+	doomed   map[place]bool             // the messages that its deletions have named
 }
 
 func (s *State) withinWindow(r *Remembered, now commitlog.Stamp) bool {
@@ -150,16 +157,17 @@ func (w *write) recall(key dedupe.Key) *Remembered {
 	return last
 }
 
-// standsAlone reports whether a message gets no receipt, since its key is its dedupe key and no policy is bound to
-// kill it within its window.
+// standsAlone reports whether a message gets no receipt, since its key is its dedupe key, and neither an
+// expiry time nor a policy is bound to kill it within its window.
 func (w *write) standsAlone(m *commitlog.Record, t command.WriteOptions) bool {
 	topic := m.Queue.Topic()
 	window := w.settingOr(topic, settings.DedupeWindowMs, defaultDedupeWindow)
 	retention := w.settingOr(topic, settings.RetentionMs, settings.Unlimited)
 	trimmed := w.settingOr(topic, settings.RetentionBytes, settings.Unlimited) != settings.Unlimited ||
 		retention != settings.Unlimited && retention < window
+	expires := m.Expires != 0 && m.Expires < w.expiry(topic, w.now)
 	compactsOnly := w.settingOr(topic, settings.CleanupPolicy, settings.Delete) == settings.Compact
-	return t.KeyText != "" && t.KeyText == string(m.Key) && !t.Scheduled && window > 0 && (compactsOnly || !trimmed)
+	return t.KeyText != "" && t.KeyText == string(m.Key) && !t.Scheduled && !t.Dies && !expires && window > 0 && (compactsOnly || !trimmed)
 }
 
 func (w *write) remember(key dedupe.Key, kind commitlog.Kind, topic string, receipts []dedupe.Receipt) {
@@ -171,10 +179,10 @@ func (w *write) remember(key dedupe.Key, kind commitlog.Kind, topic string, rece
 	w.keys[key] = w.Receipts[key]
 }
 
-// Do carries out a command of messages and moves, or a step of a transaction. If it is refused, the
+// Do carries out a command of messages, moves and deletions, or a step of a transaction. If it is refused, the
 // error is one that the store's has to match.
 func (s *State) Do(c *command.Command, now commitlog.Stamp) (_ *State, _ []dedupe.Receipt, err error) {
-	w := write{State: s.clone(), now: now, keys: map[dedupe.Key]*Remembered{}}
+	w := write{State: s.clone(), now: now, keys: map[dedupe.Key]*Remembered{}, began: s.end, doomed: map[place]bool{}}
 	switch first := w.recall(c.Key); {
 	case c.Txn != nil:
 		err = w.step(c)
@@ -191,6 +199,9 @@ func (s *State) Do(c *command.Command, now commitlog.Stamp) (_ *State, _ []dedup
 	}
 	if err != nil {
 		return s, nil, err
+	}
+	if len(w.doomed) > 0 {
+		w.State = w.Without(func(m *commitlog.Record) bool { return w.doomed[placeOf(m)] })
 	}
 	return w.State, w.receipts, nil
 }
@@ -215,7 +226,7 @@ func (w *write) addForgotten(c *command.Command, first *Remembered) error {
 		}
 		if earlier := first.Receipts[len(w.receipts)]; !earlier.Forgotten() {
 			w.receipts = append(w.receipts, earlier)
-		} else if err := w.message(r, optionsAt(c, i)); err != nil {
+		} else if err := w.ownMessage(c, i); err != nil {
 			return err
 		}
 	}
@@ -223,17 +234,24 @@ func (w *write) addForgotten(c *command.Command, first *Remembered) error {
 }
 
 func (w *write) addAll(c *command.Command) error {
+	if len(c.Deletions) > 0 {
+		if err := w.deleteStored(c.Deletions); err != nil {
+			return err
+		}
+	}
 	for i, r := range c.Records {
+		w.dropAt(c, i)
 		var err error
 		if r.Kind == commitlog.KindCursor {
 			err = w.move(&r, optionsAt(c, i))
 		} else {
-			err = w.message(r, optionsAt(c, i))
+			err = w.ownMessage(c, i)
 		}
 		if err != nil {
 			return err
 		}
 	}
+	w.dropAt(c, len(c.Records))
 	return nil
 }
 
@@ -249,6 +267,8 @@ func (w *write) message(m commitlog.Record, t command.WriteOptions) error {
 		return nil
 	case w.keyless(&m) && !w.owed:
 		return errs.Invalid
+	case !w.meets(&m, t):
+		return errs.Conflict
 	case t.Skips && t.Expect >= w.Queues[m.Queue].Next:
 		w.State = w.SkipTo(m.Queue, t.Expect)
 	case t.Expects && t.Expect != w.Queues[m.Queue].Next:
@@ -258,6 +278,7 @@ func (w *write) message(m commitlog.Record, t command.WriteOptions) error {
 	m.KeyIsDedupeKey = w.standsAlone(&m, t)
 	if t.Scheduled {
 		m.Offset = w.NextScheduled
+		m.Envelope = pending.ReleaseKey(m.Offset, w.now)
 		w.NextScheduled++
 		w.Scheduled = append(w.Scheduled, &Scheduled{m, t.Due})
 		slices.SortStableFunc(w.Scheduled, func(a, b *Scheduled) int { return a.Due.Compare(b.Due) })
@@ -288,6 +309,8 @@ func (w *write) move(r *commitlog.Record, t command.WriteOptions) error {
 	switch {
 	case r.Offset > q.Next && r.Offset != commitlog.EndOffset && !w.owed:
 		return errs.Invalid
+	case t.Existing && from.Offset == cursors.None:
+		return errs.NotFound
 	case t.Expects && t.Expect != from.Offset:
 		return command.ErrMoved
 	case t.Forward && to.Offset <= from.Offset, to.Offset == from.Offset && to.Attempts == from.Attempts:
@@ -295,6 +318,9 @@ func (w *write) move(r *commitlog.Record, t command.WriteOptions) error {
 		delete(w.Cursors, id)
 	default:
 		w.Cursors[id] = to
+		if from.Offset == cursors.None || w.Joins[id].At >= w.began { // A batch makes a cursor where it leaves it.
+			w.Joins[id] = cursors.Join{At: w.nextPosition(), From: to.Offset}
+		}
 	}
 	return nil
 }
@@ -338,7 +364,8 @@ func (w *write) step(c *command.Command) error {
 }
 
 func (w *write) prepare(c *command.Command) error {
-	if !c.Key.IsZero() || slices.ContainsFunc(c.Options, func(t command.WriteOptions) bool { return t.Expects }) ||
+	canFail := func(t command.WriteOptions) bool { return t.Expects || t.OnKey != command.AnyKey || t.Existing }
+	if !c.Key.IsZero() || slices.ContainsFunc(c.Options, canFail) ||
 		slices.ContainsFunc(c.Records, func(m commitlog.Record) bool { return w.keyless(&m) }) {
 		return errs.Invalid
 	}

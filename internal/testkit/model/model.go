@@ -2,6 +2,8 @@
 //
 // A State is never changed once a caller has it: each operation returns a new one, so that the simulator can keep all
 // the states that a crash may go back to. Every query is answered by a search of the whole list, with no index.
+//
+// A State keeps a message that has expired until the cleaner has marked it. State.At gives what queries find.
 package model
 
 import (
@@ -49,19 +51,23 @@ type State struct {
 	expired map[place]bool
 
 	dying []*commitlog.Record // the messages that have gone since the last call of KeepKeys
+
+	// end lies past the position of each message and join. Only their order is the same as in a real store.
+	end commitlog.Position
 }
 
 // Empty returns the state of a new store.
 func Empty() *State {
 	return &State{Queues: map[commitlog.QueueName]Queue{}, Settings: map[Scoped]settings.Value{}, Messaging: Messaging{
 		Cursors: map[cursors.ID]cursors.Value{}, Receipts: map[dedupe.Key]*Remembered{}, Transactions: map[string]*Transaction{},
+		Joins: map[cursors.ID]cursors.Join{},
 	}, expired: map[place]bool{}}
 }
 
 func (s *State) clone() *State {
 	return &State{
 		slices.Clone(s.Messages), maps.Clone(s.Queues), maps.Clone(s.Settings), s.Messaging.clone(),
-		maps.Clone(s.expired), slices.Clone(s.dying),
+		maps.Clone(s.expired), slices.Clone(s.dying), s.end,
 	}
 }
 
@@ -108,9 +114,15 @@ func (s *State) stamped(m commitlog.Record, now commitlog.Stamp) commitlog.Recor
 func (s *State) add(m commitlog.Record) commitlog.Offset {
 	q := s.Queues[m.Queue]
 	m.Offset = q.Next
+	m.Position = s.nextPosition()
 	s.Messages = append(s.Messages, &m)
 	s.Queues[m.Queue] = Queue{q.Start, q.Next + 1, true}
 	return m.Offset
+}
+
+func (s *State) nextPosition() commitlog.Position {
+	s.end++
+	return s.end - 1
 }
 
 // SkipTo raises a queue's next offset.
@@ -201,6 +213,7 @@ func sameBytes(a, b []byte) bool { return (a == nil) == (b == nil) && bytes.Equa
 // Same reports whether two messages are equal in all that a user can see or depends on.
 func Same(a, b *commitlog.Record) bool {
 	return a.Queue == b.Queue && a.Offset == b.Offset && a.StoredAt == b.StoredAt && a.Time == b.Time &&
+		a.Expires == b.Expires && bytes.Equal(a.Envelope, b.Envelope) &&
 		a.KeyIsDedupeKey == b.KeyIsDedupeKey && a.Tag == b.Tag && sameBytes(a.Key, b.Key) && sameBytes(a.Body, b.Body) &&
 		slices.EqualFunc(a.LookupKeys, b.LookupKeys, bytes.Equal) &&
 		slices.EqualFunc(a.Headers, b.Headers, func(x, y commitlog.Header) bool { return x.Key == y.Key && sameBytes(x.Value, y.Value) })
@@ -214,7 +227,7 @@ func (s *State) Diff(want *State) error {
 	case !maps.Equal(s.Settings, want.Settings):
 		return fmt.Errorf("the settings are %v, want %v", s.Settings, want.Settings)
 	}
-	return cmp.Or(diffMessages(s.Messages, want.Messages), s.diffExpired(want), s.diff(&want.Messaging))
+	return cmp.Or(diffMessages(s.Messages, want.Messages), s.diffExpired(want), s.diff(&want.Messaging), s.diffJoins(want))
 }
 
 func (s *State) diffExpired(want *State) error {
@@ -229,7 +242,20 @@ func diffMessages(got, want []*commitlog.Record) error {
 	if slices.EqualFunc(got, want, Same) {
 		return nil
 	}
-	return fmt.Errorf("got %s, want %s, or their contents differ", names(got), names(want))
+	for i := range min(len(got), len(want)) {
+		if placeOf(got[i]) == placeOf(want[i]) && !Same(got[i], want[i]) {
+			return fmt.Errorf("got %+q, want %+q", fmt.Sprintf("%+v", *got[i]), fmt.Sprintf("%+v", *want[i]))
+		}
+	}
+	return fmt.Errorf("got %s, want %s", names(got), names(want))
+}
+
+// listOf returns a list of one message, or none for nil.
+func listOf(m *commitlog.Record) []*commitlog.Record {
+	if m == nil {
+		return nil
+	}
+	return []*commitlog.Record{m}
 }
 
 func name(m *commitlog.Record) string {

@@ -28,7 +28,7 @@ type Vocabulary struct {
 // keep returns a copy of a record that is only lent.
 func keep(r *commitlog.Record) *commitlog.Record { return new(r.Clone()) }
 
-// Observe reads the state out of a store, by reading each queue. Check tries all the other ways.
+// Observe reads the state out of a store, by reading each queue, expired messages included. Check tries all the other ways.
 func Observe(ctx context.Context, e *engine.Engine, v *Vocabulary) (*State, error) {
 	s := Empty()
 	for _, name := range v.Queues {
@@ -51,11 +51,26 @@ func Observe(ctx context.Context, e *engine.Engine, v *Vocabulary) (*State, erro
 	if err := s.observeMessaging(ctx, e, v); err != nil {
 		return nil, err
 	}
+	s.end = e.Applied()
+	if err := e.WithViews(ctx, s.observeJoins); err != nil {
+		return nil, err
+	}
 	return s, nil
 }
 
+func (s *State) observeJoins(views *viewset.Set) error {
+	for id := range s.Cursors {
+		row, err := views.Cursor(id)
+		if err != nil {
+			return err
+		}
+		s.Joins[id] = row.Joined
+	}
+	return nil
+}
+
 func readAll(ctx context.Context, e *engine.Engine, queue commitlog.QueueName, visit func(*commitlog.Record)) error {
-	return e.Read(ctx, &query.Range{Queue: queue, To: commitlog.EndOffset}, func(r *commitlog.Record) bool {
+	return e.Unmarked().Read(ctx, &query.Range{Queue: queue, To: commitlog.EndOffset}, func(r *commitlog.Record) bool {
 		visit(keep(r))
 		return true
 	})

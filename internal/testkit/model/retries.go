@@ -2,14 +2,13 @@ package model
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/view/cursors"
 )
 
 func (s *State) hasMessage(queue commitlog.QueueName, offset commitlog.Offset) bool {
-	return slices.ContainsFunc(s.Messages, func(m *commitlog.Record) bool { return m.Queue == queue && m.Offset == offset })
+	return s.messageAt(queue, offset) != nil
 }
 
 // permitClearedRetries takes out of want the failures that an erasure has cleared, of messages that are gone.

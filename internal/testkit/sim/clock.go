@@ -48,7 +48,7 @@ func (s *Sim) runAhead() error {
 	}
 	s.Leaps++
 	defer s.store.TrustClock()
-	return s.clean(false, false, func(c *cleaner.Cleaner) error {
+	return s.clean(nil, false, func(c *cleaner.Cleaner) error {
 		s.store.TrustClock() // which has it read the right time last
 		s.uptime.leap(&s.clock, wrongBy)
 		defer s.uptime.leap(&s.clock, -wrongBy)

@@ -36,6 +36,7 @@ func scripted(t *testing.T, seed uint64, async bool) *Sim {
 	s.words.Queues = []commitlog.QueueName{"t\x00a", "t\x00a:b", "t2\x00a"}
 	s.words.Keys = [][]byte{[]byte("k"), {}, []byte("alice")}
 	s.sheds, s.compresses, s.config.Async, s.config.Hash = false, false, async, view.KeyedHash
+	s.collides, s.expires, s.idles = false, false, false
 	s.config.CacheBytes, s.config.CheckpointBytes, s.config.MaxOpenSegments, s.config.ReserveBytes = 0, 1<<20, 64, 0
 	s.config.BuiltIn = map[settings.ID]settings.Value{settings.SegmentBytes: 900}
 	var err error

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 
@@ -10,6 +11,7 @@ import (
 	"github.com/braidlog/braid/internal/engine/command"
 	"github.com/braidlog/braid/internal/maintenance/verify"
 	"github.com/braidlog/braid/internal/testkit/model"
+	"github.com/braidlog/braid/internal/view"
 )
 
 // A broken is a promise that the store has not kept, as opposed to an error that it has returned.
@@ -26,6 +28,7 @@ func brokenIf(err error, what string) error {
 
 // do carries out an operation, and whatever its faults then call for.
 func (s *Sim) do(op operation) error {
+	defer s.noteState()
 	s.Operations++
 	s.record("%s (async %v)", op.name, s.config.Async)
 	s.faults.injected = false
@@ -52,6 +55,14 @@ func (s *Sim) do(op operation) error {
 	}
 	s.believe(stats)
 	return s.checkWarnings()
+}
+
+// noteState notes what later checks have to know of the state and the time after an operation.
+func (s *Sim) noteState() {
+	s.noteUnused(s.history.current())
+	for _, m := range s.mirrors {
+		m.noteState(s.history.current(), s.now())
+	}
 }
 
 // believe holds the store to the durable mark that it reports.
@@ -105,8 +116,22 @@ func (s *Sim) locate(store *engine.Engine, from int) (*model.State, error) {
 	return got, err
 }
 
+func (s *Sim) checker(store *engine.Engine, want *model.State) *model.Checker {
+	if len(want.At(s.now()).Messages) < len(want.Messages) {
+		s.ExpiredUnmarked++
+	}
+	return &model.Checker{Store: store, Want: want, Now: s.now(), Vocabulary: &s.words, Random: s.random}
+}
+
 func (s *Sim) check(store *engine.Engine, want *model.State) error {
-	return (&model.Checker{Store: store, Want: want, Vocabulary: &s.words, Random: s.random}).Check(s.ctx)
+	return s.checker(store, want).Check(s.ctx)
+}
+
+// checkReader is check for a read-only store, where a listing of keys writes nothing either.
+func (s *Sim) checkReader(store *engine.Engine, want *model.State) error {
+	defer s.warnings.drop(view.ErrIncomplete)
+	c := s.checker(store, want)
+	return cmp.Or(c.Check(s.ctx), c.CheckKeys(s.ctx))
 }
 
 func (s *Sim) checkWarnings() error {
@@ -175,7 +200,12 @@ func (s *Sim) endProcess() error {
 		s.use(c.disk)
 		if c.powerCut {
 			s.history.acknowledged = s.history.durable
-			s.follower.mayBeStale = s.follower.mayBeStale || s.config.Async || s.openedAsync
+		}
+		if c.powerCut && (s.config.Async || s.openedAsync) {
+			s.follower.mayBeStale = true
+			for _, m := range s.mirrors {
+				m.lostWrites = true
+			}
 		}
 	}
 	return nil
@@ -195,7 +225,7 @@ func (s *Sim) inspect() (*model.State, error) {
 	}
 	got, err := s.locate(reader, s.history.acknowledged)
 	if err == nil {
-		err = s.check(reader, got)
+		err = s.checkReader(reader, got)
 	}
 	if err = errors.Join(err, reader.Close()); err == nil {
 		_, err = verify.Run(s.ctx, c)
@@ -237,6 +267,7 @@ func (s *Sim) checkRecovered(seen *model.State) error {
 	if err != nil {
 		return fmt.Errorf("after recovery: %w", err)
 	}
+	s.noteStep(s.history.current(), got)
 	at, _ := s.history.find(got, 0)
 	if at < s.history.last()-1 {
 		s.LostWrites++

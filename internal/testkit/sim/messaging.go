@@ -36,6 +36,7 @@ func (s *Sim) submit(c *command.Command, call func() ([]dedupe.Receipt, error)) 
 	case !slices.Equal(got, want):
 		return broken{fmt.Errorf("the receipts are %+q, want %+q", fmt.Sprint(got), fmt.Sprint(want))}
 	}
+	s.BatchDeletions += len(c.Deletions)
 	if slices.ContainsFunc(got, func(r dedupe.Receipt) bool { return r.Duplicate }) {
 		s.Duplicates++
 	}
@@ -52,12 +53,15 @@ func (s *Sim) soon() time.Duration {
 
 func (s *Sim) addMove(c *command.Command) {
 	before, id := s.history.current(), cursors.ID{Group: pick(s.random, s.words.Groups...), Queue: pick(s.random, s.words.Queues...)}
-	within := commitlog.Offset(s.random.Int64N(int64(before.Queues[id.Queue].Next) + 2))
+	within := s.offsetIn(id.Queue)
 	to := cursors.Value{Offset: pick(s.random, within, within, within, cursors.None, command.QueueStart, commitlog.EndOffset)}
 	if s.oneIn(5) && to.Offset != cursors.None {
 		to.Retry = cursors.Retry{Attempts: 1 + s.random.IntN(3), At: s.now(), Cause: "failed"}
 	}
 	options := command.WriteOptions{Forward: s.oneIn(4)}
+	if options.Forward && to.Offset != cursors.None {
+		options.Existing = s.oneIn(2) // as in MarkRead
+	}
 	if s.oneIn(8) {
 		options.Expect = before.Cursor(id).Offset + pick[commitlog.Offset](s.random, 0, 0, 1)
 		options.Expects = true
@@ -84,8 +88,30 @@ func (s *Sim) addMessage(c *command.Command) {
 			options.Expect = max(options.Expect+pick[commitlog.Offset](s.random, -1, 0, 7, 1<<33), 0)
 		}
 	}
+	if options.Scheduled && m.Expires != 0 {
+		m.Expires = max(m.Expires, commitlog.StampOf(options.Due.Std())+1)
+	}
+	if !options.Scheduled && m.Key != nil && s.oneIn(5) {
+		s.addCondition(c, &m, &options)
+	}
 	c.Add(m, options)
 }
+
+// addCondition makes a message depend on its key, in a way that often holds.
+func (s *Sim) addCondition(c *command.Command, m *commitlog.Record, options *command.WriteOptions) {
+	state := s.history.current()
+	if s.oneIn(2) {
+		state = state.Append(slices.DeleteFunc(slices.Clone(c.Records), isMove), s.now())
+	}
+	last := pick(s.random, state, state.At(s.now())).LastVersion(m.Queue, m.Key)
+	options.OnKey = command.KeyAbsent
+	if last != nil && !s.oneIn(3) {
+		options.OnKey = command.KeyAt
+		options.Latest = last.Offset + pick[commitlog.Offset](s.random, 0, 0, 0, 1)
+	}
+}
+
+func isMove(r commitlog.Record) bool { return r.Kind == commitlog.KindCursor }
 
 // mixture returns a command of messages with all kinds of options, and moves. Where a write may shed, only moves.
 func (s *Sim) mixture() *command.Command {
@@ -182,7 +208,7 @@ func (s *Sim) timeOut() error {
 		}
 		if !asks || ask != nil {
 			next, _, _ := h.current().Do(&command.Command{Txn: &end}, s.now()) // an open one can always end
-			h.attempt(step{state: next})
+			s.attempt(step{state: next})
 			s.Timeouts++
 		}
 	}

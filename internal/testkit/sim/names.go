@@ -5,13 +5,15 @@ import (
 	"slices"
 
 	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/testkit/model"
+	"github.com/braidlog/braid/internal/view/cursors"
 	"github.com/braidlog/braid/internal/view/viewset"
 )
 
 // checkNamesErased fails if, after an erasure, a record or a view's row still names a deleted queue, a
-// deleted cursor, or a topic for the sake of settings that it no longer has.
-func (s *Sim) checkNamesErased() error {
-	state := s.history.current()
+// deleted cursor, or a topic for the sake of settings that it no longer has. That is by the state in which it began,
+// since it may delete idle queues on its way.
+func (s *Sim) checkNamesErased(state *model.State) error {
 	deleted := func(queue commitlog.QueueName) bool {
 		return slices.Contains(s.words.Queues, queue) && !state.Queues[queue].Listed
 	}
@@ -32,7 +34,7 @@ func (s *Sim) checkNamesErased() error {
 			topic := r.Queue.Topic()
 			switch {
 			case deleted(r.Queue):
-			case r.Kind == commitlog.KindCursor && r.Body == nil:
+			case r.Kind == commitlog.KindCursor && r.Body == nil && !state.IsMember(cursors.IDOf(string(r.Key))):
 			case r.Kind == commitlog.KindSettings && topic != "" && !slices.Contains(views.Settings.Topics(), topic):
 			default:
 				return nil

@@ -11,6 +11,7 @@ import (
 	"github.com/braidlog/braid/internal/engine"
 	"github.com/braidlog/braid/internal/engine/command"
 	"github.com/braidlog/braid/internal/testkit/model"
+	"github.com/braidlog/braid/internal/view"
 	"github.com/braidlog/braid/internal/view/settings"
 )
 
@@ -22,7 +23,7 @@ type operation struct {
 }
 
 var operations = []operation{
-	{"append", func(s *Sim) error { return s.write(1) }, 90},
+	{"append", func(s *Sim) error { return s.write(1) }, 70},
 	{"batch", func(s *Sim) error { return s.write(2 + s.random.IntN(pick(s.random, 3, 12))) }, 30},
 	{"configure", (*Sim).setSomething, 12},
 	{"tick", (*Sim).tick, 25},
@@ -32,7 +33,8 @@ var operations = []operation{
 	{"reopen from the log alone", (*Sim).reopenFromLog, 2},
 
 	{"write with options", func(s *Sim) error { return s.send(s.mixture()) }, 40},
-	{"move a cursor", (*Sim).moveCursor, 15},
+	{"write with deletions", (*Sim).writeWithDeletions, 14},
+	{"move a cursor", (*Sim).moveCursor, 30},
 	{"deliver", simulatedOnly((*Sim).deliver), 8},
 	{"cancel", (*Sim).cancel, 2},
 	{"prepare", simulatedOnly((*Sim).prepare), 10},
@@ -41,6 +43,8 @@ var operations = []operation{
 	{"skip offsets", (*Sim).skip, 2},
 	{"back up", (*Sim).backUp, 5},
 	{"follow", (*Sim).follow, 8},
+	{"sync a mirror", (*Sim).syncMirror, 40},
+	{"list keys", (*Sim).listKeys, 8},
 
 	{"sync", func(s *Sim) error { return s.makesDurable(s.store.Sync(s.ctx)) }, 6},
 	{"checkpoint", func(s *Sim) error { return s.makesDurable(s.store.Checkpoint(s.ctx)) }, 14},
@@ -83,12 +87,25 @@ func (s *Sim) chooseOperation() operation {
 
 // atomic makes a call that brings about a state or, if it fails, changes nothing.
 func (s *Sim) atomic(next *model.State, call func() error) error {
-	s.history.attempt(step{state: next.KeepKeys(s.now())})
+	s.attempt(step{state: next.KeepKeys(s.now())})
 	err := call()
 	if err != nil && !errors.Is(err, errs.OutcomeUnknown) {
 		s.history.withdraw()
 	}
 	return s.acknowledges(err)
+}
+
+// attempt adds a step to the history.
+func (s *Sim) attempt(next step) {
+	s.noteStep(s.history.current(), next.state)
+	s.history.attempt(next)
+}
+
+func (s *Sim) noteStep(before, after *model.State) {
+	for _, m := range s.mirrors {
+		m.noteStep(s.words.Queues, before, after)
+	}
+	s.noteUnused(after)
 }
 
 func (s *Sim) acknowledges(err error) error {
@@ -145,7 +162,7 @@ func (s *Sim) writeShedding(batch []commitlog.Record, call func() error) error {
 	if err := cleaning.Permits(shed); err != nil {
 		return brokenIf(err, "after a write under the cap")
 	}
-	s.history.attempt(step{state: shed, cleaning: cleaning})
+	s.attempt(step{state: shed, cleaning: cleaning})
 	err = s.atomic(shed.Append(batch, s.now()), func() error { return failure })
 	if _, lost := s.history.find(got, s.history.acknowledged); lost != nil {
 		return brokenIf(lost, "after a write under the cap")
@@ -192,6 +209,9 @@ func (s *Sim) checkNoRoom(state *model.State, batch []commitlog.Record) error {
 
 func (s *Sim) setSomething() error {
 	topic, id := pick(s.random, "", "t", "t", "t2"), pick(s.random, chosen...)
+	if s.idles && s.oneIn(3) {
+		id = settings.QueueIdleMs
+	}
 	if s.oneIn(5) || s.compresses && id == settings.RetentionBytes { // the model knows no compressed sizes
 		return s.set(topic, id, nil)
 	}
@@ -215,6 +235,20 @@ func (s *Sim) set(topic string, id settings.ID, value *settings.Value) error {
 
 func (s *Sim) query() error { return brokenIf(s.check(s.store, s.history.current()), "query") }
 
+// listKeys checks the listings of keys, the first of which may have to rebuild the views.
+func (s *Sim) listKeys() (failure error) {
+	checker := s.checker(s.store, s.history.current())
+	checker.Excuse = func(err error) bool {
+		failure = err
+		return s.excused(err)
+	}
+	if err := checker.CheckKeys(s.ctx); err != nil {
+		return brokenIf(err, "query")
+	}
+	s.KeyRebuilds += s.warnings.drop(view.ErrIncomplete)
+	return failure
+}
+
 // queryBeside asks a read-only store that has stayed open, while the writer has done what it likes.
 func (s *Sim) queryBeside() (err error) {
 	if s.reader == nil {
@@ -224,7 +258,7 @@ func (s *Sim) queryBeside() (err error) {
 			return brokenIf(err, "open beside the writer")
 		}
 	}
-	return brokenIf(s.check(s.reader, s.history.current()), "query beside the writer")
+	return brokenIf(s.checkReader(s.reader, s.history.current()), "query beside the writer")
 }
 
 func (s *Sim) reopen() error { return s.makesDurable(s.closeStore()) }

@@ -12,6 +12,7 @@ import (
 	"log/slog"
 	"math"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -43,6 +44,12 @@ type Counts struct {
 	Changes                     int // that a follower has received
 	Leaps                       int // of the clock
 	StaleTokens                 int // that it was refused with
+
+	MirrorsCompared, Resets int // of inboxes
+	ExpiredUnmarked         int // checks of a store that had such messages
+	IdleQueues              int // that the cleaner has deleted
+	BatchDeletions          int // in batches that were stored
+	KeyRebuilds             int // for a topic that was compacted late
 }
 
 // Crashes returns the number of kills and power cuts.
@@ -65,13 +72,19 @@ type Sim struct {
 	history  history
 	faults   faults
 	follower follower
+	mirrors  []*mirror
 	backups  backups
 
 	serial      int                           // of the last body
 	firstSeen   map[messageID]commitlog.Stamp // by any cleaning
+	unusedSince map[queueEnd]commitlog.Stamp  // see model.Cleaning
+	steppedOver map[messageID]bool            // see Sim.shown
 	openedAsync bool                          // the last Open that succeeded was async, so the log may have a tail that is not synced
 	sheds       bool
+	collides    bool // all hashes are equal
 	compresses  bool
+	expires     bool // some messages have expiry times
+	idles       bool // topics may get queue.idle.ms
 
 	warnings warnings
 	trace    []string // the last operations, for a failure's report
@@ -83,12 +96,20 @@ type messageID struct {
 	stored commitlog.Stamp
 }
 
+type queueEnd struct {
+	queue commitlog.QueueName
+	next  commitlog.Offset
+}
+
 // New returns a store that has yet to be opened, on a simulated disk or, given a directory, on the
 // real one. There it suffers no faults, and runs its own background steps.
 func New(seed uint64, realDir string, counts *Counts) *Sim {
 	s := &Sim{
 		Counts: counts, seed: seed, ctx: context.Background(), random: rand.New(rand.NewPCG(seed, 1)),
 		history: newHistory(), firstSeen: map[messageID]commitlog.Stamp{},
+		unusedSince: map[queueEnd]commitlog.Stamp{}, steppedOver: map[messageID]bool{},
+		follower: follower{messages: copies{}},
+		mirrors:  []*mirror{newMirror("g", "t"), newMirror("g2", "t", "red", ""), newMirror("g", "t2")},
 	}
 	s.clock.Store(time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC).UnixNano())
 	s.words = vocabulary(s.random)
@@ -120,7 +141,7 @@ func (s *Sim) configure(dir string) {
 		defer mu.Unlock()
 		return source.Uint64()
 	}
-	if s.oneIn(3) {
+	if s.collides = s.oneIn(3); s.collides {
 		c.Hash = func(commitlog.StoreID) view.Hash { return func(uint64, []byte) uint64 { return 0x5eed5eed5eed5eed } }
 	}
 	c.CacheBytes = pick[int64](s.random, 0, 0, 0, 0, 0, 0, 0, 16<<10)
@@ -145,6 +166,8 @@ func (s *Sim) configure(dir string) {
 			c.BuiltIn[settings.StoreFullPolicy] = settings.DropOldest
 		}
 	}
+	s.expires = !s.oneIn(4)
+	s.idles = !s.sheds && s.oneIn(4)
 	s.config = c
 }
 
@@ -212,4 +235,13 @@ func (w *warnings) take() (causes []error) {
 	causes = w.causes
 	w.causes = nil
 	return causes
+}
+
+// drop forgets the causes that match an error, and returns how many there were.
+func (w *warnings) drop(expected error) int {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	all := len(w.causes)
+	w.causes = slices.DeleteFunc(w.causes, func(cause error) bool { return errors.Is(cause, expected) })
+	return all - len(w.causes)
 }

@@ -55,6 +55,9 @@ func (s *Sim) message() commitlog.Record {
 	if m.OwnTime && s.oneIn(10) {
 		m.Time = commitlog.TimeOf(time.Date(pick(s.random, 1, 1969, 1970, 9999), 1, 1, 0, 0, 0, s.random.IntN(2), time.UTC))
 	}
+	if s.expires && s.oneIn(4) {
+		m.Expires = s.now().Add(pick(s.random, s.soon(), s.soon(), s.soon(), 0, -s.soon()))
+	}
 	return m
 }
 
@@ -71,21 +74,25 @@ var choices = map[settings.ID][]settings.Value{
 	settings.MaxCompactionLagMs:     {10_000},
 	settings.DeleteRetentionMs:      {0, 0, 20_000},
 	settings.DedupeWindowMs:         {0, 30_000, 3_600_000},
+	settings.QueueIdleMs:            {1, 1_000, 30_000, 600_000},
+	settings.EraseOnDelete:          {0, settings.True},
 }
 
 var chosen = func() (ids []settings.ID) {
 	for id := range choices {
-		ids = append(ids, id)
+		if id != settings.QueueIdleMs { // which only some runs have
+			ids = append(ids, id)
+		}
 	}
 	slices.Sort(ids)
 	return append(ids, settings.CleanupPolicy, settings.CleanupPolicy, settings.CleanupPolicy, settings.DeleteRetentionMs)
 }()
 
-// tick moves the clock: mostly a little forward, now and then by years, and now and then back.
+// tick moves the clock: mostly a little forward, now and then by weeks or years, and now and then back.
 func (s *Sim) tick() error {
 	step := time.Duration(s.random.Int64N(int64(pick(s.random, time.Second, time.Minute, time.Hour))))
-	if s.oneIn(20) {
-		step = 2 * 365 * 24 * time.Hour
+	if s.oneIn(12) {
+		step = pick[time.Duration](s.random, 29, 31, 2*365) * 24 * time.Hour
 	}
 	if s.oneIn(5) {
 		step = -step
