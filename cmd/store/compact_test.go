@@ -21,6 +21,7 @@ func TestCompactedFileHistoryIsGitsTree(t *testing.T) {
 	storeOutput(t, nil, "config", "--dir", h.dir, "--topic", "files", "cleanup.policy=compact", "delete.retention.ms=0")
 	h.load(packed)
 	next := h.nextOffsets()
+	h.checkKeyedState(string(tree), next)
 
 	first := decodeLines[ops.Compaction](t, storeOutput(t, nil, "compact", "--dir", h.dir, "--json"))[0]
 	second := decodeLines[ops.Compaction](t, storeOutput(t, nil, "compact", "--dir", h.dir, "--json"))[0]
@@ -38,6 +39,24 @@ func (h *history) nextOffsets() map[string]braid.Offset {
 		next[q.Queue] = q.Next
 	}
 	return next
+}
+
+// checkKeyedState holds the keys of all queues against lines of a path and a blob.
+func (h *history) checkKeyedState(tree string, queues map[string]braid.Offset) {
+	var files []string
+	for queue := range queues {
+		out := storeOutput(h.T, nil, "keys", "--dir", h.dir, "--topic", "files", "--queue", queue, "--json")
+		last := ""
+		for _, e := range decodeLines[event](h.T, out) {
+			if e.Key <= last || e.Body == nil {
+				h.Fatalf("after the key %q comes %+v", last, e)
+			}
+			last = e.Key
+			files = append(files, e.Key+"\t"+*e.Body+"\n")
+		}
+	}
+	slices.Sort(files)
+	h.equal(files, slices.Sorted(strings.Lines(tree)), "the keys")
 }
 
 // checkTree holds the store against lines of a path and a blob, and each survivor against the event

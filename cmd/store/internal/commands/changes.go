@@ -218,7 +218,8 @@ func withTokenHint(err error) error {
 	stale, isStale := errors.AsType[*braid.StaleTokenError](err)
 	switch {
 	case isStale && stale.Fork == "":
-		return exit.Error(exit.Failed, err, "Discard what was made from the earlier changes, and start again without --token.")
+		return exit.Error(exit.Failed, err,
+			"Discard what was made from the earlier changes, and start again without --token.")
 	case isStale:
 		return exit.Error(exit.Failed, err, fmt.Sprintf(
 			`Discard the messages that "store get --id" no longer finds, and go on with --token %s.`, stale.Fork))
