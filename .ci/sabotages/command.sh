@@ -14,4 +14,4 @@ sabotage "the owner of what consume makes under sudo" cmd/store/internal/consume
 sabotage "the refusal of malformed UTF-16" cmd/store/internal/textinput/textinput.go 's/NewReader(text, unicode/NewReader(in, unicode/' TestDecodeRefuses ./cmd/store/internal/textinput
 sabotage "leaving out RocketMQ's deleted topics" cmd/store/internal/importer/rockettopics.go 's/return t != nil && /return false \&\& /' TestRocketMQDeletedTopic ./cmd/store/internal/importer
 sabotage "moving root's admin directory aside" internal/admin/socket/directory_unix.go 's/return removeOthers(path)/return err/' TestRootsDirectoryDoesNotKeepTheOwnerFromListening ./admin
-sabotage "the bound on an object's escapes" cmd/store/internal/msgjson/split.go 's/+size > maxTextBytes/+size > 9*maxTextBytes/' TestTooManyEscapesTakeNoMoreMemoryThanTheLargestMessage ./cmd/store/internal/msgjson
+sabotage "the bound on an object's escapes" cmd/store/internal/msgjson/split.go 's/+size > maxTextBytes/+size > 9*maxTextBytes/' TestTheLargestMessageComesBackAndMoreEscapesTakeNoMoreMemory ./cmd/store/internal/msgjson

@@ -5,6 +5,7 @@ import (
 	"compress/gzip"
 	"errors"
 	"io/fs"
+	"log"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -25,7 +26,24 @@ import (
 // TestMain puts the test binary on the PATH as "store".
 func TestMain(m *testing.M) {
 	crashtest.RunChildIfAsked()
-	testscript.Main(m, map[string]func(){"store": main})
+	testscript.Main(inMemory{m}, map[string]func(){"store": main})
+}
+
+// inMemory runs the tests with their stores in memory, where the system has room. On a disk they spend most of their time
+// in syncs, which only the package crashtest can check.
+type inMemory struct{ *testing.M }
+
+func (m inMemory) Run() int {
+	dir := memoryDir()
+	if dir == "" {
+		return m.M.Run()
+	}
+	defer func() { _ = os.RemoveAll(dir) }() // The tests have removed their own files.
+	if err := errors.Join(os.Chmod(dir, 0o755), os.Setenv("TMPDIR", dir)); err != nil { // One test runs as another user.
+		log.Print(err)
+		return 1
+	}
+	return m.M.Run()
 }
 
 // childEnv is the environment of a "store" process. Without GORACE, one that was built for the race

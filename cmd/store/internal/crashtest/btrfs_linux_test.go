@@ -79,7 +79,17 @@ func TestFullBtrfsOpensAndIsFreed(t *testing.T) {
 				s := open(t, dir, opts)
 				_, err := s.Queue("kept", "0").Append(ctx, braid.Message{Body: []byte("kept")})
 				must(t, err)
-				var appended int64
+				// The first messages only take room, so they share syncs.
+				const perBatch = 50
+				for range messages / perBatch {
+					var b braid.Batch
+					for range perBatch {
+						must(t, b.Append("bulk", "0", message()))
+					}
+					_, err := s.Write(ctx, &b)
+					must(t, err)
+				}
+				appended := int64(messages)
 				appendBulk := func(n int) error {
 					for range n {
 						if _, err := s.Queue("bulk", "0").Append(ctx, message()); err != nil {
@@ -89,7 +99,6 @@ func TestFullBtrfsOpensAndIsFreed(t *testing.T) {
 					}
 					return nil
 				}
-				must(t, appendBulk(messages))
 				must(t, s.Sync(ctx))
 				if state == "killed" {
 					copyFiles(t, dir, dir+"-killed")

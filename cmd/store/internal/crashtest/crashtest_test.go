@@ -83,6 +83,7 @@ func wantEmpty(t *testing.T, dir string) {
 func TestKills(t *testing.T) {
 	ctx := interruptible(t)
 	inBothModes(t, func(t *testing.T, async bool) {
+		t.Parallel() // Each mode spends most of its time waiting for the disk.
 		// Not t.TempDir, which would take a failed store with it.
 		c := newCampaign(campaignConfig(t, os.TempDir(), rounds(*killsFlag, 25, 6), async), nil)
 		result, err := c.runInScratch(ctx)

@@ -53,6 +53,8 @@ var accepted = map[string]braid.Message{
 	`{"BODY":true,"LookupKeys":"a"}`:                     {Body: []byte("true"), LookupKeys: [][]byte{[]byte("a")}},
 	`{"body":null,"lookup_keys_base64":["/w==",""]}`:     {LookupKeys: [][]byte{{0xff}, {}}},
 	`{"body":null,"time":1785585600250}`:                 {Time: time.Date(2026, 8, 1, 12, 0, 0, 250e6, time.UTC)},
+	`{"body":null,"expires_at":1785585600}`:              {ExpiresAt: time.Date(2026, 8, 1, 12, 0, 0, 0, time.UTC)},
+	`{"body":null,"expires_at":null}`:                    {},
 	`{"body":null,"time":"0001-01-01T00:00:00Z"}`:        {Time: time.Time{}.In(explicitUTC)},
 	`{"body":null,"offset":[{}],"id":1,"stored_at":"?"}`: {},
 	`{"body":null,"topic":null,"queue":null,"key":null,"lookup_keys":null,"tag":null,"headers":null,"time":null,"deliver_at":null}`: {},
@@ -126,6 +128,9 @@ var refused = map[string]string{
 	`{"body":1,"dedupe_key":""}`:                 `field "dedupe_key": it is empty`,
 	`{"body":1,"dedupe_key":{}}`:                 `field "dedupe_key": it must be a string or a whole number`,
 	`{"body":1,"deliver_at":"15m"}`:              `field "deliver_at": "15m": it is not a time`,
+	`{"body":1,"expires_at":0}`:                  `field "expires_at": invalid input: the expiry time 1970-01-01`,
+	`{"body":1,"expires_at":"0001-01-01"}`:       `is outside the years 1971 to 2261`,
+	`{"body":1,"expires_at":"7d"}`:               `field "expires_at": "7d": it is not a time`,
 	"{\"body\":1}\nhello":                        `line 2: invalid input: a message is a JSON object`,
 	"{\"body\":1\n{\"body\":2}":                  `line 1: invalid input: broken JSON: the object is not closed`,
 	"{\"body\":\"a\nb\"}":                        `line 1: invalid input: broken JSON: the line ends inside a value`,
@@ -187,42 +192,38 @@ func TestEndlessInputIsRefusedEarly(t *testing.T) {
 	}
 }
 
-func TestTheLargestMessageComesBack(t *testing.T) {
-	if testing.Short() {
-		t.Skip("it reads 96 MiB of escapes")
-	}
-	for _, c := range []byte{0x00, 0xff} {
-		body := bytes.Repeat([]byte{c}, limits.MessageBytes)
-		text := encode(t, Entry{Message: braid.Message{Body: body}, Topic: "t", Queue: "0"})
-		if got, err := readerOf(bytes.NewReader(text)).Next(); err != nil || !bytes.Equal(got.Body, body) {
-			t.Errorf("a body of %#x came back with %d bytes, %v", c, len(got.Body), err)
-		}
-	}
+// readCounting returns the input's first message, and how much memory it has taken to read.
+func readCounting(src io.Reader) (_ Entry, allocated uint64, _ error) {
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	e, err := readerOf(src).Next()
+	runtime.ReadMemStats(&after)
+	return e, after.TotalAlloc - before.TotalAlloc, err
 }
 
-func TestTooManyEscapesTakeNoMoreMemoryThanTheLargestMessage(t *testing.T) {
+func TestTheLargestMessageComesBackAndMoreEscapesTakeNoMoreMemory(t *testing.T) {
 	if testing.Short() {
 		t.Skip("it reads 200 MiB of escapes")
 	}
+	var legal uint64
+	for _, c := range []byte{0xff, 0x00} {
+		body := bytes.Repeat([]byte{c}, limits.MessageBytes)
+		text := encode(t, Entry{Message: braid.Message{Body: body}, Topic: "t", Queue: "0"})
+		got, allocated, err := readCounting(bytes.NewReader(text))
+		if err != nil || !bytes.Equal(got.Body, body) {
+			t.Fatalf("a body of %#x came back with %d bytes, %v", c, len(got.Body), err)
+		}
+		legal = max(legal, allocated)
+	}
+
 	const perPiece = 1 << 16
 	piece := strings.Repeat(`\u0041`, perPiece)
-	read := func(escapes int) (allocated uint64, err error) {
-		pieces := []io.Reader{strings.NewReader(`{"topic":"t","body":"`)}
-		for range escapes / perPiece {
-			pieces = append(pieces, strings.NewReader(piece))
-		}
-		reader := readerOf(io.MultiReader(append(pieces, strings.NewReader(`"}`))...))
-		var before, after runtime.MemStats
-		runtime.ReadMemStats(&before)
-		_, err = reader.Next()
-		runtime.ReadMemStats(&after)
-		return after.TotalAlloc - before.TotalAlloc, err
+	pieces := []io.Reader{strings.NewReader(`{"topic":"t","body":"`)}
+	for range 4 * limits.MessageBytes / perPiece {
+		pieces = append(pieces, strings.NewReader(piece))
 	}
-	legal, err := read(limits.MessageBytes)
-	if err != nil {
-		t.Fatal(err)
-	}
-	if refused, err := read(4 * limits.MessageBytes); !errors.Is(err, errs.TooLarge) || refused > legal {
+	_, refused, err := readCounting(io.MultiReader(append(pieces, strings.NewReader(`"}`))...))
+	if !errors.Is(err, errs.TooLarge) || refused > legal {
 		t.Errorf("got %v after %d bytes of memory, and the largest message takes %d", err, refused, legal)
 	}
 }
