@@ -1,11 +1,12 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"embed"
-	"errors"
 	"net/http"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/braidlog/braid"
@@ -29,46 +30,28 @@ func routes(ctx context.Context, c *chat.Chat, metrics http.Handler) http.Handle
 	mux.Handle("GET /web/{file}", http.FileServerFS(web))
 	mux.Handle("GET /metrics", metrics)
 	mux.Handle("GET /api/{user}/events", a.events(ctx))
-
-	handle := func(pattern string, h http.Handler) { mux.Handle(pattern, a.sameStore(h)) }
-	handle("GET /api/{user}/inbox", endpoint(a.inbox))
-	handle("GET /api/{user}/{conversation}/messages", inConversation(a.history))
-	handle("POST /api/{user}/{conversation}/messages", inConversation(a.send))
-	handle("PUT /api/{user}/{conversation}/messages/{id}", inConversation(a.edit))
-	handle("DELETE /api/{user}/{conversation}/messages/{id}", inConversation(a.delete))
-	handle("GET /api/{user}/{conversation}/seen", inConversation(a.seenBy))
-	handle("PUT /api/{user}/{conversation}/seen", inConversation(a.markRead))
-	handle("GET /api/{user}/{conversation}/scheduled", inConversation(a.scheduled))
-	handle("DELETE /api/{user}/{conversation}/scheduled/{id}", inConversation(a.cancel))
+	mux.Handle("GET /api/{user}/inbox", a.asUser(a.inbox))
+	mux.Handle("GET /api/{user}/search", a.asUser(a.search))
+	for pattern, handle := range map[string]func(*http.Request, chat.Conversation) (any, error){
+		"PUT /api/{user}/{conversation}":                   a.join,
+		"PUT /api/{user}/{conversation}/seen":              a.markRead,
+		"GET /api/{user}/{conversation}/messages":          a.history,
+		"POST /api/{user}/{conversation}/messages":         a.send,
+		"PUT /api/{user}/{conversation}/messages/{id}":     a.edit,
+		"DELETE /api/{user}/{conversation}/messages/{id}":  a.delete,
+		"GET /api/{user}/{conversation}/scheduled":         a.scheduled,
+		"POST /api/{user}/{conversation}/scheduled/{id}":   a.sendNow,
+		"DELETE /api/{user}/{conversation}/scheduled/{id}": a.cancel,
+	} {
+		mux.Handle(pattern, a.asUser(func(r *http.Request, user chat.User) (any, error) {
+			in, err := user.Conversation(r.PathValue("conversation"))
+			if err != nil {
+				return nil, err
+			}
+			return handle(r, in)
+		}))
+	}
 	return mux
-}
-
-// sameStore refuses a request whose Last-Event-ID is a token that the store refuses. A page repeats a request
-// until it is answered. By then the server may have another store, or an older copy, in which its offsets
-// mean other messages.
-func (a api) sameStore(next http.Handler) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if err := a.checkToken(r.Context(), lastEvent(r)); err != nil {
-			fail(w, r, err)
-			return
-		}
-		next.ServeHTTP(w, r)
-	})
-}
-
-func lastEvent(r *http.Request) braid.Token {
-	return braid.Token(r.Header.Get("Last-Event-ID"))
-}
-
-func (a api) checkToken(ctx context.Context, token braid.Token) error {
-	if token == "" { // the start of any store
-		return nil
-	}
-	err := a.chat.CheckToken(ctx, token)
-	if errors.Is(err, braid.ErrInvalid) {
-		return refusal{http.StatusGone, "the token is not one of this store's: start again from the inbox"}
-	}
-	return err
 }
 
 // userOf says whom a request is from. It believes the path: this is where a sign-in would go.
@@ -76,39 +59,38 @@ func userOf(r *http.Request) (chat.User, error) {
 	return chat.ParseUser(r.PathValue("user"))
 }
 
-func inConversation(handle func(*http.Request, chat.Conversation) (any, error)) endpoint {
+// asUser finds a request's user, and refuses it unless the store knows the tokens in Chat-Tokens, which are those
+// of what the page shows. A page repeats a request until it is answered. By then the server may have another
+// store, or an older copy, in which its offsets mean other messages.
+func (a api) asUser(handle func(*http.Request, chat.User) (any, error)) endpoint {
 	return func(r *http.Request) (any, error) {
 		user, err := userOf(r)
 		if err != nil {
 			return nil, err
 		}
-		in, err := user.Conversation(r.PathValue("conversation"))
-		if err != nil {
-			return nil, err
+		for token := range strings.FieldsSeq(r.Header.Get("Chat-Tokens")) {
+			if known, err := a.chat.Knows(r.Context(), user, braid.Token(token)); !known || err != nil {
+				return nil, cmp.Or[error](err, refusal{http.StatusGone, "the store has changed: start from the inbox"})
+			}
 		}
-		return handle(r, in)
+		return handle(r, user)
 	}
 }
 
-type inboxReply struct {
-	Token         braid.Token    `json:"token"` // from before the conversations were read
-	Conversations []chat.Summary `json:"conversations"`
+func (a api) inbox(r *http.Request, user chat.User) (any, error) {
+	return a.chat.Inbox(r.Context(), user)
 }
 
-func (a api) inbox(r *http.Request) (any, error) {
-	user, err := userOf(r)
-	if err != nil {
-		return nil, err
-	}
-	token, err := a.chat.Token(r.Context())
-	if err != nil {
-		return nil, err
-	}
-	conversations, err := a.chat.Inbox(r.Context(), user)
-	return inboxReply{token, conversations}, err
+func (a api) search(r *http.Request, user chat.User) (any, error) {
+	return a.chat.Search(r.Context(), user, r.URL.Query().Get("q"))
+}
+
+func (a api) join(r *http.Request, in chat.Conversation) (any, error) {
+	return a.chat.Join(r.Context(), in)
 }
 
 // history serves the newest page, or the one that ?before=OFFSET, ?after=OFFSET or ?at=TIME names.
+// With ?mine it serves only the user's last message.
 func (a api) history(r *http.Request, in chat.Conversation) (any, error) {
 	ctx, query := r.Context(), r.URL.Query()
 	offset, err := strconv.ParseUint(query.Get("before")+query.Get("after"), 10, 63)
@@ -120,10 +102,12 @@ func (a api) history(r *http.Request, in chat.Conversation) (any, error) {
 		return a.chat.Before(ctx, in, braid.Offset(offset))
 	case len(query) == 1 && query.Has("after") && err == nil:
 		return a.chat.After(ctx, in, braid.Offset(offset))
+	case len(query) == 1 && query.Has("mine"):
+		return a.chat.LastOwn(ctx, in)
 	case len(query) == 1 && timeErr == nil:
 		return a.chat.At(ctx, in, at)
 	}
-	return nil, refusal{http.StatusBadRequest, "give one of before=OFFSET, after=OFFSET and at=TIME (RFC 3339), or none"}
+	return nil, refusal{http.StatusBadRequest, "give one of before=OFFSET, after=OFFSET, at=TIME (RFC 3339) and mine"}
 }
 
 func (a api) send(r *http.Request, in chat.Conversation) (any, error) {
@@ -131,7 +115,7 @@ func (a api) send(r *http.Request, in chat.Conversation) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	return a.chat.Send(r.Context(), in, draft)
+	return nil, a.chat.Send(r.Context(), in, draft)
 }
 
 type editRequest struct {
@@ -150,10 +134,6 @@ func (a api) delete(r *http.Request, in chat.Conversation) (any, error) {
 	return nil, a.chat.Delete(r.Context(), in, r.PathValue("id"))
 }
 
-func (a api) seenBy(r *http.Request, in chat.Conversation) (any, error) {
-	return a.chat.SeenBy(r.Context(), in)
-}
-
 type readRequest struct {
 	Next braid.Offset `json:"next"`
 }
@@ -166,15 +146,15 @@ func (a api) markRead(r *http.Request, in chat.Conversation) (any, error) {
 	if read.Next < 1 {
 		return nil, refusal{http.StatusBadRequest, "next is one more than the offset of the last message read"}
 	}
-	err = a.chat.MarkRead(r.Context(), in, read.Next)
-	if errors.Is(err, braid.ErrInvalid) { // the client has the offset from a newer copy of the store
-		err = refusal{http.StatusGone, err.Error()}
-	}
-	return nil, err
+	return nil, a.chat.MarkRead(r.Context(), in, read.Next)
 }
 
 func (a api) scheduled(r *http.Request, in chat.Conversation) (any, error) {
 	return a.chat.Scheduled(r.Context(), in)
+}
+
+func (a api) sendNow(r *http.Request, in chat.Conversation) (any, error) {
+	return nil, a.chat.SendNow(r.Context(), in, r.PathValue("id"))
 }
 
 func (a api) cancel(r *http.Request, in chat.Conversation) (any, error) {

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"testing/synctest"
 
+	"github.com/braidlog/braid"
 	"github.com/braidlog/braid/examples/chat/internal/chat"
 )
 
@@ -14,13 +15,14 @@ func TestOnlyTheAuthorChangesAMessage(t *testing.T) {
 	f := start(t)
 	f.say("alice/#general", "one", "two")
 	f.call(http.StatusNotFound, "PUT", "bob/#general/messages/one", editRequest{"forged"})
-	f.call(http.StatusNotFound, "DELETE", "bob/#general/messages/one", nil)
+	f.call(http.StatusNoContent, "DELETE", "bob/#general/messages/one", nil) // He has no such message.
 	f.call(http.StatusNotFound, "PUT", "alice/#other/messages/one", editRequest{"misplaced"})
 	f.call(http.StatusNoContent, "PUT", "alice/#general/messages/one", editRequest{"won"})
 	f.call(http.StatusNoContent, "PUT", "alice/#general/messages/one", editRequest{"uno"})
 	equal(t, "history", f.texts("bob/#general"), "uno two")
 	messages := get[chat.Page](f, "bob/#general/messages").Messages
-	equal(t, "revisions", [2]int64{messages[0].Revision, messages[1].Revision}, [2]int64{2, 0})
+	equal(t, "edited", [2]bool{messages[0].Edited, messages[1].Edited}, [2]bool{true, false})
+	equal(t, "author", messages[0].Author, "alice")
 }
 
 func TestDeleteErasesEveryVersion(t *testing.T) {
@@ -40,7 +42,7 @@ func TestDeleteErasesEveryVersion(t *testing.T) {
 	}
 	equal(t, "history", f.texts("bob/@alice"), "bystander")
 	f.call(http.StatusNotFound, "PUT", "alice/@bob/messages/one", editRequest{"too late"})
-	f.call(http.StatusNotFound, "DELETE", "alice/@bob/messages/one", nil)
+	f.call(http.StatusNoContent, "DELETE", "alice/@bob/messages/one", nil) // as after a lost answer
 }
 
 func TestNoEditOutlivesADeletion(t *testing.T) {
@@ -82,4 +84,24 @@ func TestTheStoreFinishesAnInterruptedErasure(t *testing.T) {
 		equal(t, "history", f.texts("bob/#general"), "")
 		equal(t, "unread", f.unread("bob")["#general"], 0)
 	})
+}
+
+// The first release kept a conversation's edits in a queue of their own, and made no one a member of a room
+// before they had read it.
+func TestTheFirstReleasesLayoutStillShows(t *testing.T) {
+	f := start(t)
+	var b braid.Batch
+	for _, m := range [][3]string{{"#art", "one", "one"}, {"#art", "two", "two"}, {"edits/#art", "one", "old-edit"}} {
+		key := []byte("#art/alice/" + m[1])
+		check(t, b.Append("chat.messages", m[0], braid.Message{Key: key, Tag: "alice", Body: []byte(m[2])}))
+	}
+	_, err := f.store.Write(t.Context(), &b)
+	check(t, err)
+
+	equal(t, "rooms", get[chat.Inbox](f, "bob/inbox").Rooms, []string{"#art"})
+	equal(t, "history", f.texts("bob/#art"), "old-edit two")
+	f.call(http.StatusNoContent, "PUT", "alice/#art/messages/one", editRequest{"new-edit"})
+	equal(t, "history after an edit", f.texts("bob/#art"), "new-edit two")
+	f.call(http.StatusNoContent, "DELETE", "alice/#art/messages/one", nil)
+	equal(t, "an edit on disk", f.onDisk("old-edit") || f.onDisk("new-edit"), false)
 }

@@ -10,48 +10,61 @@ import (
 	"time"
 
 	"github.com/braidlog/braid"
+	"github.com/braidlog/braid/examples/chat/internal/chat"
 )
 
-// stallTimeout is how long a client may leave an event unread before it has to connect again.
-const stallTimeout = 30 * time.Second
+const (
+	// stallTimeout is how long a client may leave an event unread before it has to connect again.
+	stallTimeout = 30 * time.Second
+	// pingInterval is the longest silence on a stream, so that a page can tell when the server hangs.
+	pingInterval = 2 * time.Second
+)
 
 // events streams what happens after the token in Last-Event-ID or ?after=, as server-sent events whose
 // IDs are tokens. There is no hub and no buffer: each connection follows the store at its own pace.
 func (a api) events(serving context.Context) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		after := cmp.Or(lastEvent(r), braid.Token(r.URL.Query().Get("after")))
+		ctx, cancel := context.WithCancel(r.Context())
+		defer cancel()
+		defer context.AfterFunc(serving, cancel)()
+		after := cmp.Or(r.Header.Get("Last-Event-ID"), r.URL.Query().Get("after"))
+		var events <-chan chat.Event
 		user, err := userOf(r)
 		if err == nil {
-			err = a.checkToken(r.Context(), after)
+			events, err = a.chat.Follow(ctx, user, braid.Token(after))
 		}
 		if err != nil {
 			fail(w, r, err)
 			return
 		}
-		ctx, cancel := context.WithCancel(r.Context())
-		defer cancel()
-		defer context.AfterFunc(serving, cancel)()
-
-		w.Header().Set("Content-Type", "text/event-stream")
-		if !push(w, ": connected\n\n") || r.Method == http.MethodHead {
-			return
+		if err := relay(ctx, w, events); err != nil && ctx.Err() == nil {
+			slog.Error("an event stream failed", "error", err)
 		}
-		for event, err := range a.chat.Follow(ctx, user, after) {
-			var data []byte
-			if err == nil {
-				data, err = json.Marshal(event)
+	}
+}
+
+// relay writes events until ctx ends or the client has gone.
+func relay(ctx context.Context, w http.ResponseWriter, events <-chan chat.Event) error {
+	const ping = "event: ping\ndata:\n\n"
+	w.Header().Set("Content-Type", "text/event-stream")
+	for text := ping; push(w, text); {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-time.After(pingInterval):
+			text = ping
+		case event := <-events:
+			data, err := json.Marshal(event)
+			if err := cmp.Or(event.Err, err); err != nil {
+				return err
 			}
-			if err != nil {
-				if ctx.Err() == nil {
-					slog.Error("an event stream failed", "error", err)
-				}
-				return
-			}
-			if !push(w, fmt.Sprintf("id: %s\ndata: %s\n\n", event.Token, data)) {
-				return
+			text = fmt.Sprintf("data: %s\n\n", data)
+			if event.Token != "" {
+				text = fmt.Sprintf("id: %s\n%s", event.Token, text)
 			}
 		}
 	}
+	return nil
 }
 
 // push sends text at once, and reports whether the client is still there.

@@ -3,6 +3,7 @@ package main
 import (
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -15,29 +16,33 @@ import (
 func TestEachChangeIsAnEvent(t *testing.T) {
 	f := start(t)
 	f.say("alice/@bob", "earlier")
-	alice, bob := f.follow("alice", f.token()), f.follow("bob", f.token())
+	f.join("alice/@bob")
+	alice, bob := f.follow("alice", f.token("alice")), f.follow("bob", f.token("bob"))
 
 	f.say("alice/@bob", "one")
-	equal(t, "text", alice.expect(chat.KindMessage, "@bob").Message.Text, "one")
-	equal(t, "message", *bob.expect(chat.KindMessage, "@alice").Message, get[chat.Page](f, "bob/@alice/messages").Messages[1])
+	equal(t, "text", alice.expect(braid.ChangeMessage, "@bob").Message.Text, "one")
+	stored := get[chat.Page](f, "bob/@alice/messages").Messages[1]
+	equal(t, "message", *bob.expect(braid.ChangeMessage, "@alice").Message, stored)
 
 	f.call(http.StatusNoContent, "PUT", "bob/@alice/seen", readRequest{2})
-	equal(t, "seen", *alice.expect(chat.KindSeen, "@bob").Seen, chat.Seen{User: "bob", Next: 2})
-	bob.expect(chat.KindSeen, "@alice")
+	equal(t, "receipt", alice.expect(braid.ChangeCursor, "@bob").Seen, chat.Seen{"bob": 2})
+	equal(t, "his own cursor", bob.expect(braid.ChangeCursor, "@alice").Seen, chat.Seen{"bob": 2})
 
 	f.post("alice/@bob", chat.Draft{ID: "later", Text: "later", DeliverAt: time.Now().Add(time.Hour)})
-	alice.expect(chat.KindScheduled, "@bob") // and bob hears nothing of it
+	alice.expect(braid.ChangeScheduled, "")
+	bob.expect(braid.ChangeScheduled, "") // which does not say where
 
 	f.call(http.StatusNoContent, "PUT", "alice/@bob/messages/one", editRequest{"won"})
-	equal(t, "edit", *bob.expect(chat.KindEdit, "@alice").Edit, chat.Edit{ID: "one", Author: "alice", Text: "won", Revision: 1})
+	edit := chat.Message{ID: "one", Offset: 2, Author: "alice", Time: stored.Time, Text: "won", Edited: true}
+	equal(t, "edit", *bob.expect(braid.ChangeMessage, "@alice").Message, edit)
 
 	f.call(http.StatusNoContent, "DELETE", "alice/@bob/messages/one", nil)
-	equal(t, "deleted", bob.expect(chat.KindDeleted, "@alice").Deleted, []braid.OffsetRange{{First: 1, Last: 1}})
+	equal(t, "deleted", bob.expect(braid.ChangeDeleted, "@alice").Deleted, []braid.OffsetRange{{First: 1, Last: 2}})
 }
 
 func TestAStreamResumesFromItsToken(t *testing.T) {
 	f := start(t)
-	live := f.follow("bob", f.token())
+	live := f.follow("bob", f.token("bob"))
 	f.say("alice/#general", "one", "two")
 	live.next()
 	token := live.next().Token
@@ -74,26 +79,45 @@ func TestAStreamResumesFromItsToken(t *testing.T) {
 
 func TestAForeignTokenResetsTheClient(t *testing.T) {
 	f := start(t)
-	for _, token := range []braid.Token{"nonsense", start(t).token()} {
-		for _, method := range []string{"GET", "HEAD"} {
-			f.call(http.StatusGone, method, "bob/events?after="+string(token), nil)
-		}
+	for _, token := range []braid.Token{"nonsense", start(t).token("bob")} {
+		f.follow("bob", token).expect(braid.ChangeReset, "")
 	}
 }
 
+// The copy knows the page's stream, but has other messages at the offsets that the page has read.
+func TestARestoredStoreRefusesWhatItHasLost(t *testing.T) {
+	f := start(t)
+	before := f.token("bob")
+	f.stop()
+	backup := t.TempDir()
+	check(t, os.CopyFS(backup, os.DirFS(f.dir)))
+	f.open()
+	f.say("alice/#general", "lost")
+	read := get[chat.Page](f, "bob/#general/messages").Token
+
+	restored := startIn(t, backup)
+	restored.say("alice/#general", "unread", "too")
+	r := request("PUT", "/api/bob/#general/seen", `{"next": 1}`)
+	r.Header.Set("Chat-Tokens", string(before+" "+read))
+	equal(t, "status", restored.serve(r).Code, http.StatusGone)
+	equal(t, "unread", restored.unread("bob")["#general"], 2)
+	restored.follow("bob", read).expect(braid.ChangeReset, "")
+	restored.follow("bob", before).expect(braid.ChangeMessage, "#general")
+}
+
 func TestARequestForAnotherStoreChangesNothing(t *testing.T) {
-	f, foreign := start(t), start(t).token()
+	f, foreign := start(t), start(t).token("bob")
 	f.say("alice/#general", "unread")
 	f.say("bob/#general", "kept")
 	f.post("bob/#general", chat.Draft{ID: "later", Text: "later", DeliverAt: time.Now().Add(time.Hour)})
 	requests := []struct{ method, path, body string }{
 		{"GET", "inbox", ""},
-		{"HEAD", "events", ""},
+		{"GET", "search?q=kept", ""},
 		{"GET", "#general/messages", ""},
 		{"POST", "#general/messages", `{"id": "new", "text": "new"}`},
 		{"PUT", "#general/messages/kept", `{"text": "edited"}`},
 		{"DELETE", "#general/messages/kept", ""},
-		{"GET", "#general/seen", ""},
+		{"PUT", "#general", ""},
 		{"PUT", "#general/seen", `{"next": 1}`},
 		{"GET", "#general/scheduled", ""},
 		{"DELETE", "#general/scheduled/later", ""},
@@ -101,7 +125,7 @@ func TestARequestForAnotherStoreChangesNothing(t *testing.T) {
 	statuses := func(token braid.Token) (all []int) {
 		for _, c := range requests {
 			r := request(c.method, "/api/bob/"+c.path, c.body)
-			r.Header.Set("Last-Event-ID", string(token))
+			r.Header.Set("Chat-Tokens", string(token))
 			all = append(all, f.serve(r).Code)
 		}
 		return all
@@ -111,14 +135,14 @@ func TestARequestForAnotherStoreChangesNothing(t *testing.T) {
 	equal(t, "history", f.texts("bob/#general"), "unread kept")
 	equal(t, "inbox", f.unread("bob"), map[string]int64{"#general": 1})
 	equal(t, "scheduled", len(get[[]chat.Draft](f, "bob/#general/scheduled")), 1)
-	equal(t, "statuses with its own", statuses(f.token()), []int{200, 200, 200, 200, 204, 204, 200, 204, 200, 204})
+	equal(t, "with its own", statuses(f.token("bob")), []int{200, 200, 200, 204, 204, 204, 200, 204, 200, 204})
 }
 
 func TestADirectConversationStaysBetweenItsTwoUsers(t *testing.T) {
 	f := start(t)
 	outsiders := map[string]stream{}
 	for _, user := range []string{"carol", "ali", "bobby"} {
-		outsiders[user] = f.follow(user, "")
+		outsiders[user] = f.follow(user, f.token(user))
 	}
 	f.say("alice/@bob", "one", "two")
 	f.post("alice/@bob", chat.Draft{ID: "later", Text: "later", DeliverAt: time.Now().Add(time.Hour)})
@@ -128,11 +152,14 @@ func TestADirectConversationStaysBetweenItsTwoUsers(t *testing.T) {
 	f.say("alice/#general", "public")
 
 	for user, live := range outsiders {
-		live.expect(chat.KindMessage, "#general")
-		f.follow(user, "").expect(chat.KindMessage, "#general")
+		live.expect(braid.ChangeMessage, "#general")
+		past := f.follow(user, "")
+		past.expect(braid.ChangeJoined, "")
+		past.expect(braid.ChangeMessage, "#general")
+		equal(t, "hits", f.search(user, "won"), "")
 		equal(t, "inbox", f.unread(user), map[string]int64{"#general": 1})
 		equal(t, "history", f.texts(user+"/@alice")+f.texts(user+"/@bob"), "")
-		for _, name := range []string{"@alice:bob", "#alice:bob", "edits%2F@alice:bob"} {
+		for _, name := range []string{"@alice:bob", "#alice:bob"} {
 			f.call(http.StatusBadRequest, "GET", user+"/"+name+"/messages", nil)
 		}
 	}

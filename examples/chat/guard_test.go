@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"net/http"
 	"strings"
 	"testing"
@@ -11,11 +12,11 @@ func TestOtherSitesAreKeptOut(t *testing.T) {
 	f := start(t)
 	for _, c := range []struct {
 		host, header, value string
-		status              int
+		refusal             int
 	}{
-		{"localhost:8080", "Origin", "http://localhost:8080", http.StatusOK},
-		{"127.0.0.1:8080", "Sec-Fetch-Site", "same-origin", http.StatusOK},
-		{"[::1]:8080", "Accept", "*/*", http.StatusOK},
+		{"localhost:8080", "Origin", "http://localhost:8080", 0},
+		{"127.0.0.1:8080", "Sec-Fetch-Site", "same-origin", 0},
+		{"[::1]:8080", "Accept", "*/*", 0},
 		{"other.example:8080", "Origin", "http://other.example:8080", http.StatusMisdirectedRequest},
 		{"localhost.other.example", "Accept", "*/*", http.StatusMisdirectedRequest},
 		{"192.0.2.1:8080", "Accept", "*/*", http.StatusMisdirectedRequest},
@@ -25,11 +26,11 @@ func TestOtherSitesAreKeptOut(t *testing.T) {
 		{"localhost:8080", "Sec-Fetch-Site", "same-site", http.StatusForbidden},
 		{"localhost:8080", "Sec-Fetch-Site", "cross-site", http.StatusForbidden},
 	} {
-		for _, method := range []string{"GET", "POST"} {
+		for method, success := range map[string]int{"GET": http.StatusOK, "POST": http.StatusNoContent} {
 			r := request(method, "/api/alice/#general/messages", `{"id": "one", "text": "hello"}`)
 			r.Host = c.host
 			r.Header.Set(c.header, c.value)
-			if got := f.serve(r).Code; got != c.status {
+			if got := f.serve(r).Code; got != cmp.Or(c.refusal, success) {
 				t.Errorf("%s with %+v: got the status %d", method, c, got)
 			}
 		}
@@ -40,6 +41,7 @@ func TestOtherSitesAreKeptOut(t *testing.T) {
 
 func TestBadRequestsAreExplained(t *testing.T) {
 	f := start(t)
+	f.join("alice/#general")
 	const messages = "/api/alice/#general/messages"
 	for _, c := range []struct {
 		method, path, body string
@@ -65,7 +67,9 @@ func TestBadRequestsAreExplained(t *testing.T) {
 		{"POST", messages, `{"id": "a", "text": "hello"} {}`, 400, "more follows"},
 		{"POST", messages, `{"id": "a", "text": "hello", "deliverAt": "soon"}`, 400, "invalid JSON"},
 		{"PUT", "/api/alice/#general/seen", `{"next": -1}`, 400, "next is"},
-		{"PUT", "/api/alice/#general/seen", `{"next": 1}`, 410, "offset"},
+		{"PUT", "/api/alice/#general/seen", `{"next": 1}`, 400, "offset"},
+		{"POST", messages, `{"id": "a", "text": "hello", "lifetime": -1}`, 400, "invalid lifetime"},
+		{"POST", messages, `{"id": "a", "text": "hello", "lifetime": 99999999999}`, 400, "invalid lifetime"},
 	} {
 		w := f.serve(request(c.method, c.path, c.body))
 		if reason := parse[refusal](t, w.Body.Bytes()).Reason; w.Code != c.status || !strings.Contains(reason, c.says) {

@@ -32,7 +32,11 @@ type fixture struct {
 }
 
 func start(t *testing.T) *fixture {
-	f := &fixture{t: t, dir: t.TempDir()}
+	return startIn(t, t.TempDir())
+}
+
+func startIn(t *testing.T, dir string) *fixture {
+	f := &fixture{t: t, dir: dir}
 	f.open()
 	t.Cleanup(func() { f.stop() })
 	return f
@@ -108,9 +112,24 @@ func get[T any](f *fixture, path string) T {
 }
 
 // post sends a draft. Here and below, in is a user and a conversation, as in "alice/#general".
-func (f *fixture) post(in string, d chat.Draft) chat.Sent {
+func (f *fixture) post(in string, d chat.Draft) {
 	f.t.Helper()
-	return parse[chat.Sent](f.t, f.call(http.StatusOK, "POST", in+"/messages", d))
+	f.call(http.StatusNoContent, "POST", in+"/messages", d)
+}
+
+func (f *fixture) join(in string) chat.Seen {
+	f.t.Helper()
+	return parse[chat.Seen](f.t, f.call(http.StatusOK, "PUT", in, nil))
+}
+
+// search returns each hit's conversation and text.
+func (f *fixture) search(user, query string) string {
+	f.t.Helper()
+	var hits []string
+	for _, hit := range get[[]chat.Hit](f, user+"/search?q="+url.QueryEscape(query)) {
+		hits = append(hits, hit.Conversation+" "+hit.Text)
+	}
+	return strings.Join(hits, "; ")
 }
 
 // say sends messages whose IDs are their texts.
@@ -133,15 +152,16 @@ func (f *fixture) texts(in string) string {
 func (f *fixture) unread(user string) map[string]int64 {
 	f.t.Helper()
 	counts := map[string]int64{}
-	for _, summary := range get[inboxReply](f, user+"/inbox").Conversations {
+	for _, summary := range get[chat.Inbox](f, user+"/inbox").Conversations {
 		counts[summary.Name] = summary.Unread
 	}
 	return counts
 }
 
-func (f *fixture) token() braid.Token {
+// token returns the place from which a user's page would follow.
+func (f *fixture) token(user string) braid.Token {
 	f.t.Helper()
-	return get[inboxReply](f, "anyone/inbox").Token
+	return get[chat.Inbox](f, user+"/inbox").Token
 }
 
 // onDisk reports whether some file of the store holds a text.
@@ -204,11 +224,21 @@ func (s stream) next() chat.Event {
 }
 
 // expect requires the next event to be of a kind and in a conversation.
-func (s stream) expect(kind chat.Kind, conversation string) chat.Event {
+func (s stream) expect(kind braid.ChangeKind, conversation string) chat.Event {
 	s.t.Helper()
 	event := s.next()
 	equal(s.t, "event", string(event.Kind)+" "+event.Conversation, string(kind)+" "+conversation)
 	return event
+}
+
+// until steps over the events before the next one of a kind.
+func (s stream) until(kind braid.ChangeKind) chat.Event {
+	s.t.Helper()
+	for {
+		if event := s.next(); event.Kind == kind {
+			return event
+		}
+	}
 }
 
 // rest waits for the stream to end in good order.

@@ -43,7 +43,7 @@ func refusalOf(err error) refusal {
 	switch {
 	case errors.Is(err, chat.ErrInvalid), errors.Is(err, braid.ErrInvalid):
 		return refusal{http.StatusBadRequest, err.Error()}
-	case errors.Is(err, chat.ErrNotFound):
+	case errors.Is(err, chat.ErrNotFound), errors.Is(err, braid.ErrNotFound):
 		return refusal{http.StatusNotFound, err.Error()}
 	case errors.Is(err, braid.ErrNoSpace):
 		return refusal{http.StatusInsufficientStorage, "the server's disk is full"}

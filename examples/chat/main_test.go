@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"runtime"
+	"strings"
 	"sync"
 	"testing"
 
@@ -66,7 +67,7 @@ func TestShutdownEndsStreamsAndReleasesTheStore(t *testing.T) {
 	}
 
 	check(t, stop())
-	equal(t, "stream", live.rest(), ": connected\n\n")
+	equal(t, "stream", strings.ReplaceAll(live.rest(), "event: ping\ndata:\n\n", ""), "")
 	store, err := openStore(cfg)
 	check(t, err)
 	check(t, store.Close())

@@ -13,7 +13,6 @@ import (
 	"testing"
 
 	"github.com/braidlog/braid"
-	"github.com/braidlog/braid/examples/chat/internal/chat"
 )
 
 func freeAddrs(t *testing.T, n int) (addrs []string) {
@@ -44,12 +43,13 @@ func TestThreeNodesAreOneChat(t *testing.T) {
 		t.Errorf("a second server on the directories: got %v, want ErrLocked", err)
 	}
 
-	bob := followAt(t, urls[1], "bob", nodes[2].token())
+	bob := followAt(t, urls[1], "bob", nodes[2].token("bob"))
 	nodes[0].say("alice/#general", "hello")
-	equal(t, "live on another node", bob.expect(chat.KindMessage, "#general").Message.Text, "hello")
+	equal(t, "live on another node", bob.until(braid.ChangeMessage).Message.Text, "hello")
 	nodes[1].say("bob/#general", "hi")
+	nodes[2].say("bob/#general", "hi") // a repeat
 	equal(t, "history on the third", nodes[2].texts("carol/#general"), "hello hi")
-	equal(t, "a repeat on another node", nodes[2].post("bob/#general", chat.Draft{ID: "hi", Text: "hi"}).Duplicate, true)
+	equal(t, "search on the third", nodes[2].search("alice", "hi"), "#general hi")
 
 	raceEditsWithADeletion(t, nodes)
 	check(t, stop())

@@ -4,6 +4,7 @@ package browsertest
 
 import (
 	"context"
+	_ "embed"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/chromedp/cdproto/emulation"
 	"github.com/chromedp/cdproto/input"
+	"github.com/chromedp/cdproto/page"
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 )
@@ -22,14 +24,15 @@ import (
 // waitTimeout bounds each wait. Only a failing test waits that long.
 const waitTimeout = 45 * time.Second
 
-func findChromium(t *testing.T) string {
+// findBrowser returns the program that a variable names, or else the first of some names on the PATH.
+func findBrowser(t *testing.T, variable string, names ...string) string {
 	t.Helper()
-	for _, name := range []string{os.Getenv("CHROMIUM"), "chromium", "chromium-browser", "google-chrome"} {
+	for _, name := range append([]string{os.Getenv(variable)}, names...) {
 		if path, err := exec.LookPath(name); err == nil {
 			return path
 		}
 	}
-	const missing = "Chromium is not on the PATH: install it, or set CHROMIUM to its path"
+	missing := fmt.Sprintf("%s is not on the PATH: install it, or set %s to its path", names[0], variable)
 	if os.Getenv("CI") != "" {
 		t.Fatal(missing)
 	}
@@ -37,12 +40,20 @@ func findChromium(t *testing.T) string {
 	return ""
 }
 
-// startBrowser starts a Chromium that can reach nothing but 127.0.0.1. The driver's defaults turn off
+// chromium is the browser that all tests share. TestMain ends it.
+var chromium struct {
+	start sync.Once
+	ctx   context.Context
+	err   error
+	quit  context.CancelFunc
+}
+
+// sharedBrowser returns a Chromium that can reach nothing but 127.0.0.1. The driver's defaults turn off
 // background networking, and the sandbox for root alone.
-func startBrowser(t *testing.T) context.Context {
+func sharedBrowser(t *testing.T) context.Context {
 	t.Helper()
 	options := append(slices.Clone(chromedp.DefaultExecAllocatorOptions[:]),
-		chromedp.ExecPath(findChromium(t)),
+		chromedp.ExecPath(findBrowser(t, "CHROMIUM", "chromium", "chromium-browser", "google-chrome")),
 		chromedp.DisableGPU,
 		chromedp.Flag("disable-component-update", true),
 		chromedp.Flag("disable-domain-reliability", true),
@@ -50,13 +61,18 @@ func startBrowser(t *testing.T) context.Context {
 		chromedp.Flag("no-proxy-server", true),
 		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"),
 	)
-	allocator, release := chromedp.NewExecAllocator(context.WithoutCancel(t.Context()), options...)
-	t.Cleanup(release)
-	browser, quit := chromedp.NewContext(allocator)
-	t.Cleanup(quit)
-	check(t, chromedp.Do(browser))
-	return browser
+	chromium.start.Do(func() {
+		var allocator context.Context
+		allocator, chromium.quit = chromedp.NewExecAllocator(context.WithoutCancel(t.Context()), options...)
+		chromium.ctx, _ = chromedp.NewContext(allocator) // which ends with the allocator
+		chromium.err = chromedp.Do(chromium.ctx)
+	})
+	check(t, chromium.err)
+	return chromium.ctx
 }
+
+//go:embed testdata/clock.js
+var clockScript string
 
 // A user is a window with storage of its own.
 type user struct {
@@ -65,20 +81,27 @@ type user struct {
 	name string
 }
 
-func join(browser context.Context, t *testing.T, s *server, name string, device ...chromedp.Action[chromedp.Void]) *user {
+func join(t *testing.T, s *server, name string, device ...chromedp.Action[chromedp.Void]) *user {
 	t.Helper()
-	ctx, closeWindow := chromedp.NewContext(browser, chromedp.WithNewBrowserContext())
+	ctx, closeWindow := chromedp.NewContext(sharedBrowser(t), chromedp.WithNewBrowserContext())
 	t.Cleanup(closeWindow)
 	check(t, chromedp.Do(ctx))
 	u := &user{t, ctx, name}
 	u.watchConsole()
 	_, err := chromedp.Call(ctx, emulation.SetTimezoneOverride, emulation.SetTimezoneOverrideParams{TimezoneID: "UTC"})
 	check(t, err)
+	_, err = chromedp.Call(ctx, page.AddScriptToEvaluateOnNewDocument,
+		page.AddScriptToEvaluateOnNewDocumentParams{Source: clockScript})
+	check(t, err)
 	u.do(chromedp.EmulateViewport(1000, 700), chromedp.Steps(device...), chromedp.Navigate("http://"+s.addr))
 	u.waitFor("document.activeElement.id", "name")
 	u.enter(name)
 	u.waitForStatus("Connected")
 	return u
+}
+
+func phone(width, height int64) chromedp.Action[chromedp.Void] {
+	return chromedp.EmulateViewport(width, height, chromedp.EmulateMobile)
 }
 
 // watchConsole fails the test on an uncaught exception, or on anything that the page's policy blocks.
@@ -123,17 +146,28 @@ func (u *user) waitFor(expression string, want any) {
 	wanted, err := json.Marshal(want)
 	check(u.t, err)
 	got := eval[string](u, fmt.Sprintf(`new Promise((resolve) => {
-		const deadline = Date.now() + %d;
+		const deadline = performance.now() + %d;
 		(function look() {
 			const got = JSON.stringify((%s) ?? null);
 			if (got === JSON.stringify(%s)) resolve("");
-			else if (Date.now() > deadline) resolve(got);
+			else if (performance.now() > deadline) resolve(got);
 			else setTimeout(look, 20);
 		})();
 	})`, (waitTimeout-5*time.Second).Milliseconds(), expression, wanted))
 	if got != "" {
 		u.t.Fatalf("%s: %s\n got %s\nwant %s", u.name, expression, got, wanted)
 	}
+}
+
+// skip moves the page's clock on.
+func (u *user) skip(d time.Duration) {
+	u.t.Helper()
+	eval[bool](u, fmt.Sprintf("!skip(%d)", d.Milliseconds()))
+}
+
+// box gives an element's place in the window.
+func box(selector string) string {
+	return fmt.Sprintf("document.querySelector(%q).getBoundingClientRect()", selector)
 }
 
 func textsOf(selector string) string {
@@ -150,6 +184,7 @@ const (
 	stored   = ".message:not(.pending) .text"
 	pending  = ".message.pending .text"
 	outbox   = "localStorage.length"
+	editing  = `!document.getElementById("editing").hidden`
 	composed = `document.getElementById("text").value`
 )
 
@@ -202,15 +237,25 @@ func (u *user) activate(selector string) {
 	u.enter("")
 }
 
-// pick confirms the open dialog with a date or a time, whose fields take keys in the locale's order.
+// pick confirms the open dialog with a value, which it sets at once since fields for dates take keys in the locale's order.
 func (u *user) pick(value string) {
 	u.t.Helper()
 	eval[bool](u, fmt.Sprintf(`{
-		const field = document.querySelector("dialog[open] input");
+		const field = document.querySelector("dialog[open] :is(input, select)");
 		field.value = %q;
 		field.dispatchEvent(new Event("input"));
 	}`, value))
 	u.activate("dialog[open] .primary")
+}
+
+const fieldTime = "2006-01-02T15:04"
+
+func (u *user) schedule(text string, at time.Time) {
+	u.t.Helper()
+	u.do(chromedp.Focus(chromedp.CSS("#text")))
+	u.write(text)
+	u.activate("#later")
+	u.pick(at.UTC().Format(fieldTime))
 }
 
 func (u *user) open(conversation string) {

@@ -4,9 +4,11 @@ package browsertest
 
 import (
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/chromedp/cdproto/fetch"
 	"github.com/chromedp/cdproto/network"
@@ -16,20 +18,20 @@ import (
 
 const markup = `<script>window.ran = true</script><img src=x onerror="window.ran = true"> &amp;`
 
-// loseAnswer sends a message and keeps the server's answer from the page. It returns once the server
-// has stored the message, with a function that then breaks the connection.
-func (u *user) loseAnswer(text string) (drop func()) {
+// loseAnswer does something, and keeps from the page the server's answer to the request with a URL that matches
+// a pattern. It returns once the server has answered, with a function that then breaks the connection.
+func (u *user) loseAnswer(pattern string, do func()) (drop func()) {
 	u.t.Helper()
 	u.waitFor(outbox, 0)
 	paused := chromedp.Events(u.ctx, fetch.RequestPaused)
 	_, err := chromedp.Call(u.ctx, fetch.Enable, fetch.EnableParams{
-		Patterns: []*fetch.RequestPattern{{URLPattern: "*/messages", RequestStage: fetch.RequestStageResponse}},
+		Patterns: []*fetch.RequestPattern{{URLPattern: pattern, RequestStage: fetch.RequestStageResponse}},
 	})
 	check(u.t, err)
-	u.say(text)
+	do()
 	for answer, err := range paused {
 		check(u.t, err)
-		if answer.Request.Method != "POST" || answer.ResponseStatusCode != 200 {
+		if answer.ResponseStatusCode != http.StatusNoContent {
 			u.t.Fatalf("held back the answer %d to a %s", answer.ResponseStatusCode, answer.Request.Method)
 		}
 		drop = func() {
@@ -68,9 +70,9 @@ func agree(alice, bob *user, n int) []string {
 }
 
 func TestKillMidConversation(t *testing.T) {
-	browser := startBrowser(t)
+	t.Parallel()
 	s := startServer(t, t.TempDir())
-	alice, bob := join(browser, t, s, "alice"), join(browser, t, s, "bob")
+	alice, bob := join(t, s, "alice"), join(t, s, "bob")
 
 	alice.open("@bob")
 	alice.say("psst", "over here")
@@ -82,7 +84,7 @@ func TestKillMidConversation(t *testing.T) {
 	bob.hasUnread(map[string]int{"@alice": 2})
 
 	// One send is stored but never answered. The other reaches the server's socket and no further.
-	drop := alice.loseAnswer("stored, not answered")
+	drop := alice.loseAnswer("*/messages", func() { alice.say("stored, not answered") })
 	s.freeze()
 	bob.say("sent, not stored")
 	bob.sees(pending, "sent, not stored")
@@ -100,8 +102,12 @@ func TestKillMidConversation(t *testing.T) {
 		u.enter(conversation)
 		u.sees("#title", conversation)
 		u.say("elsewhere, while down")
+		u.sees(pending, "elsewhere, while down")
+		u.sees(".note", "Waiting for the server…")
 		u.activate(`.entry[data-name="#general"]`)
+		u.sees("#title", "#general")
 	}
+	bob.sees(`.entry[data-name="#art"] .preview`, "Waiting: elsewhere, while down")
 	s.start()
 
 	all := agree(alice, bob, 7)
@@ -110,13 +116,16 @@ func TestKillMidConversation(t *testing.T) {
 	}
 	inOrder(t, all[3:], []string{"alice, while down"}, []string{"sent, not stored", "bob, while down", "bob, still down"})
 	for range 2 { // as the pages have followed it, and then as the store tells it afresh
-		for u, unread := range map[*user]map[string]int{alice: {"#art": 1}, bob: {"@alice": 3}} {
+		for u, unread := range map[*user]map[string]int{alice: {}, bob: {"@alice": 3}} {
 			u.sees(".message .text", all...)
 			u.hasUnread(unread)
 			u.waitFor(`[window.ran, document.querySelector("#app script, .message img, .entry img")]`, []any{nil, nil})
 			u.reload()
 		}
 	}
+	alice.sees(`.entry[data-name="#art"] .preview`, "Open to join")
+	alice.open("#art")
+	alice.sees(stored, "elsewhere, while down")
 	bob.open("@alice")
 	bob.sees(stored, "psst", "over here", "elsewhere, while down")
 	bob.hasUnread(map[string]int{})
@@ -126,9 +135,9 @@ func TestKillMidConversation(t *testing.T) {
 // Here the kills land wherever they land, and the pages stay on one conversation, so that all they learn
 // of the other user comes from the resumed stream.
 func TestKillDuringBursts(t *testing.T) {
-	browser := startBrowser(t)
+	t.Parallel()
 	s := startServer(t, t.TempDir())
-	alice, bob := join(browser, t, s, "alice"), join(browser, t, s, "bob")
+	alice, bob := join(t, s, "alice"), join(t, s, "bob")
 	sent := map[*user][]string{}
 	const rounds, burst = 3, 15
 	for round := range rounds {
@@ -153,4 +162,35 @@ func TestKillDuringBursts(t *testing.T) {
 	}
 	alice.hasUnread(map[string]int{})
 	bob.hasUnread(map[string]int{})
+}
+
+func TestALostAnswerToADeletionOrACancelIsAskedForAgain(t *testing.T) {
+	t.Parallel()
+	_, alice := afterSaying(t, "regretted")
+	alice.activate(".message .delete")
+	alice.loseAnswer("*/messages/*", func() { alice.activate("dialog[open] .danger") })()
+	alice.sees("#toast", "Deleted for everyone, and erased.")
+
+	alice.schedule("tomorrow", time.Now().Add(24*time.Hour))
+	alice.sees("#scheduled .text", "tomorrow")
+	alice.loseAnswer("*/scheduled/*", func() { alice.activate("#scheduled .close") })()
+	alice.sees("#scheduled time", "Cancelled")
+}
+
+func TestAHungServerIsNoticedAndNoToastCoversTheBanner(t *testing.T) {
+	t.Parallel()
+	s := startServer(t, t.TempDir())
+	alice := join(t, s, "alice", phone(320, 568))
+	alice.open("#general")
+	s.freeze()
+	alice.skip(5 * time.Second)
+	if status := eval[[]string](alice, textsOf("#status")); status[0] != "Reconnecting…" {
+		t.Fatalf("after 5 s of silence, the status is %q", status)
+	}
+
+	alice.say(strings.Repeat("x", 4001))
+	alice.waitFor(textsOf("#toast")+`[0].startsWith("Not sent")`, true)
+	alice.waitFor(fmt.Sprintf("%[1]s.height > 0 && %[1]s.bottom <= %s.top", box("#offline"), box("#toast")), true)
+	s.thaw()
+	alice.waitForStatus("Connected")
 }

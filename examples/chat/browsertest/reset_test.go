@@ -47,11 +47,12 @@ func (u *user) reloadsAfter(do func()) {
 
 // A page that has lost its server repeats several requests, and any of them may be the first to arrive.
 func TestAnotherStoreReloadsThePage(t *testing.T) {
-	browser := startBrowser(t)
+	t.Parallel()
 	for name, first := range map[string]string{"stream": "*/events", "read mark": "*general/seen", "send": "*art/messages"} {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			s := startServer(t, t.TempDir())
-			alice := join(browser, t, s, "alice")
+			alice := join(t, s, "alice")
 			alice.filter(blocked("*general/seen"))
 			alice.say("in the old store")
 			alice.sees(stored, "in the old store")
@@ -76,16 +77,18 @@ func TestAnotherStoreReloadsThePage(t *testing.T) {
 	}
 }
 
-// A page without a stream learns of its own messages all the same, so its token can hold in a copy that lacks them.
+// A page without a stream learns of its own messages all the same, so its stream's token can hold in a copy that
+// has others at their offsets.
 func TestAnOlderCopyReloadsThePage(t *testing.T) {
-	browser := startBrowser(t)
+	t.Parallel()
 	s := startServer(t, t.TempDir())
-	alice := join(browser, t, s, "alice")
+	alice := join(t, s, "alice")
 	alice.sees(".edge", "No messages yet. Say hello.")
 	alice.filter(blocked("*/events"), blocked("*/seen"))
 	s.kill()
 	older := t.TempDir()
 	check(t, os.CopyFS(older, os.DirFS(s.dir)))
+	seed(t, older, time.Now(), []line{{"bob", "#general", "only in the copy"}})
 	s.start()
 	alice.say("not in the copy")
 	alice.sees(stored, "not in the copy")
@@ -97,5 +100,5 @@ func TestAnOlderCopyReloadsThePage(t *testing.T) {
 	alice.reloadsAfter(s.start)
 	alice.waitForStatus("Connected")
 	alice.say("in the copy")
-	alice.sees(stored, "in the copy")
+	alice.sees(stored, "only in the copy", "in the copy")
 }

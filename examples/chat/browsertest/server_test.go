@@ -4,11 +4,16 @@ package browsertest
 
 import (
 	"bufio"
+	"bytes"
+	"crypto/rand"
+	"encoding/json"
 	"fmt"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"strings"
 	"sync"
 	"syscall"
 	"testing"
@@ -30,6 +35,9 @@ func TestMain(m *testing.M) {
 	defer os.RemoveAll(dir) //nolint:errcheck // a leftover in the temporary directory fails no test
 	binary = filepath.Join(dir, "chat")
 	m.Run()
+	if chromium.quit != nil {
+		chromium.quit()
+	}
 }
 
 var build = sync.OnceValue(func() error {
@@ -117,6 +125,30 @@ func (s *server) end(signal os.Signal, want string) {
 	}
 }
 
+// call makes a request below /api/ as another client would, which costs less than a window.
+func (s *server) call(method, path string, body any) {
+	s.t.Helper()
+	text, err := json.Marshal(body)
+	check(s.t, err)
+	url := "http://" + s.addr + "/api/" + strings.ReplaceAll(path, "#", "%23")
+	r, err := http.NewRequestWithContext(s.t.Context(), method, url, bytes.NewReader(text))
+	check(s.t, err)
+	r.Header.Set("Content-Type", "application/json")
+	r.Close = true // The server may be killed before the next.
+	answer, err := http.DefaultClient.Do(r)
+	check(s.t, err)
+	check(s.t, answer.Body.Close())
+	if answer.StatusCode >= 300 {
+		s.t.Fatalf("%s %s: %s", method, path, answer.Status)
+	}
+}
+
+// say sends a message. in is a user and a conversation, as in "bob/#general".
+func (s *server) say(in, text string) {
+	s.t.Helper()
+	s.call("POST", in+"/messages", chat.Draft{ID: rand.Text(), Text: text})
+}
+
 // A line is a message with which to seed a store.
 type line struct {
 	from     chat.User
@@ -136,8 +168,7 @@ func seed(t *testing.T, dir string, at time.Time, lines []line) {
 		for _, l := range lines {
 			in, err := l.from.Conversation(l.in)
 			check(t, err)
-			_, err = c.Send(t.Context(), in, chat.Draft{ID: fmt.Sprint(time.Now().Unix()), Text: l.text})
-			check(t, err)
+			check(t, c.Send(t.Context(), in, chat.Draft{ID: fmt.Sprint(time.Now().Unix()), Text: l.text}))
 			time.Sleep(time.Second)
 		}
 	})

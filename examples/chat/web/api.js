@@ -1,14 +1,24 @@
 // The server's API, as one user calls it.
 
 const requestTimeoutMs = 20_000;
-const reconnectMs = 1000;
+const silenceMs = 5000; // after which a stream counts as broken; the server pings more than twice as often
 const gone = 410; // the status for a request that was made for another store
 
+// backoffMs is the wait before the next attempt, after some that have failed.
+const backoffMs = (failures) => Math.min(100 * 2 ** failures, 1000);
+
 // A Refusal is an answer that asking again would not change.
-export class Refusal extends Error {}
+export class Refusal extends Error {
+  constructor(message, status) {
+    super(message);
+    this.status = status;
+  }
+}
 
 export class Api {
-  #token = ""; // how far the page has followed the store, which it tells in each request
+  // Each request carries these tokens, so that a store which lacks what the page shows refuses it.
+  #followed = ""; // how far the page has followed the inbox
+  #read = ""; // of the last page of history, which may be further on
   #onReset;
 
   // onReset is called if the server has another store than the one that the page shows.
@@ -20,37 +30,59 @@ export class Api {
   // open comes first, and resolves to the inbox. Its token is from before anything that the page reads,
   // so following from it leaves no gap.
   async open() {
-    const { token, conversations } = await this.inbox();
-    this.#token = token;
-    return conversations;
+    const inbox = await this.inbox();
+    this.#followed = inbox.token;
+    return inbox;
+  }
+
+  async history(conversation, query) {
+    const page = await this.#call("GET", [conversation, "messages"], { query });
+    this.#read = page.token;
+    return page;
   }
 
   inbox() { return this.#call("GET", ["inbox"]); }
-  history(conversation, query) { return this.#call("GET", [conversation, "messages"], { query }); }
+  search(q) { return this.#call("GET", ["search"], { query: { q } }); }
+  join(conversation) { return this.#call("PUT", [conversation]); }
+  lastOwn(conversation) { return this.#call("GET", [conversation, "messages"], { query: "mine" }); }
   send(conversation, draft) { return this.#call("POST", [conversation, "messages"], { body: draft }); }
   edit(conversation, id, text) { return this.#call("PUT", [conversation, "messages", id], { body: { text } }); }
   delete(conversation, id) { return this.#call("DELETE", [conversation, "messages", id]); }
-  seenBy(conversation) { return this.#call("GET", [conversation, "seen"]); }
   markRead(conversation, next) { return this.#call("PUT", [conversation, "seen"], { body: { next } }); }
   scheduled(conversation) { return this.#call("GET", [conversation, "scheduled"]); }
+  sendNow(conversation, id) { return this.#call("POST", [conversation, "scheduled", id]); }
   cancel(conversation, id) { return this.#call("DELETE", [conversation, "scheduled", id]); }
 
-  // follow passes on each event since open, once and in order. It connects again from the last
-  // event's token, and does so itself because EventSource gives up after an error status.
-  follow(handlers) {
-    const url = () => this.#url(["events"], { after: this.#token });
-    const source = new EventSource(url());
-    source.onopen = () => handlers.onStatus(true);
-    source.onmessage = (message) => {
-      this.#token = message.lastEventId;
-      handlers.onEvent(JSON.parse(message.data));
-    };
-    source.onerror = async () => {
-      const refused = source.readyState === EventSource.CLOSED;
+  // follow passes on each event since open, once and in order. It connects again from the last event's token,
+  // and does so itself because EventSource gives up after an error status, and waits for ever on a hung server.
+  follow(handlers, failures = 0) {
+    const source = new EventSource(this.#url(["events"], { after: this.#followed }));
+    let watchdog;
+    const reconnect = () => {
+      clearTimeout(watchdog);
       source.close();
       handlers.onStatus(false);
-      if (refused && await isGone(url())) this.#onReset();
-      else setTimeout(() => this.follow(handlers), reconnectMs);
+      setTimeout(() => this.follow(handlers, failures + 1), backoffMs(failures));
+    };
+    const watch = () => {
+      clearTimeout(watchdog);
+      watchdog = setTimeout(reconnect, silenceMs);
+    };
+    watch();
+    source.addEventListener("ping", watch);
+    source.onerror = reconnect;
+    source.onopen = () => handlers.onStatus(true);
+    source.onmessage = (message) => {
+      failures = 0; // only now, since a stream may fail as soon as it is open
+      watch();
+      const event = JSON.parse(message.data);
+      if (event.kind === "reset") {
+        source.close();
+        this.#onReset();
+        return;
+      }
+      this.#followed = message.lastEventId || this.#followed;
+      handlers.onEvent(event);
     };
   }
 
@@ -63,7 +95,7 @@ export class Api {
   async #call(method, path, { query, body } = {}) {
     const response = await fetch(this.#url(path, query), {
       method,
-      headers: { "Last-Event-ID": this.#token, ...(body && { "Content-Type": "application/json" }) },
+      headers: { "Chat-Tokens": `${this.#followed} ${this.#read}`, "Content-Type": "application/json" },
       body: body && JSON.stringify(body),
       signal: AbortSignal.timeout(requestTimeoutMs),
     }).catch((cause) => {
@@ -75,25 +107,19 @@ export class Api {
       return new Promise(() => {}); // no failure, so what is in the outbox stays there for the next page to send
     }
     const { error = response.statusText } = await response.json().catch(() => ({}));
-    throw response.status < 500 ? new Refusal(error) : new Error(error);
+    throw response.status < 500 ? new Refusal(error, response.status) : new Error(error);
   }
 }
 
-// isGone asks whether a stream was refused for its token, since EventSource does not tell the status.
-const isGone = (url) => fetch(url, { method: "HEAD", signal: AbortSignal.timeout(requestTimeoutMs) })
-  .then((response) => response.status === gone, () => false);
-
-const pause = () => new Promise((resolve) => setTimeout(resolve, reconnectMs));
-
 // persist repeats a call that is safe to repeat until the server answers or refuses it.
 export async function persist(call, onFailure) {
-  for (;;) {
+  for (let failures = 0; ; failures++) {
     try {
       return await call();
     } catch (error) {
       if (error instanceof Refusal) throw error;
       onFailure?.(error);
-      await pause();
+      await new Promise((resolve) => setTimeout(resolve, backoffMs(failures)));
     }
   }
 }

@@ -3,46 +3,50 @@
 import { Api, coalesce, persist } from "./api.js";
 import { Composer } from "./composer.js";
 import { Conversation } from "./conversation.js";
-import { fieldValue } from "./dates.js";
-import { $, ask, avatar, linkTo, toast } from "./dom.js";
+import { fieldValue, nextChange } from "./dates.js";
+import { $, ask, attempt, avatar, linkTo, toast } from "./dom.js";
 import { drawInbox } from "./inbox.js";
+import { conversationProblem, nameIn, nameProblem, tidy } from "./names.js";
 import { Outbox } from "./outbox.js";
+import { Schedule } from "./schedule.js";
+import { Search } from "./search.js";
 import { View } from "./view.js";
 
-const namePattern = /^[\p{Ll}\p{Lm}\p{Lo}\p{Nd}][\p{Ll}\p{Lm}\p{Lo}\p{Nd}\p{M}._-]{0,23}$/u;
-const tidy = (name) => name.trim().toLowerCase().normalize();
-const nameProblem = (name) => (namePattern.test(name) ? "" : "Use letters and digits, with . _ or - after the first.");
-const phone = matchMedia("(width < 720px)");
+const notFound = 404;
 
 class App {
   #api;
   #outbox;
   #view;
+  #schedule;
   #composer;
+  #search;
   #inbox;
-  #conversation = null; // none while a phone shows the inbox
-  #fromTop = false; // the conversation was opened at a date
+  #conversation = null; // none while only the inbox shows
+  #fromTop = false; // the conversation was opened at a time
   #online = true;
+  #nextChange; // the timer for when the page goes out of date by itself
 
   constructor(api, inbox) {
     this.#api = api;
     this.#inbox = inbox;
-    this.#outbox = new Outbox(this.#api, {
+    this.#outbox = new Outbox(api, {
       onChange: () => this.#draw(),
       onFailure: (error) => this.#online && toast(`Not sent yet: ${error.message}.`),
-      onSent: (name, sent) => this.#sent(name, sent),
+      onSent: (item) => this.#sent(item),
     });
     this.#view = new View(api.user, {
-      edit: (id) => this.#edit((message) => message.id === id),
-      delete: (id) => this.#delete(id),
-      cancel: (id) => attempt("Not cancelled", this.#api.cancel(this.#conversation.name, id)),
-      discard: (id) => this.#outbox.remove(id),
+      edit: (message) => this.#composer.edit(message),
+      delete: (message) => this.#delete(message),
+      discard: ({ id }) => this.#outbox.remove(id),
     });
     this.#composer = new Composer(api.user, {
-      send: (text, deliverAt) => this.#send(text, deliverAt),
-      save: (id, text) => attempt("Not saved", this.#api.edit(this.#conversation.name, id, text)),
-      editLast: () => this.#edit(() => true),
+      send: (draft) => this.#send(draft),
+      save: (id, text) => this.#save(id, text),
+      editLast: () => attempt("Not loaded", this.#editLast()),
     });
+    this.#schedule = new Schedule(api, this.#outbox);
+    this.#search = new Search(api, (hit) => this.#reveal(hit.conversation, hit));
   }
 
   start() {
@@ -50,6 +54,8 @@ class App {
     $("my-name").textContent = this.#api.user;
     $("app").hidden = false;
     this.#listen();
+    // Only here does the width choose a conversation, so turning a phone opens none.
+    if (!location.hash && matchMedia("(width >= 720px)").matches) history.replaceState(null, "", linkTo("#general"));
     this.#route();
     this.#outbox.flush();
     this.#api.follow({
@@ -59,16 +65,19 @@ class App {
   }
 
   #listen() {
-    const look = () => this.#conversation && this.#view.look(this.#conversation);
-    $("timeline").onscroll = document.onvisibilitychange = look;
-    onhashchange = phone.onchange = () => this.#route();
+    $("timeline").onscroll = () => this.#conversation && this.#view.look(this.#conversation);
+    document.onvisibilitychange = () => this.#draw();
+    onhashchange = () => this.#route();
     onkeydown = (event) => this.#shortcut(event);
     $("back").onclick = () => (location.hash = "");
     $("new").onclick = () => this.#askConversation();
+    $("search").onclick = () => this.#search.open();
     $("latest").onclick = () => this.#showLatest();
-    $("jump").onclick = () => ask($("jump-dialog"), { value: fieldValue(Date.now()).slice(0, 10) }, (date) => {
-      this.#open(this.#conversation.name, new Date(`${date}T00:00`));
-    });
+    $("jump").onclick = () => {
+      ask($("jump-dialog"), { value: fieldValue(Date.now()).slice(0, 10) }, (date) => {
+        this.#open(this.#conversation.name, new Date(`${date}T00:00`).toISOString());
+      });
+    };
     $("leave").onclick = () => {
       sessionStorage.removeItem("user");
       location.replace("/");
@@ -78,53 +87,65 @@ class App {
   #shortcut(event) {
     if (document.querySelector("dialog[open]")) return;
     const step = event.altKey && { ArrowUp: -1, ArrowDown: 1 }[event.key];
+    const key = (event.ctrlKey || event.metaKey) && event.key;
     if (step) {
       const entries = [...$("inbox").querySelectorAll("a")];
       entries.at((entries.findIndex((entry) => entry.ariaCurrent) + step) % entries.length).click();
-    } else if (event.key === "k" && (event.ctrlKey || event.metaKey)) {
+    } else if (key === "k") {
       this.#askConversation();
+    } else if (key === "/") {
+      this.#search.open();
     } else {
       return;
     }
     event.preventDefault();
   }
 
-  #conversationProblem(name) {
-    if (!/^[#@]/.test(name)) return "Start with # for a room or @ for a person.";
-    return name === `@${this.#api.user}` ? "That is you." : nameProblem(name.slice(1));
-  }
-
   #askConversation() {
-    ask($("new-dialog"), { problem: (name) => this.#conversationProblem(tidy(name)) }, (name) => {
+    ask($("new-dialog"), { problem: (name) => conversationProblem(tidy(name), this.#api.user) }, (name) => {
       location.hash = linkTo(tidy(name));
     });
   }
 
   #route() {
-    let [name = ""] = new URLSearchParams(location.hash.slice(1)).keys();
-    if (this.#conversationProblem(name)) name = phone.matches ? "" : "#general";
-    $("app").classList.toggle("open", Boolean(name));
-    if (!name) {
+    const name = nameIn(location.hash);
+    const problem = conversationProblem(name, this.#api.user);
+    if (problem) {
+      if (name) toast(`This link leads to no conversation. ${problem}`);
       this.#conversation = null;
       this.#draw();
     } else if (name !== this.#conversation?.name) {
-      $("title").textContent = name;
-      $("subtitle").textContent = name.startsWith("#") ? "A room that is open to everyone" : `Between you and ${name.slice(1)}`;
-      this.#composer.open(name);
       this.#open(name);
     }
   }
 
-  #open(name, date) {
-    this.#conversation = new Conversation(this.#api, name, () => this.#draw());
-    this.#fromTop = Boolean(date);
+  // open shows a conversation from a time on, or else its end.
+  async #open(name, at) {
+    const conversation = new Conversation(this.#api, name, () => this.#draw());
+    const switched = name !== this.#conversation?.name;
+    this.#conversation = conversation;
+    this.#fromTop = Boolean(at);
+    $("title").textContent = name;
+    $("subtitle").textContent = name.startsWith("#") ? "A room that is open to everyone" : "A direct conversation";
     this.#draw();
-    const conversation = this.#conversation;
-    attempt("Not loaded", conversation.load(date).then(() => {
-      if (!date || conversation !== this.#conversation || new Date(conversation.messages[0]?.time) >= date) return;
+    if (switched) this.#composer.open(name);
+    const loaded = await attempt("Not loaded", conversation.load(at));
+    if (loaded && at && conversation === this.#conversation && !conversation.messages.length) {
       toast("There are no messages from that date on.");
-      this.#view.scrollToEnd();
-    }));
+      await this.#open(name);
+    }
+  }
+
+  // reveal brings a message into view, and resolves to it unless it has gone or the user has moved on.
+  async #reveal(name, message) {
+    const find = () => name === this.#conversation?.name && this.#conversation.find(message);
+    if (!find()) {
+      location.hash = linkTo(name);
+      await this.#open(name, message.time);
+    }
+    const found = find();
+    if (found) this.#view.reveal(found);
+    return found;
   }
 
   #showLatest() {
@@ -132,40 +153,56 @@ class App {
     else this.#view.scrollToEnd();
   }
 
-  #send(text, deliverAt) {
-    this.#outbox.add(this.#conversation.name, text, deliverAt);
+  #send(draft) {
+    this.#outbox.add(this.#conversation.name, draft);
     this.#showLatest();
   }
 
   // If the answer has overtaken the event, the message is fetched before the outbox lets go of its
   // copy, so that it never vanishes from the page.
-  async #sent(name, { offset }) {
+  async #sent({ conversation: name, id, deliverAt }) {
     const open = this.#conversation;
-    if (open?.name !== name || !open.loaded || open.newer || offset === null) return;
-    if (!open.messages.some((message) => message.offset >= offset)) await attempt("Not loaded", open.loadNewer());
+    if (open?.name !== name || !open.loaded || open.newer || deliverAt) return;
+    if (!open.find({ author: this.#api.user, id })) await attempt("Not loaded", open.loadNewer());
   }
 
-  #edit(matches) {
-    const message = this.#conversation.messages.findLast((own) => own.author === this.#api.user && matches(own));
-    if (message) this.#composer.edit(message);
+  async #editLast() {
+    const conversation = this.#conversation;
+    const last = await conversation.lastOwn();
+    if (!last || conversation !== this.#conversation) return;
+    const shown = await this.#reveal(conversation.name, last);
+    if (shown && this.#composer.isEmpty) this.#composer.edit(shown);
   }
 
-  #delete(id) {
+  #save(id, text) {
+    return attempt("Not saved", this.#api.edit(this.#conversation.name, id, text).catch((error) => {
+      if (error.status !== notFound) throw error;
+      toast("That message has been deleted.");
+    }));
+  }
+
+  #delete({ id }) {
     const { name } = this.#conversation;
     ask($("delete-dialog"), {}, async () => {
       $("text").focus();
-      if (await attempt("Not deleted", this.#api.delete(name, id))) toast("Deleted for everyone, and erased.");
+      const request = persist(() => this.#api.delete(name, id), (error) => toast(`Still deleting: ${error.message}.`));
+      if (await attempt("Not deleted", request)) toast("Deleted for everyone, and erased.");
     });
   }
 
   #receive(event) {
-    if (event.conversation === this.#conversation?.name) this.#conversation.receive(event);
-    if (!event.seen || event.seen.user === this.#api.user) this.#refreshInbox();
+    const { kind, conversation, deleted, seen } = event;
+    if (conversation && conversation === this.#conversation?.name) this.#conversation.receive(event);
+    if (kind === "scheduled" || kind === "joined") this.#conversation?.refreshScheduled();
+    if (deleted) this.#composer.deleted(conversation, deleted);
+    if (seen && !Object.hasOwn(seen, this.#api.user)) return;
+    this.#refreshInbox();
+    this.#search.refresh();
   }
 
   // The counts always come from the store, so they cannot drift.
   #refreshInbox = coalesce(async () => {
-    this.#inbox = (await persist(() => this.#api.inbox())).conversations;
+    this.#inbox = await persist(() => this.#api.inbox());
     this.#draw();
   });
 
@@ -174,21 +211,34 @@ class App {
     $("app").classList.toggle("online", online);
     $("status").textContent = online ? "Connected" : "Reconnecting…";
     $("offline").hidden = online;
+    if (online) {
+      this.#refreshInbox();
+      this.#conversation?.refreshSeen();
+    }
     this.#draw();
   }
 
   #draw() {
-    drawInbox(this.#inbox, this.#api.user, this.#conversation?.name);
-    if (this.#conversation) this.#view.draw(this.#conversation, this.#outbox.items, { online: this.#online, fromTop: this.#fromTop });
+    const conversation = this.#conversation;
+    const outbox = this.#outbox.items;
+    $("app").classList.toggle("open", Boolean(conversation));
+    drawInbox(this.#inbox, { user: this.#api.user, open: conversation?.name, outbox });
+    if (conversation) {
+      this.#schedule.draw(conversation);
+      this.#view.draw(conversation, outbox, { online: this.#online, fromTop: this.#fromTop });
+    }
+    const shown = [...this.#inbox.conversations.flatMap(({ last }) => last ?? []), ...(conversation?.messages ?? [])];
+    this.#redrawAt(nextChange(shown));
   }
-}
 
-// attempt resolves to whether a request succeeded, and tells the user if it did not.
-function attempt(failure, request) {
-  return request.then(() => true, (error) => {
-    toast(`${failure}: ${error.message}.`);
-    return false;
-  });
+  // A timer stands still while the computer sleeps, so this one looks at the clock each minute.
+  #redrawAt(time) {
+    clearTimeout(this.#nextChange);
+    this.#nextChange = setTimeout(() => {
+      if (Date.now() >= time) this.#refreshInbox();
+      this.#draw();
+    }, Math.min(time - Date.now(), 60_000));
+  }
 }
 
 // The name belongs to the tab, so two tabs can be two users.

@@ -1,11 +1,14 @@
 // The open conversation: a run of its messages with no gap, kept current by events.
 
 import { coalesce, persist } from "./api.js";
+import { hasExpired } from "./dates.js";
+
+// isDeleted reports whether an event's ranges of deleted offsets cover a message.
+export const isDeleted = ({ offset }, ranges) => ranges.some(({ First, Last }) => First <= offset && offset <= Last);
 
 export class Conversation {
-  messages = []; // by offset
-  older = false; // there are messages before these
-  newer = false; // there are messages after these, so live ones do not join them
+  older = false; // there may be messages before those that are loaded
+  newer = false; // there may be messages after them, so live ones do not join them
   loaded = false;
   seen = new Map(); // for each user, the offset that they read next
   unreadFrom = Infinity; // the offset from which messages were unread when the conversation was opened
@@ -13,6 +16,7 @@ export class Conversation {
 
   #api;
   #onChange;
+  #messages = []; // by offset
   #first = 0; // the offsets that the run covers, those of deleted messages included
   #last = -1;
   #meanwhile = null; // the events that have come since the page now loading was asked for
@@ -23,48 +27,65 @@ export class Conversation {
     this.#onChange = onChange;
   }
 
-  // load starts with the newest page, or with the one at a date.
-  async load(date) {
-    const seen = await persist(() => this.#api.seenBy(this.name));
-    seen.forEach((entry) => this.#see(entry));
+  // messages leaves out those that have expired, without waiting for the server to say so.
+  get messages() {
+    return this.#messages.filter((message) => !hasExpired(message));
+  }
+
+  // load joins the conversation, and starts with the newest page or with the one at a time.
+  async load(at) {
+    await this.#join();
     const next = this.seen.get(this.#api.user);
     this.refreshScheduled();
-    await this.#fetch(date && { at: date.toISOString() }, (page) => {
-      // Whatever follows the newest page comes as events.
-      Object.assign(this, page, { loaded: true, newer: Boolean(date) && page.newer });
-      this.#first = page.messages[0]?.offset ?? 0;
-      if (page.messages.at(-1)?.offset >= next) this.unreadFrom = next;
+    await this.#fetch(at && { at }, ({ messages, more }) => {
+      this.#messages = messages;
+      this.#first = messages[0]?.offset ?? 0;
+      this.loaded = true;
+      this.older = at ? this.#first > 0 : more;
+      this.newer = Boolean(at) && more; // Whatever follows the newest page comes as events.
+      if (messages.at(-1)?.offset >= next) this.unreadFrom = next;
     });
   }
 
   loadOlder() {
-    return this.#fetch({ before: this.#first }, (page) => {
-      this.messages.unshift(...page.messages);
-      this.older = page.older;
-      this.#first = page.messages[0]?.offset ?? this.#first;
+    return this.#fetch({ before: this.#first }, ({ messages, more }) => {
+      this.#messages.unshift(...messages);
+      this.#first = messages[0]?.offset ?? this.#first;
+      this.older = more;
     });
   }
 
   loadNewer() {
-    return this.#fetch(this.#last < 0 ? undefined : { after: this.#last }, (page) => {
-      this.messages.push(...page.messages.filter((message) => message.offset > this.#last));
-      this.newer &&= page.newer;
+    return this.#fetch(this.#last < 0 ? undefined : { after: this.#last }, ({ messages, more }) => {
+      this.#messages.push(...messages.filter((message) => message.offset > this.#last));
+      this.newer &&= more;
     });
   }
 
   // A page may be older than an event that overtook it, so such events are applied again on top of it.
   async #fetch(query, merge) {
     if (this.#meanwhile) return;
-    const meanwhile = (this.#meanwhile = []);
+    const meanwhile = [];
+    this.#meanwhile = meanwhile;
     try {
       merge(await persist(() => this.#api.history(this.name, query)));
     } finally {
       this.#meanwhile = null;
     }
-    this.#last = Math.max(this.#last, this.messages.at(-1)?.offset ?? -1);
+    this.#last = Math.max(this.#last, this.#messages.at(-1)?.offset ?? -1);
     meanwhile.forEach((event) => this.#apply(event));
     this.#onChange();
   }
+
+  async #join() {
+    this.#see(await persist(() => this.#api.join(this.name)));
+  }
+
+  // refreshSeen is for a new stream, which does not carry the receipts from before it.
+  refreshSeen = coalesce(async () => {
+    await this.#join();
+    this.#onChange();
+  });
 
   refreshScheduled = coalesce(async () => {
     this.scheduled = await persist(() => this.#api.scheduled(this.name));
@@ -75,36 +96,42 @@ export class Conversation {
   markRead = coalesce(async () => {
     const { user } = this.#api;
     const next = (this.messages.at(-1)?.offset ?? -1) + 1;
-    if (next <= (this.seen.get(user) ?? 0)) return;
+    if (next <= this.seen.get(user)) return;
     await persist(() => this.#api.markRead(this.name, next));
-    this.#see({ user, next });
+    this.#see({ [user]: next });
   });
+
+  // lastOwn resolves to the user's last message, which need not be among those that are loaded.
+  async lastOwn() {
+    const loaded = !this.newer && this.messages.findLast(({ author }) => author === this.#api.user);
+    return loaded || (await this.#api.lastOwn(this.name))[0];
+  }
+
+  // find returns the loaded message that has another's author and ID.
+  find({ author, id }) {
+    return this.messages.find((message) => message.author === author && message.id === id);
+  }
 
   receive(event) {
     this.#meanwhile?.push(event);
     this.#apply(event);
-    // One of the user's own messages may be a scheduled one that has fallen due.
-    if (event.kind === "scheduled" || event.message?.author === this.#api.user) this.refreshScheduled();
     this.#onChange();
   }
 
-  // Applying an event that a page has already covered changes nothing.
-  #apply({ message, edit, deleted, seen }) {
-    if (message && this.loaded && !this.newer && message.offset > this.#last) {
-      this.messages.push(message);
+  // An event that a page has already covered changes nothing, or else a later one puts that right.
+  #apply({ message, deleted, seen }) {
+    if (message?.edited) {
+      const original = this.find(message);
+      if (original) Object.assign(original, { text: message.text, edited: true });
+    } else if (message && this.loaded && !this.newer && message.offset > this.#last) {
+      this.#messages.push(message);
       this.#last = message.offset;
     }
-    if (edit) {
-      const edited = this.messages.find(({ id, author }) => id === edit.id && author === edit.author);
-      if (edited?.revision < edit.revision) Object.assign(edited, edit);
-    }
-    if (deleted) {
-      this.messages = this.messages.filter(({ offset }) => !deleted.some((gone) => gone.First <= offset && offset <= gone.Last));
-    }
+    if (deleted) this.#messages = this.#messages.filter((kept) => !isDeleted(kept, deleted));
     if (seen) this.#see(seen);
   }
 
-  #see({ user, next }) {
-    this.seen.set(user, Math.max(next, this.seen.get(user) ?? 0));
+  #see(seen) {
+    for (const [user, next] of Object.entries(seen)) this.seen.set(user, Math.max(next, this.seen.get(user) ?? 0));
   }
 }

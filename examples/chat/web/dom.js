@@ -28,12 +28,17 @@ export function iconButton(name, label, click) {
 export function avatar(name) {
   const [sign, ...letters] = name;
   const room = sign === "#";
-  const node = el("span", { class: room ? "avatar room" : "avatar", "aria-hidden": "true" }, room ? sign : letters[0].toUpperCase());
+  const initial = room ? sign : letters[0].toUpperCase();
+  const node = el("span", { class: room ? "avatar room" : "avatar", "aria-hidden": "true" }, initial);
   node.style.setProperty("--hue", letters.reduce((hue, letter) => (hue * 37 + letter.codePointAt(0)) % 360, 0));
   return node;
 }
 
-export const linkTo = (conversation) => `#${encodeURIComponent(conversation)}`;
+// A room's link is its name, such as /#design, and a person's is /#@bob.
+export const linkTo = (conversation) => conversation.replace(/^@/, "#@");
+
+// isolated holds a user's text, which runs in its own direction.
+export const isolated = (className, text) => el("span", { class: className, dir: "auto" }, text);
 
 const drawn = new WeakMap();
 
@@ -57,17 +62,20 @@ export function draw(parent, rows) {
 
 // ask shows a dialog, and calls back with its field's value if the user confirms it.
 export function ask(dialog, { value = "", problem = () => "" }, confirmed) {
-  const input = dialog.querySelector("input");
-  if (input) {
-    input.value = value;
-    input.setCustomValidity("");
-    input.oninput = () => input.setCustomValidity(problem(input.value));
+  const field = dialog.querySelector("input, select");
+  const validate = () => field?.setCustomValidity(problem(field.value));
+  if (field) {
+    field.value = value;
+    field.setCustomValidity("");
+    field.oninput = validate;
   }
   dialog.querySelector("[type=button]").onclick = () => dialog.close();
   dialog.onsubmit = (event) => {
     event.preventDefault();
+    validate(); // A time may have passed since it was picked.
+    if (!event.target.reportValidity()) return;
     dialog.close();
-    confirmed(input?.value);
+    confirmed(field?.value);
   };
   dialog.showModal();
 }
@@ -78,4 +86,12 @@ export function toast(text) {
   $("toast").textContent = text;
   clearTimeout(toastTimer);
   toastTimer = setTimeout(() => ($("toast").textContent = ""), 4000);
+}
+
+// attempt resolves to whether a request succeeded, and tells the user if it did not.
+export function attempt(failure, request) {
+  return request.then(() => true, (error) => {
+    toast(`${failure}: ${error.message}.`);
+    return false;
+  });
 }

@@ -28,10 +28,11 @@ export class Outbox {
       .sort((a, b) => a.time - b.time);
   }
 
-  add(conversation, text, deliverAt) {
+  // add takes a draft, which has text, and may have deliverAt and lifetime.
+  add(conversation, draft) {
     const id = Array.from(crypto.getRandomValues(new Uint32Array(4)), (n) => n.toString(36)).join("-");
     const time = Math.max(Date.now(), (this.items.at(-1)?.time ?? 0) + 1);
-    this.#save({ id, conversation, text, deliverAt, time });
+    this.#save({ ...draft, id, conversation, time });
     this.flush();
   }
 
@@ -43,15 +44,15 @@ export class Outbox {
   // flush sends one message at a time, which keeps them in order.
   flush = coalesce(async () => {
     for (let item; (item = this.items.find((waiting) => !waiting.refused)); ) {
-      const { id, conversation, text, deliverAt } = item;
-      let sent;
+      const { id, conversation, text, deliverAt, lifetime } = item;
+      const draft = { id, text, deliverAt, lifetime };
       try {
-        sent = await persist(() => this.#api.send(conversation, { id, text, deliverAt }), this.#handlers.onFailure);
+        await persist(() => this.#api.send(conversation, draft), this.#handlers.onFailure);
       } catch (refusal) {
         this.#save({ ...item, refused: refusal.message });
         continue;
       }
-      await this.#handlers.onSent(conversation, sent);
+      await this.#handlers.onSent(item);
       this.remove(id);
     }
   });

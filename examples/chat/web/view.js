@@ -18,7 +18,7 @@ export class View {
   #pinned = true; // to the newest message
   #lookedAt = 0; // the scroll position when that was decided
 
-  // actions has edit, delete, cancel and discard, each of which takes a message's ID.
+  // actions has edit, delete and discard, each of which takes a message.
   constructor(user, actions) {
     this.#user = user;
     this.#actions = actions;
@@ -38,6 +38,13 @@ export class View {
     timeline.scrollTop = timeline.scrollHeight;
   }
 
+  // reveal scrolls to a message that is loaded, and draws the eye to it.
+  reveal({ offset }) {
+    const node = timeline.querySelector(`[data-offset="${offset}"]`);
+    node.scrollIntoView({ block: "nearest" });
+    node.animate({ background: ["var(--tint)", "transparent"] }, 2000);
+  }
+
   // draw shows a conversation, then what the outbox holds for it. A new one opens at its newest
   // message, or with fromTop at the first that is loaded.
   draw(conversation, outbox, { online, fromTop }) {
@@ -48,8 +55,7 @@ export class View {
       .filter(({ bottom }) => bottom > timeline.scrollTop);
     const scrollTop = timeline.scrollTop;
 
-    draw(timeline, conversation.loaded ? this.#rows(conversation, outbox, online) : [[edge, { text: "Loading…" }]]);
-    draw($("scheduled"), conversation.scheduled.map((draft) => [this.#scheduled, draft]));
+    draw(timeline, this.#rows(conversation, outbox, online));
     if (conversation.loaded) this.#shown = conversation;
     if (opening) this.#pinned = !fromTop;
 
@@ -82,15 +88,14 @@ export class View {
   }
 
   #rows(conversation, outbox, online) {
-    const { name, messages, older, newer } = conversation;
+    const { name, messages, newer } = conversation;
     const stored = new Set(messages.filter(({ author }) => author === this.#user).map(({ id }) => id));
     const waiting = newer ? [] : outbox.filter((item) => item.conversation === name && !stored.has(item.id));
     const all = [...messages, ...waiting.map((item) => ({ ...item, author: this.#user, pending: true }))];
     const seenAt = this.#readers(conversation);
-    const firstUnread = messages.find(({ offset, author }) => offset >= conversation.unreadFrom && author !== this.#user);
+    const firstUnread = this.#firstUnread(conversation);
 
-    const start = all.length ? `This is the start of ${name}.` : "No messages yet. Say hello.";
-    const rows = [[edge, { text: older ? "Loading earlier messages…" : start }]];
+    const rows = [[edge, { text: topNote(conversation, all.length) }]];
     all.forEach((message, i) => {
       const previous = all[i - 1];
       const newDay = !previous || day(previous.time) !== day(message.time);
@@ -99,9 +104,16 @@ export class View {
       const first = newDay || message === firstUnread || previous.author !== message.author ||
         new Date(message.time) - new Date(previous.time) > groupMs;
       const note = message.pending ? pendingNote(message, online) : seenAt.get(message);
-      rows.push([this.#message, { ...message, first, note }]);
+      const expiry = message.expiresAt && upcoming(message.expiresAt);
+      rows.push([this.#message, { ...message, first, note, expiry }]);
     });
     return newer ? [...rows, [edge, { text: "Loading later messages…" }]] : rows;
+  }
+
+  // firstUnread returns nothing while that message may be on an earlier page.
+  #firstUnread({ messages, older, unreadFrom }) {
+    if (older && messages[0]?.offset > unreadFrom) return undefined;
+    return messages.find(({ offset, author }) => offset >= unreadFrom && author !== this.#user);
   }
 
   // readers puts each other user under the last message that they have read, unless they wrote it.
@@ -109,35 +121,41 @@ export class View {
     const readers = new Map();
     for (const [user, next] of seen) {
       const message = messages.findLast(({ offset }) => offset < next);
-      if (!message || user === this.#user || user === message.author || (newer && message === messages.at(-1))) continue;
+      if (!message || user === this.#user || user === message.author) continue;
+      if (newer && message === messages.at(-1)) continue; // They may have read further.
       readers.set(message, [...(readers.get(message) ?? []), user]);
     }
     return new Map([...readers].map(([message, users]) => [message, `Seen by ${names.format(users.sort())}`]));
   }
 
-  #message = ({ id, offset, author, time, text, revision, first, note, pending, refused }) => {
+  #message = (message) => {
+    const { offset, author, time, text, edited, expiry, first, note, pending, refused } = message;
     const mine = author === this.#user;
-    const classes = Object.entries({ message: true, mine, first, pending, refused }).filter(([, on]) => on).map(([name]) => name);
+    const states = { message: true, mine, first, pending, refused };
+    const classes = Object.keys(states).filter((name) => states[name]);
     return el("article", { class: classes.join(" "), "data-offset": offset, "aria-label": author },
       first && !mine && avatar(`@${author}`),
       first && el("div", { class: "head" },
-        !mine && el("a", { class: "author", href: linkTo(`@${author}`), title: `Write to ${author}` }, author),
+        !mine && el("a", { class: "author", dir: "auto", href: linkTo(`@${author}`), title: `Write to ${author}` },
+          author),
         el("time", {}, clock(time))),
-      el("div", { class: "bubble", title: dateAndTime(time), tabindex: -1 }, // a tap focuses it, which shows the actions
+      // A tap focuses the bubble, which shows the actions.
+      el("div", { class: "bubble", dir: "auto", title: dateAndTime(time), tabindex: -1 },
         el("span", { class: "text" }, text),
-        revision && el("span", { class: "edited" }, "edited")),
+        ...(edited ? [" ", el("bdi", { class: "edited" }, "edited")] : []),
+        ...(expiry ? [" ", el("bdi", { class: "expiry" }, icon("timer"), `until ${expiry}`)] : [])),
       mine && el("div", { class: "actions" },
-        !pending && iconButton("edit", "Edit", () => this.#actions.edit(id)),
-        !pending && iconButton("delete", "Delete for everyone", () => this.#actions.delete(id)),
-        refused && iconButton("close", "Discard", () => this.#actions.discard(id))),
+        !pending && iconButton("edit", "Edit", () => this.#actions.edit(message)),
+        !pending && iconButton("delete", "Delete for everyone", () => this.#actions.delete(message)),
+        refused && iconButton("close", "Discard", () => this.#actions.discard(message))),
       note && el("div", { class: "note" }, note));
   };
+}
 
-  #scheduled = ({ id, text, deliverAt }) => el("li", {},
-    icon("clock"),
-    el("time", {}, upcoming(deliverAt)),
-    el("span", { class: "text" }, text),
-    iconButton("close", "Cancel this message", () => this.#actions.cancel(id)));
+function topNote({ name, loaded, older }, shown) {
+  if (!loaded) return "Loading…";
+  if (older) return "Loading earlier messages…";
+  return shown ? `This is the start of ${name}.` : "No messages yet. Say hello.";
 }
 
 function pendingNote({ refused, deliverAt }, online) {

@@ -2,125 +2,76 @@ package chat
 
 import (
 	"context"
-	"fmt"
+	"errors"
 	"iter"
-	"strings"
 
 	"github.com/braidlog/braid"
 )
 
-// A Kind says what an [Event] is about.
-type Kind string
-
-// The kinds of event.
-const (
-	KindMessage   Kind = "message"   // Message is new
-	KindEdit      Kind = "edit"      // Edit changes a message
-	KindDeleted   Kind = "deleted"   // the messages at the offsets in Deleted are gone
-	KindSeen      Kind = "seen"      // someone has read on: see Seen
-	KindScheduled Kind = "scheduled" // the user has scheduled or cancelled a message
-)
-
-// An Event is a change in a conversation.
+// An Event is a change that a user may see. Its kind is one of an inbox's, and an edit is a message too.
 type Event struct {
-	Token        braid.Token         `json:"-"` // from which to go on after this event
-	Kind         Kind                `json:"kind"`
-	Conversation string              `json:"conversation"`
+	Token        braid.Token         `json:"-"` // from which to go on after this event; a receipt has none
+	Err          error               `json:"-"` // why no more events follow
+	Kind         braid.ChangeKind    `json:"kind"`
+	Conversation string              `json:"conversation,omitempty"`
 	Message      *Message            `json:"message,omitempty"`
-	Edit         *Edit               `json:"edit,omitempty"`
 	Deleted      []braid.OffsetRange `json:"deleted,omitempty"`
-	Seen         *Seen               `json:"seen,omitempty"`
+	Seen         Seen                `json:"seen,omitempty"`
 }
 
-// An Edit is a new text for a [Message].
-type Edit struct {
-	ID       string `json:"id"`
-	Author   User   `json:"author"`
-	Text     string `json:"text"`
-	Revision int64  `json:"revision"`
+// Knows reports whether the store can go on from a token. It cannot if that is another store's, or from writes
+// that a restore has taken back.
+func (c *Chat) Knows(ctx context.Context, user User, token braid.Token) (bool, error) {
+	changes, err := c.inbox(user).Changes(ctx, token, 1)
+	if errors.Is(err, braid.ErrInvalid) {
+		return false, nil
+	}
+	return len(changes.List) == 0 || changes.List[0].Kind != braid.ChangeReset, err
 }
 
-// Token returns the present. Whoever takes it, then reads, then follows from it, misses nothing.
-func (c *Chat) Token(ctx context.Context) (braid.Token, error) {
-	token, err := c.store.Token(ctx)
+// Follow sends what has happened in the user's inbox since a token, and then each change, until ctx ends.
+// Receipts are state, which [Chat.Join] lists, so only those that are yet to come are sent.
+func (c *Chat) Follow(ctx context.Context, user User, after braid.Token) (<-chan Event, error) {
+	now, err := c.store.Token(ctx)
 	if err != nil {
-		return "", fmt.Errorf("take a token: %w", err)
+		return nil, err
 	}
-	return token, nil
-}
-
-// CheckToken fails with [braid.ErrInvalid] if a token is another store's, or from writes that this one has lost.
-func (c *Chat) CheckToken(ctx context.Context, token braid.Token) error {
-	for _, err := range c.store.TopicPrefix(topicPrefix).Follow(ctx, token, braid.Limit(0)) {
-		if err != nil {
-			return fmt.Errorf("check a token: %w", err)
-		}
-	}
-	return nil
-}
-
-// Follow yields all that the user may see after a token: first what is past, then each event as it
-// happens. It ends with an error.
-func (c *Chat) Follow(ctx context.Context, user User, after braid.Token) iter.Seq2[Event, error] {
-	return func(yield func(Event, error) bool) {
-		for change, err := range c.store.TopicPrefix(topicPrefix).Follow(ctx, after, braid.WithDeletions()) {
-			var event Event
-			if err == nil {
-				event, err = c.eventOf(ctx, user, change)
+	events := make(chan Event)
+	forward := func(changes iter.Seq2[braid.Change, error]) {
+		for change, err := range changes {
+			if change.Topic == receiptsTopic && (change.Kind != braid.ChangeMessage || User(change.Key) == user) {
+				continue // Only the receipts of others are news.
 			}
-			if err != nil {
-				yield(Event{}, fmt.Errorf("follow the chat: %w", err))
-				return
-			}
-			if event.Kind != "" && !yield(event, nil) {
+			select {
+			case events <- eventOf(user, change, err):
+			case <-ctx.Done():
 				return
 			}
 		}
 	}
+	go forward(c.inbox(user).Follow(ctx, after))
+	go forward(c.store.Topic(receiptsTopic).Inbox(string(user)).Follow(ctx, now, braid.LatestOnly()))
+	return events, nil
 }
 
-// eventOf returns an event with no Kind if the change is nothing to this user.
-func (c *Chat) eventOf(ctx context.Context, user User, change braid.Change) (Event, error) {
-	queue, edit := strings.CutPrefix(change.Queue, editsPrefix)
-	in, visible := user.conversationIn(queue)
-	if !visible {
-		return Event{}, nil
-	}
-	e := Event{Token: change.Token(), Conversation: in.Name}
+func eventOf(user User, change braid.Change, err error) Event {
+	e := Event{Token: change.Token(), Kind: change.Kind, Conversation: user.nameOf(change.Queue)}
 	switch {
-	case change.Topic == messagesTopic && !edit && change.Deleted != nil:
-		e.Kind = KindDeleted
-		e.Deleted = change.Deleted
-	case change.Body == nil: // the end of some edits or signals
-	case change.Topic == signalsTopic:
-		return c.signalled(ctx, in, change.Record, e)
-	case edit:
-		e.Kind = KindEdit
-		e.Edit = &Edit{idIn(change.Key), User(change.Tag), string(change.Body), revisionOf(change.Record)}
-	default:
-		e.Kind = KindMessage
+	case errors.Is(err, braid.ErrInvalid): // The token is another store's.
+		return Event{Kind: braid.ChangeReset}
+	case err != nil:
+		return Event{Err: err}
+	case change.Topic == receiptsTopic:
+		seen := Seen{User(change.Key): offsetIn(change.Body)}
+		return Event{Kind: braid.ChangeCursor, Conversation: e.Conversation, Seen: seen}
+	case change.Kind == braid.ChangeMessage:
 		e.Message = new(messageOf(change.Record))
+	case change.Kind == braid.ChangeCursor:
+		e.Seen = Seen{user: change.Offset}
+	case change.Kind == braid.ChangeDeleted:
+		e.Deleted = change.Deleted
+	default: // The name would give away who has scheduled a message for the user.
+		e.Conversation = ""
 	}
-	return e, nil
-}
-
-// signal makes a message that tells followers to look again. Follow yields neither the move of a cursor
-// nor a change to what is scheduled, so a signal goes with each. Compaction keeps the last of a key.
-func signal(kind Kind, from User) braid.Message {
-	return braid.Message{Key: fmt.Appendf(nil, "%s/%s", kind, from), Tag: string(kind), Body: []byte{}}
-}
-
-// signalled completes the event for a signal.
-func (c *Chat) signalled(ctx context.Context, in Conversation, signal braid.Record, e Event) (Event, error) {
-	kind, from := Kind(signal.Tag), User(idIn(signal.Key))
-	switch {
-	case kind == KindSeen:
-		cursor, err := c.messages(in).Cursor(string(from)).Info(ctx)
-		e.Kind = kind
-		e.Seen = &Seen{from, cursor.Offset}
-		return e, err
-	case kind == KindScheduled && from == in.user:
-		e.Kind = kind
-	}
-	return e, nil
+	return e
 }

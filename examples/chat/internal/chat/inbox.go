@@ -2,8 +2,6 @@ package chat
 
 import (
 	"context"
-	"fmt"
-	"slices"
 
 	"github.com/braidlog/braid"
 )
@@ -11,99 +9,63 @@ import (
 // maxUnread is where counting stops, since the page shows "99+" from there on.
 const maxUnread = 100
 
-// A Summary is one line of an inbox.
-type Summary struct {
-	Name   string   `json:"name"`
-	Unread int64    `json:"unread"` // at most 100
-	Last   *Message `json:"last"`   // nil if there is none
+// An Inbox is where a client starts.
+type Inbox struct {
+	Token         braid.Token `json:"token"`         // from before the rest was read, so following it misses nothing
+	Conversations []Summary   `json:"conversations"` // the user's, most recent first
+	Rooms         []string    `json:"rooms"`         // everyone's
 }
 
-// Inbox lists all rooms, and then the user's direct conversations.
-func (c *Chat) Inbox(ctx context.Context, user User) ([]Summary, error) {
-	queues := []string{lobby}
+// A Summary is one line of an inbox. It has a last message, or else what the user has scheduled.
+type Summary struct {
+	Name      string   `json:"name"`
+	Unread    int64    `json:"unread"` // at most 100
+	Last      *Message `json:"last,omitempty"`
+	Scheduled []Draft  `json:"scheduled,omitempty"`
+}
+
+// Inbox lists the user's conversations. Everyone is in the lobby from their first call on.
+func (c *Chat) Inbox(ctx context.Context, user User) (inbox Inbox, err error) {
+	if err := c.store.Queue(messagesTopic, lobby).Cursor(string(user)).Advance(ctx, braid.Start); err != nil {
+		return Inbox{}, err
+	}
+	if inbox.Token, err = c.store.Token(ctx); err != nil {
+		return Inbox{}, err
+	}
+	unread := braid.Unread(braid.WithoutTags(editTag, string(user)), braid.Limit(maxUnread))
+	for listed, err := range c.inbox(user).List(ctx, withoutEdits, unread) {
+		if err != nil {
+			return Inbox{}, err
+		}
+		s, err := c.summaryOf(ctx, user, listed)
+		if err != nil {
+			return Inbox{}, err
+		}
+		// A scheduled message makes its recipient a member, who is not to know of it yet.
+		if s.Last != nil || len(s.Scheduled) > 0 || s.Name == lobby {
+			inbox.Conversations = append(inbox.Conversations, s)
+		}
+	}
 	for room, err := range c.store.Queues(ctx, messagesTopic, braid.Prefix(roomPrefix)) {
 		if err != nil {
-			return nil, fmt.Errorf("list the rooms: %w", err)
+			return Inbox{}, err
 		}
-		queues = append(queues, room.Queue)
-	}
-	for cursor, err := range c.store.Cursors(ctx, string(user), messagesTopic, braid.Prefix(directPrefix)) {
-		if err != nil {
-			return nil, fmt.Errorf("list the conversations of %s: %w", user, err)
-		}
-		queues = append(queues, cursor.Queue)
-	}
-	slices.Sort(queues)
-
-	var inbox []Summary
-	for _, queue := range slices.Compact(queues) {
-		in, ok := user.conversationIn(queue)
-		if !ok {
-			continue
-		}
-		summary, err := c.summary(ctx, in)
-		if err != nil {
-			return nil, fmt.Errorf("sum up %s: %w", in.Name, err)
-		}
-		// A scheduled message makes the cursors, but its recipient is not to know of it yet.
-		if summary.Last != nil || queue == lobby {
-			inbox = append(inbox, summary)
+		if room.Messages > 0 {
+			inbox.Rooms = append(inbox.Rooms, room.Queue)
 		}
 	}
 	return inbox, nil
 }
 
-func (c *Chat) summary(ctx context.Context, in Conversation) (Summary, error) {
-	q := c.messages(in)
-	cursor, err := q.Cursor(string(in.user)).Info(ctx)
-	if err != nil {
-		return Summary{}, err
+func (c *Chat) summaryOf(ctx context.Context, user User, listed braid.Conversation) (s Summary, err error) {
+	s = Summary{Name: user.nameOf(listed.Queue), Unread: listed.Unread}
+	if listed.Last == nil {
+		s.Scheduled, err = c.Scheduled(ctx, Conversation{user: user, queue: listed.Queue})
+		return s, err
 	}
-	// The user's own messages are not unread, though they may lie past the cursor.
-	unread, err := q.Count(ctx, cursor.Offset, braid.WithoutTag(string(in.user)), braid.Limit(maxUnread))
-	if err != nil {
-		return Summary{}, err
-	}
-	records, err := q.Before(ctx, braid.End, 1)
-	if err != nil {
-		return Summary{}, err
-	}
-	last, err := c.withEdits(ctx, records)
-	summary := Summary{Name: in.Name, Unread: unread}
+	last, err := c.withEdits(ctx, *listed.Last)
 	if len(last) > 0 {
-		summary.Last = &last[0]
+		s.Last = &last[0]
 	}
-	return summary, err
-}
-
-// MarkRead notes that the user has read all messages below an offset. It never moves back, so several
-// devices may report in any order.
-func (c *Chat) MarkRead(ctx context.Context, in Conversation, next braid.Offset) error {
-	var b braid.Batch
-	_ = b.AdvanceCursor(c.messages(in).Cursor(string(in.user)), next) // Write reports these errors
-	_ = b.Append(signalsTopic, in.queue, signal(KindSeen, in.user))
-	if _, err := c.store.Write(ctx, &b); err != nil {
-		return fmt.Errorf("mark %s as read: %w", in.Name, err)
-	}
-	return nil
-}
-
-// Seen says that a user has read all messages below the offset Next.
-type Seen struct {
-	User User         `json:"user"`
-	Next braid.Offset `json:"next"`
-}
-
-// SeenBy lists how far each user has read a conversation.
-func (c *Chat) SeenBy(ctx context.Context, in Conversation) ([]Seen, error) {
-	seen := []Seen{}
-	for cursor, err := range c.messages(in).Cursors(ctx) {
-		if err != nil {
-			return nil, fmt.Errorf("list the readers of %s: %w", in.Name, err)
-		}
-		if cursor.Offset > 0 {
-			seen = append(seen, Seen{User(cursor.Group), cursor.Offset})
-		}
-	}
-	return seen, nil
+	return s, err
 }

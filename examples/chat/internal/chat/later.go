@@ -5,7 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"iter"
+	"time"
 
 	"github.com/braidlog/braid"
 )
@@ -13,47 +13,58 @@ import (
 // Scheduled lists what the user is going to send to a conversation, soonest first.
 func (c *Chat) Scheduled(ctx context.Context, in Conversation) ([]Draft, error) {
 	drafts := []Draft{}
-	for m, err := range c.scheduled(ctx, in) {
+	for m, err := range c.messages(in).Scheduled(ctx, braid.WithTag(string(in.user))) {
 		if err != nil {
-			return nil, fmt.Errorf("list what is scheduled for %s: %w", in.Name, err)
+			return nil, err
 		}
-		drafts = append(drafts, Draft{ID: idIn(m.Key), Text: string(m.Body), DeliverAt: m.DeliverAt})
+		d := Draft{ID: messageOf(braid.Record{Message: m.Message}).ID, Text: string(m.Body), DeliverAt: m.DeliverAt}
+		d.Lifetime = int(max(m.ExpiresAt.Sub(m.DeliverAt), 0).Seconds())
+		drafts = append(drafts, d)
 	}
 	return drafts, nil
 }
 
-func (c *Chat) scheduled(ctx context.Context, in Conversation) iter.Seq2[braid.ScheduledMessage, error] {
-	return c.messages(in).Scheduled(ctx, braid.WithTag(string(in.user)))
+// SendNow sends a scheduled message before its time. It does nothing if the message is no longer waiting.
+func (c *Chat) SendNow(ctx context.Context, in Conversation, id string) error {
+	return c.unschedule(ctx, in, id, func(b *braid.Batch, m braid.ScheduledMessage) {
+		if !m.ExpiresAt.IsZero() {
+			m.ExpiresAt = time.Now().Add(m.ExpiresAt.Sub(m.DeliverAt))
+		}
+		_ = b.Append(m.Topic, m.Queue, m.Message)
+	})
 }
 
-// Cancel takes back a scheduled message and erases it. It fails with [ErrNotFound] if it is too late.
+// Cancel takes back a scheduled message and erases it, and is safe to repeat. It fails with [ErrNotFound] if
+// the message has been sent.
 func (c *Chat) Cancel(ctx context.Context, in Conversation, id string) error {
-	key, err := in.key(id)
+	if err := c.unschedule(ctx, in, id, func(*braid.Batch, braid.ScheduledMessage) {}); err != nil {
+		return err
+	}
+	sent, err := c.messages(in).Latest(ctx, in.key(id))
 	if err != nil {
 		return err
 	}
-	ctx = context.WithoutCancel(ctx) // a client that hangs up must not leave the work half done
-	err = c.cancel(ctx, in, key)
-	if errors.Is(err, braid.ErrNotFound) {
-		return fmt.Errorf("%w is waiting: it has been sent or cancelled", ErrNotFound)
+	if sent[0] != nil {
+		return fmt.Errorf("%w is waiting: it has been sent", ErrNotFound)
 	}
-	if err == nil {
-		_, err = c.store.Queue(signalsTopic, in.queue).Append(ctx, signal(KindScheduled, in.user))
-	}
-	if err != nil {
-		return fmt.Errorf("cancel a message to %s: %w", in.Name, err)
-	}
-	return c.erase(ctx)
+	return c.store.Erase(ctx)
 }
 
-func (c *Chat) cancel(ctx context.Context, in Conversation, key []byte) error {
-	for m, err := range c.scheduled(ctx, in) {
-		if err != nil {
+// unschedule cancels a message, if it is waiting, in one batch with what replace adds. So if the message
+// falls due meanwhile, neither happens.
+func (c *Chat) unschedule(
+	ctx context.Context, in Conversation, id string, replace func(*braid.Batch, braid.ScheduledMessage),
+) error {
+	for m, err := range c.messages(in).Scheduled(ctx, braid.WithTag(string(in.user))) {
+		if err == nil && bytes.Equal(m.Key, in.key(id)) {
+			var b braid.Batch
+			_ = b.CancelScheduled(m.ID)
+			replace(&b, m)
+			_, err = c.store.Write(ctx, &b)
+		}
+		if err != nil && !errors.Is(err, braid.ErrNotFound) {
 			return err
 		}
-		if bytes.Equal(m.Key, key) {
-			return c.store.CancelScheduled(ctx, m.ID)
-		}
 	}
-	return braid.ErrNotFound
+	return nil
 }

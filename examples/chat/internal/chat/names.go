@@ -10,7 +10,6 @@ import (
 const (
 	roomPrefix   = "#"
 	directPrefix = "@"
-	editsPrefix  = "edits/"
 
 	lobby        = roomPrefix + "general"
 	maxTextBytes = 16 << 10
@@ -39,17 +38,16 @@ func checkName(name string) error {
 
 // A Conversation is a room or a direct conversation, as one user who may read it sees it.
 type Conversation struct {
-	Name  string // "#general", or "@bob" for the user's conversation with bob
 	user  User
 	peer  User // empty in a room
 	queue string
 }
 
-// Conversation finds the conversation that the user knows by a name. The queue of a direct one is
-// made from the user's own name, so nobody has a way to ask for that of two others.
+// Conversation finds the conversation that the user knows by a name, such as "#general" or "@bob". The queue of a
+// direct one is made from the user's own name, so nobody has a way to ask for that of two others.
 func (u User) Conversation(name string) (Conversation, error) {
 	if room, ok := strings.CutPrefix(name, roomPrefix); ok {
-		return Conversation{Name: name, user: u, queue: name}, checkName(room)
+		return Conversation{user: u, queue: name}, checkName(room)
 	}
 	other, ok := strings.CutPrefix(name, directPrefix)
 	peer := User(other)
@@ -57,34 +55,28 @@ func (u User) Conversation(name string) (Conversation, error) {
 		return Conversation{}, fmt.Errorf("%w conversation: name a #room or another @user", ErrInvalid)
 	}
 	queue := directPrefix + string(min(u, peer)+":"+max(u, peer))
-	return Conversation{Name: name, user: u, peer: peer, queue: queue}, checkName(other)
+	return Conversation{user: u, peer: peer, queue: queue}, checkName(other)
 }
 
-// conversationIn returns the conversation that a queue holds, or false if it is not the user's to see.
-func (u User) conversationIn(queue string) (Conversation, bool) {
-	name := queue
-	if pair, direct := strings.CutPrefix(queue, directPrefix); direct {
-		peer, other, _ := strings.Cut(pair, ":")
-		if User(peer) == u {
-			peer = other
-		}
-		name = directPrefix + peer
+// nameOf returns the name by which the user knows the conversation in a queue of their inbox.
+func (u User) nameOf(queue string) string {
+	first, second, direct := strings.Cut(queue, ":")
+	if direct && first == directPrefix+string(u) {
+		return directPrefix + second
 	}
-	in, err := u.Conversation(name)
-	return in, err == nil && in.queue == queue
+	return first
 }
 
 // key returns the key of one of the user's own messages, so nobody can reach another's by its ID.
-func (in Conversation) key(id string) ([]byte, error) {
-	if !idPattern.MatchString(id) {
-		return nil, fmt.Errorf("%w ID: use 1 to 64 ASCII letters, digits, _ and -", ErrInvalid)
-	}
-	return fmt.Appendf(nil, "%s/%s/%s", in.queue, in.user, id), nil
+func (in Conversation) key(id string) []byte {
+	return fmt.Appendf(nil, "%s/%s/%s", in.queue, in.user, id)
 }
 
-// idIn is the reverse of [Conversation.key].
-func idIn(key []byte) string {
-	return string(key[strings.LastIndexByte(string(key), '/')+1:])
+func checkID(id string) error {
+	if !idPattern.MatchString(id) {
+		return fmt.Errorf("%w ID: use 1 to 64 ASCII letters, digits, _ and -", ErrInvalid)
+	}
+	return nil
 }
 
 func checkText(text string) error {
