@@ -38,7 +38,7 @@ func (m inMemory) Run() int {
 	if dir == "" {
 		return m.M.Run()
 	}
-	defer func() { _ = os.RemoveAll(dir) }()                                            // The tests have removed their own files.
+	defer func() { _ = os.RemoveAll(dir) }()
 	if err := errors.Join(os.Chmod(dir, 0o755), os.Setenv("TMPDIR", dir)); err != nil { // One test runs as another user.
 		log.Print(err)
 		return 1
