@@ -23,7 +23,8 @@ import (
 //   - A change's row id is its conversation and then its number, so a conversation's new changes lie side by side. It is one
 //     blob, since the driver calls into C for each column.
 //   - An unread count is a difference of offsets, less the deletions between them.
-//   - A covering index has each user's cursors by when they last moved.
+//   - A covering index has each user's cursors by when they last moved. The other statements go by the primary key, so
+//     that they search the conversations in order.
 const sqliteSchema = `
 	CREATE TABLE conversations (id INTEGER PRIMARY KEY, changed INTEGER, last INTEGER, next INTEGER);
 	CREATE TABLE changes (id INTEGER PRIMARY KEY, value BLOB);
@@ -35,14 +36,16 @@ const sqliteSchema = `
 	CREATE TABLE clock (now INTEGER);`
 
 const (
+	byPrimaryKey = `INDEXED BY sqlite_autoindex_members_1`
+
 	sqlList sqlite.Statement = `SELECT value, next - cursor -
 			(SELECT count(*) FROM deletions d WHERE d.id >= (c << 32) + cursor AND d.id < (c << 32) + next)
 		FROM (
-			SELECT conversation AS c, cursor, last, next FROM members CROSS JOIN conversations ON id = conversation
-			WHERE user = ?1 ORDER BY last DESC LIMIT ?2
+			SELECT conversation AS c, cursor, last, next FROM members ` + byPrimaryKey + `
+			CROSS JOIN conversations ON id = conversation WHERE user = ?1 ORDER BY last DESC LIMIT ?2
 		) CROSS JOIN changes ON changes.id = (c << 32) + last`
 	// sqlChanges leaves the order to Go, whose sort is faster than ORDER BY. Its last row has the next token.
-	sqlChanges sqlite.Statement = `SELECT value FROM members
+	sqlChanges sqlite.Statement = `SELECT value FROM members ` + byPrimaryKey + `
 			CROSS JOIN conversations c ON c.id = conversation AND changed > ?2
 			CROSS JOIN changes e ON e.id > (c.id << 32) + ?2 AND e.id <= (c.id << 32) + changed
 			WHERE user = ?1
