@@ -2,6 +2,7 @@ package query
 
 import (
 	"context"
+	"sync"
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/base/minheap"
@@ -36,22 +37,22 @@ type candidate struct {
 	// place is at first only a bound: the position of the queue's last record of any kind. Most queues never come to the
 	// top of the heap, and so are never read.
 	place  commitlog.Position
-	queue  commitlog.QueueName
-	row    cursors.Row
+	member int  // the queue's index in the inbox's members
 	placed bool // place is exact
 	last   *commitlog.Record
 }
 
-func moreRecent(a, b **candidate) bool { return (*a).place > (*b).place }
+func moreRecent(a, b *candidate) bool { return a.place > b.place }
 
 // Inbox visits the conversations of a listing until visit returns false. It keeps nothing pinned meanwhile.
 func (r *Runner) Inbox(ctx context.Context, l *InboxListing, visit func(*Conversation) (more bool)) error {
-	heap, snapshot, err := r.candidates(ctx, l)
-	if err != nil {
+	snapshot := inboxSnapshots.Get().(*inboxSnapshot)
+	defer snapshot.release()
+	if err := r.takeInbox(ctx, l, snapshot); err != nil {
 		return err
 	}
-	for len(heap) > 0 {
-		c := heap[0]
+	for heap := snapshot.candidates; len(heap) > 0; {
+		c := &heap[0]
 		if !c.placed {
 			listed, err := r.place(ctx, l, c, snapshot)
 			if err != nil {
@@ -68,7 +69,6 @@ func (r *Runner) Inbox(ctx context.Context, l *InboxListing, visit func(*Convers
 			c.placed = false
 			continue
 		}
-		heap = minheap.DropFirst(heap, moreRecent)
 		found, err := r.describe(ctx, l, c, snapshot)
 		if err != nil {
 			return err
@@ -76,25 +76,41 @@ func (r *Runner) Inbox(ctx context.Context, l *InboxListing, visit func(*Convers
 		if !visit(&found) {
 			return nil
 		}
+		heap = minheap.DropFirst(heap, moreRecent)
 	}
 	return nil
 }
 
-// An inboxSnapshot is the log as a listing sees it.
+// An inboxSnapshot is the log and the inbox as a listing sees it.
 type inboxSnapshot struct {
 	below   commitlog.Position
 	history context.Context
 	token   Token
+
+	members    members
+	candidates []candidate // a heap
+}
+
+// inboxSnapshots keeps the lists, which have all of an inbox's queues although a page needs few.
+var inboxSnapshots = sync.Pool{New: func() any { return new(inboxSnapshot) }}
+
+func (s *inboxSnapshot) release() {
+	if cap(s.candidates) > keptMembers {
+		return
+	}
+	s.members.release()
+	clear(s.candidates)
+	*s = inboxSnapshot{members: s.members, candidates: s.candidates[:0]}
+	inboxSnapshots.Put(s)
 }
 
 func (s *inboxSnapshot) reading(queue commitlog.QueueName, filter Filter) Range {
 	return Range{Queue: queue, To: commitlog.EndOffset, Filter: filter, Below: s.below, history: s.history}
 }
 
-// candidates returns a heap of the inbox's queues.
-func (r *Runner) candidates(ctx context.Context, l *InboxListing) (heap []*candidate, _ *inboxSnapshot, _ error) {
-	snapshot := new(inboxSnapshot)
-	err := r.resume(ctx, &snapshot.below, &snapshot.history, func(s *session) error {
+// takeInbox fills an empty snapshot.
+func (r *Runner) takeInbox(ctx context.Context, l *InboxListing, snapshot *inboxSnapshot) error {
+	return r.resume(ctx, &snapshot.below, &snapshot.history, func(s *session) error {
 		// The snapshot moves on to what is visible afterwards, so that it has the messages that the cursors stand on.
 		err := s.listMembers(l.Group, l.Topic, nil, func(*viewset.Set) error { return nil })
 		if err != nil {
@@ -104,34 +120,33 @@ func (r *Runner) candidates(ctx context.Context, l *InboxListing) (heap []*candi
 		if err := s.WithViews(ctx, s.members.findActivity); err != nil {
 			return err
 		}
-		all := make([]candidate, len(s.members.Rows))
-		heap = make([]*candidate, 0, len(all))
-		for i, row := range s.members.Rows {
-			if row.Offset != cursors.None {
-				all[i] = candidate{place: max(s.members.activity[i], row.Joined.At), queue: s.members.Queues[i], row: row}
-				heap = append(heap, &all[i])
+		m := &snapshot.members
+		*m, s.members = s.members, *m
+		for i := range m.Rows {
+			if row := &m.Rows[i]; row.Offset != cursors.None {
+				snapshot.candidates = append(snapshot.candidates, candidate{place: max(m.activity[i], row.Joined.At), member: i})
 			}
 		}
+		minheap.Init(snapshot.candidates, moreRecent)
 		snapshot.token.History, _, err = s.historyAt(snapshot.below, History{})
 		return err
 	})
-	minheap.Init(heap, moreRecent)
-	return heap, snapshot, err
 }
 
 // place finds a candidate's last message and its place, and reports whether the listing has it.
 func (r *Runner) place(ctx context.Context, l *InboxListing, c *candidate, snapshot *inboxSnapshot) (listed bool, _ error) {
+	queue, row := snapshot.members.at(c.member)
 	err := r.WithViews(ctx, func(views *viewset.Set) (err error) {
-		listed, err = isCurrent(views, cursors.ID{Group: l.Group, Queue: c.queue}, &c.row)
+		listed, err = isCurrent(views, cursors.ID{Group: l.Group, Queue: queue}, row)
 		return err
 	})
 	if err != nil || !listed {
 		return false, err
 	}
 	c.placed = true
-	c.place = c.row.Joined.At
+	c.place = row.Joined.At
 	c.last = nil
-	newest := snapshot.reading(c.queue, l.Filter)
+	newest := snapshot.reading(queue, l.Filter)
 	newest.Backward = true
 	newest.Expect = 1
 	err = r.Read(ctx, &newest, func(m *commitlog.Record) bool {
@@ -146,15 +161,16 @@ func (r *Runner) place(ctx context.Context, l *InboxListing, c *candidate, snaps
 }
 
 func (r *Runner) describe(ctx context.Context, l *InboxListing, c *candidate, snapshot *inboxSnapshot) (Conversation, error) {
-	found := Conversation{Queue: c.queue, Cursor: c.row.Offset, Last: c.last, Token: snapshot.token}
+	queue, row := snapshot.members.at(c.member)
+	found := Conversation{Queue: queue, Cursor: row.Offset, Last: c.last, Token: snapshot.token}
 	found.Token.From = c.place
 	found.Token.Known = c.place
 	found.Token.Deaths = found.Token.History.End
-	if c.last != nil && c.last.Offset < c.row.Offset && (l.Filter == Filter{} || l.Filter == l.Unread) {
+	if c.last != nil && c.last.Offset < row.Offset && (l.Filter == Filter{} || l.Filter == l.Unread) {
 		return found, nil
 	}
-	unread := snapshot.reading(c.queue, l.Unread)
-	unread.From = c.row.Offset
+	unread := snapshot.reading(queue, l.Unread)
+	unread.From = row.Offset
 	var err error
 	found.Unread, err = r.Count(ctx, &unread, l.MaxUnread)
 	return found, err

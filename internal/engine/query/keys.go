@@ -2,7 +2,6 @@ package query
 
 import (
 	"context"
-	"slices"
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/consumequeue"
@@ -14,8 +13,8 @@ import (
 // bytes. Runner.Keys moves it past each that it visits. Each call sees the store as it is then.
 type KeyListing struct {
 	Queue        commitlog.QueueName
-	Prefix, From []byte
-	Expect       int // how many the caller is likely to take
+	Prefix, From []byte // From is the listing's to change
+	Expect       int    // how many the caller is likely to take
 
 	done bool
 }
@@ -24,7 +23,7 @@ type KeyListing struct {
 func (l *KeyListing) Done() bool { return l.done }
 
 // pass moves the listing past a key.
-func (l *KeyListing) pass(key []byte) { l.From = append(slices.Clip(key), 0) }
+func (l *KeyListing) pass(key []byte) { l.From = append(append(l.From[:0], key...), 0) }
 
 // Keys visits the last message of each key in a listing, until visit returns false.
 func (r *Runner) Keys(ctx context.Context, l *KeyListing, visit Visit) error {
@@ -45,18 +44,19 @@ func (r *Runner) Keys(ctx context.Context, l *KeyListing, visit Visit) error {
 // that has changed since the snapshot, if that may have taken away the version which the snapshot has.
 func (s *session) listKeys(l *KeyListing, visit Visit) (stopped bool, _ error) {
 	limit := min(max(l.Expect, firstNames), pageEntries)
-	keys, states, err := s.pageOfKeys(l, limit)
+	states, err := s.pageOfKeys(l, limit)
 	if err != nil {
 		return false, err
 	}
+	s.prefetchValues(l.Queue, states[:min(len(states), max(l.Expect, 1))])
 	deleted := 0 // in a row
-	for i, state := range states {
+	for _, state := range states {
 		if state.Position == 0 && state.ChangedSince && s.markedSince(s.below) {
 			return false, s.WaitVisible(s.ctx)
 		}
 		if !state.IsValue() {
 			deleted++
-			l.pass(keys[i])
+			l.pass(state.Key)
 			continue
 		}
 		loaded, err := s.load(l.Queue, consumequeue.Entry{Location: state.Location, Offset: state.Offset})
@@ -67,25 +67,35 @@ func (s *session) listKeys(l *KeyListing, visit Visit) (stopped bool, _ error) {
 			return false, err
 		}
 		deleted = 0
-		l.pass(keys[i])
+		l.pass(state.Key)
 		if !visit(&s.record) {
 			return true, nil
 		}
 	}
-	l.done = len(keys) < limit
+	l.done = len(states) < limit
 	if deleted < deletedBeforeSkip || l.done {
 		return false, nil
 	}
 	return false, s.WithViews(s.ctx, func(views *viewset.Set) error {
-		return views.SkipDeletedKeys(l.Queue, l.Prefix, keys[len(keys)-deleted])
+		return views.SkipDeletedKeys(l.Queue, l.Prefix, states[len(states)-deleted].Key)
 	})
 }
 
-// pageOfKeys returns a listing's next keys, and their states.
-func (s *session) pageOfKeys(l *KeyListing, limit int) (keys [][]byte, states []viewset.KeyState, _ error) {
+// prefetchValues starts to bring in the messages of some keys, which lie anywhere in the log, so that the waits overlap.
+func (s *session) prefetchValues(queue commitlog.QueueName, states []viewset.KeyState) {
+	s.reader.Expect(queue)
+	for i := range states {
+		if state := &states[i]; state.IsValue() {
+			s.reader.Prefetch(1, 1, func(int) commitlog.Location { return state.Location })
+		}
+	}
+}
+
+// pageOfKeys returns the states of a listing's next keys.
+func (s *session) pageOfKeys(l *KeyListing, limit int) (states []viewset.KeyState, _ error) {
 	expired, err := s.Expired(s.ctx, l.Queue)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	step := func(views *viewset.Set) (err error) {
 		if !views.Settings.Compacts(l.Queue) {
@@ -95,15 +105,11 @@ func (s *session) pageOfKeys(l *KeyListing, limit int) (keys [][]byte, states []
 		if err := views.CheckKeyOrder(l.Queue); err != nil {
 			return err
 		}
-		keys, err = views.KeyOrder.Keys(l.Queue, l.Prefix, l.From, limit)
-		if err != nil {
-			return err
-		}
-		states, err = views.Without(expired).KeyStates(l.Queue, keys, s.below)
+		states, err = views.Without(expired).KeyStates(l.Queue, l.Prefix, l.From, limit, s.below)
 		return err
 	}
 	err = s.untilAcknowledged(s.ctx, step, func(views *viewset.Set) commitlog.Position {
 		return max(views.Marks.LastMarkOf(l.Queue), views.KeyOrder.LastSkipped())
 	})
-	return keys, states, err
+	return states, err
 }

@@ -21,6 +21,8 @@ type members struct {
 	activity []commitlog.Position // see viewset.Set.Activity; filled by findActivity
 }
 
+func (m *members) at(i int) (commitlog.QueueName, *cursors.Row) { return m.Queues[i], &m.Rows[i] }
+
 func (m *members) release() {
 	if cap(m.Rows) > keptMembers {
 		*m = members{}

@@ -140,13 +140,8 @@ func (v *View) EachVersion(queue commitlog.QueueName, key []byte, visit func(Ver
 
 func (v *View) eachVersion(row string, visit func(Version) (more bool, err error)) error {
 	return v.stack.Read(func(l *layers) error {
-		for _, m := range l.Memory {
-			versions, _ := m.Get(row)
-			for _, version := range slices.Backward(versions) {
-				if more, err := visit(version); !more || err != nil {
-					return err
-				}
-			}
+		if more, err := eachInMemory(l.Memory, row, visit); !more || err != nil {
+			return err
 		}
 		key := v.hash.Key(row)
 		for i := range l.Files {
@@ -165,15 +160,17 @@ func (v *View) eachVersion(row string, visit func(Version) (more bool, err error
 	})
 }
 
-// Keys returns in order up to limit of a queue's keys that have a prefix and are at least from. Some may have no value.
-// It starts past those that SkipDeleted has found to have none.
-func (v *View) Keys(queue commitlog.QueueName, prefix, from []byte, limit int) (keys [][]byte, _ error) {
-	first := max(string(appendRowName(nil, queue, prefix)), string(appendRowName(nil, queue, from)))
-	rows, _, err := v.rows(string(appendRowName(nil, queue, prefix)), v.vacancies.Skip(first), limit)
-	for _, row := range rows {
-		keys = append(keys, []byte(row[len(queue)+1:]))
+// eachInMemory visits a row's versions in some layers, newest first, and reports whether visit wants more.
+func eachInMemory(layers []*memory, row string, visit func(Version) (more bool, err error)) (more bool, _ error) {
+	for _, m := range layers {
+		versions, _ := m.Get(row)
+		for _, version := range slices.Backward(versions) {
+			if more, err := visit(version); !more || err != nil {
+				return false, err
+			}
+		}
 	}
-	return keys, err
+	return true, nil
 }
 
 func (v *View) rows(prefix, from string, limit int) (rows []string, next string, err error) {
@@ -185,7 +182,7 @@ func (v *View) rows(prefix, from string, limit int) (rows []string, next string,
 }
 
 // SkipDeleted searches a queue's keys with a prefix, from one on, for the first that has a value. It remembers how far
-// that is, so that Keys need not return the others. latest returns a key's last live version, or the zero Version.
+// that is, so that EachKey need not return the others. latest returns a key's last live version, or the zero Version.
 func (v *View) SkipDeleted(queue commitlog.QueueName, prefix, from []byte, latest func(key []byte) (Version, error)) error {
 	rows := view.Listing{Prefix: string(appendRowName(nil, queue, prefix))}
 	rows.Page = func(from string, limit int) ([]string, string, error) { return v.rows(rows.Prefix, from, limit) }
@@ -206,7 +203,7 @@ func (v *View) noteSkipped(tombstone commitlog.Position) {
 	}
 }
 
-// LastSkipped returns the position of the last tombstone whose key Keys may have left out, or zero.
+// LastSkipped returns the position of the last tombstone whose key EachKey may have left out, or zero.
 func (v *View) LastSkipped() commitlog.Position { return commitlog.Position(v.lastSkipped.Load()) }
 
 // ForgetVacancies forgets what SkipDeleted has found.

@@ -204,9 +204,7 @@ func (p prober) names(page func(from commitlog.QueueName) ([]commitlog.QueueName
 func (p prober) keyOrder(name commitlog.QueueName) {
 	_, err := p.KeyOrder.CompleteFrom(name.Topic())
 	p.ok(err)
-	keys, err := p.KeyOrder.Keys(name, nil, nil, 4)
-	p.ok(err)
-	_, err = p.Without(nil).KeyStates(name, keys, 1000)
+	_, err = p.Without(nil).KeyStates(name, nil, nil, 4, 1000)
 	p.ok(err)
 }
 

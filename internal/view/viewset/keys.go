@@ -24,48 +24,53 @@ func (s *Set) CheckKeyOrder(queue commitlog.QueueName) error {
 
 // A KeyState is what the order of keys says of one key.
 type KeyState struct {
+	Key              []byte
 	keyorder.Version      // the last that is alive; its position is zero if there is none
 	ChangedSince     bool // the key has a version past the position that was asked about
 }
 
-// KeyStates returns the states of some keys in a queue of a compacted topic, by the messages below a position.
+// KeyStates returns the states, by the messages below a position, of the keys that keyorder.View.EachKey visits.
 func (u Unexpired) KeyStates(
-	queue commitlog.QueueName, keys [][]byte, below commitlog.Position,
-) (states []KeyState, err error) {
-	states = make([]KeyState, len(keys))
-	err = u.set.Marks.With(queue, func(c *compaction.Iterator) error {
+	queue commitlog.QueueName, prefix, from []byte, limit int, below commitlog.Position,
+) ([]KeyState, error) {
+	const usualKeyBytes = 32
+	states := make([]KeyState, 0, limit)
+	keys := make([]byte, 0, limit*usualKeyBytes)
+	err := u.set.Marks.With(queue, func(c *compaction.Iterator) error {
 		c.Exclude(u.expired)
-		for i, key := range keys {
-			if err := u.set.findKeyState(c, queue, key, below, &states[i]); err != nil {
-				return err
+		return u.set.KeyOrder.EachKey(queue, prefix, from, limit, func(key []byte, versions *keyorder.Versions) error {
+			if len(key) > cap(keys)-len(keys) {
+				keys = make([]byte, 0, max(len(key), cap(keys)))
 			}
-		}
-		return nil
+			keys = append(keys, key...)
+			states = append(states, KeyState{Key: keys[len(keys)-len(key):]})
+			state := &states[len(states)-1]
+			return versions.Each(func(v keyorder.Version) (bool, error) { return state.take(c, v, below) })
+		})
 	})
 	return states, err
 }
 
-func (s *Set) findKeyState(
-	c *compaction.Iterator, queue commitlog.QueueName, key []byte, below commitlog.Position, state *KeyState,
-) error {
-	return s.KeyOrder.EachVersion(queue, key, func(version keyorder.Version) (more bool, _ error) {
-		if version.Position >= below {
-			state.ChangedSince = true
-			return true, nil
-		}
-		at, err := c.At(version.Offset)
-		if err != nil || at.Dead {
-			return at.From > 0, err // Nothing older is alive once the dead reach the queue's start.
-		}
-		state.Version = version
-		return false, nil
-	})
+// take is given a key's versions, newest first, and reports whether it needs the next.
+func (state *KeyState) take(c *compaction.Iterator, version keyorder.Version, below commitlog.Position) (more bool, _ error) {
+	if version.Position >= below {
+		state.ChangedSince = true
+		return true, nil
+	}
+	at, err := c.At(version.Offset)
+	if err != nil || at.Dead {
+		return at.From > 0, err // Nothing older is alive once the dead reach the queue's start.
+	}
+	state.Version = version
+	return false, nil
 }
 
 // currentKeyState returns a key's state by all that has been applied.
 func (s *Set) currentKeyState(queue commitlog.QueueName, key []byte) (state KeyState, err error) {
 	err = s.Marks.With(queue, func(c *compaction.Iterator) error {
-		return s.findKeyState(c, queue, key, consumequeue.Unbounded, &state)
+		return s.KeyOrder.EachVersion(queue, key, func(v keyorder.Version) (bool, error) {
+			return state.take(c, v, consumequeue.Unbounded)
+		})
 	})
 	return state, err
 }

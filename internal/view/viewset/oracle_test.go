@@ -266,7 +266,19 @@ func askKeyOrder(w *world, name commitlog.QueueName) error {
 		got = append(got, v)
 		return true, nil
 	})
-	gotKeys, keysErr := w.set.KeyOrder.Keys(name, prefix, nil, 10)
+	var gotKeys [][]byte
+	keysErr := w.set.KeyOrder.EachKey(name, prefix, nil, 10, func(listed []byte, versions *keyorder.Versions) error {
+		gotKeys = append(gotKeys, bytes.Clone(listed))
+		if !bytes.Equal(listed, key) {
+			return nil
+		}
+		var got []keyorder.Version
+		err := versions.Each(func(v keyorder.Version) (bool, error) {
+			got = append(got, v)
+			return true, nil
+		})
+		return differ(key, got, want, err)
+	})
 	return errors.Join(fromErr, differ(key, got, want, versionsErr),
 		differ(prefix, gotKeys, slices.CompactFunc(wantKeys, bytes.Equal), keysErr))
 }
