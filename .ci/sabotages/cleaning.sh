@@ -1,15 +1,15 @@
 # Decisions and cleaning.
-sabotage "the mark that ends a released message" internal/engine/command/decide.go 's/, c.Resolves\.\.\.))/, c.Resolves[0]))/' TestCrashes
+sabotage "the mark that ends a released message" internal/engine/command/schedule.go 's/, c.Resolves\.\.\.))/, c.Resolves[0]))/' TestCrashes
 sabotage "reclaiming before dropping the oldest" internal/engine/cleaner/shed.go '0,/return j.reclaim(anyDead, diskFull)/s//return nil/' TestSheddingDropsNothingIfDeadBytesMakeRoom ./internal/engine
 sabotage "compaction's keeping of messages without keys" compaction/pass.go '/case r.Key == nil:/,/default:/{/p.survivors = append/d}' TestCompactionKeepsMessagesWithoutKeys ./tests/integration
 sabotage "a tombstone's wait for older values" internal/engine/cleaner/tombstones.go '/^func (p .planner) expire(/,/^}/s/if hiding == offset {/if hiding == offset \&\& false {/' TestTombstoneStaysWhileAnotherQueueHoldsAnOlderValue ./tests/integration
 sabotage "retention's way round such a tombstone" internal/engine/cleaner/tombstones.go 's/if s.compacts {/if false {/' TestRetentionPassesOverATombstoneThatHidesAValue ./tests/integration
 sabotage "the forgetting of a topic's batches" internal/engine/cleaner/receipts.go 's/ || r.Topic == digest/ \&\& digest != 0/' TestDeleteTopicForgetsItsDedupeKeys ./tests/integration
 sabotage "the erasure of names in receipts" internal/engine/cleaner/receipts.go 's/receipts\[i\] = r.WithoutNames()/receipts[i] = r/' TestErasureTakesDeletedNamesOutOfReceipts ./tests/integration
-sabotage "a deletion's test that a message is still scheduled" internal/engine/command/amend.go 's/if !met {/if !met \&\& false {/' TestReleaseOvertakesADeletion ./internal/engine/cleaner
+sabotage "a deletion's test that a message is still scheduled" internal/engine/command/amend.go 's/return false, refusal$/return refusal != nil, nil/' TestReleaseOvertakesADeletion ./internal/engine/cleaner
 sabotage "the test that a dead-letter queue is still empty" internal/engine/command/amend.go 's/return next == mark.Offset /return next >= 0 /' TestDeadLetterQueueIsNotDroppedUnderANewLetter ./internal/engine/cleaner
 sabotage "a deletion's test that a transaction is unchanged" internal/engine/command/amend.go 's/if !open {/if !open \&\& false {/' TestDeletionOvertakesAnotherInOneTransaction ./internal/engine/cleaner
-sabotage "the second look for dead letters" internal/engine/cleaner/delete.go 's/if !changes {/if changes || true {/' TestDeadLetterOvertakesADeletion ./internal/engine/cleaner
+sabotage "the second look for dead letters" internal/engine/cleaner/deletion.go 's/if !changes {/if changes || true {/' TestDeadLetterOvertakesADeletion ./internal/engine/cleaner
 sabotage "the retirement of deleted queues" internal/engine/cleaner/erase.go '/^\t\tj.retire,$/d' TestCrashAtEveryStepOfErasingNames
 sabotage "the end of cursors' tombstones in an erasure" internal/engine/cleaner/erase.go '/^\t\tj.killCursorTombstones,$/d' TestErasureTakesACursorsNameWhileTheClockGoesBack ./internal/engine
 sabotage "keeping retirements" internal/engine/cleaner/needed.go '/case commitlog.KindRetire, /{n;s/true/false/}' TestCrashAtEveryStepOfErasingNames
@@ -24,7 +24,7 @@ sabotage "a drop's deletion of late cursors" internal/engine/command/amend.go 's
 sabotage "the flag of a dead-letter topic" internal/engine/command/decide.go 's/if guarded {/if guarded \&\& false {/' TestEraseTakesTheNameOfAnEmptiedDeadLetterQueue ./tests/integration
 sabotage "the cap's preference for what a hold has kept" internal/engine/cleaner/plan.go 's/ || position < p.unheldBelow//' TestTheCapTakesWhatAHoldHasKeptBeforeAnythingElse ./tests/integration
 sabotage "compaction's keeping of a tombstone that hides a value" internal/engine/cleaner/tombstones.go '/pass.Keep(key)/d' TestDeletedKeyStaysDeletedWhenALaterValueGoes ./tests/integration
-sabotage "a deletion's keeping of a tombstone that hides a value" internal/engine/cleaner/delete.go 's/if len(versions) > 1 {/if false {/' TestDeletedKeyStaysDeletedWhenALaterValueGoes ./tests/integration
+sabotage "a deletion's keeping of a tombstone that hides a value" internal/engine/query/versions.go 's/len(offsets) <= 1 {/true {/' TestDeletedKeyStaysDeletedWhenALaterValueGoes ./tests/integration
 sabotage "the present clock for what is stored after a leap" internal/engine/command/clock.go 's/if c.LeaptTo != 0 /if false /' TestAHoldKeepsNoDedupeKeyFromAfterTheLeap ./tests/integration
 sabotage "the reading of a wholly dead segment for its lifetimes" internal/engine/cleaner/reclaim.go 's/j.rewrite(groups\[i\], j.drops)/j.rewrite(groups[i], true)/' TestRestoreUntilFindsTheTimesWhenAWorkQueueWasEmpty ./tests/integration
 sabotage "counting the marks that a drop leaves" internal/engine/cleaner/dropoldest.go '/bytes -= /d;s/name := int64/_ = int64/' TestSheddingNeverMakesTheStoreLarger ./internal/engine
@@ -32,7 +32,7 @@ sabotage "dropping nothing where that cannot make room" internal/engine/cleaner/
 sabotage "an erasure's wait for view files that are in use" internal/view/directory.go 's/d.leftOver = leftOver/_ = leftOver/' TestAnErasureIsNotDoneWhileAnotherProcessKeepsAnOldViewFile ./internal/engine
 sabotage "counting the keys that a drop frees" internal/engine/cleaner/dropoldest.go 's/int64(keyBytes\*float64/int64(0*keyBytes*float64/' TestDropOldestCountsWhatMessagesTakeInTheIndexes ./tests/integration
 sabotage "taking the first of the marks that list a message" internal/engine/cleaner/lifetimes.go 's/first := slices.MinFunc/first := slices.MaxFunc/' TestRestoreUntilIsNotRefusedForWhatWasDeadAlready ./tests/integration
-sabotage "a deletion's test that its messages are still alive" internal/engine/cleaner/delete.go 's/command.KillIfAlive(queue, ranges)/ranges.Marks(commitlog.KindDead, queue)/' TestDeletionOnAnotherNodeOvertakesADeletion ./internal/engine/cleaner
+sabotage "a deletion's test that its messages are still alive" internal/engine/cleaner/deletemessages.go 's/command.KillIfAlive(queue, ranges)/ranges.Marks(commitlog.KindDead, queue)/' TestDeletionOnAnotherNodeOvertakesADeletion ./internal/engine/cleaner
 sabotage "a deletion's wait for another on its node" internal/engine/cleaner/cleaner.go 's/\(deleting: *make(chan struct{}\), 1)/\1, 2)/' TestDeletionWaitsForAnotherInASingleStore ./internal/engine/cleaner
 sabotage "a deletion's passing over what a trim has taken" internal/engine/command/amend.go 's/start = state.Start/_ = state/' TestOnlyAnotherDeletionMakesADeletionsMarksOutdated ./internal/engine
 sabotage "dropping by halves far above the cap" internal/engine/cleaner/dropoldest.go 's/if margin > headroom /if false \&\& margin > headroom /' TestDropOldestKeepsWhatAMuchLowerCapHolds ./tests/integration

@@ -9,8 +9,8 @@ sabotage "a follower's search for cleaned marks" internal/engine/query/feed.go '
 sabotage "the test of a token's history" internal/engine/query/feed.go 's/if shared == f.relied.End {/if shared >= 0 {/' TestCrashes
 sabotage "a timeline's identity" internal/engine/query/history.go 's/ && span.ID == point.ID//' TestATokenFromLostWritesIsStale ./tests/integration
 sabotage "the visibility of a cursor that a claim has made" internal/engine/query/cursors.go 's/if err := r.WaitVisible(ctx); err/if err := error(nil); err/' TestTheCursorThatAClaimHasMadeIsListed ./tests/integration
-sabotage "the end of a retry with its message" internal/engine/query/cursors.go 's/if !live {/if !live \&\& false {/' TestRemovingTheFailingMessageEndsTheWait ./tests/integration
-sabotage "a commit's change of a held cursor" internal/engine/command/move.go 's/to.State() == from:/to.Offset == from.Offset \&\& to.Attempts == from.Attempts:/' TestResetWhileAHandlerRuns ./tests/integration
+sabotage "the end of a retry with its message" internal/engine/query/cursors.go 's/|| !live ||/|| !live \&\& false ||/' TestRemovingTheFailingMessageEndsTheWait ./tests/integration
+sabotage "a commit's change of a held cursor" internal/engine/command/move.go 's/to.State() == from.State:/to.Offset == from.Offset \&\& to.Attempts == from.Attempts:/' TestResetWhileAHandlerRuns ./tests/integration
 sabotage "the test under the lock that a failed message lives" internal/engine/command/move.go 's/if !live {/if !live \&\& false {/' TestFailureOfAMessageThatIsDeletedMeanwhileLeavesNoText ./tests/integration
 sabotage "the test of where a dead letter lies" internal/view/deadletter/headers.go 's/if hasQueue && (/if false \&\& hasQueue \&\& (/' TestDeletionSparesAForwardedDeadLetter ./tests/integration
 sabotage "the end of a chain of dead letters" internal/view/deadletter/headers.go 's/storedIn = l.Queue/_ = l.Queue/' TestDeletionSparesTheDeadLetterOfAMessageThatWasSentBack ./tests/integration

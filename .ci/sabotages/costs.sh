@@ -4,7 +4,7 @@ sabotage "the census of a queue" compaction/census.go 's/return ranges > rangesP
 sabotage "the ranges that a census lacks" compaction/census.go 's/first.live - killed/first.live - 0*killed/' TestCursorAgreesWithAPlainSet ./compaction
 sabotage "the entries that a count subtracts" internal/engine/checkpoint.go 's/RemovedBy(inFiles)/RemovedBy(inFiles << 20)/' TestACountSurvivesAMergeBeforeTheNextCheckpoint ./internal/engine
 sabotage "the skip of a dead key" internal/engine/query/lookup.go 's/maySkip := true/maySkip := false/' TestLatestSkipsTheVersionsOfADeletedKey ./internal/engine
-sabotage "the survivors of a dead key" $c/deadkeys.go 's/m.Offset); !dies {/m.Offset); !dies \&\& false {/' TestADeadKeyHidesNothingInAnotherQueue ./internal/engine
+sabotage "the survivors of a dead key" $c/deadkeys.go 's/if !dies(m) {/if false {/' TestADeadKeyHidesNothingInAnotherQueue ./internal/engine
 sabotage "a repair's end to the marks of dead keys" internal/maintenance/repair/assess.go 's/if a.hasDeadKeys {/if false {/' TestAMessageThatARepairBringsBackIsFoundByItsKey ./tests/integration
 sabotage "passing over a damaged version that is dead" internal/engine/query/lookup.go 's/return false, s.damageIfAlive(.*/return false, err/' TestADamagedVersionStopsNoLookupOnceItIsDeleted ./tests/integration
 sabotage "remembering where no queue is" internal/view/vacancies.go 's/err == nil && passed >= minVacantRows/passed < 0/' TestDeletedQueuesCostAListingNothingAndTakeFewBytes ./internal/engine
@@ -19,7 +19,7 @@ sabotage "the visit that follows a seal" $c/round.go 's/if next > sealed {/if ne
 sabotage "the visit to all after the clock has gone back" $c/agenda.go 's/if clock.Now < a.latest {/if false {/' TestRoundsMissNoQueue ./internal/engine
 sabotage "the visit to all after a hold" $c/agenda.go 's/if a.hold != hold && /if false \&\& /' TestRoundsMissNoQueue ./internal/engine
 sabotage "the expiry in a checkpoint" internal/engine/open.go 's/e.cleaner.ResumeExpiry(.*//' TestABriefRunVisitsNoQueueUntilOneIsDue ./internal/engine
-sabotage "no expiry at the end of a run that has changed a setting" $c/expire.go 's/if c.expiring.isReconfigured() {/if false {/' TestABriefRunExpiresWhatIsDueAndLetsAMistypedRetentionBeCorrected ./tests/integration
+sabotage "no expiry at the end of a run that has changed a setting" $c/expire.go 's/ \&\& !c.expiring.isReconfigured() {/ {/' TestABriefRunExpiresWhatIsDueAndLetsAMistypedRetentionBeCorrected ./tests/integration
 sabotage "an erasure's choice of files" $c/reclaim.go 's/onlyErasable := j.scrubs && !diskFull/onlyErasable := false/' TestAnErasureWritesTheFileThatHeldTheMessageAndLittleMore ./internal/engine
 sabotage "the erasure of a retired queue's rows" internal/view/viewset/deleted.go 's/case ofQueues && /case false \&\& /' TestErasureInALargeStoreLeavesNoName ./internal/engine
 sabotage "the erasure of a deleted cursor's rows" internal/view/cursors/listing.go 's/found = !alive/found = false/' TestErasureInALargeStoreLeavesNoName ./internal/engine
@@ -31,3 +31,4 @@ sabotage "a checkpoint beside a damaged census" compaction/row.go 's/errors.Is(e
 sabotage "the end of an erasure that has served several deletions" $c/erase.go 's/(n.Offset) >= begun/(n.Offset) == begun/' TestAnEndFinishesEveryEarlierErasure ./$c
 sabotage "leaving out a mark that follows its queue's deletion" internal/engine/command/decide.go 's/return reach <= state.Dropped/return reach < 0/' TestErasureInALargeStoreLeavesNoName ./internal/engine
 sabotage "an end to the restarts of a tombstone's time" $c/tombstones.go '0,/restarted\[n.Offset\] = true/{//d}' TestRoundsMissNoQueue ./internal/engine
+sabotage "the end of a dead key's mark" $c/needed.go 's/return skipsEntries(c.views, r)/return true, nil/' TestTheMarkOfADeadKeyGoesWithItsVersions ./internal/engine

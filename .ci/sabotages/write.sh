@@ -10,7 +10,7 @@ sabotage "taking a rehearsal's answers" internal/engine/command/rehearsal.go 's/
 sabotage "noting what a batch changes" internal/engine/command/rehearsal.go '/\*slot = b.Applied/d' TestARehearsalsAnswerGivesWayToALaterBatch ./internal/engine
 sabotage "finding the receipts of an earlier run" internal/engine/open.go '/p.changes.HasReceipts.Store/d' TestCrashes
 sabotage "the receipts of messages that die" internal/engine/pipeline_marks.go 's/slices.Concat(k.requests, /slices.Concat(/' TestCrashes
-sabotage "the receipts of messages that come after a plan" internal/engine/pipeline_marks.go 's/k.late, marks)/marks)/' TestADropKeepsTheKeyOfAMessageThatCameAfterItsPlan ./internal/engine
+sabotage "the receipts of messages that come after a plan" internal/engine/pipeline_marks.go 's/k.requests, k.late)/k.requests)/' TestADropKeepsTheKeyOfAMessageThatCameAfterItsPlan ./internal/engine
 sabotage "the bound on receipts on a full disk" internal/engine/pipeline_marks.go 's/if room < 0 {/if false {/' TestAFullDiskIsFreedThoughNotAllKeysFit ./internal/engine
 sabotage "an append's wait for the recovery" commitlog/room.go 's/w.awaitRecovery(ctx)/error(nil)/' TestReadsAfterAKillDoNotWaitForTheLogsSyncButWritesDo ./internal/engine
 sabotage "syncing at Open what durable queries have to show" internal/engine/open.go 's/tail.Durable() >= tail.End/true/' TestWhatRecoveryCallsDurableIs ./internal/engine

@@ -588,3 +588,30 @@ func TestDeletionsInALargeStoreShareOneErasure(t *testing.T) {
 	}
 	wantSame(t, "unfinished after each round", erasing, []bool{true, true, false})
 }
+
+func TestALookupOfSeveralKeysCostsWhatTheRarestDoes(t *testing.T) {
+	m := openMetered(t)
+	common, rare := []byte("the"), []byte("fox")
+	for range 5 {
+		m.put(4000, func(i int) commitlog.Record {
+			r := inRoom(i % 10)
+			r.LookupKeys = [][]byte{common}
+			if i%1000 == 0 {
+				r.LookupKeys = append(r.LookupKeys, rare)
+			}
+			return r
+		})
+		check(t, m.Checkpoint(t.Context()))
+	}
+	for _, keys := range [][][]byte{{common, rare}, {rare, common}} {
+		l := query.Lookup{Queue: commitlog.JoinName("rooms", ""), Key: keys[0], MoreKeys: keys[1:], LookupKeys: true}
+		found := 0
+		check(t, m.Lookup(t.Context(), &l, func(*commitlog.Record) bool {
+			found++
+			return true
+		}))
+		if found != 20 || l.Candidates > 2*found {
+			t.Errorf("%q finds %d messages among %d candidates, want 20 among at most 40", keys, found, l.Candidates)
+		}
+	}
+}

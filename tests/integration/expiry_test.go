@@ -190,3 +190,14 @@ func TestIdleQueuesAreDeletedIfTheTopicSaysSo(t *testing.T) {
 		wantEqual(t, "the next offset", s.say("busy", "ann", "x").Offset, 2)
 	})
 }
+
+func TestARestoreWarnsOfIdleQueues(t *testing.T) {
+	inBubble(t, func(t *testing.T, s *testStore) {
+		s.configure("chat", "queue.idle.ms", ms(day))
+		s.putBatch("chat", "idle", numbered(3)...)
+		check(t, s.Close())
+		advance(2 * day)
+		report := must(braid.Restore(t.Context(), s.dir, t.TempDir(), time.Time{}, braid.Options{}))(t)
+		wantEqual(t, "Overdue", report.Overdue, 3)
+	})
+}

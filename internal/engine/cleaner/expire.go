@@ -100,7 +100,7 @@ func (c *Cleaner) Expiry() checkpoint.Expiry {
 // ResumeExpiry takes up what Expiry has returned, for a log that has not changed since.
 func (c *Cleaner) ResumeExpiry(saved checkpoint.Expiry) { c.expiring.resume(saved) }
 
-// Overdue returns how many messages each topic has that retention would kill now, or once a hold has ended.
+// Overdue returns how many messages each topic has that retention or queue.idle.ms would kill now, or once a hold has ended.
 func (c *Cleaner) Overdue(ctx context.Context) (map[string]int64, error) {
 	overdue := map[string]int64{}
 	j := c.newJob(ctx)
@@ -122,6 +122,13 @@ func (p *planner) countOverdue(name commitlog.QueueName) (int64, error) {
 	s, err := p.stateOf(name)
 	if err != nil || name.Internal() {
 		return 0, err
+	}
+	next, idle, err := p.isIdle(&s)
+	if err != nil {
+		return 0, err
+	}
+	if idle {
+		return countBetween(p.views, name, s.Start, next, p.visible)
 	}
 	start, _, err := p.retainedFrom(&s)
 	if err != nil || start == s.Start {

@@ -9,23 +9,33 @@ import (
 
 // expireQueue applies a queue's retention, and drops it if it has been idle for queue.idle.ms.
 func (p *planner) expireQueue(s *queueState) error {
-	if err := p.retain(s); err != nil || s.dropAfter == 0 {
+	if err := p.retain(s); err != nil {
 		return err
 	}
-	next, err := p.views.Queues.Next(s.name, p.visible)
-	if err != nil || next <= s.Dropped {
-		return err
-	}
-	last, err := p.lastUse(s.name, next)
-	if err != nil || last.Position == 0 || !p.aged(last.StoredAt, last.Position, s.dropAfter) {
-		return err
-	}
-	// The drop does nothing while a message is scheduled for the queue, and a cancellation is no record of the queue's.
-	p.dueAt(p.clock.Now.Add(s.dropAfter))
-	if scheduled, err := p.views.HasScheduled(s.name); scheduled || err != nil {
+	next, idle, err := p.isIdle(s)
+	if err != nil || !idle {
 		return err
 	}
 	return p.mark(append(erasureFor(p.views.Settings, s.name), command.DropIfIdle(s.name, next))...)
+}
+
+// isIdle reports whether a queue has been idle for queue.idle.ms with nothing scheduled, and if so its next offset.
+func (p *planner) isIdle(s *queueState) (next commitlog.Offset, idle bool, err error) {
+	if s.dropAfter == 0 {
+		return 0, false, nil
+	}
+	next, err = p.views.Queues.Next(s.name, p.visible)
+	if err != nil || next <= s.Dropped {
+		return 0, false, err
+	}
+	last, err := p.lastUse(s.name, next)
+	if err != nil || last.Position == 0 || !p.aged(last.StoredAt, last.Position, s.dropAfter) {
+		return 0, false, err
+	}
+	// A scheduled message keeps the queue, and its cancellation is no record of the queue's, so the queue is visited again.
+	p.dueAt(p.clock.Now.Add(s.dropAfter))
+	scheduled, err := p.views.HasScheduled(s.name)
+	return next, !scheduled, err
 }
 
 // lastUse returns where and when a queue got its last message or, if that is dead, the stub that stands for it.
