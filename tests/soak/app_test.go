@@ -39,13 +39,14 @@ type app struct {
 	brief
 	store  *braid.Store
 	report func(event)
+	mirror mirror
 
 	mu       sync.Mutex
 	followed offsets // as far as it has been reported
 }
 
 func runApp(b brief, report func(event)) (err error) {
-	a := &app{brief: b, report: report, followed: b.Followed}
+	a := &app{brief: b, report: report, followed: b.Followed, mirror: mirror{queues: map[string]*mirroredQueue{}}}
 	// No kill should leave the store anything to warn of, such as an index that needs rebuilding.
 	logger := slog.New(slog.NewTextHandler(a, &slog.HandlerOptions{Level: slog.LevelWarn}))
 	if a.store, err = braid.Open(b.Dir, braid.Options{Async: b.Async, CacheBytes: 1 << 20, Logger: logger}); err != nil {
@@ -69,6 +70,8 @@ func runApp(b brief, report func(event)) (err error) {
 	}
 	start(&serving, "the group", func() error { return a.consume(ctx) })
 	start(&serving, "the follower of orders", func() error { return a.followTopic(ctx) })
+	start(&serving, "the follower of the inbox", func() error { return a.followInbox(ctx) })
+	start(&serving, "expiry", func() error { return a.expireMessages(ctx) })
 	start(&serving, "housekeeping", func() error { return a.keepHouse(ctx) })
 	for _, at := range allPlaces {
 		if at.Topic.deferred() {
@@ -81,7 +84,8 @@ func runApp(b brief, report func(event)) (err error) {
 	writing.Wait()
 	stop()
 	serving.Wait()
-	if err := errors.Join(a.store.Compact(context.Background(), ""), socket.Close(), a.store.Close()); err != nil {
+	last := context.Background()
+	if err := errors.Join(a.store.Compact(last, ""), a.checkMirror(last), socket.Close(), a.store.Close()); err != nil {
 		return err
 	}
 	report(event{Closed: true})

@@ -2,9 +2,9 @@
 //
 //	go test ./tests/soak -v -timeout 0 -soak=30m -seed=1
 //
-// A child process is the application: writers, followers, a consumer group, scheduled messages, the
-// cleaner and the admin socket. The parent kills it and starts it again, in async and durable mode by
-// turns, and all the while runs the store command for queries and backups.
+// A child process is the application: writers, followers, the mirror of an inbox, a consumer group,
+// scheduled and expiring messages, the cleaner and the admin socket. The parent kills it and starts it
+// again, in async and durable mode by turns, and all the while runs the store command for queries and backups.
 //
 // Each queue has one writer, whose steps are a function of the seed. So the journal of acknowledgements,
 // which the child sends down a pipe, says what every queue holds. A query beside the writers must lie

@@ -116,6 +116,7 @@ var deletionKinds = map[action]refmodel.DeletionKind{
 	deleteBefore:    refmodel.DeleteBefore,
 	deleteAt:        refmodel.DeleteAt,
 	deleteKey:       refmodel.DeleteKey,
+	deleteInBatch:   refmodel.DeleteKey,
 	deleteLookupKey: refmodel.DeleteLookupKey,
 	deleteQueue:     refmodel.DeleteQueue,
 }

@@ -99,6 +99,7 @@ const (
 	deleteAt        action = "deletions by offset"
 	deleteKey       action = "deletions by key"
 	deleteLookupKey action = "deletions by lookup key"
+	deleteInBatch   action = "batches with a deletion"
 	deleteQueue     action = "deletions of a queue"
 )
 
@@ -107,6 +108,7 @@ var actions = []action{
 	appendOne, appendOne, appendOne, appendOne, appendOne, appendDeduped, appendDeduped,
 	writeBatch, writeBatch, writeBatch, writeDeduped, commitBatch, abortBatch, schedule, schedule, cancelScheduled,
 	deleteBefore, deleteBefore, deleteBefore, deleteBefore, deleteAt, deleteKey, deleteLookupKey, deleteQueue,
+	deleteInBatch,
 }
 
 // A posting is a message, and where it is to end up.
@@ -171,6 +173,10 @@ func (p *plan) advance() step {
 	case deleteKey:
 		s.at = p.drawPlace(rng, notes, profiles)
 		s.key = drawKey(rng, s.at)
+	case deleteInBatch:
+		s.at = p.drawPlace(rng, notes)
+		s.key = drawKey(rng, s.at)
+		p.post(rng, &s, s.at)
 	case deleteLookupKey:
 		s.at = p.drawPlace(rng, notes)
 		s.key = drawLookupKey(rng, p.Writer)

@@ -15,6 +15,7 @@ const (
 	duplicates         = "resends that were duplicates"
 	failedAttempts     = "failed attempts of the handler"
 	expired            = "messages taken by retention"
+	expiredByOwnTime   = "messages taken by their expiry times"
 	compacted          = "messages taken by compaction"
 	compactions        = "calls of Compact"
 	erasures           = "calls of Erase"
@@ -37,8 +38,8 @@ func followedIn(t topic) string { return "followed in " + t.String() }
 // background cleaner has had a segment to free.
 func (m *model) undone(long bool) []string {
 	kinds := []string{
-		duplicates, failedAttempts, expired, compacted, compactions, erasures, adminCommands, backups, restores, asyncKills,
-		durableKills,
+		duplicates, failedAttempts, expired, expiredByOwnTime, compacted, compactions, erasures, adminCommands, backups,
+		restores, asyncKills, durableKills,
 	}
 	if long {
 		kinds = append(kinds, backgroundReclaims)

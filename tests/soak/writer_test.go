@@ -88,6 +88,8 @@ func (a *app) take(ctx context.Context, s step, resumed bool) (_ []braid.Receipt
 		return a.appendOne(ctx, s)
 	case writeBatch, writeDeduped, commitBatch, abortBatch:
 		return a.writeBatch(ctx, s, resumed)
+	case deleteInBatch:
+		return a.appendAndDelete(ctx, s)
 	case cancelScheduled:
 		err = a.scheduleAndCancel(ctx, a.store.Queue(cancelledTopic, s.at.name()))
 	case deleteBefore:
@@ -146,6 +148,17 @@ func (a *app) writeBatch(ctx context.Context, s step, resumed bool) ([]braid.Rec
 		return nil, a.store.Abort(ctx, s.name)
 	}
 	return a.store.Commit(ctx, s.name)
+}
+
+// appendAndDelete writes a message and then the deletion of a key, which may be the message's own, as one batch.
+func (a *app) appendAndDelete(ctx context.Context, s step) ([]braid.Receipt, error) {
+	var b braid.Batch
+	topic, queue := s.at.Topic.String(), s.at.name()
+	err := errors.Join(b.Append(topic, queue, s.sent[0].Message), b.DeleteKey(topic, queue, []byte(s.key)))
+	if err != nil {
+		return nil, err
+	}
+	return a.store.Write(ctx, &b)
 }
 
 // scheduleAndCancel also cancels what a kill has left between the two.
