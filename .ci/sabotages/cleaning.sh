@@ -1,5 +1,5 @@
 # Decisions and cleaning.
-sabotage "the mark that ends a released message" internal/engine/command/schedule.go 's/, c.Resolves\.\.\.))/, c.Resolves[0]))/' TestCrashes
+sabotage "the mark that ends a released message" internal/engine/command/schedule.go 's/, c.Resolves\.\.\.))/, c.Resolves[0]))/' TestCrashes ./internal/testkit/sim -crashes=30000
 sabotage "reclaiming before dropping the oldest" internal/engine/cleaner/shed.go '0,/return j.reclaim(anyDead, diskFull)/s//return nil/' TestSheddingDropsNothingIfDeadBytesMakeRoom ./internal/engine
 sabotage "compaction's keeping of messages without keys" compaction/pass.go '/case r.Key == nil:/,/default:/{/p.survivors = append/d}' TestCompactionKeepsMessagesWithoutKeys ./tests/integration
 sabotage "a tombstone's wait for older values" internal/engine/cleaner/tombstones.go '/^func (p .planner) expire(/,/^}/s/if hiding == offset {/if hiding == offset \&\& false {/' TestTombstoneStaysWhileAnotherQueueHoldsAnOlderValue ./tests/integration

@@ -6,7 +6,7 @@ sabotage "the news of a reset to a loop" internal/engine/watch/watch.go 's/l.Res
 sabotage "the recovery from an error's methods" internal/engine/consumer/attempt.go 's/defer func() { _ = recover() }()//' TestHostileFailuresAreFailedAttempts ./tests/integration
 sabotage "a suspect's running alone" internal/engine/handlerlock.go 's/for l.holders.Load() > 0 {/for false {/' TestSuspectWaitsForAnotherGroupsHandlerUntilTheTimeout ./tests/integration
 sabotage "a follower's search for cleaned marks" internal/engine/query/feed.go 's/if p.Deletions && p.Log/if false \&\& p.Log/' TestCrashes ./internal/testkit/sim -crashes=30000
-sabotage "the test of a token's history" internal/engine/query/feed.go 's/if shared == f.relied.End {/if shared >= 0 {/' TestCrashes
+sabotage "the test of a token's history" internal/engine/query/feed.go 's/if shared == f.relied.End {/if shared >= 0 {/' TestCrashes ./internal/testkit/sim -crashes=30000
 sabotage "a timeline's identity" internal/engine/query/history.go 's/ && span.ID == point.ID//' TestATokenFromLostWritesIsStale ./tests/integration
 sabotage "the visibility of a cursor that a claim has made" internal/engine/query/cursors.go 's/if err := r.WaitVisible(ctx); err/if err := error(nil); err/' TestTheCursorThatAClaimHasMadeIsListed ./tests/integration
 sabotage "the end of a retry with its message" internal/engine/query/cursors.go 's/|| !live ||/|| !live \&\& false ||/' TestRemovingTheFailingMessageEndsTheWait ./tests/integration

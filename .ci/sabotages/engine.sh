@@ -1,5 +1,5 @@
 # The engine.
-sabotage "the log's sync before a swap" internal/engine/cleaning.go 's/return asOf, s.Now(), s.writer().Sync(ctx, asOf)/return min(asOf, s.writer().Durable()), s.Now(), nil/' TestCrashes
+sabotage "the log's sync before a swap" internal/engine/cleaning.go 's/return asOf, s.Now(), s.writer().Sync(ctx, asOf)/return min(asOf, s.writer().Durable()), s.Now(), nil/' TestCrashes ./internal/testkit/sim -crashes=30000
 sabotage "a group's hold on its history" internal/engine/groups.go 's/g.pin(ctx)/ctx/' TestAGroupCommitsNothingThatItHasReadFromALogThatIsSetAside ./cluster
 sabotage "a replacement's wait for descriptors" internal/engine/replica.go 's/!vfs.NoDescriptors(err) ||/true ||/' TestACopyIsTakenThoughEachStepLacksADescriptorOnce ./cluster
 sabotage "the sync of the durable mark" internal/engine/background.go 's/return b.writer().SyncDurableMark()/return nil/' TestTheDurableMarkIsSyncedWithinASecond ./internal/engine

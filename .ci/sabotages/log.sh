@@ -1,10 +1,10 @@
 # The commit log, the store's directory and its clock.
-sabotage "the log's sync" commitlog/sync.go 's/if err := s.file.Sync(); err/if err := error(nil); err/' TestCrashes
-sabotage "the sync of the log's directory" commitlog/sync.go 's/w.log.fs.SyncDir(w.log.dir)/error(nil)/' TestCrashes
+sabotage "the log's sync" commitlog/sync.go 's/if err := s.file.Sync(); err/if err := error(nil); err/' TestCrashes ./internal/testkit/sim -crashes=30000
+sabotage "the sync of the log's directory" commitlog/sync.go 's/w.log.fs.SyncDir(w.log.dir)/error(nil)/' TestCrashes ./internal/testkit/sim -crashes=30000
 sabotage "the records' checksum test" commitlog/frame.go 's/ && le.Uint32(f) == f.checksum(s, p)//' TestEveryByteFlipped
 sabotage "the clearing of a cut tail" commitlog/recover.go 's/s.cutTo(s.allocated)/error(nil)/' TestCutTailStaysCut
-sabotage "writing again what a failed sync dropped" commitlog/recover.go 's/w.rewrite(s, w.Durable())/w.rewrite(s, positionLimit)/' TestCrashes
-sabotage "the sync of a packed segment" commitlog/pack.go 's/return p.file.Sync()/return nil/' TestCrashes
+sabotage "writing again what a failed sync dropped" commitlog/recover.go 's/w.rewrite(s, w.Durable())/w.rewrite(s, positionLimit)/' TestCrashes ./internal/testkit/sim -crashes=30000
+sabotage "the sync of a packed segment" commitlog/pack.go 's/return p.file.Sync()/return nil/' TestCrashes ./internal/testkit/sim -crashes=30000
 sabotage "a sync's second try at opening the directory" commitlog/sync.go 's/if vfs.NoDescriptors(err)/if false/' TestANodeRecoversFromALackOfDescriptors ./cluster
 sabotage "the store of the durable mark" commitlog/sync.go 's/w.durableFile.store(target)/w.durableFile.store(0)/' TestDamageToTheEndOfAKilledLogIsReported ./tests/integration
 sabotage "the mark that puts a staged log in force" internal/engine/storedir/staging.go 's/stagedName) && d.stagedInForce/stagedName) \&\& false \&\& d.stagedInForce/' TestReplacementSurvivesTwoCrashesAtAnySteps ./internal/engine/storedir
@@ -13,7 +13,7 @@ sabotage "the sync of a log's linked files" internal/engine/storedir/replace.go 
 sabotage "the modes of a new store" internal/engine/storedir/storedir.go 's/d.Path, vfs.NoModel)/d.Path, "\/")/' TestNewStoreAndItsCopiesArePrivate ./tests/integration
 sabotage "the closing of a store that others can read" internal/engine/storedir/storedir.go 's/err := d.protect(logger)/err := error(nil)/' TestWriterClosesAStoreThatOthersCanRead ./tests/integration
 sabotage "the refusal of an address" internal/engine/storedir/address.go 's/if !isAddress(/if true || !isAddress(/' TestAddressIsNotTakenForAPath ./internal/engine/storedir
-sabotage "the hold after a leap while running" internal/engine/clock/clock.go 's/k.hold(expected, now)/_ = now/' TestCrashes
+sabotage "the hold after a leap while running" internal/engine/clock/clock.go 's/k.hold(expected, now)/_ = now/' TestCrashes ./internal/testkit/sim -crashes=30000
 sabotage "the hold after a leap while closed" internal/engine/clock/clock.go 's/k.hold(last.Seen, now)/_ = now/' TestNothingExpiresForTenMinutesAfterALeap ./tests/integration
 sabotage "undoing a write on a full disk" commitlog/writer.go 's/undoErr := w.undoWrite()/undoErr := error(nil)/' TestWriteOnAFullDiskIsUndoneOnceThereIsSpace ./commitlog
 sabotage "deferring an undo that finds no space" commitlog/writer.go 's/ || torn && / || torn \&\& false \&\& /' TestWriteOnAFullDiskIsUndoneOnceThereIsSpace ./commitlog

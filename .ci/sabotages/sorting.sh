@@ -1,7 +1,7 @@
 # Sorted segments.
 sabotage "the blocks' checksum test" commitlog/part.go 's/if !p.seal.intact(b, s.start)/if false/' TestEveryByteOfASortedSegmentIsChecked ./commitlog
 sabotage "the checksum test of the table of positions" commitlog/order.go 's/ || le.Uint32(chunk) != chunkSum(p.seal, number, chunk)//' TestEveryByteOfASortedSegmentIsChecked ./commitlog
-sabotage "the sync of a sorted segment's part" commitlog/partwriter.go 's/return w.file.Sync()/return nil/' TestCrashes
+sabotage "the sync of a sorted segment's part" commitlog/partwriter.go 's/return w.file.Sync()/return nil/' TestCrashes ./internal/testkit/sim -crashes=30000
 sabotage "the wait for all of a sorted segment's parts" commitlog/names.go 's/unfinished := len(latest) < files\[0\].Parts/unfinished := false/' TestASortedSegmentIsInForceOnlyWithAllItsParts ./commitlog
 sabotage "keeping the other parts of a lost one" commitlog/names.go 's/ && len(all) > 0 && all\[0\].Base == files\[0\].Base//' TestALostOrCutPartCostsOnlyItsOwnRecords ./commitlog
 sabotage "a lost part's records being damaged and not gone" commitlog/sortedreader.go 's/len(r.listed) < s.Parts/false/' TestALostOrCutPartCostsOnlyItsOwnRecords ./commitlog

@@ -8,8 +8,8 @@ sabotage "the window between two commands of a group" internal/engine/command/de
 sabotage "the rehearsal" internal/engine/command/rehearsal.go '/_ = r.batch.Decide/d' TestNoCommandReadsTheDiskUnderTheAppendLock ./internal/engine
 sabotage "taking a rehearsal's answers" internal/engine/command/rehearsal.go 's/return !b.rehearses && /return false \&\& /' TestCommonCommandsMakeTheirLookupsOnce ./internal/engine
 sabotage "noting what a batch changes" internal/engine/command/rehearsal.go '/\*slot = b.Applied/d' TestARehearsalsAnswerGivesWayToALaterBatch ./internal/engine
-sabotage "finding the receipts of an earlier run" internal/engine/open.go '/p.changes.HasReceipts.Store/d' TestCrashes
-sabotage "the receipts of messages that die" internal/engine/pipeline_marks.go 's/slices.Concat(k.requests, /slices.Concat(/' TestCrashes
+sabotage "finding the receipts of an earlier run" internal/engine/open.go '/p.changes.HasReceipts.Store/d' TestCrashes ./internal/testkit/sim -crashes=30000
+sabotage "the receipts of messages that die" internal/engine/pipeline_marks.go 's/slices.Concat(k.requests, /slices.Concat(/' TestCrashes ./internal/testkit/sim -crashes=30000
 sabotage "the receipts of messages that come after a plan" internal/engine/pipeline_marks.go 's/k.requests, k.late)/k.requests)/' TestADropKeepsTheKeyOfAMessageThatCameAfterItsPlan ./internal/engine
 sabotage "the bound on receipts on a full disk" internal/engine/pipeline_marks.go 's/if room < 0 {/if false {/' TestAFullDiskIsFreedThoughNotAllKeysFit ./internal/engine
 sabotage "an append's wait for the recovery" commitlog/room.go 's/w.awaitRecovery(ctx)/error(nil)/' TestReadsAfterAKillDoNotWaitForTheLogsSyncButWritesDo ./internal/engine

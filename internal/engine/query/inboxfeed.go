@@ -22,8 +22,9 @@ import (
 //   - The last mark that has killed messages of a queue stays. If earlier ones may be gone, the queue's gaps stand for them.
 //   - The last change to a queue's schedule leaves a stub.
 
-// A step orders the changes at one position. A join is followed by the messages that its queue had then from the cursor on,
-// each with its offset plus one. Queues whose hashes collide share the stubs of their schedules, and go by their checksums.
+// A step orders the changes at one position. A join is followed by the messages that its queue had then from the
+// cursor on, each with its offset plus one. Queues whose hashes collide share the stubs of their schedules, and go by
+// their checksums.
 type step int64
 
 // An inboxPlace is what the place of an inbox's feed has besides a position.

@@ -11,8 +11,8 @@ import (
 	"github.com/braidlog/braid/internal/view/cursors"
 )
 
-// A batch's deletions name what the store had before it, and the batch's own earlier messages. Its conditions still find
-// all of those, so the messages leave the state only at the batch's end.
+// A batch's deletions name what the store had before it, and the batch's own earlier messages. Its conditions still
+// find all of those, so the messages leave the state only at the batch's end.
 
 // Covers reports whether a queue is the given one, or lies in a topic or in the topics with a prefix.
 func Covers(scope, queue commitlog.QueueName) bool {
@@ -58,8 +58,8 @@ func (s *State) after(d command.Deletion) (*State, error) {
 	return s.Delete(DeletionOf(d)), nil
 }
 
-// deleteStored carries out a batch's deletions on what the store had before. It leaves the deletion of a queue itself to
-// dropAt.
+// deleteStored carries out a batch's deletions on what the store had before. It leaves the deletion of a queue itself
+// to dropAt.
 func (w *write) deleteStored(deletions []command.Deletion) error {
 	before := w.clone()
 	for _, d := range deletions {

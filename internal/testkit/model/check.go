@@ -267,7 +267,8 @@ func (c *Checker) ids() {
 // scheduledID returns the ID in the receipt of a message that was scheduled.
 func scheduledID(m *commitlog.Record) query.ID {
 	key := wire.Read(m.Envelope)
-	return query.ID{Queue: m.Queue, Offset: commitlog.Offset(key.Int()), StoredAt: commitlog.Stamp(key.Int()), Scheduled: true}
+	serial := commitlog.Offset(key.Int())
+	return query.ID{Queue: m.Queue, Offset: serial, StoredAt: commitlog.Stamp(key.Int()), Scheduled: true}
 }
 
 // get checks that an ID finds a message or, given nil, none.

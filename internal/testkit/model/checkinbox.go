@@ -67,7 +67,9 @@ func (c *Checker) search(group, topic string) {
 	for i := range keys {
 		keys[i] = pick(c.Random, c.Vocabulary.Keys)
 	}
-	l := query.Lookup{Queue: commitlog.JoinName(topic, ""), Group: group, Key: keys[0], MoreKeys: keys[1:], LookupKeys: true}
+	l := query.Lookup{
+		Queue: commitlog.JoinName(topic, ""), Group: group, Key: keys[0], MoreKeys: keys[1:], LookupKeys: true,
+	}
 	passes := c.sometimesFilter(&l.Filter)
 	want := c.shown.Where(func(m *commitlog.Record) bool {
 		lacks := func(key []byte) bool { return !HasKey(m, key) && !HasLookupKey(m, key) }

@@ -38,12 +38,19 @@ func (c *Checker) refusesKeys(queue commitlog.QueueName) {
 	}
 }
 
-func (c *Checker) listKeys(l query.KeyListing) {
-	want := c.shown.Where(func(m *commitlog.Record) bool {
-		return m.Queue == l.Queue && m.Body != nil && c.shown.LastVersion(m.Queue, m.Key) == m &&
-			bytes.HasPrefix(m.Key, l.Prefix) && bytes.Compare(m.Key, l.From) >= 0
+// Keys returns the values of a queue's keys that start with a prefix, in the order of the keys.
+func (s *State) Keys(queue commitlog.QueueName, prefix []byte) []*commitlog.Record {
+	values := s.Where(func(m *commitlog.Record) bool {
+		return m.Queue == queue && m.Body != nil && s.LastVersion(queue, m.Key) == m && bytes.HasPrefix(m.Key, prefix)
 	})
-	slices.SortFunc(want, func(a, b *commitlog.Record) int { return bytes.Compare(a.Key, b.Key) })
+	slices.SortFunc(values, func(a, b *commitlog.Record) int { return bytes.Compare(a.Key, b.Key) })
+	return values
+}
+
+func (c *Checker) listKeys(l query.KeyListing) {
+	want := slices.DeleteFunc(c.shown.Keys(l.Queue, l.Prefix), func(m *commitlog.Record) bool {
+		return bytes.Compare(m.Key, l.From) < 0
+	})
 	from := l.From
 	c.fail(c.pages("list keys", want, func(visit query.Visit) (bool, error) {
 		err := c.Store.Keys(c.ctx, &l, visit)
@@ -53,7 +60,7 @@ func (c *Checker) listKeys(l query.KeyListing) {
 
 // valueOf returns the message that is a key's value in a scope, if it has one.
 func (c *Checker) valueOf(scope commitlog.QueueName, key []byte) []*commitlog.Record {
-	return slices.DeleteFunc(listOf(c.shown.LastVersion(scope, key)), func(m *commitlog.Record) bool { return m.Body == nil })
+	return slices.DeleteFunc(listOf(c.shown.LastVersion(scope, key)), isTombstone)
 }
 
 func (c *Checker) latestAcross() {

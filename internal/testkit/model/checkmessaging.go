@@ -122,7 +122,7 @@ func (c *Checker) across() {
 func (c *Checker) feed() {
 	scope, token := c.scope(), query.Token{From: commitlog.Origin}
 	filter, passes := c.filter()
-	want := c.shown.Where(func(m *commitlog.Record) bool { return strings.HasPrefix(string(m.Queue), string(scope)) && passes(m) })
+	want := c.shown.Where(func(m *commitlog.Record) bool { return Covers(scope, m.Queue) && passes(m) })
 	c.fail(c.pages("follow", want, func(visit query.Visit) (done bool, err error) {
 		end, err := c.Store.Snapshot(c.ctx)
 		if err != nil {

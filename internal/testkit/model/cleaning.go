@@ -22,6 +22,8 @@ type Cleaning struct {
 	UnusedSince func(commitlog.QueueName, commitlog.Offset) commitlog.Stamp
 	// Sheds says that the store may drop its oldest messages to stay under its cap.
 	Sheds bool
+	// Collides says that all hashes are equal, so that a message which is scheduled for any queue may keep an idle one.
+	Collides bool
 	// Erases says that min.compaction.lag.ms does not hold.
 	Erases bool
 }

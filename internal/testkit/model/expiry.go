@@ -64,7 +64,8 @@ func (s *State) messageAt(queue commitlog.QueueName, offset commitlog.Offset) *c
 	return nil
 }
 
-// withoutIdle returns the state before the cleaning, less the queues that it has deleted, or why one of them had to stay.
+// withoutIdle returns the state before the cleaning, less the queues that it has deleted, or why one of them had to
+// stay.
 func (c *Cleaning) withoutIdle(after *State) (*State, error) {
 	s := c.Before
 	for queue, q := range c.Before.Queues {
@@ -83,6 +84,9 @@ func (c *Cleaning) withoutIdle(after *State) (*State, error) {
 
 // idleLeft returns a queue that the cleaning should have deleted, or nil.
 func (c *Cleaning) idleLeft(after *State) error {
+	if c.Collides && len(after.Scheduled) > 0 {
+		return nil
+	}
 	for queue := range after.Queues {
 		if m := after.lastAppended(queue); m != nil && c.isIdle(queue, m.StoredAt) {
 			return fmt.Errorf("cleaning has left the idle queue %q", queue)

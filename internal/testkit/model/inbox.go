@@ -68,8 +68,8 @@ type Conversation struct {
 // NoLast is the Last of a conversation without a message.
 const NoLast commitlog.Offset = -1
 
-// Inbox returns a group's conversations in a topic, the most recent first. The tests say which messages can be the last, and
-// which count as unread.
+// Inbox returns a group's conversations in a topic, the most recent first. The tests say which messages can be the
+// last, and which count as unread.
 func (s *State) Inbox(group, topic string, counts, unread func(*commitlog.Record) bool) (list []Conversation) {
 	places := map[commitlog.QueueName]commitlog.Position{}
 	for id, v := range s.Cursors {

@@ -167,7 +167,8 @@ func (w *write) standsAlone(m *commitlog.Record, t command.WriteOptions) bool {
 		retention != settings.Unlimited && retention < window
 	expires := m.Expires != 0 && m.Expires < w.expiry(topic, w.now)
 	compactsOnly := w.settingOr(topic, settings.CleanupPolicy, settings.Delete) == settings.Compact
-	return t.KeyText != "" && t.KeyText == string(m.Key) && !t.Scheduled && !t.Dies && !expires && window > 0 && (compactsOnly || !trimmed)
+	return t.KeyText != "" && t.KeyText == string(m.Key) && !t.Scheduled && window > 0 &&
+		!t.Dies && !expires && (compactsOnly || !trimmed)
 }
 
 func (w *write) remember(key dedupe.Key, kind commitlog.Kind, topic string, receipts []dedupe.Receipt) {

@@ -28,7 +28,8 @@ type Vocabulary struct {
 // keep returns a copy of a record that is only lent.
 func keep(r *commitlog.Record) *commitlog.Record { return new(r.Clone()) }
 
-// Observe reads the state out of a store, by reading each queue, expired messages included. Check tries all the other ways.
+// Observe reads the state out of a store, by reading each queue, expired messages included. Check tries all the other
+// ways.
 func Observe(ctx context.Context, e *engine.Engine, v *Vocabulary) (*State, error) {
 	s := Empty()
 	for _, name := range v.Queues {

@@ -62,7 +62,9 @@ func (s *Sim) beginCleaning() *model.Cleaning {
 	for _, r := range before.Receipts {
 		see(r.Identity())
 	}
-	return &model.Cleaning{Before: before, Now: s.now(), FirstSeen: s.seenAt, UnusedSince: s.unusedAt}
+	return &model.Cleaning{
+		Before: before, Now: s.now(), FirstSeen: s.seenAt, UnusedSince: s.unusedAt, Collides: s.collides,
+	}
 }
 
 // A duty returns what a cleaning that has run to its end should have removed, or nil.
@@ -103,7 +105,10 @@ func (s *Sim) clean(left duty, erases bool, call func(*cleaner.Cleaner) error) e
 	if !errors.Is(failure, errs.WriteFailed) {
 		_ = s.acknowledges(nil) // whatever stopped it, the marks that it wrote were acknowledged
 	}
-	return failure
+	if failure != nil || left == nil || erases {
+		return failure
+	}
+	return s.checkErasureAsked(cleaning.Before, func(m *commitlog.Record) bool { return m.HasExpired(s.now()) })
 }
 
 func (s *Sim) round() error {
@@ -123,15 +128,10 @@ func (s *Sim) round() error {
 }
 
 func (s *Sim) expire() error {
-	before := s.history.current()
-	err := s.clean((*model.Cleaning).ExpiredLeft, false, func(c *cleaner.Cleaner) error {
+	return s.clean((*model.Cleaning).ExpiredLeft, false, func(c *cleaner.Cleaner) error {
 		_, err := c.Expire(s.ctx)
 		return err
 	})
-	if err != nil {
-		return err
-	}
-	return s.checkErasureAsked(before, func(m *commitlog.Record) bool { return m.HasExpired(s.now()) })
 }
 
 func (s *Sim) expireAtClose() error {

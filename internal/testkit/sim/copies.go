@@ -23,7 +23,8 @@ func (c copies) add(m *braid.Change, shown *model.State) error {
 		return errors.New("the message has come twice")
 	}
 	c[id] = true
-	if !slices.ContainsFunc(shown.Messages, func(r *commitlog.Record) bool { return idOf(r) == id && bytes.Equal(r.Body, m.Body) }) {
+	isIt := func(r *commitlog.Record) bool { return idOf(r) == id && bytes.Equal(r.Body, m.Body) }
+	if !slices.ContainsFunc(shown.Messages, isIt) {
 		return errors.New("the message is dead, has expired or has another body")
 	}
 	return nil
@@ -54,7 +55,8 @@ func (s *Sim) shown() *model.State {
 	return shown
 }
 
-// diffCopies returns a message that a reader is owed and lacks, or one that it has and the store has marked dead, or nil.
+// diffCopies returns a message that a reader is owed and lacks, or one that it has and the store has marked dead, or
+// nil.
 func (s *Sim) diffCopies(c copies, owed func(*commitlog.Record) bool) error {
 	live := map[messageID]bool{}
 	for _, m := range s.history.current().Messages {

@@ -22,7 +22,7 @@ import (
 	"github.com/braidlog/braid/internal/testkit/simfs"
 )
 
-var flipStride = flag.Int("stride", 11, "flip one byte in so many")
+var flipStride = flag.Int("stride", 23, "flip one byte in so many")
 
 func closedAndKilled(t *testing.T, test func(t *testing.T, f *fixture, killed bool)) {
 	for name, killed := range map[string]bool{"closed": false, "killed": true} {

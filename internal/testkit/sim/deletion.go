@@ -17,7 +17,8 @@ func (s *Sim) offsetIn(queue commitlog.QueueName) commitlog.Offset {
 	return commitlog.Offset(s.random.Int64N(int64(s.history.current().Queues[queue].Next) + 2))
 }
 
-// deletionOfMessages returns the deletion of an offset, or that of a key or a lookup key in a queue, a topic or several.
+// deletionOfMessages returns the deletion of an offset, or that of a key or a lookup key in a queue, a topic or
+// several.
 func (s *Sim) deletionOfMessages() command.Deletion {
 	queue := pick(s.random, s.words.Queues...)
 	if s.oneIn(2) {
@@ -115,8 +116,8 @@ func isOriginal(m *commitlog.Record) bool {
 	return !slices.ContainsFunc(m.Headers, func(h commitlog.Header) bool { return h.Key == "dead-letter.topic" })
 }
 
-// checkErasureAsked fails unless an erasure is under way, if a message that passes a test has gone since an earlier state from
-// a topic with erase.on.delete.
+// checkErasureAsked fails unless an erasure is under way, if a message that passes a test has gone since an earlier
+// state from a topic with erase.on.delete.
 func (s *Sim) checkErasureAsked(before *model.State, covered func(*commitlog.Record) bool) error {
 	after := s.history.current()
 	gone := before.Where(func(m *commitlog.Record) bool {

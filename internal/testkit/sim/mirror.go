@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"time"
 
 	"github.com/braidlog/braid"
 	"github.com/braidlog/braid/commitlog"
@@ -12,8 +11,8 @@ import (
 	"github.com/braidlog/braid/internal/view/cursors"
 )
 
-// A mirror is a user's device. It lives through all of the store's crashes, and keeps its copy of an inbox only from that
-// inbox's changes, unless those tell it to take the list anew.
+// A mirror is a user's device. It lives through all of the store's crashes, and keeps its copy of an inbox only from
+// that inbox's changes, unless those tell it to take the list anew.
 type mirror struct {
 	group, topic string
 	withoutTags  []string // it asks for no message that has one of these
@@ -41,12 +40,13 @@ type absence struct {
 }
 
 func (a *absence) excusesReset() bool {
-	const tokenLife = 30 * 24 * time.Hour
+	const tokenLife = 30 * day
 	return a.erased || a.lostWrites || a.earliest.Add(tokenLife) <= a.latest
 }
 
 func newMirror(group, topic string, withoutTags ...string) *mirror {
-	m := &mirror{group: group, topic: topic, withoutTags: withoutTags, lastNext: map[commitlog.QueueName]commitlog.Offset{}}
+	m := &mirror{group: group, topic: topic, withoutTags: withoutTags}
+	m.lastNext = map[commitlog.QueueName]commitlog.Offset{}
 	m.forget()
 	return m
 }

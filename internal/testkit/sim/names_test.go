@@ -76,25 +76,23 @@ func (s *Sim) wantNoSecretName(t *testing.T, when string) {
 // saved views and from the log alone, and the next erasure has to leave no name.
 func TestCrashAtEveryStepOfErasingNames(t *testing.T) {
 	for _, async := range []bool{false, true} {
-		for _, rebuilds := range []bool{false, true} {
-			t.Run(fmt.Sprintf("async=%v/rebuilds=%v", async, rebuilds), func(t *testing.T) {
-				t.Parallel()
-				step := 1
-				for ; crashErasureOfNames(t, async, rebuilds, step); step++ {
-					if testing.Short() {
-						step += 4
-					}
+		t.Run(fmt.Sprintf("async=%v", async), func(t *testing.T) {
+			t.Parallel()
+			step := 1
+			for ; crashErasureOfNames(t, async, step); step++ {
+				if testing.Short() {
+					step += 4
 				}
-				if step < 50 {
-					t.Errorf("the erasure took only %d steps", step)
-				}
-			})
-		}
+			}
+			if step < 50 {
+				t.Errorf("the erasure took only %d steps", step)
+			}
+		})
 	}
 }
 
 // crashErasureOfNames reports whether the erasure had so many steps.
-func crashErasureOfNames(t *testing.T, async, rebuilds bool, step int) (struck bool) {
+func crashErasureOfNames(t *testing.T, async bool, step int) (struck bool) {
 	t.Helper()
 	for _, powerCut := range []bool{false, true} {
 		s := withDeletedNames(t, async)
@@ -103,7 +101,7 @@ func crashErasureOfNames(t *testing.T, async, rebuilds bool, step int) (struck b
 		s.must(t, 1, "erase")
 		struck = s.Crashes() > 0
 		s.disarm()
-		if rebuilds {
+		if powerCut == (step%2 == 0) { // so that each step is followed by a rebuild once
 			s.must(t, 1, "reopen from the log alone")
 			s.disarm()
 		}

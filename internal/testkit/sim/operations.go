@@ -11,7 +11,6 @@ import (
 	"github.com/braidlog/braid/internal/engine"
 	"github.com/braidlog/braid/internal/engine/command"
 	"github.com/braidlog/braid/internal/testkit/model"
-	"github.com/braidlog/braid/internal/view"
 	"github.com/braidlog/braid/internal/view/settings"
 )
 
@@ -34,7 +33,8 @@ var operations = []operation{
 
 	{"write with options", func(s *Sim) error { return s.send(s.mixture()) }, 40},
 	{"write with deletions", (*Sim).writeWithDeletions, 14},
-	{"move a cursor", (*Sim).moveCursor, 30},
+	{"move a cursor", (*Sim).moveCursor, 22},
+	{"mark as read", (*Sim).markRead, 5},
 	{"deliver", simulatedOnly((*Sim).deliver), 8},
 	{"cancel", (*Sim).cancel, 2},
 	{"prepare", simulatedOnly((*Sim).prepare), 10},
@@ -43,7 +43,7 @@ var operations = []operation{
 	{"skip offsets", (*Sim).skip, 2},
 	{"back up", (*Sim).backUp, 5},
 	{"follow", (*Sim).follow, 8},
-	{"sync a mirror", (*Sim).syncMirror, 40},
+	{"sync a mirror", (*Sim).syncMirror, 30},
 	{"list keys", (*Sim).listKeys, 8},
 
 	{"sync", func(s *Sim) error { return s.makesDurable(s.store.Sync(s.ctx)) }, 6},
@@ -73,14 +73,25 @@ func simulatedOnly(step func(*Sim) error) func(*Sim) error {
 	}
 }
 
+// inChat has the operations that a run which is a chat carries out four times as often. So inboxes change, and are
+// cleaned and erased, several times between two visits of a mirror.
+var inChat = []string{"move a cursor", "write with deletions", "sync a mirror", "tick", "expire", "compact", "erase"}
+
+func (s *Sim) weightOf(op operation) int {
+	if s.chats && slices.Contains(inChat, op.name) {
+		return 4 * op.weight
+	}
+	return op.weight
+}
+
 func (s *Sim) chooseOperation() operation {
 	total := 0
 	for _, op := range operations {
-		total += op.weight
+		total += s.weightOf(op)
 	}
 	n := s.random.IntN(total)
 	return operations[slices.IndexFunc(operations, func(op operation) bool {
-		n -= op.weight
+		n -= s.weightOf(op)
 		return n < 0
 	})]
 }
@@ -209,7 +220,7 @@ func (s *Sim) checkNoRoom(state *model.State, batch []commitlog.Record) error {
 
 func (s *Sim) setSomething() error {
 	topic, id := pick(s.random, "", "t", "t", "t2"), pick(s.random, chosen...)
-	if s.idles && s.oneIn(3) {
+	if s.idles && s.oneIn(2) {
 		id = settings.QueueIdleMs
 	}
 	if s.oneIn(5) || s.compresses && id == settings.RetentionBytes { // the model knows no compressed sizes
@@ -234,20 +245,6 @@ func (s *Sim) set(topic string, id settings.ID, value *settings.Value) error {
 }
 
 func (s *Sim) query() error { return brokenIf(s.check(s.store, s.history.current()), "query") }
-
-// listKeys checks the listings of keys, the first of which may have to rebuild the views.
-func (s *Sim) listKeys() (failure error) {
-	checker := s.checker(s.store, s.history.current())
-	checker.Excuse = func(err error) bool {
-		failure = err
-		return s.excused(err)
-	}
-	if err := checker.CheckKeys(s.ctx); err != nil {
-		return brokenIf(err, "query")
-	}
-	s.KeyRebuilds += s.warnings.drop(view.ErrIncomplete)
-	return failure
-}
 
 // queryBeside asks a read-only store that has stayed open, while the writer has done what it likes.
 func (s *Sim) queryBeside() (err error) {

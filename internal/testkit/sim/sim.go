@@ -84,6 +84,7 @@ type Sim struct {
 	collides    bool // all hashes are equal
 	compresses  bool
 	expires     bool // some messages have expiry times
+	chats       bool // see inChat
 	idles       bool // topics may get queue.idle.ms
 
 	warnings warnings
@@ -109,7 +110,7 @@ func New(seed uint64, realDir string, counts *Counts) *Sim {
 		history: newHistory(), firstSeen: map[messageID]commitlog.Stamp{},
 		unusedSince: map[queueEnd]commitlog.Stamp{}, steppedOver: map[messageID]bool{},
 		follower: follower{messages: copies{}},
-		mirrors:  []*mirror{newMirror("g", "t"), newMirror("g2", "t", "red", ""), newMirror("g", "t2")},
+		mirrors:  []*mirror{newMirror("g", "t"), newMirror("g2", "t", "red", ""), newMirror("g", "t2"), newMirror("g2", "t")},
 	}
 	s.clock.Store(time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC).UnixNano())
 	s.words = vocabulary(s.random)
@@ -167,6 +168,7 @@ func (s *Sim) configure(dir string) {
 		}
 	}
 	s.expires = !s.oneIn(4)
+	s.chats = s.oneIn(2)
 	s.idles = !s.sheds && s.oneIn(4)
 	s.config = c
 }

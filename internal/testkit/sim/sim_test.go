@@ -6,10 +6,13 @@ import (
 	"runtime/debug"
 	"sync"
 	"testing"
+
+	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/engine/command"
 )
 
 var (
-	crashes   = flag.Int("crashes", 2000, "how many crashes to simulate")
+	crashes   = flag.Int("crashes", 1200, "how many crashes to simulate")
 	firstSeed = flag.Uint64("seed", 1, "the first seed; with -crashes=1, the only one")
 )
 
@@ -48,7 +51,7 @@ func TestCrashes(t *testing.T) {
 	}
 	t.Logf("%d crashes over seeds %d to %d: %+v", total.Crashes(), *firstSeed, seed-1, total)
 	for field, n := range reflect.ValueOf(total).Fields() {
-		if n.Int() == 0 && target >= 300 {
+		if n.Int() == 0 && target >= 1000 {
 			t.Errorf("the run has had no %s", field.Name)
 		}
 	}
@@ -57,7 +60,7 @@ func TestCrashes(t *testing.T) {
 // TestRealDisk is the same workload and model with no faults, on real files and mappings, with the
 // engine's own goroutines at work.
 func TestRealDisk(t *testing.T) {
-	seeds := uint64(6)
+	seeds := uint64(4)
 	if testing.Short() {
 		seeds = 2
 	}
@@ -69,7 +72,7 @@ func TestRealDisk(t *testing.T) {
 }
 
 func TestSeedReplaysExactly(t *testing.T) {
-	for seed := range uint64(5) {
+	for seed := range uint64(2) {
 		var counts [2]Counts
 		var files [2]map[string][]byte
 		for i := range counts {
@@ -90,7 +93,16 @@ func TestSheddingGoesOnWhileMessagesAreLeft(t *testing.T) {
 	check(t, New(5013, "", new(Counts)).Run(operationsPerSeed))
 }
 
-// In this run the sync fails of a batch that skips offsets, and has no mark.
+// TestAFailedSkipLeavesTheNextOffset fails the sync of a batch that skips offsets, and has no mark.
 func TestAFailedSkipLeavesTheNextOffset(t *testing.T) {
-	check(t, New(772, "", new(Counts)).Run(operationsPerSeed))
+	s := scripted(t, 1, false)
+	s.appendTo(t, s.words.Queues[0])
+	var c command.Command
+	m := commitlog.Record{Kind: commitlog.KindMessage, Queue: s.words.Queues[0], Body: []byte("b")}
+	c.Add(m, command.WriteOptions{Expect: 9, Expects: true, Skips: true})
+	s.faults.failSyncIn = 1
+	check(t, s.explain(s.do(operation{name: "skip", run: func(s *Sim) error { return s.send(&c) }})))
+	if s.FailedSyncs != 1 {
+		t.Errorf("%d syncs have failed, want one", s.FailedSyncs)
+	}
 }

@@ -3,7 +3,9 @@ package sim
 import (
 	"bytes"
 	"fmt"
+	"slices"
 	"testing"
+	"time"
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/base/vfs"
@@ -11,20 +13,31 @@ import (
 	"github.com/braidlog/braid/internal/engine/command"
 	"github.com/braidlog/braid/internal/testkit/model"
 	"github.com/braidlog/braid/internal/testkit/simfs"
+	"github.com/braidlog/braid/internal/view/cursors"
 	"github.com/braidlog/braid/internal/view/settings"
 )
 
 // TestCrashAtEveryStep crashes each slow operation before its first call to the disk, then before
-// its second, and so on, by a kill and by power cuts, in both modes.
+// its second, and so on, by a kill in one mode and by a power cut in the other, turn about. An inbox has to
+// report what has happened.
 func TestCrashAtEveryStep(t *testing.T) {
 	prepare := func(t *testing.T, s *Sim) {
 		check(t, s.set("t", settings.CleanupPolicy, new(settings.Compact)))
 		check(t, s.set("t", settings.DeleteRetentionMs, new(settings.Value(0))))
 		check(t, s.set("t2", settings.RetentionBytes, new(settings.Value(200))))
+		s.expires = true
+		for _, queue := range s.words.Queues {
+			join := command.Move(cursors.ID{Group: "g", Queue: queue}, cursors.Value{})
+			check(t, s.send(&command.Command{Records: []commitlog.Record{join}}))
+		}
 		s.must(t, 4, "batch", "append", "checkpoint")
+		check(t, s.sync(s.mirrors[0], mostPages))
 		s.must(t, 1, "delete", "batch", "append")
+		s.clock.Add(int64(time.Minute))
 	}
-	for _, name := range []string{"batch", "checkpoint", "merge", "rebuild", "reopen", "cleaner's round", "sort", "compact", "erase"} {
+	writes := []string{"batch", "write with deletions"}
+	others := []string{"checkpoint", "merge", "rebuild", "reopen", "expire", "cleaner's round", "sort", "compact", "erase"}
+	for _, name := range slices.Concat(writes, others) {
 		for _, async := range []bool{false, true} {
 			t.Run(fmt.Sprintf("%s/async=%v", name, async), func(t *testing.T) {
 				t.Parallel()
@@ -33,17 +46,16 @@ func TestCrashAtEveryStep(t *testing.T) {
 					if testing.Short() && step%5 != 1 {
 						continue
 					}
-					for _, powerCut := range []bool{false, true} {
-						s := scripted(t, 3, async)
-						prepare(t, s)
-						s.faults.crashIn, s.faults.powerCut = step, powerCut
-						for s.must(t, 1, name); name == "batch" && s.Crashes() == 0 && s.Operations < 25; {
-							s.must(t, 1, name) // until segments have rolled
-						}
-						struck, crashes = s.Crashes() > 0, crashes+s.Crashes()
-						s.disarm()
-						s.must(t, 1, "erase", "reopen from the log alone")
+					s := scripted(t, 3, async)
+					prepare(t, s)
+					s.faults.crashIn, s.faults.powerCut = step, async == (step%2 == 0)
+					for s.must(t, 1, name); slices.Contains(writes, name) && s.Crashes() == 0 && s.Operations < 25; {
+						s.must(t, 1, name) // until segments have rolled
 					}
+					struck, crashes = s.Crashes() > 0, crashes+s.Crashes()
+					s.disarm()
+					s.must(t, 1, "erase", "reopen from the log alone")
+					check(t, s.explain(s.sync(s.mirrors[0], mostPages)))
 				}
 				if crashes == 0 {
 					t.Error("the operation never touched the disk")

@@ -75,7 +75,7 @@ var choices = map[settings.ID][]settings.Value{
 	settings.DeleteRetentionMs:      {0, 0, 20_000},
 	settings.DedupeWindowMs:         {0, 30_000, 3_600_000},
 	settings.QueueIdleMs:            {1, 1_000, 30_000, 600_000},
-	settings.EraseOnDelete:          {0, settings.True},
+	settings.EraseOnDelete:          {0, settings.True, settings.True},
 }
 
 var chosen = func() (ids []settings.ID) {
@@ -85,14 +85,17 @@ var chosen = func() (ids []settings.ID) {
 		}
 	}
 	slices.Sort(ids)
-	return append(ids, settings.CleanupPolicy, settings.CleanupPolicy, settings.CleanupPolicy, settings.DeleteRetentionMs)
+	return append(ids, settings.CleanupPolicy, settings.CleanupPolicy, settings.CleanupPolicy,
+		settings.DeleteRetentionMs, settings.EraseOnDelete)
 }()
+
+const day = 24 * time.Hour
 
 // tick moves the clock: mostly a little forward, now and then by weeks or years, and now and then back.
 func (s *Sim) tick() error {
 	step := time.Duration(s.random.Int64N(int64(pick(s.random, time.Second, time.Minute, time.Hour))))
 	if s.oneIn(12) {
-		step = pick[time.Duration](s.random, 29, 31, 2*365) * 24 * time.Hour
+		step = pick(s.random, 29*day, 31*day, 2*365*day)
 	}
 	if s.oneIn(5) {
 		step = -step
