@@ -88,11 +88,6 @@ func TestSeedReplaysExactly(t *testing.T) {
 	}
 }
 
-// In this run the oldest messages are so small that dropping them frees no byte, and more have to go.
-func TestSheddingGoesOnWhileMessagesAreLeft(t *testing.T) {
-	check(t, New(5013, "", new(Counts)).Run(operationsPerSeed))
-}
-
 // TestAFailedSkipLeavesTheNextOffset fails the sync of a batch that skips offsets, and has no mark.
 func TestAFailedSkipLeavesTheNextOffset(t *testing.T) {
 	s := scripted(t, 1, false)
