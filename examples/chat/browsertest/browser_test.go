@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -40,12 +41,21 @@ func findBrowser(t *testing.T, variable string, names ...string) string {
 	return ""
 }
 
+const maxIdleWindows = 16
+
 // chromium is the browser that all tests share. TestMain ends it.
 var chromium struct {
 	start sync.Once
 	ctx   context.Context
 	err   error
 	quit  context.CancelFunc
+	idle  chan context.Context // windows that a test has finished with; opening one costs more than most tests
+}
+
+// unusedFeatures would start processes that no test needs, or keep a page after its test.
+var unusedFeatures = []string{
+	"Translate", "BackForwardCache", "ProactivelySwapBrowsingInstance", "SpareRendererForSitePerProcess",
+	"InitialWebUI", "WebUIReloadButton", "WebUIOmniboxPopup", "WebUIOmniboxAimPopup", "PreloadTopChromeWebUI",
 }
 
 // sharedBrowser returns a Chromium that can reach nothing but 127.0.0.1. The driver's defaults turn off
@@ -58,10 +68,12 @@ func sharedBrowser(t *testing.T) context.Context {
 		chromedp.Flag("disable-component-update", true),
 		chromedp.Flag("disable-domain-reliability", true),
 		chromedp.Flag("disable-quic", true),
+		chromedp.Flag("disable-features", strings.Join(unusedFeatures, ",")),
 		chromedp.Flag("no-proxy-server", true),
 		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"),
 	)
 	chromium.start.Do(func() {
+		chromium.idle = make(chan context.Context, maxIdleWindows)
 		var allocator context.Context
 		allocator, chromium.quit = chromedp.NewExecAllocator(context.WithoutCancel(t.Context()), options...)
 		chromium.ctx, _ = chromedp.NewContext(allocator) // which ends with the allocator
@@ -74,7 +86,41 @@ func sharedBrowser(t *testing.T) context.Context {
 //go:embed testdata/clock.js
 var clockScript string
 
-// A user is a window with storage of its own.
+// takeWindow returns a blank window with storage of its own.
+func takeWindow(t *testing.T) context.Context {
+	t.Helper()
+	browser := sharedBrowser(t)
+	select {
+	case ctx := <-chromium.idle:
+		return ctx
+	default:
+	}
+	ctx, _ := chromedp.NewContext(browser, chromedp.WithNewBrowserContext()) // which ends with the browser
+	check(t, chromedp.Do(ctx))
+	_, err := chromedp.Call(ctx, emulation.SetTimezoneOverride, emulation.SetTimezoneOverrideParams{TimezoneID: "UTC"})
+	check(t, err)
+	_, err = chromedp.Call(ctx, page.AddScriptToEvaluateOnNewDocument,
+		page.AddScriptToEvaluateOnNewDocumentParams{Source: clockScript})
+	check(t, err)
+	return ctx
+}
+
+// leave empties the user's window for another test, or closes it if this one may have left it in any state.
+func (u *user) leave() {
+	if u.t.Failed() {
+		_ = chromedp.Cancel(u.ctx)
+		return
+	}
+	u.reloadsAfter(func() {
+		eval[bool](u, `onpagehide = null, sessionStorage.clear(), localStorage.clear(), !location.replace("about:blank")`)
+	})
+	select {
+	case chromium.idle <- u.ctx:
+	default: // It stays blank until the browser ends.
+	}
+}
+
+// A user is a window that shows the chat.
 type user struct {
 	t    *testing.T
 	ctx  context.Context
@@ -83,16 +129,9 @@ type user struct {
 
 func join(t *testing.T, s *server, name string, device ...chromedp.Action[chromedp.Void]) *user {
 	t.Helper()
-	ctx, closeWindow := chromedp.NewContext(sharedBrowser(t), chromedp.WithNewBrowserContext())
-	t.Cleanup(closeWindow)
-	check(t, chromedp.Do(ctx))
-	u := &user{t, ctx, name}
+	u := &user{t, takeWindow(t), name}
+	t.Cleanup(u.leave)
 	u.watchConsole()
-	_, err := chromedp.Call(ctx, emulation.SetTimezoneOverride, emulation.SetTimezoneOverrideParams{TimezoneID: "UTC"})
-	check(t, err)
-	_, err = chromedp.Call(ctx, page.AddScriptToEvaluateOnNewDocument,
-		page.AddScriptToEvaluateOnNewDocumentParams{Source: clockScript})
-	check(t, err)
 	u.do(chromedp.EmulateViewport(1000, 700), chromedp.Steps(device...), chromedp.Navigate("http://"+s.addr))
 	u.waitFor("document.activeElement.id", "name")
 	u.enter(name)

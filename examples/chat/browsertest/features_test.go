@@ -304,7 +304,7 @@ func TestReadStateSearchAndExpiryAcrossTabs(t *testing.T) {
 	pocket.sees(stored, "lunch at one?")
 	pocket.waitFor(`document.body.textContent.includes("fleeting")`, false)
 
-	// The store's clock ends this one.
+	// This one expires with no move of any clock.
 	s.call("POST", "bob/@alice/messages", chat.Draft{ID: "brief", Text: "brief", Lifetime: 1})
 	s.say("bob/@alice", "last")
 	desk.sees(stored, "lunch at one?", "fleeting", "last")

@@ -30,8 +30,9 @@ func startFirefox(t *testing.T) *firefox {
 	profile := t.TempDir()
 	check(t, os.CopyFS(profile, os.DirFS(filepath.Join("testdata", "firefox"))))
 	path := findBrowser(t, "FIREFOX", "firefox-esr", "firefox")
-	cmd := exec.Command(path, "--headless", "--marionette", "--no-remote", "--profile", profile, "about:blank")
+	cmd := exec.Command(path, "--headless", "--marionette", "--no-remote", "--profile", profile)
 	cmd.Env = append(os.Environ(), "HOME="+profile, "MOZ_DISABLE_NONLOCAL_CONNECTIONS=1", "MOZ_CRASHREPORTER_DISABLE=1")
+	cmd.Env = append(cmd.Env, "MOZ_HEADLESS_WIDTH=800", "MOZ_HEADLESS_HEIGHT=600")
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	out, err := cmd.StdoutPipe()
 	check(t, err)
@@ -42,8 +43,10 @@ func startFirefox(t *testing.T) *firefox {
 		_ = cmd.Wait() // which reports the kill
 	})
 
-	defer time.AfterFunc(waitTimeout, kill).Stop()
-	conn, err := net.Dial("tcp", "127.0.0.1:"+marionettePort(t, out))
+	giveUp := time.AfterFunc(waitTimeout, kill)
+	port := marionettePort(t, out)
+	giveUp.Stop()
+	conn, err := net.Dial("tcp", "127.0.0.1:"+port)
 	check(t, err)
 	t.Cleanup(func() { _ = conn.Close() })
 	f := &firefox{t, conn, bufio.NewReader(conn)}

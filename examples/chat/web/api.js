@@ -111,6 +111,8 @@ export class Api {
   }
 }
 
+export const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
+
 // persist repeats a call that is safe to repeat until the server answers or refuses it.
 export async function persist(call, onFailure) {
   for (let failures = 0; ; failures++) {
@@ -119,7 +121,7 @@ export async function persist(call, onFailure) {
     } catch (error) {
       if (error instanceof Refusal) throw error;
       onFailure?.(error);
-      await new Promise((resolve) => setTimeout(resolve, backoffMs(failures)));
+      await pause(backoffMs(failures));
     }
   }
 }

@@ -1,6 +1,6 @@
 // Joins the parts of the page.
 
-import { Api, coalesce, persist } from "./api.js";
+import { Api, coalesce, pause, persist } from "./api.js";
 import { Composer } from "./composer.js";
 import { Conversation } from "./conversation.js";
 import { fieldValue, nextChange } from "./dates.js";
@@ -13,6 +13,7 @@ import { Search } from "./search.js";
 import { View } from "./view.js";
 
 const notFound = 404;
+const drawMs = 50; // the shortest time between two drawings of a burst of changes
 
 class App {
   #api;
@@ -31,7 +32,7 @@ class App {
     this.#api = api;
     this.#inbox = inbox;
     this.#outbox = new Outbox(api, {
-      onChange: () => this.#draw(),
+      onChange: () => this.#drawSoon(),
       onFailure: (error) => this.#online && toast(`Not sent yet: ${error.message}.`),
       onSent: (item) => this.#sent(item),
     });
@@ -155,6 +156,7 @@ class App {
 
   #send(draft) {
     this.#outbox.add(this.#conversation.name, draft);
+    this.#draw();
     this.#showLatest();
   }
 
@@ -195,6 +197,7 @@ class App {
     if (conversation && conversation === this.#conversation?.name) this.#conversation.receive(event);
     if (kind === "scheduled" || kind === "joined") this.#conversation?.refreshScheduled();
     if (deleted) this.#composer.deleted(conversation, deleted);
+    this.#drawSoon();
     if (seen && !Object.hasOwn(seen, this.#api.user)) return;
     this.#refreshInbox();
     this.#search.refresh();
@@ -203,7 +206,8 @@ class App {
   // The counts always come from the store, so they cannot drift.
   #refreshInbox = coalesce(async () => {
     this.#inbox = await persist(() => this.#api.inbox());
-    this.#draw();
+    this.#drawSoon();
+    await pause(drawMs);
   });
 
   #setOnline(online) {
@@ -217,6 +221,11 @@ class App {
     }
     this.#draw();
   }
+
+  #drawSoon = coalesce(async () => {
+    this.#draw();
+    await pause(drawMs);
+  });
 
   #draw() {
     const conversation = this.#conversation;

@@ -112,10 +112,10 @@ export class Conversation {
     return this.messages.find((message) => message.author === author && message.id === id);
   }
 
+  // receive leaves it to the caller to draw the change.
   receive(event) {
     this.#meanwhile?.push(event);
     this.#apply(event);
-    this.#onChange();
   }
 
   // An event that a page has already covered changes nothing, or else a later one puts that right.

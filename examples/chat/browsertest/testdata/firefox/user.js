@@ -38,5 +38,15 @@ user_pref("services.settings.server", "data:,#remote-settings-dummy/v1");
 user_pref("toolkit.telemetry.enabled", false);
 user_pref("toolkit.telemetry.unified", false);
 
-// It starts no process ahead of need.
+// It starts no process and does no work that the test does not need.
+user_pref("browser.aboutwelcome.enabled", false);
+user_pref("browser.backup.enabled", false);
+user_pref("browser.ml.enable", false);
+user_pref("browser.preonboarding.enabled", false);
+user_pref("browser.translations.enable", false);
+user_pref("extensions.webextensions.remote", false);
+user_pref("fission.autostart", false);
+user_pref("layout.frame_rate", 10);
+user_pref("network.process.enabled", false);
+user_pref("ui.prefersReducedMotion", 1);
 user_pref("dom.ipc.processPrelaunch.enabled", false);
