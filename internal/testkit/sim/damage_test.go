@@ -15,6 +15,7 @@ import (
 	"github.com/braidlog/braid/internal/base/errs"
 	"github.com/braidlog/braid/internal/engine"
 	"github.com/braidlog/braid/internal/engine/clock"
+	"github.com/braidlog/braid/internal/engine/dedupe"
 	"github.com/braidlog/braid/internal/maintenance/repair"
 	"github.com/braidlog/braid/internal/maintenance/verify"
 	"github.com/braidlog/braid/internal/testkit/decoded"
@@ -165,6 +166,7 @@ func (f *fixture) repair(c engine.Config) (repair.Report, error) {
 			want.Receipts = got.Receipts
 		case l.Queue == "scheduled":
 			want.Scheduled = got.Scheduled
+			delete(want.Receipts, dedupe.InQueue("t2\x00a", "1")) // so that its sender can make the loss good
 		case l.Queue == "prepared":
 			want.Transactions = got.Transactions
 		case l.Queue == "transactions":
