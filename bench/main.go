@@ -122,11 +122,11 @@ func (c *config) define(flags *flag.FlagSet) {
 	flags.DurationVar(&c.sustain, "sustain", 30*time.Second,
 		"how long a store has to keep up a rate in the chat rows; Braid's cleaner runs every 15 s")
 	flags.StringVar(&c.text, "text", "",
-		"`file` of the chat and inbox rows' text, as gzipped JSON lines with a field \"text\"; by default Go's comments")
+		"`file` of the chat and inbox rows' text: gzipped JSON lines with a field \"text\"; by default Go's comments")
 	flags.StringVar(&c.cgroup, "cgroup", "",
 		"`directory` of a control group in which the large chat rows may make one; by default that of this process")
 	flags.StringVar(&c.keep, "keep", "",
-		"`directory` in which the chat, inbox and aged rows keep their stores for later runs; empty it when the format changes")
+		"`directory` that keeps the chat, inbox and aged rows' stores for later runs; empty it when the format changes")
 	flags.Float64Var(&c.rate, "rate", 0,
 		"offer so many `calls` a second in the chat rows, and profile that run, in place of the search for the highest")
 	flags.StringVar(&c.oldStore, "format1", "",

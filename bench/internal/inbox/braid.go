@@ -10,8 +10,8 @@ import (
 
 const topic = "chat"
 
-// braidStore is Braid with its default options and settings. A conversation is a queue, a user is a group, and a message's
-// sender is its tag.
+// braidStore is Braid with its default options and settings. A conversation is a queue, a user is a group, and a
+// message's sender is its tag.
 type braidStore struct {
 	*braid.Store
 	reader string

@@ -143,7 +143,8 @@ func newSource(t traffic, first int, seed uint64, member func(conversation, whic
 func (s *source) appendJoins(events []event) []event {
 	for conversation := s.first; conversation < s.first+len(s.next); conversation++ {
 		for which := range members {
-			events = append(events, event{kind: braid.ChangeJoined, conversation: conversation, user: s.member(conversation, which)})
+			user := s.member(conversation, which)
+			events = append(events, event{kind: braid.ChangeJoined, conversation: conversation, user: user})
 		}
 	}
 	return events
@@ -163,7 +164,8 @@ func (s *source) appendMessage(events []event) []event {
 	s.sent++
 	if s.random.IntN(readEvery) == 0 {
 		user := s.member(e.conversation, s.random.IntN(members))
-		events = append(events, event{kind: braid.ChangeCursor, conversation: e.conversation, user: user, offset: e.offset + 1})
+		read := event{kind: braid.ChangeCursor, conversation: e.conversation, user: user, offset: e.offset + 1}
+		events = append(events, read)
 	}
 	if s.random.IntN(deleteEvery) == 0 && e.offset > 0 {
 		events = append(events, event{kind: braid.ChangeDeleted, conversation: e.conversation, offset: e.offset - 1})

@@ -1,9 +1,9 @@
-// Package inbox times one user's inbox in Braid and in SQLite: its first page, a sync with nothing new and a sync with many
-// changes. Each store is loaded twice, and the second time the other users have a tenth of the traffic. The package also
-// times a page of keys among many and among few.
+// Package inbox times one user's inbox in Braid and in SQLite: its first page, a sync with nothing new and a sync with
+// many changes. Each store is loaded twice, and the second time the other users have a tenth of the traffic. The
+// package also times a page of keys among many and among few.
 //
-// The stores are warm and take no writes while they are timed. Every answer is compared, outside the timed part, with the
-// one that the history implies.
+// The stores are warm and take no writes while they are timed. Every answer is compared, outside the timed part, with
+// the one that the history implies.
 package inbox
 
 import (

@@ -15,13 +15,13 @@ import (
 	"github.com/braidlog/braid/bench/internal/sqlite"
 )
 
-// Every write has a sequence number, which is also the token. Like Braid, the schema copies nothing for each member of a
-// conversation. Within that rule it keeps up all that makes the three calls cheap:
+// Every write has a sequence number, which is also the token. Like Braid, the schema copies nothing for each member of
+// a conversation. Within that rule it keeps up all that makes the three calls cheap:
 //
 //   - Users and conversations are integers. A conversation's narrow row has the numbers of its last change and last
 //     message, so a call goes into the changes only of those that it reports.
-//   - A change's row id is its conversation and then its number, so a conversation's new changes lie side by side. It is one
-//     blob, since the driver calls into C for each column.
+//   - A change's row id is its conversation and then its number, so a conversation's new changes lie side by side. It is
+//     one blob, since the driver calls into C for each column.
 //   - An unread count is a difference of offsets, less the deletions between them.
 //   - A covering index has each user's cursors by when they last moved. The other statements go by the primary key, so
 //     that they search the conversations in order.
@@ -113,7 +113,8 @@ func (s *sqliteStore) sync(into []item, after string, _ int) ([]item, string, er
 	}
 	err = s.Query(sqlMoves, func(r sqlite.Row) {
 		s.order = append(s.order, numbered{r.Number(2), len(s.found)})
-		s.found = append(s.found, item{kind: braid.ChangeCursor, conversation: s.nameOf(r.Number(0)), offset: r.Number(1)})
+		move := item{kind: braid.ChangeCursor, conversation: s.nameOf(r.Number(0)), offset: r.Number(1)}
+		s.found = append(s.found, move)
 	}, int64(reader), since, now)
 	slices.SortFunc(s.order, func(a, b numbered) int { return cmp.Compare(a.sequence, b.sequence) })
 	for _, n := range s.order {
@@ -122,8 +123,8 @@ func (s *sqliteStore) sync(into []item, after string, _ int) ([]item, string, er
 	return into, strconv.FormatInt(now, 10), err
 }
 
-// Multiplying by idFactor spreads the reader's conversations among the others' ids, as their names are among the others'
-// names. Multiplying by idInverse undoes it.
+// Multiplying by idFactor spreads the reader's conversations among the others' ids, as their names are among the
+// others' names. Multiplying by idInverse undoes it.
 const idFactor, idInverse, idMask = 0x9e3779b1, 0x0e8b2f51, 1<<27 - 1
 
 func conversationID(number int) int64 { return int64(number) * idFactor & idMask }

@@ -57,8 +57,8 @@ type contender struct {
 	open func(dir string) (store, error)
 }
 
-// loadOnce returns the directory of a store, with its files in the page cache, and what load has said of it. It calls load
-// unless an earlier run has kept the store.
+// loadOnce returns the directory of a store, with its files in the page cache, and what load has said of it. It calls
+// load unless an earlier run has kept the store.
 func loadOnce[T any](o *Orders, name string, load func(dir string) (T, error)) (dir string, summary T, _ error) {
 	dir = filepath.Join(o.Dir, fmt.Sprintf("%s-%s-%d", Name, name, o.Seed))
 	if o.Keep != "" {

@@ -21,8 +21,8 @@ type timedCall struct {
 	do    func() (time.Duration, error)
 }
 
-// takeTurns returns, for each store, the mean seconds of a call in each of its turns. A different store starts each round,
-// so that a machine whose speed drifts treats them alike. The first round only warms up.
+// takeTurns returns, for each store, the mean seconds of a call in each of its turns. A different store starts each
+// round, so that a machine whose speed drifts treats them alike. The first round only warms up.
 func takeTurns(o *Orders, row string, calls []timedCall) ([]report.Samples, error) {
 	seconds := make([]report.Samples, len(calls))
 	_, err := o.Profiler.Time(func() error {

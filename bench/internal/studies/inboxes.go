@@ -22,8 +22,8 @@ const (
 	roomsPerUser = 10
 )
 
-// inboxStudy measures a follower for each user's inbox while nothing happens. Every room gets a message before that time and
-// another after it, and every follower has to yield exactly those of its rooms.
+// inboxStudy measures a follower for each user's inbox while nothing happens. Every room gets a message before that
+// time and another after it, and every follower has to yield exactly those of its rooms.
 func inboxStudy(name string, readOnly bool) Study {
 	size := func(messages int) harness.Shape { return harness.Shape{Queues: messages / messagesPerTopic, Depth: 2} }
 	return Study{name, size, func(t *harness.Trial) (figures []Figure, err error) {

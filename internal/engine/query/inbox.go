@@ -134,7 +134,9 @@ func (r *Runner) takeInbox(ctx context.Context, l *InboxListing, snapshot *inbox
 }
 
 // place finds a candidate's last message and its place, and reports whether the listing has it.
-func (r *Runner) place(ctx context.Context, l *InboxListing, c *candidate, snapshot *inboxSnapshot) (listed bool, _ error) {
+func (r *Runner) place(
+	ctx context.Context, l *InboxListing, c *candidate, snapshot *inboxSnapshot,
+) (listed bool, _ error) {
 	queue, row := snapshot.members.at(c.member)
 	err := r.WithViews(ctx, func(views *viewset.Set) (err error) {
 		listed, err = isCurrent(views, cursors.ID{Group: l.Group, Queue: queue}, row)
@@ -160,7 +162,9 @@ func (r *Runner) place(ctx context.Context, l *InboxListing, c *candidate, snaps
 	return l.Before == 0 || c.place < l.Before, nil
 }
 
-func (r *Runner) describe(ctx context.Context, l *InboxListing, c *candidate, snapshot *inboxSnapshot) (Conversation, error) {
+func (r *Runner) describe(
+	ctx context.Context, l *InboxListing, c *candidate, snapshot *inboxSnapshot,
+) (Conversation, error) {
 	queue, row := snapshot.members.at(c.member)
 	found := Conversation{Queue: queue, Cursor: row.Offset, Last: c.last, Token: snapshot.token}
 	found.Token.From = c.place

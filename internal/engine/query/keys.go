@@ -81,7 +81,8 @@ func (s *session) listKeys(l *KeyListing, visit Visit) (stopped bool, _ error) {
 	})
 }
 
-// prefetchValues starts to bring in the messages of some keys, which lie anywhere in the log, so that the waits overlap.
+// prefetchValues starts to bring in the messages of some keys, which lie anywhere in the log, so that the waits
+// overlap.
 func (s *session) prefetchValues(queue commitlog.QueueName, states []viewset.KeyState) {
 	s.reader.Expect(queue)
 	for i := range states {

@@ -14,8 +14,8 @@ const keptMembers = 4096
 
 // members is the queues of an inbox, with those that its group has lately left.
 //
-// A row counts only while its record is alive. Most queries have no business with most of the queues, so they look that up
-// only for the ones that they report.
+// A row counts only while its record is alive. Most queries have no business with most of the queues, so they look that
+// up only for the ones that they report.
 type members struct {
 	cursors.Members
 	activity []commitlog.Position // see viewset.Set.Activity; filled by findActivity
@@ -35,8 +35,8 @@ func (m *members) findActivity(views *viewset.Set) error {
 	return views.Activity(m.Queues, m.activity)
 }
 
-// listMembers fills s.members with a group's cursors in a topic or, given some queues, with those on these. It then calls
-// more with the same views. It returns once the cursors have been acknowledged, which may be after the snapshot.
+// listMembers fills s.members with a group's cursors in a topic or, given some queues, with those on these. It then
+// calls more with the same views. It returns once the cursors have been acknowledged, which may be after the snapshot.
 func (s *session) listMembers(
 	group string, topic commitlog.QueueName, only []commitlog.QueueName, more func(*viewset.Set) error,
 ) error {
@@ -84,7 +84,9 @@ func isCurrent(views *viewset.Set, id cursors.ID, row *cursors.Row) (bool, error
 }
 
 // Memberships returns the queues of a topic on which a group may have a cursor.
-func (r *Runner) Memberships(ctx context.Context, group string, topic commitlog.QueueName) ([]commitlog.QueueName, error) {
+func (r *Runner) Memberships(
+	ctx context.Context, group string, topic commitlog.QueueName,
+) ([]commitlog.QueueName, error) {
 	var all cursors.Members
 	err := r.WithViews(ctx, func(views *viewset.Set) error { return views.Cursors.AllOf(group, topic, &all) })
 	queues := all.Queues[:0]

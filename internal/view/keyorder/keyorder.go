@@ -1,8 +1,8 @@
 // Package keyorder is the view that lists the keys of each queue in a compacted topic, in the order of their bytes.
 //
-// It has a row for each queue and key, with the places of that key's versions. A version stays until its record has left
-// the log, so the caller says which are alive. The view takes a message only if its topic is compacted then. For each topic
-// it remembers where that began, so that a query can tell whether it lacks anything.
+// It has a row for each queue and key, with the places of that key's versions. A version stays until its record has
+// left the log, so the caller says which are alive. The view takes a message only if its topic is compacted then. For
+// each topic it remembers where that began, so that a query can tell whether it lacks anything.
 //
 // Unlike the index file it holds the keys themselves, so an erasure has to rewrite the files that hold an erased one.
 package keyorder
@@ -183,7 +183,9 @@ func (v *View) rows(prefix, from string, limit int) (rows []string, next string,
 
 // SkipDeleted searches a queue's keys with a prefix, from one on, for the first that has a value. It remembers how far
 // that is, so that EachKey need not return the others. latest returns a key's last live version, or the zero Version.
-func (v *View) SkipDeleted(queue commitlog.QueueName, prefix, from []byte, latest func(key []byte) (Version, error)) error {
+func (v *View) SkipDeleted(
+	queue commitlog.QueueName, prefix, from []byte, latest func(key []byte) (Version, error),
+) error {
 	rows := view.Listing{Prefix: string(appendRowName(nil, queue, prefix))}
 	rows.Page = func(from string, limit int) ([]string, string, error) { return v.rows(rows.Prefix, from, limit) }
 	rows.Alive = func(row string) (bool, error) {

@@ -115,7 +115,8 @@ func mergeRow(w *view.Writer, row string, values []view.Section, removed *commit
 	return nil
 }
 
-// NamesRemoved reports whether a file has the row of a key that no live message has, and whose records have all been removed.
+// NamesRemoved reports whether a file has the row of a key that no live message has, and whose records have all been
+// removed.
 func NamesRemoved(
 	t *view.Table, removed *commitlog.RemovedSet, inUse func(queue commitlog.QueueName, key []byte) (bool, error),
 ) (found bool, _ error) {

@@ -8,7 +8,8 @@ import (
 	"github.com/braidlog/braid/internal/view/keyorder"
 )
 
-// CheckKeyOrder fails with view.ErrIncomplete if the order of keys lacks a live message of a queue in a compacted topic.
+// CheckKeyOrder fails with view.ErrIncomplete if the order of keys lacks a live message of a queue in a compacted
+// topic.
 func (s *Set) CheckKeyOrder(queue commitlog.QueueName) error {
 	from, err := s.KeyOrder.CompleteFrom(queue.Topic())
 	if err != nil || from == 0 {
@@ -52,7 +53,9 @@ func (u Unexpired) KeyStates(
 }
 
 // take is given a key's versions, newest first, and reports whether it needs the next.
-func (state *KeyState) take(c *compaction.Iterator, version keyorder.Version, below commitlog.Position) (more bool, _ error) {
+func (state *KeyState) take(
+	c *compaction.Iterator, version keyorder.Version, below commitlog.Position,
+) (more bool, _ error) {
 	if version.Position >= below {
 		state.ChangedSince = true
 		return true, nil
@@ -75,8 +78,8 @@ func (s *Set) currentKeyState(queue commitlog.QueueName, key []byte) (state KeyS
 	return state, err
 }
 
-// SkipDeletedKeys makes later listings of a queue's keys skip those from one on that have no value, up to the first that
-// has. In a compacted topic, only a new message gives such a key a value again.
+// SkipDeletedKeys makes later listings of a queue's keys skip those from one on that have no value, up to the first
+// that has. In a compacted topic, only a new message gives such a key a value again.
 func (s *Set) SkipDeletedKeys(queue commitlog.QueueName, prefix, from []byte) error {
 	return s.KeyOrder.SkipDeleted(queue, prefix, from, func(key []byte) (keyorder.Version, error) {
 		state, err := s.currentKeyState(queue, key)
