@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"strconv"
 	"sync"
 	"time"
@@ -78,7 +79,6 @@ func (f *inboxFollowers) measure(t *harness.Trial, db *braid.Store) ([]Figure, e
 	var running sync.WaitGroup
 	defer running.Wait()
 	defer f.fail(nil)
-	before := readProcessUsage()
 	for user := range f.users {
 		running.Go(func() { f.follow(db, user, token) })
 	}
@@ -86,17 +86,22 @@ func (f *inboxFollowers) measure(t *harness.Trial, db *braid.Store) ([]Figure, e
 		return nil, err
 	}
 	// As in measureSubscribers, the runtime's own work is kept out of the idle time.
-	now := readProcessUsage()
+	runtime.GC()
 	time.Sleep(t.Idle / 2)
 	began, _ := machine.ProcessCPU()
 	time.Sleep(t.Idle)
 	ended, known := machine.ProcessCPU()
 	waking, err := t.Profiler.Time(func() error { return f.tellAll(1) })
+	// The store's own memory changes while the followers run, so theirs is what their end frees.
+	with := readProcessUsage()
+	f.fail(nil)
+	running.Wait()
+	without := readProcessUsage()
 	kibEach := func(bytes int64) float64 { return float64(bytes) / 1024 / float64(f.users) }
 	return []Figure{
 		{IdleShare, 100 * (ended - began).Seconds() / t.Idle.Seconds(), known},
-		measured("heap for each follower, KiB", kibEach(now.heapBytes-before.heapBytes)),
-		measured("stack for each follower, KiB", kibEach(now.stackBytes-before.stackBytes)),
+		measured("heap for each follower, KiB", kibEach(with.heapBytes-without.heapBytes)),
+		measured("stack for each follower, KiB", kibEach(with.stackBytes-without.stackBytes)),
 		measured("a message in every room reaches all members, ms", waking.Seconds()*1000),
 	}, err
 }
