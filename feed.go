@@ -168,8 +168,8 @@ func (l *feedLoop) run() error {
 
 // yieldPage yields one page, and reports whether the loop goes on.
 func (l *feedLoop) yieldPage() bool {
-	if l.Group != "" { // Each page of an inbox looks at all its queues.
-		l.size = maxPageRecords
+	if l.Group != "" { // Each page of an inbox looks at all its queues, and so is long enough to pay for that.
+		l.size = max(maxPageRecords, l.Queues())
 	}
 	page, err := l.read(nil, min(l.size, l.limit), new(arena), maxPageBytes)
 	if l.resets && err == nil { // The feed has reached its end, so no other call would come for this.

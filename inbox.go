@@ -17,7 +17,7 @@ import (
 
 // An Inbox is a handle on one user's conversations: the queues of a topic on which the group with the user's name has a
 // cursor. So a user joins a conversation with [Cursor.Advance], and leaves it with [Cursor.Delete]. Nothing is copied for each
-// member, and no call depends on what other users do.
+// member, and neither the list nor the changes cost more for what other users do.
 type Inbox struct {
 	topic Scope
 	group string
@@ -37,7 +37,8 @@ func (sc *Scope) Inbox(group string) *Inbox {
 type Conversation struct {
 	Topic, Queue string
 	Cursor       Offset // that the user reads next
-	Unread       int64  // the messages from there on
+	// Unread counts the messages from there on. If one of them is damaged, the count goes without its filters.
+	Unread int64
 	// Last is the last message. It is nil if there is none, or if that one is damaged, which reading it reports.
 	Last *Record
 
@@ -137,7 +138,7 @@ func (in *Inbox) MarkRead(ctx context.Context, queue string, next Offset) error 
 }
 
 // Lookup is [Store.Lookup] within the inbox's queues, for the messages that have all of some keys, each as their key or as a
-// lookup key. It costs what the rarest of them does. With a message's words for its lookup keys, that is a search.
+// lookup key. It costs what the rarest of them in the topic does. With a message's words for its lookup keys, that is a search.
 func (in *Inbox) Lookup(ctx context.Context, keys [][]byte, filters ...Filter) iter.Seq2[Record, error] {
 	q := in.topic.asQueue()
 	if len(keys) == 0 && q.err == nil {

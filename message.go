@@ -182,8 +182,7 @@ func scheduledID(queue commitlog.QueueName, serial commitlog.Offset, storedAt co
 
 // hasExpired reports whether the message has expired since a query found it.
 func (r *Record) hasExpired(e *engine.Engine) bool {
-	return !r.ExpiresAt.IsZero() &&
-		e.HasExpired(&commitlog.Record{Expires: commitlog.StampOf(r.ExpiresAt), StoredAt: commitlog.StampOf(r.StoredAt)})
+	return !r.ExpiresAt.IsZero() && e.HasExpired(&commitlog.Record{Expires: commitlog.StampOf(r.ExpiresAt)})
 }
 
 // isSplitFrom reports whether the record's names are the two parts of this very string, by their addresses,

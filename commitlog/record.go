@@ -153,11 +153,8 @@ type Record struct {
 	Body       []byte // nil for a tombstone
 }
 
-// ExpiryDue returns when a message that has an expiry time counts as expired, which is never before it was stored.
-func (r *Record) ExpiryDue() Stamp { return max(r.Expires, r.StoredAt) }
-
 // HasExpired reports whether the record has an expiry time, and a clock has reached it.
-func (r *Record) HasExpired(now Stamp) bool { return r.Expires != 0 && r.ExpiryDue() <= now }
+func (r *Record) HasExpired(now Stamp) bool { return r.Expires != 0 && r.Expires <= now }
 
 // Clone returns a copy that shares no bytes with r.
 func (r *Record) Clone() Record {

@@ -615,3 +615,31 @@ func TestALookupOfSeveralKeysCostsWhatTheRarestDoes(t *testing.T) {
 		}
 	}
 }
+
+func TestAFeedPaysOnceForEachExpiredMessageWithoutAMark(t *testing.T) {
+	const messages = 3000
+	for _, policy := range []string{"delete", "compact"} {
+		m := openMetered(t)
+		check(t, m.Configure(t.Context(), "rooms", map[string]string{"cleanup.policy": policy}))
+		m.put(2*messages, func(i int) commitlog.Record {
+			r := inRoom(i % 99)
+			r.Key = fmt.Append(nil, i)
+			r.Expires = commitlog.Stamp(i % 2)
+			return r
+		})
+		check(t, m.Checkpoint(t.Context()))
+		f := query.Feed{Scope: commitlog.JoinName("rooms", "")}
+		start, err := query.ParseToken("", m.ID())
+		check(t, errors.Join(err, m.Resume(t.Context(), &f, start)))
+		found := 0
+		m.wantSteps("the feed of a topic with the policy "+policy, 40*messages, func() {
+			for !f.Reached(m.Visible()) {
+				check(t, m.Changes(t.Context(), &f, func(*query.Change) bool {
+					found++
+					return true
+				}))
+			}
+		})
+		wantSame(t, "messages", found, messages)
+	}
+}

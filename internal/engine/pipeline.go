@@ -335,8 +335,8 @@ func (p *commitPipeline) announce(views *viewset.Set, records []commitlog.Record
 		if r.Kind != commitlog.KindMessage || p.background.hasPolicy {
 			p.background.scheduleExpiry(p.background.cleaner.Note(r, views.Settings))
 		}
-		if r.Expires != 0 && r.ExpiryDue() <= views.Expiries.Next() {
-			p.background.scheduleExpiry(r.ExpiryDue())
+		if r.Expires != 0 && r.Expires <= views.Expiries.Next() {
+			p.background.scheduleExpiry(r.Expires)
 		}
 		switch r.Kind {
 		case commitlog.KindTimeline:

@@ -185,3 +185,18 @@ func TestAReleasedMessageIsFoundByItsScheduledID(t *testing.T) {
 		wantError(t, "deleted", errorOf(s.Get(ctx, id)), braid.ErrNotFound)
 	})
 }
+
+func TestABatchWhoseRetryWouldDeleteItsOwnMessageIsRefused(t *testing.T) {
+	s := newStore(t, async)
+	s.put("t", "q", keyed("k", "old"))
+	var b braid.Batch
+	check(t, errors.Join(b.DeleteKey("t", "q", []byte("k")), b.Append("t", "q", keyed("k", "new"), braid.DedupeKey("edit"))))
+	err := errorOf(s.Write(t.Context(), &b))
+	wantError(t, "with a key for the message alone", err, braid.ErrInvalid, "SetDedupeKey")
+	wantBodies(t, "after that", s.Queue("t", "q"), "old")
+	check(t, b.SetDedupeKey("edit"))
+	for range 2 {
+		must(s.Write(t.Context(), &b))(t)
+		wantBodies(t, "with a key for the batch", s.Queue("t", "q"), "new")
+	}
+}

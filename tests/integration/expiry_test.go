@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/braidlog/braid"
@@ -199,5 +200,36 @@ func TestARestoreWarnsOfIdleQueues(t *testing.T) {
 		advance(2 * day)
 		report := must(braid.Restore(t.Context(), s.dir, t.TempDir(), time.Time{}, braid.Options{}))(t)
 		wantEqual(t, "Overdue", report.Overdue, 3)
+	})
+}
+
+func TestAClockThatWasAheadPinsNoExpiringMessage(t *testing.T) {
+	dir := t.TempDir()
+	synctest.Test(t, func(t *testing.T) {
+		s := openStore(t, dir, async)
+		s.put("other", "q", text("x"))
+		m := expiring("k", "by a client whose clock is right", time.Minute)
+		s.reopenAfter(365 * day)
+		s.put("t", "q", m)
+	})
+	synctest.Test(t, func(t *testing.T) { // The clock has been put right.
+		s := openStore(t, dir, async)
+		wantEqual(t, "messages before the time", len(readAll(t, s.Queue("t", "q"))), 1)
+		advance(time.Minute)
+		wantBodies(t, "at the time", s.Queue("t", "q"))
+	})
+}
+
+func TestExpiryTakesTheDeadLettersOfSupersededVersions(t *testing.T) {
+	inBubble(t, func(t *testing.T, s *testStore) {
+		s.configure("state", "cleanup.policy", "compact")
+		s.put("state", "q", keyed("k", "old"))
+		startGroup(t, s.Topic("state"), braid.GroupOptions{}, func(context.Context, *braid.Delivery) error {
+			return braid.ErrPermanent
+		}).stop()
+		s.put("state", "q", expiring("k", "new", time.Minute))
+		wantBodies(t, "before", s.Queue("g.dead-letters", "q"), "old")
+		advance(time.Minute + 2*time.Second)
+		wantBodies(t, "after", s.Queue("g.dead-letters", "q"))
 	})
 }

@@ -1,9 +1,11 @@
 package integration_test
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"strconv"
 	"sync"
 	"testing"
@@ -386,4 +388,83 @@ func TestInboxRefusesBadInput(t *testing.T) {
 	} {
 		wantError(t, what, err, braid.ErrInvalid)
 	}
+}
+
+func TestABatchJoinsSendsAndMarksAsRead(t *testing.T) {
+	s := newStore(t, async)
+	token, c := s.token(), s.Queue("chat", "a").Cursor("bob")
+	var b braid.Batch
+	check(t, errors.Join(b.AdvanceCursor(c, braid.End), b.Append("chat", "a", text("first")), b.MarkRead(c, braid.End)))
+	must(s.Write(t.Context(), &b))(t)
+	s.say("a", "ann", "second")
+	wantChanges(t, "at first", s.Store, token, "a joined 0", "a: first", "a cursor 1", "a: second")
+	check(t, c.Advance(t.Context(), braid.End))
+	s.reopenFromLog()
+	wantChanges(t, "after another move", s.Store, token, "a joined 0", "a: first", "a: second", "a cursor 2")
+}
+
+func TestARaceWithARemovalShowsNothingThatCameAfterIt(t *testing.T) {
+	s, ctx := newStore(t, async), t.Context()
+	var joins braid.Batch
+	for i := range 500 { // so that listing them takes a while
+		check(t, joins.AdvanceCursor(s.Queue("chat", strconv.Itoa(i)).Cursor("bob"), braid.End))
+	}
+	must(s.Write(ctx, &joins))(t)
+	// The secret is alive only while Bob is out of the room.
+	c, secret := s.Queue("chat", "a").Cursor("bob"), keyed("secret", "secret")
+	var out, back braid.Batch
+	check(t, errors.Join(out.DeleteCursor(c), out.Append("chat", "a", secret), out.Append("chat", "b", keyed("x", "x")),
+		out.DeleteKey("chat", "b", []byte("x")), back.DeleteKey("chat", "a", secret.Key), back.AdvanceCursor(c, braid.End)))
+	for range 300 {
+		must(s.Write(ctx, &back))(t)
+		var asking sync.WaitGroup
+		asking.Go(func() {
+			page, err := collect(bobsInbox(s.Store).List(ctx, braid.Limit(1)))
+			if err != nil || page[0].Last != nil {
+				t.Errorf("List gives %q, %v", each(page, describeConversation), err)
+			}
+		})
+		asking.Go(func() {
+			if found, err := collect(bobsInbox(s.Store).Lookup(ctx, [][]byte{secret.Key})); err != nil || len(found) > 0 {
+				t.Errorf("Lookup gives %d messages, %v", len(found), err)
+			}
+		})
+		asking.Go(func() {
+			if _, err := s.Write(ctx, &out); err != nil {
+				t.Error(err)
+			}
+		})
+		asking.Wait()
+	}
+}
+
+func TestADamagedMessageKeepsNoInboxFromItsReader(t *testing.T) {
+	s := newStore(t, durable)
+	s.join("bob", "a", "b")
+	s.say("a", "ann", "intact")
+	s.say("b", "ann", "to be damaged")
+	check(t, s.Close())
+	path := filesWith(t, s.dir, "to be damaged")[0]
+	flipBit(t, path, int64(bytes.Index(must(os.ReadFile(path))(t), []byte("to be damaged"))))
+	reader := openStore(t, s.dir, readOnly)
+	wantInbox(t, "the list", reader.Store, []braid.Filter{braid.Unread(braid.WithTag("ann"))}, "a 1 intact", "b 1 -")
+}
+
+func TestFollowersOfOneQueueComeAndGo(t *testing.T) {
+	inBubble(t, func(t *testing.T, s *testStore) {
+		users := []string{"ann", "bob", "cy"}
+		followers := map[string]*inboxFollower{}
+		for _, user := range users {
+			s.join(user, "a")
+			followers[user] = followInbox(t, s.Topic("chat").Inbox(user), s.token())
+		}
+		for i, user := range users {
+			s.leave(user, "a")
+			s.say("a", "dee", "x")
+			followers[user].want(t, user, "a left")
+			for _, other := range users[i+1:] {
+				followers[other].want(t, other, "a: x")
+			}
+		}
+	})
 }

@@ -82,8 +82,10 @@ func (d *deletion) addAsked(asked command.Deletion) error {
 	if err != nil {
 		return err
 	}
-	for _, asked.Scope = range scopes {
-		if err := d.inScope(asked.Scope, func(d *deletion) error { return d.addKeyed(&asked) }); err != nil {
+	for _, scope := range scopes {
+		narrowed := asked
+		narrowed.Scope = scope
+		if err := d.inScope(scope, func(d *deletion) error { return d.addKeyed(&narrowed) }); err != nil {
 			return err
 		}
 	}
@@ -168,10 +170,14 @@ func (d *deletion) findVersions(dead offsetsByQueue, queue commitlog.QueueName, 
 		dead.add(queue, versions...)
 	}
 	if lookup.Key != nil {
-		upToOffset := func(o deadletter.Origin) bool { return o.Offset <= offset }
-		d.searches = append(d.searches, deadletter.WithKey(queue, lookup.Key).Where(upToOffset))
+		d.searches = append(d.searches, deadLettersUpTo(queue, lookup.Key, offset))
 	}
 	return nil
+}
+
+// deadLettersUpTo returns the search for the dead letters of a key's versions up to an offset.
+func deadLettersUpTo(queue commitlog.QueueName, key []byte, last commitlog.Offset) deadletter.Search {
+	return deadletter.WithKey(queue, key).Where(func(o deadletter.Origin) bool { return o.Offset <= last })
 }
 
 // addKeyed deletes every message with a key or a lookup key, pending or not. In a compacted topic, the versions that

@@ -147,16 +147,17 @@ func (d *deletion) write() error {
 	if erasure == nil && d.scope != "" {
 		erasure = erasureFor(d.queries.Views.Load().Settings, d.scope)
 	}
-	c := &command.Command{Records: append(records, erasure...)}
-	if batch != nil {
-		c = batch.WithMarks(c.Records)
+	marks := slices.Concat(records, erasure)
+	if batch == nil {
+		late, err := d.submit(&command.Command{Records: marks})
+		d.count += int64(len(late)) // see command.KillLate
+		return err
 	}
-	receipts, err := d.submit(c)
-	if batch != nil {
-		d.receipts = receipts
-	} else {
-		d.count += int64(len(receipts)) // see command.KillLate
+	whole, err := batch.WithMarks(marks)
+	if err != nil {
+		return err
 	}
+	d.receipts, err = d.submit(whole)
 	return err
 }
 

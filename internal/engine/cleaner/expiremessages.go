@@ -8,6 +8,7 @@ import (
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/engine/query"
 	"github.com/braidlog/braid/internal/view"
+	"github.com/braidlog/braid/internal/view/deadletter"
 	"github.com/braidlog/braid/internal/view/pending"
 	"github.com/braidlog/braid/internal/view/viewset"
 )
@@ -43,7 +44,12 @@ func (j *job) markExpired(views *viewset.Set, upTo commitlog.Stamp) error {
 			return views.Expiries.EndMarking(upTo)
 		}
 		after = page[len(page)-1]
-		marks, firstAlive, err := j.expiryMarks(views, page, visible)
+		// A message of the batch that was being applied waits for the next run, and so do all that are due later.
+		if i := slices.IndexFunc(page, func(e pending.Expiry) bool { return e.Position >= visible }); i >= 0 {
+			upTo = page[i].Due - 1
+			page = page[:i]
+		}
+		marks, firstAlive, err := j.expiryMarks(views, page)
 		if err != nil {
 			return err
 		}
@@ -51,7 +57,7 @@ func (j *job) markExpired(views *viewset.Set, upTo commitlog.Stamp) error {
 			continue
 		}
 		if j.reclaimOnly {
-			return views.Expiries.EndMarking(firstAlive - 1)
+			return views.Expiries.EndMarking(min(upTo, firstAlive-1))
 		}
 		if err := j.store.Mark(j.ctx, marks, nil); err != nil {
 			return err
@@ -70,17 +76,14 @@ func firstExpiries(views *viewset.Set, after pending.Expiry, upTo commitlog.Stam
 	return page, err
 }
 
-// expiryMarks returns the marks that kill those of some expired messages that are alive and visible, and when the first of
+// expiryMarks returns the marks that kill those of some expired messages that are alive, and when the first of
 // those was due.
 func (j *job) expiryMarks(
-	views *viewset.Set, expired []pending.Expiry, visible commitlog.Position,
+	views *viewset.Set, expired []pending.Expiry,
 ) (marks []commitlog.Record, first commitlog.Stamp, _ error) {
 	first = commitlog.Never
 	byQueue := map[commitlog.QueueName][]commitlog.Position{}
 	for _, e := range expired {
-		if e.Position >= visible {
-			continue
-		}
 		queue, err := j.queueOfLive(views, e.Position)
 		if err != nil {
 			return nil, 0, err
@@ -126,7 +129,11 @@ func (j *job) expiryMarksIn(
 	views *viewset.Set, queue commitlog.QueueName, positions []commitlog.Position,
 ) ([]commitlog.Record, error) {
 	var longLookups []query.Lookup
-	dying, err := j.queries.Expiring(j.ctx, views, queue, positions, func(l query.Lookup) {
+	var searches []deadletter.Search // A version that has no expiry time has passed none on to its dead letters.
+	dying, err := j.queries.Expiring(j.ctx, views, queue, positions, func(offset commitlog.Offset, l query.Lookup) {
+		if l.Key != nil {
+			searches = append(searches, deadLettersUpTo(queue, l.Key, offset))
+		}
 		if l.Candidates >= manyVersions {
 			longLookups = append(longLookups, l)
 		}
@@ -134,7 +141,11 @@ func (j *job) expiryMarksIn(
 	if err != nil {
 		return nil, err
 	}
-	marks := dying.Marks(commitlog.KindDead, queue)
+	letters, err := j.cleaner.findDeadLetters(j.ctx, searches)
+	if err != nil && !view.IsLogDamage(err) {
+		return nil, err
+	}
+	marks := append(dying.Marks(commitlog.KindDead, queue), letters.marks()...)
 	dies := func(m *commitlog.Record) bool { return m.Queue == queue && dying.Contains(m.Offset) }
 	for i := range longLookups {
 		deadKeys, err := deadKeyMarks(j.ctx, j.queries, &longLookups[i], dies)

@@ -70,7 +70,11 @@ func (d *deletion) addPendingWith(l query.Lookup, test func(*commitlog.Record) b
 func (d *deletion) addCancellation(asked *command.Deletion) error {
 	id := query.ID{Queue: asked.Scope, Offset: asked.Offset, StoredAt: asked.StoredAt, Scheduled: true}
 	waits, err := d.queries.IsScheduled(d.ctx, id)
-	d.records = append(d.records, command.Cancel(id.Offset, waits), command.Reschedule(id.Queue))
+	if waits {
+		d.records = append(d.records, command.Cancel(id.Offset), command.Reschedule(id.Queue))
+	} else {
+		d.records = append(d.records, command.CancelNothing())
+	}
 	return err
 }
 

@@ -274,6 +274,9 @@ func (b *Batch) assignOffset(r *commitlog.Record, t *WriteOptions) error {
 		return err
 	}
 	added.KeyIsDedupeKey = false // Whatever the record is a copy of, only its own options count.
+	if added.Expires != 0 {      // A time long past would make the view of expiries go through all since then again.
+		added.Expires = max(added.Expires, b.clock.Expiry)
+	}
 	if b.overridesTime(added, queue) {
 		added.OwnTime = false
 	}

@@ -3,6 +3,7 @@ package command
 import (
 	"bytes"
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/braidlog/braid/commitlog"
@@ -36,12 +37,12 @@ const (
 	CancelScheduled
 )
 
-// WithMarks returns a command like c that has the marks of its deletions in their place. The marks come first, since they
-// name only what the store has already. Each queue's drop comes where it was asked for, and the messages that a later
-// deletion names die as they are added.
-func (c *Command) WithMarks(marks []commitlog.Record) *Command {
+// WithMarks returns a command like c that has the marks of its deletions in their place. The marks come first, since
+// they name only what the store has already. Each queue's drop comes where it was asked for, and the messages that a
+// later deletion names die as they are added.
+func (c *Command) WithMarks(marks []commitlog.Record) (*Command, error) {
 	whole := &Command{Key: c.Key, Records: slices.Clip(marks)}
-	doomed := doomedBy(c.Deletions)
+	names := indexDeletions(c.Deletions)
 	deletions := c.Deletions
 	for i := 0; ; i++ {
 		for ; len(deletions) > 0 && deletions[0].After == i; deletions = deletions[1:] {
@@ -50,45 +51,83 @@ func (c *Command) WithMarks(marks []commitlog.Record) *Command {
 			}
 		}
 		if i == len(c.Records) {
-			return whole
+			return whole, nil
 		}
 		r, options := &c.Records[i], *c.optionsOf(i)
-		options.Dies = r.Kind == commitlog.KindMessage && doomed.names(r, i)
+		named := names.spanFor(r)
+		if named.first <= i && !options.Key.IsZero() && c.Key.IsZero() {
+			return nil, errRetryWouldDelete
+		}
+		options.Dies = named.last > i
 		whole.Add(*r, options)
 	}
 }
 
-// doomedMessages is a command's deletions of keys, lookup keys and queues, by what they name.
-type doomedMessages map[doomedName][]Deletion
+var errRetryWouldDelete = errs.Invalidf("a message has a DedupeKey and follows a deletion that names it, " +
+	"so a retry would delete it and not store it again; give the whole batch a key with SetDedupeKey")
 
-type doomedName struct {
-	kind DeletionKind
-	text string
+// A deletionIndex has a command's deletions of keys, lookup keys and queues, by what they name.
+type deletionIndex struct {
+	spans        map[deletedName]deletionSpan
+	scopeLengths []int // distinct
 }
 
-func doomedBy(deletions []Deletion) doomedMessages {
-	doomed := doomedMessages{}
+type deletedName struct {
+	kind  DeletionKind
+	scope commitlog.QueueName
+	key   string
+}
+
+// A deletionSpan is the least and the greatest Deletion.After among some deletions.
+type deletionSpan struct{ first, last int }
+
+var noDeletions = deletionSpan{first: math.MaxInt, last: -1}
+
+func (s deletionSpan) join(other deletionSpan) deletionSpan {
+	return deletionSpan{min(s.first, other.first), max(s.last, other.last)}
+}
+
+func indexDeletions(deletions []Deletion) deletionIndex {
+	x := deletionIndex{spans: map[deletedName]deletionSpan{}}
 	for _, d := range deletions {
-		name := doomedName{d.Kind, string(d.Key)}
-		if d.Kind == DeleteQueue {
-			name.text = string(d.Scope)
-		} else if d.Key == nil {
+		if d.Kind != DeleteQueue && d.Key == nil {
 			continue
 		}
-		doomed[name] = append(doomed[name], d)
+		name := deletedName{d.Kind, d.Scope, string(d.Key)}
+		x.spans[name] = x.spanOf(name).join(deletionSpan{d.After, d.After})
+		if !slices.Contains(x.scopeLengths, len(d.Scope)) {
+			x.scopeLengths = append(x.scopeLengths, len(d.Scope))
+		}
 	}
-	return doomed
+	return x
 }
 
-// names reports whether the message at an index of the command is named by a deletion that comes after it.
-func (doomed doomedMessages) names(r *commitlog.Record, index int) bool {
-	has := func(kind DeletionKind, text string) bool {
-		return slices.ContainsFunc(doomed[doomedName{kind, text}], func(d Deletion) bool {
-			return d.After > index && d.Reaches(r.Queue)
-		})
+func (x *deletionIndex) spanOf(name deletedName) deletionSpan {
+	if span, found := x.spans[name]; found {
+		return span
 	}
-	return has(DeleteQueue, string(r.Queue)) || r.Key != nil && has(DeleteKey, string(r.Key)) ||
-		slices.ContainsFunc(r.LookupKeys, func(key []byte) bool { return has(DeleteLookupKey, string(key)) })
+	return noDeletions
+}
+
+// spanFor returns the span of the deletions that name a record.
+func (x *deletionIndex) spanFor(r *commitlog.Record) deletionSpan {
+	if r.Kind != commitlog.KindMessage {
+		return noDeletions
+	}
+	span := x.spanOf(deletedName{kind: DeleteQueue, scope: r.Queue})
+	for _, length := range x.scopeLengths {
+		d := Deletion{Scope: r.Queue[:min(length, len(r.Queue))]}
+		if !d.Reaches(r.Queue) {
+			continue
+		}
+		if r.Key != nil {
+			span = span.join(x.spanOf(deletedName{DeleteKey, d.Scope, string(r.Key)}))
+		}
+		for _, key := range r.LookupKeys {
+			span = span.join(x.spanOf(deletedName{DeleteLookupKey, d.Scope, string(key)}))
+		}
+	}
+	return span
 }
 
 // Reaches reports whether a queue lies in the deletion's scope.
@@ -116,19 +155,22 @@ func (b *Batch) killOwn(added dedupe.Receipt) error {
 	return b.kill(queue, compaction.Ranges{{From: added.Offset, To: added.Offset + 1}})
 }
 
-// Cancel returns the mark that kills a scheduled message. The command fails with errs.NotFound if that has ended, or if
-// it is not the one that was asked for.
-func Cancel(serial commitlog.Offset, asked bool) commitlog.Record {
-	if !asked {
-		serial = commitlog.EndOffset - 1
-	}
+// Cancel returns the mark that kills a scheduled message. The command fails with errs.NotFound if that has ended.
+func Cancel(serial commitlog.Offset) commitlog.Record {
 	mark := compaction.Ranges{{From: serial, To: serial + 1}}.Marks(commitlog.KindDead, pending.Scheduled)[0]
 	mark.Envelope = cancelling
 	return mark
 }
 
-var errNotScheduled = fmt.Errorf("a scheduled message that the batch cancels: %w; it may have been released or cancelled",
-	errs.NotFound)
+// CancelNothing stands for Cancel of a message that is not scheduled. The refusal is left to the decision, since the
+// command may turn out to be a duplicate of the one that has cancelled it.
+func CancelNothing() commitlog.Record {
+	const neverGiven = commitlog.EndOffset - 1
+	return Cancel(neverGiven)
+}
+
+var errNotScheduled = fmt.Errorf("a scheduled message that the batch cancels: %w; "+
+	"it may have been released or cancelled", errs.NotFound)
 
 // KillLate returns the record that completes the plan of a deletion by key or lookup key in a queue or a topic. It kills
 // the messages that have come since the plan's snapshot, so that the deletion takes effect at one instant: an append that

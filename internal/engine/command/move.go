@@ -86,7 +86,7 @@ func (b *Batch) move(r *commitlog.Record, t *WriteOptions) (err error) {
 		return err
 	}
 	if from.Offset == cursors.None || b.format1 {
-		from.joined = cursors.Join{}
+		from.joined = cursors.Join{From: to.Offset}
 	}
 	if from.Offset == cursors.None {
 		put(&b.joined, id.Queue, append(b.joined[id.Queue], id))
@@ -100,9 +100,7 @@ func (b *Batch) move(r *commitlog.Record, t *WriteOptions) (err error) {
 // A cursorState is what a move needs to know of its cursor.
 type cursorState struct {
 	cursors.State
-	// joined is zero for a cursor that the batch has made, since no record has a position yet. Each of that batch's
-	// records then counts as making it.
-	joined cursors.Join
+	joined cursors.Join // whose At is zero if the batch has made the cursor, since no record has a position yet
 }
 
 // stateOf returns a cursor's state as of this place in the batch.

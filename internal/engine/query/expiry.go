@@ -3,7 +3,8 @@ package query
 import (
 	"context"
 	"slices"
-	"sync/atomic"
+	"strings"
+	"sync"
 	"weak"
 
 	"github.com/braidlog/braid/commitlog"
@@ -20,21 +21,41 @@ type Expiry struct {
 	// Unmarked is the store's Runner without an Expiry.
 	Unmarked *Runner
 
-	recent [view.RecentSlots]atomic.Pointer[expiredSet]
+	mu    sync.Mutex
+	basis expiredBasis
+	sets  map[commitlog.QueueName]expiredSet // that queries have found on that basis, unless they are empty
 }
 
-// An expiredSet is a queue's expired messages that had no mark when it was made. It is never changed.
+// An expiredSet is a queue's expired messages that had no mark when it was made. Its offsets are never changed.
 type expiredSet struct {
-	expiredBasis
 	upTo    commitlog.Stamp
 	offsets compaction.Ranges
 }
 
 // An expiredBasis is what an expiredSet rests on, besides the time.
 type expiredBasis struct {
-	queue               commitlog.QueueName
-	views               weak.Pointer[viewset.Set]
-	lastAdded, settings commitlog.Position
+	views    weak.Pointer[viewset.Set]
+	version  pending.Version
+	settings commitlog.Position
+}
+
+// recall returns a queue's last set, or an empty one. It forgets all that rest on another basis.
+func (e *Expiry) recall(basis expiredBasis, queue commitlog.QueueName) expiredSet {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.basis != basis {
+		e.basis = basis
+		e.sets = map[commitlog.QueueName]expiredSet{}
+	}
+	return e.sets[queue]
+}
+
+func (e *Expiry) remember(basis expiredBasis, queue commitlog.QueueName, set expiredSet) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.basis == basis {
+		e.sets[commitlog.QueueName(strings.Clone(string(queue)))] = set
+	}
 }
 
 // HasExpired reports whether a message that a query has found has expired since.
@@ -80,12 +101,12 @@ func (e *Expiry) In(ctx context.Context, queue commitlog.QueueName) (offsets com
 func (e *Expiry) extend(
 	ctx context.Context, views *viewset.Set, queue commitlog.QueueName, now commitlog.Stamp,
 ) (compaction.Ranges, error) {
-	slot := &e.recent[view.RecentSlot(string(queue))]
-	set := expiredSet{expiredBasis: expiredBasis{queue, weak.Make(views), views.Expiries.LastAdded(), views.Settings.Changed()}}
-	complete := set.lastAdded < e.Unmarked.Visible() // Otherwise a message may be missing from the other views as yet.
-	if last := slot.Load(); last != nil && last.expiredBasis == set.expiredBasis && last.upTo <= now {
-		set = *last
+	basis := expiredBasis{weak.Make(views), views.Expiries.Version(now), views.Settings.Changed()}
+	set := e.recall(basis, queue)
+	if set.upTo > now { // The clock has gone back, or another query has read it later.
+		set = expiredSet{}
 	}
+	visible := e.Unmarked.Visible()
 	var due []commitlog.Position
 	err := views.Expiries.Each(queue, pending.ExpiriesUpTo(set.upTo), func(next pending.Expiry) bool {
 		if next.Due <= now {
@@ -96,25 +117,27 @@ func (e *Expiry) extend(
 	if err != nil || len(due) == 0 {
 		return set.offsets, err
 	}
-	added, err := e.Unmarked.Expiring(AllowStale(ctx), views, queue, due, func(versions Lookup) {
-		complete = complete && !versions.spared // Any write to the topic may end what that tombstone hides.
+	lasts := slices.Max(due) < visible // Otherwise a message may be missing from the other views as yet.
+	added, err := e.Unmarked.Expiring(AllowStale(ctx), views, queue, due, func(_ commitlog.Offset, versions Lookup) {
+		lasts = lasts && !versions.spared // Any write to the topic may end what that tombstone hides.
 	})
 	if err != nil {
 		return nil, err
 	}
 	set.offsets = set.offsets.Union(added)
 	set.upTo = now
-	if complete {
-		slot.Store(&set)
+	if lasts {
+		e.remember(basis, queue, set)
 	}
 	return set.offsets, nil
 }
 
 // Expiring returns the offsets that die when a queue's messages at some positions expire. In a compacted topic that
-// includes the versions that they have superseded, and searched, if it is not nil, is given each search for those.
+// includes the versions that they have superseded, and searched, if it is not nil, is given each message's offset and
+// the search for its versions.
 func (r *Runner) Expiring(
 	ctx context.Context, views *viewset.Set, queue commitlog.QueueName, positions []commitlog.Position,
-	searched func(Lookup),
+	searched func(commitlog.Offset, Lookup),
 ) (compaction.Ranges, error) {
 	var offsets []commitlog.Offset
 	superseded := map[commitlog.Offset]bool{}
@@ -140,7 +163,7 @@ func (r *Runner) Expiring(
 		}
 		offsets = append(offsets, versions...)
 		if searched != nil {
-			searched(lookup)
+			searched(offset, lookup)
 		}
 	}
 	return compaction.RangesOf(offsets), nil

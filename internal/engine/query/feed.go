@@ -54,8 +54,9 @@ type Feed struct {
 	// Group, if set, makes it the feed of that group's inbox in a topic: see inboxfeed.go.
 	Group string
 
-	place inboxPlace
-	only  *narrowing // nil if the inbox's feed looks at all of its queues
+	place  inboxPlace
+	only   *narrowing // nil if the inbox's feed looks at all of its queues
+	queues int        // see Queues
 
 	next  commitlog.Position // all before it has been emitted
 	known commitlog.Position // see Token.Known

@@ -111,20 +111,20 @@ func (s *inboxSnapshot) reading(queue commitlog.QueueName, filter Filter) Range 
 // takeInbox fills an empty snapshot.
 func (r *Runner) takeInbox(ctx context.Context, l *InboxListing, snapshot *inboxSnapshot) error {
 	return r.resume(ctx, &snapshot.below, &snapshot.history, func(s *session) error {
-		// The snapshot moves on to what is visible afterwards, so that it has the messages that the cursors stand on.
+		// A cursor that was made before the snapshot and still exists after it has existed at the snapshot.
 		err := s.listMembers(l.Group, l.Topic, nil, func(*viewset.Set) error { return nil })
 		if err != nil {
 			return err
 		}
-		snapshot.below = max(s.below, s.Visible())
 		if err := s.WithViews(ctx, s.members.findActivity); err != nil {
 			return err
 		}
 		m := &snapshot.members
 		*m, s.members = s.members, *m
 		for i := range m.Rows {
-			if row := &m.Rows[i]; row.Offset != cursors.None {
-				snapshot.candidates = append(snapshot.candidates, candidate{place: max(m.activity[i], row.Joined.At), member: i})
+			if row := &m.Rows[i]; row.Offset != cursors.None && row.Joined.At < s.below {
+				c := candidate{place: max(m.activity[i], row.Joined.At), member: i}
+				snapshot.candidates = append(snapshot.candidates, c)
 			}
 		}
 		minheap.Init(snapshot.candidates, moreRecent)
@@ -175,7 +175,12 @@ func (r *Runner) describe(
 	}
 	unread := snapshot.reading(queue, l.Unread)
 	unread.From = row.Offset
+	unfiltered := snapshot.reading(queue, Filter{})
+	unfiltered.From = row.Offset
 	var err error
 	found.Unread, err = r.Count(ctx, &unread, l.MaxUnread)
+	if view.IsLogDamage(err) { // A count without a filter reads no record.
+		found.Unread, err = r.Count(ctx, &unfiltered, l.MaxUnread)
+	}
 	return found, err
 }

@@ -3,6 +3,7 @@ package query
 import (
 	"errors"
 	"hash/crc32"
+	"math"
 	"slices"
 
 	"github.com/braidlog/braid/commitlog"
@@ -27,6 +28,9 @@ import (
 // their checksums.
 type step int64
 
+// lastStep is that of a cursor's move, which may come in the batch of its join.
+const lastStep step = math.MaxInt64 - 1
+
 // An inboxPlace is what the place of an inbox's feed has besides a position.
 type inboxPlace struct {
 	step step // of the next change at that position
@@ -48,6 +52,9 @@ func (f *Feed) Narrow(queues []commitlog.QueueName, until commitlog.Position) {
 		f.only = &narrowing{queues, until}
 	}
 }
+
+// Queues returns how many queues the last call of Changes has looked at, for an inbox.
+func (f *Feed) Queues() int { return f.queues }
 
 // An event is one of an inbox's changes, or a run of one queue's messages and the first of those.
 type event struct {
@@ -96,6 +103,7 @@ func (p *feeder) emitInbox() error {
 	if err := p.listMembers(p.Group, p.Scope, only, f.findEvents); err != nil {
 		return err
 	}
+	p.queues = len(p.members.Queues)
 	if err := p.relyOnVisible(); err != nil {
 		return err
 	}
@@ -135,8 +143,11 @@ func (f *inboxFeeder) firstUnpassed() commitlog.Position {
 // add adds the event of one change, unless the feed has passed it or has yet to come near it.
 func (f *inboxFeeder) add(position commitlog.Position, source eventSource) {
 	e := event{position: position}
-	if source.kind == Rescheduled {
+	switch source.kind {
+	case Rescheduled:
 		e.step = step(crc32.ChecksumIEEE([]byte(source.queue)))
+	case Moved:
+		e.step = lastStep
 	}
 	if position < f.until && !earlierEvent(&e, &event{position: f.next, step: f.place.step}) {
 		e.eventSource = new(source)
@@ -205,7 +216,7 @@ func (f *inboxFeeder) addQueue(
 	case left:
 		f.add(row.Position, eventSource{kind: Left, queue: queue})
 		below = min(below, row.Position)
-	case row.Position != row.Joined.At:
+	case row.Position != row.Joined.At || row.Offset != row.Joined.From:
 		f.add(row.Position, eventSource{kind: Moved, queue: queue, cursor: row.Offset})
 	}
 	if row.Joined.From == cursors.None { // The tombstone does not know of its cursor's past.

@@ -90,6 +90,7 @@ func (r *Runner) Lookup(ctx context.Context, l *Lookup, visit Visit) error {
 			return nil
 		}
 		l.Below = 0
+		l.members = nil // They have to be listed after the snapshot, or one who has left would see what came later.
 		l.done = false
 	}
 }

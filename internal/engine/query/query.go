@@ -258,15 +258,20 @@ func (s *session) find(
 // isDead reports whether the session's record has been killed, or has expired.
 func (s *session) isDead() (dead bool, _ error) {
 	r := &s.record
-	expired, err := s.Expired(s.ctx, r.Queue)
-	if err != nil {
-		return false, err
+	if s.HasExpired(r) {
+		return true, nil
 	}
-	err = s.withAcknowledged(s.ctx, r.Queue, func(views *viewset.Set) (err error) {
+	var compacts bool
+	err := s.withAcknowledged(s.ctx, r.Queue, func(views *viewset.Set) (err error) {
+		compacts = views.Settings.Compacts(r.Queue)
 		dead, err = views.IsDead(r.Queue, r.Offset)
 		return err
 	})
-	return dead || expired.Contains(r.Offset), err
+	if err != nil || dead || !compacts {
+		return dead, err
+	}
+	expired, err := s.Expired(s.ctx, r.Queue) // A version that has superseded it may have.
+	return expired.Contains(r.Offset), err
 }
 
 // load reads the message of an entry into s.record, and checks the entry against it. It returns

@@ -12,13 +12,13 @@ import (
 // maxNews is how many changed queues an Inbox remembers. With more, its follower may as well look at all.
 const maxNews = 256
 
-// An Inbox is one follower of the queues in a topic on which a group has a cursor. It takes 16 bytes for each of those.
+// An Inbox is one follower of the queues in a topic on which a group has a cursor.
 type Inbox struct {
 	// Wake has a token while there may be news.
 	Wake chan struct{}
 
-	key     string // that all of its cursors' keys start with
-	queues  []*watchedQueue
+	key     string                // that all of its cursors' keys start with
+	queues  map[*watchedQueue]int // its index in each one's inboxes
 	changed map[*watchedQueue]struct{}
 	from    commitlog.Position // of the first of those changes
 	unknown bool
@@ -49,6 +49,7 @@ type inboxes struct {
 // NewInbox returns the follower of a group's inbox in a topic, which starts with news that is Unknown.
 func NewInbox(group string, topic commitlog.QueueName) *Inbox {
 	in := &Inbox{Wake: make(chan struct{}, 1), key: cursors.ID{Group: group, Queue: topic}.Key()}
+	in.queues = map[*watchedQueue]int{}
 	in.LoseTrack()
 	return in
 }
@@ -106,24 +107,13 @@ func (h *Hub) Subscribe(in *Inbox, hash view.Hash) {
 
 // Unsubscribe removes an inbox that Subscribe has added.
 func (h *Hub) Unsubscribe(in *Inbox) {
-	for _, q := range in.queues {
+	for q := range in.queues {
 		h.forget(q, in)
 	}
-	h.byGroup[in.key] = without(h.byGroup[in.key], in)
+	h.byGroup[in.key] = slices.DeleteFunc(h.byGroup[in.key], func(other *Inbox) bool { return other == in })
 	if len(h.byGroup[in.key]) == 0 {
 		delete(h.byGroup, in.key)
 	}
-}
-
-// without removes an item from a list whose order does not matter.
-func without[T any](list []*T, item *T) []*T {
-	i, last := slices.Index(list, item), len(list)-1
-	if i < 0 {
-		return list
-	}
-	list[i] = list[last]
-	list[last] = nil
-	return list[:last]
 }
 
 // Watch has an inbox woken by the changes to some queues.
@@ -140,23 +130,21 @@ func (s *inboxes) watch(in *Inbox, name commitlog.QueueName) *watchedQueue {
 		q = &watchedQueue{name: commitlog.QueueName(strings.Clone(string(name))), hash: hash}
 		s.byQueue[hash] = q
 	}
-	if !in.watches(q) {
+	if _, watches := in.queues[q]; !watches {
+		in.queues[q] = len(q.inboxes)
 		q.inboxes = append(q.inboxes, in)
-		in.queues = append(in.queues, q)
 	}
 	return q
 }
 
-// watches searches the shorter of the two lists that say so.
-func (in *Inbox) watches(q *watchedQueue) bool {
-	if len(q.inboxes) < len(in.queues) {
-		return slices.Contains(q.inboxes, in)
-	}
-	return slices.Contains(in.queues, q)
-}
-
+// forget undoes watch. The queue's last inbox takes the place of the one that goes.
 func (s *inboxes) forget(q *watchedQueue, in *Inbox) {
-	q.inboxes = without(q.inboxes, in)
+	i, end := in.queues[q], len(q.inboxes)-1
+	moved := q.inboxes[end]
+	q.inboxes[i] = moved
+	moved.queues[q] = i
+	q.inboxes = slices.Delete(q.inboxes, end, end+1)
+	delete(in.queues, q)
 	if len(q.inboxes) == 0 {
 		delete(s.byQueue, q.hash)
 	}
@@ -193,7 +181,6 @@ func (s *inboxes) moved(r *commitlog.Record) {
 		in.note(q, r.Position)
 		if r.Body == nil {
 			s.forget(q, in)
-			in.queues = without(in.queues, q)
 		}
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"maps"
 	"slices"
-	"sort"
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/compaction"
@@ -239,7 +238,7 @@ func (p *past) rewindCursors() (records []commitlog.Record) {
 	}
 	for _, key := range slices.Sorted(maps.Keys(p.commits)) {
 		c := p.commits[key]
-		if c.serial >= p.missing || c.offset == cursors.None || !containsOffset(dead, c.serial) {
+		if c.serial >= p.missing || c.offset == cursors.None || !dead.Contains(c.serial) {
 			continue
 		}
 		to := cursors.Value{Offset: cursors.None}
@@ -252,9 +251,4 @@ func (p *past) rewindCursors() (records []commitlog.Record) {
 		records = append(records, r)
 	}
 	return records
-}
-
-func containsOffset(ranges compaction.Ranges, offset commitlog.Offset) bool {
-	i := sort.Search(len(ranges), func(i int) bool { return ranges[i].To > offset })
-	return i < len(ranges) && ranges[i].From <= offset
 }

@@ -161,7 +161,7 @@ func (a *audit) inExpiries(r *commitlog.Record) (view.View, bool, error) {
 	if r.Kind != commitlog.KindMessage || r.Expires == 0 {
 		return nil, true, nil
 	}
-	want := pending.Expiry{Due: r.ExpiryDue(), Position: r.Position}
+	want := pending.Expiry{Due: r.Expires, Position: r.Position}
 	for _, scope := range []commitlog.QueueName{"", r.Queue} { // The view has an order for each.
 		var first pending.Expiry
 		err := v.Each(scope, pending.Expiry{Due: want.Due, Position: want.Position - 1}, func(e pending.Expiry) bool {

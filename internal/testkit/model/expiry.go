@@ -10,10 +10,9 @@ import (
 	"github.com/braidlog/braid/internal/view/settings"
 )
 
-// hasExpired reports whether a clock has reached a message's own expiry time. A clock that has been set back to before
-// the message was stored has not.
+// hasExpired reports whether a clock has reached a message's own expiry time.
 func hasExpired(m *commitlog.Record, now commitlog.Stamp) bool {
-	return m.Expires != 0 && m.Expires <= now && m.StoredAt <= now
+	return m.Expires != 0 && m.Expires <= now
 }
 
 // supersededByExpired reports whether a message of a compacted topic has a later version that has expired.

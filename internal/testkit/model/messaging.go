@@ -277,6 +277,9 @@ func (w *write) message(m commitlog.Record, t command.WriteOptions) error {
 	}
 	m = w.stamped(m, w.now)
 	m.KeyIsDedupeKey = w.standsAlone(&m, t)
+	if m.Expires != 0 { // A message cannot expire before it is stored.
+		m.Expires = max(m.Expires, w.now)
+	}
 	if t.Scheduled {
 		m.Offset = w.NextScheduled
 		m.Envelope = pending.ReleaseKey(m.Offset, w.now)

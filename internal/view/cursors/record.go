@@ -6,6 +6,7 @@
 package cursors
 
 import (
+	"cmp"
 	"math"
 	"strings"
 
@@ -118,10 +119,11 @@ func ValueOf(body []byte) Value {
 }
 
 // A Join is how a cursor came into being. Each of its later records carries that in its envelope, the tombstone included,
-// so compaction loses nothing that an inbox needs. The zero Join says that the record at hand makes the cursor.
+// so compaction loses nothing that an inbox needs.
 type Join struct {
-	At   commitlog.Position // of the cursor's first record
-	From commitlog.Offset   // the offset that it gave the cursor
+	// At is the position of the cursor's last record in the batch that has made it. Zero stands for the record at hand.
+	At   commitlog.Position
+	From commitlog.Offset // the cursor's first offset
 }
 
 // joinOf returns the Join of a record that gives its cursor an offset.
@@ -131,13 +133,14 @@ func joinOf(r *commitlog.Record, offset commitlog.Offset) Join {
 	if !envelope.OK() {
 		return Join{r.Position, offset}
 	}
-	return j
+	return Join{cmp.Or(j.At, r.Position), j.From}
 }
 
 // Record returns the record that gives a cursor a value.
 func Record(id ID, v Value, joined Join) commitlog.Record {
 	r := commitlog.Record{Kind: commitlog.KindCursor, Queue: Queue, Key: []byte(id.Key()), Body: v.Body()}
-	if joined.At != 0 && joined.From != None {
+	implied := joined.At == 0 && (joined.From == v.Offset || v.Offset == None)
+	if !implied && joined.From != None {
 		r.Envelope = wire.Buffer(nil).Int(int64(joined.At)).Int(int64(joined.From))
 	}
 	return r

@@ -22,14 +22,18 @@ type Expiries struct {
 	stack *view.Stack[*expiryMemory, *expiryFile]
 	hash  view.Hash
 
-	next      atomic.Int64 // no entry past deadUpTo is due before this; written under mu
-	lastAdded commitlog.AtomicPosition
+	next atomic.Int64 // no entry past deadUpTo is due before this; written under mu
 
-	mu       sync.Mutex
-	deadUpTo commitlog.Stamp // every message that is due by then is dead by a mark
-	frozenAt commitlog.Stamp // what deadUpTo was at the last freeze
-	earliest commitlog.Stamp // of the entries that have been added since BeginMarking
+	mu        sync.Mutex
+	deadUpTo  commitlog.Stamp // every message that is due by then is dead by a mark
+	frozenAt  commitlog.Stamp // what deadUpTo was at the last freeze
+	earliest  commitlog.Stamp // of the entries that have been added since BeginMarking
+	askedUpTo commitlog.Stamp // the latest time that Version has been given
+	version   Version
 }
+
+// A Version changes whenever an earlier answer to the question of what has expired may have become incomplete, or needless.
+type Version int64
 
 // An Expiry says when the message at a position is due to expire.
 type Expiry struct {
@@ -157,24 +161,31 @@ func (v *Expiries) Add(records []commitlog.Record) {
 }
 
 func (v *Expiries) add(r *commitlog.Record) {
-	due := r.ExpiryDue()
+	due := r.Expires
 	e := Expiry{due, r.Position}.entry()
 	e.topic, e.queue = hashes(v.hash, r.Queue)
 	v.stack.Active().add(*e)
-	v.lastAdded.Store(r.Position)
 
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	v.deadUpTo = min(v.deadUpTo, due-1)
 	v.earliest = min(v.earliest, due)
+	if due <= v.askedUpTo {
+		v.version++
+	}
 	v.next.Store(min(v.next.Load(), int64(due)))
 }
 
 // Next returns a time before which no live message expires, or commitlog.Never.
 func (v *Expiries) Next() commitlog.Stamp { return commitlog.Stamp(v.next.Load()) }
 
-// LastAdded returns the position of the last message with an expiry time since the view was opened, or zero.
-func (v *Expiries) LastAdded() commitlog.Position { return v.lastAdded.Load() }
+// Version returns the view's version, for one who is about to search for what is due by a time.
+func (v *Expiries) Version(upTo commitlog.Stamp) Version {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.askedUpTo = max(v.askedUpTo, upTo)
+	return v.version
+}
 
 // Each visits in order the expiries that come after one and whose messages may be alive, until visit returns false.
 // Given a queue, it leaves out nearly all of other queues.
@@ -217,5 +228,6 @@ func (v *Expiries) EndMarking(upTo commitlog.Stamp) error {
 	defer v.mu.Unlock()
 	v.deadUpTo = min(max(v.deadUpTo, upTo), v.earliest-1)
 	v.next.Store(int64(min(next, v.earliest)))
+	v.version++
 	return nil
 }
