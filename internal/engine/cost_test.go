@@ -620,7 +620,7 @@ func TestAFeedPaysOnceForEachExpiredMessageWithoutAMark(t *testing.T) {
 	const messages = 3000
 	for _, policy := range []string{"delete", "compact"} {
 		m := openMetered(t)
-		check(t, m.Configure(t.Context(), "rooms", map[string]string{"cleanup.policy": policy}))
+		m.configure(map[string]string{"cleanup.policy": policy})
 		m.put(2*messages, func(i int) commitlog.Record {
 			r := inRoom(i % 99)
 			r.Key = fmt.Append(nil, i)

@@ -245,7 +245,7 @@ func (f *inboxFeeder) addMessages(
 ) (err error) {
 	run := &eventSource{kind: Appended, queue: queue, rest: joined.From, joinedAt: joined.At, below: below}
 	switch {
-	case joined.At < f.next:
+	case joined.At < f.next, joined.At == f.next && f.place.step > lastStep:
 		run.rest, err = views.Queues.Next(queue, f.firstUnpassed())
 	case joined.At == f.next:
 		run.rest = max(run.rest, commitlog.Offset(f.place.step-1))

@@ -120,6 +120,17 @@ func (w *write) ownMessage(c *command.Command, i int) error {
 	return nil
 }
 
+// retryWouldDelete reports whether a command, sent again, would delete one of its messages and skip it as a duplicate.
+func retryWouldDelete(c *command.Command) bool {
+	for i := range c.Records {
+		precedes := func(d command.Deletion) bool { return d.After <= i && selects(&d, &c.Records[i]) }
+		if options := optionsAt(c, i); !options.Key.IsZero() && slices.ContainsFunc(c.Deletions, precedes) {
+			return c.Key.IsZero()
+		}
+	}
+	return false
+}
+
 // meets reports whether a message's condition on its key holds.
 func (w *write) meets(m *commitlog.Record, t command.WriteOptions) bool {
 	if t.OnKey == command.AnyKey {

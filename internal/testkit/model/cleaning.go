@@ -126,7 +126,7 @@ func (c *Cleaning) Permits(after *State) error {
 		switch {
 		case len(kept) > 0 && Same(kept[0], m) && !trimmed:
 			kept = kept[1:]
-		case hasExpired(m, c.Now):
+		case hasExpired(m, c.Now), c.Before.copiesExpiredVersion(m, c.Now):
 		case c.hidesValue(m, after):
 			return fmt.Errorf("cleaning has removed %s, which hides a value in another queue", name(m))
 		case (trimmed || c.behindTombstone(m)) && c.mayTrim(m), c.mayCompact(m, after):

@@ -22,6 +22,11 @@ func (s *State) supersededByExpired(m *commitlog.Record, now commitlog.Stamp) bo
 	})
 }
 
+// copiesExpiredVersion reports whether a message is the dead letter of one that has gone with an expired version.
+func (s *State) copiesExpiredVersion(letter *commitlog.Record, now commitlog.Stamp) bool {
+	return slices.ContainsFunc(originals(letter), func(m *commitlog.Record) bool { return s.supersededByExpired(m, now) })
+}
+
 // hidden reports whether a message has expired, or has gone with a later version that has.
 func (s *State) hidden(m *commitlog.Record, now commitlog.Stamp) bool {
 	return hasExpired(m, now) || s.supersededByExpired(m, now) && !s.hidesValue(m)

@@ -187,6 +187,8 @@ func (s *State) Do(c *command.Command, now commitlog.Stamp) (_ *State, _ []dedup
 	switch first := w.recall(c.Key); {
 	case c.Txn != nil:
 		err = w.step(c)
+	case retryWouldDelete(c):
+		err = errs.Invalid
 	case first != nil && sentAgain(c, first):
 		err = w.addForgotten(c, first)
 		w.remember(c.Key, commitlog.KindReceipt, "", w.receipts)
@@ -277,9 +279,6 @@ func (w *write) message(m commitlog.Record, t command.WriteOptions) error {
 	}
 	m = w.stamped(m, w.now)
 	m.KeyIsDedupeKey = w.standsAlone(&m, t)
-	if m.Expires != 0 { // A message cannot expire before it is stored.
-		m.Expires = max(m.Expires, w.now)
-	}
 	if t.Scheduled {
 		m.Offset = w.NextScheduled
 		m.Envelope = pending.ReleaseKey(m.Offset, w.now)
@@ -322,8 +321,10 @@ func (w *write) move(r *commitlog.Record, t command.WriteOptions) error {
 		delete(w.Cursors, id)
 	default:
 		w.Cursors[id] = to
-		if from.Offset == cursors.None || w.Joins[id].At >= w.began { // A batch makes a cursor where it leaves it.
+		if from.Offset == cursors.None {
 			w.Joins[id] = cursors.Join{At: w.nextPosition(), From: to.Offset}
+		} else if join := w.Joins[id]; join.At >= w.began { // The join comes with its batch's last move.
+			w.Joins[id] = cursors.Join{At: w.nextPosition(), From: join.From}
 		}
 	}
 	return nil

@@ -103,6 +103,9 @@ func (s *State) Append(batch []commitlog.Record, now commitlog.Stamp) *State {
 
 func (s *State) stamped(m commitlog.Record, now commitlog.Stamp) commitlog.Record {
 	m.StoredAt = now
+	if m.Expires != 0 { // A message cannot expire before it is stored.
+		m.Expires = max(m.Expires, now)
+	}
 	if !m.OwnTime || s.settingOr(m.Queue.Topic(), settings.MessageTimestampType, settings.CreateTime) == settings.LogAppendTime {
 		m.Time = now.Time()
 		m.OwnTime = false
