@@ -70,13 +70,31 @@ func (f *feed) read(page []Change, most int, a *arena, mostBytes int) ([]Change,
 		f.resets = false
 		return append(page, Change{Kind: ChangeReset, token: f.Token(), store: f.engine.ID()}), nil
 	}
+	store := f.engine.ID()
 	err := f.engine.Changes(f.ctx, &f.Feed, func(c *query.Change) bool {
-		change := Change{Kind: ChangeKind(c.Kind), token: c.Token, store: f.engine.ID()}
-		change.fill(c, a, min(most-len(page), len(page)+1))
-		page = append(page, change)
+		n := len(page)
+		page = withRoom(page, most)
+		change := &page[:n+1][n] // Copying can fault, so it joins the page only once it is whole.
+		change.Kind = ChangeKind(c.Kind)
+		change.token = c.Token
+		change.store = store
+		change.fill(c, a, min(most-n, n+1))
+		page = page[:n+1]
 		return len(page) < most && a.used < mostBytes
 	})
 	return page, f.resetIfStale(err)
+}
+
+// withRoom returns a page that has room for another change. A change is large, so the page grows in few steps.
+func withRoom(page []Change, most int) []Change {
+	if len(page) < cap(page) {
+		return page
+	}
+	room := max(4*len(page), 1)
+	if room > most/2 {
+		room = most
+	}
+	return append(make([]Change, 0, room), page...)
 }
 
 // fill sets all of a change but its kind and its token. expected is about how many are to come.

@@ -167,11 +167,7 @@ func (l *list) moveTo(offset commitlog.Offset) error {
 		}
 	}
 	endsPast := func(b []byte) bool { return rangeOf(b).To > offset }
-	index, err := l.ranges.Search(rangeBytes, 0, l.ranges.Len()/rangeBytes, endsPast)
-	if err != nil {
-		return err
-	}
-	if err := l.load(index); err != nil {
+	if err := l.load(l.ranges.Guess(rangeBytes, endsPast)); err != nil {
 		return err
 	}
 	if !holds() {

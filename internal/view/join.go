@@ -20,14 +20,18 @@ type tableCursor struct {
 
 	// The whole keys of the row and of the one before it.
 	key, passed []byte
+	prefix      prefixSpan // of the last key
 }
 
 func (c *tableCursor) valid() bool    { return c.left > 0 }
 func (c *tableCursor) value() Section { return c.rows[c.left-1].value }
 
-// appendKey appends the whole key of one of the table's rows. Any place within a row has the prefix of its end.
-func (t *Table) appendKey(b []byte, r *row) []byte {
-	return append(append(b, t.prefixes.of(r.value.start()+1)...), r.key...)
+// setKey sets the key to the whole one of a row. Any place within a row has the prefix of its end.
+func (c *tableCursor) setKey(r *row) {
+	if end := r.value.start() + 1; end <= c.prefix.after || end > c.prefix.upTo {
+		c.prefix = c.table.prefixes.around(end)
+	}
+	c.key = append(append(c.key[:0], c.prefix.text...), r.key...)
 }
 
 // seek moves to the first row whose key is at least key.
@@ -72,7 +76,7 @@ func (c *tableCursor) readKeyAt(end int64) error {
 	if err := r.read(c.table.rows, end); err != nil {
 		return err
 	}
-	c.key = c.table.appendKey(c.key[:0], &r)
+	c.setKey(&r)
 	return nil
 }
 
@@ -120,7 +124,7 @@ func hasPrefix(key []byte, prefix string) bool {
 // readKey sets the key to that of the current row, if there is one.
 func (c *tableCursor) readKey() {
 	if c.valid() {
-		c.key = c.table.appendKey(c.key[:0], &c.rows[c.left-1])
+		c.setKey(&c.rows[c.left-1])
 	}
 }
 
@@ -143,7 +147,7 @@ func (c *tableCursor) load(group int64, from string) error {
 			return err
 		}
 		if from != "" {
-			c.key = t.appendKey(c.key[:0], r)
+			c.setKey(r)
 			if string(c.key) < from {
 				break
 			}

@@ -26,13 +26,28 @@ type prefix struct {
 type prefixes []prefix
 
 // of returns the prefix of the row that has an end.
-func (ps prefixes) of(end int64) string {
-	for i := len(ps) - 1; i >= 0; i-- {
-		if ps[i].start < end {
-			return ps[i].text
+func (ps prefixes) of(end int64) string { return ps.around(end).text }
+
+// A prefixSpan is the prefix of the rows whose ends lie in after+1..upTo.
+type prefixSpan struct {
+	after, upTo int64
+	text        string
+}
+
+// around returns the span that has the end of a row.
+func (ps prefixes) around(end int64) prefixSpan {
+	span := prefixSpan{upTo: math.MaxInt64}
+	for len(ps) > 0 {
+		middle := len(ps) / 2
+		if p := &ps[middle]; p.start < end {
+			span.after, span.text = p.start, p.text
+			ps = ps[middle+1:]
+		} else {
+			span.upTo = p.start
+			ps = ps[:middle]
 		}
 	}
-	return ""
+	return span
 }
 
 func (ps prefixes) appendTo(b []byte) []byte {

@@ -116,3 +116,17 @@ func (s Section) Search(width, from, to int64, reached func(item []byte) bool) (
 	}
 	return from, nil
 }
+
+// Guess is a Search of the whole section by unchecked bytes, so the caller has to prove its answer by checked ones.
+func (s Section) Guess(width int64, reached func(item []byte) bool) int64 {
+	from, to := int64(0), s.Len()/width
+	for from < to {
+		middle := from + (to-from)/2
+		if reached(s.Peek(middle*width, width)) {
+			to = middle
+		} else {
+			from = middle + 1
+		}
+	}
+	return from
+}

@@ -87,6 +87,7 @@ type inboxFeeder struct {
 	*feeder
 	until  commitlog.Position // the call emits the changes before this
 	events []event
+	change Change // that is being emitted
 }
 
 // emitInbox emits an inbox's changes up to the snapshot, or until visit returns false.
@@ -293,6 +294,7 @@ func (f *inboxFeeder) advance(run *event) (bool, error) {
 	if len(run.entries) == 0 || run.entries[0].Position >= run.below {
 		return false, nil
 	}
+	f.reader.Touch(run.entries[0].Location) // Other queues' changes mostly come first, and cover the wait.
 	run.position = run.entries[0].Position
 	run.step = 0
 	if run.position < run.joinedAt {
@@ -323,7 +325,12 @@ func (f *inboxFeeder) findEntries(run *eventSource) error {
 
 // emitEvent emits an event, unless that has turned out to be nothing, and reports whether the feed goes on.
 func (f *inboxFeeder) emitEvent(e *event) (more bool, err error) {
-	c := Change{Kind: e.kind, Queue: e.queue, Cursor: e.cursor}
+	c := &f.change
+	c.Kind = e.kind
+	c.Queue = e.queue
+	c.Cursor = e.cursor
+	c.Message = nil
+	c.Dead = nil
 	switch {
 	case e.kind == Appended:
 		c.Message, err = f.firstOf(e.eventSource)
@@ -345,7 +352,7 @@ func (f *inboxFeeder) emitEvent(e *event) (more bool, err error) {
 	f.next = e.position
 	f.place.step = e.step + 1
 	c.Token = f.Token()
-	return f.visit(&c), nil
+	return f.visit(c), nil
 }
 
 // firstOf returns the first message of a run, or nil if there is none yet or the feed leaves it out.
