@@ -5,3 +5,6 @@ sabotage "waking an inbox for a queue that it has just joined" internal/engine/w
 sabotage "a group's last look at a message's expiry" internal/engine/consumer/turn.go 's/if t.store.HasExpired(&t.page\[i\]) {/if false {/' TestALoopGetsNoMessageThatHasExpiredMeanwhile ./tests/integration
 sabotage "the erasure of a key from the order of keys" internal/view/keyorder/row.go 's/found = !used/found = false/' TestAnErasedKeyLeavesTheOrderOfKeys ./tests/integration
 sabotage "the reset for a token of format 1" internal/engine/query/feed.go 's/if f.Group != "" && t.format1 != nil {/if false {/' TestFixturesGiveTheirAnswers ./tests/compat
+sabotage "a duplicate's passing over earlier dead letters" internal/engine/cleaner/deadletters.go 's/search.Since(planned)/search.Since(0 * planned)/' TestADuplicateBatchDeletesNoDeadLetter ./tests/integration
+sabotage "the refusal of a batch whose retry would delete its message" internal/engine/command/deletion.go 's/if named.first <= i && /if false \&\& /' TestABatchWhoseRetryWouldDeleteItsOwnMessageIsRefused ./tests/integration
+sabotage "a search's new list of queues for a new snapshot" internal/engine/query/lookup.go '/l.members = nil/d' TestARaceWithARemovalShowsNothingThatCameAfterIt ./tests/integration

@@ -1,6 +1,7 @@
 package integration_test
 
 import (
+	"context"
 	"errors"
 	"strconv"
 	"sync"
@@ -199,4 +200,19 @@ func TestABatchWhoseRetryWouldDeleteItsOwnMessageIsRefused(t *testing.T) {
 		must(s.Write(t.Context(), &b))(t)
 		wantBodies(t, "with a key for the batch", s.Queue("t", "q"), "new")
 	}
+}
+
+func TestADuplicateBatchDeletesNoDeadLetter(t *testing.T) {
+	inBubble(t, func(t *testing.T, s *testStore) {
+		var b braid.Batch
+		check(t, errors.Join(b.SetDedupeKey("once"), b.DeleteKey("t", "q", []byte("k"))))
+		must(s.Write(t.Context(), &b))(t)
+		s.put("t", "q", keyed("k", "later"))
+		startGroup(t, s.Topic("t"), braid.GroupOptions{}, func(context.Context, *braid.Delivery) error {
+			return braid.ErrPermanent
+		}).stop()
+		check(t, s.Queue("t", "q").DeleteBefore(t.Context(), braid.End))
+		must(s.Write(t.Context(), &b))(t)
+		wantBodies(t, "the dead letters", s.Queue("g.dead-letters", "q"), "later")
+	})
 }

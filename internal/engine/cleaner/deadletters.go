@@ -67,11 +67,16 @@ func (c *Cleaner) findDeadLettersIf(
 	return letters, failure
 }
 
-// deleteLateDeadLetters kills the copies that groups have made between the deletion's plan and its batch.
-// They make none of a message that is dead.
-func (d *deletion) deleteLateDeadLetters() error {
+// deleteLateDeadLetters kills the copies that groups have made between the deletion's plan, which began at a position,
+// and its batch. They make none of a message that is dead. Earlier copies are the batch's own concern, and stay if it was
+// a duplicate.
+func (d *deletion) deleteLateDeadLetters(planned commitlog.Position) error {
+	late := make([]deadletter.Search, len(d.searches))
+	for i, search := range d.searches {
+		late[i] = search.Since(planned)
+	}
 	for {
-		letters, err := d.findDeadLettersIf(d.ctx, d.searches, func(o deadletter.Origin) (bool, error) {
+		letters, err := d.findDeadLettersIf(d.ctx, late, func(o deadletter.Origin) (bool, error) {
 			alive, err := d.alive(d.ctx, o.Queue, o.Offset)
 			return !alive, err
 		})

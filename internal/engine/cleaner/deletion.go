@@ -97,6 +97,7 @@ func (c *Cleaner) runDeletion(
 
 // attempt plans the deletion and writes it. It then deletes the dead letters that groups have made in between.
 func (d *deletion) attempt(plan func(*deletion) error) error {
+	planned := d.queries.Visible()
 	if err := plan(d); err != nil {
 		return err
 	}
@@ -109,7 +110,7 @@ func (d *deletion) attempt(plan func(*deletion) error) error {
 	}
 	// The deletion is acknowledged, so neither the caller's context nor the store's closing makes it fail.
 	d.ctx = context.WithoutCancel(d.ctx)
-	if err := d.deleteLateDeadLetters(); err != nil && !errors.Is(err, errs.Closed) {
+	if err := d.deleteLateDeadLetters(planned); err != nil && !errors.Is(err, errs.Closed) {
 		return fmt.Errorf("%w: look for dead letters after a deletion: %w", errs.OutcomeUnknown, err)
 	}
 	return nil

@@ -78,6 +78,13 @@ func (s Search) Where(test func(Origin) bool) Search {
 	return s
 }
 
+// Since narrows a search to the dead letters at or past a position.
+func (s Search) Since(position commitlog.Position) Search {
+	matches := s.matches
+	s.matches = func(r *commitlog.Record, o Origin) bool { return r.Position >= position && matches(r, o) }
+	return s
+}
+
 // All selects every dead letter.
 func All() Search {
 	return Search{
