@@ -5,7 +5,7 @@ simulated "an inbox's place past its last change" internal/engine/query/inboxfee
 simulated "an inbox's search for cleaned marks" internal/engine/query/inboxfeed.go 's/if p.gaps == nil && p.Log/if false \&\& p.gaps == nil \&\& p.Log/'
 simulated "the end of a queue's changes at the leave" internal/engine/query/inboxfeed.go 's/below = min(below, row.Position)/if false \&\& left { & }/'
 simulated "the reset of an inbox that has missed a leave" internal/engine/query/inboxfeed.go 's/if err == nil && lost > /if false \&\& err == nil \&\& lost > /'
-simulated "the order of the notices that share a stub" internal/engine/query/inboxfeed.go 's/if source.kind == Rescheduled {/if false \&\& source.kind == Rescheduled {/'
+simulated "the order of the notices that share a stub" internal/engine/query/inboxfeed.go 's/^\tcase Rescheduled:$/\tcase Reset:/'
 simulated "keeping a queue's last deaths for inboxes" internal/engine/cleaner/needed.go 's/if mark.Queue.Internal() {/if true || mark.Queue.Internal() {/'
 sabotage "the note of a leave that is forgotten for its age" internal/engine/cleaner/tombstones.go 's/if last != 0 {/if false \&\& last != 0 {/' TestMirrorsComeBackAfterAMonth
 sabotage "the thirty days of a cursor's tombstone" internal/view/cursors/signals.go 's/= 30 \* 24 \* time.Hour/= 24 * time.Hour/' TestMirrorsComeBackAfterAMonth
@@ -13,7 +13,7 @@ simulated "the notice of a changed schedule" internal/engine/command/schedule.go
 simulated "MarkRead's need of a cursor" internal/engine/command/move.go 's/case t.Existing && /case false \&\& t.Existing \&\& /'
 simulated "a search's need of all its keys" internal/engine/query/lookup.go 's/!slices.ContainsFunc(l.MoreKeys, lacks)/(true || &)/'
 
-simulated "the hiding of expired messages that have no mark" internal/engine/query/query.go 's/return dead || expired/return dead || false \&\& expired/'
+simulated "the hiding of expired messages that have no mark" internal/engine/query/query.go 's/if s.HasExpired(r) {/if false \s/return dead || expired/return dead || false \&\& expired/\s/return dead || expired/return dead || false \&\& expired/ s.HasExpired(r) {/'
 simulated "the expiry of superseded versions" internal/engine/query/expiry.go 's/if !views.Settings.Compacts(queue) {/if true || !views.Settings.Compacts(queue) {/'
 simulated "the erasure that an expiry asks for" internal/engine/cleaner/expiremessages.go 's/if erasure == nil && /if false \&\& erasure == nil \&\& /'
 simulated "the age of an idle queue" internal/engine/cleaner/idle.go 's/|| !p.aged(/|| false \&\& !p.aged(/'
