@@ -22,8 +22,8 @@ func (b *Batch) DeleteAt(topic, queue string, offset Offset) error {
 }
 
 // DeleteKey adds a [Queue.DeleteKey]. It also deletes the messages with that key which were added to the batch before it,
-// and leaves those that are added later. One of those may have a [DedupeKey] only if the batch has [Batch.SetDedupeKey],
-// since a retry would otherwise delete it and not store it again.
+// and leaves those that are added later. One of those cannot have a [DedupeKey], since a retry would delete it and not
+// store it again. Use [Batch.SetDedupeKey].
 func (b *Batch) DeleteKey(topic, queue string, key []byte) error {
 	return b.deleteIn(topic, queue, command.Deletion{Kind: command.DeleteKey, Key: key})
 }

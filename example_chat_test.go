@@ -97,7 +97,7 @@ func ExampleInbox_Lookup() {
 		_, err := s.Queue("chat", "lobby").Append(ctx, braid.Message{Body: []byte(text), LookupKeys: words(text)})
 		try(err)
 	}
-	for r, err := range s.Topic("chat").Inbox("bob").Lookup(ctx, words("noon lunch"), braid.Limit(20)) {
+	for r, err := range s.Topic("chat").Inbox("bob").Lookup(ctx, words("noon lunch"), braid.LatestOnly()) {
 		try(err)
 		fmt.Printf("%s: %s\n", r.Queue, r.Body)
 	}
@@ -108,6 +108,8 @@ func ExampleMessage_expiry() {
 	s, remove := exampleStore()
 	defer remove()
 	ctx := context.Background()
+
+	try(s.Configure(ctx, "chat", map[string]string{"queue.idle.ms": "31536000000"})) // A year of silence ends a room.
 
 	q, expires := s.Queue("chat", "alice:bob"), time.Now().Add(10*time.Millisecond)
 	receipt, err := q.Append(ctx, braid.Message{Body: []byte("The code is 1234"), ExpiresAt: expires})

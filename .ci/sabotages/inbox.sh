@@ -8,3 +8,4 @@ sabotage "the reset for a token of format 1" internal/engine/query/feed.go 's/if
 sabotage "a duplicate's passing over earlier dead letters" internal/engine/cleaner/deadletters.go 's/search.Since(planned)/search.Since(0 * planned)/' TestADuplicateBatchDeletesNoDeadLetter ./tests/integration
 sabotage "the refusal of a batch whose retry would delete its message" internal/engine/command/deletion.go 's/if named.first <= i && /if false \&\& /' TestABatchWhoseRetryWouldDeleteItsOwnMessageIsRefused ./tests/integration
 sabotage "a search's new list of queues for a new snapshot" internal/engine/query/lookup.go '/l.members = nil/d' TestARaceWithARemovalShowsNothingThatCameAfterIt ./tests/integration
+sabotage "a first page's move past a later mark" internal/engine/query/read.go 's/movable := r.ownSnapshot/movable := false \&\& r.ownSnapshot/' TestReadersInARaceWithABatchSeeAllOfIt ./tests/integration

@@ -13,9 +13,9 @@ simulated "the notice of a changed schedule" internal/engine/command/schedule.go
 simulated "MarkRead's need of a cursor" internal/engine/command/move.go 's/case t.Existing && /case false \&\& t.Existing \&\& /'
 simulated "a search's need of all its keys" internal/engine/query/lookup.go 's/!slices.ContainsFunc(l.MoreKeys, lacks)/(true || &)/'
 
-simulated "the hiding of expired messages that have no mark" internal/engine/query/query.go 's/if s.HasExpired(r) {/if false \s/return dead || expired/return dead || false \&\& expired/\s/return dead || expired/return dead || false \&\& expired/ s.HasExpired(r) {/'
+simulated "the hiding of expired messages that have no mark" internal/engine/query/query.go 's/if s.HasExpired(r) {/if false {/'
 simulated "the expiry of superseded versions" internal/engine/query/expiry.go 's/if !views.Settings.Compacts(queue) {/if true || !views.Settings.Compacts(queue) {/'
-simulated "the erasure that an expiry asks for" internal/engine/cleaner/expiremessages.go 's/if erasure == nil && /if false \&\& erasure == nil \&\& /'
+simulated "the erasure that an expiry asks for" internal/engine/cleaner/expiremessages.go 's/if erasure == nil {/if false {/'
 simulated "the age of an idle queue" internal/engine/cleaner/idle.go 's/|| !p.aged(/|| false \&\& !p.aged(/'
 
 simulated "a deletion's reach to its batch's earlier messages" internal/engine/command/decide.go 's/if t.Dies {/if false \&\& t.Dies {/'

@@ -195,7 +195,8 @@ func TestABatchWhoseRetryWouldDeleteItsOwnMessageIsRefused(t *testing.T) {
 	err := errorOf(s.Write(t.Context(), &b))
 	wantError(t, "with a key for the message alone", err, braid.ErrInvalid, "SetDedupeKey")
 	wantBodies(t, "after that", s.Queue("t", "q"), "old")
-	check(t, b.SetDedupeKey("edit"))
+	b.Reset()
+	check(t, errors.Join(b.SetDedupeKey("edit"), b.DeleteKey("t", "q", []byte("k")), b.Append("t", "q", keyed("k", "new"))))
 	for range 2 {
 		must(s.Write(t.Context(), &b))(t)
 		wantBodies(t, "with a key for the batch", s.Queue("t", "q"), "new")
@@ -214,5 +215,34 @@ func TestADuplicateBatchDeletesNoDeadLetter(t *testing.T) {
 		check(t, s.Queue("t", "q").DeleteBefore(t.Context(), braid.End))
 		must(s.Write(t.Context(), &b))(t)
 		wantBodies(t, "the dead letters", s.Queue("g.dead-letters", "q"), "later")
+	})
+}
+
+func TestReadersInARaceWithABatchSeeAllOfIt(t *testing.T) {
+	inBothModes(t, func(t *testing.T, opts braid.Options) {
+		s, ctx := newStore(t, opts), t.Context()
+		s.configure("chat", "cleanup.policy", "compact")
+		s.join("bob", "a")
+		q, m := s.Queue("chat", "a"), keyed("k", "x")
+		var b braid.Batch
+		check(t, errors.Join(b.DeleteKey("chat", "a", m.Key), b.Append("chat", "a", m)))
+		must(s.Write(ctx, &b))(t)
+		written := make(chan error, 1)
+		go func() {
+			var err error
+			for i := 0; i < 300 && err == nil; i++ {
+				_, err = s.Write(ctx, &b)
+			}
+			written <- err
+		}()
+		for len(written) == 0 && !t.Failed() {
+			wantInbox(t, "the inbox", s.Store, nil, "a 1 x")
+			wantEqual(t, "Before", len(must(q.Before(ctx, braid.End, 5))(t)), 1)
+			wantEqual(t, "After", len(must(q.After(ctx, braid.Start, 5))(t)), 1)
+			wantEqual(t, "Read", len(readAll(t, q)), 1)
+			wantEqual(t, "Keys", len(must(collect(q.Keys(ctx)))(t)), 1)
+			wantEqual(t, "Lookup", len(must(collect(q.Lookup(ctx, m.Key)))(t)), 1)
+		}
+		check(t, <-written)
 	})
 }

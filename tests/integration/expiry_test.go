@@ -233,3 +233,32 @@ func TestExpiryTakesTheDeadLettersOfSupersededVersions(t *testing.T) {
 		wantBodies(t, "after", s.Queue("g.dead-letters", "q"))
 	})
 }
+
+// A pausingContext lets time pass the nth time that it is asked whether it has ended.
+type pausingContext struct {
+	context.Context
+	n int
+}
+
+func (c *pausingContext) Err() error {
+	c.n--
+	if c.n == 0 {
+		time.Sleep(3 * time.Second)
+	}
+	return c.Context.Err()
+}
+
+func TestAMarkInTheMiddleOfAQueryBringsBackNoSupersededVersion(t *testing.T) {
+	inBubble(t, func(t *testing.T, s *testStore) {
+		s.configure("state", "cleanup.policy", "compact")
+		for n := 1; n < 14; n++ {
+			s.put("state", "q", keyed("k", "old"))
+			s.put("other", "q", expiring("k", "so that the next mark comes a second late", 1400*time.Millisecond))
+			s.put("state", "q", expiring("k", "new", 1500*time.Millisecond))
+			time.Sleep(1500 * time.Millisecond)
+			found := must(collect(s.Lookup(&pausingContext{t.Context(), n}, "state", []byte("k"))))(t)
+			wantRecords(t, "with a pause at step "+strconv.Itoa(n), found, nil)
+			advance(3 * time.Second)
+		}
+	})
+}

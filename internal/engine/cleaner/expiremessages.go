@@ -49,17 +49,17 @@ func (j *job) markExpired(views *viewset.Set, upTo commitlog.Stamp) error {
 			upTo = page[i].Due - 1
 			page = page[:i]
 		}
-		marks, firstAlive, err := j.expiryMarks(views, page)
-		if err != nil {
+		batch := expiryBatch{job: j, views: views, firstDue: commitlog.Never}
+		if err := batch.plan(page); err != nil {
 			return err
 		}
-		if len(marks) == 0 {
+		if len(batch.marks) == 0 {
 			continue
 		}
 		if j.reclaimOnly {
-			return views.Expiries.EndMarking(min(upTo, firstAlive-1))
+			return views.Expiries.EndMarking(min(upTo, batch.firstDue-1))
 		}
-		if err := j.store.Mark(j.ctx, marks, nil); err != nil {
+		if err := batch.write(); err != nil {
 			return err
 		}
 	}
@@ -76,35 +76,60 @@ func firstExpiries(views *viewset.Set, after pending.Expiry, upTo commitlog.Stam
 	return page, err
 }
 
-// expiryMarks returns the marks that kill those of some expired messages that are alive, and when the first of
-// those was due.
-func (j *job) expiryMarks(
-	views *viewset.Set, expired []pending.Expiry,
-) (marks []commitlog.Record, first commitlog.Stamp, _ error) {
-	first = commitlog.Never
+// An expiryBatch is the marks that kill those of some expired messages that are alive.
+type expiryBatch struct {
+	*job
+	views    *viewset.Set
+	marks    []commitlog.Record
+	firstDue commitlog.Stamp // of those messages
+	// searches find the dead letters of the versions that die with them. Those have no expiry time of their own.
+	searches []deadletter.Search
+}
+
+func (b *expiryBatch) plan(expired []pending.Expiry) error {
 	byQueue := map[commitlog.QueueName][]commitlog.Position{}
 	for _, e := range expired {
-		queue, err := j.queueOfLive(views, e.Position)
+		queue, err := b.queueOfLive(b.views, e.Position)
 		if err != nil {
-			return nil, 0, err
+			return err
 		}
 		if queue != "" {
 			byQueue[queue] = append(byQueue[queue], e.Position)
-			first = min(first, e.Due)
+			b.firstDue = min(b.firstDue, e.Due)
 		}
 	}
 	var erasure []commitlog.Record
 	for _, queue := range slices.Sorted(maps.Keys(byQueue)) {
-		inQueue, err := j.expiryMarksIn(views, queue, byQueue[queue])
-		if err != nil {
-			return nil, 0, err
+		if err := b.planIn(queue, byQueue[queue]); err != nil {
+			return err
 		}
-		marks = append(marks, inQueue...)
-		if erasure == nil && len(inQueue) > 0 {
-			erasure = erasureFor(views.Settings, queue)
+		if erasure == nil {
+			erasure = erasureFor(b.views.Settings, queue)
 		}
 	}
-	return append(marks, erasure...), first, nil
+	letters, err := b.deadLetterMarks()
+	b.marks = slices.Concat(b.marks, letters, erasure)
+	return err
+}
+
+// write stores the marks. It then deletes the dead letters that groups have made since the plan.
+func (b *expiryBatch) write() error {
+	if err := b.store.Mark(b.ctx, b.marks, nil); err != nil {
+		return err
+	}
+	late, err := b.deadLetterMarks()
+	if err != nil || len(late) == 0 {
+		return err
+	}
+	return b.store.Mark(b.ctx, late, nil)
+}
+
+func (b *expiryBatch) deadLetterMarks() ([]commitlog.Record, error) {
+	letters, err := b.cleaner.findDeadLetters(b.ctx, b.searches)
+	if view.IsLogDamage(err) { // A damaged dead letter must not keep messages from expiring.
+		return nil, nil
+	}
+	return letters.marks(), err
 }
 
 // queueOfLive returns the queue of the message at a position, or "" if that is dead.
@@ -125,34 +150,27 @@ func (j *job) queueOfLive(views *viewset.Set, position commitlog.Position) (queu
 	return queue, err
 }
 
-func (j *job) expiryMarksIn(
-	views *viewset.Set, queue commitlog.QueueName, positions []commitlog.Position,
-) ([]commitlog.Record, error) {
+func (b *expiryBatch) planIn(queue commitlog.QueueName, positions []commitlog.Position) error {
 	var longLookups []query.Lookup
-	var searches []deadletter.Search // A version that has no expiry time has passed none on to its dead letters.
-	dying, err := j.queries.Expiring(j.ctx, views, queue, positions, func(offset commitlog.Offset, l query.Lookup) {
+	dying, err := b.queries.Expiring(b.ctx, b.views, queue, positions, func(offset commitlog.Offset, l query.Lookup) {
 		if l.Key != nil {
-			searches = append(searches, deadLettersUpTo(queue, l.Key, offset))
+			b.searches = append(b.searches, deadLettersUpTo(queue, l.Key, offset))
 		}
 		if l.Candidates >= manyVersions {
 			longLookups = append(longLookups, l)
 		}
 	})
 	if err != nil {
-		return nil, err
+		return err
 	}
-	letters, err := j.cleaner.findDeadLetters(j.ctx, searches)
-	if err != nil && !view.IsLogDamage(err) {
-		return nil, err
-	}
-	marks := append(dying.Marks(commitlog.KindDead, queue), letters.marks()...)
+	b.marks = append(b.marks, dying.Marks(commitlog.KindDead, queue)...)
 	dies := func(m *commitlog.Record) bool { return m.Queue == queue && dying.Contains(m.Offset) }
 	for i := range longLookups {
-		deadKeys, err := deadKeyMarks(j.ctx, j.queries, &longLookups[i], dies)
+		deadKeys, err := deadKeyMarks(b.ctx, b.queries, &longLookups[i], dies)
 		if err != nil && !view.IsLogDamage(err) {
-			return nil, err
+			return err
 		}
-		marks = append(marks, deadKeys...)
+		b.marks = append(b.marks, deadKeys...)
 	}
-	return marks, nil
+	return nil
 }

@@ -3,6 +3,7 @@ package command
 import (
 	"errors"
 	"fmt"
+	"time"
 	"weak"
 
 	"github.com/braidlog/braid/commitlog"
@@ -256,6 +257,10 @@ func (b *Batch) message(r *commitlog.Record, t *WriteOptions) (err error) {
 	return b.noteReschedule(r.Queue)
 }
 
+// MaxOverdue is how long before its append a message's expiry time may lie. An earlier one is raised, since the view of
+// expiries would go through all that has expired since then again. The margin is for readers whose clocks are behind.
+const MaxOverdue = 10 * time.Second
+
 // assignOffset gives a message its offset and the time that its topic calls for, or else schedules it.
 func (b *Batch) assignOffset(r *commitlog.Record, t *WriteOptions) error {
 	if err := b.check(r, t); err != nil {
@@ -274,8 +279,8 @@ func (b *Batch) assignOffset(r *commitlog.Record, t *WriteOptions) error {
 		return err
 	}
 	added.KeyIsDedupeKey = false // Whatever the record is a copy of, only its own options count.
-	if added.Expires != 0 {      // A time long past would make the view of expiries go through all since then again.
-		added.Expires = max(added.Expires, b.clock.Expiry)
+	if added.Expires != 0 {
+		added.Expires = max(added.Expires, b.clock.Expiry.Add(-MaxOverdue))
 	}
 	if b.overridesTime(added, queue) {
 		added.OwnTime = false

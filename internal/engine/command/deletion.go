@@ -55,7 +55,7 @@ func (c *Command) WithMarks(marks []commitlog.Record) (*Command, error) {
 		}
 		r, options := &c.Records[i], *c.optionsOf(i)
 		named := names.spanFor(r)
-		if named.first <= i && !options.Key.IsZero() && c.Key.IsZero() {
+		if named.first <= i && !options.Key.IsZero() {
 			return nil, errRetryWouldDelete
 		}
 		options.Dies = named.last > i
@@ -64,7 +64,7 @@ func (c *Command) WithMarks(marks []commitlog.Record) (*Command, error) {
 }
 
 var errRetryWouldDelete = errs.Invalidf("a message has a DedupeKey and follows a deletion that names it, " +
-	"so a retry would delete it and not store it again; give the whole batch a key with SetDedupeKey")
+	"so a retry would delete it and not store it again; give the whole batch a key with SetDedupeKey instead")
 
 // A deletionIndex has a command's deletions of keys, lookup keys and queues, by what they name.
 type deletionIndex struct {

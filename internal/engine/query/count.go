@@ -50,7 +50,7 @@ func (r *Runner) countAll(ctx context.Context, rng *Range) (n int64, _ error) {
 		n, lastMark, err = views.Without(expired).CountLive(rng.Queue, rng.From, below)
 		return lastMark, err
 	}
-	err = r.countSince(ctx, rng.Queue, below, count)
+	err = r.atOnePosition(ctx, rng.Queue, below, count)
 	return n, err
 }
 

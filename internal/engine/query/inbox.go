@@ -138,28 +138,57 @@ func (r *Runner) place(
 	ctx context.Context, l *InboxListing, c *candidate, snapshot *inboxSnapshot,
 ) (listed bool, _ error) {
 	queue, row := snapshot.members.at(c.member)
+	id := cursors.ID{Group: l.Group, Queue: queue}
 	err := r.WithViews(ctx, func(views *viewset.Set) (err error) {
-		listed, err = isCurrent(views, cursors.ID{Group: l.Group, Queue: queue}, row)
+		listed, err = isCurrent(views, id, row)
 		return err
 	})
 	if err != nil || !listed {
 		return false, err
 	}
 	c.placed = true
-	c.place = row.Joined.At
-	c.last = nil
-	newest := snapshot.reading(queue, l.Filter)
-	newest.Backward = true
-	newest.Expect = 1
-	err = r.Read(ctx, &newest, func(m *commitlog.Record) bool {
-		c.last = new(m.Clone())
-		c.place = m.Position
-		return false
-	})
-	if err != nil && !view.IsLogDamage(err) { // One record must not keep a whole inbox from its reader.
+	if err := r.findLast(ctx, c, snapshot.reading(queue, l.Filter)); err != nil {
 		return false, err
 	}
+	if lastMarkIn(r.Views.Load(), queue) >= snapshot.below {
+		// The last message may have given way to one past the snapshot, which only a user who is still a member may see.
+		if err := r.findLast(ctx, c, Range{Queue: queue, To: commitlog.EndOffset, Filter: l.Filter}); err != nil {
+			return false, err
+		}
+		now, err := r.cursorRow(ctx, id)
+		if err != nil || now.Offset == cursors.None || now.Joined != row.Joined {
+			return false, err
+		}
+	}
+	c.place = row.Joined.At
+	if c.last != nil {
+		c.place = min(c.last.Position, snapshot.below-1)
+	}
 	return l.Before == 0 || c.place < l.Before, nil
+}
+
+// findLast gives a candidate the last message in a range, or none if that is damaged. One record must not keep a whole
+// inbox from its reader.
+func (r *Runner) findLast(ctx context.Context, c *candidate, among Range) error {
+	c.last = nil
+	among.Backward = true
+	among.Expect = 1
+	err := r.Read(ctx, &among, func(m *commitlog.Record) bool {
+		c.last = new(m.Clone())
+		return false
+	})
+	if view.IsLogDamage(err) {
+		return nil
+	}
+	return err
+}
+
+func (r *Runner) cursorRow(ctx context.Context, id cursors.ID) (row cursors.Row, err error) {
+	err = r.WithViews(ctx, func(views *viewset.Set) (err error) {
+		row, err = views.Cursor(id)
+		return err
+	})
+	return row, err
 }
 
 func (r *Runner) describe(

@@ -40,8 +40,8 @@ func (r *Runner) Keys(ctx context.Context, l *KeyListing, visit Visit) error {
 	return nil
 }
 
-// listKeys goes through one page of keys, and reports whether visit has stopped it. It leaves the page early at a key
-// that has changed since the snapshot, if that may have taken away the version which the snapshot has.
+// listKeys goes through one page of keys, and reports whether visit has stopped it. It leaves the page early at a
+// message that has been cleaned away meanwhile.
 func (s *session) listKeys(l *KeyListing, visit Visit) (stopped bool, _ error) {
 	limit := min(max(l.Expect, firstNames), pageEntries)
 	states, err := s.pageOfKeys(l, limit)
@@ -51,9 +51,6 @@ func (s *session) listKeys(l *KeyListing, visit Visit) (stopped bool, _ error) {
 	s.prefetchValues(l.Queue, states[:min(len(states), max(l.Expect, 1))])
 	deleted := 0 // in a row
 	for _, state := range states {
-		if state.Position == 0 && state.ChangedSince && s.markedSince(s.below) {
-			return false, s.WaitVisible(s.ctx)
-		}
 		if !state.IsValue() {
 			deleted++
 			l.pass(state.Key)
@@ -94,23 +91,21 @@ func (s *session) prefetchValues(queue commitlog.QueueName, states []viewset.Key
 
 // pageOfKeys returns the states of a listing's next keys.
 func (s *session) pageOfKeys(l *KeyListing, limit int) (states []viewset.KeyState, _ error) {
-	expired, err := s.Expired(s.ctx, l.Queue)
-	if err != nil {
-		return nil, err
-	}
-	step := func(views *viewset.Set) (err error) {
+	step := func(views *viewset.Set, below commitlog.Position) (lastMark commitlog.Position, err error) {
 		if !views.Settings.Compacts(l.Queue) {
-			return errs.Invalidf("only a compacted topic lists its keys; set the cleanup.policy of topic %q to compact",
+			return 0, errs.Invalidf("only a compacted topic lists its keys; set the cleanup.policy of topic %q to compact",
 				l.Queue.Topic())
 		}
 		if err := views.CheckKeyOrder(l.Queue); err != nil {
-			return err
+			return 0, err
 		}
-		states, err = views.Without(expired).KeyStates(l.Queue, l.Prefix, l.From, limit, s.below)
-		return err
+		expired, err := s.Expired(s.ctx, l.Queue)
+		if err != nil {
+			return 0, err
+		}
+		states, err = views.Without(expired).KeyStates(l.Queue, l.Prefix, l.From, limit, below)
+		return max(lastMarkIn(views, l.Queue), views.KeyOrder.LastSkipped()), err
 	}
-	err = s.untilAcknowledged(s.ctx, step, func(views *viewset.Set) commitlog.Position {
-		return max(views.Marks.LastMarkOf(l.Queue), views.KeyOrder.LastSkipped())
-	})
+	err := s.atOnePosition(s.ctx, l.Queue, s.below, step)
 	return states, err
 }

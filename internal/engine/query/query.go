@@ -242,17 +242,47 @@ func (s *session) find(
 	if err := s.CheckOpen(s.ctx); err != nil {
 		return nil, 0, err
 	}
+	err = s.withAcknowledged(s.ctx, q.Queue, func(views *viewset.Set) (err error) {
+		entries, start, err = s.findIn(views, q, filter, dst)
+		return err
+	})
+	return entries, start, err
+}
+
+func (s *session) findIn(
+	views *viewset.Set, q consumequeue.Query, filter *Filter, dst []consumequeue.Entry,
+) (entries []consumequeue.Entry, start commitlog.Offset, _ error) {
 	q.Below = s.below
 	filter.narrow(&q)
 	expired, err := s.Expired(s.ctx, q.Queue)
 	if err != nil {
 		return nil, 0, err
 	}
-	err = s.withAcknowledged(s.ctx, q.Queue, func(views *viewset.Set) (err error) {
-		entries, start, err = views.Without(expired).FindLive(q, dst)
-		return err
-	})
+	return views.Without(expired).FindLive(q, dst)
+}
+
+// findAtOnePosition is find that moves the session's snapshot on if the queue has had a mark since. Otherwise it might
+// lack both a message that has died and the one that has taken its place.
+func (s *session) findAtOnePosition(
+	q consumequeue.Query, filter *Filter, dst []consumequeue.Entry,
+) (entries []consumequeue.Entry, start commitlog.Offset, err error) {
+	entries, start, err = s.find(q, filter, dst)
+	if err != nil || lastMarkIn(s.Views.Load(), q.Queue) < s.below {
+		return entries, start, err
+	}
+	step := func(views *viewset.Set, below commitlog.Position) (lastMark commitlog.Position, err error) {
+		s.below = below
+		entries, start, err = s.findIn(views, q, filter, dst)
+		return lastMarkIn(views, q.Queue), err
+	}
+	err = s.atOnePosition(s.ctx, q.Queue, s.Applied(), step)
 	return entries, start, err
+}
+
+// lastMarkIn returns a position at or past the last mark of a queue that some views have. Their files may have any mark
+// from before their replay.
+func lastMarkIn(views *viewset.Set, queue commitlog.QueueName) commitlog.Position {
+	return max(views.Marks.LastMarkOf(queue), views.Start-1)
 }
 
 // isDead reports whether the session's record has been killed, or has expired.
@@ -261,17 +291,21 @@ func (s *session) isDead() (dead bool, _ error) {
 	if s.HasExpired(r) {
 		return true, nil
 	}
-	var compacts bool
+	// A version that has superseded it may have expired. That is asked first, since a mark ends what it can tell.
+	if s.Views.Load().Settings.Compacts(r.Queue) {
+		expired, err := s.Expired(s.ctx, r.Queue)
+		if err != nil {
+			return false, err
+		}
+		if expired.Contains(r.Offset) {
+			return true, nil
+		}
+	}
 	err := s.withAcknowledged(s.ctx, r.Queue, func(views *viewset.Set) (err error) {
-		compacts = views.Settings.Compacts(r.Queue)
 		dead, err = views.IsDead(r.Queue, r.Offset)
 		return err
 	})
-	if err != nil || dead || !compacts {
-		return dead, err
-	}
-	expired, err := s.Expired(s.ctx, r.Queue) // A version that has superseded it may have.
-	return expired.Contains(r.Offset), err
+	return dead, err
 }
 
 // load reads the message of an entry into s.record, and checks the entry against it. It returns

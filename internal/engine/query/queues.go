@@ -57,21 +57,21 @@ func (r *Runner) infoSince(
 		info, lastMark, err = views.Without(expired).Info(queue, below)
 		return lastMark, err
 	}
-	err = r.countSince(ctx, queue, snapshot, describe)
+	err = r.atOnePosition(ctx, queue, snapshot, describe)
 	return info, err
 }
 
-// countSince repeats a count of a queue's messages until that is true of one acknowledged position: the snapshot
-// or, if the queue has had a mark since, a later one.
-func (r *Runner) countSince(
+// atOnePosition repeats a question about a queue's messages until the answer is true of one acknowledged position: the
+// snapshot or, if the queue has had a mark since, a later one.
+func (r *Runner) atOnePosition(
 	ctx context.Context, queue commitlog.QueueName, snapshot commitlog.Position,
-	count func(views *viewset.Set, below commitlog.Position) (lastMark commitlog.Position, err error),
+	ask func(views *viewset.Set, below commitlog.Position) (lastMark commitlog.Position, err error),
 ) error {
 	// A new snapshot would not do: beside steady deletions, some mark is always applied and not yet visible.
 	for below := snapshot; ; below = r.Applied() {
 		var lastMark commitlog.Position
 		err := r.withAcknowledged(ctx, queue, func(views *viewset.Set) (err error) {
-			lastMark, err = count(views, below)
+			lastMark, err = ask(views, below)
 			return err
 		})
 		if err != nil {

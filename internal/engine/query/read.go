@@ -37,6 +37,7 @@ type Range struct {
 	Below commitlog.Position // only records before this, which is visible; zero for all
 
 	ownSnapshot bool            // Below is not the caller's
+	begun       bool            // it has passed a message
 	history     context.Context // that Below lies in
 }
 
@@ -45,6 +46,7 @@ func (r *Range) Done() bool { return r.From >= r.To }
 
 // pass moves the range past an offset, in the direction of the reading.
 func (r *Range) pass(offset commitlog.Offset) {
+	r.begun = true
 	if r.Backward {
 		r.To = offset
 	} else {
@@ -74,6 +76,7 @@ func (r *Range) IsLastPage() bool {
 // ReadLast visits the last so many messages that a range expects, oldest first, which is how they lie in the log. It
 // first tells begin how many there are. If one dies meanwhile, it begins again.
 func (r *Runner) ReadLast(ctx context.Context, rng *Range, begin func(messages int), visit Visit) error {
+	rng.ownSnapshot = rng.ownSnapshot || rng.Below == 0
 	return r.resume(ctx, &rng.Below, &rng.history, func(s *session) error {
 		for {
 			entries, err := s.page(rng, rng.Expect)
@@ -109,11 +112,20 @@ func (s *session) skipEarlier(r *Range) error {
 }
 
 // page returns up to limit of a range's next entries, which are valid until the next search.
-func (s *session) page(r *Range, limit int) ([]consumequeue.Entry, error) {
+func (s *session) page(r *Range, limit int) (entries []consumequeue.Entry, err error) {
 	q := consumequeue.Query{Queue: r.Queue, From: r.From, To: r.To, Backward: r.Backward}
-	entries, start, err := s.find(q, &r.Filter, s.entries[:0:limit])
+	var start commitlog.Offset
+	movable := r.ownSnapshot && !r.begun
+	if movable {
+		entries, start, err = s.findAtOnePosition(q, &r.Filter, s.entries[:0:limit])
+	} else {
+		entries, start, err = s.find(q, &r.Filter, s.entries[:0:limit])
+	}
 	if err != nil {
 		return nil, err
+	}
+	if movable {
+		r.Below = s.below
 	}
 	if r.Backward {
 		return entries, nil

@@ -125,7 +125,7 @@ func retryWouldDelete(c *command.Command) bool {
 	for i := range c.Records {
 		precedes := func(d command.Deletion) bool { return d.After <= i && selects(&d, &c.Records[i]) }
 		if options := optionsAt(c, i); !options.Key.IsZero() && slices.ContainsFunc(c.Deletions, precedes) {
-			return c.Key.IsZero()
+			return true
 		}
 	}
 	return false

@@ -14,6 +14,7 @@ import (
 	"slices"
 
 	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/engine/command"
 	"github.com/braidlog/braid/internal/engine/dedupe"
 	"github.com/braidlog/braid/internal/view/cursors"
 	"github.com/braidlog/braid/internal/view/settings"
@@ -103,8 +104,8 @@ func (s *State) Append(batch []commitlog.Record, now commitlog.Stamp) *State {
 
 func (s *State) stamped(m commitlog.Record, now commitlog.Stamp) commitlog.Record {
 	m.StoredAt = now
-	if m.Expires != 0 { // A message cannot expire before it is stored.
-		m.Expires = max(m.Expires, now)
+	if m.Expires != 0 {
+		m.Expires = max(m.Expires, now.Add(-command.MaxOverdue))
 	}
 	if !m.OwnTime || s.settingOr(m.Queue.Topic(), settings.MessageTimestampType, settings.CreateTime) == settings.LogAppendTime {
 		m.Time = now.Time()

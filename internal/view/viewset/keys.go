@@ -26,8 +26,7 @@ func (s *Set) CheckKeyOrder(queue commitlog.QueueName) error {
 // A KeyState is what the order of keys says of one key.
 type KeyState struct {
 	Key              []byte
-	keyorder.Version      // the last that is alive; its position is zero if there is none
-	ChangedSince     bool // the key has a version past the position that was asked about
+	keyorder.Version // the last that is alive; its position is zero if there is none
 }
 
 // KeyStates returns the states, by the messages below a position, of the keys that keyorder.View.EachKey visits.
@@ -57,7 +56,6 @@ func (state *KeyState) take(
 	c *compaction.Iterator, version keyorder.Version, below commitlog.Position,
 ) (more bool, _ error) {
 	if version.Position >= below {
-		state.ChangedSince = true
 		return true, nil
 	}
 	at, err := c.At(version.Offset)
