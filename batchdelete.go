@@ -21,9 +21,9 @@ func (b *Batch) DeleteAt(topic, queue string, offset Offset) error {
 	return b.deleteIn(topic, queue, command.Deletion{Kind: command.DeleteOffset, Offset: commitlog.Offset(offset)})
 }
 
-// DeleteKey adds a [Queue.DeleteKey]. It also deletes the messages with that key which were added to the batch before it,
-// and leaves those that are added later. One of those cannot have a [DedupeKey], since a retry would delete it and not
-// store it again. Use [Batch.SetDedupeKey].
+// DeleteKey adds a [Queue.DeleteKey]. It also deletes the messages with that key which were added to the batch before
+// it, and leaves those that are added later. One of those cannot have a [DedupeKey], since a retry would delete it and
+// not store it again. Use [Batch.SetDedupeKey].
 func (b *Batch) DeleteKey(topic, queue string, key []byte) error {
 	return b.deleteIn(topic, queue, command.Deletion{Kind: command.DeleteKey, Key: key})
 }
@@ -43,8 +43,8 @@ func (b *Batch) DeleteLookupKeyIn(sc *Scope, key []byte) error {
 	return b.deleteInScope(sc, command.Deletion{Kind: command.DeleteLookupKey, Key: key})
 }
 
-// DeleteQueue adds a [Queue.Delete]. It also deletes the queue's messages and cursors that were added to the batch before
-// it, and leaves those that are added later.
+// DeleteQueue adds a [Queue.Delete]. It also deletes the queue's messages and cursors that were added to the batch
+// before it, and leaves those that are added later.
 func (b *Batch) DeleteQueue(topic, queue string) error {
 	return b.deleteIn(topic, queue, command.Deletion{Kind: command.DeleteQueue})
 }

@@ -69,15 +69,16 @@ const (
 	ChangeDeleted ChangeKind = "deleted"
 	// ChangeCursor says that the user's cursor on a queue has moved to Offset.
 	ChangeCursor ChangeKind = "cursor"
-	// ChangeJoined says that the user has got a cursor on a queue, at Offset. The queue's messages from there on follow.
-	// If the user was in it before, what a client kept from then is out of date, and so is what it knows of the schedule.
+	// ChangeJoined says that the user has got a cursor on a queue, at Offset. The queue's messages from there on
+	// follow. If the user was in it before, what a client kept from then is out of date, and so is what it knows of the
+	// schedule.
 	ChangeJoined ChangeKind = "joined"
 	// ChangeLeft says that the user's cursor on a queue has been deleted, by itself or with the queue.
 	ChangeLeft ChangeKind = "left"
 	// ChangeScheduled says that [Queue.Scheduled] has another answer for a queue.
 	ChangeScheduled ChangeKind = "scheduled"
-	// ChangeReset says that the store cannot tell what has changed since the token. The client forgets what it has kept,
-	// takes the list anew, and goes on from this change's token. It names no queue.
+	// ChangeReset says that the store cannot tell what has changed since the token. The client forgets what it has
+	// kept, takes the list anew, and goes on from this change's token. It names no queue.
 	ChangeReset ChangeKind = "reset"
 )
 

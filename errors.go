@@ -18,8 +18,8 @@ var (
 	// ErrNotFound is an ID that names no message in this store, a scheduled message that has been released
 	// or cancelled, a cursor that [Inbox.MarkRead] does not find, or a transaction that the store does not know.
 	ErrNotFound = errs.NotFound
-	// ErrConflict is a write that another has got ahead of: a failed condition such as [ExpectNext], or a step that does
-	// not fit its transaction. It is also a group that runs already. Nothing was written.
+	// ErrConflict is a write that another has got ahead of: a failed condition such as [ExpectNext], or a step that
+	// does not fit its transaction. It is also a group that runs already. Nothing was written.
 	ErrConflict = errs.Conflict
 	// ErrNotStore is a path that holds something other than a store. A read-only Open where there
 	// is nothing at all matches [io/fs.ErrNotExist] as well.

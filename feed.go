@@ -46,7 +46,8 @@ func (src feedSource) open(ctx context.Context, after Token) (*feed, error) {
 	}
 	// The context is not pinned to one history, since the token says whether the feed can go on in the next.
 	f := &feed{engine: src.engine, ctx: query.BarrierOnce(ctx), limit: sel.limit}
-	f.Feed = query.Feed{Scope: src.prefix, Group: src.group, Filter: sel.Filter, Deletions: sel.deletions || src.group != ""}
+	f.Feed = query.Feed{Scope: src.prefix, Group: src.group, Filter: sel.Filter}
+	f.Deletions = sel.deletions || src.group != ""
 	return f, f.resetIfStale(src.engine.Resume(f.ctx, &f.Feed, token))
 }
 
@@ -160,8 +161,8 @@ func (src feedSource) follow(ctx context.Context, after Token) iter.Seq2[Change,
 	}
 }
 
-// A feedLoop yields a feed's changes to the application's loop. The feed's limit is how many more that takes, and zero once
-// it has ended.
+// A feedLoop yields a feed's changes to the application's loop. The feed's limit is how many more that takes, and zero
+// once it has ended.
 type feedLoop struct {
 	*feed
 	yield func(Change, error) bool

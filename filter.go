@@ -13,7 +13,8 @@ import (
 )
 
 // A Filter narrows what a query returns. Whatever returns messages takes [WithTag], [WithoutTag], [WithTags],
-// [WithoutTags], [Since], [Until], [LatestOnly] and [Limit]. A result must pass all that are given. The zero Filter passes everything.
+// [WithoutTags], [Since], [Until], [LatestOnly] and [Limit]. A result must pass all that are given. The zero Filter
+// passes everything.
 //
 // A call fails with [ErrInvalid] on a filter that does not apply to it, and on a second one for the tag.
 // Of two by any other function, such as two Limits, only the later counts.

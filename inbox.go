@@ -16,8 +16,8 @@ import (
 )
 
 // An Inbox is a handle on one user's conversations: the queues of a topic on which the group with the user's name has a
-// cursor. So a user joins a conversation with [Cursor.Advance], and leaves it with [Cursor.Delete]. Nothing is copied for each
-// member, and neither the list nor the changes cost more for what other users do.
+// cursor. So a user joins a conversation with [Cursor.Advance], and leaves it with [Cursor.Delete]. Nothing is copied
+// for each member, and neither the list nor the changes cost more for what other users do.
 type Inbox struct {
 	topic Scope
 	group string
@@ -52,7 +52,8 @@ func (c Conversation) Token() Token { return Token(c.token.Text(c.store)) }
 // List yields the conversations, the one whose last message was appended last first. One without a message stands where
 // the user joined it. To page, give [Limit], and then [EarlierThan] with a page's last token.
 //
-// The filters of a read say which messages count, as the last and as unread. [Unread] gives the counts filters of their own.
+// The filters of a read say which messages count, as the last and as unread. [Unread] gives the counts filters of their
+// own.
 func (in *Inbox) List(ctx context.Context, filters ...Filter) iter.Seq2[Conversation, error] {
 	return listing(filters, messageFilters|inboxFilters, func(sel *selection, visit func(Conversation, error) bool) error {
 		l, err := in.listingOf(sel)
@@ -73,7 +74,9 @@ func (in *Inbox) List(ctx context.Context, filters ...Filter) iter.Seq2[Conversa
 }
 
 func (in *Inbox) listingOf(sel *selection) (query.InboxListing, error) {
-	l := query.InboxListing{Group: in.group, Topic: in.topic.prefix, Filter: sel.Filter, Unread: sel.Filter, MaxUnread: math.MaxInt64}
+	l := query.InboxListing{
+		Group: in.group, Topic: in.topic.prefix, Filter: sel.Filter, Unread: sel.Filter, MaxUnread: math.MaxInt64,
+	}
 	if in.topic.err != nil {
 		return l, in.topic.err
 	}
@@ -94,22 +97,22 @@ func (in *Inbox) listingOf(sel *selection) (query.InboxListing, error) {
 }
 
 // Changes returns what has happened in the inbox since a token, in order: messages, deletions, moves of the user's own
-// cursors, joins, leaves, and changes to what is scheduled. It returns at most limit changes, or fewer if they come to 16 MiB,
-// and never waits. The filters of a read narrow the messages.
+// cursors, joins, leaves, and changes to what is scheduled. It returns at most limit changes, or fewer if they come to
+// 16 MiB, and never waits. The filters of a read narrow the messages.
 //
-// Start from the empty token for all that the user is in, or from a [Store.Token] that was taken before [Inbox.List]. A queue's
-// changes are those between the user's last join and the leave, if there has been one. Of several moves of a cursor, or
-// changes to a schedule, it gives the last. It steps over messages that are dead by now, and a deletion may name offsets that
-// it has never given, or has named before.
+// Start from the empty token for all that the user is in, or from a [Store.Token] that was taken before [Inbox.List]. A
+// queue's changes are those between the user's last join and the leave, if there has been one. Of several moves of a
+// cursor, or changes to a schedule, it gives the last. It steps over messages that are dead by now, and a deletion may
+// name offsets that it has never given, or has named before.
 //
-// A token lasts at least 30 days, through any cleaning. The answer is a [ChangeReset] only for an older one, for one that has
-// missed a leave which an erasure has taken, and for one from writes that the store has lost.
+// A token lasts at least 30 days, through any cleaning. The answer is a [ChangeReset] only for an older one, for one
+// that has missed a leave which an erasure has taken, and for one from writes that the store has lost.
 func (in *Inbox) Changes(ctx context.Context, after Token, limit int, filters ...Filter) (Changes, error) {
 	return in.feed(filters).changes(ctx, after, limit)
 }
 
-// Follow yields what [Inbox.Changes] would, and then each change as it is acknowledged, until ctx ends or the store closes.
-// A follower that waits costs no processor time, and an append wakes only those who are in its queue.
+// Follow yields what [Inbox.Changes] would, and then each change as it is acknowledged, until ctx ends or the store
+// closes. A follower that waits costs no processor time, and an append wakes only those who are in its queue.
 func (in *Inbox) Follow(ctx context.Context, after Token, filters ...Filter) iter.Seq2[Change, error] {
 	return in.feed(filters).follow(ctx, after)
 }
@@ -121,8 +124,8 @@ func (in *Inbox) feed(filters []Filter) feedSource {
 // markingRead is the options of the move that MarkRead makes.
 var markingRead = command.WriteOptions{Forward: true, Existing: true}
 
-// MarkRead is [Cursor.Advance] that never makes a cursor. If the user is not in the queue, it fails with [ErrNotFound], so
-// a late report from a device does not bring back one who has left.
+// MarkRead is [Cursor.Advance] that never makes a cursor. If the user is not in the queue, it fails with [ErrNotFound],
+// so a late report from a device does not bring back one who has left.
 func (in *Inbox) MarkRead(ctx context.Context, queue string, next Offset) error {
 	if in.topic.err != nil {
 		return in.topic.err
@@ -137,8 +140,9 @@ func (in *Inbox) MarkRead(ctx context.Context, queue string, next Offset) error 
 	return c.submit(ctx, move, markingRead)
 }
 
-// Lookup is [Store.Lookup] within the inbox's queues, for the messages that have all of some keys, each as their key or as a
-// lookup key. It costs what the rarest of them in the topic does. With a message's words for its lookup keys, that is a search.
+// Lookup is [Store.Lookup] within the inbox's queues, for the messages that have all of some keys, each as their key or
+// as a lookup key. It costs what the rarest of them in the topic does. With a message's words for its lookup keys, that
+// is a search.
 func (in *Inbox) Lookup(ctx context.Context, keys [][]byte, filters ...Filter) iter.Seq2[Record, error] {
 	q := in.topic.asQueue()
 	if len(keys) == 0 && q.err == nil {

@@ -98,7 +98,9 @@ func (l *lookup) plan() (query.Lookup, error) {
 	if l.err != nil {
 		return query.Lookup{}, l.err
 	}
-	plan := query.Lookup{Queue: l.name, Key: l.key, MoreKeys: l.moreKeys, LookupKeys: true, Group: l.group, Filter: l.Filter}
+	plan := query.Lookup{
+		Queue: l.name, Key: l.key, MoreKeys: l.moreKeys, LookupKeys: true, Group: l.group, Filter: l.Filter,
+	}
 	if l.olderThan == "" {
 		return plan, nil
 	}
@@ -143,11 +145,12 @@ func (q *Queue) Latest(ctx context.Context, keys ...[]byte) ([]*Record, error) {
 	return latest, nil
 }
 
-// Keys yields the queue's keyed state: for each key that has a value, the message that [Queue.Latest] would return, in the
-// order of the keys' bytes. It takes [Prefix], [AfterKey] and [Limit], and a page costs the same however many keys there are.
+// Keys yields the queue's keyed state: for each key that has a value, the message that [Queue.Latest] would return, in
+// the order of the keys' bytes. It takes [Prefix], [AfterKey] and [Limit], and a page costs the same however many keys
+// there are.
 //
-// It fails with [ErrInvalid] unless the topic is compacted. If the queue has messages from before it was, the first call
-// makes the indexes again, as [Store.Rebuild] does.
+// It fails with [ErrInvalid] unless the topic is compacted. If the queue has messages from before it was, the first
+// call makes the indexes again, as [Store.Rebuild] does.
 func (q *Queue) Keys(ctx context.Context, filters ...Filter) iter.Seq2[Record, error] {
 	return func(yield func(Record, error) bool) {
 		sel, err := selectionOf(filters, 1<<byPrefix|afterKeyFilter|limitFilter)

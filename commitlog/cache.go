@@ -2,8 +2,8 @@ package commitlog
 
 import "sync/atomic"
 
-// A Cache keeps copies of what had to be read from the disk: the records of plain and packed segments, and the blocks of
-// sorted ones. It may forget any of them. A copy is checked each time that it is used, as the file's bytes are.
+// A Cache keeps copies of what had to be read from the disk: the records of plain and packed segments, and the blocks
+// of sorted ones. It may forget any of them. A copy is checked each time that it is used, as the file's bytes are.
 type Cache interface {
 	// Get returns the bytes that were put under a key.
 	Get(key CacheKey) ([]byte, bool)

@@ -8,8 +8,8 @@ import (
 )
 
 const (
-	// openBlocks is how many blocks a reader keeps its place in. Reading in the order of the log goes round the blocks of
-	// the queues that were active at the time.
+	// openBlocks is how many blocks a reader keeps its place in. Reading in the order of the log goes round the blocks
+	// of the queues that were active at the time.
 	openBlocks = 32
 	// scanAhead is how many records a scan asks the disk and the memory for at a time.
 	scanAhead = 64

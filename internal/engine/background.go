@@ -320,8 +320,8 @@ func (b *Background) endOverdue() {
 	}
 }
 
-// finish releases and expires what is due as a running store closes, so that a short-lived writer leaves nothing overdue.
-// What it cannot do waits for the next.
+// finish releases and expires what is due as a running store closes, so that a short-lived writer leaves nothing
+// overdue. What it cannot do waits for the next.
 func (b *Background) finish() {
 	if !b.started.Load() {
 		return

@@ -22,8 +22,8 @@ import (
 	"github.com/braidlog/braid/internal/view/viewset"
 )
 
-// A meteredRig counts the bytes that are written, and steps. A step is a use of the store's hash, which each search of a
-// view's files for a key, a cursor or a short queue begins with.
+// A meteredRig counts the bytes that are written, and steps. A step is a use of the store's hash, which each search of
+// a view's files for a key, a cursor or a short queue begins with.
 type meteredRig struct {
 	*rig
 	disk            *simfs.Disk

@@ -114,7 +114,9 @@ func (e *Engine) Submit(ctx context.Context, c *command.Command, dst []dedupe.Re
 }
 
 // submitWithDeletions has the cleaner plan a command's deletions, and write them with the rest.
-func (e *Engine) submitWithDeletions(ctx context.Context, c *command.Command, dst []dedupe.Receipt) ([]dedupe.Receipt, error) {
+func (e *Engine) submitWithDeletions(
+	ctx context.Context, c *command.Command, dst []dedupe.Receipt,
+) ([]dedupe.Receipt, error) {
 	if err := e.prepareChange(ctx); err != nil {
 		return dst, err
 	}

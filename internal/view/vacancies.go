@@ -9,7 +9,8 @@ import (
 )
 
 const (
-	// A range is remembered if it spares a listing minVacantRows. If there are more than maxVacancies, all are forgotten.
+	// A range is remembered if it spares a listing minVacantRows. If there are more than maxVacancies, all are
+	// forgotten.
 	minVacantRows = 32
 	maxVacancies  = 4096
 )
@@ -38,8 +39,8 @@ type Listing struct {
 	Alive func(key string) (bool, error)
 }
 
-// pastPrefix returns a key that sorts after all with a prefix, and at or before any later one. Keys start with a name, which
-// is UTF-8 and so has no byte 0xff.
+// pastPrefix returns a key that sorts after all with a prefix, and at or before any later one. Keys start with a name,
+// which is UTF-8 and so has no byte 0xff.
 func pastPrefix(prefix string) string {
 	for i := len(prefix) - 1; i >= 0; i-- {
 		if prefix[i] != 0xff {

@@ -51,8 +51,8 @@ type View interface {
 	Flush(*pace.Pacer) error
 	// Merge does the merges that are due, and reports whether there were any. One runs at a time.
 	Merge(ctx context.Context, m Merging) (merged bool, err error)
-	// AwaitReplaced waits for the queries that still read the inputs of merges. A sweep passes over a file that is in use,
-	// and an erasure has to know that the next one removes them all. It does not run beside Merge.
+	// AwaitReplaced waits for the queries that still read the inputs of merges. A sweep passes over a file that is in
+	// use, and an erasure has to know that the next one removes them all. It does not run beside Merge.
 	AwaitReplaced(ctx context.Context) error
 	// Generation returns a number that differs after any merge.
 	Generation() uint64
@@ -91,7 +91,8 @@ type Merging struct {
 	All        bool                  // rewrite every file, due or not
 	RemovedSet *commitlog.RemovedSet // entries of records that the log no longer has are dropped
 	Pacer      *pace.Pacer           // nil for full speed
-	// Only, if set, chooses by their contents the files that are rewritten, each by itself. No merge that is due is done.
+	// Only, if set, chooses by their contents the files that are rewritten, each by itself. No merge that is due is
+	// done.
 	Only func(contents Section) (bool, error)
 }
 

@@ -238,7 +238,8 @@ func (f format) wantAnswers(t *testing.T, dir, answers string) {
 	check(t, err)
 }
 
-// wantFormat1Inbox checks that cursors and keys from before there were inboxes are listed, and that a token from then resets.
+// wantFormat1Inbox checks that cursors and keys from before there were inboxes are listed, and that a token from then
+// resets.
 func wantFormat1Inbox(t *testing.T, s *braid.Store, token braid.Token) {
 	w := &transcript{t: t, ctx: t.Context(), s: s}
 	in := s.Topic("chat").Inbox("alice")

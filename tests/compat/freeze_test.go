@@ -257,8 +257,8 @@ func (a *author) writeMessaging() {
 	check(a.t, errors.Join(err, a.Abort(a.ctx, "aborted")))
 }
 
-// writeInbox leaves changes in an inbox, and messages that have expired or will. The leave precedes the token, since the
-// erasure in one of the states takes it.
+// writeInbox leaves changes in an inbox, and messages that have expired or will. The leave precedes the token, since
+// the erasure in one of the states takes it.
 func (a *author) writeInbox() {
 	room, other := a.Queue("rooms", "a"), a.Queue("rooms", "b")
 	check(a.t, errors.Join(room.Cursor("bob").Commit(a.ctx, 0), other.Cursor("bob").Commit(a.ctx, 0), other.Cursor("bob").Delete(a.ctx)))

@@ -18,8 +18,8 @@ func expiring(key, body string, d time.Duration) braid.Message {
 	return m
 }
 
-// wantOnlyKept puts every kind of query to a store in which chat/a has had "kept" and then "gone", with the keys of those
-// names.
+// wantOnlyKept puts every kind of query to a store in which chat/a has had "kept" and then "gone", with the keys of
+// those names.
 func wantOnlyKept(t *testing.T, when string, s *braid.Store, kept, gone braid.Record) {
 	t.Helper()
 	ctx, q, want := t.Context(), s.Queue("chat", "a"), []braid.Record{kept}

@@ -22,8 +22,8 @@ type changes struct {
 	erasureAskedAt atomic.Int64
 }
 
-// Note tells the cleaner of a record that has just been applied. It returns when Expire is due, if the record has brought
-// that forward, or else commitlog.Never. It need not be told of messages unless HasPolicy is true.
+// Note tells the cleaner of a record that has just been applied. It returns when Expire is due, if the record has
+// brought that forward, or else commitlog.Never. It need not be told of messages unless HasPolicy is true.
 func (c *Cleaner) Note(r *commitlog.Record, s *settings.View) (expiry commitlog.Stamp) {
 	switch {
 	case r.Kind == commitlog.KindMessage:

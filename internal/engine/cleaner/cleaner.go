@@ -44,7 +44,8 @@ type Store interface {
 	RemoveObsolete() error
 	// Purge rewrites the views without the entries of records that are gone.
 	Purge(ctx context.Context) error
-	// EraseNames rewrites those of the views' files that hold names which have left the log: see viewset.Set.EraseNames.
+	// EraseNames rewrites those of the views' files that hold names which have left the log: see
+	// viewset.Set.EraseNames.
 	EraseNames(ctx context.Context, ofQueues bool) error
 	// PurgeSoon schedules a purge in the background, so that the next round need not wait for it.
 	PurgeSoon()

@@ -14,8 +14,8 @@ import (
 // manyVersions is how many entries a key has to have in the index for its death to get a mark of its own.
 const manyVersions = 64
 
-// deadKeyMarks returns the marks that let later lookups skip the versions of a key, given a lookup that has gone through
-// them all, and a test for the messages that are about to die. The marks go into the batch that kills those.
+// deadKeyMarks returns the marks that let later lookups skip the versions of a key, given a lookup that has gone
+// through them all, and a test for the messages that are about to die. The marks go into the batch that kills those.
 func deadKeyMarks(
 	ctx context.Context, queries *query.Runner, done *query.Lookup, dies func(*commitlog.Record) bool,
 ) (marks []commitlog.Record, _ error) {
@@ -77,8 +77,8 @@ func longestDeadRun(
 	return from, below, err
 }
 
-// skipsEntries reports whether the index file still has an entry that the mark of a dead key lets lookups skip. The mark
-// that a repair writes has no key, and stays.
+// skipsEntries reports whether the index file still has an entry that the mark of a dead key lets lookups skip. The
+// mark that a repair writes has no key, and stays.
 func skipsEntries(views *viewset.Set, mark *commitlog.Record) (bool, error) {
 	fingerprint, ok := compaction.FingerprintIn(mark)
 	if !ok {

@@ -68,8 +68,8 @@ func (c *Cleaner) findDeadLettersIf(
 }
 
 // deleteLateDeadLetters kills the copies that groups have made between the deletion's plan, which began at a position,
-// and its batch. They make none of a message that is dead. Earlier copies are the batch's own concern, and stay if it was
-// a duplicate.
+// and its batch. They make none of a message that is dead. Earlier copies are the batch's own concern, and stay if it
+// was a duplicate.
 func (d *deletion) deleteLateDeadLetters(planned commitlog.Position) error {
 	late := make([]deadletter.Search, len(d.searches))
 	for i, search := range d.searches {

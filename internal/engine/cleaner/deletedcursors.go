@@ -28,7 +28,8 @@ func (j *job) killCursorTombstones() error {
 		if err != nil {
 			return err
 		}
-		// A record may have outlived its own mark in a repair, and would bring the cursor back once the tombstone had gone.
+		// A record may have outlived its own mark in a repair, and would bring the cursor back once the tombstone had
+		// gone.
 		versions, _, err := j.queries.WithOlderVersions(j.ctx, cursors.Queue, offset)
 		if err != nil {
 			return err
@@ -45,8 +46,8 @@ func (j *job) killCursorTombstones() error {
 	return j.store.Mark(j.ctx, marks, nil)
 }
 
-// lostLeave returns the stub that goes with the death of the tombstone at a position. Inboxes that have not come that far
-// then reset.
+// lostLeave returns the stub that goes with the death of the tombstone at a position. Inboxes that have not come that
+// far then reset.
 func lostLeave(leaves commitlog.QueueName, tombstone commitlog.Position) commitlog.Record {
 	return commitlog.Record{Kind: commitlog.KindStub, Queue: leaves, Offset: commitlog.Offset(tombstone + 1)}
 }

@@ -49,8 +49,9 @@ func (c *Cleaner) DeleteLookupKey(ctx context.Context, scope commitlog.QueueName
 	return c.counted(ctx, command.Deletion{Kind: command.DeleteLookupKey, Scope: scope, Key: key})
 }
 
-// counted carries out a deletion, and returns how many messages it has deleted. Pending messages count, and dead letters,
-// which go too, do not. It holds c.deleting throughout, so that two deletions on one node cannot both count one message.
+// counted carries out a deletion, and returns how many messages it has deleted. Pending messages count, and dead
+// letters, which go too, do not. It holds c.deleting throughout, so that two deletions on one node cannot both count
+// one message.
 func (c *Cleaner) counted(ctx context.Context, asked command.Deletion) (int64, error) {
 	select {
 	case c.deleting <- struct{}{}:

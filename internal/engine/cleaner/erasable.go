@@ -43,8 +43,8 @@ func (in *inspector) isOwnRecordErasable(views *viewset.Set, at commitlog.Locati
 	return erasable, err
 }
 
-// holdsErasableText reports whether one of the store's own records, which is needless, holds the name of something that has
-// been deleted, or the text of a handler's error.
+// holdsErasableText reports whether one of the store's own records, which is needless, holds the name of something that
+// has been deleted, or the text of a handler's error.
 func holdsErasableText(views *viewset.Set, r *commitlog.Record) (bool, error) {
 	switch r.Kind {
 	case commitlog.KindErase, commitlog.KindErased:

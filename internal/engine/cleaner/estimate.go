@@ -12,9 +12,9 @@ import (
 	"github.com/braidlog/braid/internal/view/viewset"
 )
 
-// A survey visits all that is dead. So a routine round adds what the new marks have killed to the last survey, and takes
-// another only if the log's files have changed or that estimate calls for a rewrite. The estimate may count a message
-// twice, and counts each new mark as dead itself. All that it misses are older marks that have become needless.
+// A survey visits all that is dead. So a routine round adds what the new marks have killed to the last survey, and
+// takes another only if the log's files have changed or that estimate calls for a rewrite. The estimate may count a
+// message twice, and counts each new mark as dead itself. All that it misses are older marks that have become needless.
 
 // needsSurvey brings the estimate up to date, and reports whether it leaves open that a share of some segment is dead.
 func (j *job) needsSurvey(share deadShare) (bool, error) {

@@ -24,8 +24,8 @@ type expiry struct {
 	ahead  time.Duration // see scanAhead
 }
 
-// Expire kills the messages that have reached retention.ms or their own expiry times, drops the queues that have been idle
-// for too long, and returns when there is more to do.
+// Expire kills the messages that have reached retention.ms or their own expiry times, drops the queues that have been
+// idle for too long, and returns when there is more to do.
 func (c *Cleaner) Expire(ctx context.Context) (next commitlog.Stamp, err error) {
 	j := c.newJob(ctx)
 	j.reclaimOnly = !c.store.Leads()
@@ -45,8 +45,9 @@ func (c *Cleaner) NextExpiry() commitlog.Stamp {
 	return min(c.expiring.next(scanAhead), views.Expiries.Next())
 }
 
-// ExpireAtClose is Expire for a store that is closing, which may not have run long enough for the background to. It applies
-// no retention if a setting has just changed, so that the next run can still correct a mistake, or change another.
+// ExpireAtClose is Expire for a store that is closing, which may not have run long enough for the background to. It
+// applies no retention if a setting has just changed, so that the next run can still correct a mistake, or change
+// another.
 func (c *Cleaner) ExpireAtClose(ctx context.Context) error {
 	j := c.newJob(ctx)
 	err := j.expireOwnTimes()
@@ -100,7 +101,8 @@ func (c *Cleaner) Expiry() checkpoint.Expiry {
 // ResumeExpiry takes up what Expiry has returned, for a log that has not changed since.
 func (c *Cleaner) ResumeExpiry(saved checkpoint.Expiry) { c.expiring.resume(saved) }
 
-// Overdue returns how many messages each topic has that retention or queue.idle.ms would kill now, or once a hold has ended.
+// Overdue returns how many messages each topic has that retention or queue.idle.ms would kill now, or once a hold has
+// ended.
 func (c *Cleaner) Overdue(ctx context.Context) (map[string]int64, error) {
 	overdue := map[string]int64{}
 	j := c.newJob(ctx)

@@ -13,9 +13,9 @@ import (
 	"github.com/braidlog/braid/internal/view/viewset"
 )
 
-// expireOwnTimes marks dead the messages whose own expiry times have come. Queries have left them out since then, so a hold
-// after a leap of the clock only keeps them from being lost. A replica that does not lead just notes how far the leader's
-// marks have come.
+// expireOwnTimes marks dead the messages whose own expiry times have come. Queries have left them out since then, so a
+// hold after a leap of the clock only keeps them from being lost. A replica that does not lead just notes how far the
+// leader's marks have come.
 func (j *job) expireOwnTimes() error {
 	upTo := j.store.Clock().Expiry
 	if j.queries.Views.Load().Expiries.Next() > upTo {

@@ -32,7 +32,8 @@ func (p *planner) isIdle(s *queueState) (next commitlog.Offset, idle bool, err e
 	if err != nil || last.Position == 0 || !p.aged(last.StoredAt, last.Position, s.dropAfter) {
 		return 0, false, err
 	}
-	// A scheduled message keeps the queue, and its cancellation is no record of the queue's, so the queue is visited again.
+	// A scheduled message keeps the queue, and its cancellation is no record of the queue's, so the queue is visited
+	// again.
 	p.dueAt(p.clock.Now.Add(s.dropAfter))
 	scheduled, err := p.views.HasScheduled(s.name)
 	return next, !scheduled, err

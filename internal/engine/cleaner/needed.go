@@ -126,8 +126,8 @@ func (c *livenessChecker) hidesAny(mark *commitlog.Record) (bool, error) {
 	return false, nil
 }
 
-// tellsInboxes reports whether a mark is the last to have killed messages of a queue that has a cursor. From that one, an
-// inbox knows whether it has missed any.
+// tellsInboxes reports whether a mark is the last to have killed messages of a queue that has a cursor. From that one,
+// an inbox knows whether it has missed any.
 func (c *livenessChecker) tellsInboxes(mark *commitlog.Record) (bool, error) {
 	if mark.Queue.Internal() {
 		return false, nil
@@ -158,8 +158,8 @@ type storeMarks struct {
 	replaced   commitlog.Position // the drop lists up to here
 }
 
-// storeNeeds reports whether a drop list, or the mark of an erasure's start or end, has to stay. A start stays while the
-// erasure is unfinished. An end stays while any earlier start does, which would otherwise seem unfinished.
+// storeNeeds reports whether a drop list, or the mark of an erasure's start or end, has to stay. A start stays while
+// the erasure is unfinished. An end stays while any earlier start does, which would otherwise seem unfinished.
 func (c *livenessChecker) storeNeeds(r *commitlog.Record) (needed bool, _ error) {
 	if c.store == nil || c.store.last < r.Position {
 		if err := c.readStoreMarks(); err != nil {

@@ -16,8 +16,8 @@ type postponedQueues struct {
 }
 
 // Round does the work that is due, and returns when more will be due even if nothing is appended. That includes an
-// erasure that has been interrupted, or that deletions have asked for. With lowSpace, it also compacts and reclaims what
-// it would leave for later.
+// erasure that has been interrupted, or that deletions have asked for. With lowSpace, it also compacts and reclaims
+// what it would leave for later.
 func (c *Cleaner) Round(ctx context.Context, lowSpace bool) (next commitlog.Stamp, err error) {
 	return c.do(ctx, false, func(j *job) error {
 		j.reclaimOnly = !c.store.Leads()

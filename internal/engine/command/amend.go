@@ -65,8 +65,8 @@ func DropIfAt(queue commitlog.QueueName, next commitlog.Offset) commitlog.Record
 	return commitlog.Record{Kind: commitlog.KindDrop, Queue: queue, Offset: next, Envelope: conditional}
 }
 
-// DropIfIdle returns the mark that drops a queue and deletes its cursors, unless the queue has another next offset, or a
-// message is scheduled for it.
+// DropIfIdle returns the mark that drops a queue and deletes its cursors, unless the queue has another next offset, or
+// a message is scheduled for it.
 func DropIfIdle(queue commitlog.QueueName, next commitlog.Offset) commitlog.Record {
 	return commitlog.Record{Kind: commitlog.KindDrop, Queue: queue, Offset: next, Envelope: ifIdle}
 }

@@ -49,7 +49,8 @@ type Command struct {
 	Options []WriteOptions
 	// Key makes the whole command idempotent.
 	Key dedupe.Key
-	// Deletions are what else a caller's batch asks for. The cleaner turns them into marks before the command is decided.
+	// Deletions are what else a caller's batch asks for. The cleaner turns them into marks before the command is
+	// decided.
 	Deletions []Deletion
 
 	// Resolves lists the scheduled messages that the command releases or cancels. The command is outdated if one of

@@ -40,7 +40,8 @@ func (b *Batch) checkKey(r *commitlog.Record, t *WriteOptions) error {
 	case t.OnKey == KeyAbsent && latest.exists && !latest.tombstone:
 		return fmt.Errorf("%w: the key has a value in %s, at offset %d", errs.Conflict, describe(r.Queue), latest.offset)
 	case t.OnKey == KeyAt && !latest.exists:
-		return fmt.Errorf("%w: the key has no message in %s, so none at offset %d", errs.Conflict, describe(r.Queue), t.Latest)
+		return fmt.Errorf("%w: the key has no message in %s, so none at offset %d",
+			errs.Conflict, describe(r.Queue), t.Latest)
 	case t.OnKey == KeyAt && latest.offset != t.Latest:
 		return fmt.Errorf("%w: the key's latest version in %s is at offset %d, not %d",
 			errs.Conflict, describe(r.Queue), latest.offset, t.Latest)

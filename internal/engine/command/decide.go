@@ -384,8 +384,8 @@ func (b *Batch) addMark(r commitlog.Record) error {
 	return nil
 }
 
-// isLate reports whether a mark that reaches up to an offset comes after its queue's deletion. It would say nothing new,
-// and could bring back a name that has been erased.
+// isLate reports whether a mark that reaches up to an offset comes after its queue's deletion. It would say nothing
+// new, and could bring back a name that has been erased.
 func (b *Batch) isLate(queue commitlog.QueueName, reach commitlog.Offset) (bool, error) {
 	if b.format1 {
 		return false, nil

@@ -172,9 +172,10 @@ func CancelNothing() commitlog.Record {
 var errNotScheduled = fmt.Errorf("a scheduled message that the batch cancels: %w; "+
 	"it may have been released or cancelled", errs.NotFound)
 
-// KillLate returns the record that completes the plan of a deletion by key or lookup key in a queue or a topic. It kills
-// the messages that have come since the plan's snapshot, so that the deletion takes effect at one instant: an append that
-// depends on a deleted version either fails or is deleted too. With counts, each adds a receipt that is Deleted.
+// KillLate returns the record that completes the plan of a deletion by key or lookup key in a queue or a topic. It
+// kills the messages that have come since the plan's snapshot, so that the deletion takes effect at one instant: an
+// append that depends on a deleted version either fails or is deleted too. With counts, each adds a receipt that is
+// Deleted.
 func KillLate(d *Deletion, snapshot commitlog.Position, counts bool) commitlog.Record {
 	envelope := []byte{lateKill, byte(d.Kind), byte(flagIf(counts, 1))}
 	return commitlog.Record{
@@ -187,8 +188,8 @@ func isLateKill(r *commitlog.Record) bool { return len(r.Envelope) == 3 && r.Env
 // killLate decides a record from KillLate.
 func (b *Batch) killLate(r *commitlog.Record) error {
 	d := Deletion{Kind: DeletionKind(r.Envelope[1]), Scope: r.Queue, Key: r.Key}
-	counts := r.Envelope[2] != 0
-	q := indexfile.Query{Queue: r.Queue, Key: r.Key, LookupKeys: d.Kind == DeleteLookupKey, From: commitlog.Position(r.Offset)}
+	snapshot, counts := commitlog.Position(r.Offset), r.Envelope[2] != 0
+	q := indexfile.Query{Queue: r.Queue, Key: r.Key, LookupKeys: d.Kind == DeleteLookupKey, From: snapshot}
 	horizons := Horizons{Views: b.Views, Topic: r.Queue.Topic()}
 	return b.eachNewest(q, func(m *commitlog.Record) (bool, error) {
 		if !d.Names(m) {
@@ -209,8 +210,8 @@ func (b *Batch) killLate(r *commitlog.Record) error {
 	})
 }
 
-// refuseLateVersion makes the deletion of a lookup key outdated if a late message has superseded others, since those have
-// to go with it and may lack the lookup key.
+// refuseLateVersion makes the deletion of a lookup key outdated if a late message has superseded others, since those
+// have to go with it and may lack the lookup key.
 func (b *Batch) refuseLateVersion(d *Deletion, m *commitlog.Record) error {
 	if d.Kind != DeleteLookupKey || !b.Views.Settings.Compacts(m.Queue) {
 		return nil

@@ -91,7 +91,8 @@ func (b *Batch) checkPrepared(c *Command) (messages int64, err error) {
 	for i := range c.Records {
 		r, t := &c.Records[i], c.optionsOf(i)
 		if t.Expects || t.OnKey != AnyKey || t.Existing {
-			return 0, errs.Invalidf("a transaction cannot hold a conditional append or a MarkRead, since its commit must not fail")
+			return 0, errs.Invalidf("a transaction cannot hold a conditional append or a MarkRead, " +
+				"since its commit must not fail")
 		}
 		if r.Kind != commitlog.KindMessage {
 			if _, err := b.target(r, added[r.Queue]); err != nil {

@@ -86,8 +86,8 @@ func (r *Runner) findHead(ctx context.Context, a *Across, topic commitlog.QueueN
 	})
 }
 
-// LatestAcross returns, in bytes of its own, the last message with a key in the topics that have a prefix. It returns nil
-// if there is none, or if that is a tombstone.
+// LatestAcross returns, in bytes of its own, the last message with a key in the topics that have a prefix. It returns
+// nil if there is none, or if that is a tombstone.
 func (r *Runner) LatestAcross(ctx context.Context, prefix string, key []byte) (latest *commitlog.Record, _ error) {
 	var lookupErr error
 	err := r.Topics(ctx, prefix, "", func(topic string) bool {

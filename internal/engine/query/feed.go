@@ -232,8 +232,8 @@ func (p *feeder) relyOnDeaths() error {
 	return nil
 }
 
-// Token returns the token of the feed as it is now. If its history does not reach as far as it has come, it is that of an
-// earlier place, after which the feed has emitted nothing.
+// Token returns the token of the feed as it is now. If its history does not reach as far as it has come, it is that of
+// an earlier place, after which the feed has emitted nothing.
 func (f *Feed) Token() Token {
 	end := f.relied.End
 	f.from = min(f.next, end)

@@ -34,8 +34,8 @@ type Conversation struct {
 
 // A candidate is a queue that a listing has yet to visit.
 type candidate struct {
-	// place is at first only a bound: the position of the queue's last record of any kind. Most queues never come to the
-	// top of the heap, and so are never read.
+	// place is at first only a bound: the position of the queue's last record of any kind. Most queues never come to
+	// the top of the heap, and so are never read.
 	place  commitlog.Position
 	member int  // the queue's index in the inbox's members
 	placed bool // place is exact
@@ -151,7 +151,8 @@ func (r *Runner) place(
 		return false, err
 	}
 	if lastMarkIn(r.Views.Load(), queue) >= snapshot.below {
-		// The last message may have given way to one past the snapshot, which only a user who is still a member may see.
+		// The last message may have given way to one past the snapshot, which only a user who is still a member may
+		// see.
 		if err := r.findLast(ctx, c, Range{Queue: queue, To: commitlog.EndOffset, Filter: l.Filter}); err != nil {
 			return false, err
 		}

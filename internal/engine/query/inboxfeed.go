@@ -14,8 +14,9 @@ import (
 	"github.com/braidlog/braid/internal/view/viewset"
 )
 
-// The feed of an inbox never reads the log in order. It asks the views what has happened to each of the group's queues since
-// the feed's place, and merges that by position. So it pays nothing for other users, and cleaning takes nothing that it needs:
+// The feed of an inbox never reads the log in order. It asks the views what has happened to each of the group's queues
+// since the feed's place, and merges that by position. So it pays nothing for other users, and cleaning takes nothing
+// that it needs:
 //
 //   - A message that has been cleaned away is dead.
 //   - A cursor's last record says where the cursor stands and where it was made. A tombstone stays for 30 days, and one
@@ -34,7 +35,8 @@ const lastStep step = math.MaxInt64 - 1
 // An inboxPlace is what the place of an inbox's feed has besides a position.
 type inboxPlace struct {
 	step step // of the next change at that position
-	// marksFrom is where the last search for gaps has ended, until the feed has come that far. It stands for the marks below.
+	// marksFrom is where the last search for gaps has ended, until the feed has come that far. It stands for the marks
+	// below.
 	marksFrom commitlog.Position
 }
 
@@ -44,8 +46,8 @@ type narrowing struct {
 	until  commitlog.Position
 }
 
-// Narrow says that only some queues, given in order, have changed from where an inbox's feed is up to a position. Without any, the feed
-// looks at all again.
+// Narrow says that only some queues, given in order, have changed from where an inbox's feed is up to a position.
+// Without any, the feed looks at all again.
 func (f *Feed) Narrow(queues []commitlog.QueueName, until commitlog.Position) {
 	f.only = nil
 	if len(queues) > 0 {
@@ -120,8 +122,8 @@ func (p *feeder) emitInbox() error {
 	return f.emitEvents()
 }
 
-// relyOnVisible makes the feed rely on all that has been acknowledged. An inbox is read from the views as they are now, where
-// a later record may have taken the place of one that the feed would have emitted.
+// relyOnVisible makes the feed rely on all that has been acknowledged. An inbox is read from the views as they are now,
+// where a later record may have taken the place of one that the feed would have emitted.
 func (p *feeder) relyOnVisible() error {
 	if err := p.relyOn(max(p.below, p.Visible())); err != nil {
 		return err
@@ -182,7 +184,8 @@ func (f *inboxFeeder) findEvents(views *viewset.Set) error {
 	}
 	lost, err := views.LostLeaves(f.Group, f.Scope.Topic())
 	if err == nil && lost > max(f.known, f.firstUnpassed()) {
-		return &StaleToken{Fork: startToken(), Reason: "the group may have left a queue since, which the store has forgotten"}
+		const reason = "the group may have left a queue since, which the store has forgotten"
+		return &StaleToken{Fork: startToken(), Reason: reason}
 	}
 	return err
 }
@@ -384,8 +387,8 @@ func (f *inboxFeeder) killedBy(mark compaction.MarkRef) (compaction.Ranges, erro
 	return slices.Collect(compaction.Listed(f.record.Body)), nil
 }
 
-// emitGaps emits the gaps of each queue that has had a death which the follower may not have heard of. It reports whether it
-// has come to their end.
+// emitGaps emits the gaps of each queue that has had a death which the follower may not have heard of. It reports
+// whether it has come to their end.
 func (f *inboxFeeder) emitGaps() (more bool, _ error) {
 	m, g := &f.members, f.gaps
 	for i, queue := range m.Queues {

@@ -83,8 +83,8 @@ func (c *Cache) Put(key commitlog.CacheKey, record []byte) {
 	}
 }
 
-// Offer implements commitlog.Cache. A block is not much smaller than a page, and the heap takes its memory from the page
-// cache. So the cache keeps only a block that the page cache has lost soon after its last read.
+// Offer implements commitlog.Cache. A block is not much smaller than a page, and the heap takes its memory from the
+// page cache. So the cache keeps only a block that the page cache has lost soon after its last read.
 func (c *Cache) Offer(key commitlog.CacheKey, block []byte) {
 	hash, _ := scatter(uint64(key))
 	if c.offered[hash%recentOffers].Swap(uint64(key)) != uint64(key) {

@@ -28,7 +28,8 @@ type Inbox struct {
 type News struct {
 	Queues []commitlog.QueueName // that have changed
 	From   commitlog.Position    // of the first of those changes
-	// Unknown says instead that anything may have changed, and that the hub may not be watching all of the inbox's queues.
+	// Unknown says instead that anything may have changed, and that the hub may not be watching all of the inbox's
+	// queues.
 	Unknown bool
 }
 
@@ -38,8 +39,8 @@ type watchedQueue struct {
 	inboxes []*Inbox
 }
 
-// inboxes is the part of a Hub that wakes Inboxes. It knows queues by their hashes, as the notice of a change to a schedule
-// does.
+// inboxes is the part of a Hub that wakes Inboxes. It knows queues by their hashes, as the notice of a change to a
+// schedule does.
 type inboxes struct {
 	hash    view.Hash
 	byGroup map[string][]*Inbox // by Inbox.key
@@ -96,8 +97,8 @@ func (in *Inbox) Take() News {
 	return news
 }
 
-// Subscribe adds an inbox, given the store's hash. From then on the hub watches each queue on which its group moves a cursor,
-// until the group deletes that.
+// Subscribe adds an inbox, given the store's hash. From then on the hub watches each queue on which its group moves a
+// cursor, until the group deletes that.
 func (h *Hub) Subscribe(in *Inbox, hash view.Hash) {
 	if h.byGroup == nil {
 		h.inboxes = inboxes{hash, map[string][]*Inbox{}, map[uint64]*watchedQueue{}}

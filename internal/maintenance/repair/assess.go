@@ -101,7 +101,8 @@ func survey(parts *engine.Parts, meter *engine.Meter) (*assessment, error) {
 func usableViews(parts *engine.Parts, saved checkpoint.Checkpoint) (*viewset.Set, error) {
 	for i, v := range saved.Views {
 		switch v.Name {
-		case timeindex.Name, indexfile.Name, keyorder.Name, pending.ScheduleName, pending.DeadlinesName, pending.ExpiriesName:
+		case timeindex.Name, indexfile.Name, keyorder.Name,
+			pending.ScheduleName, pending.DeadlinesName, pending.ExpiriesName:
 			saved.Views[i].Files = nil
 		}
 	}

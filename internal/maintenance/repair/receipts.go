@@ -12,9 +12,9 @@ import (
 	"github.com/braidlog/braid/internal/view/pending"
 )
 
-// A receipt that outlived its message would answer a retry with "duplicate", and so keep the sender from making the loss
-// good. A repair therefore kills the receipt of a lost message, and in the receipts of a batch it marks the lost messages
-// as forgotten.
+// A receipt that outlived its message would answer a retry with "duplicate", and so keep the sender from making the
+// loss good. A repair therefore kills the receipt of a lost message, and in the receipts of a batch it marks the lost
+// messages as forgotten.
 
 // noteReceipts keeps a copy of a record of receipts if its messages may be lost. Those precede it in its batch, so they
 // are intact unless the last hole reaches into that batch. Only a replacement lies elsewhere.

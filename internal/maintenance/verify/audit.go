@@ -86,7 +86,8 @@ func (a *audit) record(r *commitlog.Record) error {
 		return nil
 	}
 	a.live++
-	for _, check := range []viewCheck{a.inQueue, a.inTimes, a.inKeys, a.inKeyOrder, a.inExpiries, a.inCursors, a.inPending} {
+	checks := []viewCheck{a.inQueue, a.inTimes, a.inKeys, a.inKeyOrder, a.inExpiries, a.inCursors, a.inPending}
+	for _, check := range checks {
 		v, found, err := check(r)
 		if err != nil {
 			return err

@@ -118,8 +118,8 @@ func ValueOf(body []byte) Value {
 	return v
 }
 
-// A Join is how a cursor came into being. Each of its later records carries that in its envelope, the tombstone included,
-// so compaction loses nothing that an inbox needs.
+// A Join is how a cursor came into being. Each of its later records carries that in its envelope, the tombstone
+// included, so compaction loses nothing that an inbox needs.
 type Join struct {
 	// At is the position of the cursor's last record in the batch that has made it. Zero stands for the record at hand.
 	At   commitlog.Position

@@ -14,9 +14,9 @@ import (
 // TombstoneRetention is how long the tombstone of a deleted cursor stays, so that its group's inbox can report it.
 const TombstoneRetention = 30 * 24 * time.Hour
 
-// An inbox needs two facts that cleaning would take with the records that show them. Each is kept as the next offset of a
-// queue that has only stubs, of which the cleaner keeps the last. Those queues are named by hashes, so that an erasure
-// need not reach them.
+// An inbox needs two facts that cleaning would take with the records that show them. Each is kept as the next offset of
+// a queue that has only stubs, of which the cleaner keeps the last. Those queues are named by hashes, so that an
+// erasure need not reach them.
 const (
 	// ForgottenLeaves has a next offset past the position of each tombstone that has been killed for its age.
 	ForgottenLeaves = commitlog.InternalPrefix + "leaves\x00"

@@ -120,9 +120,9 @@ func mergeRow(w *view.Writer, row string, values []view.Section, removed *commit
 func NamesRemoved(
 	t *view.Table, removed *commitlog.RemovedSet, inUse func(queue commitlog.QueueName, key []byte) (bool, error),
 ) (found bool, _ error) {
-	err := view.Join([]*view.Table{t}, string(commitlog.FirstUserName), func(row []byte, values []view.Section) (bool, error) {
+	err := eachKeyIn(t, func(row []byte, value view.Section) (bool, error) {
 		queue, key := splitRowName(view.Borrow(row))
-		allRemoved, err := eachStored(values[0], func(version Version) (bool, error) {
+		allRemoved, err := eachStored(value, func(version Version) (bool, error) {
 			return !removed.KeptIn(queue, version.Position), nil
 		})
 		if err != nil || !allRemoved {
@@ -136,12 +136,20 @@ func NamesRemoved(
 }
 
 func dump(t *view.Table, emit view.Emit) error {
-	return view.Join([]*view.Table{t}, string(commitlog.FirstUserName), func(row []byte, values []view.Section) (bool, error) {
+	return eachKeyIn(t, func(row []byte, value view.Section) (bool, error) {
 		name, key := splitRowName(string(row))
 		topic, queue := name.Split()
-		return eachStored(values[0], func(version Version) (bool, error) {
+		return eachStored(value, func(version Version) (bool, error) {
 			return emit(slog.String("topic", topic), slog.String("queue", queue), slog.String("key", key),
 				slog.Int64("offset", int64(version.Offset)), slog.Int64("position", int64(version.Position))), nil
 		})
+	})
+}
+
+// eachKeyIn visits a file's rows of keys, which follow those of the beginnings.
+func eachKeyIn(t *view.Table, visit func(row []byte, value view.Section) (more bool, err error)) error {
+	first := string(commitlog.FirstUserName)
+	return view.Join([]*view.Table{t}, first, func(row []byte, values []view.Section) (bool, error) {
+		return visit(row, values[0])
 	})
 }

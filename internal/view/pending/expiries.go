@@ -15,9 +15,9 @@ const ExpiriesName = "expiries"
 
 // Expiries orders the messages that have an expiry time by that time, in the whole store and in each queue.
 //
-// It does not know which of them marks have killed. Instead it is told now and then that all up to some time are dead, and
-// it passes over those from then on. Each file ends with that time as it was when the layer was frozen, so a checkpoint
-// never has the time without the marks.
+// It does not know which of them marks have killed. Instead it is told now and then that all up to some time are dead,
+// and it passes over those from then on. Each file ends with that time as it was when the layer was frozen, so a
+// checkpoint never has the time without the marks.
 type Expiries struct {
 	stack *view.Stack[*expiryMemory, *expiryFile]
 	hash  view.Hash
@@ -32,7 +32,8 @@ type Expiries struct {
 	version   Version
 }
 
-// A Version changes whenever an earlier answer to the question of what has expired may have become incomplete, or needless.
+// A Version changes whenever an earlier answer to the question of what has expired may have become incomplete, or
+// needless.
 type Version int64
 
 // An Expiry says when the message at a position is due to expire.

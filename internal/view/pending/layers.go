@@ -119,7 +119,8 @@ func runsOf(files []*file, o order) []*run {
 	return runs
 }
 
-// merge writes as one file the entries of some files that a search finds in each order. More may have died by the second.
+// merge writes as one file the entries of some files that a search finds in each order. More may have died by the
+// second.
 func merge(w *view.Writer, files []*file, s search) error {
 	return writeFile(w, func(o order) error {
 		s.order = o

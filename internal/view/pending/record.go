@@ -25,8 +25,8 @@ const (
 // Released is the topic under which the index file lists the messages that were scheduled, by their ReleaseKey.
 const Released = commitlog.InternalPrefix + "released\x00"
 
-// ReleaseKey returns the envelope that a scheduled message has once it is released, given its offset among the scheduled
-// ones and the time at which it was stored there.
+// ReleaseKey returns the envelope that a scheduled message has once it is released, given its offset among the
+// scheduled ones and the time at which it was stored there.
 func ReleaseKey(serial commitlog.Offset, storedAt commitlog.Stamp) []byte {
 	return wire.Buffer(nil).Int(int64(serial)).Int(int64(storedAt))
 }

@@ -39,7 +39,8 @@ func New(directory *view.Directory, kind commitlog.Kind, deadForGood func(queue 
 		Apply: view.OneByOne(v.apply),
 		Open:  openFile,
 		Merge: func(w *view.Writer, files []*file, _ *commitlog.RemovedSet) error {
-			return merge(w, files, search{dead: func(o commitlog.Offset) (bool, error) { return deadForGood(v.Queue, o, o) }})
+			dead := func(o commitlog.Offset) (bool, error) { return deadForGood(v.Queue, o, o) }
+			return merge(w, files, search{dead: dead})
 		},
 		Dump: func(f *file, emit view.Emit) error {
 			return new(search).each([]*run{f[byTime]}, func(e Entry) bool {

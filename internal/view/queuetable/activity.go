@@ -11,7 +11,8 @@ const noRecord commitlog.Position = 1
 // Activity sets, for each of some queues, the position of its last record, whether that is a message or a mark. The
 // position lies below commitlog.Origin if there is none.
 //
-// The table keeps track of that for the queues that it has been asked about. It gets the others from read, with no lock held.
+// The table keeps track of that for the queues that it has been asked about. It gets the others from read, with no lock
+// held.
 func (t *Table) Activity(
 	queues []commitlog.QueueName, last []commitlog.Position, read func(commitlog.QueueName) (commitlog.Position, error),
 ) error {

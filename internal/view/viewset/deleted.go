@@ -66,8 +66,8 @@ func (s *Set) IsRetired(queue commitlog.QueueName) (bool, error) {
 	return next == retired, err
 }
 
-// EraseNames rewrites those of the views' files that name a topic, a cursor, a key or, if asked, a queue whose records an
-// erasure has removed from the log. A view holds nothing else that an erasure has to reach. One of up to smallBytes
+// EraseNames rewrites those of the views' files that name a topic, a cursor, a key or, if asked, a queue whose records
+// an erasure has removed from the log. A view holds nothing else that an erasure has to reach. One of up to smallBytes
 // is rewritten whole.
 func (s *Set) EraseNames(ctx context.Context, m view.Merging, ofQueues bool, smallBytes int64) error {
 	defer s.forgetVacancies()
@@ -83,7 +83,9 @@ func (s *Set) EraseNames(ctx context.Context, m view.Merging, ofQueues bool, sma
 		case v == s.Cursors.Lifecycle():
 			m.Only = inTable(func(t *view.Table) (bool, error) { return cursors.NamesRemoved(t, m.RemovedSet, s.HasCursor) })
 		case v == s.KeyOrder.Lifecycle():
-			m.Only = inTable(func(t *view.Table) (bool, error) { return keyorder.NamesRemoved(t, m.RemovedSet, s.hasVersion) })
+			m.Only = inTable(func(t *view.Table) (bool, error) {
+				return keyorder.NamesRemoved(t, m.RemovedSet, s.hasVersion)
+			})
 		case ofQueues && slices.Contains(byQueue, v):
 			m.Only = inTable(s.namesRetiredQueue)
 		}

@@ -11,8 +11,8 @@ import (
 // pageEntries is how many entries, or names, are taken from a view at a time.
 const pageEntries = 256
 
-// An Unexpired answers for one queue as a Set does, but counts as dead some messages that have expired and are yet to be
-// marked. Only queries ask it: what is written, and what is removed, goes by the marks alone.
+// An Unexpired answers for one queue as a Set does, but counts as dead some messages that have expired and are yet to
+// be marked. Only queries ask it: what is written, and what is removed, goes by the marks alone.
 type Unexpired struct {
 	set     *Set
 	expired compaction.Ranges
@@ -207,7 +207,8 @@ func (s *Set) IsDead(queue commitlog.QueueName, offset commitlog.Offset) (dead b
 	return dead, err
 }
 
-// SkipDead lowers the position below which the lookup of a key goes on, past those at which it would find nothing alive.
+// SkipDead lowers the position below which the lookup of a key goes on, past those at which it would find nothing
+// alive.
 func (s *Set) SkipDead(k compaction.Key, below commitlog.Position) (commitlog.Position, error) {
 	if _, queue := k.Scope.Split(); queue != "" {
 		var buf [1]consumequeue.Entry
