@@ -18,12 +18,14 @@ import (
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/view"
 	"github.com/braidlog/braid/internal/view/deadletter"
-	"github.com/braidlog/braid/internal/view/pending"
 	"github.com/braidlog/braid/internal/view/queuetable"
 )
 
 // Name is the view's name, and its directory's.
 const Name = "indexfile"
+
+// Released is the topic under which the messages that were scheduled are listed, with their envelopes for keys.
+const Released = commitlog.InternalPrefix + "released\x00"
 
 // touchedFiles is how many of the newest files a search asks memory for at once.
 const touchedFiles = 16
@@ -63,7 +65,7 @@ func (v *View) Add(records []commitlog.Record, places []queuetable.Place) {
 			v.addAliases(r)
 		}
 		if r.Kind == commitlog.KindMessage && len(r.Envelope) > 0 {
-			v.addAlias(&commitlog.Record{Location: r.Location, Time: r.Time, Queue: pending.Released, Key: r.Envelope})
+			v.addAlias(&commitlog.Record{Location: r.Location, Time: r.Time, Queue: Released, Key: r.Envelope})
 		}
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"fmt"
 
 	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/indexfile"
 	"github.com/braidlog/braid/internal/base/errs"
 	"github.com/braidlog/braid/internal/limits"
 	"github.com/braidlog/braid/internal/view/pending"
@@ -106,7 +107,7 @@ func (r *Runner) Get(ctx context.Context, id ID, visit func(*commitlog.Record)) 
 // getReleased is Get for the ID that a message had while it was scheduled.
 func (r *Runner) getReleased(ctx context.Context, id ID, visit func(*commitlog.Record)) error {
 	key := pending.ReleaseKey(id.Offset, id.StoredAt)
-	l := Lookup{Queue: pending.Released, Key: key, confirms: func(m *commitlog.Record) bool {
+	l := Lookup{Queue: indexfile.Released, Key: key, confirms: func(m *commitlog.Record) bool {
 		return m.Kind == commitlog.KindMessage && m.Queue == id.Queue && bytes.Equal(m.Envelope, key)
 	}}
 	matched := false

@@ -166,7 +166,7 @@ func (l *Lookup) candidates(index *indexfile.View, dst []indexfile.Hit) ([]index
 			return nil, err
 		}
 		if len(others) == 0 || isSparser(others, hits) {
-			hits = append(dst, others...)
+			hits = append(hits[:0], others...)
 		}
 	}
 	return hits, nil

@@ -14,7 +14,6 @@ import (
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/view"
-	"github.com/braidlog/braid/internal/view/settings"
 )
 
 // Name is the view's name, and its directory's.
@@ -29,13 +28,23 @@ type (
 type View struct {
 	stack    *view.Stack[*memory, *view.Table]
 	hash     view.Hash
-	settings *settings.View
+	settings Settings
 	foreseen foreseenSettings
 	row      []byte // for Add to work in
 
 	vacancies view.Vacancies
 	// lastSkipped is the last tombstone for whose sake SkipDeleted has passed over a key.
 	lastSkipped atomic.Int64
+}
+
+// Settings is what the view needs of the store's settings.
+type Settings interface {
+	// Compacts reports whether a queue's topic is compacted. The empty name stands for a topic without settings.
+	Compacts(commitlog.QueueName) bool
+	// Topics returns the topics that have settings of their own.
+	Topics() []string
+	// Changed returns the position of the last change.
+	Changed() commitlog.Position
 }
 
 // foreseenSettings say which topics are compacted at a position that a replay has yet to reach.
@@ -46,7 +55,7 @@ type foreseenSettings struct {
 }
 
 // New returns an empty view in a directory. The settings are given each record before it.
-func New(directory *view.Directory, s *settings.View) *View {
+func New(directory *view.Directory, s Settings) *View {
 	hash := directory.Hash()
 	v := &View{hash: hash, settings: s}
 	v.stack = view.NewStack(directory, view.Format[*memory, *view.Table]{
@@ -67,7 +76,7 @@ func New(directory *view.Directory, s *settings.View) *View {
 func (v *View) Lifecycle() view.View { return v.stack }
 
 // Foresee makes an empty view, which is about to be rebuilt, take all messages of the topics that are compacted by now.
-func (v *View) Foresee(current *settings.View) {
+func (v *View) Foresee(current Settings) {
 	for v.foreseen.asOf != current.Changed() {
 		f := foreseenSettings{asOf: current.Changed(), topics: map[string]bool{}}
 		f.others = current.Compacts("")

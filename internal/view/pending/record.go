@@ -22,9 +22,6 @@ const (
 	Transactions = commitlog.InternalPrefix + "transactions\x00" // their begin records, keyed by name
 )
 
-// Released is the topic under which the index file lists the messages that were scheduled, by their ReleaseKey.
-const Released = commitlog.InternalPrefix + "released\x00"
-
 // ReleaseKey returns the envelope that a scheduled message has once it is released, given its offset among the
 // scheduled ones and the time at which it was stored there.
 func ReleaseKey(serial commitlog.Offset, storedAt commitlog.Stamp) []byte {
