@@ -134,6 +134,7 @@ linters:
             - "${config-path}/admin/**"
             - "${config-path}/cluster/**"
             - "${config-path}/metrics/**"
+            - "${config-path}/s3backup/**"
             - "${config-path}/internal/admin/**"
             - "${config-path}/internal/cluster/**"
             - "${config-path}/internal/refmodel/**"
@@ -168,6 +169,7 @@ linters:
             - github.com/braidlog/braid/cluster$
             - github.com/braidlog/braid/examples/
             - github.com/braidlog/braid/metrics$
+            - github.com/braidlog/braid/s3backup$
           deny:
             - pkg: github.com/braidlog/braid
               desc: an example uses only the public API
@@ -204,6 +206,17 @@ linters:
               desc: only those who use it link it
             - pkg: github.com/urfave/cli
               desc: only those who use it link it
+        bucket-modules:
+          list-mode: lax
+          files:
+            - "$all"
+            - "!${config-path}/s3backup/**"
+            - "!$test"
+          deny:
+            - pkg: github.com/aws
+              desc: only those who import s3backup link it
+            - pkg: filippo.io/age
+              desc: only those who import s3backup link it
         testkit:
           list-mode: lax
           files:

@@ -40,9 +40,23 @@ type Stats struct {
 	// forward. It is zero otherwise, and in a read-only store. [Store.Compact] and [Store.Erase] end the hold.
 	ExpiryHold time.Duration
 
+	// Backup is nil unless a continuous backup, in this process or another, has followed the store.
+	Backup *BackupStats
+
 	// Health is nil, or else what is wrong: a failed disk, a background step, such as cleaning,
-	// that is being retried, a segment that is missing or too short, or a log that a cluster's node has set aside.
+	// that is being retried, a segment that is missing or too short, a log that a cluster's node has set aside, or a
+	// continuous backup that is failing or over a minute behind.
 	Health error
+}
+
+// BackupStats describes the continuous backup of package s3backup, or of "store backup --follow".
+type BackupStats struct {
+	// Lag is the age of the oldest write that a restore would lack, or zero. It grows if the backup has stopped.
+	Lag     time.Duration
+	Failing bool // the backup is retrying a step
+	// LastError is the text of its last failure, which stays once it works again. Both are zero if there has been none.
+	LastError   string
+	LastErrorAt time.Time
 }
 
 // ViewStats is the size on disk of one of the indexes that are derived from the log.
@@ -64,7 +78,7 @@ func (s *Store) Stats(ctx context.Context) (Stats, error) {
 		Written:       Position(from.Written), Durable: Position(from.Durable), Checkpointed: Position(from.Checkpointed),
 		CacheHits: from.CacheHits, CacheMisses: from.CacheMisses, CacheBytes: from.CacheBytes,
 		ReclaimedBytes: from.ReclaimedBytes, CutBytes: from.CutBytes, Erasing: from.Erasing,
-		ExpiryHold: from.ExpiryHold, Health: from.Health,
+		ExpiryHold: from.ExpiryHold, Backup: (*BackupStats)(from.Backup), Health: from.Health,
 	}
 	for _, v := range from.Views {
 		stats.Views = append(stats.Views, ViewStats(v))

@@ -51,8 +51,8 @@ func (l *Log) Image(s SegmentInfo, sealed bool) (*Image, error) {
 // Close closes the original.
 func (im *Image) Close() error { return im.file.Close() }
 
-// read fills buf from a file offset on, or as much of it as the image reaches.
-func (im *Image) read(buf []byte, fileOffset int64) ([]byte, error) {
+// Read fills buf from a file offset on, or as much of it as the image reaches.
+func (im *Image) Read(buf []byte, fileOffset int64) ([]byte, error) {
 	buf = buf[:min(int64(len(buf)), im.Bytes-fileOffset)]
 	own := im.Bytes - int64(len(im.trailer))
 	want := buf[:max(min(int64(len(buf)), own-fileOffset), 0)]
@@ -71,7 +71,7 @@ func (im *Image) read(buf []byte, fileOffset int64) ([]byte, error) {
 func (im *Image) each(take func(b []byte, fileOffset int64) error) error {
 	buf := make([]byte, min(copyBufferBytes, im.Bytes))
 	for fileOffset := int64(0); fileOffset < im.Bytes; fileOffset += int64(len(buf)) {
-		b, err := im.read(buf, fileOffset)
+		b, err := im.Read(buf, fileOffset)
 		if err != nil {
 			return err
 		}
@@ -114,7 +114,7 @@ func (im *Image) Resembles(other vfs.File) (bool, error) {
 		return false, nil
 	}
 	for _, fileOffset := range []int64{0, max(im.Bytes-likenessBytes, 0)} {
-		want, err := im.read(make([]byte, likenessBytes), fileOffset)
+		want, err := im.Read(make([]byte, likenessBytes), fileOffset)
 		if err != nil {
 			return false, err
 		}

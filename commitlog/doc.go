@@ -25,6 +25,7 @@
 //   - pack.go writes cleaned ("packed") segments, whose layout is in table.go.
 //   - sort.go writes sorted segments, from sources.go and through partwriter.go. Their layout is in part.go, block.go
 //     and order.go, and sortedreader.go reads them.
+//   - copy.go and batches.go serve backups: whole files, and the plain log as bytes.
 //   - survey.go, walk.go and sortedwalk.go read past corruption, and repair.go removes it.
 //
 // The package serves Braid's engine and is not covered by the compatibility promise. Programs use package braid.

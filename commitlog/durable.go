@@ -36,8 +36,11 @@ func (s salt) durableSlot(p Position) (slot [durableSlotBytes]byte) {
 }
 
 // DurableMark returns the position in the file of the durable mark, or zero if there is none.
-func (l *Log) DurableMark() (Position, error) {
-	b, err := vfs.ReadPrefix(l.fs, l.durablePath(), durableFileBytes)
+func (l *Log) DurableMark() (Position, error) { return ReadDurableMark(l.fs, l.dir, l.id) }
+
+// ReadDurableMark is DurableMark for one who has no need to list the log.
+func ReadDurableMark(fsys vfs.FS, dir string, id StoreID) (Position, error) {
+	b, err := vfs.ReadPrefix(fsys, filepath.Join(dir, DurableName), durableFileBytes)
 	if errors.Is(err, fs.ErrNotExist) {
 		return 0, nil
 	}
@@ -47,7 +50,7 @@ func (l *Log) DurableMark() (Position, error) {
 	var mark Position
 	for ; len(b) >= durableSlotBytes; b = b[durableSlotBytes:] {
 		p := Position(le.Uint64(b))
-		if p < positionLimit && [durableSlotBytes]byte(b) == l.salt.durableSlot(p) {
+		if p < positionLimit && [durableSlotBytes]byte(b) == saltOf(id).durableSlot(p) {
 			mark = max(mark, p)
 		}
 	}

@@ -17,6 +17,9 @@ import (
 	"github.com/prometheus/client_golang/prometheus/testutil"
 
 	"github.com/braidlog/braid"
+	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/base/vfs"
+	"github.com/braidlog/braid/internal/engine/backupstatus"
 )
 
 // furnish gives a store something for every gauge.
@@ -158,9 +161,28 @@ func TestStoresShareARegistryAndClose(t *testing.T) {
 	})
 }
 
+func TestABackupsLagAndLastErrorShow(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		dir := t.TempDir()
+		s := open(t, dir, braid.Options{})
+		registry := watch(s, Options{})
+		scrape(t, registry).expect(t, values{"healthy": 1}, "backup_lag_seconds")
+		put(t, s, "t", "0", 1, "x")
+		failedAt := time.Now()
+		status := backupstatus.Status{SentTo: commitlog.Origin, Failing: true, FailedAt: commitlog.StampOf(failedAt)}
+		check(t, backupstatus.Save(vfs.OS{}, dir, status))
+		time.Sleep(5 * time.Second)
+		scrape(t, registry).expect(t, values{
+			"healthy": 0, "backup_lag_seconds": 5, "backup_failing": 1, "backup_last_error_timestamp_seconds": float64(failedAt.Unix()),
+		})
+	})
+}
+
 func TestEveryMetricIsWellNamedAndInTheDocs(t *testing.T) {
-	s := open(t, t.TempDir(), braid.Options{})
+	dir := t.TempDir()
+	s := open(t, dir, braid.Options{})
 	furnish(t, s)
+	check(t, backupstatus.Save(vfs.OS{}, dir, backupstatus.Status{FailedAt: 1}))
 	registry := watch(s, Options{Wait: time.Hour})
 	if problems, err := testutil.GatherAndLint(registry); err != nil || len(problems) > 0 {
 		t.Errorf("lint: %v %v", problems, err)

@@ -14,7 +14,7 @@ var (
 	up      = newGauge("up", "1 if the store is open and answers.")
 	healthy = newGauge("healthy",
 		"1 unless the store is closed, a write or a background step has failed, "+
-			"damage was met, or a diverged log is set aside.")
+			"damage was met, a diverged log is set aside, or the backup is failing or behind.")
 	erasing    = newGauge("erasing", "1 while an erasure has been asked for and has not finished.")
 	expiryHold = newGauge("expiry_hold_seconds", "How much longer nothing expires, since the clock has leapt forward.")
 
@@ -32,9 +32,15 @@ var (
 	diskFree   = newGauge("disk_available_bytes", "Space on the store's file system that an ordinary user may take.")
 	cachedSize = newGauge("cache_size_bytes", "What the record cache holds.")
 
+	backupLag     = newGauge("backup_lag_seconds", "Age of the oldest write that the continuous backup lacks.")
+	backupFailing = newGauge("backup_failing", "1 while the continuous backup is retrying a step.")
+	backupFailure = newGauge("backup_last_error_timestamp_seconds",
+		"When the continuous backup last failed, if it has.")
+
 	stateGauges = []gauge{
 		up, healthy, erasing, expiryHold, written, durable, checkpointed,
 		logSize, segments, unsorted, viewSize, viewFiles, sizeLimit, diskSize, diskFree, cachedSize,
+		backupLag, backupFailing, backupFailure,
 	}
 )
 
@@ -48,6 +54,17 @@ func stateOf(stats braid.Stats, sound bool) []prometheus.Metric {
 	}
 	for _, v := range stats.Views {
 		samples = append(samples, viewSize.count(v.Bytes, v.Name), viewFiles.of(float64(v.Files), v.Name))
+	}
+	return append(samples, backupOf(stats.Backup)...)
+}
+
+func backupOf(b *braid.BackupStats) []prometheus.Metric {
+	if b == nil {
+		return nil
+	}
+	samples := []prometheus.Metric{backupLag.of(b.Lag.Seconds()), backupFailing.flag(b.Failing)}
+	if !b.LastErrorAt.IsZero() {
+		samples = append(samples, backupFailure.instant(b.LastErrorAt))
 	}
 	return samples
 }

@@ -9,6 +9,8 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+
+	"github.com/braidlog/braid/internal/testkit/buckettest"
 )
 
 var shellBlock = regexp.MustCompile("(?ms)^```sh\n(.*?)^```$")
@@ -34,6 +36,7 @@ func TestCommandsInTheDocsRun(t *testing.T) {
 			cmd := exec.CommandContext(t.Context(), "bash", "-e", "-u", "-x", "-o", "pipefail", "-c", script.String())
 			cmd.Dir = t.TempDir()
 			cmd.Env = append([]string{"PATH=" + os.Getenv("PATH"), "HOME=" + cmd.Dir, "TMPDIR=" + t.TempDir()}, childEnv...)
+			cmd.Env = append(append(cmd.Env, buckettest.Any(t).Env()...), "BACKUP="+buckettest.NewAddress())
 			if transcript, err := cmd.CombinedOutput(); err != nil {
 				t.Errorf("%v after:\n%s", err, transcript)
 			}

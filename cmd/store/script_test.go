@@ -20,6 +20,7 @@ import (
 
 	"github.com/braidlog/braid"
 	"github.com/braidlog/braid/cmd/store/internal/crashtest"
+	"github.com/braidlog/braid/internal/testkit/buckettest"
 	"github.com/braidlog/braid/internal/testkit/decoded"
 )
 
@@ -52,11 +53,13 @@ var childEnv = []string{"TZ=UTC", "GORACE=atexit_sleep_ms=0"}
 
 // TestScripts runs testdata/script. With UPDATE_SCRIPTS=1 it rewrites the expected output there.
 func TestScripts(t *testing.T) {
+	server := buckettest.Any(t)
 	testscript.Run(t, testscript.Params{
 		Dir:           "testdata/script",
 		UpdateScripts: os.Getenv("UPDATE_SCRIPTS") != "",
 		Setup: func(env *testscript.Env) error {
 			env.Vars = append(append(env.Vars, childEnv...), "BRAID_DIR=data")
+			env.Vars = append(append(env.Vars, server.Env()...), "BACKUP="+buckettest.NewAddress())
 			return nil
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){

@@ -31,6 +31,7 @@ type Stats struct {
 	ReclaimedBytes                 int64
 	ExpiryHold                     time.Duration
 	CutBytes                       int64
+	Backup                         *BackupStats
 	Health                         error
 }
 
@@ -42,7 +43,12 @@ func (e *Engine) Stats(ctx context.Context) (s Stats, err error) {
 	}
 	s.Checkpointed = e.checkpointed.Load()
 	s.Durable, s.Written = e.source.extent()
+	var unreadable error
+	s.Backup, unreadable = e.backupStats(s.Written)
 	s.Health = e.health()
+	if failure := errors.Join(unreadable, s.Backup.health()); failure != nil {
+		s.Health = errors.Join(s.Health, failure)
+	}
 	if !e.config.ReadOnly {
 		s.ReclaimedBytes = e.cleaner.Reclaimed()
 		s.ExpiryHold = e.clock.clock.State().HoldLeft

@@ -18,7 +18,7 @@ import (
 const module = "github.com/braidlog/braid"
 
 // The other packages outside internal/ are parts of the engine, and open nothing without its internal types.
-var promisedPackages = []string{module, module + "/admin", module + "/cluster", module + "/metrics"}
+var promisedPackages = []string{module, module + "/admin", module + "/cluster", module + "/metrics", module + "/s3backup"}
 
 func TestTheAPIIsThePromisedOne(t *testing.T) {
 	format := `{{if ne .Name "main"}}{{.ImportPath}} {{.Export}}{{end}}`

@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 
 	"github.com/braidlog/braid/checkpoint"
+	"github.com/braidlog/braid/internal/engine/backupstatus"
 	"github.com/braidlog/braid/internal/engine/clock"
 	"github.com/braidlog/braid/internal/view/viewset"
 )
@@ -15,7 +16,7 @@ import (
 func (d Dir) protect(logger *slog.Logger) error {
 	names := []string{
 		filepath.Base(d.Log()), filepath.Base(d.Raft()), asideName, filepath.Base(checkpoint.Path(d.Path)), lockName, reserveName,
-		clock.FileName, ConsumeLockName,
+		clock.FileName, ConsumeLockName, backupstatus.FileName,
 	}
 	names = append(names, viewset.Names...)
 	diverged, err := d.Diverged()

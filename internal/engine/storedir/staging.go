@@ -18,6 +18,8 @@ import (
 const (
 	stagedName = commitlog.Dir + stagedSuffix
 	formerName = commitlog.Dir + formerSuffix
+	// A restore from a bucket first puts its source together in fetchedName.
+	fetchedName = "fetched"
 )
 
 func (d Dir) join(name string) string { return filepath.Join(d.Path, name) }
@@ -37,6 +39,27 @@ func (d Dir) Log() string {
 
 // Staged returns the directory in which a log is built.
 func (d Dir) Staged() string { return d.join(stagedName) }
+
+// Fetched returns the directory in which a restore puts together the store that it is going to copy.
+func (d Dir) Fetched() string { return d.join(fetchedName) }
+
+// RemoveFetched removes that directory, which no erasure would reach. The caller holds the lock.
+func (d Dir) RemoveFetched() error {
+	if !d.hasFetched() {
+		return nil
+	}
+	if err := d.removeDirectory(filepath.Join(fetchedName, commitlog.Dir)); err != nil {
+		return err
+	}
+	return d.removeDirectory(fetchedName)
+}
+
+// hasFetched reports whether there is such a directory, and it is not another program's of the same name.
+func (d Dir) hasFetched() bool {
+	names, err := d.FS.List(d.Fetched())
+	ours := []string{commitlog.Dir, clock.FileName, clock.FileName + vfs.TempSuffix}
+	return err == nil && !slices.ContainsFunc(names, func(name string) bool { return !slices.Contains(ours, name) })
+}
 
 // Raft returns the directory of the Raft log, which only a cluster's node has.
 func (d Dir) Raft() string {
@@ -85,7 +108,11 @@ func (d Dir) LockForCopy(logger *slog.Logger) (id *commitlog.StoreID, unlock fun
 		if err == nil {
 			return &id, nil
 		}
-		if errors.Is(d.checkVacant(stagedName, clock.FileName, clock.FileName+vfs.TempSuffix), errVacant) {
+		debris := []string{stagedName, clock.FileName, clock.FileName + vfs.TempSuffix}
+		if d.hasFetched() {
+			debris = append(debris, fetchedName)
+		}
+		if errors.Is(d.checkVacant(debris...), errVacant) {
 			return nil, nil
 		}
 		return nil, err

@@ -104,7 +104,7 @@ func (d Dir) checkVacant(also ...string) error {
 				continue
 			}
 		}
-		if name == stagedName {
+		if name == stagedName || name == fetchedName && d.hasFetched() {
 			return fmt.Errorf("%w: a backup or a restore into the directory was interrupted; run it again", errs.NotStore)
 		}
 		return fmt.Errorf("%w: the directory holds other files, such as %q; use an empty or a new one", errs.NotStore, name)
@@ -153,7 +153,8 @@ func (d Dir) prepare(random func() uint64) (commitlog.StoreID, error) {
 
 // syncNewLog syncs the directory of a log that has no checkpoint. The last writer may have died before it synced the
 // first segment's name, and a power cut would then leave the files that this one writes in a directory without a log.
-// A checkpoint is written only after that sync.
+// A checkpoint is written only after that sync. Such a log may also be that of a restore which has died before it
+// removed what it had fetched.
 func (d Dir) syncNewLog() error {
 	names, err := d.FS.List(d.Path)
 	if err != nil {
@@ -161,6 +162,11 @@ func (d Dir) syncNewLog() error {
 	}
 	if slices.Contains(names, filepath.Base(checkpoint.Path(d.Path))) {
 		return nil
+	}
+	if slices.Contains(names, fetchedName) {
+		if err := d.RemoveFetched(); err != nil {
+			return err
+		}
 	}
 	return d.FS.SyncDir(d.Log())
 }

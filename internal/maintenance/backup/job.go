@@ -30,6 +30,7 @@ type job struct {
 	source     *snapshot.Store
 	parts      *engine.Parts      // the source's
 	lastRepair commitlog.Position // see Log.LastRepair
+	ownsSource bool               // which is removed afterwards, so that the copy may share its files
 	dest       storedir.Dir
 	earlier    *commitlog.StoreID // of the store that dest holds already, if any
 
@@ -46,18 +47,12 @@ func run(ctx context.Context, c engine.Config, dest string, plan, work func(*job
 	if j.dest, err = storedir.At(c.FS, dest); err != nil {
 		return Report{}, err
 	}
-	if j.source, err = snapshot.Take(ctx, c); err != nil {
+	closeSource, err := j.openSource(c)
+	if err != nil {
 		return Report{}, err
 	}
-	defer j.source.Close()
-	if j.parts, err = engine.Inspect(j.source.Config); err != nil {
-		return Report{}, err
-	}
-	defer j.parts.Log.Close()
+	defer closeSource()
 	if err := checkApart(j.parts.Dir.Path, j.dest.Path); err != nil {
-		return Report{}, err
-	}
-	if j.lastRepair, err = j.parts.Log.LastRepair(); err != nil {
 		return Report{}, err
 	}
 	if err := plan(&j); err != nil {
@@ -67,15 +62,42 @@ func run(ctx context.Context, c engine.Config, dest string, plan, work func(*job
 	if err := vfs.MakeDirLike(c.FS, j.dest.Path, j.parts.Dir.Path); err != nil {
 		return Report{}, &DestError{err}
 	}
-	var unlock func() error
-	j.config.Dir = j.dest.Path
-	if j.earlier, unlock, err = j.dest.LockForCopy(c.Logger); err != nil {
-		return Report{}, &DestError{fmt.Errorf("%s: %w", j.dest.Path, err)}
+	unlock, err := j.lockDest()
+	if err != nil {
+		return Report{}, err
 	}
 	if err = errors.Join(work(&j), unlock()); err != nil {
 		return Report{}, err
 	}
 	return j.report, nil
+}
+
+// openSource takes a snapshot of the store that c names.
+func (j *job) openSource(c engine.Config) (closeSource func(), err error) {
+	if j.source, err = snapshot.Take(j.ctx, c); err != nil {
+		return nil, err
+	}
+	if j.parts, err = engine.Inspect(j.source.Config); err != nil {
+		j.source.Close()
+		return nil, err
+	}
+	closeSource = func() {
+		j.parts.Log.Close()
+		j.source.Close()
+	}
+	if j.lastRepair, err = j.parts.Log.LastRepair(); err != nil {
+		closeSource()
+		return nil, err
+	}
+	return closeSource, nil
+}
+
+func (j *job) lockDest() (unlock func() error, err error) {
+	j.config.Dir = j.dest.Path
+	if j.earlier, unlock, err = j.dest.LockForCopy(j.config.Logger); err != nil {
+		return nil, &DestError{fmt.Errorf("%s: %w", j.dest.Path, err)}
+	}
+	return unlock, nil
 }
 
 func (j *job) openLog(dir string) (*commitlog.Log, error) {
@@ -185,6 +207,11 @@ func (j *job) stageSegment(s commitlog.SegmentInfo, sealed, reuse bool) (reused 
 		return true, j.advance(s.Bytes)
 	}
 	j.report.CopiedBytes += s.Bytes
+	if j.ownsSource && sealed {
+		if linked, err := j.adopt(s, path); linked || err != nil {
+			return false, errors.Join(err, j.advance(s.Bytes))
+		}
+	}
 	return false, vfs.Replace(j.dest.FS, path, func(f vfs.File) error { return image.CopyTo(f, j.advance) })
 }
 

@@ -11,10 +11,11 @@ import (
 	"github.com/braidlog/braid/internal/engine"
 )
 
+const occupied = "holds a store already; restore into an empty or a new directory"
+
 // Restore copies the store that c names into a directory that holds none, up to the place in its log that
 // corresponds to a time.
 func Restore(ctx context.Context, c engine.Config, dest string, until commitlog.Stamp) (Report, error) {
-	const occupied = "holds a store already; restore into an empty or a new directory"
 	var at cut
 	plan := func(j *job) (err error) {
 		// Asking for the lock first would ask the user to stop an application, only to be refused then.
@@ -28,18 +29,28 @@ func Restore(ctx context.Context, c engine.Config, dest string, until commitlog.
 		if j.earlier != nil {
 			return j.refuse(occupied)
 		}
-		if at.corrections != nil {
-			return j.copyStore(commitlog.Origin, func() error { return j.stageCorrected(at) })
-		}
-		return j.copyStore(at.end, func() error {
-			_, err := j.stage(at.end)
-			return err
-		})
+		return j.restoreTo(at)
 	})
 	if err != nil {
 		return report, err
 	}
 	c.Dir = dest
+	return finishRestore(ctx, c, report)
+}
+
+// restoreTo installs the source's log up to a cut.
+func (j *job) restoreTo(at cut) error {
+	if at.corrections != nil {
+		return j.copyStore(commitlog.Origin, func() error { return j.stageCorrected(at) })
+	}
+	return j.copyStore(at.end, func() error {
+		_, err := j.stage(at.end)
+		return err
+	})
+}
+
+// finishRestore builds the views of the restored store that c names, and completes its report.
+func finishRestore(ctx context.Context, c engine.Config, report Report) (_ Report, err error) {
 	report.Overdue, err = buildViews(ctx, c)
 	if err != nil {
 		return report, fmt.Errorf("%w: %w", ErrNoViews, err)

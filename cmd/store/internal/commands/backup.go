@@ -8,6 +8,7 @@ import (
 	"github.com/braidlog/braid/cmd/store/internal/exit"
 	"github.com/braidlog/braid/cmd/store/internal/output"
 	"github.com/braidlog/braid/internal/maintenance/backup"
+	"github.com/braidlog/braid/s3backup"
 )
 
 var backupCommand = &cmdline.Command{
@@ -17,12 +18,24 @@ var backupCommand = &cmdline.Command{
 	Details: `Copies all that has been acknowledged into the directory DEST, which is then a store of its own, and
 reads every checksum back. DEST is new, empty, or an earlier backup of this store: then only what
 has changed is copied, and the earlier backup stays whole until the new one is. Anything else in
-DEST is refused, and so is an address such as s3://bucket, or -. It writes nothing to the store,
-and works beside a writer.`,
-	Examples: []string{`store backup --dir data /mnt/backups/data`},
-	MaxArgs:  1,
-	Run:      action(runBackup),
+DEST is refused. It writes nothing to the store, and works beside a writer.
+
+If DEST is s3://BUCKET/PREFIX, it makes or updates a backup there from which any moment within
+--keep can be restored, and deletes the objects that no such moment needs. With --follow it runs
+until it is interrupted, has each write in the bucket within two seconds, and reports its lag and
+its last error to the store's health, through the file backup-status.
+
+` + bucketHelp,
+	Examples: []string{
+		`store backup --dir data /mnt/backups/data`,
+		`store backup --dir data s3://my-bucket/orders --follow --keep 30d --recipient age1...`,
+	},
+	Flags:   []cmdline.Flag{followBackupFlag, keepFlag, recipientFlag},
+	MaxArgs: 1,
+	Run:     action(runBackup),
 }
+
+var followBackupFlag = cmdline.Switch("follow", "keep the backup current until interrupted")
 
 // A copyReport describes the store that a backup or a restore has made.
 type copyReport struct {
@@ -42,14 +55,17 @@ func (r copyReport) print(c *call, headline string) error {
 	if c.JSON {
 		return c.JSONLines().Encode(r)
 	}
-	last := "It holds no record."
-	if r.LastStoredAt != nil {
-		last = "Its last record was stored at " + *r.LastStoredAt + "."
-	}
 	if err := c.Sayf("%s", headline); err != nil {
 		return err
 	}
-	return c.Sayf("%s", last)
+	return c.Sayf("%s", lastRecordSentence(r.LastStoredAt))
+}
+
+func lastRecordSentence(storedAt *string) string {
+	if storedAt == nil {
+		return "It holds no record."
+	}
+	return "Its last record was stored at " + *storedAt + "."
 }
 
 func (r copyReport) size() string {
@@ -58,7 +74,13 @@ func (r copyReport) size() string {
 
 func runBackup(c *call) error {
 	if len(c.Args) == 0 || c.Args[0] == "" {
-		return c.Usagef("DEST is missing; give the directory to back up into")
+		return c.Usagef("DEST is missing; give the directory to back up into, or s3://BUCKET/PREFIX")
+	}
+	if s3backup.IsAddress(c.Args[0]) {
+		return backUpToBucket(c, c.Args[0])
+	}
+	if err := c.refuseBucketFlags(followBackupFlag, keepFlag, recipientFlag); err != nil {
+		return err
 	}
 	if err := c.checkDirectory(c.Args[0]); err != nil {
 		return err
@@ -82,7 +104,7 @@ func runBackup(c *call) error {
 // the store in --dir.
 func backupFailure(c *call, err error) error {
 	status, hint := exit.Classify(err)
-	_, inDest := errors.AsType[*backup.DestError](err)
+	inDest := isAboutDest(err)
 	switch {
 	case c.Ctx.Err() != nil:
 		hint = "An earlier backup in DEST is still whole. Run the command again to finish."
@@ -96,4 +118,47 @@ func backupFailure(c *call, err error) error {
 		hint = `An earlier backup in DEST is as it was; keep it. Run "store verify" to see how far the damage goes.`
 	}
 	return exit.Error(status, err, hint)
+}
+
+func isAboutDest(err error) bool {
+	_, is := errors.AsType[*backup.DestError](err)
+	return is
+}
+
+// A bucketReport says what a backup has sent to a bucket.
+type bucketReport struct {
+	Address      string  `json:"address"`
+	Objects      int64   `json:"objects"`
+	CopiedBytes  int64   `json:"copied_bytes"`
+	LastStoredAt *string `json:"last_stored_at"` // null if it holds no record
+}
+
+func backUpToBucket(c *call, address string) error {
+	dir, err := c.dir()
+	if err != nil {
+		return err
+	}
+	opts, err := c.bucketOptions()
+	if err != nil {
+		return err
+	}
+	if followBackupFlag.On(c) {
+		return bucketFailure(s3backup.Follow(c.Ctx, dir, address, opts), nil)
+	}
+	bar := c.StartProgress("Backing up", output.BytesOfTotal)
+	opts.Progress = bar.Update
+	sent, err := s3backup.Backup(c.Ctx, dir, address, opts)
+	bar.Finish()
+	if err != nil {
+		return bucketFailure(err, nil)
+	}
+	r := bucketReport{address, sent.Objects, sent.Bytes, output.OptionalTime(sent.LastStoredAt)}
+	if c.JSON {
+		return c.JSONLines().Encode(r)
+	}
+	size := output.SizeCell(r.CopiedBytes) + " in " + output.Counted(r.Objects, "object")
+	if err := c.Sayf("Sent %s to %s.", size, address); err != nil {
+		return err
+	}
+	return c.Sayf("%s", lastRecordSentence(r.LastStoredAt))
 }

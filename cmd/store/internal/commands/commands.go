@@ -33,6 +33,7 @@ var All = []*cmdline.Command{
 	deleteCommand,
 	importCommand,
 	backupCommand,
+	backupsCommand,
 	restoreCommand,
 	verifyCommand,
 	rebuildCommand,

@@ -9,6 +9,7 @@ import (
 	"github.com/braidlog/braid/cmd/store/internal/exit"
 	"github.com/braidlog/braid/cmd/store/internal/output"
 	"github.com/braidlog/braid/internal/maintenance/backup"
+	"github.com/braidlog/braid/s3backup"
 )
 
 var restoreCommand = &cmdline.Command{
@@ -22,24 +23,31 @@ reads every checksum back. It never overwrites a store, and leaves SOURCE as it 
 write that was stored at that very instant. It is refused if the cleaner has since reclaimed a
 message that was alive at that time, or an erasure has removed a setting that was in force.
 
+SOURCE may be s3://BUCKET/PREFIX. Any time that "store backups" lists can then be restored, whatever
+the cleaner has done since.
+
 It warns of messages that are past their retention. To keep those, change the setting with
 "store config" before anything else opens the new store for writing.
 
-` + timeHelp,
+` + timeHelp + "\n\n" + bucketHelp,
 	Examples: []string{
 		`store restore --dir data /mnt/backups/data`,
 		`store restore --dir before-the-mistake data --until "2026-08-01 12:00"`,
+		`store restore --dir data s3://my-bucket/orders --until 15m --identity backup.key`,
 	},
-	Flags:   []cmdline.Flag{untilFlag.Described("stop after the last write that was stored by `TIME`")},
+	Flags: []cmdline.Flag{
+		untilFlag.Described("stop after the last write that was stored by `TIME`"), identityFlag, historyFlag,
+	},
 	MaxArgs: 1,
 	Run:     action(runRestore),
 }
 
 func runRestore(c *call) error {
 	if len(c.Args) == 0 || c.Args[0] == "" {
-		return c.Usagef("SOURCE is missing; give the backup's directory")
+		return c.Usagef("SOURCE is missing; give the backup's directory, or s3://BUCKET/PREFIX")
 	}
-	if err := c.checkDirectory(c.Args[0]); err != nil {
+	restore, err := c.restorerFrom(c.Args[0])
+	if err != nil {
 		return err
 	}
 	dir, err := c.dir()
@@ -51,10 +59,10 @@ func runRestore(c *call) error {
 		until = until.Add(time.Nanosecond)
 	}
 	bar := c.StartProgress("Restoring", output.BytesOfTotal)
-	made, err := braid.Restore(c.Ctx, c.Args[0], dir, until, braid.Options{Logger: c.Logger(), Progress: bar.Update})
+	made, err := restore(dir, until, bar.Update)
 	bar.Finish()
 	if err != nil {
-		return restoreFailure(c, err)
+		return err
 	}
 	if c.Has(untilFlag) && made.LastStoredAt.IsZero() {
 		c.Warnf("nothing had been stored by the time of --until, so the new store is empty")
@@ -63,10 +71,38 @@ func runRestore(c *call) error {
 	return r.print(c, "Restored "+r.size()+" to "+r.Dir+".")
 }
 
+// A restorer makes a store in a directory. Its errors have their hints.
+type restorer func(dir string, until time.Time, progress func(done, total int64)) (braid.CopyReport, error)
+
+// restorerFrom checks the command line against the kind of source.
+func (c *call) restorerFrom(source string) (restorer, error) {
+	failure := func(err error) error {
+		if err == nil {
+			return nil
+		}
+		return restoreFailure(c, err)
+	}
+	if s3backup.IsAddress(source) {
+		opts, err := c.bucketOptions()
+		return func(dir string, until time.Time, progress func(done, total int64)) (braid.CopyReport, error) {
+			opts.Progress = progress
+			made, err := s3backup.Restore(c.Ctx, source, dir, until, opts)
+			return made, bucketFailure(err, failure)
+		}, err
+	}
+	if err := c.refuseBucketFlags(identityFlag, historyFlag); err != nil {
+		return nil, err
+	}
+	return func(dir string, until time.Time, progress func(done, total int64)) (braid.CopyReport, error) {
+		made, err := braid.Restore(c.Ctx, source, dir, until, braid.Options{Logger: c.Logger(), Progress: progress})
+		return made, failure(err)
+	}, c.checkDirectory(source)
+}
+
 // restoreFailure gives the hints that differ from other commands', whose source is the store in --dir.
 func restoreFailure(c *call, err error) error {
 	status, hint := exit.Classify(err)
-	_, inDest := errors.AsType[*backup.DestError](err)
+	inDest := isAboutDest(err)
 	switch {
 	case errors.Is(err, backup.ErrNoViews):
 		hint = `Every message is there. Run "store rebuild" on the new store to finish.`

@@ -80,6 +80,15 @@ type statsReport struct {
 	ReclaimableBytes *int64         `json:"reclaimable_bytes"`
 	Usage            []usageRow     `json:"usage"`
 	Internal         *internalUsage `json:"internal,omitempty"`
+	Backup           *backupReport  `json:"backup,omitempty"`
+}
+
+// A backupReport describes the continuous backup.
+type backupReport struct {
+	LagMs       int64   `json:"lag_ms"`
+	Failing     bool    `json:"failing"`
+	LastError   string  `json:"last_error"`
+	LastErrorAt *string `json:"last_error_at"` // null if it has never failed
 }
 
 // internalUsage is the share of the store's own records, which belong to no topic.
@@ -163,6 +172,9 @@ func reportOf(stats braid.Stats, counts totals) *statsReport {
 		Segments: stats.Segments, LogBytes: stats.LogBytes, UnsortedBytes: stats.UnsortedBytes,
 		Written: stats.Written, Durable: stats.Durable, Checkpointed: stats.Checkpointed,
 	}
+	if b := stats.Backup; b != nil {
+		r.Backup = &backupReport{b.Lag.Milliseconds(), b.Failing, b.LastError, output.OptionalTime(b.LastErrorAt)}
+	}
 	if stats.Erasing {
 		r.Health = "ok, but an erasure has begun and not finished"
 	}
@@ -226,6 +238,12 @@ func (r *statsReport) rows() [][]string {
 	}
 	for _, v := range r.Views {
 		rows = append(rows, []string{"  " + v.Name, size(v.Bytes, v.Files, "file")})
+	}
+	if b := r.Backup; b != nil {
+		rows = append(rows, []string{"Backup's lag", (time.Duration(b.LagMs) * time.Millisecond).String()})
+		if b.LastErrorAt != nil {
+			rows = append(rows, []string{"  last error", *b.LastErrorAt + ": " + b.LastError})
+		}
 	}
 	return rows
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/braidlog/braid/cmd/store/internal/cmdline"
 	"github.com/braidlog/braid/cmd/store/internal/exit"
 	"github.com/braidlog/braid/cmd/store/internal/output"
+	"github.com/braidlog/braid/s3backup"
 )
 
 var verifyCommand = &cmdline.Command{
@@ -14,8 +15,16 @@ var verifyCommand = &cmdline.Command{
 	Summary: "Check every checksum, and every view against the log",
 	Details: `Reads the whole store and lists the places that are damaged. If there are any, the exit status is
 3, and the error says which of "store rebuild" and "store repair" fixes them. It writes nothing,
-and works beside a writer and on a store that does not open.`,
-	Examples: []string{`store verify --dir data`},
+and works beside a writer and on a store that does not open.
+
+Given s3://BUCKET/PREFIX, it checks that backup without restoring it: that no object is missing, and
+the checksum of each. With --identity it decrypts them too.
+
+` + bucketHelp,
+	Synopsis: "[s3://BUCKET/PREFIX]",
+	Examples: []string{`store verify --dir data`, `store verify s3://my-bucket/orders --identity backup.key`},
+	Flags:    []cmdline.Flag{identityFlag},
+	MaxArgs:  1,
 	Run:      action(runVerify),
 }
 
@@ -48,6 +57,12 @@ func damageRows(all []*braid.DamageError) []damageRow {
 }
 
 func runVerify(c *call) error {
+	if len(c.Args) > 0 {
+		return verifyBucket(c, c.Args[0])
+	}
+	if err := c.refuseBucketFlags(identityFlag); err != nil {
+		return err
+	}
 	dir, err := c.dir()
 	if err != nil {
 		return err
@@ -89,4 +104,51 @@ func (r *verifyReport) print(c *call) error {
 	}
 	return c.Sayf("No damage found in %s: %s, %s among them.",
 		output.Counted(r.Segments, "segment"), output.Counted(r.Records, "record"), output.Counted(r.Messages, "message"))
+}
+
+type bucketVerifyReport struct {
+	OK        bool     `json:"ok"`
+	Objects   int      `json:"objects"`
+	Bytes     int64    `json:"bytes"`
+	Encrypted bool     `json:"encrypted"`
+	Damage    []string `json:"damage"`
+}
+
+func verifyBucket(c *call, address string) error {
+	if !s3backup.IsAddress(address) {
+		return c.Usagef("the argument must be an address such as s3://BUCKET/PREFIX; give a directory as --dir")
+	}
+	opts, err := c.bucketOptions()
+	if err != nil {
+		return err
+	}
+	bar := c.StartProgress("Verifying", output.BytesOfTotal)
+	opts.Progress = bar.Update
+	found, err := s3backup.Verify(c.Ctx, address, opts)
+	bar.Finish()
+	if err != nil && len(found.Damage) == 0 {
+		return bucketFailure(err, nil)
+	}
+	report := bucketVerifyReport{err == nil, found.Objects, found.Bytes, found.Encrypted, []string{}}
+	for _, damage := range found.Damage {
+		report.Damage = append(report.Damage, damage.Error())
+	}
+	printErr := report.print(c)
+	if err != nil {
+		return bucketFailure(err, nil)
+	}
+	return printErr
+}
+
+func (r *bucketVerifyReport) print(c *call) error {
+	switch {
+	case c.JSON:
+		return c.JSONLines().Encode(r)
+	case !r.OK:
+		cells := func(damage string) []string { return []string{damage} }
+		return output.PrintAll(c.Console, output.Layout[string]{Header: []string{"DAMAGE"}, Cells: cells}, r.Damage...)
+	case r.Encrypted && !c.Has(identityFlag):
+		c.Notef("Add --identity to check that your key decrypts the backup.")
+	}
+	return c.Sayf("No damage found in %s of %s.", output.Counted(r.Objects, "object"), output.SizeCell(r.Bytes))
 }

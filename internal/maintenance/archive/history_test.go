@@ -1,0 +1,204 @@
+package archive_test
+
+import (
+	"path/filepath"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/base/vfs"
+	"github.com/braidlog/braid/internal/maintenance/archive"
+)
+
+func (w *world) histories() (names []string) {
+	for _, s := range w.spans() {
+		if len(names) == 0 || names[len(names)-1] != s.History {
+			names = append(names, s.History)
+		}
+	}
+	return names
+}
+
+func TestARestoredStoreGoesOnAndTheHistoryThatItLeftStaysForKeep(t *testing.T) {
+	old := newWorld(t, 1).newMachine()
+	good := old.putAndSend("t", 20)
+	mistaken := old.putAndSend("mistake", 20)
+	old.sendAll() // which merges the chunks on both sides of the fork
+	old.stop()
+	old.pass(3 * keep) // The time for which a history is kept starts when it is left.
+
+	m, err := old.restore("", good.at)
+	check(t, err)
+	m.sendAll()
+	later := m.putAndSend("t", 5)
+	m.pass(keep - time.Hour)
+	m.sendAll()
+	if m.bases() != 1 || len(m.histories()) != 2 {
+		t.Fatalf("there are %d bases, and the spans %+v", m.bases(), m.spans())
+	}
+	m.wantMoments(good, mistaken, later)
+	m.wantCurrent()
+	check(t, m.tryMoment(m.histories()[0], moment{messages: mistaken.messages}))
+
+	m.erase("t") // for a base that needs nothing from before the fork
+	m.sendAll()
+	m.pass(keep)
+	m.sendAll()
+	m.wantCurrent()
+	if m.holds("mistake") || len(m.histories()) != 1 {
+		t.Errorf("the history that was left is still there: %+v", m.spans())
+	}
+}
+
+func TestACopyThatIsWrittenToBesideTheStoreHarmsNeither(t *testing.T) {
+	m := newWorld(t, 1).newMachine()
+	shared := m.putAndSend("t", 10)
+	stray := m.copy()
+	var mine, theirs moment
+	for range 12 {
+		theirs = stray.putAndSend("stray", 1)
+		mine = m.putAndSend("t", 1)
+	}
+	for range 2 {
+		m.pass(time.Hour)
+		stray.sendAll()
+		m.sendAll()
+	}
+	m.wantWhole()
+	m.wantMoments(shared)
+	wantError(t, m.tryMoment("", moment{}), archive.ErrAmbiguous)
+	wantError(t, m.tryMoment("", mine), archive.ErrAmbiguous)
+	// The store is still in its first timeline, and the copy in a second.
+	for _, name := range m.histories() {
+		check(t, m.tryMoment(name, map[byte]moment{'1': mine, '2': theirs}[name[0]]))
+	}
+}
+
+func TestAnIdleStoreWhoseBackupACopyHasExpiredSendsItAgain(t *testing.T) {
+	m := newWorld(t, 1).newMachine()
+	m.putAndSend("t", 3)
+	stray := m.copy()
+	mine := m.putAndSend("t", 3)
+	stray.putAndSend("stray", 1)
+	stray.pass(2 * keep)
+	stray.putAndSend("stray", 1)
+	stray.sendAll()
+	m.pass(time.Hour)
+	m.sendAll()
+	check(t, m.tryMoment(m.histories()[1], moment{messages: mine.messages}))
+}
+
+func TestACopyThatHasRolledAndAStoreThatHasNotShareNoBase(t *testing.T) {
+	w := newWorld(t, 1)
+	m := w.emptyMachine()
+	m.open()
+	m.put("t", 5)
+	rolled := m.copy()
+	rolled.compact()
+	rolled.send()
+	m.putAndSend("t", 3)
+	m.wantCurrent()
+}
+
+func TestAPowerCutThatTakesSentWritesStartsAHistory(t *testing.T) {
+	m := newWorld(t, 1).emptyMachine()
+	m.config.Async = true
+	m.open()
+	m.putAndSend("t", 3)
+	check(t, m.Sync(t.Context()))
+	lost := m.putAndSend("lost", 3)
+	after := m.emptyMachine()
+	after.config.FS = m.disk.PowerCutKeeping(0)
+	after.open()
+	after.putAndSend("t", 3)
+	after.wantCurrent()
+	after.wantMoments(lost)
+	if len(m.histories()) != 2 {
+		t.Errorf("the spans are %+v", m.spans())
+	}
+}
+
+func TestAWriterNoticesThatTheLogHasBeenReplaced(t *testing.T) {
+	m := newWorld(t, 1).newMachine()
+	m.putAndSend("t", 3)
+	other := m.copy()
+	other.put("t", 1)
+	left := m.putAndSend("t", 6)
+	other.closeStore()
+	m.closeStore()
+	for path, data := range other.disk.Files() {
+		check(t, vfs.MakeDir(m.disk, filepath.Dir(path)))
+		check(t, vfs.WriteFile(m.disk, path, data))
+	}
+	m.send()
+	m.open()
+	mine := m.moment()
+	check(t, m.tryMoment(m.histories()[1], moment{messages: mine.messages}))
+	check(t, m.tryMoment(m.histories()[0], left))
+}
+
+func TestTwoWritersOfOneStoreShareABaseAndMergeEachOthersChunks(t *testing.T) {
+	m := newWorld(t, 1).newMachine()
+	second := m.newWriter(m.writerConfig())
+	var moments []moment
+	for i := range 100 {
+		m.put("t", 1)
+		moments = append(moments, m.moment())
+		if i%2 == 0 {
+			m.send()
+		}
+		if i%3 == 0 {
+			check(t, second.SendChunks(t.Context()))
+		}
+	}
+	for range 3 {
+		m.pass(time.Hour)
+		check(t, second.SendAll(t.Context()))
+		m.sendAll()
+	}
+	m.wantMoments(moments[0], moments[37], moments[98])
+	m.wantCurrent()
+	if chunks := len(m.keys("log/")); chunks > 25 || m.bases() != 1 || len(m.spans()) != 1 {
+		t.Errorf("there are %d chunks, %d bases and the spans %+v", chunks, m.bases(), m.spans())
+	}
+}
+
+func TestChunksBasesAndUpkeepRunBesideEachOtherAndTheStore(t *testing.T) {
+	m := newWorld(t, 1).emptyMachine()
+	m.disk.MapsOnlyToRead = true // The race detector would take a simulated mapping for memory that the two share.
+	m.open()
+	m.send()
+	f := archive.NewFollower(m.writer)
+	for range 30 {
+		var steps sync.WaitGroup
+		steps.Go(func() { _ = f.Tick(t.Context()) }) // The outcome is checked below.
+		steps.Go(func() { f.Tend(t.Context()) })
+		steps.Go(func() { _ = m.writer.OpenSegments() })
+		m.put("t", 5)
+		if m.intN(4) == 0 {
+			m.erase("t")
+		}
+		steps.Wait()
+		m.pass(40 * time.Minute)
+	}
+	m.sendAll()
+	m.wantCurrent()
+	if _, err := m.source().Restore(t.Context(), m.config, "", commitlog.Never); err == nil {
+		t.Error("a restore has overwritten the store")
+	}
+}
+
+func TestAChunkThatHasNotRolledDoesNotFollowABaseThatHas(t *testing.T) {
+	m := newWorld(t, 1).newMachine()
+	m.putAndSend("t", 5)
+	rolled := m.copy()
+	rolled.compact()
+	rolled.slack = -1 << 30 // so that a base is due
+	rolled.send()
+	m.putAndSend("t", 3)
+	if m.bases() != 2 {
+		t.Fatalf("there are %d bases", m.bases())
+	}
+	m.wantCurrent()
+}
