@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"math"
@@ -641,5 +642,24 @@ func TestAFeedPaysOnceForEachExpiredMessageWithoutAMark(t *testing.T) {
 			}
 		})
 		wantSame(t, "messages", found, messages)
+	}
+}
+
+func TestALargeStoresErasureTakesAKeyFromTheOrderOfKeys(t *testing.T) {
+	disk, secret := simfs.New(1, 1<<20), []byte("a secret key")
+	r := open(t, disk, "/s", async, func(c *Config) { c.TidyingBytes = 0 })
+	r.configure(map[string]string{"cleanup.policy": "compact"})
+	r.put(2, func(i int) commitlog.Record {
+		m := inRoom(0)
+		m.Key = secret[i*len(secret):]
+		return m
+	})
+	check(t, r.Checkpoint(t.Context()))
+	_, err := r.cleaner.DeleteKey(t.Context(), room(0), secret)
+	check(t, errors.Join(err, r.cleaner.Erase(t.Context())))
+	for path, contents := range disk.Files() {
+		if bytes.Contains(contents, secret) {
+			t.Errorf("%s has the key", path)
+		}
 	}
 }

@@ -58,22 +58,23 @@ func TestAMessageGoesAtTheInstantOfItsExpiry(t *testing.T) {
 }
 
 func TestALoopGetsNoMessageThatHasExpiredMeanwhile(t *testing.T) {
+	const pause = 20 * time.Millisecond // so short that a group does not read the page again
 	inBubble(t, func(t *testing.T, s *testStore) {
 		fill := func(queue string) {
-			s.putBatch("t", queue, text("0"), text("1"), expiring("k", "2", 1500*time.Millisecond), text("3"))
+			s.putBatch("t", queue, text("0"), text("1"), expiring("k", "2", 30*time.Millisecond), text("3"))
 		}
 		fill("read")
 		var bodies []string
 		for r, err := range s.Queue("t", "read").Read(t.Context(), 0) {
 			check(t, err)
 			bodies = append(bodies, string(r.Body))
-			time.Sleep(time.Second)
+			time.Sleep(pause)
 		}
 		wantEqual(t, "Read", bodies, []string{"0", "1", "3"})
 
 		check(t, s.Queue("t", "read").Delete(t.Context()))
 		fill("q")
-		g := startGroup(t, s.Topic("t"), braid.GroupOptions{}, slowly(time.Second))
+		g := startGroup(t, s.Topic("t"), braid.GroupOptions{}, slowly(pause))
 		advance(time.Minute)
 		g.want("a group", "t/q#0", "t/q#1", "t/q#3")
 		g.stop()
