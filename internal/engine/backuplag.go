@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"errors"
 	"fmt"
 	"time"
 
@@ -58,14 +57,15 @@ func (e *Engine) storedAtAfter(end commitlog.Position) commitlog.Stamp {
 
 // health returns what is wrong with the backup, if there is one.
 func (b *BackupStats) health() error {
+	// A backup that has been stopped looks like one that has died, so only the operator can end the report.
+	const remedy = "if it has been stopped for good, remove the file " + backupstatus.FileName
 	switch {
 	case b == nil:
 		return nil
 	case b.Failing:
-		return errors.New("the backup is failing: " + b.LastError)
+		return fmt.Errorf("the backup is failing: %s; %s", b.LastError, remedy)
 	case b.Lag > maxHealthyBackupLag:
-		return fmt.Errorf("the backup is %v behind; if it has been stopped for good, remove the file %s",
-			b.Lag.Round(time.Second), backupstatus.FileName)
+		return fmt.Errorf("the backup is %v behind; %s", b.Lag.Round(time.Second), remedy)
 	}
 	return nil
 }

@@ -380,16 +380,16 @@ func (c *call) printFamilies(families []*dto.MetricFamily) error {
 
 const healthTimeout = 2 * time.Second
 
-// health returns the first sign that a store is not healthy: from its stats, from a measurement that failed with
-// measureErr, or from the application that has it open.
+// health returns the gravest sign that a store is not healthy: from its stats, from a measurement that failed with
+// measureErr, or from the application that has it open. So a backup that is behind hides no damage and no failed sync.
 func (c *call) health(stats braid.Stats, measureErr error) error {
-	if stats.Health != nil {
+	if errors.Is(stats.Health, braid.ErrDamaged) {
 		return stats.Health
 	}
 	if measureErr != nil {
 		return measureErr
 	}
-	return c.liveHealth()
+	return cmp.Or(c.liveHealth(), stats.Health)
 }
 
 // liveHealth returns what is wrong in the application that has the store open, such as a failed sync,
