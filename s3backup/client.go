@@ -179,7 +179,11 @@ func (c *client) nextPage(ctx context.Context, pages *s3.ListObjectsV2Paginator)
 	ctx, cancel := context.WithTimeout(ctx, stallTimeout)
 	defer cancel()
 	page, err := pages.NextPage(ctx)
-	return page, c.explain(ctx, "list", err)
+	if err = c.explain(ctx, "list", err); errors.Is(err, ErrMissing) {
+		// The server has taken the bucket's name for a key, so nothing is missing from a backup.
+		return nil, fmt.Errorf("list: %w there; leave the bucket's name out of AWS_ENDPOINT_URL", ErrNoBucket)
+	}
+	return page, err
 }
 
 // Delete implements archive.Bucket.
@@ -196,8 +200,8 @@ func (c *client) Delete(ctx context.Context, key string) error {
 var (
 	// plainWord matches the codes that S3 has for its errors.
 	plainWord = regexp.MustCompile(`^[A-Z][a-zA-Z0-9]{1,39}$`)
-	// userInfo matches the name and the password in a URL.
-	userInfo = regexp.MustCompile(`//[^/\s]*@`)
+	// userInfo matches a quoted URL up to the end of its password, even if it is malformed.
+	userInfo = regexp.MustCompile("[^\\s\"`]*@")
 	// deniedCodes come with status 400.
 	deniedCodes = []string{"ExpiredToken", "InvalidToken", "AuthorizationHeaderMalformed"}
 )
@@ -220,7 +224,7 @@ func (c *client) explain(ctx context.Context, request string, err error) error {
 		if unsent, ok := errors.AsType[*smithyhttp.RequestSendError](err); ok {
 			err = unsent.Err
 		}
-		return fmt.Errorf("%s: %s", request, userInfo.ReplaceAllString(err.Error(), "//"))
+		return fmt.Errorf("%s: %s", request, userInfo.ReplaceAllString(err.Error(), ""))
 	}
 	status, code := answer.HTTPStatusCode(), ""
 	if api, ok := errors.AsType[smithy.APIError](err); ok && plainWord.MatchString(api.ErrorCode()) {

@@ -78,13 +78,13 @@ func (o *Options) writer(dir string, bucket archive.Bucket) (*archive.Writer, er
 	if o.Keep < 0 {
 		return nil, errs.Invalidf("the time to keep is negative")
 	}
-	encrypt, err := encrypterFor(o.Recipients)
+	encrypt, recipients, err := encrypterFor(o.Recipients)
 	if err != nil {
 		return nil, err
 	}
 	return archive.NewWriter(archive.Config{
 		Store: o.config(dir), Bucket: bucket, Keep: cmp.Or(o.Keep, DefaultKeep),
-		Encrypt: encrypt, Recipients: o.Recipients,
+		Encrypt: encrypt, Recipients: recipients,
 	})
 }
 

@@ -187,6 +187,33 @@ func TestEachMistakeIsNamedOnAnyServer(t *testing.T) {
 	wantError(t, restore(address, ""), s3backup.ErrDenied)
 }
 
+func TestAnEndpointThatNamesTheBucketIsNotTakenForDamage(t *testing.T) {
+	server := buckettest.Serve(t)
+	server.Use(t)
+	t.Setenv("AWS_ENDPOINT_URL", server.URL+"/"+buckettest.BucketName)
+	_, err := s3backup.List(t.Context(), buckettest.NewAddress(), s3backup.Options{})
+	wantError(t, err, s3backup.ErrNoBucket)
+}
+
+func TestKeysAreKnownHoweverTheyWereSaved(t *testing.T) {
+	buckettest.Serve(t).Use(t)
+	_, dir := newStore(t)
+	address := buckettest.NewAddress()
+	identity, err := age.GenerateX25519Identity()
+	check(t, err)
+	for _, form := range []string{"%s\n", "%s", "\ufeff# a comment\r\n \r\n  %s\t\r\n"} {
+		opts := s3backup.Options{
+			Recipients: []string{fmt.Sprintf(form, identity.Recipient())}, Identities: fmt.Sprintf(form, identity),
+		}
+		_, err = s3backup.Backup(t.Context(), dir, address, opts)
+		check(t, err)
+		_, err = s3backup.Verify(t.Context(), address, opts)
+		check(t, err)
+	}
+	_, err = s3backup.Backup(t.Context(), dir, buckettest.NewAddress(), s3backup.Options{Recipients: []string{" \n"}})
+	wantError(t, err, braid.ErrInvalid)
+}
+
 func TestNoSecretAppearsInALogOrAnError(t *testing.T) {
 	server := buckettest.Serve(t)
 	server.Use(t)
@@ -219,6 +246,8 @@ func TestNoSecretAppearsInALogOrAnError(t *testing.T) {
 	defer dropping.Close()
 	t.Setenv("AWS_MAX_ATTEMPTS", "1")
 	t.Setenv("AWS_ENDPOINT_URL", strings.Replace(dropping.URL, "//", "//hush-name:hush-word@", 1))
+	note(s3backup.List(t.Context(), address, opts))
+	t.Setenv("AWS_ENDPOINT_URL", strings.Replace(dropping.URL, "http://", "hush-name:hush-word@", 1))
 	note(s3backup.List(t.Context(), address, opts))
 
 	if got := text.String(); strings.Contains(got, "hush") || strings.Contains(got, identity.String()[16:40]) {

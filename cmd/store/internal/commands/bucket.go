@@ -1,14 +1,17 @@
 package commands
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"strings"
 	"time"
 
 	"github.com/braidlog/braid/cmd/store/internal/cmdline"
 	"github.com/braidlog/braid/cmd/store/internal/exit"
+	"github.com/braidlog/braid/cmd/store/internal/textinput"
 	"github.com/braidlog/braid/cmd/store/internal/timetext"
 	"github.com/braidlog/braid/s3backup"
 )
@@ -57,15 +60,29 @@ func (c *call) bucketOptions() (s3backup.Options, error) {
 	if strings.Contains(strings.ToUpper(identityFlag.Of(c)), "AGE-SECRET-KEY-") {
 		return opts, c.Usagef("--identity takes the path of a file, and not the key itself")
 	}
-	text, err := os.ReadFile(identityFlag.Of(c))
-	if err == nil && len(text) == 0 {
-		err = errors.New("the file is empty")
-	}
+	text, err := readIdentities(identityFlag.Of(c))
 	if err != nil {
 		return opts, exit.Error(exit.Usage, fmt.Errorf("--identity: %w", err), "")
 	}
-	opts.Identities = string(text)
+	opts.Identities = text
 	return opts, nil
+}
+
+// readIdentities takes any encoding that package textinput does, since PowerShell saves age-keygen's output as UTF-16.
+func readIdentities(path string) (string, error) {
+	saved, err := os.ReadFile(path)
+	if err != nil {
+		return "", err
+	}
+	decoded, err := textinput.Decode(bytes.NewReader(saved), textinput.Syntax)
+	if err != nil {
+		return "", err
+	}
+	text, err := io.ReadAll(decoded)
+	if err == nil && len(text) == 0 {
+		return "", errors.New("the file is empty")
+	}
+	return string(text), err
 }
 
 var bucketHints = []struct {
