@@ -116,6 +116,11 @@ type branch struct {
 	firstPut    time.Time       // by the bucket's
 }
 
+// branches returns what each of two histories has that the other lacks.
+func branches(a, b *history) (ofA, ofB branch) {
+	return a.branchFrom(b), b.branchFrom(a)
+}
+
 func (h *history) branchFrom(other *history) branch {
 	br := branch{first: commitlog.Never, last: commitlog.NoStamp}
 	add := func(first, last commitlog.Stamp, putAt time.Time) {

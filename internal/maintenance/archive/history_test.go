@@ -202,3 +202,14 @@ func TestAChunkThatHasNotRolledDoesNotFollowABaseThatHas(t *testing.T) {
 	}
 	m.wantCurrent()
 }
+
+func TestOneWriteToACopyDoesNotReplaceAStoreThatGoesOn(t *testing.T) {
+	m := newWorld(t, 1).newMachine()
+	m.putAndSend("t", 3)
+	trial := m.copy()
+	before := m.putAndSend("t", 3)
+	trial.putAndSend("trial", 1)
+	m.putAndSend("t", 3)
+	wantError(t, m.tryMoment("", moment{}), archive.ErrAmbiguous)
+	m.wantMoments(before)
+}

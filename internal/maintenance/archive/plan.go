@@ -28,8 +28,7 @@ func (c *catalog) chooseHistory(name string, until commitlog.Stamp) (*history, e
 		}
 	}
 	for _, other := range all {
-		a, b := live.branchFrom(other), other.branchFrom(live)
-		if bothBegun := max(a.first, b.first); bothBegun <= until && bothBegun < min(a.last, b.last) {
+		if a, b := branches(live, other); a.isRivalOf(b, until) || b.isRivalOf(a, until) {
 			return nil, fmt.Errorf("%w: choose %s or %s", ErrAmbiguous, live.head.Timeline, other.head.Timeline)
 		}
 	}
@@ -39,11 +38,19 @@ func (c *catalog) chooseHistory(name string, until commitlog.Stamp) (*history, e
 // replaces reports whether a history, rather than another, was the live one at a time. Of two branches, that is the
 // earlier until the later begins.
 func (h *history) replaces(other *history, at commitlog.Stamp) bool {
-	mine, theirs := h.branchFrom(other).first, other.branchFrom(h).first
-	if mine > theirs {
-		return mine <= at
+	mine, theirs := branches(h, other)
+	if mine.first > theirs.first {
+		return mine.first <= at
 	}
-	return mine < theirs && theirs > at
+	return mine.first < theirs.first && theirs.first > at
+}
+
+// isRivalOf reports whether a branch has begun by a time, and after another, which yet it cannot have replaced.
+func (br branch) isRivalOf(earlier branch, at commitlog.Stamp) bool {
+	if br.first > at || br.first < earlier.first {
+		return false
+	}
+	return br.first < earlier.last
 }
 
 // historyNamed finds a history by its last timeline. A history's name changes whenever the store is opened and written
