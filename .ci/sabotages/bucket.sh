@@ -14,7 +14,7 @@ sabotage "the base after an erasure" $archive/tail.go 's/c.endsErasure || batch.
 sabotage "the base that carries a hold" $archive/writer.go 's/if newHold {/if false \&\& newHold {/' TestARestoreKeepsAHoldThatBeganAfterTheFirstBase ./$archive
 sabotage "keeping a base until its successor is old" $archive/upkeep.go 's/if r.isOld(run.base.putAt()) {/if true {/' TestErasedBytesLeaveTheBucketAfterKeepAndNoSooner ./$archive
 sabotage "keeping the newest history" $archive/upkeep.go 's/if i == 0 || /if i < 0 || /' TestTheNewestStateAlwaysStays ./$archive
-sabotage "keeping a history from when it was left" $archive/upkeep.go 's/later(h.lastPut(), all\[0\].branchFrom(h).firstPut)/h.lastPut()/' TestARestoredStoreGoesOnAndTheHistoryThatItLeftStaysForKeep ./$archive
+sabotage "keeping a history from when it was left" $archive/upkeep.go 's/all\[0\].branchFrom(h).firstPutFrom(h.lastPut())/h.lastPut()/' TestARestoredStoreGoesOnAndTheHistoryThatItLeftStaysForKeep ./$archive
 sabotage "the bucket's clock in the upkeep" $archive/upkeep.go 's/own := c.historyTo(/c.now = w.config.Store.Now(); &/' TestUpkeepGoesByTheBucketsClock ./$archive
 sabotage "the wait before a merged chunk is deleted" $archive/upkeep.go 's/c.now.Sub(ch.PutAt) >= grace/true/' TestMergedChunksStayLongEnoughForARestoreThatHasListedThem ./$archive
 sabotage "the bound on the segments that a backup keeps open" $archive/segments.go 's/maxOpenSegments = 4/maxOpenSegments = 400/' TestAnOutageShowsInTheHealthAndKeepsFewFilesForAShortTime ./$archive

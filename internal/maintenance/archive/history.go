@@ -113,7 +113,15 @@ func later(a, b time.Time) time.Time {
 // A branch is the part of one history that another lacks.
 type branch struct {
 	first, last commitlog.Stamp // by the store's clock
-	firstPut    time.Time       // by the bucket's
+	puts        []time.Time     // of its objects by the bucket's, in order
+}
+
+// firstPutFrom returns the time of the branch's first put from a time on, or that time if there is none.
+func (br branch) firstPutFrom(from time.Time) time.Time {
+	if i, _ := slices.BinarySearchFunc(br.puts, from, time.Time.Compare); i < len(br.puts) {
+		return br.puts[i]
+	}
+	return from
 }
 
 // branches returns what each of two histories has that the other lacks.
@@ -126,9 +134,7 @@ func (h *history) branchFrom(other *history) branch {
 	add := func(first, last commitlog.Stamp, putAt time.Time) {
 		br.first = min(br.first, first)
 		br.last = max(br.last, last)
-		if br.firstPut.IsZero() || putAt.Before(br.firstPut) {
-			br.firstPut = putAt
-		}
+		br.puts = append(br.puts, putAt)
 	}
 	for _, c := range h.chunks {
 		if !other.has(h.endOf(c)) {
@@ -141,6 +147,7 @@ func (h *history) branchFrom(other *history) branch {
 			add(b.TakenAt, b.StoredAt, b.putAt())
 		}
 	}
+	slices.SortFunc(br.puts, time.Time.Compare)
 	return br
 }
 

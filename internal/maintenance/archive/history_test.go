@@ -213,3 +213,29 @@ func TestOneWriteToACopyDoesNotReplaceAStoreThatGoesOn(t *testing.T) {
 	wantError(t, m.tryMoment("", moment{}), archive.ErrAmbiguous)
 	m.wantMoments(before)
 }
+
+func TestAHistoryStaysForKeepAfterARestoreHasGoneBackToTheOneBefore(t *testing.T) {
+	first := newWorld(t, 1).newMachine()
+	early := first.putAndSend("t", 3)
+	late := first.putAndSend("t", 3)
+	first.stop()
+	second, err := first.restore("", early.at)
+	check(t, err)
+	second.putAndSend("second", 3)
+	second.pass(keep - time.Hour)
+	left := second.moment()
+	second.stop()
+	name := first.histories()[1]
+
+	third, err := first.restore("", late.at)
+	check(t, err)
+	third.putAndSend("t", 1)
+	third.pass(keep - time.Hour)
+	third.sendAll()
+	check(t, third.tryMoment(name, left))
+	third.pass(time.Hour)
+	third.sendAll()
+	if third.holds("second") {
+		t.Errorf("the history that was left is still there: %+v", third.spans())
+	}
+}

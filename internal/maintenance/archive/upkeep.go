@@ -119,15 +119,15 @@ func (r *retention) add(h *history) {
 
 // needless returns the objects to delete, in an order after each step of which the bucket is whole.
 //
-// The newest history stays, and so does the writer's own. Any other stays for keep after it was last written to, or
-// was left for the newest.
+// The newest history stays, and so does the writer's own. Any other stays for keep after it was left, which is when
+// the newest was first written to after it.
 func (c *catalog) needless(own *history, keep time.Duration) []Object {
 	r := retention{catalog: c, keep: keep, needed: map[string]bool{}}
 	r.add(own)
 	live := []*history{own}
 	all := c.histories()
 	for i, h := range all {
-		if i == 0 || !r.isOld(later(h.lastPut(), all[0].branchFrom(h).firstPut)) {
+		if i == 0 || !r.isOld(all[0].branchFrom(h).firstPutFrom(h.lastPut())) {
 			r.add(h)
 			live = append(live, h)
 		}
