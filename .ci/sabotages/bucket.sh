@@ -6,7 +6,7 @@ sabotage "the second fetch of an object that broke off" $archive/object.go 's/re
 sabotage "the finding of a hole among the chunks" $archive/history.go 's/from > reach && !expired {/false {/' TestEachMissingOrAlteredObjectIsNamed ./$archive
 sabotage "a base's need of a chunk that has rolled with it" $archive/history.go 's/ || rest\[0\].start < b.End {/ {/' TestAChunkThatHasNotRolledDoesNotFollowABaseThatHas ./$archive
 sabotage "the time up to which a gap had not begun" $archive/history.go 's/next.LastSeen.End == r.end {/false {/' TestTheSecondBeforeIsRestoredEvenIfTheDeletionItselfIsNeverSeen ./$archive
-sabotage "the refusal of histories that were written side by side" $archive/plan.go 's/return br.first < earlier.last/return false/' TestACopyThatIsWrittenToBesideTheStoreHarmsNeither ./$archive
+sabotage "the refusal of histories that were written side by side" $archive/plan.go 's/return br.first < earlier.last ||/return false ||/' TestACopyThatIsWrittenToBesideTheStoreHarmsNeither ./$archive
 sabotage "the check of a record before it is sent" commitlog/batches.go 's/if !ok || !f\[:size\].intact(salt, at) {/if !ok {/' TestDamageIsNotSentAndARepairGetsANewBase ./$archive
 sabotage "the check of a file before it is sent" $archive/base.go 's/Visitor{Record: visit}); err != nil {/Visitor{Record: visit}); false {/' TestDamageIsNotSentAndARepairGetsANewBase ./$archive
 sabotage "noticing that the log has been replaced" $archive/tail.go 's/if t.anchor == nil {/if true {/' TestAWriterNoticesThatTheLogHasBeenReplaced ./$archive

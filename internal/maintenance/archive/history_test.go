@@ -239,3 +239,20 @@ func TestAHistoryStaysForKeepAfterARestoreHasGoneBackToTheOneBefore(t *testing.T
 		t.Errorf("the history that was left is still there: %+v", third.spans())
 	}
 }
+
+func TestAWrongClockDoesNotBringBackAHistoryThatWasLeft(t *testing.T) {
+	w := newWorld(t, 1)
+	old := w.emptyMachine()
+	var leap time.Duration
+	old.config.Now = func() time.Time { return w.now().Add(leap) }
+	old.open()
+	good := old.putAndSend("t", 3)
+	leap = 365 * 24 * time.Hour
+	old.putAndSend("mistake", 3)
+	old.stop()
+	m, err := w.restore("", good.at.Add(-time.Second))
+	check(t, err)
+	newest := moment{messages: m.putAndSend("t", 3).messages}
+	wantError(t, m.tryMoment("", newest), archive.ErrAmbiguous)
+	check(t, m.tryMoment(m.histories()[1], newest))
+}

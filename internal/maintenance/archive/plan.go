@@ -45,12 +45,13 @@ func (h *history) replaces(other *history, at commitlog.Stamp) bool {
 	return mine.first < theirs.first && theirs.first > at
 }
 
-// isRivalOf reports whether a branch has begun by a time, and after another, which yet it cannot have replaced.
+// isRivalOf reports whether a branch has begun by a time, and after another, which yet it cannot be taken to have
+// replaced. Either the other was still written to, or the bucket's clock has them in the opposite order.
 func (br branch) isRivalOf(earlier branch, at commitlog.Stamp) bool {
-	if br.first > at || br.first < earlier.first {
+	if len(br.puts) == 0 || len(earlier.puts) == 0 || br.first > at || br.first < earlier.first {
 		return false
 	}
-	return br.first < earlier.last
+	return br.first < earlier.last || br.puts[len(br.puts)-1].Before(earlier.puts[0])
 }
 
 // historyNamed finds a history by its last timeline. A history's name changes whenever the store is opened and written
