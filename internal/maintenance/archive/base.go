@@ -247,7 +247,7 @@ func (l *local) logBytes() (bytes int64) {
 }
 
 // putManifest describes a base and puts the description, unless that has been done.
-func (w *Writer) putManifest(ctx context.Context, u *upload) error {
+func (w *Writer) putManifest(ctx context.Context, u *upload) (err error) {
 	if u.manifest != nil {
 		return nil
 	}
@@ -257,6 +257,11 @@ func (w *Writer) putManifest(ctx context.Context, u *upload) error {
 	}
 	for i := len(u.lineage) - 2; i >= 0 && len(m.Ancestors) < maxAncestors; i-- {
 		m.Ancestors = append(m.Ancestors, u.lineage[i])
+	}
+	if !u.unbroken {
+		if m.Starts, err = u.startTimes(len(m.Ancestors)); err != nil {
+			return err
+		}
 	}
 	if err := u.describe(m, w.config.PieceBytes); err != nil {
 		return err

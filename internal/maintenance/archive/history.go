@@ -112,8 +112,9 @@ func later(a, b time.Time) time.Time {
 
 // A branch is the part of one history that another lacks.
 type branch struct {
-	first, last commitlog.Stamp // by the store's clock
-	puts        []time.Time     // of its objects by the bucket's, in order
+	first, last commitlog.Stamp   // by the store's clock
+	puts        []time.Time       // of its objects by the bucket's, in order
+	starts      []commitlog.Stamp // that its bases give
 }
 
 // firstPutFrom returns the time of the branch's first put from a time on, or that time if there is none.
@@ -126,7 +127,20 @@ func (br branch) firstPutFrom(from time.Time) time.Time {
 
 // branches returns what each of two histories has that the other lacks.
 func branches(a, b *history) (ofA, ofB branch) {
-	return a.branchFrom(b), b.branchFrom(a)
+	ofA, ofB = a.branchFrom(b), b.branchFrom(a)
+	ofA.backdate(ofB.last)
+	ofB.backdate(ofA.last)
+	return ofA, ofB
+}
+
+// backdate has a branch begin with the first of its timelines that began after a time, even if no chunk has that. An
+// earlier timeline may be shared, or a restore's own.
+func (br *branch) backdate(after commitlog.Stamp) {
+	for _, start := range br.starts {
+		if start > after {
+			br.first = min(br.first, start)
+		}
+	}
 }
 
 func (h *history) branchFrom(other *history) branch {
@@ -145,6 +159,7 @@ func (h *history) branchFrom(other *history) branch {
 		// The records that a restore adds have the time that it went back to, so they do not say when it was.
 		if b.manifest != nil && !other.has(b.point) {
 			add(b.TakenAt, b.StoredAt, b.putAt())
+			br.starts = append(br.starts, b.Starts...)
 		}
 	}
 	slices.SortFunc(br.puts, time.Time.Compare)

@@ -256,3 +256,20 @@ func TestAWrongClockDoesNotBringBackAHistoryThatWasLeft(t *testing.T) {
 	wantError(t, m.tryMoment("", newest), archive.ErrAmbiguous)
 	check(t, m.tryMoment(m.histories()[1], newest))
 }
+
+func TestAHistoryCountsFromItsFirstWriteThoughOnlyALaterBaseHasThat(t *testing.T) {
+	old := newWorld(t, 1).newMachine()
+	good := old.putAndSend("t", 3)
+	mistaken := old.putAndSend("mistake", 3)
+	old.stop()
+	m, err := old.restore("", good.at)
+	check(t, err)
+	m.put("t", 3)
+	unsent := m.moment()
+	m.reopen()
+	m.put("t", 3)
+	m.compact()
+	m.send()
+	m.wantMoments(good, mistaken, unsent)
+	m.wantCurrent()
+}

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/base/errs"
 	"github.com/braidlog/braid/internal/base/vfs"
 	"github.com/braidlog/braid/internal/engine"
 	"github.com/braidlog/braid/internal/maintenance/snapshot"
@@ -22,6 +23,7 @@ type local struct {
 	lastRepair commitlog.Position
 	// lineage has the point at which the log leaves each timeline, in order. The last is the end of its last record.
 	lineage []point
+	starts  []commitlog.Position // of the timelines' own records, in order
 }
 
 func takeLocal(ctx context.Context, c engine.Config) (*local, error) {
@@ -74,6 +76,7 @@ func (l *local) readLineage(ctx context.Context) (err error) {
 	var current timelineName
 	for _, t := range timelines {
 		l.lineage = append(l.lineage, point{current, max(t.ParentEnd, commitlog.Origin)})
+		l.starts = append(l.starts, t.Start)
 		current = timelineName{t.Number, t.ID}
 	}
 	end, err := l.parts.Log.BeforeSeal(l.End)
@@ -96,6 +99,22 @@ func (l *local) savedTimelines() (timelines []timeline.Timeline, upTo commitlog.
 		timelines = append(timelines, *span.Next)
 		last = span.Next.Number
 	}
+}
+
+// startTimes returns the times at which the last so many timelines began, the newest first. It leaves out those whose
+// records are damaged, which must not keep the chunks from going on.
+func (l *local) startTimes(timelines int) (times []commitlog.Stamp, _ error) {
+	var reader commitlog.Reader
+	var r commitlog.Record
+	for _, p := range slices.Backward(l.starts[len(l.starts)-timelines:]) {
+		err := reader.Use(l.parts.Log, func() error { return reader.Read(commitlog.Location{Position: p}, &r) })
+		if err == nil {
+			times = append(times, r.StoredAt)
+		} else if !errors.Is(err, errs.Damaged) && !errors.Is(err, commitlog.ErrCleaned) {
+			return nil, err
+		}
+	}
+	return times, nil
 }
 
 // head returns the end of the log's last record.

@@ -64,6 +64,8 @@ type manifest struct {
 	Hold       *clock.State       `json:"hold,omitempty"` // if expiry may be held
 	// Ancestors are the points at which the history has left its latest timelines, the newest first.
 	Ancestors []point `json:"ancestors"`
+	// Starts are the stored times at which the timelines after those began, if the base follows a gap.
+	Starts []commitlog.Stamp `json:"starts,omitempty"`
 	// Cleaned are the times to which the files cannot go back, in order.
 	Cleaned []interval `json:"cleaned"`
 	Files   []file     `json:"files"`
