@@ -4,3 +4,4 @@ sabotage "the wait for a rival history to begin" $archive/plan.go 's/br.first > 
 sabotage "keeping a history that was left for an older one" $archive/history.go 's/return br.puts\[i\]/return later(from, br.puts[min(i, 0)])/' TestAHistoryStaysForKeepAfterARestoreHasGoneBackToTheOneBefore ./$archive
 sabotage "the order of two histories in the bucket" $archive/plan.go 's/|| br.puts\[len/|| false \&\& br.puts[len/' TestAWrongClockDoesNotBringBackAHistoryThatWasLeft ./$archive
 sabotage "the start of a history that no chunk has" $archive/history.go 's/if start > after {/if false {/' TestAHistoryCountsFromItsFirstWriteThoughOnlyALaterBaseHasThat ./$archive
+sabotage "the refusal of a last chunk that is cut short" $archive/plan.go 's/if ok \&\& goesOn/if false \&\& ok \&\& goesOn/' TestALastChunkThatIsCutShortFailsOnlyTheRestoresThatNeedIt ./$archive

@@ -120,12 +120,12 @@ func catalogOf(objects []Object, now time.Time) *catalog {
 }
 
 func (c *catalog) addChunk(ch chunk, o Object) {
-	if ch.from.Timeline != ch.to.Timeline {
-		c.parents[ch.to.Timeline] = ch.from
-	}
 	if o.Bytes < ch.bytes()+framingBytes {
 		c.short = append(c.short, o)
 		return
+	}
+	if ch.from.Timeline != ch.to.Timeline {
+		c.parents[ch.to.Timeline] = ch.from
 	}
 	c.chunks = append(c.chunks, &listedChunk{ch, o})
 }

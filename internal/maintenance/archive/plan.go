@@ -74,6 +74,19 @@ func historyNamed(all []*history, name string) (*history, error) {
 	return found[0], nil
 }
 
+// checkEnd fails if a history went on before a time, in a chunk that has been cut short.
+func (c *catalog) checkEnd(h *history, until commitlog.Stamp) error {
+	for _, o := range c.short {
+		ch, ok := parseChunkKey(o.Key)
+		goesOn := ch.from == h.head || ch.to.Timeline == h.head.Timeline && ch.to.Position > h.head.Position
+		if ok && goesOn && ch.earliest <= until {
+			return fmt.Errorf("%w: %s is cut short; the times before %s can be restored",
+				ErrAltered, o.Key, formatStamp(ch.earliest))
+		}
+	}
+	return nil
+}
+
 // A plan is what a restore fetches.
 type plan struct {
 	run

@@ -53,6 +53,9 @@ func (s Source) restoreOnce(
 	if err != nil {
 		return backup.Report{}, err
 	}
+	if err := listed.checkEnd(h, until); err != nil {
+		return backup.Report{}, err
+	}
 	p, err := h.planFor(until, listed.now)
 	if err != nil {
 		return backup.Report{}, err

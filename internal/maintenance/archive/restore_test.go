@@ -239,9 +239,6 @@ func TestEachMissingOrAlteredObjectIsNamed(t *testing.T) {
 			if !errors.Is(errors.Join(append(report.Damage, err)...), want) {
 				t.Errorf("verify with %s %s: %v", key, what, err)
 			}
-			if key == chunks[len(chunks)-1] {
-				continue
-			}
 			for _, moment := range []moment{early, newest} {
 				if err := m.tryMoment("", moment); err != nil && !errors.Is(err, errs.Damaged) {
 					t.Errorf("restore with %s %s: %v", key, what, err)
@@ -436,4 +433,17 @@ func TestARepairOfWhatWasSentGetsANewBase(t *testing.T) {
 	m.putAndSend("t", 1)
 	m.wantCurrent()
 	m.wantMoments(before)
+}
+
+func TestALastChunkThatIsCutShortFailsOnlyTheRestoresThatNeedIt(t *testing.T) {
+	m := newWorld(t, 1).newMachine()
+	before := m.putAndSend("t", 3)
+	before.at = m.now()
+	m.reopen() // so that the chunk is all that shows its timeline
+	m.putAndSend("t", 1)
+	m.bucket.Tamper(m.keys("log/")[3], []byte("short"))
+	wantError(t, m.tryMoment("", moment{}), archive.ErrAltered)
+	m.wantMoments(before)
+	m.sendAll()
+	m.wantMoments(moment{messages: m.moment().messages})
 }
