@@ -5,3 +5,4 @@ sabotage "keeping a history that was left for an older one" $archive/history.go 
 sabotage "the order of two histories in the bucket" $archive/plan.go 's/|| br.puts\[len/|| false \&\& br.puts[len/' TestAWrongClockDoesNotBringBackAHistoryThatWasLeft ./$archive
 sabotage "the start of a history that no chunk has" $archive/history.go 's/if start > after {/if false {/' TestAHistoryCountsFromItsFirstWriteThoughOnlyALaterBaseHasThat ./$archive
 sabotage "the refusal of a last chunk that is cut short" $archive/plan.go 's/if ok \&\& goesOn/if false \&\& ok \&\& goesOn/' TestALastChunkThatIsCutShortFailsOnlyTheRestoresThatNeedIt ./$archive
+sabotage "the check of a label that has changed" $archive/writer.go 's/|| earlier != nil/|| false \&\& earlier != nil/' TestAWriterStopsOnceItsPrefixHasBeenEmptiedAndGivenToAnotherStore ./$archive

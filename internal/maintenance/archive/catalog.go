@@ -12,12 +12,12 @@ import (
 
 // A catalog is what one listing of the bucket shows. It passes over keys that are not a backup's.
 type catalog struct {
-	now      time.Time // by the bucket's clock
-	labelled bool
-	chunks   []*listedChunk // by their starts, and the longest first
-	bases    []*listedBase  // by their positions, and the oldest first
-	pieces   map[piece]Object
-	short    []Object // chunks and pieces that cannot hold what their keys say, and count as missing
+	now    time.Time      // by the bucket's clock
+	label  *Object        // nil if there is none
+	chunks []*listedChunk // by their starts, and the longest first
+	bases  []*listedBase  // by their positions, and the oldest first
+	pieces map[piece]Object
+	short  []Object // chunks and pieces that cannot hold what their keys say, and count as missing
 	// parents has the point from which each timeline goes on, where an object says so.
 	parents map[timelineName]point
 }
@@ -88,7 +88,9 @@ func catalogOf(objects []Object, now time.Time) *catalog {
 	c := &catalog{now: now, pieces: map[piece]Object{}, parents: map[timelineName]point{}}
 	bases := map[baseName]*listedBase{}
 	for _, o := range objects {
-		c.labelled = c.labelled || o.Key == labelKey
+		if o.Key == labelKey {
+			c.label = &o
+		}
 		if ch, ok := parseChunkKey(o.Key); ok {
 			c.addChunk(ch, o)
 		}

@@ -30,7 +30,7 @@ func (s Source) open(ctx context.Context) (label, *catalog, error) {
 	if err != nil {
 		return label{}, nil, err
 	}
-	if !c.labelled && len(c.chunks)+len(c.bases) == 0 {
+	if c.label == nil && len(c.chunks)+len(c.bases) == 0 {
 		return label{}, nil, ErrNoBackup
 	}
 	l, err := getLabel(ctx, s.Bucket)

@@ -37,11 +37,6 @@ func (w *Writer) Upkeep(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if !c.labelled {
-		if err := w.checkLabel(ctx); err != nil {
-			return err
-		}
-	}
 	logBytes, err := w.logBytes()
 	if err != nil {
 		return err

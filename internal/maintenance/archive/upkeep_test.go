@@ -197,3 +197,22 @@ func TestMergedChunksStayLongEnoughForARestoreThatHasListedThem(t *testing.T) {
 	m.wantMoments(middle)
 	m.wantCurrent()
 }
+
+func TestAWriterStopsOnceItsPrefixHasBeenEmptiedAndGivenToAnotherStore(t *testing.T) {
+	m := newWorld(t, 1).newMachine()
+	m.putAndSend("t", 3)
+	for _, key := range m.keys("") {
+		m.bucket.Tamper(key, nil)
+	}
+	other := m.newMachine()
+	other.putAndSend("other", 3)
+	keys := m.keys("")
+	m.pass(time.Hour)
+	wantError(t, m.writer.Upkeep(t.Context()), archive.ErrOtherBackup)
+	m.put("t", 1)
+	wantError(t, m.writer.SendChunks(t.Context()), archive.ErrOtherBackup)
+	if !slices.Equal(keys, m.keys("")) {
+		t.Errorf("the bucket now has %q", m.keys(""))
+	}
+	other.wantCurrent()
+}

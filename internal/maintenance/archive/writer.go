@@ -62,6 +62,7 @@ type Writer struct {
 
 	mu       sync.Mutex
 	catalog  *catalog // the last that was read
+	refusal  error    // set once the bucket has turned out to be another store's
 	progress progress
 	queued   *upload // a base that SendBase has yet to take up
 	bases    int     // that have been begun, and neither completed nor given up
@@ -140,6 +141,12 @@ func (w *Writer) CloseSegments() { w.segments.release() }
 // SendChunks sends all that the log has gained, and begins a base if one is due. It makes no request if there is
 // nothing to send.
 func (w *Writer) SendChunks(ctx context.Context) error {
+	w.mu.Lock()
+	refusal := w.refusal
+	w.mu.Unlock()
+	if refusal != nil {
+		return refusal
+	}
 	err := errLost
 	if w.tail != nil {
 		err = w.sendUpTo(ctx, maxPosition)
@@ -273,6 +280,7 @@ func (w *Writer) checkLabel(ctx context.Context) error {
 	return found.check(mine)
 }
 
+// readCatalog checks the label again if that has changed, since someone may have emptied the prefix for another store.
 func (w *Writer) readCatalog(ctx context.Context) (*catalog, error) {
 	w.mu.Lock()
 	earlier := w.catalog
@@ -281,8 +289,17 @@ func (w *Writer) readCatalog(ctx context.Context) (*catalog, error) {
 	if err != nil {
 		return nil, err
 	}
+	if c.label == nil || earlier != nil && (earlier.label == nil || !earlier.label.PutAt.Equal(c.label.PutAt)) {
+		err = w.checkLabel(ctx)
+	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	if isPermanent(err) {
+		w.refusal = err
+	}
+	if err != nil {
+		return nil, err
+	}
 	w.catalog = c
 	return c, nil
 }
