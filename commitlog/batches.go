@@ -1,5 +1,11 @@
 package commitlog
 
+import (
+	"errors"
+
+	"github.com/braidlog/braid/internal/base/vfs"
+)
+
 // This file serves those who carry the plain log elsewhere as bytes, and put it together again.
 
 // A Batch describes one whole batch of a plain segment.
@@ -67,6 +73,25 @@ func EncodeRoll(id StoreID, seal Position, at Stamp) (end, header []byte) {
 	r.encode(end, saltOf(id), seal, true)
 	next := NextBase(seal)
 	return append(end, saltOf(id).trailer(next)...), segmentHeader{id, next}.encode()
+}
+
+// AddRecord durably appends a batch of one record to a log that has no writer, and whose last segment is plain and ends
+// at a position.
+func (l *Log) AddRecord(end Position, r Record) error {
+	r.Location = Location{end, uint32(r.EncodedBytes())}
+	b := make([]byte, r.Size)
+	r.encode(b, l.salt, end, true)
+	segments := l.names()
+	last := segments[len(segments)-1]
+	file, err := l.fs.Open(l.path(last), vfs.ReadWrite)
+	if err != nil {
+		return err
+	}
+	_, err = file.WriteAt(b, int64(end-last.Base))
+	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
+		return err
+	}
+	return l.WriteDurableMark(r.End())
 }
 
 // ParseSegmentName is the inverse of Segment.String.

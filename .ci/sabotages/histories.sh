@@ -6,3 +6,4 @@ sabotage "the order of two histories in the bucket" $archive/plan.go 's/|| br.pu
 sabotage "the start of a history that no chunk has" $archive/history.go 's/if start > after {/if false {/' TestAHistoryCountsFromItsFirstWriteThoughOnlyALaterBaseHasThat ./$archive
 sabotage "the refusal of a last chunk that is cut short" $archive/plan.go 's/if ok \&\& goesOn/if false \&\& ok \&\& goesOn/' TestALastChunkThatIsCutShortFailsOnlyTheRestoresThatNeedIt ./$archive
 sabotage "the check of a label that has changed" $archive/writer.go 's/|| earlier != nil/|| false \&\& earlier != nil/' TestAWriterStopsOnceItsPrefixHasBeenEmptiedAndGivenToAnotherStore ./$archive
+sabotage "the date of a restored history" $archive/writer.go 's/max(c.earliest, began)/c.earliest/' TestAStoreThatWasRestoredToATimeIsTheNewestBeforeItIsWrittenTo ./$archive

@@ -273,3 +273,21 @@ func TestAHistoryCountsFromItsFirstWriteThoughOnlyALaterBaseHasThat(t *testing.T
 	m.wantMoments(good, mistaken, unsent)
 	m.wantCurrent()
 }
+
+func TestAStoreThatWasRestoredToATimeIsTheNewestBeforeItIsWrittenTo(t *testing.T) {
+	old := newWorld(t, 1).newMachine()
+	good := old.putAndSend("t", 3)
+	mistaken := old.putAndSend("mistake", 3)
+	old.stop()
+	old.pass(time.Minute)
+	m, err := old.restore("", good.at)
+	check(t, err)
+	m.send()
+	m.wantCurrent()
+	m.wantMoments(good, mistaken, m.moment())
+	m.putAndSend("t", 1)
+	m.wantCurrent()
+	if m.bases() != 1 {
+		t.Errorf("there are %d bases", m.bases())
+	}
+}

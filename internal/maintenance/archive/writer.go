@@ -190,6 +190,10 @@ func (w *Writer) sendUpTo(ctx context.Context, limit commitlog.Position) error {
 		case err != nil:
 			return err
 		}
+		// A timeline's record stands alone after a restore, and has the time that that went back to.
+		if c.from.Timeline != c.to.Timeline && next.anchorAt == c.start {
+			c.earliest = max(c.earliest, began)
+		}
 		if err := w.sendChunk(ctx, c); err != nil {
 			return err
 		}

@@ -10,6 +10,7 @@ import (
 	"github.com/braidlog/braid/internal/base/vfs"
 	"github.com/braidlog/braid/internal/engine"
 	"github.com/braidlog/braid/internal/engine/storedir"
+	"github.com/braidlog/braid/internal/view/timeline"
 )
 
 // RestoreFetched is Restore for a source that fetch first has to make, in an empty directory. The destination is the
@@ -60,7 +61,32 @@ func (j *job) restoreFetched(until commitlog.Stamp, fetch func(dir string) error
 	if err != nil {
 		return err
 	}
-	return j.restoreTo(at)
+	if until == commitlog.Never || at.corrections != nil { // Those start with a timeline.
+		return j.restoreTo(at)
+	}
+	return j.copyStore(at.end, func() error { return j.stageWithTimeline(at.end) })
+}
+
+// stageWithTimeline builds a log that begins a timeline at its end. That tells the store from an earlier state of its
+// source, so that its backup shows that it has gone back, even before it is written to.
+func (j *job) stageWithTimeline(end commitlog.Position) error {
+	staged, err := j.stage(end)
+	if err != nil || staged.timeline == 0 { // Only a writer can leave format 1.
+		return err
+	}
+	log, err := j.openLog(j.dest.Staged())
+	if err != nil {
+		return err
+	}
+	defer log.Close()
+	next := timeline.Timeline{Number: staged.timeline + 1, ID: timeline.ID(j.config.Random())}
+	if next.ParentEnd, err = log.BeforeSeal(end); err != nil {
+		return err
+	}
+	r := next.Record()
+	r.StoredAt = staged.at
+	r.Time = staged.at.Time()
+	return log.AddRecord(end, r)
 }
 
 // adopt links one of the job's own source's segments to a path, durably, and reports whether the system has links.
