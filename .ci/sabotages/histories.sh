@@ -7,3 +7,4 @@ sabotage "the start of a history that no chunk has" $archive/history.go 's/if st
 sabotage "the refusal of a last chunk that is cut short" $archive/plan.go 's/if ok \&\& goesOn/if false \&\& ok \&\& goesOn/' TestALastChunkThatIsCutShortFailsOnlyTheRestoresThatNeedIt ./$archive
 sabotage "the check of a label that has changed" $archive/writer.go 's/|| earlier != nil/|| false \&\& earlier != nil/' TestAWriterStopsOnceItsPrefixHasBeenEmptiedAndGivenToAnotherStore ./$archive
 sabotage "the date of a restored history" $archive/writer.go 's/max(c.earliest, began)/c.earliest/' TestAStoreThatWasRestoredToATimeIsTheNewestBeforeItIsWrittenTo ./$archive
+sabotage "going back to a history that was left" $archive/history.go 's/if c.earliest > c.latest {/if false {/' TestASecondRestoreToALaterTimeReplacesTheFirst ./$archive

@@ -115,6 +115,12 @@ type branch struct {
 	first, last commitlog.Stamp   // by the store's clock
 	puts        []time.Time       // of its objects by the bucket's, in order
 	starts      []commitlog.Stamp // that its bases give
+	comebacks   []comeback
+}
+
+// A comeback is the first backup of a store that was restored to a time.
+type comeback struct {
+	at, lastBefore commitlog.Stamp // the branch's last write before it
 }
 
 // firstPutFrom returns the time of the branch's first put from a time on, or that time if there is none.
@@ -125,12 +131,28 @@ func (br branch) firstPutFrom(from time.Time) time.Time {
 	return from
 }
 
-// branches returns what each of two histories has that the other lacks.
-func branches(a, b *history) (ofA, ofB branch) {
+// branches returns what each of two histories has that the other lacks, as that matters at a time.
+func branches(a, b *history, at commitlog.Stamp) (ofA, ofB branch) {
 	ofA, ofB = a.branchFrom(b), b.branchFrom(a)
-	ofA.backdate(ofB.last)
-	ofB.backdate(ofA.last)
+	lastOfA, lastOfB := ofA.last, ofB.last
+	ofA.backdate(lastOfB)
+	ofB.backdate(lastOfA)
+	ofA.splitAtComeback(lastOfB, at)
+	ofB.splitAtComeback(lastOfA, at)
 	return ofA, ofB
+}
+
+// splitAtComeback cuts a branch where a restore first went back to it after a time, and keeps the part that has another
+// time. What was written in between was not written beside it.
+func (br *branch) splitAtComeback(after, at commitlog.Stamp) {
+	i := slices.IndexFunc(br.comebacks, func(c comeback) bool { return c.at > after })
+	switch {
+	case i < 0:
+	case br.comebacks[i].at <= at:
+		br.first = br.comebacks[i].at
+	default:
+		br.last = br.comebacks[i].lastBefore
+	}
 }
 
 // backdate has a branch begin with the first of its timelines that began after a time, even if no chunk has that. An
@@ -151,9 +173,13 @@ func (h *history) branchFrom(other *history) branch {
 		br.puts = append(br.puts, putAt)
 	}
 	for _, c := range h.chunks {
-		if !other.has(h.endOf(c)) {
-			add(c.earliest, c.latest, c.PutAt)
+		if other.has(h.endOf(c)) {
+			continue
 		}
+		if c.earliest > c.latest { // It has only a restore's timeline.
+			br.comebacks = append(br.comebacks, comeback{c.earliest, br.last})
+		}
+		add(c.earliest, c.latest, c.PutAt)
 	}
 	for _, b := range h.bases {
 		// The records that a restore adds have the time that it went back to, so they do not say when it was.

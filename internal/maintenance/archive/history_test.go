@@ -291,3 +291,21 @@ func TestAStoreThatWasRestoredToATimeIsTheNewestBeforeItIsWrittenTo(t *testing.T
 		t.Errorf("there are %d bases", m.bases())
 	}
 }
+
+func TestASecondRestoreToALaterTimeReplacesTheFirst(t *testing.T) {
+	first := newWorld(t, 1).newMachine()
+	early := first.putAndSend("t", 3)
+	late := first.putAndSend("t", 3)
+	mistaken := first.putAndSend("mistake", 3)
+	first.stop()
+	moments := []moment{early, late, mistaken}
+	for _, to := range []moment{early, late, mistaken} {
+		first.pass(time.Minute)
+		m, err := first.restore("", to.at)
+		check(t, err)
+		moments = append(moments, m.putAndSend("again", 3))
+		m.wantCurrent()
+		m.wantMoments(moments...)
+		m.stop()
+	}
+}

@@ -28,7 +28,7 @@ func (c *catalog) chooseHistory(name string, until commitlog.Stamp) (*history, e
 		}
 	}
 	for _, other := range all {
-		if a, b := branches(live, other); a.isRivalOf(b, until) || b.isRivalOf(a, until) {
+		if a, b := branches(live, other, until); a.isRivalOf(b, until) || b.isRivalOf(a, until) {
 			return nil, fmt.Errorf("%w: choose %s or %s", ErrAmbiguous, live.head.Timeline, other.head.Timeline)
 		}
 	}
@@ -38,7 +38,7 @@ func (c *catalog) chooseHistory(name string, until commitlog.Stamp) (*history, e
 // replaces reports whether a history, rather than another, was the live one at a time. Of two branches, that is the
 // earlier until the later begins.
 func (h *history) replaces(other *history, at commitlog.Stamp) bool {
-	mine, theirs := branches(h, other)
+	mine, theirs := branches(h, other, at)
 	if mine.first > theirs.first {
 		return mine.first <= at
 	}
