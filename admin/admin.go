@@ -1,11 +1,11 @@
 // Package admin lets the store command change a store while the application has it open.
 //
-// One process at a time may write to a store, so commands such as "store config", "store delete" and
-// "store groups reset" are refused beside a running application. Once that has called [Listen], they
+// One process at a time may write to a store, so commands such as "store append", "store consume" and
+// "store config" are refused beside a running application. Once that has called [Listen], they
 // hand their work to it instead, and "store stats" shows its health. docs/cli.md lists them.
 //
 // The socket is admin/socket in the store's directory. Only the application's own user may open it,
-// and any process of that user may then delete any message.
+// and any process of that user may then append or delete any message.
 package admin
 
 import (

@@ -1,7 +1,7 @@
 # The store command, and settings.
 sabotage "the wait for a pipe's reader" cmd/store/internal/output/drain.go '/^func (d \*Drainer) awaitEmpty/a if true { return nil }' TestConsumeIntoHeadCommitsNothing ./cmd/store
 sabotage "consume letting go of the writer's lock" cmd/store/internal/commands/consume.go 's/^const writerIdleTimeout = .*/const writerIdleTimeout = time.Hour/' TestConsumeMakesNoCursorInAQueueThatItsReaderHasDeleted ./cmd/store
-sabotage "consume keeping another command's change of a cursor" cmd/store/internal/commands/consume.go 's/b.abandoned = true/b.abandoned = false/' TestConsumeMakesNoCursorInAQueueThatItsReaderHasDeleted ./cmd/store
+sabotage "consume keeping another command's change of a cursor" internal/admin/ops/consume.go 's/ || at.Offset == braid.Start && emptied/ || emptied \&\& false/' TestConsumeMakesNoCursorInAQueueThatItsReaderHasDeleted ./cmd/store
 sabotage "committing for a reader that took all and left" cmd/store/internal/output/drain.go 's/ && wasReadToEnd(d.pipe)/ \&\& false/' TestConsumeCommitsWhenItsReaderTakesAllAndLeaves ./cmd/store
 sabotage "oldest first under a limit" cmd/store/internal/commands/consume.go 's/if k.left < math.MaxInt {/if false {/' TestConsumeWithALimitTakesTheOldestFirst ./cmd/store
 sabotage "a retirement counting as a change of settings" internal/view/settings/view.go 's/last := s.retiredAt/last := s.retiredAt * 0/' TestUnsetTopicKnowsWhereItsRecordsLie ./internal/view/settings

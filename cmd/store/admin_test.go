@@ -2,6 +2,8 @@ package main
 
 import (
 	"errors"
+	"io"
+	"log"
 	"os"
 	"os/exec"
 
@@ -43,5 +45,21 @@ func cmdBoth(ts *testscript.TestScript, args []string) {
 	}
 	if printed[0] != printed[1] {
 		ts.Fatalf("the outputs differ")
+	}
+}
+
+// runApplication is a program that serves the store in its argument until its input ends.
+func runApplication() {
+	s, err := braid.Open(os.Args[1], braid.Options{Async: true})
+	if err != nil {
+		log.Fatal(err)
+	}
+	if _, err := admin.Listen(s); err != nil {
+		log.Fatal(err)
+	}
+	_, writeErr := os.Stdout.WriteString("listening\n")
+	_, readErr := io.Copy(io.Discard, os.Stdin)
+	if err := errors.Join(writeErr, readErr, s.Close()); err != nil {
+		log.Fatal(err)
 	}
 }

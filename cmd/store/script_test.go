@@ -27,7 +27,7 @@ import (
 // TestMain puts the test binary on the PATH as "store".
 func TestMain(m *testing.M) {
 	crashtest.RunChildIfAsked()
-	testscript.Main(inMemory{m}, map[string]func(){"store": main})
+	testscript.Main(inMemory{m}, map[string]func(){"store": main, "application": runApplication})
 }
 
 // inMemory runs the tests with their stores in memory, where the system has room. On a disk they spend most of their time

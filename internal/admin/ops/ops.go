@@ -1,4 +1,4 @@
-// Package ops holds what an operator does to a store: changing settings, moving cursors, deleting,
+// Package ops holds what another process does to a store: appending, changing settings, moving cursors, deleting,
 // compacting, and ending what is pending. Each operation is a value that survives JSON, so the store
 // command runs it on a store that it has opened, or sends it to the application that has.
 //

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net"
 	"reflect"
 	"strings"
 	"testing"
@@ -45,7 +46,7 @@ func (stub) Run(context.Context, *braid.Store) (int, error) { return 0, errors.E
 
 func stubWith(t *testing.T, run func(context.Context) (int, error)) {
 	usual := routes
-	routes = append(routes, route{"stub", reflect.TypeFor[stub](), writes, func(ctx context.Context, _ *braid.Store, _ []byte) (any, error) { return run(ctx) }})
+	routes = append(routes, route{"stub", reflect.TypeFor[stub](), writes, func(ctx context.Context, _ *braid.Store, _ request) (any, error) { return run(ctx) }})
 	t.Cleanup(func() { routes = usual })
 }
 
@@ -111,7 +112,7 @@ func TestBadRequestsAreRefused(t *testing.T) {
 	} {
 		conn, err := c.dial(t.Context())
 		check(t, err)
-		r, err := exchange(t.Context(), conn, []byte(line+"\n"), time.Time{})
+		r, err := exchange(t.Context(), conn, net.Buffers{[]byte(line + "\n")}, time.Time{})
 		if check(t, errors.Join(err, conn.Close())); r.Error == nil || !strings.Contains(r.Error.Error(), want) {
 			t.Errorf("%.60q: got %v, want %q", line, r.Error, want)
 		}

@@ -47,7 +47,7 @@ func call[R any](ctx context.Context, c *Client, op ops.Op[R], deadline time.Tim
 	if i < 0 {
 		return result, fmt.Errorf("%T has no route", op)
 	}
-	line, err := encodeRequest(routes[i].name, op)
+	parts, err := encodeRequest(routes[i].name, op)
 	if err != nil {
 		return result, err
 	}
@@ -56,7 +56,7 @@ func call[R any](ctx context.Context, c *Client, op ops.Op[R], deadline time.Tim
 		return result, err
 	}
 	defer conn.Close() //nolint:errcheck // the reply says how it went
-	r, err := exchange(ctx, conn, line, deadline)
+	r, err := exchange(ctx, conn, parts, deadline)
 	if err == nil && r.Result != nil {
 		err = json.Unmarshal(r.Result, &result)
 	}
@@ -71,16 +71,21 @@ func call[R any](ctx context.Context, c *Client, op ops.Op[R], deadline time.Tim
 	return result, nil
 }
 
-func encodeRequest(name string, op any) ([]byte, error) {
+// encodeRequest returns a request's line and its payload.
+func encodeRequest(name string, op any) (net.Buffers, error) {
+	var payload []byte
+	if carrier, ok := op.(interface{ Payload() []byte }); ok {
+		payload = carrier.Payload()
+	}
 	args, argsErr := json.Marshal(op)
-	line, err := json.Marshal(request{name, args})
+	line, err := json.Marshal(request{Op: name, Args: args, PayloadBytes: int64(len(payload))})
 	if err := errors.Join(argsErr, err); err != nil {
 		return nil, fmt.Errorf("encode the request: %w", err)
 	}
 	if len(line) >= maxRequestBytes {
 		return nil, errRequestTooLarge
 	}
-	return append(line, '\n'), nil
+	return net.Buffers{append(line, '\n'), payload}, nil
 }
 
 func (c *Client) dial(ctx context.Context) (*net.UnixConn, error) {
@@ -102,7 +107,7 @@ func (c *Client) dial(ctx context.Context) (*net.UnixConn, error) {
 	return conn, nil
 }
 
-func exchange(ctx context.Context, conn *net.UnixConn, line []byte, deadline time.Time) (r reply, err error) {
+func exchange(ctx context.Context, conn *net.UnixConn, parts net.Buffers, deadline time.Time) (r reply, err error) {
 	if err := conn.SetDeadline(deadline); err != nil {
 		return r, err
 	}
@@ -110,7 +115,7 @@ func exchange(ctx context.Context, conn *net.UnixConn, line []byte, deadline tim
 		_ = conn.CloseWrite()
 		_ = conn.SetDeadline(time.Now().Add(answerTimeout))
 	})()
-	_, _ = conn.Write(line) // a server that refuses to read it has said why
+	_, _ = parts.WriteTo(conn) // a server that refuses to read it has said why
 	if err = json.NewDecoder(conn).Decode(&r); err != nil {
 		err = withoutAddress(err)
 	}

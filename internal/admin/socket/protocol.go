@@ -3,6 +3,10 @@
 // A connection serves one operation. The client sends a request, as one line of JSON, and keeps its
 // side open; the server sends a reply and hangs up. A client that closes its side, or dies, cancels
 // the operation. One that only stops writing still gets the reply, and so learns how far it came.
+//
+// A request may announce a payload, whose bytes follow its line. A stream of appends is one such request after
+// another, each sent once the last is answered. So the server holds one batch for each connection at most, a client
+// can go no faster than the store, and one that waits for its input holds no connection.
 package socket
 
 import (
@@ -14,14 +18,23 @@ import (
 
 	"github.com/braidlog/braid"
 	"github.com/braidlog/braid/internal/admin/ops"
+	"github.com/braidlog/braid/internal/base/errs"
+	"github.com/braidlog/braid/internal/limits"
 )
 
 // maxRequestBytes is far more than the largest request, which holds a key of 32 KiB.
 const maxRequestBytes = 1 << 20
 
+// maxPayloadBytes has room for the largest message, with its names, its dedupe key and the lengths of its parts.
+const maxPayloadBytes = limits.MessageBytes + 1<<20
+
 type request struct {
 	Op   string
 	Args json.RawMessage
+	// PayloadBytes is left out if there are none, so that earlier releases understand the request.
+	PayloadBytes int64 `json:",omitempty"`
+
+	payload []byte
 }
 
 // A reply may have both a result and an error, as ops.Op says.
@@ -40,7 +53,7 @@ type route struct {
 	name   string // on the wire, so it must not change
 	op     reflect.Type
 	effect effect
-	run    func(ctx context.Context, s *braid.Store, args []byte) (result any, _ error)
+	run    func(ctx context.Context, s *braid.Store, req request) (result any, _ error)
 }
 
 type effect bool
@@ -65,16 +78,37 @@ var routes = []route{
 	routeOf[ops.Cancel]("cancel", writes),
 	routeOf[ops.Commit]("commit", writes),
 	routeOf[ops.Abort]("abort", writes),
+	routeOf[ops.NeedsKeys]("needs keys", reads),
+	routeOf[ops.Append]("append", writes),
+	routeOf[ops.ReleaseDue]("release due", writes),
+	routeOf[ops.Sync]("sync", reads), // It adds nothing whose outcome could be unknown.
+	routeOf[ops.AdvanceCursors]("advance cursors", writes),
 }
 
 func routeOf[O ops.Op[R], R any](name string, e effect) route {
-	return route{name, reflect.TypeFor[O](), e, func(ctx context.Context, s *braid.Store, args []byte) (any, error) {
+	return route{name, reflect.TypeFor[O](), e, func(ctx context.Context, s *braid.Store, req request) (any, error) {
 		var op O
-		if err := decodeStrictly(args, &op); err != nil {
+		if err := decodeStrictly(req.Args, &op); err != nil {
 			return nil, err
 		}
-		return op.Run(ctx, s)
+		if carrier, ok := any(&op).(interface{ SetPayload([]byte) }); ok {
+			carrier.SetPayload(req.payload)
+		}
+		result, err := op.Run(ctx, s)
+		if err != nil || e == reads || skipsSync(op) {
+			return result, err
+		}
+		// The command promises a durable change, even if the application has opened the store with Async.
+		if err := s.Sync(context.WithoutCancel(ctx)); err != nil {
+			return result, fmt.Errorf("%w: %w", errs.OutcomeUnknown, err)
+		}
+		return result, nil
 	}}
+}
+
+func skipsSync(op any) bool {
+	o, ok := op.(interface{ SkipsSync() bool })
+	return ok && o.SkipsSync()
 }
 
 // decodeStrictly refuses a field that it does not know. That may be one with which a later release

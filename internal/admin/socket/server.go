@@ -2,6 +2,7 @@ package socket
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -111,15 +112,7 @@ func (s *Server) answer(ctx context.Context, conn *net.UnixConn) (result any, _ 
 		_, _ = conn.Read(make([]byte, 1)) // it returns once either side has closed
 		cancel()
 	}()
-	result, err = routes[i].run(ctx, s.store, req.Args)
-	if err != nil || routes[i].effect == reads {
-		return result, err
-	}
-	// The command promises a durable change, even if the application has opened the store with Async.
-	if err := s.store.Sync(context.WithoutCancel(ctx)); err != nil {
-		return result, fmt.Errorf("%w: %w", errs.OutcomeUnknown, err)
-	}
-	return result, nil
+	return routes[i].run(ctx, s.store, req)
 }
 
 func readRequest(ctx context.Context, conn *net.UnixConn) (req request, _ error) {
@@ -127,7 +120,9 @@ func readRequest(ctx context.Context, conn *net.UnixConn) (req request, _ error)
 		return req, err
 	}
 	defer context.AfterFunc(ctx, func() { _ = conn.SetReadDeadline(time.Now()) })() // it fails only once conn is closed
-	line, err := bufio.NewReader(io.LimitReader(conn, maxRequestBytes)).ReadBytes('\n')
+	limited := &io.LimitedReader{R: conn, N: maxRequestBytes}
+	src := bufio.NewReader(limited)
+	line, err := src.ReadBytes('\n')
 	switch {
 	case ctx.Err() != nil:
 		return req, ctx.Err()
@@ -138,6 +133,14 @@ func readRequest(ctx context.Context, conn *net.UnixConn) (req request, _ error)
 	}
 	if err := decodeStrictly(line, &req); err != nil {
 		return req, err
+	}
+	if req.PayloadBytes < 0 || req.PayloadBytes > maxPayloadBytes {
+		return req, fmt.Errorf("%w: a request may carry %d bytes", errs.TooLarge, maxPayloadBytes)
+	}
+	limited.N = req.PayloadBytes
+	req.payload = make([]byte, req.PayloadBytes)
+	if _, err := io.ReadFull(src, req.payload); err != nil {
+		return req, fmt.Errorf("read the request: %w", cmp.Or(ctx.Err(), withoutAddress(err)))
 	}
 	return req, conn.SetReadDeadline(time.Time{})
 }

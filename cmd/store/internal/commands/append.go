@@ -15,9 +15,9 @@ import (
 	"github.com/braidlog/braid/cmd/store/internal/msgjson"
 	"github.com/braidlog/braid/cmd/store/internal/textinput"
 	"github.com/braidlog/braid/cmd/store/internal/timetext"
+	"github.com/braidlog/braid/internal/admin/ops"
 	"github.com/braidlog/braid/internal/base/errs"
 	"github.com/braidlog/braid/internal/limits"
-	"github.com/braidlog/braid/internal/view/settings"
 )
 
 var (
@@ -51,7 +51,9 @@ a deliver_at joins its queue at that time; "store pending" lists it until then. 
 expires_at disappears at that time.
 
 A FILE is checked first, and with a bad line nothing of it is stored. From standard input or a
-pipe, the messages before a bad line are stored, and the error says how many.`,
+pipe, the messages before a bad line are stored, and the error says how many.
+
+` + changingHelp,
 	Examples: []string{
 		`echo '{"key":"m-17","body":"hello"}' | store append --dir data --topic chat --queue alice:bob`,
 		`store append --dir data events.jsonl.gz`,
@@ -114,7 +116,7 @@ func appendWith(c *call, fill func(*batcher) error) error {
 	b := &batcher{call: c, keyless: map[string]bool{}}
 	if dir, _ := c.dir(); holdsLog(dir) {
 		// Opening makes nothing here. A locked store is reported without waiting for a first line,
-		// and the settings that the input is checked against cannot change.
+		// and the input is checked against the store's settings.
 		if err := b.open(); err != nil {
 			return err
 		}
@@ -215,7 +217,7 @@ func messagesIn(c *call, src io.Reader) (next func() (msgjson.Entry, error), err
 // A batch never spans segments, so it stays well below the smallest segment's 1 MiB. A message that
 // is larger than this goes alone.
 const (
-	batchMessages = 1000
+	batchMessages = ops.MaxAppendMessages
 	batchBytes    = 256 << 10
 )
 
@@ -223,18 +225,18 @@ const (
 // sooner than it must, so that input that is bad from its first line makes none.
 type batcher struct {
 	*call
-	store *braid.Store
-	batch braid.Batch
-	bytes int   // in batch, roughly
-	tally tally // of the messages that were acknowledged
-	err   error // the first failure to store or to acknowledge
+	out   appender // nil until the store is open
+	count int      // of the messages that out has yet to write
+	bytes int      // in those, roughly
+	tally tally    // of the messages that were acknowledged
+	err   error    // the first failure to store or to acknowledge
 
 	keyless map[string]bool // topics that are known to take a message with no key
 }
 
 func (b *batcher) open() (err error) {
-	if b.store == nil {
-		b.store, err = b.call.open(braid.Options{Async: asyncFlag.On(b.call)})
+	if b.out == nil {
+		b.out, err = b.openAppender()
 	}
 	return err
 }
@@ -242,17 +244,15 @@ func (b *batcher) open() (err error) {
 // checkKey refuses a message with no key for a compacted topic. The store would too, but only with
 // its whole batch, and could not name the line.
 func (b *batcher) checkKey(e *msgjson.Entry) error {
-	if e.Key != nil || b.store == nil || b.keyless[e.Topic] { // a store yet to be made compacts nothing
+	if e.Key != nil || b.out == nil || b.keyless[e.Topic] { // a store yet to be made compacts nothing
 		return nil
 	}
-	all, err := b.store.Settings(b.Ctx, e.Topic)
+	needsKeys, err := perform(b.call, b.out.target(), ops.NeedsKeys{Topic: e.Topic})
 	if err != nil {
 		return err
 	}
-	for _, s := range all {
-		if s.Name == settings.CleanupPolicy.String() && s.Value != settings.CleanupPolicy.Format(settings.Delete) {
-			return errs.Invalidf("the message has no key, and needs one since topic %q is compacted", e.Topic)
-		}
+	if needsKeys {
+		return errs.Invalidf("the message has no key, and needs one since topic %q is compacted", e.Topic)
 	}
 	b.keyless[e.Topic] = true
 	return nil
@@ -261,13 +261,17 @@ func (b *batcher) checkKey(e *msgjson.Entry) error {
 // add takes a message that the store would accept.
 func (b *batcher) add(e *msgjson.Entry) error {
 	size := sizeOf(e)
-	if b.batch.Len() == batchMessages || b.bytes+size > batchBytes {
+	if b.count == batchMessages || b.bytes+size > batchBytes {
 		if err := b.flush(); err != nil {
 			return err
 		}
 	}
+	if b.err = b.open(); b.err != nil {
+		return b.err
+	}
+	b.count++
 	b.bytes += size
-	return e.AddTo(&b.batch)
+	return b.out.add(e)
 }
 
 // sizeOf estimates the room that a message takes in the log.
@@ -288,22 +292,18 @@ func sizeOf(e *msgjson.Entry) int {
 
 // flush stores and acknowledges the messages that have been added.
 func (b *batcher) flush() error {
-	if b.err == nil && b.batch.Len() > 0 {
+	if b.err == nil && b.count > 0 {
 		b.err = b.write()
 	}
 	return b.err
 }
 
 func (b *batcher) write() error {
-	if err := b.open(); err != nil {
-		return err
-	}
-	// An interrupt lets the write finish, so that the count of what was stored is exact.
-	receipts, err := b.store.Write(context.WithoutCancel(b.Ctx), &b.batch)
+	receipts, err := b.out.write()
 	if err != nil {
 		return err
 	}
-	b.batch.Reset()
+	b.count = 0
 	b.bytes = 0
 	b.tally.add(receipts)
 	if !ackFlag.On(b.call) {
@@ -334,8 +334,8 @@ func (b *batcher) finish(inputErr error) error {
 	if err == nil {
 		err = b.open() // empty input makes a store too
 	}
-	if b.store == nil {
+	if b.out == nil {
 		return err
 	}
-	return closeStore(b.store, err)
+	return b.out.finish(err)
 }

@@ -2,11 +2,12 @@ package commands
 
 import (
 	"container/heap"
-	"context"
 	"errors"
 	"fmt"
 	"iter"
+	"maps"
 	"math"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -16,6 +17,8 @@ import (
 	"github.com/braidlog/braid/cmd/store/internal/consumelock"
 	"github.com/braidlog/braid/cmd/store/internal/exit"
 	"github.com/braidlog/braid/cmd/store/internal/output"
+	"github.com/braidlog/braid/internal/admin/ops"
+	"github.com/braidlog/braid/internal/admin/socket"
 )
 
 var consumeCommand = &cmdline.Command{
@@ -27,7 +30,8 @@ none, and ends when it has caught up. With --limit, the oldest messages of all q
 A cursor moves only past messages that have been written out and, from a pipe, read. So after a
 failure some may come again, but none is skipped. To take a few messages, give --limit: what
 "| head" has shown comes again. It takes the writer's lock only to commit, so its reader may
-write to the same store. It never makes a store.`,
+write to the same store. Beside an application, it commits through that one's admin socket. It
+never makes a store.`,
 	Examples: []string{
 		`store consume --dir data --group billing --topic orders --json >> orders.jsonl`,
 		`store consume --dir data --group bob --topic chat --queue alice:bob --limit 10`,
@@ -356,10 +360,14 @@ const writerIdleTimeout = 25 * time.Millisecond
 // A sharedWriter opens the store for writing when consume has something to commit, and closes it as soon as consume
 // pauses. So commits that follow each other closely cost one sync each, and the reader of the output can take the
 // writer's lock whenever consume is waiting for it.
+//
+// If an application has the store, or takes it between two commits, the work goes through its admin socket.
 type sharedWriter struct {
+	call  *call
 	dir   string
-	opts  braid.Options
 	locks *consumelock.File
+
+	application *socket.Client // that has done the last work, or nil
 
 	mu       sync.Mutex   // the timer closes the store from its own goroutine
 	store    *braid.Store // nil while it is closed; the commit lock is held while it is not
@@ -367,15 +375,33 @@ type sharedWriter struct {
 	closeErr error
 }
 
-// use runs work on the store, opened for writing. It fails with braid.ErrLocked if another writer has the store.
-func (w *sharedWriter) use(ctx context.Context, work func(*braid.Store) error) error {
+// use runs work on the store or on the application that has it. It fails with braid.ErrLocked if another writer has
+// the store, and no socket.
+func (w *sharedWriter) use(work func(target) error) (err error) {
+	if w.application != nil {
+		if err := work(target{application: w.application}); !errors.Is(err, socket.ErrNoSocket) {
+			return err
+		}
+	}
+	w.application, err = w.call.applicationBehind(w.useStore(work))
+	if w.application == nil {
+		return err
+	}
+	return work(target{application: w.application})
+}
+
+// useStore runs work on the store, opened for writing.
+func (w *sharedWriter) useStore(work func(target) error) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.store == nil {
-		if err := w.locks.LockCommit(ctx); err != nil {
+		if err := refuseNode(w.dir, writeToNodeHint); err != nil {
 			return err
 		}
-		s, err := braid.Open(w.dir, w.opts)
+		if err := w.locks.LockCommit(w.call.Ctx); err != nil {
+			return err
+		}
+		s, err := braid.Open(w.dir, braid.Options{Logger: w.call.Logger()})
 		if err != nil {
 			return errors.Join(err, w.locks.UnlockCommit())
 		}
@@ -383,7 +409,7 @@ func (w *sharedWriter) use(ctx context.Context, work func(*braid.Store) error) e
 		w.idle = time.AfterFunc(writerIdleTimeout, w.release)
 	}
 	defer w.idle.Reset(writerIdleTimeout)
-	return work(w.store)
+	return work(target{store: w.store})
 }
 
 // release closes the store, if it is open, and keeps any failure for Close.
@@ -406,84 +432,69 @@ func (w *sharedWriter) Close() error {
 
 // withSharedWriter runs work with the cursors that the flags select locked. It opens the store for writing once
 // beforehand, which releases the scheduled messages that are due, and refuses the command before it has printed
-// anything if an application has the store.
+// anything if an application without a socket has the store.
 func (c *call) withSharedWriter(work func(*sharedWriter) error) error {
 	dir, err := c.existingDir()
 	if err != nil {
-		return err
-	}
-	if err := refuseNode(dir, writeToNodeHint); err != nil {
 		return err
 	}
 	locks, err := consumelock.Open(dir)
 	if err != nil {
 		return err
 	}
-	w := &sharedWriter{dir: dir, opts: braid.Options{Logger: c.Logger()}, locks: locks}
+	w := &sharedWriter{call: c, dir: dir, locks: locks}
 	if err := locks.LockCursors(c.Ctx, groupFlag.Of(c), topicFlag.Of(c), queueFlag.Of(c)); err != nil {
 		return closeStore(w, err)
 	}
-	if err := w.use(c.Ctx, c.warnIfUnknown); err != nil {
+	if err := w.use(c.prepareToConsume); err != nil {
 		return closeStore(w, err)
 	}
 	return closeStore(w, work(w))
 }
 
+// prepareToConsume comes before the reading. On a cluster's node, its query also brings the files up to date.
+func (c *call) prepareToConsume(t target) error {
+	if t.application != nil {
+		if _, err := perform(c, t, ops.ReleaseDue{}); err != nil {
+			return err
+		}
+	}
+	return c.checkExists(t)
+}
+
 // commit moves the cursors past all that has been delivered. It fails with braid.ErrLocked, and can be called
 // again, if another writer has the store.
 func (k *consumer) commit() error {
-	if len(k.uncommitted) == 0 {
-		return nil
-	}
-	// An interrupt lets the commit finish, so that what has been delivered does not come again.
-	ctx := context.WithoutCancel(k.Ctx)
-	err := k.writer.use(k.Ctx, func(s *braid.Store) error {
-		var batch braid.Batch
-		for b := range k.uncommitted {
-			if err := k.addMove(ctx, &batch, s.Queue(b.info.Topic, b.info.Queue), b); err != nil {
-				return err
-			}
-			if batch.Len() < commitMessages {
-				continue
-			}
-			if _, err := s.Write(ctx, &batch); err != nil {
-				return err
-			}
-			batch = braid.Batch{}
+	maps.DeleteFunc(k.uncommitted, func(b *queueBacklog, _ bool) bool { return b.abandoned })
+	for part := range slices.Chunk(slices.Collect(maps.Keys(k.uncommitted)), ops.MaxAdvances) {
+		if err := k.writer.use(func(t target) error { return k.advance(t, part) }); err != nil {
+			return fmt.Errorf("commit the cursors: %w", err)
 		}
-		_, err := s.Write(ctx, &batch)
-		return err
-	})
-	if err != nil {
-		return fmt.Errorf("commit the cursors: %w", err)
 	}
-	for b := range k.uncommitted {
-		b.stored = b.delivered
-	}
-	clear(k.uncommitted)
 	k.committed = k.delivered
 	return nil
 }
 
-// addMove adds the move of a backlog's cursor to a batch. Another command may have reset or deleted the cursor, or
-// deleted the queue, since the messages were printed. That change is the later one, so the cursor is then left alone.
-func (k *consumer) addMove(ctx context.Context, batch *braid.Batch, q *braid.Queue, b *queueBacklog) error {
-	cursor := q.Cursor(groupFlag.Of(k.call))
-	at, err := cursor.Info(ctx)
+// advance commits some cursors. An interrupt lets it finish, so that what has been delivered does not come again.
+func (k *consumer) advance(t target, backlogs []*queueBacklog) error {
+	op := ops.AdvanceCursors{Group: groupFlag.Of(k.call), Topic: topicFlag.Of(k.call)}
+	for _, b := range backlogs {
+		op.Advances = append(op.Advances, ops.Advance{
+			Queue: b.info.Queue, From: b.stored, To: b.delivered, First: b.info.First, Next: b.info.Next,
+		})
+	}
+	changed, err := performToEnd(k.call, t, op)
 	if err != nil {
 		return err
 	}
-	info, err := q.Info(ctx)
-	if err != nil {
-		return err
+	for _, b := range backlogs {
+		b.stored = b.delivered
+		delete(k.uncommitted, b)
+		if slices.Contains(changed, b.info.Queue) {
+			b.abandoned = true
+			k.Warnf("the cursor in queue %q has been changed or deleted meanwhile, so this run commits nothing more there",
+				b.info.Queue)
+		}
 	}
-	emptied := info.First > b.info.First && info.First >= b.info.Next
-	if !b.abandoned && (at.Offset != b.stored || at.Offset == braid.Start && emptied) {
-		b.abandoned = true
-		k.Warnf("the cursor in queue %q has been changed or deleted meanwhile, so this run commits nothing more there", b.info.Queue)
-	}
-	if b.abandoned {
-		return nil
-	}
-	return batch.AdvanceCursor(cursor, b.delivered)
+	return nil
 }

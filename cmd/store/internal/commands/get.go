@@ -1,14 +1,18 @@
 package commands
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
+	"iter"
+	"math"
 
 	"github.com/braidlog/braid"
 	"github.com/braidlog/braid/cmd/store/internal/cmdline"
 	"github.com/braidlog/braid/cmd/store/internal/exit"
 	"github.com/braidlog/braid/cmd/store/internal/msgjson"
 	"github.com/braidlog/braid/cmd/store/internal/output"
+	"github.com/braidlog/braid/internal/admin/ops"
 )
 
 var (
@@ -21,8 +25,9 @@ var (
 var getCommand = &cmdline.Command{
 	Name:     "get",
 	Summary:  "Find messages by key, lookup key or ID",
-	Synopsis: "(--topic T --key K | --id ID)",
+	Synopsis: "([--topic T] --key K | --id ID)",
 	Details: `Prints the messages that have the key as their key or as a lookup key, last appended first.
+Without --topic it looks in all topics.
 With --latest, lookup keys play no part. The ID of a scheduled message finds it once it has been
 released. The exit status is 1 if nothing is found. The store is opened read-only.
 
@@ -32,7 +37,7 @@ released. The exit status is 1 if nothing is found. The store is opened read-onl
 		`store get --dir data --topic profiles --key alice --latest --json`,
 	},
 	Flags: []cmdline.Flag{
-		topicFlag.Described("the topic `T` to look in"), keyFlag, keyBase64Flag, queueFlag, latestFlag,
+		topicFlag, keyFlag, keyBase64Flag, queueFlag, latestFlag,
 		sinceFlag, untilFlag, tagFlag, limitFlag, idFlag, wideFlag,
 	},
 	Run: action(runGet),
@@ -66,11 +71,11 @@ func runGet(c *call) error {
 	if c.Has(idFlag) {
 		return c.reading(func(s *braid.Store) error { return getByID(c, s) })
 	}
-	if !c.Has(topicFlag) || !c.Has(keyFlag) && !c.Has(keyBase64Flag) {
-		return c.Usagef("get needs --topic and --key, or else --id")
+	if !c.Has(keyFlag) && !c.Has(keyBase64Flag) {
+		return c.Usagef("get needs --key, or else --id")
 	}
 	key := keyBase64Flag.Or(c, keyFlag.Of(c))
-	if c.Has(limitFlag) {
+	if c.Has(limitFlag) && !c.queueOfAnyTopic() {
 		filters = append(filters, braid.Limit(limitFlag.Of(c)))
 	}
 	return c.reading(func(s *braid.Store) error {
@@ -92,21 +97,72 @@ func getByID(c *call, s *braid.Store) error {
 	return output.PrintAll(c.Console, c.messageLayout(), &record)
 }
 
+// queueOfAnyTopic reports whether --queue stands for the queue of that name in every topic. The store has no such scope,
+// so the command leaves out the other queues itself.
+func (c *call) queueOfAnyTopic() bool { return c.Has(queueFlag) && !c.Has(topicFlag) }
+
+// keyScope returns where the store looks for a key.
+func (c *call) keyScope(s *braid.Store) ops.KeyScope {
+	if !c.Has(topicFlag) {
+		return s.TopicPrefix("")
+	}
+	return c.subject().Keys(s)
+}
+
+// lookup yields the messages with a key or a lookup key in the queues that the flags select, up to --limit.
+func (c *call) lookup(s *braid.Store, key []byte, filters []braid.Filter) iter.Seq2[braid.Record, error] {
+	return func(yield func(braid.Record, error) bool) {
+		left := limitFlag.Or(c, math.MaxInt)
+		for record, err := range c.keyScope(s).Lookup(c.Ctx, key, filters...) {
+			if err == nil && c.queueOfAnyTopic() && record.Queue != queueFlag.Of(c) {
+				continue
+			}
+			if left == 0 || !yield(record, err) {
+				return
+			}
+			left--
+		}
+	}
+}
+
+// latest returns a key's current value in the queues that the flags select, or nil.
+func (c *call) latest(s *braid.Store, key []byte) (*braid.Record, error) {
+	if !c.queueOfAnyTopic() {
+		latest, err := c.keyScope(s).Latest(c.Ctx, key)
+		if err != nil {
+			return nil, err
+		}
+		return latest[0], nil
+	}
+	for record, err := range c.lookup(s, key, nil) {
+		switch {
+		case err != nil:
+			return nil, err
+		case record.Key == nil || !bytes.Equal(record.Key, key): // It has only the lookup key.
+		case record.Body == nil:
+			return nil, nil
+		default:
+			return &record, nil
+		}
+	}
+	return nil, nil
+}
+
 func getLatest(c *call, s *braid.Store, key []byte) error {
-	latest, err := c.subject().Keys(s).Latest(c.Ctx, key)
+	latest, err := c.latest(s, key)
 	switch {
 	case err != nil:
 		return err
-	case latest[0] == nil:
+	case latest == nil:
 		return nothingFound(c, s, "the key %.80q has no current value", key)
 	}
-	return output.PrintAll(c.Console, c.messageLayout(), latest[0])
+	return output.PrintAll(c.Console, c.messageLayout(), latest)
 }
 
 func getAll(c *call, s *braid.Store, key []byte, filters []braid.Filter) error {
 	found := false
 	err := output.Printing(c.Console, c.messageLayout(), func(p *output.Printer[*braid.Record]) error {
-		for record, err := range c.subject().Keys(s).Lookup(c.Ctx, key, filters...) {
+		for record, err := range c.lookup(s, key, filters) {
 			if err != nil {
 				return err
 			}

@@ -1,12 +1,14 @@
 package commands
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/braidlog/braid"
 	"github.com/braidlog/braid/cmd/store/internal/cmdline"
@@ -157,6 +159,21 @@ func perform[R any](c *call, t target, op ops.Op[R]) (R, error) {
 	return op.Run(c.Ctx, t.store)
 }
 
+// finishTimeout is how long an application may take over a write after the command has been interrupted.
+const finishTimeout = 2 * time.Second
+
+// performToEnd is perform for an operation that an interrupt lets finish, so that its outcome is known.
+func performToEnd[R any](c *call, t target, op ops.Op[R]) (R, error) {
+	ctx, cancel := context.WithCancel(context.WithoutCancel(c.Ctx))
+	defer cancel()
+	if t.application == nil {
+		return op.Run(ctx, t.store)
+	}
+	stop := context.AfterFunc(c.Ctx, func() { time.AfterFunc(finishTimeout, cancel) })
+	defer stop()
+	return socket.Call(ctx, t.application, op)
+}
+
 // changing runs work on a store that exists already.
 func (c *call) changing(work func(target) error) error {
 	return c.reach(func(work func(*braid.Store) error) error { return c.writing(braid.Options{}, work) }, work)
@@ -166,23 +183,33 @@ func (c *call) changing(work func(target) error) error {
 // application that has it open.
 func (c *call) reach(open func(work func(*braid.Store) error) error, work func(target) error) error {
 	openErr := open(func(s *braid.Store) error { return work(target{store: s}) })
+	application, err := c.applicationBehind(openErr)
+	if application == nil {
+		return err
+	}
+	return work(target{application: application})
+}
+
+// applicationBehind connects to the application that has the store open, if that is why opening it has failed. It
+// returns any other outcome of the opening as it is.
+func (c *call) applicationBehind(openErr error) (*socket.Client, error) {
 	if !errors.Is(openErr, braid.ErrLocked) && !errors.Is(openErr, errNode) {
-		return openErr
+		return nil, openErr
 	}
 	application, err := c.connect()
 	switch {
 	case err == nil:
-		return work(target{application: application})
+		return application, nil
 	case errors.Is(err, socket.ErrNoSocket) && errors.Is(openErr, errNode):
-		return openErr
+		return nil, openErr
 	case errors.Is(err, socket.ErrNoSocket):
-		return exit.Error(exit.Failed, openErr,
+		return nil, exit.Error(exit.Failed, openErr,
 			"Stop the process that is writing, then try again. Or have that application call admin.Listen, and this command works while it runs.")
 	case errors.Is(err, fs.ErrPermission):
-		return exit.Error(exit.Failed, fmt.Errorf("%w; %w", openErr, err),
+		return nil, exit.Error(exit.Failed, fmt.Errorf("%w; %w", openErr, err),
 			"Run this command as the user that the application runs as.")
 	}
-	return exit.Error(exit.Failed, fmt.Errorf("%w; %w", openErr, err),
+	return nil, exit.Error(exit.Failed, fmt.Errorf("%w; %w", openErr, err),
 		"Nothing was changed. Try again, or stop the process that is writing.")
 }
 

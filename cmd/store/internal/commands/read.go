@@ -1,6 +1,7 @@
 package commands
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -18,6 +19,7 @@ var (
 	fromFlag   = cmdline.Value("from", "start each queue at the offset `N`", parseOffset)
 	lastFlag   = cmdline.Value("last", "only the last `N` matching messages of each queue", cmdline.ParseCount)
 	followFlag = cmdline.Switch("follow", "go on with new messages and new queues until interrupted")
+	grepFlag   = cmdline.Value("grep", "only messages whose body contains `TEXT`, byte for byte", parseGrep)
 
 	latestOnlyFlag = cmdline.Switch("latest", "leave out a message if a later one in its queue has the same key")
 )
@@ -36,10 +38,18 @@ The store is opened read-only.
 		`store read --dir data --last 0 --follow`,
 	},
 	Flags: []cmdline.Flag{
-		topicFlag, queueFlag, fromFlag, sinceFlag, untilFlag, lastFlag, limitFlag, tagFlag, latestOnlyFlag,
-		followFlag, wideFlag,
+		topicFlag, queueFlag, fromFlag, sinceFlag, untilFlag, lastFlag, limitFlag, tagFlag, grepFlag,
+		latestOnlyFlag, followFlag, wideFlag,
 	},
 	Run: action(runRead),
+}
+
+// parseGrep refuses an empty text, so an unset shell variable never selects every message.
+func parseGrep(text string) ([]byte, error) {
+	if text == "" {
+		return nil, errors.New("it is empty; give a text, or leave the flag out")
+	}
+	return []byte(text), nil
 }
 
 // backwardPage is small since each message of it may have 16 MiB.
@@ -54,6 +64,7 @@ type reader struct {
 	store   *braid.Store
 	printer *output.Printer[readRow]
 	filters []braid.Filter
+	grep    []byte                     // that a body has to contain; the store has no such filter
 	left    int                        // of --limit
 	next    map[queueName]braid.Offset // where each queue goes on; kept only with --follow
 
@@ -100,6 +111,7 @@ func runRead(c *call) error {
 		}
 		err := output.Printing(c.Console, c.readLayout(), func(p *output.Printer[readRow]) error {
 			r := &reader{call: c, store: s, printer: p, filters: filters, left: limitFlag.Or(c, math.MaxInt)}
+			r.grep = grepFlag.Of(c)
 			if err := r.run(); !errors.Is(err, errLimitReached) {
 				return err
 			}
@@ -199,6 +211,9 @@ func (r *reader) printRange(q *braid.Queue, from, end braid.Offset) error {
 			readErr = err
 			break
 		}
+		if !r.matches(&record) {
+			continue
+		}
 		if previous.Record != nil {
 			if err := r.emit(previous); err != nil {
 				return err
@@ -229,6 +244,8 @@ func (r *reader) isGap(q *braid.Queue, from, to braid.Offset) bool {
 	return true
 }
 
+func (r *reader) matches(record *braid.Record) bool { return bytes.Contains(record.Body, r.grep) }
+
 func (r *reader) emit(row readRow) error {
 	if err := r.printer.Emit(row); err != nil {
 		return err
@@ -247,21 +264,28 @@ func (r *reader) start(info braid.QueueInfo) (braid.Offset, error) {
 	if !r.Has(lastFlag) || int64(want) >= info.Messages {
 		return from, nil
 	}
-	if dense := info.Messages == int64(info.Next-info.First); dense && len(r.filters) == 0 {
+	if dense := info.Messages == int64(info.Next-info.First); dense && len(r.filters)+len(r.grep) == 0 {
 		return max(from, info.Next-braid.Offset(want)), nil
 	}
 	q, first := r.store.Queue(info.Topic, info.Queue), info.Next
 	for want > 0 && first > from {
 		size := min(want, backwardPage)
+		if r.grep != nil {
+			size = backwardPage
+		}
 		page, err := q.Before(r.Ctx, first, size, r.filters...)
 		if err != nil {
 			return from, err
 		}
-		if len(page) < size {
+		for i := len(page) - 1; i >= 0 && want > 0; i-- {
+			first = page[i].Offset
+			if r.matches(&page[i]) {
+				want--
+			}
+		}
+		if len(page) < size && want > 0 {
 			return from, nil // there are fewer than --last asks for
 		}
-		first = page[0].Offset
-		want -= size
 	}
 	return max(from, first), nil
 }
@@ -282,8 +306,11 @@ func (r *reader) printHistory() error {
 	return r.printer.Flush()
 }
 
-// emitNow prints a message that the reader may be waiting for.
+// emitNow prints a message that the reader may be waiting for, if it matches --grep.
 func (r *reader) emitNow(record *braid.Record) error {
+	if !r.matches(record) {
+		return nil
+	}
 	if err := r.emit(readRow{Record: record}); err != nil {
 		return err
 	}

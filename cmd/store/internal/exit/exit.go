@@ -94,6 +94,7 @@ var knownErrors = []failure{
 		Failed, socket.ErrNoReply,
 		"See whether the application still runs and what has become of the store, then try again.",
 	},
+	{Failed, socket.ErrNoSocket, "The application has stopped, or has closed its socket."},
 	{
 		Failed, braid.ErrLocked,
 		"Stop the process that is writing, then try again. Commands that only read work meanwhile.",
