@@ -65,6 +65,7 @@ func TestScripts(t *testing.T) {
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"exits":    scriptCommand(2, cmdExits),
 			"capture":  scriptCommand(2, cmdCapture),
+			"same":     scriptCommand(2, cmdSame),
 			"mask":     scriptCommand(0, cmdMask),
 			"save":     scriptCommand(2, cmdSave),
 			"repeat":   scriptCommand(3, cmdRepeat),

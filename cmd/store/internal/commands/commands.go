@@ -32,6 +32,7 @@ var All = []*cmdline.Command{
 	compactCommand,
 	deleteCommand,
 	importCommand,
+	exportCommand,
 	backupCommand,
 	backupsCommand,
 	restoreCommand,

@@ -24,8 +24,8 @@ var importCommand = &cmdline.Command{
 	Summary:  "Import from Kafka, RocketMQ or JSON Lines, with the source's own offsets",
 	Synopsis: "--format rocketmq|kafka|jsonl SOURCE",
 	Details: `SOURCE is a RocketMQ broker's store directory, a Kafka log directory or one partition of it, or a file
-of what "store read --json" prints, with - for standard input. It is only read. The store is made if
-there is none.
+of what "store export" or "store read --json" prints, with - for standard input. It is only read. The
+store is made if there is none.
 
 Running an import again goes on where it stopped, and adds nothing twice. Another message at one of
 the source's offsets is an error. So is damage, but a torn tail is a warning. A jsonl FILE is checked
@@ -84,7 +84,7 @@ func runImport(c *call) error {
 			"the store %s lies inside the source %s, which an import never writes to; give another --dir", dir,
 			path)
 	}
-	return importFrom(c, src, false)
+	return importFrom(c, &importOpener{call: c}, src, false)
 }
 
 // liesWithin reports whether a path, which need not exist, is a directory or lies under it.
@@ -108,7 +108,8 @@ func liesWithin(path, directory string) bool {
 }
 
 func importJSONL(c *call, in input.Source) error {
-	src := importer.JSONL{Name: in.Name, Size: in.Size, Defaults: c.messageDefaults()}
+	opener := &importOpener{call: c, paused: true}
+	src := importer.JSONL{Name: in.Name, Size: in.Size, Defaults: c.messageDefaults(), NoExport: opener.resume}
 	src.Open = func(ctx context.Context, flush func() error) io.Reader {
 		if in.File == nil {
 			return input.NewFeed(ctx, in, flush)
@@ -116,18 +117,18 @@ func importJSONL(c *call, in input.Source) error {
 		// What the file has gained since it was opened would be unchecked, and stays out.
 		return input.NewFeed(ctx, io.NewSectionReader(in.File, 0, in.Size), nil)
 	}
-	return importFrom(c, src, in.File != nil)
+	return importFrom(c, opener, src, in.File != nil)
 }
 
 // importFrom runs an import, and prints its summary. With checkFirst, a source that would be
 // refused stores nothing. A new store is made only once there is something to write.
-func importFrom(c *call, src importer.Source, checkFirst bool) error {
+func importFrom(c *call, opener *importOpener, src importer.Source, checkFirst bool) error {
 	var (
 		s       *braid.Store
 		openErr error
 	)
 	open := func() (*braid.Store, error) {
-		s, openErr = c.open(braid.Options{Async: true})
+		s, openErr = opener.open()
 		return s, openErr
 	}
 	if dir, _ := c.dir(); holdsLog(dir) {
@@ -205,6 +206,12 @@ func printImport(c *call, summary importer.Summary) error {
 	}}
 	if summary.Cursors > 0 {
 		rows = append(rows, []string{"imported", output.Counted(summary.Cursors, "cursor"), "from consumer offsets"})
+	}
+	if summary.Scheduled > 0 {
+		rows = append(rows, []string{"imported", output.Counted(summary.Scheduled, "message"), "scheduled for later"})
+	}
+	if summary.Settings > 0 {
+		rows = append(rows, []string{"imported", output.Counted(summary.Settings, "setting"), "of the store and its topics"})
 	}
 	for _, skip := range summary.Skipped {
 		rows = append(rows, []string{"skipped", output.Counted(skip.Count, skip.Unit), skip.Text})

@@ -12,7 +12,7 @@ import (
 )
 
 // JSONL is a source of messages as JSON, each with its offset, in any form that msgjson and
-// textinput take.
+// textinput take. It may be an export, which has the rest of a store too: see export.go.
 type JSONL struct {
 	Name     string // for errors
 	Size     int64  // for progress; zero if it is not known
@@ -20,6 +20,9 @@ type JSONL struct {
 	// Open returns the text from its start. A reader that is about to wait for input may call flush,
 	// so that what has come is not held back.
 	Open func(ctx context.Context, flush func() error) io.Reader
+	// NoExport, if set, is called as soon as the text turns out not to start as an export does. Until then, and
+	// throughout an export, the store must run no background step.
+	NoExport func()
 }
 
 func (j JSONL) feed(ctx context.Context, to *sink) error {
@@ -32,15 +35,27 @@ func (j JSONL) feed(ctx context.Context, to *sink) error {
 	}
 	j.Defaults.Offsets = true
 	entries := msgjson.NewReader(text, j.Defaults)
-	for {
+	var export *exportReader // nil outside an export
+	for first := true; ; first = false {
 		e, err := entries.Next()
-		if errors.Is(err, io.EOF) {
-			return nil
+		if first && (err != nil || e.State == nil) && j.NoExport != nil {
+			j.NoExport()
 		}
-		if err != nil {
+		switch {
+		case errors.Is(err, io.EOF) && export != nil:
+			return fmt.Errorf("%s: %w", j.Name, errCutShort)
+		case errors.Is(err, io.EOF):
+			return nil
+		case err != nil:
 			return fmt.Errorf("%s: %w", j.Name, err)
 		}
-		if err := importEntry(ctx, to, &e, location{file: j.Name, line: e.Line}); err != nil {
+		at := location{file: j.Name, line: e.Line}
+		if e.State == nil {
+			err = importEntry(ctx, to, &e, at)
+		} else if export, err = export.take(ctx, to, &e); err != nil {
+			err = at.wrap(err)
+		}
+		if err != nil {
 			return err
 		}
 	}

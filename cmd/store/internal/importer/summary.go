@@ -7,6 +7,10 @@ type Summary struct {
 	Cursors  int64  `json:"cursors"`  // made or moved forward
 	Skipped  []Skip `json:"skipped"`  // in the order in which the reasons came up
 	Warnings int64  `json:"warnings"`
+
+	// Only an export has these.
+	Scheduled int64 `json:"scheduled,omitempty"`
+	Settings  int64 `json:"settings,omitempty"`
 }
 
 // A Skip counts what was left for one reason.

@@ -54,8 +54,13 @@ var explicitUTC = time.FixedZone("UTC", 0)
 
 // decode reads an object that has passed checkSyntax.
 func decode(object value, defaults Defaults) (Entry, *fault) {
-	if defaults.Offsets && describesQueue(object) {
-		return decodeQueue(object, defaults)
+	if defaults.Offsets {
+		if kind, found := kindOf(object); found {
+			return decodeState(object, kind, defaults.Zone)
+		}
+		if describesQueue(object) {
+			return decodeQueue(object, defaults)
+		}
 	}
 	d := draft{Entry{Topic: defaults.Topic, Queue: defaults.Queue}, defaults.Zone, defaults.Offsets}
 	fields, failure := messageFields.read(object, &d)

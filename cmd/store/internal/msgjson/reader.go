@@ -26,6 +26,7 @@ type Entry struct {
 	// These are set only with Defaults.Offsets.
 	NextOffset *braid.Offset // that the queue's next message gets; nil if the entry does not say
 	QueueOnly  bool          // the entry is no message, but a line of "store queues --json"
+	State      *State        // nil unless the entry is a line of "store export" that has a kind
 }
 
 // AddTo appends the message to a batch, with its dedupe key and its time of delivery.

@@ -1,0 +1,108 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/rogpeppe/go-internal/testscript"
+
+	"github.com/braidlog/braid"
+	"github.com/braidlog/braid/cmd/store/internal/exit"
+)
+
+// newOnImport matches what an import does not keep.
+var newOnImport = regexp.MustCompile(`"(id|stored_at|committed_at|store|exported_at)":"[^"]*"`)
+
+func keptOnImport(text string) string { return newOnImport.ReplaceAllString(text, "") }
+
+// same DIR ARGS... runs a command on the store "data" and on another. Both must print the same, and something.
+func cmdSame(ts *testscript.TestScript, args []string) {
+	var printed [2]string
+	for i, dir := range []string{"data", args[0]} {
+		ts.Check(ts.Exec("store", append(args[1:len(args):len(args)], "--json", "--dir", dir)...))
+		printed[i] = keptOnImport(ts.ReadFile("stdout")) + ts.ReadFile("stderr")
+	}
+	if printed[0] != printed[1] || printed[0] == "" {
+		ts.Fatalf("the outputs differ, or are empty")
+	}
+}
+
+// An interleaver is an output that runs a function before its first write.
+type interleaver struct {
+	strings.Builder
+	before func()
+}
+
+func (w *interleaver) Write(p []byte) (int, error) {
+	if w.Len() == 0 {
+		w.before()
+	}
+	return w.Builder.Write(p)
+}
+
+func TestExportIsOfOneMomentBesideAWriter(t *testing.T) {
+	ctx, dir := t.Context(), t.TempDir()
+	s, err := braid.Open(dir, braid.Options{Async: true})
+	check(t, err)
+	defer func() { check(t, s.Close()) }()
+	check(t, s.Configure(ctx, "", map[string]string{"segment.bytes": "1048576"}))
+	w := &liveWriter{store: s}
+	for range 40 {
+		check(t, w.round(ctx))
+	}
+	want := storeOutput(t, nil, "export", "--dir", dir)
+	out := &interleaver{before: func() {
+		err := errors.Join(w.round(ctx), s.DeleteTopic(ctx, "table"), s.DeleteTopic(ctx, "later"), s.Erase(ctx), w.round(ctx))
+		if err != nil {
+			t.Error(err)
+		}
+	}}
+	var stderr strings.Builder
+	if status := run(ctx, []string{"export", "--dir", dir}, nil, out, &stderr); status != exit.Done {
+		t.Fatalf("the export ended with %d: %s", status, &stderr)
+	}
+	if w.rounds.Load() != 42 || keptOnImport(out.String()) != keptOnImport(want) {
+		t.Errorf("the export shows what was written while it ran: %s", &stderr)
+	}
+}
+
+// TestImportOfAnExportCanStopAtAnyLine also has a message that is overdue, which no run may release.
+func TestImportOfAnExportCanStopAtAnyLine(t *testing.T) {
+	const export = `{"kind":"export","version":1,"store":"s"}
+{"kind":"setting","topic":"t","name":"message.timestamp.type","value":"LogAppendTime"}
+{"kind":"setting","topic":"t","name":"cleanup.policy","value":"compact,delete"}
+{"kind":"setting","topic":"t","name":"retention.ms","value":"0"}
+{"kind":"join","group":"g","topic":"t","queue":"0","offset":2}
+{"topic":"t","queue":"0","offset":3,"id":"","time":"2001-01-01T00:00:00Z","stored_at":"","body":"no key"}
+{"topic":"t","queue":"1","offset":0,"id":"","key":"k","time":"2001-01-01T00:00:00Z","stored_at":"","body":"a"}
+{"kind":"join","group":"g","topic":"t","queue":"unused","offset":0}
+{"topic":"t","queue":"1","offset":1,"id":"","key":"k","time":"2001-01-01T00:00:00Z","stored_at":"","body":"b"}
+{"kind":"queue","topic":"t","queue":"0","start_offset":1,"next_offset":9}
+{"kind":"queue","topic":"t","queue":"1","next_offset":2}
+{"kind":"queue","topic":"t","queue":"2","start_offset":4,"next_offset":4,"deleted":true}
+{"kind":"cursor","group":"g","topic":"t","queue":"0","offset":3,"attempts":2,"retry_at":"2031-01-01T00:00:00Z","last_error_base64":"/w=="}
+{"kind":"cursor","group":"g","topic":"t","queue":"unused","offset":0}
+{"kind":"scheduled","topic":"t","queue":"1","id":"%s","stored_at":"","body":"overdue","deliver_at":"2001-01-01T00:00:00Z"}
+{"kind":"end"}
+`
+	ack := storeOutput(t, strings.NewReader(`{"deliver_at":"2201-01-01","body":""}`),
+		"append", "--dir", t.TempDir(), "--topic", "t", "--queue", "1", "--ack")
+	whole := fmt.Sprintf(export, decodeLines[struct{ ID string }](t, ack)[0].ID)
+	_, want, _ := strings.Cut(keptOnImport(whole), "\n")
+	sent := ""
+	for line := range strings.Lines(whole) {
+		sent += line
+		dir := t.TempDir()
+		args := []string{"import", "--dir", dir, "--format", "jsonl", "-"}
+		if _, stderr, status := runStore(t, strings.NewReader(sent), args...); (status == exit.Done) != (sent == whole) {
+			t.Fatalf("the import up to %s ended with %d: %s", line, status, stderr)
+		}
+		storeOutput(t, strings.NewReader(whole), args...)
+		if _, got, _ := strings.Cut(keptOnImport(storeOutput(t, nil, "export", "--dir", dir)), "\n"); got != want {
+			t.Fatalf("after a stop at %sthe store has\n%s", line, got)
+		}
+	}
+}
