@@ -12,7 +12,7 @@ import (
 )
 
 // joinsPerPass bounds the joins in memory to twice as many, of about 100 bytes each.
-var joinsPerPass = 1 << 18
+const joinsPerPass = 1 << 18
 
 // A join is the making of a cursor. An inbox lists a conversation without a message by when that was.
 type join struct {

@@ -53,7 +53,11 @@ type exporter struct {
 }
 
 // Run exports the store that c names. It takes no lock, and writes nothing there.
-func Run(ctx context.Context, c engine.Config, out *json.Encoder, opts Options) (_ Summary, err error) {
+func Run(ctx context.Context, c engine.Config, out *json.Encoder, opts Options) (Summary, error) {
+	return run(ctx, c, out, opts, joinOrder{limit: joinsPerPass})
+}
+
+func run(ctx context.Context, c engine.Config, out *json.Encoder, opts Options, joins joinOrder) (_ Summary, err error) {
 	snap, err := snapshot.Take(ctx, c)
 	if err != nil {
 		return Summary{}, err
@@ -67,7 +71,7 @@ func Run(ctx context.Context, c engine.Config, out *json.Encoder, opts Options) 
 	}
 	defer func() { err = errors.Join(err, store.Close()) }()
 
-	x := &exporter{ctx: ctx, store: store, out: out, opts: opts, joins: joinOrder{limit: joinsPerPass}}
+	x := &exporter{ctx: ctx, store: store, out: out, opts: opts, joins: joins}
 	steps := []func() error{
 		x.writeHeader, x.writeSettings, x.writeLog, x.writeQueues, x.writeCursors, x.writeScheduled, x.writeWarnings,
 	}

@@ -73,7 +73,7 @@ func (x *exportReader) configure(ctx context.Context, all []setting) error {
 			x.to.warnf(`%s is left out, since it would also apply to topic %q; set it with "store config"`, s, otherTopic)
 		default:
 			c.Records = append(c.Records, record)
-			x.warnIfTimed(s)
+			x.warnOfNewTimes(s)
 		}
 	}
 	if err := submit(ctx, store, &c); err != nil {
@@ -111,12 +111,17 @@ func (x *exportReader) otherTopic(ctx context.Context) (string, error) {
 	return "", nil
 }
 
-// warnIfTimed warns of a setting that counts from stored times, which an import cannot keep.
-func (x *exportReader) warnIfTimed(s setting) {
-	timed := s.name == settings.RetentionMs.String() || s.name == settings.QueueIdleMs.String()
-	if timed && s.value != "-1" && !x.to.warned[s.name] {
+// newTimesMatter has the settings whose effect depends on stored times, which an import cannot keep.
+var newTimesMatter = map[string]string{
+	settings.RetentionMs.String():    "counts from this import",
+	settings.QueueIdleMs.String():    "counts from this import",
+	settings.RetentionBytes.String(): "counts a few bytes more for each message whose time was its stored time",
+}
+
+func (x *exportReader) warnOfNewTimes(s setting) {
+	if effect := newTimesMatter[s.name]; effect != "" && s.value != "-1" && !x.to.warned[s.name] {
 		x.to.warned[s.name] = true
-		x.to.warnf("stored times are new, so %s counts from this import", s.name)
+		x.to.warnf("stored times are new, so %s %s", s.name, effect)
 	}
 }
 
