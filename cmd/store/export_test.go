@@ -55,7 +55,8 @@ func TestExportIsOfOneMomentBesideAWriter(t *testing.T) {
 	}
 	want := storeOutput(t, nil, "export", "--dir", dir)
 	out := &interleaver{before: func() {
-		err := errors.Join(w.round(ctx), s.DeleteTopic(ctx, "table"), s.DeleteTopic(ctx, "later"), s.Erase(ctx), w.round(ctx))
+		err := errors.Join(w.round(ctx), s.DeleteTopic(ctx, "table"), s.DeleteTopic(ctx, "later"),
+			s.Erase(ctx), w.round(ctx))
 		if err != nil {
 			t.Error(err)
 		}

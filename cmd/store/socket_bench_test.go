@@ -15,7 +15,7 @@ import (
 	"time"
 )
 
-var appendDir = goflag.String("append.dir", "", "where BenchmarkAppendThroughTheSocket makes its stores; the default may be in memory")
+var appendDir = goflag.String("append.dir", "", "for the benchmark's stores; the default may be in memory")
 
 const appendedLines = 200_000
 

@@ -77,7 +77,7 @@ func TestKillingEitherSideOfTheSocketLosesNoAcknowledgedLine(t *testing.T) {
 				stored++
 			}
 			if acknowledged < 2500 || stored < acknowledged || stored > acknowledged+1000 {
-				t.Errorf("%d lines are acknowledged, and %d stored; want those and at most a batch more", acknowledged, stored)
+				t.Errorf("%d lines are acknowledged, and %d stored", acknowledged, stored)
 			}
 		})
 	}
@@ -88,7 +88,8 @@ func TestAppendIsDurableBesideAnAsyncApplication(t *testing.T) {
 	s := application(t, dir)
 	largest := strings.Repeat("x", limits.MessageBytes)
 	for input, flags := range map[string][]string{largest: nil, "small": {"--async"}} {
-		storeOutput(t, strings.NewReader(input), append([]string{"append", "--dir", dir, "--topic", "t", "--raw"}, flags...)...)
+		args := append([]string{"append", "--dir", dir, "--topic", "t", "--raw"}, flags...)
+		storeOutput(t, strings.NewReader(input), args...)
 		stats, err := s.Stats(t.Context())
 		check(t, err)
 		if stats.Durable != stats.Written {

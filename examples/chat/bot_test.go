@@ -24,7 +24,8 @@ func TestTheBotInTheReadme(t *testing.T) {
 	check(t, err)
 	script := regexp.MustCompile("(?s)## A bot in shell.*?```sh\n(.*?)```").FindSubmatch(readme)[1]
 	bin := t.TempDir()
-	if out, err := exec.Command("go", "build", "-buildvcs=false", "-o", bin, "../../cmd/store").CombinedOutput(); err != nil {
+	build := exec.Command("go", "build", "-buildvcs=false", "-ldflags=-s -w", "-o", bin, "../../cmd/store")
+	if out, err := build.CombinedOutput(); err != nil {
 		t.Fatalf("%v: %s", err, out)
 	}
 	f := start(t)

@@ -6,7 +6,6 @@ import (
 	"flag"
 	"fmt"
 	"iter"
-	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -37,7 +36,8 @@ func same[T any](w *twin, what string, query func(*braid.Store) (T, error)) T {
 		w.t.Fatalf("%s: %v", what, wantErr)
 	}
 	if !reflect.DeepEqual(got, want) || fmt.Sprint(err) != fmt.Sprint(wantErr) {
-		w.t.Fatalf("%s is\n%.2000s, %v; want\n%.2000s, %v", what, fmt.Sprintf("%+v", got), err, fmt.Sprintf("%+v", want), wantErr)
+		w.t.Fatalf("%s is\n%.2000s, %v; want\n%.2000s, %v",
+			what, fmt.Sprintf("%+v", got), err, fmt.Sprintf("%+v", want), wantErr)
 	}
 	w.queries++
 	return want
@@ -113,7 +113,8 @@ func TestExportAndImportGiveTheSameAnswers(t *testing.T) {
 
 	topics := sameList(w, "the topics", whole, func(s *braid.Store) iter.Seq2[string, error] { return s.Topics(ctx) })
 	for _, topic := range append(topics, "") {
-		same(w, "the settings of "+topic, func(s *braid.Store) ([]braid.Setting, error) { return s.Settings(ctx, topic) })
+		same(w, "the settings of "+topic,
+			func(s *braid.Store) ([]braid.Setting, error) { return s.Settings(ctx, topic) })
 	}
 	queues := sameList(w, "the queues", whole,
 		func(s *braid.Store) iter.Seq2[braid.QueueInfo, error] { return s.Queues(ctx, "") })
@@ -140,11 +141,11 @@ func TestExportAndImportGiveTheSameAnswers(t *testing.T) {
 	if min(len(queues), deleted, len(scheduled), messages, inboxes) == 0 {
 		t.Error("the store lacks something to compare")
 	}
-	t.Logf("%d queries of %d messages in %d queues, %d deleted queues, %d inboxes and %d scheduled messages; %d queues are erased",
+	t.Logf("%d queries of %d messages in %d queues, %d deleted ones, %d inboxes and %d scheduled messages; %d erased",
 		w.queries, messages, len(queues), deleted, inboxes, len(scheduled), erased)
 }
 
-// roundTrip exports a store and imports that with the store command, and returns the new store's directory and the export.
+// roundTrip exports a store and imports that. It returns the new store's directory, and the export.
 func roundTrip(t *testing.T, source, scratch string) (dir, text string) {
 	run := func(cmd *exec.Cmd) {
 		stderr := new(strings.Builder)
@@ -155,7 +156,8 @@ func roundTrip(t *testing.T, source, scratch string) (dir, text string) {
 		}
 		t.Logf("%s took %v: %s", cmd.Args[1], time.Since(began), stderr)
 	}
-	build := exec.Command("go", "build", "-buildvcs=false", "-o", scratch+string(os.PathSeparator), "./cmd/store")
+	build := exec.Command("go", "build", "-buildvcs=false", "-ldflags=-s -w",
+		"-o", scratch+string(os.PathSeparator), "./cmd/store")
 	build.Dir = "../../.."
 	run(build)
 	program, imported := filepath.Join(scratch, "store"), filepath.Join(scratch, "imported")
@@ -203,7 +205,7 @@ func (w *twin) compareQueue(topic, name string) {
 	}
 }
 
-// compareKeys compares the order of all messages, and looks up each of their keys across topics. It returns their number.
+// compareKeys compares the order of all messages, and looks up each of their keys. It returns their number.
 func (w *twin) compareKeys() (messages int) {
 	records := same(w, "the feed", func(s *braid.Store) (records []braid.Record, err error) {
 		for page := (braid.Changes{}); !page.CaughtUp && err == nil; {
@@ -214,20 +216,27 @@ func (w *twin) compareKeys() (messages int) {
 		}
 		return records, err
 	})
-	keys := map[string]bool{}
-	for _, r := range records {
+	asked := map[[2]string]bool{}
+	for i, r := range records {
 		for _, key := range append([][]byte{r.Key}, r.LookupKeys...) {
-			keys[string(key)] = true
+			if asked[[2]string{r.Topic, string(key)}] {
+				continue
+			}
+			asked[[2]string{r.Topic, string(key)}] = true
+			w.compareKey(key, func(s *braid.Store) *braid.Scope { return s.Topic(r.Topic) })
+			if i%50 == 0 { // A lookup across topics takes many times as long.
+				w.compareKey(key, func(s *braid.Store) *braid.Scope { return s.TopicPrefix("") })
+			}
 		}
 	}
-	for _, key := range slices.Sorted(maps.Keys(keys)) {
-		sameList(w, "the lookup of "+key, keptRecord,
-			func(s *braid.Store) iter.Seq2[braid.Record, error] { return s.TopicPrefix("").Lookup(ctx, []byte(key)) })
-		same(w, "the value of "+key, func(s *braid.Store) ([]braid.Record, error) {
-			return keptRecords(s.TopicPrefix("").Latest(ctx, []byte(key)))
-		})
-	}
 	return len(records)
+}
+
+func (w *twin) compareKey(key []byte, in func(*braid.Store) *braid.Scope) {
+	sameList(w, fmt.Sprintf("the lookup of %q", key), keptRecord,
+		func(s *braid.Store) iter.Seq2[braid.Record, error] { return in(s).Lookup(ctx, key) })
+	same(w, fmt.Sprintf("the value of %q", key),
+		func(s *braid.Store) ([]braid.Record, error) { return keptRecords(in(s).Latest(ctx, key)) })
 }
 
 // compareInboxes compares all cursors and the inboxes that they make, and returns the number of those.
@@ -242,9 +251,10 @@ func (w *twin) compareInboxes() int {
 		inboxes[[2]string{c.Topic, c.Group}] = true
 		// With a tag that no message has, the order is that of the joins.
 		for _, filters := range [][]braid.Filter{nil, {braid.WithTag(mentionTag)}, {braid.WithTag("unused")}} {
-			sameList(w, "the inbox of "+c.Group, keptConversation, func(s *braid.Store) iter.Seq2[braid.Conversation, error] {
-				return s.Topic(c.Topic).Inbox(c.Group).List(ctx, filters...)
-			})
+			sameList(w, "the inbox of "+c.Group, keptConversation,
+				func(s *braid.Store) iter.Seq2[braid.Conversation, error] {
+					return s.Topic(c.Topic).Inbox(c.Group).List(ctx, filters...)
+				})
 		}
 	}
 	return len(inboxes)

@@ -492,8 +492,8 @@ func (k *consumer) advance(t target, backlogs []*queueBacklog) error {
 		delete(k.uncommitted, b)
 		if slices.Contains(changed, b.info.Queue) {
 			b.abandoned = true
-			k.Warnf("the cursor in queue %q has been changed or deleted meanwhile, so this run commits nothing more there",
-				b.info.Queue)
+			k.Warnf("the cursor in queue %q has been changed or deleted meanwhile, "+
+				"so this run commits nothing more there", b.info.Queue)
 		}
 	}
 	return nil

@@ -97,8 +97,8 @@ func getByID(c *call, s *braid.Store) error {
 	return output.PrintAll(c.Console, c.messageLayout(), &record)
 }
 
-// queueOfAnyTopic reports whether --queue stands for the queue of that name in every topic. The store has no such scope,
-// so the command leaves out the other queues itself.
+// queueOfAnyTopic reports whether --queue stands for the queue of that name in every topic. The store has no such
+// scope, so the command leaves out the other queues itself.
 func (c *call) queueOfAnyTopic() bool { return c.Has(queueFlag) && !c.Has(topicFlag) }
 
 // keyScope returns where the store looks for a key.

@@ -211,7 +211,7 @@ func printImport(c *call, summary importer.Summary) error {
 		rows = append(rows, []string{"imported", output.Counted(summary.Scheduled, "message"), "scheduled for later"})
 	}
 	if summary.Settings > 0 {
-		rows = append(rows, []string{"imported", output.Counted(summary.Settings, "setting"), "of the store and its topics"})
+		rows = append(rows, []string{"imported", output.Counted(summary.Settings, "setting"), "from the export"})
 	}
 	for _, skip := range summary.Skipped {
 		rows = append(rows, []string{"skipped", output.Counted(skip.Count, skip.Unit), skip.Text})

@@ -57,7 +57,9 @@ func Run(ctx context.Context, c engine.Config, out *json.Encoder, opts Options) 
 	return run(ctx, c, out, opts, joinOrder{limit: joinsPerPass})
 }
 
-func run(ctx context.Context, c engine.Config, out *json.Encoder, opts Options, joins joinOrder) (_ Summary, err error) {
+func run(
+	ctx context.Context, c engine.Config, out *json.Encoder, opts Options, joins joinOrder,
+) (_ Summary, err error) {
 	snap, err := snapshot.Take(ctx, c)
 	if err != nil {
 		return Summary{}, err
@@ -102,7 +104,9 @@ func (x *exporter) writeSettings() error {
 				continue
 			}
 			x.summary.Settings++
-			line := msgjson.StateObject{Kind: msgjson.KindSetting, Topic: topic, Name: s.ID.String(), Value: s.ID.Format(s.Value)}
+			line := msgjson.StateObject{
+				Kind: msgjson.KindSetting, Topic: topic, Name: s.ID.String(), Value: s.ID.Format(s.Value),
+			}
 			if err := x.out.Encode(line); err != nil {
 				return err
 			}
@@ -239,7 +243,8 @@ func (x *exporter) writeQueue(info viewset.Info) error {
 		return err
 	}
 	line := msgjson.StateObject{
-		Kind: msgjson.KindQueue, StartOffset: braid.Offset(start), NextOffset: braid.Offset(info.Next), Deleted: !info.Exists,
+		Kind: msgjson.KindQueue, Deleted: !info.Exists,
+		StartOffset: braid.Offset(start), NextOffset: braid.Offset(info.Next),
 	}
 	line.Topic, line.Queue = info.Queue.Split()
 	if info.Exists {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
+	"errors"
 	"fmt"
 
 	"github.com/braidlog/braid"
@@ -16,7 +17,6 @@ import (
 	"github.com/braidlog/braid/internal/engine/query"
 	"github.com/braidlog/braid/internal/limits"
 	"github.com/braidlog/braid/internal/view/cursors"
-	"github.com/braidlog/braid/internal/view/pending"
 )
 
 var errCutShort = errs.Invalidf(`the export is cut short: it lacks its last line, {"kind":"end"}`)
@@ -49,7 +49,7 @@ func (x *exportReader) take(ctx context.Context, to *sink, e *msgjson.Entry) (*e
 	case begins:
 		return nil, errCutShort
 	case x == nil:
-		return nil, errs.Invalidf(`a line with a "kind" has to follow the first line of an export, {"kind":"export",…}`)
+		return nil, errs.Invalidf(`a line with a "kind" has to follow the first line of an export`)
 	}
 	switch e.State.Kind {
 	case msgjson.KindSetting:
@@ -133,9 +133,12 @@ func (x *exportReader) takeCursor(ctx context.Context, e *msgjson.Entry) error {
 	}
 	to := cursors.Value{Offset: commitlog.Offset(*e.Offset)}
 	if e.State.Attempts > 0 {
-		to.Retry = cursors.Retry{Attempts: e.State.Attempts, At: commitlog.StampOf(e.State.RetryAt), Cause: e.State.LastError}
+		to.Attempts = e.State.Attempts
+		to.At = commitlog.StampOf(e.State.RetryAt)
+		to.Cause = e.State.LastError
 	}
-	return x.moveCursor(ctx, cursors.ID{Group: e.State.Group, Queue: commitlog.JoinName(e.Topic, e.Queue)}, to, e.State.Kind)
+	id := cursors.ID{Group: e.State.Group, Queue: commitlog.JoinName(e.Topic, e.Queue)}
+	return x.moveCursor(ctx, id, to, e.State.Kind)
 }
 
 func (x *exportReader) moveCursor(ctx context.Context, id cursors.ID, to cursors.Value, kind msgjson.Kind) error {
@@ -161,8 +164,8 @@ func (x *exportReader) moveCursor(ctx context.Context, id cursors.ID, to cursors
 }
 
 // scheduleProgress returns the internal queue whose next offset is one past the serial of the last scheduled message
-// that has been imported for a topic from a store. Such a message has no offset by which a second run could find it, and
-// may have been released or cancelled by then. The name is a digest, since an erasure may have to remove the topic's.
+// that has been imported for a topic from a store. Such a message has no offset by which a second run could find it,
+// and may have been released or cancelled by then. The name is a digest, since an erasure may remove the topic's.
 func scheduleProgress(source, topic string) commitlog.QueueName {
 	digest := sha256.Sum256([]byte(source + "\x00" + topic))
 	return commitlog.InternalPrefix + "imported schedules\x00" + commitlog.QueueName(hex.EncodeToString(digest[:16]))
@@ -187,7 +190,7 @@ func (x *exportReader) takeScheduled(ctx context.Context, e *msgjson.Entry) erro
 		return err
 	}
 	progress := scheduleProgress(x.source, e.Topic)
-	present, err := x.hasScheduled(ctx, store, progress, id)
+	present, err := hasScheduled(ctx, store, progress, id)
 	if err != nil {
 		return err
 	}
@@ -205,19 +208,21 @@ func (x *exportReader) takeScheduled(ctx context.Context, e *msgjson.Entry) erro
 	return nil
 }
 
-// hasScheduled reports whether the store has had a scheduled message: from an import, or as the source itself or a copy.
-func (x *exportReader) hasScheduled(
+// hasScheduled reports whether the store has had a scheduled message: from an import, or as the source or its copy.
+func hasScheduled(
 	ctx context.Context, store *engine.Engine, progress commitlog.QueueName, id query.ID,
-) (bool, error) {
+) (present bool, _ error) {
 	if next, err := store.Next(ctx, progress); id.Offset < next || err != nil {
 		return err == nil, err
 	}
-	own := store.ID()
-	if hex.EncodeToString(own[:]) != x.source {
+	if waits, err := store.IsScheduled(ctx, id); waits || err != nil {
+		return waits, err
+	}
+	err := store.Get(ctx, id, func(*commitlog.Record) { present = true })
+	if errors.Is(err, errs.NotFound) {
 		return false, nil
 	}
-	next, err := store.Next(ctx, pending.Scheduled)
-	return id.Offset < next, err
+	return present, err
 }
 
 // recordOf returns a message that a batch has accepted as the record of a command.

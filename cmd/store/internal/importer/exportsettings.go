@@ -22,8 +22,8 @@ var (
 // A setting is one of an export's. Its topic is empty if it is the store's.
 type setting struct{ topic, name, value string }
 
-// layoutSettings say only how messages lie on the disk, so they apply from the start. Any other waits for the end, since
-// it could refuse, change or remove messages that the source holds: those from before it was set there, for one.
+// layoutSettings say only how messages lie on the disk, so they apply from the start. Any other waits for the end,
+// since it could refuse, change or remove messages that the source holds: those from before it was set there, for one.
 var layoutSettings = []string{
 	settings.SegmentBytes.String(), settings.IndexIntervalBytes.String(), settings.CompressionType.String(),
 }
@@ -70,7 +70,8 @@ func (x *exportReader) configure(ctx context.Context, all []setting) error {
 			x.to.warnf("%s is left out, since the store has the value %s", s, own)
 		case s.topic == "" && otherTopic != "" && !slices.Contains(layoutSettings, s.name):
 			x.to.skip(skipSettingKept, 1)
-			x.to.warnf(`%s is left out, since it would also apply to topic %q; set it with "store config"`, s, otherTopic)
+			x.to.warnf(`%s is left out, since it would also apply to topic %q; set it with "store config"`,
+				s, otherTopic)
 		default:
 			c.Records = append(c.Records, record)
 			x.warnOfNewTimes(s)

@@ -111,7 +111,8 @@ var (
 		{"group", func(d *draft, v value) error { return readName(&d.State.Group, v) }},
 		{"offset", func(d *draft, v value) error { return d.readOffset(&d.Offset, v) }},
 	}
-	cursorNeeds = []string{"group", "topic", "queue", "offset"}
+	cursorNeeds    = []string{"group", "topic", "queue", "offset"}
+	scheduledNeeds = []string{"topic", "queue", "id", "deliver_at"}
 )
 
 var lineKinds = map[Kind]lineKind{
@@ -142,7 +143,7 @@ var lineKinds = map[Kind]lineKind{
 	KindScheduled: {slices.Concat(schema[draft]{
 		kindField,
 		{"id", func(d *draft, v value) error { return readName((*string)(&d.State.ID), v) }},
-	}, messageFields.without("id", "offset", "next_offset", "dedupe_key")), []string{"topic", "queue", "id", "deliver_at"}},
+	}, messageFields.without("id", "offset", "next_offset", "dedupe_key")), scheduledNeeds},
 	KindWarning: {schema[draft]{
 		kindField,
 		{"text", func(d *draft, v value) error { return readText(&d.State.Text, v, value.label) }},
