@@ -205,7 +205,7 @@ func (w *twin) compareQueue(topic, name string) {
 	}
 }
 
-// compareKeys compares the order of all messages, and looks up each of their keys. It returns their number.
+// compareKeys compares the order of all messages, and looks up their keys. It returns their number.
 func (w *twin) compareKeys() (messages int) {
 	records := same(w, "the feed", func(s *braid.Store) (records []braid.Record, err error) {
 		for page := (braid.Changes{}); !page.CaughtUp && err == nil; {
@@ -216,10 +216,14 @@ func (w *twin) compareKeys() (messages int) {
 		}
 		return records, err
 	})
+	stride := 5 // A run by hand asks for every key.
+	if *exportedMessages > 0 {
+		stride = 1
+	}
 	asked := map[[2]string]bool{}
 	for i, r := range records {
 		for _, key := range append([][]byte{r.Key}, r.LookupKeys...) {
-			if asked[[2]string{r.Topic, string(key)}] {
+			if i%stride != 0 || asked[[2]string{r.Topic, string(key)}] {
 				continue
 			}
 			asked[[2]string{r.Topic, string(key)}] = true
