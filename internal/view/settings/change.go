@@ -48,17 +48,8 @@ func Parse(topic string, values map[string]string) (*Change, error) {
 	return c, nil
 }
 
-// kafkaOnly holds the starts of Kafka's storage settings that mean nothing here. The nearest name to
-// one of those would be a wrong hint.
-var kafkaOnly = []string{
-	"cleaner.enable", "cleaner.threads", "cleaner.io.buffer.", "compression.", "dir", "file.delete.", "flush.",
-	"index.size.", "local.retention.", "max.message.", "message.timestamp.after.", "message.timestamp.before.",
-	"min.insync.", "preallocate", "retention.check.", "roll.jitter.", "segment.delete.", "segment.index.", "segment.jitter.",
-}
-
 func unknown(name string) error {
-	bare := strings.TrimPrefix(strings.ToLower(name), brokerPrefix)
-	if slices.ContainsFunc(kafkaOnly, func(start string) bool { return strings.HasPrefix(bare, start) }) {
+	if OnlyKafkaHas(name) { // The nearest name would be a wrong hint.
 		return errs.Invalidf("there is no setting %.80q: Kafka has it, and Braid does not", name)
 	}
 	return errs.Invalidf("there is no setting %.80q%s", name, suggest.DidYouMean("%s", name, slices.Values(allNames())))

@@ -110,6 +110,8 @@ type definition struct {
 	words     []string // of a choice
 	unlimited bool     // the number may be Unlimited as well
 	fraction  bool
+	double    bool             // Kafka has the number in floating point, and its largest value for no limit
+	synonyms  map[string]Value // Kafka's other words for a choice
 }
 
 const (
@@ -118,6 +120,9 @@ const (
 	dayMs    = 24 * hourMs
 )
 
+// kafkaUncompressed are the words by which a broker compresses nothing itself.
+var kafkaUncompressed = map[string]Value{"producer": Uncompressed, "uncompressed": Uncompressed}
+
 var definitions = [count]definition{
 	SegmentBytes:          {name: "segment.bytes", sharing: sharedLog, builtIn: 128 << 20, low: 1 << 20, high: 4 << 30},
 	SegmentMs:             {name: "segment.ms", sharing: sharedLog, builtIn: 7 * dayMs, low: 1, high: math.MaxInt64},
@@ -125,11 +130,11 @@ var definitions = [count]definition{
 	StoreFullPolicy:       {name: "store.full.policy", sharing: storeOnly, words: []string{"refuse", "drop.oldest"}},
 	CleanerBackoffMs:      {name: "log.cleaner.backoff.ms", sharing: storeOnly, builtIn: 15_000, high: math.MaxInt64},
 	CleanerBufferBytes:    {name: "log.cleaner.dedupe.buffer.size", sharing: storeOnly, builtIn: 128 << 20, low: 1024, high: math.MaxInt64},
-	CleanerBytesPerSecond: {name: "log.cleaner.io.max.bytes.per.second", sharing: storeOnly, builtIn: 128 << 20, low: 1024, high: math.MaxInt64, unlimited: true},
+	CleanerBytesPerSecond: {name: "log.cleaner.io.max.bytes.per.second", sharing: storeOnly, builtIn: 128 << 20, low: 1024, high: math.MaxInt64, unlimited: true, double: true},
 
 	IndexIntervalBytes:     {name: "index.interval.bytes", builtIn: 4096, high: math.MaxInt32},
 	MessageTimestampType:   {name: "message.timestamp.type", words: []string{"CreateTime", "LogAppendTime"}},
-	CompressionType:        {name: "compression.type", words: []string{"none", "zstd"}},
+	CompressionType:        {name: "compression.type", words: []string{"none", "zstd"}, synonyms: kafkaUncompressed},
 	CleanupPolicy:          {name: "cleanup.policy", words: []string{"delete", "compact", "compact,delete"}},
 	RetentionMs:            {name: "retention.ms", builtIn: Unlimited, high: math.MaxInt64, unlimited: true},
 	RetentionBytes:         {name: "retention.bytes", builtIn: Unlimited, high: math.MaxInt64, unlimited: true},
@@ -194,7 +199,7 @@ func (id ID) parse(text string, unit Value) (Value, error) {
 		return Value(math.Round(f * billion)), nil
 	}
 	low, high := (d.low+unit-1)/unit, d.high/unit
-	n, err := strconv.ParseInt(text, 10, 64)
+	n, err := d.parseNumber(text)
 	switch {
 	case err == nil && d.unlimited && Value(n) == Unlimited:
 		return Unlimited, nil
@@ -206,6 +211,21 @@ func (id ID) parse(text string, unit Value) (Value, error) {
 	return 0, fmt.Errorf("it must be a whole number from %d to %d", low, high)
 }
 
+func (d *definition) parseNumber(text string) (int64, error) {
+	n, err := strconv.ParseInt(text, 10, 64)
+	if err == nil || !d.double {
+		return n, err
+	}
+	switch f, floatErr := strconv.ParseFloat(text, 64); {
+	case floatErr != nil || !(f >= 0):
+		return 0, err
+	case f >= math.MaxInt64:
+		return int64(Unlimited), nil
+	default:
+		return int64(f), nil
+	}
+}
+
 // parseWord takes a word in any case, and a list of them in any order.
 func (d *definition) parseWord(text string) (Value, error) {
 	items := strings.FieldsFunc(strings.ToLower(text), func(r rune) bool { return strings.ContainsRune(", []", r) })
@@ -213,6 +233,9 @@ func (d *definition) parseWord(text string) (Value, error) {
 	list := strings.Join(slices.Compact(items), ",")
 	if i := slices.IndexFunc(d.words, func(word string) bool { return strings.EqualFold(word, list) }); i >= 0 {
 		return Value(i), nil
+	}
+	if value, ok := d.synonyms[list]; ok {
+		return value, nil
 	}
 	hint := suggest.DidYouMean("%s", text, slices.Values(d.words))
 	return 0, fmt.Errorf("it must be %s%s", strings.Join(d.words, " or "), hint)

@@ -29,7 +29,8 @@ var configCommand = &cmdline.Command{
 all that is given or none of it, makes the store if there is none, and shows the result.
 
 Names and values are Kafka's, a topic's or a broker's. NAME= resets a setting. An argument overrides
-the file. Without --topic, the settings are the store's, and the defaults of every topic.
+the file, which may be a broker's server.properties: what only Kafka has is skipped, and listed.
+Without --topic, the settings are the store's, and the defaults of every topic.
 With it, store.max.bytes and the like are refused, and segment.* applies to the whole store.
 
 It removes no message, but warns of those that are past their retention. The next command that
@@ -186,10 +187,22 @@ func (a assignments) addFile(c *call, in input.Source) error {
 	if len(all) == 0 {
 		c.Warnf("%s holds no settings", in.Name)
 	}
+	var skipped []string
 	for _, p := range all {
-		if err := a.add(topicFlag.Of(c), p.Name, p.Value); err != nil {
-			return fmt.Errorf("%s: line %d: %w", in.Name, p.Line, err)
+		switch {
+		case settings.OnlyKafkaHas(p.Name): // Its value may be a password.
+			skipped = append(skipped, p.Name)
+		case settings.OnlyKafkaTakes(p.Name, p.Value):
+			skipped = append(skipped, p.Name+"="+p.Value)
+		default:
+			if err := a.add(topicFlag.Of(c), p.Name, p.Value); err != nil {
+				return fmt.Errorf("%s: line %d: %w", in.Name, p.Line, err)
+			}
 		}
+	}
+	if len(skipped) > 0 {
+		c.Warnf("%s: skipped %s that only Kafka has: %s",
+			in.Name, output.Counted(len(skipped), "setting"), strings.Join(skipped, ", "))
 	}
 	return nil
 }

@@ -23,6 +23,10 @@ var (
 	lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
 	comment  = regexp.MustCompile(`(?m)[ \t]*(?:[#;].*)?$|^[ \t]*!.*`) // or only the blanks at the end of a line
 	entry    = regexp.MustCompile(`(?:.*\\\n)*.*\n`)                   // a line, and those that continue it
+
+	// continuedComment finds what looks like a comment inside quotes, in a line that the next continues. It is part of a
+	// value that only Kafka uses, such as a password.
+	continuedComment = regexp.MustCompile(`(?m)^([ \t]*[^#;!\s][^#;"\n]*"[^#;\n]*)[#;].*(\\)$`)
 )
 
 // A Property is one assignment.
@@ -45,7 +49,8 @@ func Read(src io.Reader) ([]Property, error) {
 	if len(content) > maxFileBytes {
 		return nil, fmt.Errorf("%w: the settings have more than %d bytes", errs.TooLarge, maxFileBytes)
 	}
-	text := comment.ReplaceAllString(lineEnds.Replace(string(content)), "") + "\n"
+	text := continuedComment.ReplaceAllString(lineEnds.Replace(string(content)), "$1$2")
+	text = comment.ReplaceAllString(text, "") + "\n"
 
 	var all []Property
 	line := 1

@@ -19,8 +19,9 @@ func TestRead(t *testing.T) {
 		"f= # reset\n" +
 		"# not continued \\\n" +
 		`g=compact\u002cdelete` + "\n" +
-		`a="again"`
-	want := []Property{{"a", "1", 5}, {"b", "2", 6}, {"c", "three", 7}, {"d", "4", 8}, {"e", "1024", 9}, {"f", "", 11}, {"g", "compact,delete", 13}, {"a", "again", 14}}
+		`a="again"` + "\n" +
+		`h=user="x#y" \` + "\n" + `other="z";`
+	want := []Property{{"a", "1", 5}, {"b", "2", 6}, {"c", "three", 7}, {"d", "4", 8}, {"e", "1024", 9}, {"f", "", 11}, {"g", "compact,delete", 13}, {"a", "again", 14}, {"h", `user="xother="z"`, 15}}
 	if got, err := Read(strings.NewReader(text)); err != nil || !slices.Equal(got, want) {
 		t.Errorf("got %v, %v\nwant %v", got, err, want)
 	}
