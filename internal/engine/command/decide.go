@@ -267,6 +267,11 @@ func (b *Batch) assignOffset(r *commitlog.Record, t *WriteOptions) error {
 		return err
 	}
 	queue := r.Queue
+	if !t.Scheduled && !t.Skips {
+		if err := b.skipReserved(queue); err != nil {
+			return err
+		}
+	}
 	if t.Scheduled {
 		stored := *r
 		stored.Kind = commitlog.KindScheduled

@@ -65,6 +65,8 @@ type Set struct {
 	// Retired has deleted queues by the digests of their names. Marks and Queues consult it.
 	Retired   *retired.View
 	Timelines *timeline.View
+	// Reservations is a copy of some rows of Queues.
+	Reservations Reservations
 
 	// All is the life cycle of each.
 	All []view.View
@@ -152,6 +154,10 @@ func (m *Maker) At(c *checkpoint.Checkpoint) (*Set, error) {
 			s.table.SetIncomplete()
 		}
 	}
+	if err := s.loadReservations(); err != nil {
+		s.Close()
+		return nil, err
+	}
 	return s, nil
 }
 
@@ -197,6 +203,7 @@ func (s *Set) applyToAll(records []commitlog.Record) {
 	if _, ok := cursors.Rescheduled(r); ok {
 		s.lastReschedule.Store(r.Position)
 	}
+	s.Reservations.apply(r)
 	mayCompact := r.Kind == commitlog.KindSettings && !s.KeyOrder.Takes(r)
 	for _, v := range s.before {
 		v.Apply(records)

@@ -1,0 +1,50 @@
+package viewset
+
+import (
+	"strings"
+
+	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/consumequeue"
+)
+
+// ReservationPrefix starts the names of the internal queues that each hold one reservation, as the offset of a stub.
+const ReservationPrefix = commitlog.InternalPrefix + "reservations\x00"
+
+// Reservations has the offset of each reservation, by the name of its internal queue. Appends consult it, so it is all
+// in memory; only an import of an incomplete source makes any. It must not be read beside Apply.
+type Reservations struct {
+	offsets map[commitlog.QueueName]commitlog.Offset
+	highest commitlog.Offset
+}
+
+// Highest returns the highest offset of any reservation, or 0.
+func (r *Reservations) Highest() commitlog.Offset { return r.highest }
+
+// Offset returns the offset of a reservation, or 0.
+func (r *Reservations) Offset(name commitlog.QueueName) commitlog.Offset { return r.offsets[name] }
+
+func (r *Reservations) apply(record *commitlog.Record) {
+	if record.Kind == commitlog.KindStub && strings.HasPrefix(string(record.Queue), string(ReservationPrefix)) {
+		r.raise(record.Queue, record.Offset)
+	}
+}
+
+func (r *Reservations) raise(name commitlog.QueueName, offset commitlog.Offset) {
+	if r.offsets == nil {
+		r.offsets = map[commitlog.QueueName]commitlog.Offset{}
+	}
+	r.offsets[commitlog.QueueName(strings.Clone(string(name)))] = max(r.offsets[name], offset)
+	r.highest = max(r.highest, offset)
+}
+
+// loadReservations reads those that the views' files hold.
+func (s *Set) loadReservations() error {
+	return s.EachQueue(ReservationPrefix, func(name commitlog.QueueName) error {
+		offset, err := s.Queues.Next(name, consumequeue.Unbounded)
+		if err != nil {
+			return err
+		}
+		s.Reservations.raise(name, offset)
+		return nil
+	})
+}
