@@ -15,9 +15,16 @@ import (
 	"github.com/braidlog/braid/cmd/store/internal/importer"
 	"github.com/braidlog/braid/cmd/store/internal/input"
 	"github.com/braidlog/braid/cmd/store/internal/output"
+	"github.com/braidlog/braid/internal/limits"
 )
 
-var importFormatFlag = cmdline.Value("format", "the source's format `F`: rocketmq, kafka or jsonl", parseImportFormat)
+var (
+	importFormatFlag = cmdline.Value("format", "the source's format `F`: rocketmq, kafka or jsonl", parseImportFormat)
+	queuePrefixFlag  = cmdline.Value("queue-prefix", "for rocketmq, put `P` before each queue's id, to keep brokers apart",
+		parseQueuePrefix)
+	sameBrokerFlag = cmdline.Switch("same-broker",
+		"for rocketmq, go on with the store's queues though no message shows that they are this broker's")
+)
 
 var importCommand = &cmdline.Command{
 	Name:     "import",
@@ -35,10 +42,13 @@ To copy a whole store, use "store backup".`,
 	Examples: []string{
 		`store import --dir data --format kafka /var/lib/kafka/data`,
 		`store import --dir data --format rocketmq ~/store --json`,
+		`store import --dir data --format rocketmq --queue-prefix broker-b/ /mnt/broker-b/store`,
 		`store read --dir old --topic chat --json | store import --dir data --format jsonl -`,
 	},
 	Flags: []cmdline.Flag{
 		importFormatFlag,
+		queuePrefixFlag,
+		sameBrokerFlag,
 		topicFlag.Described("for jsonl, the topic `T` of messages that name none"),
 		queueFlag.Described("for jsonl, the queue `Q` of messages that name none; without it, 0"),
 	},
@@ -54,6 +64,8 @@ func parseImportFormat(text string) (string, error) {
 	return "", errors.New("it must be rocketmq, kafka or jsonl")
 }
 
+func parseQueuePrefix(text string) (string, error) { return text, limits.Name("queue", text+"0") }
+
 func runImport(c *call) error {
 	dir, err := c.dir()
 	if err != nil {
@@ -65,7 +77,11 @@ func runImport(c *call) error {
 	if len(c.Args) == 0 || c.Args[0] == "" {
 		return c.Usagef("SOURCE is missing")
 	}
-	path, open := c.Args[0], importer.OpenRocketMQ
+	if importFormatFlag.Of(c) != "rocketmq" && (c.Has(queuePrefixFlag) || c.Has(sameBrokerFlag)) {
+		return c.Usagef("--queue-prefix and --same-broker are for rocketmq, whose brokers each number their own queues")
+	}
+	path := c.Args[0]
+	open := importer.RocketMQ{QueuePrefix: queuePrefixFlag.Of(c), SameBroker: sameBrokerFlag.On(c)}.Open
 	switch importFormatFlag.Of(c) {
 	case "jsonl":
 		return input.With(c.Ctx, c.Console, path, func(in input.Source) error { return importJSONL(c, in) })
@@ -175,6 +191,9 @@ func importFrom(c *call, opener *importOpener, src importer.Source, checkFirst b
 func importStopped(stored int64, err error) error {
 	status, hint := exit.Classify(err)
 	switch {
+	case errors.Is(err, importer.ErrOtherBroker):
+		status = exit.Usage
+		hint = "Give each broker its own --queue-prefix. If it is the same broker, give --same-broker."
 	case hint != "":
 	case errors.Is(err, importer.ErrDamaged):
 		status = exit.Usage
@@ -215,6 +234,9 @@ func printImport(c *call, summary importer.Summary) error {
 	}
 	for _, skip := range summary.Skipped {
 		rows = append(rows, []string{"skipped", output.Counted(skip.Count, skip.Unit), skip.Text})
+	}
+	if summary.Warnings > 0 {
+		rows = append(rows, []string{"warned", output.Counted(summary.Warnings, "time"), "on standard error"})
 	}
 	return output.PrintAll(c.Console, output.PlainLayout("RESULT", "COUNT", "DETAIL"), rows...)
 }

@@ -144,7 +144,7 @@ func TestKafkaFixture(t *testing.T) {
 
 func TestRocketMQFixture(t *testing.T) {
 	lines := fixtureLines(t, "rocketmq/expected.jsonl")
-	s := importFixture(t, OpenRocketMQ, "rocketmq/store", len(lines))
+	s := importFixture(t, openRocketMQ, "rocketmq/store", len(lines))
 	for _, l := range lines {
 		got := l.record(t, s)
 		want := braid.Message{Body: l.Body, Tag: l.Tag, Time: time.UnixMilli(l.BornMillis), Headers: got.Headers}

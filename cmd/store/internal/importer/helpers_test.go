@@ -48,6 +48,33 @@ func newStore(t *testing.T) *braid.Store {
 	return s
 }
 
+var openRocketMQ = RocketMQ{}.Open
+
+// kindOf sets apart the two warnings that nearly every source of these tests gets, which have tests of their own.
+func kindOf(warning string) string {
+	if strings.HasPrefix(warning, "the settings of topics") || strings.HasPrefix(warning, "the log start offset is unknown") {
+		return "usual"
+	}
+	return "warning"
+}
+
+// importTwice returns the transcript of an import, and fails if a second run writes anything.
+func importTwice(t *testing.T, s *braid.Store, open func(string) (Source, error), dir string) string {
+	t.Helper()
+	written := func() braid.Position {
+		stats, err := s.Stats(t.Context())
+		check(t, err)
+		return stats.Written
+	}
+	first := transcript(t, s, open, dir)
+	before := written()
+	second := transcript(t, s, open, dir)
+	if written() != before || strings.Contains(first, "error:") != strings.Contains(second, "error:") {
+		t.Errorf("after:\n%s\na second run writes %d bytes, and gives:\n%s", first, written()-before, second)
+	}
+	return first
+}
+
 // transcript imports a directory, and returns all that came of it and all that the store then holds.
 func transcript(t *testing.T, s *braid.Store, open func(string) (Source, error), dir string) string {
 	t.Helper()
@@ -56,7 +83,7 @@ func transcript(t *testing.T, s *braid.Store, open func(string) (Source, error),
 	var summary Summary
 	src, err := open(dir)
 	if err == nil {
-		summary, err = Run(t.Context(), s, src, Options{Warn: func(text string) { sayf("warning: %s", text) }})
+		summary, err = Run(t.Context(), s, src, Options{Warn: func(text string) { sayf("%s: %s", kindOf(text), text) }})
 	}
 	if err != nil {
 		sayf("error: %v", err)
@@ -106,7 +133,7 @@ func runCases(t *testing.T, open func(string) (Source, error), cases map[string]
 	for name, c := range cases {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			expect(t, transcript(t, newStore(t), open, c.source.write(t)), c.want...)
+			expect(t, importTwice(t, newStore(t), open, c.source.write(t)), c.want...)
 		})
 	}
 }

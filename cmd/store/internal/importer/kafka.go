@@ -28,17 +28,17 @@ type kafkaReader struct {
 	message  message
 }
 
-// importPartition returns the last stable offset, which becomes the queue's next. Going on to the
-// log's end would shut out the messages of open transactions, once they are committed.
-func (r *kafkaReader) importPartition(ctx context.Context, p *partition, start int64) (stable int64, err error) {
+// importPartition returns the last stable offset, which becomes the queue's next, and the log end offset. Going on to
+// the log's end would shut out the messages of open transactions, once they are committed.
+func (r *kafkaReader) importPartition(ctx context.Context, p *partition, start int64) (stable, end int64, err error) {
 	r.to.skip(skipReplaced, p.replaced)
 	var txns transactions
-	end, err := r.survey(ctx, p.segments, &txns)
+	end, err = r.survey(ctx, p.segments, &txns)
 	if err != nil {
-		return 0, err
+		return 0, 0, err
 	}
 	if err := p.checkOrphans(r.to, start); err != nil {
-		return 0, err
+		return 0, 0, err
 	}
 	if len(p.segments) > 0 {
 		start = max(start, p.segments[0].base)
@@ -48,14 +48,23 @@ func (r *kafkaReader) importPartition(ctx context.Context, p *partition, start i
 		r.to.warnf("%s: a transaction is still open at offset %d, so the log is imported up to there; import again once it has ended", p.dir, stable)
 	}
 	if err := r.to.begin(ctx, p.id, braid.Offset(start)); err != nil {
-		return 0, fmt.Errorf("%s: %w", p.dir, err)
+		return 0, 0, fmt.Errorf("%s: %w", p.dir, err)
 	}
 	txns.rewind()
+	err = r.eachBatch(ctx, p, func(b *kafkaBatch) error { return r.importBatch(ctx, p.id, b, &txns, start, stable) })
+	if err != nil {
+		return 0, 0, err
+	}
+	return stable, max(start, end), r.to.end(ctx, p.id, braid.Offset(stable))
+}
+
+// eachBatch visits the batches that the survey has found.
+func (r *kafkaReader) eachBatch(ctx context.Context, p *partition, visit func(*kafkaBatch) error) error {
 	for _, segment := range p.segments {
 		err := segment.read(func(w *window) error {
 			position, _, err := walkKafka(w, func(b *kafkaBatch) error {
 				r.meter.add(b.size)
-				if err := r.importBatch(ctx, p.id, b, &txns, start, stable); err != nil {
+				if err := visit(b); err != nil {
 					return err
 				}
 				return ctx.Err()
@@ -66,11 +75,11 @@ func (r *kafkaReader) importPartition(ctx context.Context, p *partition, start i
 			return err
 		})
 		if err != nil {
-			return 0, err
+			return err
 		}
 		r.meter.add(segment.info.Size() - segment.end)
 	}
-	return stable, r.to.end(ctx, p.id, braid.Offset(stable))
+	return nil
 }
 
 // survey cuts each segment's end to its last batch, and returns the log end offset.

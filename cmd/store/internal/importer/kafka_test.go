@@ -42,7 +42,7 @@ func TestKafka(t *testing.T) {
 		"other directories": {files{
 			segment(0): a, "meta.properties": nil, "t-1.0f-delete/x": nil, "t-0.0f-future/x": nil, "t-2.0f-stray/x": nil,
 			"__consumer_offsets-3/x": nil, "__transaction_state-0/x": nil, "__cluster_metadata-0/x": nil, "lost+found/x": nil,
-		}, []string{"warning:", "imported=1", "leftover_partition=3", "internal_partition=3", "not_partition=1"}},
+		}, []string{"warning:", "imported=1", "leftover_partition=3", "internal_partition=2", "not_partition=1"}},
 		"cleaner's files": {files{
 			segment(0): a, segment(1): b, segment(0) + ".swap": plain(1, "B"), segment(0) + ".deleted": a,
 			segment(2): plain(2, "c"), segment(2) + ".cleaned": zeros, segment(2) + ".swap": plain(2, "C"),

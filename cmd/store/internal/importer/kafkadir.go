@@ -9,7 +9,6 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/braidlog/braid/internal/base/errs"
@@ -17,20 +16,22 @@ import (
 
 var (
 	partitionName = regexp.MustCompile(`^(.+)-(0|[1-9][0-9]{0,9})$`)
-	leftoverName  = regexp.MustCompile(`-[0-9]+\.[^.]+-(delete|future|stray)$`)
+	leftoverName  = regexp.MustCompile(`^(.+)-([0-9]+)\.[^.]+-(?:delete|future|stray)$`)
 	segmentName   = regexp.MustCompile(`^([0-9]{20})\.log(\.swap|\.cleaned|\.deleted|\.swap\.deleted)?$`)
 	indexName     = regexp.MustCompile(`^([0-9]{20})\.(?:index|timeindex|txnindex)$`)
 
-	internalTopics = []string{
-		"__consumer_offsets", "__transaction_state", "__cluster_metadata", "__share_group_state", "__remote_log_metadata",
-	}
+	internalTopics = []string{"__transaction_state", "__cluster_metadata", "__remote_log_metadata", shareGroupsTopic}
 )
+
+const shareGroupsTopic = "__share_group_state"
 
 // A kafkaSource is a log directory, or one partition of it.
 type kafkaSource struct {
 	root       string // the log directory
 	partitions []*partition
+	commits    []*partition // of the offsets topic
 	others     []skippedDirectory
+	listed     map[queueID]bool // the partitions that have a directory under any name; nil if only one was asked for
 }
 
 type skippedDirectory struct {
@@ -47,33 +48,57 @@ func OpenKafka(path string) (Source, error) {
 	if slices.ContainsFunc(entries, func(e os.DirEntry) bool { return segmentName.MatchString(e.Name()) }) {
 		return openPartition(path)
 	}
-	k := &kafkaSource{root: path}
+	k := &kafkaSource{root: path, listed: map[queueID]bool{}}
 	isLogDir := false
 	for _, entry := range entries {
 		dir := filepath.Join(path, entry.Name())
-		switch id, named := partitionOf(entry.Name()); {
-		case !isDirectory(dir):
+		if !isDirectory(dir) {
 			isLogDir = isLogDir || entry.Name() == "meta.properties"
-		case leftoverName.MatchString(entry.Name()):
-			k.others = append(k.others, skippedDirectory{dir, skipLeftover})
-		case !named:
-			k.others = append(k.others, skippedDirectory{dir, skipForeign})
-		case slices.Contains(internalTopics, id.topic):
-			k.others = append(k.others, skippedDirectory{dir, skipInternal})
-			isLogDir = true
-		default:
-			p, err := listPartition(dir, id)
-			if err != nil {
-				return nil, err
-			}
-			k.partitions = append(k.partitions, p)
-			isLogDir = isLogDir || len(p.segments)+len(p.swaps) > 0
+			continue
 		}
+		isKafkas, err := k.add(dir, entry.Name())
+		if err != nil {
+			return nil, err
+		}
+		isLogDir = isLogDir || isKafkas
 	}
 	if !isLogDir {
 		return nil, errs.Invalidf("%s holds no Kafka log: neither directories named TOPIC-PARTITION with segments in them, nor segments such as %020d.log", path, 0)
 	}
 	return k.recognized()
+}
+
+// add takes a directory of the log directory, and reports whether that shows it to be Kafka's.
+func (k *kafkaSource) add(dir, name string) (isKafkas bool, err error) {
+	if match := leftoverName.FindStringSubmatch(name); match != nil {
+		k.listed[queueID{match[1], match[2]}] = true
+		k.others = append(k.others, skippedDirectory{dir, skipLeftover})
+		return false, nil
+	}
+	id, named := partitionOf(name)
+	if !named {
+		k.others = append(k.others, skippedDirectory{dir, skipForeign})
+		return false, nil
+	}
+	k.listed[id] = true
+	if slices.Contains(internalTopics, id.topic) {
+		why := skipInternal
+		if id.topic == shareGroupsTopic {
+			why = skipShareGroups
+		}
+		k.others = append(k.others, skippedDirectory{dir, why})
+		return true, nil
+	}
+	p, err := listPartition(dir, id)
+	if err != nil {
+		return false, err
+	}
+	if id.topic == offsetsTopic {
+		k.commits = append(k.commits, p)
+		return true, nil
+	}
+	k.partitions = append(k.partitions, p)
+	return len(p.segments)+len(p.swaps) > 0, nil
 }
 
 // recognized returns the source, unless its segments are another program's files.
@@ -227,57 +252,12 @@ func (p *partition) finishSwaps(ctx context.Context) error {
 	return nil
 }
 
-// readCheckpoint reads a log directory's table of an offset for each partition: a line with the
-// version, one with the count, and then lines of "topic partition offset".
-func readCheckpoint(path string) (map[queueID]int64, error) {
-	content, err := readSmall(path)
-	if err != nil {
-		return nil, err
-	}
-	offsets := map[queueID]int64{}
-	at, count := location{file: path}, uint64(0)
-	for line := range strings.Lines(strings.TrimSpace(string(content))) {
-		words := strings.Fields(line)
-		at.line++
-		wanted := 3
-		if at.line <= 2 {
-			wanted = 1
-		}
-		if len(words) != wanted {
-			return nil, at.wrap(damagedf("the line has %d words, not %d", len(words), wanted))
-		}
-		switch n, err := strconv.ParseUint(words[wanted-1], 10, 62); {
-		case err != nil:
-			return nil, at.wrap(damagedf("%.40q is not a number", words[wanted-1]))
-		case at.line == 1 && n != 0:
-			return nil, at.wrap(unsupportedf("the checkpoint has version %d, and only 0 can be read", n))
-		case at.line == 2:
-			count = n
-		case at.line > 2:
-			offsets[queueID{words[0], words[1]}] = int64(n)
-		}
-	}
-	if count != uint64(len(offsets)) {
-		return nil, at.wrap(damagedf("the checkpoint lists %d partitions of %d", len(offsets), count))
-	}
-	return offsets, nil
-}
-
 func (k *kafkaSource) feed(ctx context.Context, to *sink) error {
-	starts, err := readCheckpoint(filepath.Join(k.root, "log-start-offset-checkpoint"))
+	saved, err := readCheckpoints(to, k.root)
 	if err != nil {
 		return err
 	}
-	watermarks, err := readCheckpoint(filepath.Join(k.root, "replication-offset-checkpoint"))
-	if err != nil {
-		to.warnf("the high watermarks are not known: %v", err)
-	}
-	for _, directory := range k.others {
-		to.skip(directory.why, 1)
-		if directory.why == skipForeign {
-			to.warnf("%s is left out, since it is not named TOPIC-PARTITION", directory.path)
-		}
-	}
+	k.reportOthers(to)
 	r := &kafkaReader{to: to, meter: meter{to: to}, unpacker: unpacker{limit: blockBytes}}
 	for _, p := range k.partitions {
 		if err := p.finishSwaps(ctx); err != nil {
@@ -285,20 +265,57 @@ func (k *kafkaSource) feed(ctx context.Context, to *sink) error {
 		}
 		r.meter.total += sizeOf(p.segments)
 	}
+	for _, p := range k.commits {
+		r.meter.total += sizeOf(p.segments)
+	}
 	for _, p := range k.partitions {
-		stable, err := r.importPartition(ctx, p, starts[p.id])
-		if err != nil {
+		if err := r.importAndReport(ctx, p, saved); err != nil {
 			return err
 		}
-		if start, known := starts[p.id]; known && len(p.segments) > 0 && start < p.segments[0].base {
-			to.warnf("%s: offsets %d to %d are left out, since no segment here has them; they are in tiered storage, or have just expired",
-				p.dir, start, p.segments[0].base-1)
-		}
-		// The checkpoint lags behind a running broker, so stopping there would drop acknowledged messages.
-		if watermark, known := watermarks[p.id]; known && watermark < stable {
-			to.warnf("%s: offsets %d to %d are imported, though they lie past the high watermark that was last saved and may not have been replicated",
-				p.dir, watermark, stable-1)
+	}
+	if k.listed != nil {
+		if err := k.reportAbsent(ctx, to, saved); err != nil {
+			return err
 		}
 	}
+	for _, p := range k.commits {
+		if err := r.importCommits(ctx, p, saved.ends[p.id]); err != nil {
+			return err
+		}
+	}
+	to.warnOfSkipped(skipOpenCommit, skipUnreadCommit, skipBadCursor, skipCursorElsewhere, skipCommitMetadata)
+	to.skipSettings()
 	return nil
+}
+
+// reportOthers accounts for the directories that are not imported.
+func (k *kafkaSource) reportOthers(to *sink) {
+	for _, directory := range k.others {
+		to.skip(directory.why, 1)
+		if directory.why == skipForeign {
+			to.warnf("%s is left out, since it is not named TOPIC-PARTITION", directory.path)
+		}
+	}
+	to.warnOfSkipped(skipLeftover, skipShareGroups)
+}
+
+// importAndReport imports a partition, and warns where it differs from what the checkpoints say.
+func (r *kafkaReader) importAndReport(ctx context.Context, p *partition, saved checkpoints) error {
+	stable, end, err := r.importPartition(ctx, p, saved.starts[p.id])
+	if err != nil {
+		return err
+	}
+	if start, known := saved.starts[p.id]; known && len(p.segments) > 0 && start < p.segments[0].base {
+		r.to.warnf("%s: offsets %d to %d are left out, since no segment here has them; they are in tiered storage, or have just expired",
+			p.dir, start, p.segments[0].base-1)
+	}
+	// The checkpoint lags behind a running broker, so stopping there would drop acknowledged messages.
+	if watermark, known := saved.watermarks[p.id]; known && watermark < stable {
+		r.to.warnf("%s: offsets %d to %d are imported, though they lie past the high watermark that was last saved and may not have been replicated",
+			p.dir, watermark, stable-1)
+	}
+	if end >= saved.ends[p.id] {
+		return nil
+	}
+	return reportMissing(ctx, r.to, p.dir+": the end of the log is missing", p.id, end, saved.ends[p.id])
 }

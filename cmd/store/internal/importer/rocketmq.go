@@ -3,6 +3,7 @@ package importer
 import (
 	"context"
 	"fmt"
+	"maps"
 	"math"
 	"os"
 	"path/filepath"
@@ -12,19 +13,28 @@ import (
 	"github.com/braidlog/braid/internal/base/errs"
 )
 
+// RocketMQ says how to import a RocketMQ broker.
+type RocketMQ struct {
+	// QueuePrefix is put before each queue's id, to keep it apart from the queues of other brokers.
+	QueuePrefix string
+	// SameBroker vouches that the store's queues came from this broker, where no message is left to show it.
+	SameBroker bool
+}
+
 // A rocketSource is a broker's store directory.
 type rocketSource struct {
+	RocketMQ
 	root  string
 	files []*logFile
 }
 
-// OpenRocketMQ lists a RocketMQ broker's store directory, or the commitlog directory in it.
-func OpenRocketMQ(path string) (Source, error) {
+// Open lists a broker's store directory, or the commitlog directory in it.
+func (o RocketMQ) Open(path string) (Source, error) {
 	entries, err := os.ReadDir(path)
 	if err != nil {
 		return nil, err
 	}
-	src, dir := &rocketSource{root: path}, filepath.Join(path, "commitlog")
+	src, dir := &rocketSource{RocketMQ: o, root: path}, filepath.Join(path, "commitlog")
 	if full, err := filepath.Abs(path); err == nil && filepath.Base(full) == "commitlog" && !isDirectory(dir) {
 		src.root = filepath.Dir(full)
 		dir = path
@@ -70,6 +80,7 @@ func listNumbered(dir string) (files []*logFile, err error) {
 // A rocketReader reads the commit log twice. The survey checks it, and finds the queues that start
 // again from 0 because their topic was deleted and made anew. The second pass takes what is in a queue.
 type rocketReader struct {
+	RocketMQ
 	to        *sink
 	meter     meter
 	unpacker  unpacker
@@ -80,6 +91,10 @@ type rocketReader struct {
 	storeTime int64            // of the last good record
 	end       int64            // the position after that
 	tornUpTo  int64            // the end of the file that has a torn tail; 0 without one
+
+	compactionLogs []*compactionLog
+	compacted      map[string]bool // the topics that have any
+	inventory      *inventory
 }
 
 type rocketQueue struct {
@@ -95,26 +110,111 @@ func (src *rocketSource) feed(ctx context.Context, to *sink) error {
 	if err != nil {
 		return err
 	}
-	r := &rocketReader{
-		to: to, meter: meter{to: to, total: sizeOf(src.files)}, unpacker: unpacker{limit: blockBytes},
-		queues: map[queueID]*rocketQueue{}, delivered: readDelayOffsets(to, src.root),
-	}
-	listed, err := listConsumeQueues(ctx, src.root) // first, since they follow the log
+	listed, light, err := listConsumeQueues(ctx, src.root) // first, since they follow the log
 	if err != nil {
 		return err
 	}
-	r.topics = readTopics(to, src.root, listed)
-	if err := r.survey(ctx, src.files); err != nil {
+	r := &rocketReader{
+		RocketMQ: src.RocketMQ, to: to, meter: meter{to: to, total: sizeOf(src.files)},
+		unpacker: unpacker{limit: blockBytes}, queues: map[queueID]*rocketQueue{},
+		topics: readTopics(to, src.root, listed), delivered: readDelayOffsets(to, src.root),
+		compacted: map[string]bool{}, inventory: newInventory(cursors, light),
+	}
+	expired, err := r.check(ctx, src, listed)
+	if err != nil {
 		return err
+	}
+	if err := r.importQueues(ctx, src, expired); err != nil {
+		return err
+	}
+	if err := r.importCursors(ctx, cursors); err != nil {
+		return err
+	}
+	r.report(src.root, cursors)
+	return nil
+}
+
+// check reads the whole source and writes nothing. It returns the queues whose records have all expired.
+func (r *rocketReader) check(
+	ctx context.Context, src *rocketSource, listed []*consumeQueue,
+) (expired []*consumeQueue, err error) {
+	if r.compactionLogs, err = listCompactionLogs(r.to, src.root); err != nil {
+		return nil, err
+	}
+	for _, log := range r.compactionLogs {
+		r.compacted[log.id.topic] = true
+		r.meter.total += sizeOf(log.files)
+	}
+	if err := r.survey(ctx, src.files); err != nil {
+		return nil, err
 	}
 	if err := r.crossCheck(ctx, src, listed); err != nil {
+		return nil, err
+	}
+	for _, log := range r.compactionLogs {
+		if err := r.surveyCompacted(ctx, log); err != nil {
+			return nil, err
+		}
+	}
+	if expired, err = r.expiredQueues(src, listed); err != nil {
+		return nil, err
+	}
+	return expired, r.checkSameBroker(ctx, src.files, r.spans(expired))
+}
+
+func (r *rocketReader) importQueues(ctx context.Context, src *rocketSource, expired []*consumeQueue) error {
+	for _, log := range r.compactionLogs {
+		if err := r.importCompacted(ctx, log); err != nil {
+			return err
+		}
+	}
+	err := r.eachRecord(ctx, src.files, func(record *rocketRecord) error { return r.importRecord(ctx, record) })
+	if err != nil {
 		return err
 	}
-	for _, f := range src.files {
+	for _, cq := range expired {
+		id, next := r.nameInStore(cq.id), braid.Offset(cq.next)
+		if err := r.beginOnce(ctx, id, next); err != nil {
+			return fmt.Errorf("%s: %w", cq.dir, err)
+		}
+		if err := r.to.end(ctx, id, next); err != nil {
+			return fmt.Errorf("%s: %w", cq.dir, err)
+		}
+	}
+	return nil
+}
+
+// report warns of all that the source holds and the store has not got.
+func (r *rocketReader) report(root string, cursors consumerOffsets) {
+	r.inventory.report(r.to)
+	r.to.warnOfSkipped(
+		skipUndelivered, skipUncommitted, skipLightQueue, skipLightCursor, skipBadCursor, skipFlag, skipRedeliveries)
+	topics := rocketTopics{}
+	maps.Copy(topics, r.topics)
+	for id := range r.queues {
+		topics[id.topic] = true
+	}
+	for name := range cursors {
+		topic, _, _ := strings.Cut(name, "@")
+		topics[topic] = true
+	}
+	r.inventory.reportPop(r.to, root, cursors, topics)
+	reportUnread(r.to, root)
+	r.to.skipSettings()
+}
+
+// nameInStore returns the name that one of the broker's queues gets.
+func (r *rocketReader) nameInStore(id queueID) queueID {
+	return queueID{id.topic, r.QueuePrefix + id.queue}
+}
+
+// eachRecord visits the records that a survey has found.
+func (r *rocketReader) eachRecord(ctx context.Context, files []*logFile, visit func(*rocketRecord) error) error {
+	for _, f := range files {
 		err := f.read(func(w *window) error {
 			position, _, err := walkRocket(w, func(record *rocketRecord) error {
 				r.meter.add(record.size)
-				if err := r.importRecord(ctx, record); err != nil {
+				if err := visit(record); err != nil {
 					return err
 				}
 				return ctx.Err()
@@ -132,10 +232,7 @@ func (src *rocketSource) feed(ctx context.Context, to *sink) error {
 		}
 		r.meter.add(f.info.Size() - f.end)
 	}
-	if err := src.importExpiredQueues(ctx, to, listed); err != nil {
-		return err
-	}
-	return importCursors(ctx, to, cursors)
+	return nil
 }
 
 // survey cuts each file's end to its last record.
@@ -165,7 +262,7 @@ func (r *rocketReader) survey(ctx context.Context, files []*logFile) error {
 			if !ended {
 				return err
 			}
-			torn, err := r.classifyTail(ctx, w, position, err, files[i+1:])
+			torn, err := r.classifyTail(ctx, w, position, r.storeTime, err, files[i+1:])
 			if torn {
 				r.tornUpTo = fileEnd(files, i)
 			}
@@ -216,9 +313,9 @@ func (r *rocketReader) checkOffset(record *rocketRecord) error {
 }
 
 // classifyTail decides what the bytes after the last good record are: space that was allocated ahead, a
-// torn write, or damage.
+// torn write, or damage. storeTime is that record's.
 func (r *rocketReader) classifyTail(
-	ctx context.Context, w *window, position int64, why error, later []*logFile,
+	ctx context.Context, w *window, position, storeTime int64, why error, later []*logFile,
 ) (torn bool, err error) {
 	damage := w.at(position).wrap(damagedf("%w", why))
 	for _, f := range later {
@@ -242,7 +339,7 @@ func (r *rocketReader) classifyTail(
 			// A broker that recovers from a crash writes over what it has cut off, so older records may
 			// lie past the end.
 			record, err := readRocketRecord(w, candidate)
-			return err == nil && record.storeTime >= r.storeTime, record.size, err
+			return err == nil && record.storeTime >= storeTime, record.size, err
 		})
 	switch {
 	case err != nil:
@@ -255,6 +352,9 @@ func (r *rocketReader) classifyTail(
 }
 
 func (r *rocketReader) reasonToSkip(record *rocketRecord) (Reason, bool) {
+	if record.queue.topic == uncommittedTopic { // Its records may still be flagged as prepared.
+		return skipUncommitted, true
+	}
 	switch record.flags & rocketTxnMask {
 	case rocketPrepared:
 		return skipPrepared, true
@@ -267,33 +367,33 @@ func (r *rocketReader) reasonToSkip(record *rocketRecord) (Reason, bool) {
 	return systemTopic(record.queue.topic)
 }
 
-const delayTopic = "SCHEDULE_TOPIC_XXXX"
-
 // systemTopic reports whether a topic is the broker's own. Retry, dead-letter and trace topics are
 // not: people consume them.
 func systemTopic(topic string) (Reason, bool) {
 	switch topic {
-	case delayTopic, "rmq_sys_wheel_timer":
+	case delayTopic, timerTopic:
 		return skipDelayed, true
-	case "RMQ_SYS_TRANS_HALF_TOPIC", "RMQ_SYS_ROCKSDB_TRANS_HALF_TOPIC":
+	case halfTopic, "RMQ_SYS_ROCKSDB_TRANS_HALF_TOPIC":
 		return skipPrepared, true
-	case "RMQ_SYS_TRANS_OP_HALF_TOPIC", "RMQ_SYS_ROCKSDB_TRANS_OP_HALF_TOPIC", "SELF_TEST_TOPIC", "OFFSET_MOVED_EVENT":
+	case uncommittedTopic:
+		return skipUncommitted, true
+	case halfEndsTopic, "RMQ_SYS_ROCKSDB_TRANS_OP_HALF_TOPIC", "SELF_TEST_TOPIC", "OFFSET_MOVED_EVENT":
 		return skipSystem, true
 	}
 	return skipSystem, strings.HasPrefix(topic, "rmq_sys_") && !strings.HasPrefix(topic, "rmq_sys_TRACE_DATA_")
 }
 
 func (r *rocketReader) importRecord(ctx context.Context, record *rocketRecord) error {
-	if why, skipped := r.reasonToSkip(record); skipped {
-		r.to.skip(why, 1)
-		if why == skipUndelivered {
-			r.to.warnOnce(record.at, "a delayed message that the broker has not yet delivered is left out")
-		}
+	if topic := record.queue.topic; topic == timerTopic || topic == delayTopic && r.delivered == nil {
+		r.inventory.addDelayed(record) // Only the rest of the log can tell whether it has been delivered.
 		return nil
 	}
-	if r.topics.isDeleted(record.queue.topic) {
-		r.to.skip(skipDeletedTopic, 1)
-		r.to.warnOnce(record.at, fmt.Sprintf("topic %q has been deleted from the broker, and is left out", record.queue.topic))
+	r.inventory.add(record)
+	if why, skipped := r.reasonToSkip(record); skipped {
+		r.to.skip(why, 1)
+		return nil
+	}
+	if r.skipIfDeleted(record) {
 		return nil
 	}
 	switch q := r.queues[record.queue]; {
@@ -302,51 +402,78 @@ func (r *rocketReader) importRecord(ctx context.Context, record *rocketRecord) e
 	case record.position < q.since:
 		r.to.skip(skipRecreated, 1)
 		return nil
-	case record.position == q.since:
-		if err := r.to.begin(ctx, record.queue, braid.Offset(record.offset)); err != nil {
-			return record.at.wrap(err)
-		}
 	}
+	return r.importMessages(ctx, record)
+}
+
+// skipIfDeleted accounts for a record of a deleted topic, and reports whether it is one.
+func (r *rocketReader) skipIfDeleted(record *rocketRecord) bool {
+	if !r.topics.isDeleted(record.queue.topic) {
+		return false
+	}
+	r.to.skip(skipDeletedTopic, 1)
+	r.to.warnOnce(record.at, fmt.Sprintf("topic %q has been deleted from the broker, and is left out", record.queue.topic))
+	return true
+}
+
+func (r *rocketReader) importMessages(ctx context.Context, record *rocketRecord) error {
+	if err := r.beginOnce(ctx, r.nameInStore(record.queue), braid.Offset(record.offset)); err != nil {
+		return record.at.wrap(err)
+	}
+	if record.ownFlag != 0 {
+		r.to.skip(skipFlag, 1)
+	}
+	if record.redeliveries != 0 {
+		r.to.skip(skipRedeliveries, 1)
+	}
+	return r.eachMessage(record, func(m *message) error { return r.to.put(ctx, m) })
+}
+
+// beginOnce starts a queue at an offset, unless the import has come to it before.
+func (r *rocketReader) beginOnce(ctx context.Context, id queueID, start braid.Offset) error {
+	if r.to.queues[id] != nil {
+		return nil
+	}
+	return r.to.begin(ctx, id, start)
+}
+
+// eachMessage visits a record's messages as the store gets them.
+func (r *rocketReader) eachMessage(record *rocketRecord, visit func(*message) error) error {
 	return record.each(&r.unpacker, func(offset int64, body, properties []byte) error {
 		m := &r.message
-		m.queue = record.queue
+		m.queue = r.nameInStore(record.queue)
 		m.offset = braid.Offset(offset)
 		m.at = record.at
+		m.Key = nil
 		m.Body = body
+		if r.compacted[record.queue.topic] { // A broker compacts by the whole of KEYS, and an empty body deletes.
+			m.Key = propertyIn(properties, "KEYS")
+		}
+		if m.Key != nil && len(body) == 0 {
+			m.Body = nil
+		}
 		m.Time = r.to.timeOf(record.at, record.bornTime)
 		m.label(r.to, properties)
-		return r.to.put(ctx, m)
+		return visit(m)
 	})
 }
 
-// importExpiredQueues gives their next offsets to the queues that have no record left in the commit
-// log. Only their consume queues still know them.
-func (src *rocketSource) importExpiredQueues(ctx context.Context, to *sink, listed []*consumeQueue) error {
+// expiredQueues returns the queues whose last records lie before the start of the commit log. Only their consume
+// queues still know their next offsets.
+func (r *rocketReader) expiredQueues(src *rocketSource, listed []*consumeQueue) (expired []*consumeQueue, err error) {
 	for _, cq := range listed {
-		if to.queues[cq.id] != nil {
+		if r.queues[cq.id] != nil {
 			continue
 		}
-		if err := src.importIfExpired(ctx, to, cq); err != nil {
-			return fmt.Errorf("%s: %w", cq.dir, err)
+		last, err := cq.entry(cq.next - 1)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", cq.dir, err)
+		}
+		if last.size > 0 && last.position < src.start() {
+			expired = append(expired, cq)
 		}
 	}
-	return nil
-}
-
-// importIfExpired makes an empty queue with a consume queue's next offset, if its last record lies before the
-// start of the commit log.
-func (src *rocketSource) importIfExpired(ctx context.Context, to *sink, cq *consumeQueue) error {
-	last, err := cq.entry(cq.next - 1)
-	if err != nil {
-		return err
-	}
-	if last.size <= 0 || last.position >= src.start() {
-		return nil
-	}
-	if err := to.begin(ctx, cq.id, braid.Offset(cq.next)); err != nil {
-		return err
-	}
-	return to.end(ctx, cq.id, braid.Offset(cq.next))
+	return expired, nil
 }
 
 // start returns the commit log's first position.

@@ -9,7 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
+	"strings"
 )
 
 const queueEntryBytes = 20 // a position, a length and the hash of a tag
@@ -26,37 +26,38 @@ type consumeQueue struct {
 // A queueEntry has the size 0 if there is none.
 type queueEntry struct{ position, size int64 }
 
-// listConsumeQueues leaves out those of the broker's own topics.
-func listConsumeQueues(ctx context.Context, storeRoot string) (listed []*consumeQueue, err error) {
+// listConsumeQueues leaves out those of the broker's own topics. Of light queues it returns only the names: their
+// entries point at the records of other topics.
+func listConsumeQueues(ctx context.Context, storeRoot string) (listed []*consumeQueue, light []string, err error) {
 	root := filepath.Join(storeRoot, "consumequeue")
 	if !isDirectory(root) {
-		return nil, nil
+		return nil, nil, nil
 	}
 	topics, err := os.ReadDir(root)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	for _, topic := range topics {
-		dir := filepath.Join(root, topic.Name())
-		if _, system := systemTopic(topic.Name()); system || !isDirectory(dir) {
+		if _, system := systemTopic(topic.Name()); system {
 			continue
 		}
-		queues, err := os.ReadDir(dir)
+		if strings.HasPrefix(topic.Name(), lightPrefix) {
+			light = append(light, topic.Name())
+			continue
+		}
+		queues, err := queueDirectories(filepath.Join(root, topic.Name()))
 		if err != nil {
-			return nil, err
+			return nil, nil, err
 		}
 		for _, queue := range queues {
-			cq := &consumeQueue{id: queueID{topic.Name(), queue.Name()}, dir: filepath.Join(dir, queue.Name())}
-			if _, err := strconv.ParseUint(queue.Name(), 10, 31); err != nil || !isDirectory(cq.dir) {
-				continue
-			}
+			cq := &consumeQueue{id: queueID{topic.Name(), queue}, dir: filepath.Join(root, topic.Name(), queue)}
 			if err := cq.load(ctx); err != nil {
-				return nil, fmt.Errorf("%s: %w", cq.dir, err)
+				return nil, nil, fmt.Errorf("%s: %w", cq.dir, err)
 			}
 			listed = append(listed, cq)
 		}
 	}
-	return listed, nil
+	return listed, light, nil
 }
 
 // load lists the files, and finds the last whole entry.

@@ -34,15 +34,16 @@ var rocketCodecs = map[int32]codec{0: codecZlib, 0x100: codecLZ4, 0x200: codecZs
 
 // A rocketRecord has passed its checks. Its bytes are the window's.
 type rocketRecord struct {
-	at                  location
-	size                int64
-	blank               bool
-	position            int64 // in the whole log
-	queue               queueID
-	offset              int64
-	flags               int32
-	bornTime, storeTime int64
-	body, properties    []byte
+	at                    location
+	size                  int64
+	blank                 bool
+	position              int64 // in the whole log
+	queue                 queueID
+	offset                int64
+	flags                 int32
+	ownFlag, redeliveries int32 // the first is the application's
+	bornTime, storeTime   int64
+	body, properties      []byte
 }
 
 // readRocketRecord reads a record or a blank marker. If it fails after reading the whole record, the
@@ -57,7 +58,7 @@ func readRocketRecord(w *window, position int64) (r rocketRecord, err error) {
 	magic := uint32(f.int32())
 	checksum := uint32(f.int32())
 	queue := f.int32()
-	f.take(4) // the application's flag
+	r.ownFlag = f.int32()
 	r.offset = f.int64()
 	r.position = f.int64()
 	placed := !f.bad && r.position == w.base+position
@@ -115,14 +116,23 @@ func (r *rocketRecord) offsets(u *unpacker) (count int64, err error) {
 		err = r.each(u, func(int64, []byte, []byte) error { count++; return nil })
 		return count, err
 	}
-	for property := range bytes.SplitSeq(r.properties, []byte{2}) { // a batch that consumers get whole
-		if text, found := bytes.CutPrefix(property, []byte("INNER_NUM\x01")); found {
-			if n, err := strconv.ParseUint(string(text), 10, 31); err == nil {
-				count = int64(n)
-			}
-		}
+	if n, err := strconv.ParseUint(string(r.property("INNER_NUM")), 10, 31); err == nil { // Consumers get it whole.
+		count = int64(n)
 	}
 	return count, nil
+}
+
+func (r *rocketRecord) property(name string) []byte { return propertyIn(r.properties, name) }
+
+// propertyIn returns the last value of a name that is not empty, or nil.
+func propertyIn(properties []byte, name string) (found []byte) {
+	for property := range bytes.SplitSeq(properties, []byte{2}) {
+		key, value, _ := bytes.Cut(property, []byte{1})
+		if len(value) > 0 && string(key) == name {
+			found = value
+		}
+	}
+	return found
 }
 
 // readRest reads what follows the record's position.
@@ -138,7 +148,8 @@ func (r *rocketRecord) readRest(f *fields, magic uint32) (topic string) {
 	skipHost(rocketBornHostV6)
 	r.storeTime = f.int64()
 	skipHost(rocketStoreHostV6)
-	f.take(12) // the count of redeliveries, and the position of the prepared record
+	r.redeliveries = f.int32()
+	f.take(8) // the position of the prepared record
 	r.body = f.take(int64(f.int32()))
 	lengthBytes := int64(1)
 	if magic == rocketMagicV2 {

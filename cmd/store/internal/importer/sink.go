@@ -8,6 +8,8 @@ import (
 	"github.com/braidlog/braid"
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/base/errs"
+	"github.com/braidlog/braid/internal/engine"
+	"github.com/braidlog/braid/internal/engine/command"
 	"github.com/braidlog/braid/internal/limits"
 )
 
@@ -269,12 +271,31 @@ func (s *sink) end(ctx context.Context, id queueID, next braid.Offset) error {
 	return s.store.Queue(id.topic, id.queue).SkipTo(ctx, next)
 }
 
+// reserve makes appends skip the offsets below next, which a later import may still fill.
+func (s *sink) reserve(ctx context.Context, id queueID, next braid.Offset) error {
+	name, err := limits.Queue(id.topic, id.queue)
+	if err != nil || s.dry {
+		return err
+	}
+	if err := s.open(); err != nil {
+		return err
+	}
+	reservation := command.Command{Records: []commitlog.Record{command.Reserve(name, commitlog.Offset(next))}}
+	_, err = engine.Of(s.store).Submit(ctx, &reservation, nil)
+	return err
+}
+
 // cursor comes after a queue's messages, and moves a group forward to the offset that it reads next.
 func (s *sink) cursor(ctx context.Context, id queueID, group string, next braid.Offset) error {
 	var end braid.Offset
 	if state := s.queues[id]; state != nil {
 		end = state.next
 	}
+	return s.cursorUpTo(ctx, id, group, next, end)
+}
+
+// cursorUpTo is cursor for a queue whose end the caller knows.
+func (s *sink) cursorUpTo(ctx context.Context, id queueID, group string, next, end braid.Offset) error {
 	if next > end {
 		s.warnf("group %q stands at %d, past the end of %s; its cursor is set to the end, %d", group, next, id, end)
 		next = end

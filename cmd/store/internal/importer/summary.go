@@ -34,14 +34,26 @@ var (
 	skipCursorPresent = Reason{"cursor_present", "cursor", "already that far in the store"}
 	skipTorn          = Reason{"torn_tail", "byte", "a torn tail"}
 
-	skipAborted    = Reason{"aborted", "message", "in an aborted transaction"}
-	skipUnstable   = Reason{"unstable", "message", "in or after a transaction that is still open"}
-	skipBelowStart = Reason{"below_start", "message", "below the log start offset"}
-	skipControl    = Reason{"control", "record", "transaction markers and other control records"}
-	skipInternal   = Reason{"internal_partition", "directory", "Kafka's own topics"}
-	skipLeftover   = Reason{"leftover_partition", "directory", "marked -delete, -future or -stray"}
-	skipForeign    = Reason{"not_partition", "directory", "not named TOPIC-PARTITION"}
-	skipReplaced   = Reason{"replaced_segment", "file", "segments that are deleted, replaced or half cleaned"}
+	skipSettings = Reason{"topic_settings", "topic", "their settings; nothing expires until they are set"}
+
+	skipAborted     = Reason{"aborted", "message", "in an aborted transaction"}
+	skipUnstable    = Reason{"unstable", "message", "in or after a transaction that is still open"}
+	skipBelowStart  = Reason{"below_start", "message", "below the log start offset"}
+	skipControl     = Reason{"control", "record", "transaction markers and other control records"}
+	skipInternal    = Reason{"internal_partition", "directory", "Kafka's own topics"}
+	skipLeftover    = Reason{"leftover_partition", "directory", "marked -delete, -future or -stray"}
+	skipForeign     = Reason{"not_partition", "directory", "not named TOPIC-PARTITION"}
+	skipReplaced    = Reason{"replaced_segment", "file", "segments that are deleted, replaced or half cleaned"}
+	skipMissing     = Reason{"missing", "offset", "in the broker's checkpoints, and not in its logs"}
+	skipShareGroups = Reason{"share_groups", "directory", "the progress of share groups"}
+
+	skipOpenCommit      = Reason{"open_commit", "commit", "in a transaction that is still open"}
+	skipUnreadCommit    = Reason{"unreadable_commit", "cursor", "whose last commit is malformed or of an unknown version"}
+	skipUnreadCommits   = Reason{"unreadable_commits", "directory", "of " + offsetsTopic + ", missing or unreadable"}
+	skipCommitMetadata  = Reason{"commit_metadata", "string", "metadata that a consumer has committed with its offset"}
+	skipCursorElsewhere = Reason{
+		"cursor_elsewhere", "cursor", "on a partition that is not here; import the broker that has it, and then this one again",
+	}
 
 	skipPrepared     = Reason{"prepared", "record", "half messages; one that was committed is imported from its queue"}
 	skipRollback     = Reason{"rollback", "record", "rollbacks of transactions"}
@@ -52,6 +64,12 @@ var (
 	skipDeletedTopic = Reason{"deleted_topic", "record", "of a topic that was deleted"}
 	skipSystemCursor = Reason{"system_cursor", "cursor", "on RocketMQ's own topics"}
 	skipBadCursor    = Reason{"bad_cursor", "cursor", "with a negative offset or a name that is not valid"}
+	skipUncommitted  = Reason{"uncommitted", "message", "never committed, and given up in " + uncommittedTopic}
+	skipLightQueue   = Reason{"light_queue", "light queue", "LMQ; the messages are imported in their parent topics"}
+	skipLightCursor  = Reason{"light_cursor", "cursor", "on light queues"}
+	skipFlag         = Reason{"flag", "flag", "numbers that producers have set on messages"}
+	skipRedeliveries = Reason{"redeliveries", "count", "how often a message has been redelivered"}
+	skipUnreadPath   = Reason{"unread_path", "path", "in RocksDB or tiered storage"}
 )
 
 func (s *Summary) skip(why Reason, count int64) {
@@ -65,4 +83,14 @@ func (s *Summary) skip(why Reason, count int64) {
 		}
 	}
 	s.Skipped = append(s.Skipped, Skip{why, count})
+}
+
+// skipped returns the count for a reason.
+func (s *Summary) skipped(why Reason) int64 {
+	for _, skip := range s.Skipped {
+		if skip.Code == why.Code {
+			return skip.Count
+		}
+	}
+	return 0
 }

@@ -78,7 +78,9 @@ func SizeCell(bytes int64) string { return humanize.IBytes(uint64(bytes)) }
 
 // Counted returns "1 message" or "1,024 messages".
 func Counted[N int | int64](n N, noun string) string {
-	if n != 1 {
+	if stem, endsInRy := strings.CutSuffix(noun, "ry"); n != 1 && endsInRy {
+		noun = stem + "ries"
+	} else if n != 1 {
 		noun += "s"
 	}
 	return fmt.Sprintf("%s %s", humanize.Comma(int64(n)), noun)
