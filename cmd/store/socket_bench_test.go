@@ -44,7 +44,7 @@ func BenchmarkAppendThroughTheSocket(b *testing.B) {
 }
 
 func timeAppend(b *testing.B, input []byte, flag string, served bool) time.Duration {
-	scratch, err := os.MkdirTemp(*appendDir, "append")
+	scratch, err := os.MkdirTemp(*appendDir, "append") //nolint:usetesting // The flag chooses the disk.
 	check(b, err)
 	defer func() { check(b, os.RemoveAll(scratch)) }()
 	dir := filepath.Join(scratch, "data")
