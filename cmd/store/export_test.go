@@ -11,6 +11,9 @@ import (
 
 	"github.com/braidlog/braid"
 	"github.com/braidlog/braid/cmd/store/internal/exit"
+	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/engine"
+	"github.com/braidlog/braid/internal/engine/command"
 )
 
 // newOnImport matches what an import does not keep.
@@ -84,6 +87,7 @@ func TestImportOfAnExportCanStopAtAnyLine(t *testing.T) {
 {"kind":"queue","topic":"t","queue":"0","start_offset":1,"next_offset":9}
 {"kind":"queue","topic":"t","queue":"1","next_offset":2}
 {"kind":"queue","topic":"t","queue":"2","start_offset":4,"next_offset":4,"deleted":true}
+{"kind":"reserved","name":"000102030405060708090a0b0c0d0e0f","next_offset":87}
 {"kind":"cursor","group":"g","topic":"t","queue":"0","offset":3,"attempts":2,"retry_at":"2031-01-01T00:00:00Z","last_error_base64":"/w=="}
 {"kind":"cursor","group":"g","topic":"t","queue":"unused","offset":0}
 {"kind":"scheduled","topic":"t","queue":"1","id":"%s","stored_at":"","body":"overdue","deliver_at":"2001-01-01T00:00:00Z"}
@@ -105,5 +109,20 @@ func TestImportOfAnExportCanStopAtAnyLine(t *testing.T) {
 		if _, got, _ := strings.Cut(keptOnImport(storeOutput(t, nil, "export", "--dir", dir)), "\n"); got != want {
 			t.Fatalf("after a stop at %sthe store has\n%s", line, got)
 		}
+	}
+}
+
+func TestAnExportKeepsReservedOffsets(t *testing.T) {
+	source, dir := t.TempDir(), t.TempDir()
+	s, err := braid.Open(source, braid.Options{})
+	check(t, err)
+	reserve := command.Command{Records: []commitlog.Record{command.Reserve(commitlog.JoinName("t", "0"), 87)}}
+	_, err = engine.Of(s).Submit(t.Context(), &reserve, nil)
+	check(t, errors.Join(err, s.Close()))
+	export := storeOutput(t, nil, "export", "--dir", source)
+	storeOutput(t, strings.NewReader(export), "import", "--dir", dir, "--format", "jsonl", "-")
+	ack := storeOutput(t, strings.NewReader("x"), "append", "--dir", dir, "--topic", "t", "--raw", "--ack")
+	if !strings.Contains(ack, `"offset":87,`) {
+		t.Errorf("the next append is acknowledged as %s", ack)
 	}
 }

@@ -75,7 +75,8 @@ func run(
 
 	x := &exporter{ctx: ctx, store: store, out: out, opts: opts, joins: joins}
 	steps := []func() error{
-		x.writeHeader, x.writeSettings, x.writeLog, x.writeQueues, x.writeCursors, x.writeScheduled, x.writeWarnings,
+		x.writeHeader, x.writeSettings, x.writeLog, x.writeQueues, x.writeReservations,
+		x.writeCursors, x.writeScheduled, x.writeWarnings,
 	}
 	for _, step := range steps {
 		if err := step(); err != nil {
@@ -251,6 +252,18 @@ func (x *exporter) writeQueue(info viewset.Info) error {
 		x.summary.Queues++
 	}
 	return x.out.Encode(line)
+}
+
+// writeReservations writes the offsets that an earlier import has found missing, and that appends skip. The store knows
+// their queues only by digests, which are the same in every store.
+func (x *exporter) writeReservations() error {
+	return x.store.WithViews(x.ctx, func(views *viewset.Set) error {
+		return views.EachQueue(viewset.ReservationPrefix, func(name commitlog.QueueName) error {
+			_, digest := name.Split()
+			next := braid.Offset(views.Reservations.Offset(name))
+			return x.out.Encode(msgjson.StateObject{Kind: msgjson.KindReserved, Name: digest, NextOffset: next})
+		})
+	})
 }
 
 // writeScheduled writes the scheduled messages in the order of their appends, which decides among equal times.

@@ -14,9 +14,11 @@ import (
 	"github.com/braidlog/braid/internal/base/errs"
 	"github.com/braidlog/braid/internal/engine"
 	"github.com/braidlog/braid/internal/engine/command"
+	"github.com/braidlog/braid/internal/engine/dedupe"
 	"github.com/braidlog/braid/internal/engine/query"
 	"github.com/braidlog/braid/internal/limits"
 	"github.com/braidlog/braid/internal/view/cursors"
+	"github.com/braidlog/braid/internal/view/viewset"
 )
 
 var errCutShort = errs.Invalidf(`the export is cut short: it lacks its last line, {"kind":"end"}`)
@@ -58,6 +60,8 @@ func (x *exportReader) take(ctx context.Context, to *sink, e *msgjson.Entry) (*e
 		return x, x.takeCursor(ctx, e)
 	case msgjson.KindQueue:
 		return x, x.takeQueue(ctx, e)
+	case msgjson.KindReserved:
+		return x, x.takeReservation(ctx, e)
 	case msgjson.KindScheduled:
 		return x, x.takeScheduled(ctx, e)
 	case msgjson.KindWarning:
@@ -107,6 +111,24 @@ func (x *exportReader) takeQueue(ctx context.Context, e *msgjson.Entry) error {
 		return nil
 	}
 	return submit(ctx, store, &command.Command{Records: []commitlog.Record{mark}})
+}
+
+// takeReservation reserves offsets in the queue that a digest stands for.
+func (x *exportReader) takeReservation(ctx context.Context, e *msgjson.Entry) error {
+	digest, err := hex.DecodeString(e.State.Name)
+	if err != nil || len(digest) != len(dedupe.Key{}) {
+		return errs.Invalidf(`field "name": %.80q is not the digest of a queue`, e.State.Name)
+	}
+	if x.to.dry {
+		return nil
+	}
+	store, err := x.storeEngine(ctx)
+	if err != nil {
+		return err
+	}
+	name := viewset.ReservationPrefix + commitlog.QueueName(hex.EncodeToString(digest))
+	stub := commitlog.Record{Kind: commitlog.KindStub, Queue: name, Offset: commitlog.Offset(*e.NextOffset)}
+	return submit(ctx, store, &command.Command{Records: []commitlog.Record{stub}})
 }
 
 // takeCursor makes a cursor at its join, or moves it forward to where it stood, with its failures there.

@@ -25,6 +25,7 @@ const (
 	KindSetting   Kind = "setting"
 	KindJoin      Kind = "join"
 	KindQueue     Kind = "queue"
+	KindReserved  Kind = "reserved"
 	KindCursor    Kind = "cursor"
 	KindScheduled Kind = "scheduled"
 	KindWarning   Kind = "warning"
@@ -82,7 +83,7 @@ type State struct {
 	Store string   // that was exported
 	ID    braid.ID // of a scheduled message
 
-	Name, Value string // of a setting
+	Name, Value string // of a setting; a reservation has a name too
 
 	StartOffset *braid.Offset // of a queue; nil for zero
 	Deleted     bool
@@ -140,6 +141,11 @@ var lineKinds = map[Kind]lineKind{
 		{"next_offset", (*draft).readNextOffset},
 		{"deleted", readDeleted},
 	}, []string{"topic", "queue", "next_offset"}},
+	KindReserved: {schema[draft]{
+		kindField,
+		{"name", func(d *draft, v value) error { return readName(&d.State.Name, v) }},
+		{"next_offset", (*draft).readNextOffset},
+	}, []string{"name", "next_offset"}},
 	KindScheduled: {slices.Concat(schema[draft]{
 		kindField,
 		{"id", func(d *draft, v value) error { return readName((*string)(&d.State.ID), v) }},
