@@ -42,9 +42,6 @@ func DedupeKey(key string) AppendOption { return AppendOption{kind: dedupeOption
 
 // ExpectNext makes an append fail with [ErrConflict] unless the message gets this offset. A
 // [DedupeKey] is checked first, so a retry does not conflict with itself.
-//
-// Where an import has reserved the offsets that its source had lost, expect the Next of [Queue.Info] as
-// ever. The first message skips them, and its receipt has the higher offset.
 func ExpectNext(offset Offset) AppendOption { return AppendOption{kind: expectOption, offset: offset} }
 
 // ExpectAbsent makes an append fail with [ErrConflict] if the message's Key has a value in its queue, which is what

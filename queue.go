@@ -108,12 +108,20 @@ type QueueInfo struct {
 	// LastTime is the Time of the last message. It is zero if there is none, or if that one is damaged,
 	// which reading it reports.
 	LastTime time.Time
+	// Reserved counts the offsets just below Next that the source of an import had lost. Another import may fill
+	// them, until the next append skips them.
+	Reserved int64
 }
 
 func queueInfoOf(ctx context.Context, e *engine.Engine, from viewset.Info) (info QueueInfo, err error) {
-	info = QueueInfo{First: Offset(from.First), Next: Offset(from.Next), Messages: from.Messages}
+	next, err := e.PastReserved(ctx, from.Queue, from.Next)
+	if err != nil {
+		return QueueInfo{}, err
+	}
+	info = QueueInfo{First: Offset(next), Next: Offset(next), Messages: from.Messages, Reserved: int64(next - from.Next)}
 	info.Topic, info.Queue = from.Queue.Split()
 	if info.Messages > 0 {
+		info.First = Offset(from.First)
 		info.LastTime, err = lastTimeOf(ctx, e, from.Queue, from.Next)
 		if err != nil {
 			return QueueInfo{}, err

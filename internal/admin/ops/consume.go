@@ -63,6 +63,7 @@ func (op AdvanceCursors) plan(ctx context.Context, s *braid.Store, moves *comman
 		if err != nil {
 			return nil, err
 		}
+		info = Unreserved(info)
 		emptied := info.First > a.First && info.First >= a.Next
 		if at.Offset != a.From || at.Offset == braid.Start && emptied {
 			changed = append(changed, a.Queue)

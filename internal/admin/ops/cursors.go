@@ -230,12 +230,12 @@ func (op ResetCursors) offsetIn(ctx context.Context, q *braid.Queue, info braid.
 	case op.Time != nil:
 		offset, found, err := q.OffsetAt(ctx, *op.Time)
 		if !found {
-			offset = info.Next
+			offset = Unreserved(info).Next
 		}
 		return offset, err
 	case op.Queue != "" && op.Offset > info.Next && op.Offset != braid.End:
 		return 0, errs.Invalidf("the offset %d lies past the end of %s; give at most %d, or --to-end", op.Offset,
 			op.Subject, info.Next)
 	}
-	return min(max(op.Offset, info.First), info.Next), nil
+	return min(max(op.Offset, info.First), Unreserved(info).Next), nil
 }

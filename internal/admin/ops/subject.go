@@ -98,3 +98,12 @@ func (t wholeTopic) DeleteKey(ctx context.Context, key []byte) (int64, error) {
 func (t wholeTopic) DeleteLookupKey(ctx context.Context, key []byte) (int64, error) {
 	return t.store.DeleteLookupKey(ctx, t.topic, key)
 }
+
+// Unreserved describes a queue without its reserved offsets, so that Next is the end of what it has had. Whoever reads
+// up to there passes no offset that an import may still fill.
+func Unreserved(info braid.QueueInfo) braid.QueueInfo {
+	info.Next -= braid.Offset(info.Reserved)
+	info.First = min(info.First, info.Next)
+	info.Reserved = 0
+	return info
+}

@@ -263,14 +263,14 @@ const MaxOverdue = 10 * time.Second
 
 // assignOffset gives a message its offset and the time that its topic calls for, or else schedules it.
 func (b *Batch) assignOffset(r *commitlog.Record, t *WriteOptions) error {
-	if err := b.check(r, t); err != nil {
-		return err
-	}
 	queue := r.Queue
 	if !t.Scheduled && !t.Skips {
 		if err := b.skipReserved(queue); err != nil {
 			return err
 		}
+	}
+	if err := b.check(r, t); err != nil {
+		return err
 	}
 	if t.Scheduled {
 		stored := *r

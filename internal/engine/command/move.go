@@ -134,7 +134,8 @@ func (b *Batch) checkGuard(g Guard, queue commitlog.QueueName, state cursors.Sta
 }
 
 // target returns the offset that a move comes to, once so many more messages have been added. A cursor
-// never stands past its queue's end, where it would skip messages that are yet to come.
+// never stands past its queue's end, where it would skip messages that are yet to come. So a move to a reserved
+// offset, or to the one after those, stops at the end.
 func (b *Batch) target(r *commitlog.Record, added commitlog.Offset) (commitlog.Offset, error) {
 	switch r.Offset {
 	case cursors.None:
@@ -145,17 +146,17 @@ func (b *Batch) target(r *commitlog.Record, added commitlog.Offset) (commitlog.O
 		}
 		return b.startOf(r.Queue)
 	}
-	next, err := b.nextOf(r.Queue)
+	end, err := b.nextOf(r.Queue)
 	if err != nil {
 		return 0, err
 	}
 	if b.rehearses {
 		return r.Offset, nil
 	}
-	next += added
+	next := b.pastReserved(r.Queue, end) + added
 	if r.Offset > next && r.Offset != commitlog.EndOffset && !b.owed {
 		return 0, errs.Invalidf("the offset %d lies past the end of %s, whose next is %d",
 			r.Offset, describe(r.Queue), next)
 	}
-	return min(r.Offset, next), nil
+	return min(r.Offset, end+added), nil
 }

@@ -9,31 +9,39 @@ import (
 )
 
 // Reserve returns the record that keeps a queue's offsets below next for messages that name their own, as those of an
-// import do. The queue's next offset stays as it is until another message comes, which skips what is left of them.
+// import do. The queue's end stays where it is until another message comes, which skips what is left of them.
 func Reserve(queue commitlog.QueueName, next commitlog.Offset) commitlog.Record {
-	return commitlog.Record{Kind: commitlog.KindStub, Queue: reservationOf(queue), Offset: next}
+	return commitlog.Record{Kind: commitlog.KindStub, Queue: ReservationOf(queue), Offset: next}
 }
 
-// reservationOf returns the name of a queue's reservation. It has a digest of the queue's name, which an erasure may
+// ReservationOf returns the name of a queue's reservation. It has a digest of the queue's name, which an erasure may
 // have to remove.
-func reservationOf(queue commitlog.QueueName) commitlog.QueueName {
+func ReservationOf(queue commitlog.QueueName) commitlog.QueueName {
 	digest := dedupe.InQueue(queue, "")
 	return viewset.ReservationPrefix + commitlog.QueueName(hex.EncodeToString(digest[:]))
 }
 
+// pastReserved returns the offset that an append gets in a queue that ends at an offset.
+func (b *Batch) pastReserved(queue commitlog.QueueName, end commitlog.Offset) commitlog.Offset {
+	reservations := &b.Views.Reservations
+	if end >= reservations.Highest() {
+		return end
+	}
+	return max(end, reservations.Offset(ReservationOf(queue)))
+}
+
 // skipReserved raises a queue's next offset past those that are reserved.
 func (b *Batch) skipReserved(queue commitlog.QueueName) error {
-	reservations := &b.Views.Reservations
-	if b.rehearses || reservations.Highest() == 0 {
+	if b.rehearses || b.Views.Reservations.Highest() == 0 {
 		return nil
 	}
-	next, err := b.nextOf(queue)
-	if err != nil || next >= reservations.Highest() {
+	end, err := b.nextOf(queue)
+	if err != nil {
 		return err
 	}
-	if reserved := reservations.Offset(reservationOf(queue)); next < reserved {
+	if next := b.pastReserved(queue, end); next > end {
 		b.Skips = true
-		b.setNext(queue, reserved)
+		b.setNext(queue, next)
 	}
 	return nil
 }

@@ -2,6 +2,7 @@ package viewset
 
 import (
 	"strings"
+	"sync/atomic"
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/consumequeue"
@@ -11,14 +12,14 @@ import (
 const ReservationPrefix = commitlog.InternalPrefix + "reservations\x00"
 
 // Reservations has the offset of each reservation, by the name of its internal queue. Appends consult it, so it is all
-// in memory; only an import of an incomplete source makes any. It must not be read beside Apply.
+// in memory; only an import of an incomplete source makes any. Only Highest may run beside Apply.
 type Reservations struct {
 	offsets map[commitlog.QueueName]commitlog.Offset
-	highest commitlog.Offset
+	highest atomic.Int64
 }
 
 // Highest returns the highest offset of any reservation, or 0.
-func (r *Reservations) Highest() commitlog.Offset { return r.highest }
+func (r *Reservations) Highest() commitlog.Offset { return commitlog.Offset(r.highest.Load()) }
 
 // Offset returns the offset of a reservation, or 0.
 func (r *Reservations) Offset(name commitlog.QueueName) commitlog.Offset { return r.offsets[name] }
@@ -34,7 +35,7 @@ func (r *Reservations) raise(name commitlog.QueueName, offset commitlog.Offset) 
 		r.offsets = map[commitlog.QueueName]commitlog.Offset{}
 	}
 	r.offsets[commitlog.QueueName(strings.Clone(string(name)))] = max(r.offsets[name], offset)
-	r.highest = max(r.highest, offset)
+	r.highest.Store(int64(max(r.Highest(), offset)))
 }
 
 // loadReservations reads those that the views' files hold.

@@ -153,6 +153,7 @@ func (k *consumer) backlogs() iter.Seq2[*queueBacklog, error] {
 				yield(nil, err)
 				return
 			}
+			info = ops.Unreserved(info)
 			b := &queueBacklog{info: info, queue: q, next: at.Offset, delivered: at.Offset, stored: at.Offset}
 			if at.Offset < info.Next && !yield(b, nil) {
 				return

@@ -13,6 +13,7 @@ import (
 	"github.com/braidlog/braid/cmd/store/internal/exit"
 	"github.com/braidlog/braid/cmd/store/internal/msgjson"
 	"github.com/braidlog/braid/cmd/store/internal/output"
+	"github.com/braidlog/braid/internal/admin/ops"
 )
 
 var (
@@ -160,6 +161,7 @@ func (r *reader) printQueues() error {
 		if err != nil {
 			return err
 		}
+		info = ops.Unreserved(info)
 		from, err := r.start(info)
 		if err != nil {
 			return err

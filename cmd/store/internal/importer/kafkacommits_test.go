@@ -2,6 +2,7 @@ package importer
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"path/filepath"
 	"strings"
@@ -152,6 +153,39 @@ func TestReservedOffsetsLast(t *testing.T) {
 		check(t, s.Rebuild(t.Context()))
 		expectAppendAt(t, s, "1", 5)
 	})
+}
+
+func TestNextLiesAfterReservedOffsets(t *testing.T) {
+	ctx, s := t.Context(), newStore(t)
+	source := files{segment(0): plain(0, "a"), watermarksFile: []byte("0\n2\nt 0 87\nt 1 5\n")}.write(t)
+	expect(t, importTwice(t, s, OpenKafka, source), "warning:", "t/0[0:a] next=87")
+	for _, want := range []braid.QueueInfo{
+		{Topic: "t", Queue: "0", First: 0, Next: 87, Messages: 1, Reserved: 86},
+		{Topic: "t", Queue: "1", First: 5, Next: 5, Reserved: 5},
+	} {
+		q, end := s.Queue("t", want.Queue), braid.Offset(want.Messages)
+		info, err := q.Info(ctx)
+		want.LastTime = info.LastTime
+		if err != nil || info != want {
+			t.Fatalf("the queue is %+v, not %+v: %v", info, want, err)
+		}
+		check(t, q.Cursor("g").Commit(ctx, info.Next))
+		if at, err := q.Cursor("g").Info(ctx); err != nil || at.Offset != end {
+			t.Errorf("a commit of Next moves the cursor to %d, not %d: %v", at.Offset, end, err)
+		}
+		if err := q.Cursor("g").Commit(ctx, info.Next+1); !errors.Is(err, braid.ErrInvalid) {
+			t.Errorf("a commit past Next: %v", err)
+		}
+		if _, err := q.Append(ctx, braid.Message{}, braid.ExpectNext(end)); !errors.Is(err, braid.ErrConflict) {
+			t.Errorf("an append that expects a reserved offset: %v", err)
+		}
+		if got, err := q.Append(ctx, braid.Message{}, braid.ExpectNext(info.Next)); err != nil || got.Offset != info.Next {
+			t.Errorf("an append that expects %d gets %d: %v", info.Next, got.Offset, err)
+		}
+		if info, err := q.Info(ctx); err != nil || info.Next != want.Next+1 || info.Reserved != 0 {
+			t.Errorf("after the append the queue is %+v: %v", info, err)
+		}
+	}
 }
 
 // A countdown is a context that ends once it has been asked so many times whether it has.

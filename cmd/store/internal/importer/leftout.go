@@ -8,6 +8,7 @@ import (
 
 	"github.com/braidlog/braid"
 	"github.com/braidlog/braid/cmd/store/internal/output"
+	"github.com/braidlog/braid/internal/admin/ops"
 )
 
 // warnOfSkipped gives one warning, with its count, for each of some reasons that has come up.
@@ -32,12 +33,13 @@ func (s *sink) skipSettings() {
 	s.warnf(`the settings of topics are not imported, so nothing expires or is compacted until "store config" sets them`)
 }
 
-// stored describes a queue as the store has it now.
+// stored describes a queue as the store has it now. It ends before its reserved offsets, which an import may fill.
 func (s *sink) stored(ctx context.Context, id queueID) (braid.QueueInfo, error) {
 	if s.store == nil {
 		return braid.QueueInfo{}, nil
 	}
-	return s.store.Queue(id.topic, id.queue).Info(ctx)
+	info, err := s.store.Queue(id.topic, id.queue).Info(ctx)
+	return ops.Unreserved(info), err
 }
 
 // someOf lists the first few names, in order, and counts the rest.

@@ -110,7 +110,7 @@ func (s *sink) state(ctx context.Context, id queueID) (*queueState, error) {
 	}
 	q := &queueState{}
 	if s.store != nil {
-		info, err := s.store.Queue(id.topic, id.queue).Info(ctx)
+		info, err := s.stored(ctx, id)
 		if err != nil {
 			return nil, err
 		}
