@@ -38,7 +38,10 @@ type queueState struct {
 }
 
 // topicRules are the settings of a topic that bear on an import.
-type topicRules struct{ needsKeys, replacesTimes bool }
+type topicRules struct {
+	needsKeys, replacesTimes bool
+	warnedOfTimes            bool
+}
 
 // A sink takes what a source has, and writes what the store lacks.
 type sink struct {
@@ -141,10 +144,18 @@ func (s *sink) loadRules(ctx context.Context, topic string) error {
 		}
 	}
 	s.topics[topic] = rules
-	if rules.replacesTimes {
-		s.warnf("topic %q has message.timestamp.type=LogAppendTime in the store, so the source's times are not kept", topic)
-	}
 	return nil
+}
+
+// warnOfReplacedTimes warns at a topic's first new message if the store gives that its own time.
+func (s *sink) warnOfReplacedTimes(topic string) {
+	rules := s.topics[topic]
+	if !rules.replacesTimes || rules.warnedOfTimes {
+		return
+	}
+	rules.warnedOfTimes = true
+	s.topics[topic] = rules
+	s.warnf("topic %q has message.timestamp.type=LogAppendTime in the store, so the source's times are not kept", topic)
 }
 
 // put adds a message, unless the store has had it. Its error names the message's location.
@@ -188,6 +199,7 @@ func (s *sink) add(ctx context.Context, m *message) error {
 	case s.dry:
 		return nil
 	}
+	s.warnOfReplacedTimes(m.queue.topic)
 	s.bytes += size + listItemBytes*(len(m.Headers)+len(m.LookupKeys))
 	return s.batch.Append(m.queue.topic, m.queue.queue, m.Message, braid.AtOffset(m.offset))
 }
