@@ -274,12 +274,13 @@ func (b *batcher) add(e *msgjson.Entry) error {
 	return b.out.add(e)
 }
 
-// sizeOf estimates the room that a message takes in the log.
+// sizeOf estimates the room that a message takes in the log, or in a request through the admin socket.
 func sizeOf(e *msgjson.Entry) int {
 	const perMessage, perItem = 32, 4
 	size := perMessage + len(e.Topic) + len(e.Queue) + len(e.Key) + len(e.Tag) + len(e.Body)
 	if e.DedupeKey != "" {
 		size += 2 * (perMessage + len(e.Topic) + len(e.Queue)) // its receipt is a record too
+		size += len(e.DedupeKey)
 	}
 	for _, key := range e.LookupKeys {
 		size += perItem + len(key)
