@@ -15,7 +15,7 @@ simulated "a search's need of all its keys" internal/engine/query/lookup.go 's/!
 
 simulated "the hiding of expired messages that have no mark" internal/engine/query/query.go 's/if s.HasExpired(r) {/if false {/'
 simulated "the expiry of superseded versions" internal/engine/query/expiry.go 's/if !views.Settings.Compacts(queue) {/if true || !views.Settings.Compacts(queue) {/'
-simulated "the erasure that an expiry asks for" internal/engine/cleaner/expiremessages.go 's/if erasure == nil {/if false {/'
+simulated "the erasure that an expiry asks for" internal/engine/cleaner/expiremessages.go 's/if b.erasure == nil {/if false {/'
 simulated "the age of an idle queue" internal/engine/cleaner/idle.go 's/|| !p.aged(/|| false \&\& !p.aged(/'
 
 simulated "a deletion's reach to its batch's earlier messages" internal/engine/command/decide.go 's/if t.Dies {/if false \&\& t.Dies {/'

@@ -240,6 +240,7 @@ func TestReadersInARaceWithABatchSeeAllOfIt(t *testing.T) {
 			wantEqual(t, "Before", len(must(q.Before(ctx, braid.End, 5))(t)), 1)
 			wantEqual(t, "After", len(must(q.After(ctx, braid.Start, 5))(t)), 1)
 			wantEqual(t, "Read", len(readAll(t, q)), 1)
+			wantEqual(t, "Read since a time", len(must(collect(q.Read(ctx, braid.Start, braid.Since(time.Unix(1, 0)))))(t)), 1)
 			wantEqual(t, "Keys", len(must(collect(q.Keys(ctx)))(t)), 1)
 			wantEqual(t, "Lookup", len(must(collect(q.Lookup(ctx, m.Key)))(t)), 1)
 		}

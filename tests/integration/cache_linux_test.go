@@ -94,11 +94,14 @@ func TestCacheServesRecordsThatWereCold(t *testing.T) {
 func TestCacheServesTheBlocksOfASortedSegmentUntilItIsRewritten(t *testing.T) {
 	onColdStore(t, 0, func(t *testing.T, s *testStore, records []braid.Record) {
 		s.compact()
+		check(t, s.Close())
+		dropPages(t, s.dir) // Otherwise opening a file maps the pages around its ends, which then cannot be dropped.
 		s.reopen()
-		if first := getCold(t, s, records[:1]); first.CacheMisses != 1 || first.CacheBytes != 0 {
+		middle := records[20:21]
+		if first := getCold(t, s, middle); first.CacheMisses != 1 || first.CacheBytes != 0 {
 			t.Errorf("after one reading: %+v", first)
 		}
-		if third := getCold(t, s, slices.Repeat(records[:1], 2)); third.CacheMisses != 2 || third.CacheHits != 1 {
+		if third := getCold(t, s, slices.Repeat(middle, 2)); third.CacheMisses != 2 || third.CacheHits != 1 {
 			t.Errorf("after three: %+v", third)
 		}
 		getCold(t, s, slices.Repeat(records, 2))

@@ -81,7 +81,8 @@ type expiryBatch struct {
 	*job
 	views    *viewset.Set
 	marks    []commitlog.Record
-	firstDue commitlog.Stamp // of those messages
+	erasure  []commitlog.Record // that goes with them
+	firstDue commitlog.Stamp    // of those messages
 	// searches find the dead letters of the versions that die with them. Those have no expiry time of their own.
 	searches []deadletter.Search
 }
@@ -98,17 +99,16 @@ func (b *expiryBatch) plan(expired []pending.Expiry) error {
 			b.firstDue = min(b.firstDue, e.Due)
 		}
 	}
-	var erasure []commitlog.Record
 	for _, queue := range slices.Sorted(maps.Keys(byQueue)) {
 		if err := b.planIn(queue, byQueue[queue]); err != nil {
 			return err
 		}
-		if erasure == nil {
-			erasure = erasureFor(b.views.Settings, queue)
+		if b.erasure == nil {
+			b.erasure = erasureFor(b.views.Settings, queue)
 		}
 	}
 	letters, err := b.deadLetterMarks()
-	b.marks = slices.Concat(b.marks, letters, erasure)
+	b.marks = slices.Concat(b.marks, letters, b.erasure)
 	return err
 }
 
@@ -121,7 +121,7 @@ func (b *expiryBatch) write() error {
 	if err != nil || len(late) == 0 {
 		return err
 	}
-	return b.store.Mark(b.ctx, late, nil)
+	return b.store.Mark(b.ctx, append(late, b.erasure...), nil)
 }
 
 func (b *expiryBatch) deadLetterMarks() ([]commitlog.Record, error) {

@@ -50,7 +50,7 @@ func (r *Runner) countAll(ctx context.Context, rng *Range) (n int64, _ error) {
 		n, lastMark, err = views.Without(expired).CountLive(rng.Queue, rng.From, below)
 		return lastMark, err
 	}
-	err = r.atOnePosition(ctx, rng.Queue, below, count)
+	err = r.atOnePosition(ctx, rng.Queue, below, countAttempts, count)
 	return n, err
 }
 

@@ -161,9 +161,10 @@ func (r *Runner) place(
 			return false, err
 		}
 	}
-	c.place = row.Joined.At
-	if c.last != nil {
-		c.place = min(c.last.Position, snapshot.below-1)
+	if c.last == nil {
+		c.place = row.Joined.At
+	} else { // It never moves ahead of a conversation that has been visited.
+		c.place = min(c.last.Position, c.place, snapshot.below-1)
 	}
 	return l.Before == 0 || c.place < l.Before, nil
 }

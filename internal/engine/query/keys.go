@@ -106,6 +106,6 @@ func (s *session) pageOfKeys(l *KeyListing, limit int) (states []viewset.KeyStat
 		states, err = views.Without(expired).KeyStates(l.Queue, l.Prefix, l.From, limit, below)
 		return max(lastMarkIn(views, l.Queue), views.KeyOrder.LastSkipped()), err
 	}
-	err := s.atOnePosition(s.ctx, l.Queue, s.below, step)
+	err := s.atOnePosition(s.ctx, l.Queue, s.below, pageAttempts, step)
 	return states, err
 }

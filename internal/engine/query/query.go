@@ -275,7 +275,7 @@ func (s *session) findAtOnePosition(
 		entries, start, err = s.findIn(views, q, filter, dst)
 		return lastMarkIn(views, q.Queue), err
 	}
-	err = s.atOnePosition(s.ctx, q.Queue, s.Applied(), step)
+	err = s.atOnePosition(s.ctx, q.Queue, s.Applied(), pageAttempts, step)
 	return entries, start, err
 }
 

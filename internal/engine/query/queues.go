@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"math"
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/base/errs"
@@ -57,14 +58,21 @@ func (r *Runner) infoSince(
 		info, lastMark, err = views.Without(expired).Info(queue, below)
 		return lastMark, err
 	}
-	err = r.atOnePosition(ctx, queue, snapshot, describe)
+	err = r.atOnePosition(ctx, queue, snapshot, countAttempts, describe)
 	return info, err
 }
 
+// A count is quick, so it tries until it succeeds. A page may take longer than the time between two deletions.
+const (
+	countAttempts = math.MaxInt
+	pageAttempts  = 16
+)
+
 // atOnePosition repeats a question about a queue's messages until the answer is true of one acknowledged position: the
-// snapshot or, if the queue has had a mark since, a later one.
+// snapshot or, if the queue has had a mark since, a later one. After so many attempts, it takes an answer that also goes by
+// later marks.
 func (r *Runner) atOnePosition(
-	ctx context.Context, queue commitlog.QueueName, snapshot commitlog.Position,
+	ctx context.Context, queue commitlog.QueueName, snapshot commitlog.Position, attempts int,
 	ask func(views *viewset.Set, below commitlog.Position) (lastMark commitlog.Position, err error),
 ) error {
 	// A new snapshot would not do: beside steady deletions, some mark is always applied and not yet visible.
@@ -82,7 +90,8 @@ func (r *Runner) atOnePosition(
 				return err
 			}
 		}
-		if lastMark < below && below <= r.Visible() {
+		attempts--
+		if (lastMark < below || attempts <= 0) && below <= r.Visible() {
 			return nil
 		}
 		if err := r.CheckOpen(ctx); err != nil {

@@ -95,6 +95,7 @@ func (r *Runner) ReadLast(ctx context.Context, rng *Range, begin func(messages i
 
 // skipEarlier moves a range's start to its first message that is late enough.
 func (s *session) skipEarlier(r *Range) error {
+	seekedBelow := s.below
 	first, found, err := s.seek(r.Queue, *r.Since, r.From)
 	if err != nil {
 		return err
@@ -103,12 +104,27 @@ func (s *session) skipEarlier(r *Range) error {
 	if _, err := s.page(r, 0); err != nil {
 		return err
 	}
+	if !found && s.below > seekedBelow { // The page has moved the snapshot on, so only the older messages are known.
+		first, err = s.nextBelow(r.Queue, seekedBelow)
+		if err != nil {
+			return err
+		}
+		found = true
+	}
 	if found {
 		r.From = max(r.From, first)
 	} else {
 		r.From = r.To
 	}
 	return nil
+}
+
+func (s *session) nextBelow(queue commitlog.QueueName, below commitlog.Position) (next commitlog.Offset, err error) {
+	err = s.WithViews(s.ctx, func(views *viewset.Set) (err error) {
+		next, err = views.Queues.Next(queue, below)
+		return err
+	})
+	return next, err
 }
 
 // page returns up to limit of a range's next entries, which are valid until the next search.
