@@ -309,3 +309,17 @@ func TestASecondRestoreToALaterTimeReplacesTheFirst(t *testing.T) {
 		m.stop()
 	}
 }
+
+func TestOnlyItsOwnStoreLabelsABackupAgain(t *testing.T) {
+	w := newWorld(t, 1)
+	m, other := w.newMachine(), w.emptyMachine()
+	other.open()
+	m.put("t", 1)
+	m.sendAll()
+	w.bucket.Tamper("store", nil)
+	other.put("t", 1)
+	wantError(t, other.backup().SendChunks(t.Context()), archive.ErrOtherBackup)
+	m.stopWriter()
+	m.sendAll()
+	m.wantCurrent()
+}

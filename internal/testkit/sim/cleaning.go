@@ -134,6 +134,19 @@ func (s *Sim) expire() error {
 	})
 }
 
+// cleanAsAStartedStore does what such a store would do by itself, so that the model knows of it. It expires as it closes, and
+// takes up an unfinished erasure as it opens.
+func (s *Sim) cleanAsAStartedStore() error {
+	if err := s.expireAtClose(); err != nil {
+		return err
+	}
+	erasing, err := cleaner.Erasing(s.ctx, &s.store.Runner)
+	if err != nil || !erasing {
+		return err
+	}
+	return s.round()
+}
+
 func (s *Sim) expireAtClose() error {
 	return s.clean(nil, false, func(c *cleaner.Cleaner) error { return c.ExpireAtClose(s.ctx) })
 }

@@ -146,8 +146,8 @@ func (s *Sim) checkWarnings() error {
 // closeStore closes the store, and checks that it has let go of every file.
 func (s *Sim) closeStore() error {
 	var err error
-	if s.disk == nil { // A store that has been started does this as it closes, and the model has to know of it.
-		err = s.expireAtClose()
+	if s.disk == nil {
+		err = s.cleanAsAStartedStore()
 	}
 	err = errors.Join(err, s.store.Close())
 	if s.reader != nil {
