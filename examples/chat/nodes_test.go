@@ -52,6 +52,9 @@ func TestThreeNodesAreOneChat(t *testing.T) {
 	equal(t, "search on the third", nodes[2].search("alice", "hi"), "#general hi")
 
 	raceEditsWithADeletion(t, nodes)
+	equal(t, "history after the race", nodes[1].texts("carol/#general"), "hello hi")
+	// An edit that was refused after the erasure is in the Raft logs until the next.
+	nodes[0].call(http.StatusNoContent, "DELETE", "alice/#general/messages/doomed", nil)
 	check(t, stop())
 	equal(t, "an edit on any disk", nodes[0].onDisk("racing-secret"), false)
 

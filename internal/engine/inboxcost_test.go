@@ -112,8 +112,7 @@ func costOfKeys(t *testing.T, keys int, inFiles bool) callCost {
 		return commitlog.Record{Kind: commitlog.KindMessage, Queue: queue, Key: key(i * prime % keys), Body: []byte("value")}
 	})
 	if inFiles {
-		m.settle()
-		m.reopen()
+		check(t, m.Checkpoint(t.Context()))
 	}
 	last := string(key(keys/2 + inboxPage - 1))
 	return m.costOf(func() {
