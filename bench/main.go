@@ -10,6 +10,9 @@
 //	go run . -stores pebble,bbolt -only '^read/'
 //	go run . -only '^append/async$' -cpuprofile cpu.prof
 //
+// Build with CGO_CFLAGS="-O2 -g -DHAVE_FDATASYNC", or else SQLite calls fsync where the other stores call fdatasync.
+// The large chat rows need a Linux control group, and are reported as not available if they may not make one.
+//
 // The first table compares the stores, which take turns within each row. Each chat row then has a table of its own, and
 // the last ones hold what is measured of Braid alone. This package parses the flags, runs the rows and lays out their
 // results. The rest is in internal/:

@@ -17,6 +17,20 @@
 //     corruption, which is reported as an *errs.Damage and never cut.
 //   - After a failed sync, or a failed write that cannot be undone, the Writer accepts nothing more.
 //
+// # How the disk is used
+//
+// An async writer copies records into a prefaulted mapping, which takes no system call. A durable writer uses WriteAt
+// into blocks that it has zeroed ahead, so that a sync writes one block. Through a mapping the sync would write a whole
+// folio, and into unwritten blocks the file system's journal too.
+//
+// Readers have read-only mappings of their own. A page fault would hold a scheduler slot and read far ahead, so records
+// whose pages are not known to be in memory are requested together, read with ReadAt, and offered to the Cache.
+//
+// A sorted segment is ordered by a hash of the queue's name. Its index of blocks then has entries of one size, and the
+// first records of a file are a fair sample for its symbols. Each of its files has its own table of positions, so one
+// file can be replaced without the others. Reading it in the order of the log is slower than reading a plain segment,
+// since that visits the blocks of all its queues in turn.
+//
 // # Where things happen
 //
 //   - Appending is in writer.go, rolling and allocating in room.go, and group commit in sync.go.

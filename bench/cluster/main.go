@@ -6,6 +6,10 @@
 //
 // Each turn starts a new cluster. Its three nodes and its writers share this process and one disk, and the
 // nodes talk over loopback. The rows take turns, so that a change in the machine's load falls on all of them.
+//
+// Messages have keys of 16 bytes and bodies of 128. With -libraries it runs three nodes of each Raft library over plain
+// TCP, with one entry for each write and no store behind them. Braid puts concurrent writes in one entry, so the row
+// with one writer is the one that bears on its choice of library.
 package main
 
 import (

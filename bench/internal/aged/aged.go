@@ -4,6 +4,10 @@
 // The stores have default settings but for two topics' policies, and only the background's own steps keep them up. A
 // call does like work in both, and its answer is checked against a model of the history, outside the timed part. The
 // stores are opened with Options.Async, since a sync costs the same at any size and would hide what does not.
+//
+// A room has the same size in both stores, while the lobby, the compacted queue and the journal are ten times as long
+// in the larger. For each call, both stores are reopened and given the same warm-up, and then take short turns. The
+// rate that a call keeps is the median, over the pairs of turns, of the larger store's rate over the smaller's.
 package aged
 
 import (

@@ -12,6 +12,20 @@
 //	search.go     the runs that find the highest rate
 //	turn.go       the processes of a turn
 //
+// # Method
+//
+// Each conversation has two members, and is chosen by a weight that falls with its rank. A message has a random key of
+// 16 bytes, which is also its dedupe key, its sender as its tag, and the conversation's next line of text. The history
+// is loaded in async batches and is not compacted, but each store finishes the background work that it starts by
+// itself. The peers get the history sorted by conversation, so that they load sooner.
+//
+// Calls fall due at random times, whether or not the store keeps up. A latency includes up to 1 ms of the timer's
+// lateness. It also includes the wait for an earlier write to the same conversation, since the benchmark orders those
+// writes so as to know the one right answer.
+//
+// The stores run one after another, so a machine whose speed drifts does not treat them alike. The benchmark shares the
+// processors and the memory limit with the store. A faster store takes more sends in its turn, and so ends larger.
+//
 // # Invariants
 //
 //   - A message's content follows from its conversation and its offset, so every answer is checked, and the ledger

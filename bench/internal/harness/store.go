@@ -3,6 +3,9 @@
 //
 // A figure counts only if the store's answers were right: each row checks them against a [Ledger] of the offsets
 // that the store gave out. Data and questions are made before the clock starts, and only one store is open at a time.
+//
+// The dataset's times are whole milliseconds, evenly spaced. That favours Braid, whose seeks interpolate and whose
+// records take two bytes more for a time with nanoseconds.
 package harness
 
 import "errors"

@@ -14,6 +14,18 @@
 // another node (snapshot.go, install.go). A node whose logs have diverged from its leader's detects that before it
 // follows the leader (compare.go), and sets its own logs aside (realign.go).
 //
+// Each entry also says where the leader's log ended, and a node whose log ends elsewhere fetches a snapshot.
+//
+// # Memory for a batch
+//
+// A batch's size is that of its messages, with their names and about 12 bytes more for each. A node keeps none of the
+// following once the batch is applied:
+//
+//   - Every node allocates one copy of that size, and 330 bytes for each message, or about 1,700 if the message has a
+//     dedupe key. A new queue takes about 500 bytes more.
+//   - The leader allocates two more copies, or one if it has taken the write itself.
+//   - The node that takes the write allocates up to three more copies, and 320 bytes for each message.
+//
 // # Invariants
 //
 //   - Every node writes the same records at the same positions.
