@@ -136,7 +136,11 @@ type watchedBody struct {
 
 func (b *watchedBody) Read(p []byte) (int, error) {
 	b.timer.Reset(stallTimeout)
-	return b.ReadCloser.Read(p)
+	n, err := b.ReadCloser.Read(p)
+	if !b.timer.Stop() && err != nil {
+		return n, fmt.Errorf("the server has sent nothing for %v", stallTimeout)
+	}
+	return n, err
 }
 
 func (b *watchedBody) Close() error {

@@ -8,3 +8,5 @@ sabotage "the refusal of a last chunk that is cut short" $archive/plan.go 's/if 
 sabotage "the check of a label that has changed" $archive/writer.go 's/|| earlier != nil/|| false \&\& earlier != nil/' TestAWriterStopsOnceItsPrefixHasBeenEmptiedAndGivenToAnotherStore ./$archive
 sabotage "the date of a restored history" $archive/writer.go 's/max(c.earliest, began)/c.earliest/' TestAStoreThatWasRestoredToATimeIsTheNewestBeforeItIsWrittenTo ./$archive
 sabotage "going back to a history that was left" $archive/history.go 's/if c.earliest > c.latest {/if false {/' TestASecondRestoreToALaterTimeReplacesTheFirst ./$archive
+sabotage "closing a base's files where open files cannot be removed" $archive/base.go 's/if err == nil && !w.dir.FS.RemovesOpenFiles() {/if false {/' TestEraseWorksDuringEachRequestWhereOpenFilesCannotBeRemoved ./$archive
+sabotage "the check that a reopened file is the one that was described" $archive/describe.go 's/if found != want {/if found.Bytes != want.Bytes {/' TestABaseTakesNoPieceFromALogThatHasReplacedItsOwn ./$archive

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"runtime"
 	"strconv"
 	"strings"
 
@@ -76,6 +77,9 @@ func (OS) Mkdir(path string) error { return typed(mkdir(path)) }
 
 // MkdirLike implements FS.
 func (OS) MkdirLike(path, model string) error { return typed(mkdirLike(path, model)) }
+
+// RemovesOpenFiles implements FS.
+func (OS) RemovesOpenFiles() bool { return runtime.GOOS != "windows" }
 
 // Protect implements FS.
 func (OS) Protect(dir string, names []string) ([]string, error) { return protect(dir, names) }

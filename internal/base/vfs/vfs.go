@@ -47,6 +47,8 @@ type FS interface {
 	// Remove deletes a file or an empty directory. Open files and mappings of it stay valid, or else Remove
 	// fails with ErrInUse.
 	Remove(path string) error
+	// RemovesOpenFiles reports whether Remove works on a file that is open.
+	RemovesOpenFiles() bool
 	// Rename moves a file within its directory, atomically, in place of any of the new name. It moves a
 	// directory too, to a name that is free, or fails with ErrImmovable. On some systems it fails while either
 	// file, or one in the directory, stays open.

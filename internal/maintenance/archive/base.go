@@ -1,40 +1,31 @@
 package archive
 
 import (
-	"cmp"
 	"context"
-	"crypto/hmac"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
-	"fmt"
-	"io/fs"
 	"slices"
 	"time"
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/base/errs"
-	"github.com/braidlog/braid/internal/engine/clock"
 )
 
-const (
-	// maxAncestors and maxCleaned bound those lists of a manifest.
-	maxAncestors = 1024
-	maxCleaned   = 1024
-	// sampleBytes is how much of each end of a piece goes into its digest.
-	sampleBytes = 4096
-)
+// errOvertaken says that a file of a base has been removed or replaced before it could be sent. That happens only where
+// a writer cannot keep the files open.
+var errOvertaken = errors.New("the store's files have changed while a base was being sent")
 
 // An upload is a base that is being sent.
 type upload struct {
 	*local
 	name     baseName
+	next     tail // where the chunks go on after it
 	unbroken bool
 	lastSeen sighting
 	breaks   int // see progress
 
-	manifest *manifest      // nil until it has been put
-	present  map[piece]bool // nil until the bucket has been listed
+	manifest    *manifest // nil until the files have been described
+	manifestPut bool
+	present     map[piece]bool // nil until the bucket has been listed
 }
 
 // baseInterval is the least time between two bases that erasures ask for, and the most between two upkeeps.
@@ -46,63 +37,79 @@ func (w *Writer) isBaseDue() bool {
 	return w.bases == 0 && (w.due == dueNow || w.due == dueForErasure && w.config.Store.Uptime() >= w.nextErasureAt)
 }
 
-// beginBase takes a snapshot for SendBase, and ends a chunk where that ends.
-func (w *Writer) beginBase(ctx context.Context) error {
+// takeBase takes a snapshot for SendBase.
+//
+// On a system that removes no open file, a slow bucket would make Erase fail for as long as the snapshot was held. So
+// there the files are described at once and closed, and each is opened again only between two requests.
+func (w *Writer) takeBase(ctx context.Context) (*upload, error) {
 	l, err := w.takeLocal(ctx)
+	if err != nil {
+		return nil, err
+	}
+	u := &upload{local: l, name: baseName{l.head(), w.config.Store.Random()}}
+	u.next, err = l.tailAfter(l.head())
+	if err == nil && !w.dir.FS.RemovesOpenFiles() {
+		u.manifest, err = l.describe(w.config)
+		l.close()
+	}
+	if err != nil {
+		l.close()
+		return nil, err
+	}
+	return u, nil
+}
+
+// beginBase begins a base, and ends a chunk where that ends.
+func (w *Writer) beginBase(ctx context.Context) error {
+	u, err := w.takeBase(ctx)
 	if err != nil {
 		return err
 	}
 	err = errLost
-	if after := w.tail.after; after.Position <= l.limits()[after.Timeline] {
-		err = w.sendUpTo(ctx, l.head().Position)
+	if after := w.tail.after; after.Position <= u.limits()[after.Timeline] {
+		err = w.sendUpTo(ctx, u.head().Position)
 	}
 	switch {
-	case errors.Is(err, errLost), err == nil && w.tail.after != l.head():
+	case errors.Is(err, errLost), err == nil && w.tail.after != u.head():
 		w.tail = nil
-		return w.beginBaseAfterGap(ctx, l)
+		return w.beginBaseAfterGap(ctx, u)
 	case err != nil:
-		l.close()
+		u.close()
 		return err
 	}
-	w.enqueue(w.newUpload(l, true))
+	u.unbroken = true
+	w.mu.Lock()
+	u.breaks = w.progress.breaks
+	w.mu.Unlock()
+	w.enqueue(u)
 	return nil
 }
 
 // beginBaseAfterGap begins a base, and lets the chunks go on from there. The manifest comes first, so that nobody takes
 // the gap for a missing chunk.
-func (w *Writer) beginBaseAfterGap(ctx context.Context, l *local) error {
+func (w *Writer) beginBaseAfterGap(ctx context.Context, u *upload) error {
 	w.mu.Lock()
 	w.progress.breakOff()
+	u.breaks = w.progress.breaks
 	w.mu.Unlock()
-	u := w.newUpload(l, false)
 	u.lastSeen = w.lastSeen
-	t, err := l.tailAfter(l.head())
-	if err == nil {
-		w.segments.release() // They may be of another history.
-		err = w.segments.advance(t.base)
-	}
+	w.segments.release() // They may be of another history.
+	err := w.segments.advance(u.next.base)
 	if err == nil {
 		err = w.putManifest(ctx, u)
 	}
 	if err != nil {
-		l.close()
+		u.close()
 		return err
 	}
 	if u.manifest.Hold != nil {
 		w.holdSince = u.manifest.Hold.LeaptTo
 	}
 	w.mu.Lock()
-	w.progress.advance(mark{l.head(), u.manifest.StoredAt})
+	w.progress.advance(mark{u.head(), u.manifest.StoredAt})
 	w.mu.Unlock()
 	w.enqueue(u)
-	return w.moveTo(t)
-}
-
-func (w *Writer) newUpload(l *local, unbroken bool) *upload {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	name := baseName{l.head(), w.config.Store.Random()}
-	return &upload{local: l, name: name, unbroken: unbroken, breaks: w.progress.breaks}
+	return w.moveTo(u.next)
 }
 
 // enqueue leaves a base for SendBase, in place of one that it has not taken up.
@@ -154,7 +161,10 @@ func (w *Writer) GiveUpBases() {
 func (w *Writer) SendBase(ctx context.Context) error {
 	for w.takeQueued() {
 		err := w.sendBase(ctx, w.sending)
-		if err == nil || errors.Is(err, errs.Damaged) { // The next upkeep has a damaged store tried again.
+		switch {
+		case errors.Is(err, errOvertaken):
+			w.endSending(dueNow)
+		case err == nil, errors.Is(err, errs.Damaged): // The next upkeep has a damaged store tried again.
 			w.endSending(notDue)
 		}
 		if err != nil {
@@ -182,15 +192,8 @@ func (w *Writer) sendBase(ctx context.Context, u *upload) error {
 			u.present[p] = true
 		}
 	}
-	var done int64
-	for i, f := range u.manifest.Files {
-		if err := w.sendFile(ctx, u, u.Segments[i], f); err != nil {
-			return err
-		}
-		done += f.bytes()
-		if report := w.config.Store.Progress; report != nil {
-			report(done, u.logBytes())
-		}
+	if err := w.sendFiles(ctx, u); err != nil {
+		return err
 	}
 	if err := w.putJSON(ctx, u.name.key()+completeSuffix, struct{}{}); err != nil {
 		return err
@@ -204,6 +207,26 @@ func (w *Writer) sendBase(ctx context.Context, u *upload) error {
 	return nil
 }
 
+// sendFiles starts with the newest file, which the cleaner will rewrite soonest. If it is overtaken it still sends the
+// other files, which the next base then shares.
+func (w *Writer) sendFiles(ctx context.Context, u *upload) (overtaken error) {
+	var done int64
+	for i, f := range slices.Backward(u.manifest.Files) {
+		err := w.sendFile(ctx, u, u.Segments[i], f)
+		switch {
+		case errors.Is(err, errOvertaken), err != nil && u.isGone(u.Segments[i]):
+			overtaken = errOvertaken
+		case err != nil:
+			return err
+		}
+		done += f.bytes()
+		if report := w.config.Store.Progress; report != nil {
+			report(done, u.logBytes())
+		}
+	}
+	return overtaken
+}
+
 // sendFile checks every record of a file and sends its pieces, unless the bucket has them all.
 func (w *Writer) sendFile(ctx context.Context, u *upload, s commitlog.SegmentInfo, f file) error {
 	if !slices.ContainsFunc(f.Pieces, func(p piece) bool { return !u.present[p] }) {
@@ -213,155 +236,40 @@ func (w *Writer) sendFile(ctx context.Context, u *upload, s commitlog.SegmentInf
 	if err := commitlog.WalkFile(u.Config.FS, u.pathOf(s.Segment), commitlog.Visitor{Record: visit}); err != nil {
 		return err
 	}
-	return u.withImage(s, func(image *commitlog.Image) error {
-		var fileOffset int64
-		for _, p := range f.Pieces {
-			if !u.present[p] {
-				if _, err := image.Read(w.upkeepReader.contents(int(p.Bytes)), fileOffset); err != nil {
-					return err
-				}
-				if err := w.put(ctx, &w.upkeepReader.encoder, p.key(), p.Bytes); err != nil {
-					return err
-				}
-				u.present[p] = true
+	var fileOffset int64
+	for _, p := range f.Pieces {
+		if !u.present[p] {
+			if err := u.readPiece(s, fileOffset, p, w.upkeepReader.contents(int(p.Bytes))); err != nil {
+				return err
 			}
-			fileOffset += p.Bytes
+			if err := w.put(ctx, &w.upkeepReader.encoder, p.key(), p.Bytes); err != nil {
+				return err
+			}
+			u.present[p] = true
 		}
-		return nil
-	})
-}
-
-func (l *local) withImage(s commitlog.SegmentInfo, use func(*commitlog.Image) error) error {
-	image, err := l.parts.Log.Image(s, s.Next < l.End)
-	if err != nil {
-		return err
+		fileOffset += p.Bytes
 	}
-	return errors.Join(use(image), image.Close())
+	return nil
 }
 
-func (l *local) logBytes() (bytes int64) {
-	for _, s := range l.Segments {
-		bytes += s.Bytes
-	}
-	return bytes
-}
-
-// putManifest describes a base and puts the description, unless that has been done.
+// putManifest puts the description of a base, unless that has been done.
 func (w *Writer) putManifest(ctx context.Context, u *upload) (err error) {
-	if u.manifest != nil {
+	if u.manifestPut {
 		return nil
 	}
-	m := &manifest{
-		End: u.End, TakenAt: commitlog.StampOf(w.config.Store.Now()),
-		Unbroken: u.unbroken, LastSeen: u.lastSeen, Keep: w.config.Keep, LastRepair: u.lastRepair,
-	}
-	for i := len(u.lineage) - 2; i >= 0 && len(m.Ancestors) < maxAncestors; i-- {
-		m.Ancestors = append(m.Ancestors, u.lineage[i])
-	}
-	if !u.unbroken {
-		if m.Starts, err = u.startTimes(len(m.Ancestors)); err != nil {
+	if u.manifest == nil {
+		if u.manifest, err = u.describe(w.config); err != nil {
 			return err
 		}
 	}
-	if err := u.describe(m, w.config.PieceBytes); err != nil {
+	u.manifest.Unbroken = u.unbroken
+	u.manifest.LastSeen = u.lastSeen
+	if u.unbroken {
+		u.manifest.Starts = nil // The chunks have them.
+	}
+	if err := w.putJSON(ctx, u.name.key(), u.manifest); err != nil {
 		return err
 	}
-	if err := w.putJSON(ctx, u.name.key(), m); err != nil {
-		return err
-	}
-	u.manifest = m
+	u.manifestPut = true
 	return nil
-}
-
-// describe fills in what a manifest says of the store's files.
-func (l *local) describe(m *manifest, pieceBytes int64) (err error) {
-	if err := l.parts.Log.CheckLengths(l.Segments); err != nil {
-		return err
-	}
-	if m.StoredAt, err = l.parts.Log.LastStoredAt(l.End); err != nil {
-		return err
-	}
-	state, err := clock.Load(l.Config.FS, l.parts.Dir.Path)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, errs.Damaged) {
-		return err
-	}
-	if err == nil && state.MayHold(m.StoredAt) {
-		m.Hold = &state
-	}
-	if m.Cleaned, err = l.cleanedTimes(); err != nil {
-		return err
-	}
-	for _, s := range l.Segments {
-		f := file{Name: s.String()}
-		err := l.withImage(s, func(image *commitlog.Image) error {
-			for fileOffset := int64(0); fileOffset < s.Bytes; fileOffset += pieceBytes {
-				p, err := l.pieceOf(image, fileOffset, min(pieceBytes, s.Bytes-fileOffset))
-				if err != nil {
-					return err
-				}
-				f.Pieces = append(f.Pieces, p)
-			}
-			return nil
-		})
-		if err != nil {
-			return err
-		}
-		m.Files = append(m.Files, f)
-	}
-	return nil
-}
-
-// pieceOf names a stretch of a file without reading it all.
-//
-// The timeline and the file's name say which records it has. A rewritten file's footer tells it from the same name's on
-// another node. Nodes' plain segments differ in the records' lags, and may be mixed as long as no frame is made of two
-// nodes' bytes, which the piece's own ends rule out.
-func (l *local) pieceOf(image *commitlog.Image, fileOffset, size int64) (piece, error) {
-	sample := min(size, sampleBytes)
-	offsets := []int64{fileOffset, fileOffset + size - sample}
-	written := image.Base + commitlog.Position(fileOffset+size)
-	if image.Rewritten() {
-		offsets = append(offsets, image.Bytes-sample)
-		written = image.AsOf
-	}
-	digest := hmac.New(sha256.New, l.parts.ID[:])
-	digest.Write(fmt.Appendf(nil, "%s %s %d %d\n", l.timelineAt(written), image.Segment, fileOffset, size))
-	buf := make([]byte, sample)
-	for _, at := range offsets {
-		if _, err := image.Read(buf, at); err != nil {
-			return piece{}, err
-		}
-		digest.Write(buf)
-	}
-	return piece{hex.EncodeToString(digest.Sum(nil)[:digestBytes]), size}, nil
-}
-
-// cleanedTimes returns the times at which a message that cleaning has removed may have been alive.
-func (l *local) cleanedTimes() (joined []interval, _ error) {
-	var all []interval
-	for _, s := range l.Segments {
-		if !s.Rewritten() {
-			continue
-		}
-		c, err := l.parts.Log.Cleaning(s.Segment)
-		if err != nil {
-			return nil, err
-		}
-		for _, life := range c.Lifetimes {
-			all = append(all, interval{life.From.At, life.To.At})
-		}
-	}
-	slices.SortFunc(all, func(a, b interval) int { return cmp.Compare(a.From, b.From) })
-	for _, next := range all {
-		if last := len(joined) - 1; last >= 0 && next.From <= joined[last].To {
-			joined[last].To = max(joined[last].To, next.To)
-		} else if next.From < next.To {
-			joined = append(joined, next)
-		}
-	}
-	if excess := len(joined) - maxCleaned; excess > 0 { // The oldest are joined, which errs towards refusing.
-		joined[excess].From = joined[0].From
-		joined = joined[excess:]
-	}
-	return joined, nil
 }

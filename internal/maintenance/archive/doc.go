@@ -23,7 +23,7 @@
 //
 //   - keys.go, manifest.go and object.go are the format.
 //   - catalog.go reads a listing, history.go sorts it into histories, and plan.go finds what a moment needs.
-//   - writer.go has a writer's steps, with tail.go for chunks, base.go for bases and upkeep.go for merging and
-//     deleting. follow.go calls them as time passes.
+//   - writer.go has a writer's steps, with tail.go for chunks, base.go and describe.go for bases, and upkeep.go
+//     for merging and deleting. follow.go calls them as time passes.
 //   - restore.go, list.go and verify.go read the bucket.
 package archive

@@ -35,9 +35,8 @@ type Follower struct {
 	upkeepSentTo point
 
 	mu     sync.Mutex
-	status backupstatus.Status // as it was last written
-	errs   [steps]error        // of each one's last call
-	warned bool                // of a status file that cannot be written
+	errs   [steps]error // of each one's last call
+	warned bool         // of a status file that cannot be written
 }
 
 // A step is one of a Writer's.
@@ -58,12 +57,7 @@ type retrier struct {
 }
 
 // NewFollower makes no request.
-func NewFollower(w *Writer) *Follower {
-	f := &Follower{w: w}
-	// A backup that has been behind stays so across a restart.
-	f.status, _, _ = backupstatus.Load(w.dir.FS, w.dir.Path)
-	return f
-}
+func NewFollower(w *Writer) *Follower { return &Follower{w: w} }
 
 // Run follows the store until ctx ends, and then sends what has been written by then. It returns early only if the
 // backup can never work, or if the credentials or the bucket are wrong from the start.
@@ -173,7 +167,7 @@ func (f *Follower) try(ctx context.Context, s step, call func(context.Context) e
 		return nil
 	}
 	err := call(ctx)
-	if ctx.Err() != nil {
+	if ctx.Err() != nil || errors.Is(err, errOvertaken) { // The next base goes on from there.
 		return nil
 	}
 	f.record(s, err)
@@ -204,13 +198,16 @@ func (f *Follower) record(s step, err error) {
 	logger, now := f.w.config.Store.Logger, commitlog.StampOf(f.w.config.Store.Now())
 	switch failed := f.errs[s] != nil; {
 	case err != nil && !failed:
-		logger.Warn("the backup has failed, and will be tried again", "error", err)
+		logger.Warn("the backup has failed", "error", err)
 	case err == nil && failed:
 		logger.Info("the backup works again")
 	}
 	f.errs[s] = err
 
-	status := f.status
+	// The file is read each time, since a second follower that was refused has left its own failure there. It also
+	// keeps a backup that has been behind so across a restart.
+	saved, _, _ := backupstatus.Load(f.w.dir.FS, f.w.dir.Path)
+	status := saved
 	if joined {
 		status.SentTo = restorable.Position
 	}
@@ -224,7 +221,7 @@ func (f *Follower) record(s step, err error) {
 		status.LastError = err.Error()
 		status.FailedAt = now
 	}
-	if status == f.status {
+	if status == saved {
 		return
 	}
 	saveErr := backupstatus.Save(f.w.dir.FS, f.w.dir.Path, status)
@@ -232,7 +229,4 @@ func (f *Follower) record(s step, err error) {
 		logger.Warn("the backup cannot write its status, so the store's health does not show it", "error", saveErr)
 	}
 	f.warned = saveErr != nil
-	if saveErr == nil {
-		f.status = status
-	}
 }

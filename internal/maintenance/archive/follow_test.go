@@ -192,3 +192,17 @@ func TestABaseThatCannotBeSentLetsGoOfItsFiles(t *testing.T) {
 	m.follow(f)
 	m.wantCurrent()
 }
+
+func TestAFollowerClearsTheFailureOfASecondThatWasRefused(t *testing.T) {
+	m := newWorld(t, 1).newMachine()
+	first := archive.NewFollower(m.backup())
+	m.follow(first)
+
+	c := m.writerConfig()
+	c.Bucket = newWorld(t, 2).newMachine().bucket
+	wantError(t, archive.NewFollower(m.newWriter(c)).Tick(t.Context()), archive.ErrOtherBackup)
+	m.follow(first)
+	if health := m.stats().Health; health != nil {
+		t.Errorf("the store is unhealthy: %v", health)
+	}
+}

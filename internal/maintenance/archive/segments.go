@@ -4,7 +4,6 @@ import (
 	"errors"
 	"io/fs"
 	"path/filepath"
-	"runtime"
 	"sync"
 
 	"github.com/braidlog/braid/commitlog"
@@ -23,8 +22,8 @@ type openSegments struct {
 	mu    sync.Mutex
 	files map[commitlog.Position]vfs.File // by base
 	from  commitlog.Position
-	// wanted is false until a writer knows where it stands, and while the bucket stays down. It is always false on
-	// Windows, where an open file would make Erase fail.
+	// wanted is false until a writer knows where it stands, and while the bucket stays down. It is always false on a
+	// system that removes no open file, where Erase would fail.
 	wanted bool
 }
 
@@ -33,7 +32,7 @@ func (o *openSegments) advance(base commitlog.Position) error {
 	o.mu.Lock()
 	moved := !o.wanted || o.from != base
 	o.from = base
-	o.wanted = runtime.GOOS != "windows"
+	o.wanted = o.dir.FS.RemovesOpenFiles()
 	o.closeBefore(base)
 	o.mu.Unlock()
 	if !moved {

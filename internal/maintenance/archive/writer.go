@@ -365,10 +365,11 @@ func (w *Writer) join(ctx context.Context) error {
 		return err
 	}
 	w.tail = nil
-	if l, err = w.takeLocal(ctx); err != nil {
+	u, err := w.takeBase(ctx)
+	if err != nil {
 		return err
 	}
-	return w.beginBaseAfterGap(ctx, l)
+	return w.beginBaseAfterGap(ctx, u)
 }
 
 // resume puts the tail at the end of what the bucket has of the store's history, or fails with errLost.
@@ -450,14 +451,7 @@ func (w *Writer) Report() Report {
 
 // SendAll brings the bucket up to the store as it is now, and does the upkeep.
 func (w *Writer) SendAll(ctx context.Context) error {
-	send := func() error {
-		w.nextErasureAt = 0
-		if err := w.SendChunks(ctx); err != nil {
-			return err
-		}
-		return w.SendBase(ctx)
-	}
-	if err := send(); err != nil {
+	if err := w.catchUp(ctx); err != nil {
 		return err
 	}
 	if err := w.Upkeep(ctx); err != nil {
@@ -467,7 +461,20 @@ func (w *Writer) SendAll(ctx context.Context) error {
 	if !w.isBaseDue() {
 		return nil
 	}
-	return send()
+	return w.catchUp(ctx)
+}
+
+// catchUp sends the chunks, and a base if one is due.
+func (w *Writer) catchUp(ctx context.Context) error {
+	for {
+		w.nextErasureAt = 0
+		if err := w.SendChunks(ctx); err != nil {
+			return err
+		}
+		if err := w.SendBase(ctx); !errors.Is(err, errOvertaken) {
+			return err
+		}
+	}
 }
 
 // isPermanent reports whether trying again cannot help.

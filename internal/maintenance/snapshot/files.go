@@ -5,7 +5,6 @@ import (
 	"errors"
 	"io"
 	"io/fs"
-	"math"
 	"path/filepath"
 	"slices"
 
@@ -19,6 +18,10 @@ type files struct {
 	logDir string
 	listed []string
 	held   map[string]*file // nil for one that was missing
+
+	// The last segment is shown only up to its length at the snapshot's moment.
+	lastPath  string
+	lastBytes int64
 }
 
 func (f *files) pathOf(s commitlog.Segment) string { return filepath.Join(f.logDir, s.String()) }
@@ -36,7 +39,7 @@ func (f *files) pin(path string) (found bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	f.held[path] = &file{opened, math.MaxInt64}
+	f.held[path] = &file{opened}
 	return true, nil
 }
 
@@ -69,6 +72,14 @@ func (f *files) copy(path string) error {
 
 // Open implements vfs.FS.
 func (f *files) Open(path string, access vfs.Access) (vfs.File, error) {
+	opened, err := f.open(path, access)
+	if err != nil || path != f.lastPath {
+		return opened, err
+	}
+	return limited{opened, f.lastBytes}, nil
+}
+
+func (f *files) open(path string, access vfs.Access) (vfs.File, error) {
 	switch held, tried := f.held[path]; {
 	case !tried:
 		return f.FS.Open(path, access)
@@ -87,7 +98,7 @@ func (f *files) List(dir string) ([]string, error) {
 	return f.FS.List(dir)
 }
 
-// Close lets go of the files.
+// Close lets go of the files. Open then goes by their names, under which they may be missing or have been replaced.
 func (f *files) Close() {
 	for path := range f.held {
 		f.unpin(path)
@@ -107,20 +118,23 @@ func (c copied) ReadAt(p []byte, offset int64) (int, error) { return c.contents.
 func (c copied) Size() (int64, error)                       { return c.contents.Size(), nil }
 func (copied) Close() error                                 { return nil }
 
-// A file is shared by all who open it, and ends at a limit.
-type file struct {
+// A file is shared by all who open it.
+type file struct{ vfs.File }
+
+func (*file) Close() error { return nil }
+
+// A limited is a file that ends at a limit.
+type limited struct {
 	vfs.File
 	limit int64
 }
 
-func (*file) Close() error { return nil }
-
-func (f *file) Size() (int64, error) {
+func (f limited) Size() (int64, error) {
 	size, err := f.File.Size()
 	return min(size, f.limit), err
 }
 
-func (f *file) ReadAt(p []byte, offset int64) (int, error) {
+func (f limited) ReadAt(p []byte, offset int64) (int, error) {
 	room := max(f.limit-offset, 0)
 	if int64(len(p)) <= room {
 		return f.File.ReadAt(p, offset)

@@ -109,7 +109,8 @@ func (s *Store) hold(parts *engine.Parts) error {
 		s.listed = append(s.listed, segment.String())
 	}
 	last := s.Segments[len(s.Segments)-1]
-	s.held[s.pathOf(last.Segment)].limit = last.Bytes
+	s.lastPath = s.pathOf(last.Segment)
+	s.lastBytes = last.Bytes
 	return nil
 }
 

@@ -219,6 +219,9 @@ func (d *Disk) movable(n *node) error {
 	return nil
 }
 
+// RemovesOpenFiles implements vfs.FS.
+func (d *Disk) RemovesOpenFiles() bool { return !d.KeepsOpenFiles }
+
 // Remove implements vfs.FS.
 func (d *Disk) Remove(path string) error {
 	return d.inDirectory(Op{Remove, path}, func(directory *node, name string) error {

@@ -345,6 +345,9 @@ func (c *call) printMetrics(s *braid.Store) error {
 	}
 
 	stats, err := s.Stats(c.Ctx)
+	if stats.Health != nil { // braid_healthy is then 0, whether or not the surveys have found damage too.
+		_, err = s.Usage(c.Ctx)
+	}
 	health := c.health(stats, err)
 	var unmeasured error
 	for _, family := range families {
