@@ -7,6 +7,10 @@ import (
 	"testing"
 
 	"github.com/braidlog/braid"
+	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/engine"
+	"github.com/braidlog/braid/internal/engine/command"
+	"github.com/braidlog/braid/internal/view/retired"
 )
 
 func TestErasureTakesNamesOffEveryNode(t *testing.T) {
@@ -39,6 +43,21 @@ func TestErasureTakesNamesOffEveryNode(t *testing.T) {
 	receipt, err := c.Queue("t", secret).Append(ctx, braid.Message{})
 	if receipt.Offset != 2 || err != nil {
 		t.Errorf("the deleted queue goes on at %d, %v", receipt.Offset, err)
+	}
+	r.wantEqual()
+}
+
+func TestEveryNodeHasAnImportedRetirement(t *testing.T) {
+	r := newRig(t, 3, nil)
+	r.lead(r.nodes[0])
+	key := retired.Key{1}
+	part := retired.Part{Key: key, Next: map[retired.Digest]commitlog.Offset{
+		key.DigestOf(commitlog.JoinName("t", "erased")): 87,
+	}}
+	_, err := engine.Of(r.nodes[0].Store).Submit(t.Context(), &command.Command{Records: part.Records()}, nil)
+	must(t, err)
+	if receipt := r.nodes[1].put(t, "erased", "again"); receipt.Offset != 87 {
+		t.Errorf("the deleted queue goes on at %d", receipt.Offset)
 	}
 	r.wantEqual()
 }

@@ -62,7 +62,7 @@ const (
 	KindTimeline Kind = 21
 	// KindRetire is a mark about the whole store. Body lists digests of the names of deleted queues, each
 	// with the offset that its KindDrop and its KindStub gave, so that an erasure can remove those two. It replaces the
-	// drop lists up to the position in Offset.
+	// drop lists up to the position in Offset. If it has a Key, the digests are imported, and were made with that key.
 	KindRetire Kind = 22
 	// KindDropList is a KindRetire that keeps the names, and so may be written without an erasure.
 	KindDropList Kind = 23

@@ -1,6 +1,5 @@
 # Exporting a store, and importing that.
 sabotage "the snapshot of an export" cmd/store/internal/exporter/exporter.go 's/engine.Open(snap.Config)/engine.Open(engine.Options[braid.Transaction]{ReadOnly: true}.Config(c.Dir))/' TestExportIsOfOneMomentBesideAWriter ./cmd/store
-sabotage "an export's deleted queues in drop lists" cmd/store/internal/exporter/exporter.go 's/return x.writeRetired(r)/return nil/' TestScripts/export ./cmd/store
 sabotage "an export's later passes over the joins" cmd/store/internal/exporter/cursors.go 's/o.done = o.done && len(o.picked) <= o.limit//' TestJoinsKeepTheirPlacesOverSeveralPasses ./cmd/store/internal/exporter
 sabotage "an export's cursor that has gone back" cmd/store/internal/exporter/cursors.go '/row.Joined.From = min/d' TestScripts/export ./cmd/store
 sabotage "no background step beside the import of an export" cmd/store/internal/commands/importstore.go 's/if !o.paused {/if true {/' TestImportOfAnExportCanStopAtAnyLine ./cmd/store

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"regexp"
@@ -11,9 +12,11 @@ import (
 
 	"github.com/braidlog/braid"
 	"github.com/braidlog/braid/cmd/store/internal/exit"
+	"github.com/braidlog/braid/cmd/store/internal/msgjson"
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/engine"
 	"github.com/braidlog/braid/internal/engine/command"
+	"github.com/braidlog/braid/internal/view/retired"
 )
 
 // newOnImport matches what an import does not keep.
@@ -79,6 +82,7 @@ func TestImportOfAnExportCanStopAtAnyLine(t *testing.T) {
 {"kind":"setting","topic":"t","name":"message.timestamp.type","value":"LogAppendTime"}
 {"kind":"setting","topic":"t","name":"cleanup.policy","value":"compact,delete"}
 {"kind":"setting","topic":"t","name":"retention.ms","value":"0"}
+{"kind":"retired","key":"000102030405060708090a0b0c0d0e0f","next_offsets":{"000102030405060708090a0b":7}}
 {"kind":"join","group":"g","topic":"t","queue":"0","offset":2}
 {"topic":"t","queue":"0","offset":3,"id":"","time":"2001-01-01T00:00:00Z","stored_at":"","body":"no key"}
 {"topic":"t","queue":"1","offset":0,"id":"","key":"k","time":"2001-01-01T00:00:00Z","stored_at":"","body":"a"}
@@ -124,5 +128,40 @@ func TestAnExportKeepsReservedOffsets(t *testing.T) {
 	ack := storeOutput(t, strings.NewReader("x"), "append", "--dir", dir, "--topic", "t", "--raw", "--ack")
 	if !strings.Contains(ack, `"offset":87,`) {
 		t.Errorf("the next append is acknowledged as %s", ack)
+	}
+}
+
+// The cursor has moved since its join, so only its queue's line shows an import that it lies within the queue.
+func TestAnExportKeepsACursorOnAnErasedQueue(t *testing.T) {
+	ctx, source, dir := t.Context(), t.TempDir(), t.TempDir()
+	s, err := braid.Open(source, braid.Options{Async: true})
+	check(t, err)
+	q := s.Queue("t", "0")
+	check(t, errors.Join(q.SkipTo(ctx, 5), q.Delete(ctx), s.Erase(ctx)))
+	check(t, errors.Join(q.Cursor("g").Commit(ctx, 0), q.Cursor("g").Commit(ctx, 5), s.Close()))
+	export := storeOutput(t, nil, "export", "--dir", source)
+	storeOutput(t, strings.NewReader(export), "import", "--dir", dir, "--format", "jsonl", "-")
+	if again := storeOutput(t, nil, "export", "--dir", dir); keptOnImport(again) != keptOnImport(export) {
+		t.Errorf("the export\n%scame back as\n%s", export, again)
+	}
+}
+
+// The import has listed the store's queues for the first line of retired queues, before it has met the message.
+func TestRetiredQueuesAfterAMessageDoNotKillIt(t *testing.T) {
+	var export strings.Builder
+	key, out := retired.Key{1}, json.NewEncoder(&export)
+	export.WriteString(`{"kind":"export","version":1,"store":"s"}`)
+	for _, queue := range []string{"0", "1"} {
+		next := map[retired.Digest]commitlog.Offset{key.DigestOf(commitlog.JoinName("t", queue)): 5}
+		check(t, out.Encode(msgjson.RetiredObjectOf(retired.Part{Key: key, Next: next})))
+		if queue == "0" {
+			export.WriteString(`{"topic":"t","queue":"1","offset":0,"body":"kept"}`)
+		}
+	}
+	export.WriteString(`{"kind":"end"}`)
+	dir := t.TempDir()
+	storeOutput(t, strings.NewReader(export.String()), "import", "--dir", dir, "--format", "jsonl", "-")
+	if got := storeOutput(t, nil, "queues", "--dir", dir, "--json"); !strings.Contains(got, `"next_offset":5,"messages":1`) {
+		t.Errorf("the queues are %s", got)
 	}
 }

@@ -123,25 +123,22 @@ func TestExportAndImportGiveTheSameAnswers(t *testing.T) {
 	}
 	deleted, erased := 0, 0
 	for _, q := range slices.Concat(s.Rooms, s.Notices, s.Calls) {
-		switch {
-		case !q.Deleted:
-		case strings.Contains(export, fmt.Sprintf(`"topic":%q,"queue":%q`, q.Topic, q.Name)):
-			deleted++
-			w.compareQueue(q.Topic, q.Name)
-		default: // The source no longer has the name, so its next offset is the one answer that differs.
+		if !q.Deleted {
+			continue
+		}
+		deleted++
+		w.compareQueue(q.Topic, q.Name)
+		if !strings.Contains(export, fmt.Sprintf(`"topic":%q,"queue":%q`, q.Topic, q.Name)) {
 			erased++
 		}
-	}
-	if erased > 0 && !strings.Contains(export, "whose names have been erased") {
-		t.Errorf("the export lacks %d deleted queues, and has no warning", erased)
 	}
 	scheduled := sameList(w, "the schedule", keptScheduled,
 		func(s *braid.Store) iter.Seq2[braid.ScheduledMessage, error] { return s.Scheduled(ctx, "") })
 	messages, inboxes := w.compareKeys(), w.compareInboxes()
-	if min(len(queues), deleted, len(scheduled), messages, inboxes) == 0 {
+	if min(len(queues), erased, len(scheduled), messages, inboxes) == 0 {
 		t.Error("the store lacks something to compare")
 	}
-	t.Logf("%d queries of %d messages in %d queues, %d deleted ones, %d inboxes and %d scheduled messages; %d erased",
+	t.Logf("%d queries of %d messages in %d queues, %d deleted ones, %d inboxes and %d scheduled messages; %d by digest",
 		w.queries, messages, len(queues), deleted, inboxes, len(scheduled), erased)
 }
 

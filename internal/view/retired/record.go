@@ -7,12 +7,17 @@
 // A retirement says only what the drop mark has said already,
 // and that stays true when the queue is appended to again. So it changes no answer and no decision,
 // needs no condition, and the name appears in no command either. docs/formats/views.md draws the bytes.
+//
+// Digests are keyed by the store's identity. An export carries them over with their key, so a store has a set of
+// digests of its own, and another set for each key that it has imported.
 package retired
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"encoding/binary"
 	"iter"
+	"maps"
 	"math"
 	"slices"
 
@@ -22,15 +27,16 @@ import (
 
 const (
 	digestBytes = 12
+	keyBytes    = 16
 	// entriesPerRecord keeps a record near 64 KiB.
 	entriesPerRecord = 4096
 )
 
 var le = binary.LittleEndian
 
-// A digest stands for a name. With 96 bits, a store that has retired a billion queues takes a new one
+// A Digest stands for a name. With 96 bits, a store that has retired a billion queues takes a new one
 // for one of those with a chance below 2^-66.
-type digest [digestBytes]byte
+type Digest [digestBytes]byte
 
 // A subject says what kind of name a digest stands for, and so what its entry's value means.
 type subject byte
@@ -45,25 +51,78 @@ const vanished = ""
 
 // An entry gives a digest a value. Of several for one digest, the highest value counts.
 type entry struct {
-	digest digest
+	digest Digest
 	value  int64
 }
 
-// A key makes one store's digests useless in any other.
-type key [16]byte
+// A Key makes one store's digests differ from those of any other.
+type Key [keyBytes]byte
+
+// A setID names a set of entries. The zero value is the store's own set. An imported set is asked only about queues,
+// since its entries for topics hold positions in another log.
+type setID struct {
+	imported bool
+	key      Key // of an imported set
+}
+
+var own setID
+
+// compare puts the store's own set first.
+func (s setID) compare(other setID) int { return bytes.Compare(s.recordKey(), other.recordKey()) }
+
+// recordKey returns the Key field of the set's records.
+func (s setID) recordKey() []byte {
+	if !s.imported {
+		return nil
+	}
+	return s.key[:]
+}
+
+// setOf returns the set that a retirement adds to.
+func setOf(r *commitlog.Record) setID {
+	if r.Kind != commitlog.KindRetire || len(r.Key) != keyBytes {
+		return own
+	}
+	return setID{imported: true, key: Key(r.Key)}
+}
+
+// sets holds the values of entries, set by set.
+type sets map[setID]map[Digest]int64
+
+func (s sets) raise(id setID, e entry) {
+	if s[id] == nil {
+		s[id] = map[Digest]int64{}
+	}
+	s[id][e.digest] = max(s[id][e.digest], e.value)
+}
+
+// inOrder returns the store's own set, even if it is empty, and then the imported ones by their keys.
+func inOrder(ids iter.Seq[setID]) []setID {
+	all := slices.AppendSeq([]setID{own}, ids)
+	slices.SortFunc(all, setID.compare)
+	return slices.Compact(all)
+}
+
+// records returns the retirements that state all of the sets.
+func (s sets) records() (records []commitlog.Record) {
+	for _, id := range inOrder(maps.Keys(s)) {
+		records = append(records, recordsOf(id, sorted(s[id]))...)
+	}
+	return records
+}
 
 // keyOf derives a key from the store's hash. That hash may collide, so a digest takes nothing else from it.
-func keyOf(hash view.Hash) (k key) {
+func keyOf(hash view.Hash) (k Key) {
 	le.PutUint64(k[:], hash(1, nil))
 	le.PutUint64(k[8:], hash(2, nil))
 	return k
 }
 
-func (k *key) digest(s subject, name string) digest {
+func (k Key) digest(s subject, name string) Digest {
 	buf := append(make([]byte, 0, 128), k[:]...)
 	buf = append(buf, byte(s))
 	sum := sha256.Sum256(append(buf, name...))
-	return digest(sum[:digestBytes])
+	return Digest(sum[:digestBytes])
 }
 
 // A Queue is a deleted queue that is to be retired.
@@ -77,7 +136,7 @@ type Queue struct {
 // Records returns the batch that retires some queues. It has one record even for none, since
 // a retirement also lets the records of settings that have been reset go.
 func (v *View) Records(queues []Queue) []commitlog.Record {
-	values := map[digest]int64{}
+	values := map[Digest]int64{}
 	raise := func(s subject, name string, value int64) {
 		d := v.key.digest(s, name)
 		values[d] = max(values[d], value)
@@ -93,11 +152,11 @@ func (v *View) Records(queues []Queue) []commitlog.Record {
 		}
 	}
 	// In the order of their digests, the entries say nothing about the order of the names.
-	return recordsOf(sorted(values))
+	return recordsOf(own, sorted(values))
 }
 
-func recordsOf(entries []entry) []commitlog.Record {
-	record := commitlog.Record{Kind: commitlog.KindRetire, Queue: commitlog.JoinName("", "")}
+func recordsOf(id setID, entries []entry) []commitlog.Record {
+	record := commitlog.Record{Kind: commitlog.KindRetire, Queue: commitlog.JoinName("", ""), Key: id.recordKey()}
 	if len(entries) == 0 {
 		return []commitlog.Record{record}
 	}
@@ -137,7 +196,7 @@ func listed(body []byte) iter.Seq[entry] {
 			if width <= 0 || value >= math.MaxInt64 {
 				return
 			}
-			if !yield(entry{digest(body[:digestBytes]), int64(value)}) {
+			if !yield(entry{Digest(body[:digestBytes]), int64(value)}) {
 				return
 			}
 			body = body[digestBytes+width:]

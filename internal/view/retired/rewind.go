@@ -15,27 +15,29 @@ func (v *View) Rewind(
 	if len(later) == 0 {
 		return nil, nil
 	}
-	values := map[digest]int64{}
+	kept := sets{}
 	for _, r := range v.withoutNames(later) {
 		for e := range listed(r.Body) {
-			values[e.digest] = max(values[e.digest], e.value)
+			kept.raise(setOf(&r), e)
 		}
 	}
 	rewindTopic := func(topic string) {
-		if d := v.key.digest(ofTopic, topic); values[d] >= int64(cut) {
-			values[d] = int64(cut) - 1
+		if d := v.key.digest(ofTopic, topic); kept[own][d] >= int64(cut) {
+			kept[own][d] = int64(cut) - 1
 		}
 	}
 	rewindTopic(vanished)
 	next := map[commitlog.QueueName]commitlog.Offset{}
 	for queue := range queues {
 		rewindTopic(queue.Topic())
-		if d := v.key.digest(ofQueue, string(queue)); values[d] != 0 {
-			next[queue] = commitlog.Offset(values[d])
-			delete(values, d)
+		for id, values := range kept {
+			if d := v.digestIn(id, queue); values[d] != 0 {
+				next[queue] = max(next[queue], commitlog.Offset(values[d]))
+				delete(values, d)
+			}
 		}
 	}
-	return recordsOf(sorted(values)), next
+	return kept.records(), next
 }
 
 // withoutNames returns some retirements, with digests in place of the drop lists among them.

@@ -2,6 +2,7 @@ package retired
 
 import (
 	"maps"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -14,30 +15,31 @@ const Name = "retired"
 
 // A memory is the entries since the last checkpoint.
 type memory struct {
-	mu     sync.RWMutex
-	values map[digest]int64
+	mu   sync.RWMutex
+	sets sets
 }
 
 // Empty implements view.Memory.
-func (m *memory) Empty() bool { return len(m.values) == 0 }
+func (m *memory) Empty() bool { return len(m.sets) == 0 }
 
 // Encode implements view.Memory.
 func (m *memory) Encode(w *view.Writer) error {
-	var width int64
-	for _, value := range m.values {
-		width = max(width, widthOf(value))
+	for _, id := range inOrder(maps.Keys(m.sets)) {
+		var width int64
+		for _, value := range m.sets[id] {
+			width = max(width, widthOf(value))
+		}
+		if err := putSet(w, id, []run{sorted(m.sets[id])}, width); err != nil {
+			return err
+		}
 	}
-	for _, e := range sorted(m.values) {
-		e.put(w, width)
-	}
-	w.Put([]byte{byte(width)})
-	return w.Err()
+	return nil
 }
 
-func (m *memory) get(d digest) int64 {
+func (m *memory) get(id setID, d Digest) int64 {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
-	return m.values[d]
+	return m.sets[id][d]
 }
 
 type layers = view.Layers[*memory, *file]
@@ -45,15 +47,17 @@ type layers = view.Layers[*memory, *file]
 // A View knows the queues that have been retired, by the digests of their names.
 type View struct {
 	stack *view.Stack[*memory, *file]
-	key   key
-	used  atomic.Bool // until it is, a query computes no digest
+	key   Key
+	// used has the sets that have an entry, so that a query computes no digest for any other. It is replaced whole.
+	used atomic.Pointer[[]setID]
 }
 
 // New returns an empty view in a directory.
 func New(directory *view.Directory) *View {
 	v := &View{key: keyOf(directory.Hash())}
+	v.used.Store(new([]setID))
 	v.stack = view.NewStack(directory, view.Format[*memory, *file]{
-		New:       func() *memory { return &memory{values: map[digest]int64{}} },
+		New:       func() *memory { return &memory{sets: sets{}} },
 		Apply:     view.OneByOne(v.apply),
 		Open:      openFile,
 		Recovered: v.recovered,
@@ -67,8 +71,23 @@ func New(directory *view.Directory) *View {
 func (v *View) Lifecycle() view.View { return v.stack }
 
 func (v *View) recovered(files []*file) error {
-	v.used.Store(len(files) > 0)
+	for _, f := range files {
+		for id, a := range f.sets {
+			if a.len() > 0 {
+				v.use(id)
+			}
+		}
+	}
 	return nil
+}
+
+func (v *View) isUsed(id setID) bool { return slices.Contains(*v.used.Load(), id) }
+
+// use notes that a set has an entry. Only whoever applies records or recovers the view calls it.
+func (v *View) use(id setID) {
+	if !v.isUsed(id) {
+		v.used.Store(new(append(slices.Clone(*v.used.Load()), id)))
+	}
 }
 
 func (v *View) apply(m *memory, r *commitlog.Record) {
@@ -77,62 +96,87 @@ func (v *View) apply(m *memory, r *commitlog.Record) {
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	id := setOf(r)
 	for e := range v.entriesOf(r) {
-		v.used.Store(true)
-		m.values[e.digest] = max(m.values[e.digest], e.value)
+		v.use(id)
+		m.sets.raise(id, e)
 	}
+}
+
+// keyFor returns the key of a set's digests.
+func (v *View) keyFor(id setID) Key {
+	if id.imported {
+		return id.key
+	}
+	return v.key
+}
+
+func (v *View) digestIn(id setID, queue commitlog.QueueName) Digest {
+	return v.keyFor(id).DigestOf(queue)
 }
 
 // Next implements view.Retired.
 func (v *View) Next(queue commitlog.QueueName) (commitlog.Offset, error) {
-	if !v.used.Load() {
-		return 0, nil
-	}
-	next, err := v.get(v.key.digest(ofQueue, string(queue)))
-	return commitlog.Offset(next), err
+	return v.next(queue, inAllLayers)
 }
 
 // NextForGood implements view.Retired.
 func (v *View) NextForGood(queue commitlog.QueueName) (commitlog.Offset, error) {
-	if !v.used.Load() {
-		return 0, nil
+	return v.next(queue, inFiles)
+}
+
+// next returns the highest value that a queue has in any set.
+func (v *View) next(queue commitlog.QueueName, find finder) (next commitlog.Offset, _ error) {
+	for _, id := range *v.used.Load() {
+		value, err := v.get(id, v.digestIn(id, queue), find)
+		if err != nil {
+			return 0, err
+		}
+		next = max(next, commitlog.Offset(value))
 	}
-	var next int64
-	err := v.stack.Read(func(l *layers) (err error) {
-		next, err = inFiles(l.Files, v.key.digest(ofQueue, string(queue)))
-		return err
-	})
-	return commitlog.Offset(next), err
+	return next, nil
 }
 
 // LastDrop returns the position of the last mark that deleted a queue of a topic, among the queues that
 // have been retired, or zero.
 func (v *View) LastDrop(topic string) (commitlog.Position, error) {
-	if !v.used.Load() {
+	if !v.isUsed(own) {
 		return 0, nil
 	}
-	position, err := v.get(v.key.digest(ofTopic, topic))
+	position, err := v.get(own, v.key.digest(ofTopic, topic), inAllLayers)
 	return commitlog.Position(position), err
 }
 
 // LastVanishing returns the highest LastDrop of the topics that a retirement has left without a queue.
 func (v *View) LastVanishing() (commitlog.Position, error) { return v.LastDrop(vanished) }
 
-func (v *View) get(d digest) (value int64, err error) {
+// A finder returns the highest value that a digest has in a set, in some of the layers, or zero.
+type finder func(*layers, setID, Digest) (int64, error)
+
+func (v *View) get(id setID, d Digest, find finder) (value int64, err error) {
 	err = v.stack.Read(func(l *layers) (err error) {
-		value, err = inFiles(l.Files, d)
-		for _, m := range l.Memory {
-			value = max(value, m.get(d))
-		}
+		value, err = find(l, id, d)
 		return err
 	})
 	return value, err
 }
 
-func inFiles(files []*file, d digest) (int64, error) {
+func inAllLayers(l *layers, id setID, d Digest) (int64, error) {
+	highest, err := inFiles(l, id, d)
+	for _, m := range l.Memory {
+		highest = max(highest, m.get(id, d))
+	}
+	return highest, err
+}
+
+func inFiles(l *layers, id setID, d Digest) (int64, error) {
 	var highest int64
-	for _, f := range files {
-		value, err := f.get(d)
+	for _, f := range l.Files {
+		a := f.sets[id]
+		if a == nil {
+			continue
+		}
+		value, err := a.get(d)
 		if err != nil {
 			return 0, err
 		}
@@ -141,32 +185,59 @@ func inFiles(files []*file, d digest) (int64, error) {
 	return highest, nil
 }
 
-// all returns every entry of the view.
-func (v *View) all() (map[digest]int64, error) {
-	values := map[digest]int64{}
-	err := v.stack.Read(func(l *layers) error {
-		for _, m := range l.Memory {
-			m.mu.RLock()
-			for d, value := range m.values {
-				values[d] = max(values[d], value)
+// each visits every entry of the view, set by set and in the order of the digests, until visit returns false.
+func (v *View) each(visit func(setID, entry) (more bool)) error {
+	return v.stack.Read(func(l *layers) error {
+		runs := runsOf(l)
+		more := true
+		for _, id := range inOrder(maps.Keys(runs)) {
+			err := join(runs[id], func(e entry) bool {
+				more = visit(id, e)
+				return more
+			})
+			if err != nil || !more {
+				return err
 			}
-			m.mu.RUnlock()
 		}
-		return join(l.Files, func(e entry) bool {
-			values[e.digest] = max(values[e.digest], e.value)
-			return true
-		})
+		return nil
 	})
-	return values, err
+}
+
+// runsOf returns what each layer has of each set.
+func runsOf(l *layers) map[setID][]run {
+	runs := map[setID][]run{}
+	for _, m := range l.Memory {
+		m.mu.RLock()
+		for id, values := range m.sets {
+			runs[id] = append(runs[id], sorted(values))
+		}
+		m.mu.RUnlock()
+	}
+	for _, f := range l.Files {
+		for id, a := range f.sets {
+			runs[id] = append(runs[id], a)
+		}
+	}
+	return runs
+}
+
+// all returns every entry of the view.
+func (v *View) all() (sets, error) {
+	all := sets{}
+	err := v.each(func(id setID, e entry) bool {
+		all.raise(id, e)
+		return true
+	})
+	return all, err
 }
 
 // Restate returns records that say again all that the view knows, for a log that has lost some.
 func (v *View) Restate() ([]commitlog.Record, error) {
-	values, err := v.all()
+	all, err := v.all()
 	if err != nil {
 		return nil, err
 	}
-	return recordsOf(sorted(values)), nil
+	return all.records(), nil
 }
 
 // Equal reports whether two views know the same.
@@ -179,5 +250,5 @@ func (v *View) Equal(other *View) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	return maps.Equal(ours, theirs), nil
+	return maps.EqualFunc(ours, theirs, maps.Equal), nil
 }

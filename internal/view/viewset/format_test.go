@@ -115,7 +115,10 @@ var goldens = []golden{
 		a8a6293481601dfcbbef6b05 0009    # its topic, and the position of the drop mark
 		c592659be7ec76e4a0ae0dbf 0500    # the queue, and its next offset
 		e5e880dc6d49714d03323ad4 0009    # the topics that have no queue left
-		02                               # width`},
+		02                               # width
+		0102030405060708090a0b0c 07      # an imported set: its one entry,
+		ff000000000000000000000000000000 # its key,
+		0d00000000000000 81              # the bytes of its entries, and its width with the flag`},
 	{timeline.Name, "", `0300000000000000 2800000000000000 000a000000000000 07000000    # number, parent's end, start, id`},
 }
 
@@ -147,6 +150,8 @@ func goldenStore(t testing.TB) (*simfs.Disk, *checkpoint.Checkpoint) {
 		}
 	}
 	set.Retired.Lifecycle().Apply(set.Retired.Records([]retired.Queue{{Name: "t\x00gone", Next: 5, DroppedAt: 0x900, Vanishes: true}}))
+	imported := map[retired.Digest]commitlog.Offset{{1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12}: 7}
+	set.Retired.Lifecycle().Apply(retired.Part{Key: retired.Key{0xff}, Next: imported}.Records())
 	begins := timeline.Timeline{Number: 3, ID: 7, ParentEnd: commitlog.Origin}.Record()
 	begins.Position = 0xa00
 	set.Apply(view.One(&begins))

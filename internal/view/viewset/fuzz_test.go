@@ -20,6 +20,7 @@ import (
 	"github.com/braidlog/braid/internal/view"
 	"github.com/braidlog/braid/internal/view/cursors"
 	"github.com/braidlog/braid/internal/view/pending"
+	"github.com/braidlog/braid/internal/view/retired"
 	"github.com/braidlog/braid/internal/view/viewset"
 	"github.com/braidlog/braid/internal/view/viewtest"
 	"github.com/braidlog/braid/timeindex"
@@ -81,7 +82,7 @@ func FuzzViewFile(f *testing.F) {
 func TestEveryBitOfAnIndexForged(t *testing.T) {
 	base, saved := goldenStore(t)
 	for _, g := range goldens {
-		if g.name != consumequeue.Name && g.name != timeindex.Name && g.name != indexfile.Name {
+		if !slices.Contains([]string{consumequeue.Name, timeindex.Name, indexfile.Name, retired.Name}, g.name) {
 			continue
 		}
 		for bit := range 8 * len(g.contents(g.value(t))) {

@@ -9,6 +9,7 @@ import (
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/engine/query"
 	"github.com/braidlog/braid/internal/view/cursors"
+	"github.com/braidlog/braid/internal/view/viewset"
 )
 
 // joinsPerPass bounds the joins in memory to twice as many, of about 100 bytes each.
@@ -93,7 +94,14 @@ func cursorLine(kind msgjson.Kind, id cursors.ID, offset commitlog.Offset) msgjs
 
 // writeCursors writes where each cursor stands, and its failures there.
 func (x *exporter) writeCursors() error {
+	var last commitlog.QueueName
 	return x.eachCursor(func(c query.Cursor) error {
+		if c.Queue != last {
+			last = c.Queue
+			if err := x.writeQueueIfRetired(c.Queue); err != nil {
+				return err
+			}
+		}
 		retry, err := x.store.RetryOf(x.ctx, c)
 		if err != nil {
 			return err
@@ -107,4 +115,18 @@ func (x *exporter) writeCursors() error {
 		x.summary.Cursors++
 		return x.out.Encode(line)
 	})
+}
+
+// writeQueueIfRetired writes the line of a retired queue that a cursor names, since an import checks each cursor
+// against its queue's line.
+func (x *exporter) writeQueueIfRetired(queue commitlog.QueueName) error {
+	var isRetired bool
+	err := x.store.WithViews(x.ctx, func(views *viewset.Set) (err error) {
+		isRetired, err = views.IsRetired(queue)
+		return err
+	})
+	if err != nil || !isRetired {
+		return err
+	}
+	return x.writeQueue(queue)
 }

@@ -3,6 +3,7 @@
 //
 // An export is of one moment: it reads a snapshot of the files, by a clock that stands still. Its memory does not grow
 // with the store. Its lines are in an order in which they can be replayed:
+//   - Retired queues come first, so that a message that has used such a name again finds its queue as it was.
 //   - Messages and joins come in the order of the log, on which an inbox and a topic's latest values depend.
 //   - A queue's line follows its messages, and a cursor's line that of its queue.
 //   - Scheduled messages come after all queues, so none can take the offset of a message that is yet to be imported.
@@ -75,7 +76,7 @@ func run(
 
 	x := &exporter{ctx: ctx, store: store, out: out, opts: opts, joins: joins}
 	steps := []func() error{
-		x.writeHeader, x.writeSettings, x.writeLog, x.writeQueues, x.writeReservations,
+		x.writeHeader, x.writeSettings, x.writeRetired, x.writeLog, x.writeQueues, x.writeReservations,
 		x.writeCursors, x.writeScheduled, x.writeWarnings,
 	}
 	for _, step := range steps {
@@ -124,11 +125,8 @@ func (x *exporter) writeLog() error {
 			return err
 		}
 		x.opts.Progress(int64(r.Position), int64(end))
-		switch r.Kind {
-		case commitlog.KindMessage:
+		if r.Kind == commitlog.KindMessage {
 			return x.writeMessage(r)
-		case commitlog.KindDropList:
-			return x.writeRetired(r)
 		}
 		return x.noteLeftOut(r)
 	})
@@ -191,33 +189,17 @@ func recordOf(r *commitlog.Record, queue commitlog.QueueName) braid.Record {
 	return record
 }
 
-// writeRetired writes the deleted queues that only a drop list still names.
-func (x *exporter) writeRetired(list *commitlog.Record) error {
-	for q := range retired.Dropped(list) {
-		info, isRetired, err := x.describe(q.Name)
-		if err != nil {
-			return err
-		}
-		if !isRetired || info.Next != q.Next { // It has been used again.
-			continue
-		}
-		if err := x.writeQueue(info); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (x *exporter) describe(queue commitlog.QueueName) (info viewset.Info, isRetired bool, err error) {
-	info, err = x.store.Info(x.ctx, queue)
-	if err != nil || info.Exists {
-		return info, false, err
-	}
-	err = x.store.WithViews(x.ctx, func(views *viewset.Set) (err error) {
-		isRetired, err = views.IsRetired(queue)
-		return err
+// writeRetired writes the next offsets of the queues that have been retired. It gives no name, since an erasure may
+// have removed that.
+func (x *exporter) writeRetired() error {
+	return x.store.WithViews(x.ctx, func(views *viewset.Set) error {
+		return views.Retired.Export(func(part retired.Part) error {
+			if err := x.ctx.Err(); err != nil {
+				return err
+			}
+			return x.out.Encode(msgjson.RetiredObjectOf(part))
+		})
 	})
-	return info, isRetired, err
 }
 
 // writeQueues writes all other queues, emptied and deleted ones included.
@@ -228,17 +210,23 @@ func (x *exporter) writeQueues() error {
 			if queue.Internal() || queue <= last {
 				return nil
 			}
-			info, isRetired, err := x.describe(queue)
-			if err != nil || isRetired || info.Next == 0 {
+			if isRetired, err := views.IsRetired(queue); isRetired || err != nil {
+				return err
+			}
+			if err := x.writeQueue(queue); err != nil {
 				return err
 			}
 			last = queue
-			return x.writeQueue(info)
+			return nil
 		})
 	})
 }
 
-func (x *exporter) writeQueue(info viewset.Info) error {
+func (x *exporter) writeQueue(queue commitlog.QueueName) error {
+	info, err := x.store.Info(x.ctx, queue)
+	if err != nil || info.Next == 0 {
+		return err
+	}
 	start, err := x.store.StartOf(x.ctx, info.Queue)
 	if err != nil {
 		return err

@@ -21,15 +21,11 @@ type leftOut struct {
 	transactions int64 // that are open; only their application can end them
 	prepared     int64 // the messages in those
 	names        []string
-	erasedQueues bool // whose next offsets are kept under digests that no other store can use
 }
 
 // noteLeftOut looks at a record that is no message.
 func (x *exporter) noteLeftOut(r *commitlog.Record) error {
 	switch r.Kind {
-	case commitlog.KindRetire:
-		x.leftOut.erasedQueues = x.leftOut.erasedQueues || len(r.Body) > 0
-		return nil
 	case commitlog.KindReceipt, commitlog.KindCommit, commitlog.KindAbort, commitlog.KindBegin:
 	default:
 		return nil
@@ -79,10 +75,6 @@ func (l *leftOut) warnings() (texts []string) {
 	if l.dedupeKeys > 0 {
 		texts = append(texts, fmt.Sprintf("the export leaves out %s of appends, batches and ended transactions; "+
 			"a write that is sent again after the import is stored again", output.Counted(l.dedupeKeys, "dedupe key")))
-	}
-	if l.erasedQueues {
-		texts = append(texts, "the export leaves out the next offsets of deleted queues whose names have been erased; "+
-			"after the import, a queue of such a name starts at 0")
 	}
 	return texts
 }

@@ -34,6 +34,7 @@ type exportReader struct {
 	serials map[string]braid.Offset // by topic, one past that of the last scheduled message so far
 	topics  map[string]bool         // that its queues and scheduled messages are in
 	began   commitlog.Position      // the end of the store's log before the import
+	digests queueDigests
 }
 
 // take deals with a line that has a kind, and returns the reader of the next. That is nil outside an export.
@@ -56,6 +57,8 @@ func (x *exportReader) take(ctx context.Context, to *sink, e *msgjson.Entry) (*e
 	switch e.State.Kind {
 	case msgjson.KindSetting:
 		return x, x.takeSetting(ctx, setting{e.Topic, e.State.Name, e.State.Value})
+	case msgjson.KindRetired:
+		return x, x.takeRetired(ctx, e.State.Retired)
 	case msgjson.KindJoin, msgjson.KindCursor:
 		return x, x.takeCursor(ctx, e)
 	case msgjson.KindQueue:

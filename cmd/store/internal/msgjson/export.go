@@ -11,6 +11,7 @@ import (
 	"github.com/braidlog/braid"
 	"github.com/braidlog/braid/cmd/store/internal/timetext"
 	"github.com/braidlog/braid/internal/view/cursors"
+	"github.com/braidlog/braid/internal/view/retired"
 )
 
 // ExportVersion is that of the lines which an export has besides its messages.
@@ -23,6 +24,7 @@ type Kind string
 const (
 	KindExport    Kind = "export"
 	KindSetting   Kind = "setting"
+	KindRetired   Kind = "retired"
 	KindJoin      Kind = "join"
 	KindQueue     Kind = "queue"
 	KindReserved  Kind = "reserved"
@@ -54,6 +56,9 @@ type StateObject struct {
 	RetryAt         string  `json:"retry_at,omitempty"`
 	LastError       *string `json:"last_error,omitempty"`
 	LastErrorBase64 []byte  `json:"last_error_base64,omitempty"`
+
+	Key         string                  `json:"key,omitempty"`
+	NextOffsets map[string]braid.Offset `json:"next_offsets,omitempty"`
 
 	Text string `json:"text,omitempty"`
 }
@@ -87,6 +92,8 @@ type State struct {
 
 	StartOffset *braid.Offset // of a queue; nil for zero
 	Deleted     bool
+
+	Retired retired.Part
 
 	Group     string
 	Attempts  int
@@ -128,6 +135,11 @@ var lineKinds = map[Kind]lineKind{
 		{"name", func(d *draft, v value) error { return readName(&d.State.Name, v) }},
 		{"value", func(d *draft, v value) error { return readName(&d.State.Value, v) }},
 	}, []string{"name", "value"}},
+	KindRetired: {schema[draft]{
+		kindField,
+		{"key", func(d *draft, v value) error { return readHex(d.State.Retired.Key[:], v) }},
+		{"next_offsets", readNextOffsets},
+	}, []string{"key", "next_offsets"}},
 	KindJoin: {joinFields, cursorNeeds},
 	KindCursor: {slices.Concat(joinFields, schema[draft]{
 		{"attempts", readAttempts},

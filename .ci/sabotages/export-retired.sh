@@ -1,0 +1,9 @@
+# Carrying retired queues over by their digests.
+sabotage "an export's retired queues" cmd/store/internal/exporter/exporter.go 's/x.writeSettings, x.writeRetired,/x.writeSettings,/' TestScripts/export_erased ./cmd/store
+sabotage "an export's line for a retired queue with a cursor" cmd/store/internal/exporter/cursors.go 's/if c.Queue != last {/if false \&\& c.Queue != last {/' TestAnExportKeepsACursorOnAnErasedQueue ./cmd/store
+sabotage "an imported retirement sparing the store's messages" cmd/store/internal/importer/exportretired.go '/delete(lacking.Next, digest)/d' TestScripts/export_erased ./cmd/store
+sabotage "an imported retirement sparing a queue that has just come" cmd/store/internal/importer/exportretired.go 's/ && d.at == store.Applied()//' TestRetiredQueuesAfterAMessageDoNotKillIt ./cmd/store
+sabotage "an imported retirement only once" internal/view/retired/transfer.go 's/if int64(next) > known {/if int64(next) >= known {/' TestAChainOfImportsFindsEachQueueAndNoOther ./internal/view/retired
+sabotage "an imported retirement's key in the log" internal/view/retired/record.go 's/, Key: id.recordKey()}/}/' TestAnImportedRetirementLasts ./tests/integration
+sabotage "an imported retirement after a restart" internal/view/retired/view.go 's/if a.len() > 0 {/if a.len() > 0 \&\& id == own {/' TestAnImportedRetirementLasts ./tests/integration
+sabotage "an imported retirement in a restore to an earlier time" internal/view/retired/rewind.go '/delete(values, d)/d' TestRewindKillsNoMessageByAnImportedSet ./internal/view/retired
