@@ -100,8 +100,9 @@ func (b *Batch) AdvanceCursor(c *Cursor, next Offset) error {
 	return b.addMove(c, move, command.WriteOptions{Forward: true}, err)
 }
 
-// MarkRead adds an [Inbox.MarkRead] of a cursor. If that does not exist, the batch fails with [ErrNotFound]. So a
-// message that is sent with it is stored only while its sender is in the conversation.
+// MarkRead adds an [Inbox.MarkRead] of a cursor. If the cursor does not exist, the batch fails with [ErrNotFound].
+// So a message that is sent with it is stored only while its sender is in the conversation. With [Start], it makes that
+// check and marks no message as read.
 func (b *Batch) MarkRead(c *Cursor, next Offset) error {
 	move, err := c.move(next)
 	return b.addMove(c, move, markingRead, err)
@@ -134,6 +135,10 @@ func (b *Batch) addMove(c *Cursor, move commitlog.Record, opts command.WriteOpti
 
 // SetDedupeKey makes the whole batch idempotent, as [DedupeKey] does one message: within the store's
 // own dedupe.window.ms, another batch with this key writes nothing, and gets the receipts of the first.
+//
+// The keys of all batches share one namespace. A duplicate moves no cursor, and a batch without messages has no
+// receipts, so its duplicate succeeds with no sign. After [Store.DeleteTopic], or a [Repair] that has lost some of the
+// messages, a retry stores only the messages that went to that topic or were lost.
 func (b *Batch) SetDedupeKey(key string) error {
 	var digest dedupe.Key
 	if key != "" {
@@ -191,6 +196,9 @@ func (b *Batch) checkStore(e *engine.Engine) error {
 // It returns a receipt for each message, in order, and leaves the batch as it is. A duplicate by
 // [Batch.SetDedupeKey] gets the first batch's receipts instead, however many those are. It fails as
 // [Queue.Append] does, and with [ErrNotFound] for a [Batch.MarkRead] or a [Batch.CancelScheduled].
+//
+// A loop that is already under way steps over the messages that the batch deletes, and does not see the messages that
+// it appends. So does a query that is so slow that deletions overtake it 16 times in a row.
 func (s *Store) Write(ctx context.Context, b *Batch) ([]Receipt, error) {
 	c, err := b.commandFor(s.engine())
 	if err != nil {

@@ -22,8 +22,8 @@ func (b *Batch) DeleteAt(topic, queue string, offset Offset) error {
 }
 
 // DeleteKey adds a [Queue.DeleteKey]. It also deletes the messages with that key which were added to the batch before
-// it, and leaves those that are added later. One of those cannot have a [DedupeKey], since a retry would delete it and
-// not store it again. Use [Batch.SetDedupeKey].
+// it, which then supersede nothing. It leaves the messages that are added later. Such a later message cannot have a
+// [DedupeKey], since a retry would delete it and not store it again. Use [Batch.SetDedupeKey] instead.
 func (b *Batch) DeleteKey(topic, queue string, key []byte) error {
 	return b.deleteIn(topic, queue, command.Deletion{Kind: command.DeleteKey, Key: key})
 }

@@ -124,7 +124,7 @@ func (sc *Scope) Follow(ctx context.Context, after Token, filters ...Filter) ite
 	return sc.feed(filters).follow(ctx, after)
 }
 
-// Changes is [Scope.Follow] for one who asks from time to time: it returns at most limit changes, and never waits for
+// Changes is [Scope.Follow] for a caller that polls: it returns at most limit changes, and never waits for
 // more. It returns fewer if they come to 16 MiB.
 func (sc *Scope) Changes(ctx context.Context, after Token, limit int, filters ...Filter) (Changes, error) {
 	return sc.feed(filters).changes(ctx, after, limit)

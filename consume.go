@@ -41,7 +41,13 @@ type GroupOptions struct {
 	Backoff, MaxBackoff time.Duration
 	// DeadLetterTopic gets a copy of each message that has failed for good, in a queue of the same name.
 	// The default is the group's name and ".dead-letters". The group never consumes this topic.
-	// docs/messaging.md lists the headers that the copy gains.
+	// Where compaction is the store's default, the group switches it off for this topic.
+	//
+	// The copy gains seven headers after its own: dead-letter.destination, which is this topic, and
+	// dead-letter.queue, .group, .topic, .offset, .attempts and .error. A message is a dead letter only
+	// in the topic and queue that the first two name, so a copy that a program forwards is an ordinary
+	// message. If two groups consume each other's dead letters, a message that has failed in both is
+	// not copied a third time.
 	DeadLetterTopic string
 	// IncludeDeadLetters gives a group on a [Store.TopicPrefix] the dead letters of other groups that lie
 	// under the prefix. By default it passes over them. A group on a [Store.Topic] always gets them.
@@ -82,13 +88,39 @@ func (o GroupOptions) config(group string, scope commitlog.QueueName) (consumer.
 // others go on. After its last attempt, or an error that matches [ErrPermanent], the message goes to the
 // dead-letter topic.
 //
-// After a crash, the messages that were in flight go one at a time, while the store's other handlers
-// wait, and each attempt is counted before it starts. So a message that kills the process goes to the
-// dead-letter topic too.
-//
 // Consume runs until ctx ends or [Store.Close] is called. Then the handlers' context ends; Consume waits
 // for them, commits what has succeeded, and returns the context's error or [ErrClosed]. So a handler
 // must not call Close. A group that is running in an overlapping scope is refused with [ErrConflict].
+//
+// # Commits and retries
+//
+// The cursor is committed with each Output and each failure. Otherwise it is committed when the queue has no more
+// messages, or after 256 messages or 100 ms of handling. The count of attempts, the first 1,024 bytes of the last error
+// and the time of the retry are stored with the cursor, and [Cursor.Info] shows them. To retry at once, commit the
+// cursor's own offset. To skip the message, commit the next offset or delete the message.
+//
+// If the store is full or the queue is damaged, the error is logged and the queue tries again in five seconds. This
+// does not count as an attempt.
+//
+// # Changes during an attempt
+//
+// If the cursor is committed or the queue is deleted, the attempt's Output is dropped, and the group goes on from the
+// new place once the handler returns. If only the message is deleted, the attempt goes on and its Output is stored, but
+// a failure leads to no retry and no dead letter.
+//
+// # After a crash
+//
+// Before a worker starts on some messages, it stores a claim on them in the cursor, which it creates if need be. The
+// claim costs no sync, but is one more write in a cluster. A group that starts and finds a claim knows that the process
+// died with those messages in flight. This first death counts against no message.
+//
+// The claimed messages then go one at a time, while all other handlers of the store wait, and each attempt is stored as
+// a failure until its handler returns. So a message that kills the process does so MaxAttempts+1 times, and then goes
+// to the dead-letter topic. After ten seconds of waiting or handling, a claimed message runs beside the others, and a
+// death does not count against it. Each such death makes that timeout four times as long.
+//
+// The store cannot see why a process died. A kill, a power cut or the loss of a cluster's leader counts against a
+// claimed message that is running alone.
 func (sc *Scope) Consume(
 	ctx context.Context, group string, opts GroupOptions, handle func(context.Context, *Delivery) error,
 ) error {

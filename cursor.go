@@ -17,6 +17,9 @@ import (
 // A Cursor is a handle on one group's place in a queue: the offset that the group reads next. A group
 // is any reader with a name, such as a user or a service. Moving a cursor is a write, and is
 // acknowledged as an append is.
+//
+// A cursor holds back neither retention nor compaction. After cleaning, disk use follows the number of cursors and not
+// the number of commits. A deleted cursor counts for 30 days, or until [Store.Erase].
 type Cursor struct {
 	engine *engine.Engine
 	id     cursors.ID

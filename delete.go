@@ -103,10 +103,10 @@ func (s *Store) DeleteLookupKey(ctx context.Context, topic string, key []byte) (
 	return s.wholeTopic(topic).DeleteLookupKey(ctx, key)
 }
 
-// Compact does now what the background cleaner does in time, whatever the dirty ratio and without
-// its throttle. It applies compaction and retention to a topic or, if that is empty, to all, and
-// then reclaims the space of every dead message in the store, and joins the indexes' files, which makes
-// queries a little faster. It keeps to min.compaction.lag.ms and delete.retention.ms. It takes the clock to be
+// Compact does now what the background cleaner does in time, whatever the dirty ratio and without its throttle. It
+// applies compaction and retention to a topic or, if that is empty, to all, and then reclaims the space of every dead
+// message in the store. It also seals the active segment, sorts the log by queue, and joins the indexes' files, which
+// makes queries a little faster. It keeps to min.compaction.lag.ms and delete.retention.ms. It takes the clock to be
 // right, and so ends a hold after a leap, as Erase does: see [Stats.ExpiryHold].
 func (s *Store) Compact(ctx context.Context, topic string) error {
 	prefix, err := topicOrAll(topic)

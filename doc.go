@@ -10,6 +10,8 @@
 //	receipt, err := q.Append(ctx, braid.Message{Key: []byte("m-17"), Body: body})
 //	page, err := q.Before(ctx, braid.End, 50)
 //
+// In the repository, docs/guide.md builds a chat backend step by step, and docs/messaging.md has further recipes.
+//
 // # Acknowledgements
 //
 // By default a write returns once it survives a power cut, and no reader in the process sees it
@@ -21,7 +23,8 @@
 // # Ownership
 //
 // The store keeps none of the bytes that it is given, and the bytes that it returns are the
-// caller's. The one exception is [Queue.Scan], which lends them.
+// caller's. The exceptions are [Queue.Scan], which lends them, and a [Page], whose next read
+// overwrites them.
 //
 // # Concurrency
 //

@@ -49,8 +49,9 @@ type Conversation struct {
 // Token returns the conversation's place in the list, for [EarlierThan].
 func (c Conversation) Token() Token { return Token(c.token.Text(c.store)) }
 
-// List yields the conversations, the one whose last message was appended last first. One without a message stands where
-// the user joined it. To page, give [Limit], and then [EarlierThan] with a page's last token.
+// List yields the conversations, the most recently active first. A conversation without a message stands where the user
+// joined it. Every page looks at each conversation. To page, give [Limit], and then [EarlierThan] with a page's last
+// token.
 //
 // The filters of a read say which messages count, as the last and as unread. [Unread] gives the counts filters of their
 // own.
@@ -105,8 +106,8 @@ func (in *Inbox) listingOf(sel *selection) (query.InboxListing, error) {
 // cursor, or changes to a schedule, it gives the last. It steps over messages that are dead by now, and a deletion may
 // name offsets that it has never given, or has named before.
 //
-// A token lasts at least 30 days, through any cleaning. The answer is a [ChangeReset] only for an older one, for one
-// that has missed a leave which an erasure has taken, and for one from writes that the store has lost.
+// A token lasts at least 30 days, through any cleaning. The answer is a [ChangeReset] only if the token is older,
+// has missed a leave that an erasure has removed, or comes from writes that the store has lost.
 func (in *Inbox) Changes(ctx context.Context, after Token, limit int, filters ...Filter) (Changes, error) {
 	return in.feed(filters).changes(ctx, after, limit)
 }
@@ -125,7 +126,7 @@ func (in *Inbox) feed(filters []Filter) feedSource {
 var markingRead = command.WriteOptions{Forward: true, Existing: true}
 
 // MarkRead is [Cursor.Advance] that never makes a cursor. If the user is not in the queue, it fails with [ErrNotFound],
-// so a late report from a device does not bring back one who has left.
+// so a late report from a device does not bring back a user who has left.
 func (in *Inbox) MarkRead(ctx context.Context, queue string, next Offset) error {
 	if in.topic.err != nil {
 		return in.topic.err

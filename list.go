@@ -110,7 +110,7 @@ func (s *Store) Queues(ctx context.Context, topic string, filters ...Filter) ite
 }
 
 // Cursors describes a group's cursors, or with an empty group all groups', in the order of their
-// queues and then of their groups. With a user for the group, this is an inbox.
+// queues and then of their groups. For a user's conversations by recency, see [Inbox.List].
 //
 // The topic and [Prefix] choose the queues as they do for [Store.Queues]. To page, give [Limit], and then
 // [AfterCursor] with a page's last cursor. For one group in one topic, [AfterName] with its queue does the

@@ -88,7 +88,7 @@ type Message struct {
 	// message.timestamp.type is LogAppendTime always takes the stored time.
 	Time time.Time
 	// ExpiresAt, unless it is zero, is when the message disappears, in the years 1971 to 2261. From that instant of the
-	// store's clock no query, count or consumer gives it, and it is deleted as by [Queue.DeleteAt].
+	// store's clock no query, count or consumer gives it, and within two seconds it is deleted as by [Queue.DeleteAt].
 	ExpiresAt time.Time
 }
 

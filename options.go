@@ -36,12 +36,34 @@ const (
 // marked as a duplicate, even if that message has been deleted or cancelled. Only [Store.DeleteTopic]
 // forgets keys early. The messages are not compared. A key is at most 32 KiB, and an empty one is none.
 //
-// A dedupe key that equals the message's Key is the cheapest, since the message then stands for its own
-// receipt. Any other adds a small record to the log.
+// The window runs from the first append. Making it longer extends the keys that are in force, and brings back no key
+// that has expired.
+//
+// # Cost
+//
+// A dedupe key that equals the message's Key is the cheapest, since the message then stands for its own receipt. Any
+// other key adds a record of about 65 bytes, which holds a digest of the key, until the window has passed. So does the
+// key of a scheduled message, and any key where retention.bytes, drop.oldest or a retention shorter than the window
+// applies.
+//
+// Deleting messages that stand for their own receipts first writes the receipts that are still in force. On a full disk
+// there is room for several thousand. A deletion or a policy that needs more fails with [ErrNoSpace], and forgets no
+// key. To make room, delete fewer or older messages and compact, shorten the window, or delete the topic.
+//
+// # Damage
+//
+// If the message that stands for a receipt is damaged, an append with its key fails with [ErrDamaged] and writes
+// nothing. Deleting the damaged message frees the key, so a retry then stores the message again. A key with a record of
+// its own is answered from that record. If the record is damaged, the append fails until [Repair] has run or the topic
+// is deleted. A repair that loses a message frees its key in either case.
+//
+// A cluster's node that would have to decide by a damaged record first replaces its store from another node. A deletion
+// loses a key on all nodes if the message is damaged on the node where the deletion was called.
 func DedupeKey(key string) AppendOption { return AppendOption{kind: dedupeOption, key: key} }
 
 // ExpectNext makes an append fail with [ErrConflict] unless the message gets this offset. A
-// [DedupeKey] is checked first, so a retry does not conflict with itself.
+// [DedupeKey] is checked first, so a retry does not conflict with itself. In a batch, the earlier messages for the
+// queue count. A deleted queue keeps its next offset. A scheduled or prepared message cannot have any condition.
 func ExpectNext(offset Offset) AppendOption { return AppendOption{kind: expectOption, offset: offset} }
 
 // ExpectAbsent makes an append fail with [ErrConflict] if the message's Key has a value in its queue, which is what
@@ -50,7 +72,7 @@ func ExpectAbsent() AppendOption { return AppendOption{kind: absentOption} }
 
 // ExpectLatest makes an append fail with [ErrConflict] unless the last message with its Key in its queue is at this
 // offset. So an edit neither overwrites another edit nor brings back a message that has been deleted or has expired.
-// It is of one kind with [ExpectAbsent].
+// If an append is given both this option and [ExpectAbsent], the later of the two counts.
 func ExpectLatest(offset Offset) AppendOption {
 	return AppendOption{kind: latestOption, offset: offset}
 }
@@ -64,6 +86,10 @@ func AtOffset(offset Offset) AppendOption { return AppendOption{kind: offsetOpti
 // next Open for writing releases the message before it returns. Messages are released in the order of
 // their times, and of their appends where those are equal. A time that has passed schedules it too,
 // for release at once; only the zero time schedules nothing.
+//
+// The time may be as late as the year 9999. The message gets its offset and its stored time when it is released.
+// Deleting its queue, topic, key or lookup key deletes it. A store at its store.max.bytes refuses to schedule a
+// message, but releases the messages that it has accepted. A read-only store releases nothing.
 func DeliverAt(t time.Time) AppendOption { return AppendOption{kind: deliverOption, time: t} }
 
 // writeOptionsOf gathers and checks the options with which a message is appended.

@@ -94,11 +94,14 @@ func (q *Queue) Follow(ctx context.Context, from Offset, filters ...Filter) iter
 }
 
 // Follow is [Queue.Follow] from the cursor, which it commits by itself. A message counts as handled
-// when the loop goes on to the next, so the one on which a loop breaks or returns comes again. Those
-// that a filter passes over count too.
+// when the loop goes on to the next, so the message on which a loop breaks or returns comes again. The
+// messages that a filter passes over count as handled too.
 //
-// It commits before it waits, every 256 messages and when it ends; a crash repeats what came since. If
-// the application moves or deletes the cursor meanwhile, the next message comes from there.
+// It commits before it waits, every 256 messages and when it ends; a crash repeats what came since. If the application
+// moves or deletes the cursor meanwhile, the next message comes from there. Closing the store while the loop is busy
+// repeats messages as a crash does. Two loops on one cursor both get every message.
+//
+// If the queue has been trimmed past the cursor, Follow fails with [ErrTrimmed]. Commit [Start] to go on.
 func (c *Cursor) Follow(ctx context.Context, filters ...Filter) iter.Seq2[Record, error] {
 	q := Queue{c.engine, c.id.Queue, c.err}
 	r, limit, invalid := q.plan(Start, End, filters)

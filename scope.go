@@ -26,7 +26,7 @@ func (s *Store) Topic(topic string) *Scope {
 }
 
 // TopicPrefix returns the scope of the topics whose names start with some text, such as one for each
-// tenant. An empty prefix covers all topics.
+// tenant. An empty prefix covers all topics. The prefix is plain text, so "tenant.1" covers "tenant.10" too.
 func (s *Store) TopicPrefix(prefix string) *Scope {
 	return &Scope{s.engine(), commitlog.QueueName(prefix), limits.Prefix(prefix)}
 }

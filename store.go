@@ -36,6 +36,7 @@ type Options struct {
 	//
 	// A transaction that was prepared without this function is aborted at its deadline. One that was
 	// prepared with it stays open while the store is opened without, as the store command does.
+	// The function should answer false only once the transaction's other work can no longer succeed.
 	ResolveTransaction func(context.Context, Transaction) (commit bool, err error)
 }
 

@@ -27,6 +27,10 @@ type Transaction struct {
 // It fails with [ErrConflict] if a transaction of that name is open, or was committed within the store's
 // dedupe.window.ms. A commit must not fail, so the batch cannot hold a condition or a deletion, nor have a
 // dedupe key of its own; those of its messages are checked at the commit, and a cursor's [End] is the end then.
+// Nor can it hold a [Batch.MarkRead]. It may hold scheduled messages, and store.max.bytes never refuses a commit.
+//
+// The name of a transaction that was aborted or has timed out may be prepared again. Deleting a queue also drops the
+// moves of its cursors that a transaction holds.
 func (s *Store) Prepare(ctx context.Context, name string, b *Batch, timeout time.Duration) error {
 	if err := limits.Name("transaction", name); err != nil {
 		return err
