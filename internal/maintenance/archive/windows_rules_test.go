@@ -4,6 +4,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/braidlog/braid"
 	"github.com/braidlog/braid/internal/base/vfs"
 	"github.com/braidlog/braid/internal/maintenance/archive"
 	"github.com/braidlog/braid/internal/testkit/buckettest"
@@ -66,9 +67,15 @@ func TestEraseWorksDuringEachRequestWhereOpenFilesCannotBeRemoved(t *testing.T) 
 
 func TestABaseTakesNoPieceFromALogThatHasReplacedItsOwn(t *testing.T) {
 	m := newWindowsMachine(t)
+	m.closeStore()
 	other := m.copy()
-	m.put("t", 5)
-	other.put("u", 10)
+	m.open()
+	// The logs stay equally long, so that every record of either passes its check.
+	for _, writer := range []*machine{m, other} {
+		m.pass(time.Second)
+		_, err := writer.Queue("t", "q").Append(t.Context(), braid.Message{Body: []byte("last")})
+		check(t, err)
+	}
 	other.closeStore()
 	check(t, m.backup().SendChunks(t.Context()))
 
