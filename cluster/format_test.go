@@ -25,16 +25,20 @@ import (
 	"github.com/braidlog/braid/internal/testkit/clustertest"
 )
 
-// The fixture is three nodes of one cluster, as the first release wrote them. It never changes.
+// A fixture is a directory with three nodes of one cluster, as a release wrote them. It never changes.
 //
 //	a  was closed.
 //	b  lost power. Its Raft log has committed entries, of every kind, that its store lacks.
 //	c  joined late and was killed. It has what an interrupted swap of Raft logs leaves.
+type fixture string
+
 const (
-	fixtureDir     = "testdata/format1"
-	fixtureNodes   = fixtureDir + "/nodes.tar.gz"
-	fixtureAnswers = fixtureDir + "/answers.txt"
+	format1 fixture = "testdata/format1"
+	format2 fixture = "testdata/format2"
 )
+
+func (x fixture) nodes() string   { return filepath.Join(string(x), "nodes.tar.gz") }
+func (x fixture) answers() string { return filepath.Join(string(x), "answers.txt") }
 
 var fixtureTime = time.Date(2026, 1, 2, 3, 4, 5, 0, time.UTC)
 
@@ -72,10 +76,10 @@ func (f *fixtureRig) security() transport.Security {
 // connect lets the others call a node.
 func (f *fixtureRig) connect(n *node) { f.up.Store(storedAddr(n.config.Name), n.config.Addr) }
 
-// openFixture returns a copy of the fixture's nodes, none of which is started.
-func openFixture(t *testing.T) *fixtureRig {
+// open returns a copy of the fixture's nodes, none of which is started.
+func (x fixture) open(t *testing.T) *fixtureRig {
 	f, dir := newFixtureRig(t, fixtureTime.Add(time.Minute), func(*replica.Config) {}), t.TempDir()
-	unpack(t, fixtureNodes, dir)
+	unpack(t, x.nodes(), dir)
 	for range 3 {
 		n := f.add()
 		n.dir = filepath.Join(dir, n.config.Name)
@@ -145,9 +149,12 @@ func wantTranscript(ctx context.Context, n *node, want string) error {
 	return err
 }
 
-func TestNodesOfFormat1StillOpen(t *testing.T) {
-	f, ctx := openFixture(t), t.Context()
-	want, err := os.ReadFile(fixtureAnswers)
+func TestNodesOfFormat1StillOpen(t *testing.T) { testNodesStillOpen(t, format1) }
+func TestNodesOfFormat2StillOpen(t *testing.T) { testNodesStillOpen(t, format2) }
+
+func testNodesStillOpen(t *testing.T, x fixture) {
+	f, ctx := x.open(t), t.Context()
+	want, err := os.ReadFile(x.answers())
 	must(t, err)
 	b := f.nodes[1]
 	behind, err := braid.Open(b.dir, braid.Options{ReadOnly: true})
@@ -175,16 +182,16 @@ func TestNodesOfFormat1StillOpen(t *testing.T) {
 	_, err = b.Commit(ctx, "open")
 	must(t, err)
 	f.nodes[2].want(t, "tx", "committed", "open")
-	// Node b has written with this release what the others had from the first, and each record is where theirs is.
+	// Node b has written with this release what the others had from the fixture, and each record is where theirs is.
 	f.wantEqual()
 	f.wantNoSnapshots()
 }
 
 func TestARaftLogOfANewerFormatIsRefused(t *testing.T) {
 	const versionAt, checksumAt, newer = 8, 36, 1 << 20 // in a segment's header
-	f := openFixture(t)
+	f := format2.open(t)
 	for _, n := range f.nodes {
-		segments, err := filepath.Glob(filepath.Join(n.dir, "raft", "*"))
+		segments, err := filepath.Glob(filepath.Join(n.dir, "raft", "0*"))
 		must(t, err)
 		last := segments[len(segments)-1] // as after an upgrade
 		data, err := os.ReadFile(last)

@@ -156,6 +156,14 @@ type Record struct {
 // HasExpired reports whether the record has an expiry time, and a clock has reached it.
 func (r *Record) HasExpired(now Stamp) bool { return r.Expires != 0 && r.Expires <= now }
 
+// HasKey reports whether a key is the record's own. A record without a key has not even the empty one.
+func (r *Record) HasKey(key []byte) bool { return r.Key != nil && bytes.Equal(r.Key, key) }
+
+// HasLookupKey reports whether a key is among the record's lookup keys.
+func (r *Record) HasLookupKey(key []byte) bool {
+	return slices.ContainsFunc(r.LookupKeys, func(own []byte) bool { return bytes.Equal(own, key) })
+}
+
 // Clone returns a copy that shares no bytes with r.
 func (r *Record) Clone() Record {
 	c := *r

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/braidlog/braid"
+	"github.com/braidlog/braid/bench/internal/harness"
 )
 
 // A history is made of units, which are born at an even pace and all live alike. A unit is an account and a room, with
@@ -47,7 +48,7 @@ const (
 func age(dir string, units int, seed uint64) (_ *model, err error) {
 	start := time.Now().Round(0).Add(-days * day)
 	s := newStore(dir, &model{
-		Seed: seed, Units: units, Start: start, Now: start, Serial: scramble(seed) >> 32,
+		Seed: seed, Units: units, Start: start, Now: start, Serial: harness.Scramble(seed) >> 32,
 		Accounts: make([]account, units+members), Versions: map[uint64]braid.Offset{},
 		Lobby: &queue{Topic: chatTopic, Name: "lobby"}, Hall: &queue{Topic: chatTopic, Name: "hall"},
 		Presence: &queue{Topic: presenceTopic, Name: "all"}, Journal: &queue{Topic: noticesTopic, Name: "~journal"},
@@ -161,7 +162,7 @@ func (s *store) liveUnit(unit, age, today int) error {
 // addQueues gives the model the queues of all units up to one. The names of calls sort by age, and the others do not.
 func (m *model) addQueues(unit int) {
 	for n := len(m.Rooms); n <= unit; n++ {
-		m.Rooms = append(m.Rooms, &queue{Topic: chatTopic, Name: fmt.Sprintf("r%016x", scramble(uint64(n)))})
+		m.Rooms = append(m.Rooms, &queue{Topic: chatTopic, Name: fmt.Sprintf("r%016x", harness.Scramble(uint64(n)))})
 		m.Notices = append(m.Notices, &queue{Topic: noticesTopic, Name: accountName(n)})
 		for range callsPerUnit {
 			m.Calls = append(m.Calls, &queue{Topic: callsTopic, Name: fmt.Sprintf("%010d", len(m.Calls))})

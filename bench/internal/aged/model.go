@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/braidlog/braid"
+	"github.com/braidlog/braid/bench/internal/harness"
 )
 
 // The topics of the history.
@@ -191,18 +192,10 @@ func (q *queue) setCursor(group string, offset braid.Offset) {
 	q.Cursors[group] = offset
 }
 
-// scramble is a bijection whose results look random.
-func scramble(x uint64) uint64 {
-	const odd = 0xd6e8feb86659fd93
-	x = (x ^ x>>32) * odd
-	x = (x ^ x>>32) * odd
-	return x ^ x>>32
-}
-
-func keyOf(number uint64) []byte { return fmt.Appendf(nil, "%016x", scramble(number)) }
+func keyOf(number uint64) []byte { return fmt.Appendf(nil, "%016x", harness.Scramble(number)) }
 
 // accountName is also the lookup key of the account's messages, the group of its cursors and the name of its queues.
-func accountName(account int) string { return fmt.Sprintf("u%016x", scramble(uint64(account))) }
+func accountName(account int) string { return fmt.Sprintf("u%016x", harness.Scramble(uint64(account))) }
 
 var words = strings.Fields(`the a to is it you that and of in for on have with this not but be are can what if do so
 	just was will about there know think meeting tomorrow lunch build release please thanks again later maybe works broken
@@ -223,9 +216,9 @@ func (e entry) message(offset braid.Offset) braid.Message {
 	if e.Tombstone {
 		return m
 	}
-	hash := scramble(e.Key<<24 ^ uint64(offset))
+	hash := harness.Scramble(e.Key<<24 ^ uint64(offset))
 	for range 6 + hash%16 {
-		hash = scramble(hash + 1)
+		hash = harness.Scramble(hash + 1)
 		m.Body = append(m.Body, words[hash%uint64(len(words))]...)
 		m.Body = append(m.Body, ' ')
 	}

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/braidlog/braid"
+	"github.com/braidlog/braid/bench/internal/harness"
 )
 
 // A census lists what a call may pick from. It is taken before the call's turns.
@@ -50,7 +51,7 @@ func (s *store) takeCensus() {
 		}
 	}
 	slices.SortFunc(c.values, func(a, b braid.Offset) int {
-		return cmp.Compare(scramble(s.Presence.Entries[a].Key), scramble(s.Presence.Entries[b].Key))
+		return cmp.Compare(harness.Scramble(s.Presence.Entries[a].Key), harness.Scramble(s.Presence.Entries[b].Key))
 	})
 	s.census = c
 }

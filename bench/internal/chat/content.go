@@ -30,16 +30,8 @@ type content struct {
 	envelope bool
 }
 
-// scramble is a bijection whose results look random.
-func scramble(x uint64) uint64 {
-	const odd = 0xd6e8feb86659fd93
-	x = (x ^ x>>32) * odd
-	x = (x ^ x>>32) * odd
-	return x ^ x>>32
-}
-
 func (c *content) hash(r rank, offset Offset) uint64 {
-	return scramble(scramble(c.seed+1) ^ uint64(r)<<32 ^ uint64(uint32(offset)))
+	return harness.Scramble(harness.Scramble(c.seed+1) ^ uint64(r)<<32 ^ uint64(uint32(offset)))
 }
 
 // name returns a conversation's 16 bytes. They start with a hash, so that busy ones are no neighbours in a tree.
@@ -107,7 +99,7 @@ func (c *content) conversation(r rank) conversation {
 func (c *content) appendKey(b []byte, r rank, offset Offset) []byte {
 	hash := c.hash(r, offset)
 	b = binary.BigEndian.AppendUint64(b, hash)
-	return binary.BigEndian.AppendUint64(b, scramble(hash))
+	return binary.BigEndian.AppendUint64(b, harness.Scramble(hash))
 }
 
 // message returns the message at an offset, sent at about some time. It is a version of the one at the offset first.

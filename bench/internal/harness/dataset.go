@@ -103,3 +103,11 @@ func TimeOf(message int) (unixNanos int64) { return firstUnixNanos + int64(messa
 
 // Random returns a generator for choosing queries, which gives every store the same ones.
 func (d *Dataset) Random() *rand.Rand { return rand.New(rand.NewPCG(d.Seed, 1)) }
+
+// Scramble is a bijection whose results look random.
+func Scramble(x uint64) uint64 {
+	const odd = 0xd6e8feb86659fd93
+	x = (x ^ x>>32) * odd
+	x = (x ^ x>>32) * odd
+	return x ^ x>>32
+}

@@ -92,7 +92,7 @@ type tokens struct{ Behind, UpToDate string }
 func (h *history) replay(l loader) (t tokens, err error) {
 	users := max(h.others.conversations*members/conversationsPerUser, members)
 	others := newSource(h.others, h.own.conversations, h.seed, func(conversation, which int) int {
-		return 1 + int((scramble(uint64(conversation))>>1+uint64(which))%uint64(users))
+		return 1 + int((harness.Scramble(uint64(conversation))>>1+uint64(which))%uint64(users))
 	})
 	events := others.appendJoins(nil)
 	catchUp := func(share float64) error {
@@ -173,16 +173,10 @@ func (s *source) appendMessage(events []event) []event {
 	return events
 }
 
-// scramble is a bijection whose results look random.
-func scramble(x uint64) uint64 {
-	const odd = 0xd6e8feb86659fd93
-	x = (x ^ x>>32) * odd
-	x = (x ^ x>>32) * odd
-	return x ^ x>>32
+func conversationName(number int) string {
+	return fmt.Sprintf("c%016x", harness.Scramble(uint64(number)))
 }
-
-func conversationName(number int) string { return fmt.Sprintf("c%016x", scramble(uint64(number))) }
-func userName(number int) string         { return fmt.Sprintf("u%016x", scramble(uint64(number))) }
+func userName(number int) string { return fmt.Sprintf("u%016x", harness.Scramble(uint64(number))) }
 
 var firstMessageTime = time.Date(2026, time.January, 1, 0, 0, 0, 0, time.UTC)
 
@@ -190,9 +184,9 @@ var firstMessageTime = time.Date(2026, time.January, 1, 0, 0, 0, 0, time.UTC)
 func (h *history) itemOf(e event) item {
 	it := item{kind: e.kind, conversation: conversationName(e.conversation), offset: e.offset}
 	if e.kind == braid.ChangeMessage {
-		it.key = fmt.Appendf(nil, "%016x", scramble(e.serial))
+		it.key = fmt.Appendf(nil, "%016x", harness.Scramble(e.serial))
 		it.sender = userName(e.user)
-		it.body = h.text.Line(scramble(e.serial))
+		it.body = h.text.Line(harness.Scramble(e.serial))
 		it.unixNanos = firstMessageTime.Add(time.Duration(uint32(e.serial)) * time.Second).UnixNano()
 	}
 	return it

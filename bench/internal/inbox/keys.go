@@ -33,7 +33,7 @@ func keyText(key uint64) []byte { return fmt.Appendf(nil, "%016x", key) }
 func openKeyedQueue(o *Orders, keys int, text *harness.Text) (*keyedQueue, error) {
 	q := &keyedQueue{text: text, random: rand.New(rand.NewPCG(o.Seed, 0))}
 	for i := range keys {
-		q.sorted = append(q.sorted, scramble(o.Seed<<32+uint64(i)))
+		q.sorted = append(q.sorted, harness.Scramble(o.Seed<<32+uint64(i)))
 	}
 	dir, _, err := loadOnce(o, fmt.Sprint("keys-", keys), func(dir string) (int, error) {
 		return keys, fillBraid(dir, o.QuietPeriod, q.fill)

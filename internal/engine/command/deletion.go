@@ -1,7 +1,6 @@
 package command
 
 import (
-	"bytes"
 	"fmt"
 	"math"
 	"slices"
@@ -141,9 +140,9 @@ func (d *Deletion) Reaches(queue commitlog.QueueName) bool {
 // Names reports whether a message has the deletion's key or lookup key.
 func (d *Deletion) Names(m *commitlog.Record) bool {
 	if d.Kind == DeleteKey {
-		return m.Key != nil && bytes.Equal(m.Key, d.Key)
+		return m.HasKey(d.Key)
 	}
-	return slices.ContainsFunc(m.LookupKeys, func(key []byte) bool { return bytes.Equal(key, d.Key) })
+	return m.HasLookupKey(d.Key)
 }
 
 // killOwn kills the message that the batch has just added.

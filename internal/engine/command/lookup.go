@@ -1,11 +1,9 @@
 package command
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/compaction"
@@ -84,8 +82,7 @@ func matches(q *indexfile.Query, r *commitlog.Record) bool {
 	if !r.Kind.Queued() || !r.Queue.Within(q.Queue) || q.DedupeKeysOnly && !r.KeyIsDedupeKey {
 		return false
 	}
-	isKey := func(key []byte) bool { return bytes.Equal(key, q.Key) }
-	return r.Key != nil && isKey(r.Key) || q.LookupKeys && slices.ContainsFunc(r.LookupKeys, isKey)
+	return r.HasKey(q.Key) || q.LookupKeys && r.HasLookupKey(q.Key)
 }
 
 // damageIfAlive returns the error for a damaged candidate, or nil if it is no live record of a queue or a topic. A

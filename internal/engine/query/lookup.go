@@ -1,7 +1,6 @@
 package query
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -59,10 +58,7 @@ func (l *Lookup) matches(r *commitlog.Record) bool {
 	if !r.Kind.Queued() || !r.Queue.Within(l.Queue) {
 		return false
 	}
-	lacks := func(wanted []byte) bool {
-		isKey := func(key []byte) bool { return bytes.Equal(key, wanted) }
-		return (r.Key == nil || !isKey(r.Key)) && (!l.LookupKeys || !slices.ContainsFunc(r.LookupKeys, isKey))
-	}
+	lacks := func(key []byte) bool { return !r.HasKey(key) && (!l.LookupKeys || !r.HasLookupKey(key)) }
 	return !lacks(l.Key) && !slices.ContainsFunc(l.MoreKeys, lacks) && l.passes(r)
 }
 

@@ -9,7 +9,6 @@
 package deadletter
 
 import (
-	"bytes"
 	"slices"
 	"strconv"
 
@@ -138,7 +137,7 @@ func WithKey(scope commitlog.QueueName, key []byte) Search {
 		Queue: commitlog.JoinName(byKey, queue),
 		Key:   key,
 		matches: func(r *commitlog.Record, o Origin) bool {
-			return o.Queue.Within(scope) && r.Key != nil && bytes.Equal(r.Key, key)
+			return o.Queue.Within(scope) && r.HasKey(key)
 		},
 	}
 }
@@ -150,8 +149,7 @@ func WithLookupKey(scope commitlog.QueueName, key []byte) Search {
 		Queue: commitlog.JoinName(byKey, queue),
 		Key:   key,
 		matches: func(r *commitlog.Record, o Origin) bool {
-			isKey := func(k []byte) bool { return bytes.Equal(k, key) }
-			return o.Queue.Within(scope) && slices.ContainsFunc(r.LookupKeys, isKey)
+			return o.Queue.Within(scope) && r.HasLookupKey(key)
 		},
 	}
 }

@@ -24,17 +24,18 @@ import (
 	"github.com/braidlog/braid/internal/view/cursors"
 )
 
-var makeFixtureFlag = flag.Bool("make-fixture", false, "write "+fixtureDir+", which must not exist")
+var freezeFlag = flag.String("freeze", "", "write a fixture to this new `directory`")
 
 // fixtureSegmentBytes is the size of the Raft logs' segments. A log is trimmed at four times as much.
 const fixtureSegmentBytes = 12 << 10
 
-func TestMakeFixture(t *testing.T) {
-	if !*makeFixtureFlag {
-		t.Skip("needs -make-fixture")
+func TestFreeze(t *testing.T) {
+	x := fixture(*freezeFlag)
+	if x == "" {
+		t.Skip("needs -freeze")
 	}
-	if _, err := os.Lstat(fixtureDir); !errors.Is(err, fs.ErrNotExist) {
-		t.Fatalf("%s is frozen; a new format gets a directory of its own", fixtureDir)
+	if _, err := os.Lstat(string(x)); !errors.Is(err, fs.ErrNotExist) {
+		t.Fatalf("%s is frozen; a new format gets a directory of its own", x)
 	}
 	f := newFixtureRig(t, fixtureTime, func(c *replica.Config) {
 		c.KeepBytes, c.Store.ReserveBytes, c.ElectionTimeout = 2*fixtureSegmentBytes, 4096, time.Second
@@ -54,6 +55,7 @@ func TestMakeFixture(t *testing.T) {
 
 	writeMessages(t, b)
 	writePending(t, a)
+	writeWholeChanges(t, b)
 	join(c)
 	join(d)
 	must(t, errors.Join(admin.Remove(ctx, "d"), admin.Transfer(ctx, "b")))
@@ -77,8 +79,8 @@ func TestMakeFixture(t *testing.T) {
 	f.stop(a)
 	must(t, os.CopyFS(filepath.Join(out, "a"), os.DirFS(a.dir)))
 	f.wantNoSnapshots()
-	must(t, os.MkdirAll(fixtureDir, 0o755))
-	must(t, errors.Join(os.WriteFile(fixtureNodes, pack(t, out), 0o644), os.WriteFile(fixtureAnswers, []byte(want), 0o644)))
+	must(t, os.MkdirAll(string(x), 0o755))
+	must(t, errors.Join(os.WriteFile(x.nodes(), pack(t, out), 0o644), os.WriteFile(x.answers(), []byte(want), 0o644)))
 }
 
 // pack returns an archive of a directory that says nothing of who made it.
@@ -158,6 +160,42 @@ func writePending(t *testing.T, n *node) {
 	}
 	_, err := n.Commit(ctx, "committed")
 	must(t, errors.Join(err, n.Abort(ctx, "aborted")))
+}
+
+// writeWholeChanges uses expiry times, conditions on keys, and each deletion that a batch can hold.
+func writeWholeChanges(t *testing.T, n *node) {
+	ctx, q := t.Context(), n.Queue("whole", "q")
+	keyed := func(key string) braid.Message {
+		return braid.Message{Key: []byte(key), LookupKeys: [][]byte{[]byte("by " + key)}, Body: []byte(key)}
+	}
+	n.add(t, "whole", "q", braid.Message{Body: []byte("expires"), ExpiresAt: fixtureTime.AddDate(1, 0, 0)})
+	first := n.add(t, "whole", "q", keyed("edited"), braid.ExpectAbsent())
+	n.add(t, "whole", "q", keyed("edited"), braid.ExpectLatest(first.Offset))
+	_, err := q.Append(ctx, keyed("edited"), braid.ExpectLatest(first.Offset))
+	wantError(t, err, braid.ErrConflict)
+	for _, key := range []string{"a", "b", "c", "d"} {
+		n.add(t, "whole", "q", keyed(key))
+	}
+	doomed := n.add(t, "whole", "q", text("deleted by offset"))
+	scheduled := n.add(t, "whole", "q", text("cancelled"), braid.DeliverAt(fixtureTime.AddDate(1, 0, 0)))
+	n.add(t, "whole", "dropped", text("dropped"))
+	reader, leaver := q.Cursor("reader"), q.Cursor("leaver")
+	must(t, errors.Join(reader.Commit(ctx, braid.Start), leaver.Commit(ctx, braid.Start)))
+
+	var b braid.Batch
+	must(t, errors.Join(
+		b.DeleteAt("whole", "q", doomed.Offset),
+		b.DeleteKey("whole", "q", []byte("a")),
+		b.DeleteLookupKey("whole", "q", []byte("by b")),
+		b.DeleteKeyIn(n.Topic("whole"), []byte("c")),
+		b.DeleteLookupKeyIn(n.Topic("whole"), []byte("by d")),
+		b.DeleteQueue("whole", "dropped"),
+		b.CancelScheduled(scheduled.ID()),
+		b.MarkRead(reader, braid.End),
+		b.DeleteCursor(leaver),
+	))
+	_, err = n.Write(ctx, &b)
+	must(t, err)
 }
 
 func writeMarks(t *testing.T, n *node) {
