@@ -190,23 +190,37 @@ func TestEveryMetricIsWellNamedAndInTheDocs(t *testing.T) {
 
 	families, err := registry.Gather()
 	check(t, err)
-	var rows []string
-	for _, family := range families {
-		var labels string
-		for _, label := range family.GetMetric()[0].GetLabel() {
-			labels += ", `" + label.GetName() + "`"
-		}
-		rows = append(rows, fmt.Sprintf("| `%s` | %s |%s | %s |", family.GetName(), strings.ToLower(family.GetType().String()),
-			strings.TrimPrefix(labels, ","), strings.TrimSuffix(family.GetHelp(), ".")))
-	}
 	page, err := os.ReadFile("../docs/metrics.md")
 	check(t, err)
-	documented := regexp.MustCompile("(?m)^\\| `braid_\\w+` \\|.*\\|").FindAllString(string(page), -1)
-	if slices.Sort(documented); !slices.Equal(documented, slices.Sorted(slices.Values(rows))) {
-		t.Errorf("the table in docs/metrics.md should have these rows:\n%s", strings.Join(rows, "\n"))
+	var names []string
+	rows := map[string][]string{} // by the metrics' type
+	for _, family := range families {
+		var labels []string
+		for _, label := range family.GetMetric()[0].GetLabel() {
+			labels = append(labels, label.GetName())
+		}
+		series := family.GetName()
+		if len(labels) > 0 {
+			series += "{" + strings.Join(labels, ",") + "}"
+		}
+		kind := family.GetType().String()
+		rows[kind] = append(rows[kind], fmt.Sprintf("| `%s` | %s |", series, strings.TrimSuffix(family.GetHelp(), ".")))
+		names = append(names, family.GetName())
+	}
+	tableRow := regexp.MustCompile("(?m)^\\| `braid_.*")
+	for kind, want := range rows {
+		heading := "## " + kind[:1] + strings.ToLower(kind[1:]) + "s\n"
+		_, section, _ := strings.Cut(string(page), heading)
+		section, _, _ = strings.Cut(section, "\n## ")
+		documented := tableRow.FindAllString(section, -1)
+		slices.Sort(documented)
+		slices.Sort(want)
+		if !slices.Equal(documented, want) {
+			t.Errorf("docs/metrics.md should have these rows under %s%s", heading, strings.Join(want, "\n"))
+		}
 	}
 	for _, name := range regexp.MustCompile(`braid_\w+`).FindAllString(string(page), -1) {
-		if !strings.Contains(strings.Join(rows, ""), "`"+strings.TrimSuffix(name, "_bucket")+"`") {
+		if !slices.Contains(names, strings.TrimSuffix(name, "_bucket")) {
 			t.Errorf("docs/metrics.md names %s, which does not exist", name)
 		}
 	}

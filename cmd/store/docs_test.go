@@ -21,7 +21,7 @@ func TestCommandsInTheDocsRun(t *testing.T) {
 	if _, err := exec.LookPath("bash"); err != nil {
 		t.Skip("bash is not installed")
 	}
-	for _, page := range []string{"cli.md", "operations.md", "import.md", "metrics.md"} {
+	for _, page := range []string{"cli.md", "operations.md", "import.md", "metrics.md", "settings.md"} {
 		t.Run(page, func(t *testing.T) {
 			t.Parallel()
 			text, err := os.ReadFile(filepath.Join("../../docs", page))

@@ -1,4 +1,5 @@
-// Command store appends to, queries and looks after a Braid store. docs/cli.md is its manual.
+// Command store appends to, queries and looks after a Braid store. docs/cli.md introduces it, and each
+// command's help is its reference.
 package main
 
 import (

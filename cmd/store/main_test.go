@@ -4,11 +4,9 @@ import (
 	"context"
 	"encoding/json"
 	"io"
-	"os"
 	"strings"
 	"testing"
 
-	"github.com/braidlog/braid/cmd/store/internal/cmdline"
 	"github.com/braidlog/braid/cmd/store/internal/commands"
 	"github.com/braidlog/braid/cmd/store/internal/exit"
 	"github.com/braidlog/braid/cmd/store/internal/output"
@@ -52,29 +50,4 @@ func decodeLines[T any](t *testing.T, text string) (all []T) {
 		all = append(all, v)
 	}
 	return all
-}
-
-func TestEveryCommandIsDocumented(t *testing.T) {
-	manual, err := os.ReadFile("../../docs/cli.md")
-	check(t, err)
-	byPath := map[string]*cmdline.Command{}
-	for _, cmd := range commands.All {
-		byPath[cmd.Name] = cmd
-		for _, sub := range cmd.Subcommands {
-			byPath[cmd.Name+" "+sub.Name] = sub
-		}
-	}
-	for path, cmd := range byPath {
-		if help := storeOutput(t, nil, append(strings.Fields(path), "--help")...); len(cmd.Examples) == 0 || !strings.Contains(help, cmd.Examples[0]) {
-			t.Errorf("the help of %s has no example", path)
-		}
-		if !strings.Contains(string(manual), "## "+path+"\n") {
-			t.Errorf("the manual has no section for %s", path)
-		}
-		for _, f := range cmd.AllFlags() {
-			if !strings.Contains(string(manual), "--"+f.Name()) {
-				t.Errorf("the manual does not mention %s --%s", path, f.Name())
-			}
-		}
-	}
 }

@@ -22,6 +22,7 @@ type Command struct {
 	Summary  string // for the list of commands
 	Synopsis string // the flags that it needs and the arguments that it takes
 	Details  string
+	JSON     string // the fields that it prints as JSON, if any
 	Examples []string
 
 	Flags       []Flag // besides --dir and --json
@@ -36,6 +37,22 @@ func (cmd *Command) AllFlags() []Flag {
 	return slices.Concat([]Flag{DirFlag}, cmd.Flags, []Flag{JSONFlag})
 }
 
+// description returns the part of the help between the usage line and the flags.
+func (cmd *Command) description() string {
+	sections := []string{cmd.Details}
+	if cmd.JSON != "" {
+		sections = append(sections, section("JSON output", strings.Split(cmd.JSON, "\n")))
+	}
+	sections = append(sections, section("Examples", cmd.Examples))
+	return strings.Join(sections, "\n\n")
+}
+
+// section returns a heading with its lines indented below it.
+func section(heading string, lines []string) string {
+	text := heading + ":\n  " + strings.Join(lines, "\n  ")
+	return strings.ReplaceAll(text, "\n  \n", "\n\n") // an empty line stays empty
+}
+
 // build returns the command as package cli wants it. parent is the words before its name.
 func (cmd *Command) build(con *output.Console, parent string) *cli.Command {
 	path := parent + " " + cmd.Name
@@ -43,7 +60,7 @@ func (cmd *Command) build(con *output.Console, parent string) *cli.Command {
 		Name:            cmd.Name,
 		Usage:           cmd.Summary,
 		UsageText:       strings.TrimSpace(path + " [FLAGS] " + cmd.Synopsis),
-		Description:     cmd.Details + "\n\nExamples:\n  " + strings.Join(cmd.Examples, "\n  "),
+		Description:     cmd.description(),
 		HideHelpCommand: true, // or a file could not be called "help"
 		OnUsageError:    func(_ *cli.Context, err error, _ bool) error { return exit.Usagef(path, "%v", err) },
 		Action: func(parsed *cli.Context) error {

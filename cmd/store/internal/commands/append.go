@@ -43,17 +43,37 @@ var appendCommand = &cmdline.Command{
 	Name:     "append",
 	Summary:  "Append messages from a file or standard input",
 	Synopsis: "[FILE]",
-	Details: `Each message is a JSON object with a body, and perhaps a topic, queue, key, lookup_keys, tag,
-headers and time. In a compacted topic it needs a key. The store is made if there is none.
+	Details: `Appends messages from FILE or, if FILE is absent or -, from standard input. It makes the store if
+there is none. A message is a JSON object with these fields, of which only body is required:
 
-A message with a dedupe_key that its queue has had within dedupe.window.ms is skipped, and one with
-a deliver_at joins its queue at that time; "store pending" lists it until then. One with an
-expires_at disappears at that time.
+  body         a string; null for a tombstone; any other value is stored as compact JSON
+  topic, queue, tag, key
+               each a string or a whole number; a message for a compacted topic needs a key
+  lookup_keys  a list of keys, or one key
+  headers      a list of {"key","value"}, in which names may repeat, or an object
+  time         the message's own time; without it, the time at which the message is stored
+  expires_at   when the message disappears: after deliver_at, and in the years 1971 to 2261
+  deliver_at   when the message joins its queue; "store pending" lists it until then
+  dedupe_key   skips the message if its queue has had this key within dedupe.window.ms
 
-A FILE is checked first, and with a bad line nothing of it is stored. From standard input or a
-pipe, the messages before a bad line are stored, and the error says how many.
+Bytes that are not UTF-8 go in key_base64, lookup_keys_base64, body_base64 or a header's
+value_base64. The fields offset, next_offset, id and stored_at are ignored, so the output of "store
+read --json" is valid input. An unknown or repeated field is refused, as is a message of more than
+16 MiB. --expires-in counts from when a line is read, or from a later deliver_at.
+
+The input may be gzipped, and may be UTF-16 with a byte-order mark. Objects may be pretty-printed or
+in an array, with commas and comments (# or //) between them. Field names may be in another case,
+such as lookupKeys. With --raw, each line without its LF or CRLF is a body, and --topic is required.
+
+A regular FILE is checked first, so a bad line stores nothing. From standard input or a pipe, the
+messages before a bad line are stored. The same holds after an interrupt or a full disk, and the
+error says how many were stored. Lines that are already waiting share one sync. All messages are
+durable when the command ends, even with --async.
 
 ` + changingHelp,
+	JSON: `--ack prints {"topic","queue","offset","id"} for each message, in input order. A duplicate gets the
+first message's line, with "duplicate":true. A scheduled message has a null offset, and an ID for
+"store pending cancel".`,
 	Examples: []string{
 		`echo '{"key":"m-17","body":"hello"}' | store append --dir data --topic chat --queue alice:bob`,
 		`store append --dir data events.jsonl.gz`,

@@ -16,16 +16,27 @@ var backupCommand = &cmdline.Command{
 	Summary:  "Copy the store as it is now, while writes go on",
 	Synopsis: "DEST",
 	Details: `Copies all that has been acknowledged into the directory DEST, which is then a store of its own, and
-reads every checksum back. DEST is new, empty, or an earlier backup of this store: then only what
-has changed is copied, and the earlier backup stays whole until the new one is. Anything else in
-DEST is refused. It writes nothing to the store, and works beside a writer.
+reads every checksum back. It works beside a writer.
 
-If DEST is s3://BUCKET/PREFIX, it makes or updates a backup there from which any moment within
---keep can be restored, and deletes the objects that no such moment needs. With --follow it runs
-until it is interrupted, has each write in the bucket within two seconds, and reports its lag and
-its last error to the store's health, through the file backup-status.
+DEST is new, empty, or an earlier backup of this store. In the last case only what has changed is
+copied, and the earlier backup stays whole until the new one is. That needs room for the changes, or
+for the whole log on a file system without hard links. DEST is refused if it lies inside the store,
+holds other files, has been written to, or may hold messages that the store has lost in a repair or
+a restore. Use a new directory then.
+
+If DEST is s3://BUCKET/PREFIX, it makes or updates a backup from which any moment within --keep can
+be restored, and deletes the objects that no such moment needs. --follow, --keep and --recipient
+apply only to a bucket.
+
+With --follow, each write reaches the bucket within two seconds. The follower reports its lag and
+its last error to the store's health, through the file backup-status. It retries every failure,
+except for wrong credentials or a missing bucket at its start, and another store's backup. When it
+is interrupted, it sends the last writes and ends with the exit status 0 if it could.
 
 ` + bucketHelp,
+	JSON: `For a directory, {"dir","segments","bytes","copied_bytes","last_stored_at"}. For a bucket,
+{"address","objects","copied_bytes","last_stored_at"}. "copied_bytes" leaves out what an earlier
+backup had. --follow prints nothing.`,
 	Examples: []string{
 		`store backup --dir data /mnt/backups/data`,
 		`store backup --dir data s3://my-bucket/orders --follow --keep 30d --recipient age1...`,

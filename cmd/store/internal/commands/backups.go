@@ -14,11 +14,14 @@ var backupsCommand = &cmdline.Command{
 	Name:     "backups",
 	Summary:  "List the times that a backup in a bucket can restore",
 	Synopsis: "s3://BUCKET/PREFIX",
-	Details: `Lists the spans of time that "store restore --until" takes, with the size of the objects that each
-needs, and the gaps between them. A store that has been restored to an earlier time and written to
-has a history of its own. The newest comes last. It needs no private key.
+	Details: `Lists the spans of time that "store restore --until" accepts, and the gaps between them, the newest
+last. A time past the last span restores the newest state. A store that has been restored and then
+written to has a history of its own. The command needs no private key. The exit status is 1 if
+nothing can be restored yet.
 
 ` + bucketHelp,
+	JSON: `{"history","from","to","gap","bytes"} for each span. "bytes" is the size of the objects that the
+span needs and no earlier span of its history does.`,
 	Examples: []string{`store backups s3://my-bucket/orders`},
 	MaxArgs:  1,
 	Run:      action(runBackups),

@@ -29,9 +29,13 @@ var (
 var benchCommand = &cmdline.Command{
 	Name:    "bench",
 	Summary: "Measure this disk, in a scratch store",
-	Details: `Works in a new directory under DIR, which may grow to about 512 MiB, touches nothing else there, and
-removes it. Messages have 16-byte keys and incompressible bodies, in 8 queues. Async rows include
-the final sync. Reads are from memory, as those of recent messages are, and their answers are checked.`,
+	Details: `Measures durable and async appends, reads in order, pages, key lookups and time seeks. DIR has to
+exist. The command works in a new directory there, which may grow to about 512 MiB, and removes it.
+
+Messages have 16-byte keys and incompressible bodies, in 8 queues. Async rows include the final
+sync. Reads are from memory, as reads of recent messages are, and their answers are checked.`,
+	JSON: `{"work","unit","per_second","median_ns","p99_ns"} for each row. The last two are the time of one
+call: an append, a batch, a read of 10,000 messages in order, or a query.`,
 	Examples: []string{`store bench --dir /mnt/disk`, `store bench --dir /mnt/disk --duration 10s --size 4096 --json`},
 	Flags:    []cmdline.Flag{durationFlag, sizeFlag},
 	Run:      action(runBench),

@@ -27,12 +27,24 @@ var changesCommand = &cmdline.Command{
 	Name:     "changes",
 	Summary:  "Print what has happened in a topic or an inbox since a token",
 	Synopsis: "--topic T [--group G]",
-	Details: `Prints the topic's messages and deletions in the order in which the store took them, each with the
-token to go on from. With --group it prints those of that user's conversations, and also the
-user's joins, leaves and cursor moves, and changes to what is scheduled.
+	Details: `Prints the topic's messages and deletions in the order in which they were stored, each with a token
+to go on from. Without --token it starts at the beginning. With --group it prints the changes to
+that user's inbox. The tag flags narrow only the messages. Each change has one of these kinds:
 
-A run that has caught up ends with a line of the kind end, whose token is the one to keep. A run
-that --limit cuts short has none, and neither has --follow. The store is opened read-only.`,
+  message         a message has been appended, and is still there
+  deleted         the queue no longer has these offsets; some may never have been printed
+  joined, cursor  with --group: the user's cursor has been made, or has moved
+  left            with --group: the user's cursor has been deleted
+  scheduled       with --group: the queue's scheduled messages have changed
+  reset           with --group: the store cannot tell what has changed; run "store inbox" again
+  end             the run has caught up; keep this token for the next run
+
+A run that --limit cuts short has no end, and neither has --follow. Without --group, a token that
+the store cannot go on from gives the exit status 4, and the error says where to start again. The
+store is opened read-only.`,
+	JSON: `Each line has "kind" and "token" and, except for reset and end, "topic" and "queue". A message adds
+the fields that "store read" prints. The kinds joined and cursor add "offset". The kind deleted adds
+"offsets", a list of {"first","last"}.`,
 	Examples: []string{
 		`store changes --dir data --topic chat --group bob --limit 100 --json`,
 		`store changes --dir data --topic chat --token now --follow`,

@@ -18,11 +18,15 @@ var clusterCertsCommand = &cmdline.Command{
 	Name:     "certs",
 	Summary:  "Make the certificates with which nodes authenticate each other",
 	Synopsis: "--certs CERTS NAME[=HOST,...] ...",
-	Details: `Makes NAME.crt and NAME.key in the directory CERTS for each node, and first the authority that signs
-them, ca.crt and ca.key, if the directory has none. A HOST is the name or IP address in the node's
---addr; without any, the certificate is for loopback. It never overwrites a file.
+	Details: `Makes NAME.crt and NAME.key in the directory CERTS for each node. If the directory has no authority
+to sign them, it first makes ca.crt and ca.key. A HOST is the name or IP address in the node's
+--addr. Without a HOST, the certificate is for 127.0.0.1, ::1 and localhost. If a file of any NAME
+exists, it makes nothing.
 
-A node needs ca.crt and its own two files. Keep ca.key elsewhere: it is only needed here.`,
+Keys are ECDSA P-256. Certificates last ten years and cannot be revoked, and any certificate of the
+authority may do anything in the cluster. A node needs ca.crt and its own two files. Keep ca.key
+elsewhere: only this command needs it.`,
+	JSON: `{"name","hosts","certificate","key"} for each pair of files.`,
 	Examples: []string{
 		`store cluster certs --certs certs a b c`,
 		`store cluster certs --certs certs a=10.0.0.1 b=10.0.0.2 c=10.0.0.3,c.example.com`,

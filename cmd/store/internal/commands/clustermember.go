@@ -18,8 +18,10 @@ var clusterTransferCommand = &cmdline.Command{
 	Name:     "transfer",
 	Summary:  "Make a member the leader",
 	Synopsis: memberSynopsis,
-	Details: `Returns once the member NAME is the leader. Writes wait meanwhile, and none is lost. It is refused
-if that member is down, still catching up, or a spare while the leader is not. It tries for 15 seconds.`,
+	Details: `Returns once the member NAME is the leader. Writes wait meanwhile, and none is lost. It tries for 15
+seconds. The exit status is 1 for an unknown name, and 4 if the member is down, still catching up,
+or a spare while the leader is not.`,
+	JSON:     `{"name","outcome"}`,
 	Examples: []string{`store cluster transfer --certs certs --peers 10.0.0.1:7420 b`},
 	Flags:    clientFlags,
 	MaxArgs:  1,
@@ -33,10 +35,12 @@ var clusterRemoveCommand = &cmdline.Command{
 	Name:     "remove",
 	Summary:  "Take a member out of the cluster for good",
 	Synopsis: memberSynopsis,
-	Details: `Removes the member NAME, whether or not it is up. Its directory stays as it is. It is refused if the
-voters that are up would no longer be a majority. It tries for 15 seconds.
+	Details: `Removes the member NAME, whether or not it is up, and leaves its directory as it is. It tries for 15
+seconds. The exit status is 1 for an unknown name, and 4 if the voters that are up would no longer
+be a majority.
 
-To replace a node, do not remove it: start one of the same name with an empty directory.`,
+To replace a node, do not remove it: start a node of the same name with an empty directory.`,
+	JSON:     `{"name","outcome"}`,
 	Examples: []string{`store cluster remove --certs certs --peers 10.0.0.1:7420 c`},
 	Flags:    clientFlags,
 	MaxArgs:  1,

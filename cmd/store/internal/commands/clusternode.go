@@ -25,6 +25,7 @@ var clusterCreateCommand = &cmdline.Command{
 missing or empty gets a new store. It needs the writer's lock, and starts nothing.
 
 Run it once, for one node. The others start with empty directories, and join that one.`,
+	JSON:     `{"dir","name","addr"}`,
 	Examples: []string{`store cluster create --dir data --name a --addr 10.0.0.1:7420`},
 	Flags:    []cmdline.Flag{nameFlag, addrFlag},
 	Run:      action(runClusterCreate),
@@ -78,8 +79,13 @@ var clusterRunCommand = &cmdline.Command{
 	Name:     "run",
 	Summary:  "Run a node until it is interrupted",
 	Synopsis: "--name NAME [--addr HOST:PORT] [--peers HOST:PORT,...] (--certs CERTS | --plain-tcp)",
-	Details: `Runs the node in --dir until Ctrl-C or SIGTERM, and logs to standard error. With an empty directory it
-joins the cluster at --peers, in place of any member of its name. Give the same flags at each start.
+	Details: `Runs the node in --dir until Ctrl-C or SIGTERM, and then hands over the lead if it has it. It logs
+to standard error, as JSON with --json. The exit status is 4 if the node is removed or can no longer
+write.
+
+With an empty directory it joins the cluster at --peers, in place of any member of its name, and
+tries until it is interrupted. Give the same flags at each start. Another --addr moves the member;
+move one member at a time.
 
 The node stores and votes, but runs no application. So it is a spare: it leads only while no other
 kind of node can, since an application's consumer groups run on the leader.`,

@@ -17,8 +17,14 @@ var clusterStatusCommand = &cmdline.Command{
 	Name:     "status",
 	Summary:  "Show each member's role, and how far it has come",
 	Synopsis: "[--peers HOST:PORT,...] (--certs CERTS | --plain-tcp)",
-	Details: `Asks --peers who the members are, and then each member how it is. One peer that is up is enough. The
-exit status is 4 unless there is a leader and a majority of the voters answers.`,
+	Details: `Asks --peers who the members are, and then gives each member two seconds to say how it is. One peer
+that is up is enough. A member's role is leader, follower, unreachable, or learner, which gets its
+vote when it has caught up. The exit status is 4 unless there is a leader and a majority of the
+voters answers.`,
+	JSON: `{"name","addr","role","spare","term","applied","position"} for each member. "term" is the last
+election that the member knows of, "applied" the last Raft entry that it has carried out, and
+"position" the length of its commit log. They are null if it is unreachable. "trouble" is added if
+the member is failing or unreachable.`,
 	Examples: []string{`store cluster status --certs certs --peers 10.0.0.1:7420,10.0.0.2:7420`},
 	Flags:    clientFlags,
 	Run:      action(runClusterStatus),

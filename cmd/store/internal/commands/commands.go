@@ -47,7 +47,7 @@ var All = []*cmdline.Command{
 }
 
 const programDescription = `Every command takes --dir DIR, or else the directory in BRAID_DIR, and --json for JSON Lines in
-place of a table. "store COMMAND --help" gives its flags and examples.
+place of a table. "store COMMAND --help" gives its flags, JSON fields and examples.
 
 Exit status: 0 done, 1 nothing found, 2 bad usage or input, 3 damaged store, 4 any other failure.`
 

@@ -9,12 +9,13 @@ import (
 var compactCommand = &cmdline.Command{
 	Name:    "compact",
 	Summary: "Compact, apply retention and reclaim the space now",
-	Details: `Does now, whatever the thresholds, what the background cleaner does in time: it rolls the
-segment, applies each topic's cleanup.policy, and reclaims the space of every dead message in the
-store. min.compaction.lag.ms and delete.retention.ms still hold, so a tombstone outlives the first
-run that meets it. It never makes a store.
+	Details: `Does now, whatever the thresholds, what the background cleaner does in time: it rolls the segment,
+applies each topic's cleanup.policy, and reclaims the space of every dead message in the store.
+min.compaction.lag.ms and delete.retention.ms still hold, so a tombstone outlives the first run that
+meets it. --erase also finishes an erasure that was cut short. It never makes a store.
 
 ` + changingHelp,
+	JSON:     `{"bytes_before","bytes_after","messages_before","messages_after"} of the whole commit log.`,
 	Examples: []string{`store compact --dir data`, `store compact --dir data --topic profiles --json`},
 	Flags:    []cmdline.Flag{topicFlag.Described("apply only the policy of the topic `T`"), eraseFlag},
 	Run:      action(runCompact),

@@ -31,8 +31,10 @@ var completionCommand = &cmdline.Command{
 	Name:     "completion",
 	Summary:  "Print the script that completes commands, flags and names in a shell",
 	Synopsis: "bash | zsh | fish",
-	Details: `The script completes commands, flags and paths, and the names of topics, queues and groups. It
-reads those from the store that --dir, earlier on the line, or BRAID_DIR names, opened read-only.`,
+	Details: `The script completes commands, flags and paths, and the names of topics, queues and groups. It reads
+up to 1,000 names from the store that --dir, earlier on the line, or an exported BRAID_DIR names.
+
+The examples go in ~/.bashrc, in ~/.zshrc after compinit, and in ~/.config/fish/config.fish.`,
 	Examples: []string{
 		`eval "$(store completion bash)"`, `source <(store completion zsh)`, `store completion fish | source`,
 	},

@@ -25,18 +25,23 @@ var configCommand = &cmdline.Command{
 	Name:     "config",
 	Summary:  "Show or change settings",
 	Synopsis: "[NAME=VALUE ...]",
-	Details: `With nothing to set, shows the settings in force and opens the store read-only. Otherwise sets
-all that is given or none of it, makes the store if there is none, and shows the result.
+	Details: `With nothing to set, it shows the settings in force and opens the store read-only. Otherwise it sets
+all of the values or none, makes the store if there is none, and shows the result. NAME= resets a
+setting. docs/settings.md lists the names, which are Kafka's where Kafka has the setting.
 
-Names and values are Kafka's, a topic's or a broker's. NAME= resets a setting. An argument overrides
-the file, which may be a broker's server.properties: what only Kafka has is skipped, and listed.
-Without --topic, the settings are the store's, and the defaults of every topic.
-With it, store.max.bytes and the like are refused, and segment.* applies to the whole store.
+Without --topic, the settings are the store's, and the defaults of every topic. With --topic, a
+setting of the whole store such as store.max.bytes is refused, except that segment.bytes and
+segment.ms are applied to the whole store, with a warning.
 
-It removes no message, but warns of those that are past their retention. The next command that
-writes removes them, and a running application does so within two seconds.
+--file reads a Java properties file, in which # or ; starts a comment, even after a value. An
+argument overrides the file. The file may be a broker's whole server.properties: the names that only
+Kafka has, and a compression.type of gzip, snappy or lz4, are skipped with a warning.
 
-Setting needs the writer's lock, or the admin socket of the application that holds that.`,
+The command removes no message, but warns of messages that are past their retention. The next
+command that writes removes them, and a running application does so within two seconds.
+
+Setting needs the writer's lock, or the admin socket of the application that holds the lock.`,
+	JSON: `{"name","value","source"} for each setting, with "topic" if one was named.`,
 	Examples: []string{
 		`store config --dir data`,
 		`store config --dir data segment.bytes=1048576`,

@@ -25,13 +25,23 @@ var consumeCommand = &cmdline.Command{
 	Name:     "consume",
 	Summary:  "Print what a group has not had, and commit its cursors",
 	Synopsis: "--group G --topic T",
-	Details: `Prints one queue after another from the group's cursor, or from its first message if there is
-none, and ends when it has caught up. With --limit, the oldest messages of all queues go first.
-A cursor moves only past messages that have been written out and, from a pipe, read. So after a
-failure some may come again, but none is skipped. To take a few messages, give --limit: what
-"| head" has shown comes again. It takes the writer's lock only to commit, so its reader may
-write to the same store. Beside an application, it commits through that one's admin socket. It
-never makes a store.`,
+	Details: `Prints each queue from the group's cursor, or from its first message if the group has no cursor
+there, and ends when it has caught up. With --limit, the oldest messages of all queues go first. If
+a queue has been trimmed past the cursor, a warning gives the offsets that are gone.
+
+Delivery is at least once. After every 1,000 messages or 1 MiB of bodies, at an interrupt and at the
+end, it waits until its output has been synced to a file or read from a pipe, and then commits. If
+the output fails or is closed, the exit status is 4 and the uncommitted messages come again. So use
+--limit, and not "| head", to take a few messages. The command sees only its own reader: in "store
+consume | cat | head", whatever cat has read is committed. On macOS the reader has to wait for the
+end of its input.
+
+It holds the writer's lock only at its start and while it commits, so its reader may write to the
+same store. Beside an application, it commits through the admin socket. It waits up to 30 seconds
+for another writer, or for another consume of the same cursors. While it runs, "store groups reset"
+is refused for its cursors. If a cursor is deleted meanwhile, or a program moves it, that change
+stands. It never makes a store.`,
+	JSON: messageHelp,
 	Examples: []string{
 		`store consume --dir data --group billing --topic orders --json >> orders.jsonl`,
 		`store consume --dir data --group bob --topic chat --queue alice:bob --limit 10`,

@@ -31,11 +31,21 @@ const powerLossCaveat = "A kill leaves the system's cache intact, so this does n
 var crashtestCommand = &cmdline.Command{
 	Name:    "crashtest",
 	Summary: "Kill a writer over and over, and check every acknowledgement",
-	Details: `Works in a new directory under DIR, which may grow to a few hundred MiB, and touches nothing else
-there. It removes the directory unless the test fails. If the store broke a promise, the exit status
-is 3.
+	Details: `Starts a writer, kills it, and checks the store against every acknowledgement, round after round. It
+works in a new directory under DIR, which may grow to a few hundred MiB, and touches nothing else
+there.
 
-` + powerLossCaveat,
+If the store broke a promise, the exit status is 3, the directory is kept, and the error gives its
+path and the seed. A seed does not fix how the processes are scheduled, so a failure may not recur.
+
+A kill leaves the system's cache intact, so this does not test power loss, or whether the disk
+honours a sync.`,
+	JSON: `One object for each mode, with these fields:
+  "mode", "ok", "seed", "rounds"  what ran, and whether it passed
+  "during_open", "during_close"   kills while the writer was opening or closing the store
+  "acknowledged"                  messages found as and where they were acknowledged
+  "in_flight"                     messages found whole, although the kill came first
+  "bytes"                         the size of the bodies that were checked`,
 	Examples: []string{
 		`store crashtest --dir /mnt/disk`,
 		`store crashtest --dir /mnt/disk --rounds 1000 --mode async --seed 7`,

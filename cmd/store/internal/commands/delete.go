@@ -28,17 +28,23 @@ var deleteCommand = &cmdline.Command{
 	Name:     "delete",
 	Summary:  "Delete a topic, a queue or some of their messages",
 	Synopsis: "--topic T [--queue Q] [--before N | --offset N | --key K | --lookup-key K]",
-	Details: `Deleting a whole topic, with its settings, or a whole queue asks first on a terminal, and needs
---yes elsewhere. Its cursors go with it, and a topic's dedupe keys. Deleting what is not there is no
-error. Offsets are never used again.
+	Details: `--topic alone deletes the topic's queues, cursors, dedupe keys and settings. With --queue it deletes
+that queue and its cursors. Both forms ask first on a terminal, and need --yes elsewhere. The other
+flags delete only some messages, and leave no tombstone. --before and --offset need --queue.
+Deleting what is not there is no error, and offsets are never used again.
 
-Except with --before, the dead letters of what is deleted go too, and are not counted. All but --before
-and --offset also reach scheduled messages and open transactions.
+Every form but --before also deletes the dead letters of its messages, which it does not count.
+Every form but --before and --offset also reaches scheduled messages and open transactions. In a
+compacted topic, --offset and --lookup-key also delete the versions that their messages have
+superseded.
 
-No query finds a deleted message, but its bytes stay on the disk until the cleaner reclaims them,
-or --erase does. It never makes a store.
+No query finds a deleted message, but its bytes stay on the disk until the cleaner reclaims them.
+--erase rewrites every segment that holds a dead message of any topic, so give it only with the last
+of many deletions. The command never makes a store.
 
 ` + changingHelp,
+	JSON: `{"topic","queue","deleted","deleted_queues","reset_settings","erased"}, where "deleted" counts
+messages. A whole topic or queue adds "deleted_scheduled" and "deleted_cursors", unless they are 0.`,
 	Examples: []string{
 		`store delete --dir data --topic chat --queue alice:bob --before 1000`,
 		`store delete --dir data --topic chat --lookup-key alice --erase`,

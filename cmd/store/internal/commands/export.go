@@ -12,8 +12,23 @@ var exportCommand = &cmdline.Command{
 	Name:    "export",
 	Summary: "Print the whole store as JSON Lines",
 	Details: `Prints the messages in the order in which they were stored, and the queues, cursors, settings and
-scheduled messages, all as of one moment. "store import --format jsonl" takes that back. A warning
-names what is left out, such as open transactions and dedupe keys. The store is opened read-only.`,
+scheduled messages, all as of one moment. "store import --format jsonl" reads the output. A warning
+names what is left out, such as open transactions and dedupe keys. The store is opened read-only,
+and every segment is held open until the command ends.`,
+	JSON: `The output is always JSON Lines. A message is as "store read" prints it. Each other line has a
+"kind", and the fields of that kind:
+  export     the first line: "version", which is 1, the identity of the "store", "exported_at"
+  setting    "name", "value", and "topic" unless the setting is the store's
+  retired    the "next_offsets" of deleted queues by the digests of their names, and the "key"
+             of those digests
+  join       where a cursor was made: "group", "topic", "queue", "offset"
+  queue      "topic", "queue", "start_offset", "next_offset", "deleted"; 0 and false are left out
+  reserved   offsets that appends skip: "next_offset", and the queue's digest as "name"
+  cursor     "group", "topic", "queue", "offset"; after a failure also "attempts", "retry_at",
+             and "last_error" or "last_error_base64"
+  scheduled  "deliver_at" and a message's fields, without "offset"
+  warning    a "text" that says what is left out
+  end        the last line; an export without it was cut short`,
 	Examples: []string{
 		`store export --dir data | gzip > data.jsonl.gz`,
 		`store export --dir old | store import --dir new --format jsonl -`,

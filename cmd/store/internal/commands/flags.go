@@ -29,6 +29,11 @@ var (
 const timeHelp = `TIME is 2026-08-01T12:00:00Z, "2026-08-01 12:00", 2026-08-01, Unix seconds or milliseconds, or
 how long ago: 15m, 2h, 7d. Without a zone it is local time.`
 
+// messageHelp is for the JSON of a command that prints messages.
+const messageHelp = `{"topic","queue","offset","id","time","stored_at","body"} for each message, with "key",
+"lookup_keys", "tag", "headers" and "expires_at" if it has them. Bytes that are not UTF-8 are in
+"key_base64", "lookup_keys_base64", "body_base64" or a header's "value_base64" instead.`
+
 // parseName refuses an empty name too, so an unset shell variable never widens a command to all
 // topics.
 func parseName(kind string) func(string) (string, error) {

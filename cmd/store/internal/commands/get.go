@@ -26,12 +26,17 @@ var getCommand = &cmdline.Command{
 	Name:     "get",
 	Summary:  "Find messages by key, lookup key or ID",
 	Synopsis: "([--topic T] --key K | --id ID)",
-	Details: `Prints the messages that have the key as their key or as a lookup key, last appended first.
-Without --topic it looks in all topics.
-With --latest, lookup keys play no part. The ID of a scheduled message finds it once it has been
-released. The exit status is 1 if nothing is found. The store is opened read-only.
+	Details: `Prints the messages that have K as their key or as a lookup key, last appended first, tombstones
+included. Without --topic it looks in all topics.
+
+--latest prints the key's current value, which is the last message that has K as its key. It finds
+nothing if that message is a tombstone, and takes no filter or limit.
+
+The ID of a scheduled message finds it once it has been released. The exit status is 1 if nothing is
+found. The store is opened read-only.
 
 ` + timeHelp,
+	JSON: messageHelp,
 	Examples: []string{
 		`store get --dir data --topic orders --key order-1042`,
 		`store get --dir data --topic profiles --key alice --latest --json`,

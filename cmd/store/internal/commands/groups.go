@@ -22,6 +22,9 @@ var groupsCommand = &cmdline.Command{
 	Details: `Prints each cursor: the offset that its group reads next, and the lag, which is how many messages
 the queue holds from there on. A queue in which a group has never committed has no cursor, and is
 not listed. The store is opened read-only.`,
+	JSON: `{"group","topic","queue","offset","lag","last_time","committed_at"} for each cursor. "last_time" is
+the time of the queue's last message, or null. "attempts" is added once a handler has failed on the
+message at the offset, and "store pending" has the error.`,
 	Examples: []string{
 		`store groups --dir data --group billing`,
 		`store groups --dir data --topic chat --queue alice:bob --json`,
@@ -107,14 +110,19 @@ var groupsResetCommand = &cmdline.Command{
 	Name:     "reset",
 	Summary:  "Move a group's cursors to the start, the end, an offset or a time",
 	Synopsis: "--group G --topic T [--queue Q] (--to-start | --to-end | --to-offset N | --to-time TIME)",
-	Details: `Moves the group's cursor in every queue of the topic, or in one, all together, and prints the old
-and the new offsets. It clears failed attempts. Unlike Kafka's tool it acts at once, unless
---dry-run is given.
+	Details: `Moves the group's cursor in every queue of the topic, or in one queue, and prints the old and the
+new offsets. It clears failed attempts. Up to 1,048,576 cursors move in one atomic batch. Unlike
+Kafka's tool it acts at once, unless --dry-run is given.
 
-A group that has no cursor there gets one in each queue. One that has cursors in only some of the
-queues is refused, until --existing or --create says which is meant.
+A group that has no cursor in the topic gets one in each queue. A group that has cursors in only
+some of the queues is refused, until --existing or --create says which queues are meant.
+
+In a queue that does not have the offset N, --to-offset moves to the nearer end, with a warning.
+With --queue, an offset past the end is refused.
 
 ` + changingHelp + "\n\n" + timeHelp,
+	JSON: `{"group","topic","queue","old_offset","new_offset","lag"} for each cursor. "old_offset" is null for
+a new cursor.`,
 	Examples: []string{
 		`store groups reset --dir data --group billing --topic orders --to-time 2h --dry-run`,
 		`store groups reset --dir data --group billing --topic orders --queue 3 --to-offset 1042`,
@@ -206,11 +214,12 @@ var groupsDeleteCommand = &cmdline.Command{
 	Name:     "delete",
 	Summary:  "Delete a group's cursors",
 	Synopsis: "--group G [--topic T] [--queue Q]",
-	Details: `Deletes the group's cursors all together, in every topic unless the flags narrow it, and prints the
-offsets that they had. The group then reads those queues from their first messages. No message is
-deleted.
+	Details: `Deletes the group's cursors, in every topic unless the flags narrow it, and prints the offsets that
+they had. The group then reads those queues from their first messages. No message is deleted. Up to
+1,048,576 cursors are deleted in one atomic batch.
 
 ` + changingHelp,
+	JSON:     `{"group","topic","queue","old_offset","new_offset","lag"} for each cursor. The last two are null.`,
 	Examples: []string{`store groups delete --dir data --group billing --topic orders`},
 	Flags:    []cmdline.Flag{groupFlag.Described("the group `G`"), topicFlag, queueFlag, dryRunFlag},
 	Run:      action(runGroupsDelete),

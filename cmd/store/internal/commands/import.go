@@ -30,15 +30,22 @@ var importCommand = &cmdline.Command{
 	Name:     "import",
 	Summary:  "Import from Kafka, RocketMQ or JSON Lines, with the source's own offsets",
 	Synopsis: "--format rocketmq|kafka|jsonl SOURCE",
-	Details: `SOURCE is a RocketMQ broker's store directory, a Kafka log directory or one partition of it, or a file
-of what "store export" or "store read --json" prints, with - for standard input. It is only read. The
-store is made if there is none.
+	Details: `SOURCE is a RocketMQ broker's store directory, a Kafka log directory or one partition of it, or a
+file of what "store export" or "store read --json" prints, with - for standard input. Stop a broker
+first, or import a copy of its directory. SOURCE is only read. docs/import.md says what is carried
+over. To copy a whole Braid store with its IDs and tokens, use "store backup".
 
-Running an import again goes on where it stopped, and adds nothing twice. Another message at one of
-the source's offsets is an error. So is damage, but a torn tail is a warning. A jsonl FILE is checked
-first, and with a bad line nothing of it is stored.
+Running an import again goes on where it stopped, and adds nothing twice. The exit status is 2 if
+the source is damaged, or if the store has another message at one of the source's offsets. A torn
+tail is only a warning. A jsonl file is checked first, so a bad line stores nothing.
 
-To copy a whole store, use "store backup".`,
+It needs the writer's lock, and makes the store if there is none.`,
+	JSON: `One object, with these fields:
+  "imported", "cursors"    the messages that were added, and the cursors that were made or moved
+  "queues"                 the source's queues, whether or not they gained a message
+  "skipped"                {"reason","unit","text","count"} for each reason to skip something
+  "warnings"               how many warnings went to standard error
+  "scheduled", "settings"  how many of an export's were added, if any`,
 	Examples: []string{
 		`store import --dir data --format kafka /var/lib/kafka/data`,
 		`store import --dir data --format rocketmq ~/store --json`,

@@ -17,8 +17,13 @@ var inboxCommand = &cmdline.Command{
 	Summary:  "List a user's conversations, the most recent first",
 	Synopsis: "--group G --topic T",
 	Details: `A user's conversations are the queues of the topic in which the user's group has a cursor. Prints
-each with its last message, and how many messages it has from the cursor on. --tag and
---without-tag say which messages count for both. The store is opened read-only.`,
+each conversation with its last message, and the number of messages from the cursor on. --tag and
+--without-tag say which messages count for both.
+
+If --limit leaves conversations out, a token for the next page goes to standard error. The store is
+opened read-only.`,
+	JSON: `{"topic","queue","unread","last"} for each conversation. "last" is a message as "store read" prints
+it, or null. The last line also has the "token" for the next page, if there is one.`,
 	Examples: []string{
 		`store inbox --dir data --group bob --topic chat`,
 		`store inbox --dir data --group bob --topic chat --without-tag reaction --limit 20 --json`,

@@ -20,8 +20,12 @@ var keysCommand = &cmdline.Command{
 	Name:     "keys",
 	Summary:  "List the keys of a compacted queue, each with its current value",
 	Synopsis: "--topic T --queue Q",
-	Details: `Prints the last message of each key, in the order of the keys' bytes, and leaves out the keys
-whose last message is a tombstone. The topic has to be compacted. The store is opened read-only.`,
+	Details: `Prints the last message of each key, in the order of the keys' bytes, and leaves out the keys whose
+last message is a tombstone. The store is opened read-only.
+
+The topic has to be compacted. If the queue has messages from before the topic was compacted, each
+run reads the whole log, until "store rebuild" or the application has made the views again.`,
+	JSON: messageHelp,
 	Examples: []string{
 		`store keys --dir data --topic state --queue users`,
 		`store keys --dir data --topic state --queue devices --prefix bob/ --limit 50 --json`,

@@ -143,7 +143,7 @@ func (c *call) writing(opts braid.Options, work func(*braid.Store) error) error 
 }
 
 // changingHelp is for the details of the commands that can go through an application.
-const changingHelp = `It needs the writer's lock, or the admin socket of the application that holds that.`
+const changingHelp = `It needs the writer's lock, or the admin socket of the application that holds the lock.`
 
 // A target is where operations run: one of its fields is set.
 type target struct {

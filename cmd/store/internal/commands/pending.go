@@ -39,8 +39,15 @@ var pendingCommand = &cmdline.Command{
 	Summary:  "List scheduled messages, open transactions and retries, and end them",
 	Synopsis: "[cancel | commit | abort]",
 	Details: `Prints scheduled messages in the order of their release, then open transactions in the order of
-their deadlines, then the messages on which a group's handler has failed, with the last error. The
-store is opened read-only, so nothing that is due is released.`,
+their deadlines, then the messages on which a group's handler has failed, with the last error.
+--topic keeps the transactions that hold something for the topic.
+
+The store is opened read-only, so nothing is released. A message stays scheduled past its time until
+a process opens the store to write.`,
+	JSON: `Each line has a "kind", and the fields of that kind:
+  scheduled    "deliver_at" and a message's fields, without "offset"; "time" only if one was given
+  transaction  "name", "messages", "prepared_at", "deadline"
+  retry        "group", "topic", "queue", "offset", "attempts", "retry_at", "last_error"`,
 	Examples:    []string{`store pending --dir data`, `store pending --dir data --topic orders --kind retry --json`},
 	Flags:       []cmdline.Flag{topicFlag, kindFlag, limitFlag.Described("stop after `N` rows in all")},
 	Subcommands: []*cmdline.Command{pendingCancelCommand, pendingCommitCommand, pendingAbortCommand},
@@ -234,6 +241,7 @@ var pendingCancelCommand = &cmdline.Command{
 	Summary:  "Take back a scheduled message",
 	Synopsis: "--id ID",
 	Details:  "The exit status is 1 if the message has been released or cancelled.\n\n" + openingHelp,
+	JSON:     `{"id","outcome"}`,
 	Examples: []string{`store pending cancel --dir data --id AgDAxJ9Tn8cYAGNoYXQAMA`},
 	Flags:    []cmdline.Flag{idFlag.Described(`the message's ` + "`ID`" + `, from "store pending" or "store append --ack"`)},
 	Run:      action(runPendingCancel),
@@ -243,7 +251,13 @@ var pendingCommitCommand = &cmdline.Command{
 	Name:     "commit",
 	Summary:  "Commit an open transaction",
 	Synopsis: "NAME",
-	Details:  "Stores the transaction's batch, and prints where its messages went. Repeating it is harmless.\n\n" + openingHelp,
+	Details: `Stores the transaction's batch, and prints where its messages went. Within dedupe.window.ms, a
+repeat prints the same receipts as duplicates. The exit status is 1 for an unknown name, and 4 if
+the transaction was aborted or has timed out.
+
+` + openingHelp,
+	JSON: `{"name","outcome","receipts"}, where a receipt is what "store append --ack" prints. A message that
+was deleted while the transaction was open has "deleted":true and a null offset.`,
 	Examples: []string{`store pending commit --dir data order-1042`},
 	MaxArgs:  1,
 	Run:      action(runPendingCommit),
@@ -253,7 +267,11 @@ var pendingAbortCommand = &cmdline.Command{
 	Name:     "abort",
 	Summary:  "Abort an open transaction",
 	Synopsis: "NAME",
-	Details:  "Ends the transaction without its batch. Repeating it is harmless.\n\n" + openingHelp,
+	Details: `Ends the transaction without its batch. Repeating it is harmless. The exit status is 1 for an
+unknown name, and 4 if the transaction was committed.
+
+` + openingHelp,
+	JSON:     `{"name","outcome"}`,
 	Examples: []string{`store pending abort --dir data order-1042`},
 	MaxArgs:  1,
 	Run:      action(runPendingAbort),

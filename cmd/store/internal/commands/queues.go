@@ -15,9 +15,12 @@ var prefixFlag = cmdline.Value(
 var queuesCommand = &cmdline.Command{
 	Name:    "queues",
 	Summary: "List queues with their offsets",
-	Details: `Prints each queue's first offset, the offset that its next message will get, how many
-messages it has and the time of the last, in the order of the names. An emptied queue is listed,
-with its first offset equal to its next; a deleted one is not. The store is opened read-only.`,
+	Details: `Prints each queue's first offset, the offset that its next message will get, its number of messages
+and the time of its last message, in the order of the names. Compaction and deletion leave gaps, so
+a queue may have fewer messages than offsets. An emptied queue is listed, with its first offset
+equal to its next. A deleted queue is not listed. The store is opened read-only.`,
+	JSON: `{"topic","queue","first_offset","next_offset","messages","last_time"} for each queue. "last_time" is
+null if the queue is empty.`,
 	Examples: []string{`store queues --dir data --topic chat`, `store queues --dir data --topic chat --prefix alice:`},
 	Flags:    []cmdline.Flag{topicFlag, prefixFlag},
 	Run:      action(runQueues),

@@ -28,11 +28,20 @@ var (
 var readCommand = &cmdline.Command{
 	Name:    "read",
 	Summary: "Print messages, each queue's in offset order",
-	Details: `Prints one queue after another, in the order of their names. --from and --last apply to each
-queue, and --limit to the whole output. A --from that has been trimmed off a queue is an error.
-The store is opened read-only.
+	Details: `Prints one queue after another, in the order of their names. --from and --last apply to each queue,
+and --limit to the whole output. --queue without --topic selects the queue of that name in every
+topic. An unknown topic or queue gives a warning, and the exit status 0.
+
+--follow then prints new messages in the order in which they were stored, with no gap and no repeat.
+It looks for them every 50 ms, and cannot go with --latest.
+
+If retention or a deletion has trimmed the --from offset, or overtakes the reader, the exit status
+is 4 and the error gives the first offset left. A follower that has caught up once warns of the
+offsets that it missed, and goes on. The store is opened read-only.
 
 ` + timeHelp,
+	JSON: messageHelp + `
+A queue's last message also has "next_offset" if later messages have been deleted.`,
 	Examples: []string{
 		`store read --dir data --topic chat --queue alice:bob --last 20`,
 		`store read --dir data --topic orders --since 15m --tag failed --json`,

@@ -9,9 +9,10 @@ import (
 var rebuildCommand = &cmdline.Command{
 	Name:    "rebuild",
 	Summary: "Make all views again from the commit log",
-	Details: `Reads all of commitlog/, and makes the queues, the key and time indexes and the settings from it.
-Nothing else in the directory is needed. The old views stay in force unless it succeeds. It needs the
-writer's lock, and never makes a store.`,
+	Details: `Reads all of commitlog/, and makes the queues, the indexes and the settings from it. Nothing else in
+the directory is needed. The old views stay in force unless it succeeds. It needs the writer's lock,
+and never makes a store. It also works on a cluster's node while that is stopped.`,
+	JSON:     `{"topics","queues","messages"}`,
 	Examples: []string{`store rebuild --dir data`},
 	Run:      action(runRebuild),
 }

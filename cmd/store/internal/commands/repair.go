@@ -12,9 +12,22 @@ import (
 var repairCommand = &cmdline.Command{
 	Name:    "repair",
 	Summary: "Keep every intact record, set damaged bytes aside, and list what was lost",
-	Details: `Makes a damaged store whole again, and all its views anew. The damaged bytes and a copy of the
-report go to damaged/ in the store's directory. If it is interrupted, run it again. It needs the
-writer's lock, never makes a store, and refuses the directory of a cluster's node.`,
+	Details: `Makes a damaged store whole again, and rebuilds its views. It keeps every intact record, including
+the records after the damage. The damaged bytes and a copy of the report go to damaged/ in the
+store's directory. The exit status is 0 once the store is whole, even if messages were lost.
+
+If it is interrupted, run it again. It needs the writer's lock, never makes a store, and refuses the
+directory of a cluster's node.`,
+	JSON: `One object, with these fields:
+  "damage"         {"file","byte","reason"} for each damaged place in the log
+  "lost"           {"topic","queue","first_offset","last_offset"} for each run of lost offsets
+  "lost_messages"  the number of those offsets, which are not used again
+  "lost_internal"  {"internal","records"} for each kind of the store's own records that was lost,
+                   such as cursors and scheduled messages
+  "unknown"        true if no index could tell what some damaged bytes held; then a setting, a
+                   deletion or a queue's last messages may be lost too, the offsets of those
+                   messages will be used again, and "lost" may list messages that were dead
+  "set_aside"      the directory with the damaged bytes`,
 	Examples: []string{`store repair --dir data`},
 	Run:      action(runRepair),
 }

@@ -17,19 +17,25 @@ var restoreCommand = &cmdline.Command{
 	Summary:  "Make a store from a backup, whole or up to a time",
 	Synopsis: "SOURCE",
 	Details: `Makes a store in --dir, which must be new or empty, from the backup or other store in SOURCE, and
-reads every checksum back. It never overwrites a store, and leaves SOURCE as it is.
+reads every checksum back. It leaves SOURCE as it is. If it is interrupted, --dir holds either the
+whole store or none.
 
 --until compares the time at which each write was stored, not a message's own time, and keeps a
 write that was stored at that very instant. It is refused if the cleaner has since reclaimed a
-message that was alive at that time, or an erasure has removed a setting that was in force.
+message that may have been alive at that time, or an erasure has removed a setting that was in
+force. It is also refused if the clock has been set back, so that the time is ambiguous. The error
+then suggests a time. If cleaning has removed the store's own records since, a cursor may stand
+further back than it did, a queue's next offset may be higher, and a dedupe key may be forgotten.
 
 SOURCE may be s3://BUCKET/PREFIX. Any time that "store backups" lists can then be restored, whatever
-the cleaner has done since.
+the cleaner has done since. Without --history, it restores the history that was being written at
+that time. It needs room for the log and one more segment.
 
-It warns of messages that are past their retention. To keep those, change the setting with
-"store config" before anything else opens the new store for writing.
+It warns of messages that are past their retention. To keep them, change the setting with "store
+config" before anything else opens the new store for writing.
 
 ` + timeHelp + "\n\n" + bucketHelp,
+	JSON: `{"dir","segments","bytes","copied_bytes","last_stored_at"} of the new store.`,
 	Examples: []string{
 		`store restore --dir data /mnt/backups/data`,
 		`store restore --dir before-the-mistake data --until "2026-08-01 12:00"`,

@@ -16,6 +16,7 @@ var seekCommand = &cmdline.Command{
 late. The store is opened read-only.
 
 ` + timeHelp,
+	JSON:     `{"topic","queue","offset"}`,
 	Examples: []string{`store seek --dir data --topic chat --queue alice:bob --time "2026-08-01 12:00"`},
 	Flags:    []cmdline.Flag{topicFlag.Described("the topic `T`"), queueFlag.Described("the queue `Q`"), timeFlag},
 	Run:      action(runSeek),

@@ -27,14 +27,33 @@ import (
 var statsCommand = &cmdline.Command{
 	Name:    "stats",
 	Summary: "Show counts, sizes, positions and health",
-	Details: `Counts topics, queues and messages, and shows the size of the commit log and of each view that
-is derived from it. For each of the largest topics it shows its bytes, those that "store compact"
-would reclaim of messages that are dead already, its dirty ratio, and its share of the commit log.
-The row (internal) is the store's own records: cursors, dedupe receipts, scheduled messages and
-transactions.
+	Details: `Counts topics, queues and messages, and shows the size of the commit log and of each view. For each
+of the largest topics it shows the bytes of its messages, the bytes of its dead messages, its dirty
+ratio and its share of the commit log. The row (internal) is the store's own records: cursors,
+dedupe receipts, scheduled messages and transactions. Measuring the topics takes time in proportion
+to the store.
 
-Health includes that of a running application, if it has an admin socket. The exit status is 3 if it
-meets damage, but only "store verify" reads every checksum. The store is opened read-only.`,
+Health includes that of a running application, if it has an admin socket. The exit status is 3 if
+the command meets damage, and 4 if the store is unhealthy for another reason. Only "store verify"
+reads every checksum. The store is opened read-only.`,
+	JSON: `One object, with these fields:
+  "healthy", "health"      whether the store is healthy, and a text that says what is wrong
+  "format_version"         the format of the store's files
+  "topics", "queues", "messages"
+                           counts
+  "segments", "log_bytes"  the size of the commit log
+  "unsorted_bytes"         how much of the log waits to be sorted by queue or merged
+  "written", "durable", "checkpointed"
+                           positions in the log: its end, what survives a power cut, and where
+                           replay would start; the last two may lag beside a live writer
+  "views"                  {"name","files","bytes"} for each view
+  "backup"                 {"lag_ms","failing","last_error","last_error_at"}, if a continuous
+                           backup has followed the store
+  "reclaimable_bytes"      the size of the dead records that are still on the disk
+  "usage"                  {"topic","queues","messages","bytes","reclaimable_bytes","compacted",
+                           "dirty_ratio"} for each topic
+  "internal"               {"records","bytes","reclaimable_bytes"} of the store's own records
+The last three are null or absent if damage keeps them from being measured.`,
 	Examples: []string{
 		`store stats --dir data`, `store stats --dir data --all`,
 		`store stats --dir data --prometheus > braid.prom`,

@@ -13,14 +13,22 @@ import (
 var verifyCommand = &cmdline.Command{
 	Name:    "verify",
 	Summary: "Check every checksum, and every view against the log",
-	Details: `Reads the whole store and lists the places that are damaged. If there are any, the exit status is
-3, and the error says which of "store rebuild" and "store repair" fixes them. It writes nothing,
-and works beside a writer and on a store that does not open.
+	Details: `Reads the whole store and lists the first thousand damaged places. The torn end that a crash leaves
+is not damage. It writes nothing, and works beside a writer and on a store that does not open. If it
+finds damage, the exit status is 3 and the error names the remedy:
+
+  rebuild  only views or the checkpoint are damaged, and "store rebuild" loses nothing
+  repair   the log is damaged; copy the directory, then run "store repair"
+  replace  the log of a cluster's node is damaged; start the node with an empty directory
 
 Given s3://BUCKET/PREFIX, it checks that backup without restoring it: that no object is missing, and
-the checksum of each. With --identity it decrypts them too.
+the checksum of each. With --identity it decrypts them too. It cannot tell that the very last
+objects have been removed.
 
 ` + bucketHelp,
+	JSON: `For a store, {"ok","segments","records","messages","damage","remedy"}. "damage" lists
+{"file","byte","reason"}, and "messages" includes dead messages that are still in the log. For a
+bucket, {"ok","objects","bytes","encrypted","damage"}, where "damage" lists texts.`,
 	Synopsis: "[s3://BUCKET/PREFIX]",
 	Examples: []string{`store verify --dir data`, `store verify s3://my-bucket/orders --identity backup.key`},
 	Flags:    []cmdline.Flag{identityFlag},
