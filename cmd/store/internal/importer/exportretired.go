@@ -69,7 +69,7 @@ func (x *exportReader) takeRetired(ctx context.Context, part retired.Part) error
 	if err != nil {
 		return err
 	}
-	records := append(marks, lacking.Records()...)
+	records := slices.Concat(marks, lacking.Records())
 	if len(records) == 0 {
 		return nil
 	}
