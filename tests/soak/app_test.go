@@ -32,6 +32,9 @@ type brief struct {
 	Writers  [writers]bookmark
 	Followed offsets // what each queue's follower is to see next
 	Token    braid.Token
+
+	History        history
+	HistoryBatches int // that the store holds
 }
 
 // An app is the child: a program that uses the public API alone.
@@ -81,10 +84,16 @@ func runApp(b brief, report func(event)) (err error) {
 	for w, from := range b.Writers {
 		start(&writing, fmt.Sprint("writer ", w), func() error { return a.write(ctx, from) })
 	}
+	start(&writing, "the history", func() error { return a.writeHistory(ctx) })
 	writing.Wait()
 	stop()
 	serving.Wait()
 	last := context.Background()
+	if a.History.Batches > 0 {
+		if err := a.store.Erase(last); err != nil {
+			return err
+		}
+	}
 	if err := errors.Join(a.store.Compact(last, ""), a.checkMirror(last), socket.Close(), a.store.Close()); err != nil {
 		return err
 	}
@@ -197,7 +206,7 @@ func (a *app) keepHouse(ctx context.Context) error {
 	tidy, measure := time.NewTicker(a.TidyEvery), time.NewTicker(sampleEvery)
 	defer tidy.Stop()
 	defer measure.Stop()
-	var reclaimed int64
+	var earlier layout
 	for erase := a.Writers[0].Plan.Steps%2 == 0; ; {
 		var e event
 		var err error
@@ -217,9 +226,16 @@ func (a *app) keepHouse(ctx context.Context) error {
 		if err := errors.Join(err, statsErr, stats.Health); err != nil {
 			return err
 		}
-		if a.report(e); e.Sample != nil && stats.ReclaimedBytes > reclaimed {
-			a.report(event{Did: backgroundReclaims})
+		now, err := readLayout(a.Dir, stats)
+		if err != nil {
+			return err
 		}
-		reclaimed = stats.ReclaimedBytes
+		a.report(e)
+		if e.Sample != nil { // and so no call of Compact or Erase lies between the two layouts
+			for _, work := range now.workSince(&earlier) {
+				a.report(event{Did: work})
+			}
+		}
+		earlier = now
 	}
 }

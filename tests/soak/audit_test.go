@@ -26,7 +26,8 @@ type snapshot struct {
 }
 
 // audit compares a store that nobody writes to with the model. It narrows the window to the steps that
-// the store has taken, and returns what it holds. It tries the indexes of one queue in so many.
+// the store has taken, and returns what it holds. It tries the indexes of one queue in so many, and reads the
+// whole history only if that is every queue.
 func (m *model) audit(ctx context.Context, dir string, v *window, oneIn int) (_ *snapshot, err error) {
 	s, err := braid.Open(dir, braid.Options{ReadOnly: true})
 	if err != nil {
@@ -38,6 +39,9 @@ func (m *model) audit(ctx context.Context, dir string, v *window, oneIn int) (_ 
 		return nil, err
 	}
 	if err := m.locked(func() error { return m.explain(v, snap) }); err != nil {
+		return nil, err
+	}
+	if v.toBatches, err = m.history.audit(ctx, s, v.fromBatches, v.toBatches, oneIn == 1); err != nil {
 		return nil, err
 	}
 	return snap, m.auditIndexes(ctx, s, v, oneIn)
@@ -227,6 +231,9 @@ func (m *model) auditIndexes(ctx context.Context, s *braid.Store, v *window, one
 func (m *model) resolve(v *window) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	if v.toBatches > m.totals[historyBatches] {
+		m.totals[historyBatches] = v.toBatches
+	}
 	for i := range m.writers {
 		if w := &m.writers[i]; v.to[i].Steps > w.Plan.Steps {
 			m.totals[foundInDoubt]++

@@ -138,3 +138,32 @@ func TestModelCatchesAWrongFollower(t *testing.T) {
 		})
 	}
 }
+
+func TestHistoryCatchesAWrongStore(t *testing.T) {
+	if *sizeFlag == 0 {
+		t.Skip("only a run with -store-mib has a history")
+	}
+	const batches = 3
+	ctx, began := t.Context(), time.Now()
+	h := history{Seed: 1, Batches: batches, Began: began, Lifetime: time.Hour}
+	dir := t.TempDir()
+	s, err := braid.Open(dir, braid.Options{Async: true})
+	must(t, err)
+	must(t, (&app{brief: brief{History: h}, store: s, report: func(event) {}}).writeHistory(ctx))
+	audit := func(h history, least int) error {
+		_, err := h.audit(ctx, s, least, least+1, true)
+		return err
+	}
+	must(t, audit(h, batches))
+	wantFailure(t, audit(h, batches+1), "has 3 batches")
+	wantFailure(t, audit(history{Seed: 2, Batches: batches, Began: began, Lifetime: time.Hour}, batches), "another body")
+	wantFailure(t, audit(history{Seed: 1, Batches: batches, Began: began}, batches), "should be gone")
+	_, err = s.Queue(historyTopic, "5").DeleteAt(ctx, 0)
+	must(t, err)
+	wantFailure(t, audit(h, batches), "message 5 of the history is missing")
+	must(t, s.Queue(historyTopic, "5").SkipTo(ctx, 2))
+	wantFailure(t, audit(h, batches), "whole batches give 1")
+	must(t, s.Close())
+	_, _, err = h.countErased(dir, began)
+	wantFailure(t, err, "message 0 of the history has outlived Erase")
+}

@@ -59,7 +59,7 @@ func sightings(rows []row) (list []sighting) {
 
 // command runs the store command on a directory. Finding nothing is no error.
 func (r *run) command(ctx context.Context, dir string, args ...string) (rows []row, err error) {
-	ctx, cancel := context.WithTimeout(ctx, stallTimeout)
+	ctx, cancel := context.WithTimeout(ctx, r.patience())
 	defer cancel()
 	cmd := exec.CommandContext(ctx, r.binary, append(args, "--json", "--dir", dir)...)
 	var stderr bytes.Buffer

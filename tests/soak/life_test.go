@@ -33,6 +33,7 @@ func (r *run) live(ctx context.Context, l *life, rng *rand.Rand) error {
 	r.lives++
 	l.number = r.lives
 	l.born = time.Now()
+	r.lastBorn = l.born
 	l.barrier = make(chan struct{}, 1)
 	l.Dir, l.Pause = r.dir, writers*time.Second/time.Duration(*rateFlag)
 	r.model.resume(&l.brief)
@@ -128,6 +129,10 @@ func (r *run) watch(ctx context.Context, l *life, rng *rand.Rand) error {
 	if l.number%4 == 1 || l.enough != nil {
 		administered = time.Time{}
 	}
+	limit := stallTimeout
+	if l.Last { // Its writers are done while it compacts.
+		limit = r.patience()
+	}
 	for !l.closed.Load() {
 		var now [writers]int64
 		var steps int64
@@ -135,10 +140,10 @@ func (r *run) watch(ctx context.Context, l *life, rng *rand.Rand) error {
 			now[w] = l.acks[w].Load()
 			steps += now[w]
 		}
-		if time.Since(checked) > stallTimeout {
+		if time.Since(checked) > limit {
 			for w := range now {
 				if now[w] == acks[w] {
-					return fmt.Errorf("writer %d has stood still for %v", w, stallTimeout)
+					return fmt.Errorf("writer %d has stood still for %v", w, limit)
 				}
 			}
 			acks, checked = now, time.Now()
@@ -171,20 +176,17 @@ func (r *run) watch(ctx context.Context, l *life, rng *rand.Rand) error {
 }
 
 func (r *run) auditRemains(ctx context.Context, l *life) error {
+	if l.Last {
+		return r.auditDrained(ctx, r.dir)
+	}
 	m := r.model
 	v := m.begin()
 	defer m.release(v)
-	oneIn := spotCheck
 	m.end(v)
-	if l.Last {
-		v.to, oneIn = v.from, 1
-	}
-	snap, err := m.audit(ctx, r.dir, v, oneIn)
+	_, err := m.audit(ctx, r.dir, v, spotCheck)
 	switch {
 	case err != nil:
 		return err
-	case l.Last:
-		return errors.Join(m.locked(func() error { return m.checkDrained(v, snap, l.born) }), r.verify(ctx, r.dir))
 	case !l.ready.Load():
 		m.count(killsInOpen)
 	case l.Async:
@@ -194,4 +196,18 @@ func (r *run) auditRemains(ctx context.Context, l *life) error {
 	}
 	m.resolve(v)
 	return nil
+}
+
+// auditDrained audits all of the store that the last life has closed, or of a copy.
+func (r *run) auditDrained(ctx context.Context, dir string) error {
+	m := r.model
+	v := m.begin()
+	defer m.release(v)
+	m.end(v)
+	v.to, v.fromBatches = v.from, m.history.Batches
+	snap, err := m.audit(ctx, dir, v, 1)
+	if err != nil {
+		return err
+	}
+	return errors.Join(m.locked(func() error { return m.checkDrained(v, snap, r.lastBorn) }), r.verify(ctx, dir))
 }

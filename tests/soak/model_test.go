@@ -43,6 +43,7 @@ type writerModel struct {
 // left in doubt was taken, and which of the messages that a policy lets go have gone.
 type model struct {
 	retention time.Duration // of events, and of tombstones
+	history   history       // of which the totals count the batches that the store holds
 
 	mu       sync.Mutex
 	writers  [writers]writerModel
@@ -196,10 +197,12 @@ func (m *model) find(at place, offset braid.Offset) *entry {
 	return e
 }
 
-func (m *model) count(work string) {
+func (m *model) count(work string) { m.add(work, 1) }
+
+func (m *model) add(work string, n int) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.totals[work]++
+	m.totals[work] += n
 }
 
 // resume fills in where the next life takes up.
@@ -207,6 +210,7 @@ func (m *model) resume(b *brief) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	b.Followed, b.Token = m.followed, m.token
+	b.History, b.HistoryBatches = m.history, m.totals[historyBatches]
 	for w := range m.writers {
 		b.Writers[w] = m.writers[w].bookmark
 	}

@@ -18,13 +18,15 @@ type window struct {
 	from, to     [writers]plan
 	arrived      offsets // as it began, each deferred queue had come at least this far
 	handled      offsets // and so had the group's cursors
+
+	fromBatches, toBatches int // of the history, as from and to are of the writers
 }
 
 // begin opens a window. Until it is released, the model forgets nothing that it may show.
 func (m *model) begin() *window {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	v := &window{began: time.Now(), arrived: m.followed, handled: m.handled}
+	v := &window{began: time.Now(), arrived: m.followed, handled: m.handled, fromBatches: m.totals[historyBatches]}
 	for w := range m.writers {
 		v.from[w] = m.writers[w].Plan
 	}
@@ -37,6 +39,7 @@ func (m *model) end(v *window) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	v.ended = time.Now()
+	v.toBatches = min(m.totals[historyBatches]+1, m.history.Batches)
 	for w := range m.writers {
 		v.to[w] = m.writers[w].ahead
 	}
