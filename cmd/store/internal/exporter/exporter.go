@@ -1,5 +1,5 @@
-// Package exporter writes all that a store holds as JSON Lines, which package importer takes back. docs/cli.md
-// describes the lines.
+// Package exporter writes all that a store holds as JSON Lines, which package importer takes back.
+// "store export --help" describes the lines.
 //
 // An export is of one moment: it reads a snapshot of the files, by a clock that stands still. Its memory does not grow
 // with the store. Its lines are in an order in which they can be replayed:

@@ -20,7 +20,7 @@ const ExportVersion = 1
 // A Kind says what a line of an export describes. A message in a queue has none.
 type Kind string
 
-// The kinds. docs/cli.md has their fields.
+// The kinds. "store export --help" has their fields.
 const (
 	KindExport    Kind = "export"
 	KindSetting   Kind = "setting"
