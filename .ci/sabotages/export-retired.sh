@@ -7,3 +7,4 @@ sabotage "an imported retirement only once" internal/view/retired/transfer.go 's
 sabotage "an imported retirement's key in the log" internal/view/retired/record.go 's/, Key: id.recordKey()}/}/' TestAnImportedRetirementLasts ./tests/integration
 sabotage "an imported retirement after a restart" internal/view/retired/view.go 's/if a.len() > 0 {/if a.len() > 0 \&\& id == own {/' TestAnImportedRetirementLasts ./tests/integration
 sabotage "an imported retirement in a restore to an earlier time" internal/view/retired/rewind.go '/delete(values, d)/d' TestRewindKillsNoMessageByAnImportedSet ./internal/view/retired
+sabotage "an export's silence on the store's identity" cmd/store/internal/exporter/exporter.go 's/(digest\[:len(id)\])/(append(digest[:0], id[:]...))/' TestAnExportTellsStoresApartWithoutTheirIdentities ./cmd/store

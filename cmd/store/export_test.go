@@ -1,6 +1,7 @@
 package main
 
 import (
+	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -163,5 +164,24 @@ func TestRetiredQueuesAfterAMessageDoNotKillIt(t *testing.T) {
 	storeOutput(t, strings.NewReader(export.String()), "import", "--dir", dir, "--format", "jsonl", "-")
 	if got := storeOutput(t, nil, "queues", "--dir", dir, "--json"); !strings.Contains(got, `"next_offset":5,"messages":1`) {
 		t.Errorf("the queues are %s", got)
+	}
+}
+
+func TestAnExportTellsStoresApartWithoutTheirIdentities(t *testing.T) {
+	nameOf := func(dir string) string {
+		return decodeLines[struct{ Store string }](t, storeOutput(t, nil, "export", "--dir", dir))[0].Store
+	}
+	seen := map[string]bool{}
+	for range 2 {
+		dir := t.TempDir()
+		s, err := braid.Open(dir, braid.Options{Async: true})
+		check(t, err)
+		id := engine.Of(s).ID()
+		check(t, s.Close())
+		name := nameOf(dir)
+		if name == hex.EncodeToString(id[:]) || seen[name] || name != nameOf(dir) {
+			t.Errorf("the store %x is named %q, and then %q", id, name, nameOf(dir))
+		}
+		seen[name] = true
 	}
 }

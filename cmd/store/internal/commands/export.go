@@ -17,7 +17,7 @@ names what is left out, such as open transactions and dedupe keys. The store is 
 and every segment is held open until the command ends.`,
 	JSON: `The output is always JSON Lines. A message is as "store read" prints it. Each other line has a
 "kind", and the fields of that kind:
-  export     the first line: "version", which is 1, the identity of the "store", "exported_at"
+  export     the first line: "version", which is 1, a digest for the "store", "exported_at"
   setting    "name", "value", and "topic" unless the setting is the store's
   retired    the "next_offsets" of deleted queues by the digests of their names, and the "key"
              of those digests

@@ -14,6 +14,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
 	"errors"
@@ -87,10 +88,13 @@ func run(
 	return x.summary, out.Encode(msgjson.StateObject{Kind: msgjson.KindEnd})
 }
 
+// writeHeader names the store by a digest. The identity itself has to stay secret: it keys the names of the pieces in
+// an encrypted backup, and the checksums by which a restore tells the store's records from forged ones.
 func (x *exporter) writeHeader() error {
 	id := x.store.ID()
+	digest := sha256.Sum256(append([]byte("export\x00"), id[:]...))
 	return x.out.Encode(msgjson.StateObject{
-		Kind: msgjson.KindExport, Version: msgjson.ExportVersion, Store: hex.EncodeToString(id[:]),
+		Kind: msgjson.KindExport, Version: msgjson.ExportVersion, Store: hex.EncodeToString(digest[:len(id)]),
 		ExportedAt: formatStamp(x.store.Now()),
 	})
 }

@@ -29,7 +29,7 @@ var skipScheduledPresent = Reason{"scheduled_present", "message", "scheduled in 
 // Each line changes only what the store lacks, so an import can be run again from its start.
 type exportReader struct {
 	to      *sink
-	source  string                  // the identity of the store that was exported
+	source  string                  // stands for the store that was exported
 	held    []setting               // until the end
 	serials map[string]braid.Offset // by topic, one past that of the last scheduled message so far
 	topics  map[string]bool         // that its queues and scheduled messages are in
