@@ -185,3 +185,16 @@ func TestAnExportTellsStoresApartWithoutTheirIdentities(t *testing.T) {
 		seen[name] = true
 	}
 }
+
+func TestAnExportCannotFollowOtherMessages(t *testing.T) {
+	const (
+		message = `{"topic":"t","offset":0,"body":"x"}`
+		export  = `{"kind":"export","version":1,"store":"s"}{"kind":"end"}`
+	)
+	args := []string{"import", "--dir", t.TempDir(), "--format", "jsonl", "-"}
+	_, stderr, status := runStore(t, strings.NewReader(message+export), args...)
+	if status != exit.Usage || !strings.Contains(stderr, "import it by itself") {
+		t.Errorf("the import ended with %d: %s", status, stderr)
+	}
+	storeOutput(t, strings.NewReader(export+message+export), args...) // The background steps stay paused.
+}

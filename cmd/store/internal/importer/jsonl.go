@@ -11,6 +11,10 @@ import (
 	"github.com/braidlog/braid/internal/base/errs"
 )
 
+// errLateExport refuses an export that comes once the store's background steps have started. The scheduler could then
+// release a message into a queue just before an imported retirement, which would kill the message.
+var errLateExport = errs.Invalidf("an export cannot follow other messages; import it by itself")
+
 // JSONL is a source of messages as JSON, each with its offset, in any form that msgjson and
 // textinput take. It may be an export, which has the rest of a store too: see export.go.
 type JSONL struct {
@@ -36,9 +40,13 @@ func (j JSONL) feed(ctx context.Context, to *sink) error {
 	j.Defaults.Offsets = true
 	entries := msgjson.NewReader(text, j.Defaults)
 	var export *exportReader // nil outside an export
+	var startsAsExport bool
 	for first := true; ; first = false {
 		e, err := entries.Next()
-		if first && (err != nil || e.State == nil) && j.NoExport != nil {
+		if first {
+			startsAsExport = err == nil && e.State != nil
+		}
+		if first && !startsAsExport && j.NoExport != nil {
 			j.NoExport()
 		}
 		switch {
@@ -52,6 +60,8 @@ func (j JSONL) feed(ctx context.Context, to *sink) error {
 		at := location{file: j.Name, line: e.Line}
 		if e.State == nil {
 			err = importEntry(ctx, to, &e, at)
+		} else if e.State.Kind == msgjson.KindExport && !startsAsExport {
+			err = at.wrap(errLateExport)
 		} else if export, err = export.take(ctx, to, &e); err != nil {
 			err = at.wrap(err)
 		}
