@@ -127,15 +127,22 @@ func (a *array) at(index int64) (entry, error) {
 	return entry{Digest(b[:digestBytes]), int64(le.Uint64(value[:]))}, nil
 }
 
-// get returns a digest's value, or zero.
-func (a *array) get(d Digest) (int64, error) {
+// maxInterpolations is more steps than evenly spread digests need. An import may bring any others, among which
+// interpolation can take a step for each entry, so a search goes on by bisection.
+const maxInterpolations = 8
+
+// search returns a digest's value in a run, or zero.
+func search(r run, d Digest) (int64, error) {
 	// If the digest is there, it is among the entries from..to-1, whose ranks lie in low..high.
-	from, to := int64(0), a.len()
+	from, to := int64(0), r.len()
 	low, high := int64(0), int64(math.MaxUint32)
-	for from < to {
-		share := float64(d.rank()-low) / float64(high-low+1)
+	for step := 0; from < to; step++ {
+		share := 0.5
+		if step < maxInterpolations {
+			share = float64(d.rank()-low) / float64(high-low+1)
+		}
 		guess := min(from+int64(share*float64(to-from)), to-1)
-		e, err := a.at(guess)
+		e, err := r.at(guess)
 		if err != nil {
 			return 0, err
 		}

@@ -176,7 +176,7 @@ func inFiles(l *layers, id setID, d Digest) (int64, error) {
 		if a == nil {
 			continue
 		}
-		value, err := a.get(d)
+		value, err := search(a, d)
 		if err != nil {
 			return 0, err
 		}
