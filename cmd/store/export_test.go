@@ -198,3 +198,35 @@ func TestAnExportCannotFollowOtherMessages(t *testing.T) {
 	}
 	storeOutput(t, strings.NewReader(export+message+export), args...) // The background steps stay paused.
 }
+
+func TestAnImportWarnsOfRetiredQueuesUnderTooManyKeys(t *testing.T) {
+	var export strings.Builder
+	out := json.NewEncoder(&export)
+	retire := func(store int, queue string) {
+		key := retired.Key{byte(store), byte(store >> 8)}
+		next := map[retired.Digest]commitlog.Offset{key.DigestOf(commitlog.JoinName("t", queue)): 5}
+		check(t, out.Encode(msgjson.RetiredObjectOf(retired.Part{Key: key, Next: next})))
+	}
+	export.WriteString(`{"kind":"export","version":1,"store":"s"}`)
+	for store := range retired.MaxImportedKeys - 1 {
+		retire(store, "early")
+	}
+	retire(retired.MaxImportedKeys-1, "last key")
+	retire(retired.MaxImportedKeys, "extra key")
+	retire(retired.MaxImportedKeys+1, "extra key")
+	retire(0, "known key")
+	export.WriteString(`{"kind":"end"}`)
+
+	dir := t.TempDir()
+	_, stderr, status := runStore(t, strings.NewReader(export.String()), "import", "--dir", dir, "--format", "jsonl", "-")
+	if status != exit.Done || strings.Count(stderr, "are left out") != 1 {
+		t.Errorf("the import ended with %d: %s", status, stderr)
+	}
+	for queue, want := range map[string]int{"last key": 5, "extra key": 0, "known key": 5} {
+		ack := storeOutput(t, strings.NewReader("x"),
+			"append", "--dir", dir, "--topic", "t", "--queue", queue, "--raw", "--ack")
+		if got := decodeLines[struct{ Offset int }](t, ack)[0].Offset; got != want {
+			t.Errorf("queue %q goes on at %d, want %d", queue, got, want)
+		}
+	}
+}

@@ -38,6 +38,18 @@ func (v *View) Export(visit func(Part) error) (visitErr error) {
 	return visit(part)
 }
 
+// MaxImportedKeys bounds the imported sets. They stay for good, and each costs every query of any queue one more digest.
+const MaxImportedKeys = 256
+
+// HasRoomFor reports whether the view has an imported set with a key, or may get one.
+func (v *View) HasRoomFor(key Key) bool {
+	imported := len(*v.used.Load())
+	if v.isUsed(own) {
+		imported--
+	}
+	return imported < MaxImportedKeys || v.isUsed(setID{imported: true, key: key})
+}
+
 // Lacking returns those entries of a part that say more than the view knows.
 func (v *View) Lacking(p Part) (Part, error) {
 	lacking := Part{Key: p.Key, Next: map[Digest]commitlog.Offset{}}

@@ -44,12 +44,18 @@ func (x *exportReader) takeRetired(ctx context.Context, part retired.Part) error
 		return err
 	}
 	var lacking retired.Part
+	var hasRoom bool
 	err = store.WithViews(ctx, func(views *viewset.Set) (err error) {
+		hasRoom = views.Retired.HasRoomFor(part.Key)
 		lacking, err = views.Retired.Lacking(part)
 		return err
 	})
 	if err != nil || len(lacking.Next) == 0 {
 		return err
+	}
+	if !hasRoom {
+		x.warnOfNoRoom()
+		return nil
 	}
 	if err := x.digests.update(ctx, store, part.Key); err != nil {
 		return err
@@ -76,6 +82,15 @@ func (x *exportReader) takeRetired(ctx context.Context, part retired.Part) error
 	err = submit(ctx, store, &command.Command{Records: records})
 	x.digests.at = store.Applied() // Those records add no queue.
 	return err
+}
+
+func (x *exportReader) warnOfNoRoom() {
+	const text = "the next offsets of some deleted queues are left out, since the store already has those of " +
+		"%d other stores; a queue of such a name starts at 0"
+	if !x.to.warned[text] {
+		x.to.warned[text] = true
+		x.to.warnf(text, retired.MaxImportedKeys)
+	}
 }
 
 // marksOfDeleted returns the marks that raise some queues to the next offsets at which the source has deleted them, and
