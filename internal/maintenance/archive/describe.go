@@ -27,6 +27,7 @@ const (
 // describe returns all that a manifest says of the store itself.
 func (l *local) describe(c Config) (_ *manifest, err error) {
 	m := &manifest{End: l.End, TakenAt: commitlog.StampOf(c.Store.Now()), Keep: c.Keep, LastRepair: l.lastRepair}
+	m.Label = labelOf(l.parts.ID, c.Recipients)
 	for i := len(l.lineage) - 2; i >= 0 && len(m.Ancestors) < maxAncestors; i-- {
 		m.Ancestors = append(m.Ancestors, l.lineage[i])
 	}

@@ -6,6 +6,8 @@ import (
 	"testing"
 	"time"
 
+	"filippo.io/age"
+
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/base/vfs"
 	"github.com/braidlog/braid/internal/maintenance/archive"
@@ -320,6 +322,29 @@ func TestOnlyItsOwnStoreLabelsABackupAgain(t *testing.T) {
 	other.put("t", 1)
 	wantError(t, other.backup().SendChunks(t.Context()), archive.ErrOtherBackup)
 	m.stopWriter()
+	m.sendAll()
+	m.wantCurrent()
+}
+
+// A writer would otherwise share the objects that are there, and no key would restore the mixture.
+func TestABackupIsLabelledAgainOnlyWithItsOwnRecipients(t *testing.T) {
+	newIdentity := func() *age.X25519Identity {
+		identity, err := age.GenerateX25519Identity()
+		check(t, err)
+		return identity
+	}
+	w, own := newWorld(t, 1), newIdentity()
+	w.identity = own
+	m := w.newMachine()
+	m.putAndSend("t", 1)
+	m.stopWriter()
+	w.bucket.Tamper("store", nil)
+	for _, other := range []*age.X25519Identity{nil, newIdentity()} {
+		w.identity = other
+		wantError(t, m.newWriter(m.writerConfig()).SendAll(t.Context()), archive.ErrOtherBackup)
+	}
+	w.identity = own
+	m.put("t", 1)
 	m.sendAll()
 	m.wantCurrent()
 }

@@ -51,6 +51,8 @@ func (l label) check(writer label) error {
 
 // A manifest describes a base.
 type manifest struct {
+	// Label repeats the bucket's, in case that is lost.
+	Label label `json:"label"`
 	// End is where the files end. That is past the base's point if the log has rolled since its last record.
 	End      commitlog.Position `json:"end"`
 	StoredAt commitlog.Stamp    `json:"stored_at"` // of the last record

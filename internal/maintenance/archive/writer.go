@@ -273,7 +273,7 @@ func (w *Writer) checkLabel(ctx context.Context) error {
 	mine := labelOf(w.id, w.config.Recipients)
 	found, err := getLabel(ctx, w.config.Bucket)
 	if errors.Is(err, ErrMissing) {
-		if err := w.checkUnlabelled(ctx); err != nil {
+		if err := w.checkUnlabelled(ctx, mine); err != nil {
 			return err
 		}
 		if err := w.putJSON(ctx, labelKey, mine); err != nil {
@@ -287,21 +287,22 @@ func (w *Writer) checkLabel(ctx context.Context) error {
 	return found.check(mine)
 }
 
-// checkUnlabelled refuses a bucket that has lost its label and holds no write of this store.
-func (w *Writer) checkUnlabelled(ctx context.Context) error {
+// checkUnlabelled refuses a bucket that has lost its label, unless a manifest has the writer's or none can be read.
+func (w *Writer) checkUnlabelled(ctx context.Context, mine label) (refusal error) {
 	c, err := readCatalog(ctx, w.config.Bucket, nil)
-	if err != nil || c.label != nil || len(c.bases) == 0 {
+	if err != nil || c.label != nil {
 		return err
 	}
-	l, err := w.takeLocal(ctx)
-	if err != nil {
-		return err
+	for _, b := range c.bases {
+		if b.manifest == nil {
+			continue
+		}
+		refusal = b.Label.check(mine)
+		if refusal == nil {
+			return nil
+		}
 	}
-	defer l.close()
-	if c.historyWithin(l.head(), l.limits()).tip().Position <= commitlog.Origin { // All stores share the empty log.
-		return fmt.Errorf("%w: its label is missing, and nothing in it comes from this store", ErrOtherBackup)
-	}
-	return nil
+	return refusal
 }
 
 // readCatalog checks the label again if that has changed, since someone may have emptied the prefix for another store.
