@@ -39,3 +39,4 @@ sabotage "dropping by halves far above the cap" internal/engine/cleaner/dropolde
 sabotage "dropping no half where that cannot make room" internal/engine/cleaner/dropoldest.go 's/ && gained+margin >= over {/ {/' TestDropOldestComesDownToAMuchLowerCapBesideScheduledMessages ./tests/integration
 sabotage "counting the cursors before reading them" internal/engine/cleaner/compact.go 's/if s.name == cursors.Queue {/if false {/' TestCursorsAreCompactedByTheirNumberAndNotReadBefore ./internal/engine
 sabotage "planning each topic by itself on a full disk" internal/engine/cleaner/cleaner.go 's/if diskFull \&\& prefix == ""/if false \&\& prefix == ""/' TestOneTopicsKeysDoNotStopTheRetentionOfOthersOnAFullDisk ./internal/engine
+sabotage "the end of what Compact sorts" internal/engine/cleaner/sort.go 's/j.sortNext(active.Base)/j.sortNext(math.MaxInt64)/' TestCompactEndsThoughAWriterSealsASegmentDuringEachSort ./internal/engine

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
+	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -186,5 +187,37 @@ func TestASortGivesWayTwiceAndThenHasItsTurn(t *testing.T) {
 		if got, err := r.cleaner.Sort(t.Context()); got != want || err != nil {
 			t.Fatalf("attempt %d: got %v, %v; want %v", i+1, got, err, want)
 		}
+	}
+}
+
+// A sortWatcher is a file system that makes a call as each sorted file is begun.
+type sortWatcher struct {
+	vfs.FS
+	onSort func()
+}
+
+func (w *sortWatcher) Create(path string) (vfs.File, error) {
+	if strings.Contains(path, "/commitlog/") && strings.Contains(filepath.Base(path), "-") {
+		w.onSort()
+	}
+	return w.FS.Create(path)
+}
+
+func TestCompactEndsThoughAWriterSealsASegmentDuringEachSort(t *testing.T) {
+	const enough = 10
+	watcher := &sortWatcher{FS: newDisk()}
+	r := open(t, newDisk(), "/s", segmentBytes(1<<20), func(c *Config) { c.FS = watcher })
+	sorts := 0
+	watcher.onSort = func() {
+		sorts++
+		if sorts < enough {
+			r.putNoise(queue, 100)
+			check(t, r.appends.roll(t.Context()))
+		}
+	}
+	r.putNoise(queue, 100)
+	check(t, r.cleaner.Compact(t.Context(), ""))
+	if sorts != 1 {
+		t.Errorf("Compact has sorted %d times, and not just what was there when it began", sorts)
 	}
 }

@@ -42,7 +42,7 @@ func (c *Cleaner) Sort(ctx context.Context) (SortOutcome, error) {
 	if err := c.lock(ctx, c.rewriting); err != nil {
 		return SortDone, err
 	}
-	tried, err := j.sortNext()
+	tried, err := j.sortNext(math.MaxInt64)
 	if errors.Is(err, errYielded) {
 		c.yieldsInARow++
 	} else {
@@ -63,7 +63,8 @@ func (c *Cleaner) Sort(ctx context.Context) (SortOutcome, error) {
 	return outcome, errors.Join(append(j.failures, err)...)
 }
 
-// sortAll seals the active segment, and sorts and merges for as long as any is due.
+// sortAll seals the active segment, and sorts and merges the log up to there for as long as any is due. It leaves the
+// later segments, since writers may seal those faster than they can be sorted.
 func (j *job) sortAll() error {
 	files, err := j.store.Segments()
 	if err != nil {
@@ -83,7 +84,7 @@ func (j *job) sortAll() error {
 	earlier := j.failures
 	for tried := true; tried; {
 		j.failures = earlier // Each step reports all that cannot be sorted.
-		if tried, err = j.sortNext(); err != nil {
+		if tried, err = j.sortNext(active.Base); err != nil {
 			return err
 		}
 	}
@@ -98,8 +99,9 @@ func (j *job) hasRoomToSort(bytes int64) (bool, error) {
 	return free >= 2*bytes+sortMarginBytes, err
 }
 
-// sortNext carries out the first sort or merge that is due and has room, and reports whether it has tried one.
-func (j *job) sortNext() (tried bool, _ error) {
+// sortNext carries out the first sort or merge that is due and has room, among the segments that begin by a position.
+// It reports whether it has tried one.
+func (j *job) sortNext(lastBase commitlog.Position) (tried bool, _ error) {
 	files, err := j.store.Segments()
 	if err != nil {
 		return false, err
@@ -108,6 +110,7 @@ func (j *job) sortNext() (tried bool, _ error) {
 	if err != nil {
 		return false, err
 	}
+	segments = slices.DeleteFunc(segments, func(s segmentFiles) bool { return s[0].Base > lastBase })
 	now := j.store.Now()
 	t := j.tiers()
 	t.thorough = j.forced
