@@ -18,6 +18,7 @@ func wantNoBackup(t *testing.T, dir, dest string, want error, mention string) {
 }
 
 func TestBackupReplacesNoOtherStore(t *testing.T) {
+	t.Parallel()
 	b, other := newBackedUp(t, 1), newBackedUp(t, 1)
 	twin := restored(t, b.dest, time.Time{})
 	wantError(t, "swapped, beside the writer", errorOf(braid.Backup(t.Context(), b.dest, b.dir, durable)), braid.ErrLocked)
@@ -31,6 +32,7 @@ func TestBackupReplacesNoOtherStore(t *testing.T) {
 }
 
 func TestBackupReplacesNoneThatWasWrittenTo(t *testing.T) {
+	t.Parallel()
 	for name, write := range map[string]func(s *testStore){
 		"a message": func(s *testStore) { s.put("t", "q", text("only here")) },
 		"a setting": func(s *testStore) { s.configure("t", "retention.ms", "86400000") },
@@ -75,6 +77,7 @@ func TestBackupKeepsWhatARestoredSourceHasLost(t *testing.T) {
 }
 
 func TestWhollyRestoredStoreGoesOnWithItsBackup(t *testing.T) {
+	t.Parallel()
 	b := newBackedUp(t, 4)
 	b.testStore = restored(t, b.dest, time.Time{})
 	b.grow(1)
@@ -82,6 +85,7 @@ func TestWhollyRestoredStoreGoesOnWithItsBackup(t *testing.T) {
 }
 
 func TestCopiesLeaveForeignFilesAlone(t *testing.T) {
+	t.Parallel()
 	b := newBackedUp(t, 1)
 	for _, name := range []string{"notes.txt", "commitlog/notes.txt", "commitlog.old/notes.txt"} {
 		dir := t.TempDir()
@@ -101,6 +105,7 @@ func TestCopiesLeaveForeignFilesAlone(t *testing.T) {
 }
 
 func TestCopiesStayOutOfTheirSource(t *testing.T) {
+	t.Parallel()
 	source := newBackedUp(t, 1).dest // which, being a backup, would pass for an earlier one
 	refusals := map[string]string{
 		source:                                  "the source itself",
@@ -122,6 +127,7 @@ func TestCopiesStayOutOfTheirSource(t *testing.T) {
 }
 
 func TestCopyOfNothingMakesNothing(t *testing.T) {
+	t.Parallel()
 	root := t.TempDir()
 	missing, dest := filepath.Join(root, "missing"), filepath.Join(root, "dest")
 	wantUntouched(t, root, func() {
@@ -132,6 +138,7 @@ func TestCopyOfNothingMakesNothing(t *testing.T) {
 }
 
 func TestBackupKeepsWhatARepairHasLost(t *testing.T) {
+	t.Parallel()
 	b := newBackedUp(t, 3)
 	b.put("t", "q", text("DOOMED message"))
 	b.grow(1)
@@ -147,6 +154,7 @@ func TestBackupKeepsWhatARepairHasLost(t *testing.T) {
 }
 
 func TestCopyOfAPrivateStoreIsPrivate(t *testing.T) {
+	t.Parallel()
 	if runtime.GOOS == "windows" {
 		t.Skip("directories have no modes")
 	}

@@ -74,6 +74,7 @@ func wantUntouched(t *testing.T, dir string, fn func()) {
 }
 
 func TestBackupCopiesOnlyWhatHasChanged(t *testing.T) {
+	t.Parallel()
 	b := newBackedUp(t, 0)
 	b.grow(10)
 	first := b.backUp()
@@ -93,6 +94,7 @@ func TestBackupCopiesOnlyWhatHasChanged(t *testing.T) {
 }
 
 func TestBackupBringsTheIndexesAndLeavesTheSourceAlone(t *testing.T) {
+	t.Parallel()
 	b := newBackedUp(t, 4)
 	want := b.records()
 	check(t, b.Close())
@@ -107,6 +109,7 @@ func TestBackupBringsTheIndexesAndLeavesTheSourceAlone(t *testing.T) {
 }
 
 func TestErasedBytesLeaveTheNextBackup(t *testing.T) {
+	t.Parallel()
 	b := newBackedUp(t, 4)
 	b.put("t", "q", keyed("secret key", "secret body"))
 	b.grow(4)
@@ -123,6 +126,7 @@ func TestErasedBytesLeaveTheNextBackup(t *testing.T) {
 }
 
 func TestBackupMendsARottenEarlierOne(t *testing.T) {
+	t.Parallel()
 	for name, rot := range map[string]func(t *testing.T, dest string, segments []string){
 		"a sealed segment":   func(t *testing.T, _ string, s []string) { flipBit(t, s[1], 400*kib) },
 		"a header":           func(t *testing.T, _ string, s []string) { flipBit(t, s[0], 20) },
@@ -148,6 +152,7 @@ func TestBackupMendsARottenEarlierOne(t *testing.T) {
 }
 
 func TestBackupWarnsOfRot(t *testing.T) {
+	t.Parallel()
 	b := newBackedUp(t, 4)
 	flipBit(t, segmentPaths(t, b.dest)[0], 400*kib)
 	var log strings.Builder
@@ -156,6 +161,7 @@ func TestBackupWarnsOfRot(t *testing.T) {
 }
 
 func TestDamagedSourceLeavesTheEarlierBackup(t *testing.T) {
+	t.Parallel()
 	for name, harm := range map[string]func(t *testing.T, segments []string){
 		"a new segment":     func(t *testing.T, s []string) { flipBit(t, s[2], 400*kib) },
 		"the last segment":  func(t *testing.T, s []string) { flipBit(t, s[3], 100*kib) },
@@ -177,6 +183,7 @@ func TestDamagedSourceLeavesTheEarlierBackup(t *testing.T) {
 }
 
 func TestBackupKeepsItsGoodCopyOfASegmentThatRotsInTheSource(t *testing.T) {
+	t.Parallel()
 	b := newBackedUp(t, 4)
 	want := b.records()
 	check(t, b.Close())
@@ -186,6 +193,7 @@ func TestBackupKeepsItsGoodCopyOfASegmentThatRotsInTheSource(t *testing.T) {
 }
 
 func TestBackupThatWasOnlyOpenedIsStillOne(t *testing.T) {
+	t.Parallel()
 	b := newBackedUp(t, 4)
 	opened := openStore(t, b.dest, durable)
 	wantError(t, "while it is open", errorOf(braid.Backup(t.Context(), b.dir, b.dest, durable)), braid.ErrLocked)
@@ -195,6 +203,7 @@ func TestBackupThatWasOnlyOpenedIsStillOne(t *testing.T) {
 }
 
 func TestBackupOfACrashedStore(t *testing.T) {
+	t.Parallel()
 	b := newBackedUp(t, 4)
 	want := b.records()
 	check(t, b.Sync(t.Context()))
@@ -214,6 +223,7 @@ func TestBackupOfACrashedStore(t *testing.T) {
 }
 
 func TestBackupAndRestoreOfAnEmptyStore(t *testing.T) {
+	t.Parallel()
 	b := &backedUp{newStore(t, durable), t.TempDir()}
 	for range 2 {
 		if report := b.backUp(); report.Segments != 1 || !report.LastStoredAt.IsZero() {
@@ -226,6 +236,7 @@ func TestBackupAndRestoreOfAnEmptyStore(t *testing.T) {
 }
 
 func TestCancelledCopies(t *testing.T) {
+	t.Parallel()
 	b := newBackedUp(t, 4)
 	earlier := b.records()
 	b.grow(6)

@@ -79,6 +79,7 @@ func TestARefusedBatchDeletesNothing(t *testing.T) {
 }
 
 func TestARepeatedBatchDeletesOnce(t *testing.T) {
+	t.Parallel()
 	s, ctx := newStore(t, async), t.Context()
 	s.put("t", "q", keyed("k", "old"))
 	scheduled := s.send("t", "q", text("later"), after(time.Hour))
@@ -120,6 +121,7 @@ func TestConditionsOnAKey(t *testing.T) {
 }
 
 func TestAnEditInARaceWithADeletionBringsNothingBack(t *testing.T) {
+	t.Parallel()
 	inBothModes(t, func(t *testing.T, opts braid.Options) {
 		s, ctx := newStore(t, opts), t.Context()
 		q := s.Queue("t", "q")
@@ -151,6 +153,7 @@ func TestAnEditInARaceWithADeletionBringsNothingBack(t *testing.T) {
 }
 
 func TestOneOfManyInsertsAtOnceWins(t *testing.T) {
+	t.Parallel()
 	s := newStore(t, durable)
 	const keys = 30
 	var inserting sync.WaitGroup
@@ -188,6 +191,7 @@ func TestAReleasedMessageIsFoundByItsScheduledID(t *testing.T) {
 }
 
 func TestABatchWhoseRetryWouldDeleteItsOwnMessageIsRefused(t *testing.T) {
+	t.Parallel()
 	s := newStore(t, async)
 	s.put("t", "q", keyed("k", "old"))
 	var b braid.Batch
@@ -219,6 +223,7 @@ func TestADuplicateBatchDeletesNoDeadLetter(t *testing.T) {
 }
 
 func TestReadersInARaceWithABatchSeeAllOfIt(t *testing.T) {
+	t.Parallel()
 	inBothModes(t, func(t *testing.T, opts braid.Options) {
 		s, ctx := newStore(t, opts), t.Context()
 		s.configure("chat", "cleanup.policy", "compact")

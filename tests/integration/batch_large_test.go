@@ -13,6 +13,7 @@ const largeBatch = 9000
 
 // The first write of a store is decided several times, and has a record inserted at its start.
 func TestALargeBatchIsStoredAsGivenHoweverOftenItIsWritten(t *testing.T) {
+	t.Parallel()
 	s := newStore(t, braid.Options{})
 	var b braid.Batch
 	var messages []braid.Message
@@ -51,6 +52,7 @@ func TestALargeBatchIsStoredAsGivenHoweverOftenItIsWritten(t *testing.T) {
 }
 
 func TestALargeBatchKeepsItsOptionsWithTheirMessages(t *testing.T) {
+	t.Parallel()
 	for _, at := range [][2]int{{0, 1}, {5000, 5001}, {10, largeBatch - 1}, {largeBatch - 2, largeBatch - 1}} {
 		s := newStore(t, async)
 		var b braid.Batch

@@ -10,6 +10,7 @@ import (
 )
 
 func TestBatchSpansQueues(t *testing.T) {
+	t.Parallel()
 	s := newStore(t, durable)
 	s.put("t", "a", text("earlier"))
 	var b braid.Batch
@@ -35,6 +36,7 @@ func TestBatchSpansQueues(t *testing.T) {
 }
 
 func TestEmptyAndNilBatches(t *testing.T) {
+	t.Parallel()
 	s := newStore(t, durable)
 	s.wantNoWrite(func() {
 		wantEqual(t, "receipts", len(must(s.Write(t.Context(), new(braid.Batch)))(t)), 0)
@@ -44,6 +46,7 @@ func TestEmptyAndNilBatches(t *testing.T) {
 }
 
 func TestBatchIsRefusedWhole(t *testing.T) {
+	t.Parallel()
 	s := newStore(t, durable)
 	var b braid.Batch
 	check(t, b.Append("t", "q", text("before")))
@@ -67,6 +70,7 @@ func TestBatchIsRefusedWhole(t *testing.T) {
 // Each batch gives every queue two messages, so any part of one shows as a count that is odd or
 // unequal, or as keys whose values differ.
 func TestBatchIsAtomicForReaders(t *testing.T) {
+	t.Parallel()
 	const queues, batches = 5, 300
 	inBothModes(t, func(t *testing.T, opts braid.Options) {
 		s, ctx := newStore(t, opts), t.Context()
@@ -124,6 +128,7 @@ func TestBatchIsAtomicForReaders(t *testing.T) {
 
 // The write path keeps a few queues at hand by the ends of their names, and keeps short names apart from long ones.
 func TestBatchKeepsQueuesWithLikeNamesApart(t *testing.T) {
+	t.Parallel()
 	const queues, rounds = 600, 3
 	s := newStore(t, async)
 	name := func(i int) string { return strconv.Itoa(i) + strings.Repeat("x", i%30) }
@@ -143,6 +148,7 @@ func TestBatchKeepsQueuesWithLikeNamesApart(t *testing.T) {
 }
 
 func TestBatchRefusesAnotherStoresCursor(t *testing.T) {
+	t.Parallel()
 	s, ctx := newStore(t, async), t.Context()
 	s.putBatch("t", "q", numbered(3)...)
 	own := s.Queue("t", "q").Cursor("g")
@@ -171,6 +177,7 @@ func TestBatchRefusesAnotherStoresCursor(t *testing.T) {
 }
 
 func TestBatchTakesACursorFromAnyHandleOfItsStore(t *testing.T) {
+	t.Parallel()
 	s, ctx := newStore(t, async), t.Context()
 	s.putBatch("t", "q", numbered(3)...)
 	var b braid.Batch

@@ -50,6 +50,7 @@ func (m *model) fill(size int) {
 }
 
 func TestFullStoreRefusesWritesUntilThereIsRoom(t *testing.T) {
+	t.Parallel()
 	inBothModes(t, func(t *testing.T, opts braid.Options) {
 		s := newStore(t, opts)
 		s.capAt(storeCap, "")
@@ -109,6 +110,7 @@ func TestFullStoreCompactsByItself(t *testing.T) {
 }
 
 func TestDropOldestKeepsTheStoreNearItsCap(t *testing.T) {
+	t.Parallel()
 	for _, segmentBytes := range []string{"1048576", ""} {
 		t.Run("segment.bytes="+segmentBytes, func(t *testing.T) {
 			s := newStore(t, async)
@@ -139,6 +141,7 @@ func TestDropOldestKeepsTheStoreNearItsCap(t *testing.T) {
 
 // Making room rewrites a segment, which here is the whole log, so it must not be needed for each write.
 func TestDropOldestMakesRoomForManyWritesAtOnce(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct {
 		batch  []braid.Message
 		writes int
@@ -164,6 +167,7 @@ func TestDropOldestMakesRoomForManyWritesAtOnce(t *testing.T) {
 }
 
 func TestDropOldestTakesTheDeadFirst(t *testing.T) {
+	t.Parallel()
 	s := newStore(t, async)
 	s.capAt(storeCap, "drop.oldest")
 	oldest, deleted := s.model("oldest", "q"), s.model("deleted", "q")
@@ -175,6 +179,7 @@ func TestDropOldestTakesTheDeadFirst(t *testing.T) {
 }
 
 func TestDropOldestDropsNothingForAWriteThatCannotFit(t *testing.T) {
+	t.Parallel()
 	s := newStore(t, async)
 	s.capAt(storeCap, "drop.oldest")
 	m := s.model("t", "q")
@@ -184,6 +189,7 @@ func TestDropOldestDropsNothingForAWriteThatCannotFit(t *testing.T) {
 }
 
 func TestDropOldestRefusesNoneOfManyWriters(t *testing.T) {
+	t.Parallel()
 	const writers, each = 4, 16
 	inBothModes(t, func(t *testing.T, opts braid.Options) {
 		s := newStore(t, opts)
@@ -212,6 +218,7 @@ func TestDropOldestRefusesNoneOfManyWriters(t *testing.T) {
 }
 
 func TestDropOldestTakesWhatIsSupersededFirst(t *testing.T) {
+	t.Parallel()
 	s := newStore(t, async)
 	s.configure("t", "cleanup.policy", "compact")
 	s.configure("", "store.max.bytes", "2000000")
@@ -234,6 +241,7 @@ func newSheddingStore(t *testing.T) *testStore {
 }
 
 func TestDropOldestUncoversNoOlderValue(t *testing.T) {
+	t.Parallel()
 	s := newSheddingStore(t)
 	s.put("t", "eu", keyed("k", "old"))
 	s.put("t", "us", braid.Message{Key: []byte("k")})
@@ -246,6 +254,7 @@ func TestDropOldestUncoversNoOlderValue(t *testing.T) {
 }
 
 func TestDropOldestCountsWhatMessagesTakeInTheIndexes(t *testing.T) {
+	t.Parallel()
 	for _, keys := range []int{10, 60} {
 		q := newSheddingStore(t).Queue("t", "q")
 		var info braid.QueueInfo
@@ -265,6 +274,7 @@ func TestDropOldestCountsWhatMessagesTakeInTheIndexes(t *testing.T) {
 }
 
 func TestDropOldestDropsNothingForAWriteThatJustFailsToFit(t *testing.T) {
+	t.Parallel()
 	const messages = 13_000
 	s := newSheddingStore(t)
 	s.send("t", "q", braid.Message{Body: noise(1, mib)}, after(time.Hour))
@@ -275,6 +285,7 @@ func TestDropOldestDropsNothingForAWriteThatJustFailsToFit(t *testing.T) {
 }
 
 func TestDropOldestComesDownToAMuchLowerCap(t *testing.T) {
+	t.Parallel()
 	s := newStore(t, async)
 	for i := range 100 {
 		s.put("t", "q", braid.Message{Body: noise(i, 100*kib)})
@@ -288,6 +299,7 @@ func TestDropOldestComesDownToAMuchLowerCap(t *testing.T) {
 }
 
 func TestDropOldestKeepsWhatAMuchLowerCapHolds(t *testing.T) {
+	t.Parallel()
 	s, body := newStore(t, async), noise(1, 400)
 	for range 200_000 {
 		s.put("t", "q", braid.Message{Body: body})
@@ -301,6 +313,7 @@ func TestDropOldestKeepsWhatAMuchLowerCapHolds(t *testing.T) {
 }
 
 func TestDropOldestComesDownToAMuchLowerCapBesideScheduledMessages(t *testing.T) {
+	t.Parallel()
 	for _, c := range []struct {
 		scheduled, written int
 		want               error

@@ -213,6 +213,7 @@ func (s *testStore) wantForGood(models ...*model) {
 
 // Each seed is a different order of appends, deletions, compactions and restarts.
 func TestCleaningAgreesWithAModel(t *testing.T) {
+	t.Parallel()
 	seeds := uint64(2)
 	if testing.Short() {
 		seeds = 1

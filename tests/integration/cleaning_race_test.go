@@ -122,6 +122,7 @@ func (tb *table) checks(ctx context.Context, s *braid.Store) []func() error {
 }
 
 func TestWritersAndReadersRaceCompaction(t *testing.T) {
+	t.Parallel()
 	compactions := 10
 	if testing.Short() {
 		compactions = 3
@@ -179,6 +180,7 @@ func TestWritersAndReadersRaceCompaction(t *testing.T) {
 // A reader may be told that it has been overtaken, and that the store has closed, but nothing else.
 // What it was given stays as it was, after the segments that it came from have been unmapped.
 func TestReadersRaceRetentionDeletionAndClose(t *testing.T) {
+	t.Parallel()
 	rounds := 2
 	if testing.Short() {
 		rounds = 1
@@ -260,6 +262,7 @@ func TestReadersRaceRetentionDeletionAndClose(t *testing.T) {
 }
 
 func TestReadGoesOnPastACompactionThatOvertakesIt(t *testing.T) {
+	t.Parallel()
 	s := newStore(t, async)
 	s.configure("t", "cleanup.policy", "compact")
 	q := s.Queue("t", "q")

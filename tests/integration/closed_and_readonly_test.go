@@ -193,6 +193,7 @@ func wantNothingStored(t *testing.T, what string, err, target error) {
 }
 
 func TestCallsAfterClose(t *testing.T) {
+	t.Parallel()
 	writer := newStore(t, durable)
 	r := writer.put("t", "q", keyed("k", "v"))
 	for _, s := range []*testStore{openStore(t, writer.dir, readOnly), writer} {
@@ -207,6 +208,7 @@ func TestCallsAfterClose(t *testing.T) {
 }
 
 func TestClosingAgainLeavesTheNextWriterAlone(t *testing.T) {
+	t.Parallel()
 	first := newStore(t, durable)
 	check(t, first.Close())
 	openStore(t, first.dir, durable)
@@ -215,6 +217,7 @@ func TestClosingAgainLeavesTheNextWriterAlone(t *testing.T) {
 }
 
 func TestCallsWithACancelledContext(t *testing.T) {
+	t.Parallel()
 	inBothModes(t, func(t *testing.T, opts braid.Options) {
 		s := newStore(t, opts)
 		r := s.put("t", "q", keyed("k", "v"))
@@ -230,6 +233,7 @@ func TestCallsWithACancelledContext(t *testing.T) {
 }
 
 func TestCallsOnAReadOnlyStore(t *testing.T) {
+	t.Parallel()
 	writer := newStore(t, durable)
 	r := writer.put("t", "q", keyed("k", "v"))
 	check(t, writer.Close())

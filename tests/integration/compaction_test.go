@@ -19,6 +19,7 @@ func lettered(keys string) (messages []braid.Message) {
 }
 
 func TestCompactionKeepsTheLastOfEachKeyUnchanged(t *testing.T) {
+	t.Parallel()
 	inBothModes(t, func(t *testing.T, opts braid.Options) {
 		s, random := newStore(t, opts), seeded(1)
 		s.useSmallSegments()
@@ -69,6 +70,7 @@ func TestReadingARemovedOffsetGivesTheNextSurvivor(t *testing.T) {
 }
 
 func TestWhatCountsAsTheSameKey(t *testing.T) {
+	t.Parallel()
 	s := newStore(t, async)
 	m := s.compacted("t", "q")
 	long := string(noise(1, 32*kib-1))
@@ -86,6 +88,7 @@ func TestWhatCountsAsTheSameKey(t *testing.T) {
 }
 
 func TestCompactedTopicRefusesAMessageWithoutAKey(t *testing.T) {
+	t.Parallel()
 	for _, policy := range []string{"compact", "compact,delete"} {
 		s := newStore(t, durable)
 		s.configure("t", "cleanup.policy", policy)
@@ -122,6 +125,7 @@ func TestCompactionKeepsMessagesWithoutKeys(t *testing.T) {
 }
 
 func TestCompactTakesOneTopicOrAll(t *testing.T) {
+	t.Parallel()
 	s := newStore(t, async)
 	s.configure("", "cleanup.policy", "compact")
 	s.configure("exempt", "cleanup.policy", "delete")
@@ -140,6 +144,7 @@ func TestCompactTakesOneTopicOrAll(t *testing.T) {
 }
 
 func TestDirtyRatioIsTheSupersededShareOfBytes(t *testing.T) {
+	t.Parallel()
 	s := newStore(t, async)
 	m := s.compacted("t", "q")
 	m.put(lettered("ABAB")...)
@@ -305,6 +310,7 @@ func TestMaxCompactionLagOverridesTheRatioAndTheActiveSegment(t *testing.T) {
 }
 
 func TestCompactionWorksInPassesWhenKeysDoNotFit(t *testing.T) {
+	t.Parallel()
 	keys := 100_000
 	if testing.Short() {
 		keys = 10_000
@@ -326,6 +332,7 @@ func TestCompactionWorksInPassesWhenKeysDoNotFit(t *testing.T) {
 }
 
 func TestKeyLargerThanTheBudgetIsCompacted(t *testing.T) {
+	t.Parallel()
 	s := newStore(t, async)
 	s.configure("", "log.cleaner.dedupe.buffer.size", "1024")
 	m := s.compacted("t", "q")

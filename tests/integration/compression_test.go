@@ -12,6 +12,7 @@ import (
 func prose(n int) []byte { return bytes.Repeat([]byte("all work and no play "), n/21+1)[:n] }
 
 func TestCompressedBodiesReadBackInEveryWay(t *testing.T) {
+	t.Parallel()
 	s := newStore(t, async)
 	s.configure("t", "compression.type", "zstd")
 	var messages []braid.Message
@@ -33,6 +34,7 @@ func TestCompressedBodiesReadBackInEveryWay(t *testing.T) {
 }
 
 func TestCompressionLeavesAloneWhatItDoesNotShrink(t *testing.T) {
+	t.Parallel()
 	s := newStore(t, async)
 	s.configure("packed", "compression.type", "zstd")
 	s.configure("random", "compression.type", "zstd")

@@ -55,6 +55,7 @@ func appendAndFind(ctx context.Context, t *testing.T, q *braid.Queue, m braid.Me
 // Close comes while every method is running. Each call must succeed or fail with ErrClosed, and the
 // store must hold exactly the appends that succeeded.
 func TestEverythingAtOnceUntilClose(t *testing.T) {
+	t.Parallel()
 	const rounds, writers = 6, 8
 	inBothModes(t, func(t *testing.T, opts braid.Options) {
 		s := newStore(t, opts)
@@ -150,6 +151,7 @@ func TestCloseDuringRebuild(t *testing.T) {
 // A follower that ends with ErrClosed may run a deferred Close of its own, and take its success to
 // mean that the writes are durable and the directory is free.
 func TestCloseReturnsOnlyOnceTheStoreIsReleased(t *testing.T) {
+	t.Parallel()
 	for round := 0; round < 5 && !t.Failed(); round++ {
 		s := newStore(t, async)
 		s.putBatch("t", "q", numbered(1000)...)
@@ -166,6 +168,7 @@ func TestCloseReturnsOnlyOnceTheStoreIsReleased(t *testing.T) {
 }
 
 func TestCancelledAppendSaysWhetherItMayBeStored(t *testing.T) {
+	t.Parallel()
 	s := newStore(t, durable)
 	s.useSmallSegments()
 	q := s.Queue("t", "q")

@@ -40,6 +40,7 @@ func TestHealthyGroupSyncsOnceForEachTurn(t *testing.T) {
 // A worker reads the message for its dead letter outside the append lock, so a deletion can come between
 // that and the write.
 func TestDeadLetterOfADeletedMessageIsRefusedUnderTheLock(t *testing.T) {
+	t.Parallel()
 	s := newStore(t, async)
 	s.put("t", "q", text("private"))
 	var c command.Command

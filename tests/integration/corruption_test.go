@@ -77,6 +77,7 @@ func (h *harmed) wantNext(want braid.Offset) {
 }
 
 func TestRepairNeedsOnlyTheViewsThatItConsults(t *testing.T) {
+	t.Parallel()
 	h := newHarmed(t, 5)
 	h.flip(h.segments()[1], lastBody)
 	check(t, os.RemoveAll(filepath.Join(h.dir, "timeindex")))
@@ -87,6 +88,7 @@ func TestRepairNeedsOnlyTheViewsThatItConsults(t *testing.T) {
 }
 
 func TestRepairKeepsTheNumberingOfAQueueThatHasOnlyAMarkLeft(t *testing.T) {
+	t.Parallel()
 	h := newHarmed(t, 3)
 	h.use(func(s *braid.Store) {
 		check(t, s.Queue("t", "q").DeleteBefore(t.Context(), braid.End))
@@ -115,6 +117,7 @@ func TestReadOnlyStoreFollowsARepair(t *testing.T) {
 }
 
 func TestFirstSegmentOfAnotherStoreIsTheDamagedOne(t *testing.T) {
+	t.Parallel()
 	h, other := newHarmed(t, 8), newHarmed(t, 1)
 	first := h.segments()[0]
 	check(t, os.WriteFile(first, must(os.ReadFile(other.segments()[0]))(t), 0o600))
@@ -128,6 +131,7 @@ func TestFirstSegmentOfAnotherStoreIsTheDamagedOne(t *testing.T) {
 }
 
 func TestBadByteInAHeaderStopsNoRead(t *testing.T) {
+	t.Parallel()
 	h := newHarmed(t, 5)
 	for _, path := range h.segments() {
 		h.flip(path, func([]byte) int { return 20 })
@@ -143,6 +147,7 @@ func TestBadByteInAHeaderStopsNoRead(t *testing.T) {
 }
 
 func TestFilesRemovedUnderAWriter(t *testing.T) {
+	t.Parallel()
 	if runtime.GOOS == "windows" {
 		t.Skip("open files cannot be removed")
 	}
@@ -161,6 +166,7 @@ func TestFilesRemovedUnderAWriter(t *testing.T) {
 
 // The segment may go at any moment of a read: before the check, or between it and the copy.
 func TestSegmentShortenedUnderAReader(t *testing.T) {
+	t.Parallel()
 	if runtime.GOOS == "windows" {
 		t.Skip("mapped files cannot be shortened")
 	}
@@ -184,6 +190,7 @@ func TestSegmentShortenedUnderAReader(t *testing.T) {
 }
 
 func TestVerifyBesideARollingWriter(t *testing.T) {
+	t.Parallel()
 	h := newHarmed(t, 1)
 	h.use(func(s *braid.Store) {
 		var writer sync.WaitGroup

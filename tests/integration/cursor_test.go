@@ -68,6 +68,7 @@ func TestCursorMoves(t *testing.T) {
 }
 
 func TestMovesThatAreRefusedOrChangeNothingWriteNothing(t *testing.T) {
+	t.Parallel()
 	s, ctx := newStore(t, async), t.Context()
 	s.putBatch("t", "q", numbered(3)...)
 	check(t, s.Queue("t", "q").Cursor("g").Commit(ctx, 2))
@@ -83,6 +84,7 @@ func TestMovesThatAreRefusedOrChangeNothingWriteNothing(t *testing.T) {
 }
 
 func TestConcurrentAdvancesKeepTheFurthest(t *testing.T) {
+	t.Parallel()
 	s := newStore(t, durable)
 	s.putBatch("t", "q", numbered(64)...)
 	c := s.Queue("t", "q").Cursor("g")
@@ -100,6 +102,7 @@ func TestConcurrentAdvancesKeepTheFurthest(t *testing.T) {
 }
 
 func TestBatchMovesCursorsWithItsMessagesOrNotAtAll(t *testing.T) {
+	t.Parallel()
 	s, ctx := newStore(t, durable), t.Context()
 	s.putBatch("in", "q", numbered(3)...)
 	in, out := s.Queue("in", "q").Cursor("g"), s.Queue("out", "q").Cursor("g")
@@ -133,6 +136,7 @@ func TestBatchMovesCursorsWithItsMessagesOrNotAtAll(t *testing.T) {
 }
 
 func TestDeletingAQueueOrATopicDeletesItsCursors(t *testing.T) {
+	t.Parallel()
 	s, ctx := newStore(t, async), t.Context()
 	for _, name := range [][2]string{{"t", "q"}, {"t", "q2"}, {"u", "q"}, {"u2", "q"}} {
 		s.put(name[0], name[1], text("x"))
@@ -150,6 +154,7 @@ func TestDeletingAQueueOrATopicDeletesItsCursors(t *testing.T) {
 }
 
 func TestCountIsOfSurvivors(t *testing.T) {
+	t.Parallel()
 	s, ctx := newStore(t, async), t.Context()
 	m, messages := s.model("t", "q"), timed(700)
 	for i := range messages {
@@ -185,6 +190,7 @@ func TestCountIsOfSurvivors(t *testing.T) {
 }
 
 func TestCursorFollowCommitsWhatTheLoopHasPassed(t *testing.T) {
+	t.Parallel()
 	s, ctx := newStore(t, async), t.Context()
 	all := s.putBatch("t", "q", numbered(600)...)
 	c := s.Queue("t", "q").Cursor("g")

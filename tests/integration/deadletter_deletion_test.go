@@ -140,6 +140,7 @@ func TestDeletingAQueueDropsItsEmptyDeadLetterQueues(t *testing.T) {
 // held "SECRET key" and "other", was emptied, and "t"/"PRIVATE queue" and "PRIVATE topic" were deleted.
 // Each message had its key for a dedupe key, and the batch "batch" went to "PRIVATE queue".
 func TestDeletionsReachWhatFormat1HasWritten(t *testing.T) {
+	t.Parallel()
 	archive := must(zip.OpenReader("testdata/format1-dead-letters.zip"))(t)
 	dir := t.TempDir()
 	check(t, errors.Join(os.CopyFS(dir, archive), archive.Close()))

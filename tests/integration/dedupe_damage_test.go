@@ -24,6 +24,7 @@ func (s *testStore) damageAt() (path string, at int64) {
 }
 
 func TestADamagedMessageRefusesRetriesUntilItIsGone(t *testing.T) {
+	t.Parallel()
 	for name, remove := range map[string]func(s *testStore) error{
 		"DeleteAt":     func(s *testStore) error { return errorOf(s.Queue("t", "q").DeleteAt(t.Context(), 1)) },
 		"DeleteBefore": func(s *testStore) error { return s.Queue("t", "q").DeleteBefore(t.Context(), 2) },
@@ -59,6 +60,7 @@ func TestADamagedMessageRefusesRetriesUntilItIsGone(t *testing.T) {
 }
 
 func TestAGoodCopyOfItsSegmentGivesAMessageItsKeyBack(t *testing.T) {
+	t.Parallel()
 	s := newStore(t, braid.Options{Async: true})
 	send := func() (braid.Receipt, error) {
 		return s.Queue("t", "q").Append(t.Context(), keyed("key", "DAMAGE"), braid.DedupeKey("key"))
@@ -73,6 +75,7 @@ func TestAGoodCopyOfItsSegmentGivesAMessageItsKeyBack(t *testing.T) {
 }
 
 func TestADamagedReceiptRefusesRetriesUntilItIsGone(t *testing.T) {
+	t.Parallel()
 	s := newStore(t, braid.Options{Async: true})
 	send := func() (braid.Receipt, error) { // The receipt follows the message, in a queue that is named after the topic.
 		return s.Queue("DAMAGE", "q").Append(t.Context(), text("x"), braid.DedupeKey("key"))
@@ -85,6 +88,7 @@ func TestADamagedReceiptRefusesRetriesUntilItIsGone(t *testing.T) {
 }
 
 func TestAReceiptAnswersForAMessageThatIsDamaged(t *testing.T) {
+	t.Parallel()
 	s := newStore(t, braid.Options{Async: true})
 	first := s.send("t", "q", text("DAMAGE"), braid.DedupeKey("key"))
 	s.damageAt()
@@ -93,6 +97,7 @@ func TestAReceiptAnswersForAMessageThatIsDamaged(t *testing.T) {
 }
 
 func TestARepairFreesTheKeysOfTheMessagesThatItLoses(t *testing.T) {
+	t.Parallel()
 	for _, layout := range []string{"plain", "without views", "sorted"} {
 		t.Run(layout, func(t *testing.T) {
 			s := newStore(t, async)

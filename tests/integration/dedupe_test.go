@@ -35,6 +35,7 @@ func TestDuplicateGetsTheFirstReceiptAndWritesNothing(t *testing.T) {
 }
 
 func TestWhatADedupeKeyCovers(t *testing.T) {
+	t.Parallel()
 	s := newStore(t, async)
 	key, longest := braid.DedupeKey("key"), braid.DedupeKey(strings.Repeat("x", maxKeyBytes))
 	for i, c := range []struct {
@@ -86,6 +87,7 @@ func TestDedupeWindowCountsFromTheFirstAppend(t *testing.T) {
 }
 
 func TestDedupeOutlivesTheMessage(t *testing.T) {
+	t.Parallel()
 	s, ctx, key := newStore(t, async), t.Context(), braid.DedupeKey("SECRET dedupe key")
 	s.configure("compacted", "cleanup.policy", "compact")
 	firsts := map[string]braid.Receipt{}
@@ -105,6 +107,7 @@ func TestDedupeOutlivesTheMessage(t *testing.T) {
 }
 
 func TestBatchIsStoredWithoutItsDuplicates(t *testing.T) {
+	t.Parallel()
 	s := newStore(t, async)
 	old := s.send("t", "q", text("old"), braid.DedupeKey("old"))
 	var b braid.Batch
@@ -155,6 +158,7 @@ func TestBatchKeyCoversAllOfIt(t *testing.T) {
 }
 
 func TestExpectNext(t *testing.T) {
+	t.Parallel()
 	s, ctx := newStore(t, durable), t.Context()
 	q, key := s.Queue("t", "q"), braid.DedupeKey("key")
 	wantNothingStored(t, "too high", errorOf(q.Append(ctx, text("x"), braid.ExpectNext(1), key)), braid.ErrConflict)
@@ -179,6 +183,7 @@ func TestExpectNext(t *testing.T) {
 }
 
 func TestOneOfManyRacingAppendsWins(t *testing.T) {
+	t.Parallel()
 	const racers, rounds = 8, 20
 	inBothModes(t, func(t *testing.T, opts braid.Options) {
 		s, ctx := newStore(t, opts), t.Context()
@@ -243,6 +248,7 @@ func areDuplicates(receipts []braid.Receipt) []bool {
 }
 
 func TestDeleteTopicForgetsItsDedupeKeys(t *testing.T) {
+	t.Parallel()
 	for name, first := range map[string]func(*testStore){
 		"at once": func(*testStore) {},
 		"after its queues have been erased": func(s *testStore) {
@@ -304,6 +310,7 @@ func TestErasureTakesDeletedNamesOutOfReceipts(t *testing.T) {
 }
 
 func TestErasureReplacesMoreReceiptsThanABatchTakes(t *testing.T) {
+	t.Parallel()
 	s, ctx := newStore(t, async), t.Context()
 	var b braid.Batch
 	for i := range 2500 {

@@ -40,6 +40,7 @@ func wantQueues(t *testing.T, s *braid.Store, models ...*model) {
 }
 
 func TestDeleteQueue(t *testing.T) {
+	t.Parallel()
 	inBothModes(t, func(t *testing.T, opts braid.Options) {
 		s := newStore(t, opts)
 		q, sibling, other := threeQueues(s, numbered(3)...)
@@ -58,6 +59,7 @@ func TestDeleteQueue(t *testing.T) {
 }
 
 func TestDeleteTopic(t *testing.T) {
+	t.Parallel()
 	s := newStore(t, durable)
 	s.configure("", "retention.ms", ms(day))
 	s.configure("t", "retention.ms", ms(2*day))
@@ -79,6 +81,7 @@ func TestDeleteTopic(t *testing.T) {
 }
 
 func TestDeleteTopicWithMoreQueuesThanABatchTakes(t *testing.T) {
+	t.Parallel()
 	if testing.Short() {
 		t.Skip("it makes 66,000 queues")
 	}
@@ -93,6 +96,7 @@ func TestDeleteTopicWithMoreQueuesThanABatchTakes(t *testing.T) {
 }
 
 func TestDeleteBefore(t *testing.T) {
+	t.Parallel()
 	s := newStore(t, durable)
 	q, sibling, other := threeQueues(s, numbered(6)...)
 	for _, before := range []braid.Offset{braid.Start, 0, 3, 2, 100} {
@@ -105,6 +109,7 @@ func TestDeleteBefore(t *testing.T) {
 }
 
 func TestDeleteAt(t *testing.T) {
+	t.Parallel()
 	s := newStore(t, durable)
 	q, sibling, other := threeQueues(s, numbered(6)...)
 	for _, offset := range []braid.Offset{2, 2, 0, 5, 6, braid.End - 1} {
@@ -116,6 +121,7 @@ func TestDeleteAt(t *testing.T) {
 }
 
 func TestDeleteKey(t *testing.T) {
+	t.Parallel()
 	s := newStore(t, durable)
 	q, sibling, other := threeQueues(s, keyed("k", "1"), sentBy("k", "j"), text("no key"), keyed("", "empty"), keyed("k", "2"), tombstone("k"))
 	wantEqual(t, "in the queue", must(q.handle().DeleteKey(t.Context(), []byte("k")))(t), q.remove(hasKey("k")))
@@ -126,6 +132,7 @@ func TestDeleteKey(t *testing.T) {
 }
 
 func TestDeleteLookupKey(t *testing.T) {
+	t.Parallel()
 	s := newStore(t, durable)
 	twice := braid.Message{LookupKeys: [][]byte{[]byte("alice"), []byte("bob"), []byte("alice")}, Body: []byte("x")}
 	q, sibling, other := threeQueues(s, sentBy("bob", "1"), sentBy("alice", "1"), keyed("alice", "a key, and no lookup key"), twice)
@@ -138,6 +145,7 @@ func TestDeleteLookupKey(t *testing.T) {
 
 // Otherwise a key would fall back to an old value, or not, depending on when compaction last ran.
 func TestDeletionInACompactedTopicTakesSupersededVersions(t *testing.T) {
+	t.Parallel()
 	s := newStore(t, async)
 	m := s.compacted("t", "q")
 	m.put(keyed("A", "1"), keyed("A", "2"), keyed("A", "3"),
@@ -151,6 +159,7 @@ func TestDeletionInACompactedTopicTakesSupersededVersions(t *testing.T) {
 }
 
 func TestDeletionOfNothingWritesNothing(t *testing.T) {
+	t.Parallel()
 	s := newStore(t, durable)
 	s.putBatch("t", "q", numbered(3)...)
 	check(t, s.Queue("t", "q").Delete(t.Context()))
@@ -165,6 +174,7 @@ func TestDeletionOfNothingWritesNothing(t *testing.T) {
 }
 
 func TestDeletionsRefuseBadArguments(t *testing.T) {
+	t.Parallel()
 	s := newStore(t, durable)
 	m := s.model("t", "q")
 	m.put(text("no key"), keyed("", "an empty key"), sentBy("", "an empty lookup key"))
@@ -185,6 +195,7 @@ func TestDeletionsRefuseBadArguments(t *testing.T) {
 }
 
 func TestConcurrentDeletionsCountEachMessageOnce(t *testing.T) {
+	t.Parallel()
 	const messages = 20_000
 	s := newStore(t, async)
 	s.putBatch("t", "q", numbered(messages)...)
@@ -218,6 +229,7 @@ func TestDeletionIsAcknowledgedAsAnAppendIs(t *testing.T) {
 }
 
 func TestOffsetAtPassesOverADeletedFarFutureMessage(t *testing.T) {
+	t.Parallel()
 	s := newStore(t, async)
 	m := s.model("t", "q")
 	messages := versions(2000, 2000, 100)

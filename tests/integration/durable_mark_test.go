@@ -42,6 +42,7 @@ func TestDamageToTheEndOfAKilledLogIsReported(t *testing.T) {
 }
 
 func TestDamageToTheEndOfABackupIsReported(t *testing.T) {
+	t.Parallel()
 	s, backup := newStore(t, durable), t.TempDir()
 	s.putTexts("message", 3)
 	must(braid.Backup(t.Context(), s.dir, backup, durable))(t)

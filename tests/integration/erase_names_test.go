@@ -55,6 +55,7 @@ func wantDeletedAt(t *testing.T, q *braid.Queue, next braid.Offset) {
 }
 
 func TestEraseLeavesNoNameOfTheDeleted(t *testing.T) {
+	t.Parallel()
 	for name, between := range map[string]func(*testStore){
 		"at once":         func(*testStore) {},
 		"after reopening": (*testStore).reopen,
@@ -82,6 +83,7 @@ func TestEraseLeavesNoNameOfTheDeleted(t *testing.T) {
 }
 
 func TestErasedQueueGoesOnWhereItStopped(t *testing.T) {
+	t.Parallel()
 	s := newStore(t, braid.Options{})
 	for life := range braid.Offset(3) {
 		want := s.putBatch("chat", "SECRET:bob", text("a"), text("b"))
@@ -107,6 +109,7 @@ func TestErasedQueueGoesOnWhereItStopped(t *testing.T) {
 }
 
 func TestReaderKeepsUpWithErasedNames(t *testing.T) {
+	t.Parallel()
 	s := newStore(t, braid.Options{})
 	s.useSecretNames()
 	reader := openStore(t, s.dir, readOnly)
@@ -118,6 +121,7 @@ func TestReaderKeepsUpWithErasedNames(t *testing.T) {
 }
 
 func TestBackupHoldsNoErasedName(t *testing.T) {
+	t.Parallel()
 	s, dest := newStore(t, braid.Options{}), filepath.Join(t.TempDir(), "backup")
 	s.useSecretNames()
 	must(braid.Backup(t.Context(), s.dir, dest, braid.Options{}))(t)
@@ -141,6 +145,7 @@ func TestEraseOnDeleteTakesTheNames(t *testing.T) {
 
 // The index of a store of format 1 does not say where a topic's older settings records lie.
 func TestEraseTakesNamesOutOfFormat1(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	check(t, os.CopyFS(dir, os.DirFS("../compat/testdata/format1/clean")))
 	s := openStore(t, dir, braid.Options{})
@@ -159,6 +164,7 @@ func TestEraseTakesNamesOutOfFormat1(t *testing.T) {
 // Damage keeps the first erasure from the oldest segment, and from no other. What it leaves of the later
 // records has to keep the old ones dead, and lead the next erasure to them.
 func TestEraseOfNamesGoesOnAfterASegmentWasLeft(t *testing.T) {
+	t.Parallel()
 	for name, use := range map[string]func(*testStore){
 		"a setting": func(s *testStore) { s.configure("SECRET-topic", "retention.ms", ms(day)) },
 		"a message": func(s *testStore) { s.put("SECRET-topic", "q", text("hello")) },

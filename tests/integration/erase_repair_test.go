@@ -32,6 +32,7 @@ func damageRetirement(t *testing.T, dir string) {
 }
 
 func TestRepairKeepsTheOffsetsOfErasedQueues(t *testing.T) {
+	t.Parallel()
 	for name, damage := range map[string]func(*testing.T, string){
 		"the retirement": damageRetirement,
 		"a message":      func(t *testing.T, dir string) { damageAfter(t, dir, "a victim") },
@@ -54,6 +55,7 @@ func TestRepairKeepsTheOffsetsOfErasedQueues(t *testing.T) {
 
 // The mark that has killed some versions is lost with the views, and the one that says that their key is dead is not.
 func TestAMessageThatARepairBringsBackIsFoundByItsKey(t *testing.T) {
+	t.Parallel()
 	s := newStore(t, async)
 	s.putBatch("t", "DAMAGED", slices.Repeat([]braid.Message{keyed("k", "v")}, 100)...)
 	s.putBatch("t", "other", keyed("k", "v"))
@@ -71,6 +73,7 @@ func TestAMessageThatARepairBringsBackIsFoundByItsKey(t *testing.T) {
 }
 
 func TestADamagedVersionStopsNoLookupOnceItIsDeleted(t *testing.T) {
+	t.Parallel()
 	s := newStore(t, async)
 	s.putBatch("t", "q", keyed("k", "older"), keyed("k", "DAMAGE"))
 	s.damageAt()

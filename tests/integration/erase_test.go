@@ -116,6 +116,7 @@ func TestEraseLeavesNoByteOfTheDead(t *testing.T) {
 }
 
 func TestEraseTakesSupersededVersionsAndKeepsWhatTheLiveShare(t *testing.T) {
+	t.Parallel()
 	s := newStore(t, durable)
 	m, plain := s.compacted("t", "q"), s.model("plain", "q")
 	old, deleted := marked("SECRET"), marked("SECRET")
@@ -130,6 +131,7 @@ func TestEraseTakesSupersededVersionsAndKeepsWhatTheLiveShare(t *testing.T) {
 }
 
 func TestEraseTakesSupersededVersionsWithinTheCompactionLag(t *testing.T) {
+	t.Parallel()
 	s := newStore(t, async)
 	m := s.compacted("t", "q")
 	s.configure("t", "min.compaction.lag.ms", ms(day))
@@ -139,6 +141,7 @@ func TestEraseTakesSupersededVersionsWithinTheCompactionLag(t *testing.T) {
 }
 
 func TestEraseRemovesWhatRepairSetAside(t *testing.T) {
+	t.Parallel()
 	s := newStore(t, durable)
 	m := s.model("t", "q")
 	m.put(marked("PUBLIC"), marked("SECRET"), marked("PUBLIC"))
@@ -156,6 +159,7 @@ func TestEraseRemovesWhatRepairSetAside(t *testing.T) {
 }
 
 func TestEraseFailsRatherThanLeaveTheDeadBehind(t *testing.T) {
+	t.Parallel()
 	s := newStore(t, async)
 	s.putBatch("t", "q", marked("SECRET"), marked("PUBLIC"))
 	s.seal()
@@ -276,6 +280,7 @@ func TestEraseOnDeleteNeedsNoSecondCall(t *testing.T) {
 }
 
 func TestFollowerOfASnapshotLearnsOfItsErasures(t *testing.T) {
+	t.Parallel()
 	s := newStore(t, durable)
 	token := must(s.Token(t.Context()))(t)
 	s.putBatch("t", "q", text("kept"), text("in the snapshot"))

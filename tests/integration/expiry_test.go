@@ -156,6 +156,7 @@ func TestARetryDoesNotBringBackAnExpiredMessage(t *testing.T) {
 }
 
 func TestBadExpiryTimesAreRefused(t *testing.T) {
+	t.Parallel()
 	s := newStore(t, async)
 	s.wantNoWrite(func() {
 		q := s.Queue("t", "q")

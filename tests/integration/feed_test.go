@@ -140,6 +140,7 @@ func TestTokenHoldsForAnyScope(t *testing.T) {
 }
 
 func TestForeignAndGarbledTokensAreRefused(t *testing.T) {
+	t.Parallel()
 	s, other, ctx := newStore(t, async), newStore(t, async), t.Context()
 	s.put("t", "q", text("x"))
 	other.put("t", "q", text("x"))
@@ -168,6 +169,7 @@ func TestForeignAndGarbledTokensAreRefused(t *testing.T) {
 
 // The restored store takes one message where the original took many, so each token points into that.
 func TestATokenOfAnotherHistoryIsRefused(t *testing.T) {
+	t.Parallel()
 	for name, size := range map[string]int{"the feed reads the log": 4 * kib, "the feed asks the queues": 256 * kib} {
 		t.Run(name, func(t *testing.T) {
 			s, ctx := newStore(t, async), t.Context()
@@ -205,6 +207,7 @@ func TestATokenOfAnotherHistoryIsRefused(t *testing.T) {
 }
 
 func TestDamageAtATokenIsNotBlamedOnIt(t *testing.T) {
+	t.Parallel()
 	s, ctx := newStore(t, async), t.Context()
 	s.put("t", "q", text("first"))
 	s.put("t", "q", text("to be damaged."))
@@ -218,6 +221,7 @@ func TestDamageAtATokenIsNotBlamedOnIt(t *testing.T) {
 }
 
 func TestAFaultAtATokenDoesNotStopAnotherTopic(t *testing.T) {
+	t.Parallel()
 	s, ctx := newStore(t, async), t.Context()
 	s.useSmallSegments()
 	s.put("other", "q", text("before the token"))

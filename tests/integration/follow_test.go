@@ -14,6 +14,7 @@ import (
 )
 
 func TestFollowHasNoGapOrRepeat(t *testing.T) {
+	t.Parallel()
 	const history, writers, each = 300, 4, 250
 	const total = history + writers*each
 	inBothModes(t, func(t *testing.T, opts braid.Options) {

@@ -13,6 +13,7 @@ import (
 )
 
 func TestAnImportedRetirementLasts(t *testing.T) {
+	t.Parallel()
 	// Each step takes a closed store, and returns the directory of the store that it leaves.
 	for name, step := range map[string]func(t *testing.T, dir string) string{
 		"a restart": func(_ *testing.T, dir string) string { return dir },

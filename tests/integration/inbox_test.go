@@ -200,6 +200,7 @@ func TestErasureResetsOnlyTheInboxesThatHaveMissedALeave(t *testing.T) {
 }
 
 func TestMarkReadNeverBringsBackOneWhoHasLeft(t *testing.T) {
+	t.Parallel()
 	s, ctx := newStore(t, async), t.Context()
 	s.join("bob", "a")
 	s.say("a", "ann", "a0")
@@ -344,6 +345,7 @@ func TestAnAppendWakesOnlyTheMembersOfItsQueue(t *testing.T) {
 }
 
 func TestAMessageToALargeRoomIsOneRecord(t *testing.T) {
+	t.Parallel()
 	s := newStore(t, async)
 	var b braid.Batch
 	for i := range 5000 {
@@ -356,6 +358,7 @@ func TestAMessageToALargeRoomIsOneRecord(t *testing.T) {
 }
 
 func TestScopeChangesIsBounded(t *testing.T) {
+	t.Parallel()
 	s, ctx := newStore(t, async), t.Context()
 	s.say("a", "ann", "a0")
 	s.put("other", "q", text("x"))
@@ -370,6 +373,7 @@ func TestScopeChangesIsBounded(t *testing.T) {
 }
 
 func TestInboxRefusesBadInput(t *testing.T) {
+	t.Parallel()
 	s, ctx := newStore(t, async), t.Context()
 	s.join("bob", "a")
 	s.say("a", "ann", "a0")
@@ -391,6 +395,7 @@ func TestInboxRefusesBadInput(t *testing.T) {
 }
 
 func TestABatchJoinsSendsAndMarksAsRead(t *testing.T) {
+	t.Parallel()
 	s := newStore(t, async)
 	token, c := s.token(), s.Queue("chat", "a").Cursor("bob")
 	var b braid.Batch
@@ -404,6 +409,7 @@ func TestABatchJoinsSendsAndMarksAsRead(t *testing.T) {
 }
 
 func TestARaceWithARemovalShowsNothingThatCameAfterIt(t *testing.T) {
+	t.Parallel()
 	s, ctx := newStore(t, async), t.Context()
 	var joins braid.Batch
 	for i := range 500 { // so that listing them takes a while
@@ -439,6 +445,7 @@ func TestARaceWithARemovalShowsNothingThatCameAfterIt(t *testing.T) {
 }
 
 func TestADamagedMessageKeepsNoInboxFromItsReader(t *testing.T) {
+	t.Parallel()
 	s := newStore(t, durable)
 	s.join("bob", "a", "b")
 	s.say("a", "ann", "intact")

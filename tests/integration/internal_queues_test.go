@@ -68,6 +68,7 @@ func TestStoreWidePoliciesSpareTheStoresOwnRecords(t *testing.T) {
 }
 
 func TestDiskUseFollowsTheNumberOfCursors(t *testing.T) {
+	t.Parallel()
 	const cursors, rounds = 100, 200
 	s, ctx := newStore(t, async), t.Context()
 	s.useSmallSegments()

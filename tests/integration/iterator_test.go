@@ -67,6 +67,7 @@ func (l loop) wantUsable(t *testing.T) {
 }
 
 func TestBreakingOutOfALoop(t *testing.T) {
+	t.Parallel()
 	forEachLoop(t, func(t *testing.T, l loop) {
 		for _, n := range []int{1, 2, 5, 6, 256, 341, loopRecords} { // at and inside the ends of pages
 			var got []braid.Record
@@ -88,6 +89,7 @@ func panicOf(fn func()) (cause any) {
 }
 
 func TestPanicInALoopReachesTheCaller(t *testing.T) {
+	t.Parallel()
 	forEachLoop(t, func(t *testing.T, l loop) {
 		wantEqual(t, "the panic", panicOf(func() { _, _ = l.run(func() { panic("mine") }) }), "mine")
 
@@ -109,6 +111,7 @@ func TestPanicInALoopReachesTheCaller(t *testing.T) {
 }
 
 func TestLoopMayCallTheStore(t *testing.T) {
+	t.Parallel()
 	forEachLoop(t, func(t *testing.T, l loop) {
 		got, err := l.run(func() {
 			l.store.useSmallSegments()
@@ -126,6 +129,7 @@ func TestLoopMayCallTheStore(t *testing.T) {
 }
 
 func TestCloseInsideALoop(t *testing.T) {
+	t.Parallel()
 	forEachLoop(t, func(t *testing.T, l loop) {
 		got, err := l.run(func() { check(t, l.store.Close()) })
 		wantError(t, "the loop", err, braid.ErrClosed)
@@ -134,6 +138,7 @@ func TestCloseInsideALoop(t *testing.T) {
 }
 
 func TestCancelInsideALoop(t *testing.T) {
+	t.Parallel()
 	forEachLoop(t, func(t *testing.T, l loop) {
 		got, err := l.run(l.cancel)
 		wantError(t, "the loop", err, context.Canceled)
@@ -142,6 +147,7 @@ func TestCancelInsideALoop(t *testing.T) {
 }
 
 func TestLentBytesOutlastCloseInsideScan(t *testing.T) {
+	t.Parallel()
 	s := newStore(t, async)
 	want := s.put("t", "q", braid.Message{Body: noise(1, 100*kib)})
 	var got []byte
@@ -154,6 +160,7 @@ func TestLentBytesOutlastCloseInsideScan(t *testing.T) {
 }
 
 func TestLeavingALoopOverQueues(t *testing.T) {
+	t.Parallel()
 	s := newStore(t, async)
 	for _, m := range numbered(loopRecords) {
 		s.put("t", string(m.Body), m)

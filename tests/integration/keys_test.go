@@ -44,6 +44,7 @@ func TestKeysOfATopicThatIsCompactedLater(t *testing.T) {
 }
 
 func TestAKeyComesBackAfterListingsHaveSkippedIt(t *testing.T) {
+	t.Parallel()
 	s := newStore(t, async)
 	s.configure("state", "cleanup.policy", "compact")
 	var tombstones []braid.Message
@@ -57,6 +58,7 @@ func TestAKeyComesBackAfterListingsHaveSkippedIt(t *testing.T) {
 }
 
 func TestAnErasedKeyLeavesTheOrderOfKeys(t *testing.T) {
+	t.Parallel()
 	s := newStore(t, async)
 	s.configure("state", "cleanup.policy", "compact")
 	s.putBatch("state", "q", keyed("a secret key", "x"), keyed("other", "y"))
@@ -82,6 +84,7 @@ func TestAPageCanLeaveOutSupersededVersions(t *testing.T) {
 }
 
 func TestAScopeHasTheCallsByKey(t *testing.T) {
+	t.Parallel()
 	s, ctx := newStore(t, async), t.Context()
 	app := s.TopicPrefix("app.")
 	s.put("app.users", "all", keyed("ann", "profile"))

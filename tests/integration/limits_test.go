@@ -32,6 +32,7 @@ func wantRefusal(t *testing.T, what string, err, want error) {
 }
 
 func TestBadNames(t *testing.T) {
+	t.Parallel()
 	s := newStore(t, durable)
 	s.wantNoWrite(func() {
 		for name, want := range map[string]error{
@@ -65,6 +66,7 @@ func TestBadNames(t *testing.T) {
 }
 
 func TestNamesAreData(t *testing.T) {
+	t.Parallel()
 	parent := t.TempDir()
 	s := openStore(t, filepath.Join(parent, "store"), async)
 	names := []string{
@@ -100,6 +102,7 @@ func TestNamesAreData(t *testing.T) {
 }
 
 func TestMessageLimits(t *testing.T) {
+	t.Parallel()
 	big := noise(1, maxMessageBytes+1)
 	// Each case makes a message that is so far past one limit.
 	cases := map[string]struct {
@@ -154,6 +157,7 @@ func TestMessageLimits(t *testing.T) {
 }
 
 func TestKeyLimitInQueries(t *testing.T) {
+	t.Parallel()
 	s, ctx := newStore(t, async), t.Context()
 	key := noise(1, maxKeyBytes+1)
 	r := s.put("t", "q", braid.Message{Key: key[:maxKeyBytes], Body: []byte("x")})
@@ -167,6 +171,7 @@ func TestKeyLimitInQueries(t *testing.T) {
 }
 
 func TestBatchByteLimit(t *testing.T) {
+	t.Parallel()
 	s := newStore(t, async)
 	m := braid.Message{Body: noise(1, maxMessageBytes)}
 	var b braid.Batch
@@ -190,6 +195,7 @@ func TestBatchByteLimit(t *testing.T) {
 }
 
 func TestBatchMessageLimit(t *testing.T) {
+	t.Parallel()
 	if testing.Short() {
 		t.Skip("writes a million messages")
 	}

@@ -47,6 +47,7 @@ func withNamesCrossed(t *testing.T, names []string) *testStore {
 }
 
 func TestEveryListingOfQueuesAndCursorsCanBePaged(t *testing.T) {
+	t.Parallel()
 	ctx := t.Context()
 	withNamesCrossed(t, []string{"a", "a b", "ab", "世"}).inEveryState(func(t *testing.T, s *braid.Store) {
 		for _, c := range []struct {
@@ -70,6 +71,7 @@ func TestEveryListingOfQueuesAndCursorsCanBePaged(t *testing.T) {
 }
 
 func TestPageFollowsAQueueOrACursorThatIsNotListed(t *testing.T) {
+	t.Parallel()
 	s, ctx := withNamesCrossed(t, []string{"b", "d"}), t.Context()
 	names := []string{"a", "b", "c", "d", "e"}
 	for i := range len(names) * len(names) * len(names) {
@@ -96,6 +98,7 @@ func TestPageFollowsAQueueOrACursorThatIsNotListed(t *testing.T) {
 }
 
 func TestPagingThatWouldSkipItemsIsRefused(t *testing.T) {
+	t.Parallel()
 	s, ctx := newStore(t, async), t.Context()
 	queue, cursor := braid.AfterQueue(braid.QueueInfo{Topic: "t", Queue: "q"}), braid.AfterCursor(braid.CursorInfo{Topic: "t"})
 	wantError(t, "AfterName across groups", errorOf(collect(s.Cursors(ctx, "", "t", braid.AfterName("q")))), braid.ErrInvalid, "AfterCursor")

@@ -42,6 +42,7 @@ func wantListing[T any](t *testing.T, what string, names []string, nameOf func(T
 }
 
 func TestTopicsAndQueuesAreListedByPrefixInPages(t *testing.T) {
+	t.Parallel()
 	s, ctx := newStore(t, async), t.Context()
 	for i, n := range seeded(1).Perm(len(listedNames)) {
 		for _, queue := range append(slices.Clone(listedNames), "a deleted one") {
@@ -106,6 +107,7 @@ func TestCursorsAreListedByGroupAndByQueue(t *testing.T) {
 }
 
 func TestLongListingsOfCursorsStepOverDeletedOnes(t *testing.T) {
+	t.Parallel()
 	s, ctx := newStore(t, async), t.Context()
 	var b braid.Batch
 	var want []string
@@ -127,6 +129,7 @@ func TestLongListingsOfCursorsStepOverDeletedOnes(t *testing.T) {
 }
 
 func TestLastTimeIsThatOfTheLastSurvivor(t *testing.T) {
+	t.Parallel()
 	s, ctx := newStore(t, async), t.Context()
 	s.putBatch("t", "q", braid.Message{Time: minute(9)}, braid.Message{Time: minute(1)}, braid.Message{Time: minute(5)})
 	q := s.Queue("t", "q")
@@ -142,6 +145,7 @@ func TestLastTimeIsThatOfTheLastSurvivor(t *testing.T) {
 }
 
 func TestFiltersThatDoNotApplyAreRefused(t *testing.T) {
+	t.Parallel()
 	s, ctx := newStore(t, async), t.Context()
 	q, tag, prefix := s.Queue("t", "q"), braid.WithTag("x"), braid.Prefix("x")
 	for what, err := range map[string]error{

@@ -8,6 +8,7 @@ import (
 )
 
 func TestOlderThanPagesAcrossADeletedMessageOfABatch(t *testing.T) {
+	t.Parallel()
 	for deleted := range 6 {
 		t.Run(fmt.Sprint(deleted), func(t *testing.T) {
 			s := newStore(t, async)

@@ -29,6 +29,7 @@ func lookupInPages(t *testing.T, lookup lookupFunc, key []byte, size int, filter
 }
 
 func TestLookupWithFiltersAndPaging(t *testing.T) {
+	t.Parallel()
 	s := newStore(t, async)
 	all := reversed(fillLayers(s))
 	s.put("t2", "q", keyed("c", "another topic's"))
@@ -53,6 +54,7 @@ func TestLookupWithFiltersAndPaging(t *testing.T) {
 }
 
 func TestLookupMatchesExactly(t *testing.T) {
+	t.Parallel()
 	s := newStore(t, async)
 	k := []byte("k")
 	r := s.putBatch("t", "q",
@@ -72,6 +74,7 @@ func TestLookupMatchesExactly(t *testing.T) {
 }
 
 func TestLookupPagesAreSteadyUnderAppends(t *testing.T) {
+	t.Parallel()
 	s := newStore(t, async)
 	want := reversed(s.putBatch("t", "q", numbered(10)...))
 	var got []braid.Record
@@ -88,6 +91,7 @@ func TestLookupPagesAreSteadyUnderAppends(t *testing.T) {
 }
 
 func TestLatest(t *testing.T) {
+	t.Parallel()
 	s := newStore(t, async)
 	put := func(queue string, m braid.Message) *braid.Record {
 		r := s.put("t", queue, m)
@@ -127,6 +131,7 @@ func TestLatest(t *testing.T) {
 }
 
 func TestLatestOfManyKeys(t *testing.T) {
+	t.Parallel()
 	const keyCount = 3000
 	s, random := newStore(t, async), seeded(1)
 	current := map[string]*braid.Record{}

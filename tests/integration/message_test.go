@@ -26,6 +26,7 @@ func fullMessage(body string) braid.Message {
 }
 
 func TestMessagesRoundTrip(t *testing.T) {
+	t.Parallel()
 	// Full messages stand between the others, so that a field left over from a neighbour shows.
 	messages := []braid.Message{
 		{},
@@ -74,6 +75,7 @@ func TestMessagesRoundTrip(t *testing.T) {
 }
 
 func TestEmptyListsReadBackAsNil(t *testing.T) {
+	t.Parallel()
 	s := newStore(t, async)
 	s.put("t", "q", fullMessage("before"))
 	want := s.put("t", "q", braid.Message{LookupKeys: [][]byte{}, Headers: []braid.Header{}})
@@ -82,6 +84,7 @@ func TestEmptyListsReadBackAsNil(t *testing.T) {
 }
 
 func TestTimestampType(t *testing.T) {
+	t.Parallel()
 	const setting = "message.timestamp.type"
 	s := newStore(t, async)
 	var want []braid.Record
@@ -120,6 +123,7 @@ func TestTimestampType(t *testing.T) {
 }
 
 func TestIDs(t *testing.T) {
+	t.Parallel()
 	s := newStore(t, async)
 	seen := map[braid.ID]bool{}
 	for _, name := range [][2]string{{"a", "bc"}, {"ab", "c"}, {"a/b?c#d", "&e=%f +世界"}} {
@@ -136,6 +140,7 @@ func TestIDs(t *testing.T) {
 }
 
 func TestBadIDs(t *testing.T) {
+	t.Parallel()
 	s, other := newStore(t, async), newStore(t, async)
 	id := s.put("t", "q", keyed("k", "ours")).ID()
 	for _, c := range []struct {

@@ -13,6 +13,7 @@ import (
 )
 
 func TestFollowerPagesThroughGapsByItsTokens(t *testing.T) {
+	t.Parallel()
 	inBothModes(t, func(t *testing.T, opts braid.Options) {
 		s := newStore(t, opts)
 		for i := range 5 {
@@ -100,6 +101,7 @@ func TestCursorFollowPassesWhatItsFilterSkips(t *testing.T) {
 }
 
 func TestPrepareRefusesACursorPastTheEnd(t *testing.T) {
+	t.Parallel()
 	s := newStore(t, async)
 	for next, want := range map[braid.Offset]error{1: nil, 2: braid.ErrInvalid} {
 		var b braid.Batch

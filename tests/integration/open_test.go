@@ -13,6 +13,7 @@ import (
 )
 
 func TestOpenCreatesAStore(t *testing.T) {
+	t.Parallel()
 	for name, prepare := range map[string]func(root string) string{
 		"an empty directory":  func(root string) string { return root },
 		"a missing directory": func(root string) string { return filepath.Join(root, "a", "b", "c") },
@@ -44,6 +45,7 @@ func TestRelativePathSurvivesAChangeOfDirectory(t *testing.T) {
 }
 
 func TestOpenRefusesWhatIsNotAStore(t *testing.T) {
+	t.Parallel()
 	const segment = "store/commitlog/00000000000000000000"
 	for _, c := range []struct {
 		name, file string
@@ -80,6 +82,7 @@ func TestOpenRefusesWhatIsNotAStore(t *testing.T) {
 
 // Zeros are as likely to be a segment of ours that the disk has lost as another program's file.
 func TestOpenCallsASegmentOfZerosDamaged(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	check(t, os.Mkdir(filepath.Join(dir, "commitlog"), 0o755))
 	check(t, os.WriteFile(filepath.Join(dir, "commitlog", "00000000000000000000"), make([]byte, 4*kib), 0o644))
@@ -105,6 +108,7 @@ func TestOpenRefusesAnEmptyPath(t *testing.T) {
 }
 
 func TestReadOnlyOpenOfNothingCreatesNothing(t *testing.T) {
+	t.Parallel()
 	root := t.TempDir()
 	before := survey(t, root)
 	for _, dir := range []string{root, filepath.Join(root, "missing"), filepath.Join(root, "a", "b")} {
@@ -116,6 +120,7 @@ func TestReadOnlyOpenOfNothingCreatesNothing(t *testing.T) {
 }
 
 func TestSecondWriterIsLockedOut(t *testing.T) {
+	t.Parallel()
 	s := newStore(t, durable)
 	want := []braid.Record{s.put("t", "q", text("before"))}
 	for range 2 { // a refusal must not release the lock
@@ -128,6 +133,7 @@ func TestSecondWriterIsLockedOut(t *testing.T) {
 }
 
 func TestOneOfManyCreatorsWins(t *testing.T) {
+	t.Parallel()
 	for range 50 {
 		dir := filepath.Join(t.TempDir(), "a", "store")
 		winners := make(chan *braid.Store, 4)
@@ -151,6 +157,7 @@ func TestOneOfManyCreatorsWins(t *testing.T) {
 }
 
 func TestStats(t *testing.T) {
+	t.Parallel()
 	inBothModes(t, func(t *testing.T, opts braid.Options) {
 		s := newStore(t, opts)
 		empty := s.stats()

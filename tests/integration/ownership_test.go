@@ -53,6 +53,7 @@ func copyingQueries(t *testing.T, s *braid.Store, all []braid.Record) map[string
 }
 
 func TestChangingARecordChangesNothingElse(t *testing.T) {
+	t.Parallel()
 	s := newStore(t, async)
 	all := s.putBatch("t", "q", fullMessages(300)...)
 	for parity := range 2 { // the second round also finds whatever the first did to the store
@@ -71,6 +72,7 @@ func TestChangingARecordChangesNothingElse(t *testing.T) {
 }
 
 func TestAppendingToAFieldLeavesTheOthers(t *testing.T) {
+	t.Parallel()
 	s := newStore(t, async)
 	all := s.putBatch("t", "q", fullMessages(20)...)
 	for name, answer := range copyingQueries(t, s.Store, all) {
@@ -84,6 +86,7 @@ func TestAppendingToAFieldLeavesTheOthers(t *testing.T) {
 }
 
 func TestRecordsOutliveTheStore(t *testing.T) {
+	t.Parallel()
 	s := newStore(t, async)
 	all := s.putBatch("t", "q", fullMessages(300)...)
 	answers := copyingQueries(t, s.Store, all)
@@ -101,6 +104,7 @@ func TestRecordsOutliveTheStore(t *testing.T) {
 }
 
 func TestWritesNeitherKeepNorChangeTheirInput(t *testing.T) {
+	t.Parallel()
 	inBothModes(t, func(t *testing.T, opts braid.Options) {
 		s := newStore(t, opts)
 		m := fullMessage("single")
@@ -125,6 +129,7 @@ func TestWritesNeitherKeepNorChangeTheirInput(t *testing.T) {
 
 // A caller that builds its keys in one buffer writes the next while a lookup is still to be read.
 func TestLookupDoesNotKeepItsKey(t *testing.T) {
+	t.Parallel()
 	s := newStore(t, async)
 	want := reversed(s.putBatch("t", "q", numbered(10)...))
 

@@ -107,6 +107,7 @@ func openToAll(t *testing.T, dir string) {
 }
 
 func TestWriterClosesAStoreThatOthersCanRead(t *testing.T) {
+	t.Parallel()
 	dir, backup := newPath(t), newPath(t)
 	makeEveryKindOfFile(t, dir)
 	must(braid.Backup(t.Context(), dir, backup, durable))(t)
@@ -128,6 +129,7 @@ func TestWriterClosesAStoreThatOthersCanRead(t *testing.T) {
 }
 
 func TestWriterSharesNoFileThatIsNotTheStores(t *testing.T) {
+	t.Parallel()
 	s := openStore(t, newPath(t), durable)
 	keys := filepath.Join(s.dir, "certs")
 	check(t, os.Mkdir(keys, 0o700))

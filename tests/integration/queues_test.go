@@ -11,6 +11,7 @@ import (
 )
 
 func TestQueuesAreListedInOrder(t *testing.T) {
+	t.Parallel()
 	// Each topic's name begins with the one before, and sorts differently if joined to a queue's
 	// with any printable separator.
 	topics := []string{"a", "a b", "a b/", "世"}
@@ -47,6 +48,7 @@ func TestQueuesAreListedInOrder(t *testing.T) {
 }
 
 func TestAskingAboutAQueueDoesNotMakeIt(t *testing.T) {
+	t.Parallel()
 	s := newStore(t, async)
 	s.wantNoWrite(func() {
 		q := s.Queue("t", "q")
@@ -57,6 +59,7 @@ func TestAskingAboutAQueueDoesNotMakeIt(t *testing.T) {
 }
 
 func TestQueuesIsAsOfTheStartOfItsLoop(t *testing.T) {
+	t.Parallel()
 	s := newStore(t, async)
 	for i := range 700 {
 		s.put("t", strconv.Itoa(i), text("x"))

@@ -68,6 +68,7 @@ var filterCases = []struct {
 }
 
 func TestPagingBothWays(t *testing.T) {
+	t.Parallel()
 	s := newStore(t, async)
 	all := where(fillLayers(s), inQueueQ)
 	q := s.Queue("t", "q")
@@ -97,6 +98,7 @@ func TestPagingBothWays(t *testing.T) {
 }
 
 func TestReadAndScanWithFilters(t *testing.T) {
+	t.Parallel()
 	s := newStore(t, async)
 	all := where(fillLayers(s), inQueueQ)
 	s.inEveryState(func(t *testing.T, s *braid.Store) {
@@ -117,6 +119,7 @@ func TestReadAndScanWithFilters(t *testing.T) {
 }
 
 func TestOffsetsAtAndPastTheEnds(t *testing.T) {
+	t.Parallel()
 	s, ctx := newStore(t, async), t.Context()
 	for queue, all := range map[string][]braid.Record{"three": s.putBatch("t", "three", numbered(3)...), "empty": nil} {
 		q := s.Queue("t", queue)
@@ -133,6 +136,7 @@ func TestOffsetsAtAndPastTheEnds(t *testing.T) {
 }
 
 func TestPageTakesTheSmallerOfItsLimits(t *testing.T) {
+	t.Parallel()
 	s, ctx := newStore(t, async), t.Context()
 	all := s.putBatch("t", "q", numbered(5)...)
 	q := s.Queue("t", "q")
@@ -143,6 +147,7 @@ func TestPageTakesTheSmallerOfItsLimits(t *testing.T) {
 }
 
 func TestBadQueries(t *testing.T) {
+	t.Parallel()
 	s, ctx := newStore(t, async), t.Context()
 	r := s.put("t", "q", keyed("k", "v"))
 	q := s.Queue("t", "q")
@@ -170,6 +175,7 @@ func wantOffsetAt(t *testing.T, q *braid.Queue, at time.Time, want braid.Offset)
 }
 
 func TestOffsetAt(t *testing.T) {
+	t.Parallel()
 	for _, interval := range []string{"0", "4096", "2147483647"} {
 		t.Run("index.interval.bytes="+interval, func(t *testing.T) {
 			s := newStore(t, async)
@@ -196,6 +202,7 @@ func TestOffsetAt(t *testing.T) {
 }
 
 func TestWithoutTag(t *testing.T) {
+	t.Parallel()
 	s := newStore(t, async)
 	q, mine := s.Queue("t", "q"), braid.Message{Tag: "alice", Body: []byte("x")}
 	all := s.putBatch("t", "q", mine, braid.Message{Tag: "bob", Body: []byte("y")}, mine, text("z"))
@@ -212,6 +219,7 @@ func TestWithoutTag(t *testing.T) {
 }
 
 func TestReadsRefuseWhatIsNoPlaceInAQueue(t *testing.T) {
+	t.Parallel()
 	s := newStore(t, async)
 	s.put("t", "q", text("a"))
 	ctx, q := t.Context(), s.Queue("t", "q")
@@ -229,6 +237,7 @@ func TestReadsRefuseWhatIsNoPlaceInAQueue(t *testing.T) {
 }
 
 func TestASecondFilterForTheTagIsRefused(t *testing.T) {
+	t.Parallel()
 	q := newStore(t, async).Queue("t", "q")
 	for _, first := range []braid.Filter{braid.WithTag(""), braid.WithoutTag("done")} {
 		for _, second := range []braid.Filter{braid.WithTag("red"), braid.WithoutTag("dead")} {

@@ -15,6 +15,7 @@ import (
 )
 
 func TestReadOnlyStoreSeesEachWriteAtOnce(t *testing.T) {
+	t.Parallel()
 	inBothModes(t, func(t *testing.T, opts braid.Options) {
 		s := newStore(t, opts)
 		reader := openStore(t, s.dir, readOnly)
@@ -41,6 +42,7 @@ func TestReadOnlyStoreSeesEachWriteAtOnce(t *testing.T) {
 }
 
 func TestReadOnlyStoreBesideABusyWriter(t *testing.T) {
+	t.Parallel()
 	const messages = 600
 	message := func(i int) braid.Message {
 		return braid.Message{Key: []byte(strconv.Itoa(i)), Body: noise(i, 1+i*7919%(40*kib))}
@@ -94,6 +96,7 @@ func TestReadOnlyStoreBesideABusyWriter(t *testing.T) {
 
 // A reader that has replayed more than a writer would hold in memory moves on to the writer's files.
 func TestReadOnlyLoopOutlastsALongCatchUp(t *testing.T) {
+	t.Parallel()
 	if testing.Short() {
 		t.Skip("writes 110 MiB")
 	}
@@ -112,6 +115,7 @@ func TestReadOnlyLoopOutlastsALongCatchUp(t *testing.T) {
 }
 
 func TestReadOnlyStoreNeedsOnlyTheLog(t *testing.T) {
+	t.Parallel()
 	s := newStore(t, durable)
 	want := s.putBatch("t", "q", numbered(10)...)
 	check(t, s.Close())

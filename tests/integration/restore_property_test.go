@@ -65,6 +65,7 @@ func (s *steeredStore) wantRestored(until time.Time, want ...string) {
 }
 
 func TestRestoreUntilKeepsNoLaterWriteFromAClockThatWasBehind(t *testing.T) {
+	t.Parallel()
 	s := newSteeredStore(t)
 	wanted := s.put("t", text("wanted"))
 	s.step(-10 * time.Minute)
@@ -75,6 +76,7 @@ func TestRestoreUntilKeepsNoLaterWriteFromAClockThatWasBehind(t *testing.T) {
 }
 
 func TestRestoreUntilIsNotRefusedForWhatWasDeadAlready(t *testing.T) {
+	t.Parallel()
 	s, ctx := newSteeredStore(t), t.Context()
 	check(t, s.Configure(ctx, "compacted", map[string]string{"cleanup.policy": "compact", "dedupe.window.ms": "1"}))
 	s.put("compacted", keyed("k", "deleted"))
@@ -89,6 +91,7 @@ func TestRestoreUntilIsNotRefusedForWhatWasDeadAlready(t *testing.T) {
 }
 
 func TestRestoreUntilBeforeTheFirstWriteGivesAnEmptyStore(t *testing.T) {
+	t.Parallel()
 	s, ctx := newSteeredStore(t), t.Context()
 	until := s.now()
 	s.step(time.Minute)
@@ -107,6 +110,7 @@ func TestRestoreUntilBeforeTheFirstWriteGivesAnEmptyStore(t *testing.T) {
 }
 
 func TestRestoreUntilGivesNoHalfOfABatch(t *testing.T) {
+	t.Parallel()
 	s, ctx := newSteeredStore(t), t.Context()
 	until := s.now()
 	var b braid.Batch
@@ -123,6 +127,7 @@ func TestRestoreUntilGivesNoHalfOfABatch(t *testing.T) {
 
 // The deleted messages share one lifetime, which does not keep the time of the wanted one.
 func TestRestoreUntilRefusesARemovedWriteFromBeforeTheClockWasSetBack(t *testing.T) {
+	t.Parallel()
 	const hours = 3 * time.Hour
 	for name, c := range map[string]struct {
 		start                 time.Time
@@ -157,6 +162,7 @@ func TestRestoreUntilRefusesARemovedWriteFromBeforeTheClockWasSetBack(t *testing
 }
 
 func TestRestoreUntilIsRightOrRefusedWhateverTheClockAndTheCleanerDid(t *testing.T) {
+	t.Parallel()
 	const seeds, steps = 12, 24
 	outcomes := map[bool]int{}
 	for seed := range uint64(seeds) {
@@ -204,6 +210,7 @@ func TestRestoreUntilIsRightOrRefusedWhateverTheClockAndTheCleanerDid(t *testing
 }
 
 func TestOlderThanMissesNothingOnceItHasFoundItsPlace(t *testing.T) {
+	t.Parallel()
 	s, ctx := newSteeredStore(t), t.Context()
 	s.step(time.Minute)
 	s.put("t", keyed("k", "first"))

@@ -53,6 +53,7 @@ func TestRestoredStoreReleasesWhatFellDue(t *testing.T) {
 }
 
 func TestRestoreOverwritesNoStore(t *testing.T) {
+	t.Parallel()
 	b, empty := newBackedUp(t, 1), newStore(t, async)
 	refused := func(source, dir string) {
 		t.Helper()
@@ -69,6 +70,7 @@ func TestRestoreOverwritesNoStore(t *testing.T) {
 }
 
 func TestRestoreRefusesADamagedSource(t *testing.T) {
+	t.Parallel()
 	b, dir := newBackedUp(t, 4), newPath(t)
 	segment := segmentPaths(t, b.dest)[0]
 	flipBit(t, segment, 400*kib)

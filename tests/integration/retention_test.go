@@ -146,6 +146,7 @@ func TestRetentionUnderEachCleanupPolicy(t *testing.T) {
 }
 
 func TestReaderOfATrimmedOffsetIsTold(t *testing.T) {
+	t.Parallel()
 	s := newStore(t, async)
 	all := s.putBatch("t", "q", numbered(10)...)
 	check(t, s.Queue("t", "q").DeleteBefore(t.Context(), 6))
@@ -181,6 +182,7 @@ func TestReaderOfATrimmedOffsetIsTold(t *testing.T) {
 }
 
 func TestLoopThatATrimOvertakesIsTold(t *testing.T) {
+	t.Parallel()
 	type records = iter.Seq2[braid.Record, error]
 	readings := map[string]func(*braid.Queue) records{
 		"Read":   func(q *braid.Queue) records { return q.Read(t.Context(), braid.Start) },
@@ -224,6 +226,7 @@ func TestFollowerThatKeepsUpOutlastsRetention(t *testing.T) {
 }
 
 func TestEmptiedQueueKeepsItsNumbering(t *testing.T) {
+	t.Parallel()
 	for name, empty := range map[string]func(*testing.T, *model){
 		"retention":    func(_ *testing.T, m *model) { m.store.configure("t", "retention.bytes", "0") },
 		"DeleteBefore": func(t *testing.T, m *model) { check(t, m.handle().DeleteBefore(t.Context(), braid.End)) },

@@ -112,6 +112,7 @@ func TestScheduleTakesAnyTime(t *testing.T) {
 }
 
 func TestScheduledIsListedByTopicAndQueue(t *testing.T) {
+	t.Parallel()
 	s, ctx := newStore(t, async), t.Context()
 	var all []braid.ScheduledMessage
 	for i, name := range [][2]string{{"t", "q"}, {"t2", "q"}, {"t", "q2"}, {"t", "q"}} {
@@ -242,6 +243,7 @@ func TestWhatAStoreHasAcceptedItDoesNotRefuseLater(t *testing.T) {
 }
 
 func TestAReceiptThatHasBeenSavedCancelsItsOwnMessage(t *testing.T) {
+	t.Parallel()
 	s := newStore(t, async)
 	var b braid.Batch
 	for _, body := range []string{"first", "second"} {

@@ -10,6 +10,7 @@ import (
 )
 
 func TestScopeLookupMergesTopicsAndPages(t *testing.T) {
+	t.Parallel()
 	s, ctx, random := newStore(t, async), t.Context(), seeded(1)
 	var all []braid.Record
 	for i := range 150 {

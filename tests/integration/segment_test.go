@@ -26,6 +26,7 @@ func segmentPaths(t *testing.T, dir string) []string {
 const durableMarkBytes = 32
 
 func TestSegmentsRollBySize(t *testing.T) {
+	t.Parallel()
 	inBothModes(t, func(t *testing.T, opts braid.Options) {
 		s := newStore(t, opts)
 		s.useSmallSegments()
@@ -54,6 +55,7 @@ func TestSegmentsRollBySize(t *testing.T) {
 // The bodies step across the size at which a message stops fitting in a segment, with the log's own
 // closing records competing for the last bytes.
 func TestMessagesAboutTheSizeOfASegment(t *testing.T) {
+	t.Parallel()
 	body := noise(1, mib)
 	inBothModes(t, func(t *testing.T, opts braid.Options) {
 		s := newStore(t, opts)
@@ -73,6 +75,7 @@ func TestMessagesAboutTheSizeOfASegment(t *testing.T) {
 }
 
 func TestOversizedBatchGetsItsOwnSegment(t *testing.T) {
+	t.Parallel()
 	inBothModes(t, func(t *testing.T, opts braid.Options) {
 		s := newStore(t, opts)
 		s.useSmallSegments()
@@ -93,6 +96,7 @@ func TestOversizedBatchGetsItsOwnSegment(t *testing.T) {
 }
 
 func TestLargestSegmentsTakeOnlyWhatTheyHold(t *testing.T) {
+	t.Parallel()
 	if strconv.IntSize < 64 {
 		t.Skip("a segment of 4 GiB cannot be mapped")
 	}
@@ -116,6 +120,7 @@ func TestLargestSegmentsTakeOnlyWhatTheyHold(t *testing.T) {
 }
 
 func TestNewStoreIsSmall(t *testing.T) {
+	t.Parallel()
 	inBothModes(t, func(t *testing.T, opts braid.Options) {
 		s := newStore(t, opts)
 		s.put("t", "q", fullMessage("first"))

@@ -18,6 +18,7 @@ func wantSetting(t *testing.T, s *braid.Store, topic, name, value string, source
 }
 
 func TestDefaultSettings(t *testing.T) {
+	t.Parallel()
 	s := newStore(t, async)
 	for name, value := range map[string]string{
 		"segment.bytes":          "134217728",
@@ -34,6 +35,7 @@ func TestDefaultSettings(t *testing.T) {
 }
 
 func TestEverySettingTakesTheValueThatItShows(t *testing.T) {
+	t.Parallel()
 	s := newStore(t, async)
 	for _, setting := range must(s.Settings(t.Context(), ""))(t) {
 		if setting.Value != "" { // which would be a reset
@@ -44,6 +46,7 @@ func TestEverySettingTakesTheValueThatItShows(t *testing.T) {
 }
 
 func TestSettingsOverrideResetAndLast(t *testing.T) {
+	t.Parallel()
 	const interval, timeType = "index.interval.bytes", "message.timestamp.type"
 	s := newStore(t, durable)
 	s.configure("", interval, "100")
@@ -69,6 +72,7 @@ func TestSettingsOverrideResetAndLast(t *testing.T) {
 }
 
 func TestSettingSpellings(t *testing.T) {
+	t.Parallel()
 	s := newStore(t, async)
 	for _, c := range []struct {
 		given       map[string]string
@@ -90,6 +94,7 @@ func TestSettingSpellings(t *testing.T) {
 }
 
 func TestBadSettingsChangeNothing(t *testing.T) {
+	t.Parallel()
 	s := newStore(t, durable)
 	before := must(s.Settings(t.Context(), "t"))(t)
 	s.wantNoWrite(func() {
@@ -118,6 +123,7 @@ func TestBadSettingsChangeNothing(t *testing.T) {
 }
 
 func TestSegmentSettingOfATopicAppliesToTheStore(t *testing.T) {
+	t.Parallel()
 	var logged strings.Builder
 	s := newStore(t, braid.Options{Logger: slog.New(slog.NewTextHandler(&logged, nil))})
 	s.configure("t", "segment.bytes", "2097152")
@@ -129,6 +135,7 @@ func TestSegmentSettingOfATopicAppliesToTheStore(t *testing.T) {
 }
 
 func TestSettingsOfTheWholeStoreAreRefusedForATopic(t *testing.T) {
+	t.Parallel()
 	s, ctx := newStore(t, async), t.Context()
 	s.configure("", "store.max.bytes", "1073741824")
 	before := must(s.Settings(ctx, "t"))(t)

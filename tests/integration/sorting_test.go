@@ -102,6 +102,7 @@ func TestASortedLogIsBackedUpAndRestoredToAnyTime(t *testing.T) {
 }
 
 func TestAnErasureRewritesOnlyThePartThatHasTheMessage(t *testing.T) {
+	t.Parallel()
 	s := newStore(t, async)
 	s.useSmallSegments()
 	s.put("t", "room 3", keyed("secret", "TOP SECRET"))
@@ -122,6 +123,7 @@ func TestAnErasureRewritesOnlyThePartThatHasTheMessage(t *testing.T) {
 }
 
 func TestASecondCompactRewritesNothing(t *testing.T) {
+	t.Parallel()
 	s := newStore(t, async)
 	s.useSmallSegments()
 	s.chat(0, 3)
@@ -138,6 +140,7 @@ func TestASecondCompactRewritesNothing(t *testing.T) {
 }
 
 func TestRepairOfASortedSegmentNamesJustWhatIsLost(t *testing.T) {
+	t.Parallel()
 	for name, harm := range map[string]func(path string){
 		"a flipped bit":  func(path string) { flipBit(t, path, 300*kib) },
 		"a missing part": func(path string) { check(t, os.Remove(path)) },
@@ -206,6 +209,7 @@ func TestAPageThatIsUsedAgainAllocatesNothing(t *testing.T) {
 }
 
 func TestAPartStaysUnderItsLimitWhenItsFirstMessagesGo(t *testing.T) {
+	t.Parallel()
 	s := newStore(t, async)
 	s.useSmallSegments()
 	random, words := seeded(1), strings.Fields("the quick brown fox jumps over a lazy dog while nobody is watching")
@@ -232,6 +236,7 @@ func TestAPartStaysUnderItsLimitWhenItsFirstMessagesGo(t *testing.T) {
 
 // A repair begins a segment without sealing the one before.
 func TestATokenAndABackupOutlastTheSortingOfARepairedLog(t *testing.T) {
+	t.Parallel()
 	s, backup := newStore(t, durable), newPath(t)
 	s.putBatch("t", "q", text("a victim of damage"))
 	s.putBatch("t", "q", text("the second message"), text("the last message"))

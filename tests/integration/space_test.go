@@ -30,6 +30,7 @@ func wantAtMost(t *testing.T, what string, got, most int64) {
 }
 
 func TestCompactionShrinksTheDirectoryAndItsViews(t *testing.T) {
+	t.Parallel()
 	const messages = 10_000
 	for each, percentLeft := range map[int]int64{10: 15, 2: 55} {
 		t.Run(fmt.Sprint(each, " versions"), func(t *testing.T) {
@@ -75,6 +76,7 @@ func TestExpiredTopicGivesWayBesideAKeptOne(t *testing.T) {
 }
 
 func TestReclaimableBytes(t *testing.T) {
+	t.Parallel()
 	s := newStore(t, async)
 	m := s.model("t", "q")
 	m.put(versions(10, 10, kib)...)
@@ -92,6 +94,7 @@ func TestReclaimableBytes(t *testing.T) {
 }
 
 func TestRepeatedCleaningStaysLevel(t *testing.T) {
+	t.Parallel()
 	s := newStore(t, async)
 	table, log := s.compacted("table", "q"), s.model("log", "q")
 	s.configure("table", "delete.retention.ms", "0")
@@ -113,6 +116,7 @@ func TestRepeatedCleaningStaysLevel(t *testing.T) {
 }
 
 func TestOldSettingsRecordsGoWithAnErasure(t *testing.T) {
+	t.Parallel()
 	s := newStore(t, async)
 	s.configure("t", "cleanup.policy", "compact")
 	for i := range 2000 {

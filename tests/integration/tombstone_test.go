@@ -62,6 +62,7 @@ func TestTombstonesLeaveAnIdleTopicEachAtItsTime(t *testing.T) {
 }
 
 func TestTombstoneWithNoRetentionTakesTwoCompactions(t *testing.T) {
+	t.Parallel()
 	s := newStore(t, durable)
 	m := s.compacted("t", "q")
 	s.configure("t", "delete.retention.ms", "0")
@@ -192,6 +193,7 @@ func TestTombstoneExpiresInOneRoundWithTheValueThatItHides(t *testing.T) {
 }
 
 func TestATombstoneThatHidesNothingAnyMoreKeepsToALagThatWasRaisedMeanwhile(t *testing.T) {
+	t.Parallel()
 	s := newStore(t, async)
 	s.configure("t", "cleanup.policy", "compact")
 	s.put("t", "eu", keyed("k", "old"))

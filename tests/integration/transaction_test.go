@@ -88,6 +88,7 @@ func TestTransactionStepsRepeatOrConflict(t *testing.T) {
 }
 
 func TestPrepareRefusesWhatCouldFailAtTheCommit(t *testing.T) {
+	t.Parallel()
 	s, ctx := newStore(t, async), t.Context()
 	var conditional, withKey, spoilt braid.Batch
 	check(t, errors.Join(conditional.Append("t", "q", text("x"), braid.ExpectNext(0)), withKey.SetDedupeKey("key")))
@@ -220,6 +221,7 @@ func TestSlowHookHoldsUpNothingButClose(t *testing.T) {
 }
 
 func TestRacingCommitsAndAbortsAgree(t *testing.T) {
+	t.Parallel()
 	inBothModes(t, func(t *testing.T, opts braid.Options) {
 		s, ctx := newStore(t, opts), t.Context()
 		var want []string
@@ -326,6 +328,7 @@ func TestTransactionThatADeletionHasReachedStillTimesOut(t *testing.T) {
 }
 
 func TestRepairKeepsATransactionThatADeletionHasReached(t *testing.T) {
+	t.Parallel()
 	s, ctx := newStore(t, durable), t.Context()
 	first := batchOf(t, "t", "q", "one")
 	check(t, errors.Join(first.Append("t", "q", keyed("k", "deleted")), s.Prepare(ctx, "first", first, day)))

@@ -9,6 +9,7 @@ import (
 )
 
 func TestZeroTimeMeansNowAfterAConversion(t *testing.T) {
+	t.Parallel()
 	s := newStore(t, async)
 	berlin := must(time.LoadLocation("Europe/Berlin"))(t)
 	for _, zone := range []*time.Location{time.UTC, time.Local, berlin} {
