@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"iter"
 	"math"
+	"slices"
+	"strings"
 
 	"github.com/braidlog/braid"
 	"github.com/braidlog/braid/cmd/store/internal/cmdline"
@@ -212,13 +214,17 @@ func (r *reader) pastTrims(q *braid.Queue, from braid.Offset, read func(from bra
 	}
 }
 
-// printRange prints a queue's messages below end, which is its next offset. It reads one message ahead, to know
-// which is the last.
+// printRange prints a queue's messages below end, which is its next offset, or further if goesPastEnd says so. It
+// reads one message ahead, to know which is the last.
 func (r *reader) printRange(q *braid.Queue, from, end braid.Offset) error {
 	var previous readRow
 	var readErr error
+	var goesOn bool
 	for record, err := range q.Read(r.Ctx, from, r.filters...) {
-		if err != nil || record.Offset >= end {
+		if err == nil && record.Offset >= end && !goesOn {
+			goesOn, err = r.goesPastEnd(record.Topic)
+		}
+		if err != nil || record.Offset >= end && !goesOn {
 			readErr = err
 			break
 		}
@@ -244,9 +250,21 @@ func (r *reader) printRange(q *braid.Queue, from, end braid.Offset) error {
 	return readErr
 }
 
+// goesPastEnd reports whether a reading takes the messages that a queue has gained since it was listed. In a compacted
+// topic, those may have replaced the only versions of their keys below the end. A follower gets them later, and --last
+// has counted without them.
+func (r *reader) goesPastEnd(topic string) (bool, error) {
+	if followFlag.On(r.call) || r.Has(lastFlag) {
+		return false, nil
+	}
+	settings, err := r.store.Settings(r.Ctx, topic)
+	compacts := func(s braid.Setting) bool { return s.Name == "cleanup.policy" && strings.Contains(s.Value, "compact") }
+	return slices.ContainsFunc(settings, compacts), err
+}
+
 // isGap reports whether there are offsets from one up to another, and it is certain that none has a message.
 func (r *reader) isGap(q *braid.Queue, from, to braid.Offset) bool {
-	if from == to {
+	if from >= to {
 		return false
 	}
 	for record, err := range q.Read(r.Ctx, from, braid.Limit(1)) {
