@@ -165,6 +165,11 @@ func inbox(t *testing.T, s *braid.Store, f format) string {
 	check(t, err)
 	w.line("the scheduled ID finds #%d", released.Offset)
 	w.line("the keys are at %s", placesOf(all(w, s.Queue("state", "0").Keys(w.ctx))))
+	for _, queue := range []string{"erased", "imported", "reserved"} {
+		info, err := s.Queue("gaps", queue).Info(w.ctx)
+		check(t, err)
+		w.line("queue %q: next=%d reserved=%d", queue, info.Next, info.Reserved)
+	}
 	return w.String()
 }
 

@@ -25,10 +25,18 @@ import (
 type format string
 
 const (
-	format1    format = "testdata/format1"
-	format2    format = "testdata/format2"
-	format1Sum        = "131859bc6f25c21a792402fa9df17cf0e48fcf835fd04aeed2e6a841e8edcabc"
+	format1 format = "testdata/format1"
+	format2 format = "testdata/format2"
 )
+
+// frozenSums has a digest of each directory of fixtures in the repository.
+var frozenSums = map[format]string{
+	format1:                          "131859bc6f25c21a792402fa9df17cf0e48fcf835fd04aeed2e6a841e8edcabc",
+	format2:                          "7eec9f3cd7dc4cbb4779dcd633d8989cc76dc2d2e4ba6b3c56cace7045f9b03c",
+	"../../cluster/testdata/format1": "0c480833b046fd00cfc374e29f97cbfadede3245fd8685219eb3ea5cd89114d6",
+	"../../cluster/testdata/format2": "94308a8791e6a083e9a5b71fdd2a8e330e129b56a2d5a6cd5cd0b9ed7a5b530b",
+	"../../internal/maintenance/archive/testdata/version1": "48ec57f4c35413506c8deb9a595d681cf67f8863d10bd9c4cc90ba7bd2a21aae",
+}
 
 func inEachFormat(t *testing.T, test func(*testing.T, format)) {
 	for _, f := range []format{format1, format2} {
@@ -57,13 +65,15 @@ func filesOf(t *testing.T, dir string) (paths []string) {
 	return paths
 }
 
-func TestFormat1IsAsItWasFrozen(t *testing.T) {
-	sum := sha256.New()
-	for _, path := range filesOf(t, string(format1)) {
-		sum.Write(fmt.Appendf(nil, "%s %q\n", path, format1.readText(t, path)))
-	}
-	if got := fmt.Sprintf("%x", sum.Sum(nil)); got != format1Sum {
-		t.Errorf("the files have changed: their sum is %s", got)
+func TestFixturesAreAsTheyWereFrozen(t *testing.T) {
+	for f, want := range frozenSums {
+		sum := sha256.New()
+		for _, path := range filesOf(t, string(f)) {
+			sum.Write(fmt.Appendf(nil, "%s %q\n", path, f.readText(t, path)))
+		}
+		if got := fmt.Sprintf("%x", sum.Sum(nil)); got != want {
+			t.Errorf("the files in %s have changed: their sum is %s", f, got)
+		}
 	}
 }
 

@@ -18,11 +18,13 @@ import (
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/base/vfs"
 	"github.com/braidlog/braid/internal/engine"
+	"github.com/braidlog/braid/internal/engine/command"
 	"github.com/braidlog/braid/internal/engine/scheduler"
 	"github.com/braidlog/braid/internal/maintenance/backup"
 	"github.com/braidlog/braid/internal/maintenance/repair"
 	"github.com/braidlog/braid/internal/testkit/simfs"
 	"github.com/braidlog/braid/internal/view/pending"
+	"github.com/braidlog/braid/internal/view/retired"
 )
 
 var freezeInto = flag.String("freeze", "", "make fixtures of the present format in this directory, which must not exist")
@@ -75,6 +77,7 @@ func TestFreeze(t *testing.T) {
 	a.writeMarks()
 	a.writeMessaging()
 	a.writeInbox()
+	a.writeImported()
 	a.writeOverdue()
 	check(t, a.Close())
 	clean := a.disk
@@ -271,6 +274,18 @@ func (a *author) writeInbox() {
 	released := a.put("rooms", "a", plain("released"), braid.DeliverAt(time.Unix(1, 0)))
 	a.save("scheduled-id.txt", []byte(released.ID()+"\n"))
 	check(a.t, errors.Join(a.engine.Background.Deliver(), room.Cursor("bob").Advance(a.ctx, 2)))
+}
+
+// writeImported leaves what only an import writes: reserved offsets, and a queue that another store has retired.
+func (a *author) writeImported() {
+	key := retired.Key{1}
+	part := retired.Part{Key: key, Next: map[retired.Digest]commitlog.Offset{
+		key.DigestOf(commitlog.JoinName("gaps", "imported")): 87,
+	}}
+	a.put("gaps", "reserved", plain("before the offsets that the source has lost"))
+	records := append(part.Records(), command.Reserve(commitlog.JoinName("gaps", "reserved"), 40))
+	_, err := a.engine.Submit(a.ctx, &command.Command{Records: records}, nil)
+	check(a.t, err)
 }
 
 // writeOverdue leaves two transactions past their deadlines, of which the application has to decide one.

@@ -27,7 +27,7 @@ func TestTheBackupsOfEveryVersionRestore(t *testing.T) {
 	if *freeze != "" {
 		writeFixture(t, *freeze)
 	}
-	paths, err := filepath.Glob("testdata/version*.json")
+	paths, err := filepath.Glob("testdata/version*/backup.json")
 	if len(paths) == 0 {
 		t.Fatal("there is no fixture", err)
 	}
