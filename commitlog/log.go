@@ -131,13 +131,16 @@ func (l *Log) Replace(install func() error) error { return l.segments.replaceAll
 func (l *Log) names() []Segment { return l.segments.list.Load().names }
 
 // cleanedSince reports whether any of some segments has been replaced on disk.
-func (l *Log) cleanedSince(segments []Segment) bool {
+func (l *Log) cleanedSince(segments []Segment) bool { return l.cleanedPast(0, segments) }
+
+// cleanedPast is cleanedSince for the part of the log that follows a position.
+func (l *Log) cleanedPast(p Position, segments []Segment) bool {
 	found, err := list(l.fs, l.dir)
 	if err != nil {
 		return false
 	}
 	for _, s := range found.current {
-		if s.Rewritten() && indexOfName(segments, s) < 0 {
+		if s.Rewritten() && s.End > p && indexOfName(segments, s) < 0 {
 			return true
 		}
 	}

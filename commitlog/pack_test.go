@@ -73,6 +73,21 @@ func TestReaderInAnotherProcessFindsTheReplacement(t *testing.T) {
 	}
 }
 
+func TestAReplayThatMeetsARollIsNotOvertakenByCleaningBehindIt(t *testing.T) {
+	c := newCleaning(t)
+	last := c.put("past the checkpoint")
+	stale := openLog(t, c.disk)
+	c.packed()
+	c.disk.Before = func(op simfs.Op) error {
+		var got history
+		if _, err := stale.Replay(last.Position, last.Position, got.add); err != nil || len(got) != 1 {
+			t.Errorf("before %v: got %d records and %v", op, len(got), err)
+		}
+		return nil
+	}
+	c.roll()
+}
+
 func TestCrashDuringRewriteLeavesOneGenerationWhole(t *testing.T) {
 	c := newCleaning(t)
 	c.disk.Before = func(op simfs.Op) error {

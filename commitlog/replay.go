@@ -287,7 +287,8 @@ func (r *replay) open(s Segment, checkHeader bool) (file vfs.File, err error) {
 		}
 	}
 	file, err = r.log.open(s, vfs.ReadOnly)
-	if errors.Is(err, errs.Damaged) && r.log.cleanedSince(r.segments) {
+	// A segment is also missing while the log rolls to it, whatever has been cleaned before it.
+	if errors.Is(err, errs.Damaged) && r.log.cleanedPast(s.Base, r.segments) {
 		return nil, ErrCleaned
 	}
 	return file, err

@@ -40,3 +40,4 @@ sabotage "dropping no half where that cannot make room" internal/engine/cleaner/
 sabotage "counting the cursors before reading them" internal/engine/cleaner/compact.go 's/if s.name == cursors.Queue {/if false {/' TestCursorsAreCompactedByTheirNumberAndNotReadBefore ./internal/engine
 sabotage "planning each topic by itself on a full disk" internal/engine/cleaner/cleaner.go 's/if diskFull \&\& prefix == ""/if false \&\& prefix == ""/' TestOneTopicsKeysDoNotStopTheRetentionOfOthersOnAFullDisk ./internal/engine
 sabotage "the end of what Compact sorts" internal/engine/cleaner/sort.go 's/j.sortNext(active.Base)/j.sortNext(math.MaxInt64)/' TestCompactEndsThoughAWriterSealsASegmentDuringEachSort ./internal/engine
+sabotage "telling a roll from cleaning in a replay" commitlog/replay.go 's/cleanedPast(s.Base, /cleanedPast(0, /' TestAReplayThatMeetsARollIsNotOvertakenByCleaningBehindIt ./commitlog
