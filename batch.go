@@ -198,7 +198,7 @@ func (b *Batch) checkStore(e *engine.Engine) error {
 // [Queue.Append] does, and with [ErrNotFound] for a [Batch.MarkRead] or a [Batch.CancelScheduled].
 //
 // A loop that is already under way steps over the messages that the batch deletes, and does not see the messages that
-// it appends. So does a query that is so slow that deletions overtake it 16 times in a row.
+// it appends.
 func (s *Store) Write(ctx context.Context, b *Batch) ([]Receipt, error) {
 	c, err := b.commandFor(s.engine())
 	if err != nil {

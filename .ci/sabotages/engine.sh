@@ -10,6 +10,7 @@ sabotage "a claim's going without a sync" internal/engine/engine.go 's/^\tif e.i
 sabotage "dropping more where the oldest free nothing" internal/engine/space.go 's/if !dropped /if (dropped || true) /' TestAWriteIsRefusedOnlyOnceSheddingDropsNoMore ./internal/engine
 sabotage "the wait for a skip of offsets" internal/engine/pipeline.go 's/if p.batch.Skips {/if false {/' TestASkipOfOffsetsDoesNotShowBeforeItsSync ./internal/engine
 sabotage "measuring the store after a failed merge" internal/engine/checkpoint.go 's/return errors.Join(err, c.space.measure()) .. Some.*/return err/' TestTheStoreKnowsItsSizeAfterAFailedMerge ./internal/engine
-sabotage "a count's test for marks past its snapshot" internal/engine/query/queues.go 's/attempts <= 0) /true) /' TestACountIsTrueOfOneMoment ./internal/engine
+sabotage "a count's test for marks past its snapshot" internal/engine/query/moment.go 's/exact = lastMark < at.below/exact = lastMark >= 0/' TestACountIsTrueOfOneMoment ./internal/engine
 sabotage "a read-only store's announcement of a record" internal/engine/tailer.go 's/if !t.hub.Idle() {/if false {/' TestAReadOnlyStoreWakesOnlyTheFollowersThatAnAppendConcerns ./internal/engine
 sabotage "the sync of a log that a killed writer has created" internal/engine/storedir/storedir.go 's/return d.FS.SyncDir(d.Log())/return nil/' TestAStoreOpensAfterAKillInItsCreationAndAPowerCutInTheNextOpen ./internal/engine
+sabotage "holding writers off for a page that they keep overtaking" internal/engine/query/moment.go 's/optimisticAttempts = 16/optimisticAttempts = 1000/' TestAPageIsTrueOfOneMomentThoughMarksOvertakeEachAttempt ./internal/engine

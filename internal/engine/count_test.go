@@ -52,6 +52,48 @@ func TestACountIsTrueOfOneMoment(t *testing.T) {
 	}
 }
 
+// Each attempt that leaves the writer room finds that every key has got a new version and lost its old one.
+func TestAPageIsTrueOfOneMomentThoughMarksOvertakeEachAttempt(t *testing.T) {
+	const keys, enough = 5, 40
+	for name, page := range map[string]func(context.Context, *query.Runner, query.Visit) error{
+		"Read": func(ctx context.Context, r *query.Runner, visit query.Visit) error {
+			return r.Read(ctx, &query.Range{Queue: queue, To: commitlog.EndOffset, Backward: true}, visit)
+		},
+		"Keys": func(ctx context.Context, r *query.Runner, visit query.Visit) error {
+			return r.Keys(ctx, &query.KeyListing{Queue: queue}, visit)
+		},
+	} {
+		r := open(t, newDisk(), "/s")
+		r.configure(map[string]string{"cleanup.policy": "compact"})
+		r.fill(0, keys)
+		var overtakes, found int
+		var locked bool
+		overtake := func(below commitlog.Position) commitlog.Position {
+			if !locked && overtakes < enough {
+				overtakes++
+				r.fill(0, keys)
+				check(t, r.cleaner.Compact(t.Context(), ""))
+			}
+			return below
+		}
+		overtaken := r.Runner
+		overtaken.Snapshot = func(context.Context) (commitlog.Position, error) { return overtake(r.Applied()), nil }
+		overtaken.Applied = func() commitlog.Position { return overtake(r.Applied()) }
+		overtaken.Exclusive = func(step func()) {
+			locked = true
+			r.Exclusive(step)
+			locked = false
+		}
+		check(t, page(t.Context(), &overtaken, func(*commitlog.Record) bool {
+			found++
+			return true
+		}))
+		if found != keys || overtakes == enough {
+			t.Errorf("%s finds %d of %d messages, after marks have overtaken it %d times", name, found, keys, overtakes)
+		}
+	}
+}
+
 // A catch-up applies a mark and then meets damage, so the mark never becomes visible.
 func TestAReadOnlyListingFailsWithTheCatchUpThatHasOvertakenIt(t *testing.T) {
 	disk := newDisk()

@@ -42,15 +42,11 @@ func (r *Runner) countAll(ctx context.Context, rng *Range) (n int64, _ error) {
 	if err != nil {
 		return 0, err
 	}
-	count := func(views *viewset.Set, below commitlog.Position) (lastMark commitlog.Position, _ error) {
-		expired, err := r.Expired(ctx, rng.Queue)
-		if err != nil {
-			return 0, err
-		}
-		n, lastMark, err = views.Without(expired).CountLive(rng.Queue, rng.From, below)
+	count := func(views *viewset.Set, at moment) (lastMark commitlog.Position, err error) {
+		n, lastMark, err = views.Without(at.expired).CountLive(rng.Queue, rng.From, at.below)
 		return lastMark, err
 	}
-	err = r.atOnePosition(ctx, rng.Queue, below, countAttempts, count)
+	err = r.atOnePosition(ctx, rng.Queue, below, count)
 	return n, err
 }
 

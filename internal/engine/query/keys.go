@@ -91,7 +91,7 @@ func (s *session) prefetchValues(queue commitlog.QueueName, states []viewset.Key
 
 // pageOfKeys returns the states of a listing's next keys.
 func (s *session) pageOfKeys(l *KeyListing, limit int) (states []viewset.KeyState, _ error) {
-	step := func(views *viewset.Set, below commitlog.Position) (lastMark commitlog.Position, err error) {
+	step := func(views *viewset.Set, at moment) (lastMark commitlog.Position, err error) {
 		if !views.Settings.Compacts(l.Queue) {
 			return 0, errs.Invalidf("only a compacted topic lists its keys; set the cleanup.policy of topic %q to compact",
 				l.Queue.Topic())
@@ -99,13 +99,9 @@ func (s *session) pageOfKeys(l *KeyListing, limit int) (states []viewset.KeyStat
 		if err := views.CheckKeyOrder(l.Queue); err != nil {
 			return 0, err
 		}
-		expired, err := s.Expired(s.ctx, l.Queue)
-		if err != nil {
-			return 0, err
-		}
-		states, err = views.Without(expired).KeyStates(l.Queue, l.Prefix, l.From, limit, below)
+		states, err = views.Without(at.expired).KeyStates(l.Queue, l.Prefix, l.From, limit, at.below)
 		return max(lastMarkIn(views, l.Queue), views.KeyOrder.LastSkipped()), err
 	}
-	err := s.atOnePosition(s.ctx, l.Queue, s.below, pageAttempts, step)
+	err := s.atOnePosition(s.ctx, l.Queue, s.below, step)
 	return states, err
 }

@@ -49,6 +49,8 @@ type Runner struct {
 	WaitVisible func(context.Context) error
 	// Visible returns the position below which all is acknowledged, and Applied how far the views go.
 	Visible, Applied func() commitlog.Position
+	// Exclusive runs a function while no record is being applied.
+	Exclusive func(func())
 	// RebuildViews replaces a set of views that has turned out damaged.
 	RebuildViews func(ctx context.Context, damaged *viewset.Set, cause error) error
 	// CurrentHistory, if set, returns a context that ends before the log is replaced by one with other records at
@@ -242,23 +244,17 @@ func (s *session) find(
 	if err := s.CheckOpen(s.ctx); err != nil {
 		return nil, 0, err
 	}
-	err = s.withAcknowledged(s.ctx, q.Queue, func(views *viewset.Set) (err error) {
-		entries, start, err = s.findIn(views, q, filter, dst)
+	filter.narrow(&q)
+	q.Below = s.below
+	err = s.withAcknowledged(s.ctx, q.Queue, func(views *viewset.Set) error {
+		expired, err := s.Expired(s.ctx, q.Queue)
+		if err != nil {
+			return err
+		}
+		entries, start, err = views.Without(expired).FindLive(q, dst)
 		return err
 	})
 	return entries, start, err
-}
-
-func (s *session) findIn(
-	views *viewset.Set, q consumequeue.Query, filter *Filter, dst []consumequeue.Entry,
-) (entries []consumequeue.Entry, start commitlog.Offset, _ error) {
-	q.Below = s.below
-	filter.narrow(&q)
-	expired, err := s.Expired(s.ctx, q.Queue)
-	if err != nil {
-		return nil, 0, err
-	}
-	return views.Without(expired).FindLive(q, dst)
 }
 
 // findAtOnePosition is find that moves the session's snapshot on if the queue has had a mark since. Otherwise it might
@@ -270,12 +266,14 @@ func (s *session) findAtOnePosition(
 	if err != nil || lastMarkIn(s.Views.Load(), q.Queue) < s.below {
 		return entries, start, err
 	}
-	step := func(views *viewset.Set, below commitlog.Position) (lastMark commitlog.Position, err error) {
-		s.below = below
-		entries, start, err = s.findIn(views, q, filter, dst)
+	filter.narrow(&q)
+	step := func(views *viewset.Set, at moment) (lastMark commitlog.Position, err error) {
+		s.below = at.below
+		q.Below = at.below
+		entries, start, err = views.Without(at.expired).FindLive(q, dst)
 		return lastMarkIn(views, q.Queue), err
 	}
-	err = s.atOnePosition(s.ctx, q.Queue, s.Applied(), pageAttempts, step)
+	err = s.atOnePosition(s.ctx, q.Queue, s.Applied(), step)
 	return entries, start, err
 }
 

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"math"
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/base/errs"
@@ -50,54 +49,12 @@ func (r *Runner) Info(ctx context.Context, queue commitlog.QueueName) (viewset.I
 func (r *Runner) infoSince(
 	ctx context.Context, queue commitlog.QueueName, snapshot commitlog.Position,
 ) (info viewset.Info, err error) {
-	describe := func(views *viewset.Set, below commitlog.Position) (lastMark commitlog.Position, err error) {
-		expired, err := r.Expired(ctx, queue)
-		if err != nil {
-			return 0, err
-		}
-		info, lastMark, err = views.Without(expired).Info(queue, below)
+	describe := func(views *viewset.Set, at moment) (lastMark commitlog.Position, err error) {
+		info, lastMark, err = views.Without(at.expired).Info(queue, at.below)
 		return lastMark, err
 	}
-	err = r.atOnePosition(ctx, queue, snapshot, countAttempts, describe)
+	err = r.atOnePosition(ctx, queue, snapshot, describe)
 	return info, err
-}
-
-// A count is quick, so it tries until it succeeds. A page may take longer than the time between two deletions.
-const (
-	countAttempts = math.MaxInt
-	pageAttempts  = 16
-)
-
-// atOnePosition repeats a question about a queue's messages until the answer is true of one acknowledged position: the
-// snapshot or, if the queue has had a mark since, a later one. After so many attempts, it takes an answer that also goes by
-// later marks.
-func (r *Runner) atOnePosition(
-	ctx context.Context, queue commitlog.QueueName, snapshot commitlog.Position, attempts int,
-	ask func(views *viewset.Set, below commitlog.Position) (lastMark commitlog.Position, err error),
-) error {
-	// A new snapshot would not do: beside steady deletions, some mark is always applied and not yet visible.
-	for below := snapshot; ; below = r.Applied() {
-		var lastMark commitlog.Position
-		err := r.withAcknowledged(ctx, queue, func(views *viewset.Set) (err error) {
-			lastMark, err = ask(views, below)
-			return err
-		})
-		if err != nil {
-			return err
-		}
-		if below > r.Visible() {
-			if err := r.WaitVisible(ctx); err != nil {
-				return err
-			}
-		}
-		attempts--
-		if (lastMark < below || attempts <= 0) && below <= r.Visible() {
-			return nil
-		}
-		if err := r.CheckOpen(ctx); err != nil {
-			return err
-		}
-	}
 }
 
 // LastTime returns the time of a queue's last message before an offset, or nil. It returns nil for a

@@ -1,0 +1,75 @@
+package query
+
+import (
+	"context"
+
+	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/compaction"
+	"github.com/braidlog/braid/internal/view/viewset"
+)
+
+// optimisticAttempts is how often marks may overtake a question before it holds the writers off. By then the pages of
+// the views that it needs are in memory.
+const optimisticAttempts = 16
+
+// A moment is what a question about a queue goes by, besides the marks.
+type moment struct {
+	below   commitlog.Position
+	expired compaction.Ranges
+}
+
+// A question reads the views, and returns a position at or past the last mark that its answer may depend on. It may be
+// asked under the append lock, so it must start no query and wait for nothing.
+type question func(views *viewset.Set, at moment) (lastMark commitlog.Position, err error)
+
+// atOnePosition repeats a question about a queue's messages until the answer is true of one acknowledged position: the
+// snapshot or, if the queue has had a mark since, a later one.
+func (r *Runner) atOnePosition(
+	ctx context.Context, queue commitlog.QueueName, snapshot commitlog.Position, ask question,
+) error {
+	at := moment{below: snapshot}
+	for attempt := 0; ; attempt++ {
+		var exact bool
+		err := r.withAcknowledged(ctx, queue, func(views *viewset.Set) (err error) {
+			if at.expired, err = r.Expired(ctx, queue); err != nil {
+				return err
+			}
+			if attempt >= optimisticAttempts {
+				at.below, exact, err = r.askExclusively(views, at.expired, ask)
+				return err
+			}
+			lastMark, err := ask(views, at)
+			exact = lastMark < at.below
+			return err
+		})
+		if err != nil {
+			return err
+		}
+		if at.below > r.Visible() {
+			if err := r.WaitVisible(ctx); err != nil {
+				return err
+			}
+		}
+		if exact && at.below <= r.Visible() {
+			return nil
+		}
+		if err := r.CheckOpen(ctx); err != nil {
+			return err
+		}
+		// A new snapshot would not do: beside steady deletions, some mark is always applied and not yet visible.
+		at.below = r.Applied()
+	}
+}
+
+// askExclusively asks a question about all that has been applied, while nothing more can be. The answer is exact unless
+// the views have been replaced.
+func (r *Runner) askExclusively(
+	views *viewset.Set, expired compaction.Ranges, ask question,
+) (below commitlog.Position, exact bool, err error) {
+	r.Exclusive(func() {
+		below = r.Applied()
+		exact = r.Views.Load() == views
+		_, err = ask(views, moment{below, expired})
+	})
+	return below, exact, err
+}
