@@ -10,6 +10,7 @@ import (
 	"github.com/braidlog/braid/consumequeue"
 	"github.com/braidlog/braid/internal/engine/command"
 	"github.com/braidlog/braid/internal/engine/dedupe"
+	"github.com/braidlog/braid/internal/view/retired"
 	"github.com/braidlog/braid/internal/view/settings"
 )
 
@@ -266,5 +267,35 @@ func TestAnEndedReceiptHidesNoLaterUseOfItsKey(t *testing.T) {
 	check(t, r.cleaner.DropQueue(t.Context(), queue))
 	if !r.sendByKey(0, 1)[0].Duplicate {
 		t.Error("the key has gone with its message")
+	}
+}
+
+// A horizon's name has only its scope and its position, so two stores may well have the same.
+func TestAnImportedRetirementHidesNoHorizon(t *testing.T) {
+	lengthenAfterImport := func(part retired.Part) *rig {
+		r := open(t, newDisk(), "/s")
+		r.changeWindows(storeWindow(minuteMs))
+		_, err := r.Submit(t.Context(), &command.Command{Records: part.Records()}, nil)
+		check(t, err)
+		r.sendByKey(0, 1)
+		r.clock = r.clock.Add(time.Hour)
+		r.changeWindows(storeWindow(dayMs))
+		return r
+	}
+	// This part has the size of the one that is exported, which puts both stores' horizons at one position.
+	source := lengthenAfterImport(retired.Part{Next: map[retired.Digest]commitlog.Offset{{}: commitlog.EndOffset / 2}})
+	source.clock = source.clock.Add(48 * time.Hour)
+	source.changeWindows(storeWindow(weekMs))
+	check(t, source.cleaner.Erase(t.Context()))
+	var exported []retired.Part
+	check(t, source.views.Load().Retired.Export(func(part retired.Part) error {
+		exported = append(exported, part)
+		return nil
+	}))
+	if len(exported) != 2 {
+		t.Fatalf("the source has not retired its first horizon: %v", exported)
+	}
+	if lengthenAfterImport(exported[0]).sendByKey(0, 1)[0].Duplicate {
+		t.Error("a message is taken for a duplicate by a key that had expired")
 	}
 }

@@ -67,6 +67,9 @@ type setID struct {
 
 var own setID
 
+// appliesTo reports whether a set speaks for a queue. The offsets of an internal queue mean nothing in another store.
+func (s setID) appliesTo(queue commitlog.QueueName) bool { return !s.imported || !queue.Internal() }
+
 // compare puts the store's own set first.
 func (s setID) compare(other setID) int { return bytes.Compare(s.recordKey(), other.recordKey()) }
 

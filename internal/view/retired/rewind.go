@@ -31,7 +31,7 @@ func (v *View) Rewind(
 	for queue := range queues {
 		rewindTopic(queue.Topic())
 		for id, values := range kept {
-			if d := v.digestIn(id, queue); values[d] != 0 {
+			if d := v.digestIn(id, queue); values[d] != 0 && id.appliesTo(queue) {
 				next[queue] = max(next[queue], commitlog.Offset(values[d]))
 				delete(values, d)
 			}

@@ -125,9 +125,12 @@ func (v *View) NextForGood(queue commitlog.QueueName) (commitlog.Offset, error) 
 	return v.next(queue, inFiles)
 }
 
-// next returns the highest value that a queue has in any set.
+// next returns the highest value that a queue has in any set that applies to it.
 func (v *View) next(queue commitlog.QueueName, find finder) (next commitlog.Offset, _ error) {
 	for _, id := range *v.used.Load() {
+		if !id.appliesTo(queue) {
+			continue
+		}
 		value, err := v.get(id, v.digestIn(id, queue), find)
 		if err != nil {
 			return 0, err
