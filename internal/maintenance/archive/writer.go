@@ -339,8 +339,8 @@ func (w *Writer) takeLocal(ctx context.Context) (*local, error) {
 	return l, err
 }
 
-// join finds how much of the store's history the bucket has, and sends the rest. If the plain log no longer has that,
-// it begins a base.
+// join finds how much of the store's history the bucket has, and sends the rest as it is now. If the plain log no longer
+// has that, it begins a base.
 func (w *Writer) join(ctx context.Context) error {
 	w.tail = nil
 	if !w.labelled {
@@ -360,7 +360,7 @@ func (w *Writer) join(ctx context.Context) error {
 	err = w.resume(c.historyWithin(l.head(), l.limits()), l)
 	l.close()
 	if err == nil {
-		err = w.sendUpTo(ctx, maxPosition)
+		err = w.sendUpTo(ctx, l.head().Position) // The log may grow faster than it can be sent.
 	}
 	if !errors.Is(err, errLost) {
 		return err
@@ -450,27 +450,30 @@ func (w *Writer) Report() Report {
 	return Report{w.sentObjects.Load(), w.sentBytes.Load(), w.progress.restorable.at}
 }
 
-// SendAll brings the bucket up to the store as it is now, and does the upkeep.
+// SendAll brings the bucket up to the store as it is now, and does the upkeep. A new Writer does not go on with what is
+// written meanwhile, so the call ends however fast that comes.
 func (w *Writer) SendAll(ctx context.Context) error {
-	if err := w.catchUp(ctx); err != nil {
+	w.nextErasureAt = 0
+	if err := w.SendChunks(ctx); err != nil {
+		return err
+	}
+	if err := w.completeBase(ctx); err != nil {
 		return err
 	}
 	if err := w.Upkeep(ctx); err != nil {
 		return err
 	}
-	w.nextErasureAt = 0
-	if !w.isBaseDue() {
-		return nil
-	}
-	return w.catchUp(ctx)
+	return w.completeBase(ctx)
 }
 
-// catchUp sends the chunks, and a base if one is due.
-func (w *Writer) catchUp(ctx context.Context) error {
+// completeBase sends the base that has been begun or is due, if any, and begins it again if it is overtaken.
+func (w *Writer) completeBase(ctx context.Context) error {
 	for {
 		w.nextErasureAt = 0
-		if err := w.SendChunks(ctx); err != nil {
-			return err
+		if w.isBaseDue() {
+			if err := w.beginBase(ctx); err != nil {
+				return err
+			}
 		}
 		if err := w.SendBase(ctx); !errors.Is(err, errOvertaken) {
 			return err
