@@ -12,3 +12,4 @@ sabotage "closing a base's files where open files cannot be removed" $archive/ba
 sabotage "the check that a reopened file is the one that was described" $archive/describe.go 's/if found != want {/if found.Bytes != want.Bytes {/' TestABaseTakesNoPieceFromALogThatHasReplacedItsOwn ./$archive
 sabotage "the recipients of a backup that has lost its label" $archive/writer.go 's/b.Label.check(mine)/label{b.Label.Store, mine.Recipients}.check(mine)/' TestABackupIsLabelledAgainOnlyWithItsOwnRecipients ./$archive
 sabotage "the end of what one backup sends" $archive/writer.go 's/w.sendUpTo(ctx, l.head().Position)/w.sendUpTo(ctx, maxPosition)/' TestSendAllEndsThoughTheStoreGrowsFasterThanItIsSent ./$archive
+sabotage "the refusal of pieces with no label or manifest" $archive/writer.go 's/if isNew \&\& len/if false \&\& isNew \&\& len/' TestPiecesAreNotSharedWhereNothingTellsTheirRecipients ./$archive

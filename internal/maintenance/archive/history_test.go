@@ -348,3 +348,23 @@ func TestABackupIsLabelledAgainOnlyWithItsOwnRecipients(t *testing.T) {
 	m.sendAll()
 	m.wantCurrent()
 }
+
+// A rule that expires the oldest objects takes the label and the manifest before the pieces.
+func TestPiecesAreNotSharedWhereNothingTellsTheirRecipients(t *testing.T) {
+	w := newWorld(t, 1)
+	m := w.emptyMachine()
+	m.open()
+	m.put("t", 100)
+	m.sendAll()
+	for _, key := range append(w.keys("base/"), "store") {
+		w.bucket.Tamper(key, nil)
+	}
+	var err error
+	w.identity, err = age.GenerateX25519Identity()
+	check(t, err)
+	wantError(t, m.newWriter(m.writerConfig()).SendAll(t.Context()), archive.ErrOtherBackup)
+
+	w.identity = nil
+	m.sendAll() // The writer that is running has seen the label.
+	m.wantCurrent()
+}

@@ -287,11 +287,18 @@ func (w *Writer) checkLabel(ctx context.Context) error {
 	return found.check(mine)
 }
 
-// checkUnlabelled refuses a bucket that has lost its label, unless a manifest has the writer's or none can be read.
+// checkUnlabelled refuses a bucket that has lost its label, unless a manifest has the writer's. If none can be read, a
+// new writer refuses any pieces, which it would share though they may be encrypted to others.
 func (w *Writer) checkUnlabelled(ctx context.Context, mine label) (refusal error) {
 	c, err := readCatalog(ctx, w.config.Bucket, nil)
 	if err != nil || c.label != nil {
 		return err
+	}
+	w.mu.Lock()
+	isNew := w.catalog == nil
+	w.mu.Unlock()
+	if isNew && len(c.pieces) > 0 {
+		refusal = fmt.Errorf("%w: it has lost its label and its manifests, so empty the prefix first", ErrOtherBackup)
 	}
 	for _, b := range c.bases {
 		if b.manifest == nil {
