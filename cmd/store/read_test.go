@@ -1,8 +1,7 @@
 package main
 
 import (
-	"bytes"
-	"errors"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
@@ -11,28 +10,48 @@ import (
 	"github.com/braidlog/braid/cmd/store/internal/exit"
 )
 
+// putLarge appends a message that is larger than the output's buffer.
+func putLarge(t *testing.T, s *braid.Store, queue, key string) {
+	body := make([]byte, 1<<18)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(body)
+	_, err := s.Queue("t", queue).Append(t.Context(), braid.Message{Key: []byte(key), Body: body})
+	check(t, err)
+}
+
 // The key of the second queue gets a new version while the first queue is being printed.
 func TestReadMissesNoKeyThatIsCompactedMeanwhile(t *testing.T) {
-	for policy, want := range map[string][]int{"compact": {0, 1}, "delete": {0, 0}} {
+	for _, test := range []struct {
+		policy, flags string
+		want          []int
+	}{
+		{"compact", "", []int{0, 1}},
+		{"compact", "--last 1", []int{0, 1}},
+		{"delete", "", []int{0, 0}},
+		{"delete", "--last 1", []int{0, 0}},
+		{"delete", "--latest", []int{0, 1}},
+	} {
 		ctx, dir := t.Context(), t.TempDir()
 		s, err := braid.Open(dir, braid.Options{Async: true})
 		check(t, err)
-		put := func(queue string) error {
-			body := bytes.Repeat([]byte("x"), 1<<20) // more than the output's buffer holds
-			_, err := s.Queue("t", queue).Append(ctx, braid.Message{Key: []byte("k"), Body: body})
-			return err
-		}
-		check(t, errors.Join(s.Configure(ctx, "t", map[string]string{"cleanup.policy": policy}), put("0"), put("1")))
-		out := &interleaver{before: func() { check(t, errors.Join(put("1"), s.Compact(ctx, "t"))) }}
+		check(t, s.Configure(ctx, "t", map[string]string{"cleanup.policy": test.policy}))
+		putLarge(t, s, "0", "k")
+		putLarge(t, s, "1", "k")
+		out := &interleaver{before: func() {
+			putLarge(t, s, "1", "k")
+			if strings.Contains(test.flags, "--last") { // This one would be one too many.
+				putLarge(t, s, "1", "l")
+			}
+			check(t, s.Compact(ctx, "t"))
+		}}
 		var stderr strings.Builder
-		status := run(ctx, []string{"read", "--dir", dir, "--json"}, nil, out, &stderr)
+		status := run(ctx, append([]string{"read", "--dir", dir, "--json"}, strings.Fields(test.flags)...), nil, out, &stderr)
 		check(t, s.Close())
 		var offsets []int
 		for _, row := range decodeLines[struct{ Offset int }](t, out.String()) {
 			offsets = append(offsets, row.Offset)
 		}
-		if status != exit.Done || !slices.Equal(offsets, want) {
-			t.Errorf("%s: read ended with %d and the offsets %v, want %v: %s", policy, status, offsets, want, &stderr)
+		if status != exit.Done || !slices.Equal(offsets, test.want) {
+			t.Errorf("%v: read ended with %d and the offsets %v: %s", test, status, offsets, &stderr)
 		}
 	}
 }

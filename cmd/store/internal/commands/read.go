@@ -214,17 +214,18 @@ func (r *reader) pastTrims(q *braid.Queue, from braid.Offset, read func(from bra
 	}
 }
 
-// printRange prints a queue's messages below end, which is its next offset, or further if goesPastEnd says so. It
-// reads one message ahead, to know which is the last.
+// printRange prints a queue's messages below end, which is its next offset, or further if goesPastEnd says so. Later
+// messages only fill up the count of --last. It reads one message ahead, to know which is the last.
 func (r *reader) printRange(q *braid.Queue, from, end braid.Offset) error {
 	var previous readRow
 	var readErr error
 	var goesOn bool
+	left := lastFlag.Or(r.call, math.MaxInt)
 	for record, err := range q.Read(r.Ctx, from, r.filters...) {
 		if err == nil && record.Offset >= end && !goesOn {
 			goesOn, err = r.goesPastEnd(record.Topic)
 		}
-		if err != nil || record.Offset >= end && !goesOn {
+		if err != nil || record.Offset >= end && (!goesOn || left <= 0) {
 			readErr = err
 			break
 		}
@@ -237,6 +238,7 @@ func (r *reader) printRange(q *braid.Queue, from, end braid.Offset) error {
 			}
 		}
 		previous.Record = &record
+		left--
 	}
 	if previous.Record == nil {
 		return readErr
@@ -251,11 +253,14 @@ func (r *reader) printRange(q *braid.Queue, from, end braid.Offset) error {
 }
 
 // goesPastEnd reports whether a reading takes the messages that a queue has gained since it was listed. In a compacted
-// topic, those may have replaced the only versions of their keys below the end. A follower gets them later, and --last
-// has counted without them.
+// topic or with --latest, those may have replaced the only versions of their keys below the end. A follower gets them
+// later.
 func (r *reader) goesPastEnd(topic string) (bool, error) {
-	if followFlag.On(r.call) || r.Has(lastFlag) {
+	if followFlag.On(r.call) {
 		return false, nil
+	}
+	if latestOnlyFlag.On(r.call) {
+		return true, nil
 	}
 	settings, err := r.store.Settings(r.Ctx, topic)
 	compacts := func(s braid.Setting) bool { return s.Name == "cleanup.policy" && strings.Contains(s.Value, "compact") }
