@@ -15,4 +15,5 @@ sabotage "the refusal of malformed UTF-16" cmd/store/internal/textinput/textinpu
 sabotage "leaving out RocketMQ's deleted topics" cmd/store/internal/importer/rockettopics.go 's/return t != nil && /return false \&\& /' TestRocketMQDeletedTopic ./cmd/store/internal/importer
 sabotage "moving root's admin directory aside" internal/admin/socket/directory_unix.go 's/return removeOthers(path)/return err/' TestRootsDirectoryDoesNotKeepTheOwnerFromListening ./admin
 sabotage "the bound on an object's escapes" cmd/store/internal/msgjson/split.go 's/+size > maxTextBytes/+size > 9*maxTextBytes/' TestTheLargestMessageComesBackAndMoreEscapesTakeNoMoreMemory ./cmd/store/internal/msgjson
-sabotage "reading on past a compacted queue's end" cmd/store/internal/commands/read.go 's/goesOn, err = r.goesPastEnd/_, err = r.goesPastEnd/' TestReadMissesNoKeyThatIsCompactedMeanwhile ./cmd/store
+sabotage "reading on past a compacted queue's end" cmd/store/internal/commands/read.go 's/stop, err = r.extendedEnd/_, err = r.extendedEnd/' TestReadMissesNoKeyThatIsCompactedMeanwhile ./cmd/store
+sabotage "the end of a reading that compaction keeps overtaking" cmd/store/internal/commands/read.go 's/nth > maxExtensions/false/' TestReadEndsThoughCompactionKeepsOvertakingIt ./cmd/store

@@ -55,3 +55,40 @@ func TestReadMissesNoKeyThatIsCompactedMeanwhile(t *testing.T) {
 		}
 	}
 }
+
+// A slowOutput discards what it is given, and makes a call each time.
+type slowOutput func()
+
+func (call slowOutput) Write(p []byte) (int, error) {
+	call()
+	return len(p), nil
+}
+
+func TestReadEndsThoughCompactionKeepsOvertakingIt(t *testing.T) {
+	const enough = 100
+	ctx, dir := t.Context(), t.TempDir()
+	s, err := braid.Open(dir, braid.Options{Async: true})
+	check(t, err)
+	defer func() { check(t, s.Close()) }()
+	check(t, s.Configure(ctx, "t", map[string]string{"cleanup.policy": "compact"}))
+	check(t, s.Configure(ctx, "", map[string]string{"segment.bytes": "1048576"}))
+	putAll := func() {
+		for _, key := range "abcdefghijkl" {
+			putLarge(t, s, "0", string(key))
+		}
+		check(t, s.Compact(ctx, "t"))
+	}
+	putAll()
+	writes := 0
+	out := slowOutput(func() {
+		writes++
+		if writes < enough && writes%4 == 0 {
+			putAll()
+		}
+	})
+	var stderr strings.Builder
+	status := run(ctx, []string{"read", "--dir", dir, "--json"}, nil, out, &stderr)
+	if writes >= enough || status != exit.Failed || !strings.Contains(stderr.String(), "keys may be missing") {
+		t.Errorf("read ended with %d after %d writes: %s", status, writes, &stderr)
+	}
+}

@@ -39,7 +39,9 @@ It looks for them every 50 ms, and cannot go with --latest.
 
 If retention or a deletion has trimmed the --from offset, or overtakes the reader, the exit status
 is 4 and the error gives the first offset left. A follower that has caught up once warns of the
-offsets that it missed, and goes on. The store is opened read-only.
+offsets that it missed, and goes on. If compaction overtakes the reader, it goes on to the newer
+messages so that it misses no key, and fails with status 4 if that keeps happening. The store is
+opened read-only.
 
 ` + timeHelp,
 	JSON: messageHelp + `
@@ -66,6 +68,10 @@ func parseGrep(text string) ([]byte, error) {
 
 // backwardPage is small since each message of it may have 16 MiB.
 const backwardPage = 8
+
+// maxExtensions bounds how often the reading of a queue goes on past its end. One that is slower than the writer of a
+// compacted topic would otherwise never end.
+const maxExtensions = 8
 
 // errLimitReached ends a reading that has printed all that --limit allows.
 var errLimitReached = errors.New("the limit is reached")
@@ -219,13 +225,15 @@ func (r *reader) pastTrims(q *braid.Queue, from braid.Offset, read func(from bra
 func (r *reader) printRange(q *braid.Queue, from, end braid.Offset) error {
 	var previous readRow
 	var readErr error
-	var goesOn bool
+	var extensions int
 	left := lastFlag.Or(r.call, math.MaxInt)
+	stop := end
 	for record, err := range q.Read(r.Ctx, from, r.filters...) {
-		if err == nil && record.Offset >= end && !goesOn {
-			goesOn, err = r.goesPastEnd(record.Topic)
+		if err == nil && record.Offset >= stop && left > 0 {
+			extensions++
+			stop, err = r.extendedEnd(q, record.Topic, stop, extensions)
 		}
-		if err != nil || record.Offset >= end && (!goesOn || left <= 0) {
+		if err != nil || record.Offset >= stop || record.Offset >= end && left <= 0 {
 			readErr = err
 			break
 		}
@@ -250,6 +258,21 @@ func (r *reader) printRange(q *braid.Queue, from, end braid.Offset) error {
 		return err
 	}
 	return readErr
+}
+
+// extendedEnd returns where a reading stops that has found a message past its end, for the nth time.
+func (r *reader) extendedEnd(q *braid.Queue, topic string, end braid.Offset, nth int) (braid.Offset, error) {
+	if goesOn, err := r.goesPastEnd(topic); !goesOn || err != nil {
+		return end, err
+	}
+	info, err := q.Info(r.Ctx)
+	if err == nil && nth > maxExtensions {
+		err = exit.Error(exit.Failed,
+			fmt.Errorf("compaction keeps overtaking the reading of queue %q in topic %q, so keys may be missing",
+				info.Queue, topic),
+			`Write the output to a file, or use "store export", which reads the store at one moment.`)
+	}
+	return info.Next, err
 }
 
 // goesPastEnd reports whether a reading takes the messages that a queue has gained since it was listed. In a compacted
