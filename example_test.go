@@ -375,8 +375,8 @@ func ExampleInbox_Lookup() {
 	s, remove := exampleStore()
 	defer remove()
 	ctx := context.Background()
-	try(s.Queue("chat", "lobby").Cursor("bob").Advance(ctx, braid.End))
 
+	try(s.Queue("chat", "lobby").Cursor("bob").Advance(ctx, braid.End)) // Bob joins.
 	words := func(text string) (keys [][]byte) {
 		for word := range strings.FieldsSeq(strings.ToLower(text)) {
 			keys = append(keys, []byte("word:"+word))
@@ -414,9 +414,11 @@ func ExampleExpectLatest() {
 	ctx := context.Background()
 
 	room, key := s.Queue("chat", "lobby"), []byte("m-17")
-	sent, err := room.Append(ctx, braid.Message{Key: key, Body: []byte("Lnuch?")}, braid.ExpectAbsent())
+	m := braid.Message{Key: key, LookupKeys: [][]byte{[]byte("user:bob")}, Body: []byte("Lnuch?")}
+	sent, err := room.Append(ctx, m, braid.ExpectAbsent())
 	try(err)
-	edited, err := room.Append(ctx, braid.Message{Key: key, Body: []byte("Lunch?")}, braid.ExpectLatest(sent.Offset))
+	m.Body = []byte("Lunch?")
+	edited, err := room.Append(ctx, m, braid.ExpectLatest(sent.Offset))
 	try(err)
 	page, err := room.Before(ctx, braid.End, 50, braid.LatestOnly())
 	try(err)

@@ -41,6 +41,7 @@ func serve() error {
 	case err := <-failed:
 		return err
 	case <-ctx.Done():
+		stop() // A second signal then ends the process.
 		return server.Shutdown(context.Background())
 	}
 }
