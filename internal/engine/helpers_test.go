@@ -92,7 +92,12 @@ func (r *rig) fill(from, to int) {
 
 func (r *rig) configure(values map[string]string) {
 	r.t.Helper()
-	change, err := settings.Parse("", values)
+	r.configureTopic("", values)
+}
+
+func (r *rig) configureTopic(topic string, values map[string]string) {
+	r.t.Helper()
+	change, err := settings.Parse(topic, values)
 	check(r.t, err)
 	check(r.t, r.Configure(context.Background(), change))
 }

@@ -28,12 +28,12 @@ type dirtyCount struct {
 	lastMark      commitlog.Position // the queue's last when counting began; later ones may make the count too high
 }
 
-// A planner decides what dies, under one state of the settings and one reading of the clock.
+// A planner decides what dies, under one state of each topic's settings and one reading of the clock.
 type planner struct {
 	*job
 	views    *viewset.Set
 	removed  *commitlog.RemovedSet
-	settings *commitlog.Position // where the settings last changed, or nil if the marks depend on no setting
+	settings *commitlog.Position // where they had last changed at the start, or nil if the marks depend on none
 	clock    command.Clock
 	visible  commitlog.Position // the planner reads no record at or past this
 	sealed   commitlog.Position // the records below this are in sealed segments
@@ -237,10 +237,27 @@ func (p *planner) mark(marks ...commitlog.Record) error {
 	return p.flush()
 }
 
-// flush writes the planner's batch. It fails with command.ErrOutdated if the settings have changed.
+// flush writes the planner's batch. It fails with command.ErrOutdated if the settings of one of the batch's queues have
+// changed. A change to another topic does not count, or a steady stream of those would keep any long plan from ending.
 func (p *planner) flush() error {
 	marks := p.marks
 	p.marks = nil
 	p.markBytes = 0
-	return p.store.Mark(p.ctx, marks, p.settings)
+	if p.settings == nil {
+		return p.store.Mark(p.ctx, marks, nil)
+	}
+	for {
+		checked := p.views.Settings.Changed()
+		if checked != *p.settings && slices.ContainsFunc(marks, p.isOutdated) {
+			return command.ErrOutdated
+		}
+		err := p.store.Mark(p.ctx, marks, &checked)
+		if !errors.Is(err, command.ErrOutdated) || p.views.Settings.Changed() == checked {
+			return err
+		}
+	}
+}
+
+func (p *planner) isOutdated(mark commitlog.Record) bool {
+	return p.views.Settings.ChangedFor(governingTopic(mark.Queue)) > *p.settings
 }

@@ -52,6 +52,17 @@ func isReceipts(queue commitlog.QueueName) bool {
 	return strings.HasPrefix(string(queue), string(dedupe.Queues))
 }
 
+// governingTopic returns the topic whose settings give a queue its policy. It is empty if only the store's do.
+func governingTopic(queue commitlog.QueueName) string {
+	switch {
+	case isReceipts(queue):
+		return dedupe.TopicOf(queue)
+	case queue.Internal():
+		return ""
+	}
+	return queue.Topic()
+}
+
 // policyOf returns the policy that the settings give a queue.
 func policyOf(s *settings.View, queue commitlog.QueueName) policy {
 	if queue.Internal() {

@@ -282,6 +282,17 @@ func (v *View) Changed() commitlog.Position {
 	return v.changed
 }
 
+// ChangedFor is Changed for what is in force in one topic or, if that is empty, in the store. A topic is forgotten only
+// after a retirement, so the answer never falls.
+func (v *View) ChangedFor(topic string) commitlog.Position {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	if s := v.topics[topic]; s != nil {
+		return max(s.changed(), v.store.changed())
+	}
+	return v.store.changed()
+}
+
 // SetAt returns the position of the record that last set or reset one of the store's settings, or zero.
 func (v *View) SetAt(id ID) commitlog.Position {
 	v.mu.RLock()
