@@ -42,5 +42,5 @@ sabotage "planning each topic by itself on a full disk" internal/engine/cleaner/
 sabotage "the end of what Compact sorts" internal/engine/cleaner/sort.go 's/j.sortNext(active.Base)/j.sortNext(math.MaxInt64)/' TestCompactEndsThoughAWriterSealsASegmentDuringEachSort ./internal/engine
 sabotage "telling a roll from cleaning in a replay" commitlog/replay.go 's/cleanedPast(s.Base, /cleanedPast(0, /' TestAReplayThatMeetsARollIsNotOvertakenByCleaningBehindIt ./commitlog
 sabotage "a plan's indifference to other topics' settings" internal/engine/cleaner/plan.go 's/ && slices.ContainsFunc(marks, p.isOutdated)//' TestCompactEndsThoughOtherTopicsAreConfiguredAllTheTime ./internal/engine
-sabotage "a plan's check of its topics' settings" internal/engine/cleaner/plan.go 's/ChangedFor(governingTopic(mark.Queue))/ChangedFor("")/' TestNoMessageDiesOfAPolicyThatHasBeenChangedDuringThePlan ./internal/engine
-sabotage "a plan's check of the store's settings" internal/view/settings/view.go 's/return max(s.changed(), v.store.changed())/return s.changed()/' TestNoMessageDiesOfAPolicyThatHasBeenChangedDuringThePlan ./internal/engine
+sabotage "a plan's check of its topics' settings" internal/engine/cleaner/plan.go 's/ChangedFor(governingTopic(mark.Queue))/ChangedFor("")/' TestOnlyAChangeToItsOwnSettingsUndoesAQueuesPlan ./internal/engine
+sabotage "a plan's check of the store's settings" internal/view/settings/view.go 's/return max(s.changed(), v.store.changed())/return s.changed()/' TestOnlyAChangeToItsOwnSettingsUndoesAQueuesPlan ./internal/engine

@@ -102,6 +102,14 @@ func (r *rig) configureTopic(topic string, values map[string]string) {
 	check(r.t, r.Configure(context.Background(), change))
 }
 
+// cleanerStore returns what the store's cleaner works on, for a test to wrap.
+func (r *rig) cleanerStore() *cleanerStore {
+	return &cleanerStore{
+		state: r.state, appends: r.appends, maintenance: r.maintenance, checkpoints: r.checkpoints, space: r.space,
+		clock: r.Engine.clock, background: r.Background,
+	}
+}
+
 // offsets returns those that a reading of the queue finds, up to its error.
 func (r *rig) offsets(f query.Filter) (found []commitlog.Offset, err error) {
 	err = r.Read(context.Background(), &query.Range{Queue: queue, To: commitlog.EndOffset, Filter: f}, func(m *commitlog.Record) bool {

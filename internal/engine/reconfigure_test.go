@@ -3,26 +3,12 @@ package engine
 import (
 	"context"
 	"strconv"
+	"sync"
 	"testing"
 
 	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/engine/cleaner"
 )
-
-// compactBeside compacts the store, and calls meanwhile before each of the cleaner's queries.
-func (r *rig) compactBeside(meanwhile func()) {
-	snapshot := r.queries.Snapshot
-	inside := false
-	r.queries.Snapshot = func(ctx context.Context) (commitlog.Position, error) {
-		if !inside {
-			inside = true
-			meanwhile()
-			inside = false
-		}
-		return snapshot(ctx)
-	}
-	check(r.t, r.cleaner.Compact(r.t.Context(), ""))
-	r.queries.Snapshot = snapshot
-}
 
 // openSuperseded returns a store with a compacted queue that has two versions of each of so many keys.
 func openSuperseded(t *testing.T, keys int) *rig {
@@ -43,39 +29,39 @@ func TestCompactEndsThoughOtherTopicsAreConfiguredAllTheTime(t *testing.T) {
 	const keys, enough = 5, 200
 	r := openSuperseded(t, keys)
 	changes := 0
-	r.compactBeside(func() {
+	snapshot := r.queries.Snapshot
+	r.queries.Snapshot = func(ctx context.Context) (commitlog.Position, error) { // as each plan begins, too
 		if changes < enough {
 			changes++
 			r.configureTopic("other", map[string]string{"retention.ms": strconv.Itoa(1e9 + changes)})
 		}
-	})
+		return snapshot(ctx)
+	}
+	check(t, r.cleaner.Compact(t.Context(), ""))
 	if got := r.countMessages(); got != keys || changes == enough {
 		t.Errorf("%d messages are left after %d changes, want %d", got, changes, keys)
 	}
 }
 
-func TestNoMessageDiesOfAPolicyThatHasBeenChangedDuringThePlan(t *testing.T) {
-	for name, change := range map[string]func(*rig){
-		"for the topic": func(r *rig) { r.configureTopic(queue.Topic(), map[string]string{"cleanup.policy": "delete"}) },
-		"for the store": func(r *rig) { r.configureTopic("", map[string]string{"min.compaction.lag.ms": "86400000"}) },
-	} {
-		for step := 1; ; step++ {
-			r := openSuperseded(t, 5)
-			var queries int
-			var want int64
-			r.compactBeside(func() {
-				queries++
-				if queries == step {
-					change(r)
-					want = r.countMessages()
-				}
-			})
-			if queries < step {
-				break
-			}
-			if got := r.countMessages(); got != want {
-				t.Errorf("a change %s before query %d: %d of %d messages are left", name, step, got, want)
-			}
+// An overtakenStore makes a call before it writes a plan's marks.
+type overtakenStore struct {
+	cleaner.Store
+	beforeMarks func()
+}
+
+func (s overtakenStore) Mark(ctx context.Context, marks []commitlog.Record, settings *commitlog.Position) error {
+	s.beforeMarks()
+	return s.Store.Mark(ctx, marks, settings)
+}
+
+func TestOnlyAChangeToItsOwnSettingsUndoesAQueuesPlan(t *testing.T) {
+	const keys = 5
+	for topic, want := range map[string]int64{queue.Topic(): 2 * keys, "": 2 * keys, "other": keys} {
+		r := openSuperseded(t, keys)
+		delay := sync.OnceFunc(func() { r.configureTopic(topic, map[string]string{"min.compaction.lag.ms": "86400000"}) })
+		check(t, cleaner.New(r.Expiry, overtakenStore{r.cleanerStore(), delay}, 0).Compact(t.Context(), ""))
+		if got := r.countMessages(); got != want {
+			t.Errorf("after a change to the settings of %q, %d messages are left, want %d", topic, got, want)
 		}
 	}
 }

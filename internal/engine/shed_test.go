@@ -113,10 +113,7 @@ func TestAWriteIsRefusedOnlyOnceSheddingDropsNoMore(t *testing.T) {
 		check(t, r.write(t.Context(), sized(queue, 1000)))
 	}
 	check(t, r.Checkpoint(t.Context()))
-	r.space.cleaner = cleaner.New(r.Expiry, futileStore{&cleanerStore{
-		state: r.state, appends: r.appends, maintenance: r.maintenance, checkpoints: r.checkpoints, space: r.space,
-		clock: r.Engine.clock, background: r.Background,
-	}}, 0)
+	r.space.cleaner = cleaner.New(r.Expiry, futileStore{r.cleanerStore()}, 0)
 	for {
 		before := r.liveMessages()
 		err := r.space.makeRoom(t.Context(), bytes)
