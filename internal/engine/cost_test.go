@@ -259,7 +259,9 @@ func TestLatestSkipsTheVersionsOfADeletedKey(t *testing.T) {
 			m.put(1, func(int) commitlog.Record {
 				return commitlog.Record{Kind: commitlog.KindMessage, Queue: queue, Key: key}
 			})
-			check(t, m.appends.roll(t.Context()))
+			if err := m.appends.roll(t.Context()); err != nil {
+				return err
+			}
 			m.round()
 			m.round()
 			return nil

@@ -67,9 +67,10 @@ func TestAPageIsTrueOfOneMomentThoughMarksOvertakeEachAttempt(t *testing.T) {
 		r.configure(map[string]string{"cleanup.policy": "compact"})
 		r.fill(0, keys)
 		var overtakes, found int
-		var locked bool
+		var applying sync.Mutex
 		overtake := func(below commitlog.Position) commitlog.Position {
-			if !locked && overtakes < enough {
+			if overtakes < enough && applying.TryLock() {
+				defer applying.Unlock()
 				overtakes++
 				r.fill(0, keys)
 				check(t, r.cleaner.Compact(t.Context(), ""))
@@ -79,11 +80,7 @@ func TestAPageIsTrueOfOneMomentThoughMarksOvertakeEachAttempt(t *testing.T) {
 		overtaken := r.Runner
 		overtaken.Snapshot = func(context.Context) (commitlog.Position, error) { return overtake(r.Applied()), nil }
 		overtaken.Applied = func() commitlog.Position { return overtake(r.Applied()) }
-		overtaken.Exclusive = func(step func()) {
-			locked = true
-			r.Exclusive(step)
-			locked = false
-		}
+		overtaken.Applying = &applying
 		check(t, page(t.Context(), &overtaken, func(*commitlog.Record) bool {
 			found++
 			return true

@@ -54,6 +54,8 @@ type source interface {
 	extent() (durable, written commitlog.Position)
 	// exclusive runs a function while no record is being applied.
 	exclusive(func())
+	// applying returns the lock that exclusive takes, for a caller whose function must not escape to the heap.
+	applying() sync.Locker
 	// await returns when a queue may have a visible message at or after an offset.
 	await(context.Context, commitlog.QueueName, commitlog.Offset) error
 	// follow calls advance until a feed has reached the end of the log, and then waits for more records. It returns

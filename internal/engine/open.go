@@ -98,7 +98,7 @@ func assemble(c Config) *Engine {
 	}
 	*s.queries = query.Runner{
 		Views: &s.views, Codec: compression.New(), Snapshot: e.source.snapshot, WaitVisible: e.source.waitVisible,
-		Visible: e.source.visible, Applied: s.applied.Load, Exclusive: e.source.exclusive,
+		Visible: e.source.visible, Applied: s.applied.Load, Applying: e.source.applying(),
 		RebuildViews: e.rebuilder.replaceDamaged, Failed: s.reportDamage,
 	}
 	if c.Cluster != nil {

@@ -73,6 +73,8 @@ func (p *commitPipeline) exclusive(fn func()) {
 	fn()
 }
 
+func (p *commitPipeline) applying() sync.Locker { return &p.mu }
+
 // submit takes a command through all stages.
 func (p *commitPipeline) submit(
 	ctx context.Context, c *command.Command, dst []dedupe.Receipt,

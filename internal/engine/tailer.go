@@ -33,6 +33,8 @@ func (t *tailer) exclusive(fn func()) {
 	fn()
 }
 
+func (t *tailer) applying() sync.Locker { return &t.mu }
+
 func (t *tailer) visible() commitlog.Position { return t.applied.Load() }
 
 // waitVisible waits for the rest of a batch that is being applied. If a catch-up has failed, the views may hold marks

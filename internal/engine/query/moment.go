@@ -66,10 +66,9 @@ func (r *Runner) atOnePosition(
 func (r *Runner) askExclusively(
 	views *viewset.Set, expired compaction.Ranges, ask question,
 ) (below commitlog.Position, exact bool, err error) {
-	r.Exclusive(func() {
-		below = r.Applied()
-		exact = r.Views.Load() == views
-		_, err = ask(views, moment{below, expired})
-	})
-	return below, exact, err
+	r.Applying.Lock()
+	defer r.Applying.Unlock()
+	below = r.Applied()
+	_, err = ask(views, moment{below, expired})
+	return below, r.Views.Load() == views, err
 }

@@ -49,8 +49,8 @@ type Runner struct {
 	WaitVisible func(context.Context) error
 	// Visible returns the position below which all is acknowledged, and Applied how far the views go.
 	Visible, Applied func() commitlog.Position
-	// Exclusive runs a function while no record is being applied.
-	Exclusive func(func())
+	// Applying is the lock under which records are applied.
+	Applying sync.Locker
 	// RebuildViews replaces a set of views that has turned out damaged.
 	RebuildViews func(ctx context.Context, damaged *viewset.Set, cause error) error
 	// CurrentHistory, if set, returns a context that ends before the log is replaced by one with other records at
