@@ -14,6 +14,7 @@ import (
 	"github.com/braidlog/braid/internal/base/errs"
 	"github.com/braidlog/braid/internal/base/vfs"
 	"github.com/braidlog/braid/internal/engine/query"
+	"github.com/braidlog/braid/internal/testkit/simfs"
 	"github.com/braidlog/braid/internal/view/viewset"
 )
 
@@ -91,6 +92,18 @@ func TestAPageIsTrueOfOneMomentThoughMarksOvertakeEachAttempt(t *testing.T) {
 	}
 }
 
+// overwriteInLog damages a record, or mends it.
+func overwriteInLog(t *testing.T, disk *simfs.Disk, old, with string) {
+	for path, data := range disk.Files() {
+		if i := bytes.Index(data, []byte(old)); i >= 0 && strings.Contains(path, commitlog.Dir) {
+			f, err := disk.Open(path, vfs.ReadWrite)
+			check(t, err)
+			_, err = f.WriteAt([]byte(with), int64(i))
+			check(t, errors.Join(err, f.Close()))
+		}
+	}
+}
+
 // A catch-up applies a mark and then meets damage, so the mark never becomes visible.
 func TestAReadOnlyListingFailsWithTheCatchUpThatHasOvertakenIt(t *testing.T) {
 	disk := newDisk()
@@ -103,14 +116,7 @@ func TestAReadOnlyListingFailsWithTheCatchUpThatHasOvertakenIt(t *testing.T) {
 	overtake := sync.OnceFunc(func() {
 		check(t, writer.cleaner.Trim(t.Context(), queue, 1))
 		writer.fill(3, 100)
-		for path, data := range disk.Files() {
-			if i := bytes.Index(data, message(50).Key); i >= 0 && strings.Contains(path, commitlog.Dir) {
-				f, err := disk.Open(path, vfs.ReadWrite)
-				check(t, err)
-				_, err = f.WriteAt([]byte("X"), int64(i))
-				check(t, errors.Join(err, f.Close()))
-			}
-		}
+		overwriteInLog(t, disk, "key 50", "Xey 50")
 		if _, err := reader.Next(t.Context(), queue); !errors.Is(err, errs.Damaged) {
 			t.Errorf("the catch-up gives %v, want %v", err, errs.Damaged)
 		}
@@ -123,5 +129,53 @@ func TestAReadOnlyListingFailsWithTheCatchUpThatHasOvertakenIt(t *testing.T) {
 	})
 	if !errors.Is(err, errs.Damaged) {
 		t.Errorf("the listing gives %v, want %v", err, errs.Damaged)
+	}
+}
+
+// A delayedLock makes a call before it is taken.
+type delayedLock struct {
+	sync.Locker
+	before func()
+}
+
+func (l delayedLock) Lock() {
+	l.before()
+	l.Locker.Lock()
+}
+
+// countUnderLock counts the messages of a queue that has had a mark. Each attempt finds itself overtaken until one is
+// about to take the lock, when it makes a call.
+func (r *rig) countUnderLock(beforeLock func()) int64 {
+	overtaken := r.Runner
+	overtaken.Snapshot = func(context.Context) (commitlog.Position, error) { return commitlog.Origin, nil }
+	overtaken.Applied = func() commitlog.Position { return commitlog.Origin }
+	overtaken.Applying = delayedLock{r.Applying, sync.OnceFunc(func() {
+		overtaken.Applied = r.Applied
+		beforeLock()
+	})}
+	info, err := overtaken.Info(r.t.Context(), queue)
+	check(r.t, err)
+	return info.Messages
+}
+
+// A catch-up applies a mark and then fails, but the next one succeeds. The queue is never empty.
+func TestACountUnderTheLockIgnoresWhatAFailedCatchUpHasApplied(t *testing.T) {
+	disk := newDisk()
+	writer := open(t, disk, "/s")
+	writer.fill(0, 3)
+	check(t, writer.cleaner.Trim(t.Context(), queue, 1))
+	reader := open(t, disk, "/s", func(c *Config) { c.ReadOnly = true })
+	got := reader.countUnderLock(func() {
+		writer.fill(3, 6)
+		check(t, writer.cleaner.Trim(t.Context(), queue, 5))
+		writer.fill(6, 100)
+		overwriteInLog(t, disk, "key 50", "Xey 50")
+		if _, err := reader.Next(t.Context(), queue); !errors.Is(err, errs.Damaged) {
+			t.Errorf("the catch-up gives %v, want %v", err, errs.Damaged)
+		}
+		overwriteInLog(t, disk, "Xey 50", "key 50")
+	})
+	if got != 95 {
+		t.Errorf("the count is %d, want 95", got)
 	}
 }

@@ -35,7 +35,7 @@ func (r *Runner) atOnePosition(
 				return err
 			}
 			if attempt >= optimisticAttempts {
-				at.below, exact, err = r.askExclusively(views, at.expired, ask)
+				at.below, exact, err = r.askExclusively(views, queue, at, ask)
 				return err
 			}
 			lastMark, err := ask(views, at)
@@ -62,13 +62,13 @@ func (r *Runner) atOnePosition(
 }
 
 // askExclusively asks a question about all that has been applied, while nothing more can be. The answer is exact unless
-// the views have been replaced.
+// the views have been replaced, or have a mark from a catch-up that has failed.
 func (r *Runner) askExclusively(
-	views *viewset.Set, expired compaction.Ranges, ask question,
+	views *viewset.Set, queue commitlog.QueueName, earlier moment, ask question,
 ) (below commitlog.Position, exact bool, err error) {
 	r.Applying.Lock()
 	defer r.Applying.Unlock()
 	below = r.Applied()
-	_, err = ask(views, moment{below, expired})
-	return below, r.Views.Load() == views, err
+	_, err = ask(views, moment{below, earlier.expired})
+	return below, r.Views.Load() == views && views.Marks.LastMarkOf(queue) < below, err
 }
