@@ -15,3 +15,4 @@ sabotage "a read-only store's announcement of a record" internal/engine/tailer.g
 sabotage "the sync of a log that a killed writer has created" internal/engine/storedir/storedir.go 's/return d.FS.SyncDir(d.Log())/return nil/' TestAStoreOpensAfterAKillInItsCreationAndAPowerCutInTheNextOpen ./internal/engine
 sabotage "holding writers off for a page that they keep overtaking" internal/engine/query/moment.go 's/optimisticAttempts = 16/optimisticAttempts = 1000/' TestAPageIsTrueOfOneMomentThoughMarksOvertakeEachAttempt ./internal/engine
 sabotage "a locked count's test for a failed catch-up" internal/engine/query/moment.go 's/ && views.Marks.LastMarkOf(queue) < below//' TestACountUnderTheLockIgnoresWhatAFailedCatchUpHasApplied ./internal/engine
+sabotage "a locked count's test for a message that has come expired" internal/engine/query/moment.go 's/; gained || err/; false \&\& gained || err/' TestACountUnderTheLockLeavesOutAMessageThatHasComeExpired ./internal/engine

@@ -179,3 +179,17 @@ func TestACountUnderTheLockIgnoresWhatAFailedCatchUpHasApplied(t *testing.T) {
 		t.Errorf("the count is %d, want 95", got)
 	}
 }
+
+func TestACountUnderTheLockLeavesOutAMessageThatHasComeExpired(t *testing.T) {
+	r := open(t, newDisk(), "/s")
+	r.fill(0, 3)
+	check(t, r.cleaner.Trim(t.Context(), queue, 1))
+	got := r.countUnderLock(func() {
+		late := message(3)
+		late.Expires = r.Now().Add(-time.Hour)
+		check(t, r.write(t.Context(), late))
+	})
+	if got != 2 {
+		t.Errorf("the count is %d, want 2", got)
+	}
+}

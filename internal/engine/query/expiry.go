@@ -80,6 +80,22 @@ func (r *Runner) Expired(ctx context.Context, queue commitlog.QueueName) (compac
 	return r.Expiry.In(ctx, queue)
 }
 
+// hasExpiredFrom reports whether a queue may have an expired message at or past a position. Unlike Expired, it starts
+// no query.
+func (r *Runner) hasExpiredFrom(
+	views *viewset.Set, queue commitlog.QueueName, from commitlog.Position,
+) (found bool, _ error) {
+	if r.Expiry == nil {
+		return false, nil
+	}
+	now := r.Expiry.Now()
+	err := views.Expiries.Each(queue, pending.Expiry{}, func(next pending.Expiry) bool {
+		found = next.Due <= now && next.Position >= from
+		return next.Due <= now && !found
+	})
+	return found, err
+}
+
 // In is Runner.Expired.
 func (e *Expiry) In(ctx context.Context, queue commitlog.QueueName) (offsets compaction.Ranges, _ error) {
 	next := e.Unmarked.Views.Load().Expiries.Next()

@@ -62,13 +62,17 @@ func (r *Runner) atOnePosition(
 }
 
 // askExclusively asks a question about all that has been applied, while nothing more can be. The answer is exact unless
-// the views have been replaced, or have a mark from a catch-up that has failed.
+// the views have been replaced, have a mark from a catch-up that has failed, or have gained an expired message since
+// the earlier moment.
 func (r *Runner) askExclusively(
 	views *viewset.Set, queue commitlog.QueueName, earlier moment, ask question,
 ) (below commitlog.Position, exact bool, err error) {
 	r.Applying.Lock()
 	defer r.Applying.Unlock()
 	below = r.Applied()
+	if gained, err := r.hasExpiredFrom(views, queue, earlier.below); gained || err != nil {
+		return below, false, err
+	}
 	_, err = ask(views, moment{below, earlier.expired})
 	return below, r.Views.Load() == views && views.Marks.LastMarkOf(queue) < below, err
 }
