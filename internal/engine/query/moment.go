@@ -73,6 +73,6 @@ func (r *Runner) askExclusively(
 	if gained, err := r.hasExpiredFrom(views, queue, earlier.below); gained || err != nil {
 		return below, false, err
 	}
-	_, err = ask(views, moment{below, earlier.expired})
-	return below, r.Views.Load() == views && views.Marks.LastMarkOf(queue) < below, err
+	lastMark, err := ask(views, moment{below, earlier.expired})
+	return below, r.Views.Load() == views && lastMark < below, err
 }
