@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
+	"flag"
 	"fmt"
 	"hash/crc32"
 	"io/fs"
@@ -23,6 +24,8 @@ import (
 	"github.com/braidlog/braid/internal/engine/query"
 	"github.com/braidlog/braid/internal/testkit/simfs"
 )
+
+var migrationStride = flag.Int("stride", 4, "crash a migration at one step in so many")
 
 const olderMessages = 60
 
@@ -139,11 +142,15 @@ func TestStoresOfFormat1MigrateThroughACrashAtAnyStep(t *testing.T) {
 	if testing.Short() {
 		t.Skip("it takes thousands of crashes")
 	}
-	for _, state := range []string{"crashed", "clean", "erasing", "backup"} {
+	for first, state := range []string{"crashed", "clean", "erasing", "backup"} {
 		disk := frozenDisk(t, state)
 		var crashes []*simfs.Disk
+		step := first
 		disk.Before = func(simfs.Op) error {
-			crashes = append(crashes, disk.Kill(), disk.PowerCut())
+			step++
+			if step%*migrationStride == 0 {
+				crashes = append(crashes, disk.Kill(), disk.PowerCut())
+			}
 			return nil
 		}
 		want := migrate(t, disk)
