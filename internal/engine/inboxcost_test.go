@@ -3,6 +3,7 @@ package engine
 import (
 	"fmt"
 	"math"
+	"runtime"
 	"testing"
 
 	"github.com/braidlog/braid/commitlog"
@@ -14,12 +15,18 @@ import (
 // A callCost is what one call takes, once the store is warm. See meteredRig for the steps.
 type callCost struct{ steps, allocations float64 }
 
+// costOf takes the least of several turns. The cache admits blocks in another goroutine, and until that has run, each
+// read of a block allocates.
 func (m *meteredRig) costOf(call func()) callCost {
-	const runs = 20
-	call()
-	before := m.hashes.Load()
-	allocations := testing.AllocsPerRun(runs-1, call) // which makes one more call first
-	return callCost{float64(m.hashes.Load()-before) / runs, allocations}
+	const turns, runs = 10, 5
+	least := callCost{math.Inf(1), math.Inf(1)}
+	for range turns {
+		runtime.Gosched()
+		before := m.hashes.Load()
+		least.allocations = min(least.allocations, testing.AllocsPerRun(runs-1, call)) // which makes one more call first
+		least.steps = min(least.steps, float64(m.hashes.Load()-before)/runs)
+	}
+	return least
 }
 
 // wantLevel leaves room for the race detector, under which a sync.Pool loses items at random.
