@@ -1,11 +1,14 @@
 package main
 
 import (
+	"bytes"
 	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -199,34 +202,41 @@ func TestAnExportCannotFollowOtherMessages(t *testing.T) {
 	storeOutput(t, strings.NewReader(export+message+export), args...) // The background steps stay paused.
 }
 
-func TestAnImportWarnsOfRetiredQueuesUnderTooManyKeys(t *testing.T) {
-	var export strings.Builder
-	out := json.NewEncoder(&export)
-	retire := func(store int, queue string) {
-		key := retired.Key{byte(store), byte(store >> 8)}
-		next := map[retired.Digest]commitlog.Offset{key.DigestOf(commitlog.JoinName("t", queue)): 5}
-		check(t, out.Encode(msgjson.RetiredObjectOf(retired.Part{Key: key, Next: next})))
+func TestAnImportRefusesRetiredQueuesUnderTooManyKeys(t *testing.T) {
+	// exportOf returns an export with a queue that some stores have deleted at offset 5, and with one message.
+	exportOf := func(queue string, stores ...int) io.Reader {
+		export := bytes.NewBufferString(`{"kind":"export","version":1,"store":"s"}`)
+		for _, store := range stores {
+			key := retired.Key{byte(store), byte(store >> 8)}
+			next := map[retired.Digest]commitlog.Offset{key.DigestOf(commitlog.JoinName("t", queue)): 5}
+			check(t, json.NewEncoder(export).Encode(msgjson.RetiredObjectOf(retired.Part{Key: key, Next: next})))
+		}
+		fmt.Fprintf(export, `{"topic":"messages","queue":%q,"offset":0,"body":"x"} {"kind":"end"}`, queue)
+		return export
 	}
-	export.WriteString(`{"kind":"export","version":1,"store":"s"}`)
-	for store := range retired.MaxImportedKeys - 1 {
-		retire(store, "early")
-	}
-	retire(retired.MaxImportedKeys-1, "last key")
-	retire(retired.MaxImportedKeys, "extra key")
-	retire(retired.MaxImportedKeys+1, "extra key")
-	retire(0, "known key")
-	export.WriteString(`{"kind":"end"}`)
-
 	dir := t.TempDir()
-	_, stderr, status := runStore(t, strings.NewReader(export.String()), "import", "--dir", dir, "--format", "jsonl", "-")
-	if status != exit.Done || strings.Count(stderr, "are left out") != 1 {
+	args := []string{"import", "--dir", dir, "--format", "jsonl", "-"}
+	stores := make([]int, retired.MaxImportedKeys)
+	for i := range stores {
+		stores[i] = i
+	}
+	storeOutput(t, exportOf("every key", stores...), args...)
+
+	_, stderr, status := runStore(t, exportOf("extra key", len(stores)), args...)
+	if status != exit.Usage || !strings.Contains(stderr, "at most 256 other stores") {
 		t.Errorf("the import ended with %d: %s", status, stderr)
 	}
-	for queue, want := range map[string]int{"last key": 5, "extra key": 0, "known key": 5} {
+	storeOutput(t, exportOf("known key", 0), args...)
+
+	messages := decodeLines[struct{ Queue string }](t, storeOutput(t, nil, "read", "--dir", dir, "--json"))
+	if want := []struct{ Queue string }{{"every key"}, {"known key"}}; !slices.Equal(messages, want) {
+		t.Errorf("the store has %v, want %v", messages, want)
+	}
+	for _, queue := range []string{"every key", "known key"} {
 		ack := storeOutput(t, strings.NewReader("x"),
 			"append", "--dir", dir, "--topic", "t", "--queue", queue, "--raw", "--ack")
-		if got := decodeLines[struct{ Offset int }](t, ack)[0].Offset; got != want {
-			t.Errorf("queue %q goes on at %d, want %d", queue, got, want)
+		if got := decodeLines[struct{ Offset int }](t, ack)[0].Offset; got != 5 {
+			t.Errorf("queue %q goes on at %d, want 5", queue, got)
 		}
 	}
 }

@@ -6,11 +6,16 @@ import (
 	"slices"
 
 	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/internal/base/errs"
 	"github.com/braidlog/braid/internal/engine"
 	"github.com/braidlog/braid/internal/engine/command"
 	"github.com/braidlog/braid/internal/view/retired"
 	"github.com/braidlog/braid/internal/view/viewset"
 )
+
+var errTooManyKeys = errs.Invalidf(
+	"a store takes the next offsets of deleted queues from at most %d other stores, and this export goes past that limit",
+	retired.MaxImportedKeys)
 
 // queueDigests has the store's queues by their digests under one key, as they were at a position of the log.
 type queueDigests struct {
@@ -54,8 +59,7 @@ func (x *exportReader) takeRetired(ctx context.Context, part retired.Part) error
 		return err
 	}
 	if !hasRoom {
-		x.warnOfNoRoom()
-		return nil
+		return errTooManyKeys
 	}
 	if err := x.digests.update(ctx, store, part.Key); err != nil {
 		return err
@@ -82,15 +86,6 @@ func (x *exportReader) takeRetired(ctx context.Context, part retired.Part) error
 	err = submit(ctx, store, &command.Command{Records: records})
 	x.digests.at = store.Applied() // Those records add no queue.
 	return err
-}
-
-func (x *exportReader) warnOfNoRoom() {
-	const text = "the next offsets of some deleted queues are left out, since the store already has those of " +
-		"%d other stores; a queue of such a name starts at 0"
-	if !x.to.warned[text] {
-		x.to.warned[text] = true
-		x.to.warnf(text, retired.MaxImportedKeys)
-	}
 }
 
 // marksOfDeleted returns the marks that raise some queues to the next offsets at which the source has deleted them, and
