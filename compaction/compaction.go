@@ -178,6 +178,12 @@ func (v *View) Refs(queue commitlog.QueueName, removed *commitlog.RemovedSet) (r
 	return refs, err
 }
 
+// EachRefFrom visits a queue's marks from a position on, oldest first, until visit returns false. The log may have
+// lost some.
+func (v *View) EachRefFrom(queue commitlog.QueueName, from commitlog.Position, visit func(MarkRef) (more bool)) error {
+	return v.With(queue, func(it *Iterator) error { return it.eachRefFrom(from, visit) })
+}
+
 // EachRefBackward visits a queue's marks, newest first, until visit returns false. The log may have lost some.
 func (v *View) EachRefBackward(queue commitlog.QueueName, visit func(MarkRef) (more bool)) error {
 	return v.With(queue, func(it *Iterator) error { return it.eachRefBackward(visit) })

@@ -51,6 +51,28 @@ func (it *Iterator) allRefs() (refs []MarkRef, err error) {
 	return refs, nil
 }
 
+// eachRefFrom visits the queue's refs from a position on, oldest first, until visit returns false.
+func (it *Iterator) eachRefFrom(from commitlog.Position, visit func(MarkRef) (more bool)) error {
+	reached := func(b []byte) bool { return readMarkRef(b).Position >= from }
+	for _, section := range slices.Backward(it.refs) {
+		count := section.Len() / markRefBytes
+		first, err := section.Search(markRefBytes, 0, count, reached)
+		if err != nil {
+			return err
+		}
+		for i := first; i < count; i++ {
+			b, err := section.Read(i*markRefBytes, markRefBytes)
+			if err != nil {
+				return err
+			}
+			if !visit(readMarkRef(b)) {
+				return nil
+			}
+		}
+	}
+	return nil
+}
+
 // eachRefBackward visits the queue's refs, newest first, until visit returns false.
 func (it *Iterator) eachRefBackward(visit func(MarkRef) (more bool)) error {
 	for _, section := range it.refs {

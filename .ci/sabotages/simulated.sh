@@ -2,7 +2,7 @@
 simulated() { sabotage "$@" TestCrashes ./internal/testkit/sim -crashes=30000; }
 
 simulated "an inbox's place past its last change" internal/engine/query/inboxfeed.go 's/if f.place.step > 0 {/if false \&\& f.place.step > 0 {/'
-simulated "an inbox's search for cleaned marks" internal/engine/query/inboxfeed.go 's/if p.gaps == nil && p.Log/if false \&\& p.gaps == nil \&\& p.Log/'
+simulated "an inbox's search for cleaned marks" internal/engine/query/inboxfeed.go 's/if p.gaps == nil && f.mayHave/if false \&\& p.gaps == nil \&\& f.mayHave/'
 simulated "the end of a queue's changes at the leave" internal/engine/query/inboxfeed.go 's/below = min(below, row.Position)/if false \&\& left { & }/'
 simulated "the reset of an inbox that has missed a leave" internal/engine/query/inboxfeed.go 's/if err == nil && lost > /if false \&\& err == nil \&\& lost > /'
 simulated "the order of the notices that share a stub" internal/engine/query/inboxfeed.go 's/^\tcase Rescheduled:$/\tcase Reset:/'

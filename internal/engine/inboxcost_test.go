@@ -4,9 +4,11 @@ import (
 	"fmt"
 	"math"
 	"runtime"
+	"slices"
 	"testing"
 
 	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/compaction"
 	"github.com/braidlog/braid/internal/engine/command"
 	"github.com/braidlog/braid/internal/engine/query"
 	"github.com/braidlog/braid/internal/view/cursors"
@@ -140,6 +142,65 @@ func TestAPageOfKeysCostsTheSameAmongMany(t *testing.T) {
 		wantLevel(t, "a page of keys "+where, few, many)
 		if many.steps >= inboxPage {
 			t.Errorf("a page of keys %s takes %g steps, so it searches for each key", where, many.steps)
+		}
+	}
+}
+
+// afterDeletions returns a store in which every other message of Bob's room has been deleted, each by a mark of its own,
+// and a feed of his inbox from before those marks.
+func afterDeletions(t *testing.T, deletions int) (*meteredRig, query.Feed) {
+	m := openMetered(t)
+	m.put(1, func(int) commitlog.Record {
+		return command.Move(cursors.ID{Group: "bob", Queue: room(0)}, cursors.Value{})
+	})
+	m.put(2*deletions, func(int) commitlog.Record { return inRoom(0) })
+	token, err := m.TokenNow(t.Context())
+	check(t, err)
+	for i := range deletions {
+		m.killOffsets(room(0), commitlog.Offset(2*i), commitlog.Offset(2*i+1))
+	}
+	f := query.Feed{Scope: commitlog.JoinName(room(0).Topic(), ""), Group: "bob", Deletions: true}
+	check(t, m.Resume(t.Context(), &f, token))
+	return m, f
+}
+
+func TestAPageOfASyncPaysNothingForLaterDeletions(t *testing.T) {
+	costAmong := func(deletions int) callCost {
+		m, start := afterDeletions(t, deletions)
+		return m.costOf(func() {
+			f, got := start, 0
+			check(t, m.Changes(t.Context(), &f, func(c *query.Change) bool {
+				if !c.Dead.Contains(commitlog.Offset(2 * got)) {
+					t.Fatalf("change %d is %+v", got, c)
+				}
+				got++
+				return got < inboxPage
+			}))
+			if got != inboxPage {
+				t.Fatalf("the page has %d changes", got)
+			}
+		})
+	}
+	wantLevel(t, "a page of deletions", costAmong(2*inboxPage), costAmong(100*inboxPage))
+}
+
+func TestAnInboxHearsOfDeletionsThatAreCleanedDuringASync(t *testing.T) {
+	const deletions = 10
+	m, f := afterDeletions(t, deletions)
+	var heard compaction.Ranges
+	for end := m.Visible(); !f.Reached(end); {
+		check(t, m.Changes(t.Context(), &f, func(c *query.Change) bool {
+			if heard == nil {
+				check(t, m.cleaner.Compact(t.Context(), ""))
+			}
+			heard = append(heard, c.Dead...)
+			return true
+		}))
+	}
+	for offset := range commitlog.Offset(2 * deletions) {
+		got := slices.ContainsFunc(heard, func(r compaction.Range) bool { return offset >= r.From && offset < r.To })
+		if want := offset%2 == 0; got != want {
+			t.Errorf("the follower takes offset %d for deleted: %v, want %v", offset, got, want)
 		}
 	}
 }

@@ -58,7 +58,8 @@ func (f *Feed) Narrow(queues []commitlog.QueueName, until commitlog.Position) {
 // Queues returns how many queues the last call of Changes has looked at, for an inbox.
 func (f *Feed) Queues() int { return f.queues }
 
-// An event is one of an inbox's changes, or a run of one queue's messages and the first of those.
+// An event is one of an inbox's changes. A queue's messages are one event that moves from each message to the next, and
+// so are its marks, so that a page costs nothing for the changes that come after it.
 type event struct {
 	position commitlog.Position
 	step     step
@@ -75,12 +76,12 @@ type eventSource struct {
 	queue  commitlog.QueueName
 	cursor commitlog.Offset   // Joined or Moved to
 	mark   compaction.MarkRef // that has Deleted
+	below  commitlog.Position // at which a run of messages or marks ends
 
 	// These are for a run of messages.
 	entries    []consumequeue.Entry // that have been found, and are yet to be emitted
 	rest       commitlog.Offset     // from which more may be found, or commitlog.EndOffset
 	joinedAt   commitlog.Position
-	below      commitlog.Position
 	pageLength int
 }
 
@@ -110,14 +111,14 @@ func (p *feeder) emitInbox() error {
 	if err := p.relyOnVisible(); err != nil {
 		return err
 	}
-	// Marks may have gone until now, so this comes after the search for them.
-	if p.gaps == nil && p.Log.CleanedWithin(f.marksFrom(), f.until) {
+	if p.gaps == nil && f.mayHaveMissedMarks() {
 		p.gaps = &gapSearch{asOf: f.until}
 	}
 	if p.gaps != nil {
 		if more, err := f.emitGaps(); !more || err != nil {
 			return err
 		}
+		f.events = slices.DeleteFunc(f.events, func(e event) bool { return e.kind == Deleted }) // The gaps cover them.
 	}
 	return f.emitEvents()
 }
@@ -134,6 +135,10 @@ func (p *feeder) relyOnVisible() error {
 
 // marksFrom returns the position from which the follower has yet to hear of marks.
 func (f *inboxFeeder) marksFrom() commitlog.Position { return max(f.known, f.next, f.place.marksFrom) }
+
+// mayHaveMissedMarks reports whether cleaning may have removed marks that the follower has yet to hear of. Marks can
+// go at any time, so this has to come after each search for them.
+func (f *inboxFeeder) mayHaveMissedMarks() bool { return f.Log.CleanedWithin(f.marksFrom(), f.until) }
 
 // firstUnpassed returns the lowest position whose change, if it has one, the feed has yet to emit.
 func (f *inboxFeeder) firstUnpassed() commitlog.Position {
@@ -230,15 +235,12 @@ func (f *inboxFeeder) addQueue(
 	if rescheduledAt > row.Joined.At && !left {
 		f.add(rescheduledAt, eventSource{kind: Rescheduled, queue: queue})
 	}
-	marksFrom := max(f.marksFrom(), row.Joined.At)
-	err := views.Marks.EachRefBackward(queue, func(n compaction.MarkRef) bool {
-		if n.Kills() && n.Position >= marksFrom && n.Position < below {
-			f.add(n.Position, eventSource{kind: Deleted, queue: queue, mark: n})
-		}
-		return n.Position >= marksFrom
-	})
+	mark, found, err := views.FirstDeath(queue, max(f.marksFrom(), f.firstUnpassed(), row.Joined.At), below)
 	if err != nil {
 		return err
+	}
+	if found {
+		f.add(mark.Position, eventSource{kind: Deleted, queue: queue, mark: mark, below: below})
 	}
 	return f.addMessages(views, queue, row.Joined, below)
 }
@@ -267,12 +269,14 @@ func (f *inboxFeeder) emitEvents() error {
 		if !more || err != nil {
 			return err
 		}
-		if first.kind == Appended {
-			if more, err = f.advance(first); err != nil {
-				return err
-			}
+		hasNext, err := f.advance(first)
+		if err != nil {
+			return err
 		}
-		if first.kind == Appended && more {
+		if first.kind == Deleted && f.mayHaveMissedMarks() { // The next call searches for gaps.
+			return nil
+		}
+		if hasNext {
 			minheap.FixFirst(f.events, earlierEvent)
 		} else {
 			f.events = minheap.DropFirst(f.events, earlierEvent)
@@ -284,8 +288,27 @@ func (f *inboxFeeder) emitEvents() error {
 	return nil
 }
 
-// advance moves a run of messages to its next, and reports whether there is one.
-func (f *inboxFeeder) advance(run *event) (bool, error) {
+// advance moves an event to the next change of its run, and reports whether there is one.
+func (f *inboxFeeder) advance(e *event) (bool, error) {
+	switch e.kind {
+	case Appended:
+		return f.advanceToMessage(e)
+	case Deleted:
+		return f.advanceToMark(e)
+	}
+	return false, nil
+}
+
+func (f *inboxFeeder) advanceToMark(run *event) (found bool, err error) {
+	err = f.WithViews(f.ctx, func(views *viewset.Set) (err error) {
+		run.mark, found, err = views.FirstDeath(run.queue, run.position+1, run.below)
+		return err
+	})
+	run.position = run.mark.Position
+	return found, err
+}
+
+func (f *inboxFeeder) advanceToMessage(run *event) (bool, error) {
 	if len(run.entries) > 0 {
 		run.entries = run.entries[1:]
 	}
@@ -334,15 +357,13 @@ func (f *inboxFeeder) emitEvent(e *event) (more bool, err error) {
 	c.Cursor = e.cursor
 	c.Message = nil
 	c.Dead = nil
-	switch {
-	case e.kind == Appended:
+	switch e.kind {
+	case Appended:
 		c.Message, err = f.firstOf(e.eventSource)
 		if c.Message == nil || err != nil {
 			return true, err
 		}
-	case e.kind == Deleted && e.position < f.marksFrom():
-		return true, nil
-	case e.kind == Deleted:
+	case Deleted:
 		c.Dead, err = f.killedBy(e.mark)
 		if errors.Is(err, commitlog.ErrGone) {
 			f.gaps = &gapSearch{asOf: f.until}

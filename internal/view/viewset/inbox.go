@@ -44,6 +44,18 @@ func (s *Set) LastDeath(queue commitlog.QueueName) (last commitlog.Position, err
 	return last, err
 }
 
+// FirstDeath returns the first mark in from..below-1 that has killed messages of a queue.
+func (s *Set) FirstDeath(
+	queue commitlog.QueueName, from, below commitlog.Position,
+) (first compaction.MarkRef, found bool, err error) {
+	err = s.Marks.EachRefFrom(queue, from, func(n compaction.MarkRef) bool {
+		first = n
+		found = n.Kills() && n.Position < below
+		return !found && n.Position < below
+	})
+	return first, found, err
+}
+
 // HasCursorOn reports whether any group has a cursor on a queue, by all that has been applied.
 func (s *Set) HasCursorOn(queue commitlog.QueueName) (bool, error) {
 	listing, err := s.SkipDeletedCursors(cursors.OnQueue(queue, "", ""))
