@@ -5,4 +5,4 @@ sabotage "the test that a cursor's record is alive" internal/view/viewset/messag
 sabotage "the index of dead letters" indexfile/indexfile.go 's/len(r.Headers) > 1/len(r.Headers) < 0/' TestCrashes ./internal/testkit/sim -crashes=30000
 sabotage "a retired queue's next offset" consumequeue/directory.go 's/max(next, retired), err/max(next, retired*0), err/' TestCrashAtEveryStepOfErasingNames
 sabotage "a purge's wait for queries" internal/view/merge.go 's/range s.replaced {/range s.replaced[:0] {/' TestMergeOfEverythingOutwaitsQueries ./internal/view
-sabotage "the end of a search for one queue's schedule" internal/view/pending/search.go 's/if s.order == byQueue && s.after != nil/if false \&\& s.after != nil/' TestASearchForOneQueueVisitsOnlyItsEntries ./internal/view/pending
+sabotage "the end of a search for one queue's schedule" internal/view/pending/search.go 's/if s.within != nil/if false \&\& s.within != nil/' TestASearchByQueueVisitsOnlyItsOwnEntries ./internal/view/pending

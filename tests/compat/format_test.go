@@ -32,9 +32,9 @@ const (
 // frozenSums has a digest of each directory of fixtures in the repository.
 var frozenSums = map[format]string{
 	format1:                          "131859bc6f25c21a792402fa9df17cf0e48fcf835fd04aeed2e6a841e8edcabc",
-	format2:                          "7eec9f3cd7dc4cbb4779dcd633d8989cc76dc2d2e4ba6b3c56cace7045f9b03c",
+	format2:                          "2b77bbbed2ac3e1d14c7e9c23204b94ea88a34abd73b6a93d8aa8c4ef06439e6",
 	"../../cluster/testdata/format1": "0c480833b046fd00cfc374e29f97cbfadede3245fd8685219eb3ea5cd89114d6",
-	"../../cluster/testdata/format2": "94308a8791e6a083e9a5b71fdd2a8e330e129b56a2d5a6cd5cd0b9ed7a5b530b",
+	"../../cluster/testdata/format2": "d86399066a62673f1eb89bf480388d793b7e138fb066b6043d7c75491a6555d0",
 	"../../internal/maintenance/archive/testdata/version1": "7a37b862a2ec49cd9da0ede033fdbf8e4e5141e11da9ae853e6bfec158b02671",
 }
 

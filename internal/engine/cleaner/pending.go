@@ -33,7 +33,7 @@ func (d *deletion) addPendingFor() (awaited map[commitlog.QueueName]bool, err er
 	d.prepared.add(messages, moves)
 	var scheduled []commitlog.Offset
 	awaited = map[commitlog.QueueName]bool{}
-	err = d.queries.Due(d.ctx, &query.Due{For: d.scope}, func(stored *commitlog.Record) bool {
+	err = d.queries.Due(d.ctx, &query.Due{For: d.scope, ByQueue: true}, func(stored *commitlog.Record) bool {
 		scheduled = append(scheduled, stored.Offset)
 		awaited[pending.EnvelopeOf(stored).Queue] = true
 		return true

@@ -16,6 +16,8 @@ type Due struct {
 	Transactions bool
 	// For keeps the messages, or the transactions that hold one, for a queue or, if that is empty, for its topic.
 	For commitlog.QueueName
+	// ByQueue gives a topic's messages queue by queue, which costs nothing for those of other topics.
+	ByQueue bool
 	Filter
 
 	after *pending.Entry
@@ -36,7 +38,7 @@ func (r *Runner) Due(ctx context.Context, d *Due, visit Visit) error {
 		var entries []pending.Entry
 		err := r.withAcknowledged(ctx, "", func(views *viewset.Set) (err error) {
 			v := views.Schedule
-			q := pending.Query{After: d.after, For: d.For}
+			q := pending.Query{After: d.after, For: d.For, ByQueue: d.ByQueue}
 			if d.Transactions {
 				v = views.Deadlines
 				q.For = ""

@@ -52,13 +52,13 @@ type order int
 
 const (
 	byTime  order = iota // and then by offset
-	byQueue              // and then as byTime
+	byQueue              // with a topic's queues together, and then as byTime
 	orders
 )
 
 func (o order) compare(a, b Entry) int {
 	if o == byQueue && a.destination() != b.destination() {
-		return cmp.Compare(a.destination(), b.destination())
+		return cmp.Or(cmp.Compare(a.topic, b.topic), cmp.Compare(a.queue, b.queue))
 	}
 	return cmp.Or(a.Due.Compare(b.Due), cmp.Compare(a.Offset, b.Offset))
 }

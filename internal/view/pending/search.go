@@ -11,8 +11,9 @@ const checkedEntries = 128
 
 // A search goes through several runs as one. Its zero value finds every entry, by time.
 type search struct {
-	order     order  // of the runs
-	after     *Entry // by queue, the search ends with this entry's queue
+	order     order // of the runs
+	after     *Entry
+	within    func(Entry) bool // the search ends at the first entry that is not
 	wanted    func(Entry) bool
 	dead      func(commitlog.Offset) (bool, error)
 	remembers bool // what is dead at the start of each run, and starts past that
@@ -85,7 +86,7 @@ func (s *search) advance(h *head) (ok bool, err error) {
 		if err := h.next(s.order); err != nil {
 			return false, err
 		}
-		if s.order == byQueue && s.after != nil && h.entry.destination() != s.after.destination() {
+		if s.within != nil && !s.within(h.entry) {
 			return false, nil
 		}
 		if s.wanted != nil && !s.wanted(h.entry) {

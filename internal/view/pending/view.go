@@ -76,6 +76,8 @@ type Query struct {
 	After *Entry // nil for all
 	// For keeps the entries whose records may be for a queue or, if that is empty, for its topic.
 	For commitlog.QueueName
+	// ByQueue gives a topic's entries queue by queue. In the order of time, a search steps over other topics' entries.
+	ByQueue bool
 }
 
 // Find appends the first live entries that match a query to dst, in order, until that is full.
@@ -96,19 +98,24 @@ func (v *View) Find(q Query, dead func(commitlog.Offset) (bool, error), dst []En
 	return dst, err
 }
 
-// searchFor returns the search for a query. That of one queue visits no other queue's entries.
+// searchFor returns the search for a query. One that goes by queue visits no entry that the query leaves out.
 func searchFor(hash view.Hash, q Query) search {
 	if q.For == "" {
 		return search{after: q.After, remembers: true}
 	}
 	topic, queue := hashes(hash, q.For)
-	if _, name := q.For.Split(); name == "" {
-		return search{after: q.After, remembers: true, wanted: func(e Entry) bool { return e.topic == topic }}
-	}
-	after := Entry{Due: commitlog.Time{Sec: math.MinInt64}, Offset: -1, topic: topic, queue: queue}
+	after := Entry{Due: commitlog.Time{Sec: math.MinInt64}, Offset: -1}
 	if q.After != nil {
-		after.Due = q.After.Due
-		after.Offset = q.After.Offset
+		after = *q.After
 	}
-	return search{order: byQueue, after: &after}
+	after.topic = topic
+	inTopic := func(e Entry) bool { return e.topic == topic }
+	switch _, name := q.For.Split(); {
+	case name != "":
+		after.queue = queue
+		return search{order: byQueue, after: &after, within: func(e Entry) bool { return inTopic(e) && e.queue == queue }}
+	case q.ByQueue:
+		return search{order: byQueue, after: &after, within: inTopic}
+	}
+	return search{after: q.After, remembers: true, wanted: inTopic}
 }
