@@ -13,7 +13,9 @@ func (e *Engine) Close() (err error) {
 	e.closeOnce.Do(func() {
 		e.Groups.drain()
 		e.coordinator.Stop()
-		e.source.exclusive(e.beginClosing) // No record is applied after this.
+		e.source.applying().Lock()
+		e.beginClosing() // No record is applied after this.
+		e.source.applying().Unlock()
 		if !e.config.ReadOnly {
 			e.Background.running.Wait()
 			e.cleaner.Stop()

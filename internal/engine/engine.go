@@ -52,9 +52,7 @@ type source interface {
 	waitVisible(context.Context) error
 	// extent returns how far the log is durable, and its end.
 	extent() (durable, written commitlog.Position)
-	// exclusive runs a function while no record is being applied.
-	exclusive(func())
-	// applying returns the lock that exclusive takes, for a caller whose function must not escape to the heap.
+	// applying returns the lock that is held while a record is being applied.
 	applying() sync.Locker
 	// await returns when a queue may have a visible message at or after an offset.
 	await(context.Context, commitlog.QueueName, commitlog.Offset) error

@@ -33,13 +33,10 @@ func (e *Engine) Settings(ctx context.Context, topic string) ([]settings.Setting
 		return nil, err
 	}
 	for {
-		var all []settings.Setting
-		var changedAt commitlog.Position
-		e.source.exclusive(func() {
-			current := e.views.Load().Settings
-			all = current.All(topic)
-			changedAt = current.Changed()
-		})
+		e.source.applying().Lock()
+		current := e.views.Load().Settings
+		all, changedAt := current.All(topic), current.Changed()
+		e.source.applying().Unlock()
 		// The view keeps no history, so wait until what it showed has been acknowledged, or rolled back.
 		if err := e.source.waitVisible(ctx); err != nil {
 			return nil, err

@@ -27,12 +27,6 @@ type tailer struct {
 	polling   bool               // a poll is scheduled
 }
 
-func (t *tailer) exclusive(fn func()) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	fn()
-}
-
 func (t *tailer) applying() sync.Locker { return &t.mu }
 
 func (t *tailer) visible() commitlog.Position { return t.applied.Load() }

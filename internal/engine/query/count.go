@@ -42,7 +42,7 @@ func (r *Runner) countAll(ctx context.Context, rng *Range) (n int64, _ error) {
 	if err != nil {
 		return 0, err
 	}
-	count := func(views *viewset.Set, at moment) (lastMark commitlog.Position, err error) {
+	count := func(views *viewset.Set, at readPoint) (lastMark commitlog.Position, err error) {
 		n, lastMark, err = views.Without(at.expired).CountLive(rng.Queue, rng.From, at.below)
 		return lastMark, err
 	}

@@ -91,7 +91,7 @@ func (s *session) prefetchValues(queue commitlog.QueueName, states []viewset.Key
 
 // pageOfKeys returns the states of a listing's next keys.
 func (s *session) pageOfKeys(l *KeyListing, limit int) (states []viewset.KeyState, _ error) {
-	step := func(views *viewset.Set, at moment) (lastMark commitlog.Position, err error) {
+	step := func(views *viewset.Set, at readPoint) (lastMark commitlog.Position, err error) {
 		if !views.Settings.Compacts(l.Queue) {
 			return 0, errs.Invalidf("only a compacted topic lists its keys; set the cleanup.policy of topic %q to compact",
 				l.Queue.Topic())

@@ -267,7 +267,7 @@ func (s *session) findAtOnePosition(
 		return entries, start, err
 	}
 	filter.narrow(&q)
-	step := func(views *viewset.Set, at moment) (lastMark commitlog.Position, err error) {
+	step := func(views *viewset.Set, at readPoint) (lastMark commitlog.Position, err error) {
 		s.below = at.below
 		q.Below = at.below
 		entries, start, err = views.Without(at.expired).FindLive(q, dst)

@@ -49,7 +49,7 @@ func (r *Runner) Info(ctx context.Context, queue commitlog.QueueName) (viewset.I
 func (r *Runner) infoSince(
 	ctx context.Context, queue commitlog.QueueName, snapshot commitlog.Position,
 ) (info viewset.Info, err error) {
-	describe := func(views *viewset.Set, at moment) (lastMark commitlog.Position, err error) {
+	describe := func(views *viewset.Set, at readPoint) (lastMark commitlog.Position, err error) {
 		info, lastMark, err = views.Without(at.expired).Info(queue, at.below)
 		return lastMark, err
 	}

@@ -48,12 +48,15 @@ func (w *Writer) takeBase(ctx context.Context) (*upload, error) {
 	}
 	u := &upload{local: l, name: baseName{l.head(), w.config.Store.Random()}}
 	u.next, err = l.tailAfter(l.head())
-	if err == nil && !w.dir.FS.RemovesOpenFiles() {
-		u.manifest, err = l.describe(w.config)
-		l.close()
-	}
 	if err != nil {
 		l.close()
+		return nil, err
+	}
+	if w.dir.FS.RemovesOpenFiles() {
+		return u, nil
+	}
+	defer l.close()
+	if u.manifest, err = l.describe(w.config); err != nil {
 		return nil, err
 	}
 	return u, nil

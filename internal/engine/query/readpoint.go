@@ -8,26 +8,26 @@ import (
 	"github.com/braidlog/braid/internal/view/viewset"
 )
 
-// optimisticAttempts is how often marks may overtake a question before it holds the writers off. By then the pages of
+// optimisticAttempts is how often marks may overtake a read before it holds the writers off. By then the pages of
 // the views that it needs are in memory.
 const optimisticAttempts = 16
 
-// A moment is what a question about a queue goes by, besides the marks.
-type moment struct {
+// A readPoint is what a read of a queue goes by, besides the marks.
+type readPoint struct {
 	below   commitlog.Position
 	expired compaction.Ranges
 }
 
-// A question reads the views, and returns a position at or past the last mark that its answer may depend on. It may be
-// asked under the append lock, so it must start no query and wait for nothing.
-type question func(views *viewset.Set, at moment) (lastMark commitlog.Position, err error)
+// A viewRead reads the views, and returns a position at or past the last mark that its answer may depend on. It may run
+// under the append lock, so it must start no query and wait for nothing.
+type viewRead func(views *viewset.Set, at readPoint) (lastMark commitlog.Position, err error)
 
-// atOnePosition repeats a question about a queue's messages until the answer is true of one acknowledged position: the
+// atOnePosition repeats a read of a queue's messages until the answer is true of one acknowledged position: the
 // snapshot or, if the queue has had a mark since, a later one.
 func (r *Runner) atOnePosition(
-	ctx context.Context, queue commitlog.QueueName, snapshot commitlog.Position, ask question,
+	ctx context.Context, queue commitlog.QueueName, snapshot commitlog.Position, read viewRead,
 ) error {
-	at := moment{below: snapshot}
+	at := readPoint{below: snapshot}
 	for attempt := 0; ; attempt++ {
 		var exact bool
 		err := r.withAcknowledged(ctx, queue, func(views *viewset.Set) (err error) {
@@ -35,10 +35,10 @@ func (r *Runner) atOnePosition(
 				return err
 			}
 			if attempt >= optimisticAttempts {
-				at.below, exact, err = r.askExclusively(views, queue, at, ask)
+				at.below, exact, err = r.readExclusively(views, queue, at, read)
 				return err
 			}
-			lastMark, err := ask(views, at)
+			lastMark, err := read(views, at)
 			exact = lastMark < at.below
 			return err
 		})
@@ -61,11 +61,11 @@ func (r *Runner) atOnePosition(
 	}
 }
 
-// askExclusively asks a question about all that has been applied, while nothing more can be. The answer is exact unless
+// readExclusively reads all that has been applied, while nothing more can be. The answer is exact unless
 // the views have been replaced, have a mark from a catch-up that has failed, or have gained an expired message since
-// the earlier moment.
-func (r *Runner) askExclusively(
-	views *viewset.Set, queue commitlog.QueueName, earlier moment, ask question,
+// the earlier read point.
+func (r *Runner) readExclusively(
+	views *viewset.Set, queue commitlog.QueueName, earlier readPoint, read viewRead,
 ) (below commitlog.Position, exact bool, err error) {
 	r.Applying.Lock()
 	defer r.Applying.Unlock()
@@ -73,6 +73,6 @@ func (r *Runner) askExclusively(
 	if gained, err := r.hasExpiredFrom(views, queue, earlier.below); gained || err != nil {
 		return below, false, err
 	}
-	lastMark, err := ask(views, moment{below, earlier.expired})
+	lastMark, err := read(views, readPoint{below, earlier.expired})
 	return below, r.Views.Load() == views && lastMark < below, err
 }
