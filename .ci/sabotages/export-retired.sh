@@ -9,6 +9,6 @@ sabotage "an imported retirement after a restart" internal/view/retired/view.go 
 sabotage "an imported retirement in a restore to an earlier time" internal/view/retired/rewind.go '/delete(values, d)/d' TestRewindKillsNoMessageByAnImportedSet ./internal/view/retired
 sabotage "an export's silence on the store's identity" cmd/store/internal/exporter/exporter.go 's/(digest\[:len(id)\])/(append(digest[:0], id[:]...))/' TestAnExportTellsStoresApartWithoutTheirIdentities ./cmd/store
 sabotage "the refusal of an export beside background steps" cmd/store/internal/importer/jsonl.go 's/KindExport && !startsAsExport/KindExport \&\& false/' TestAnExportCannotFollowOtherMessages ./cmd/store
-sabotage "bisection among uneven digests" internal/view/retired/file.go 's/if step < maxInterpolations {/if true {/' TestASearchAmongUnevenDigestsTakesFewSteps ./internal/view/retired
+sabotage "bisection among uneven digests" internal/view/retired/search.go 's/if step < maxInterpolations {/if true {/' TestASearchAmongUnevenDigestsTakesFewSteps ./internal/view/retired
 sabotage "the bound on imported sets" cmd/store/internal/importer/exportretired.go 's/if !hasRoom {/if false \&\& !hasRoom {/' TestAnImportRefusesRetiredQueuesUnderTooManyKeys ./cmd/store
 sabotage "an imported set's silence on internal queues" internal/view/retired/view.go 's/if !id.appliesTo(queue) {/if false {/' TestAnImportedRetirementHidesNoHorizon ./internal/engine

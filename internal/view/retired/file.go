@@ -2,7 +2,6 @@ package retired
 
 import (
 	"bytes"
-	"encoding/binary"
 	"encoding/hex"
 	"log/slog"
 	"maps"
@@ -119,51 +118,20 @@ func (a *array) at(index int64) (entry, error) {
 	if err != nil {
 		return entry{}, err
 	}
+	return a.decode(b)
+}
+
+// decode returns the entry that some checked bytes start with.
+func (a *array) decode(b []byte) (entry, error) {
 	var value [maxWidth]byte
-	copy(value[:], b[digestBytes:])
+	copy(value[:], b[digestBytes:a.entryBytes()])
 	if le.Uint64(value[:]) >= math.MaxInt64 {
 		return entry{}, a.entries.Malformed()
 	}
 	return entry{Digest(b[:digestBytes]), int64(le.Uint64(value[:]))}, nil
 }
 
-// maxInterpolations is more steps than evenly spread digests need. An import may bring any others, among which
-// interpolation can take a step for each entry, so a search goes on by bisection.
-const maxInterpolations = 8
-
-// search returns a digest's value in a run, or zero.
-func search(r run, d Digest) (int64, error) {
-	// If the digest is there, it is among the entries from..to-1, whose ranks lie in low..high.
-	from, to := int64(0), r.len()
-	low, high := int64(0), int64(math.MaxUint32)
-	for step := 0; from < to; step++ {
-		share := 0.5
-		if step < maxInterpolations {
-			share = float64(d.rank()-low) / float64(high-low+1)
-		}
-		guess := min(from+int64(share*float64(to-from)), to-1)
-		e, err := r.at(guess)
-		if err != nil {
-			return 0, err
-		}
-		switch order := e.digest.compare(d); {
-		case order < 0:
-			from = guess + 1
-			low = e.digest.rank()
-		case order > 0:
-			to = guess
-			high = e.digest.rank()
-		default:
-			return e.value, nil
-		}
-	}
-	return 0, nil
-}
-
 func (d Digest) compare(other Digest) int { return bytes.Compare(d[:], other[:]) }
-
-// rank returns the start of the digest as a number.
-func (d Digest) rank() int64 { return int64(binary.BigEndian.Uint32(d[:])) }
 
 func sorted(values map[Digest]int64) list {
 	entries := make(list, 0, len(values))

@@ -179,7 +179,7 @@ func inFiles(l *layers, id setID, d Digest) (int64, error) {
 		if a == nil {
 			continue
 		}
-		value, err := search(a, d)
+		value, err := a.find(d)
 		if err != nil {
 			return 0, err
 		}
