@@ -64,7 +64,7 @@ func New(
 }
 
 // Lifecycle returns the view's life cycle.
-func (v *View) Lifecycle() view.View { return v.stack }
+func (v *View) Lifecycle() view.View { return v.stack.Lifecycle() }
 
 func (v *View) recovered(files []*view.Table) error {
 	if len(files) > 0 {

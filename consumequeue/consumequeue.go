@@ -68,7 +68,7 @@ func (v *View) hashTag(tag string) tagHash {
 }
 
 // Lifecycle returns the view's life cycle.
-func (v *View) Lifecycle() view.View { return v.stack }
+func (v *View) Lifecycle() view.View { return v.stack.Lifecycle() }
 
 // Add is Apply for records that the table of queues has just placed.
 func (v *View) Add(records []commitlog.Record, places []queuetable.Place) {

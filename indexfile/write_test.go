@@ -34,10 +34,10 @@ func readAsFile(t *testing.T, entries []entry, read func(f *file, bytes int64)) 
 	stack := view.NewStack(viewtest.Directory(Name, nil), view.Format[given, *file]{
 		New: func() given { return entries }, Open: openFile,
 	})
-	defer stack.Close()
-	viewtest.Flush(t, stack)
+	defer stack.Lifecycle().Close()
+	viewtest.Flush(t, stack.Lifecycle())
 	viewtest.Must(t, stack.Read(func(l *view.Layers[given, *file]) error {
-		read(l.Files[0], stack.Files()[0].Bytes)
+		read(l.Files[0], stack.Lifecycle().Files()[0].Bytes)
 		return nil
 	}))
 }

@@ -1,10 +1,7 @@
 package view
 
 import (
-	"cmp"
-	"encoding/binary"
 	"hash/maphash"
-	"slices"
 	"strings"
 	"sync"
 	"unsafe"
@@ -36,10 +33,7 @@ type Keyed[T any] struct {
 	count  uint32
 	keys   strings.Builder // the block that takes the next key
 
-	// Sorting is left to those who need it.
-	sortMu sync.Mutex
-	sorted Runs[sortedRow[T]]
-	placed uint32 // how many rows are in those
+	sorter keySorter // Sorting is left to those who need it.
 }
 
 type keyedSlot struct {
@@ -58,22 +52,18 @@ func NewKeyed[T any](hash Hash, encode func(w *Writer, key string, value *T) err
 	return &Keyed[T]{hash: hash, encode: encode, seed: maphash.MakeSeed(), slots: make([]keyedSlot, firstSlots)}
 }
 
-func (k *Keyed[T]) hashOf(key string) uint32 { return uint32(maphash.String(k.seed, key)) }
-
-func (k *Keyed[T]) rowOf(slot *keyedSlot) *keyedRow[T] {
-	return &k.blocks[(slot.row-1)/blockRows][(slot.row-1)%blockRows]
-}
+func (k *Keyed[T]) row(index uint32) *keyedRow[T] { return &k.blocks[index/blockRows][index%blockRows] }
 
 // probe returns a key's row or, if there is none, the slot that it would take and its hash.
 func (k *Keyed[T]) probe(key string) (_ *keyedRow[T], free *keyedSlot, hash uint32) {
-	hash = k.hashOf(key)
+	hash = uint32(maphash.String(k.seed, key))
 	for i, mask := hash, uint32(len(k.slots)-1); ; i++ {
 		slot := &k.slots[i&mask]
 		if slot.row == 0 {
 			return nil, slot, hash
 		}
 		if slot.hash == hash {
-			row := k.rowOf(slot)
+			row := k.row(slot.row - 1)
 			cpu.PrefetchValue(row)
 			if row.key == key {
 				return row, nil, hash
@@ -90,7 +80,7 @@ func (k *Keyed[T]) Edit(key string) *T {
 		row = k.add(key)
 		*free = keyedSlot{hash, k.count}
 		if 2*int(k.count) > len(k.slots) {
-			k.grow()
+			k.slots = doubled(k.slots)
 		}
 	}
 	return &row.value
@@ -100,7 +90,7 @@ func (k *Keyed[T]) add(key string) *keyedRow[T] {
 	if k.count%blockRows == 0 {
 		k.blocks = append(k.blocks, new([blockRows]keyedRow[T]))
 	}
-	row := &k.blocks[k.count/blockRows][k.count%blockRows]
+	row := k.row(k.count)
 	k.count++
 	if len(key) <= shortKeyBytes {
 		row.key = unsafe.String(&row.short[0], copy(row.short[:], key))
@@ -115,20 +105,21 @@ func (k *Keyed[T]) add(key string) *keyedRow[T] {
 	return row
 }
 
-func (k *Keyed[T]) grow() {
-	old := k.slots
-	k.slots = make([]keyedSlot, 2*len(old))
-	mask := uint32(len(k.slots) - 1)
+// doubled returns twice as many slots, for the same rows.
+func doubled(old []keyedSlot) []keyedSlot {
+	slots := make([]keyedSlot, 2*len(old))
+	mask := uint32(len(slots) - 1)
 	for _, slot := range old {
 		if slot.row == 0 {
 			continue
 		}
 		i := slot.hash
-		for k.slots[i&mask].row != 0 {
+		for slots[i&mask].row != 0 {
 			i++
 		}
-		k.slots[i&mask] = slot
+		slots[i&mask] = slot
 	}
+	return slots
 }
 
 // Done ends an Edit.
@@ -146,40 +137,12 @@ func (k *Keyed[T]) Get(key string) (value T, found bool) {
 	return value, false
 }
 
-// A sortedRow carries the start of its key, so that most comparisons need not look for it.
-type sortedRow[T any] struct {
-	start [2]uint64
-	*keyedRow[T]
-}
-
-func sortable[T any](row *keyedRow[T]) sortedRow[T] {
-	var start [16]byte
-	copy(start[:], row.key)
-	return sortedRow[T]{[2]uint64{binary.BigEndian.Uint64(start[:]), binary.BigEndian.Uint64(start[8:])}, row}
-}
-
-func compareRows[T any](a, b sortedRow[T]) int {
-	switch {
-	case a.start[0] != b.start[0]:
-		return cmp.Compare(a.start[0], b.start[0])
-	case a.start[1] != b.start[1]:
-		return cmp.Compare(a.start[1], b.start[1])
-	}
-	return strings.Compare(a.key, b.key)
-}
-
-func (k *Keyed[T]) runs() Runs[sortedRow[T]] {
-	k.sortMu.Lock()
-	defer k.sortMu.Unlock()
+// sortedKeys returns the keys of all rows so far.
+func (k *Keyed[T]) sortedKeys() sortedKeys {
 	k.mu.Lock()
 	blocks, count := k.blocks, k.count
 	k.mu.Unlock()
-	fresh := make([]sortedRow[T], 0, count-k.placed)
-	for ; k.placed < count; k.placed++ {
-		fresh = append(fresh, sortable(&blocks[k.placed/blockRows][k.placed%blockRows]))
-	}
-	k.sorted = k.sorted.Add(fresh, compareRows)
-	return k.sorted
+	return k.sorter.upTo(count, func(row uint32) *string { return &blocks[row/blockRows][row%blockRows].key })
 }
 
 // Empty implements Memory.
@@ -188,9 +151,10 @@ func (k *Keyed[T]) Empty() bool { return k.count == 0 }
 // Encode implements Memory.
 func (k *Keyed[T]) Encode(w *Writer) error {
 	const ahead = 8 // rows, which lie in the order of their arrival
-	table, rows := NewTableWriter(w, k.hash), k.runs().Merged(compareRows)
-	for i, row := range rows {
-		cpu.PrefetchValue(rows[min(i+ahead, len(rows)-1)].keyedRow)
+	table, keys := NewTableWriter(w, k.hash), k.sortedKeys().merged()
+	for i, key := range keys {
+		cpu.PrefetchValue(k.row(keys[min(i+ahead, len(keys)-1)].row))
+		row := k.row(key.row)
 		if err := k.encode(w, row.key, &row.value); err != nil {
 			return err
 		}
@@ -201,13 +165,5 @@ func (k *Keyed[T]) Encode(w *Writer) error {
 
 // AppendKeys implements Sorted.
 func (k *Keyed[T]) AppendKeys(keys []string, prefix, from string, limit int) []string {
-	for _, run := range k.runs() {
-		i, _ := slices.BinarySearchFunc(run, from, func(r sortedRow[T], key string) int {
-			return strings.Compare(r.key, key)
-		})
-		for end := min(i+limit, len(run)); i < end && strings.HasPrefix(run[i].key, prefix); i++ {
-			keys = append(keys, run[i].key)
-		}
-	}
-	return keys
+	return k.sortedKeys().appendFrom(keys, prefix, from, limit)
 }

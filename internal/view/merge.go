@@ -47,17 +47,17 @@ func mergeable(files []*File) []*File {
 }
 
 // Merge implements View. Flushes may add newer files meanwhile.
-func (s *Stack[M, F]) Merge(ctx context.Context, m Merging) (merged bool, err error) {
+func (c *lifecycle[M, F]) Merge(ctx context.Context, m Merging) (merged bool, err error) {
 	if m.All || m.Only != nil {
-		return true, s.rewrite(ctx, m)
+		return true, c.rewrite(ctx, m)
 	}
 	for {
 		var n int
-		err := s.Read(func(l *Layers[M, F]) error {
+		err := c.Read(func(l *Layers[M, F]) error {
 			if n = due(describe(mergeable(l.raw)), m.MaxBytes); n == 0 {
 				return nil
 			}
-			return s.merge(ctx, l.raw[:n], m)
+			return c.merge(ctx, l.raw[:n], m)
 		})
 		if n == 0 {
 			return merged, err
@@ -73,22 +73,22 @@ func (s *Stack[M, F]) Merge(ctx context.Context, m Merging) (merged bool, err er
 }
 
 // rewrite rewrites all files or the chosen ones, and waits until the old ones are no longer in use.
-func (s *Stack[M, F]) rewrite(ctx context.Context, m Merging) error {
-	err := s.Read(func(l *Layers[M, F]) error {
+func (c *lifecycle[M, F]) rewrite(ctx context.Context, m Merging) error {
+	err := c.Read(func(l *Layers[M, F]) error {
 		if m.All {
-			return s.mergeAll(ctx, l.raw, m)
+			return c.mergeAll(ctx, l.raw, m)
 		}
-		return s.rewriteChosen(ctx, l.raw, m)
+		return c.rewriteChosen(ctx, l.raw, m)
 	})
 	if err != nil {
 		return err
 	}
-	return s.AwaitReplaced(ctx)
+	return c.AwaitReplaced(ctx)
 }
 
 // AwaitReplaced implements View.
-func (s *Stack[M, F]) AwaitReplaced(ctx context.Context) error {
-	for _, released := range s.replaced {
+func (c *lifecycle[M, F]) AwaitReplaced(ctx context.Context) error {
+	for _, released := range c.replaced {
 		select {
 		case <-released:
 		case <-ctx.Done():
@@ -98,10 +98,10 @@ func (s *Stack[M, F]) AwaitReplaced(ctx context.Context) error {
 	return nil
 }
 
-func (s *Stack[M, F]) mergeAll(ctx context.Context, raw []*File, m Merging) error {
+func (c *lifecycle[M, F]) mergeAll(ctx context.Context, raw []*File, m Merging) error {
 	for len(raw) > 0 {
 		n := fitting(describe(mergeable(raw)), m.MaxBytes)
-		err := s.merge(ctx, raw[:n], m)
+		err := c.merge(ctx, raw[:n], m)
 		if errors.Is(err, errTooLarge) {
 			continue
 		}
@@ -113,7 +113,7 @@ func (s *Stack[M, F]) mergeAll(ctx context.Context, raw []*File, m Merging) erro
 	return nil
 }
 
-func (s *Stack[M, F]) rewriteChosen(ctx context.Context, raw []*File, m Merging) error {
+func (c *lifecycle[M, F]) rewriteChosen(ctx context.Context, raw []*File, m Merging) error {
 	for i, f := range raw {
 		chosen, err := m.Only(f.sequential())
 		if err != nil {
@@ -122,7 +122,7 @@ func (s *Stack[M, F]) rewriteChosen(ctx context.Context, raw []*File, m Merging)
 		if !chosen {
 			continue
 		}
-		if err := s.merge(ctx, raw[i:i+1], m); err != nil {
+		if err := c.merge(ctx, raw[i:i+1], m); err != nil {
 			return err
 		}
 	}
@@ -130,8 +130,8 @@ func (s *Stack[M, F]) rewriteChosen(ctx context.Context, raw []*File, m Merging)
 }
 
 // noteReplaced adds files to those that AwaitReplaced waits for, and takes out those that are no longer in use.
-func (s *Stack[M, F]) noteReplaced(files []*File) {
-	s.replaced = slices.DeleteFunc(s.replaced, func(released chan struct{}) bool {
+func (c *lifecycle[M, F]) noteReplaced(files []*File) {
+	c.replaced = slices.DeleteFunc(c.replaced, func(released chan struct{}) bool {
 		select {
 		case <-released:
 			return true
@@ -140,20 +140,20 @@ func (s *Stack[M, F]) noteReplaced(files []*File) {
 		}
 	})
 	for _, f := range files {
-		s.replaced = append(s.replaced, f.released)
+		c.replaced = append(c.replaced, f.released)
 	}
 }
 
 // merge replaces neighbouring files, given newest first, by one. That may be larger than they are, since its fields
 // have to be as wide as the widest of theirs. If it is too large, the oldest of them takes no part in the next attempt.
-func (s *Stack[M, F]) merge(ctx context.Context, raw []*File, m Merging) error {
+func (c *lifecycle[M, F]) merge(ctx context.Context, raw []*File, m Merging) error {
 	maxBytes := m.MaxBytes
 	if len(raw) == 1 { // It has to be rewritten, and cannot be split.
 		maxBytes = math.MaxInt64
 	}
-	f, err := s.directory.write(ctx, maxBytes, func(w *Writer) error {
+	f, err := c.directory.write(ctx, maxBytes, func(w *Writer) error {
 		w.pacer = m.Pacer
-		return guard(raw, func() error { return s.writeMerged(w, raw, m) })
+		return guard(raw, func() error { return c.writeMerged(w, raw, m) })
 	})
 	if errors.Is(err, errTooLarge) {
 		raw[len(raw)-1].full.Store(true)
@@ -162,24 +162,24 @@ func (s *Stack[M, F]) merge(ctx context.Context, raw []*File, m Merging) error {
 		return err
 	}
 	// Before and after, so that a reader that saw any of the change sees a different number.
-	s.generation.Add(1)
-	defer s.generation.Add(1)
-	return s.adopt(f, func(l *Layers[M, F], opened F) {
-		s.noteReplaced(raw)
+	c.generation.Add(1)
+	defer c.generation.Add(1)
+	return c.adopt(f, func(l *Layers[M, F], opened F) {
+		c.noteReplaced(raw)
 		i := slices.Index(l.raw, raw[0])
 		l.Files = slices.Replace(l.Files, i, i+len(raw), opened)
 		l.raw = slices.Replace(l.raw, i, i+len(raw), f)
 	})
 }
 
-func (s *Stack[M, F]) writeMerged(w *Writer, raw []*File, m Merging) error {
+func (c *lifecycle[M, F]) writeMerged(w *Writer, raw []*File, m Merging) error {
 	files := make([]F, 0, len(raw))
 	for _, f := range slices.Backward(raw) {
-		opened, err := s.format.Open(f.sequential())
+		opened, err := c.format.Open(f.sequential())
 		if err != nil {
 			return err
 		}
 		files = append(files, opened)
 	}
-	return s.format.Merge(w, files, m.RemovedSet)
+	return c.format.Merge(w, files, m.RemovedSet)
 }

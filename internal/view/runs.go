@@ -6,14 +6,14 @@ import "slices"
 // item is merged logarithmically often, however adding and reading alternate. They never change.
 type Runs[T any] [][]T
 
-// Add returns the runs with more items, which it sorts and keeps.
-func (rs Runs[T]) Add(items []T, compare func(a, b T) int) Runs[T] {
+// AddRun returns some runs with more items, which it sorts and keeps.
+func AddRun[T any](rs Runs[T], items []T, compare func(a, b T) int) Runs[T] {
 	slices.SortFunc(items, compare)
-	return rs.AddSorted(items, compare)
+	return AddSortedRun(rs, items, compare)
 }
 
-// AddSorted is Add for items that are in order.
-func (rs Runs[T]) AddSorted(items []T, compare func(a, b T) int) Runs[T] {
+// AddSortedRun is AddRun for items that are in order.
+func AddSortedRun[T any](rs Runs[T], items []T, compare func(a, b T) int) Runs[T] {
 	if len(items) == 0 {
 		return rs
 	}
@@ -24,8 +24,8 @@ func (rs Runs[T]) AddSorted(items []T, compare func(a, b T) int) Runs[T] {
 	return append(rs[:n:n], items)
 }
 
-// Merged returns all items in order.
-func (rs Runs[T]) Merged(compare func(a, b T) int) (all []T) {
+// MergeRuns returns all items in order.
+func MergeRuns[T any](rs Runs[T], compare func(a, b T) int) (all []T) {
 	for _, run := range slices.Backward(rs) {
 		all = interleave(run, all, compare)
 	}

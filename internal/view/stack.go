@@ -1,19 +1,13 @@
 package view
 
 import (
-	"context"
 	"errors"
-	"math"
 	"math/rand/v2"
-	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/braidlog/braid/checkpoint"
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/base/errs"
-	"github.com/braidlog/braid/internal/base/pace"
 	"github.com/braidlog/braid/internal/base/refs"
 	"github.com/braidlog/braid/internal/base/vfs"
 )
@@ -92,38 +86,31 @@ func (l *Layers[M, F]) release() {
 	}
 }
 
-// A Stack is the one implementation of View. Each view holds one, and reads its layers.
+// A Stack is a view's layers. Each view holds one, and reads through it.
+//
+// Every package that imports a view, however indirectly, compiles again all the generic methods that its types reach.
+// So the life cycle lies behind an interface, and Stack, Keyed and Runs have as few methods as they can.
 type Stack[M Memory, F any] struct {
-	directory *Directory
-	format    Format[M, F]
-	active    M // Memory[0], for those who hold off Freeze
-
-	mu         sync.Mutex                   // serializes changes of layers
-	layers     atomic.Pointer[Layers[M, F]] // nil once closed
-	generation atomic.Uint64
-	replaced   []chan struct{} // are closed once the inputs of merges are no longer in use; owned by the merge that runs
+	active    M                            // Memory[0], for those who hold off Freeze
+	layers    atomic.Pointer[Layers[M, F]] // nil once closed
+	lifecycle View
 }
 
 // NewStack returns an empty view in a directory.
 func NewStack[M Memory, F any](directory *Directory, format Format[M, F]) *Stack[M, F] {
-	s := &Stack[M, F]{directory: directory, format: format, active: format.New()}
+	s := &Stack[M, F]{active: format.New()}
+	s.lifecycle = &lifecycle[M, F]{Stack: s, directory: directory, format: format}
 	l := &Layers[M, F]{Memory: []M{s.active}}
 	l.refs.Start()
 	s.layers.Store(l)
 	return s
 }
 
-// Directory implements View.
-func (s *Stack[M, F]) Directory() *Directory { return s.directory }
-
-// Generation implements View.
-func (s *Stack[M, F]) Generation() uint64 { return s.generation.Load() }
+// Lifecycle returns the stack's life cycle.
+func (s *Stack[M, F]) Lifecycle() View { return s.lifecycle }
 
 // Active returns the layer that takes records. It must not run beside Freeze.
 func (s *Stack[M, F]) Active() M { return s.active }
-
-// Apply implements View.
-func (s *Stack[M, F]) Apply(records []commitlog.Record) { s.format.Apply(s.active, records) }
 
 // Read runs fn on the current layers, which stay mapped until it returns. A fault on one of their
 // files comes back as damage.
@@ -153,135 +140,4 @@ func guard(files []*File, fn func() error) error {
 		}
 	}
 	return err
-}
-
-// change replaces the layers with an edited copy. It does nothing to a closed stack.
-func (s *Stack[M, F]) change(edit func(*Layers[M, F])) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	old := s.layers.Load()
-	if old == nil {
-		return
-	}
-	l := &Layers[M, F]{Memory: slices.Clone(old.Memory), Files: slices.Clone(old.Files), raw: slices.Clone(old.raw)}
-	l.made = time.Now().Add(-expireInterval)
-	edit(l)
-	for _, f := range l.raw {
-		f.refs.Acquire()
-	}
-	l.refs.Start()
-	s.layers.Store(l)
-	old.release()
-}
-
-// adopt takes the caller's reference to a file, and lets place put the file among the layers.
-func (s *Stack[M, F]) adopt(f *File, place func(l *Layers[M, F], opened F)) error {
-	defer f.release()
-	var opened F
-	err := guard([]*File{f}, func() (err error) {
-		opened, err = s.format.Open(f.Contents())
-		return err
-	})
-	if err != nil {
-		return err
-	}
-	s.change(func(l *Layers[M, F]) { place(l, opened) })
-	return nil
-}
-
-// Recover implements View.
-func (s *Stack[M, F]) Recover(files []checkpoint.File) error {
-	for _, info := range files {
-		f, err := s.directory.open(info)
-		if err != nil {
-			return err
-		}
-		err = s.adopt(f, func(l *Layers[M, F], opened F) {
-			l.Files = append(l.Files, opened)
-			l.raw = append(l.raw, f)
-		})
-		if err != nil {
-			return err
-		}
-	}
-	if s.format.Recovered == nil {
-		return nil
-	}
-	return s.Read(func(l *Layers[M, F]) error { return s.format.Recovered(l.Files) })
-}
-
-// Freeze implements View.
-func (s *Stack[M, F]) Freeze() {
-	if s.active.Empty() {
-		return
-	}
-	s.active = s.format.New()
-	s.change(func(l *Layers[M, F]) { l.Memory = slices.Insert(l.Memory, 0, s.active) })
-}
-
-// Flush implements View.
-func (s *Stack[M, F]) Flush(pacer *pace.Pacer) error {
-	l := s.layers.Load()
-	if l == nil {
-		return errs.Closed
-	}
-	if len(l.Memory) == 1 {
-		return nil
-	}
-	f, err := s.directory.write(context.Background(), math.MaxInt64, func(w *Writer) error {
-		w.pacer = pacer
-		return l.Memory[1].Encode(w)
-	})
-	if err != nil {
-		return err
-	}
-	return s.adopt(f, func(l *Layers[M, F], opened F) {
-		l.Memory = slices.Delete(l.Memory, 1, 2)
-		l.Files = slices.Insert(l.Files, 0, opened)
-		l.raw = slices.Insert(l.raw, 0, f)
-	})
-}
-
-// Check implements View.
-func (s *Stack[M, F]) Check() error {
-	return s.Read(func(l *Layers[M, F]) (err error) {
-		for _, f := range l.raw {
-			err = errors.Join(err, f.checkAll())
-		}
-		return err
-	})
-}
-
-// Dump implements View.
-func (s *Stack[M, F]) Dump(contents Section, emit Emit) error {
-	file, err := s.format.Open(contents)
-	if err != nil {
-		return err
-	}
-	return s.format.Dump(file, emit)
-}
-
-// Files lists the view's files for a checkpoint, newest first.
-func (s *Stack[M, F]) Files() []checkpoint.File {
-	if l := s.layers.Load(); l != nil {
-		return describe(l.raw)
-	}
-	return nil
-}
-
-func describe(files []*File) []checkpoint.File {
-	infos := make([]checkpoint.File, len(files))
-	for i, f := range files {
-		infos[i] = f.info
-	}
-	return infos
-}
-
-// Close implements View.
-func (s *Stack[M, F]) Close() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if l := s.layers.Swap(nil); l != nil {
-		l.release()
-	}
 }

@@ -25,10 +25,11 @@ type layers = view.Layers[*view.Keyed[[]byte], *view.Table]
 // A bodies is the least view there can be: the last body of each queue.
 type bodies struct {
 	*view.Stack[*view.Keyed[[]byte], *view.Table]
+	view.View
 }
 
 func newBodies(directory *view.Directory) bodies {
-	return bodies{view.NewStack(directory, view.Format[*view.Keyed[[]byte], *view.Table]{
+	stack := view.NewStack(directory, view.Format[*view.Keyed[[]byte], *view.Table]{
 		New: func() *view.Keyed[[]byte] {
 			return view.NewKeyed(directory.Hash(), func(w *view.Writer, _ string, body *[]byte) error {
 				w.Put(*body)
@@ -46,7 +47,8 @@ func newBodies(directory *view.Directory) bodies {
 				return nil
 			})
 		},
-	})}
+	})
+	return bodies{stack, stack.Lifecycle()}
 }
 
 func (b bodies) put(key string, body []byte) {
@@ -240,11 +242,11 @@ func TestMergeThatComesOutTooLargeIsDoneWithFewerFiles(t *testing.T) {
 				})
 			},
 		})
-		viewtest.Must(t, large.Recover(small.Files()))
+		viewtest.Must(t, large.Lifecycle().Recover(small.Files()))
 		const maxBytes = 7000
-		_, err := large.Merge(t.Context(), view.Merging{All: all, MaxBytes: maxBytes})
+		_, err := large.Lifecycle().Merge(t.Context(), view.Merging{All: all, MaxBytes: maxBytes})
 		viewtest.Must(t, err)
-		for _, f := range large.Files() {
+		for _, f := range large.Lifecycle().Files() {
 			if f.Bytes > maxBytes {
 				t.Errorf("a file has %d bytes", f.Bytes)
 			}

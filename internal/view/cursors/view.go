@@ -130,7 +130,7 @@ func New(directory *view.Directory) *View {
 }
 
 // Lifecycle returns the view's life cycle.
-func (v *View) Lifecycle() view.View { return v.stack }
+func (v *View) Lifecycle() view.View { return v.stack.Lifecycle() }
 
 func (v *View) apply(m *memory, r *commitlog.Record) {
 	if r.Kind != commitlog.KindCursor {

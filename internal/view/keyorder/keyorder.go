@@ -73,7 +73,7 @@ func New(directory *view.Directory, s Settings) *View {
 }
 
 // Lifecycle returns the view's life cycle.
-func (v *View) Lifecycle() view.View { return v.stack }
+func (v *View) Lifecycle() view.View { return v.stack.Lifecycle() }
 
 // Foresee makes an empty view, which is about to be rebuilt, take all messages of the topics that are compacted by now.
 func (v *View) Foresee(current Settings) {

@@ -133,7 +133,7 @@ func (v *Expiries) recovered(files []*expiryFile) error {
 }
 
 // Lifecycle returns the view's life cycle.
-func (v *Expiries) Lifecycle() view.View { return expiriesLifecycle{v.stack, v} }
+func (v *Expiries) Lifecycle() view.View { return expiriesLifecycle{v.stack.Lifecycle(), v} }
 
 type expiriesLifecycle struct {
 	view.View

@@ -162,7 +162,7 @@ func (m *memory) inRuns(o order) ([]*run, view.Runs[Entry]) {
 	m.mu.Unlock()
 	if len(fresh) > 0 {
 		s.count += len(fresh)
-		s.lists = s.lists.Add(slices.Clone(fresh), o.compare)
+		s.lists = view.AddRun(s.lists, slices.Clone(fresh), o.compare)
 		n := len(s.lists) - 1
 		s.runs = append(s.runs[:n:n], &run{entries: s.lists[n]})
 	}
@@ -176,7 +176,7 @@ func (m *memory) Empty() bool { return len(m.entries) == 0 }
 func (m *memory) Encode(w *view.Writer) error {
 	return writeFile(w, func(o order) error {
 		_, lists := m.inRuns(o)
-		for _, e := range lists.Merged(o.compare) {
+		for _, e := range view.MergeRuns(lists, o.compare) {
 			e.put(w)
 		}
 		return w.Err()

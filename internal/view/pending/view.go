@@ -63,7 +63,7 @@ func (v *View) EntryOf(r *commitlog.Record) Entry {
 }
 
 // Lifecycle returns the view's life cycle.
-func (v *View) Lifecycle() view.View { return v.stack }
+func (v *View) Lifecycle() view.View { return v.stack.Lifecycle() }
 
 func (v *View) apply(m *memory, r *commitlog.Record) {
 	if r.Kind == v.kind {

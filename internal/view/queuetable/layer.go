@@ -59,8 +59,11 @@ func (t *Table) list(l *layer) *listing {
 	t.mu.Lock()
 	s := &listing{rows: l.rows, numbers: l.numbers}
 	t.mu.Unlock()
-	l.sorted = l.sorted.AddSorted(s.sortFrom(l.placed), s.compare)
+	l.sorted = view.AddSortedRun(l.sorted, s.sortFrom(l.placed), s.compare)
 	l.placed = len(s.numbers)
 	s.sorted = l.sorted
 	return s
 }
+
+// inOrder returns all indexes, by name.
+func (s *listing) inOrder() []uint32 { return view.MergeRuns(s.sorted, s.compare) }

@@ -69,7 +69,7 @@ func (v *Values[T]) Empty() bool { return v.layer.Load() == nil }
 // Encode implements view.Memory.
 func (v *Values[T]) Encode(w *view.Writer) error {
 	s := v.table.list(v.layer.Load())
-	indexes := s.sorted.Merged(s.compare)
+	indexes := s.inOrder()
 	out := view.NewTableWriter(w, v.table.hash)
 	for i, index := range indexes {
 		cpu.PrefetchValue(&s.numbers[indexes[min(i+2*ahead, len(indexes)-1)]])

@@ -68,7 +68,7 @@ func New(directory *view.Directory) *View {
 }
 
 // Lifecycle returns the view's life cycle.
-func (v *View) Lifecycle() view.View { return v.stack }
+func (v *View) Lifecycle() view.View { return v.stack.Lifecycle() }
 
 func (v *View) recovered(files []*file) error {
 	for _, f := range files {

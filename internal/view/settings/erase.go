@@ -72,7 +72,7 @@ func (v *View) merge(w *view.Writer, tables []*view.Table, removed *commitlog.Re
 	if err != nil {
 		return err
 	}
-	return view.MergeTables(w, v.stack.Directory().Hash(), tables, func(key []byte, values []view.Section) error {
+	return view.MergeTables(w, v.Lifecycle().Directory().Hash(), tables, func(key []byte, values []view.Section) error {
 		row := values[len(values)-1]
 		var s scope
 		if err := s.decode(row); err != nil {

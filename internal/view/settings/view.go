@@ -188,7 +188,7 @@ func (v *View) scope(topic string) *scope {
 }
 
 // Lifecycle returns the view's life cycle.
-func (v *View) Lifecycle() view.View { return v.stack }
+func (v *View) Lifecycle() view.View { return v.stack.Lifecycle() }
 
 func (v *View) recovered(files []*view.Table) error {
 	return view.Join(files, "", func(name []byte, values []view.Section) (bool, error) {

@@ -82,7 +82,7 @@ func New(directory *view.Directory) *View {
 }
 
 // Lifecycle returns the view's life cycle.
-func (v *View) Lifecycle() view.View { return v.stack }
+func (v *View) Lifecycle() view.View { return v.stack.Lifecycle() }
 
 func open(contents view.Section) (view.Section, error) {
 	if contents.Len()%entryBytes != 0 {
