@@ -16,6 +16,7 @@ import (
 	"github.com/braidlog/braid/internal/base/vfs"
 	"github.com/braidlog/braid/internal/cluster/replica"
 	"github.com/braidlog/braid/internal/testkit/clustertest"
+	"github.com/braidlog/braid/internal/testkit/effort"
 )
 
 // A shortage is a file system on which some of the calls that take a descriptor find none.
@@ -154,6 +155,7 @@ func TestANodeRecoversFromALackOfDescriptors(t *testing.T) {
 
 // Each attempt at the snapshot gets one call further before it finds no descriptor, so that every call fails once.
 func TestACopyIsTakenThoughEachStepLacksADescriptorOnce(t *testing.T) {
+	effort.NeedFull(t, "it fetches a copy once for each step")
 	s, adjust := shortAt("a")
 	f := newFork(t, false, func(c *replica.Config) {
 		adjust(c)

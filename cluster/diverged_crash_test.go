@@ -13,6 +13,7 @@ import (
 	"github.com/braidlog/braid/internal/base/vfs"
 	"github.com/braidlog/braid/internal/cluster/replica"
 	"github.com/braidlog/braid/internal/testkit/clustertest"
+	"github.com/braidlog/braid/internal/testkit/effort"
 	"github.com/braidlog/braid/internal/testkit/simfs"
 )
 
@@ -97,7 +98,7 @@ func TestACrashAtAnyStepOfSettingALogAsideLosesNothing(t *testing.T) {
 	finish()
 	t.Logf("%d crashes", len(crashes))
 	for i, c := range crashes {
-		if testing.Short() && i%7 != 0 {
+		if !effort.Full() && i%7 != 0 {
 			continue
 		}
 		t.Log("a crash before", c.before)

@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/braidlog/braid/internal/base/errs"
+	"github.com/braidlog/braid/internal/testkit/effort"
 	"github.com/braidlog/braid/internal/testkit/simfs"
 )
 
@@ -342,7 +343,7 @@ func TestEveryByteOfASortedSegmentIsChecked(t *testing.T) {
 	blocksAt, blocksEnd := segmentHeaderBytes+h.part.symbolsBytes, h.part.fencesAt-blockHeaderBytes
 	for at := range part.Bytes {
 		inBlock := at >= blocksAt && at < blocksEnd
-		if inBlock && at%7 != 0 && at > blocksAt+blockHeaderBytes || testing.Short() && at%5 != 0 {
+		if inBlock && at%7 != 0 && at > blocksAt+blockHeaderBytes || !effort.Full() && at%5 != 0 {
 			continue // One checksum covers a block, so a sample of its bytes will do.
 		}
 		lost := checkDamaged(t, fmt.Sprint("byte ", at), im.flipped(part.Segment, int(at)), all)

@@ -21,6 +21,7 @@ import (
 	"github.com/braidlog/braid/cmd/store/internal/timetext"
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/admin/ops"
+	"github.com/braidlog/braid/internal/testkit/effort"
 	"github.com/braidlog/braid/internal/testkit/shareddata"
 )
 
@@ -62,9 +63,7 @@ type history struct {
 const cliSample = 200
 
 func TestFileHistory(t *testing.T) {
-	if testing.Short() {
-		t.Skip("it makes about 100,000 queries")
-	}
+	effort.NeedFull(t, "it makes about 100,000 queries")
 	packed, err := os.ReadFile(shareddata.Path(t, "file-history/events.jsonl.gz"))
 	check(t, err)
 	h := &history{T: t, dir: t.TempDir()}

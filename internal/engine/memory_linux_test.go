@@ -13,15 +13,14 @@ import (
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/base/vfs"
 	"github.com/braidlog/braid/internal/engine/query"
+	"github.com/braidlog/braid/internal/testkit/effort"
 )
 
 const largeMessages = 8192
 
 // largeStore returns the directory of a closed store of 128 MiB, in segments of 2 MiB.
 func largeStore(t *testing.T) string {
-	if testing.Short() {
-		t.Skip("it writes 128 MiB")
-	}
+	effort.NeedFull(t, "it writes 128 MiB")
 	dir := t.TempDir()
 	r := open(t, vfs.OS{}, dir, async, segmentBytes(2<<20))
 	m := message(0)

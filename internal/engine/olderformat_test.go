@@ -22,10 +22,11 @@ import (
 	"github.com/braidlog/braid/internal/base/errs"
 	"github.com/braidlog/braid/internal/base/vfs"
 	"github.com/braidlog/braid/internal/engine/query"
+	"github.com/braidlog/braid/internal/testkit/effort"
 	"github.com/braidlog/braid/internal/testkit/simfs"
 )
 
-var migrationStride = flag.Int("stride", 4, "crash a migration at one step in so many")
+var migrationStride = flag.Int("stride", effort.Choose(32, 4), "crash a migration at one step in so many")
 
 const olderMessages = 60
 
@@ -139,9 +140,6 @@ func migrate(t *testing.T, disk *simfs.Disk) (messages []string) {
 }
 
 func TestStoresOfFormat1MigrateThroughACrashAtAnyStep(t *testing.T) {
-	if testing.Short() {
-		t.Skip("it takes thousands of crashes")
-	}
 	for first, state := range []string{"crashed", "clean", "erasing", "backup"} {
 		disk := frozenDisk(t, state)
 		var crashes []*simfs.Disk

@@ -12,6 +12,7 @@ import (
 	"github.com/braidlog/braid/internal/base/errs"
 	"github.com/braidlog/braid/internal/engine/cleaner"
 	"github.com/braidlog/braid/internal/engine/command"
+	"github.com/braidlog/braid/internal/testkit/effort"
 	"github.com/braidlog/braid/internal/view/viewset"
 )
 
@@ -49,7 +50,7 @@ func (r *rig) schedule(bytes int) {
 
 func TestSheddingNeverMakesTheStoreLarger(t *testing.T) {
 	const perBatch = 100
-	for _, body := range []int{20, 100, 200, 1000} {
+	for _, body := range effort.Choose([]int{100, 1000}, []int{20, 100, 200, 1000}) {
 		r := openShedding(t)
 		var refusal error
 		for n := 0; n < 20_000 && refusal == nil; n += perBatch {

@@ -16,6 +16,7 @@ import (
 	"github.com/braidlog/braid/cluster"
 	"github.com/braidlog/braid/internal/cluster/certs"
 	"github.com/braidlog/braid/internal/testkit/clustertest"
+	"github.com/braidlog/braid/internal/testkit/effort"
 )
 
 // A trio is a cluster of three processes, on loopback and under mutual TLS.
@@ -38,9 +39,7 @@ const (
 )
 
 func newTrio(t *testing.T, s setup) *trio {
-	if testing.Short() {
-		t.Skip("runs three processes")
-	}
+	effort.NeedFull(t, "it runs three processes")
 	dir := t.TempDir()
 	log, err := os.OpenFile(filepath.Join(t.ArtifactDir(), "nodes.log"), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
 	must(t, err)

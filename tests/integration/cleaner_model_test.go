@@ -11,6 +11,7 @@ import (
 
 	"github.com/braidlog/braid"
 	"github.com/braidlog/braid/internal/refmodel"
+	"github.com/braidlog/braid/internal/testkit/effort"
 )
 
 // backoff is the default of log.cleaner.backoff.ms.
@@ -214,10 +215,7 @@ func (s *testStore) wantForGood(models ...*model) {
 // Each seed is a different order of appends, deletions, compactions and restarts.
 func TestCleaningAgreesWithAModel(t *testing.T) {
 	t.Parallel()
-	seeds := uint64(2)
-	if testing.Short() {
-		seeds = 1
-	}
+	seeds := effort.Choose[uint64](1, 2)
 	for seed := range seeds {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 			s, random := newStore(t, async), seeded(seed)

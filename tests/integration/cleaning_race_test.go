@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/braidlog/braid"
+	"github.com/braidlog/braid/internal/testkit/effort"
 )
 
 // A table is a compacted queue that one writer updates, key after key, while others check it. The
@@ -123,10 +124,7 @@ func (tb *table) checks(ctx context.Context, s *braid.Store) []func() error {
 
 func TestWritersAndReadersRaceCompaction(t *testing.T) {
 	t.Parallel()
-	compactions := 10
-	if testing.Short() {
-		compactions = 3
-	}
+	compactions := effort.Choose(3, 10)
 	inBothModes(t, func(t *testing.T, opts braid.Options) {
 		s, ctx := newStore(t, opts), t.Context()
 		s.useSmallSegments()
@@ -181,10 +179,7 @@ func TestWritersAndReadersRaceCompaction(t *testing.T) {
 // What it was given stays as it was, after the segments that it came from have been unmapped.
 func TestReadersRaceRetentionDeletionAndClose(t *testing.T) {
 	t.Parallel()
-	rounds := 2
-	if testing.Short() {
-		rounds = 1
-	}
+	rounds := effort.Choose(1, 2)
 	inBothModes(t, func(t *testing.T, opts braid.Options) {
 		s, ctx := newStore(t, opts), t.Context()
 		s.useSmallSegments()

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/braidlog/braid"
+	"github.com/braidlog/braid/internal/testkit/effort"
 )
 
 // lettered returns a message of one size for each letter, which is its key.
@@ -311,10 +312,7 @@ func TestMaxCompactionLagOverridesTheRatioAndTheActiveSegment(t *testing.T) {
 
 func TestCompactionWorksInPassesWhenKeysDoNotFit(t *testing.T) {
 	t.Parallel()
-	keys := 100_000
-	if testing.Short() {
-		keys = 10_000
-	}
+	keys := effort.Choose(10_000, 100_000)
 	s := newStore(t, async)
 	s.configure("", "log.cleaner.dedupe.buffer.size", "106000") // for a thousand keys
 	m := s.compacted("t", "q")

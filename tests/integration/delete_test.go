@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/braidlog/braid"
+	"github.com/braidlog/braid/internal/testkit/effort"
 )
 
 // sentBy returns a message with a key and one lookup key.
@@ -82,9 +83,7 @@ func TestDeleteTopic(t *testing.T) {
 
 func TestDeleteTopicWithMoreQueuesThanABatchTakes(t *testing.T) {
 	t.Parallel()
-	if testing.Short() {
-		t.Skip("it makes 66,000 queues")
-	}
+	effort.NeedFull(t, "it makes 66,000 queues")
 	s := newStore(t, async)
 	var b braid.Batch
 	for i := range 66_000 {

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/braidlog/braid"
+	"github.com/braidlog/braid/internal/testkit/effort"
 )
 
 // A mirror is a copy of the topics that start with "m", made from their feed alone.
@@ -148,10 +149,7 @@ func mirrorSeeds() int {
 	if n, err := strconv.Atoi(os.Getenv("BRAID_MIRROR_SEEDS")); err == nil {
 		return n
 	}
-	if testing.Short() {
-		return 1
-	}
-	return 3
+	return effort.Choose(1, 3)
 }
 
 func TestMirrorOfAFeedEndsEqualToTheStore(t *testing.T) {

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/braidlog/braid"
+	"github.com/braidlog/braid/internal/testkit/effort"
 )
 
 // changesSoFar returns all that a follower gets before it has to wait. It needs a bubble.
@@ -76,9 +77,7 @@ func TestFeedResumesFromEveryToken(t *testing.T) {
 				tokens := append([]braid.Token{""}, each(changesSoFar(t, s.Topic("t"), ""), braid.Change.Token)...)
 				wantEqual(t, "tokens", len(tokens), len(want)+1)
 				round, stride := 0, 1+7*(c.queues/1000) // of many tokens, each of the eight rounds takes its share
-				if testing.Short() {
-					stride *= 8
-				}
+				stride *= effort.Choose(8, 1)
 				s.throughout(func(when string, s *braid.Store) {
 					wantRecords(t, when, each(changesSoFar(t, s.Topic("t"), ""), changedRecord), want)
 					for i := round % stride; i < len(want); i += stride {

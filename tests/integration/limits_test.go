@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/braidlog/braid"
+	"github.com/braidlog/braid/internal/testkit/effort"
 )
 
 const (
@@ -196,9 +197,7 @@ func TestBatchByteLimit(t *testing.T) {
 
 func TestBatchMessageLimit(t *testing.T) {
 	t.Parallel()
-	if testing.Short() {
-		t.Skip("writes a million messages")
-	}
+	effort.NeedFull(t, "it writes a million messages")
 	s := newStore(t, async)
 	var b braid.Batch
 	for range maxBatchMessages {

@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/braidlog/braid"
+	"github.com/braidlog/braid/internal/testkit/effort"
 )
 
 func TestReadOnlyStoreSeesEachWriteAtOnce(t *testing.T) {
@@ -97,9 +98,7 @@ func TestReadOnlyStoreBesideABusyWriter(t *testing.T) {
 // A reader that has replayed more than a writer would hold in memory moves on to the writer's files.
 func TestReadOnlyLoopOutlastsALongCatchUp(t *testing.T) {
 	t.Parallel()
-	if testing.Short() {
-		t.Skip("writes 110 MiB")
-	}
+	effort.NeedFull(t, "it writes 110 MiB")
 	s := newStore(t, async)
 	want := s.putBatch("t", "q", numbered(loopRecords)...)
 	reader := openStore(t, s.dir, readOnly)

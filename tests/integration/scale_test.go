@@ -18,6 +18,7 @@ import (
 
 	"github.com/braidlog/braid"
 	"github.com/braidlog/braid/internal/base/childproc"
+	"github.com/braidlog/braid/internal/testkit/effort"
 )
 
 const descriptorLimit = 256
@@ -33,9 +34,7 @@ func underDescriptorLimit(t *testing.T, body func()) {
 		body()
 		return
 	}
-	if testing.Short() {
-		t.Skip("builds a large store")
-	}
+	effort.NeedFull(t, "it builds a large store")
 	t.Parallel()
 	limit = unix.Rlimit{Cur: descriptorLimit, Max: descriptorLimit}
 	if output, err := childproc.RunTest(t.Context(), t.Name(), childVariable, limit); err != nil {

@@ -14,6 +14,7 @@ import (
 	"github.com/braidlog/braid/internal/engine"
 	"github.com/braidlog/braid/internal/engine/command"
 	"github.com/braidlog/braid/internal/engine/dedupe"
+	"github.com/braidlog/braid/internal/testkit/effort"
 	"github.com/braidlog/braid/internal/testkit/simfs"
 	"github.com/braidlog/braid/internal/view/cursors"
 	"github.com/braidlog/braid/internal/view/settings"
@@ -99,7 +100,7 @@ func recordsOf(t *testing.T, store *stateMachine) map[commitlog.Position]commitl
 // One replica is never disturbed. The other loses power at random, in the middle of entries too, cleans and rebuilds,
 // and is given all entries again after each start, as Raft does.
 func TestAReplicaThatCrashesWritesTheSameRecordsAtTheSamePositions(t *testing.T) {
-	for seed := range uint64(8) {
+	for seed := range effort.Choose[uint64](2, 8) {
 		random, ctx := rand.New(rand.NewPCG(seed, 0)), t.Context()
 		steady := openReplica(t, simfs.New(seed, 256))
 		var entries []*entry

@@ -10,6 +10,7 @@ import (
 
 	"github.com/braidlog/braid/internal/base/vfs"
 	"github.com/braidlog/braid/internal/engine/storedir"
+	"github.com/braidlog/braid/internal/testkit/effort"
 	"github.com/braidlog/braid/internal/testkit/simfs"
 )
 
@@ -138,8 +139,10 @@ func eachReplaceable(t *testing.T, test func(t *testing.T, r replaceable, disk *
 func TestReplacementSurvivesTwoCrashesAtAnySteps(t *testing.T) {
 	eachReplaceable(t, func(t *testing.T, r replaceable, disk *simfs.Disk) {
 		for _, first := range crashes(t, disk, r.replace) {
-			for _, second := range r.wantRecovered(t, first) {
-				r.wantRecovered(t, second)
+			for i, second := range r.wantRecovered(t, first) {
+				if i%effort.Choose(5, 1) == 0 {
+					r.wantRecovered(t, second)
+				}
 			}
 		}
 		if got := r.version(t, disk.PowerCutKeeping(0)); got != "new" {

@@ -19,11 +19,12 @@ import (
 	"github.com/braidlog/braid/internal/maintenance/repair"
 	"github.com/braidlog/braid/internal/maintenance/verify"
 	"github.com/braidlog/braid/internal/testkit/decoded"
+	"github.com/braidlog/braid/internal/testkit/effort"
 	"github.com/braidlog/braid/internal/testkit/model"
 	"github.com/braidlog/braid/internal/testkit/simfs"
 )
 
-var flipStride = flag.Int("stride", 23, "flip one byte in so many")
+var flipStride = flag.Int("stride", effort.Choose(211, 23), "flip one byte in so many")
 
 func closedAndKilled(t *testing.T, test func(t *testing.T, f *fixture, killed bool)) {
 	for name, killed := range map[string]bool{"closed": false, "killed": true} {
@@ -68,9 +69,6 @@ func (f *fixture) checkCorrupt(c engine.Config, path string) (noticed bool, _ er
 func TestEveryByteFlipped(t *testing.T) {
 	defer debug.SetGCPercent(debug.SetGCPercent(1000))
 	stride := *flipStride
-	if testing.Short() {
-		stride = 211
-	}
 	closedAndKilled(t, func(t *testing.T, f *fixture, killed bool) {
 		flips, lastSegment := 0, slices.DeleteFunc(f.paths(), func(path string) bool { return !inLog(path) })
 		for _, path := range f.paths() {
@@ -115,7 +113,10 @@ func optional(path string) bool {
 
 func TestEveryFileHarmed(t *testing.T) {
 	closedAndKilled(t, func(t *testing.T, f *fixture, killed bool) {
-		for _, path := range f.paths() {
+		for i, path := range f.paths() {
+			if i%effort.Choose(4, 1) != 0 {
+				continue
+			}
 			for harm, data := range harms(f.files[path]) {
 				if bytes.Equal(data, f.files[path]) {
 					continue
@@ -184,9 +185,6 @@ func (f *fixture) repair(c engine.Config) (repair.Report, error) {
 
 func TestRepairLosesOneRecordOrBlockToOneFlip(t *testing.T) {
 	stride := 2 * *flipStride
-	if testing.Short() {
-		stride = 211
-	}
 	closedAndKilled(t, func(t *testing.T, f *fixture, killed bool) {
 		var losses int
 		for _, path := range slices.DeleteFunc(f.paths(), func(path string) bool { return !inLog(path) }) {

@@ -9,6 +9,7 @@ import (
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/engine/command"
 	"github.com/braidlog/braid/internal/testkit/decoded"
+	"github.com/braidlog/braid/internal/testkit/effort"
 	"github.com/braidlog/braid/internal/view/cursors"
 	"github.com/braidlog/braid/internal/view/settings"
 )
@@ -80,9 +81,7 @@ func TestCrashAtEveryStepOfErasingNames(t *testing.T) {
 			t.Parallel()
 			step := 1
 			for ; crashErasureOfNames(t, async, step); step++ {
-				if testing.Short() {
-					step += 4
-				}
+				step += effort.Choose(4, 0)
 			}
 			if step < 50 {
 				t.Errorf("the erasure took only %d steps", step)

@@ -9,10 +9,11 @@ import (
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/engine/command"
+	"github.com/braidlog/braid/internal/testkit/effort"
 )
 
 var (
-	crashes   = flag.Int("crashes", 1200, "how many crashes to simulate")
+	crashes   = flag.Int("crashes", effort.Choose(300, 1200), "how many crashes to simulate")
 	firstSeed = flag.Uint64("seed", 1, "the first seed; with -crashes=1, the only one")
 )
 
@@ -21,9 +22,6 @@ const operationsPerSeed = 250
 // TestCrashes runs seeds, a few at a time, until it has been through so many crashes.
 func TestCrashes(t *testing.T) {
 	target := *crashes
-	if testing.Short() {
-		target = min(target, 300)
-	}
 	defer debug.SetGCPercent(debug.SetGCPercent(1000)) // the heap is tiny and all garbage
 	var total Counts
 	seed := *firstSeed
@@ -60,11 +58,7 @@ func TestCrashes(t *testing.T) {
 // TestRealDisk is the same workload and model with no faults, on real files and mappings, with the
 // engine's own goroutines at work.
 func TestRealDisk(t *testing.T) {
-	seeds := uint64(4)
-	if testing.Short() {
-		seeds = 2
-	}
-	for seed := range seeds {
+	for seed := range effort.Choose[uint64](1, 4) {
 		if err := New(*firstSeed+seed, t.TempDir(), new(Counts)).Run(operationsPerSeed); err != nil {
 			t.Fatal(err)
 		}
@@ -72,7 +66,7 @@ func TestRealDisk(t *testing.T) {
 }
 
 func TestSeedReplaysExactly(t *testing.T) {
-	for seed := range uint64(2) {
+	for seed := range effort.Choose[uint64](1, 2) {
 		var counts [2]Counts
 		var files [2]map[string][]byte
 		for i := range counts {

@@ -11,6 +11,7 @@ import (
 	"github.com/braidlog/braid/internal/base/vfs"
 	"github.com/braidlog/braid/internal/engine"
 	"github.com/braidlog/braid/internal/engine/command"
+	"github.com/braidlog/braid/internal/testkit/effort"
 	"github.com/braidlog/braid/internal/testkit/model"
 	"github.com/braidlog/braid/internal/testkit/simfs"
 	"github.com/braidlog/braid/internal/view/cursors"
@@ -43,7 +44,7 @@ func TestCrashAtEveryStep(t *testing.T) {
 				t.Parallel()
 				crashes := 0
 				for step, struck := 1, true; struck; step++ {
-					if testing.Short() && step%5 != 1 {
+					if !effort.Full() && step%5 != 1 {
 						continue
 					}
 					s := scripted(t, 3, async)

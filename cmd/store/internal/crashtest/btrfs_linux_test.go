@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/braidlog/braid"
+	"github.com/braidlog/braid/internal/testkit/effort"
 )
 
 // newBtrfsDisk returns a small Btrfs on a loop device. It copies on write, so overwriting takes room, and it
@@ -61,6 +62,7 @@ func fillWithNoise(d *smallDisk) {
 func copyFiles(t *testing.T, from, to string) { must(t, os.CopyFS(to, os.DirFS(from))) }
 
 func TestFullBtrfsOpensAndIsFreed(t *testing.T) {
+	effort.NeedFull(t, "it makes and fills six file systems")
 	const messages, bodyBytes = 1500, 4 << 10
 	noise := rand.NewChaCha8([32]byte{1})
 	message := func() braid.Message {

@@ -15,11 +15,12 @@ import (
 
 	"github.com/braidlog/braid"
 	"github.com/braidlog/braid/internal/base/childproc"
+	"github.com/braidlog/braid/internal/testkit/effort"
 )
 
 var (
-	killsFlag = flag.Int("kills", 0, "kills in each mode (default 25, or 6 with -short; of the pipeline, 60 or 30)")
-	cutsFlag  = flag.Int("cuts", 0, "power cuts in each mode (default 6, or 2 with -short)")
+	killsFlag = flag.Int("kills", 0, "kills in each mode (default 6, or 25 in a full run; of the pipeline, 30 or 60)")
+	cutsFlag  = flag.Int("cuts", 0, "power cuts in each mode (default 2, or 6 in a full run)")
 	seedFlag  = flag.Uint64("seed", 0, "seed of the kills and the power cuts (default random)")
 )
 
@@ -34,12 +35,7 @@ func inBothModes(t *testing.T, test func(t *testing.T, async bool)) {
 	t.Run("async", func(t *testing.T) { test(t, true) })
 }
 
-func rounds(flagged, usual, short int) int {
-	if testing.Short() {
-		usual = short
-	}
-	return cmp.Or(flagged, usual)
-}
+func rounds(flagged, full, quick int) int { return cmp.Or(flagged, effort.Choose(quick, full)) }
 
 // campaignConfig returns a configuration that logs the progress of a long run.
 func campaignConfig(t *testing.T, dir string, rounds int, async bool) Config {

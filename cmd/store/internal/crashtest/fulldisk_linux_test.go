@@ -12,6 +12,7 @@ import (
 
 	"github.com/braidlog/braid"
 	"github.com/braidlog/braid/internal/refmodel"
+	"github.com/braidlog/braid/internal/testkit/effort"
 )
 
 // someOperations, for each writer, come to about half a segment.
@@ -30,10 +31,7 @@ type fullDiskTest struct {
 // onSmallDisks runs a test in both modes, with amounts of room that make a different write of the
 // same step the first to fail.
 func onSmallDisks(t *testing.T, test func(f *fullDiskTest, sparePages int)) {
-	spares := []int{0, 1, 4, 12, 300}
-	if testing.Short() {
-		spares = []int{0}
-	}
+	spares := effort.Choose([]int{0}, []int{0, 1, 4, 12, 300})
 	inBothModes(t, func(t *testing.T, async bool) {
 		for _, spare := range spares {
 			t.Run(fmt.Sprintf("%d spare pages", spare), func(t *testing.T) {

@@ -16,6 +16,7 @@ import (
 	"github.com/braidlog/braid"
 	"github.com/braidlog/braid/internal/base/errs"
 	"github.com/braidlog/braid/internal/limits"
+	"github.com/braidlog/braid/internal/testkit/effort"
 )
 
 var defaults = Defaults{Topic: "t", Queue: "0", Zone: time.UTC}
@@ -202,9 +203,7 @@ func readCounting(src io.Reader) (_ Entry, allocated uint64, _ error) {
 }
 
 func TestTheLargestMessageComesBackAndMoreEscapesTakeNoMoreMemory(t *testing.T) {
-	if testing.Short() {
-		t.Skip("it reads 200 MiB of escapes")
-	}
+	effort.NeedFull(t, "it reads 200 MiB of escapes")
 	var legal uint64
 	for _, c := range []byte{0xff, 0x00} {
 		body := bytes.Repeat([]byte{c}, limits.MessageBytes)
