@@ -16,3 +16,6 @@ sabotage "the sync of a log that a killed writer has created" internal/engine/st
 sabotage "holding writers off for a page that they keep overtaking" internal/engine/query/readpoint.go 's/optimisticAttempts = 16/optimisticAttempts = 1000/' TestAPageIsTrueOfOneMomentThoughMarksOvertakeEachAttempt ./internal/engine
 sabotage "a locked count's test for a failed catch-up" internal/engine/query/readpoint.go 's/ && lastMark < below/ \&\& lastMark >= 0/' TestACountUnderTheLockIgnoresWhatAFailedCatchUpHasApplied ./internal/engine
 sabotage "a locked count's test for a message that has come expired" internal/engine/query/readpoint.go 's/; gained || err/; false \&\& gained || err/' TestACountUnderTheLockLeavesOutAMessageThatHasComeExpired ./internal/engine
+sabotage "a read's bound on the expired messages" internal/engine/query/expiry.go 's/{ return position >= below }/{ return false }/' TestAnExpiredVersionPastTheSnapshotHidesNothing ./internal/engine
+sabotage "the bound on a remembered set of expired messages" internal/engine/query/expiry.go 's/ || set.last >= below {/ {/' TestAnExpiredVersionPastTheSnapshotHidesNothing ./internal/engine
+sabotage "the versions of an expired message that is not yet visible" internal/engine/query/expiry.go 's/ && below > visible {/ \&\& false {/' TestAnExpiredVersionThatIsNotYetVisibleHidesTheOlderOnes ./internal/engine

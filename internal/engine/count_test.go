@@ -13,6 +13,7 @@ import (
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/base/errs"
 	"github.com/braidlog/braid/internal/base/vfs"
+	"github.com/braidlog/braid/internal/engine/command"
 	"github.com/braidlog/braid/internal/engine/query"
 	"github.com/braidlog/braid/internal/testkit/simfs"
 	"github.com/braidlog/braid/internal/view/viewset"
@@ -191,5 +192,90 @@ func TestACountUnderTheLockLeavesOutAMessageThatHasComeExpired(t *testing.T) {
 	})
 	if got != 2 {
 		t.Errorf("the count is %d, want 2", got)
+	}
+}
+
+// replaceKey writes a batch that ends one key with a version that has expired already, and begins the next key.
+func (r *rig) replaceKey(ctx context.Context, i int) error {
+	ended := message(i)
+	ended.Expires = r.Now().Add(-time.Hour)
+	_, err := r.Submit(ctx, &command.Command{Records: []commitlog.Record{ended, message(i + 1)}}, nil)
+	return err
+}
+
+// sizes are the ways to find how many messages a queue has.
+var sizes = map[string]func(context.Context, *query.Runner) (int64, error){
+	"Info": func(ctx context.Context, r *query.Runner) (int64, error) {
+		info, err := r.Info(ctx, queue)
+		return info.Messages, err
+	},
+	"Count": func(ctx context.Context, r *query.Runner) (int64, error) {
+		return r.Count(ctx, &query.Range{Queue: queue, To: commitlog.EndOffset}, math.MaxInt64)
+	},
+	"Count without a tag": func(ctx context.Context, r *query.Runner) (int64, error) {
+		untagged := query.Filter{NotTag: true, Tag: "unused"}
+		return r.Count(ctx, &query.Range{Queue: queue, To: commitlog.EndOffset, Filter: untagged}, math.MaxInt64)
+	},
+	"Read": func(ctx context.Context, r *query.Runner) (n int64, err error) {
+		err = r.Read(ctx, &query.Range{Queue: queue, To: commitlog.EndOffset, Backward: true}, counting(&n))
+		return n, err
+	},
+	"Keys": func(ctx context.Context, r *query.Runner) (n int64, err error) {
+		err = r.Keys(ctx, &query.KeyListing{Queue: queue}, counting(&n))
+		return n, err
+	},
+}
+
+func counting(n *int64) query.Visit {
+	return func(*commitlog.Record) bool {
+		*n++
+		return true
+	}
+}
+
+func TestAnExpiredVersionPastTheSnapshotHidesNothing(t *testing.T) {
+	for name, size := range sizes {
+		r := open(t, newDisk(), "/s")
+		r.configure(map[string]string{"cleanup.policy": "compact"})
+		r.fill(0, 1)
+		overtaken := r.Runner
+		overtaken.Snapshot = func(ctx context.Context) (commitlog.Position, error) {
+			overtaken.Snapshot = r.Snapshot
+			below, err := r.Snapshot(ctx)
+			check(t, r.replaceKey(ctx, 0))
+			check(t, errorOf(r.Expired(ctx, queue))) // as another query would, which leaves its answer for the next
+			return below, err
+		}
+		if n, err := size(t.Context(), &overtaken); n != 1 || err != nil {
+			t.Errorf("%s finds %d messages (%v), want 1", name, n, err)
+		}
+	}
+}
+
+// A mark overtakes the read, whose next attempt finds a batch that has been applied and is not yet acknowledged.
+func TestAnExpiredVersionThatIsNotYetVisibleHidesTheOlderOnes(t *testing.T) {
+	for name, size := range sizes {
+		r := open(t, newDisk(), "/s")
+		r.configure(map[string]string{"cleanup.policy": "compact"})
+		r.fill(0, 1)
+		snapshot := r.Applied()
+		r.fill(7, 8)
+		r.killOffsets(queue, 1, 2)
+		visible := r.Applied()
+		check(t, r.replaceKey(t.Context(), 0))
+
+		behind := *r.Unmarked()
+		behind.Visible = func() commitlog.Position { return visible }
+		behind.Snapshot = func(context.Context) (commitlog.Position, error) { return visible, nil }
+		behind.WaitVisible = func(context.Context) error {
+			visible = r.Applied()
+			return nil
+		}
+		overtaken := behind
+		overtaken.Snapshot = func(context.Context) (commitlog.Position, error) { return snapshot, nil }
+		overtaken.Expiry = &query.Expiry{Now: r.Now, Unmarked: &behind}
+		if n, err := size(t.Context(), &overtaken); n != 1 || err != nil {
+			t.Errorf("%s finds %d messages (%v), want 1", name, n, err)
+		}
 	}
 }

@@ -271,7 +271,7 @@ func (d *deletion) addMessages(dead offsetsByQueue) error {
 
 // countUnexpired counts those of a queue's messages that a query would have found.
 func (d *deletion) countUnexpired(queue commitlog.QueueName, dying compaction.Ranges) error {
-	expired, err := d.expiry.In(d.ctx, queue)
+	expired, err := d.expiry.In(d.ctx, queue, consumequeue.Unbounded)
 	d.count += dying.Union(expired).Len() - expired.Len()
 	return err
 }

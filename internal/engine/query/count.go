@@ -59,7 +59,7 @@ func (r *Runner) countBySubtraction(ctx context.Context, tagged Range) (n int64,
 	if err != nil {
 		return 0, false, err
 	}
-	expired, err := r.Expired(ctx, tagged.Queue)
+	expired, err := r.expiredBelow(ctx, tagged.Queue, tagged.Below)
 	if err != nil {
 		return 0, false, err
 	}

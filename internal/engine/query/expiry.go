@@ -9,6 +9,7 @@ import (
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/compaction"
+	"github.com/braidlog/braid/consumequeue"
 	"github.com/braidlog/braid/internal/view"
 	"github.com/braidlog/braid/internal/view/pending"
 	"github.com/braidlog/braid/internal/view/viewset"
@@ -29,6 +30,7 @@ type Expiry struct {
 // An expiredSet is a queue's expired messages that had no mark when it was made. Its offsets are never changed.
 type expiredSet struct {
 	upTo    commitlog.Stamp
+	last    commitlog.Position // of the messages that have expired
 	offsets compaction.Ranges
 }
 
@@ -74,10 +76,37 @@ func (r *Runner) Unmarked() *Runner {
 // Expired returns offsets of a queue that queries have to leave out. They include all whose messages have expired and
 // are yet to be marked, with the versions that those have superseded.
 func (r *Runner) Expired(ctx context.Context, queue commitlog.QueueName) (compaction.Ranges, error) {
+	return r.expiredBelow(ctx, queue, consumequeue.Unbounded)
+}
+
+// expiredBelow is Expired for a read that has to be true of one position, which has been applied. A later message
+// hides no version from it, since the read would lack whatever else that message's batch has written.
+func (r *Runner) expiredBelow(
+	ctx context.Context, queue commitlog.QueueName, below commitlog.Position,
+) (compaction.Ranges, error) {
 	if r.Expiry == nil {
 		return nil, nil
 	}
-	return r.Expiry.In(ctx, queue)
+	return r.Expiry.In(ctx, queue, below)
+}
+
+// In returns the offsets of a queue that are hidden by its expired messages below a position.
+func (e *Expiry) In(
+	ctx context.Context, queue commitlog.QueueName, below commitlog.Position,
+) (offsets compaction.Ranges, _ error) {
+	next := e.Unmarked.Views.Load().Expiries.Next()
+	if next == commitlog.Never || queue.Internal() {
+		return nil, nil
+	}
+	now := e.Now()
+	if now < next {
+		return nil, nil
+	}
+	err := e.Unmarked.WithViews(ctx, func(views *viewset.Set) (err error) {
+		offsets, err = e.extend(ctx, views, queue, now, below)
+		return err
+	})
+	return offsets, err
 }
 
 // hasExpiredFrom reports whether a queue may have an expired message at or past a position. Unlike Expired, it starts
@@ -96,30 +125,13 @@ func (r *Runner) hasExpiredFrom(
 	return found, err
 }
 
-// In is Runner.Expired.
-func (e *Expiry) In(ctx context.Context, queue commitlog.QueueName) (offsets compaction.Ranges, _ error) {
-	next := e.Unmarked.Views.Load().Expiries.Next()
-	if next == commitlog.Never || queue.Internal() {
-		return nil, nil
-	}
-	now := e.Now()
-	if now < next {
-		return nil, nil
-	}
-	err := e.Unmarked.WithViews(ctx, func(views *viewset.Set) (err error) {
-		offsets, err = e.extend(ctx, views, queue, now)
-		return err
-	})
-	return offsets, err
-}
-
-// extend brings the queue's last set up to a time, or makes one.
+// extend brings the queue's last set up to a time, or makes one, from the messages below a position.
 func (e *Expiry) extend(
-	ctx context.Context, views *viewset.Set, queue commitlog.QueueName, now commitlog.Stamp,
+	ctx context.Context, views *viewset.Set, queue commitlog.QueueName, now commitlog.Stamp, below commitlog.Position,
 ) (compaction.Ranges, error) {
 	basis := expiredBasis{weak.Make(views), views.Expiries.Version(now), views.Settings.Changed()}
 	set := e.recall(basis, queue)
-	if set.upTo > now { // The clock has gone back, or another query has read it later.
+	if set.upTo > now || set.last >= below { // The clock has gone back, or another query has started later.
 		set = expiredSet{}
 	}
 	visible := e.Unmarked.Visible()
@@ -127,14 +139,20 @@ func (e *Expiry) extend(
 	err := views.Expiries.Each(queue, pending.ExpiriesUpTo(set.upTo), func(next pending.Expiry) bool {
 		if next.Due <= now {
 			due = append(due, next.Position)
+			set.last = max(set.last, next.Position)
 		}
 		return next.Due <= now
 	})
 	if err != nil || len(due) == 0 {
 		return set.offsets, err
 	}
-	lasts := slices.Max(due) < visible // Otherwise a message may be missing from the other views as yet.
-	added, err := e.Unmarked.Expiring(AllowStale(ctx), views, queue, due, func(_ commitlog.Offset, versions Lookup) {
+	lasts := set.last < min(visible, below) // A message that is not visible may be missing from the other views as yet.
+	due = slices.DeleteFunc(due, func(position commitlog.Position) bool { return position >= below })
+	queries := e.Unmarked
+	if below != consumequeue.Unbounded && below > visible {
+		queries = queries.seeing(below)
+	}
+	added, err := queries.Expiring(AllowStale(ctx), views, queue, due, func(_ commitlog.Offset, versions Lookup) {
 		lasts = lasts && !versions.spared // Any write to the topic may end what that tombstone hides.
 	})
 	if err != nil {
@@ -146,6 +164,13 @@ func (e *Expiry) extend(
 		e.remember(basis, queue, set)
 	}
 	return set.offsets, nil
+}
+
+// seeing returns a Runner whose queries see all below a position that has been applied, acknowledged or not.
+func (r *Runner) seeing(below commitlog.Position) *Runner {
+	ahead := *r
+	ahead.Snapshot = func(context.Context) (commitlog.Position, error) { return below, nil }
+	return &ahead
 }
 
 // Expiring returns the offsets that die when a queue's messages at some positions expire. In a compacted topic that

@@ -27,7 +27,7 @@ type Due struct {
 // Done reports whether nothing is left to read.
 func (d *Due) Done() bool { return d.done }
 
-// Due visits the pending records that have not ended, the earliest first.
+// Due visits the pending records that have not ended. Unless it goes by queue, the earliest comes first.
 func (r *Runner) Due(ctx context.Context, d *Due, visit Visit) error {
 	below, err := r.Snapshot(ctx)
 	if err != nil {

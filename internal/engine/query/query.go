@@ -241,13 +241,20 @@ func (r *Runner) begin(ctx context.Context, below *commitlog.Position, history *
 func (s *session) find(
 	q consumequeue.Query, filter *Filter, dst []consumequeue.Entry,
 ) (entries []consumequeue.Entry, start commitlog.Offset, err error) {
+	filter.narrow(&q)
+	return s.findWithoutExpired(q, consumequeue.Unbounded, dst)
+}
+
+// findWithoutExpired is find that goes by the expiry of only the messages below a position.
+func (s *session) findWithoutExpired(
+	q consumequeue.Query, expiredBelow commitlog.Position, dst []consumequeue.Entry,
+) (entries []consumequeue.Entry, start commitlog.Offset, err error) {
 	if err := s.CheckOpen(s.ctx); err != nil {
 		return nil, 0, err
 	}
-	filter.narrow(&q)
 	q.Below = s.below
 	err = s.withAcknowledged(s.ctx, q.Queue, func(views *viewset.Set) error {
-		expired, err := s.Expired(s.ctx, q.Queue)
+		expired, err := s.expiredBelow(s.ctx, q.Queue, expiredBelow)
 		if err != nil {
 			return err
 		}
@@ -262,11 +269,11 @@ func (s *session) find(
 func (s *session) findAtOnePosition(
 	q consumequeue.Query, filter *Filter, dst []consumequeue.Entry,
 ) (entries []consumequeue.Entry, start commitlog.Offset, err error) {
-	entries, start, err = s.find(q, filter, dst)
+	filter.narrow(&q)
+	entries, start, err = s.findWithoutExpired(q, s.below, dst)
 	if err != nil || lastMarkIn(s.Views.Load(), q.Queue) < s.below {
 		return entries, start, err
 	}
-	filter.narrow(&q)
 	step := func(views *viewset.Set, at readPoint) (lastMark commitlog.Position, err error) {
 		s.below = at.below
 		q.Below = at.below

@@ -31,7 +31,7 @@ func (r *Runner) atOnePosition(
 	for attempt := 0; ; attempt++ {
 		var exact bool
 		err := r.withAcknowledged(ctx, queue, func(views *viewset.Set) (err error) {
-			if at.expired, err = r.Expired(ctx, queue); err != nil {
+			if at.expired, err = r.expiredBelow(ctx, queue, at.below); err != nil {
 				return err
 			}
 			if attempt >= optimisticAttempts {
