@@ -32,3 +32,6 @@ sabotage "the end of an erasure that has served several deletions" $c/erase.go '
 sabotage "leaving out a mark that follows its queue's deletion" internal/engine/command/decide.go 's/return reach <= state.Dropped/return reach < 0/' TestErasureInALargeStoreLeavesNoName ./internal/engine
 sabotage "an end to the restarts of a tombstone's time" $c/tombstones.go '0,/restarted\[n.Offset\] = true/{//d}' TestRoundsMissNoQueue ./internal/engine
 sabotage "the end of a dead key's mark" $c/needed.go 's/return skipsEntries(c.views, r)/return true, nil/' TestTheMarkOfADeadKeyGoesWithItsVersions ./internal/engine
+sabotage "the search of a scope's own schedule for a key" internal/engine/cleaner/pending.go 's/turn := 4; ; turn \*= 2 {/turn := 4; ; turn = 4 {/; s/byKey.visitor(turn)/byKey.visitor(1<<30)/' TestADeletionPaysNothingForOtherScheduledMessages ./internal/engine
+sabotage "one poll for all followers" internal/engine/tailer_followers.go 's/if !t.polling && !t.hub.Idle() {/if !t.hub.Idle() {/' TestIdleFollowersOfAReadOnlyStoreShareOnePoll ./internal/engine
+sabotage "the search of a deleted topic's schedule by queue" internal/engine/cleaner/pending.go 's/&query.Due{For: d.scope, ByQueue: true}/\&query.Due{For: d.scope}/' TestADeletionPaysNothingForOtherScheduledMessages ./internal/engine

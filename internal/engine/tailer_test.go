@@ -12,6 +12,7 @@ import (
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/base/errs"
+	"github.com/braidlog/braid/internal/testkit/simfs"
 )
 
 func TestAReadOnlyStoreWakesOnlyTheFollowersThatAnAppendConcerns(t *testing.T) {
@@ -45,6 +46,34 @@ func TestAReadOnlyStoreWakesOnlyTheFollowersThatAnAppendConcerns(t *testing.T) {
 		synctest.Wait()
 		if n := woken.Load(); n != 1 {
 			t.Errorf("%d followers woke for one append, want 1", n)
+		}
+		check(t, reader.Close())
+		followers.Wait()
+	})
+}
+
+func TestIdleFollowersOfAReadOnlyStoreShareOnePoll(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		disk := newDisk()
+		writer := open(t, disk, "/s")
+		writer.fill(0, 1)
+		check(t, writer.Close())
+		var reads atomic.Int64
+		disk.Uncached = true
+		disk.Reading = func(simfs.Read) { reads.Add(1) }
+		reader := open(t, disk, "/s", func(c *Config) { c.ReadOnly = true })
+		var followers sync.WaitGroup
+		readsWith := func(more int) int64 {
+			for range more {
+				followers.Go(func() { _ = reader.Await(context.Background(), queue, 1) }) // until Close
+			}
+			synctest.Wait()
+			reads.Store(0)
+			time.Sleep(100 * pollInterval)
+			return reads.Load()
+		}
+		if one, many := readsWith(1), readsWith(500); one < 100 || many > 2*one {
+			t.Errorf("one idle follower causes %d reads, and 501 cause %d", one, many)
 		}
 		check(t, reader.Close())
 		followers.Wait()

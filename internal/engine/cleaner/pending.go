@@ -1,12 +1,14 @@
 package cleaner
 
 import (
+	"math"
 	"slices"
 
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/compaction"
 	"github.com/braidlog/braid/internal/engine/command"
 	"github.com/braidlog/braid/internal/engine/query"
+	"github.com/braidlog/braid/internal/view"
 	"github.com/braidlog/braid/internal/view/pending"
 )
 
@@ -46,23 +48,25 @@ func (d *deletion) addPendingFor() (awaited map[commitlog.QueueName]bool, err er
 }
 
 // addPendingWith kills the prepared and scheduled messages that a lookup would find once they were in their
-// queues, and that pass a test.
+// queues, and that pass a test. The test implies the lookup's key.
 func (d *deletion) addPendingWith(l query.Lookup, test func(*commitlog.Record) bool) error {
-	prepared, _, err := d.findPending(pending.Prepared, l, test)
-	if err != nil {
+	ofPrepared := pendingSearch{scope: d.scope, test: test}
+	l.Queue = pending.Prepared
+	if err := d.queries.Lookup(d.ctx, new(l), ofPrepared.visitor(math.MaxInt)); err != nil {
 		return err
 	}
-	prepared = slices.DeleteFunc(prepared, func(offset commitlog.Offset) bool { return offset >= d.horizon })
+	prepared := slices.DeleteFunc(ofPrepared.offsets, func(offset commitlog.Offset) bool { return offset >= d.horizon })
 	d.prepared.add(prepared, nil)
-	scheduled, queues, err := d.findPending(pending.Scheduled, l, test)
+	scheduled, err := d.findScheduled(l, test)
 	if err != nil {
 		return err
 	}
-	d.records = append(d.records, command.KillIfAlive(pending.Scheduled, compaction.RangesOf(scheduled))...)
-	for _, queue := range queues {
+	d.records = append(d.records, command.KillIfAlive(pending.Scheduled, compaction.RangesOf(scheduled.offsets))...)
+	slices.Sort(scheduled.queues)
+	for _, queue := range slices.Compact(scheduled.queues) {
 		d.records = append(d.records, command.Reschedule(queue))
 	}
-	d.count += int64(len(prepared) + len(scheduled))
+	d.count += int64(len(prepared) + len(scheduled.offsets))
 	return nil
 }
 
@@ -78,24 +82,47 @@ func (d *deletion) addCancellation(asked *command.Deletion) error {
 	return err
 }
 
-// findPending returns in order the offsets, in the queue of prepared or of scheduled records, of the messages that are
-// meant for the scope, match a lookup and pass a test. It also returns the queues that they are for.
-func (d *deletion) findPending(
-	queue commitlog.QueueName, l query.Lookup, test func(*commitlog.Record) bool,
-) (offsets []commitlog.Offset, queues []commitlog.QueueName, err error) {
-	l.Queue = queue
-	err = d.queries.Lookup(d.ctx, &l, func(stored *commitlog.Record) bool {
+// findScheduled finds the scope's scheduled messages that pass a test for a lookup's key. The key may be common in other
+// scopes, and the scope may have many messages with other keys, so it searches both ways by turns until one ends.
+func (d *deletion) findScheduled(l query.Lookup, test func(*commitlog.Record) bool) (*pendingSearch, error) {
+	l.Queue = pending.Scheduled
+	due := query.Due{For: d.scope, ByQueue: true}
+	byKey := pendingSearch{scope: d.scope, test: test}
+	byScope := pendingSearch{scope: d.scope, test: test}
+	for turn := 4; ; turn *= 2 {
+		err := d.queries.Due(d.ctx, &due, byScope.visitor(turn))
+		if view.IsLogDamage(err) { // Only the index can tell whether that message has the key.
+			turn = math.MaxInt
+		} else if err != nil || due.Done() {
+			return &byScope, err
+		}
+		if err := d.queries.Lookup(d.ctx, &l, byKey.visitor(turn)); err != nil || l.Done() {
+			return &byKey, err
+		}
+	}
+}
+
+// A pendingSearch gathers the prepared or scheduled messages that are meant for a scope and pass a test.
+type pendingSearch struct {
+	scope commitlog.QueueName
+	test  func(*commitlog.Record) bool
+
+	offsets []commitlog.Offset    // in their internal queue
+	queues  []commitlog.QueueName // that they are for
+}
+
+// visitor returns a Visit that looks at so many records.
+func (s *pendingSearch) visitor(limit int) query.Visit {
+	return func(stored *commitlog.Record) bool {
 		// The key of a prepared move is its group's name.
 		r, _ := command.Released(stored)
-		if r.Kind == commitlog.KindMessage && r.Queue.Within(d.scope) && test(&r) {
-			offsets = append(offsets, stored.Offset)
-			queues = append(queues, r.Queue)
+		if r.Kind == commitlog.KindMessage && r.Queue.Within(s.scope) && s.test(&r) {
+			s.offsets = append(s.offsets, stored.Offset)
+			s.queues = append(s.queues, r.Queue)
 		}
-		return true
-	})
-	slices.Reverse(offsets)
-	slices.Sort(queues)
-	return offsets, slices.Compact(queues), err
+		limit--
+		return limit > 0
+	}
 }
 
 // preparedRecords is the offsets of the prepared records that a deletion has found. A batch can replace a transaction's
