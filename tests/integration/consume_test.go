@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -196,7 +197,10 @@ func TestSlowQueueHoldsUpNoOther(t *testing.T) {
 
 func TestIdleQueuesCostAGroupNothing(t *testing.T) {
 	inBubble(t, func(t *testing.T, s *testStore) {
-		before := len(bubbleGoroutines())
+		goroutines := func() int { // The record cache starts its own at the first read that needs it.
+			return len(slices.DeleteFunc(bubbleGoroutines(), func(stack string) bool { return strings.Contains(stack, "ristretto") }))
+		}
+		before := goroutines()
 		g := startGroup(t, s.Topic("t"), braid.GroupOptions{}, succeed)
 		var b braid.Batch
 		for q := range 500 {
@@ -205,7 +209,7 @@ func TestIdleQueuesCostAGroupNothing(t *testing.T) {
 		must(s.Write(t.Context(), &b))(t)
 		wantEqual(t, "attempts", len(g.take()), 500)
 		advance(8 * day)
-		wantEqual(t, "goroutines, with that of Consume", len(bubbleGoroutines()), before+1)
+		wantEqual(t, "goroutines, with that of Consume", goroutines(), before+1)
 		woken := wakeUps()
 		advance(3650 * day)
 		wantAtMost(t, "wake-ups in ten years", int64(wakeUps()-woken), 1000)

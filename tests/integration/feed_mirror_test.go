@@ -7,6 +7,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"os"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -167,7 +168,10 @@ func runMirrors(t *testing.T, seed int) {
 	s.configure("m-compacted", "cleanup.policy", "compact")
 	s.configure("m-expiring", "retention.ms", "20000")
 	live, slow, fitful, away, beside := newMirror("live"), newMirror("slow"), newMirror("fitful"), newMirror("away"), newMirror("read-only")
-	reader := openStore(t, s.dir, readOnly)
+	reader := s
+	if runtime.GOOS != "windows" { // There, an erasure fails while a read-only store is open.
+		reader = openStore(t, s.dir, readOnly)
+	}
 
 	for round, restart := range []func(){s.reopen, s.reopenFromLog, s.reopen} {
 		stopLive, stopSlow := live.follow(t, s.Store, 0), slow.follow(t, s.Store, time.Second)

@@ -160,10 +160,13 @@ func (f osFile) Map(length int64, access Access) (Mapping, error) {
 		protection = mmap.RDWR
 	}
 	data, err := mmap.MapRegion(f.File, int(length), protection, 0, 0)
-	if err != nil {
-		return nil, f.pathError("mmap", err)
+	if err == nil {
+		return &osMapping{data}, nil
 	}
-	return &osMapping{data}, nil
+	if now, sizeErr := f.mappable(length, access); sizeErr == nil && now < length { // A writer has trimmed the file.
+		return f.Map(now, access)
+	}
+	return nil, f.pathError("mmap", err)
 }
 
 func (f osFile) pathError(op string, err error) error {

@@ -141,3 +141,16 @@ func TestWritesThroughAMappingReachTheFile(t *testing.T) {
 		t.Errorf("the file ends in %q: %v", b, err)
 	}
 }
+
+func TestMappingBesideATruncationSucceeds(t *testing.T) {
+	const size = 1 << 16
+	for range 300 {
+		path := newFile(t, size)
+		writer, reader := open(t, path, vfs.ReadWrite), open(t, path, vfs.ReadOnly)
+		truncated := make(chan error, 1)
+		go func() { truncated <- writer.Truncate(1) }()
+		m, err := reader.Map(size, vfs.ReadOnly)
+		must(t, errors.Join(err, <-truncated))
+		must(t, m.Unmap())
+	}
+}

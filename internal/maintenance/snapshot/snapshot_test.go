@@ -117,7 +117,7 @@ func freezeBesideRecovery(t *testing.T, removeAt, recoverAt int) (calls int) {
 	for _, segment := range s.Segments {
 		path := filepath.Join(filepath.Dir(last), segment.String())
 		got, err := vfs.ReadPrefix(s, path, segment.Bytes)
-		if err != nil || len(got) == 0 || !bytes.HasPrefix(disk.Files()[path], got) {
+		if err != nil || len(got) == 0 || !bytes.HasPrefix(disk.Files()["/s/commitlog/"+segment.String()], got) {
 			t.Errorf("recovery from call %d to %d: %s has %d bytes that are not the disk's: %v", removeAt, recoverAt, path, len(got), err)
 		}
 	}
