@@ -9,3 +9,6 @@ sabotage "taking a compacted message once" cmd/store/internal/importer/rocketcom
 sabotage "counting a delivered timer message as delivered" cmd/store/internal/importer/rocketpending.go 's/v.waiting\[id\]--/_ = id/' TestRocketMQLeftBehind ./cmd/store/internal/importer
 sabotage "a queue's Next lying after its reserved offsets" internal/engine/reservation.go 's/return max(end, reserved), err/return min(end, reserved), err/' TestNextLiesAfterReservedOffsets ./cmd/store/internal/importer
 sabotage "a cursor stopping before reserved offsets" internal/engine/command/move.go 's/min(r.Offset, end+added)/min(r.Offset, next)/' TestNextLiesAfterReservedOffsets ./cmd/store/internal/importer
+sabotage "leaving out a remade topic's idle queue" cmd/store/internal/importer/rocketremade.go 's/return fateDeleted/return fateUnlisted/' TestRocketMQRemadeTopic ./cmd/store/internal/importer
+sabotage "keeping a remade topic's queue that may lag" cmd/store/internal/importer/rocketremade.go 's/stoppedCleanly && !q.remade/!q.remade/' TestRocketMQRemadeTopic ./cmd/store/internal/importer
+sabotage "doubting a remade topic that a queue has survived" cmd/store/internal/importer/rocketremade.go 's/ && !t.survived//' TestRocketMQRemadeTopic ./cmd/store/internal/importer

@@ -50,10 +50,12 @@ func newStore(t *testing.T) *braid.Store {
 
 var openRocketMQ = RocketMQ{}.Open
 
-// kindOf sets apart the two warnings that nearly every source of these tests gets, which have tests of their own.
+// kindOf sets apart the warnings that nearly every source of these tests gets, which have tests of their own.
 func kindOf(warning string) string {
-	if strings.HasPrefix(warning, "the settings of topics") || strings.HasPrefix(warning, "the log start offset is unknown") {
-		return "usual"
+	for _, usual := range []string{"the settings of topics", "the log start offset is unknown", "the source has no consumequeue"} {
+		if strings.HasPrefix(warning, usual) {
+			return "usual"
+		}
 	}
 	return "warning"
 }

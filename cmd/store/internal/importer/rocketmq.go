@@ -86,6 +86,7 @@ type rocketReader struct {
 	unpacker  unpacker
 	message   message
 	queues    map[queueID]*rocketQueue
+	fates     map[queueID]fate
 	topics    rocketTopics
 	delivered map[string]int64 // by queue of the delay topic, the offset up to which it is
 	storeTime int64            // of the last good record
@@ -102,7 +103,9 @@ type rocketQueue struct {
 	start       location // of that record
 	first, next int64    // its offsets since then are first <= offset < next
 	loose       bool     // its last record may take more offsets than one
+	last        int64    // the position of its last record
 	remade      bool     // it had records before since
+	formerLast  int64    // the position of the last of those
 }
 
 func (src *rocketSource) feed(ctx context.Context, to *sink) error {
@@ -116,7 +119,7 @@ func (src *rocketSource) feed(ctx context.Context, to *sink) error {
 	}
 	r := &rocketReader{
 		RocketMQ: src.RocketMQ, to: to, meter: meter{to: to, total: sizeOf(src.files)},
-		unpacker: unpacker{limit: blockBytes}, queues: map[queueID]*rocketQueue{},
+		unpacker: unpacker{limit: blockBytes}, queues: map[queueID]*rocketQueue{}, fates: map[queueID]fate{},
 		topics: readTopics(to, src.root, listed), delivered: readDelayOffsets(to, src.root),
 		compacted: map[string]bool{}, inventory: newInventory(cursors, light),
 	}
@@ -148,7 +151,7 @@ func (r *rocketReader) check(
 	if err := r.survey(ctx, src.files); err != nil {
 		return nil, err
 	}
-	if err := r.crossCheck(ctx, src, listed); err != nil {
+	if err := r.checkEnd(src, listed); err != nil {
 		return nil, err
 	}
 	for _, log := range r.compactionLogs {
@@ -159,6 +162,11 @@ func (r *rocketReader) check(
 	if expired, err = r.expiredQueues(src, listed); err != nil {
 		return nil, err
 	}
+	r.judgeQueues(src, listed, expired)
+	if err := r.crossCheck(ctx, src, listed); err != nil {
+		return nil, err
+	}
+	r.warnOfFates(src)
 	return expired, r.checkSameBroker(ctx, src.files, r.spans(expired))
 }
 
@@ -301,7 +309,12 @@ func (r *rocketReader) checkOffset(record *rocketRecord) error {
 	q := r.queues[record.queue]
 	switch {
 	case q == nil || record.offset == 0:
-		q = &rocketQueue{since: record.position, start: record.at, first: record.offset, remade: q != nil}
+		former := q
+		q = &rocketQueue{since: record.position, start: record.at, first: record.offset}
+		if former != nil {
+			q.remade = true
+			q.formerLast = former.last
+		}
 		r.queues[record.queue] = q
 	case record.offset < q.next || record.offset > q.next && !q.loose:
 		return record.at.wrap(damagedf("offset %d of %s follows offset %d, so this record or an earlier one has a wrong topic, queue or offset",
@@ -309,6 +322,7 @@ func (r *rocketReader) checkOffset(record *rocketRecord) error {
 	}
 	q.next = record.offset + max(count, 1)
 	q.loose = count == 0
+	q.last = record.position
 	return nil
 }
 
@@ -406,8 +420,12 @@ func (r *rocketReader) importRecord(ctx context.Context, record *rocketRecord) e
 	return r.importMessages(ctx, record)
 }
 
-// skipIfDeleted accounts for a record of a deleted topic, and reports whether it is one.
+// skipIfDeleted accounts for a record of a deleted topic or queue, and reports whether it is one.
 func (r *rocketReader) skipIfDeleted(record *rocketRecord) bool {
+	if r.fates[record.queue] == fateDeleted {
+		r.to.skip(skipRecreated, 1)
+		return true
+	}
 	if !r.topics.isDeleted(record.queue.topic) {
 		return false
 	}

@@ -29,6 +29,7 @@ func TestRocketMQ(t *testing.T) {
 			commitFile(3): rocketFile(3, true, rocket{topic: "t", offset: 50, body: "a"}), commitFile(4): rocketFile(4, false, rocket{topic: "t", offset: 51, body: "b"}),
 			commitFile(5): rocketFile(5, false), offsetsFile: []byte(`{"offsetTable":{"old@g":{0:11}}}`),
 			"consumequeue/old/0/00000000000000000200": bigEndian(int64(0), int32(93), int64(0), int64(93), int32(93), make([]byte, 48)),
+			"consumequeue/t/0/00000000000000001000":   entries(6144, 6237, 8192, 8285),
 		}, []string{"t/0[50:a 51:b] next=52", "old/0[] next=12", "g on old/0 at 11"}},
 		"system topics": {files{commitFile(0): rocketFile(0, false,
 			rocket{topic: delayTopic}, rocket{topic: delayTopic, offset: 1}, rocket{topic: "RMQ_SYS_TRANS_HALF_TOPIC"}, rocket{topic: "RMQ_SYS_TRANS_OP_HALF_TOPIC"},
@@ -115,12 +116,13 @@ func TestRocketMQDeletedTopic(t *testing.T) {
 	topics := func(name string) []byte {
 		return fmt.Appendf(nil, `{"dataVersion":{"counter":3},"topicConfigTable":{%q:{"perm":6}}}`, name)
 	}
+	unlisted := []string{"warning:", `"0" in topic "u" is imported, but`, "imported=2"}
 	runCases(t, openRocketMQ, map[string]sourceCase{
 		"deleted": {files{commitFile(0): log, queueFile: entries(0, 93), topicsFile: topics("t")},
 			[]string{"warning:", `topic "u" has been deleted`, "imported=1", "deleted_topic=1"}},
-		"each is known to one":    {files{commitFile(0): log, queueFile: entries(0, 93), topicsFile: topics("u")}, []string{"imported=2"}},
+		"each is known to one":    {files{commitFile(0): log, queueFile: entries(0, 93), topicsFile: topics("u")}, unlisted},
 		"without consume queues":  {files{commitFile(0): log, topicsFile: topics("t")}, []string{"imported=2"}},
-		"without a list":          {files{commitFile(0): log, queueFile: entries(0, 93)}, []string{"imported=2"}},
+		"without a list":          {files{commitFile(0): log, queueFile: entries(0, 93)}, unlisted},
 		"with an unreadable list": {files{commitFile(0): log, queueFile: entries(0, 93), topicsFile: []byte("{")}, []string{"warning:", "imported=2"}},
 		"a damaged topic's name": {files{commitFile(0): log, queueFile: entries(0, 93, 93, 186), topicsFile: topics("t")},
 			[]string{"error:", "the source is damaged", "imported=0"}},

@@ -3,7 +3,9 @@ package importer
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
 	"math"
 	"os"
@@ -12,7 +14,10 @@ import (
 	"strings"
 )
 
-const queueEntryBytes = 20 // a position, a length and the hash of a tag
+const (
+	consumeQueueDir = "consumequeue"
+	queueEntryBytes = 20 // a position, a length and the hash of a tag
+)
 
 // A consumeQueue is the broker's list of where a queue's records lie. It is a second witness to what
 // the commit log has no checksum for.
@@ -29,7 +34,7 @@ type queueEntry struct{ position, size int64 }
 // listConsumeQueues leaves out those of the broker's own topics. Of light queues it returns only the names: their
 // entries point at the records of other topics.
 func listConsumeQueues(ctx context.Context, storeRoot string) (listed []*consumeQueue, light []string, err error) {
-	root := filepath.Join(storeRoot, "consumequeue")
+	root := filepath.Join(storeRoot, consumeQueueDir)
 	if !isDirectory(root) {
 		return nil, nil, nil
 	}
@@ -146,9 +151,6 @@ func (cq *consumeQueue) cutAt(logEnd int64) (lost, furthest int64, err error) {
 // crossCheck compares what the survey found with the consume queues. A queue's offsets are dense, so
 // its two ends determine all of it.
 func (r *rocketReader) crossCheck(ctx context.Context, src *rocketSource, listed []*consumeQueue) error {
-	if err := r.checkEnd(src, listed); err != nil {
-		return err
-	}
 	byID := map[queueID]*consumeQueue{}
 	for _, cq := range listed {
 		byID[cq.id] = cq
@@ -210,10 +212,16 @@ func (r *rocketReader) checkEnd(src *rocketSource, listed []*consumeQueue) error
 	return nil
 }
 
+// stoppedCleanly reports whether the broker has removed the file that it keeps while it runs.
+func (src *rocketSource) stoppedCleanly() bool {
+	_, err := os.Stat(filepath.Join(src.root, "abort"))
+	return errors.Is(err, fs.ErrNotExist)
+}
+
 // crashedBy reports whether the broker did not stop cleanly, and is not known to have flushed a record
 // that was stored after a time.
 func (src *rocketSource) crashedBy(storeTime int64) bool {
-	if _, err := os.Stat(filepath.Join(src.root, "abort")); err != nil {
+	if src.stoppedCleanly() {
 		return false
 	}
 	checkpoint, err := readSmall(filepath.Join(src.root, "checkpoint"))

@@ -1,0 +1,142 @@
+package importer
+
+import (
+	"maps"
+	"math"
+	"path/filepath"
+	"slices"
+)
+
+// Deleting a topic removes all its consume queues and leaves its records in the commit log. If the topic is made again,
+// each queue starts from offset 0 with its first new message. A queue that gets none shows no such restart, so the
+// other queues of its topic have to tell whether its records are deleted. That it has no consume queue proves nothing
+// by itself, since a crash or an incomplete copy loses those too.
+
+// beforeLog stands for the position of a record that has expired from the commit log.
+const beforeLog = -1
+
+// A queueHistory is what the source shows of a queue since it last started from offset 0.
+type queueHistory struct {
+	began, last int64 // the positions of its offset 0 and of its last record
+	remade      bool  // it had records before began
+	formerLast  int64 // the position of the last of those
+	listed      bool  // its consume queue has entries
+}
+
+// A topicHistory places a topic's last deletion: after deletedAfter, and before aliveFrom.
+type topicHistory struct {
+	remade       bool  // a consume queue confirms that a queue started again
+	deletedAfter int64 // the last record that such a queue had before
+	aliveFrom    int64 // where the oldest queue that has a consume queue began
+	survived     bool  // a queue has outlasted the deletion, so perhaps only one consume queue was lost
+}
+
+// A fate says whether a queue's records went with an earlier topic of the same name.
+type fate int
+
+const (
+	fateLive fate = iota
+	fateDeleted
+	fateUnlisted // unknown: no consume queue lists them
+	fateSurvived // unknown: they precede the restart of another queue, but the broker seems to have kept them
+)
+
+func historyOfTopic(queues map[queueID]queueHistory) topicHistory {
+	t := topicHistory{deletedAfter: beforeLog, aliveFrom: math.MaxInt64}
+	for _, q := range queues {
+		if q.listed {
+			t.aliveFrom = min(t.aliveFrom, q.began)
+		}
+		if q.listed && q.remade {
+			t.remade = true
+			t.deletedAfter = max(t.deletedAfter, q.formerLast)
+		}
+	}
+	for _, q := range queues {
+		t.survived = t.survived || t.predates(q) && t.keeps(q)
+	}
+	return t
+}
+
+// predates reports whether a queue began before the topic's deletion.
+func (t topicHistory) predates(q queueHistory) bool { return t.remade && q.began < t.deletedAfter }
+
+// keeps reports whether a queue is part of the topic that the broker has now.
+func (t topicHistory) keeps(q queueHistory) bool { return q.listed || q.last > t.aliveFrom }
+
+// fateOf judges one of the topic's queues. If that began between the bounds of the deletion, only the lack of its
+// consume queue shows on which side. A broker fills consume queues in the log's order and flushes them when it stops,
+// so the lack counts after a clean stop, unless the queue has itself started again.
+func (t topicHistory) fateOf(q queueHistory, stoppedCleanly bool) fate {
+	switch {
+	case t.keeps(q) && t.predates(q):
+		return fateSurvived
+	case t.keeps(q):
+		return fateLive
+	case t.remade && !t.survived && (t.predates(q) || stoppedCleanly && !q.remade):
+		return fateDeleted
+	}
+	return fateUnlisted
+}
+
+// histories returns, by topic, the queues that the surveys have found and those that have expired.
+func (r *rocketReader) histories(listed, expired []*consumeQueue) map[string]map[queueID]queueHistory {
+	hasEntries := map[queueID]bool{}
+	for _, cq := range listed {
+		hasEntries[cq.id] = cq.next > 0
+	}
+	topics := map[string]map[queueID]queueHistory{}
+	for id := range r.spans(expired) {
+		history := queueHistory{began: beforeLog, last: beforeLog}
+		if q := r.queues[id]; q != nil {
+			history = q.history()
+		}
+		history.listed = hasEntries[id]
+		if topics[id.topic] == nil {
+			topics[id.topic] = map[queueID]queueHistory{}
+		}
+		topics[id.topic][id] = history
+	}
+	return topics
+}
+
+func (q *rocketQueue) history() queueHistory {
+	history := queueHistory{began: q.since, last: q.last, remade: q.remade, formerLast: q.formerLast}
+	if q.first > 0 {
+		history.began = beforeLog
+	}
+	return history
+}
+
+// judgeQueues gives each queue its fate, and forgets what the survey found of the deleted ones.
+func (r *rocketReader) judgeQueues(src *rocketSource, listed, expired []*consumeQueue) {
+	stoppedCleanly := src.stoppedCleanly()
+	for _, queues := range r.histories(listed, expired) {
+		topic := historyOfTopic(queues)
+		for id, q := range queues {
+			r.fates[id] = topic.fateOf(q, stoppedCleanly)
+		}
+	}
+	maps.DeleteFunc(r.queues, func(id queueID, _ *rocketQueue) bool { return r.fates[id] == fateDeleted })
+}
+
+// warnOfFates names the queues that are left out, and those whose messages may have been deleted.
+func (r *rocketReader) warnOfFates(src *rocketSource) {
+	if len(r.fates) > 0 && !isDirectory(filepath.Join(src.root, consumeQueueDir)) {
+		r.to.warnf("the source has no consumequeue directory, so the messages of deleted topics may be imported")
+		return
+	}
+	for _, id := range slices.SortedFunc(maps.Keys(r.fates), compareQueues) {
+		switch r.fates[id] {
+		case fateDeleted:
+			r.to.warnf("%s has had no message since its topic was deleted and made again; its earlier messages are left out", id)
+		case fateSurvived:
+			r.to.warnf("%s is imported whole, but its first messages may have been deleted: "+
+				"another queue of its topic starts again after them", id)
+		case fateUnlisted:
+			r.to.warnf("%s is imported, but its messages may have been deleted: no consume queue lists them, "+
+				"as after a crash, an incomplete copy or the deletion of its topic", id)
+		case fateLive:
+		}
+	}
+}

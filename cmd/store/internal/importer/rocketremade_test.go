@@ -1,0 +1,93 @@
+package importer
+
+import (
+	"fmt"
+	"maps"
+	"strings"
+	"testing"
+)
+
+// A placed is a record of the topic t, and whether its consume queue lists it. Its body has three bytes.
+type placed struct {
+	queue  byte
+	offset int64
+	body   string
+	listed bool
+}
+
+const (
+	placedBytes = 95
+	queueIDEnd  = 16 // of a record's queue id
+)
+
+// placedFile encodes a file of a commit log or of a compaction log.
+func placedFile(records ...placed) []byte {
+	var rockets []rocket
+	for _, r := range records {
+		rockets = append(rockets, rocket{topic: "t", offset: r.offset, body: r.body})
+	}
+	file := rocketFile(0, false, rockets...)
+	for i, r := range records {
+		file[i*placedBytes+queueIDEnd-1] = r.queue
+	}
+	return file
+}
+
+// placedSource returns a broker's directory with some records and more files.
+func placedSource(more files, records ...placed) files {
+	source := files{commitFile(0): placedFile(records...), "config/topics.json": []byte(`{"topicConfigTable":{"t":{}}}`)}
+	for i, r := range records {
+		if r.listed {
+			name := fmt.Sprintf("consumequeue/t/%d/%020d", r.queue, 0)
+			source[name] = join(source[name], bigEndian(int64(i*placedBytes), int32(placedBytes), int64(0)))
+		}
+	}
+	maps.Copy(source, more)
+	return source
+}
+
+func TestRocketMQRemadeTopic(t *testing.T) {
+	old := func(queue byte, offset int64) placed { return placed{queue, offset, "old", false} }
+	lagging := func(queue byte, offset int64) placed { return placed{queue, offset, "lag", false} }
+	live := func(queue byte, offset int64) placed { return placed{queue, offset, "new", true} }
+	crashed := files{"abort": nil}
+	emptyQueue := files{"consumequeue/t/1/00000000000000000000": entries()}
+	compacted := files{"compaction/compactionLog/t/1/00000000000000000000": placedFile(old(1, 3))}
+	deleted := func(records int) []string {
+		return []string{"warning:", `"1" in topic "t" has had no message since`, "imported=1", "t/0[0:new]", fmt.Sprint("recreated=", records)}
+	}
+	unknown := []string{"warning:", `"1" in topic "t" is imported, but its messages may have been deleted`, "t/1[0:old]"}
+	runCases(t, openRocketMQ, map[string]sourceCase{
+		"an idle queue":            {placedSource(nil, old(0, 0), old(1, 0), old(0, 1), live(0, 0)), deleted(3)},
+		"after a crash":            {placedSource(crashed, old(1, 0), old(0, 0), old(1, 1), live(0, 0)), deleted(3)},
+		"an empty consume queue":   {placedSource(emptyQueue, old(1, 0), old(0, 0), live(0, 0)), deleted(2)},
+		"partly expired":           {placedSource(crashed, old(0, 7), old(1, 7), live(0, 0)), deleted(2)},
+		"made again twice":         {placedSource(nil, old(1, 0), old(1, 0), old(0, 0), live(0, 0)), deleted(3)},
+		"only in a compaction log": {placedSource(compacted, old(0, 0), live(0, 0)), deleted(2)},
+		"in both logs":             {placedSource(compacted, old(1, 4), old(0, 0), live(0, 0)), deleted(3)},
+		"the last to be written":   {placedSource(nil, old(0, 0), old(1, 0), live(0, 0)), deleted(2)},
+
+		"the last to be written, or lagging": {placedSource(crashed, old(0, 0), old(1, 0), live(0, 0)), unknown},
+		"no queue starts again":              {placedSource(nil, old(1, 0), live(0, 0)), unknown},
+		"no new message":                     {placedSource(emptyQueue, old(1, 0)), unknown},
+		"another queue survives": {placedSource(nil, old(1, 0), live(2, 0), old(0, 0), live(0, 0)),
+			append([]string{`"2" in topic "t" is imported whole`, "t/2[0:new]"}, unknown...)},
+		"a queue goes on": {placedSource(nil, lagging(1, 0), old(0, 0), live(0, 0), lagging(1, 1)),
+			[]string{"warning:", `"1" in topic "t" is imported whole`, "t/1[0:lag 1:lag]"}},
+		"an unconfirmed restart": {placedSource(nil, old(1, 0), old(0, 0), lagging(1, 0), live(0, 0)),
+			[]string{"error:", "no consume queue confirms", "imported=0"}},
+		"no consume queues": {placedSource(nil, old(1, 0)), []string{"no consumequeue directory", "t/1[0:old]"}},
+
+		"a new queue lags": {placedSource(nil, old(0, 0), live(0, 0), lagging(1, 0)), []string{"warning:", "t/1[0:lag]"}},
+		"any queue lags":   {placedSource(nil, lagging(1, 0), live(0, 0), lagging(1, 1)), []string{"t/1[0:lag 1:lag]"}},
+	})
+}
+
+func TestRocketMQRemadeTopicHasNoDoubtOfAListedQueue(t *testing.T) {
+	source := placedSource(nil, placed{0, 0, "old", false}, placed{1, 0, "new", true}, placed{0, 0, "new", true})
+	got := importTwice(t, newStore(t), openRocketMQ, source.write(t))
+	expect(t, got, "warning:", `"0" in topic "t" starts again`, "t/0[0:new]", "t/1[0:new]")
+	if strings.Count(got, "warning:") != 1 {
+		t.Errorf("want only the warning of the restart:\n%s", got)
+	}
+}
