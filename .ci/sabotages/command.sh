@@ -17,3 +17,7 @@ sabotage "moving root's admin directory aside" internal/admin/socket/directory_u
 sabotage "the bound on an object's escapes" cmd/store/internal/msgjson/split.go 's/+size > maxTextBytes/+size > 9*maxTextBytes/' TestTheLargestMessageComesBackAndMoreEscapesTakeNoMoreMemory ./cmd/store/internal/msgjson
 sabotage "reading on past a compacted queue's end" cmd/store/internal/commands/read.go 's/stop, err = r.extendedEnd/_, err = r.extendedEnd/' TestReadMissesNoKeyThatIsCompactedMeanwhile ./cmd/store
 sabotage "the end of a reading that compaction keeps overtaking" cmd/store/internal/commands/read.go 's/nth > maxExtensions/false/' TestReadEndsThoughCompactionKeepsOvertakingIt ./cmd/store
+sabotage "sudo giving files to the log's owner" internal/base/vfs/owner_unix.go 's/log.uid <= 0 ||/true ||/' TestRootLeavesAStoreInItsOwnDirectoryToTheUser ./tests/integration
+sabotage "sudo taking no owner from a stranger's link" internal/base/vfs/owner_unix.go 's/ || !log.trusts(entry)//' TestAStrangersLinkNamesNoOwner ./internal/base/vfs
+sabotage "sudo changing no mode behind a stranger's link" internal/base/vfs/access_unix.go 's/if !p.trusts(link)/if false/' TestProtectLeavesTheDirectoryBehindAStrangersLink ./internal/base/vfs
+sabotage "sudo emptying no file behind a link" internal/base/vfs/access_unix.go 's/os.O_TRUNC|syscall.O_NOFOLLOW/os.O_TRUNC/' TestCreateFollowsNoLink ./internal/base/vfs

@@ -139,3 +139,28 @@ func TestWriterSharesNoFileThatIsNotTheStores(t *testing.T) {
 	s.reopen()
 	wantModes(t, "the keys", keys, 0o700)
 }
+
+func TestRootLeavesAStoreInItsOwnDirectoryToTheUser(t *testing.T) {
+	t.Parallel()
+	const user = 12001 // needs no account
+	for _, mode := range []fs.FileMode{0o777, fs.ModeSetgid | 0o770} {
+		dir := t.TempDir()
+		if err := os.Chown(dir, 0, user); err != nil || os.Geteuid() != 0 {
+			t.Skipf("cannot give a directory away: %v", err)
+		}
+		check(t, os.Chmod(dir, mode))
+		check(t, openStore(t, dir, durable).Close())
+		for _, entry := range must(os.ReadDir(dir))(t) {
+			if entry.Name() != "commitlog" { // so that root makes all the rest
+				check(t, os.RemoveAll(filepath.Join(dir, entry.Name())))
+			}
+		}
+		eachEntry(t, filepath.Join(dir, "commitlog"), func(path string, _ fs.FileInfo) { check(t, os.Chown(path, user, user)) })
+		makeEveryKindOfFile(t, dir)
+		eachEntry(t, dir, func(path string, info fs.FileInfo) {
+			if uid := info.Sys().(*syscall.Stat_t).Uid; uid != user && path != dir {
+				t.Errorf("in a directory of mode %v, %s belongs to user %d", mode, path, uid)
+			}
+		})
+	}
+}

@@ -1,6 +1,7 @@
 package vfs_test
 
 import (
+	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -12,8 +13,8 @@ import (
 	"github.com/braidlog/braid/internal/base/vfs"
 )
 
-// The user has a group of the same number. Neither number needs an account.
-const user, readers = 12001, 12002
+// The user has a group of the same number. None of the numbers needs an account.
+const user, readers, stranger = 12001, 12002, 12003
 
 // ownedDir returns a directory of the user and the readers. Only root can make one.
 func ownedDir(t *testing.T, mode fs.FileMode) string {
@@ -135,4 +136,75 @@ func TestProtectClosesTheDirectoryBehindALink(t *testing.T) {
 	must(t, os.Symlink(elsewhere, filepath.Join(dir, "log")))
 	wantExposed(t, protect(t, dir, "log"))
 	wantAccess(t, elsewhere, user, readers, 0o750)
+}
+
+// volume returns a directory of root and the readers.
+func volume(t *testing.T, mode fs.FileMode) string {
+	dir := ownedDir(t, mode)
+	must(t, os.Chown(dir, 0, readers))
+	return dir
+}
+
+func TestWhatRootMakesBelongsToTheLogsOwner(t *testing.T) {
+	for name, c := range map[string]struct {
+		owner       int
+		given       fs.FileMode
+		groups      []int
+		gid         int
+		index, file uint32
+	}{
+		"writable by all":       {0, 0o777, nil, user, 0o700, 0o600},
+		"writable by the group": {0, fs.ModeSetgid | 0o770, []int{readers}, readers, 0o2750, 0o640},
+		"a third user's":        {stranger, 0o770, []int{readers}, readers, 0o750, 0o640},
+	} {
+		t.Run(name, func(t *testing.T) {
+			dir := volume(t, c.given)
+			must(t, os.Chown(dir, c.owner, readers))
+			asUser(t, c.groups, func() { must(t, disk.Mkdir(filepath.Join(dir, "commitlog"))) })
+			index, file := makeLog(t, dir)
+			checkpoint := filepath.Join(dir, "checkpoint")
+			must(t, vfs.WriteFile(disk, checkpoint, nil))
+			wantAccess(t, index, user, c.gid, c.index)
+			wantAccess(t, file, user, c.gid, c.file)
+			wantAccess(t, checkpoint, user, c.gid, c.file)
+		})
+	}
+}
+
+// plantLink makes a link as if a user had.
+func plantLink(t *testing.T, target, link string, uid int) {
+	must(t, os.Symlink(target, link))
+	must(t, os.Lchown(link, uid, uid))
+}
+
+func TestAStrangersLinkNamesNoOwner(t *testing.T) {
+	for maker, want := range map[int]int{0: user, user: user, stranger: 0} {
+		dir := volume(t, fs.ModeSetgid|0o777)
+		plantLink(t, ownedDir(t, 0o750), filepath.Join(dir, "commitlog"), maker)
+		file := filepath.Join(dir, "file")
+		must(t, vfs.WriteFile(disk, file, nil))
+		wantAccess(t, file, want, readers, 0o640)
+	}
+}
+
+func TestProtectLeavesTheDirectoryBehindAStrangersLink(t *testing.T) {
+	dir, elsewhere := volume(t, 0o777), volume(t, 0o755)
+	link := filepath.Join(dir, "log")
+	plantLink(t, elsewhere, link, stranger)
+	wantExposed(t, protect(t, dir, "log"), dir, link)
+	wantAccess(t, elsewhere, 0, readers, 0o755)
+}
+
+func TestCreateFollowsNoLink(t *testing.T) {
+	target, link := filepath.Join(t.TempDir(), "target"), filepath.Join(t.TempDir(), "link")
+	must(t, os.WriteFile(target, []byte("kept"), 0o600))
+	must(t, os.Symlink(target, link))
+	if _, err := disk.Create(link); !errors.Is(err, syscall.ELOOP) {
+		t.Errorf("Create gives %v, want ELOOP", err)
+	}
+	content, err := os.ReadFile(target)
+	must(t, err)
+	if string(content) != "kept" {
+		t.Errorf("the link's target holds %q", content)
+	}
 }

@@ -36,8 +36,12 @@ func policyOf(dir string) (policy, error) {
 	if err != nil {
 		return policy{}, err
 	}
-	uid, gid := ownersOf(info)
-	return policy{uid: uid, gid: gid, shared: info.Mode()&groupRead != 0}, nil
+	return policyFrom(info), nil
+}
+
+func policyFrom(dir fs.FileInfo) policy {
+	uid, gid := ownersOf(dir)
+	return policy{uid: uid, gid: gid, shared: dir.Mode()&groupRead != 0}
 }
 
 func ownersOf(info fs.FileInfo) (uid, gid int) {
@@ -73,7 +77,7 @@ func (p policy) apply(f *os.File, ownerBits fs.FileMode) error {
 	return setMode(f, info, p.limit(info.Mode()|ownerBits))
 }
 
-// applyToNew is apply for what this process has just made. What root makes goes to the directory's owner, as in
+// applyToNew is apply for what this process has just made. What root makes goes to the policy's owner, as in
 // SQLite, or else one command under sudo would leave files that the application cannot read.
 func (p policy) applyToNew(f *os.File, ownerBits fs.FileMode) error {
 	if p.uid > 0 && os.Geteuid() == 0 {
@@ -117,14 +121,14 @@ func unlessRefused(err error) error {
 }
 
 func create(path string) (*os.File, error) {
-	p, err := policyOf(filepath.Dir(path))
+	p, err := policyForNew(filepath.Dir(path))
 	if err != nil {
 		return nil, err
 	}
 	// O_EXCL follows no link, so only a file that is really new changes hands.
 	f, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE|os.O_EXCL, p.limit(fileMode))
 	if errors.Is(err, fs.ErrExist) {
-		return open(path, os.O_RDWR|os.O_CREATE|os.O_TRUNC)
+		return open(path, os.O_RDWR|os.O_CREATE|os.O_TRUNC|syscall.O_NOFOLLOW)
 	}
 	if err != nil {
 		return nil, err
@@ -136,7 +140,7 @@ func create(path string) (*os.File, error) {
 }
 
 func mkdir(path string) error {
-	p, err := policyOf(filepath.Dir(path))
+	p, err := policyForNew(filepath.Dir(path))
 	if err != nil {
 		return err
 	}
@@ -193,12 +197,22 @@ func protect(dir string, names []string) (exposed []string, _ error) {
 	return p.exposed, root.Close()
 }
 
+// protectLinked is protectDir for the directory behind a link.
+func (p *protector) protectLinked(path string, link fs.FileInfo) error {
+	if !p.trusts(link) {
+		return p.listIfExposed(path, isOpenToOthers)
+	}
+	return p.protectDir(path)
+}
+
+func isOpenToOthers(info fs.FileInfo) bool { return info.Mode()&otherBits != 0 }
+
 // protectDir closes a directory to others, or else lists it as exposed.
 func (p *protector) protectDir(dir string) error {
 	if err := p.closeToOthers(dir); err != nil {
 		return err
 	}
-	return p.listIfExposed(dir, func(info fs.FileInfo) bool { return info.Mode()&otherBits != 0 })
+	return p.listIfExposed(dir, isOpenToOthers)
 }
 
 // listIfExposed looks at a path after the attempt to change it, since some file systems ignore a mode without an error.
@@ -246,7 +260,7 @@ func (p policy) closeToOthers(dir string) (err error) {
 }
 
 // protectEntry applies the policy to a file, or to a directory and all in it. A symbolic link may lead anywhere, so
-// the directory behind one is only closed to others.
+// the directory behind one is only closed to others, and not even that if another user has made the link.
 func (p *protector) protectEntry(root *os.Root, name string) error {
 	info, err := root.Lstat(name)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -257,7 +271,7 @@ func (p *protector) protectEntry(root *os.Root, name string) error {
 	}
 	path := filepath.Join(root.Name(), name)
 	if info.Mode().Type() == fs.ModeSymlink {
-		err := p.protectDir(path)
+		err := p.protectLinked(path, info)
 		if errors.Is(err, fs.ErrNotExist) || errors.Is(err, ErrNotDirectory) {
 			return nil
 		}
