@@ -19,3 +19,4 @@ sabotage "a locked count's test for a message that has come expired" internal/en
 sabotage "a read's bound on the expired messages" internal/engine/query/expiry.go 's/{ return position >= below }/{ return false }/' TestAnExpiredVersionPastTheSnapshotHidesNothing ./internal/engine
 sabotage "the bound on a remembered set of expired messages" internal/engine/query/expiry.go 's/ || set.last >= below {/ {/' TestAnExpiredVersionPastTheSnapshotHidesNothing ./internal/engine
 sabotage "the versions of an expired message that is not yet visible" internal/engine/query/expiry.go 's/ && below > visible {/ \&\& false {/' TestAnExpiredVersionThatIsNotYetVisibleHidesTheOlderOnes ./internal/engine
+sabotage "a snapshot that moves on, in the search for expired versions" internal/engine/query/expiry.go 's/^\tahead := \*r$/&; below := r.Applied()/; s/{ return r.Applied(), nil }/{ return below, nil }/' TestACountEndsThoughTheExpiredVersionsDieAtAnyStep ./internal/engine

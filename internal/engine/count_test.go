@@ -252,30 +252,60 @@ func TestAnExpiredVersionPastTheSnapshotHidesNothing(t *testing.T) {
 	}
 }
 
-// A mark overtakes the read, whose next attempt finds a batch that has been applied and is not yet acknowledged.
+// aheadOfAcknowledgement returns a Runner whose read a mark overtakes. Its next attempt finds a batch that has replaced
+// the queue's one key, and is not yet acknowledged. The search for expired messages calls meanwhile at each step.
+func (r *rig) aheadOfAcknowledgement(meanwhile func()) *query.Runner {
+	r.configure(map[string]string{"cleanup.policy": "compact"})
+	r.fill(0, 1)
+	snapshot := r.Applied()
+	r.fill(7, 8)
+	r.killOffsets(queue, 1, 2)
+	visible := r.Applied()
+	check(r.t, r.replaceKey(r.t.Context(), 0))
+
+	behind := *r.Unmarked()
+	behind.Visible = func() commitlog.Position { return visible }
+	behind.Snapshot = func(context.Context) (commitlog.Position, error) { return visible, nil }
+	behind.WaitVisible = func(context.Context) error {
+		visible = r.Applied()
+		return nil
+	}
+	overtaken := behind
+	overtaken.Snapshot = func(context.Context) (commitlog.Position, error) { return snapshot, nil }
+	overtaken.Expiry = &query.Expiry{Now: r.Now, Unmarked: &behind}
+	behind.Visible = func() commitlog.Position {
+		meanwhile()
+		return visible
+	}
+	return &overtaken
+}
+
 func TestAnExpiredVersionThatIsNotYetVisibleHidesTheOlderOnes(t *testing.T) {
 	for name, size := range sizes {
 		r := open(t, newDisk(), "/s")
-		r.configure(map[string]string{"cleanup.policy": "compact"})
-		r.fill(0, 1)
-		snapshot := r.Applied()
-		r.fill(7, 8)
-		r.killOffsets(queue, 1, 2)
-		visible := r.Applied()
-		check(t, r.replaceKey(t.Context(), 0))
-
-		behind := *r.Unmarked()
-		behind.Visible = func() commitlog.Position { return visible }
-		behind.Snapshot = func(context.Context) (commitlog.Position, error) { return visible, nil }
-		behind.WaitVisible = func(context.Context) error {
-			visible = r.Applied()
-			return nil
-		}
-		overtaken := behind
-		overtaken.Snapshot = func(context.Context) (commitlog.Position, error) { return snapshot, nil }
-		overtaken.Expiry = &query.Expiry{Now: r.Now, Unmarked: &behind}
-		if n, err := size(t.Context(), &overtaken); n != 1 || err != nil {
+		if n, err := size(t.Context(), r.aheadOfAcknowledgement(func() {})); n != 1 || err != nil {
 			t.Errorf("%s finds %d messages (%v), want 1", name, n, err)
+		}
+	}
+}
+
+func TestACountEndsThoughTheExpiredVersionsDieAtAnyStep(t *testing.T) {
+	for at, steps := 1, 1; at <= steps; at++ {
+		r := open(t, newDisk(), "/s")
+		ctx, cancel := context.WithCancel(t.Context())
+		defer cancel()
+		steps = 0
+		queries := r.aheadOfAcknowledgement(func() {
+			steps++
+			if steps == at {
+				r.killOffsets(queue, 0, 3)
+			}
+			if steps == 1000 {
+				cancel()
+			}
+		})
+		if info, err := queries.Info(ctx, queue); info.Messages != 1 || err != nil {
+			t.Fatalf("with a mark at step %d, the count is %d (%v), want 1", at, info.Messages, err)
 		}
 	}
 }

@@ -150,7 +150,7 @@ func (e *Expiry) extend(
 	due = slices.DeleteFunc(due, func(position commitlog.Position) bool { return position >= below })
 	queries := e.Unmarked
 	if below != consumequeue.Unbounded && below > visible {
-		queries = queries.seeing(below)
+		queries = queries.seeingApplied()
 	}
 	added, err := queries.Expiring(AllowStale(ctx), views, queue, due, func(_ commitlog.Offset, versions Lookup) {
 		lasts = lasts && !versions.spared // Any write to the topic may end what that tombstone hides.
@@ -166,10 +166,10 @@ func (e *Expiry) extend(
 	return set.offsets, nil
 }
 
-// seeing returns a Runner whose queries see all below a position that has been applied, acknowledged or not.
-func (r *Runner) seeing(below commitlog.Position) *Runner {
+// seeingApplied returns a Runner whose queries see all that has been applied, acknowledged or not.
+func (r *Runner) seeingApplied() *Runner {
 	ahead := *r
-	ahead.Snapshot = func(context.Context) (commitlog.Position, error) { return below, nil }
+	ahead.Snapshot = func(context.Context) (commitlog.Position, error) { return r.Applied(), nil }
 	return &ahead
 }
 
