@@ -4,6 +4,7 @@ package integration_test
 
 import (
 	"bytes"
+	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -12,6 +13,7 @@ import (
 	"time"
 
 	"github.com/braidlog/braid"
+	"github.com/braidlog/braid/internal/base/vfs"
 )
 
 func setUmask(t *testing.T, mask int) {
@@ -163,4 +165,36 @@ func TestRootLeavesAStoreInItsOwnDirectoryToTheUser(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestRootsBackupDoesNotGoToWhoeverHasMadeItsLogsDirectory(t *testing.T) {
+	t.Parallel()
+	const stranger = 12002 // needs no account
+	s := newStore(t, async)
+	s.put("t", "q", text("secret"))
+	backup := t.TempDir()
+	planted := filepath.Join(backup, "commitlog")
+	check(t, errors.Join(os.Chmod(backup, 0o777), os.Mkdir(planted, 0o700)))
+	if err := os.Chown(planted, stranger, stranger); err != nil || os.Geteuid() != 0 {
+		t.Skipf("cannot give a directory away: %v", err)
+	}
+	must(braid.Backup(t.Context(), s.dir, backup, durable))(t)
+	eachEntry(t, backup, func(path string, info fs.FileInfo) {
+		if info.Sys().(*syscall.Stat_t).Uid == stranger && filepath.Base(path) != "LOCK" { // which is empty
+			t.Errorf("%s belongs to the stranger", path)
+		}
+	})
+}
+
+func TestALogInAStickyDirectoryNamesNoOwner(t *testing.T) {
+	t.Parallel()
+	const stranger = 12002
+	dir := t.TempDir()
+	planted, made := filepath.Join(dir, "commitlog"), filepath.Join(dir, "commitlog.new")
+	check(t, errors.Join(os.Chmod(dir, fs.ModeSticky|0o777), os.Mkdir(planted, 0o700)))
+	if err := os.Chown(planted, stranger, stranger); err != nil || os.Geteuid() != 0 {
+		t.Skipf("cannot give a directory away: %v", err)
+	}
+	check(t, vfs.MakeDir(vfs.OS{}, made))
+	wantEqual(t, "the owner", must(os.Stat(made))(t).Sys().(*syscall.Stat_t).Uid, 0)
 }

@@ -27,6 +27,7 @@ const unchanged = -1
 type policy struct {
 	uid, gid int
 	shared   bool // the group may read
+	sticky   bool
 }
 
 var private = policy{uid: unchanged, gid: unchanged}
@@ -41,7 +42,7 @@ func policyOf(dir string) (policy, error) {
 
 func policyFrom(dir fs.FileInfo) policy {
 	uid, gid := ownersOf(dir)
-	return policy{uid: uid, gid: gid, shared: dir.Mode()&groupRead != 0}
+	return policy{uid: uid, gid: gid, shared: dir.Mode()&groupRead != 0, sticky: dir.Mode()&fs.ModeSticky != 0}
 }
 
 func ownersOf(info fs.FileInfo) (uid, gid int) {

@@ -15,10 +15,11 @@ import (
 const logName = "commitlog"
 
 // policyForNew returns the policy for what this process makes in a directory. Root follows the log there, if that
-// is another user's than the directory, and then lets a group read only if it may read both.
+// is another user's than the directory, and then lets a group read only if it may read both. In a sticky directory,
+// such as /tmp, the users do not trust each other, and any of them could make a log at any time.
 func policyForNew(dir string) (policy, error) {
 	p, err := policyOf(dir)
-	if err != nil || os.Geteuid() != 0 {
+	if err != nil || os.Geteuid() != 0 || p.sticky {
 		return p, err
 	}
 	log, err := policyOfLog(filepath.Join(dir, logName))
