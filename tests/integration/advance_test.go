@@ -20,6 +20,7 @@ var advanceCases = map[string]struct {
 }
 
 func TestAdvanceNeverMovesALoopBack(t *testing.T) {
+	t.Parallel()
 	for name, c := range advanceCases {
 		t.Run(name, func(t *testing.T) {
 			inBubbles(t, func(t *testing.T, s *testStore) {
@@ -40,6 +41,7 @@ func TestAdvanceNeverMovesALoopBack(t *testing.T) {
 }
 
 func TestAdvanceNeverMovesAGroupBack(t *testing.T) {
+	t.Parallel()
 	for name, c := range advanceCases {
 		t.Run(name, func(t *testing.T) {
 			inBubbles(t, func(t *testing.T, s *testStore) {

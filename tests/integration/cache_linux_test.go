@@ -76,6 +76,7 @@ func getCold(t *testing.T, s *testStore, records []braid.Record) braid.Stats {
 }
 
 func TestCacheServesRecordsThatWereCold(t *testing.T) {
+	t.Parallel()
 	onColdStore(t, 0, func(t *testing.T, s *testStore, records []braid.Record) {
 		first := getCold(t, s, records)
 		if first.CacheMisses == 0 || first.CacheHits != 0 || first.CacheBytes < 500*first.CacheMisses {
@@ -92,6 +93,7 @@ func TestCacheServesRecordsThatWereCold(t *testing.T) {
 }
 
 func TestCacheServesTheBlocksOfASortedSegmentUntilItIsRewritten(t *testing.T) {
+	t.Parallel()
 	onColdStore(t, 0, func(t *testing.T, s *testStore, records []braid.Record) {
 		s.compact()
 		check(t, s.Close())
@@ -112,6 +114,7 @@ func TestCacheServesTheBlocksOfASortedSegmentUntilItIsRewritten(t *testing.T) {
 }
 
 func TestCacheStaysWithinItsBudget(t *testing.T) {
+	t.Parallel()
 	const budget = 32 * kib // less than the records come to
 	onColdStore(t, budget, func(t *testing.T, s *testStore, records []braid.Record) {
 		var stats braid.Stats
@@ -127,6 +130,7 @@ func TestCacheStaysWithinItsBudget(t *testing.T) {
 }
 
 func TestColdReadsWithNoRoomToCache(t *testing.T) {
+	t.Parallel()
 	for _, cacheBytes := range []int64{-1, 1} {
 		onColdStore(t, cacheBytes, func(t *testing.T, s *testStore, records []braid.Record) {
 			getCold(t, s, records)
@@ -140,6 +144,7 @@ func TestColdReadsWithNoRoomToCache(t *testing.T) {
 // These ask the kernel for records ahead of reading them, so whether any counts as a miss depends on
 // how fast the disk is.
 func TestEveryQueryReadsColdRecords(t *testing.T) {
+	t.Parallel()
 	onColdStore(t, 0, func(t *testing.T, s *testStore, records []braid.Record) {
 		ctx := t.Context()
 		for name, query := range map[string]func(q *braid.Queue) ([]braid.Record, error){

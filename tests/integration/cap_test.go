@@ -76,6 +76,7 @@ func TestFullStoreRefusesWritesUntilThereIsRoom(t *testing.T) {
 }
 
 func TestFullStoreReclaimsTheDeadByItself(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		s := newStore(t, async)
 		s.capAt(storeCap, "refuse")
@@ -92,6 +93,7 @@ func TestFullStoreReclaimsTheDeadByItself(t *testing.T) {
 
 // All that the store holds is superseded, but lies in the active segment.
 func TestFullStoreCompactsByItself(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		s := newStore(t, async)
 		s.capAt(storeCap, "refuse")

@@ -224,7 +224,7 @@ func TestCleaningAgreesWithAModel(t *testing.T) {
 			s.configure("", "log.cleaner.dedupe.buffer.size", "1024")
 			s.configure("", "delete.retention.ms", "0")
 			models := []*model{s.compacted("table", "a"), s.compacted("table", "b"), s.model("log", "a"), s.model("log", "b")}
-			reader := openStore(t, s.dir, readOnly)
+			reader := s.lastingReader()
 			for step := range 100 {
 				m := models[random.IntN(len(models))]
 				when := fmt.Sprintf("after step %d, %s", step, m.change(random.IntN, models))

@@ -44,6 +44,7 @@ func (s *testStore) reopenAfter(d time.Duration) {
 }
 
 func TestNothingExpiresForTenMinutesAfterALeap(t *testing.T) {
+	t.Parallel()
 	inBubble(t, func(t *testing.T, s *testStore) {
 		left := s.putPerishables()
 		var logged strings.Builder
@@ -64,6 +65,7 @@ func TestNothingExpiresForTenMinutesAfterALeap(t *testing.T) {
 }
 
 func TestTheLastRecordTellsOfALeapWithoutTheClocksFile(t *testing.T) {
+	t.Parallel()
 	inBubble(t, func(t *testing.T, s *testStore) {
 		left, backup := s.putPerishables(), t.TempDir()
 		must(braid.Backup(t.Context(), s.dir, backup, durable))(t)
@@ -76,6 +78,7 @@ func TestTheLastRecordTellsOfALeapWithoutTheClocksFile(t *testing.T) {
 }
 
 func TestLessThanThirtyDaysIsNoLeap(t *testing.T) {
+	t.Parallel()
 	inBubble(t, func(t *testing.T, s *testStore) {
 		advance(100 * day) // running, and so seen
 		left := s.putPerishables()
@@ -86,6 +89,7 @@ func TestLessThanThirtyDaysIsNoLeap(t *testing.T) {
 }
 
 func TestCompactAndEraseEndAHold(t *testing.T) {
+	t.Parallel()
 	for name, end := range map[string]func(*testStore){
 		"Compact": (*testStore).compact,
 		"Erase":   func(s *testStore) { check(s.t, s.Erase(s.t.Context())) },

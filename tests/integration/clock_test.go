@@ -33,6 +33,7 @@ func (s *testStore) wantSegments(when string, want int) {
 }
 
 func TestStoredTimesFollowTheClock(t *testing.T) {
+	t.Parallel()
 	inBubbles(t, func(t *testing.T, s *testStore) {
 		var want []braid.Record
 		for _, pause := range []time.Duration{0, time.Nanosecond, time.Hour, 400 * day} {
@@ -48,6 +49,7 @@ func TestStoredTimesFollowTheClock(t *testing.T) {
 }
 
 func TestIdleSegmentRollsByAge(t *testing.T) {
+	t.Parallel()
 	inBubbles(t, func(t *testing.T, s *testStore) {
 		advance(100 * day)
 		s.wantSegments("while the first is empty", 1)
@@ -78,6 +80,7 @@ func TestIdleSegmentRollsByAge(t *testing.T) {
 
 // Each append comes at the very instant that its segment ages, or before the background looks.
 func TestAppendRollsAnAgedSegment(t *testing.T) {
+	t.Parallel()
 	inBubbles(t, func(t *testing.T, s *testStore) {
 		s.configure("", "segment.ms", "10")
 		var want []braid.Record
@@ -92,6 +95,7 @@ func TestAppendRollsAnAgedSegment(t *testing.T) {
 }
 
 func TestSegmentAgeCountsAcrossReopen(t *testing.T) {
+	t.Parallel()
 	inBubbles(t, func(t *testing.T, s *testStore) {
 		s.configure("", "log.roll.hours", "2")
 		advance(time.Hour)

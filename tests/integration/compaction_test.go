@@ -106,6 +106,7 @@ func TestCompactedTopicRefusesAMessageWithoutAKey(t *testing.T) {
 }
 
 func TestCompactionKeepsMessagesWithoutKeys(t *testing.T) {
+	t.Parallel()
 	inBubbles(t, func(t *testing.T, s *testStore) {
 		ctx := t.Context()
 		s.putBatch("t", "q", text("first"), keyed("", "old"), braid.Message{}, keyed("", "new"), text("last"))
@@ -165,6 +166,7 @@ func TestDirtyRatioIsTheSupersededShareOfBytes(t *testing.T) {
 }
 
 func TestBackgroundCompactionStartsAtTheDirtyRatio(t *testing.T) {
+	t.Parallel()
 	for _, c := range []struct {
 		keys, threshold string
 		compacts        bool
@@ -195,6 +197,7 @@ func TestBackgroundCompactionStartsAtTheDirtyRatio(t *testing.T) {
 }
 
 func TestDirtAddsUpOverRoundsAndRestarts(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		s := newStore(t, async)
 		m := s.compacted("t", "q")
@@ -232,6 +235,7 @@ func TestDeletedMessagesAreNoLongerDirt(t *testing.T) {
 }
 
 func TestBackgroundCompactionLeavesTheActiveSegment(t *testing.T) {
+	t.Parallel()
 	inBubbles(t, func(_ *testing.T, s *testStore) {
 		m := s.compacted("t", "q")
 		m.put(lettered("ABAB")...)
@@ -251,6 +255,7 @@ func TestBackgroundCompactionLeavesTheActiveSegment(t *testing.T) {
 }
 
 func TestCleanerWaitsForItsBackoff(t *testing.T) {
+	t.Parallel()
 	for setting, wait := range map[string]time.Duration{"": backoff, "250": 250 * time.Millisecond, "3600000": time.Hour} {
 		synctest.Test(t, func(t *testing.T) {
 			s := newStore(t, async)
@@ -270,6 +275,7 @@ func TestCleanerWaitsForItsBackoff(t *testing.T) {
 }
 
 func TestMinCompactionLag(t *testing.T) {
+	t.Parallel()
 	inBubbles(t, func(_ *testing.T, s *testStore) {
 		m := s.compacted("t", "q")
 		s.configure("t", "min.compaction.lag.ms", ms(time.Hour))
@@ -294,6 +300,7 @@ func TestMinCompactionLag(t *testing.T) {
 }
 
 func TestMaxCompactionLagOverridesTheRatioAndTheActiveSegment(t *testing.T) {
+	t.Parallel()
 	inBubbles(t, func(_ *testing.T, s *testStore) {
 		m := s.compacted("t", "q")
 		s.configure("t", "max.compaction.lag.ms", ms(time.Hour))

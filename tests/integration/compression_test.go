@@ -48,6 +48,7 @@ func TestCompressionLeavesAloneWhatItDoesNotShrink(t *testing.T) {
 }
 
 func TestPendingMessagesAreCompressedToo(t *testing.T) {
+	t.Parallel()
 	inBubbles(t, func(t *testing.T, s *testStore) {
 		ctx, q, m := t.Context(), s.Queue("t", "q"), braid.Message{Body: prose(64 * kib)}
 		s.configure("", "compression.type", "zstd")

@@ -121,6 +121,7 @@ func TestEverythingAtOnceUntilClose(t *testing.T) {
 
 // With nothing left to checkpoint, Close goes straight to its last steps while the rebuild runs.
 func TestCloseDuringRebuild(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		s := newStore(t, async)
 		want := s.putBatch("t", "q", numbered(20_000)...)

@@ -22,6 +22,7 @@ func (*syncCounter) Wrote(time.Duration, int, error) {}
 func (*syncCounter) Cleaned(time.Duration, error)    {}
 
 func TestHealthyGroupSyncsOnceForEachTurn(t *testing.T) {
+	t.Parallel()
 	const queues, turns = 5, 4
 	synctest.Test(t, func(t *testing.T) {
 		s := newStore(t, durable)

@@ -47,6 +47,7 @@ func attemptsOf(s *testStore, queue string) int {
 }
 
 func TestSuspectsGoOneAtATimeAndAreCountedFirst(t *testing.T) {
+	t.Parallel()
 	inBubbles(t, func(t *testing.T, s *testStore) {
 		s = afterCrash(s, "a", "b", "c")
 		g := startGroup(t, s.Topic("t"), braid.GroupOptions{Workers: 4}, slowly(turnPause))
@@ -75,6 +76,7 @@ func TestSuspectsGoOneAtATimeAndAreCountedFirst(t *testing.T) {
 const turnPause = 10 * time.Millisecond
 
 func TestCleanStopLeavesNoSuspect(t *testing.T) {
+	t.Parallel()
 	inBubbles(t, func(t *testing.T, s *testStore) {
 		afterCrash(s, "a", "b")
 		s = s.killedCopy()
@@ -99,6 +101,7 @@ func TestStopTakesBackTheAttemptAtASuspect(t *testing.T) {
 }
 
 func TestFullStoreDoesNotCountAgainstASuspect(t *testing.T) {
+	t.Parallel()
 	inBubble(t, func(t *testing.T, s *testStore) {
 		s = afterCrash(s, "a")
 		s.capAt(storeCap, "")

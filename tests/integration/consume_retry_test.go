@@ -25,6 +25,7 @@ func causes(s *testStore, queue string) []string {
 }
 
 func TestRetriesBackOff(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct {
 		opts    braid.GroupOptions
 		seconds []int
@@ -87,6 +88,7 @@ func TestFailingQueueWaitsWhileOthersGoOn(t *testing.T) {
 }
 
 func TestAttemptsAndTheirTimesLastAcrossRestarts(t *testing.T) {
+	t.Parallel()
 	inBubble(t, func(t *testing.T, s *testStore) {
 		opts := braid.GroupOptions{MaxAttempts: 5, Backoff: time.Hour}
 		s.putBatch("t", "q", text("bad"), text("good"))
@@ -117,6 +119,7 @@ func TestAttemptsAndTheirTimesLastAcrossRestarts(t *testing.T) {
 }
 
 func TestDeadLetterIsTheStoredMessageAndItsCause(t *testing.T) {
+	t.Parallel()
 	inBubbles(t, func(t *testing.T, s *testStore) {
 		s.putBatch("t", "q", text("good"), fullMessage("bad"), text("good"))
 		opts := braid.GroupOptions{MaxAttempts: 2, DeadLetterTopic: "t-dead"}
@@ -145,6 +148,7 @@ func TestDeadLetterIsTheStoredMessageAndItsCause(t *testing.T) {
 }
 
 func TestKindsOfFailure(t *testing.T) {
+	t.Parallel()
 	inBubble(t, func(t *testing.T, s *testStore) {
 		for _, queue := range []string{"permanent", "panic", "long", "deleted", "cancelled elsewhere"} {
 			s.put("t", queue, text("x"))
@@ -175,6 +179,7 @@ func TestKindsOfFailure(t *testing.T) {
 }
 
 func TestOutputIsStoredOnceWithTheCursor(t *testing.T) {
+	t.Parallel()
 	inBubbles(t, func(t *testing.T, s *testStore) {
 		s.putBatch("t", "q", text("plain"), text("fails"), text("conflict"), text("spoilt"), text("no output"), text("key"), text("key"), text("reset"))
 		c := s.Queue("t", "q").Cursor("g")

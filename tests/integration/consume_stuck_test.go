@@ -14,6 +14,7 @@ import (
 )
 
 func TestGroupsOnOnePrefixPassOverDeadLetters(t *testing.T) {
+	t.Parallel()
 	inBubbles(t, func(t *testing.T, s *testStore) {
 		s.put("app.orders", "q", text("bad"))
 		topics := []string{"app.0.dead-letters", "app.1.dead-letters", "app.2.dead-letters", "app.failed", "app.shared"}
@@ -47,6 +48,7 @@ func TestGroupsOnOnePrefixPassOverDeadLetters(t *testing.T) {
 }
 
 func TestGroupFindsAMessageBehindManyDeadLetters(t *testing.T) {
+	t.Parallel()
 	inBubble(t, func(t *testing.T, s *testStore) {
 		s.putBatch("in", "q", numbered(600)...)
 		failAll(s, s.Topic("in"), "other", braid.GroupOptions{DeadLetterTopic: "t"})
@@ -74,6 +76,7 @@ func wantNoRetry(t *testing.T, when string, s *braid.Store) {
 }
 
 func TestRemovingTheFailingMessageEndsTheWait(t *testing.T) {
+	t.Parallel()
 	opts := braid.GroupOptions{Backoff: time.Hour}
 	for name, remove := range removals {
 		t.Run(name+" while the group runs", func(t *testing.T) {
@@ -104,6 +107,7 @@ func TestRemovingTheFailingMessageEndsTheWait(t *testing.T) {
 }
 
 func TestFailureOfAMessageThatIsDeletedMeanwhileLeavesNoText(t *testing.T) {
+	t.Parallel()
 	for name, remove := range removals {
 		for _, maxAttempts := range []int{1, 2} {
 			t.Run(fmt.Sprint(name, maxAttempts), func(t *testing.T) {
@@ -166,6 +170,7 @@ func TestResetToTheStoredOffsetDropsTheOutput(t *testing.T) {
 }
 
 func TestResetUnderCursorFollowTakesEffectAtTheNextMessage(t *testing.T) {
+	t.Parallel()
 	commit := func(to braid.Offset) func(context.Context, *braid.Cursor) error {
 		return func(ctx context.Context, c *braid.Cursor) error { return c.Commit(ctx, to) }
 	}
@@ -262,6 +267,7 @@ func (exitingError) Error() string {
 }
 
 func TestHostileFailuresAreFailedAttempts(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct {
 		fail  func() error
 		cause string

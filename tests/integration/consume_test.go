@@ -121,6 +121,7 @@ func TestWorkersShareQueuesAndKeepEachInOrder(t *testing.T) {
 }
 
 func TestGroupTakesBacklogsAndNewQueuesInItsScope(t *testing.T) {
+	t.Parallel()
 	inBubbles(t, func(t *testing.T, s *testStore) {
 		ctx := t.Context()
 		for _, topic := range []string{"t-fresh", "t-halfway", "t-done", "u"} {
@@ -235,6 +236,7 @@ func TestGroupCommitsAtLeastEvery256Messages(t *testing.T) {
 }
 
 func TestStoppingDrainsTheHandlersAndCommits(t *testing.T) {
+	t.Parallel()
 	for how, want := range map[string]error{"cancel": context.Canceled, "Close": braid.ErrClosed} {
 		t.Run(how, func(t *testing.T) {
 			inBubbles(t, func(t *testing.T, s *testStore) {

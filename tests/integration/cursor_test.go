@@ -21,6 +21,7 @@ func timed(n int) []braid.Message {
 }
 
 func TestCursorMoves(t *testing.T) {
+	t.Parallel()
 	inBubbles(t, func(t *testing.T, s *testStore) {
 		s.putBatch("t", "q", timed(10)...)
 		ctx, c := t.Context(), s.Queue("t", "q").Cursor("g")

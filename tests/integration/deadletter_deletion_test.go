@@ -33,6 +33,7 @@ func (s *testStore) queuesOf(topic string) []string {
 }
 
 func TestDeletionsReachDeadLetters(t *testing.T) {
+	t.Parallel()
 	secret := marked("SECRET")
 	for name, remove := range map[string]func(context.Context, *testStore) error{
 		"offset": func(ctx context.Context, s *testStore) error { return errorOf(s.Queue("t", "q").DeleteAt(ctx, 0)) },

@@ -62,6 +62,7 @@ func TestWhatADedupeKeyCovers(t *testing.T) {
 }
 
 func TestDedupeWindowCountsFromTheFirstAppend(t *testing.T) {
+	t.Parallel()
 	inBubble(t, func(t *testing.T, s *testStore) {
 		s.configure("short", "dedupe.window.ms", ms(time.Minute))
 		for topic, window := range map[string]time.Duration{"default": day, "short": time.Minute} {
@@ -280,6 +281,7 @@ func TestDeleteTopicForgetsItsDedupeKeys(t *testing.T) {
 }
 
 func TestErasureTakesDeletedNamesOutOfReceipts(t *testing.T) {
+	t.Parallel()
 	inBubble(t, func(t *testing.T, s *testStore) {
 		ctx, key := t.Context(), braid.DedupeKey("k")
 		s.configure("", "dedupe.window.ms", ms(time.Hour))

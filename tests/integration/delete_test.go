@@ -249,6 +249,7 @@ func TestOffsetAtPassesOverADeletedFarFutureMessage(t *testing.T) {
 }
 
 func TestOlderThanPagesAcrossADeletedMessage(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct {
 		queues []string
 		pause  time.Duration

@@ -12,6 +12,7 @@ import (
 )
 
 func TestDamageToTheEndOfAKilledLogIsReported(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) { // where no background step runs
 		s := newStore(t, durable)
 		s.putTexts("message", 200)

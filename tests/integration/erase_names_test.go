@@ -112,7 +112,7 @@ func TestReaderKeepsUpWithErasedNames(t *testing.T) {
 	t.Parallel()
 	s := newStore(t, braid.Options{})
 	s.useSecretNames()
-	reader := openStore(t, s.dir, readOnly)
+	reader := s.lastingReader()
 	wantEqual(t, "messages", len(readAll(t, reader.Queue("chat", "SECRET:bob"))), 1)
 	s.deleteSecretNames()
 	check(t, s.Erase(t.Context()))
@@ -134,6 +134,7 @@ func TestBackupHoldsNoErasedName(t *testing.T) {
 }
 
 func TestEraseOnDeleteTakesTheNames(t *testing.T) {
+	t.Parallel()
 	inBubbles(t, func(_ *testing.T, s *testStore) {
 		s.configure("", "erase.on.delete", "true")
 		s.useSecretNames()

@@ -15,6 +15,7 @@ func quoteInError(_ context.Context, d *braid.Delivery) error {
 }
 
 func TestEraseTakesTheErrorTextOfADeletedMessage(t *testing.T) {
+	t.Parallel()
 	ways := map[string]func(*testStore) error{
 		"Queue.Delete": func(s *testStore) error { return s.Queue("t", "q").Delete(s.t.Context()) },
 		"a tombstone": func(s *testStore) error {

@@ -75,6 +75,7 @@ func (s *testStore) wantNoSecret() {
 }
 
 func TestEraseLeavesNoByteOfTheDead(t *testing.T) {
+	t.Parallel()
 	inBubbles(t, func(t *testing.T, s *testStore) {
 		s.useSmallSegments()
 		s.configure("", "log.cleaner.backoff.ms", ms(day))
@@ -189,6 +190,7 @@ func (w *tripwire) Err() error {
 // The interruption comes later each time, until it is too late. The secret is too small a part of
 // its segments for anything but an erasure to rewrite them.
 func TestInterruptedEraseResumes(t *testing.T) {
+	t.Parallel()
 	for name, interrupt := range map[string]func(s *testStore, cancel func()) (resume func()){
 		"cancelled": func(_ *testStore, cancel func()) func() {
 			cancel()
@@ -243,6 +245,7 @@ func TestInterruptedEraseResumes(t *testing.T) {
 }
 
 func TestFinishedEraseDoesNotResume(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		s := newStore(t, async)
 		m := s.compacted("t", "q")
@@ -259,6 +262,7 @@ func TestFinishedEraseDoesNotResume(t *testing.T) {
 }
 
 func TestEraseOnDeleteNeedsNoSecondCall(t *testing.T) {
+	t.Parallel()
 	inBubbles(t, func(t *testing.T, s *testStore) {
 		s.configure("t", "erase.on.delete", "true")
 		s.put("other", "q", keyed("k", "plain"))
@@ -298,6 +302,7 @@ func TestFollowerOfASnapshotLearnsOfItsErasures(t *testing.T) {
 }
 
 func TestEraseOnDeleteCoversCancel(t *testing.T) {
+	t.Parallel()
 	inBubbles(t, func(t *testing.T, s *testStore) {
 		s.configure("t", "erase.on.delete", "true")
 		r := must(s.Queue("t", "q").Append(t.Context(), marked("SECRET"), braid.DeliverAt(time.Now().Add(time.Hour))))(t)

@@ -40,6 +40,7 @@ func wantOnlyKept(t *testing.T, when string, s *braid.Store, kept, gone braid.Re
 }
 
 func TestAMessageGoesAtTheInstantOfItsExpiry(t *testing.T) {
+	t.Parallel()
 	inBubble(t, func(t *testing.T, s *testStore) {
 		s.join("bob", "a")
 		kept := s.put("chat", "a", expiring("kept", "kept", 100*day))
@@ -82,6 +83,7 @@ func TestALoopGetsNoMessageThatHasExpiredMeanwhile(t *testing.T) {
 }
 
 func TestExpiryTakesTheVersionsThatItHasSuperseded(t *testing.T) {
+	t.Parallel()
 	inBubble(t, func(t *testing.T, s *testStore) {
 		s.configure("state", "cleanup.policy", "compact")
 		s.put("state", "q", keyed("k", "old"))

@@ -7,7 +7,6 @@ import (
 	"math"
 	"math/rand/v2"
 	"os"
-	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -154,6 +153,7 @@ func mirrorSeeds() int {
 }
 
 func TestMirrorOfAFeedEndsEqualToTheStore(t *testing.T) {
+	t.Parallel()
 	for seed := range mirrorSeeds() {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) { runMirrors(t, seed) })
@@ -168,10 +168,7 @@ func runMirrors(t *testing.T, seed int) {
 	s.configure("m-compacted", "cleanup.policy", "compact")
 	s.configure("m-expiring", "retention.ms", "20000")
 	live, slow, fitful, away, beside := newMirror("live"), newMirror("slow"), newMirror("fitful"), newMirror("away"), newMirror("read-only")
-	reader := s
-	if runtime.GOOS != "windows" { // There, an erasure fails while a read-only store is open.
-		reader = openStore(t, s.dir, readOnly)
-	}
+	reader := s.lastingReader()
 
 	for round, restart := range []func(){s.reopen, s.reopenFromLog, s.reopen} {
 		stopLive, stopSlow := live.follow(t, s.Store, 0), slow.follow(t, s.Store, time.Second)
@@ -203,6 +200,7 @@ func runMirrors(t *testing.T, seed int) {
 }
 
 func TestFollowerThatWasAwayLearnsOfCleanedDeletions(t *testing.T) {
+	t.Parallel()
 	inBubble(t, func(t *testing.T, s *testStore) {
 		ctx, m := t.Context(), newMirror("away")
 		s.putBatch("m", "sparse", lettered(strings.Repeat("ab", 1100))...) // more gaps than one change holds

@@ -69,6 +69,7 @@ func fillFeed(s *testStore, queues, batches, size int) (live []braid.Record) {
 }
 
 func TestFeedResumesFromEveryToken(t *testing.T) {
+	t.Parallel()
 	// A scope with few queues is read through their indexes, and one with many from the log.
 	for _, c := range []struct{ queues, batches, size int }{{3, 12, 5}, {1050, 7, 160}} {
 		t.Run(fmt.Sprint(c.queues, " queues"), func(t *testing.T) {
@@ -240,6 +241,7 @@ func TestAFaultAtATokenDoesNotStopAnotherTopic(t *testing.T) {
 }
 
 func TestFeedTellsOfEveryKindOfDeath(t *testing.T) {
+	t.Parallel()
 	inBubbles(t, func(t *testing.T, s *testStore) {
 		ctx := t.Context()
 		s.configure("", "log.cleaner.backoff.ms", ms(day))

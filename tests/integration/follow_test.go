@@ -192,6 +192,7 @@ func TestFollowEnds(t *testing.T) {
 }
 
 func TestStalledFollowerHoldsUpNobody(t *testing.T) {
+	t.Parallel()
 	inBubbles(t, func(t *testing.T, s *testStore) {
 		s.useSmallSegments()
 		want := s.putBatch("t", "q", numbered(2)...)
@@ -216,6 +217,7 @@ func TestStalledFollowerHoldsUpNobody(t *testing.T) {
 }
 
 func TestReadOnlyFollowerLooksEvery50ms(t *testing.T) {
+	t.Parallel()
 	inBubbles(t, func(t *testing.T, s *testStore) {
 		s.put("t", "q", text("history"))
 		reader := openStore(t, s.dir, readOnly)

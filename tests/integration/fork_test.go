@@ -7,6 +7,7 @@ import (
 )
 
 func TestForkIsEmptyIfTheLostWritesKilledMessages(t *testing.T) {
+	t.Parallel()
 	last := func(s *testStore, after braid.Token, n int) braid.Token {
 		changes := must(collect(s.Topic("t").Follow(s.t.Context(), after, braid.WithDeletions(), braid.Limit(n))))(s.t)
 		return changes[n-1].Token()

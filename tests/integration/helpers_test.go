@@ -210,6 +210,15 @@ func openStore(t *testing.T, dir string, opts braid.Options) *testStore {
 	return s
 }
 
+// lastingReader returns a read-only store that stays open while the store cleans. On Windows it would keep files from
+// being removed, so there the store stands in for it.
+func (s *testStore) lastingReader() *testStore {
+	if runtime.GOOS == "windows" {
+		return s
+	}
+	return openStore(s.t, s.dir, readOnly)
+}
+
 // reopen moves the views from memory to files, since Close takes a checkpoint. Queue handles from
 // before it belong to the closed store.
 func (s *testStore) reopen() {

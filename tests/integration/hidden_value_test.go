@@ -7,6 +7,7 @@ import (
 )
 
 func TestDeletedKeyStaysDeletedWhenALaterValueGoes(t *testing.T) {
+	t.Parallel()
 	later := braid.Message{Key: []byte("k"), LookupKeys: [][]byte{[]byte("l")}, Body: []byte("new")}
 	for name, remove := range map[string]func(*testStore, *braid.Queue){
 		"DeleteAt":        func(s *testStore, us *braid.Queue) { must(us.DeleteAt(s.t.Context(), 1))(s.t) },

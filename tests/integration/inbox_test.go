@@ -150,6 +150,7 @@ func TestInboxChangesComeInOrder(t *testing.T) {
 }
 
 func TestInboxTokenOutlastsThirtyDaysOfCleaning(t *testing.T) {
+	t.Parallel()
 	inBubble(t, func(t *testing.T, s *testStore) {
 		ctx := t.Context()
 		s.join("bob", "a", "b", "c")

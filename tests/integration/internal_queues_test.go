@@ -40,6 +40,7 @@ func keepOwnRecords(s *testStore) (want func(when string)) {
 }
 
 func TestStoreWidePoliciesSpareTheStoresOwnRecords(t *testing.T) {
+	t.Parallel()
 	for name, settings := range map[string]map[string]string{
 		"retention.ms":    {"retention.ms": "1"},
 		"retention.bytes": {"retention.bytes": "0"},
@@ -98,6 +99,7 @@ func TestDiskUseFollowsTheNumberOfCursors(t *testing.T) {
 }
 
 func TestBackgroundReclaimsOwnRecordsThatHaveEnded(t *testing.T) {
+	t.Parallel()
 	inBubble(t, func(t *testing.T, s *testStore) {
 		ctx, c := t.Context(), s.Queue("t", "q").Cursor("g")
 		for i := range 50 {
@@ -198,6 +200,7 @@ var ownDamage = map[string]struct {
 }
 
 func TestRepairLosesOnlyTheOwnRecordThatIsDamaged(t *testing.T) {
+	t.Parallel()
 	for name, c := range ownDamage {
 		t.Run(name, func(t *testing.T) {
 			inBubble(t, func(t *testing.T, s *testStore) {

@@ -24,6 +24,7 @@ func mountOverlay(t *testing.T, lower string) string {
 }
 
 func TestBackupReplacesOneInALowerLayer(t *testing.T) {
+	t.Parallel()
 	// The second is what a crash between the two renames of a backup leaves.
 	for _, logName := range []string{"commitlog", "commitlog.old"} {
 		t.Run(logName, func(t *testing.T) {

@@ -20,6 +20,7 @@ func cursorOf(t *testing.T, s *braid.Store, group string) braid.Offset {
 }
 
 func TestRestoreUntilIsRefusedOnlyForMessagesThatWereAlive(t *testing.T) {
+	t.Parallel()
 	inBubble(t, func(t *testing.T, s *testStore) {
 		ctx, q := t.Context(), s.Queue("t", "q")
 		want := s.putTexts("kept", 3)
@@ -128,6 +129,7 @@ func TestRestoreUntilPassesOverWholeSegmentsThatCameAndWent(t *testing.T) {
 }
 
 func TestRestoreUntilFindsTheTimesWhenAWorkQueueWasEmpty(t *testing.T) {
+	t.Parallel()
 	inBubble(t, func(t *testing.T, s *testStore) {
 		s.useSmallSegments()
 		want := s.putTexts("kept", 2)
@@ -173,6 +175,7 @@ func openRestored(t *testing.T, s *testStore, until time.Time) *testStore {
 
 // The cursors' records from before the cut are reclaimed, and the marks that killed them stay in another file.
 func TestARestoredStoreKeepsNewCursorCommits(t *testing.T) {
+	t.Parallel()
 	inBubble(t, func(t *testing.T, s *testStore) {
 		commit := func(group string) { check(t, s.Queue("t", "q").Cursor(group).Commit(t.Context(), braid.End)) }
 		chat := func(first int) {
@@ -204,6 +207,7 @@ func TestARestoredStoreKeepsNewCursorCommits(t *testing.T) {
 }
 
 func TestARestoredStoreKeepsNewDedupeKeys(t *testing.T) {
+	t.Parallel()
 	inBubble(t, func(t *testing.T, s *testStore) {
 		s.useSmallSegments()
 		for n := range 4000 {

@@ -81,6 +81,7 @@ func TestRestoreRefusesADamagedSource(t *testing.T) {
 }
 
 func TestRestoreUntilAtEveryBoundary(t *testing.T) {
+	t.Parallel()
 	inBubble(t, func(t *testing.T, s *testStore) {
 		s.useSmallSegments()
 		var all []braid.Record

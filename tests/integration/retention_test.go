@@ -27,6 +27,7 @@ func afterAWrongClock(t *testing.T, fill func(*testStore) *model, then func(*tes
 }
 
 func TestRetentionGoesByStoredTimeAlone(t *testing.T) {
+	t.Parallel()
 	inBubbles(t, func(t *testing.T, s *testStore) {
 		s.configure("t", "log.retention.hours", "2")
 		m, kept := s.model("t", "q"), s.model("kept", "q")
@@ -126,6 +127,7 @@ func TestRetentionBytesIsForEachQueue(t *testing.T) {
 }
 
 func TestRetentionUnderEachCleanupPolicy(t *testing.T) {
+	t.Parallel()
 	for _, limit := range [][2]string{{"retention.ms", ms(time.Hour)}, {"retention.bytes", "2500"}} {
 		for policy, dead := range map[string][]braid.Offset{"delete": {0}, "compact": {1}, "compact,delete": {0, 1}} {
 			t.Run(policy+"/"+limit[0], func(t *testing.T) {

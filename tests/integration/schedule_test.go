@@ -42,6 +42,7 @@ func wantNothingToRead(t *testing.T, when string, s *braid.Store) {
 }
 
 func TestScheduledMessageComesOnceAndNeverEarly(t *testing.T) {
+	t.Parallel()
 	inBubbles(t, func(t *testing.T, s *testStore) {
 		ctx, m, due := t.Context(), fullMessage("later"), now().Add(time.Hour)
 		receipt := s.send("t", "q", m, braid.DeliverAt(due))
@@ -171,6 +172,7 @@ func TestCancelAtTheLastInstantEitherWinsOrSaysSo(t *testing.T) {
 }
 
 func TestOpenReleasesWhatFellDueWhileClosed(t *testing.T) {
+	t.Parallel()
 	const due = 5000 // more than one batch releases
 	inBubbles(t, func(t *testing.T, s *testStore) {
 		var b braid.Batch

@@ -11,6 +11,7 @@ import (
 )
 
 func TestAHoldKeepsNoDedupeKeyFromAfterTheLeap(t *testing.T) {
+	t.Parallel()
 	for _, interval := range []time.Duration{8 * day, 31 * day} {
 		inBubble(t, func(t *testing.T, s *testStore) {
 			s.put("t", "q", text("x"))

@@ -48,11 +48,12 @@ func wantRooms(t *testing.T, what string, s *braid.Store, all []braid.Record) {
 }
 
 func TestTheBackgroundSortsAndMergesAndChangesNoAnswer(t *testing.T) {
+	t.Parallel()
 	inBubble(t, func(t *testing.T, s *testStore) {
 		s.useSmallSegments()
 		all := s.chat(0, 6)
 		before := changesSoFar(t, s.Topic("t"), "", braid.WithDeletions())
-		reader := openStore(t, s.dir, braid.Options{ReadOnly: true})
+		reader := s.lastingReader()
 		wantRooms(t, "another process, before", reader.Store, all)
 		sealed := s.stats()
 		if sealed.UnsortedBytes < 4*mib || len(sortedPaths(t, s.dir)) > 0 {
@@ -82,6 +83,7 @@ func TestTheBackgroundSortsAndMergesAndChangesNoAnswer(t *testing.T) {
 }
 
 func TestASortedLogIsBackedUpAndRestoredToAnyTime(t *testing.T) {
+	t.Parallel()
 	inBubble(t, func(t *testing.T, s *testStore) {
 		ctx, backup := t.Context(), newPath(t)
 		s.useSmallSegments()
@@ -255,6 +257,7 @@ func TestATokenAndABackupOutlastTheSortingOfARepairedLog(t *testing.T) {
 }
 
 func TestNoIndexFileOutgrowsASegment(t *testing.T) {
+	t.Parallel()
 	inBubble(t, func(t *testing.T, s *testStore) {
 		s.useSmallSegments()
 		for first := 0; first < 150_000; first += 1000 {

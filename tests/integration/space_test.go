@@ -57,6 +57,7 @@ func TestCompactionShrinksTheDirectoryAndItsViews(t *testing.T) {
 }
 
 func TestExpiredTopicGivesWayBesideAKeptOne(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		s := newStore(t, async)
 		s.useSmallSegments()
@@ -133,6 +134,7 @@ func TestOldSettingsRecordsGoWithAnErasure(t *testing.T) {
 }
 
 func TestBackgroundAloneHoldsUpdatesLevel(t *testing.T) {
+	t.Parallel()
 	const keys, size = 500, kib
 	synctest.Test(t, func(t *testing.T) {
 		s := newStore(t, async)
@@ -181,6 +183,7 @@ func TestThrottleSlowsTheBackground(t *testing.T) {
 }
 
 func TestNothingWaitsForTheThrottle(t *testing.T) {
+	t.Parallel()
 	for name, hurry := range map[string]func(*testStore){
 		"Close":   (*testStore).reopen,
 		"Compact": (*testStore).compact,

@@ -39,12 +39,14 @@ func (s *testStore) afterEachRestart(verify func(when string)) {
 // throughout is afterEachRestart for queries, which it also puts to a reader beside the writer.
 func (s *testStore) throughout(verify func(when string, s *braid.Store)) {
 	s.t.Helper()
-	reader := openStore(s.t, s.dir, readOnly)
+	reader := s.lastingReader()
 	s.afterEachRestart(func(when string) {
 		verify(when, s.Store)
 		verify(when+", read-only", reader.Store)
 	})
-	check(s.t, reader.Close())
+	if reader != s {
+		check(s.t, reader.Close())
+	}
 }
 
 // send appends a message with options.

@@ -49,6 +49,7 @@ func copied(t *testing.T, dir string) string {
 
 // The bubble's clock stands still and the messages have one size, so nothing but the timelines tells the histories apart.
 func TestATokenFromLostWritesIsStale(t *testing.T) {
+	t.Parallel()
 	for _, restarts := range []int{0, 1, 2, 9} {
 		t.Run(fmt.Sprint(restarts, " restarts"), func(t *testing.T) {
 			inBubble(t, func(t *testing.T, s *testStore) {

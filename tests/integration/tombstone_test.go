@@ -9,6 +9,7 @@ import (
 )
 
 func TestTombstoneStaysFromTheCompactionThatFirstKeepsIt(t *testing.T) {
+	t.Parallel()
 	inBubbles(t, func(_ *testing.T, s *testStore) {
 		m := s.compacted("t", "q")
 		m.put(lettered("BCDEFGH")...) // which keep the queue under its dirty ratio
@@ -39,6 +40,7 @@ func TestTombstoneStaysFromTheCompactionThatFirstKeepsIt(t *testing.T) {
 }
 
 func TestTombstonesLeaveAnIdleTopicEachAtItsTime(t *testing.T) {
+	t.Parallel()
 	inBubbles(t, func(_ *testing.T, s *testStore) {
 		m := s.compacted("t", "q")
 		s.configure("t", "delete.retention.ms", ms(2*time.Hour))
@@ -91,6 +93,7 @@ func TestValueAfterATombstoneOutlivesIt(t *testing.T) {
 // The value's segment is nearly all alive, so the background leaves it, and rewrites those that hold
 // the tombstone and the marks.
 func TestDeletedKeyStaysDeletedWhileItsValueIsStillOnDisk(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		s := newStore(t, async)
 		s.useSmallSegments()
@@ -138,6 +141,7 @@ func wantDeleted(t *testing.T, when string, s *testStore, key string) {
 }
 
 func TestTombstoneStaysWhileAnotherQueueHoldsAnOlderValue(t *testing.T) {
+	t.Parallel()
 	inBubbles(t, func(t *testing.T, s *testStore) {
 		s.configure("t", "cleanup.policy", "compact")
 		s.put("t", "eu", keyed("k", "old"))
@@ -158,6 +162,7 @@ func TestTombstoneStaysWhileAnotherQueueHoldsAnOlderValue(t *testing.T) {
 }
 
 func TestRetentionPassesOverATombstoneThatHidesAValue(t *testing.T) {
+	t.Parallel()
 	inBubbles(t, func(t *testing.T, s *testStore) {
 		ctx := t.Context()
 		s.configure("t", "cleanup.policy", "compact,delete")

@@ -27,6 +27,7 @@ func wantOpen(t *testing.T, what string, s *braid.Store, want ...string) {
 }
 
 func TestPreparedBatchIsUnseenUntilItCommits(t *testing.T) {
+	t.Parallel()
 	inBubbles(t, func(t *testing.T, s *testStore) {
 		ctx, b := t.Context(), new(braid.Batch)
 		check(t, errors.Join(b.Append("t", "q", fullMessage("a")), b.Append("u", "q", tombstone("k")),

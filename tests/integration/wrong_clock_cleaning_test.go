@@ -10,6 +10,7 @@ import (
 )
 
 func TestTheCapTakesWhatAHoldHasKeptBeforeAnythingElse(t *testing.T) {
+	t.Parallel()
 	inBubble(t, func(t *testing.T, s *testStore) {
 		s.configure("", "store.max.bytes", "16777216")
 		s.configure("", "store.full.policy", "drop.oldest")
