@@ -309,3 +309,30 @@ func TestACountEndsThoughTheExpiredVersionsDieAtAnyStep(t *testing.T) {
 		}
 	}
 }
+
+// The queue's last tombstone stays though a later version has expired, since it hides a value in another queue.
+func TestATombstonePastTheSnapshotChangesNoCount(t *testing.T) {
+	for name, size := range sizes {
+		if name == "Keys" { // which leaves tombstones out
+			continue
+		}
+		r, ctx := open(t, newDisk(), "/s"), t.Context()
+		r.configure(map[string]string{"cleanup.policy": "compact"})
+		elsewhere, tombstone, expired := message(0), message(0), message(0)
+		elsewhere.Queue = commitlog.JoinName(queue.Topic(), "other")
+		tombstone.Body = nil
+		expired.Expires = r.Now().Add(-time.Hour)
+		check(t, errors.Join(r.write(ctx, elsewhere), r.write(ctx, tombstone), r.write(ctx, expired)))
+		overtaken := r.Runner
+		overtaken.Snapshot = func(ctx context.Context) (commitlog.Position, error) {
+			overtaken.Snapshot = r.Snapshot
+			below, err := r.Snapshot(ctx)
+			check(t, r.write(ctx, tombstone))
+			check(t, errorOf(r.Expired(ctx, queue))) // as another query would
+			return below, err
+		}
+		if n, err := size(ctx, &overtaken); n != 1 || err != nil {
+			t.Errorf("%s finds %d messages (%v), want 1", name, n, err)
+		}
+	}
+}

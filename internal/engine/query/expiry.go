@@ -148,12 +148,12 @@ func (e *Expiry) extend(
 	}
 	lasts := set.last < min(visible, below) // A message that is not visible may be missing from the other views as yet.
 	due = slices.DeleteFunc(due, func(position commitlog.Position) bool { return position >= below })
-	queries := e.Unmarked
-	if below != consumequeue.Unbounded && below > visible {
-		queries = queries.seeingApplied()
+	queries := *e.Unmarked
+	if below != consumequeue.Unbounded {
+		queries.versionsBelow = below
 	}
 	added, err := queries.Expiring(AllowStale(ctx), views, queue, due, func(_ commitlog.Offset, versions Lookup) {
-		lasts = lasts && !versions.spared // Any write to the topic may end what that tombstone hides.
+		lasts = lasts && !versions.besideHiding // Any write to the topic may change which tombstone has to stay.
 	})
 	if err != nil {
 		return nil, err
@@ -164,13 +164,6 @@ func (e *Expiry) extend(
 		e.remember(basis, queue, set)
 	}
 	return set.offsets, nil
-}
-
-// seeingApplied returns a Runner whose queries see all that has been applied, acknowledged or not.
-func (r *Runner) seeingApplied() *Runner {
-	ahead := *r
-	ahead.Snapshot = func(context.Context) (commitlog.Position, error) { return r.Applied(), nil }
-	return &ahead
 }
 
 // Expiring returns the offsets that die when a queue's messages at some positions expire. In a compacted topic that

@@ -15,7 +15,7 @@ const NoOffset commitlog.Offset = -1
 func (r *Runner) KeyAt(
 	ctx context.Context, queue commitlog.QueueName, offset commitlog.Offset,
 ) (key []byte, position commitlog.Position, err error) {
-	at := Range{Queue: queue, From: offset, To: offset + 1, Expect: 1, Raw: true}
+	at := Range{Queue: queue, From: offset, To: offset + 1, Expect: 1, Raw: true, Below: r.versionsBelow}
 	err = r.Read(ctx, &at, func(m *commitlog.Record) bool {
 		key = bytes.Clone(m.Key)
 		position = m.Position
@@ -54,8 +54,8 @@ func (r *Runner) DyingWith(
 		return offsets, older, err
 	}
 	hiding, err := r.HidingTombstone(ctx, queue, older.Key)
-	older.spared = hiding != offset && slices.Contains(offsets, hiding)
-	if older.spared {
+	older.besideHiding = hiding != offset && hiding != NoOffset
+	if older.besideHiding {
 		offsets = slices.DeleteFunc(offsets, func(version commitlog.Offset) bool { return version == hiding })
 	}
 	return offsets, older, err
@@ -70,7 +70,7 @@ func (r *Runner) HidingTombstone(ctx context.Context, queue commitlog.QueueName,
 	// The lookup runs newest first, so it meets the queue's last tombstone before any value that is older.
 	last := NoOffset
 	hides := false
-	versions := Lookup{Queue: commitlog.JoinName(queue.Topic(), ""), Key: key, Raw: true}
+	versions := Lookup{Queue: commitlog.JoinName(queue.Topic(), ""), Key: key, Raw: true, Below: r.versionsBelow}
 	err := r.Lookup(ctx, &versions, func(m *commitlog.Record) bool {
 		if last != NoOffset {
 			hides = m.Queue != queue && m.Body != nil
