@@ -21,4 +21,4 @@ sabotage "sudo giving files to the log's owner" internal/base/vfs/owner_unix.go 
 sabotage "sudo taking no owner from a stranger's link" internal/base/vfs/owner_unix.go 's/ || !log.trusts(entry)//' TestAStrangersLinkNamesNoOwner ./internal/base/vfs
 sabotage "sudo changing no mode behind a stranger's link" internal/base/vfs/access_unix.go 's/if !p.trusts(link)/if false/' TestProtectLeavesTheDirectoryBehindAStrangersLink ./internal/base/vfs
 sabotage "sudo emptying no file behind a link" internal/base/vfs/access_unix.go 's/os.O_TRUNC|syscall.O_NOFOLLOW/os.O_TRUNC/' TestCreateFollowsNoLink ./internal/base/vfs
-sabotage "root's backup ignoring a planted log" internal/maintenance/backup/job.go 's/if j.earlier != nil {$/if true {/' TestRootsBackupDoesNotGoToWhoeverHasMadeItsLogsDirectory ./tests/integration
+sabotage "root's backup ignoring a planted log" internal/base/vfs/owner_unix.go 's/; !inUse || err/; false \&\& !inUse || err/' TestRootsBackupDoesNotGoToWhoeverHasMadeItsLogsDirectory ./tests/integration

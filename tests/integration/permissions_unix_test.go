@@ -172,18 +172,20 @@ func TestRootsBackupDoesNotGoToWhoeverHasMadeItsLogsDirectory(t *testing.T) {
 	const stranger = 12002 // needs no account
 	s := newStore(t, async)
 	s.put("t", "q", text("secret"))
-	backup := t.TempDir()
-	planted := filepath.Join(backup, "commitlog")
-	check(t, errors.Join(os.Chmod(backup, 0o777), os.Mkdir(planted, 0o700)))
-	if err := os.Chown(planted, stranger, stranger); err != nil || os.Geteuid() != 0 {
-		t.Skipf("cannot give a directory away: %v", err)
-	}
-	must(braid.Backup(t.Context(), s.dir, backup, durable))(t)
-	eachEntry(t, backup, func(path string, info fs.FileInfo) {
-		if info.Sys().(*syscall.Stat_t).Uid == stranger && filepath.Base(path) != "LOCK" { // which is empty
-			t.Errorf("%s belongs to the stranger", path)
+	for _, name := range []string{"commitlog", "commitlog.old"} {
+		backup := t.TempDir()
+		planted := filepath.Join(backup, name)
+		check(t, errors.Join(os.Chmod(backup, 0o777), os.Mkdir(planted, 0o700)))
+		if err := os.Chown(planted, stranger, stranger); err != nil || os.Geteuid() != 0 {
+			t.Skipf("cannot give a directory away: %v", err)
 		}
-	})
+		must(braid.Backup(t.Context(), s.dir, backup, durable))(t)
+		eachEntry(t, backup, func(path string, info fs.FileInfo) {
+			if info.Sys().(*syscall.Stat_t).Uid == stranger {
+				t.Errorf("%s belongs to whoever made %s", path, name)
+			}
+		})
+	}
 }
 
 func TestALogInAStickyDirectoryNamesNoOwner(t *testing.T) {
@@ -192,6 +194,7 @@ func TestALogInAStickyDirectoryNamesNoOwner(t *testing.T) {
 	dir := t.TempDir()
 	planted, made := filepath.Join(dir, "commitlog"), filepath.Join(dir, "commitlog.new")
 	check(t, errors.Join(os.Chmod(dir, fs.ModeSticky|0o777), os.Mkdir(planted, 0o700)))
+	check(t, os.WriteFile(filepath.Join(planted, "segment"), nil, 0o600))
 	if err := os.Chown(planted, stranger, stranger); err != nil || os.Geteuid() != 0 {
 		t.Skipf("cannot give a directory away: %v", err)
 	}

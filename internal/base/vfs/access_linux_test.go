@@ -160,7 +160,10 @@ func TestWhatRootMakesBelongsToTheLogsOwner(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			dir := volume(t, c.given)
 			must(t, os.Chown(dir, c.owner, readers))
-			asUser(t, c.groups, func() { must(t, disk.Mkdir(filepath.Join(dir, "commitlog"))) })
+			asUser(t, c.groups, func() {
+				must(t, disk.Mkdir(filepath.Join(dir, "commitlog")))
+				must(t, vfs.WriteFile(disk, filepath.Join(dir, "commitlog", "segment"), nil))
+			})
 			index, file := makeLog(t, dir)
 			checkpoint := filepath.Join(dir, "checkpoint")
 			must(t, vfs.WriteFile(disk, checkpoint, nil))
@@ -180,7 +183,9 @@ func plantLink(t *testing.T, target, link string, uid int) {
 func TestAStrangersLinkNamesNoOwner(t *testing.T) {
 	for maker, want := range map[int]int{0: user, user: user, stranger: 0} {
 		dir := volume(t, fs.ModeSetgid|0o777)
-		plantLink(t, ownedDir(t, 0o750), filepath.Join(dir, "commitlog"), maker)
+		log := ownedDir(t, 0o750)
+		must(t, vfs.WriteFile(disk, filepath.Join(log, "segment"), nil))
+		plantLink(t, log, filepath.Join(dir, "commitlog"), maker)
 		file := filepath.Join(dir, "file")
 		must(t, vfs.WriteFile(disk, file, nil))
 		wantAccess(t, file, want, readers, 0o640)

@@ -8,6 +8,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 )
 
 // logName is the directory of a store's log. The first writer makes it, so it shows whose store it is even where the
@@ -29,8 +31,21 @@ func policyForNew(dir string) (policy, error) {
 	if log.uid <= 0 || log.uid == p.uid {
 		return p, nil
 	}
+	if inUse, err := hasSegment(filepath.Join(dir, logName)); !inUse || err != nil {
+		return p, err
+	}
 	log.shared = log.shared && p.shared && log.gid == p.gid
 	return log, nil
+}
+
+// hasSegment reports whether a log has been started. Anyone who may write to a backup's destination can leave an empty
+// one there, and must not come to own root's copy by that.
+func hasSegment(log string) (bool, error) {
+	entries, err := os.ReadDir(log)
+	if errors.Is(err, fs.ErrNotExist) {
+		return false, nil
+	}
+	return slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return !strings.HasSuffix(e.Name(), TempSuffix) }), err
 }
 
 // policyOfLog returns private if there is no log. A link counts only if root or the owner of its target has made it,

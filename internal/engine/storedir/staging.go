@@ -129,10 +129,6 @@ func (d Dir) LockForCopy(logger *slog.Logger) (id *commitlog.StoreID, unlock fun
 	return id, unlock, nil
 }
 
-// RemoveVacantLog removes the log's directory where LockForCopy has found no store. Otherwise root's copy would belong
-// to whoever has made that directory. The caller holds the lock.
-func (d Dir) RemoveVacantLog() error { return d.removeDirectory(commitlog.Dir) }
-
 // Unstage takes back what an interrupted copy has done, or finishes one whose log is in force already. The caller
 // holds the lock.
 func (d Dir) Unstage() error {

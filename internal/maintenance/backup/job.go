@@ -97,12 +97,6 @@ func (j *job) lockDest() (unlock func() error, err error) {
 	if j.earlier, unlock, err = j.dest.LockForCopy(j.config.Logger); err != nil {
 		return nil, &DestError{fmt.Errorf("%s: %w", j.dest.Path, err)}
 	}
-	if j.earlier != nil {
-		return unlock, nil
-	}
-	if err := j.dest.RemoveVacantLog(); err != nil {
-		return nil, errors.Join(err, unlock())
-	}
 	return unlock, nil
 }
 
