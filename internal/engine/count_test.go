@@ -336,3 +336,27 @@ func TestATombstonePastTheSnapshotChangesNoCount(t *testing.T) {
 		}
 	}
 }
+
+// After a read-only store's snapshot, the writer removes the file of a version whose successor has expired.
+func TestAReadOnlyCountLeavesOutAnExpiredKeyThatIsCleanedMeanwhile(t *testing.T) {
+	for name, size := range sizes {
+		disk := newDisk()
+		writer := open(t, disk, "/s")
+		writer.configure(map[string]string{"cleanup.policy": "compact"})
+		writer.fill(0, 1)
+		check(t, writer.cleanerStore().Roll(t.Context()))
+		check(t, writer.Checkpoint(t.Context()))
+		check(t, writer.replaceKey(t.Context(), 0))
+		reader := open(t, disk, "/s", func(c *Config) { c.ReadOnly = true })
+		overtaken := reader.Runner
+		overtaken.Snapshot = func(ctx context.Context) (commitlog.Position, error) {
+			overtaken.Snapshot = reader.Snapshot
+			below, err := reader.Snapshot(ctx)
+			check(t, writer.cleaner.Compact(ctx, ""))
+			return below, err
+		}
+		if n, err := size(t.Context(), &overtaken); n != 1 || err != nil {
+			t.Errorf("%s finds %d messages (%v), want 1", name, n, err)
+		}
+	}
+}

@@ -158,6 +158,10 @@ func (e *Expiry) extend(
 	if err != nil {
 		return nil, err
 	}
+	// The writer may have cleaned away a version that those searches have missed. A read-only store has to see its mark.
+	if _, err := queries.Snapshot(AllowStale(ctx)); err != nil {
+		return nil, err
+	}
 	set.offsets = set.offsets.Union(added)
 	set.upTo = now
 	if lasts {
