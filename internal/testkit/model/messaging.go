@@ -296,6 +296,9 @@ func (w *write) message(m commitlog.Record, t command.WriteOptions) error {
 	switch {
 	case m.KeyIsDedupeKey:
 		_, w.keys[t.Key] = ownReceipt(&m, w.now)
+		if expired := w.Receipts[t.Key]; expired != nil && expired.Topic == "" { // An erasure has moved it out of its topic.
+			delete(w.Receipts, t.Key)
+		}
 	case !t.Key.IsZero():
 		w.remember(t.Key, commitlog.KindReceipt, m.Queue.Topic(), []dedupe.Receipt{receipt})
 	}
