@@ -21,3 +21,4 @@ sabotage "the horizon of a receipt" internal/engine/command/dedupe.go 's/ !last.
 sabotage "the horizon of a receipt that is replaced" internal/engine/command/amend.go 's/inForce = !ended \&\& /inForce = /' TestReplacingAReceiptBringsBackNoKey ./internal/engine
 sabotage "passing over an ended receipt for a message" internal/engine/command/dedupe.go 's/!last.found || last.ended ||/!last.found ||/' TestAnEndedReceiptHidesNoLaterUseOfItsKey ./internal/engine
 sabotage "keeping a key beside an ended receipt" internal/engine/command/keep.go 's/kept = !ended \&\& /kept = /' TestAnEndedReceiptHidesNoLaterUseOfItsKey ./internal/engine
+sabotage "a condition's look behind the batch's expired version" internal/engine/command/condition.go 's/(!r.HasExpired(b.now) ||/(true ||/' TestAConditionSeesTheBatchsVersionBehindAnExpiredOne ./tests/integration

@@ -252,3 +252,18 @@ func TestReadersInARaceWithABatchSeeAllOfIt(t *testing.T) {
 		check(t, <-written)
 	})
 }
+
+func TestAConditionSeesTheBatchsVersionBehindAnExpiredOne(t *testing.T) {
+	t.Parallel()
+	s, expired := newStore(t, async), keyed("k", "expired")
+	expired.ExpiresAt = time.Now().Add(-time.Hour)
+	write := func(condition braid.AppendOption) error {
+		var b braid.Batch
+		check(t, b.Append("t", "q", keyed("k", "first")))
+		check(t, b.Append("t", "q", expired))
+		check(t, b.Append("t", "q", keyed("k", "last"), condition))
+		return errorOf(s.Write(t.Context(), &b))
+	}
+	wantError(t, "ExpectAbsent", write(braid.ExpectAbsent()), braid.ErrConflict, "offset 0")
+	check(t, write(braid.ExpectLatest(0)))
+}

@@ -59,7 +59,7 @@ func (b *Batch) latestVersion(queue commitlog.QueueName, key []byte) (latest ver
 		latest = version{exists: true, tombstone: m.Body == nil, offset: m.Offset}
 		return false
 	}
-	if own := b.latestInBatch(queue, key); own != nil && !take(own, own.Expires != 0 && own.Expires <= b.now) {
+	if own := b.latestInBatch(queue, key); own != nil && !take(own, own.HasExpired(b.now)) {
 		return latest, nil
 	}
 	err = b.eachNewest(indexfile.Query{Queue: queue, Key: key}, func(m *commitlog.Record) (bool, error) {
@@ -68,13 +68,15 @@ func (b *Batch) latestVersion(queue commitlog.QueueName, key []byte) (latest ver
 	return latest, err
 }
 
-// latestInBatch returns the last message with a key that the batch has added to a queue, or nil.
+// latestInBatch returns the last message with a key that the batch has added to a queue, or nil. It passes over an
+// expired message that supersedes nothing.
 func (b *Batch) latestInBatch(queue commitlog.QueueName, key []byte) *commitlog.Record {
 	if b.rehearses {
 		return nil
 	}
 	for ; b.latestAmong < len(b.Records); b.latestAmong++ {
-		if r := &b.Records[b.latestAmong]; r.Kind == commitlog.KindMessage && r.Key != nil {
+		r := &b.Records[b.latestAmong]
+		if r.Kind == commitlog.KindMessage && r.Key != nil && (!r.HasExpired(b.now) || b.Views.Settings.Compacts(r.Queue)) {
 			put(&b.latest, queueKey{r.Queue, string(r.Key)}, b.latestAmong)
 		}
 	}
