@@ -207,6 +207,7 @@ func chatFigures(rate float64) []chatFigure {
 		number(fmt.Sprintf("Calls a second with 99%% under %d ms", chat.LatencyLimit.Milliseconds()),
 			func(r *chat.Result) float64 { return r.HighestRate }),
 		number("Calls a second if no client waits", func(r *chat.Result) float64 { return r.MostRate }),
+		number("% of the time that a hypervisor took", func(r *chat.Result) float64 { return r.StolenPercent }),
 		{shared + "ms for a call (median, 99%, 99.9%)", func(r *chat.Result) string { return formatLatency(r.Shared.All) }},
 	}
 	for i, kind := range chat.Kinds {

@@ -16,6 +16,7 @@ const firstRunsFraction = 3
 func (s *session) measure(o *Orders) (r Result, err error) {
 	stopWatching := watchHeap(&r.PeakHeapBytes)
 	defer stopWatching()
+	stolenPercent := watchStolenCPU()
 	r.MostRate, err = s.mostRate(o)
 	if err != nil {
 		return r, err
@@ -28,6 +29,7 @@ func (s *session) measure(o *Orders) (r Result, err error) {
 	if err != nil {
 		return r, err
 	}
+	r.StolenPercent = stolenPercent()
 	r.OwedBytes, err = s.store.Owed()
 	return r, err
 }
@@ -99,6 +101,19 @@ func (s *session) measureCosts(o *Orders, paced offer, r *Result) (err error) {
 	r.DeviceReadBytes = perCall(after.ReadBytes-before.ReadBytes, known)
 	r.DeviceWriteBytes = perCall(after.WriteBytes-before.WriteBytes, known)
 	return err
+}
+
+// watchStolenCPU returns a function that tells how much of the time from now on a hypervisor has taken.
+func watchStolenCPU() (percent func() float64) {
+	start := time.Now()
+	before, _ := machine.StolenCPU()
+	return func() float64 {
+		after, known := machine.StolenCPU()
+		if !known {
+			return -1
+		}
+		return 100 * float64(after-before) / float64(time.Since(start))
+	}
 }
 
 // watchHeap keeps peak at the most anonymous memory that the process has had, until stop is called.

@@ -67,6 +67,8 @@ type Result struct {
 	DiskBytes     float64 // for each message; it is left to the caller, who has it from Load
 	OwedBytes     int64   // when the last run has ended
 	PeakHeapBytes int64   // all memory that is not the page cache, the benchmark's own included
+	// StolenPercent is how much of the runs' time a hypervisor has kept the processors waiting, which delays calls.
+	StolenPercent float64
 
 	// These count from the start of opening the store after a kill.
 	FirstRead, FirstWrite time.Duration

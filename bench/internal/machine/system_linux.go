@@ -80,6 +80,19 @@ func ProcessCPU() (used time.Duration, ok bool) {
 	return time.Duration(now.Nano()), err == nil
 }
 
+// StolenCPU returns how long this machine's processors, on average, have been kept waiting by a hypervisor.
+func StolenCPU() (stolen time.Duration, ok bool) {
+	const stealField = 8
+	const tick = 10 * time.Millisecond
+	text, err := os.ReadFile("/proc/stat")
+	processors := strings.Count(string(text), "\ncpu") // Each has a line after that of the totals.
+	ticks, ok := numberField(string(text), stealField)
+	if err != nil || !ok || processors == 0 {
+		return 0, false
+	}
+	return time.Duration(ticks) * tick / time.Duration(processors), true
+}
+
 // ProcessWriteBytes returns how much this process has given the block layer to write. The kernel
 // charges a whole folio when it is dirtied.
 func ProcessWriteBytes() (bytes int64, ok bool) {

@@ -30,6 +30,9 @@ func OpenDescriptors() int { return 0 }
 // ProcessCPU is not known here.
 func ProcessCPU() (used time.Duration, ok bool) { return 0, false }
 
+// StolenCPU is not known here.
+func StolenCPU() (stolen time.Duration, ok bool) { return 0, false }
+
 // ProcessWriteBytes is not known here.
 func ProcessWriteBytes() (bytes int64, ok bool) { return 0, false }
 
