@@ -12,5 +12,6 @@ sabotage "the refusal of an export beside background steps" cmd/store/internal/i
 sabotage "bisection among uneven digests" internal/view/retired/search.go 's/if step < maxInterpolations {/if true {/' TestASearchAmongUnevenDigestsTakesFewSteps ./internal/view/retired
 sabotage "the bound on imported sets" cmd/store/internal/importer/exportretired.go 's/if !hasRoom {/if false \&\& !hasRoom {/' TestAnImportRefusesRetiredQueuesUnderTooManyKeys ./cmd/store
 sabotage "an imported set's silence on internal queues" internal/view/retired/view.go 's/if !id.appliesTo(queue) {/if false {/' TestAnImportedRetirementHidesNoHorizon ./internal/engine
-sabotage "an import keeping the queue whose losses an inbox has to report" cmd/store/internal/importer/export.go 's/droppable = lastDeath == 0 || !hasCursor/droppable = lastDeath == 0 || !hasCursor || true/' TestScripts/export_inbox ./cmd/store
+sabotage "an import keeping the queue whose losses an inbox has to report" cmd/store/internal/importer/export.go 's/hasLost := lastDeath != 0/hasLost := false \&\& lastDeath != 0/' TestScripts/export_inbox ./cmd/store
+sabotage "the same for losses by expiry that have no mark" cmd/store/internal/importer/export.go 's/|| unmarked.Messages > 0/|| false \&\& unmarked.Messages > 0/' TestScripts/export_inbox ./cmd/store
 sabotage "the same for a queue that the source has retired" cmd/store/internal/importer/exportretired.go 's/if droppable \&\& info/if _ = droppable; info/' TestScripts/export_inbox ./cmd/store

@@ -11,6 +11,7 @@ import (
 	"github.com/braidlog/braid"
 	"github.com/braidlog/braid/cmd/store/internal/msgjson"
 	"github.com/braidlog/braid/commitlog"
+	"github.com/braidlog/braid/consumequeue"
 	"github.com/braidlog/braid/internal/base/errs"
 	"github.com/braidlog/braid/internal/engine"
 	"github.com/braidlog/braid/internal/engine/command"
@@ -123,15 +124,21 @@ func (x *exportReader) takeQueue(ctx context.Context, e *msgjson.Entry) error {
 }
 
 // isDroppable reports whether an import may delete an empty queue. It may not if the queue has a cursor and has lost
-// messages here. The cursor would stay, while cleaning would remove the marks from which its inbox learns of the loss.
+// messages here, to a mark or only to their expiry. The cursor would stay, while cleaning would remove the marks from
+// which its inbox learns of the loss.
 func isDroppable(ctx context.Context, store *engine.Engine, queue commitlog.QueueName) (droppable bool, _ error) {
 	err := store.WithViews(ctx, func(views *viewset.Set) error {
 		lastDeath, err := views.LastDeath(queue)
 		if err != nil {
 			return err
 		}
+		unmarked, _, err := views.Info(queue, consumequeue.Unbounded)
+		if err != nil {
+			return err
+		}
+		hasLost := lastDeath != 0 || unmarked.Messages > 0
 		hasCursor, err := views.HasCursorOn(queue)
-		droppable = lastDeath == 0 || !hasCursor
+		droppable = !hasLost || !hasCursor
 		return err
 	})
 	return droppable, err
