@@ -4,7 +4,6 @@ import (
 	"context"
 	"time"
 
-	"github.com/braidlog/braid/internal/base/format"
 	"github.com/braidlog/braid/internal/engine/cleaner"
 )
 
@@ -13,6 +12,7 @@ type Position int64
 
 // Stats describes a store at one moment.
 type Stats struct {
+	// FormatVersion is that of the store's files. An older release's store keeps its own until it is opened for writing.
 	FormatVersion int
 	Segments      int   // files of the commit log
 	LogBytes      int64 // in them, not counting space allocated ahead
@@ -73,7 +73,7 @@ func (s *Store) Stats(ctx context.Context) (Stats, error) {
 		return Stats{}, err
 	}
 	stats := Stats{
-		FormatVersion: format.Version, Segments: from.Segments, LogBytes: from.LogBytes,
+		FormatVersion: from.FormatVersion, Segments: from.Segments, LogBytes: from.LogBytes,
 		UnsortedBytes: from.UnsortedBytes,
 		Written:       Position(from.Written), Durable: Position(from.Durable), Checkpointed: Position(from.Checkpointed),
 		CacheHits: from.CacheHits, CacheMisses: from.CacheMisses, CacheBytes: from.CacheBytes,

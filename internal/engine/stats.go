@@ -5,8 +5,10 @@ import (
 	"errors"
 	"time"
 
+	"github.com/braidlog/braid/checkpoint"
 	"github.com/braidlog/braid/commitlog"
 	"github.com/braidlog/braid/internal/base/errs"
+	"github.com/braidlog/braid/internal/base/format"
 	"github.com/braidlog/braid/internal/engine/cleaner"
 	"github.com/braidlog/braid/internal/engine/query"
 	"github.com/braidlog/braid/internal/view/viewset"
@@ -21,6 +23,7 @@ type ViewStats struct {
 
 // Stats describes a store. Package braid documents the fields.
 type Stats struct {
+	FormatVersion                  int
 	Segments                       int
 	LogBytes, UnsortedBytes        int64
 	Written, Durable, Checkpointed commitlog.Position
@@ -41,6 +44,7 @@ func (e *Engine) Stats(ctx context.Context) (s Stats, err error) {
 	if _, err := e.source.snapshot(ctx); err != nil {
 		return s, err
 	}
+	s.FormatVersion = e.formatVersion()
 	s.Checkpointed = e.checkpointed.Load()
 	s.Durable, s.Written = e.source.extent()
 	var unreadable error
@@ -73,6 +77,18 @@ func (e *Engine) Stats(ctx context.Context) (s Stats, err error) {
 	}
 	s.CacheHits, s.CacheMisses, s.CacheBytes = e.cache.Stats()
 	return s, err
+}
+
+// formatVersion goes by the checkpoint, which a writer brings to this release's format as it opens the store.
+func (e *Engine) formatVersion() int {
+	if !e.config.ReadOnly {
+		return format.Version
+	}
+	// Without a checkpoint, the store may hold any file that this release reads.
+	if saved, err := checkpoint.Read(e.parts.Dir.FS, e.parts.Dir.Path); err == nil && saved.Outdated {
+		return 1 // the only older format
+	}
+	return format.Version
 }
 
 // health returns what keeps the store from working or needs the operator, or nil.

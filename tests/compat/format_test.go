@@ -200,6 +200,25 @@ func TestAFrozenBackupTakesAnIncrement(t *testing.T) {
 	})
 }
 
+func TestStatsGiveTheFormatOfTheFiles(t *testing.T) {
+	inEachFormat(t, func(t *testing.T, f format) {
+		dir := f.copyOf(t, "clean")
+		wantFormat := func(o braid.Options, want format) {
+			t.Helper()
+			s, err := braid.Open(dir, o)
+			check(t, err)
+			stats, err := s.Stats(t.Context())
+			check(t, errors.Join(err, s.Close()))
+			if got := format(fmt.Sprint("testdata/format", stats.FormatVersion)); got != want {
+				t.Errorf("read-only %t: got %s, want %s", o.ReadOnly, got, want)
+			}
+		}
+		wantFormat(braid.Options{ReadOnly: true}, f)
+		wantFormat(braid.Options{}, format2)
+		wantFormat(braid.Options{ReadOnly: true}, format2)
+	})
+}
+
 func TestAFrozenErasureIsTakenUp(t *testing.T) {
 	inEachFormat(t, func(t *testing.T, f format) {
 		s, err := braid.Open(f.copyOf(t, "erasing"), braid.Options{ReadOnly: true})
