@@ -5,10 +5,8 @@
 // file, so a queue for each conversation or each user is normal. A [Message] goes in; a [Record],
 // which is the message and its place, comes out, by offset, time, key or [ID].
 //
-//	s, err := braid.Open(dir, braid.Options{})
-//	q := s.Queue("chat", "alice:bob")
-//	receipt, err := q.Append(ctx, braid.Message{Key: []byte("m-17"), Body: body})
-//	page, err := q.Before(ctx, braid.End, 50)
+// To begin, [Open] a directory, name a queue with [Store.Queue], write with [Queue.Append], and read the newest
+// page with [Queue.Before]. Each of the package's examples is a whole program.
 //
 // In the repository, docs/guide.md builds a chat backend step by step, and docs/messaging.md has further recipes.
 //

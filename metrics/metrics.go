@@ -1,6 +1,4 @@
-// Package metrics reports on a Braid store to Prometheus.
-//
-//	prometheus.MustRegister(metrics.NewCollector(store, metrics.Options{}))
+// Package metrics reports on a Braid store to Prometheus. Register the result of [NewCollector], as the example does.
 //
 // No metric has a label for the queue, and those for topics and groups are bounded. What takes time in
 // proportion to the store is measured by surveys, which a scrape starts in the background and whose
