@@ -16,7 +16,8 @@ sabotage "the sync of a log that a killed writer has created" internal/engine/st
 sabotage "holding writers off for a page that they keep overtaking" internal/engine/query/readpoint.go 's/optimisticAttempts = 16/optimisticAttempts = 1000/' TestAPageIsTrueOfOneMomentThoughMarksOvertakeEachAttempt ./internal/engine
 sabotage "a locked count's test for a failed catch-up" internal/engine/query/readpoint.go 's/ && lastMark < below/ \&\& lastMark >= 0/' TestACountUnderTheLockIgnoresWhatAFailedCatchUpHasApplied ./internal/engine
 sabotage "a locked count's test for a message that has come expired" internal/engine/query/readpoint.go 's/; gained || err/; false \&\& gained || err/' TestACountUnderTheLockLeavesOutAMessageThatHasComeExpired ./internal/engine
-sabotage "a read's bound on the expired messages" internal/engine/query/expiry.go 's/{ return position >= below }/{ return false }/' TestAnExpiredVersionPastTheSnapshotHidesNothing ./internal/engine
+# The search for versions has the same bound, and would make up for the lack of the first.
+sabotage "a read's bound on the expired messages" internal/engine/query/expiry.go 's/{ return position >= below }/{ return false }/; s/versions.below = below/_ = below/' TestAnExpiredVersionPastTheSnapshotHidesNothing ./internal/engine
 sabotage "the bound on a remembered set of expired messages" internal/engine/query/expiry.go 's/ || set.last >= below {/ {/' TestAnExpiredVersionPastTheSnapshotHidesNothing ./internal/engine
 sabotage "the versions of an expired message that is not yet visible" internal/engine/query/expiry.go 's/if below != consumequeue.Unbounded {/if false {/' TestAnExpiredVersionThatIsNotYetVisibleHidesTheOlderOnes ./internal/engine
 sabotage "the bound on the tombstone that an expiry spares" internal/engine/query/versions.go 's/Key: key, Raw: true, Below: v.below}/Key: key, Raw: true}/' TestATombstonePastTheSnapshotChangesNoCount ./internal/engine
