@@ -26,7 +26,7 @@ sabotage "the erasure of a deleted cursor's rows" internal/view/cursors/listing.
 sabotage "the erasure of a deleted cursor's commits" $c/erasable.go 's/return !exists, err/return exists \&\& false, err/' TestErasureInALargeStoreLeavesNoName ./internal/engine
 sabotage "the erasure of a handler's error" $c/erasable.go 's/ || cursors.ValueOf(r.Body).Cause != ""//' TestErasureInALargeStoreLeavesNoName ./internal/engine
 sabotage "the erasure of a name in a dead receipt" $c/erasable.go 's/return eraseNames(views, \(.*\))$/return len(\1) < 0, nil/' TestErasureInALargeStoreLeavesNoName ./internal/engine
-sabotage "the stub of a queue whose last message has been reclaimed" internal/maintenance/repair/assess.go 's/q.shown = !last.Dead/_ = last/' TestEveryFileHarmed
+sabotage "the stub of a queue whose last message has been reclaimed" internal/maintenance/repair/assess.go 's/q.shown = !last.Dead/_ = last/' TestRepairKeepsTheNumberingOfAQueueWhoseLastMessageIsReclaimed ./tests/integration
 sabotage "a checkpoint beside a damaged census" compaction/row.go 's/errors.Is(err, view.ErrDamaged) {/errors.Is(err, errors.ErrUnsupported) {/' TestADamagedCensusStopsNoCheckpoint ./internal/engine
 sabotage "the end of an erasure that has served several deletions" $c/erase.go 's/(n.Offset) >= begun/(n.Offset) == begun/' TestAnEndFinishesEveryEarlierErasure ./$c
 sabotage "leaving out a mark that follows its queue's deletion" internal/engine/command/decide.go 's/return reach <= state.Dropped/return reach < 0/' TestErasureInALargeStoreLeavesNoName ./internal/engine

@@ -1,6 +1,6 @@
 # Inboxes, expiry, whole changes and keyed state, where the simulator does not reach.
 sabotage "a search's choice of its rarest key" internal/engine/query/lookup.go 's/if len(others) == 0 || isSparser(others, hits) {/if len(others) == 0 {/' TestALookupOfSeveralKeysCostsWhatTheRarestDoes ./internal/engine
-sabotage "a deletion's reach to the edits that come after its plan" internal/engine/command/deletion.go 's/if !d.Names(m) {/if true {/' TestAnEditInARaceWithADeletionBringsNothingBack ./tests/integration
+sabotage "a deletion's reach to the edits that come after its plan" internal/engine/command/deletion.go 's/if !d.Names(m) {/if true {/' TestAnEditOvertakesADeletion ./internal/engine/cleaner
 sabotage "waking an inbox for a queue that it has just joined" internal/engine/watch/inbox.go 's/if r.Body == nil {/if true {/' TestInboxFollowGoesOnLive ./tests/integration
 sabotage "a group's last look at a message's expiry" internal/engine/consumer/turn.go 's/if t.store.HasExpired(&t.page\[i\]) {/if false {/' TestALoopGetsNoMessageThatHasExpiredMeanwhile ./tests/integration
 sabotage "the erasure of a key from the order of keys" internal/view/keyorder/row.go 's/found = !used/found = false/' TestALargeStoresErasureTakesAKeyFromTheOrderOfKeys ./internal/engine

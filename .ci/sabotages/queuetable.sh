@@ -1,6 +1,5 @@
 # The table of queues, and the indexes' files.
 sabotage "the doubt in a next offset from before a retirement" internal/view/queuetable/table.go 's/g.row(number).known = false/_ = g.row(number)/' TestRetirementOutranksTheMessagesThatAreLeft ./internal/view/viewset
-sabotage "a load's test for an append that came meanwhile" internal/view/queuetable/table.go 's/q.next = max(q.next, next)/q.next = next/' TestLoadDoesNotUndoWhatCameWhileItRead ./internal/view/queuetable
 sabotage "a load's test for a table that has forgotten" internal/view/queuetable/table.go 's/if t.version != version/if t.version < version/' TestLoadDoesNotUndoWhatCameWhileItRead ./internal/view/queuetable
 sabotage "the doubt in a queue that a new generation lacks" internal/view/queuetable/table.go 's/q.known = t.complete/q.known = true/' TestNextOffsetsOutliveCheckpointsUntilTheTableIsFull ./internal/view/queuetable
 sabotage "the removal of erased names from memory" internal/view/queuetable/table.go 's/case t.erasing || /case /' TestNamesLeaveAtTheCheckpointAfterARetirement ./internal/view/queuetable

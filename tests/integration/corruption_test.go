@@ -100,6 +100,32 @@ func TestRepairKeepsTheNumberingOfAQueueThatHasOnlyAMarkLeft(t *testing.T) {
 	h.wantNext(3)
 }
 
+// The views still list the last message, but that is no reason for a repair to leave the log without a stub.
+func TestRepairKeepsTheNumberingOfAQueueWhoseLastMessageIsReclaimed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		h := newHarmed(t, 3)
+		h.use(func(s *braid.Store) {
+			var others braid.Batch // They seal the segment, and make the index not worth rewriting.
+			for range 3000 {
+				check(t, others.Append("t", "others", braid.Message{Body: make([]byte, 100)}))
+			}
+			must(s.Write(t.Context(), &others))(t)
+			must(s.Queue("t", "q").DeleteAt(t.Context(), 1))(t)
+			must(s.Queue("t", "q").DeleteAt(t.Context(), 2))(t)
+			time.Sleep(time.Hour)
+			if must(s.Stats(t.Context()))(t).ReclaimedBytes == 0 {
+				t.Fatal("the cleaner has reclaimed nothing")
+			}
+		})
+		for range 2 { // the stub and the last mark
+			h.flip(h.segments()[1], func(data []byte) int { return bytes.LastIndex(data, []byte("t\x00q")) })
+		}
+		h.repair()
+		check(t, os.Remove(filepath.Join(h.dir, "checkpoint")))
+		h.wantNext(3)
+	})
+}
+
 func TestReadOnlyStoreFollowsARepair(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		h := newHarmed(t, 2)

@@ -141,6 +141,15 @@ func TestCommitOvertakesADeletion(t *testing.T) {
 	})
 }
 
+func TestAnEditOvertakesADeletion(t *testing.T) {
+	eachDeletion(t, func(t *testing.T, r *racer, remove func()) {
+		r.write(message(key, "secret"), command.WriteOptions{})
+		r.overtake = func() { r.write(message(key, "edited secret"), command.WriteOptions{}) }
+		remove()
+		r.want(queue)
+	})
+}
+
 func TestCommitOfAMoveOvertakesTheDeletionOfItsQueue(t *testing.T) {
 	r, id := newRacer(t), cursors.ID{Group: "g", Queue: queue}
 	r.prepare(command.Move(id, cursors.Value{}))
