@@ -238,8 +238,9 @@ func TestARestoredStoreTakesNoNewCursorForAnOldTombstone(t *testing.T) {
 		gone := s.Queue("t", "q").Cursor("gone")
 		check(t, gone.Commit(t.Context(), 1))
 		check(t, gone.Delete(t.Context()))
-		advance(backoff + time.Second) // One round lists the tombstone, and the next would kill it.
+		s.compact() // This lists the tombstone, and a compaction kills it a month later.
 		until := moment()
+		advance(31 * 24 * time.Hour)
 		s.compact()
 		back := openRestored(t, s, until)
 		groups := []string{"a", "b", "c"}

@@ -142,7 +142,7 @@ func TestCommitOvertakesADeletion(t *testing.T) {
 }
 
 func TestAnEditOvertakesADeletion(t *testing.T) {
-	eachDeletion(t, func(t *testing.T, r *racer, remove func()) {
+	eachDeletion(t, func(_ *testing.T, r *racer, remove func()) {
 		r.write(message(key, "secret"), command.WriteOptions{})
 		r.overtake = func() { r.write(message(key, "edited secret"), command.WriteOptions{}) }
 		remove()
