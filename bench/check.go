@@ -104,6 +104,20 @@ const (
 	notRun = "NOT RUN"
 )
 
+// A chat turn counts as not run if a hypervisor has taken more of its time than this. One call in a hundred decides
+// the rate that a store sustains, so that rate would measure the machine.
+const maxStolenPercent = 3
+
+// stolenPercent returns the most that a hypervisor has taken of any turn in a chat row.
+func (c comparison) stolenPercent() (most float64) {
+	for _, e := range c.entries {
+		if e.chat != nil {
+			most = max(most, e.chat.StolenPercent)
+		}
+	}
+	return most
+}
+
 // evaluate returns what Braid reached, and the verdict. It needs every rival that the target names.
 func (r *runResults) evaluate(t target) (reached, verdict string) {
 	if slices.Contains(inbox.Names, t.row) {
@@ -122,6 +136,9 @@ func (r *runResults) evaluate(t target) (reached, verdict string) {
 	own, ok := r.median(t.row, stores.BraidName)
 	if !ok {
 		return "", notRun
+	}
+	if stolen := r.row(t.row).stolenPercent(); stolen > maxStolenPercent {
+		return fmt.Sprintf("a hypervisor took %.1f%% of a turn", stolen), notRun
 	}
 	if t.rival == ceiling {
 		return report.FormatValue(own), verdictOf(own <= t.factor)

@@ -102,6 +102,20 @@ func TestCheck(t *testing.T) {
 	}
 }
 
+func TestCheckGivesNoVerdictOnATurnThatAHypervisorHasSlowed(t *testing.T) {
+	r := winningReport()
+	peer := &r.row("chat/warm").entries[1]
+	peer.chat = &chat.Result{StolenPercent: maxStolenPercent}
+	if err := r.check(); err != nil {
+		t.Errorf("at the limit, the check gave %v", err)
+	}
+	peer.chat.StolenPercent = 13
+	const want = "| a hypervisor took 13.0% of a turn | NOT RUN |"
+	if table := report.MarkdownTable(r.checkTable()); r.check() == nil || !strings.Contains(table, want) {
+		t.Errorf("the check gave %v, and should fail with %q in:\n%s", r.check(), want, table)
+	}
+}
+
 func TestCheckOfInboxes(t *testing.T) {
 	r := winningReport()
 	r.inbox[0].Lead = 0.999
