@@ -206,6 +206,24 @@ func (l *Log) FileBytes() (bytes int64) {
 	return bytes
 }
 
+// InFormat1 reports whether every segment was begun by a release of format 1.
+func (l *Log) InFormat1() (bool, error) {
+	for _, s := range slices.Backward(l.names()) { // The last is the likeliest to be newer.
+		f, err := l.fs.Open(l.path(s), vfs.ReadOnly)
+		if errors.Is(err, fs.ErrNotExist) { // A writer has replaced it, perhaps in a newer format.
+			return false, nil
+		}
+		if err != nil {
+			return false, err
+		}
+		old, err := inFormat1(f)
+		if err := errors.Join(err, f.Close()); err != nil || !old {
+			return false, err
+		}
+	}
+	return true, nil
+}
+
 // CheckLengths looks at every file's length, and fails with an *errs.Damage for the first segment
 // that is missing or stops short of the next.
 func (l *Log) CheckLengths(segments []SegmentInfo) error {

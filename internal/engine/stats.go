@@ -44,7 +44,9 @@ func (e *Engine) Stats(ctx context.Context) (s Stats, err error) {
 	if _, err := e.source.snapshot(ctx); err != nil {
 		return s, err
 	}
-	s.FormatVersion = e.formatVersion()
+	if s.FormatVersion, err = e.formatVersion(); err != nil {
+		return s, err
+	}
 	s.Checkpointed = e.checkpointed.Load()
 	s.Durable, s.Written = e.source.extent()
 	var unreadable error
@@ -79,16 +81,20 @@ func (e *Engine) Stats(ctx context.Context) (s Stats, err error) {
 	return s, err
 }
 
-// formatVersion goes by the checkpoint, which a writer brings to this release's format as it opens the store.
-func (e *Engine) formatVersion() int {
+// formatVersion returns the newest format among the checkpoint and the segments. Either may be the newer: a migration
+// begins with a checkpoint, but goes on without one if the disk is full.
+func (e *Engine) formatVersion() (int, error) {
 	if !e.config.ReadOnly {
-		return format.Version
+		return format.Version, nil
 	}
-	// Without a checkpoint, the store may hold any file that this release reads.
-	if saved, err := checkpoint.Read(e.parts.Dir.FS, e.parts.Dir.Path); err == nil && saved.Outdated {
-		return 1 // the only older format
+	// A checkpoint that is missing or unreadable leaves the answer to the log.
+	if saved, err := checkpoint.Read(e.parts.Dir.FS, e.parts.Dir.Path); err == nil && !saved.Outdated {
+		return format.Version, nil
 	}
-	return format.Version
+	if old, err := e.Log.InFormat1(); !old {
+		return format.Version, err
+	}
+	return 1, nil
 }
 
 // health returns what keeps the store from working or needs the operator, or nil.

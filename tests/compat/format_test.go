@@ -200,23 +200,45 @@ func TestAFrozenBackupTakesAnIncrement(t *testing.T) {
 	})
 }
 
+// wantFormat opens a store, and compares the format that its statistics give.
+func wantFormat(t *testing.T, dir string, o braid.Options, want format) {
+	t.Helper()
+	s, err := braid.Open(dir, o)
+	check(t, err)
+	stats, err := s.Stats(t.Context())
+	check(t, errors.Join(err, s.Close()))
+	if got := format(fmt.Sprint("testdata/format", stats.FormatVersion)); got != want {
+		t.Errorf("read-only %t: got %s, want %s", o.ReadOnly, got, want)
+	}
+}
+
 func TestStatsGiveTheFormatOfTheFiles(t *testing.T) {
 	inEachFormat(t, func(t *testing.T, f format) {
 		dir := f.copyOf(t, "clean")
-		wantFormat := func(o braid.Options, want format) {
-			t.Helper()
-			s, err := braid.Open(dir, o)
-			check(t, err)
-			stats, err := s.Stats(t.Context())
-			check(t, errors.Join(err, s.Close()))
-			if got := format(fmt.Sprint("testdata/format", stats.FormatVersion)); got != want {
-				t.Errorf("read-only %t: got %s, want %s", o.ReadOnly, got, want)
-			}
-		}
-		wantFormat(braid.Options{ReadOnly: true}, f)
-		wantFormat(braid.Options{}, format2)
-		wantFormat(braid.Options{ReadOnly: true}, format2)
+		wantFormat(t, dir, braid.Options{ReadOnly: true}, f)
+		wantFormat(t, dir, braid.Options{}, format2)
+		wantFormat(t, dir, braid.Options{ReadOnly: true}, format2)
 	})
+}
+
+func TestStatsGiveTheFormatWithoutACheckpoint(t *testing.T) {
+	inEachFormat(t, func(t *testing.T, f format) {
+		dir := f.copyOf(t, "clean")
+		check(t, os.Remove(filepath.Join(dir, "checkpoint")))
+		wantFormat(t, dir, braid.Options{ReadOnly: true}, f)
+	})
+}
+
+// A migration on a full disk leaves the old checkpoint, and may append all the same.
+func TestStatsGiveTheFormatOfASegmentNewerThanTheCheckpoint(t *testing.T) {
+	dir := format1.copyOf(t, "clean")
+	s, err := braid.Open(dir, braid.Options{})
+	check(t, err)
+	_, err = s.Queue("chat", "new").Append(t.Context(), braid.Message{Body: []byte("in format 2")})
+	check(t, errors.Join(err, s.Close()))
+	old := format1.readText(t, "clean/checkpoint")
+	check(t, os.WriteFile(filepath.Join(dir, "checkpoint"), []byte(old), 0o600))
+	wantFormat(t, dir, braid.Options{ReadOnly: true}, format2)
 }
 
 func TestAFrozenErasureIsTakenUp(t *testing.T) {
