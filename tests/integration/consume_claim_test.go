@@ -29,6 +29,7 @@ func TestHealthyGroupSyncsOnceForEachTurn(t *testing.T) {
 		for q := range queues {
 			s.putBatch("t", strconv.Itoa(q), numbered(turns*256)...)
 		}
+		synctest.Wait() // for the sync that Open schedules, which would count if it ran late
 		var syncs syncCounter
 		engine.Of(s.Store).Observe(&syncs)
 		g := startGroup(t, s.Topic("t"), braid.GroupOptions{Workers: 1}, succeed)
