@@ -1,5 +1,5 @@
 # The store command, and settings.
-sabotage "the wait for a pipe's reader" cmd/store/internal/output/drain.go '/^func (d \*Drainer) awaitEmpty/a if true { return nil }' TestConsumeIntoHeadCommitsNothing ./cmd/store
+sabotage "the wait for a pipe's reader" cmd/store/internal/output/drain.go '/^func (d \*Drainer) awaitEmpty/a if true { return nil }' TestConsumeCommitsWhatItsReaderHasComeBackFrom ./cmd/store
 sabotage "consume letting go of the writer's lock" cmd/store/internal/commands/consume.go 's/^const writerIdleTimeout = .*/const writerIdleTimeout = time.Hour/' TestConsumeMakesNoCursorInAQueueThatItsReaderHasDeleted ./cmd/store
 sabotage "consume keeping another command's change of a cursor" internal/admin/ops/consume.go 's/ || at.Offset == braid.Start && emptied/ || emptied \&\& false/' TestConsumeMakesNoCursorInAQueueThatItsReaderHasDeleted ./cmd/store
 sabotage "committing for a reader that took all and left" cmd/store/internal/output/drain.go 's/ && wasReadToEnd(d.pipe)/ \&\& false/' TestConsumeCommitsWhenItsReaderTakesAllAndLeaves ./cmd/store
