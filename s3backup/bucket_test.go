@@ -44,7 +44,8 @@ func testContract(t *testing.T, bucket archive.Bucket, objects int) {
 
 	var winner atomic.Value
 	var putters sync.WaitGroup
-	for i := range 8 {
+	// SeaweedFS admits one waiting put at a time, after ever longer pauses, so an eighth would outwait the client.
+	for i := range 4 {
 		putters.Go(func() {
 			err := bucket.Put(ctx, "store", fmt.Append(nil, i))
 			if err == nil && winner.Swap(fmt.Sprint(i)) != nil || err != nil && !errors.Is(err, archive.ErrExists) {
